@@ -23,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["run"],
     &["shape"],
     &["failure"],
-    &["blocking", "order", "proto", "text"],
+    &["blocking", "keys", "order", "proto", "text"],
 ];
 
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {

@@ -30,6 +30,8 @@ mod p9_a_crash_loses_nothing;
 mod pipelines;
 mod planners;
 mod providers;
+#[cfg(target_os = "linux")]
+mod recorded_runs;
 mod replicas;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -25,6 +25,11 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
+/// `TENTER_BIN` names another build, to record stores with it or to see a test fail on it.
+pub fn binary() -> PathBuf {
+    std::env::var_os("TENTER_BIN").map_or_else(|| env!("CARGO_BIN_EXE_tenter").into(), PathBuf::from)
+}
+
 /// A command with none of the developer's endpoints, keys, proxies or collectors.
 pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -100,7 +105,7 @@ impl Project {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = isolated(env!("CARGO_BIN_EXE_tenter"));
+        let mut command = isolated(binary());
         command.current_dir(self.0.path()).args(args);
         command.envs(
             (args.first() == Some(&"serve")).then(|| Some(("TENTER_DATABASE", self.shared_database()?))).flatten(),

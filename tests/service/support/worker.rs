@@ -59,6 +59,18 @@ impl Worker {
         }
     }
 
+    /// Answers every call with its name, until the stream ends. `heard` gets each call's id.
+    pub fn answer_all(mut self, heard: std::sync::Arc<std::sync::Mutex<Vec<String>>>) {
+        tokio::spawn(async move {
+            while let Ok(Some(message)) = self.next().await {
+                if let ToWorker::Call(call) = message {
+                    heard.lock().unwrap().push(call.call_id.clone());
+                    self.answer(&call, json!({"did": call.name}));
+                }
+            }
+        });
+    }
+
     pub async fn notice(&mut self) -> String {
         match self.next().await {
             Ok(Some(ToWorker::Notice(notice))) => format!("{}: {}", notice.reason, notice.message),
