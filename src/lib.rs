@@ -51,6 +51,7 @@ mod run;
 // What any layer may use.
 mod blocking;
 mod failure;
+mod keys;
 mod order;
 mod proto;
 mod shape;

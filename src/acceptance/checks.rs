@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::failure::Failure;
+use crate::keys;
 use crate::model::ToolRequest;
 use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
 use crate::run::ThreadNo;
@@ -48,7 +49,7 @@ pub async fn run_all(
     }
     for (i, (check, author)) in checks.into_iter().enumerate() {
         let request = ToolRequest::new(format!("check_{i}"), "check", json!({"command": check.command}).to_string());
-        let outcome = match cx.open_tool_call(&format!("check/{i}"), &request).await? {
+        let outcome = match cx.open_tool_call(&keys::check(i), &request).await? {
             ToolProgress::Done(outcome) => outcome,
             ToolProgress::Open(call) => cx.close_tool_call(call, run(cx, call, tree, &check, author).await?).await?,
         };

@@ -8,6 +8,7 @@ mod risk;
 pub use review::review_call;
 
 use crate::failure::Failure;
+use crate::keys;
 use crate::proto::{Change, ChangedFile, Risk, Verdict, Verification};
 use crate::scheduler::Context;
 use crate::workspace::{Desk, FilesError};
@@ -22,13 +23,13 @@ pub struct Judged {
 }
 
 pub fn has_begun(cx: &Context, key: &str) -> bool {
-    cx.has_logged(&format!("{key}/freeze"))
+    cx.has_logged(&keys::within(key, keys::FREEZE))
 }
 
 /// A failure is given again for the same files, so that an author cannot ask until a reviewer gives in.
 pub async fn verify(cx: &Context, key: &str, earlier: Option<&Judged>) -> Result<Judged, Failure> {
     let cx = &cx.scoped(key);
-    let change = cx.begin_verifying("freeze", freeze(cx)).await?;
+    let change = cx.begin_verifying(keys::FREEZE, freeze(cx)).await?;
     let tree = change.as_ref().map(|change| change.tree.clone());
     let verdict = async {
         match earlier.filter(|earlier| tree.is_some() && earlier.tree == tree) {
@@ -36,7 +37,7 @@ pub async fn verify(cx: &Context, key: &str, earlier: Option<&Judged>) -> Result
             None => judge(cx, change.as_ref()).await,
         }
     };
-    Ok(Judged { verification: cx.settle_verdict("verdict", verdict).await?, tree })
+    Ok(Judged { verification: cx.settle_verdict(keys::VERDICT, verdict).await?, tree })
 }
 
 async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use serde_json::{Value as Json, json};
 
 use crate::failure::Failure;
+use crate::keys;
 use crate::proto::{Change, Outcome, Review, Value, Verdict, Verification};
 use crate::scheduler::{Context, Standing};
 use crate::workspace::FilesError;
@@ -16,7 +17,7 @@ pub(super) async fn review_work(
     standing: &Standing,
     so_far: &Verification,
 ) -> Result<(Verdict, Review), Failure> {
-    if let Some(thread_id) = standing.approved_by.clone().filter(|_| !cx.has_logged("review")) {
+    if let Some(thread_id) = standing.approved_by.clone().filter(|_| !cx.has_logged(keys::REVIEW)) {
         return Ok((
             Verdict::Verified,
             Review {
@@ -51,7 +52,7 @@ pub(super) async fn review_work(
         "children": children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect::<Json>(),
     });
     let inputs = vec![("diff".to_owned(), Value::text(diff.await?)), ("evidence".to_owned(), Value::json(evidence))];
-    ask(cx, "review", Some(tree.to_owned()), "Review this work.", inputs).await
+    ask(cx, keys::REVIEW, Some(tree.to_owned()), "Review this work.", inputs).await
 }
 
 /// For a call whose effect cannot be taken back, where the operator has the reviewer stand in for a person.

@@ -13,6 +13,7 @@ use super::Setup;
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::prompting::Voice;
 use crate::proto::{Call, FunctionWork, call::Work};
 use crate::scheduler::{Behaviour, Conclusion, Context, StepOutcome, panicked};
@@ -105,7 +106,7 @@ impl Behaviour for FunctionAgent {
                 Err(failure) => StepOutcome::failed(failure),
             }
         };
-        let mut outcome = cx.step("call", &self.name, self.function.repeatable, work).await?;
+        let mut outcome = cx.step(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
         match outcome.error {
             Some(failure) => Err(failure),
             None => Ok(Conclusion::ok(cx.data_of(outcome.outputs.remove(OUTPUT).unwrap_or_default()).await?)),

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::acceptance;
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::proto::{Fallback, Outcome};
 use crate::scheduler::{Behaviour, Conclusion, Context};
 
@@ -39,9 +40,9 @@ impl Behaviour for Guarded {
         };
         let conclusion = self.checked(concluded?);
         if conclusion.outcome.has_work()
-            && (acceptance::has_begun(cx, "@verify") || cx.awaits_verification(false).await?)
+            && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.awaits_verification(false).await?)
         {
-            Box::pin(acceptance::verify(cx, "@verify", None)).await?;
+            Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, None)).await?;
             if conclusion.outcome == Outcome::Ok {
                 Box::pin(cx.accept_own_change(false)).await?;
             }
@@ -61,10 +62,10 @@ impl Behaviour for Guarded {
 
 impl Guarded {
     async fn recover(&self, cx: &Context, failure: Failure) -> Result<Conclusion, Failure> {
-        cx.report_error("@error", failure.clone().into_proto()).await?;
+        cx.report_error(keys::ERROR, failure.clone().into_proto()).await?;
         let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
         // On replay the live children are the fallback's own.
-        if !cx.has_logged("@fallback") {
+        if !cx.has_logged(keys::FALLBACK) {
             for child in cx.uncollected().await? {
                 let cause = Failure::new(
                     Category::Cancelled,
@@ -75,7 +76,7 @@ impl Guarded {
             }
         }
         announce(cx, backend, &format!("the backend `{}` failed with {failure}", self.first.backend)).await?;
-        behaviour.run(&cx.scoped("@fallback")).await
+        behaviour.run(&cx.scoped(keys::FALLBACK)).await
     }
 
     /// An OK output fits the profile's schema, whatever kind of agent made it.
@@ -100,7 +101,7 @@ impl Guarded {
 async fn announce(cx: &Context, backend: &str, reason: &str) -> Result<(), Failure> {
     cx.note(format!("fell back to `{backend}`: {reason}"));
     cx.report_fallback(
-        "@fallback",
+        keys::FALLBACK,
         Fallback { backend: backend.to_owned(), reason: reason.to_owned(), step_id: String::new() },
     )
     .await

@@ -6,6 +6,7 @@ use serde_json::{Map, Value as Json, json};
 use super::workbench::leave_for;
 use crate::fabric::{ModelRole, OutputSchema, Verifier};
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
+use crate::keys;
 use crate::model::ToolRequest;
 use crate::prompting::Voice;
 use crate::proto::{Call, Need, ToolWork, call::Work};
@@ -41,7 +42,7 @@ pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<OutsideTool>
     let servers: Vec<&String> = mcp.names().filter(may_want).collect();
     let pools = cx.definition().workers.iter();
     let pools: Vec<_> = pools.filter(|(_, pool)| pool.tools.iter().any(|tool| lets_in(wanted, tool))).collect();
-    if servers.is_empty() && pools.is_empty() && !cx.has_logged("tools") {
+    if servers.is_empty() && pools.is_empty() && !cx.has_logged(keys::TOOLS) {
         return Ok(Vec::new());
     }
     let list = async {
@@ -71,7 +72,7 @@ pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<OutsideTool>
         tools.retain(|tool| lets_in(wanted, &tool.full_name()));
         Ok(json!([tools, notes]).to_string())
     };
-    let logged = cx.checkpoint_outcome("tools", "tools", list).await?;
+    let logged = cx.checkpoint_outcome(keys::TOOLS, "tools", list).await?;
     let (tools, notes): (_, Vec<String>) = serde_json::from_str(&logged).unwrap_or_default();
     notes.into_iter().for_each(|note| cx.note(note));
     Ok(tools)

@@ -5,6 +5,7 @@ use futures::future::{BoxFuture, try_join_all};
 use super::supervisor::DelegationTools;
 use super::workbench::Workbench;
 use crate::failure::Failure;
+use crate::keys;
 use crate::model::{ToolRequest, ToolSpec};
 use crate::proto::ToolStatus;
 use crate::scheduler::{Context, ToolOutcome, ToolProgress};
@@ -45,7 +46,8 @@ impl Tools<'_> {
         turn: u32,
         first: usize,
     ) -> Result<Vec<ToolOutcome>, Failure> {
-        let key = |i: usize| format!("turn/{turn}/call/{}", first + i);
+        let key = |i: usize| keys::tool_call(turn, first + i);
+        let work_key = |i: usize| keys::tool_work(turn, first + i);
         let opening: Vec<_> = calls.iter().enumerate().map(|(i, call)| cx.open_tool_call(&key(i), call)).collect();
         let progress = try_join_all(opening).await?;
         let delegates = |call: &ToolRequest| {
@@ -56,9 +58,7 @@ impl Tools<'_> {
             .enumerate()
             .filter(|(i, call)| matches!(progress[*i], ToolProgress::Open(_)) && delegates(call));
         let mut delegated = match self.delegation {
-            Some(tools) => {
-                tools.start(cx, open.map(|(i, call)| (format!("{}/work", key(i)), call)).collect()).await?.into_iter()
-            }
+            Some(tools) => tools.start(cx, open.map(|(i, call)| (work_key(i), call)).collect()).await?.into_iter(),
             None => Vec::new().into_iter(),
         };
 
@@ -73,7 +73,7 @@ impl Tools<'_> {
                     continue;
                 }
             };
-            let (key, takes_turns) = (format!("{}/work", key(i)), !delegates(request) || request.name == "accept");
+            let (key, takes_turns) = (work_key(i), !delegates(request) || request.name == "accept");
             let work = delegates(request)
                 .then(|| delegated.next())
                 .flatten()

@@ -10,6 +10,7 @@ use super::workbench::Workbench;
 use crate::acceptance::{self, Judged};
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::model::{Message, Role, ToolRequest};
 use crate::prompting::{Ask, Briefing, Sources, Voice, memory_section};
 use crate::proto::{Outcome, ToolStatus};
@@ -68,7 +69,7 @@ impl<'a> ToolLoop<'a> {
     }
 
     async fn take_turn(&self, cx: &Context, conversation: &mut Conversation<'_>, turn: u32) -> Result<(), Failure> {
-        let reply = match conversation.ask.once_within_window(cx, &format!("turn/{turn}")).await? {
+        let reply = match conversation.ask.once_within_window(cx, &keys::turn(turn)).await? {
             Ok(reply) => reply,
             Err(cut) => return conversation.ask.correct("", cut),
         };
@@ -100,7 +101,7 @@ impl<'a> ToolLoop<'a> {
             }
         }
         if let Some(tools) = self.delegation {
-            news += &tools.outstanding(cx, &format!("outstanding/{turn}")).await?;
+            news += &tools.outstanding(cx, &keys::outstanding(turn)).await?;
         }
         // An answer written before the news is moot, so it costs no attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
@@ -118,7 +119,7 @@ impl<'a> ToolLoop<'a> {
 impl Conversation<'_> {
     /// Returns only if the thread goes on: with what the host found wrong, or empty if there is just mail.
     async fn end_or_revise(&mut self, cx: &Context, conclusion: Conclusion, turn: u32) -> Result<String, Failure> {
-        let (end, verify) = (format!("end/{turn}"), format!("verify/{turn}"));
+        let (end, verify) = (keys::end(turn), keys::verify(turn));
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.awaits_verification(true).await?) {

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use super::FinishedStep;
 use crate::fabric::{Interpret, ModelRole};
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Sources, Voice, bounded, json_in};
 use crate::proto::{Fallback, StepStatus};
@@ -60,7 +61,7 @@ pub async fn interpret(
                 ));
                 let fallback =
                     Fallback { backend: "rules".into(), reason: failure.to_string(), step_id: step.id.clone() };
-                cx.report_fallback(&format!("interpret/{}/fallback", step.id), fallback).await?;
+                cx.report_fallback(&keys::interpret_fallback(&step.id), fallback).await?;
                 exhausted = Some(failure).filter(Failure::is_final);
                 (step.by_rules(), "rules")
             }
@@ -129,6 +130,6 @@ impl FinishedStep<'_> {
         };
         let voice = Voice::of(cx, ModelRole::Interpreter);
         let ask = Ask::new(cx, &voice, SYSTEM, Vec::new(), user).for_json(&voice, Some(SCHEMA.clone()));
-        Ok(ask.until_valid(cx, &format!("interpret/{}", self.id), read).await?.value)
+        Ok(ask.until_valid(cx, &keys::interpret(&self.id), read).await?.value)
     }
 }

@@ -8,6 +8,7 @@ use super::{StepCall, StepOutput};
 use crate::data::Data;
 use crate::fabric::{ComponentSpec, ModelRole, PortType, Skill, TemplatePart, template_parts};
 use crate::failure::{Category, Failure, detail};
+use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Sources, Voice, bounded, json_in, text_in};
 use crate::scheduler::Context;
@@ -38,13 +39,13 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
             let text = Json::from(text_in(&reply.text)?);
             grounded(&text).map(|()| StepOutput::new(json!({"text": text, "outputs": {}})))
         };
-        ask.until_valid(cx, "prompt", read).await
+        ask.until_valid(cx, keys::PROMPT, read).await
     } else {
         let read = |reply: &Message| {
             let output = on_ports(spec, json_in(&reply.text)?)?;
             grounded(&output.result["outputs"]).map(|()| output)
         };
-        ask.for_json(&voice, Some(Arc::new(schema(spec)))).until_valid(cx, "prompt", read).await
+        ask.for_json(&voice, Some(Arc::new(schema(spec)))).until_valid(cx, keys::PROMPT, read).await
     };
     Ok(answered?.value)
 }

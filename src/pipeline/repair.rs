@@ -7,6 +7,7 @@ use super::catalog::Unit;
 use super::step::check_inputs;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
+use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Voice, json_in};
 use crate::scheduler::Context;
@@ -41,7 +42,7 @@ pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall,
     };
     let voice = Voice::of(cx, ModelRole::Repair);
     let ask = Ask::new(cx, &voice, SYSTEM, Vec::new(), format!("{situation}\n\nThe failure:\n{}", failure.feedback()));
-    match ask.for_json(&voice, None).until_valid(cx, "repair", read).await {
+    match ask.for_json(&voice, None).until_valid(cx, keys::REPAIR, read).await {
         Ok(answered) => answered.value.filter(|params| *params != call.params),
         Err(unrepaired) => {
             cx.note(format!("the step `{id}` could not be repaired: {}", unrepaired.message()));

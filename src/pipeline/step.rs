@@ -10,6 +10,7 @@ use super::plan::{Input, Inputs};
 use super::{Executor, StepCall, StepOutput, constraints, prompt_step, repair};
 use crate::fabric::PortType;
 use crate::failure::{Category, Failure, detail};
+use crate::keys;
 use crate::proto::{StepStatus, Value};
 use crate::scheduler::{Context, StepOutcome, panicked};
 
@@ -29,7 +30,7 @@ impl Executor<'_> {
             && let Some(params) = repair::better_params(cx, unit, id, &call, failure).await
         {
             call.params = params;
-            (status, attempt) = (StepStatus::Repaired, self.attempt(&cx.scoped("repaired"), unit, id, &call).await);
+            (status, attempt) = (StepStatus::Repaired, self.attempt(&cx.scoped(keys::REPAIRED), unit, id, &call).await);
         }
         let params = Some(Value::json(&call.params));
         match attempt {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
+use crate::keys;
 use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
 use crate::scheduler::Context;
 use crate::text::{counted, first_chars};
@@ -162,7 +163,7 @@ impl Ask {
     ) -> Result<Answered<T>, Failure> {
         loop {
             let attempt = self.corrections.feedback.len() + 1;
-            match self.once(cx, &format!("{key}/{attempt}")).await? {
+            match self.once(cx, &keys::attempt(key, attempt)).await? {
                 Err(cut) => self.correct("", cut)?,
                 Ok(reply) => match read(&reply) {
                     Ok(value) => return Ok(Answered { value, rejected: self.corrections.feedback }),

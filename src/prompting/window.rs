@@ -3,6 +3,7 @@
 
 use super::Ask;
 use crate::failure::Failure;
+use crate::keys;
 use crate::model::{CONTEXT_OVERFLOW, Message, ModelRequest, Role};
 use crate::run::tokens_in;
 use crate::scheduler::Context;
@@ -26,7 +27,7 @@ impl Ask {
         let half = tokens_in(self.request.size()) / 2;
         match reply {
             Err(failure) if failure.code() == CONTEXT_OVERFLOW && shrink(cx, &mut self.request, half) => {
-                Box::pin(self.once(cx, &format!("{key}/shrunk"))).await
+                Box::pin(self.once(cx, &keys::shrunk(key))).await
             }
             other => other,
         }

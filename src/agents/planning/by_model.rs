@@ -10,6 +10,7 @@ use super::{carry_out, inputs, planned_by};
 use crate::agents::Setup;
 use crate::fabric::{ModelRole, OutputMode};
 use crate::failure::Failure;
+use crate::keys;
 use crate::model::{Format, Message, ToolSpec};
 use crate::pipeline::{Catalog, Inputs, Plan};
 use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
@@ -97,7 +98,7 @@ impl Behaviour for ModelPlanner {
             let written = reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments);
             self.catalog.validate(Plan::read(json_in(written)?)?, &inputs, &cx.profile().domains)
         };
-        let planned = self.ask(cx, &inputs).await?.until_valid(cx, "plan", read).await?;
+        let planned = self.ask(cx, &inputs).await?.until_valid(cx, keys::PLAN, read).await?;
         if !planned.rejected.is_empty() {
             cx.note(format!("the plan needed {}", counted(planned.rejected.len(), "correction")));
         }

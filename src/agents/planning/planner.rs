@@ -10,6 +10,7 @@ use crate::agents::Setup;
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
+use crate::keys;
 use crate::pipeline::{Catalog, Plan};
 use crate::prompting::Voice;
 use crate::proto::{Call, NamedData, PlannerWork, RejectedPlan, call::Work};
@@ -66,7 +67,7 @@ impl Behaviour for CustomPlanner {
             rejected: Vec::new(),
         };
         let valid = loop {
-            let key = format!("plan/{}", request.rejected.len() + 1);
+            let key = keys::attempt(keys::PLAN, request.rejected.len() + 1);
             let planning = async { Ok(self.planner.plan(&cx.scoped(&key), &request).await?.to_string()) };
             let plan = crate::data::parse_json(&cx.checkpoint_outcome(&key, "plan", planning).await?)?;
             let is_last = request.rejected.len() + 1 >= Voice::of(cx, ModelRole::Planner).attempts as usize

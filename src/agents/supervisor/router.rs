@@ -14,6 +14,7 @@ use super::{Report, cards, result_merged};
 use crate::agents::Setup;
 use crate::fabric::{ModelRole, Profile};
 use crate::failure::{Category, Failure, detail};
+use crate::keys;
 use crate::order::dependencies_first;
 use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
 use crate::proto::ErrorDetail;
@@ -159,7 +160,7 @@ impl Plan {
             )
         };
         Delegation {
-            key: format!("delegate/{}", planned.id),
+            key: keys::delegate(&planned.id),
             profile: planned.agent.clone(),
             assignment: planned.terms.clone().for_goal(planned.instruction.clone()),
             input_keys: planned.inputs.iter().filter_map(key_for).collect(),
@@ -208,7 +209,7 @@ impl Router {
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MOST_KEYS_SHOWN)]));
         let ask = Ask::new(cx, &voice, system, history, text + &memory_section(cx).await?)
             .for_json(&voice, Some(self.schema.clone()));
-        let planned = ask.until_valid(cx, "plan", |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
+        let planned = ask.until_valid(cx, keys::PLAN, |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
         if !planned.rejected.is_empty() {
             cx.note(format!("the plan needed {}", counted(planned.rejected.len(), "correction")));
         }

@@ -5,6 +5,7 @@ use async_trait::async_trait;
 use super::synthesis::{Synthesis, conclude};
 use crate::agents::Setup;
 use crate::failure::Failure;
+use crate::keys;
 use crate::proto::Assignment;
 use crate::scheduler::{Behaviour, Conclusion, Context, Delegation};
 
@@ -33,7 +34,7 @@ impl Behaviour for Sequential {
             input_keys.extend(unlisted);
 
             let (key, assignment) =
-                (format!("delegate/{profile}"), Assignment { goal: cx.goal().to_owned(), ..Assignment::default() });
+                (keys::delegate(profile), Assignment { goal: cx.goal().to_owned(), ..Assignment::default() });
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.delegate_all(vec![delegation]).await? {

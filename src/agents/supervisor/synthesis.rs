@@ -8,6 +8,7 @@ use crate::agents::answer::AnswerRules;
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::prompting::{Ask, Briefing, Voice, bounded, share_of_results};
 use crate::proto::Error;
 use crate::scheduler::{Conclusion, Context};
@@ -50,7 +51,10 @@ impl Synthesis {
         let ask = Ask::new(cx, &voice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
         let mut ask = self.rules.apply(ask, &voice);
         ask.dispensable = true;
-        Ok(ask.until_valid(cx, "synthesis", |reply| self.rules.read(cx, &reply.text, sources.as_ref())).await?.value)
+        Ok(ask
+            .until_valid(cx, keys::SYNTHESIS, |reply| self.rules.read(cx, &reply.text, sources.as_ref()))
+            .await?
+            .value)
     }
 }
 
@@ -101,7 +105,7 @@ async fn report(cx: &Context, failure: Failure) -> Result<Failure, Failure> {
     cx.note(format!("no synthesis: {}", failure.message()));
     if !failure.is(Category::Budget) {
         let error = Error { message: format!("synthesis: {}", failure.message()), ..failure.clone().into_proto() };
-        cx.report_error("synthesis/error", error).await?;
+        cx.report_error(keys::SYNTHESIS_ERROR, error).await?;
     }
     Ok(failure)
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Report;
 use crate::fabric::CheckSettings;
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::proto::{Assignment, ChangeSettled, ChangeState, Outcome, Risk, ThreadResult};
 use crate::scheduler::{Child, Context};
 
@@ -78,7 +79,7 @@ pub async fn result_merged(cx: &Context, child: Child) -> Result<Report, Failure
     if result.outcome() != Outcome::Ok || result.change.is_none() {
         return Ok((child.path, result));
     }
-    let failure = match cx.accept(&format!("accept/{}", child.path), &child).await {
+    let failure = match cx.accept(&keys::accept(&child.path), &child).await {
         Ok(settled) if settled.state() == ChangeState::Merged => return Ok((child.path, result)),
         Ok(settled) => conflict(&settled),
         Err(failure) if failure.is(Category::Acceptance) => failure,

@@ -25,6 +25,7 @@ use super::{Conclusion, Host, Roster};
 use crate::blocking::lock;
 use crate::fabric::{Definition, Limits, Profile, without_ordinals};
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::proto::{Assignment, Detail, Error, Fallback, Kind, ThreadResult, Value};
 use crate::run::{Command, Run, ThreadId, ThreadNo};
 use crate::store::StoreError;
@@ -161,7 +162,7 @@ impl Context {
 
     /// The same thread, with keys of its own.
     pub(crate) fn scoped(&self, name: &str) -> Self {
-        Self { thread: self.thread.clone(), scope: format!("{}{name}/", self.scope), ..*self }
+        Self { thread: self.thread.clone(), scope: format!("{}{}", self.scope, keys::within(name, "")), ..*self }
     }
 
     /// For what is done inside the tool call or step that was logged at `seq`.
@@ -198,7 +199,7 @@ impl Context {
     /// A caller's `key`, set apart from Tenter's own. Using one twice fails now, and not only after a restart.
     pub(crate) fn own_key(&self, key: &str) -> Result<String, Failure> {
         match lock(&self.thread.chosen_keys).insert(format!("{}{key}", self.scope)) {
-            true => Ok(format!("[{key}]")),
+            true => Ok(keys::chosen(key)),
             false => {
                 Err(Failure::new(Category::Execution, "duplicate_key", format!("the step key `{key}` is used twice")))
             }
@@ -276,7 +277,7 @@ impl Context {
         name: &'static str,
         observe: impl Future<Output = Result<String, Failure>>,
     ) -> Result<String, Failure> {
-        let failed = format!("{key}/failed");
+        let failed = keys::failed(key);
         if let Some(Kind::Error(error)) = self.recall(&failed).1.and_then(|logged| logged.record.event?.kind) {
             return Err(Failure::from_proto(error));
         }
@@ -294,7 +295,7 @@ impl Context {
             let lines = self.thread.host.store.recall(principal, session, &without_ordinals(self.path())).await?;
             Ok((lines.join("\n"), Vec::new()))
         };
-        Box::pin(self.checkpoint("memory", "memory", recalled)).await
+        Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await
     }
 
     /// Ends the thread and never returns, unless it has a steer or a child's result that its model has not seen.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Child, Context, stopped};
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
+use crate::keys;
 use crate::model::ToolRequest;
 use crate::proto::{Kind, StepEnded, StepStarted, StepStatus, ToolCall, ToolResult, ToolStatus, Value};
 use crate::run::Command;
@@ -178,7 +179,7 @@ impl Context {
         repeatable: bool,
         work: impl FnOnce(Context) -> F,
     ) -> Result<StepOutcome, Failure> {
-        let name = format!("step/{id}");
+        let name = keys::step(id);
         let (key, logged) = self.recall(&name);
         if let Some(Kind::StepEnded(ended)) = logged.and_then(|logged| logged.record.event?.kind) {
             let (status, StepEnded { params, result, outputs, description, error, .. }) = (ended.status(), *ended);

@@ -11,6 +11,7 @@ use super::{Context, Shared};
 use crate::data::Data;
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
+use crate::keys;
 use crate::model::{Format, Message, ModelRequest, Role};
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply, call::Work};
 use crate::run::Command;
@@ -109,7 +110,7 @@ impl Context {
         let (mut attempt, mut sends) = (0, 0);
         while sends < MOST_SENDS {
             attempt += 1;
-            let key = format!("send/{attempt}");
+            let key = keys::send(attempt);
             if self.has_logged(&key) {
                 if self.checkpoint(&key, "", async { Err(super::stopped()) }).await? != IDEMPOTENT {
                     return Err(cut_off(name, "a restart cut it off", false));
@@ -213,7 +214,7 @@ impl Context {
             ..usual.clone()
         };
         let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
-            true => self.model(&format!("model/{key}"), &mut request, false).await,
+            true => self.model(&keys::worker_model_call(&key), &mut request, false).await,
             false => {
                 let message =
                     format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");

@@ -1,0 +1,140 @@
+//! The key of every step that Tenter's own behaviours take.
+//!
+//! Keys are part of the store's format: a resumed thread finds what it has done by them, so a step whose key is spelt
+//! differently is taken again. Never change one. A new step gets a new key, and is taken only at the end of a log (see
+//! `Context::takes_step`). The runs in `tests/stores` hold every build to this.
+
+/// The session's memory.
+pub const MEMORY: &str = "memory";
+/// The outside tools that a thread is offered.
+pub const TOOLS: &str = "tools";
+
+/// The failure of a thread's first backend.
+pub const ERROR: &str = "@error";
+/// The switch to the fallback backend, and the scope of that backend's steps.
+pub const FALLBACK: &str = "@fallback";
+
+/// The scope of the verification that follows any behaviour. A tool loop has its own, in [`verify`].
+pub const FINAL_VERIFY: &str = "@verify";
+/// Within a verification: the frozen files, the reviewer, and the verdict.
+pub const FREEZE: &str = "freeze";
+pub const REVIEW: &str = "review";
+pub const VERDICT: &str = "verdict";
+
+/// Questions to a model, whose calls are numbered by [`attempt`].
+pub const PLAN: &str = "plan";
+pub const PROMPT: &str = "prompt";
+pub const REPAIR: &str = "repair";
+pub const SYNTHESIS: &str = "synthesis";
+
+pub const SYNTHESIS_ERROR: &str = "synthesis/error";
+/// The scope of a pipeline step's second try.
+pub const REPAIRED: &str = "repaired";
+/// The id of the one step of a `function` agent.
+pub const FUNCTION_CALL: &str = "call";
+
+/// `key` within `scope`.
+pub fn within(scope: &str, key: &str) -> String {
+    format!("{scope}/{key}")
+}
+
+/// A key that code outside this crate chose, set apart from all others.
+pub fn chosen(key: &str) -> String {
+    format!("[{key}]")
+}
+
+/// From 1.
+pub fn attempt(question: &str, number: usize) -> String {
+    format!("{question}/{number}")
+}
+
+/// The failure of the step `key`, where that is logged in place of its result.
+pub fn failed(key: &str) -> String {
+    format!("{key}/failed")
+}
+
+/// A tool loop's model call, from 1.
+pub fn turn(turn: u32) -> String {
+    format!("turn/{turn}")
+}
+
+/// The model call `key`, made again with a shorter request.
+pub fn shrunk(key: &str) -> String {
+    format!("{key}/shrunk")
+}
+
+/// `index` is the call's place in its turn, from 0.
+pub fn tool_call(turn: u32, index: usize) -> String {
+    format!("turn/{turn}/call/{index}")
+}
+
+/// What a tool call does: its child, steer, merge or review. It is also the scope of a worker's steps.
+pub fn tool_work(turn: u32, index: usize) -> String {
+    format!("turn/{turn}/call/{index}/work")
+}
+
+/// The scope of the verification of a turn's answer.
+pub fn verify(turn: u32) -> String {
+    format!("verify/{turn}")
+}
+
+/// An answer that did not end the thread, since it had more to hear.
+pub fn end(turn: u32) -> String {
+    format!("end/{turn}")
+}
+
+/// The children's results that a supervisor is told after an answer.
+pub fn outstanding(turn: u32) -> String {
+    format!("outstanding/{turn}")
+}
+
+/// Within a verification, from 0.
+pub fn check(index: usize) -> String {
+    format!("check/{index}")
+}
+
+/// `name` is the delegation's id in a router's plan, or the profile for a sequential supervisor.
+pub fn delegate(name: &str) -> String {
+    format!("delegate/{name}")
+}
+
+/// The merge of a child's change, by a supervisor that has no `accept` tool.
+pub fn accept(child_path: &str) -> String {
+    format!("accept/{child_path}")
+}
+
+/// A pipeline's step, and the scope of the steps within it.
+pub fn step(id: &str) -> String {
+    format!("step/{id}")
+}
+
+/// The question of how to read a step's result.
+pub fn interpret(step_id: &str) -> String {
+    format!("interpret/{step_id}")
+}
+
+pub fn interpret_fallback(step_id: &str) -> String {
+    format!("interpret/{step_id}/fallback")
+}
+
+/// A send of a call to a worker, from 1.
+pub fn send(attempt: u32) -> String {
+    format!("send/{attempt}")
+}
+
+/// A model call that a worker asks for, under a key of its own choice.
+pub fn worker_model_call(key: &str) -> String {
+    format!("model/{key}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The recorded runs hold all the others.
+    #[test]
+    fn the_keys_that_no_recorded_run_holds_are_spelt_as_released() {
+        assert_eq!([REPAIR, REPAIRED, SYNTHESIS_ERROR], ["repair", "repaired", "synthesis/error"]);
+        assert_eq!([chosen("k"), failed("k"), worker_model_call("k")], ["[k]", "k/failed", "model/k"]);
+    }
+}
