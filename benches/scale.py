@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from sessions import ENV, TENTER, Mock, cpu_ms, mock_model, process, read_line, rss_kib, write_all
+from sessions import ENV, TENTER, Mock, cpu_ms, mock_model, process, read_line, rss_kib, status_kib, write_all
 from tenter.v1 import agent_service_pb2 as api
 from tenter.v1 import agent_service_pb2_grpc as stubs
 from tenter.v1 import types_pb2 as types
@@ -156,7 +156,7 @@ async def million(home: Path) -> None:
         for _ in range(10):
             await server.runs(10_000)
             # The kernel may take code pages back at any time, so what the server allocated is shown apart.
-            own = int(Path(f"/proc/{server.pid}/status").read_text().split("RssAnon:")[1].split()[0])
+            own = status_kib(server.pid, "RssAnon")
             calls, resident = server.mock.stats()["calls"], rss_kib(server.pid)
             print(f"{calls} calls: {resident / 1024:.1f} MiB, of which {own / 1024:.1f} allocated", flush=True)
 
