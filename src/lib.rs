@@ -42,6 +42,8 @@ mod telemetry;
 mod workers;
 mod workspace;
 
+mod process;
+
 mod fabric;
 
 mod data;
@@ -54,6 +56,7 @@ mod failure;
 mod keys;
 mod order;
 mod proto;
+mod secrets;
 mod shape;
 mod text;
 

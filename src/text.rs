@@ -1,4 +1,12 @@
-//! Shortening text, and guessing what a misspelt name meant.
+//! Shortening text, showing what a screen would hide, and guessing what a misspelt name meant.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+/// More spaces in a row than this are padding, which can make the rest of a line look like its end.
+const LONGEST_PLAIN_GAP: usize = 15;
 
 /// At most `max` characters, cut at a space where there is one and marked with an ellipsis.
 pub fn clip(text: &str, max: usize) -> String {
@@ -24,6 +32,50 @@ pub fn last_bytes(text: &str, count: usize) -> &str {
 
 pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The same JSON, with each character that a screen would hide, obey or show as a plain space written as an escape.
+pub fn escape_hidden(json: &str) -> String {
+    static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u{2800}--\x20]").expect("a valid pattern")
+    });
+    if json.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return json.to_owned();
+    }
+    let escape = |found: &Captures| {
+        found[0].encode_utf16().fold(String::new(), |mut escaped, unit| {
+            let _ = write!(escaped, "\\u{unit:04x}");
+            escaped
+        })
+    };
+    HIDDEN.replace_all(json, escape).into_owned()
+}
+
+/// The same JSON, in which padding can be seen. `json` has no spaces outside its strings.
+pub fn escape_padding(json: &str) -> String {
+    let gap = " ".repeat(LONGEST_PLAIN_GAP);
+    json.replace(&format!("{gap} "), &format!("{gap}\\u0020"))
+}
+
+/// For a person to read: padding is replaced by its length.
+pub fn count_padding(text: &str) -> String {
+    let padding = " ".repeat(LONGEST_PLAIN_GAP + 1);
+    let mut counted = String::new();
+    let mut rest = text;
+    while let Some(start) = rest.find(&padding) {
+        let after = rest[start..].trim_start_matches(' ');
+        let _ = write!(counted, "{}[{} spaces]", &rest[..start], rest.len() - start - after.len());
+        rest = after;
+    }
+    counted + rest
+}
+
+/// At most `max` characters, cut anywhere and marked with an ellipsis.
+pub fn cut(text: &str, max: usize) -> String {
+    match text.chars().nth(max) {
+        Some(_) => format!("{}…", first_chars(text, max.saturating_sub(1))),
+        None => text.to_owned(),
+    }
 }
 
 pub fn first_paragraph(text: &str, max: usize) -> String {
@@ -63,6 +115,15 @@ mod tests {
         assert_eq!(clip("größer als", 10), "größer als");
         assert_eq!(clip("größer als das", 12), "größer als…");
         assert_eq!(clip("日本語のテキスト", 4), "日本語…");
+    }
+
+    #[test]
+    fn escapes_change_what_is_seen_and_not_what_is_meant() {
+        let meant = serde_json::json!(format!("é\u{9b}\u{202e}\u{200b}\u{a0}\u{e0041}\\{}x", " ".repeat(16)));
+        let shown = escape_padding(&escape_hidden(&meant.to_string()));
+        assert_eq!(shown, format!(r#""é\u009b\u202e\u200b\u00a0\udb40\udc41\\{}\u0020x""#, " ".repeat(15)));
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&shown).unwrap(), meant);
+        assert_eq!(count_padding(&format!("a  b{}c", " ".repeat(40))), "a  b[40 spaces]c");
     }
 
     #[test]

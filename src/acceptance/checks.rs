@@ -9,7 +9,7 @@ use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
 use crate::run::ThreadNo;
 use crate::scheduler::{Context, Standing, ToolOutcome, ToolProgress};
 use crate::text::last_bytes;
-use crate::workspace::Desk;
+use crate::workspace::{Desk, Repository};
 
 const OUTPUT_BYTES: usize = 8 << 10;
 /// A result keeps this many of those that passed, beside the assignment's own.
@@ -51,7 +51,10 @@ pub async fn run_all(
         let request = ToolRequest::new(format!("check_{i}"), "check", json!({"command": check.command}).to_string());
         let outcome = match cx.open_tool_call(&keys::check(i), &request).await? {
             ToolProgress::Done(outcome) => outcome,
-            ToolProgress::Open(call) => cx.close_tool_call(call, run(cx, call, tree, &check, author).await?).await?,
+            ToolProgress::Open(call) => {
+                let cx = &cx.for_call();
+                cx.close_tool_call(call, run(cx, call, tree, &check, author).await?).await?
+            }
         };
         let passed = outcome.exit_code == Some(0);
         let output = last_bytes(&outcome.text, if passed { 500 } else { OUTPUT_BYTES }).to_owned();
@@ -74,20 +77,24 @@ async fn run(
 ) -> Result<ToolOutcome, Failure> {
     let need =
         author.map_or_else(|| Need { trusted: true, ..cx.need("shell") }, |author| Need::of_tool("shell", author));
-    let leave = match cx.dispatch(call, need).await? {
-        Ok(leave) => leave,
+    let get_ready = |_| async {
+        let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
+        let (tree, root) = (tree.to_owned(), check.root.clone());
+        let check_out =
+            move |desk: &mut Desk, repository: &Repository| desk.throwaway(repository, tree.parse()?, &root);
+        let ((site, copy), _) = cx.at_desk(cx.turn().await?, check_out).await?;
+        Ok((site, (copy, caches), cx.command_slot().await))
+    };
+    let (leave, (site, files, slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
+        Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
-    let (tree, Check { command, root, timeout_s }, permit) = (tree.to_owned(), check.clone(), leave.permit);
-    let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
-    let ((site, copy), _) =
-        cx.at_desk(cx.turn().await?, move |desk: &mut Desk| desk.throwaway(tree.parse()?, &root)).await?;
-    let call = Some(leave.call);
-    let running = cx.run_stoppable(&leave, |host, traffic, stop| async move {
-        let ended =
-            host.run_command((&traffic, call), site, &command, permit, (timeout_s, host.limits.check_s), stop).await;
-        crate::blocking::always(move || drop((copy, caches))).await;
+    let (Check { command, timeout_s, .. }, permit) = (check.clone(), leave.permit);
+    let running = cx.run_stoppable(&leave, |host, stop| async move {
+        let ended = host.run_command(site, &command, permit, (timeout_s, host.limits.check_s), stop).await;
+        drop(slot);
+        crate::blocking::always(move || drop(files)).await;
         ended
     });
-    Ok(cx.shortened(ToolOutcome::of_command(running.await?)))
+    Ok(cx.shortened(leave.with_reason(ToolOutcome::of_command(running.await?))).await)
 }

@@ -1,5 +1,5 @@
 //! Finished is not accepted. The host freezes a thread's files, works out the risk from the whole diff, runs the
-//! checks itself, and has high risks reviewed. Nothing that the author says is an input to any of it.
+//! checks itself, and has high risks reviewed. What the author says of its change is no input to any of it.
 
 mod checks;
 mod review;
@@ -10,43 +10,29 @@ pub use review::review_call;
 use crate::failure::Failure;
 use crate::keys;
 use crate::proto::{Change, ChangedFile, Risk, Verdict, Verification};
-use crate::scheduler::Context;
-use crate::workspace::{Desk, FilesError};
+use crate::scheduler::{Conclusion, Context};
+use crate::workspace::{Desk, FilesError, Repository};
 
 const FILES_LISTED: usize = 1000;
-
-/// A verdict, and the tree that it is about.
-#[derive(Clone)]
-pub struct Judged {
-    tree: Option<String>,
-    pub verification: Verification,
-}
 
 pub fn has_begun(cx: &Context, key: &str) -> bool {
     cx.has_logged(&keys::within(key, keys::FREEZE))
 }
 
-/// A failure is given again for the same files, so that an author cannot ask until a reviewer gives in.
-pub async fn verify(cx: &Context, key: &str, earlier: Option<&Judged>) -> Result<Judged, Failure> {
+/// `conclusion` is the work under review where no file changed.
+pub async fn verify(cx: &Context, key: &str, conclusion: &Conclusion) -> Result<Verification, Failure> {
     let cx = &cx.scoped(key);
     let change = cx.begin_verifying(keys::FREEZE, freeze(cx)).await?;
-    let tree = change.as_ref().map(|change| change.tree.clone());
-    let verdict = async {
-        match earlier.filter(|earlier| tree.is_some() && earlier.tree == tree) {
-            Some(earlier) => Ok(earlier.verification.clone()),
-            None => judge(cx, change.as_ref()).await,
-        }
-    };
-    Ok(Judged { verification: cx.settle_verdict(keys::VERDICT, verdict).await?, tree })
+    cx.settle_verdict(keys::VERDICT, judge(cx, change.as_ref(), conclusion)).await
 }
 
 async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
-    let (work, files) = (cx.standing().await?.work, cx.host().workspaces.clone());
+    let work = cx.standing().await?.work;
     if !work.touched {
         return Ok(None);
     }
-    let compare = move |desk: &mut Desk| -> Result<_, FilesError> {
-        let (repository, base, tree) = (files.repository()?, work.base.parse()?, desk.current()?);
+    let compare = move |desk: &mut Desk, repository: &Repository| -> Result<_, FilesError> {
+        let (base, tree) = (work.base.parse()?, desk.current(repository)?);
         let deltas =
             repository.deltas(repository.as_seen(base, &desk.roots)?, repository.as_seen(tree, &desk.roots)?)?;
         let listed = |delta: &crate::workspace::Delta| ChangedFile {
@@ -54,18 +40,21 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
             how: delta.how().into(),
         };
         let (files, file_count) = (deltas.iter().take(FILES_LISTED).map(listed).collect(), deltas.len() as u32);
-        Ok((tree != base).then(|| Change {
+        let change = (tree != base).then(|| Change {
             base: work.base,
             tree: tree.to_string(),
             files,
             file_count,
             ..Change::default()
-        }))
+        });
+        Ok((change, desk.left_out()?))
     };
-    Ok(cx.at_desk(cx.turn().await?, compare).await?.0)
+    let ((change, left_out), _) = cx.at_desk(cx.turn().await?, compare).await?;
+    left_out.into_iter().for_each(|note| cx.note(note));
+    Ok(change)
 }
 
-async fn judge(cx: &Context, change: Option<&Change>) -> Result<Verification, Failure> {
+async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -> Result<Verification, Failure> {
     let (standing, assignment) = (cx.standing().await?, cx.assignment());
     let risk_reasons = match change {
         Some(change) => {
@@ -86,7 +75,7 @@ async fn judge(cx: &Context, change: Option<&Change>) -> Result<Verification, Fa
 
     let mut verdict = checks::run_all(cx, tree, checks::needed(cx, risk, &standing), &mut verification.checks).await?;
     if verdict.passes() && (risk == Risk::High || assignment.review) {
-        let (reviewed, review) = review::review_work(cx, tree, change, &standing, &verification).await?;
+        let (reviewed, review) = review::review_work(cx, change, conclusion, &standing, &verification).await?;
         (verdict, verification.review) = (reviewed, Some(review));
     }
     verification.set_verdict(verdict);

@@ -1,58 +1,118 @@
-//! The host's reviewer. It gets the assignment, the diff and what the host saw, and never the author's account.
+//! The host's reviewer. It gets all that the author was asked, the work, and what the host saw.
+//!
+//! The work is the diff, and then the reviewer never gets the author's account of it. Where no file changed, the work is
+//! the answer.
 
 use std::fmt::Write;
 
+use prost::Message;
 use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
 
 use crate::failure::Failure;
 use crate::keys;
-use crate::proto::{Change, Outcome, Review, Value, Verdict, Verification};
-use crate::scheduler::{Context, Standing};
-use crate::workspace::FilesError;
+use crate::proto::{Change, ObservedCall, Outcome, Review, ThreadResult, Value, Verdict, Verification};
+use crate::scheduler::{Conclusion, Context, HISTORY_KEY, ReviewOrder, Standing};
+use crate::workspace::{Binaries, FilesError, Repository, Workspaces};
 
+/// Far more than a reviewer can read within its budget.
+const MAX_DIFF_BYTES: usize = 8 << 20;
+/// So that an event still holds all of the reviewer's inputs.
+const MAX_ARTIFACTS_SHOWN: usize = 100;
+
+/// All that a thread was asked.
+struct Asked {
+    /// Its goal, criteria and checks, and the steers that it has read.
+    text: String,
+    /// By blackboard key.
+    inputs: Vec<(String, Value)>,
+}
+
+impl Asked {
+    async fn of(cx: &Context) -> Result<Self, Failure> {
+        let mut keys: indexmap::IndexSet<String> = cx.input_keys().into_iter().collect();
+        keys.extend(cx.has_history().then(|| HISTORY_KEY.to_owned()));
+        // A supervisor that only passes its inputs on may name one that is not there.
+        let known = cx.keys_at_start().await?;
+        let inputs = cx.look_up(keys.into_iter().filter(|key| known.binary_search(key).is_ok()).collect()).await?;
+
+        let mut text = format!("Goal: {}", cx.goal());
+        for criterion in &cx.assignment().criteria {
+            let _ = write!(text, "\nCriterion: {criterion}");
+        }
+        for check in &cx.assignment().checks {
+            let _ = write!(text, "\nCheck that must exit 0: {}", check.command);
+        }
+        for (key, _) in &inputs {
+            let _ = write!(text, "\nInput that came with the goal: [{key}]");
+        }
+        for steer in cx.steers_before(u64::MAX).await? {
+            let _ = write!(text, "\nLater message, which may change the goal: {steer}");
+        }
+        Ok(Self { text, inputs })
+    }
+
+    fn into_order(
+        self,
+        goal: &str,
+        tree: Option<String>,
+        subject: String,
+        mut inputs: Vec<(String, Value)>,
+    ) -> ReviewOrder {
+        inputs.push(("assignment".to_owned(), Value::text(self.text)));
+        let input_keys = self.inputs.into_iter().map(|(key, _)| key).collect();
+        ReviewOrder { goal: goal.to_owned(), tree, subject, inputs, input_keys }
+    }
+}
+
+/// A hash of what a verdict is about. Two reviews with the same subject would be asked the same question.
+fn subject_of(
+    cx: &Context,
+    asked: &Asked,
+    change: Option<&Change>,
+    answer: &[(String, Value)],
+    standing: &Standing,
+) -> String {
+    let evidence = &standing.work.evidence;
+    let effects: Vec<u64> = evidence.calls.iter().filter(|call| call.outside_effect).map(|call| call.call).collect();
+    let work = match change {
+        Some(change) => json!([change.base, change.tree, effects]),
+        None => json!([cx.path(), effects]),
+    };
+    let mut hash = Sha256::new_with_prefix(json!([asked.text, work]).to_string());
+    for (_, value) in asked.inputs.iter().chain(answer) {
+        hash.update(value.encode_length_delimited_to_vec());
+    }
+    hex::encode(hash.finalize())
+}
+
+/// The same work gets the same verdict, for the same goal and terms. So an author cannot ask until a reviewer gives in.
 pub(super) async fn review_work(
     cx: &Context,
-    tree: &str,
     change: Option<&Change>,
+    conclusion: &Conclusion,
     standing: &Standing,
     so_far: &Verification,
 ) -> Result<(Verdict, Review), Failure> {
-    if let Some(thread_id) = standing.approved_by.clone().filter(|_| !cx.has_logged(keys::REVIEW)) {
-        return Ok((
-            Verdict::Verified,
-            Review {
-                thread_id,
-                approved: true,
-                reasons: "it approved the same files against the same criteria".into(),
-            },
-        ));
+    let asked = Asked::of(cx).await?;
+    let mut inputs = if change.is_none() { answer_of(conclusion) } else { Vec::new() };
+    let subject = subject_of(cx, &asked, change, &inputs, standing);
+    if !cx.has_logged(keys::REVIEW)
+        && let Some((thread_id, result)) = cx.earlier_review(subject.clone()).await?
+    {
+        return Ok(verdict_of(thread_id, &result));
     }
-    let (files, roots, trees) = (
-        cx.host().workspaces.clone(),
-        cx.assignment().roots().to_vec(),
-        change.map(|change| (change.base.clone(), change.tree.clone())),
-    );
-    let diff = crate::blocking::always(move || -> Result<_, FilesError> {
-        let Some((base, tree)) = trees else { return Ok("No file changed.".to_owned()) };
-        let repository = files.repository()?;
-        let patch =
-            repository.patch(repository.as_seen(base.parse()?, &roots)?, repository.as_seen(tree.parse()?, &roots)?)?;
-        Ok(String::from_utf8_lossy(&patch).into_owned())
-    });
-    // Of a file tool only the name: its arguments are the author's words, and the diff shows what came of them.
-    let call = |call: &crate::proto::ObservedCall| {
-        let is_action = ["shell", "check"].contains(&&*call.tool) || call.outside_effect;
-        json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})
+
+    let (goal, diff) = match change {
+        Some(change) => ("Review this work.", diff_of(cx, change).await?),
+        None => {
+            ("Review this work. No file changed, so the work is the agent's answer.", "No file changed.".to_owned())
+        }
     };
-    let children = cx.outcomes().await?;
-    let evidence = json!({
-        "why_it_is_reviewed": so_far.risk_reasons,
-        "checks_that_passed": so_far.checks.iter().filter_map(|result| Some(&result.check.as_ref()?.command)).collect::<Vec<_>>(),
-        "calls": standing.work.evidence.calls.iter().map(call).collect::<Json>(),
-        "children": children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect::<Json>(),
-    });
-    let inputs = vec![("diff".to_owned(), Value::text(diff.await?)), ("evidence".to_owned(), Value::json(evidence))];
-    ask(cx, keys::REVIEW, Some(tree.to_owned()), "Review this work.", inputs).await
+    inputs.push(("diff".to_owned(), Value::text(diff)));
+    inputs.push(("evidence".to_owned(), Value::json(evidence_of(cx, standing, so_far).await?)));
+    let tree = change.map_or(&standing.work.base, |change| &change.tree).clone();
+    ask(cx, keys::REVIEW, asked.into_order(goal, Some(tree), subject, inputs)).await
 }
 
 /// For a call whose effect cannot be taken back, where the operator has the reviewer stand in for a person.
@@ -63,25 +123,66 @@ pub async fn review_call(
     description: &str,
     arguments: &str,
 ) -> Result<Review, Failure> {
-    let call = Value::json(json!({"tool": tool, "description": description, "arguments": arguments}));
-    let task = "Decide whether the agent may make this call, whose effect cannot be taken back.";
-    Ok(ask(cx, key, None, task, vec![("call".to_owned(), call)]).await?.1)
+    let call =
+        Value::json(json!({"tool": tool, "description": description, "arguments": crate::run::as_run(arguments)}));
+    let goal = "Decide whether the agent may make this call, whose effect cannot be taken back.";
+    let order = Asked::of(cx).await?.into_order(goal, None, String::new(), vec![("call".to_owned(), call)]);
+    Ok(ask(cx, key, order).await?.1)
 }
 
-async fn ask(
-    cx: &Context,
-    key: &str,
-    tree: Option<String>,
-    task: &str,
-    mut inputs: Vec<(String, Value)>,
-) -> Result<(Verdict, Review), Failure> {
-    let mut assignment = format!("Goal: {}", cx.goal());
-    for criterion in &cx.assignment().criteria {
-        let _ = write!(assignment, "\nCriterion: {criterion}");
+fn answer_of(conclusion: &Conclusion) -> Vec<(String, Value)> {
+    let output = conclusion.output.clone().unwrap_or_else(|| Value::text(&conclusion.summary));
+    let artifacts = conclusion.artifacts.iter().take(MAX_ARTIFACTS_SHOWN);
+    let mut answer = vec![("answer".to_owned(), output)];
+    answer.extend(artifacts.map(|(name, value)| (format!("answer.{name}"), value.clone())));
+    if let left_out @ 1.. = conclusion.artifacts.len().saturating_sub(MAX_ARTIFACTS_SHOWN) {
+        answer.push(("answer_rest".to_owned(), Value::text(format!("{left_out} more artifacts are not shown."))));
     }
-    inputs.push(("assignment".to_owned(), Value::text(assignment)));
-    let (thread_id, reviewer) = cx.spawn_reviewer(key, tree, task.to_owned(), inputs).await?;
-    let result = cx.result_of(&reviewer).await?;
+    answer
+}
+
+async fn diff_of(cx: &Context, change: &Change) -> Result<String, Failure> {
+    let (change, roots) = (change.clone(), cx.assignment().roots().to_vec());
+    let write = move |_: &Workspaces, repository: &Repository| {
+        let from = repository.as_seen(change.base.parse()?, &roots)?;
+        let to = repository.as_seen(change.tree.parse()?, &roots)?;
+        let mut diff = vec![0; MAX_DIFF_BYTES];
+        let mut room = &mut diff[..];
+        let mark = match repository.write_patch(from, to, Binaries::Named, &mut room) {
+            Err(FilesError::Io(full)) if full.kind() == std::io::ErrorKind::WriteZero => {
+                "\n[cut: the rest of the diff is too large to be shown]"
+            }
+            written => written.map(|()| "")?,
+        };
+        let length = MAX_DIFF_BYTES - room.len();
+        Ok(String::from_utf8_lossy(&diff[..length]).into_owned() + mark)
+    };
+    Ok(cx.host().workspaces.work(write).await?)
+}
+
+async fn evidence_of(cx: &Context, standing: &Standing, so_far: &Verification) -> Result<Json, Failure> {
+    // Of a file tool only the name: its arguments are the author's words, and the diff shows what came of them.
+    let call = |call: &ObservedCall| {
+        let is_action = ["shell", "check"].contains(&&*call.tool) || call.outside_effect;
+        json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})
+    };
+    let evidence = &standing.work.evidence;
+    let children = cx.outcomes().await?;
+    Ok(json!({
+        "why_it_is_reviewed": so_far.risk_reasons,
+        "checks_that_passed": so_far.checks.iter().filter_map(|result| Some(&result.check.as_ref()?.command)).collect::<Vec<_>>(),
+        "calls": evidence.calls.iter().map(call).collect::<Json>(),
+        "calls_not_listed": evidence.call_count as usize - evidence.calls.len(),
+        "children": children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect::<Json>(),
+    }))
+}
+
+async fn ask(cx: &Context, key: &str, order: ReviewOrder) -> Result<(Verdict, Review), Failure> {
+    let (thread_id, reviewer) = cx.spawn_reviewer(key, order).await?;
+    Ok(verdict_of(thread_id, &*cx.result_of(&reviewer).await?))
+}
+
+fn verdict_of(thread_id: String, result: &ThreadResult) -> (Verdict, Review) {
     let said = result
         .output
         .as_ref()
@@ -91,5 +192,5 @@ async fn ask(
         (Outcome::Ok, reasons) => (if result.approves() { Verdict::Verified } else { Verdict::Failed }, reasons),
         _ => (Verdict::Unavailable, format!("the reviewer failed: {}", result.summary)),
     };
-    Ok((verdict, Review { thread_id, approved: verdict.passes(), reasons }))
+    (verdict, Review { thread_id, approved: verdict.passes(), reasons })
 }

@@ -5,7 +5,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use crate::failure::Failure;
 use crate::proto::{Change, Check};
 use crate::scheduler::Context;
-use crate::workspace::{Desk, FilesError};
+use crate::workspace::{Desk, FilesError, Repository};
 
 /// At any depth. Each can change what a check means, or what runs where the sandbox is not.
 const PROTECTED: &str = "\
@@ -62,17 +62,17 @@ fn alters_inline_tests(before: &str, after: &str) -> bool {
 /// Empty if the risk is medium.
 pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -> Result<Vec<String>, Failure> {
     let programs: Vec<String> = checks.iter().flat_map(|check| programs_of(&check.command)).collect();
-    let (rules, files, change) = (cx.definition().acceptance.clone(), cx.host().workspaces.clone(), change.clone());
-    let assess = move |desk: &mut Desk| {
-        let repository = files.repository()?;
+    let (rules, change) = (cx.definition().acceptance.clone(), change.clone());
+    let assess = move |desk: &mut Desk, repository: &Repository| {
         let (base, tree) = (change.base.parse()?, change.tree.parse()?);
         let (protected, tests) = match &rules.protected {
             Some(own) => (globs(own.iter().map(String::as_str))?, GlobSet::empty()),
             None => (globs(PROTECTED.split_whitespace())?, globs(TESTS.split_whitespace())?),
         };
         let deltas = repository.deltas(base, tree)?;
-        let (deleted, (lines, binary)) =
-            (deltas.iter().filter(|delta| delta.how() == "deleted").count(), repository.size_of_change(base, tree)?);
+        let deleted = deltas.iter().filter(|delta| delta.how() == "deleted").count();
+        let size = repository.size_of_change(base, tree)?;
+        let (lines, binary) = (size.lines, size.binary_bytes);
         let mut reasons = Vec::new();
         reasons.extend((deleted > rules.max_deleted_files).then(|| format!("{deleted} files are deleted")));
         reasons.extend((lines > rules.max_changed_lines).then(|| format!("{lines} lines change")));
@@ -85,6 +85,7 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
                 () if protected.is_match(&path) => "is protected",
                 () if tests.is_match(&path) && delta.how() != "added" => "is an existing test",
                 () if programs.iter().any(|program| path == std::path::Path::new(program)) => "is run as a check",
+                () if !repository.can_compare(delta)? => "is too large to compare",
                 () if !tests.is_empty() && path.extension().is_some_and(|extension| extension == "rs") => {
                     let [before, after] = repository.texts_of(delta)?;
                     if alters_inline_tests(&before, &after) { "holds existing tests that change" } else { continue }
@@ -94,7 +95,10 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
             let shown = if desk.roots.len() == 1 { &path } else { &delta.path };
             reasons.push(format!("{} {why}", crate::text::clip(&shown.to_string_lossy(), 200)));
         }
-        reasons.truncate(MOST_REASONS);
+        if reasons.len() > MOST_REASONS {
+            let rest = reasons.split_off(MOST_REASONS - 1);
+            reasons.push(format!("and {} more reasons", rest.len()));
+        }
         Ok(reasons)
     };
     Ok(cx.at_desk(cx.turn().await?, assess).await?.0)

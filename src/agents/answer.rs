@@ -8,7 +8,6 @@ use crate::data::Data;
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure};
 use crate::prompting::{Ask, Sources, Voice, json_in, text_in};
-use crate::scheduler::Context;
 
 #[derive(Clone)]
 pub struct AnswerRules {
@@ -36,13 +35,13 @@ impl AnswerRules {
         }
     }
 
-    pub fn read(&self, cx: &Context, reply: &str, sources: Option<&Sources>) -> Result<Data, Failure> {
+    pub fn read(&self, reply: &str, sources: Option<&Sources>, steers: &[String]) -> Result<Data, Failure> {
         let written = match &self.schema {
             None => Json::from(text_in(reply)?),
             Some(_) => crate::data::parse_json(text_in(reply)?).or_else(|_| json_in(reply))?,
         };
         // What the model wrote is checked, and not the defaults that the schema adds.
-        let grounded = sources.map(|sources| sources.check_for(cx, &written));
+        let grounded = sources.map(|sources| sources.check_with(steers, &written));
         let answer = match &self.schema {
             None => Data::from(written),
             Some(schema) => {

@@ -43,7 +43,7 @@ pub struct ChildResult {
 impl Context {
     /// Asks the agent's model, and returns its text. The call is charged, logged, traced and retried.
     pub async fn ask(&self, key: &str, system: &str, user: &str) -> Result<String, Failure> {
-        let ask = Ask::new(self, &Voice::of(self, ModelRole::Interpreter), system, Vec::new(), user);
+        let ask = Ask::new(&Voice::of(self, ModelRole::Interpreter), system, Vec::new(), user);
         Ok(ask.until_valid(self, &self.own_key(key)?, |reply| text_in(&reply.text).map(str::to_owned)).await?.value)
     }
 

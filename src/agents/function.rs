@@ -10,17 +10,18 @@ use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
 use super::Setup;
-use crate::data::Data;
+use crate::data::{Data, Stored};
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
 use crate::keys;
 use crate::prompting::Voice;
-use crate::proto::{Call, FunctionWork, call::Work};
+use crate::proto::{Call, FunctionWork, Value, call::Work};
 use crate::scheduler::{Behaviour, Conclusion, Context, StepOutcome, panicked};
 
 const OUTPUT: &str = "output";
 
-type Body = dyn Fn(Context, FunctionCall) -> BoxFuture<'static, Result<Data, Failure>> + Send + Sync;
+/// It gets the inputs as they are stored, and reads them as far as it needs.
+type Body = dyn Fn(Context, Vec<(String, Value)>) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync;
 
 /// The body of a `function` agent.
 #[derive(Clone)]
@@ -46,7 +47,19 @@ impl Function {
     where
         F: Future<Output = Result<Data, Failure>> + Send + 'static,
     {
-        Self { call: Arc::new(move |_, given| call(given).boxed()), repeatable: false }
+        let call = Arc::new(call);
+        let body = move |cx: Context, stored: Vec<(String, Value)>| {
+            let call = call.clone();
+            async move {
+                let mut inputs = Vec::new();
+                for (key, value) in stored {
+                    inputs.push((key, cx.data_of(value).await?));
+                }
+                Ok(call(FunctionCall { goal: cx.goal().to_owned(), inputs }).await?.to_value())
+            }
+            .boxed()
+        };
+        Self { call: Arc::new(body), repeatable: false }
     }
 
     /// Says that calling it twice does no harm, so one that a restart cut off is called again.
@@ -56,26 +69,42 @@ impl Function {
 
     pub(super) fn in_worker(pool: &str, name: &str) -> Self {
         let (pool, name) = (pool.to_owned(), name.to_owned());
-        let call = move |cx: Context, FunctionCall { goal, inputs }| {
-            let (pool, inputs) = (pool.clone(), inputs.iter().map(|(key, data)| data.to_wire(key)).collect());
-            let work = Some(Work::Function(FunctionWork {}));
-            let call = Call { name: name.clone(), goal, inputs, work, ..Call::default() };
-            let usual = Voice::of(&cx, ModelRole::Interpreter).request();
-            async move { Ok(cx.call_worker(&pool, call, usual).await?.output) }.boxed()
+        let call = move |cx: Context, stored: Vec<(String, Value)>| {
+            let (pool, name) = (pool.clone(), name.clone());
+            async move {
+                let work = Some(Work::Function(FunctionWork {}));
+                let mut call = Call { name, goal: cx.goal().to_owned(), work, ..Call::default() };
+                for (key, value) in stored {
+                    call.inputs.push(cx.stored(value).await?.into_wire(&key));
+                }
+                let usual = Voice::of(&cx, ModelRole::Interpreter).request();
+                Ok(cx.call_worker(&pool, call, usual).await?.output.to_value())
+            }
+            .boxed()
         };
         // The log says whether it was sent, and whether it may be sent again.
         Self { call: Arc::new(call), repeatable: true }
     }
 
     pub(super) fn built_in() -> BTreeMap<String, Self> {
-        let of_each_input = |show: fn(&Data) -> Json| {
-            Self::new(move |call: FunctionCall| async move {
-                Ok(call.inputs.iter().map(|(key, data)| (&**key, show(data))).collect::<Json>().into())
-            })
+        let collect = Self::of_each_input(Stored::into_json_text);
+        let describe = Self::of_each_input(|input| Json::from(input.describe()).to_string());
+        [("collect".to_owned(), collect), ("describe".to_owned(), describe)].into()
+    }
+
+    /// Its output is an object of what `as_json` writes for each input.
+    fn of_each_input(as_json: fn(Stored) -> String) -> Self {
+        let call = move |cx: Context, stored: Vec<(String, Value)>| {
+            async move {
+                let mut fields = Vec::new();
+                for (key, value) in stored.into_iter().collect::<indexmap::IndexMap<_, _>>() {
+                    fields.push(format!("{}:{}", Json::from(key), as_json(cx.stored(value).await?)));
+                }
+                Ok(Value::json(format_args!("{{{}}}", fields.join(","))))
+            }
+            .boxed()
         };
-        let collect = of_each_input(|data| data.as_json().cloned().unwrap_or_else(|| data.render().into()));
-        let describe = of_each_input(|data| data.describe().into());
-        [("collect".to_owned(), collect.repeatable()), ("describe".to_owned(), describe.repeatable())].into()
+        Self { call: Arc::new(call), repeatable: true }
     }
 }
 
@@ -96,20 +125,23 @@ impl FunctionAgent {
 #[async_trait]
 impl Behaviour for FunctionAgent {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let call = FunctionCall { goal: cx.goal().to_owned(), inputs: cx.inputs().await? };
+        let inputs = cx.look_up(cx.input_keys()).await?;
         let work = |cx| async {
-            let called = AssertUnwindSafe(async { (self.function.call)(cx, call).await }).catch_unwind().await;
+            let called = AssertUnwindSafe(async { (self.function.call)(cx, inputs).await }).catch_unwind().await;
             match called
                 .unwrap_or_else(|panic| Err(Failure::new(Category::Dependency, "panic", panicked(&*panic).message())))
             {
-                Ok(output) => StepOutcome::ok([(OUTPUT.to_owned(), output.to_value())].into()),
+                Ok(output) => StepOutcome::ok([(OUTPUT.to_owned(), output)].into()),
                 Err(failure) => StepOutcome::failed(failure),
             }
         };
         let mut outcome = cx.step(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
         match outcome.error {
             Some(failure) => Err(failure),
-            None => Ok(Conclusion::ok(cx.data_of(outcome.outputs.remove(OUTPUT).unwrap_or_default()).await?)),
+            None => {
+                let output = cx.resolve(outcome.outputs.remove(OUTPUT).unwrap_or_default()).await?;
+                Ok(Conclusion::new(cx.stored(output.clone()).await?.summary(), output))
+            }
         }
     }
 }

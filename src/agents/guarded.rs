@@ -34,15 +34,22 @@ impl Behaviour for Guarded {
         if let Some(reason) = &self.standing_in {
             Box::pin(announce(cx, &self.first.backend, reason)).await?;
         }
-        let concluded = match self.first.behaviour.run(cx).await {
-            Err(failure) if !failure.is_final() => Box::pin(self.recover(cx, failure)).await,
-            other => other,
+        let concluded = match cx.logged_error(keys::ERROR) {
+            // It is not replayed, since what made it fail may be over by now.
+            Some(failure) => Box::pin(self.recover(cx, failure)).await,
+            None => match self.first.behaviour.run(cx).await {
+                Err(failure) if !failure.is_final() => {
+                    Box::pin(cx.report_error(keys::ERROR, failure.clone().into_proto())).await?;
+                    Box::pin(self.recover(cx, failure)).await
+                }
+                other => other,
+            },
         };
         let conclusion = self.checked(concluded?);
         if conclusion.outcome.has_work()
             && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.awaits_verification(false).await?)
         {
-            Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, None)).await?;
+            Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, &conclusion)).await?;
             if conclusion.outcome == Outcome::Ok {
                 Box::pin(cx.accept_own_change(false)).await?;
             }
@@ -62,7 +69,6 @@ impl Behaviour for Guarded {
 
 impl Guarded {
     async fn recover(&self, cx: &Context, failure: Failure) -> Result<Conclusion, Failure> {
-        cx.report_error(keys::ERROR, failure.clone().into_proto()).await?;
         let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
         // On replay the live children are the fallback's own.
         if !cx.has_logged(keys::FALLBACK) {

@@ -3,6 +3,7 @@
 mod answer;
 mod arguments;
 mod backend;
+mod built_in_tools;
 mod check;
 mod extension;
 mod function;

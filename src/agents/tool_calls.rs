@@ -1,4 +1,4 @@
-//! One turn's tool calls. They run together, and each gets exactly one result.
+//! One turn's tool calls. They run together, or in the order asked if one has an effect, and each gets exactly one result.
 
 use futures::future::{BoxFuture, try_join_all};
 
@@ -29,8 +29,8 @@ impl Tools<'_> {
     pub async fn run(&self, cx: &Context, calls: &[ToolRequest], turn: u32) -> Result<Vec<ToolOutcome>, Failure> {
         let (mut outcomes, mut rest) = (Vec::new(), calls);
         while !rest.is_empty() {
-            // A child starts from its parent's files, so one that is asked for after a write waits for it.
-            let first_write = rest.iter().position(changes_files).unwrap_or(rest.len());
+            // A child that is asked for after a write waits for it, so that it finds what was written.
+            let first_write = rest.iter().position(|call| self.has_effect(cx, call)).unwrap_or(rest.len());
             let later_child = rest[first_write..].iter().position(|call| call.name == "delegate");
             let together;
             (together, rest) = rest.split_at(later_child.map_or(rest.len(), |later| first_write + later));
@@ -63,7 +63,7 @@ impl Tools<'_> {
         };
 
         // A model that writes a file and then runs it means that order. The lock is fair, and is asked for in it.
-        let in_order = calls.iter().any(changes_files).then(|| tokio::sync::Mutex::new(()));
+        let in_order = calls.iter().any(|call| self.has_effect(cx, call)).then(|| tokio::sync::Mutex::new(()));
         let mut finishing: Vec<Running> = Vec::new();
         for (i, (request, progress)) in calls.iter().zip(progress).enumerate() {
             let call = match progress {
@@ -74,14 +74,16 @@ impl Tools<'_> {
                 }
             };
             let (key, takes_turns) = (work_key(i), !delegates(request) || request.name == "accept");
-            let work = delegates(request)
-                .then(|| delegated.next())
-                .flatten()
-                .unwrap_or_else(|| Box::pin(self.on_bench(cx, key, call, request)));
+            let delegated = delegates(request).then(|| delegated.next()).flatten();
             let in_order = in_order.as_ref().filter(|_| takes_turns);
             finishing.push(Box::pin(async move {
                 let _turn = if let Some(order) = in_order { Some(order.lock().await) } else { None };
-                cx.close_tool_call(call, work.await?).await
+                let cx = &cx.for_call();
+                let outcome = match delegated {
+                    Some(work) => work.await?,
+                    None => Box::pin(self.on_bench(cx, key, call, request)).await?,
+                };
+                cx.close_tool_call(call, outcome).await
             }));
         }
         try_join_all(finishing).await
@@ -108,8 +110,8 @@ impl Tools<'_> {
             }
         }
     }
-}
 
-fn changes_files(request: &ToolRequest) -> bool {
-    ["write_file", "edit_file", "shell", "accept"].contains(&request.name.as_str())
+    fn has_effect(&self, cx: &Context, request: &ToolRequest) -> bool {
+        request.name == "accept" || self.bench.has_effect(cx, &request.name)
+    }
 }

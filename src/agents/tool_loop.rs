@@ -7,7 +7,7 @@ use super::answer::AnswerRules;
 use super::supervisor::DelegationTools;
 use super::tool_calls::Tools;
 use super::workbench::Workbench;
-use crate::acceptance::{self, Judged};
+use crate::acceptance;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
 use crate::keys;
@@ -31,8 +31,7 @@ struct Conversation<'a> {
     answered: Option<Box<Conclusion>>,
     /// The last failing call, and how often in a row it has failed.
     failing: Option<(String, String, usize)>,
-    /// The last verdict, and how many have been sent back.
-    judged: Option<Box<Judged>>,
+    /// How many verdicts have been sent back.
     revisions: usize,
 }
 
@@ -58,14 +57,14 @@ impl<'a> ToolLoop<'a> {
         let (voice, memory) = (Voice::of(cx, self.role), memory_section(cx).await?);
         sources.iter_mut().for_each(|sources| sources.add_text(&memory));
         let tools = Tools { delegation: self.delegation, bench: Workbench::new(cx).await? };
-        let ask = Ask::new(cx, &voice, self.system, history, text + &memory);
+        let ask = Ask::new(&voice, self.system, history, text + &memory);
         let ask = match self.delegation {
             Some(only) if tools.bench.specs.is_empty() => ask.offering(only.shared_specs()),
             None if tools.bench.specs.is_empty() => self.rules.apply(ask, &voice),
             // With no JSON mode: some servers never call a tool when they are also asked for JSON.
             _ => ask.offering(tools.specs().cloned().collect()),
         };
-        Ok(Conversation { ask, tools, sources, answered: None, failing: None, judged: None, revisions: 0 })
+        Ok(Conversation { ask, tools, sources, answered: None, failing: None, revisions: 0 })
     }
 
     async fn take_turn(&self, cx: &Context, conversation: &mut Conversation<'_>, turn: u32) -> Result<(), Failure> {
@@ -88,7 +87,7 @@ impl<'a> ToolLoop<'a> {
         turn: u32,
     ) -> Result<(), Failure> {
         let (mut wrong, mut news) = (None, String::new());
-        match self.rules.read(cx, &said, conversation.sources.as_ref()) {
+        match self.rules.read(&said, conversation.sources.as_ref(), &conversation.ask.steers) {
             Err(failure) => wrong = Some(failure),
             Ok(answer) => {
                 let mut conclusion = Conclusion::ok(answer);
@@ -123,12 +122,11 @@ impl Conversation<'_> {
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.awaits_verification(true).await?) {
-            let judged = Box::pin(acceptance::verify(cx, &verify, self.judged.as_deref())).await?;
-            let (passes, feedback) =
-                (judged.verification.verdict().passes(), acceptance::feedback(&judged.verification));
-            self.judged = Some(Box::new(judged));
-            let can_revise = !self.ask.request.tools.is_empty() && self.revisions < cx.limits().revisions;
-            match feedback.filter(|_| can_revise) {
+            let verification = Box::pin(acceptance::verify(cx, &verify, &conclusion)).await?;
+            let passes = verification.verdict().passes();
+            let next = if self.tools.delegation.is_some() { keys::outstanding(turn) } else { keys::turn(turn + 1) };
+            let may_revise = !self.ask.request.tools.is_empty() && self.revisions < cx.limits().revisions;
+            match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
                 Some(feedback) => {
                     self.revisions += 1;
                     return Ok(feedback);
@@ -152,8 +150,13 @@ impl Conversation<'_> {
         }
         let outcomes = self.tools.run(cx, &reply.tool_calls, turn).await?;
         let mut results = Vec::new();
+        // The longest run of one failing call that this turn has added to, and that call's name.
+        let mut worst = (0, String::new());
         for (call, outcome) in reply.tool_calls.iter_mut().zip(outcomes) {
-            self.count_failure(cx, call, outcome.status)?;
+            let times = self.count_failure(call, outcome.status);
+            if times > worst.0 {
+                worst = (times, call.name.clone());
+            }
             // The model has been told; a server would refuse every later request that held the broken JSON.
             if !serde_json::from_str::<serde_json::Value>(&call.arguments).is_ok_and(|arguments| arguments.is_object())
             {
@@ -161,23 +164,26 @@ impl Conversation<'_> {
             }
             results.push(Message { tool_call_id: Some(call.id.clone()), ..Message::new(Role::Tool, outcome.text) });
         }
+        if let (times @ 1.., name) = worst
+            && !cx.takes_step(&keys::turn(turn + 1), times < cx.limits().repeated_failures.0)
+        {
+            let message = format!("the model made the same failing call of `{name}` {times} times in a row");
+            return Err(Failure::new(Category::LlmOutput, "repeated_failures", message));
+        }
         self.ask.request.messages.push(reply);
         results.into_iter().for_each(|result| self.hear(result));
         Ok(())
     }
 
-    fn count_failure(&mut self, cx: &Context, call: &ToolRequest, status: ToolStatus) -> Result<(), Failure> {
+    /// How often in a row this call has now failed.
+    fn count_failure(&mut self, call: &ToolRequest, status: ToolStatus) -> usize {
         let same =
             self.failing.take().filter(|(name, arguments, _)| (name, arguments) == (&call.name, &call.arguments));
         if status == ToolStatus::Ok {
-            return Ok(());
+            return 0;
         }
         let times = same.map_or(1, |(_, _, times)| times + 1);
-        if times >= cx.limits().repeated_failures.0 {
-            let message = format!("the model made the same failing call of `{}` {times} times in a row", call.name);
-            return Err(Failure::new(Category::LlmOutput, "repeated_failures", message));
-        }
         self.failing = Some((call.name.clone(), call.arguments.clone(), times));
-        Ok(())
+        times
     }
 }

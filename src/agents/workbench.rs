@@ -1,17 +1,14 @@
 //! The tools of one thread: which it is offered, and the way from a model's call to a logged result.
 
-use serde_json::{Value as Json, json};
-
 use super::arguments::arguments;
+use super::built_in_tools;
 use super::outside_tools::{self, OutsideTool};
 use crate::failure::Failure;
 use crate::model::{ToolRequest, ToolSpec};
-use crate::proto::Need;
 use crate::run::lets_in;
-use crate::scheduler::{Context, Leave, ToolOutcome};
-use crate::text::{clip, first_bytes, suggest};
-use crate::tools::{BuiltIn, built_in_specs, files};
-use crate::workspace::Desk;
+use crate::scheduler::{Context, ToolOutcome};
+use crate::text::clip;
+use crate::tools::built_in_specs;
 
 #[derive(Default)]
 pub struct Workbench {
@@ -59,88 +56,26 @@ impl Workbench {
         spec: &ToolSpec,
         request: &ToolRequest,
     ) -> Result<ToolOutcome, Failure> {
-        let outcome = match self.outside.iter().find(|tool| tool.full_name() == spec.name) {
+        let outcome = match self.outside_tool(&spec.name) {
             Some(tool) => Box::pin(tool.run(cx, key, call, request)).await,
-            None => async { run_built_in(cx, call, &spec.name, arguments(spec, request)?).await }.await,
+            None => async { built_in_tools::run(cx, call, &spec.name, arguments(spec, request)?).await }.await,
         };
-        Ok(cx.shortened(ToolOutcome::unless_stopped(outcome)?))
+        Ok(cx.shortened(ToolOutcome::unless_stopped(outcome)?).await)
+    }
+
+    fn outside_tool(&self, name: &str) -> Option<&OutsideTool> {
+        self.outside.iter().find(|tool| tool.full_name() == name)
+    }
+
+    /// Whether a call of the tool could change what a later call finds.
+    pub fn has_effect(&self, cx: &Context, name: &str) -> bool {
+        self.outside_tool(name).map_or_else(|| built_in_tools::WRITING.contains(&name), |tool| tool.writes(cx))
     }
 }
 
-/// A call that a restart cut off is made again only if it just reads.
-pub async fn leave_for(cx: &Context, call: u64, need: Need) -> Result<Result<Leave, ToolOutcome>, Failure> {
-    if (need.writes || need.may_change_files) && cx.was_dispatched(call).await? {
-        let unknown = "A restart cut this call off. It may or may not have had its effect, and was not repeated. Look before you go on.";
-        return Ok(Err(ToolOutcome::unknown(unknown)));
-    }
-    cx.dispatch(call, need).await
-}
-
-async fn run_built_in(cx: &Context, call: u64, name: &str, given: Json) -> Result<ToolOutcome, Failure> {
-    let Ok(tool) = serde_json::from_value::<BuiltIn>(json!({name: given})) else {
-        return Ok(ToolOutcome::error("A number is out of range."));
-    };
-    let writes = matches!(tool, BuiltIn::WriteFile { .. } | BuiltIn::EditFile { .. });
-    let skill = if let BuiltIn::LoadSkill { name } = &tool { name.clone() } else { String::new() };
-    let need =
-        Need { writes, may_change_files: writes || matches!(tool, BuiltIn::Shell { .. }), skill, ..cx.need(name) };
-    let leave = match leave_for(cx, call, need).await? {
-        Ok(leave) => leave,
-        Err(outcome) => return Ok(outcome),
-    };
-    let told = match tool {
-        BuiltIn::Shell { command, timeout_s } => return shell(cx, &leave, command, timeout_s).await,
-        BuiltIn::ReadValue { key, offset } => Ok(page(cx, &key, &cx.text_under(&key).await?, offset.unwrap_or(0))),
-        BuiltIn::LoadSkill { name } => {
-            let guides = &cx.definition().guides;
-            guides
-                .get(&name)
-                .map(|guide| guide.body.clone())
-                .ok_or_else(|| format!("There is no skill `{name}`; {}", suggest(&name, guides.keys())))
-        }
-        on_files => {
-            // A thread that can write reads its own copy too, so that no second checkout is made for it.
-            let own_copy = leave.permit.may_write
-                && cx.profile().offered_tools().is_some_and(|wanted| {
-                    ["write_file", "edit_file", "shell"].iter().any(|tool| lets_in(wanted, tool))
-                });
-            cx.at_desk(cx.turn().await?, move |desk: &mut Desk| Ok(use_files(&desk.site(own_copy)?.folder, on_files)))
-                .await?
-                .0
-        }
-    };
-    Ok(told.map_or_else(ToolOutcome::error, ToolOutcome::ok))
-}
-
-fn use_files(folder: &std::path::Path, tool: BuiltIn) -> Result<String, String> {
-    match tool {
-        BuiltIn::ReadFile { path, offset, limit } => files::read(folder, &path, offset, limit),
-        BuiltIn::WriteFile { path, content } => files::write(folder, &path, &content),
-        BuiltIn::EditFile { path, old, new } => files::edit(folder, &path, &old, &new),
-        BuiltIn::ListFiles { path, pattern } => files::list(folder, path.as_deref(), pattern.as_deref()),
-        BuiltIn::Grep { pattern, path, glob } => files::grep(folder, &pattern, path.as_deref(), glob.as_deref()),
-        BuiltIn::Shell { .. } | BuiltIn::ReadValue { .. } | BuiltIn::LoadSkill { .. } => {
-            Err("That is no file tool.".to_owned())
-        }
-    }
-}
-
-fn page(cx: &Context, key: &str, whole: &str, offset: usize) -> String {
-    let start = whole.floor_char_boundary(offset);
-    // With room for the mark, so that the page is not cut again.
-    let page = first_bytes(&whole[start..], cx.limits().tool_shown_bytes.0.saturating_sub(key.len() + 100).max(4));
-    match start + page.len() {
-        end if end < whole.len() => format!("{page}\n[cut: read_value `{key}` from offset {end} of {}]", whole.len()),
-        _ => page.to_owned(),
-    }
-}
-
-async fn shell(cx: &Context, leave: &Leave, command: String, timeout_s: Option<f64>) -> Result<ToolOutcome, Failure> {
-    let (permit, call) = (leave.permit, Some(leave.call));
-    let (site, turn) = cx.at_desk(cx.turn().await?, move |desk: &mut Desk| desk.site(permit.may_write)).await?;
-    let running = cx.run_stoppable(leave, |host, traffic, stop| async move {
-        let _turn = turn;
-        host.run_command((&traffic, call), site, &command, permit, (timeout_s, host.limits.shell_s), stop).await
-    });
-    Ok(ToolOutcome::of_command(running.await?))
+/// The result of a call that a restart cut off after it may have changed something. It is never made again.
+pub fn cut_off() -> ToolOutcome {
+    ToolOutcome::unknown(
+        "A restart cut this call off. It may or may not have had its effect, and was not repeated. Look before you go on.",
+    )
 }

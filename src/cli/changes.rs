@@ -1,49 +1,12 @@
-//! `approve`, `accept` and `diff`, and asking at the terminal.
+//! `accept` and `diff`.
 
 use std::io::{IsTerminal, Write};
 
 use super::Exit;
-use super::args::{Accept, Approve, Diff};
+use super::args::{Accept, Diff};
 use super::client::{Client, connect};
-use super::terminal::{harmless, say, tell};
+use super::terminal::{harmless, say};
 use crate::proto::*;
-
-fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
-    let decision = if allowed { Decision::Allow } else { Decision::Deny };
-    ApproveRequest {
-        approval_id,
-        decision: decision.into(),
-        reason,
-        approver: std::env::var("USER").unwrap_or_default(),
-    }
-}
-
-pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> anyhow::Result<Exit> {
-    connect(&remote).await?.approve(answer(approval_id, !deny, reason.unwrap_or_default())).await?;
-    say(if deny { "denied" } else { "allowed" })?;
-    Ok(Exit::Ok)
-}
-
-/// For `run`, which nobody else can reach. Off a terminal there is nobody to ask, so the call is denied at once.
-pub async fn ask_user(
-    client: &mut Client,
-    path: &str,
-    request: &ApprovalRequested,
-    arguments: &str,
-) -> anyhow::Result<()> {
-    let (allowed, reason) = if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-        tell(format_args!("{path} wants to call {} with\n{arguments}\nAllow it? [y/N]", request.tool));
-        let typed = crate::blocking::always(|| std::io::stdin().lines().next()).await.transpose()?.unwrap_or_default();
-        (["y", "yes"].contains(&&*typed.trim().to_lowercase()), "the user answered at the terminal")
-    } else {
-        (false, "it needs approval, and `tenter run` has no terminal to ask at")
-    };
-    match client.approve(answer(request.approval_id.clone(), allowed, reason.to_owned())).await {
-        // It expired, or its thread ended, while the user thought.
-        Err(late) if late.code() == tonic::Code::FailedPrecondition => Ok(()),
-        other => Ok(other.map(drop)?),
-    }
-}
 
 pub async fn accept(Accept { run_id, tree, remote }: Accept) -> anyhow::Result<Exit> {
     let mut client = connect(&remote).await?;
@@ -77,11 +40,23 @@ pub async fn diff(Diff { thread_id, remote }: Diff) -> anyhow::Result<Exit> {
 
 /// Byte for byte, unless it goes to a terminal.
 pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Result<()> {
-    let (mut pieces, mut patch) = (client.get_change(GetChangeRequest { thread_id }).await?.into_inner(), Vec::new());
-    while let Some(piece) = pieces.message().await? {
-        patch.extend_from_slice(&piece.patch);
+    let mut pieces = client.get_change(GetChangeRequest { thread_id }).await?.into_inner();
+    let mut unwritten = Vec::new();
+    let mut out = std::io::stdout();
+    loop {
+        let piece = pieces.message().await?;
+        unwritten.extend(piece.iter().flat_map(|piece| &piece.patch));
+        // Whole lines, so that no character is cut in two.
+        let end_of_lines = || unwritten.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+        let lines: Vec<u8> =
+            unwritten.drain(..if piece.is_some() { end_of_lines() } else { unwritten.len() }).collect();
+        out.write_all(&if out.is_terminal() {
+            harmless(&String::from_utf8_lossy(&lines)).into_bytes()
+        } else {
+            lines
+        })?;
+        if piece.is_none() {
+            return Ok(());
+        }
     }
-    let shown =
-        if std::io::stdout().is_terminal() { harmless(&String::from_utf8_lossy(&patch)).into_bytes() } else { patch };
-    Ok(std::io::stdout().write_all(&shown)?)
 }

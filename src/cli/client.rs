@@ -53,7 +53,7 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
 
 /// Opens no port, so nobody else can reach the run.
 pub fn embedded(service: crate::grpc::Service) -> Client {
-    Client::new(BoxCloneService::new(ServiceExt::<Request<Body>>::map_err(service, BoxError::from)))
+    Client::new(BoxCloneService::new(service.map_err(BoxError::from)))
 }
 
 pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Result<Value> {

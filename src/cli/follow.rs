@@ -1,6 +1,5 @@
 //! Follows a thread to its end, across lost connections, and reports on it.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
@@ -13,7 +12,7 @@ use super::args::Output;
 use super::client::Client;
 use super::terminal::{say, say_json, tell};
 use super::view::{Live, Report, Tree, plain_line};
-use super::{Exit, bad_usage, changes};
+use super::{Exit, approvals, bad_usage, changes};
 use crate::proto::{CancelRequest, ChangeState, Outcome, Update, WatchRequest, update::Kind};
 use crate::telemetry::TraceFile;
 
@@ -40,8 +39,6 @@ pub struct Follower {
     pub cancels: bool,
     /// No server is there for other commands to reach, so it asks for approvals and prints an unmerged patch itself.
     pub is_embedded: bool,
-    /// The arguments of open tool calls, in full, by their number.
-    arguments: HashMap<u64, String>,
 }
 
 impl Follower {
@@ -64,7 +61,6 @@ impl Follower {
             quiet_through: 0,
             cancels: false,
             is_embedded: false,
-            arguments: HashMap::new(),
         })
     }
 
@@ -143,28 +139,12 @@ impl Follower {
     }
 
     async fn ask_if_needed(&mut self, client: &mut Client, update: &Update) -> anyhow::Result<()> {
-        use crate::proto::Kind::{ApprovalRequested, ToolCall, ToolResult};
         let Some(Kind::Event(event)) = &update.kind else { return Ok(()) };
-        match &event.kind {
-            Some(ToolCall(call)) => self
-                .arguments
-                .extend(call.arguments.as_ref().and_then(|given| Some((event.seq, given.as_str()?.to_owned())))),
-            Some(ToolResult(result)) => drop(self.arguments.remove(&result.call)),
-            Some(ApprovalRequested(request)) => {
-                if let Progress::Live(live) = &mut self.progress {
-                    live.leave(&self.tree);
-                }
-                changes::ask_user(
-                    client,
-                    &event.path,
-                    request,
-                    self.arguments.get(&request.call).unwrap_or(&request.arguments),
-                )
-                .await?;
-            }
-            _ => {}
+        let Some(crate::proto::Kind::ApprovalRequested(request)) = &event.kind else { return Ok(()) };
+        if let Progress::Live(live) = &mut self.progress {
+            live.leave(&self.tree);
         }
-        Ok(())
+        approvals::ask_user(client, event, request).await
     }
 
     async fn resume(&self, client: &mut Client, mut lost: Status) -> Result<Streaming<Update>, Status> {

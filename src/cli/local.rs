@@ -26,6 +26,7 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
         source_of_answers(&server).into_iter().for_each(tell);
     }
 
+    tokio::spawn(server.scheduler().clone().clear_abandoned_files());
     let mut client = client::embedded(grpc::service(server.handlers.clone()));
     let request =
         SpawnRequest { deltas: follower.wants_deltas(), cancel_on_disconnect: true, auto_accept: !dry_run, ..request };

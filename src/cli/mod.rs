@@ -1,5 +1,6 @@
 //! The commands. Each is a plain gRPC client, and so is `run`, which embeds the service.
 
+mod approvals;
 mod args;
 mod backup;
 mod changes;
@@ -72,7 +73,7 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Steer(args) => remote::steer(args).await,
         Command::Cancel(args) => remote::cancel(args).await,
         Command::Runs(args) => remote::runs(args).await,
-        Command::Approve(args) => changes::approve(args).await,
+        Command::Approve(args) => approvals::approve(args).await,
         Command::Accept(args) => changes::accept(args).await,
         Command::Diff(args) => changes::diff(args).await,
         Command::Delete(args) => remote::delete(args).await,

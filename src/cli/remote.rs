@@ -4,11 +4,11 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use super::args::{Cancel, Runs, Show, Spawn, State, Steer, Watch};
-use super::client::{connect, fetch};
+use super::client::{Client, connect, fetch};
 use super::follow::Follower;
 use super::terminal::{aligned, fitted, say, say_json};
 use super::view::{outline, state_word};
-use super::{Exit, inputs};
+use super::{Exit, approvals, inputs};
 use crate::fabric::Limits;
 use crate::proto::*;
 
@@ -139,6 +139,25 @@ pub async fn show(Show { run_id, key, json, remote }: Show) -> anyhow::Result<Ex
         }
         return Ok(Exit::Ok);
     }
+    let whole = whole_run(&mut client, run_id).await?;
+    if json {
+        return say_json("GetRunResponse", &whole).map(|()| Exit::Ok);
+    }
+    let paths: Vec<&str> = whole.threads.iter().map(|thread| &*thread.path).collect();
+    let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name));
+    let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
+    say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+    for thread in &whole.threads {
+        for asked in &thread.approvals {
+            let call = approvals::describe(&mut client, thread, asked).await?;
+            say(format_args!("\n{call}\n  tenter approve {} [--deny]", asked.approval_id))?;
+        }
+    }
+    Ok(Exit::Ok)
+}
+
+/// With the threads of all its pages.
+pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<GetRunResponse> {
     let mut request = GetRunRequest { run_id, ..GetRunRequest::default() };
     let mut whole = client.get_run(request.clone()).await?.into_inner();
     while !whole.next_page_token.is_empty() {
@@ -147,22 +166,7 @@ pub async fn show(Show { run_id, key, json, remote }: Show) -> anyhow::Result<Ex
         whole.threads.extend(page.threads);
         whole.next_page_token = page.next_page_token;
     }
-    if json {
-        return say_json("GetRunResponse", &whole).map(|()| Exit::Ok);
-    }
-    let paths: Vec<&str> = whole.threads.iter().map(|thread| &*thread.path).collect();
-    let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name));
-    let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
-    say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
-    for (thread, asked) in
-        whole.threads.iter().flat_map(|thread| thread.approvals.iter().map(move |asked| (thread, asked)))
-    {
-        say(format_args!(
-            "\n{} wants to call {} with {}\n  tenter approve {} [--deny]",
-            thread.path, asked.tool, asked.arguments, asked.approval_id
-        ))?;
-    }
-    Ok(Exit::Ok)
+    Ok(whole)
 }
 
 fn thread_row(thread: &Thread, name: String) -> Vec<String> {

@@ -47,7 +47,7 @@ pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
     let descriptor =
         POOL.get_message_by_name(&format!("tenter.v1.{name}")).ok_or_else(|| anyhow::anyhow!("no message {name}"))?;
     let line = serde_json::to_string(&DynamicMessage::decode(descriptor, &message.encode_to_vec()[..])?)?;
-    Ok(writeln!(io::stdout(), "{line}")?)
+    Ok(writeln!(io::stdout(), "{}", crate::text::escape_hidden(&line))?)
 }
 
 /// Rows with their columns lined up.

@@ -8,13 +8,14 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::bad_usage;
 use crate::Tenter;
 use crate::fabric::{Grant, Limits, Right};
 use crate::grpc::{self, Access, Attaching};
+use crate::process::Process;
 use crate::proto::Announcement;
 use crate::workers::Pools;
 
@@ -39,31 +40,23 @@ pub async fn start_all(mut tenter: Tenter, commands: &[String]) -> anyhow::Resul
 
 async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     let (listener, token) = (TcpListener::bind("127.0.0.1:0").await?, uuid::Uuid::new_v4().simple().to_string());
-    let mut command = Command::new("/bin/sh");
-    command.args(["-c", line]).env("TENTER_SERVER", format!("http://{}", listener.local_addr()?));
-    // Standard output is the answer's.
-    command.env("TENTER_TOKEN", &token).stdin(Stdio::piped()).stdout(std::io::stderr());
-    for setting in ["TENTER_CA", "TENTER_CLIENT_CERT", "TENTER_CLIENT_KEY", "TENTER_DATABASE"] {
-        command.env_remove(setting);
-    }
-    crate::workspace::tether(&mut command);
+    let launch = Launch { line: line.to_owned(), server: format!("http://{}", listener.local_addr()?), token };
 
     let (heard, mut announcements) = watch::channel(None);
     let attaching = Attaching {
         pools: pools.clone(),
-        access: Arc::new(Access::only_to(vec![Grant::new("worker", &token, vec![Right::Attach])])),
+        access: Arc::new(Access::only_to(vec![Grant::new("worker", &launch.token, vec![Right::Attach])])),
         health: watch::channel(Default::default()).1,
         heartbeat: Limits::default().heartbeat_s.duration(),
         heard,
     };
     tokio::spawn(grpc::serve_workers(attaching, listener));
 
-    let mut exit = Box::pin(until_exit(command.spawn()?));
+    let mut exit = Box::pin(until_exit(launch.start()?));
     let why = tokio::select! {
         heard = async { announcements.wait_for(Option::is_some).await.ok().and_then(|heard| heard.clone()) } => match heard {
             Some(Ok(announcement)) => {
-                let line = line.to_owned();
-                tokio::spawn(async move { keep_running(command, &line, exit.await).await });
+                tokio::spawn(async move { keep_running(&launch, exit.await).await });
                 return Ok(announcement);
             }
             refused => format!("was refused: {}", refused.and_then(Result::err).unwrap_or_default()),
@@ -74,25 +67,43 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     Err(bad_usage(format!("the worker `{line}` {why}")))
 }
 
-async fn until_exit(mut process: Child) -> String {
-    let (lifeline, mut stopping) = (process.stdin.take(), STOPPING.subscribe());
+/// How to start one worker, as often as it takes.
+struct Launch {
+    line: String,
+    server: String,
+    token: String,
+}
+
+impl Launch {
+    fn start(&self) -> std::io::Result<Process> {
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &self.line]).env("TENTER_SERVER", &self.server).env("TENTER_TOKEN", &self.token);
+        // Standard output is the answer's.
+        command.stdin(Stdio::null()).stdout(std::io::stderr());
+        for setting in ["TENTER_CA", "TENTER_CLIENT_CERT", "TENTER_CLIENT_KEY", "TENTER_DATABASE"] {
+            command.env_remove(setting);
+        }
+        Process::start(command, None)
+    }
+}
+
+/// Says how it ended. A worker that is stopped with the server is not reported, so that it is not started again.
+async fn until_exit(mut process: Process) -> String {
+    let mut stopping = STOPPING.subscribe();
     tokio::select! {
         ended = process.wait() => return ended.map_or_else(|error| error.to_string(), |status| status.to_string()),
-        _ = stopping.wait_for(|stopping| *stopping) => drop(lifeline),
+        _ = stopping.wait_for(|stopping| *stopping) => {}
     }
-    // On Linux the process is a watchdog, which exits once it has killed all below it.
-    if cfg!(target_os = "linux") {
-        let _ = process.wait().await;
-    }
-    drop((process, stopping));
+    let _ = process.kill().await;
+    drop(stopping);
     std::future::pending().await
 }
 
-async fn keep_running(mut command: Command, line: &str, mut how: String) {
+async fn keep_running(launch: &Launch, mut how: String) {
     loop {
-        tracing::warn!("the worker `{line}` ended ({how}), and is started again");
+        tracing::warn!("the worker `{}` ended ({how}), and is started again", launch.line);
         tokio::time::sleep(RESTART_PAUSE).await;
-        how = match command.spawn() {
+        how = match launch.start() {
             Ok(process) => until_exit(process).await,
             Err(error) => error.to_string(),
         };

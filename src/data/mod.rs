@@ -1,18 +1,22 @@
 //! Values as agents and components see them: text, JSON or a table, read from the form that the log stores.
 
+mod json;
+mod stored;
 mod table;
 mod wire;
 
 use std::sync::Arc;
 
+pub use json::{check_json, parse_json};
 use serde_json::{Value as Json, json};
+pub use stored::{Stored, render_stored};
 pub use table::{Cell, Column, ColumnKind, Table};
 
 use crate::failure::{Category, Failure};
 use crate::proto::{Value, value::Kind};
 use crate::text::{clip, first_chars, one_line};
 
-const MAX_JSON_NESTING: usize = 64;
+const DESCRIBED_CHARS: usize = 200;
 const SUMMARY_KEYS: [&str; 4] = ["summary", "headline", "answer", "text"];
 
 /// An input, an output or an artifact.
@@ -70,17 +74,13 @@ impl Data {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
-    /// `most_bytes` bounds what a compressed table may unpack to.
+    /// `most_bytes` bounds what a compressed table may unpack to, and how large a tree of JSON may be.
     pub(crate) async fn read(value: Value, most_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
             Some(Kind::Text(text)) => Ok(text.into()),
             Some(Kind::Json(text)) => {
-                // Not held to `parse_json`'s depth: each supervisor wraps its children's outputs once more.
-                let unreadable = |error| Failure::new(Category::Data, "bad_input", error);
-                crate::blocking::if_large(text.len(), move || {
-                    serde_json::from_str::<Json>(&text).map(Self::from).map_err(unreadable)
-                })
-                .await
+                crate::blocking::if_large(text.len(), move || json::parse_stored(&text, most_bytes).map(Self::from))
+                    .await
             }
             Some(Kind::Table(file)) => {
                 crate::blocking::always(move || Table::read(file, most_bytes).map(Self::from)).await
@@ -122,7 +122,7 @@ impl Data {
                 let (words, start) = (text.split_whitespace().count(), one_line(first_chars(text, 80)));
                 format!("{words} words, {} characters, starting {start:?}", text.chars().count())
             }
-            Self::Json(json) => clip(&json.to_string(), 200),
+            Self::Json(json) => clip(&json.to_string(), DESCRIBED_CHARS),
             Self::Table(table) => table.describe(),
         }
     }
@@ -134,20 +134,4 @@ impl Data {
             None => clip(&self.render(), crate::run::SUMMARY_CHARS),
         }
     }
-}
-
-pub fn parse_json(text: &str) -> Result<Json, Failure> {
-    fn deeper_than(json: &Json, levels: usize) -> bool {
-        match json {
-            Json::Array(items) => levels == 0 || items.iter().any(|item| deeper_than(item, levels - 1)),
-            Json::Object(fields) => levels == 0 || fields.values().any(|field| deeper_than(field, levels - 1)),
-            _ => false,
-        }
-    }
-    let invalid = |reason: String| Failure::new(Category::Data, "bad_input", reason);
-    let json = serde_json::from_str(text).map_err(|error| invalid(format!("it is not JSON: {error}")))?;
-    if deeper_than(&json, MAX_JSON_NESTING) {
-        return Err(invalid(format!("it is nested more than {MAX_JSON_NESTING} levels deep")));
-    }
-    Ok(json)
 }

@@ -1,7 +1,10 @@
 //! Values as workers see them.
 
+use std::fmt::Write;
+
 use serde_json::{Value as Json, json};
 
+use super::table::CellRef;
 use super::{Cell, Column, Data, Table, parse_json};
 use crate::failure::{Category, Failure};
 use crate::proto::{self, Frame, FrameColumn, NamedData, data::Kind};
@@ -32,15 +35,19 @@ impl Data {
 }
 
 fn column_to_wire(column: &Column) -> FrameColumn {
-    let cell = |cell: &Cell| match cell {
-        Cell::Missing => Json::Null,
-        Cell::Bool(truth) => json!(truth),
+    let cell = |cell: CellRef| match cell {
+        CellRef::Missing => Json::Null,
+        CellRef::Bool(truth) => json!(truth),
         // So that a count is `3` and not `3.0`, in a language that tells them apart.
-        Cell::Number(number) if number.fract() == 0.0 && number.abs() < 9e15 => json!(*number as i64),
-        Cell::Number(number) => json!(number),
-        Cell::Text(text) => json!(text),
+        CellRef::Number(number) if number.fract() == 0.0 && number.abs() < 9e15 => json!(number as i64),
+        CellRef::Number(number) => json!(number),
+        CellRef::Text(text) => json!(text),
     };
-    let cells = column.cells().iter().map(cell).collect::<Json>().to_string();
+    let mut cells = String::from("[");
+    for (row, json) in column.iter().map(cell).enumerate() {
+        let _ = write!(cells, "{}{json}", if row == 0 { "" } else { "," });
+    }
+    cells.push(']');
     FrameColumn { name: column.name().to_owned(), kind: column.kind().word().to_owned(), cells }
 }
 

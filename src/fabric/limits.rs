@@ -104,6 +104,10 @@ pub struct Limits {
     pub stalled_send_s: Seconds,
     /// Silence on a stream before a heartbeat.
     pub heartbeat_s: Seconds,
+    /// What all large requests in flight and all unread streams may hold, half each.
+    pub buffer_bytes: Most,
+    /// How long the server may be unable to do anything before its liveness check fails.
+    pub stuck_s: Seconds,
 }
 
 impl Default for Limits {
@@ -145,6 +149,8 @@ impl Default for Limits {
             watchers: Most(10_000),
             stalled_send_s: Seconds(300.0),
             heartbeat_s: Seconds(15.0),
+            buffer_bytes: Most(512 * MIB),
+            stuck_s: Seconds(30.0),
         }
     }
 }

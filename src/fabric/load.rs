@@ -184,12 +184,10 @@ impl Draft {
 
     /// Replaces each `${VAR}`. If one is not set, neither is the setting: `lint` must pass without production's keys.
     pub(super) fn expand(&mut self, loc: &str, text: &str) -> Option<String> {
-        static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
-        let mut unset = None;
-        let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| {
-            std::env::var(&found[1]).inspect_err(|_| unset = Some(found[1].to_owned())).unwrap_or_default()
-        });
-        let Some(name) = unset else { return Some(expanded.into_owned()).filter(|text| !text.is_empty()) };
+        let name = match expand_variables(text) {
+            Ok(expanded) => return Some(expanded).filter(|text| !text.is_empty()),
+            Err(unset) => unset,
+        };
         let ignored = detail(loc, "unset_variable", format!("{name} is not set, so neither is this"));
         self.problems.extend(self.header_source.as_ref().map(|source| source.problem(ignored).into_warning()));
         None
@@ -272,4 +270,14 @@ impl Draft {
             self.definition.schemas.insert(name, schema.unwrap_or(Json::Bool(true)));
         }
     }
+}
+
+/// `text` with each `${VAR}` replaced. The error is the name of one that is not set.
+pub(super) fn expand_variables(text: &str) -> Result<String, String> {
+    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
+    let mut unset = None;
+    let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| {
+        std::env::var(&found[1]).inspect_err(|_| unset = Some(found[1].to_owned())).unwrap_or_default()
+    });
+    unset.map_or_else(|| Ok(expanded.into_owned()), Err)
 }

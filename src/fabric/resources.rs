@@ -141,9 +141,7 @@ impl McpServer {
             .chain(self.headers.values())
             .chain(self.env.values())
             .flat_map(|value| value.split([' ', '?', '&', '=', '@']));
-        secrets
-            .filter(|secret| secret.len() >= 8)
-            .fold(message.to_owned(), |message, secret| message.replace(secret, "[redacted]"))
+        secrets.collect::<crate::secrets::Secrets>().redact(message)
     }
 }
 

@@ -1,6 +1,10 @@
 //! Output schemas, from `schemas/<Name>.json`.
 
-use serde_json::Value as Json;
+use std::sync::{Arc, OnceLock};
+
+use jsonschema::paths::Location;
+use jsonschema::{Keyword, ValidationError, Validator, ValidatorMap};
+use serde_json::{Map, Value as Json};
 
 use super::Problems;
 use super::positions::{MAX_NESTING, Positions, Spot};
@@ -9,17 +13,23 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::text::clip;
 
+const MAX_MISMATCHES: usize = 32;
+/// The library finds all mismatches before it returns any. Of a value with more parts, only the first is looked for.
+const MAX_PARTS_EXPLAINED: usize = 20_000;
+
 /// A compiled JSON Schema. It never fetches a `$ref` from a file or the network.
 #[derive(Debug)]
 pub struct OutputSchema {
     pub json: Json,
-    validator: jsonschema::Validator,
+    validator: Validator,
+    /// Says what is wrong with a value. It is compiled when the first one is.
+    explainer: OnceLock<Option<Validator>>,
 }
 
 impl OutputSchema {
     pub fn new(json: Json) -> Result<Self, ErrorDetail> {
         match jsonschema::validator_for(&json) {
-            Ok(validator) => Ok(Self { json, validator }),
+            Ok(validator) => Ok(Self { json, validator, explainer: OnceLock::new() }),
             Err(error) => Err(detail(dotted(error.instance_path().as_str()), "invalid_schema", &error)),
         }
     }
@@ -45,8 +55,12 @@ impl OutputSchema {
     }
 
     pub fn mismatches(&self, value: &Json) -> Vec<ErrorDetail> {
-        let mismatch = |error: jsonschema::ValidationError| {
-            let code = match error.schema_path().as_str().rsplit('/').next() {
+        if self.validator.is_valid(value) {
+            return Vec::new();
+        }
+        let mismatch = |error: ValidationError| {
+            let keyword = error.schema_path().as_str().rsplit('/').next();
+            let code = match keyword {
                 Some("required") => "missing",
                 Some("additionalProperties") => "extra_forbidden",
                 Some("enum" | "const") => "literal_error",
@@ -58,9 +72,23 @@ impl OutputSchema {
                 _ => "value_error",
             };
             let shown = clip(&error.instance().to_string(), 80);
-            detail(dotted(error.instance_path().as_str()), code, error.masked_with(shown))
+            let message = match keyword {
+                Some("anyOf" | "oneOf") => format!("{shown} {error}"),
+                _ => error.masked_with(shown).to_string(),
+            };
+            detail(dotted(error.instance_path().as_str()), code, message)
         };
-        self.validator.iter_errors(value).take(32).map(mismatch).collect()
+        let mut found: Vec<ErrorDetail> = match self.explainer.get_or_init(|| explainer_for(&self.json)) {
+            Some(explainer) if parts_of(value) > MAX_PARTS_EXPLAINED => {
+                explainer.validate(value).err().map(mismatch).into_iter().collect()
+            }
+            Some(explainer) => explainer.iter_errors(value).take(MAX_MISMATCHES).map(mismatch).collect(),
+            None => Vec::new(),
+        };
+        if found.is_empty() {
+            found.push(detail("", "value_error", "it does not fit the schema"));
+        }
+        found
     }
 
     fn fill_defaults(&self, value: &mut Json, schema: &Json) {
@@ -79,6 +107,57 @@ impl OutputSchema {
             }
             _ => {}
         }
+    }
+}
+
+fn parts_of(value: &Json) -> usize {
+    1 + match value {
+        Json::Array(items) => items.iter().map(parts_of).sum(),
+        Json::Object(fields) => fields.values().map(parts_of).sum(),
+        _ => 0,
+    }
+}
+
+/// The same schema, with `anyOf` and `oneOf` only asking whether each alternative fits.
+///
+/// The library's own also gather why each one does not. In a schema that refers to itself, that takes time and memory
+/// that grow exponentially with the value's depth. Whether a value fits is remembered, and takes neither.
+fn explainer_for(schema: &Json) -> Option<Validator> {
+    let parts = Arc::new(jsonschema::validator_map_for(schema).ok()?);
+    let mut options = jsonschema::options();
+    for keyword in ["anyOf", "oneOf"] {
+        let parts = parts.clone();
+        options = options.with_keyword(keyword, move |_: &Map<String, Json>, alternatives: &Json, at: Location| {
+            let pointer = |index| format!("#{}/{index}", at.as_str());
+            let pointers = (0..alternatives.as_array().map_or(0, Vec::len)).map(pointer).collect();
+            Ok(Box::new(Choice { keyword, parts: parts.clone(), pointers }))
+        });
+    }
+    options.build(schema).ok()
+}
+
+struct Choice {
+    keyword: &'static str,
+    parts: Arc<ValidatorMap>,
+    /// Of the alternatives, among `parts`.
+    pointers: Vec<String>,
+}
+
+impl<'i> Keyword<'i> for Choice {
+    fn validate(&self, value: &'i Json) -> Result<(), ValidationError<'i>> {
+        // One in a schema that has an `$id` of its own may not be found. Then nothing is said of it.
+        let alternatives: Option<Vec<_>> = self.pointers.iter().map(|pointer| self.parts.get(pointer)).collect();
+        let Some(alternatives) = alternatives else { return Ok(()) };
+        let wrong = match alternatives.iter().filter(|alternative| alternative.is_valid(value)).count() {
+            0 => "is not valid under any of",
+            2.. if self.keyword == "oneOf" => "is valid under more than one of",
+            _ => return Ok(()),
+        };
+        Err(ValidationError::custom(format!("{wrong} the schemas listed in the '{}' keyword", self.keyword)))
+    }
+
+    fn is_valid(&self, value: &'i Json) -> bool {
+        self.validate(value).is_ok()
     }
 }
 

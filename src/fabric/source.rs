@@ -143,6 +143,10 @@ impl Source {
         self.problem_at(spot, detail)
     }
 
+    pub fn line_of(&self, loc: &str) -> usize {
+        self.positions.value(loc).line
+    }
+
     /// A problem at the bytes `at` of `part`, which is the body or a stretch of it.
     pub fn problem_in_body(&self, part: &str, at: std::ops::Range<usize>, detail: ErrorDetail) -> Problem {
         let start = self.text[self.body_start..].rfind(part).map_or(0, |found| found + at.start);

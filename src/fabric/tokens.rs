@@ -7,6 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use super::Problems;
+use super::load::expand_variables;
 use super::source::Source;
 use crate::shape;
 
@@ -66,7 +67,14 @@ impl Grant {
     pub fn read_all(path: &Path) -> Result<Vec<Self>, String> {
         let wrong = |why: String| format!("cannot use the tokens in {}: {why}", path.display());
         let mut source = Source::read(path).map_err(|problem| wrong(problem.message().to_owned()))?;
-        let yaml = source.yaml(&mut Problems::default()).ok_or_else(|| wrong("it is not a YAML map".into()))?;
+        let mut problems = Problems::default();
+        let yaml = source.yaml(&mut problems);
+        let line = problems.iter().next().map_or(1, |problem| problem.place().1);
+        let yaml = yaml.ok_or_else(|| wrong(format!("it is not a YAML map (line {line})")))?;
+        // Otherwise two entries with no `-` between them are one, with the token of one and the rights of the other.
+        if !problems.is_empty() {
+            return Err(wrong(format!("line {line} repeats a key of its entry; start each entry with `-`")));
+        }
         let file: TokenFile = shape::parse(yaml, &shape::schema_of::<TokenFile>()).map_err(|details| {
             const KEYS: [&str; 5] = ["tokens", "principal", "token", "sha256", "may"];
             let is_ours = |part: &&str| KEYS.contains(part) || part.parse::<u16>().is_ok();
@@ -78,6 +86,13 @@ impl Grant {
         let mut grants: Vec<Self> = Vec::new();
         for (i, Entry { principal, token, sha256, may }) in file.tokens.into_iter().enumerate() {
             let may = may.unwrap_or_else(|| vec![Right::Call]);
+            let expanded = |key: &str, text: Option<String>| {
+                let at_line = |why| {
+                    wrong(format!("tokens.{i}.{key} (line {}) {why}", source.line_of(&format!("tokens.{i}.{key}"))))
+                };
+                text.map(|text| expand(&text).map_err(at_line)).transpose()
+            };
+            let (token, sha256) = (expanded("token", token)?, expanded("sha256", sha256)?);
             let grant = match (token, sha256.map(|hash| hex::decode(hash.trim()))) {
                 (Some(token), None) if token.trim().len() >= SHORTEST_TOKEN => Self::new(&principal, &token, may),
                 (None, Some(Ok(hash))) if hash.len() == 32 => Self { principal, token_sha256: hash, may },
@@ -93,4 +108,18 @@ impl Grant {
         }
         Ok(grants)
     }
+}
+
+/// A placeholder that nothing filled in is known to anyone who has seen the template, so it must not become a token.
+fn expand(written: &str) -> Result<String, String> {
+    let expanded = expand_variables(written).map_err(|name| format!("names the variable {name}, which is not set"))?;
+    let is_name =
+        |name: &str| name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+    let has_placeholder = [("${", "}"), ("$(", ")"), ("{{", "}}")]
+        .iter()
+        .any(|(opens, closes)| expanded.trim().starts_with(opens) && expanded.trim().ends_with(closes));
+    if has_placeholder || expanded.trim().strip_prefix('$').is_some_and(is_name) {
+        return Err("is a placeholder; write a variable as ${NAME}".to_owned());
+    }
+    Ok(expanded)
 }

@@ -1,14 +1,18 @@
 //! `tenter.v1.AgentService`. The comments in the proto say what each call does.
 
+use std::io::Read;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use prost::Message;
 use tonic::{Request, Response, Status};
 
 use super::Access;
 use super::paging::Pager;
 use super::relay::{Peers, Verb};
+use super::request_body::make_room;
+use super::response_body::{KeepOpen, Readers};
 use super::status::invalid;
 use super::validate;
 use crate::fabric::Right;
@@ -16,7 +20,7 @@ use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::*;
 use crate::run::{RunId, ThreadId, ThreadNo};
-use crate::scheduler::{Scheduler, Tail};
+use crate::scheduler::{Rejection, Scheduler, Tail};
 use crate::store::RunQuery;
 use crate::text::{clip, first_bytes};
 use tonic::metadata::MetadataMap;
@@ -25,6 +29,7 @@ use tonic::metadata::MetadataMap;
 const READ: &[Right] = &[Right::Call, Right::Approve, Right::SeeAll, Right::ControlAll];
 const CALL: &[Right] = &[Right::Call];
 const PIECE_BYTES: usize = 1 << 20;
+const PATCH_PIECE_BYTES: u64 = 256 << 10;
 
 type Reply<T> = Result<Response<T>, Status>;
 pub type Stream<T> = BoxStream<'static, Result<T, Status>>;
@@ -34,6 +39,7 @@ pub struct Handlers {
     pub scheduler: Arc<Scheduler>,
     pub access: Arc<Access>,
     pub peers: Arc<Peers>,
+    pub(super) readers: Arc<Readers>,
 }
 
 fn updates(tail: Tail) -> Stream<Update> {
@@ -43,6 +49,12 @@ fn updates(tail: Tail) -> Stream<Update> {
 }
 
 impl Handlers {
+    /// With no tokens and no peers yet.
+    pub fn new(scheduler: Arc<Scheduler>) -> Self {
+        let readers = Arc::new(Readers::new(scheduler.buffers().streams.clone()));
+        Self { scheduler, access: Arc::default(), peers: Arc::default(), readers }
+    }
+
     /// The principal that a call about `run` acts as. For a caller who reaches all runs, that is the run's own.
     async fn acting_on(&self, headers: &MetadataMap, needed: &[Right], run: &str) -> Result<Arc<str>, Status> {
         let caller = self.access.admit(headers, needed)?;
@@ -58,7 +70,10 @@ impl Handlers {
         let tail = match verb {
             Verb::Spawn(request) => {
                 let principal = self.acting_on(headers, CALL, &request.parent_thread_id).await?;
-                let order = validate::spawn(scheduler, &principal, headers, *request).await?;
+                // Its body is no longer counted, and it may have come compressed.
+                let mut held = scheduler.buffers().requests.hold();
+                make_room(&mut held, request.encoded_len())?;
+                let order = validate::spawn(scheduler, &principal, headers, *request, &mut held).await?;
                 scheduler.spawn(&principal, order).await
             }
             Verb::Steer(request) => {
@@ -95,7 +110,12 @@ impl AgentService for Handlers {
     type GetValueStream = Stream<GetValueResponse>;
 
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
-        self.verb(request, |spawn| Verb::Spawn(Box::new(spawn))).await
+        let cancels_on_disconnect = request.get_ref().cancel_on_disconnect;
+        let mut response = self.verb(request, |spawn| Verb::Spawn(Box::new(spawn))).await?;
+        if cancels_on_disconnect {
+            response.extensions_mut().insert(KeepOpen);
+        }
+        Ok(response)
     }
 
     async fn steer(&self, request: Request<SteerRequest>) -> Reply<Stream<Update>> {
@@ -162,11 +182,16 @@ impl AgentService for Handlers {
         let (headers, _, GetChangeRequest { thread_id }) = request.into_parts();
         let principal = self.acting_on(&headers, READ, &thread_id).await?;
         let patch = self.scheduler.patch(&principal, &validate::thread_id("thread_id", &thread_id)?).await?;
-        let patch = bytes::Bytes::from(patch);
-        let length = patch.len();
-        let piece =
-            move |from: usize| Ok(GetChangeResponse { patch: patch.slice(from..patch.len().min(from + PIECE_BYTES)) });
-        Ok(Response::new(futures::stream::iter((0..length).step_by(PIECE_BYTES).map(piece)).boxed()))
+        let next_piece = |mut patch: std::fs::File| {
+            crate::blocking::always(move || {
+                let mut piece = Vec::new();
+                Read::take(&mut patch, PATCH_PIECE_BYTES)
+                    .read_to_end(&mut piece)
+                    .map_err(|error| Rejection::Store(error.into()))?;
+                Ok((!piece.is_empty()).then(|| (GetChangeResponse { patch: piece.into() }, patch)))
+            })
+        };
+        Ok(Response::new(futures::stream::try_unfold(patch, next_piece).boxed()))
     }
 
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
@@ -214,8 +239,10 @@ impl AgentService for Handlers {
         let principal = self.acting_on(&headers, READ, &run_id).await?;
         validate::required("key", &key, 2048)?;
         let value = self.scheduler.value(&principal, &validate::run_id("run_id", &run_id)?, &key).await?;
+        let held = self.readers.make_room(if value.size() > PIECE_BYTES { value.size() } else { 0 })?;
         let mut sent = Some(0);
         let pieces = std::iter::from_fn(move || {
+            let _held = &held;
             let piece = piece_of(&value, sent?);
             sent = Some(sent? + piece.size()).filter(|sent| *sent < value.size());
             Some(Ok(GetValueResponse { piece: Some(piece) }))

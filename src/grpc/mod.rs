@@ -7,16 +7,18 @@ mod handlers;
 mod leash;
 mod paging;
 mod relay;
+mod request_body;
+mod response_body;
 mod status;
 mod tls;
 mod validate;
+mod worker_body;
 
 use std::time::Duration;
 
-use futures::FutureExt;
-use tokio::net::TcpListener;
+use futures::{FutureExt, Stream};
+use tokio::net::{TcpListener, TcpStream};
 use tonic::codec::CompressionEncoding;
-use tonic::transport::server::TcpIncoming;
 use tonic_health::ServingStatus;
 
 pub use self::access::Access;
@@ -24,12 +26,13 @@ pub use self::attach::Attaching;
 use self::doorway::Doorway;
 pub use self::handlers::Handlers;
 pub use self::tls::{Tls, TlsFiles};
+use self::worker_body::BoundedMessages;
 use crate::proto::DESCRIPTOR;
 use crate::proto::agent_service_server::{self, AgentServiceServer};
 use crate::proto::worker_service_server::{self, WorkerServiceServer};
 use crate::scheduler::Health;
 
-/// Names for the health service. The first says only that the process answers, so that a database's outage gets no
+/// Names for the health service. The first says only that the process is not stuck, so that a database's outage gets no
 /// replica restarted.
 const LIVE: &str = "liveness";
 const READY: [&str; 4] = ["", "readiness", agent_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME];
@@ -38,19 +41,43 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 /// After a drain, for the last statuses to reach callers. One that never reads is then left behind.
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
 pub type Service = Doorway<AgentServiceServer<Handlers>>;
 
 pub fn service(handlers: Handlers) -> Service {
-    let (most_bytes, access) = (handlers.scheduler.limits().request_bytes.0, handlers.access.clone());
-    let server = AgentServiceServer::new(handlers).accept_compressed(CompressionEncoding::Gzip);
-    Doorway(server.max_decoding_message_size(most_bytes), access)
+    let server = AgentServiceServer::new(handlers.clone()).accept_compressed(CompressionEncoding::Gzip);
+    Doorway(server.max_decoding_message_size(handlers.scheduler.limits().request_bytes.0), handlers)
+}
+
+/// With no descriptors left, `accept` fails at once for as long as a caller waits. So it pauses after a failure.
+fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
+    async_stream::stream! {
+        let mut is_failing = false;
+        loop {
+            match listener.accept().await {
+                Ok((socket, _)) => {
+                    is_failing = false;
+                    let _ = socket.set_nodelay(true);
+                    yield Ok(socket);
+                }
+                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if !std::mem::replace(&mut is_failing, true) {
+                        tracing::error!("cannot take new connections: {error}");
+                    }
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
 }
 
 /// For the workers that this process starts.
 pub async fn serve_workers(attaching: Attaching, listener: TcpListener) -> Result<(), tonic::transport::Error> {
     let service = WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX);
     let mut server = tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
-    server.add_service(service).serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await
+    server.add_service(service).serve_with_incoming(connections(listener)).await
 }
 
 /// Serves until `drained` resolves. It keeps answering meanwhile, so that health can say "not serving".
@@ -69,13 +96,12 @@ pub async fn serve(
     let (reporter, health_service) = tonic_health::server::health_reporter();
     let mut health = scheduler.health();
     let report_health = async {
-        reporter.set_service_status(LIVE, ServingStatus::Serving).await;
+        let status = |serves| if serves { ServingStatus::Serving } else { ServingStatus::NotServing };
         loop {
-            let well = *health.borrow_and_update() == Health::default();
+            let now = *health.borrow_and_update();
+            reporter.set_service_status(LIVE, status(!now.is_stuck)).await;
             for service in READY {
-                reporter
-                    .set_service_status(service, if well { ServingStatus::Serving } else { ServingStatus::NotServing })
-                    .await;
+                reporter.set_service_status(service, status(now == Health::default())).await;
             }
             let _ = health.changed().await;
         }
@@ -98,8 +124,11 @@ pub async fn serve(
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(service(handlers))
-        .add_service(WorkerServiceServer::new(attaching).max_decoding_message_size(scheduler.limits().request_bytes.0));
-    let (incoming, closing) = (TcpIncoming::from(listener).with_nodelay(Some(true)), closing.map(drop));
+        .add_service(BoundedMessages(
+            WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX),
+            scheduler.limits().request_bytes.0,
+        ));
+    let (incoming, closing) = (connections(listener), closing.map(drop));
     let serving = match tls.is_on() {
         true => router.serve_with_incoming_shutdown(tls.secure(incoming), closing).left_future(),
         false => router.serve_with_incoming_shutdown(incoming, closing).right_future(),

@@ -21,7 +21,7 @@ pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std:
     let metadata: HashMap<String, String> =
         field.map(|field| ("field".into(), first_bytes(field, 200).into())).into_iter().collect();
     let mut details = ErrorDetails::with_error_info(reason, DOMAIN, metadata);
-    if matches!(reason, "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS") {
+    if matches!(reason, "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "REQUEST_BUFFERS_FULL") {
         details.set_retry_info(Some(RETRY_DELAY));
     }
     Status::with_error_details(code, first_bytes(&message.to_string(), MESSAGE_BYTES), details)

@@ -8,14 +8,17 @@ use sha2::{Digest, Sha256};
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
+use super::request_body::make_room;
 use super::status::{invalid, too_large};
-use crate::data::{Data, parse_json};
+use crate::data::{Data, check_json};
 use crate::proto::{
     Assignment, Budget, HistoryMessage, Network, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest, Value,
     value::Kind,
 };
 use crate::run::{Refusal, RunId, ThreadId};
-use crate::scheduler::{HISTORY_KEY, MAX_VALUES_IN_EVENT, Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{
+    HISTORY_KEY, Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder,
+};
 
 const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
@@ -52,35 +55,38 @@ pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), Status> {
     })
 }
 
-/// `body` is the request without what a repeat may change.
+/// `body` is the request without what a repeat may change. It is handed back, so that a large one is never cloned.
 async fn request_key<T: Message + 'static>(
     verb: &'static str,
-    id: &str,
+    id: String,
     body: T,
-) -> Result<Option<RequestKey>, Status> {
-    at_most("request_id", id, ID_BYTES)?;
-    let hash = crate::blocking::if_large(body.encoded_len(), move || {
-        Sha256::new_with_prefix(verb).chain_update(body.encode_to_vec())
-    });
-    Ok(Some(RequestKey { id: id.to_owned(), digest: hash.await.finalize().to_vec() }))
+) -> Result<(Option<RequestKey>, T), Status> {
+    if id.is_empty() {
+        return Ok((None, body));
+    }
+    at_most("request_id", &id, ID_BYTES)?;
+    let size = body.encoded_len();
+    let hash = move || {
+        let digest = Sha256::new_with_prefix(verb).chain_update(body.encode_to_vec()).finalize().to_vec();
+        (Some(RequestKey { id, digest }), body)
+    };
+    Ok(crate::blocking::if_large(size, hash).await)
 }
 
 pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<SteerOrder, Status> {
     required("message", &request.message, scheduler.limits().message_bytes)?;
     let thread = thread_id("thread_id", &request.thread_id)?;
-    let key = if request.request_id.is_empty() {
-        None
-    } else {
-        request_key("steer", &request.request_id, request.clone()).await?
-    };
+    let (key, request) = request_key("steer", request.request_id.clone(), request).await?;
     Ok(SteerOrder { request: key, thread, message: request.message, interrupt: request.interrupt })
 }
 
+/// `held` counts the request, and grows with the values that it refers to.
 pub async fn spawn(
     scheduler: &Scheduler,
     principal: &str,
     headers: &MetadataMap,
     mut request: SpawnRequest,
+    held: &mut Held,
 ) -> Result<SpawnOrder, Status> {
     let (deltas, cancel_on_disconnect) =
         (std::mem::take(&mut request.deltas), std::mem::take(&mut request.cancel_on_disconnect));
@@ -101,13 +107,9 @@ pub async fn spawn(
         _ if !request.session_id.is_empty() => return Err(invalid("session_id", "a child shares its root's")),
         parent => Some(thread_id("parent_thread_id", parent)?),
     };
-    let key = if request.request_id.is_empty() {
-        None
-    } else {
-        request_key("spawn", &request.request_id, request.clone()).await?
-    };
+    let (key, request) = request_key("spawn", request.request_id.clone(), request).await?;
 
-    let mut inputs = inputs(scheduler, principal, request.inputs).await?;
+    let mut inputs = inputs(scheduler, principal, request.inputs, held).await?;
     if !request.history.is_empty() {
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
@@ -189,11 +191,14 @@ async fn inputs(
     scheduler: &Scheduler,
     principal: &str,
     mut inputs: BTreeMap<String, Value>,
+    held: &mut Held,
 ) -> Result<BTreeMap<String, Value>, Status> {
     if inputs.len() > MAX_VALUES_IN_EVENT {
         return Err(too_large("inputs", inputs.len(), MAX_VALUES_IN_EVENT, "entries"));
     }
     let (limits, mut total) = (scheduler.limits(), 0);
+    let sent: usize = inputs.values().map(Value::size).sum();
+    let mut referred = 0;
     for (name, value) in &mut inputs {
         let field = format!("inputs.{name}");
         if !(1..=64).contains(&name.chars().count())
@@ -204,6 +209,7 @@ async fn inputs(
         if name == HISTORY_KEY {
             return Err(invalid(&field, "that name is kept for the conversation so far; choose another"));
         }
+        let is_reference = value.as_reference().is_some();
         if let Some(reference) = value.as_reference() {
             let run = run_id(&format!("{field}.reference.run_id"), &reference.run_id)?;
             required(&format!("{field}.reference.key"), &reference.key, LABEL_BYTES)?;
@@ -217,13 +223,22 @@ async fn inputs(
         if total > limits.request_bytes.0 {
             return Err(too_large("inputs", total, limits.request_bytes.0, "bytes"));
         }
-        let readable = match &value.kind {
+        if is_reference {
+            referred += value.size();
+            make_room(held, sent + referred)?;
+        }
+        let readable = match &mut value.kind {
             Some(Kind::Text(_)) => Ok(()),
             Some(Kind::Json(json)) => {
-                let json = json.clone();
-                crate::blocking::if_large(json.len(), move || parse_json(&json).map(drop)).await
+                let text = std::mem::take(json);
+                let checked;
+                (checked, *json) = crate::blocking::if_large(text.len(), move || (check_json(&text), text)).await;
+                checked
             }
-            _ => Data::read(value.clone(), limits.value_bytes.0).await.map(drop),
+            _ => {
+                let _slot = scheduler.read_slot().await;
+                Data::read(value.clone(), limits.value_bytes.0).await.map(drop)
+            }
         };
         readable.map_err(|unreadable| invalid(&field, unreadable.message()))?;
     }
@@ -238,6 +253,10 @@ fn history(messages: Vec<HistoryMessage>, most_bytes: usize) -> Result<Value, St
     };
     if messages.len() > MAX_HISTORY {
         return Err(too_large("history", messages.len(), MAX_HISTORY, "messages"));
+    }
+    let text_bytes = messages.iter().map(|message| message.text.len()).sum();
+    if text_bytes > most_bytes {
+        return Err(too_large("history", text_bytes, most_bytes, "bytes"));
     }
     let history = Value::json(messages.into_iter().enumerate().map(turn).collect::<Result<Json, _>>()?);
     if history.size() > most_bytes {

@@ -51,22 +51,18 @@ pub struct Http {
 
 /// What must be taken out of an error, since servers quote a rejected key back.
 #[derive(Default)]
-pub struct Secrets(Vec<String>);
+pub struct Secrets(crate::secrets::Secrets);
 
 impl Secrets {
-    /// Anything shorter is a placeholder, and too likely to be a word of the message.
-    const SHORTEST: usize = 8;
-
     fn of(url: &Url, key: Option<String>) -> Self {
         let in_query = url.query_pairs().map(|(_, value)| value.into_owned());
         let in_url =
             [url.username(), url.password().unwrap_or_default()].map(str::to_owned).into_iter().chain(in_query);
-        Self(in_url.chain(key).filter(|secret| secret.len() >= Self::SHORTEST).collect())
+        Self(in_url.chain(key).collect())
     }
 
-    /// Before any cut, which could leave most of a key standing.
     fn redact(&self, text: &str) -> String {
-        self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[redacted]"))
+        self.0.redact(text)
     }
 
     pub fn unreadable(&self, payload: &str, error: &serde_json::Error) -> ModelError {

@@ -21,6 +21,8 @@ pub struct Reply<'a> {
     pub(crate) tool_calls: Vec<ToolRequest>,
     pub(crate) reasoning: Option<Reasoning>,
     pub(crate) usage: Option<(u64, u64)>,
+    /// What a server reported before the answer, for an attempt that ends with no `usage`.
+    pub(crate) input_tokens: Option<u64>,
     /// Parts of the input that `usage` counts.
     pub(crate) cache_read_tokens: u64,
     pub(crate) cache_write_tokens: u64,
@@ -44,6 +46,7 @@ impl<'a> Reply<'a> {
             tool_calls: Vec::new(),
             reasoning: None,
             usage: None,
+            input_tokens: None,
             cache_read_tokens: 0,
             cache_write_tokens: 0,
             finish_reason: String::new(),

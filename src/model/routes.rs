@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use sha2::{Digest, Sha256};
+
 use super::anthropic::Anthropic;
 use super::openai::OpenAi;
 use super::script::Scripted;
@@ -15,12 +17,15 @@ use crate::run::Prices;
 /// One source of answers, shared by all runs.
 pub struct Endpoint {
     pub provider: Arc<dyn ModelProvider>,
+    /// A hash of its URL, which is the same after a reload. Empty if it has none.
+    pub id: Arc<str>,
     paused_until: Mutex<SystemTime>,
 }
 
 impl Endpoint {
-    fn new(provider: Arc<dyn ModelProvider>) -> Arc<Self> {
-        Arc::new(Self { provider, paused_until: Mutex::new(SystemTime::UNIX_EPOCH) })
+    fn new(provider: Arc<dyn ModelProvider>, url: Option<&str>) -> Arc<Self> {
+        let id = url.map(|url| hex::encode(&Sha256::digest(url)[..8])).unwrap_or_default().into();
+        Arc::new(Self { provider, id, paused_until: Mutex::new(SystemTime::UNIX_EPOCH) })
     }
 
     pub fn pause_until(&self, time: SystemTime) {
@@ -56,17 +61,18 @@ pub struct Models {
     only_model: Option<String>,
 }
 
-fn connect(api: Api, url: &str, key: Option<String>, cap: MaxTokensField) -> Result<Arc<dyn ModelProvider>, String> {
-    Ok(match api {
+fn connect(api: Api, url: &str, key: Option<String>, cap: MaxTokensField) -> Result<Arc<Endpoint>, String> {
+    let provider: Arc<dyn ModelProvider> = match api {
         Api::Openai => Arc::new(OpenAi::new(url, key, cap)?),
         Api::Anthropic => Arc::new(Anthropic::new(url, key)?),
-    })
+    };
+    Ok(Endpoint::new(provider, Some(url)))
 }
 
-fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Arc<dyn ModelProvider>, String> {
+fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Arc<Endpoint>, String> {
     match (&overrides.url, script, &overrides.provider) {
-        (None, Some(script), _) => return Ok(Arc::new(Scripted(script.clone()))),
-        (None, None, Some(provider)) => return Ok(provider.clone()),
+        (None, Some(script), _) => return Ok(Endpoint::new(Arc::new(Scripted(script.clone())), None)),
+        (None, None, Some(provider)) => return Ok(Endpoint::new(provider.clone(), None)),
         _ => {}
     }
     // In order of precedence.
@@ -79,7 +85,7 @@ fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> R
         None => {
             match makers.iter().find_map(|maker| Some((variable(maker, "BASE_URL")?, variable(maker, "API_KEY")))) {
                 Some(pair) => pair,
-                None => return Ok(Arc::new(NoModel)),
+                None => return Ok(Endpoint::new(Arc::new(NoModel), None)),
             }
         }
     };
@@ -89,7 +95,7 @@ fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> R
 impl Models {
     /// `--llm-url` and a script win over an alias's own endpoint too.
     pub fn new(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Self, String> {
-        let (usual, mut endpoints) = (Endpoint::new(usual(llm, script, overrides)?), Vec::new());
+        let (usual, mut endpoints) = (usual(llm, script, overrides)?, Vec::new());
         let mut routes = BTreeMap::new();
         for (alias, model) in &llm.models {
             let endpoint = match model.base_url.as_ref().filter(|_| overrides.url.is_none() && script.is_none()) {
@@ -101,9 +107,9 @@ impl Models {
                     match endpoints.iter().find(|(known, _)| *known == own) {
                         Some((_, shared)) => Arc::clone(shared),
                         None => {
-                            let provider = connect(api, url, model.api_key.clone(), cap);
-                            let provider = provider.map_err(|why| format!("llm.models.{alias}: {why}"))?;
-                            endpoints.push_mut((own, Endpoint::new(provider))).1.clone()
+                            let endpoint = connect(api, url, model.api_key.clone(), cap);
+                            let endpoint = endpoint.map_err(|why| format!("llm.models.{alias}: {why}"))?;
+                            endpoints.push_mut((own, endpoint)).1.clone()
                         }
                     }
                 }
@@ -113,6 +119,16 @@ impl Models {
             routes.insert(alias.clone(), Route { endpoint, name, context_window: model.context_window, prices });
         }
         Ok(Self { usual, routes, only_model: overrides.model.clone() })
+    }
+
+    /// Of each endpoint that can be called, once.
+    pub fn endpoint_ids(&self) -> Vec<Arc<str>> {
+        if let Some(only) = &self.only_model {
+            return vec![self.route(only).endpoint.id.clone()];
+        }
+        let all = self.routes.values().map(|route| &route.endpoint).chain([&self.usual]);
+        let real = all.filter(|endpoint| endpoint.provider.name() != NoModel.name());
+        real.map(|endpoint| endpoint.id.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
     /// `--model` replaces every alias, and may be one itself. One that the config does not define is sent as written.

@@ -119,17 +119,17 @@ impl FinishedStep<'_> {
             skill.title(),
             guidance.as_deref().unwrap_or("say what the result shows, and how far it can be trusted"),
             self.params,
-            bounded(cx, cx.path(), self.result.to_string(), cx.limits().child_result_bytes.0),
+            bounded(cx, cx.path(), self.result.to_string(), cx.shown_limits().child_result_bytes as usize),
         );
         let mut sources = Sources::default();
         [&self.result, &self.params].into_iter().for_each(|source| sources.add_json(source));
-        let read = |reply: &Message| {
+        let read = |reply: &Message, steers: &[String]| {
             let invalid = |details| Failure::of(Category::LlmOutput, "the interpretation is not valid", details);
             let reading: Reading = shape::parse(json_in(&reply.text)?, &SCHEMA).map_err(invalid)?;
-            sources.check_for(cx, &json!(reading)).map(|()| reading)
+            sources.check_with(steers, &json!(reading)).map(|()| reading)
         };
         let voice = Voice::of(cx, ModelRole::Interpreter);
-        let ask = Ask::new(cx, &voice, SYSTEM, Vec::new(), user).for_json(&voice, Some(SCHEMA.clone()));
-        Ok(ask.until_valid(cx, &keys::interpret(&self.id), read).await?.value)
+        let ask = Ask::new(&voice, SYSTEM, Vec::new(), user).for_json(&voice, Some(SCHEMA.clone()));
+        Ok(ask.until_grounded(cx, &keys::interpret(&self.id), read).await?.value)
     }
 }

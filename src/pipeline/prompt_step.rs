@@ -30,22 +30,24 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
         call.inputs.values().for_each(|data| sources.add(data));
         sources
     });
-    let grounded = |answer: &Json| sources.as_ref().map_or(Ok(()), |sources| sources.check_for(cx, answer));
+    let grounded = |answer: &Json, steers: &[String]| {
+        sources.as_ref().map_or(Ok(()), |sources| sources.check_with(steers, answer))
+    };
 
     let (system, user) = (format!("{SYSTEM} {}", reply_format(spec)), render(cx, skill, call));
-    let ask = Ask::new(cx, &voice, system, Vec::new(), user);
+    let ask = Ask::new(&voice, system, Vec::new(), user);
     let answered = if spec.outputs.is_empty() {
-        let read = |reply: &Message| {
+        let read = |reply: &Message, steers: &[String]| {
             let text = Json::from(text_in(&reply.text)?);
-            grounded(&text).map(|()| StepOutput::new(json!({"text": text, "outputs": {}})))
+            grounded(&text, steers).map(|()| StepOutput::new(json!({"text": text, "outputs": {}})))
         };
-        ask.until_valid(cx, keys::PROMPT, read).await
+        ask.until_grounded(cx, keys::PROMPT, read).await
     } else {
-        let read = |reply: &Message| {
+        let read = |reply: &Message, steers: &[String]| {
             let output = on_ports(spec, json_in(&reply.text)?)?;
-            grounded(&output.result["outputs"]).map(|()| output)
+            grounded(&output.result["outputs"], steers).map(|()| output)
         };
-        ask.for_json(&voice, Some(Arc::new(schema(spec)))).until_valid(cx, keys::PROMPT, read).await
+        ask.for_json(&voice, Some(Arc::new(schema(spec)))).until_grounded(cx, keys::PROMPT, read).await
     };
     Ok(answered?.value)
 }
@@ -56,9 +58,12 @@ fn render(cx: &Context, skill: &Skill, call: &StepCall) -> String {
         TemplatePart::Text(text) | TemplatePart::Unknown(text) => text.to_owned(),
         TemplatePart::Objective => call.objective.clone(),
         TemplatePart::Param(name) => Data::from(call.params[name].clone()).render(),
-        TemplatePart::Input(port) => {
-            bounded(cx, port, call.input(port).map(Data::render).unwrap_or_default(), cx.limits().input_shown_bytes.0)
-        }
+        TemplatePart::Input(port) => bounded(
+            cx,
+            port,
+            call.input(port).map(Data::render).unwrap_or_default(),
+            cx.shown_limits().input_shown_bytes as usize,
+        ),
     };
     template_parts(&template).into_iter().map(fill).collect()
 }

@@ -41,7 +41,7 @@ pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall,
         check_inputs(unit, &StepCall { params: params.clone(), ..call.clone() }, false).map(|()| Some(params))
     };
     let voice = Voice::of(cx, ModelRole::Repair);
-    let ask = Ask::new(cx, &voice, SYSTEM, Vec::new(), format!("{situation}\n\nThe failure:\n{}", failure.feedback()));
+    let ask = Ask::new(&voice, SYSTEM, Vec::new(), format!("{situation}\n\nThe failure:\n{}", failure.feedback()));
     match ask.for_json(&voice, None).until_valid(cx, keys::REPAIR, read).await {
         Ok(answered) => answered.value.filter(|params| *params != call.params),
         Err(unrepaired) => {

@@ -6,6 +6,7 @@ use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
 use crate::keys;
 use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
+use crate::run::ModelCallTerms;
 use crate::scheduler::Context;
 use crate::text::{counted, first_chars};
 
@@ -49,8 +50,10 @@ impl Voice {
 pub struct Ask {
     pub request: ModelRequest,
     corrections: Corrections,
-    /// See [`Context::model`].
-    pub dispensable: bool,
+    /// Of its next call.
+    pub terms: ModelCallTerms,
+    /// The steers that its model has read.
+    pub steers: Vec<String>,
 }
 
 pub struct Answered<T> {
@@ -61,15 +64,9 @@ pub struct Answered<T> {
 
 impl Ask {
     /// `history` goes between the instructions and the question.
-    pub fn new(
-        cx: &Context,
-        voice: &Voice,
-        system: impl Into<String>,
-        history: Vec<Message>,
-        user: impl Into<String>,
-    ) -> Self {
+    pub fn new(voice: &Voice, system: impl Into<String>, history: Vec<Message>, user: impl Into<String>) -> Self {
         let mut messages = vec![Message::new(Role::System, system)];
-        messages.extend(history.into_iter().chain([Message::new(Role::User, user)]).chain(cx.earlier_steers()));
+        messages.extend(history.into_iter().chain([Message::new(Role::User, user)]));
         Self {
             request: ModelRequest { messages, ..voice.request() },
             corrections: Corrections {
@@ -79,7 +76,8 @@ impl Ask {
                 stricter: None,
                 temperature: voice.temperature,
             },
-            dispensable: false,
+            terms: ModelCallTerms { is_opening: true, ..ModelCallTerms::default() },
+            steers: Vec::new(),
         }
     }
 
@@ -104,7 +102,11 @@ impl Ask {
 
     /// One model call. The inner error is an answer that came but was cut off, which a model can be told to mend.
     pub async fn once(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
-        let reply = cx.model(key, &mut self.request, self.dispensable).await;
+        let asked = self.request.messages.len();
+        let reply = cx.model(key, &mut self.request, self.terms).await;
+        self.steers.extend(self.request.messages[asked..].iter().map(|steer| steer.text.clone()));
+        // A request keeps its steers only if it is answered.
+        self.terms.is_opening &= reply.is_err();
         if let Some(at) = self.corrections.shown_at.take() {
             self.request.messages.drain(at..at + 2);
         }
@@ -156,16 +158,26 @@ impl Ask {
     }
 
     pub async fn until_valid<T>(
-        mut self,
+        self,
         cx: &Context,
         key: &str,
         read: impl Fn(&Message) -> Result<T, Failure>,
+    ) -> Result<Answered<T>, Failure> {
+        self.until_grounded(cx, key, |reply, _| read(reply)).await
+    }
+
+    /// As `until_valid`, but `read` is also given the steers that the model has read, since an answer may rest on them.
+    pub async fn until_grounded<T>(
+        mut self,
+        cx: &Context,
+        key: &str,
+        read: impl Fn(&Message, &[String]) -> Result<T, Failure>,
     ) -> Result<Answered<T>, Failure> {
         loop {
             let attempt = self.corrections.feedback.len() + 1;
             match self.once(cx, &keys::attempt(key, attempt)).await? {
                 Err(cut) => self.correct("", cut)?,
-                Ok(reply) => match read(&reply) {
+                Ok(reply) => match read(&reply, &self.steers) {
                     Ok(value) => return Ok(Answered { value, rejected: self.corrections.feedback }),
                     Err(wrong) => {
                         self.correct(reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments), wrong)?

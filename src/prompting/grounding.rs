@@ -8,7 +8,6 @@ use serde_json::Value as Json;
 use crate::data::Data;
 use crate::failure::{Category, Failure, detail};
 use crate::proto::ErrorDetail;
-use crate::scheduler::Context;
 use crate::shape::join;
 
 /// Counting words, like "3 findings", need no source.
@@ -81,9 +80,9 @@ impl Sources {
     }
 
     /// Checks every string and number in `answer`. What a steer said counts as a source too.
-    pub fn check_for(&self, cx: &Context, answer: &Json) -> Result<(), Failure> {
+    pub fn check_with(&self, steers: &[String], answer: &Json) -> Result<(), Failure> {
         let mut all = self.clone();
-        cx.earlier_steers().iter().for_each(|steer| all.add_text(&steer.text));
+        steers.iter().for_each(|steer| all.add_text(steer));
         all.check(answer)
     }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use serde::Deserialize;
 
 use super::Sources;
-use crate::data::Data;
+use crate::data::{Data, Stored, render_stored};
 use crate::failure::Failure;
 use crate::model::{Message, Role};
 use crate::scheduler::{Context, HISTORY_KEY};
@@ -31,7 +31,16 @@ impl Context {
     }
 
     pub(crate) async fn data_of(&self, value: crate::proto::Value) -> Result<Data, Failure> {
-        Data::read(self.resolve(value).await?, self.limits().value_bytes.0).await
+        Data::read(self.resolve(value).await?, self.value_bytes()).await
+    }
+
+    /// For work that needs no tree of a large JSON value.
+    pub(crate) async fn stored(&self, value: crate::proto::Value) -> Result<Stored, Failure> {
+        Stored::read(self.resolve(value).await?, self.value_bytes()).await
+    }
+
+    fn value_bytes(&self) -> usize {
+        self.shown_limits().value_bytes as usize
     }
 }
 
@@ -41,6 +50,7 @@ pub fn bounded(cx: &Context, key: &str, mut text: String, most_bytes: usize) -> 
         let (whole, shown) = (text.len(), first_bytes(&text, most_bytes).len());
         cx.note(format!("the model saw only the first {shown} of the {whole} bytes of `{key}`"));
         text.truncate(shown);
+        text.shrink_to_fit();
         let _ = write!(text, "\n[cut: {} more bytes are stored under the key `{key}`]", whole - shown);
     }
     text
@@ -48,7 +58,7 @@ pub fn bounded(cx: &Context, key: &str, mut text: String, most_bytes: usize) -> 
 
 /// What each of `count` results that are shown together may take.
 pub fn share_of_results(cx: &Context, count: usize) -> usize {
-    let each = cx.limits().child_result_bytes.0;
+    let each = cx.shown_limits().child_result_bytes as usize;
     each.min(each.saturating_mul(RESULTS_AT_FULL_SIZE) / count.max(1))
 }
 
@@ -81,21 +91,25 @@ impl Briefing {
             let _ = write!(briefing.text, "\nThe workspace has these folders: {}", assignment.roots().join(", "));
         }
         briefing.sources.iter_mut().for_each(|sources| sources.add_text(&briefing.text));
-        let each = cx.limits().input_shown_bytes.0;
+        let each = cx.shown_limits().input_shown_bytes as usize;
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
         for (key, value) in cx.look_up(keys).await? {
-            let data = cx.data_of(value).await?;
-            if let Some(sources) = &mut briefing.sources {
-                sources.add_text(&key);
-                sources.add(&data);
-            }
-            match as_conversation(&data).filter(|_| key == HISTORY_KEY && cx.is_root()) {
-                Some(history) => briefing.history = history,
-                None => {
-                    let shown = bounded(cx, &key, data.render(), share);
-                    let _ = write!(briefing.text, "\n\n[{key}]\n{shown}");
+            let is_history = key == HISTORY_KEY && cx.is_root();
+            let whole = if is_history || briefing.sources.is_some() {
+                let data = cx.data_of(value).await?;
+                if let Some(sources) = &mut briefing.sources {
+                    sources.add_text(&key);
+                    sources.add(&data);
                 }
-            }
+                if is_history && let Some(history) = as_conversation(&data) {
+                    briefing.history = history;
+                    continue;
+                }
+                data.render()
+            } else {
+                render_stored(cx.resolve(value).await?, cx.value_bytes()).await?
+            };
+            let _ = write!(briefing.text, "\n\n[{key}]\n{}", bounded(cx, &key, whole, share));
         }
         Ok(briefing)
     }

@@ -17,9 +17,9 @@ const ROOMY_PERCENT: u64 = 50;
 impl Ask {
     /// As [`Self::once`]. If the server still finds the request too long, it is halved and sent once more.
     pub async fn once_within_window(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
-        if let Some(window) = cx
-            .context_window(&self.request.model)
-            .filter(|window| tokens_in(self.request.size()) > window * FULL_PERCENT / 100)
+        self.terms.context_window = cx.context_window(key, &self.request.model);
+        if let Some(window) = self.terms.context_window
+            && tokens_in(self.request.size()) > window * FULL_PERCENT / 100
         {
             shrink(cx, &mut self.request, window * ROOMY_PERCENT / 100);
         }

@@ -1,13 +1,19 @@
-//! tonic's codec with a small first buffer. Its own gives each stream 8 KiB, and most streams only wait.
+//! tonic's codec, with less memory for each stream and a bound on what a message can decode to.
 
 use std::marker::PhantomData;
 
+use bytes::{Buf, Bytes};
 use prost::Message;
-use tonic::codec::{BufferSettings, Codec};
-use tonic_prost::{ProstDecoder, ProstEncoder};
+use tonic::Status;
+use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 
+pub const TOO_MANY_FIELDS: &str = "the message has too many fields and list entries";
+
+/// tonic's own is 8 KiB, and most streams only wait.
 const FIRST_BUFFER_BYTES: usize = 512;
 const LARGEST_BATCH_BYTES: usize = 32 << 10;
+/// Decoding a field takes two or three. An empty list entry is two bytes on the wire, and dozens in memory.
+const MAX_READS: usize = 2_000_000;
 
 pub struct LeanCodec<Out, In>(PhantomData<(Out, In)>);
 
@@ -20,14 +26,78 @@ impl<Out, In> Default for LeanCodec<Out, In> {
 impl<Out: Message + 'static, In: Message + Default + 'static> Codec for LeanCodec<Out, In> {
     type Encode = Out;
     type Decode = In;
-    type Encoder = ProstEncoder<Out>;
-    type Decoder = ProstDecoder<In>;
+    type Encoder = Self;
+    type Decoder = Self;
 
-    fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::new(BufferSettings::new(FIRST_BUFFER_BYTES, LARGEST_BATCH_BYTES))
+    fn encoder(&mut self) -> Self {
+        Self::default()
     }
 
-    fn decoder(&mut self) -> Self::Decoder {
-        ProstDecoder::new(BufferSettings::new(FIRST_BUFFER_BYTES, LARGEST_BATCH_BYTES))
+    fn decoder(&mut self) -> Self {
+        Self::default()
+    }
+}
+
+impl<Out: Message, In> Encoder for LeanCodec<Out, In> {
+    type Item = Out;
+    type Error = Status;
+
+    fn encode(&mut self, message: Out, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        // At once, since growing on the way would double a large buffer.
+        buffer.reserve(message.encoded_len());
+        message.encode_raw(buffer);
+        Ok(())
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(FIRST_BUFFER_BYTES, LARGEST_BATCH_BYTES)
+    }
+}
+
+impl<Out, In: Message + Default> Decoder for LeanCodec<Out, In> {
+    type Item = In;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<In>, Status> {
+        let mut counted = CountedReads { buffer, reads: 0 };
+        let decoded = In::decode(&mut counted);
+        if counted.reads > MAX_READS {
+            return Err(Status::resource_exhausted(TOO_MANY_FIELDS));
+        }
+        decoded.map(Some).map_err(|error| Status::internal(error.to_string()))
+    }
+
+    fn buffer_settings(&self) -> BufferSettings {
+        BufferSettings::new(FIRST_BUFFER_BYTES, LARGEST_BATCH_BYTES)
+    }
+}
+
+/// A buffer that seems to end after `MAX_READS`, which is the only way to stop prost.
+struct CountedReads<'a, B> {
+    buffer: &'a mut B,
+    reads: usize,
+}
+
+impl<B: Buf> Buf for CountedReads<'_, B> {
+    fn remaining(&self) -> usize {
+        if self.reads > MAX_READS { 0 } else { self.buffer.remaining() }
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.buffer.chunk()
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.reads += 1;
+        self.buffer.advance(count);
+    }
+
+    /// A number is read to its end, once begun.
+    fn get_u8(&mut self) -> u8 {
+        self.buffer.get_u8()
+    }
+
+    fn copy_to_bytes(&mut self, length: usize) -> Bytes {
+        self.buffer.copy_to_bytes(length)
     }
 }

@@ -17,6 +17,7 @@ mod generated {
     }
 }
 
+pub use codec::TOO_MANY_FIELDS;
 pub use generated::store::v1::{record::Detail, *};
 pub use generated::v1::{event::Kind, *};
 

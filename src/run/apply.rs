@@ -8,10 +8,11 @@ use super::state::{Delegation, Entry, Family, Mail, Moment, Open, OpenKind, Thre
 use super::work::OpenTool;
 use super::{CUT_BY_RESTART, Phase, Run, ThreadNo};
 use crate::failure::{Category, Failure};
+use crate::keys;
 use crate::proto::{
-    Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, Record, Reservation, Skipped, Spawned, ThreadResult, Value,
+    Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, Record, Reservation, Skipped, Spawned, Steered,
+    ThreadResult, Value,
 };
-use crate::text::clip;
 
 /// A record that cannot follow those before it.
 #[derive(Debug, thiserror::Error)]
@@ -39,15 +40,19 @@ impl Run {
             (Kind::Spawned(spawned), Some(Detail::Birth(birth))) => {
                 self.add_thread(no, &event.path, spawned, birth, record.position, at)?;
             }
-            (Kind::Started(_), _) => self.start(no, at),
+            (Kind::Started(_), detail) => {
+                if let Some(Detail::ShownLimits(limits)) = detail {
+                    self[no].shown_limits = Some(*limits);
+                }
+                self.start(no, at);
+            }
             (Kind::Skipped(skipped), _) => self.skip(no, skipped, record)?,
             (Kind::LlmCall(call), Some(Detail::Reservation(reservation))) => {
                 self.charge_call(no, call, reservation, open(&call.model, OpenKind::Model(*reservation)));
             }
             (Kind::LlmResult(result), _) => self.settle_call(no, result, record)?,
             (Kind::ToolCall(call), _) => {
-                let arguments = call.arguments.as_ref().and_then(Value::as_str).unwrap_or("(too large to show)");
-                let tool = OpenTool { arguments: clip(arguments, 2000), ..OpenTool::default() };
+                let tool = OpenTool { arguments: call.arguments.clone().unwrap_or_default(), ..OpenTool::default() };
                 self[no].open.push(open(&call.name, OpenKind::Tool(Box::new(tool))));
             }
             (Kind::ToolResult(result), _) => {
@@ -56,14 +61,28 @@ impl Run {
             }
             (Kind::StepStarted(step), _) => self[no].open.push(open(&step.id, OpenKind::Step)),
             (Kind::StepEnded(step), _) => {
-                self.close(no, step.step)?;
+                let within = keys::within(&self.close(no, step.step)?.key, "");
+                self.free_steers(no, |key| key.starts_with(&within));
                 self[no].has_finished_work |= step.status().succeeded();
                 self.note_error(no, step.error.as_ref(), record)?;
             }
             (Kind::Steered(steered), _) => {
-                self[no].inbox.push(Mail { seq: at.seq, message: steered.message.clone(), held_by: None });
+                let Steered { message, interrupt } = steered.clone();
+                self[no].inbox.push(Mail {
+                    seq: at.seq,
+                    message,
+                    held_by: None,
+                    interrupts: interrupt,
+                    kept_for: None,
+                });
             }
-            (Kind::SteerSettled(settled), _) => self[no].inbox.retain(|mail| mail.seq != settled.steer),
+            (Kind::SteerSettled(settled), _) => {
+                let thread = &mut self[no];
+                let settled_mail = thread.inbox.extract_if(.., |mail| mail.seq == settled.steer);
+                thread
+                    .delivered
+                    .extend(settled_mail.filter(|_| settled.delivered()).map(|mail| (at.seq, mail.message)));
+            }
             (Kind::Error(error), _) => {
                 // The conversation that would have heard of a new child is over, whatever falls back.
                 self[no].adopts_children = false;
@@ -73,7 +92,10 @@ impl Run {
                 self[no].offered = offered.output.clone().map(Box::new);
                 self[no].has_finished_work |= offered.outcome().has_work();
             }
-            (Kind::Refused(error), _) => self.note_error(no, Some(error), record)?,
+            (Kind::Refused(error), _) => {
+                self.free_steers(no, |key| key == record.key);
+                self.note_error(no, Some(error), record)?;
+            }
             (Kind::Stopping(_), Some(Detail::Verdict(verdict))) => self.stop(no, verdict),
             (Kind::Ended(ended), _) => self.end(no, ended.result.as_deref()?, record, at),
             (Kind::Suspended(_), _) => self.suspended = true,
@@ -88,6 +110,13 @@ impl Run {
             self.up_from(Some(no), |thread| thread.crashes = 0);
         }
         Some(())
+    }
+
+    /// Any call may take the steers that were kept for calls which will never be made again.
+    fn free_steers(&mut self, no: ThreadNo, is_over: impl Fn(&str) -> bool) {
+        for mail in &mut self[no].inbox {
+            mail.kept_for.take_if(|key| is_over(key));
+        }
     }
 
     fn up_from(&mut self, mut next: Option<ThreadNo>, mut change: impl FnMut(&mut Thread)) {
@@ -122,6 +151,7 @@ impl Run {
             checks_by_parent: birth.checks_by_parent,
             auto_accept: spawned.auto_accept,
             reviews: birth.reviews.clone(),
+            shown_limits: None,
             fixed_policies: birth.ceiling.iter().chain(&spawned.policy).cloned().collect(),
             live_policy: None,
             work: None,
@@ -136,6 +166,7 @@ impl Run {
             ledger: Ledger { limits: spawned.budget.unwrap_or_default(), ..Ledger::default() },
             family: Family::default(),
             inbox: Vec::new(),
+            delivered: Vec::new(),
             open: Vec::new(),
             cut_off: Vec::new(),
             turns: 0,
@@ -151,6 +182,9 @@ impl Run {
         self.up_from(self[no].payer(), |thread| thread.ledger.used.delegations += 1);
         match parent {
             Some(parent) if birth.reviews.is_some() => {
+                if !birth.review_subject.is_empty() {
+                    self.reviewers.insert(birth.review_subject.clone(), no);
+                }
                 let family = &mut self[parent].family;
                 *family.count_by_profile.entry(spawned.profile.clone()).or_default() += 1;
                 family.live.insert(no);
@@ -179,7 +213,7 @@ impl Run {
         self.blackboard.insert(key, Entry { seq: at.seq, value: value.clone() });
     }
 
-    fn deadline_of(&self, no: ThreadNo) -> Option<(SystemTime, ThreadNo)> {
+    pub(super) fn deadline_of(&self, no: ThreadNo) -> Option<(SystemTime, ThreadNo)> {
         let timeout = Duration::try_from_secs_f64(self[no].ledger.limits.timeout_s?).ok()?;
         Some((self[no].started?.time.checked_add(timeout)?, no))
     }
@@ -242,6 +276,7 @@ impl Run {
             let thread = &mut self[no];
             for mail in thread.inbox.iter_mut().filter(|mail| mail.held_by == Some(result.call)) {
                 mail.held_by = None;
+                mail.kept_for = (error.code == CUT_BY_RESTART).then(|| key.clone());
             }
             if error.code == CUT_BY_RESTART {
                 thread.cut_off.push(key);
@@ -280,6 +315,7 @@ impl Run {
         (thread.phase, thread.ended) = (Phase::Ended(Arc::new(result.clone())), Some(at));
         let (path, parent, had_started) = (thread.path.clone(), thread.parent, thread.started.is_some());
         let is_own_work = thread.reviews.is_none();
+        thread.delivered = Vec::new();
         if let Some(output) = &result.output {
             self.write(path.to_string(), output, at);
         }

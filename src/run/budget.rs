@@ -160,6 +160,7 @@ impl Run {
             output_cap,
             input_cost,
             output_cost: price.cost(0, (0, 0), output_tokens),
+            context_window: None,
         })
     }
 }

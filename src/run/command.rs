@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::ThreadNo;
+use super::{Permit, ThreadNo};
 use crate::failure::Failure;
 use crate::proto::{
     Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Kind, LlmResult, Need, Policy, Spawned,
@@ -27,7 +27,7 @@ pub enum Command {
     Start {
         thread: ThreadNo,
     },
-    /// Charges a call and hands it the inbox. A `dispensable` one is refused once any budget above has run out.
+    /// Charges a call and hands it the inbox.
     BeginModelCall {
         thread: ThreadNo,
         key: String,
@@ -35,7 +35,7 @@ pub enum Command {
         prices: Option<super::Prices>,
         input_tokens: u64,
         step: u64,
-        dispensable: bool,
+        terms: ModelCallTerms,
     },
     EndModelCall {
         thread: ThreadNo,
@@ -81,12 +81,14 @@ pub enum Command {
         observed: Value,
         collected: Vec<ThreadNo>,
     },
-    /// Lets an open tool call run, or has it wait up to `patience` for a person.
+    /// Has an open tool call wait up to `patience` for a person, if one must be asked. Otherwise it lets the call run,
+    /// but only if that is `ready_for` some rights, and with no more than those.
     Dispatch {
         thread: ThreadNo,
         call: u64,
         need: Need,
         patience: Duration,
+        ready_for: Option<Permit>,
     },
     SettleApproval(ApprovalSettled),
     SetPolicy {
@@ -150,6 +152,17 @@ pub enum Command {
         thread: ThreadNo,
         replayable_by: Result<String, String>,
     },
+}
+
+/// What a behaviour says of a model call, apart from its request.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ModelCallTerms {
+    /// It is refused once any budget above the thread has run out.
+    pub is_dispensable: bool,
+    /// It opens a conversation, so it also gets the steers that the thread's earlier conversations have read.
+    pub is_opening: bool,
+    /// The window that its request was shrunk to fit.
+    pub context_window: Option<u64>,
 }
 
 #[derive(Debug)]

@@ -4,6 +4,7 @@
 //! that state changes, live and in recovery alike. Nothing here does I/O or reads a clock.
 
 mod apply;
+mod arguments;
 mod budget;
 mod command;
 mod decide;
@@ -17,11 +18,12 @@ mod work;
 
 use std::time::SystemTime;
 
+pub use arguments::as_run;
 pub use budget::{Prices, lower, tokens_in};
-pub use command::{Command, NewThread, Origin, Refusal};
-pub use decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS};
+pub use command::{Command, ModelCallTerms, NewThread, Origin, Refusal};
+pub use decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
 pub use ids::{RunId, ThreadId, ThreadNo, is_within};
-pub use policy::{Permit, fits, lets_in};
+pub use policy::{Permit, fits, lets_in, lets_in_either};
 pub use state::{Bounds, Phase, Run};
 pub use work::Work;
 

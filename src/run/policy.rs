@@ -27,9 +27,15 @@ pub fn fits(pattern: &str, name: &str) -> bool {
 
 /// A list of only `!` patterns lets in everything else.
 pub fn lets_in(patterns: &[String], name: &str) -> bool {
+    lets_in_either(patterns, name, "")
+}
+
+/// The same for a tool that patterns may also know by an `other` name, unless that is empty.
+pub fn lets_in_either(patterns: &[String], name: &str, other: &str) -> bool {
+    let names_it = |pattern: &str| fits(pattern, name) || (!other.is_empty() && fits(pattern, other));
     let (refusing, allowing): (Vec<&String>, Vec<_>) = patterns.iter().partition(|pattern| pattern.starts_with('!'));
-    let allowed = allowing.iter().any(|pattern| fits(pattern, name)) || (allowing.is_empty() && !refusing.is_empty());
-    allowed && !refusing.iter().any(|pattern| fits(&pattern[1..], name))
+    let allowed = allowing.iter().any(|pattern| names_it(pattern)) || (allowing.is_empty() && !refusing.is_empty());
+    allowed && !refusing.iter().any(|pattern| names_it(&pattern[1..]))
 }
 
 /// The meet of `layers`, each with the name of whoever set it. The error says which of them refuses.
@@ -39,14 +45,16 @@ fn permit<'a>(layers: impl IntoIterator<Item = (&'a str, &'a Policy)>, need: &Ne
         let refuses = |list: &Option<Names>, name: &str| {
             !name.is_empty() && list.as_ref().is_some_and(|list| !lets_in(&list.names, name))
         };
+        let has_tool = |patterns: &[String]| lets_in_either(patterns, &need.tool, &need.shared_name);
+        let refuses_tool = !need.tool.is_empty() && policy.tools.as_ref().is_some_and(|tools| !has_tool(&tools.names));
         let read_only = policy.sandbox() == Sandbox::ReadOnly;
         let refused = match () {
-            () if !need.trusted && refuses(&policy.tools, &need.tool) => format!("the tool `{}`", need.tool),
+            () if !need.trusted && refuses_tool => format!("the tool `{}`", need.tool),
             () if refuses(&policy.skills, &need.skill) => format!("the skill `{}`", need.skill),
             () if refuses(&policy.mcp, &need.mcp_server) => format!("the MCP server `{}`", need.mcp_server),
             () if read_only && need.writes => "writing".to_owned(),
             () => {
-                permit.must_ask |= !need.trusted && lets_in(&policy.ask, &need.tool);
+                permit.must_ask |= !need.trusted && has_tool(&policy.ask);
                 // A trusted check writes only to its throwaway copy.
                 permit.may_write &= !read_only || need.trusted;
                 permit.has_network &= policy.network() != Network::None;

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::budget::Ledger;
 use super::work::{Approval, OpenTool, Work};
 use super::{RunId, ThreadNo, is_within};
-use crate::proto::{Assignment, Error, Policy, Reservation, ThreadResult, Value};
+use crate::proto::{Assignment, Error, Policy, Reservation, ShownLimits, ThreadResult, Value};
 
 /// The server's limits that a run enforces itself.
 #[derive(Clone, Debug)]
@@ -17,6 +17,8 @@ pub struct Bounds {
     pub policy: Arc<Policy>,
     pub threads: usize,
     pub inbox: usize,
+    /// What a thread that starts now is given.
+    pub shown: ShownLimits,
 }
 
 #[derive(Debug)]
@@ -36,6 +38,8 @@ pub struct Run {
     pub(super) bounds: Bounds,
     pub(super) threads: Vec<Thread>,
     pub(super) blackboard: BTreeMap<String, Entry>,
+    /// The latest reviewer of each subject.
+    pub(super) reviewers: BTreeMap<String, ThreadNo>,
     pub(super) deadlines: BTreeSet<(SystemTime, ThreadNo)>,
     /// The last server left in good order, so the next start follows no crash.
     pub(super) suspended: bool,
@@ -66,6 +70,8 @@ pub struct Thread {
     pub auto_accept: bool,
     /// Set on the host's reviewer: the tree that it is shown.
     pub reviews: Option<String>,
+    /// As they were when it started.
+    pub shown_limits: Option<ShownLimits>,
     /// The profile's and the Spawn's, which nothing lifts.
     pub(super) fixed_policies: Vec<Policy>,
     pub(super) live_policy: Option<Box<Policy>>,
@@ -82,6 +88,8 @@ pub struct Thread {
     pub ledger: Ledger,
     pub family: Family,
     pub inbox: Vec<Mail>,
+    /// The steers that its model has read, each with the number of the event that settled it. Empty once it has ended.
+    pub delivered: Vec<(u64, String)>,
     pub open: Vec<Open>,
     /// Keys of model calls that a restart cut off. They are paid for.
     pub cut_off: Vec<String>,
@@ -143,6 +151,9 @@ pub struct Mail {
     pub message: String,
     /// The open model call whose request holds it.
     pub held_by: Option<u64>,
+    pub interrupts: bool,
+    /// The key of a call that held it when a restart came. That call gets it again, so that its request is the same.
+    pub kept_for: Option<String>,
 }
 
 /// A call or step that has begun and has no result yet.
@@ -177,6 +188,7 @@ impl Run {
             bounds,
             threads: Vec::new(),
             blackboard: BTreeMap::new(),
+            reviewers: BTreeMap::new(),
             deadlines: BTreeSet::new(),
             suspended: false,
         }
@@ -297,7 +309,16 @@ impl Thread {
 
     /// Whether a steer waits for a request to carry it.
     pub fn has_mail(&self) -> bool {
-        self.inbox.iter().any(|mail| mail.held_by.is_none())
+        self.unread_steers().next().is_some()
+    }
+
+    pub fn unread_steers(&self) -> impl DoubleEndedIterator<Item = &Mail> {
+        self.inbox.iter().filter(|mail| mail.held_by.is_none())
+    }
+
+    /// The steers that were delivered before the event numbered `seq`.
+    pub fn delivered_before(&self, seq: u64) -> impl Iterator<Item = &String> {
+        self.delivered.iter().filter(move |(settled, _)| *settled < seq).map(|(_, message)| message)
     }
 
     pub fn open_at(&self, seq: u64) -> Option<&Open> {

@@ -10,7 +10,7 @@ use crate::proto::{Answer, Assignment, Birth, Budget, LlmResult, Outcome, Spawne
 const ROOT: ThreadNo = ThreadNo::ROOT;
 
 fn bounds() -> Bounds {
-    Bounds { threads: 100, inbox: 3, policy: Default::default() }
+    Bounds { threads: 100, inbox: 3, policy: Default::default(), shown: Default::default() }
 }
 
 struct Harness {
@@ -40,7 +40,7 @@ fn call(thread: ThreadNo) -> Command {
         prices: None,
         input_tokens: 10,
         step: 0,
-        dispensable: false,
+        terms: Default::default(),
     }
 }
 

@@ -2,11 +2,13 @@
 
 use super::state::{Moment, OpenKind};
 use super::{Phase, Run, ThreadNo};
-use crate::proto::{self, RunState, ThreadState, Wait, wait::On};
-use crate::text::first_chars;
+use crate::proto::{self, RunState, Steered, ThreadState, Wait, wait::On};
+use crate::text::{cut, first_chars};
 
 const GOAL_CHARS: usize = 200;
 const MAX_WAITS: usize = 200;
+const MAX_STEERS: usize = 32;
+const STEER_CHARS: usize = 2000;
 
 impl Run {
     pub fn summary(&self) -> proto::Run {
@@ -49,6 +51,7 @@ impl Run {
             _ if calls_model || (thread.family.live.is_empty() && approvals.is_empty()) => ThreadState::Running,
             _ => ThreadState::Waiting,
         };
+        let unread = thread.unread_steers().skip(thread.unread_steers().count().saturating_sub(MAX_STEERS));
         proto::Thread {
             thread_id: self.id.thread(no).to_string(),
             parent_thread_id: thread.parent.map(|parent| self.id.thread(parent).to_string()).unwrap_or_default(),
@@ -58,6 +61,9 @@ impl Run {
             goal: first_chars(&thread.assignment.goal, GOAL_CHARS).to_owned(),
             state: state.into(),
             approvals,
+            unread_steers: unread
+                .map(|mail| Steered { message: cut(&mail.message, STEER_CHARS), interrupt: mail.interrupts })
+                .collect(),
             waiting_on: self.waits(no),
             last_error: thread.last_error.as_deref().cloned(),
             usage: Some(thread.ledger.used),

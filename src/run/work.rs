@@ -6,11 +6,13 @@ use super::policy::Permit;
 use super::state::OpenKind;
 use super::{Phase, Run, ThreadNo};
 use crate::proto::{
-    Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Detail, Evidence, Kind,
-    Need, Network, ObservedCall, Record, Sandbox, ToolResult, Verification,
+    Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail,
+    Evidence, Kind, Need, Network, ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
 };
+use crate::text::{cut, first_chars, one_line};
 
 const MAX_OBSERVED_CALLS: usize = 500;
+const MAX_DOUBTS: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Work {
@@ -28,6 +30,9 @@ pub struct Work {
     /// The checks of the children that it has merged, each with the thread whose model wrote it.
     pub inherited_checks: Vec<(Check, Option<ThreadNo>)>,
     pub evidence: Evidence,
+    /// Notes on calls in its subtree that someone may wrongly take for done, or for not done. The first few, and how many.
+    pub doubts: Vec<String>,
+    pub doubt_count: usize,
     /// For a root, what has been begun and what came of it.
     pub accepting: Option<Accepting>,
     pub accepted: Option<ChangeSettled>,
@@ -43,8 +48,7 @@ pub struct Approval {
 /// A tool call that has no result yet.
 #[derive(Clone, Debug, Default)]
 pub struct OpenTool {
-    /// Their start.
-    pub arguments: String,
+    pub arguments: Value,
     pub approval_id: Option<String>,
     pub dispatched: Option<(Need, Permit)>,
 }
@@ -91,14 +95,16 @@ impl Run {
         match (record.kind()?, &record.detail) {
             (Kind::PolicySet(policy), _) => self[no].live_policy = Some(policy.clone()),
             (Kind::ApprovalRequested(request), _) => {
-                self.open_tool_mut(no, request.call)?.approval_id = Some(request.approval_id.clone());
-                self.approvals.insert(
-                    request.approval_id.clone(),
-                    Approval { thread: no, request: request.clone(), settled: None },
-                );
+                let tool = self.open_tool_mut(no, request.call)?;
+                tool.approval_id = Some(request.approval_id.clone());
+                // Release 0.1.0 logged only the start of the arguments.
+                let request = request.clone().showing(&tool.arguments);
+                self.approvals.insert(request.approval_id.clone(), Approval { thread: no, request, settled: None });
             }
             (Kind::ApprovalSettled(settled), _) => {
-                self.approvals.get_mut(&settled.approval_id)?.settled = Some(settled.clone())
+                let approval = self.approvals.get_mut(&settled.approval_id)?;
+                approval.settled = Some(settled.clone());
+                approval.request.arguments = String::new();
             }
             (Kind::ToolDispatched(granted), Some(Detail::Need(need))) => {
                 let (may_write, has_network) =
@@ -160,10 +166,46 @@ impl Run {
         Some(())
     }
 
+    /// What a person said when they allowed the call, if one did.
+    pub fn allowance_of(&self, tool: &OpenTool) -> Option<&ApprovalSettled> {
+        let settled = self.approvals[tool.approval_id.as_ref()?].settled.as_ref();
+        settled.filter(|settled| settled.decision() == Decision::Allow)
+    }
+
+    /// A note for the result, if the call was approved and did not succeed, or may or may not have had an outside effect.
+    /// The model is told too, but need not pass it on.
+    pub(super) fn doubt_about(&self, no: ThreadNo, tool: &OpenTool, name: &str, result: &ToolResult) -> Option<String> {
+        let need = tool.dispatched.as_ref().map(|(need, _)| need);
+        let was_approved = self.allowance_of(tool).is_some() || need.is_some_and(|need| need.was_reviewed);
+        let what = match result.status() {
+            ToolStatus::Ok => return None,
+            // A command that exited has run.
+            _ if result.exit_code.is_some() => return None,
+            ToolStatus::Unknown if need.is_some_and(|need| was_approved || need.outside_effect) => {
+                "may or may not have had its effect"
+            }
+            _ if was_approved => "was approved, and did not succeed",
+            _ => return None,
+        };
+        let said = result.output.as_ref().and_then(Value::as_str).unwrap_or_default();
+        // A failure is told to a model as JSON, which the approver's reason may follow.
+        let first_json = serde_json::Deserializer::from_str(said).into_iter::<serde_json::Value>().next();
+        let failure = first_json.and_then(Result::ok).unwrap_or_default();
+        let why = one_line(first_chars(failure["message"].as_str().unwrap_or(said), 1000));
+        Some(format!("the call of `{name}` by {} {what}: {}", self[no].path, cut(&why, 300)))
+    }
+
     pub(super) fn observe_result(&mut self, no: ThreadNo, tool: &OpenTool, name: &str, result: &ToolResult) {
+        if let Some(doubt) = self.doubt_about(no, tool, name, result) {
+            for above in self.lineage(no).collect::<Vec<_>>() {
+                let work = self[above].work_mut();
+                work.doubt_count += 1;
+                work.doubts.extend((work.doubts.len() < MAX_DOUBTS).then(|| doubt.clone()));
+            }
+        }
         let Some((need, permit)) = &tool.dispatched else { return };
         let work = self[no].work_mut();
-        work.has_copy |= need.may_change_files && permit.may_write && result.status() == crate::proto::ToolStatus::Ok;
+        work.has_copy |= need.may_change_files && permit.may_write && result.status() == ToolStatus::Ok;
         work.evidence.add(tool, name, result);
     }
 }
@@ -177,7 +219,7 @@ impl Evidence {
             self.calls.push(ObservedCall {
                 call: result.call,
                 tool: name.to_owned(),
-                arguments: crate::text::first_chars(&tool.arguments, 200).to_owned(),
+                arguments: super::arguments::for_evidence(&tool.arguments),
                 status: result.status().word().to_owned(),
                 exit_code: result.exit_code,
                 outside_effect: need.outside_effect,

@@ -1,5 +1,7 @@
 //! Brings a root's change into the user's folder: lock, merge, check again if need be, log the intent, then write.
 
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
 use std::sync::Arc;
 
 use super::desks::{Desks, Whereabouts};
@@ -10,7 +12,7 @@ use crate::blocking;
 use crate::proto::{Accepting, Change, ChangeSettled, ChangeState, Check, Need};
 use crate::run::{Command, Permit, Refusal, Run, RunId, ThreadId, ThreadNo};
 use crate::store::{Append, Extras};
-use crate::workspace::{FilesError, Merge, Tree};
+use crate::workspace::{Binaries, FilesError, FolderLock, Merge, Repository, Tree, Workspaces};
 
 const ROOT: ThreadNo = ThreadNo::ROOT;
 
@@ -100,12 +102,26 @@ async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Reject
     }
 }
 
+/// Waits for the run's folders, behind the Accepts that asked first.
+async fn take_turn(host: &Host, log: &Log) -> Result<(Arc<[String]>, Vec<FolderLock>), Rejection> {
+    let roots: Arc<[String]> = log.read(host, |run| run[ROOT].assignment.roots().into()).await?;
+    let locks = host.workspaces.lock_originals(&roots).await?;
+    Ok((roots, locks))
+}
+
 pub async fn accept_root(host: Arc<Host>, log: Log) -> Result<Change, Rejection> {
-    let roots: Arc<[String]> = log.read(&host, |run| run[ROOT].assignment.roots().into()).await?;
+    let (roots, locks) = take_turn(&host, &log).await?;
+    accept_in_turn(host, log, roots, locks).await
+}
+
+async fn accept_in_turn(
+    host: Arc<Host>,
+    log: Log,
+    roots: Arc<[String]>,
+    locks: Vec<FolderLock>,
+) -> Result<Change, Rejection> {
+    let locks = Arc::new(locks);
     let traffic = if let Log::Live(owner) = &log { owner.traffic.clone() } else { host.unowned.clone() };
-    let on_files = || (host.workspaces.clone(), roots.clone());
-    let (files, names) = on_files();
-    let _locks = blocking::always(move || files.lock_originals(&names)).await?;
     refuse_if_elsewhere(&host, &log.read(&host, |run| run.repository.clone()).await?).await?;
     let facts = log.read(&host, facts).await??;
     if facts.change.state() == ChangeState::Merged {
@@ -116,15 +132,20 @@ pub async fn accept_root(host: Arc<Host>, log: Log) -> Result<Change, Rejection>
         Some(begun) => Ok(begun),
         None => plan(&host, &traffic, &roots, &facts).await?,
     };
+    let _unbroken = host.drain_guard(&traffic).await;
     let settled = match planned {
         Err(conflict) => conflict,
         Ok(accepting) => {
-            let _unbroken = host.side_effect(&traffic).await;
             if facts.begun.is_none() {
                 log.write(&host, Command::BeginAccepting(accepting.clone())).await?;
             }
-            let ((files, names), from, to) = (on_files(), tree(&accepting.from)?, tree(&accepting.to)?);
-            let conflicts = blocking::always(move || files.write_originals(from, to, &names, true)).await?;
+            let (from, to, locks) = (tree(&accepting.from)?, tree(&accepting.to)?, locks.clone());
+            let write = move |files: &Workspaces, repository: &Repository| {
+                // The folders stay locked until the last write, even if nobody waits for it.
+                let _locks = locks;
+                files.write_originals(repository, from, to, &roots, true)
+            };
+            let conflicts = host.workspaces.work(write).await?;
             ChangeSettled {
                 state: ChangeState::Merged.into(),
                 tree: accepting.to,
@@ -152,16 +173,13 @@ async fn plan(
     let conflict = |conflicts, reason: String| {
         Ok(Err(ChangeSettled { state: ChangeState::Conflict.into(), conflicts, reason, ..ChangeSettled::default() }))
     };
-    let (base, theirs, files, names) =
-        (tree(&facts.change.base)?, tree(&facts.change.tree)?, host.workspaces.clone(), roots.clone());
-    let run = facts.place.thread.run.clone();
-    let merging = move || {
-        let now = files.snapshot_originals(run.as_str(), &names)?;
-        Ok::<_, FilesError>((now, files.repository()?.merge(run.as_str(), base, now, theirs, &names)?))
-    };
-    let (now, merged) = match blocking::always(merging).await? {
-        (now, Merge::Clean(merged)) => (now, merged),
-        (_, Merge::Conflicts(paths)) => {
+    let (base, theirs) = (tree(&facts.change.base)?, tree(&facts.change.tree)?);
+    let (run, names) = (facts.place.thread.run.clone(), roots.clone());
+    let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
+    let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &names));
+    let merged = match merging.await? {
+        Merge::Clean(merged) => merged,
+        Merge::Conflicts(paths) => {
             return conflict(paths, "the same lines were changed in the folder meanwhile".into());
         }
     };
@@ -177,18 +195,14 @@ async fn plan(
             }
         };
         let _caches = host.workspaces.lock_check_caches(roots).await?;
-        let (mut turn, root) = (Desks::default().turn(&host.workspaces, facts.place.clone()).await, check.root.clone());
-        let (site, _copy) = blocking::always(move || turn.desk()?.throwaway(merged, &root)).await?;
-        let ended = host
-            .run_command(
-                (traffic, None),
-                site,
-                &check.command,
-                permit,
-                (check.timeout_s, host.limits.check_s),
-                std::future::pending(),
-            )
-            .await?;
+        let turn = Arc::<Desks>::default().turn(&host.workspaces, facts.place.clone()).await;
+        let root = check.root.clone();
+        let ((site, copy), _) = turn.work(move |desk, repository| desk.throwaway(repository, merged, &root)).await?;
+        let _slot = host.command_slot(traffic).await;
+        let _unbroken = host.drain_guard(traffic).await;
+        let timeout = (check.timeout_s, host.limits.check_s);
+        let ended = host.run_command(site, &check.command, permit, timeout, std::future::pending()).await?;
+        blocking::always(move || drop(copy)).await;
         if ended.exit_code != Some(0) {
             let output = crate::text::last_bytes(&ended.output, 2000);
             return conflict(
@@ -197,10 +211,12 @@ async fn plan(
             );
         }
     }
-    let (files, names) = (host.workspaces.clone(), roots.clone());
-    match blocking::always(move || files.sync_trees().and_then(|()| files.write_originals(now, merged, &names, false)))
-        .await?
-    {
+    let names = roots.clone();
+    let look = move |files: &Workspaces, repository: &Repository| {
+        files.sync_trees()?;
+        files.write_originals(repository, now, merged, &names, false)
+    };
+    match host.workspaces.work(look).await? {
         none if none.is_empty() => Ok(Ok(Accepting { from: now.to_string(), to: merged.to_string() })),
         paths => conflict(paths, "other files are in the way, or their folders cannot be written".into()),
     }
@@ -217,13 +233,23 @@ impl Scheduler {
             Some(_) => Ok(()),
         };
         self.inspect(principal, id, names_it).await?.map_err(|why| Refusal::NotAcceptable(why.into()))?;
-        // In a task of its own, so that a caller who leaves cannot stop it half way.
-        let (host, id) = (self.host.clone(), id.clone());
-        let accepting = tokio::spawn(accept_root(host, Log::Ended(id)));
+        // The owner of a run that has just ended would not hear of what is logged here, so it leaves first.
+        if let Some(live) = self.live_run(principal, id) {
+            live.handle.inbox.closed().await;
+        }
+        let log = Log::Ended(id.clone());
+        let mut health = self.health();
+        let (roots, locks) = tokio::select! {
+            turn = take_turn(&self.host, &log) => turn?,
+            _ = health.wait_for(|health| health.draining) => return Err(Rejection::ShuttingDown),
+        };
+        // A caller who leaves the queue is forgotten. From here it is a task of its own, which nobody stops half way.
+        let accepting = tokio::spawn(accept_in_turn(self.host.clone(), log, roots, locks));
         accepting.await.map_err(|_| Rejection::ShuttingDown)?
     }
 
-    pub async fn patch(&self, principal: &str, thread: &ThreadId) -> Result<Vec<u8>, Rejection> {
+    /// In a file with no name, since it can be as large as the workspace.
+    pub async fn patch(&self, principal: &str, thread: &ThreadId) -> Result<File, Rejection> {
         let no = thread.no;
         let find = move |run: &Run, live: Option<&RunHandle>| {
             let change = run[no].result()?.change.as_ref()?;
@@ -238,13 +264,18 @@ impl Scheduler {
         let (repository, base, frozen, place, desks) =
             self.with_thread(principal, thread, find).await?.ok_or(Rejection::NoChange)?;
         refuse_if_elsewhere(&self.host, &repository).await?;
-        let (files, mut turn) =
-            (self.host.workspaces.clone(), desks.unwrap_or_default().turn(&self.host.workspaces, place).await);
-        let patch = move || {
-            let (repository, desk) = (files.repository()?, turn.desk()?);
-            let last = if frozen.is_empty() { desk.last_files()? } else { tree(&frozen)? };
-            repository.patch(repository.as_seen(tree(&base)?, &desk.roots)?, repository.as_seen(last, &desk.roots)?)
-        };
-        blocking::always(patch).await.map_err(|error| crate::store::StoreError::Unavailable(error.to_string()).into())
+        let mut spool = self.host.workspaces.spool()?;
+        let turn = desks.unwrap_or_default().turn(&self.host.workspaces, place).await;
+        let written = turn.work(move |desk, repository| {
+            let last = if frozen.is_empty() { desk.close(repository)? } else { tree(&frozen)? };
+            let (from, to) = (repository.as_seen(tree(&base)?, &desk.roots)?, repository.as_seen(last, &desk.roots)?);
+            let mut out = BufWriter::new(&mut spool);
+            repository.write_patch(from, to, Binaries::Encoded, &mut out)?;
+            out.flush()?;
+            drop(out);
+            spool.rewind()?;
+            Ok(spool)
+        });
+        Ok(written.await.map_err(|error| crate::store::StoreError::Unavailable(error.to_string()))?.0)
     }
 }

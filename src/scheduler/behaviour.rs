@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use async_trait::async_trait;
 use sha2::{Digest, Sha256};
@@ -75,8 +74,6 @@ pub type Assemble = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + Sync>;
 pub struct Roster {
     pub definition: Arc<Definition>,
     pub(super) pin: Pin,
-    /// A store never deletes a pin, so only the first run need bring it.
-    pub(super) is_stored: AtomicBool,
     behaviours: Behaviours,
 }
 
@@ -85,7 +82,7 @@ impl Roster {
         let content = serde_json::to_vec(&definition).expect("a definition has only string keys");
         let pin = Pin { hash: hex::encode(Sha256::digest(&content)), content: content.into() };
         let definition = Arc::new(definition);
-        Self { behaviours: assemble(&definition), definition, pin, is_stored: AtomicBool::default() }
+        Self { behaviours: assemble(&definition), definition, pin }
     }
 
     pub(super) fn behaviour(&self, profile: &str) -> Result<&Arc<dyn Behaviour>, String> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures::FutureExt;
 
 use super::Host;
-use super::slots::Traffic;
 use crate::fabric::Seconds;
 use crate::run::{Permit, Refusal};
 use crate::workspace::{CommandEnd, CommandLine, Site};
@@ -20,11 +19,10 @@ impl Host {
             .map_or(Ok(()), |why| Err(Refusal::ChecksCannotRun(why)))
     }
 
-    /// `call` is the tool call that it is for. `asked_s` can only lower `most`. It returns once every process is gone,
-    /// also after `stop`.
+    /// The caller holds a command slot. `asked_s` can only lower `most`. It returns once every process is gone, also
+    /// after `stop`.
     pub async fn run_command(
         &self,
-        (traffic, call): (&Traffic, Option<u64>),
         site: Site,
         command: &str,
         permit: Permit,
@@ -32,26 +30,15 @@ impl Host {
         stop: impl Future<Output = ()>,
     ) -> std::io::Result<CommandEnd> {
         let stop = stop.shared();
-        let (_slot, side_effect) = tokio::select! {
-            slot = self.command_slot(traffic) => slot,
-            () = stop.clone() => return Ok(CommandEnd { exit_code: None, output: String::new() }),
-        };
-        if let Some(call) = call {
-            traffic.hold_until_logged(call, side_effect);
-        }
         let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(most.0)).duration();
         let (may_write, has_network, most_output) =
             (permit.may_write, permit.has_network, self.limits.tool_output_bytes.0);
         let line = CommandLine { command: command.to_owned(), site, may_write, has_network, timeout, most_output };
 
         if may_write && !line.site.setup.is_empty() && !line.site.set_up_mark.exists() {
-            for (command, folder) in line.site.setup.clone() {
-                let setup = CommandLine {
-                    command,
-                    site: Site { folder, ..line.site.clone() },
-                    timeout: most.duration(),
-                    ..line.clone()
-                };
+            for (command, root) in line.site.setup.clone() {
+                let setup =
+                    CommandLine { command, site: line.site.in_root(&root), timeout: most.duration(), ..line.clone() };
                 let ended = self.workspaces.confinement.run(&setup, stop.clone()).await?;
                 if ended.exit_code != Some(0) {
                     return Ok(CommandEnd {

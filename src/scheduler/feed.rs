@@ -1,6 +1,7 @@
 //! Hands a live run's committed events and its deltas to watchers, and never waits for one.
 //!
-//! A watcher that falls behind has its queue dropped and catches up from the store, so it misses no event.
+//! A watcher that falls behind, or for whose queue the server has no room, has that dropped and catches up from the
+//! store. So it misses no event.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
@@ -8,11 +9,14 @@ use std::sync::{Arc, Mutex, Weak};
 use prost::Message;
 use tokio::sync::Notify;
 
+use super::buffers::Held;
 use crate::blocking::lock;
 use crate::proto::{Delta, Event, Record, update::Kind};
 use crate::run::{ThreadId, is_within};
 
 const QUEUE_BYTES: usize = 1 << 20;
+/// What any stream may have waiting, without counting against `limits.buffer_bytes`.
+pub const UNCOUNTED_BYTES: usize = 16 << 10;
 /// What an update weighs apart from its content.
 const UPDATE_BYTES: usize = size_of::<Kind>();
 /// How far back a piece looks for a delta of its own call to join.
@@ -37,8 +41,8 @@ pub struct Subscription {
     pub text: Notify,
 }
 
-#[derive(Default)]
 struct Queue {
+    held: Held,
     updates: VecDeque<Kind>,
     bytes: usize,
     /// Events up to this number are not in the queue.
@@ -73,9 +77,15 @@ impl Feed {
         Self(Mutex::new(Published { last_seq, ..Published::default() }))
     }
 
-    pub fn subscribe(&self, path: Arc<str>, deltas: bool) -> Arc<Subscription> {
+    pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
         let mut published = lock(&self.0);
-        let queue = Queue { stored_through: published.last_seq, closed: published.closed, ..Queue::default() };
+        let queue = Queue {
+            stored_through: published.last_seq,
+            closed: published.closed,
+            held,
+            updates: VecDeque::new(),
+            bytes: 0,
+        };
         let subscription =
             Arc::new(Subscription { path, deltas, queue: Mutex::new(queue), news: Notify::new(), text: Notify::new() });
         let subscribers = &mut published.subscribers;
@@ -127,11 +137,17 @@ impl Published {
 }
 
 impl Queue {
+    fn has_room_for(&mut self, more: usize, most: usize) -> bool {
+        self.bytes + more <= most && self.held.try_set_spare((self.bytes + more).saturating_sub(UNCOUNTED_BYTES))
+    }
+
     fn add_event(&mut self, event: &Event) {
-        self.bytes += UPDATE_BYTES + event.encoded_len();
-        if self.bytes > QUEUE_BYTES {
+        let size = UPDATE_BYTES + event.encoded_len();
+        if !self.has_room_for(size, QUEUE_BYTES) {
             (self.updates, self.bytes, self.stored_through) = (VecDeque::new(), 0, event.seq);
+            self.held.set(0);
         } else {
+            self.bytes += size;
             self.updates.push_back(Kind::Event(event.clone()));
         }
     }
@@ -139,7 +155,7 @@ impl Queue {
     /// Whether it became an update of its own.
     fn add_piece(&mut self, piece: &Piece) -> bool {
         // Half the room is kept for events, which cost a read of the store if they are dropped.
-        if self.bytes + piece.text.len() > QUEUE_BYTES / 2 {
+        if !self.has_room_for(piece.text.len(), QUEUE_BYTES / 2) {
             return false;
         }
         self.bytes += piece.text.len();
@@ -179,6 +195,8 @@ impl Subscription {
                 Kind::Delta(delta) => delta.text.len(),
                 Kind::Heartbeat(_) => 0,
             };
+        let counted = queue.bytes.saturating_sub(UNCOUNTED_BYTES);
+        queue.held.set(counted);
         Next::Update(update)
     }
 }

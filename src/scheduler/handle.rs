@@ -30,6 +30,8 @@ pub struct Submission {
     pub commands: Vec<Command>,
     pub values: Vec<StoredValue>,
     pub claim: Option<Claim>,
+    /// Logged with the first record.
+    pub notes: Vec<String>,
 }
 
 /// Boxed, since every inbox has room for 32 from the start.

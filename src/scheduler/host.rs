@@ -5,20 +5,25 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
-use tokio::sync::{OnceCell, Semaphore, SemaphorePermit, watch};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 
-use super::slots::{SideEffect, Slots, Traffic};
+use super::buffers::Buffers;
+use super::model_slots::{ModelSlot, ModelSlots};
+use super::slots::{DrainGuard, Slots, Traffic};
 use super::watchers::Watchers;
 use crate::blocking::lock;
 use crate::fabric::Limits;
 use crate::model::{Endpoint, Models};
-use crate::proto::Policy;
+use crate::proto::{Policy, ShownLimits};
 use crate::run::{Bounds, RunId};
 use crate::store::Store;
 use crate::telemetry::{Metrics, Tracing};
 use crate::tools::McpServers;
 use crate::workers::Pools;
 use crate::workspace::{FilesError, Workspaces};
+
+/// Each may hold a few copies of a large file or value, until that is on disk.
+const READS_AT_ONCE: usize = 3;
 
 pub trait Clock: Send + Sync {
     fn now(&self) -> SystemTime;
@@ -96,6 +101,8 @@ pub struct Health {
     pub stuck_commits: usize,
     /// A replica has no lease, or could not renew it.
     pub out_of_touch: bool,
+    /// Something inside the process has stopped answering, which only a restart is likely to mend.
+    pub is_stuck: bool,
 }
 
 pub struct Host {
@@ -104,8 +111,12 @@ pub struct Host {
     pub health: watch::Sender<Health>,
     pub live_runs: Arc<Semaphore>,
     pub watchers: Watchers,
-    pub model_slots: Slots,
+    pub buffers: Buffers,
+    pub model_slots: ModelSlots,
     command_slots: Slots,
+    read_slots: Slots,
+    /// Apart from those of runs, which hold theirs while a commit is retried.
+    callers_read_slots: Slots,
     /// Of work on runs that have ended.
     pub unowned: Arc<Traffic>,
     /// The store may hold a run to be this replica's that nothing here works on.
@@ -124,12 +135,17 @@ impl std::ops::Deref for Host {
 impl Host {
     pub fn new(parts: Parts, settings: Settings) -> Self {
         let usual_commands = || std::thread::available_parallelism().map_or(8, |cores| (cores.get() * 2).max(8));
+        let model_slots = ModelSlots::new(parts.limits.model_calls.0);
+        model_slots.share_among(&settings.models.endpoint_ids());
         Self {
             settings: Mutex::new(Arc::new(settings)),
             health: watch::Sender::default(),
             live_runs: Arc::new(Semaphore::new(parts.limits.live_runs.0)),
             watchers: Watchers::new(parts.limits.watchers.0),
-            model_slots: Slots::new("model_calls", parts.limits.model_calls.0),
+            buffers: Buffers::new(parts.limits.buffer_bytes.0),
+            model_slots,
+            read_slots: Slots::new("reads", READS_AT_ONCE),
+            callers_read_slots: Slots::new("reads", READS_AT_ONCE),
             command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |most| most.0)),
             unowned: Arc::default(),
             has_strays: AtomicBool::default(),
@@ -143,12 +159,21 @@ impl Host {
     }
 
     pub fn replace_settings(&self, settings: Settings) {
+        self.model_slots.share_among(&settings.models.endpoint_ids());
         *lock(&self.settings) = Arc::new(settings);
     }
 
     pub fn bounds(&self) -> Bounds {
         let Limits { threads_per_run: threads, inbox_messages, .. } = self.limits;
-        Bounds { threads, inbox: inbox_messages.0, policy: self.settings().policy.clone() }
+        Bounds { threads, inbox: inbox_messages.0, policy: self.settings().policy.clone(), shown: self.shown_limits() }
+    }
+
+    pub fn shown_limits(&self) -> ShownLimits {
+        ShownLimits {
+            input_shown_bytes: self.limits.input_shown_bytes.0 as u64,
+            child_result_bytes: self.limits.child_result_bytes.0 as u64,
+            value_bytes: self.limits.value_bytes.0 as u64,
+        }
     }
 
     pub fn is_draining(&self) -> bool {
@@ -156,16 +181,15 @@ impl Host {
     }
 
     pub async fn repository_identity(&self) -> Result<&str, FilesError> {
-        let files = self.workspaces.clone();
-        let read = || crate::blocking::always(move || files.repository()?.identity());
+        let read = || self.workspaces.work(|_, repository| repository.identity());
         self.repository_identity.get_or_try_init(read).await.map(String::as_str)
     }
 
     /// Held only while a request is on the wire. Nobody gets one for an endpoint that has asked for a pause.
-    /// `finishing` is for a side effect that has begun, which a drain is waiting for.
-    pub async fn model_slot(&self, traffic: &Traffic, endpoint: &Endpoint, finishing: bool) -> SemaphorePermit<'_> {
+    /// `finishing` is for work that holds a [`DrainGuard`], which a drain is waiting for.
+    pub async fn model_slot(&self, traffic: &Traffic, endpoint: &Endpoint, finishing: bool) -> ModelSlot<'_> {
         loop {
-            let slot = self.model_slots.take(traffic, &self.metrics).await;
+            let slot = self.model_slots.take(&endpoint.id, traffic, &self.metrics).await;
             let Some(pause) = endpoint.pause_left(self.clock.now()) else {
                 return if finishing { slot } else { self.unless_draining(slot).await };
             };
@@ -175,14 +199,23 @@ impl Host {
         }
     }
 
-    /// Held while a command runs. A drain lets that finish.
-    pub async fn command_slot(&self, traffic: &Traffic) -> (SemaphorePermit<'_>, SideEffect) {
-        (self.command_slots.take(traffic, &self.metrics).await, self.side_effect(traffic).await)
+    /// Held while a command runs.
+    pub async fn command_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
+        self.command_slots.take(traffic, &self.metrics).await
     }
 
-    /// Held through a side effect, so that a drain lets it finish.
-    pub async fn side_effect(&self, traffic: &Traffic) -> SideEffect {
-        self.unless_draining(traffic.side_effects.clone().read_owned().await).await
+    /// Held while a tool has a whole file or value in memory.
+    pub async fn read_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
+        self.read_slots.take(traffic, &self.metrics).await
+    }
+
+    /// The same for a request.
+    pub async fn callers_read_slot(&self) -> OwnedSemaphorePermit {
+        self.callers_read_slots.take(&self.unowned, &self.metrics).await
+    }
+
+    pub async fn drain_guard(&self, traffic: &Traffic) -> DrainGuard {
+        self.unless_draining(traffic.drain.clone().read_owned().await).await
     }
 
     /// Once the server drains nothing more begins, and whoever asks waits to be suspended.

@@ -3,12 +3,15 @@
 
 mod accept;
 mod behaviour;
+mod buffers;
 mod commands;
 mod context;
 mod desks;
 mod feed;
 mod handle;
 mod host;
+mod liveness;
+mod model_slots;
 mod owner;
 mod permissions;
 mod queries;
@@ -18,6 +21,7 @@ mod replay;
 mod requests;
 mod retention;
 mod shutdown;
+mod signals;
 mod slots;
 mod tail;
 mod values;
@@ -28,7 +32,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 pub use behaviour::{Assemble, Behaviour, Behaviours, Conclusion, Roster};
-pub use context::{Child, Context, Delegation, Leave, Standing, StepOutcome, ToolOutcome, ToolProgress};
+pub use buffers::{Buffers, Held, Pool as BufferPool};
+pub use context::{Child, Context, Delegation, Leave, ReviewOrder, Standing, StepOutcome, ToolOutcome, ToolProgress};
+pub use desks::Turn;
 #[cfg(test)]
 pub use host::{Clock, Ids};
 pub use host::{Health, Parts, RandomIds, Settings, SystemClock};
@@ -124,6 +130,15 @@ impl Scheduler {
 
     pub fn limits(&self) -> &Limits {
         &self.host.limits
+    }
+
+    pub fn buffers(&self) -> &Buffers {
+        &self.host.buffers
+    }
+
+    /// For a request that reads a whole value or table into memory.
+    pub async fn read_slot(&self) -> tokio::sync::OwnedSemaphorePermit {
+        self.host.callers_read_slot().await
     }
 
     pub fn workers(&self) -> &Arc<crate::workers::Pools> {

@@ -68,7 +68,9 @@ impl Scheduler {
     /// By blackboard key, or by the key of a reference.
     pub async fn value(&self, principal: &str, run: &RunId, key: &str) -> Result<Value, Rejection> {
         let wanted = key.to_owned();
-        match self.inspect(principal, run, move |run| run.value(&wanted).cloned()).await? {
+        let found = self.inspect(principal, run, move |run| run.value(&wanted).cloned()).await?;
+        let _slot = self.read_slot().await;
+        match found {
             Some(value) => Ok(values::resolve(&*self.host.store, value).await?),
             None => self.host.store.value(run, key).await?.ok_or_else(|| Rejection::ValueNotFound(key.to_owned())),
         }

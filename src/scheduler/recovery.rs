@@ -32,8 +32,22 @@ impl Scheduler {
             tokio::spawn(self.clone().stay_a_member(asked));
         }
         self.claim_runs().await?;
-        tokio::spawn(self.clone().delete_old_runs());
+        self.spawn_until_drain(self.clone().delete_old_runs());
+        self.spawn_until_drain(self.clone().clear_abandoned_files());
+        self.spawn_until_drain(super::liveness::watch_for_stalls(self.host.clone()));
         Ok(())
+    }
+
+    /// A task that lived on would keep the store open, and the data folder locked.
+    fn spawn_until_drain(&self, upkeep: impl Future<Output = ()> + Send + 'static) {
+        let mut health = self.health();
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = health.wait_for(|health| health.draining) => {}
+                () = upkeep => {}
+            }
+        });
     }
 
     async fn stay_a_member(self: Arc<Self>, mut asked: Instant) {
@@ -149,10 +163,14 @@ impl Scheduler {
             }
         };
         if run.has_ended() {
-            if run[ThreadNo::ROOT].work().accepting.is_some()
-                && let Err(error) = accept::accept_root(self.host.clone(), accept::Log::Ended(id.clone())).await
-            {
-                tracing::error!(run_id = %id, "cannot finish accepting the run's change: {error}");
+            if run[ThreadNo::ROOT].work().accepting.is_some() {
+                // In a task, since another process may hold the folder for as long as it likes.
+                let host = self.host.clone();
+                tokio::spawn(async move {
+                    if let Err(error) = accept::accept_root(host, accept::Log::Ended(id.clone())).await {
+                        tracing::error!(run_id = %id, "cannot finish accepting the run's change: {error}");
+                    }
+                });
             }
             return Ok(());
         }

@@ -1,9 +1,11 @@
-//! Deleting ended runs, on request or by age.
+//! Deleting ended runs, on request or by age, and the files that a crash left behind.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Rejection, Scheduler};
+use super::desks::Desks;
+use super::{Rejection, Scheduler, replay};
+use crate::blocking::{self, lock};
 use crate::run::RunId;
 use crate::store::StoreError;
 
@@ -20,18 +22,35 @@ impl Scheduler {
 
     async fn delete(&self, ids: Vec<RunId>) -> Result<usize, StoreError> {
         let deleted: Vec<String> = self.store().delete(ids).await?.iter().map(RunId::to_string).collect();
-        let (count, files) = (deleted.len(), self.host.workspaces.clone());
-        if let Err(error) = crate::blocking::always(move || files.forget(&deleted)).await {
+        let count = deleted.len();
+        if let Err(error) = self.host.workspaces.forget(deleted).await {
             tracing::warn!("cannot free the files of deleted runs: {error}");
         }
         Ok(count)
+    }
+
+    /// Deletes dead processes' temporary folders, and the copies of runs that ended just before a crash.
+    pub async fn clear_abandoned_files(self: Arc<Self>) {
+        let files = self.host.workspaces.clone();
+        for name in blocking::always(move || files.clear_abandoned()).await {
+            let id = RunId::new(&name);
+            if lock(&self.live).contains_key(&id) {
+                continue;
+            }
+            // A run's own owner clears its files, and stays listed until it has.
+            if let Ok(run) = replay::rebuild(&self.host, &id, drop).await
+                && run.has_ended()
+            {
+                Arc::<Desks>::default().clear_run(self.host.workspaces.clone(), &run).await;
+            }
+        }
     }
 
     pub(super) async fn delete_old_runs(self: Arc<Self>) {
         let (Some(age), clock) = (self.limits().retention_s.map(|age| age.duration()), &self.host.clock) else {
             return;
         };
-        while !self.host.is_draining() {
+        loop {
             let deleted = async { self.delete(self.store().ended_before(clock.now() - age).await?).await };
             if deleted.await.inspect_err(|error| tracing::warn!("cannot delete old runs: {error}")).unwrap_or(0) == 0 {
                 clock.sleep((age / 10).clamp(Duration::from_millis(100), LONGEST_BETWEEN_LOOKS)).await;

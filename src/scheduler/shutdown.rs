@@ -22,7 +22,7 @@ impl Scheduler {
         let suspend = async |(id, handle): (RunId, RunHandle)| {
             let at_rest = async {
                 futures::future::OptionFuture::from(calls_over.clone()).await;
-                drop(handle.traffic.side_effects.write().await);
+                drop(handle.traffic.drain.write().await);
             };
             tokio::select! {
                 biased;
@@ -40,11 +40,12 @@ impl Scheduler {
         join_all(self.handles().into_iter().map(suspend)).await;
         tokio::select! {
             biased;
-            _ = self.host.unowned.side_effects.write() => {}
+            _ = self.host.unowned.drain.write() => {}
             () = time_up => {}
         }
         if let Some(leases) = leases {
             clock.within(LAST_COMMIT_WAIT, leases.leave()).await;
         }
+        self.settings().mcp.stop().await;
     }
 }

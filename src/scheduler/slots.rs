@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::{OwnedMutexGuard, OwnedRwLockReadGuard, RwLock, Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedMutexGuard, OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
 
 use crate::blocking::lock;
 use crate::telemetry::Metrics;
@@ -13,25 +13,15 @@ use crate::telemetry::Metrics;
 #[derive(Default)]
 pub struct Traffic {
     lines: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
-    /// Read-locked by each piece of work that a restart could not repeat.
-    pub side_effects: Arc<RwLock<()>>,
-    /// By the number of the event that began the call or step.
-    unlogged: Mutex<BTreeMap<u64, SideEffect>>,
+    /// Read-locked by each [`DrainGuard`].
+    pub drain: Arc<RwLock<()>>,
 }
 
-/// While it lives, a drain waits.
-pub type SideEffect = OwnedRwLockReadGuard<()>;
+/// While it lives, a drain waits. Work that has an effect takes one before it is logged as begun, and keeps it until
+/// its result is logged. So a drain never leaves it in doubt.
+pub type DrainGuard = OwnedRwLockReadGuard<()>;
 
 impl Traffic {
-    /// A drain that let a side effect finish must also wait for its result, or that would be reported as unknown.
-    pub fn hold_until_logged(&self, began: u64, side_effect: SideEffect) {
-        lock(&self.unlogged).insert(began, side_effect);
-    }
-
-    pub fn let_go(&self, began: u64) {
-        lock(&self.unlogged).remove(&began);
-    }
-
     pub async fn first_in_line(&self, queue: &str) -> OwnedMutexGuard<()> {
         let line = lock(&self.lines).entry(queue.to_owned()).or_default().clone();
         line.lock_owned().await
@@ -40,27 +30,22 @@ impl Traffic {
 
 pub struct Slots {
     name: &'static str,
-    count: usize,
-    free: Semaphore,
+    free: Arc<Semaphore>,
 }
 
 impl Slots {
     pub fn new(name: &'static str, count: usize) -> Self {
-        Self { name, count, free: Semaphore::new(count) }
+        Self { name, free: Arc::new(Semaphore::new(count)) }
     }
 
-    pub async fn take(&self, traffic: &Traffic, metrics: &Metrics) -> SemaphorePermit<'_> {
+    pub async fn take(&self, traffic: &Traffic, metrics: &Metrics) -> OwnedSemaphorePermit {
         let queue = async {
             let (_counted, _first) = (metrics.queued(self.name), traffic.first_in_line(self.name).await);
-            self.free.acquire().await.expect("the semaphore is never closed")
+            self.free.clone().acquire_owned().await.expect("the semaphore is never closed")
         };
-        match self.free.try_acquire() {
+        match self.free.clone().try_acquire_owned() {
             Ok(slot) => slot,
             Err(_) => Box::pin(queue).await,
         }
-    }
-
-    pub async fn all_free(&self) {
-        let _all = self.free.acquire_many(self.count as u32).await;
     }
 }

@@ -4,13 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::feed::{Next, Subscription};
+use prost::Message;
+
+use super::buffers::Held;
+use super::feed::{Next, Subscription, UNCOUNTED_BYTES};
 use super::handle::RunHandle;
 use super::watchers::Place;
 use super::{Host, Rejection};
 use crate::failure::{Category, Failure};
 use crate::proto::{Event, Heartbeat, Kind, update};
 use crate::run::{Command, Run, ThreadId, ThreadNo, is_within};
+use crate::store::PAGE_BYTES;
 
 /// After a delta, further text gathers for this long or until an event. It is about one frame of a screen.
 const DELTA_PAUSE: Duration = Duration::from_millis(20);
@@ -43,6 +47,8 @@ pub struct Tail {
     /// The end of the log when the stream began.
     history_end: u64,
     history: VecDeque<Event>,
+    /// For `history`.
+    held: Held,
     live: Option<(RunHandle, Arc<Subscription>)>,
     has_sent_delta: bool,
     has_ended: bool,
@@ -60,10 +66,11 @@ impl Tail {
         view: View,
     ) -> Self {
         let path = run[no].path.clone();
-        let live = live
-            .filter(|_| view.follow)
-            .map(|handle| (handle.clone(), handle.feed.subscribe(path.clone(), view.deltas)));
+        let live = live.filter(|_| view.follow).map(|handle| {
+            (handle.clone(), handle.feed.subscribe(path.clone(), view.deltas, host.buffers.streams.hold()))
+        });
         Self {
+            held: host.buffers.streams.hold(),
             host,
             thread: run.id.thread(no),
             path,
@@ -94,7 +101,13 @@ impl Tail {
         let mut silence = None;
         while !self.finished {
             let next = match (self.history.pop_front(), &self.live) {
-                (Some(event), _) => Next::Update(update::Kind::Event(event)),
+                (Some(event), _) => {
+                    if self.history.is_empty() {
+                        self.history = VecDeque::new();
+                        self.held.set(0);
+                    }
+                    Next::Update(update::Kind::Event(event))
+                }
                 (None, Some((_, subscription))) => subscription.next(self.cursor),
                 (None, None) if self.cursor < self.history_end => Next::Behind(self.history_end),
                 (None, None) if self.view.follow => return Err(Rejection::OwnedElsewhere),
@@ -133,9 +146,16 @@ impl Tail {
     }
 
     async fn read_history(&mut self, through: u64) -> Result<(), Rejection> {
-        let page = self.host.store.read(&self.thread.run, self.cursor).await?;
+        // With no room for a whole page it goes on in small steps. A page always has one event.
+        let has_room = self.held.try_set_spare(PAGE_BYTES);
+        let page = self
+            .host
+            .store
+            .read(&self.thread.run, self.cursor, if has_room { PAGE_BYTES } else { UNCOUNTED_BYTES })
+            .await?;
         self.history =
             page.into_iter().filter_map(|record| record.event).filter(|event| event.seq <= through).collect();
+        self.held.set(self.history.iter().map(|event| size_of::<Event>() + event.encoded_len()).sum());
         if self.history.is_empty() { Err(Rejection::RunNotFound) } else { Ok(()) }
     }
 

@@ -29,7 +29,7 @@ impl Shelf {
     }
 
     /// Its key.
-    pub fn keep(&mut self, text: &str) -> String {
+    pub fn keep(&mut self, text: String) -> String {
         self.put(Value::text(text), 0).as_reference().map(|kept| kept.key.clone()).unwrap_or_default()
     }
 
@@ -41,10 +41,12 @@ impl Shelf {
         if value.size() <= most_inline && !matches!(value.kind, Some(Kind::Table(_))) {
             return value;
         }
+        let size_bytes = value.size() as u64;
         let encoded = value.encode_to_vec();
+        drop(value);
         let key = format!("sha256:{}", hex::encode(Sha256::digest(&encoded)));
         self.stored.push(StoredValue { key: key.clone(), encoded });
-        let reference = Reference { run_id: self.run.to_string(), key, size_bytes: value.size() as u64 };
+        let reference = Reference { run_id: self.run.to_string(), key, size_bytes };
         Value { kind: Some(Kind::Reference(reference)) }
     }
 }
@@ -53,5 +55,5 @@ impl Shelf {
 pub async fn resolve(store: &dyn Store, value: Value) -> Result<Value, StoreError> {
     let Some(Reference { run_id, key, .. }) = value.as_reference() else { return Ok(value) };
     let stored = store.value(&RunId::new(run_id), key).await?;
-    stored.ok_or_else(|| StoreError::Unavailable(format!("the value {key} is missing")))
+    stored.ok_or_else(|| StoreError::Damaged(format!("the value {key} is missing")))
 }

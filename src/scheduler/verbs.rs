@@ -94,6 +94,7 @@ impl Scheduler {
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let (mut root, shelf) = prepare(&roster, &run.id, Origin::Root, &profile, order).await?;
         (root.birth.principal, root.birth.pin) = (principal.to_owned(), roster.pin.hash.clone());
+        root.birth.pin_is_stored_with_each_run = true;
 
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
@@ -108,7 +109,7 @@ impl Scheduler {
             if live.len() >= self.limits().live_runs.0 + self.limits().queued_runs {
                 return Err(Rejection::TooManyRuns);
             }
-            let with = Submission { values: shelf.stored, claim, commands: Vec::new() };
+            let with = Submission { values: shelf.stored, claim, ..Submission::default() };
             let owner = Owner::begin(self.host.clone(), roster.clone(), run, root, with)?;
             let listing = self.enlist(&mut live, &owner, roster.clone());
             (owner, listing)

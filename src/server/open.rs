@@ -71,7 +71,7 @@ impl Fabric {
         let assemble = Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).assemble(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, self.draft.definition, assemble));
         Ok(Server {
-            handlers: Handlers { scheduler, access: Arc::default(), peers: Arc::default() },
+            handlers: Handlers::new(scheduler),
             tls: Default::default(),
             tls_files: None,
             token_file: None,

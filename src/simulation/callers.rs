@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::files::ROOT;
 use super::servers::Servers;
 use super::world::World;
 use crate::blocking::lock;
-use crate::proto::{ApprovalSettled, Assignment, Budget, Decision, Kind, update};
+use crate::proto::{ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Sandbox, Value, update};
 use crate::run::ThreadId;
 use crate::scheduler::{Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder};
 
@@ -18,14 +19,17 @@ fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
 }
 
 fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
+    let workspace_roots = world.folder.as_ref().map(|_| [ROOT].into_iter().collect());
+    let inputs = parent.is_none().then(|| ("text".to_owned(), Value::text("An input. ".repeat(30))));
+    let review = world.chance(25);
     SpawnOrder {
+        auto_accept: parent.is_none() && world.folder.is_some(),
         request: parent.is_none().then(|| RequestKey { id: "the run".into(), digest: Vec::new() }),
         parent,
         profile: Some(profile.into()),
-        assignment: Assignment { goal: "work".into(), review: world.chance(25), ..Assignment::default() },
+        assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
         policy: world.chance(30).then(|| world.policy()),
-        auto_accept: false,
-        inputs: BTreeMap::new(),
+        inputs: inputs.into_iter().collect(),
         session: String::new(),
         labels: BTreeMap::new(),
         budget: Budget { max_delegations: world.chance(15).then(|| world.below(6)), ..Budget::default() },
@@ -44,7 +48,8 @@ pub async fn spawn_and_watch(world: &World, servers: &Servers) {
         let mut tail = match root.filter(|_| cursor > 0) {
             Some(root) => scheduler.watch(PRINCIPAL, root, cursor, false, true).await?,
             None => {
-                let profile = world.pick(&["lead", "lead", "lead", "router", "line", "leaf"]).unwrap();
+                let profile =
+                    world.pick(&["lead", "lead", "lead", "router", "line", "leaf", "writer", "flow"]).unwrap();
                 scheduler.spawn(PRINCIPAL, order(world, None, profile)).await?
             }
         };
@@ -73,6 +78,30 @@ pub async fn meddle(world: Arc<World>, servers: Servers) {
         let (world, scheduler) = (world.clone(), any_of(&world, &servers));
         // A refusal is a fair answer to any of these.
         tokio::spawn(async move { drop(act(&world, &scheduler).await) });
+    }
+}
+
+/// Makes the run read-only between a child's write and its merge, which random meddling seldom does, and then lifts that.
+pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
+    if world.folder.is_none() || world.chance(60) {
+        return;
+    }
+    let root_once_written = || {
+        let state = world.state();
+        let is_write = |kind: &Kind| matches!(kind, Kind::ToolCall(call) if call.name == "write_file");
+        let (write, _) = state.events().find(|(event, kind)| event.path.contains('/') && is_write(kind))?;
+        ThreadId::parse(&write.run_id)
+    };
+    for _ in 0..30 {
+        let root = root_once_written();
+        world.step(40).await;
+        let Some(root) = root else { continue };
+        for sandbox in [Sandbox::ReadOnly, Sandbox::Unspecified] {
+            let policy = Policy { sandbox: sandbox.into(), ..Policy::default() };
+            drop(any_of(&world, &servers).set_policy(PRINCIPAL, &root, policy).await);
+            world.step(500).await;
+        }
+        return;
     }
 }
 

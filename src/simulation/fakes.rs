@@ -9,8 +9,10 @@ use futures::stream::{AbortHandle, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 use serde_json::{Value as Json, json};
 
-use super::promises;
-use super::world::{TOOLS, World};
+use super::config::step_of;
+use super::files::PATHS;
+use super::world::{WORKER_TOOLS, World};
+use super::{promises, restarts};
 use crate::model::{ModelError, ModelProvider, ModelRequest, Reply, ToolRequest, ToolSpec};
 use crate::proto::attach_response::Kind as ToWorker;
 use crate::proto::{Announcement, CallResult, FunctionOffer, ToolOffer};
@@ -27,18 +29,25 @@ impl Drop for OpenStream<'_> {
 }
 
 impl FakeModel {
+    /// Sometimes long enough for a low limit to cut it.
+    fn some_text(&self) -> String {
+        "word ".repeat(1 + 40 * self.0.below(3) as usize)
+    }
+
     fn arguments_for(&self, tool: &ToolSpec) -> Json {
         let world = &self.0;
-        let child = || world.pick(&["leaf", "leaf#2", "mid", "router"]);
+        let child = || world.pick(&["leaf", "leaf#2", "writer", "writer", "mid", "router", "line", "flow"]);
         match tool.name.as_str() {
             "delegate" => {
                 let agent = world.pick(tool.parameters["properties"]["agent"]["enum"].as_array().unwrap());
                 let budget = world.chance(20).then(|| json!({"max_llm_calls": world.below(5)}));
                 let risk = world.chance(10).then_some("high");
-                json!({"agent": agent, "goal": "work", "background": world.chance(30), "budget": budget, "risk": risk})
+                json!({"agent": agent, "goal": "work", "inputs": ["text"], "background": world.chance(30), "budget": budget, "risk": risk})
             }
             "steer" => json!({"path": child(), "message": format!("steer-{}.", world.below(u32::MAX))}),
             "cancel" | "accept" => json!({"path": child()}),
+            "read_file" => json!({"path": world.pick(&[PATHS[0], "missing.txt"])}),
+            "write_file" => json!({"path": world.pick(&PATHS), "content": self.some_text()}),
             _ => json!({}),
         }
     }
@@ -49,12 +58,13 @@ impl FakeModel {
             return reply
                 .push_text(&json!({"verdict": world.pick(&["approve", "reject"]), "reasons": "so"}).to_string());
         } else if request.messages[0].text.contains("Plan how to delegate") {
-            let planned =
-                |i| json!({"id": format!("d{i}"), "agent": world.pick(&["leaf", "charger"]), "instruction": "work"});
+            let planned = |i| json!({"id": format!("d{i}"), "agent": world.pick(&["leaf", "writer", "charger"]), "instruction": "work"});
             let delegations: Json = (0..=world.below(3)).map(planned).collect();
             return reply.push_text(&json!({"rationale": "because", "delegations": delegations}).to_string());
+        } else if step_of(request).is_some() {
+            return reply.push_text(&json!({"out": world.chance(85).then(|| self.some_text())}).to_string());
         } else if request.tools.is_empty() || world.chance(request.turn * 22) {
-            return reply.push_text("done");
+            return reply.push_text(&self.some_text());
         }
         for _ in 0..=world.below(3) {
             let tool = if world.chance(40) { request.tools[0].clone() } else { world.pick(&request.tools).unwrap() };
@@ -69,6 +79,7 @@ impl ModelProvider for FakeModel {
     async fn answer(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         let world = &self.0;
         let stream = OpenStream(world, promises::check_model_request(&mut world.state(), request));
+        restarts::check_request(&mut world.state(), stream.1, request);
         // Some calls outlast a lease.
         world.step(if world.chance(if world.is_shared { 20 } else { 5 }) { 6000 } else { 40 }).await;
         if world.chance(world.trouble) {
@@ -94,8 +105,12 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
         ..ToolOffer::default()
     };
     let functions = vec![FunctionOffer { name: "charge".into(), ..FunctionOffer::default() }];
-    let offer =
-        Announcement { pool: "pool".into(), tools: TOOLS.map(tool).into(), functions, ..Announcement::default() };
+    let offer = Announcement {
+        pool: "pool".into(),
+        tools: WORKER_TOOLS.map(tool).into(),
+        functions,
+        ..Announcement::default()
+    };
     loop {
         let mut seat = pools.admit(offer.clone()).unwrap();
         let (mut running, mut stops) = (FuturesUnordered::new(), BTreeMap::<_, AbortHandle>::new());

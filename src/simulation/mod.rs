@@ -1,11 +1,24 @@
-//! The real scheduler and behaviours on a virtual clock, with a fake store, model and worker, all driven by one seed.
+//! The real scheduler and behaviours on a virtual clock, with real files and a fake store, model and worker, all
+//! driven by one seed.
 //!
 //! `TENTER_SEEDS=0..100000 cargo test --release --lib simulation` runs as many seeds as you like, and
 //! `TENTER_SEEDS=7` replays one and prints its log.
 
+/// Returns the promise that is broken, unless the condition holds.
+macro_rules! require {
+    ($holds:expr, $($broken:tt)*) => {
+        if !$holds {
+            return Err(format!($($broken)*));
+        }
+    };
+}
+
 mod callers;
+mod config;
 mod fakes;
+mod files;
 mod promises;
+mod restarts;
 mod servers;
 mod store;
 mod world;
@@ -14,12 +27,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use self::world::World;
-use crate::proto::Record;
+use crate::proto::{Detail, Record};
 
 const USUAL_SEEDS: std::ops::Range<u64> = 0..500;
 
 /// The log, or the promise that was broken.
 fn simulate(seed: u64) -> (Vec<Record>, Option<String>) {
+    crate::blocking::RUNS_INLINE.set(true);
     let world = World::new(seed);
     // Dropping a runtime drops every task where it stands, as a crash does.
     let life = || {
@@ -29,7 +43,17 @@ fn simulate(seed: u64) -> (Vec<Record>, Option<String>) {
     let lived = std::panic::catch_unwind(AssertUnwindSafe(|| while life().is_continue() {}));
     let state = world.state();
     let broken = state.broken.clone().or(lived.err().map(|_| "it panicked".to_owned()));
-    (state.log.clone(), broken.or_else(|| promises::check(&state).err()))
+    let check = || {
+        promises::check(&state)?;
+        restarts::check_decisions(&state.log)?;
+        world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state))
+    };
+    let mut log = state.log.clone();
+    if let Some(Detail::Birth(birth)) = log.first_mut().and_then(|first| first.detail.as_mut()) {
+        // It is the one thing that no seed decides.
+        birth.repository.clear();
+    }
+    (log, broken.or_else(|| check().err()))
 }
 
 #[test]
@@ -62,13 +86,14 @@ fn every_promise_holds_under_faults() {
 #[test]
 fn a_seed_replays_exactly_and_the_seeds_reach_every_kind_of_trouble() {
     let mut seen = String::new();
-    for seed in 0..60 {
-        let log = format!("{:?}", simulate(seed).0);
-        assert!(log == format!("{:?}", simulate(seed).0), "seed {seed} went two ways");
-        seen += &log;
+    for seed in 0..100 {
+        let (log, again) = (simulate(seed).0, simulate(seed).0);
+        let parting = log.iter().zip(&again).find(|(one, other)| one != other);
+        assert!(log == again, "seed {seed} went two ways: {parting:?}");
+        seen += &format!("{log:?}");
     }
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
-        cut_by_restart budget_exceeded worker_call";
+        cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures";
     for trouble in troubles.split_whitespace() {
         assert!(seen.contains(trouble), "no seed reaches {trouble}");
     }

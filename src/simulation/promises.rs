@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::servers::{INBOX, MODEL_SLOTS};
+use super::config::{INBOX, MODEL_SLOTS, step_of};
+use super::files::PATHS;
 use super::world::State;
 use crate::model::ModelRequest;
 use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, Usage, call::Work};
@@ -10,12 +11,14 @@ use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record
 /// Returns the number of its `llm_call`.
 pub fn check_model_request(state: &mut State, request: &ModelRequest) -> u64 {
     let path = &*request.path;
-    let last = state.events().rev().find_map(|(event, kind)| match kind {
-        Kind::LlmCall(_) if event.path == path => Some(event.seq),
-        Kind::LlmResult(_) | Kind::Ended(_) if event.path == path => Some(0),
-        _ => None,
-    });
-    let call = last.unwrap_or(0);
+    let scope = step_of(request).map(|id| format!("step/{id}/")).unwrap_or_default();
+    let is_its_call = |record: &&Record| {
+        let is_of_thread = record.event.as_ref().is_some_and(|event| event.path == path);
+        is_of_thread && record.key.starts_with(&scope) && matches!(record.kind(), Some(Kind::LlmCall(_)))
+    };
+    let logged = state.log.iter().rfind(is_its_call).map(Record::seq);
+    let is_closed = |call| state.events().any(|(_, kind)| matches!(kind, Kind::LlmResult(end) if end.call == call));
+    let call = logged.filter(|call| !is_closed(*call)).unwrap_or(0);
     state.require(call > 0, || format!("P5: {path} asked the model with no open call on disk"));
     let resumed = state.events().rfind(|(_, kind)| matches!(kind, Kind::Resumed(_))).map_or(0, |(event, _)| event.seq);
     let is_alone = state.streams.insert(call) && state.streams.first() > Some(&resumed);
@@ -65,6 +68,9 @@ struct Thread<'a> {
     fixed_policies: Vec<&'a Policy>,
     live_policy: Option<&'a Policy>,
     needs_review: bool,
+    has_risky_change: bool,
+    /// Of its last verification.
+    has_passed: bool,
     is_approved: bool,
     is_working: bool,
     is_stopping: bool,
@@ -73,19 +79,17 @@ struct Thread<'a> {
     inbox: BTreeMap<u64, &'a str>,
 }
 
-macro_rules! require {
-    ($holds:expr, $($broken:tt)*) => {
-        if !$holds {
-            return Err(format!($($broken)*));
-        }
-    };
+impl Thread<'_> {
+    fn may_be_merged(&self) -> bool {
+        self.has_passed && (self.is_approved || !(self.needs_review || self.has_risky_change))
+    }
 }
 
 fn parent_of(path: &str) -> Option<&str> {
     path.rsplit_once('/').map(|(parent, _)| parent)
 }
 
-fn lineage(path: &str) -> impl Iterator<Item = &str> {
+pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| parent_of(path))
 }
 
@@ -185,7 +189,10 @@ fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record
     for layer in lineage(path).flat_map(|above| threads[above].fixed_policies.iter().chain(&threads[above].live_policy))
     {
         let is_listed = layer.tools.as_ref().is_none_or(|tools| tools.names.contains(tool));
-        require!(is_listed && (tool == "look" || layer.sandbox() != Sandbox::ReadOnly), "P6: {path} may not {tool}");
+        require!(
+            is_listed && (["look", "read_file"].contains(&&**tool) || layer.sandbox() != Sandbox::ReadOnly),
+            "P6: {path} may not {tool}"
+        );
         must_ask |= layer.ask.contains(tool);
     }
     let allows = |kind: &Kind| match kind {
@@ -207,6 +214,24 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
         Kind::Started(_) => thread.is_working = true,
         Kind::Stopping(_) => thread.is_stopping = true,
         Kind::PolicySet(policy) => thread.live_policy = Some(policy),
+        Kind::Verifying(verifying) => {
+            let mut files = verifying.change.iter().flat_map(|change| &change.files);
+            thread.has_risky_change = files.any(|file| file.path == PATHS[2]);
+            (thread.has_passed, thread.is_approved) = (false, false);
+        }
+        Kind::Verified(verification) => {
+            let approves = |reviewer: &str| {
+                let result = state.events().find_map(|(end, _)| end.result().filter(|_| end.thread_id == reviewer));
+                result.and_then(|result| result.output.as_ref()?.as_str()).is_some_and(|says| says.contains("approve"))
+            };
+            thread.has_passed = verification.verdict().passes();
+            thread.is_approved = verification.review.as_ref().is_some_and(|review| approves(&review.thread_id));
+        }
+        Kind::Accepting(_) => require!(thread.may_be_merged(), "P8: the folder was written without a verification"),
+        Kind::ChangeSettled(settled) => {
+            let (author, _) = state.events().find(|(event, _)| event.thread_id == settled.thread_id).unwrap();
+            require!(threads[&*author.path].may_be_merged(), "P8: the change of {} was not verified", author.path);
+        }
         Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) => drop(thread.open.insert(seq)),
         Kind::LlmResult(result) => require!(thread.open.remove(&result.call), "P2: a call has two results"),
         Kind::ToolResult(result) => require!(thread.open.remove(&result.call), "P2: a call has two results"),
@@ -230,10 +255,6 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
             let is_earned = result.outcome() != Outcome::Ok || !thread.needs_review || thread.is_approved;
             require!(is_earned, "P8: {path} ended OK with no approving review");
             (thread.has_ended, thread.is_working) = (true, false);
-            let says = result.output.as_ref().and_then(|output| output.as_str()).unwrap_or_default();
-            if let Some(author) = parent_of(path).filter(|_| path.contains("@review")) {
-                threads.get_mut(author).unwrap().is_approved |= says.contains("approve");
-            }
             let children = threads.keys().filter(|other| parent_of(other) == Some(path) && !other.contains("@review"));
             for child in children {
                 let listed = result.children.iter().filter(|listed| listed.path == *child).count();

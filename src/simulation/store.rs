@@ -67,6 +67,7 @@ impl Store for FakeStore {
                 () => state.owner = Some(lease),
             }
             state.pins.extend(append.extras.pin.clone().map(|pin| (pin.hash, pin.content)));
+            state.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             state.receipts.extend(append.extras.requests.iter().map(|one| (one.request_id.clone(), one.clone())));
             for record in &append.records {
                 promises::check_while_committing(state, record);
@@ -77,7 +78,7 @@ impl Store for FakeStore {
         self.with(write).await
     }
 
-    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>, StoreError> {
+    async fn read(&self, run: &RunId, after: u64, _: usize) -> Result<Vec<Record>, StoreError> {
         let page = |state: &State| {
             let is_ours = run_of(state).as_ref() == Some(run);
             state.log.iter().skip(after as usize).take(if is_ours { 64 } else { 0 }).cloned().collect()
@@ -115,8 +116,8 @@ impl Store for FakeStore {
         unreachable!("no caller lists runs")
     }
 
-    async fn value(&self, _: &RunId, _: &str) -> Result<Option<Value>, StoreError> {
-        unreachable!("no value is large")
+    async fn value(&self, _: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
+        self.reading(|state| state.values.get(key).map(|encoded| prost::Message::decode(&**encoded).unwrap())).await
     }
 
     async fn recall(&self, _: &str, _: &str, _: &str) -> Result<Vec<String>, StoreError> {

@@ -9,18 +9,22 @@ use futures::future::BoxFuture;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::files::UserFolder;
+use super::restarts::Sent;
 use crate::blocking::lock;
 use crate::proto::{Event, Kind, Names, Policy, Record, Sandbox};
 use crate::run::RunId;
 use crate::scheduler::{Clock, Ids};
 use crate::store::Receipt;
 
-pub const TOOLS: [&str; 3] = ["look", "pay", "wipe"];
+pub const WORKER_TOOLS: [&str; 3] = ["look", "pay", "wipe"];
+const FILE_TOOLS: [&str; 2] = ["read_file", "write_file"];
 
 #[derive(Default)]
 pub struct State {
     pub log: Vec<Record>,
     pub pins: BTreeMap<String, Bytes>,
+    pub values: BTreeMap<String, Vec<u8>>,
     pub receipts: BTreeMap<String, Receipt>,
     /// When each lease runs out, and which of them owns the run.
     pub leases: BTreeMap<u64, SystemTime>,
@@ -29,6 +33,8 @@ pub struct State {
     pub streams: BTreeSet<u64>,
     /// The text of each request that the model answered whole, by the same number.
     pub answered: BTreeMap<u64, String>,
+    /// The last request of each step, by path and key.
+    pub sent: BTreeMap<(String, String), Sent>,
     /// How often the worker began each call that is not idempotent.
     pub effects: BTreeMap<String, u32>,
     /// The paths of calls that the worker has not answered.
@@ -69,6 +75,8 @@ pub struct World {
     pub is_shared: bool,
     /// How often things go wrong, in percent. In some worlds nothing does, so that long runs are tried too.
     pub trouble: u32,
+    /// In half the worlds the run has files.
+    pub folder: Option<UserFolder>,
 }
 
 impl World {
@@ -76,7 +84,9 @@ impl World {
         let mut dice = fastrand::Rng::with_seed(seed);
         let state = State { crashes_left: dice.u32(..5), actions_left: dice.u32(..16), ..State::default() };
         let (is_shared, trouble) = (dice.u8(..3) == 0, [0, 2, 10][dice.usize(..3)]);
+        let folder = dice.bool().then(UserFolder::new);
         Arc::new(Self {
+            folder,
             seed,
             state: Mutex::new(state),
             dice: Mutex::new(dice),
@@ -103,7 +113,8 @@ impl World {
     }
 
     pub fn policy(&self) -> Policy {
-        let some_tools = |percent| TOOLS.into_iter().filter(|_| self.chance(percent)).collect::<Names>();
+        let some_tools =
+            |percent| WORKER_TOOLS.into_iter().chain(FILE_TOOLS).filter(|_| self.chance(percent)).collect::<Names>();
         let sandbox = if self.chance(15) { Sandbox::ReadOnly } else { Sandbox::Unspecified }.into();
         Policy {
             tools: self.chance(40).then(|| some_tools(60)),

@@ -37,7 +37,7 @@ impl From<prost::DecodeError> for StoreError {
 
 /// What a page of a log holds at most.
 const PAGE_RECORDS: i64 = 512;
-const PAGE_BYTES: usize = 1 << 20;
+pub const PAGE_BYTES: usize = 1 << 20;
 /// Appends that share a transaction.
 const MOST_IN_ONE_COMMIT: usize = 1024;
 /// What a probe writes, which is more than a usual commit does.
@@ -53,6 +53,14 @@ fn seconds_of(time: SystemTime) -> f64 {
 
 fn end_of(summary: &proto::Run) -> Option<f64> {
     summary.end_time.and_then(|time| time.try_into().ok()).map(seconds_of)
+}
+
+/// From a run's first record. `None` if that is damaged, so that its `pin` is always hex.
+fn birth_in(first_record: &[u8]) -> Option<Box<proto::Birth>> {
+    match <Record as prost::Message>::decode(first_record).ok()?.detail? {
+        proto::Detail::Birth(birth) => Some(birth).filter(|birth| hex::decode(&birth.pin).is_ok()),
+        _ => None,
+    }
 }
 
 /// All that one commit adds to one run.
@@ -128,8 +136,8 @@ pub struct RunQuery {
 pub trait Store: Send + Sync {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError>;
 
-    /// The next records after `after`: a bounded page, empty only at the end of the log.
-    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>, StoreError>;
+    /// The next records after `after`: a page that stops once it has `bytes`, and is empty only at the end of the log.
+    async fn read(&self, run: &RunId, after: u64, bytes: usize) -> Result<Vec<Record>, StoreError>;
 
     /// Takes over unfinished runs that no live process owns. Call it until it finds none.
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError>;
@@ -151,11 +159,15 @@ pub trait Store: Send + Sync {
     /// Some of them, oldest first.
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError>;
 
-    /// Deletes those of `runs` that have ended, with all that belongs to them, and says which.
+    /// Deletes those of `runs` that have ended, with all that belongs to them and the pins that no other run
+    /// uses, and says which.
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>;
 
     /// Succeeds if a commit would.
     async fn probe(&self) -> Result<(), StoreError>;
+
+    /// Returns once any thread of the store's own has got to it, whether or not a commit would succeed.
+    async fn take_turn(&self) {}
 
     /// Set if several servers share the store.
     fn leases(&self) -> Option<&dyn Leases> {

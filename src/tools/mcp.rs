@@ -1,18 +1,20 @@
 //! Tools of MCP servers, over stdio or streamable HTTP. A server is connected when first needed, and again if it dies.
 
 use std::collections::BTreeMap;
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::ServiceExt;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, ClientRequest, MetaObject, RequestMetaObject, ServerResult};
 use rmcp::service::{PeerRequestOptions, RequestHandle, RoleClient, RunningService, ServiceError};
+use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use serde_json::{Map, Value as Json, json};
 use tokio::sync::Mutex;
 
 use crate::fabric::{McpServer, Trust};
+use crate::process::{self, Process};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a cancel may take to be sent.
@@ -20,7 +22,16 @@ const NOTICE_WAIT: Duration = Duration::from_secs(10);
 /// What a server's process gets of the environment, besides its own `env`. A model's key is not among it.
 const PASSED_ON: [&str; 5] = ["PATH", "HOME", "LANG", "TMPDIR", "USER"];
 
-type Session = Arc<RunningService<RoleClient, ()>>;
+/// How long a server's process has to exit by itself once its input is closed.
+const EXIT_WAIT: Duration = Duration::from_millis(300);
+
+type Session = Arc<Connection>;
+
+struct Connection {
+    client: RunningService<RoleClient, ()>,
+    /// Of a server that Tenter started. It is killed when the last call lets go of the connection.
+    process: Mutex<Option<Process>>,
+}
 
 pub struct McpServers(BTreeMap<String, (McpServer, Mutex<Option<Session>>)>);
 
@@ -57,11 +68,29 @@ impl McpServers {
         self.0.get(server).map(|(server, _)| server.trust.clone()).unwrap_or_default()
     }
 
+    fn redact(&self, server: &str, message: &str) -> String {
+        self.0[server].0.redact(message)
+    }
+
+    /// Closes each started server's input, as the protocol asks, and then kills what has not exited.
+    pub async fn stop(&self) {
+        let stop = async |slot: &Mutex<Option<Session>>| {
+            // One that is still connecting dies with this process.
+            let Some(session) = slot.try_lock().ok().and_then(|mut slot| slot.take()) else { return };
+            session.client.cancellation_token().cancel();
+            if let Some(mut process) = session.process.lock().await.take() {
+                let _ = tokio::time::timeout(EXIT_WAIT, process.wait()).await;
+                let _ = process.kill().await;
+            }
+        };
+        futures::future::join_all(self.0.values().map(|(_, slot)| stop(slot))).await;
+    }
+
     async fn session(&self, name: &str) -> Result<Session, String> {
         let (server, slot) =
             self.0.get(name).ok_or_else(|| format!("the MCP server `{name}` is no longer configured"))?;
         let mut slot = slot.lock().await;
-        if let Some(open) = slot.as_ref().filter(|session| !session.is_transport_closed()) {
+        if let Some(open) = slot.as_ref().filter(|session| !session.client.is_transport_closed()) {
             return Ok(open.clone());
         }
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect(server))
@@ -78,7 +107,7 @@ impl McpServers {
     /// All pages of them.
     pub async fn tools_of(&self, server: &str) -> Result<Vec<McpTool>, String> {
         let session = self.session(server).await?;
-        let listed = tokio::time::timeout(CONNECT_TIMEOUT, session.list_all_tools())
+        let listed = tokio::time::timeout(CONNECT_TIMEOUT, session.client.list_all_tools())
             .await
             .unwrap_or(Err(ServiceError::Timeout { timeout: CONNECT_TIMEOUT }));
         let tool = |tool: rmcp::model::Tool| McpTool {
@@ -87,7 +116,7 @@ impl McpServers {
             parameters: Json::Object(Map::clone(&tool.input_schema)),
         };
         let listed = listed.map_err(|error| {
-            format!("the MCP server `{server}` did not list its tools: {}", self.0[server].0.redact(&error.to_string()))
+            format!("the MCP server `{server}` did not list its tools: {}", self.redact(server, &error.to_string()))
         })?;
         Ok(listed.into_iter().map(tool).collect())
     }
@@ -109,14 +138,12 @@ impl McpServers {
         )));
         let send = async {
             let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
-            self.session(server)
-                .await?
-                .send_cancellable_request(request, options)
-                .await
-                .map_err(|error| error.to_string())
+            let session = self.session(server).await?;
+            let sent = session.client.send_cancellable_request(request, options).await;
+            sent.map(|sent| (sent, session)).map_err(|error| self.redact(server, &error.to_string()))
         };
         let mut stop = std::pin::pin!(stop);
-        let mut sent: RequestHandle<RoleClient> = tokio::select! {
+        let (mut sent, session): (RequestHandle<RoleClient>, Session) = tokio::select! {
             sent = send => match sent {
                 Ok(sent) => sent,
                 Err(why) => return McpOutcome::Error(why),
@@ -125,13 +152,19 @@ impl McpServers {
         };
         let why = tokio::select! {
             answer = &mut sent.rx => match answer.unwrap_or(Err(ServiceError::TransportClosed)) {
-                Ok(ServerResult::CallToolResult(result)) => return outcome_of(&json!(result)),
+                Ok(ServerResult::CallToolResult(result)) => {
+                    return match outcome_of(&json!(result)) {
+                        McpOutcome::Error(text) => McpOutcome::Error(self.redact(server, &text)),
+                        other => other,
+                    };
+                }
                 Ok(_) => return McpOutcome::Error("the server answered with something other than a tool's result".to_owned()),
-                Err(ServiceError::McpError(refusal)) => return McpOutcome::Error(refusal.message.into_owned()),
+                Err(ServiceError::McpError(refusal)) => return McpOutcome::Error(self.redact(server, &refusal.message)),
                 Err(lost) => {
-                    let (server, session) = &self.0[server];
-                    *session.lock().await = None;
-                    return McpOutcome::Unknown(format!("the connection to the server was lost ({})", server.redact(&lost.to_string())));
+                    // Another call may have connected again already.
+                    self.0[server].1.lock().await.take_if(|current| Arc::ptr_eq(current, &session));
+                    let why = self.redact(server, &lost.to_string());
+                    return McpOutcome::Unknown(format!("the connection to the server was lost ({why})"));
                 }
             },
             () = tokio::time::sleep(timeout) => format!("the server did not answer in {} s", timeout.as_secs_f64()),
@@ -142,7 +175,8 @@ impl McpServers {
     }
 }
 
-async fn connect(server: &McpServer) -> Result<RunningService<RoleClient, ()>, String> {
+async fn connect(server: &McpServer) -> Result<Connection, String> {
+    let mut started = None;
     let connected = match (&server.url, &server.command) {
         (Some(url), _) => {
             let header = |(name, value): (&String, &String)| Some((name.parse().ok()?, value.parse().ok()?));
@@ -159,13 +193,13 @@ async fn connect(server: &McpServer) -> Result<RunningService<RoleClient, ()>, S
             ().serve(StreamableHttpClientTransport::from_config(config)).await
         }
         (None, command) => {
-            let mut command = tokio::process::Command::new(command.as_deref().unwrap_or_default());
-            command.args(&server.args).env_clear().kill_on_drop(true);
-            command.envs(PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?)))).envs(&server.env);
-            ().serve(TokioChildProcess::new(command).map_err(|error| error.to_string())?).await
+            let mut command = process::command(command.as_deref().unwrap_or_default(), &PASSED_ON);
+            command.args(&server.args).envs(&server.env).stdin(Stdio::piped()).stdout(Stdio::piped());
+            let process = started.insert(Process::start(command, None).map_err(|error| error.to_string())?);
+            ().serve(process.take_pipes().ok_or("it has no pipes")?).await
         }
     };
-    connected.map_err(|error| error.to_string())
+    Ok(Connection { client: connected.map_err(|error| error.to_string())?, process: Mutex::new(started) })
 }
 
 fn outcome_of(result: &Json) -> McpOutcome {

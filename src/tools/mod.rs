@@ -2,7 +2,9 @@
 
 mod built_in;
 pub mod files;
+mod line_pattern;
 mod mcp;
+pub mod search;
 
 pub use built_in::{BuiltIn, built_in_specs};
 pub use mcp::{McpOutcome, McpServers};

@@ -1,190 +1,266 @@
 //! One thread's files: a tree until it first writes, and from then on a copy of its own.
 
-use std::collections::BTreeMap;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::snapshot::Snapshot;
-use super::{FilesError, Merge, Result, Tree, Workspaces, apply, remove_all};
+use super::scratch::{TempFolder, remove_all};
+use super::site::open_root;
+use super::snapshot::{LeftOut, Snapshot};
+use super::{FilesError, Folder, Merge, Repository, Result, Site, Tree, Workspaces, apply};
 
-/// Beside a copy's roots, which cannot start with a dot. It holds the tree that the copy was made from.
+/// Two files beside a copy, named after it with these endings. The first says that the copy is whole, and holds the tree
+/// that it was made from. The second says that the set-up commands have run.
+///
+/// A copy that release 0.1.0 made has them inside, under just these names, which no root can have.
 const ORIGIN: &str = ".origin";
+const SET_UP: &str = ".set-up";
 
 pub struct Desk {
     host: Arc<Workspaces>,
     pub roots: Vec<String>,
     run: String,
-    run_folder: PathBuf,
-    own_folder: PathBuf,
+    thread: u32,
     /// Its files, unless it has a copy.
     tree: Tree,
-    copy: Option<Vec<Snapshot>>,
+    copy: Option<OwnCopy>,
 }
 
-/// Checked-out files, and what else a command there may use.
-#[derive(Clone, Debug)]
-pub struct Site {
-    /// What paths are relative to.
-    pub folder: PathBuf,
-    pub readable: Vec<PathBuf>,
-    pub caches: Vec<PathBuf>,
-    pub env: BTreeMap<String, String>,
-    /// Commands to run before any other, each with its folder.
-    pub setup: Vec<(String, PathBuf)>,
-    /// Exists once they have run.
-    pub set_up_mark: PathBuf,
+struct OwnCopy {
+    folder: Arc<Folder>,
+    /// One for each root.
+    snapshots: Vec<Snapshot>,
+}
+
+/// Which of a workspace's two sets of caches a copy gets. No agent's command can write those of checks.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Work,
+    Checks,
+}
+
+fn beside(copy: &Path, ending: &str) -> PathBuf {
+    let mut path = copy.as_os_str().to_owned();
+    path.push(ending);
+    path.into()
+}
+
+/// The tree that the copy was made from, if it was made whole.
+fn origin_of(copy: &Path) -> Option<Tree> {
+    if let Ok(origin) = std::fs::read_to_string(beside(copy, ORIGIN)) {
+        return origin.parse().ok();
+    }
+    let folder = Folder::open(copy).ok()?;
+    let origin = std::io::read_to_string(folder.open_file(ORIGIN).ok()?.take(100)).ok()?;
+    if folder.entry(SET_UP).is_ok() {
+        std::fs::write(beside(copy, SET_UP), "").ok()?;
+    }
+    std::fs::write(beside(copy, ORIGIN), &origin).ok()?;
+    origin.parse().ok()
+}
+
+fn remove_copy(copy: &Path) {
+    // The marks go first, so that half a copy never passes for a whole one.
+    for path in [beside(copy, ORIGIN), beside(copy, SET_UP), copy.to_owned()] {
+        remove_all(&path);
+    }
 }
 
 impl Desk {
-    /// A copy that was made before a restart is taken up again. `had_copy` says that there must be one.
-    pub fn open(
-        host: Arc<Workspaces>,
-        run: &str,
-        thread: u32,
-        roots: Vec<String>,
-        tree: Tree,
-        had_copy: bool,
-    ) -> Result<Self> {
-        let run_folder = host.scratch.join(run);
-        let mut desk = Self {
-            own_folder: run_folder.join(thread.to_string()),
-            host,
-            roots,
-            run: run.to_owned(),
-            run_folder,
-            tree,
-            copy: None,
-        };
-        match std::fs::read_to_string(desk.own_folder.join(ORIGIN)) {
-            Ok(origin) => desk.copy = Some(desk.snapshots_of(origin.parse()?, false)?),
-            Err(_) if had_copy => return Err(FilesError::Other("the thread's copy of them is gone".into())),
-            Err(_) => {}
-        }
-        Ok(desk)
+    /// `tree` is what the log says that the thread's files were, before it wrote any.
+    pub fn new(host: Arc<Workspaces>, run: &str, thread: u32, roots: Vec<String>, tree: Tree) -> Self {
+        Self { host, roots, run: run.to_owned(), thread, tree, copy: None }
     }
 
-    fn snapshots_of(&self, tree: Tree, unchanged: bool) -> Result<Vec<Snapshot>> {
-        let repository = self.host.repository()?;
-        let of_root = |root: &String| {
-            Snapshot::of_tree(&repository, repository.root_of(tree, root)?, &self.own_folder.join(root), unchanged)
-        };
-        self.roots.iter().map(of_root).collect()
+    /// Takes up a copy that was made before a restart. `is_expected` says that there must be one.
+    pub fn find_copy(&mut self, repository: &Repository, is_expected: bool) -> Result<()> {
+        let path = self.copy_path();
+        match origin_of(&path).zip(Folder::open(&path).ok()) {
+            Some((origin, folder)) => {
+                let of_root = |root: &String| Snapshot::of_tree(repository, repository.root_of(origin, root)?, None);
+                let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
+                self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots });
+                Ok(())
+            }
+            None if is_expected => Err(FilesError::Other("the thread's copy of them is gone".into())),
+            None => Ok(()),
+        }
+    }
+
+    fn copy_path(&self) -> PathBuf {
+        self.host.scratch.join(&self.run).join(self.thread.to_string())
     }
 
     /// Fails if its tree or a workspace is not on this machine.
-    pub fn confirm(&mut self) -> Result<()> {
-        self.host.repository()?.0.find_tree(self.tree)?;
+    pub fn confirm(&self, repository: &Repository) -> Result<()> {
+        repository.git.find_tree(self.tree)?;
         self.roots.iter().try_for_each(|root| self.host.named(root).map(drop))
     }
 
-    pub fn current(&mut self) -> Result<Tree> {
-        let Some(snapshots) = &mut self.copy else { return Ok(self.tree) };
-        let (repository, mut trees) = (self.host.repository()?, Vec::new());
+    /// Looks at every root, even after one that cannot be read, and returns the first error.
+    fn refresh(&mut self, repository: &Repository) -> Result<()> {
+        let Some(OwnCopy { folder, snapshots }) = &mut self.copy else { return Ok(()) };
+        let mut outcome = Ok(());
         for (root, snapshot) in self.roots.iter().zip(snapshots) {
-            trees.push((
-                root.as_str(),
-                snapshot.refresh(&self.host, &repository, self.host.named(root)?, &self.own_folder.join(root), true)?,
-            ));
+            let mut refresh =
+                || snapshot.refresh_copy(&self.host, repository, self.host.named(root)?, &open_root(folder, root)?);
+            outcome = outcome.and(refresh().map(drop));
         }
+        outcome
+    }
+
+    /// The files as they were when they could last be read.
+    fn last_seen(&self, repository: &Repository) -> Result<Tree> {
+        let Some(copy) = &self.copy else { return Ok(self.tree) };
+        let trees = self.roots.iter().zip(&copy.snapshots).filter_map(|(root, seen)| Some((root.as_str(), seen.tree?)));
         repository.keep(&self.run, repository.of_roots(trees)?)
     }
 
+    pub fn current(&mut self, repository: &Repository) -> Result<Tree> {
+        self.refresh(repository)?;
+        self.last_seen(repository)
+    }
+
+    /// Notes on what the copy held at the last look, and its tree does not.
+    pub fn left_out(&self) -> Result<Vec<String>> {
+        let Some(copy) = &self.copy else { return Ok(Vec::new()) };
+        let of_root = |(root, seen): (&String, &Snapshot)| {
+            Some(format!("left out of the change to `{root}`: {}", seen.left_out.list()?))
+        };
+        let mut notes: Vec<String> = self.roots.iter().zip(&copy.snapshots).filter_map(of_root).collect();
+        let mut strays = LeftOut::default();
+        for name in copy.folder.names()? {
+            let name = name?;
+            if name != ORIGIN && name != SET_UP && !self.roots.iter().any(|root| name == **root) {
+                strays.add(name.as_ref(), "is in none of the workspaces");
+            }
+        }
+        notes.extend(strays.list().map(|strays| format!("left out of the change: {strays}")));
+        Ok(notes)
+    }
+
     /// Its files as they are now, for a child that has only these `roots`.
-    pub fn share(&mut self, roots: &[String]) -> Result<Tree> {
-        let (whole, repository) = (self.current()?, self.host.repository()?);
+    pub fn share(&mut self, repository: &Repository, roots: &[String]) -> Result<Tree> {
+        let whole = self.current(repository)?;
         repository.keep(&self.run, repository.only(whole, roots)?)
     }
 
-    /// Threads that only read share one checkout of each tree, and make no copy of their own.
-    pub fn site(&mut self, to_write: bool) -> Result<Site> {
-        if self.copy.is_none() && to_write {
-            remove_all(&self.own_folder);
-            self.check_out(self.tree, &self.own_folder, "work")?;
-            self.copy = Some(self.snapshots_of(self.tree, true)?);
-            std::fs::write(self.own_folder.join(ORIGIN), self.tree.to_string())?;
+    /// Its own copy, which is made if need be.
+    pub fn site_to_write(&mut self, repository: &Repository) -> Result<Site> {
+        let path = self.copy_path();
+        if self.copy.is_none() {
+            let folder = self.make_copy(repository, &path)?;
+            let of_root = |root: &String| {
+                Snapshot::of_tree(repository, repository.root_of(self.tree, root)?, Some(&folder.folder(root)?))
+            };
+            let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
+            self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots });
         }
-        if self.copy.is_some() {
-            return self.site_at(&self.own_folder, "work");
-        }
-        let shared = self.run_folder.join(format!("read-{}-{}", self.tree, self.roots.join("+")));
-        std::fs::create_dir_all(&self.run_folder)?;
-        let turn = std::fs::File::open(&self.run_folder)?;
-        turn.lock()?;
-        if !shared.join(ORIGIN).exists() {
-            remove_all(&shared);
-            self.check_out(self.tree, &shared, "work")?;
-            std::fs::write(shared.join(ORIGIN), self.tree.to_string())?;
-        }
-        Ok(Site { setup: Vec::new(), ..self.site_at(&shared, "work")? })
+        self.site_to_read(repository)
     }
 
-    /// A copy of `tree` for one check, with caches that no agent's command can write. It goes with the guard.
-    pub fn throwaway(&self, tree: Tree, root: &str) -> Result<(Site, tempfile::TempDir)> {
-        std::fs::create_dir_all(&self.run_folder)?;
-        let guard = tempfile::Builder::new().prefix("check-").tempdir_in(&self.run_folder)?;
-        self.check_out(tree, guard.path(), "checks")?;
-        let site = self.site_at(guard.path(), "checks")?;
-        let folder = if root.is_empty() { site.folder.clone() } else { guard.path().join(root) };
-        let readable =
-            site.readable.iter().cloned().chain(self.roots.iter().map(|root| guard.path().join(root))).collect();
-        Ok((Site { folder, readable, ..site }, guard))
-    }
-
-    fn cache(&self, root: &str, purpose: &str, inside: &Path) -> PathBuf {
-        self.host.scratch.join("caches").join(root).join(purpose).join(inside)
-    }
-
-    fn check_out(&self, tree: Tree, into: &Path, purpose: &str) -> Result<()> {
-        let repository = self.host.repository()?;
-        for root in &self.roots {
-            let (workspace, folder) = (self.host.named(root)?, into.join(root));
-            apply::check_out(&repository, repository.root_of(tree, root)?, &folder)?;
-            let opened = cap_std::fs::Dir::open_ambient_dir(&folder, cap_std::ambient_authority())?;
-            let shared = workspace
-                .share
-                .iter()
-                .filter(|inside| inside.is_relative())
-                .map(|inside| (inside, workspace.path.join(inside)));
-            for cache in &workspace.caches {
-                std::fs::create_dir_all(self.cache(root, purpose, cache))?;
-            }
-            for (inside, target) in
-                shared.chain(workspace.caches.iter().map(|inside| (inside, self.cache(root, purpose, inside))))
-            {
-                opened.create_dir_all(inside.parent().unwrap_or(Path::new("")))?;
-                opened.symlink_contents(target, inside)?;
-            }
+    /// Threads with no copy of their own share one checkout of each tree, so the threads of a run must take turns at this.
+    pub fn site_to_read(&self, repository: &Repository) -> Result<Site> {
+        if let Some(copy) = &self.copy {
+            return self.site_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
         }
-        Ok(())
+        let path = self.copy_path().with_file_name(format!("read-{}-{}", self.tree, self.roots.join("+")));
+        let folder = match origin_of(&path) {
+            Some(_) => Folder::open(&path)?,
+            None => self.make_copy(repository, &path)?,
+        };
+        Ok(Site { setup: Vec::new(), ..self.site_at(path, Arc::new(folder), Purpose::Work)? })
     }
 
-    fn site_at(&self, copy: &Path, purpose: &str) -> Result<Site> {
-        let folder = if let [only] = &self.roots[..] { copy.join(only) } else { copy.to_owned() };
-        let (readable, caches, env, setup) = Default::default();
-        let mut site = Site { folder, readable, caches, env, setup, set_up_mark: copy.join(".set-up") };
+    /// A copy of `tree` for one check. It goes with the temporary folder.
+    pub fn throwaway(&self, repository: &Repository, tree: Tree, root: &str) -> Result<(Site, TempFolder)> {
+        std::fs::create_dir_all(&self.host.scratch)?;
+        let temporary = TempFolder::new_in(&self.host.scratch)?;
+        let path = temporary.path().join("check");
+        let folder = self.check_out(repository, tree, &path, Purpose::Checks)?;
+        let site = self.site_at(path, Arc::new(folder), Purpose::Checks)?;
+        Ok((if root.is_empty() { site } else { site.in_root(root) }, temporary))
+    }
+
+    fn cache(&self, root: &str, purpose: Purpose, inside: &Path) -> PathBuf {
+        let set = match purpose {
+            Purpose::Work => "work",
+            Purpose::Checks => "checks",
+        };
+        self.host.caches_of(root).join(set).join(inside)
+    }
+
+    fn make_copy(&self, repository: &Repository, path: &Path) -> Result<Folder> {
+        remove_copy(path);
+        let folder = self.check_out(repository, self.tree, path, Purpose::Work)?;
+        // By a rename, so that a crash cannot leave it empty.
+        let partial = beside(path, ".partial");
+        std::fs::write(&partial, self.tree.to_string())?;
+        std::fs::rename(partial, beside(path, ORIGIN))?;
+        Ok(folder)
+    }
+
+    fn check_out(&self, repository: &Repository, tree: Tree, path: &Path, purpose: Purpose) -> Result<Folder> {
+        std::fs::create_dir_all(path)?;
+        let copy = Folder::open(path)?;
         for root in &self.roots {
             let workspace = self.host.named(root)?;
-            site.readable.extend(workspace.share.iter().map(|shared| workspace.path.join(shared)));
+            let folder = copy.make_folder(root.as_ref())?;
+            apply::check_out(repository, repository.root_of(tree, root)?, &folder)?;
+            let link = |inside: &Path, target: PathBuf| {
+                folder.make_folder(inside.parent().unwrap_or(Path::new("")))?;
+                folder.make_link(inside, target.as_os_str())
+            };
+            for shared in workspace.share.iter().filter(|shared| shared.is_relative()) {
+                link(shared, workspace.path.join(shared))?;
+            }
+            for inside in &workspace.caches {
+                let cache = self.cache(root, purpose, inside);
+                std::fs::create_dir_all(&cache)?;
+                link(inside, cache)?;
+            }
+        }
+        Ok(copy)
+    }
+
+    fn site_at(&self, copy_path: PathBuf, copy: Arc<Folder>, purpose: Purpose) -> Result<Site> {
+        let mut site = Site {
+            set_up_mark: beside(&copy_path, SET_UP),
+            copy,
+            copy_path,
+            roots: self.roots.clone(),
+            root: if let [only] = &self.roots[..] { only.clone() } else { String::new() },
+            shared: Vec::new(),
+            caches: Vec::new(),
+            env: Default::default(),
+            setup: Vec::new(),
+        };
+        for root in &self.roots {
+            let workspace = self.host.named(root)?;
+            site.shared.extend(workspace.share.iter().map(|shared| workspace.path.join(shared)));
             site.caches.extend(workspace.caches.iter().map(|inside| self.cache(root, purpose, inside)));
             site.env.extend(workspace.env.clone());
-            site.setup.extend(workspace.setup.clone().map(|command| (command, copy.join(root))));
+            site.setup.extend(workspace.setup.clone().map(|command| (command, root.clone())));
         }
         Ok(site)
     }
 
     /// Three-way, and all or nothing.
-    pub fn merge(&mut self, base: Tree, theirs: Tree) -> Result<Merge> {
-        let (ours, repository) = (self.current()?, self.host.repository()?);
+    pub fn merge(&mut self, repository: &Repository, base: Tree, theirs: Tree) -> Result<Merge> {
+        let ours = self.current(repository)?;
         let merged = match repository.merge(&self.run, base, ours, theirs, &self.roots)? {
             Merge::Clean(merged) => merged,
             conflicts => return Ok(conflicts),
         };
-        for mode in [apply::Mode::Look, apply::Mode::Write].into_iter().filter(|_| self.copy.is_some()) {
-            for root in &self.roots {
-                let deltas = repository.deltas(repository.root_of(ours, root)?, repository.root_of(merged, root)?)?;
-                let in_the_way = apply::apply(&repository, &self.own_folder.join(root), &deltas, mode)?;
-                if !in_the_way.is_empty() {
-                    return Ok(Merge::Conflicts(in_the_way));
+        if let Some(copy) = &self.copy {
+            for mode in [apply::Mode::Look, apply::Mode::Write] {
+                for root in &self.roots {
+                    let deltas =
+                        repository.deltas(repository.root_of(ours, root)?, repository.root_of(merged, root)?)?;
+                    let in_the_way = apply::apply(repository, &open_root(&copy.folder, root)?, &deltas, mode)?;
+                    if !in_the_way.is_empty() {
+                        return Ok(Merge::Conflicts(in_the_way));
+                    }
                 }
             }
         }
@@ -192,23 +268,20 @@ impl Desk {
         Ok(Merge::Clean(merged))
     }
 
-    /// Deletes the copy of a thread that has ended. What it held is kept as a tree, for `last_files`.
-    pub fn close(&mut self) -> Result<Tree> {
-        self.tree = self.current()?;
-        if self.copy.take().is_some() {
-            self.host.repository()?.0.reference(&self.kept_as(), self.tree, true, "")?;
-            remove_all(&self.own_folder);
+    /// Deletes the copy of a thread that has ended, and returns the files that it was left with, which stay as a tree.
+    pub fn close(&mut self, repository: &Repository) -> Result<Tree> {
+        let kept_as = format!("refs/threads/{}/{}", self.run, self.thread);
+        if self.copy.is_none() {
+            return Ok(repository.git.refname_to_id(&kept_as).unwrap_or(self.tree));
         }
+        if let Err(error) = self.refresh(repository) {
+            repository.cancel.check()?;
+            tracing::warn!(run_id = self.run, self.thread, "an ended thread's patch lacks its last changes: {error}");
+        }
+        self.tree = self.last_seen(repository)?;
+        repository.git.reference(&kept_as, self.tree, true, "")?;
+        self.copy = None;
+        remove_copy(&self.copy_path());
         Ok(self.tree)
-    }
-
-    /// The files that an ended thread was left with.
-    pub fn last_files(&mut self) -> Result<Tree> {
-        self.close()?;
-        Ok(self.host.repository()?.0.refname_to_id(&self.kept_as()).unwrap_or(self.tree))
-    }
-
-    fn kept_as(&self) -> String {
-        format!("refs/threads/{}/{}", self.run, self.own_folder.file_name().unwrap_or_default().display())
     }
 }

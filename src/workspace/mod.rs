@@ -1,32 +1,54 @@
 //! Files. A thread works in a private copy, snapshots are git trees in a repository of Tenter's own, and the user's
-//! folder and `.git` are only read until a change is accepted. All of it blocks, but for running commands.
+//! folder and `.git` are only read until a change is accepted.
 //!
-//! A tree has one folder for each workspace root, so threads with different roots can be merged.
+//! A tree has one folder for each workspace root, so threads with different roots can be merged. Whatever takes a
+//! [`Repository`] blocks, and runs inside [`Workspaces::work`]. A copy is only ever touched through a [`Folder`].
 
 mod apply;
+mod blobs;
+mod commands;
 mod desk;
+mod folder;
+mod locks;
+mod patch;
 mod repository;
-mod sandbox;
+mod scratch;
+mod site;
 mod snapshot;
 mod upkeep;
+mod walk;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-pub use desk::{Desk, Site};
+pub use commands::{CommandEnd, CommandLine, Confinement};
+pub use desk::Desk;
+pub use folder::{Entry, Folder};
 pub use git2::Oid as Tree;
+pub use locks::FolderLock;
+pub use patch::Binaries;
 pub use repository::{Delta, Merge, Repository};
-pub use sandbox::{CommandEnd, CommandLine, Confinement, tether};
 use sha2::{Digest, Sha256};
+pub use site::Site;
+pub use snapshot::LeftOut;
+use tokio::sync::{Mutex, Semaphore};
+pub use walk::{Found, MAX_PATH_BYTES, Walk};
 
+use self::locks::FolderLocks;
 use self::snapshot::Snapshot;
 pub use self::upkeep::back_up;
+use crate::blocking::{self, Cancel};
 use crate::fabric::{Limits, Workspace};
 use crate::failure::{Category, Failure};
 
 const REPOSITORY: &str = "trees.git";
+/// A folder among those of the runs.
+const CACHES: &str = "caches";
+/// A quarter of Tokio's blocking pool, so that the store and parsers always find a thread there.
+const MAX_THREADS: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FilesError {
@@ -55,7 +77,11 @@ pub struct Workspaces {
     most_files: usize,
     pub confinement: Confinement,
     /// The last look at each user's folder, so that the next reads only what has changed.
-    seen: Mutex<HashMap<String, Snapshot>>,
+    originals: BTreeMap<String, Arc<Mutex<Snapshot>>>,
+    locks: FolderLocks,
+    threads: Arc<Semaphore>,
+    /// A task is waiting for its chance to sweep.
+    sweep_is_due: AtomicBool,
 }
 
 impl Workspaces {
@@ -72,13 +98,16 @@ impl Workspaces {
         };
         let (most_bytes, most_files) = (limits.snapshot_bytes, limits.snapshot_files.0);
         Ok(Self {
+            originals: configured.keys().map(|root| (root.clone(), Arc::default())).collect(),
             configured,
             data,
             scratch,
             most_bytes,
             most_files,
             confinement: Confinement::new(sandboxed),
-            seen: Mutex::default(),
+            locks: FolderLocks::default(),
+            threads: Arc::new(Semaphore::new(MAX_THREADS)),
+            sweep_is_due: AtomicBool::default(),
         })
     }
 
@@ -92,44 +121,90 @@ impl Workspaces {
             .ok_or_else(|| FilesError::Other(format!("the workspace `{root}` is no longer configured")))
     }
 
-    pub fn repository(&self) -> Result<Repository> {
-        Repository::open(&self.data.join(REPOSITORY))
+    fn caches_of(&self, root: &str) -> PathBuf {
+        self.scratch.join(CACHES).join(root)
     }
 
-    /// The user's folders as they are now.
-    pub fn snapshot_originals(&self, run: &str, roots: &[String]) -> Result<Tree> {
-        let (repository, mut trees) = (self.repository()?, Vec::new());
-        let mut seen = crate::blocking::lock(&self.seen);
+    /// Runs `work` on the blocking pool, and waits for nothing there. Dropping the future sets the repository's `cancel`.
+    pub async fn work<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self, &Repository) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let thread = self.threads.clone().acquire_owned().await;
+        let path = self.data.join(REPOSITORY);
+        let unswept = Repository::keep_unswept(&path).await?;
+        let host = self.clone();
+        blocking::cancellable(move |cancel| {
+            let _thread = thread;
+            work(&host, &Repository::open(&path, unswept, cancel)?)
+        })
+        .await
+    }
+
+    /// A walk of the whole of a copy, within this server's limits.
+    pub fn walk<'a>(&self, cancel: &'a Cancel) -> Walk<'a> {
+        Walk { is_original: false, within: Path::new(""), apart: &[], max_files: self.most_files, cancel }
+    }
+
+    /// The user's folders as they are now, and notes on what is left out of them.
+    pub async fn snapshot_originals(self: &Arc<Self>, run: &str, roots: &[String]) -> Result<(Tree, Vec<String>)> {
+        let mut trees = Vec::new();
+        let mut notes = Vec::new();
+        // One at a time, so that a run which waits for one folder holds no other.
         for root in roots {
-            let (workspace, snapshot) = (self.named(root)?, seen.entry(root.clone()).or_default());
-            trees.push((root.as_str(), snapshot.refresh(self, &repository, workspace, &workspace.path, false)?));
+            self.named(root)?;
+            let mut snapshot = self.originals[root].clone().lock_owned().await;
+            let (run, name) = (run.to_owned(), root.clone());
+            let look = move |host: &Self, repository: &Repository| {
+                let tree = snapshot.refresh_original(host, repository, host.named(&name)?)?;
+                Ok((repository.keep(&run, tree)?, snapshot.left_out.list()))
+            };
+            let (tree, left_out) = self.work(look).await?;
+            trees.push((root.clone(), tree));
+            notes.extend(left_out.map(|left_out| format!("left out of the copy of `{root}`: {left_out}")));
         }
-        repository.keep(run, repository.of_roots(trees)?)
+        let run = run.to_owned();
+        let join = move |_: &Self, repository: &Repository| {
+            repository.keep(&run, repository.of_roots(trees.iter().map(|(root, tree)| (root.as_str(), *tree)))?)
+        };
+        Ok((self.work(join).await?, notes))
     }
 
-    /// Keeps other accepts out of these folders, in this process or another. It writes nothing there.
-    pub fn lock_originals(&self, roots: &[String]) -> Result<Vec<File>> {
+    /// Keeps other accepts out of these folders, in this process or another. They get them in the order that they asked.
+    pub async fn lock_originals(&self, roots: &[String]) -> Result<Vec<FolderLock>> {
         let mut paths = roots.iter().map(|root| Ok(&self.named(root)?.path)).collect::<Result<Vec<_>>>()?;
         paths.sort();
         paths.dedup();
-        paths.into_iter().map(|path| Ok(File::open(path).and_then(|folder| folder.lock().map(|()| folder))?)).collect()
+        let mut locks = Vec::new();
+        for path in paths {
+            locks.push(self.locks.lock(path).await?);
+        }
+        Ok(locks)
     }
 
     /// The files in the user's folders that are neither as in `from` nor as in `to`. If `write`, the rest become `to`.
-    pub fn write_originals(&self, from: Tree, to: Tree, roots: &[String], write: bool) -> Result<Vec<String>> {
-        let (repository, mut in_the_way) = (self.repository()?, Vec::new());
+    pub fn write_originals(
+        &self,
+        repository: &Repository,
+        from: Tree,
+        to: Tree,
+        roots: &[String],
+        write: bool,
+    ) -> Result<Vec<String>> {
+        let mode = if write { apply::Mode::Durable } else { apply::Mode::Look };
+        let mut in_the_way = Vec::new();
         for root in roots {
             let deltas = repository.deltas(repository.root_of(from, root)?, repository.root_of(to, root)?)?;
-            let kept = apply::apply(
-                &repository,
-                &self.named(root)?.path,
-                &deltas,
-                if write { apply::Mode::Durable } else { apply::Mode::Look },
-            )?;
+            let kept = apply::apply(repository, &Folder::open(&self.named(root)?.path)?, &deltas, mode)?;
             in_the_way
                 .extend(kept.into_iter().map(|path| if roots.len() == 1 { path } else { format!("{root}/{path}") }));
         }
         Ok(in_the_way)
+    }
+
+    /// A file with no name, for what is too large to hold in memory.
+    pub fn spool(&self) -> Result<File> {
+        Ok(tempfile::tempfile_in(&self.data)?)
     }
 
     /// Trees are written without a sync each. One that a crash must roll forward to has to survive a power cut too.
@@ -140,23 +215,15 @@ impl Workspaces {
     }
 
     /// Build tools trust file times, so a check that shared its caches with another could pass on the other's files.
-    /// Take this before the files are checked out. It polls, so that a cancel need not wait for another run.
-    pub async fn lock_check_caches(&self, roots: &[String]) -> Result<Vec<File>> {
+    /// Take this before the files are checked out.
+    pub async fn lock_check_caches(&self, roots: &[String]) -> Result<Vec<FolderLock>> {
         let mut locks = Vec::new();
         for root in roots.iter().filter(|root| self.named(root).is_ok_and(|workspace| !workspace.caches.is_empty())) {
-            let folder = self.scratch.join("caches").join(root);
-            let lock = std::fs::create_dir_all(&folder).and_then(|()| File::open(&folder))?;
-            while let Err(std::fs::TryLockError::WouldBlock) = lock.try_lock() {
-                tokio::time::sleep(std::time::Duration::from_millis(50)).await;
-            }
-            locks.push(lock);
+            let folder = self.caches_of(root);
+            std::fs::create_dir_all(&folder)?;
+            locks.push(self.locks.lock(&folder).await?);
         }
         Ok(locks)
-    }
-
-    /// Deletes a run's copies.
-    pub fn clear(&self, run: &str) {
-        remove_all(&self.scratch.join(run));
     }
 }
 
@@ -169,12 +236,4 @@ fn private_folder(path: &Path, ours: &Path) -> Result<PathBuf> {
         return Err(FilesError::Other(format!("{} is not a private folder of this user", path.display())));
     }
     Ok(path.to_owned())
-}
-
-fn remove_all(path: &Path) {
-    if let Err(error) = std::fs::remove_dir_all(path)
-        && error.kind() != std::io::ErrorKind::NotFound
-    {
-        tracing::warn!("cannot delete {}: {error}", path.display());
-    }
 }

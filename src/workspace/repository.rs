@@ -1,13 +1,17 @@
 //! Trees: building, comparing and merging them. There are no commits, branches or hooks.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{DiffFormat, DiffOptions, IndexEntry, IndexTime, Oid};
+use git2::{DiffOptions, IndexEntry, IndexTime, MergeOptions, Oid};
 
+use super::locks::{POLL_PAUSE, was_free};
+use super::scratch::TempFolder;
 use super::{Result, Tree};
+use crate::blocking::{self, Cancel};
 
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const REGULAR: u32 = 0o100_644;
@@ -19,7 +23,12 @@ pub(super) const KEPT: &str = "kept";
 const FOLDER: i32 = 0o040_000;
 
 /// While one is open nothing is swept, so a tree that it has written is safe until it is kept.
-pub struct Repository(pub(super) git2::Repository, #[expect(dead_code, reason = "held for its lock")] File);
+pub struct Repository {
+    pub(super) git: git2::Repository,
+    /// Of the one piece of work that it was opened for.
+    pub cancel: Cancel,
+    _unswept: File,
+}
 
 /// A file's content and mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,42 +64,59 @@ impl Delta {
 }
 
 impl Repository {
-    pub(super) fn open(path: &Path) -> Result<Self> {
+    /// Makes the repository if need be, and waits until no sweep is at work on it. None begins while the file is open.
+    pub(super) async fn keep_unswept(path: &Path) -> Result<File> {
         if !path.exists() {
-            // Made aside and moved into place, since two threads or processes may get here together.
-            let fresh = tempfile::tempdir_in(path.parent().unwrap_or(path))?;
-            git2::Repository::init_opts(
-                fresh.path(),
-                git2::RepositoryInitOptions::new().bare(true).external_template(false),
-            )?;
-            std::fs::create_dir_all(fresh.path().join("info"))?;
-            // Over any `.gitattributes`, which could otherwise hide a diff or pick a side in a merge.
-            std::fs::write(fresh.path().join("info/attributes"), "* !diff !merge !text !filter\n")?;
-            std::fs::write(fresh.path().join(IDENTITY), uuid::Uuid::new_v4().simple().to_string())?;
-            let _ = std::fs::rename(fresh.path(), path);
+            let path = path.to_owned();
+            blocking::always(move || Self::create(&path)).await?;
         }
         let lock = File::open(path.join(IDENTITY))?;
-        lock.lock_shared()?;
-        Ok(Self(git2::Repository::open_bare(path)?, lock))
+        while !was_free(lock.try_lock_shared())? {
+            tokio::time::sleep(POLL_PAUSE).await;
+        }
+        Ok(lock)
+    }
+
+    /// It is made aside and moved into place, since two threads or processes may get here together.
+    fn create(path: &Path) -> Result<()> {
+        let aside = TempFolder::new_in(path.parent().unwrap_or(path))?;
+        let fresh = aside.path().join("new");
+        git2::Repository::init_opts(&fresh, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
+        std::fs::create_dir_all(fresh.join("info"))?;
+        // Over any `.gitattributes`, which could otherwise hide a diff or pick a side in a merge.
+        std::fs::write(fresh.join("info/attributes"), "* !diff !merge !text !filter\n")?;
+        std::fs::write(fresh.join(IDENTITY), uuid::Uuid::new_v4().simple().to_string())?;
+        let _ = std::fs::rename(fresh, path);
+        Ok(())
+    }
+
+    pub(super) fn open(path: &Path, unswept: File, cancel: Cancel) -> Result<Self> {
+        Ok(Self { git: git2::Repository::open_bare(path)?, cancel, _unswept: unswept })
     }
 
     /// Tells this repository, and its backups, from any other.
     pub fn identity(&self) -> Result<String> {
-        Ok(std::fs::read_to_string(self.0.path().join(IDENTITY))?)
+        Ok(std::fs::read_to_string(self.git.path().join(IDENTITY))?)
     }
 
     /// Saves `tree` from sweeping until the run is deleted.
     pub fn keep(&self, run: &str, tree: Tree) -> Result<Tree> {
-        let folder = self.0.path().join(KEPT).join(run);
+        let folder = self.git.path().join(KEPT).join(run);
         std::fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(tree.to_string())))?;
         Ok(tree)
     }
 
-    pub(super) fn of_files<'a>(&self, files: impl Iterator<Item = (&'a PathBuf, Version)>) -> Result<Tree> {
-        let (mut index, never) = (git2::Index::new()?, IndexTime::new(0, 0));
+    /// The tree, and the paths that git refuses to hold, such as `git~1`, which is `.git` on Windows.
+    pub(super) fn of_files<'a>(
+        &self,
+        files: impl Iterator<Item = (&'a PathBuf, Version)>,
+    ) -> Result<(Tree, Vec<PathBuf>)> {
+        let mut index = git2::Index::new()?;
+        let mut refused = Vec::new();
+        let never = IndexTime::new(0, 0);
         for (path, Version { blob: id, mode }) in files {
-            let path = path.as_os_str().as_bytes().to_vec();
-            index.add(&IndexEntry {
+            self.cancel.check()?;
+            let entry = IndexEntry {
                 ctime: never,
                 mtime: never,
                 dev: 0,
@@ -102,15 +128,19 @@ impl Repository {
                 id,
                 flags: 0,
                 flags_extended: 0,
-                path,
-            })?;
+                path: path.as_os_str().as_bytes().to_vec(),
+            };
+            match index.add(&entry) {
+                Err(error) if error.class() == git2::ErrorClass::Index => refused.push(path.clone()),
+                added => added?,
+            }
         }
-        Ok(index.write_tree_to(&self.0)?)
+        Ok((index.write_tree_to(&self.git)?, refused))
     }
 
     /// An empty root is left out, as git leaves out empty folders.
     pub(super) fn of_roots<'a>(&self, roots: impl IntoIterator<Item = (&'a str, Tree)>) -> Result<Tree> {
-        let (mut whole, empty) = (self.0.treebuilder(None)?, self.empty()?);
+        let (mut whole, empty) = (self.git.treebuilder(None)?, self.empty()?);
         for (name, tree) in roots.into_iter().filter(|(_, tree)| *tree != empty) {
             whole.insert(name, tree, FOLDER)?;
         }
@@ -118,11 +148,11 @@ impl Repository {
     }
 
     pub(super) fn empty(&self) -> Result<Tree> {
-        Ok(self.0.treebuilder(None)?.write()?)
+        Ok(self.git.treebuilder(None)?.write()?)
     }
 
     pub(super) fn root_of(&self, tree: Tree, root: &str) -> Result<Tree> {
-        self.0.find_tree(tree)?.get_name(root).map_or_else(|| self.empty(), |entry| Ok(entry.id()))
+        self.git.find_tree(tree)?.get_name(root).map_or_else(|| self.empty(), |entry| Ok(entry.id()))
     }
 
     pub fn only(&self, tree: Tree, roots: &[String]) -> Result<Tree> {
@@ -136,19 +166,10 @@ impl Repository {
         if let [only] = roots { self.root_of(tree, only) } else { Ok(tree) }
     }
 
-    fn diff(&self, from: Tree, to: Tree) -> Result<git2::Diff<'_>> {
-        let (from, to) = (self.0.find_tree(from)?, self.0.find_tree(to)?);
-        Ok(self.0.diff_tree_to_tree(
-            Some(&from),
-            Some(&to),
-            Some(DiffOptions::new().show_binary(true).old_prefix("a")?.new_prefix("b")?),
-        )?)
-    }
-
     pub fn deltas(&self, from: Tree, to: Tree) -> Result<Vec<Delta>> {
-        let (from, to) = (self.0.find_tree(from)?, self.0.find_tree(to)?);
+        let (from, to) = (self.git.find_tree(from)?, self.git.find_tree(to)?);
         let diff =
-            self.0.diff_tree_to_tree(Some(&from), Some(&to), Some(DiffOptions::new().include_typechange(true)))?;
+            self.git.diff_tree_to_tree(Some(&from), Some(&to), Some(DiffOptions::new().include_typechange(true)))?;
         let version =
             |file: git2::DiffFile| file.exists().then(|| Version { blob: file.id(), mode: file.mode().into() });
         let delta = |delta: git2::DiffDelta| {
@@ -161,55 +182,43 @@ impl Repository {
         Ok(diff.deltas().filter_map(delta).collect())
     }
 
-    /// Before and after. A file that is not there is empty.
-    pub fn texts_of(&self, delta: &Delta) -> Result<[String; 2]> {
-        let text = |version: Option<Version>| {
-            let blob = version.map(|version| self.0.find_blob(version.blob)).transpose()?;
-            Ok::<_, git2::Error>(blob.map(|blob| String::from_utf8_lossy(blob.content()).into()).unwrap_or_default())
-        };
-        Ok([text(delta.before)?, text(delta.after)?])
-    }
-
-    /// Lines added and removed, and the bytes of binary files that changed.
-    pub fn size_of_change(&self, from: Tree, to: Tree) -> Result<(usize, u64)> {
-        let (diff, objects) = (self.diff(from, to)?, self.0.odb()?);
-        let lines = diff.stats().map(|stats| stats.insertions() + stats.deletions())?;
-        let binary = diff.deltas().filter(|delta| delta.flags().is_binary() && delta.new_file().exists());
-        Ok((
-            lines,
-            binary
-                .filter_map(|delta| objects.read_header(delta.new_file().id()).ok())
-                .map(|(size, _)| size as u64)
-                .sum(),
-        ))
-    }
-
-    /// For `git apply`.
-    pub fn patch(&self, from: Tree, to: Tree) -> Result<Vec<u8>> {
-        let mut patch = Vec::new();
-        self.diff(from, to)?.print(DiffFormat::Patch, |_, _, line| {
-            patch.extend(matches!(line.origin(), '+' | '-' | ' ').then_some(line.origin() as u8));
-            patch.extend_from_slice(line.content());
-            true
-        })?;
-        Ok(patch)
-    }
-
     /// The paths of conflicts are as a thread with these `roots` names them.
     pub fn merge(&self, run: &str, base: Tree, ours: Tree, theirs: Tree, roots: &[String]) -> Result<Merge> {
         if ours == base {
             return Ok(Merge::Clean(theirs));
         }
-        let mut index =
-            self.0.merge_trees(&self.0.find_tree(base)?, &self.0.find_tree(ours)?, &self.0.find_tree(theirs)?, None)?;
+        let named =
+            |path: &Path| path.iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>().display().to_string();
+
+        // libgit2 would load a file whole to merge its lines, or to see whether it was renamed.
+        let (our_deltas, their_deltas) = (self.deltas(base, ours)?, self.deltas(base, theirs)?);
+        let mut large = BTreeSet::new();
+        for delta in our_deltas.iter().chain(&their_deltas) {
+            if !self.can_compare(delta)? {
+                large.insert(&delta.path);
+            }
+        }
+        let our_large: BTreeMap<_, _> = our_deltas
+            .iter()
+            .filter(|delta| large.contains(&delta.path))
+            .map(|delta| (&delta.path, delta.after))
+            .collect();
+        let differs = |delta: &&Delta| our_large.get(&delta.path).is_some_and(|ours| *ours != delta.after);
+        let changed_by_both: Vec<String> =
+            their_deltas.iter().filter(differs).map(|delta| named(&delta.path)).collect();
+        if !changed_by_both.is_empty() {
+            return Ok(Merge::Conflicts(changed_by_both));
+        }
+
+        let mut options = MergeOptions::new();
+        options.find_renames(large.is_empty());
+        let [base, ours, theirs] = [base, ours, theirs].map(|tree| self.git.find_tree(tree));
+        let mut index = self.git.merge_trees(&base?, &ours?, &theirs?, Some(&options))?;
         if !index.has_conflicts() {
-            return Ok(Merge::Clean(self.keep(run, index.write_tree_to(&self.0)?)?));
+            return Ok(Merge::Clean(self.keep(run, index.write_tree_to(&self.git)?)?));
         }
         let entries =
             index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their).or(conflict.ancestor));
-        let named = |entry: IndexEntry| {
-            Path::new(OsStr::from_bytes(&entry.path)).iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>()
-        };
-        Ok(Merge::Conflicts(entries.map(|entry| named(entry).display().to_string()).collect()))
+        Ok(Merge::Conflicts(entries.map(|entry| named(OsStr::from_bytes(&entry.path).as_ref())).collect()))
     }
 }

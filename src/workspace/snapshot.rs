@@ -1,21 +1,21 @@
 //! A folder into a tree. A file whose metadata is as it was last time is not read again.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
-use std::io::Read;
+use std::ffi::OsStr;
+use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use cap_std::fs::Dir;
-
-use super::repository::{EXECUTABLE, LINK, REGULAR, Version};
-use super::{FilesError, Repository, Result, Tree, Workspaces};
+use super::blobs::Keep;
+use super::repository::Version;
+use super::{Entry, FilesError, Folder, Found, Repository, Result, Tree, Walk, Workspaces};
 use crate::fabric::Workspace;
+use crate::text::clip;
 
 /// File times move in ticks, so a file this fresh could be written again and look the same.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
+const MAX_LEFT_OUT_NAMED: usize = 5;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stamp {
@@ -29,139 +29,167 @@ struct Stamp {
 pub struct Snapshot {
     files: BTreeMap<PathBuf, (Version, Option<Stamp>)>,
     /// Of `files`, if it has been written.
-    tree: Option<Tree>,
+    pub tree: Option<Tree>,
+    /// Those of `files` whose names git refuses.
+    refused: Vec<PathBuf>,
+    /// What was found and is not in `tree`, though nothing ignores it.
+    pub left_out: LeftOut,
 }
 
-fn stamp(found: &Metadata) -> Stamp {
-    Stamp {
-        inode: found.ino(),
-        size: found.size(),
-        changed: Duration::new(found.ctime() as u64, found.ctime_nsec() as u32),
+/// The first few paths that were passed over, each with the reason, and how many there were.
+#[derive(Clone, Default)]
+pub struct LeftOut {
+    named: Vec<String>,
+    count: usize,
+}
+
+impl LeftOut {
+    pub fn add(&mut self, path: &Path, why: impl std::fmt::Display) {
+        self.count += 1;
+        if self.named.len() < MAX_LEFT_OUT_NAMED {
+            self.named.push(format!("`{}` {why}", clip(&path.to_string_lossy(), 100)));
+        }
+    }
+
+    /// `None` if there is nothing.
+    pub fn list(&self) -> Option<String> {
+        let more = self.count - self.named.len();
+        let rest = if more > 0 { format!("; and {more} more") } else { String::new() };
+        (self.count > 0).then(|| self.named.join("; ") + &rest)
     }
 }
 
-fn settled(stamp: Stamp) -> Option<Stamp> {
-    (SystemTime::UNIX_EPOCH + stamp.changed + CLOCK_TICK < SystemTime::now()).then_some(stamp)
+impl Stamp {
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between platforms")]
+    fn of(entry: &Entry) -> Self {
+        let changed = Duration::new(entry.0.st_ctime as u64, entry.0.st_ctime_nsec as u32);
+        Self { inode: entry.0.st_ino as u64, size: entry.size(), changed }
+    }
+
+    fn if_settled(self) -> Option<Self> {
+        (SystemTime::UNIX_EPOCH + self.changed + CLOCK_TICK < SystemTime::now()).then_some(self)
+    }
 }
 
-/// What is at `path`, never following a link. `None` if that is no file or link.
-pub fn read_file(folder: &Dir, path: &Path) -> std::io::Result<Option<(Vec<u8>, u32)>> {
-    let Ok(found) = folder.symlink_metadata(path) else { return Ok(None) };
-    if found.is_symlink() {
-        return Ok(Some((folder.read_link_contents(path)?.as_os_str().as_bytes().to_vec(), LINK)));
-    }
-    if !found.is_file() {
-        return Ok(None);
-    }
-    let mut content = Vec::new();
-    folder.open(path)?.read_to_end(&mut content)?;
-    Ok(Some((content, if cap_std::fs::MetadataExt::mode(&found) & 0o100 == 0 { REGULAR } else { EXECUTABLE })))
+fn unreadable(path: &Path, error: impl std::fmt::Display) -> FilesError {
+    FilesError::Other(format!("cannot read {}: {error}", clip(&path.to_string_lossy(), 200)))
 }
 
 impl Snapshot {
-    /// Of a folder that holds `tree`. `unchanged` says that nothing has had the chance to write there since.
-    pub fn of_tree(repository: &Repository, tree: Tree, folder: &Path, unchanged: bool) -> Result<Self> {
-        let entry = |delta: super::Delta| {
-            let found = unchanged.then(|| folder.join(&delta.path).symlink_metadata().ok()).flatten();
-            Some((delta.path, (delta.after?, found.and_then(|found| settled(stamp(&found))))))
+    /// Of a folder that began as `tree`. `unchanged` is that folder, if nothing has had the chance to write there since.
+    pub fn of_tree(repository: &Repository, tree: Tree, unchanged: Option<&Folder>) -> Result<Self> {
+        let file = |delta: super::Delta| {
+            let stamp = unchanged.and_then(|folder| Stamp::of(&folder.entry(&delta.path).ok()?).if_settled());
+            Some((delta.path, (delta.after?, stamp)))
         };
-        Ok(Self {
-            files: repository.deltas(repository.empty()?, tree)?.into_iter().filter_map(entry).collect(),
-            tree: Some(tree),
-        })
+        let files = repository.deltas(repository.empty()?, tree)?.into_iter().filter_map(file).collect();
+        Ok(Self { files, tree: Some(tree), ..Self::default() })
     }
 
-    /// A file that git tracks, or in a copy one that was once in the tree, stays there even if it is ignored.
-    pub fn refresh(
+    /// Of the user's own folder. A file that git tracks is in it even if it is ignored.
+    pub fn refresh_original(
         &mut self,
         host: &Workspaces,
         repository: &Repository,
         workspace: &Workspace,
-        folder: &Path,
-        is_copy: bool,
     ) -> Result<Tree> {
-        if !is_copy && self.tree.is_some_and(|tree| repository.0.find_tree(tree).is_err()) {
+        if self.tree.is_some_and(|tree| repository.git.find_tree(tree).is_err()) {
             // Its runs have been deleted, and its files may have been swept.
             *self = Self::default();
         }
-        let mut found = list(host, workspace, folder)?;
-        let kept = if is_copy { self.files.keys().cloned().collect() } else { tracked_in(folder, workspace) };
-        for path in kept.into_iter().filter(|path| !found.contains_key(path)).collect::<Vec<_>>() {
-            let is_inside = path
-                .ancestors()
-                .skip(1)
-                .all(|above| folder.join(above).symlink_metadata().is_ok_and(|above| above.is_dir()));
-            let kept = folder
-                .join(&path)
-                .symlink_metadata()
-                .ok()
-                .filter(|kept| is_inside && (kept.is_file() || kept.is_symlink()));
-            found.extend(kept.map(|kept| (path, stamp(&kept))));
+        let mut apart = workspace.kept_apart();
+        apart.extend(host.data.strip_prefix(&workspace.path).map(Path::to_owned));
+        let walk = Walk { is_original: true, apart: &apart, ..host.walk(&repository.cancel) };
+        self.refresh(host, repository, &Folder::open(&workspace.path)?, &walk, tracked_in(workspace))
+    }
+
+    /// Of one root of a copy. A file that was once in the tree stays there even if it is ignored.
+    pub fn refresh_copy(
+        &mut self,
+        host: &Workspaces,
+        repository: &Repository,
+        workspace: &Workspace,
+        folder: &Folder,
+    ) -> Result<Tree> {
+        let apart = workspace.kept_apart();
+        let walk = Walk { apart: &apart, ..host.walk(&repository.cancel) };
+        self.refresh(host, repository, folder, &walk, self.files.keys().cloned().collect())
+    }
+
+    fn refresh(
+        &mut self,
+        host: &Workspaces,
+        repository: &Repository,
+        folder: &Folder,
+        walk: &Walk,
+        never_ignored: Vec<PathBuf>,
+    ) -> Result<Tree> {
+        let mut stamps = BTreeMap::new();
+        let mut left_out = LeftOut::default();
+        walk.visit(folder, |path, found| {
+            match found {
+                Found::File(entry) => _ = stamps.insert(path.to_owned(), Stamp::of(&entry)),
+                Found::LeftOut(why) => left_out.add(path, why),
+                // Without it, the files there would seem deleted.
+                Found::Unreadable(error) => return Err(unreadable(path, error)),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        for path in never_ignored {
+            if !stamps.contains_key(&path)
+                && let Ok(entry) = folder.entry(&path)
+                && (entry.is_file() || entry.is_link())
+            {
+                stamps.insert(path, Stamp::of(&entry));
+            }
         }
-        if found.values().map(|stamp| stamp.size).sum::<u64>() > host.most_bytes {
+        if stamps.values().fold(0_u64, |sum, stamp| sum.saturating_add(stamp.size)) > host.most_bytes {
             return Err(FilesError::Other(format!(
                 "they are larger than limits.snapshot_bytes ({}); ignore some in .gitignore",
                 host.most_bytes
             )));
         }
 
-        let (opened, mut files) = (Dir::open_ambient_dir(folder, cap_std::ambient_authority())?, BTreeMap::new());
-        for (path, stamp) in found {
-            let (version, trusted) = match self.files.get(&path).filter(|(_, seen)| *seen == Some(stamp)) {
+        let mut files = BTreeMap::new();
+        for (path, stamp) in stamps {
+            repository.cancel.check()?;
+            let file = match self.files.get(&path).filter(|(_, seen)| *seen == Some(stamp)) {
                 Some(known) => *known,
                 None => {
-                    let trusted = settled(stamp);
-                    let unreadable = |error| FilesError::Other(format!("cannot read {}: {error}", path.display()));
-                    let Some((content, mode)) = read_file(&opened, &path).map_err(unreadable)? else { continue };
-                    (Version { blob: repository.0.blob(&content)?, mode }, trusted)
+                    let trusted = stamp.if_settled();
+                    let version = repository.version_at(folder, &path, Keep::Content);
+                    let Some(version) = version.map_err(|error| unreadable(&path, error))? else { continue };
+                    (version, trusted)
                 }
             };
-            files.insert(path, (version, trusted));
+            files.insert(path, file);
         }
-        let versions = |files: &'_ BTreeMap<PathBuf, (Version, _)>| {
-            files.iter().map(|(path, (version, _))| (path.clone(), *version)).collect::<Vec<_>>()
+        let (tree, refused) = match self.tree.filter(|_| versions(&files).eq(versions(&self.files))) {
+            Some(same) => (same, std::mem::take(&mut self.refused)),
+            None => repository.of_files(versions(&files))?,
         };
-        let tree = match self.tree.filter(|_| versions(&files) == versions(&self.files)) {
-            Some(same) => same,
-            None => repository.of_files(files.iter().map(|(path, (version, _))| (path, *version)))?,
-        };
-        *self = Self { files, tree: Some(tree) };
+        for path in &refused {
+            left_out.add(path, "has a name that git refuses");
+        }
+        *self = Self { files, tree: Some(tree), refused, left_out };
         Ok(tree)
     }
 }
 
-fn tracked_in(folder: &Path, workspace: &Workspace) -> Vec<PathBuf> {
-    let Ok(index) = git2::Index::open(&folder.join(".git/index")) else { return Vec::new() };
-    let paths = index.iter().map(|entry| PathBuf::from(std::ffi::OsStr::from_bytes(&entry.path)));
-    paths.filter(|path| !workspace.share.iter().chain(&workspace.caches).any(|apart| path.starts_with(apart))).collect()
+fn versions(files: &BTreeMap<PathBuf, (Version, Option<Stamp>)>) -> impl Iterator<Item = (&PathBuf, Version)> {
+    files.iter().map(|(path, (version, _))| (path, *version))
 }
 
-fn list(host: &Workspaces, workspace: &Workspace, folder: &Path) -> Result<BTreeMap<PathBuf, Stamp>> {
-    let apart: Vec<PathBuf> = workspace
-        .share
-        .iter()
-        .chain(&workspace.caches)
-        .map(|inside| folder.join(inside))
-        .chain([host.data.clone()])
-        .collect();
-    // Only the folder's own ignore files count, so that a copy and its original agree.
-    let mut walk = ignore::WalkBuilder::new(folder);
-    walk.standard_filters(false).git_ignore(true).git_exclude(true).require_git(false);
-    walk.filter_entry(move |entry| {
-        !entry.file_name().eq_ignore_ascii_case(".git") && !apart.iter().any(|apart| apart == entry.path())
-    });
-    let mut found = BTreeMap::new();
-    for entry in walk.build() {
-        let entry = entry.map_err(|error| FilesError::Other(error.to_string()))?;
-        if let Some(file) = entry.metadata().ok().filter(|file| file.is_file() || file.is_symlink()) {
-            found.extend(entry.path().strip_prefix(folder).ok().map(|path| (path.to_owned(), stamp(&file))));
-        }
-        if found.len() > host.most_files {
-            return Err(FilesError::Other(format!(
-                "there are more than limits.snapshot_files ({}); ignore some in .gitignore",
-                host.most_files
-            )));
-        }
+impl Workspace {
+    /// The paths in it that are in no snapshot.
+    fn kept_apart(&self) -> Vec<PathBuf> {
+        let inside = self.share.iter().map(|shared| shared.strip_prefix(&self.path).unwrap_or(shared).to_owned());
+        inside.chain(self.caches.iter().cloned()).collect()
     }
-    Ok(found)
+}
+
+fn tracked_in(workspace: &Workspace) -> Vec<PathBuf> {
+    let Ok(index) = git2::Index::open(&workspace.path.join(".git/index")) else { return Vec::new() };
+    let paths = index.iter().map(|entry| PathBuf::from(OsStr::from_bytes(&entry.path)));
+    paths.filter(|path| !workspace.share.iter().chain(&workspace.caches).any(|apart| path.starts_with(apart))).collect()
 }

@@ -1,14 +1,19 @@
-//! Freeing the trees of deleted runs, and copying the repository while it is in use.
+//! Freeing copies and trees that no run needs, and copying the repository while it is in use.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use git2::{ObjectType, Oid};
 use walkdir::WalkDir;
 
+use super::locks::{POLL_PAUSE, was_free};
 use super::repository::{IDENTITY, KEPT};
-use super::{REPOSITORY, Result, Workspaces, remove_all};
+use super::scratch::{TempFolder, remove_all};
+use super::{CACHES, REPOSITORY, Result, Workspaces};
+use crate::blocking;
 
 fn files_at(
     folder: PathBuf,
@@ -18,7 +23,50 @@ fn files_at(
 }
 
 impl Workspaces {
-    pub fn forget(&self, runs: &[String]) -> Result<()> {
+    /// Deletes a run's copies.
+    pub fn clear(&self, run: &str) {
+        remove_all(&self.scratch.join(run));
+    }
+
+    /// Deletes the temporary folders of processes that have died, and lists the runs that have copies.
+    pub fn clear_abandoned(&self) -> Vec<String> {
+        if self.configured.is_empty() {
+            return Vec::new();
+        }
+        for parent in [&self.scratch, &self.data, &std::env::temp_dir()] {
+            TempFolder::remove_abandoned(parent);
+        }
+        let names = fs::read_dir(&self.scratch).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        names.filter_map(|name| name.into_string().ok()).filter(|name| name != CACHES).collect()
+    }
+
+    /// Frees the files of deleted runs. If the repository is in use, as by a backup, its objects are swept afterwards.
+    pub async fn forget(self: &Arc<Self>, runs: Vec<String>) -> Result<()> {
+        let host = self.clone();
+        if !blocking::always(move || host.drop_names(&runs)).await || self.try_to_sweep().await? {
+            return Ok(());
+        }
+        if !self.sweep_is_due.swap(true, SeqCst) {
+            let host = self.clone();
+            tokio::spawn(async move {
+                // The flag is down during a try, so a run that is deleted meanwhile gets a sweep of its own.
+                while host.sweep_is_due.swap(false, SeqCst) {
+                    match host.try_to_sweep().await {
+                        Ok(false) if !host.sweep_is_due.swap(true, SeqCst) => tokio::time::sleep(POLL_PAUSE).await,
+                        Ok(_) => break,
+                        Err(error) => {
+                            tracing::warn!("cannot free the files of deleted runs: {error}");
+                            break;
+                        }
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// Deletes the runs' copies, and all that names their trees. Says whether any of them had files.
+    fn drop_names(&self, runs: &[String]) -> bool {
         let path = self.data.join(REPOSITORY);
         let had_files: Vec<_> = runs.iter().filter(|run| path.join(KEPT).join(run).exists()).collect();
         for run in &had_files {
@@ -26,14 +74,22 @@ impl Workspaces {
             remove_all(&path.join("refs/threads").join(run));
             remove_all(&path.join(KEPT).join(run));
         }
-        if had_files.is_empty() { Ok(()) } else { sweep(&path) }
+        !had_files.is_empty()
+    }
+
+    /// False if the repository is in use.
+    async fn try_to_sweep(&self) -> Result<bool> {
+        let path = self.data.join(REPOSITORY);
+        blocking::always(move || {
+            let alone = File::open(path.join(IDENTITY))?;
+            if was_free(alone.try_lock())? { sweep(&path).map(|()| true) } else { Ok(false) }
+        })
+        .await
     }
 }
 
 /// Deletes every object that no kept tree reaches. Tenter never packs them.
 fn sweep(path: &Path) -> Result<()> {
-    let alone = File::open(path.join(IDENTITY))?;
-    alone.lock()?;
     let (repository, mut reached, mut trees) = (git2::Repository::open_bare(path)?, HashSet::new(), Vec::new());
     for kept in files_at(path.join(KEPT), 2) {
         trees.push(kept.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse::<Oid>()?);
@@ -49,7 +105,9 @@ fn sweep(path: &Path) -> Result<()> {
             }
         }
     }
-    let mut garbage = Vec::new();
+    // A crash leaves the object that was being written, under a temporary name.
+    let partial = files_at(path.join("objects"), 1).flatten().filter(|entry| entry.file_type().is_file());
+    let mut garbage: Vec<PathBuf> = partial.map(walkdir::DirEntry::into_path).collect();
     for object in files_at(path.join("objects"), 2).flatten() {
         let name: String =
             object.path().strip_prefix(path.join("objects")).unwrap_or(path).to_string_lossy().replace('/', "");

@@ -129,3 +129,28 @@ async fn mutual_tls_lets_in_only_certified_callers_and_takes_new_certificates_on
     assert_eq!(spawn(&AS_CERTIFIED).await, 0);
     assert_eq!(model.asked().len(), 2);
 }
+
+#[tokio::test]
+async fn a_tokens_file_with_a_missing_dash_or_an_unfilled_variable_is_refused_with_the_line() {
+    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let entry = "tokens:\n  - principal: ops\n    may: [call, control_all]\n    token:";
+    let serving = || {
+        let mut command = project.serving(&model);
+        command.args(["--tokens", "tokens.yaml"]);
+        command
+    };
+    for (rest, why) in [
+        ("token-of-the-operator\n    principal: shop\n    token: token-of-the-shop", "line 5 repeats a key"),
+        ("${TOKEN_OF_THE_SHOP}", "(line 4) names the variable TOKEN_OF_THE_SHOP, which is not set"),
+        ("$TOKEN_OF_THE_SHOP", "(line 4) is a placeholder"),
+    ] {
+        project.write("tokens.yaml", format!("{entry} {rest}\n"));
+        let failed = output(&mut serving()).await;
+        assert!(failed.code == 2 && failed.err.contains(why) && !failed.err.contains("token-of"), "{failed}");
+    }
+
+    project.write("tokens.yaml", format!("{entry} ${{TOKEN_OF_THE_SHOP}}\n"));
+    let server = Server::start(serving().env("TOKEN_OF_THE_SHOP", "token-of-the-shop")).await;
+    server.to("token-of-the-shop").await.run(goal("g")).await.ended(Outcome::Ok);
+    assert_eq!(reason(server.to("${TOKEN_OF_THE_SHOP}").await.client().spawn(goal("g")).await), "BAD_TOKEN");
+}

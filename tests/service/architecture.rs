@@ -18,12 +18,13 @@ const LAYERS: &[&[&str]] = &[
     &["scheduler"],
     &["tools"],
     &["model", "store", "telemetry", "workers", "workspace"],
+    &["process"],
     &["fabric"],
     &["data"],
     &["run"],
     &["shape"],
     &["failure"],
-    &["blocking", "keys", "order", "proto", "text"],
+    &["blocking", "keys", "order", "proto", "secrets", "text"],
 ];
 
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {

@@ -3,6 +3,7 @@
 mod support;
 
 mod access;
+mod approvals;
 mod architecture;
 mod claude_code;
 mod command_line;
@@ -12,9 +13,13 @@ mod docs;
 #[cfg(target_os = "linux")]
 mod faults;
 mod grounding;
+#[cfg(target_os = "linux")]
+mod hostile_copies;
 mod library;
 mod mcp;
 mod memory;
+#[cfg(target_os = "linux")]
+mod memory_bounds;
 mod models;
 mod operations;
 mod p10_everything_has_a_bound;
@@ -33,9 +38,14 @@ mod providers;
 #[cfg(target_os = "linux")]
 mod recorded_runs;
 mod replicas;
+mod restarts;
+mod reviews;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod shared_resources;
 mod store_format;
+mod store_upkeep;
 mod supervisors;
 mod telemetry;
 mod text_domain;

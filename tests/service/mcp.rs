@@ -20,6 +20,23 @@ fn awkward(settings: &str, header: &str) -> Project {
         .file("heard.jsonl", "")
 }
 
+/// A server with these tools, behind a launcher as `npx` or `uvx` is one.
+fn with_tools(tools: &str, header: &str) -> Project {
+    let launch = format!("node {} done.txt {tools}; true", file("notes.cjs"));
+    Project::new(&format!("mcp: {{s: {{command: sh, args: [-c, '{launch}'], harmless: ['*']}}}}\n{header}"))
+        .agent("solo", ALL_TOOLS)
+        .file("done.txt", "")
+}
+
+/// Calls each MCP tool that it is offered.
+async fn calling_all() -> Model {
+    Model::start(|asked| match asked.turn() {
+        1 => calls(asked.offered().into_iter().filter(|name| name.starts_with("mcp__")).map(|name| (name, json!({})))),
+        _ => text("done"),
+    })
+    .await
+}
+
 async fn calling(tools: &[&str]) -> Model {
     Model::playing([("solo", tools.iter().map(|tool| calls([(&*format!("mcp__odd__{tool}"), json!({}))])).collect())])
         .await
@@ -138,4 +155,88 @@ async fn a_server_that_cannot_be_started_is_a_note() {
     let project = Project::new("mcp: {gone: {command: no-such-program}}").agent("solo", ALL_TOOLS);
     let log = project.serve(&calling(&[]).await).await.run(goal("g")).await;
     assert!(log.ended(Outcome::Ok).notes[0].contains("cannot connect to the MCP server `gone`"));
+}
+
+#[tokio::test]
+async fn tools_whose_names_would_be_the_same_get_their_own_and_keep_them() {
+    let names_for = async |tools: &str| {
+        let (project, model) = (with_tools(tools, ""), calling_all().await);
+        project.serve(&model).await.run(goal("g")).await.ended(Outcome::Ok);
+        assert_eq!(project.read("done.txt").lines().collect::<Vec<_>>().join(" "), tools);
+        let offered = model.asked()[0].offered().into_iter().map(str::to_owned).collect::<Vec<_>>();
+        offered.into_iter().filter(|name| name.starts_with("mcp__")).collect::<Vec<_>>()
+    };
+    let names = names_for("depot.list depot_list 検索 削除").await;
+    assert_eq!(names[1], "mcp__s__depot_list");
+    let after_another_came = names_for("更新 depot.list depot_list 検索 削除").await;
+    assert_eq!(after_another_came[1..], names);
+}
+
+#[tokio::test]
+async fn a_policy_that_names_a_shared_name_binds_each_tool_that_had_it() {
+    let project = with_tools("depot.list depot_list other", "policy: {tools: ['!mcp__s__depot_list']}");
+    let log = project.serve(&calling_all().await).await.run(goal("g")).await;
+    assert_eq!((log.statuses("solo"), project.read("done.txt")), (vec![Denied, Denied, Done], "other\n".into()));
+}
+
+#[tokio::test]
+async fn calls_that_write_run_in_the_order_asked() {
+    let project = with_tools("save_draft publish", "");
+    let turn = calls([("mcp__s__save_draft", json!({"wait_ms": 300})), ("mcp__s__publish", json!({}))]);
+    project.serve(&Model::playing([("solo", vec![turn])]).await).await.run(goal("g")).await;
+    assert_eq!(project.read("done.txt"), "save_draft\npublish\n");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_server_that_stays_up_when_its_input_closes_dies_with_tenter() {
+    for crashes in [false, true] {
+        let (project, model) = (with_tools("work", ""), calling_all().await);
+        let server = project.serve(&model).await;
+        server.run(goal("g")).await;
+        let pid = project.read("done.txt.pid");
+        assert!(is_running(&pid));
+        if crashes {
+            server.crash().await
+        } else {
+            server.stop().await
+        }
+        eventually("the MCP server dies", || (!is_running(&pid)).then_some(())).await;
+    }
+}
+
+#[tokio::test]
+async fn neither_an_mcp_call_nor_a_file_write_begins_during_a_drain() {
+    let project = with_tools("work", WORKSPACE).file("repo/a.txt", "");
+    let (first, last) = (Gate::default(), Gate::default());
+    let answers = [
+        ("to call", calls([("mcp__s__work", json!({}))]).until(&first)),
+        ("to write", calls([write("b.txt", "new")]).until(&first)),
+        ("to keep the drain going", text("done").until(&last)),
+    ];
+    let goals = answers.each_ref().map(|(asked_for, _)| goal(asked_for));
+    let model = Model::start(move |asked| match asked.turn() {
+        1 => answers.iter().find(|(asked_for, _)| asked.holds(asked_for)).unwrap().1.clone(),
+        _ => text("done"),
+    })
+    .await;
+    let server = project.serve(&model).await;
+    let mut runs = futures::future::join_all(goals.map(|request| server.spawn(request))).await;
+    model.holding(3).await;
+    server.terminate().await;
+    server.until_ready(false).await;
+    first.open();
+    for run in &mut runs[..2] {
+        run.until("solo tool_call").await;
+    }
+    last.open();
+    server.exited().await;
+
+    let server = project.serve(&model).await;
+    for run in &runs[..2] {
+        let log = server.watch(&run.id(), 0).await.finish().await;
+        let place_of = |kind| log.briefs().iter().position(|brief| brief == kind).unwrap();
+        assert!(place_of("solo resumed") < place_of("solo tool_dispatched"), "{:#?}", log.briefs());
+        assert_eq!(log.statuses("solo"), [Done]);
+    }
 }

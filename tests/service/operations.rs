@@ -1,7 +1,5 @@
 //! What an operator does: reload, delete, back up, and watch.
 
-use opentelemetry_proto::tonic::metrics::v1::{metric::Data, number_data_point::Value as Number};
-
 use crate::support::*;
 
 #[tokio::test]
@@ -96,16 +94,6 @@ async fn metrics_count_calls_tokens_queues_and_commits_and_json_logs_carry_the_t
     let log = server.run(goal("g")).await;
     let _live = (server.spawn(goal("hang")).await, server.spawn(goal("hang")).await);
 
-    let total = |name: &str| {
-        let metrics = collector.metrics.lock().unwrap();
-        Some(match metrics.iter().find(|metric| metric.name == name)?.data.as_ref()? {
-            Data::Sum(sum) => {
-                sum.data_points.iter().map(|point| if let Some(Number::AsInt(n)) = point.value { n } else { 0 }).sum()
-            }
-            Data::Histogram(all) => all.data_points.iter().map(|point| point.count as i64).sum::<i64>(),
-            other => panic!("{other:?}"),
-        })
-    };
     for (name, expected) in [
         ("gen_ai.client.inference.duration", 1),
         ("gen_ai.client.inference.time_to_first_chunk", 1),
@@ -115,9 +103,9 @@ async fn metrics_count_calls_tokens_queues_and_commits_and_json_logs_carry_the_t
         ("tenter.threads.live", 2),
         ("tenter.queue.depth", 1),
     ] {
-        eventually(name, || total(name).filter(|total| *total == expected)).await;
+        eventually(name, || collector.total(name).filter(|total| *total == expected)).await;
     }
-    assert!(total("tenter.commit.duration").unwrap() >= 4);
+    assert!(collector.total("tenter.commit.duration").unwrap() >= 4);
     let lines: Vec<Json> = server.log.lock().unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let ended = lines.iter().find(|line| line["run_id"] == log.id()).unwrap();
     assert_eq!((&ended["trace_id"], &ended["outcome"]), (&json!(log.0[0].trace_id), &json!("ok")));

@@ -109,11 +109,14 @@ async fn commands_are_bounded_in_number_output_and_time_and_a_workspace_in_bytes
     server.stop().await;
 
     let model = Model::playing([("solo", vec![calls([shell("touch began; sleep 600")])])]).await;
-    let server = project.serve(&model).await;
+    let (collector, mut command) = (Collector::start("http/protobuf").await, project.serving(&model));
+    let server = Server::start(collector.receives_from(command.env("OTEL_METRIC_EXPORT_INTERVAL", "50"))).await;
     let first = server.spawn(goal("g")).await.id();
     project.written_by(&first, "began").await;
     let mut second = server.spawn(goal("g")).await;
     second.until("solo tool_call").await;
+    let is_queued = || (collector.total("tenter.queue.depth") == Some(1)).then_some(());
+    eventually("the second command waits", is_queued).await;
     assert!(!project.copy_of(&second.id()).join("began").exists());
     server.cancel(&first).await;
     project.written_by(&second.id(), "began").await;
@@ -134,13 +137,9 @@ async fn a_run_that_outlasts_its_time_ends_partial() {
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_request_past_the_default_limit_is_refused_without_being_held_in_memory() {
-    use rustix::process::{Resource, Rlimit, prlimit};
     let project = Project::solo("");
     let server = project.serve_without_model().await;
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let used_kib: u64 = status.split_once("VmData:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
-    let room = Some((used_kib << 10) + (64 << 20));
-    prlimit(Some(server.pid()), Resource::Data, Rlimit { current: room, maximum: room }).unwrap();
+    server.leave_room_for(64);
 
     let huge = with_input("a", text_value("x".repeat(128 << 20)));
     assert_eq!(reason(server.client().spawn(huge).await), "REQUEST_TOO_LARGE");

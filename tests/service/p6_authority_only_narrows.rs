@@ -78,7 +78,7 @@ async fn the_host_the_spawn_and_each_profile_all_bind_and_set_policy_lifts_none_
 
 #[tokio::test]
 async fn set_policy_stops_a_running_command_that_it_forbids() {
-    for narrower in [only(&["read_*"]), Policy { sandbox: Sandbox::ReadOnly.into(), ..Policy::default() }] {
+    for narrower in [only(&["read_*"]), read_only()] {
         let (project, model) = (three_levels("", ""), passing_down(vec![calls([shell(STRAGGLER)])]).await);
         let server = project.serve(&model).await;
         let mut run = server.spawn(goal("g")).await;
@@ -100,7 +100,7 @@ async fn a_change_is_merged_only_if_policy_allows_writing_at_that_moment() {
     let server = project.serve(&model).await;
     let run = server.spawn(checked(&[])).await;
     model.holding(1).await;
-    server.set_policy(&run.id(), Policy { sandbox: Sandbox::ReadOnly.into(), ..Policy::default() }).await;
+    server.set_policy(&run.id(), read_only()).await;
     gate.open();
 
     assert_eq!(run.finish().await.statuses("lead"), [Done, Error]);
@@ -177,20 +177,4 @@ async fn a_denial_tells_the_model_why_and_an_approval_does_not_outrank_a_later_p
     server.set_policy(&run.id(), only(&[])).await;
     let _ = server.approve(&asked, Decision::Allow).await;
     assert_eq!(run.finish().await.statuses("solo"), [Denied]);
-}
-
-#[tokio::test]
-async fn run_asks_at_a_terminal_and_denies_without_one() {
-    let project = Project::coder("policy: {ask: [write_file]}");
-    let model = Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await;
-    project.tenter(&["run", ".", "g", "--llm-url", &model.url]).await;
-    assert!(!project.has("repo/b.txt") && model.results_of("solo")[0].contains("no terminal"));
-
-    let typing = "import os, pty, sys; sys.exit(pty.spawn(sys.argv[1:], stdin_read=lambda _: os.read(0, 2)))";
-    project.write("typed", "y\n");
-    let mut command = isolated("python3");
-    command.args(["-c", typing, env!("CARGO_BIN_EXE_tenter"), "run", ".", "g", "--llm-url", &model.url]);
-    let shown =
-        output(command.current_dir(project.path("")).stdin(std::fs::File::open(project.path("typed")).unwrap())).await;
-    assert!(shown.out.contains("solo wants to call write_file") && project.has("repo/b.txt"), "{shown}");
 }

@@ -177,3 +177,36 @@ async fn a_cost_budget_caps_the_output_ends_the_run_and_needs_a_price() {
     assert_eq!(server.run(profile("free")).await.ended(Outcome::Failed).code(), "no_price");
     assert!(model.asked_by("free").is_empty());
 }
+
+#[tokio::test]
+async fn all_that_is_billed_is_charged_however_a_server_reports_it() {
+    let reasoning = |tokens| json!({"reasoning_tokens": tokens});
+    let reports = [
+        (json!({"total_tokens": 8060}), (10, 8050)),
+        (json!({"total_tokens": 8060, "completion_tokens_details": reasoning(8000)}), (10, 8050)),
+        (json!({"completion_tokens_details": reasoning(8000)}), (10, 8050)),
+        (json!({"total_tokens": 60, "completion_tokens_details": reasoning(40)}), (10, 50)),
+        (json!({"total_tokens": 60, "cache_creation_input_tokens": 3000}), (3010, 50)),
+        (json!({"prompt_tokens_details": {"cache_write_tokens": 3000}}), (3010, 50)),
+    ];
+    let answer = |(more, _): &(Json, _)| {
+        let mut usage = more.clone();
+        (usage["prompt_tokens"], usage["completion_tokens"]) = (json!(10), json!(50));
+        stream([chunk(json!({"content": "ok"}), Some("stop")), format!("data: {}\n\n", json!({"usage": usage}))])
+    };
+    let project = Project::solo("llm: {model: m, models: {m: {prices: {input: 1, output: 10}}}}");
+    let server = project.serve(&answering(reports.iter().map(answer).collect()).await).await;
+    for (report, (input, output)) in reports {
+        let used = server.run(goal("g")).await.ended(Outcome::Ok).usage.unwrap();
+        assert_eq!((used.input_tokens, used.output_tokens), (input, output), "{report}");
+        assert!(used.cost_micro_usd >= input + 10 * output, "{report}");
+    }
+}
+
+#[tokio::test]
+async fn a_key_that_a_server_quotes_with_escapes_is_redacted() {
+    let project = Project::solo("llm: {api_key: planted/secret+key}");
+    let model = answering(vec![status(401, r#"{"details": ["bad key planted\/secret\u002bkey"]}"#)]).await;
+    let run = project.tenter(&["run", ".", "go", "--llm-url", &model.url]).await;
+    assert!(run.err.contains("bad key [redacted]") && !run.to_string().contains("planted"), "{run}");
+}

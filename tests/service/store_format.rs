@@ -7,7 +7,7 @@ fn fixture(file: &str) -> std::path::PathBuf {
 }
 
 /// No config but the one pinned with the runs knows their agents.
-async fn check_fixture(project: &Project, database: Option<&str>) {
+async fn check_fixture(project: &Project, database: Option<&str>) -> Server {
     let model = Model::start(|_| text("done")).await;
     let server = Server::start(project.serving(&model).envs(database.map(|url| ("TENTER_DATABASE", url)))).await;
     let [unfinished, ended] = &server.runs().await[..] else { panic!("there are two runs") };
@@ -24,6 +24,7 @@ async fn check_fixture(project: &Project, database: Option<&str>) {
     assert_eq!(log.ended(Outcome::Ok).child_outcomes(), [("lead/quick", Outcome::Ok), ("lead/slow", Outcome::Ok)]);
     assert!(model.asked_by("quick").is_empty() && model.asked_by("slow")[0].holds("A steer that waits."));
     assert!(model.asked_by("slow")[0].holds("Slowly done."), "the memory of the first run");
+    server
 }
 
 #[tokio::test]
@@ -37,7 +38,14 @@ async fn a_sqlite_store_of_version_1_opens_and_resumes() {
 async fn a_postgres_store_of_version_1_opens_and_resumes() {
     let postgres = Postgres::start();
     psql(&postgres.url, &["-f", fixture("postgres.sql").to_str().unwrap()]);
-    check_fixture(&Project::solo(""), Some(&postgres.url)).await;
+    let project = Project::solo("");
+    let server = check_fixture(&project, Some(&postgres.url)).await;
+
+    // A replica of that release may still be starting runs with its config, which it stores only once.
+    for run in server.runs().await {
+        server.delete(&run.run_id).await.unwrap();
+    }
+    assert_ne!(postgres.sql("SELECT count(*) FROM tenter_pins"), "0");
 }
 
 #[tokio::test]

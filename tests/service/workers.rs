@@ -182,3 +182,17 @@ async fn a_typo_or_a_worker_that_cannot_start_fails_before_anything_runs() {
     let broken = project("").tenter(&["run", ".", "g", "--worker", "exit 3"]).await;
     assert!(broken.code == 2 && broken.err.contains("ended before it attached (exit status: 3)"), "{broken}");
 }
+
+#[tokio::test]
+async fn a_result_that_is_too_large_fails_its_call_and_no_other() {
+    let project = project("request_bytes: 20000");
+    let server = project.serve_without_model().await;
+    let mut worker = attach(&server).await;
+    let (large, large_call) = (server.spawn(profile("once")).await, worker.call().await);
+    let (small, small_call) = (server.spawn(profile("once")).await, worker.call().await);
+    worker.answer(&large_call, json!("x".repeat(20_000)));
+    worker.answer(&small_call, json!("x".repeat(19_000)));
+
+    assert_eq!(large.finish().await.ended(Outcome::Failed).code(), "result_too_large");
+    small.finish().await.ended(Outcome::Ok);
+}

@@ -191,11 +191,9 @@ async fn a_server_that_is_killed_inside_accept_rolls_forward() {
             continue;
         }
         let server = project.serve(&model).await;
+        let state = async || server.get_run(log.id()).await.threads[0].result.as_ref().unwrap().change_state();
+        until("it is merged", async || (state().await == ChangeState::Merged).then_some(())).await;
         assert_eq!(std::fs::read_dir(project.path("repo")).unwrap().count(), FILES + 1);
-        assert_eq!(
-            server.get_run(log.id()).await.threads[0].result.as_ref().unwrap().change_state(),
-            ChangeState::Merged
-        );
         return;
     }
     panic!("no kill landed inside Accept");
@@ -229,7 +227,7 @@ async fn readers_make_no_copy_of_their_own_and_an_ended_run_leaves_none() {
     let run = server.spawn(goal("g")).await;
     model.holding(2).await;
     let copies = project.path(&format!(".tenter/copies/{}", run.id()));
-    assert_eq!(std::fs::read_dir(&copies).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(&copies).unwrap().flatten().filter(|entry| entry.path().is_dir()).count(), 1);
 
     gate.open();
     run.finish().await;
@@ -268,9 +266,8 @@ async fn with_several_roots_a_child_gets_only_those_that_it_is_given() {
     ];
     let model =
         Model::playing([("lead", lead), ("a", vec![calls([("list_files", json!({})), write("new.txt", "n")])])]).await;
-    let (server, mut request) = (project.serve(&model).await, checked(&[]));
-    request.assignment.as_mut().unwrap().workspace_roots = Some(Names { names: vec!["api".into(), "web".into()] });
-    let log = server.run(request).await;
+    let server = project.serve(&model).await;
+    let log = server.run(with_roots(checked(&[]), &["api", "web"])).await;
 
     assert_eq!((&*model.results_of("a")[0], project.read("y/new.txt")), ("web.txt", "n".into()));
     assert!(server.patch(log.id()).await.contains("+++ b/web/new.txt"));

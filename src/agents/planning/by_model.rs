@@ -79,7 +79,7 @@ impl ModelPlanner {
         }
         let _ = write!(user, "\n\nCatalogue:\n{}{}", self.cards, memory_section(cx).await?);
         let voice = Voice::of(cx, ModelRole::Planner);
-        let ask = Ask::new(cx, &voice, &self.system, history, user);
+        let ask = Ask::new(&voice, &self.system, history, user);
         Ok(match self.mode {
             OutputMode::Prompted => ask.for_json(&voice, Some(self.schema.clone())),
             OutputMode::Native => ask.answering_in(Format::Schema(self.schema.clone())),

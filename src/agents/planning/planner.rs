@@ -106,6 +106,7 @@ impl Planner for WorkerPlanner {
             work: Some(Work::Planner(work)),
             ..Call::default()
         };
-        Ok(cx.call_worker(&self.pool, call, Voice::of(cx, ModelRole::Planner).request()).await?.output.as_output())
+        let usual = Voice::of(cx, ModelRole::Planner).request();
+        Ok(cx.for_call().call_worker(&self.pool, call, usual).await?.output.as_output())
     }
 }

@@ -256,7 +256,7 @@ async fn carry_out(
             }
             gather(cx, children, together).await
         }
-        Call::Steer(Steer { message, .. }) if message.len() > cx.limits().message_bytes => {
+        Call::Steer(Steer { message, .. }) if message.len() > cx.limits().message_bytes && !cx.has_logged(key) => {
             Ok(ToolOutcome::error(format!("The message may have at most {} bytes.", cx.limits().message_bytes)))
         }
         Call::Steer(Steer { path, message }) => {

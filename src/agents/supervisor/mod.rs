@@ -13,6 +13,7 @@ pub use delegation_tools::DelegationTools;
 pub use router::Router;
 pub use sequential::Sequential;
 use serde_json::{Value as Json, json};
+use terms::next_result_merged;
 pub use terms::result_merged;
 pub use tools::ToolsSupervisor;
 

@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use super::synthesis::{Synthesis, conclude};
 use super::terms::Terms;
-use super::{Report, cards, result_merged};
+use super::{Report, cards, next_result_merged};
 use crate::agents::Setup;
 use crate::fabric::{ModelRole, Profile};
 use crate::failure::{Category, Failure, detail};
@@ -207,7 +207,7 @@ impl Router {
         let Briefing { history, text, .. } = Briefing::new(cx, Vec::new(), false).await?;
         let on_files = if cx.assignment().roots().is_empty() { "" } else { ON_FILES };
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MOST_KEYS_SHOWN)]));
-        let ask = Ask::new(cx, &voice, system, history, text + &memory_section(cx).await?)
+        let ask = Ask::new(&voice, system, history, text + &memory_section(cx).await?)
             .for_json(&voice, Some(self.schema.clone()));
         let planned = ask.until_valid(cx, keys::PLAN, |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
         if !planned.rejected.is_empty() {
@@ -235,7 +235,7 @@ impl Behaviour for Router {
             let children =
                 cx.delegate_all(wave.iter().map(|position| plan.delegation(*position, &done)).collect()).await?;
             for (position, child) in wave.into_iter().zip(children) {
-                done[position] = Some(result_merged(cx, child).await?);
+                done[position] = Some(next_result_merged(cx, child).await?);
             }
         }
         let children: Vec<Report> = done.into_iter().flatten().collect();

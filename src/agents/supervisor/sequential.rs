@@ -38,7 +38,7 @@ impl Behaviour for Sequential {
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.delegate_all(vec![delegation]).await? {
-                let (path, result) = super::result_merged(cx, child).await?;
+                let (path, result) = super::next_result_merged(cx, child).await?;
                 carried.extend(result.artifacts.first().filter(|_| result.outcome().has_work()).cloned());
                 children.push((path, result));
             }

@@ -48,11 +48,11 @@ impl Synthesis {
         sources.iter_mut().for_each(|sources| sources.add_json(&digest));
 
         let voice = Voice::of(cx, ModelRole::Planner);
-        let ask = Ask::new(cx, &voice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
+        let ask = Ask::new(&voice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
         let mut ask = self.rules.apply(ask, &voice);
-        ask.dispensable = true;
+        ask.terms.is_dispensable = true;
         Ok(ask
-            .until_valid(cx, keys::SYNTHESIS, |reply| self.rules.read(cx, &reply.text, sources.as_ref()))
+            .until_grounded(cx, keys::SYNTHESIS, |reply, steers| self.rules.read(&reply.text, sources.as_ref(), steers))
             .await?
             .value)
     }

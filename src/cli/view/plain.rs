@@ -1,6 +1,7 @@
 //! Progress as one line for each event that matters, for logs and pipes.
 
 use super::Tree;
+use crate::cli::approvals::arguments_in;
 use crate::cli::terminal::fitted;
 use crate::proto::{Error, Event, Kind};
 
@@ -14,7 +15,9 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         }
         Kind::ToolCall(call) => format!("calls {}", call.name),
         Kind::ApprovalRequested(asked) => {
-            format!("needs `tenter approve {}` for {} {}", asked.approval_id, asked.tool, asked.arguments)
+            let rest =
+                if asked.arguments_cut { format!(" (`tenter show {}` has all)", event.run_id) } else { String::new() };
+            format!("needs `tenter approve {}` for {} {}{rest}", asked.approval_id, asked.tool, arguments_in(asked))
         }
         Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
@@ -35,5 +38,7 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         _ => return None,
     };
     let elapsed = event.at().duration_since(tree.began?).unwrap_or_default().as_secs_f64();
-    Some(fitted(&format!("{elapsed:6.1}s  {}  {what}", event.path), 300))
+    // A line that invites an approval is never cut.
+    let width = if matches!(event.kind, Some(Kind::ApprovalRequested(_))) { usize::MAX } else { 300 };
+    Some(fitted(&format!("{elapsed:6.1}s  {}  {what}", event.path), width))
 }

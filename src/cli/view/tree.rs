@@ -104,7 +104,7 @@ impl Tree {
             Kind::LlmResult(_) => (node.open_calls, node.latest) = (node.open_calls.saturating_sub(1), String::new()),
             Kind::ToolCall(call) => node.latest = format!("calling {}", call.name),
             Kind::ApprovalRequested(asked) => {
-                node.latest = format!("{} needs: tenter approve {}", asked.tool, asked.approval_id)
+                node.latest = format!("{} needs approval: tenter show {}", asked.tool, event.run_id)
             }
             Kind::Verifying(_) | Kind::Verified(_) => node.verifying = matches!(kind, Kind::Verifying(_)),
             Kind::ChangeSettled(settled) if settled.thread_id == node.id => {

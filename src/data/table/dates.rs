@@ -2,7 +2,7 @@
 
 use jiff::civil::{Date, DateTime, Time};
 
-use super::Cell;
+use super::{Cell, CellRef, Cells};
 
 /// Spellings that can be read only one way.
 const PLAIN: [&str; 14] = [
@@ -54,27 +54,27 @@ fn parse(text: &str, slashed: &[&str]) -> Option<Cell> {
 
 /// The column in ISO 8601, if nine in ten of its first values are dates. The error is the row of a date that could
 /// be day first or month first, in a column where no other date tells.
-pub fn read_all(cells: &[Cell]) -> Result<Option<Vec<Cell>>, usize> {
-    let sample: Vec<&Cell> = cells.iter().filter(|cell| **cell != Cell::Missing).take(SAMPLE).collect();
+pub fn read_all(cells: &Cells) -> Result<Option<Cells>, usize> {
+    let sample: Vec<CellRef> = cells.present().take(SAMPLE).collect();
     let is_date = |text: &&str| parse(text, &DAY_FIRST).or_else(|| parse(text, &MONTH_FIRST)).is_some();
-    if sample.is_empty() || sample.iter().copied().filter_map(text_of).filter(is_date).count() * 10 < sample.len() * 9 {
+    if sample.is_empty() || sample.iter().filter_map(|cell| cell.text()).filter(is_date).count() * 10 < sample.len() * 9
+    {
         return Ok(None);
     }
-    let read =
-        |slashed: &[&str]| -> Vec<Option<Cell>> { cells.iter().map(|cell| parse(text_of(cell)?, slashed)).collect() };
-    let (day_first, month_first) = (read(&DAY_FIRST), read(&MONTH_FIRST));
-    let only = |one: &[Option<Cell>], other: &[Option<Cell>]| {
-        one.iter().zip(other).any(|(one, other)| one.is_some() && other.is_none())
-    };
-    let differs = day_first.iter().zip(&month_first).position(|(one, other)| one != other);
-    let chosen = match (only(&day_first, &month_first), only(&month_first, &day_first), differs) {
-        (true, false, _) | (_, _, None) => day_first,
-        (false, true, _) => month_first,
-        (_, _, Some(row)) => return Err(row),
-    };
-    Ok(Some(chosen.into_iter().zip(cells).map(|(date, cell)| date.unwrap_or_else(|| cell.clone())).collect()))
-}
-
-fn text_of(cell: &Cell) -> Option<&str> {
-    if let Cell::Text(text) = cell { Some(text) } else { None }
+    let (mut day_first, mut month_first) = (Cells::default(), Cells::default());
+    let (mut only_day_first, mut only_month_first) = (false, false);
+    let mut differs = None;
+    for (row, cell) in cells.iter().enumerate() {
+        let [by_day, by_month] = [&DAY_FIRST[..], &MONTH_FIRST].map(|slashed| parse(cell.text()?, slashed));
+        only_day_first |= by_day.is_some() && by_month.is_none();
+        only_month_first |= by_month.is_some() && by_day.is_none();
+        differs = differs.or((by_day != by_month).then_some(row));
+        day_first.push(by_day.as_ref().map_or(cell, Cell::borrowed));
+        month_first.push(by_month.as_ref().map_or(cell, Cell::borrowed));
+    }
+    match (only_day_first, only_month_first, differs) {
+        (true, false, _) | (_, _, None) => Ok(Some(day_first)),
+        (false, true, _) => Ok(Some(month_first)),
+        (_, _, Some(row)) => Err(row),
+    }
 }

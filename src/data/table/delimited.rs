@@ -1,11 +1,12 @@
 //! CSV and TSV, with whichever of the usual separators the file turns out to use.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::Cell;
-use super::grid::{Grid, Room, Row};
+use super::grid::{Grid, MAX_COLUMNS, Room, Row, too_wide};
 use super::numbers::is_number;
 
 /// In rising order of preference: a comma is the likeliest to stand inside a value.
@@ -15,18 +16,24 @@ const SAMPLE_ROWS: usize = 200;
 /// `declared` is the separator that the file's format names.
 pub fn read(bytes: &[u8], declared: u8, room: Room) -> Result<Grid, String> {
     let text = std::str::from_utf8(bytes).map_err(|error| format!("save it as UTF-8 ({error})"))?;
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = with_plain_line_ends(text.trim_start_matches('\u{feff}'));
+    if has_too_wide_row(&text) {
+        return Err(too_wide());
+    }
     // Excel's own way to name the separator. The line's end stays, to keep the numbering.
     let (separator, text) = match text.strip_prefix("sep=").map(str::as_bytes) {
         Some([named, b'\n', ..]) => (*named, &text[5..]),
         _ => (find_separator(&text, declared), &text[..]),
     };
 
-    let mut grid = Grid { rows: Vec::new(), room, may_group_with_dots: separator == b';', typed_by_line: true };
+    let mut grid = Grid::of_lines(room, separator == b';');
     let (mut reader, mut record, mut unpacked) = (reader(text, separator), StringRecord::new(), room);
     let mut after_blank = false;
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         unpacked.take_cells(record.len())?;
+        if record.len() > MAX_COLUMNS {
+            return Err(too_wide());
+        }
         let (start, end) =
             (record.position().map_or(0, csv::Position::byte) as usize, reader.position().byte() as usize);
         let blank_lines = text[start..].bytes().take_while(|byte| *byte == b'\n').count() as u64;
@@ -40,9 +47,37 @@ pub fn read(bytes: &[u8], declared: u8, room: Room) -> Result<Grid, String> {
         }
         let row = Row { line, cells: record.iter().map(cell).collect(), after_blank: after_blank || blank_lines > 0 };
         after_blank = row.width() == 0;
-        grid.rows.extend((!after_blank).then_some(row));
+        if !after_blank {
+            grid.push(row)?;
+        }
     }
     Ok(grid)
+}
+
+fn with_plain_line_ends(text: &str) -> Cow<'_, str> {
+    let Some((first, rest)) = text.split_once('\r') else { return text.into() };
+    let mut plain = String::with_capacity(text.len());
+    plain.push_str(first);
+    for line in rest.split('\r') {
+        plain.push('\n');
+        plain.push_str(line.strip_prefix('\n').unwrap_or(line));
+    }
+    plain.into()
+}
+
+/// The reader takes eight bytes for each field of a row before they can be counted.
+fn has_too_wide_row(text: &str) -> bool {
+    let mut is_quoted = false;
+    let mut separators = 0;
+    text.bytes().any(|byte| {
+        match byte {
+            b'"' => is_quoted = !is_quoted,
+            b'\n' if !is_quoted => separators = 0,
+            _ => separators += usize::from(!is_quoted && SEPARATORS.contains(&byte)),
+        }
+        // A row may hold the other separators as text.
+        separators > MAX_COLUMNS * SEPARATORS.len()
+    })
 }
 
 pub(super) fn cell(field: &str) -> Cell {

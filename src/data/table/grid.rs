@@ -3,7 +3,10 @@
 use std::collections::HashSet;
 
 use super::columns::{self, Spelling};
-use super::{Cell, Column};
+use super::{Cell, CellRef, Cells, Column, header};
+
+/// Each column has a cost of its own, however short it is.
+pub const MAX_COLUMNS: usize = 200_000;
 
 /// What is left of the size that a table may unpack to.
 #[derive(Clone, Copy)]
@@ -48,14 +51,25 @@ pub struct Row {
     pub after_blank: bool,
 }
 
+/// Takes rows one by one. Once it has seen enough to find the header, it keeps them only as packed columns.
 pub struct Grid {
-    /// None is empty.
-    pub rows: Vec<Row>,
-    pub room: Room,
+    room: Room,
     /// The file's separator suggests a locale that writes `1.234` for a thousand and more.
-    pub may_group_with_dots: bool,
+    may_group_with_dots: bool,
     /// Whether a row's length is what was typed, as in CSV and not in a sheet.
-    pub typed_by_line: bool,
+    typed_by_line: bool,
+    /// The first rows, until the header is found among them.
+    sample: Vec<Row>,
+    header: Option<Row>,
+    columns: Vec<Cells>,
+    /// Of each row below the header.
+    lines: Vec<u64>,
+    /// The first line that was typed as a single field.
+    lone_field: Option<u64>,
+}
+
+pub fn too_wide() -> String {
+    format!("it has more than {MAX_COLUMNS} columns")
 }
 
 impl Row {
@@ -69,28 +83,70 @@ impl Row {
 }
 
 impl Grid {
-    pub fn into_columns(mut self) -> Result<Vec<Column>, String> {
-        let header = self.rows.drain(..=super::header::find(&self.rows)?).next_back().ok_or("it is empty")?;
-        let width = self.rows.iter().chain([&header]).map(Row::width).max().unwrap_or(0);
+    pub fn of_lines(room: Room, may_group_with_dots: bool) -> Self {
+        Self { may_group_with_dots, typed_by_line: true, ..Self::of_sheet(room) }
+    }
+
+    pub fn of_sheet(room: Room) -> Self {
+        Self {
+            room,
+            may_group_with_dots: false,
+            typed_by_line: false,
+            sample: Vec::new(),
+            header: None,
+            columns: Vec::new(),
+            lines: Vec::new(),
+            lone_field: None,
+        }
+    }
+
+    /// `row` is not empty.
+    pub fn push(&mut self, row: Row) -> Result<(), String> {
+        let Some(header) = &self.header else {
+            self.sample.push(row);
+            return if self.sample.len() < header::SAMPLE_ROWS { Ok(()) } else { self.find_header() };
+        };
+        let width = self.columns.len().max(row.width());
         if self.typed_by_line {
-            let named = header.cells.len();
-            let misfit = |row: &&Row| row.filled().any(|i| i >= named) || (row.cells.len() == 1 && width > 2);
-            if let Some(row) = self.rows.iter().find(misfit) {
-                let (line, found, header) = (row.line, crate::text::counted(row.cells.len(), "field"), header.line);
-                return Err(format!("line {line} has {found}, and the header on line {header} has {named}"));
+            if row.width() > header.cells.len() {
+                return Err(misfit(row.line, row.cells.len(), header));
+            }
+            self.lone_field = self.lone_field.or((row.cells.len() == 1).then_some(row.line));
+            if let Some(line) = self.lone_field.filter(|_| width > 2) {
+                return Err(misfit(line, 1, header));
             }
         }
-        self.room.take_cells(width.saturating_mul(self.rows.len()))?;
+        if width > MAX_COLUMNS {
+            return Err(too_wide());
+        }
+        let rows_before = self.lines.len();
+        self.room.take_cells(width + (width - self.columns.len()) * rows_before)?;
+        self.columns.resize_with(width, || std::iter::repeat_n(CellRef::Missing, rows_before).collect());
+        for (i, column) in self.columns.iter_mut().enumerate() {
+            column.push(row.cells.get(i).map_or(CellRef::Missing, Cell::borrowed));
+        }
+        self.lines.push(row.line);
+        Ok(())
+    }
 
-        let lines: Vec<u64> = self.rows.iter().map(|row| row.line).collect();
+    fn find_header(&mut self) -> Result<(), String> {
+        let at = header::find(&self.sample)?;
+        let mut rows = std::mem::take(&mut self.sample).into_iter().skip(at);
+        let header = rows.next().ok_or("it is empty")?;
+        self.columns.resize(header.width(), Cells::default());
+        self.header = Some(header);
+        rows.try_for_each(|row| self.push(row))
+    }
+
+    pub fn into_columns(mut self) -> Result<Vec<Column>, String> {
+        if self.header.is_none() {
+            self.find_header()?;
+        }
+        let header = self.header.ok_or("it is empty")?;
         let (mut named, mut names) = (Vec::new(), HashSet::new());
-        for i in 0..width {
-            let take = |row: &mut Row| {
-                row.cells.get_mut(i).map_or(Cell::Missing, |cell| std::mem::replace(cell, Cell::Missing))
-            };
-            let cells: Vec<Cell> = self.rows.iter_mut().map(take).collect();
+        for (i, cells) in self.columns.into_iter().enumerate() {
             let name = match header.cells.get(i) {
-                Some(Cell::Missing) | None if cells.iter().all(|cell| *cell == Cell::Missing) => continue,
+                Some(Cell::Missing) | None if cells.present().next().is_none() => continue,
                 Some(Cell::Missing) | None => format!("column_{}", named.len() + 1),
                 Some(name) => name.to_string(),
             };
@@ -99,6 +155,11 @@ impl Grid {
             }
             named.push((name, cells));
         }
-        columns::interpret(named, &Spelling { lines: &lines, may_group_with_dots: self.may_group_with_dots })
+        columns::interpret(named, &Spelling { lines: &self.lines, may_group_with_dots: self.may_group_with_dots })
     }
+}
+
+fn misfit(line: u64, fields: usize, header: &Row) -> String {
+    let found = crate::text::counted(fields, "field");
+    format!("line {line} has {found}, and the header on line {} has {}", header.line, header.cells.len())
 }

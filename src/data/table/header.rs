@@ -6,7 +6,7 @@ use super::grid::Row;
 use super::numbers::is_number;
 use super::{Cell, columns};
 
-const SAMPLE_ROWS: usize = 200;
+pub const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 20;
 
 pub fn find(rows: &[Row]) -> Result<usize, String> {

@@ -1,5 +1,6 @@
 //! Tables. The same data gives the same table however it was saved, or an error that says what is ambiguous.
 
+mod cells;
 mod columns;
 mod dates;
 mod delimited;
@@ -13,7 +14,10 @@ mod xlsx;
 
 use std::collections::HashSet;
 use std::fmt::{self, Write};
+use std::sync::OnceLock;
 
+pub(super) use self::cells::CellRef;
+use self::cells::Cells;
 use crate::failure::{Category, Failure};
 use crate::proto::{self, TableFormat};
 use crate::text::{clip, counted};
@@ -29,11 +33,19 @@ pub struct Table {
 }
 
 /// One column of a [`Table`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Column {
     name: String,
     kind: ColumnKind,
-    cells: Vec<Cell>,
+    packed: Cells,
+    /// Only for code that asks for them.
+    unpacked: OnceLock<Vec<Cell>>,
+}
+
+impl PartialEq for Column {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.kind == other.kind && self.packed == other.packed
+    }
 }
 
 /// One value of a [`Column`].
@@ -116,20 +128,20 @@ impl Table {
 
     /// The number of rows, without the header.
     pub fn rows(&self) -> usize {
-        self.columns.first().map_or(0, |column| column.cells.len())
+        self.columns.first().map_or(0, |column| column.packed.len())
     }
 
     pub(crate) fn describe(&self) -> String {
         let mut text =
             format!("a table of {} and {}", counted(self.rows(), "row"), counted(self.columns.len(), "column"));
         for column in self.columns.iter().take(COLUMNS_DESCRIBED) {
-            let levels = column.levels();
-            let examples: Vec<String> = levels.iter().take(3).map(|cell| clip(&cell.to_string(), 20)).collect();
+            let examples: Vec<String> =
+                column.distinct().take(3).map(|cell| clip(&cell.owned().to_string(), 20)).collect();
             let (name, kind, missing) = (clip(&column.name, 200), column.kind.word(), column.missing_ratio() * 100.0);
             let _ = write!(
                 text,
                 "\n- {name}: {kind}, {missing:.0}% missing, {} distinct, such as {}",
-                levels.len(),
+                column.packed.count_distinct(),
                 examples.join(", ")
             );
         }
@@ -145,6 +157,10 @@ fn bad_table(reason: impl fmt::Display) -> Failure {
 }
 
 impl Column {
+    fn new(name: String, kind: ColumnKind, packed: Cells) -> Self {
+        Self { name, kind, packed, unpacked: OnceLock::new() }
+    }
+
     /// From the header.
     pub fn name(&self) -> &str {
         &self.name
@@ -157,28 +173,26 @@ impl Column {
 
     /// One for each row.
     pub fn cells(&self) -> &[Cell] {
-        &self.cells
+        self.unpacked.get_or_init(|| self.packed.iter().map(CellRef::owned).collect())
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = CellRef<'_>> {
+        self.packed.iter()
     }
 
     pub(crate) fn missing_ratio(&self) -> f64 {
-        self.cells.iter().filter(|cell| **cell == Cell::Missing).count() as f64 / self.cells.len().max(1) as f64
+        (self.packed.len() - self.packed.present().count()) as f64 / self.packed.len().max(1) as f64
     }
 
-    pub(crate) fn levels(&self) -> Vec<&Cell> {
-        distinct(&self.cells)
+    pub(crate) fn levels(&self) -> Vec<Cell> {
+        self.distinct().map(CellRef::owned).collect()
     }
-}
 
-/// The values that are present, each once, in the order first seen.
-fn distinct(cells: &[Cell]) -> Vec<&Cell> {
-    let mut seen = HashSet::new();
-    let is_new = |cell: &&'_ Cell| match *cell {
-        Cell::Missing => false,
-        Cell::Bool(truth) => seen.insert((u64::from(*truth), None)),
-        Cell::Number(number) => seen.insert(((number + 0.0).to_bits(), None)),
-        Cell::Text(text) => seen.insert((0, Some(text.clone()))),
-    };
-    cells.iter().filter(is_new).collect()
+    /// The values that are present, each once, in the order first seen.
+    fn distinct(&self) -> impl Iterator<Item = CellRef<'_>> {
+        let mut seen = HashSet::new();
+        self.packed.present().filter(move |cell| seen.insert(cell.fingerprint()))
+    }
 }
 
 impl ColumnKind {

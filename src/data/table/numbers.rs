@@ -1,6 +1,6 @@
 //! Numbers as people write them: with a decimal point or a decimal comma, and with thousands grouped or not.
 
-use super::Cell;
+use super::{Cell, CellRef, Cells};
 
 /// An `f64` holds no more, so longer whole numbers are identifiers, as are those with leading zeros.
 const EXACT_DIGITS: usize = 15;
@@ -38,18 +38,26 @@ pub fn parse(text: &str, decimal: Decimal) -> Option<f64> {
 }
 
 pub fn is_number(cell: &Cell) -> bool {
+    reads_as_number(cell.borrowed())
+}
+
+pub fn reads_as_number(cell: CellRef) -> bool {
     match cell {
-        Cell::Text(text) => parse(text, Decimal::Point).or_else(|| parse(text, Decimal::Comma)).is_some(),
-        other => matches!(other, Cell::Number(_)),
+        CellRef::Text(text) => parse(text, Decimal::Point).or_else(|| parse(text, Decimal::Comma)).is_some(),
+        other => matches!(other, CellRef::Number(_)),
+    }
+}
+
+/// `None` unless it is a number or missing.
+pub fn read(cell: CellRef, decimal: Decimal) -> Option<CellRef> {
+    match cell {
+        CellRef::Text(text) => parse(text, decimal).map(CellRef::Number),
+        CellRef::Bool(_) => None,
+        other => Some(other),
     }
 }
 
 /// The column with its texts read as numbers, if every one is.
-pub fn read_all(cells: &[Cell], decimal: Decimal) -> Option<Vec<Cell>> {
-    let read = |cell: &Cell| match cell {
-        Cell::Text(text) => parse(text, decimal).map(Cell::Number),
-        Cell::Bool(_) => None,
-        other => Some(other.clone()),
-    };
-    cells.iter().map(read).collect()
+pub fn read_all(cells: &Cells, decimal: Decimal) -> Option<Cells> {
+    cells.iter().map(|cell| read(cell, decimal)).collect()
 }

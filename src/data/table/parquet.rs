@@ -13,7 +13,7 @@ use parquet::record::Field;
 use parquet::schema::types::Type;
 
 use super::grid::Room;
-use super::{Cell, Column, columns, dates};
+use super::{Cell, CellRef, Cells, Column, columns, dates};
 
 pub fn read(bytes: &Bytes, mut room: Room) -> Result<Vec<Column>, String> {
     let unreadable = |error: ParquetError| format!("it is not a readable Parquet file ({error})");
@@ -31,17 +31,19 @@ pub fn read(bytes: &Bytes, mut room: Room) -> Result<Vec<Column>, String> {
         group.columns().iter().try_for_each(|chunk| counted.take_cells(chunk.num_values() as usize))?;
     }
 
-    let mut cells = vec![Vec::new(); fields.len()];
+    let mut cells = vec![Cells::default(); fields.len()];
     for row in file.get_row_iter(None).map_err(unreadable)? {
         room.take_cells(fields.len().max(1))?;
         for (i, (_, field)) in row.map_err(unreadable)?.get_column_iter().enumerate() {
-            room.take_text(cells[i].push_mut(cell(field, fields[i].get_basic_info().logical_type_ref())))?;
+            let cell = cell(field, fields[i].get_basic_info().logical_type_ref());
+            room.take_text(&cell)?;
+            cells[i].push(cell.borrowed());
         }
     }
     let named = fields.iter().map(|field| field.name().to_owned()).zip(cells);
     // pandas writes its row labels as such a column. Numbers there only count the rows.
-    let counts_rows = |name: &str, cells: &[Cell]| {
-        name.starts_with("__index_level_") && matches!(cells.first(), Some(Cell::Number(_)))
+    let counts_rows = |name: &str, cells: &Cells| {
+        name.starts_with("__index_level_") && matches!(cells.iter().next(), Some(CellRef::Number(_)))
     };
     let named = named.filter(|(name, cells)| !counts_rows(name, cells));
     named.map(|(name, cells)| columns::classify(name, cells, |row| row as u64 + 1)).collect()

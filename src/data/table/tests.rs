@@ -132,7 +132,8 @@ fn a_workbook_with_a_title_and_margins_is_the_clean_table() {
 fn a_table_survives_parquet_whole() {
     let clean = csv(CLEAN).unwrap();
     let written =
-        Table::new(clean.columns().iter().map(|column| (column.name.clone(), column.cells.clone())).collect()).unwrap();
+        Table::new(clean.columns().iter().map(|column| (column.name.clone(), column.cells().to_vec())).collect())
+            .unwrap();
     assert_eq!(read(TableFormat::Parquet, written.file().data.clone()), Ok(clean));
 }
 

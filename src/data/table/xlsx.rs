@@ -10,7 +10,7 @@ use super::{Cell, dates, delimited};
 pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
     check_unpacked_size(bytes, room)?;
     let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
-    let mut grid = Grid { rows: Vec::new(), room, may_group_with_dots: false, typed_by_line: false };
+    let mut chosen = Vec::new();
     let is_shown = |sheet: &&calamine::Sheet| {
         sheet.visible == calamine::SheetVisible::Visible && sheet.typ == calamine::SheetType::WorkSheet
     };
@@ -34,13 +34,15 @@ pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
         }
         // A sheet of one column is used only if no other has more, since it is often a cover.
         let is_table = rows.iter().filter(|row| row.filled().count() > 1).count() > 1;
-        if is_table || grid.rows.is_empty() {
-            grid.rows = rows;
+        if is_table || chosen.is_empty() {
+            chosen = rows;
         }
         if is_table {
             break;
         }
     }
+    let mut grid = Grid::of_sheet(room);
+    chosen.into_iter().try_for_each(|row| grid.push(row))?;
     Ok(grid)
 }
 

@@ -40,22 +40,24 @@ impl<'a> Assembler<'a> {
     fn take_head(&mut self, message: &Json, reply: &mut Reply<'_>) {
         first_chars(text_of(&message["id"]), 200).clone_into(&mut reply.id);
         first_chars(text_of(&message["model"]), 200).clone_into(&mut reply.model);
-        self.take_counts(&message["usage"]);
+        self.take_counts(&message["usage"], reply);
     }
 
-    fn take_counts(&mut self, usage: &Json) {
+    fn take_counts(&mut self, usage: &Json, reply: &mut Reply<'_>) {
         for (count, name) in self.counts.iter_mut().zip(COUNTS) {
             *count = usage[name].as_u64().map_or(*count, |sent| sent.min(u32::MAX.into()));
         }
+        let [uncached, read, written, _] = self.counts;
+        reply.input_tokens = Some(uncached + read + written).filter(|input| *input > 0);
+        (reply.cache_read_tokens, reply.cache_write_tokens) = (read, written);
     }
 
-    /// Only here is the usage whole. Until then an estimate is charged.
+    /// Only here is the usage whole. Until then the output is estimated.
     fn take_ending(&mut self, reason: &Json, usage: &Json, reply: &mut Reply<'_>) {
-        self.take_counts(usage);
+        self.take_counts(usage, reply);
         let [uncached, read, written, output] = self.counts;
         if output > 0 {
             reply.set_usage(uncached + read + written, output);
-            (reply.cache_read_tokens, reply.cache_write_tokens) = (read, written);
         }
         reply.set_finish_reason(match text_of(reason) {
             "" => return,

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::chunk::{CallDelta, Chunk, Delta, Text, Usage, present};
+use super::chunk::{CallDelta, Chunk, Delta, Text, present};
 use crate::model::http::{Assemble, Secrets};
 use crate::model::{ModelError, Reply, ToolRequest};
 use crate::proto::Reasoning;
@@ -56,12 +56,8 @@ impl<'a> Assembler<'a> {
                 known.push_str(first_chars(present(sent).unwrap_or_default(), 200));
             }
         }
-        if let Some(Usage { prompt_tokens: Some(input), completion_tokens: Some(output), prompt_tokens_details }) =
-            chunk.usage
-            && (input, output) != (0, 0)
-        {
-            reply.set_usage(input.into(), output.into());
-            reply.cache_read_tokens = prompt_tokens_details.and_then(|parts| parts.cached_tokens).unwrap_or(0).into();
+        if let Some(usage) = &chunk.usage {
+            usage.charge(reply);
         }
         let Some(choice) = chunk.choices.and_then(|choices| choices.0) else { return Ok(()) };
         self.saw_choice = true;

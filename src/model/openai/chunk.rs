@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
+use super::usage::Usage;
+
 /// Serde borrows a `Cow` only when it is a field itself, and not inside an `Option`.
 #[derive(Deserialize)]
 pub struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
@@ -22,20 +24,8 @@ pub struct Chunk<'a> {
     pub id: Option<Text<'a>>,
     pub model: Option<Text<'a>>,
     pub choices: Option<First<Choice<'a>>>,
-    pub usage: Option<Usage>,
+    pub usage: Option<Box<Usage>>,
     pub error: Option<Box<Json>>,
-}
-
-#[derive(Deserialize)]
-pub struct Usage {
-    pub prompt_tokens: Option<u32>,
-    pub completion_tokens: Option<u32>,
-    pub prompt_tokens_details: Option<InputDetails>,
-}
-
-#[derive(Deserialize)]
-pub struct InputDetails {
-    pub cached_tokens: Option<u32>,
 }
 
 #[derive(Deserialize)]

@@ -3,6 +3,7 @@
 mod assemble;
 mod chunk;
 mod request;
+mod usage;
 
 use async_trait::async_trait;
 

@@ -1,5 +1,7 @@
 //! Finished is not accepted. No change is merged, and no thread ends OK, without the verification that it needs.
 
+use std::sync::Arc;
+
 use super::Draft;
 use crate::failure::{Category, Failure};
 use crate::proto::{
@@ -13,17 +15,21 @@ use crate::run::{Refusal, Run, ThreadNo};
 pub const NO_FILES: &str = "none";
 
 impl Run {
-    /// Whether a reviewer that the host spawned has approved just these files against these criteria.
-    pub fn approving_reviewer(&self, author: ThreadNo) -> Option<ThreadNo> {
-        let subject = |no: ThreadNo| (&self[no].work().base, &self[no].assignment.criteria);
+    /// The reviewer that has come to a verdict on this subject, if one has.
+    pub fn reviewer_of(&self, subject: &str) -> Option<(ThreadNo, &Arc<ThreadResult>)> {
+        let no = *self.reviewers.get(subject)?;
+        self[no].result().filter(|result| result.outcome() == Outcome::Ok).map(|result| (no, result))
+    }
+
+    /// Whether `reviewer` is one of the host's, and approved just the files of `author`, for its goal and criteria.
+    fn has_approved(&self, reviewer: ThreadNo, author: ThreadNo) -> bool {
+        let asked = |no: ThreadNo| (&self[no].work().base, &self[no].assignment.goal, &self[no].assignment.criteria);
         let work = self[author].work();
         let tree = work.frozen.as_ref().map_or(&work.base, |change| &change.tree);
-        self.thread_nos().rev().find(|no| {
-            let reviewer = &self[*no];
-            // Without a change it is the answer that is judged, which no other thread's review covers.
-            let same_work = |parent| parent == author || (work.frozen.is_some() && subject(parent) == subject(author));
-            let shown = if tree.is_empty() { NO_FILES } else { tree };
-            reviewer.reviews.as_deref() == Some(shown)
+        // Without a change it is the answer that is judged, which no other thread's review covers.
+        let same_work = |parent| parent == author || (work.frozen.is_some() && asked(parent) == asked(author));
+        self.get(reviewer).is_some_and(|reviewer| {
+            reviewer.reviews.as_deref() == Some(if tree.is_empty() { NO_FILES } else { tree })
                 && reviewer.parent.is_some_and(same_work)
                 && reviewer.result().is_some_and(|result| result.approves())
         })
@@ -87,10 +93,11 @@ impl Draft<'_> {
                 result.exit_code == Some(0) && result.check.as_ref().is_some_and(|check| check.command == *command)
             })
         };
+        let reviewer = verification.review.as_ref().map(|review| ThreadNo::in_id(&review.thread_id));
         let is_earned = thread.work().verifying
             && verification.risk >= thread.assignment.risk
             && thread.assignment.checks.iter().all(|check| ran(&check.command))
-            && (!needs_review || self.run.approving_reviewer(no).is_some());
+            && (!needs_review || reviewer.is_some_and(|reviewer| self.run.has_approved(reviewer, no)));
         if verification.verdict().passes() && !is_earned {
             return Err(Refusal::OutOfTurn);
         }

@@ -6,34 +6,53 @@ use super::Draft;
 use crate::proto::{
     ApprovalRequested, ApprovalSettled, Decision, Detail, Kind, Need, Network, Sandbox, ToolDispatched,
 };
-use crate::run::{Refusal, ThreadNo};
+use crate::run::{Permit, Refusal, ThreadNo};
+
+pub(super) const CALL_ENDED: &str = "the call ended first";
+pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was withdrawn";
 
 impl Draft<'_> {
-    /// Logs the dispatch, or a request for approval, or nothing while that request is open.
-    pub(super) fn dispatch(&mut self, no: ThreadNo, call: u64, need: Need, patience: Duration) -> Result<(), Refusal> {
+    /// Logs the dispatch, or a request for approval. It logs nothing while that request is open, or for a call that may
+    /// run and is not ready to.
+    pub(super) fn dispatch(
+        &mut self,
+        no: ThreadNo,
+        call: u64,
+        need: Need,
+        patience: Duration,
+        ready_for: Option<Permit>,
+    ) -> Result<(), Refusal> {
         let thread = self.working(no)?;
         let (open, tool) = thread.open_at(call).zip(self.run.open_tool(no, call)).ok_or(Refusal::OutOfTurn)?;
         let permit = self.run.permit(&need).map_err(Refusal::Denied)?;
+        // A check is the host's call, and one that was dispatched before a restart may have begun.
+        let is_interrupted =
+            !thread.work().verifying && tool.dispatched.is_none() && thread.unread_steers().any(|mail| mail.interrupts);
+        if is_interrupted && (permit.must_ask || need.outside_effect) {
+            return Err(Refusal::Denied(WITHDRAWN.to_owned()));
+        }
         match tool.approval_id.as_ref().map(|id| &self.run.approvals[id].settled) {
             Some(None) => return Ok(()),
             Some(Some(settled)) if settled.decision() != Decision::Allow => {
                 return Err(Refusal::Denied(format!("it was not approved: {}", settled.reason)));
             }
             None if permit.must_ask => {
+                let deadlines = self.run.lineage(no).filter_map(|above| Some(self.run.deadline_of(above)?.0));
                 let request = ApprovalRequested {
                     approval_id: format!("{}-{call}", self.run.id),
                     call,
                     tool: open.name.clone(),
-                    arguments: tool.arguments.clone(),
-                    expire_time: Some((self.now + patience).into()),
+                    expire_time: Some(deadlines.fold(self.now + patience, Ord::min).into()),
+                    ..ApprovalRequested::default()
                 };
-                self.log(no, Kind::ApprovalRequested(request));
+                self.log(no, Kind::ApprovalRequested(request.showing(&tool.arguments)));
                 return Ok(());
             }
             _ => {}
         }
-        let sandbox = if permit.may_write { Sandbox::WorkspaceWrite } else { Sandbox::ReadOnly };
-        let network = if permit.has_network { Network::All } else { Network::None };
+        let Some(ready_for) = ready_for else { return Ok(()) };
+        let sandbox = if permit.may_write && ready_for.may_write { Sandbox::WorkspaceWrite } else { Sandbox::ReadOnly };
+        let network = if permit.has_network && ready_for.has_network { Network::All } else { Network::None };
         let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into() };
         self.log(no, Kind::ToolDispatched(dispatched)).detail = Some(Detail::Need(need));
         Ok(())
@@ -57,15 +76,21 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// A call that ends while it waits takes its request with it.
-    pub(super) fn withdraw_approval(&mut self, no: ThreadNo, call: u64) {
+    /// Nobody can approve a call once the model that made it is to be asked again.
+    pub(super) fn withdraw_for_interrupt(&mut self, no: ThreadNo) {
+        let thread = &self.run[no];
+        for open in thread.open.iter().filter(|_| !thread.work().verifying) {
+            self.withdraw_approval(no, open.began.seq, WITHDRAWN);
+        }
+    }
+
+    /// Denies the call's request, if one waits.
+    pub(super) fn withdraw_approval(&mut self, no: ThreadNo, call: u64, reason: &str) {
         let waiting = self.run.open_tool(no, call).and_then(|tool| tool.approval_id.clone());
         if let Some(approval_id) = waiting.filter(|id| self.run.approvals[id].settled.is_none()) {
-            let (decision, reason) = (Decision::Deny.into(), "the call ended first".to_owned());
-            self.log(
-                no,
-                Kind::ApprovalSettled(ApprovalSettled { approval_id, decision, reason, approver: String::new() }),
-            );
+            let decision = Decision::Deny.into();
+            let denial = ApprovalSettled { approval_id, decision, reason: reason.to_owned(), approver: String::new() };
+            self.log(no, Kind::ApprovalSettled(denial));
         }
     }
 }

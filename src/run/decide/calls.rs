@@ -7,8 +7,8 @@ use crate::proto::{
     ToolResult, ToolStatus, Value,
 };
 use crate::run::budget::tokens_in;
-use crate::run::state::{Open, OpenKind};
-use crate::run::{Prices, Refusal, ThreadNo};
+use crate::run::state::{Mail, Open, OpenKind};
+use crate::run::{ModelCallTerms, Prices, Refusal, ThreadNo};
 
 /// Codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
@@ -22,19 +22,24 @@ impl Draft<'_> {
         (model, prices): (String, Option<Prices>),
         input_tokens: u64,
         step: u64,
-        dispensable: bool,
+        terms: ModelCallTerms,
     ) -> Result<(), Refusal> {
         let thread = self.working(no)?;
         // A steer is for the thread's own conversation, and not for one that a tool holds.
         let in_tool = self.run.open_tool(no, step).is_some();
-        let mail = || thread.inbox.iter().filter(|mail| mail.held_by.is_none() && !in_tool);
-        let input_tokens = input_tokens + tokens_in(mail().map(|mail| mail.message.len()).sum());
+        let is_for_it = |mail: &&Mail| !in_tool && mail.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
+        let mail: Vec<&Mail> = thread.unread_steers().filter(is_for_it).collect();
+        let earlier = thread.delivered_before(if terms.is_opening { u64::MAX } else { 0 });
+        let input_tokens =
+            input_tokens + tokens_in(earlier.chain(mail.iter().map(|mail| &mail.message)).map(String::len).sum());
         let repeat = thread.cut_off.contains(&key);
-        let wanted = if dispensable && !repeat { self.run.refuse_if_exhausted(no) } else { Ok(()) };
+        let wanted = if terms.is_dispensable && !repeat { self.run.refuse_if_exhausted(no) } else { Ok(()) };
         match wanted.and_then(|()| self.run.afford_call(no, (&model, prices), input_tokens, !repeat)) {
             Ok(Reservation { output_cap: Some(0), .. }) => return Err(Refusal::TokensHeld),
             Ok(reservation) => {
-                let call = LlmCall { model, steers: mail().map(|mail| mail.seq).collect(), repeat, step };
+                let call = LlmCall { model, steers: mail.iter().map(|mail| mail.seq).collect(), repeat, step };
+                let reservation =
+                    Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
                 let record = self.log(no, Kind::LlmCall(call));
                 (record.key, record.detail) = (key, Some(Detail::Reservation(reservation)));
             }
@@ -91,7 +96,7 @@ impl Draft<'_> {
     /// Gives a result to a call or step that will never report its own.
     pub(super) fn abandon(&mut self, no: ThreadNo, open: &Open, cause: Error) {
         let began = open.began.seq;
-        self.withdraw_approval(no, began);
+        self.withdraw_approval(no, began, super::authority::CALL_ENDED);
         let event = match open.kind {
             OpenKind::Model(reservation) => Kind::LlmResult(Box::new(LlmResult {
                 call: began,

@@ -36,6 +36,13 @@ impl ThreadResult {
     }
 }
 
+/// As many as a result holds of one kind, and a last one that counts the rest, with those that are `dropped` already.
+fn first_notes(notes: &[String], dropped: usize) -> Vec<String> {
+    let left_out = dropped + notes.len().saturating_sub(MAX_NOTES);
+    let count = (left_out > 0).then(|| format!("and {left_out} more such notes"));
+    notes.iter().take(MAX_NOTES).map(|note| clip(note, NOTE_CHARS)).chain(count).collect()
+}
+
 impl Draft<'_> {
     pub(super) fn finish(
         &mut self,
@@ -131,16 +138,15 @@ impl Draft<'_> {
         }
 
         self.attest(thread, &mut result);
-        for (record, open) in self
-            .records
-            .iter()
-            .filter(|record| matches!(record.kind(), Some(Kind::ToolResult(_))))
-            .zip(thread.open.iter().rev().filter(|open| matches!(open.kind, OpenKind::Tool(_))))
-        {
-            if let (Some(Kind::ToolResult(cut)), OpenKind::Tool(tool)) = (record.kind(), &open.kind)
-                && tool.dispatched.is_some()
+        let mut doubts = thread.work().doubts.clone();
+        for record in &self.records {
+            if let Some(Kind::ToolResult(cut)) = record.kind()
+                && let Some((open, tool)) = thread.open_at(cut.call).zip(self.run.open_tool(no, cut.call))
             {
-                result.evidence.get_or_insert_default().add(tool, &open.name, cut);
+                doubts.extend(self.run.doubt_about(no, tool, &open.name, cut));
+                if tool.dispatched.is_some() {
+                    result.evidence.get_or_insert_default().add(tool, &open.name, cut);
+                }
             }
         }
         result.output = result.output.or_else(|| thread.offered.as_deref().cloned());
@@ -148,7 +154,8 @@ impl Draft<'_> {
             result.set_outcome(Outcome::Partial);
         }
         result.summary = clip(&result.summary, SUMMARY_CHARS);
-        result.notes = result.notes.iter().take(MAX_NOTES).map(|note| clip(note, NOTE_CHARS)).collect();
+        result.notes = first_notes(&result.notes, 0);
+        result.notes.extend(first_notes(&doubts, thread.work().doubt_count - thread.work().doubts.len()));
         let unconfirmed = thread.last_error.as_ref().filter(|error| error.code == CANCEL_UNCONFIRMED);
         result.notes.extend(unconfirmed.map(|error| error.message.clone()));
         result.usage = Some(usage);
@@ -158,8 +165,9 @@ impl Draft<'_> {
                 .and_then(|result| result.change.as_ref())
                 .is_some_and(|change| change.state() != crate::proto::ChangeState::Merged)
         };
-        let unmerged = thread.family.spawned().map(|child| &self.run[child]).filter(is_unmerged).take(MAX_NOTES);
-        result.notes.extend(unmerged.map(|child| format!("the change of {} was not merged", child.path)));
+        let unmerged = thread.family.spawned().map(|child| &self.run[child]).filter(is_unmerged);
+        let unmerged: Vec<_> = unmerged.map(|child| format!("the change of {} was not merged", child.path)).collect();
+        result.notes.extend(first_notes(&unmerged, 0));
         result.children = self.children_of(thread);
         let mut bytes = 0;
         let past_limit = |child: &ChildOutcome| {

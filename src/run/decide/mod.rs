@@ -9,6 +9,7 @@ mod spawning;
 use std::time::SystemTime;
 
 pub use acceptance::NO_FILES;
+pub use authority::WITHDRAWN;
 pub use calls::{CUT_BY_RESTART, INTERRUPTED};
 pub use endings::SUMMARY_CHARS;
 
@@ -26,16 +27,18 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             draft.skip(parent, key, position, profile, reason);
         }
         Command::Start { thread } => match draft.thread(thread)?.phase {
-            Phase::Queued => drop(draft.log(thread, Kind::Started(Started {}))),
+            Phase::Queued => {
+                draft.log(thread, Kind::Started(Started {})).detail = Some(Detail::ShownLimits(run.bounds.shown));
+            }
             _ => return Err(Refusal::OutOfTurn),
         },
-        Command::BeginModelCall { thread, key, model, prices, input_tokens, step, dispensable } => {
-            draft.begin_model_call(thread, key, (model, prices), input_tokens, step, dispensable)?;
+        Command::BeginModelCall { thread, key, model, prices, input_tokens, step, terms } => {
+            draft.begin_model_call(thread, key, (model, prices), input_tokens, step, terms)?;
         }
         Command::EndModelCall { thread, result, answer } => draft.end_model_call(thread, result, answer)?,
         Command::BeginTool { thread, key, call } => draft.begin(thread, key, Kind::ToolCall(call))?,
         Command::EndTool { thread, result, collected } => {
-            draft.withdraw_approval(thread, result.call);
+            draft.withdraw_approval(thread, result.call, authority::CALL_ENDED);
             draft.close(thread, result.call, Kind::ToolResult(result))?.collected = numbers(collected);
         }
         Command::BeginStep { thread, key, step } => draft.begin(thread, key, Kind::StepStarted(step))?,
@@ -51,6 +54,9 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
                 return Err(Refusal::InboxFull(run.bounds.inbox));
             }
             draft.log(thread, Kind::Steered(Steered { message, interrupt })).key = key;
+            if interrupt {
+                draft.withdraw_for_interrupt(thread);
+            }
         }
         Command::Report { thread, key, event } => {
             draft.working(thread)?;
@@ -65,7 +71,9 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             record.detail = Some(Detail::Observed(observed));
             record.collected = numbers(collected);
         }
-        Command::Dispatch { thread, call, need, patience } => draft.dispatch(thread, call, need, patience)?,
+        Command::Dispatch { thread, call, need, patience, ready_for } => {
+            draft.dispatch(thread, call, need, patience, ready_for)?;
+        }
         Command::SettleApproval(answer) => draft.settle_approval(answer)?,
         Command::SetPolicy { thread, policy } => match draft.thread(thread)?.phase {
             Phase::Queued | Phase::Working => drop(draft.log(thread, Kind::PolicySet(policy))),

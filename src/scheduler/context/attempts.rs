@@ -4,7 +4,6 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use tokio::sync::SemaphorePermit;
 
 use super::model::assistant;
 use super::{Context, Shared, stopped};
@@ -15,6 +14,7 @@ use crate::model::{Message, ModelError, ModelRequest, Reply, Retry, Route, ToolR
 use crate::proto::{Answer, LlmResult, RequestedCall, Value};
 use crate::run::{Command, tokens_in};
 use crate::scheduler::handle::Submission;
+use crate::scheduler::model_slots::ModelSlot;
 
 /// How the current attempt is going.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ impl<'cx> OpenCall<'cx, '_> {
     pub async fn attempt_until_answered(
         &mut self,
         request: &ModelRequest,
-        slot: &mut Option<SemaphorePermit<'cx>>,
+        slot: &mut Option<ModelSlot<'cx>>,
     ) -> Result<(), Failure> {
         let (Shared { host, owner, id, .. }, endpoint, progress) =
             (&*self.cx.thread, &self.route.endpoint, self.progress);
@@ -90,17 +90,17 @@ impl<'cx> OpenCall<'cx, '_> {
             }
             *slot = None;
             host.clock.sleep(wait).await;
-            *slot = Some(host.model_slot(&owner.traffic, endpoint, self.cx.in_side_effect).await);
+            *slot = Some(host.model_slot(&owner.traffic, endpoint, self.cx.holds_up_drain()).await);
         }
     }
 
     /// An attempt that was refused before any output costs nothing. `accepted` says that this one was not.
     fn charge_attempt(&mut self, accepted: bool) {
         let Some(result) = self.result.as_mut() else { return };
-        let estimate = (self.input_tokens, tokens_in(self.reply.bytes).max(self.reply.least_tokens()));
-        let Some((input, output)) = self.reply.usage.or((accepted || self.reply.bytes > 0).then_some(estimate)) else {
-            return;
-        };
+        let input = self.reply.input_tokens.unwrap_or(self.input_tokens);
+        let estimate = (input, tokens_in(self.reply.bytes).max(self.reply.least_tokens()));
+        let is_billed = accepted || self.reply.bytes > 0 || self.reply.input_tokens.is_some();
+        let Some((input, output)) = self.reply.usage.or(is_billed.then_some(estimate)) else { return };
         result.input_tokens += input;
         result.output_tokens += output;
         let cached = (self.reply.cache_read_tokens, self.reply.cache_write_tokens);

@@ -2,24 +2,42 @@
 
 use std::sync::Arc;
 
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{Context, ToolOutcome, stopped};
 use crate::failure::Failure;
-use crate::proto::{ApprovalSettled, Decision, Kind, Need, ToolStatus};
+use crate::proto::{ApprovalRequested, ApprovalSettled, Decision, Kind, Need, ToolStatus};
 use crate::run::{Command, Permit, Refusal};
 use crate::scheduler::Host;
 use crate::scheduler::handle::Decided;
-use crate::scheduler::slots::Traffic;
 
 /// A call that has been dispatched.
 pub struct Leave {
-    /// The number of its `tool_call`.
-    pub call: u64,
     need: Need,
     pub permit: Permit,
     /// W3C trace context of its span.
     pub trace: Vec<(&'static str, String)>,
+    /// What the person who approved it had to say.
+    reason: String,
+}
+
+/// What the run says to a call.
+enum Ruling {
+    /// It may run with these rights, once it is ready.
+    Allowed(Permit),
+    Dispatched(Box<Leave>),
+    Waiting(ApprovalRequested),
+    Denied(String),
+}
+
+impl Leave {
+    /// The call's outcome, with the approver's reason for the model to read.
+    pub fn with_reason(&self, mut outcome: ToolOutcome) -> ToolOutcome {
+        if !self.reason.is_empty() {
+            outcome.text += &format!("\n[The call was approved, with this message: {}]", self.reason);
+        }
+        outcome
+    }
 }
 
 /// Resolves when the work that was given it must stop.
@@ -41,43 +59,101 @@ impl Context {
         self.inspect(move |run, _| run.permit(&need)).await
     }
 
-    /// Whether a restart cut this call off after it had been dispatched.
-    pub(crate) async fn was_dispatched(&self, call: u64) -> Result<bool, Failure> {
-        self.inspect(move |run, no| run.open_tool(no, call).is_some_and(|tool| tool.dispatched.is_some())).await
+    /// Whether a restart cut this call off after it had been let run with the right to change something.
+    pub(crate) async fn may_have_had_effect(&self, call: u64) -> Result<bool, Failure> {
+        self.inspect(move |run, no| {
+            let dispatched = run.open_tool(no, call).and_then(|tool| tool.dispatched.as_ref());
+            dispatched.is_some_and(|(need, _)| need.writes || need.may_change_files)
+        })
+        .await
     }
 
-    /// Waits for a person where one must be asked, holding no slot. The inner error is the denial.
+    /// As [`Self::dispatch_when_ready`], for a call that has nothing else to wait for.
     pub(crate) async fn dispatch(&self, call: u64, need: Need) -> Result<Result<Leave, ToolOutcome>, Failure> {
-        let (no, owner, host) = (self.no(), &self.thread.owner, &self.thread.host);
+        Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(leave, ())| leave))
+    }
+
+    /// Waits for a person where one must be asked, holding nothing. Then it waits for `get_ready`, such as for a slot, and
+    /// only then is the call dispatched. So policy is asked at the last moment, and a call that a restart finds still
+    /// waiting is known not to have begun. The inner error is the denial.
+    pub(crate) async fn dispatch_when_ready<T, F>(
+        &self,
+        call: u64,
+        need: Need,
+        get_ready: impl Fn(Permit) -> F,
+    ) -> Result<Result<(Leave, T), ToolOutcome>, Failure>
+    where
+        F: Future<Output = Result<T, Failure>>,
+    {
+        let mut ready = None;
         loop {
-            let changed = owner.authority_changed.notified();
-            let read = move |Decided { run, records, spans }: Decided| {
-                let tool = run.open_tool(no, call)?;
-                Some(match records.first().and_then(|record| record.kind()) {
-                    Some(Kind::ToolDispatched(_)) => Ok((tool.dispatched.clone()?, spans.trace_context(no, call))),
-                    _ => Err(run.approvals[tool.approval_id.as_ref()?].request.clone()),
-                })
-            };
-            let command =
-                Command::Dispatch { thread: no, call, need: need.clone(), patience: host.limits.approval_s.duration() };
-            let request = match owner.submit(command.into(), read).await {
-                Ok(Ok(Some(Ok(((need, permit), trace))))) => return Ok(Ok(Leave { call, need, permit, trace })),
-                Ok(Ok(Some(Err(request)))) => request,
-                Ok(Err(Refusal::Denied(why))) => return Ok(Err(ToolOutcome::denied(why))),
-                _ => return Err(stopped()),
-            };
-            let expiry =
-                request.expire_time.and_then(|time| std::time::SystemTime::try_from(time).ok()).ok_or_else(stopped)?;
-            tokio::select! {
-                biased;
-                () = changed => {}
-                () = host.clock.sleep(expiry.duration_since(host.clock.now()).unwrap_or_default()) => {
-                    let (decision, reason) = (Decision::Deny.into(), "nobody answered in time".to_owned());
-                    let denial = ApprovalSettled { approval_id: request.approval_id, decision, reason, approver: String::new() };
-                    owner.tell(Command::SettleApproval(denial));
+            let changed = self.thread.owner.authority_changed.notified();
+            let ruling = self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| *permit)).await?;
+            match (ruling, ready.take()) {
+                (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
+                (Ruling::Dispatched(leave), ready) => return Ok(Ok((*leave, ready.ok_or_else(stopped)?.1))),
+                (Ruling::Allowed(permit), _) => {
+                    ready = Some((permit, get_ready(permit).await?));
+                    self.hold_up_drain().await;
+                }
+                (Ruling::Waiting(request), ready) => {
+                    drop(ready);
+                    self.release_drain();
+                    tokio::select! {
+                        biased;
+                        () = changed => {}
+                        expired = self.deny_at_expiry(request) => expired?,
+                    }
                 }
             }
         }
+    }
+
+    async fn ask_to_run(&self, call: u64, need: Need, ready_for: Option<Permit>) -> Result<Ruling, Failure> {
+        let no = self.no();
+        let patience = self.limits().approval_s.duration();
+        let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for };
+        let read = move |Decided { run, records, spans }: Decided| {
+            let tool = run.open_tool(no, call)?;
+            let waiting =
+                tool.approval_id.as_ref().map(|id| &run.approvals[id]).filter(|asked| asked.settled.is_none());
+            Some(match (records.first().and_then(|record| record.kind()), waiting) {
+                (Some(Kind::ToolDispatched(_)), _) => {
+                    let permit = tool.dispatched.as_ref()?.1;
+                    let reason = run.allowance_of(tool).map(|allowed| allowed.reason.clone()).unwrap_or_default();
+                    Ruling::Dispatched(Box::new(Leave { need, permit, trace: spans.trace_context(no, call), reason }))
+                }
+                (_, Some(asked)) => Ruling::Waiting(asked.request.clone()),
+                (_, None) => Ruling::Allowed(run.permit(&need).ok()?),
+            })
+        };
+        match self.thread.owner.submit(command.into(), read).await {
+            Ok(Ok(Some(ruling))) => Ok(ruling),
+            Ok(Err(Refusal::Denied(why))) => Ok(Ruling::Denied(why)),
+            _ => Err(stopped()),
+        }
+    }
+
+    async fn deny_at_expiry(&self, request: ApprovalRequested) -> Result<(), Failure> {
+        let clock = &self.thread.host.clock;
+        let expiry =
+            request.expire_time.and_then(|time| std::time::SystemTime::try_from(time).ok()).ok_or_else(stopped)?;
+        clock.sleep(expiry.duration_since(clock.now()).unwrap_or_default()).await;
+        self.thread.owner.tell(Command::SettleApproval(ApprovalSettled {
+            approval_id: request.approval_id,
+            decision: Decision::Deny.into(),
+            reason: "nobody answered in time".to_owned(),
+            approver: String::new(),
+        }));
+        Ok(())
+    }
+
+    pub(crate) async fn command_slot(&self) -> OwnedSemaphorePermit {
+        self.thread.host.command_slot(&self.thread.owner.traffic).await
+    }
+
+    pub(crate) async fn read_slot(&self) -> OwnedSemaphorePermit {
+        self.thread.host.read_slot(&self.thread.owner.traffic).await
     }
 
     /// Runs `work` in a task that the thread's ending waits for. It is told to stop if this future is dropped, or
@@ -85,17 +161,15 @@ impl Context {
     pub(crate) async fn run_stoppable<T, F>(
         &self,
         leave: &Leave,
-        work: impl FnOnce(Arc<Host>, Arc<Traffic>, Stop) -> F,
+        work: impl FnOnce(Arc<Host>, Stop) -> F,
     ) -> Result<(T, Option<String>), Failure>
     where
         T: Send + 'static,
         F: Future<Output = T> + Send + 'static,
     {
         let (stop, stopping) = oneshot::channel::<()>();
-        let (thread, work) = (
-            self.thread.clone(),
-            work(self.thread.host.clone(), self.thread.owner.traffic.clone(), Box::pin(async { drop(stopping.await) })),
-        );
+        let thread = self.thread.clone();
+        let work = work(thread.host.clone(), Box::pin(async { drop(stopping.await) }));
         let mut task = tokio::spawn(async move {
             let _alive = thread;
             work.await

@@ -49,7 +49,7 @@ impl Context {
     /// For `read_value`: what is under a blackboard key, or under the key that a cut tool output named.
     pub(crate) async fn text_under(&self, key: &str) -> Result<String, Failure> {
         let stored = if key.starts_with("sha256:") {
-            self.thread.host.store.value(&self.thread.id.run, key).await?
+            self.read_store(|| self.thread.host.store.value(&self.thread.id.run, key)).await?
         } else {
             None
         };
@@ -57,6 +57,6 @@ impl Context {
             Some(value) => value,
             None => self.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await?,
         };
-        Ok(crate::data::Data::read(value, self.limits().value_bytes.0).await?.render())
+        crate::data::render_stored(value, self.shown_limits().value_bytes as usize).await
     }
 }

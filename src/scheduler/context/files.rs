@@ -1,23 +1,36 @@
 //! A thread's files: opening them, working on them, merging children's, and the steps of their verification.
 
+use std::sync::Arc;
+
 use super::{Child, Context, stopped};
-use crate::blocking;
 use crate::fabric::REVIEWER;
 use crate::failure::{Category, Failure};
-use crate::proto::{Assignment, Budget, Change, ChangeSettled, ChangeState, Check, Kind, Value, Verification};
+use crate::proto::{
+    Assignment, Budget, Change, ChangeSettled, ChangeState, Check, Kind, ThreadResult, Value, Verification,
+};
 use crate::run::{Command, NO_FILES, Origin, Run, ThreadNo, Work};
 use crate::scheduler::accept::{Log, accept_root};
 use crate::scheduler::desks::{Turn, Whereabouts};
 use crate::scheduler::handle::Submission;
-use crate::workspace::{Desk, FilesError, Merge};
+use crate::workspace::{Desk, FilesError, Merge, Repository, Site};
 
 /// What verification starts from.
 pub struct Standing {
     pub work: Work,
     /// The assignment's checks and then merged children's, each with the thread whose model wrote it.
     pub own_checks: Vec<(Check, Option<ThreadNo>)>,
-    /// The id of a reviewer that has approved these very files.
-    pub approved_by: Option<String>,
+}
+
+/// All that the host's reviewer has to go by.
+pub struct ReviewOrder {
+    pub goal: String,
+    /// The files that it is shown. `None` marks the review of a call, which approves no files.
+    pub tree: Option<String>,
+    /// A hash by which its verdict is found again. Empty for the review of a call.
+    pub subject: String,
+    pub inputs: Vec<(String, Value)>,
+    /// Of values that are on the blackboard already.
+    pub input_keys: Vec<String>,
 }
 
 impl Context {
@@ -37,12 +50,16 @@ impl Context {
     /// The thread does not end before `work` has, even if it is cancelled.
     pub(crate) async fn at_desk<T: Send + 'static>(
         &self,
-        mut turn: Turn,
-        work: impl FnOnce(&mut Desk) -> Result<T, FilesError> + Send + 'static,
+        turn: Turn,
+        work: impl FnOnce(&mut Desk, &Repository) -> Result<T, FilesError> + Send + 'static,
     ) -> Result<(T, Turn), Failure> {
         let alive = self.thread.clone();
-        Ok(blocking::always(move || turn.desk().and_then(work).map(|done| (done, turn)).inspect(|_| drop(alive)))
-            .await?)
+        Ok(turn.work(move |desk, repository| work(desk, repository).inspect(|_| drop(alive))).await?)
+    }
+
+    /// The thread's files on disk, which nothing else touches while the turn is held.
+    pub(crate) async fn site(&self, to_write: bool) -> Result<(Site, Turn), Failure> {
+        Ok(self.turn().await?.site(to_write, self.thread.clone()).await?)
     }
 
     /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
@@ -60,9 +77,13 @@ impl Context {
         let tree = match self.inspect(read).await? {
             (false, ..) => return self.find_files_again().await,
             (_, _, Some(shown)) => shown,
-            (_, None, _) => blocking::always(move || files.snapshot_originals(run.as_str(), &roots)).await?.to_string(),
+            (_, None, _) => {
+                let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
+                left_out.into_iter().for_each(|note| self.note(note));
+                tree.to_string()
+            }
             (_, Some(parent), _) => {
-                let of_parent = move |desk: &mut Desk| desk.share(&roots);
+                let of_parent = move |desk: &mut Desk, repository: &Repository| desk.share(repository, &roots);
                 self.at_desk(self.turn_at(parent).await?, of_parent).await?.0.to_string()
             }
         };
@@ -74,7 +95,7 @@ impl Context {
         let gone = |why: Failure| {
             Failure::new(Category::Execution, "cannot_resume", format!("cannot resume: {}", why.message()))
         };
-        self.at_desk(self.turn().await?, Desk::confirm).await.map(drop).map_err(gone)
+        self.at_desk(self.turn().await?, |desk, repository| desk.confirm(repository)).await.map(drop).map_err(gone)
     }
 
     /// Merges exactly the tree that was verified, or changes nothing. A merge that a restart cut off comes out the
@@ -92,8 +113,9 @@ impl Context {
             return Ok(ChangeSettled { state: change.state, ..ChangeSettled::default() });
         }
         // The turn is held until the merge is logged, so that merges are logged in the order that they were made.
-        let (merge, _turn) =
-            self.at_desk(turn, move |desk| desk.merge(change.base.parse()?, change.tree.parse()?)).await?;
+        let (merge, _turn) = self
+            .at_desk(turn, move |desk, repository| desk.merge(repository, change.base.parse()?, change.tree.parse()?))
+            .await?;
         let settled = match merge {
             Merge::Clean(tree) => {
                 ChangeSettled { state: ChangeState::Merged.into(), tree: tree.to_string(), ..ChangeSettled::default() }
@@ -112,8 +134,10 @@ impl Context {
         let is_due = move |run: &Run, no: ThreadNo| {
             let (thread, work) = (&run[no], run[no].work());
             let has_news = unless_mail && (thread.has_mail() || !thread.family.uncollected.is_empty());
+            let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
+            // A policy that forbids it is found by the attempt, and so is noted.
             work.accepting.is_some()
-                || (thread.auto_accept && work.accepted.is_none() && !has_news && run.acceptable(no).is_ok())
+                || (thread.auto_accept && work.accepted.is_none() && !has_news && has_passed && work.frozen.is_some())
         };
         if self.is_root()
             && self.inspect(is_due).await?
@@ -145,9 +169,16 @@ impl Context {
         let read = |run: &Run, no: ThreadNo| Standing {
             work: run[no].work().clone(),
             own_checks: run.checks_of(no).collect(),
-            approved_by: run.approving_reviewer(no).map(|reviewer| run.id.thread(reviewer).to_string()),
         };
         self.inspect(read).await
+    }
+
+    /// The id and the result of a reviewer that has judged `subject`, for this thread or another.
+    pub(crate) async fn earlier_review(&self, subject: String) -> Result<Option<(String, Arc<ThreadResult>)>, Failure> {
+        let find = move |run: &Run, _| {
+            run.reviewer_of(&subject).map(|(no, result)| (run.id.thread(no).to_string(), result.clone()))
+        };
+        self.inspect(find).await
     }
 
     /// Logs the change that `freeze` finds, and returns the same on replay.
@@ -182,15 +213,9 @@ impl Context {
             .map(|()| verification)
     }
 
-    /// Spawns the host's reviewer on `tree`, with nothing but `goal` and `inputs` to go by. `None` for the tree
-    /// marks the review of a call, which approves no files.
-    pub(crate) async fn spawn_reviewer(
-        &self,
-        key: &str,
-        tree: Option<String>,
-        goal: String,
-        inputs: Vec<(String, Value)>,
-    ) -> Result<(String, Child), Failure> {
+    /// Returns the reviewer's id too.
+    pub(crate) async fn spawn_reviewer(&self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
+        let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
         let (key, logged) = self.recall(key);
         let found =
             |record: &crate::proto::Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
@@ -202,10 +227,11 @@ impl Context {
         let mut new =
             self.thread.roster.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
         let mut shelf = self.shelf();
-        (new.spawned.inputs, new.birth.reviews) = (
-            shelf.many(inputs),
-            Some(tree.map(|tree| if tree.is_empty() { NO_FILES.to_owned() } else { tree }).unwrap_or_default()),
-        );
+        new.spawned.inputs = shelf.many(inputs);
+        new.spawned.input_keys = input_keys;
+        new.birth.reviews =
+            Some(tree.map(|tree| if tree.is_empty() { NO_FILES.to_owned() } else { tree }).unwrap_or_default());
+        new.birth.review_subject = subject;
         let submission = Submission { values: shelf.stored, ..Command::Spawn(Box::new(new)).into() };
         self.submit(submission, move |decided| found(decided.records.first()?)).await?.ok_or_else(stopped)
     }

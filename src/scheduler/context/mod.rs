@@ -11,32 +11,27 @@ mod worker;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 pub use authority::Leave;
+use backon::{BackoffBuilder, ExponentialBuilder};
 pub use children::{Child, Delegation};
-pub use files::Standing;
-use tokio::sync::watch;
+pub use files::{ReviewOrder, Standing};
 pub use work::{StepOutcome, ToolOutcome, ToolProgress};
 
 use super::handle::{Decided, Message, RunHandle, Submission};
 use super::replay::{Journal, Logged};
+use super::signals::Signals;
+use super::slots::DrainGuard;
 use super::values::{self, MAX_VALUES_IN_EVENT, Shelf};
 use super::{Conclusion, Host, Roster};
 use crate::blocking::lock;
 use crate::fabric::{Definition, Limits, Profile, without_ordinals};
 use crate::failure::{Category, Failure};
 use crate::keys;
-use crate::proto::{Assignment, Detail, Error, Fallback, Kind, ThreadResult, Value};
+use crate::proto::{Assignment, Detail, Error, Fallback, Kind, ShownLimits, ThreadResult, Value};
 use crate::run::{Command, Run, ThreadId, ThreadNo};
 use crate::store::StoreError;
-
-/// What the owner tells a thread between its steps.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Signals {
-    pub has_mail: bool,
-    /// The number of the last steer that asked to interrupt.
-    pub last_interrupt: u64,
-}
 
 /// One thread's way to the world.
 ///
@@ -47,8 +42,8 @@ pub struct Context {
     scope: String,
     /// The `step_started` or `tool_call` that calls made through this context belong to.
     step: u64,
-    /// It serves a side effect, which a drain lets finish.
-    in_side_effect: bool,
+    /// Shared by all the contexts of one tool call or step.
+    drain_guard: Arc<Mutex<Option<DrainGuard>>>,
 }
 
 struct Shared {
@@ -64,12 +59,18 @@ struct Shared {
     max_parallel: usize,
     /// The principal and the session.
     memory: Option<(String, String)>,
-    signals: watch::Receiver<Signals>,
+    signals: Arc<Signals>,
     journal: Mutex<Journal>,
     /// The keys that code outside this crate has used.
     chosen_keys: Mutex<BTreeSet<String>>,
-    notes: Mutex<Vec<String>>,
-    steers: Mutex<Vec<crate::model::Message>>,
+    notes: Mutex<Notes>,
+    shown_limits: ShownLimits,
+}
+
+struct Notes {
+    all: Vec<String>,
+    /// How many of them are in the log.
+    logged: usize,
 }
 
 impl Drop for Shared {
@@ -95,10 +96,11 @@ impl Context {
         owner: &RunHandle,
         run: &Run,
         no: ThreadNo,
-        journal: Journal,
-        signals: watch::Receiver<Signals>,
+        mut journal: Journal,
+        signals: Arc<Signals>,
     ) -> Self {
         let thread = &run[no];
+        let notes = std::mem::take(&mut journal.notes);
         let shared = Shared {
             host: host.clone(),
             roster: roster.clone(),
@@ -116,10 +118,10 @@ impl Context {
             signals,
             journal: Mutex::new(journal),
             chosen_keys: Mutex::default(),
-            notes: Mutex::default(),
-            steers: Mutex::default(),
+            notes: Mutex::new(Notes { logged: notes.len(), all: notes }),
+            shown_limits: thread.shown_limits.unwrap_or_else(|| host.shown_limits()),
         };
-        Self { thread: Arc::new(shared), scope: String::new(), step: 0, in_side_effect: false }
+        Self { thread: Arc::new(shared), scope: String::new(), step: 0, drain_guard: Arc::default() }
     }
 
     /// What the thread is asked to do.
@@ -135,8 +137,8 @@ impl Context {
     /// Adds a line to the result's `notes`.
     pub fn note(&self, note: impl Into<String>) {
         let (note, mut notes) = (note.into(), lock(&self.thread.notes));
-        if !notes.contains(&note) {
-            notes.push(note);
+        if !notes.all.contains(&note) {
+            notes.all.push(note);
         }
     }
 
@@ -152,8 +154,14 @@ impl Context {
         &self.thread.roster.definition
     }
 
+    /// The server's limits as they are now. They may decide only what is then logged, or replay would go another way.
     pub(crate) fn limits(&self) -> &Limits {
         &self.thread.host.limits
+    }
+
+    /// The limits that shape the thread's requests, which no restart changes.
+    pub(crate) fn shown_limits(&self) -> ShownLimits {
+        self.thread.shown_limits
     }
 
     pub(crate) fn max_parallel(&self) -> usize {
@@ -162,7 +170,38 @@ impl Context {
 
     /// The same thread, with keys of its own.
     pub(crate) fn scoped(&self, name: &str) -> Self {
-        Self { thread: self.thread.clone(), scope: format!("{}{}", self.scope, keys::within(name, "")), ..*self }
+        Self { scope: format!("{}{}", self.scope, keys::within(name, "")), ..self.copy() }
+    }
+
+    fn copy(&self) -> Self {
+        Self {
+            thread: self.thread.clone(),
+            scope: self.scope.clone(),
+            step: self.step,
+            drain_guard: self.drain_guard.clone(),
+        }
+    }
+
+    /// For one piece of work that a drain may have to wait for. Keep it until that work's result is logged.
+    pub(crate) fn for_call(&self) -> Self {
+        Self { drain_guard: Arc::default(), ..self.copy() }
+    }
+
+    /// From here a drain waits for this call. During a drain it never returns, so nothing begins.
+    async fn hold_up_drain(&self) {
+        if !self.holds_up_drain() {
+            let guard = self.thread.host.drain_guard(&self.thread.owner.traffic).await;
+            *lock(&self.drain_guard) = Some(guard);
+        }
+    }
+
+    fn holds_up_drain(&self) -> bool {
+        lock(&self.drain_guard).is_some()
+    }
+
+    /// For a call that goes back to waiting, with nothing begun.
+    fn release_drain(&self) {
+        *lock(&self.drain_guard) = None;
     }
 
     /// For what is done inside the tool call or step that was logged at `seq`.
@@ -172,13 +211,12 @@ impl Context {
 
     /// Resolves while a steer waits for a request to carry it.
     pub(crate) async fn steered(&self) {
-        self.signalled(|signals| signals.has_mail).await;
+        self.thread.signals.until(|mailbox| mailbox.has_mail).await;
     }
 
-    async fn signalled(&self, wanted: impl FnMut(&Signals) -> bool) {
-        if self.thread.signals.clone().wait_for(wanted).await.is_err() {
-            std::future::pending().await
-        }
+    /// Resolves once a steer that was logged after `seq` has asked to interrupt.
+    async fn interrupted_after(&self, seq: u64) {
+        self.thread.signals.until(|mailbox| mailbox.last_interrupt > seq).await;
     }
 
     fn no(&self) -> ThreadNo {
@@ -192,7 +230,7 @@ impl Context {
     /// The step's full key, and what the log says came of it.
     fn recall(&self, key: &str) -> (String, Option<Logged>) {
         let key = format!("{}{key}", self.scope);
-        let logged = lock(&self.thread.journal).remove(&key);
+        let logged = lock(&self.thread.journal).take(&key);
         (key, logged)
     }
 
@@ -207,7 +245,17 @@ impl Context {
     }
 
     pub(crate) fn has_logged(&self, key: &str) -> bool {
-        lock(&self.thread.journal).contains_key(&format!("{}{key}", self.scope))
+        lock(&self.thread.journal).has_finished(&format!("{}{key}", self.scope))
+    }
+
+    /// Whether to take the step `key` next. Where the log holds the past, that decides: a step that was begun is taken,
+    /// and one that was passed over is not. Only at the end of the log does `wanted` count.
+    ///
+    /// So a limit, a policy or a new build can add or leave out a step without changing what has happened. It is for a
+    /// point at which the thread has no other step under way.
+    pub(crate) fn takes_step(&self, key: &str, wanted: bool) -> bool {
+        let journal = lock(&self.thread.journal);
+        journal.has_begun(&format!("{}{key}", self.scope)) || (wanted && !journal.goes_on())
     }
 
     fn submit<T, F>(&self, submission: Submission, read: F) -> impl Future<Output = Result<T, Failure>> + use<T, F>
@@ -215,12 +263,19 @@ impl Context {
         T: Send + 'static,
         F: FnOnce(Decided<'_>) -> T + Send + 'static,
     {
+        if !submission.commands.is_empty() {
+            lock(&self.thread.journal).end_replay();
+        }
         let answer = self.thread.owner.submit(submission, read);
         async { answer.await.ok().and_then(Result::ok).ok_or_else(stopped) }
     }
 
     async fn commit(&self, command: Command, shelf: Shelf) -> Result<(), Failure> {
-        self.submit(Submission { values: shelf.stored, ..command.into() }, |_| ()).await
+        let notes = {
+            let Notes { all, logged } = &mut *lock(&self.thread.notes);
+            all[std::mem::replace(logged, all.len())..].to_vec()
+        };
+        self.submit(Submission { values: shelf.stored, notes, ..command.into() }, |_| ()).await
     }
 
     async fn inspect<T: Send + 'static>(
@@ -233,11 +288,41 @@ impl Context {
 
     /// The value behind a reference; any other value as it is.
     pub(crate) async fn resolve(&self, value: Value) -> Result<Value, Failure> {
-        Ok(values::resolve(&*self.thread.host.store, value).await?)
+        if value.as_reference().is_none() {
+            return Ok(value);
+        }
+        self.read_store(|| values::resolve(&*self.thread.host.store, value.clone())).await
+    }
+
+    /// A read that finds the store away is tried again for as long as the thread lives, as a commit is.
+    async fn read_store<T, F>(&self, read: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let waits =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_delay(Duration::from_secs(2));
+        let mut waits = waits.without_max_times().build();
+        loop {
+            match Box::pin(read()).await {
+                Err(StoreError::Unavailable(error)) => {
+                    tracing::warn!(run_id = %self.thread.id.run, path = self.path(), error, "a read failed and will be retried");
+                }
+                other => return Ok(other?),
+            }
+            self.thread.host.clock.sleep(waits.next().unwrap_or_default()).await;
+        }
     }
 
     async fn text_of(&self, value: Option<Value>) -> Result<String, Failure> {
         Ok(self.resolve(value.unwrap_or_default()).await?.as_str().unwrap_or_default().to_owned())
+    }
+
+    /// The failure that [`Self::report_error`] logged under `key` before a restart.
+    pub(crate) fn logged_error(&self, key: &str) -> Option<Failure> {
+        match self.recall(key).1?.record.event?.kind? {
+            Kind::Error(error) => Some(Failure::from_proto(error)),
+            _ => None,
+        }
     }
 
     pub(crate) async fn report_error(&self, key: &str, error: Error) -> Result<(), Failure> {
@@ -278,8 +363,8 @@ impl Context {
         observe: impl Future<Output = Result<String, Failure>>,
     ) -> Result<String, Failure> {
         let failed = keys::failed(key);
-        if let Some(Kind::Error(error)) = self.recall(&failed).1.and_then(|logged| logged.record.event?.kind) {
-            return Err(Failure::from_proto(error));
+        if let Some(failure) = self.logged_error(&failed) {
+            return Err(failure);
         }
         let outcome = self.checkpoint(key, name, async { Ok((observe.await?, Vec::new())) }).await;
         if let Err(failure) = &outcome {
@@ -292,7 +377,8 @@ impl Context {
     pub async fn memory(&self) -> Result<String, Failure> {
         let Some((principal, session)) = &self.thread.memory else { return Ok(String::new()) };
         let recalled = async {
-            let lines = self.thread.host.store.recall(principal, session, &without_ordinals(self.path())).await?;
+            let path = without_ordinals(self.path());
+            let lines = self.read_store(|| self.thread.host.store.recall(principal, session, &path)).await?;
             Ok((lines.join("\n"), Vec::new()))
         };
         Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await
@@ -340,7 +426,7 @@ impl Context {
                 (result, shelf.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))
             }
         };
-        result.notes.clone_from(&lock(&self.thread.notes));
+        result.notes.clone_from(&lock(&self.thread.notes).all);
         (Command::Finish { thread: self.no(), result: Box::new(result), artifacts, unless_mail }, shelf)
     }
 }

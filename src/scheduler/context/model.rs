@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use serde_json::{Value as Json, json};
-use tokio::sync::SemaphorePermit;
 
 use super::attempts::{OpenCall, Progress};
 use super::{Context, stopped};
@@ -12,9 +11,10 @@ use crate::blocking::lock;
 use crate::failure::{Category, Failure};
 use crate::model::{Message, ModelProvider, ModelRequest, Reply, ReplyLimits, Role, Route, ToolRequest};
 use crate::proto::{Answer, Detail, Kind, LlmResult, RequestedCall};
-use crate::run::{Command, INTERRUPTED, Refusal, ThreadNo, tokens_in};
+use crate::run::{Command, INTERRUPTED, ModelCallTerms, Refusal, ThreadNo, tokens_in};
 use crate::scheduler::feed::Piece;
 use crate::scheduler::handle::{self, Decided};
+use crate::scheduler::model_slots::ModelSlot;
 use crate::scheduler::replay::Logged;
 use crate::telemetry::RequestFacts;
 
@@ -34,18 +34,19 @@ struct Grant {
 }
 
 impl Grant {
-    fn read(Decided { run, records, spans }: Decided, no: ThreadNo) -> Result<Self, Failure> {
+    fn read(Decided { run, records, spans }: Decided, no: ThreadNo, is_opening: bool) -> Result<Self, Failure> {
         let record = records.first().ok_or_else(stopped)?;
         match (record.kind(), &record.detail) {
             (Some(Kind::Refused(error)), _) => Err(Failure::from_proto(error.clone())),
             (_, Some(Detail::Reservation(reservation))) => {
                 let (call, thread) = (record.seq(), &run[no]);
+                let earlier = thread.delivered_before(if is_opening { call } else { 0 });
                 let held = thread.inbox.iter().filter(|mail| mail.held_by == Some(call));
                 let (trace_headers, traced) = (spans.trace_context(no, call), spans.is_recording(call));
                 Ok(Self {
                     call,
                     turn: thread.turns,
-                    steers: held.map(|mail| mail.message.clone()).collect(),
+                    steers: earlier.chain(held.map(|mail| &mail.message)).cloned().collect(),
                     input_tokens: reservation.input_tokens,
                     output_cap: reservation.output_cap,
                     trace_headers,
@@ -59,37 +60,38 @@ impl Grant {
 
 impl Context {
     /// Asks the model. Steers that the answered request held are left at the end of `request.messages`.
-    /// A `dispensable` call is refused once any budget above the thread has run out.
     pub(crate) async fn model(
         &self,
         key: &str,
         request: &mut ModelRequest,
-        dispensable: bool,
+        terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
-        let asked = request.messages.len();
-        let answer = match self.recall(key) {
-            (_, Some(logged)) => Box::pin(self.replay_call(logged, request)).await?,
-            (key, None) => self.call(key, request, dispensable).await?,
-        };
-        lock(&self.thread.steers).extend_from_slice(&request.messages[asked..]);
-        Ok(answer)
+        match self.recall(key) {
+            (_, Some(logged)) => Box::pin(self.replay_call(logged, request, terms)).await,
+            (key, None) => self.call(key, request, terms).await,
+        }
     }
 
-    pub(crate) fn context_window(&self, alias: &str) -> Option<u64> {
-        self.thread.host.settings().models.route(alias).context_window
+    /// The window for the call `key`: the one that it had, if it was made before a restart.
+    pub(crate) fn context_window(&self, key: &str, alias: &str) -> Option<u64> {
+        let reservation = lock(&self.thread.journal).reservation_of(&format!("{}{key}", self.scope));
+        match reservation.and_then(|logged| logged.context_window) {
+            Some(window) => Some(window).filter(|window| *window > 0),
+            None => self.thread.host.settings().models.route(alias).context_window,
+        }
     }
 
-    /// The steers delivered so far. A new conversation of the same thread should still hold them.
-    pub(crate) fn earlier_steers(&self) -> Vec<Message> {
-        lock(&self.thread.steers).clone()
+    /// The steers that the thread's model had read by the event numbered `seq`.
+    pub(crate) async fn steers_before(&self, seq: u64) -> Result<Vec<String>, Failure> {
+        self.inspect(move |run, no| run[no].delivered_before(seq).cloned().collect()).await
     }
 
-    async fn call(&self, key: String, request: &mut ModelRequest, dispensable: bool) -> Result<Message, Failure> {
+    async fn call(&self, key: String, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
         let (asked, alias) = (request.messages.len(), request.model.clone());
         let route = self.thread.host.settings().models.route(&alias);
         loop {
             route.name.clone_into(&mut request.model);
-            let outcome = self.call_once(&route, key.clone(), request, dispensable).await;
+            let outcome = self.call_once(&route, key.clone(), request, terms).await;
             request.model.clone_from(&alias);
             match outcome {
                 Ok(answer) => return Ok(answer),
@@ -107,6 +109,7 @@ impl Context {
         &self,
         Logged { record, steers }: Logged,
         request: &mut ModelRequest,
+        terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
         let result = match record.event.and_then(|event| event.kind) {
             Some(Kind::LlmResult(result)) => result,
@@ -122,7 +125,8 @@ impl Context {
         if let Some(error) = result.error {
             return Err(Failure::from_proto(error));
         }
-        request.messages.extend(steers.into_iter().map(|steer| Message::new(Role::User, steer)));
+        let earlier = if terms.is_opening { self.steers_before(result.call).await? } else { Vec::new() };
+        request.messages.extend(earlier.into_iter().chain(steers).map(|steer| Message::new(Role::User, steer)));
         let answer = if let Some(Detail::Answer(answer)) = record.detail { answer } else { Answer::default() };
         Ok(assistant(self.text_of(result.text).await?, answer))
     }
@@ -132,12 +136,12 @@ impl Context {
         route: &Route,
         key: String,
         request: &ModelRequest,
-        dispensable: bool,
-    ) -> Result<(SemaphorePermit<'_>, Grant), Failure> {
+        terms: ModelCallTerms,
+    ) -> Result<(ModelSlot<'_>, Grant), Failure> {
         let (no, owner, input_tokens) = (self.no(), &self.thread.owner, tokens_in(request.size()));
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
-            let slot = self.thread.host.model_slot(&owner.traffic, &route.endpoint, self.in_side_effect).await;
+            let slot = self.thread.host.model_slot(&owner.traffic, &route.endpoint, self.holds_up_drain()).await;
             let settled = owner.call_settled.notified();
             let (key, model) = (key.clone(), request.model.clone());
             let begin = Command::BeginModelCall {
@@ -147,9 +151,9 @@ impl Context {
                 prices: route.prices,
                 input_tokens,
                 step: self.step,
-                dispensable,
+                terms,
             };
-            match owner.submit(begin.into(), move |decided| Grant::read(decided, no)).await {
+            match owner.submit(begin.into(), move |decided| Grant::read(decided, no, terms.is_opening)).await {
                 Ok(Ok(grant)) => return Ok((slot, grant?)),
                 Ok(Err(Refusal::TokensHeld)) => drop(slot),
                 _ => return Err(stopped()),
@@ -163,10 +167,10 @@ impl Context {
         route: &Route,
         key: String,
         request: &mut ModelRequest,
-        dispensable: bool,
+        terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
         let host = &self.thread.host;
-        let (slot, grant) = Box::pin(self.begin_call(route, key, request, dispensable)).await?;
+        let (slot, grant) = Box::pin(self.begin_call(route, key, request, terms)).await?;
         let mut slot = Some(slot);
         let (call, configured_cap) = (grant.call, self.definition().llm.max_output_tokens);
         let output_cap = grant.output_cap.into_iter().chain(configured_cap).min();
@@ -210,7 +214,7 @@ impl Context {
         let failure = tokio::select! {
             biased;
             answered = open.attempt_until_answered(request, &mut slot) => answered.err(),
-            () = self.signalled(|signals| signals.last_interrupt > call) => {
+            () = self.interrupted_after(call) => {
                 Some(Failure::new(Category::Cancelled, INTERRUPTED, "a steer interrupted the call"))
             }
         };

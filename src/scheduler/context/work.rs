@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use tokio::sync::OwnedSemaphorePermit;
+
 use super::{Child, Context, stopped};
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::keys;
@@ -23,11 +25,21 @@ pub struct ToolOutcome {
     pub exit_code: Option<i32>,
     /// The whole of what `text` was cut from.
     pub kept: Vec<StoredValue>,
+    /// Given back once that is on disk.
+    #[allow(dead_code, reason = "it is only held")]
+    pub read_slot: Option<OwnedSemaphorePermit>,
 }
 
 impl ToolOutcome {
     pub fn ok(text: impl Into<String>) -> Self {
-        Self { status: ToolStatus::Ok, text: text.into(), collected: Vec::new(), exit_code: None, kept: Vec::new() }
+        Self {
+            status: ToolStatus::Ok,
+            text: text.into(),
+            collected: Vec::new(),
+            exit_code: None,
+            kept: Vec::new(),
+            read_slot: None,
+        }
     }
 
     /// A failure is a result for the model to read, unless it is the thread that is stopping.
@@ -128,20 +140,28 @@ impl Context {
     }
 
     /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
-    pub(crate) fn shortened(&self, outcome: ToolOutcome) -> ToolOutcome {
-        let (whole, half) =
-            (first_bytes(&outcome.text, self.limits().tool_output_bytes.0 + 200), self.limits().tool_shown_bytes.0 / 2);
-        if whole.len() <= half * 2 {
-            return outcome;
+    pub(crate) async fn shortened(&self, mut outcome: ToolOutcome) -> ToolOutcome {
+        let kept_bytes = first_bytes(&outcome.text, self.limits().tool_output_bytes.0 + 200).len();
+        let half = self.limits().tool_shown_bytes.0 / 2;
+        if kept_bytes <= half * 2 {
+            return ToolOutcome { read_slot: None, ..outcome };
         }
-        let (mut shelf, start, end) = (self.shelf(), first_bytes(whole, half), last_bytes(&outcome.text, half));
-        let text = format!(
-            "{start}\n[cut: read_value `{}` from offset {} of {}]\n{end}",
-            shelf.keep(whole),
-            start.len(),
-            whole.len()
-        );
-        ToolOutcome { text, kept: shelf.stored, ..outcome }
+        let mut shelf = self.shelf();
+        let shorten = move || {
+            let mut whole = std::mem::take(&mut outcome.text);
+            let (start, end) = (first_bytes(&whole, half).to_owned(), last_bytes(&whole, half).to_owned());
+            let lost = if whole.len() > kept_bytes {
+                format!("; {} more bytes were not kept", whole.len() - kept_bytes)
+            } else {
+                String::new()
+            };
+            whole.truncate(kept_bytes);
+            let key = shelf.keep(whole);
+            let text =
+                format!("{start}\n[cut: read_value `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
+            ToolOutcome { text, kept: shelf.stored, ..outcome }
+        };
+        crate::blocking::if_large(kept_bytes, shorten).await
     }
 
     pub(crate) async fn close_tool_call(&self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
@@ -154,7 +174,7 @@ impl Context {
             shelf,
         )
         .await
-        .map(|()| outcome)
+        .map(|()| ToolOutcome { read_slot: None, ..outcome })
     }
 
     /// The number of the event that begins the work under `key`, and whether it was logged before a restart.
@@ -192,8 +212,10 @@ impl Context {
                 error: error.map(Failure::from_proto),
             });
         }
-        let _unrepeatable =
-            if repeatable { None } else { Some(self.thread.host.side_effect(&self.thread.owner.traffic).await) };
+        let call = self.for_call();
+        if !repeatable {
+            call.hold_up_drain().await;
+        }
         let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
         let (step, again) = self.begin(key.clone(), Command::BeginStep { thread: self.no(), key, step }.into()).await?;
         let outcome = if again && !repeatable {
@@ -201,7 +223,7 @@ impl Context {
                 format!("a restart cut `{component}` off; it may or may not have had its effect, and is not run again");
             StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
         } else {
-            work(Self { in_side_effect: !repeatable, ..self.within(&name, step) }).await
+            work(call.within(&name, step)).await
         };
 
         let mut shelf = self.shelf();

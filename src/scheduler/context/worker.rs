@@ -14,7 +14,7 @@ use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::keys;
 use crate::model::{Format, Message, ModelRequest, Role};
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply, call::Work};
-use crate::run::Command;
+use crate::run::{Command, INTERRUPTED, WITHDRAWN};
 use crate::scheduler::handle::{Decided, Submission};
 use crate::workers::{FromWorker, Line, Pool};
 
@@ -101,9 +101,8 @@ impl Context {
     }
 
     /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
-    /// The caller logs the result, and gives each call a context of its own.
+    /// The caller logs the result, and gives each call a scope and a context of its own (see [`Self::for_call`]).
     pub(crate) async fn call_worker(&self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
-        let asker = Self { thread: self.thread.clone(), scope: self.scope.clone(), in_side_effect: true, ..*self };
         let (host, name, mut model_calls) = (&self.thread.host, &call.name, ModelCalls::new());
         let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.thread.id, self.scope));
         let (traffic, queue) = (&self.thread.owner.traffic, format!("pool {pool}"));
@@ -117,32 +116,39 @@ impl Context {
                 }
                 continue;
             }
+            // A drain sends the workers away, so it must not wait for a call that waits for one.
+            self.release_drain();
             let room = async {
                 let (_counted, _first) = (host.metrics.queued("worker_calls"), traffic.first_in_line(&queue).await);
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
             };
-            let line = self.while_manned(pool, &members, room).await?;
-            let (offer, unbroken) = (line.offer().clone(), host.side_effect(traffic).await);
+            let is_unsent_tool = attempt == 1 && matches!(call.work, Some(Work::Tool(_)));
+            let line = tokio::select! {
+                biased;
+                () = self.interrupted_after(self.step), if is_unsent_tool => {
+                    return Err(Failure::new(Category::Execution, INTERRUPTED, WITHDRAWN));
+                }
+                line = self.while_manned(pool, &members, room) => line?,
+            };
+            let offer = line.offer().clone();
+            self.hold_up_drain().await;
             let (is_idempotent, result_schema) = terms(&offer, &call).ok_or_else(|| {
                 Failure::new(Category::Dependency, "worker_unavailable", format!("the pool `{pool}` has no `{name}`"))
             })?;
-            if !is_idempotent {
-                traffic.hold_until_logged(self.step, unbroken);
-            } else if host.store.leases().is_some() {
+            if is_idempotent && host.store.leases().is_some() {
                 // Another replica can send it again, so it does not hold up a handover.
-                drop(unbroken);
+                self.release_drain();
             }
             let terms = if is_idempotent { IDEMPOTENT } else { "once" };
             self.checkpoint(&key, "worker_call", async { Ok((terms.to_owned(), Vec::new())) }).await?;
             if !line.send(self.addressed(call.clone()).await?) {
-                traffic.let_go(self.step);
                 continue;
             }
             sends += 1;
             let mut in_flight = InFlight { line: Some(line), thread: self.thread.clone(), name: name.clone() };
             let patience = host.limits.outside_tool_s;
             let answer =
-                host.clock.within(patience.duration(), asker.converse(&mut in_flight, &usual, &mut model_calls));
+                host.clock.within(patience.duration(), self.converse(&mut in_flight, &usual, &mut model_calls));
             match answer.await {
                 Some(Some(result)) => return self.read_result(name, result, result_schema).await,
                 Some(None) if is_idempotent => {}
@@ -214,7 +220,7 @@ impl Context {
             ..usual.clone()
         };
         let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
-            true => self.model(&keys::worker_model_call(&key), &mut request, false).await,
+            true => self.model(&keys::worker_model_call(&key), &mut request, Default::default()).await,
             false => {
                 let message =
                     format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");

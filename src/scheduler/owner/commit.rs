@@ -122,11 +122,6 @@ impl Owner {
             self.spans.committed(event);
             self.signal(event);
             self.report(event);
-            match &event.kind {
-                Some(Kind::ToolResult(result)) => self.handle.traffic.let_go(result.call),
-                Some(Kind::StepEnded(result)) => self.handle.traffic.let_go(result.step),
-                _ => {}
-            }
         }
         if records.iter().any(|record| matches!(record.kind(), Some(Kind::LlmResult(_)))) {
             self.handle.call_settled.notify_waiters();

@@ -83,7 +83,8 @@ impl Owner {
         mut with: Submission,
     ) -> Result<Box<Self>, Refusal> {
         let mut owner = Self::new(host, roster, run);
-        owner.batch.extras.pin = (!owner.roster.is_stored.load(SeqCst)).then(|| owner.roster.pin.clone());
+        // Every run brings it, since it is deleted with the last run that used it.
+        owner.batch.extras.pin = Some(owner.roster.pin.clone());
         with.commands.push(Command::Spawn(Box::new(root)));
         with.commands.extend(owner.seat.is_some().then_some(Command::Start { thread: ThreadNo::ROOT }));
         owner.submit(with)?;
@@ -117,10 +118,7 @@ impl Owner {
         let commit = self.take_batch();
         let written = commit::try_once(&self.host, commit.append.clone()).await;
         match &written {
-            Ok(()) => {
-                self.roster.is_stored.store(true, SeqCst);
-                self.release(commit);
-            }
+            Ok(()) => self.release(commit),
             Err(error) => {
                 self.spans = RunSpans::new(self.host.tracing.clone());
                 commit::watch_for_recovery(&self.host, error);
@@ -146,7 +144,7 @@ impl Owner {
                 } else {
                     self.release(commit);
                     if self.run.has_ended() {
-                        return self.clear_files().await;
+                        return Box::pin(self.answer_while_clearing()).await;
                     } else if self.suspended {
                         return;
                     }
@@ -179,6 +177,24 @@ impl Owner {
                         let Ok(next) = self.inbox.try_recv() else { break };
                         self.receive(next);
                     }
+                }
+            }
+        }
+    }
+
+    /// A large copy takes a while to put away, and nobody who reads the ended run should wait for that.
+    async fn answer_while_clearing(&mut self) {
+        let (desks, files) = (self.handle.desks.clone(), self.host.workspaces.clone());
+        let mut clearing = std::pin::pin!(desks.clear_run(files, &self.run));
+        while !self.abandoned {
+            tokio::select! {
+                biased;
+                () = &mut clearing => return,
+                Some(message) = self.inbox.recv() => {
+                    self.receive(message);
+                    // No command logs anything once the run has ended.
+                    let answers = self.take_batch();
+                    self.release(answers);
                 }
             }
         }
@@ -228,7 +244,7 @@ impl Owner {
     /// Returns where in the batch the commands' own records are.
     fn submit(
         &mut self,
-        Submission { commands, values, claim }: Submission,
+        Submission { commands, values, claim, notes }: Submission,
     ) -> Result<std::ops::Range<usize>, Refusal> {
         let first = self.batch.records.len();
         let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);
@@ -238,6 +254,9 @@ impl Owner {
             self.batch.extras.values.extend(values);
             self.batch.extras.requests.extend(claim.as_ref().map(|claim| claim.receipt_for(event)));
             self.batch.claims.extend(claim);
+        }
+        if let Some(record) = self.batch.records.get_mut(first) {
+            record.notes = notes;
         }
         for index in logged.clone() {
             let thread = ThreadNo::of(&self.batch.records[index]);

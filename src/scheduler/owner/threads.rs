@@ -1,9 +1,9 @@
 //! The tasks that run behaviours. Only the owner starts one, and none outlives its thread or its owner.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 
 use futures::FutureExt;
-use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::Owner;
@@ -11,15 +11,16 @@ use crate::fabric::without_ordinals;
 use crate::failure::{Category, Failure};
 use crate::proto::{Event, Kind};
 use crate::run::{Command, Phase, ThreadNo};
-use crate::scheduler::context::{Context, Signals};
+use crate::scheduler::context::Context;
 use crate::scheduler::desks::Whereabouts;
+use crate::scheduler::signals::{Mailbox, Signals};
 use crate::store::Memory;
 use crate::telemetry::Counted;
 use crate::text::{clip, one_line};
 
 pub struct Task {
     abort: AbortHandle,
-    signals: watch::Sender<Signals>,
+    signals: Arc<Signals>,
     _counted: Counted,
 }
 
@@ -36,10 +37,11 @@ impl Owner {
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
             return;
         }
-        let (signals, heard) = watch::channel(Signals { has_mail: thread.has_mail(), last_interrupt: 0 });
+        let last_interrupt = thread.unread_steers().filter(|mail| mail.interrupts).last().map_or(0, |mail| mail.seq);
+        let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt }));
         let journal = self.journals.remove(&no).unwrap_or_default();
         let behaviour = self.roster.behaviour(&thread.profile).cloned();
-        let cx = Context::new(&self.host, &self.roster, &self.handle, &self.run, no, journal, heard);
+        let cx = Context::new(&self.host, &self.roster, &self.handle, &self.run, no, journal, signals.clone());
         let task = tokio::spawn(async move {
             let concluded = match behaviour {
                 Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
@@ -61,11 +63,7 @@ impl Owner {
         };
         let no = ThreadNo::in_id(&event.thread_id);
         let Some(task) = self.tasks.get(&no) else { return };
-        task.signals.send_if_modified(|signals| {
-            let last_interrupt = if interrupts { event.seq } else { signals.last_interrupt };
-            let now = Signals { has_mail: self.run[no].has_mail(), last_interrupt };
-            std::mem::replace(signals, now) != now
-        });
+        task.signals.update(self.run[no].has_mail(), interrupts.then_some(event.seq));
     }
 
     /// Drops the work of a subtree that has begun stopping.
@@ -103,24 +101,6 @@ impl Owner {
         if let Some(parent) = self.run[no].parent {
             self.end_if_halted(parent);
         }
-    }
-
-    /// Once the run has ended. What each copy held stays, as a tree.
-    pub(super) async fn clear_files(&mut self) {
-        if self.run[ThreadNo::ROOT].assignment.roots().is_empty() {
-            return;
-        }
-        let touched: Vec<_> = self
-            .run
-            .thread_nos()
-            .filter(|no| self.run[*no].work().touched)
-            .map(|no| Whereabouts::of(&self.run, no))
-            .collect();
-        for place in touched {
-            self.handle.desks.close(&self.host.workspaces, place).await;
-        }
-        let (files, run) = (self.host.workspaces.clone(), self.run.id.clone());
-        crate::blocking::always(move || files.clear(run.as_str())).await;
     }
 
     pub(super) fn answer_waiters(&mut self, no: ThreadNo) {

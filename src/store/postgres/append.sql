@@ -56,6 +56,19 @@ WITH given AS (
     FROM unnest($26::bigint[], $27::bytea[], $28::text[], $29::bytea[]) WITH ORDINALITY AS one (n, session, path, line, i)
     JOIN written USING (n)
     ORDER BY i
+    RETURNING principal, session, path
+), forgotten AS (
+    -- This statement does not see the lines that it adds. One that another replica is deleting is left to it.
+    DELETE FROM tenter_memories WHERE no IN (
+        SELECT old.no
+        FROM (SELECT principal, session, path, count(*) AS added FROM memories GROUP BY 1, 2, 3) AS place, LATERAL (
+            SELECT no FROM tenter_memories WHERE no = ANY (ARRAY(
+                SELECT no FROM tenter_memories AS line
+                WHERE (line.principal, line.session, line.path) = (place.principal, place.session, place.path)
+                ORDER BY no DESC OFFSET greatest($32::bigint - place.added, 0)
+            )) FOR UPDATE SKIP LOCKED
+        ) AS old
+    )
 ), pins AS (
     INSERT INTO tenter_pins SELECT * FROM unnest($30::text[], $31::bytea[]) ON CONFLICT DO NOTHING
 )

@@ -79,11 +79,25 @@ impl Address {
 impl Connections {
     /// One statement, as a transaction of its own.
     pub async fn query(&self, sql: &str, given: &[&(dyn ToSql + Sync)]) -> Result<Vec<Row>, StoreError> {
+        self.run(sql, Some(given)).await
+    }
+
+    /// The same for a statement that is made anew each time, and so is not worth keeping prepared.
+    pub async fn execute_once(&self, sql: &str) -> Result<(), StoreError> {
+        self.run(sql, None).await.map(drop)
+    }
+
+    async fn run(&self, sql: &str, given: Option<&[&(dyn ToSql + Sync)]>) -> Result<Vec<Row>, StoreError> {
         let silent = || StoreError::Unavailable("the database did not answer".into());
         let client = tokio::time::timeout(CONNECT_TIMEOUT * 2, self.0.get()).await.map_err(|_| silent())?;
         let mut client = InUse(Some(client.map_err(|error| StoreError::Unavailable(explain(&error)))?));
         let connection = client.0.as_ref().ok_or_else(silent)?;
-        let rows = async { connection.query(&connection.prepare_cached(sql).await?, given).await };
+        let rows = async {
+            match given {
+                Some(given) => connection.query(&connection.prepare_cached(sql).await?, given).await,
+                None => connection.batch_execute(sql).await.map(|()| Vec::new()),
+            }
+        };
         let rows = tokio::time::timeout(STATEMENT_TIMEOUT, rows).await.map_err(|_| silent())?;
         let rows = rows.map_err(|error| StoreError::Unavailable(explain(&error)))?;
         client.0.take();

@@ -4,6 +4,7 @@ mod connect;
 mod leases;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::{Duration, SystemTime};
@@ -17,7 +18,7 @@ use tokio_postgres::types::ToSql;
 
 use self::connect::{Address, Connections};
 use super::{
-    Append, Leases, MEMORY_LINES, PAGE_BYTES, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError, seconds_of, too_new,
+    Append, Leases, MEMORY_LINES, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError, birth_in, seconds_of, too_new,
 };
 use crate::proto::{self, Record, RunState, Value};
 use crate::run::RunId;
@@ -56,6 +57,27 @@ impl PostgresStore {
     async fn one(&self, sql: &str, given: &[&(dyn ToSql + Sync)]) -> Result<Option<Row>, StoreError> {
         Ok(self.readers.query(sql, given).await?.pop())
     }
+
+    /// `hash` is hex, and `run` the number of a deleted run that used it. Runs of one config lie together.
+    async fn delete_pin_if_unused(&self, hash: &str, run: i64) -> Result<(), StoreError> {
+        // Format 1 names a run's pin only inside its first record.
+        let uses_it =
+            format!("position('{hash}'::bytea IN (SELECT record FROM tenter_events WHERE run = no AND seq = 1)) > 0");
+        // The lock waits for appends in flight, which may bring the pin. So the newest runs are looked at again under it.
+        let sql = format!(
+            "DO $$ BEGIN
+            PERFORM FROM tenter_runs WHERE no > {run} AND {uses_it} ORDER BY no LIMIT 1;
+            IF FOUND THEN RETURN; END IF;
+            PERFORM FROM tenter_runs WHERE no < {run} AND {uses_it} ORDER BY no DESC LIMIT 1;
+            IF FOUND THEN RETURN; END IF;
+            SET LOCAL lock_timeout = '500ms';
+            LOCK TABLE tenter_pins IN SHARE ROW EXCLUSIVE MODE;
+            DELETE FROM tenter_pins WHERE hash = '{hash}' AND NOT EXISTS (
+                SELECT FROM (SELECT no FROM tenter_runs ORDER BY no DESC LIMIT 10000) AS newest WHERE {uses_it});
+            END $$"
+        );
+        self.readers.execute_once(&sql).await
+    }
 }
 
 /// For looking up what a caller named. A text column cannot hold a zero byte, or be compared with one.
@@ -83,13 +105,13 @@ impl Store for PostgresStore {
         outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("its writer has stopped".into())))
     }
 
-    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>, StoreError> {
+    async fn read(&self, run: &RunId, after: u64, bytes: usize) -> Result<Vec<Record>, StoreError> {
         let sql = "SELECT record FROM (
                 SELECT seq, record, sum(length(record)) OVER (ORDER BY seq) - length(record) AS before FROM tenter_events
                 WHERE run = (SELECT no FROM tenter_runs WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT $3
             ) AS page WHERE before < $4 ORDER BY seq";
         let (run, after) = (as_text(run.as_str()), i64::try_from(after).unwrap_or(i64::MAX));
-        decoded(self.readers.query(sql, &[&run, &after, &PAGE_RECORDS, &(PAGE_BYTES as i64)]).await?)
+        decoded(self.readers.query(sql, &[&run, &after, &PAGE_RECORDS, &(bytes as i64)]).await?)
     }
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
@@ -164,13 +186,25 @@ impl Store for PostgresStore {
 
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
         let sql = "WITH gone AS (DELETE FROM tenter_runs WHERE id = ANY ($1) AND state = 3 RETURNING no, id),
-            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no),
+            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no RETURNING run, seq, record),
             labels AS (DELETE FROM tenter_labels USING gone WHERE run = gone.no),
             large AS (DELETE FROM tenter_values USING gone WHERE run = gone.no),
             receipts AS (DELETE FROM tenter_receipts USING gone WHERE run = gone.no),
             memories AS (DELETE FROM tenter_memories USING gone WHERE run = gone.no)
-            SELECT id FROM gone";
-        self.readers.query(sql, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await.map(ids_in)
+            SELECT id, no, record FROM gone LEFT JOIN events ON run = no AND seq = 1";
+        let rows =
+            self.readers.query(sql, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await?;
+        let pin = |row: &Row| {
+            let birth = birth_in(row.get::<_, Option<&[u8]>>(2)?)?;
+            // Otherwise the replica that stored it may still be starting runs that count on it.
+            birth.pin_is_stored_with_each_run.then(|| (birth.pin, row.get(1)))
+        };
+        for (hash, no) in rows.iter().filter_map(pin).collect::<BTreeMap<String, i64>>() {
+            if let Err(error) = self.delete_pin_if_unused(&hash, no).await {
+                tracing::warn!("cannot delete the config of deleted runs: {error}");
+            }
+        }
+        Ok(ids_in(rows))
     }
 
     async fn probe(&self) -> Result<(), StoreError> {

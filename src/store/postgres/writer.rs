@@ -7,7 +7,7 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use super::connect::Connections;
-use crate::store::{Append, MOST_IN_ONE_COMMIT, StoreError, end_of};
+use crate::store::{Append, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError, end_of};
 
 /// PostgreSQL refuses a message of 1 GiB.
 const GROUP_BYTES: usize = 32 << 20;
@@ -87,7 +87,8 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
         receipts
             .extend(requests.map(|one| (n, one.request_id.as_bytes(), &*one.digest, &*one.thread_id, one.seq as i64)));
         memories.extend(extras.memories.iter().map(|one| (n, one.session.as_bytes(), &*one.path, one.line.as_bytes())));
-        pins.extend(extras.pin.iter().map(|pin| (&*pin.hash, &*pin.content)));
+        let new_pin = extras.pin.as_ref().filter(|pin| !pins.0.contains(&&*pin.hash));
+        pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
     }
     #[rustfmt::skip]
     let rows = db.query(include_str!("append.sql"), &[
@@ -99,6 +100,7 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
         &receipts.0, &receipts.1, &receipts.2, &receipts.3, &receipts.4,
         &memories.0, &memories.1, &memories.2, &memories.3,
         &pins.0, &pins.1,
+        &(MEMORY_LINES as i64),
     ]).await?;
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }

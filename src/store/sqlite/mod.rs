@@ -1,5 +1,6 @@
 //! The embedded store: one SQLite file in WAL mode, synced on every commit.
 
+mod delete;
 mod folder;
 mod writer;
 
@@ -17,13 +18,15 @@ use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::folder::{DATABASE, Folder};
-use super::{Append, PAGE_BYTES, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, seconds_of, too_new};
+use super::{Append, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, seconds_of, too_new};
 use crate::proto::{self, Record, RunState, Value};
 use crate::run::RunId;
 
 /// Kept in `PRAGMA user_version`.
 const FORMAT_VERSION: i64 = 1;
 const READERS: usize = 4;
+/// How long a write waits for one of another process.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the write-ahead log shrinks back to.
 const WAL_BYTES: usize = 16 << 20;
 /// For each connection. Writes touch only the ends of the tables, and the system caches the rest.
@@ -34,7 +37,7 @@ pub struct SqliteStore {
     jobs: mpsc::Sender<writer::Job>,
     _writer: Joined,
     idle_readers: Arc<Mutex<Vec<Connection>>>,
-    reader_slots: Semaphore,
+    reader_slots: Arc<Semaphore>,
     folder: Arc<Folder>,
 }
 
@@ -86,18 +89,29 @@ impl SqliteStore {
             jobs,
             _writer: Joined(Some(writer)),
             idle_readers: Arc::default(),
-            reader_slots: Semaphore::new(READERS),
+            reader_slots: Arc::new(Semaphore::new(READERS)),
             folder,
         })
+    }
+
+    /// Whatever writes goes to the writer's own thread, since it may have to wait for another process.
+    async fn change<T: Send + 'static>(
+        &self,
+        change: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(writer::Job::Other(Box::new(move |db| drop(done.send(change(db))))));
+        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
     }
 
     async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let _slot = self.reader_slots.acquire().await;
+        let slot = self.reader_slots.clone().acquire_owned().await;
         let (idle, folder) = (self.idle_readers.clone(), self.folder.clone());
         tokio::task::spawn_blocking(move || {
+            let _slot = slot;
             let pool = || crate::blocking::lock(&idle);
             let reused = pool().pop();
             let connection = reused.map_or_else(|| connect(&folder), Ok)?;
@@ -109,9 +123,13 @@ impl SqliteStore {
     }
 }
 
+fn writer_stopped() -> StoreError {
+    StoreError::Unavailable("its writer has stopped".into())
+}
+
 fn connect(folder: &Folder) -> rusqlite::Result<Connection> {
     let connection = Connection::open(folder.database())?;
-    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.execute_batch(&format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
          PRAGMA journal_size_limit = {WAL_BYTES}; PRAGMA cache_size = -{CACHE_KIB}"
@@ -140,11 +158,11 @@ fn set_up(folder: &Folder) -> Result<Connection, StoreError> {
 impl Store for SqliteStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
         let (done, outcome) = oneshot::channel();
-        let _ = self.jobs.send(writer::Job { append, done });
-        outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("its writer has stopped".into())))
+        let _ = self.jobs.send(writer::Job::Append(writer::Appending { append, done }));
+        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
     }
 
-    async fn read(&self, run: &RunId, after: u64) -> Result<Vec<Record>, StoreError> {
+    async fn read(&self, run: &RunId, after: u64, page_bytes: usize) -> Result<Vec<Record>, StoreError> {
         let (run, after) = (run.clone(), i64::try_from(after).unwrap_or(i64::MAX));
         self.query(move |db| {
             let mut select = db.prepare_cached(
@@ -152,7 +170,7 @@ impl Store for SqliteStore {
             )?;
             let mut rows = select.query(params![run.as_str(), after, PAGE_RECORDS])?;
             let (mut records, mut bytes) = (Vec::new(), 0);
-            while bytes < PAGE_BYTES
+            while bytes < page_bytes
                 && let Some(row) = rows.next()?
             {
                 let encoded: Vec<u8> = row.get(0)?;
@@ -166,7 +184,7 @@ impl Store for SqliteStore {
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
         let folder = self.folder.clone();
-        self.query(move |db| {
+        self.change(move |db| {
             let mut owners = db.prepare("SELECT DISTINCT owner FROM runs WHERE state <> 3 AND owner <> ?")?;
             let owners: Vec<String> = owners.query_map([&folder.owner], |row| row.get(0))?.collect::<Result<_, _>>()?;
             let mut claim = db.prepare("UPDATE runs SET owner = ? WHERE state <> 3 AND owner = ? RETURNING id")?;
@@ -276,31 +294,23 @@ impl Store for SqliteStore {
         if runs.is_empty() {
             return Ok(runs);
         }
-        self.query(move |db| {
-            let transaction = rusqlite::Transaction::new_unchecked(db, rusqlite::TransactionBehavior::Immediate)?;
-            let mut deleted = Vec::new();
-            for run in runs {
-                let sql = "DELETE FROM runs WHERE id = ? AND state = 3 RETURNING no";
-                let Some(no) = db.query_row(sql, [run.as_str()], |row| row.get::<_, i64>(0)).optional()? else {
-                    continue;
-                };
-                for table in ["events", "large_values", "labels", "receipts", "memories"] {
-                    db.prepare_cached(&format!("DELETE FROM {table} WHERE run = ?"))?.execute([no])?;
-                }
-                deleted.push(run);
-            }
-            // It frees one page for each row that is read.
-            db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
-            transaction.commit()?;
-            db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
-            Ok(deleted)
-        })
-        .await
+        let deleted = self.change(move |db| delete::runs(db, runs)).await?;
+        let pins = deleted.pins;
+        let unused = self.query(move |db| delete::unused_pins(db, pins)).await?;
+        self.change(move |db| delete::finish(db, unused)).await?;
+        Ok(deleted.runs)
+    }
+
+    async fn take_turn(&self) {
+        if self.change(|_| Ok(())).await.is_err() {
+            // A writer that has stopped is as stuck as one that hangs.
+            std::future::pending().await
+        }
     }
 
     async fn probe(&self) -> Result<(), StoreError> {
         let sql = format!("INSERT INTO probe VALUES (randomblob({PROBE_BYTES})); DELETE FROM probe");
-        self.query(move |db| Ok(db.execute_batch(&sql)?)).await
+        self.change(move |db| Ok(db.execute_batch(&sql)?)).await
     }
 }
 

@@ -8,7 +8,12 @@ use tokio::sync::oneshot;
 
 use crate::store::{Append, Extras, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError, end_of};
 
-pub struct Job {
+pub enum Job {
+    Append(Appending),
+    Other(Box<dyn FnOnce(&Connection) + Send>),
+}
+
+pub struct Appending {
     pub append: Arc<Append>,
     pub done: oneshot::Sender<Result<(), StoreError>>,
 }
@@ -16,17 +21,30 @@ pub struct Job {
 /// Runs until every sender is gone.
 pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
-        let group: Vec<Job> = std::iter::once(first).chain(jobs.try_iter().take(MOST_IN_ONE_COMMIT - 1)).collect();
+        let mut group = Vec::new();
+        for job in std::iter::once(first).chain(jobs.try_iter().take(MOST_IN_ONE_COMMIT - 1)) {
+            match job {
+                Job::Append(appending) => group.push(appending),
+                Job::Other(change) => change(&connection),
+            }
+        }
+        if group.is_empty() {
+            continue;
+        }
         let outcomes =
             commit(&mut connection, owner, &group).unwrap_or_else(|error| vec![Err(error.into()); group.len()]);
-        for (Job { append, done }, outcome) in group.into_iter().zip(outcomes) {
+        for (Appending { append, done }, outcome) in group.into_iter().zip(outcomes) {
             drop(append);
             let _ = done.send(outcome);
         }
     }
 }
 
-fn commit(connection: &mut Connection, owner: &str, group: &[Job]) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
+fn commit(
+    connection: &mut Connection,
+    owner: &str,
+    group: &[Appending],
+) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let outcomes = group.iter().map(|job| write(&transaction, owner, &job.append)).collect::<Result<_, _>>()?;
     transaction.commit()?;

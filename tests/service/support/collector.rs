@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
 use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
-use opentelemetry_proto::tonic::metrics::v1::Metric;
+use opentelemetry_proto::tonic::metrics::v1::{Metric, metric::Data, number_data_point::Value as Number};
 pub use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
 use tokio::io::{AsyncWriteExt, BufReader};
@@ -23,6 +23,18 @@ pub struct Collector {
 }
 
 impl Collector {
+    /// The sum of a counter, or the count of a histogram.
+    pub fn total(&self, name: &str) -> Option<i64> {
+        let metrics = self.metrics.lock().unwrap();
+        Some(match metrics.iter().find(|metric| metric.name == name)?.data.as_ref()? {
+            Data::Sum(sum) => {
+                sum.data_points.iter().map(|point| if let Some(Number::AsInt(n)) = point.value { n } else { 0 }).sum()
+            }
+            Data::Histogram(all) => all.data_points.iter().map(|point| point.count as i64).sum::<i64>(),
+            other => panic!("{other:?}"),
+        })
+    }
+
     /// `protocol` is `grpc` or `http/protobuf`.
     pub async fn start(protocol: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

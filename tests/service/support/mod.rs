@@ -8,6 +8,8 @@ mod model;
 mod postgres;
 mod project;
 mod proxy;
+#[cfg(target_os = "linux")]
+mod resources;
 mod server;
 mod work;
 mod worker;
@@ -20,6 +22,8 @@ pub use postgres::*;
 pub use project::*;
 pub use proto::{event::Kind, *};
 pub use proxy::*;
+#[cfg(target_os = "linux")]
+pub use resources::*;
 pub use serde_json::{Value as Json, json};
 pub use server::*;
 pub use tonic::Code;

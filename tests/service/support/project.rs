@@ -86,6 +86,11 @@ impl Project {
         self.skill(name, ports, &format!("## Instructions\n{name} for {{objective}}: {{inputs.text}}"))
     }
 
+    /// Replaces the frontmatter of fabric.md.
+    pub fn set_header(&self, header: &str) {
+        self.write("fabric.md", format!("---\n{header}\n---\n"));
+    }
+
     pub fn file(self, path: &str, content: impl AsRef<[u8]>) -> Self {
         self.write(path, content);
         self

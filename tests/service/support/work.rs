@@ -39,6 +39,16 @@ pub fn checked(commands: &[&str]) -> SpawnRequest {
     SpawnRequest { assignment: Some(assignment), auto_accept: true, ..SpawnRequest::default() }
 }
 
+pub fn with_roots(mut request: SpawnRequest, roots: &[&str]) -> SpawnRequest {
+    let names = roots.iter().map(|root| (*root).into()).collect();
+    request.assignment.as_mut().unwrap().workspace_roots = Some(Names { names });
+    request
+}
+
+pub fn read_only() -> Policy {
+    Policy { sandbox: Sandbox::ReadOnly.into(), ..Policy::default() }
+}
+
 /// Starts a process that leaves its session and its parent, writes its id to `pid`, and then waits itself.
 pub const STRAGGLER: &str = "(setsid sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' &); sleep 600";
 
@@ -65,6 +75,12 @@ impl Project {
     pub fn copy_of(&self, thread_id: &str) -> PathBuf {
         let (run, thread) = thread_id.split_once('.').unwrap_or((thread_id, "0"));
         self.path(&format!(".tenter/copies/{run}/{thread}/repo"))
+    }
+
+    /// The paths of all that lies below `folder`.
+    pub fn entries_in(&self, folder: &str) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.path(folder)).min_depth(1).sort_by_file_name();
+        entries.into_iter().flatten().map(walkdir::DirEntry::into_path).collect()
     }
 
     /// Waits for a command to write the file.
@@ -105,6 +121,11 @@ impl Server {
 impl ThreadResult {
     pub fn change_state(&self) -> ChangeState {
         self.change.as_ref().unwrap_or_else(|| panic!("no change in {self:#?}")).state()
+    }
+
+    #[track_caller]
+    pub fn assert_notes(&self, wanted: &str) {
+        assert!(self.notes.iter().any(|note| note.contains(wanted)), "no `{wanted}` in {:#?}", self.notes);
     }
 
     pub fn verified(&self) -> (Verdict, Risk) {

@@ -1,7 +1,4 @@
-//! Landlock for files and signals, seccomp for sockets, and a watchdog for stragglers. None needs a privilege.
-//!
-//! The watchdog is a fork that never execs. As a subreaper it inherits whatever the command orphans, `setsid` or
-//! not, and it kills all that when the command exits or its standard input closes, as it does if the server dies.
+//! Landlock for files and signals, and seccomp for sockets. Neither needs a privilege.
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
@@ -10,15 +7,16 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use landlock::{
-    ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, path_beneath_rules,
+    ABI, Access, AccessFs, CompatLevel, Compatible, PathBeneath, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope,
+    path_beneath_rules,
 };
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::{CommandLine, in_home};
+use super::watchdog::{CHILDREN, checked};
+use super::{Rights, in_home};
 
-const CHILDREN: &std::ffi::CStr = c"/proc/thread-self/children";
 /// Not all of /etc or /proc, which hold keys and other processes' arguments.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /dev/zero /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo \
     /proc/stat /sys/devices/system/cpu /sys/fs/cgroup /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/passwd \
@@ -69,8 +67,7 @@ pub struct Jail {
 }
 
 impl Jail {
-    pub fn new(line: &CommandLine, temporary: &Path) -> io::Result<Self> {
-        let site = &line.site;
+    pub fn new(rights: &Rights) -> io::Result<Self> {
         let on_path =
             std::env::var_os("PATH").map(|path| std::env::split_paths(&path).collect::<Vec<_>>()).unwrap_or_default();
         let toolchains = TOOLCHAINS_IN_HOME
@@ -86,25 +83,30 @@ impl Jail {
             .map(PathBuf::from)
             .chain(toolchains)
             .chain(on_path.into_iter().filter(|folder| folder.is_absolute()));
-        let own = || site.caches.iter().chain([&site.folder]).cloned();
-        let readable = system.chain(site.readable.iter().cloned()).chain(own());
-        let writable = own().filter(|_| line.may_write).chain([temporary.to_owned(), "/dev/null".into()]);
+        let readable = system.chain(rights.readable.iter().cloned());
+        let writable = rights.writable.iter().cloned().chain(["/dev/null".into()]);
 
         let all = AccessFs::from_all(ABI::V5);
+        let read = AccessFs::from_read(ABI::V5);
+        let write = all & !(AccessFs::MakeChar | AccessFs::MakeBlock);
         let build = || {
             let rules =
                 Ruleset::default().handle_access(all)?.scope(Scope::Signal | Scope::AbstractUnixSocket)?.create()?;
-            let rules = rules.add_rules(path_beneath_rules(readable, AccessFs::from_read(ABI::V5)))?;
-            rules.add_rules(path_beneath_rules(writable, all & !(AccessFs::MakeChar | AccessFs::MakeBlock)))
+            let mut rules = rules.add_rules(path_beneath_rules(readable, read))?;
+            rules = rules.add_rule(PathBeneath::new(rights.readable_folder, read))?;
+            if let Some(folder) = rights.writable_folder {
+                rules = rules.add_rule(PathBeneath::new(folder, write))?;
+            }
+            rules.add_rules(path_beneath_rules(writable, write))
         };
         let rules = Option::<OwnedFd>::from(build().map_err(io::Error::other)?)
             .ok_or_else(|| io::Error::other("Landlock is not available"))?;
-        Ok(Self { rules, filter: filter(line.has_network).map_err(io::Error::other)? })
+        Ok(Self { rules, filter: filter(rights.has_network).map_err(io::Error::other)? })
     }
 
     /// # Safety
     /// Only in a forked child that is about to exec.
-    unsafe fn enter(&self) -> io::Result<()> {
+    pub(super) unsafe fn enter(&self) -> io::Result<()> {
         // SAFETY: plain system calls, on memory that outlives each of them.
         unsafe {
             for (resource, most) in LIMITS {
@@ -149,84 +151,4 @@ fn filter(has_network: bool) -> Result<BpfProgram, seccompiler::BackendError> {
         std::env::consts::ARCH.try_into()?,
     )?
     .try_into()
-}
-
-fn checked(result: i64) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
-}
-
-/// Makes the process that `command` spawns the watchdog, and the program its child.
-pub fn with_watchdog(command: &mut tokio::process::Command, jail: Option<Jail>) {
-    // SAFETY: between fork and exec this makes only async-signal-safe calls, and allocates nothing.
-    unsafe {
-        command.pre_exec(move || {
-            checked(libc::setsid().into())?;
-            checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0).into())?;
-            match checked(libc::fork().into())? {
-                0 => {
-                    // A group of its own, so that `kill 0` in a script spares the watchdog.
-                    checked(libc::setpgid(0, 0).into())?;
-                    checked(
-                        libc::dup2(
-                            checked(libc::open(c"/dev/null".as_ptr(), libc::O_RDONLY | libc::O_CLOEXEC).into())?,
-                            0,
-                        )
-                        .into(),
-                    )?;
-                    jail.as_ref().map_or(Ok(()), |jail| jail.enter())
-                }
-                program => watch_over(program),
-            }
-        });
-    }
-}
-
-/// # Safety
-/// Only in a forked child, whose descriptors it closes.
-unsafe fn watch_over(program: libc::pid_t) -> ! {
-    // SAFETY: plain system calls, on memory of this stack frame.
-    unsafe {
-        // The server's sockets and locks must not outlive it here.
-        libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);
-        let mut all: libc::sigset_t = std::mem::zeroed();
-        libc::sigfillset(&raw mut all);
-        libc::sigprocmask(libc::SIG_BLOCK, &raw const all, std::ptr::null_mut());
-        let exited = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
-        let mut watched = [0, exited].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-        let (mut status, mut code) = (0, 128 + libc::SIGKILL);
-        let mut note = |reaped: libc::pid_t, status: i32| {
-            if reaped == program {
-                code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
-            }
-            reaped
-        };
-        // It wakes now and then to reap orphans, which would otherwise linger as zombies.
-        'running: while libc::poll(watched.as_mut_ptr(), 2, 200) <= 0 {
-            while let reaped @ 1.. = note(libc::waitpid(-1, &raw mut status, libc::WNOHANG), status) {
-                if reaped == program {
-                    break 'running;
-                }
-            }
-        }
-        // Each death hands its children to this process, so the rounds go on until there are none.
-        loop {
-            let (mut listed, list) = ([0_u8; 4096], libc::open(CHILDREN.as_ptr(), libc::O_RDONLY));
-            let length = usize::try_from(libc::read(list, listed.as_mut_ptr().cast(), listed.len())).unwrap_or(0);
-            libc::close(list);
-            // Only numbers that a space ends are whole.
-            let whole =
-                listed[..length].split_inclusive(|byte| *byte == b' ').filter_map(|entry| entry.strip_suffix(b" "));
-            for child in
-                whole.filter_map(|digits| std::str::from_utf8(digits).ok()?.parse().ok()).filter(|child| *child > 1)
-            {
-                libc::kill(child, libc::SIGKILL);
-            }
-            if list < 0 {
-                libc::kill(-program, libc::SIGKILL);
-            }
-            if note(libc::waitpid(-1, &raw mut status, 0), status) < 0 || list < 0 {
-                libc::_exit(code);
-            }
-        }
-    }
 }

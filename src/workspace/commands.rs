@@ -1,19 +1,18 @@
 //! Runs one shell command, confined to its site, and leaves no process behind.
 
-#[cfg(target_os = "linux")]
-mod linux;
-
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
 
 use super::Site;
+use super::scratch::TempFolder;
+use crate::process::{self, Process, Rights, in_home};
 
 const SWITCH: &str = "the operator can run commands unconfined with --no-sandbox";
 /// What a command may learn of the server's environment.
@@ -47,11 +46,11 @@ pub struct CommandEnd {
 
 impl Confinement {
     pub(super) fn new(wanted: bool) -> Self {
-        #[cfg(target_os = "linux")]
-        let available = linux::probe();
-        #[cfg(not(target_os = "linux"))]
-        let available = Err("it needs Linux".to_owned());
-        if wanted { available.map_or_else(Self::Unavailable, |()| Self::Enforced) } else { Self::SwitchedOff }
+        if wanted {
+            process::probe_sandbox().map_or_else(Self::Unavailable, |()| Self::Enforced)
+        } else {
+            Self::SwitchedOff
+        }
     }
 
     /// Why a command with this right cannot be run, if it cannot.
@@ -72,62 +71,58 @@ impl Confinement {
         if let Some(refusal) = self.refusal(line.may_write) {
             return Err(io::Error::other(refusal));
         }
-        let (temporary, (output, into_output)) = (tempfile::Builder::new().prefix("tenter-").tempdir()?, io::pipe()?);
-        let mut command = Command::new("/bin/sh");
-        command.arg("-c").arg(&line.command).current_dir(&line.site.folder).env_clear();
-        command.envs(PASSED_ON.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
-        command.envs(
-            in_home(".rustup").filter(|_| std::env::var_os("RUSTUP_HOME").is_none()).map(|home| ("RUSTUP_HOME", home)),
-        );
-        // Compiled Python would otherwise show up in the change of any project that does not ignore it.
-        command
-            .env("HOME", temporary.path())
-            .env("TMPDIR", temporary.path())
-            .env("PYTHONDONTWRITEBYTECODE", "1")
-            .env("GIT_CONFIG_NOSYSTEM", "1")
-            .envs(&line.site.env);
-        command.stdin(Stdio::piped()).stdout(into_output.try_clone()?).stderr(into_output);
-        #[cfg(target_os = "linux")]
-        linux::with_watchdog(
-            &mut command,
-            matches!(self, Self::Enforced).then(|| linux::Jail::new(line, temporary.path())).transpose()?,
-        );
-        #[cfg(not(target_os = "linux"))]
-        command.stdin(Stdio::null()).kill_on_drop(true);
+        let temporary = TempFolder::new_in(&std::env::temp_dir())?;
+        let ended = self.run_with_home(line, &temporary.path().join("home"), stop).await;
+        crate::blocking::always(move || drop(temporary)).await;
+        ended
+    }
 
-        let mut process = command.spawn()?;
-        // It holds the pipe's other end, which would keep the output from ever ending.
-        drop(command);
-        let (mut output, lifeline) =
-            (tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?, process.stdin.take());
+    async fn run_with_home(
+        &self,
+        line: &CommandLine,
+        home: &Path,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<CommandEnd> {
+        std::fs::create_dir(home)?;
+        let (output, into_output) = io::pipe()?;
+        let mut process = self.start(line, home, into_output)?;
+        let mut output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
         let mut kept = Kept { most: line.most_output, ..Kept::default() };
         let status = tokio::select! {
             ended = async { kept.read(&mut output).await.and(process.wait().await) } => Some(ended?),
             () = tokio::time::sleep(line.timeout) => None,
             () = stop => None,
         };
-        if lifeline.is_none() {
-            let _ = process.start_kill();
-        }
-        drop(lifeline);
-        process.wait().await?;
+        process.kill().await?;
         Ok(CommandEnd {
             exit_code: status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))),
             output: kept.into_text(),
         })
     }
-}
 
-/// Makes `command`, and on Linux all that it starts, die when its standard input closes, as it does when this process ends.
-pub fn tether(command: &mut Command) {
-    #[cfg(target_os = "linux")]
-    linux::with_watchdog(command, None);
-    #[cfg(not(target_os = "linux"))]
-    command.kill_on_drop(true);
-}
+    fn start(&self, line: &CommandLine, home: &Path, output: io::PipeWriter) -> io::Result<Process> {
+        let site = &line.site;
+        let folder = site.folder()?;
+        let mut command = process::command("/bin/sh", &PASSED_ON);
+        command.arg("-c").arg(&line.command).current_dir(site.path());
+        if std::env::var_os("RUSTUP_HOME").is_none() {
+            command.envs(in_home(".rustup").map(|rustup| ("RUSTUP_HOME", rustup)));
+        }
+        // Compiled Python would otherwise show up in the change of any project that does not ignore it.
+        command.env("PYTHONDONTWRITEBYTECODE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
+        command.env("HOME", home).env("TMPDIR", home).envs(&site.env);
+        command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
-fn in_home(folder: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(folder)).filter(|path| path.exists())
+        let writable_caches = site.caches.iter().filter(|_| line.may_write);
+        let rights = Rights {
+            readable_folder: site.copy.as_fd(),
+            writable_folder: line.may_write.then(|| folder.as_fd()),
+            readable: site.shared.iter().chain(&site.caches).cloned().collect(),
+            writable: writable_caches.cloned().chain([home.to_owned()]).collect(),
+            has_network: line.has_network,
+        };
+        Process::start(command, matches!(self, Self::Enforced).then_some(&rights))
+    }
 }
 
 #[derive(Default)]

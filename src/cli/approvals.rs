@@ -1,0 +1,101 @@
+//! Showing a call that waits for approval, and answering it. Whoever decides sees all that will run.
+
+use std::io::IsTerminal;
+
+use super::Exit;
+use super::args::Approve;
+use super::client::{Client, connect, fetch};
+use super::terminal::{say, tell};
+use crate::proto::*;
+use crate::run::as_run;
+use crate::text::{count_padding, escape_hidden};
+
+/// On one line, with nothing hidden.
+fn visible(json: &str) -> String {
+    count_padding(&escape_hidden(&as_run(json)))
+}
+
+/// What the request itself holds of the arguments, which says so if it is not all.
+pub fn arguments_in(request: &ApprovalRequested) -> String {
+    visible(&request.arguments)
+}
+
+async fn whole_arguments(client: &mut Client, thread_id: &str, request: &ApprovalRequested) -> anyhow::Result<String> {
+    if !request.arguments_cut {
+        return Ok(arguments_in(request));
+    }
+    let from_call =
+        WatchRequest { thread_id: thread_id.to_owned(), after_seq: request.call - 1, deltas: false, no_follow: true };
+    let first = client.watch(from_call).await?.into_inner().message().await?;
+    let Some(update::Kind::Event(Event { kind: Some(Kind::ToolCall(call)), .. })) = first.and_then(|first| first.kind)
+    else {
+        anyhow::bail!("cannot read the arguments of the call {}", request.call);
+    };
+    let mut arguments = call.arguments.unwrap_or_default();
+    if let Some(Reference { run_id, key, .. }) = arguments.as_reference() {
+        arguments = fetch(client, run_id, key).await?;
+    }
+    Ok(visible(arguments.as_str().unwrap_or_default()))
+}
+
+/// The whole call, and the steers that the model which made it has not read.
+pub async fn describe(client: &mut Client, thread: &Thread, request: &ApprovalRequested) -> anyhow::Result<String> {
+    let arguments = whole_arguments(client, &thread.thread_id, request).await?;
+    let mut text = format!("{} wants to call {} with {arguments}", thread.path, request.tool);
+    for steer in &thread.unread_steers {
+        text +=
+            &format!("\n  It has not read this steer yet: {}", visible(&serde_json::json!(steer.message).to_string()));
+    }
+    Ok(text)
+}
+
+fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
+    let decision = if allowed { Decision::Allow } else { Decision::Deny };
+    ApproveRequest {
+        approval_id,
+        decision: decision.into(),
+        reason,
+        approver: std::env::var("USER").unwrap_or_default(),
+    }
+}
+
+pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> anyhow::Result<Exit> {
+    connect(&remote).await?.approve(answer(approval_id, !deny, reason.unwrap_or_default())).await?;
+    say(if deny { "denied" } else { "allowed" })?;
+    Ok(Exit::Ok)
+}
+
+/// For `run`, which nobody else can reach. Off a terminal there is nobody to ask, so the call is denied at once.
+pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequested) -> anyhow::Result<()> {
+    let (allowed, reason) = if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+        let threads = super::remote::whole_run(client, event.run_id.clone()).await?.threads;
+        let still_waits =
+            |thread: &&Thread| thread.approvals.iter().any(|asked| asked.approval_id == request.approval_id);
+        let Some(thread) = threads.iter().find(still_waits) else { return Ok(()) };
+        tell(describe(client, thread, request).await?);
+        if confirm().await? { (true, "") } else { (false, "the user answered at the terminal") }
+    } else {
+        (false, "it needs approval, and `tenter run` has no terminal to ask at")
+    };
+    match client.approve(answer(request.approval_id.clone(), allowed, reason.to_owned())).await {
+        // It expired, or its thread ended, while the user thought.
+        Err(late) if late.code() == tonic::Code::FailedPrecondition => Ok(()),
+        other => Ok(other.map(drop)?),
+    }
+}
+
+/// Only what is typed after the question counts.
+async fn confirm() -> std::io::Result<bool> {
+    rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush)?;
+    tell("Allow it? [y/N]");
+    let read_line = || {
+        // Not through the standard library's buffer, which could keep a second line for the next question.
+        let mut typed = Vec::new();
+        let mut byte = [0];
+        while rustix::io::retry_on_intr(|| rustix::io::read(std::io::stdin(), &mut byte))? == 1 && byte != *b"\n" {
+            typed.push(byte[0].to_ascii_lowercase());
+        }
+        Ok(matches!(typed.trim_ascii(), b"y" | b"yes"))
+    };
+    crate::blocking::always(read_line).await
+}

@@ -1,0 +1,129 @@
+//! JSON as text. A parsed tree takes up to 50 times the memory, so a large value is parsed only for code that needs one.
+
+use serde::de::IgnoredAny;
+use serde_json::Value as Json;
+
+use crate::failure::{Category, Failure};
+
+const MAX_NESTING: usize = 64;
+/// Up to here a tree costs too little to matter.
+const SMALL_BYTES: usize = 256 << 10;
+/// A tree takes about 100 bytes for each value. It may have one for this many bytes of `limits.value_bytes`.
+const LIMIT_BYTES_PER_VALUE: usize = 16;
+const ALWAYS_PARSED_VALUES: usize = 4 << 20;
+
+/// Valid JSON in pieces, each of which is either a whole string or holds none.
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let mut is_escaped = false;
+        let closes = |byte: u8| {
+            let closes = byte == b'"' && !is_escaped;
+            is_escaped = byte == b'\\' && !is_escaped;
+            closes
+        };
+        let end = match text.as_bytes().first()? {
+            b'"' => text.bytes().skip(1).position(closes).map(|last| last + 2),
+            _ => text.find('"'),
+        };
+        let piece;
+        (piece, text) = text.split_at(end.unwrap_or(text.len()));
+        Some(piece)
+    })
+}
+
+/// The bytes outside its strings.
+fn structure(text: &str) -> impl Iterator<Item = u8> {
+    pieces(text).filter(|piece| !piece.starts_with('"')).flat_map(str::bytes)
+}
+
+fn invalid(reason: impl std::fmt::Display) -> Failure {
+    Failure::new(Category::Data, "bad_input", reason)
+}
+
+fn not_json(error: serde_json::Error) -> Failure {
+    invalid(format!("it is not JSON: {error}"))
+}
+
+fn check_nesting(text: &str) -> Result<(), Failure> {
+    let mut depth = 0_usize;
+    for byte in structure(text) {
+        match byte {
+            b'[' | b'{' if depth == MAX_NESTING => {
+                return Err(invalid(format!("it is nested more than {MAX_NESTING} levels deep")));
+            }
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+pub fn parse_json(text: &str) -> Result<Json, Failure> {
+    let json = serde_json::from_str(text).map_err(not_json)?;
+    check_nesting(text).map(|()| json)
+}
+
+/// Fails where [`parse_json`] would.
+pub fn check_json(text: &str) -> Result<(), Failure> {
+    if text.len() <= SMALL_BYTES {
+        return parse_json(text).map(drop);
+    }
+    serde_json::from_str::<IgnoredAny>(text).map_err(not_json)?;
+    // That does not look for half a surrogate pair.
+    for string in pieces(text).filter(|piece| piece.contains("\\u")) {
+        serde_json::from_str::<String>(string).map_err(not_json)?;
+    }
+    check_nesting(text)
+}
+
+/// For a value that was checked when it came in. It is not held to that depth again, since each supervisor wraps its
+/// children's outputs once more.
+pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failure> {
+    let most = ALWAYS_PARSED_VALUES.max(value_bytes / LIMIT_BYTES_PER_VALUE);
+    if text.len() > most && structure(text).filter(|byte| b",:[".contains(byte)).count() > most {
+        let why =
+            format!("the JSON has more than {most} keys and values, too many to parse; pass it as a table or as text");
+        return Err(invalid(format!("{why}, or raise limits.value_bytes")));
+    }
+    serde_json::from_str(text).map_err(invalid)
+}
+
+/// Whether it is a list or an object that is worth handling as text.
+pub(super) fn is_large(text: &str) -> bool {
+    text.len() > SMALL_BYTES && text.trim_start().starts_with(['[', '{'])
+}
+
+/// As its tree would be written, except that a key which is there twice stays so.
+pub(super) fn compact(text: &str) -> String {
+    let mut written = String::with_capacity(text.len());
+    for piece in pieces(text) {
+        if !piece.starts_with('"') {
+            written.extend(piece.split_ascii_whitespace());
+        } else if piece.contains('\\')
+            && let Ok(string) = serde_json::from_str::<Json>(piece)
+        {
+            written.push_str(&string.to_string());
+        } else {
+            written.push_str(piece);
+        }
+    }
+    written
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_json_is_judged_and_written_as_its_tree_would_be() {
+        let item = r#" { "a\"\\" : [1.50, -2, true, null], "é\u00e9\/ [" : " x\n" } "#;
+        let large = |last: &str| format!("[{}\n{last}]", format!("{item},").repeat(10_000));
+        assert!(is_large(&large("0")));
+        assert_eq!(compact(&large("0")), parse_json(&large("0")).unwrap().to_string());
+        let nested = |levels| "[".repeat(levels) + &"]".repeat(levels);
+        for last in ["0", "", "01", r#""\ud800""#, r#""\ud83d\ude00""#, &nested(63), &nested(64)] {
+            assert_eq!(check_json(&large(last)).is_ok(), parse_json(&large(last)).is_ok(), "{last}");
+        }
+    }
+}

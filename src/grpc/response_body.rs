@@ -1,0 +1,190 @@
+//! A response's body on its way out. What the caller has not taken yet counts against `limits.buffer_bytes`.
+//!
+//! The transport never gives back what it is handed, and never polls a stream whose caller does not read. So a large
+//! message is handed over in slices, and the rest stays here, where another stream that needs the room can free it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, ready};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http_body::Frame;
+use tonic::body::Body;
+use tonic::codegen::http::HeaderMap;
+use tonic::{Code, Status};
+
+use super::status::refused;
+use crate::blocking::lock;
+use crate::scheduler::{BufferPool, Held};
+
+const SLICE_BYTES: usize = 16 << 10;
+/// A batch of small updates is at most about this large, and is sent whether or not there is room.
+const ALWAYS_SENT_BYTES: usize = 64 << 10;
+/// A caller that takes no slice for this long loses its stream, if another needs the room.
+const STALLED_AFTER: Duration = Duration::from_secs(1);
+
+/// On a response whose end would cancel a thread. No other stream's need closes it.
+#[derive(Clone)]
+pub struct KeepOpen;
+
+/// All the streams that have had a large message to send.
+pub struct Readers {
+    pool: Arc<BufferPool>,
+    streams: Mutex<Vec<Weak<Mutex<Sending>>>>,
+}
+
+struct Sending {
+    /// `None` once the server has closed the stream.
+    inner: Option<Body>,
+    /// The latest large frame, and how much of it has been handed over. tonic would keep its buffer for the life of the
+    /// stream, if that were free again when the next frame is encoded.
+    large: Bytes,
+    sent: usize,
+    held: Held,
+    /// When the transport was handed a slice, if it has not come for more since.
+    waiting_since: Option<Instant>,
+    /// It was closed with part of a message handed over.
+    is_cut_short: bool,
+}
+
+pub struct ResponseBody {
+    sending: Arc<Mutex<Sending>>,
+    readers: Arc<Readers>,
+    must_stay_open: bool,
+    is_listed: bool,
+    has_ended: bool,
+}
+
+fn buffers_full() -> Status {
+    let message = "streams that are not being read have used up their half of limits.buffer_bytes; ask again";
+    refused(Code::Unavailable, "STREAM_BUFFERS_FULL", None, message)
+}
+
+/// Clients take a status that follows half a message for a broken server. This reset they all read as UNAVAILABLE.
+fn reset() -> Status {
+    let mut status = buffers_full();
+    status.set_source(Arc::new(h2::Error::from(h2::Reason::REFUSED_STREAM)));
+    status
+}
+
+impl Readers {
+    pub fn new(pool: Arc<BufferPool>) -> Self {
+        Self { pool, streams: Mutex::default() }
+    }
+
+    /// Room for `bytes`, if need be at the cost of streams that have stalled.
+    pub fn make_room(&self, bytes: usize) -> Result<Held, Status> {
+        let mut held = self.pool.hold();
+        if !held.try_set(bytes) {
+            self.close_stalled(bytes);
+        }
+        if held.try_set(bytes) { Ok(held) } else { Err(buffers_full()) }
+    }
+
+    fn close_stalled(&self, wanted: usize) {
+        let streams: Vec<_> = lock(&self.streams).iter().filter_map(Weak::upgrade).collect();
+        for stream in streams.iter().take_while(|_| !self.pool.has_room_for(wanted)) {
+            // One that is locked is being polled.
+            if let Ok(mut sending) = stream.try_lock()
+                && sending.waiting_since.is_some_and(|since| since.elapsed() >= STALLED_AFTER)
+            {
+                sending.close();
+            }
+        }
+    }
+
+    fn list(&self, stream: &Arc<Mutex<Sending>>) {
+        let mut streams = lock(&self.streams);
+        if streams.len() == streams.capacity() {
+            streams.retain(|stream| stream.strong_count() > 0);
+        }
+        streams.push(Arc::downgrade(stream));
+    }
+}
+
+impl Sending {
+    fn close(&mut self) {
+        self.inner = None;
+        self.is_cut_short = self.sent < self.large.len();
+        self.waiting_since = None;
+        self.start(Bytes::new());
+    }
+
+    fn start(&mut self, large: Bytes) {
+        self.held.set(large.len());
+        self.large = large;
+        self.sent = 0;
+    }
+
+    fn next_slice(&mut self) -> Option<Bytes> {
+        let rest = Some(&self.large[self.sent..]).filter(|rest| !rest.is_empty())?;
+        let slice = Bytes::copy_from_slice(&rest[..rest.len().min(SLICE_BYTES)]);
+        self.sent += slice.len();
+        self.waiting_since = Some(Instant::now());
+        Some(slice)
+    }
+}
+
+impl ResponseBody {
+    pub fn new(inner: Body, readers: Arc<Readers>, must_stay_open: bool) -> Self {
+        let sending = Sending {
+            inner: Some(inner),
+            large: Bytes::new(),
+            sent: 0,
+            held: readers.pool.hold(),
+            waiting_since: None,
+            is_cut_short: false,
+        };
+        Self { sending: Arc::new(Mutex::new(sending)), readers, must_stay_open, is_listed: false, has_ended: false }
+    }
+}
+
+impl http_body::Body for ResponseBody {
+    type Data = Bytes;
+    type Error = Status;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
+        let this = self.get_mut();
+        let mut sending = lock(&this.sending);
+        loop {
+            if let Some(slice) = sending.next_slice() {
+                return Poll::Ready(Some(Ok(Frame::data(slice))));
+            }
+            sending.waiting_since = None;
+            sending.held.set(0);
+            if sending.is_cut_short {
+                return Poll::Ready(Some(Err(reset())));
+            }
+            let Some(inner) = &mut sending.inner else {
+                let mut trailers = HeaderMap::new();
+                let trailers = buffers_full().add_header(&mut trailers).map(|()| Frame::trailers(trailers));
+                return Poll::Ready((!std::mem::replace(&mut this.has_ended, true)).then_some(trailers));
+            };
+            let frame = ready!(Pin::new(inner).poll_frame(cx));
+            let large = frame
+                .as_ref()
+                .and_then(|frame| frame.as_ref().ok()?.data_ref())
+                .filter(|data| data.len() > SLICE_BYTES);
+            let Some(large) = large.cloned() else {
+                sending.start(Bytes::new());
+                return Poll::Ready(frame);
+            };
+            if !this.must_stay_open && !std::mem::replace(&mut this.is_listed, true) {
+                this.readers.list(&this.sending);
+            }
+            match this.readers.make_room(large.len()) {
+                Err(_) if large.len() > ALWAYS_SENT_BYTES && !this.must_stay_open => sending.close(),
+                _room => sending.start(large),
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        let sending = lock(&self.sending);
+        sending
+            .inner
+            .as_ref()
+            .map_or(self.has_ended, |inner| inner.is_end_stream() && sending.sent == sending.large.len())
+    }
+}

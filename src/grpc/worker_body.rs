@@ -1,0 +1,114 @@
+//! A worker's stream on its way in. tonic would end the whole stream at a message that is too large, and with it all the
+//! worker's other calls. So such a message is passed over here, and its call gets an error in its place.
+
+use std::task::{Context, Poll};
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use futures::StreamExt;
+use http_body::Frame;
+use http_body_util::{BodyExt, StreamBody};
+use prost::Message;
+use prost::encoding::{WireType, decode_key, decode_varint};
+use tonic::body::Body;
+use tonic::codegen::http::Request;
+use tonic::server::NamedService;
+use tonic::{Code, Status};
+use tower::Service;
+
+use super::request_body::{PREFIX_BYTES, length_in};
+use super::status::refused;
+use crate::failure::{Category, Failure};
+use crate::proto::{AttachRequest, CallResult, attach_request::Kind};
+
+/// Enough for the call's id and attempt, which encoders write first.
+const HEAD_BYTES: usize = 8 << 10;
+
+/// With the size of the largest message that it lets through.
+#[derive(Clone)]
+pub struct BoundedMessages<S>(pub S, pub usize);
+
+impl<S: NamedService> NamedService for BoundedMessages<S> {
+    const NAME: &'static str = S::NAME;
+}
+
+impl<S: Service<Request<Body>>> Service<Request<Body>> for BoundedMessages<S> {
+    type Response = S::Response;
+    type Error = S::Error;
+    type Future = S::Future;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> S::Future {
+        let mut filter = Filter { limit: self.1, head: BytesMut::new(), left: 0, is_passing_over: false };
+        let filtered = move |data: Result<Bytes, Status>| filter.take(data?).map(Frame::data);
+        self.0.call(request.map(|body| Body::new(StreamBody::new(body.into_data_stream().map(filtered)))))
+    }
+}
+
+struct Filter {
+    limit: usize,
+    /// The start of a message, until it is known what to do with it.
+    head: BytesMut,
+    /// What is still to come of the message after that.
+    left: usize,
+    is_passing_over: bool,
+}
+
+impl Filter {
+    fn take(&mut self, mut data: Bytes) -> Result<Bytes, Status> {
+        let mut passed = BytesMut::new();
+        while !data.is_empty() {
+            if self.left > 0 {
+                let part = data.split_to(self.left.min(data.len()));
+                self.left -= part.len();
+                if !self.is_passing_over {
+                    passed.put(part);
+                }
+                continue;
+            }
+            self.head.put_u8(data.get_u8());
+            let Some(length) = length_in(&self.head) else { continue };
+            self.is_passing_over = length > self.limit;
+            if !self.is_passing_over {
+                passed.put(self.head.split());
+                self.left = length;
+            } else if self.head.len() == PREFIX_BYTES + length.min(HEAD_BYTES) {
+                passed.put(&*stand_in(&self.head.split()[PREFIX_BYTES..], length, self.limit)?);
+                self.left = length.saturating_sub(HEAD_BYTES);
+            }
+        }
+        Ok(passed.freeze())
+    }
+}
+
+/// A result, with its prefix, that fails the call which the message is about.
+fn stand_in(head: &[u8], length: usize, limit: usize) -> Result<Vec<u8>, Status> {
+    let message = format!("the worker sent a message of {length} bytes, and limits.request_bytes is {limit}");
+    let unknown = || refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), &message);
+    let (call_id, attempt) = call_in(head).ok_or_else(unknown)?;
+    let error = Some(Failure::new(Category::Execution, "result_too_large", &message).into_proto());
+    let result =
+        AttachRequest { kind: Some(Kind::Result(CallResult { call_id, attempt, error, ..CallResult::default() })) };
+    let mut framed = vec![0];
+    framed.put_u32(result.encoded_len() as u32);
+    framed.extend(result.encode_to_vec());
+    Ok(framed)
+}
+
+/// From the start of an `AttachRequest`. A result and a model call both open with these two fields.
+fn call_in(mut head: &[u8]) -> Option<(String, u32)> {
+    let mut field = |wanted: Option<u32>, kind| {
+        decode_key(&mut head)
+            .ok()
+            .filter(|(tag, found)| *found == kind && wanted.is_none_or(|wanted| wanted == *tag))?;
+        let number = decode_varint(&mut head).ok()?;
+        let content = if wanted == Some(1) { head.split_off(..usize::try_from(number).ok()?)? } else { &[] };
+        Some((number, content))
+    };
+    field(None, WireType::LengthDelimited)?;
+    let (_, call_id) = field(Some(1), WireType::LengthDelimited)?;
+    let (attempt, _) = field(Some(2), WireType::Varint)?;
+    Some((String::from_utf8(call_id.to_vec()).ok()?, attempt.try_into().ok()?))
+}

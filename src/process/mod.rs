@@ -1,0 +1,96 @@
+//! The one way to start a process: commands, workers and MCP servers all begin here.
+//!
+//! On Linux nothing that a [`Process`] starts outlives it, or this process, however that ends. Elsewhere only the program
+//! itself is killed, and only when its `Process` is dropped.
+
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod watchdog;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+#[cfg(target_os = "linux")]
+use self::sandbox::Jail;
+
+/// What a sandboxed process may use, beside the system's folders and toolchains.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
+pub struct Rights<'a> {
+    /// These two are handles, since an earlier command may have put a link where their paths lead.
+    pub readable_folder: BorrowedFd<'a>,
+    pub writable_folder: Option<BorrowedFd<'a>>,
+    pub readable: Vec<PathBuf>,
+    pub writable: Vec<PathBuf>,
+    pub has_network: bool,
+}
+
+/// A running program. Dropping it kills the program.
+pub struct Process {
+    /// On Linux this is the watchdog, which exits as the program did.
+    child: Child,
+    /// The watchdog acts when this closes.
+    lifeline: Option<io::PipeWriter>,
+}
+
+/// A command that gets only the variables `passed_on` of this process, so that no key reaches it.
+pub fn command(program: impl AsRef<OsStr>, passed_on: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(passed_on.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    command
+}
+
+/// The error says what this machine lacks.
+pub fn probe_sandbox() -> Result<(), String> {
+    #[cfg(target_os = "linux")]
+    return sandbox::probe();
+    #[cfg(not(target_os = "linux"))]
+    Err("it needs Linux".to_owned())
+}
+
+/// `None` unless it exists.
+pub fn in_home(folder: &str) -> Option<PathBuf> {
+    Some(std::env::home_dir()?.join(folder)).filter(|path| path.exists())
+}
+
+impl Process {
+    /// With `sandbox`, the program and all that it starts have only those rights.
+    #[cfg(target_os = "linux")]
+    pub fn start(mut command: Command, sandbox: Option<&Rights>) -> io::Result<Self> {
+        use std::os::fd::AsRawFd;
+        let (watched, lifeline) = io::pipe()?;
+        watchdog::install(&mut command, watched.as_raw_fd(), sandbox.map(Jail::new).transpose()?);
+        Ok(Self { child: command.spawn()?, lifeline: Some(lifeline) })
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn start(mut command: Command, sandbox: Option<&Rights>) -> io::Result<Self> {
+        if sandbox.is_some() {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        Ok(Self { child: command.kill_on_drop(true).spawn()?, lifeline: None })
+    }
+
+    /// Its output and input, if both are piped.
+    pub fn take_pipes(&mut self) -> Option<(ChildStdout, ChildStdin)> {
+        self.child.stdout.take().zip(self.child.stdin.take())
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Returns once the program and all that it started are gone.
+    pub async fn kill(&mut self) -> io::Result<()> {
+        if self.lifeline.take().is_none() {
+            // It fails only if the program has exited already.
+            let _ = self.child.start_kill();
+        }
+        self.child.wait().await.map(drop)
+    }
+}

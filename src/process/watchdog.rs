@@ -1,0 +1,87 @@
+//! The watchdog, which stands between Tenter and each program that it starts. It needs no privilege.
+//!
+//! It is a fork that never execs. As a subreaper it inherits whatever the program orphans, `setsid` or not. It kills all
+//! of that when the program exits or when its lifeline closes, which is a pipe that only Tenter can write to.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::RawFd;
+
+use super::Jail;
+
+pub const CHILDREN: &std::ffi::CStr = c"/proc/thread-self/children";
+
+pub fn checked(result: i64) -> io::Result<i32> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
+}
+
+/// Makes the process that `command` spawns the watchdog, and the program its child. `lifeline` is the reading end, and
+/// must stay open until the spawn.
+pub fn install(command: &mut tokio::process::Command, lifeline: RawFd, jail: Option<Jail>) {
+    // SAFETY: between fork and exec this makes only async-signal-safe calls, and allocates nothing.
+    unsafe {
+        command.pre_exec(move || {
+            checked(libc::setsid().into())?;
+            checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0).into())?;
+            match checked(libc::fork().into())? {
+                0 => {
+                    // A group of its own, so that `kill 0` in a script spares the watchdog.
+                    checked(libc::setpgid(0, 0).into())?;
+                    jail.as_ref().map_or(Ok(()), |jail| jail.enter())
+                }
+                program => watch_over(program, lifeline),
+            }
+        });
+    }
+}
+
+/// # Safety
+/// Only in a forked child, whose descriptors it closes.
+unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
+    // SAFETY: plain system calls, on memory of this stack frame.
+    unsafe {
+        // The server's sockets and locks, and the program's own pipes, must not stay open here.
+        libc::dup2(lifeline, 0);
+        libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);
+        let mut all: libc::sigset_t = std::mem::zeroed();
+        libc::sigfillset(&raw mut all);
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const all, std::ptr::null_mut());
+        let exited = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
+        let mut watched = [0, exited].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let (mut status, mut code) = (0, 128 + libc::SIGKILL);
+        let mut note = |reaped: libc::pid_t, status: i32| {
+            if reaped == program {
+                code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
+            }
+            reaped
+        };
+        // It wakes now and then to reap orphans, which would otherwise linger as zombies.
+        'running: while libc::poll(watched.as_mut_ptr(), 2, 200) <= 0 {
+            while let reaped @ 1.. = note(libc::waitpid(-1, &raw mut status, libc::WNOHANG), status) {
+                if reaped == program {
+                    break 'running;
+                }
+            }
+        }
+        // Each death hands its children to this process, so the rounds go on until there are none.
+        loop {
+            let (mut listed, list) = ([0_u8; 4096], libc::open(CHILDREN.as_ptr(), libc::O_RDONLY));
+            let length = usize::try_from(libc::read(list, listed.as_mut_ptr().cast(), listed.len())).unwrap_or(0);
+            libc::close(list);
+            // Only numbers that a space ends are whole.
+            let whole =
+                listed[..length].split_inclusive(|byte| *byte == b' ').filter_map(|entry| entry.strip_suffix(b" "));
+            for child in
+                whole.filter_map(|digits| std::str::from_utf8(digits).ok()?.parse().ok()).filter(|child| *child > 1)
+            {
+                libc::kill(child, libc::SIGKILL);
+            }
+            if list < 0 {
+                libc::kill(-program, libc::SIGKILL);
+            }
+            if note(libc::waitpid(-1, &raw mut status, 0), status) < 0 || list < 0 {
+                libc::_exit(code);
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! A tool call's arguments, as those who judge the call are shown them: all of what will run, or a mark that says so.
+
+use crate::proto::{ApprovalRequested, Value};
+use crate::text::{count_padding, cut, escape_hidden, escape_padding, first_bytes, last_bytes};
+
+/// So that a page of GetRun fits a message with a whole turn's approvals in it.
+const APPROVAL_BYTES: usize = 16 << 10;
+const EVIDENCE_CHARS: usize = 200;
+
+/// The JSON that a tool is given for what a model wrote: with no spaces between its parts, and each key once.
+pub fn as_run(written: &str) -> String {
+    serde_json::from_str::<serde_json::Value>(written).map_or_else(|_| written.to_owned(), |json| json.to_string())
+}
+
+fn too_large(arguments: &Value) -> String {
+    format!("[cut: the arguments have {} bytes]", arguments.as_reference().map_or(0, |stored| stored.size_bytes))
+}
+
+impl ApprovalRequested {
+    /// The same request, showing the `arguments` of its `tool_call`.
+    pub(super) fn showing(self, arguments: &Value) -> Self {
+        let Some(written) = arguments.as_str() else {
+            return Self { arguments: too_large(arguments), arguments_cut: true, ..self };
+        };
+        let whole = escape_padding(&escape_hidden(&as_run(written)));
+        if whole.len() <= APPROVAL_BYTES {
+            return Self { arguments: whole, arguments_cut: false, ..self };
+        }
+        let start = first_bytes(&whole, APPROVAL_BYTES / 4);
+        let end = last_bytes(&whole, APPROVAL_BYTES / 4);
+        let left_out = whole.len() - start.len() - end.len();
+        Self { arguments: format!("{start}[cut: {left_out} bytes are not shown]{end}"), arguments_cut: true, ..self }
+    }
+}
+
+/// Their start.
+pub(super) fn for_evidence(arguments: &Value) -> String {
+    match arguments.as_str() {
+        Some(written) if written.len() <= EVIDENCE_CHARS => count_padding(written),
+        Some(written) => cut(&count_padding(&as_run(written)), EVIDENCE_CHARS),
+        None => too_large(arguments),
+    }
+}

@@ -1,0 +1,111 @@
+//! The agents that a world runs, and the settings that change from one server to the next.
+
+use std::sync::{Arc, LazyLock};
+
+use super::world::World;
+use crate::agents::Registry;
+use crate::fabric::{self, Definition, Draft, Limits};
+use crate::model::ModelRequest;
+
+pub const MODEL_SLOTS: usize = 3;
+pub const INBOX: usize = 2;
+
+const AGENTS: [(&str, &str); 8] = [
+    (
+        "lead",
+        "kind: supervisor\nbackend: tools\nuse: [look, pay, write_file]
+sub_agents: [mid, router, line, leaf, writer, flow, charger]",
+    ),
+    ("mid", "kind: supervisor\nbackend: tools\nsub_agents: [router, leaf, writer, charger]"),
+    ("router", "kind: supervisor\nfallback: rules\nsub_agents: [leaf, writer, charger]"),
+    ("line", "kind: supervisor\nstrategy: sequential\nsub_agents: [writer, leaf, charger]"),
+    ("leaf", "kind: llm\nuse: [look, pay, wipe]"),
+    ("writer", "kind: llm\nuse: [write_file, read_file, look]"),
+    ("flow", "kind: pipeline\npipeline: sim_flow"),
+    ("charger", "kind: function\nfunction: charge"),
+];
+
+/// Each is a prompt skill too. Two run side by side, and two more follow the first.
+const STEPS: [&str; 4] = ["a", "b", "c", "d"];
+const STEP: &str = "runtime: prompt\ninputs: {text: {type: text}}\noutputs: {out: {type: text}}";
+const PIPELINE: &str = "kind: pipeline\ninputs: {text: {type: text}}\nsteps:
+  - {id: a, component: sim_a}
+  - {id: b, component: sim_b}
+  - {id: c, component: sim_c, inputs: {text: a.out}}
+  - {id: d, component: sim_d, inputs: {text: c.out}}";
+const STEP_PROMPT: &str = "Take the step ";
+
+/// The id of the pipeline's step that makes this request, if one does.
+pub fn step_of(request: &ModelRequest) -> Option<&str> {
+    request.messages.iter().find_map(|message| message.text.strip_prefix(STEP_PROMPT)?.get(..1))
+}
+
+pub static CONFIG: LazyLock<(Draft, Registry)> = LazyLock::new(|| {
+    let header = format!(
+        "llm: {{model: m, models: {{m: {{prices: {{input: 1, output: 4}}}}}}}}
+skill_dirs: [skills]
+budget: {{max_parallel: 4, max_llm_calls: 80}}
+workers: {{pool: {{functions: [charge], tools: [look, pay, wipe], read_only: [look], harmless: [pay]}}}}
+limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, remote_cancel_s: 1, worker_wait_s: 1, drain_s: 1}}"
+    );
+    let folder = tempfile::tempdir().unwrap();
+    let write = |file: String, fields: &str, body: &str| {
+        std::fs::create_dir_all(folder.path().join(&file).parent().unwrap()).unwrap();
+        std::fs::write(folder.path().join(file), format!("---\n{fields}\n---\n{body}")).unwrap();
+    };
+    write("fabric.md".to_owned(), &header, "");
+    for (name, fields) in AGENTS {
+        write(format!("agents/{name}/AGENT.md"), fields, "Work.");
+    }
+    for (id, fields) in STEPS.map(|id| (id, STEP)).into_iter().chain([("flow", PIPELINE)]) {
+        let fields =
+            format!("name: sim_{id}\nversion: 1.0.0\ndescription: Does its work when it is asked to\n{fields}");
+        write(
+            format!("skills/sim_{id}/SKILL.md"),
+            &fields,
+            &format!("## Instructions\n{STEP_PROMPT}{id}: {{inputs.text}}"),
+        );
+    }
+    let mut draft = fabric::load(folder.path(), &Default::default());
+    let registry = Registry::default().with_workers(&draft.definition);
+    registry.check(&mut draft);
+    assert!(draft.problems.is_empty(), "{}", draft.problems);
+    // The built-in ones would only make each start slower.
+    draft.definition.skills.retain(|name, _| name.starts_with("sim_"));
+    (draft, registry)
+});
+
+/// The same in every life of a world.
+pub fn definition(seed: u64) -> Definition {
+    let (mut definition, mut dice) = (CONFIG.0.definition.clone(), fastrand::Rng::with_seed(seed));
+    for (name, _) in AGENTS {
+        let profile = Arc::make_mut(definition.profiles.get_mut(name).unwrap());
+        let mut limit = |range| (dice.u8(..10) == 0).then(|| dice.u32(range));
+        let budget = &mut profile.budget;
+        (budget.max_depth, budget.max_agent_runs, budget.max_parallel) = (limit(1..3), limit(1..8), limit(1..3));
+        (budget.max_llm_calls, budget.max_tokens) = (limit(0..12), limit(500..4000).map(u64::from));
+        budget.max_cost_usd = limit(500..4000).map(|micro| f64::from(micro) / 1e6);
+        budget.timeout_s = limit(1..30).map(|tenths| f64::from(tenths) / 10.0);
+        profile.tools = (dice.u8(..8) == 0).then(|| vec!["look".to_owned(), "wipe".to_owned()]);
+    }
+    definition
+}
+
+/// New ones for each server, as if an operator edited them before every restart.
+pub fn limits(world: &World) -> Limits {
+    let mut limits = CONFIG.0.limits.clone();
+    limits.revisions = world.below(4) as usize;
+    for (limit, lower, percent) in [
+        (&mut limits.repeated_failures.0, 1, 35),
+        (&mut limits.input_shown_bytes.0, 100, 35),
+        (&mut limits.child_result_bytes.0, 100, 35),
+        (&mut limits.tool_shown_bytes.0, 100, 35),
+        (&mut limits.tool_calls_per_turn.0, 2, 5),
+        (&mut limits.threads_per_run, 4, 10),
+    ] {
+        if world.chance(percent) {
+            *limit = lower;
+        }
+    }
+    limits
+}

@@ -1,0 +1,119 @@
+//! What a restart may not change: a request that is made again, a conversation so far, and any decision already made.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::world::State;
+use crate::model::{ModelRequest, Role};
+use crate::proto::{Kind, Record};
+use crate::run::CUT_BY_RESTART;
+
+/// A request as its model saw it.
+pub struct Sent {
+    /// Its tools, and each message that is no steer.
+    parts: Vec<String>,
+    steers: BTreeSet<String>,
+}
+
+impl Sent {
+    fn of(request: &ModelRequest) -> Self {
+        let (mut parts, mut steers) = (vec![format!("{:?}", request.tools)], BTreeSet::new());
+        for message in &request.messages {
+            if message.role == Role::User && message.text.starts_with("steer-") {
+                steers.insert(message.text.clone());
+            } else {
+                parts.push(format!("{message:?}"));
+            }
+        }
+        Self { parts, steers }
+    }
+
+    /// The first thing that `earlier` had and this lacks.
+    fn lost_from<'a>(&'a self, earlier: &'a Self) -> Option<(&'a String, Option<&'a String>)> {
+        let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
+        let lost_steer = earlier.steers.difference(&self.steers).next().map(|steer| (steer, None));
+        parts.find(|(before, now)| Some(*before) != *now).or(lost_steer)
+    }
+}
+
+/// The scope and the turn of a tool loop's key, such as `verify/3/freeze`.
+fn turn_in(key: &str) -> Option<(&str, u32)> {
+    let (scope, rest) = key.split_at(if key.starts_with("@fallback/") { "@fallback/".len() } else { 0 });
+    let mut parts = rest.split('/');
+    parts.next().filter(|step| ["turn", "verify", "end", "outstanding"].contains(step))?;
+    Some((scope, parts.next()?.parse().ok()?))
+}
+
+/// `call` is the number of its `llm_call`. Only steers that have come since may be new in a request made again.
+pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
+    let Some(record) = call.checked_sub(1).map(|index| &state.log[index as usize]) else { return };
+    let is_repeat = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.repeat);
+    let (path, key, sent) = (request.path.to_string(), record.key.clone(), Sent::of(request));
+    let earlier = |key: &str| state.sent.get(&(path.clone(), key.to_owned()));
+
+    let mut broken = None;
+    if let Some(first) = earlier(&key).filter(|_| is_repeat) {
+        let added = sent.parts.get(first.parts.len()).map(|added| (added, None));
+        let change = sent.lost_from(first).or(added);
+        broken = change.map(|change| format!("P9: {path} made {key} again with another request: {change:?}"));
+    }
+    let turn_before = turn_in(&key).and_then(|(scope, turn)| earlier(&format!("{scope}turn/{}", turn - 1)));
+    if let Some(lost) = turn_before.and_then(|before| sent.lost_from(before)) {
+        broken = Some(format!("P9: at {key}, the conversation of {path} has changed: {lost:?}"));
+    }
+    state.require(broken.is_none(), || broken.unwrap_or_default());
+    state.sent.insert((path, key), sent);
+}
+
+#[derive(Default)]
+struct Progress<'a> {
+    /// By scope.
+    turns: BTreeMap<&'a str, u32>,
+    /// The keys of its model calls, by number.
+    calls: BTreeMap<u64, &'a str>,
+    /// Model calls that a restart cut off, and that have not been made again.
+    owed: BTreeSet<&'a str>,
+    /// The keys of the merges that it was refused or has made.
+    merges: BTreeSet<&'a str>,
+    is_summing_up: bool,
+    was_stopped: bool,
+}
+
+/// A thread goes on from where it was. It neither gives up before that point, nor takes a step that it had passed over.
+pub fn check_decisions(log: &[Record]) -> Result<(), String> {
+    let mut threads: BTreeMap<&str, Progress> = BTreeMap::new();
+    for record in log {
+        let (event, kind) = record.event.as_ref().zip(record.kind()).unwrap();
+        // The parent takes these steps, and they are logged as the child's.
+        let is_parents = matches!(kind, Kind::Spawned(_) | Kind::Steered(_));
+        let path = if is_parents { event.path.rsplit_once('/').unwrap_or_default().0 } else { &event.path };
+        let (key, thread) = (&*record.key, threads.entry(path).or_default());
+
+        if let Some((scope, turn)) = turn_in(key) {
+            let reached = thread.turns.insert(scope, turn).unwrap_or(0);
+            require!(turn >= reached, "P9: {path} went back from turn {reached} to {key}");
+        }
+        if key.starts_with("accept/") {
+            let is_first = thread.merges.insert(key.trim_end_matches("/failed"));
+            require!(is_first && !thread.is_summing_up, "P9: {path} decided {key} again");
+        }
+        thread.is_summing_up |= key.starts_with("synthesis/");
+        match kind {
+            Kind::LlmCall(_) | Kind::Refused(_) => {
+                thread.calls.insert(event.seq, key);
+                thread.owed.remove(key);
+            }
+            Kind::LlmResult(result) if result.error.as_ref().is_some_and(|error| error.code == CUT_BY_RESTART) => {
+                thread.owed.insert(thread.calls[&result.call]);
+            }
+            Kind::Stopping(_) => thread.was_stopped = true,
+            Kind::Ended(ended) => {
+                let (owed, error) = (std::mem::take(&mut thread.owed), &ended.result.as_ref().unwrap().error);
+                let gave_up = error.as_ref().is_some_and(|error| error.code == "cannot_resume");
+                let was_stopped = super::promises::lineage(path).any(|above| threads[above].was_stopped);
+                require!(owed.is_empty() || was_stopped || gave_up, "P9: {path} ended before it was back at {owed:?}");
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}

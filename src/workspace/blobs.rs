@@ -1,0 +1,138 @@
+//! Files into the repository and out of it, in pieces, so that no file's size shows in the server's memory.
+//!
+//! libgit2 holds or maps an object whole. So a large one is written and read here, in git's format for a loose object:
+//! `blob <size>\0` and the content, deflated, at a path made of their SHA-1.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use flate2::Compression;
+use flate2::read::ZlibDecoder;
+use flate2::write::ZlibEncoder;
+use git2::{ObjectType, Oid};
+use sha1::{Digest, Sha1};
+
+use super::repository::{EXECUTABLE, LINK, REGULAR, Version};
+use super::{FilesError, Folder, Repository, Result};
+use crate::blocking::Cancel;
+
+/// Up to this size a file is simply read whole.
+const SMALL_BYTES: u64 = 1 << 20;
+const PIECE_BYTES: usize = 64 << 10;
+
+/// Whether a file that is looked at is also put into the repository.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    Content,
+    OnlyHash,
+}
+
+/// Calls `take` with each piece of `from`, and returns how many bytes there were.
+pub fn each_piece(
+    mut from: impl Read,
+    cancel: &Cancel,
+    mut take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> io::Result<u64> {
+    let mut piece = vec![0; PIECE_BYTES];
+    let mut total = 0;
+    while let count @ 1.. = from.read(&mut piece)? {
+        cancel.check()?;
+        take(&piece[..count])?;
+        total += count as u64;
+    }
+    Ok(total)
+}
+
+fn loose_path(git: &git2::Repository, blob: Oid) -> PathBuf {
+    let name = blob.to_string();
+    git.path().join("objects").join(&name[..2]).join(&name[2..])
+}
+
+pub fn size_of(git: &git2::Repository, blob: Oid) -> Result<u64> {
+    Ok(git.odb()?.read_header(blob)?.0 as u64)
+}
+
+/// Writes the content of `blob` to `out`.
+pub fn copy_out(git: &git2::Repository, blob: Oid, cancel: &Cancel, out: &mut impl Write) -> Result<()> {
+    let Ok(loose) = File::open(loose_path(git, blob)) else {
+        // Tenter packs nothing, but an operator may have run `git gc`.
+        return Ok(out.write_all(git.find_blob(blob)?.content())?);
+    };
+    let mut inflated = BufReader::with_capacity(PIECE_BYTES, ZlibDecoder::new(loose));
+    let mut header = Vec::new();
+    inflated.by_ref().take(32).read_until(0, &mut header)?;
+    let mut size = 0;
+    while let piece @ [_, ..] = inflated.fill_buf()? {
+        cancel.check()?;
+        out.write_all(piece)?;
+        let count = piece.len();
+        inflated.consume(count);
+        size += count as u64;
+    }
+    if header == header_for(size) { Ok(()) } else { Err(FilesError::Other(format!("the object {blob} is damaged"))) }
+}
+
+fn header_for(size: u64) -> Vec<u8> {
+    format!("blob {size}\0").into_bytes()
+}
+
+impl Repository {
+    /// What is at `path` now. `None` if that is no file or link.
+    pub(super) fn version_at(&self, folder: &Folder, path: &Path, keep: Keep) -> Result<Option<Version>> {
+        let small = |content: &[u8]| match keep {
+            Keep::Content => self.git.blob(content),
+            Keep::OnlyHash => Oid::hash_object(ObjectType::Blob, content),
+        };
+        let file = match folder.entry(path) {
+            Ok(entry) if entry.is_link() => {
+                return Ok(Some(Version { blob: small(folder.read_link(path)?.as_bytes())?, mode: LINK }));
+            }
+            Ok(entry) if entry.is_file() => folder.open_file(path)?,
+            _ => return Ok(None),
+        };
+        let found = file.metadata()?;
+        let blob = if found.len() <= SMALL_BYTES {
+            let mut content = Vec::with_capacity(found.len() as usize);
+            file.take(found.len()).read_to_end(&mut content)?;
+            small(&content)?
+        } else {
+            self.large(&file, found.len(), keep)?
+        };
+        Ok(Some(Version { blob, mode: if found.mode() & 0o100 == 0 { REGULAR } else { EXECUTABLE } }))
+    }
+
+    /// Hashing is much faster than deflating, so it comes first, to see whether the repository has the file.
+    fn large(&self, file: &File, size: u64, keep: Keep) -> Result<Oid> {
+        let blob = self.write_object(file, size, &mut io::sink())?;
+        if keep == Keep::OnlyHash || self.git.odb()?.exists(blob) {
+            return Ok(blob);
+        }
+        let mut partial = tempfile::Builder::new().prefix("tmp_").tempfile_in(self.git.path().join("objects"))?;
+        let mut deflated = ZlibEncoder::new(BufWriter::new(&mut partial), Compression::fast());
+        // The user may have saved the file meanwhile, and the name must be that of what is written.
+        let blob = self.write_object(file, size, &mut deflated)?;
+        deflated.finish()?.flush()?;
+        let path = loose_path(&self.git, blob);
+        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+        partial.persist(path).map_err(io::Error::from)?;
+        Ok(blob)
+    }
+
+    /// Writes the header and the first `size` bytes of `file` to `out`, and returns their hash.
+    fn write_object(&self, mut file: &File, size: u64, out: &mut impl Write) -> Result<Oid> {
+        file.rewind()?;
+        let header = header_for(size);
+        let mut hash = Sha1::new();
+        let written = each_piece(header.chain(file.take(size)), &self.cancel, |piece| {
+            hash.update(piece);
+            out.write_all(piece)
+        })?;
+        if written != header.len() as u64 + size {
+            return Err(FilesError::Other("it became shorter while it was read".into()));
+        }
+        Ok(Oid::from_bytes(&hash.finalize())?)
+    }
+}

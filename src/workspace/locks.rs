@@ -1,0 +1,53 @@
+//! Locks on folders, between tasks and between processes. Waiting for one takes no thread.
+
+use std::collections::HashMap;
+use std::fs::{File, TryLockError};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::sync::OwnedMutexGuard;
+
+use crate::blocking;
+
+/// The kernel cannot tell a task that a lock has come free.
+pub const POLL_PAUSE: Duration = Duration::from_millis(50);
+
+/// A queue for each folder, so that only the first task in it asks the kernel.
+#[derive(Default)]
+pub struct FolderLocks(Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>);
+
+pub struct FolderLock {
+    _file: File,
+    _first_in_queue: Arc<OwnedMutexGuard<()>>,
+}
+
+impl FolderLocks {
+    /// It writes nothing to the folder.
+    pub async fn lock(&self, folder: &Path) -> io::Result<FolderLock> {
+        let queue = blocking::lock(&self.0).entry(folder.to_owned()).or_default().clone();
+        let first = Arc::new(queue.lock_owned().await);
+        loop {
+            // The place in the queue goes with the thread, so a folder that hangs takes one thread and no more.
+            let (folder, first) = (folder.to_owned(), first.clone());
+            let try_once = move || {
+                let file = File::open(folder)?;
+                let is_locked = was_free(file.try_lock())?;
+                io::Result::Ok(is_locked.then_some(FolderLock { _file: file, _first_in_queue: first }))
+            };
+            match blocking::always(try_once).await? {
+                Some(lock) => return Ok(lock),
+                None => tokio::time::sleep(POLL_PAUSE).await,
+            }
+        }
+    }
+}
+
+pub fn was_free(tried: Result<(), TryLockError>) -> io::Result<bool> {
+    match tried {
+        Ok(()) => Ok(true),
+        Err(TryLockError::WouldBlock) => Ok(false),
+        Err(TryLockError::Error(error)) => Err(error),
+    }
+}
