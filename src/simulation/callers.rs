@@ -28,7 +28,7 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         parent,
         profile: Some(profile.into()),
         assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
-        policy: world.chance(30).then(|| world.policy()),
+        policy: world.chance(20).then(|| world.policy()),
         inputs: inputs.into_iter().collect(),
         session: String::new(),
         labels: BTreeMap::new(),
@@ -48,8 +48,11 @@ pub async fn spawn_and_watch(world: &World, servers: &Servers) {
         let mut tail = match root.filter(|_| cursor > 0) {
             Some(root) => scheduler.watch(PRINCIPAL, root, cursor, false, true).await?,
             None => {
-                let profile =
-                    world.pick(&["lead", "lead", "lead", "router", "line", "leaf", "writer", "flow"]).unwrap();
+                let roots = match world.folder {
+                    Some(_) => ["lead", "lead", "router", "line", "line", "writer"],
+                    None => ["lead", "lead", "router", "line", "leaf", "flow"],
+                };
+                let profile = world.pick(&roots).unwrap();
                 scheduler.spawn(PRINCIPAL, order(world, None, profile)).await?
             }
         };

@@ -40,12 +40,14 @@ impl FakeModel {
         match tool.name.as_str() {
             "delegate" => {
                 let agent = world.pick(tool.parameters["properties"]["agent"]["enum"].as_array().unwrap());
+                let agent = if world.folder.is_some() && world.chance(30) { Some(json!("writer")) } else { agent };
                 let budget = world.chance(20).then(|| json!({"max_llm_calls": world.below(5)}));
                 let risk = world.chance(10).then_some("high");
                 json!({"agent": agent, "goal": "work", "inputs": ["text"], "background": world.chance(30), "budget": budget, "risk": risk})
             }
             "steer" => json!({"path": child(), "message": format!("steer-{}.", world.below(u32::MAX))}),
-            "cancel" | "accept" => json!({"path": child()}),
+            "cancel" => json!({"path": child()}),
+            "accept" => json!({"path": if world.chance(60) { Some("writer") } else { child() }}),
             "read_file" => json!({"path": world.pick(&[PATHS[0], "missing.txt"])}),
             "write_file" => json!({"path": world.pick(&PATHS), "content": self.some_text()}),
             _ => json!({}),
@@ -55,8 +57,9 @@ impl FakeModel {
     fn write(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         let world = &self.0;
         if request.path.contains("@review") {
-            return reply
-                .push_text(&json!({"verdict": world.pick(&["approve", "reject"]), "reasons": "so"}).to_string());
+            return reply.push_text(
+                &json!({"verdict": world.pick(&["approve", "approve", "reject"]), "reasons": "so"}).to_string(),
+            );
         } else if request.messages[0].text.contains("Plan how to delegate") {
             let planned = |i| json!({"id": format!("d{i}"), "agent": world.pick(&["leaf", "writer", "charger"]), "instruction": "work"});
             let delegations: Json = (0..=world.below(3)).map(planned).collect();
@@ -67,7 +70,9 @@ impl FakeModel {
             return reply.push_text(&self.some_text());
         }
         for _ in 0..=world.below(3) {
-            let tool = if world.chance(40) { request.tools[0].clone() } else { world.pick(&request.tools).unwrap() };
+            let named = |name: &str| request.tools.iter().find(|tool| tool.name == name);
+            let favourite = named("delegate").or(named("write_file")).unwrap_or(&request.tools[0]);
+            let tool = if world.chance(45) { favourite.clone() } else { world.pick(&request.tools).unwrap() };
             reply.push_tool_call(ToolRequest::new("", &tool.name, self.arguments_for(&tool).to_string()))?;
         }
         Ok(())

@@ -86,7 +86,7 @@ fn every_promise_holds_under_faults() {
 #[test]
 fn a_seed_replays_exactly_and_the_seeds_reach_every_kind_of_trouble() {
     let mut seen = String::new();
-    for seed in 0..100 {
+    for seed in 0..150 {
         let (log, again) = (simulate(seed).0, simulate(seed).0);
         let parting = log.iter().zip(&again).find(|(one, other)| one != other);
         assert!(log == again, "seed {seed} went two ways: {parting:?}");

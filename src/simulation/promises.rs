@@ -6,7 +6,9 @@ use super::config::{INBOX, MODEL_SLOTS, step_of};
 use super::files::PATHS;
 use super::world::State;
 use crate::model::ModelRequest;
-use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, Usage, call::Work};
+use crate::proto::{
+    Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, ToolStatus, Usage, call::Work,
+};
 
 /// Returns the number of its `llm_call`.
 pub fn check_model_request(state: &mut State, request: &ModelRequest) -> u64 {
@@ -50,10 +52,8 @@ pub fn check_while_committing(state: &mut State, record: &Record) {
     let streams = state.events().any(|(event, _)| event.path == *path && state.streams.contains(&event.seq));
     state.require(!streams, || format!("P3: {path} ended with its model stream open"));
     // A call that a policy or a restart cut off has been reported as unknown already.
-    let was_cut_off = state.events().any(|(event, kind)| match kind {
-        Kind::ToolResult(cut) => {
-            event.path == *path && cut.output.as_ref().and_then(|said| said.as_str()).unwrap().contains("policy")
-        }
+    let was_cut_off = state.log.iter().zip(state.events()).any(|(record, (event, kind))| match kind {
+        Kind::ToolResult(cut) => event.path == *path && cut.status() == ToolStatus::Unknown && !record.key.is_empty(),
         other => matches!(other, Kind::Resumed(_)),
     });
     let is_told = was_cut_off || result.notes.iter().any(|note| note.contains("did not confirm"));

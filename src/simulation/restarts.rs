@@ -11,6 +11,8 @@ use crate::run::CUT_BY_RESTART;
 pub struct Sent {
     /// Its tools, and each message that is no steer.
     parts: Vec<String>,
+    /// A rejected answer and what was wrong with it, which only this request shows.
+    correction: Vec<String>,
     steers: BTreeSet<String>,
 }
 
@@ -24,7 +26,9 @@ impl Sent {
                 parts.push(format!("{message:?}"));
             }
         }
-        Self { parts, steers }
+        let corrects = parts.last().is_some_and(|last| last.contains("That answer was rejected"));
+        let correction = parts.split_off(parts.len() - if corrects { 2 } else { 0 });
+        Self { parts, correction, steers }
     }
 
     /// The first thing that `earlier` had and this lacks.
@@ -54,7 +58,9 @@ pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
     if let Some(first) = earlier(&key).filter(|_| is_repeat) {
         let added = sent.parts.get(first.parts.len()).map(|added| (added, None));
         let change = sent.lost_from(first).or(added);
-        broken = change.map(|change| format!("P9: {path} made {key} again with another request: {change:?}"));
+        if change.is_some() || sent.correction != first.correction {
+            broken = Some(format!("P9: {path} made {key} again with another request: {change:?}"));
+        }
     }
     let turn_before = turn_in(&key).and_then(|(scope, turn)| earlier(&format!("{scope}turn/{}", turn - 1)));
     if let Some(lost) = turn_before.and_then(|before| sent.lost_from(before)) {
