@@ -14,8 +14,8 @@ use crate::proto::ErrorDetail;
 use crate::text::clip;
 
 const MAX_MISMATCHES: usize = 32;
-/// The library finds all mismatches before it returns any. Of a value with more parts, only the first is looked for.
-const MAX_PARTS_EXPLAINED: usize = 20_000;
+/// The library finds all mismatches before it returns any. Where that could take more visits, it looks only for the first.
+const MAX_VISITS: usize = 20_000;
 
 /// A compiled JSON Schema. It never fetches a `$ref` from a file or the network.
 #[derive(Debug)]
@@ -79,7 +79,7 @@ impl OutputSchema {
             detail(dotted(error.instance_path().as_str()), code, message)
         };
         let mut found: Vec<ErrorDetail> = match self.explainer.get_or_init(|| explainer_for(&self.json)) {
-            Some(explainer) if parts_of(value) > MAX_PARTS_EXPLAINED => {
+            Some(explainer) if visits_to(value, self.visits_per_level()) > MAX_VISITS => {
                 explainer.validate(value).err().map(mismatch).into_iter().collect()
             }
             Some(explainer) => explainer.iter_errors(value).take(MAX_MISMATCHES).map(mismatch).collect(),
@@ -89,6 +89,12 @@ impl OutputSchema {
             found.push(detail("", "value_error", "it does not fit the schema"));
         }
         found
+    }
+
+    /// A part is visited once for each way that leads to it, and references can multiply those at every level.
+    fn visits_per_level(&self) -> usize {
+        let text = self.json.to_string();
+        1 + ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].iter().flat_map(|word| text.matches(word)).count()
     }
 
     fn fill_defaults(&self, value: &mut Json, schema: &Json) {
@@ -110,12 +116,14 @@ impl OutputSchema {
     }
 }
 
-fn parts_of(value: &Json) -> usize {
-    1 + match value {
-        Json::Array(items) => items.iter().map(parts_of).sum(),
-        Json::Object(fields) => fields.values().map(parts_of).sum(),
+fn visits_to(value: &Json, per_level: usize) -> usize {
+    let add = |sum: usize, part| sum.saturating_add(visits_to(part, per_level));
+    let below = match value {
+        Json::Array(items) => items.iter().fold(0, add),
+        Json::Object(fields) => fields.values().fold(0, add),
         _ => 0,
-    }
+    };
+    below.saturating_mul(per_level).saturating_add(1)
 }
 
 /// The same schema, with `anyOf` and `oneOf` only asking whether each alternative fits.

@@ -14,7 +14,7 @@ use tower::Service;
 
 use super::Handlers;
 use super::request_body::RequestBody;
-use super::response_body::{KeepOpen, ResponseBody};
+use super::response_body::ResponseBody;
 use super::status::{invalid, refused};
 use crate::proto::TOO_MANY_FIELDS;
 
@@ -48,8 +48,9 @@ where
             request.map(|body| RequestBody::new(body, held, limits.request_bytes.0, limits.stalled_send_s.duration()));
         let readers = readers.clone();
         let counted = move |response: Response<Body>| {
-            let must_stay_open = response.extensions().get::<KeepOpen>().is_some();
-            explain(response).map(|body| Body::new(ResponseBody::new(body, readers, must_stay_open)))
+            let (head, body) = explain(response).into_parts();
+            let body = Body::new(ResponseBody::new(body, readers, &head.extensions));
+            Response::from_parts(head, body)
         };
         self.0.call(request).map_ok(counted).boxed()
     }

@@ -12,7 +12,7 @@ use super::Access;
 use super::paging::Pager;
 use super::relay::{Peers, Verb};
 use super::request_body::make_room;
-use super::response_body::{KeepOpen, Readers};
+use super::response_body::{HasRoom, KeepOpen, Readers};
 use super::status::invalid;
 use super::validate;
 use crate::fabric::Right;
@@ -239,7 +239,8 @@ impl AgentService for Handlers {
         let principal = self.acting_on(&headers, READ, &run_id).await?;
         validate::required("key", &key, 2048)?;
         let value = self.scheduler.value(&principal, &validate::run_id("run_id", &run_id)?, &key).await?;
-        let held = self.readers.make_room(if value.size() > PIECE_BYTES { value.size() } else { 0 })?;
+        let has_pieces = value.size() > PIECE_BYTES;
+        let held = self.readers.make_room(if has_pieces { value.size() } else { 0 })?;
         let mut sent = Some(0);
         let pieces = std::iter::from_fn(move || {
             let _held = &held;
@@ -247,7 +248,11 @@ impl AgentService for Handlers {
             sent = Some(sent? + piece.size()).filter(|sent| *sent < value.size());
             Some(Ok(GetValueResponse { piece: Some(piece) }))
         });
-        Ok(Response::new(futures::stream::iter(pieces).boxed()))
+        let mut response = Response::new(futures::stream::iter(pieces).boxed());
+        if has_pieces {
+            response.extensions_mut().insert(HasRoom);
+        }
+        Ok(response)
     }
 
     async fn list_profiles(&self, request: Request<ListProfilesRequest>) -> Reply<ListProfilesResponse> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body::Frame;
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 use tonic::body::Body;
 use tonic::{Code, Status};
 
@@ -17,6 +17,8 @@ use crate::scheduler::Held;
 pub const PREFIX_BYTES: usize = 5;
 /// So that nothing ever stands in the way of a Cancel, an Approve or a usual Spawn.
 const UNCOUNTED_BYTES: usize = 64 << 10;
+/// A counted request that brings less than `UNCOUNTED_BYTES` in this time loses its room, if another was refused meanwhile.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub fn length_in(prefix: &[u8]) -> Option<usize> {
     Some(u32::from_be_bytes(prefix.get(1..PREFIX_BYTES)?.try_into().ok()?) as usize)
@@ -28,7 +30,7 @@ pub fn make_room(held: &mut Held, bytes: usize) -> Result<(), Status> {
         return Ok(());
     }
     let message = "other large requests are using their half of limits.buffer_bytes; try again";
-    Err(refused(Code::ResourceExhausted, "REQUEST_BUFFERS_FULL", None, message))
+    Err(refused(Code::Unavailable, "REQUEST_BUFFERS_FULL", None, message))
 }
 
 /// Of a call that takes one message.
@@ -40,12 +42,20 @@ pub struct RequestBody {
     prefix: Vec<u8>,
     received: usize,
     /// Set for a request that is counted, so that one which never finishes gives its room back.
-    deadline: Option<Pin<Box<Sleep>>>,
+    progress: Option<Progress>,
+}
+
+struct Progress {
+    deadline: Instant,
+    next_look: Pin<Box<Sleep>>,
+    /// These two are as they were at the last look.
+    received: usize,
+    refusals: u64,
 }
 
 impl RequestBody {
     pub fn new(inner: Body, held: Held, max_bytes: usize, patience: Duration) -> Self {
-        Self { inner, held, max_bytes, patience, prefix: Vec::new(), received: 0, deadline: None }
+        Self { inner, held, max_bytes, patience, prefix: Vec::new(), received: 0, progress: None }
     }
 
     fn count(&mut self, data: &[u8]) -> Result<(), Status> {
@@ -56,9 +66,31 @@ impl RequestBody {
         if self.received > PREFIX_BYTES + length {
             return Err(invalid("request", "this call takes one message"));
         }
-        if length >= UNCOUNTED_BYTES && self.deadline.is_none() {
+        if length >= UNCOUNTED_BYTES && self.progress.is_none() {
             make_room(&mut self.held, length)?;
-            self.deadline = Some(Box::pin(tokio::time::sleep(self.patience)));
+            self.start_look(Instant::now() + self.patience);
+        }
+        Ok(())
+    }
+
+    fn start_look(&mut self, deadline: Instant) {
+        let next_look = Box::pin(tokio::time::sleep_until(deadline.min(Instant::now() + LOOK_EVERY)));
+        self.progress = Some(Progress { deadline, next_look, received: self.received, refusals: self.held.refusals() });
+    }
+
+    fn check_progress(&mut self, cx: &mut Context<'_>) -> Result<(), Status> {
+        let stalled = |message| Err(refused(Code::Unavailable, "STREAM_STALLED", None, message));
+        while let Some(progress) = &mut self.progress
+            && progress.next_look.as_mut().poll(cx).is_ready()
+        {
+            let deadline = progress.deadline;
+            if Instant::now() >= deadline {
+                return stalled("the request did not arrive within limits.stalled_send_s");
+            }
+            if self.received - progress.received < UNCOUNTED_BYTES && self.held.refusals() > progress.refusals {
+                return stalled("the request stalled while others needed its room in limits.buffer_bytes");
+            }
+            self.start_look(deadline);
         }
         Ok(())
     }
@@ -69,10 +101,7 @@ impl http_body::Body for RequestBody {
     type Error = Status;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Status>>> {
-        if self.deadline.as_mut().is_some_and(|deadline| deadline.as_mut().poll(cx).is_ready()) {
-            let message = "the request did not arrive within limits.stalled_send_s";
-            return Poll::Ready(Some(Err(refused(Code::Unavailable, "STREAM_STALLED", None, message))));
-        }
+        self.check_progress(cx)?;
         let frame = ready!(Pin::new(&mut self.inner).poll_frame(cx));
         let counted = |frame: Frame<Bytes>| frame.data_ref().map_or(Ok(()), |data| self.count(data)).map(|()| frame);
         Poll::Ready(frame.map(|frame| frame.and_then(counted)))

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use http_body::Frame;
 use tonic::body::Body;
-use tonic::codegen::http::HeaderMap;
+use tonic::codegen::http::{Extensions, HeaderMap};
 use tonic::{Code, Status};
 
 use super::status::refused;
@@ -27,6 +27,10 @@ const STALLED_AFTER: Duration = Duration::from_secs(1);
 /// On a response whose end would cancel a thread. No other stream's need closes it.
 #[derive(Clone)]
 pub struct KeepOpen;
+
+/// On a response that holds room for all its messages already.
+#[derive(Clone)]
+pub struct HasRoom;
 
 /// All the streams that have had a large message to send.
 pub struct Readers {
@@ -52,6 +56,7 @@ pub struct ResponseBody {
     sending: Arc<Mutex<Sending>>,
     readers: Arc<Readers>,
     must_stay_open: bool,
+    has_room: bool,
     is_listed: bool,
     has_ended: bool,
 }
@@ -61,7 +66,7 @@ fn buffers_full() -> Status {
     refused(Code::Unavailable, "STREAM_BUFFERS_FULL", None, message)
 }
 
-/// Clients take a status that follows half a message for a broken server. This reset they all read as UNAVAILABLE.
+/// Clients take a status that follows half a message for a broken server. This reset stands for UNAVAILABLE.
 fn reset() -> Status {
     let mut status = buffers_full();
     status.set_source(Arc::new(h2::Error::from(h2::Reason::REFUSED_STREAM)));
@@ -127,7 +132,7 @@ impl Sending {
 }
 
 impl ResponseBody {
-    pub fn new(inner: Body, readers: Arc<Readers>, must_stay_open: bool) -> Self {
+    pub fn new(inner: Body, readers: Arc<Readers>, marks: &Extensions) -> Self {
         let sending = Sending {
             inner: Some(inner),
             large: Bytes::new(),
@@ -136,7 +141,14 @@ impl ResponseBody {
             waiting_since: None,
             is_cut_short: false,
         };
-        Self { sending: Arc::new(Mutex::new(sending)), readers, must_stay_open, is_listed: false, has_ended: false }
+        Self {
+            sending: Arc::new(Mutex::new(sending)),
+            readers,
+            must_stay_open: marks.get::<KeepOpen>().is_some(),
+            has_room: marks.get::<HasRoom>().is_some(),
+            is_listed: false,
+            has_ended: false,
+        }
     }
 }
 
@@ -174,7 +186,7 @@ impl http_body::Body for ResponseBody {
                 this.readers.list(&this.sending);
             }
             match this.readers.make_room(large.len()) {
-                Err(_) if large.len() > ALWAYS_SENT_BYTES && !this.must_stay_open => sending.close(),
+                Err(_) if large.len() > ALWAYS_SENT_BYTES && !this.must_stay_open && !this.has_room => sending.close(),
                 _room => sending.start(large),
             }
         }

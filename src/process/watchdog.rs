@@ -27,6 +27,8 @@ pub fn install(command: &mut tokio::process::Command, lifeline: RawFd, jail: Opt
                 0 => {
                     // A group of its own, so that `kill 0` in a script spares the watchdog.
                     checked(libc::setpgid(0, 0).into())?;
+                    // In case the watchdog itself is killed. That ends the program, though not what it has started.
+                    checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL).into())?;
                     jail.as_ref().map_or(Ok(()), |jail| jail.enter())
                 }
                 program => watch_over(program, lifeline),
@@ -40,6 +42,8 @@ pub fn install(command: &mut tokio::process::Command, lifeline: RawFd, jail: Opt
 unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
     // SAFETY: plain system calls, on memory of this stack frame.
     unsafe {
+        // Under the server's name, `pkill -9 tenter` would kill it too.
+        libc::prctl(libc::PR_SET_NAME, c"watchdog".as_ptr());
         // The server's sockets and locks, and the program's own pipes, must not stay open here.
         libc::dup2(lifeline, 0);
         libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);

@@ -180,7 +180,9 @@ async fn plan(
     let merged = match merging.await? {
         Merge::Clean(merged) => merged,
         Merge::Conflicts(paths) => {
-            return conflict(paths, "the same lines were changed in the folder meanwhile".into());
+            let why =
+                "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
+            return conflict(paths, why.into());
         }
     };
     for (check, permit) in facts.checks.iter().filter(|_| merged != theirs) {

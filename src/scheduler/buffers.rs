@@ -2,7 +2,7 @@
 //! for what streams have not sent yet. The halves are apart, so that slow readers never keep a request out.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 pub struct Buffers {
     pub requests: Arc<Pool>,
@@ -12,6 +12,7 @@ pub struct Buffers {
 pub struct Pool {
     limit: usize,
     in_use: AtomicUsize,
+    refusals: AtomicU64,
 }
 
 /// Bytes that count against a pool until this is dropped.
@@ -22,7 +23,7 @@ pub struct Held {
 
 impl Buffers {
     pub fn new(limit: usize) -> Self {
-        let half = || Arc::new(Pool { limit: limit / 2, in_use: AtomicUsize::new(0) });
+        let half = || Arc::new(Pool { limit: limit / 2, in_use: AtomicUsize::new(0), refusals: AtomicU64::new(0) });
         Self { requests: half(), streams: half() }
     }
 }
@@ -39,6 +40,11 @@ impl Pool {
 }
 
 impl Held {
+    /// How often anyone has found no room in its pool.
+    pub fn refusals(&self) -> u64 {
+        self.pool.refusals.load(Relaxed)
+    }
+
     /// Whether there is room or not.
     pub fn set(&mut self, bytes: usize) {
         if bytes > self.bytes {
@@ -68,6 +74,8 @@ impl Held {
         let has_room = self.pool.in_use.fetch_update(Relaxed, Relaxed, grown).is_ok();
         if has_room {
             self.bytes = bytes;
+        } else {
+            self.pool.refusals.fetch_add(1, Relaxed);
         }
         has_room
     }

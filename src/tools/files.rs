@@ -86,7 +86,7 @@ pub fn read(site: &Site, path: &str, first_line: Option<usize>, count: Option<us
 pub fn write(site: &Site, given: &str, content: &str) -> Told {
     let target = Target::new(site, given)?;
     let Target { folder, path, .. } = &target;
-    if folder.entry(path).is_ok_and(|found| !found.is_file()) {
+    if given.ends_with('/') || given.ends_with("/.") || folder.entry(path).is_ok_and(|found| !found.is_file()) {
         return Err(format!("`{}` is not a regular file. Choose another path.", target.given));
     }
     if site.roots.len() > 1 && !site.roots.iter().any(|root| path.starts_with(root)) {

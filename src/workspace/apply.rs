@@ -4,18 +4,22 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode as Permissions;
 
 use super::blobs::{self, Keep};
+use super::folder::if_there;
 use super::repository::{EXECUTABLE, LINK, Version};
 use super::walk::MAX_DEPTH;
 use super::{Delta, Folder, Repository, Result};
 use crate::blocking::Cancel;
 
-/// The same name each time, so that rolling forward also clears what a crash left.
-const PARTIAL: &str = ".tenter-partial";
+/// The same name each time, so that rolling forward also clears what a crash left. The hash keeps it apart
+/// from the names that people and agents give to files.
+fn partial_name(version: Version) -> PathBuf {
+    format!(".tenter-partial-{}", version.blob).into()
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -39,9 +43,9 @@ pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: M
         let is_done = match delta.after {
             _ if now == delta.after => true,
             _ if now != delta.before || (now.is_none() && is_blocked(folder, path, &deleted)) => false,
-            _ if mode == Mode::Look => may_write_beside(folder, path),
+            _ if mode == Mode::Look => may_write_beside(folder, delta),
             Some(version) => {
-                let partial = path.with_file_name(PARTIAL);
+                let partial = path.with_file_name(partial_name(version));
                 stage(repository, folder, path, version, mode)?;
                 // Staging waits for the disk, which is long enough for an editor to save.
                 let is_untouched = look()? == now;
@@ -63,10 +67,11 @@ pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: M
 }
 
 /// Asked of every file before any is written, so that one read-only folder cannot leave a change half made.
-fn may_write_beside(folder: &Folder, path: &Path) -> bool {
+fn may_write_beside(folder: &Folder, Delta { path, after, .. }: &Delta) -> bool {
     let nearest = path.ancestors().skip(1).find(|above| folder.entry(above).is_ok_and(|above| above.is_folder()));
     let is_writable = nearest.is_some_and(|nearest| folder.folder(nearest).is_ok_and(|nearest| nearest.is_writable()));
-    is_writable && !folder.entry(path.with_file_name(PARTIAL)).is_ok_and(|partial| partial.is_folder())
+    let partial = after.and_then(|version| folder.entry(path.with_file_name(partial_name(version))).ok());
+    is_writable && !partial.is_some_and(|partial| partial.is_folder())
 }
 
 /// Whether a folder stands where a new file goes, or a file or link where its folders do, and is not about to go.
@@ -88,12 +93,13 @@ fn stays(folder: &Folder, path: &Path, deleted: &[&Delta]) -> bool {
     }
 }
 
-/// Writes the new version beside `path`, as `PARTIAL`.
+/// Writes the new version beside `path`, under its partial name.
 fn stage(repository: &Repository, folder: &Folder, path: &Path, version: Version, mode: Mode) -> Result<()> {
-    let earlier = folder.entry(path).ok().filter(|earlier| earlier.is_file());
+    let partial = partial_name(version);
+    let earlier = if_there(folder.entry(path))?.filter(|earlier| earlier.is_file());
     let parent = folder.make_folder(path.parent().unwrap_or(Path::new("")))?;
-    let _ = parent.remove_file(PARTIAL.as_ref());
-    let Some(file) = create(&repository.git, &repository.cancel, &parent, PARTIAL.as_ref(), version)? else {
+    let _ = parent.remove_file(&partial);
+    let Some(file) = create(&repository.git, &repository.cancel, &parent, &partial, version)? else {
         return Ok(());
     };
     // A tree knows only whether a file is executable. The rest of its mode is the user's.

@@ -15,6 +15,7 @@ use flate2::write::ZlibEncoder;
 use git2::{ObjectType, Oid};
 use sha1::{Digest, Sha1};
 
+use super::folder::if_there;
 use super::repository::{EXECUTABLE, LINK, REGULAR, Version};
 use super::{FilesError, Folder, Repository, Result};
 use crate::blocking::Cancel;
@@ -86,11 +87,11 @@ impl Repository {
             Keep::Content => self.git.blob(content),
             Keep::OnlyHash => Oid::hash_object(ObjectType::Blob, content),
         };
-        let file = match folder.entry(path) {
-            Ok(entry) if entry.is_link() => {
+        let file = match if_there(folder.entry(path))? {
+            Some(entry) if entry.is_link() => {
                 return Ok(Some(Version { blob: small(folder.read_link(path)?.as_bytes())?, mode: LINK }));
             }
-            Ok(entry) if entry.is_file() => folder.open_file(path)?,
+            Some(entry) if entry.is_file() => folder.open_file(path)?,
             _ => return Ok(None),
         };
         let found = file.metadata()?;

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::folder::if_there;
 use super::scratch::{TempFolder, remove_all};
 use super::site::open_root;
 use super::snapshot::{LeftOut, Snapshot};
@@ -46,17 +47,18 @@ fn beside(copy: &Path, ending: &str) -> PathBuf {
 }
 
 /// The tree that the copy was made from, if it was made whole.
-fn origin_of(copy: &Path) -> Option<Tree> {
-    if let Ok(origin) = std::fs::read_to_string(beside(copy, ORIGIN)) {
-        return origin.parse().ok();
+fn origin_of(copy: &Path) -> Result<Option<Tree>> {
+    if let Some(origin) = if_there(std::fs::read_to_string(beside(copy, ORIGIN)))? {
+        return Ok(origin.parse().ok());
     }
-    let folder = Folder::open(copy).ok()?;
-    let origin = std::io::read_to_string(folder.open_file(ORIGIN).ok()?.take(100)).ok()?;
-    if folder.entry(SET_UP).is_ok() {
-        std::fs::write(beside(copy, SET_UP), "").ok()?;
+    let Some(folder) = if_there(Folder::open(copy))? else { return Ok(None) };
+    let Some(file) = if_there(folder.open_file(ORIGIN))? else { return Ok(None) };
+    let origin = std::io::read_to_string(file.take(100))?;
+    if if_there(folder.entry(SET_UP))?.is_some() {
+        std::fs::write(beside(copy, SET_UP), "")?;
     }
-    std::fs::write(beside(copy, ORIGIN), &origin).ok()?;
-    origin.parse().ok()
+    std::fs::write(beside(copy, ORIGIN), &origin)?;
+    Ok(origin.parse().ok())
 }
 
 fn remove_copy(copy: &Path) {
@@ -75,7 +77,7 @@ impl Desk {
     /// Takes up a copy that was made before a restart. `is_expected` says that there must be one.
     pub fn find_copy(&mut self, repository: &Repository, is_expected: bool) -> Result<()> {
         let path = self.copy_path();
-        match origin_of(&path).zip(Folder::open(&path).ok()) {
+        match origin_of(&path)?.zip(if_there(Folder::open(&path))?) {
             Some((origin, folder)) => {
                 let of_root = |root: &String| Snapshot::of_tree(repository, repository.root_of(origin, root)?, None);
                 let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
@@ -165,7 +167,7 @@ impl Desk {
             return self.site_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
         }
         let path = self.copy_path().with_file_name(format!("read-{}-{}", self.tree, self.roots.join("+")));
-        let folder = match origin_of(&path) {
+        let folder = match origin_of(&path)? {
             Some(_) => Folder::open(&path)?,
             None => self.make_copy(repository, &path)?,
         };

@@ -61,6 +61,18 @@ fn leaves_the_folder() -> io::Error {
     io::Error::new(ErrorKind::CrossesDevices, "it leads out of the folder")
 }
 
+/// `None` only if nothing usable is there. Any other error, such as a lack of descriptors, must not pass for that: a file
+/// that could not be looked at would seem deleted.
+pub fn if_there<T>(found: io::Result<T>) -> io::Result<Option<T>> {
+    let is_link = |error: &io::Error| error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error());
+    match found {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) || is_link(&error) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
 fn names_in(path: &Path) -> io::Result<Vec<&OsStr>> {
     let parts = path.components().filter(|part| *part != Component::CurDir);
     parts.map(|part| if let Component::Normal(name) = part { Ok(name) } else { Err(leaves_the_folder()) }).collect()
@@ -69,7 +81,7 @@ fn names_in(path: &Path) -> io::Result<Vec<&OsStr>> {
 fn if_regular(opened: OwnedFd) -> io::Result<File> {
     match Entry(fs::fstat(&opened)?).is_file() {
         true => Ok(opened.into()),
-        false => Err(io::Error::other("it is not a regular file")),
+        false => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a regular file")),
     }
 }
 
@@ -187,7 +199,7 @@ impl Folder {
                 b".." | b"/" => return Err(leaves_the_folder()),
                 _ => resolved.push(name),
             }
-            if self.entry(&resolved).is_ok_and(|entry| entry.is_link()) {
+            if if_there(self.entry(&resolved))?.is_some_and(|entry| entry.is_link()) {
                 links += 1;
                 if links > MAX_LINKS {
                     return Err(rustix::io::Errno::LOOP.into());

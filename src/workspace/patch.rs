@@ -108,16 +108,19 @@ impl Repository {
             };
             let text = patch.to_buf()?;
             let (before, after) = (delta.old_file().id(), delta.new_file().id());
-            if can_compare || binaries == Binaries::Named || before == after {
+            if before != after && (can_compare || binaries == Binaries::Named) {
                 out.write_all(&text)?;
                 continue;
             }
+            // libgit2 writes this line even if only the mode differs, and `git apply` then refuses the whole patch.
             for line in text.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"Binary files ")) {
                 out.write_all(line)?;
             }
-            writeln!(out, "GIT binary patch")?;
-            self.write_literal(after, out)?;
-            self.write_literal(before, out)?;
+            if before != after {
+                writeln!(out, "GIT binary patch")?;
+                self.write_literal(after, out)?;
+                self.write_literal(before, out)?;
+            }
         }
         Ok(())
     }

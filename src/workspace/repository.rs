@@ -193,9 +193,11 @@ impl Repository {
         // libgit2 would load a file whole to merge its lines, or to see whether it was renamed.
         let (our_deltas, their_deltas) = (self.deltas(base, ours)?, self.deltas(base, theirs)?);
         let mut large = BTreeSet::new();
+        let mut large_may_be_renamed = false;
         for delta in our_deltas.iter().chain(&their_deltas) {
             if !self.can_compare(delta)? {
                 large.insert(&delta.path);
+                large_may_be_renamed |= delta.before.is_none() || delta.after.is_none();
             }
         }
         let our_large: BTreeMap<_, _> = our_deltas
@@ -211,7 +213,7 @@ impl Repository {
         }
 
         let mut options = MergeOptions::new();
-        options.find_renames(large.is_empty());
+        options.find_renames(!large_may_be_renamed);
         let [base, ours, theirs] = [base, ours, theirs].map(|tree| self.git.find_tree(tree));
         let mut index = self.git.merge_trees(&base?, &ours?, &theirs?, Some(&options))?;
         if !index.has_conflicts() {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::blobs::Keep;
+use super::folder::if_there;
 use super::repository::Version;
 use super::{Entry, FilesError, Folder, Found, Repository, Result, Tree, Walk, Workspaces};
 use crate::fabric::Workspace;
@@ -137,7 +138,7 @@ impl Snapshot {
         })?;
         for path in never_ignored {
             if !stamps.contains_key(&path)
-                && let Ok(entry) = folder.entry(&path)
+                && let Some(entry) = if_there(folder.entry(&path)).map_err(|error| unreadable(&path, error))?
                 && (entry.is_file() || entry.is_link())
             {
                 stamps.insert(path, Stamp::of(&entry));

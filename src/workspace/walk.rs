@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::folder::if_there;
 use super::{Entry, FilesError, Folder, Result};
 use crate::blocking::Cancel;
 
@@ -75,9 +76,9 @@ impl Walk<'_> {
 impl Walker<'_> {
     fn enter(&mut self, folder: &Folder, path: &Path) -> Result<ControlFlow<()>> {
         let (ignores, excludes) = (self.ignores.len(), self.excludes.len());
-        self.ignores.extend(self.rules(folder, path, ".gitignore")?);
+        self.ignores.extend(self.rules(folder, path, ".gitignore".as_ref())?);
         if self.walk.is_original {
-            self.excludes.extend(self.rules(folder, path, ".git/info/exclude")?);
+            self.excludes.extend(self.rules(folder, path, &shared_git_folder(folder)?.join("info/exclude"))?);
         }
         let is_deepest = path.components().count() >= MAX_DEPTH;
         for (name, entry) in self.list(folder, path)? {
@@ -149,16 +150,24 @@ impl Walker<'_> {
 
     /// `None` unless a regular file is there. Rules that cannot be used are an error, since they may be what keeps a
     /// secret out.
-    fn rules(&self, folder: &Folder, path: &Path, name: &str) -> Result<Option<Rules>> {
+    fn rules(&self, folder: &Folder, path: &Path, name: &Path) -> Result<Option<Rules>> {
         let opened = match folder.entry(name) {
             _ if self.walk.is_original => folder.open_file_through_links(name),
             Ok(entry) if entry.is_link() => {
                 self.top.resolve(&path.join(name)).and_then(|file| self.top.open_file(file))
             }
+            Ok(entry) if !entry.is_file() => return Ok(None),
             found => found.and_then(|_| folder.open_file(name)),
         };
-        let Ok(file) = opened else { return Ok(None) };
         let unusable = |why: &str| FilesError::Other(format!("cannot use {}: {why}", path.join(name).display()));
+        let file = match if_there(opened) {
+            Ok(Some(file)) => file,
+            Ok(None) => return Ok(None),
+            Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::CrossesDevices) => {
+                return Ok(None);
+            }
+            Err(error) => return Err(unusable(&error.to_string())),
+        };
         let room = MAX_IGNORE_BYTES - self.ignores.iter().chain(&self.excludes).map(|rules| rules.bytes).sum::<usize>();
         let mut content = Vec::new();
         if file.take(room as u64 + 1).read_to_end(&mut content)? > room {
@@ -170,9 +179,36 @@ impl Walker<'_> {
                 return Err(unusable("one of its patterns is longer than any path"));
             }
             // Git too passes over a line that is no pattern.
-            let _ = patterns.add_line(None, line);
+            let _ = patterns.add_line(None, &with_plain_braces(line));
         }
         let patterns = patterns.build().map_err(|_| unusable("its patterns are too complex"))?;
         Ok(Some(Rules { folder: path.to_owned(), patterns, bytes: content.len() }))
     }
+}
+
+/// Relative to one of the user's own folders. In a linked worktree or a submodule, `.git` is a file that says where.
+fn shared_git_folder(folder: &Folder) -> io::Result<PathBuf> {
+    let line_of = |file: &Path| match if_there(folder.open_file_through_links(file)) {
+        Ok(Some(file)) => io::read_to_string(file.take(MAX_PATH_BYTES as u64)),
+        Err(error) if error.kind() != ErrorKind::InvalidInput => Err(error),
+        _ => Ok(String::new()),
+    };
+    match line_of(".git".as_ref())?.trim_end().strip_prefix("gitdir: ").map(Path::new) {
+        Some(own) => Ok(own.join(line_of(&own.join("commondir"))?.trim_end())),
+        None => Ok(".git".into()),
+    }
+}
+
+/// To git a brace is a letter like any other. The library would read `{a,b}` as a choice.
+fn with_plain_braces(pattern: &str) -> String {
+    let mut plain = String::new();
+    let mut is_escaped = false;
+    for letter in pattern.chars() {
+        if matches!(letter, '{' | '}') && !is_escaped {
+            plain.push('\\');
+        }
+        plain.push(letter);
+        is_escaped = letter == '\\' && !is_escaped;
+    }
+    plain
 }

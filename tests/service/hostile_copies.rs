@@ -91,11 +91,7 @@ async fn a_cancel_stops_a_search_that_would_take_hours() {
     let server = project.serve(&model).await;
     let mut run = server.spawn(goal("g")).await;
     run.until("solo tool_dispatched").await;
-    let is_reading = || {
-        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", server.pid())).unwrap().flatten();
-        let mut files = descriptors.flat_map(|descriptor| std::fs::read_link(descriptor.path()));
-        files.any(|file| file.ends_with("genome.txt"))
-    };
+    let is_reading = || server.open_files().iter().any(|file| file.ends_with("genome.txt"));
     eventually("the search begins", || is_reading().then_some(())).await;
 
     server.cancel(&run.id()).await.ended(Outcome::Cancelled);
@@ -148,6 +144,37 @@ async fn the_temporary_folders_of_a_killed_server_are_deleted_by_the_next() {
 
     let _server = start().await;
     eventually("they are deleted", || (project.entries_in("tmp").len() == 1).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_looked_at_for_a_moment_is_not_taken_for_deleted() {
+    use rustix::process::Resource;
+    let project = (0..600).fold(Project::coder(""), |project, i| project.file(&format!("repo/{}/{i}", i % 20), ""));
+    let gate = Gate::default();
+    let turns = vec![calls([shell("touch */* new")]), text("done").until(&gate)];
+    let model = Model::playing([("solo", turns), ("@review", vec![verdict("approve")])]).await;
+    let server = project.serve(&model).await;
+    let mut run = server.spawn(checked(&[])).await;
+    model.holding(1).await;
+    gate.open();
+
+    // Files are read in the order of their names, so the moment comes while that is under way.
+    let is_reading =
+        || server.open_files().iter().any(|file| file.parent().is_some_and(|above| above.ends_with("repo/1")));
+    let starve = async {
+        while !is_reading() {
+            tokio::task::yield_now().await;
+        }
+        server.set_limit(Resource::Nofile, Some(3));
+        std::thread::sleep(std::time::Duration::from_micros(300));
+        server.set_limit(Resource::Nofile, None);
+        std::future::pending().await
+    };
+    tokio::select! {
+        ended = run.drain() => ended.unwrap(),
+        () = starve => {}
+    }
+    assert!((0..600).all(|i| project.has(&format!("repo/{}/{i}", i % 20))), "{:#?}", run.log.result());
 }
 
 /// Paths that the server itself reads, that the workspaces have already, and that are awkward to spell.

@@ -62,11 +62,11 @@ async fn a_large_file_in_a_copy_is_streamed() {
 #[tokio::test]
 async fn large_reads_of_one_turn_take_turns() {
     let project = Project::coder("").file("repo/large.txt", filled(16 * MIB - 1, "", "a line of text\n", ""));
-    let model = Model::playing([("solo", vec![calls(vec![read("large.txt"); 20])])]).await;
+    let model = Model::playing([("solo", vec![calls(vec![read("large.txt"); 40])])]).await;
     let server = project.serve(&model).await.capped_at_1_gib();
     let (growth, log) = server.growth_in(server.run(goal("g"))).await;
 
-    assert_eq!(log.statuses("solo"), [ToolStatus::Ok; 20]);
+    assert_eq!(log.statuses("solo"), [ToolStatus::Ok; 40]);
     assert!(growth < 200, "{growth} MiB");
 }
 
@@ -78,16 +78,50 @@ async fn a_wrong_leaf_deep_in_a_recursive_schema_is_corrected() {
     };
     let mut terms = ["sin", "cos", "tan", "log", "exp"].map(operation).to_vec();
     terms.push(json!({"type": "number"}));
-    let schema = json!({"$defs": {"term": {"anyOf": terms}}, "$ref": "#/$defs/term"});
-    let project =
-        Project::new("").agent("solo", "kind: llm\noutput_schema: Term").file("schemas/Term.json", schema.to_string());
+    let part = json!({"type": ["object", "number"], "properties": {"of": {"$ref": "#/$defs/term"}}});
     let nested = |leaf: Json| (0..30).fold(leaf, |inner, _| json!({"of": inner, "op": "exp"}));
-    let model = Model::playing([("solo", vec![text(nested(json!("one"))), text(nested(json!(1)))])]).await;
-    let server = project.serve(&model).await.capped_at_1_gib();
-    let (growth, log) = server.growth_in(server.run(goal("g"))).await;
+    for term in [json!({"anyOf": terms}), json!({"allOf": [{"$ref": "#/$defs/part"}, part]})] {
+        let schema = json!({"$defs": {"term": term, "part": part}, "$ref": "#/$defs/term"}).to_string();
+        let project =
+            Project::new("").agent("solo", "kind: llm\noutput_schema: Term").file("schemas/Term.json", schema);
+        let model = Model::playing([("solo", vec![text(nested(json!("one"))), text(nested(json!(1)))])]).await;
+        let server = project.serve(&model).await.capped_at_1_gib();
+        let (growth, log) = server.growth_in(server.run(goal("g"))).await;
 
-    assert_eq!(log.ended(Outcome::Ok).json(), nested(json!(1)));
-    assert!(growth < 50, "{growth} MiB");
+        assert_eq!(log.ended(Outcome::Ok).json(), nested(json!(1)));
+        assert!(growth < 50, "{growth} MiB");
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_is_larger_than_the_bound_is_served_to_a_lone_reader() {
+    let (project, model) = (Project::solo("limits: {buffer_bytes: 4000000}"), answering().await);
+    let server = project.serve(&model).await;
+    let log = server.run(with_input("a", text_value("x".repeat(5 * MIB)))).await;
+    assert_eq!(server.value(log.id(), "a").await.unwrap().len(), 5 * MIB);
+}
+
+#[tokio::test]
+async fn an_upload_that_stalls_gives_way_to_one_that_needs_its_room() {
+    let (project, model) = (Project::solo(""), answering().await);
+    let server = project.serve(&model).await;
+    let socket = tokio::net::TcpStream::connect(&server.address).await.unwrap();
+    let (mut client, connection) = h2::client::handshake(socket).await.unwrap();
+    tokio::spawn(connection);
+    let head = tonic::codegen::http::Request::post(format!("http://{}/tenter.v1.AgentService/Spawn", server.address));
+    let head = head.header("content-type", "application/grpc").body(()).unwrap();
+    let (ending, mut upload) = client.send_request(head, false).unwrap();
+    let announces_128_mib = [0, 8, 0, 0, 0];
+    upload.send_data(announces_128_mib.to_vec().into(), false).unwrap();
+
+    let send = async || server.client().spawn(with_input("a", text_value("x".repeat(MIB)))).await;
+    let refusal = until("a refusal", async || send().await.err()).await;
+    assert_eq!(reason::<()>(Err(refusal)), "REQUEST_BUFFERS_FULL");
+    until("room", async || send().await.ok()).await;
+    assert_eq!(
+        reason::<()>(Err(tonic::Status::from_header_map(ending.await.unwrap().headers()).unwrap())),
+        "STREAM_STALLED"
+    );
 }
 
 #[tokio::test]
@@ -145,7 +179,7 @@ async fn large_requests_in_flight_share_one_bound_and_keep_no_small_one_out() {
     let (served, turned_away): (Vec<_>, Vec<_>) = large.into_iter().partition(Result::is_ok);
     assert!(!served.is_empty() && !turned_away.is_empty());
     for refusal in turned_away {
-        assert_eq!(refused(refusal), (Code::ResourceExhausted, "REQUEST_BUFFERS_FULL".into(), String::new()));
+        assert_eq!(refused(refusal), (Code::Unavailable, "REQUEST_BUFFERS_FULL".into(), String::new()));
     }
     for run in served {
         run.unwrap().finish().await.ended(Outcome::Ok);

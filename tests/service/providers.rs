@@ -186,12 +186,14 @@ async fn all_that_is_billed_is_charged_however_a_server_reports_it() {
         (json!({"total_tokens": 8060, "completion_tokens_details": reasoning(8000)}), (10, 8050)),
         (json!({"completion_tokens_details": reasoning(8000)}), (10, 8050)),
         (json!({"total_tokens": 60, "completion_tokens_details": reasoning(40)}), (10, 50)),
+        (json!({"total_tokens": 70.0, "completion_tokens_details": {"reasoning_tokens": -1}}), (10, 60)),
+        (json!({"total_tokens": 60, "prompt_tokens": null}), (10, 50)),
         (json!({"total_tokens": 60, "cache_creation_input_tokens": 3000}), (3010, 50)),
         (json!({"prompt_tokens_details": {"cache_write_tokens": 3000}}), (3010, 50)),
     ];
     let answer = |(more, _): &(Json, _)| {
-        let mut usage = more.clone();
-        (usage["prompt_tokens"], usage["completion_tokens"]) = (json!(10), json!(50));
+        let mut usage = json!({"prompt_tokens": 10, "completion_tokens": 50});
+        usage.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         stream([chunk(json!({"content": "ok"}), Some("stop")), format!("data: {}\n\n", json!({"usage": usage}))])
     };
     let project = Project::solo("llm: {model: m, models: {m: {prices: {input: 1, output: 10}}}}");

@@ -302,3 +302,56 @@ async fn a_copy_has_what_git_tracks_though_it_is_ignored_and_not_what_git_exclud
     assert_eq!(project.serve(&model).await.run(goal("g")).await.result().change, None);
     assert_eq!(model.results_of("solo")[0], "a.txt\nkept.min\n\n[exit code 0]");
 }
+
+#[tokio::test]
+async fn what_a_linked_worktree_excludes_stays_out_of_the_copy() {
+    let project = Project::new("workspaces: {linked: {path: linked}}").agent("solo", ALL_TOOLS).file("repo/a.txt", "");
+    let commit = ["-c", "user.name=test", "-c", "user.email=test@example.com", "commit", "-qm", "files"];
+    for command in [&["init", "-q"][..], &["add", "."], &commit, &["worktree", "add", "-q", "../linked"]] {
+        git(&project, command).await;
+    }
+    let project = project.file("repo/.git/info/exclude", "secret.env\n").file("linked/secret.env", "");
+    let model = Model::playing([("solo", vec![calls([("list_files", json!({})), write("folder/", "")])])]).await;
+    let log = project.serve(&model).await.run(goal("g")).await;
+    assert_eq!((&*model.results_of("solo")[0], log.statuses("solo")[1]), ("a.txt", ToolStatus::Error));
+}
+
+#[tokio::test]
+async fn git_applies_a_patch_of_binary_files_large_files_and_modes() {
+    let large = "line\n".repeat(450_000);
+    let project = Project::coder("").file("repo/tool", b"\0\x01").file("repo/large", &large).file("repo/mode", &large);
+    let command = r"chmod +x tool mode; echo more >> large; printf '\0\2' > new";
+    let model = Model::playing([("solo", vec![calls([shell(command)])]), ("@review", vec![verdict("approve")])]).await;
+    let server = project.serve(&model).await;
+    project.write("patch", server.patch(server.run(goal("g")).await.id()).await);
+
+    git(&project, &["apply", "../patch"]).await;
+    assert!(project.read("repo/large") == large + "more\n" && project.read("repo/new") == "\0\u{2}");
+    for file in ["repo/tool", "repo/mode"] {
+        assert_ne!(project.path(file).metadata().unwrap().permissions().mode() & 0o100, 0);
+    }
+}
+
+#[tokio::test]
+async fn an_edit_to_a_large_file_does_not_keep_a_merge_from_following_a_rename() {
+    let project = Project::coder("").file("repo/old.txt", LINES).file("repo/large", "line\n".repeat(450_000));
+    let turn = calls([shell("mv old.txt new.txt; echo more >> large")]);
+    let model = Model::playing([("solo", vec![turn]), ("@review", vec![verdict("approve")])]).await;
+    let server = project.serve(&model).await;
+    let log = server.run(goal("g")).await;
+    project.write("repo/old.txt", LINES.replace('5', "five"));
+
+    assert_eq!(server.accept(&log).await.unwrap().state(), ChangeState::Merged);
+    assert_eq!(project.read("repo/new.txt"), LINES.replace('5', "five"));
+}
+
+#[tokio::test]
+async fn braces_in_an_ignore_file_are_letters_and_no_name_is_kept_for_the_server() {
+    let project = Project::coder("").file("repo/.gitignore", "{{name}}/key\n*.{o,a}\n").file("repo/{{name}}/key", "");
+    let turn = calls([read("{{name}}/key"), write("k.o", ""), write(".tenter-partial", ""), write("z", "")]);
+    let model = Model::playing([("solo", vec![turn])]).await;
+    let log = project.serve(&model).await.run(checked(&[])).await;
+
+    assert_eq!(log.statuses("solo")[0], ToolStatus::Error);
+    assert!(["repo/k.o", "repo/.tenter-partial", "repo/z"].iter().all(|path| project.has(path)));
+}

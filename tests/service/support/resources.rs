@@ -11,6 +11,11 @@ impl Server {
         status.split_once(field).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 
+    pub fn open_files(&self) -> Vec<std::path::PathBuf> {
+        let descriptors = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap().flatten();
+        descriptors.flat_map(|descriptor| std::fs::read_link(descriptor.path())).collect()
+    }
+
     pub fn set_limit(&self, resource: Resource, most: Option<u64>) {
         let maximum = getrlimit(resource).maximum;
         prlimit(Some(self.pid()), resource, Rlimit { current: most.or(maximum), maximum }).unwrap();

@@ -189,7 +189,7 @@ impl Server {
 
     pub async fn cancel(&self, thread_id: &str) -> Log {
         let request = CancelRequest { thread_id: thread_id.into(), reason: "enough".into() };
-        Following::from(self.client().cancel(request).await.unwrap()).rest().await
+        Following::from(soon("a cancel", self.client().cancel(request)).await.unwrap()).rest().await
     }
 
     pub async fn get_run(&self, run_id: &str) -> GetRunResponse {
