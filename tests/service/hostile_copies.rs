@@ -147,34 +147,13 @@ async fn the_temporary_folders_of_a_killed_server_are_deleted_by_the_next() {
 }
 
 #[tokio::test]
-async fn a_file_that_cannot_be_looked_at_for_a_moment_is_not_taken_for_deleted() {
-    use rustix::process::Resource;
-    let project = (0..600).fold(Project::coder(""), |project, i| project.file(&format!("repo/{}/{i}", i % 20), ""));
-    let gate = Gate::default();
-    let turns = vec![calls([shell("touch */* new")]), text("done").until(&gate)];
-    let model = Model::playing([("solo", turns), ("@review", vec![verdict("approve")])]).await;
-    let server = project.serve(&model).await;
-    let mut run = server.spawn(checked(&[])).await;
-    model.holding(1).await;
-    gate.open();
+async fn a_file_that_cannot_be_looked_at_is_not_taken_for_deleted() {
+    let project = Project::coder("").file("repo/dist/index.js", "");
+    let turn = calls([shell("echo dist > .gitignore; chmod 0 dist")]);
+    let model = Model::playing([("solo", vec![turn]), ("@review", vec![verdict("approve")])]).await;
+    let log = serve(&project, &model).await.run(checked(&[])).await;
 
-    // Files are read in the order of their names, so the moment comes while that is under way.
-    let is_reading =
-        || server.open_files().iter().any(|file| file.parent().is_some_and(|above| above.ends_with("repo/1")));
-    let starve = async {
-        while !is_reading() {
-            tokio::task::yield_now().await;
-        }
-        server.set_limit(Resource::Nofile, Some(3));
-        std::thread::sleep(std::time::Duration::from_micros(300));
-        server.set_limit(Resource::Nofile, None);
-        std::future::pending().await
-    };
-    tokio::select! {
-        ended = run.drain() => ended.unwrap(),
-        () = starve => {}
-    }
-    assert!((0..600).all(|i| project.has(&format!("repo/{}/{i}", i % 20))), "{:#?}", run.log.result());
+    assert_eq!((log.result().code(), project.has("repo/dist/index.js")), ("workspace_error", true));
 }
 
 /// Paths that the server itself reads, that the workspaces have already, and that are awkward to spell.

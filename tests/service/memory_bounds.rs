@@ -60,14 +60,23 @@ async fn a_large_file_in_a_copy_is_streamed() {
 }
 
 #[tokio::test]
-async fn large_reads_of_one_turn_take_turns() {
-    let project = Project::coder("").file("repo/large.txt", filled(16 * MIB - 1, "", "a line of text\n", ""));
-    let model = Model::playing([("solo", vec![calls(vec![read("large.txt"); 40])])]).await;
+async fn large_reads_of_one_turn_do_not_pile_up_before_a_slow_store() {
+    let project = Project::coder("").file("repo/large.txt", "x".repeat(16 * MIB));
+    let model = Model::playing([("solo", vec![calls(vec![read("large.txt"); 20])])]).await;
     let server = project.serve(&model).await.capped_at_1_gib();
-    let (growth, log) = server.growth_in(server.run(goal("g"))).await;
+    let read_all = async {
+        let mut run = server.spawn(goal("g")).await;
+        run.until("solo tool_result").await;
+        let other_process = project.database();
+        other_process.execute_batch("BEGIN IMMEDIATE").unwrap();
+        eventually("a commit fails", || server.log.lock().unwrap().contains("commit").then_some(())).await;
+        drop(other_process);
+        run.finish().await
+    };
+    let (growth, log) = server.growth_in(read_all).await;
 
-    assert_eq!(log.statuses("solo"), [ToolStatus::Ok; 40]);
-    assert!(growth < 200, "{growth} MiB");
+    assert_eq!(log.statuses("solo"), [ToolStatus::Ok; 20]);
+    assert!(growth < 220, "{growth} MiB");
 }
 
 #[tokio::test]

@@ -4,10 +4,6 @@ use rustix::process::Resource;
 
 use crate::support::*;
 
-fn database_of(project: &Project) -> rusqlite::Connection {
-    rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap()
-}
-
 #[tokio::test]
 async fn more_accepts_than_there_are_threads_queue_behind_a_slow_check() {
     let project = Project::new("workspaces: {repo: {path: repo, share: [gate]}}")
@@ -40,7 +36,7 @@ async fn liveness_fails_while_the_server_is_stuck() {
     let (project, model) = (Project::solo("limits: {stuck_s: 0.5}"), Model::start(|_| text("done")).await);
     let server = project.serve(&model).await;
     let is_live = async |wanted| (server.is_serving("liveness").await == wanted).then_some(());
-    let other_process = database_of(&project);
+    let other_process = project.database();
     other_process.execute_batch("BEGIN IMMEDIATE").unwrap();
 
     let notice_and_free = async {
@@ -79,7 +75,7 @@ async fn an_endpoint_that_hangs_leaves_slots_for_another_within_the_same_total()
 async fn commits_go_on_while_runs_are_deleted_during_a_backup() {
     let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
     let server = project.serve(&model).await;
-    let backup = database_of(&project);
+    let backup = project.database();
     backup.execute_batch("BEGIN").unwrap();
     backup.query_row("SELECT count(*) FROM runs", [], |_| Ok(())).unwrap();
 

@@ -36,8 +36,7 @@ async fn check_upkeep(project: &Project, database: Option<&str>, count: impl Fn(
 async fn sqlite_keeps_three_lines_of_memory_and_only_the_configs_of_its_runs() {
     let project = Project::solo("");
     let count = |table: &str| {
-        let database = rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap();
-        database.query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
+        project.database().query_row(&format!("SELECT count(*) FROM {table}"), [], |row| row.get(0)).unwrap()
     };
     check_upkeep(&project, None, count).await;
 }

@@ -122,6 +122,11 @@ impl Project {
         output(&mut self.command(args)).await
     }
 
+    /// A connection of the test's own to the SQLite store.
+    pub fn database(&self) -> rusqlite::Connection {
+        rusqlite::Connection::open(self.path(".tenter/tenter.db")).unwrap()
+    }
+
     /// Of every file below `folder`.
     pub fn bytes_in(&self, folder: &str) -> Vec<u8> {
         let files = walkdir::WalkDir::new(self.path(folder)).into_iter().flatten();
