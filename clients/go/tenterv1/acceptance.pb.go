@@ -677,7 +677,7 @@ type ObservedCall struct {
 	// The `seq` of its `tool_call`.
 	Call uint64 `protobuf:"varint,1,opt,name=call,proto3" json:"call,omitempty"`
 	Tool string `protobuf:"bytes,2,opt,name=tool,proto3" json:"tool,omitempty"`
-	// Their first 200 characters.
+	// Their first 200 characters, with padding made visible. A cut ends in `…`.
 	Arguments string `protobuf:"bytes,3,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	// `ok`, `error`, `denied` or `unknown`.
 	Status   string `protobuf:"bytes,4,opt,name=status,proto3" json:"status,omitempty"`

@@ -718,7 +718,8 @@ type SteerRequest struct {
 	// Required; at most `limits.message_bytes`.
 	Message string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	// Abandons the thread's open model stream and asks again, with the message.
-	// Both calls are charged.
+	// Both calls are charged. It also withdraws the thread's tool calls that have not
+	// begun, if they need approval, wait for a worker or could have an outside effect.
 	Interrupt     bool `protobuf:"varint,4,opt,name=interrupt,proto3" json:"interrupt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1642,7 +1643,10 @@ type Thread struct {
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,14,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	EndTime   *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Its calls that wait for Approve.
-	Approvals     []*ApprovalRequested `protobuf:"bytes,16,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	Approvals []*ApprovalRequested `protobuf:"bytes,16,rep,name=approvals,proto3" json:"approvals,omitempty"`
+	// Messages that its model has not read yet, which an approver should. They are
+	// the last 32, each cut at 2,000 characters with a mark; Watch has them whole.
+	UnreadSteers  []*Steered `protobuf:"bytes,17,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1785,6 +1789,13 @@ func (x *Thread) GetEndTime() *timestamppb.Timestamp {
 func (x *Thread) GetApprovals() []*ApprovalRequested {
 	if x != nil {
 		return x.Approvals
+	}
+	return nil
+}
+
+func (x *Thread) GetUnreadSteers() []*Steered {
+	if x != nil {
+		return x.UnreadSteers
 	}
 	return nil
 }
@@ -2134,7 +2145,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\tprincipal\x18\f \x01(\tR\tprincipal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe8\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x06\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12(\n" +
 	"\x10parent_thread_id\x18\x02 \x01(\tR\x0eparentThreadId\x12\x12\n" +
@@ -2156,7 +2167,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
 	"start_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12:\n" +
-	"\tapprovals\x18\x10 \x03(\v2\x1c.tenter.v1.ApprovalRequestedR\tapprovals\x1a9\n" +
+	"\tapprovals\x18\x10 \x03(\v2\x1c.tenter.v1.ApprovalRequestedR\tapprovals\x127\n" +
+	"\runread_steers\x18\x11 \x03(\v2\x12.tenter.v1.SteeredR\funreadSteers\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x01\n" +
@@ -2267,7 +2279,8 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*Error)(nil),                 // 44: tenter.v1.Error
 	(*ThreadResult)(nil),          // 45: tenter.v1.ThreadResult
 	(*ApprovalRequested)(nil),     // 46: tenter.v1.ApprovalRequested
-	(*Update)(nil),                // 47: tenter.v1.Update
+	(*Steered)(nil),               // 47: tenter.v1.Steered
+	(*Update)(nil),                // 48: tenter.v1.Update
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	33, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
@@ -2303,39 +2316,40 @@ var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	43, // 30: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
 	43, // 31: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
 	46, // 32: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	43, // 33: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	40, // 34: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 35: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	11, // 36: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	12, // 37: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	13, // 38: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 39: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	5,  // 40: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	7,  // 41: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	9,  // 42: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	14, // 43: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	16, // 44: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	18, // 45: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	20, // 46: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	22, // 47: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	47, // 48: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	47, // 49: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	47, // 50: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	47, // 51: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	4,  // 52: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	6,  // 53: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	8,  // 54: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	10, // 55: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	15, // 56: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	17, // 57: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	19, // 58: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	21, // 59: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	23, // 60: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	48, // [48:61] is the sub-list for method output_type
-	35, // [35:48] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	47, // 33: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	43, // 34: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	40, // 35: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 36: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	11, // 37: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	12, // 38: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	13, // 39: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 40: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	5,  // 41: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	7,  // 42: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	9,  // 43: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	14, // 44: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	16, // 45: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	18, // 46: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	20, // 47: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	22, // 48: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	48, // 49: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	48, // 50: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	48, // 51: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	48, // 52: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	4,  // 53: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	6,  // 54: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	8,  // 55: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	10, // 56: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	15, // 57: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	17, // 58: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	19, // 59: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	21, // 60: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	23, // 61: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	49, // [49:62] is the sub-list for method output_type
+	36, // [36:49] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }

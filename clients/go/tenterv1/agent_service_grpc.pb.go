@@ -52,9 +52,13 @@ const (
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
+//	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
+//	  requests are in flight. One that is under 64 KiB, unpacked and with
+//	  the values that it refers to, is never refused so.
 //	UNAVAILABLE (SHUTTING_DOWN, STORE_UNAVAILABLE, RUN_OWNED_ELSEWHERE,
-//	  STREAM_STALLED): safe to repeat with the same `request_id`. If it ends a
-//	  stream, Watch from the last `seq` that you saw.
+//	  STREAM_STALLED, STREAM_BUFFERS_FULL): safe to repeat with the same
+//	  `request_id`. If it ends a stream, Watch from the last `seq` that you saw.
+//	  A stream that is closed in the middle of a message gets the code alone.
 type AgentServiceClient interface {
 	// Starts a thread: the root of a new run, or a child of a working thread.
 	// Writes `spawned`, and streams the thread's subtree from that event to its
@@ -113,7 +117,7 @@ type AgentServiceClient interface {
 	// Merges an ended root's change into the user's folder. If that has moved on,
 	// the merged files must pass the checks again. Writes `accepting` and then
 	// `change_settled`; a conflict writes only the second and changes no file.
-	// A repeat after a merge writes nothing.
+	// A repeat after a merge writes nothing. Accepts for one folder wait their turn.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND).
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
@@ -352,9 +356,13 @@ func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesR
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
+//	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
+//	  requests are in flight. One that is under 64 KiB, unpacked and with
+//	  the values that it refers to, is never refused so.
 //	UNAVAILABLE (SHUTTING_DOWN, STORE_UNAVAILABLE, RUN_OWNED_ELSEWHERE,
-//	  STREAM_STALLED): safe to repeat with the same `request_id`. If it ends a
-//	  stream, Watch from the last `seq` that you saw.
+//	  STREAM_STALLED, STREAM_BUFFERS_FULL): safe to repeat with the same
+//	  `request_id`. If it ends a stream, Watch from the last `seq` that you saw.
+//	  A stream that is closed in the middle of a message gets the code alone.
 type AgentServiceServer interface {
 	// Starts a thread: the root of a new run, or a child of a working thread.
 	// Writes `spawned`, and streams the thread's subtree from that event to its
@@ -413,7 +421,7 @@ type AgentServiceServer interface {
 	// Merges an ended root's change into the user's folder. If that has moved on,
 	// the merged files must pass the checks again. Writes `accepting` and then
 	// `change_settled`; a conflict writes only the second and changes no file.
-	// A repeat after a merge writes nothing.
+	// A repeat after a merge writes nothing. Accepts for one folder wait their turn.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND).
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did

@@ -318,10 +318,15 @@ type ApprovalRequested struct {
 	// The `seq` of the `tool_call`, which has the whole arguments.
 	Call uint64 `protobuf:"varint,2,opt,name=call,proto3" json:"call,omitempty"`
 	Tool string `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
-	// Their first 2,000 characters.
+	// The JSON that the call will run with: a key that the model gave twice is here
+	// once, with the value that counts. Characters that a screen would hide, and each
+	// 16th space in a row, are written as `\u` escapes.
 	Arguments string `protobuf:"bytes,4,opt,name=arguments,proto3" json:"arguments,omitempty"`
-	// Then it is denied.
-	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// Then it is denied. It is never after the thread's deadline.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The arguments are over 16 KiB, so `arguments` is no JSON, and has at most their
+	// start and end. Read the `tool_call` before you approve.
+	ArgumentsCut  bool `protobuf:"varint,6,opt,name=arguments_cut,json=argumentsCut,proto3" json:"arguments_cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -391,13 +396,20 @@ func (x *ApprovalRequested) GetExpireTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ApprovalRequested) GetArgumentsCut() bool {
+	if x != nil {
+		return x.ArgumentsCut
+	}
+	return false
+}
+
 // Every `approval_requested` gets exactly one.
 type ApprovalSettled struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ApprovalId string                 `protobuf:"bytes,1,opt,name=approval_id,json=approvalId,proto3" json:"approval_id,omitempty"`
 	Decision   Decision               `protobuf:"varint,2,opt,name=decision,proto3,enum=tenter.v1.Decision" json:"decision,omitempty"`
 	Reason     string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
-	// Empty if it expired, or the thread ended first.
+	// Empty if it expired, a steer withdrew the call, or the thread ended first.
 	Approver      string `protobuf:"bytes,4,opt,name=approver,proto3" json:"approver,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -474,7 +486,7 @@ const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\x06skills\x18\x05 \x01(\v2\x10.tenter.v1.NamesR\x06skills\x12\"\n" +
 	"\x03mcp\x18\x06 \x01(\v2\x10.tenter.v1.NamesR\x03mcp\"\x1d\n" +
 	"\x05Names\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\"\xb7\x01\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xdc\x01\n" +
 	"\x11ApprovalRequested\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12\x12\n" +
@@ -482,7 +494,8 @@ const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x04 \x01(\tR\targuments\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"\x97\x01\n" +
+	"expireTime\x12#\n" +
+	"\rarguments_cut\x18\x06 \x01(\bR\fargumentsCut\"\x97\x01\n" +
 	"\x0fApprovalSettled\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12/\n" +

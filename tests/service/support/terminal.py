@@ -1,6 +1,6 @@
-"""Runs a command at a terminal, and types the next of the answers at each question.
+r"""Runs a command at a terminal, and types the next of the answers at each question.
 
-python3 terminal.py '["y\\n", "n\\n"]' COMMAND...
+python3 terminal.py '["y\n", "n\n"]' COMMAND...
 """
 
 import json
@@ -12,7 +12,7 @@ answers = json.loads(sys.argv[1])
 shown = b""
 
 
-def show(terminal):
+def show(terminal: int) -> bytes:
     global shown
     more = os.read(terminal, 4096)
     asked_before = shown.count(b"[y/N]")

@@ -351,7 +351,7 @@ class ObservedCall(_message.Message):
     """The `seq` of its `tool_call`."""
     tool: _builtins.str
     arguments: _builtins.str
-    """Their first 200 characters."""
+    """Their first 200 characters, with padding made visible. A cut ends in `…`."""
     status: _builtins.str
     """`ok`, `error`, `denied` or `unknown`."""
     exit_code: _builtins.int

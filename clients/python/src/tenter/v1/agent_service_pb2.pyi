@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tenter.v1 import acceptance_pb2 as _acceptance_pb2
+from tenter.v1 import event_pb2 as _event_pb2
 from tenter.v1 import policy_pb2 as _policy_pb2
 from tenter.v1 import types_pb2 as _types_pb2
 import builtins as _builtins
@@ -423,7 +424,8 @@ class SteerRequest(_message.Message):
     """Required; at most `limits.message_bytes`."""
     interrupt: _builtins.bool
     """Abandons the thread's open model stream and asks again, with the message.
-    Both calls are charged.
+    Both calls are charged. It also withdraws the thread's tool calls that have not
+    begun, if they need approval, wait for a worker or could have an outside effect.
     """
     def __init__(
         self,
@@ -914,6 +916,7 @@ class Thread(_message.Message):
     START_TIME_FIELD_NUMBER: _builtins.int
     END_TIME_FIELD_NUMBER: _builtins.int
     APPROVALS_FIELD_NUMBER: _builtins.int
+    UNREAD_STEERS_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     parent_thread_id: _builtins.str
     path: _builtins.str
@@ -948,6 +951,12 @@ class Thread(_message.Message):
     def approvals(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.ApprovalRequested]:
         """Its calls that wait for Approve."""
 
+    @_builtins.property
+    def unread_steers(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Steered]:
+        """Messages that its model has not read yet, which an approver should. They are
+        the last 32, each cut at 2,000 characters with a mark; Watch has them whole.
+        """
+
     def __init__(
         self,
         *,
@@ -967,10 +976,11 @@ class Thread(_message.Message):
         start_time: _timestamp_pb2.Timestamp | None = ...,
         end_time: _timestamp_pb2.Timestamp | None = ...,
         approvals: _abc.Iterable[_policy_pb2.ApprovalRequested] | None = ...,
+        unread_steers: _abc.Iterable[_event_pb2.Steered] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "last_error", b"last_error", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "profile", b"profile", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "profile", b"profile", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "unread_steers", b"unread_steers", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

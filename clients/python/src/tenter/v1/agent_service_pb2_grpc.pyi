@@ -40,9 +40,13 @@ class AgentServiceStub:
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
+      UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
+        requests are in flight. One that is under 64 KiB, unpacked and with
+        the values that it refers to, is never refused so.
       UNAVAILABLE (SHUTTING_DOWN, STORE_UNAVAILABLE, RUN_OWNED_ELSEWHERE,
-        STREAM_STALLED): safe to repeat with the same `request_id`. If it ends a
-        stream, Watch from the last `seq` that you saw.
+        STREAM_STALLED, STREAM_BUFFERS_FULL): safe to repeat with the same
+        `request_id`. If it ends a stream, Watch from the last `seq` that you saw.
+        A stream that is closed in the middle of a message gets the code alone.
     """
 
     @_typing.overload
@@ -113,7 +117,7 @@ class AgentServiceStub:
     """Merges an ended root's change into the user's folder. If that has moved on,
     the merged files must pass the checks again. Writes `accepting` and then
     `change_settled`; a conflict writes only the second and changes no file.
-    A repeat after a merge writes nothing.
+    A repeat after a merge writes nothing. Accepts for one folder wait their turn.
 
       NOT_FOUND (RUN_NOT_FOUND).
       FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
@@ -161,9 +165,13 @@ class AgentServiceAsyncStub(AgentServiceStub):
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
+      UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
+        requests are in flight. One that is under 64 KiB, unpacked and with
+        the values that it refers to, is never refused so.
       UNAVAILABLE (SHUTTING_DOWN, STORE_UNAVAILABLE, RUN_OWNED_ELSEWHERE,
-        STREAM_STALLED): safe to repeat with the same `request_id`. If it ends a
-        stream, Watch from the last `seq` that you saw.
+        STREAM_STALLED, STREAM_BUFFERS_FULL): safe to repeat with the same
+        `request_id`. If it ends a stream, Watch from the last `seq` that you saw.
+        A stream that is closed in the middle of a message gets the code alone.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -231,7 +239,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Merges an ended root's change into the user's folder. If that has moved on,
     the merged files must pass the checks again. Writes `accepting` and then
     `change_settled`; a conflict writes only the second and changes no file.
-    A repeat after a merge writes nothing.
+    A repeat after a merge writes nothing. Accepts for one folder wait their turn.
 
       NOT_FOUND (RUN_NOT_FOUND).
       FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
@@ -278,9 +286,13 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
+      UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
+        requests are in flight. One that is under 64 KiB, unpacked and with
+        the values that it refers to, is never refused so.
       UNAVAILABLE (SHUTTING_DOWN, STORE_UNAVAILABLE, RUN_OWNED_ELSEWHERE,
-        STREAM_STALLED): safe to repeat with the same `request_id`. If it ends a
-        stream, Watch from the last `seq` that you saw.
+        STREAM_STALLED, STREAM_BUFFERS_FULL): safe to repeat with the same
+        `request_id`. If it ends a stream, Watch from the last `seq` that you saw.
+        A stream that is closed in the middle of a message gets the code alone.
     """
 
     @_abc_1.abstractmethod
@@ -388,7 +400,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Merges an ended root's change into the user's folder. If that has moved on,
         the merged files must pass the checks again. Writes `accepting` and then
         `change_settled`; a conflict writes only the second and changes no file.
-        A repeat after a merge writes nothing.
+        A repeat after a merge writes nothing. Accepts for one folder wait their turn.
 
           NOT_FOUND (RUN_NOT_FOUND).
           FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did

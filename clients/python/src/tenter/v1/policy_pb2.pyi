@@ -161,15 +161,23 @@ class ApprovalRequested(_message.Message):
     TOOL_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
     EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_CUT_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     call: _builtins.int
     """The `seq` of the `tool_call`, which has the whole arguments."""
     tool: _builtins.str
     arguments: _builtins.str
-    """Their first 2,000 characters."""
+    """The JSON that the call will run with: a key that the model gave twice is here
+    once, with the value that counts. Characters that a screen would hide, and each
+    16th space in a row, are written as `\\u` escapes.
+    """
+    arguments_cut: _builtins.bool
+    """The arguments are over 16 KiB, so `arguments` is no JSON, and has at most their
+    start and end. Read the `tool_call` before you approve.
+    """
     @_builtins.property
     def expire_time(self) -> _timestamp_pb2.Timestamp:
-        """Then it is denied."""
+        """Then it is denied. It is never after the thread's deadline."""
 
     def __init__(
         self,
@@ -179,10 +187,11 @@ class ApprovalRequested(_message.Message):
         tool: _builtins.str = ...,
         arguments: _builtins.str = ...,
         expire_time: _timestamp_pb2.Timestamp | None = ...,
+        arguments_cut: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "arguments", b"arguments", "call", b"call", "expire_time", b"expire_time", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "arguments", b"arguments", "arguments_cut", b"arguments_cut", "call", b"call", "expire_time", b"expire_time", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -202,7 +211,7 @@ class ApprovalSettled(_message.Message):
     decision: Global___Decision.ValueType
     reason: _builtins.str
     approver: _builtins.str
-    """Empty if it expired, or the thread ended first."""
+    """Empty if it expired, a steer withdrew the call, or the thread ended first."""
     def __init__(
         self,
         *,

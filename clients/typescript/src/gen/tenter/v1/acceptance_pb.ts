@@ -284,7 +284,7 @@ export type ObservedCall = Message<"tenter.v1.ObservedCall"> & {
   tool: string;
 
   /**
-   * Their first 200 characters.
+   * Their first 200 characters, with padding made visible. A cut ends in `…`.
    *
    * @generated from field: string arguments = 3;
    */

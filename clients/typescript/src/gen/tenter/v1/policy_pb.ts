@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/policy.proto.
  */
 export const file_tenter_v1_policy: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEiwQEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzIhYKBU5hbWVzEg0KBW5hbWVzGAEgAygJIogBChFBcHByb3ZhbFJlcXVlc3RlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEgwKBHRvb2wYAyABKAkSEQoJYXJndW1lbnRzGAQgASgJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJvCg9BcHByb3ZhbFNldHRsZWQSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJKlYKB1NhbmRib3gSFwoTU0FOREJPWF9VTlNQRUNJRklFRBAAEhUKEVNBTkRCT1hfUkVBRF9PTkxZEAESGwoXU0FOREJPWF9XT1JLU1BBQ0VfV1JJVEUQAipFCgdOZXR3b3JrEhcKE05FVFdPUktfVU5TUEVDSUZJRUQQABIQCgxORVRXT1JLX05PTkUQARIPCgtORVRXT1JLX0FMTBACKksKCERlY2lzaW9uEhgKFERFQ0lTSU9OX1VOU1BFQ0lGSUVEEAASEgoOREVDSVNJT05fQUxMT1cQARIRCg1ERUNJU0lPTl9ERU5ZEAJiBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEiwQEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzIhYKBU5hbWVzEg0KBW5hbWVzGAEgAygJIp8BChFBcHByb3ZhbFJlcXVlc3RlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEgwKBHRvb2wYAyABKAkSEQoJYXJndW1lbnRzGAQgASgJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1hcmd1bWVudHNfY3V0GAYgASgIIm8KD0FwcHJvdmFsU2V0dGxlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIlCghkZWNpc2lvbhgCIAEoDjITLnRlbnRlci52MS5EZWNpc2lvbhIOCgZyZWFzb24YAyABKAkSEAoIYXBwcm92ZXIYBCABKAkqVgoHU2FuZGJveBIXChNTQU5EQk9YX1VOU1BFQ0lGSUVEEAASFQoRU0FOREJPWF9SRUFEX09OTFkQARIbChdTQU5EQk9YX1dPUktTUEFDRV9XUklURRACKkUKB05ldHdvcmsSFwoTTkVUV09SS19VTlNQRUNJRklFRBAAEhAKDE5FVFdPUktfTk9ORRABEg8KC05FVFdPUktfQUxMEAIqSwoIRGVjaXNpb24SGAoUREVDSVNJT05fVU5TUEVDSUZJRUQQABISCg5ERUNJU0lPTl9BTExPVxABEhEKDURFQ0lTSU9OX0RFTlkQAmIGcHJvdG8z", [file_google_protobuf_timestamp]);
 
 /**
  * One layer of permissions. A call may do what the host, every ancestor and the
@@ -113,18 +113,28 @@ export type ApprovalRequested = Message<"tenter.v1.ApprovalRequested"> & {
   tool: string;
 
   /**
-   * Their first 2,000 characters.
+   * The JSON that the call will run with: a key that the model gave twice is here
+   * once, with the value that counts. Characters that a screen would hide, and each
+   * 16th space in a row, are written as `\u` escapes.
    *
    * @generated from field: string arguments = 4;
    */
   arguments: string;
 
   /**
-   * Then it is denied.
+   * Then it is denied. It is never after the thread's deadline.
    *
    * @generated from field: google.protobuf.Timestamp expire_time = 5;
    */
   expireTime?: Timestamp | undefined;
+
+  /**
+   * The arguments are over 16 KiB, so `arguments` is no JSON, and has at most their
+   * start and end. Read the `tool_call` before you approve.
+   *
+   * @generated from field: bool arguments_cut = 6;
+   */
+  argumentsCut: boolean;
 };
 
 /**
@@ -156,7 +166,7 @@ export type ApprovalSettled = Message<"tenter.v1.ApprovalSettled"> & {
   reason: string;
 
   /**
-   * Empty if it expired, or the thread ended first.
+   * Empty if it expired, a steer withdrew the call, or the thread ended first.
    *
    * @generated from field: string approver = 4;
    */
