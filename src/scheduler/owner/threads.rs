@@ -37,7 +37,7 @@ impl Owner {
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
             return;
         }
-        let last_interrupt = thread.unread_steers().filter(|mail| mail.interrupts).last().map_or(0, |mail| mail.seq);
+        let last_interrupt = thread.unread_steers().rfind(|mail| mail.interrupts).map_or(0, |mail| mail.seq);
         let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt }));
         let journal = self.journals.remove(&no).unwrap_or_default();
         let behaviour = self.roster.behaviour(&thread.profile).cloned();
