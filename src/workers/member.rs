@@ -1,6 +1,6 @@
 //! One attached worker, from both ends: its stream holds a [`Seat`], and each of its open calls a [`Line`].
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -21,8 +21,8 @@ pub struct Member {
     pub offer: Arc<Announcement>,
     /// Unbounded, since `max_calls` bounds the calls and a budget their model calls.
     outbox: mpsc::UnboundedSender<ToWorker>,
-    /// By call id and attempt.
-    calls: Mutex<HashMap<(String, u32), mpsc::UnboundedSender<FromWorker>>>,
+    /// By call id and attempt. It is sorted so that a lost worker's calls hear of it in an order that a seed can replay.
+    calls: Mutex<BTreeMap<(String, u32), mpsc::UnboundedSender<FromWorker>>>,
     draining: AtomicBool,
 }
 
