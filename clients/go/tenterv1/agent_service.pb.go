@@ -33,6 +33,9 @@ const (
 	RunState_RUN_STATE_QUEUED  RunState = 1
 	RunState_RUN_STATE_RUNNING RunState = 2
 	RunState_RUN_STATE_ENDED   RunState = 3
+	// This build cannot replay its log, so nothing works on it until one that can is
+	// started. It can be read, cancelled and deleted, and it ends at its deadline.
+	RunState_RUN_STATE_PARKED RunState = 4
 )
 
 // Enum value maps for RunState.
@@ -42,12 +45,14 @@ var (
 		1: "RUN_STATE_QUEUED",
 		2: "RUN_STATE_RUNNING",
 		3: "RUN_STATE_ENDED",
+		4: "RUN_STATE_PARKED",
 	}
 	RunState_value = map[string]int32{
 		"RUN_STATE_UNSPECIFIED": 0,
 		"RUN_STATE_QUEUED":      1,
 		"RUN_STATE_RUNNING":     2,
 		"RUN_STATE_ENDED":       3,
+		"RUN_STATE_PARKED":      4,
 	}
 )
 
@@ -1055,8 +1060,17 @@ type ListRunsRequest struct {
 	SessionId string            `protobuf:"bytes,5,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
 	// Only runs in which a call waits for Approve.
 	PendingApproval bool `protobuf:"varint,6,opt,name=pending_approval,json=pendingApproval,proto3" json:"pending_approval,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The root's profile.
+	Profile string `protobuf:"bytes,7,opt,name=profile,proto3" json:"profile,omitempty"`
+	// Only runs that ended so.
+	Outcome Outcome `protobuf:"varint,8,opt,name=outcome,proto3,enum=tenter.v1.Outcome" json:"outcome,omitempty"`
+	// A whole `Run.config_hash`.
+	ConfigHash string `protobuf:"bytes,9,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	// Bounds on `spawn_time`. A run that was spawned at just that time is left out.
+	SpawnedAfter  *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=spawned_after,json=spawnedAfter,proto3" json:"spawned_after,omitempty"`
+	SpawnedBefore *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=spawned_before,json=spawnedBefore,proto3" json:"spawned_before,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
@@ -1129,6 +1143,41 @@ func (x *ListRunsRequest) GetPendingApproval() bool {
 		return x.PendingApproval
 	}
 	return false
+}
+
+func (x *ListRunsRequest) GetProfile() string {
+	if x != nil {
+		return x.Profile
+	}
+	return ""
+}
+
+func (x *ListRunsRequest) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *ListRunsRequest) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+func (x *ListRunsRequest) GetSpawnedAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpawnedAfter
+	}
+	return nil
+}
+
+func (x *ListRunsRequest) GetSpawnedBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpawnedBefore
+	}
+	return nil
 }
 
 // A page of runs.
@@ -1367,6 +1416,105 @@ func (x *GetValueResponse) GetPiece() *Value {
 	return nil
 }
 
+// Asks for a model call's request.
+type GetPromptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	RunId string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The `seq` of an `llm_call` of any of the run's threads. Required.
+	Call          uint64 `protobuf:"varint,2,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPromptRequest) Reset() {
+	*x = GetPromptRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPromptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPromptRequest) ProtoMessage() {}
+
+func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
+func (*GetPromptRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetPromptRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *GetPromptRequest) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
+}
+
+// A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
+type GetPromptResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Json          string                 `protobuf:"bytes,1,opt,name=json,proto3" json:"json,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetPromptResponse) Reset() {
+	*x = GetPromptResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetPromptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetPromptResponse) ProtoMessage() {}
+
+func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
+func (*GetPromptResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *GetPromptResponse) GetJson() string {
+	if x != nil {
+		return x.Json
+	}
+	return ""
+}
+
 // Asks for the profiles.
 type ListProfilesRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1379,7 +1527,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1539,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1552,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -1435,7 +1583,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1447,7 +1595,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1460,7 +1608,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -1492,8 +1640,9 @@ type Run struct {
 	// The first 200 characters of the root's goal.
 	Goal  string   `protobuf:"bytes,3,opt,name=goal,proto3" json:"goal,omitempty"`
 	State RunState `protobuf:"varint,4,opt,name=state,proto3,enum=tenter.v1.RunState" json:"state,omitempty"`
-	// Set once it has ended, as are `usage` and `end_time`.
-	Outcome          Outcome                `protobuf:"varint,5,opt,name=outcome,proto3,enum=tenter.v1.Outcome" json:"outcome,omitempty"`
+	// Set once it has ended, as is `end_time`.
+	Outcome Outcome `protobuf:"varint,5,opt,name=outcome,proto3,enum=tenter.v1.Outcome" json:"outcome,omitempty"`
+	// So far, or in all once it has ended.
 	Usage            *Usage                 `protobuf:"bytes,6,opt,name=usage,proto3" json:"usage,omitempty"`
 	Labels           map[string]string      `protobuf:"bytes,7,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	SessionId        string                 `protobuf:"bytes,8,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
@@ -1501,14 +1650,18 @@ type Run struct {
 	EndTime          *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	PendingApprovals uint32                 `protobuf:"varint,11,opt,name=pending_approvals,json=pendingApprovals,proto3" json:"pending_approvals,omitempty"`
 	// Whose it is. `default` on a server that has no tokens.
-	Principal     string `protobuf:"bytes,12,opt,name=principal,proto3" json:"principal,omitempty"`
+	Principal string `protobuf:"bytes,12,opt,name=principal,proto3" json:"principal,omitempty"`
+	// The SHA-256, in hex, of the config that it started with and keeps to its end.
+	ConfigHash string `protobuf:"bytes,13,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	// Set with RUN_STATE_PARKED. It is for people, and its wording may improve.
+	ParkedReason  string `protobuf:"bytes,14,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1520,7 +1673,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1533,7 +1686,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Run) GetRunId() string {
@@ -1620,6 +1773,20 @@ func (x *Run) GetPrincipal() string {
 	return ""
 }
 
+func (x *Run) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+func (x *Run) GetParkedReason() string {
+	if x != nil {
+		return x.ParkedReason
+	}
+	return ""
+}
+
 // One profile working on one assignment.
 type Thread struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -1653,7 +1820,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1665,7 +1832,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1678,7 +1845,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -1817,7 +1984,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1829,7 +1996,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1842,7 +2009,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -1942,7 +2109,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1954,7 +2121,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1967,7 +2134,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Profile) GetName() string {
@@ -2095,7 +2262,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\v2\x0e.tenter.v1.RunR\x03run\x12+\n" +
 	"\athreads\x18\x02 \x03(\v2\x11.tenter.v1.ThreadR\athreads\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x19\n" +
-	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xbd\x02\n" +
+	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xaa\x04\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2104,7 +2271,14 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06labels\x18\x04 \x03(\v2&.tenter.v1.ListRunsRequest.LabelsEntryR\x06labels\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x05 \x01(\tR\tsessionId\x12)\n" +
-	"\x10pending_approval\x18\x06 \x01(\bR\x0fpendingApproval\x1a9\n" +
+	"\x10pending_approval\x18\x06 \x01(\bR\x0fpendingApproval\x12\x18\n" +
+	"\aprofile\x18\a \x01(\tR\aprofile\x12,\n" +
+	"\aoutcome\x18\b \x01(\x0e2\x12.tenter.v1.OutcomeR\aoutcome\x12\x1f\n" +
+	"\vconfig_hash\x18\t \x01(\tR\n" +
+	"configHash\x12?\n" +
+	"\rspawned_after\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\fspawnedAfter\x12A\n" +
+	"\x0espawned_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rspawnedBefore\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
@@ -2118,7 +2292,12 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\":\n" +
 	"\x10GetValueResponse\x12&\n" +
-	"\x05piece\x18\x01 \x01(\v2\x10.tenter.v1.ValueR\x05piece\"Q\n" +
+	"\x05piece\x18\x01 \x01(\v2\x10.tenter.v1.ValueR\x05piece\"=\n" +
+	"\x10GetPromptRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
+	"\x04call\x18\x02 \x01(\x04R\x04call\"'\n" +
+	"\x11GetPromptResponse\x12\x12\n" +
+	"\x04json\x18\x01 \x01(\tR\x04json\"Q\n" +
 	"\x13ListProfilesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2126,7 +2305,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.tenter.v1.ProfileR\bprofiles\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x12\n" +
-	"\x04root\x18\x03 \x01(\tR\x04root\"\x96\x04\n" +
+	"\x04root\x18\x03 \x01(\tR\x04root\"\xdc\x04\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -2142,7 +2321,10 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\bend_time\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12+\n" +
 	"\x11pending_approvals\x18\v \x01(\rR\x10pendingApprovals\x12\x1c\n" +
-	"\tprincipal\x18\f \x01(\tR\tprincipal\x1a9\n" +
+	"\tprincipal\x18\f \x01(\tR\tprincipal\x12\x1f\n" +
+	"\vconfig_hash\x18\r \x01(\tR\n" +
+	"configHash\x12#\n" +
+	"\rparked_reason\x18\x0e \x01(\tR\fparkedReason\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x06\n" +
@@ -2187,19 +2369,20 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
 	"sub_agents\x18\x05 \x03(\tR\tsubAgents\x12\x16\n" +
 	"\x06inputs\x18\x06 \x03(\tR\x06inputs\x12#\n" +
-	"\routput_schema\x18\a \x01(\tR\foutputSchema*g\n" +
+	"\routput_schema\x18\a \x01(\tR\foutputSchema*}\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +
 	"\x11RUN_STATE_RUNNING\x10\x02\x12\x13\n" +
-	"\x0fRUN_STATE_ENDED\x10\x03*\xac\x01\n" +
+	"\x0fRUN_STATE_ENDED\x10\x03\x12\x14\n" +
+	"\x10RUN_STATE_PARKED\x10\x04*\xac\x01\n" +
 	"\vThreadState\x12\x1c\n" +
 	"\x18THREAD_STATE_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13THREAD_STATE_QUEUED\x10\x01\x12\x18\n" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\xe3\x06\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\xad\a\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -2212,7 +2395,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06GetRun\x12\x18.tenter.v1.GetRunRequest\x1a\x19.tenter.v1.GetRunResponse\x12C\n" +
 	"\bListRuns\x12\x1a.tenter.v1.ListRunsRequest\x1a\x1b.tenter.v1.ListRunsResponse\x12F\n" +
 	"\tDeleteRun\x12\x1b.tenter.v1.DeleteRunRequest\x1a\x1c.tenter.v1.DeleteRunResponse\x12E\n" +
-	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12O\n" +
+	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12H\n" +
+	"\tGetPrompt\x12\x1b.tenter.v1.GetPromptRequest\x1a\x1c.tenter.v1.GetPromptResponse0\x01\x12O\n" +
 	"\fListProfiles\x12\x1e.tenter.v1.ListProfilesRequest\x1a\x1f.tenter.v1.ListProfilesResponseB\x87\x01\n" +
 	"\rcom.tenter.v1B\x11AgentServiceProtoP\x01Z\x1etenter.example/tenter/tenterv1\xa2\x02\x03TXX\xaa\x02\tTenter.V1\xca\x02\tTenter\\V1\xe2\x02\x15Tenter\\V1\\GPBMetadata\xea\x02\n" +
 	"Tenter::V1b\x06proto3"
@@ -2230,7 +2414,7 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(RunState)(0),                 // 0: tenter.v1.RunState
 	(ThreadState)(0),              // 1: tenter.v1.ThreadState
@@ -2254,102 +2438,109 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*DeleteRunResponse)(nil),     // 19: tenter.v1.DeleteRunResponse
 	(*GetValueRequest)(nil),       // 20: tenter.v1.GetValueRequest
 	(*GetValueResponse)(nil),      // 21: tenter.v1.GetValueResponse
-	(*ListProfilesRequest)(nil),   // 22: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),  // 23: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                   // 24: tenter.v1.Run
-	(*Thread)(nil),                // 25: tenter.v1.Thread
-	(*Wait)(nil),                  // 26: tenter.v1.Wait
-	(*Profile)(nil),               // 27: tenter.v1.Profile
-	nil,                           // 28: tenter.v1.SpawnRequest.InputsEntry
-	nil,                           // 29: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                           // 30: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                           // 31: tenter.v1.Run.LabelsEntry
-	nil,                           // 32: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),            // 33: tenter.v1.Assignment
-	(*HistoryMessage)(nil),        // 34: tenter.v1.HistoryMessage
-	(*Budget)(nil),                // 35: tenter.v1.Budget
-	(*Policy)(nil),                // 36: tenter.v1.Policy
-	(Decision)(0),                 // 37: tenter.v1.Decision
-	(*ApprovalSettled)(nil),       // 38: tenter.v1.ApprovalSettled
-	(*Change)(nil),                // 39: tenter.v1.Change
-	(*Value)(nil),                 // 40: tenter.v1.Value
-	(Outcome)(0),                  // 41: tenter.v1.Outcome
-	(*Usage)(nil),                 // 42: tenter.v1.Usage
+	(*GetPromptRequest)(nil),      // 22: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),     // 23: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),   // 24: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),  // 25: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                   // 26: tenter.v1.Run
+	(*Thread)(nil),                // 27: tenter.v1.Thread
+	(*Wait)(nil),                  // 28: tenter.v1.Wait
+	(*Profile)(nil),               // 29: tenter.v1.Profile
+	nil,                           // 30: tenter.v1.SpawnRequest.InputsEntry
+	nil,                           // 31: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                           // 32: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                           // 33: tenter.v1.Run.LabelsEntry
+	nil,                           // 34: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),            // 35: tenter.v1.Assignment
+	(*HistoryMessage)(nil),        // 36: tenter.v1.HistoryMessage
+	(*Budget)(nil),                // 37: tenter.v1.Budget
+	(*Policy)(nil),                // 38: tenter.v1.Policy
+	(Decision)(0),                 // 39: tenter.v1.Decision
+	(*ApprovalSettled)(nil),       // 40: tenter.v1.ApprovalSettled
+	(*Change)(nil),                // 41: tenter.v1.Change
+	(Outcome)(0),                  // 42: tenter.v1.Outcome
 	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*Error)(nil),                 // 44: tenter.v1.Error
-	(*ThreadResult)(nil),          // 45: tenter.v1.ThreadResult
-	(*ApprovalRequested)(nil),     // 46: tenter.v1.ApprovalRequested
-	(*Steered)(nil),               // 47: tenter.v1.Steered
-	(*Update)(nil),                // 48: tenter.v1.Update
+	(*Value)(nil),                 // 44: tenter.v1.Value
+	(*Usage)(nil),                 // 45: tenter.v1.Usage
+	(*Error)(nil),                 // 46: tenter.v1.Error
+	(*ThreadResult)(nil),          // 47: tenter.v1.ThreadResult
+	(*ApprovalRequested)(nil),     // 48: tenter.v1.ApprovalRequested
+	(*Steered)(nil),               // 49: tenter.v1.Steered
+	(*Update)(nil),                // 50: tenter.v1.Update
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	33, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	28, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	34, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	29, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	35, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	36, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	36, // 6: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	37, // 7: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	38, // 8: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	39, // 9: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	24, // 10: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	25, // 11: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	35, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	30, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	36, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	31, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	37, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	38, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	38, // 6: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	39, // 7: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	40, // 8: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	41, // 9: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	26, // 10: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	27, // 11: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
 	0,  // 12: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	30, // 13: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	24, // 14: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	40, // 15: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	27, // 16: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 17: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	41, // 18: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	42, // 19: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	31, // 20: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	43, // 21: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	43, // 22: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 23: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	26, // 24: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	44, // 25: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	42, // 26: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	45, // 27: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	32, // 28: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	43, // 29: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	43, // 30: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	43, // 31: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	46, // 32: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	47, // 33: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	43, // 34: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	40, // 35: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 36: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	11, // 37: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	12, // 38: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	13, // 39: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 40: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	5,  // 41: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	7,  // 42: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	9,  // 43: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	14, // 44: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	16, // 45: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	18, // 46: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	20, // 47: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	22, // 48: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	48, // 49: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	48, // 50: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	48, // 51: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	48, // 52: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	4,  // 53: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	6,  // 54: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	8,  // 55: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	10, // 56: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	15, // 57: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	17, // 58: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	19, // 59: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	21, // 60: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	23, // 61: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	49, // [49:62] is the sub-list for method output_type
-	36, // [36:49] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	32, // 13: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	42, // 14: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	43, // 15: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	43, // 16: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	26, // 17: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	44, // 18: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	29, // 19: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 20: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	42, // 21: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	45, // 22: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	33, // 23: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	43, // 24: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	43, // 25: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 26: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	28, // 27: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	46, // 28: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	45, // 29: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	47, // 30: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	34, // 31: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	43, // 32: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	43, // 33: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	43, // 34: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	48, // 35: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	49, // 36: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	43, // 37: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	44, // 38: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 39: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	11, // 40: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	12, // 41: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	13, // 42: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 43: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	5,  // 44: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	7,  // 45: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	9,  // 46: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	14, // 47: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	16, // 48: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	18, // 49: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	20, // 50: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	22, // 51: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	24, // 52: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	50, // 53: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	50, // 54: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	50, // 55: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	50, // 56: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	4,  // 57: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	6,  // 58: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	8,  // 59: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	10, // 60: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	15, // 61: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	17, // 62: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	19, // 63: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	21, // 64: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	23, // 65: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	25, // 66: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	53, // [53:67] is the sub-list for method output_type
+	39, // [39:53] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -2361,7 +2552,7 @@ func file_tenter_v1_agent_service_proto_init() {
 	file_tenter_v1_event_proto_init()
 	file_tenter_v1_policy_proto_init()
 	file_tenter_v1_types_proto_init()
-	file_tenter_v1_agent_service_proto_msgTypes[24].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[26].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -2373,7 +2564,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   31,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,7 @@ const (
 	AgentService_ListRuns_FullMethodName     = "/tenter.v1.AgentService/ListRuns"
 	AgentService_DeleteRun_FullMethodName    = "/tenter.v1.AgentService/DeleteRun"
 	AgentService_GetValue_FullMethodName     = "/tenter.v1.AgentService/GetValue"
+	AgentService_GetPrompt_FullMethodName    = "/tenter.v1.AgentService/GetPrompt"
 	AgentService_ListProfiles_FullMethodName = "/tenter.v1.AgentService/ListProfiles"
 )
 
@@ -51,6 +52,8 @@ const (
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
+//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+//	  child, on a run that is RUN_STATE_PARKED.
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
 //	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
 //	  requests are in flight. One that is under 64 KiB, unpacked and with
@@ -93,10 +96,13 @@ type AgentServiceClient interface {
 	// On a thread that has ended, it writes nothing and streams that `ended`.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
+	//	FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+	//	  folder, which is past cancelling. Any other parked run can be cancelled.
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Streams a subtree's events after a number, history and then live, up to the
 	// thread's `ended`. Only a root's stream shows every number. With nothing left
 	// to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+	// On a parked run it stays open, and its heartbeats give the reason.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -135,8 +141,8 @@ type AgentServiceClient interface {
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Runs, newest first.
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
-	// Deletes an ended run: its log, values, request ids, memory lines and patches.
-	// A repeat is NOT_FOUND.
+	// Deletes an ended or parked run: its log, values, prompts, request ids, memory
+	// lines and patches. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
 	DeleteRun(ctx context.Context, in *DeleteRunRequest, opts ...grpc.CallOption) (*DeleteRunResponse, error)
@@ -144,6 +150,15 @@ type AgentServiceClient interface {
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
 	GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetValueResponse], error)
+	// The request of one model call, as a JSON document in the shape of a Chat
+	// Completions request, whichever API served it. For that API, `messages` and
+	// `tools` are what was sent. A provider's opaque state, such as reasoning that
+	// must be sent back, is left out.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+	//	FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+	//	  format 1, or by a newer build in a form that this one cannot read.
+	GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error)
 	// The profiles that a new run can start at, by name.
 	ListProfiles(ctx context.Context, in *ListProfilesRequest, opts ...grpc.CallOption) (*ListProfilesResponse, error)
 }
@@ -330,6 +345,25 @@ func (c *agentServiceClient) GetValue(ctx context.Context, in *GetValueRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_GetValueClient = grpc.ServerStreamingClient[GetValueResponse]
 
+func (c *agentServiceClient) GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[6], AgentService_GetPrompt_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[GetPromptRequest, GetPromptResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_GetPromptClient = grpc.ServerStreamingClient[GetPromptResponse]
+
 func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesRequest, opts ...grpc.CallOption) (*ListProfilesResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListProfilesResponse)
@@ -355,6 +389,8 @@ func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesR
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
+//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+//	  child, on a run that is RUN_STATE_PARKED.
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
 //	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
 //	  requests are in flight. One that is under 64 KiB, unpacked and with
@@ -397,10 +433,13 @@ type AgentServiceServer interface {
 	// On a thread that has ended, it writes nothing and streams that `ended`.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
+	//	FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+	//	  folder, which is past cancelling. Any other parked run can be cancelled.
 	Cancel(*CancelRequest, grpc.ServerStreamingServer[Update]) error
 	// Streams a subtree's events after a number, history and then live, up to the
 	// thread's `ended`. Only a root's stream shows every number. With nothing left
 	// to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+	// On a parked run it stays open, and its heartbeats give the reason.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -439,8 +478,8 @@ type AgentServiceServer interface {
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Runs, newest first.
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
-	// Deletes an ended run: its log, values, request ids, memory lines and patches.
-	// A repeat is NOT_FOUND.
+	// Deletes an ended or parked run: its log, values, prompts, request ids, memory
+	// lines and patches. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
 	DeleteRun(context.Context, *DeleteRunRequest) (*DeleteRunResponse, error)
@@ -448,6 +487,15 @@ type AgentServiceServer interface {
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
 	GetValue(*GetValueRequest, grpc.ServerStreamingServer[GetValueResponse]) error
+	// The request of one model call, as a JSON document in the shape of a Chat
+	// Completions request, whichever API served it. For that API, `messages` and
+	// `tools` are what was sent. A provider's opaque state, such as reasoning that
+	// must be sent back, is left out.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+	//	FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+	//	  format 1, or by a newer build in a form that this one cannot read.
+	GetPrompt(*GetPromptRequest, grpc.ServerStreamingServer[GetPromptResponse]) error
 	// The profiles that a new run can start at, by name.
 	ListProfiles(context.Context, *ListProfilesRequest) (*ListProfilesResponse, error)
 	mustEmbedUnimplementedAgentServiceServer()
@@ -495,6 +543,9 @@ func (UnimplementedAgentServiceServer) DeleteRun(context.Context, *DeleteRunRequ
 }
 func (UnimplementedAgentServiceServer) GetValue(*GetValueRequest, grpc.ServerStreamingServer[GetValueResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetValue not implemented")
+}
+func (UnimplementedAgentServiceServer) GetPrompt(*GetPromptRequest, grpc.ServerStreamingServer[GetPromptResponse]) error {
+	return status.Error(codes.Unimplemented, "method GetPrompt not implemented")
 }
 func (UnimplementedAgentServiceServer) ListProfiles(context.Context, *ListProfilesRequest) (*ListProfilesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListProfiles not implemented")
@@ -694,6 +745,17 @@ func _AgentService_GetValue_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_GetValueServer = grpc.ServerStreamingServer[GetValueResponse]
 
+func _AgentService_GetPrompt_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(GetPromptRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).GetPrompt(m, &grpc.GenericServerStream[GetPromptRequest, GetPromptResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_GetPromptServer = grpc.ServerStreamingServer[GetPromptResponse]
+
 func _AgentService_ListProfiles_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListProfilesRequest)
 	if err := dec(in); err != nil {
@@ -777,6 +839,11 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "GetValue",
 			Handler:       _AgentService_GetValue_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "GetPrompt",
+			Handler:       _AgentService_GetPrompt_Handler,
 			ServerStreams: true,
 		},
 	},

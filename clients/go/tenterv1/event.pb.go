@@ -332,7 +332,9 @@ func (x *Delta) GetOffset() uint64 {
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The stream has nothing more at or before this number.
-	Seq           uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	Seq uint64 `protobuf:"varint,1,opt,name=seq,proto3" json:"seq,omitempty"`
+	// Set while the run is parked, and then the first is sent at once.
+	ParkedReason  string `protobuf:"bytes,2,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -372,6 +374,13 @@ func (x *Heartbeat) GetSeq() uint64 {
 		return x.Seq
 	}
 	return 0
+}
+
+func (x *Heartbeat) GetParkedReason() string {
+	if x != nil {
+		return x.ParkedReason
+	}
+	return ""
 }
 
 // One entry of a run's log. It is on disk before anyone hears of it.
@@ -1123,7 +1132,11 @@ type LlmCall struct {
 	// It makes again a call that a restart cut off, and is not counted twice.
 	Repeat bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// The `seq` of the `step_started` or `tool_call` that it belongs to, if any.
-	Step          uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
+	// In hex, and equal for equal requests in any run. It covers the model, messages,
+	// tools, format and settings, and not a provider's opaque state or a cap that
+	// comes from a budget. GetPrompt has the request. Empty in store format 1.
+	RequestHash   string `protobuf:"bytes,5,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1184,6 +1197,13 @@ func (x *LlmCall) GetStep() uint64 {
 		return x.Step
 	}
 	return 0
+}
+
+func (x *LlmCall) GetRequestHash() string {
+	if x != nil {
+		return x.RequestHash
+	}
+	return ""
 }
 
 // A model call is over. Every `llm_call` gets exactly one.
@@ -1405,7 +1425,11 @@ type ToolResult struct {
 	// What the model is shown.
 	Output *Value `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// Of a command that ran to its end.
-	ExitCode      *int32 `protobuf:"varint,4,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	ExitCode *int32 `protobuf:"varint,4,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	// The git tree hash of the thread's files after a call that could change them.
+	// Empty for any other call, and for one that was open when its thread was stopped.
+	// Also empty, with a note in the result, if the files could not be read.
+	Tree          string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1466,6 +1490,13 @@ func (x *ToolResult) GetExitCode() int32 {
 		return *x.ExitCode
 	}
 	return 0
+}
+
+func (x *ToolResult) GetTree() string {
+	if x != nil {
+		return x.Tree
+	}
+	return ""
 }
 
 // A message is in the thread's inbox.
@@ -2400,9 +2431,10 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x12\n" +
 	"\x04call\x18\x04 \x01(\x04R\x04call\x12\x18\n" +
 	"\aattempt\x18\x05 \x01(\rR\aattempt\x12\x16\n" +
-	"\x06offset\x18\x06 \x01(\x04R\x06offset\"\x1d\n" +
+	"\x06offset\x18\x06 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\xd3\r\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
+	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\xd3\r\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x15\n" +
@@ -2471,12 +2503,13 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\t\n" +
-	"\aStarted\"c\n" +
+	"\aStarted\"\x86\x01\n" +
 	"\aLlmCall\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06steers\x18\x02 \x03(\x04R\x06steers\x12\x16\n" +
 	"\x06repeat\x18\x03 \x01(\bR\x06repeat\x12\x12\n" +
-	"\x04step\x18\x04 \x01(\x04R\x04step\"\xe9\x03\n" +
+	"\x04step\x18\x04 \x01(\x04R\x04step\x12!\n" +
+	"\frequest_hash\x18\x05 \x01(\tR\vrequestHash\"\xe9\x03\n" +
 	"\tLlmResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12$\n" +
 	"\x04text\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x04text\x12&\n" +
@@ -2496,13 +2529,14 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12.\n" +
-	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\xa9\x01\n" +
+	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\xbd\x01\n" +
 	"\n" +
 	"ToolResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.tenter.v1.ToolStatusR\x06status\x12(\n" +
 	"\x06output\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\x06output\x12 \n" +
-	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x12\n" +
+	"\x04tree\x18\x05 \x01(\tR\x04treeB\f\n" +
 	"\n" +
 	"_exit_code\"A\n" +
 	"\aSteered\x12\x18\n" +

@@ -35,6 +35,10 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     """It waits for one of `limits.live_runs`."""
     RUN_STATE_RUNNING: _RunState.ValueType  # 2
     RUN_STATE_ENDED: _RunState.ValueType  # 3
+    RUN_STATE_PARKED: _RunState.ValueType  # 4
+    """This build cannot replay its log, so nothing works on it until one that can is
+    started. It can be read, cancelled and deleted, and it ends at its deadline.
+    """
 
 class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
     """Where a run is."""
@@ -44,6 +48,10 @@ RUN_STATE_QUEUED: RunState.ValueType  # 1
 """It waits for one of `limits.live_runs`."""
 RUN_STATE_RUNNING: RunState.ValueType  # 2
 RUN_STATE_ENDED: RunState.ValueType  # 3
+RUN_STATE_PARKED: RunState.ValueType  # 4
+"""This build cannot replay its log, so nothing works on it until one that can is
+started. It can be read, cancelled and deleted, and it ends at its deadline.
+"""
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
 class _ThreadState:
@@ -597,6 +605,11 @@ class ListRunsRequest(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     SESSION_ID_FIELD_NUMBER: _builtins.int
     PENDING_APPROVAL_FIELD_NUMBER: _builtins.int
+    PROFILE_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    CONFIG_HASH_FIELD_NUMBER: _builtins.int
+    SPAWNED_AFTER_FIELD_NUMBER: _builtins.int
+    SPAWNED_BEFORE_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB."""
     page_token: _builtins.str
@@ -605,8 +618,20 @@ class ListRunsRequest(_message.Message):
     session_id: _builtins.str
     pending_approval: _builtins.bool
     """Only runs in which a call waits for Approve."""
+    profile: _builtins.str
+    """The root's profile."""
+    outcome: _types_pb2.Outcome.ValueType
+    """Only runs that ended so."""
+    config_hash: _builtins.str
+    """A whole `Run.config_hash`."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    @_builtins.property
+    def spawned_after(self) -> _timestamp_pb2.Timestamp:
+        """Bounds on `spawn_time`. A run that was spawned at just that time is left out."""
+
+    @_builtins.property
+    def spawned_before(self) -> _timestamp_pb2.Timestamp: ...
     def __init__(
         self,
         *,
@@ -616,10 +641,15 @@ class ListRunsRequest(_message.Message):
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         session_id: _builtins.str = ...,
         pending_approval: _builtins.bool = ...,
+        profile: _builtins.str = ...,
+        outcome: _types_pb2.Outcome.ValueType = ...,
+        config_hash: _builtins.str = ...,
+        spawned_after: _timestamp_pb2.Timestamp | None = ...,
+        spawned_before: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["spawned_after", b"spawned_after", "spawned_before", b"spawned_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "session_id", b"session_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "labels", b"labels", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "profile", b"profile", "session_id", b"session_id", "spawned_after", b"spawned_after", "spawned_before", b"spawned_before", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -739,6 +769,52 @@ class GetValueResponse(_message.Message):
 Global___GetValueResponse: _TypeAlias = GetValueResponse  # noqa: Y015
 
 @_typing.final
+class GetPromptRequest(_message.Message):
+    """Asks for a model call's request."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    call: _builtins.int
+    """The `seq` of an `llm_call` of any of the run's threads. Required."""
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        call: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPromptRequest: _TypeAlias = GetPromptRequest  # noqa: Y015
+
+@_typing.final
+class GetPromptResponse(_message.Message):
+    """A piece of the document, of at most 1 MiB and cut between characters. Join them in order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JSON_FIELD_NUMBER: _builtins.int
+    json: _builtins.str
+    def __init__(
+        self,
+        *,
+        json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetPromptResponse: _TypeAlias = GetPromptResponse  # noqa: Y015
+
+@_typing.final
 class ListProfilesRequest(_message.Message):
     """Asks for the profiles."""
 
@@ -831,19 +907,27 @@ class Run(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     PENDING_APPROVALS_FIELD_NUMBER: _builtins.int
     PRINCIPAL_FIELD_NUMBER: _builtins.int
+    CONFIG_HASH_FIELD_NUMBER: _builtins.int
+    PARKED_REASON_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     profile: _builtins.str
     goal: _builtins.str
     """The first 200 characters of the root's goal."""
     state: Global___RunState.ValueType
     outcome: _types_pb2.Outcome.ValueType
-    """Set once it has ended, as are `usage` and `end_time`."""
+    """Set once it has ended, as is `end_time`."""
     session_id: _builtins.str
     pending_approvals: _builtins.int
     principal: _builtins.str
     """Whose it is. `default` on a server that has no tokens."""
+    config_hash: _builtins.str
+    """The SHA-256, in hex, of the config that it started with and keeps to its end."""
+    parked_reason: _builtins.str
+    """Set with RUN_STATE_PARKED. It is for people, and its wording may improve."""
     @_builtins.property
-    def usage(self) -> _types_pb2.Usage: ...
+    def usage(self) -> _types_pb2.Usage:
+        """So far, or in all once it has ended."""
+
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -865,10 +949,12 @@ class Run(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         pending_approvals: _builtins.int = ...,
         principal: _builtins.str = ...,
+        config_hash: _builtins.str = ...,
+        parked_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "spawn_time", b"spawn_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "pending_approvals", b"pending_approvals", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

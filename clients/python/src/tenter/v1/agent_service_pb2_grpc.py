@@ -38,6 +38,8 @@ class AgentServiceStub:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+    child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -114,6 +116,11 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.FromString,
                 _registered_method=True)
+        self.GetPrompt = channel.unary_stream(
+                '/tenter.v1.AgentService/GetPrompt',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetPromptRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetPromptResponse.FromString,
+                _registered_method=True)
         self.ListProfiles = channel.unary_unary(
                 '/tenter.v1.AgentService/ListProfiles',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesRequest.SerializeToString,
@@ -133,6 +140,8 @@ class AgentServiceServicer:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+    child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -187,6 +196,8 @@ class AgentServiceServicer:
         On a thread that has ended, it writes nothing and streams that `ended`.
 
         NOT_FOUND (THREAD_NOT_FOUND).
+        FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+        folder, which is past cancelling. Any other parked run can be cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -196,6 +207,7 @@ class AgentServiceServicer:
         """Streams a subtree's events after a number, history and then live, up to the
         thread's `ended`. Only a root's stream shows every number. With nothing left
         to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+        On a parked run it stays open, and its heartbeats give the reason.
 
         NOT_FOUND (THREAD_NOT_FOUND).
         OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -269,8 +281,8 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def DeleteRun(self, request, context):
-        """Deletes an ended run: its log, values, request ids, memory lines and patches.
-        A repeat is NOT_FOUND.
+        """Deletes an ended or parked run: its log, values, prompts, request ids, memory
+        lines and patches. A repeat is NOT_FOUND.
 
         NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
         """
@@ -282,6 +294,20 @@ class AgentServiceServicer:
         """A value, in pieces of at most 1 MiB.
 
         NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetPrompt(self, request, context):
+        """The request of one model call, as a JSON document in the shape of a Chat
+        Completions request, whichever API served it. For that API, `messages` and
+        `tools` are what was sent. A provider's opaque state, such as reasoning that
+        must be sent back, is left out.
+
+        NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+        FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+        format 1, or by a newer build in a form that this one cannot read.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -357,6 +383,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.SerializeToString,
             ),
+            'GetPrompt': grpc.unary_stream_rpc_method_handler(
+                    servicer.GetPrompt,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetPromptRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.GetPromptResponse.SerializeToString,
+            ),
             'ListProfiles': grpc.unary_unary_rpc_method_handler(
                     servicer.ListProfiles,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesRequest.FromString,
@@ -382,6 +413,8 @@ class AgentService:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+    child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -706,6 +739,33 @@ class AgentService:
             '/tenter.v1.AgentService/GetValue',
             tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPrompt(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tenter.v1.AgentService/GetPrompt',
+            tenter_dot_v1_dot_agent__service__pb2.GetPromptRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.GetPromptResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,6 +39,8 @@ class AgentServiceStub:
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+        child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -89,11 +91,14 @@ class AgentServiceStub:
     On a thread that has ended, it writes nothing and streams that `ended`.
 
       NOT_FOUND (THREAD_NOT_FOUND).
+      FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+        folder, which is past cancelling. Any other parked run can be cancelled.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.WatchRequest, _event_pb2.Update]
     """Streams a subtree's events after a number, history and then live, up to the
     thread's `ended`. Only a root's stream shows every number. With nothing left
     to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+    On a parked run it stays open, and its heartbeats give the reason.
 
       NOT_FOUND (THREAD_NOT_FOUND).
       OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -138,8 +143,8 @@ class AgentServiceStub:
     ListRuns: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListRunsRequest, _agent_service_pb2.ListRunsResponse]
     """Runs, newest first."""
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteRunRequest, _agent_service_pb2.DeleteRunResponse]
-    """Deletes an ended run: its log, values, request ids, memory lines and patches.
-    A repeat is NOT_FOUND.
+    """Deletes an ended or parked run: its log, values, prompts, request ids, memory
+    lines and patches. A repeat is NOT_FOUND.
 
       NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
     """
@@ -147,6 +152,16 @@ class AgentServiceStub:
     """A value, in pieces of at most 1 MiB.
 
       NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+    """
+    GetPrompt: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetPromptRequest, _agent_service_pb2.GetPromptResponse]
+    """The request of one model call, as a JSON document in the shape of a Chat
+    Completions request, whichever API served it. For that API, `messages` and
+    `tools` are what was sent. A provider's opaque state, such as reasoning that
+    must be sent back, is left out.
+
+      NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+      FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+        format 1, or by a newer build in a form that this one cannot read.
     """
     ListProfiles: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListProfilesRequest, _agent_service_pb2.ListProfilesResponse]
     """The profiles that a new run can start at, by name."""
@@ -164,6 +179,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+        child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -211,11 +228,14 @@ class AgentServiceAsyncStub(AgentServiceStub):
     On a thread that has ended, it writes nothing and streams that `ended`.
 
       NOT_FOUND (THREAD_NOT_FOUND).
+      FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+        folder, which is past cancelling. Any other parked run can be cancelled.
     """
     Watch: _aio.UnaryStreamMultiCallable[_agent_service_pb2.WatchRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Streams a subtree's events after a number, history and then live, up to the
     thread's `ended`. Only a root's stream shows every number. With nothing left
     to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+    On a parked run it stays open, and its heartbeats give the reason.
 
       NOT_FOUND (THREAD_NOT_FOUND).
       OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -260,8 +280,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     ListRuns: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListRunsRequest, _agent_service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Runs, newest first."""
     DeleteRun: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteRunRequest, _agent_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
-    """Deletes an ended run: its log, values, request ids, memory lines and patches.
-    A repeat is NOT_FOUND.
+    """Deletes an ended or parked run: its log, values, prompts, request ids, memory
+    lines and patches. A repeat is NOT_FOUND.
 
       NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
     """
@@ -269,6 +289,16 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """A value, in pieces of at most 1 MiB.
 
       NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+    """
+    GetPrompt: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetPromptRequest, _agent_service_pb2.GetPromptResponse]  # type: ignore[assignment]
+    """The request of one model call, as a JSON document in the shape of a Chat
+    Completions request, whichever API served it. For that API, `messages` and
+    `tools` are what was sent. A provider's opaque state, such as reasoning that
+    must be sent back, is left out.
+
+      NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+      FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+        format 1, or by a newer build in a form that this one cannot read.
     """
     ListProfiles: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListProfilesRequest, _agent_service_pb2.ListProfilesResponse]  # type: ignore[assignment]
     """The profiles that a new run can start at, by name."""
@@ -285,6 +315,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+        child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -348,6 +380,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         On a thread that has ended, it writes nothing and streams that `ended`.
 
           NOT_FOUND (THREAD_NOT_FOUND).
+          FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+            folder, which is past cancelling. Any other parked run can be cancelled.
         """
 
     @_abc_1.abstractmethod
@@ -359,6 +393,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams a subtree's events after a number, history and then live, up to the
         thread's `ended`. Only a root's stream shows every number. With nothing left
         to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+        On a parked run it stays open, and its heartbeats give the reason.
 
           NOT_FOUND (THREAD_NOT_FOUND).
           OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -445,8 +480,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_service_pb2.DeleteRunRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.DeleteRunResponse, _abc.Awaitable[_agent_service_pb2.DeleteRunResponse]]:
-        """Deletes an ended run: its log, values, request ids, memory lines and patches.
-        A repeat is NOT_FOUND.
+        """Deletes an ended or parked run: its log, values, prompts, request ids, memory
+        lines and patches. A repeat is NOT_FOUND.
 
           NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
         """
@@ -460,6 +495,22 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """A value, in pieces of at most 1 MiB.
 
           NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+        """
+
+    @_abc_1.abstractmethod
+    def GetPrompt(
+        self,
+        request: _agent_service_pb2.GetPromptRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_agent_service_pb2.GetPromptResponse], _abc.AsyncIterator[_agent_service_pb2.GetPromptResponse]]:
+        """The request of one model call, as a JSON document in the shape of a Chat
+        Completions request, whichever API served it. For that API, `messages` and
+        `tools` are what was sent. A provider's opaque state, such as reasoning that
+        must be sent back, is left out.
+
+          NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+          FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+            format 1, or by a newer build in a form that this one cannot read.
         """
 
     @_abc_1.abstractmethod

@@ -155,16 +155,20 @@ class Heartbeat(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     SEQ_FIELD_NUMBER: _builtins.int
+    PARKED_REASON_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """The stream has nothing more at or before this number."""
+    parked_reason: _builtins.str
+    """Set while the run is parked, and then the first is sent at once."""
     def __init__(
         self,
         *,
         seq: _builtins.int = ...,
+        parked_reason: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["seq", b"seq"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["parked_reason", b"parked_reason", "seq", b"seq"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -476,11 +480,17 @@ class LlmCall(_message.Message):
     STEERS_FIELD_NUMBER: _builtins.int
     REPEAT_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
+    REQUEST_HASH_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     repeat: _builtins.bool
     """It makes again a call that a restart cut off, and is not counted twice."""
     step: _builtins.int
     """The `seq` of the `step_started` or `tool_call` that it belongs to, if any."""
+    request_hash: _builtins.str
+    """In hex, and equal for equal requests in any run. It covers the model, messages,
+    tools, format and settings, and not a provider's opaque state or a cap that
+    comes from a budget. GetPrompt has the request. Empty in store format 1.
+    """
     @_builtins.property
     def steers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The `seq` of each `steered` event whose message this request holds."""
@@ -492,10 +502,11 @@ class LlmCall(_message.Message):
         steers: _abc.Iterable[_builtins.int] | None = ...,
         repeat: _builtins.bool = ...,
         step: _builtins.int = ...,
+        request_hash: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "repeat", b"repeat", "steers", b"steers", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "repeat", b"repeat", "request_hash", b"request_hash", "steers", b"steers", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -608,11 +619,17 @@ class ToolResult(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
+    TREE_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of the `tool_call`."""
     status: Global___ToolStatus.ValueType
     exit_code: _builtins.int
     """Of a command that ran to its end."""
+    tree: _builtins.str
+    """The git tree hash of the thread's files after a call that could change them.
+    Empty for any other call, and for one that was open when its thread was stopped.
+    Also empty, with a note in the result, if the files could not be read.
+    """
     @_builtins.property
     def output(self) -> _types_pb2.Value:
         """What the model is shown."""
@@ -624,10 +641,11 @@ class ToolResult(_message.Message):
         status: Global___ToolStatus.ValueType = ...,
         output: _types_pb2.Value | None = ...,
         exit_code: _builtins.int | None = ...,
+        tree: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "output", b"output", "status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "output", b"output", "status", b"status", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/agent_service.proto.
  */
 export const file_tenter_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIpsECgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQibgoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJIj4KD0FwcHJvdmVSZXNwb25zZRIrCgdzZXR0bGVkGAEgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiJQoQR2V0Q2hhbmdlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkiIgoRR2V0Q2hhbmdlUmVzcG9uc2USDQoFcGF0Y2gYASABKAwiWQoMU3RlZXJSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEQoJaW50ZXJydXB0GAQgASgIIjIKDUNhbmNlbFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJXCgxXYXRjaFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCWFmdGVyX3NlcRgCIAEoBBIOCgZkZWx0YXMYAyABKAgSEQoJbm9fZm9sbG93GAQgASgIIkYKDUdldFJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJInwKDkdldFJ1blJlc3BvbnNlEhsKA3J1bhgBIAEoCzIOLnRlbnRlci52MS5SdW4SIgoHdGhyZWFkcxgCIAMoCzIRLnRlbnRlci52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEhAKCGxhc3Rfc2VxGAQgASgEIvEBCg9MaXN0UnVuc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSNgoGbGFiZWxzGAQgAygLMiYudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAUgASgJEhgKEHBlbmRpbmdfYXBwcm92YWwYBiABKAgaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJJChBMaXN0UnVuc1Jlc3BvbnNlEhwKBHJ1bnMYASADKAsyDi50ZW50ZXIudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIiChBEZWxldGVSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFEZWxldGVSdW5SZXNwb25zZSIuCg9HZXRWYWx1ZVJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgsKA2tleRgCIAEoCSIzChBHZXRWYWx1ZVJlc3BvbnNlEh8KBXBpZWNlGAEgASgLMhAudGVudGVyLnYxLlZhbHVlIjwKE0xpc3RQcm9maWxlc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiYwoUTGlzdFByb2ZpbGVzUmVzcG9uc2USJAoIcHJvZmlsZXMYASADKAsyEi50ZW50ZXIudjEuUHJvZmlsZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDAoEcm9vdBgDIAEoCSKZAwoDUnVuEg4KBnJ1bl9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGdvYWwYAyABKAkSIgoFc3RhdGUYBCABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSIwoHb3V0Y29tZRgFIAEoDjISLnRlbnRlci52MS5PdXRjb21lEh8KBXVzYWdlGAYgASgLMhAudGVudGVyLnYxLlVzYWdlEioKBmxhYmVscxgHIAMoCzIaLnRlbnRlci52MS5SdW4uTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgIIAEoCRIuCgpzcGF3bl90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRcGVuZGluZ19hcHByb3ZhbHMYCyABKA0SEQoJcHJpbmNpcGFsGAwgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEi9AQKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSGAoQcGFyZW50X3RocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3Byb2ZpbGUYBCABKAkSDAoEa2luZBgFIAEoCRIMCgRnb2FsGAYgASgJEiUKBXN0YXRlGAcgASgOMhYudGVudGVyLnYxLlRocmVhZFN0YXRlEiMKCndhaXRpbmdfb24YCCADKAsyDy50ZW50ZXIudjEuV2FpdBIkCgpsYXN0X2Vycm9yGAkgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAogASgLMhAudGVudGVyLnYxLlVzYWdlEicKBnJlc3VsdBgLIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQSLQoGbGFiZWxzGAwgAygLMh0udGVudGVyLnYxLlRocmVhZC5MYWJlbHNFbnRyeRIuCgpzcGF3bl90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoJYXBwcm92YWxzGBAgAygLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkEikKDXVucmVhZF9zdGVlcnMYESADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBInkKBFdhaXQSDwoFbW9kZWwYASABKAlIABIOCgR0b29sGAIgASgJSAASDgoEc3RlcBgDIAEoCUgAEg8KBWNoaWxkGAQgASgJSAASKQoFc2luY2UYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgQKAm9uIoYBCgdQcm9maWxlEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRIPCgdiYWNrZW5kGAMgASgJEhMKC2Rlc2NyaXB0aW9uGAQgASgJEhIKCnN1Yl9hZ2VudHMYBSADKAkSDgoGaW5wdXRzGAYgAygJEhUKDW91dHB1dF9zY2hlbWEYByABKAkqZwoIUnVuU3RhdGUSGQoVUlVOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFAoQUlVOX1NUQVRFX1FVRVVFRBABEhUKEVJVTl9TVEFURV9SVU5OSU5HEAISEwoPUlVOX1NUQVRFX0VOREVEEAMqrAEKC1RocmVhZFN0YXRlEhwKGFRIUkVBRF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE1RIUkVBRF9TVEFURV9RVUVVRUQQARIYChRUSFJFQURfU1RBVEVfUlVOTklORxACEhgKFFRIUkVBRF9TVEFURV9XQUlUSU5HEAMSFgoSVEhSRUFEX1NUQVRFX0VOREVEEAQSGgoWVEhSRUFEX1NUQVRFX1ZFUklGWUlORxAFMuMGCgxBZ2VudFNlcnZpY2USNQoFU3Bhd24SFy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVN0ZWVyEhcudGVudGVyLnYxLlN0ZWVyUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI3CgZDYW5jZWwSGC50ZW50ZXIudjEuQ2FuY2VsUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVXYXRjaBIXLnRlbnRlci52MS5XYXRjaFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESRgoJU2V0UG9saWN5EhsudGVudGVyLnYxLlNldFBvbGljeVJlcXVlc3QaHC50ZW50ZXIudjEuU2V0UG9saWN5UmVzcG9uc2USQAoHQXBwcm92ZRIZLnRlbnRlci52MS5BcHByb3ZlUmVxdWVzdBoaLnRlbnRlci52MS5BcHByb3ZlUmVzcG9uc2USPQoGQWNjZXB0EhgudGVudGVyLnYxLkFjY2VwdFJlcXVlc3QaGS50ZW50ZXIudjEuQWNjZXB0UmVzcG9uc2USSAoJR2V0Q2hhbmdlEhsudGVudGVyLnYxLkdldENoYW5nZVJlcXVlc3QaHC50ZW50ZXIudjEuR2V0Q2hhbmdlUmVzcG9uc2UwARI9CgZHZXRSdW4SGC50ZW50ZXIudjEuR2V0UnVuUmVxdWVzdBoZLnRlbnRlci52MS5HZXRSdW5SZXNwb25zZRJDCghMaXN0UnVucxIaLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QaGy50ZW50ZXIudjEuTGlzdFJ1bnNSZXNwb25zZRJGCglEZWxldGVSdW4SGy50ZW50ZXIudjEuRGVsZXRlUnVuUmVxdWVzdBocLnRlbnRlci52MS5EZWxldGVSdW5SZXNwb25zZRJFCghHZXRWYWx1ZRIaLnRlbnRlci52MS5HZXRWYWx1ZVJlcXVlc3QaGy50ZW50ZXIudjEuR2V0VmFsdWVSZXNwb25zZTABEk8KDExpc3RQcm9maWxlcxIeLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXF1ZXN0Gh8udGVudGVyLnYxLkxpc3RQcm9maWxlc1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIpsECgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQibgoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJIj4KD0FwcHJvdmVSZXNwb25zZRIrCgdzZXR0bGVkGAEgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiJQoQR2V0Q2hhbmdlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkiIgoRR2V0Q2hhbmdlUmVzcG9uc2USDQoFcGF0Y2gYASABKAwiWQoMU3RlZXJSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEQoJaW50ZXJydXB0GAQgASgIIjIKDUNhbmNlbFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJXCgxXYXRjaFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCWFmdGVyX3NlcRgCIAEoBBIOCgZkZWx0YXMYAyABKAgSEQoJbm9fZm9sbG93GAQgASgIIkYKDUdldFJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJInwKDkdldFJ1blJlc3BvbnNlEhsKA3J1bhgBIAEoCzIOLnRlbnRlci52MS5SdW4SIgoHdGhyZWFkcxgCIAMoCzIRLnRlbnRlci52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEhAKCGxhc3Rfc2VxGAQgASgEIqMDCg9MaXN0UnVuc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSNgoGbGFiZWxzGAQgAygLMiYudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAUgASgJEhgKEHBlbmRpbmdfYXBwcm92YWwYBiABKAgSDwoHcHJvZmlsZRgHIAEoCRIjCgdvdXRjb21lGAggASgOMhIudGVudGVyLnYxLk91dGNvbWUSEwoLY29uZmlnX2hhc2gYCSABKAkSMQoNc3Bhd25lZF9hZnRlchgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMgoOc3Bhd25lZF9iZWZvcmUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSQoQTGlzdFJ1bnNSZXNwb25zZRIcCgRydW5zGAEgAygLMg4udGVudGVyLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIgoQRGVsZXRlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRRGVsZXRlUnVuUmVzcG9uc2UiLgoPR2V0VmFsdWVSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkiMwoQR2V0VmFsdWVSZXNwb25zZRIfCgVwaWVjZRgBIAEoCzIQLnRlbnRlci52MS5WYWx1ZSIwChBHZXRQcm9tcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgRjYWxsGAIgASgEIiEKEUdldFByb21wdFJlc3BvbnNlEgwKBGpzb24YASABKAkiPAoTTGlzdFByb2ZpbGVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJjChRMaXN0UHJvZmlsZXNSZXNwb25zZRIkCghwcm9maWxlcxgBIAMoCzISLnRlbnRlci52MS5Qcm9maWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIMCgRyb290GAMgASgJIsUDCgNSdW4SDgoGcnVuX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEZ29hbBgDIAEoCRIiCgVzdGF0ZRgEIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSHwoFdXNhZ2UYBiABKAsyEC50ZW50ZXIudjEuVXNhZ2USKgoGbGFiZWxzGAcgAygLMhoudGVudGVyLnYxLlJ1bi5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAggASgJEi4KCnNwYXduX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIZChFwZW5kaW5nX2FwcHJvdmFscxgLIAEoDRIRCglwcmluY2lwYWwYDCABKAkSEwoLY29uZmlnX2hhc2gYDSABKAkSFQoNcGFya2VkX3JlYXNvbhgOIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIvQECgZUaHJlYWQSEQoJdGhyZWFkX2lkGAEgASgJEhgKEHBhcmVudF90aHJlYWRfaWQYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwcm9maWxlGAQgASgJEgwKBGtpbmQYBSABKAkSDAoEZ29hbBgGIAEoCRIlCgVzdGF0ZRgHIAEoDjIWLnRlbnRlci52MS5UaHJlYWRTdGF0ZRIjCgp3YWl0aW5nX29uGAggAygLMg8udGVudGVyLnYxLldhaXQSJAoKbGFzdF9lcnJvchgJIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgKIAEoCzIQLnRlbnRlci52MS5Vc2FnZRInCgZyZXN1bHQYCyABKAsyFy50ZW50ZXIudjEuVGhyZWFkUmVzdWx0Ei0KBmxhYmVscxgMIAMoCzIdLnRlbnRlci52MS5UaHJlYWQuTGFiZWxzRW50cnkSLgoKc3Bhd25fdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KCWFwcHJvdmFscxgQIAMoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZBIpCg11bnJlYWRfc3RlZXJzGBEgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJ5CgRXYWl0Eg8KBW1vZGVsGAEgASgJSAASDgoEdG9vbBgCIAEoCUgAEg4KBHN0ZXAYAyABKAlIABIPCgVjaGlsZBgEIAEoCUgAEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIECgJvbiKGAQoHUHJvZmlsZRIMCgRuYW1lGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHYmFja2VuZBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRISCgpzdWJfYWdlbnRzGAUgAygJEg4KBmlucHV0cxgGIAMoCRIVCg1vdXRwdXRfc2NoZW1hGAcgASgJKn0KCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhMKD1JVTl9TVEFURV9FTkRFRBADEhQKEFJVTl9TVEFURV9QQVJLRUQQBCqsAQoLVGhyZWFkU3RhdGUSHAoYVEhSRUFEX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTVEhSRUFEX1NUQVRFX1FVRVVFRBABEhgKFFRIUkVBRF9TVEFURV9SVU5OSU5HEAISGAoUVEhSRUFEX1NUQVRFX1dBSVRJTkcQAxIWChJUSFJFQURfU1RBVEVfRU5ERUQQBBIaChZUSFJFQURfU1RBVEVfVkVSSUZZSU5HEAUyrQcKDEFnZW50U2VydmljZRI1CgVTcGF3bhIXLnRlbnRlci52MS5TcGF3blJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFU3RlZXISFy50ZW50ZXIudjEuU3RlZXJSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjcKBkNhbmNlbBIYLnRlbnRlci52MS5DYW5jZWxSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVdhdGNoEhcudGVudGVyLnYxLldhdGNoUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARJGCglTZXRQb2xpY3kSGy50ZW50ZXIudjEuU2V0UG9saWN5UmVxdWVzdBocLnRlbnRlci52MS5TZXRQb2xpY3lSZXNwb25zZRJACgdBcHByb3ZlEhkudGVudGVyLnYxLkFwcHJvdmVSZXF1ZXN0GhoudGVudGVyLnYxLkFwcHJvdmVSZXNwb25zZRI9CgZBY2NlcHQSGC50ZW50ZXIudjEuQWNjZXB0UmVxdWVzdBoZLnRlbnRlci52MS5BY2NlcHRSZXNwb25zZRJICglHZXRDaGFuZ2USGy50ZW50ZXIudjEuR2V0Q2hhbmdlUmVxdWVzdBocLnRlbnRlci52MS5HZXRDaGFuZ2VSZXNwb25zZTABEj0KBkdldFJ1bhIYLnRlbnRlci52MS5HZXRSdW5SZXF1ZXN0GhkudGVudGVyLnYxLkdldFJ1blJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRlbnRlci52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCURlbGV0ZVJ1bhIbLnRlbnRlci52MS5EZWxldGVSdW5SZXF1ZXN0GhwudGVudGVyLnYxLkRlbGV0ZVJ1blJlc3BvbnNlEkUKCEdldFZhbHVlEhoudGVudGVyLnYxLkdldFZhbHVlUmVxdWVzdBobLnRlbnRlci52MS5HZXRWYWx1ZVJlc3BvbnNlMAESSAoJR2V0UHJvbXB0EhsudGVudGVyLnYxLkdldFByb21wdFJlcXVlc3QaHC50ZW50ZXIudjEuR2V0UHJvbXB0UmVzcG9uc2UwARJPCgxMaXN0UHJvZmlsZXMSHi50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVxdWVzdBofLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * Asks for a new thread.
@@ -546,6 +546,39 @@ export type ListRunsRequest = Message<"tenter.v1.ListRunsRequest"> & {
    * @generated from field: bool pending_approval = 6;
    */
   pendingApproval: boolean;
+
+  /**
+   * The root's profile.
+   *
+   * @generated from field: string profile = 7;
+   */
+  profile: string;
+
+  /**
+   * Only runs that ended so.
+   *
+   * @generated from field: tenter.v1.Outcome outcome = 8;
+   */
+  outcome: Outcome;
+
+  /**
+   * A whole `Run.config_hash`.
+   *
+   * @generated from field: string config_hash = 9;
+   */
+  configHash: string;
+
+  /**
+   * Bounds on `spawn_time`. A run that was spawned at just that time is left out.
+   *
+   * @generated from field: google.protobuf.Timestamp spawned_after = 10;
+   */
+  spawnedAfter?: Timestamp | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp spawned_before = 11;
+   */
+  spawnedBefore?: Timestamp | undefined;
 };
 
 /**
@@ -662,6 +695,51 @@ export const GetValueResponseSchema: GenMessage<GetValueResponse> = /*@__PURE__*
   messageDesc(file_tenter_v1_agent_service, 19);
 
 /**
+ * Asks for a model call's request.
+ *
+ * @generated from message tenter.v1.GetPromptRequest
+ */
+export type GetPromptRequest = Message<"tenter.v1.GetPromptRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * The `seq` of an `llm_call` of any of the run's threads. Required.
+   *
+   * @generated from field: uint64 call = 2;
+   */
+  call: bigint;
+};
+
+/**
+ * Describes the message tenter.v1.GetPromptRequest.
+ * Use `create(GetPromptRequestSchema)` to create a new message.
+ */
+export const GetPromptRequestSchema: GenMessage<GetPromptRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 20);
+
+/**
+ * A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
+ *
+ * @generated from message tenter.v1.GetPromptResponse
+ */
+export type GetPromptResponse = Message<"tenter.v1.GetPromptResponse"> & {
+  /**
+   * @generated from field: string json = 1;
+   */
+  json: string;
+};
+
+/**
+ * Describes the message tenter.v1.GetPromptResponse.
+ * Use `create(GetPromptResponseSchema)` to create a new message.
+ */
+export const GetPromptResponseSchema: GenMessage<GetPromptResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 21);
+
+/**
  * Asks for the profiles.
  *
  * @generated from message tenter.v1.ListProfilesRequest
@@ -685,7 +763,7 @@ export type ListProfilesRequest = Message<"tenter.v1.ListProfilesRequest"> & {
  * Use `create(ListProfilesRequestSchema)` to create a new message.
  */
 export const ListProfilesRequestSchema: GenMessage<ListProfilesRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 20);
+  messageDesc(file_tenter_v1_agent_service, 22);
 
 /**
  * A page of profiles.
@@ -718,7 +796,7 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
  * Use `create(ListProfilesResponseSchema)` to create a new message.
  */
 export const ListProfilesResponseSchema: GenMessage<ListProfilesResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 21);
+  messageDesc(file_tenter_v1_agent_service, 23);
 
 /**
  * A run, in brief.
@@ -749,13 +827,15 @@ export type Run = Message<"tenter.v1.Run"> & {
   state: RunState;
 
   /**
-   * Set once it has ended, as are `usage` and `end_time`.
+   * Set once it has ended, as is `end_time`.
    *
    * @generated from field: tenter.v1.Outcome outcome = 5;
    */
   outcome: Outcome;
 
   /**
+   * So far, or in all once it has ended.
+   *
    * @generated from field: tenter.v1.Usage usage = 6;
    */
   usage?: Usage | undefined;
@@ -791,6 +871,20 @@ export type Run = Message<"tenter.v1.Run"> & {
    * @generated from field: string principal = 12;
    */
   principal: string;
+
+  /**
+   * The SHA-256, in hex, of the config that it started with and keeps to its end.
+   *
+   * @generated from field: string config_hash = 13;
+   */
+  configHash: string;
+
+  /**
+   * Set with RUN_STATE_PARKED. It is for people, and its wording may improve.
+   *
+   * @generated from field: string parked_reason = 14;
+   */
+  parkedReason: string;
 };
 
 /**
@@ -798,7 +892,7 @@ export type Run = Message<"tenter.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 22);
+  messageDesc(file_tenter_v1_agent_service, 24);
 
 /**
  * One profile working on one assignment.
@@ -910,7 +1004,7 @@ export type Thread = Message<"tenter.v1.Thread"> & {
  * Use `create(ThreadSchema)` to create a new message.
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 23);
+  messageDesc(file_tenter_v1_agent_service, 25);
 
 /**
  * One thing that a thread waits for.
@@ -960,7 +1054,7 @@ export type Wait = Message<"tenter.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 24);
+  messageDesc(file_tenter_v1_agent_service, 26);
 
 /**
  * An agent's definition, from its AGENT.md.
@@ -1013,7 +1107,7 @@ export type Profile = Message<"tenter.v1.Profile"> & {
  * Use `create(ProfileSchema)` to create a new message.
  */
 export const ProfileSchema: GenMessage<Profile> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 25);
+  messageDesc(file_tenter_v1_agent_service, 27);
 
 /**
  * Where a run is.
@@ -1042,6 +1136,14 @@ export enum RunState {
    * @generated from enum value: RUN_STATE_ENDED = 3;
    */
   ENDED = 3,
+
+  /**
+   * This build cannot replay its log, so nothing works on it until one that can is
+   * started. It can be read, cancelled and deleted, and it ends at its deadline.
+   *
+   * @generated from enum value: RUN_STATE_PARKED = 4;
+   */
+  PARKED = 4,
 }
 
 /**
@@ -1111,6 +1213,8 @@ export const ThreadStateSchema: GenEnum<ThreadState> = /*@__PURE__*/
  *   UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
  *     that has tokens. There, another principal's run is NOT_FOUND.
  *   DATA_LOSS (STORE_DAMAGED).
+ *   FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
+ *     child, on a run that is RUN_STATE_PARKED.
  *   RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
  *   UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
  *     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -1173,6 +1277,8 @@ export const AgentService: GenService<{
    * On a thread that has ended, it writes nothing and streams that `ended`.
    *
    *   NOT_FOUND (THREAD_NOT_FOUND).
+   *   FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
+   *     folder, which is past cancelling. Any other parked run can be cancelled.
    *
    * @generated from rpc tenter.v1.AgentService.Cancel
    */
@@ -1185,6 +1291,7 @@ export const AgentService: GenService<{
    * Streams a subtree's events after a number, history and then live, up to the
    * thread's `ended`. Only a root's stream shows every number. With nothing left
    * to send it sends that `ended` again; drop it by `seq`. It writes nothing.
+   * On a parked run it stays open, and its heartbeats give the reason.
    *
    *   NOT_FOUND (THREAD_NOT_FOUND).
    *   OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
@@ -1279,8 +1386,8 @@ export const AgentService: GenService<{
     output: typeof ListRunsResponseSchema;
   },
   /**
-   * Deletes an ended run: its log, values, request ids, memory lines and patches.
-   * A repeat is NOT_FOUND.
+   * Deletes an ended or parked run: its log, values, prompts, request ids, memory
+   * lines and patches. A repeat is NOT_FOUND.
    *
    *   NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
    *
@@ -1302,6 +1409,23 @@ export const AgentService: GenService<{
     methodKind: "server_streaming";
     input: typeof GetValueRequestSchema;
     output: typeof GetValueResponseSchema;
+  },
+  /**
+   * The request of one model call, as a JSON document in the shape of a Chat
+   * Completions request, whichever API served it. For that API, `messages` and
+   * `tools` are what was sent. A provider's opaque state, such as reasoning that
+   * must be sent back, is left out.
+   *
+   *   NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
+   *   FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
+   *     format 1, or by a newer build in a form that this one cannot read.
+   *
+   * @generated from rpc tenter.v1.AgentService.GetPrompt
+   */
+  getPrompt: {
+    methodKind: "server_streaming";
+    input: typeof GetPromptRequestSchema;
+    output: typeof GetPromptResponseSchema;
   },
   /**
    * The profiles that a new run can start at, by name.
