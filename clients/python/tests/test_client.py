@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+from datetime import date, datetime, timedelta, timezone
 
 import pandas as pd
 import pytest
@@ -145,6 +147,54 @@ def test_runs_are_listed_across_pages_and_can_be_deleted(server, connect, reques
     assert len(list(client.list_runs(labels=labels))) == 2
     with pytest.raises(tenter.NotFound, match="RUN_NOT_FOUND"):
         client.delete_run(runs[0])
+
+
+def test_runs_are_filtered_by_profile_outcome_config_and_time(server, connect, request):
+    client, labels = connect(server.url), {"test": request.node.name}
+    quick = client.spawn("Count.", labels=labels).result().run_id
+    # A zone that was dropped would move the bound by hours.
+    between = datetime.now(timezone(timedelta(hours=-7)))
+    stalled = client.spawn("Wait.", profile="stalled", labels=labels).cancel().run_id
+    first, second = client.get_run(quick).run, client.get_run(stalled).run
+
+    def found(**filters):
+        return [run.run_id for run in client.list_runs(labels=labels, **filters)]
+
+    assert re.fullmatch("[0-9a-f]{64}", first.config_hash)
+    assert (found(profile="quick"), found(profile="stalled")) == ([quick], [stalled])
+    assert (found(outcome="ok"), found(outcome="cancelled")) == ([quick], [stalled])
+    assert (found(config_hash=first.config_hash), found(config_hash="0" * 64)) == ([stalled, quick], [])
+    assert (found(spawned_before=between), found(spawned_after=between)) == ([quick], [stalled])
+    assert (found(spawned_before=second.spawn_time), found(spawned_after=first.spawn_time)) == ([quick], [stalled])
+    assert found(state="parked") == []
+
+
+@pytest.mark.parametrize(
+    ("filters", "complaint"),
+    [
+        ({"spawned_after": datetime(2026, 1, 1)}, "`spawned_after` needs a datetime with a time zone"),
+        ({"spawned_before": date(2026, 1, 1)}, "`spawned_before` takes a datetime"),
+        ({"outcome": "fine"}, "ok, partial, failed"),
+    ],
+)
+def test_a_mistaken_filter_is_explained(client, filters, complaint):
+    with pytest.raises((TypeError, ValueError), match=complaint):
+        next(client.list_runs(**filters))
+
+
+def test_the_prompt_of_a_model_call_can_be_read(server, connect):
+    client = connect(server.url)
+    thread = client.spawn("Count to three.", history=[("user", "Hello"), ("assistant", "Hi")])
+    log = events(thread)
+    [call] = events(log, "llm_call")
+    assert re.fullmatch("[0-9a-f]+", call.llm_call.request_hash)
+
+    messages = client.get_prompt(thread.id, call.seq)["messages"]
+    assert [message["role"] for message in messages] == ["system", "user", "assistant", "user"]
+    assert "Answers at once." in messages[0]["content"]
+    assert "Count to three." in messages[-1]["content"]
+    with pytest.raises(tenter.NotFound, match="CALL_NOT_FOUND"):
+        client.get_prompt(thread.id, log[0].seq)
 
 
 def test_profiles_are_listed_with_the_root(client):

@@ -124,5 +124,6 @@ class Client:
     list_runs = _iterating(AsyncClient.list_runs)
     delete_run = _blocking(AsyncClient.delete_run)
     get_value = _blocking(AsyncClient.get_value)
+    get_prompt = _blocking(AsyncClient.get_prompt)
     read = _blocking(AsyncClient.read)
     list_profiles = _blocking(AsyncClient.list_profiles)

@@ -1,15 +1,18 @@
 """`AsyncClient`: every call of the service. Each is safe to repeat, so each is repeated while the server is away."""
 
+import json
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 from typing_extensions import Self, Unpack
 
 from tenter import tracing
 from tenter.client.feed import Feed
-from tenter.client.options import Policy, enum, names
+from tenter.client.options import Policy, enum, names, timestamp
 from tenter.client.patience import Patience
 from tenter.client.thread import AsyncThread, Result
 from tenter.client.transport import AsyncioTransport, Transport
@@ -21,7 +24,7 @@ from tenter.v1 import agent_service_pb2 as pb
 from tenter.v1.acceptance_pb2 import Change, Check, Risk
 from tenter.v1.event_pb2 import Event
 from tenter.v1.policy_pb2 import DECISION_ALLOW, DECISION_DENY, ApprovalSettled
-from tenter.v1.types_pb2 import Assignment, Budget, Value
+from tenter.v1.types_pb2 import Assignment, Budget, Outcome, Value
 
 T = TypeVar("T")
 
@@ -179,18 +182,32 @@ class AsyncClient:
     async def list_runs(
         self,
         *,
-        state: Literal["queued", "running", "ended"] | None = None,
+        state: Literal["queued", "running", "ended", "parked"] | None = None,
         labels: Mapping[str, str] | None = None,
         session_id: str = "",
         pending_approval: bool = False,
+        profile: str = "",
+        outcome: Literal["ok", "partial", "failed", "rejected", "cancelled"] | None = None,
+        config_hash: str = "",
+        spawned_after: datetime | Timestamp | None = None,
+        spawned_before: datetime | Timestamp | None = None,
         page_size: int = 0,
     ) -> AsyncIterator[pb.Run]:
-        """The runs that match every filter, newest first. Pages are fetched as they are needed."""
+        """The runs that match every filter, newest first. Pages are fetched as they are needed.
+
+        `profile` is the root's. A datetime needs a time zone, and a run that was spawned at just that time is left out.
+        To bound by another run, give its `spawn_time` as it is, since a datetime holds only microseconds.
+        """
         request = pb.ListRunsRequest(
             state=enum(pb.RunState, "RUN_STATE_", state),
             labels=labels,
             session_id=session_id,
             pending_approval=pending_approval,
+            profile=profile,
+            outcome=enum(Outcome, "OUTCOME_", outcome),
+            config_hash=config_hash,
+            spawned_after=timestamp("spawned_after", spawned_after),
+            spawned_before=timestamp("spawned_before", spawned_before),
             page_size=page_size,
         )
         async for page in self._pages("ListRuns", request):
@@ -198,7 +215,7 @@ class AsyncClient:
                 yield run
 
     async def delete_run(self, run_id: str) -> None:
-        """Deletes an ended run, with its log and values."""
+        """Deletes an ended or parked run, with its log, values and prompts."""
         tries = 0
 
         async def delete() -> None:
@@ -217,6 +234,12 @@ class AsyncClient:
         """The value under a blackboard key: text, a JSON value or a `Table`."""
         pieces = await self._collect("GetValue", pb.GetValueRequest(run_id=run_id, key=key))
         return from_pieces([response.piece for response in pieces])
+
+    async def get_prompt(self, run_id: str, seq: int) -> dict[str, Any]:
+        """The request of the `llm_call` event with this `seq`, in the shape of Chat Completions whatever the API."""
+        pieces = await self._collect("GetPrompt", pb.GetPromptRequest(run_id=run_id, call=seq))
+        prompt: dict[str, Any] = json.loads("".join(piece.json for piece in pieces))
+        return prompt
 
     async def read(self, value: Value) -> Any:
         """A `Value` of an event as a native one. It is fetched if the event holds only a reference."""

@@ -1,8 +1,11 @@
-"""Plain words and lists for the enums and wrappers of the wire."""
+"""Plain words, lists and times for the enums and wrappers of the wire."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Literal
+
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from tenter.encoding import listed
 from tenter.v1 import policy_pb2 as pb
@@ -41,3 +44,16 @@ def enum(kind: Any, prefix: str, word: str | None) -> Any:
     if word is not None and word not in numbers:
         raise ValueError(f"{word!r} is not one of {', '.join(numbers)}")
     return numbers.get(word, 0)
+
+
+def timestamp(option: str, given: datetime | Timestamp | None) -> Timestamp | None:
+    """Refuses a naive datetime, which may be meant as local time or as UTC."""
+    if given is None or isinstance(given, Timestamp):
+        return given
+    if not isinstance(given, datetime):
+        raise TypeError(f"`{option}` takes a datetime or a Timestamp, not a {type(given).__name__}")
+    if given.utcoffset() is None:
+        raise ValueError(f"`{option}` needs a datetime with a time zone, such as `datetime.now(timezone.utc)`")
+    stamp = Timestamp()
+    stamp.FromDatetime(given)
+    return stamp
