@@ -1,13 +1,16 @@
 import { randomUUID } from "node:crypto";
 
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 
 import { Channel, type Method } from "./channel.js";
 import { type ConnectionOptions, Endpoint } from "./connection.js";
 import { TenterError } from "./errors.js";
 import { Feed } from "./feed.js";
+import { parseJson } from "./json.js";
+import type { Prompt } from "./prompt.js";
 import * as proto from "./proto.js";
-import { encodePolicy, type Policy, type SpawnOptions, spawnRequest } from "./requests.js";
+import { encodePolicy, encodeTime, type Policy, type SpawnOptions, spawnRequest } from "./requests.js";
 import { cutShort, Patience } from "./retry.js";
 import { type CancelOptions, readResult, type Result, type SteerOptions, Thread } from "./thread.js";
 import { decodeValue, type Value } from "./values.js";
@@ -47,6 +50,16 @@ export interface ListRunsOptions extends CallOptions {
   sessionId?: string;
   /** Only runs in which a call waits for `approve`. */
   pendingApproval?: boolean;
+  /** The root's profile. */
+  profile?: string;
+  /** Only runs that ended so. */
+  outcome?: proto.Outcome;
+  /** A run's whole `configHash`. */
+  configHash?: string;
+  /** Exclusive. To bound by another run, give its `spawnTime` as it is, since a `Date` holds only milliseconds. */
+  spawnedAfter?: Date | Timestamp;
+  /** Exclusive, as `spawnedAfter` is. */
+  spawnedBefore?: Date | Timestamp;
   /** How many are fetched at a time. */
   pageSize?: number;
 }
@@ -160,7 +173,12 @@ export class Client implements Disposable {
   }
 
   /** Runs, newest first. Pages are fetched as they are needed. */
-  async *listRuns({ signal, ...query }: ListRunsOptions = {}): AsyncGenerator<proto.Run, void> {
+  async *listRuns({ signal, ...filters }: ListRunsOptions = {}): AsyncGenerator<proto.Run, void> {
+    const query = {
+      ...filters,
+      spawnedAfter: encodeTime("spawnedAfter", filters.spawnedAfter),
+      spawnedBefore: encodeTime("spawnedBefore", filters.spawnedBefore),
+    };
     let pageToken = "";
     do {
       const page = await this.#unary(rpc.listRuns, { ...query, pageToken }, signal);
@@ -169,7 +187,7 @@ export class Client implements Disposable {
     } while (pageToken);
   }
 
-  /** Deletes an ended run and all that it stored. */
+  /** Deletes an ended or parked run and all that it stored. */
   async deleteRun(runId: string, { signal }: CallOptions = {}): Promise<void> {
     let attempts = 0;
     await this.#retry(signal, async () => {
@@ -186,6 +204,12 @@ export class Client implements Disposable {
   /** The value under a blackboard key. */
   async getValue(runId: string, key: string, { signal }: CallOptions = {}): Promise<Value> {
     return decodeValue((await this.#collect(rpc.getValue, { runId, key }, signal)).map(({ piece }) => required(piece)));
+  }
+
+  /** The request of the `llmCall` event with this `seq`. */
+  async getPrompt(runId: string, seq: bigint, { signal }: CallOptions = {}): Promise<Prompt> {
+    const pieces = await this.#collect(rpc.getPrompt, { runId, call: seq }, signal);
+    return parseJson(pieces.map(({ json }) => json).join("")) as unknown as Prompt;
   }
 
   /** A value from an event, made native. One that was too large for the event is fetched. */

@@ -4,6 +4,7 @@ export type { ConnectionOptions } from "./connection.js";
 export { TenterError, type Reason } from "./errors.js";
 export type { Update } from "./feed.js";
 export { Json, type JsonValue } from "./json.js";
+export type { Prompt, PromptMessage, PromptTool, PromptToolCall } from "./prompt.js";
 export * as proto from "./proto.js";
 export { ChangeState, Network, Outcome, Risk, RunState, Sandbox, ThreadState, ToolStatus, Verdict } from "./proto.js";
 export type { Budget, Message, Policy, SpawnOptions } from "./requests.js";

@@ -1,7 +1,9 @@
 // Plain options, and the messages that they become.
 import { randomUUID } from "node:crypto";
+import { isDate } from "node:util/types";
 
-import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { create, isMessage, type MessageInitShape } from "@bufbuild/protobuf";
+import { type Timestamp, timestampFromDate, TimestampSchema } from "@bufbuild/protobuf/wkt";
 
 import * as proto from "./proto.js";
 import { encodeValue, type Input } from "./values.js";
@@ -97,6 +99,13 @@ export function encodePolicy(policy: Policy): MessageInitShape<typeof proto.Poli
 
 export function encodeMessage({ role, text }: Message): MessageInitShape<typeof proto.HistoryMessageSchema> {
   return { role: { user: proto.Role.USER, assistant: proto.Role.ASSISTANT }[role], text };
+}
+
+export function encodeTime(option: string, time: Date | Timestamp | undefined): Timestamp | undefined {
+  if (time === undefined) return undefined;
+  if (isDate(time) && !Number.isNaN(time.getTime())) return timestampFromDate(time);
+  if (isMessage(time, TimestampSchema)) return time;
+  throw new TypeError(`${option} must be a valid Date or a Timestamp`);
 }
 
 function names(list?: string[]) {

@@ -6,8 +6,9 @@ import { test } from "node:test";
 import { context, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
 
+import type { ListRunsOptions } from "../src/index.js";
 import { ChangeState, Json, Outcome, Reference, RunState, TableFile, ToolStatus } from "../src/index.js";
-import { eventsOf, firstOf, ofKind, toArray } from "./support/helpers.js";
+import { eventsOf, firstOf, ofKind, toArray, until } from "./support/helpers.js";
 import { FILES, SCENARIO, Server, tempDir, WORKERS } from "./support/server.js";
 import { startWorker } from "./support/worker.js";
 
@@ -59,6 +60,43 @@ test("runs are listed across pages, shown and deleted", async (t) => {
 
   await client.deleteRun(first);
   await assert.rejects(client.deleteRun(first), { reason: "RUN_NOT_FOUND" });
+});
+
+test("runs are filtered by profile, outcome, config and time", async (t) => {
+  const client = (await Server.start(t, SCENARIO)).client();
+  const quick = (await client.run("Go")).runId;
+  // A Date drops parts of a millisecond, so the bound keeps clear of both runs.
+  const between = new Date(Date.now() + 1);
+  await until(() => Date.now() > between.getTime());
+  const stalled = (await (await client.spawn("Wait", { profile: "stalled" })).cancel()).runId;
+  const [first, second] = [(await client.getRun(quick)).run, (await client.getRun(stalled)).run];
+  const found = async (filters: ListRunsOptions) => (await toArray(client.listRuns(filters))).map(({ runId }) => runId);
+
+  assert.match(first.configHash, /^[0-9a-f]{64}$/);
+  assert.deepEqual(await found({ profile: "quick" }), [quick]);
+  assert.deepEqual(await found({ outcome: Outcome.CANCELLED }), [stalled]);
+  assert.deepEqual(await found({ configHash: first.configHash }), [stalled, quick]);
+  assert.deepEqual(await found({ configHash: "0".repeat(64) }), []);
+  assert.deepEqual(await found({ spawnedAfter: between }), [stalled]);
+  assert.deepEqual(await found({ spawnedBefore: between }), [quick]);
+  assert.deepEqual(await found({ spawnedAfter: first.spawnTime }), [stalled]);
+  assert.deepEqual(await found({ spawnedBefore: second.spawnTime }), [quick]);
+  assert.deepEqual(await found({ state: RunState.PARKED }), []);
+  await assert.rejects(found({ spawnedAfter: new Date("never") }), /spawnedAfter must be a valid Date/);
+});
+
+test("the prompt of a model call can be read", async (t) => {
+  const client = (await Server.start(t, SCENARIO)).client();
+  const thread = await client.spawn("Count to three.");
+  const [call] = ofKind(await eventsOf(thread), "llmCall");
+  assert.ok(call);
+  assert.match(call.kind.value.requestHash, /^[0-9a-f]+$/);
+
+  const [system, user, ...rest] = (await client.getPrompt(thread.id, call.seq)).messages;
+  assert.deepEqual([system?.role, user?.role, rest], ["system", "user", []]);
+  assert.match(system?.content ?? "", /Answers at once\./);
+  assert.match(user?.content ?? "", /Count to three\./);
+  await assert.rejects(client.getPrompt(thread.id, 1n), { code: "NOT_FOUND", reason: "CALL_NOT_FOUND" });
 });
 
 test("a watch starts after a number, and need not follow", async (t) => {

@@ -44,22 +44,23 @@ test("a spawn, a steer and a delete whose answers are lost each happen once", as
 
 type Reply = (stream: ServerHttp2Stream) => void;
 
-function withStatus(code: number, body?: Uint8Array): Reply {
+function withStatus(code: number, ...bodies: Uint8Array[]): Reply {
   return (stream) => {
     stream.respond({ ":status": 200, "content-type": "application/grpc" }, { waitForTrailers: true });
     stream.on("wantTrailers", () => stream.sendTrailers({ "grpc-status": code }));
-    stream.end(body && Buffer.concat([Buffer.from([0, 0, 0, 0, body.length]), body]));
+    stream.end(Buffer.concat(bodies.flatMap((body) => [Buffer.from([0, 0, 0, 0, body.length]), body])));
   };
 }
 
 /** Stands for an HTTP/2 proxy: it gives the replies in turn, the last for ever, and notes each Steer's id. */
 async function gateway(t: TestContext, replies: Reply[], patienceMs?: number) {
   const ids: string[] = [];
-  const listener = createServer().on("stream", (stream: ServerHttp2Stream) => {
+  const listener = createServer().on("stream", (stream, headers) => {
     const chunks: Buffer[] = [];
     stream.on("error", () => undefined).on("data", (chunk: Buffer) => chunks.push(chunk));
     stream.on("end", () => {
-      ids.push(fromBinary(proto.SteerRequestSchema, Buffer.concat(chunks).subarray(5)).requestId);
+      const request = Buffer.concat(chunks).subarray(5);
+      ids.push(headers[":path"]?.endsWith("/Steer") ? fromBinary(proto.SteerRequestSchema, request).requestId : "");
       (replies[ids.length - 1] ?? replies.at(-1))?.(stream);
     });
   });
@@ -91,6 +92,24 @@ test("each way that a proxy reports a lost server is retried with the same id", 
     replies.map(() => ids[0]),
   );
   assert.ok(ids[0]);
+});
+
+test("a prompt that breaks off is read again from its start", async (t) => {
+  const piece = (json: string) =>
+    toBinary(proto.GetPromptResponseSchema, create(proto.GetPromptResponseSchema, { json }));
+  const [head, tail] = [piece('{"model":"m",'), piece('"messages":[]}')];
+  const { client } = await gateway(t, [withStatus(14, head), withStatus(0, head, tail)]);
+  assert.deepEqual(await client.getPrompt("run", 3n), { model: "m", messages: [] });
+});
+
+test("a watch waits through the heartbeats of a parked run", async (t) => {
+  const parked = create(proto.UpdateSchema, { kind: { case: "heartbeat", value: { parkedReason: "No replay." } } });
+  const ended = create(proto.UpdateSchema, {
+    kind: { case: "event", value: { seq: 1n, threadId: "run", kind: { case: "ended", value: {} } } },
+  });
+  const bodies = [parked, ended].map((update) => toBinary(proto.UpdateSchema, update));
+  const { client } = await gateway(t, [withStatus(0, ...bodies)], 0);
+  assert.deepEqual(await eventsOf(client.watch("run")), [ended.kind.value]);
 });
 
 test("patience runs out, and other errors are not retried", async (t) => {
