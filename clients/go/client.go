@@ -150,7 +150,7 @@ func (c *Client) SetPolicy(ctx context.Context, threadID string, policy *Policy)
 	return response.GetSeq(), err
 }
 
-// DeleteRun deletes an ended run and all that it stored.
+// DeleteRun deletes an ended or parked run and all that it stored.
 func (c *Client) DeleteRun(ctx context.Context, runID string) error {
 	attempts := 0
 	_, err := retry(ctx, c, func(ctx context.Context, _ *patience) (*tenterv1.DeleteRunResponse, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"go.opentelemetry.io/otel/trace"
@@ -77,6 +78,42 @@ func TestRunsAreListedShownAndDeleted(t *testing.T) {
 
 	check(t, client.DeleteRun(ctx, ids[0]))
 	is(t, client.DeleteRun(ctx, ids[0]), tenter.ErrRunNotFound)
+}
+
+func TestRunsAreFilteredByProfileOutcomeConfigAndTime(t *testing.T) {
+	ctx, client := t.Context(), startServer(t, scenario).client()
+	done := must(client.Run(ctx, tenter.Task{Goal: "Go"}))(t).RunID
+	stopped := must(must(client.Spawn(ctx, stalled))(t).Cancel(ctx, ""))(t).RunID
+	first, second := must(client.GetRun(ctx, done))(t).Run, must(client.GetRun(ctx, stopped))(t).Run
+	found := func(filter tenter.RunFilter) []string { return runIDs(t, client, filter) }
+
+	equal(t, len(first.ConfigHash), 64)
+	equal(t, found(tenter.RunFilter{Profile: "quick"}), []string{done})
+	equal(t, found(tenter.RunFilter{Outcome: tenterv1.Outcome_OUTCOME_CANCELLED}), []string{stopped})
+	equal(t, found(tenter.RunFilter{ConfigHash: first.ConfigHash}), []string{stopped, done})
+	equal(t, found(tenter.RunFilter{ConfigHash: strings.Repeat("0", 64)}), nil)
+	equal(t, found(tenter.RunFilter{SpawnedAfter: first.SpawnTime.AsTime()}), []string{stopped})
+	equal(t, found(tenter.RunFilter{SpawnedBefore: second.SpawnTime.AsTime()}), []string{done})
+	equal(t, found(tenter.RunFilter{State: tenterv1.RunState_RUN_STATE_PARKED}), nil)
+}
+
+func TestPromptOfAModelCallCanBeRead(t *testing.T) {
+	ctx, client := t.Context(), startServer(t, scenario).client()
+	thread := must(client.Spawn(ctx, tenter.Task{Goal: "Count to three."}))(t)
+	log := must(readTo(thread, ""))(t)
+	call := log.of("llm_call")[0]
+	equal(t, call.GetLlmCall().RequestHash != "", true)
+
+	var prompt struct {
+		Messages []struct{ Role, Content string }
+	}
+	check(t, tenter.Decode(must(client.GetPrompt(ctx, thread.ID(), call.Seq))(t), &prompt))
+	equal(t, len(prompt.Messages), 2)
+	system, user := prompt.Messages[0], prompt.Messages[1]
+	equal(t, []string{system.Role, user.Role}, []string{"system", "user"})
+	contains(t, system.Content, "Answers at once.")
+	contains(t, user.Content, "Count to three.")
+	is(t, errorOf(client.GetPrompt(ctx, thread.ID(), log[0].Seq)), tenter.ErrCallNotFound)
 }
 
 func TestWatchStartsAfterANumberAndNeedNotFollow(t *testing.T) {

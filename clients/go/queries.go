@@ -2,7 +2,12 @@ package tenter
 
 import (
 	"context"
+	"encoding/json"
+	"io"
 	"iter"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"tenter.example/tenter/tenterv1"
 )
@@ -42,6 +47,14 @@ type RunFilter struct {
 	SessionID string
 	// PendingApproval picks runs in which a call waits for Approve.
 	PendingApproval bool
+	// Profile is the root's.
+	Profile string
+	// Outcome picks runs that ended so.
+	Outcome tenterv1.Outcome
+	// ConfigHash is a run's whole ConfigHash.
+	ConfigHash string
+	// SpawnedAfter and SpawnedBefore leave out a run that was spawned at just that time. The zero time is no bound.
+	SpawnedAfter, SpawnedBefore time.Time
 	// PageSize is how many are fetched at a time.
 	PageSize int32
 }
@@ -51,6 +64,8 @@ func (c *Client) ListRuns(ctx context.Context, f RunFilter) iter.Seq2[*tenterv1.
 	return func(yield func(*tenterv1.Run, error) bool) {
 		request := &tenterv1.ListRunsRequest{
 			State: f.State, Labels: f.Labels, SessionId: f.SessionID, PendingApproval: f.PendingApproval, PageSize: f.PageSize,
+			Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash,
+			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore),
 		}
 		for {
 			page, err := unary(ctx, c, c.rpc.ListRuns, request)
@@ -68,6 +83,13 @@ func (c *Client) ListRuns(ctx context.Context, f RunFilter) iter.Seq2[*tenterv1.
 			}
 		}
 	}
+}
+
+func bound(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
 }
 
 // ListProfiles returns the profiles that a run can start at, and the default one unless the config has several roots.
@@ -106,6 +128,24 @@ func (c *Client) GetValue(ctx context.Context, runID, key string) (Value, error)
 		pieces[i] = response.GetPiece()
 	}
 	return joinPieces(pieces...)
+}
+
+// GetPrompt returns the request of the llm_call event with this seq, in the shape of Chat Completions whichever API
+// served it. Read it with [Decode].
+func (c *Client) GetPrompt(ctx context.Context, runID string, seq uint64) (JSON, error) {
+	responses, err := collect(ctx, c, c.rpc.GetPrompt, &tenterv1.GetPromptRequest{RunId: runID, Call: seq})
+	if err != nil {
+		return "", err
+	}
+	var document []byte
+	for _, response := range responses {
+		document = append(document, response.GetJson()...)
+	}
+	// A proxy may close the stream OK before its last piece.
+	if !json.Valid(document) {
+		return "", unfinished(io.EOF)
+	}
+	return JSON(document), nil
 }
 
 // Resolve converts a value from an event, and fetches one that was too large for the event. No value gives nil.

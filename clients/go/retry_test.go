@@ -51,11 +51,11 @@ func TestCommandsWhoseAnswersAreLostHappenOnce(t *testing.T) {
 
 type reply func(http.ResponseWriter)
 
-func withStatus(code string, body ...byte) reply {
+func withStatus(code string, bodies ...[]byte) reply {
 	return func(w http.ResponseWriter) {
 		w.Header().Set("Content-Type", "application/grpc")
 		w.Header().Set(http.TrailerPrefix+"Grpc-Status", code)
-		if len(body) > 0 {
+		for _, body := range bodies {
 			w.Write(append([]byte{0, 0, 0, 0, byte(len(body))}, body...))
 		}
 	}
@@ -95,13 +95,34 @@ func TestEachWayAProxyReportsALostServerIsRetried(t *testing.T) {
 		withStatus("1"),
 		withStatus("2"),
 		withStatus("0"),
-		withStatus("0", answer...),
+		withStatus("0", answer),
 	)
 
 	equal(t, must(client.Steer(t.Context(), "thread", goOn))(t), true)
 	ids := seen()
 	equal(t, ids, slices.Repeat(ids[:1], 6))
 	equal(t, ids[0] != "", true)
+}
+
+func TestPromptIsWholeOrAnError(t *testing.T) {
+	head := must(proto.Marshal(&tenterv1.GetPromptResponse{Json: `{"model":"m",`}))(t)
+	tail := must(proto.Marshal(&tenterv1.GetPromptResponse{Json: `"messages":[]}`}))(t)
+	client, _ := gateway(t, withStatus("14", head), withStatus("0", head, tail), withStatus("0", head))
+
+	equal(t, must(client.GetPrompt(t.Context(), "run", 3))(t), `{"model":"m","messages":[]}`)
+	equal(t, asError(t, errorOf(client.GetPrompt(t.Context(), "run", 3))).Code, codes.Unavailable)
+}
+
+func TestWatchWaitsThroughTheHeartbeatsOfAParkedRun(t *testing.T) {
+	parked := &tenterv1.Update_Heartbeat{Heartbeat: &tenterv1.Heartbeat{ParkedReason: "No replay."}}
+	ended := &tenterv1.Event{Seq: 1, ThreadId: "run", Kind: &tenterv1.Event_Ended{}}
+	client, _ := gateway(t, withStatus("0",
+		must(proto.Marshal(&tenterv1.Update{Kind: parked}))(t),
+		must(proto.Marshal(&tenterv1.Update{Kind: &tenterv1.Update_Event{Event: ended}}))(t),
+	))
+	client.Patience = 0
+
+	must(readTo(client.Watch(t.Context(), "run", tenter.WatchOptions{}), ""))(t).checkWhole(t)
 }
 
 func TestPatienceRunsOut(t *testing.T) {
