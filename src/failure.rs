@@ -12,6 +12,11 @@ use crate::text::clip;
 /// The code of work that was cut off, and may or may not have had its effect.
 pub const OUTCOME_UNKNOWN: &str = "outcome_unknown";
 
+/// The code of a thread that has lost something which it needs to go on after a restart.
+pub const CANNOT_RESUME: &str = "cannot_resume";
+/// The code of a root whose change is only partly written to the user's folder.
+pub const ACCEPT_INTERRUPTED: &str = "accept_interrupted";
+
 const MAX_DETAILS: usize = 32;
 const MAX_MESSAGE_CHARS: usize = 2000;
 const MAX_DETAIL_CHARS: usize = 1300;
@@ -74,6 +79,10 @@ impl Failure {
         Self(Box::new(Error { category: category.word().into(), code: clip(code, 80), message, details: Vec::new() }))
     }
 
+    pub(crate) fn cannot_resume(why: impl fmt::Display) -> Self {
+        Self::new(Category::Execution, CANNOT_RESUME, format!("cannot resume: {why}"))
+    }
+
     /// A failure that takes its code from the first of `details`.
     pub(crate) fn of(category: Category, message: impl fmt::Display, details: Vec<ErrorDetail>) -> Self {
         Self::new(category, details.first().map_or("invalid", |first| &first.r#type), message).with(details)
@@ -119,7 +128,12 @@ impl Failure {
 
     /// A stop that was ordered, or work that must not be repeated. No fallback or repair may get around it.
     pub(crate) fn is_final(&self) -> bool {
-        self.is(Category::Budget) || self.is(Category::Cancelled) || self.code() == OUTCOME_UNKNOWN
+        self.is(Category::Budget) || self.code() == OUTCOME_UNKNOWN || self.ends_thread()
+    }
+
+    /// The thread ends with just this failure, whatever it has answered before.
+    pub(crate) fn ends_thread(&self) -> bool {
+        self.is(Category::Cancelled) || self.code() == ACCEPT_INTERRUPTED
     }
 
     /// What a model is shown so that it can correct itself.

@@ -1,7 +1,7 @@
 //! The key of every step that Tenter's own behaviours take.
 //!
-//! Keys are part of the store's format: a resumed thread finds what it has done by them, so a step whose key is spelt
-//! differently is taken again. Never change one. A new step gets a new key, and is taken only at the end of a log (see
+//! Keys are part of the store's format: a resumed thread finds what it has done by them, and a run whose log has a key
+//! that replay does not come to is parked. Never change one. A new step gets a new key, and is taken only at the end of a log (see
 //! `Context::takes_step`). The runs in `tests/stores` hold every build to this.
 
 /// The session's memory.
@@ -33,6 +33,11 @@ pub const REPAIRED: &str = "repaired";
 /// The id of the one step of a `function` agent.
 pub const FUNCTION_CALL: &str = "call";
 
+/// See [`failed`].
+pub const FAILED: &str = "failed";
+/// The scope of the model calls that a worker asks for.
+pub const WORKER_MODEL_CALLS: &str = "model";
+
 /// `key` within `scope`.
 pub fn within(scope: &str, key: &str) -> String {
     format!("{scope}/{key}")
@@ -50,7 +55,7 @@ pub fn attempt(question: &str, number: usize) -> String {
 
 /// The failure of the step `key`, where that is logged in place of its result.
 pub fn failed(key: &str) -> String {
-    format!("{key}/failed")
+    within(key, FAILED)
 }
 
 /// A tool loop's model call, from 1.
@@ -124,7 +129,17 @@ pub fn send(attempt: u32) -> String {
 
 /// A model call that a worker asks for, under a key of its own choice.
 pub fn worker_model_call(key: &str) -> String {
-    format!("model/{key}")
+    within(WORKER_MODEL_CALLS, key)
+}
+
+/// Whether `key` is within one that code outside this crate chose.
+pub fn is_chosen(key: &str) -> bool {
+    key.starts_with('[') || key.contains("/[")
+}
+
+/// Whether a tool call can have a step with this key. `key` is what follows the call's own key and a slash.
+pub fn is_of_tool_call(key: &str) -> bool {
+    key == "work" || key.strip_prefix("work/send/").is_some_and(|attempt| attempt.parse::<u32>().is_ok())
 }
 
 #[cfg(test)]

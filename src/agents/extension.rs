@@ -5,7 +5,7 @@ use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::prompting::{Ask, Voice, text_in};
 use crate::proto::Outcome;
-use crate::scheduler::{Conclusion, Context, Delegation};
+use crate::scheduler::{Conclusion, Context, Delegation, OBSERVATION};
 
 impl Conclusion {
     /// Finished work. Its summary is taken from `output`.
@@ -79,6 +79,6 @@ impl Context {
         key: &str,
         observe: impl Future<Output = Result<String, Failure>>,
     ) -> Result<String, Failure> {
-        self.checkpoint(&self.own_key(key)?, "observation", async { Ok((observe.await?, Vec::new())) }).await
+        self.checkpoint(&self.own_key(key)?, OBSERVATION, async { Ok((observe.await?, Vec::new())) }).await
     }
 }

@@ -34,7 +34,7 @@ impl Behaviour for Guarded {
         if let Some(reason) = &self.standing_in {
             Box::pin(announce(cx, &self.first.backend, reason)).await?;
         }
-        let concluded = match cx.logged_error(keys::ERROR) {
+        let concluded = match Box::pin(cx.logged_error(keys::ERROR)).await? {
             // It is not replayed, since what made it fail may be over by now.
             Some(failure) => Box::pin(self.recover(cx, failure)).await,
             None => match self.first.behaviour.run(cx).await {
@@ -45,7 +45,11 @@ impl Behaviour for Guarded {
                 other => other,
             },
         };
-        let conclusion = self.checked(concluded?);
+        let conclusion = concluded?;
+        if conclusion.is_final {
+            return Ok(conclusion);
+        }
+        let conclusion = self.checked(conclusion);
         if conclusion.outcome.has_work()
             && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.awaits_verification(false).await?)
         {
@@ -60,6 +64,18 @@ impl Behaviour for Guarded {
     fn version(&self) -> String {
         let backends = [Some(&self.first), self.fallback.as_ref()].into_iter().flatten();
         backends.map(|built| format!("{}/{}", built.backend, built.behaviour.version())).collect::<Vec<_>>().join("+")
+    }
+
+    fn can_resume(&self, version: &str) -> bool {
+        let accepts =
+            |built: &Built, version: &str| built.behaviour.version() == version || built.behaviour.can_resume(version);
+        let Some(versions) = version.strip_prefix(&format!("{}/", self.first.backend)) else { return false };
+        match &self.fallback {
+            None => accepts(&self.first, versions),
+            Some(fallback) => versions
+                .rsplit_once(&format!("+{}/", fallback.backend))
+                .is_some_and(|(first, second)| accepts(&self.first, first) && accepts(fallback, second)),
+        }
     }
 
     fn adopts_children(&self) -> bool {

@@ -48,8 +48,8 @@ impl Tools<'_> {
     ) -> Result<Vec<ToolOutcome>, Failure> {
         let key = |i: usize| keys::tool_call(turn, first + i);
         let work_key = |i: usize| keys::tool_work(turn, first + i);
-        let opening: Vec<_> = calls.iter().enumerate().map(|(i, call)| cx.open_tool_call(&key(i), call)).collect();
-        let progress = try_join_all(opening).await?;
+        let opening = calls.iter().enumerate().map(|(i, call)| async move { cx.open_tool_call(&key(i), call).await });
+        let progress = try_join_all(opening.collect::<Vec<_>>()).await?;
         let delegates = |call: &ToolRequest| {
             self.delegation.is_some_and(|tools| tools.specs().iter().any(|spec| spec.name == call.name))
         };

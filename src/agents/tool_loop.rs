@@ -35,19 +35,29 @@ struct Conversation<'a> {
     revisions: usize,
 }
 
+/// What follows a valid answer.
+enum AfterAnswer {
+    End,
+    /// With what the host's verification found wrong.
+    Revise(String),
+    /// A steer or a child's result waits.
+    HearMore,
+}
+
 impl<'a> ToolLoop<'a> {
-    /// On success the thread ends inside the loop, so what returns from here is a failure or partial work.
     pub async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let mut conversation = Box::pin(self.open(cx)).await?;
         let mut turn = 0;
         let failure = loop {
             turn += 1;
-            if let Err(failure) = self.take_turn(cx, &mut conversation, turn).await {
-                break failure;
+            match self.take_turn(cx, &mut conversation, turn).await {
+                Ok(None) => {}
+                Ok(Some(conclusion)) => return Ok(*conclusion),
+                Err(failure) => break failure,
             }
         };
         match conversation.answered {
-            Some(answered) if !failure.is(Category::Cancelled) => Ok(answered.partial(failure)),
+            Some(answered) if !failure.ends_thread() => Ok(answered.partial(failure)),
             _ => Err(failure),
         }
     }
@@ -67,15 +77,21 @@ impl<'a> ToolLoop<'a> {
         Ok(Conversation { ask, tools, sources, answered: None, failing: None, revisions: 0 })
     }
 
-    async fn take_turn(&self, cx: &Context, conversation: &mut Conversation<'_>, turn: u32) -> Result<(), Failure> {
+    /// Returns the thread's conclusion if this turn was its last.
+    async fn take_turn(
+        &self,
+        cx: &Context,
+        conversation: &mut Conversation<'_>,
+        turn: u32,
+    ) -> Result<Option<Box<Conclusion>>, Failure> {
         let reply = match conversation.ask.once_within_window(cx, &keys::turn(turn)).await? {
             Ok(reply) => reply,
-            Err(cut) => return conversation.ask.correct("", cut),
+            Err(cut) => return conversation.ask.correct("", cut).map(|()| None),
         };
         if reply.tool_calls.is_empty() || conversation.ask.request.tools.is_empty() {
             Box::pin(self.try_to_end(cx, conversation, reply.text, turn)).await
         } else {
-            Box::pin(conversation.use_tools(cx, reply, turn)).await
+            Box::pin(conversation.use_tools(cx, reply, turn)).await.map(|()| None)
         }
     }
 
@@ -85,7 +101,7 @@ impl<'a> ToolLoop<'a> {
         conversation: &mut Conversation<'_>,
         said: String,
         turn: u32,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<Box<Conclusion>>, Failure> {
         let (mut wrong, mut news) = (None, String::new());
         match self.rules.read(&said, conversation.sources.as_ref(), &conversation.ask.steers) {
             Err(failure) => wrong = Some(failure),
@@ -95,7 +111,11 @@ impl<'a> ToolLoop<'a> {
                 if let Some(tools) = self.delegation {
                     conclusion = tools.judge(cx, conclusion).await?;
                 }
-                news = conversation.end_or_revise(cx, conclusion, turn).await?;
+                match conversation.end_or_revise(cx, &conclusion, turn).await? {
+                    AfterAnswer::End => return Ok(Some(Box::new(Conclusion { is_final: true, ..conclusion }))),
+                    AfterAnswer::Revise(feedback) => news = feedback,
+                    AfterAnswer::HearMore => {}
+                }
                 conversation.ask.forgive();
             }
         }
@@ -104,39 +124,44 @@ impl<'a> ToolLoop<'a> {
         }
         // An answer written before the news is moot, so it costs no attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
-            return conversation.ask.correct(&said, wrong);
+            return conversation.ask.correct(&said, wrong).map(|()| None);
         }
         let said = if said.trim().is_empty() { "(waiting)".to_owned() } else { said };
         conversation.ask.request.messages.push(Message::new(Role::Assistant, said));
         if !news.is_empty() {
             conversation.hear(Message::new(Role::User, news));
         }
-        Ok(())
+        Ok(None)
     }
 }
 
 impl Conversation<'_> {
-    /// Returns only if the thread goes on: with what the host found wrong, or empty if there is just mail.
-    async fn end_or_revise(&mut self, cx: &Context, conclusion: Conclusion, turn: u32) -> Result<String, Failure> {
+    async fn end_or_revise(
+        &mut self,
+        cx: &Context,
+        conclusion: &Conclusion,
+        turn: u32,
+    ) -> Result<AfterAnswer, Failure> {
         let (end, verify) = (keys::end(turn), keys::verify(turn));
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.awaits_verification(true).await?) {
-            let verification = Box::pin(acceptance::verify(cx, &verify, &conclusion)).await?;
+            let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
             let passes = verification.verdict().passes();
             let next = if self.tools.delegation.is_some() { keys::outstanding(turn) } else { keys::turn(turn + 1) };
             let may_revise = !self.ask.request.tools.is_empty() && self.revisions < cx.limits().revisions;
             match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
                 Some(feedback) => {
                     self.revisions += 1;
-                    return Ok(feedback);
+                    return Ok(AfterAnswer::Revise(feedback));
                 }
-                None if !passes => return cx.finish_now(conclusion).await,
+                None if !passes => return Ok(AfterAnswer::End),
                 None if conclusion.outcome == Outcome::Ok && !went_on => Box::pin(cx.accept_own_change(true)).await?,
                 None => {}
             }
         }
-        cx.finish_unless_mail(&end, conclusion).await.map(|()| String::new())
+        let has_ended = cx.finish_unless_mail(&end, conclusion.clone()).await?;
+        Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })
     }
 
     fn hear(&mut self, message: Message) {

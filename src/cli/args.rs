@@ -1,6 +1,7 @@
 //! The command line. The doc comments are its `--help`.
 
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -41,7 +42,7 @@ pub enum Command {
     Cancel(Cancel),
     /// List a server's runs, newest first
     Runs(Runs),
-    /// Show a run's threads, or one of its values
+    /// Show a run's threads, one of its values, or what a model was asked
     Show(Show),
     /// Allow or deny a tool call that waits for approval
     Approve(Approve),
@@ -49,7 +50,7 @@ pub enum Command {
     Accept(Accept),
     /// Print an ended thread's change as a patch
     Diff(Diff),
-    /// Delete an ended run, and all that it stored
+    /// Delete an ended or parked run, and all that it stored
     Delete(Delete),
     /// Copy a data folder, also while a server uses it
     Backup(Backup),
@@ -314,7 +315,17 @@ pub struct Cancel {
 pub enum State {
     Queued,
     Running,
+    Parked,
     Ended,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Ending {
+    Ok,
+    Partial,
+    Failed,
+    Cancelled,
+    Rejected,
 }
 
 #[derive(Args)]
@@ -331,6 +342,21 @@ pub struct Runs {
     /// Only runs in which a call waits for approval
     #[arg(long)]
     pub pending_approval: bool,
+    /// Only runs that started at this agent
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Only runs that ended so
+    #[arg(long, ignore_case = true)]
+    pub outcome: Option<Ending>,
+    /// Only runs of the config with this hash, as --json prints it
+    #[arg(long, value_name = "HASH")]
+    pub config_hash: Option<String>,
+    /// Only runs spawned after this: a time with its offset, a date in UTC, or how long ago, such as 2h
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub spawned_after: Option<SystemTime>,
+    /// Only runs spawned before this
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub spawned_before: Option<SystemTime>,
     /// The most runs to list
     #[arg(long, value_name = "N", default_value_t = 50)]
     pub limit: usize,
@@ -348,6 +374,9 @@ pub struct Show {
     /// Print the value under this blackboard key
     #[arg(conflicts_with = "json")]
     pub key: Option<String>,
+    /// Print the request of the model call that has this event number, as JSON
+    #[arg(long, value_name = "SEQ", conflicts_with = "key")]
+    pub prompt: Option<u64>,
     /// Print the run as JSON
     #[arg(long)]
     pub json: bool,
@@ -409,4 +438,16 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected a name, `=` and a value")?;
     Ok((name.to_owned(), value.to_owned()))
+}
+
+/// A time of day with no offset is refused, since the server and the user may mean different zones by it.
+fn time(text: &str) -> Result<SystemTime, &'static str> {
+    let text = text.trim();
+    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let start_of_day = || jiff::civil::Date::strptime("%Y-%m-%d", text)?.to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let ago = || now.checked_sub(text.parse::<jiff::Span>()?.abs());
+    let time = text.parse::<jiff::Timestamp>().or_else(|_| start_of_day().or_else(|_| ago()).map(|at| at.timestamp()));
+    time.ok()
+        .and_then(|time| time.try_into().ok())
+        .ok_or("expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, or 2h")
 }

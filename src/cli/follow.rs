@@ -11,7 +11,7 @@ use tonic::{Code, Status, Streaming};
 use super::args::Output;
 use super::client::Client;
 use super::terminal::{say, say_json, tell};
-use super::view::{Live, Report, Tree, plain_line};
+use super::view::{Live, Report, Tree, parked_remark, plain_line};
 use super::{Exit, approvals, bad_usage, changes};
 use crate::proto::{CancelRequest, ChangeState, Outcome, Update, WatchRequest, update::Kind};
 use crate::telemetry::TraceFile;
@@ -33,6 +33,8 @@ pub struct Follower {
     tree: Tree,
     /// The last event seen.
     cursor: u64,
+    /// As the last heartbeat had it.
+    is_parked: bool,
     /// Events up to this one build the tree and are not printed.
     pub quiet_through: u64,
     /// Whether Ctrl-C stops the thread, and not just the watching.
@@ -58,6 +60,7 @@ impl Follower {
             out: output.out.as_ref().map(create).transpose()?,
             tree: Tree::default(),
             cursor: 0,
+            is_parked: false,
             quiet_through: 0,
             cancels: false,
             is_embedded: false,
@@ -173,6 +176,17 @@ impl Follower {
         Err(lost)
     }
 
+    fn tell_if_parked(&mut self, reason: &str) {
+        let was_parked = std::mem::replace(&mut self.is_parked, !reason.is_empty());
+        if was_parked || !self.is_parked || matches!(self.progress, Progress::Json) {
+            return;
+        }
+        if let Progress::Live(live) = &mut self.progress {
+            live.leave(&self.tree);
+        }
+        tell(parked_remark(reason));
+    }
+
     fn take(&mut self, update: &Update) -> anyhow::Result<()> {
         match &update.kind {
             Some(Kind::Event(event)) if event.seq <= self.cursor => return Ok(()),
@@ -188,7 +202,8 @@ impl Follower {
                 }
             }
             Some(Kind::Delta(delta)) => self.tree.add_text(delta),
-            _ => {}
+            Some(Kind::Heartbeat(heartbeat)) => self.tell_if_parked(&heartbeat.parked_reason),
+            None => {}
         }
         if matches!(self.progress, Progress::Json) { say_json("Update", update) } else { Ok(()) }
     }

@@ -18,7 +18,7 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
         tell(fabric.warnings());
     }
     let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
-    let server = fabric.open_as(Role::Guest, &runtime.data).map_err(bad_usage)?;
+    let server = fabric.open_as(Role::Guest, &runtime.data).await.map_err(bad_usage)?;
     let request = inputs::request(work, server.workspace_names.clone(), server.scheduler().limits().value_bytes.0)?;
     let mut follower = Follower::new(&output)?;
     (follower.cancels, follower.is_embedded) = (true, true);

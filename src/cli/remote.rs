@@ -3,11 +3,11 @@
 use std::io::Write;
 use std::time::SystemTime;
 
-use super::args::{Cancel, Runs, Show, Spawn, State, Steer, Watch};
+use super::args::{Cancel, Ending, Runs, Show, Spawn, State, Steer, Watch};
 use super::client::{Client, connect, fetch};
 use super::follow::Follower;
-use super::terminal::{aligned, fitted, say, say_json};
-use super::view::{outline, state_word};
+use super::terminal::{aligned, fitted, say, say_json, say_json_text};
+use super::view::{outline, parked_remark, state_word};
 use super::{Exit, approvals, inputs};
 use crate::fabric::Limits;
 use crate::proto::*;
@@ -81,22 +81,38 @@ pub async fn cancel(Cancel { thread_id, reason, json, remote }: Cancel) -> anyho
     Ok(Exit::Ok)
 }
 
-pub async fn runs(
-    Runs { state, labels, session, pending_approval, limit, json, remote }: Runs,
-) -> anyhow::Result<Exit> {
-    let state = state.map_or(RunState::Unspecified, |state| match state {
+fn list_request(args: &Runs) -> ListRunsRequest {
+    let state = args.state.map_or(RunState::Unspecified, |state| match state {
         State::Queued => RunState::Queued,
         State::Running => RunState::Running,
+        State::Parked => RunState::Parked,
         State::Ended => RunState::Ended,
     });
-    let mut request = ListRunsRequest {
-        page_size: limit.try_into().unwrap_or(i32::MAX),
+    let outcome = args.outcome.map_or(Outcome::Unspecified, |ending| match ending {
+        Ending::Ok => Outcome::Ok,
+        Ending::Partial => Outcome::Partial,
+        Ending::Failed => Outcome::Failed,
+        Ending::Cancelled => Outcome::Cancelled,
+        Ending::Rejected => Outcome::Rejected,
+    });
+    ListRunsRequest {
+        page_size: args.limit.try_into().unwrap_or(i32::MAX),
         page_token: String::new(),
         state: state.into(),
-        pending_approval,
-        labels: labels.into_iter().collect(),
-        session_id: session.unwrap_or_default(),
-    };
+        pending_approval: args.pending_approval,
+        labels: args.labels.iter().cloned().collect(),
+        session_id: args.session.clone().unwrap_or_default(),
+        profile: args.profile.clone().unwrap_or_default(),
+        outcome: outcome.into(),
+        config_hash: args.config_hash.clone().unwrap_or_default(),
+        spawned_after: args.spawned_after.map(Into::into),
+        spawned_before: args.spawned_before.map(Into::into),
+    }
+}
+
+pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
+    let mut request = list_request(&args);
+    let Runs { limit, json, remote, .. } = args;
     let (mut client, mut runs) = (connect(&remote).await?, Vec::new());
     loop {
         let page = client.list_runs(request.clone()).await?.into_inner();
@@ -114,6 +130,7 @@ pub async fn runs(
         let state = match run.state() {
             RunState::Ended => run.outcome().word(),
             RunState::Queued => "queued",
+            RunState::Parked => "parked",
             _ if run.pending_approvals > 0 => "asking",
             _ => "running",
         };
@@ -126,8 +143,11 @@ pub async fn runs(
     Ok(Exit::Ok)
 }
 
-pub async fn show(Show { run_id, key, json, remote }: Show) -> anyhow::Result<Exit> {
+pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::Result<Exit> {
     let mut client = connect(&remote).await?;
+    if let Some(call) = prompt {
+        return show_prompt(&mut client, GetPromptRequest { run_id, call }, json).await;
+    }
     if let Some(key) = key {
         let value = fetch(&mut client, &run_id, &key).await?;
         match value.kind {
@@ -147,6 +167,11 @@ pub async fn show(Show { run_id, key, json, remote }: Show) -> anyhow::Result<Ex
     let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name));
     let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
     say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+    let run = whole.run.clone().unwrap_or_default();
+    if run.state() == RunState::Parked {
+        say(format_args!("\n{}", parked_remark(&run.parked_reason)))?;
+        return Ok(Exit::Ok);
+    }
     for thread in &whole.threads {
         for asked in &thread.approvals {
             let call = approvals::describe(&mut client, thread, asked).await?;
@@ -154,6 +179,19 @@ pub async fn show(Show { run_id, key, json, remote }: Show) -> anyhow::Result<Ex
         }
     }
     Ok(Exit::Ok)
+}
+
+/// Indented for reading, or with `--json` on one line.
+async fn show_prompt(client: &mut Client, request: GetPromptRequest, on_one_line: bool) -> anyhow::Result<Exit> {
+    let mut pieces = client.get_prompt(request).await?.into_inner();
+    let mut document = String::new();
+    while let Some(piece) = pieces.message().await? {
+        document += &piece.json;
+    }
+    if !on_one_line {
+        document = format!("{:#}", document.parse::<serde_json::Value>()?);
+    }
+    say_json_text(&document).map(|()| Exit::Ok)
 }
 
 /// With the threads of all its pages.

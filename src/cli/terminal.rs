@@ -46,8 +46,16 @@ pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
         std::sync::LazyLock::new(|| DescriptorPool::decode(DESCRIPTOR).expect("the build made a valid descriptor"));
     let descriptor =
         POOL.get_message_by_name(&format!("tenter.v1.{name}")).ok_or_else(|| anyhow::anyhow!("no message {name}"))?;
-    let line = serde_json::to_string(&DynamicMessage::decode(descriptor, &message.encode_to_vec()[..])?)?;
-    Ok(writeln!(io::stdout(), "{}", crate::text::escape_hidden(&line))?)
+    say_json_text(&serde_json::to_string(&DynamicMessage::decode(descriptor, &message.encode_to_vec()[..])?)?)
+}
+
+/// Characters that a screen would hide are written as escapes, so the JSON keeps its meaning.
+pub fn say_json_text(json: &str) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout());
+    for line in json.lines() {
+        writeln!(out, "{}", crate::text::escape_hidden(line))?;
+    }
+    Ok(out.flush()?)
 }
 
 /// Rows with their columns lined up.

@@ -7,6 +7,7 @@ mod draft;
 mod limits;
 mod load;
 mod load_skills;
+mod pin;
 mod port;
 mod positions;
 mod problem;
@@ -45,7 +46,8 @@ pub use template::{Part as TemplatePart, parts as template_parts};
 pub use tokens::{Grant, Right};
 pub use workers::WorkerPool;
 
-/// All of a config that a run pins. It is stored as JSON, so a field added here needs a default.
+/// All of a config that a run pins. It is stored as JSON, so a field that is added anywhere in it needs a default. Leave
+/// the field out while it has that default, or the build before will park every run (see [`Self::from_pin`]).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Definition {

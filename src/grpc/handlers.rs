@@ -108,6 +108,16 @@ impl AgentService for Handlers {
     type WatchStream = Stream<Update>;
     type GetChangeStream = Stream<GetChangeResponse>;
     type GetValueStream = Stream<GetValueResponse>;
+    type GetPromptStream = Stream<GetPromptResponse>;
+
+    async fn get_prompt(&self, _: Request<GetPromptRequest>) -> Reply<Stream<GetPromptResponse>> {
+        Err(super::status::refused(
+            tonic::Code::FailedPrecondition,
+            "PROMPT_NOT_RECORDED",
+            None,
+            "no call is recorded yet",
+        ))
+    }
 
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
         let cancels_on_disconnect = request.get_ref().cancel_on_disconnect;
@@ -213,6 +223,7 @@ impl AgentService for Handlers {
         let (size, token) = (std::mem::take(&mut request.page_size), std::mem::take(&mut request.page_token));
         let pager = Pager::new(&request, size, &token, 50, 500)?;
         validate::labels(&request.labels)?;
+        validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
         let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
         let query = RunQuery {
             principal: (!caller.reaches_all(Right::SeeAll)).then(|| caller.principal.to_string()),
@@ -220,6 +231,11 @@ impl AgentService for Handlers {
             session: Some(request.session_id).filter(|session| !session.is_empty()),
             pending_approval: request.pending_approval,
             labels: request.labels,
+            profile: Some(request.profile).filter(|profile| !profile.is_empty()),
+            outcome: validate::outcome_of_run(request.outcome)?,
+            config_hash: validate::config_hash(&request.config_hash)?,
+            spawned_after: validate::time("spawned_after", request.spawned_after)?,
+            spawned_before: validate::time("spawned_before", request.spawned_before)?,
             before: pager.after.clone(),
             limit: pager.size + 1,
         };

@@ -5,6 +5,7 @@ mod attach;
 mod doorway;
 mod handlers;
 mod leash;
+mod older_replicas;
 mod paging;
 mod relay;
 mod request_body;
@@ -25,6 +26,7 @@ pub use self::access::Access;
 pub use self::attach::Attaching;
 use self::doorway::Doorway;
 pub use self::handlers::Handlers;
+use self::older_replicas::UntilMigrated;
 pub use self::tls::{Tls, TlsFiles};
 use self::worker_body::BoundedMessages;
 use crate::proto::DESCRIPTOR;
@@ -114,6 +116,8 @@ pub async fn serve(
         heartbeat: scheduler.limits().heartbeat_s.duration(),
         heard: Default::default(),
     };
+    let workers = WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX);
+    let workers = BoundedMessages(workers, scheduler.limits().request_bytes.0);
     let (close, closing) = tokio::sync::oneshot::channel::<()>();
     let router = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
@@ -123,11 +127,8 @@ pub async fn serve(
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(service(handlers))
-        .add_service(BoundedMessages(
-            WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX),
-            scheduler.limits().request_bytes.0,
-        ));
+        .add_service(UntilMigrated { inner: service(handlers.clone()), handlers: handlers.clone() })
+        .add_service(UntilMigrated { inner: workers, handlers });
     let (incoming, closing) = (connections(listener), closing.map(drop));
     let serving = match tls.is_on() {
         true => router.serve_with_incoming_shutdown(tls.secure(incoming), closing).left_future(),

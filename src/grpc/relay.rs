@@ -47,18 +47,23 @@ impl Peers {
     async fn owner_of(&self, scheduler: &Scheduler, run: Option<RunId>) -> Result<Peer, Status> {
         let (Some(leases), Some(run)) = (scheduler.store().leases(), run) else { return Err(elsewhere()) };
         let address = leases.owner_address(&run).await.map_err(Rejection::from)?.ok_or_else(elsewhere)?;
+        self.channel_to(address).map(Peer::new).ok_or_else(elsewhere)
+    }
+
+    /// `None` for an address that is no URL.
+    pub(super) fn channel_to(&self, address: String) -> Option<Channel> {
         let mut channels = lock(&self.channels);
         if let Some(known) = channels.get(&address) {
-            return Ok(Peer::new(known.clone()));
+            return Some(known.clone());
         } else if channels.len() >= MOST_PEERS_REMEMBERED {
             channels.clear();
         }
-        let mut endpoint = Endpoint::from_shared(address.clone()).map_err(|_| elsewhere())?;
+        let mut endpoint = Endpoint::from_shared(address.clone()).ok()?;
         if let Some(tls) = lock(&self.tls).clone() {
-            endpoint = endpoint.tls_config(tls).map_err(|_| elsewhere())?;
+            endpoint = endpoint.tls_config(tls).ok()?;
         }
         let endpoint = endpoint.connect_timeout(PING).http2_keep_alive_interval(PING).keep_alive_timeout(PING);
-        Ok(Peer::new(channels.entry(address).or_insert(endpoint.connect_lazy()).clone()))
+        Some(channels.entry(address).or_insert(endpoint.connect_lazy()).clone())
     }
 }
 
@@ -147,7 +152,7 @@ impl Handlers {
     }
 
     /// Long enough for a dead owner's lease to run out, and for its successor to start.
-    fn patience(&self) -> Instant {
+    pub(super) fn patience(&self) -> Instant {
         Instant::now() + self.scheduler.limits().lease_s.duration() * 2 + Duration::from_secs(5)
     }
 

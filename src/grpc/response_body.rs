@@ -67,8 +67,7 @@ fn buffers_full() -> Status {
 }
 
 /// Clients take a status that follows half a message for a broken server. This reset stands for UNAVAILABLE.
-fn reset() -> Status {
-    let mut status = buffers_full();
+pub fn as_reset(mut status: Status) -> Status {
     status.set_source(Arc::new(h2::Error::from(h2::Reason::REFUSED_STREAM)));
     status
 }
@@ -166,7 +165,7 @@ impl http_body::Body for ResponseBody {
             sending.waiting_since = None;
             sending.held.set(0);
             if sending.is_cut_short {
-                return Poll::Ready(Some(Err(reset())));
+                return Poll::Ready(Some(Err(as_reset(buffers_full()))));
             }
             let Some(inner) = &mut sending.inner else {
                 let mut trailers = HeaderMap::new();

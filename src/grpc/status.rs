@@ -42,6 +42,7 @@ impl From<Rejection> for Status {
             Rejection::RunNotFound => (Code::NotFound, "RUN_NOT_FOUND", None),
             Rejection::RunNotEnded => (Code::FailedPrecondition, "RUN_NOT_ENDED", None),
             Rejection::Store(StoreError::Damaged(_)) => (Code::DataLoss, "STORE_DAMAGED", None),
+            Rejection::Parked(_) => (Code::FailedPrecondition, "RUN_PARKED", None),
             Rejection::NoChange => (Code::FailedPrecondition, "NO_CHANGE", None),
             Rejection::Refused(Refusal::UnknownApproval) => (Code::NotFound, "APPROVAL_NOT_FOUND", Some("approval_id")),
             Rejection::Refused(Refusal::ApprovalSettled) => (Code::FailedPrecondition, "APPROVAL_SETTLED", None),

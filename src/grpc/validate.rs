@@ -12,15 +12,15 @@ use super::request_body::make_room;
 use super::status::{invalid, too_large};
 use crate::data::{Data, check_json};
 use crate::proto::{
-    Assignment, Budget, HistoryMessage, Network, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest, Value,
-    value::Kind,
+    Assignment, Budget, HistoryMessage, Network, Outcome, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest,
+    Value, value::Kind,
 };
 use crate::run::{Refusal, RunId, ThreadId};
 use crate::scheduler::{
     HISTORY_KEY, Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder,
 };
 
-const ID_BYTES: usize = 128;
+pub const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
 const MAX_HISTORY: usize = 10_000;
 const LABEL_BYTES: usize = 1024;
@@ -53,6 +53,33 @@ pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), Status> {
         required("labels.key", key, ID_BYTES)?;
         at_most(&format!("labels.{key}"), value, LABEL_BYTES)
     })
+}
+
+pub fn outcome_of_run(given: i32) -> Result<Option<Outcome>, Status> {
+    match Outcome::try_from(given).map_err(|unknown| invalid("outcome", unknown))? {
+        Outcome::Unspecified => Ok(None),
+        Outcome::Skipped => Err(invalid("outcome", "only a delegation is ever skipped, and no run")),
+        outcome => Ok(Some(outcome)),
+    }
+}
+
+/// The start of a hash would silently match no run, so it is refused.
+pub fn config_hash(given: &str) -> Result<Option<String>, Status> {
+    match hex::decode(given) {
+        Ok(hash) if hash.is_empty() => Ok(None),
+        Ok(hash) if hash.len() == Sha256::output_size() => Ok(Some(hex::encode(hash))),
+        _ => Err(invalid("config_hash", "it must be the 64 hex digits of a run's config_hash")),
+    }
+}
+
+/// In nanoseconds since 1970.
+pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option<i64>, Status> {
+    match given {
+        Some(time) if !(0..1_000_000_000).contains(&time.nanos) => {
+            Err(invalid(field, "`nanos` is from 0 to 999,999,999"))
+        }
+        _ => Ok(given.map(crate::store::nanoseconds_of)),
+    }
 }
 
 /// `body` is the request without what a repeat may change. It is handed back, so that a large one is never cloned.

@@ -18,6 +18,8 @@ use crate::failure::{Category, Failure, detail};
 use crate::proto::StepStatus;
 use crate::scheduler::{Context, StepOutcome};
 
+const UPSTREAM_FAILED: &str = "upstream_failed";
+
 pub struct Executor<'a> {
     pub(super) catalog: &'a Catalog,
     /// Shared with nested pipelines, so that `max_parallel` holds for the whole thread.
@@ -99,6 +101,8 @@ impl<'a> Executor<'a> {
         outer: Option<&'r str>,
     ) -> BoxFuture<'r, Result<Vec<FinishedStep<'r>>, Failure>> {
         Box::pin(async move {
+            let ids: Vec<String> = valid.plan.steps.iter().map(|step| full_id(outer, &step.id)).collect();
+            cx.expect_steps(&ids);
             let mut done: Vec<Option<FinishedStep>> = valid.steps.iter().map(|_| None).collect();
             let (mut waiting, mut running) = (valid.order.clone(), FuturesUnordered::new());
             loop {
@@ -144,7 +148,7 @@ impl<'a> Executor<'a> {
         outer: Option<&str>,
     ) -> Result<FinishedStep<'r>, Failure> {
         let (id, unit) = (&valid.plan.steps[position].id, valid.steps[position].unit);
-        let full_id = outer.map_or_else(|| id.clone(), |outer| format!("{outer}.{id}"));
+        let full_id = full_id(outer, id);
         // A pipeline only waits for its own steps, so it holds no slot.
         let _slot = if unit.skill.as_pipeline().is_none() { self.slots.acquire().await.ok() } else { None };
         let repeatable = unit.code.as_ref().is_none_or(|code| code.repeatable());
@@ -184,4 +188,6 @@ impl<'a> Executor<'a> {
     }
 }
 
-const UPSTREAM_FAILED: &str = "upstream_failed";
+fn full_id(outer: Option<&str>, id: &str) -> String {
+    outer.map_or_else(|| id.to_owned(), |outer| format!("{outer}.{id}"))
+}

@@ -26,8 +26,10 @@ impl Ask {
         let reply = self.once(cx, key).await;
         let half = tokens_in(self.request.size()) / 2;
         match reply {
-            Err(failure) if failure.code() == CONTEXT_OVERFLOW && shrink(cx, &mut self.request, half) => {
-                Box::pin(self.once(cx, &keys::shrunk(key))).await
+            Err(failure) if failure.code() == CONTEXT_OVERFLOW => {
+                let has_shrunk = shrink(cx, &mut self.request, half);
+                let again = keys::shrunk(key);
+                if cx.takes_step(&again, has_shrunk) { Box::pin(self.once(cx, &again)).await } else { Err(failure) }
             }
             other => other,
         }

@@ -22,8 +22,16 @@ pub struct CorruptLog(pub u64);
 impl Run {
     pub fn apply(&mut self, record: &Record) -> Result<(), CorruptLog> {
         let seq = self.last_seq + 1;
-        let event = record.event.as_ref().filter(|event| event.seq == seq);
-        event.and_then(|event| self.change(record, event)).ok_or(CorruptLog(seq))?;
+        let event = record.event.as_ref().filter(|event| event.seq == seq).ok_or(CorruptLog(seq))?;
+        if self.too_new.is_none() {
+            self.too_new = record.why_too_new();
+        }
+        // What follows a newer build's event may not fit without it. Such a run is shown as well as it can be.
+        let may_skip = self.too_new.is_some() || (event.kind.is_none() && record.has_only_optional_news());
+        if self.change(record, event).is_none() && (!may_skip || self.threads.is_empty()) {
+            return Err(CorruptLog(seq));
+        }
+        self.file_events.extend(event.kind.as_ref().is_some_and(super::outline::is_about_files).then_some(seq));
         self.last_seq = seq;
         Ok(())
     }
@@ -326,7 +334,7 @@ impl Run {
         }
         let beside_others = u32::from(had_started && parent.is_some_and(|parent| self[parent].family.working() > 1));
         self.up_from(parent, |thread| {
-            thread.ledger.side_branches -= beside_others;
+            thread.ledger.side_branches = thread.ledger.side_branches.saturating_sub(beside_others);
             thread.crashes = 0;
         });
         if let Some(parent) = parent.map(|parent| &mut self[parent]) {

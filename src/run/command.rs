@@ -147,10 +147,10 @@ pub enum Command {
     Resume {
         after_outage: bool,
     },
-    /// Gives up on a thread if it has crashed too often, or `replayable_by` is not the version that began it.
+    /// Gives up on a thread if it has crashed too often, or if there is an `obstacle` to replaying it.
     CheckResumable {
         thread: ThreadNo,
-        replayable_by: Result<String, String>,
+        obstacle: Option<String>,
     },
 }
 

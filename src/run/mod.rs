@@ -8,7 +8,9 @@ mod arguments;
 mod budget;
 mod command;
 mod decide;
+mod engine;
 mod ids;
+mod outline;
 mod policy;
 mod state;
 #[cfg(test)]
@@ -18,10 +20,12 @@ mod work;
 
 use std::time::SystemTime;
 
+pub use apply::CorruptLog;
 pub use arguments::as_run;
 pub use budget::{Prices, lower, tokens_in};
 pub use command::{Command, ModelCallTerms, NewThread, Origin, Refusal};
 pub use decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
+pub use engine::ENGINE;
 pub use ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use policy::{Permit, fits, lets_in, lets_in_either};
 pub use state::{Bounds, Phase, Run};
@@ -54,6 +58,9 @@ impl Run {
             while let Some(thread) = self.next_to_start(parent) {
                 self.step(Command::Start { thread }, now, log)?;
             }
+        }
+        if let Some(last) = log[first..].last_mut() {
+            last.ends_decision = true;
         }
         handled
     }

@@ -34,6 +34,12 @@ pub struct Run {
     /// The names of the root's inputs.
     pub input_names: Arc<[String]>,
     pub approvals: BTreeMap<String, Approval>,
+    /// Set if the log holds something from a newer build, which says what. Such a run can only be shown and stopped.
+    pub too_new: Option<String>,
+    /// It is stored beside the log, and set by whoever reads the run from the store.
+    pub parked_reason: Option<String>,
+    /// The numbers of the events about files, for the run's outline.
+    pub(super) file_events: Vec<u64>,
     pub(super) pinned_policy: Policy,
     pub(super) bounds: Bounds,
     pub(super) threads: Vec<Thread>,
@@ -184,6 +190,9 @@ impl Run {
             last_seq: 0,
             input_names: Arc::default(),
             approvals: BTreeMap::new(),
+            too_new: None,
+            parked_reason: None,
+            file_events: Vec::new(),
             pinned_policy: Policy::default(),
             bounds,
             threads: Vec::new(),
@@ -254,6 +263,11 @@ impl Run {
 
     pub fn next_deadline(&self) -> Option<(SystemTime, ThreadNo)> {
         self.deadlines.first().copied()
+    }
+
+    /// When the root runs out of time, if it has started and can still be stopped.
+    pub fn own_deadline(&self) -> Option<SystemTime> {
+        self.deadlines.iter().find(|(_, no)| *no == ThreadNo::ROOT).map(|(at, _)| *at)
     }
 
     pub fn value(&self, key: &str) -> Option<&Value> {

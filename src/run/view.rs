@@ -14,6 +14,7 @@ impl Run {
     pub fn summary(&self) -> proto::Run {
         let root = &self[ThreadNo::ROOT];
         let state = match (root.started, root.ended) {
+            _ if self.parked_reason.is_some() => RunState::Parked,
             // So that a restart finds it, and finishes writing the user's folder.
             _ if root.work().accepting.is_some() => RunState::Running,
             (_, Some(_)) => RunState::Ended,
@@ -27,7 +28,9 @@ impl Run {
             goal: first_chars(&root.assignment.goal, GOAL_CHARS).to_owned(),
             state: state.into(),
             outcome: root.result().map_or(0, |result| result.outcome),
-            usage: root.result().and_then(|result| result.usage),
+            usage: Some(root.ledger.used),
+            config_hash: self.pin.clone(),
+            parked_reason: self.parked_reason.clone().unwrap_or_default(),
             labels: root.labels.as_ref().clone(),
             session_id: self.session.clone(),
             pending_approvals: self.pending_approvals().count() as u32,

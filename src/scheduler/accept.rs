@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::desks::{Desks, Whereabouts};
 use super::handle::{Decided, RunHandle};
 use super::slots::Traffic;
-use super::{Host, Rejection, Scheduler, replay};
+use super::{Host, Rejection, Scheduler, stored_runs};
 use crate::blocking;
 use crate::proto::{Accepting, Change, ChangeSettled, ChangeState, Check, Need};
 use crate::run::{Command, Permit, Refusal, Run, RunId, ThreadId, ThreadNo};
@@ -44,7 +44,7 @@ impl Log {
     ) -> Result<T, Rejection> {
         match self {
             Self::Live(owner) => owner.inspect(read).await.map_err(|_| Rejection::ShuttingDown),
-            Self::Ended(id) => Ok(read(&replay::rebuild(host, id, drop).await?)),
+            Self::Ended(id) => Ok(read(&stored_runs::rebuild(host, id, drop).await?)),
         }
     }
 
@@ -54,11 +54,12 @@ impl Log {
                 Ok(owner.submit(command.into(), |_: Decided| ()).await.map_err(|_| Rejection::ShuttingDown)??)
             }
             Self::Ended(id) => {
-                let (mut run, mut records) = (replay::rebuild(host, id, drop).await?, Vec::new());
+                let (mut run, mut records) = (stored_runs::rebuild(host, id, drop).await?, Vec::new());
                 run.handle([command], host.clock.now(), &mut records)?;
                 let append = Append {
                     run: id.clone(),
                     summary: Some(run.summary()),
+                    usage: None,
                     principal: run.principal,
                     records,
                     extras: Extras::default(),
@@ -70,7 +71,11 @@ impl Log {
 }
 
 fn facts(run: &Run) -> Result<Facts, Refusal> {
-    let (root, work) = (&run[ROOT], run[ROOT].work());
+    if let Some(why) = &run.too_new {
+        return Err(Refusal::NotAcceptable(why.clone()));
+    }
+    let root = &run[ROOT];
+    let work = root.work();
     // What has been begun is finished, whatever the policy has become.
     let begun = work.frozen.as_ref().filter(|_| work.is_past_cancelling());
     let mut change = begun.map_or_else(|| run.acceptable(ROOT), Ok)?.clone();

@@ -22,9 +22,16 @@ pub trait Behaviour: Send + Sync + 'static {
     /// Does one thread's work. An error lets the profile's fallback take over. A cancel drops the future.
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure>;
 
-    /// Change it when the keys or the order of steps change. Threads begun on another end with `cannot_resume`.
+    /// Change it when the keys or the order of steps change. Threads begun on another end with `cannot_resume`, unless
+    /// [`can_resume`](Self::can_resume) agrees.
     fn version(&self) -> String {
         "1".to_owned()
+    }
+
+    /// Whether it can take up a thread that began on another `version`. If its steps then differ from those in the log,
+    /// the run is parked.
+    fn can_resume(&self, version: &str) -> bool {
+        version == self.version()
     }
 
     /// Whether callers may add children with `parent_thread_id`.
@@ -41,6 +48,8 @@ pub struct Conclusion {
     pub(crate) output: Option<Value>,
     pub(crate) artifacts: BTreeMap<String, Value>,
     pub(crate) error: Option<Failure>,
+    /// The behaviour has had it verified itself, so it is the thread's result as it stands.
+    pub(crate) is_final: bool,
 }
 
 impl Conclusion {
@@ -51,6 +60,7 @@ impl Conclusion {
             output: Some(output),
             artifacts: BTreeMap::new(),
             error: None,
+            is_final: false,
         }
     }
 
@@ -71,6 +81,7 @@ pub type Behaviours = BTreeMap<String, Result<Arc<dyn Behaviour>, String>>;
 pub type Assemble = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + Sync>;
 
 /// One config, ready to run.
+#[derive(Default)]
 pub struct Roster {
     pub definition: Arc<Definition>,
     pub(super) pin: Pin,
@@ -88,6 +99,17 @@ impl Roster {
     pub(super) fn behaviour(&self, profile: &str) -> Result<&Arc<dyn Behaviour>, String> {
         let built = self.behaviours.get(profile).ok_or_else(|| format!("there is no profile `{profile}`"))?;
         built.as_ref().map_err(Clone::clone)
+    }
+
+    /// Why a thread of `profile` that began on `version` of its behaviour cannot go on, if it cannot.
+    pub(super) fn why_not_resumable(&self, profile: &str, version: &str) -> Option<String> {
+        match self.behaviour(profile) {
+            Err(reason) => Some(reason),
+            Ok(found) if found.version() == version || found.can_resume(version) => None,
+            Ok(found) => {
+                Some(format!("it began on version {version} of its behaviour, and this is {}", found.version()))
+            }
+        }
     }
 
     pub(super) fn may_delegate(&self, parent: &str, child: &str) -> bool {

@@ -37,6 +37,12 @@ pub struct Submission {
 /// Boxed, since every inbox has room for 32 from the start.
 pub enum Message {
     Submit(Box<(Submission, Option<Reply>)>),
+    /// Unlike a submission, it is answered during replay too.
+    Inspect(Box<dyn FnOnce(&Run) -> Effect + Send>),
+    /// The thread has come to the end of its log.
+    Replayed(ThreadNo),
+    /// The thread does not go the way that its log went. With the reason to park the run for.
+    Diverged(ThreadNo, String),
     AwaitEnd(ThreadNo, oneshot::Sender<Arc<ThreadResult>>),
     DescribeRequest(Box<(u64, RequestFacts)>),
     /// The thread's future has been dropped, and with it any stream that it had open.
@@ -99,6 +105,19 @@ impl RunHandle {
 
     pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&Run) -> T + Send + 'static) -> Result<T, Gone> {
         self.submit(Submission::default(), |decided| read(decided.run)).await?.map_err(|_| Gone)
+    }
+
+    /// As [`Self::inspect`], for one of the run's own threads.
+    pub async fn inspect_for_thread<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Run) -> T + Send + 'static,
+    ) -> Result<T, Gone> {
+        let (answer, answered) = oneshot::channel();
+        self.send(Message::Inspect(Box::new(move |run| {
+            let found = read(run);
+            Box::new(move || drop(answer.send(found)))
+        })));
+        answered.await.map_err(|_| Gone)
     }
 
     /// Submits, and wants no answer.

@@ -176,6 +176,10 @@ impl Host {
         }
     }
 
+    pub fn note_possible_orphan(&self) {
+        self.has_strays.store(true, std::sync::atomic::Ordering::SeqCst);
+    }
+
     pub fn is_draining(&self) -> bool {
         self.health.borrow().draining
     }

@@ -10,19 +10,23 @@ mod desks;
 mod feed;
 mod handle;
 mod host;
+mod journal;
+mod leases;
 mod liveness;
+mod migration;
 mod model_slots;
 mod owner;
+mod parking;
 mod permissions;
 mod queries;
 mod recovery;
 mod rejection;
-mod replay;
 mod requests;
 mod retention;
 mod shutdown;
 mod signals;
 mod slots;
+mod stored_runs;
 mod tail;
 mod values;
 mod verbs;
@@ -38,6 +42,7 @@ pub use desks::Turn;
 #[cfg(test)]
 pub use host::{Clock, Ids};
 pub use host::{Health, Parts, RandomIds, Settings, SystemClock};
+pub use journal::OBSERVATION;
 pub use owner::panicked;
 pub use rejection::Rejection;
 pub use requests::RequestKey;
@@ -53,7 +58,7 @@ use self::requests::Requests;
 use crate::blocking::lock;
 use crate::fabric::{Definition, Limits};
 use crate::run::{Run, RunId};
-use crate::store::Store;
+use crate::store::{Migration, Store};
 
 /// The input that holds a run's `history`, as a JSON list of `{role, text}`.
 pub const HISTORY_KEY: &str = "history";
@@ -73,10 +78,12 @@ pub struct Scheduler {
     assemble: Assemble,
     live: Arc<LiveRuns>,
     requests: Requests,
-    /// So that start-up does not end while runs are being claimed in the background.
+    /// Held from the claim of a run until it has an owner or is parked, so that no run is taken up twice.
     claiming: tokio::sync::Mutex<()>,
     /// When this replica last lost or regained its database.
     last_outage: Mutex<Option<tokio::time::Instant>>,
+    /// Until it is done, this replica works on no run.
+    migration: watch::Sender<Migration>,
 }
 
 /// Keeps a run reachable for as long as its owner works.
@@ -100,6 +107,7 @@ impl Scheduler {
             requests: Requests::default(),
             claiming: Default::default(),
             last_outage: Mutex::default(),
+            migration: watch::Sender::new(Migration::Done),
         }
     }
 
@@ -159,6 +167,10 @@ impl Scheduler {
 
     fn live_run(&self, principal: &str, id: &RunId) -> Option<LiveRun> {
         lock(&self.live).get(id).filter(|live| *live.principal == *principal).cloned()
+    }
+
+    fn is_live(&self, id: &RunId) -> bool {
+        lock(&self.live).contains_key(id)
     }
 
     fn handles(&self) -> Vec<(RunId, RunHandle)> {

@@ -1,9 +1,9 @@
 //! SetPolicy and Approve: commands that change what a live run may do.
 
 use super::handle::Decided;
-use super::{Rejection, Scheduler};
+use super::{Rejection, Scheduler, stored_runs};
 use crate::proto::{ApprovalSettled, Policy, Record};
-use crate::run::{Command, Refusal, Run, RunId, ThreadId};
+use crate::run::{Command, Refusal, RunId, ThreadId};
 
 impl Scheduler {
     /// The number of its event.
@@ -23,22 +23,25 @@ impl Scheduler {
     }
 
     pub async fn approve(&self, principal: &str, answer: ApprovalSettled) -> Result<ApprovalSettled, Rejection> {
-        let (id, decision) = (answer.approval_id.clone(), answer.decision);
+        let id = answer.approval_id.clone();
+        let decision = answer.decision;
         let run = RunId::of_approval(&id).ok_or(Refusal::UnknownApproval)?;
-        if let Some(live) = self.live_run(principal, &run)
-            && let Ok(decided) = live.handle.submit(Command::SettleApproval(answer).into(), |_: Decided| ()).await
-        {
-            decided?;
+        if let Some(live) = self.live_run(principal, &run) {
+            let id = id.clone();
+            let read = move |decided: Decided| decided.run.approvals[&id].settled.clone();
+            if let Ok(decided) = live.handle.submit(Command::SettleApproval(answer).into(), read).await {
+                return Ok(decided?.ok_or(Refusal::OutOfTurn)?);
+            }
         }
-        match self
-            .inspect(principal, &run, move |run: &Run| run.approvals.get(&id).map(|approval| approval.settled.clone()))
-            .await
-        {
-            Ok(Some(Some(settled))) if settled.decision == decision => Ok(settled),
-            Ok(Some(Some(_))) => Err(Refusal::ApprovalSettled.into()),
-            Ok(Some(None)) => Err(Rejection::OwnedElsewhere),
-            Ok(None) | Err(Rejection::RunNotFound) => Err(Refusal::UnknownApproval.into()),
-            Err(other) => Err(other),
+
+        let stored = self.store().find(&run).await?.filter(|stored| stored.principal == principal);
+        let stored = stored.ok_or(Refusal::UnknownApproval)?;
+        // From the whole log, since an outline has no approvals.
+        let mut run = stored_runs::rebuild(&self.host, &run, drop).await?;
+        match run.approvals.remove(&id).ok_or(Refusal::UnknownApproval)?.settled {
+            Some(settled) if settled.decision == decision => Ok(settled),
+            Some(_) => Err(Refusal::ApprovalSettled.into()),
+            None => Err(stored.parked_reason.map_or(Rejection::OwnedElsewhere, Rejection::Parked)),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::handle::RunHandle;
-use super::{Rejection, Scheduler, replay, values};
+use super::{Rejection, Scheduler, stored_runs, values};
 use crate::blocking::lock;
 use crate::proto::{self, Value};
 use crate::run::{Refusal, Run, RunId, ThreadId};
@@ -38,8 +38,7 @@ impl Scheduler {
         }
         // If the owner took it and left, it lost the run before its commit.
         let read = lock(&read).take().ok_or(Rejection::OwnedElsewhere)?;
-        let run = replay::rebuild(&self.host, id, drop).await?;
-        if run.principal == principal { Ok(read(&run, None)) } else { Err(Rejection::RunNotFound) }
+        Ok(read(&stored_runs::read_to_show(&self.host, principal, id).await?, None))
     }
 
     pub(super) async fn with_thread<T: Send + 'static>(
@@ -58,7 +57,7 @@ impl Scheduler {
 
     pub async fn principal_of(&self, id: &RunId) -> Result<Option<String>, Rejection> {
         let of_live = lock(&self.live).get(id).map(|live| live.principal.to_string());
-        if of_live.is_some() { Ok(of_live) } else { Ok(self.store().principal_of(id).await?) }
+        if of_live.is_some() { Ok(of_live) } else { Ok(self.store().find(id).await?.map(|stored| stored.principal)) }
     }
 
     pub async fn list_runs(&self, query: RunQuery) -> Result<Vec<proto::Run>, Rejection> {

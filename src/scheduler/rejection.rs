@@ -9,6 +9,8 @@ pub enum Rejection {
     RunNotFound,
     #[error("the run has not ended; cancel it first")]
     RunNotEnded,
+    #[error("the run is parked until a build that can replay it is started: {0}")]
+    Parked(String),
     #[error("the thread has not ended, or changed no file")]
     NoChange,
     #[error("there is no value `{0}`")]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::desks::Desks;
-use super::{Rejection, Scheduler, replay};
-use crate::blocking::{self, lock};
+use super::{Rejection, Scheduler, stored_runs};
+use crate::blocking;
 use crate::run::RunId;
 use crate::store::StoreError;
 
@@ -14,7 +14,7 @@ const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
 impl Scheduler {
     pub async fn delete_run(&self, principal: &str, id: &RunId) -> Result<(), Rejection> {
         // Not by its log, so that a damaged run can be deleted too.
-        if self.store().principal_of(id).await?.as_deref() != Some(principal) {
+        if self.store().find(id).await?.is_none_or(|stored| stored.principal != principal) {
             return Err(Rejection::RunNotFound);
         }
         if self.delete(vec![id.clone()]).await? == 0 { Err(Rejection::RunNotEnded) } else { Ok(()) }
@@ -34,11 +34,11 @@ impl Scheduler {
         let files = self.host.workspaces.clone();
         for name in blocking::always(move || files.clear_abandoned()).await {
             let id = RunId::new(&name);
-            if lock(&self.live).contains_key(&id) {
+            if self.is_live(&id) {
                 continue;
             }
             // A run's own owner clears its files, and stays listed until it has.
-            if let Ok(run) = replay::rebuild(&self.host, &id, drop).await
+            if let Ok(run) = stored_runs::rebuild(&self.host, &id, drop).await
                 && run.has_ended()
             {
                 Arc::<Desks>::default().clear_run(self.host.workspaces.clone(), &run).await;

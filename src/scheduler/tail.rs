@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use prost::Message;
 
@@ -18,6 +18,9 @@ use crate::store::PAGE_BYTES;
 
 /// After a delta, further text gathers for this long or until an event. It is about one frame of a screen.
 const DELTA_PAUSE: Duration = Duration::from_millis(20);
+
+/// Between two looks at whether a parked run has been stopped or taken up.
+const PARKED_PAUSE: Duration = Duration::from_millis(500);
 
 /// Which of a subtree's events a stream shows.
 #[derive(Clone, Copy)]
@@ -50,6 +53,8 @@ pub struct Tail {
     /// For `history`.
     held: Held,
     live: Option<(RunHandle, Arc<Subscription>)>,
+    /// When the next heartbeat is due, if the run is parked.
+    parked: Option<SystemTime>,
     has_sent_delta: bool,
     has_ended: bool,
     finished: bool,
@@ -79,6 +84,7 @@ impl Tail {
             history_end: run.last_seq,
             history: VecDeque::new(),
             live,
+            parked: run.parked_reason.as_ref().map(|_| SystemTime::UNIX_EPOCH),
             has_sent_delta: false,
             has_ended: false,
             finished: false,
@@ -110,6 +116,7 @@ impl Tail {
                 }
                 (None, Some((_, subscription))) => subscription.next(self.cursor),
                 (None, None) if self.cursor < self.history_end => Next::Behind(self.history_end),
+                (None, None) if self.view.follow && self.parked.is_some() => Box::pin(self.wait_while_parked()).await?,
                 (None, None) if self.view.follow => return Err(Rejection::OwnedElsewhere),
                 (None, None) => break,
             };
@@ -119,9 +126,9 @@ impl Tail {
                         return Ok(Some(update::Kind::Event(event)));
                     }
                 }
-                (Next::Update(delta), _) => {
-                    self.has_sent_delta = true;
-                    return Ok(Some(delta));
+                (Next::Update(other), _) => {
+                    self.has_sent_delta = matches!(other, update::Kind::Delta(_));
+                    return Ok(Some(other));
                 }
                 (Next::Behind(through), _) => Box::pin(self.read_history(through)).await?,
                 (Next::Nothing, Some((_, subscription))) if self.has_sent_delta => {
@@ -135,7 +142,7 @@ impl Tail {
                         biased;
                         () = subscription.news.notified() => {}
                         () = subscription.text.notified() => {}
-                        () = silence => return Ok(Some(update::Kind::Heartbeat(Heartbeat { seq: self.cursor }))),
+                        () = silence => return Ok(Some(self.heartbeat(String::new()))),
                     }
                 }
                 _ if self.host.is_draining() => return Err(Rejection::ShuttingDown),
@@ -143,6 +150,28 @@ impl Tail {
             }
         }
         Ok(None)
+    }
+
+    fn heartbeat(&self, parked_reason: String) -> update::Kind {
+        update::Kind::Heartbeat(Heartbeat { seq: self.cursor, parked_reason })
+    }
+
+    /// No owner publishes a parked run's events, so it looks at the store.
+    async fn wait_while_parked(&mut self) -> Result<Next, Rejection> {
+        let clock = self.host.clock.clone();
+        while !self.host.is_draining() {
+            let stored = self.host.store.find(&self.thread.run).await?.ok_or(Rejection::RunNotFound)?;
+            if let Some(last) = self.host.store.read(&self.thread.run, self.cursor, 1).await?.last() {
+                return Ok(Next::Behind(last.seq()));
+            }
+            let reason = stored.parked_reason.ok_or(Rejection::OwnedElsewhere)?;
+            if self.parked.is_some_and(|due| due <= clock.now()) {
+                self.parked = Some(clock.now() + self.host.limits.heartbeat_s.duration());
+                return Ok(Next::Update(self.heartbeat(reason)));
+            }
+            clock.sleep(PARKED_PAUSE).await;
+        }
+        Err(Rejection::ShuttingDown)
     }
 
     async fn read_history(&mut self, through: u64) -> Result<(), Rejection> {

@@ -94,8 +94,6 @@ impl Scheduler {
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let (mut root, shelf) = prepare(&roster, &run.id, Origin::Root, &profile, order).await?;
         (root.birth.principal, root.birth.pin) = (principal.to_owned(), roster.pin.hash.clone());
-        root.birth.pin_is_stored_with_each_run = true;
-
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
             let identity = self.host.repository_identity().await;
@@ -174,7 +172,7 @@ impl Scheduler {
         self.command(principal, &thread, &live, Submission { claim, ..steer.into() }, view).await
     }
 
-    pub async fn cancel(&self, principal: &str, thread: ThreadId, reason: &str) -> Result<Tail, Rejection> {
+    pub async fn cancel(self: &Arc<Self>, principal: &str, thread: ThreadId, reason: &str) -> Result<Tail, Rejection> {
         // It needs no place among the watchers: nothing may stand in the way of a cancel.
         let view = || View {
             selection: Selection::Endings,
@@ -184,20 +182,26 @@ impl Scheduler {
             place: None,
         };
         let no = thread.no;
+        let message = if reason.is_empty() { "cancelled".to_owned() } else { format!("cancelled: {reason}") };
+        let stop = || Command::Stop { thread: no, cause: Failure::new(Category::Cancelled, "cancelled", &message) };
         if let Some(live) = self.live_run(principal, &thread.run) {
-            let message = if reason.is_empty() { "cancelled".to_owned() } else { format!("cancelled: {reason}") };
-            let stop = Command::Stop { thread: no, cause: Failure::new(Category::Cancelled, "cancelled", message) };
             let (host, handle) = (self.host.clone(), live.handle.clone());
             let read = move |Decided { run, records, .. }: Decided| {
                 Tail::new(host, run, Some(&handle), no, records.first().map_or(run.last_seq, Record::seq), view())
             };
-            if let Ok(decided) = live.handle.submit(stop.into(), read).await {
+            if let Ok(decided) = live.handle.submit(stop().into(), read).await {
                 return Ok(decided?);
             }
         }
-        match self.owner_of(principal, &thread).await {
-            Err(Rejection::Refused(Refusal::ThreadEnded)) => self.tail(principal, &thread, u64::MAX, view()).await,
-            other => Err(other.err().unwrap_or(Rejection::OwnedElsewhere)),
+        let mut after = u64::MAX;
+        let mut why = self.why_not_live(principal, &thread).await;
+        if let Rejection::Parked(_) = why {
+            after = self.stop_parked(&thread.run, stop()).await?;
+            why = self.why_not_live(principal, &thread).await;
+        }
+        match why {
+            Rejection::Refused(Refusal::ThreadEnded) => self.tail(principal, &thread, after, view()).await,
+            other => Err(other),
         }
     }
 
@@ -255,10 +259,12 @@ impl Scheduler {
 
     pub(super) async fn why_not_live(&self, principal: &str, thread: &ThreadId) -> Rejection {
         let no = thread.no;
-        match self.with_thread(principal, thread, move |run, _| run[no].ended.is_some()).await {
-            Ok(true) => Refusal::ThreadEnded.into(),
-            Ok(false) if self.host.is_draining() => Rejection::ShuttingDown,
-            Ok(false) => Rejection::OwnedElsewhere,
+        let read = move |run: &Run, _: Option<&_>| (run[no].ended.is_some(), run.parked_reason.clone());
+        match self.with_thread(principal, thread, read).await {
+            Ok((true, _)) => Refusal::ThreadEnded.into(),
+            Ok((false, Some(reason))) => Rejection::Parked(reason),
+            Ok((false, None)) if self.host.is_draining() => Rejection::ShuttingDown,
+            Ok((false, None)) => Rejection::OwnedElsewhere,
             Err(rejection) => rejection,
         }
     }

@@ -27,10 +27,10 @@ impl Fabric {
         &self.draft.problems
     }
 
-    /// Locks the data folder, creating it if need be. Spans and metrics go to the global providers, so install yours
-    /// first.
+    /// Locks the data folder, creating it if need be. One that an earlier release wrote is migrated, once no process of
+    /// that release uses it. Spans and metrics go to the global providers, so install yours first.
     pub async fn open(self, data: impl AsRef<Path>) -> Result<Server, ServerError> {
-        self.open_as(Role::Server, data.as_ref())
+        self.open_as(Role::Server, data.as_ref()).await
     }
 
     /// As `--database` and `--advertise`: one of several replicas on PostgreSQL, which the others reach at the URL
@@ -47,10 +47,11 @@ impl Fabric {
         self.open_on(Arc::new(store.map_err(|error| unusable("the database", error))?), data)
     }
 
-    pub(crate) fn open_as(self, role: Role, data: &Path) -> Result<Server, ServerError> {
+    pub(crate) async fn open_as(self, role: Role, data: &Path) -> Result<Server, ServerError> {
         // Before the folder is made, so that a mistyped flag leaves nothing behind.
         self.folders().and(self.settings(None))?;
-        self.open_on(Arc::new(SqliteStore::open(data, role).map_err(|error| unusable(&folder(data), error))?), data)
+        let store = SqliteStore::open(data, role).await.map_err(|error| unusable(&folder(data), error))?;
+        self.open_on(Arc::new(store), data)
     }
 
     fn open_on(self, store: Arc<dyn Store>, data: &Path) -> Result<Server, ServerError> {

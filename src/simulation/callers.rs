@@ -12,7 +12,7 @@ use crate::proto::{ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, 
 use crate::run::ThreadId;
 use crate::scheduler::{Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder};
 
-const PRINCIPAL: &str = "caller";
+pub const PRINCIPAL: &str = "caller";
 
 fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
     world.pick(&lock(servers)).unwrap().scheduler
@@ -108,7 +108,7 @@ pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
     }
 }
 
-async fn act(world: &World, scheduler: &Scheduler) -> Result<(), Rejection> {
+async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection> {
     let (mut threads, mut approvals) = (Vec::new(), Vec::new());
     for (event, kind) in world.state().events() {
         match kind {

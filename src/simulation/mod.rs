@@ -31,8 +31,14 @@ use crate::proto::{Detail, Record};
 
 const USUAL_SEEDS: std::ops::Range<u64> = 0..500;
 
-/// The log, or the promise that was broken.
-fn simulate(seed: u64) -> (Vec<Record>, Option<String>) {
+struct Simulated {
+    log: Vec<Record>,
+    was_parked: bool,
+    /// The promise that was broken, if one was.
+    broken: Option<String>,
+}
+
+fn simulate(seed: u64) -> Simulated {
     crate::blocking::RUNS_INLINE.set(true);
     let world = World::new(seed);
     // Dropping a runtime drops every task where it stands, as a crash does.
@@ -53,7 +59,7 @@ fn simulate(seed: u64) -> (Vec<Record>, Option<String>) {
         // It is the one thing that no seed decides.
         birth.repository.clear();
     }
-    (log, broken.or_else(|| check().err()))
+    Simulated { log, was_parked: state.parkings > 0, broken: broken.or_else(|| check().err()) }
 }
 
 #[test]
@@ -67,7 +73,7 @@ fn every_promise_holds_under_faults() {
         while let seed = next.fetch_add(1, SeqCst)
             && seed < seeds.end
         {
-            let (log, broken) = simulate(seed);
+            let Simulated { log, broken, .. } = simulate(seed);
             for record in log.iter().filter(|_| seeds.end - seeds.start == 1) {
                 let event = record.event.as_ref().unwrap();
                 println!("{} {} [{}] {:.300}", event.seq, event.path, record.key, format!("{:?}", event.kind));
@@ -87,13 +93,15 @@ fn every_promise_holds_under_faults() {
 fn a_seed_replays_exactly_and_the_seeds_reach_every_kind_of_trouble() {
     let mut seen = String::new();
     for seed in 0..150 {
-        let (log, again) = (simulate(seed).0, simulate(seed).0);
+        let Simulated { log, was_parked, .. } = simulate(seed);
+        let again = simulate(seed).log;
         let parting = log.iter().zip(&again).find(|(one, other)| one != other);
         assert!(log == again, "seed {seed} went two ways: {parting:?}");
-        seen += &format!("{log:?}");
+        seen += &format!("{log:?} was_parked:{was_parked}");
     }
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
-        cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures";
+        cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
+        was_parked:true";
     for trouble in troubles.split_whitespace() {
         assert!(seen.contains(trouble), "no seed reaches {trouble}");
     }

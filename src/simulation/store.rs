@@ -7,12 +7,13 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 
+use super::callers::PRINCIPAL;
 use super::promises;
 use super::world::{State, World};
-use crate::proto::{self, Record, Value};
+use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
 use crate::scheduler::{Clock, Ids};
-use crate::store::{Append, Leases, Receipt, RunQuery, Store, StoreError};
+use crate::store::{Append, Leases, Migration, Receipt, RunQuery, Store, StoreError, StoredRun};
 
 const TERM: Duration = Duration::from_secs(2);
 
@@ -69,6 +70,8 @@ impl Store for FakeStore {
             state.pins.extend(append.extras.pin.clone().map(|pin| (pin.hash, pin.content)));
             state.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             state.receipts.extend(append.extras.requests.iter().map(|one| (one.request_id.clone(), one.clone())));
+            state.outline = append.extras.outline.clone();
+            state.parked_reason.take_if(|_| append.summary.is_some());
             for record in &append.records {
                 promises::check_while_committing(state, record);
                 state.log.push(record.clone());
@@ -81,9 +84,55 @@ impl Store for FakeStore {
     async fn read(&self, run: &RunId, after: u64, _: usize) -> Result<Vec<Record>, StoreError> {
         let page = |state: &State| {
             let is_ours = run_of(state).as_ref() == Some(run);
-            state.log.iter().skip(after as usize).take(if is_ours { 64 } else { 0 }).cloned().collect()
+            state
+                .log
+                .iter()
+                .skip(after as usize)
+                .take(if is_ours { 64 } else { 0 })
+                .map(|record| state.as_read(record))
+                .collect()
         };
         self.reading(page).await
+    }
+
+    async fn read_at(&self, _: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError> {
+        self.reading(|state| state.log.iter().filter(|record| seqs.contains(&record.seq())).cloned().collect()).await
+    }
+
+    async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
+        let stored = |state: &State| StoredRun {
+            principal: PRINCIPAL.to_owned(),
+            has_ended: state.has_ended(),
+            parked_reason: state.parked_reason.clone(),
+            outline: state.outline.clone(),
+        };
+        self.reading(|state| (run_of(state).as_ref() == Some(run)).then(|| stored(state))).await
+    }
+
+    async fn save_outline(&self, _: &RunId, _: &Outline) -> Result<(), StoreError> {
+        unreachable!("it is stored when the run ends")
+    }
+
+    async fn park(&self, _: &RunId, reason: &str) -> Result<(), StoreError> {
+        let park = |state: &mut State, lease, _| {
+            state.require(state.renamed_key.is_some(), || format!("P12: a sound run was parked: {reason}"));
+            state.parked_reason = Some(reason.to_owned());
+            state.owner.take_if(|owner| *owner == lease);
+            Ok(())
+        };
+        self.with(park).await?;
+        // The operator goes back to a build that can replay it.
+        self.world.crash.notify_one();
+        Ok(())
+    }
+
+    async fn claim_parked(&self, _: &RunId) -> Result<bool, StoreError> {
+        let claim = |state: &mut State, lease, holds: bool| {
+            let is_free = holds && state.parked_reason.is_some() && state.owner.is_none_or(|owner| owner == lease);
+            state.owner = is_free.then_some(lease).or(state.owner);
+            Ok(is_free)
+        };
+        self.with(claim).await
     }
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
@@ -124,10 +173,6 @@ impl Store for FakeStore {
         unreachable!("no run has a session")
     }
 
-    async fn principal_of(&self, _: &RunId) -> Result<Option<String>, StoreError> {
-        unreachable!("there is one principal")
-    }
-
     async fn ended_before(&self, _: SystemTime) -> Result<Vec<RunId>, StoreError> {
         unreachable!("runs are kept")
     }
@@ -141,6 +186,10 @@ impl Store for FakeStore {
 impl Leases for FakeStore {
     fn term(&self) -> Duration {
         TERM
+    }
+
+    async fn migrate(&self) -> Result<Migration, StoreError> {
+        self.reading(|_| Migration::Done).await
     }
 
     async fn join(&self) -> Result<(), StoreError> {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::files::UserFolder;
 use super::restarts::Sent;
 use crate::blocking::lock;
-use crate::proto::{Event, Kind, Names, Policy, Record, Sandbox};
+use crate::proto::{Event, Kind, Names, Outline, Policy, Record, Sandbox};
 use crate::run::RunId;
 use crate::scheduler::{Clock, Ids};
 use crate::store::Receipt;
@@ -23,6 +23,13 @@ const FILE_TOOLS: [&str; 2] = ["read_file", "write_file"];
 #[derive(Default)]
 pub struct State {
     pub log: Vec<Record>,
+    pub outline: Option<Outline>,
+    pub parked_reason: Option<String>,
+    /// The servers of this life read the step with this key as if their build had given it another.
+    pub renamed_key: Option<String>,
+    /// The length of the log when that began. What they log themselves they read as it is.
+    renamed_through: u64,
+    pub parkings: u32,
     pub pins: BTreeMap<String, Bytes>,
     pub values: BTreeMap<String, Vec<u8>>,
     pub receipts: BTreeMap<String, Receipt>,
@@ -55,6 +62,11 @@ pub struct State {
 impl State {
     pub fn events(&self) -> impl DoubleEndedIterator<Item = (&Event, &Kind)> {
         self.log.iter().filter_map(|record| record.event.as_ref().zip(record.kind()))
+    }
+
+    pub fn as_read(&self, record: &Record) -> Record {
+        let is_renamed = self.renamed_key.as_ref() == Some(&record.key) && record.seq() <= self.renamed_through;
+        Record { key: if is_renamed { format!("old-{}", record.key) } else { record.key.clone() }, ..record.clone() }
     }
 
     pub fn has_ended(&self) -> bool {
@@ -127,6 +139,12 @@ impl World {
     pub fn begin_life(&self) {
         let steps = 1 + self.below(120);
         let mut state = self.state();
+        let was_parked = state.parked_reason.is_some();
+        let keys: Vec<String> =
+            state.log.iter().map(|record| record.key.clone()).filter(|key| !key.is_empty()).collect();
+        state.renamed_key = self.pick(&keys).filter(|_| !was_parked && self.chance(25));
+        state.renamed_through = state.log.len() as u64;
+        state.parkings += u32::from(was_parked);
         state.steps_to_crash = if state.crashes_left > 0 { steps } else { 0 };
         (state.began, state.crashes_left) = (Some(Instant::now()), state.crashes_left.saturating_sub(1));
     }

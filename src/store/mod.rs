@@ -1,6 +1,7 @@
 //! Where runs are kept. An append is atomic and durable when it returns, and names the number that it expects to
 //! write next, so a stale owner fails before it acts.
 
+mod columns;
 mod postgres;
 mod sqlite;
 
@@ -10,10 +11,11 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
+pub use columns::nanoseconds_of;
 pub use postgres::PostgresStore;
 pub use sqlite::{Role, SqliteStore, back_up, make_private_folder};
 
-use crate::proto::{self, Record, RunState, Value};
+use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
 use crate::run::RunId;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,24 +45,12 @@ const MOST_IN_ONE_COMMIT: usize = 1024;
 /// What a probe writes, which is more than a usual commit does.
 const PROBE_BYTES: usize = 256 << 10;
 
-fn too_new(found: i64, known: i64) -> StoreError {
-    StoreError::Unavailable(format!("it has format version {found}, and this Tenter reads up to {known}"))
-}
+/// It is raised only when builds of the last format could no longer share a store with this one. Tables and columns that
+/// they can ignore are added without that, which is why every statement names its columns.
+const FORMAT: i64 = 2;
 
-fn seconds_of(time: SystemTime) -> f64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
-}
-
-fn end_of(summary: &proto::Run) -> Option<f64> {
-    summary.end_time.and_then(|time| time.try_into().ok()).map(seconds_of)
-}
-
-/// From a run's first record. `None` if that is damaged, so that its `pin` is always hex.
-fn birth_in(first_record: &[u8]) -> Option<Box<proto::Birth>> {
-    match <Record as prost::Message>::decode(first_record).ok()?.detail? {
-        proto::Detail::Birth(birth) => Some(birth).filter(|birth| hex::decode(&birth.pin).is_ok()),
-        _ => None,
-    }
+fn too_new(found: i64) -> StoreError {
+    StoreError::Unavailable(format!("it has format version {found}, and this Tenter reads up to {FORMAT}"))
 }
 
 /// All that one commit adds to one run.
@@ -72,6 +62,8 @@ pub struct Append {
     pub records: Vec<Record>,
     /// Set when the run's state has changed.
     pub summary: Option<proto::Run>,
+    /// Set when the run has used more, which is too often to write a whole summary for.
+    pub usage: Option<Usage>,
     pub extras: Extras,
 }
 
@@ -82,10 +74,22 @@ pub struct Extras {
     pub values: Vec<StoredValue>,
     pub requests: Vec<Receipt>,
     pub memories: Vec<Memory>,
+    /// Set when the run ends.
+    pub outline: Option<Outline>,
+}
+
+/// What is stored of a run beside its log.
+#[derive(Debug)]
+pub struct StoredRun {
+    pub principal: String,
+    pub has_ended: bool,
+    pub parked_reason: Option<String>,
+    /// A run that ended in format 1 has none until it is first read.
+    pub outline: Option<Outline>,
 }
 
 /// A config, by the hash of its content.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Pin {
     pub hash: String,
     pub content: Bytes,
@@ -127,6 +131,12 @@ pub struct RunQuery {
     pub session: Option<String>,
     pub pending_approval: bool,
     pub labels: BTreeMap<String, String>,
+    pub profile: Option<String>,
+    pub outcome: Option<Outcome>,
+    pub config_hash: Option<String>,
+    /// In nanoseconds since 1970. A run that was spawned at just that time is left out.
+    pub spawned_after: Option<i64>,
+    pub spawned_before: Option<i64>,
     /// Only runs older than this one.
     pub before: Option<String>,
     pub limit: usize,
@@ -139,8 +149,23 @@ pub trait Store: Send + Sync {
     /// The next records after `after`: a page that stops once it has `bytes`, and is empty only at the end of the log.
     async fn read(&self, run: &RunId, after: u64, bytes: usize) -> Result<Vec<Record>, StoreError>;
 
-    /// Takes over unfinished runs that no live process owns. Call it until it finds none.
+    /// Those of the records numbered `seqs` that exist, in the log's order.
+    async fn read_at(&self, run: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError>;
+
+    async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError>;
+
+    async fn save_outline(&self, run: &RunId, outline: &Outline) -> Result<(), StoreError>;
+
+    /// Takes over unfinished runs that no live process owns, but for those that this process has parked. Call it until it
+    /// finds none.
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError>;
+
+    /// Marks a run that this process owns, and leaves it for any other process to try. An append that has a summary
+    /// removes the mark.
+    async fn park(&self, run: &RunId, reason: &str) -> Result<(), StoreError>;
+
+    /// Takes over a parked run. False if it is not parked, or another process is trying it.
+    async fn claim_parked(&self, run: &RunId) -> Result<bool, StoreError>;
 
     /// Newest first.
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError>;
@@ -154,13 +179,11 @@ pub trait Store: Send + Sync {
     /// Oldest first.
     async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError>;
 
-    async fn principal_of(&self, run: &RunId) -> Result<Option<String>, StoreError>;
-
     /// Some of them, oldest first.
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError>;
 
-    /// Deletes those of `runs` that have ended, with all that belongs to them and the pins that no other run
-    /// uses, and says which.
+    /// Deletes those of `runs` that have ended or are parked, with all that belongs to them and the pins that no
+    /// other run uses, and says which.
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>;
 
     /// Succeeds if a commit would.
@@ -175,10 +198,20 @@ pub trait Store: Send + Sync {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Migration {
+    Done,
+    /// The addresses of the replicas that still use the older format. With none, the migration is under way.
+    WaitsFor(Vec<String>),
+}
+
 /// A replica owns runs for as long as it holds its one lease, which is timed by the store's clock.
 #[async_trait]
 pub trait Leases: Send + Sync {
     fn term(&self) -> Duration;
+
+    /// Brings the store to this build's format, in one transaction. Nothing else may be called before that is done.
+    async fn migrate(&self) -> Result<Migration, StoreError>;
 
     /// Gives up any earlier lease, and with it every run, and takes a new one.
     async fn join(&self) -> Result<(), StoreError>;

@@ -102,6 +102,62 @@ async fn a_thread_whose_behaviour_has_changed_or_gone_cannot_resume() {
     }
 }
 
+/// Asks under each of its keys side by side. It then ends only if its version is not the first.
+struct Asker {
+    version: &'static str,
+    keys: [&'static str; 2],
+}
+
+#[async_trait]
+impl Behaviour for Asker {
+    async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
+        let one = async {
+            cx.ask(self.keys[0], "system", "user").await?;
+            if self.version == "1" { std::future::pending().await } else { cx.ask("later", "system", "user").await }
+        };
+        let (one, other) = tokio::join!(one, cx.ask(self.keys[1], "system", "user"));
+        Ok(Conclusion::ok(one? + &other?))
+    }
+
+    fn version(&self) -> String {
+        self.version.to_owned()
+    }
+
+    fn can_resume(&self, version: &str) -> bool {
+        version == "1"
+    }
+}
+
+/// The second version's server, and the id of a run that the first version left with two answers.
+async fn upgraded(project: &Project, keys: [&'static str; 2]) -> (Hosted, String) {
+    let with =
+        |version, keys| Tenter::new().backend(Backend::new("mine", "fabric", move |_| Ok(Asker { version, keys })));
+    let hosted = host(with("1", ["a", "b"]), project).await;
+    let mut run = hosted.server.spawn(goal("g")).await;
+    while run.log.paths("llm_result").len() < 2 {
+        run.next().await;
+    }
+    hosted.stop().await;
+    (host(with("2", keys), project).await, run.id())
+}
+
+#[tokio::test]
+async fn a_new_version_that_agrees_to_resume_takes_up_a_thread() {
+    let project = Project::new("").agent("solo", "kind: mine");
+    let (hosted, id) = upgraded(&project, ["a", "b"]).await;
+    let log = hosted.server.watch(&id, 0).await.finish().await;
+    assert_eq!(log.ended(Outcome::Ok).usage.unwrap().llm_calls, 3);
+}
+
+#[tokio::test]
+async fn a_new_version_that_renames_a_key_has_the_run_parked() {
+    let project = Project::new("").agent("solo", "kind: mine");
+    let (hosted, id) = upgraded(&project, ["a", "renamed"]).await;
+    let run = hosted.server.until_parked(&id).await;
+    assert!(run.parked_reason.contains("`[b]/1`"), "{}", run.parked_reason);
+    assert_eq!(run.usage.unwrap().llm_calls, 2);
+}
+
 #[tokio::test]
 async fn a_side_effect_that_was_cut_off_is_reported_as_unknown_and_not_repeated() {
     for (repeatable, code, calls) in [(false, "outcome_unknown", 1), (true, "", 2)] {

@@ -20,9 +20,11 @@ mod mcp;
 mod memory;
 #[cfg(target_os = "linux")]
 mod memory_bounds;
+mod migration;
 mod models;
 mod operations;
 mod p10_everything_has_a_bound;
+mod p12_an_upgrade_loses_nothing;
 mod p1_one_way_to_start_work;
 mod p2_one_ending;
 mod p3_cancel_means_stopped;

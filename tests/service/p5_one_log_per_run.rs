@@ -106,7 +106,10 @@ async fn nobody_hears_of_an_event_until_it_is_on_disk_and_a_cancel_still_kills()
     let while_locked = async {
         model.holding(0).await;
         for _ in 0..5 {
-            assert_eq!(run.update().await.unwrap(), Some(update::Kind::Heartbeat(Heartbeat { seq: 3 })));
+            assert_eq!(
+                run.update().await.unwrap(),
+                Some(update::Kind::Heartbeat(Heartbeat { seq: 3, ..Heartbeat::default() }))
+            );
         }
         rival.execute_batch("ROLLBACK").unwrap();
     };

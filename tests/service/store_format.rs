@@ -2,12 +2,12 @@
 
 use crate::support::*;
 
-fn fixture(file: &str) -> std::path::PathBuf {
+pub fn fixture(file: &str) -> std::path::PathBuf {
     repository().join("tests/stores/v1").join(file)
 }
 
 /// No config but the one pinned with the runs knows their agents.
-async fn check_fixture(project: &Project, database: Option<&str>) -> Server {
+pub async fn check_fixture(project: &Project, database: Option<&str>) -> Server {
     let model = Model::start(|_| text("done")).await;
     let server = Server::start(project.serving(&model).envs(database.map(|url| ("TENTER_DATABASE", url)))).await;
     let [unfinished, ended] = &server.runs().await[..] else { panic!("there are two runs") };
@@ -19,6 +19,16 @@ async fn check_fixture(project: &Project, database: Option<&str>) -> Server {
     assert_eq!(written(&log.ended(Outcome::Ok).output), "Both are done.");
     assert_eq!(server.value(&ended.run_id, "notes").await.unwrap(), "note ".repeat(2000));
     assert_eq!((&*ended.labels["case"], &*ended.session_id), ("ended", "kept"));
+    let by_new_columns = ListRunsRequest {
+        profile: "lead".into(),
+        outcome: Outcome::Ok.into(),
+        config_hash: ended.config_hash.clone(),
+        spawned_before: unfinished.spawn_time,
+        ..ListRunsRequest::default()
+    };
+    assert_eq!(server.client().list_runs(by_new_columns).await.unwrap().into_inner().runs, std::slice::from_ref(ended));
+    // The first read was of the whole log, and this is of the outline that it left.
+    assert_eq!(server.get_run(&ended.run_id).await.run.as_ref(), Some(ended));
 
     let log = server.watch(&unfinished.run_id, 0).await.finish().await;
     assert_eq!(log.ended(Outcome::Ok).child_outcomes(), [("lead/quick", Outcome::Ok), ("lead/slow", Outcome::Ok)]);
@@ -41,11 +51,10 @@ async fn a_postgres_store_of_version_1_opens_and_resumes() {
     let project = Project::solo("");
     let server = check_fixture(&project, Some(&postgres.url)).await;
 
-    // A replica of that release may still be starting runs with its config, which it stores only once.
     for run in server.runs().await {
         server.delete(&run.run_id).await.unwrap();
     }
-    assert_ne!(postgres.sql("SELECT count(*) FROM tenter_pins"), "0");
+    assert_eq!(postgres.sql("SELECT count(*) FROM tenter_pins"), "0");
 }
 
 #[tokio::test]

@@ -6,6 +6,6 @@ mod report;
 mod tree;
 
 pub use live::Live;
-pub use plain::plain_line;
+pub use plain::{parked_remark, plain_line};
 pub use report::Report;
 pub use tree::{Tree, outline, state_word};

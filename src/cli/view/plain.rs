@@ -9,7 +9,7 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
     let cause = |error: &Option<Error>| error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
     let what = match event.kind.as_ref()? {
         Kind::Started(_) => format!("started as {}", event.thread_id),
-        Kind::LlmCall(call) => format!("asks {}", call.model),
+        Kind::LlmCall(call) => format!("asks {} (call {})", call.model, event.seq),
         Kind::LlmResult(result) if result.error.is_none() => {
             format!("got an answer ({} tokens in, {} out)", result.input_tokens, result.output_tokens)
         }
@@ -41,4 +41,10 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
     // A line that invites an approval is never cut.
     let width = if matches!(event.kind, Some(Kind::ApprovalRequested(_))) { usize::MAX } else { 300 };
     Some(fitted(&format!("{elapsed:6.1}s  {}  {what}", event.path), width))
+}
+
+pub fn parked_remark(reason: &str) -> String {
+    format!(
+        "The run is parked: {reason}.\nIt goes on when a build that can replay it is started. You can cancel or delete it."
+    )
 }

@@ -37,7 +37,13 @@ impl Draft<'_> {
         match wanted.and_then(|()| self.run.afford_call(no, (&model, prices), input_tokens, !repeat)) {
             Ok(Reservation { output_cap: Some(0), .. }) => return Err(Refusal::TokensHeld),
             Ok(reservation) => {
-                let call = LlmCall { model, steers: mail.iter().map(|mail| mail.seq).collect(), repeat, step };
+                let call = LlmCall {
+                    model,
+                    steers: mail.iter().map(|mail| mail.seq).collect(),
+                    repeat,
+                    step,
+                    request_hash: String::new(),
+                };
                 let reservation =
                     Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
                 let record = self.log(no, Kind::LlmCall(call));
@@ -77,11 +83,12 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// Begins a tool call or a step. One that a restart left open is taken up again, with no second event.
+    /// Begins a tool call or a step.
     pub(super) fn begin(&mut self, no: ThreadNo, key: String, event: Kind) -> Result<(), Refusal> {
-        if !self.working(no)?.open.iter().any(|open| open.key == key) {
-            self.log(no, event).key = key;
+        if self.working(no)?.open.iter().any(|open| open.key == key) {
+            return Err(Refusal::OutOfTurn);
         }
+        self.log(no, event).key = key;
         Ok(())
     }
 
@@ -109,6 +116,7 @@ impl Draft<'_> {
             OpenKind::Tool(_) => Kind::ToolResult(ToolResult {
                 call: began,
                 exit_code: None,
+                tree: String::new(),
                 status: ToolStatus::Unknown.into(),
                 output: Some(Value::text(format!("The call was cut off: {}", cause.message))),
             }),

@@ -78,24 +78,17 @@ impl Draft<'_> {
         self.stop(no, exceeded("budget.timeout_s", ledger.limits.timeout_s.unwrap_or_default(), path))
     }
 
-    pub(super) fn check_resumable(
-        &mut self,
-        no: ThreadNo,
-        replayable_by: Result<String, String>,
-    ) -> Result<(), Refusal> {
+    pub(super) fn check_resumable(&mut self, no: ThreadNo, obstacle: Option<String>) -> Result<(), Refusal> {
         let thread = self.thread(no)?;
-        let reason = match replayable_by {
-            Err(reason) => reason,
-            Ok(version) if version != thread.behaviour_version => {
-                format!("it began on version {} of its behaviour, and this is {version}", thread.behaviour_version)
-            }
+        let reason = match obstacle {
+            Some(reason) => reason,
             // A parent is given up only after its children, whose endings count as its progress.
-            Ok(_) if thread.crashes >= MAX_CRASHES && thread.family.live.is_empty() => {
+            None if thread.crashes >= MAX_CRASHES && thread.family.live.is_empty() => {
                 format!("the server crashed {MAX_CRASHES} times while it made no progress")
             }
-            Ok(_) => return Ok(()),
+            None => return Ok(()),
         };
-        self.stop(no, Failure::new(Category::Execution, "cannot_resume", format!("cannot resume: {reason}")))
+        self.stop(no, Failure::cannot_resume(reason))
     }
 
     fn begin_stopping(&mut self, no: ThreadNo, verdict: Box<ThreadResult>) {

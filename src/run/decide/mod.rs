@@ -98,7 +98,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         Command::Suspend | Command::Resume { .. } if run.has_ended() => return Err(Refusal::ThreadEnded),
         Command::Suspend => drop(draft.log(ThreadNo::ROOT, Kind::Suspended(Suspended {}))),
         Command::Resume { after_outage } => draft.resume(after_outage),
-        Command::CheckResumable { thread, replayable_by } => draft.check_resumable(thread, replayable_by)?,
+        Command::CheckResumable { thread, obstacle } => draft.check_resumable(thread, obstacle)?,
     }
     Ok(draft.records)
 }

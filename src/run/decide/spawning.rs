@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, Birth, Detail, Kind, Need, Record, Skipped, Spawned};
-use crate::run::{NewThread, Origin, Phase, Refusal, ThreadNo};
+use crate::run::{ENGINE, NewThread, Origin, Phase, Refusal, ThreadNo};
 use crate::text::suggest;
 
 impl Draft<'_> {
@@ -61,6 +61,7 @@ impl Draft<'_> {
             spawned.inputs = inputs.map(|(name, value)| (format!("{path}.inputs.{name}"), value)).collect();
             spawned.input_keys.extend(spawned.inputs.keys().cloned());
         }
+        let birth = Birth { engine: ENGINE, ..birth };
         let record = self.log_at(ThreadNo(self.run.threads.len() as u32), path, Kind::Spawned(Box::new(spawned)));
         (record.key, record.position, record.detail) = (key, position, Some(Detail::Birth(Box::new(birth))));
         Ok(())

@@ -127,10 +127,10 @@ impl Context {
                 (_, None) => Ruling::Allowed(run.permit(&need).ok()?),
             })
         };
-        match self.thread.owner.submit(command.into(), read).await {
-            Ok(Ok(Some(ruling))) => Ok(ruling),
-            Ok(Err(Refusal::Denied(why))) => Ok(Ruling::Denied(why)),
-            _ => Err(stopped()),
+        match self.try_submit(command.into(), read).await? {
+            Ok(ruling) => Ok(ruling.ok_or(Refusal::OutOfTurn)?),
+            Err(Refusal::Denied(why)) => Ok(Ruling::Denied(why)),
+            Err(refusal) => Err(refusal.into()),
         }
     }
 

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use tokio::sync::oneshot;
 
+use super::step::Step;
 use super::{Context, stopped};
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, Budget, Kind, Record, ThreadResult};
 use crate::run::{Command, Origin, Run, ThreadNo};
-use crate::scheduler::handle::{Message, Submission};
+use crate::scheduler::handle::{Decided, Message, Submission};
+use crate::scheduler::journal::StepKind;
 use crate::text::suggest;
 
 /// Work for a child.
@@ -62,27 +64,25 @@ impl Child {
 }
 
 impl Context {
-    /// A wave is one command, sent before this returns: all of it is charged and logged, in order, before any starts.
-    pub(crate) fn delegate_all(
-        &self,
-        wave: Vec<Delegation>,
-    ) -> impl Future<Output = Result<Vec<Child>, Failure>> + use<> {
-        let (mut replayed, mut commands) = (Vec::new(), Vec::new());
-        let prepared: Result<(), Failure> = wave.into_iter().try_for_each(|delegation| {
-            let (key, logged) = self.recall(&delegation.key);
-            if replayed.push_mut(logged.and_then(|logged| Child::logged(&logged.record))).is_none() {
-                commands.push(self.command_for(key, delegation)?);
+    /// A wave is one command: all of it is charged and logged, in order, before any of it starts.
+    pub(crate) async fn delegate_all(&self, wave: Vec<Delegation>) -> Result<Vec<Child>, Failure> {
+        let mut replayed = Vec::new();
+        let mut commands = Vec::new();
+        for delegation in wave {
+            match self.keyed_step(&delegation.key, StepKind::Child, |logged| Child::logged(&logged.record)).await? {
+                Step::Finished(child) => replayed.push(Some(child)),
+                Step::ToDo { key, .. } => {
+                    replayed.push(None);
+                    commands.push(self.command_for(key, delegation)?);
+                }
             }
-            Ok(())
-        });
-        let decided = prepared.map(|()| {
-            let read = |decided: super::Decided| decided.records.iter().filter_map(Child::logged).collect::<Vec<_>>();
-            self.submit(Submission { commands, ..Submission::default() }, read)
-        });
-        async move {
-            let mut new = decided?.await?.into_iter();
-            replayed.into_iter().map(|child| child.or_else(|| new.next()).ok_or_else(stopped)).collect()
         }
+        let mut new = Vec::new().into_iter();
+        if !commands.is_empty() {
+            let read = |decided: Decided| decided.records.iter().filter_map(Child::logged).collect::<Vec<_>>();
+            new = self.submit(Submission { commands, ..Submission::default() }, read).await?.into_iter();
+        }
+        replayed.into_iter().map(|child| child.or_else(|| new.next()).ok_or_else(stopped)).collect()
     }
 
     fn command_for(&self, key: String, delegation: Delegation) -> Result<Command, Failure> {
@@ -117,9 +117,13 @@ impl Context {
     pub(crate) async fn result_of(&self, child: &Child) -> Result<Arc<ThreadResult>, Failure> {
         match &child.thread {
             Err(reason) => Ok(Arc::new(ThreadResult::skipped(reason.clone()))),
-            Ok(no) => {
+            &Ok(no) => {
+                // A child that is still at work will end only once replay is over, so to wait for it is to go on.
+                if self.is_replaying() && self.inspect(move |run, _| run[no].ended.is_none()).await? {
+                    self.before_new_work().await?;
+                }
                 let (waiter, result) = oneshot::channel();
-                self.thread.owner.send(Message::AwaitEnd(*no, waiter));
+                self.thread.owner.send(Message::AwaitEnd(no, waiter));
                 result.await.map_err(|_| stopped())
             }
         }
@@ -160,14 +164,15 @@ impl Context {
     }
 
     pub(crate) async fn steer(&self, key: &str, child: &Child, message: String) -> Result<(), Failure> {
-        let (key, None) = self.recall(key) else { return Ok(()) };
+        let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Steer, Some).await? else { return Ok(()) };
         let command = Command::Steer { thread: child.thread.clone()?, key, message, interrupt: false };
         let refused = |refusal| Failure::new(Category::Agent, "not_steered", refusal);
-        self.thread.owner.submit(command.into(), |_| ()).await.map_err(|_| stopped())?.map_err(refused)
+        self.try_submit(command.into(), |_| ()).await?.map_err(refused)
     }
 
     pub(crate) async fn cancel(&self, child: &Child, cause: Failure) -> Result<Arc<ThreadResult>, Failure> {
         if let Ok(thread) = child.thread {
+            self.before_new_work().await?;
             self.thread.owner.tell(Command::Stop { thread, cause });
         }
         self.result_of(child).await

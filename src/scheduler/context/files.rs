@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::step::Step;
 use super::{Child, Context, stopped};
 use crate::fabric::REVIEWER;
-use crate::failure::{Category, Failure};
+use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
 use crate::proto::{
     Assignment, Budget, Change, ChangeSettled, ChangeState, Check, Kind, ThreadResult, Value, Verification,
 };
@@ -12,6 +13,7 @@ use crate::run::{Command, NO_FILES, Origin, Run, ThreadNo, Work};
 use crate::scheduler::accept::{Log, accept_root};
 use crate::scheduler::desks::{Turn, Whereabouts};
 use crate::scheduler::handle::Submission;
+use crate::scheduler::journal::{Logged, StepKind};
 use crate::workspace::{Desk, FilesError, Merge, Repository, Site};
 
 /// What verification starts from.
@@ -68,8 +70,7 @@ impl Context {
         let (run, began_in) = (self.thread.id.run.clone(), self.inspect(|run, _| run.repository.clone()).await?);
         // Another data folder may hold an older copy of the same thread's, from before an earlier takeover.
         if self.thread.host.repository_identity().await? != began_in {
-            let message = "cannot resume: the run's files are in a data folder that this server does not have";
-            return Err(Failure::new(Category::Execution, "cannot_resume", message));
+            return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
         }
         let read = |run: &Run, no: ThreadNo| {
             (run[no].work().base.is_empty(), run[no].parent, run[no].reviews.clone().filter(|tree| !tree.is_empty()))
@@ -87,24 +88,27 @@ impl Context {
                 self.at_desk(self.turn_at(parent).await?, of_parent).await?.0.to_string()
             }
         };
-        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.shelf()).await
+        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.shelf()).await.map(drop)
     }
 
     /// After a restart. A thread never goes on against other files than those that the log speaks of.
     async fn find_files_again(&self) -> Result<(), Failure> {
-        let gone = |why: Failure| {
-            Failure::new(Category::Execution, "cannot_resume", format!("cannot resume: {}", why.message()))
-        };
+        let gone = |why: Failure| Failure::cannot_resume(why.message());
         self.at_desk(self.turn().await?, |desk, repository| desk.confirm(repository)).await.map(drop).map_err(gone)
     }
 
     /// Merges exactly the tree that was verified, or changes nothing. A merge that a restart cut off comes out the
     /// same when it is made again.
     pub(crate) async fn accept(&self, key: &str, child: &Child) -> Result<ChangeSettled, Failure> {
-        let (key, logged) = self.recall(key);
-        if let Some(Kind::ChangeSettled(settled)) = logged.and_then(|logged| logged.record.event?.kind) {
-            return Ok(settled);
-        }
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::ChangeSettled(settled) => Some(settled),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Merge, read).await? {
+            Step::Finished(settled) => return Ok(settled),
+            Step::ToDo { key, .. } => key,
+        };
+        self.before_new_work().await?;
         let (author, turn) =
             (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.turn().await?);
         let change = self.inspect(move |run, _| run.acceptable(author).cloned()).await?;
@@ -126,7 +130,7 @@ impl Context {
         };
         self.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.shelf())
             .await
-            .map(|()| settled)
+            .map(|_| settled)
     }
 
     /// For a root that was spawned with `auto_accept`. With `unless_mail` it first hears any steer that waits.
@@ -139,13 +143,14 @@ impl Context {
             work.accepting.is_some()
                 || (thread.auto_accept && work.accepted.is_none() && !has_news && has_passed && work.frozen.is_some())
         };
-        if self.is_root()
-            && self.inspect(is_due).await?
-            && let Err(rejection) = accept_root(self.thread.host.clone(), Log::Live(self.thread.owner.clone())).await
-        {
+        if !self.is_root() || !self.inspect(is_due).await? {
+            return Ok(());
+        }
+        self.before_new_work().await?;
+        if let Err(rejection) = accept_root(self.thread.host.clone(), Log::Live(self.thread.owner.clone())).await {
             if self.inspect(|run, no| run[no].work().accepting.is_some()).await? {
                 let message = format!("the folder is partly written; Accept or a restart finishes it: {rejection}");
-                return self.fail_now(Failure::new(Category::Acceptance, "accept_interrupted", message)).await;
+                return Err(Failure::new(Category::Acceptance, ACCEPT_INTERRUPTED, message));
             }
             self.note(format!("the change was not accepted: {rejection}"));
         }
@@ -187,14 +192,18 @@ impl Context {
         key: &str,
         freeze: impl Future<Output = Result<Option<Change>, Failure>>,
     ) -> Result<Option<Change>, Failure> {
-        let (key, logged) = self.recall(key);
-        if let Some(Kind::Verifying(verifying)) = logged.and_then(|logged| logged.record.event?.kind) {
-            return Ok(verifying.change);
-        }
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::Verifying(verifying) => Some(verifying.change),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Freeze, read).await? {
+            Step::Finished(change) => return Ok(change),
+            Step::ToDo { key, .. } => key,
+        };
         let change = freeze.await?;
         self.commit(Command::BeginVerifying { thread: self.no(), key, change: change.clone() }, self.shelf())
             .await
-            .map(|()| change)
+            .map(|_| change)
     }
 
     /// Logs the verdict that `verify` comes to, and returns the same on replay.
@@ -203,25 +212,29 @@ impl Context {
         key: &str,
         verify: impl Future<Output = Result<Verification, Failure>>,
     ) -> Result<Verification, Failure> {
-        let (key, logged) = self.recall(key);
-        if let Some(Kind::Verified(verification)) = logged.and_then(|logged| logged.record.event?.kind) {
-            return Ok(*verification);
-        }
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::Verified(verification) => Some(verification),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Verdict, read).await? {
+            Step::Finished(verification) => return Ok(*verification),
+            Step::ToDo { key, .. } => key,
+        };
         let verification = verify.await?;
         self.commit(Command::Verify { thread: self.no(), key, verification: verification.clone() }, self.shelf())
             .await
-            .map(|()| verification)
+            .map(|_| verification)
     }
 
     /// Returns the reviewer's id too.
     pub(crate) async fn spawn_reviewer(&self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
         let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
-        let (key, logged) = self.recall(key);
         let found =
             |record: &crate::proto::Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
-        if let Some(logged) = logged {
-            return found(&logged.record).ok_or_else(stopped);
-        }
+        let key = match self.keyed_step(key, StepKind::Child, |logged| found(&logged.record)).await? {
+            Step::Finished(reviewer) => return Ok(reviewer),
+            Step::ToDo { key, .. } => key,
+        };
         let (origin, assignment) =
             (Origin::Review { parent: self.no(), key }, Assignment { goal, ..Assignment::default() });
         let mut new =

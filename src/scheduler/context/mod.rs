@@ -6,10 +6,12 @@ mod blackboard;
 mod children;
 mod files;
 mod model;
+mod step;
 mod work;
 mod worker;
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -19,15 +21,16 @@ pub use children::{Child, Delegation};
 pub use files::{ReviewOrder, Standing};
 pub use work::{StepOutcome, ToolOutcome, ToolProgress};
 
-use super::handle::{Decided, Message, RunHandle, Submission};
-use super::replay::{Journal, Logged};
+use self::step::Step;
+use super::handle::{Message, RunHandle, Submission};
+use super::journal::{Journal, Logged, StepKind};
 use super::signals::Signals;
 use super::slots::DrainGuard;
 use super::values::{self, MAX_VALUES_IN_EVENT, Shelf};
 use super::{Conclusion, Host, Roster};
 use crate::blocking::lock;
 use crate::fabric::{Definition, Limits, Profile, without_ordinals};
-use crate::failure::{Category, Failure};
+use crate::failure::{CANNOT_RESUME, Category, Failure};
 use crate::keys;
 use crate::proto::{Assignment, Detail, Error, Fallback, Kind, ShownLimits, ThreadResult, Value};
 use crate::run::{Command, Run, ThreadId, ThreadNo};
@@ -61,6 +64,9 @@ struct Shared {
     memory: Option<(String, String)>,
     signals: Arc<Signals>,
     journal: Mutex<Journal>,
+    /// It had begun before a restart. Any other thread has an empty journal.
+    is_resumed: bool,
+    has_diverged: AtomicBool,
     /// The keys that code outside this crate has used.
     chosen_keys: Mutex<BTreeSet<String>>,
     notes: Mutex<Notes>,
@@ -71,6 +77,13 @@ struct Notes {
     all: Vec<String>,
     /// How many of them are in the log.
     logged: usize,
+}
+
+impl Notes {
+    fn take_unlogged(&mut self) -> Vec<String> {
+        let first = std::mem::replace(&mut self.logged, self.all.len());
+        self.all[first..].to_vec()
+    }
 }
 
 impl Drop for Shared {
@@ -96,10 +109,12 @@ impl Context {
         owner: &RunHandle,
         run: &Run,
         no: ThreadNo,
-        mut journal: Journal,
+        journal: Option<Journal>,
         signals: Arc<Signals>,
     ) -> Self {
         let thread = &run[no];
+        let is_resumed = journal.is_some();
+        let mut journal = journal.unwrap_or_default();
         let notes = std::mem::take(&mut journal.notes);
         let shared = Shared {
             host: host.clone(),
@@ -116,6 +131,8 @@ impl Context {
             memory: (!run.session.is_empty() && thread.reviews.is_none())
                 .then(|| (run.principal.clone(), run.session.clone())),
             signals,
+            is_resumed,
+            has_diverged: AtomicBool::default(),
             journal: Mutex::new(journal),
             chosen_keys: Mutex::default(),
             notes: Mutex::new(Notes { logged: notes.len(), all: notes }),
@@ -227,63 +244,12 @@ impl Context {
         Shelf::new(&self.thread.id.run)
     }
 
-    /// The step's full key, and what the log says came of it.
-    fn recall(&self, key: &str) -> (String, Option<Logged>) {
-        let key = format!("{}{key}", self.scope);
-        let logged = lock(&self.thread.journal).take(&key);
-        (key, logged)
-    }
-
-    /// A caller's `key`, set apart from Tenter's own. Using one twice fails now, and not only after a restart.
-    pub(crate) fn own_key(&self, key: &str) -> Result<String, Failure> {
-        match lock(&self.thread.chosen_keys).insert(format!("{}{key}", self.scope)) {
-            true => Ok(keys::chosen(key)),
-            false => {
-                Err(Failure::new(Category::Execution, "duplicate_key", format!("the step key `{key}` is used twice")))
-            }
-        }
-    }
-
-    pub(crate) fn has_logged(&self, key: &str) -> bool {
-        lock(&self.thread.journal).has_finished(&format!("{}{key}", self.scope))
-    }
-
-    /// Whether to take the step `key` next. Where the log holds the past, that decides: a step that was begun is taken,
-    /// and one that was passed over is not. Only at the end of the log does `wanted` count.
-    ///
-    /// So a limit, a policy or a new build can add or leave out a step without changing what has happened. It is for a
-    /// point at which the thread has no other step under way.
-    pub(crate) fn takes_step(&self, key: &str, wanted: bool) -> bool {
-        let journal = lock(&self.thread.journal);
-        journal.has_begun(&format!("{}{key}", self.scope)) || (wanted && !journal.goes_on())
-    }
-
-    fn submit<T, F>(&self, submission: Submission, read: F) -> impl Future<Output = Result<T, Failure>> + use<T, F>
-    where
-        T: Send + 'static,
-        F: FnOnce(Decided<'_>) -> T + Send + 'static,
-    {
-        if !submission.commands.is_empty() {
-            lock(&self.thread.journal).end_replay();
-        }
-        let answer = self.thread.owner.submit(submission, read);
-        async { answer.await.ok().and_then(Result::ok).ok_or_else(stopped) }
-    }
-
-    async fn commit(&self, command: Command, shelf: Shelf) -> Result<(), Failure> {
-        let notes = {
-            let Notes { all, logged } = &mut *lock(&self.thread.notes);
-            all[std::mem::replace(logged, all.len())..].to_vec()
-        };
-        self.submit(Submission { values: shelf.stored, notes, ..command.into() }, |_| ()).await
-    }
-
     async fn inspect<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Run, ThreadNo) -> T + Send + 'static,
     ) -> Result<T, Failure> {
         let no = self.no();
-        self.thread.owner.inspect(move |run| read(run, no)).await.map_err(|_| stopped())
+        self.thread.owner.inspect_for_thread(move |run| read(run, no)).await.map_err(|_| stopped())
     }
 
     /// The value behind a reference; any other value as it is.
@@ -318,24 +284,30 @@ impl Context {
     }
 
     /// The failure that [`Self::report_error`] logged under `key` before a restart.
-    pub(crate) fn logged_error(&self, key: &str) -> Option<Failure> {
-        match self.recall(key).1?.record.event?.kind? {
+    pub(crate) async fn logged_error(&self, key: &str) -> Result<Option<Failure>, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
             Kind::Error(error) => Some(Failure::from_proto(error)),
             _ => None,
-        }
+        };
+        Ok(match self.keyed_step(key, StepKind::Error, read).await? {
+            Step::Finished(failure) => Some(failure),
+            Step::ToDo { .. } => None,
+        })
     }
 
     pub(crate) async fn report_error(&self, key: &str, error: Error) -> Result<(), Failure> {
-        self.report(key, Kind::Error(error)).await
+        self.report(key, StepKind::Error, Kind::Error(error)).await
     }
 
     pub(crate) async fn report_fallback(&self, key: &str, fallback: Fallback) -> Result<(), Failure> {
-        self.report(key, Kind::Fallback(fallback)).await
+        self.report(key, StepKind::Fallback, Kind::Fallback(fallback)).await
     }
 
-    async fn report(&self, key: &str, event: Kind) -> Result<(), Failure> {
-        let (key, None) = self.recall(key) else { return Ok(()) };
-        self.commit(Command::Report { thread: self.no(), key, event }, self.shelf()).await
+    async fn report(&self, key: &str, kind: StepKind, event: Kind) -> Result<(), Failure> {
+        if let Step::ToDo { key, .. } = self.keyed_step(key, kind, Some).await? {
+            self.commit(Command::Report { thread: self.no(), key, event }, self.shelf()).await?;
+        }
+        Ok(())
     }
 
     /// Logs what `observe` finds, with the children whose results that hands over, and returns the same on replay.
@@ -345,11 +317,16 @@ impl Context {
         name: &'static str,
         observe: impl Future<Output = Result<(String, Vec<Child>), Failure>>,
     ) -> Result<String, Failure> {
-        let (key, logged) = self.recall(key);
-        if let Some(Detail::Observed(observed)) = logged.and_then(|logged| logged.record.detail) {
-            return self.text_of(Some(observed)).await;
-        }
-        let ((text, collected), mut shelf) = (observe.await?, self.shelf());
+        let read = |logged: Logged| match logged.record.detail? {
+            Detail::Observed(observed) => Some(observed),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Checkpoint, read).await? {
+            Step::Finished(observed) => return self.text_of(Some(observed)).await,
+            Step::ToDo { key, .. } => key,
+        };
+        let (text, collected) = observe.await?;
+        let mut shelf = self.shelf();
         let (observed, collected) = (shelf.one(Value::text(&text)), Child::numbers(&collected));
         self.commit(Command::Checkpoint { thread: self.no(), key, name, observed, collected }, shelf).await?;
         Ok(text)
@@ -363,7 +340,7 @@ impl Context {
         observe: impl Future<Output = Result<String, Failure>>,
     ) -> Result<String, Failure> {
         let failed = keys::failed(key);
-        if let Some(failure) = self.logged_error(&failed) {
+        if let Some(failure) = self.logged_error(&failed).await? {
             return Err(failure);
         }
         let outcome = self.checkpoint(key, name, async { Ok((observe.await?, Vec::new())) }).await;
@@ -384,30 +361,24 @@ impl Context {
         Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await
     }
 
-    /// Ends the thread and never returns, unless it has a steer or a child's result that its model has not seen.
+    /// Ends the thread, unless it has a steer or a child's result that its model has not seen. Says whether it has ended.
     /// Ending and looking are one command, so nothing can arrive between them.
-    pub(crate) async fn finish_unless_mail(&self, key: &str, conclusion: Conclusion) -> Result<(), Failure> {
-        let (key, None) = self.recall(key) else { return Ok(()) };
+    pub(crate) async fn finish_unless_mail(&self, key: &str, conclusion: Conclusion) -> Result<bool, Failure> {
+        let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Checkpoint, Some).await? else { return Ok(false) };
         let (command, shelf) = self.last_word(Ok(conclusion), Some(key));
         let no = self.no();
-        let ended = self.submit(Submission { values: shelf.stored, ..command.into() }, move |decided| {
-            decided.run[no].ended.is_some()
-        });
-        if ended.await? { std::future::pending().await } else { Ok(()) }
+        let submission = Submission { values: shelf.stored, ..command.into() };
+        self.submit(submission, move |decided| decided.run[no].ended.is_some()).await
     }
 
-    /// Ends the thread whatever waits in its inbox, and never returns.
-    pub(crate) async fn finish_now<T>(&self, conclusion: Conclusion) -> T {
-        self.finish(Ok(conclusion));
-        std::future::pending().await
-    }
-
-    async fn fail_now<T>(&self, failure: Failure) -> T {
-        self.finish(Err(failure));
-        std::future::pending().await
-    }
-
-    pub(super) fn finish(&self, concluded: Result<Conclusion, Failure>) {
+    /// Ends the thread with what its behaviour returned.
+    pub(super) async fn finish(&self, concluded: Result<Conclusion, Failure>) {
+        if concluded.as_ref().is_err_and(|failure| failure.code() == CANNOT_RESUME) {
+            // No other build would get further, so this is no divergence.
+            self.until_run_has_replayed().await;
+        } else if self.before_new_work().await.is_err() {
+            return;
+        }
         let (command, shelf) = self.last_word(concluded, None);
         self.thread.owner.tell(Submission { values: shelf.stored, ..command.into() });
     }
@@ -416,7 +387,7 @@ impl Context {
         let mut shelf = self.shelf();
         let (mut result, artifacts) = match concluded {
             Err(failure) => (ThreadResult::stopped_by(failure), Default::default()),
-            Ok(Conclusion { outcome, summary, output, artifacts, error }) => {
+            Ok(Conclusion { outcome, summary, output, artifacts, error, .. }) => {
                 if artifacts.len() > MAX_VALUES_IN_EVENT {
                     self.note(format!("only the first {MAX_VALUES_IN_EVENT} artifacts were kept"));
                 }

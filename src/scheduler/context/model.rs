@@ -6,6 +6,7 @@ use std::sync::Mutex;
 use serde_json::{Value as Json, json};
 
 use super::attempts::{OpenCall, Progress};
+use super::step::Step;
 use super::{Context, stopped};
 use crate::blocking::lock;
 use crate::failure::{Category, Failure};
@@ -14,8 +15,8 @@ use crate::proto::{Answer, Detail, Kind, LlmResult, RequestedCall};
 use crate::run::{Command, INTERRUPTED, ModelCallTerms, Refusal, ThreadNo, tokens_in};
 use crate::scheduler::feed::Piece;
 use crate::scheduler::handle::{self, Decided};
+use crate::scheduler::journal::{Logged, StepKind};
 use crate::scheduler::model_slots::ModelSlot;
-use crate::scheduler::replay::Logged;
 use crate::telemetry::RequestFacts;
 
 /// A budget's larger cap is enforced here and not sent: a server refuses one that is above its model's own.
@@ -66,15 +67,15 @@ impl Context {
         request: &mut ModelRequest,
         terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
-        match self.recall(key) {
-            (_, Some(logged)) => Box::pin(self.replay_call(logged, request, terms)).await,
-            (key, None) => self.call(key, request, terms).await,
+        match self.keyed_step(key, StepKind::ModelCall, |logged| Some(Box::new(logged))).await? {
+            Step::Finished(logged) => Box::pin(self.replay_call(*logged, request, terms)).await,
+            Step::ToDo { key, .. } => self.call(key, request, terms).await,
         }
     }
 
     /// The window for the call `key`: the one that it had, if it was made before a restart.
     pub(crate) fn context_window(&self, key: &str, alias: &str) -> Option<u64> {
-        let reservation = lock(&self.thread.journal).reservation_of(&format!("{}{key}", self.scope));
+        let reservation = lock(&self.thread.journal).reservation_of(&self.full_key(key));
         match reservation.and_then(|logged| logged.context_window) {
             Some(window) => Some(window).filter(|window| *window > 0),
             None => self.thread.host.settings().models.route(alias).context_window,
@@ -107,20 +108,14 @@ impl Context {
 
     async fn replay_call(
         &self,
-        Logged { record, steers }: Logged,
+        Logged { record, steers, .. }: Logged,
         request: &mut ModelRequest,
         terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
         let result = match record.event.and_then(|event| event.kind) {
             Some(Kind::LlmResult(result)) => result,
             Some(Kind::Refused(error)) => return Err(Failure::from_proto(error)),
-            _ => {
-                return Err(Failure::new(
-                    Category::Execution,
-                    "cannot_resume",
-                    format!("step {} was no model call", record.key),
-                ));
-            }
+            _ => return Err(Refusal::OutOfTurn.into()),
         };
         if let Some(error) = result.error {
             return Err(Failure::from_proto(error));
@@ -139,6 +134,7 @@ impl Context {
         terms: ModelCallTerms,
     ) -> Result<(ModelSlot<'_>, Grant), Failure> {
         let (no, owner, input_tokens) = (self.no(), &self.thread.owner, tokens_in(request.size()));
+        self.before_new_work().await?;
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
             let slot = self.thread.host.model_slot(&owner.traffic, &route.endpoint, self.holds_up_drain()).await;
@@ -153,10 +149,10 @@ impl Context {
                 step: self.step,
                 terms,
             };
-            match owner.submit(begin.into(), move |decided| Grant::read(decided, no, terms.is_opening)).await {
-                Ok(Ok(grant)) => return Ok((slot, grant?)),
-                Ok(Err(Refusal::TokensHeld)) => drop(slot),
-                _ => return Err(stopped()),
+            match self.try_submit(begin.into(), move |decided| Grant::read(decided, no, terms.is_opening)).await? {
+                Ok(grant) => return Ok((slot, grant?)),
+                Err(Refusal::TokensHeld) => drop(slot),
+                Err(refusal) => return Err(refusal.into()),
             }
             settled.await;
         }
@@ -221,9 +217,10 @@ impl Context {
 
         give_unique_ids(&mut open.reply.tool_calls, &request.messages, call);
         let (submission, message) = open.close(failure.clone()).ok_or_else(stopped)?;
-        let logged = self.submit(submission, |_| ());
+        // Sent before the slot is given back, so that a drain which waits for the slot finds the result logged.
+        let logged = self.thread.owner.submit(submission, |_| ());
         drop(slot);
-        logged.await?;
+        logged.await.map_err(|_| stopped())??;
         failure.map_or(Ok(message), Err)
     }
 

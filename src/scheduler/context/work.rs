@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-use super::{Child, Context, stopped};
+use super::step::Step;
+use super::{Child, Context};
+use crate::blocking::lock;
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::keys;
 use crate::model::ToolRequest;
 use crate::proto::{Kind, StepEnded, StepStarted, StepStatus, ToolCall, ToolResult, ToolStatus, Value};
 use crate::run::Command;
-use crate::scheduler::handle::Submission;
+use crate::scheduler::journal::{Logged, StepKind};
 use crate::store::StoredValue;
 use crate::text::{first_bytes, first_chars, last_bytes};
 use crate::workspace::CommandEnd;
@@ -99,44 +101,39 @@ impl StepOutcome {
         Self { status: StepStatus::Ok, params: None, result: None, outputs, description: Vec::new(), error: None }
     }
 
+    fn logged(ended: StepEnded) -> Self {
+        let status = ended.status();
+        let StepEnded { params, result, outputs, description, error, .. } = ended;
+        Self { status, params, result, outputs, description, error: error.map(Failure::from_proto) }
+    }
+
     pub fn failed(error: Failure) -> Self {
         Self { status: StepStatus::Failed, error: Some(error), ..Self::ok(BTreeMap::new()) }
     }
 }
 
 impl Context {
-    /// Sends the command before it returns, so that a turn's calls are logged in the order that the model asked.
-    pub(crate) fn open_tool_call<'a>(
-        &'a self,
-        key: &str,
-        request: &ToolRequest,
-    ) -> impl Future<Output = Result<ToolProgress, Failure>> + use<'a> {
-        let (key, logged) = self.recall(key);
-        let progress = match logged.and_then(|logged| logged.record.event?.kind) {
-            Some(Kind::ToolResult(result)) => Err(result),
-            _ => {
-                let mut shelf = self.shelf();
-                let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&request.arguments).is_ok();
-                let arguments = if is_json { Value::json(&request.arguments) } else { Value::text(&request.arguments) };
-                let (name, id) = (first_chars(&request.name, 200).to_owned(), request.id.clone());
-                let call = ToolCall { name, id, arguments: Some(shelf.one(arguments)) };
-                let command = Command::BeginTool { thread: self.no(), key: key.clone(), call };
-                Ok(self.begin(key, Submission { values: shelf.stored, ..command.into() }))
-            }
+    /// Calls that are awaited together are logged in the order that they are first polled.
+    pub(crate) async fn open_tool_call(&self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::ToolResult(result) => Some(result),
+            _ => None,
         };
-        async move {
-            match progress {
-                Ok(begun) => Ok(ToolProgress::Open(begun.await?.0)),
-                Err(result) => {
-                    let (status, exit_code) = (result.status(), result.exit_code);
-                    Ok(ToolProgress::Done(ToolOutcome {
-                        status,
-                        exit_code,
-                        ..ToolOutcome::ok(self.text_of(result.output).await?)
-                    }))
-                }
+        let key = match self.keyed_step(key, StepKind::ToolCall, read).await? {
+            Step::Finished(result) => {
+                let outcome =
+                    ToolOutcome { status: result.status(), exit_code: result.exit_code, ..ToolOutcome::ok("") };
+                return Ok(ToolProgress::Done(ToolOutcome { text: self.text_of(result.output).await?, ..outcome }));
             }
-        }
+            Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
+            Step::ToDo { key, begun: None } => key,
+        };
+        let mut shelf = self.shelf();
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&request.arguments).is_ok();
+        let arguments = if is_json { Value::json(&request.arguments) } else { Value::text(&request.arguments) };
+        let name = first_chars(&request.name, 200).to_owned();
+        let call = ToolCall { name, id: request.id.clone(), arguments: Some(shelf.one(arguments)) };
+        self.commit(Command::BeginTool { thread: self.no(), key, call }, shelf).await.map(ToolProgress::Open)
     }
 
     /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
@@ -168,26 +165,28 @@ impl Context {
         let mut shelf = self.shelf();
         shelf.stored.append(&mut outcome.kept);
         let output = Some(shelf.one(Value::text(&outcome.text)));
-        let result = ToolResult { call, status: outcome.status.into(), output, exit_code: outcome.exit_code };
+        let result = ToolResult {
+            call,
+            status: outcome.status.into(),
+            output,
+            exit_code: outcome.exit_code,
+            tree: String::new(),
+        };
         self.commit(
             Command::EndTool { thread: self.no(), result, collected: Child::numbers(&outcome.collected) },
             shelf,
         )
         .await
-        .map(|()| ToolOutcome { read_slot: None, ..outcome })
+        .map(|_| ToolOutcome { read_slot: None, ..outcome })
     }
 
-    /// The number of the event that begins the work under `key`, and whether it was logged before a restart.
-    fn begin(&self, key: String, submission: Submission) -> impl Future<Output = Result<(u64, bool), Failure>> + use<> {
-        let no = self.no();
-        let begun = self.submit(submission, move |decided| {
-            decided.run[no]
-                .open
-                .iter()
-                .find(|open| open.key == key)
-                .map(|open| (open.began.seq, decided.records.is_empty()))
-        });
-        async { begun.await?.ok_or_else(stopped) }
+    /// Says which steps of a pipeline are to come, so that replay may reach them in another order than the log has.
+    pub(crate) fn expect_steps(&self, ids: &[String]) {
+        if self.thread.is_resumed {
+            for id in ids {
+                lock(&self.thread.journal).expect_branch(self.full_key(&keys::step(id)));
+            }
+        }
     }
 
     /// Runs `work` as a logged step with a span of its own. One that a restart cut off is run again if it is
@@ -200,29 +199,35 @@ impl Context {
         work: impl FnOnce(Context) -> F,
     ) -> Result<StepOutcome, Failure> {
         let name = keys::step(id);
-        let (key, logged) = self.recall(&name);
-        if let Some(Kind::StepEnded(ended)) = logged.and_then(|logged| logged.record.event?.kind) {
-            let (status, StepEnded { params, result, outputs, description, error, .. }) = (ended.status(), *ended);
-            return Ok(StepOutcome {
-                status,
-                params,
-                result,
-                outputs,
-                description,
-                error: error.map(Failure::from_proto),
-            });
-        }
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::StepEnded(ended) => Some(StepOutcome::logged(*ended)),
+            _ => None,
+        };
+        let (key, begun) = match self.keyed_step(&name, StepKind::PipelineStep, read).await? {
+            Step::Finished(outcome) => return Ok(outcome),
+            Step::ToDo { key, begun } => (key, begun),
+        };
         let call = self.for_call();
-        if !repeatable {
-            call.hold_up_drain().await;
-        }
-        let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
-        let (step, again) = self.begin(key.clone(), Command::BeginStep { thread: self.no(), key, step }.into()).await?;
-        let outcome = if again && !repeatable {
+        let step = match begun {
+            Some(step) => step,
+            None => {
+                self.before_new_work().await?;
+                if !repeatable {
+                    call.hold_up_drain().await;
+                }
+                let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
+                self.commit(Command::BeginStep { thread: self.no(), key, step }, self.shelf()).await?
+            }
+        };
+        let outcome = if begun.is_some() && !repeatable {
             let message =
                 format!("a restart cut `{component}` off; it may or may not have had its effect, and is not run again");
             StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
         } else {
+            // A step that has logged steps of its own must first replay those. Any other begins anew.
+            if !lock(&self.thread.journal).has_unreplayed_within(&self.full_key(&name)) {
+                self.before_new_work().await?;
+            }
             work(call.within(&name, step)).await
         };
 

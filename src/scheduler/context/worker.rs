@@ -96,6 +96,7 @@ impl Context {
 
     /// It depends on timing, so it belongs inside a checkpoint.
     pub(crate) async fn offer_of(&self, pool: &str) -> Result<Arc<Announcement>, Failure> {
+        self.before_new_work().await?;
         let members = self.thread.host.workers.named(pool);
         self.while_manned(pool, &members, members.when_manned()).await
     }
@@ -116,6 +117,7 @@ impl Context {
                 }
                 continue;
             }
+            self.before_new_work().await?;
             // A drain sends the workers away, so it must not wait for a call that waits for one.
             self.release_drain();
             let room = async {

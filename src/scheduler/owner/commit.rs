@@ -93,15 +93,22 @@ impl Drop for Stuck {
 
 impl Owner {
     pub(super) fn take_batch(&mut self) -> Commit {
-        let Batch { records, extras, launches, effects, claims } = std::mem::take(&mut self.batch);
-        let changes_state = |record: &Record| {
-            matches!(record.kind(), Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_)))
-                || matches!(record.kind(), Some(Kind::Spawned(_) | Kind::Started(_) | Kind::Ended(_)))
-                    && ThreadNo::of(record) == ThreadNo::ROOT
+        let Batch { records, mut extras, launches, effects, claims } = std::mem::take(&mut self.batch);
+        let changes_summary = |record: &Record| match record.kind() {
+            Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_) | Kind::Resumed(_)) => true,
+            Some(Kind::Spawned(_) | Kind::Started(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
+            _ => false,
         };
-        let summary = records.iter().any(changes_state).then(|| self.run.summary());
-        let append =
-            Append { run: self.run.id.clone(), principal: self.run.principal.clone(), records, summary, extras };
+        let changes_usage = |record: &Record| match record.kind() {
+            Some(Kind::LlmCall(_) | Kind::LlmResult(_)) => true,
+            Some(Kind::Spawned(_)) => ThreadNo::of(record) != ThreadNo::ROOT,
+            _ => false,
+        };
+        let summary = records.iter().any(changes_summary).then(|| self.run.summary());
+        let usage = records.iter().any(changes_usage).then(|| self.run[ThreadNo::ROOT].ledger.used);
+        extras.outline = summary.as_ref().and_then(|_| self.run.outline());
+        let principal = self.run.principal.clone();
+        let append = Append { run: self.run.id.clone(), principal, records, summary, usage, extras };
         Commit { append: Arc::new(append), launches, effects, _claims: claims }
     }
 
@@ -130,7 +137,9 @@ impl Owner {
             self.handle.authority_changed.notify_waiters();
         }
         self.handle.feed.publish(records);
-        commit.launches.into_iter().for_each(|thread| self.launch(thread));
+        for thread in commit.launches {
+            self.launch(thread, false);
+        }
         commit.effects.into_iter().for_each(|effect| effect());
     }
 }

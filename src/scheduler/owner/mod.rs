@@ -4,11 +4,11 @@
 //! "commit first" is stopping: a cancelled thread is dropped at once, which is safe and must work with a full disk.
 
 mod commit;
+mod resume;
 mod threads;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::SystemTime;
 
 use futures::FutureExt;
@@ -20,9 +20,9 @@ use self::threads::Task;
 pub use self::threads::panicked;
 use super::feed::Feed;
 use super::handle::{Decided, Message, RunHandle, Submission};
-use super::replay::{self, Journal};
+use super::journal::Journal;
 use super::{Host, Roster};
-use crate::proto::{Kind, Record, ThreadResult};
+use crate::proto::{Kind, ThreadResult};
 use crate::run::{Command, NewThread, Phase, Refusal, Run, ThreadNo};
 use crate::store::StoreError;
 use crate::telemetry::RunSpans;
@@ -45,6 +45,10 @@ pub struct Owner {
     seat: Option<OwnedSemaphorePermit>,
     suspended: bool,
     abandoned: bool,
+    /// Set if the run is to be parked when the owner leaves.
+    parked_reason: Option<String>,
+    /// Messages that are dropped with the owner.
+    unanswered: Vec<Message>,
 }
 
 impl Owner {
@@ -71,6 +75,8 @@ impl Owner {
             waiters: BTreeMap::new(),
             suspended: false,
             abandoned: false,
+            parked_reason: None,
+            unanswered: Vec::new(),
         })
     }
 
@@ -91,28 +97,6 @@ impl Owner {
         Ok(owner)
     }
 
-    /// Takes up a run from its whole `log`.
-    pub fn resume(host: Arc<Host>, roster: Arc<Roster>, run: Run, log: Vec<Record>, after_outage: bool) -> Box<Self> {
-        let mut owner = Self::new(host, roster, run);
-        owner.spans.restore(&log);
-        owner.journals = replay::journals(&owner.run, log);
-        owner.order(Command::Resume { after_outage });
-        for thread in owner.run.thread_nos() {
-            if matches!(owner.run[thread].phase, Phase::Working | Phase::Queued) {
-                let replayable_by = owner.roster.behaviour(&owner.run[thread].profile).map(|found| found.version());
-                owner.order(Command::CheckResumable { thread, replayable_by });
-            }
-            if matches!(owner.run[thread].phase, Phase::Working) {
-                owner.batch.launches.push(thread);
-            }
-        }
-        owner.run.thread_nos().rev().for_each(|thread| owner.end_if_halted(thread));
-        if owner.seat.is_some() && matches!(owner.run[ThreadNo::ROOT].phase, Phase::Queued) {
-            owner.order(Command::Start { thread: ThreadNo::ROOT });
-        }
-        owner
-    }
-
     /// Not retried: until it succeeds the run does not exist, and the caller is refused.
     pub async fn commit_first(&mut self) -> Result<(), StoreError> {
         let commit = self.take_batch();
@@ -127,8 +111,16 @@ impl Owner {
         written
     }
 
-    /// Returns when the run has ended, has been suspended, or has been taken by another owner.
-    pub async fn work(&mut self) {
+    /// Returns when the run has ended, has been suspended, or has been taken by another owner. If it must be parked, that
+    /// is left to the caller, with this reason.
+    pub async fn work(&mut self) -> Option<String> {
+        if self.journals.is_empty() || Box::pin(self.replay()).await {
+            self.decide_and_commit().await;
+        }
+        self.parked_reason.take().filter(|_| !self.run.has_ended())
+    }
+
+    async fn decide_and_commit(&mut self) {
         let mut writing: Option<BoxFuture<Option<Commit>>> = None;
         let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
         let queued = self.seat.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
@@ -219,6 +211,9 @@ impl Owner {
                 let effect = reply.map(|reply| reply(decided));
                 self.batch.effects.extend(effect);
             }
+            Message::Inspect(read) => self.batch.effects.push(read(&self.run)),
+            Message::Replayed(_) => {}
+            Message::Diverged(thread, reason) => self.begin_parking(thread, reason),
             Message::AwaitEnd(thread, waiter) => {
                 self.waiters.entry(thread).or_default().push(waiter);
                 self.answer_waiters(thread);
@@ -274,7 +269,7 @@ impl Owner {
 impl Drop for Owner {
     fn drop(&mut self) {
         if !self.run.has_ended() {
-            self.host.has_strays.store(true, SeqCst);
+            self.host.note_possible_orphan();
         }
         self.spans.leave_open();
         self.handle.feed.close();

@@ -20,7 +20,7 @@ use crate::text::{clip, one_line};
 
 pub struct Task {
     abort: AbortHandle,
-    signals: Arc<Signals>,
+    pub signals: Arc<Signals>,
     _counted: Counted,
 }
 
@@ -31,15 +31,16 @@ impl Drop for Task {
 }
 
 impl Owner {
-    pub(super) fn launch(&mut self, no: ThreadNo) {
+    /// `is_replaying` holds the thread back at the end of its log, until it is told to go on.
+    pub(super) fn launch(&mut self, no: ThreadNo, is_replaying: bool) {
         let thread = &self.run[no];
         // It may have been cancelled while its start was being written.
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
             return;
         }
         let last_interrupt = thread.unread_steers().rfind(|mail| mail.interrupts).map_or(0, |mail| mail.seq);
-        let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt }));
-        let journal = self.journals.remove(&no).unwrap_or_default();
+        let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt, is_replaying }));
+        let journal = self.journals.remove(&no);
         let behaviour = self.roster.behaviour(&thread.profile).cloned();
         let cx = Context::new(&self.host, &self.roster, &self.handle, &self.run, no, journal, signals.clone());
         let task = tokio::spawn(async move {
@@ -50,7 +51,7 @@ impl Owner {
                     .unwrap_or_else(|panic| Err(panicked(&*panic))),
                 Err(reason) => Err(Failure::new(Category::Agent, "unknown_backend", reason)),
             };
-            cx.finish(concluded);
+            Box::pin(cx.finish(concluded)).await;
         });
         self.tasks.insert(no, Task { abort: task.abort_handle(), signals, _counted: self.host.metrics.live_thread() });
     }

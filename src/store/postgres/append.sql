@@ -2,10 +2,13 @@
 -- run has no owner, and any replica may accept its change. Each later table names its append by its place `n`.
 WITH given AS (
     SELECT * FROM unnest(
-        $1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::bytea[],
-        $8::integer[], $9::integer[], $10::float8[], $11::bytea[]
+        $1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[],
+        $9::bytea[], $10::bytea[], $11::text[], $12::bigint[],
+        $13::integer[], $14::integer[], $15::integer[], $16::float8[], $17::bytea[]
     ) WITH ORDINALITY AS given (
-        id, writer, first_seq, last_seq, principal, request_id, session, state, pending_approvals, ended_at, summary, n
+        id, writer, first_seq, last_seq, principal, request_id, usage, outline,
+        session, profile, config_hash, spawned_at,
+        state, outcome, pending_approvals, ended_at, summary, n
     )
     WHERE writer IN (SELECT id FROM tenter_replicas WHERE expires_at > clock_timestamp())
 ), moved AS (
@@ -15,14 +18,23 @@ WITH given AS (
         state = coalesce(given.state, run.state),
         pending_approvals = coalesce(given.pending_approvals, run.pending_approvals),
         ended_at = coalesce(given.ended_at, run.ended_at),
-        summary = coalesce(given.summary, run.summary)
+        summary = coalesce(given.summary, run.summary),
+        outcome = coalesce(given.outcome, run.outcome),
+        usage = coalesce(given.usage, run.usage),
+        outline = coalesce(given.outline, run.outline),
+        parked_reason = CASE WHEN given.summary IS NULL THEN run.parked_reason END,
+        parked_by = CASE WHEN given.summary IS NULL THEN run.parked_by END
     FROM given
     WHERE run.id = ANY ($1) AND run.id = given.id AND run.last_seq = given.first_seq - 1
         AND (run.owner = given.writer OR run.state = 3)
     RETURNING given.n, run.no, run.principal
 ), born AS (
-    INSERT INTO tenter_runs (id, owner, last_seq, principal, request_id, session, state, pending_approvals, summary)
-    SELECT id, writer, last_seq, principal, request_id, session, state, pending_approvals, summary
+    INSERT INTO tenter_runs (
+        id, owner, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
+        state, pending_approvals, summary
+    )
+    SELECT id, writer, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
+        state, pending_approvals, summary
     FROM given WHERE first_seq = 1
     -- One order on every replica, so that none waits for another that waits for it.
     ORDER BY principal, request_id
@@ -31,29 +43,29 @@ WITH given AS (
 ), written AS (
     SELECT * FROM moved UNION ALL SELECT n, no, principal FROM born JOIN given USING (id)
 ), events AS (
-    INSERT INTO tenter_events
-    SELECT no, seq, record FROM unnest($12::bigint[], $13::bigint[], $14::bytea[]) AS one (n, seq, record)
+    INSERT INTO tenter_events (run, seq, record)
+    SELECT no, seq, record FROM unnest($18::bigint[], $19::bigint[], $20::bytea[]) AS one (n, seq, record)
     JOIN written USING (n)
 ), labels AS (
-    INSERT INTO tenter_labels
-    SELECT no, key, value FROM unnest($15::bigint[], $16::bytea[], $17::bytea[]) AS one (n, key, value)
+    INSERT INTO tenter_labels (run, key, value)
+    SELECT no, key, value FROM unnest($21::bigint[], $22::bytea[], $23::bytea[]) AS one (n, key, value)
     JOIN written USING (n)
 ), large AS (
-    INSERT INTO tenter_values
-    SELECT no, key, value FROM unnest($18::bigint[], $19::text[], $20::bytea[]) AS one (n, key, value)
+    INSERT INTO tenter_values (run, key, value)
+    SELECT no, key, value FROM unnest($24::bigint[], $25::text[], $26::bytea[]) AS one (n, key, value)
     JOIN written USING (n)
     ON CONFLICT DO NOTHING
 ), receipts AS (
-    INSERT INTO tenter_receipts
+    INSERT INTO tenter_receipts (principal, request_id, run, digest, thread_id, seq)
     SELECT principal, request_id, no, digest, thread_id, seq
-    FROM unnest($21::bigint[], $22::bytea[], $23::bytea[], $24::text[], $25::bigint[])
+    FROM unnest($27::bigint[], $28::bytea[], $29::bytea[], $30::text[], $31::bigint[])
         AS one (n, request_id, digest, thread_id, seq)
     JOIN written USING (n)
     ON CONFLICT DO NOTHING
 ), memories AS (
     INSERT INTO tenter_memories (principal, session, path, run, line)
     SELECT principal, session, path, no, line
-    FROM unnest($26::bigint[], $27::bytea[], $28::text[], $29::bytea[]) WITH ORDINALITY AS one (n, session, path, line, i)
+    FROM unnest($32::bigint[], $33::bytea[], $34::text[], $35::bytea[]) WITH ORDINALITY AS one (n, session, path, line, i)
     JOIN written USING (n)
     ORDER BY i
     RETURNING principal, session, path
@@ -65,11 +77,11 @@ WITH given AS (
             SELECT no FROM tenter_memories WHERE no = ANY (ARRAY(
                 SELECT no FROM tenter_memories AS line
                 WHERE (line.principal, line.session, line.path) = (place.principal, place.session, place.path)
-                ORDER BY no DESC OFFSET greatest($32::bigint - place.added, 0)
+                ORDER BY no DESC OFFSET greatest($38::bigint - place.added, 0)
             )) FOR UPDATE SKIP LOCKED
         ) AS old
     )
 ), pins AS (
-    INSERT INTO tenter_pins SELECT * FROM unnest($30::text[], $31::bytea[]) ON CONFLICT DO NOTHING
+    INSERT INTO tenter_pins (hash, content) SELECT * FROM unnest($36::text[], $37::bytea[]) ON CONFLICT DO NOTHING
 )
 SELECT n FROM written

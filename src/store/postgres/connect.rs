@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use deadpool_postgres::{Hook, HookError, Manager, Pool};
+use deadpool_postgres::{ClientWrapper, Hook, HookError, Manager, Pool};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -87,10 +87,18 @@ impl Connections {
         self.run(sql, None).await.map(drop)
     }
 
-    async fn run(&self, sql: &str, given: Option<&[&(dyn ToSql + Sync)]>) -> Result<Vec<Row>, StoreError> {
-        let silent = || StoreError::Unavailable("the database did not answer".into());
+    /// A connection that is closed when it is dropped, which rolls back whatever it had begun.
+    pub async fn take(&self) -> Result<ClientWrapper, StoreError> {
+        self.borrow().await.map(deadpool_postgres::Object::take)
+    }
+
+    async fn borrow(&self) -> Result<deadpool_postgres::Object, StoreError> {
         let client = tokio::time::timeout(CONNECT_TIMEOUT * 2, self.0.get()).await.map_err(|_| silent())?;
-        let mut client = InUse(Some(client.map_err(|error| StoreError::Unavailable(explain(&error)))?));
+        client.map_err(|error| StoreError::Unavailable(explain(&error)))
+    }
+
+    async fn run(&self, sql: &str, given: Option<&[&(dyn ToSql + Sync)]>) -> Result<Vec<Row>, StoreError> {
+        let mut client = InUse(Some(self.borrow().await?));
         let connection = client.0.as_ref().ok_or_else(silent)?;
         let rows = async {
             match given {
@@ -114,8 +122,12 @@ impl Drop for InUse {
     }
 }
 
+fn silent() -> StoreError {
+    StoreError::Unavailable("the database did not answer".into())
+}
+
 /// The innermost cause, without the detail in which a database quotes values.
-fn explain(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     let cause = crate::failure::root_cause(error);
     cause.lines().next().unwrap_or_default().to_owned()
 }

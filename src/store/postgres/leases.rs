@@ -7,7 +7,7 @@ use async_trait::async_trait;
 
 use super::{PostgresStore, as_text, ids_in};
 use crate::run::RunId;
-use crate::store::{Leases, StoreError};
+use crate::store::{FORMAT, Leases, Migration, StoreError};
 
 impl PostgresStore {
     pub(super) fn lease(&self) -> i64 {
@@ -22,6 +22,7 @@ impl PostgresStore {
             )
             UPDATE tenter_runs SET owner = $1
             WHERE no = ANY (ARRAY(SELECT no FROM tenter_runs WHERE owner IS NULL AND state <> 3
+                                      AND (parked_by IS NULL OR $1 <> ALL (parked_by))
                                   ORDER BY no LIMIT 64 FOR UPDATE SKIP LOCKED))
                 AND EXISTS (SELECT FROM tenter_replicas WHERE id = $1 AND expires_at > clock_timestamp())
             RETURNING id";
@@ -35,12 +36,19 @@ impl Leases for PostgresStore {
         self.term
     }
 
+    async fn migrate(&self) -> Result<Migration, StoreError> {
+        super::migrate::migrate(&self.readers).await
+    }
+
     async fn join(&self) -> Result<(), StoreError> {
         let sql = "WITH earlier AS (DELETE FROM tenter_replicas WHERE id = $1)
-            INSERT INTO tenter_replicas (address, expires_at)
-            VALUES ($2, clock_timestamp() + make_interval(secs => $3)) RETURNING id";
-        let joined = self.renewer.query(sql, &[&self.lease(), &self.address, &self.term.as_secs_f64()]).await?;
-        self.lease.store(joined[0].get(0), SeqCst);
+            INSERT INTO tenter_replicas (address, expires_at, format)
+            SELECT $2, clock_timestamp() + make_interval(secs => $3), version FROM tenter_format WHERE version = $4
+            RETURNING id";
+        let joined =
+            self.renewer.query(sql, &[&self.lease(), &self.address, &self.term.as_secs_f64(), &FORMAT]).await?;
+        let moved_on = || StoreError::Unavailable("a newer release has migrated it to another format".into());
+        self.lease.store(joined.first().ok_or_else(moved_on)?.get(0), SeqCst);
         Ok(())
     }
 

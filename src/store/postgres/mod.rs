@@ -1,10 +1,11 @@
-//! The store that replicas share. Every operation is one statement, so a frozen replica holds no lock.
+//! The store that replicas share. Every operation but the migration is one statement, so a frozen replica holds no lock.
 
 mod connect;
 mod leases;
+mod migrate;
 mod writer;
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 use std::time::{Duration, SystemTime};
@@ -17,14 +18,11 @@ use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
 use self::connect::{Address, Connections};
-use super::{
-    Append, Leases, MEMORY_LINES, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError, birth_in, seconds_of, too_new,
-};
-use crate::proto::{self, Record, RunState, Value};
+use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
+use super::{Append, Leases, MEMORY_LINES, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError, StoredRun};
+use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
 use crate::run::RunId;
 
-/// Kept in `tenter_format`.
-const FORMAT_VERSION: i64 = 1;
 const READERS: usize = 6;
 
 pub struct PostgresStore {
@@ -39,16 +37,12 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    /// It creates the tables if need be, and holds no lease yet.
+    /// It creates the tables if need be. It has not migrated them yet, and holds no lease.
     pub async fn open(url: &str, address: String, term: Duration) -> Result<Self, StoreError> {
         let database = Address::parse(url).map_err(StoreError::Unavailable)?;
         let connections = |most| database.connections(most).map_err(StoreError::Unavailable);
         let (readers, renewer) = (connections(READERS)?, connections(1)?);
-        renewer.query(include_str!("schema.sql"), &[]).await?;
-        match renewer.query("SELECT max(version) FROM tenter_format", &[]).await?[0].get(0) {
-            Some(FORMAT_VERSION) => {}
-            other => return Err(too_new(other.unwrap_or_default(), FORMAT_VERSION)),
-        }
+        migrate::prepare(&renewer).await?;
         let (jobs, waiting) = mpsc::unbounded_channel();
         tokio::spawn(writer::write_all(connections(1)?, waiting));
         Ok(Self { jobs, readers, renewer, lease: AtomicI64::default(), term, address })
@@ -58,22 +52,16 @@ impl PostgresStore {
         Ok(self.readers.query(sql, given).await?.pop())
     }
 
-    /// `hash` is hex, and `run` the number of a deleted run that used it. Runs of one config lie together.
-    async fn delete_pin_if_unused(&self, hash: &str, run: i64) -> Result<(), StoreError> {
-        // Format 1 names a run's pin only inside its first record.
-        let uses_it =
-            format!("position('{hash}'::bytea IN (SELECT record FROM tenter_events WHERE run = no AND seq = 1)) > 0");
-        // The lock waits for appends in flight, which may bring the pin. So the newest runs are looked at again under it.
+    async fn delete_pin_if_unused(&self, hash: &[u8]) -> Result<(), StoreError> {
+        let hash = hex::encode(hash);
+        let is_used = format!("EXISTS (SELECT FROM tenter_runs WHERE config_hash = '{hash}')");
+        // The lock waits for appends in flight, which may bring the pin. So the runs are looked at again under it.
         let sql = format!(
             "DO $$ BEGIN
-            PERFORM FROM tenter_runs WHERE no > {run} AND {uses_it} ORDER BY no LIMIT 1;
-            IF FOUND THEN RETURN; END IF;
-            PERFORM FROM tenter_runs WHERE no < {run} AND {uses_it} ORDER BY no DESC LIMIT 1;
-            IF FOUND THEN RETURN; END IF;
+            IF {is_used} THEN RETURN; END IF;
             SET LOCAL lock_timeout = '500ms';
             LOCK TABLE tenter_pins IN SHARE ROW EXCLUSIVE MODE;
-            DELETE FROM tenter_pins WHERE hash = '{hash}' AND NOT EXISTS (
-                SELECT FROM (SELECT no FROM tenter_runs ORDER BY no DESC LIMIT 10000) AS newest WHERE {uses_it});
+            DELETE FROM tenter_pins WHERE hash = '{hash}' AND NOT {is_used};
             END $$"
         );
         self.readers.execute_once(&sql).await
@@ -93,8 +81,8 @@ fn ids_in(rows: Vec<Row>) -> Vec<RunId> {
     rows.iter().map(|row| RunId::new(row.get(0))).collect()
 }
 
-fn decoded<T: Message + Default>(rows: Vec<Row>) -> Result<Vec<T>, StoreError> {
-    rows.iter().map(|row| Ok(T::decode(row.get::<_, &[u8]>(0))?)).collect()
+fn records_in(rows: Vec<Row>) -> Result<Vec<Record>, StoreError> {
+    rows.iter().map(|row| decode_record(row.get(0))).collect()
 }
 
 #[async_trait]
@@ -111,7 +99,44 @@ impl Store for PostgresStore {
                 WHERE run = (SELECT no FROM tenter_runs WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT $3
             ) AS page WHERE before < $4 ORDER BY seq";
         let (run, after) = (as_text(run.as_str()), i64::try_from(after).unwrap_or(i64::MAX));
-        decoded(self.readers.query(sql, &[&run, &after, &PAGE_RECORDS, &(bytes as i64)]).await?)
+        records_in(self.readers.query(sql, &[&run, &after, &PAGE_RECORDS, &(bytes as i64)]).await?)
+    }
+
+    async fn read_at(&self, run: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError> {
+        let sql = "SELECT record FROM tenter_events
+            WHERE run = (SELECT no FROM tenter_runs WHERE id = $1) AND seq = ANY ($2) ORDER BY seq";
+        let seqs: Vec<i64> = seqs.iter().filter_map(|seq| i64::try_from(*seq).ok()).collect();
+        records_in(self.readers.query(sql, &[&as_text(run.as_str()), &seqs]).await?)
+    }
+
+    async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
+        let sql = "SELECT principal, state = 3, parked_reason, outline FROM tenter_runs WHERE id = $1";
+        Ok(self.one(sql, &[&as_text(run.as_str())]).await?.map(|row| StoredRun {
+            principal: text_in(&row),
+            has_ended: row.get(1),
+            parked_reason: row.get(2),
+            outline: decode_outline(row.get(3)),
+        }))
+    }
+
+    async fn save_outline(&self, run: &RunId, outline: &Outline) -> Result<(), StoreError> {
+        let sql = "UPDATE tenter_runs SET outline = $2 WHERE id = $1";
+        self.readers.query(sql, &[&run.as_str(), &outline.encode_to_vec()]).await.map(drop)
+    }
+
+    async fn park(&self, run: &RunId, reason: &str) -> Result<(), StoreError> {
+        let sql = "UPDATE tenter_runs SET owner = NULL, parked_reason = $3,
+                parked_by = ARRAY(SELECT id FROM tenter_replicas WHERE id = $2 OR id = ANY (parked_by))
+            WHERE id = $1 AND owner = $2";
+        self.readers.query(sql, &[&run.as_str(), &self.lease(), &as_text(reason)]).await.map(drop)
+    }
+
+    async fn claim_parked(&self, run: &RunId) -> Result<bool, StoreError> {
+        let sql = "UPDATE tenter_runs SET owner = $2
+            WHERE id = $1 AND parked_reason IS NOT NULL AND (owner IS NULL OR owner = $2)
+                AND EXISTS (SELECT FROM tenter_replicas WHERE id = $2 AND expires_at > clock_timestamp())
+            RETURNING id";
+        Ok(self.one(sql, &[&run.as_str(), &self.lease()]).await?.is_some())
     }
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
@@ -120,36 +145,65 @@ impl Store for PostgresStore {
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
         type Given = Box<dyn ToSql + Send + Sync>;
-        let (mut sql, mut given) = (String::from("SELECT summary FROM tenter_runs WHERE true"), Vec::<Given>::new());
+        let mut sql = String::from("SELECT summary, usage, parked_reason FROM tenter_runs WHERE true");
+        let mut given = Vec::<Given>::new();
         let mut and = |condition: &str, value: Option<Given>| {
             given.extend(value);
             sql.push_str(&condition.replace('?', &format!("${}", given.len())));
         };
         let bytes = |text: String| Some(Box::new(text.into_bytes()) as Given);
         // The conditions that look redundant are those of the partial indexes.
-        query.principal.into_iter().for_each(|principal| and(" AND principal = ?", bytes(principal)));
         match query.state {
             Some(RunState::Ended) => and(" AND state = 3", None),
-            Some(state) => and(" AND state <> 3 AND state = ?", Some(Box::new(i32::from(state)))),
+            Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", None),
+            Some(state) => {
+                and(" AND state <> 3 AND state = ? AND parked_reason IS NULL", Some(Box::new(i32::from(state))));
+            }
+            None => {}
+        }
+        match query.outcome {
+            Some(Outcome::Ok) => and(" AND outcome = 1", None),
+            Some(outcome) => and(" AND outcome > 1 AND outcome = ?", Some(Box::new(i32::from(outcome)))),
             None => {}
         }
         if query.pending_approval {
             and(" AND state <> 3 AND pending_approvals > 0", None);
         }
-        query.session.into_iter().for_each(|session| and(" AND session <> '' AND session = ?", bytes(session)));
+        if let Some(session) = query.session {
+            and(" AND session <> '' AND session = ?", bytes(session));
+        }
+        if let Some(principal) = query.principal {
+            and(" AND principal = ?", bytes(principal));
+        }
         for (key, value) in query.labels {
             and(" AND no IN (SELECT run FROM tenter_labels WHERE key = ?", bytes(key));
             and(" AND value = ?)", bytes(value));
         }
-        query.before.into_iter().for_each(|before| and(" AND id < ?", Some(Box::new(as_text(&before)))));
+        if let Some(profile) = query.profile {
+            and(" AND profile = ?", bytes(profile));
+        }
+        if let Some(hash) = query.config_hash {
+            and(" AND config_hash = ?", Some(Box::new(as_text(&hash))));
+        }
+        if let Some(time) = query.spawned_after {
+            and(" AND spawned_at > ?", Some(Box::new(time)));
+        }
+        if let Some(time) = query.spawned_before {
+            and(" AND spawned_at < ?", Some(Box::new(time)));
+        }
+        if let Some(before) = query.before {
+            and(" AND id < ?", Some(Box::new(as_text(&before))));
+        }
         and(" ORDER BY id DESC LIMIT ?", Some(Box::new(query.limit as i64)));
         let given: Vec<_> = given.iter().map(|value| &**value as &(dyn ToSql + Sync)).collect();
-        decoded(self.readers.query(&sql, &given).await?)
+        let rows = self.readers.query(&sql, &given).await?;
+        rows.iter().map(|row| listed_run(row.get(0), row.get(1), row.get(2))).collect()
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
         let sql = "SELECT value FROM tenter_values WHERE run = (SELECT no FROM tenter_runs WHERE id = $1) AND key = $2";
-        Ok(decoded(self.readers.query(sql, &[&as_text(run.as_str()), &as_text(key)]).await?)?.pop())
+        let found = self.one(sql, &[&as_text(run.as_str()), &as_text(key)]).await?;
+        Ok(found.map(|row| Value::decode(row.get::<_, &[u8]>(0))).transpose()?)
     }
 
     async fn pin(&self, hash: &str) -> Result<Option<Bytes>, StoreError> {
@@ -174,33 +228,27 @@ impl Store for PostgresStore {
         Ok(self.readers.query(sql, &[&principal, &session, &path, &most]).await?.iter().rev().map(text_in).collect())
     }
 
-    async fn principal_of(&self, run: &RunId) -> Result<Option<String>, StoreError> {
-        let found = self.one("SELECT principal FROM tenter_runs WHERE id = $1", &[&as_text(run.as_str())]).await?;
-        Ok(found.as_ref().map(text_in))
-    }
-
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError> {
         let sql = "SELECT id FROM tenter_runs WHERE state = 3 AND ended_at < $1 ORDER BY ended_at LIMIT 200";
         self.readers.query(sql, &[&seconds_of(time)]).await.map(ids_in)
     }
 
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
-        let sql = "WITH gone AS (DELETE FROM tenter_runs WHERE id = ANY ($1) AND state = 3 RETURNING no, id),
-            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no RETURNING run, seq, record),
+        let sql = "WITH gone AS (
+                DELETE FROM tenter_runs WHERE id = ANY ($1) AND (state = 3 OR parked_reason IS NOT NULL)
+                RETURNING no, id, config_hash
+            ),
+            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no),
             labels AS (DELETE FROM tenter_labels USING gone WHERE run = gone.no),
             large AS (DELETE FROM tenter_values USING gone WHERE run = gone.no),
             receipts AS (DELETE FROM tenter_receipts USING gone WHERE run = gone.no),
             memories AS (DELETE FROM tenter_memories USING gone WHERE run = gone.no)
-            SELECT id, no, record FROM gone LEFT JOIN events ON run = no AND seq = 1";
+            SELECT id, config_hash FROM gone";
         let rows =
             self.readers.query(sql, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await?;
-        let pin = |row: &Row| {
-            let birth = birth_in(row.get::<_, Option<&[u8]>>(2)?)?;
-            // Otherwise the replica that stored it may still be starting runs that count on it.
-            birth.pin_is_stored_with_each_run.then(|| (birth.pin, row.get(1)))
-        };
-        for (hash, no) in rows.iter().filter_map(pin).collect::<BTreeMap<String, i64>>() {
-            if let Err(error) = self.delete_pin_if_unused(&hash, no).await {
+        let hashes: BTreeSet<Vec<u8>> = rows.iter().filter_map(|row| hex::decode(row.get::<_, &str>(1)).ok()).collect();
+        for hash in hashes {
+            if let Err(error) = self.delete_pin_if_unused(&hash).await {
                 tracing::warn!("cannot delete the config of deleted runs: {error}");
             }
         }

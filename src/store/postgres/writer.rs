@@ -7,7 +7,8 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use super::connect::Connections;
-use crate::store::{Append, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError, end_of};
+use crate::store::columns::{end_of, spawn_of};
+use crate::store::{Append, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError};
 
 /// PostgreSQL refuses a message of 1 GiB.
 const GROUP_BYTES: usize = 32 << 20;
@@ -20,9 +21,12 @@ pub struct Job {
 }
 
 impl Job {
-    fn seqs(&self) -> (i64, i64) {
-        let seq = |record: Option<&crate::proto::Record>| record.map_or(0, |record| record.seq() as i64);
-        (seq(self.append.records.first()), seq(self.append.records.last()))
+    fn first_seq(&self) -> i64 {
+        self.append.records.first().map_or(0, |record| record.seq() as i64)
+    }
+
+    fn last_seq(&self) -> i64 {
+        self.append.records.last().map_or(0, |record| record.seq() as i64)
     }
 
     fn size(&self) -> usize {
@@ -53,47 +57,85 @@ pub async fn write_all(db: Connections, mut jobs: mpsc::UnboundedReceiver<Job>) 
     }
 }
 
-/// The places, from 1, of the appends that were written.
-async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreError> {
-    type Ints = Vec<i64>;
-    type Texts<'a> = Vec<&'a str>;
-    type Blobs<'a> = Vec<&'a [u8]>;
-    type Maybe<T> = Vec<Option<T>>;
-    type Summaries<'a> = (Maybe<&'a [u8]>, Maybe<i32>, Maybe<i32>, Maybe<f64>, Maybe<Vec<u8>>);
-    let mut runs: (Texts, Ints, Ints, Ints, Blobs, Maybe<&[u8]>) = Default::default();
-    let mut summaries = Summaries::default();
-    let mut events: (Ints, Ints, Vec<Vec<u8>>) = Default::default();
-    let mut labels: (Ints, Blobs, Blobs) = Default::default();
-    let mut values: (Ints, Texts, Blobs) = Default::default();
-    let mut receipts: (Ints, Blobs, Blobs, Texts, Ints) = Default::default();
-    let mut memories: (Ints, Blobs, Texts, Blobs) = Default::default();
-    let mut pins: (Texts, Blobs) = Default::default();
-    for (n, job) in (1..).zip(group) {
-        let (Append { run, principal, records, summary, extras }, (first, last)) = (&*job.append, job.seqs());
-        let (summary, request) = (summary.as_ref(), extras.requests.first().map(|one| one.request_id.as_bytes()));
-        runs.extend([(run.as_str(), job.lease, first, last, principal.as_bytes(), request)]);
-        summaries.extend([(
-            summary.map(|run| run.session_id.as_bytes()),
+/// The parameters of `append.sql`: a list for each column, in the statement's order.
+#[derive(Default)]
+struct Parameters<'a> {
+    /// Id, lease, first and last number, principal, request id, usage, outline.
+    runs: (Texts<'a>, Ints, Ints, Ints, Blobs<'a>, Maybe<&'a [u8]>, Maybe<Vec<u8>>, Maybe<Vec<u8>>),
+    /// What a run is born with: session, profile, config hash, spawn time.
+    births: (Maybe<&'a [u8]>, Maybe<&'a [u8]>, Maybe<&'a str>, Maybe<i64>),
+    /// State, outcome, pending approvals, end time, summary.
+    states: States,
+    /// Each of these tables begins with the place of its append in `runs`, from 1.
+    events: (Ints, Ints, Vec<Vec<u8>>),
+    labels: (Ints, Blobs<'a>, Blobs<'a>),
+    values: (Ints, Texts<'a>, Blobs<'a>),
+    receipts: (Ints, Blobs<'a>, Blobs<'a>, Texts<'a>, Ints),
+    memories: (Ints, Blobs<'a>, Texts<'a>, Blobs<'a>),
+    pins: (Texts<'a>, Blobs<'a>),
+}
+
+type Ints = Vec<i64>;
+type Texts<'a> = Vec<&'a str>;
+type Blobs<'a> = Vec<&'a [u8]>;
+type Maybe<T> = Vec<Option<T>>;
+type States = (Maybe<i32>, Maybe<i32>, Maybe<i32>, Maybe<f64>, Maybe<Vec<u8>>);
+
+impl<'a> Parameters<'a> {
+    fn add(&mut self, n: i64, job: &'a Job) {
+        let Append { run, principal, records, summary, usage, extras } = &*job.append;
+        let summary = summary.as_ref();
+        let birth = summary.filter(|_| job.first_seq() == 1);
+        self.runs.extend([(
+            run.as_str(),
+            job.lease,
+            job.first_seq(),
+            job.last_seq(),
+            principal.as_bytes(),
+            extras.requests.first().map(|one| one.request_id.as_bytes()),
+            usage.as_ref().map(Message::encode_to_vec),
+            extras.outline.as_ref().map(Message::encode_to_vec),
+        )]);
+        self.births.extend([(
+            birth.map(|run| run.session_id.as_bytes()),
+            birth.map(|run| run.profile.as_bytes()),
+            birth.map(|run| run.config_hash.as_str()),
+            birth.map(spawn_of),
+        )]);
+        self.states.extend([(
             summary.map(|run| run.state),
+            summary.map(|run| run.outcome),
             summary.map(|run| run.pending_approvals as i32),
             summary.and_then(end_of),
             summary.map(Message::encode_to_vec),
         )]);
-        events.extend(records.iter().map(|record| (n, record.seq() as i64, record.encode_to_vec())));
-        let own_labels = summary.filter(|_| first == 1).into_iter().flat_map(|run| &run.labels);
-        labels.extend(own_labels.map(|(key, value)| (n, key.as_bytes(), value.as_bytes())));
-        values.extend(extras.values.iter().map(|one| (n, &*one.key, &*one.encoded)));
-        let requests = extras.requests.iter();
-        receipts
-            .extend(requests.map(|one| (n, one.request_id.as_bytes(), &*one.digest, &*one.thread_id, one.seq as i64)));
-        memories.extend(extras.memories.iter().map(|one| (n, one.session.as_bytes(), &*one.path, one.line.as_bytes())));
-        let new_pin = extras.pin.as_ref().filter(|pin| !pins.0.contains(&&*pin.hash));
-        pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
+        self.events.extend(records.iter().map(|record| (n, record.seq() as i64, record.encode_to_vec())));
+        let labels = birth.into_iter().flat_map(|run| &run.labels);
+        self.labels.extend(labels.map(|(key, value)| (n, key.as_bytes(), value.as_bytes())));
+        self.values.extend(extras.values.iter().map(|one| (n, &*one.key, &*one.encoded)));
+        for one in &extras.requests {
+            self.receipts.extend([(n, one.request_id.as_bytes(), &*one.digest, &*one.thread_id, one.seq as i64)]);
+        }
+        for one in &extras.memories {
+            self.memories.extend([(n, one.session.as_bytes(), &*one.path, one.line.as_bytes())]);
+        }
+        let new_pin = extras.pin.as_ref().filter(|pin| !self.pins.0.contains(&&*pin.hash));
+        self.pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
     }
+}
+
+/// The places, from 1, of the appends that were written.
+async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreError> {
+    let mut parameters = Parameters::default();
+    for (n, job) in (1..).zip(group) {
+        parameters.add(n, job);
+    }
+    let Parameters { runs, births, states, events, labels, values, receipts, memories, pins } = parameters;
     #[rustfmt::skip]
     let rows = db.query(include_str!("append.sql"), &[
-        &runs.0, &runs.1, &runs.2, &runs.3, &runs.4, &runs.5,
-        &summaries.0, &summaries.1, &summaries.2, &summaries.3, &summaries.4,
+        &runs.0, &runs.1, &runs.2, &runs.3, &runs.4, &runs.5, &runs.6, &runs.7,
+        &births.0, &births.1, &births.2, &births.3,
+        &states.0, &states.1, &states.2, &states.3, &states.4,
         &events.0, &events.1, &events.2,
         &labels.0, &labels.1, &labels.2,
         &values.0, &values.1, &values.2,
@@ -107,8 +149,9 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
 
 /// `Ok` for an append that an earlier try wrote, whose reply was lost.
 async fn why_not(db: &Connections, job: &Job) -> Result<(), StoreError> {
-    let (Append { run, principal, records, extras, .. }, (first, last)) = (&*job.append, job.seqs());
-    let request = extras.requests.first().filter(|_| first == 1).map(|receipt| receipt.request_id.as_bytes());
+    let Append { run, principal, records, extras, .. } = &*job.append;
+    let last = job.last_seq();
+    let request = extras.requests.first().filter(|_| job.first_seq() == 1).map(|receipt| receipt.request_id.as_bytes());
     let sql = "SELECT
         EXISTS (SELECT FROM tenter_runs JOIN tenter_events ON run = no AND seq = last_seq
                 WHERE id = $1 AND last_seq = $2 AND record = $3 AND (owner = $4 OR state = 3)),

@@ -1,73 +1,42 @@
 //! Deleting runs, then the pins that only they used, and then the traces of both in the write-ahead log.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
 
-use super::BUSY_TIMEOUT;
+use super::connect::BUSY_TIMEOUT;
 use crate::run::RunId;
-use crate::store::{StoreError, birth_in};
+use crate::store::StoreError;
 
-/// Format 1 names a run's pin only inside its first record.
-const USERS_OF_PIN: &str =
-    "SELECT 1 FROM runs CROSS JOIN events ON run = no AND seq = 1 WHERE instr(record, CAST(?1 AS BLOB))";
+const DELETE_RUN: &str =
+    "DELETE FROM runs WHERE id = ? AND (state = 3 OR parked_reason IS NOT NULL) RETURNING no, config_hash";
+const DELETE_UNUSED_PIN: &str =
+    "DELETE FROM pins WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE config_hash = ?1)";
 
-#[derive(Default)]
-pub struct Deleted {
-    pub runs: Vec<RunId>,
-    /// Each with the number of a run that used it.
-    pub pins: BTreeMap<String, i64>,
-}
-
-pub struct UnusedPins {
-    hashes: Vec<String>,
-    /// The runs after this one were not looked at.
-    newest_run: i64,
-}
-
-pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Deleted, StoreError> {
+/// Returns those that it deleted.
+pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
     let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-    let mut deleted = Deleted::default();
+    let mut deleted = Vec::new();
     for run in runs {
-        let sql = "DELETE FROM runs WHERE id = ? AND state = 3 RETURNING no";
-        let Some(no) = db.query_row(sql, [run.as_str()], |row| row.get::<_, i64>(0)).optional()? else { continue };
-        let sql = "SELECT record FROM events WHERE run = ? AND seq = 1";
-        let first = db.query_row(sql, [no], |row| row.get::<_, Vec<u8>>(0)).optional()?;
-        deleted.pins.extend(first.and_then(|first| birth_in(&first)).map(|birth| (birth.pin, no)));
+        let found = db.query_row(DELETE_RUN, [run.as_str()], |row| <(i64, String)>::try_from(row)).optional()?;
+        let Some((no, config_hash)) = found else { continue };
         for table in ["events", "large_values", "labels", "receipts", "memories"] {
             db.prepare_cached(&format!("DELETE FROM {table} WHERE run = ?"))?.execute([no])?;
         }
-        deleted.runs.push(run);
+        db.prepare_cached(DELETE_UNUSED_PIN)?.execute([config_hash])?;
+        deleted.push(run);
     }
     transaction.commit()?;
+    give_back_space(db)?;
     Ok(deleted)
 }
 
-/// It only reads, since it may go through every run. Runs of one config lie together, so it starts beside the deleted one.
-pub fn unused_pins(db: &Connection, pins: BTreeMap<String, i64>) -> Result<UnusedPins, StoreError> {
-    let newest_run = db.query_row("SELECT coalesce(max(no), 0) FROM runs", [], |row| row.get(0))?;
-    let mut later = db.prepare(&format!("{USERS_OF_PIN} AND no > ?2 ORDER BY no"))?;
-    let mut earlier = db.prepare(&format!("{USERS_OF_PIN} AND no < ?2 ORDER BY no DESC"))?;
-    let mut hashes = Vec::new();
-    for (hash, no) in pins {
-        if !later.exists(params![hash, no])? && !earlier.exists(params![hash, no])? {
-            hashes.push(hash);
-        }
-    }
-    Ok(UnusedPins { hashes, newest_run })
-}
-
-pub fn finish(db: &Connection, unused: UnusedPins) -> Result<(), StoreError> {
-    let sql = format!("DELETE FROM pins WHERE hash = ?1 AND NOT EXISTS ({USERS_OF_PIN} AND no > ?2)");
-    for hash in unused.hashes {
-        db.execute(&sql, params![hash, unused.newest_run])?;
-    }
+fn give_back_space(db: &Connection) -> rusqlite::Result<()> {
     // It frees one page for each row that is read.
     db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
-    // This would keep every commit waiting for a backup. With no patience it is left to a later checkpoint.
+    // This would keep every commit waiting for a backup. With no timeout it is left to a later checkpoint.
     db.busy_timeout(Duration::ZERO)?;
     let emptied = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     db.busy_timeout(BUSY_TIMEOUT)?;
-    Ok(emptied?)
+    emptied
 }

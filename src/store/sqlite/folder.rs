@@ -24,33 +24,48 @@ pub struct Folder {
     _locks: Vec<File>,
 }
 
+/// Makes the folder if need be. For a server, it returns the lock that keeps other servers out.
+pub fn prepare(path: &Path, role: Role) -> io::Result<Option<File>> {
+    make_private_folder(path)?;
+    fs::create_dir_all(path.join("owners"))?;
+    if role == Role::Guest {
+        return Ok(None);
+    }
+    let taken = || io::Error::other("another server is using it; give this one its own with --data");
+    try_lock(&path.join("server.lock"))?.ok_or_else(taken).map(Some)
+}
+
+/// Held while the database is set up, since SQLite does not wait for another process that is switching it to WAL.
+pub fn setup_lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path.join("setup.lock"))?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// How many processes have entered the folder and are still alive.
+pub fn live_processes(path: &Path) -> io::Result<usize> {
+    let mut count = 0;
+    for entry in fs::read_dir(path.join("owners"))? {
+        // A file that has gone meanwhile was that of a process which exited.
+        let is_locked = |file: File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+        count += usize::from(File::open(entry?.path()).is_ok_and(is_locked));
+    }
+    Ok(count)
+}
+
 impl Folder {
-    pub fn enter(path: &Path, role: Role) -> io::Result<Self> {
-        make_private_folder(path)?;
-        fs::create_dir_all(path.join("owners"))?;
-        let mut locks = Vec::new();
-        if role == Role::Server {
-            let taken = || io::Error::other("another server is using it; give this one its own with --data");
-            locks.push(try_lock(&path.join("server.lock"))?.ok_or_else(taken)?);
-        }
+    pub fn enter(path: &Path, server_lock: Option<File>) -> io::Result<Self> {
         let owner = uuid::Uuid::now_v7().simple().to_string();
-        locks.extend(try_lock(&path.join("owners").join(&owner))?);
-        Ok(Self { path: path.to_owned(), owner, _locks: locks })
+        let own_lock = try_lock(&path.join("owners").join(&owner))?;
+        Ok(Self { path: path.to_owned(), owner, _locks: server_lock.into_iter().chain(own_lock).collect() })
     }
 
     pub fn database(&self) -> PathBuf {
         self.path.join(DATABASE)
     }
 
-    /// Held while the database is set up, since SQLite does not wait for a rival who is switching it to WAL.
-    pub fn setup_lock(&self) -> io::Result<File> {
-        let file = File::create(self.path.join("setup.lock"))?;
-        file.lock()?;
-        Ok(file)
-    }
-
     /// Whether `owner` has died. If so its file is removed.
-    pub fn bury(&self, owner: &str) -> io::Result<bool> {
+    pub fn forget_if_dead(&self, owner: &str) -> io::Result<bool> {
         let path = self.path.join("owners").join(owner);
         let dead = try_lock(&path)?.is_some();
         if dead {

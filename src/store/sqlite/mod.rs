@@ -1,7 +1,9 @@
 //! The embedded store: one SQLite file in WAL mode, synced on every commit.
 
+mod connect;
 mod delete;
 mod folder;
+mod migrate;
 mod writer;
 
 use std::path::Path;
@@ -17,20 +19,16 @@ use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
 use tokio::sync::{Semaphore, oneshot};
 
+use self::connect::{SetUp, connect, set_up};
 use self::folder::{DATABASE, Folder};
-use super::{Append, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, seconds_of, too_new};
-use crate::proto::{self, Record, RunState, Value};
+use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
+use super::{Append, FORMAT, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, StoredRun};
+use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
 use crate::run::RunId;
 
-/// Kept in `PRAGMA user_version`.
-const FORMAT_VERSION: i64 = 1;
 const READERS: usize = 4;
-/// How long a write waits for one of another process.
-const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
-/// What the write-ahead log shrinks back to.
-const WAL_BYTES: usize = 16 << 20;
-/// For each connection. Writes touch only the ends of the tables, and the system caches the rest.
-const CACHE_KIB: usize = 400;
+/// Between two looks at whether an earlier release still uses the folder.
+const MIGRATION_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct SqliteStore {
     // Dropped in this order: the writer finishes before the folder's locks are let go.
@@ -78,9 +76,27 @@ pub fn back_up(data: &Path, into: &Path) -> Result<(), StoreError> {
 }
 
 impl SqliteStore {
-    pub fn open(path: &Path, role: Role) -> Result<Self, StoreError> {
-        let folder = Arc::new(Folder::enter(path, role)?);
-        let connection = set_up(&folder)?;
+    /// A database of an older format is migrated first, once no process of an earlier release uses it.
+    pub async fn open(path: &Path, role: Role) -> Result<Self, StoreError> {
+        let mut reported = 0;
+        loop {
+            match set_up(path, role)? {
+                SetUp::Done(folder, connection) => return Self::start(Arc::new(folder), connection),
+                SetUp::InUse(users) if users == reported => {}
+                SetUp::InUse(users) => {
+                    reported = users;
+                    tracing::warn!(
+                        "waiting to migrate {} to store format {FORMAT} until the earlier release of Tenter that uses it \
+                         has exited (processes: {users}); to go on now, use another folder with --data",
+                        path.display()
+                    );
+                }
+            }
+            tokio::time::sleep(MIGRATION_PAUSE).await;
+        }
+    }
+
+    fn start(folder: Arc<Folder>, connection: Connection) -> Result<Self, StoreError> {
         let (jobs, waiting) = mpsc::channel();
         let owner = folder.owner.clone();
         let thread = std::thread::Builder::new().name("tenter-store".into());
@@ -114,7 +130,7 @@ impl SqliteStore {
             let _slot = slot;
             let pool = || crate::blocking::lock(&idle);
             let reused = pool().pop();
-            let connection = reused.map_or_else(|| connect(&folder), Ok)?;
+            let connection = reused.map_or_else(|| connect(&folder.database()), Ok)?;
             let found = query(&connection);
             pool().push(connection);
             found
@@ -125,33 +141,6 @@ impl SqliteStore {
 
 fn writer_stopped() -> StoreError {
     StoreError::Unavailable("its writer has stopped".into())
-}
-
-fn connect(folder: &Folder) -> rusqlite::Result<Connection> {
-    let connection = Connection::open(folder.database())?;
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    connection.execute_batch(&format!(
-        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
-         PRAGMA journal_size_limit = {WAL_BYTES}; PRAGMA cache_size = -{CACHE_KIB}"
-    ))?;
-    Ok(connection)
-}
-
-fn set_up(folder: &Folder) -> Result<Connection, StoreError> {
-    let _alone = folder.setup_lock()?;
-    let connection = connect(folder)?;
-    match connection.pragma_query_value(None, "user_version", |row| row.get(0))? {
-        // `auto_vacuum` can only be chosen before the first table; it lets deleted runs give their space back.
-        0 => connection.execute_batch(&format!(
-            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
-             BEGIN; {} PRAGMA user_version = {FORMAT_VERSION}; COMMIT",
-            include_str!("schema.sql")
-        ))?,
-        // A backup is not in WAL mode.
-        FORMAT_VERSION => connection.execute_batch("PRAGMA journal_mode = WAL")?,
-        newer => return Err(too_new(newer, FORMAT_VERSION)),
-    }
-    Ok(connection)
 }
 
 #[async_trait]
@@ -175,11 +164,58 @@ impl Store for SqliteStore {
             {
                 let encoded: Vec<u8> = row.get(0)?;
                 bytes += encoded.len();
-                records.push(Record::decode(Bytes::from(encoded))?);
+                records.push(decode_record(&encoded)?);
             }
             Ok(records)
         })
         .await
+    }
+
+    async fn read_at(&self, run: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError> {
+        let run = run.clone();
+        let seqs = serde_json::Value::from(seqs).to_string();
+        self.query(move |db| {
+            let mut select = db.prepare_cached(
+                "SELECT record FROM events WHERE run = (SELECT no FROM runs WHERE id = ?)
+                 AND seq IN (SELECT value FROM json_each(?)) ORDER BY seq",
+            )?;
+            let rows = select.query_map([run.as_str(), &seqs], |row| row.get::<_, Vec<u8>>(0))?;
+            rows.map(|encoded| decode_record(&encoded?)).collect()
+        })
+        .await
+    }
+
+    async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
+        let run = run.clone();
+        let stored_run = |row: &rusqlite::Row| {
+            let outline = decode_outline(row.get::<_, Option<Vec<u8>>>(3)?.as_deref());
+            Ok(StoredRun { principal: row.get(0)?, has_ended: row.get(1)?, parked_reason: row.get(2)?, outline })
+        };
+        self.query(move |db| {
+            let sql = "SELECT principal, state = 3, parked_reason, outline FROM runs WHERE id = ?";
+            Ok(db.prepare_cached(sql)?.query_row([run.as_str()], stored_run).optional()?)
+        })
+        .await
+    }
+
+    async fn save_outline(&self, run: &RunId, outline: &Outline) -> Result<(), StoreError> {
+        let run = run.clone();
+        let outline = outline.encode_to_vec();
+        let sql = "UPDATE runs SET outline = ? WHERE id = ?";
+        self.change(move |db| Ok(db.execute(sql, params![outline, run.as_str()]).map(drop)?)).await
+    }
+
+    /// The run keeps its owner, so only the next server claims it.
+    async fn park(&self, run: &RunId, reason: &str) -> Result<(), StoreError> {
+        let given = [reason.to_owned(), run.to_string()];
+        let sql = "UPDATE runs SET parked_reason = ? WHERE id = ? AND state <> 3";
+        self.change(move |db| Ok(db.execute(sql, given).map(drop)?)).await
+    }
+
+    async fn claim_parked(&self, run: &RunId) -> Result<bool, StoreError> {
+        let given = [run.to_string(), self.folder.owner.clone()];
+        let sql = "SELECT 1 FROM runs WHERE id = ? AND owner = ? AND parked_reason IS NOT NULL";
+        self.query(move |db| Ok(db.prepare(sql)?.exists(given)?)).await
     }
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
@@ -190,7 +226,7 @@ impl Store for SqliteStore {
             let mut claim = db.prepare("UPDATE runs SET owner = ? WHERE state <> 3 AND owner = ? RETURNING id")?;
             let mut claimed = Vec::new();
             for owner in owners {
-                if folder.bury(&owner)? {
+                if folder.forget_if_dead(&owner)? {
                     claimed.extend(claim.query_map([&folder.owner, &owner], id_in)?.collect::<Result<Vec<_>, _>>()?);
                 }
             }
@@ -201,7 +237,7 @@ impl Store for SqliteStore {
     }
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        let mut sql = String::from("SELECT summary FROM runs WHERE true");
+        let mut sql = String::from("SELECT summary, usage, parked_reason FROM runs WHERE true");
         let mut arguments = Vec::new();
         let mut and = |condition: &str, values: Vec<Sql>| {
             sql.push_str(condition);
@@ -213,7 +249,10 @@ impl Store for SqliteStore {
         // The conditions that look redundant are those of the partial indexes.
         match query.state {
             Some(RunState::Ended) => and(" AND state = 3", vec![]),
-            Some(state) => and(" AND state <> 3 AND state = ?", vec![i32::from(state).into()]),
+            Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", vec![]),
+            Some(state) => {
+                and(" AND state <> 3 AND state = ? AND parked_reason IS NULL", vec![i32::from(state).into()]);
+            }
             None => {}
         }
         if query.pending_approval {
@@ -225,14 +264,37 @@ impl Store for SqliteStore {
         for (key, value) in query.labels {
             and(" AND no IN (SELECT run FROM labels WHERE key = ? AND value = ?)", vec![key.into(), value.into()]);
         }
+        if let Some(profile) = query.profile {
+            and(" AND profile = ?", vec![profile.into()]);
+        }
+        match query.outcome {
+            Some(Outcome::Ok) => and(" AND outcome = 1", vec![]),
+            Some(outcome) => and(" AND outcome > 1 AND outcome = ?", vec![i32::from(outcome).into()]),
+            None => {}
+        }
+        if let Some(hash) = query.config_hash {
+            and(" AND config_hash = ?", vec![hash.into()]);
+        }
+        if let Some(time) = query.spawned_after {
+            and(" AND spawned_at > ?", vec![time.into()]);
+        }
+        if let Some(time) = query.spawned_before {
+            and(" AND spawned_at < ?", vec![time.into()]);
+        }
         if let Some(before) = query.before {
             and(" AND id < ?", vec![before.into()]);
         }
         and(" ORDER BY id DESC LIMIT ?", vec![(query.limit as i64).into()]);
         self.query(move |db| {
             let mut select = db.prepare(&sql)?;
-            let summaries = select.query_map(params_from_iter(arguments), |row| row.get::<_, Vec<u8>>(0))?;
-            summaries.map(|summary| Ok(proto::Run::decode(&summary?[..])?)).collect()
+            let mut rows = select.query(params_from_iter(arguments))?;
+            let mut runs = Vec::new();
+            while let Some(row) = rows.next()? {
+                let summary: Vec<u8> = row.get(0)?;
+                let usage: Option<Vec<u8>> = row.get(1)?;
+                runs.push(listed_run(&summary, usage.as_deref(), row.get(2)?)?);
+            }
+            Ok(runs)
         })
         .await
     }
@@ -279,11 +341,6 @@ impl Store for SqliteStore {
         .await
     }
 
-    async fn principal_of(&self, run: &RunId) -> Result<Option<String>, StoreError> {
-        let (run, sql) = (run.clone(), "SELECT principal FROM runs WHERE id = ?");
-        self.query(move |db| Ok(db.query_row(sql, [run.as_str()], |row| row.get(0)).optional()?)).await
-    }
-
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError> {
         let sql = "SELECT id FROM runs WHERE state = 3 AND ended_at < ? ORDER BY ended_at LIMIT 200";
         self.query(move |db| Ok(db.prepare(sql)?.query_map([seconds_of(time)], id_in)?.collect::<Result<_, _>>()?))
@@ -294,11 +351,7 @@ impl Store for SqliteStore {
         if runs.is_empty() {
             return Ok(runs);
         }
-        let deleted = self.change(move |db| delete::runs(db, runs)).await?;
-        let pins = deleted.pins;
-        let unused = self.query(move |db| delete::unused_pins(db, pins)).await?;
-        self.change(move |db| delete::finish(db, unused)).await?;
-        Ok(deleted.runs)
+        self.change(move |db| delete::runs(db, runs)).await
     }
 
     async fn take_turn(&self) {
@@ -309,7 +362,7 @@ impl Store for SqliteStore {
     }
 
     async fn probe(&self) -> Result<(), StoreError> {
-        let sql = format!("INSERT INTO probe VALUES (randomblob({PROBE_BYTES})); DELETE FROM probe");
+        let sql = format!("INSERT INTO probe (filler) VALUES (randomblob({PROBE_BYTES})); DELETE FROM probe");
         self.change(move |db| Ok(db.execute_batch(&sql)?)).await
     }
 }

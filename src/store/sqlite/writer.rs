@@ -6,7 +6,9 @@ use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 use tokio::sync::oneshot;
 
-use crate::store::{Append, Extras, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError, end_of};
+use crate::proto;
+use crate::store::columns::{end_of, spawn_of};
+use crate::store::{Append, Extras, MEMORY_LINES, MOST_IN_ONE_COMMIT, Receipt, StoreError};
 
 pub enum Job {
     Append(Appending),
@@ -53,7 +55,7 @@ fn commit(
 
 /// The inner error refuses this append alone, and comes before any of it is written.
 fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Result<(), StoreError>> {
-    let Append { run: id, principal, records, summary, extras } = append;
+    let Append { run: id, principal, records, summary, usage, extras } = append;
     let found: Option<(i64, i64)> = db
         .prepare_cached("SELECT no, (SELECT max(seq) FROM events WHERE run = no) FROM runs WHERE id = ?")?
         .query_row([id.as_str()], |row| Ok((row.get(0)?, row.get(1)?)))
@@ -66,16 +68,7 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
     let run = match (found, summary) {
         (Some((run, _)), None) => run,
         (Some((run, _)), Some(summary)) => {
-            db.prepare_cached(
-                "UPDATE runs SET state = ?, pending_approvals = ?, ended_at = ?, summary = ? WHERE no = ?",
-            )?
-            .execute(params![
-                summary.state,
-                summary.pending_approvals,
-                end_of(summary),
-                summary.encode_to_vec(),
-                run
-            ])?;
+            update_run(db, run, summary)?;
             run
         }
         (None, None) => return Ok(Err(StoreError::Fenced)),
@@ -86,52 +79,71 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
                     return Ok(Err(StoreError::RequestSeen));
                 }
             }
-            let run = db
-                .prepare_cached(
-                    "INSERT INTO runs (id, principal, owner, state, session, summary) VALUES (?,?,?,?,?,?)",
-                )?
-                .insert(params![
-                    id.as_str(),
-                    principal,
-                    owner,
-                    summary.state,
-                    summary.session_id,
-                    summary.encode_to_vec()
-                ])?;
-            for (key, value) in &summary.labels {
-                db.prepare_cached("INSERT INTO labels VALUES (?,?,?)")?.execute(params![key, value, run])?;
-            }
-            run
+            insert_run(db, owner, summary)?
         }
     };
+    if let Some(usage) = usage {
+        db.prepare_cached("UPDATE runs SET usage = ? WHERE no = ?")?.execute(params![usage.encode_to_vec(), run])?;
+    }
 
-    let mut insert = db.prepare_cached("INSERT INTO events VALUES (?,?,?)")?;
+    let mut insert = db.prepare_cached("INSERT INTO events (run, seq, record) VALUES (?,?,?)")?;
     for record in records {
         insert.execute(params![run, record.seq() as i64, record.encode_to_vec()])?;
     }
     write_extras(db, run, principal, extras).map(Ok)
 }
 
+/// Returns its number.
+fn insert_run(db: &Transaction, owner: &str, run: &proto::Run) -> rusqlite::Result<i64> {
+    let mut insert = db.prepare_cached(
+        "INSERT INTO runs (id, principal, owner, state, session, profile, config_hash, spawned_at, summary)
+         VALUES (?,?,?,?,?,?,?,?,?)",
+    )?;
+    let no = insert.insert(params![
+        run.run_id,
+        run.principal,
+        owner,
+        run.state,
+        run.session_id,
+        run.profile,
+        run.config_hash,
+        spawn_of(run),
+        run.encode_to_vec()
+    ])?;
+    for (key, value) in &run.labels {
+        db.prepare_cached("INSERT INTO labels (key, value, run) VALUES (?,?,?)")?.execute(params![key, value, no])?;
+    }
+    Ok(no)
+}
+
+fn update_run(db: &Transaction, no: i64, run: &proto::Run) -> rusqlite::Result<()> {
+    let mut update = db.prepare_cached(
+        "UPDATE runs SET state = ?, outcome = ?, pending_approvals = ?, ended_at = ?, summary = ?, parked_reason = NULL
+         WHERE no = ?",
+    )?;
+    update.execute(params![run.state, run.outcome, run.pending_approvals, end_of(run), run.encode_to_vec(), no])?;
+    Ok(())
+}
+
 fn write_extras(db: &Transaction, run: i64, principal: &str, extras: &Extras) -> rusqlite::Result<()> {
-    if let Some(pin) = &extras.pin {
-        db.prepare_cached("INSERT OR IGNORE INTO pins VALUES (?,?)")?.execute(params![pin.hash, &pin.content[..]])?;
+    // Looking first spares a copy of the whole config for each run.
+    if let Some(pin) = &extras.pin
+        && !db.prepare_cached("SELECT 1 FROM pins WHERE hash = ?")?.exists([&pin.hash])?
+    {
+        db.execute("INSERT INTO pins (hash, content) VALUES (?,?)", params![pin.hash, &pin.content[..]])?;
+    }
+    if let Some(outline) = &extras.outline {
+        db.prepare_cached("UPDATE runs SET outline = ? WHERE no = ?")?
+            .execute(params![outline.encode_to_vec(), run])?;
     }
     for value in &extras.values {
-        db.prepare_cached("INSERT OR IGNORE INTO large_values VALUES (?,?,?)")?.execute(params![
-            run,
-            value.key,
-            value.encoded
-        ])?;
+        let sql = "INSERT OR IGNORE INTO large_values (run, key, value) VALUES (?,?,?)";
+        db.prepare_cached(sql)?.execute(params![run, value.key, value.encoded])?;
     }
-    for receipt in &extras.requests {
-        db.prepare_cached("INSERT OR IGNORE INTO receipts VALUES (?,?,?,?,?,?)")?.execute(params![
-            principal,
-            receipt.request_id,
-            run,
-            receipt.digest,
-            receipt.thread_id,
-            receipt.seq as i64
-        ])?;
+    for Receipt { request_id, digest, thread_id, seq } in &extras.requests {
+        let sql = "INSERT OR IGNORE INTO receipts (principal, request_id, run, digest, thread_id, seq)
+                   VALUES (?,?,?,?,?,?)";
+        db.prepare_cached(sql)?.execute(params![principal, request_id, run, digest, thread_id, *seq as i64])?;
     }
     for memory in &extras.memories {
         db.prepare_cached("INSERT INTO memories (principal, session, path, run, line) VALUES (?,?,?,?,?)")?

@@ -8,7 +8,7 @@ mod scenarios;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
-use self::recording::{Record, Recording, as_text, cuts_of, files_in, folder_of, records_in};
+use self::recording::{Recording, as_text, cuts_of, files_in, folder_of, records_in};
 use self::scenarios::{HELD, SCENARIOS, Scenario};
 use crate::support::*;
 
@@ -81,7 +81,7 @@ async fn resume_from_every_cut(name: &str) {
 
         assert_eq!(log.0[..cut], recorded.0[..cut], "{at}");
         assert_eq!(log.result().outcome(), recorded.result().outcome(), "{at}: {:#?}", log.result());
-        assert_eq!(finished_steps(&records_in(&project.path(".tenter/tenter.db"))), finished_steps(&whole), "{at}");
+        assert_eq!(finished_steps(&decoded(&project.stored_log())), finished_steps(&whole), "{at}");
         let asked: Vec<Json> =
             model.asked().into_iter().filter(|asked| asked.agent() != HELD).map(|asked| asked.body).collect();
         assert_eq!(asked.len(), answered_calls(&whole) - answered_calls(kept), "{at}");

@@ -22,15 +22,6 @@ pub struct Recording {
     pub trees: Files,
 }
 
-/// The fields of `tenter.store.v1.Record` that these tests look at.
-#[derive(Clone, Message)]
-pub struct Record {
-    #[prost(message, required, tag = "1")]
-    pub event: Event,
-    #[prost(string, tag = "2")]
-    pub key: String,
-}
-
 impl Record {
     /// Whether it begins one of a recording's `requests`.
     pub fn is_request(&self) -> bool {
@@ -103,6 +94,9 @@ impl Recording {
         let database = rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap();
         database.execute("DELETE FROM events WHERE seq > ?", [kept.len() as i64]).unwrap();
         database.execute_batch("UPDATE runs SET state = 2, ended_at = NULL; DELETE FROM memories").unwrap();
+        if let Some(url) = project.shared_database() {
+            project.run_sql(&url, &as_postgres_dump(&database));
+        }
         for (path, content) in &self.trees {
             // It names the files that a thread ended with, which at this cut it may not have.
             if !path.contains("refs/threads") {
@@ -116,4 +110,26 @@ impl Recording {
             project.write(&path, content);
         }
     }
+}
+
+/// The same rows, in the tables that the release made on PostgreSQL. Both stores hold the same bytes for a record.
+fn as_postgres_dump(database: &rusqlite::Connection) -> String {
+    let mut dump = std::fs::read_to_string(repository().join("tests/stores/v1/postgres.sql")).unwrap();
+    dump +=
+        "SET search_path = public; TRUNCATE tenter_replicas, tenter_runs, tenter_events, tenter_labels, tenter_values,
+        tenter_pins, tenter_receipts, tenter_memories;";
+    let inserts = [
+        "SELECT format('tenter_runs (no, id, principal, last_seq, state, session, pending_approvals, summary)
+            OVERRIDING SYSTEM VALUE VALUES (%d, %Q, %Q, %d, %d, %Q, 0, ''\\x%s'')',
+            no, id, principal, (SELECT max(seq) FROM events), state, session, hex(summary)) FROM runs",
+        "SELECT format('tenter_events VALUES (%d, %d, ''\\x%s'')', run, seq, hex(record)) FROM events",
+        "SELECT format('tenter_values VALUES (%d, %Q, ''\\x%s'')', run, key, hex(value)) FROM large_values",
+        "SELECT format('tenter_pins VALUES (%Q, ''\\x%s'')', hash, hex(content)) FROM pins",
+    ];
+    for select in inserts {
+        for row in database.prepare(select).unwrap().query_map([], |row| row.get::<_, String>(0)).unwrap() {
+            dump += &format!("INSERT INTO {};\n", row.unwrap());
+        }
+    }
+    dump
 }

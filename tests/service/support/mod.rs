@@ -11,6 +11,7 @@ mod proxy;
 #[cfg(target_os = "linux")]
 mod resources;
 mod server;
+mod stored_log;
 mod work;
 mod worker;
 
@@ -26,6 +27,7 @@ pub use proxy::*;
 pub use resources::*;
 pub use serde_json::{Value as Json, json};
 pub use server::*;
+pub use stored_log::*;
 pub use tonic::Code;
 pub use work::*;
 pub use worker::*;

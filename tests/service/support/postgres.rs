@@ -76,11 +76,22 @@ impl Drop for Postgres {
 }
 
 impl Project {
-    /// These tests have one server at a time, so an earlier one's lease is ended here and not waited for.
-    pub(super) fn shared_database(&self) -> Option<String> {
+    /// Set if `SHARED_POSTGRES` is.
+    pub fn shared_database_url(&self) -> Option<String> {
         let server = std::env::var(SHARED_POSTGRES).ok()?;
-        let name = format!("test{}", hex::encode(self.path("").file_name().unwrap().as_encoded_bytes()));
-        let url = format!("{}/{name}", server.rsplit_once('/').unwrap().0);
+        Some(format!("{}/{}", server.rsplit_once('/').unwrap().0, self.database_name()))
+    }
+
+    fn database_name(&self) -> String {
+        format!("test{}", hex::encode(self.path("").file_name().unwrap().as_encoded_bytes()))
+    }
+
+    /// Creates it if need be. These tests have one server at a time, so an earlier one's lease is ended here and not
+    /// waited for.
+    pub fn shared_database(&self) -> Option<String> {
+        let url = self.shared_database_url()?;
+        let server = std::env::var(SHARED_POSTGRES).unwrap();
+        let name = self.database_name();
         if self.has("database") {
             psql(&url, &["-c", "DELETE FROM tenter_replicas"]);
         } else {

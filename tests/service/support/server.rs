@@ -204,6 +204,15 @@ impl Server {
         self.client().list_runs(ListRunsRequest::default()).await.unwrap().into_inner().runs
     }
 
+    pub async fn until_parked(&self, run_id: &str) -> Run {
+        let parked = async || self.get_run(run_id).await.run.filter(|run| run.state() == RunState::Parked);
+        until("the run is parked", parked).await
+    }
+
+    pub async fn until_logged(&self, words: &str) {
+        eventually(words, || self.log.lock().unwrap().contains(words).then_some(())).await;
+    }
+
     pub async fn value(&self, run_id: &str, key: &str) -> Result<String, Status> {
         let mut pieces =
             self.client().get_value(GetValueRequest { run_id: run_id.into(), key: key.into() }).await?.into_inner();

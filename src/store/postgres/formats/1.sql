@@ -1,4 +1,6 @@
--- One statement, so that a replica which freezes half way holds no lock. Callers' texts are bytea, since they may
+-- Format 1. A new store begins as this too, and is migrated like any other.
+--
+-- It is one statement, so that a replica which freezes half way holds no lock. Callers' texts are bytea, since they may
 -- hold a zero byte.
 DO $$ BEGIN
 PERFORM pg_advisory_xact_lock(hashtext('tenter schema'));

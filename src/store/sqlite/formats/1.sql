@@ -1,3 +1,5 @@
+-- Format 1. A new store begins as this too, and is migrated like any other.
+
 CREATE TABLE runs (
   no INTEGER PRIMARY KEY AUTOINCREMENT,
   id TEXT NOT NULL UNIQUE,

@@ -1,0 +1,106 @@
+//! A replica's lease: renewing it, letting all runs go when it is lost, and claiming the runs of other replicas.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::Scheduler;
+use super::handle::Message;
+use crate::blocking::lock;
+use crate::store::{Leases, StoreError};
+
+/// As shares of a lease's term. A replica stops its work well before another may take it over.
+const TRUSTED_FOR: f64 = 0.8;
+const RENEW_EVERY: f64 = 0.1;
+const CLAIM_EVERY: f64 = 0.05;
+
+impl Scheduler {
+    /// Takes a lease, and keeps one in the background.
+    pub(super) async fn join(self: &Arc<Self>, leases: &dyn Leases) -> Result<(), StoreError> {
+        let asked = Instant::now();
+        leases.join().await?;
+        tokio::spawn(self.clone().stay_a_member(asked));
+        Ok(())
+    }
+
+    async fn stay_a_member(self: Arc<Self>, mut asked: Instant) {
+        let Some(leases) = self.store().leases() else { return };
+        loop {
+            tokio::select! {
+                biased;
+                () = self.keep_renewing(leases, asked) => {}
+                () = self.keep_claiming(leases) => {}
+            }
+            let handles = self.handles();
+            if self.host.is_draining() && handles.is_empty() {
+                return;
+            }
+            self.set_out_of_touch(Some("the lease could not be renewed, so this replica's runs are let go"));
+            handles.iter().for_each(|(_, handle)| handle.send(Message::Abandon));
+            futures::future::join_all(handles.iter().map(|(_, handle)| handle.inbox.closed())).await;
+            loop {
+                if self.host.is_draining() {
+                    return;
+                }
+                asked = Instant::now();
+                if leases.join().await.is_ok() {
+                    break self.set_out_of_touch(None);
+                }
+                sleep(leases.term().mul_f64(RENEW_EVERY)).await;
+            }
+        }
+    }
+
+    /// Returns when the lease can no longer be trusted. That is counted from when it was asked for, by a clock that
+    /// cannot be set, and so never ends later than the store's count does.
+    async fn keep_renewing(&self, leases: &dyn Leases, mut granted: Instant) {
+        loop {
+            let renewal = async {
+                sleep(leases.term().mul_f64(RENEW_EVERY)).await;
+                (Instant::now(), leases.renew().await)
+            };
+            match timeout_at(granted + leases.term().mul_f64(TRUSTED_FOR), renewal).await {
+                Ok((asked, Ok(()))) => {
+                    granted = asked;
+                    self.set_out_of_touch(None);
+                }
+                Ok((_, Err(StoreError::Fenced))) | Err(_) => return,
+                Ok((_, Err(error))) => self.set_out_of_touch(Some(&error.to_string())),
+            }
+        }
+    }
+
+    pub(super) fn set_out_of_touch(&self, why: Option<&str>) {
+        let is_news =
+            |health: &mut super::Health| std::mem::replace(&mut health.out_of_touch, why.is_some()) != why.is_some();
+        if self.host.health.send_if_modified(is_news) {
+            *lock(&self.last_outage) = Some(Instant::now());
+            why.map_or_else(|| tracing::info!("the database is back"), |why| tracing::error!("not ready: {why}"));
+        }
+    }
+
+    /// Every lease that an outage broke has run out within a term of its end, and its runs are claimed soon after.
+    pub(super) fn follows_outage(&self) -> bool {
+        lock(&self.last_outage).zip(self.store().leases()).is_some_and(|(at, leases)| at.elapsed() < leases.term() * 2)
+    }
+
+    async fn keep_claiming(self: &Arc<Self>, leases: &dyn Leases) {
+        loop {
+            // A claim or a first commit whose reply was lost leaves a run with this replica, and nobody here knowing.
+            let strays = async {
+                if self.host.has_strays.swap(false, SeqCst) {
+                    let _alone = self.claiming.lock().await;
+                    self.resume_all(leases.owned().await?).await
+                } else {
+                    Ok(())
+                }
+            };
+            if self.refuse_if_unwell().is_ok() && strays.await.and(self.claim_runs().await).is_err() {
+                self.host.note_possible_orphan();
+            }
+            sleep(leases.term().mul_f64(CLAIM_EVERY).min(Duration::from_secs(1))).await;
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! What both stores put into their columns, and make of them again.
+
+use std::time::SystemTime;
+
+use prost::Message;
+use prost_types::Timestamp;
+
+use super::StoreError;
+use crate::proto::{self, Detail, Outline, Record, RunState, Usage};
+
+pub fn seconds_of(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}
+
+/// Since 1970. A time outside the years 1678 to 2262 becomes the nearest that fits.
+pub fn nanoseconds_of(time: Timestamp) -> i64 {
+    time.seconds.saturating_mul(1_000_000_000).saturating_add(time.nanos.into())
+}
+
+pub fn end_of(summary: &proto::Run) -> Option<f64> {
+    summary.end_time.and_then(|time| time.try_into().ok()).map(seconds_of)
+}
+
+pub fn spawn_of(summary: &proto::Run) -> i64 {
+    summary.spawn_time.map_or(0, nanoseconds_of)
+}
+
+pub fn decode_record(encoded: &[u8]) -> Result<Record, StoreError> {
+    let mut record = Record::decode(encoded)?;
+    // prost drops the fields that it does not know, so what is left encodes shorter.
+    record.has_unknown_fields = record.encoded_len() < encoded.len();
+    Ok(record)
+}
+
+/// One that cannot be decoded counts as none, since the log has all that it had.
+pub fn decode_outline(encoded: Option<&[u8]>) -> Option<Outline> {
+    Outline::decode(encoded?).ok()
+}
+
+/// A run as ListRuns shows it.
+pub fn listed_run(
+    summary: &[u8],
+    usage: Option<&[u8]>,
+    parked_reason: Option<String>,
+) -> Result<proto::Run, StoreError> {
+    let mut run = proto::Run::decode(summary)?;
+    if let Some(usage) = usage.filter(|_| run.end_time.is_none()) {
+        run.usage = Some(Usage::decode(usage)?);
+    }
+    if let Some(reason) = parked_reason {
+        run.set_state(RunState::Parked);
+        run.parked_reason = reason;
+    }
+    Ok(run)
+}
+
+/// The summary of a run of format 1, which names its config only in its first record. `None` if it is damaged.
+pub fn migrated_summary(summary: &[u8], first_record: Option<&[u8]>) -> Option<proto::Run> {
+    let mut run = proto::Run::decode(summary).ok()?;
+    if let Some(Detail::Birth(birth)) = first_record.and_then(|record| Record::decode(record).ok()?.detail) {
+        // Only hex, so that a damaged one is safe in any column and statement.
+        run.config_hash = hex::decode(&birth.pin).map(|_| birth.pin).unwrap_or_default();
+    }
+    Some(run)
+}

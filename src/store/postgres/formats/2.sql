@@ -1,0 +1,25 @@
+-- What format 2 adds to format 1. `migrate.rs` fills the first four columns for the runs that exist.
+
+-- Only leases that have run out are left.
+DELETE FROM tenter_replicas;
+-- It has no default, so a replica of format 1 can take no lease, and without one it can append nothing.
+ALTER TABLE tenter_replicas ADD COLUMN format bigint NOT NULL;
+
+ALTER TABLE tenter_runs
+    ADD COLUMN profile bytea NOT NULL DEFAULT '',
+    -- The `hash` of its row in `tenter_pins`.
+    ADD COLUMN config_hash text NOT NULL DEFAULT '',
+    -- Nanoseconds since 1970.
+    ADD COLUMN spawned_at bigint NOT NULL DEFAULT 0,
+    -- tenter.v1.Outcome
+    ADD COLUMN outcome integer NOT NULL DEFAULT 0,
+    -- A parked run keeps the `state` that it had.
+    ADD COLUMN parked_reason text,
+    -- The leases of the replicas that have parked it. Each other replica tries it once.
+    ADD COLUMN parked_by bigint[],
+    -- tenter.v1.Usage so far. That of an ended run is in its `summary`.
+    ADD COLUMN usage bytea,
+    -- tenter.store.v1.Outline
+    ADD COLUMN outline bytea;
+
+UPDATE tenter_format SET version = 2;

@@ -1,0 +1,59 @@
+//! Connections to a data folder's database, the first of which sets it up.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::Connection;
+
+use super::folder::{self, DATABASE, Folder, Role};
+use super::migrate::{format_of, migrate};
+use crate::store::{FORMAT, StoreError, too_new};
+
+/// How long a write waits for one of another process.
+pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
+/// What the write-ahead log shrinks back to.
+const WAL_BYTES: usize = 16 << 20;
+/// For each connection. Writes touch only the ends of the tables, and the system caches the rest.
+const CACHE_KIB: usize = 400;
+
+pub enum SetUp {
+    Done(Folder, Connection),
+    /// The database has an older format, and this many processes of an earlier release are using it.
+    InUse(usize),
+}
+
+pub fn connect(database: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(database)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.execute_batch(&format!(
+        "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
+         PRAGMA journal_size_limit = {WAL_BYTES}; PRAGMA cache_size = -{CACHE_KIB}"
+    ))?;
+    Ok(connection)
+}
+
+pub fn set_up(path: &Path, role: Role) -> Result<SetUp, StoreError> {
+    let server_lock = folder::prepare(path, role)?;
+    // An earlier release takes this lock too before it reads the format, so none can start during a migration.
+    let _alone = folder::setup_lock(path)?;
+    let mut connection = connect(&path.join(DATABASE))?;
+    let format = format_of(&connection)?;
+    if format > FORMAT {
+        return Err(too_new(format));
+    }
+    if (1..FORMAT).contains(&format)
+        && let users @ 1.. = folder::live_processes(path)?
+    {
+        return Ok(SetUp::InUse(users));
+    }
+    if format == 0 {
+        // It can only be chosen before the first table. It lets deleted runs give their space back.
+        connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
+    }
+    // Each time, since a backup is not in WAL mode.
+    connection.execute_batch("PRAGMA journal_mode = WAL")?;
+    if format < FORMAT {
+        migrate(&mut connection, format)?;
+    }
+    Ok(SetUp::Done(Folder::enter(path, server_lock)?, connection))
+}
