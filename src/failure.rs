@@ -7,7 +7,7 @@ use std::fmt;
 use serde_json::{Value as Json, json};
 
 use crate::proto::{Error, ErrorDetail};
-use crate::text::clip;
+use crate::util::text::clip;
 
 /// The code of work that was cut off, and may or may not have had its effect.
 pub const OUTCOME_UNKNOWN: &str = "outcome_unknown";
@@ -202,4 +202,13 @@ impl ErrorDetail {
         let loc = if self.loc.is_empty() { outer.to_string() } else { clip(&format!("{outer}.{}", self.loc), 300) };
         Self { loc, ..self }
     }
+}
+
+pub fn panicked(panic: &(dyn std::any::Any + Send)) -> Failure {
+    let message = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
+    Failure::new(
+        Category::Execution,
+        "panic",
+        format!("the agent's code panicked: {}", message.unwrap_or("no message")),
+    )
 }

@@ -26,12 +26,20 @@ mod grpc;
 
 mod agents;
 
+mod tool_loop;
+
 mod acceptance;
 mod pipeline;
 
 mod prompting;
 
 mod scheduler;
+
+mod owner;
+
+mod context;
+
+mod runtime;
 
 mod tools;
 
@@ -50,25 +58,21 @@ mod data;
 
 mod run;
 
-// What any layer may use.
-mod blocking;
 mod failure;
-mod keys;
-mod order;
+
+// What any layer may use.
 mod proto;
-mod secrets;
-mod shape;
-mod text;
+mod util;
 
 pub use agents::{Backend, ChildResult, Function, FunctionCall, PlanRequest, Planner, Setup};
 pub use async_trait::async_trait;
+pub use context::{Behaviour, Conclusion, Context};
 pub use data::{Cell, Column, ColumnKind, Data, Table};
 pub use fabric::{Problem, Problems};
 pub use failure::{Category, Failure};
 pub use grpc::TlsFiles;
 pub use model::{Format, Message, ModelError, ModelProvider, ModelRequest, Reply, Role, ToolRequest, ToolSpec};
 pub use pipeline::{Component, StepCall, StepOutput};
-pub use scheduler::{Behaviour, Conclusion, Context};
 pub use server::{Fabric, Server, ServerError, Tenter};
 pub use telemetry::SpanIds;
 

@@ -2,13 +2,12 @@
 
 use serde_json::json;
 
+use crate::context::{Context, Standing, ToolOutcome, ToolProgress};
 use crate::failure::Failure;
-use crate::keys;
 use crate::model::ToolRequest;
 use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
-use crate::run::ThreadNo;
-use crate::scheduler::{Context, Standing, ToolOutcome, ToolProgress};
-use crate::text::last_bytes;
+use crate::run::{ThreadNo, keys};
+use crate::util::text::last_bytes;
 use crate::workspace::{Desk, Repository};
 
 const OUTPUT_BYTES: usize = 8 << 10;
@@ -93,7 +92,7 @@ async fn run(
     let running = cx.run_stoppable(&leave, |host, stop| async move {
         let ended = host.run_command(site, &command, permit, (timeout_s, host.limits.check_s), stop).await;
         drop(slot);
-        crate::blocking::always(move || drop(files)).await;
+        crate::util::blocking::always(move || drop(files)).await;
         ended
     });
     Ok(cx.shortened(leave.with_reason(ToolOutcome::of_command(running.await?))).await)

@@ -5,12 +5,11 @@ mod checks;
 mod review;
 mod risk;
 
-pub use review::review_call;
-
+pub use self::review::review_call;
+use crate::context::{Conclusion, Context};
 use crate::failure::Failure;
-use crate::keys;
 use crate::proto::{Change, ChangedFile, Risk, Verdict, Verification};
-use crate::scheduler::{Conclusion, Context};
+use crate::run::keys;
 use crate::workspace::{Desk, FilesError, Repository};
 
 const FILES_LISTED: usize = 1000;
@@ -36,7 +35,7 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
         let deltas =
             repository.deltas(repository.as_seen(base, &desk.roots)?, repository.as_seen(tree, &desk.roots)?)?;
         let listed = |delta: &crate::workspace::Delta| ChangedFile {
-            path: crate::text::clip(&delta.path.to_string_lossy(), 200),
+            path: crate::util::text::clip(&delta.path.to_string_lossy(), 200),
             how: delta.how().into(),
         };
         let (files, file_count) = (deltas.iter().take(FILES_LISTED).map(listed).collect(), deltas.len() as u32);

@@ -9,10 +9,10 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
+use crate::context::{Conclusion, Context, HISTORY_KEY, ReviewOrder, Standing};
 use crate::failure::Failure;
-use crate::keys;
 use crate::proto::{Change, ObservedCall, Outcome, Review, ThreadResult, Value, Verdict, Verification};
-use crate::scheduler::{Conclusion, Context, HISTORY_KEY, ReviewOrder, Standing};
+use crate::run::keys;
 use crate::workspace::{Binaries, FilesError, Repository, Workspaces};
 
 /// Far more than a reviewer can read within its budget.

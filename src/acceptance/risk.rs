@@ -2,9 +2,9 @@
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use crate::context::Context;
 use crate::failure::Failure;
 use crate::proto::{Change, Check};
-use crate::scheduler::Context;
 use crate::workspace::{Desk, FilesError, Repository};
 
 /// At any depth. Each can change what a check means, or what runs where the sandbox is not.
@@ -93,7 +93,7 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
                 () => continue,
             };
             let shown = if desk.roots.len() == 1 { &path } else { &delta.path };
-            reasons.push(format!("{} {why}", crate::text::clip(&shown.to_string_lossy(), 200)));
+            reasons.push(format!("{} {why}", crate::util::text::clip(&shown.to_string_lossy(), 200)));
         }
         if reasons.len() > MOST_REASONS {
             let rest = reasons.split_off(MOST_REASONS - 1);

@@ -1,14 +1,15 @@
 //! A way to do the work of one kind of agent, as the registry knows it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::Registry;
-use super::answer::AnswerRules;
+use super::function::Function;
+use crate::context::Behaviour;
 use crate::fabric::{Definition, OutputSchema, Profile};
 use crate::pipeline::Catalog;
-use crate::scheduler::Behaviour;
+use crate::prompting::AnswerRules;
 
 type Build = dyn Fn(&Setup<'_>) -> Result<Arc<dyn Behaviour>, String> + Send + Sync;
 
@@ -64,7 +65,7 @@ impl Backend {
 
 /// The profile that a [`Backend`] builds a behaviour for.
 pub struct Setup<'a> {
-    pub(super) registry: &'a Registry,
+    pub(super) functions: &'a BTreeMap<String, Function>,
     pub(super) definition: &'a Definition,
     pub(super) catalog: &'a Arc<Catalog>,
     pub(super) profile: &'a Profile,

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::outside_tools::may_be_of;
+use super::backend::Backend;
 use super::planning::pipeline_of;
-use super::{Backend, Registry};
+use super::registry::Registry;
 use crate::fabric::{BUILT_IN_TOOLS, Draft, File, Origin, Profile};
 use crate::failure::detail;
 use crate::pipeline::Catalog;
 use crate::proto::ErrorDetail;
-use crate::text::suggest;
+use crate::tool_loop::may_be_of;
+use crate::util::text::suggest;
 
 /// Fields that mean something to some backends only.
 const PARTICULAR: [&str; 8] =
@@ -190,7 +191,10 @@ fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     let mut found: Vec<_> = set.map(|name| detail(name, "unused_field", unread(name))).collect();
 
     let options = || read.iter().filter_map(|place| place.strip_prefix("options."));
-    for key in profile.options.keys().filter(|key| !options().any(|known| known == *key || known == super::ANY_OPTION))
+    for key in profile
+        .options
+        .keys()
+        .filter(|key| !options().any(|known| known == *key || known == super::registry::ANY_OPTION))
     {
         let place = format!("options.{key}");
         found.push(detail(&place, "extra_forbidden", unread(&place)).hinting(suggest(key, options())));

@@ -1,11 +1,11 @@
 //! The steps that a behaviour written outside this crate can take. They are the built-in kinds' own, in plain types.
 
+use crate::context::{Conclusion, Context, Delegation, OBSERVATION};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::prompting::{Ask, Voice, text_in};
 use crate::proto::Outcome;
-use crate::scheduler::{Conclusion, Context, Delegation, OBSERVATION};
 
 impl Conclusion {
     /// Finished work. Its summary is taken from `output`.
@@ -21,7 +21,7 @@ impl Conclusion {
 
     /// Also puts `value` on the blackboard, at `<path>.<name>`.
     pub fn with_artifact(mut self, name: &str, value: impl Into<Data>) -> Self {
-        self.artifacts.insert(crate::text::first_chars(name, 200).to_owned(), value.into().to_value());
+        self.artifacts.insert(crate::util::text::first_chars(name, 200).to_owned(), value.into().to_value());
         self
     }
 }

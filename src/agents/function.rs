@@ -1,24 +1,19 @@
-//! The kind `function`: one call of registered code, logged as a step.
+//! The code of `function` agents: in Rust, in a worker, or built in.
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
-use super::Setup;
+use crate::context::Context;
 use crate::data::{Data, Stored};
 use crate::fabric::ModelRole;
-use crate::failure::{Category, Failure};
-use crate::keys;
+use crate::failure::Failure;
 use crate::prompting::Voice;
-use crate::proto::{Call, FunctionWork, Value, call::Work};
-use crate::scheduler::{Behaviour, Conclusion, Context, StepOutcome, panicked};
-
-const OUTPUT: &str = "output";
+use crate::proto::call::Work;
+use crate::proto::{Call, FunctionWork, Value};
 
 /// It gets the inputs as they are stored, and reads them as far as it needs.
 type Body = dyn Fn(Context, Vec<(String, Value)>) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync;
@@ -26,8 +21,8 @@ type Body = dyn Fn(Context, Vec<(String, Value)>) -> BoxFuture<'static, Result<V
 /// The body of a `function` agent.
 #[derive(Clone)]
 pub struct Function {
-    call: Arc<Body>,
-    repeatable: bool,
+    pub(super) call: Arc<Body>,
+    pub(super) repeatable: bool,
 }
 
 /// What a [`Function`] is given.
@@ -105,43 +100,5 @@ impl Function {
             .boxed()
         };
         Self { call: Arc::new(call), repeatable: true }
-    }
-}
-
-pub struct FunctionAgent {
-    name: String,
-    function: Function,
-}
-
-impl FunctionAgent {
-    pub fn new(setup: &Setup) -> Result<Self, String> {
-        let name = setup.profile.function.clone().unwrap_or_default();
-        let function =
-            setup.registry.functions.get(&name).cloned().ok_or_else(|| format!("there is no function `{name}`"))?;
-        Ok(Self { name, function })
-    }
-}
-
-#[async_trait]
-impl Behaviour for FunctionAgent {
-    async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let inputs = cx.look_up(cx.input_keys()).await?;
-        let work = |cx| async {
-            let called = AssertUnwindSafe(async { (self.function.call)(cx, inputs).await }).catch_unwind().await;
-            match called
-                .unwrap_or_else(|panic| Err(Failure::new(Category::Dependency, "panic", panicked(&*panic).message())))
-            {
-                Ok(output) => StepOutcome::ok([(OUTPUT.to_owned(), output)].into()),
-                Err(failure) => StepOutcome::failed(failure),
-            }
-        };
-        let mut outcome = cx.step(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
-        match outcome.error {
-            Some(failure) => Err(failure),
-            None => {
-                let output = cx.resolve(outcome.outputs.remove(OUTPUT).unwrap_or_default()).await?;
-                Ok(Conclusion::new(cx.stored(output.clone()).await?.summary(), output))
-            }
-        }
     }
 }

@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Registry;
+use super::registry::Registry;
 use crate::fabric::{Definition, Draft, File, PortType, Profile, Skill, Strategy, Work};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::text::{one_line, suggest};
+use crate::util::text::{one_line, suggest};
 
 const ALWAYS_KNOWN: [&str; 11] = [
     "p_value",

@@ -2,12 +2,12 @@
 
 use async_trait::async_trait;
 
-use super::Setup;
-use super::answer::AnswerRules;
-use super::tool_loop::ToolLoop;
+use super::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
-use crate::scheduler::{Behaviour, Conclusion, Context};
+use crate::prompting::AnswerRules;
+use crate::tool_loop::ToolLoop;
 
 pub struct Llm {
     system: String,

@@ -1,155 +1,19 @@
 //! The kinds of agent. Each is a [`Behaviour`] that comes from the one [`Registry`], which wraps it in its fallback.
 
-mod answer;
-mod arguments;
 mod backend;
-mod built_in_tools;
 mod check;
 mod extension;
 mod function;
-mod guarded;
+mod function_agent;
 mod lint;
 mod llm;
-mod outside_tools;
 mod planning;
+mod registry;
 mod supervisor;
-mod tool_calls;
-mod tool_loop;
-mod workbench;
+mod wrapper;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-pub use backend::{Backend, Setup};
-pub use extension::ChildResult;
-pub use function::{Function, FunctionCall};
-pub use planning::{PlanRequest, Planner};
-
-use self::function::FunctionAgent;
-use self::guarded::{Built, Guarded};
-use self::llm::Llm;
-use self::planning::{CustomPlanner, ModelPlanner, PipelineAgent, PlanBy, WorkerPlanner};
-use self::supervisor::{Router, Sequential, ToolsSupervisor};
-use crate::fabric::{Definition, OutputSchema, Profile, Strategy};
-use crate::pipeline::{Catalog, Components, WorkerComponent, built_in_components};
-use crate::scheduler::{Behaviour, Behaviours};
-
-#[derive(Clone)]
-pub struct Registry {
-    /// A later one replaces an earlier one of the same kind and name.
-    pub backends: Vec<Backend>,
-    pub functions: BTreeMap<String, Function>,
-    pub components: Components,
-}
-
-/// Which options a declared worker's planner reads is not known until it attaches.
-const ANY_OPTION: &str = "*";
-/// What every backend that runs a plan reads.
-const OF_PLANS: [&str; 4] = ["interpret", "options.input_map", "options.repair", "options.fail_policy"];
-
-impl Default for Registry {
-    fn default() -> Self {
-        const GROUNDING: &str = "options.check_grounding";
-        let by_strategy = Backend::of_any("supervisor", "fabric", |setup| match setup.profile.strategy {
-            Strategy::Router => Ok(Arc::new(Router::new(setup))),
-            Strategy::Sequential => Ok(Arc::new(Sequential::new(setup))),
-        });
-        let by_tools = |name| {
-            Backend::new("supervisor", name, |setup| Ok(ToolsSupervisor::new(setup)))
-                .with_sub_agents()
-                .reads(&[GROUNDING, "use"])
-        };
-        let named_pipeline = |kind, name| {
-            Backend::new(kind, name, |setup| Ok(PipelineAgent::new(setup))).reads(&OF_PLANS).reads(&["options.params"])
-        };
-        let by_model = |name, by| {
-            Backend::new("planner", name, move |setup| Ok(ModelPlanner::new(setup, by)))
-                .reads(&OF_PLANS)
-                .reads(&["domains"])
-        };
-        let in_worker = |name: &'static str, options| {
-            let unmet = move |_: &Setup| {
-                Err(format!("the backend `{name}` runs in a worker, and none offers it (see --worker)"))
-            };
-            Backend::of_any("planner", name, unmet).reads(&OF_PLANS).reads(&["domains"]).reads(options)
-        };
-        let backends = vec![
-            Backend::new("llm", "fabric", |setup| Ok(Llm::new(setup))).reads(&[GROUNDING, "use"]),
-            by_strategy.with_sub_agents().reads(&["strategy", "synthesize", "max_delegations", GROUNDING]),
-            // It always works the way that these two fields can ask for, so setting them is no mistake.
-            Backend::new("supervisor", "rules", |_| Ok(Sequential::by_rules()))
-                .with_sub_agents()
-                .reads(&["strategy", "synthesize"]),
-            by_tools("tools"),
-            by_tools("pydantic_ai"),
-            named_pipeline("pipeline", "fabric").requires("pipeline"),
-            named_pipeline("planner", "template").reads(&["pipeline", "options.pipeline"]),
-            by_model("fabric", PlanBy::Fabric),
-            by_model("pydantic_ai", PlanBy::PydanticAi),
-            in_worker("dspy", &["options.configure", "options.lm", "options.compiled_path"]),
-            in_worker("stats_rules", &["options.hints"]),
-            Backend::new("function", "fabric", FunctionAgent::new).requires("function"),
-        ];
-        Self { backends, functions: Function::built_in(), components: built_in_components() }
-    }
-}
-
-impl Registry {
-    pub fn add_planner(&mut self, name: &str, options: &[impl AsRef<str>], planner: Arc<dyn Planner>) {
-        let own_name = name.to_owned();
-        let build = move |setup: &Setup| Ok(CustomPlanner::new(setup, &own_name, planner.clone()));
-        let backend = Backend::new("planner", name, build).reads(&OF_PLANS).reads(&["domains"]);
-        let reading = |backend: Backend, key: &_| backend.reads(&[&format!("options.{}", AsRef::<str>::as_ref(key))]);
-        self.backends.push(options.iter().fold(backend, reading));
-    }
-
-    /// With what the config's workers offer, in place of anything of the same name.
-    pub fn with_workers(&self, definition: &Definition) -> Self {
-        let mut all = self.clone();
-        for (pool, offers) in &definition.workers {
-            all.functions.extend(offers.functions.iter().map(|name| (name.clone(), Function::in_worker(pool, name))));
-            for name in &offers.components {
-                all.components.insert(name.clone(), Arc::new(WorkerComponent::new(pool, offers, name)));
-            }
-            for name in &offers.planners {
-                let options = offers.announced.as_ref().and_then(|known| known.options.get(name).cloned());
-                let planner = WorkerPlanner { pool: pool.clone(), name: name.clone() };
-                all.add_planner(name, &options.unwrap_or_else(|| vec![ANY_OPTION.to_owned()]), Arc::new(planner));
-            }
-        }
-        all
-    }
-
-    pub fn catalog(&self, definition: &Definition) -> Catalog {
-        Catalog::new(&definition.skills, &self.components, Vec::new())
-    }
-
-    pub fn assemble(&self, definition: &Arc<Definition>) -> Behaviours {
-        let catalog = Arc::new(self.catalog(definition));
-        definition
-            .profiles
-            .iter()
-            .map(|(name, profile)| (name.clone(), self.build(self.setup(definition, &catalog, profile))))
-            .collect()
-    }
-
-    fn setup<'a>(&'a self, definition: &'a Definition, catalog: &'a Arc<Catalog>, profile: &'a Profile) -> Setup<'a> {
-        let schema = profile.output_schema.as_ref().and_then(|name| definition.schemas.get(name));
-        let schema = schema.and_then(|json| OutputSchema::new(json.clone()).ok()).map(Arc::new);
-        Setup { registry: self, definition, catalog, profile, schema }
-    }
-
-    fn build(&self, setup: Setup) -> Result<Arc<dyn Behaviour>, String> {
-        let build = |backend: &Backend| {
-            (backend.build)(&setup).map(|behaviour| Built { backend: backend.name.clone(), behaviour })
-        };
-        let backends = self.backends_of(setup.profile).map_err(|unknown| unknown.msg)?;
-        let fallback = backends.get(1).and_then(|backend| build(backend).ok());
-        let (first, standing_in, fallback) = match (build(backends[0]), fallback) {
-            (Ok(own), fallback) => (own, None, fallback),
-            (Err(unmet), Some(fallback)) => (fallback, Some(unmet), None),
-            (Err(unmet), None) => return Err(unmet),
-        };
-        Ok(Arc::new(Guarded { first, standing_in, fallback, schema: setup.schema }))
-    }
-}
+pub use self::backend::{Backend, Setup};
+pub use self::extension::ChildResult;
+pub use self::function::{Function, FunctionCall};
+pub use self::planning::{PlanRequest, Planner};
+pub use self::registry::Registry;

@@ -2,13 +2,13 @@
 
 use std::io::IsTerminal;
 
-use super::Exit;
 use super::args::Approve;
 use super::client::{Client, connect, fetch};
+use super::exit::Exit;
 use super::terminal::{say, tell};
 use crate::proto::*;
 use crate::run::as_run;
-use crate::text::{count_padding, escape_hidden};
+use crate::util::text::{count_padding, escape_hidden};
 
 /// On one line, with nothing hidden.
 fn visible(json: &str) -> String {
@@ -68,7 +68,7 @@ pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> 
 /// For `run`, which nobody else can reach. Off a terminal there is nobody to ask, so the call is denied at once.
 pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequested) -> anyhow::Result<()> {
     let (allowed, reason) = if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
-        let threads = super::remote::whole_run(client, event.run_id.clone()).await?.threads;
+        let threads = super::client::whole_run(client, event.run_id.clone()).await?.threads;
         let still_waits =
             |thread: &&Thread| thread.approvals.iter().any(|asked| asked.approval_id == request.approval_id);
         let Some(thread) = threads.iter().find(still_waits) else { return Ok(()) };
@@ -97,5 +97,5 @@ async fn confirm() -> std::io::Result<bool> {
         }
         Ok(matches!(typed.trim_ascii(), b"y" | b"yes"))
     };
-    crate::blocking::always(read_line).await
+    crate::util::blocking::always(read_line).await
 }

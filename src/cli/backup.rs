@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::args::Backup;
-use super::{Exit, bad_usage};
+use super::exit::{Exit, bad_usage};
 
 pub fn back_up(Backup { data, into }: &Backup) -> anyhow::Result<Exit> {
     if into.exists() {

@@ -2,9 +2,9 @@
 
 use std::io::{IsTerminal, Write};
 
-use super::Exit;
 use super::args::{Accept, Diff};
 use super::client::{Client, connect};
+use super::exit::Exit;
 use super::terminal::{harmless, say};
 use crate::proto::*;
 
@@ -27,7 +27,7 @@ pub fn described(change: &Change) -> String {
     let files = if change.tree.is_empty() {
         String::new()
     } else {
-        format!(" to {}", crate::text::counted(change.file_count as usize, "file"))
+        format!(" to {}", crate::util::text::counted(change.file_count as usize, "file"))
     };
     let conflicts = change.conflicts.join(", ");
     let why = [&change.reason, &conflicts].into_iter().filter(|part| !part.is_empty()).map(|part| format!(": {part}"));

@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use tonic::body::Body;
-use tonic::codegen::http::{HeaderValue, Request, Response, header::AUTHORIZATION};
+use tonic::codegen::http::header::AUTHORIZATION;
+use tonic::codegen::http::{HeaderValue, Request, Response};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
 use super::args::Remote;
-use super::bad_usage;
+use super::exit::bad_usage;
 use crate::proto::agent_service_client::AgentServiceClient;
-use crate::proto::{GetValueRequest, Table, Value, value::Kind};
+use crate::proto::value::Kind;
+use crate::proto::{GetValueRequest, Table, Value, *};
 
 pub type Client = AgentServiceClient<BoxCloneService<Request<Body>, Response<Body>, BoxError>>;
 
@@ -73,4 +75,17 @@ pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Resu
         Some(Kind::Json(_)) => Value::json(String::from_utf8(bytes)?),
         _ => Value::text(String::from_utf8(bytes)?),
     })
+}
+
+/// With the threads of all its pages.
+pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<GetRunResponse> {
+    let mut request = GetRunRequest { run_id, ..GetRunRequest::default() };
+    let mut whole = client.get_run(request.clone()).await?.into_inner();
+    while !whole.next_page_token.is_empty() {
+        request.page_token = whole.next_page_token;
+        let page = client.get_run(request.clone()).await?.into_inner();
+        whole.threads.extend(page.threads);
+        whole.next_page_token = page.next_page_token;
+    }
+    Ok(whole)
 }

@@ -2,12 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::Exit;
 use super::args::{Config, Frontmatter, Lint};
+use super::exit::{Exit, bad_usage};
 use super::terminal::{aligned, fitted, say, tell};
-use crate::Tenter;
+use crate::data::shape::schema_of;
 use crate::fabric::{Definition, Draft, Header, Profile, SkillKind, Strategy};
-use crate::shape::schema_of;
+use crate::server::Tenter;
 
 /// With all that the flags add to a config, its workers started.
 pub async fn prepared(tenter: Tenter, config: &Config) -> anyhow::Result<Tenter> {
@@ -16,7 +16,7 @@ pub async fn prepared(tenter: Tenter, config: &Config) -> anyhow::Result<Tenter>
 
 async fn draft(tenter: Tenter, config: &Config) -> anyhow::Result<Draft> {
     if !config.config.exists() {
-        return Err(super::bad_usage(format!("there is no folder {}", config.config.display())));
+        return Err(bad_usage(format!("there is no folder {}", config.config.display())));
     }
     Ok(prepared(tenter, config).await?.draft(&config.config))
 }

@@ -10,10 +10,12 @@ use tonic::{Code, Status, Streaming};
 
 use super::args::Output;
 use super::client::Client;
+use super::exit::{Exit, bad_usage};
 use super::terminal::{say, say_json, tell};
 use super::view::{Live, Report, Tree, parked_remark, plain_line};
-use super::{Exit, approvals, bad_usage, changes};
-use crate::proto::{CancelRequest, ChangeState, Outcome, Update, WatchRequest, update::Kind};
+use super::{approvals, changes};
+use crate::proto::update::Kind;
+use crate::proto::{CancelRequest, ChangeState, Outcome, Update, WatchRequest};
 use crate::telemetry::TraceFile;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -107,13 +109,13 @@ impl Follower {
     /// Says whether the user interrupted.
     async fn until_end(&mut self, client: &mut Client, mut stream: Streaming<Update>) -> anyhow::Result<bool> {
         let (mut frames, mut interrupted) = (tokio::time::interval(FRAME), false);
-        let mut interrupt = Box::pin(super::local::stop_signal()?);
+        let mut interrupt = Box::pin(super::stop_signal::stop_signal()?);
         loop {
             tokio::select! {
                 biased;
                 () = &mut interrupt => {
                     let Some(thread_id) = self.tree.top_id().filter(|_| self.cancels && !interrupted) else { return Ok(true) };
-                    (interrupted, interrupt) = (true, Box::pin(super::local::stop_signal()?));
+                    (interrupted, interrupt) = (true, Box::pin(super::stop_signal::stop_signal()?));
                     client.cancel(CancelRequest { thread_id, reason: "interrupted".into() }).await?;
                 }
                 _ = frames.tick(), if matches!(self.progress, Progress::Live(_)) => {

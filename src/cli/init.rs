@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Context;
 
+use super::exit::{Exit, bad_usage};
 use super::terminal::say;
-use super::{Exit, bad_usage};
 
 macro_rules! default_config {
     ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../../config/", $path)))),*] };

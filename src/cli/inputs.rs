@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, bail};
 
 use super::args::Work;
-use super::bad_usage;
+use super::exit::bad_usage;
 use crate::data::parse_json;
-use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value, value::Kind};
+use crate::proto::value::Kind;
+use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value};
 
 /// `most_bytes` keeps a wrong path, such as a device, from filling memory.
 pub fn request(work: Work, roots: Vec<String>, most_bytes: usize) -> anyhow::Result<SpawnRequest> {

@@ -1,15 +1,15 @@
 //! `tenter run`, and what it shares with `serve`: they hold the store and call models.
 
-use std::io;
-
 use super::args::{Config, LogFormat, Run, Runtime};
+use super::exit::{Exit, bad_usage};
 use super::follow::Follower;
 use super::terminal::{start_logging, tell};
-use super::{Exit, bad_usage, client, inputs};
+use super::{client, inputs};
+use crate::grpc;
 use crate::proto::SpawnRequest;
+use crate::server::{Fabric, Server, Tenter};
 use crate::store::Role;
 use crate::telemetry::Exporter;
-use crate::{Fabric, Server, Tenter, grpc};
 
 pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }: Run) -> anyhow::Result<Exit> {
     start_logging("warn,opentelemetry=error", LogFormat::Text);
@@ -62,16 +62,4 @@ pub fn source_of_answers(server: &Server) -> Option<&'static str> {
         ),
         _ => None,
     }
-}
-
-/// Ctrl-C or SIGTERM. It listens from the moment that it is made.
-pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -6,12 +6,14 @@ mod backup;
 mod changes;
 mod client;
 mod config;
+mod exit;
 mod follow;
 mod init;
 mod inputs;
 mod local;
 mod remote;
 mod serve;
+mod stop_signal;
 mod terminal;
 mod view;
 mod workers;
@@ -19,29 +21,10 @@ mod workers;
 use std::process::ExitCode;
 
 use clap::Parser;
-use tonic::{Code, Status};
-use tonic_types::StatusExt;
 
-use self::args::{Cli, Command};
-use crate::Tenter;
-
-/// The exit codes are part of the contract.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Exit {
-    Ok = 0,
-    NotOk = 1,
-    BadUsage = 2,
-    Interrupted = 130,
-}
-
-/// The user's arguments, files or config are at fault.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct BadUsage(String);
-
-fn bad_usage(why: impl std::fmt::Display) -> anyhow::Error {
-    BadUsage(why.to_string()).into()
-}
+use self::args::{Cancel, Cli, Command};
+use self::exit::{Exit, explain};
+use crate::server::Tenter;
 
 impl Tenter {
     /// The whole `tenter` command line, with what you have registered. It starts a Tokio runtime of its own.
@@ -80,24 +63,4 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Backup(args) => backup::back_up(&args),
         Command::Show(args) => remote::show(args).await,
     }
-}
-
-fn explain(error: &anyhow::Error) -> Exit {
-    if let Some(problems) = error.downcast_ref::<crate::Problems>() {
-        terminal::tell(problems);
-        return Exit::BadUsage;
-    }
-    if let Some(status) = error.downcast_ref::<Status>() {
-        let reason = status.get_details_error_info().map(|info| info.reason).unwrap_or_default();
-        terminal::tell(format_args!("error: {}", status.message()));
-        let misused = status.code() == Code::InvalidArgument
-            || ["PROFILE_NOT_FOUND", "AMBIGUOUS_ROOT", "UNKNOWN_WORKSPACE", "CHECKS_CANNOT_RUN", "REQUEST_TOO_LARGE"]
-                .contains(&&*reason);
-        return if misused { Exit::BadUsage } else { Exit::NotOk };
-    }
-    // The reader has gone, as `head` does. There is nobody to tell.
-    if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
-        terminal::tell(format_args!("error: {error:#}"));
-    }
-    if error.is::<BadUsage>() { Exit::BadUsage } else { Exit::NotOk }
 }

@@ -4,11 +4,12 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use super::args::{Cancel, Ending, Runs, Show, Spawn, State, Steer, Watch};
-use super::client::{Client, connect, fetch};
+use super::client::{Client, connect, fetch, whole_run};
+use super::exit::Exit;
 use super::follow::Follower;
 use super::terminal::{aligned, fitted, say, say_json, say_json_text};
 use super::view::{outline, parked_remark, state_word};
-use super::{Exit, approvals, inputs};
+use super::{approvals, inputs};
 use crate::fabric::Limits;
 use crate::proto::*;
 
@@ -192,19 +193,6 @@ async fn show_prompt(client: &mut Client, request: GetPromptRequest, on_one_line
         document = format!("{:#}", document.parse::<serde_json::Value>()?);
     }
     say_json_text(&document).map(|()| Exit::Ok)
-}
-
-/// With the threads of all its pages.
-pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<GetRunResponse> {
-    let mut request = GetRunRequest { run_id, ..GetRunRequest::default() };
-    let mut whole = client.get_run(request.clone()).await?.into_inner();
-    while !whole.next_page_token.is_empty() {
-        request.page_token = whole.next_page_token;
-        let page = client.get_run(request.clone()).await?.into_inner();
-        whole.threads.extend(page.threads);
-        whole.next_page_token = page.next_page_token;
-    }
-    Ok(whole)
 }
 
 fn thread_row(thread: &Thread, name: String) -> Vec<String> {

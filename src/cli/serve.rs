@@ -8,12 +8,13 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{LogFormat, Serve};
-use super::local::{load, source_of_answers, stop_signal};
+use super::exit::{Exit, bad_usage};
+use super::local::{load, source_of_answers};
+use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
-use super::{Exit, bad_usage};
 use crate::grpc::TlsFiles;
+use crate::server::{Fabric, Server, Tenter};
 use crate::telemetry::Exporter;
-use crate::{Fabric, Server, Tenter};
 
 const BACKLOG: u32 = 4096;
 

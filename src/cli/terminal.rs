@@ -53,7 +53,7 @@ pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
 pub fn say_json_text(json: &str) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout());
     for line in json.lines() {
-        writeln!(out, "{}", crate::text::escape_hidden(line))?;
+        writeln!(out, "{}", crate::util::text::escape_hidden(line))?;
     }
     Ok(out.flush()?)
 }

@@ -11,12 +11,12 @@ use tokio::net::TcpListener;
 use tokio::process::Command;
 use tokio::sync::watch;
 
-use super::bad_usage;
-use crate::Tenter;
-use crate::fabric::{Grant, Limits, Right};
+use super::exit::bad_usage;
+use crate::fabric::{Limits, Right, TokenGrant};
 use crate::grpc::{self, Access, Attaching};
 use crate::process::Process;
 use crate::proto::Announcement;
+use crate::server::Tenter;
 use crate::workers::Pools;
 
 const START_WAIT: Duration = Duration::from_secs(120);
@@ -45,7 +45,7 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     let (heard, mut announcements) = watch::channel(None);
     let attaching = Attaching {
         pools: pools.clone(),
-        access: Arc::new(Access::only_to(vec![Grant::new("worker", &launch.token, vec![Right::Attach])])),
+        access: Arc::new(Access::only_to(vec![TokenGrant::new("worker", &launch.token, vec![Right::Attach])])),
         health: watch::channel(Default::default()).1,
         heartbeat: Limits::default().heartbeat_s.duration(),
         heard,

@@ -1,20 +1,22 @@
 //! Values as agents and components see them: text, JSON or a table, read from the form that the log stores.
 
 mod json;
+pub mod shape;
 mod stored;
 mod table;
 mod wire;
 
 use std::sync::Arc;
 
-pub use json::{check_json, parse_json};
 use serde_json::{Value as Json, json};
-pub use stored::{Stored, render_stored};
-pub use table::{Cell, Column, ColumnKind, Table};
 
+pub use self::json::{check_json, parse_json};
+pub use self::stored::{Stored, render_stored};
+pub use self::table::{Cell, Column, ColumnKind, Table};
 use crate::failure::{Category, Failure};
-use crate::proto::{Value, value::Kind};
-use crate::text::{clip, first_chars, one_line};
+use crate::proto::Value;
+use crate::proto::value::Kind;
+use crate::util::text::{clip, first_chars, one_line};
 
 const DESCRIBED_CHARS: usize = 200;
 const SUMMARY_KEYS: [&str; 4] = ["summary", "headline", "answer", "text"];
@@ -79,11 +81,13 @@ impl Data {
         match value.kind {
             Some(Kind::Text(text)) => Ok(text.into()),
             Some(Kind::Json(text)) => {
-                crate::blocking::if_large(text.len(), move || json::parse_stored(&text, most_bytes).map(Self::from))
-                    .await
+                crate::util::blocking::if_large(text.len(), move || {
+                    json::parse_stored(&text, most_bytes).map(Self::from)
+                })
+                .await
             }
             Some(Kind::Table(file)) => {
-                crate::blocking::always(move || Table::read(file, most_bytes).map(Self::from)).await
+                crate::util::blocking::always(move || Table::read(file, most_bytes).map(Self::from)).await
             }
             Some(Kind::Reference(_)) | None => Err(Failure::new(Category::Data, "bad_input", "the value is empty")),
         }

@@ -6,9 +6,10 @@ use serde_json::value::RawValue;
 
 use super::{Data, SUMMARY_KEYS, json};
 use crate::failure::Failure;
-use crate::proto::{self, NamedData, Value, value::Kind};
+use crate::proto::value::Kind;
+use crate::proto::{self, NamedData, Value};
 use crate::run::SUMMARY_CHARS;
-use crate::text::clip;
+use crate::util::text::clip;
 
 /// A value that has been read as far as its size makes sensible.
 pub enum Stored {
@@ -22,7 +23,7 @@ impl Stored {
     pub async fn read(value: Value, most_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
             Some(Kind::Json(text)) if json::is_large(&text) => {
-                Ok(Self::LargeJson(crate::blocking::always(move || json::compact(&text)).await))
+                Ok(Self::LargeJson(crate::util::blocking::always(move || json::compact(&text)).await))
             }
             _ => Data::read(value, most_bytes).await.map(Self::Parsed),
         }

@@ -4,10 +4,12 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use super::table::CellRef;
-use super::{Cell, Column, Data, Table, parse_json};
+use super::Data;
+use super::json::parse_json;
+use super::table::{Cell, CellRef, Column, Table};
 use crate::failure::{Category, Failure};
-use crate::proto::{self, Frame, FrameColumn, NamedData, data::Kind};
+use crate::proto::data::Kind;
+use crate::proto::{self, Frame, FrameColumn, NamedData};
 
 impl Data {
     pub(crate) fn to_wire(&self, name: &str) -> NamedData {
@@ -30,7 +32,7 @@ impl Data {
             }
             None => Ok(Json::Null.into()),
         };
-        crate::blocking::if_large(size, read).await
+        crate::util::blocking::if_large(size, read).await
     }
 }
 

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::BudgetSettings;
+use super::budget::BudgetSettings;
 use crate::proto::{self, Check, Policy};
 
 pub const BUILT_IN_TOOLS: [&str; 8] =

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::draft::Draft;
+use super::profile::{Origin, Profile};
 use super::source::Source;
-use super::{Draft, Origin, Profile};
-use crate::shape::schema_of;
+use crate::data::shape::schema_of;
 
 /// No folder or file can give an agent this name, and no Spawn or delegation can ask for it.
 pub const REVIEWER: &str = "@review";
@@ -44,7 +45,8 @@ impl Draft {
         }
 
         let rules = self.definition.acceptance.clone();
-        let budget = super::BudgetSettings { max_llm_calls: rules.budget.max_llm_calls.or(Some(30)), ..rules.budget };
+        let budget =
+            super::budget::BudgetSettings { max_llm_calls: rules.budget.max_llm_calls.or(Some(30)), ..rules.budget };
         let reviewer = self.built_in(REVIEWER, include_str!("builtin/agents/review.md"));
         let reviewer = Profile { model: rules.model, budget, output_schema: Some(REVIEWER.into()), ..reviewer };
         let properties =

@@ -3,15 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::authority::Sandbox;
+use super::budget::BudgetSettings;
+use super::draft::Draft;
+use super::guide::Guide;
+use super::problem::Problem;
+use super::profile::{Origin, Profile};
 use super::source::Source;
-use super::{BudgetSettings, Draft, Origin, Problem, Profile};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 const FIELDS: [&str; 12] = [
     "name",
@@ -38,13 +41,6 @@ const TOOLS: [(&str, &str); 9] = [
     ("Bash", "shell"),
     ("Skill", "load_skill"),
 ];
-
-/// A plain Agent Skill: instructions that a model reads with `load_skill`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Guide {
-    pub description: String,
-    pub body: String,
-}
 
 #[derive(Default)]
 struct Findings {
@@ -200,7 +196,7 @@ fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String
     for written in listed.iter().take(500) {
         let (name, scope) =
             written.split_once('(').map_or((written.as_str(), "*)"), |(name, scope)| (name.trim(), scope));
-        let own = super::BUILT_IN_TOOLS.into_iter().map(|tool| (tool, tool));
+        let own = super::authority::BUILT_IN_TOOLS.into_iter().map(|tool| (tool, tool));
         match TOOLS.into_iter().chain(own).find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)) {
             Some((_, ours)) if scope == "*)" => mapped.push(ours.to_owned()),
             Some(_) => {
@@ -228,7 +224,7 @@ fn with_examples_indented(text: &str) -> String {
         let could_restrict =
             key.to_lowercase().contains("tool") || FIELDS.iter().any(|field| field.eq_ignore_ascii_case(key));
         let is_speaker = ["user", "assistant"].contains(&key) || key.starts_with(char::is_uppercase);
-        super::plain_name(key) == key && (could_restrict || !is_speaker)
+        super::resources::plain_name(key) == key && (could_restrict || !is_speaker)
     };
     let (mut fences, mut in_description) = (0, false);
     let indented = |line: &str| {

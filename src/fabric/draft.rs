@@ -4,8 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::definition::Definition;
+use super::limits::Limits;
+use super::problem::{Problem, Problems};
+use super::resources::{McpServer, Workspace};
+use super::script::Script;
 use super::source::Source;
-use super::{Definition, Limits, McpServer, Problem, Problems, Script, Workspace};
 use crate::proto::ErrorDetail;
 
 #[derive(Debug, Default)]

@@ -7,12 +7,17 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::profile::AGENT_NAME;
+use super::draft::{Draft, File};
+use super::problem::Problem;
+use super::profile::{AGENT_NAME, Profile};
+use super::schema::OutputSchema;
+use super::script::Script;
+use super::settings::Header;
 use super::source::Source;
-use super::{Draft, File, Header, OutputSchema, Problem, Profile, Script, tree};
+use super::tree;
+use crate::data::shape::schema_of;
 use crate::failure::detail;
-use crate::shape::schema_of;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 /// What the command line adds to a config.
 #[derive(Clone, Default)]
@@ -124,12 +129,12 @@ impl Draft {
         {
             self.error(File::Header, detail(format!("acceptance.protected.{i}"), "value_error", invalid));
         }
-        policy.network.get_or_insert(super::Network::None);
+        policy.network.get_or_insert(super::authority::Network::None);
         (self.definition.policy, self.definition.acceptance) = (policy, acceptance);
-        self.definition.built_in_budget = (!has_budget).then(super::BudgetSettings::for_built_in_profiles);
+        self.definition.built_in_budget = (!has_budget).then(super::budget::BudgetSettings::for_built_in_profiles);
         // Anthropic's newer models refuse any temperature, so none is sent that the config did not ask for.
         let mut apis = llm.models.values().filter_map(|model| model.api).chain([llm.api]);
-        if !has_temperature && apis.any(|api| api == super::Api::Anthropic) {
+        if !has_temperature && apis.any(|api| api == super::resources::Api::Anthropic) {
             llm.temperature = None;
         }
         for (alias, model) in &mut llm.models {

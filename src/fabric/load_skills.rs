@@ -8,14 +8,17 @@ use regex::Regex;
 use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
+use super::draft::Draft;
 use super::load::file_name;
-use super::skill::{NAME, Runtime, SkillKind, Work};
+use super::port::PortType;
+use super::problem::Problem;
+use super::schema::OutputSchema;
+use super::skill::{NAME, Runtime, Skill, SkillKind, Work};
 use super::source::Source;
 use super::template::{Part, parts};
-use super::{Draft, OutputSchema, PortType, Problem, Skill};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 /// So that all of a step's outputs fit its event.
 pub const MAX_PORTS: usize = 64;
@@ -46,7 +49,7 @@ impl Draft {
             }
         }
         for (name, source) in
-            super::workers::skill_sources(workers).chain(REPLACEABLE.map(|own| (own.0, built_in(own))))
+            super::load_workers::skill_sources(workers).chain(REPLACEABLE.map(|own| (own.0, built_in(own))))
         {
             if !self.definition.skills.contains_key(name) {
                 self.add_skill(source, true);

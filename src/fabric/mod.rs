@@ -1,13 +1,17 @@
 //! Loads a folder of Markdown into an immutable [`Definition`], and says where each problem is.
 
 mod authority;
+mod budget;
 mod built_in_agents;
+mod check_resources;
 mod claude_code;
+mod definition;
 mod draft;
+mod guide;
 mod limits;
 mod load;
 mod load_skills;
-mod pin;
+mod load_workers;
 mod port;
 mod positions;
 mod problem;
@@ -19,53 +23,29 @@ mod settings;
 mod skill;
 mod source;
 mod template;
+mod thread_path;
 mod tokens;
 mod tree;
 mod workers;
 mod yaml;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-pub use authority::{AcceptanceSettings, BUILT_IN_TOOLS, CheckSettings, Network, PolicySettings};
-pub use built_in_agents::REVIEWER;
-pub use draft::{Draft, File};
-pub use limits::{Limits, Seconds};
-pub use load::{Additions, load};
-pub use load_skills::MAX_PORTS;
-pub use port::{ColumnRole, ColumnType, Port, PortType, TableConstraints, TextConstraints};
-pub use problem::{Problem, Problems};
-pub use profile::{Interpret, Origin, Profile, Strategy};
-pub use resources::{Api, MaxTokensField, McpServer, ModelAlias, Trust, Verifier, Workspace, plain_name};
-pub use schema::OutputSchema;
-pub use script::Script;
-use serde::{Deserialize, Serialize};
-pub use settings::{BudgetSettings, Header, LlmSettings, ModelRole, OutputMode};
-pub use skill::{ComponentSpec, Param, PipelineSpec, Runtime, Skill, SkillKind, Step, Work};
-pub use template::{Part as TemplatePart, parts as template_parts};
-pub use tokens::{Grant, Right};
-pub use workers::WorkerPool;
-
-/// All of a config that a run pins. It is stored as JSON, so a field that is added anywhere in it needs a default. Leave
-/// the field out while it has that default, or the build before will park every run (see [`Self::from_pin`]).
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Definition {
-    pub root: Option<String>,
-    pub budget: BudgetSettings,
-    /// For a run that starts at a built-in profile, if the config sets no budget.
-    pub built_in_budget: Option<BudgetSettings>,
-    pub llm: LlmSettings,
-    pub policy: PolicySettings,
-    pub acceptance: AcceptanceSettings,
-    pub guides: BTreeMap<String, claude_code::Guide>,
-    pub profiles: BTreeMap<String, Arc<Profile>>,
-    pub schemas: BTreeMap<String, serde_json::Value>,
-    pub skills: BTreeMap<String, Arc<Skill>>,
-    pub workers: BTreeMap<String, WorkerPool>,
-}
-
-/// A thread's path as profile names alone: `lead/writer#2` is `lead/writer`.
-pub fn without_ordinals(path: &str) -> String {
-    path.split('/').map(|part| part.split_once('#').map_or(part, |(name, _)| name)).collect::<Vec<_>>().join("/")
-}
+pub use self::authority::{BUILT_IN_TOOLS, CheckSettings};
+pub use self::budget::BudgetSettings;
+pub use self::built_in_agents::REVIEWER;
+pub use self::definition::Definition;
+pub use self::draft::{Draft, File};
+pub use self::limits::{Limits, Seconds};
+pub use self::load::{Additions, load};
+pub use self::load_skills::MAX_PORTS;
+pub use self::port::{ColumnRole, ColumnType, Port, PortType, TableConstraints, TextConstraints};
+pub use self::problem::{Problem, Problems};
+pub use self::profile::{Interpret, Origin, Profile, Strategy};
+pub use self::resources::{Api, MaxTokensField, McpServer, Trust, Verifier, Workspace, plain_name};
+pub use self::schema::OutputSchema;
+pub use self::script::Script;
+pub use self::settings::{Header, LlmSettings, ModelRole, OutputMode};
+pub use self::skill::{ComponentSpec, Param, PipelineSpec, Runtime, Skill, SkillKind, Step, Work};
+pub use self::template::{Part as TemplatePart, parts as template_parts};
+pub use self::thread_path::without_ordinals;
+pub use self::tokens::{Right, TokenGrant};
+pub use self::workers::WorkerPool;

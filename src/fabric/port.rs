@@ -4,11 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use crate::data::Data;
+use crate::data::{Data, shape};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::shape;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 /// An input or an output.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

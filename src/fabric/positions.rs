@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Parser, ScalarStyle, Span};
 
-use crate::shape::join;
+use crate::data::shape::join;
 
 pub const MAX_NESTING: usize = 64;
 /// Keys this long are data, and remembering them again for everything below would take quadratic space.

@@ -7,7 +7,7 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 use super::positions::Spot;
 use crate::proto::ErrorDetail;
-use crate::text::counted;
+use crate::util::text::counted;
 
 /// One error or warning, at a place in a file. `Display` shows the line, with a caret.
 #[derive(Clone, Debug)]

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::authority::{Network, Sandbox};
-use super::{BudgetSettings, PolicySettings};
+use super::authority::{Network, PolicySettings, Sandbox};
+use super::budget::BudgetSettings;
 use crate::proto::Policy;
-use crate::text::first_paragraph;
+use crate::util::text::first_paragraph;
 
 pub const AGENT_NAME: &str = "^[a-z][a-z0-9_]{0,39}$";
 

@@ -6,12 +6,12 @@ use jsonschema::paths::Location;
 use jsonschema::{Keyword, ValidationError, Validator, ValidatorMap};
 use serde_json::{Map, Value as Json};
 
-use super::Problems;
 use super::positions::{MAX_NESTING, Positions, Spot};
+use super::problem::Problems;
 use super::source::Source;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::text::clip;
+use crate::util::text::clip;
 
 const MAX_MISMATCHES: usize = 32;
 /// The library finds all mismatches before it returns any. Where that could take more visits, it looks only for the first.

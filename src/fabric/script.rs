@@ -5,10 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value as Json};
 
-use super::Problems;
+use super::problem::Problems;
 use super::source::Source;
+use crate::data::shape::schema_of;
 use crate::failure::detail;
-use crate::shape::schema_of;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -76,7 +76,7 @@ impl Script {
 
     /// The first reply that fits. A pattern with no `#n` also fits `name#2`.
     pub fn reply_for(&self, path: &str, turn: u32) -> Option<&ScriptedReply> {
-        let plain = super::without_ordinals(path);
+        let plain = super::thread_path::without_ordinals(path);
         let fits = |glob: &GlobMatcher| glob.is_match(path) || glob.is_match(&plain);
         self.0
             .iter()

@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
-use super::Port;
-use crate::shape::schema_of;
-use crate::text::first_paragraph;
+use super::port::Port;
+use crate::data::shape::schema_of;
+use crate::util::text::first_paragraph;
 
 pub const NAME: &str = "^[a-z][a-z0-9_]*$";
 

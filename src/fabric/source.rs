@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use serde_json::Value as Json;
 
 use super::positions::{Positions, Spot};
-use super::{Problem, Problems, yaml};
+use super::problem::{Problem, Problems};
+use super::yaml;
+use crate::data::shape;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::shape;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// After this many, a file's other problems are not worth reading.

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::Problems;
 use super::load::expand_variables;
+use super::problem::Problems;
 use super::source::Source;
-use crate::shape;
+use crate::data::shape;
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -37,7 +37,7 @@ impl Right {
     }
 }
 
-pub struct Grant {
+pub struct TokenGrant {
     pub principal: String,
     pub token_sha256: Vec<u8>,
     pub may: Vec<Right>,
@@ -59,7 +59,7 @@ struct Entry {
     may: Option<Vec<Right>>,
 }
 
-impl Grant {
+impl TokenGrant {
     pub fn new(principal: &str, token: &str, may: Vec<Right>) -> Self {
         Self { principal: principal.to_owned(), token_sha256: Sha256::digest(token.trim()).to_vec(), may }
     }

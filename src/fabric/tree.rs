@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Definition, Draft, File, Origin};
+use super::definition::Definition;
+use super::draft::{Draft, File};
+use super::profile::Origin;
 use crate::failure::detail;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
 impl Definition {
     /// Of a run that starts at `profile`.
-    pub fn budget_from(&self, profile: &str) -> super::BudgetSettings {
+    pub fn budget_from(&self, profile: &str) -> super::budget::BudgetSettings {
         let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != Origin::Config);
         self.built_in_budget.filter(|_| is_built_in).unwrap_or(self.budget)
     }
@@ -52,7 +54,7 @@ pub(super) fn check(draft: &mut Draft, declared: &BTreeSet<String>) {
         let listed = profiles.get(name).into_iter().flat_map(|profile| &profile.sub_agents);
         listed.filter(|child| *child != name).map(String::as_str).collect()
     };
-    let order = match crate::order::dependencies_first(profiles.keys().map(String::as_str), children) {
+    let order = match crate::util::order::dependencies_first(profiles.keys().map(String::as_str), children) {
         Ok(order) => order,
         Err(cycle) => {
             let (from, to) = (cycle[cycle.len() - 2], cycle[cycle.len() - 1]);

@@ -7,9 +7,9 @@ use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visit
 use serde_json::{Map, Value as Json};
 
 use super::positions::{MAX_NESTING, Positions, Spot};
+use crate::data::shape::{join, yes_or_no};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::shape::{join, yes_or_no};
 
 /// What a document may amount to once its aliases are expanded. A value counts as its text plus `NODE_BYTES`.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;

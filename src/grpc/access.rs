@@ -12,7 +12,7 @@ use tonic::{Code, Status};
 
 use super::handlers::Stream;
 use super::status::refused;
-use crate::fabric::{Grant, Right};
+use crate::fabric::{Right, TokenGrant};
 
 #[derive(Clone, Debug)]
 pub struct Caller {
@@ -38,14 +38,14 @@ impl Caller {
 pub struct Access(watch::Sender<Option<HashMap<Vec<u8>, Caller>>>);
 
 impl Access {
-    pub fn only_to(grants: Vec<Grant>) -> Self {
+    pub fn only_to(grants: Vec<TokenGrant>) -> Self {
         let access = Self::default();
         access.replace(grants);
         access
     }
 
-    pub fn replace(&self, grants: Vec<Grant>) {
-        let entry = |Grant { principal, token_sha256, may }| {
+    pub fn replace(&self, grants: Vec<TokenGrant>) {
+        let entry = |TokenGrant { principal, token_sha256, may }| {
             (token_sha256, Caller { principal: principal.into(), rights: may.into(), is_known: true })
         };
         self.0.send_replace(Some(grants.into_iter().map(entry).collect()));

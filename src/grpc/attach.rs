@@ -8,13 +8,14 @@ use futures::stream::BoxStream;
 use tokio::sync::watch;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Access;
+use super::access::Access;
 use super::status::invalid;
 use crate::fabric::Right;
+use crate::proto::attach_request::Kind as In;
+use crate::proto::attach_response::Kind as Out;
 use crate::proto::worker_service_server::WorkerService;
 use crate::proto::{Announcement, AttachRequest, AttachResponse, Attached, Drain, WorkerHeartbeat};
-use crate::proto::{attach_request::Kind as In, attach_response::Kind as Out};
-use crate::scheduler::{Health, Rejection};
+use crate::runtime::{Health, Rejection};
 use crate::workers::{FromWorker, NotAdmitted, Pools};
 
 const ANNOUNCEMENT_WAIT: Duration = Duration::from_secs(60);

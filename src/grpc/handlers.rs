@@ -6,9 +6,10 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use prost::Message;
+use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status};
 
-use super::Access;
+use super::access::Access;
 use super::paging::Pager;
 use super::relay::{Peers, Verb};
 use super::request_body::make_room;
@@ -20,10 +21,10 @@ use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::*;
 use crate::run::{RunId, ThreadId, ThreadNo};
-use crate::scheduler::{Rejection, Scheduler, Tail};
+use crate::runtime::{Rejection, Tail};
+use crate::scheduler::Scheduler;
 use crate::store::RunQuery;
-use crate::text::{clip, first_bytes};
-use tonic::metadata::MetadataMap;
+use crate::util::text::{clip, first_bytes};
 
 /// Any right that has to do with runs lets a caller read those that it can see.
 const READ: &[Right] = &[Right::Call, Right::Approve, Right::SeeAll, Right::ControlAll];
@@ -193,7 +194,7 @@ impl AgentService for Handlers {
         let principal = self.acting_on(&headers, READ, &thread_id).await?;
         let patch = self.scheduler.patch(&principal, &validate::thread_id("thread_id", &thread_id)?).await?;
         let next_piece = |mut patch: std::fs::File| {
-            crate::blocking::always(move || {
+            crate::util::blocking::always(move || {
                 let mut piece = Vec::new();
                 Read::take(&mut patch, PATCH_PIECE_BYTES)
                     .read_to_end(&mut piece)

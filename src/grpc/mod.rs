@@ -2,9 +2,9 @@
 
 mod access;
 mod attach;
-mod doorway;
+mod auth_layer;
+mod cancel_on_drop;
 mod handlers;
-mod leash;
 mod older_replicas;
 mod paging;
 mod relay;
@@ -24,7 +24,7 @@ use tonic_health::ServingStatus;
 
 pub use self::access::Access;
 pub use self::attach::Attaching;
-use self::doorway::Doorway;
+use self::auth_layer::Doorway;
 pub use self::handlers::Handlers;
 use self::older_replicas::UntilMigrated;
 pub use self::tls::{Tls, TlsFiles};
@@ -32,7 +32,7 @@ use self::worker_body::BoundedMessages;
 use crate::proto::DESCRIPTOR;
 use crate::proto::agent_service_server::{self, AgentServiceServer};
 use crate::proto::worker_service_server::{self, WorkerServiceServer};
-use crate::scheduler::Health;
+use crate::runtime::Health;
 
 /// Names for the health service. The first says only that the process is not stuck, so that a database's outage gets no
 /// replica restarted.

@@ -12,14 +12,16 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_types::StatusExt;
 
+use super::cancel_on_drop::Leash;
 use super::handlers::{Handlers, Stream};
-use super::leash::Leash;
-use crate::blocking::lock;
 use crate::failure::root_cause;
 use crate::proto::agent_service_client::AgentServiceClient;
-use crate::proto::{CancelRequest, SpawnRequest, SteerRequest, Update, WatchRequest, update::Kind};
+use crate::proto::update::Kind;
+use crate::proto::{CancelRequest, SpawnRequest, SteerRequest, Update, WatchRequest};
 use crate::run::{RunId, ThreadId};
-use crate::scheduler::{Rejection, Scheduler};
+use crate::runtime::Rejection;
+use crate::scheduler::Scheduler;
+use crate::util::blocking::lock;
 
 /// Marks a call that has been passed on, so that it is not passed on again.
 const RELAYED: &str = "tenter-relayed";

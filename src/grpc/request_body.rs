@@ -11,7 +11,7 @@ use tonic::body::Body;
 use tonic::{Code, Status};
 
 use super::status::{invalid, refused};
-use crate::scheduler::Held;
+use crate::runtime::Held;
 
 /// Before each gRPC message: whether it is compressed, and its length.
 pub const PREFIX_BYTES: usize = 5;

@@ -15,8 +15,8 @@ use tonic::codegen::http::{Extensions, HeaderMap};
 use tonic::{Code, Status};
 
 use super::status::refused;
-use crate::blocking::lock;
-use crate::scheduler::{BufferPool, Held};
+use crate::runtime::{BufferPool, Held};
+use crate::util::blocking::lock;
 
 const SLICE_BYTES: usize = 16 << 10;
 /// A batch of small updates is at most about this large, and is sent whether or not there is room.

@@ -7,9 +7,9 @@ use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
 use crate::run::Refusal;
-use crate::scheduler::Rejection;
+use crate::runtime::Rejection;
 use crate::store::StoreError;
-use crate::text::first_bytes;
+use crate::util::text::first_bytes;
 use crate::workers::NotAdmitted;
 
 const DOMAIN: &str = "tenter";

@@ -10,15 +10,16 @@ use tonic::metadata::MetadataMap;
 
 use super::request_body::make_room;
 use super::status::{invalid, too_large};
+use crate::context::HISTORY_KEY;
 use crate::data::{Data, check_json};
+use crate::proto::value::Kind;
 use crate::proto::{
     Assignment, Budget, HistoryMessage, Network, Outcome, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest,
-    Value, value::Kind,
+    Value,
 };
 use crate::run::{Refusal, RunId, ThreadId};
-use crate::scheduler::{
-    HISTORY_KEY, Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder,
-};
+use crate::runtime::{Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey};
+use crate::scheduler::{Scheduler, SpawnOrder, SteerOrder};
 
 pub const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
@@ -97,7 +98,7 @@ async fn request_key<T: Message + 'static>(
         let digest = Sha256::new_with_prefix(verb).chain_update(body.encode_to_vec()).finalize().to_vec();
         (Some(RequestKey { id, digest }), body)
     };
-    Ok(crate::blocking::if_large(size, hash).await)
+    Ok(crate::util::blocking::if_large(size, hash).await)
 }
 
 pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<SteerOrder, Status> {
@@ -259,7 +260,7 @@ async fn inputs(
             Some(Kind::Json(json)) => {
                 let text = std::mem::take(json);
                 let checked;
-                (checked, *json) = crate::blocking::if_large(text.len(), move || (check_json(&text), text)).await;
+                (checked, *json) = crate::util::blocking::if_large(text.len(), move || (check_json(&text), text)).await;
                 checked
             }
             _ => {

@@ -18,7 +18,8 @@ use tower::Service;
 use super::request_body::{PREFIX_BYTES, length_in};
 use super::status::refused;
 use crate::failure::{Category, Failure};
-use crate::proto::{AttachRequest, CallResult, attach_request::Kind};
+use crate::proto::attach_request::Kind;
+use crate::proto::{AttachRequest, CallResult};
 
 /// Enough for the call's id and attempt, which encoders write first.
 const HEAD_BYTES: usize = 8 << 10;

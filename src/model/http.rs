@@ -3,7 +3,8 @@
 use std::error::Error;
 use std::ops::ControlFlow;
 use std::pin::pin;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -13,9 +14,11 @@ use reqwest::{Client, Response, Url};
 use serde_json::Value as Json;
 use sse_stream::SseByteStream;
 
-use super::{CONTEXT_OVERFLOW, ModelError, ModelRequest, Reply, Retry};
+use super::error::{CONTEXT_OVERFLOW, ModelError, Retry};
+use super::reply::Reply;
+use super::request::ModelRequest;
 use crate::failure::root_cause;
-use crate::text::{first_chars, one_line};
+use crate::util::text::{first_chars, one_line};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_BODY_BYTES: usize = 16 << 10;
@@ -51,7 +54,7 @@ pub struct Http {
 
 /// What must be taken out of an error, since servers quote a rejected key back.
 #[derive(Default)]
-pub struct Secrets(crate::secrets::Secrets);
+pub struct Secrets(crate::util::secrets::Secrets);
 
 impl Secrets {
     fn of(url: &Url, key: Option<String>) -> Self {

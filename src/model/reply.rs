@@ -1,6 +1,7 @@
 //! An answer while it arrives. It outlives the attempt that fills it, so a cancel keeps the text so far.
 
-use super::{ModelError, ToolRequest};
+use super::error::ModelError;
+use super::request::ToolRequest;
 use crate::failure::{Category, Failure};
 use crate::proto::Reasoning;
 
@@ -88,7 +89,7 @@ impl<'a> Reply<'a> {
 
     /// `length` and `content_filter` mark the answer as cut, and it is not used.
     pub fn set_finish_reason(&mut self, reason: &str) {
-        crate::text::first_chars(reason, 40).clone_into(&mut self.finish_reason);
+        crate::util::text::first_chars(reason, 40).clone_into(&mut self.finish_reason);
     }
 
     pub(crate) fn clear(&mut self) {
@@ -138,6 +139,6 @@ impl<'a> Reply<'a> {
             "content_filter" => ("content_filter", "the provider's content filter cut the answer off"),
             _ => return Ok(()),
         };
-        Err(ModelError { failure: Failure::new(Category::LlmOutput, code, message), retry: super::Retry::No })
+        Err(ModelError { failure: Failure::new(Category::LlmOutput, code, message), retry: super::error::Retry::No })
     }
 }

@@ -8,11 +8,11 @@ use sha2::{Digest, Sha256};
 
 use super::anthropic::Anthropic;
 use super::openai::OpenAi;
+use super::provider::{ModelProvider, NoModel};
 use super::script::Scripted;
-use super::{ModelProvider, NoModel};
-use crate::blocking::lock;
 use crate::fabric::{Api, LlmSettings, MaxTokensField, Script};
 use crate::run::Prices;
+use crate::util::blocking::lock;
 
 /// One source of answers, shared by all runs.
 pub struct Endpoint {

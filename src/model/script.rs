@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{ModelError, ModelProvider, ModelRequest, Reply, ToolRequest};
+use super::error::ModelError;
+use super::provider::ModelProvider;
+use super::reply::Reply;
+use super::request::{ModelRequest, ToolRequest};
 use crate::fabric::Script;
 
 pub struct Scripted(pub Script);

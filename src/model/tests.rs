@@ -4,7 +4,9 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use serde_json::json;
 
+use super::anthropic::MessagesAssembler;
 use super::http::{Secrets, read_stream, retry_after};
+use super::openai::ChatAssembler;
 use super::*;
 
 const LIMITS: ReplyLimits = ReplyLimits { bytes: 1 << 20, tool_calls: 8, output_tokens: None };
@@ -21,11 +23,11 @@ async fn read_with(assembler: impl http::Assemble, pieces: &[&[u8]]) -> Read {
 }
 
 async fn read(pieces: &[&[u8]]) -> Read {
-    read_with(openai::Assembler::new(&Secrets::default()), pieces).await
+    read_with(ChatAssembler::new(&Secrets::default()), pieces).await
 }
 
 async fn read_anthropic(pieces: &[&[u8]]) -> Read {
-    read_with(anthropic::Assembler::new(&Secrets::default()), pieces).await
+    read_with(MessagesAssembler::new(&Secrets::default()), pieces).await
 }
 
 const ANTHROPIC: &str = r#"event: message_start

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::{Map, Value as Json, json};
 
-use super::Component;
+use super::component::Component;
 use super::plan::{Input, Inputs, Plan, Reference, each_string};
+use crate::data::shape;
 use crate::fabric::{OutputSchema, PipelineSpec, PortType, Runtime, Skill, Work};
 use crate::failure::{Category, Failure, detail};
-use crate::order::dependencies_first;
 use crate::proto::ErrorDetail;
-use crate::shape;
-use crate::text::{clip, suggest};
+use crate::util::order::dependencies_first;
+use crate::util::text::{clip, suggest};
 
 const MAX_NESTING: usize = 8;
 
@@ -106,7 +106,7 @@ impl Catalog {
         }
         let steps = skill.as_pipeline().into_iter().flat_map(|pipeline| &pipeline.steps);
         let is_whole = !steps.into_iter().any(|step| self.is_unusable(&step.component));
-        let within_bounds = unit.nesting <= MAX_NESTING && unit.size <= super::validate::MAX_STEPS + 1;
+        let within_bounds = unit.nesting <= MAX_NESTING && unit.size <= super::plan::MAX_STEPS + 1;
         ((is_whole && within_bounds).then_some(unit), wrong)
     }
 

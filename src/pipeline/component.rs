@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 use serde_json::{Map, Value as Json, json};
 
+use crate::context::Context;
 use crate::data::Data;
 use crate::failure::Failure;
-use crate::scheduler::Context;
 
 /// The code of a skill. Its `SKILL.md` declares the ports, and Tenter checks them before and after each call.
 #[async_trait]

@@ -9,7 +9,7 @@ use crate::data::{Cell, Column, ColumnKind, Data, Table};
 use crate::fabric::{ColumnRole, ColumnType, Port, PortType, TableConstraints, TextConstraints};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::text::{counted, suggest};
+use crate::util::text::{counted, suggest};
 
 const USUAL_MISSING_RATIO: f64 = 0.3;
 

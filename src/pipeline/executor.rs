@@ -9,14 +9,14 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use tokio::sync::Semaphore;
 
-use super::StepCall;
 use super::catalog::{Catalog, Unit};
+use super::component::StepCall;
 use super::plan::Reference;
 use super::validate::ValidPlan;
+use crate::context::{Context, StepOutcome};
 use crate::data::Data;
 use crate::failure::{Category, Failure, detail};
 use crate::proto::StepStatus;
-use crate::scheduler::{Context, StepOutcome};
 
 const UPSTREAM_FAILED: &str = "upstream_failed";
 

@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::{Component, StepCall, StepOutput};
+use super::component::{Component, StepCall, StepOutput};
+use crate::context::Context;
 use crate::fabric::{ModelRole, WorkerPool};
 use crate::failure::Failure;
 use crate::prompting::Voice;
-use crate::proto::{Call, ComponentWork, call::Work};
-use crate::scheduler::Context;
+use crate::proto::call::Work;
+use crate::proto::{Call, ComponentWork};
 
 pub struct WorkerComponent {
     pool: String,

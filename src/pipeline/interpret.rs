@@ -6,16 +6,16 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::FinishedStep;
+use super::executor::FinishedStep;
+use crate::context::Context;
+use crate::data::shape;
 use crate::fabric::{Interpret, ModelRole};
 use crate::failure::{Category, Failure};
-use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Sources, Voice, bounded, json_in};
 use crate::proto::{Fallback, StepStatus};
-use crate::scheduler::Context;
-use crate::shape;
-use crate::text::clip;
+use crate::run::keys;
+use crate::util::text::clip;
 
 const SYSTEM: &str = "Explain the result of one step of an analysis to the person who asked for it. Use only numbers that \
                       the result holds. Answer with JSON alone: {\"headline\": one sentence, \"findings\": [1 to 6 sentences], \

@@ -1,6 +1,7 @@
 //! Plans of steps over skills: which skills there are, whether a plan is valid, and running one.
 
 mod catalog;
+mod check_inputs;
 mod component;
 mod constraints;
 mod executor;
@@ -13,11 +14,11 @@ mod step;
 mod text;
 mod validate;
 
-pub use catalog::{Catalog, Components};
-pub use component::{Component, StepCall, StepOutput};
-pub use executor::{Executor, FinishedStep};
-pub use in_worker::WorkerComponent;
-pub use interpret::interpret;
-pub use plan::{Input, Inputs, Plan};
-pub use text::built_in_components;
-pub use validate::ValidPlan;
+pub use self::catalog::{Catalog, Components};
+pub use self::component::{Component, StepCall, StepOutput};
+pub use self::executor::{Executor, FinishedStep};
+pub use self::in_worker::WorkerComponent;
+pub use self::interpret::interpret;
+pub use self::plan::{Input, Inputs, Plan};
+pub use self::text::built_in_components;
+pub use self::validate::ValidPlan;

@@ -9,13 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::data::Data;
+use crate::data::{Data, shape};
 use crate::fabric::{MAX_PORTS, PortType, Step};
 use crate::failure::{Category, Failure, detail};
-use crate::order::dependencies_first;
 use crate::proto::ErrorDetail;
-use crate::shape;
-use crate::text::suggest;
+use crate::util::order::dependencies_first;
+use crate::util::text::suggest;
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -201,3 +200,6 @@ pub(super) fn each_string(value: &mut Json, loc: &str, visit: &mut impl FnMut(&m
         _ => {}
     }
 }
+
+/// With nested pipelines unfolded. Twenty steps on each of eight levels would otherwise be billions.
+pub const MAX_STEPS: usize = 1000;

@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::{StepCall, StepOutput};
+use super::component::{StepCall, StepOutput};
+use crate::context::Context;
 use crate::data::Data;
 use crate::fabric::{ComponentSpec, ModelRole, PortType, Skill, TemplatePart, template_parts};
 use crate::failure::{Category, Failure, detail};
-use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Sources, Voice, bounded, json_in, text_in};
-use crate::scheduler::Context;
-use crate::text::clip;
+use crate::run::keys;
+use crate::util::text::clip;
 
 const SYSTEM: &str =
     "You are one step of a pipeline. Do what the message asks, from the material in it alone, and invent nothing.";

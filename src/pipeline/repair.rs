@@ -2,15 +2,15 @@
 
 use serde_json::{Value as Json, json};
 
-use super::StepCall;
 use super::catalog::Unit;
-use super::step::check_inputs;
+use super::check_inputs::check_inputs;
+use super::component::StepCall;
+use crate::context::Context;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
-use crate::keys;
 use crate::model::Message;
 use crate::prompting::{Ask, Voice, json_in};
-use crate::scheduler::Context;
+use crate::run::keys;
 
 const SYSTEM: &str = "A step of a data pipeline failed. Correct its parameters, changing as little as you can. Use only \
                       parameters and columns that exist. Answer with JSON alone: {\"params\": {the complete set}}.";

@@ -6,13 +6,16 @@ use futures::FutureExt;
 use serde_json::{Value as Json, json};
 
 use super::catalog::Unit;
+use super::check_inputs::check_inputs;
+use super::component::{StepCall, StepOutput};
+use super::executor::Executor;
 use super::plan::{Input, Inputs};
-use super::{Executor, StepCall, StepOutput, constraints, prompt_step, repair};
+use super::{prompt_step, repair};
+use crate::context::{Context, StepOutcome};
 use crate::fabric::PortType;
-use crate::failure::{Category, Failure, detail};
-use crate::keys;
+use crate::failure::{Category, Failure, detail, panicked};
 use crate::proto::{StepStatus, Value};
-use crate::scheduler::{Context, StepOutcome, panicked};
+use crate::run::keys;
 
 impl Executor<'_> {
     pub(super) async fn perform(
@@ -39,7 +42,8 @@ impl Executor<'_> {
                 let outputs = output.outputs.iter().map(|(port, data)| (port.clone(), data.to_value())).collect();
                 let result = output.whole_result();
                 let lines = output.description.or_else(|| Some(unit.code.as_ref()?.describe(&result)));
-                let description = lines.iter().flatten().take(7).map(|line| crate::text::clip(line, 1000)).collect();
+                let description =
+                    lines.iter().flatten().take(7).map(|line| crate::util::text::clip(line, 1000)).collect();
                 StepOutcome {
                     status,
                     params,
@@ -126,31 +130,4 @@ impl Executor<'_> {
         output.outputs = valid.published(&steps).into_iter().collect();
         Ok(output)
     }
-}
-
-/// In stages, of which the first with errors is reported. `fully` adds the stage that reads every row.
-pub(super) fn check_inputs(unit: &Unit, call: &StepCall, fully: bool) -> Result<(), Failure> {
-    let ports = || call.inputs.iter().map(|(name, data)| (name, &unit.skill.inputs[name], data));
-    let check = |wrong: Vec<_>| {
-        Failure::check(Category::Data, format!("`{}` cannot work on its inputs", unit.skill.name), wrong)
-    };
-    let mistyped = ports().filter(|(_, port, data)| !port.kind().accepts(data)).map(|(name, port, data)| {
-        detail(
-            format!("inputs.{name}"),
-            "wrong_artifact_type",
-            format!("the port takes {}, and this is {}", port.kind().word(), PortType::of(data).word()),
-        )
-    });
-    check(mistyped.collect())?;
-    check(
-        ports()
-            .flat_map(|(name, port, data)| constraints::unmet_before_running(name, port, data, &call.params))
-            .collect(),
-    )?;
-    check(
-        ports()
-            .filter(|_| fully)
-            .flat_map(|(name, port, data)| constraints::unmet_when_running(name, port, data, &call.params))
-            .collect(),
-    )
 }

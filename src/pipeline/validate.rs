@@ -7,14 +7,12 @@ use serde_json::Value as Json;
 
 use super::catalog::{Catalog, Unit};
 use super::constraints;
-use super::plan::{Input, Inputs, Plan, Reference, each_string};
+use super::plan::{Input, Inputs, MAX_STEPS, Plan, Reference, each_string};
 use crate::fabric::{PortType, Skill, Step};
 use crate::failure::{Failure, detail};
 use crate::proto::ErrorDetail;
-use crate::text::suggest;
+use crate::util::text::suggest;
 
-/// With nested pipelines unfolded. Twenty steps on each of eight levels would otherwise be billions.
-pub const MAX_STEPS: usize = 1000;
 const COMPONENTS_WITH_ADVICE: usize = 3;
 
 pub struct ValidPlan<'a> {

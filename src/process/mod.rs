@@ -8,27 +8,19 @@ mod sandbox;
 #[cfg(target_os = "linux")]
 mod watchdog;
 
+mod rights;
+mod system_calls;
+
 use std::ffi::OsStr;
 use std::io;
-use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+pub use self::rights::{Rights, in_home};
+
 #[cfg(target_os = "linux")]
 use self::sandbox::Jail;
-
-/// What a sandboxed process may use, beside the system's folders and toolchains.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
-pub struct Rights<'a> {
-    /// These two are handles, since an earlier command may have put a link where their paths lead.
-    pub readable_folder: BorrowedFd<'a>,
-    pub writable_folder: Option<BorrowedFd<'a>>,
-    pub readable: Vec<PathBuf>,
-    pub writable: Vec<PathBuf>,
-    pub has_network: bool,
-}
 
 /// A running program. Dropping it kills the program.
 pub struct Process {
@@ -51,11 +43,6 @@ pub fn probe_sandbox() -> Result<(), String> {
     return sandbox::probe();
     #[cfg(not(target_os = "linux"))]
     Err("it needs Linux".to_owned())
-}
-
-/// `None` unless it exists.
-pub fn in_home(folder: &str) -> Option<PathBuf> {
-    Some(std::env::home_dir()?.join(folder)).filter(|path| path.exists())
 }
 
 impl Process {

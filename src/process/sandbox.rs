@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
+
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -14,8 +15,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::watchdog::{CHILDREN, checked};
-use super::{Rights, in_home};
+use super::rights::{Rights, in_home};
+use super::system_calls::{CHILDREN, checked};
 
 /// Not all of /etc or /proc, which hold keys and other processes' arguments.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /dev/zero /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo \

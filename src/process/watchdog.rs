@@ -4,16 +4,10 @@
 //! of that when the program exits or when its lifeline closes, which is a pipe that only Tenter can write to.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::os::fd::RawFd;
 
-use super::Jail;
-
-pub const CHILDREN: &std::ffi::CStr = c"/proc/thread-self/children";
-
-pub fn checked(result: i64) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result as i32) }
-}
+use super::sandbox::Jail;
+use super::system_calls::{CHILDREN, checked};
 
 /// Makes the process that `command` spawns the watchdog, and the program its child. `lifeline` is the reading end, and
 /// must stay open until the spawn.

@@ -6,9 +6,9 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use crate::data::Data;
+use crate::data::shape::join;
 use crate::failure::{Category, Failure, detail};
 use crate::proto::ErrorDetail;
-use crate::shape::join;
 
 /// Counting words, like "3 findings", need no source.
 const LARGEST_FREE_NUMBER: f64 = 10.0;

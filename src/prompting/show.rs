@@ -4,12 +4,12 @@ use std::fmt::Write;
 
 use serde::Deserialize;
 
-use super::Sources;
+use super::grounding::Sources;
+use crate::context::{Context, HISTORY_KEY};
 use crate::data::{Data, Stored, render_stored};
 use crate::failure::Failure;
 use crate::model::{Message, Role};
-use crate::scheduler::{Context, HISTORY_KEY};
-use crate::text::first_bytes;
+use crate::util::text::first_bytes;
 
 /// Results shown together may be this many times `limits.child_result_bytes`.
 const RESULTS_AT_FULL_SIZE: usize = 4;

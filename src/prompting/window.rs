@@ -1,12 +1,11 @@
 //! Keeps a long conversation within its model's window, with no model call. Messages are emptied and never removed,
 //! so every tool call keeps its result.
 
-use super::Ask;
+use super::prompt::Ask;
+use crate::context::Context;
 use crate::failure::Failure;
-use crate::keys;
 use crate::model::{CONTEXT_OVERFLOW, Message, ModelRequest, Role};
-use crate::run::tokens_in;
-use crate::scheduler::Context;
+use crate::run::{keys, tokens_in};
 
 const DROPPED: &str = "[dropped to save room; make the call again if you need it]";
 /// Shrinking starts at the first share of the window and goes down to the second, so that it is rare and a

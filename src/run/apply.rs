@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::budget::Ledger;
-use super::state::{Delegation, Entry, Family, Mail, Moment, Open, OpenKind, Thread};
-use super::work::OpenTool;
-use super::{CUT_BY_RESTART, Phase, Run, ThreadNo};
+use super::decide::CUT_BY_RESTART;
+use super::ids::ThreadNo;
+use super::keys;
+use super::state::{Delegation, Entry, Family, Ledger, Mail, Moment, Open, OpenKind, Phase, Run, Thread};
+use super::work_state::OpenTool;
 use crate::failure::{Category, Failure};
-use crate::keys;
 use crate::proto::{
     Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, Record, Reservation, Skipped, Spawned, Steered,
     ThreadResult, Value,
@@ -31,7 +31,7 @@ impl Run {
         if self.change(record, event).is_none() && (!may_skip || self.threads.is_empty()) {
             return Err(CorruptLog(seq));
         }
-        self.file_events.extend(event.kind.as_ref().is_some_and(super::outline::is_about_files).then_some(seq));
+        self.file_events.extend(event.kind.as_ref().is_some_and(is_about_files).then_some(seq));
         self.last_seq = seq;
         Ok(())
     }
@@ -365,4 +365,9 @@ impl Family {
         *self.count_by_profile.entry(profile.to_owned()).or_default() += 1;
         self.delegations.push((position, delegation));
     }
+}
+
+/// Whether it belongs in an outline. So does each thread's `spawned`, `started` and `ended`.
+fn is_about_files(kind: &Kind) -> bool {
+    matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_))
 }

@@ -1,7 +1,7 @@
 //! A tool call's arguments, as those who judge the call are shown them: all of what will run, or a mark that says so.
 
 use crate::proto::{ApprovalRequested, Value};
-use crate::text::{count_padding, cut, escape_hidden, escape_padding, first_bytes, last_bytes};
+use crate::util::text::{count_padding, cut, escape_hidden, escape_padding, first_bytes, last_bytes};
 
 /// So that a page of GetRun fits a message with a whole turn's approvals in it.
 const APPROVAL_BYTES: usize = 16 << 10;

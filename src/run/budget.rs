@@ -1,25 +1,12 @@
 //! Budgets nest: a charge counts against a thread and every ancestor, and must fit all of them.
 
-use super::{Run, ThreadNo};
+use super::ids::ThreadNo;
+use super::state::{Ledger, Run};
 use crate::failure::{Category, Failure, detail};
-use crate::proto::{Budget, Reservation, Usage};
+use crate::proto::{Budget, Reservation};
 
 /// Enough for a usual answer. Reserving a large budget whole would refuse the calls beside it.
 const MOST_OUTPUT_RESERVED: u64 = 4096;
-
-/// One thread's limits, and what its subtree has taken from them.
-#[derive(Debug, Default)]
-pub struct Ledger {
-    pub limits: Budget,
-    pub used: Usage,
-    /// Tokens and micro-dollars held for calls in flight.
-    pub reserved: u64,
-    pub reserved_cost: u64,
-    /// How many branches below it are at work beside the first. Each may be about to call a model.
-    pub side_branches: u32,
-    /// The first refusal. From then on the subtree delegates no more.
-    pub exhausted: Option<Failure>,
-}
 
 /// In micro-dollars for a token, which is also dollars for a million.
 #[derive(Clone, Copy, Debug, Default)]

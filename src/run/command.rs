@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Permit, ThreadNo};
+use super::ids::ThreadNo;
+use super::work_state::Permit;
 use crate::failure::Failure;
 use crate::proto::{
     Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Kind, LlmResult, Need, Policy, Spawned,
@@ -32,7 +33,7 @@ pub enum Command {
         thread: ThreadNo,
         key: String,
         model: String,
-        prices: Option<super::Prices>,
+        prices: Option<super::budget::Prices>,
         input_tokens: u64,
         step: u64,
         terms: ModelCallTerms,

@@ -1,6 +1,7 @@
 //! Names for runs and threads. A thread's id holds its run's, so no table maps one to the other.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
+use std::sync::Arc;
 
 use crate::proto::Record;
 

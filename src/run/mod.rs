@@ -10,6 +10,7 @@ mod command;
 mod decide;
 mod engine;
 mod ids;
+pub mod keys;
 mod outline;
 mod policy;
 mod state;
@@ -17,20 +18,20 @@ mod state;
 mod tests;
 mod view;
 mod work;
+mod work_state;
 
 use std::time::SystemTime;
 
-pub use apply::CorruptLog;
-pub use arguments::as_run;
-pub use budget::{Prices, lower, tokens_in};
-pub use command::{Command, ModelCallTerms, NewThread, Origin, Refusal};
-pub use decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
-pub use engine::ENGINE;
-pub use ids::{RunId, ThreadId, ThreadNo, is_within};
-pub use policy::{Permit, fits, lets_in, lets_in_either};
-pub use state::{Bounds, Phase, Run};
-pub use work::Work;
-
+pub use self::apply::CorruptLog;
+pub use self::arguments::as_run;
+pub use self::budget::{Prices, lower, tokens_in};
+pub use self::command::{Command, ModelCallTerms, NewThread, Origin, Refusal};
+use self::decide::decide;
+pub use self::decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
+pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
+pub use self::policy::{fits, lets_in, lets_in_either};
+pub use self::state::{Bounds, Phase, Run};
+pub use self::work_state::{Permit, Work};
 use crate::proto::{Kind, Record};
 
 impl Run {
@@ -66,7 +67,7 @@ impl Run {
     }
 
     fn step(&mut self, command: Command, now: SystemTime, log: &mut Vec<Record>) -> Result<(), Refusal> {
-        for record in decide::decide(self, command, now)? {
+        for record in decide(self, command, now)? {
             self.apply(&record).expect("decide makes only records that follow from the state");
             log.push(record);
         }

@@ -3,15 +3,10 @@
 //! A run that is built from one has its threads, results, blackboard and changes. It has no approvals or verifications,
 //! so nothing may be decided on it.
 
-use super::ThreadNo;
 use super::apply::CorruptLog;
+use super::ids::ThreadNo;
 use super::state::Run;
-use crate::proto::{Kind, Outline, Record};
-
-/// Whether it belongs in an outline. So does each thread's `spawned`, `started` and `ended`.
-pub(super) fn is_about_files(kind: &Kind) -> bool {
-    matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_))
-}
+use crate::proto::{Outline, Record};
 
 impl Run {
     /// `None` until the run has ended, and for a run that this build could not read whole.

@@ -1,21 +1,9 @@
 //! Authority only narrows: a call may do what every layer above it allows, at the moment that it is dispatched.
 
-use super::{Run, ThreadNo};
+use super::ids::ThreadNo;
+use super::state::Run;
+use super::work_state::Permit;
 use crate::proto::{Names, Need, Network, Policy, Sandbox};
-
-/// The rights that a call runs with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Permit {
-    pub must_ask: bool,
-    pub may_write: bool,
-    pub has_network: bool,
-}
-
-impl Permit {
-    pub fn covers(self, earlier: Self) -> bool {
-        self.may_write >= earlier.may_write && self.has_network >= earlier.has_network
-    }
-}
 
 /// `*` stands for any run of characters, and nothing else is special.
 pub fn fits(pattern: &str, name: &str) -> bool {

@@ -5,10 +5,10 @@ use std::ops::{Index, IndexMut};
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use super::budget::Ledger;
-use super::work::{Approval, OpenTool, Work};
-use super::{RunId, ThreadNo, is_within};
-use crate::proto::{Assignment, Error, Policy, Reservation, ShownLimits, ThreadResult, Value};
+use super::ids::{RunId, ThreadNo, is_within};
+use super::work_state::{Approval, OpenTool, Work};
+use crate::failure::Failure;
+use crate::proto::{Assignment, Budget, Error, Policy, Reservation, ShownLimits, ThreadResult, Usage, Value};
 
 /// The server's limits that a run enforces itself.
 #[derive(Clone, Debug)]
@@ -352,4 +352,18 @@ impl IndexMut<ThreadNo> for Run {
     fn index_mut(&mut self, no: ThreadNo) -> &mut Thread {
         &mut self.threads[no.0 as usize]
     }
+}
+
+/// One thread's limits, and what its subtree has taken from them.
+#[derive(Debug, Default)]
+pub struct Ledger {
+    pub limits: Budget,
+    pub used: Usage,
+    /// Tokens and micro-dollars held for calls in flight.
+    pub reserved: u64,
+    pub reserved_cost: u64,
+    /// How many branches below it are at work beside the first. Each may be about to call a model.
+    pub side_branches: u32,
+    /// The first refusal. From then on the subtree delegates no more.
+    pub exhausted: Option<Failure>,
 }

@@ -1,9 +1,10 @@
 //! A run as `GetRun` and `ListRuns` show it.
 
-use super::state::{Moment, OpenKind};
-use super::{Phase, Run, ThreadNo};
-use crate::proto::{self, RunState, Steered, ThreadState, Wait, wait::On};
-use crate::text::{cut, first_chars};
+use super::ids::ThreadNo;
+use super::state::{Moment, OpenKind, Phase, Run};
+use crate::proto::wait::On;
+use crate::proto::{self, RunState, Steered, ThreadState, Wait};
+use crate::util::text::{cut, first_chars};
 
 const GOAL_CHARS: usize = 200;
 const MAX_WAITS: usize = 200;

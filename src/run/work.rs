@@ -1,68 +1,18 @@
-//! What a run knows of a thread's files, its verification, and the calls that it was allowed to make.
+//! How events about policy, approvals, files and verification change a run.
 
 use std::sync::Arc;
 
-use super::policy::Permit;
-use super::state::OpenKind;
-use super::{Phase, Run, ThreadNo};
+use super::ids::ThreadNo;
+use super::state::{OpenKind, Phase, Run};
+use super::work_state::{Approval, OpenTool, Permit};
 use crate::proto::{
-    Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail,
-    Evidence, Kind, Need, Network, ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
+    ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
+    ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
 };
-use crate::text::{cut, first_chars, one_line};
+use crate::util::text::{cut, first_chars, one_line};
 
 const MAX_OBSERVED_CALLS: usize = 500;
 const MAX_DOUBTS: usize = 32;
-
-#[derive(Clone, Debug, Default)]
-pub struct Work {
-    /// Tree hashes: of the files that it opened, and of them after the last merge. Empty until it has opened any.
-    pub base: String,
-    pub merged: String,
-    /// Something that could change its files has been dispatched or merged.
-    pub touched: bool,
-    /// It has a copy of its own, which holds what no tree does yet.
-    pub has_copy: bool,
-    pub verifying: bool,
-    /// What was last frozen, and the verdict on just that. Any later write voids both.
-    pub frozen: Option<Change>,
-    pub verification: Option<Verification>,
-    /// The checks of the children that it has merged, each with the thread whose model wrote it.
-    pub inherited_checks: Vec<(Check, Option<ThreadNo>)>,
-    pub evidence: Evidence,
-    /// Notes on calls in its subtree that someone may wrongly take for done, or for not done. The first few, and how many.
-    pub doubts: Vec<String>,
-    pub doubt_count: usize,
-    /// For a root, what has been begun and what came of it.
-    pub accepting: Option<Accepting>,
-    pub accepted: Option<ChangeSettled>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Approval {
-    pub thread: ThreadNo,
-    pub request: ApprovalRequested,
-    pub settled: Option<ApprovalSettled>,
-}
-
-/// A tool call that has no result yet.
-#[derive(Clone, Debug, Default)]
-pub struct OpenTool {
-    pub arguments: Value,
-    pub approval_id: Option<String>,
-    pub dispatched: Option<(Need, Permit)>,
-}
-
-impl Work {
-    /// Once the user's folder is being written, the root can no longer be stopped.
-    pub fn is_past_cancelling(&self) -> bool {
-        self.accepting.is_some() || self.accepted.as_ref().is_some_and(|settled| settled.state() == ChangeState::Merged)
-    }
-
-    fn touch(&mut self) {
-        (self.touched, self.frozen, self.verification) = (true, None, None);
-    }
-}
 
 impl Change {
     pub(super) fn settle(&mut self, settled: &ChangeSettled) {

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Scheduler;
-use super::handle::Message;
-use crate::blocking::lock;
+use crate::runtime::OwnerMessage;
 use crate::store::{Leases, StoreError};
+use crate::util::blocking::lock;
 
 /// As shares of a lease's term. A replica stops its work well before another may take it over.
 const TRUSTED_FOR: f64 = 0.8;
@@ -38,7 +38,7 @@ impl Scheduler {
                 return;
             }
             self.set_out_of_touch(Some("the lease could not be renewed, so this replica's runs are let go"));
-            handles.iter().for_each(|(_, handle)| handle.send(Message::Abandon));
+            handles.iter().for_each(|(_, handle)| handle.send(OwnerMessage::Abandon));
             futures::future::join_all(handles.iter().map(|(_, handle)| handle.inbox.closed())).await;
             loop {
                 if self.host.is_draining() {
@@ -73,8 +73,9 @@ impl Scheduler {
     }
 
     pub(super) fn set_out_of_touch(&self, why: Option<&str>) {
-        let is_news =
-            |health: &mut super::Health| std::mem::replace(&mut health.out_of_touch, why.is_some()) != why.is_some();
+        let is_news = |health: &mut crate::runtime::Health| {
+            std::mem::replace(&mut health.out_of_touch, why.is_some()) != why.is_some()
+        };
         if self.host.health.send_if_modified(is_news) {
             *lock(&self.last_outage) = Some(Instant::now());
             why.map_or_else(|| tracing::info!("the database is back"), |why| tracing::error!("not ready: {why}"));

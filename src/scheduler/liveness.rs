@@ -6,13 +6,13 @@
 
 use std::sync::Arc;
 
-use super::Host;
+use crate::runtime::Host;
 
 pub async fn watch_for_stalls(host: Arc<Host>) {
     let patience = host.limits.stuck_s.duration();
     loop {
         let mut answered = std::pin::pin!(async {
-            crate::blocking::always(|| ()).await;
+            crate::util::blocking::always(|| ()).await;
             host.store.take_turn().await;
         });
         if host.clock.within(patience, &mut answered).await.is_none() {

@@ -1,67 +1,30 @@
-//! Owns runs: admission, commit, effects, timers and recovery. It defines [`Context`] and [`Behaviour`], and knows
-//! no kind of agent.
+//! The runs of one server: the verbs and queries that callers use, recovery, leases, retention and shutdown. It knows no
+//! kind of agent.
 
-mod accept;
-mod behaviour;
-mod buffers;
-mod commands;
-mod context;
-mod desks;
-mod feed;
-mod handle;
-mod host;
-mod journal;
+mod changes;
 mod leases;
 mod liveness;
 mod migration;
-mod model_slots;
-mod owner;
 mod parking;
 mod permissions;
 mod queries;
 mod recovery;
-mod rejection;
-mod requests;
 mod retention;
 mod shutdown;
-mod signals;
-mod slots;
-mod stored_runs;
-mod tail;
-mod values;
 mod verbs;
-mod watchers;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-pub use behaviour::{Assemble, Behaviour, Behaviours, Conclusion, Roster};
-pub use buffers::{Buffers, Held, Pool as BufferPool};
-pub use context::{Child, Context, Delegation, Leave, ReviewOrder, Standing, StepOutcome, ToolOutcome, ToolProgress};
-pub use desks::Turn;
-#[cfg(test)]
-pub use host::{Clock, Ids};
-pub use host::{Health, Parts, RandomIds, Settings, SystemClock};
-pub use journal::OBSERVATION;
-pub use owner::panicked;
-pub use rejection::Rejection;
-pub use requests::RequestKey;
-pub use tail::Tail;
 use tokio::sync::watch;
-pub use values::MAX_VALUES_IN_EVENT;
-pub use verbs::{SpawnOrder, SteerOrder};
 
-use self::handle::{Message, RunHandle};
-use self::host::Host;
-use self::owner::Owner;
-use self::requests::Requests;
-use crate::blocking::lock;
+pub use self::verbs::{SpawnOrder, SteerOrder};
 use crate::fabric::{Definition, Limits};
+use crate::owner::{BuildBehaviours, Owner, Roster};
 use crate::run::{Run, RunId};
+use crate::runtime::{Buffers, Health, Host, OwnerMessage, Parts, Requests, RunHandle, Settings};
 use crate::store::{Migration, Store};
-
-/// The input that holds a run's `history`, as a JSON list of `{role, text}`.
-pub const HISTORY_KEY: &str = "history";
+use crate::util::blocking::lock;
 
 #[derive(Clone)]
 struct LiveRun {
@@ -75,7 +38,7 @@ type LiveRuns = Mutex<BTreeMap<RunId, LiveRun>>;
 pub struct Scheduler {
     host: Arc<Host>,
     roster: Mutex<Arc<Roster>>,
-    assemble: Assemble,
+    build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
     /// Held from the claim of a run until it has an owner or is parked, so that no run is taken up twice.
@@ -96,13 +59,14 @@ impl Drop for Listing {
 }
 
 impl Scheduler {
-    pub fn new(parts: Parts, settings: Settings, definition: Definition, assemble: Assemble) -> Self {
+    pub fn new(parts: Parts, settings: Settings, definition: Definition, build_behaviours: BuildBehaviours) -> Self {
         parts.workers.declare(definition.workers.clone());
-        let (host, roster) = (Arc::new(Host::new(parts, settings)), Arc::new(Roster::new(definition, &assemble)));
+        let (host, roster) =
+            (Arc::new(Host::new(parts, settings)), Arc::new(Roster::new(definition, &build_behaviours)));
         Self {
             host,
             roster: Mutex::new(roster),
-            assemble,
+            build_behaviours,
             live: Arc::default(),
             requests: Requests::default(),
             claiming: Default::default(),
@@ -114,10 +78,10 @@ impl Scheduler {
     /// New runs get `definition`. Live ones keep theirs, and get the new endpoints and any narrower policy.
     pub fn reconfigure(&self, settings: Settings, definition: Definition) {
         self.host.workers.declare(definition.workers.clone());
-        let roster = Arc::new(Roster::new(definition, &self.assemble));
+        let roster = Arc::new(Roster::new(definition, &self.build_behaviours));
         self.host.replace_settings(settings);
         *lock(&self.roster) = roster;
-        self.handles().iter().for_each(|(_, handle)| handle.send(Message::Reconfigured));
+        self.handles().iter().for_each(|(_, handle)| handle.send(OwnerMessage::Reconfigured));
     }
 
     fn roster(&self) -> Arc<Roster> {
@@ -125,7 +89,7 @@ impl Scheduler {
     }
 
     pub fn definition(&self) -> Arc<Definition> {
-        self.roster().definition.clone()
+        self.roster().profiles.definition.clone()
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -159,7 +123,7 @@ impl Scheduler {
 
     fn enlist(&self, live: &mut BTreeMap<RunId, LiveRun>, owner: &Owner, roster: Arc<Roster>) -> Listing {
         // A reload may have come since the run was made, and would not have found it listed.
-        owner.handle.send(Message::Reconfigured);
+        owner.handle.send(OwnerMessage::Reconfigured);
         let Run { id, principal, .. } = &owner.run;
         live.insert(id.clone(), LiveRun { handle: owner.handle.clone(), principal: principal.as_str().into(), roster });
         Listing(self.live.clone(), id.clone())

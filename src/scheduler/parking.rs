@@ -6,11 +6,12 @@ use std::time::{Duration, SystemTime};
 
 use futures::future::BoxFuture;
 
-use super::owner::Owner;
-use super::{Rejection, Scheduler, stored_runs};
+use super::Scheduler;
+use crate::owner::Owner;
 use crate::run::{Command, RunId, ThreadNo};
+use crate::runtime::{Rejection, stored_runs};
 use crate::store::StoreError;
-use crate::text::clip;
+use crate::util::text::clip;
 
 const REASON_CHARS: usize = 500;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);

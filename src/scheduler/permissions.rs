@@ -1,9 +1,9 @@
 //! SetPolicy and Approve: commands that change what a live run may do.
 
-use super::handle::Decided;
-use super::{Rejection, Scheduler, stored_runs};
+use super::Scheduler;
 use crate::proto::{ApprovalSettled, Policy, Record};
 use crate::run::{Command, Refusal, RunId, ThreadId};
+use crate::runtime::{Decided, Rejection, stored_runs};
 
 impl Scheduler {
     /// The number of its event.

@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::handle::RunHandle;
-use super::{Rejection, Scheduler, stored_runs, values};
-use crate::blocking::lock;
+use super::Scheduler;
 use crate::proto::{self, Value};
 use crate::run::{Refusal, Run, RunId, ThreadId};
+use crate::runtime::{Rejection, RunHandle, stored_runs, values};
 use crate::store::RunQuery;
+use crate::util::blocking::lock;
 
 impl Scheduler {
     /// Another principal's run is not found, just as if it did not exist.

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
 
-use super::owner::Owner;
-use super::{Rejection, Roster, Scheduler, accept, stored_runs};
-use crate::blocking::lock;
+use super::Scheduler;
 use crate::fabric::Definition;
+use crate::owner::{Owner, Roster};
 use crate::proto::Record;
 use crate::run::{Run, RunId, ThreadNo};
+use crate::runtime::{Log, Rejection, accept_root, stored_runs};
 use crate::store::StoreError;
+use crate::util::blocking::lock;
 
 const RESUMED_AT_ONCE: usize = 4;
 
@@ -100,7 +101,7 @@ impl Scheduler {
         let id = run.id.clone();
         // In a task, since another process may hold the folder for as long as it likes.
         tokio::spawn(async move {
-            if let Err(error) = accept::accept_root(host, accept::Log::Ended(id.clone())).await {
+            if let Err(error) = accept_root(host, Log::Ended(id.clone())).await {
                 tracing::error!(run_id = %id, "cannot finish accepting the run's change: {error}");
             }
         });
@@ -114,7 +115,7 @@ impl Scheduler {
             Some(json) => Definition::from_pin(&json),
             None => Err("the config that it started with is missing from the store".to_owned()),
         };
-        let pinned = definition.map(|definition| Arc::new(Roster::new(definition, &self.assemble)));
+        let pinned = definition.map(|definition| Arc::new(Roster::new(definition, &self.build_behaviours)));
         lock(configs).insert(hash.to_owned(), pinned.clone());
         Ok(pinned)
     }

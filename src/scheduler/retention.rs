@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::desks::Desks;
-use super::{Rejection, Scheduler, stored_runs};
-use crate::blocking;
+use super::Scheduler;
 use crate::run::RunId;
+use crate::runtime::{Desks, Rejection, stored_runs};
 use crate::store::StoreError;
+use crate::util::blocking;
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
 

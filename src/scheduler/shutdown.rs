@@ -6,8 +6,8 @@ use futures::FutureExt;
 use futures::future::join_all;
 
 use super::Scheduler;
-use super::handle::{Message, RunHandle};
 use crate::run::RunId;
+use crate::runtime::{OwnerMessage, RunHandle};
 
 const LAST_COMMIT_WAIT: Duration = Duration::from_secs(2);
 
@@ -30,11 +30,11 @@ impl Scheduler {
                 () = handle.inbox.closed() => {}
                 () = time_up.clone() => {}
             }
-            handle.send(Message::Suspend);
+            handle.send(OwnerMessage::Suspend);
             match (clock.within(LAST_COMMIT_WAIT, handle.inbox.closed()).await, leases) {
                 (Some(()), Some(leases)) => drop(clock.within(LAST_COMMIT_WAIT, leases.release(&id)).await),
                 (Some(()), None) => {}
-                (None, _) => handle.send(Message::Abandon),
+                (None, _) => handle.send(OwnerMessage::Abandon),
             }
         };
         join_all(self.handles().into_iter().map(suspend)).await;

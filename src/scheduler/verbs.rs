@@ -5,19 +5,16 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
-use super::handle::{Decided, Submission};
-use super::owner::Owner;
-use super::requests::{Admission, Claim, RequestKey};
-use super::tail::{Selection, Tail, View};
-use super::values::Shelf;
-use super::{LiveRun, Rejection, Roster, Scheduler};
-use crate::blocking::lock;
+use super::{LiveRun, Scheduler};
 use crate::fabric::REVIEWER;
 use crate::failure::{Category, Failure};
+use crate::owner::{Owner, Roster};
 use crate::proto::{Assignment, Budget, Policy, Record, Value};
 use crate::run::{Command, NewThread, Origin, Refusal, Run, RunId, ThreadId, ThreadNo, lower};
+use crate::runtime::{Admission, Claim, Decided, Rejection, RequestKey, Selection, Shelf, Submission, Tail, View};
 use crate::store::{Receipt, StoreError};
-use crate::text::suggest;
+use crate::util::blocking::lock;
+use crate::util::text::suggest;
 
 /// A Spawn that has passed validation.
 pub struct SpawnOrder {
@@ -81,15 +78,16 @@ impl Scheduler {
         view: View,
     ) -> Result<Tail, Rejection> {
         let roster = self.roster();
-        let profile = match (order.profile.take(), &roster.definition.roots()[..]) {
+        let profile = match (order.profile.take(), &roster.profiles.definition.roots()[..]) {
             (Some(named), _) => named,
             (None, [only]) => (*only).to_owned(),
             (None, several) => return Err(Rejection::AmbiguousRoot(several.join(", "))),
         };
         let ceiling = Budget { timeout_s: Some(self.limits().run_s.0), ..Budget::default() };
-        order.budget = lower(order.budget, lower(roster.definition.budget_from(&profile).into(), ceiling));
+        order.budget = lower(order.budget, lower(roster.profiles.definition.budget_from(&profile).into(), ceiling));
         order.assignment.choose_roots(&self.host.workspaces.names(), false)?;
-        let operator_checks = !order.assignment.roots().is_empty() && !roster.definition.acceptance.checks.is_empty();
+        let operator_checks =
+            !order.assignment.roots().is_empty() && !roster.profiles.definition.acceptance.checks.is_empty();
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let (mut root, shelf) = prepare(&roster, &run.id, Origin::Root, &profile, order).await?;
@@ -147,7 +145,7 @@ impl Scheduler {
             return Err(Refusal::NotDelegating.into());
         }
         let (new, shelf) = prepare(&live.roster, &parent.run, Origin::Adopted { parent: no }, &child, order).await?;
-        if !live.roster.may_delegate(&profile, &child) {
+        if !live.roster.profiles.may_delegate(&profile, &child) {
             return Err(Rejection::NotASubAgent { parent: profile, child });
         }
         let submission = Submission { values: shelf.stored, claim, ..Command::Spawn(Box::new(new)).into() };
@@ -271,11 +269,11 @@ impl Scheduler {
 
     pub(super) fn refuse_if_unwell(&self) -> Result<(), Rejection> {
         match *self.host.health.borrow() {
-            super::Health { draining: true, .. } => Err(Rejection::ShuttingDown),
-            super::Health { stuck_commits: 1.., .. } => {
+            crate::runtime::Health { draining: true, .. } => Err(Rejection::ShuttingDown),
+            crate::runtime::Health { stuck_commits: 1.., .. } => {
                 Err(StoreError::Unavailable("commits are failing".into()).into())
             }
-            super::Health { out_of_touch: true, .. } => {
+            crate::runtime::Health { out_of_touch: true, .. } => {
                 Err(StoreError::Unavailable("it cannot be reached".into()).into())
             }
             _ => Ok(()),
@@ -292,9 +290,10 @@ async fn prepare(
 ) -> Result<(NewThread, Shelf), Rejection> {
     let unknown = || Rejection::ProfileNotFound {
         name: profile.to_owned(),
-        hint: suggest(profile, roster.definition.profiles.keys().filter(|name| *name != REVIEWER)),
+        hint: suggest(profile, roster.profiles.definition.profiles.keys().filter(|name| *name != REVIEWER)),
     };
     let mut new = roster
+        .profiles
         .new_thread(origin, profile, order.assignment, order.budget)
         .filter(|_| profile != REVIEWER)
         .ok_or_else(unknown)?;
@@ -303,7 +302,7 @@ async fn prepare(
     (new.birth.caller_traceparent, new.birth.caller_tracestate) = (order.traceparent, order.tracestate);
 
     let (mut shelf, bytes) = (Shelf::new(run), order.inputs.values().map(Value::size).sum());
-    let (inputs, shelf) = crate::blocking::if_large(bytes, move || (shelf.many(order.inputs), shelf)).await;
+    let (inputs, shelf) = crate::util::blocking::if_large(bytes, move || (shelf.many(order.inputs), shelf)).await;
     new.spawned.inputs = inputs;
     Ok((new, shelf))
 }

@@ -1,32 +1,19 @@
 //! From a valid config to a scheduler on its store.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use super::{Server, ServerError, Tenter};
-use crate::fabric::{self, Draft, Problems, Workspace};
+use super::error::{ServerError, unusable};
+use super::loaded::{Fabric, name_of};
+use super::serve::Server;
 use crate::grpc::Handlers;
-use crate::model::Models;
-use crate::scheduler::{Parts, RandomIds, Scheduler, Settings, SystemClock};
-use crate::store::{PostgresStore, Role, SqliteStore, Store, StoreError, make_private_folder};
+use crate::runtime::{Parts, RandomIds, SystemClock};
+use crate::scheduler::Scheduler;
+use crate::store::{PostgresStore, Role, SqliteStore, Store, make_private_folder};
 use crate::telemetry::{Metrics, Tracing};
-use crate::tools::McpServers;
 use crate::workspace::Workspaces;
 
-/// A valid config.
-pub struct Fabric {
-    pub(super) tenter: Tenter,
-    pub(super) config: PathBuf,
-    pub(super) draft: Draft,
-}
-
 impl Fabric {
-    /// What is doubtful about the config.
-    pub fn warnings(&self) -> &Problems {
-        &self.draft.problems
-    }
-
     /// Locks the data folder, creating it if need be. One that an earlier release wrote is migrated, once no process of
     /// that release uses it. Spans and metrics go to the global providers, so install yours first.
     pub async fn open(self, data: impl AsRef<Path>) -> Result<Server, ServerError> {
@@ -69,8 +56,9 @@ impl Fabric {
             limits: self.draft.limits.clone(),
         };
         let (registry, fixed) = (self.tenter.registry.clone(), self.fixed());
-        let assemble = Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).assemble(definition));
-        let scheduler = Arc::new(Scheduler::new(parts, settings, self.draft.definition, assemble));
+        let build_behaviours =
+            Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).build_behaviours(definition));
+        let scheduler = Arc::new(Scheduler::new(parts, settings, self.draft.definition, build_behaviours));
         Ok(Server {
             handlers: Handlers::new(scheduler),
             tls: Default::default(),
@@ -82,52 +70,8 @@ impl Fabric {
             workspace_names,
         })
     }
-
-    /// Sessions with MCP servers go on, unless their settings differ from `earlier`.
-    pub(super) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
-        let Draft { definition, script, mcp, .. } = &self.draft;
-        let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
-        Ok(Settings {
-            models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
-            mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),
-            policy: Arc::new(definition.policy.clone().into()),
-        })
-    }
-
-    /// What only a restart can change.
-    pub(super) fn fixed(&self) -> serde_json::Value {
-        serde_json::json!([self.draft.limits, self.draft.workspaces])
-    }
-
-    /// A folder that the config names too keeps the config's name and settings.
-    fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
-        let mut folders = self.draft.workspaces.clone();
-        for given in &self.tenter.workspaces {
-            let path = given.canonicalize().ok().filter(|path| path.is_dir());
-            let path = path.ok_or_else(|| ServerError(format!("the workspace {} is not a folder", given.display())))?;
-            let name = fabric::plain_name(&path.file_name().unwrap_or_default().to_string_lossy());
-            if name_of(&folders, &path).is_none()
-                && folders.insert(name.clone(), Workspace { path, ..Workspace::default() }).is_some()
-            {
-                return Err(ServerError(format!(
-                    "two workspaces would be named `{name}`; name them under `workspaces` in fabric.md"
-                )));
-            }
-        }
-        Ok(folders)
-    }
-}
-
-fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
-    let path = given.canonicalize().ok()?;
-    folders.iter().find(|(_, workspace)| workspace.path == path).map(|(name, _)| name.clone())
 }
 
 fn folder(data: &Path) -> String {
     format!("the data folder {}", data.display())
-}
-
-pub(super) fn unusable(what: &str, error: StoreError) -> ServerError {
-    let cause = if let StoreError::Unavailable(cause) = error { cause } else { error.to_string() };
-    ServerError(format!("cannot use {what}: {cause}"))
 }

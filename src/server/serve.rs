@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tokio::net::TcpListener;
 
-use super::open::unusable;
-use super::{ServerError, Tenter};
-use crate::fabric::Grant;
+use super::builder::Tenter;
+use super::error::{ServerError, unusable};
+use crate::fabric::TokenGrant;
 use crate::grpc::{self, Handlers, Tls, TlsFiles};
 use crate::scheduler::Scheduler;
 
@@ -39,7 +39,7 @@ impl Server {
 
     /// All or nothing.
     fn read_credentials(&self) -> Result<(), ServerError> {
-        let grants = self.token_file.as_deref().map(Grant::read_all).transpose().map_err(ServerError)?;
+        let grants = self.token_file.as_deref().map(TokenGrant::read_all).transpose().map_err(ServerError)?;
         if let Some((acceptor, to_peers)) =
             self.tls_files.as_ref().map(TlsFiles::load).transpose().map_err(ServerError)?
         {

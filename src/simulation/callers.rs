@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::files::ROOT;
-use super::servers::Servers;
-use super::world::World;
-use crate::blocking::lock;
+use super::store::Servers;
+use super::world::{PRINCIPAL, World};
 use crate::proto::{ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Sandbox, Value, update};
 use crate::run::ThreadId;
-use crate::scheduler::{Rejection, RequestKey, Scheduler, SpawnOrder, SteerOrder};
-
-pub const PRINCIPAL: &str = "caller";
+use crate::runtime::{Rejection, RequestKey};
+use crate::scheduler::{Scheduler, SpawnOrder, SteerOrder};
+use crate::util::blocking::lock;
 
 fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
     world.pick(&lock(servers)).unwrap().scheduler

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::world::World;
 use crate::agents::Registry;
-use crate::fabric::{self, Definition, Draft, Limits};
+use crate::fabric::{Definition, Draft, Limits, load};
 use crate::model::ModelRequest;
 
 pub const MODEL_SLOTS: usize = 3;
@@ -66,7 +66,7 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, re
             &format!("## Instructions\n{STEP_PROMPT}{id}: {{inputs.text}}"),
         );
     }
-    let mut draft = fabric::load(folder.path(), &Default::default());
+    let mut draft = load(folder.path(), &Default::default());
     let registry = Registry::default().with_workers(&draft.definition);
     registry.check(&mut draft);
     assert!(draft.problems.is_empty(), "{}", draft.problems);

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::world::State;
 use crate::fabric::{Limits, Workspace};
-use crate::proto::{ChangeState, Kind};
+use crate::proto::{ChangeState, Kind, Record};
 use crate::workspace::Workspaces;
 
 pub const ROOT: &str = "repo";
@@ -30,14 +29,14 @@ impl UserFolder {
     }
 
     /// The folder holds just the root's change, and only if that was merged.
-    pub fn check(&self, state: &State) -> Result<(), String> {
-        let result = state.events().next_back().and_then(|(event, _)| event.result());
+    pub fn check(&self, log: &[Record]) -> Result<(), String> {
+        let result = log.last().and_then(|record| record.event.as_ref()?.result());
         let merged = result.and_then(|result| result.change.as_ref()).filter(|it| it.state() == ChangeState::Merged);
         let listed: Vec<&str> = merged.iter().flat_map(|change| &change.files).map(|file| &*file.path).collect();
         let is_changed = |path: &&str| std::fs::read_to_string(self.repo().join(path)).unwrap() != AT_FIRST;
         let changed: Vec<&str> = PATHS.into_iter().filter(is_changed).collect();
         require!(changed == listed, "P8: {changed:?} changed in the folder, and the result says {listed:?}");
-        let accepts = state.events().filter(|(_, kind)| matches!(kind, Kind::Accepting(_))).count();
+        let accepts = log.iter().filter(|record| matches!(record.kind(), Some(Kind::Accepting(_)))).count();
         require!(accepts == usize::from(merged.is_some()), "P9: the folder was written {accepts} times");
         Ok(())
     }

@@ -19,12 +19,14 @@ mod fakes;
 mod files;
 mod promises;
 mod restarts;
+mod sent;
 mod servers;
 mod store;
 mod world;
 
 use std::panic::AssertUnwindSafe;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 use self::world::World;
 use crate::proto::{Detail, Record};
@@ -39,7 +41,7 @@ struct Simulated {
 }
 
 fn simulate(seed: u64) -> Simulated {
-    crate::blocking::RUNS_INLINE.set(true);
+    crate::util::blocking::RUNS_INLINE.set(true);
     let world = World::new(seed);
     // Dropping a runtime drops every task where it stands, as a crash does.
     let life = || {
@@ -52,7 +54,7 @@ fn simulate(seed: u64) -> Simulated {
     let check = || {
         promises::check(&state)?;
         restarts::check_decisions(&state.log)?;
-        world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state))
+        world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.log))
     };
     let mut log = state.log.clone();
     if let Some(Detail::Birth(birth)) = log.first_mut().and_then(|first| first.detail.as_mut()) {

@@ -6,9 +6,8 @@ use super::config::{INBOX, MODEL_SLOTS, step_of};
 use super::files::PATHS;
 use super::world::State;
 use crate::model::ModelRequest;
-use crate::proto::{
-    Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, ToolStatus, Usage, call::Work,
-};
+use crate::proto::call::Work;
+use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, ToolStatus, Usage};
 
 /// Returns the number of its `llm_call`.
 pub fn check_model_request(state: &mut State, request: &ModelRequest) -> u64 {

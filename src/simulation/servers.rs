@@ -2,31 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::callers;
-use super::config::{self, CONFIG};
-use super::fakes::{self, FakeModel};
-use super::files;
-use super::store::FakeStore;
+use super::config::CONFIG;
+use super::fakes::FakeModel;
+use super::store::{FakeStore, Server, Servers};
 use super::world::World;
-use crate::blocking::lock;
+use super::{callers, config, fakes, files};
 use crate::model::{Models, Overrides};
-use crate::scheduler::{Parts, Scheduler, Settings};
+use crate::runtime::{Parts, Settings};
+use crate::scheduler::Scheduler;
 use crate::telemetry::{Metrics, Tracing};
 use crate::tools::McpServers;
+use crate::util::blocking::lock;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
-
-#[derive(Clone)]
-pub struct Server {
-    pub scheduler: Arc<Scheduler>,
-    store: Arc<FakeStore>,
-}
-
-pub type Servers = Arc<Mutex<Vec<Server>>>;
 
 /// One that cannot start exits, and another is started.
 async fn start(world: &Arc<World>) -> Server {
@@ -48,8 +40,8 @@ async fn start(world: &Arc<World>) -> Server {
         let models = Models::new(&draft.definition.llm, None, &overrides).unwrap();
         let policy = Arc::new(if world.chance(10) { world.policy() } else { Default::default() });
         let settings = Settings { models, mcp: Arc::new(McpServers::new(BTreeMap::new())), policy };
-        let assemble = Arc::new(|definition: &Arc<_>| registry.assemble(definition));
-        let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world.seed), assemble));
+        let build_behaviours = Arc::new(|definition: &Arc<_>| registry.build_behaviours(definition));
+        let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world.seed), build_behaviours));
         let has_started = scheduler.start().await.is_ok();
         if has_started {
             tokio::spawn(fakes::work(world.clone(), scheduler.workers().clone()));

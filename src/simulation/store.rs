@@ -1,18 +1,19 @@
 //! One server's way to the world's one run. It is slow, fails, loses replies, and can be cut off.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::callers::PRINCIPAL;
 use super::promises;
-use super::world::{State, World};
+use super::world::{PRINCIPAL, State, World};
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
-use crate::scheduler::{Clock, Ids};
+use crate::runtime::{Clock, Ids};
+use crate::scheduler::Scheduler;
 use crate::store::{Append, Leases, Migration, Receipt, RunQuery, Store, StoreError, StoredRun};
 
 const TERM: Duration = Duration::from_secs(2);
@@ -222,3 +223,11 @@ impl Leases for FakeStore {
         unreachable!("callers try each replica themselves")
     }
 }
+
+#[derive(Clone)]
+pub struct Server {
+    pub scheduler: Arc<Scheduler>,
+    pub store: Arc<FakeStore>,
+}
+
+pub type Servers = Arc<Mutex<Vec<Server>>>;

@@ -10,12 +10,12 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::files::UserFolder;
-use super::restarts::Sent;
-use crate::blocking::lock;
+use super::sent::Sent;
 use crate::proto::{Event, Kind, Names, Outline, Policy, Record, Sandbox};
 use crate::run::RunId;
-use crate::scheduler::{Clock, Ids};
+use crate::runtime::{Clock, Ids};
 use crate::store::Receipt;
+use crate::util::blocking::lock;
 
 pub const WORKER_TOOLS: [&str; 3] = ["look", "pay", "wipe"];
 const FILE_TOOLS: [&str; 2] = ["read_file", "write_file"];
@@ -186,3 +186,5 @@ impl Ids for World {
         lock(&self.dice).u64(..)
     }
 }
+
+pub const PRINCIPAL: &str = "caller";

@@ -11,10 +11,10 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use columns::nanoseconds_of;
-pub use postgres::PostgresStore;
-pub use sqlite::{Role, SqliteStore, back_up, make_private_folder};
 
+pub use self::columns::nanoseconds_of;
+pub use self::postgres::PostgresStore;
+pub use self::sqlite::{Role, SqliteStore, back_up, make_private_folder};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
 use crate::run::RunId;
 

@@ -9,8 +9,8 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tonic::transport::ClientTlsConfig;
 
-use super::SpanIds;
 use super::console::Console;
+use super::ids::SpanIds;
 
 const FLUSH_WAIT: Duration = Duration::from_secs(2);
 

@@ -5,7 +5,8 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, UpDownCounter};
 
-use super::names::{self, metric};
+use super::names;
+use super::names::metric;
 use crate::proto::LlmResult;
 
 pub struct Metrics {

@@ -8,8 +8,8 @@ mod names;
 mod spans;
 mod trace_file;
 
-pub use export::Exporter;
-pub use ids::SpanIds;
-pub use metrics::{Counted, Metrics};
-pub use spans::{RequestFacts, RunSpans, Tracing};
-pub use trace_file::TraceFile;
+pub use self::export::Exporter;
+pub use self::ids::SpanIds;
+pub use self::metrics::{Counted, Metrics};
+pub use self::spans::{RequestFacts, RunSpans, Tracing};
+pub use self::trace_file::TraceFile;

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::names;
 use crate::proto::{Event, Kind};
-use crate::text::first_chars;
+use crate::util::text::first_chars;
 
 const DETAIL_CHARS: usize = 200;
 

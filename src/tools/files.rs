@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use crate::text::{counted, first_chars};
+use crate::util::text::{counted, first_chars};
 use crate::workspace::{Folder, MAX_PATH_BYTES, Site};
 
 const LARGEST_FILE: u64 = 16 << 20;

@@ -9,7 +9,7 @@ use regex::Regex;
 use regex_automata::Input;
 use regex_automata::hybrid::dfa::{Cache, DFA};
 
-use crate::blocking::Cancel;
+use crate::util::blocking::Cancel;
 
 /// Bytes times states. It is a fraction of a second at worst.
 const MAX_UNINTERRUPTED_STEPS: usize = 20_000_000;

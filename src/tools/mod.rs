@@ -6,5 +6,5 @@ mod line_pattern;
 mod mcp;
 pub mod search;
 
-pub use built_in::{BuiltIn, built_in_specs};
-pub use mcp::{McpOutcome, McpServers};
+pub use self::built_in::{BuiltIn, built_in_specs};
+pub use self::mcp::{McpOutcome, McpServers};

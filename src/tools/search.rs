@@ -9,7 +9,7 @@ use globset::{Glob, GlobSet};
 
 use super::files::{Target, Told};
 use super::line_pattern::LinePattern;
-use crate::text::{cut, first_chars};
+use crate::util::text::{cut, first_chars};
 use crate::workspace::{Entry, Folder, Found, LeftOut, MAX_PATH_BYTES, Site, Walk};
 
 const MAX_LISTED: usize = 5000;

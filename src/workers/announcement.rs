@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use super::NotAdmitted;
 use crate::data::parse_json;
 use crate::fabric::{OutputSchema, plain_name};
 use crate::proto::Announcement;
@@ -59,4 +58,14 @@ pub fn difference(one: &Announcement, other: &Announcement) -> Option<String> {
     let [one, other] = [one, other].map(|worker| offers(worker).collect::<BTreeMap<_, _>>());
     let (group, name) = one.keys().chain(other.keys()).find(|key| one.get(key) != other.get(key))?;
     Some(format!("{group}.{name}"))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NotAdmitted {
+    #[error("{0}: {1}")]
+    Invalid(String, String),
+    #[error("{0}")]
+    Unknown(String),
+    #[error("{0}")]
+    Mismatch(String),
 }

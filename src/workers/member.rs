@@ -1,16 +1,15 @@
-//! One attached worker, from both ends: its stream holds a [`Seat`], and each of its open calls a [`Line`].
+//! One attached worker.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::mpsc;
 
-use super::Pool;
-use crate::blocking::lock;
 use crate::proto::attach_response::Kind as ToWorker;
-use crate::proto::{Announcement, Call, CallResult, CancelCall, ModelCall, ModelReply, Notice};
-use crate::text::first_chars;
+use crate::proto::{Announcement, CallResult, ModelCall, Notice};
+use crate::util::blocking::lock;
 
 pub enum FromWorker {
     Result(CallResult),
@@ -20,10 +19,10 @@ pub enum FromWorker {
 pub struct Member {
     pub offer: Arc<Announcement>,
     /// Unbounded, since `max_calls` bounds the calls and a budget their model calls.
-    outbox: mpsc::UnboundedSender<ToWorker>,
+    pub(super) outbox: mpsc::UnboundedSender<ToWorker>,
     /// By call id and attempt. It is sorted so that a lost worker's calls hear of it in an order that a seed can replay.
-    calls: Mutex<BTreeMap<(String, u32), mpsc::UnboundedSender<FromWorker>>>,
-    draining: AtomicBool,
+    pub(super) calls: Mutex<BTreeMap<(String, u32), mpsc::UnboundedSender<FromWorker>>>,
+    pub(super) draining: AtomicBool,
 }
 
 impl Member {
@@ -41,110 +40,5 @@ impl Member {
 
     pub fn tell(&self, reason: &str, message: &str) {
         let _ = self.outbox.send(ToWorker::Notice(Notice { reason: reason.to_owned(), message: message.to_owned() }));
-    }
-}
-
-/// Dropping it takes the worker out of its pool, and cuts off its open calls.
-pub struct Seat {
-    pool: Arc<Pool>,
-    pub(super) member: Arc<Member>,
-    outgoing: mpsc::UnboundedReceiver<ToWorker>,
-}
-
-impl Seat {
-    pub(super) fn new(pool: Arc<Pool>, offer: Announcement) -> Self {
-        let (outbox, outgoing) = mpsc::unbounded_channel();
-        let member =
-            Member { offer: Arc::new(offer), outbox, calls: Mutex::default(), draining: AtomicBool::default() };
-        Self { pool, member: Arc::new(member), outgoing }
-    }
-
-    pub fn drain(&self) {
-        // Under the lock that `reserve` holds, so that no call is assigned after this.
-        let _members = lock(&self.pool.members);
-        self.member.draining.store(true, SeqCst);
-    }
-
-    /// The next message for the worker. `None` once it has drained.
-    pub async fn next(&mut self) -> Option<ToWorker> {
-        let Self { pool, member, outgoing } = self;
-        tokio::select! {
-            biased;
-            message = outgoing.recv() => message,
-            () = pool.until(|| (member.is_draining() && member.load() == 0).then_some(())) => None,
-        }
-    }
-
-    pub fn deliver(&self, message: FromWorker) {
-        let (FromWorker::Result(CallResult { call_id, attempt, .. })
-        | FromWorker::ModelCall(ModelCall { call_id, attempt, .. })) = &message;
-        let name = (call_id.clone(), *attempt);
-        if lock(&self.member.calls).get(&name).is_none_or(|call| call.send(message).is_err()) {
-            let (call_id, attempt) = (first_chars(&name.0, 200), name.1);
-            self.member.tell("STALE_ATTEMPT", &format!("attempt {attempt} of the call {call_id} is not open here"));
-        }
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        lock(&self.pool.members).retain(|member| !Arc::ptr_eq(member, &self.member));
-        lock(&self.member.calls).clear();
-        self.pool.changed.notify_waiters();
-    }
-}
-
-/// One attempt of one call. Once it is dropped, the worker's messages about it are refused.
-pub struct Line {
-    pool: Arc<Pool>,
-    member: Arc<Member>,
-    name: (String, u32),
-    incoming: mpsc::UnboundedReceiver<FromWorker>,
-}
-
-impl Line {
-    pub(super) fn open(pool: Arc<Pool>, member: Arc<Member>, call_id: &str, attempt: u32) -> Self {
-        let (name, (sender, incoming)) = ((call_id.to_owned(), attempt), mpsc::unbounded_channel());
-        lock(&member.calls).insert(name.clone(), sender);
-        Self { pool, member, name, incoming }
-    }
-
-    pub fn offer(&self) -> &Arc<Announcement> {
-        &self.member.offer
-    }
-
-    /// False if the worker has gone, so that it was certainly not sent.
-    pub fn send(&self, call: Call) -> bool {
-        let (call_id, attempt) = self.name.clone();
-        self.member.outbox.send(ToWorker::Call(Call { call_id, attempt, ..call })).is_ok()
-    }
-
-    pub fn reply(&self, reply: ModelReply) {
-        let (call_id, attempt) = self.name.clone();
-        let _ = self.member.outbox.send(ToWorker::ModelReply(ModelReply { call_id, attempt, ..reply }));
-    }
-
-    /// `None` if the worker has gone.
-    pub async fn next(&mut self) -> Option<FromWorker> {
-        self.incoming.recv().await
-    }
-
-    /// Whether the worker said that it has stopped.
-    pub async fn cancel(mut self) -> bool {
-        let (call_id, attempt) = self.name.clone();
-        let _ = self.member.outbox.send(ToWorker::Cancel(CancelCall { call_id, attempt }));
-        loop {
-            match self.next().await {
-                Some(FromWorker::ModelCall(_)) => {}
-                last => return last.is_some(),
-            }
-        }
-    }
-}
-
-impl Drop for Line {
-    fn drop(&mut self) {
-        lock(&self.member.calls).remove(&self.name);
-        self.pool.changed.notify_waiters();
     }
 }

@@ -2,43 +2,25 @@
 
 mod announcement;
 mod member;
+mod pool;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-pub use member::{FromWorker, Line, Seat};
-use tokio::sync::Notify;
-
-use self::member::Member;
-use crate::blocking::lock;
+pub use self::announcement::NotAdmitted;
+pub use self::member::FromWorker;
+use self::pool::Seat;
+pub use self::pool::{Line, Pool};
 use crate::fabric::{Trust, WorkerPool};
 use crate::proto::Announcement;
-use crate::text::suggest;
-
-#[derive(Debug, thiserror::Error)]
-pub enum NotAdmitted {
-    #[error("{0}: {1}")]
-    Invalid(String, String),
-    #[error("{0}")]
-    Unknown(String),
-    #[error("{0}")]
-    Mismatch(String),
-}
+use crate::util::blocking::lock;
+use crate::util::text::suggest;
 
 #[derive(Default)]
 pub struct Pools {
     /// `None` until the config has been read, which is after the server's own workers have attached.
     declared: Mutex<Option<BTreeMap<String, WorkerPool>>>,
     pools: Mutex<BTreeMap<String, Arc<Pool>>>,
-}
-
-#[derive(Default)]
-pub struct Pool {
-    members: Mutex<Vec<Arc<Member>>>,
-    /// A member has come, gone or finished a call.
-    changed: Notify,
-    /// Calls wait here in order, so that only the first of them is woken.
-    queue: tokio::sync::Mutex<()>,
 }
 
 impl Pools {
@@ -76,37 +58,5 @@ impl Pools {
         members.push(seat.member.clone());
         pool.changed.notify_waiters();
         Ok(seat)
-    }
-}
-
-impl Pool {
-    /// What its members offer, if it has any.
-    pub fn offer(&self) -> Option<Arc<Announcement>> {
-        lock(&self.members).iter().find(|member| !member.is_draining()).map(|member| member.offer.clone())
-    }
-
-    pub async fn when_manned(&self) -> Arc<Announcement> {
-        self.until(|| self.offer()).await
-    }
-
-    /// Room for one call, on the member that has the fewest.
-    pub async fn reserve(self: &Arc<Self>, call_id: &str, attempt: u32) -> Line {
-        let _first = self.queue.lock().await;
-        let find = || {
-            let members = lock(&self.members);
-            let member = members.iter().filter(|member| member.has_room()).min_by_key(|member| member.load())?;
-            Some(Line::open(self.clone(), member.clone(), call_id, attempt))
-        };
-        self.until(find).await
-    }
-
-    async fn until<T>(&self, find: impl Fn() -> Option<T>) -> T {
-        loop {
-            let changed = self.changed.notified();
-            match find() {
-                Some(found) => return found,
-                None => changed.await,
-            }
-        }
     }
 }

@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode as Permissions;
 
-use super::blobs::{self, Keep};
-use super::folder::if_there;
-use super::repository::{EXECUTABLE, LINK, Version};
+use super::blobs;
+use super::blobs::Keep;
+use super::error::Result;
+use super::folder::{Folder, if_there};
+use super::repository::{Delta, EXECUTABLE, LINK, Repository, Version};
 use super::walk::MAX_DEPTH;
-use super::{Delta, Folder, Repository, Result};
-use crate::blocking::Cancel;
+use crate::util::blocking::Cancel;
 
 /// The same name each time, so that rolling forward also clears what a crash left. The hash keeps it apart
 /// from the names that people and agents give to files.
@@ -132,7 +133,7 @@ fn create(
 }
 
 /// Fills a new, empty folder. Most of the time goes to inflating files, so a large tree is shared among threads.
-pub fn check_out(repository: &Repository, tree: super::Tree, folder: &Folder) -> Result<()> {
+pub fn check_out(repository: &Repository, tree: super::repository::Tree, folder: &Folder) -> Result<()> {
     const LEAST_SHARE: usize = 500;
     const MOST_THREADS: usize = 4;
     let (objects, cancel) = (repository.git.path(), &repository.cancel);

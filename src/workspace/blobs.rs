@@ -15,10 +15,10 @@ use flate2::write::ZlibEncoder;
 use git2::{ObjectType, Oid};
 use sha1::{Digest, Sha1};
 
-use super::folder::if_there;
-use super::repository::{EXECUTABLE, LINK, REGULAR, Version};
-use super::{FilesError, Folder, Repository, Result};
-use crate::blocking::Cancel;
+use super::error::{FilesError, Result};
+use super::folder::{Folder, if_there};
+use super::repository::{EXECUTABLE, LINK, REGULAR, Repository, Version};
+use crate::util::blocking::Cancel;
 
 /// Up to this size a file is simply read whole.
 const SMALL_BYTES: u64 = 1 << 20;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
-use super::Site;
+use super::command_dir::Site;
 use super::scratch::TempFolder;
 use crate::process::{self, Process, Rights, in_home};
 
@@ -73,7 +73,7 @@ impl Confinement {
         }
         let temporary = TempFolder::new_in(&std::env::temp_dir())?;
         let ended = self.run_with_home(line, &temporary.path().join("home"), stop).await;
-        crate::blocking::always(move || drop(temporary)).await;
+        crate::util::blocking::always(move || drop(temporary)).await;
         ended
     }
 

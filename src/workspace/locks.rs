@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::sync::OwnedMutexGuard;
 
-use crate::blocking;
+use crate::util::blocking;
 
 /// The kernel cannot tell a task that a lock has come free.
 pub const POLL_PAUSE: Duration = Duration::from_millis(50);

@@ -6,17 +6,18 @@
 
 mod apply;
 mod blobs;
+mod command_dir;
 mod commands;
-mod desk;
+mod error;
 mod folder;
 mod locks;
 mod patch;
 mod repository;
 mod scratch;
-mod site;
 mod snapshot;
 mod upkeep;
 mod walk;
+mod working_copy;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -24,25 +25,26 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-pub use commands::{CommandEnd, CommandLine, Confinement};
-pub use desk::Desk;
-pub use folder::{Entry, Folder};
-pub use git2::Oid as Tree;
-pub use locks::FolderLock;
-pub use patch::Binaries;
-pub use repository::{Delta, Merge, Repository};
 use sha2::{Digest, Sha256};
-pub use site::Site;
-pub use snapshot::LeftOut;
 use tokio::sync::{Mutex, Semaphore};
-pub use walk::{Found, MAX_PATH_BYTES, Walk};
 
+pub use self::command_dir::Site;
+use self::commands::Confinement;
+pub use self::commands::{CommandEnd, CommandLine};
+pub use self::error::FilesError;
+use self::error::Result;
+pub use self::folder::{Entry, Folder};
+pub use self::locks::FolderLock;
 use self::locks::FolderLocks;
-use self::snapshot::Snapshot;
+pub use self::patch::Binaries;
+pub use self::repository::{Delta, Merge, Repository, Tree};
+pub use self::snapshot::LeftOut;
+use self::snapshot::{Snapshot, SnapshotLimits};
 pub use self::upkeep::back_up;
-use crate::blocking::{self, Cancel};
+pub use self::walk::{Found, MAX_PATH_BYTES, Walk};
+pub use self::working_copy::Desk;
 use crate::fabric::{Limits, Workspace};
-use crate::failure::{Category, Failure};
+use crate::util::blocking;
 
 const REPOSITORY: &str = "trees.git";
 /// A folder among those of the runs.
@@ -50,31 +52,12 @@ const CACHES: &str = "caches";
 /// A quarter of Tokio's blocking pool, so that the store and parsers always find a thread there.
 const MAX_THREADS: usize = 128;
 
-#[derive(Debug, thiserror::Error)]
-pub enum FilesError {
-    #[error("{0}")]
-    Io(#[from] std::io::Error),
-    #[error("{}", .0.message())]
-    Git(#[from] git2::Error),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl From<FilesError> for Failure {
-    fn from(error: FilesError) -> Self {
-        Self::new(Category::Dependency, "workspace_error", format!("cannot work with the files: {error}"))
-    }
-}
-
-type Result<T> = std::result::Result<T, FilesError>;
-
 pub struct Workspaces {
     configured: BTreeMap<String, Workspace>,
     data: PathBuf,
     /// Where copies are.
     scratch: PathBuf,
-    most_bytes: u64,
-    most_files: usize,
+    pub limits: SnapshotLimits,
     pub confinement: Confinement,
     /// The last look at each user's folder, so that the next reads only what has changed.
     originals: BTreeMap<String, Arc<Mutex<Snapshot>>>,
@@ -96,14 +79,12 @@ impl Workspaces {
                 private_folder(&std::env::temp_dir().canonicalize()?.join(name), &data)?
             }
         };
-        let (most_bytes, most_files) = (limits.snapshot_bytes, limits.snapshot_files.0);
         Ok(Self {
             originals: configured.keys().map(|root| (root.clone(), Arc::default())).collect(),
             configured,
             data,
             scratch,
-            most_bytes,
-            most_files,
+            limits: SnapshotLimits { bytes: limits.snapshot_bytes, files: limits.snapshot_files.0 },
             confinement: Confinement::new(sandboxed),
             locks: FolderLocks::default(),
             threads: Arc::new(Semaphore::new(MAX_THREADS)),
@@ -141,11 +122,6 @@ impl Workspaces {
         .await
     }
 
-    /// A walk of the whole of a copy, within this server's limits.
-    pub fn walk<'a>(&self, cancel: &'a Cancel) -> Walk<'a> {
-        Walk { is_original: false, within: Path::new(""), apart: &[], max_files: self.most_files, cancel }
-    }
-
     /// The user's folders as they are now, and notes on what is left out of them.
     pub async fn snapshot_originals(self: &Arc<Self>, run: &str, roots: &[String]) -> Result<(Tree, Vec<String>)> {
         let mut trees = Vec::new();
@@ -156,7 +132,7 @@ impl Workspaces {
             let mut snapshot = self.originals[root].clone().lock_owned().await;
             let (run, name) = (run.to_owned(), root.clone());
             let look = move |host: &Self, repository: &Repository| {
-                let tree = snapshot.refresh_original(host, repository, host.named(&name)?)?;
+                let tree = snapshot.refresh_original(host.limits, repository, host.named(&name)?, &host.data)?;
                 Ok((repository.keep(&run, tree)?, snapshot.left_out.list()))
             };
             let (tree, left_out) = self.work(look).await?;

@@ -9,7 +9,9 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use git2::{Diff, DiffDelta, DiffOptions, Oid, Patch};
 
-use super::{Delta, Repository, Result, Tree, blobs};
+use super::blobs;
+use super::error::Result;
+use super::repository::{Delta, Repository, Tree};
 
 const MAX_COMPARED_BYTES: u64 = 8 << 20;
 const MAX_COMPARED_LINES: u64 = 400_000;

@@ -8,10 +8,13 @@ use std::path::{Path, PathBuf};
 
 use git2::{DiffOptions, IndexEntry, IndexTime, MergeOptions, Oid};
 
+use super::error::Result;
 use super::locks::{POLL_PAUSE, was_free};
 use super::scratch::TempFolder;
-use super::{Result, Tree};
-use crate::blocking::{self, Cancel};
+use crate::util::blocking::{self, Cancel};
+
+/// The hash of a git tree.
+pub type Tree = git2::Oid;
 
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const REGULAR: u32 = 0o100_644;

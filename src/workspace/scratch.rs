@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::Folder;
+use super::folder::Folder;
 
 const TEMPORARY: &str = "tenter-tmp-";
 

@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::blobs::Keep;
-use super::folder::if_there;
-use super::repository::Version;
-use super::{Entry, FilesError, Folder, Found, Repository, Result, Tree, Walk, Workspaces};
+use super::error::{FilesError, Result};
+use super::folder::{Entry, Folder, if_there};
+use super::repository::{Repository, Tree, Version};
+use super::walk::{Found, Walk};
 use crate::fabric::Workspace;
-use crate::text::clip;
+use crate::util::blocking::Cancel;
+use crate::util::text::clip;
 
 /// File times move in ticks, so a file this fresh could be written again and look the same.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -24,6 +26,20 @@ struct Stamp {
     size: u64,
     /// Unlike the time of modification, no program can set it.
     changed: Duration,
+}
+
+/// How much one snapshot may hold.
+#[derive(Clone, Copy)]
+pub struct SnapshotLimits {
+    pub bytes: u64,
+    pub files: usize,
+}
+
+impl SnapshotLimits {
+    /// A walk of the whole of a copy.
+    pub fn walk(self, cancel: &Cancel) -> Walk<'_> {
+        Walk { is_original: false, within: Path::new(""), apart: &[], max_files: self.files, cancel }
+    }
 }
 
 #[derive(Default)]
@@ -79,7 +95,7 @@ fn unreadable(path: &Path, error: impl std::fmt::Display) -> FilesError {
 impl Snapshot {
     /// Of a folder that began as `tree`. `unchanged` is that folder, if nothing has had the chance to write there since.
     pub fn of_tree(repository: &Repository, tree: Tree, unchanged: Option<&Folder>) -> Result<Self> {
-        let file = |delta: super::Delta| {
+        let file = |delta: super::repository::Delta| {
             let stamp = unchanged.and_then(|folder| Stamp::of(&folder.entry(&delta.path).ok()?).if_settled());
             Some((delta.path, (delta.after?, stamp)))
         };
@@ -90,36 +106,37 @@ impl Snapshot {
     /// Of the user's own folder. A file that git tracks is in it even if it is ignored.
     pub fn refresh_original(
         &mut self,
-        host: &Workspaces,
+        limits: SnapshotLimits,
         repository: &Repository,
         workspace: &Workspace,
+        data_folder: &Path,
     ) -> Result<Tree> {
         if self.tree.is_some_and(|tree| repository.git.find_tree(tree).is_err()) {
             // Its runs have been deleted, and its files may have been swept.
             *self = Self::default();
         }
         let mut apart = workspace.kept_apart();
-        apart.extend(host.data.strip_prefix(&workspace.path).map(Path::to_owned));
-        let walk = Walk { is_original: true, apart: &apart, ..host.walk(&repository.cancel) };
-        self.refresh(host, repository, &Folder::open(&workspace.path)?, &walk, tracked_in(workspace))
+        apart.extend(data_folder.strip_prefix(&workspace.path).map(Path::to_owned));
+        let walk = Walk { is_original: true, apart: &apart, ..limits.walk(&repository.cancel) };
+        self.refresh(limits, repository, &Folder::open(&workspace.path)?, &walk, tracked_in(workspace))
     }
 
     /// Of one root of a copy. A file that was once in the tree stays there even if it is ignored.
     pub fn refresh_copy(
         &mut self,
-        host: &Workspaces,
+        limits: SnapshotLimits,
         repository: &Repository,
         workspace: &Workspace,
         folder: &Folder,
     ) -> Result<Tree> {
         let apart = workspace.kept_apart();
-        let walk = Walk { apart: &apart, ..host.walk(&repository.cancel) };
-        self.refresh(host, repository, folder, &walk, self.files.keys().cloned().collect())
+        let walk = Walk { apart: &apart, ..limits.walk(&repository.cancel) };
+        self.refresh(limits, repository, folder, &walk, self.files.keys().cloned().collect())
     }
 
     fn refresh(
         &mut self,
-        host: &Workspaces,
+        limits: SnapshotLimits,
         repository: &Repository,
         folder: &Folder,
         walk: &Walk,
@@ -144,10 +161,10 @@ impl Snapshot {
                 stamps.insert(path, Stamp::of(&entry));
             }
         }
-        if stamps.values().fold(0_u64, |sum, stamp| sum.saturating_add(stamp.size)) > host.most_bytes {
+        if stamps.values().fold(0_u64, |sum, stamp| sum.saturating_add(stamp.size)) > limits.bytes {
             return Err(FilesError::Other(format!(
                 "they are larger than limits.snapshot_bytes ({}); ignore some in .gitignore",
-                host.most_bytes
+                limits.bytes
             )));
         }
 

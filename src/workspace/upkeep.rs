@@ -9,11 +9,12 @@ use std::sync::atomic::Ordering::SeqCst;
 use git2::{ObjectType, Oid};
 use walkdir::WalkDir;
 
+use super::error::Result;
 use super::locks::{POLL_PAUSE, was_free};
 use super::repository::{IDENTITY, KEPT};
 use super::scratch::{TempFolder, remove_all};
-use super::{CACHES, REPOSITORY, Result, Workspaces};
-use crate::blocking;
+use super::{CACHES, REPOSITORY, Workspaces};
+use crate::util::blocking;
 
 fn files_at(
     folder: PathBuf,

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::folder::if_there;
-use super::{Entry, FilesError, Folder, Result};
-use crate::blocking::Cancel;
+use super::error::{FilesError, Result};
+use super::folder::{Entry, Folder, if_there};
+use crate::util::blocking::Cancel;
 
 /// Each level holds a descriptor, and git recurses once for each.
 pub const MAX_DEPTH: usize = 200;

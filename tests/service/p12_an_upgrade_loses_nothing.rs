@@ -153,7 +153,7 @@ async fn a_config_with_an_unknown_setting_parks_the_run() {
 
 #[tokio::test]
 async fn no_thread_goes_on_while_another_diverges() {
-    let project = Project::team("", "backend: tools", &["sound", "changed"]);
+    let project = Project::team("budget: {max_parallel: 2}", "backend: tools", &["sound", "changed"]);
     let model = Model::playing([
         ("lead", vec![calls([delegate("sound"), delegate("changed")])]),
         ("sound", vec![held()]),

@@ -7,15 +7,15 @@ use async_trait::async_trait;
 use serde_json::Value as Json;
 
 use super::{carry_out, inputs, planned_by};
-use crate::agents::Setup;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::{ModelRole, OutputMode};
 use crate::failure::Failure;
-use crate::keys;
 use crate::model::{Format, Message, ToolSpec};
 use crate::pipeline::{Catalog, Inputs, Plan};
 use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
-use crate::scheduler::{Behaviour, Conclusion, Context};
-use crate::text::counted;
+use crate::run::keys;
+use crate::util::text::counted;
 
 const RULES: &str = r#"You design a pipeline that meets the objective. You do none of its work yourself.
 - Use only components from the catalogue, in as few steps as will do and at most 20.

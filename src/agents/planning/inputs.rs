@@ -1,9 +1,9 @@
 //! From blackboard keys to the inputs of a plan.
 
+use crate::context::Context;
 use crate::fabric::Skill;
 use crate::failure::{Category, Failure, detail};
 use crate::pipeline::{Input, Inputs};
-use crate::scheduler::Context;
 
 /// The thread's inputs under their short names, with `options.input_map` laid over them.
 pub async fn gather(cx: &Context) -> Result<Inputs, Failure> {

@@ -5,15 +5,15 @@ mod inputs;
 mod pipeline;
 mod planner;
 
-pub use by_model::{ModelPlanner, PlanBy};
-pub use pipeline::{PipelineAgent, pipeline_of};
-pub use planner::{CustomPlanner, PlanRequest, Planner, WorkerPlanner};
 use serde_json::{Map, Value as Json, json};
 
+pub use self::by_model::{ModelPlanner, PlanBy};
+pub use self::pipeline::{PipelineAgent, pipeline_of};
+pub use self::planner::{CustomPlanner, PlanRequest, Planner, WorkerPlanner};
+use crate::context::{Conclusion, Context};
 use crate::failure::{Category, Failure};
 use crate::pipeline::{Catalog, Executor, FinishedStep, ValidPlan, interpret};
-use crate::scheduler::{Conclusion, Context};
-use crate::text::counted;
+use crate::util::text::counted;
 
 const HEADLINES_IN_SUMMARY: usize = 4;
 const CAUSES_PER_STEP: usize = 3;

@@ -6,11 +6,11 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::{carry_out, inputs, planned_by};
-use crate::agents::Setup;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::Profile;
 use crate::failure::{Category, Failure};
 use crate::pipeline::Catalog;
-use crate::scheduler::{Behaviour, Conclusion, Context};
 
 /// The pipeline that a profile names, and the place where it does.
 pub fn pipeline_of(profile: &Profile) -> Option<(&'static str, String)> {

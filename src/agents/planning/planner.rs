@@ -6,15 +6,16 @@ use async_trait::async_trait;
 use serde_json::{Map, Value as Json, json};
 
 use super::{carry_out, inputs, planned_by};
-use crate::agents::Setup;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
-use crate::keys;
 use crate::pipeline::{Catalog, Plan};
 use crate::prompting::Voice;
-use crate::proto::{Call, NamedData, PlannerWork, RejectedPlan, call::Work};
-use crate::scheduler::{Behaviour, Conclusion, Context};
+use crate::proto::call::Work;
+use crate::proto::{Call, NamedData, PlannerWork, RejectedPlan};
+use crate::run::keys;
 
 /// A backend of the kind `planner`. It only writes the plan: Tenter validates, logs, runs and interprets it.
 #[async_trait]

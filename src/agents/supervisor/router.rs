@@ -8,19 +8,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
+use super::cards::cards;
+use super::merging::next_result_merged;
 use super::synthesis::{Synthesis, conclude};
-use super::terms::Terms;
-use super::{Report, cards, next_result_merged};
-use crate::agents::Setup;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context, Delegation};
+use crate::data::shape;
 use crate::fabric::{ModelRole, Profile};
 use crate::failure::{Category, Failure, detail};
-use crate::keys;
-use crate::order::dependencies_first;
 use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
 use crate::proto::ErrorDetail;
-use crate::scheduler::{Behaviour, Conclusion, Context, Delegation};
-use crate::shape;
-use crate::text::{counted, suggest};
+use crate::run::keys;
+use crate::tool_loop::{ChildReport, Terms};
+use crate::util::order::dependencies_first;
+use crate::util::text::{counted, suggest};
 
 /// A late router in a huge run would otherwise spend its context on names.
 const MOST_KEYS_SHOWN: usize = 500;
@@ -142,7 +143,7 @@ impl Plan {
         found
     }
 
-    fn delegation(&self, position: usize, done: &[Option<Report>]) -> Delegation {
+    fn delegation(&self, position: usize, done: &[Option<ChildReport>]) -> Delegation {
         let planned = &self.delegations[position];
         let result_of = |id: &str| done[self.position(id)?].as_ref().map(|(_, result)| result);
         let key_for = |input: &String| match input.strip_prefix('@') {
@@ -221,7 +222,7 @@ impl Router {
 impl Behaviour for Router {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let (plan, order) = self.plan(cx).await?;
-        let mut done: Vec<Option<Report>> = vec![None; order.len()];
+        let mut done: Vec<Option<ChildReport>> = vec![None; order.len()];
         let widest = if cx.max_parallel() == 1 { 1 } else { usize::MAX };
         loop {
             let is_ready = |position: &usize| {
@@ -238,7 +239,7 @@ impl Behaviour for Router {
                 done[position] = Some(next_result_merged(cx, child).await?);
             }
         }
-        let children: Vec<Report> = done.into_iter().flatten().collect();
+        let children: Vec<ChildReport> = done.into_iter().flatten().collect();
         conclude(cx, self.synthesis.as_ref(), "router", &plan.rationale, &children).await
     }
 }

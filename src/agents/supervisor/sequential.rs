@@ -3,11 +3,11 @@
 use async_trait::async_trait;
 
 use super::synthesis::{Synthesis, conclude};
-use crate::agents::Setup;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context, Delegation};
 use crate::failure::Failure;
-use crate::keys;
 use crate::proto::Assignment;
-use crate::scheduler::{Behaviour, Conclusion, Context, Delegation};
+use crate::run::keys;
 
 pub struct Sequential(Option<Synthesis>);
 
@@ -38,7 +38,7 @@ impl Behaviour for Sequential {
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.delegate_all(vec![delegation]).await? {
-                let (path, result) = super::next_result_merged(cx, child).await?;
+                let (path, result) = super::merging::next_result_merged(cx, child).await?;
                 carried.extend(result.artifacts.first().filter(|_| result.outcome().has_work()).cloned());
                 children.push((path, result));
             }

@@ -2,16 +2,15 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use super::{Report, judged_by};
-use crate::agents::Setup;
-use crate::agents::answer::AnswerRules;
+use crate::agents::backend::Setup;
+use crate::context::{Conclusion, Context};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
-use crate::keys;
-use crate::prompting::{Ask, Briefing, Voice, bounded, share_of_results};
+use crate::prompting::{AnswerRules, Ask, Briefing, Voice, bounded, share_of_results};
 use crate::proto::Error;
-use crate::scheduler::{Conclusion, Context};
+use crate::run::keys;
+use crate::tool_loop::{ChildReport, judged_by};
 
 const MERGE: &str = "The agents you delegated to have finished. Write one answer to the request from their results. \
                      Use only facts and numbers that those results hold, and say so if any of them did not end ok.";
@@ -28,7 +27,12 @@ impl Synthesis {
         setup.profile.synthesize.then_some(Self { system, rules })
     }
 
-    async fn merge(&self, cx: &Context, children: &[Report], outputs: &Map<String, Json>) -> Result<Data, Failure> {
+    async fn merge(
+        &self,
+        cx: &Context,
+        children: &[ChildReport],
+        outputs: &Map<String, Json>,
+    ) -> Result<Data, Failure> {
         let Briefing { history, text, mut sources } = Briefing::new(cx, Vec::new(), self.rules.grounded).await?;
         let (mut digest, share) = (Map::new(), share_of_results(cx, outputs.len()));
         for (path, result) in children {
@@ -64,7 +68,7 @@ pub async fn conclude(
     synthesis: Option<&Synthesis>,
     strategy: &str,
     rationale: &str,
-    children: &[Report],
+    children: &[ChildReport],
 ) -> Result<Conclusion, Failure> {
     let mut outputs = Map::new();
     for (path, result) in children {

@@ -2,14 +2,13 @@
 
 use async_trait::async_trait;
 
-use super::cards;
-use super::delegation_tools::DelegationTools;
-use crate::agents::Setup;
-use crate::agents::answer::AnswerRules;
-use crate::agents::tool_loop::ToolLoop;
+use super::cards::cards;
+use crate::agents::backend::Setup;
+use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
-use crate::scheduler::{Behaviour, Conclusion, Context};
+use crate::prompting::AnswerRules;
+use crate::tool_loop::{DelegationTools, ToolLoop};
 
 pub struct ToolsSupervisor {
     system: String,

@@ -10,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::tree::{Node, Tree, outline};
 use crate::cli::terminal::fitted;
-use crate::text::one_line;
+use crate::util::text::one_line;
 
 const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
 

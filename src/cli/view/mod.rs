@@ -5,7 +5,7 @@ mod plain;
 mod report;
 mod tree;
 
-pub use live::Live;
-pub use plain::{parked_remark, plain_line};
-pub use report::Report;
-pub use tree::{Tree, outline, state_word};
+pub use self::live::Live;
+pub use self::plain::{parked_remark, plain_line};
+pub use self::report::Report;
+pub use self::tree::{Tree, outline, state_word};

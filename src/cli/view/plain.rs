@@ -1,6 +1,6 @@
 //! Progress as one line for each event that matters, for logs and pipes.
 
-use super::Tree;
+use super::tree::Tree;
 use crate::cli::approvals::arguments_in;
 use crate::cli::terminal::fitted;
 use crate::proto::{Error, Event, Kind};

@@ -9,7 +9,7 @@ use crate::cli::client::{Client, fetch};
 use crate::cli::terminal::{aligned, fitted, harmless};
 use crate::data::Data;
 use crate::proto::{Error, Outcome, ThreadResult, Value};
-use crate::text::{counted, one_line};
+use crate::util::text::{counted, one_line};
 
 const DETAILS_SHOWN: usize = 6;
 const ROWS_SHOWN: usize = 20;

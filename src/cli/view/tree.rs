@@ -82,7 +82,11 @@ impl Tree {
             let node = Node {
                 id: event.thread_id.clone(),
                 kind: spawned.kind.clone(),
-                goal: spawned.assignment.as_ref().map(|given| crate::text::clip(&given.goal, 500)).unwrap_or_default(),
+                goal: spawned
+                    .assignment
+                    .as_ref()
+                    .map(|given| crate::util::text::clip(&given.goal, 500))
+                    .unwrap_or_default(),
                 started: None,
                 ended: None,
                 result: None,

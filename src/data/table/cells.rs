@@ -3,7 +3,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::Cell;
+use super::cell::Cell;
 
 const MISSING: u8 = 0;
 const FALSE: u8 = 1;

@@ -1,7 +1,10 @@
 //! What a column's cells mean. Each is read one way throughout, and where the file cannot tell which, that is an error.
 
-use super::numbers::{self, Decimal};
-use super::{Cell, CellRef, Cells, Column, ColumnKind, dates};
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
+use super::column::{Column, ColumnKind};
+use super::numbers::Decimal;
+use super::{dates, numbers};
 
 const MISSING: [&str; 10] = ["na", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"];
 

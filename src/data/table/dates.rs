@@ -2,7 +2,8 @@
 
 use jiff::civil::{Date, DateTime, Time};
 
-use super::{Cell, CellRef, Cells};
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
 
 /// Spellings that can be read only one way.
 const PLAIN: [&str; 14] = [

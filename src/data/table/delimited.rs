@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use csv::{Reader, ReaderBuilder, StringRecord};
 
-use super::Cell;
-use super::grid::{Grid, MAX_COLUMNS, Room, Row, too_wide};
+use super::cell::Cell;
+use super::grid::{Grid, MAX_COLUMNS, Room, too_wide};
+use super::header::Row;
 use super::numbers::is_number;
 
 /// In rising order of preference: a comma is the likeliest to stand inside a value.

@@ -2,8 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::columns::{self, Spelling};
-use super::{Cell, CellRef, Cells, Column, header};
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
+use super::column::Column;
+use super::columns::Spelling;
+use super::header::Row;
+use super::{columns, header};
 
 /// Each column has a cost of its own, however short it is.
 pub const MAX_COLUMNS: usize = 200_000;
@@ -44,13 +48,6 @@ impl Room {
     }
 }
 
-pub struct Row {
-    /// As the user's editor or spreadsheet numbers it.
-    pub line: u64,
-    pub cells: Vec<Cell>,
-    pub after_blank: bool,
-}
-
 /// Takes rows one by one. Once it has seen enough to find the header, it keeps them only as packed columns.
 pub struct Grid {
     room: Room,
@@ -70,16 +67,6 @@ pub struct Grid {
 
 pub fn too_wide() -> String {
     format!("it has more than {MAX_COLUMNS} columns")
-}
-
-impl Row {
-    pub fn width(&self) -> usize {
-        self.filled().next_back().map_or(0, |last| last + 1)
-    }
-
-    pub fn filled(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.cells.iter().enumerate().filter(|(_, cell)| **cell != Cell::Missing).map(|(i, _)| i)
-    }
 }
 
 impl Grid {
@@ -160,6 +147,6 @@ impl Grid {
 }
 
 fn misfit(line: u64, fields: usize, header: &Row) -> String {
-    let found = crate::text::counted(fields, "field");
+    let found = crate::util::text::counted(fields, "field");
     format!("line {line} has {found}, and the header on line {} has {}", header.line, header.cells.len())
 }

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::grid::Row;
+use super::cell::Cell;
+use super::columns;
 use super::numbers::is_number;
-use super::{Cell, columns};
 
 pub const SAMPLE_ROWS: usize = 200;
 const MOST_TITLE_ROWS: usize = 20;
@@ -53,4 +53,21 @@ fn names_numbers(row: &Row, below: &[Row]) -> bool {
         let values: Vec<&Cell> = cells.filter(|cell| **cell != Cell::Missing && !columns::says_missing(cell)).collect();
         is_word && values.len() >= 2 && values.into_iter().all(is_number)
     })
+}
+
+pub struct Row {
+    /// As the user's editor or spreadsheet numbers it.
+    pub line: u64,
+    pub cells: Vec<Cell>,
+    pub after_blank: bool,
+}
+
+impl Row {
+    pub fn width(&self) -> usize {
+        self.filled().next_back().map_or(0, |last| last + 1)
+    }
+
+    pub fn filled(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.cells.iter().enumerate().filter(|(_, cell)| **cell != Cell::Missing).map(|(i, _)| i)
+    }
 }

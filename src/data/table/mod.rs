@@ -1,6 +1,8 @@
 //! Tables. The same data gives the same table however it was saved, or an error that says what is ambiguous.
 
+mod cell;
 mod cells;
+mod column;
 mod columns;
 mod dates;
 mod delimited;
@@ -14,13 +16,13 @@ mod xlsx;
 
 use std::collections::HashSet;
 use std::fmt::{self, Write};
-use std::sync::OnceLock;
 
-pub(super) use self::cells::CellRef;
-use self::cells::Cells;
+pub use self::cell::Cell;
+pub use self::cells::CellRef;
+pub use self::column::{Column, ColumnKind};
 use crate::failure::{Category, Failure};
 use crate::proto::{self, TableFormat};
-use crate::text::{clip, counted};
+use crate::util::text::{clip, counted};
 
 const COLUMNS_DESCRIBED: usize = 40;
 
@@ -30,52 +32,6 @@ pub struct Table {
     columns: Vec<Column>,
     /// What is stored, so that passing a table on never encodes it again.
     file: proto::Table,
-}
-
-/// One column of a [`Table`].
-#[derive(Clone, Debug)]
-pub struct Column {
-    name: String,
-    kind: ColumnKind,
-    packed: Cells,
-    /// Only for code that asks for them.
-    unpacked: OnceLock<Vec<Cell>>,
-}
-
-impl PartialEq for Column {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name && self.kind == other.kind && self.packed == other.packed
-    }
-}
-
-/// One value of a [`Column`].
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Cell {
-    /// Blank, or a word such as `NA`.
-    Missing,
-    /// True or false.
-    Bool(bool),
-    /// A finite number.
-    Number(f64),
-    /// Anything else. Dates are in ISO 8601.
-    Text(Box<str>),
-}
-
-/// What a column holds, judged from its cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ColumnKind {
-    /// True and false.
-    Boolean,
-    /// Numbers.
-    Numeric,
-    /// Dates, with or without a time.
-    Datetime,
-    /// Few distinct texts.
-    Categorical,
-    /// Many.
-    Text,
 }
 
 impl PartialEq for Table {
@@ -154,66 +110,4 @@ impl Table {
 
 fn bad_table(reason: impl fmt::Display) -> Failure {
     Failure::new(Category::Data, "bad_input", format!("cannot read the table: {reason}"))
-}
-
-impl Column {
-    fn new(name: String, kind: ColumnKind, packed: Cells) -> Self {
-        Self { name, kind, packed, unpacked: OnceLock::new() }
-    }
-
-    /// From the header.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// What it holds.
-    pub fn kind(&self) -> ColumnKind {
-        self.kind
-    }
-
-    /// One for each row.
-    pub fn cells(&self) -> &[Cell] {
-        self.unpacked.get_or_init(|| self.packed.iter().map(CellRef::owned).collect())
-    }
-
-    pub(super) fn iter(&self) -> impl Iterator<Item = CellRef<'_>> {
-        self.packed.iter()
-    }
-
-    pub(crate) fn missing_ratio(&self) -> f64 {
-        (self.packed.len() - self.packed.present().count()) as f64 / self.packed.len().max(1) as f64
-    }
-
-    pub(crate) fn levels(&self) -> Vec<Cell> {
-        self.distinct().map(CellRef::owned).collect()
-    }
-
-    /// The values that are present, each once, in the order first seen.
-    fn distinct(&self) -> impl Iterator<Item = CellRef<'_>> {
-        let mut seen = HashSet::new();
-        self.packed.present().filter(move |cell| seen.insert(cell.fingerprint()))
-    }
-}
-
-impl ColumnKind {
-    pub(crate) fn word(self) -> &'static str {
-        match self {
-            Self::Boolean => "boolean",
-            Self::Numeric => "numeric",
-            Self::Datetime => "datetime",
-            Self::Categorical => "categorical",
-            Self::Text => "text",
-        }
-    }
-}
-
-impl fmt::Display for Cell {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Missing => Ok(()),
-            Self::Bool(truth) => truth.fmt(out),
-            Self::Number(number) => number.fmt(out),
-            Self::Text(text) => text.fmt(out),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! Numbers as people write them: with a decimal point or a decimal comma, and with thousands grouped or not.
 
-use super::{Cell, CellRef, Cells};
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
 
 /// An `f64` holds no more, so longer whole numbers are identifiers, as are those with leading zeros.
 const EXACT_DIGITS: usize = 15;

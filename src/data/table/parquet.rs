@@ -12,8 +12,11 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::record::Field;
 use parquet::schema::types::Type;
 
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
+use super::column::Column;
 use super::grid::Room;
-use super::{Cell, CellRef, Cells, Column, columns, dates};
+use super::{columns, dates};
 
 pub fn read(bytes: &Bytes, mut room: Room) -> Result<Vec<Column>, String> {
     let unreadable = |error: ParquetError| format!("it is not a readable Parquet file ({error})");

@@ -4,8 +4,10 @@ use std::io::{self, Cursor, Read};
 
 use calamine::{DataRef, Reader, Xlsx};
 
-use super::grid::{Grid, Room, Row};
-use super::{Cell, dates, delimited};
+use super::cell::Cell;
+use super::grid::{Grid, Room};
+use super::header::Row;
+use super::{dates, delimited};
 
 pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
     check_unpacked_size(bytes, room)?;

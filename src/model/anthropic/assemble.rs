@@ -5,17 +5,19 @@ use std::ops::ControlFlow;
 
 use serde_json::{Value as Json, json};
 
-use super::BLOCKS;
+use super::request::BLOCKS;
+use crate::model::error::ModelError;
 use crate::model::http::{Assemble, Secrets};
-use crate::model::{ModelError, Reply, ToolRequest};
+use crate::model::reply::Reply;
+use crate::model::request::ToolRequest;
 use crate::proto::Reasoning;
-use crate::text::first_chars;
+use crate::util::text::first_chars;
 
 const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
 /// What a block weighs against the reply's limit, apart from its content.
 const BLOCK_BYTES: usize = 256;
 
-pub struct Assembler<'a> {
+pub struct MessagesAssembler<'a> {
     secrets: &'a Secrets,
     /// By index. A tool call's is a mark that holds its place among the reply's calls.
     blocks: BTreeMap<u64, Json>,
@@ -27,7 +29,7 @@ fn text_of(json: &Json) -> &str {
     json.as_str().unwrap_or_default()
 }
 
-impl<'a> Assembler<'a> {
+impl<'a> MessagesAssembler<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { secrets, blocks: BTreeMap::new(), counts: [0; 4] }
     }
@@ -122,7 +124,7 @@ impl<'a> Assembler<'a> {
     }
 }
 
-impl Assemble for Assembler<'_> {
+impl Assemble for MessagesAssembler<'_> {
     fn take(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<ControlFlow<()>, ModelError> {
         let event = self.read(payload)?;
         let index = event["index"].as_u64().unwrap_or(0);

@@ -5,13 +5,13 @@ mod request;
 
 use async_trait::async_trait;
 
-pub(super) use self::assemble::Assembler;
+pub use self::assemble::MessagesAssembler;
+pub use self::request::BLOCKS;
+use super::error::ModelError;
 use super::http::Http;
-use super::{ModelError, ModelProvider, ModelRequest, Reply};
-
-/// The `field` of a reasoning that is a turn's content blocks, as JSON. Thinking must go back untouched and in its
-/// place, so all are kept, with only a mark for each tool call.
-pub const BLOCKS: &str = "anthropic_blocks";
+use super::provider::ModelProvider;
+use super::reply::Reply;
+use super::request::ModelRequest;
 
 pub struct Anthropic(Http);
 
@@ -29,7 +29,7 @@ impl Anthropic {
 #[async_trait]
 impl ModelProvider for Anthropic {
     async fn answer(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
-        self.0.ask(request, &request::Body(request), Assembler::new(&self.0.secrets), reply).await
+        self.0.ask(request, &request::Body(request), assemble::MessagesAssembler::new(&self.0.secrets), reply).await
     }
 
     fn name(&self) -> &str {

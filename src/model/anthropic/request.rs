@@ -3,8 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use super::BLOCKS;
-use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
+use crate::model::request::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
 
 /// The API requires a cap. Thinking counts against it, and gets this much more room.
 const USUAL_OUTPUT_TOKENS: u64 = 8192;
@@ -101,3 +100,7 @@ fn blocks_of(message: &Message) -> Vec<Json> {
     };
     kept.into_iter().filter_map(restored).collect()
 }
+
+/// The `field` of a reasoning that is a turn's content blocks, as JSON. Thinking must go back untouched and in its
+/// place, so all are kept, with only a mark for each tool call.
+pub const BLOCKS: &str = "anthropic_blocks";

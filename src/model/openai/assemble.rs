@@ -7,19 +7,21 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::chunk::{CallDelta, Chunk, Delta, Text, present};
+use crate::model::error::ModelError;
 use crate::model::http::{Assemble, Secrets};
-use crate::model::{ModelError, Reply, ToolRequest};
+use crate::model::reply::Reply;
+use crate::model::request::ToolRequest;
 use crate::proto::Reasoning;
-use crate::text::first_chars;
+use crate::util::text::first_chars;
 
-pub struct Assembler<'a> {
+pub struct ChatAssembler<'a> {
     secrets: &'a Secrets,
     /// The index that each of the reply's tool calls came with.
     indexes: Vec<Option<i64>>,
     saw_choice: bool,
 }
 
-impl Assemble for Assembler<'_> {
+impl Assemble for ChatAssembler<'_> {
     fn take(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<ControlFlow<()>, ModelError> {
         match payload {
             "[DONE]" => self.require_answer().map(ControlFlow::Break),
@@ -36,7 +38,7 @@ impl Assemble for Assembler<'_> {
     }
 }
 
-impl<'a> Assembler<'a> {
+impl<'a> ChatAssembler<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { secrets, indexes: Vec::new(), saw_choice: false }
     }

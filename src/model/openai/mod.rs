@@ -7,10 +7,13 @@ mod usage;
 
 use async_trait::async_trait;
 
-pub(super) use self::assemble::Assembler;
+pub use self::assemble::ChatAssembler;
 use self::request::Body;
+use super::error::ModelError;
 use super::http::Http;
-use super::{ModelError, ModelProvider, ModelRequest, Reply};
+use super::provider::ModelProvider;
+use super::reply::Reply;
+use super::request::ModelRequest;
 use crate::fabric::MaxTokensField;
 
 pub struct OpenAi {
@@ -30,7 +33,9 @@ impl OpenAi {
 #[async_trait]
 impl ModelProvider for OpenAi {
     async fn answer(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
-        self.http.ask(request, &Body(request, self.cap_field), Assembler::new(&self.http.secrets), reply).await
+        self.http
+            .ask(request, &Body(request, self.cap_field), assemble::ChatAssembler::new(&self.http.secrets), reply)
+            .await
     }
 
     fn name(&self) -> &str {

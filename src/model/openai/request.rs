@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use crate::fabric::MaxTokensField;
 use crate::model::anthropic::BLOCKS;
-use crate::model::{Format, Message, ModelRequest, ToolRequest, ToolSpec};
+use crate::model::request::{Format, Message, ModelRequest, ToolRequest, ToolSpec};
 
 pub struct Body<'a>(pub &'a ModelRequest, pub MaxTokensField);
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::model::Reply;
+use crate::model::reply::Reply;
 
 #[derive(Deserialize)]
 pub struct Usage {

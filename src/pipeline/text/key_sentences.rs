@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::{Value as Json, json};
 
-use super::{whole, words};
+use super::words;
+use super::words::whole;
 use crate::failure::Failure;
-use crate::pipeline::StepOutput;
-use crate::text::{clip, counted, one_line};
+use crate::pipeline::component::StepOutput;
+use crate::util::text::{clip, counted, one_line};
 
 /// Shorter words are mostly grammar, in the languages that have spaces.
 const SHORTEST_WORD: usize = 4;

@@ -10,10 +10,12 @@ use async_trait::async_trait;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
-use super::{Component, Components, StepCall, StepOutput};
+use self::words::whole;
+use super::catalog::Components;
+use super::component::{Component, StepCall, StepOutput};
 use crate::data::Data;
 use crate::failure::{Category, Failure, detail};
-use crate::text::counted;
+use crate::util::text::counted;
 
 const STOP_WORDS: &str =
     "the a an and or of to in on for is are was were with by de da do das dos e o os as em no na para com que um uma";
@@ -33,10 +35,10 @@ impl Component for OnText {
         json!({"type": "object", "properties": (self.params)()})
     }
 
-    async fn run(&self, _: &crate::scheduler::Context, call: &StepCall) -> Result<StepOutput, Failure> {
+    async fn run(&self, _: &crate::context::Context, call: &StepCall) -> Result<StepOutput, Failure> {
         let text = call.input("text").cloned().unwrap_or_else(|| Data::from(""));
         let (compute, params, bytes) = (self.compute, call.params.clone(), text.as_text().map_or(0, str::len));
-        crate::blocking::if_large(bytes, move || {
+        crate::util::blocking::if_large(bytes, move || {
             compute(&words::normalized(text.as_text().unwrap_or_default()), &params)
         })
         .await
@@ -82,10 +84,6 @@ pub fn built_in_components() -> Components {
     };
     let all = [("text_stats", stats), ("keywords", keywords), ("key_sentences", sentences)];
     all.into_iter().map(|(name, component)| (name.to_owned(), Arc::new(component) as Arc<dyn Component>)).collect()
-}
-
-fn whole(number: &Json) -> usize {
-    number.as_u64().unwrap_or(0) as usize
 }
 
 fn text_stats(text: &str, params: &Json) -> Result<StepOutput, Failure> {

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use icu_normalizer::ComposingNormalizerBorrowed;
 use icu_segmenter::WordSegmenter;
 use regex::Regex;
+use serde_json::Value as Json;
 use unicode_width::UnicodeWidthStr;
 
 fn pattern(source: &str) -> Regex {
@@ -57,4 +58,8 @@ pub fn sentences(text: &str, by_line: bool) -> Vec<&str> {
     }
     sentences.push(&text[start..]);
     sentences.into_iter().map(str::trim).filter(|sentence| !sentence.trim_matches(['.', '!', '?']).is_empty()).collect()
+}
+
+pub fn whole(number: &Json) -> usize {
+    number.as_u64().unwrap_or(0) as usize
 }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::Draft;
+use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
     Accepting, Assignment, Change, ChangeSettled, ChangeState, Kind, Outcome, Risk, ThreadResult, Verdict,
     Verification, Verifying,
 };
-use crate::run::state::Thread;
-use crate::run::{Refusal, Run, ThreadNo};
+use crate::run::command::Refusal;
+use crate::run::ids::ThreadNo;
+use crate::run::state::{Run, Thread};
 
 /// What the reviewer of a thread with no workspace is shown. The reviewer of a call is shown nothing at all.
 pub const NO_FILES: &str = "none";
@@ -78,7 +79,7 @@ impl Assignment {
     }
 }
 
-impl Draft<'_> {
+impl Decider<'_> {
     pub(super) fn begin_verifying(&mut self, no: ThreadNo, key: String, change: Option<Change>) -> Result<(), Refusal> {
         self.working(no)?;
         self.log(no, Kind::Verifying(Box::new(Verifying { change }))).key = key;
@@ -141,7 +142,7 @@ impl Draft<'_> {
     pub(super) fn attest(&self, thread: &Thread, result: &mut ThreadResult) {
         let work = thread.work();
         let verdict = work.verification.as_ref().map(Verification::verdict);
-        let finished = !matches!(thread.phase, crate::run::Phase::Stopping(_)) && result.outcome().has_work();
+        let finished = !matches!(thread.phase, crate::run::state::Phase::Stopping(_)) && result.outcome().has_work();
         let rejection = match verdict {
             Some(Verdict::Failed) => Some(("verification_failed", "the work did not pass verification")),
             Some(Verdict::Unavailable) => Some(("verification_unavailable", "the work could not be verified")),

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use super::Draft;
+use super::decider::Decider;
 use crate::proto::{
     ApprovalRequested, ApprovalSettled, Decision, Detail, Kind, Need, Network, Sandbox, ToolDispatched,
 };
-use crate::run::{Permit, Refusal, ThreadNo};
+use crate::run::command::Refusal;
+use crate::run::ids::ThreadNo;
+use crate::run::work_state::Permit;
 
 pub(super) const CALL_ENDED: &str = "the call ended first";
 pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was withdrawn";
 
-impl Draft<'_> {
+impl Decider<'_> {
     /// Logs the dispatch, or a request for approval. It logs nothing while that request is open, or for a call that may
     /// run and is not ready to.
     pub(super) fn dispatch(

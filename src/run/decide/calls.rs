@@ -1,20 +1,21 @@
 //! Model calls, tool calls and steps: each is logged before it starts and gets exactly one result.
 
-use super::Draft;
+use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
     Answer, Detail, Error, Kind, LlmCall, LlmResult, Record, Reservation, Resumed, SteerSettled, StepEnded, StepStatus,
     ToolResult, ToolStatus, Value,
 };
-use crate::run::budget::tokens_in;
+use crate::run::budget::{Prices, tokens_in};
+use crate::run::command::{ModelCallTerms, Refusal};
+use crate::run::ids::ThreadNo;
 use crate::run::state::{Mail, Open, OpenKind};
-use crate::run::{ModelCallTerms, Prices, Refusal, ThreadNo};
 
 /// Codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
 pub const CUT_BY_RESTART: &str = "cut_by_restart";
 
-impl Draft<'_> {
+impl Decider<'_> {
     pub(super) fn begin_model_call(
         &mut self,
         no: ThreadNo,

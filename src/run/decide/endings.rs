@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
-use super::Draft;
+use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
     Artifacts, ChildOutcome, Detail, Ended, Kind, Outcome, SteerSettled, Stopping, ThreadResult, Usage, Value,
 };
 use crate::run::budget::exceeded;
-use crate::run::state::{Delegation, OpenKind, Thread};
-use crate::run::{Phase, Refusal, ThreadNo};
-use crate::text::clip;
+use crate::run::command::Refusal;
+use crate::run::ids::ThreadNo;
+use crate::run::state::{Delegation, OpenKind, Phase, Thread};
+use crate::util::text::clip;
 
 pub const SUMMARY_CHARS: usize = 300;
 const CANCEL_UNCONFIRMED: &str = "cancel_unconfirmed";
@@ -43,7 +44,7 @@ fn first_notes(notes: &[String], dropped: usize) -> Vec<String> {
     notes.iter().take(MAX_NOTES).map(|note| clip(note, NOTE_CHARS)).chain(count).collect()
 }
 
-impl Draft<'_> {
+impl Decider<'_> {
     pub(super) fn finish(
         &mut self,
         no: ThreadNo,

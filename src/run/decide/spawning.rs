@@ -1,12 +1,15 @@
 //! How threads come to exist: one path for roots, delegations and callers' children.
 
-use super::Draft;
+use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, Birth, Detail, Kind, Need, Record, Skipped, Spawned};
-use crate::run::{ENGINE, NewThread, Origin, Phase, Refusal, ThreadNo};
-use crate::text::suggest;
+use crate::run::command::{NewThread, Origin, Refusal};
+use crate::run::engine::ENGINE;
+use crate::run::ids::ThreadNo;
+use crate::run::state::Phase;
+use crate::util::text::suggest;
 
-impl Draft<'_> {
+impl Decider<'_> {
     pub(super) fn spawn(&mut self, NewThread { origin, mut spawned, birth }: NewThread) -> Result<(), Refusal> {
         let (parent, key, position) = match origin {
             Origin::Root if self.run.threads.is_empty() => (None, String::new(), 0),

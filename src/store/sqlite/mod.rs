@@ -13,7 +13,6 @@ use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub use folder::{Role, make_private_folder};
 use prost::Message;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
@@ -21,6 +20,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use self::connect::{SetUp, connect, set_up};
 use self::folder::{DATABASE, Folder};
+pub use self::folder::{Role, make_private_folder};
 use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
 use super::{Append, FORMAT, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, StoredRun};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
@@ -128,7 +128,7 @@ impl SqliteStore {
         let (idle, folder) = (self.idle_readers.clone(), self.folder.clone());
         tokio::task::spawn_blocking(move || {
             let _slot = slot;
-            let pool = || crate::blocking::lock(&idle);
+            let pool = || crate::util::blocking::lock(&idle);
             let reused = pool().pop();
             let connection = reused.map_or_else(|| connect(&folder.database()), Ok)?;
             let found = query(&connection);

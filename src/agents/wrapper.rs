@@ -1,0 +1,130 @@
+//! What the registry wraps every behaviour in: its files, its fallback, and the host's verification of its work.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use crate::acceptance;
+use crate::context::{Behaviour, Conclusion, Context};
+use crate::fabric::OutputSchema;
+use crate::failure::{Category, Failure};
+use crate::proto::{Fallback, Outcome};
+use crate::run::keys;
+
+/// A backend's name and behaviour.
+pub struct Built {
+    pub backend: String,
+    pub behaviour: Arc<dyn Behaviour>,
+}
+
+pub struct Guarded {
+    pub first: Built,
+    /// Why `first` is the profile's fallback: its own backend is not available.
+    pub standing_in: Option<String>,
+    pub fallback: Option<Built>,
+    pub schema: Option<Arc<OutputSchema>>,
+}
+
+#[async_trait]
+impl Behaviour for Guarded {
+    async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
+        if !cx.assignment().roots().is_empty() {
+            Box::pin(cx.open_files()).await?;
+        }
+        if let Some(reason) = &self.standing_in {
+            Box::pin(announce(cx, &self.first.backend, reason)).await?;
+        }
+        let concluded = match Box::pin(cx.logged_error(keys::ERROR)).await? {
+            // It is not replayed, since what made it fail may be over by now.
+            Some(failure) => Box::pin(self.recover(cx, failure)).await,
+            None => match self.first.behaviour.run(cx).await {
+                Err(failure) if !failure.is_final() => {
+                    Box::pin(cx.report_error(keys::ERROR, failure.clone().into_proto())).await?;
+                    Box::pin(self.recover(cx, failure)).await
+                }
+                other => other,
+            },
+        };
+        let conclusion = concluded?;
+        if conclusion.is_final {
+            return Ok(conclusion);
+        }
+        let conclusion = self.checked(conclusion);
+        if conclusion.outcome.has_work()
+            && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.awaits_verification(false).await?)
+        {
+            Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, &conclusion)).await?;
+            if conclusion.outcome == Outcome::Ok {
+                Box::pin(cx.accept_own_change(false)).await?;
+            }
+        }
+        Ok(conclusion)
+    }
+
+    fn version(&self) -> String {
+        let backends = [Some(&self.first), self.fallback.as_ref()].into_iter().flatten();
+        backends.map(|built| format!("{}/{}", built.backend, built.behaviour.version())).collect::<Vec<_>>().join("+")
+    }
+
+    fn can_resume(&self, version: &str) -> bool {
+        let accepts =
+            |built: &Built, version: &str| built.behaviour.version() == version || built.behaviour.can_resume(version);
+        let Some(versions) = version.strip_prefix(&format!("{}/", self.first.backend)) else { return false };
+        match &self.fallback {
+            None => accepts(&self.first, versions),
+            Some(fallback) => versions
+                .rsplit_once(&format!("+{}/", fallback.backend))
+                .is_some_and(|(first, second)| accepts(&self.first, first) && accepts(fallback, second)),
+        }
+    }
+
+    fn adopts_children(&self) -> bool {
+        self.first.behaviour.adopts_children()
+    }
+}
+
+impl Guarded {
+    async fn recover(&self, cx: &Context, failure: Failure) -> Result<Conclusion, Failure> {
+        let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
+        // On replay the live children are the fallback's own.
+        if !cx.has_logged(keys::FALLBACK) {
+            for child in cx.uncollected().await? {
+                let cause = Failure::new(
+                    Category::Cancelled,
+                    "cancelled",
+                    format!("{} failed: {}", cx.path(), failure.message()),
+                );
+                cx.cancel(&child, cause).await?;
+            }
+        }
+        announce(cx, backend, &format!("the backend `{}` failed with {failure}", self.first.backend)).await?;
+        behaviour.run(&cx.scoped(keys::FALLBACK)).await
+    }
+
+    /// An OK output fits the profile's schema, whatever kind of agent made it.
+    fn checked(&self, conclusion: Conclusion) -> Conclusion {
+        let Some(schema) = self.schema.as_ref().filter(|_| conclusion.outcome == Outcome::Ok) else {
+            return conclusion;
+        };
+        let output = match conclusion.output.as_ref().and_then(|output| output.kind.as_ref()) {
+            Some(crate::proto::value::Kind::Json(json)) => serde_json::from_str(json).unwrap_or_default(),
+            Some(crate::proto::value::Kind::Text(text)) => text.as_str().into(),
+            _ => serde_json::Value::Null,
+        };
+        match schema.mismatches(&output) {
+            none if none.is_empty() => conclusion,
+            mismatches => conclusion.partial(
+                Failure::new(Category::Data, "output_schema", "the output does not fit the schema").with(mismatches),
+            ),
+        }
+    }
+}
+
+async fn announce(cx: &Context, backend: &str, reason: &str) -> Result<(), Failure> {
+    cx.note(format!("fell back to `{backend}`: {reason}"));
+    cx.report_fallback(
+        keys::FALLBACK,
+        Fallback { backend: backend.to_owned(), reason: reason.to_owned(), step_id: String::new() },
+    )
+    .await
+}

@@ -1,0 +1,34 @@
+//! All that the runtime knows of a kind of agent: a function to call.
+
+use async_trait::async_trait;
+
+use super::Context;
+use super::conclusion::Conclusion;
+use crate::failure::Failure;
+
+/// The work of one kind of agent.
+///
+/// After a restart `run` is called again from the top, and each step of [`Context`] that is in the log returns at
+/// once. So it needs no recovery code, and anything that could differ between two calls must go through a step.
+#[async_trait]
+pub trait Behaviour: Send + Sync + 'static {
+    /// Does one thread's work. An error lets the profile's fallback take over. A cancel drops the future.
+    async fn run(&self, cx: &Context) -> Result<Conclusion, Failure>;
+
+    /// Change it when the keys or the order of steps change. Threads begun on another end with `cannot_resume`, unless
+    /// [`can_resume`](Self::can_resume) agrees.
+    fn version(&self) -> String {
+        "1".to_owned()
+    }
+
+    /// Whether it can take up a thread that began on another `version`. If its steps then differ from those in the log,
+    /// the run is parked.
+    fn can_resume(&self, version: &str) -> bool {
+        version == self.version()
+    }
+
+    /// Whether callers may add children with `parent_thread_id`.
+    fn adopts_children(&self) -> bool {
+        false
+    }
+}

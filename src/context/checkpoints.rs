@@ -1,0 +1,90 @@
+//! Steps that only put something on record, so that replay finds the same.
+
+use super::Context;
+use super::children::Child;
+use super::journal::{Logged, StepKind};
+use super::keyed_step::Step;
+use crate::fabric::without_ordinals;
+use crate::failure::Failure;
+use crate::proto::{Detail, Error, Fallback, Kind, Value};
+use crate::run::{Command, keys};
+
+impl Context {
+    /// The failure that [`Self::report_error`] logged under `key` before a restart.
+    pub(crate) async fn logged_error(&self, key: &str) -> Result<Option<Failure>, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::Error(error) => Some(Failure::from_proto(error)),
+            _ => None,
+        };
+        Ok(match self.keyed_step(key, StepKind::Error, read).await? {
+            Step::Finished(failure) => Some(failure),
+            Step::ToDo { .. } => None,
+        })
+    }
+
+    pub(crate) async fn report_error(&self, key: &str, error: Error) -> Result<(), Failure> {
+        self.report(key, StepKind::Error, Kind::Error(error)).await
+    }
+
+    pub(crate) async fn report_fallback(&self, key: &str, fallback: Fallback) -> Result<(), Failure> {
+        self.report(key, StepKind::Fallback, Kind::Fallback(fallback)).await
+    }
+
+    async fn report(&self, key: &str, kind: StepKind, event: Kind) -> Result<(), Failure> {
+        if let Step::ToDo { key, .. } = self.keyed_step(key, kind, Some).await? {
+            self.commit(Command::Report { thread: self.no(), key, event }, self.shelf()).await?;
+        }
+        Ok(())
+    }
+
+    /// Logs what `observe` finds, with the children whose results that hands over, and returns the same on replay.
+    pub(crate) async fn checkpoint(
+        &self,
+        key: &str,
+        name: &'static str,
+        observe: impl Future<Output = Result<(String, Vec<Child>), Failure>>,
+    ) -> Result<String, Failure> {
+        let read = |logged: Logged| match logged.record.detail? {
+            Detail::Observed(observed) => Some(observed),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Checkpoint, read).await? {
+            Step::Finished(observed) => return self.text_of(Some(observed)).await,
+            Step::ToDo { key, .. } => key,
+        };
+        let (text, collected) = observe.await?;
+        let mut shelf = self.shelf();
+        let (observed, collected) = (shelf.one(Value::text(&text)), Child::numbers(&collected));
+        self.commit(Command::Checkpoint { thread: self.no(), key, name, observed, collected }, shelf).await?;
+        Ok(text)
+    }
+
+    /// As [`Self::checkpoint`], but a failure is logged too, so that replay takes the same way from it.
+    pub(crate) async fn checkpoint_outcome(
+        &self,
+        key: &str,
+        name: &'static str,
+        observe: impl Future<Output = Result<String, Failure>>,
+    ) -> Result<String, Failure> {
+        let failed = keys::failed(key);
+        if let Some(failure) = self.logged_error(&failed).await? {
+            return Err(failure);
+        }
+        let outcome = self.checkpoint(key, name, async { Ok((observe.await?, Vec::new())) }).await;
+        if let Err(failure) = &outcome {
+            self.report_error(&failed, failure.clone().into_proto()).await?;
+        }
+        outcome
+    }
+
+    /// What earlier runs of this session did at this path, a line each. Empty without a session.
+    pub async fn memory(&self) -> Result<String, Failure> {
+        let Some((principal, session)) = &self.thread.memory else { return Ok(String::new()) };
+        let recalled = async {
+            let path = without_ordinals(self.path());
+            let lines = self.read_store(|| self.thread.host.store.recall(principal, session, &path)).await?;
+            Ok((lines.join("\n"), Vec::new()))
+        };
+        Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await
+    }
+}

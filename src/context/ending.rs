@@ -1,0 +1,53 @@
+//! How a thread ends.
+
+use super::Context;
+use super::conclusion::Conclusion;
+use super::journal::StepKind;
+use super::keyed_step::Step;
+use crate::failure::{CANNOT_RESUME, Failure};
+use crate::proto::ThreadResult;
+use crate::run::Command;
+use crate::runtime::{MAX_VALUES_IN_EVENT, Shelf, Submission};
+use crate::util::blocking::lock;
+
+impl Context {
+    /// Ends the thread, unless it has a steer or a child's result that its model has not seen. Says whether it has ended.
+    /// Ending and looking are one command, so nothing can arrive between them.
+    pub(crate) async fn finish_unless_mail(&self, key: &str, conclusion: Conclusion) -> Result<bool, Failure> {
+        let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Checkpoint, Some).await? else { return Ok(false) };
+        let (command, shelf) = self.last_word(Ok(conclusion), Some(key));
+        let no = self.no();
+        let submission = Submission { values: shelf.stored, ..command.into() };
+        self.submit(submission, move |decided| decided.run[no].ended.is_some()).await
+    }
+
+    /// Ends the thread with what its behaviour returned.
+    pub(crate) async fn finish(&self, concluded: Result<Conclusion, Failure>) {
+        if concluded.as_ref().is_err_and(|failure| failure.code() == CANNOT_RESUME) {
+            // No other build would get further, so this is no divergence.
+            self.until_run_has_replayed().await;
+        } else if self.before_new_work().await.is_err() {
+            return;
+        }
+        let (command, shelf) = self.last_word(concluded, None);
+        self.thread.owner.tell(Submission { values: shelf.stored, ..command.into() });
+    }
+
+    fn last_word(&self, concluded: Result<Conclusion, Failure>, unless_mail: Option<String>) -> (Command, Shelf) {
+        let mut shelf = self.shelf();
+        let (mut result, artifacts) = match concluded {
+            Err(failure) => (ThreadResult::stopped_by(failure), Default::default()),
+            Ok(Conclusion { outcome, summary, output, artifacts, error, .. }) => {
+                if artifacts.len() > MAX_VALUES_IN_EVENT {
+                    self.note(format!("only the first {MAX_VALUES_IN_EVENT} artifacts were kept"));
+                }
+                let (output, error) = (output.map(|output| shelf.one(output)), error.map(Failure::into_proto));
+                let result =
+                    ThreadResult { outcome: outcome.into(), summary, output, error, ..ThreadResult::default() };
+                (result, shelf.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))
+            }
+        };
+        result.notes.clone_from(&lock(&self.thread.notes).all);
+        (Command::Finish { thread: self.no(), result: Box::new(result), artifacts, unless_mail }, shelf)
+    }
+}

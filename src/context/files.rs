@@ -1,0 +1,134 @@
+//! A thread's files: opening them, working on them, and merging changes.
+
+use super::children::Child;
+use super::journal::{Logged, StepKind};
+use super::keyed_step::Step;
+use super::{Context, stopped};
+use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
+use crate::proto::{Assignment, ChangeSettled, ChangeState, Kind};
+use crate::run::{Command, Run, ThreadNo};
+use crate::runtime::{Log, Turn, Whereabouts, accept_root};
+use crate::workspace::{Desk, FilesError, Merge, Repository, Site};
+
+impl Context {
+    pub(crate) fn assignment(&self) -> &Assignment {
+        &self.thread.assignment
+    }
+
+    async fn turn_at(&self, no: ThreadNo) -> Result<Turn, Failure> {
+        let place = self.inspect(move |run, _| Whereabouts::of(run, no)).await?;
+        Ok(self.thread.owner.desks.turn(&self.thread.host.workspaces, place).await)
+    }
+
+    pub(crate) async fn turn(&self) -> Result<Turn, Failure> {
+        self.turn_at(self.no()).await
+    }
+
+    /// The thread does not end before `work` has, even if it is cancelled.
+    pub(crate) async fn at_desk<T: Send + 'static>(
+        &self,
+        turn: Turn,
+        work: impl FnOnce(&mut Desk, &Repository) -> Result<T, FilesError> + Send + 'static,
+    ) -> Result<(T, Turn), Failure> {
+        let alive = self.thread.clone();
+        Ok(turn.work(move |desk, repository| work(desk, repository).inspect(|_| drop(alive))).await?)
+    }
+
+    /// The thread's files on disk, which nothing else touches while the turn is held.
+    pub(crate) async fn site(&self, to_write: bool) -> Result<(Site, Turn), Failure> {
+        Ok(self.turn().await?.site(to_write, self.thread.clone()).await?)
+    }
+
+    /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
+    pub(crate) async fn open_files(&self) -> Result<(), Failure> {
+        let (roots, files) = (self.assignment().roots().to_vec(), self.thread.host.workspaces.clone());
+        let (run, began_in) = (self.thread.id.run.clone(), self.inspect(|run, _| run.repository.clone()).await?);
+        // Another data folder may hold an older copy of the same thread's, from before an earlier takeover.
+        if self.thread.host.repository_identity().await? != began_in {
+            return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
+        }
+        let read = |run: &Run, no: ThreadNo| {
+            (run[no].work().base.is_empty(), run[no].parent, run[no].reviews.clone().filter(|tree| !tree.is_empty()))
+        };
+        let tree = match self.inspect(read).await? {
+            (false, ..) => return self.find_files_again().await,
+            (_, _, Some(shown)) => shown,
+            (_, None, _) => {
+                let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
+                left_out.into_iter().for_each(|note| self.note(note));
+                tree.to_string()
+            }
+            (_, Some(parent), _) => {
+                let of_parent = move |desk: &mut Desk, repository: &Repository| desk.share(repository, &roots);
+                self.at_desk(self.turn_at(parent).await?, of_parent).await?.0.to_string()
+            }
+        };
+        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.shelf()).await.map(drop)
+    }
+
+    /// After a restart. A thread never goes on against other files than those that the log speaks of.
+    async fn find_files_again(&self) -> Result<(), Failure> {
+        let gone = |why: Failure| Failure::cannot_resume(why.message());
+        self.at_desk(self.turn().await?, |desk, repository| desk.confirm(repository)).await.map(drop).map_err(gone)
+    }
+
+    /// Merges exactly the tree that was verified, or changes nothing. A merge that a restart cut off comes out the
+    /// same when it is made again.
+    pub(crate) async fn accept(&self, key: &str, child: &Child) -> Result<ChangeSettled, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::ChangeSettled(settled) => Some(settled),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Merge, read).await? {
+            Step::Finished(settled) => return Ok(settled),
+            Step::ToDo { key, .. } => key,
+        };
+        self.before_new_work().await?;
+        let (author, turn) =
+            (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.turn().await?);
+        let change = self.inspect(move |run, _| run.acceptable(author).cloned()).await?;
+        let change = change.map_err(|refusal| Failure::new(Category::Acceptance, "not_acceptable", refusal))?;
+        if change.state() == ChangeState::Merged {
+            return Ok(ChangeSettled { state: change.state, ..ChangeSettled::default() });
+        }
+        // The turn is held until the merge is logged, so that merges are logged in the order that they were made.
+        let (merge, _turn) = self
+            .at_desk(turn, move |desk, repository| desk.merge(repository, change.base.parse()?, change.tree.parse()?))
+            .await?;
+        let settled = match merge {
+            Merge::Clean(tree) => {
+                ChangeSettled { state: ChangeState::Merged.into(), tree: tree.to_string(), ..ChangeSettled::default() }
+            }
+            Merge::Conflicts(conflicts) => {
+                ChangeSettled { state: ChangeState::Conflict.into(), conflicts, ..ChangeSettled::default() }
+            }
+        };
+        self.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.shelf())
+            .await
+            .map(|_| settled)
+    }
+
+    /// For a root that was spawned with `auto_accept`. With `unless_mail` it first hears any steer that waits.
+    pub(crate) async fn accept_own_change(&self, unless_mail: bool) -> Result<(), Failure> {
+        let is_due = move |run: &Run, no: ThreadNo| {
+            let (thread, work) = (&run[no], run[no].work());
+            let has_news = unless_mail && (thread.has_mail() || !thread.family.uncollected.is_empty());
+            let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
+            // A policy that forbids it is found by the attempt, and so is noted.
+            work.accepting.is_some()
+                || (thread.auto_accept && work.accepted.is_none() && !has_news && has_passed && work.frozen.is_some())
+        };
+        if !self.is_root() || !self.inspect(is_due).await? {
+            return Ok(());
+        }
+        self.before_new_work().await?;
+        if let Err(rejection) = accept_root(self.thread.host.clone(), Log::Live(self.thread.owner.clone())).await {
+            if self.inspect(|run, no| run[no].work().accepting.is_some()).await? {
+                let message = format!("the folder is partly written; Accept or a restart finishes it: {rejection}");
+                return Err(Failure::new(Category::Acceptance, ACCEPT_INTERRUPTED, message));
+            }
+            self.note(format!("the change was not accepted: {rejection}"));
+        }
+        Ok(())
+    }
+}

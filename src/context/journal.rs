@@ -1,0 +1,261 @@
+//! What the log says of a resumed thread's steps, and which of them replay has not come to yet.
+//!
+//! A thread may do something new only once it has come to all of them. One that it passes over means that this build does
+//! not go the way that the log went, and could repeat what the log has under another key.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use crate::proto::{Detail, Kind, LlmCall, Record, Reservation};
+use crate::run::{Run, ThreadNo, keys};
+
+/// The name of the checkpoints that `Context::observe` logs.
+pub const OBSERVATION: &str = "observation";
+
+/// What a keyed step is, whichever of its events is looked at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepKind {
+    ModelCall,
+    ToolCall,
+    PipelineStep,
+    Child,
+    Steer,
+    Merge,
+    Error,
+    Fallback,
+    Checkpoint,
+    Freeze,
+    Verdict,
+    /// No step of this build logs such an event.
+    Unknown,
+}
+
+impl StepKind {
+    fn of(event: &Kind) -> Self {
+        match event {
+            Kind::LlmCall(_) | Kind::LlmResult(_) | Kind::Refused(_) => Self::ModelCall,
+            Kind::ToolCall(_) | Kind::ToolResult(_) => Self::ToolCall,
+            Kind::StepStarted(_) | Kind::StepEnded(_) => Self::PipelineStep,
+            Kind::Spawned(_) | Kind::Skipped(_) => Self::Child,
+            Kind::Steered(_) => Self::Steer,
+            Kind::ChangeSettled(_) => Self::Merge,
+            Kind::Error(_) => Self::Error,
+            Kind::Fallback(_) => Self::Fallback,
+            Kind::Checkpoint(_) => Self::Checkpoint,
+            Kind::Verifying(_) => Self::Freeze,
+            Kind::Verified(_) => Self::Verdict,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The result of a keyed step.
+#[derive(Debug)]
+pub struct Logged {
+    pub record: Record,
+    /// Of a model call: its last `llm_call`, and the messages of the steers that this names.
+    pub call: Option<LlmCall>,
+    pub steers: Vec<String>,
+}
+
+/// What the log has under a key.
+pub enum Found {
+    Finished(Box<Logged>),
+    /// The number of the event that began it.
+    Begun(u64),
+    Nothing,
+}
+
+struct Entry {
+    kind: StepKind,
+    /// Of its last record.
+    seq: u64,
+    reservation: Option<Reservation>,
+    result: Option<Box<Logged>>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    entries: HashMap<String, Entry>,
+    /// The keys that replay has still to come to.
+    unreplayed: BTreeSet<String>,
+    /// Tool calls and pipeline steps that go on side by side. Each replays the steps within it in its own time.
+    branches: BTreeMap<String, StepKind>,
+    pub notes: Vec<String>,
+    /// The number of the last keyed record, or 0 once the thread has done anything new.
+    last_seq: u64,
+    /// The number of the latest record that the thread has come to again.
+    replayed_seq: u64,
+}
+
+/// What follows `outer` and a slash in `key`.
+fn part_within<'a>(key: &'a str, outer: &str) -> Option<&'a str> {
+    key.strip_prefix(outer)?.strip_prefix('/')
+}
+
+/// `0` follows `/`, so these are just the keys that begin with `outer` and a slash.
+fn keys_within(outer: &str) -> std::ops::Range<String> {
+    format!("{outer}/")..format!("{outer}0")
+}
+
+impl Journal {
+    /// The error is the other kind of step that the log has under `key`.
+    pub fn take(&mut self, key: &str, kind: StepKind) -> Result<Found, StepKind> {
+        let Some(entry) = self.entries.remove(key) else { return Ok(Found::Nothing) };
+        if entry.kind != kind {
+            return Err(entry.kind);
+        }
+        self.unreplayed.remove(key);
+        let Some(logged) = entry.result else {
+            if kind != StepKind::ModelCall {
+                self.branches.insert(key.to_owned(), kind);
+            }
+            return Ok(Found::Begun(entry.seq));
+        };
+        self.replayed_seq = self.replayed_seq.max(entry.seq);
+        self.pass_over_steps_behind(&logged.record);
+        Ok(Found::Finished(logged))
+    }
+
+    /// A logged result stands for the steps that led to it, so replay never comes to those.
+    fn pass_over_steps_behind(&mut self, result: &Record) {
+        let key = result.key.as_str();
+        match result.kind() {
+            Some(Kind::Error(_)) if key == keys::ERROR => self.pass_over_earlier(result.seq()),
+            // Steps that are taken within it have keys of the caller's own choice.
+            Some(Kind::Checkpoint(checkpoint)) if checkpoint.name == OBSERVATION => {
+                self.pass_over_earlier(result.seq());
+            }
+            Some(Kind::ToolResult(_) | Kind::StepEnded(_) | Kind::Checkpoint(_)) => self.pass_over_within(key),
+            // These are the last step of the scope that they stand for.
+            Some(Kind::Verified(_) | Kind::Error(_)) => {
+                if let Some((scope, keys::VERDICT | keys::FAILED)) = key.rsplit_once('/') {
+                    self.pass_over_within(scope);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn pass_over_earlier(&mut self, seq: u64) {
+        let entries = &self.entries;
+        self.unreplayed.retain(|key| entries.get(key).is_some_and(|entry| entry.seq > seq));
+    }
+
+    fn pass_over_within(&mut self, outer: &str) {
+        self.unreplayed.extract_if(keys_within(outer), |_| true).for_each(drop);
+    }
+
+    pub fn has_unreplayed_within(&self, outer: &str) -> bool {
+        self.unreplayed.range(keys_within(outer)).next().is_some()
+    }
+
+    /// For a pipeline step that the thread is certain to come to, though perhaps after others have gone on.
+    pub fn expect_branch(&mut self, key: String) {
+        self.branches.insert(key, StepKind::PipelineStep);
+    }
+
+    pub fn unreplayed_count(&self) -> usize {
+        self.unreplayed.len()
+    }
+
+    /// The earliest step that work in `scope` has passed over, if it does something new now.
+    pub fn passed_over(&self, scope: &str) -> Option<&str> {
+        let is_for_another_branch = |key: &str| {
+            let mut others = self.branches.iter().filter(|(branch, _)| part_within(scope, branch).is_none());
+            others.any(|(branch, kind)| match part_within(key, branch) {
+                Some(inner) => *kind == StepKind::PipelineStep || keys::is_of_tool_call(inner),
+                None => key == branch,
+            })
+        };
+        let left = self.unreplayed.iter().filter(|key| !is_for_another_branch(key));
+        left.min_by_key(|key| self.entries.get(*key).map(|entry| entry.seq)).map(String::as_str)
+    }
+
+    pub fn has_finished(&self, key: &str) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.result.is_some())
+    }
+
+    pub fn has_begun(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    pub fn reservation_of(&self, key: &str) -> Option<Reservation> {
+        self.entries.get(key)?.reservation
+    }
+
+    /// Whether the log holds steps that were taken after all those that have been replayed.
+    pub fn goes_on(&self) -> bool {
+        self.last_seq > self.replayed_seq
+    }
+
+    pub fn end_replay(&mut self) {
+        self.last_seq = 0;
+    }
+
+    fn add(&mut self, logged: Logged) {
+        let record = &logged.record;
+        let Some(event) = record.kind() else { return };
+        let begins = matches!(event, Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_));
+        let reservation = match &record.detail {
+            Some(Detail::Reservation(reservation)) => Some(*reservation),
+            _ => self.reservation_of(&record.key),
+        };
+        let key = record.key.clone();
+        self.last_seq = record.seq();
+        self.unreplayed.insert(key.clone());
+        let entry = Entry { kind: StepKind::of(event), seq: record.seq(), reservation, result: None };
+        self.entries.insert(key, Entry { result: (!begins).then(|| Box::new(logged)), ..entry });
+    }
+
+    /// A worker that is sent a call again may or may not ask the model what it asked before.
+    fn pass_over_workers_model_calls(&mut self) {
+        let first_send = keys::send(1);
+        let scopes: Vec<String> =
+            self.unreplayed.iter().filter_map(|key| key.strip_suffix(&first_send)).map(str::to_owned).collect();
+        for scope in scopes {
+            self.pass_over_within(&format!("{scope}{}", keys::WORKER_MODEL_CALLS));
+        }
+    }
+}
+
+/// The journals of the threads that have not ended.
+pub fn journals(run: &Run, log: Vec<Record>) -> BTreeMap<ThreadNo, Journal> {
+    let mut journals: BTreeMap<ThreadNo, Journal> = BTreeMap::new();
+    let mut steer_messages = HashMap::new();
+    let mut open_calls = HashMap::new();
+    for record in log {
+        let thread = ThreadNo::of(&record);
+        let mut logged = Logged { record, call: None, steers: Vec::new() };
+        let seq = logged.record.seq();
+        // A spawn and a steer are logged as the child's, and are steps of its parent.
+        let taker = match logged.record.kind() {
+            None => None,
+            Some(Kind::Spawned(_)) => run[thread].parent,
+            Some(Kind::Steered(steered)) => {
+                steer_messages.insert(seq, steered.message.clone());
+                run[thread].parent
+            }
+            Some(Kind::LlmCall(call)) => {
+                open_calls.insert(seq, call.clone());
+                Some(thread)
+            }
+            Some(Kind::LlmResult(result)) => {
+                logged.call = open_calls.remove(&result.call).filter(|_| result.error.is_none());
+                let held = logged.call.iter().flat_map(|call| &call.steers);
+                logged.steers = held.filter_map(|seq| steer_messages.remove(seq)).collect();
+                Some(thread)
+            }
+            Some(_) => Some(thread),
+        };
+        let Some(taker) = taker.filter(|taker| run[*taker].ended.is_none()) else { continue };
+        let journal = journals.entry(taker).or_default();
+        journal.notes.append(&mut logged.record.notes);
+        if !logged.record.key.is_empty() {
+            journal.add(logged);
+        }
+    }
+    for journal in journals.values_mut() {
+        journal.pass_over_workers_model_calls();
+    }
+    journals
+}

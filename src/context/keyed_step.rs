@@ -1,0 +1,183 @@
+//! The keyed step, on which all else that a behaviour does is built: look the key up in the log, and only if it is not
+//! there do the work and log it.
+//!
+//! After a restart nothing new begins until replay has come to every logged step, in this thread and then in all the
+//! others. A replay that goes another way has diverged, and its run is parked.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::journal::{Found, Logged, StepKind};
+use super::{Context, stopped};
+use crate::failure::{Category, Failure};
+use crate::proto::Record;
+use crate::run::{Command, Refusal, keys};
+use crate::runtime::{Decided, OwnerMessage, Shelf, Submission};
+use crate::util::blocking::lock;
+
+/// Code outside this crate may run steps side by side, so a step that seems passed over may be on its way. This is how long
+/// the next of them is waited for.
+const WAIT_FOR_OTHER_BRANCH: Duration = Duration::from_secs(5);
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+/// Where a keyed step stands.
+pub enum Step<T> {
+    /// Its result is in the log.
+    Finished(T),
+    ToDo {
+        /// With its scope.
+        key: String,
+        /// The number of the event that began it, if a restart cut it off.
+        begun: Option<u64>,
+    },
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::ThreadEnded => stopped(),
+            unexpected => Self::new(Category::Execution, "internal", format!("a step was refused: {unexpected}")),
+        }
+    }
+}
+
+impl Context {
+    /// Looks `key` up in the log. `read` takes what the caller needs from a logged result.
+    pub(super) async fn keyed_step<T>(
+        &self,
+        key: &str,
+        kind: StepKind,
+        read: impl FnOnce(Logged) -> Option<T>,
+    ) -> Result<Step<T>, Failure> {
+        let key = self.full_key(key);
+        if !self.thread.is_resumed {
+            return Ok(Step::ToDo { key, begun: None });
+        }
+        let found = lock(&self.thread.journal).take(&key, kind);
+        let step = match found {
+            Ok(Found::Nothing) => return Ok(Step::ToDo { key, begun: None }),
+            Ok(Found::Begun(seq)) => Step::ToDo { key, begun: Some(seq) },
+            Ok(Found::Finished(logged)) => {
+                let unreadable = || self.diverge(format!("the logged result of its step `{key}` cannot be read"));
+                Step::Finished(read(*logged).ok_or_else(unreadable)?)
+            }
+            Err(logged) => {
+                return Err(
+                    self.diverge(format!("its step `{key}` is a {kind:?} in this build, and a {logged:?} in the log"))
+                );
+            }
+        };
+        // Whatever follows the last logged step is new, be it only the behaviour's own code.
+        if lock(&self.thread.journal).unreplayed_count() == 0 {
+            self.until_run_has_replayed().await;
+        }
+        Ok(step)
+    }
+
+    /// To be awaited before anything that the log does not hold already. It fails if replay has passed over a logged step.
+    pub(super) async fn before_new_work(&self) -> Result<(), Failure> {
+        if self.thread.is_resumed { Box::pin(self.check_replay()).await } else { Ok(()) }
+    }
+
+    async fn check_replay(&self) -> Result<(), Failure> {
+        let clock = &self.thread.host.clock;
+        let mut left = usize::MAX;
+        let mut since = clock.now();
+        while !self.thread.has_diverged.load(Relaxed) {
+            let passed_over = lock(&self.thread.journal).passed_over(&self.scope).map(str::to_owned);
+            let Some(key) = passed_over else {
+                self.until_run_has_replayed().await;
+                return Ok(());
+            };
+            let now_left = lock(&self.thread.journal).unreplayed_count();
+            if now_left < left {
+                left = now_left;
+                since = clock.now();
+            }
+            let may_have_branches = keys::is_chosen(&key) || !lock(&self.thread.chosen_keys).is_empty();
+            if !may_have_branches || clock.since(since) >= WAIT_FOR_OTHER_BRANCH {
+                return Err(self.diverge(format!("its log has the step `{key}`, which this build does not come to")));
+            }
+            clock.sleep(LOOK_EVERY).await;
+        }
+        Err(stopped())
+    }
+
+    pub(super) async fn until_run_has_replayed(&self) {
+        if self.is_replaying() {
+            self.thread.owner.send(OwnerMessage::Replayed(self.no()));
+            Box::pin(self.thread.signals.until(|mailbox| !mailbox.is_replaying)).await;
+        }
+    }
+
+    /// Whether the run's threads are still held back after a restart.
+    pub(super) fn is_replaying(&self) -> bool {
+        self.thread.signals.now().is_replaying
+    }
+
+    /// Has the run parked. The failure only unwinds the behaviour, and is never logged.
+    fn diverge(&self, how: String) -> Failure {
+        if !self.thread.has_diverged.swap(true, Relaxed) {
+            let reason = format!("{} cannot be replayed: {how}", self.path());
+            self.thread.owner.send(OwnerMessage::Diverged(self.no(), reason));
+        }
+        stopped()
+    }
+
+    /// Has the owner decide and commit something new. `read` sees the run right after the decision.
+    pub(super) async fn try_submit<T: Send + 'static>(
+        &self,
+        submission: Submission,
+        read: impl FnOnce(Decided<'_>) -> T + Send + 'static,
+    ) -> Result<Result<T, Refusal>, Failure> {
+        self.before_new_work().await?;
+        if self.thread.is_resumed && !submission.commands.is_empty() {
+            lock(&self.thread.journal).end_replay();
+        }
+        self.thread.owner.submit(submission, read).await.map_err(|_| stopped())
+    }
+
+    /// The same, for a command that is refused only once the thread is being stopped.
+    pub(super) async fn submit<T: Send + 'static>(
+        &self,
+        submission: Submission,
+        read: impl FnOnce(Decided<'_>) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        Ok(self.try_submit(submission, read).await??)
+    }
+
+    /// Logs a step's result with the values that it refers to, and the thread's new notes. Returns the number of the last
+    /// event that this wrote.
+    pub(super) async fn commit(&self, command: Command, shelf: Shelf) -> Result<u64, Failure> {
+        let notes = lock(&self.thread.notes).take_unlogged();
+        let submission = Submission { values: shelf.stored, notes, ..command.into() };
+        self.submit(submission, |decided| decided.records.last().map_or(0, Record::seq)).await
+    }
+
+    pub(super) fn full_key(&self, key: &str) -> String {
+        format!("{}{key}", self.scope)
+    }
+
+    /// A caller's `key`, set apart from Tenter's own. Using one twice fails now, and not only after a restart.
+    pub(crate) fn own_key(&self, key: &str) -> Result<String, Failure> {
+        if lock(&self.thread.chosen_keys).insert(self.full_key(key)) {
+            Ok(keys::chosen(key))
+        } else {
+            Err(Failure::new(Category::Execution, "duplicate_key", format!("the step key `{key}` is used twice")))
+        }
+    }
+
+    pub(crate) fn has_logged(&self, key: &str) -> bool {
+        self.thread.is_resumed && lock(&self.thread.journal).has_finished(&self.full_key(key))
+    }
+
+    /// Whether to take the step `key` next. Where the log holds the past, that decides: a step that was begun is taken,
+    /// and one that was passed over is not. Only at the end of the log does `wanted` count.
+    ///
+    /// So a limit, a policy or a new build can add or leave out a step without changing what has happened. It is for a
+    /// point at which the thread has no other step under way.
+    pub(crate) fn takes_step(&self, key: &str, wanted: bool) -> bool {
+        let journal = lock(&self.thread.journal);
+        journal.has_begun(&self.full_key(key)) || (wanted && !journal.goes_on())
+    }
+}

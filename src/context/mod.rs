@@ -1,0 +1,296 @@
+//! All that a behaviour can do. Each step has a key; one whose result is in the log returns it and does nothing.
+
+mod attempts;
+mod behaviour;
+mod blackboard;
+mod checkpoints;
+mod children;
+mod conclusion;
+mod dispatch;
+mod ending;
+mod files;
+pub mod journal;
+mod keyed_step;
+mod model;
+mod pipeline_steps;
+mod profiles;
+mod tool_calls;
+mod tool_outcome;
+mod verification;
+mod worker;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+
+pub use self::behaviour::Behaviour;
+pub use self::children::{Child, Delegation};
+pub use self::conclusion::Conclusion;
+pub use self::dispatch::Leave;
+pub use self::journal::{Journal, OBSERVATION};
+pub use self::pipeline_steps::StepOutcome;
+pub use self::profiles::{Profiles, Traits};
+pub use self::tool_calls::ToolProgress;
+pub use self::tool_outcome::ToolOutcome;
+pub use self::verification::{ReviewOrder, Standing};
+use crate::fabric::{Definition, Limits, Profile};
+use crate::failure::{Category, Failure};
+use crate::proto::{Assignment, ShownLimits, Value};
+use crate::run::{Run, ThreadId, ThreadNo, keys};
+use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Shelf, Signals, values};
+use crate::store::StoreError;
+use crate::util::blocking::lock;
+
+/// One thread's way to the world.
+///
+/// A `key` names a step. It must be unique within the thread and the same after a restart, like `turn/3`.
+pub struct Context {
+    thread: Arc<Shared>,
+    /// Put before every key.
+    scope: String,
+    /// The `step_started` or `tool_call` that calls made through this context belong to.
+    step: u64,
+    /// Shared by all the contexts of one tool call or step.
+    drain_guard: Arc<Mutex<Option<DrainGuard>>>,
+}
+
+struct Shared {
+    host: Arc<Host>,
+    profiles: Arc<Profiles>,
+    owner: RunHandle,
+    id: ThreadId,
+    path: Arc<str>,
+    profile: Arc<Profile>,
+    assignment: Arc<Assignment>,
+    input_keys: Vec<String>,
+    run_inputs: Arc<[String]>,
+    max_parallel: usize,
+    /// The principal and the session.
+    memory: Option<(String, String)>,
+    signals: Arc<Signals>,
+    journal: Mutex<Journal>,
+    /// It had begun before a restart. Any other thread has an empty journal.
+    is_resumed: bool,
+    has_diverged: AtomicBool,
+    /// The keys that code outside this crate has used.
+    chosen_keys: Mutex<BTreeSet<String>>,
+    notes: Mutex<Notes>,
+    shown_limits: ShownLimits,
+}
+
+struct Notes {
+    all: Vec<String>,
+    /// How many of them are in the log.
+    logged: usize,
+}
+
+impl Notes {
+    fn take_unlogged(&mut self) -> Vec<String> {
+        let first = std::mem::replace(&mut self.logged, self.all.len());
+        self.all[first..].to_vec()
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.owner.send(OwnerMessage::Halted(self.id.no));
+    }
+}
+
+fn stopped() -> Failure {
+    Failure::new(Category::Cancelled, "cancelled", "the thread is being stopped")
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(Category::Dependency, "store_unavailable", error)
+    }
+}
+
+impl Context {
+    pub(crate) fn new(
+        host: &Arc<Host>,
+        profiles: &Arc<Profiles>,
+        owner: &RunHandle,
+        run: &Run,
+        no: ThreadNo,
+        journal: Option<Journal>,
+        signals: Arc<Signals>,
+    ) -> Self {
+        let thread = &run[no];
+        let is_resumed = journal.is_some();
+        let mut journal = journal.unwrap_or_default();
+        let notes = std::mem::take(&mut journal.notes);
+        let shared = Shared {
+            host: host.clone(),
+            profiles: profiles.clone(),
+            owner: owner.clone(),
+            id: run.id.thread(no),
+            path: thread.path.clone(),
+            profile: profiles.definition.profiles.get(&thread.profile).cloned().unwrap_or_default(),
+            assignment: thread.assignment.clone(),
+            input_keys: thread.input_keys.clone(),
+            // A reviewer starts with nothing but what the host gives it.
+            run_inputs: if thread.reviews.is_some() { Arc::default() } else { run.input_names.clone() },
+            max_parallel: run.max_parallel(no),
+            memory: (!run.session.is_empty() && thread.reviews.is_none())
+                .then(|| (run.principal.clone(), run.session.clone())),
+            signals,
+            is_resumed,
+            has_diverged: AtomicBool::default(),
+            journal: Mutex::new(journal),
+            chosen_keys: Mutex::default(),
+            notes: Mutex::new(Notes { logged: notes.len(), all: notes }),
+            shown_limits: thread.shown_limits.unwrap_or_else(|| host.shown_limits()),
+        };
+        Self { thread: Arc::new(shared), scope: String::new(), step: 0, drain_guard: Arc::default() }
+    }
+
+    /// What the thread is asked to do.
+    pub fn goal(&self) -> &str {
+        &self.thread.assignment.goal
+    }
+
+    /// Profile names from the root down to this thread.
+    pub fn path(&self) -> &str {
+        &self.thread.path
+    }
+
+    /// Adds a line to the result's `notes`.
+    pub fn note(&self, note: impl Into<String>) {
+        let (note, mut notes) = (note.into(), lock(&self.thread.notes));
+        if !notes.all.contains(&note) {
+            notes.all.push(note);
+        }
+    }
+
+    pub(crate) fn is_root(&self) -> bool {
+        self.thread.id.no == ThreadNo::ROOT
+    }
+
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.thread.profile
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.thread.profiles.definition
+    }
+
+    /// The server's limits as they are now. They may decide only what is then logged, or replay would go another way.
+    pub(crate) fn limits(&self) -> &Limits {
+        &self.thread.host.limits
+    }
+
+    /// The limits that shape the thread's requests, which no restart changes.
+    pub(crate) fn shown_limits(&self) -> ShownLimits {
+        self.thread.shown_limits
+    }
+
+    pub(crate) fn max_parallel(&self) -> usize {
+        self.thread.max_parallel
+    }
+
+    /// The same thread, with keys of its own.
+    pub(crate) fn scoped(&self, name: &str) -> Self {
+        Self { scope: format!("{}{}", self.scope, keys::within(name, "")), ..self.copy() }
+    }
+
+    fn copy(&self) -> Self {
+        Self {
+            thread: self.thread.clone(),
+            scope: self.scope.clone(),
+            step: self.step,
+            drain_guard: self.drain_guard.clone(),
+        }
+    }
+
+    /// For one piece of work that a drain may have to wait for. Keep it until that work's result is logged.
+    pub(crate) fn for_call(&self) -> Self {
+        Self { drain_guard: Arc::default(), ..self.copy() }
+    }
+
+    /// From here a drain waits for this call. During a drain it never returns, so nothing begins.
+    async fn hold_up_drain(&self) {
+        if !self.holds_up_drain() {
+            let guard = self.thread.host.drain_guard(&self.thread.owner.traffic).await;
+            *lock(&self.drain_guard) = Some(guard);
+        }
+    }
+
+    fn holds_up_drain(&self) -> bool {
+        lock(&self.drain_guard).is_some()
+    }
+
+    /// For a call that goes back to waiting, with nothing begun.
+    fn release_drain(&self) {
+        *lock(&self.drain_guard) = None;
+    }
+
+    /// For what is done inside the tool call or step that was logged at `seq`.
+    pub(crate) fn within(&self, name: &str, seq: u64) -> Self {
+        Self { step: seq, ..self.scoped(name) }
+    }
+
+    /// Resolves while a steer waits for a request to carry it.
+    pub(crate) async fn steered(&self) {
+        self.thread.signals.until(|mailbox| mailbox.has_mail).await;
+    }
+
+    /// Resolves once a steer that was logged after `seq` has asked to interrupt.
+    async fn interrupted_after(&self, seq: u64) {
+        self.thread.signals.until(|mailbox| mailbox.last_interrupt > seq).await;
+    }
+
+    fn no(&self) -> ThreadNo {
+        self.thread.id.no
+    }
+
+    fn shelf(&self) -> Shelf {
+        Shelf::new(&self.thread.id.run)
+    }
+
+    async fn inspect<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Run, ThreadNo) -> T + Send + 'static,
+    ) -> Result<T, Failure> {
+        let no = self.no();
+        self.thread.owner.inspect_for_thread(move |run| read(run, no)).await.map_err(|_| stopped())
+    }
+
+    /// The value behind a reference; any other value as it is.
+    pub(crate) async fn resolve(&self, value: Value) -> Result<Value, Failure> {
+        if value.as_reference().is_none() {
+            return Ok(value);
+        }
+        self.read_store(|| values::resolve(&*self.thread.host.store, value.clone())).await
+    }
+
+    /// A read that finds the store away is tried again for as long as the thread lives, as a commit is.
+    async fn read_store<T, F>(&self, read: impl Fn() -> F) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        let waits =
+            ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_delay(Duration::from_secs(2));
+        let mut waits = waits.without_max_times().build();
+        loop {
+            match Box::pin(read()).await {
+                Err(StoreError::Unavailable(error)) => {
+                    tracing::warn!(run_id = %self.thread.id.run, path = self.path(), error, "a read failed and will be retried");
+                }
+                other => return Ok(other?),
+            }
+            self.thread.host.clock.sleep(waits.next().unwrap_or_default()).await;
+        }
+    }
+
+    async fn text_of(&self, value: Option<Value>) -> Result<String, Failure> {
+        Ok(self.resolve(value.unwrap_or_default()).await?.as_str().unwrap_or_default().to_owned())
+    }
+}
+
+/// The input that holds a run's `history`, as a JSON list of `{role, text}`.
+pub const HISTORY_KEY: &str = "history";

@@ -1,0 +1,105 @@
+//! Steps of a pipeline, and the one call of a `function` agent: logged when they begin and when they end.
+
+use std::collections::BTreeMap;
+
+use super::Context;
+use super::journal::{Logged, StepKind};
+use super::keyed_step::Step;
+use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
+use crate::proto::{Kind, StepEnded, StepStarted, StepStatus, Value};
+use crate::run::{Command, keys};
+use crate::util::blocking::lock;
+
+#[derive(Clone, Debug)]
+pub struct StepOutcome {
+    pub status: StepStatus,
+    pub params: Option<Value>,
+    pub result: Option<Value>,
+    pub outputs: BTreeMap<String, Value>,
+    pub description: Vec<String>,
+    pub error: Option<Failure>,
+}
+
+impl StepOutcome {
+    pub fn ok(outputs: BTreeMap<String, Value>) -> Self {
+        Self { status: StepStatus::Ok, params: None, result: None, outputs, description: Vec::new(), error: None }
+    }
+
+    fn logged(ended: StepEnded) -> Self {
+        let status = ended.status();
+        let StepEnded { params, result, outputs, description, error, .. } = ended;
+        Self { status, params, result, outputs, description, error: error.map(Failure::from_proto) }
+    }
+
+    pub fn failed(error: Failure) -> Self {
+        Self { status: StepStatus::Failed, error: Some(error), ..Self::ok(BTreeMap::new()) }
+    }
+}
+
+impl Context {
+    /// Says which steps of a pipeline are to come, so that replay may reach them in another order than the log has.
+    pub(crate) fn expect_steps(&self, ids: &[String]) {
+        if self.thread.is_resumed {
+            for id in ids {
+                lock(&self.thread.journal).expect_branch(self.full_key(&keys::step(id)));
+            }
+        }
+    }
+
+    /// Runs `work` as a logged step with a span of its own. One that a restart cut off is run again if it is
+    /// `repeatable`; otherwise nobody knows whether it had its effect, and it fails saying so.
+    pub(crate) async fn step<F: Future<Output = StepOutcome>>(
+        &self,
+        id: &str,
+        component: &str,
+        repeatable: bool,
+        work: impl FnOnce(Context) -> F,
+    ) -> Result<StepOutcome, Failure> {
+        let name = keys::step(id);
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::StepEnded(ended) => Some(StepOutcome::logged(*ended)),
+            _ => None,
+        };
+        let (key, begun) = match self.keyed_step(&name, StepKind::PipelineStep, read).await? {
+            Step::Finished(outcome) => return Ok(outcome),
+            Step::ToDo { key, begun } => (key, begun),
+        };
+        let call = self.for_call();
+        let step = match begun {
+            Some(step) => step,
+            None => {
+                self.before_new_work().await?;
+                if !repeatable {
+                    call.hold_up_drain().await;
+                }
+                let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
+                self.commit(Command::BeginStep { thread: self.no(), key, step }, self.shelf()).await?
+            }
+        };
+        let outcome = if begun.is_some() && !repeatable {
+            let message =
+                format!("a restart cut `{component}` off; it may or may not have had its effect, and is not run again");
+            StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
+        } else {
+            // A step that has logged steps of its own must first replay those. Any other begins anew.
+            if !lock(&self.thread.journal).has_unreplayed_within(&self.full_key(&name)) {
+                self.before_new_work().await?;
+            }
+            work(call.within(&name, step)).await
+        };
+
+        let mut shelf = self.shelf();
+        let result = Box::new(StepEnded {
+            step,
+            id: id.to_owned(),
+            status: outcome.status.into(),
+            result: outcome.result.clone().map(|result| shelf.one(result)),
+            params: outcome.params.clone().map(|params| shelf.one(params)),
+            outputs: shelf.many(outcome.outputs.clone()),
+            description: outcome.description.clone(),
+            error: outcome.error.clone().map(Failure::into_proto),
+        });
+        self.commit(Command::EndStep { thread: self.no(), result }, shelf).await?;
+        Ok(outcome)
+    }
+}

@@ -1,0 +1,55 @@
+//! The profiles of a run's config, as far as it takes to make threads of them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::fabric::Definition;
+use crate::proto::{Assignment, Birth, Budget, Spawned};
+use crate::run::{NewThread, Origin, lower};
+
+/// What a profile's behaviour says of itself.
+#[derive(Clone, Default)]
+pub struct Traits {
+    pub version: String,
+    pub adopts_children: bool,
+}
+
+#[derive(Default)]
+pub struct Profiles {
+    pub definition: Arc<Definition>,
+    /// By profile. One whose behaviour cannot be built has none.
+    pub traits: BTreeMap<String, Traits>,
+}
+
+impl Profiles {
+    pub fn may_delegate(&self, parent: &str, child: &str) -> bool {
+        self.definition.profiles.get(parent).is_some_and(|parent| parent.sub_agents.iter().any(|name| name == child))
+    }
+
+    /// Every thread is made here, so that its profile's budget and ceiling always bind it.
+    pub fn new_thread(
+        &self,
+        origin: Origin,
+        profile: &str,
+        assignment: Assignment,
+        asked: Budget,
+    ) -> Option<NewThread> {
+        let definition = self.definition.profiles.get(profile)?;
+        let traits = self.traits.get(profile).cloned().unwrap_or_default();
+        let spawned = Spawned {
+            profile: profile.to_owned(),
+            kind: definition.kind.clone(),
+            assignment: Some(assignment),
+            budget: Some(lower(definition.budget.into(), asked)).filter(|budget| *budget != Budget::default()),
+            ..Spawned::default()
+        };
+        let birth = Birth {
+            behaviour_version: traits.version,
+            adopts_children: traits.adopts_children,
+            ceiling: definition.ceiling(),
+            checks_by_parent: matches!(origin, Origin::Delegated { .. }),
+            ..Birth::default()
+        };
+        Some(NewThread { origin, spawned, birth })
+    }
+}

@@ -1,0 +1,89 @@
+//! Tool calls: the intent is logged before the work, and the result after it.
+
+use super::Context;
+use super::children::Child;
+use super::journal::{Logged, StepKind};
+use super::keyed_step::Step;
+use super::tool_outcome::ToolOutcome;
+use crate::failure::Failure;
+use crate::model::ToolRequest;
+use crate::proto::{Kind, ToolCall, ToolResult, Value};
+use crate::run::Command;
+use crate::util::text::{first_bytes, first_chars, last_bytes};
+
+/// Where a tool call stands once its intent is on disk.
+pub enum ToolProgress {
+    /// It finished before a restart.
+    Done(ToolOutcome),
+    /// To be run, and then closed under this number. After a restart it may have been begun before.
+    Open(u64),
+}
+
+impl Context {
+    /// Calls that are awaited together are logged in the order that they are first polled.
+    pub(crate) async fn open_tool_call(&self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::ToolResult(result) => Some(result),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::ToolCall, read).await? {
+            Step::Finished(result) => {
+                let outcome =
+                    ToolOutcome { status: result.status(), exit_code: result.exit_code, ..ToolOutcome::ok("") };
+                return Ok(ToolProgress::Done(ToolOutcome { text: self.text_of(result.output).await?, ..outcome }));
+            }
+            Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
+            Step::ToDo { key, begun: None } => key,
+        };
+        let mut shelf = self.shelf();
+        let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&request.arguments).is_ok();
+        let arguments = if is_json { Value::json(&request.arguments) } else { Value::text(&request.arguments) };
+        let name = first_chars(&request.name, 200).to_owned();
+        let call = ToolCall { name, id: request.id.clone(), arguments: Some(shelf.one(arguments)) };
+        self.commit(Command::BeginTool { thread: self.no(), key, call }, shelf).await.map(ToolProgress::Open)
+    }
+
+    /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
+    pub(crate) async fn shortened(&self, mut outcome: ToolOutcome) -> ToolOutcome {
+        let kept_bytes = first_bytes(&outcome.text, self.limits().tool_output_bytes.0 + 200).len();
+        let half = self.limits().tool_shown_bytes.0 / 2;
+        if kept_bytes <= half * 2 {
+            return ToolOutcome { read_slot: None, ..outcome };
+        }
+        let mut shelf = self.shelf();
+        let shorten = move || {
+            let mut whole = std::mem::take(&mut outcome.text);
+            let (start, end) = (first_bytes(&whole, half).to_owned(), last_bytes(&whole, half).to_owned());
+            let lost = if whole.len() > kept_bytes {
+                format!("; {} more bytes were not kept", whole.len() - kept_bytes)
+            } else {
+                String::new()
+            };
+            whole.truncate(kept_bytes);
+            let key = shelf.keep(whole);
+            let text =
+                format!("{start}\n[cut: read_value `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
+            ToolOutcome { text, kept: shelf.stored, ..outcome }
+        };
+        crate::util::blocking::if_large(kept_bytes, shorten).await
+    }
+
+    pub(crate) async fn close_tool_call(&self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+        let mut shelf = self.shelf();
+        shelf.stored.append(&mut outcome.kept);
+        let output = Some(shelf.one(Value::text(&outcome.text)));
+        let result = ToolResult {
+            call,
+            status: outcome.status.into(),
+            output,
+            exit_code: outcome.exit_code,
+            tree: String::new(),
+        };
+        self.commit(
+            Command::EndTool { thread: self.no(), result, collected: Child::numbers(&outcome.collected) },
+            shelf,
+        )
+        .await
+        .map(|_| ToolOutcome { read_slot: None, ..outcome })
+    }
+}

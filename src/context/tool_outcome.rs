@@ -1,0 +1,74 @@
+//! What came of a tool call.
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::children::Child;
+use crate::failure::{Category, Failure};
+use crate::proto::ToolStatus;
+use crate::store::StoredValue;
+use crate::workspace::CommandEnd;
+
+#[derive(Debug)]
+pub struct ToolOutcome {
+    pub status: ToolStatus,
+    /// What the model is shown.
+    pub text: String,
+    /// The children whose results `text` hands over.
+    pub collected: Vec<Child>,
+    pub exit_code: Option<i32>,
+    /// The whole of what `text` was cut from.
+    pub kept: Vec<StoredValue>,
+    /// Given back once that is on disk.
+    #[allow(dead_code, reason = "it is only held")]
+    pub read_slot: Option<OwnedSemaphorePermit>,
+}
+
+impl ToolOutcome {
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self {
+            status: ToolStatus::Ok,
+            text: text.into(),
+            collected: Vec::new(),
+            exit_code: None,
+            kept: Vec::new(),
+            read_slot: None,
+        }
+    }
+
+    /// A failure is a result for the model to read, unless it is the thread that is stopping.
+    pub fn unless_stopped(outcome: Result<Self, Failure>) -> Result<Self, Failure> {
+        match outcome {
+            Err(failure) if !failure.is(Category::Cancelled) => Ok(Self::error(failure.feedback())),
+            other => other,
+        }
+    }
+
+    /// From how a command ended, and why the policy stopped it if it did.
+    pub fn of_command((ended, forbidden): (std::io::Result<CommandEnd>, Option<String>)) -> Self {
+        match (ended, forbidden) {
+            (Err(error), _) => Self::denied(format!("the command could not be started: {error}")),
+            (Ok(CommandEnd { exit_code: Some(code), output }), _) => {
+                let status = if code == 0 { ToolStatus::Ok } else { ToolStatus::Error };
+                Self {
+                    status,
+                    exit_code: Some(code),
+                    ..Self::ok(format!("{output}\n[exit code {code}]").trim_start_matches('\n'))
+                }
+            }
+            (Ok(_), Some(why)) => Self::denied(format!("it was stopped part of the way, since {why}")),
+            (Ok(CommandEnd { output, .. }), None) => Self::error(format!("{output}\n[stopped: it ran out of time]")),
+        }
+    }
+
+    pub fn unknown(text: impl Into<String>) -> Self {
+        Self { status: ToolStatus::Unknown, ..Self::ok(text) }
+    }
+
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { status: ToolStatus::Error, ..Self::ok(text) }
+    }
+
+    pub fn denied(why: impl std::fmt::Display) -> Self {
+        Self { status: ToolStatus::Denied, ..Self::ok(format!("Denied: {why}.")) }
+    }
+}

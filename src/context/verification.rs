@@ -1,0 +1,126 @@
+//! The steps of a thread's verification.
+
+use std::sync::Arc;
+
+use super::children::Child;
+use super::journal::{Logged, StepKind};
+use super::keyed_step::Step;
+use super::{Context, stopped};
+use crate::fabric::REVIEWER;
+use crate::failure::Failure;
+use crate::proto::{Assignment, Budget, Change, Check, Kind, ThreadResult, Value, Verification};
+use crate::run::{Command, NO_FILES, Origin, Run, ThreadNo, Work};
+use crate::runtime::Submission;
+
+/// What verification starts from.
+pub struct Standing {
+    pub work: Work,
+    /// The assignment's checks and then merged children's, each with the thread whose model wrote it.
+    pub own_checks: Vec<(Check, Option<ThreadNo>)>,
+}
+
+/// All that the host's reviewer has to go by.
+pub struct ReviewOrder {
+    pub goal: String,
+    /// The files that it is shown. `None` marks the review of a call, which approves no files.
+    pub tree: Option<String>,
+    /// A hash by which its verdict is found again. Empty for the review of a call.
+    pub subject: String,
+    pub inputs: Vec<(String, Value)>,
+    /// Of values that are on the blackboard already.
+    pub input_keys: Vec<String>,
+}
+
+impl Context {
+    /// Whether there is anything to verify that has not been. With `unless_mail`, not while the model has more to hear.
+    pub(crate) async fn awaits_verification(&self, unless_mail: bool) -> Result<bool, Failure> {
+        if self.assignment().roots().is_empty() && !self.assignment().asks_for_verification() {
+            return Ok(false);
+        }
+        let awaits = move |run: &Run, no: ThreadNo| {
+            let thread = &run[no];
+            let has_news = unless_mail && (thread.has_mail() || !thread.family.uncollected.is_empty());
+            thread.needs_verification() && !has_news && (unless_mail || thread.work().verification.is_none())
+        };
+        self.inspect(awaits).await
+    }
+
+    pub(crate) async fn standing(&self) -> Result<Standing, Failure> {
+        let read = |run: &Run, no: ThreadNo| Standing {
+            work: run[no].work().clone(),
+            own_checks: run.checks_of(no).collect(),
+        };
+        self.inspect(read).await
+    }
+
+    /// The id and the result of a reviewer that has judged `subject`, for this thread or another.
+    pub(crate) async fn earlier_review(&self, subject: String) -> Result<Option<(String, Arc<ThreadResult>)>, Failure> {
+        let find = move |run: &Run, _| {
+            run.reviewer_of(&subject).map(|(no, result)| (run.id.thread(no).to_string(), result.clone()))
+        };
+        self.inspect(find).await
+    }
+
+    /// Logs the change that `freeze` finds, and returns the same on replay.
+    pub(crate) async fn begin_verifying(
+        &self,
+        key: &str,
+        freeze: impl Future<Output = Result<Option<Change>, Failure>>,
+    ) -> Result<Option<Change>, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::Verifying(verifying) => Some(verifying.change),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Freeze, read).await? {
+            Step::Finished(change) => return Ok(change),
+            Step::ToDo { key, .. } => key,
+        };
+        let change = freeze.await?;
+        self.commit(Command::BeginVerifying { thread: self.no(), key, change: change.clone() }, self.shelf())
+            .await
+            .map(|_| change)
+    }
+
+    /// Logs the verdict that `verify` comes to, and returns the same on replay.
+    pub(crate) async fn settle_verdict(
+        &self,
+        key: &str,
+        verify: impl Future<Output = Result<Verification, Failure>>,
+    ) -> Result<Verification, Failure> {
+        let read = |logged: Logged| match logged.record.event?.kind? {
+            Kind::Verified(verification) => Some(verification),
+            _ => None,
+        };
+        let key = match self.keyed_step(key, StepKind::Verdict, read).await? {
+            Step::Finished(verification) => return Ok(*verification),
+            Step::ToDo { key, .. } => key,
+        };
+        let verification = verify.await?;
+        self.commit(Command::Verify { thread: self.no(), key, verification: verification.clone() }, self.shelf())
+            .await
+            .map(|_| verification)
+    }
+
+    /// Returns the reviewer's id too.
+    pub(crate) async fn spawn_reviewer(&self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
+        let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
+        let found =
+            |record: &crate::proto::Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
+        let key = match self.keyed_step(key, StepKind::Child, |logged| found(&logged.record)).await? {
+            Step::Finished(reviewer) => return Ok(reviewer),
+            Step::ToDo { key, .. } => key,
+        };
+        let (origin, assignment) =
+            (Origin::Review { parent: self.no(), key }, Assignment { goal, ..Assignment::default() });
+        let mut new =
+            self.thread.profiles.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
+        let mut shelf = self.shelf();
+        new.spawned.inputs = shelf.many(inputs);
+        new.spawned.input_keys = input_keys;
+        new.birth.reviews =
+            Some(tree.map(|tree| if tree.is_empty() { NO_FILES.to_owned() } else { tree }).unwrap_or_default());
+        new.birth.review_subject = subject;
+        let submission = Submission { values: shelf.stored, ..Command::Spawn(Box::new(new)).into() };
+        self.submit(submission, move |decided| found(decided.records.first()?)).await?.ok_or_else(stopped)
+    }
+}

@@ -1,0 +1,268 @@
+//! A call of a worker's code. Each send is logged first, so one that is not idempotent is never made twice.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, Shared as SharedFuture};
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+
+use super::{Context, Shared};
+use crate::data::Data;
+use crate::fabric::OutputSchema;
+use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
+use crate::model::{Format, Message, ModelRequest, Role};
+use crate::proto::call::Work;
+use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply};
+use crate::run::{Command, INTERRUPTED, WITHDRAWN, keys};
+use crate::runtime::{Decided, Submission};
+use crate::workers::{FromWorker, Line, Pool};
+
+/// So that a call which kills its worker does not go through the whole pool.
+const MOST_SENDS: u32 = 3;
+const KEY_BYTES: usize = 128;
+const MOST_MODEL_CALLS: usize = 10_000;
+const IDEMPOTENT: &str = "idempotent";
+
+/// What a worker gave back.
+pub struct Returned {
+    pub output: Data,
+    pub published: Vec<(String, Data)>,
+    pub description: Vec<String>,
+}
+
+/// By key. They outlast an attempt, so the next one is not charged for the same answers.
+type ModelCalls<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
+
+/// A call that a worker is working on. If it is dropped, the thread's ending waits for the worker to stop.
+struct InFlight {
+    line: Option<Line>,
+    thread: Arc<Shared>,
+    name: String,
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        let (Some(line), Ok(runtime)) = (self.line.take(), tokio::runtime::Handle::try_current()) else { return };
+        let (thread, name) = (self.thread.clone(), std::mem::take(&mut self.name));
+        runtime.spawn(async move {
+            let grace = thread.host.limits.remote_cancel_s.duration();
+            if thread.host.clock.within(grace, line.cancel()).await != Some(true) {
+                thread.owner.tell(Command::CancelUnconfirmed { thread: thread.id.no, name });
+            }
+        });
+    }
+}
+
+fn cut_off(name: &str, why: &str, is_idempotent: bool) -> Failure {
+    match is_idempotent {
+        true => Failure::new(Category::Dependency, "worker_lost", format!("`{name}` gave no answer: {why}")),
+        false => {
+            let message = format!("`{name}` may or may not have had its effect, and is not called again: {why}");
+            Failure::new(Category::Execution, OUTCOME_UNKNOWN, message)
+        }
+    }
+}
+
+/// Whether it is idempotent and its result's schema, if the worker offers it.
+fn terms<'a>(offer: &'a Announcement, call: &Call) -> Option<(bool, &'a str)> {
+    let name = &call.name;
+    match call.work.as_ref()? {
+        Work::Function(_) => {
+            offer.functions.iter().find(|one| one.name == *name).map(|one| (one.idempotent, &*one.result_schema))
+        }
+        Work::Tool(_) => offer.tools.iter().find(|one| one.name == *name).map(|one| (one.idempotent, "")),
+        Work::Component(_) => offer.components.iter().find(|one| one.name == *name).map(|one| (one.idempotent, "")),
+        Work::Planner(_) => offer.planners.iter().find(|one| one.name == *name).map(|_| (true, "")),
+    }
+}
+
+impl Context {
+    /// Waits for `wanted` as long as the pool has a member, and for `limits.worker_wait_s` without one.
+    async fn while_manned<T>(&self, name: &str, pool: &Pool, wanted: impl Future<Output = T>) -> Result<T, Failure> {
+        let (host, mut wanted) = (&self.thread.host, std::pin::pin!(wanted));
+        loop {
+            match host.clock.within(host.limits.worker_wait_s.duration(), &mut wanted).await {
+                Some(found) => return Ok(found),
+                None if pool.offer().is_some() => {}
+                None => {
+                    let message =
+                        format!("no worker of the pool `{name}` attached in {} s", host.limits.worker_wait_s.0);
+                    return Err(Failure::new(Category::Dependency, "worker_unavailable", message));
+                }
+            }
+        }
+    }
+
+    /// It depends on timing, so it belongs inside a checkpoint.
+    pub(crate) async fn offer_of(&self, pool: &str) -> Result<Arc<Announcement>, Failure> {
+        self.before_new_work().await?;
+        let members = self.thread.host.workers.named(pool);
+        self.while_manned(pool, &members, members.when_manned()).await
+    }
+
+    /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
+    /// The caller logs the result, and gives each call a scope and a context of its own (see [`Self::for_call`]).
+    pub(crate) async fn call_worker(&self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
+        let (host, name, mut model_calls) = (&self.thread.host, &call.name, ModelCalls::new());
+        let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.thread.id, self.scope));
+        let (traffic, queue) = (&self.thread.owner.traffic, format!("pool {pool}"));
+        let (mut attempt, mut sends) = (0, 0);
+        while sends < MOST_SENDS {
+            attempt += 1;
+            let key = keys::send(attempt);
+            if self.has_logged(&key) {
+                if self.checkpoint(&key, "", async { Err(super::stopped()) }).await? != IDEMPOTENT {
+                    return Err(cut_off(name, "a restart cut it off", false));
+                }
+                continue;
+            }
+            self.before_new_work().await?;
+            // A drain sends the workers away, so it must not wait for a call that waits for one.
+            self.release_drain();
+            let room = async {
+                let (_counted, _first) = (host.metrics.queued("worker_calls"), traffic.first_in_line(&queue).await);
+                members.reserve(call_id.trim_end_matches('/'), attempt).await
+            };
+            let is_unsent_tool = attempt == 1 && matches!(call.work, Some(Work::Tool(_)));
+            let line = tokio::select! {
+                biased;
+                () = self.interrupted_after(self.step), if is_unsent_tool => {
+                    return Err(Failure::new(Category::Execution, INTERRUPTED, WITHDRAWN));
+                }
+                line = self.while_manned(pool, &members, room) => line?,
+            };
+            let offer = line.offer().clone();
+            self.hold_up_drain().await;
+            let (is_idempotent, result_schema) = terms(&offer, &call).ok_or_else(|| {
+                Failure::new(Category::Dependency, "worker_unavailable", format!("the pool `{pool}` has no `{name}`"))
+            })?;
+            if is_idempotent && host.store.leases().is_some() {
+                // Another replica can send it again, so it does not hold up a handover.
+                self.release_drain();
+            }
+            let terms = if is_idempotent { IDEMPOTENT } else { "once" };
+            self.checkpoint(&key, "worker_call", async { Ok((terms.to_owned(), Vec::new())) }).await?;
+            if !line.send(self.addressed(call.clone()).await?) {
+                continue;
+            }
+            sends += 1;
+            let mut in_flight = InFlight { line: Some(line), thread: self.thread.clone(), name: name.clone() };
+            let patience = host.limits.outside_tool_s;
+            let answer =
+                host.clock.within(patience.duration(), self.converse(&mut in_flight, &usual, &mut model_calls));
+            match answer.await {
+                Some(Some(result)) => return self.read_result(name, result, result_schema).await,
+                Some(None) if is_idempotent => {}
+                Some(None) => return Err(cut_off(name, "its worker was lost", false)),
+                None => return Err(cut_off(name, &format!("its worker took over {} s", patience.0), is_idempotent)),
+            }
+        }
+        Err(cut_off(name, &format!("{MOST_SENDS} workers were lost while they worked on it"), true))
+    }
+
+    async fn addressed(&self, call: Call) -> Result<Call, Failure> {
+        let (Shared { id, path, host, .. }, no, step) = (&*self.thread, self.no(), self.step);
+        let read = move |Decided { run, spans, .. }: Decided| (run[no].labels.clone(), spans.trace_context(no, step));
+        let (labels, trace) = self.submit(Submission::default(), read).await?;
+        Ok(Call {
+            run_id: id.run.to_string(),
+            thread_id: id.to_string(),
+            path: path.to_string(),
+            labels: labels.as_ref().clone(),
+            deadline: Some((host.clock.now() + host.limits.outside_tool_s.duration()).into()),
+            trace_context: trace.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+            ..call
+        })
+    }
+
+    /// Answers the worker's model calls until its result comes. `None` if it is lost first.
+    async fn converse<'a>(
+        &'a self,
+        in_flight: &mut InFlight,
+        usual: &'a ModelRequest,
+        model_calls: &mut ModelCalls<'a>,
+    ) -> Option<CallResult> {
+        // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
+        let mut unasked: FuturesUnordered<_> = model_calls.values().cloned().collect();
+        let (line, mut asked) = (in_flight.line.as_mut()?, FuturesUnordered::new());
+        let result = loop {
+            tokio::select! {
+                biased;
+                Some(reply) = asked.next() => line.reply(reply),
+                Some(_) = unasked.next() => {}
+                message = line.next(), if asked.len() < MOST_MODEL_CALLS => match message {
+                    Some(FromWorker::ModelCall(call)) => {
+                        let begun = model_calls.entry(call.key.clone());
+                        asked.push(begun.or_insert_with(|| self.answer(call, usual).boxed().shared()).clone());
+                    }
+                    Some(FromWorker::Result(result)) => break Some(result),
+                    None => break None,
+                },
+            }
+        };
+        in_flight.line = None;
+        result
+    }
+
+    async fn answer(&self, call: ModelCall, usual: &ModelRequest) -> ModelReply {
+        let ModelCall { key, system, messages, model, temperature, json, .. } = call;
+        let turn = |message: proto::HistoryMessage| {
+            Message::new(
+                if message.role() == proto::Role::Assistant { Role::Assistant } else { Role::User },
+                message.text,
+            )
+        };
+        let system = Some(system).filter(|system| !system.is_empty()).map(|system| Message::new(Role::System, system));
+        let mut request = ModelRequest {
+            model: if model.is_empty() { usual.model.clone() } else { model },
+            messages: system.into_iter().chain(messages.into_iter().map(turn)).collect(),
+            temperature: temperature.or(usual.temperature),
+            format: if json && self.definition().llm.json_mode { Format::Json } else { Format::Text },
+            ..usual.clone()
+        };
+        let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
+            true => self.model(&keys::worker_model_call(&key), &mut request, Default::default()).await,
+            false => {
+                let message =
+                    format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");
+                Err(Failure::new(Category::Params, "invalid_model_call", message))
+            }
+        };
+        match answer {
+            Ok(answer) => ModelReply { key, text: answer.text, ..ModelReply::default() },
+            Err(failure) => ModelReply { key, error: Some(failure.into_proto()), ..ModelReply::default() },
+        }
+    }
+
+    async fn read_result(&self, name: &str, result: CallResult, schema: &str) -> Result<Returned, Failure> {
+        let (size, most) = (prost::Message::encoded_len(&result), self.limits().value_bytes.0);
+        let CallResult { error, output, published: ports, description, .. } = result;
+        if let Some(error) = error {
+            return Err(Failure::from_outside(error));
+        } else if size > most {
+            let message = format!("`{name}` returned {size} bytes, and limits.value_bytes is {most}");
+            return Err(Failure::new(Category::Execution, "result_too_large", message));
+        }
+        let unreadable = |wrong: Failure| {
+            Failure::new(
+                Category::Spec,
+                "bad_result",
+                format!("cannot read what `{name}` returned: {}", wrong.message()),
+            )
+        };
+        let (output, mut published) = (Data::from_wire(output).await.map_err(unreadable)?, Vec::new());
+        for port in ports {
+            published.push((port.name, Data::from_wire(port.data).await.map_err(unreadable)?));
+        }
+        if let Some(schema) = serde_json::from_str(schema).ok().and_then(|schema| OutputSchema::new(schema).ok()) {
+            let json = output.as_text().map_or_else(|| output.as_output(), Into::into);
+            if let mismatches @ [first, ..] = &schema.mismatches(&json)[..] {
+                let place = if first.loc.is_empty() { String::new() } else { format!(" at `{}`", first.loc) };
+                let message = format!("what `{name}` returned does not fit its schema{place}: {}", first.msg);
+                return Err(Failure::new(Category::Spec, "result_schema", message).with(mismatches.to_vec()));
+            }
+        }
+        Ok(Returned { output, published, description })
+    }
+}

@@ -1,0 +1,65 @@
+//! The part of a config that a run keeps to its end, and reading it back from the store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::authority::{AcceptanceSettings, PolicySettings};
+use super::budget::BudgetSettings;
+use super::guide::Guide;
+use super::profile::Profile;
+use super::settings::LlmSettings;
+use super::skill::Skill;
+use super::workers::WorkerPool;
+
+/// All of a config that a run pins. It is stored as JSON, so a field that is added anywhere in it needs a default. Leave
+/// the field out while it has that default, or the build before will park every run (see [`Self::from_pin`]).
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Definition {
+    pub root: Option<String>,
+    pub budget: BudgetSettings,
+    /// For a run that starts at a built-in profile, if the config sets no budget.
+    pub built_in_budget: Option<BudgetSettings>,
+    pub llm: LlmSettings,
+    pub policy: PolicySettings,
+    pub acceptance: AcceptanceSettings,
+    pub guides: BTreeMap<String, Guide>,
+    pub profiles: BTreeMap<String, Arc<Profile>>,
+    pub schemas: BTreeMap<String, serde_json::Value>,
+    pub skills: BTreeMap<String, Arc<Skill>>,
+    pub workers: BTreeMap<String, WorkerPool>,
+}
+
+impl Definition {
+    /// A setting that only a newer build knows may be one that narrows what agents can do, so it is never ignored.
+    pub fn from_pin(json: &[u8]) -> Result<Self, String> {
+        let unreadable = |error| format!("the config that it started with cannot be read by this build: {error}");
+        let stored: Json = serde_json::from_slice(json).map_err(unreadable)?;
+        let definition = Self::deserialize(&stored).map_err(unreadable)?;
+        match first_lost(&stored, &serde_json::to_value(&definition).map_err(unreadable)?) {
+            None => Ok(definition),
+            Some(place) => {
+                Err(format!("the config that it started with sets `{place}`, which this build does not know"))
+            }
+        }
+    }
+}
+
+/// The dotted place of the first setting that `stored` has and `kept` lacks.
+fn first_lost(stored: &Json, kept: &Json) -> Option<String> {
+    let under = |outer: &dyn std::fmt::Display, inner: String| format!("{outer}.{inner}");
+    match (stored, kept) {
+        (Json::Object(stored), Json::Object(kept)) => stored.iter().find_map(|(key, value)| match kept.get(key) {
+            Some(kept) => first_lost(value, kept).map(|inner| under(key, inner)),
+            None => (!value.is_null()).then(|| key.clone()),
+        }),
+        (Json::Array(stored), Json::Array(kept)) => {
+            let mut pairs = stored.iter().zip(kept).enumerate();
+            pairs.find_map(|(i, (stored, kept))| first_lost(stored, kept).map(|inner| under(&i, inner)))
+        }
+        _ => None,
+    }
+}

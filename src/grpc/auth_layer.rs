@@ -1,0 +1,81 @@
+//! What stands before every handler. It turns a stranger away before any of the request is read, and counts both bodies
+//! against `limits.buffer_bytes`. tonic refuses an oversized or undecodable request itself, and this gives those an
+//! `ErrorInfo` too.
+
+use std::task::{Context, Poll};
+
+use futures::future::BoxFuture;
+use futures::{FutureExt, TryFutureExt};
+use tonic::body::Body;
+use tonic::codegen::http::{Request, Response};
+use tonic::server::NamedService;
+use tonic::{Code, Status};
+use tower::Service;
+
+use super::handlers::Handlers;
+use super::request_body::RequestBody;
+use super::response_body::ResponseBody;
+use super::status::{invalid, refused};
+use crate::proto::TOO_MANY_FIELDS;
+
+#[derive(Clone)]
+pub struct Doorway<S>(pub S, pub Handlers);
+
+impl<S: NamedService> NamedService for Doorway<S> {
+    const NAME: &'static str = S::NAME;
+}
+
+impl<S> Service<Request<Body>> for Doorway<S>
+where
+    S: Service<Request<RequestBody>, Response = Response<Body>, Error: Send + 'static, Future: Send + 'static>,
+{
+    type Response = Response<Body>;
+    type Error = S::Error;
+    type Future = BoxFuture<'static, Result<Response<Body>, S::Error>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
+        self.0.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let Handlers { scheduler, access, readers, .. } = &self.1;
+        if let Err(stranger) = access.identify(request.headers()) {
+            return std::future::ready(Ok(stranger.into_http())).boxed();
+        }
+        let limits = scheduler.limits();
+        let held = scheduler.buffers().requests.hold();
+        let request =
+            request.map(|body| RequestBody::new(body, held, limits.request_bytes.0, limits.stalled_send_s.duration()));
+        let readers = readers.clone();
+        let counted = move |response: Response<Body>| {
+            let (head, body) = explain(response).into_parts();
+            let body = Body::new(ResponseBody::new(body, readers, &head.extensions));
+            Response::from_parts(head, body)
+        };
+        self.0.call(request).map_ok(counted).boxed()
+    }
+}
+
+fn explain(response: Response<Body>) -> Response<Body> {
+    let Some(status) = Status::from_header_map(response.headers()).filter(|status| status.details().is_empty()) else {
+        return response;
+    };
+    match (status.code(), status.message().strip_prefix("failed to decode Protobuf message: ")) {
+        _ if status.message() == TOO_MANY_FIELDS => {
+            refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), TOO_MANY_FIELDS).into_http()
+        }
+        (Code::OutOfRange | Code::ResourceExhausted, _) => {
+            let message = format!("the request is over limits.request_bytes ({})", status.message());
+            refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), message).into_http()
+        }
+        (_, Some(cause)) => {
+            // prost names the place from the inside out: `Assignment.goal: SpawnRequest.assignment: why`.
+            let (places, why): (Vec<&str>, Vec<&str>) =
+                cause.split(": ").partition(|part| part.contains('.') && !part.contains(' '));
+            let fields: Vec<&str> = places.iter().rev().filter_map(|place| place.rsplit('.').next()).collect();
+            invalid(&if fields.is_empty() { "request".to_owned() } else { fields.join(".") }, why.join(": "))
+                .into_http()
+        }
+        _ => response,
+    }
+}

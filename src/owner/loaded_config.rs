@@ -1,0 +1,54 @@
+//! A config with its behaviours built.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::context::{Behaviour, Profiles, Traits};
+use crate::fabric::Definition;
+use crate::store::Pin;
+
+/// Each profile's behaviour, or why this server cannot provide it.
+pub type Behaviours = BTreeMap<String, Result<Arc<dyn Behaviour>, String>>;
+
+/// Builds the behaviours of the current config, and of the pinned ones that resumed runs bring.
+pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + Sync>;
+
+/// One config, ready to run.
+#[derive(Default)]
+pub struct Roster {
+    pub profiles: Arc<Profiles>,
+    pub pin: Pin,
+    behaviours: Behaviours,
+}
+
+impl Roster {
+    pub fn new(definition: Definition, build_behaviours: &BuildBehaviours) -> Self {
+        let content = serde_json::to_vec(&definition).expect("a definition has only string keys");
+        let pin = Pin { hash: hex::encode(Sha256::digest(&content)), content: content.into() };
+        let definition = Arc::new(definition);
+        let behaviours = build_behaviours(&definition);
+        let traits_of =
+            |built: &Arc<dyn Behaviour>| Traits { version: built.version(), adopts_children: built.adopts_children() };
+        let traits =
+            behaviours.iter().filter_map(|(name, built)| Some((name.clone(), traits_of(built.as_ref().ok()?))));
+        Self { profiles: Arc::new(Profiles { definition, traits: traits.collect() }), behaviours, pin }
+    }
+
+    pub fn behaviour(&self, profile: &str) -> Result<&Arc<dyn Behaviour>, String> {
+        let built = self.behaviours.get(profile).ok_or_else(|| format!("there is no profile `{profile}`"))?;
+        built.as_ref().map_err(Clone::clone)
+    }
+
+    /// Why a thread of `profile` that began on `version` of its behaviour cannot go on, if it cannot.
+    pub fn why_not_resumable(&self, profile: &str, version: &str) -> Option<String> {
+        match self.behaviour(profile) {
+            Err(reason) => Some(reason),
+            Ok(found) if found.version() == version || found.can_resume(version) => None,
+            Ok(found) => {
+                Some(format!("it began on version {version} of its behaviour, and this is {}", found.version()))
+            }
+        }
+    }
+}

@@ -1,0 +1,285 @@
+//! The one task that owns a run: it decides commands, commits what they logged, and only then acts on it.
+//!
+//! While one batch is being written the next fills, so a busy run pays for few commits. The single exception to
+//! "commit first" is stopping: a cancelled thread is dropped at once, which is safe and must work with a full disk.
+
+mod commit;
+mod loaded_config;
+mod release;
+mod resume;
+mod task;
+mod threads;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use self::commit::{Batch, Commit};
+pub use self::loaded_config::{Behaviours, BuildBehaviours, Roster};
+use self::task::Task;
+use crate::context::Journal;
+use crate::proto::{Kind, ThreadResult};
+use crate::run::{Command, NewThread, Phase, Refusal, Run, ThreadNo};
+use crate::runtime::{Decided, Feed, Host, OwnerMessage, RunHandle, Submission};
+use crate::store::StoreError;
+use crate::telemetry::RunSpans;
+
+/// So that a flood of commands cannot hold back a commit.
+const MOST_MESSAGES_AT_ONCE: usize = 512;
+
+pub struct Owner {
+    host: Arc<Host>,
+    roster: Arc<Roster>,
+    pub run: Run,
+    pub handle: RunHandle,
+    inbox: mpsc::UnboundedReceiver<OwnerMessage>,
+    spans: RunSpans,
+    batch: Batch,
+    tasks: BTreeMap<ThreadNo, Task>,
+    journals: BTreeMap<ThreadNo, Journal>,
+    waiters: BTreeMap<ThreadNo, Vec<oneshot::Sender<Arc<ThreadResult>>>>,
+    /// One of `limits.live_runs`.
+    seat: Option<OwnedSemaphorePermit>,
+    suspended: bool,
+    abandoned: bool,
+    /// Set if the run is to be parked when the owner leaves.
+    parked_reason: Option<String>,
+    /// Messages that are dropped with the owner.
+    unanswered: Vec<OwnerMessage>,
+}
+
+impl Owner {
+    fn new(host: Arc<Host>, roster: Arc<Roster>, run: Run) -> Box<Self> {
+        let (sender, inbox) = mpsc::unbounded_channel();
+        Box::new(Self {
+            handle: RunHandle {
+                inbox: sender,
+                feed: Arc::new(Feed::after(run.last_seq)),
+                call_settled: Arc::default(),
+                authority_changed: Arc::default(),
+                desks: Arc::default(),
+                traffic: Arc::default(),
+            },
+            spans: RunSpans::new(host.tracing.clone()),
+            seat: host.live_runs.clone().try_acquire_owned().ok(),
+            host,
+            roster,
+            run,
+            inbox,
+            batch: Batch::default(),
+            tasks: BTreeMap::new(),
+            journals: BTreeMap::new(),
+            waiters: BTreeMap::new(),
+            suspended: false,
+            abandoned: false,
+            parked_reason: None,
+            unanswered: Vec::new(),
+        })
+    }
+
+    /// A new run, of which nothing is on disk until [`Self::commit_first`].
+    pub fn begin(
+        host: Arc<Host>,
+        roster: Arc<Roster>,
+        run: Run,
+        root: NewThread,
+        mut with: Submission,
+    ) -> Result<Box<Self>, Refusal> {
+        let mut owner = Self::new(host, roster, run);
+        // Every run brings it, since it is deleted with the last run that used it.
+        owner.batch.extras.pin = Some(owner.roster.pin.clone());
+        with.commands.push(Command::Spawn(Box::new(root)));
+        with.commands.extend(owner.seat.is_some().then_some(Command::Start { thread: ThreadNo::ROOT }));
+        owner.submit(with)?;
+        Ok(owner)
+    }
+
+    /// Not retried: until it succeeds the run does not exist, and the caller is refused.
+    pub async fn commit_first(&mut self) -> Result<(), StoreError> {
+        let commit = self.take_batch();
+        let written = commit::try_once(&self.host, commit.append.clone()).await;
+        match &written {
+            Ok(()) => self.release(commit),
+            Err(error) => {
+                self.spans = RunSpans::new(self.host.tracing.clone());
+                commit::watch_for_recovery(&self.host, error);
+            }
+        }
+        written
+    }
+
+    /// Returns when the run has ended, has been suspended, or has been taken by another owner. If it must be parked, that
+    /// is left to the caller, with this reason.
+    pub async fn work(&mut self) -> Option<String> {
+        if self.journals.is_empty() || Box::pin(self.replay()).await {
+            self.decide_and_commit().await;
+        }
+        self.parked_reason.take().filter(|_| !self.run.has_ended())
+    }
+
+    async fn decide_and_commit(&mut self) {
+        let mut writing: Option<BoxFuture<Option<Commit>>> = None;
+        let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
+        let queued = self.seat.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
+        let mut turn = queued.then(|| {
+            let (counted, seat) = (self.host.metrics.queued("runs"), self.host.live_runs.clone().acquire_owned());
+            Box::pin(seat.map(|seat| seat.inspect(|_| drop(counted))))
+        });
+        while !self.abandoned {
+            if writing.is_none() {
+                let commit = self.take_batch();
+                if !commit.append.records.is_empty() {
+                    writing = Some(Box::pin(commit.write(self.host.clone())));
+                } else {
+                    self.release(commit);
+                    if self.run.has_ended() {
+                        return Box::pin(self.answer_while_clearing()).await;
+                    } else if self.suspended {
+                        return;
+                    }
+                }
+            }
+            let deadline = self.run.next_deadline().filter(|_| !self.suspended);
+            if timer.as_ref().map(|(at, _)| *at) != deadline.map(|(at, _)| at) {
+                let wait = |at: SystemTime| at.duration_since(self.host.clock.now()).unwrap_or_default();
+                timer = deadline.map(|(at, _)| (at, self.host.clock.sleep(wait(at))));
+            }
+
+            tokio::select! {
+                biased;
+                written = or_never(writing.as_mut()) => {
+                    let Some(commit) = written else { return };
+                    writing = None;
+                    self.release(commit);
+                }
+                () = or_never(timer.as_mut().map(|(_, sleep)| sleep)) => {
+                    timer = None;
+                    deadline.into_iter().for_each(|(_, thread)| self.order(Command::Expire { thread }));
+                }
+                seat = or_never(turn.as_mut().filter(|_| !self.suspended)) => {
+                    (turn, self.seat) = (None, seat.ok());
+                    self.order(Command::Start { thread: ThreadNo::ROOT });
+                }
+                Some(first) = self.inbox.recv() => {
+                    self.receive(first);
+                    for _ in 1..MOST_MESSAGES_AT_ONCE {
+                        let Ok(next) = self.inbox.try_recv() else { break };
+                        self.receive(next);
+                    }
+                }
+            }
+        }
+    }
+
+    /// A large copy takes a while to put away, and nobody who reads the ended run should wait for that.
+    async fn answer_while_clearing(&mut self) {
+        let (desks, files) = (self.handle.desks.clone(), self.host.workspaces.clone());
+        let mut clearing = std::pin::pin!(desks.clear_run(files, &self.run));
+        while !self.abandoned {
+            tokio::select! {
+                biased;
+                () = &mut clearing => return,
+                Some(message) = self.inbox.recv() => {
+                    self.receive(message);
+                    // No command logs anything once the run has ended.
+                    let answers = self.take_batch();
+                    self.release(answers);
+                }
+            }
+        }
+    }
+
+    fn receive(&mut self, message: OwnerMessage) {
+        match message {
+            OwnerMessage::Abandon => (self.abandoned, self.suspended) = (true, true),
+            _ if self.suspended => {}
+            OwnerMessage::Reconfigured => {
+                self.run.rebind(self.host.bounds());
+                self.handle.authority_changed.notify_waiters();
+            }
+            OwnerMessage::Submit(sent) => {
+                let (submission, reply) = *sent;
+                let logged = self.submit(submission);
+                let decided = logged.map(|range| Decided {
+                    run: &self.run,
+                    records: &self.batch.records[range],
+                    spans: &self.spans,
+                });
+                let effect = reply.map(|reply| reply(decided));
+                self.batch.effects.extend(effect);
+            }
+            OwnerMessage::Inspect(read) => self.batch.effects.push(read(&self.run)),
+            OwnerMessage::Replayed(_) => {}
+            OwnerMessage::Diverged(thread, reason) => self.begin_parking(thread, reason),
+            OwnerMessage::AwaitEnd(thread, waiter) => {
+                self.waiters.entry(thread).or_default().push(waiter);
+                self.answer_waiters(thread);
+            }
+            OwnerMessage::DescribeRequest(sent) => self.spans.describe_request(sent.0, sent.1),
+            OwnerMessage::Halted(thread) => {
+                self.tasks.remove(&thread);
+                self.end_if_halted(thread);
+            }
+            OwnerMessage::Suspend => {
+                self.order(Command::Suspend);
+                self.suspended = true;
+                self.tasks.clear();
+            }
+        }
+    }
+
+    /// A command of the owner's own. A refusal means that the run has moved on, and there is nothing left to do.
+    fn order(&mut self, command: Command) {
+        let _ = self.submit(command.into());
+    }
+
+    /// Returns where in the batch the commands' own records are.
+    fn submit(
+        &mut self,
+        Submission { commands, values, claim, notes }: Submission,
+    ) -> Result<std::ops::Range<usize>, Refusal> {
+        let first = self.batch.records.len();
+        let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);
+        let logged = first..self.batch.records.len();
+        self.batch.records[logged.clone()].iter_mut().for_each(|record| self.spans.stamp(record));
+        if let Some(event) = self.batch.records.get(first).and_then(|record| record.event.as_ref()) {
+            self.batch.extras.values.extend(values);
+            self.batch.extras.requests.extend(claim.as_ref().map(|claim| claim.receipt_for(event)));
+            self.batch.claims.extend(claim);
+        }
+        if let Some(record) = self.batch.records.get_mut(first) {
+            record.notes = notes;
+        }
+        for index in logged.clone() {
+            let thread = ThreadNo::of(&self.batch.records[index]);
+            match self.batch.records[index].kind() {
+                Some(Kind::Started(_)) => self.batch.launches.push(thread),
+                Some(Kind::Stopping(_)) => self.halt(thread),
+                Some(Kind::Ended(_)) => self.retire(thread),
+                _ => {}
+            }
+        }
+        handled.map(|()| logged)
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if !self.run.has_ended() {
+            self.host.note_possible_orphan();
+        }
+        self.spans.leave_open();
+        self.handle.feed.close();
+    }
+}
+
+async fn or_never<F: Future>(future: Option<F>) -> F::Output {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}

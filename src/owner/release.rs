@@ -1,0 +1,62 @@
+//! What the owner takes into a commit, and what it does once that is on disk.
+
+use std::sync::Arc;
+
+use super::Owner;
+use super::commit::{Batch, Commit};
+use crate::proto::{Event, Kind, Record};
+use crate::run::ThreadNo;
+use crate::store::Append;
+
+impl Owner {
+    pub(super) fn take_batch(&mut self) -> Commit {
+        let Batch { records, mut extras, launches, effects, claims } = std::mem::take(&mut self.batch);
+        let changes_summary = |record: &Record| match record.kind() {
+            Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_) | Kind::Resumed(_)) => true,
+            Some(Kind::Spawned(_) | Kind::Started(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
+            _ => false,
+        };
+        let changes_usage = |record: &Record| match record.kind() {
+            Some(Kind::LlmCall(_) | Kind::LlmResult(_)) => true,
+            Some(Kind::Spawned(_)) => ThreadNo::of(record) != ThreadNo::ROOT,
+            _ => false,
+        };
+        let summary = records.iter().any(changes_summary).then(|| self.run.summary());
+        let usage = records.iter().any(changes_usage).then(|| self.run[ThreadNo::ROOT].ledger.used);
+        extras.outline = summary.as_ref().and_then(|_| self.run.outline());
+        let principal = self.run.principal.clone();
+        let append = Append { run: self.run.id.clone(), principal, records, summary, usage, extras };
+        Commit { append: Arc::new(append), launches, effects, _claims: claims }
+    }
+
+    fn report(&self, event: &Event) {
+        let (Some(result), no) = (event.result(), ThreadNo::in_id(&event.thread_id)) else { return };
+        let (thread, error) = (&self.run[no], result.error.as_ref().map(|error| &*error.code));
+        let took = event.at().duration_since(thread.spawned.time).unwrap_or_default();
+        self.host.metrics.thread_ended(&thread.profile, took, thread.turns, error);
+        if no == ThreadNo::ROOT {
+            let (run_id, trace_id, span_id) = (&event.run_id, &event.trace_id, &event.span_id);
+            tracing::info!(run_id, trace_id, span_id, outcome = result.outcome().word(), error, "a run ended");
+        }
+    }
+
+    pub(super) fn release(&mut self, commit: Commit) {
+        let records = &commit.append.records;
+        for event in records.iter().filter_map(|record| record.event.as_ref()) {
+            self.spans.committed(event);
+            self.signal(event);
+            self.report(event);
+        }
+        if records.iter().any(|record| matches!(record.kind(), Some(Kind::LlmResult(_)))) {
+            self.handle.call_settled.notify_waiters();
+        }
+        if records.iter().any(|record| matches!(record.kind(), Some(Kind::PolicySet(_) | Kind::ApprovalSettled(_)))) {
+            self.handle.authority_changed.notify_waiters();
+        }
+        self.handle.feed.publish(records);
+        for thread in commit.launches {
+            self.launch(thread, false);
+        }
+        commit.effects.into_iter().for_each(|effect| effect());
+    }
+}

@@ -1,0 +1,128 @@
+//! Taking up a run from its log.
+//!
+//! Its threads first replay their steps, while nothing is committed and callers wait. So a run that turns out not to be
+//! replayable is parked just as it was found.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Owner;
+use super::loaded_config::Roster;
+use crate::context::journal;
+use crate::proto::Record;
+use crate::run::{Command, Phase, Run, ThreadNo};
+use crate::runtime::{Host, OwnerMessage};
+
+/// After this the other threads go on, since code outside this crate may take any time between two of its steps. The slow
+/// thread still does nothing new before it has replayed its own log.
+const LONGEST_REPLAY: Duration = Duration::from_secs(10);
+
+impl Owner {
+    /// `log` is the run's whole log.
+    pub fn resume(host: Arc<Host>, roster: Arc<Roster>, run: Run, log: Vec<Record>, after_outage: bool) -> Box<Self> {
+        let mut owner = Self::new(host, roster, run);
+        owner.spans.restore(&log);
+        owner.journals = journal::journals(&owner.run, log);
+        owner.order(Command::Resume { after_outage });
+        for no in owner.run.thread_nos() {
+            let thread = &owner.run[no];
+            if matches!(thread.phase, Phase::Working | Phase::Queued) {
+                let obstacle = owner.roster.why_not_resumable(&thread.profile, &thread.behaviour_version);
+                owner.order(Command::CheckResumable { thread: no, obstacle });
+            }
+            if matches!(owner.run[no].phase, Phase::Working) {
+                owner.batch.launches.push(no);
+            }
+        }
+        owner.end_halted_threads();
+        if owner.seat.is_some() && matches!(owner.run[ThreadNo::ROOT].phase, Phase::Queued) {
+            owner.order(Command::Start { thread: ThreadNo::ROOT });
+        }
+        owner
+    }
+
+    /// Stops threads of a parked run with `command`, and replays nothing. Unless that ends the run, it stays parked.
+    pub fn stop_parked(host: Arc<Host>, run: Run, log: &[Record], command: Command, reason: String) -> Box<Self> {
+        let mut owner = Self::new(host, Arc::default(), run);
+        owner.spans.restore(log);
+        owner.suspended = true;
+        owner.parked_reason = Some(reason);
+        owner.order(command);
+        owner.end_halted_threads();
+        owner
+    }
+
+    fn end_halted_threads(&mut self) {
+        for thread in self.run.thread_nos().rev() {
+            self.end_if_halted(thread);
+        }
+    }
+
+    /// Runs the threads that have logged steps up to the end of their logs. False if the owner must leave with nothing
+    /// written.
+    pub(super) async fn replay(&mut self) -> bool {
+        let mut replaying = self.launch_replays();
+        let mut time_up = self.host.clock.sleep(LONGEST_REPLAY);
+        let mut postponed = Vec::new();
+        while !replaying.is_empty() {
+            let message = tokio::select! {
+                biased;
+                Some(message) = self.inbox.recv() => message,
+                () = &mut time_up => break,
+            };
+            match message {
+                OwnerMessage::Replayed(thread) => drop(replaying.remove(&thread)),
+                OwnerMessage::Diverged(_, reason) => self.parked_reason = Some(reason),
+                OwnerMessage::Suspend | OwnerMessage::Abandon => self.abandoned = true,
+                // What a thread reads now it can act on only after the commit.
+                OwnerMessage::Inspect(read) => read(&self.run)(),
+                OwnerMessage::AwaitEnd(thread, waiter) => match self.run[thread].result() {
+                    Some(result) => drop(waiter.send(result.clone())),
+                    None => postponed.push(OwnerMessage::AwaitEnd(thread, waiter)),
+                },
+                other => postponed.push(other),
+            }
+            if self.abandoned || self.parked_reason.is_some() {
+                self.tasks.clear();
+                // Their senders learn that the owner has gone, and must find the run parked by then.
+                self.unanswered = postponed;
+                return false;
+            }
+        }
+        for task in self.tasks.values() {
+            let signals = task.signals.clone();
+            self.batch.effects.push(Box::new(move || signals.end_replay()));
+        }
+        for message in postponed {
+            self.receive(message);
+        }
+        true
+    }
+
+    fn launch_replays(&mut self) -> BTreeSet<ThreadNo> {
+        let has_steps = self.journals.iter().filter(|(_, journal)| journal.unreplayed_count() > 0);
+        for no in has_steps.map(|(no, _)| *no).collect::<Vec<_>>() {
+            self.launch(no, true);
+        }
+        self.tasks.keys().copied().collect()
+    }
+
+    /// For a thread that diverges after others have gone on. As in a drain, the run is suspended once their effects in
+    /// flight are logged.
+    pub(super) fn begin_parking(&mut self, diverged: ThreadNo, reason: String) {
+        self.tasks.remove(&diverged);
+        if self.parked_reason.is_some() {
+            return;
+        }
+        self.parked_reason = Some(reason);
+        let at_rest = self.handle.traffic.drain.clone().write_owned();
+        let host = self.host.clone();
+        let handle = self.handle.clone();
+        tokio::spawn(async move {
+            let _no_new_effects = host.clock.within(host.limits.drain_s.duration(), at_rest).await;
+            handle.send(OwnerMessage::Suspend);
+            handle.inbox.closed().await;
+        });
+    }
+}

@@ -1,0 +1,114 @@
+//! The tasks that run behaviours. Only the owner starts one, and none outlives its thread or its owner.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::Owner;
+use super::task::Task;
+use crate::context::Context;
+use crate::fabric::without_ordinals;
+use crate::failure::{Category, Failure, panicked};
+use crate::proto::{Event, Kind};
+use crate::run::{Command, Phase, ThreadNo};
+use crate::runtime::{Mailbox, Signals, Whereabouts};
+use crate::store::Memory;
+use crate::util::text::{clip, one_line};
+
+impl Owner {
+    /// `is_replaying` holds the thread back at the end of its log, until it is told to go on.
+    pub(super) fn launch(&mut self, no: ThreadNo, is_replaying: bool) {
+        let thread = &self.run[no];
+        // It may have been cancelled while its start was being written.
+        if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
+            return;
+        }
+        let last_interrupt = thread.unread_steers().rfind(|mail| mail.interrupts).map_or(0, |mail| mail.seq);
+        let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt, is_replaying }));
+        let journal = self.journals.remove(&no);
+        let behaviour = self.roster.behaviour(&thread.profile).cloned();
+        let cx = Context::new(&self.host, &self.roster.profiles, &self.handle, &self.run, no, journal, signals.clone());
+        let task = tokio::spawn(async move {
+            let concluded = match behaviour {
+                Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
+                    .catch_unwind()
+                    .await
+                    .unwrap_or_else(|panic| Err(panicked(&*panic))),
+                Err(reason) => Err(Failure::new(Category::Agent, "unknown_backend", reason)),
+            };
+            Box::pin(cx.finish(concluded)).await;
+        });
+        self.tasks.insert(no, Task { abort: task.abort_handle(), signals, _counted: self.host.metrics.live_thread() });
+    }
+
+    pub(super) fn signal(&self, event: &Event) {
+        let interrupts = match &event.kind {
+            Some(Kind::Steered(steered)) => steered.interrupt,
+            Some(Kind::LlmCall(_) | Kind::LlmResult(_)) => false,
+            _ => return,
+        };
+        let no = ThreadNo::in_id(&event.thread_id);
+        let Some(task) = self.tasks.get(&no) else { return };
+        task.signals.update(self.run[no].has_mail(), interrupts.then_some(event.seq));
+    }
+
+    /// Drops the work of a subtree that has begun stopping.
+    pub(super) fn halt(&mut self, top: ThreadNo) {
+        for no in self.run.live_subtree(top).into_iter().rev() {
+            match self.tasks.get(&no) {
+                Some(task) => task.abort.abort(),
+                None => self.end_if_halted(no),
+            }
+        }
+    }
+
+    /// A stopped thread ends only once its future is gone, so its `ended` says that its streams are closed.
+    pub(super) fn end_if_halted(&mut self, no: ThreadNo) {
+        let thread = &self.run[no];
+        if matches!(thread.phase, Phase::Stopping(_)) && thread.family.live.is_empty() && !self.tasks.contains_key(&no)
+        {
+            self.order(Command::End { thread: no });
+        }
+    }
+
+    pub(super) fn retire(&mut self, no: ThreadNo) {
+        self.tasks.remove(&no);
+        self.journals.remove(&no);
+        self.answer_waiters(no);
+        if self.run[no].work().touched && no != ThreadNo::ROOT {
+            let (desks, files, place) =
+                (self.handle.desks.clone(), self.host.workspaces.clone(), Whereabouts::of(&self.run, no));
+            self.batch
+                .effects
+                .push(Box::new(move || drop(tokio::spawn(async move { desks.close(&files, place).await }))));
+        }
+        let memory = self.memory_of(no);
+        self.batch.extras.memories.extend(memory);
+        if let Some(parent) = self.run[no].parent {
+            self.end_if_halted(parent);
+        }
+    }
+
+    pub(super) fn answer_waiters(&mut self, no: ThreadNo) {
+        let Some(result) = self.run[no].result() else { return };
+        for waiter in self.waiters.remove(&no).unwrap_or_default() {
+            let result = result.clone();
+            self.batch.effects.push(Box::new(move || drop(waiter.send(result))));
+        }
+    }
+
+    fn memory_of(&self, no: ThreadNo) -> Option<Memory> {
+        let thread = Some(&self.run[no])
+            .filter(|thread| !self.run.session.is_empty() && thread.started.is_some() && thread.reviews.is_none())?;
+        let (result, path) = (thread.result()?, without_ordinals(&thread.path));
+        let line = format!(
+            "{:.0} {path} | asked: {} | {}: {}",
+            jiff::Timestamp::try_from(thread.ended?.time).ok()?,
+            one_line(&clip(&thread.assignment.goal, 200)),
+            result.outcome().word(),
+            one_line(&clip(&result.summary, 200)),
+        );
+        Some(Memory { session: self.run.session.clone(), path, line })
+    }
+}

@@ -1,0 +1,197 @@
+//! Asks until the answer is valid, showing the model what was wrong with its last one.
+
+use std::sync::Arc;
+
+use crate::context::Context;
+use crate::fabric::ModelRole;
+use crate::failure::{Category, Failure, detail};
+use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
+use crate::run::{ModelCallTerms, keys};
+use crate::util::text::{counted, first_chars};
+
+const REJECTED_CHARS_SHOWN: usize = 4000;
+
+/// Which model a thread asks, and how.
+#[derive(Clone, Debug)]
+pub struct Voice {
+    pub model: String,
+    pub temperature: Option<f64>,
+    pub reasoning: Option<String>,
+    pub attempts: u32,
+    pub json_mode: bool,
+}
+
+impl Voice {
+    pub fn of(cx: &Context, role: ModelRole) -> Self {
+        let (llm, profile) = (&cx.definition().llm, cx.profile());
+        // Repair is the same chore for every agent, so a profile's model and temperature leave it alone.
+        let own = Some(profile).filter(|_| role != ModelRole::Repair);
+        Self {
+            model: own.and_then(|own| own.model.as_deref()).unwrap_or(llm.model_for(role)).to_owned(),
+            // Reasoning models refuse a temperature, so only one that the profile sets itself is sent.
+            temperature: own
+                .and_then(|own| own.temperature)
+                .or(llm.temperature.filter(|_| own.is_none_or(|own| own.reasoning.is_none()))),
+            reasoning: own.and_then(|own| own.reasoning.clone()),
+            attempts: profile.max_retries.unwrap_or(llm.max_correction_attempts),
+            json_mode: llm.json_mode,
+        }
+    }
+
+    /// With no messages yet.
+    pub fn request(&self) -> ModelRequest {
+        let Self { model, temperature, reasoning, .. } = self.clone();
+        ModelRequest { model, temperature, reasoning, ..ModelRequest::default() }
+    }
+}
+
+/// One question to a model.
+pub struct Ask {
+    pub request: ModelRequest,
+    corrections: Corrections,
+    /// Of its next call.
+    pub terms: ModelCallTerms,
+    /// The steers that its model has read.
+    pub steers: Vec<String>,
+}
+
+pub struct Answered<T> {
+    pub value: T,
+    /// The feedback on each answer before it.
+    pub rejected: Vec<String>,
+}
+
+impl Ask {
+    /// `history` goes between the instructions and the question.
+    pub fn new(voice: &Voice, system: impl Into<String>, history: Vec<Message>, user: impl Into<String>) -> Self {
+        let mut messages = vec![Message::new(Role::System, system)];
+        messages.extend(history.into_iter().chain([Message::new(Role::User, user)]));
+        Self {
+            request: ModelRequest { messages, ..voice.request() },
+            corrections: Corrections {
+                most: voice.attempts,
+                feedback: Vec::new(),
+                shown_at: None,
+                stricter: None,
+                temperature: voice.temperature,
+            },
+            terms: ModelCallTerms { is_opening: true, ..ModelCallTerms::default() },
+            steers: Vec::new(),
+        }
+    }
+
+    pub fn answering_in(mut self, format: Format) -> Self {
+        self.request.format = format;
+        self
+    }
+
+    /// Asks for a JSON object. Some servers ignore that and answer in prose, even without end, but do enforce a schema; after such an
+    /// answer `schema` is sent instead. It is not sent at first because other servers refuse any.
+    pub fn for_json(mut self, voice: &Voice, schema: Option<Arc<serde_json::Value>>) -> Self {
+        if voice.json_mode {
+            (self.request.format, self.corrections.stricter) = (Format::Json, schema.map(Format::Schema));
+        }
+        self
+    }
+
+    pub fn offering(mut self, tools: Arc<[ToolSpec]>) -> Self {
+        self.request.tools = tools;
+        self
+    }
+
+    /// One model call. The inner error is an answer that came but was cut off, which a model can be told to mend.
+    pub async fn once(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
+        let asked = self.request.messages.len();
+        let reply = cx.model(key, &mut self.request, self.terms).await;
+        self.steers.extend(self.request.messages[asked..].iter().map(|steer| steer.text.clone()));
+        // A request keeps its steers only if it is answered.
+        self.terms.is_opening &= reply.is_err();
+        if let Some(at) = self.corrections.shown_at.take() {
+            self.request.messages.drain(at..at + 2);
+        }
+        match reply {
+            Err(cut) if cut.code() == "truncated" => {
+                let shorter = detail("", cut.code(), cut.message()).hinting("answer more briefly");
+                Ok(Err(cut.with([shorter])))
+            }
+            other => other.map(Ok),
+        }
+    }
+
+    /// Puts the answer and what is wrong with it into the next request, and only that one. Fails when the
+    /// attempts have run out.
+    pub fn correct(&mut self, answer: &str, wrong: Failure) -> Result<(), Failure> {
+        let (corrections, feedback) = (&mut self.corrections, wrong.feedback());
+        if corrections.feedback.len() + 1 >= corrections.most as usize {
+            let cause = wrong.details().first().map_or(wrong.message(), |first| &first.msg);
+            let message =
+                format!("the model gave no valid answer in {}: {cause}", counted(corrections.most as usize, "attempt"));
+            return Err(Failure::new(Category::LlmOutput, wrong.code(), message).with(wrong.details().to_vec()));
+        }
+        let request = &mut self.request;
+        if let Some(stricter) = corrections.stricter.take_if(|_| ["no_json", "truncated"].contains(&wrong.code())) {
+            request.format = stricter;
+        }
+        let form =
+            if matches!(request.format, Format::Text) { "the whole answer" } else { "the whole answer, as JSON" };
+        // Servers refuse an empty assistant message.
+        let answer =
+            if answer.trim().is_empty() { "(no usable answer)" } else { first_chars(answer, REJECTED_CHARS_SHOWN) };
+        corrections.shown_at = Some(request.messages.len());
+        request.messages.push(Message::new(Role::Assistant, answer));
+        request.messages.push(Message::new(
+            Role::User,
+            format!("That answer was rejected:\n{feedback}\nFix only these problems, and send {form}."),
+        ));
+        corrections.feedback.push(feedback);
+        // A little more heat, so that it does not just say the same again.
+        request.temperature =
+            request.temperature.map(|now| (((now.max(0.1) + 0.1).min(0.5) * 100.0).round() / 100.0).max(now));
+        Ok(())
+    }
+
+    /// After a valid answer, a later turn starts with all its attempts.
+    pub fn forgive(&mut self) {
+        self.corrections.feedback.clear();
+        self.request.temperature = self.corrections.temperature;
+    }
+
+    pub async fn until_valid<T>(
+        self,
+        cx: &Context,
+        key: &str,
+        read: impl Fn(&Message) -> Result<T, Failure>,
+    ) -> Result<Answered<T>, Failure> {
+        self.until_grounded(cx, key, |reply, _| read(reply)).await
+    }
+
+    /// As `until_valid`, but `read` is also given the steers that the model has read, since an answer may rest on them.
+    pub async fn until_grounded<T>(
+        mut self,
+        cx: &Context,
+        key: &str,
+        read: impl Fn(&Message, &[String]) -> Result<T, Failure>,
+    ) -> Result<Answered<T>, Failure> {
+        loop {
+            let attempt = self.corrections.feedback.len() + 1;
+            match self.once(cx, &keys::attempt(key, attempt)).await? {
+                Err(cut) => self.correct("", cut)?,
+                Ok(reply) => match read(&reply, &self.steers) {
+                    Ok(value) => return Ok(Answered { value, rejected: self.corrections.feedback }),
+                    Err(wrong) => {
+                        self.correct(reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments), wrong)?
+                    }
+                },
+            }
+        }
+    }
+}
+
+struct Corrections {
+    most: u32,
+    feedback: Vec<String>,
+    /// Where the last rejected answer and its feedback stand in the request.
+    shown_at: Option<usize>,
+    stricter: Option<Format>,
+    temperature: Option<f64>,
+}

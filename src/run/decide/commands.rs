@@ -1,0 +1,100 @@
+//! Which rule decides each command.
+
+use std::time::SystemTime;
+
+use super::authority::CALL_ENDED;
+use super::decider::Decider;
+use crate::proto::{Detail, FilesOpened, Kind, Record, Started, Steered, Suspended};
+use crate::run::command::{Command, Refusal};
+use crate::run::ids::ThreadNo;
+use crate::run::state::{Phase, Run, Thread};
+
+/// The records that `command` leads to. It changes nothing.
+pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record>, Refusal> {
+    let mut decider = Decider { run, now, records: Vec::new() };
+    match command {
+        Command::Spawn(new) => decider.spawn(*new)?,
+        Command::Skip { parent, key, position, profile, reason } => {
+            decider.working(parent)?;
+            decider.skip(parent, key, position, profile, reason);
+        }
+        Command::Start { thread } => match decider.thread(thread)?.phase {
+            Phase::Queued => {
+                decider.log(thread, Kind::Started(Started {})).detail = Some(Detail::ShownLimits(run.bounds.shown));
+            }
+            _ => return Err(Refusal::OutOfTurn),
+        },
+        Command::BeginModelCall { thread, key, model, prices, input_tokens, step, terms } => {
+            decider.begin_model_call(thread, key, (model, prices), input_tokens, step, terms)?;
+        }
+        Command::EndModelCall { thread, result, answer } => decider.end_model_call(thread, result, answer)?,
+        Command::BeginTool { thread, key, call } => decider.begin(thread, key, Kind::ToolCall(call))?,
+        Command::EndTool { thread, result, collected } => {
+            decider.withdraw_approval(thread, result.call, CALL_ENDED);
+            decider.close(thread, result.call, Kind::ToolResult(result))?.collected = numbers(collected);
+        }
+        Command::BeginStep { thread, key, step } => decider.begin(thread, key, Kind::StepStarted(step))?,
+        Command::EndStep { thread, result } => drop(decider.close(thread, result.step, Kind::StepEnded(result))?),
+        Command::Steer { thread, key, message, interrupt } => {
+            let Thread { phase: Phase::Queued | Phase::Working, inbox, .. } = decider.thread(thread)? else {
+                return Err(Refusal::ThreadEnded);
+            };
+            if run[thread].reviews.is_some() {
+                return Err(Refusal::NotSteerable);
+            }
+            if inbox.len() >= run.bounds.inbox {
+                return Err(Refusal::InboxFull(run.bounds.inbox));
+            }
+            decider.log(thread, Kind::Steered(Steered { message, interrupt })).key = key;
+            if interrupt {
+                decider.withdraw_for_interrupt(thread);
+            }
+        }
+        Command::Report { thread, key, event } => {
+            decider.working(thread)?;
+            if !matches!(event, Kind::Error(_) | Kind::Fallback(_)) {
+                return Err(Refusal::OutOfTurn);
+            }
+            decider.log(thread, event).key = key;
+        }
+        Command::Checkpoint { thread, key, name, observed, collected } => {
+            decider.working(thread)?;
+            let record = decider.checkpoint(thread, key, name);
+            record.detail = Some(Detail::Observed(observed));
+            record.collected = numbers(collected);
+        }
+        Command::Dispatch { thread, call, need, patience, ready_for } => {
+            decider.dispatch(thread, call, need, patience, ready_for)?;
+        }
+        Command::SettleApproval(answer) => decider.settle_approval(answer)?,
+        Command::SetPolicy { thread, policy } => match decider.thread(thread)?.phase {
+            Phase::Queued | Phase::Working => drop(decider.log(thread, Kind::PolicySet(policy))),
+            _ => return Err(Refusal::ThreadEnded),
+        },
+        Command::OpenFiles { thread, tree } => {
+            if decider.working(thread)?.work().base.is_empty() {
+                decider.log(thread, Kind::FilesOpened(FilesOpened { tree }));
+            }
+        }
+        Command::BeginVerifying { thread, key, change } => decider.begin_verifying(thread, key, change)?,
+        Command::Verify { thread, key, verification } => decider.verify(thread, key, verification)?,
+        Command::BeginAccepting(accepting) => decider.begin_accepting(accepting)?,
+        Command::SettleChange { author, key, settled } => decider.settle_change(author, key, settled)?,
+        Command::Finish { thread, result, artifacts, unless_mail } => {
+            decider.finish(thread, result, artifacts, unless_mail)?;
+        }
+        Command::Stop { thread, cause } => decider.stop(thread, cause)?,
+        Command::Expire { thread } => decider.expire(thread)?,
+        Command::CancelUnconfirmed { thread, name } => decider.cancel_unconfirmed(thread, &name)?,
+        Command::End { thread } => decider.end_stopped(thread)?,
+        Command::Suspend | Command::Resume { .. } if run.has_ended() => return Err(Refusal::ThreadEnded),
+        Command::Suspend => drop(decider.log(ThreadNo::ROOT, Kind::Suspended(Suspended {}))),
+        Command::Resume { after_outage } => decider.resume(after_outage),
+        Command::CheckResumable { thread, obstacle } => decider.check_resumable(thread, obstacle)?,
+    }
+    Ok(decider.records)
+}
+
+fn numbers(threads: Vec<ThreadNo>) -> Vec<u32> {
+    threads.into_iter().map(|no| no.0).collect()
+}

@@ -1,0 +1,230 @@
+//! Brings a root's change into the user's folder: lock, merge, check again if need be, log the intent, then write.
+
+use std::sync::Arc;
+
+use super::handle::{Decided, RunHandle};
+use super::host::Host;
+use super::rejection::Rejection;
+use super::slots::Traffic;
+use super::stored_runs;
+use super::working_copies::{Desks, Whereabouts};
+use crate::proto::{Accepting, Change, ChangeSettled, ChangeState, Check, Need};
+use crate::run::{Command, Permit, Refusal, Run, RunId, ThreadNo};
+use crate::store::{Append, Extras};
+use crate::util::blocking;
+use crate::workspace::{FilesError, FolderLock, Merge, Repository, Tree, Workspaces};
+
+pub const ROOT: ThreadNo = ThreadNo::ROOT;
+
+/// A run that has ended has no owner. The lock on its folder keeps writers apart, and the store's numbering does too.
+pub enum Log {
+    Live(RunHandle),
+    Ended(RunId),
+}
+
+struct Facts {
+    change: Change,
+    begun: Option<Accepting>,
+    /// Each with the rights that its author has now.
+    checks: Vec<(Check, Result<Permit, String>)>,
+    place: Whereabouts,
+}
+
+impl From<FilesError> for Rejection {
+    fn from(error: FilesError) -> Self {
+        Refusal::NotAcceptable(error.to_string()).into()
+    }
+}
+
+impl Log {
+    async fn read<T: Send + 'static>(
+        &self,
+        host: &Host,
+        read: impl FnOnce(&Run) -> T + Send + 'static,
+    ) -> Result<T, Rejection> {
+        match self {
+            Self::Live(owner) => owner.inspect(read).await.map_err(|_| Rejection::ShuttingDown),
+            Self::Ended(id) => Ok(read(&stored_runs::rebuild(host, id, drop).await?)),
+        }
+    }
+
+    async fn write(&self, host: &Host, command: Command) -> Result<(), Rejection> {
+        match self {
+            Self::Live(owner) => {
+                Ok(owner.submit(command.into(), |_: Decided| ()).await.map_err(|_| Rejection::ShuttingDown)??)
+            }
+            Self::Ended(id) => {
+                let (mut run, mut records) = (stored_runs::rebuild(host, id, drop).await?, Vec::new());
+                run.handle([command], host.clock.now(), &mut records)?;
+                let append = Append {
+                    run: id.clone(),
+                    summary: Some(run.summary()),
+                    usage: None,
+                    principal: run.principal,
+                    records,
+                    extras: Extras::default(),
+                };
+                Ok(host.store.append(Arc::new(append)).await?)
+            }
+        }
+    }
+}
+
+fn facts(run: &Run) -> Result<Facts, Refusal> {
+    if let Some(why) = &run.too_new {
+        return Err(Refusal::NotAcceptable(why.clone()));
+    }
+    let root = &run[ROOT];
+    let work = root.work();
+    // What has been begun is finished, whatever the policy has become.
+    let begun = work.frozen.as_ref().filter(|_| work.is_past_cancelling());
+    let mut change = begun.map_or_else(|| run.acceptable(ROOT), Ok)?.clone();
+    change.state = root.result().and_then(|result| result.change.as_ref()).map_or(change.state, |now| now.state);
+    change.state = work.accepted.as_ref().map_or(change.state, |settled| settled.state);
+    let with_permit = |check: Check| {
+        let same = |(inherited, _): &&(Check, _)| inherited.command == check.command;
+        let need = match work.inherited_checks.iter().find(same).and_then(|(_, author)| *author) {
+            Some(author) => Need::of_tool("shell", author),
+            None => Need { trusted: true, ..Need::of_tool("shell", ROOT) },
+        };
+        (check, run.permit(&need))
+    };
+    let passed = work.verification.iter().flat_map(|verification| &verification.checks);
+    let checks = passed.filter_map(|result| result.check.clone()).map(with_permit).collect();
+    Ok(Facts { change, begun: work.accepting.clone(), checks, place: Whereabouts::of(run, ROOT) })
+}
+
+pub fn tree(hash: &str) -> Result<Tree, FilesError> {
+    Ok(hash.parse()?)
+}
+
+pub async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Rejection> {
+    match repository == host.repository_identity().await? {
+        true => Ok(()),
+        false => {
+            Err(Refusal::NotAcceptable("its files are in a data folder that this server does not have".into()).into())
+        }
+    }
+}
+
+/// Waits for the run's folders, behind the Accepts that asked first.
+pub async fn take_turn(host: &Host, log: &Log) -> Result<(Arc<[String]>, Vec<FolderLock>), Rejection> {
+    let roots: Arc<[String]> = log.read(host, |run| run[ROOT].assignment.roots().into()).await?;
+    let locks = host.workspaces.lock_originals(&roots).await?;
+    Ok((roots, locks))
+}
+
+pub async fn accept_root(host: Arc<Host>, log: Log) -> Result<Change, Rejection> {
+    let (roots, locks) = take_turn(&host, &log).await?;
+    accept_in_turn(host, log, roots, locks).await
+}
+
+pub async fn accept_in_turn(
+    host: Arc<Host>,
+    log: Log,
+    roots: Arc<[String]>,
+    locks: Vec<FolderLock>,
+) -> Result<Change, Rejection> {
+    let locks = Arc::new(locks);
+    let traffic = if let Log::Live(owner) = &log { owner.traffic.clone() } else { host.unowned.clone() };
+    refuse_if_elsewhere(&host, &log.read(&host, |run| run.repository.clone()).await?).await?;
+    let facts = log.read(&host, facts).await??;
+    if facts.change.state() == ChangeState::Merged {
+        return Ok(facts.change);
+    }
+
+    let planned = match facts.begun.clone() {
+        Some(begun) => Ok(begun),
+        None => plan(&host, &traffic, &roots, &facts).await?,
+    };
+    let _unbroken = host.drain_guard(&traffic).await;
+    let settled = match planned {
+        Err(conflict) => conflict,
+        Ok(accepting) => {
+            if facts.begun.is_none() {
+                log.write(&host, Command::BeginAccepting(accepting.clone())).await?;
+            }
+            let (from, to, locks) = (tree(&accepting.from)?, tree(&accepting.to)?, locks.clone());
+            let write = move |files: &Workspaces, repository: &Repository| {
+                // The folders stay locked until the last write, even if nobody waits for it.
+                let _locks = locks;
+                files.write_originals(repository, from, to, &roots, true)
+            };
+            let conflicts = host.workspaces.work(write).await?;
+            ChangeSettled {
+                state: ChangeState::Merged.into(),
+                tree: accepting.to,
+                conflicts,
+                ..ChangeSettled::default()
+            }
+        }
+    };
+    log.write(&host, Command::SettleChange { author: ROOT, key: String::new(), settled: settled.clone() }).await?;
+    Ok(Change {
+        state: settled.state,
+        conflicts: settled.conflicts.into_iter().take(100).collect(),
+        reason: settled.reason,
+        ..facts.change
+    })
+}
+
+/// What to write, or why nothing can be.
+async fn plan(
+    host: &Host,
+    traffic: &Traffic,
+    roots: &Arc<[String]>,
+    facts: &Facts,
+) -> Result<Result<Accepting, ChangeSettled>, FilesError> {
+    let conflict = |conflicts, reason: String| {
+        Ok(Err(ChangeSettled { state: ChangeState::Conflict.into(), conflicts, reason, ..ChangeSettled::default() }))
+    };
+    let (base, theirs) = (tree(&facts.change.base)?, tree(&facts.change.tree)?);
+    let (run, names) = (facts.place.thread.run.clone(), roots.clone());
+    let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
+    let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &names));
+    let merged = match merging.await? {
+        Merge::Clean(merged) => merged,
+        Merge::Conflicts(paths) => {
+            let why =
+                "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
+            return conflict(paths, why.into());
+        }
+    };
+    for (check, permit) in facts.checks.iter().filter(|_| merged != theirs) {
+        let permit = match permit {
+            Ok(permit) => *permit,
+            Err(why) => {
+                let command = &check.command;
+                return conflict(
+                    Vec::new(),
+                    format!("the folder has changed, and `{command}` cannot run again: {why}"),
+                );
+            }
+        };
+        let _caches = host.workspaces.lock_check_caches(roots).await?;
+        let turn = Arc::<Desks>::default().turn(&host.workspaces, facts.place.clone()).await;
+        let root = check.root.clone();
+        let ((site, copy), _) = turn.work(move |desk, repository| desk.throwaway(repository, merged, &root)).await?;
+        let _slot = host.command_slot(traffic).await;
+        let _unbroken = host.drain_guard(traffic).await;
+        let timeout = (check.timeout_s, host.limits.check_s);
+        let ended = host.run_command(site, &check.command, permit, timeout, std::future::pending()).await?;
+        blocking::always(move || drop(copy)).await;
+        if ended.exit_code != Some(0) {
+            let output = crate::util::text::last_bytes(&ended.output, 2000);
+            return conflict(
+                Vec::new(),
+                format!("the folder has changed, and with those changes `{}` fails:\n{output}", check.command),
+            );
+        }
+    }
+    let names = roots.clone();
+    let look = move |files: &Workspaces, repository: &Repository| {
+        files.sync_trees()?;
+        files.write_originals(repository, now, merged, &names, false)
+    };
+    match host.workspaces.work(look).await? {
+        none if none.is_empty() => Ok(Ok(Accepting { from: now.to_string(), to: merged.to_string() })),
+        paths => conflict(paths, "other files are in the way, or their folders cannot be written".into()),
+    }
+}

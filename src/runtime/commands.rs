@@ -1,0 +1,54 @@
+//! Runs a command at a site, after the site's own set-up.
+
+use std::time::Duration;
+
+use futures::FutureExt;
+
+use super::host::Host;
+use crate::fabric::Seconds;
+use crate::run::{Permit, Refusal};
+use crate::workspace::{CommandEnd, CommandLine, Site};
+
+impl Host {
+    /// So that nothing is spent on work whose checks could never run.
+    pub fn refuse_if_no_commands(&self, has_checks: bool) -> Result<(), Refusal> {
+        self.workspaces
+            .confinement
+            .refusal(true)
+            .filter(|_| has_checks)
+            .map_or(Ok(()), |why| Err(Refusal::ChecksCannotRun(why)))
+    }
+
+    /// The caller holds a command slot. `asked_s` can only lower `most`. It returns once every process is gone, also
+    /// after `stop`.
+    pub async fn run_command(
+        &self,
+        site: Site,
+        command: &str,
+        permit: Permit,
+        (asked_s, most): (Option<f64>, Seconds),
+        stop: impl Future<Output = ()>,
+    ) -> std::io::Result<CommandEnd> {
+        let stop = stop.shared();
+        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(most.0)).duration();
+        let (may_write, has_network, most_output) =
+            (permit.may_write, permit.has_network, self.limits.tool_output_bytes.0);
+        let line = CommandLine { command: command.to_owned(), site, may_write, has_network, timeout, most_output };
+
+        if may_write && !line.site.setup.is_empty() && !line.site.set_up_mark.exists() {
+            for (command, root) in line.site.setup.clone() {
+                let setup =
+                    CommandLine { command, site: line.site.in_root(&root), timeout: most.duration(), ..line.clone() };
+                let ended = self.workspaces.confinement.run(&setup, stop.clone()).await?;
+                if ended.exit_code != Some(0) {
+                    return Ok(CommandEnd {
+                        output: format!("The workspace's setup command failed:\n{}", ended.output),
+                        ..ended
+                    });
+                }
+            }
+            std::fs::write(&line.site.set_up_mark, "")?;
+        }
+        self.workspaces.confinement.run(&line, stop).await
+    }
+}

@@ -1,0 +1,203 @@
+//! Hands a live run's committed events and its deltas to watchers, and never waits for one.
+//!
+//! A watcher that falls behind, or for whose queue the server has no room, has that dropped and catches up from the
+//! store. So it misses no event.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, Weak};
+
+use prost::Message;
+use tokio::sync::Notify;
+
+use super::buffers::Held;
+use crate::proto::update::Kind;
+use crate::proto::{Delta, Event, Record};
+use crate::run::{ThreadId, is_within};
+use crate::util::blocking::lock;
+
+const QUEUE_BYTES: usize = 1 << 20;
+/// What any stream may have waiting, without counting against `limits.buffer_bytes`.
+pub const UNCOUNTED_BYTES: usize = 16 << 10;
+/// What an update weighs apart from its content.
+const UPDATE_BYTES: usize = size_of::<Kind>();
+/// How far back a piece looks for a delta of its own call to join.
+const MERGE_REACH: usize = 64;
+
+#[derive(Default)]
+pub struct Feed(Mutex<Published>);
+
+#[derive(Default)]
+struct Published {
+    last_seq: u64,
+    closed: bool,
+    subscribers: Vec<Weak<Subscription>>,
+}
+
+pub struct Subscription {
+    path: Arc<str>,
+    deltas: bool,
+    queue: Mutex<Queue>,
+    /// Woken by anything but a delta.
+    pub news: Notify,
+    pub text: Notify,
+}
+
+struct Queue {
+    held: Held,
+    updates: VecDeque<Kind>,
+    bytes: usize,
+    /// Events up to this number are not in the queue.
+    stored_through: u64,
+    closed: bool,
+}
+
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is matched at once, and a box would cost an allocation for each update"
+)]
+pub enum Next {
+    Update(Kind),
+    /// Read from the store up to this number first.
+    Behind(u64),
+    Nothing,
+    Closed,
+}
+
+/// A piece of an answer, borrowed so that nothing is built when nobody listens.
+pub struct Piece<'a> {
+    pub thread: &'a ThreadId,
+    pub path: &'a str,
+    pub call: u64,
+    pub attempt: u32,
+    pub offset: usize,
+    pub text: &'a str,
+}
+
+impl Feed {
+    pub fn after(last_seq: u64) -> Self {
+        Self(Mutex::new(Published { last_seq, ..Published::default() }))
+    }
+
+    pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
+        let mut published = lock(&self.0);
+        let queue = Queue {
+            stored_through: published.last_seq,
+            closed: published.closed,
+            held,
+            updates: VecDeque::new(),
+            bytes: 0,
+        };
+        let subscription =
+            Arc::new(Subscription { path, deltas, queue: Mutex::new(queue), news: Notify::new(), text: Notify::new() });
+        let subscribers = &mut published.subscribers;
+        if subscribers.len() == subscribers.capacity() {
+            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
+        }
+        subscribers.push(Arc::downgrade(&subscription));
+        subscription
+    }
+
+    pub fn publish(&self, records: &[Record]) {
+        let Some(last) = records.last() else { return };
+        let mut published = lock(&self.0);
+        published.last_seq = last.seq();
+        published.each(|subscription| {
+            let events = records.iter().filter_map(|record| record.event.as_ref());
+            let mut events = events.filter(|event| is_within(&event.path, &subscription.path)).peekable();
+            if events.peek().is_some() {
+                let mut queue = lock(&subscription.queue);
+                events.for_each(|event| queue.add_event(event));
+                subscription.news.notify_one();
+            }
+        });
+    }
+
+    pub fn publish_piece(&self, piece: &Piece) {
+        lock(&self.0).each(|subscription| {
+            let is_wanted = subscription.deltas && is_within(piece.path, &subscription.path);
+            if is_wanted && lock(&subscription.queue).add_piece(piece) {
+                subscription.text.notify_one();
+            }
+        });
+    }
+
+    pub fn close(&self) {
+        let mut published = lock(&self.0);
+        published.closed = true;
+        published.each(|subscription| {
+            lock(&subscription.queue).closed = true;
+            subscription.news.notify_one();
+        });
+    }
+}
+
+impl Published {
+    fn each(&mut self, mut visit: impl FnMut(&Subscription)) {
+        self.subscribers.retain(|subscriber| subscriber.upgrade().inspect(|alive| visit(alive)).is_some());
+    }
+}
+
+impl Queue {
+    fn has_room_for(&mut self, more: usize, most: usize) -> bool {
+        self.bytes + more <= most && self.held.try_set_spare((self.bytes + more).saturating_sub(UNCOUNTED_BYTES))
+    }
+
+    fn add_event(&mut self, event: &Event) {
+        let size = UPDATE_BYTES + event.encoded_len();
+        if !self.has_room_for(size, QUEUE_BYTES) {
+            (self.updates, self.bytes, self.stored_through) = (VecDeque::new(), 0, event.seq);
+            self.held.set(0);
+        } else {
+            self.bytes += size;
+            self.updates.push_back(Kind::Event(event.clone()));
+        }
+    }
+
+    /// Whether it became an update of its own.
+    fn add_piece(&mut self, piece: &Piece) -> bool {
+        // Half the room is kept for events, which cost a read of the store if they are dropped.
+        if !self.has_room_for(piece.text.len(), QUEUE_BYTES / 2) {
+            return false;
+        }
+        self.bytes += piece.text.len();
+        let (call, attempt, offset) = (piece.call, piece.attempt, piece.offset as u64);
+        let since_event = self.updates.iter_mut().rev().take(MERGE_REACH);
+        let mut deltas =
+            since_event.map_while(|update| if let Kind::Delta(delta) = update { Some(delta) } else { None });
+        match deltas.find(|delta| delta.call == call) {
+            Some(last) if (last.attempt, last.offset + last.text.len() as u64) == (attempt, offset) => {
+                last.text.push_str(piece.text);
+                false
+            }
+            _ => {
+                let (thread_id, path, text) = (piece.thread.to_string(), piece.path.to_owned(), piece.text.to_owned());
+                self.bytes += UPDATE_BYTES;
+                self.updates.push_back(Kind::Delta(Delta { thread_id, path, text, call, attempt, offset }));
+                true
+            }
+        }
+    }
+}
+
+impl Subscription {
+    /// What follows the event numbered `cursor`.
+    pub fn next(&self, cursor: u64) -> Next {
+        let mut queue = lock(&self.queue);
+        if cursor < queue.stored_through {
+            return Next::Behind(queue.stored_through);
+        }
+        let Some(update) = queue.updates.pop_front() else {
+            queue.updates = VecDeque::new();
+            return if queue.closed { Next::Closed } else { Next::Nothing };
+        };
+        queue.bytes -= UPDATE_BYTES
+            + match &update {
+                Kind::Event(event) => event.encoded_len(),
+                Kind::Delta(delta) => delta.text.len(),
+                Kind::Heartbeat(_) => 0,
+            };
+        let counted = queue.bytes.saturating_sub(UNCOUNTED_BYTES);
+        queue.held.set(counted);
+        Next::Update(update)
+    }
+}

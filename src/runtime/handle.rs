@@ -1,0 +1,127 @@
+//! How threads and callers talk to a run's owner.
+
+use std::sync::Arc;
+
+use tokio::sync::{Notify, mpsc, oneshot};
+
+use super::feed::Feed;
+use super::requests::Claim;
+use super::slots::Traffic;
+use super::working_copies::Desks;
+use crate::proto::{Record, ThreadResult};
+use crate::run::{Command, Refusal, Run, ThreadNo};
+use crate::store::StoredValue;
+use crate::telemetry::{RequestFacts, RunSpans};
+
+/// Something that must wait until all that was decided before it is on disk.
+pub type Effect = Box<dyn FnOnce() + Send>;
+
+/// The run just after a decision, and what that decision logged.
+pub struct Decided<'a> {
+    pub run: &'a Run,
+    pub records: &'a [Record],
+    pub spans: &'a RunSpans,
+}
+
+type OnDecided = Box<dyn FnOnce(Result<Decided<'_>, Refusal>) -> Effect + Send>;
+
+#[derive(Default)]
+pub struct Submission {
+    pub commands: Vec<Command>,
+    pub values: Vec<StoredValue>,
+    pub claim: Option<Claim>,
+    /// Logged with the first record.
+    pub notes: Vec<String>,
+}
+
+/// Boxed, since every inbox has room for 32 from the start.
+pub enum OwnerMessage {
+    Submit(Box<(Submission, Option<OnDecided>)>),
+    /// Unlike a submission, it is answered during replay too.
+    Inspect(Box<dyn FnOnce(&Run) -> Effect + Send>),
+    /// The thread has come to the end of its log.
+    Replayed(ThreadNo),
+    /// The thread does not go the way that its log went. With the reason to park the run for.
+    Diverged(ThreadNo, String),
+    AwaitEnd(ThreadNo, oneshot::Sender<Arc<ThreadResult>>),
+    DescribeRequest(Box<(u64, RequestFacts)>),
+    /// The thread's future has been dropped, and with it any stream that it had open.
+    Halted(ThreadNo),
+    /// The host's policy may have changed.
+    Reconfigured,
+    Suspend,
+    /// The lease may run out. Stop everything, and write nothing.
+    Abandon,
+}
+
+/// The owner has left: the run has ended, or will go on in another process.
+#[derive(Debug)]
+pub struct Gone;
+
+#[derive(Clone)]
+pub struct RunHandle {
+    /// Unbounded, since each sender has a bounded number of messages in flight and some must send while dropping.
+    pub inbox: mpsc::UnboundedSender<OwnerMessage>,
+    pub feed: Arc<Feed>,
+    /// Woken when a model call ends, and with it its hold on tokens.
+    pub call_settled: Arc<Notify>,
+    /// Woken when a policy is set or an approval settled.
+    pub authority_changed: Arc<Notify>,
+    pub desks: Arc<Desks>,
+    pub traffic: Arc<Traffic>,
+}
+
+impl From<Command> for Submission {
+    fn from(command: Command) -> Self {
+        Self { commands: vec![command], ..Self::default() }
+    }
+}
+
+impl RunHandle {
+    pub fn send(&self, message: OwnerMessage) {
+        // A message that finds no owner drops its reply channel, which says so.
+        let _ = self.inbox.send(message);
+    }
+
+    /// Sends at once, not when first polled, so that calls keep their order. `read` sees the state right after
+    /// the decision, and what it returns is handed over once that state is committed.
+    pub fn submit<T, F>(
+        &self,
+        submission: Submission,
+        read: F,
+    ) -> impl Future<Output = Result<Result<T, Refusal>, Gone>> + use<T, F>
+    where
+        T: Send + 'static,
+        F: FnOnce(Decided<'_>) -> T + Send + 'static,
+    {
+        let (answer, answered) = oneshot::channel();
+        let reply: OnDecided = Box::new(move |decided| {
+            let outcome = decided.map(read);
+            Box::new(move || drop(answer.send(outcome)))
+        });
+        self.send(OwnerMessage::Submit(Box::new((submission, Some(reply)))));
+        async { answered.await.map_err(|_| Gone) }
+    }
+
+    pub async fn inspect<T: Send + 'static>(&self, read: impl FnOnce(&Run) -> T + Send + 'static) -> Result<T, Gone> {
+        self.submit(Submission::default(), |decided| read(decided.run)).await?.map_err(|_| Gone)
+    }
+
+    /// As [`Self::inspect`], for one of the run's own threads.
+    pub async fn inspect_for_thread<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Run) -> T + Send + 'static,
+    ) -> Result<T, Gone> {
+        let (answer, answered) = oneshot::channel();
+        self.send(OwnerMessage::Inspect(Box::new(move |run| {
+            let found = read(run);
+            Box::new(move || drop(answer.send(found)))
+        })));
+        answered.await.map_err(|_| Gone)
+    }
+
+    /// Submits, and wants no answer.
+    pub fn tell(&self, submission: impl Into<Submission>) {
+        self.send(OwnerMessage::Submit(Box::new((submission.into(), None))));
+    }
+}

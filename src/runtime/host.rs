@@ -1,0 +1,181 @@
+//! What every run shares. The clock, ids, store and model are handed in, so a test can replace any of them.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
+
+use super::buffers::Buffers;
+use super::clock::{Clock, Ids};
+use super::model_slots::{ModelSlot, ModelSlots};
+use super::slots::{DrainGuard, Slots, Traffic};
+use super::watchers::Watchers;
+use crate::fabric::Limits;
+use crate::model::{Endpoint, Models};
+use crate::proto::{Policy, ShownLimits};
+use crate::run::Bounds;
+use crate::store::Store;
+use crate::telemetry::{Metrics, Tracing};
+use crate::tools::McpServers;
+use crate::util::blocking::lock;
+use crate::workers::Pools;
+use crate::workspace::{FilesError, Workspaces};
+
+/// Each may hold a few copies of a large file or value, until that is on disk.
+const READS_AT_ONCE: usize = 3;
+
+pub struct Parts {
+    pub workspaces: Arc<Workspaces>,
+    pub workers: Arc<Pools>,
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Clock>,
+    pub ids: Arc<dyn Ids>,
+    pub tracing: Arc<Tracing>,
+    pub metrics: Metrics,
+    pub limits: Limits,
+}
+
+/// What is read live, never pinned with a run, and replaced by a reload.
+pub struct Settings {
+    pub models: Models,
+    pub mcp: Arc<McpServers>,
+    pub policy: Arc<Policy>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Health {
+    pub draining: bool,
+    /// Commits that failed and are being tried again.
+    pub stuck_commits: usize,
+    /// A replica has no lease, or could not renew it.
+    pub out_of_touch: bool,
+    /// Something inside the process has stopped answering, which only a restart is likely to mend.
+    pub is_stuck: bool,
+}
+
+pub struct Host {
+    parts: Parts,
+    settings: Mutex<Arc<Settings>>,
+    pub health: watch::Sender<Health>,
+    pub live_runs: Arc<Semaphore>,
+    pub watchers: Watchers,
+    pub buffers: Buffers,
+    pub model_slots: ModelSlots,
+    command_slots: Slots,
+    read_slots: Slots,
+    /// Apart from those of runs, which hold theirs while a commit is retried.
+    callers_read_slots: Slots,
+    /// Of work on runs that have ended.
+    pub unowned: Arc<Traffic>,
+    /// The store may hold a run to be this replica's that nothing here works on.
+    pub has_strays: AtomicBool,
+    repository_identity: OnceCell<String>,
+}
+
+impl std::ops::Deref for Host {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.parts
+    }
+}
+
+impl Host {
+    pub fn new(parts: Parts, settings: Settings) -> Self {
+        let usual_commands = || std::thread::available_parallelism().map_or(8, |cores| (cores.get() * 2).max(8));
+        let model_slots = ModelSlots::new(parts.limits.model_calls.0);
+        model_slots.share_among(&settings.models.endpoint_ids());
+        Self {
+            settings: Mutex::new(Arc::new(settings)),
+            health: watch::Sender::default(),
+            live_runs: Arc::new(Semaphore::new(parts.limits.live_runs.0)),
+            watchers: Watchers::new(parts.limits.watchers.0),
+            buffers: Buffers::new(parts.limits.buffer_bytes.0),
+            model_slots,
+            read_slots: Slots::new("reads", READS_AT_ONCE),
+            callers_read_slots: Slots::new("reads", READS_AT_ONCE),
+            command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |most| most.0)),
+            unowned: Arc::default(),
+            has_strays: AtomicBool::default(),
+            repository_identity: OnceCell::new(),
+            parts,
+        }
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        lock(&self.settings).clone()
+    }
+
+    pub fn replace_settings(&self, settings: Settings) {
+        self.model_slots.share_among(&settings.models.endpoint_ids());
+        *lock(&self.settings) = Arc::new(settings);
+    }
+
+    pub fn bounds(&self) -> Bounds {
+        let Limits { threads_per_run: threads, inbox_messages, .. } = self.limits;
+        Bounds { threads, inbox: inbox_messages.0, policy: self.settings().policy.clone(), shown: self.shown_limits() }
+    }
+
+    pub fn shown_limits(&self) -> ShownLimits {
+        ShownLimits {
+            input_shown_bytes: self.limits.input_shown_bytes.0 as u64,
+            child_result_bytes: self.limits.child_result_bytes.0 as u64,
+            value_bytes: self.limits.value_bytes.0 as u64,
+        }
+    }
+
+    pub fn note_possible_orphan(&self) {
+        self.has_strays.store(true, std::sync::atomic::Ordering::SeqCst);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.health.borrow().draining
+    }
+
+    pub async fn repository_identity(&self) -> Result<&str, FilesError> {
+        let read = || self.workspaces.work(|_, repository| repository.identity());
+        self.repository_identity.get_or_try_init(read).await.map(String::as_str)
+    }
+
+    /// Held only while a request is on the wire. Nobody gets one for an endpoint that has asked for a pause.
+    /// `finishing` is for work that holds a [`DrainGuard`], which a drain is waiting for.
+    pub async fn model_slot(&self, traffic: &Traffic, endpoint: &Endpoint, finishing: bool) -> ModelSlot<'_> {
+        loop {
+            let slot = self.model_slots.take(&endpoint.id, traffic, &self.metrics).await;
+            let Some(pause) = endpoint.pause_left(self.clock.now()) else {
+                return if finishing { slot } else { self.unless_draining(slot).await };
+            };
+            drop(slot);
+            // Spread out, so that the calls which waited do not meet the same limit together.
+            self.clock.sleep(pause.mul_f64(1.0 + (self.ids.seed() % 250) as f64 / 1000.0)).await;
+        }
+    }
+
+    /// Held while a command runs.
+    pub async fn command_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
+        self.command_slots.take(traffic, &self.metrics).await
+    }
+
+    /// Held while a tool has a whole file or value in memory.
+    pub async fn read_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
+        self.read_slots.take(traffic, &self.metrics).await
+    }
+
+    /// The same for a request.
+    pub async fn callers_read_slot(&self) -> OwnedSemaphorePermit {
+        self.callers_read_slots.take(&self.unowned, &self.metrics).await
+    }
+
+    pub async fn drain_guard(&self, traffic: &Traffic) -> DrainGuard {
+        self.unless_draining(traffic.drain.clone().read_owned().await).await
+    }
+
+    /// Once the server drains nothing more begins, and whoever asks waits to be suspended.
+    async fn unless_draining<T>(&self, granted: T) -> T {
+        if self.is_draining() {
+            drop(granted);
+            return std::future::pending().await;
+        }
+        granted
+    }
+}

@@ -1,0 +1,34 @@
+//! What all runs share: the host with its queues and buffers, the way to a run's owner, and the streams that show a log.
+
+mod accept;
+mod buffers;
+mod clock;
+mod commands;
+mod event_stream;
+mod feed;
+mod handle;
+mod host;
+mod model_slots;
+mod rejection;
+mod requests;
+mod signals;
+mod slots;
+pub mod stored_runs;
+pub mod values;
+mod watchers;
+mod working_copies;
+
+pub use self::accept::{Log, ROOT, accept_in_turn, accept_root, refuse_if_elsewhere, take_turn, tree};
+pub use self::buffers::{BufferPool, Buffers, Held};
+pub use self::clock::{Clock, Ids, RandomIds, SystemClock};
+pub use self::event_stream::{Selection, Tail, View};
+pub use self::feed::{Feed, Piece};
+pub use self::handle::{Decided, Effect, OwnerMessage, RunHandle, Submission};
+pub use self::host::{Health, Host, Parts, Settings};
+pub use self::model_slots::ModelSlot;
+pub use self::rejection::Rejection;
+pub use self::requests::{Admission, Claim, RequestKey, Requests};
+pub use self::signals::{Mailbox, Signals};
+pub use self::slots::DrainGuard;
+pub use self::values::{MAX_VALUES_IN_EVENT, Shelf};
+pub use self::working_copies::{Desks, Turn, Whereabouts};

@@ -1,0 +1,51 @@
+//! Builds a run's state from the store: from its whole log, or for an ended run that is only shown, from its outline.
+
+use super::host::Host;
+use super::rejection::Rejection;
+use crate::proto::Record;
+use crate::run::{CorruptLog, Run, RunId};
+use crate::store::{PAGE_BYTES, StoreError};
+
+impl From<CorruptLog> for Rejection {
+    fn from(corrupt: CorruptLog) -> Self {
+        StoreError::Damaged(corrupt.to_string()).into()
+    }
+}
+
+/// The state that the whole log leads to. Each record is also handed to `keep`.
+pub async fn rebuild(host: &Host, id: &RunId, keep: impl FnMut(Record)) -> Result<Run, Rejection> {
+    read_rest(host, Run::new(id.clone(), host.bounds()), keep).await
+}
+
+async fn read_rest(host: &Host, mut run: Run, mut keep: impl FnMut(Record)) -> Result<Run, Rejection> {
+    loop {
+        let page = host.store.read(&run.id, run.last_seq, PAGE_BYTES).await?;
+        if page.is_empty() {
+            return if run.last_seq == 0 { Err(Rejection::RunNotFound) } else { Ok(run) };
+        }
+        for record in page {
+            run.apply(&record)?;
+            keep(record);
+        }
+    }
+}
+
+/// A run that is to be shown, and not decided on. Another principal's is not found, just as if it did not exist.
+pub async fn read_to_show(host: &Host, principal: &str, id: &RunId) -> Result<Run, Rejection> {
+    let stored = host.store.find(id).await?.filter(|stored| stored.principal == principal);
+    let stored = stored.ok_or(Rejection::RunNotFound)?;
+    if let Some(outline) = stored.outline {
+        let records = host.store.read_at(id, &outline.seqs).await?;
+        let mut run = Run::new(id.clone(), host.bounds());
+        run.apply_outline(outline, &records)?;
+        return read_rest(host, run, drop).await;
+    }
+    let mut run = rebuild(host, id, drop).await?;
+    run.parked_reason = stored.parked_reason.filter(|_| !run.has_ended());
+    if let Some(outline) = run.outline().filter(|_| stored.has_ended)
+        && let Err(error) = host.store.save_outline(id, &outline).await
+    {
+        tracing::debug!(run_id = %id, "cannot store the run's outline, so it will be read whole again: {error}");
+    }
+    Ok(run)
+}

@@ -1,0 +1,60 @@
+//! Large values are stored once, by content hash, and events carry a reference. That keeps every event small.
+
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use crate::proto::value::Kind;
+use crate::proto::{Reference, Value};
+use crate::run::RunId;
+use crate::store::{Store, StoreError, StoredValue};
+
+/// For the one main value of an event.
+const INLINE_ALONE: usize = 256 << 10;
+/// For each of up to `MAX_VALUES_IN_EVENT` values.
+const INLINE_AMONG_MANY: usize = 8 << 10;
+pub const MAX_VALUES_IN_EVENT: usize = 128;
+
+/// Values on their way to the store, with the command that refers to them.
+pub struct Shelf {
+    run: RunId,
+    pub stored: Vec<StoredValue>,
+}
+
+impl Shelf {
+    pub fn new(run: &RunId) -> Self {
+        Self { run: run.clone(), stored: Vec::new() }
+    }
+
+    pub fn one(&mut self, value: Value) -> Value {
+        self.put(value, INLINE_ALONE)
+    }
+
+    /// Its key.
+    pub fn keep(&mut self, text: String) -> String {
+        self.put(Value::text(text), 0).as_reference().map(|kept| kept.key.clone()).unwrap_or_default()
+    }
+
+    pub fn many<C: FromIterator<(String, Value)>>(&mut self, values: impl IntoIterator<Item = (String, Value)>) -> C {
+        values.into_iter().map(|(name, value)| (name, self.put(value, INLINE_AMONG_MANY))).collect()
+    }
+
+    fn put(&mut self, value: Value, most_inline: usize) -> Value {
+        if value.size() <= most_inline && !matches!(value.kind, Some(Kind::Table(_))) {
+            return value;
+        }
+        let size_bytes = value.size() as u64;
+        let encoded = value.encode_to_vec();
+        drop(value);
+        let key = format!("sha256:{}", hex::encode(Sha256::digest(&encoded)));
+        self.stored.push(StoredValue { key: key.clone(), encoded });
+        let reference = Reference { run_id: self.run.to_string(), key, size_bytes };
+        Value { kind: Some(Kind::Reference(reference)) }
+    }
+}
+
+/// The value itself, if `value` is a reference that a [`Shelf`] made.
+pub async fn resolve(store: &dyn Store, value: Value) -> Result<Value, StoreError> {
+    let Some(Reference { run_id, key, .. }) = value.as_reference() else { return Ok(value) };
+    let stored = store.value(&RunId::new(run_id), key).await?;
+    stored.ok_or_else(|| StoreError::Damaged(format!("the value {key} is missing")))
+}

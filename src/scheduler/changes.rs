@@ -1,0 +1,70 @@
+//! Accept and GetChange: what a caller may do with an ended thread's change.
+
+use std::fs::File;
+use std::io::{BufWriter, Seek, Write};
+
+use super::Scheduler;
+use crate::proto::{Change, ChangeState};
+use crate::run::{Refusal, Run, RunId, ThreadId};
+use crate::runtime::{
+    Log, ROOT, Rejection, RunHandle, Whereabouts, accept_in_turn, refuse_if_elsewhere, take_turn, tree,
+};
+use crate::workspace::Binaries;
+
+impl Scheduler {
+    pub async fn accept(&self, principal: &str, id: &RunId, tree: String) -> Result<Change, Rejection> {
+        self.refuse_if_unwell()?;
+        let names_it = move |run: &Run| match run[ROOT].result().map(|result| &result.change) {
+            None => Err("the run has not ended"),
+            Some(Some(change)) if change.tree != tree && change.state() != ChangeState::Withheld => {
+                Err("that is not its tree")
+            }
+            Some(_) => Ok(()),
+        };
+        self.inspect(principal, id, names_it).await?.map_err(|why| Refusal::NotAcceptable(why.into()))?;
+        // The owner of a run that has just ended would not hear of what is logged here, so it leaves first.
+        if let Some(live) = self.live_run(principal, id) {
+            live.handle.inbox.closed().await;
+        }
+        let log = Log::Ended(id.clone());
+        let mut health = self.health();
+        let (roots, locks) = tokio::select! {
+            turn = take_turn(&self.host, &log) => turn?,
+            _ = health.wait_for(|health| health.draining) => return Err(Rejection::ShuttingDown),
+        };
+        // A caller who leaves the queue is forgotten. From here it is a task of its own, which nobody stops half way.
+        let accepting = tokio::spawn(accept_in_turn(self.host.clone(), log, roots, locks));
+        accepting.await.map_err(|_| Rejection::ShuttingDown)?
+    }
+
+    /// In a file with no name, since it can be as large as the workspace.
+    pub async fn patch(&self, principal: &str, thread: &ThreadId) -> Result<File, Rejection> {
+        let no = thread.no;
+        let find = move |run: &Run, live: Option<&RunHandle>| {
+            let change = run[no].result()?.change.as_ref()?;
+            Some((
+                run.repository.clone(),
+                run[no].work().base.clone(),
+                change.tree.clone(),
+                Whereabouts::of(run, no),
+                live.map(|owner| owner.desks.clone()),
+            ))
+        };
+        let (repository, base, frozen, place, desks) =
+            self.with_thread(principal, thread, find).await?.ok_or(Rejection::NoChange)?;
+        refuse_if_elsewhere(&self.host, &repository).await?;
+        let mut spool = self.host.workspaces.spool()?;
+        let turn = desks.unwrap_or_default().turn(&self.host.workspaces, place).await;
+        let written = turn.work(move |desk, repository| {
+            let last = if frozen.is_empty() { desk.close(repository)? } else { tree(&frozen)? };
+            let (from, to) = (repository.as_seen(tree(&base)?, &desk.roots)?, repository.as_seen(last, &desk.roots)?);
+            let mut out = BufWriter::new(&mut spool);
+            repository.write_patch(from, to, Binaries::Encoded, &mut out)?;
+            out.flush()?;
+            drop(out);
+            spool.rewind()?;
+            Ok(spool)
+        });
+        Ok(written.await.map_err(|error| crate::store::StoreError::Unavailable(error.to_string()))?.0)
+    }
+}

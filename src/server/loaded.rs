@@ -1,0 +1,77 @@
+//! A config that has been read and found valid.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::builder::Tenter;
+use super::error::ServerError;
+use crate::fabric::{self, Draft, Problems, Workspace};
+use crate::model::Models;
+use crate::runtime::Settings;
+use crate::tools::McpServers;
+
+/// A valid config.
+pub struct Fabric {
+    pub(super) tenter: Tenter,
+    pub(super) config: PathBuf,
+    pub(super) draft: Draft,
+}
+
+pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
+    let path = given.canonicalize().ok()?;
+    folders.iter().find(|(_, workspace)| workspace.path == path).map(|(name, _)| name.clone())
+}
+
+impl Tenter {
+    /// Reads and validates a config folder. The error holds every problem, warnings included.
+    pub fn load(self, config: impl AsRef<Path>) -> Result<Fabric, Problems> {
+        let draft = self.draft(config.as_ref());
+        if draft.problems.has_errors() {
+            Err(draft.problems)
+        } else {
+            Ok(Fabric { tenter: self, config: config.as_ref().to_owned(), draft })
+        }
+    }
+}
+
+impl Fabric {
+    /// What is doubtful about the config.
+    pub fn warnings(&self) -> &Problems {
+        &self.draft.problems
+    }
+
+    /// Sessions with MCP servers go on, unless their settings differ from `earlier`.
+    pub(super) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
+        let Draft { definition, script, mcp, .. } = &self.draft;
+        let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
+        Ok(Settings {
+            models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
+            mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),
+            policy: Arc::new(definition.policy.clone().into()),
+        })
+    }
+
+    /// What only a restart can change.
+    pub(super) fn fixed(&self) -> serde_json::Value {
+        serde_json::json!([self.draft.limits, self.draft.workspaces])
+    }
+
+    /// A folder that the config names too keeps the config's name and settings.
+    pub(super) fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
+        let mut folders = self.draft.workspaces.clone();
+        for given in &self.tenter.workspaces {
+            let path = given.canonicalize().ok().filter(|path| path.is_dir());
+            let path = path.ok_or_else(|| ServerError(format!("the workspace {} is not a folder", given.display())))?;
+            let name = fabric::plain_name(&path.file_name().unwrap_or_default().to_string_lossy());
+            if name_of(&folders, &path).is_none()
+                && folders.insert(name.clone(), Workspace { path, ..Workspace::default() }).is_some()
+            {
+                return Err(ServerError(format!(
+                    "two workspaces would be named `{name}`; name them under `workspaces` in fabric.md"
+                )));
+            }
+        }
+        Ok(folders)
+    }
+}

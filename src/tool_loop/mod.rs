@@ -1,0 +1,14 @@
+//! The loop in which a model calls tools until it has an answer, and every tool that it can be offered.
+
+mod arguments;
+mod built_in;
+mod calls;
+mod conversation;
+mod delegation;
+mod outside;
+mod tool;
+mod tool_set;
+
+pub use self::conversation::ToolLoop;
+pub use self::delegation::{ChildReport, DelegationTools, Terms, conflict, judged_by};
+pub use self::outside::may_be_of;

@@ -1,0 +1,6 @@
+//! Small helpers that any layer may use.
+
+pub mod blocking;
+pub mod order;
+pub mod secrets;
+pub mod text;
