@@ -119,10 +119,10 @@ impl Failure {
     }
 
     /// Its first few details, or else itself as one.
-    pub(crate) fn causes(&self, most: usize) -> Vec<ErrorDetail> {
+    pub(crate) fn causes(&self, max: usize) -> Vec<ErrorDetail> {
         match self.details() {
             [] => vec![detail("", self.code(), self.message())],
-            details => details.iter().take(most).cloned().collect(),
+            details => details.iter().take(max).cloned().collect(),
         }
     }
 

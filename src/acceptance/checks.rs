@@ -2,27 +2,27 @@
 
 use serde_json::json;
 
-use crate::context::{Context, Standing, ToolOutcome, ToolProgress};
+use crate::context::{Context, ToolOutcome, ToolProgress, VerificationState};
 use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
 use crate::run::{ThreadNo, keys};
 use crate::util::text::last_bytes;
-use crate::workspace::{Desk, Repository};
+use crate::workspace::{Repository, WorkingCopy};
 
 const OUTPUT_BYTES: usize = 8 << 10;
 /// A result keeps this many of those that passed, beside the assignment's own.
-const MOST_CHECKS: usize = 128;
+const MAX_CHECKS: usize = 128;
 
 /// With the thread whose model wrote each, if one did.
-pub fn needed(cx: &Context, risk: Risk, standing: &Standing) -> Vec<(Check, Option<ThreadNo>)> {
-    let (roots, mut all) = (cx.assignment().roots(), standing.own_checks.clone());
+pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check, Option<ThreadNo>)> {
+    let (roots, mut all) = (cx.assignment().roots(), state.own_checks.clone());
     if cx.is_root() && risk >= Risk::Medium {
         for check in cx.definition().acceptance.checks.iter().cloned().map(Check::from) {
             let applies = roots.iter().filter(|root| check.root.is_empty() || check.root == **root);
             all.extend(applies.map(|root| (Check { root: root.clone(), ..check.clone() }, None)));
         }
-        all.extend(standing.work.inherited_checks.iter().cloned());
+        all.extend(state.work.inherited_checks.iter().cloned());
     }
     let mut seen = std::collections::HashSet::new();
     all.retain(|(check, _)| {
@@ -38,11 +38,11 @@ pub async fn run_all(
     checks: Vec<(Check, Option<ThreadNo>)>,
     results: &mut Vec<CheckResult>,
 ) -> Result<Verdict, Failure> {
-    if checks.len() > MOST_CHECKS {
+    if checks.len() > MAX_CHECKS {
         results.push(CheckResult {
             check: None,
             exit_code: None,
-            output: format!("there are more than {MOST_CHECKS} checks"),
+            output: format!("there are more than {MAX_CHECKS} checks"),
         });
         return Ok(Verdict::Unavailable);
     }
@@ -79,21 +79,22 @@ async fn run(
     let get_ready = |_| async {
         let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
         let (tree, root) = (tree.to_owned(), check.root.clone());
-        let check_out =
-            move |desk: &mut Desk, repository: &Repository| desk.throwaway(repository, tree.parse()?, &root);
-        let ((site, copy), _) = cx.at_desk(cx.turn().await?, check_out).await?;
-        Ok((site, (copy, caches), cx.command_slot().await))
+        let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
+            working_copy.throwaway(repository, tree.parse()?, &root)
+        };
+        let ((dir, copy), _) = cx.with_copy(cx.lock_copy().await?, check_out).await?;
+        Ok((dir, (copy, caches), cx.command_slot().await))
     };
-    let (leave, (site, files, slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
+    let (dispatched, (dir, files, slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
-    let (Check { command, timeout_s, .. }, permit) = (check.clone(), leave.permit);
-    let running = cx.run_stoppable(&leave, |host, stop| async move {
-        let ended = host.run_command(site, &command, permit, (timeout_s, host.limits.check_s), stop).await;
+    let (Check { command, timeout_s, .. }, permit) = (check.clone(), dispatched.permit);
+    let running = cx.run_stoppable(&dispatched, |host, stop| async move {
+        let ended = host.run_command(dir, &command, permit, (timeout_s, host.limits.check_s), stop).await;
         drop(slot);
         crate::util::blocking::always(move || drop(files)).await;
         ended
     });
-    Ok(cx.shortened(leave.with_reason(ToolOutcome::of_command(running.await?))).await)
+    Ok(cx.shortened(dispatched.with_reason(ToolOutcome::of_command(running.await?))).await)
 }

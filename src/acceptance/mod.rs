@@ -10,7 +10,7 @@ use crate::context::{Conclusion, Context};
 use crate::failure::Failure;
 use crate::proto::{Change, ChangedFile, Risk, Verdict, Verification};
 use crate::run::keys;
-use crate::workspace::{Desk, FilesError, Repository};
+use crate::workspace::{FilesError, Repository, WorkingCopy};
 
 const FILES_LISTED: usize = 1000;
 
@@ -26,14 +26,14 @@ pub async fn verify(cx: &Context, key: &str, conclusion: &Conclusion) -> Result<
 }
 
 async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
-    let work = cx.standing().await?.work;
+    let work = cx.verification_state().await?.work;
     if !work.touched {
         return Ok(None);
     }
-    let compare = move |desk: &mut Desk, repository: &Repository| -> Result<_, FilesError> {
-        let (base, tree) = (work.base.parse()?, desk.current(repository)?);
-        let deltas =
-            repository.deltas(repository.as_seen(base, &desk.roots)?, repository.as_seen(tree, &desk.roots)?)?;
+    let compare = move |working_copy: &mut WorkingCopy, repository: &Repository| -> Result<_, FilesError> {
+        let (base, tree) = (work.base.parse()?, working_copy.current(repository)?);
+        let deltas = repository
+            .deltas(repository.as_seen(base, &working_copy.roots)?, repository.as_seen(tree, &working_copy.roots)?)?;
         let listed = |delta: &crate::workspace::Delta| ChangedFile {
             path: crate::util::text::clip(&delta.path.to_string_lossy(), 200),
             how: delta.how().into(),
@@ -46,19 +46,18 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
             file_count,
             ..Change::default()
         });
-        Ok((change, desk.left_out()?))
+        Ok((change, working_copy.left_out()?))
     };
-    let ((change, left_out), _) = cx.at_desk(cx.turn().await?, compare).await?;
+    let ((change, left_out), _) = cx.with_copy(cx.lock_copy().await?, compare).await?;
     left_out.into_iter().for_each(|note| cx.note(note));
     Ok(change)
 }
 
 async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -> Result<Verification, Failure> {
-    let (standing, assignment) = (cx.standing().await?, cx.assignment());
+    let (state, assignment) = (cx.verification_state().await?, cx.assignment());
     let risk_reasons = match change {
         Some(change) => {
-            let checks: Vec<_> =
-                checks::needed(cx, Risk::Medium, &standing).into_iter().map(|(check, _)| check).collect();
+            let checks: Vec<_> = checks::needed(cx, Risk::Medium, &state).into_iter().map(|(check, _)| check).collect();
             risk::reasons_for_high(cx, change, &checks).await?
         }
         None => Vec::new(),
@@ -70,11 +69,11 @@ async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -
     };
     let risk = observed.max(assignment.risk());
     let mut verification = Verification { risk: risk.into(), risk_reasons, ..Verification::default() };
-    let tree = change.map_or(&standing.work.base, |change| &change.tree);
+    let tree = change.map_or(&state.work.base, |change| &change.tree);
 
-    let mut verdict = checks::run_all(cx, tree, checks::needed(cx, risk, &standing), &mut verification.checks).await?;
+    let mut verdict = checks::run_all(cx, tree, checks::needed(cx, risk, &state), &mut verification.checks).await?;
     if verdict.passes() && (risk == Risk::High || assignment.review) {
-        let (reviewed, review) = review::review_work(cx, change, conclusion, &standing, &verification).await?;
+        let (reviewed, review) = review::review_work(cx, change, conclusion, &state, &verification).await?;
         (verdict, verification.review) = (reviewed, Some(review));
     }
     verification.set_verdict(verdict);

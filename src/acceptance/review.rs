@@ -9,7 +9,7 @@ use prost::Message;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
-use crate::context::{Conclusion, Context, HISTORY_KEY, ReviewOrder, Standing};
+use crate::context::{Conclusion, Context, HISTORY_KEY, ReviewOrder, VerificationState};
 use crate::failure::Failure;
 use crate::proto::{Change, ObservedCall, Outcome, Review, ThreadResult, Value, Verdict, Verification};
 use crate::run::keys;
@@ -71,9 +71,9 @@ fn subject_of(
     asked: &Asked,
     change: Option<&Change>,
     answer: &[(String, Value)],
-    standing: &Standing,
+    state: &VerificationState,
 ) -> String {
-    let evidence = &standing.work.evidence;
+    let evidence = &state.work.evidence;
     let effects: Vec<u64> = evidence.calls.iter().filter(|call| call.outside_effect).map(|call| call.call).collect();
     let work = match change {
         Some(change) => json!([change.base, change.tree, effects]),
@@ -91,12 +91,12 @@ pub(super) async fn review_work(
     cx: &Context,
     change: Option<&Change>,
     conclusion: &Conclusion,
-    standing: &Standing,
+    state: &VerificationState,
     so_far: &Verification,
 ) -> Result<(Verdict, Review), Failure> {
     let asked = Asked::of(cx).await?;
     let mut inputs = if change.is_none() { answer_of(conclusion) } else { Vec::new() };
-    let subject = subject_of(cx, &asked, change, &inputs, standing);
+    let subject = subject_of(cx, &asked, change, &inputs, state);
     if !cx.has_logged(keys::REVIEW)
         && let Some((thread_id, result)) = cx.earlier_review(subject.clone()).await?
     {
@@ -110,8 +110,8 @@ pub(super) async fn review_work(
         }
     };
     inputs.push(("diff".to_owned(), Value::text(diff)));
-    inputs.push(("evidence".to_owned(), Value::json(evidence_of(cx, standing, so_far).await?)));
-    let tree = change.map_or(&standing.work.base, |change| &change.tree).clone();
+    inputs.push(("evidence".to_owned(), Value::json(evidence_of(cx, state, so_far).await?)));
+    let tree = change.map_or(&state.work.base, |change| &change.tree).clone();
     ask(cx, keys::REVIEW, asked.into_order(goal, Some(tree), subject, inputs)).await
 }
 
@@ -160,13 +160,13 @@ async fn diff_of(cx: &Context, change: &Change) -> Result<String, Failure> {
     Ok(cx.host().workspaces.work(write).await?)
 }
 
-async fn evidence_of(cx: &Context, standing: &Standing, so_far: &Verification) -> Result<Json, Failure> {
+async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verification) -> Result<Json, Failure> {
     // Of a file tool only the name: its arguments are the author's words, and the diff shows what came of them.
     let call = |call: &ObservedCall| {
         let is_action = ["shell", "check"].contains(&&*call.tool) || call.outside_effect;
         json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})
     };
-    let evidence = &standing.work.evidence;
+    let evidence = &state.work.evidence;
     let children = cx.outcomes().await?;
     Ok(json!({
         "why_it_is_reviewed": so_far.risk_reasons,

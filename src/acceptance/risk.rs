@@ -5,7 +5,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::proto::{Change, Check};
-use crate::workspace::{Desk, FilesError, Repository};
+use crate::workspace::{FilesError, Repository, WorkingCopy};
 
 /// At any depth. Each can change what a check means, or what runs where the sandbox is not.
 const PROTECTED: &str = "\
@@ -22,8 +22,8 @@ const PROTECTED: &str = "\
 /// Outside a test folder, a new test is harmless and a changed one is not.
 const TESTS: &str =
     "test_*.py test.py tests.py *_test.* *_tests.* *.test.* *.spec.* *_spec.rb *Test.java *Tests.cs tests.rs test.js";
-const MOST_REASONS: usize = 20;
-const MOST_BINARY_BYTES: u64 = 1 << 20;
+const MAX_REASONS: usize = 20;
+const MAX_BINARY_BYTES: u64 = 1 << 20;
 
 fn globs<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Result<GlobSet, FilesError> {
     let mut set = GlobSetBuilder::new();
@@ -63,7 +63,7 @@ fn alters_inline_tests(before: &str, after: &str) -> bool {
 pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -> Result<Vec<String>, Failure> {
     let programs: Vec<String> = checks.iter().flat_map(|check| programs_of(&check.command)).collect();
     let (rules, change) = (cx.definition().acceptance.clone(), change.clone());
-    let assess = move |desk: &mut Desk, repository: &Repository| {
+    let assess = move |working_copy: &mut WorkingCopy, repository: &Repository| {
         let (base, tree) = (change.base.parse()?, change.tree.parse()?);
         let (protected, tests) = match &rules.protected {
             Some(own) => (globs(own.iter().map(String::as_str))?, GlobSet::empty()),
@@ -76,7 +76,7 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
         let mut reasons = Vec::new();
         reasons.extend((deleted > rules.max_deleted_files).then(|| format!("{deleted} files are deleted")));
         reasons.extend((lines > rules.max_changed_lines).then(|| format!("{lines} lines change")));
-        reasons.extend((binary > MOST_BINARY_BYTES).then(|| format!("{binary} bytes of binary files change")));
+        reasons.extend((binary > MAX_BINARY_BYTES).then(|| format!("{binary} bytes of binary files change")));
         for delta in &deltas {
             // Without its root, whose name is no part of the project.
             let path: std::path::PathBuf = delta.path.iter().skip(1).collect();
@@ -92,14 +92,14 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
                 }
                 () => continue,
             };
-            let shown = if desk.roots.len() == 1 { &path } else { &delta.path };
+            let shown = if working_copy.roots.len() == 1 { &path } else { &delta.path };
             reasons.push(format!("{} {why}", crate::util::text::clip(&shown.to_string_lossy(), 200)));
         }
-        if reasons.len() > MOST_REASONS {
-            let rest = reasons.split_off(MOST_REASONS - 1);
+        if reasons.len() > MAX_REASONS {
+            let rest = reasons.split_off(MAX_REASONS - 1);
             reasons.push(format!("and {} more reasons", rest.len()));
         }
         Ok(reasons)
     };
-    Ok(cx.at_desk(cx.turn().await?, assess).await?.0)
+    Ok(cx.with_copy(cx.lock_copy().await?, assess).await?.0)
 }

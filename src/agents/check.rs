@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::backend::Backend;
 use super::planning::pipeline_of;
 use super::registry::Registry;
-use crate::fabric::{BUILT_IN_TOOLS, Draft, File, Origin, Profile};
+use crate::fabric::{BUILT_IN_TOOLS, File, ParsedConfig, Profile, ProfileSource};
 use crate::failure::detail;
 use crate::pipeline::Catalog;
 use crate::proto::ErrorDetail;
@@ -20,39 +20,41 @@ const PARTICULAR: [&str; 8] =
     ["strategy", "synthesize", "max_delegations", "domains", "pipeline", "function", "interpret", "use"];
 
 impl Registry {
-    pub fn check(&self, draft: &mut Draft) {
-        let definition = draft.definition.clone();
+    pub fn check(&self, parsed: &mut ParsedConfig) {
+        let definition = parsed.definition.clone();
         let mut catalog =
-            Catalog::new(&definition.skills, &self.components, draft.unreadable_skills.iter().cloned().collect());
-        catalog.problems.drain(..).for_each(|(skill, wrong)| draft.error(File::Skill(&skill), wrong));
+            Catalog::new(&definition.skills, &self.components, parsed.unreadable_skills.iter().cloned().collect());
+        catalog.problems.drain(..).for_each(|(skill, wrong)| parsed.error(File::Skill(&skill), wrong));
         let catalog = Arc::new(catalog);
         for (loc, patterns) in
             [("policy.tools", definition.policy.tools.as_deref()), ("policy.ask", Some(&definition.policy.ask[..]))]
         {
-            unknown_tools(loc, patterns, draft).into_iter().for_each(|unknown| draft.error(File::Header, unknown));
+            unknown_tools(loc, patterns, parsed).into_iter().for_each(|unknown| parsed.error(File::Header, unknown));
         }
         for (name, profile) in &definition.profiles {
             let backends = match self.backends_of(profile) {
                 Ok(backends) => backends,
                 Err(unknown) => {
-                    draft.error(File::Agent(name), unknown);
+                    parsed.error(File::Agent(name), unknown);
                     continue;
                 }
             };
             let mut errors = shape_errors(profile, &backends);
-            errors.extend(self.dangling_names(profile, draft));
+            errors.extend(self.dangling_names(profile, parsed));
             errors.extend(pipeline_errors(profile, &catalog));
             for (loc, patterns) in [("tools", &profile.tools), ("use", &profile.uses)]
                 .into_iter()
-                .filter(|_| profile.origin == Origin::Config)
+                .filter(|_| profile.origin == ProfileSource::Config)
             {
-                errors.extend(unknown_tools(loc, patterns.as_deref(), draft));
+                errors.extend(unknown_tools(loc, patterns.as_deref(), parsed));
             }
             if let Some(fallback) = profile.fallback.as_ref().filter(|_| backends.len() == 1) {
                 errors.push(self.unknown_backend("fallback", &profile.kind, fallback));
             }
             let mut warnings = unused_fields(profile, &backends);
-            warnings.extend(raised_budgets(profile, draft).into_iter().filter(|_| profile.origin == Origin::Config));
+            warnings.extend(
+                raised_budgets(profile, parsed).into_iter().filter(|_| profile.origin == ProfileSource::Config),
+            );
             if errors.is_empty() {
                 let unmet = |backend: &&Backend| (backend.build)(&self.setup(&definition, &catalog, profile)).err();
                 let unmet: Vec<Option<String>> = backends.iter().map(unmet).collect();
@@ -65,8 +67,8 @@ impl Registry {
                     warnings.extend(unavailable)
                 }
             }
-            errors.into_iter().for_each(|error| draft.error(File::Agent(name), error));
-            warnings.into_iter().for_each(|warning| draft.warning(File::Agent(name), warning));
+            errors.into_iter().for_each(|error| parsed.error(File::Agent(name), error));
+            warnings.into_iter().for_each(|warning| parsed.warning(File::Agent(name), warning));
         }
     }
 
@@ -90,7 +92,7 @@ impl Registry {
             .hinting(suggest(name, known))
     }
 
-    fn dangling_names(&self, profile: &Profile, draft: &Draft) -> Vec<ErrorDetail> {
+    fn dangling_names(&self, profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
         let mut found = Vec::new();
         let mut expect = |loc: String, what: &str, name: Option<&String>, known: Vec<&String>| {
             if let Some(name) = name.filter(|name| !known.contains(name)) {
@@ -104,7 +106,7 @@ impl Registry {
             "output_schema".into(),
             "schema",
             profile.output_schema.as_ref(),
-            draft.definition.schemas.keys().collect(),
+            parsed.definition.schemas.keys().collect(),
         );
         expect("function".into(), "function", profile.function.as_ref(), self.functions.keys().collect());
         // A skill that could not be read may be the only one of its domain.
@@ -112,9 +114,9 @@ impl Registry {
             .domains
             .iter()
             .enumerate()
-            .filter(|(_, domain)| *domain != "core" && draft.unreadable_skills.is_empty())
+            .filter(|(_, domain)| *domain != "core" && parsed.unreadable_skills.is_empty())
         {
-            let known: BTreeSet<&String> = draft.definition.skills.values().map(|skill| &skill.domain).collect();
+            let known: BTreeSet<&String> = parsed.definition.skills.values().map(|skill| &skill.domain).collect();
             expect(format!("domains.{i}"), "domain", Some(domain), known.into_iter().collect());
         }
         found
@@ -122,13 +124,13 @@ impl Registry {
 }
 
 /// A misspelt name under `ask`, or after `!`, would silently restrict nothing.
-fn unknown_tools(loc: &str, patterns: Option<&[String]>, draft: &Draft) -> Vec<ErrorDetail> {
-    let of_workers = || draft.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
+fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
+    let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
     let known = || BUILT_IN_TOOLS.into_iter().chain(of_workers());
     let unknown = |(i, pattern): (usize, &String)| {
         let pattern = pattern.trim_start_matches('!');
         let is_known = known().any(|tool| crate::run::fits(pattern, tool))
-            || draft.mcp.keys().any(|server| may_be_of(server, pattern));
+            || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
         (!is_known).then(|| {
             detail(format!("{loc}.{i}"), "unknown_tool", format!("`{pattern}` fits no tool"))
                 .hinting(suggest(pattern, known()))
@@ -209,8 +211,8 @@ fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     found
 }
 
-fn raised_budgets(profile: &Profile, draft: &Draft) -> Vec<ErrorDetail> {
-    let (own, run) = (json!(profile.budget), json!(draft.definition.budget));
+fn raised_budgets(profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
+    let (own, run) = (json!(profile.budget), json!(parsed.definition.budget));
     let raised = own
         .as_object()
         .into_iter()

@@ -4,7 +4,7 @@ use crate::context::{Conclusion, Context, Delegation, OBSERVATION};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
-use crate::prompting::{Ask, Voice, text_in};
+use crate::prompting::{ModelChoice, Prompt, text_in};
 use crate::proto::Outcome;
 
 impl Conclusion {
@@ -43,8 +43,8 @@ pub struct ChildResult {
 impl Context {
     /// Asks the agent's model, and returns its text. The call is charged, logged, traced and retried.
     pub async fn ask(&self, key: &str, system: &str, user: &str) -> Result<String, Failure> {
-        let ask = Ask::new(&Voice::of(self, ModelRole::Interpreter), system, Vec::new(), user);
-        Ok(ask.until_valid(self, &self.own_key(key)?, |reply| text_in(&reply.text).map(str::to_owned)).await?.value)
+        let prompt = Prompt::new(&ModelChoice::of(self, ModelRole::Interpreter), system, Vec::new(), user);
+        Ok(prompt.until_valid(self, &self.own_key(key)?, |reply| text_in(&reply.text).map(str::to_owned)).await?.value)
     }
 
     /// Spawns one of the profile's `sub_agents` on the blackboard keys `inputs`, and waits for its result. If it ends

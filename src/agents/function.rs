@@ -11,7 +11,7 @@ use crate::context::Context;
 use crate::data::{Data, Stored};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
-use crate::prompting::Voice;
+use crate::prompting::ModelChoice;
 use crate::proto::call::Work;
 use crate::proto::{Call, FunctionWork, Value};
 
@@ -72,7 +72,7 @@ impl Function {
                 for (key, value) in stored {
                     call.inputs.push(cx.stored(value).await?.into_wire(&key));
                 }
-                let usual = Voice::of(&cx, ModelRole::Interpreter).request();
+                let usual = ModelChoice::of(&cx, ModelRole::Interpreter).request();
                 Ok(cx.call_worker(&pool, call, usual).await?.output.to_value())
             }
             .boxed()

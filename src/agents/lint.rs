@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::registry::Registry;
-use crate::fabric::{Definition, Draft, File, PortType, Profile, Skill, Strategy, Work};
+use crate::fabric::{Definition, File, ParsedConfig, PortType, Profile, Skill, SkillBody, Strategy};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::{one_line, suggest};
@@ -34,43 +34,43 @@ fn pattern(source: &str) -> Regex {
 }
 
 impl Registry {
-    pub fn lint(&self, draft: &mut Draft) {
-        let definition = draft.definition.clone();
+    pub fn lint(&self, parsed: &mut ParsedConfig) {
+        let definition = parsed.definition.clone();
         let mut descriptions = BTreeMap::new();
         for (name, skill) in definition.skills.iter().filter(|(_, skill)| skill.enabled) {
             let earlier = *descriptions.entry(one_line(&skill.description).to_lowercase()).or_insert(name);
-            if !draft.is_built_in(name) {
+            if !parsed.is_built_in(name) {
                 let same =
                     detail("description", "description_duplicate", format!("it is the same as that of `{earlier}`"));
                 let flaws = description_flaws(skill).into_iter().chain((earlier != name).then_some(same));
-                flaws.for_each(|flaw| draft.warning(File::Skill(name), flaw));
-                self.lint_skill_body(draft, &definition, skill);
+                flaws.for_each(|flaw| parsed.warning(File::Skill(name), flaw));
+                self.lint_skill_body(parsed, &definition, skill);
             }
         }
         definition
             .profiles
             .values()
-            .filter(|profile| profile.origin == crate::fabric::Origin::Config)
-            .for_each(|profile| lint_agent(draft, &definition, profile));
+            .filter(|profile| profile.origin == crate::fabric::ProfileSource::Config)
+            .for_each(|profile| lint_agent(parsed, &definition, profile));
     }
 
-    fn lint_skill_body(&self, draft: &mut Draft, definition: &Definition, skill: &Skill) {
+    fn lint_skill_body(&self, parsed: &mut ParsedConfig, definition: &Definition, skill: &Skill) {
         let file = File::Skill(&skill.name);
         if skill.body.is_empty() {
             let bare = detail("", "no_guidance", "it has no body, so a planner has only its description to go by");
             if skill.llm.is_none() {
-                draft.warning(file, bare);
+                parsed.warning(file, bare);
             }
             return;
         }
         let (needed, own): (_, Vec<&String>) = match &skill.work {
-            Work::Component(spec) => ("When to use", spec.outputs.keys().collect()),
-            Work::Pipeline(spec) => {
+            SkillBody::Component(spec) => ("When to use", spec.outputs.keys().collect()),
+            SkillBody::Pipeline(spec) => {
                 ("Procedure", spec.outputs.keys().chain(spec.steps.iter().map(|step| &step.id)).collect())
             }
         };
         if skill.section(&needed.to_lowercase()).is_none() {
-            draft.warning_in_body(
+            parsed.warning_in_body(
                 file,
                 &skill.body,
                 0..1,
@@ -88,7 +88,7 @@ impl Registry {
             .chain(fields.iter().map(String::as_str))
             .chain(PortType::ALL.map(PortType::word))
             .collect();
-        lint_body(draft, file, &skill.body, SKILL_BODY_CHARS, &known);
+        lint_body(parsed, file, &skill.body, SKILL_BODY_CHARS, &known);
     }
 }
 
@@ -125,10 +125,10 @@ fn description_flaws(skill: &Skill) -> Vec<ErrorDetail> {
         .collect()
 }
 
-fn lint_agent(draft: &mut Draft, definition: &Definition, profile: &Profile) {
+fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Profile) {
     let (file, body) = (File::Agent(&profile.name), &profile.instructions);
     if body.is_empty() && profile.backstory.is_empty() {
-        draft.warning(file, detail("", "no_instructions", "it has no body and no backstory"));
+        parsed.warning(file, detail("", "no_instructions", "it has no body and no backstory"));
     }
     let known = definition
         .profiles
@@ -137,17 +137,17 @@ fn lint_agent(draft: &mut Draft, definition: &Definition, profile: &Profile) {
         .map(String::as_str)
         .chain(crate::fabric::BUILT_IN_TOOLS)
         .collect();
-    lint_body(draft, file, body, AGENT_BODY_CHARS, &known);
+    lint_body(parsed, file, body, AGENT_BODY_CHARS, &known);
     if profile.sub_agents.is_empty() {
         return;
     }
     let named = identifiers(body);
     for (name, at) in &named {
-        if definition.profiles.get(*name).is_some_and(|other| other.origin != crate::fabric::Origin::BuiltIn)
+        if definition.profiles.get(*name).is_some_and(|other| other.origin != crate::fabric::ProfileSource::BuiltIn)
             && *name != profile.name
             && !profile.sub_agents.iter().any(|child| child == name)
         {
-            draft.warning_in_body(
+            parsed.warning_in_body(
                 file,
                 body,
                 at.clone(),
@@ -164,7 +164,7 @@ fn lint_agent(draft: &mut Draft, definition: &Definition, profile: &Profile) {
             "undocumented_sub_agent",
             format!("the body never says when to use `{child}`"),
         );
-        draft.warning(file, unmentioned.hinting("name it there, in backticks"));
+        parsed.warning(file, unmentioned.hinting("name it there, in backticks"));
     }
 }
 
@@ -175,33 +175,33 @@ fn identifiers(body: &str) -> BTreeMap<&str, Range<usize>> {
     found.into_iter().rev().map(|name| (name.as_str(), name.range())).collect()
 }
 
-fn lint_body(draft: &mut Draft, file: File, body: &str, most_chars: usize, known: &BTreeSet<&str>) {
+fn lint_body(parsed: &mut ParsedConfig, file: File, body: &str, max_chars: usize, known: &BTreeSet<&str>) {
     static LINK: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)```.*?```|`[^`\n]*`|\[[^\]\n]*\]\(([^)\s#]+)\)"));
-    const MOST_SHOWN: usize = 50;
-    if let Some((over, letter)) = body.char_indices().nth(most_chars) {
-        let long = detail("", "body_too_long", format!("the body passes {most_chars} characters here"));
-        draft.warning_in_body(file, body, over..over + letter.len_utf8(), long);
+    const MAX_SHOWN: usize = 50;
+    if let Some((over, letter)) = body.char_indices().nth(max_chars) {
+        let long = detail("", "body_too_long", format!("the body passes {max_chars} characters here"));
+        parsed.warning_in_body(file, body, over..over + letter.len_utf8(), long);
     }
     let is_known = |name: &str| known.contains(name) || ALWAYS_KNOWN.contains(&name);
     let is_unknown = |name: &str| {
         name.contains('_') && !is_known(name) && !name.split_once('.').is_some_and(|(head, _)| is_known(head))
     };
-    for (name, at) in identifiers(body).into_iter().filter(|(name, _)| is_unknown(name)).take(MOST_SHOWN) {
+    for (name, at) in identifiers(body).into_iter().filter(|(name, _)| is_unknown(name)).take(MAX_SHOWN) {
         let hint = Some(suggest(name, known)).filter(|hint| hint.starts_with("did you mean")).unwrap_or_default();
-        draft.warning_in_body(
+        parsed.warning_in_body(
             file,
             body,
             at,
             detail("", "unknown_identifier", format!("`{name}` names nothing in this config")).hinting(hint),
         );
     }
-    let folder = draft.folder_of(file);
+    let folder = parsed.folder_of(file);
     let targets = LINK.captures_iter(body).filter_map(|link| link.get(1));
     let is_broken = |target: &str| {
         !target.contains("://") && !target.starts_with("mailto:") && !folder.join(target.replace("%20", " ")).exists()
     };
-    for target in targets.filter(|target| is_broken(target.as_str())).take(MOST_SHOWN) {
-        draft.error_in_body(
+    for target in targets.filter(|target| is_broken(target.as_str())).take(MAX_SHOWN) {
+        parsed.error_in_body(
             file,
             body,
             target.range(),

@@ -9,7 +9,7 @@ use super::function_agent::FunctionAgent;
 use super::llm::Llm;
 use super::planning::{CustomPlanner, ModelPlanner, PipelineAgent, PlanBy, Planner, WorkerPlanner};
 use super::supervisor::{Router, Sequential, ToolsSupervisor};
-use super::wrapper::{Built, Guarded};
+use super::wrapper::{Built, WithFallbackAndChecks};
 use crate::context::Behaviour;
 use crate::fabric::{Definition, OutputSchema, Profile, Strategy};
 use crate::owner::Behaviours;
@@ -137,6 +137,6 @@ impl Registry {
             (Err(unmet), Some(fallback)) => (fallback, Some(unmet), None),
             (Err(unmet), None) => return Err(unmet),
         };
-        Ok(Arc::new(Guarded { first, standing_in, fallback, schema: setup.schema }))
+        Ok(Arc::new(WithFallbackAndChecks { first, standing_in, fallback, schema: setup.schema }))
     }
 }

@@ -17,7 +17,7 @@ pub struct Built {
     pub behaviour: Arc<dyn Behaviour>,
 }
 
-pub struct Guarded {
+pub struct WithFallbackAndChecks {
     pub first: Built,
     /// Why `first` is the profile's fallback: its own backend is not available.
     pub standing_in: Option<String>,
@@ -26,7 +26,7 @@ pub struct Guarded {
 }
 
 #[async_trait]
-impl Behaviour for Guarded {
+impl Behaviour for WithFallbackAndChecks {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         if !cx.assignment().roots().is_empty() {
             Box::pin(cx.open_files()).await?;
@@ -83,7 +83,7 @@ impl Behaviour for Guarded {
     }
 }
 
-impl Guarded {
+impl WithFallbackAndChecks {
     async fn recover(&self, cx: &Context, failure: Failure) -> Result<Conclusion, Failure> {
         let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
         // On replay the live children are the fallback's own.

@@ -94,7 +94,7 @@ pub struct Runtime {
 }
 
 #[derive(Args)]
-pub struct Work {
+pub struct GoalArgs {
     /// What to do
     pub goal: String,
     /// Start at this agent and not at the root
@@ -154,7 +154,7 @@ pub struct Run {
     #[command(flatten)]
     pub config: Config,
     #[command(flatten)]
-    pub work: Work,
+    pub work: GoalArgs,
     /// Print the change as a patch, and leave the folder as it is
     #[arg(long)]
     pub dry_run: bool,
@@ -243,7 +243,7 @@ pub struct Schema {
 #[derive(Args)]
 pub struct Spawn {
     #[command(flatten)]
-    pub work: Work,
+    pub work: GoalArgs,
     /// Make it a child of this thread, a working `tools` supervisor
     #[arg(long, value_name = "THREAD_ID", requires = "profile")]
     pub parent: Option<String>,

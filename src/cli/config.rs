@@ -6,7 +6,7 @@ use super::args::{Config, Frontmatter, Lint};
 use super::exit::{Exit, bad_usage};
 use super::terminal::{aligned, fitted, say, tell};
 use crate::data::shape::schema_of;
-use crate::fabric::{Definition, Draft, Header, Profile, SkillKind, Strategy};
+use crate::fabric::{Definition, Header, ParsedConfig, Profile, SkillKind, Strategy};
 use crate::server::Tenter;
 
 /// With all that the flags add to a config, its workers started.
@@ -14,26 +14,26 @@ pub async fn prepared(tenter: Tenter, config: &Config) -> anyhow::Result<Tenter>
     super::workers::start_all(config.skills.iter().fold(tenter, Tenter::skills), &config.workers).await
 }
 
-async fn draft(tenter: Tenter, config: &Config) -> anyhow::Result<Draft> {
+async fn parsed(tenter: Tenter, config: &Config) -> anyhow::Result<ParsedConfig> {
     if !config.config.exists() {
         return Err(bad_usage(format!("there is no folder {}", config.config.display())));
     }
-    Ok(prepared(tenter, config).await?.draft(&config.config))
+    Ok(prepared(tenter, config).await?.parsed(&config.config))
 }
 
 pub async fn lint(tenter: Tenter, Lint { config, strict }: &Lint) -> anyhow::Result<Exit> {
-    let mut draft = draft(tenter.clone(), config).await?;
-    tenter.registry.with_workers(&draft.definition).lint(&mut draft);
-    say(&draft.problems)?;
-    Ok(if draft.problems.has_errors() || (*strict && !draft.problems.is_empty()) { Exit::NotOk } else { Exit::Ok })
+    let mut parsed = parsed(tenter.clone(), config).await?;
+    tenter.registry.with_workers(&parsed.definition).lint(&mut parsed);
+    say(&parsed.problems)?;
+    Ok(if parsed.problems.has_errors() || (*strict && !parsed.problems.is_empty()) { Exit::NotOk } else { Exit::Ok })
 }
 
 pub async fn catalog(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
-    let draft = draft(tenter.clone(), config).await?;
-    if draft.problems.has_errors() {
-        return Err(draft.problems.into());
+    let parsed = parsed(tenter.clone(), config).await?;
+    if parsed.problems.has_errors() {
+        return Err(parsed.problems.into());
     }
-    let catalog = tenter.registry.with_workers(&draft.definition).catalog(&draft.definition);
+    let catalog = tenter.registry.with_workers(&parsed.definition).catalog(&parsed.definition);
     let mut rows =
         vec![["NAME", "VERSION", "DOMAIN", "KIND", "PORTS", "TAGS", "DESCRIPTION"].map(str::to_owned).to_vec()];
     for unit in catalog.enabled() {
@@ -68,7 +68,7 @@ pub fn schema(file: Frontmatter) -> anyhow::Result<Exit> {
 }
 
 pub async fn agents(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
-    let Draft { definition, problems, .. } = draft(tenter, config).await?;
+    let ParsedConfig { definition, problems, .. } = parsed(tenter, config).await?;
     if !problems.is_empty() {
         tell(&problems);
     }
@@ -77,7 +77,8 @@ pub async fn agents(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
     }
     let mut printer = TreePrinter { definition: &definition, rows: Vec::new(), seen: HashSet::new() };
     let unlisted = Definition { root: None, ..definition.clone() };
-    let has_flat = definition.profiles.values().any(|profile| profile.origin == crate::fabric::Origin::ClaudeCode);
+    let has_flat =
+        definition.profiles.values().any(|profile| profile.origin == crate::fabric::ProfileSource::ClaudeCode);
     for root in definition.roots().into_iter().chain(unlisted.roots()).chain(has_flat.then_some("default")) {
         if !printer.seen.contains(root) {
             printer.add(root, "", "");

@@ -6,17 +6,17 @@ use std::path::Path;
 
 use anyhow::{Context, bail};
 
-use super::args::Work;
+use super::args::GoalArgs;
 use super::exit::bad_usage;
 use crate::data::parse_json;
 use crate::proto::value::Kind;
 use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value};
 
-/// `most_bytes` keeps a wrong path, such as a device, from filling memory.
-pub fn request(work: Work, roots: Vec<String>, most_bytes: usize) -> anyhow::Result<SpawnRequest> {
+/// `max_bytes` keeps a wrong path, such as a device, from filling memory.
+pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::Result<SpawnRequest> {
     let mut inputs = BTreeMap::new();
     for (name, path) in work.inputs {
-        let value = read(Path::new(&path), most_bytes)
+        let value = read(Path::new(&path), max_bytes)
             .map_err(|error| bad_usage(format!("bad_input: --input {name}={path}: {error:#}")))?;
         if inputs.insert(name.clone(), value).is_some() {
             return Err(bad_usage(format!("bad_input: --input {name} is given twice")));
@@ -37,12 +37,12 @@ pub fn request(work: Work, roots: Vec<String>, most_bytes: usize) -> anyhow::Res
     })
 }
 
-fn read(path: &Path, most_bytes: usize) -> anyhow::Result<Value> {
+fn read(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {
     let file: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
-    if file.take(most_bytes as u64 + 1).read_to_end(&mut bytes)? > most_bytes {
-        bail!("it is larger than {most_bytes} bytes");
+    if file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)? > max_bytes {
+        bail!("it is larger than {max_bytes} bytes");
     }
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let format = match suffix.as_str() {

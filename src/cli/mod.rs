@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use self::args::{Cancel, Cli, Command};
+use self::args::{Cli, Command};
 use self::exit::{Exit, explain};
 use crate::server::Tenter;
 

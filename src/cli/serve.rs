@@ -21,8 +21,8 @@ const BACKLOG: u32 = 4096;
 pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     start_logging("warn,tenter=info", args.log_format);
     // Each model call in flight is a socket. The limit stays where it cannot be raised.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let max = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max });
     let mut hangups = signal(SignalKind::hangup())?;
 
     let fabric = load(tenter, &args.config, &args.runtime).await?;

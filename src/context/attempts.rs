@@ -88,7 +88,7 @@ impl<'cx> OpenCall<'cx, '_> {
             }
             *slot = None;
             host.clock.sleep(wait).await;
-            *slot = Some(host.model_slot(&owner.traffic, endpoint, self.cx.holds_up_drain()).await);
+            *slot = Some(host.model_slot(&owner.queues, endpoint, self.cx.holds_up_drain()).await);
         }
     }
 
@@ -111,9 +111,9 @@ impl<'cx> OpenCall<'cx, '_> {
 
     pub fn close(&mut self, failure: Option<Failure>) -> Option<(Submission, Message)> {
         self.charge_attempt(failure.as_ref().is_none_or(|failure| failure.is(Category::Cancelled)));
-        let (mut result, mut shelf, reply) = (self.result.take()?, self.cx.shelf(), &mut self.reply);
+        let (mut result, mut values, reply) = (self.result.take()?, self.cx.value_batch(), &mut self.reply);
         let text = std::mem::take(&mut reply.text);
-        result.text = (!text.is_empty()).then(|| shelf.one(Value::text(&text)));
+        result.text = (!text.is_empty()).then(|| values.one(Value::text(&text)));
         result.error = failure.map(Failure::into_proto);
         result.finish_reason = std::mem::take(&mut reply.finish_reason);
         (result.response_id, result.response_model) = (std::mem::take(&mut reply.id), std::mem::take(&mut reply.model));
@@ -127,7 +127,7 @@ impl<'cx> OpenCall<'cx, '_> {
         let answer = Answer { reasoning: reply.reasoning.take().filter(|_| !tool_calls.is_empty()), tool_calls };
         let message = assistant(text, answer.clone());
         let command = Command::EndModelCall { thread: self.cx.no(), result, answer };
-        Some((Submission { values: shelf.stored, ..command.into() }, message))
+        Some((Submission { values: values.stored, ..command.into() }, message))
     }
 }
 

@@ -32,7 +32,7 @@ impl Context {
 
     async fn report(&self, key: &str, kind: StepKind, event: Kind) -> Result<(), Failure> {
         if let Step::ToDo { key, .. } = self.keyed_step(key, kind, Some).await? {
-            self.commit(Command::Report { thread: self.no(), key, event }, self.shelf()).await?;
+            self.commit(Command::Report { thread: self.no(), key, event }, self.value_batch()).await?;
         }
         Ok(())
     }
@@ -53,9 +53,9 @@ impl Context {
             Step::ToDo { key, .. } => key,
         };
         let (text, collected) = observe.await?;
-        let mut shelf = self.shelf();
-        let (observed, collected) = (shelf.one(Value::text(&text)), Child::numbers(&collected));
-        self.commit(Command::Checkpoint { thread: self.no(), key, name, observed, collected }, shelf).await?;
+        let mut values = self.value_batch();
+        let (observed, collected) = (values.one(Value::text(&text)), Child::numbers(&collected));
+        self.commit(Command::Checkpoint { thread: self.no(), key, name, observed, collected }, values).await?;
         Ok(text)
     }
 

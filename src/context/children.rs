@@ -10,7 +10,7 @@ use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, Budget, Kind, Record, ThreadResult};
-use crate::run::{Command, Origin, Run, ThreadNo};
+use crate::run::{Command, Run, SpawnedBy, ThreadNo};
 use crate::runtime::{Decided, OwnerMessage, Submission};
 use crate::util::text::suggest;
 
@@ -97,17 +97,17 @@ impl Context {
             return Err(unknown());
         }
         let input_keys: Vec<String> = input_keys.into_iter().collect::<IndexSet<_>>().into_iter().collect();
-        let most = self.limits().message_bytes;
-        let too_long = assignment.goal.len() + input_keys.iter().map(String::len).sum::<usize>() > most;
+        let max = self.limits().message_bytes;
+        let too_long = assignment.goal.len() + input_keys.iter().map(String::len).sum::<usize>() > max;
         let too_long =
-            too_long.then(|| Failure::new(Category::Agent, "goal_too_large", format!("the goal is over {most} bytes")));
+            too_long.then(|| Failure::new(Category::Agent, "goal_too_large", format!("the goal is over {max} bytes")));
         let no_commands = self.thread.host.refuse_if_no_commands(!assignment.checks.is_empty()).err();
         let no_commands = no_commands.map(|refusal| Failure::new(Category::Agent, "checks_cannot_run", refusal));
         if let Some(reason) = skip.or(too_long).or(no_commands) {
             return Ok(Command::Skip { parent, key, position, profile, reason });
         }
         let mut new = profiles
-            .new_thread(Origin::Delegated { parent, key, position }, &profile, assignment, budget)
+            .new_thread(SpawnedBy::Delegated { parent, key, position }, &profile, assignment, budget)
             .ok_or_else(unknown)?;
         (new.spawned.input_keys, new.spawned.delegation_id) = (input_keys, id);
         Ok(Command::Spawn(Box::new(new)))
@@ -141,14 +141,14 @@ impl Context {
 
     /// The children whose results the thread's model has not been given, those that callers added included.
     pub(crate) async fn uncollected(&self) -> Result<Vec<Child>, Failure> {
-        self.inspect(|run, no| run[no].family.uncollected.iter().map(|child| Child::of(run, *child)).collect()).await
+        self.inspect(|run, no| run[no].children.uncollected.iter().map(|child| Child::of(run, *child)).collect()).await
     }
 
     /// A child of this thread, by its full path or the last part of it.
     pub(crate) async fn child_named(&self, name: &str) -> Result<Child, Failure> {
         let name = name.to_owned();
         let find = move |run: &Run, no: ThreadNo| {
-            let children = || run[no].family.spawned().map(|child| Child::of(run, child));
+            let children = || run[no].children.spawned().map(|child| Child::of(run, child));
             let full = if name.contains('/') { name.clone() } else { format!("{}/{name}", run[no].path) };
             children().find(|child| child.path == full).ok_or_else(|| {
                 let hint = suggest(&full, children().map(|child| child.path));

@@ -12,7 +12,7 @@ use crate::run::{Command, Permit, Refusal};
 use crate::runtime::{Decided, Host};
 
 /// A call that has been dispatched.
-pub struct Leave {
+pub struct DispatchedCall {
     need: Need,
     pub permit: Permit,
     /// W3C trace context of its span.
@@ -25,12 +25,12 @@ pub struct Leave {
 enum Ruling {
     /// It may run with these rights, once it is ready.
     Allowed(Permit),
-    Dispatched(Box<Leave>),
+    Dispatched(Box<DispatchedCall>),
     Waiting(ApprovalRequested),
     Denied(String),
 }
 
-impl Leave {
+impl DispatchedCall {
     /// The call's outcome, with the approver's reason for the model to read.
     pub fn with_reason(&self, mut outcome: ToolOutcome) -> ToolOutcome {
         if !self.reason.is_empty() {
@@ -63,8 +63,8 @@ impl Context {
     }
 
     /// As [`Self::dispatch_when_ready`], for a call that has nothing else to wait for.
-    pub(crate) async fn dispatch(&self, call: u64, need: Need) -> Result<Result<Leave, ToolOutcome>, Failure> {
-        Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(leave, ())| leave))
+    pub(crate) async fn dispatch(&self, call: u64, need: Need) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
+        Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(dispatched, ())| dispatched))
     }
 
     /// Waits for a person where one must be asked, holding nothing. Then it waits for `get_ready`, such as for a slot, and
@@ -75,7 +75,7 @@ impl Context {
         call: u64,
         need: Need,
         get_ready: impl Fn(Permit) -> F,
-    ) -> Result<Result<(Leave, T), ToolOutcome>, Failure>
+    ) -> Result<Result<(DispatchedCall, T), ToolOutcome>, Failure>
     where
         F: Future<Output = Result<T, Failure>>,
     {
@@ -85,7 +85,7 @@ impl Context {
             let ruling = self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| *permit)).await?;
             match (ruling, ready.take()) {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
-                (Ruling::Dispatched(leave), ready) => return Ok(Ok((*leave, ready.ok_or_else(stopped)?.1))),
+                (Ruling::Dispatched(dispatched), ready) => return Ok(Ok((*dispatched, ready.ok_or_else(stopped)?.1))),
                 (Ruling::Allowed(permit), _) => {
                     ready = Some((permit, get_ready(permit).await?));
                     self.hold_up_drain().await;
@@ -115,7 +115,12 @@ impl Context {
                 (Some(Kind::ToolDispatched(_)), _) => {
                     let permit = tool.dispatched.as_ref()?.1;
                     let reason = run.allowance_of(tool).map(|allowed| allowed.reason.clone()).unwrap_or_default();
-                    Ruling::Dispatched(Box::new(Leave { need, permit, trace: spans.trace_context(no, call), reason }))
+                    Ruling::Dispatched(Box::new(DispatchedCall {
+                        need,
+                        permit,
+                        trace: spans.trace_context(no, call),
+                        reason,
+                    }))
                 }
                 (_, Some(asked)) => Ruling::Waiting(asked.request.clone()),
                 (_, None) => Ruling::Allowed(run.permit(&need).ok()?),
@@ -143,18 +148,18 @@ impl Context {
     }
 
     pub(crate) async fn command_slot(&self) -> OwnedSemaphorePermit {
-        self.thread.host.command_slot(&self.thread.owner.traffic).await
+        self.thread.host.command_slot(&self.thread.owner.queues).await
     }
 
     pub(crate) async fn read_slot(&self) -> OwnedSemaphorePermit {
-        self.thread.host.read_slot(&self.thread.owner.traffic).await
+        self.thread.host.read_slot(&self.thread.owner.queues).await
     }
 
     /// Runs `work` in a task that the thread's ending waits for. It is told to stop if this future is dropped, or
     /// if the policy no longer allows all that `leave` gave; the reason for that comes back with its result.
     pub(crate) async fn run_stoppable<T, F>(
         &self,
-        leave: &Leave,
+        dispatched: &DispatchedCall,
         work: impl FnOnce(Arc<Host>, Stop) -> F,
     ) -> Result<(T, Option<String>), Failure>
     where
@@ -171,18 +176,18 @@ impl Context {
         let why = tokio::select! {
             biased;
             done = &mut task => return Ok((done.map_err(|_| stopped())?, None)),
-            why = self.until_forbidden(leave) => why?,
+            why = self.until_forbidden(dispatched) => why?,
         };
         drop(stop);
         Ok((task.await.map_err(|_| stopped())?, Some(why)))
     }
 
     /// Resolves, with the reason, when the policy no longer allows all that `leave` gave.
-    pub(crate) async fn until_forbidden(&self, leave: &Leave) -> Result<String, Failure> {
+    pub(crate) async fn until_forbidden(&self, dispatched: &DispatchedCall) -> Result<String, Failure> {
         loop {
             let changed = self.thread.owner.authority_changed.notified();
-            match self.would_permit(leave.need.clone()).await? {
-                Ok(now) if now.covers(leave.permit) => changed.await,
+            match self.would_permit(dispatched.need.clone()).await? {
+                Ok(now) if now.covers(dispatched.permit) => changed.await,
                 Ok(_) => return Ok("the policy no longer gives it the rights that it started with".to_owned()),
                 Err(why) => return Ok(why),
             }

@@ -7,17 +7,17 @@ use super::keyed_step::Step;
 use crate::failure::{CANNOT_RESUME, Failure};
 use crate::proto::ThreadResult;
 use crate::run::Command;
-use crate::runtime::{MAX_VALUES_IN_EVENT, Shelf, Submission};
+use crate::runtime::{MAX_VALUES_IN_EVENT, Submission, ValueBatch};
 use crate::util::blocking::lock;
 
 impl Context {
     /// Ends the thread, unless it has a steer or a child's result that its model has not seen. Says whether it has ended.
     /// Ending and looking are one command, so nothing can arrive between them.
-    pub(crate) async fn finish_unless_mail(&self, key: &str, conclusion: Conclusion) -> Result<bool, Failure> {
+    pub(crate) async fn finish_unless_news(&self, key: &str, conclusion: Conclusion) -> Result<bool, Failure> {
         let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Checkpoint, Some).await? else { return Ok(false) };
-        let (command, shelf) = self.last_word(Ok(conclusion), Some(key));
+        let (command, values) = self.finish_command(Ok(conclusion), Some(key));
         let no = self.no();
-        let submission = Submission { values: shelf.stored, ..command.into() };
+        let submission = Submission { values: values.stored, ..command.into() };
         self.submit(submission, move |decided| decided.run[no].ended.is_some()).await
     }
 
@@ -29,25 +29,29 @@ impl Context {
         } else if self.before_new_work().await.is_err() {
             return;
         }
-        let (command, shelf) = self.last_word(concluded, None);
-        self.thread.owner.tell(Submission { values: shelf.stored, ..command.into() });
+        let (command, values) = self.finish_command(concluded, None);
+        self.thread.owner.tell(Submission { values: values.stored, ..command.into() });
     }
 
-    fn last_word(&self, concluded: Result<Conclusion, Failure>, unless_mail: Option<String>) -> (Command, Shelf) {
-        let mut shelf = self.shelf();
+    fn finish_command(
+        &self,
+        concluded: Result<Conclusion, Failure>,
+        unless_news: Option<String>,
+    ) -> (Command, ValueBatch) {
+        let mut values = self.value_batch();
         let (mut result, artifacts) = match concluded {
             Err(failure) => (ThreadResult::stopped_by(failure), Default::default()),
             Ok(Conclusion { outcome, summary, output, artifacts, error, .. }) => {
                 if artifacts.len() > MAX_VALUES_IN_EVENT {
                     self.note(format!("only the first {MAX_VALUES_IN_EVENT} artifacts were kept"));
                 }
-                let (output, error) = (output.map(|output| shelf.one(output)), error.map(Failure::into_proto));
+                let (output, error) = (output.map(|output| values.one(output)), error.map(Failure::into_proto));
                 let result =
                     ThreadResult { outcome: outcome.into(), summary, output, error, ..ThreadResult::default() };
-                (result, shelf.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))
+                (result, values.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))
             }
         };
         result.notes.clone_from(&lock(&self.thread.notes).all);
-        (Command::Finish { thread: self.no(), result: Box::new(result), artifacts, unless_mail }, shelf)
+        (Command::Finish { thread: self.no(), result: Box::new(result), artifacts, unless_news }, values)
     }
 }

@@ -7,36 +7,36 @@ use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
 use crate::proto::{Assignment, ChangeSettled, ChangeState, Kind};
 use crate::run::{Command, Run, ThreadNo};
-use crate::runtime::{Log, Turn, Whereabouts, accept_root};
-use crate::workspace::{Desk, FilesError, Merge, Repository, Site};
+use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
+use crate::workspace::{CommandDir, FilesError, Merge, Repository, WorkingCopy};
 
 impl Context {
     pub(crate) fn assignment(&self) -> &Assignment {
         &self.thread.assignment
     }
 
-    async fn turn_at(&self, no: ThreadNo) -> Result<Turn, Failure> {
-        let place = self.inspect(move |run, _| Whereabouts::of(run, no)).await?;
-        Ok(self.thread.owner.desks.turn(&self.thread.host.workspaces, place).await)
+    async fn lock_copy_of(&self, no: ThreadNo) -> Result<LockedCopy, Failure> {
+        let location = self.inspect(move |run, _| CopyLocation::of(run, no)).await?;
+        Ok(self.thread.owner.working_copies.lock(&self.thread.host.workspaces, location).await)
     }
 
-    pub(crate) async fn turn(&self) -> Result<Turn, Failure> {
-        self.turn_at(self.no()).await
+    pub(crate) async fn lock_copy(&self) -> Result<LockedCopy, Failure> {
+        self.lock_copy_of(self.no()).await
     }
 
     /// The thread does not end before `work` has, even if it is cancelled.
-    pub(crate) async fn at_desk<T: Send + 'static>(
+    pub(crate) async fn with_copy<T: Send + 'static>(
         &self,
-        turn: Turn,
-        work: impl FnOnce(&mut Desk, &Repository) -> Result<T, FilesError> + Send + 'static,
-    ) -> Result<(T, Turn), Failure> {
+        locked: LockedCopy,
+        work: impl FnOnce(&mut WorkingCopy, &Repository) -> Result<T, FilesError> + Send + 'static,
+    ) -> Result<(T, LockedCopy), Failure> {
         let alive = self.thread.clone();
-        Ok(turn.work(move |desk, repository| work(desk, repository).inspect(|_| drop(alive))).await?)
+        Ok(locked.work(move |working_copy, repository| work(working_copy, repository).inspect(|_| drop(alive))).await?)
     }
 
     /// The thread's files on disk, which nothing else touches while the turn is held.
-    pub(crate) async fn site(&self, to_write: bool) -> Result<(Site, Turn), Failure> {
-        Ok(self.turn().await?.site(to_write, self.thread.clone()).await?)
+    pub(crate) async fn command_dir(&self, to_write: bool) -> Result<(CommandDir, LockedCopy), Failure> {
+        Ok(self.lock_copy().await?.dir(to_write, self.thread.clone()).await?)
     }
 
     /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
@@ -59,17 +59,22 @@ impl Context {
                 tree.to_string()
             }
             (_, Some(parent), _) => {
-                let of_parent = move |desk: &mut Desk, repository: &Repository| desk.share(repository, &roots);
-                self.at_desk(self.turn_at(parent).await?, of_parent).await?.0.to_string()
+                let of_parent = move |working_copy: &mut WorkingCopy, repository: &Repository| {
+                    working_copy.share(repository, &roots)
+                };
+                self.with_copy(self.lock_copy_of(parent).await?, of_parent).await?.0.to_string()
             }
         };
-        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.shelf()).await.map(drop)
+        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.value_batch()).await.map(drop)
     }
 
     /// After a restart. A thread never goes on against other files than those that the log speaks of.
     async fn find_files_again(&self) -> Result<(), Failure> {
         let gone = |why: Failure| Failure::cannot_resume(why.message());
-        self.at_desk(self.turn().await?, |desk, repository| desk.confirm(repository)).await.map(drop).map_err(gone)
+        self.with_copy(self.lock_copy().await?, |working_copy, repository| working_copy.confirm(repository))
+            .await
+            .map(drop)
+            .map_err(gone)
     }
 
     /// Merges exactly the tree that was verified, or changes nothing. A merge that a restart cut off comes out the
@@ -84,16 +89,18 @@ impl Context {
             Step::ToDo { key, .. } => key,
         };
         self.before_new_work().await?;
-        let (author, turn) =
-            (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.turn().await?);
+        let (author, locked) =
+            (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.lock_copy().await?);
         let change = self.inspect(move |run, _| run.acceptable(author).cloned()).await?;
         let change = change.map_err(|refusal| Failure::new(Category::Acceptance, "not_acceptable", refusal))?;
         if change.state() == ChangeState::Merged {
             return Ok(ChangeSettled { state: change.state, ..ChangeSettled::default() });
         }
         // The turn is held until the merge is logged, so that merges are logged in the order that they were made.
-        let (merge, _turn) = self
-            .at_desk(turn, move |desk, repository| desk.merge(repository, change.base.parse()?, change.tree.parse()?))
+        let (merge, _locked) = self
+            .with_copy(locked, move |working_copy, repository| {
+                working_copy.merge(repository, change.base.parse()?, change.tree.parse()?)
+            })
             .await?;
         let settled = match merge {
             Merge::Clean(tree) => {
@@ -103,16 +110,16 @@ impl Context {
                 ChangeSettled { state: ChangeState::Conflict.into(), conflicts, ..ChangeSettled::default() }
             }
         };
-        self.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.shelf())
+        self.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.value_batch())
             .await
             .map(|_| settled)
     }
 
-    /// For a root that was spawned with `auto_accept`. With `unless_mail` it first hears any steer that waits.
-    pub(crate) async fn accept_own_change(&self, unless_mail: bool) -> Result<(), Failure> {
+    /// For a root that was spawned with `auto_accept`. With `unless_news` it first hears any steer that waits.
+    pub(crate) async fn accept_own_change(&self, unless_news: bool) -> Result<(), Failure> {
         let is_due = move |run: &Run, no: ThreadNo| {
             let (thread, work) = (&run[no], run[no].work());
-            let has_news = unless_mail && (thread.has_mail() || !thread.family.uncollected.is_empty());
+            let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
             let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
             // A policy that forbids it is found by the attempt, and so is noted.
             work.accepting.is_some()

@@ -12,7 +12,7 @@ use super::{Context, stopped};
 use crate::failure::{Category, Failure};
 use crate::proto::Record;
 use crate::run::{Command, Refusal, keys};
-use crate::runtime::{Decided, OwnerMessage, Shelf, Submission};
+use crate::runtime::{Decided, OwnerMessage, Submission, ValueBatch};
 use crate::util::blocking::lock;
 
 /// Code outside this crate may run steps side by side, so a step that seems passed over may be on its way. This is how long
@@ -106,7 +106,7 @@ impl Context {
     pub(super) async fn until_run_has_replayed(&self) {
         if self.is_replaying() {
             self.thread.owner.send(OwnerMessage::Replayed(self.no()));
-            Box::pin(self.thread.signals.until(|mailbox| !mailbox.is_replaying)).await;
+            Box::pin(self.thread.signals.until(|signals| !signals.is_replaying)).await;
         }
     }
 
@@ -148,9 +148,9 @@ impl Context {
 
     /// Logs a step's result with the values that it refers to, and the thread's new notes. Returns the number of the last
     /// event that this wrote.
-    pub(super) async fn commit(&self, command: Command, shelf: Shelf) -> Result<u64, Failure> {
+    pub(super) async fn commit(&self, command: Command, values: ValueBatch) -> Result<u64, Failure> {
         let notes = lock(&self.thread.notes).take_unlogged();
-        let submission = Submission { values: shelf.stored, notes, ..command.into() };
+        let submission = Submission { values: values.stored, notes, ..command.into() };
         self.submit(submission, |decided| decided.records.last().map_or(0, Record::seq)).await
     }
 

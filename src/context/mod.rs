@@ -29,18 +29,18 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 pub use self::behaviour::Behaviour;
 pub use self::children::{Child, Delegation};
 pub use self::conclusion::Conclusion;
-pub use self::dispatch::Leave;
+pub use self::dispatch::DispatchedCall;
 pub use self::journal::{Journal, OBSERVATION};
 pub use self::pipeline_steps::StepOutcome;
 pub use self::profiles::{Profiles, Traits};
 pub use self::tool_calls::ToolProgress;
 pub use self::tool_outcome::ToolOutcome;
-pub use self::verification::{ReviewOrder, Standing};
+pub use self::verification::{ReviewOrder, VerificationState};
 use crate::fabric::{Definition, Limits, Profile};
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, ShownLimits, Value};
 use crate::run::{Run, ThreadId, ThreadNo, keys};
-use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Shelf, Signals, values};
+use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Signals, ValueBatch, values};
 use crate::store::StoreError;
 use crate::util::blocking::lock;
 
@@ -215,7 +215,7 @@ impl Context {
     /// From here a drain waits for this call. During a drain it never returns, so nothing begins.
     async fn hold_up_drain(&self) {
         if !self.holds_up_drain() {
-            let guard = self.thread.host.drain_guard(&self.thread.owner.traffic).await;
+            let guard = self.thread.host.drain_guard(&self.thread.owner.queues).await;
             *lock(&self.drain_guard) = Some(guard);
         }
     }
@@ -236,20 +236,20 @@ impl Context {
 
     /// Resolves while a steer waits for a request to carry it.
     pub(crate) async fn steered(&self) {
-        self.thread.signals.until(|mailbox| mailbox.has_mail).await;
+        self.thread.signals.until(|signals| signals.has_unread_steer).await;
     }
 
     /// Resolves once a steer that was logged after `seq` has asked to interrupt.
     async fn interrupted_after(&self, seq: u64) {
-        self.thread.signals.until(|mailbox| mailbox.last_interrupt > seq).await;
+        self.thread.signals.until(|signals| signals.last_interrupt > seq).await;
     }
 
     fn no(&self) -> ThreadNo {
         self.thread.id.no
     }
 
-    fn shelf(&self) -> Shelf {
-        Shelf::new(&self.thread.id.run)
+    fn value_batch(&self) -> ValueBatch {
+        ValueBatch::new(&self.thread.id.run)
     }
 
     async fn inspect<T: Send + 'static>(

@@ -40,12 +40,12 @@ impl GrantedCall {
             (_, Some(Detail::Reservation(reservation))) => {
                 let (call, thread) = (record.seq(), &run[no]);
                 let earlier = thread.delivered_before(if is_opening { call } else { 0 });
-                let held = thread.inbox.iter().filter(|mail| mail.held_by == Some(call));
+                let held = thread.inbox.iter().filter(|steer| steer.held_by == Some(call));
                 let (trace_headers, traced) = (spans.trace_context(no, call), spans.is_recording(call));
                 Ok(Self {
                     call,
                     turn: thread.turns,
-                    steers: earlier.chain(held.map(|mail| &mail.message)).cloned().collect(),
+                    steers: earlier.chain(held.map(|steer| &steer.message)).cloned().collect(),
                     input_tokens: reservation.input_tokens,
                     output_cap: reservation.output_cap,
                     trace_headers,
@@ -135,7 +135,7 @@ impl Context {
         self.before_new_work().await?;
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
-            let slot = self.thread.host.model_slot(&owner.traffic, &route.endpoint, self.holds_up_drain()).await;
+            let slot = self.thread.host.model_slot(&owner.queues, &route.endpoint, self.holds_up_drain()).await;
             let settled = owner.call_settled.notified();
             let (key, model) = (key.clone(), request.model.clone());
             let begin = Command::BeginModelCall {

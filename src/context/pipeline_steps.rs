@@ -73,7 +73,7 @@ impl Context {
                     call.hold_up_drain().await;
                 }
                 let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
-                self.commit(Command::BeginStep { thread: self.no(), key, step }, self.shelf()).await?
+                self.commit(Command::BeginStep { thread: self.no(), key, step }, self.value_batch()).await?
             }
         };
         let outcome = if begun.is_some() && !repeatable {
@@ -88,18 +88,18 @@ impl Context {
             work(call.within(&name, step)).await
         };
 
-        let mut shelf = self.shelf();
+        let mut values = self.value_batch();
         let result = Box::new(StepEnded {
             step,
             id: id.to_owned(),
             status: outcome.status.into(),
-            result: outcome.result.clone().map(|result| shelf.one(result)),
-            params: outcome.params.clone().map(|params| shelf.one(params)),
-            outputs: shelf.many(outcome.outputs.clone()),
+            result: outcome.result.clone().map(|result| values.one(result)),
+            params: outcome.params.clone().map(|params| values.one(params)),
+            outputs: values.many(outcome.outputs.clone()),
             description: outcome.description.clone(),
             error: outcome.error.clone().map(Failure::into_proto),
         });
-        self.commit(Command::EndStep { thread: self.no(), result }, shelf).await?;
+        self.commit(Command::EndStep { thread: self.no(), result }, values).await?;
         Ok(outcome)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::fabric::Definition;
 use crate::proto::{Assignment, Birth, Budget, Spawned};
-use crate::run::{NewThread, Origin, lower};
+use crate::run::{NewThread, SpawnedBy, lower};
 
 /// What a profile's behaviour says of itself.
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ impl Profiles {
     /// Every thread is made here, so that its profile's budget and ceiling always bind it.
     pub fn new_thread(
         &self,
-        origin: Origin,
+        origin: SpawnedBy,
         profile: &str,
         assignment: Assignment,
         asked: Budget,
@@ -47,7 +47,7 @@ impl Profiles {
             behaviour_version: traits.version,
             adopts_children: traits.adopts_children,
             ceiling: definition.ceiling(),
-            checks_by_parent: matches!(origin, Origin::Delegated { .. }),
+            checks_by_parent: matches!(origin, SpawnedBy::Delegated { .. }),
             ..Birth::default()
         };
         Some(NewThread { origin, spawned, birth })

@@ -35,12 +35,12 @@ impl Context {
             Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
             Step::ToDo { key, begun: None } => key,
         };
-        let mut shelf = self.shelf();
+        let mut values = self.value_batch();
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&request.arguments).is_ok();
         let arguments = if is_json { Value::json(&request.arguments) } else { Value::text(&request.arguments) };
         let name = first_chars(&request.name, 200).to_owned();
-        let call = ToolCall { name, id: request.id.clone(), arguments: Some(shelf.one(arguments)) };
-        self.commit(Command::BeginTool { thread: self.no(), key, call }, shelf).await.map(ToolProgress::Open)
+        let call = ToolCall { name, id: request.id.clone(), arguments: Some(values.one(arguments)) };
+        self.commit(Command::BeginTool { thread: self.no(), key, call }, values).await.map(ToolProgress::Open)
     }
 
     /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
@@ -50,7 +50,7 @@ impl Context {
         if kept_bytes <= half * 2 {
             return ToolOutcome { read_slot: None, ..outcome };
         }
-        let mut shelf = self.shelf();
+        let mut values = self.value_batch();
         let shorten = move || {
             let mut whole = std::mem::take(&mut outcome.text);
             let (start, end) = (first_bytes(&whole, half).to_owned(), last_bytes(&whole, half).to_owned());
@@ -60,18 +60,18 @@ impl Context {
                 String::new()
             };
             whole.truncate(kept_bytes);
-            let key = shelf.keep(whole);
+            let key = values.keep(whole);
             let text =
                 format!("{start}\n[cut: read_value `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
-            ToolOutcome { text, kept: shelf.stored, ..outcome }
+            ToolOutcome { text, kept: values.stored, ..outcome }
         };
         crate::util::blocking::if_large(kept_bytes, shorten).await
     }
 
     pub(crate) async fn close_tool_call(&self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
-        let mut shelf = self.shelf();
-        shelf.stored.append(&mut outcome.kept);
-        let output = Some(shelf.one(Value::text(&outcome.text)));
+        let mut values = self.value_batch();
+        values.stored.append(&mut outcome.kept);
+        let output = Some(values.one(Value::text(&outcome.text)));
         let result = ToolResult {
             call,
             status: outcome.status.into(),
@@ -81,7 +81,7 @@ impl Context {
         };
         self.commit(
             Command::EndTool { thread: self.no(), result, collected: Child::numbers(&outcome.collected) },
-            shelf,
+            values,
         )
         .await
         .map(|_| ToolOutcome { read_slot: None, ..outcome })

@@ -9,12 +9,12 @@ use super::{Context, stopped};
 use crate::fabric::REVIEWER;
 use crate::failure::Failure;
 use crate::proto::{Assignment, Budget, Change, Check, Kind, ThreadResult, Value, Verification};
-use crate::run::{Command, NO_FILES, Origin, Run, ThreadNo, Work};
+use crate::run::{Command, NO_FILES, Run, SpawnedBy, ThreadNo, WorkState};
 use crate::runtime::Submission;
 
 /// What verification starts from.
-pub struct Standing {
-    pub work: Work,
+pub struct VerificationState {
+    pub work: WorkState,
     /// The assignment's checks and then merged children's, each with the thread whose model wrote it.
     pub own_checks: Vec<(Check, Option<ThreadNo>)>,
 }
@@ -32,21 +32,21 @@ pub struct ReviewOrder {
 }
 
 impl Context {
-    /// Whether there is anything to verify that has not been. With `unless_mail`, not while the model has more to hear.
-    pub(crate) async fn awaits_verification(&self, unless_mail: bool) -> Result<bool, Failure> {
+    /// Whether there is anything to verify that has not been. With `unless_news`, not while the model has more to hear.
+    pub(crate) async fn awaits_verification(&self, unless_news: bool) -> Result<bool, Failure> {
         if self.assignment().roots().is_empty() && !self.assignment().asks_for_verification() {
             return Ok(false);
         }
         let awaits = move |run: &Run, no: ThreadNo| {
             let thread = &run[no];
-            let has_news = unless_mail && (thread.has_mail() || !thread.family.uncollected.is_empty());
-            thread.needs_verification() && !has_news && (unless_mail || thread.work().verification.is_none())
+            let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
+            thread.needs_verification() && !has_news && (unless_news || thread.work().verification.is_none())
         };
         self.inspect(awaits).await
     }
 
-    pub(crate) async fn standing(&self) -> Result<Standing, Failure> {
-        let read = |run: &Run, no: ThreadNo| Standing {
+    pub(crate) async fn verification_state(&self) -> Result<VerificationState, Failure> {
+        let read = |run: &Run, no: ThreadNo| VerificationState {
             work: run[no].work().clone(),
             own_checks: run.checks_of(no).collect(),
         };
@@ -76,7 +76,7 @@ impl Context {
             Step::ToDo { key, .. } => key,
         };
         let change = freeze.await?;
-        self.commit(Command::BeginVerifying { thread: self.no(), key, change: change.clone() }, self.shelf())
+        self.commit(Command::BeginVerifying { thread: self.no(), key, change: change.clone() }, self.value_batch())
             .await
             .map(|_| change)
     }
@@ -96,7 +96,7 @@ impl Context {
             Step::ToDo { key, .. } => key,
         };
         let verification = verify.await?;
-        self.commit(Command::Verify { thread: self.no(), key, verification: verification.clone() }, self.shelf())
+        self.commit(Command::Verify { thread: self.no(), key, verification: verification.clone() }, self.value_batch())
             .await
             .map(|_| verification)
     }
@@ -111,16 +111,16 @@ impl Context {
             Step::ToDo { key, .. } => key,
         };
         let (origin, assignment) =
-            (Origin::Review { parent: self.no(), key }, Assignment { goal, ..Assignment::default() });
+            (SpawnedBy::Review { parent: self.no(), key }, Assignment { goal, ..Assignment::default() });
         let mut new =
             self.thread.profiles.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
-        let mut shelf = self.shelf();
-        new.spawned.inputs = shelf.many(inputs);
+        let mut values = self.value_batch();
+        new.spawned.inputs = values.many(inputs);
         new.spawned.input_keys = input_keys;
         new.birth.reviews =
             Some(tree.map(|tree| if tree.is_empty() { NO_FILES.to_owned() } else { tree }).unwrap_or_default());
         new.birth.review_subject = subject;
-        let submission = Submission { values: shelf.stored, ..Command::Spawn(Box::new(new)).into() };
+        let submission = Submission { values: values.stored, ..Command::Spawn(Box::new(new)).into() };
         self.submit(submission, move |decided| found(decided.records.first()?)).await?.ok_or_else(stopped)
     }
 }

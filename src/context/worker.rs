@@ -16,12 +16,12 @@ use crate::proto::call::Work;
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply};
 use crate::run::{Command, INTERRUPTED, WITHDRAWN, keys};
 use crate::runtime::{Decided, Submission};
-use crate::workers::{FromWorker, Line, Pool};
+use crate::workers::{FromWorker, Pool, WorkerCall};
 
 /// So that a call which kills its worker does not go through the whole pool.
-const MOST_SENDS: u32 = 3;
+const MAX_SENDS: u32 = 3;
 const KEY_BYTES: usize = 128;
-const MOST_MODEL_CALLS: usize = 10_000;
+const MAX_MODEL_CALLS: usize = 10_000;
 const IDEMPOTENT: &str = "idempotent";
 
 /// What a worker gave back.
@@ -36,18 +36,20 @@ type ModelCalls<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
 
 /// A call that a worker is working on. If it is dropped, the thread's ending waits for the worker to stop.
 struct InFlight {
-    line: Option<Line>,
+    worker_call: Option<WorkerCall>,
     thread: Arc<Shared>,
     name: String,
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let (Some(line), Ok(runtime)) = (self.line.take(), tokio::runtime::Handle::try_current()) else { return };
+        let (Some(worker_call), Ok(runtime)) = (self.worker_call.take(), tokio::runtime::Handle::try_current()) else {
+            return;
+        };
         let (thread, name) = (self.thread.clone(), std::mem::take(&mut self.name));
         runtime.spawn(async move {
             let grace = thread.host.limits.remote_cancel_s.duration();
-            if thread.host.clock.within(grace, line.cancel()).await != Some(true) {
+            if thread.host.clock.within(grace, worker_call.cancel()).await != Some(true) {
                 thread.owner.tell(Command::CancelUnconfirmed { thread: thread.id.no, name });
             }
         });
@@ -79,7 +81,12 @@ fn terms<'a>(offer: &'a Announcement, call: &Call) -> Option<(bool, &'a str)> {
 
 impl Context {
     /// Waits for `wanted` as long as the pool has a member, and for `limits.worker_wait_s` without one.
-    async fn while_manned<T>(&self, name: &str, pool: &Pool, wanted: impl Future<Output = T>) -> Result<T, Failure> {
+    async fn while_pool_has_workers<T>(
+        &self,
+        name: &str,
+        pool: &Pool,
+        wanted: impl Future<Output = T>,
+    ) -> Result<T, Failure> {
         let (host, mut wanted) = (&self.thread.host, std::pin::pin!(wanted));
         loop {
             match host.clock.within(host.limits.worker_wait_s.duration(), &mut wanted).await {
@@ -98,7 +105,7 @@ impl Context {
     pub(crate) async fn offer_of(&self, pool: &str) -> Result<Arc<Announcement>, Failure> {
         self.before_new_work().await?;
         let members = self.thread.host.workers.named(pool);
-        self.while_manned(pool, &members, members.when_manned()).await
+        self.while_pool_has_workers(pool, &members, members.first_offer()).await
     }
 
     /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
@@ -106,9 +113,9 @@ impl Context {
     pub(crate) async fn call_worker(&self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
         let (host, name, mut model_calls) = (&self.thread.host, &call.name, ModelCalls::new());
         let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.thread.id, self.scope));
-        let (traffic, queue) = (&self.thread.owner.traffic, format!("pool {pool}"));
+        let (queues, queue) = (&self.thread.owner.queues, format!("pool {pool}"));
         let (mut attempt, mut sends) = (0, 0);
-        while sends < MOST_SENDS {
+        while sends < MAX_SENDS {
             attempt += 1;
             let key = keys::send(attempt);
             if self.has_logged(&key) {
@@ -121,18 +128,18 @@ impl Context {
             // A drain sends the workers away, so it must not wait for a call that waits for one.
             self.release_drain();
             let room = async {
-                let (_counted, _first) = (host.metrics.queued("worker_calls"), traffic.first_in_line(&queue).await);
+                let (_counted, _first) = (host.metrics.queued("worker_calls"), queues.first_in_line(&queue).await);
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
             };
             let is_unsent_tool = attempt == 1 && matches!(call.work, Some(Work::Tool(_)));
-            let line = tokio::select! {
+            let worker_call = tokio::select! {
                 biased;
                 () = self.interrupted_after(self.step), if is_unsent_tool => {
                     return Err(Failure::new(Category::Execution, INTERRUPTED, WITHDRAWN));
                 }
-                line = self.while_manned(pool, &members, room) => line?,
+                worker_call = self.while_pool_has_workers(pool, &members, room) => worker_call?,
             };
-            let offer = line.offer().clone();
+            let offer = worker_call.offer().clone();
             self.hold_up_drain().await;
             let (is_idempotent, result_schema) = terms(&offer, &call).ok_or_else(|| {
                 Failure::new(Category::Dependency, "worker_unavailable", format!("the pool `{pool}` has no `{name}`"))
@@ -143,11 +150,12 @@ impl Context {
             }
             let terms = if is_idempotent { IDEMPOTENT } else { "once" };
             self.checkpoint(&key, "worker_call", async { Ok((terms.to_owned(), Vec::new())) }).await?;
-            if !line.send(self.addressed(call.clone()).await?) {
+            if !worker_call.send(self.addressed(call.clone()).await?) {
                 continue;
             }
             sends += 1;
-            let mut in_flight = InFlight { line: Some(line), thread: self.thread.clone(), name: name.clone() };
+            let mut in_flight =
+                InFlight { worker_call: Some(worker_call), thread: self.thread.clone(), name: name.clone() };
             let patience = host.limits.outside_tool_s;
             let answer =
                 host.clock.within(patience.duration(), self.converse(&mut in_flight, &usual, &mut model_calls));
@@ -158,7 +166,7 @@ impl Context {
                 None => return Err(cut_off(name, &format!("its worker took over {} s", patience.0), is_idempotent)),
             }
         }
-        Err(cut_off(name, &format!("{MOST_SENDS} workers were lost while they worked on it"), true))
+        Err(cut_off(name, &format!("{MAX_SENDS} workers were lost while they worked on it"), true))
     }
 
     async fn addressed(&self, call: Call) -> Result<Call, Failure> {
@@ -185,13 +193,13 @@ impl Context {
     ) -> Option<CallResult> {
         // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
         let mut unasked: FuturesUnordered<_> = model_calls.values().cloned().collect();
-        let (line, mut asked) = (in_flight.line.as_mut()?, FuturesUnordered::new());
+        let (worker_call, mut asked) = (in_flight.worker_call.as_mut()?, FuturesUnordered::new());
         let result = loop {
             tokio::select! {
                 biased;
-                Some(reply) = asked.next() => line.reply(reply),
+                Some(reply) = asked.next() => worker_call.reply(reply),
                 Some(_) = unasked.next() => {}
-                message = line.next(), if asked.len() < MOST_MODEL_CALLS => match message {
+                message = worker_call.next(), if asked.len() < MAX_MODEL_CALLS => match message {
                     Some(FromWorker::ModelCall(call)) => {
                         let begun = model_calls.entry(call.key.clone());
                         asked.push(begun.or_insert_with(|| self.answer(call, usual).boxed().shared()).clone());
@@ -201,7 +209,7 @@ impl Context {
                 },
             }
         };
-        in_flight.line = None;
+        in_flight.worker_call = None;
         result
     }
 
@@ -236,12 +244,12 @@ impl Context {
     }
 
     async fn read_result(&self, name: &str, result: CallResult, schema: &str) -> Result<Returned, Failure> {
-        let (size, most) = (prost::Message::encoded_len(&result), self.limits().value_bytes.0);
+        let (size, max) = (prost::Message::encoded_len(&result), self.limits().value_bytes.0);
         let CallResult { error, output, published: ports, description, .. } = result;
         if let Some(error) = error {
             return Err(Failure::from_outside(error));
-        } else if size > most {
-            let message = format!("`{name}` returned {size} bytes, and limits.value_bytes is {most}");
+        } else if size > max {
+            let message = format!("`{name}` returned {size} bytes, and limits.value_bytes is {max}");
             return Err(Failure::new(Category::Execution, "result_too_large", message));
         }
         let unreadable = |wrong: Failure| {

@@ -80,10 +80,10 @@ pub fn check_json(text: &str) -> Result<(), Failure> {
 /// For a value that was checked when it came in. It is not held to that depth again, since each supervisor wraps its
 /// children's outputs once more.
 pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failure> {
-    let most = ALWAYS_PARSED_VALUES.max(value_bytes / LIMIT_BYTES_PER_VALUE);
-    if text.len() > most && structure(text).filter(|byte| b",:[".contains(byte)).count() > most {
+    let max = ALWAYS_PARSED_VALUES.max(value_bytes / LIMIT_BYTES_PER_VALUE);
+    if text.len() > max && structure(text).filter(|byte| b",:[".contains(byte)).count() > max {
         let why =
-            format!("the JSON has more than {most} keys and values, too many to parse; pass it as a table or as text");
+            format!("the JSON has more than {max} keys and values, too many to parse; pass it as a table or as text");
         return Err(invalid(format!("{why}, or raise limits.value_bytes")));
     }
     serde_json::from_str(text).map_err(invalid)

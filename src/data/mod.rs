@@ -76,18 +76,18 @@ impl Data {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
-    /// `most_bytes` bounds what a compressed table may unpack to, and how large a tree of JSON may be.
-    pub(crate) async fn read(value: Value, most_bytes: usize) -> Result<Self, Failure> {
+    /// `max_bytes` bounds what a compressed table may unpack to, and how large a tree of JSON may be.
+    pub(crate) async fn read(value: Value, max_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
             Some(Kind::Text(text)) => Ok(text.into()),
             Some(Kind::Json(text)) => {
                 crate::util::blocking::if_large(text.len(), move || {
-                    json::parse_stored(&text, most_bytes).map(Self::from)
+                    json::parse_stored(&text, max_bytes).map(Self::from)
                 })
                 .await
             }
             Some(Kind::Table(file)) => {
-                crate::util::blocking::always(move || Table::read(file, most_bytes).map(Self::from)).await
+                crate::util::blocking::always(move || Table::read(file, max_bytes).map(Self::from)).await
             }
             Some(Kind::Reference(_)) | None => Err(Failure::new(Category::Data, "bad_input", "the value is empty")),
         }

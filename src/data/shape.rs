@@ -17,7 +17,7 @@ use crate::util::text::{first_chars, suggest};
 pub const WARN_UNKNOWN: &str = "x-warn-unknown";
 
 /// Nobody reads more, and each takes a comparison with every known key.
-const MOST_SUGGESTIONS: usize = 100;
+const MAX_SUGGESTIONS: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Findings {
@@ -102,7 +102,7 @@ impl Findings {
             let rule = schema["properties"].get(key).or(schema.get("additionalProperties"));
             let usable = match rule {
                 Some(Json::Bool(false)) => {
-                    let hint = if self.errors.len() + self.warnings.len() < MOST_SUGGESTIONS {
+                    let hint = if self.errors.len() + self.warnings.len() < MAX_SUGGESTIONS {
                         suggest(key, known())
                     } else {
                         String::new()
@@ -203,8 +203,8 @@ fn check_bounds(value: &Json, schema: &Json) -> Result<(), ErrorDetail> {
         return Err(detail("", too_low, format!("must {verb} at least {least}{unit}")));
     }
     let implied = (schema["format"] == "uint32").then_some(f64::from(u32::MAX));
-    if let Some(most) = schema[high].as_f64().or(implied).filter(|most| size > *most) {
-        return Err(detail("", too_high, format!("must {verb} at most {most}{unit}")));
+    if let Some(max) = schema[high].as_f64().or(implied).filter(|max| size > *max) {
+        return Err(detail("", too_high, format!("must {verb} at most {max}{unit}")));
     }
     if let Some(floor) = schema["exclusiveMinimum"].as_f64().filter(|floor| value.is_number() && size <= *floor) {
         return Err(detail("", "greater_than", format!("must be more than {floor}")));

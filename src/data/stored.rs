@@ -19,13 +19,13 @@ pub enum Stored {
 }
 
 impl Stored {
-    /// `most_bytes` is as for [`Data::read`].
-    pub async fn read(value: Value, most_bytes: usize) -> Result<Self, Failure> {
+    /// `max_bytes` is as for [`Data::read`].
+    pub async fn read(value: Value, max_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
             Some(Kind::Json(text)) if json::is_large(&text) => {
                 Ok(Self::LargeJson(crate::util::blocking::always(move || json::compact(&text)).await))
             }
-            _ => Data::read(value, most_bytes).await.map(Self::Parsed),
+            _ => Data::read(value, max_bytes).await.map(Self::Parsed),
         }
     }
 
@@ -67,11 +67,11 @@ impl Stored {
 }
 
 /// As [`Data::render`], and a text is not copied.
-pub async fn render_stored(value: Value, most_bytes: usize) -> Result<String, Failure> {
+pub async fn render_stored(value: Value, max_bytes: usize) -> Result<String, Failure> {
     if let Some(Kind::Text(text)) = value.kind {
         return Ok(text);
     }
-    Ok(match Stored::read(value, most_bytes).await? {
+    Ok(match Stored::read(value, max_bytes).await? {
         Stored::Parsed(data) => data.render(),
         Stored::LargeJson(text) => text,
     })

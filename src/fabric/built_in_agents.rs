@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::draft::Draft;
-use super::profile::{Origin, Profile};
+use super::parsed::ParsedConfig;
+use super::profile::{Profile, ProfileSource};
 use super::source::Source;
 use crate::data::shape::schema_of;
 
@@ -19,7 +19,7 @@ const SHADOWABLE: [(&str, &str); 3] = [
     ("explorer", include_str!("builtin/agents/explorer.md")),
 ];
 
-impl Draft {
+impl ParsedConfig {
     pub(super) fn add_built_in_agents(&mut self, declared: &mut std::collections::BTreeSet<String>) {
         for (name, text) in SHADOWABLE {
             if declared.insert(name.to_owned()) {
@@ -31,7 +31,7 @@ impl Draft {
             .definition
             .profiles
             .values()
-            .filter(|profile| profile.origin == Origin::ClaudeCode && profile.name != "default");
+            .filter(|profile| profile.origin == ProfileSource::ClaudeCode && profile.name != "default");
         let flat: Vec<String> = flat.map(|profile| profile.name.clone()).collect();
         if let Some(default) = self
             .definition
@@ -66,7 +66,7 @@ impl Draft {
         Profile {
             name: name.to_owned(),
             instructions: source.body().to_owned(),
-            origin: Origin::BuiltIn,
+            origin: ProfileSource::BuiltIn,
             ..profile.unwrap_or_default()
         }
     }

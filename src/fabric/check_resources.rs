@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use super::draft::{Draft, File};
+use super::parsed::{File, ParsedConfig};
 use super::resources::{McpServer, Workspace, plain_name};
 use crate::failure::detail;
 
-impl Draft {
+impl ParsedConfig {
     pub(super) fn add_workspaces(&mut self, folder: &Path, workspaces: BTreeMap<String, Workspace>) {
         for (name, mut workspace) in workspaces {
             let loc = |field: &str| format!("workspaces.{name}{field}");

@@ -7,10 +7,10 @@ use serde_json::Value as Json;
 
 use super::authority::Sandbox;
 use super::budget::BudgetSettings;
-use super::draft::Draft;
 use super::guide::Guide;
+use super::parsed::ParsedConfig;
 use super::problem::Problem;
-use super::profile::{Origin, Profile};
+use super::profile::{Profile, ProfileSource};
 use super::source::Source;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
@@ -48,7 +48,7 @@ struct Findings {
     warnings: Vec<ErrorDetail>,
 }
 
-impl Draft {
+impl ParsedConfig {
     /// Its name, if the file is an agent.
     pub(super) fn read_flat_agent(&mut self, path: &Path) -> Option<String> {
         let mut source = Source::new(path, &with_examples_indented(self.open(path)?.text()));
@@ -145,7 +145,7 @@ impl Draft {
             sandbox: (mode == Some("plan")).then_some(Sandbox::ReadOnly),
             budget: BudgetSettings { max_llm_calls, ..BudgetSettings::default() },
             instructions: preloaded,
-            origin: Origin::ClaudeCode,
+            origin: ProfileSource::ClaudeCode,
             ..Profile::default()
         }
     }

@@ -23,23 +23,23 @@ impl Seconds {
 /// A count or size of at least 1.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("minimum" = 1, "maximum" = 2_147_483_647))]
-pub struct Most(pub usize);
+pub struct NonZeroLimit(pub usize);
 
 /// The server's own bounds.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
     /// One gRPC request.
-    pub request_bytes: Most,
+    pub request_bytes: NonZeroLimit,
     /// One input, and what a compressed table may unpack to.
-    pub value_bytes: Most,
+    pub value_bytes: NonZeroLimit,
     /// A goal or a steer. At most 1 MiB, so that its event fits a message.
     #[schemars(range(min = 1, max = 1_048_576))]
     pub message_bytes: usize,
     /// Unsettled steers of one thread.
-    pub inbox_messages: Most,
+    pub inbox_messages: NonZeroLimit,
     /// Runs at work. More are queued.
-    pub live_runs: Most,
+    pub live_runs: NonZeroLimit,
     /// Runs that wait for their turn. More are refused.
     #[schemars(range(max = 2_147_483_647))]
     pub queued_runs: usize,
@@ -47,11 +47,11 @@ pub struct Limits {
     #[schemars(range(min = 1, max = 10_000))]
     pub threads_per_run: usize,
     /// Model calls in flight, across all runs. More wait.
-    pub model_calls: Most,
+    pub model_calls: NonZeroLimit,
     /// One model reply.
-    pub model_reply_bytes: Most,
+    pub model_reply_bytes: NonZeroLimit,
     /// Tool calls in one reply.
-    pub tool_calls_per_turn: Most,
+    pub tool_calls_per_turn: NonZeroLimit,
     /// The wait for a model's first token.
     pub first_token_s: Seconds,
     /// The wait for any later one.
@@ -61,17 +61,17 @@ pub struct Limits {
     /// The same, while the server has never taken the connection.
     pub connect_retry_s: Seconds,
     /// What a model is shown of one input. Inputs shown together share 16 times this. A cut is marked and noted.
-    pub input_shown_bytes: Most,
+    pub input_shown_bytes: NonZeroLimit,
     /// What a model is shown of one child's result. Results shown together share four times this.
-    pub child_result_bytes: Most,
+    pub child_result_bytes: NonZeroLimit,
     /// Identical failing tool calls in a row, after which the thread fails.
-    pub repeated_failures: Most,
+    pub repeated_failures: NonZeroLimit,
     /// What a model is shown of one tool's output. The rest is kept under a key.
-    pub tool_shown_bytes: Most,
+    pub tool_shown_bytes: NonZeroLimit,
     /// What is kept of one tool's output.
-    pub tool_output_bytes: Most,
+    pub tool_output_bytes: NonZeroLimit,
     /// Commands at once, across all runs. Default: 8, or twice the cores if that is more.
-    pub commands: Option<Most>,
+    pub commands: Option<NonZeroLimit>,
     /// One shell command.
     pub shell_s: Seconds,
     /// One check.
@@ -89,7 +89,7 @@ pub struct Limits {
     /// The files of one workspace.
     pub snapshot_bytes: u64,
     /// Their number.
-    pub snapshot_files: Most,
+    pub snapshot_files: NonZeroLimit,
     /// A whole run, whatever its budget.
     pub run_s: Seconds,
     /// How long a shutdown waits for model calls, and for steps that cannot be repeated.
@@ -99,13 +99,13 @@ pub struct Limits {
     /// With --database: how long a replica that has gone silent keeps its runs.
     pub lease_s: Seconds,
     /// Open streams.
-    pub watchers: Most,
+    pub watchers: NonZeroLimit,
     /// How long a stream that is not read keeps its place among them.
     pub stalled_send_s: Seconds,
     /// Silence on a stream before a heartbeat.
     pub heartbeat_s: Seconds,
     /// What all large requests in flight and all unread streams may hold, half each.
-    pub buffer_bytes: Most,
+    pub buffer_bytes: NonZeroLimit,
     /// How long the server may be unable to do anything before its liveness check fails.
     pub stuck_s: Seconds,
 }
@@ -113,25 +113,25 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            request_bytes: Most(128 * MIB),
-            value_bytes: Most(64 * MIB),
+            request_bytes: NonZeroLimit(128 * MIB),
+            value_bytes: NonZeroLimit(64 * MIB),
             message_bytes: MIB,
-            inbox_messages: Most(256),
-            live_runs: Most(10_000),
+            inbox_messages: NonZeroLimit(256),
+            live_runs: NonZeroLimit(10_000),
             queued_runs: 10_000,
             threads_per_run: 10_000,
-            model_calls: Most(256),
-            model_reply_bytes: Most(8 * MIB),
-            tool_calls_per_turn: Most(128),
+            model_calls: NonZeroLimit(256),
+            model_reply_bytes: NonZeroLimit(8 * MIB),
+            tool_calls_per_turn: NonZeroLimit(128),
             first_token_s: Seconds(600.0),
             stall_s: Seconds(180.0),
             retry_s: Seconds(600.0),
             connect_retry_s: Seconds(10.0),
-            input_shown_bytes: Most(256 * KIB),
-            child_result_bytes: Most(32 * KIB),
-            repeated_failures: Most(10),
-            tool_shown_bytes: Most(64 * KIB),
-            tool_output_bytes: Most(16 * MIB),
+            input_shown_bytes: NonZeroLimit(256 * KIB),
+            child_result_bytes: NonZeroLimit(32 * KIB),
+            repeated_failures: NonZeroLimit(10),
+            tool_shown_bytes: NonZeroLimit(64 * KIB),
+            tool_output_bytes: NonZeroLimit(16 * MIB),
             commands: None,
             shell_s: Seconds(600.0),
             check_s: Seconds(1800.0),
@@ -141,15 +141,15 @@ impl Default for Limits {
             approval_s: Seconds(24.0 * 3600.0),
             revisions: 3,
             snapshot_bytes: 10 << 30,
-            snapshot_files: Most(500_000),
+            snapshot_files: NonZeroLimit(500_000),
             run_s: Seconds(72.0 * 3600.0),
             drain_s: Seconds(25.0),
             retention_s: None,
             lease_s: Seconds(10.0),
-            watchers: Most(10_000),
+            watchers: NonZeroLimit(10_000),
             stalled_send_s: Seconds(300.0),
             heartbeat_s: Seconds(15.0),
-            buffer_bytes: Most(512 * MIB),
+            buffer_bytes: NonZeroLimit(512 * MIB),
             stuck_s: Seconds(30.0),
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::draft::{Draft, File};
+use super::parsed::{File, ParsedConfig};
 use super::problem::Problem;
 use super::profile::{AGENT_NAME, Profile};
 use super::schema::OutputSchema;
@@ -30,29 +30,29 @@ pub struct Additions {
 }
 
 /// `config` is a folder, or any Markdown file in it.
-pub fn load(config: &Path, additions: &Additions) -> Draft {
+pub fn load(config: &Path, additions: &Additions) -> ParsedConfig {
     let Additions { skill_dirs: more_skills, workers, script } = additions;
-    let mut draft = Draft::default();
+    let mut parsed = ParsedConfig::default();
     let folder =
         match config.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
             _ if config.is_dir() => config,
-            _ if !config.exists() => return draft.failing(config, "no_config", "there is no such folder"),
+            _ if !config.exists() => return parsed.failing(config, "no_config", "there is no such folder"),
             Some("md") => config.parent().unwrap_or(config),
-            Some("yaml" | "yml") => return draft.failing(config, "legacy_config", LEGACY),
-            _ => return draft.failing(config, "no_config", "expected a folder that holds fabric.md and agents/"),
+            Some("yaml" | "yml") => return parsed.failing(config, "legacy_config", LEGACY),
+            _ => return parsed.failing(config, "no_config", "expected a folder that holds fabric.md and agents/"),
         };
-    let skill_dirs = [draft.read_header(folder), more_skills.clone()].concat();
+    let skill_dirs = [parsed.read_header(folder), more_skills.clone()].concat();
     if let Some(path) = script {
-        draft.script = draft.open(path).and_then(|source| Script::load(source, &mut draft.problems));
+        parsed.script = parsed.open(path).and_then(|source| Script::load(source, &mut parsed.problems));
     }
-    draft.read_skills(&skill_dirs, workers);
-    draft.read_guides(folder, &skill_dirs);
-    let mut declared = draft.read_agents(folder);
-    draft.add_built_in_agents(&mut declared);
-    draft.read_schemas(folder);
-    draft.add_started_workers(workers);
-    tree::check(&mut draft, &declared);
-    draft
+    parsed.read_skills(&skill_dirs, workers);
+    parsed.read_guides(folder, &skill_dirs);
+    let mut declared = parsed.read_agents(folder);
+    parsed.add_built_in_agents(&mut declared);
+    parsed.read_schemas(folder);
+    parsed.add_started_workers(workers);
+    tree::check(&mut parsed, &declared);
+    parsed
 }
 
 const LEGACY: &str = "YAML-only configs are not supported: put the settings in the frontmatter of fabric.md, \
@@ -77,7 +77,7 @@ pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-impl Draft {
+impl ParsedConfig {
     fn failing(mut self, path: &Path, code: &str, message: &str) -> Self {
         self.problems.push(Problem::with_file(path, detail("", code, message)));
         self

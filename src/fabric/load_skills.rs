@@ -8,12 +8,12 @@ use regex::Regex;
 use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
-use super::draft::Draft;
 use super::load::file_name;
+use super::parsed::ParsedConfig;
 use super::port::PortType;
 use super::problem::Problem;
 use super::schema::OutputSchema;
-use super::skill::{NAME, Runtime, Skill, SkillKind, Work};
+use super::skill::{NAME, Runtime, Skill, SkillBody, SkillKind};
 use super::source::Source;
 use super::template::{Part, parts};
 use crate::failure::detail;
@@ -32,7 +32,7 @@ const RESERVED: [(&str, &str); 5] =
 /// A config's skill replaces one of these, so adding to them can break no config.
 const REPLACEABLE: [(&str, &str); 1] = built_in!("key_sentences");
 
-impl Draft {
+impl ParsedConfig {
     pub(super) fn read_skills(&mut self, folders: &[PathBuf], workers: &[crate::proto::Announcement]) {
         let built_in =
             |(name, text): (&str, &str)| Source::new(&Path::new("<built in>").join(name).join("SKILL.md"), text);
@@ -144,9 +144,9 @@ impl Draft {
         let typed = || -> serde_json::Result<Skill> {
             let own = fields.clone();
             let work = if is_pipeline {
-                Work::Pipeline(serde_json::from_value(own)?)
+                SkillBody::Pipeline(serde_json::from_value(own)?)
             } else {
-                Work::Component(serde_json::from_value(own)?)
+                SkillBody::Component(serde_json::from_value(own)?)
             };
             Ok(Skill { work, body: source.body().to_owned(), ..serde_json::from_value(fields.clone())? })
         };
@@ -220,8 +220,8 @@ fn port_mistakes(skill: &Skill) -> Vec<ErrorDetail> {
     };
     check_names("inputs", skill.inputs.keys().collect());
     match &skill.work {
-        Work::Pipeline(pipeline) => check_names("outputs", pipeline.outputs.keys().collect()),
-        Work::Component(component) => {
+        SkillBody::Pipeline(pipeline) => check_names("outputs", pipeline.outputs.keys().collect()),
+        SkillBody::Component(component) => {
             check_names("outputs", component.outputs.keys().collect());
             for (name, port) in &component.outputs {
                 wrong.extend(port.mistakes().into_iter().map(|mistake| mistake.under(format!("outputs.{name}"))));

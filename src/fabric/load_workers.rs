@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::Value as Json;
 
 use super::authority::BUILT_IN_TOOLS;
-use super::draft::{Draft, File};
+use super::parsed::{File, ParsedConfig};
 use super::problem::Problem;
 use super::schema::OutputSchema;
 use super::source::Source;
@@ -27,7 +27,7 @@ pub(super) fn skill_sources(started: &[Announcement]) -> impl Iterator<Item = (&
     })
 }
 
-impl Draft {
+impl ParsedConfig {
     /// After the config's own schemas have been read, since those win.
     pub(super) fn add_started_workers(&mut self, started: &[Announcement]) {
         for worker in started {

@@ -88,7 +88,7 @@ pub struct Profile {
     /// Patterns of the MCP servers that they may call at most.
     pub mcp: Option<Vec<String>>,
     #[schemars(skip)]
-    pub origin: Origin,
+    pub origin: ProfileSource,
     /// The body.
     #[schemars(skip)]
     pub instructions: String,
@@ -111,7 +111,7 @@ pub enum Interpret {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Origin {
+pub enum ProfileSource {
     Config,
     BuiltIn,
     ClaudeCode,
@@ -168,7 +168,7 @@ impl Default for Profile {
             network: None,
             skills: None,
             mcp: None,
-            origin: Origin::Config,
+            origin: ProfileSource::Config,
             instructions: String::new(),
         }
     }

@@ -54,7 +54,7 @@ pub struct Skill {
     #[schemars(skip)]
     pub body: String,
     #[schemars(skip)]
-    pub work: Work,
+    pub work: SkillBody,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +91,7 @@ pub struct Param {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Work {
+pub enum SkillBody {
     Component(ComponentSpec),
     Pipeline(PipelineSpec),
 }
@@ -178,7 +178,7 @@ impl Default for Skill {
             params: IndexMap::new(),
             inputs: IndexMap::new(),
             body: String::new(),
-            work: Work::Component(ComponentSpec::default()),
+            work: SkillBody::Component(ComponentSpec::default()),
         }
     }
 }
@@ -208,11 +208,11 @@ impl SkillKind {
 
 impl Skill {
     pub fn as_pipeline(&self) -> Option<&PipelineSpec> {
-        if let Work::Pipeline(pipeline) = &self.work { Some(pipeline) } else { None }
+        if let SkillBody::Pipeline(pipeline) = &self.work { Some(pipeline) } else { None }
     }
 
     pub fn as_prompt(&self) -> Option<&ComponentSpec> {
-        if let Work::Component(spec @ ComponentSpec { runtime: Runtime::Prompt, .. }) = &self.work {
+        if let SkillBody::Component(spec @ ComponentSpec { runtime: Runtime::Prompt, .. }) = &self.work {
             Some(spec)
         } else {
             None

@@ -16,7 +16,7 @@ use crate::proto::ErrorDetail;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// After this many, a file's other problems are not worth reading.
-const MOST_PROBLEMS_SHOWN: usize = 100;
+const MAX_PROBLEMS_SHOWN: usize = 100;
 
 #[derive(Debug)]
 pub struct Source {
@@ -99,7 +99,7 @@ impl Source {
             .map_err(|error| problems.push(self.problem_at(error.spot, detail("", error.code, error.message))))
             .ok()?;
         self.positions = document.positions;
-        problems.extend(document.duplicates.into_iter().take(MOST_PROBLEMS_SHOWN).map(|twice| self.problem(twice)));
+        problems.extend(document.duplicates.into_iter().take(MAX_PROBLEMS_SHOWN).map(|twice| self.problem(twice)));
         match document.value {
             Json::Null => Some(Json::Object(serde_json::Map::new())),
             map @ Json::Object(_) => Some(map),
@@ -114,7 +114,7 @@ impl Source {
     pub fn typed<T: DeserializeOwned>(&mut self, value: Json, schema: &Json, problems: &mut Problems) -> Option<T> {
         let (typed, findings) = shape::salvage(value, schema);
         let located =
-            |details: Vec<ErrorDetail>| details.into_iter().take(MOST_PROBLEMS_SHOWN).map(|found| self.problem(found));
+            |details: Vec<ErrorDetail>| details.into_iter().take(MAX_PROBLEMS_SHOWN).map(|found| self.problem(found));
         problems.extend(located(findings.errors).chain(located(findings.warnings).map(Problem::into_warning)));
         self.spoiled = findings.spoiled;
         typed

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::definition::Definition;
-use super::draft::{Draft, File};
-use super::profile::Origin;
+use super::parsed::{File, ParsedConfig};
+use super::profile::ProfileSource;
 use crate::failure::detail;
 use crate::util::text::suggest;
 
 impl Definition {
     /// Of a run that starts at `profile`.
     pub fn budget_from(&self, profile: &str) -> super::budget::BudgetSettings {
-        let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != Origin::Config);
+        let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != ProfileSource::Config);
         self.built_in_budget.filter(|_| is_built_in).unwrap_or(self.budget)
     }
 
@@ -20,7 +20,7 @@ impl Definition {
         if let Some(root) = &self.root {
             return vec![root];
         }
-        let own = || self.profiles.values().filter(|profile| profile.origin == Origin::Config);
+        let own = || self.profiles.values().filter(|profile| profile.origin == ProfileSource::Config);
         let listed: BTreeSet<&String> = own().flat_map(|profile| &profile.sub_agents).collect();
         let unlisted: Vec<&str> =
             own().filter(|profile| !listed.contains(&profile.name)).map(|profile| profile.name.as_str()).collect();
@@ -28,10 +28,10 @@ impl Definition {
     }
 }
 
-pub(super) fn check(draft: &mut Draft, declared: &BTreeSet<String>) {
-    let profiles = draft.definition.profiles.clone();
-    if let Some(root) = draft.definition.root.clone().filter(|root| !declared.contains(root)) {
-        draft.error(
+pub(super) fn check(parsed: &mut ParsedConfig, declared: &BTreeSet<String>) {
+    let profiles = parsed.definition.profiles.clone();
+    if let Some(root) = parsed.definition.root.clone().filter(|root| !declared.contains(root)) {
+        parsed.error(
             File::Header,
             detail("root", "unknown_agent", format!("there is no agent `{root}`")).hinting(suggest(&root, declared)),
         );
@@ -40,12 +40,12 @@ pub(super) fn check(draft: &mut Draft, declared: &BTreeSet<String>) {
         for (i, child) in profile.sub_agents.iter().enumerate() {
             let loc = format!("sub_agents.{i}");
             if child == name {
-                draft.error(File::Agent(name), detail(loc, "self_reference", "an agent cannot be its own sub-agent"));
+                parsed.error(File::Agent(name), detail(loc, "self_reference", "an agent cannot be its own sub-agent"));
             } else if !declared.contains(child) {
                 let unknown = detail(loc, "unknown_agent", format!("there is no agent `{child}`"));
-                draft.error(File::Agent(name), unknown.hinting(suggest(child, declared)));
+                parsed.error(File::Agent(name), unknown.hinting(suggest(child, declared)));
             } else if profile.sub_agents[..i].contains(child) {
-                draft.error(File::Agent(name), detail(loc, "duplicate", format!("`{child}` is listed twice")));
+                parsed.error(File::Agent(name), detail(loc, "duplicate", format!("`{child}` is listed twice")));
             }
         }
     }
@@ -59,7 +59,7 @@ pub(super) fn check(draft: &mut Draft, declared: &BTreeSet<String>) {
         Err(cycle) => {
             let (from, to) = (cycle[cycle.len() - 2], cycle[cycle.len() - 1]);
             let i = profiles[from].sub_agents.iter().position(|child| child == to).unwrap_or(0);
-            return draft.error(File::Agent(from), detail(format!("sub_agents.{i}"), "cycle", cycle.join(" -> ")));
+            return parsed.error(File::Agent(from), detail(format!("sub_agents.{i}"), "cycle", cycle.join(" -> ")));
         }
     };
     let mut heights = BTreeMap::new();
@@ -67,12 +67,12 @@ pub(super) fn check(draft: &mut Draft, declared: &BTreeSet<String>) {
         let height = children(name).iter().map(|child| heights[child] + 1).max().unwrap_or(0);
         heights.insert(name, height);
     }
-    let most = draft.definition.budget.max_depth.unwrap_or(u32::MAX);
-    let roots: Vec<String> = draft.definition.roots().into_iter().map(str::to_owned).collect();
+    let max = parsed.definition.budget.max_depth.unwrap_or(u32::MAX);
+    let roots: Vec<String> = parsed.definition.roots().into_iter().map(str::to_owned).collect();
     for root in roots {
-        if let Some(height) = heights.get(root.as_str()).filter(|height| **height > most) {
+        if let Some(height) = heights.get(root.as_str()).filter(|height| **height > max) {
             let deep = detail("sub_agents", "too_deep", format!("the tree below `{root}` is {height} levels deep"));
-            draft.error(File::Agent(&root), deep.hinting(format!("budget.max_depth in fabric.md is {most}")));
+            parsed.error(File::Agent(&root), deep.hinting(format!("budget.max_depth in fabric.md is {max}")));
         }
     }
 }

@@ -46,20 +46,20 @@ impl WorkerService for Attaching {
         }
         let admitted = self.pools.admit(offer.clone());
         self.heard.send_replace(Some(admitted.as_ref().map(|_| offer).map_err(NotAdmitted::to_string)));
-        let mut seat = admitted?;
+        let mut connection = admitted?;
         let stream = async_stream::stream! {
             yield Ok(Out::Attached(Attached {}));
             let mut is_shutting_down = false;
             loop {
                 tokio::select! {
-                    outgoing = seat.next() => match outgoing {
+                    outgoing = connection.next() => match outgoing {
                         Some(message) => yield Ok(message),
                         None => break,
                     },
                     request = incoming.message() => match request.map(|request| request.map(|request| request.kind)) {
-                        Ok(Some(Some(In::Result(result)))) => seat.deliver(FromWorker::Result(result)),
-                        Ok(Some(Some(In::ModelCall(call)))) => seat.deliver(FromWorker::ModelCall(call)),
-                        Ok(Some(Some(In::Drain(_)))) => seat.drain(),
+                        Ok(Some(Some(In::Result(result)))) => connection.deliver(FromWorker::Result(result)),
+                        Ok(Some(Some(In::ModelCall(call)))) => connection.deliver(FromWorker::ModelCall(call)),
+                        Ok(Some(Some(In::Drain(_)))) => connection.drain(),
                         Ok(Some(_)) => {
                             yield Err(invalid("kind", "after the announcement come only result, model_call and drain"));
                             break;
@@ -72,7 +72,7 @@ impl WorkerService for Attaching {
                     },
                     true = async { health.wait_for(|health| health.draining).await.is_ok() }, if !is_shutting_down => {
                         is_shutting_down = true;
-                        seat.drain();
+                        connection.drain();
                         yield Ok(Out::Drain(Drain {}));
                     }
                     () = tokio::time::sleep(heartbeat) => yield Ok(Out::Heartbeat(WorkerHeartbeat {})),

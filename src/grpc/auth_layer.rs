@@ -19,13 +19,13 @@ use super::status::{invalid, refused};
 use crate::proto::TOO_MANY_FIELDS;
 
 #[derive(Clone)]
-pub struct Doorway<S>(pub S, pub Handlers);
+pub struct AuthLayer<S>(pub S, pub Handlers);
 
-impl<S: NamedService> NamedService for Doorway<S> {
+impl<S: NamedService> NamedService for AuthLayer<S> {
     const NAME: &'static str = S::NAME;
 }
 
-impl<S> Service<Request<Body>> for Doorway<S>
+impl<S> Service<Request<Body>> for AuthLayer<S>
 where
     S: Service<Request<RequestBody>, Response = Response<Body>, Error: Send + 'static, Future: Send + 'static>,
 {

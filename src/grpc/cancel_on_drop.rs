@@ -16,16 +16,16 @@ use crate::runtime::Health;
 
 const PAUSE: Duration = Duration::from_millis(100);
 /// Beyond these, a cancel is tried once.
-static MOST_OWED: Semaphore = Semaphore::const_new(10_000);
+static MAX_OWED: Semaphore = Semaphore::const_new(10_000);
 
 /// Sends `owed` when it is dropped.
-pub struct Leash {
+pub struct CancelOnDrop {
     pub handlers: Handlers,
     pub headers: MetadataMap,
     pub owed: Option<CancelRequest>,
 }
 
-impl Drop for Leash {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if let (Some(cancel), Ok(runtime)) = (self.owed.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(deliver(self.handlers.clone(), std::mem::take(&mut self.headers), cancel));
@@ -34,7 +34,7 @@ impl Drop for Leash {
 }
 
 async fn deliver(handlers: Handlers, headers: MetadataMap, cancel: CancelRequest) {
-    let (mut health, place) = (handlers.scheduler.health(), MOST_OWED.try_acquire());
+    let (mut health, place) = (handlers.scheduler.health(), MAX_OWED.try_acquire());
     while !health.borrow().draining {
         let answer = handlers.relay(headers.clone(), Verb::Cancel(cancel.clone()), None).await;
         if place.is_err() || answer.err().is_none_or(|status| status.code() != Code::Unavailable) {

@@ -21,7 +21,7 @@ use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::*;
 use crate::run::{RunId, ThreadId, ThreadNo};
-use crate::runtime::{Rejection, Tail};
+use crate::runtime::{EventStream, Rejection};
 use crate::scheduler::Scheduler;
 use crate::store::RunQuery;
 use crate::util::text::{clip, first_bytes};
@@ -43,10 +43,11 @@ pub struct Handlers {
     pub(super) readers: Arc<Readers>,
 }
 
-fn updates(tail: Tail) -> Stream<Update> {
-    let next =
-        |mut tail: Box<Tail>| async move { Ok(tail.next().await?.map(|kind| (Update { kind: Some(kind) }, tail))) };
-    futures::stream::try_unfold(Box::new(tail), next).boxed()
+fn updates(events: EventStream) -> Stream<Update> {
+    let next = |mut events: Box<EventStream>| async move {
+        Ok(events.next().await?.map(|kind| (Update { kind: Some(kind) }, events)))
+    };
+    futures::stream::try_unfold(Box::new(events), next).boxed()
 }
 
 impl Handlers {
@@ -68,7 +69,7 @@ impl Handlers {
     /// Refuses with RUN_OWNED_ELSEWHERE what this server cannot do itself.
     pub(super) async fn here(&self, headers: &MetadataMap, verb: Verb) -> Result<Stream<Update>, Status> {
         let scheduler = &self.scheduler;
-        let tail = match verb {
+        let events = match verb {
             Verb::Spawn(request) => {
                 let principal = self.acting_on(headers, CALL, &request.parent_thread_id).await?;
                 // Its body is no longer counted, and it may have come compressed.
@@ -92,7 +93,7 @@ impl Handlers {
                 scheduler.watch(&principal, thread, after_seq, deltas, !no_follow).await
             }
         };
-        Ok(updates(tail?))
+        Ok(updates(events?))
     }
 
     async fn verb<T>(&self, request: Request<T>, verb: impl FnOnce(T) -> Verb) -> Reply<Stream<Update>> {

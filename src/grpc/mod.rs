@@ -24,7 +24,7 @@ use tonic_health::ServingStatus;
 
 pub use self::access::Access;
 pub use self::attach::Attaching;
-use self::auth_layer::Doorway;
+use self::auth_layer::AuthLayer;
 pub use self::handlers::Handlers;
 use self::older_replicas::UntilMigrated;
 pub use self::tls::{Tls, TlsFiles};
@@ -45,11 +45,11 @@ const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub type Service = Doorway<AgentServiceServer<Handlers>>;
+pub type Service = AuthLayer<AgentServiceServer<Handlers>>;
 
 pub fn service(handlers: Handlers) -> Service {
     let server = AgentServiceServer::new(handlers.clone()).accept_compressed(CompressionEncoding::Gzip);
-    Doorway(server.max_decoding_message_size(handlers.scheduler.limits().request_bytes.0), handlers)
+    AuthLayer(server.max_decoding_message_size(handlers.scheduler.limits().request_bytes.0), handlers)
 }
 
 /// With no descriptors left, `accept` fails at once for as long as a caller waits. So it pauses after a failure.

@@ -17,7 +17,7 @@ pub struct Pager {
 
 impl Pager {
     /// `query` is the request without its paging fields.
-    pub fn new(query: &impl Message, size: i32, token: &str, usual: usize, most: usize) -> Result<Self, Status> {
+    pub fn new(query: &impl Message, size: i32, token: &str, usual: usize, max: usize) -> Result<Self, Status> {
         let size = usize::try_from(size).map_err(|_| invalid("page_size", "it cannot be negative"))?;
         let query = hex::encode(&Sha256::digest(query.encode_to_vec())[..6]);
         let after = match token {
@@ -28,7 +28,7 @@ impl Pager {
                 Some(place.ok_or_else(foreign_token)?)
             }
         };
-        Ok(Self { size: if size == 0 { usual } else { size.min(most) }, after, query })
+        Ok(Self { size: if size == 0 { usual } else { size.min(max) }, after, query })
     }
 
     /// As many `items` as fit, and the token for the rest. `place` says where an item is.

@@ -12,7 +12,7 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use tonic::{Code, Request, Status};
 use tonic_types::StatusExt;
 
-use super::cancel_on_drop::Leash;
+use super::cancel_on_drop::CancelOnDrop;
 use super::handlers::{Handlers, Stream};
 use crate::failure::root_cause;
 use crate::proto::agent_service_client::AgentServiceClient;
@@ -29,7 +29,7 @@ const PASSED_ON: [&str; 3] = ["authorization", "traceparent", "tracestate"];
 const PAUSE: Duration = Duration::from_millis(250);
 /// Finds an owner that has frozen with its connection open.
 const PING: Duration = Duration::from_secs(3);
-const MOST_PEERS_REMEMBERED: usize = 256;
+const MAX_PEERS_REMEMBERED: usize = 256;
 
 type Peer = AgentServiceClient<Channel>;
 
@@ -57,7 +57,7 @@ impl Peers {
         let mut channels = lock(&self.channels);
         if let Some(known) = channels.get(&address) {
             return Some(known.clone());
-        } else if channels.len() >= MOST_PEERS_REMEMBERED {
+        } else if channels.len() >= MAX_PEERS_REMEMBERED {
             channels.clear();
         }
         let mut endpoint = Endpoint::from_shared(address.clone()).ok()?;
@@ -192,18 +192,18 @@ impl Handlers {
             return self.here(&headers, verb).await;
         }
         verb.make_repeatable();
-        let leash = |owed| Leash { handlers: self.clone(), headers: headers.clone(), owed };
+        let owed_cancel = |owed| CancelOnDrop { handlers: self.clone(), headers: headers.clone(), owed };
         match &mut verb {
             Verb::Spawn(spawn) if spawn.cancel_on_disconnect => {
                 spawn.cancel_on_disconnect = false;
                 // In a task of its own, so that the thread's id is learnt even if the caller leaves before it comes.
-                let opening = tokio::spawn(self.relay(headers.clone(), verb, Some(leash(None))));
+                let opening = tokio::spawn(self.relay(headers.clone(), verb, Some(owed_cancel(None))));
                 opening.await.map_err(|_| Rejection::ShuttingDown)?
             }
             Verb::Cancel(cancel) => {
-                let mut leash = leash(Some(cancel.clone()));
+                let mut owed_cancel = owed_cancel(Some(cancel.clone()));
                 let answer = self.relay(headers, verb, None).await;
-                leash.owed.take_if(|_| !matches!(&answer, Err(status) if status.code() == Code::Unavailable));
+                owed_cancel.owed.take_if(|_| !matches!(&answer, Err(status) if status.code() == Code::Unavailable));
                 answer
             }
             _ => self.relay(headers, verb, None).await,
@@ -215,7 +215,7 @@ impl Handlers {
         &self,
         headers: MetadataMap,
         mut verb: Verb,
-        mut leash: Option<Leash>,
+        mut owed_cancel: Option<CancelOnDrop>,
     ) -> futures::future::BoxFuture<'static, Result<Stream<Update>, Status>> {
         let this = self.clone();
         let stream = async_stream::try_stream! {
@@ -238,9 +238,9 @@ impl Handlers {
                     if let Some(Kind::Event(event)) = &update.kind {
                         if event.seq <= cursor {
                             continue;
-                        } else if let Some(leash) = leash.as_mut().filter(|_| cursor == 0) {
+                        } else if let Some(owed_cancel) = owed_cancel.as_mut().filter(|_| cursor == 0) {
                             let (thread_id, reason) = (event.thread_id.clone(), "the caller disconnected".into());
-                            leash.owed = Some(CancelRequest { thread_id, reason });
+                            owed_cancel.owed = Some(CancelRequest { thread_id, reason });
                         }
                         cursor = event.seq;
                         verb.move_past(event);
@@ -264,7 +264,7 @@ impl Handlers {
                 }
                 is_local = !is_local;
             };
-            leash.iter_mut().for_each(|leash| leash.owed = None);
+            owed_cancel.iter_mut().for_each(|owed_cancel| owed_cancel.owed = None);
             outcome?;
         };
         Box::pin(async move {

@@ -31,8 +31,8 @@ pub fn invalid(field: &str, why: impl std::fmt::Display) -> Status {
     refused(Code::InvalidArgument, "INVALID_FIELD", Some(field), format!("{}: {why}", first_bytes(field, 200)))
 }
 
-pub fn too_large(field: &str, size: usize, most: usize, unit: &str) -> Status {
-    let message = format!("{}: it has {size} {unit}, and the limit is {most}", first_bytes(field, 200));
+pub fn too_large(field: &str, size: usize, max: usize, unit: &str) -> Status {
+    let message = format!("{}: it has {size} {unit}, and the limit is {max}", first_bytes(field, 200));
     refused(Code::InvalidArgument, "FIELD_TOO_LARGE", Some(field), message)
 }
 

@@ -17,7 +17,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 use crate::util::blocking::lock;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const MOST_HANDSHAKES: usize = 4096;
+const MAX_HANDSHAKES: usize = 4096;
 
 /// The PEM files of a server's TLS, as the flags `--tls-*` name them.
 #[derive(Clone, Debug)]
@@ -106,6 +106,6 @@ impl Tls {
             let secured = tokio::time::timeout(HANDSHAKE_TIMEOUT, acceptor.accept(socket.ok()?)).await.ok()?;
             secured.inspect_err(|error| tracing::debug!("a TLS handshake failed: {error}")).ok().map(Ok)
         };
-        incoming.map(handshake).buffer_unordered(MOST_HANDSHAKES).filter_map(std::future::ready)
+        incoming.map(handshake).buffer_unordered(MAX_HANDSHAKES).filter_map(std::future::ready)
     }
 }

@@ -29,12 +29,12 @@ pub const REASON_BYTES: usize = 1024;
 /// The W3C limit.
 const TRACESTATE_BYTES: usize = 512;
 
-pub fn at_most(field: &str, text: &str, most: usize) -> Result<(), Status> {
-    if text.len() > most { Err(too_large(field, text.len(), most, "bytes")) } else { Ok(()) }
+pub fn at_most(field: &str, text: &str, max: usize) -> Result<(), Status> {
+    if text.len() > max { Err(too_large(field, text.len(), max, "bytes")) } else { Ok(()) }
 }
 
-pub fn required(field: &str, text: &str, most: usize) -> Result<(), Status> {
-    if text.trim().is_empty() { Err(invalid(field, "it is required")) } else { at_most(field, text, most) }
+pub fn required(field: &str, text: &str, max: usize) -> Result<(), Status> {
+    if text.trim().is_empty() { Err(invalid(field, "it is required")) } else { at_most(field, text, max) }
 }
 
 pub fn thread_id(field: &str, text: &str) -> Result<ThreadId, Status> {
@@ -165,11 +165,11 @@ pub async fn spawn(
 fn list<'a>(
     field: &str,
     items: impl ExactSizeIterator<Item = &'a String>,
-    most: usize,
+    max: usize,
     each_bytes: usize,
 ) -> Result<(), Status> {
-    if items.len() > most {
-        return Err(too_large(field, items.len(), most, "entries"));
+    if items.len() > max {
+        return Err(too_large(field, items.len(), max, "entries"));
     }
     items.enumerate().try_for_each(|(i, item)| required(&format!("{field}.{i}"), item, each_bytes))
 }
@@ -273,7 +273,7 @@ async fn inputs(
     Ok(inputs)
 }
 
-fn history(messages: Vec<HistoryMessage>, most_bytes: usize) -> Result<Value, Status> {
+fn history(messages: Vec<HistoryMessage>, max_bytes: usize) -> Result<Value, Status> {
     let turn = |(i, message): (usize, HistoryMessage)| match message.role() {
         Role::User => Ok(json!({"role": "user", "text": message.text})),
         Role::Assistant => Ok(json!({"role": "assistant", "text": message.text})),
@@ -283,13 +283,9 @@ fn history(messages: Vec<HistoryMessage>, most_bytes: usize) -> Result<Value, St
         return Err(too_large("history", messages.len(), MAX_HISTORY, "messages"));
     }
     let text_bytes = messages.iter().map(|message| message.text.len()).sum();
-    if text_bytes > most_bytes {
-        return Err(too_large("history", text_bytes, most_bytes, "bytes"));
+    if text_bytes > max_bytes {
+        return Err(too_large("history", text_bytes, max_bytes, "bytes"));
     }
     let history = Value::json(messages.into_iter().enumerate().map(turn).collect::<Result<Json, _>>()?);
-    if history.size() > most_bytes {
-        Err(too_large("history", history.size(), most_bytes, "bytes"))
-    } else {
-        Ok(history)
-    }
+    if history.size() > max_bytes { Err(too_large("history", history.size(), max_bytes, "bytes")) } else { Ok(history) }
 }

@@ -196,9 +196,9 @@ pub(super) async fn read_stream<E: Error + Send + Sync + 'static>(
     reply: &mut Reply<'_>,
 ) -> Result<(), ModelError> {
     // The parser buffers a line of any length, so the bytes since its last event are bounded here.
-    let (unparsed, most) = (AtomicUsize::new(0), reply.limits.bytes);
+    let (unparsed, max) = (AtomicUsize::new(0), reply.limits.bytes);
     let body = body.take_while(|chunk| {
-        std::future::ready(unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed) <= most)
+        std::future::ready(unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed) <= max)
     });
     let mut events = pin!(SseByteStream::new(body));
     let mut broke = String::from("the connection closed");
@@ -216,8 +216,8 @@ pub(super) async fn read_stream<E: Error + Send + Sync + 'static>(
             return Ok(());
         }
     }
-    if unparsed.load(Relaxed) > most {
-        reply.grow(most + 1)?;
+    if unparsed.load(Relaxed) > max {
+        reply.grow(max + 1)?;
     }
     if !assembler.is_whole_anyway(reply) {
         return Err(ModelError::transient("incomplete_stream", format!("the answer stopped short: {broke}"), None));
@@ -225,11 +225,11 @@ pub(super) async fn read_stream<E: Error + Send + Sync + 'static>(
     Ok(())
 }
 
-async fn read_up_to(mut response: Response, most: usize) -> Result<String, ModelError> {
+async fn read_up_to(mut response: Response, max: usize) -> Result<String, ModelError> {
     let broke =
         |error: reqwest::Error| ModelError::transient("connection_error", root_cause(&error.without_url()), None);
     let mut body = Vec::new();
-    while body.len() < most
+    while body.len() < max
         && let Some(chunk) = response.chunk().await.map_err(broke)?
     {
         body.extend_from_slice(&chunk);

@@ -6,7 +6,7 @@ use crate::failure::{Category, Failure};
 use crate::proto::Reasoning;
 
 /// No tokenizer averages more, so text this long per token has passed a cap for certain.
-const MOST_BYTES_PER_TOKEN: u64 = 8;
+const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReplyLimits {
@@ -129,7 +129,7 @@ impl<'a> Reply<'a> {
 
     /// A streamed piece is at least one token.
     pub(crate) fn least_tokens(&self) -> u64 {
-        self.pieces.max(self.bytes as u64 / MOST_BYTES_PER_TOKEN)
+        self.pieces.max(self.bytes as u64 / MAX_BYTES_PER_TOKEN)
     }
 
     /// A cut answer never passes as whole, and half a tool call never runs.

@@ -17,13 +17,13 @@ pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + S
 
 /// One config, ready to run.
 #[derive(Default)]
-pub struct Roster {
+pub struct LoadedConfig {
     pub profiles: Arc<Profiles>,
     pub pin: Pin,
     behaviours: Behaviours,
 }
 
-impl Roster {
+impl LoadedConfig {
     pub fn new(definition: Definition, build_behaviours: &BuildBehaviours) -> Self {
         let content = serde_json::to_vec(&definition).expect("a definition has only string keys");
         let pin = Pin { hash: hex::encode(Sha256::digest(&content)), content: content.into() };

@@ -19,7 +19,7 @@ use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use self::commit::{Batch, Commit};
-pub use self::loaded_config::{Behaviours, BuildBehaviours, Roster};
+pub use self::loaded_config::{Behaviours, BuildBehaviours, LoadedConfig};
 use self::task::Task;
 use crate::context::Journal;
 use crate::proto::{Kind, ThreadResult};
@@ -29,11 +29,11 @@ use crate::store::StoreError;
 use crate::telemetry::RunSpans;
 
 /// So that a flood of commands cannot hold back a commit.
-const MOST_MESSAGES_AT_ONCE: usize = 512;
+const MAX_MESSAGES_AT_ONCE: usize = 512;
 
 pub struct Owner {
     host: Arc<Host>,
-    roster: Arc<Roster>,
+    config: Arc<LoadedConfig>,
     pub run: Run,
     pub handle: RunHandle,
     inbox: mpsc::UnboundedReceiver<OwnerMessage>,
@@ -43,7 +43,7 @@ pub struct Owner {
     journals: BTreeMap<ThreadNo, Journal>,
     waiters: BTreeMap<ThreadNo, Vec<oneshot::Sender<Arc<ThreadResult>>>>,
     /// One of `limits.live_runs`.
-    seat: Option<OwnedSemaphorePermit>,
+    live_slot: Option<OwnedSemaphorePermit>,
     suspended: bool,
     abandoned: bool,
     /// Set if the run is to be parked when the owner leaves.
@@ -53,7 +53,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    fn new(host: Arc<Host>, roster: Arc<Roster>, run: Run) -> Box<Self> {
+    fn new(host: Arc<Host>, config: Arc<LoadedConfig>, run: Run) -> Box<Self> {
         let (sender, inbox) = mpsc::unbounded_channel();
         Box::new(Self {
             handle: RunHandle {
@@ -61,13 +61,13 @@ impl Owner {
                 feed: Arc::new(Feed::after(run.last_seq)),
                 call_settled: Arc::default(),
                 authority_changed: Arc::default(),
-                desks: Arc::default(),
-                traffic: Arc::default(),
+                working_copies: Arc::default(),
+                queues: Arc::default(),
             },
             spans: RunSpans::new(host.tracing.clone()),
-            seat: host.live_runs.clone().try_acquire_owned().ok(),
+            live_slot: host.live_runs.clone().try_acquire_owned().ok(),
             host,
-            roster,
+            config,
             run,
             inbox,
             batch: Batch::default(),
@@ -84,16 +84,16 @@ impl Owner {
     /// A new run, of which nothing is on disk until [`Self::commit_first`].
     pub fn begin(
         host: Arc<Host>,
-        roster: Arc<Roster>,
+        config: Arc<LoadedConfig>,
         run: Run,
         root: NewThread,
         mut with: Submission,
     ) -> Result<Box<Self>, Refusal> {
-        let mut owner = Self::new(host, roster, run);
+        let mut owner = Self::new(host, config, run);
         // Every run brings it, since it is deleted with the last run that used it.
-        owner.batch.extras.pin = Some(owner.roster.pin.clone());
+        owner.batch.extras.pin = Some(owner.config.pin.clone());
         with.commands.push(Command::Spawn(Box::new(root)));
-        with.commands.extend(owner.seat.is_some().then_some(Command::Start { thread: ThreadNo::ROOT }));
+        with.commands.extend(owner.live_slot.is_some().then_some(Command::Start { thread: ThreadNo::ROOT }));
         owner.submit(with)?;
         Ok(owner)
     }
@@ -124,10 +124,10 @@ impl Owner {
     async fn decide_and_commit(&mut self) {
         let mut writing: Option<BoxFuture<Option<Commit>>> = None;
         let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
-        let queued = self.seat.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
-        let mut turn = queued.then(|| {
-            let (counted, seat) = (self.host.metrics.queued("runs"), self.host.live_runs.clone().acquire_owned());
-            Box::pin(seat.map(|seat| seat.inspect(|_| drop(counted))))
+        let queued = self.live_slot.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
+        let mut next_slot = queued.then(|| {
+            let (counted, live_slot) = (self.host.metrics.queued("runs"), self.host.live_runs.clone().acquire_owned());
+            Box::pin(live_slot.map(|live_slot| live_slot.inspect(|_| drop(counted))))
         });
         while !self.abandoned {
             if writing.is_none() {
@@ -160,13 +160,13 @@ impl Owner {
                     timer = None;
                     deadline.into_iter().for_each(|(_, thread)| self.order(Command::Expire { thread }));
                 }
-                seat = or_never(turn.as_mut().filter(|_| !self.suspended)) => {
-                    (turn, self.seat) = (None, seat.ok());
+                live_slot = or_never(next_slot.as_mut().filter(|_| !self.suspended)) => {
+                    (next_slot, self.live_slot) = (None, live_slot.ok());
                     self.order(Command::Start { thread: ThreadNo::ROOT });
                 }
                 Some(first) = self.inbox.recv() => {
                     self.receive(first);
-                    for _ in 1..MOST_MESSAGES_AT_ONCE {
+                    for _ in 1..MAX_MESSAGES_AT_ONCE {
                         let Ok(next) = self.inbox.try_recv() else { break };
                         self.receive(next);
                     }
@@ -177,8 +177,8 @@ impl Owner {
 
     /// A large copy takes a while to put away, and nobody who reads the ended run should wait for that.
     async fn answer_while_clearing(&mut self) {
-        let (desks, files) = (self.handle.desks.clone(), self.host.workspaces.clone());
-        let mut clearing = std::pin::pin!(desks.clear_run(files, &self.run));
+        let (working_copies, files) = (self.handle.working_copies.clone(), self.host.workspaces.clone());
+        let mut clearing = std::pin::pin!(working_copies.clear_run(files, &self.run));
         while !self.abandoned {
             tokio::select! {
                 biased;

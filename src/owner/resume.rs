@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Owner;
-use super::loaded_config::Roster;
+use super::loaded_config::LoadedConfig;
 use crate::context::journal;
 use crate::proto::Record;
 use crate::run::{Command, Phase, Run, ThreadNo};
@@ -20,15 +20,21 @@ const LONGEST_REPLAY: Duration = Duration::from_secs(10);
 
 impl Owner {
     /// `log` is the run's whole log.
-    pub fn resume(host: Arc<Host>, roster: Arc<Roster>, run: Run, log: Vec<Record>, after_outage: bool) -> Box<Self> {
-        let mut owner = Self::new(host, roster, run);
+    pub fn resume(
+        host: Arc<Host>,
+        config: Arc<LoadedConfig>,
+        run: Run,
+        log: Vec<Record>,
+        after_outage: bool,
+    ) -> Box<Self> {
+        let mut owner = Self::new(host, config, run);
         owner.spans.restore(&log);
         owner.journals = journal::journals(&owner.run, log);
         owner.order(Command::Resume { after_outage });
         for no in owner.run.thread_nos() {
             let thread = &owner.run[no];
             if matches!(thread.phase, Phase::Working | Phase::Queued) {
-                let obstacle = owner.roster.why_not_resumable(&thread.profile, &thread.behaviour_version);
+                let obstacle = owner.config.why_not_resumable(&thread.profile, &thread.behaviour_version);
                 owner.order(Command::CheckResumable { thread: no, obstacle });
             }
             if matches!(owner.run[no].phase, Phase::Working) {
@@ -36,7 +42,7 @@ impl Owner {
             }
         }
         owner.end_halted_threads();
-        if owner.seat.is_some() && matches!(owner.run[ThreadNo::ROOT].phase, Phase::Queued) {
+        if owner.live_slot.is_some() && matches!(owner.run[ThreadNo::ROOT].phase, Phase::Queued) {
             owner.order(Command::Start { thread: ThreadNo::ROOT });
         }
         owner
@@ -116,7 +122,7 @@ impl Owner {
             return;
         }
         self.parked_reason = Some(reason);
-        let at_rest = self.handle.traffic.drain.clone().write_owned();
+        let at_rest = self.handle.queues.drain.clone().write_owned();
         let host = self.host.clone();
         let handle = self.handle.clone();
         tokio::spawn(async move {

@@ -12,7 +12,7 @@ use crate::fabric::without_ordinals;
 use crate::failure::{Category, Failure, panicked};
 use crate::proto::{Event, Kind};
 use crate::run::{Command, Phase, ThreadNo};
-use crate::runtime::{Mailbox, Signals, Whereabouts};
+use crate::runtime::{CopyLocation, Signals, ThreadSignals};
 use crate::store::Memory;
 use crate::util::text::{clip, one_line};
 
@@ -24,11 +24,15 @@ impl Owner {
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
             return;
         }
-        let last_interrupt = thread.unread_steers().rfind(|mail| mail.interrupts).map_or(0, |mail| mail.seq);
-        let signals = Arc::new(Signals::new(Mailbox { has_mail: thread.has_mail(), last_interrupt, is_replaying }));
+        let last_interrupt = thread.unread_steers().rfind(|steer| steer.interrupts).map_or(0, |steer| steer.seq);
+        let signals = Arc::new(Signals::new(ThreadSignals {
+            has_unread_steer: thread.has_unread_steer(),
+            last_interrupt,
+            is_replaying,
+        }));
         let journal = self.journals.remove(&no);
-        let behaviour = self.roster.behaviour(&thread.profile).cloned();
-        let cx = Context::new(&self.host, &self.roster.profiles, &self.handle, &self.run, no, journal, signals.clone());
+        let behaviour = self.config.behaviour(&thread.profile).cloned();
+        let cx = Context::new(&self.host, &self.config.profiles, &self.handle, &self.run, no, journal, signals.clone());
         let task = tokio::spawn(async move {
             let concluded = match behaviour {
                 Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
@@ -50,7 +54,7 @@ impl Owner {
         };
         let no = ThreadNo::in_id(&event.thread_id);
         let Some(task) = self.tasks.get(&no) else { return };
-        task.signals.update(self.run[no].has_mail(), interrupts.then_some(event.seq));
+        task.signals.update(self.run[no].has_unread_steer(), interrupts.then_some(event.seq));
     }
 
     /// Drops the work of a subtree that has begun stopping.
@@ -66,7 +70,9 @@ impl Owner {
     /// A stopped thread ends only once its future is gone, so its `ended` says that its streams are closed.
     pub(super) fn end_if_halted(&mut self, no: ThreadNo) {
         let thread = &self.run[no];
-        if matches!(thread.phase, Phase::Stopping(_)) && thread.family.live.is_empty() && !self.tasks.contains_key(&no)
+        if matches!(thread.phase, Phase::Stopping(_))
+            && thread.children.live.is_empty()
+            && !self.tasks.contains_key(&no)
         {
             self.order(Command::End { thread: no });
         }
@@ -77,11 +83,11 @@ impl Owner {
         self.journals.remove(&no);
         self.answer_waiters(no);
         if self.run[no].work().touched && no != ThreadNo::ROOT {
-            let (desks, files, place) =
-                (self.handle.desks.clone(), self.host.workspaces.clone(), Whereabouts::of(&self.run, no));
-            self.batch
-                .effects
-                .push(Box::new(move || drop(tokio::spawn(async move { desks.close(&files, place).await }))));
+            let (working_copies, files, location) =
+                (self.handle.working_copies.clone(), self.host.workspaces.clone(), CopyLocation::of(&self.run, no));
+            self.batch.effects.push(Box::new(move || {
+                drop(tokio::spawn(async move { working_copies.close(&files, location).await }))
+            }));
         }
         let memory = self.memory_of(no);
         self.batch.extras.memories.extend(memory);

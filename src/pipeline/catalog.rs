@@ -9,7 +9,7 @@ use serde_json::{Map, Value as Json, json};
 use super::component::Component;
 use super::plan::{Input, Inputs, Plan, Reference, each_string};
 use crate::data::shape;
-use crate::fabric::{OutputSchema, PipelineSpec, PortType, Runtime, Skill, Work};
+use crate::fabric::{OutputSchema, PipelineSpec, PortType, Runtime, Skill, SkillBody};
 use crate::failure::{Category, Failure, detail};
 use crate::proto::ErrorDetail;
 use crate::util::order::dependencies_first;
@@ -80,7 +80,7 @@ impl Catalog {
     }
 
     fn unit_for(&self, skill: &Arc<Skill>, code: Option<&Arc<dyn Component>>) -> (Option<Unit>, Vec<ErrorDetail>) {
-        let is_code = matches!(&skill.work, Work::Component(spec) if spec.runtime == Runtime::Code);
+        let is_code = matches!(&skill.work, SkillBody::Component(spec) if spec.runtime == Runtime::Code);
         let (code, mut wrong) = (code.filter(|_| is_code).cloned(), Vec::new());
         if is_code && code.is_none() && skill.enabled {
             let missing =
@@ -99,10 +99,10 @@ impl Catalog {
         let outputs = IndexMap::from([("result".to_owned(), PortType::Json)]);
         let mut unit = Unit { skill: skill.clone(), code, params, outputs, nesting: 0, size: 1 };
         match &skill.work {
-            Work::Component(spec) => {
+            SkillBody::Component(spec) => {
                 unit.outputs.extend(spec.outputs.iter().map(|(name, port)| (name.clone(), port.kind())))
             }
-            Work::Pipeline(pipeline) => wrong.extend(self.complete_pipeline(&mut unit, pipeline)),
+            SkillBody::Pipeline(pipeline) => wrong.extend(self.complete_pipeline(&mut unit, pipeline)),
         }
         let steps = skill.as_pipeline().into_iter().flat_map(|pipeline| &pipeline.steps);
         let is_whole = !steps.into_iter().any(|step| self.is_unusable(&step.component));

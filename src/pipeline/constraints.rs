@@ -60,11 +60,11 @@ pub fn unmet_when_running(name: &str, port: &Port, data: &Data, params: &Json) -
 
 fn length(loc: &str, text: &str, TextConstraints { min_chars, max_chars }: &TextConstraints) -> Option<ErrorDetail> {
     let (chars, least) = (text.chars().count(), min_chars.unwrap_or(1));
-    match max_chars.filter(|most| *most > 0 && chars > *most) {
-        Some(most) => Some(detail(
+    match max_chars.filter(|max| *max > 0 && chars > *max) {
+        Some(max) => Some(detail(
             loc,
             "text_too_long",
-            format!("the text has {chars} characters, and at most {most} are allowed"),
+            format!("the text has {chars} characters, and at most {max} are allowed"),
         )),
         None => (chars < least).then(|| {
             detail(loc, "text_too_short", format!("the text has {}, and needs {least}", counted(chars, "character")))
@@ -100,7 +100,7 @@ fn roles(loc: &str, table: &Table, constraints: &TableConstraints, params: &Json
             0 if role.optional || fewest == 0 => None,
             0 => Some(count("role_missing", "at least", fewest)),
             given if given < fewest => Some(count("too_few_columns", "at least", fewest)),
-            given => role.max_count.filter(|most| given > *most).map(|most| count("too_many_columns", "at most", most)),
+            given => role.max_count.filter(|max| given > *max).map(|max| count("too_many_columns", "at most", max)),
         });
         for name in names {
             wrong.extend(match table.column(&name) {
@@ -145,8 +145,8 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
             format!("`{name}` is {:.0}% missing, and {:.0}% is the most", missing * 100.0, most_missing * 100.0),
         ));
     }
-    let most = role.max_levels.filter(|_| column.kind() == ColumnKind::Categorical)?;
+    let max = role.max_levels.filter(|_| column.kind() == ColumnKind::Categorical)?;
     let levels = column.levels().len();
-    (levels > most)
-        .then(|| detail(loc, "too_many_levels", format!("`{name}` has {levels} levels, and {most} is the most")))
+    (levels > max)
+        .then(|| detail(loc, "too_many_levels", format!("`{name}` has {levels} levels, and {max} is the most")))
 }

@@ -7,7 +7,7 @@ use super::component::{Component, StepCall, StepOutput};
 use crate::context::Context;
 use crate::fabric::{ModelRole, WorkerPool};
 use crate::failure::Failure;
-use crate::prompting::Voice;
+use crate::prompting::ModelChoice;
 use crate::proto::call::Work;
 use crate::proto::{Call, ComponentWork};
 
@@ -44,7 +44,7 @@ impl Component for WorkerComponent {
             work: Some(Work::Component(ComponentWork { params: step.params.to_string() })),
             ..Call::default()
         };
-        let returned = cx.call_worker(&self.pool, call, Voice::of(cx, ModelRole::Interpreter).request()).await?;
+        let returned = cx.call_worker(&self.pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()).await?;
         let (outputs, description) = (returned.published.into_iter().collect(), Some(returned.description));
         Ok(StepOutput { outputs, description, ..StepOutput::new(returned.output.as_output()) })
     }

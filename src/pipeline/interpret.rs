@@ -12,7 +12,7 @@ use crate::data::shape;
 use crate::fabric::{Interpret, ModelRole};
 use crate::failure::{Category, Failure};
 use crate::model::Message;
-use crate::prompting::{Ask, Sources, Voice, bounded, json_in};
+use crate::prompting::{ModelChoice, Prompt, Sources, bounded, json_in};
 use crate::proto::{Fallback, StepStatus};
 use crate::run::keys;
 use crate::util::text::clip;
@@ -128,8 +128,8 @@ impl FinishedStep<'_> {
             let reading: Reading = shape::parse(json_in(&reply.text)?, &SCHEMA).map_err(invalid)?;
             sources.check_with(steers, &json!(reading)).map(|()| reading)
         };
-        let voice = Voice::of(cx, ModelRole::Interpreter);
-        let ask = Ask::new(&voice, SYSTEM, Vec::new(), user).for_json(&voice, Some(SCHEMA.clone()));
-        Ok(ask.until_grounded(cx, &keys::interpret(&self.id), read).await?.value)
+        let choice = ModelChoice::of(cx, ModelRole::Interpreter);
+        let prompt = Prompt::new(&choice, SYSTEM, Vec::new(), user).for_json(&choice, Some(SCHEMA.clone()));
+        Ok(prompt.until_grounded(cx, &keys::interpret(&self.id), read).await?.value)
     }
 }

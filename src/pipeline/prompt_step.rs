@@ -10,7 +10,7 @@ use crate::data::Data;
 use crate::fabric::{ComponentSpec, ModelRole, PortType, Skill, TemplatePart, template_parts};
 use crate::failure::{Category, Failure, detail};
 use crate::model::Message;
-use crate::prompting::{Ask, Sources, Voice, bounded, json_in, text_in};
+use crate::prompting::{ModelChoice, Prompt, Sources, bounded, json_in, text_in};
 use crate::run::keys;
 use crate::util::text::clip;
 
@@ -18,8 +18,8 @@ const SYSTEM: &str =
     "You are one step of a pipeline. Do what the message asks, from the material in it alone, and invent nothing.";
 
 pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepCall) -> Result<StepOutput, Failure> {
-    let (settings, usual) = (spec.prompt.clone().unwrap_or_default(), Voice::of(cx, ModelRole::Interpreter));
-    let voice = Voice {
+    let (settings, usual) = (spec.prompt.clone().unwrap_or_default(), ModelChoice::of(cx, ModelRole::Interpreter));
+    let choice = ModelChoice {
         model: settings.model.unwrap_or(usual.model.clone()),
         temperature: settings.temperature.or(usual.temperature),
         ..usual
@@ -35,19 +35,19 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
     };
 
     let (system, user) = (format!("{SYSTEM} {}", reply_format(spec)), render(cx, skill, call));
-    let ask = Ask::new(&voice, system, Vec::new(), user);
+    let prompt = Prompt::new(&choice, system, Vec::new(), user);
     let answered = if spec.outputs.is_empty() {
         let read = |reply: &Message, steers: &[String]| {
             let text = Json::from(text_in(&reply.text)?);
             grounded(&text, steers).map(|()| StepOutput::new(json!({"text": text, "outputs": {}})))
         };
-        ask.until_grounded(cx, keys::PROMPT, read).await
+        prompt.until_grounded(cx, keys::PROMPT, read).await
     } else {
         let read = |reply: &Message, steers: &[String]| {
             let output = on_ports(spec, json_in(&reply.text)?)?;
             grounded(&output.result["outputs"], steers).map(|()| output)
         };
-        ask.for_json(&voice, Some(Arc::new(schema(spec)))).until_grounded(cx, keys::PROMPT, read).await
+        prompt.for_json(&choice, Some(Arc::new(schema(spec)))).until_grounded(cx, keys::PROMPT, read).await
     };
     Ok(answered?.value)
 }

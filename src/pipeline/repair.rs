@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
 use crate::model::Message;
-use crate::prompting::{Ask, Voice, json_in};
+use crate::prompting::{ModelChoice, Prompt, json_in};
 use crate::run::keys;
 
 const SYSTEM: &str = "A step of a data pipeline failed. Correct its parameters, changing as little as you can. Use only \
@@ -40,9 +40,10 @@ pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall,
             .map_err(|details| wrong(details.into_iter().map(|cause| cause.under("params")).collect()))?;
         check_inputs(unit, &StepCall { params: params.clone(), ..call.clone() }, false).map(|()| Some(params))
     };
-    let voice = Voice::of(cx, ModelRole::Repair);
-    let ask = Ask::new(&voice, SYSTEM, Vec::new(), format!("{situation}\n\nThe failure:\n{}", failure.feedback()));
-    match ask.for_json(&voice, None).until_valid(cx, keys::REPAIR, read).await {
+    let choice = ModelChoice::of(cx, ModelRole::Repair);
+    let prompt =
+        Prompt::new(&choice, SYSTEM, Vec::new(), format!("{situation}\n\nThe failure:\n{}", failure.feedback()));
+    match prompt.for_json(&choice, None).until_valid(cx, keys::REPAIR, read).await {
         Ok(answered) => answered.value.filter(|params| *params != call.params),
         Err(unrepaired) => {
             cx.note(format!("the step `{id}` could not be repaired: {}", unrepaired.message()));

@@ -110,9 +110,9 @@ impl Jail {
     pub(super) unsafe fn enter(&self) -> io::Result<()> {
         // SAFETY: plain system calls, on memory that outlives each of them.
         unsafe {
-            for (resource, most) in LIMITS {
+            for (resource, max) in LIMITS {
                 // It fails only where the limit is lower already.
-                libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: most, rlim_max: most });
+                libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: max, rlim_max: max });
             }
             checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
             // A server that runs as root must not hand that down.

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::extract::{json_in, text_in};
 use super::grounding::Sources;
-use super::prompt::{Ask, Voice};
+use super::prompt::{ModelChoice, Prompt};
 use crate::data::Data;
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure};
@@ -29,11 +29,11 @@ impl AnswerRules {
         }
     }
 
-    pub fn apply(&self, ask: Ask, voice: &Voice) -> Ask {
+    pub fn apply(&self, prompt: Prompt, choice: &ModelChoice) -> Prompt {
         // A server's JSON mode allows only objects.
         match self.schema.as_ref().filter(|schema| schema.json.get("type").is_none_or(|kind| kind == "object")) {
-            Some(schema) => ask.for_json(voice, Some(Arc::new(schema.json.clone()))),
-            None => ask,
+            Some(schema) => prompt.for_json(choice, Some(Arc::new(schema.json.clone()))),
+            None => prompt,
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value as Json;
 use crate::failure::{Category, Failure, detail};
 
 /// Prose with more brackets than this holds no answer worth finding, and each try reads the rest of the text.
-const MOST_STARTS_TRIED: usize = 16;
+const MAX_STARTS_TRIED: usize = 16;
 const REASONING_TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")];
 
@@ -41,7 +41,7 @@ pub fn json_in(reply: &str) -> Result<Json, Failure> {
     // Only a fence that starts a line counts, since that cannot be inside a JSON string.
     let lines = format!("\n{text}");
     for mut rest in lines.split("\n```").skip(1).step_by(2).chain([text]) {
-        for _ in 0..MOST_STARTS_TRIED {
+        for _ in 0..MAX_STARTS_TRIED {
             let Some(start) = rest.find(['{', '[']) else { break };
             let (candidate, length) = balanced(&rest[start..]);
             match crate::data::parse_json(&candidate) {

@@ -13,7 +13,7 @@ const REJECTED_CHARS_SHOWN: usize = 4000;
 
 /// Which model a thread asks, and how.
 #[derive(Clone, Debug)]
-pub struct Voice {
+pub struct ModelChoice {
     pub model: String,
     pub temperature: Option<f64>,
     pub reasoning: Option<String>,
@@ -21,7 +21,7 @@ pub struct Voice {
     pub json_mode: bool,
 }
 
-impl Voice {
+impl ModelChoice {
     pub fn of(cx: &Context, role: ModelRole) -> Self {
         let (llm, profile) = (&cx.definition().llm, cx.profile());
         // Repair is the same chore for every agent, so a profile's model and temperature leave it alone.
@@ -46,7 +46,7 @@ impl Voice {
 }
 
 /// One question to a model.
-pub struct Ask {
+pub struct Prompt {
     pub request: ModelRequest,
     corrections: Corrections,
     /// Of its next call.
@@ -61,19 +61,24 @@ pub struct Answered<T> {
     pub rejected: Vec<String>,
 }
 
-impl Ask {
+impl Prompt {
     /// `history` goes between the instructions and the question.
-    pub fn new(voice: &Voice, system: impl Into<String>, history: Vec<Message>, user: impl Into<String>) -> Self {
+    pub fn new(
+        choice: &ModelChoice,
+        system: impl Into<String>,
+        history: Vec<Message>,
+        user: impl Into<String>,
+    ) -> Self {
         let mut messages = vec![Message::new(Role::System, system)];
         messages.extend(history.into_iter().chain([Message::new(Role::User, user)]));
         Self {
-            request: ModelRequest { messages, ..voice.request() },
+            request: ModelRequest { messages, ..choice.request() },
             corrections: Corrections {
-                most: voice.attempts,
+                max: choice.attempts,
                 feedback: Vec::new(),
                 shown_at: None,
                 stricter: None,
-                temperature: voice.temperature,
+                temperature: choice.temperature,
             },
             terms: ModelCallTerms { is_opening: true, ..ModelCallTerms::default() },
             steers: Vec::new(),
@@ -87,8 +92,8 @@ impl Ask {
 
     /// Asks for a JSON object. Some servers ignore that and answer in prose, even without end, but do enforce a schema; after such an
     /// answer `schema` is sent instead. It is not sent at first because other servers refuse any.
-    pub fn for_json(mut self, voice: &Voice, schema: Option<Arc<serde_json::Value>>) -> Self {
-        if voice.json_mode {
+    pub fn for_json(mut self, choice: &ModelChoice, schema: Option<Arc<serde_json::Value>>) -> Self {
+        if choice.json_mode {
             (self.request.format, self.corrections.stricter) = (Format::Json, schema.map(Format::Schema));
         }
         self
@@ -122,10 +127,10 @@ impl Ask {
     /// attempts have run out.
     pub fn correct(&mut self, answer: &str, wrong: Failure) -> Result<(), Failure> {
         let (corrections, feedback) = (&mut self.corrections, wrong.feedback());
-        if corrections.feedback.len() + 1 >= corrections.most as usize {
+        if corrections.feedback.len() + 1 >= corrections.max as usize {
             let cause = wrong.details().first().map_or(wrong.message(), |first| &first.msg);
             let message =
-                format!("the model gave no valid answer in {}: {cause}", counted(corrections.most as usize, "attempt"));
+                format!("the model gave no valid answer in {}: {cause}", counted(corrections.max as usize, "attempt"));
             return Err(Failure::new(Category::LlmOutput, wrong.code(), message).with(wrong.details().to_vec()));
         }
         let request = &mut self.request;
@@ -151,7 +156,7 @@ impl Ask {
     }
 
     /// After a valid answer, a later turn starts with all its attempts.
-    pub fn forgive(&mut self) {
+    pub fn reset_corrections(&mut self) {
         self.corrections.feedback.clear();
         self.request.temperature = self.corrections.temperature;
     }
@@ -188,7 +193,7 @@ impl Ask {
 }
 
 struct Corrections {
-    most: u32,
+    max: u32,
     feedback: Vec<String>,
     /// Where the last rejected answer and its feedback stand in the request.
     shown_at: Option<usize>,

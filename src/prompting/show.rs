@@ -45,9 +45,9 @@ impl Context {
 }
 
 /// `text` if it fits. Otherwise its start and a mark that names `key`, and the thread's result says so too.
-pub fn bounded(cx: &Context, key: &str, mut text: String, most_bytes: usize) -> String {
-    if text.len() > most_bytes {
-        let (whole, shown) = (text.len(), first_bytes(&text, most_bytes).len());
+pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> String {
+    if text.len() > max_bytes {
+        let (whole, shown) = (text.len(), first_bytes(&text, max_bytes).len());
         cx.note(format!("the model saw only the first {shown} of the {whole} bytes of `{key}`"));
         text.truncate(shown);
         text.shrink_to_fit();
@@ -68,7 +68,7 @@ pub async fn memory_section(cx: &Context) -> Result<String, Failure> {
 }
 
 /// The opening of a conversation about the thread's assignment.
-pub struct Briefing {
+pub struct OpeningMessages {
     /// The caller's conversation so far, for a root.
     pub history: Vec<Message>,
     /// The goal, and each input under its key.
@@ -77,51 +77,52 @@ pub struct Briefing {
     pub sources: Option<Sources>,
 }
 
-impl Briefing {
+impl OpeningMessages {
     pub async fn new(cx: &Context, mut keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
         keys.retain(|key| key != HISTORY_KEY || !cx.has_history());
         keys.extend(cx.has_history().then(|| HISTORY_KEY.to_owned()));
-        let mut briefing =
+        let mut opening =
             Self { history: Vec::new(), text: cx.goal().to_owned(), sources: grounded.then(Sources::default) };
         let assignment = cx.assignment();
-        briefing.text.extend(assignment.criteria.iter().map(|criterion| format!("\nIt must hold that: {criterion}")));
+        opening.text.extend(assignment.criteria.iter().map(|criterion| format!("\nIt must hold that: {criterion}")));
         let checks = assignment.checks.iter().map(|check| &check.command);
-        briefing.text.extend(checks.map(|command| format!("\nThe host will run this, and it must exit 0: {command}")));
+        opening.text.extend(checks.map(|command| format!("\nThe host will run this, and it must exit 0: {command}")));
         if assignment.roots().len() > 1 {
-            let _ = write!(briefing.text, "\nThe workspace has these folders: {}", assignment.roots().join(", "));
+            let _ = write!(opening.text, "\nThe workspace has these folders: {}", assignment.roots().join(", "));
         }
-        briefing.sources.iter_mut().for_each(|sources| sources.add_text(&briefing.text));
+        opening.sources.iter_mut().for_each(|sources| sources.add_text(&opening.text));
         let each = cx.shown_limits().input_shown_bytes as usize;
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
         for (key, value) in cx.look_up(keys).await? {
             let is_history = key == HISTORY_KEY && cx.is_root();
-            let whole = if is_history || briefing.sources.is_some() {
+            let whole = if is_history || opening.sources.is_some() {
                 let data = cx.data_of(value).await?;
-                if let Some(sources) = &mut briefing.sources {
+                if let Some(sources) = &mut opening.sources {
                     sources.add_text(&key);
                     sources.add(&data);
                 }
                 if is_history && let Some(history) = as_conversation(&data) {
-                    briefing.history = history;
+                    opening.history = history;
                     continue;
                 }
                 data.render()
             } else {
                 render_stored(cx.resolve(value).await?, cx.value_bytes()).await?
             };
-            let _ = write!(briefing.text, "\n\n[{key}]\n{}", bounded(cx, &key, whole, share));
+            let _ = write!(opening.text, "\n\n[{key}]\n{}", bounded(cx, &key, whole, share));
         }
-        Ok(briefing)
+        Ok(opening)
     }
 }
 
 fn as_conversation(history: &Data) -> Option<Vec<Message>> {
     #[derive(Deserialize)]
-    struct Turn {
+    struct HistoryEntry {
         role: String,
         text: String,
     }
-    let message =
-        |Turn { role, text }| Message::new(if role == "assistant" { Role::Assistant } else { Role::User }, text);
-    Some(Vec::<Turn>::deserialize(history.as_json()?).ok()?.into_iter().map(message).collect())
+    let message = |HistoryEntry { role, text }| {
+        Message::new(if role == "assistant" { Role::Assistant } else { Role::User }, text)
+    };
+    Some(Vec::<HistoryEntry>::deserialize(history.as_json()?).ok()?.into_iter().map(message).collect())
 }

@@ -1,7 +1,7 @@
 //! Keeps a long conversation within its model's window, with no model call. Messages are emptied and never removed,
 //! so every tool call keeps its result.
 
-use super::prompt::Ask;
+use super::prompt::Prompt;
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::model::{CONTEXT_OVERFLOW, Message, ModelRequest, Role};
@@ -13,7 +13,7 @@ const DROPPED: &str = "[dropped to save room; make the call again if you need it
 const FULL_PERCENT: u64 = 80;
 const ROOMY_PERCENT: u64 = 50;
 
-impl Ask {
+impl Prompt {
     /// As [`Self::once`]. If the server still finds the request too long, it is halved and sent once more.
     pub async fn once_within_window(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
         self.terms.context_window = cx.context_window(key, &self.request.model);

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 use super::decide::CUT_BY_RESTART;
 use super::ids::ThreadNo;
 use super::keys;
-use super::state::{Delegation, Entry, Family, Ledger, Mail, Moment, Open, OpenKind, Phase, Run, Thread};
+use super::state::{Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread};
 use super::work_state::OpenTool;
 use crate::failure::{Category, Failure};
 use crate::proto::{
@@ -76,7 +76,7 @@ impl Run {
             }
             (Kind::Steered(steered), _) => {
                 let Steered { message, interrupt } = steered.clone();
-                self[no].inbox.push(Mail {
+                self[no].inbox.push(PendingSteer {
                     seq: at.seq,
                     message,
                     held_by: None,
@@ -86,10 +86,10 @@ impl Run {
             }
             (Kind::SteerSettled(settled), _) => {
                 let thread = &mut self[no];
-                let settled_mail = thread.inbox.extract_if(.., |mail| mail.seq == settled.steer);
+                let settled_steers = thread.inbox.extract_if(.., |steer| steer.seq == settled.steer);
                 thread
                     .delivered
-                    .extend(settled_mail.filter(|_| settled.delivered()).map(|mail| (at.seq, mail.message)));
+                    .extend(settled_steers.filter(|_| settled.delivered()).map(|steer| (at.seq, steer.message)));
             }
             (Kind::Error(error), _) => {
                 // The conversation that would have heard of a new child is over, whatever falls back.
@@ -112,7 +112,7 @@ impl Run {
             _ => self.apply_to_work(no, record)?,
         }
         for child in &record.collected {
-            self[no].family.uncollected.remove(&ThreadNo(*child));
+            self[no].children.uncollected.remove(&ThreadNo(*child));
         }
         if !record.key.is_empty() && matches!(kind, Kind::LlmResult(_) | Kind::ToolResult(_) | Kind::StepEnded(_)) {
             self.up_from(Some(no), |thread| thread.crashes = 0);
@@ -122,8 +122,8 @@ impl Run {
 
     /// Any call may take the steers that were kept for calls which will never be made again.
     fn free_steers(&mut self, no: ThreadNo, is_over: impl Fn(&str) -> bool) {
-        for mail in &mut self[no].inbox {
-            mail.kept_for.take_if(|key| is_over(key));
+        for steer in &mut self[no].inbox {
+            steer.kept_for.take_if(|key| is_over(key));
         }
     }
 
@@ -172,7 +172,7 @@ impl Run {
             started: None,
             ended: None,
             ledger: Ledger { limits: spawned.budget.unwrap_or_default(), ..Ledger::default() },
-            family: Family::default(),
+            children: Children::default(),
             inbox: Vec::new(),
             delivered: Vec::new(),
             open: Vec::new(),
@@ -193,15 +193,15 @@ impl Run {
                 if !birth.review_subject.is_empty() {
                     self.reviewers.insert(birth.review_subject.clone(), no);
                 }
-                let family = &mut self[parent].family;
-                *family.count_by_profile.entry(spawned.profile.clone()).or_default() += 1;
-                family.live.insert(no);
-                family.queued.insert(no);
+                let children = &mut self[parent].children;
+                *children.count_by_profile.entry(spawned.profile.clone()).or_default() += 1;
+                children.live.insert(no);
+                children.queued.insert(no);
             }
             Some(parent) => {
-                let family = &mut self[parent].family;
-                family.add(&spawned.profile, position, Delegation::Spawned(no));
-                for children in [&mut family.live, &mut family.queued, &mut family.uncollected] {
+                let children = &mut self[parent].children;
+                children.add(&spawned.profile, position, Delegation::Spawned(no));
+                for children in [&mut children.live, &mut children.queued, &mut children.uncollected] {
                     children.insert(no);
                 }
             }
@@ -231,16 +231,16 @@ impl Run {
         let deadline = self.deadline_of(no);
         self.deadlines.extend(deadline);
         if let Some(parent) = self[no].parent {
-            let beside_others = u32::from(self[parent].family.working() > 0);
+            let beside_others = u32::from(self[parent].children.working() > 0);
             self.up_from(Some(parent), |thread| thread.ledger.side_branches += beside_others);
-            self[parent].family.queued.remove(&no);
+            self[parent].children.queued.remove(&no);
         }
     }
 
     fn skip(&mut self, parent: ThreadNo, skipped: &Skipped, record: &Record) -> Option<()> {
         let result = Arc::new(ThreadResult::skipped(Failure::from_proto(skipped.error.clone()?)));
         let delegation = Delegation::Skipped { path: skipped.path.clone(), result };
-        self[parent].family.add(&skipped.profile, record.position, delegation);
+        self[parent].children.add(&skipped.profile, record.position, delegation);
         self.note_error(parent, skipped.error.as_ref(), record)
     }
 
@@ -264,8 +264,8 @@ impl Run {
         let thread = &mut self[no];
         thread.turns += counted;
         thread.cut_off.retain(|key| *key != open.key);
-        for mail in thread.inbox.iter_mut().filter(|mail| call.steers.contains(&mail.seq)) {
-            mail.held_by = Some(open.began.seq);
+        for steer in thread.inbox.iter_mut().filter(|steer| call.steers.contains(&steer.seq)) {
+            steer.held_by = Some(open.began.seq);
         }
         thread.open.reserve_exact(usize::from(thread.open.is_empty()));
         thread.open.push(open);
@@ -282,9 +282,9 @@ impl Run {
         });
         if let Some(error) = &result.error {
             let thread = &mut self[no];
-            for mail in thread.inbox.iter_mut().filter(|mail| mail.held_by == Some(result.call)) {
-                mail.held_by = None;
-                mail.kept_for = (error.code == CUT_BY_RESTART).then(|| key.clone());
+            for steer in thread.inbox.iter_mut().filter(|steer| steer.held_by == Some(result.call)) {
+                steer.held_by = None;
+                steer.kept_for = (error.code == CUT_BY_RESTART).then(|| key.clone());
             }
             if error.code == CUT_BY_RESTART {
                 thread.cut_off.push(key);
@@ -332,14 +332,14 @@ impl Run {
                 self.write(format!("{path}.{name}"), value, at);
             }
         }
-        let beside_others = u32::from(had_started && parent.is_some_and(|parent| self[parent].family.working() > 1));
+        let beside_others = u32::from(had_started && parent.is_some_and(|parent| self[parent].children.working() > 1));
         self.up_from(parent, |thread| {
             thread.ledger.side_branches = thread.ledger.side_branches.saturating_sub(beside_others);
             thread.crashes = 0;
         });
         if let Some(parent) = parent.map(|parent| &mut self[parent]) {
-            parent.family.live.remove(&no);
-            parent.family.queued.remove(&no);
+            parent.children.live.remove(&no);
+            parent.children.queued.remove(&no);
             parent.has_finished_work |= result.outcome().has_work() && is_own_work;
         }
     }
@@ -360,7 +360,7 @@ fn cost_of(reservation: &Reservation) -> u64 {
     reservation.input_cost.saturating_add(reservation.output_cost)
 }
 
-impl Family {
+impl Children {
     fn add(&mut self, profile: &str, position: u32, delegation: Delegation) {
         *self.count_by_profile.entry(profile.to_owned()).or_default() += 1;
         self.delegations.push((position, delegation));

@@ -6,7 +6,7 @@ use crate::failure::{Category, Failure, detail};
 use crate::proto::{Budget, Reservation};
 
 /// Enough for a usual answer. Reserving a large budget whole would refuse the calls beside it.
-const MOST_OUTPUT_RESERVED: u64 = 4096;
+const MAX_OUTPUT_RESERVED: u64 = 4096;
 
 /// In micro-dollars for a token, which is also dollars for a million.
 #[derive(Clone, Copy, Debug, Default)]
@@ -82,14 +82,14 @@ impl Run {
         }
         for (levels_below, owner) in (1..).zip(self.payers(parent)) {
             let Ledger { limits, used, .. } = &self[owner].ledger;
-            if let Some(most) = limits.max_depth.filter(|most| levels_below > *most) {
-                return Err(Overdraft { exhausts: None, ..self.overdraft(owner, "budget.max_depth", most) });
+            if let Some(max) = limits.max_depth.filter(|max| levels_below > *max) {
+                return Err(Overdraft { exhausts: None, ..self.overdraft(owner, "budget.max_depth", max) });
             }
-            if let Some(most) = limits.max_delegations.filter(|most| used.delegations >= *most) {
-                return Err(self.overdraft(owner, "budget.max_delegations", most));
+            if let Some(max) = limits.max_delegations.filter(|max| used.delegations >= *max) {
+                return Err(self.overdraft(owner, "budget.max_delegations", max));
             }
-            if let Some(most) = limits.max_agent_runs.filter(|most| used.agent_runs >= *most) {
-                return Err(self.overdraft(owner, "budget.max_agent_runs", most));
+            if let Some(max) = limits.max_agent_runs.filter(|max| used.agent_runs >= *max) {
+                return Err(self.overdraft(owner, "budget.max_agent_runs", max));
             }
         }
         Ok(())
@@ -108,39 +108,39 @@ impl Run {
         let (input_cost, mut output_cap) = (price.cost(input_tokens, (0, 0), 0), None);
         for owner in self.payers(thread) {
             let Ledger { limits, used, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
-            if let Some(most) = limits.max_llm_calls.filter(|most| counted && used.llm_calls >= *most) {
-                return Err(self.overdraft(owner, "budget.max_llm_calls", most));
+            if let Some(max) = limits.max_llm_calls.filter(|max| counted && used.llm_calls >= *max) {
+                return Err(self.overdraft(owner, "budget.max_llm_calls", max));
             }
             // Branches at work share what is left, so that the first to ask does not take it all.
             let mut allow = |tokens: u64| {
                 let share = tokens.div_ceil(u64::from(*side_branches) + 1);
                 output_cap = Some(output_cap.map_or(share, |cap: u64| cap.min(share)));
             };
-            if let Some(most) = limits.max_tokens {
-                match most.saturating_sub(used.tokens()).saturating_sub(input_tokens) {
-                    0 => return Err(self.overdraft(owner, "budget.max_tokens", most)),
+            if let Some(max) = limits.max_tokens {
+                match max.saturating_sub(used.tokens()).saturating_sub(input_tokens) {
+                    0 => return Err(self.overdraft(owner, "budget.max_tokens", max)),
                     unspent => allow(unspent.saturating_sub(*reserved)),
                 }
             }
-            let Some(most) = limits.max_cost_micro_usd else { continue };
+            let Some(max) = limits.max_cost_micro_usd else { continue };
             if prices.is_none() {
                 let message =
                     format!("{} has a cost budget, and `{model}` has no `prices` under llm.models", self[owner].path);
                 return Err(Overdraft { failure: Failure::new(Category::Budget, "no_price", message), exhausts: None });
             }
             // The output that is paid for when `held` is set aside. Free output has no end.
-            let buys = |held: u64| match most
+            let buys = |held: u64| match max
                 .checked_sub(used.cost_micro_usd.saturating_add(input_cost).saturating_add(held))
             {
                 Some(_) if price.output == 0.0 => u64::MAX,
                 left => (left.unwrap_or(0) as f64 / price.output) as u64,
             };
             match buys(0) {
-                0 => return Err(self.overdraft(owner, "budget.max_cost_usd", most as f64 / 1e6)),
+                0 => return Err(self.overdraft(owner, "budget.max_cost_usd", max as f64 / 1e6)),
                 _ => allow(buys(*reserved_cost)),
             }
         }
-        let output_tokens = output_cap.map_or(0, |cap| cap.min(MOST_OUTPUT_RESERVED));
+        let output_tokens = output_cap.map_or(0, |cap| cap.min(MAX_OUTPUT_RESERVED));
         Ok(Reservation {
             input_tokens,
             output_tokens,

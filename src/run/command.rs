@@ -118,13 +118,13 @@ pub enum Command {
         key: String,
         settled: ChangeSettled,
     },
-    /// The behaviour's last word. With `unless_mail`, a thread that has a steer or an uncollected child goes on
+    /// The behaviour's last word. With `unless_news`, a thread that has a steer or an uncollected child goes on
     /// instead, and that is logged under the key.
     Finish {
         thread: ThreadNo,
         result: Box<ThreadResult>,
         artifacts: BTreeMap<String, Value>,
-        unless_mail: Option<String>,
+        unless_news: Option<String>,
     },
     /// Stops the thread and all below it.
     Stop {
@@ -168,14 +168,14 @@ pub struct ModelCallTerms {
 
 #[derive(Debug)]
 pub struct NewThread {
-    pub origin: Origin,
+    pub origin: SpawnedBy,
     /// `inputs` are by name, and `parent_thread_id` is unset: the run fills in both.
     pub spawned: Spawned,
     pub birth: Birth,
 }
 
 #[derive(Debug)]
-pub enum Origin {
+pub enum SpawnedBy {
     Root,
     /// The parent's own behaviour delegates. A budget's refusal is logged as `skipped`.
     Delegated {

@@ -25,13 +25,13 @@ use std::time::SystemTime;
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
 pub use self::budget::{Prices, lower, tokens_in};
-pub use self::command::{Command, ModelCallTerms, NewThread, Origin, Refusal};
+pub use self::command::{Command, ModelCallTerms, NewThread, Refusal, SpawnedBy};
 use self::decide::decide;
 pub use self::decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use self::policy::{fits, lets_in, lets_in_either};
 pub use self::state::{Bounds, Phase, Run};
-pub use self::work_state::{Permit, Work};
+pub use self::work_state::{Permit, WorkState};
 use crate::proto::{Kind, Record};
 
 impl Run {

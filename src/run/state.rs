@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
 use super::ids::{RunId, ThreadNo, is_within};
-use super::work_state::{Approval, OpenTool, Work};
+use super::work_state::{Approval, OpenTool, WorkState};
 use crate::failure::Failure;
 use crate::proto::{Assignment, Budget, Error, Policy, Reservation, ShownLimits, ThreadResult, Usage, Value};
 
@@ -82,7 +82,7 @@ pub struct Thread {
     pub(super) fixed_policies: Vec<Policy>,
     pub(super) live_policy: Option<Box<Policy>>,
     /// Boxed, since most threads have none.
-    pub(super) work: Option<Box<Work>>,
+    pub(super) work: Option<Box<WorkState>>,
     pub input_keys: Vec<String>,
     pub labels: Arc<BTreeMap<String, String>>,
     pub behaviour_version: String,
@@ -92,8 +92,8 @@ pub struct Thread {
     pub started: Option<Moment>,
     pub ended: Option<Moment>,
     pub ledger: Ledger,
-    pub family: Family,
-    pub inbox: Vec<Mail>,
+    pub children: Children,
+    pub inbox: Vec<PendingSteer>,
     /// The steers that its model has read, each with the number of the event that settled it. Empty once it has ended.
     pub delivered: Vec<(u64, String)>,
     pub open: Vec<Open>,
@@ -121,7 +121,7 @@ pub enum Phase {
 
 /// A thread's children.
 #[derive(Debug, Default)]
-pub struct Family {
+pub struct Children {
     /// With each one's place in the plan.
     pub delegations: Vec<(u32, Delegation)>,
     pub live: BTreeSet<ThreadNo>,
@@ -137,7 +137,7 @@ pub enum Delegation {
     Skipped { path: String, result: Arc<ThreadResult> },
 }
 
-impl Family {
+impl Children {
     pub fn working(&self) -> usize {
         self.live.len() - self.queued.len()
     }
@@ -152,7 +152,7 @@ impl Family {
 
 /// A steer that has not been settled.
 #[derive(Debug)]
-pub struct Mail {
+pub struct PendingSteer {
     pub seq: u64,
     pub message: String,
     /// The open model call whose request holds it.
@@ -235,21 +235,21 @@ impl Run {
         let mut found = vec![thread];
         let mut next = 0;
         while let Some(no) = found.get(next).copied() {
-            found.extend(&self[no].family.live);
+            found.extend(&self[no].children.live);
             next += 1;
         }
         found
     }
 
     pub(super) fn next_to_start(&self, parent: ThreadNo) -> Option<ThreadNo> {
-        let Thread { family, phase: Phase::Working, .. } = &self[parent] else { return None };
-        let next = family.queued.iter().copied().find(|child| matches!(self[*child].phase, Phase::Queued));
-        next.filter(|_| family.working() < self.max_parallel(parent))
+        let Thread { children, phase: Phase::Working, .. } = &self[parent] else { return None };
+        let next = children.queued.iter().copied().find(|child| matches!(self[*child].phase, Phase::Queued));
+        next.filter(|_| children.working() < self.max_parallel(parent))
     }
 
     pub fn max_parallel(&self, thread: ThreadNo) -> usize {
         let limits = self.lineage(thread).filter_map(|no| self[no].ledger.limits.max_parallel);
-        limits.min().map_or(usize::MAX, |most| most as usize)
+        limits.min().map_or(usize::MAX, |max| max as usize)
     }
 
     /// Paths and results of the delegations that are over, in the order that they were made.
@@ -258,7 +258,7 @@ impl Run {
             Delegation::Spawned(no) => Some((self[*no].path.to_string(), self[*no].result()?.clone())),
             Delegation::Skipped { path, result } => Some((path.clone(), result.clone())),
         };
-        self[thread].family.delegations.iter().filter_map(result).collect()
+        self[thread].children.delegations.iter().filter_map(result).collect()
     }
 
     pub fn next_deadline(&self) -> Option<(SystemTime, ThreadNo)> {
@@ -296,12 +296,12 @@ impl Run {
 }
 
 impl Thread {
-    pub fn work(&self) -> &Work {
-        static NONE: LazyLock<Work> = LazyLock::new(Work::default);
+    pub fn work(&self) -> &WorkState {
+        static NONE: LazyLock<WorkState> = LazyLock::new(WorkState::default);
         self.work.as_deref().unwrap_or(&NONE)
     }
 
-    pub(super) fn work_mut(&mut self) -> &mut Work {
+    pub(super) fn work_mut(&mut self) -> &mut WorkState {
         self.work.get_or_insert_default()
     }
 
@@ -322,12 +322,12 @@ impl Thread {
     }
 
     /// Whether a steer waits for a request to carry it.
-    pub fn has_mail(&self) -> bool {
+    pub fn has_unread_steer(&self) -> bool {
         self.unread_steers().next().is_some()
     }
 
-    pub fn unread_steers(&self) -> impl DoubleEndedIterator<Item = &Mail> {
-        self.inbox.iter().filter(|mail| mail.held_by.is_none())
+    pub fn unread_steers(&self) -> impl DoubleEndedIterator<Item = &PendingSteer> {
+        self.inbox.iter().filter(|steer| steer.held_by.is_none())
     }
 
     /// The steers that were delivered before the event numbered `seq`.

@@ -18,7 +18,7 @@ struct Harness {
     log: Vec<Record>,
 }
 
-fn thread(origin: Origin, budget: Budget) -> Command {
+fn thread(origin: SpawnedBy, budget: Budget) -> Command {
     let spawned = Spawned {
         profile: "t".into(),
         assignment: Some(Assignment::default()),
@@ -29,7 +29,7 @@ fn thread(origin: Origin, budget: Budget) -> Command {
 }
 
 fn child(parent: ThreadNo, budget: Budget) -> Command {
-    thread(Origin::Delegated { parent, key: "k".into(), position: 0 }, budget)
+    thread(SpawnedBy::Delegated { parent, key: "k".into(), position: 0 }, budget)
 }
 
 fn call(thread: ThreadNo) -> Command {
@@ -44,9 +44,9 @@ fn call(thread: ThreadNo) -> Command {
     }
 }
 
-fn finish(thread: ThreadNo, unless_mail: bool) -> Command {
+fn finish(thread: ThreadNo, unless_news: bool) -> Command {
     let result = Box::new(ThreadResult { outcome: Outcome::Ok.into(), ..ThreadResult::default() });
-    Command::Finish { thread, result, artifacts: Default::default(), unless_mail: unless_mail.then(|| "end".into()) }
+    Command::Finish { thread, result, artifacts: Default::default(), unless_news: unless_news.then(|| "end".into()) }
 }
 
 fn stop(thread: ThreadNo) -> Command {
@@ -60,7 +60,7 @@ fn steer(thread: ThreadNo) -> Command {
 impl Harness {
     fn new(budget: Budget) -> Self {
         let mut harness = Self { run: Run::new(RunId::new("r"), bounds()), log: Vec::new() };
-        harness.send(thread(Origin::Root, budget)).unwrap();
+        harness.send(thread(SpawnedBy::Root, budget)).unwrap();
         harness.send(Command::Start { thread: ROOT }).unwrap();
         harness
     }
@@ -161,14 +161,14 @@ fn any_commands_keep_every_budget_and_replay_to_the_same_state() {
             };
             let _ = harness.send(command);
             for no in harness.run.thread_nos() {
-                let (ledger, family) = (&harness.run[no].ledger, &harness.run[no].family);
-                assert!(ledger.limits.max_llm_calls.is_none_or(|most| ledger.used.llm_calls <= most), "seed {seed}");
-                assert!(ledger.limits.max_agent_runs.is_none_or(|most| ledger.used.agent_runs <= most), "seed {seed}");
+                let (ledger, children) = (&harness.run[no].ledger, &harness.run[no].children);
+                assert!(ledger.limits.max_llm_calls.is_none_or(|max| ledger.used.llm_calls <= max), "seed {seed}");
+                assert!(ledger.limits.max_agent_runs.is_none_or(|max| ledger.used.agent_runs <= max), "seed {seed}");
                 assert!(
-                    ledger.limits.max_tokens.is_none_or(|most| ledger.used.tokens() + ledger.reserved <= most),
+                    ledger.limits.max_tokens.is_none_or(|max| ledger.used.tokens() + ledger.reserved <= max),
                     "seed {seed}"
                 );
-                assert!(family.working() <= harness.run.max_parallel(no), "seed {seed}");
+                assert!(children.working() <= harness.run.max_parallel(no), "seed {seed}");
             }
         }
         let mut replayed = Run::new(RunId::new("r"), bounds());

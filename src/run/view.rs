@@ -52,7 +52,7 @@ impl Run {
             Phase::Queued => ThreadState::Queued,
             Phase::Ended(_) => ThreadState::Ended,
             _ if thread.work().verifying => ThreadState::Verifying,
-            _ if calls_model || (thread.family.live.is_empty() && approvals.is_empty()) => ThreadState::Running,
+            _ if calls_model || (thread.children.live.is_empty() && approvals.is_empty()) => ThreadState::Running,
             _ => ThreadState::Waiting,
         };
         let unread = thread.unread_steers().skip(thread.unread_steers().count().saturating_sub(MAX_STEERS));
@@ -66,7 +66,7 @@ impl Run {
             state: state.into(),
             approvals,
             unread_steers: unread
-                .map(|mail| Steered { message: cut(&mail.message, STEER_CHARS), interrupt: mail.interrupts })
+                .map(|steer| Steered { message: cut(&steer.message, STEER_CHARS), interrupt: steer.interrupts })
                 .collect(),
             waiting_on: self.waits(no),
             last_error: thread.last_error.as_deref().cloned(),
@@ -85,7 +85,7 @@ impl Run {
             OpenKind::Tool(_) => (open.began, On::Tool(open.name.clone())),
             OpenKind::Step => (open.began, On::Step(open.name.clone())),
         });
-        let children = self[no].family.live.iter().take(MAX_WAITS).map(|child| &self[*child]);
+        let children = self[no].children.live.iter().take(MAX_WAITS).map(|child| &self[*child]);
         let mut waits: Vec<(Moment, On)> =
             calls.chain(children.map(|child| (child.spawned, On::Child(child.path.to_string())))).collect();
         waits.sort_by_key(|(since, _)| since.seq);

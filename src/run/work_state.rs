@@ -21,7 +21,7 @@ impl Permit {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Work {
+pub struct WorkState {
     /// Tree hashes: of the files that it opened, and of them after the last merge. Empty until it has opened any.
     pub base: String,
     pub merged: String,
@@ -59,7 +59,7 @@ pub struct OpenTool {
     pub dispatched: Option<(Need, Permit)>,
 }
 
-impl Work {
+impl WorkState {
     /// Once the user's folder is being written, the root can no longer be stopped.
     pub fn is_past_cancelling(&self) -> bool {
         self.accepting.is_some() || self.accepted.as_ref().is_some_and(|settled| settled.state() == ChangeState::Merged)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::handle::{Decided, RunHandle};
 use super::host::Host;
 use super::rejection::Rejection;
-use super::slots::Traffic;
+use super::slots::RunQueues;
 use super::stored_runs;
-use super::working_copies::{Desks, Whereabouts};
+use super::working_copies::{CopyLocation, WorkingCopies};
 use crate::proto::{Accepting, Change, ChangeSettled, ChangeState, Check, Need};
 use crate::run::{Command, Permit, Refusal, Run, RunId, ThreadNo};
 use crate::store::{Append, Extras};
@@ -27,7 +27,7 @@ struct Facts {
     begun: Option<Accepting>,
     /// Each with the rights that its author has now.
     checks: Vec<(Check, Result<Permit, String>)>,
-    place: Whereabouts,
+    location: CopyLocation,
 }
 
 impl From<FilesError> for Rejection {
@@ -91,7 +91,7 @@ fn facts(run: &Run) -> Result<Facts, Refusal> {
     };
     let passed = work.verification.iter().flat_map(|verification| &verification.checks);
     let checks = passed.filter_map(|result| result.check.clone()).map(with_permit).collect();
-    Ok(Facts { change, begun: work.accepting.clone(), checks, place: Whereabouts::of(run, ROOT) })
+    Ok(Facts { change, begun: work.accepting.clone(), checks, location: CopyLocation::of(run, ROOT) })
 }
 
 pub fn tree(hash: &str) -> Result<Tree, FilesError> {
@@ -108,25 +108,25 @@ pub async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Re
 }
 
 /// Waits for the run's folders, behind the Accepts that asked first.
-pub async fn take_turn(host: &Host, log: &Log) -> Result<(Arc<[String]>, Vec<FolderLock>), Rejection> {
+pub async fn lock_folders(host: &Host, log: &Log) -> Result<(Arc<[String]>, Vec<FolderLock>), Rejection> {
     let roots: Arc<[String]> = log.read(host, |run| run[ROOT].assignment.roots().into()).await?;
     let locks = host.workspaces.lock_originals(&roots).await?;
     Ok((roots, locks))
 }
 
 pub async fn accept_root(host: Arc<Host>, log: Log) -> Result<Change, Rejection> {
-    let (roots, locks) = take_turn(&host, &log).await?;
-    accept_in_turn(host, log, roots, locks).await
+    let (roots, locks) = lock_folders(&host, &log).await?;
+    accept_locked(host, log, roots, locks).await
 }
 
-pub async fn accept_in_turn(
+pub async fn accept_locked(
     host: Arc<Host>,
     log: Log,
     roots: Arc<[String]>,
     locks: Vec<FolderLock>,
 ) -> Result<Change, Rejection> {
     let locks = Arc::new(locks);
-    let traffic = if let Log::Live(owner) = &log { owner.traffic.clone() } else { host.unowned.clone() };
+    let queues = if let Log::Live(owner) = &log { owner.queues.clone() } else { host.unowned.clone() };
     refuse_if_elsewhere(&host, &log.read(&host, |run| run.repository.clone()).await?).await?;
     let facts = log.read(&host, facts).await??;
     if facts.change.state() == ChangeState::Merged {
@@ -135,9 +135,9 @@ pub async fn accept_in_turn(
 
     let planned = match facts.begun.clone() {
         Some(begun) => Ok(begun),
-        None => plan(&host, &traffic, &roots, &facts).await?,
+        None => plan(&host, &queues, &roots, &facts).await?,
     };
-    let _unbroken = host.drain_guard(&traffic).await;
+    let _unbroken = host.drain_guard(&queues).await;
     let settled = match planned {
         Err(conflict) => conflict,
         Ok(accepting) => {
@@ -171,7 +171,7 @@ pub async fn accept_in_turn(
 /// What to write, or why nothing can be.
 async fn plan(
     host: &Host,
-    traffic: &Traffic,
+    queues: &RunQueues,
     roots: &Arc<[String]>,
     facts: &Facts,
 ) -> Result<Result<Accepting, ChangeSettled>, FilesError> {
@@ -179,7 +179,7 @@ async fn plan(
         Ok(Err(ChangeSettled { state: ChangeState::Conflict.into(), conflicts, reason, ..ChangeSettled::default() }))
     };
     let (base, theirs) = (tree(&facts.change.base)?, tree(&facts.change.tree)?);
-    let (run, names) = (facts.place.thread.run.clone(), roots.clone());
+    let (run, names) = (facts.location.thread.run.clone(), roots.clone());
     let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
     let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &names));
     let merged = match merging.await? {
@@ -202,13 +202,14 @@ async fn plan(
             }
         };
         let _caches = host.workspaces.lock_check_caches(roots).await?;
-        let turn = Arc::<Desks>::default().turn(&host.workspaces, facts.place.clone()).await;
+        let locked = Arc::<WorkingCopies>::default().lock(&host.workspaces, facts.location.clone()).await;
         let root = check.root.clone();
-        let ((site, copy), _) = turn.work(move |desk, repository| desk.throwaway(repository, merged, &root)).await?;
-        let _slot = host.command_slot(traffic).await;
-        let _unbroken = host.drain_guard(traffic).await;
+        let ((dir, copy), _) =
+            locked.work(move |working_copy, repository| working_copy.throwaway(repository, merged, &root)).await?;
+        let _slot = host.command_slot(queues).await;
+        let _unbroken = host.drain_guard(queues).await;
         let timeout = (check.timeout_s, host.limits.check_s);
-        let ended = host.run_command(site, &check.command, permit, timeout, std::future::pending()).await?;
+        let ended = host.run_command(dir, &check.command, permit, timeout, std::future::pending()).await?;
         blocking::always(move || drop(copy)).await;
         if ended.exit_code != Some(0) {
             let output = crate::util::text::last_bytes(&ended.output, 2000);

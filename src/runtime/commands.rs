@@ -7,7 +7,7 @@ use futures::FutureExt;
 use super::host::Host;
 use crate::fabric::Seconds;
 use crate::run::{Permit, Refusal};
-use crate::workspace::{CommandEnd, CommandLine, Site};
+use crate::workspace::{CommandDir, CommandEnd, CommandLine};
 
 impl Host {
     /// So that nothing is spent on work whose checks could never run.
@@ -23,22 +23,22 @@ impl Host {
     /// after `stop`.
     pub async fn run_command(
         &self,
-        site: Site,
+        dir: CommandDir,
         command: &str,
         permit: Permit,
-        (asked_s, most): (Option<f64>, Seconds),
+        (asked_s, max): (Option<f64>, Seconds),
         stop: impl Future<Output = ()>,
     ) -> std::io::Result<CommandEnd> {
         let stop = stop.shared();
-        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(most.0)).duration();
-        let (may_write, has_network, most_output) =
+        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(max.0)).duration();
+        let (may_write, has_network, max_output) =
             (permit.may_write, permit.has_network, self.limits.tool_output_bytes.0);
-        let line = CommandLine { command: command.to_owned(), site, may_write, has_network, timeout, most_output };
+        let line = CommandLine { command: command.to_owned(), dir, may_write, has_network, timeout, max_output };
 
-        if may_write && !line.site.setup.is_empty() && !line.site.set_up_mark.exists() {
-            for (command, root) in line.site.setup.clone() {
+        if may_write && !line.dir.setup.is_empty() && !line.dir.set_up_mark.exists() {
+            for (command, root) in line.dir.setup.clone() {
                 let setup =
-                    CommandLine { command, site: line.site.in_root(&root), timeout: most.duration(), ..line.clone() };
+                    CommandLine { command, dir: line.dir.in_root(&root), timeout: max.duration(), ..line.clone() };
                 let ended = self.workspaces.confinement.run(&setup, stop.clone()).await?;
                 if ended.exit_code != Some(0) {
                     return Ok(CommandEnd {
@@ -47,7 +47,7 @@ impl Host {
                     });
                 }
             }
-            std::fs::write(&line.site.set_up_mark, "")?;
+            std::fs::write(&line.dir.set_up_mark, "")?;
         }
         self.workspaces.confinement.run(&line, stop).await
     }

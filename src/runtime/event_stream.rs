@@ -11,7 +11,7 @@ use super::feed::{Next, Subscription, UNCOUNTED_BYTES};
 use super::handle::RunHandle;
 use super::host::Host;
 use super::rejection::Rejection;
-use super::watchers::Place;
+use super::watchers::WatcherPermit;
 use crate::failure::{Category, Failure};
 use crate::proto::{Event, Heartbeat, Kind, update};
 use crate::run::{Command, Run, ThreadId, ThreadNo, is_within};
@@ -39,10 +39,10 @@ pub struct View {
     pub follow: bool,
     pub cancel_on_disconnect: bool,
     /// One of `limits.watchers`.
-    pub place: Option<Place>,
+    pub permit: Option<WatcherPermit>,
 }
 
-pub struct Tail {
+pub struct EventStream {
     host: Arc<Host>,
     thread: ThreadId,
     path: Arc<str>,
@@ -61,7 +61,7 @@ pub struct Tail {
     finished: bool,
 }
 
-impl Tail {
+impl EventStream {
     /// `live` is the run's owner, who must be the one calling, so that no event falls between history and feed.
     pub fn new(host: Arc<Host>, run: &Run, live: Option<&RunHandle>, no: ThreadNo, after: u64, view: View) -> Self {
         let path = run[no].path.clone();
@@ -89,9 +89,9 @@ impl Tail {
     pub async fn next(&mut self) -> Result<Option<update::Kind>, Rejection> {
         // A transport can also stall while this waits, and then takes no heartbeat.
         let heartbeat = self.host.clock.now() + self.host.limits.heartbeat_s.duration();
-        let has_place = self.view.place.as_ref().is_none_or(|place| place.expect_by(heartbeat));
-        let next = if has_place || self.finished { self.find_next().await } else { Err(Rejection::Stalled) };
-        self.view.place.iter().for_each(|place| _ = place.expect_by(self.host.clock.now()));
+        let has_permit = self.view.permit.as_ref().is_none_or(|permit| permit.expect_by(heartbeat));
+        let next = if has_permit || self.finished { self.find_next().await } else { Err(Rejection::Stalled) };
+        self.view.permit.iter().for_each(|permit| _ = permit.expect_by(self.host.clock.now()));
         // It is the server that ends the stream, so the caller has not left.
         self.finished |= next.is_err();
         next
@@ -208,7 +208,7 @@ impl Tail {
     }
 }
 
-impl Drop for Tail {
+impl Drop for EventStream {
     fn drop(&mut self) {
         let caller_left = self.view.cancel_on_disconnect && !self.finished && !self.host.is_draining();
         if let Some((handle, _)) = self.live.as_ref().filter(|_| caller_left) {

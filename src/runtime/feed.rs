@@ -138,8 +138,8 @@ impl Published {
 }
 
 impl Queue {
-    fn has_room_for(&mut self, more: usize, most: usize) -> bool {
-        self.bytes + more <= most && self.held.try_set_spare((self.bytes + more).saturating_sub(UNCOUNTED_BYTES))
+    fn has_room_for(&mut self, more: usize, max: usize) -> bool {
+        self.bytes + more <= max && self.held.try_set_spare((self.bytes + more).saturating_sub(UNCOUNTED_BYTES))
     }
 
     fn add_event(&mut self, event: &Event) {

@@ -6,8 +6,8 @@ use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::feed::Feed;
 use super::requests::Claim;
-use super::slots::Traffic;
-use super::working_copies::Desks;
+use super::slots::RunQueues;
+use super::working_copies::WorkingCopies;
 use crate::proto::{Record, ThreadResult};
 use crate::run::{Command, Refusal, Run, ThreadNo};
 use crate::store::StoredValue;
@@ -67,8 +67,8 @@ pub struct RunHandle {
     pub call_settled: Arc<Notify>,
     /// Woken when a policy is set or an approval settled.
     pub authority_changed: Arc<Notify>,
-    pub desks: Arc<Desks>,
-    pub traffic: Arc<Traffic>,
+    pub working_copies: Arc<WorkingCopies>,
+    pub queues: Arc<RunQueues>,
 }
 
 impl From<Command> for Submission {

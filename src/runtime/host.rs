@@ -8,7 +8,7 @@ use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 use super::buffers::Buffers;
 use super::clock::{Clock, Ids};
 use super::model_slots::{ModelSlot, ModelSlots};
-use super::slots::{DrainGuard, Slots, Traffic};
+use super::slots::{DrainGuard, RunQueues, Slots};
 use super::watchers::Watchers;
 use crate::fabric::Limits;
 use crate::model::{Endpoint, Models};
@@ -48,7 +48,7 @@ pub struct Health {
     /// Commits that failed and are being tried again.
     pub stuck_commits: usize,
     /// A replica has no lease, or could not renew it.
-    pub out_of_touch: bool,
+    pub lease_lost: bool,
     /// Something inside the process has stopped answering, which only a restart is likely to mend.
     pub is_stuck: bool,
 }
@@ -66,9 +66,9 @@ pub struct Host {
     /// Apart from those of runs, which hold theirs while a commit is retried.
     callers_read_slots: Slots,
     /// Of work on runs that have ended.
-    pub unowned: Arc<Traffic>,
+    pub unowned: Arc<RunQueues>,
     /// The store may hold a run to be this replica's that nothing here works on.
-    pub has_strays: AtomicBool,
+    pub may_have_orphans: AtomicBool,
     repository_identity: OnceCell<String>,
 }
 
@@ -94,9 +94,9 @@ impl Host {
             model_slots,
             read_slots: Slots::new("reads", READS_AT_ONCE),
             callers_read_slots: Slots::new("reads", READS_AT_ONCE),
-            command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |most| most.0)),
+            command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |max| max.0)),
             unowned: Arc::default(),
-            has_strays: AtomicBool::default(),
+            may_have_orphans: AtomicBool::default(),
             repository_identity: OnceCell::new(),
             parts,
         }
@@ -125,7 +125,7 @@ impl Host {
     }
 
     pub fn note_possible_orphan(&self) {
-        self.has_strays.store(true, std::sync::atomic::Ordering::SeqCst);
+        self.may_have_orphans.store(true, std::sync::atomic::Ordering::SeqCst);
     }
 
     pub fn is_draining(&self) -> bool {
@@ -139,9 +139,9 @@ impl Host {
 
     /// Held only while a request is on the wire. Nobody gets one for an endpoint that has asked for a pause.
     /// `finishing` is for work that holds a [`DrainGuard`], which a drain is waiting for.
-    pub async fn model_slot(&self, traffic: &Traffic, endpoint: &Endpoint, finishing: bool) -> ModelSlot<'_> {
+    pub async fn model_slot(&self, queues: &RunQueues, endpoint: &Endpoint, finishing: bool) -> ModelSlot<'_> {
         loop {
-            let slot = self.model_slots.take(&endpoint.id, traffic, &self.metrics).await;
+            let slot = self.model_slots.take(&endpoint.id, queues, &self.metrics).await;
             let Some(pause) = endpoint.pause_left(self.clock.now()) else {
                 return if finishing { slot } else { self.unless_draining(slot).await };
             };
@@ -152,13 +152,13 @@ impl Host {
     }
 
     /// Held while a command runs.
-    pub async fn command_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
-        self.command_slots.take(traffic, &self.metrics).await
+    pub async fn command_slot(&self, queues: &RunQueues) -> OwnedSemaphorePermit {
+        self.command_slots.take(queues, &self.metrics).await
     }
 
     /// Held while a tool has a whole file or value in memory.
-    pub async fn read_slot(&self, traffic: &Traffic) -> OwnedSemaphorePermit {
-        self.read_slots.take(traffic, &self.metrics).await
+    pub async fn read_slot(&self, queues: &RunQueues) -> OwnedSemaphorePermit {
+        self.read_slots.take(queues, &self.metrics).await
     }
 
     /// The same for a request.
@@ -166,8 +166,8 @@ impl Host {
         self.callers_read_slots.take(&self.unowned, &self.metrics).await
     }
 
-    pub async fn drain_guard(&self, traffic: &Traffic) -> DrainGuard {
-        self.unless_draining(traffic.drain.clone().read_owned().await).await
+    pub async fn drain_guard(&self, queues: &RunQueues) -> DrainGuard {
+        self.unless_draining(queues.drain.clone().read_owned().await).await
     }
 
     /// Once the server drains nothing more begins, and whoever asks waits to be suspended.

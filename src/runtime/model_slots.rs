@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
-use super::slots::Traffic;
+use super::slots::RunQueues;
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
 
@@ -51,7 +51,7 @@ impl ModelSlots {
         self.freed.notify_waiters();
     }
 
-    pub async fn take(&self, endpoint: &Arc<str>, traffic: &Traffic, metrics: &Metrics) -> ModelSlot<'_> {
+    pub async fn take(&self, endpoint: &Arc<str>, queues: &RunQueues, metrics: &Metrics) -> ModelSlot<'_> {
         let queue = lock(&self.endpoints).entry(endpoint.clone()).or_default().queue.clone();
         if queue.try_lock().is_ok()
             && let Some(slot) = self.try_take(endpoint)
@@ -61,7 +61,7 @@ impl ModelSlots {
         let wait = async {
             let _counted = metrics.queued("model_calls");
             // A line for each endpoint, or the run's calls to a healthy one would stand behind those to one that hangs.
-            let _first_of_run = traffic.first_in_line(&format!("model {endpoint}")).await;
+            let _first_of_run = queues.first_in_line(&format!("model {endpoint}")).await;
             let _first = queue.lock().await;
             self.until(|| self.try_take(endpoint)).await
         };

@@ -7,8 +7,8 @@ use tokio::sync::Notify;
 use crate::util::blocking::lock;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Mailbox {
-    pub has_mail: bool,
+pub struct ThreadSignals {
+    pub has_unread_steer: bool,
     /// The number of the last steer that asked to interrupt.
     pub last_interrupt: u64,
     /// After a restart, until all of the run's threads have replayed their logs and `resumed` is on disk.
@@ -17,37 +17,38 @@ pub struct Mailbox {
 
 /// Unlike a `watch` channel it wakes waiters in the order that they came, so the simulation can replay a seed.
 pub struct Signals {
-    mailbox: Mutex<Mailbox>,
+    now: Mutex<ThreadSignals>,
     changed: Notify,
 }
 
 impl Signals {
-    pub fn new(mailbox: Mailbox) -> Self {
-        Self { mailbox: Mutex::new(mailbox), changed: Notify::new() }
+    pub fn new(signals: ThreadSignals) -> Self {
+        Self { now: Mutex::new(signals), changed: Notify::new() }
     }
 
     /// `interrupt` is the number of a steer that has just asked to.
-    pub fn update(&self, has_mail: bool, interrupt: Option<u64>) {
-        let mut mailbox = lock(&self.mailbox);
-        let now = Mailbox { has_mail, last_interrupt: interrupt.unwrap_or(mailbox.last_interrupt), ..*mailbox };
-        if std::mem::replace(&mut *mailbox, now) != now {
+    pub fn update(&self, has_unread_steer: bool, interrupt: Option<u64>) {
+        let mut signals = lock(&self.now);
+        let now =
+            ThreadSignals { has_unread_steer, last_interrupt: interrupt.unwrap_or(signals.last_interrupt), ..*signals };
+        if std::mem::replace(&mut *signals, now) != now {
             self.changed.notify_waiters();
         }
     }
 
     pub fn end_replay(&self) {
-        lock(&self.mailbox).is_replaying = false;
+        lock(&self.now).is_replaying = false;
         self.changed.notify_waiters();
     }
 
-    pub fn now(&self) -> Mailbox {
-        *lock(&self.mailbox)
+    pub fn now(&self) -> ThreadSignals {
+        *lock(&self.now)
     }
 
-    pub async fn until(&self, wanted: impl Fn(&Mailbox) -> bool) {
+    pub async fn until(&self, wanted: impl Fn(&ThreadSignals) -> bool) {
         loop {
             let changed = self.changed.notified();
-            if wanted(&lock(&self.mailbox)) {
+            if wanted(&lock(&self.now)) {
                 return;
             }
             changed.await;

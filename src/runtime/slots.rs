@@ -11,7 +11,7 @@ use crate::util::blocking::lock;
 
 /// One run's place in the server's queues, and its work in flight.
 #[derive(Default)]
-pub struct Traffic {
+pub struct RunQueues {
     lines: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
     /// Read-locked by each [`DrainGuard`].
     pub drain: Arc<RwLock<()>>,
@@ -21,7 +21,7 @@ pub struct Traffic {
 /// its result is logged. So a drain never leaves it in doubt.
 pub type DrainGuard = OwnedRwLockReadGuard<()>;
 
-impl Traffic {
+impl RunQueues {
     pub async fn first_in_line(&self, queue: &str) -> OwnedMutexGuard<()> {
         let line = lock(&self.lines).entry(queue.to_owned()).or_default().clone();
         line.lock_owned().await
@@ -38,9 +38,9 @@ impl Slots {
         Self { name, free: Arc::new(Semaphore::new(count)) }
     }
 
-    pub async fn take(&self, traffic: &Traffic, metrics: &Metrics) -> OwnedSemaphorePermit {
+    pub async fn take(&self, queues: &RunQueues, metrics: &Metrics) -> OwnedSemaphorePermit {
         let queue = async {
-            let (_counted, _first) = (metrics.queued(self.name), traffic.first_in_line(self.name).await);
+            let (_counted, _first) = (metrics.queued(self.name), queues.first_in_line(self.name).await);
             self.free.clone().acquire_owned().await.expect("the semaphore is never closed")
         };
         match self.free.clone().try_acquire_owned() {

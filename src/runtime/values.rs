@@ -15,12 +15,12 @@ const INLINE_AMONG_MANY: usize = 8 << 10;
 pub const MAX_VALUES_IN_EVENT: usize = 128;
 
 /// Values on their way to the store, with the command that refers to them.
-pub struct Shelf {
+pub struct ValueBatch {
     run: RunId,
     pub stored: Vec<StoredValue>,
 }
 
-impl Shelf {
+impl ValueBatch {
     pub fn new(run: &RunId) -> Self {
         Self { run: run.clone(), stored: Vec::new() }
     }
@@ -38,8 +38,8 @@ impl Shelf {
         values.into_iter().map(|(name, value)| (name, self.put(value, INLINE_AMONG_MANY))).collect()
     }
 
-    fn put(&mut self, value: Value, most_inline: usize) -> Value {
-        if value.size() <= most_inline && !matches!(value.kind, Some(Kind::Table(_))) {
+    fn put(&mut self, value: Value, max_inline: usize) -> Value {
+        if value.size() <= max_inline && !matches!(value.kind, Some(Kind::Table(_))) {
             return value;
         }
         let size_bytes = value.size() as u64;
@@ -52,7 +52,7 @@ impl Shelf {
     }
 }
 
-/// The value itself, if `value` is a reference that a [`Shelf`] made.
+/// The value itself, if `value` is a reference that a [`ValueBatch`] made.
 pub async fn resolve(store: &dyn Store, value: Value) -> Result<Value, StoreError> {
     let Some(Reference { run_id, key, .. }) = value.as_reference() else { return Ok(value) };
     let stored = store.value(&RunId::new(run_id), key).await?;

@@ -10,7 +10,7 @@ use crate::util::blocking::lock;
 
 pub struct Watchers {
     free: Arc<Semaphore>,
-    places: Mutex<Vec<Weak<Mutex<State>>>>,
+    permits: Mutex<Vec<Weak<Mutex<State>>>>,
 }
 
 struct State {
@@ -19,32 +19,32 @@ struct State {
     due: SystemTime,
 }
 
-pub struct Place(Arc<Mutex<State>>);
+pub struct WatcherPermit(Arc<Mutex<State>>);
 
 impl Watchers {
-    pub fn new(most: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(most)), places: Mutex::default() }
+    pub fn new(max: usize) -> Self {
+        Self { free: Arc::new(Semaphore::new(max)), permits: Mutex::default() }
     }
 
-    pub fn take(&self, now: SystemTime, patience: Duration) -> Option<Place> {
-        let mut places = lock(&self.places);
+    pub fn take(&self, now: SystemTime, patience: Duration) -> Option<WatcherPermit> {
+        let mut permits = lock(&self.permits);
         if self.free.available_permits() == 0 {
-            for place in places.iter().filter_map(Weak::upgrade) {
-                let State { permit, due } = &mut *lock(&place);
+            for permit in permits.iter().filter_map(Weak::upgrade) {
+                let State { permit, due } = &mut *lock(&permit);
                 permit.take_if(|_| *due + patience <= now);
             }
         }
         let permit = Some(self.free.clone().try_acquire_owned().ok()?);
-        if places.len() == places.capacity() {
-            places.retain(|place| place.strong_count() > 0);
+        if permits.len() == permits.capacity() {
+            permits.retain(|permit| permit.strong_count() > 0);
         }
-        let place = Arc::new(Mutex::new(State { permit, due: now }));
-        places.push(Arc::downgrade(&place));
-        Some(Place(place))
+        let state = Arc::new(Mutex::new(State { permit, due: now }));
+        permits.push(Arc::downgrade(&state));
+        Some(WatcherPermit(state))
     }
 }
 
-impl Place {
+impl WatcherPermit {
     /// Whether it is still held.
     pub fn expect_by(&self, due: SystemTime) -> bool {
         let mut state = lock(&self.0);

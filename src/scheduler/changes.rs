@@ -7,13 +7,13 @@ use super::Scheduler;
 use crate::proto::{Change, ChangeState};
 use crate::run::{Refusal, Run, RunId, ThreadId};
 use crate::runtime::{
-    Log, ROOT, Rejection, RunHandle, Whereabouts, accept_in_turn, refuse_if_elsewhere, take_turn, tree,
+    CopyLocation, Log, ROOT, Rejection, RunHandle, accept_locked, lock_folders, refuse_if_elsewhere, tree,
 };
 use crate::workspace::Binaries;
 
 impl Scheduler {
     pub async fn accept(&self, principal: &str, id: &RunId, tree: String) -> Result<Change, Rejection> {
-        self.refuse_if_unwell()?;
+        self.check_ready()?;
         let names_it = move |run: &Run| match run[ROOT].result().map(|result| &result.change) {
             None => Err("the run has not ended"),
             Some(Some(change)) if change.tree != tree && change.state() != ChangeState::Withheld => {
@@ -29,11 +29,11 @@ impl Scheduler {
         let log = Log::Ended(id.clone());
         let mut health = self.health();
         let (roots, locks) = tokio::select! {
-            turn = take_turn(&self.host, &log) => turn?,
+            locked = lock_folders(&self.host, &log) => locked?,
             _ = health.wait_for(|health| health.draining) => return Err(Rejection::ShuttingDown),
         };
         // A caller who leaves the queue is forgotten. From here it is a task of its own, which nobody stops half way.
-        let accepting = tokio::spawn(accept_in_turn(self.host.clone(), log, roots, locks));
+        let accepting = tokio::spawn(accept_locked(self.host.clone(), log, roots, locks));
         accepting.await.map_err(|_| Rejection::ShuttingDown)?
     }
 
@@ -46,18 +46,21 @@ impl Scheduler {
                 run.repository.clone(),
                 run[no].work().base.clone(),
                 change.tree.clone(),
-                Whereabouts::of(run, no),
-                live.map(|owner| owner.desks.clone()),
+                CopyLocation::of(run, no),
+                live.map(|owner| owner.working_copies.clone()),
             ))
         };
-        let (repository, base, frozen, place, desks) =
+        let (repository, base, frozen, location, working_copies) =
             self.with_thread(principal, thread, find).await?.ok_or(Rejection::NoChange)?;
         refuse_if_elsewhere(&self.host, &repository).await?;
         let mut spool = self.host.workspaces.spool()?;
-        let turn = desks.unwrap_or_default().turn(&self.host.workspaces, place).await;
-        let written = turn.work(move |desk, repository| {
-            let last = if frozen.is_empty() { desk.close(repository)? } else { tree(&frozen)? };
-            let (from, to) = (repository.as_seen(tree(&base)?, &desk.roots)?, repository.as_seen(last, &desk.roots)?);
+        let locked = working_copies.unwrap_or_default().lock(&self.host.workspaces, location).await;
+        let written = locked.work(move |working_copy, repository| {
+            let last = if frozen.is_empty() { working_copy.close(repository)? } else { tree(&frozen)? };
+            let (from, to) = (
+                repository.as_seen(tree(&base)?, &working_copy.roots)?,
+                repository.as_seen(last, &working_copy.roots)?,
+            );
             let mut out = BufWriter::new(&mut spool);
             repository.write_patch(from, to, Binaries::Encoded, &mut out)?;
             out.flush()?;

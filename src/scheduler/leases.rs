@@ -21,11 +21,11 @@ impl Scheduler {
     pub(super) async fn join(self: &Arc<Self>, leases: &dyn Leases) -> Result<(), StoreError> {
         let asked = Instant::now();
         leases.join().await?;
-        tokio::spawn(self.clone().stay_a_member(asked));
+        tokio::spawn(self.clone().keep_a_lease(asked));
         Ok(())
     }
 
-    async fn stay_a_member(self: Arc<Self>, mut asked: Instant) {
+    async fn keep_a_lease(self: Arc<Self>, mut asked: Instant) {
         let Some(leases) = self.store().leases() else { return };
         loop {
             tokio::select! {
@@ -37,7 +37,7 @@ impl Scheduler {
             if self.host.is_draining() && handles.is_empty() {
                 return;
             }
-            self.set_out_of_touch(Some("the lease could not be renewed, so this replica's runs are let go"));
+            self.set_lease_lost(Some("the lease could not be renewed, so this replica's runs are let go"));
             handles.iter().for_each(|(_, handle)| handle.send(OwnerMessage::Abandon));
             futures::future::join_all(handles.iter().map(|(_, handle)| handle.inbox.closed())).await;
             loop {
@@ -46,7 +46,7 @@ impl Scheduler {
                 }
                 asked = Instant::now();
                 if leases.join().await.is_ok() {
-                    break self.set_out_of_touch(None);
+                    break self.set_lease_lost(None);
                 }
                 sleep(leases.term().mul_f64(RENEW_EVERY)).await;
             }
@@ -64,17 +64,17 @@ impl Scheduler {
             match timeout_at(granted + leases.term().mul_f64(TRUSTED_FOR), renewal).await {
                 Ok((asked, Ok(()))) => {
                     granted = asked;
-                    self.set_out_of_touch(None);
+                    self.set_lease_lost(None);
                 }
                 Ok((_, Err(StoreError::Fenced))) | Err(_) => return,
-                Ok((_, Err(error))) => self.set_out_of_touch(Some(&error.to_string())),
+                Ok((_, Err(error))) => self.set_lease_lost(Some(&error.to_string())),
             }
         }
     }
 
-    pub(super) fn set_out_of_touch(&self, why: Option<&str>) {
+    pub(super) fn set_lease_lost(&self, why: Option<&str>) {
         let is_news = |health: &mut crate::runtime::Health| {
-            std::mem::replace(&mut health.out_of_touch, why.is_some()) != why.is_some()
+            std::mem::replace(&mut health.lease_lost, why.is_some()) != why.is_some()
         };
         if self.host.health.send_if_modified(is_news) {
             *lock(&self.last_outage) = Some(Instant::now());
@@ -90,15 +90,15 @@ impl Scheduler {
     async fn keep_claiming(self: &Arc<Self>, leases: &dyn Leases) {
         loop {
             // A claim or a first commit whose reply was lost leaves a run with this replica, and nobody here knowing.
-            let strays = async {
-                if self.host.has_strays.swap(false, SeqCst) {
+            let orphans = async {
+                if self.host.may_have_orphans.swap(false, SeqCst) {
                     let _alone = self.claiming.lock().await;
                     self.resume_all(leases.owned().await?).await
                 } else {
                     Ok(())
                 }
             };
-            if self.refuse_if_unwell().is_ok() && strays.await.and(self.claim_runs().await).is_err() {
+            if self.check_ready().is_ok() && orphans.await.and(self.claim_runs().await).is_err() {
                 self.host.note_possible_orphan();
             }
             sleep(leases.term().mul_f64(CLAIM_EVERY).min(Duration::from_secs(1))).await;

@@ -53,12 +53,12 @@ impl Scheduler {
                     if started.take().is_some_and(|started| started.send(Err(error.clone())).is_ok()) {
                         return;
                     }
-                    self.set_out_of_touch(Some(&format!("cannot migrate the store yet: {error}")));
+                    self.set_lease_lost(Some(&format!("cannot migrate the store yet: {error}")));
                 }
             }
             self.host.clock.sleep(LOOK_EVERY).await;
         }
-        self.set_out_of_touch(None);
+        self.set_lease_lost(None);
         self.migration.send_replace(Migration::Done);
         let resumed = self.begin_work().await.inspect_err(|_| self.host.note_possible_orphan());
         if let Some(started) = started {
@@ -75,7 +75,7 @@ impl Scheduler {
     }
 
     fn report_wait(&self, waiting: Migration) {
-        self.set_out_of_touch(None);
+        self.set_lease_lost(None);
         if self.migration.send_replace(waiting.clone()) != waiting
             && let Migration::WaitsFor(replicas) = waiting
         {

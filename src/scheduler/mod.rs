@@ -20,7 +20,7 @@ use tokio::sync::watch;
 
 pub use self::verbs::{SpawnOrder, SteerOrder};
 use crate::fabric::{Definition, Limits};
-use crate::owner::{BuildBehaviours, Owner, Roster};
+use crate::owner::{BuildBehaviours, LoadedConfig, Owner};
 use crate::run::{Run, RunId};
 use crate::runtime::{Buffers, Health, Host, OwnerMessage, Parts, Requests, RunHandle, Settings};
 use crate::store::{Migration, Store};
@@ -30,14 +30,14 @@ use crate::util::blocking::lock;
 struct LiveRun {
     handle: RunHandle,
     principal: Arc<str>,
-    roster: Arc<Roster>,
+    config: Arc<LoadedConfig>,
 }
 
 type LiveRuns = Mutex<BTreeMap<RunId, LiveRun>>;
 
 pub struct Scheduler {
     host: Arc<Host>,
-    roster: Mutex<Arc<Roster>>,
+    config: Mutex<Arc<LoadedConfig>>,
     build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
@@ -61,11 +61,11 @@ impl Drop for Listing {
 impl Scheduler {
     pub fn new(parts: Parts, settings: Settings, definition: Definition, build_behaviours: BuildBehaviours) -> Self {
         parts.workers.declare(definition.workers.clone());
-        let (host, roster) =
-            (Arc::new(Host::new(parts, settings)), Arc::new(Roster::new(definition, &build_behaviours)));
+        let (host, config) =
+            (Arc::new(Host::new(parts, settings)), Arc::new(LoadedConfig::new(definition, &build_behaviours)));
         Self {
             host,
-            roster: Mutex::new(roster),
+            config: Mutex::new(config),
             build_behaviours,
             live: Arc::default(),
             requests: Requests::default(),
@@ -78,18 +78,18 @@ impl Scheduler {
     /// New runs get `definition`. Live ones keep theirs, and get the new endpoints and any narrower policy.
     pub fn reconfigure(&self, settings: Settings, definition: Definition) {
         self.host.workers.declare(definition.workers.clone());
-        let roster = Arc::new(Roster::new(definition, &self.build_behaviours));
+        let config = Arc::new(LoadedConfig::new(definition, &self.build_behaviours));
         self.host.replace_settings(settings);
-        *lock(&self.roster) = roster;
+        *lock(&self.config) = config;
         self.handles().iter().for_each(|(_, handle)| handle.send(OwnerMessage::Reconfigured));
     }
 
-    fn roster(&self) -> Arc<Roster> {
-        lock(&self.roster).clone()
+    fn config(&self) -> Arc<LoadedConfig> {
+        lock(&self.config).clone()
     }
 
     pub fn definition(&self) -> Arc<Definition> {
-        self.roster().profiles.definition.clone()
+        self.config().profiles.definition.clone()
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -121,11 +121,11 @@ impl Scheduler {
         self.host.health.subscribe()
     }
 
-    fn enlist(&self, live: &mut BTreeMap<RunId, LiveRun>, owner: &Owner, roster: Arc<Roster>) -> Listing {
+    fn enlist(&self, live: &mut BTreeMap<RunId, LiveRun>, owner: &Owner, config: Arc<LoadedConfig>) -> Listing {
         // A reload may have come since the run was made, and would not have found it listed.
         owner.handle.send(OwnerMessage::Reconfigured);
         let Run { id, principal, .. } = &owner.run;
-        live.insert(id.clone(), LiveRun { handle: owner.handle.clone(), principal: principal.as_str().into(), roster });
+        live.insert(id.clone(), LiveRun { handle: owner.handle.clone(), principal: principal.as_str().into(), config });
         Listing(self.live.clone(), id.clone())
     }
 

@@ -37,7 +37,7 @@ impl Scheduler {
     pub(super) async fn work_or_park(self: &Arc<Self>, owner: &mut Owner) {
         let Some(reason) = owner.work().await else { return };
         while let Err(error) = self.park(&owner.run.id, &reason, owner.run.own_deadline()).await
-            && self.refuse_if_unwell().is_ok()
+            && self.check_ready().is_ok()
         {
             tracing::warn!(run_id = %owner.run.id, "cannot park the run yet: {error}");
             self.host.clock.sleep(RETRY_PAUSE).await;
@@ -64,7 +64,7 @@ impl Scheduler {
         // In a task, so that a caller who leaves cannot stop it half way.
         let stopping = tokio::spawn(async move {
             let _alone = this.claiming.lock().await;
-            this.refuse_if_unwell()?;
+            this.check_ready()?;
             this.claim_and_stop(&id, command).await.inspect_err(|_| this.host.note_possible_orphan())
         });
         stopping.await.map_err(|_| Rejection::ShuttingDown)?

@@ -7,7 +7,7 @@ use futures::StreamExt;
 
 use super::Scheduler;
 use crate::fabric::Definition;
-use crate::owner::{Owner, Roster};
+use crate::owner::{LoadedConfig, Owner};
 use crate::proto::Record;
 use crate::run::{Run, RunId, ThreadNo};
 use crate::runtime::{Log, Rejection, accept_root, stored_runs};
@@ -17,7 +17,7 @@ use crate::util::blocking::lock;
 const RESUMED_AT_ONCE: usize = 4;
 
 /// A pinned config, or why this build cannot run it.
-type Pinned = Result<Arc<Roster>, String>;
+type Pinned = Result<Arc<LoadedConfig>, String>;
 /// By hash, so that runs which are resumed together share each config.
 type Configs = Mutex<HashMap<String, Pinned>>;
 
@@ -60,7 +60,7 @@ impl Scheduler {
     }
 
     pub(super) async fn resume_all(self: &Arc<Self>, ids: Vec<RunId>) -> Result<(), StoreError> {
-        let current = self.roster();
+        let current = self.config();
         let configs = Configs::new([(current.pin.hash.clone(), Ok(current))].into());
         let resuming: Vec<_> = ids.into_iter().map(|id| self.resume(id, &configs)).collect();
         let outcomes: Vec<_> = futures::stream::iter(resuming).buffered(RESUMED_AT_ONCE).collect().await;
@@ -87,7 +87,7 @@ impl Scheduler {
             return Ok(());
         }
         match self.pinned_config(&run.pin, configs).await? {
-            Ok(roster) => self.start_owner(roster, run, log),
+            Ok(config) => self.start_owner(config, run, log),
             Err(reason) => self.park(&id, &reason, run.own_deadline()).await?,
         }
         Ok(())
@@ -115,12 +115,12 @@ impl Scheduler {
             Some(json) => Definition::from_pin(&json),
             None => Err("the config that it started with is missing from the store".to_owned()),
         };
-        let pinned = definition.map(|definition| Arc::new(Roster::new(definition, &self.build_behaviours)));
+        let pinned = definition.map(|definition| Arc::new(LoadedConfig::new(definition, &self.build_behaviours)));
         lock(configs).insert(hash.to_owned(), pinned.clone());
         Ok(pinned)
     }
 
-    fn start_owner(self: &Arc<Self>, roster: Arc<Roster>, run: Run, log: Vec<Record>) {
+    fn start_owner(self: &Arc<Self>, config: Arc<LoadedConfig>, run: Run, log: Vec<Record>) {
         let mut live = lock(&self.live);
         // Checked under the lock, so that a drain suspends every run that was let in.
         if self.host.is_draining() {
@@ -128,8 +128,8 @@ impl Scheduler {
         }
         let trace_id = log.first().and_then(|record| record.event.as_ref()).map(|event| &event.trace_id);
         tracing::info!(run_id = %run.id, trace_id, "resuming a run");
-        let mut owner = Owner::resume(self.host.clone(), roster.clone(), run, log, self.follows_outage());
-        let listing = self.enlist(&mut live, &owner, roster);
+        let mut owner = Owner::resume(self.host.clone(), config.clone(), run, log, self.follows_outage());
+        let listing = self.enlist(&mut live, &owner, config);
         drop(live);
         let this = self.clone();
         tokio::spawn(async move {

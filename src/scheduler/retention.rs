@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use crate::run::RunId;
-use crate::runtime::{Desks, Rejection, stored_runs};
+use crate::runtime::{Rejection, WorkingCopies, stored_runs};
 use crate::store::StoreError;
 use crate::util::blocking;
 
@@ -41,7 +41,7 @@ impl Scheduler {
             if let Ok(run) = stored_runs::rebuild(&self.host, &id, drop).await
                 && run.has_ended()
             {
-                Arc::<Desks>::default().clear_run(self.host.workspaces.clone(), &run).await;
+                Arc::<WorkingCopies>::default().clear_run(self.host.workspaces.clone(), &run).await;
             }
         }
     }

@@ -22,7 +22,7 @@ impl Scheduler {
         let suspend = async |(id, handle): (RunId, RunHandle)| {
             let at_rest = async {
                 futures::future::OptionFuture::from(calls_over.clone()).await;
-                drop(handle.traffic.drain.write().await);
+                drop(handle.queues.drain.write().await);
             };
             tokio::select! {
                 biased;

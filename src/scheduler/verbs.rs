@@ -8,10 +8,12 @@ use tokio::sync::oneshot;
 use super::{LiveRun, Scheduler};
 use crate::fabric::REVIEWER;
 use crate::failure::{Category, Failure};
-use crate::owner::{Owner, Roster};
+use crate::owner::{LoadedConfig, Owner};
 use crate::proto::{Assignment, Budget, Policy, Record, Value};
-use crate::run::{Command, NewThread, Origin, Refusal, Run, RunId, ThreadId, ThreadNo, lower};
-use crate::runtime::{Admission, Claim, Decided, Rejection, RequestKey, Selection, Shelf, Submission, Tail, View};
+use crate::run::{Command, NewThread, Refusal, Run, RunId, SpawnedBy, ThreadId, ThreadNo, lower};
+use crate::runtime::{
+    Admission, Claim, Decided, EventStream, Rejection, RequestKey, Selection, Submission, ValueBatch, View,
+};
 use crate::store::{Receipt, StoreError};
 use crate::util::blocking::lock;
 use crate::util::text::suggest;
@@ -44,17 +46,17 @@ pub struct SteerOrder {
 
 impl Scheduler {
     fn view(&self, selection: Selection) -> Result<View, Rejection> {
-        let place = self.host.watchers.take(self.host.clock.now(), self.limits().stalled_send_s.duration());
+        let permit = self.host.watchers.take(self.host.clock.now(), self.limits().stalled_send_s.duration());
         Ok(View {
             selection,
             deltas: false,
             follow: true,
             cancel_on_disconnect: false,
-            place: Some(place.ok_or(Rejection::TooManyWatchers)?),
+            permit: Some(permit.ok_or(Rejection::TooManyWatchers)?),
         })
     }
 
-    pub async fn spawn(&self, principal: &str, mut order: SpawnOrder) -> Result<Tail, Rejection> {
+    pub async fn spawn(&self, principal: &str, mut order: SpawnOrder) -> Result<EventStream, Rejection> {
         let view = View {
             deltas: order.deltas,
             cancel_on_disconnect: order.cancel_on_disconnect,
@@ -76,22 +78,22 @@ impl Scheduler {
         mut order: SpawnOrder,
         claim: Option<Claim>,
         view: View,
-    ) -> Result<Tail, Rejection> {
-        let roster = self.roster();
-        let profile = match (order.profile.take(), &roster.profiles.definition.roots()[..]) {
+    ) -> Result<EventStream, Rejection> {
+        let config = self.config();
+        let profile = match (order.profile.take(), &config.profiles.definition.roots()[..]) {
             (Some(named), _) => named,
             (None, [only]) => (*only).to_owned(),
             (None, several) => return Err(Rejection::AmbiguousRoot(several.join(", "))),
         };
         let ceiling = Budget { timeout_s: Some(self.limits().run_s.0), ..Budget::default() };
-        order.budget = lower(order.budget, lower(roster.profiles.definition.budget_from(&profile).into(), ceiling));
+        order.budget = lower(order.budget, lower(config.profiles.definition.budget_from(&profile).into(), ceiling));
         order.assignment.choose_roots(&self.host.workspaces.names(), false)?;
         let operator_checks =
-            !order.assignment.roots().is_empty() && !roster.profiles.definition.acceptance.checks.is_empty();
+            !order.assignment.roots().is_empty() && !config.profiles.definition.acceptance.checks.is_empty();
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
-        let (mut root, shelf) = prepare(&roster, &run.id, Origin::Root, &profile, order).await?;
-        (root.birth.principal, root.birth.pin) = (principal.to_owned(), roster.pin.hash.clone());
+        let (mut root, values) = prepare(&config, &run.id, SpawnedBy::Root, &profile, order).await?;
+        (root.birth.principal, root.birth.pin) = (principal.to_owned(), config.pin.hash.clone());
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
             let identity = self.host.repository_identity().await;
@@ -101,16 +103,16 @@ impl Scheduler {
         let (mut owner, listing) = {
             // Checked under the lock, so that a drain suspends every run that was let in.
             let mut live = lock(&self.live);
-            self.refuse_if_unwell()?;
+            self.check_ready()?;
             if live.len() >= self.limits().live_runs.0 + self.limits().queued_runs {
                 return Err(Rejection::TooManyRuns);
             }
-            let with = Submission { values: shelf.stored, claim, ..Submission::default() };
-            let owner = Owner::begin(self.host.clone(), roster.clone(), run, root, with)?;
-            let listing = self.enlist(&mut live, &owner, roster.clone());
+            let with = Submission { values: values.stored, claim, ..Submission::default() };
+            let owner = Owner::begin(self.host.clone(), config.clone(), run, root, with)?;
+            let listing = self.enlist(&mut live, &owner, config.clone());
             (owner, listing)
         };
-        let tail = Tail::new(self.host.clone(), &owner.run, Some(&owner.handle), ThreadNo::ROOT, 0, view);
+        let events = EventStream::new(self.host.clone(), &owner.run, Some(&owner.handle), ThreadNo::ROOT, 0, view);
         let (committed, outcome) = oneshot::channel();
         tokio::spawn(async move {
             let first = owner.commit_first().await;
@@ -122,7 +124,7 @@ impl Scheduler {
             drop(listing);
         });
         outcome.await.map_err(|_| Rejection::ShuttingDown)??;
-        Ok(tail)
+        Ok(events)
     }
 
     async fn spawn_child(
@@ -132,8 +134,8 @@ impl Scheduler {
         mut order: SpawnOrder,
         claim: Option<Claim>,
         view: View,
-    ) -> Result<Tail, Rejection> {
-        self.refuse_if_unwell()?;
+    ) -> Result<EventStream, Rejection> {
+        self.check_ready()?;
         self.host.refuse_if_no_commands(!order.assignment.checks.is_empty())?;
         let child = order.profile.take().unwrap_or_default();
         let no = parent.no;
@@ -144,15 +146,16 @@ impl Scheduler {
         if !adopts {
             return Err(Refusal::NotDelegating.into());
         }
-        let (new, shelf) = prepare(&live.roster, &parent.run, Origin::Adopted { parent: no }, &child, order).await?;
-        if !live.roster.profiles.may_delegate(&profile, &child) {
+        let (new, values) =
+            prepare(&live.config, &parent.run, SpawnedBy::Adopted { parent: no }, &child, order).await?;
+        if !live.config.profiles.may_delegate(&profile, &child) {
             return Err(Rejection::NotASubAgent { parent: profile, child });
         }
-        let submission = Submission { values: shelf.stored, claim, ..Command::Spawn(Box::new(new)).into() };
+        let submission = Submission { values: values.stored, claim, ..Command::Spawn(Box::new(new)).into() };
         self.command(principal, &parent, &live, submission, |_| view).await
     }
 
-    pub async fn steer(&self, principal: &str, order: SteerOrder) -> Result<Tail, Rejection> {
+    pub async fn steer(&self, principal: &str, order: SteerOrder) -> Result<EventStream, Rejection> {
         let view = self.view(Selection::All)?;
         let claim = match self.requests.admit(&*self.host.store, principal, order.request).await? {
             Admission::First(claim) => claim,
@@ -162,7 +165,7 @@ impl Scheduler {
                     .await;
             }
         };
-        self.refuse_if_unwell()?;
+        self.check_ready()?;
         let SteerOrder { thread, message, interrupt, .. } = order;
         let live = self.owner_of(principal, &thread).await?;
         let steer = Command::Steer { thread: thread.no, key: String::new(), message, interrupt };
@@ -170,14 +173,19 @@ impl Scheduler {
         self.command(principal, &thread, &live, Submission { claim, ..steer.into() }, view).await
     }
 
-    pub async fn cancel(self: &Arc<Self>, principal: &str, thread: ThreadId, reason: &str) -> Result<Tail, Rejection> {
+    pub async fn cancel(
+        self: &Arc<Self>,
+        principal: &str,
+        thread: ThreadId,
+        reason: &str,
+    ) -> Result<EventStream, Rejection> {
         // It needs no place among the watchers: nothing may stand in the way of a cancel.
         let view = || View {
             selection: Selection::Endings,
             deltas: false,
             follow: true,
             cancel_on_disconnect: false,
-            place: None,
+            permit: None,
         };
         let no = thread.no;
         let message = if reason.is_empty() { "cancelled".to_owned() } else { format!("cancelled: {reason}") };
@@ -185,7 +193,14 @@ impl Scheduler {
         if let Some(live) = self.live_run(principal, &thread.run) {
             let (host, handle) = (self.host.clone(), live.handle.clone());
             let read = move |Decided { run, records, .. }: Decided| {
-                Tail::new(host, run, Some(&handle), no, records.first().map_or(run.last_seq, Record::seq), view())
+                EventStream::new(
+                    host,
+                    run,
+                    Some(&handle),
+                    no,
+                    records.first().map_or(run.last_seq, Record::seq),
+                    view(),
+                )
             };
             if let Ok(decided) = live.handle.submit(stop().into(), read).await {
                 return Ok(decided?);
@@ -198,7 +213,7 @@ impl Scheduler {
             why = self.why_not_live(principal, &thread).await;
         }
         match why {
-            Rejection::Refused(Refusal::ThreadEnded) => self.tail(principal, &thread, after, view()).await,
+            Rejection::Refused(Refusal::ThreadEnded) => self.stream_from(principal, &thread, after, view()).await,
             other => Err(other),
         }
     }
@@ -210,20 +225,26 @@ impl Scheduler {
         after: u64,
         deltas: bool,
         follow: bool,
-    ) -> Result<Tail, Rejection> {
-        self.tail(principal, &thread, after, View { deltas, follow, ..self.view(Selection::All)? }).await
+    ) -> Result<EventStream, Rejection> {
+        self.stream_from(principal, &thread, after, View { deltas, follow, ..self.view(Selection::All)? }).await
     }
 
-    async fn replay(&self, principal: &str, receipt: &Receipt, view: View) -> Result<Tail, Rejection> {
+    async fn replay(&self, principal: &str, receipt: &Receipt, view: View) -> Result<EventStream, Rejection> {
         let thread = ThreadId::parse(&receipt.thread_id).ok_or(Refusal::UnknownThread)?;
-        self.tail(principal, &thread, receipt.seq - 1, view).await
+        self.stream_from(principal, &thread, receipt.seq - 1, view).await
     }
 
-    async fn tail(&self, principal: &str, thread: &ThreadId, after: u64, view: View) -> Result<Tail, Rejection> {
+    async fn stream_from(
+        &self,
+        principal: &str,
+        thread: &ThreadId,
+        after: u64,
+        view: View,
+    ) -> Result<EventStream, Rejection> {
         let (host, no) = (self.host.clone(), thread.no);
         let open = move |run: &Run, live: Option<&_>| match after > run.last_seq && run[no].ended.is_none() {
             true => Err(Rejection::CursorAhead(run.last_seq)),
-            false => Ok(Tail::new(host, run, live, no, after, view)),
+            false => Ok(EventStream::new(host, run, live, no, after, view)),
         };
         self.with_thread(principal, thread, open).await?
     }
@@ -236,11 +257,11 @@ impl Scheduler {
         live: &LiveRun,
         submission: Submission,
         view: impl FnOnce(u64) -> View + Send + 'static,
-    ) -> Result<Tail, Rejection> {
+    ) -> Result<EventStream, Rejection> {
         let (host, handle) = (self.host.clone(), live.handle.clone());
         let read = move |Decided { run, records, .. }: Decided| {
             let first = records.first().ok_or(Refusal::OutOfTurn)?;
-            Ok(Tail::new(host, run, Some(&handle), ThreadNo::of(first), first.seq() - 1, view(first.seq())))
+            Ok(EventStream::new(host, run, Some(&handle), ThreadNo::of(first), first.seq() - 1, view(first.seq())))
         };
         match live.handle.submit(submission, read).await {
             Ok(decided) => decided?,
@@ -267,13 +288,13 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn refuse_if_unwell(&self) -> Result<(), Rejection> {
+    pub(super) fn check_ready(&self) -> Result<(), Rejection> {
         match *self.host.health.borrow() {
             crate::runtime::Health { draining: true, .. } => Err(Rejection::ShuttingDown),
             crate::runtime::Health { stuck_commits: 1.., .. } => {
                 Err(StoreError::Unavailable("commits are failing".into()).into())
             }
-            crate::runtime::Health { out_of_touch: true, .. } => {
+            crate::runtime::Health { lease_lost: true, .. } => {
                 Err(StoreError::Unavailable("it cannot be reached".into()).into())
             }
             _ => Ok(()),
@@ -282,17 +303,17 @@ impl Scheduler {
 }
 
 async fn prepare(
-    roster: &Arc<Roster>,
+    config: &Arc<LoadedConfig>,
     run: &RunId,
-    origin: Origin,
+    origin: SpawnedBy,
     profile: &str,
     order: SpawnOrder,
-) -> Result<(NewThread, Shelf), Rejection> {
+) -> Result<(NewThread, ValueBatch), Rejection> {
     let unknown = || Rejection::ProfileNotFound {
         name: profile.to_owned(),
-        hint: suggest(profile, roster.profiles.definition.profiles.keys().filter(|name| *name != REVIEWER)),
+        hint: suggest(profile, config.profiles.definition.profiles.keys().filter(|name| *name != REVIEWER)),
     };
-    let mut new = roster
+    let mut new = config
         .profiles
         .new_thread(origin, profile, order.assignment, order.budget)
         .filter(|_| profile != REVIEWER)
@@ -301,8 +322,8 @@ async fn prepare(
     (new.spawned.labels, new.spawned.session_id) = (order.labels, order.session);
     (new.birth.caller_traceparent, new.birth.caller_tracestate) = (order.traceparent, order.tracestate);
 
-    let (mut shelf, bytes) = (Shelf::new(run), order.inputs.values().map(Value::size).sum());
-    let (inputs, shelf) = crate::util::blocking::if_large(bytes, move || (shelf.many(order.inputs), shelf)).await;
+    let (mut values, bytes) = (ValueBatch::new(run), order.inputs.values().map(Value::size).sum());
+    let (inputs, values) = crate::util::blocking::if_large(bytes, move || (values.many(order.inputs), values)).await;
     new.spawned.inputs = inputs;
-    Ok((new, shelf))
+    Ok((new, values))
 }

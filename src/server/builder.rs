@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::agents::{Backend, Function, Planner, Registry};
-use crate::fabric::{Additions, Draft, load};
+use crate::fabric::{Additions, ParsedConfig, load};
 use crate::model::{ModelProvider, Overrides};
 use crate::pipeline::Component;
 use crate::workers::Pools;
@@ -90,9 +90,9 @@ impl Tenter {
         Self { unconfined: true, ..self }
     }
 
-    pub(crate) fn draft(&self, config: &Path) -> Draft {
-        let mut draft = load(config, &self.additions);
-        self.registry.with_workers(&draft.definition).check(&mut draft);
-        draft
+    pub(crate) fn parsed(&self, config: &Path) -> ParsedConfig {
+        let mut parsed = load(config, &self.additions);
+        self.registry.with_workers(&parsed.definition).check(&mut parsed);
+        parsed
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::builder::Tenter;
 use super::error::ServerError;
-use crate::fabric::{self, Draft, Problems, Workspace};
+use crate::fabric::{self, ParsedConfig, Problems, Workspace};
 use crate::model::Models;
 use crate::runtime::Settings;
 use crate::tools::McpServers;
@@ -15,7 +15,7 @@ use crate::tools::McpServers;
 pub struct Fabric {
     pub(super) tenter: Tenter,
     pub(super) config: PathBuf,
-    pub(super) draft: Draft,
+    pub(super) parsed: ParsedConfig,
 }
 
 pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
@@ -26,11 +26,11 @@ pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<St
 impl Tenter {
     /// Reads and validates a config folder. The error holds every problem, warnings included.
     pub fn load(self, config: impl AsRef<Path>) -> Result<Fabric, Problems> {
-        let draft = self.draft(config.as_ref());
-        if draft.problems.has_errors() {
-            Err(draft.problems)
+        let parsed = self.parsed(config.as_ref());
+        if parsed.problems.has_errors() {
+            Err(parsed.problems)
         } else {
-            Ok(Fabric { tenter: self, config: config.as_ref().to_owned(), draft })
+            Ok(Fabric { tenter: self, config: config.as_ref().to_owned(), parsed })
         }
     }
 }
@@ -38,12 +38,12 @@ impl Tenter {
 impl Fabric {
     /// What is doubtful about the config.
     pub fn warnings(&self) -> &Problems {
-        &self.draft.problems
+        &self.parsed.problems
     }
 
     /// Sessions with MCP servers go on, unless their settings differ from `earlier`.
     pub(super) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
-        let Draft { definition, script, mcp, .. } = &self.draft;
+        let ParsedConfig { definition, script, mcp, .. } = &self.parsed;
         let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
         Ok(Settings {
             models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
@@ -54,12 +54,12 @@ impl Fabric {
 
     /// What only a restart can change.
     pub(super) fn fixed(&self) -> serde_json::Value {
-        serde_json::json!([self.draft.limits, self.draft.workspaces])
+        serde_json::json!([self.parsed.limits, self.parsed.workspaces])
     }
 
     /// A folder that the config names too keeps the config's name and settings.
     pub(super) fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
-        let mut folders = self.draft.workspaces.clone();
+        let mut folders = self.parsed.workspaces.clone();
         for given in &self.tenter.workspaces {
             let path = given.canonicalize().ok().filter(|path| path.is_dir());
             let path = path.ok_or_else(|| ServerError(format!("the workspace {} is not a folder", given.display())))?;

@@ -30,7 +30,7 @@ impl Fabric {
     ) -> Result<Server, ServerError> {
         let data = data.as_ref();
         make_private_folder(data).map_err(|error| unusable(&folder(data), error.into()))?;
-        let store = PostgresStore::open(database, advertise.to_owned(), self.draft.limits.lease_s.duration()).await;
+        let store = PostgresStore::open(database, advertise.to_owned(), self.parsed.limits.lease_s.duration()).await;
         self.open_on(Arc::new(store.map_err(|error| unusable("the database", error))?), data)
     }
 
@@ -44,7 +44,7 @@ impl Fabric {
     fn open_on(self, store: Arc<dyn Store>, data: &Path) -> Result<Server, ServerError> {
         let (settings, folders) = (self.settings(None)?, self.folders()?);
         let workspace_names = self.tenter.workspaces.iter().filter_map(|given| name_of(&folders, given)).collect();
-        let workspaces = Workspaces::new(folders, data, &self.draft.limits, !self.tenter.unconfined);
+        let workspaces = Workspaces::new(folders, data, &self.parsed.limits, !self.tenter.unconfined);
         let parts = Parts {
             store,
             workspaces: Arc::new(workspaces.map_err(|error| ServerError(error.to_string()))?),
@@ -53,12 +53,12 @@ impl Fabric {
             ids: Arc::new(RandomIds),
             tracing: Arc::new(Tracing::global()),
             metrics: Metrics::global(),
-            limits: self.draft.limits.clone(),
+            limits: self.parsed.limits.clone(),
         };
         let (registry, fixed) = (self.tenter.registry.clone(), self.fixed());
         let build_behaviours =
             Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).build_behaviours(definition));
-        let scheduler = Arc::new(Scheduler::new(parts, settings, self.draft.definition, build_behaviours));
+        let scheduler = Arc::new(Scheduler::new(parts, settings, self.parsed.definition, build_behaviours));
         Ok(Server {
             handlers: Handlers::new(scheduler),
             tls: Default::default(),

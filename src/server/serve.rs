@@ -60,7 +60,7 @@ impl Server {
         if fabric.fixed() != self.fixed {
             tracing::warn!("changes to `limits` and `workspaces` wait for a restart");
         }
-        self.scheduler().reconfigure(settings, fabric.draft.definition);
+        self.scheduler().reconfigure(settings, fabric.parsed.definition);
         Ok(())
     }
 

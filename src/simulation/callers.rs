@@ -44,7 +44,7 @@ pub async fn spawn_and_watch(world: &World, servers: &Servers) {
     let follow = async || -> Result<(), Rejection> {
         let (scheduler, cursor) = (any_of(world, servers), world.state().watched);
         let root = world.state().events().next().and_then(|(event, _)| ThreadId::parse(&event.run_id));
-        let mut tail = match root.filter(|_| cursor > 0) {
+        let mut events = match root.filter(|_| cursor > 0) {
             Some(root) => scheduler.watch(PRINCIPAL, root, cursor, false, true).await?,
             None => {
                 let roots = match world.folder {
@@ -55,7 +55,7 @@ pub async fn spawn_and_watch(world: &World, servers: &Servers) {
                 scheduler.spawn(PRINCIPAL, order(world, None, profile)).await?
             }
         };
-        while let Some(update) = tail.next().await? {
+        while let Some(update) = events.next().await? {
             let (update::Kind::Event(event), mut state) = (update, world.state()) else { continue };
             if event.seq > state.watched || event.result().is_none() {
                 let is_next =

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use super::world::World;
 use crate::agents::Registry;
-use crate::fabric::{Definition, Draft, Limits, load};
+use crate::fabric::{Definition, Limits, ParsedConfig, load};
 use crate::model::ModelRequest;
 
 pub const MODEL_SLOTS: usize = 3;
@@ -40,7 +40,7 @@ pub fn step_of(request: &ModelRequest) -> Option<&str> {
     request.messages.iter().find_map(|message| message.text.strip_prefix(STEP_PROMPT)?.get(..1))
 }
 
-pub static CONFIG: LazyLock<(Draft, Registry)> = LazyLock::new(|| {
+pub static CONFIG: LazyLock<(ParsedConfig, Registry)> = LazyLock::new(|| {
     let header = format!(
         "llm: {{model: m, models: {{m: {{prices: {{input: 1, output: 4}}}}}}}}
 skill_dirs: [skills]
@@ -66,13 +66,13 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, re
             &format!("## Instructions\n{STEP_PROMPT}{id}: {{inputs.text}}"),
         );
     }
-    let mut draft = load(folder.path(), &Default::default());
-    let registry = Registry::default().with_workers(&draft.definition);
-    registry.check(&mut draft);
-    assert!(draft.problems.is_empty(), "{}", draft.problems);
+    let mut parsed = load(folder.path(), &Default::default());
+    let registry = Registry::default().with_workers(&parsed.definition);
+    registry.check(&mut parsed);
+    assert!(parsed.problems.is_empty(), "{}", parsed.problems);
     // The built-in ones would only make each start slower.
-    draft.definition.skills.retain(|name, _| name.starts_with("sim_"));
-    (draft, registry)
+    parsed.definition.skills.retain(|name, _| name.starts_with("sim_"));
+    (parsed, registry)
 });
 
 /// The same in every life of a world.

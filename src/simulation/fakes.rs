@@ -117,7 +117,7 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
         ..Announcement::default()
     };
     loop {
-        let mut seat = pools.admit(offer.clone()).unwrap();
+        let mut connection = pools.admit(offer.clone()).unwrap();
         let (mut running, mut stops) = (FuturesUnordered::new(), BTreeMap::<_, AbortHandle>::new());
         loop {
             tokio::select! {
@@ -125,9 +125,9 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
                 Some(name) = running.next() => {
                     world.state().worker_calls.remove(&name);
                     let (call_id, attempt) = name;
-                    seat.deliver(FromWorker::Result(CallResult { call_id, attempt, ..CallResult::default() }));
+                    connection.deliver(FromWorker::Result(CallResult { call_id, attempt, ..CallResult::default() }));
                 }
-                message = seat.next() => match message {
+                message = connection.next() => match message {
                     Some(ToWorker::Call(call)) => {
                         promises::check_worker_call(&mut world.state(), &call);
                         let (work, stop) = futures::future::abortable(world.step(if world.chance(25) { 5000 } else { 60 }));
@@ -145,7 +145,7 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
                 },
             }
         }
-        drop(seat);
+        drop(connection);
         world.state().worker_calls.retain(|name, _| !stops.contains_key(name));
         tokio::time::sleep(Duration::from_millis(world.below(1500).into())).await;
     }

@@ -143,12 +143,12 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
     if let (Kind::Started(_), Some(parent), false) = (kind, parent_of(path), path.contains("@review")) {
         let beside =
             threads.iter().filter(|(other, thread)| parent_of(other) == Some(parent) && thread.is_working).count();
-        let most = lineage(parent).filter_map(|above| threads[above].budget.max_parallel).min();
-        require!(most.is_none_or(|most| beside < most as usize), "P7: {parent} has too many children at work");
+        let max = lineage(parent).filter_map(|above| threads[above].budget.max_parallel).min();
+        require!(max.is_none_or(|max| beside < max as usize), "P7: {parent} has too many children at work");
     }
     for (levels, payer) in (0..).zip(payers(path)) {
         let Thread { budget, used, .. } = threads.get_mut(payer).unwrap();
-        let within = |used: u32, most: Option<u32>| most.is_none_or(|most| used <= most);
+        let within = |used: u32, max: Option<u32>| max.is_none_or(|max| used <= max);
         match kind {
             Kind::Spawned(_) => {
                 (used.agent_runs, used.delegations) = (used.agent_runs + 1, used.agent_runs);
@@ -158,8 +158,8 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
             }
             Kind::LlmCall(call) => {
                 used.llm_calls += u32::from(!call.repeat);
-                let has_tokens = budget.max_tokens.is_none_or(|most| used.tokens() < most);
-                let has_money = budget.max_cost_micro_usd.is_none_or(|most| used.cost_micro_usd < most);
+                let has_tokens = budget.max_tokens.is_none_or(|max| used.tokens() < max);
+                let has_money = budget.max_cost_micro_usd.is_none_or(|max| used.cost_micro_usd < max);
                 let fits = within(used.llm_calls, budget.max_llm_calls) && has_tokens && has_money;
                 require!(fits, "P7: a call of {path} does not fit the budget of {payer}");
             }

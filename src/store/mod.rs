@@ -41,7 +41,7 @@ impl From<prost::DecodeError> for StoreError {
 const PAGE_RECORDS: i64 = 512;
 pub const PAGE_BYTES: usize = 1 << 20;
 /// Appends that share a transaction.
-const MOST_IN_ONE_COMMIT: usize = 1024;
+const MAX_IN_ONE_COMMIT: usize = 1024;
 /// What a probe writes, which is more than a usual commit does.
 const PROBE_BYTES: usize = 256 << 10;
 

@@ -7,11 +7,11 @@ use crate::context::{Context, ToolOutcome};
 use crate::failure::Failure;
 use crate::proto::Need;
 use crate::run::{Permit, lets_in};
-use crate::runtime::Turn;
-use crate::tools::files::{self, Told};
+use crate::runtime::LockedCopy;
+use crate::tools::files::{self, ToolText};
 use crate::tools::{BuiltIn, search};
 use crate::util::text::{first_bytes, suggest};
-use crate::workspace::{Site, Walk};
+use crate::workspace::{CommandDir, Walk};
 
 /// The tools that can change the thread's files.
 pub const WRITING: [&str; 3] = ["write_file", "edit_file", "shell"];
@@ -45,21 +45,22 @@ async fn shell(
     command: String,
     timeout_s: Option<f64>,
 ) -> Result<ToolOutcome, Failure> {
-    let get_ready = |permit: Permit| async move { Ok((cx.site(permit.may_write).await?, cx.command_slot().await)) };
-    let (leave, ((site, turn), slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
+    let get_ready =
+        |permit: Permit| async move { Ok((cx.command_dir(permit.may_write).await?, cx.command_slot().await)) };
+    let (dispatched, ((dir, locked), slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
-    let permit = leave.permit;
-    let running = cx.run_stoppable(&leave, |host, stop| async move {
-        let _held = (turn, slot);
-        host.run_command(site, &command, permit, (timeout_s, host.limits.shell_s), stop).await
+    let permit = dispatched.permit;
+    let running = cx.run_stoppable(&dispatched, |host, stop| async move {
+        let _held = (locked, slot);
+        host.run_command(dir, &command, permit, (timeout_s, host.limits.shell_s), stop).await
     });
-    Ok(leave.with_reason(ToolOutcome::of_command(running.await?)))
+    Ok(dispatched.with_reason(ToolOutcome::of_command(running.await?)))
 }
 
 async fn read_value(cx: &Context, call: u64, need: Need, key: &str, offset: usize) -> Result<ToolOutcome, Failure> {
-    let (leave, _slot) = match cx.dispatch_when_ready(call, need, |_| async { Ok(cx.read_slot().await) }).await? {
+    let (dispatched, _slot) = match cx.dispatch_when_ready(call, need, |_| async { Ok(cx.read_slot().await) }).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
@@ -71,7 +72,7 @@ async fn read_value(cx: &Context, call: u64, need: Need, key: &str, offset: usiz
         end if end < whole.len() => format!("{page}\n[cut: read_value `{key}` from offset {end} of {}]", whole.len()),
         _ => page.to_owned(),
     };
-    Ok(leave.with_reason(ToolOutcome::ok(text)))
+    Ok(dispatched.with_reason(ToolOutcome::ok(text)))
 }
 
 async fn load_skill(cx: &Context, call: u64, need: Need, name: &str) -> Result<ToolOutcome, Failure> {
@@ -80,7 +81,7 @@ async fn load_skill(cx: &Context, call: u64, need: Need, name: &str) -> Result<T
         Some(guide) => ToolOutcome::ok(&guide.body),
         None => ToolOutcome::error(format!("There is no skill `{name}`; {}", suggest(name, guides.keys()))),
     };
-    Ok(cx.dispatch(call, need).await?.map_or_else(|denial| denial, |leave| leave.with_reason(outcome)))
+    Ok(cx.dispatch(call, need).await?.map_or_else(|denial| denial, |dispatched| dispatched.with_reason(outcome)))
 }
 
 async fn file_tool(cx: &Context, call: u64, need: Need, tool: BuiltIn) -> Result<ToolOutcome, Failure> {
@@ -88,10 +89,10 @@ async fn file_tool(cx: &Context, call: u64, need: Need, tool: BuiltIn) -> Result
     let can_write = cx.profile().offered_tools().is_some_and(|wanted| WRITING.iter().any(|tool| lets_in(wanted, tool)));
     let reads_whole_file = matches!(tool, BuiltIn::ReadFile { .. } | BuiltIn::EditFile { .. });
     let get_ready = |permit: Permit| async move {
-        let site = cx.site(permit.may_write && can_write).await?;
-        Ok((site, if reads_whole_file { Some(cx.read_slot().await) } else { None }))
+        let dir = cx.command_dir(permit.may_write && can_write).await?;
+        Ok((dir, if reads_whole_file { Some(cx.read_slot().await) } else { None }))
     };
-    let (leave, ((site, turn), read_slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
+    let (dispatched, ((dir, locked), read_slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
@@ -101,25 +102,25 @@ async fn file_tool(cx: &Context, call: u64, need: Need, tool: BuiltIn) -> Result
             let out_of_time =
                 || Ok(Err("The search ran out of time. Narrow the path, or simplify the pattern.".to_owned()));
             let patience = cx.limits().shell_s.duration();
-            cx.host().clock.within(patience, at_site(cx, site, turn, tool)).await.unwrap_or_else(out_of_time)?
+            cx.host().clock.within(patience, in_dir(cx, dir, locked, tool)).await.unwrap_or_else(out_of_time)?
         }
-        _ => at_site(cx, site, turn, tool).await?,
+        _ => in_dir(cx, dir, locked, tool).await?,
     };
-    Ok(leave.with_reason(ToolOutcome { read_slot, ..told.map_or_else(ToolOutcome::error, ToolOutcome::ok) }))
+    Ok(dispatched.with_reason(ToolOutcome { read_slot, ..told.map_or_else(ToolOutcome::error, ToolOutcome::ok) }))
 }
 
-async fn at_site(cx: &Context, site: Site, turn: Turn, tool: BuiltIn) -> Result<Told, Failure> {
+async fn in_dir(cx: &Context, dir: CommandDir, locked: LockedCopy, tool: BuiltIn) -> Result<ToolText, Failure> {
     let limits = cx.host().workspaces.limits;
-    Ok(cx.at_desk(turn, move |_, repository| Ok(use_files(&site, limits.walk(&repository.cancel), tool))).await?.0)
+    Ok(cx.with_copy(locked, move |_, repository| Ok(use_files(&dir, limits.walk(&repository.cancel), tool))).await?.0)
 }
 
-fn use_files(site: &Site, walk: Walk, tool: BuiltIn) -> Told {
+fn use_files(dir: &CommandDir, walk: Walk, tool: BuiltIn) -> ToolText {
     match tool {
-        BuiltIn::ReadFile { path, offset, limit } => files::read(site, &path, offset, limit),
-        BuiltIn::WriteFile { path, content } => files::write(site, &path, &content),
-        BuiltIn::EditFile { path, old, new } => files::edit(site, &path, &old, &new),
-        BuiltIn::ListFiles { path, pattern } => search::list(site, walk, path.as_deref(), pattern.as_deref()),
-        BuiltIn::Grep { pattern, path, glob } => search::grep(site, walk, &pattern, path.as_deref(), glob.as_deref()),
+        BuiltIn::ReadFile { path, offset, limit } => files::read(dir, &path, offset, limit),
+        BuiltIn::WriteFile { path, content } => files::write(dir, &path, &content),
+        BuiltIn::EditFile { path, old, new } => files::edit(dir, &path, &old, &new),
+        BuiltIn::ListFiles { path, pattern } => search::list(dir, walk, path.as_deref(), pattern.as_deref()),
+        BuiltIn::Grep { pattern, path, glob } => search::grep(dir, walk, &pattern, path.as_deref(), glob.as_deref()),
         BuiltIn::Shell { .. } | BuiltIn::ReadValue { .. } | BuiltIn::LoadSkill { .. } => {
             Err("That is no file tool.".to_owned())
         }

@@ -4,7 +4,7 @@ use futures::future::try_join_all;
 
 use super::delegation::DelegationTools;
 use super::tool::Running;
-use super::tool_set::Workbench;
+use super::tool_set::ToolSet;
 use crate::context::{Context, ToolOutcome, ToolProgress};
 use crate::failure::Failure;
 use crate::model::{ToolRequest, ToolSpec};
@@ -15,7 +15,7 @@ use crate::util::text::{first_chars, suggest};
 /// All that one thread is offered.
 pub struct Tools<'a> {
     pub delegation: Option<&'a DelegationTools>,
-    pub bench: Workbench,
+    pub bench: ToolSet,
 }
 
 impl Tools<'_> {

@@ -5,13 +5,13 @@
 
 use super::calls::Tools;
 use super::delegation::DelegationTools;
-use super::tool_set::Workbench;
+use super::tool_set::ToolSet;
 use crate::acceptance;
 use crate::context::{Conclusion, Context};
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
 use crate::model::{Message, Role, ToolRequest};
-use crate::prompting::{AnswerRules, Ask, Briefing, Sources, Voice, memory_section};
+use crate::prompting::{AnswerRules, ModelChoice, OpeningMessages, Prompt, Sources, memory_section};
 use crate::proto::{Outcome, ToolStatus};
 use crate::run::keys;
 
@@ -23,7 +23,7 @@ pub struct ToolLoop<'a> {
 }
 
 struct Conversation<'a> {
-    ask: Ask,
+    prompt: Prompt,
     tools: Tools<'a>,
     sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
@@ -62,18 +62,19 @@ impl<'a> ToolLoop<'a> {
     }
 
     async fn open(&self, cx: &Context) -> Result<Conversation<'a>, Failure> {
-        let Briefing { history, text, mut sources } = Briefing::new(cx, cx.input_keys(), self.rules.grounded).await?;
-        let (voice, memory) = (Voice::of(cx, self.role), memory_section(cx).await?);
+        let OpeningMessages { history, text, mut sources } =
+            OpeningMessages::new(cx, cx.input_keys(), self.rules.grounded).await?;
+        let (choice, memory) = (ModelChoice::of(cx, self.role), memory_section(cx).await?);
         sources.iter_mut().for_each(|sources| sources.add_text(&memory));
-        let tools = Tools { delegation: self.delegation, bench: Workbench::new(cx).await? };
-        let ask = Ask::new(&voice, self.system, history, text + &memory);
-        let ask = match self.delegation {
-            Some(only) if tools.bench.specs.is_empty() => ask.offering(only.shared_specs()),
-            None if tools.bench.specs.is_empty() => self.rules.apply(ask, &voice),
+        let tools = Tools { delegation: self.delegation, bench: ToolSet::new(cx).await? };
+        let prompt = Prompt::new(&choice, self.system, history, text + &memory);
+        let prompt = match self.delegation {
+            Some(only) if tools.bench.specs.is_empty() => prompt.offering(only.shared_specs()),
+            None if tools.bench.specs.is_empty() => self.rules.apply(prompt, &choice),
             // With no JSON mode: some servers never call a tool when they are also asked for JSON.
-            _ => ask.offering(tools.specs().cloned().collect()),
+            _ => prompt.offering(tools.specs().cloned().collect()),
         };
-        Ok(Conversation { ask, tools, sources, answered: None, failing: None, revisions: 0 })
+        Ok(Conversation { prompt, tools, sources, answered: None, failing: None, revisions: 0 })
     }
 
     /// Returns the thread's conclusion if this turn was its last.
@@ -83,11 +84,11 @@ impl<'a> ToolLoop<'a> {
         conversation: &mut Conversation<'_>,
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
-        let reply = match conversation.ask.once_within_window(cx, &keys::turn(turn)).await? {
+        let reply = match conversation.prompt.once_within_window(cx, &keys::turn(turn)).await? {
             Ok(reply) => reply,
-            Err(cut) => return conversation.ask.correct("", cut).map(|()| None),
+            Err(cut) => return conversation.prompt.correct("", cut).map(|()| None),
         };
-        if reply.tool_calls.is_empty() || conversation.ask.request.tools.is_empty() {
+        if reply.tool_calls.is_empty() || conversation.prompt.request.tools.is_empty() {
             Box::pin(self.try_to_end(cx, conversation, reply.text, turn)).await
         } else {
             Box::pin(conversation.use_tools(cx, reply, turn)).await.map(|()| None)
@@ -102,7 +103,7 @@ impl<'a> ToolLoop<'a> {
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
         let (mut wrong, mut news) = (None, String::new());
-        match self.rules.read(&said, conversation.sources.as_ref(), &conversation.ask.steers) {
+        match self.rules.read(&said, conversation.sources.as_ref(), &conversation.prompt.steers) {
             Err(failure) => wrong = Some(failure),
             Ok(answer) => {
                 let mut conclusion = Conclusion::ok(answer);
@@ -115,7 +116,7 @@ impl<'a> ToolLoop<'a> {
                     AfterAnswer::Revise(feedback) => news = feedback,
                     AfterAnswer::HearMore => {}
                 }
-                conversation.ask.forgive();
+                conversation.prompt.reset_corrections();
             }
         }
         if let Some(tools) = self.delegation {
@@ -123,10 +124,10 @@ impl<'a> ToolLoop<'a> {
         }
         // An answer written before the news is moot, so it costs no attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
-            return conversation.ask.correct(&said, wrong).map(|()| None);
+            return conversation.prompt.correct(&said, wrong).map(|()| None);
         }
         let said = if said.trim().is_empty() { "(waiting)".to_owned() } else { said };
-        conversation.ask.request.messages.push(Message::new(Role::Assistant, said));
+        conversation.prompt.request.messages.push(Message::new(Role::Assistant, said));
         if !news.is_empty() {
             conversation.hear(Message::new(Role::User, news));
         }
@@ -148,7 +149,7 @@ impl Conversation<'_> {
             let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
             let passes = verification.verdict().passes();
             let next = if self.tools.delegation.is_some() { keys::outstanding(turn) } else { keys::turn(turn + 1) };
-            let may_revise = !self.ask.request.tools.is_empty() && self.revisions < cx.limits().revisions;
+            let may_revise = !self.prompt.request.tools.is_empty() && self.revisions < cx.limits().revisions;
             match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
                 Some(feedback) => {
                     self.revisions += 1;
@@ -159,13 +160,13 @@ impl Conversation<'_> {
                 None => {}
             }
         }
-        let has_ended = cx.finish_unless_mail(&end, conclusion.clone()).await?;
+        let has_ended = cx.finish_unless_news(&end, conclusion.clone()).await?;
         Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })
     }
 
     fn hear(&mut self, message: Message) {
         self.sources.iter_mut().for_each(|sources| sources.add_text(&message.text));
-        self.ask.request.messages.push(message);
+        self.prompt.request.messages.push(message);
     }
 
     async fn use_tools(&mut self, cx: &Context, mut reply: Message, turn: u32) -> Result<(), Failure> {
@@ -194,7 +195,7 @@ impl Conversation<'_> {
             let message = format!("the model made the same failing call of `{name}` {times} times in a row");
             return Err(Failure::new(Category::LlmOutput, "repeated_failures", message));
         }
-        self.ask.request.messages.push(reply);
+        self.prompt.request.messages.push(reply);
         results.into_iter().for_each(|result| self.hear(result));
         Ok(())
     }

@@ -7,11 +7,11 @@ use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::tool::cut_off;
-use crate::context::{Context, Leave, ToolOutcome};
+use crate::context::{Context, DispatchedCall, ToolOutcome};
 use crate::fabric::{ModelRole, OutputSchema, Trust, Verifier};
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::model::ToolRequest;
-use crate::prompting::Voice;
+use crate::prompting::ModelChoice;
 use crate::proto::call::Work;
 use crate::proto::{Call, Need, ToolWork};
 use crate::run::{WITHDRAWN, fits, keys, lets_in, lets_in_either};
@@ -169,28 +169,28 @@ impl OutsideTool {
         need.was_reviewed = cx.has_logged(key) || (destructive && !need.must_ask);
 
         let within = &cx.within(key, call);
-        let leave = match self.get_leave(cx, key, call, request, need).await? {
-            Ok(leave) => leave,
+        let dispatched = match self.dispatch(cx, key, call, request, need).await? {
+            Ok(dispatched) => dispatched,
             // A worker's sends are logged, which says more exactly than a dispatch whether it has had the call.
             Err(_) if within.has_logged(&keys::send(1)) => return Ok(cut_off()),
             Err(denial) => return Ok(denial),
         };
         let outcome = match &self.home {
-            Home::Mcp(server) => self.send_to_server(cx, &leave, server, given).await,
-            Home::Pool(pool) => self.send_to_pool(within, &leave, pool, given).await,
+            Home::Mcp(server) => self.send_to_server(cx, &dispatched, server, given).await,
+            Home::Pool(pool) => self.send_to_pool(within, &dispatched, pool, given).await,
         };
-        Ok(leave.with_reason(ToolOutcome::unless_stopped(outcome)?))
+        Ok(dispatched.with_reason(ToolOutcome::unless_stopped(outcome)?))
     }
 
     /// The inner error is the denial.
-    async fn get_leave(
+    async fn dispatch(
         &self,
         cx: &Context,
         key: &str,
         call: u64,
         request: &ToolRequest,
         need: Need,
-    ) -> Result<Result<Leave, ToolOutcome>, Failure> {
+    ) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
         if need.was_reviewed {
             if let Err(why) = cx.would_permit(need.clone()).await? {
                 return Ok(Err(ToolOutcome::denied(why)));
@@ -210,12 +210,12 @@ impl OutsideTool {
     async fn send_to_server(
         &self,
         cx: &Context,
-        leave: &Leave,
+        dispatched: &DispatchedCall,
         server: &str,
         given: Map<String, Json>,
     ) -> Result<ToolOutcome, Failure> {
-        let (server, name, trace) = (server.to_owned(), self.name.clone(), leave.trace.clone());
-        let sending = cx.run_stoppable(leave, |host, stop| async move {
+        let (server, name, trace) = (server.to_owned(), self.name.clone(), dispatched.trace.clone());
+        let sending = cx.run_stoppable(dispatched, |host, stop| async move {
             host.settings().mcp.call((&server, &name), given, trace, host.limits.outside_tool_s.duration(), stop).await
         });
         Ok(match sending.await?.0 {
@@ -228,7 +228,7 @@ impl OutsideTool {
     async fn send_to_pool(
         &self,
         cx: &Context,
-        leave: &Leave,
+        dispatched: &DispatchedCall,
         pool: &str,
         given: Map<String, Json>,
     ) -> Result<ToolOutcome, Failure> {
@@ -236,8 +236,8 @@ impl OutsideTool {
         let call = Call { name: self.name.clone(), goal: cx.goal().to_owned(), work, ..Call::default() };
         let returned = tokio::select! {
             biased;
-            returned = cx.call_worker(pool, call, Voice::of(cx, ModelRole::Interpreter).request()) => returned,
-            why = cx.until_forbidden(leave) => {
+            returned = cx.call_worker(pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()) => returned,
+            why = cx.until_forbidden(dispatched) => {
                 return Ok(ToolOutcome::unknown(format!("It may or may not have had its effect: it was stopped, since {}.", why?)));
             }
         };

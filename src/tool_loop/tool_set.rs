@@ -11,12 +11,12 @@ use crate::tools::built_in_specs;
 use crate::util::text::clip;
 
 #[derive(Default)]
-pub struct Workbench {
+pub struct ToolSet {
     pub specs: Vec<ToolSpec>,
     outside: Vec<OutsideTool>,
 }
 
-impl Workbench {
+impl ToolSet {
     /// What the profile's `use` picks, of what there is. Policy is not asked until a call is made.
     pub async fn new(cx: &Context) -> Result<Self, Failure> {
         let Some(wanted) = cx.profile().offered_tools() else { return Ok(Self::default()) };

@@ -4,12 +4,12 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
 use crate::util::text::{counted, first_chars};
-use crate::workspace::{Folder, MAX_PATH_BYTES, Site};
+use crate::workspace::{CommandDir, Folder, MAX_PATH_BYTES};
 
 const LARGEST_FILE: u64 = 16 << 20;
 
 /// What the model is told, either way.
-pub type Told = Result<String, String>;
+pub type ToolText = Result<String, String>;
 
 /// A path that a model gave, and where it leads.
 pub(super) struct Target<'a> {
@@ -20,7 +20,7 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(site: &Site, given: &'a str) -> Result<Self, String> {
+    pub fn new(dir: &CommandDir, given: &'a str) -> Result<Self, String> {
         let given = if given.is_empty() { "." } else { given };
         let path = Path::new(given);
         if given.len() > MAX_PATH_BYTES {
@@ -29,7 +29,7 @@ impl<'a> Target<'a> {
         if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(format!("`{given}` leaves the workspace. Use a relative path with no `..`."));
         }
-        let folder = site.folder().map_err(|error| explain(given, &error))?;
+        let folder = dir.folder().map_err(|error| explain(given, &error))?;
         let resolved = folder.resolve(path).map_err(|error| explain(given, &error))?;
         if path.iter().chain(&resolved).any(|part| part.eq_ignore_ascii_case(".git")) {
             return Err("The workspace has no .git, and none can be made. Work on the files themselves.".to_owned());
@@ -41,7 +41,7 @@ impl<'a> Target<'a> {
         explain(self.given, error)
     }
 
-    fn text(&self) -> Told {
+    fn text(&self) -> ToolText {
         let given = self.given;
         let found = self.folder.entry(&self.path).map_err(|error| self.explain(&error))?;
         if !found.is_file() {
@@ -69,8 +69,8 @@ fn explain(path: &str, error: &io::Error) -> String {
     }
 }
 
-pub fn read(site: &Site, path: &str, first_line: Option<usize>, count: Option<usize>) -> Told {
-    let mut text = Target::new(site, path)?.text()?;
+pub fn read(dir: &CommandDir, path: &str, first_line: Option<usize>, count: Option<usize>) -> ToolText {
+    let mut text = Target::new(dir, path)?.text()?;
     let mut lengths = text.split_inclusive('\n').map(str::len);
     let start: usize = lengths.by_ref().take(first_line.unwrap_or(1).saturating_sub(1)).sum();
     let length: usize = lengths.take(count.unwrap_or(usize::MAX)).sum();
@@ -83,14 +83,14 @@ pub fn read(site: &Site, path: &str, first_line: Option<usize>, count: Option<us
     Ok(text)
 }
 
-pub fn write(site: &Site, given: &str, content: &str) -> Told {
-    let target = Target::new(site, given)?;
+pub fn write(dir: &CommandDir, given: &str, content: &str) -> ToolText {
+    let target = Target::new(dir, given)?;
     let Target { folder, path, .. } = &target;
     if given.ends_with('/') || given.ends_with("/.") || folder.entry(path).is_ok_and(|found| !found.is_file()) {
         return Err(format!("`{}` is not a regular file. Choose another path.", target.given));
     }
-    if site.roots.len() > 1 && !site.roots.iter().any(|root| path.starts_with(root)) {
-        return Err(format!("`{given}` would be in no change. Start the path with one of: {}.", site.roots.join(", ")));
+    if dir.roots.len() > 1 && !dir.roots.iter().any(|root| path.starts_with(root)) {
+        return Err(format!("`{given}` would be in no change. Start the path with one of: {}.", dir.roots.join(", ")));
     }
     let write = || {
         folder.make_folder(path.parent().unwrap_or(Path::new("")))?;
@@ -100,8 +100,8 @@ pub fn write(site: &Site, given: &str, content: &str) -> Told {
     Ok(format!("Wrote {} to {given}.", counted(content.len(), "byte")))
 }
 
-pub fn edit(site: &Site, given: &str, old: &str, new: &str) -> Told {
-    let text = Target::new(site, given)?.text()?;
+pub fn edit(dir: &CommandDir, given: &str, old: &str, new: &str) -> ToolText {
+    let text = Target::new(dir, given)?.text()?;
     // Models write plain line ends whatever the file has.
     let in_style = |piece: &str| {
         if text.contains("\r\n") && !old.contains('\r') { piece.replace('\n', "\r\n") } else { piece.to_owned() }
@@ -114,7 +114,7 @@ pub fn edit(site: &Site, given: &str, old: &str, new: &str) -> Told {
     match text.matches(&old).count() {
         _ if old.is_empty() => Err("`old` is empty. Give the text to replace, or use write_file.".to_owned()),
         0 => Err(format!("`old` is not in {given}. Read the file, and copy the text exactly, with its spacing.")),
-        1 => write(site, given, &text.replacen(&old, &new, 1)).map(|_| format!("Edited {given}.")),
+        1 => write(dir, given, &text.replacen(&old, &new, 1)).map(|_| format!("Edited {given}.")),
         many => Err(format!("`old` is in {given} {many} times. Add the lines around it, so that it occurs once.")),
     }
 }

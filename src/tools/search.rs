@@ -7,10 +7,10 @@ use std::path::Path;
 
 use globset::{Glob, GlobSet};
 
-use super::files::{Target, Told};
+use super::files::{Target, ToolText};
 use super::line_pattern::LinePattern;
 use crate::util::text::{cut, first_chars};
-use crate::workspace::{Entry, Folder, Found, LeftOut, MAX_PATH_BYTES, Site, Walk};
+use crate::workspace::{CommandDir, Entry, Folder, Found, LeftOut, MAX_PATH_BYTES, Walk};
 
 const MAX_LISTED: usize = 5000;
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -51,13 +51,13 @@ fn glob(pattern: &str) -> Result<GlobSet, String> {
 
 /// Calls `look` for each file below `within` that is not ignored and fits `pattern`, until the findings are full.
 fn search(
-    site: &Site,
+    dir: &CommandDir,
     walk: Walk,
     within: Option<&str>,
     pattern: Option<&str>,
     mut look: impl FnMut(&Folder, &Path, Entry, &mut Findings) -> io::Result<()>,
 ) -> Result<Findings, String> {
-    let start = Target::new(site, within.unwrap_or_default())?;
+    let start = Target::new(dir, within.unwrap_or_default())?;
     start.folder.entry(&start.path).map_err(|error| start.explain(&error))?;
     let glob = pattern.map(glob).transpose()?;
     let fits = |path: &Path| {
@@ -80,18 +80,18 @@ fn search(
     visited.map(|()| findings).map_err(|error| format!("Cannot look through the files: {error}."))
 }
 
-pub fn list(site: &Site, walk: Walk, within: Option<&str>, pattern: Option<&str>) -> Told {
-    let findings = search(site, walk, within, pattern, |_, path, _, findings| {
+pub fn list(dir: &CommandDir, walk: Walk, within: Option<&str>, pattern: Option<&str>) -> ToolText {
+    let findings = search(dir, walk, within, pattern, |_, path, _, findings| {
         findings.lines.push(path.display().to_string());
         Ok(())
     });
     Ok(findings?.into_text("No files."))
 }
 
-pub fn grep(site: &Site, walk: Walk, pattern: &str, within: Option<&str>, glob: Option<&str>) -> Told {
+pub fn grep(dir: &CommandDir, walk: Walk, pattern: &str, within: Option<&str>, glob: Option<&str>) -> ToolText {
     let mut pattern = LinePattern::new(pattern, walk.cancel.clone())
         .map_err(|error| format!("That is not a regular expression: {error}"))?;
-    let findings = search(site, walk, within, glob, |folder, path, entry, findings| {
+    let findings = search(dir, walk, within, glob, |folder, path, entry, findings| {
         let file = if entry.is_link() { folder.resolve(path)? } else { path.to_owned() };
         // The files of a linked folder are searched where they are.
         if entry.is_link() && folder.entry(&file)?.is_folder() {

@@ -90,7 +90,7 @@ pub fn counted(count: usize, noun: &str) -> String {
 
 /// What to try instead of `wrong`: the closest of `known`, or else a list of them.
 pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> String {
-    const MOST_LISTED: usize = 20;
+    const MAX_LISTED: usize = 20;
     let known: Vec<S> = known.into_iter().collect();
     let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
     let same_letters = known.iter().copied().find(|name| name.eq_ignore_ascii_case(wrong));
@@ -101,8 +101,8 @@ pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -
     match (close.is_empty(), known.len()) {
         (false, _) => format!("did you mean {}?", quoted(&close).join(" or ")),
         (true, 0) => "there are none to choose from".to_owned(),
-        (true, ..=MOST_LISTED) => format!("choose from {}", quoted(&known).join(", ")),
-        (true, _) => format!("choose from {}, …", quoted(&known[..MOST_LISTED]).join(", ")),
+        (true, ..=MAX_LISTED) => format!("choose from {}", quoted(&known).join(", ")),
+        (true, _) => format!("choose from {}, …", quoted(&known[..MAX_LISTED]).join(", ")),
     }
 }
 

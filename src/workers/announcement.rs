@@ -9,7 +9,7 @@ use crate::fabric::{OutputSchema, plain_name};
 use crate::proto::Announcement;
 
 const USUAL_CALLS: u32 = 16;
-const MOST_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 
 /// Each thing that it offers: its group and name, and all that is said of it.
 fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String), Vec<u8>)> {
@@ -26,7 +26,7 @@ fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String
 pub fn checked(worker: Announcement) -> Result<Announcement, NotAdmitted> {
     let invalid = |field: String, why: &str| Err(NotAdmitted::Invalid(format!("announce.{field}"), why.to_owned()));
     const NAME: &str = "a name is 1 to 64 letters, digits, `_` and `-`";
-    if worker.encoded_len() > MOST_BYTES {
+    if worker.encoded_len() > MAX_BYTES {
         return invalid("pool".into(), "an announcement may hold at most 4 MiB");
     }
     if plain_name(&worker.pool) != worker.pool {

@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex};
 
 pub use self::announcement::NotAdmitted;
 pub use self::member::FromWorker;
-use self::pool::Seat;
-pub use self::pool::{Line, Pool};
+use self::pool::WorkerConnection;
+pub use self::pool::{Pool, WorkerCall};
 use crate::fabric::{Trust, WorkerPool};
 use crate::proto::Announcement;
 use crate::util::blocking::lock;
@@ -36,7 +36,7 @@ impl Pools {
         lock(&self.pools).entry(pool.to_owned()).or_default().clone()
     }
 
-    pub fn admit(&self, offer: Announcement) -> Result<Seat, NotAdmitted> {
+    pub fn admit(&self, offer: Announcement) -> Result<WorkerConnection, NotAdmitted> {
         let (offer, name) = (announcement::checked(offer.clone())?, offer.pool);
         if let Some(declared) = lock(&self.declared).as_ref() {
             let hint = || suggest(&name, declared.keys());
@@ -54,9 +54,9 @@ impl Pools {
             serving().for_each(|member| member.tell("WORKER_MISMATCH", &message));
             return Err(NotAdmitted::Mismatch(message));
         }
-        let seat = Seat::new(pool.clone(), offer);
-        members.push(seat.member.clone());
+        let connection = WorkerConnection::new(pool.clone(), offer);
+        members.push(connection.member.clone());
         pool.changed.notify_waiters();
-        Ok(seat)
+        Ok(connection)
     }
 }

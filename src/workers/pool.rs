@@ -1,4 +1,4 @@
-//! The workers that share a name. The stream of each holds a [`Seat`], and each of its open calls a [`Line`].
+//! The workers that share a name. The stream of each holds a [`WorkerConnection`], and each of its open calls a [`WorkerCall`].
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -27,17 +27,17 @@ impl Pool {
         lock(&self.members).iter().find(|member| !member.is_draining()).map(|member| member.offer.clone())
     }
 
-    pub async fn when_manned(&self) -> Arc<Announcement> {
+    pub async fn first_offer(&self) -> Arc<Announcement> {
         self.until(|| self.offer()).await
     }
 
     /// Room for one call, on the member that has the fewest.
-    pub async fn reserve(self: &Arc<Self>, call_id: &str, attempt: u32) -> Line {
+    pub async fn reserve(self: &Arc<Self>, call_id: &str, attempt: u32) -> WorkerCall {
         let _first = self.queue.lock().await;
         let find = || {
             let members = lock(&self.members);
             let member = members.iter().filter(|member| member.has_room()).min_by_key(|member| member.load())?;
-            Some(Line::open(self.clone(), member.clone(), call_id, attempt))
+            Some(WorkerCall::open(self.clone(), member.clone(), call_id, attempt))
         };
         self.until(find).await
     }
@@ -54,13 +54,13 @@ impl Pool {
 }
 
 /// Dropping it takes the worker out of its pool, and cuts off its open calls.
-pub struct Seat {
+pub struct WorkerConnection {
     pool: Arc<Pool>,
     pub(super) member: Arc<Member>,
     outgoing: mpsc::UnboundedReceiver<ToWorker>,
 }
 
-impl Seat {
+impl WorkerConnection {
     pub(super) fn new(pool: Arc<Pool>, offer: Announcement) -> Self {
         let (outbox, outgoing) = mpsc::unbounded_channel();
         let member =
@@ -95,7 +95,7 @@ impl Seat {
     }
 }
 
-impl Drop for Seat {
+impl Drop for WorkerConnection {
     fn drop(&mut self) {
         lock(&self.pool.members).retain(|member| !Arc::ptr_eq(member, &self.member));
         lock(&self.member.calls).clear();
@@ -104,14 +104,14 @@ impl Drop for Seat {
 }
 
 /// One attempt of one call. Once it is dropped, the worker's messages about it are refused.
-pub struct Line {
+pub struct WorkerCall {
     pool: Arc<Pool>,
     member: Arc<Member>,
     name: (String, u32),
     incoming: mpsc::UnboundedReceiver<FromWorker>,
 }
 
-impl Line {
+impl WorkerCall {
     pub(super) fn open(pool: Arc<Pool>, member: Arc<Member>, call_id: &str, attempt: u32) -> Self {
         let (name, (sender, incoming)) = ((call_id.to_owned(), attempt), mpsc::unbounded_channel());
         lock(&member.calls).insert(name.clone(), sender);
@@ -151,7 +151,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for WorkerCall {
     fn drop(&mut self) {
         lock(&self.member.calls).remove(&self.name);
         self.pool.changed.notify_waiters();

@@ -135,7 +135,7 @@ fn create(
 /// Fills a new, empty folder. Most of the time goes to inflating files, so a large tree is shared among threads.
 pub fn check_out(repository: &Repository, tree: super::repository::Tree, folder: &Folder) -> Result<()> {
     const LEAST_SHARE: usize = 500;
-    const MOST_THREADS: usize = 4;
+    const MAX_THREADS: usize = 4;
     let (objects, cancel) = (repository.git.path(), &repository.cancel);
     let write = |share: &[Delta]| -> Result<()> {
         let git = git2::Repository::open_bare(objects)?;
@@ -155,7 +155,7 @@ pub fn check_out(repository: &Repository, tree: super::repository::Tree, folder:
     if deltas.len() <= LEAST_SHARE {
         return write(&deltas);
     }
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
     std::thread::scope(|scope| {
         let shares = deltas.chunks(deltas.len().div_ceil(threads).max(LEAST_SHARE));
         let writers: Vec<_> = shares.map(|share| scope.spawn(|| write(share))).collect();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::folder::Folder;
 
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct CommandDir {
     /// It has a folder for each root, and was opened before any command ran there.
     pub(super) copy: Arc<Folder>,
     pub(super) copy_path: PathBuf,
@@ -25,7 +25,7 @@ pub struct Site {
     pub set_up_mark: PathBuf,
 }
 
-impl Site {
+impl CommandDir {
     /// What paths are relative to.
     pub fn folder(&self) -> io::Result<Folder> {
         open_root(&self.copy, &self.root)

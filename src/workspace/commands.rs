@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
-use super::command_dir::Site;
+use super::command_dir::CommandDir;
 use super::scratch::TempFolder;
 use crate::process::{self, Process, Rights, in_home};
 
@@ -30,11 +30,11 @@ pub enum Confinement {
 #[derive(Clone)]
 pub struct CommandLine {
     pub command: String,
-    pub site: Site,
+    pub dir: CommandDir,
     pub may_write: bool,
     pub has_network: bool,
     pub timeout: Duration,
-    pub most_output: usize,
+    pub max_output: usize,
 }
 
 pub struct CommandEnd {
@@ -87,7 +87,7 @@ impl Confinement {
         let (output, into_output) = io::pipe()?;
         let mut process = self.start(line, home, into_output)?;
         let mut output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
-        let mut kept = Kept { most: line.most_output, ..Kept::default() };
+        let mut kept = Kept { max: line.max_output, ..Kept::default() };
         let status = tokio::select! {
             ended = async { kept.read(&mut output).await.and(process.wait().await) } => Some(ended?),
             () = tokio::time::sleep(line.timeout) => None,
@@ -101,23 +101,23 @@ impl Confinement {
     }
 
     fn start(&self, line: &CommandLine, home: &Path, output: io::PipeWriter) -> io::Result<Process> {
-        let site = &line.site;
-        let folder = site.folder()?;
+        let dir = &line.dir;
+        let folder = dir.folder()?;
         let mut command = process::command("/bin/sh", &PASSED_ON);
-        command.arg("-c").arg(&line.command).current_dir(site.path());
+        command.arg("-c").arg(&line.command).current_dir(dir.path());
         if std::env::var_os("RUSTUP_HOME").is_none() {
             command.envs(in_home(".rustup").map(|rustup| ("RUSTUP_HOME", rustup)));
         }
         // Compiled Python would otherwise show up in the change of any project that does not ignore it.
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
-        command.env("HOME", home).env("TMPDIR", home).envs(&site.env);
+        command.env("HOME", home).env("TMPDIR", home).envs(&dir.env);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
-        let writable_caches = site.caches.iter().filter(|_| line.may_write);
+        let writable_caches = dir.caches.iter().filter(|_| line.may_write);
         let rights = Rights {
-            readable_folder: site.copy.as_fd(),
+            readable_folder: dir.copy.as_fd(),
             writable_folder: line.may_write.then(|| folder.as_fd()),
-            readable: site.shared.iter().chain(&site.caches).cloned().collect(),
+            readable: dir.shared.iter().chain(&dir.caches).cloned().collect(),
             writable: writable_caches.cloned().chain([home.to_owned()]).collect(),
             has_network: line.has_network,
         };
@@ -127,7 +127,7 @@ impl Confinement {
 
 #[derive(Default)]
 struct Kept {
-    most: usize,
+    max: usize,
     start: Vec<u8>,
     end: VecDeque<u8>,
     dropped: usize,
@@ -137,10 +137,10 @@ impl Kept {
     async fn read(&mut self, from: &mut (impl AsyncReadExt + Unpin)) -> io::Result<()> {
         let mut buffer = vec![0; 16 << 10];
         while let count @ 1.. = from.read(&mut buffer).await? {
-            let (first, rest) = buffer[..count].split_at(count.min(self.most / 2 - self.start.len()));
+            let (first, rest) = buffer[..count].split_at(count.min(self.max / 2 - self.start.len()));
             self.start.extend_from_slice(first);
             self.end.extend(rest);
-            self.dropped += self.end.drain(..self.end.len().saturating_sub(self.most / 2)).len();
+            self.dropped += self.end.drain(..self.end.len().saturating_sub(self.max / 2)).len();
         }
         Ok(())
     }

@@ -28,7 +28,7 @@ use std::sync::atomic::AtomicBool;
 use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, Semaphore};
 
-pub use self::command_dir::Site;
+pub use self::command_dir::CommandDir;
 use self::commands::Confinement;
 pub use self::commands::{CommandEnd, CommandLine};
 pub use self::error::FilesError;
@@ -42,7 +42,7 @@ pub use self::snapshot::LeftOut;
 use self::snapshot::{Snapshot, SnapshotLimits};
 pub use self::upkeep::back_up;
 pub use self::walk::{Found, MAX_PATH_BYTES, Walk};
-pub use self::working_copy::Desk;
+pub use self::working_copy::WorkingCopy;
 use crate::fabric::{Limits, Workspace};
 use crate::util::blocking;
 

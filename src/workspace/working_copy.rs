@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::command_dir::{Site, open_root};
+use super::command_dir::{CommandDir, open_root};
 use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
 use super::repository::{Merge, Repository, Tree};
@@ -19,7 +19,7 @@ use super::{Workspaces, apply};
 const ORIGIN: &str = ".origin";
 const SET_UP: &str = ".set-up";
 
-pub struct Desk {
+pub struct WorkingCopy {
     host: Arc<Workspaces>,
     pub roots: Vec<String>,
     run: String,
@@ -70,7 +70,7 @@ fn remove_copy(copy: &Path) {
     }
 }
 
-impl Desk {
+impl WorkingCopy {
     /// `tree` is what the log says that the thread's files were, before it wrote any.
     pub fn new(host: Arc<Workspaces>, run: &str, thread: u32, roots: Vec<String>, tree: Tree) -> Self {
         Self { host, roots, run: run.to_owned(), thread, tree, copy: None }
@@ -133,14 +133,14 @@ impl Desk {
             Some(format!("left out of the change to `{root}`: {}", seen.left_out.list()?))
         };
         let mut notes: Vec<String> = self.roots.iter().zip(&copy.snapshots).filter_map(of_root).collect();
-        let mut strays = LeftOut::default();
+        let mut outside_roots = LeftOut::default();
         for name in copy.folder.names()? {
             let name = name?;
             if name != ORIGIN && name != SET_UP && !self.roots.iter().any(|root| name == **root) {
-                strays.add(name.as_ref(), "is in none of the workspaces");
+                outside_roots.add(name.as_ref(), "is in none of the workspaces");
             }
         }
-        notes.extend(strays.list().map(|strays| format!("left out of the change: {strays}")));
+        notes.extend(outside_roots.list().map(|outside_roots| format!("left out of the change: {outside_roots}")));
         Ok(notes)
     }
 
@@ -151,7 +151,7 @@ impl Desk {
     }
 
     /// Its own copy, which is made if need be.
-    pub fn site_to_write(&mut self, repository: &Repository) -> Result<Site> {
+    pub fn dir_to_write(&mut self, repository: &Repository) -> Result<CommandDir> {
         let path = self.copy_path();
         if self.copy.is_none() {
             let folder = self.make_copy(repository, &path)?;
@@ -161,30 +161,30 @@ impl Desk {
             let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
             self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots });
         }
-        self.site_to_read(repository)
+        self.dir_to_read(repository)
     }
 
     /// Threads with no copy of their own share one checkout of each tree, so the threads of a run must take turns at this.
-    pub fn site_to_read(&self, repository: &Repository) -> Result<Site> {
+    pub fn dir_to_read(&self, repository: &Repository) -> Result<CommandDir> {
         if let Some(copy) = &self.copy {
-            return self.site_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
+            return self.dir_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
         }
         let path = self.copy_path().with_file_name(format!("read-{}-{}", self.tree, self.roots.join("+")));
         let folder = match origin_of(&path)? {
             Some(_) => Folder::open(&path)?,
             None => self.make_copy(repository, &path)?,
         };
-        Ok(Site { setup: Vec::new(), ..self.site_at(path, Arc::new(folder), Purpose::Work)? })
+        Ok(CommandDir { setup: Vec::new(), ..self.dir_at(path, Arc::new(folder), Purpose::Work)? })
     }
 
     /// A copy of `tree` for one check. It goes with the temporary folder.
-    pub fn throwaway(&self, repository: &Repository, tree: Tree, root: &str) -> Result<(Site, TempFolder)> {
+    pub fn throwaway(&self, repository: &Repository, tree: Tree, root: &str) -> Result<(CommandDir, TempFolder)> {
         std::fs::create_dir_all(&self.host.scratch)?;
         let temporary = TempFolder::new_in(&self.host.scratch)?;
         let path = temporary.path().join("check");
         let folder = self.check_out(repository, tree, &path, Purpose::Checks)?;
-        let site = self.site_at(path, Arc::new(folder), Purpose::Checks)?;
-        Ok((if root.is_empty() { site } else { site.in_root(root) }, temporary))
+        let dir = self.dir_at(path, Arc::new(folder), Purpose::Checks)?;
+        Ok((if root.is_empty() { dir } else { dir.in_root(root) }, temporary))
     }
 
     fn cache(&self, root: &str, purpose: Purpose, inside: &Path) -> PathBuf {
@@ -228,8 +228,8 @@ impl Desk {
         Ok(copy)
     }
 
-    fn site_at(&self, copy_path: PathBuf, copy: Arc<Folder>, purpose: Purpose) -> Result<Site> {
-        let mut site = Site {
+    fn dir_at(&self, copy_path: PathBuf, copy: Arc<Folder>, purpose: Purpose) -> Result<CommandDir> {
+        let mut dir = CommandDir {
             set_up_mark: beside(&copy_path, SET_UP),
             copy,
             copy_path,
@@ -242,12 +242,12 @@ impl Desk {
         };
         for root in &self.roots {
             let workspace = self.host.named(root)?;
-            site.shared.extend(workspace.share.iter().map(|shared| workspace.path.join(shared)));
-            site.caches.extend(workspace.caches.iter().map(|inside| self.cache(root, purpose, inside)));
-            site.env.extend(workspace.env.clone());
-            site.setup.extend(workspace.setup.clone().map(|command| (command, root.clone())));
+            dir.shared.extend(workspace.share.iter().map(|shared| workspace.path.join(shared)));
+            dir.caches.extend(workspace.caches.iter().map(|inside| self.cache(root, purpose, inside)));
+            dir.env.extend(workspace.env.clone());
+            dir.setup.extend(workspace.setup.clone().map(|command| (command, root.clone())));
         }
-        Ok(site)
+        Ok(dir)
     }
 
     /// Three-way, and all or nothing.

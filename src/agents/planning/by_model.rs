@@ -13,7 +13,7 @@ use crate::fabric::{ModelRole, OutputMode};
 use crate::failure::Failure;
 use crate::model::{Format, Message, ToolSpec};
 use crate::pipeline::{Catalog, Inputs, Plan};
-use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
+use crate::prompting::{ModelChoice, OpeningMessages, Prompt, json_in, memory_section};
 use crate::run::keys;
 use crate::util::text::counted;
 
@@ -66,8 +66,8 @@ impl ModelPlanner {
         Self { catalog: setup.catalog.clone(), system, cards, schema: Arc::new(schema), mode, name }
     }
 
-    async fn ask(&self, cx: &Context, inputs: &Inputs) -> Result<Ask, Failure> {
-        let Briefing { history, text, .. } = Briefing::new(cx, Vec::new(), false).await?;
+    async fn prompt(&self, cx: &Context, inputs: &Inputs) -> Result<Prompt, Failure> {
+        let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
         let mut user = format!("Objective: {text}\n\nInputs:{}", if inputs.is_empty() { " none" } else { "" });
         for (name, input) in inputs {
             let _ = write!(
@@ -78,13 +78,13 @@ impl ModelPlanner {
             );
         }
         let _ = write!(user, "\n\nCatalogue:\n{}{}", self.cards, memory_section(cx).await?);
-        let voice = Voice::of(cx, ModelRole::Planner);
-        let ask = Ask::new(&voice, &self.system, history, user);
+        let choice = ModelChoice::of(cx, ModelRole::Planner);
+        let prompt = Prompt::new(&choice, &self.system, history, user);
         Ok(match self.mode {
-            OutputMode::Prompted => ask.for_json(&voice, Some(self.schema.clone())),
-            OutputMode::Native => ask.answering_in(Format::Schema(self.schema.clone())),
+            OutputMode::Prompted => prompt.for_json(&choice, Some(self.schema.clone())),
+            OutputMode::Native => prompt.answering_in(Format::Schema(self.schema.clone())),
             OutputMode::Tool => {
-                ask.offering(Arc::new([ToolSpec::new(PLAN_TOOL, "Hand in the plan.", Json::clone(&self.schema))]))
+                prompt.offering(Arc::new([ToolSpec::new(PLAN_TOOL, "Hand in the plan.", Json::clone(&self.schema))]))
             }
         })
     }
@@ -98,7 +98,7 @@ impl Behaviour for ModelPlanner {
             let written = reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments);
             self.catalog.validate(Plan::read(json_in(written)?)?, &inputs, &cx.profile().domains)
         };
-        let planned = self.ask(cx, &inputs).await?.until_valid(cx, keys::PLAN, read).await?;
+        let planned = self.prompt(cx, &inputs).await?.until_valid(cx, keys::PLAN, read).await?;
         if !planned.rejected.is_empty() {
             cx.note(format!("the plan needed {}", counted(planned.rejected.len(), "correction")));
         }

@@ -12,7 +12,7 @@ use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::pipeline::{Catalog, Plan};
-use crate::prompting::Voice;
+use crate::prompting::ModelChoice;
 use crate::proto::call::Work;
 use crate::proto::{Call, NamedData, PlannerWork, RejectedPlan};
 use crate::run::keys;
@@ -71,7 +71,7 @@ impl Behaviour for CustomPlanner {
             let key = keys::attempt(keys::PLAN, request.rejected.len() + 1);
             let planning = async { Ok(self.planner.plan(&cx.scoped(&key), &request).await?.to_string()) };
             let plan = crate::data::parse_json(&cx.checkpoint_outcome(&key, "plan", planning).await?)?;
-            let is_last = request.rejected.len() + 1 >= Voice::of(cx, ModelRole::Planner).attempts as usize
+            let is_last = request.rejected.len() + 1 >= ModelChoice::of(cx, ModelRole::Planner).attempts as usize
                 || request.rejected.iter().any(|(earlier, _)| *earlier == plan);
             match Plan::read(plan.clone()).and_then(|plan| self.catalog.validate(plan, &inputs, domains)) {
                 Err(wrong) if !is_last => request.rejected.push((plan, wrong.feedback())),
@@ -107,7 +107,7 @@ impl Planner for WorkerPlanner {
             work: Some(Work::Planner(work)),
             ..Call::default()
         };
-        let usual = Voice::of(cx, ModelRole::Planner).request();
+        let usual = ModelChoice::of(cx, ModelRole::Planner).request();
         Ok(cx.for_call().call_worker(&self.pool, call, usual).await?.output.as_output())
     }
 }

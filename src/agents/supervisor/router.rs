@@ -16,7 +16,7 @@ use crate::context::{Behaviour, Conclusion, Context, Delegation};
 use crate::data::shape;
 use crate::fabric::{ModelRole, Profile};
 use crate::failure::{Category, Failure, detail};
-use crate::prompting::{Ask, Briefing, Voice, json_in, memory_section};
+use crate::prompting::{ModelChoice, OpeningMessages, Prompt, json_in, memory_section};
 use crate::proto::ErrorDetail;
 use crate::run::keys;
 use crate::tool_loop::{ChildReport, Terms};
@@ -24,7 +24,7 @@ use crate::util::order::dependencies_first;
 use crate::util::text::{counted, suggest};
 
 /// A late router in a huge run would otherwise spend its context on names.
-const MOST_KEYS_SHOWN: usize = 500;
+const MAX_KEYS_SHOWN: usize = 500;
 const ON_FILES: &str = "\nThe agents work on files. A delegation may also have `checks` (commands that must exit 0), `criteria` \
                         (sentences), `risk` (\"high\" has it reviewed) and `workspace_roots`. One sees another's edits only if it depends on it.";
 
@@ -204,13 +204,13 @@ impl Router {
     }
 
     async fn plan(&self, cx: &Context) -> Result<(Plan, Vec<usize>), Failure> {
-        let (keys, voice) = (cx.keys_at_start().await?, Voice::of(cx, ModelRole::Planner));
-        let Briefing { history, text, .. } = Briefing::new(cx, Vec::new(), false).await?;
+        let (keys, choice) = (cx.keys_at_start().await?, ModelChoice::of(cx, ModelRole::Planner));
+        let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
         let on_files = if cx.assignment().roots().is_empty() { "" } else { ON_FILES };
-        let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MOST_KEYS_SHOWN)]));
-        let ask = Ask::new(&voice, system, history, text + &memory_section(cx).await?)
-            .for_json(&voice, Some(self.schema.clone()));
-        let planned = ask.until_valid(cx, keys::PLAN, |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
+        let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MAX_KEYS_SHOWN)]));
+        let prompt = Prompt::new(&choice, system, history, text + &memory_section(cx).await?)
+            .for_json(&choice, Some(self.schema.clone()));
+        let planned = prompt.until_valid(cx, keys::PLAN, |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
         if !planned.rejected.is_empty() {
             cx.note(format!("the plan needed {}", counted(planned.rejected.len(), "correction")));
         }

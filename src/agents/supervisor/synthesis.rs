@@ -7,7 +7,7 @@ use crate::context::{Conclusion, Context};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
-use crate::prompting::{AnswerRules, Ask, Briefing, Voice, bounded, share_of_results};
+use crate::prompting::{AnswerRules, ModelChoice, OpeningMessages, Prompt, bounded, share_of_results};
 use crate::proto::Error;
 use crate::run::keys;
 use crate::tool_loop::{ChildReport, judged_by};
@@ -33,7 +33,8 @@ impl Synthesis {
         children: &[ChildReport],
         outputs: &Map<String, Json>,
     ) -> Result<Data, Failure> {
-        let Briefing { history, text, mut sources } = Briefing::new(cx, Vec::new(), self.rules.grounded).await?;
+        let OpeningMessages { history, text, mut sources } =
+            OpeningMessages::new(cx, Vec::new(), self.rules.grounded).await?;
         let (mut digest, share) = (Map::new(), share_of_results(cx, outputs.len()));
         for (path, result) in children {
             let mut entry = json!({"status": result.outcome().word(), "summary": result.summary});
@@ -51,11 +52,11 @@ impl Synthesis {
         let digest = Json::from(digest);
         sources.iter_mut().for_each(|sources| sources.add_json(&digest));
 
-        let voice = Voice::of(cx, ModelRole::Planner);
-        let ask = Ask::new(&voice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
-        let mut ask = self.rules.apply(ask, &voice);
-        ask.terms.is_dispensable = true;
-        Ok(ask
+        let choice = ModelChoice::of(cx, ModelRole::Planner);
+        let prompt = Prompt::new(&choice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
+        let mut prompt = self.rules.apply(prompt, &choice);
+        prompt.terms.is_dispensable = true;
+        Ok(prompt
             .until_grounded(cx, keys::SYNTHESIS, |reply, steers| self.rules.read(&reply.text, sources.as_ref(), steers))
             .await?
             .value)

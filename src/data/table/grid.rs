@@ -16,15 +16,15 @@ pub const MAX_COLUMNS: usize = 200_000;
 #[derive(Clone, Copy)]
 pub struct Room {
     left: usize,
-    most: usize,
+    max: usize,
 }
 
 impl Room {
     /// So that a file of empty cells is bounded too.
     const LEAST_CELL_BYTES: usize = 8;
 
-    pub fn new(most: usize) -> Self {
-        Self { left: most, most }
+    pub fn new(max: usize) -> Self {
+        Self { left: max, max }
     }
 
     pub fn left(&self) -> usize {
@@ -32,7 +32,7 @@ impl Room {
     }
 
     pub fn take(&mut self, bytes: usize) -> Result<(), String> {
-        let too_large = || format!("it unpacks to more than limits.value_bytes ({}, at 8 or more a cell)", self.most);
+        let too_large = || format!("it unpacks to more than limits.value_bytes ({}, at 8 or more a cell)", self.max);
         self.left = self.left.checked_sub(bytes).ok_or_else(too_large)?;
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::columns;
 use super::numbers::is_number;
 
 pub const SAMPLE_ROWS: usize = 200;
-const MOST_TITLE_ROWS: usize = 20;
+const MAX_TITLE_ROWS: usize = 20;
 
 pub fn find(rows: &[Row]) -> Result<usize, String> {
     let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
@@ -15,7 +15,7 @@ pub fn find(rows: &[Row]) -> Result<usize, String> {
     rows.iter().for_each(|row| *widths.entry(row.width()).or_insert(0) += 1);
     let (usual, _) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).ok_or("it is empty")?;
 
-    for at in 0..MOST_TITLE_ROWS {
+    for at in 0..MAX_TITLE_ROWS {
         let [row, next, below @ ..] = &rows[at..] else { return Ok(at) };
         let set_apart = next.after_blank && below.first().is_some_and(|after| !after.after_blank);
         let next_is_data = next.cells.iter().any(|cell| is_number(cell) || columns::says_missing(cell));
@@ -42,7 +42,7 @@ pub fn find(rows: &[Row]) -> Result<usize, String> {
             }
         }
     }
-    Err(format!("there is no header in the first {MOST_TITLE_ROWS} rows"))
+    Err(format!("there is no header in the first {MAX_TITLE_ROWS} rows"))
 }
 
 /// Whether `row` has a word above a column that is all numbers.

@@ -55,8 +55,8 @@ impl Table {
         Self::read(proto::Table { format: TableFormat::Parquet.into(), data }, usize::MAX)
     }
 
-    pub(crate) fn read(file: proto::Table, most_bytes: usize) -> Result<Self, Failure> {
-        let room = grid::Room::new(most_bytes);
+    pub(crate) fn read(file: proto::Table, max_bytes: usize) -> Result<Self, Failure> {
+        let room = grid::Room::new(max_bytes);
         let columns = std::panic::catch_unwind(|| match file.format() {
             TableFormat::Csv => delimited::read(&file.data, b',', room)?.into_columns(),
             TableFormat::Tsv => delimited::read(&file.data, b'\t', room)?.into_columns(),

@@ -28,8 +28,9 @@ impl Decider<'_> {
         let (open, tool) = thread.open_at(call).zip(self.run.open_tool(no, call)).ok_or(Refusal::OutOfTurn)?;
         let permit = self.run.permit(&need).map_err(Refusal::Denied)?;
         // A check is the host's call, and one that was dispatched before a restart may have begun.
-        let is_interrupted =
-            !thread.work().verifying && tool.dispatched.is_none() && thread.unread_steers().any(|mail| mail.interrupts);
+        let is_interrupted = !thread.work().verifying
+            && tool.dispatched.is_none()
+            && thread.unread_steers().any(|steer| steer.interrupts);
         if is_interrupted && (permit.must_ask || need.outside_effect) {
             return Err(Refusal::Denied(WITHDRAWN.to_owned()));
         }

@@ -9,7 +9,7 @@ use crate::proto::{
 use crate::run::budget::{Prices, tokens_in};
 use crate::run::command::{ModelCallTerms, Refusal};
 use crate::run::ids::ThreadNo;
-use crate::run::state::{Mail, Open, OpenKind};
+use crate::run::state::{Open, OpenKind, PendingSteer};
 
 /// Codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
@@ -28,11 +28,12 @@ impl Decider<'_> {
         let thread = self.working(no)?;
         // A steer is for the thread's own conversation, and not for one that a tool holds.
         let in_tool = self.run.open_tool(no, step).is_some();
-        let is_for_it = |mail: &&Mail| !in_tool && mail.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
-        let mail: Vec<&Mail> = thread.unread_steers().filter(is_for_it).collect();
+        let is_for_it =
+            |steer: &&PendingSteer| !in_tool && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
+        let steer: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
         let earlier = thread.delivered_before(if terms.is_opening { u64::MAX } else { 0 });
         let input_tokens =
-            input_tokens + tokens_in(earlier.chain(mail.iter().map(|mail| &mail.message)).map(String::len).sum());
+            input_tokens + tokens_in(earlier.chain(steer.iter().map(|steer| &steer.message)).map(String::len).sum());
         let repeat = thread.cut_off.contains(&key);
         let wanted = if terms.is_dispensable && !repeat { self.run.refuse_if_exhausted(no) } else { Ok(()) };
         match wanted.and_then(|()| self.run.afford_call(no, (&model, prices), input_tokens, !repeat)) {
@@ -40,7 +41,7 @@ impl Decider<'_> {
             Ok(reservation) => {
                 let call = LlmCall {
                     model,
-                    steers: mail.iter().map(|mail| mail.seq).collect(),
+                    steers: steer.iter().map(|steer| steer.seq).collect(),
                     repeat,
                     step,
                     request_hash: String::new(),
@@ -77,8 +78,8 @@ impl Decider<'_> {
         }
         if answered {
             record.detail = Some(Detail::Answer(answer));
-            for mail in thread.inbox.iter().filter(|mail| mail.held_by == Some(call)) {
-                self.log(no, Kind::SteerSettled(SteerSettled { steer: mail.seq, delivered: Some(true) }));
+            for steer in thread.inbox.iter().filter(|steer| steer.held_by == Some(call)) {
+                self.log(no, Kind::SteerSettled(SteerSettled { steer: steer.seq, delivered: Some(true) }));
             }
         }
         Ok(())

@@ -80,8 +80,8 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         Command::Verify { thread, key, verification } => decider.verify(thread, key, verification)?,
         Command::BeginAccepting(accepting) => decider.begin_accepting(accepting)?,
         Command::SettleChange { author, key, settled } => decider.settle_change(author, key, settled)?,
-        Command::Finish { thread, result, artifacts, unless_mail } => {
-            decider.finish(thread, result, artifacts, unless_mail)?;
+        Command::Finish { thread, result, artifacts, unless_news } => {
+            decider.finish(thread, result, artifacts, unless_news)?;
         }
         Command::Stop { thread, cause } => decider.stop(thread, cause)?,
         Command::Expire { thread } => decider.expire(thread)?,

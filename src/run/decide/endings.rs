@@ -50,17 +50,17 @@ impl Decider<'_> {
         no: ThreadNo,
         result: Box<ThreadResult>,
         artifacts: BTreeMap<String, Value>,
-        unless_mail: Option<String>,
+        unless_news: Option<String>,
     ) -> Result<(), Refusal> {
         let thread = self.working(no)?;
-        match unless_mail {
+        match unless_news {
             Some(key)
                 if !thread.work().is_past_cancelling()
-                    && (thread.has_mail() || !thread.family.uncollected.is_empty()) =>
+                    && (thread.has_unread_steer() || !thread.children.uncollected.is_empty()) =>
             {
                 self.checkpoint(no, key, "mail").detail = Some(Detail::Verdict(result));
             }
-            _ if thread.family.live.is_empty() => self.end(no, *result, artifacts),
+            _ if thread.children.live.is_empty() => self.end(no, *result, artifacts),
             _ => self.begin_stopping(no, result),
         }
         Ok(())
@@ -84,7 +84,7 @@ impl Decider<'_> {
         let reason = match obstacle {
             Some(reason) => reason,
             // A parent is given up only after its children, whose endings count as its progress.
-            None if thread.crashes >= MAX_CRASHES && thread.family.live.is_empty() => {
+            None if thread.crashes >= MAX_CRASHES && thread.children.live.is_empty() => {
                 format!("the server crashed {MAX_CRASHES} times while it made no progress")
             }
             None => return Ok(()),
@@ -108,7 +108,7 @@ impl Decider<'_> {
 
     pub(super) fn end_stopped(&mut self, no: ThreadNo) -> Result<(), Refusal> {
         match self.thread(no)? {
-            Thread { phase: Phase::Stopping(verdict), family, .. } if family.live.is_empty() => {
+            Thread { phase: Phase::Stopping(verdict), children, .. } if children.live.is_empty() => {
                 self.end(no, ThreadResult::clone(verdict), BTreeMap::new());
                 Ok(())
             }
@@ -127,8 +127,8 @@ impl Decider<'_> {
             let ended = || Failure::new(Category::Cancelled, "cancelled", "the thread ended").into_proto();
             self.abandon(no, open, result.error.clone().unwrap_or_else(ended));
         }
-        for mail in &thread.inbox {
-            self.log(no, Kind::SteerSettled(SteerSettled { steer: mail.seq, delivered: Some(false) }));
+        for steer in &thread.inbox {
+            self.log(no, Kind::SteerSettled(SteerSettled { steer: steer.seq, delivered: Some(false) }));
         }
 
         self.attest(thread, &mut result);
@@ -159,7 +159,7 @@ impl Decider<'_> {
                 .and_then(|result| result.change.as_ref())
                 .is_some_and(|change| change.state() != crate::proto::ChangeState::Merged)
         };
-        let unmerged = thread.family.spawned().map(|child| &self.run[child]).filter(is_unmerged);
+        let unmerged = thread.children.spawned().map(|child| &self.run[child]).filter(is_unmerged);
         let unmerged: Vec<_> = unmerged.map(|child| format!("the change of {} was not merged", child.path)).collect();
         result.notes.extend(first_notes(&unmerged, 0));
         result.children = self.children_of(thread);
@@ -181,7 +181,7 @@ impl Decider<'_> {
     }
 
     fn children_of(&self, thread: &Thread) -> Vec<ChildOutcome> {
-        let mut delegations: Vec<_> = thread.family.delegations.iter().collect();
+        let mut delegations: Vec<_> = thread.children.delegations.iter().collect();
         delegations.sort_by_key(|(position, _)| *position);
         let brief = delegations.len() > MAX_CHILD_SUMMARIES;
         let outcome = |(_, delegation): &(u32, Delegation)| {

@@ -3,7 +3,7 @@
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, Birth, Detail, Kind, Need, Record, Skipped, Spawned};
-use crate::run::command::{NewThread, Origin, Refusal};
+use crate::run::command::{NewThread, Refusal, SpawnedBy};
 use crate::run::engine::ENGINE;
 use crate::run::ids::ThreadNo;
 use crate::run::state::Phase;
@@ -12,9 +12,9 @@ use crate::util::text::suggest;
 impl Decider<'_> {
     pub(super) fn spawn(&mut self, NewThread { origin, mut spawned, birth }: NewThread) -> Result<(), Refusal> {
         let (parent, key, position) = match origin {
-            Origin::Root if self.run.threads.is_empty() => (None, String::new(), 0),
-            Origin::Root => return Err(Refusal::OutOfTurn),
-            Origin::Delegated { parent, key, position } => {
+            SpawnedBy::Root if self.run.threads.is_empty() => (None, String::new(), 0),
+            SpawnedBy::Root => return Err(Refusal::OutOfTurn),
+            SpawnedBy::Delegated { parent, key, position } => {
                 self.working(parent)?;
                 if let Err(unfit) = self.settle_assignment(parent, &mut spawned, &birth) {
                     let code = if matches!(unfit, Refusal::ChecksCannotRun(_)) {
@@ -32,12 +32,12 @@ impl Decider<'_> {
                 }
                 (Some(parent), key, position)
             }
-            Origin::Review { parent, key } => {
+            SpawnedBy::Review { parent, key } => {
                 self.working(parent)?;
                 self.settle_assignment(parent, &mut spawned, &birth)?;
                 (Some(parent), key, 0)
             }
-            Origin::Adopted { parent } => {
+            SpawnedBy::Adopted { parent } => {
                 let adopter = self.thread(parent)?;
                 if matches!(adopter.phase, Phase::Queued) || !self.working(parent)?.adopts_children {
                     return Err(Refusal::NotDelegating);
@@ -96,7 +96,7 @@ impl Decider<'_> {
 
     fn child_path(&self, parent: ThreadNo, profile: &str) -> String {
         let parent = &self.run[parent];
-        match parent.family.count_by_profile.get(profile) {
+        match parent.children.count_by_profile.get(profile) {
             None => format!("{}/{profile}", parent.path),
             Some(earlier) => format!("{}/{profile}#{}", parent.path, earlier + 1),
         }

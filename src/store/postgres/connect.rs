@@ -66,12 +66,12 @@ impl Address {
         Ok(Self(config, MakeRustlsConnect::new(tls.with_no_client_auth())))
     }
 
-    pub fn connections(&self, most: usize) -> Result<Connections, String> {
+    pub fn connections(&self, max: usize) -> Result<Connections, String> {
         let set_up = Hook::async_fn(|client, _| {
             Box::pin(async { client.batch_execute(PLANNER_SETTINGS).await.map_err(HookError::Backend) })
         });
         let pool =
-            Pool::builder(Manager::new(self.0.clone(), self.1.clone())).max_size(most).post_create(set_up).build();
+            Pool::builder(Manager::new(self.0.clone(), self.1.clone())).max_size(max).post_create(set_up).build();
         pool.map(Connections).map_err(|error| error.to_string())
     }
 }

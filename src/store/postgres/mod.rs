@@ -40,7 +40,7 @@ impl PostgresStore {
     /// It creates the tables if need be. It has not migrated them yet, and holds no lease.
     pub async fn open(url: &str, address: String, term: Duration) -> Result<Self, StoreError> {
         let database = Address::parse(url).map_err(StoreError::Unavailable)?;
-        let connections = |most| database.connections(most).map_err(StoreError::Unavailable);
+        let connections = |max| database.connections(max).map_err(StoreError::Unavailable);
         let (readers, renewer) = (connections(READERS)?, connections(1)?);
         migrate::prepare(&renewer).await?;
         let (jobs, waiting) = mpsc::unbounded_channel();
@@ -224,8 +224,8 @@ impl Store for PostgresStore {
     async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT line FROM tenter_memories WHERE principal = $1 AND session = $2 AND path = $3
             ORDER BY no DESC LIMIT $4";
-        let (principal, session, most) = (principal.as_bytes(), session.as_bytes(), MEMORY_LINES as i64);
-        Ok(self.readers.query(sql, &[&principal, &session, &path, &most]).await?.iter().rev().map(text_in).collect())
+        let (principal, session, max) = (principal.as_bytes(), session.as_bytes(), MEMORY_LINES as i64);
+        Ok(self.readers.query(sql, &[&principal, &session, &path, &max]).await?.iter().rev().map(text_in).collect())
     }
 
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError> {

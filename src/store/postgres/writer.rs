@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::connect::Connections;
 use crate::store::columns::{end_of, spawn_of};
-use crate::store::{Append, MEMORY_LINES, MOST_IN_ONE_COMMIT, StoreError};
+use crate::store::{Append, MAX_IN_ONE_COMMIT, MEMORY_LINES, StoreError};
 
 /// PostgreSQL refuses a message of 1 GiB.
 const GROUP_BYTES: usize = 32 << 20;
@@ -39,7 +39,7 @@ impl Job {
 pub async fn write_all(db: Connections, mut jobs: mpsc::UnboundedReceiver<Job>) {
     while let Some(first) = jobs.recv().await {
         let (mut bytes, mut group) = (first.size(), vec![first]);
-        while group.len() < MOST_IN_ONE_COMMIT
+        while group.len() < MAX_IN_ONE_COMMIT
             && bytes < GROUP_BYTES
             && let Ok(next) = jobs.try_recv()
         {

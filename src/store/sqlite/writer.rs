@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use crate::proto;
 use crate::store::columns::{end_of, spawn_of};
-use crate::store::{Append, Extras, MEMORY_LINES, MOST_IN_ONE_COMMIT, Receipt, StoreError};
+use crate::store::{Append, Extras, MAX_IN_ONE_COMMIT, MEMORY_LINES, Receipt, StoreError};
 
 pub enum Job {
     Append(Appending),
@@ -24,7 +24,7 @@ pub struct Appending {
 pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
         let mut group = Vec::new();
-        for job in std::iter::once(first).chain(jobs.try_iter().take(MOST_IN_ONE_COMMIT - 1)) {
+        for job in std::iter::once(first).chain(jobs.try_iter().take(MAX_IN_ONE_COMMIT - 1)) {
             match job {
                 Job::Append(appending) => group.push(appending),
                 Job::Other(change) => change(&connection),

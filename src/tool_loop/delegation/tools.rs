@@ -20,7 +20,7 @@ use crate::tool_loop::arguments::arguments;
 use crate::tool_loop::tool::Running;
 
 const CANCELLED_BY_PARENT: &str = "cancelled_by_parent";
-const MOST_LISTED: usize = 20;
+const MAX_LISTED: usize = 20;
 
 #[derive(Deserialize)]
 struct Delegate {
@@ -176,7 +176,7 @@ impl DelegationTools {
             .zip(children.as_slice())
             .filter(|(background, _)| !background)
             .map(|(_, child)| child.path.clone());
-        let turn = Arc::new(Turn { calls: calls.len(), foreground: foreground.collect() });
+        let turn = Arc::new(CallsBeside { calls: calls.len(), foreground: foreground.collect() });
         let work = |(call, key): (Result<Call, Failure>, String)| -> Running<'a> {
             let child = matches!(call, Ok(Call::Delegate { .. })).then(|| children.next()).flatten();
             let turn = turn.clone();
@@ -209,7 +209,7 @@ impl DelegationTools {
         // Calling off a child, such as the slower of two, is no failure of the supervisor's.
         children.retain(|(_, result)| result.error.as_ref().is_none_or(|error| error.code != CANCELLED_BY_PARENT));
         // Nor is doing a failed child's work itself, where checks will show whether it did.
-        let has_own_work = !cx.assignment().roots().is_empty() && cx.standing().await?.work.touched;
+        let has_own_work = !cx.assignment().roots().is_empty() && cx.verification_state().await?.work.touched;
         if has_own_work && !cx.assignment().checks.is_empty() {
             return Ok(conclusion);
         }
@@ -223,7 +223,7 @@ impl DelegationTools {
 }
 
 /// What one call needs to know of those beside it.
-struct Turn {
+struct CallsBeside {
     /// Their results share one request.
     calls: usize,
     /// Children whose results their own `delegate` will bring.
@@ -235,7 +235,7 @@ async fn carry_out(
     key: &str,
     call: Call,
     child: Option<Child>,
-    turn: &Turn,
+    turn: &CallsBeside,
 ) -> Result<ToolOutcome, Failure> {
     let together = turn.calls;
     match call {
@@ -312,13 +312,13 @@ async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Result<T
 }
 
 /// The host's account comes apart from the child's own words, which cannot pose as it.
-async fn show(cx: &Context, path: &str, result: &ThreadResult, most_bytes: usize) -> Result<Json, Failure> {
+async fn show(cx: &Context, path: &str, result: &ThreadResult, max_bytes: usize) -> Result<Json, Failure> {
     let mut shown = json!({"path": path, "outcome": result.outcome().word()});
     if let Some(error) = &result.error {
         shown["error"] = crate::util::text::clip(&error.message, 500).into();
     }
     if let Some(change) = &result.change {
-        let files: Vec<&str> = change.files.iter().take(MOST_LISTED).map(|file| &*file.path).collect();
+        let files: Vec<&str> = change.files.iter().take(MAX_LISTED).map(|file| &*file.path).collect();
         shown["change"] = json!({"state": change.state().word(), "file_count": change.file_count, "files": files});
     }
     if let Some(verified) =
@@ -331,14 +331,14 @@ async fn show(cx: &Context, path: &str, result: &ThreadResult, most_bytes: usize
         let mut children: Vec<_> = result.children.iter().collect();
         children.sort_by_key(|child| child.outcome() == Outcome::Ok);
         shown["children"] =
-            children.iter().take(MOST_LISTED).map(|child| (&*child.path, child.outcome().word())).collect();
+            children.iter().take(MAX_LISTED).map(|child| (&*child.path, child.outcome().word())).collect();
     }
     if let Some(output) = result.output.clone() {
         let output = cx.data_of(output).await?;
         let (written, whole) = (output.render(), output.as_json());
-        shown["agent_says"] = match whole.filter(|_| written.len() <= most_bytes) {
+        shown["agent_says"] = match whole.filter(|_| written.len() <= max_bytes) {
             Some(json) => json.clone(),
-            None => bounded(cx, path, written, most_bytes).into(),
+            None => bounded(cx, path, written, max_bytes).into(),
         };
     }
     Ok(shown)

@@ -13,7 +13,7 @@ use super::source::Source;
 use crate::proto::ErrorDetail;
 
 #[derive(Debug, Default)]
-pub struct Draft {
+pub struct ParsedConfig {
     pub definition: Definition,
     pub limits: Limits,
     pub script: Option<Script>,
@@ -38,7 +38,7 @@ pub enum File<'a> {
     Skill(&'a str),
 }
 
-impl Draft {
+impl ParsedConfig {
     fn source(&self, file: File) -> Option<&Source> {
         match file {
             File::Header => self.header_source.as_ref(),
