@@ -11,9 +11,10 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
@@ -68,24 +69,32 @@ def build_programs(folder: Path) -> dict[str, list[str]]:
     }
 
 
-@contextmanager
-def traefik(folder: Path, replicas: list[Replica]) -> Iterator[str]:
-    """Gives its URL, once it routes. Its health check lags, so clients meet both dead backends and none at all."""
+def write_routes(folder: Path, replicas: list[Replica]) -> Path:
+    """A Traefik that runs in this folder takes them up by itself."""
     balancer = {
         "servers": [{"url": f"h2c://{one.address}"} for one in replicas],
         "healthCheck": {"mode": "grpc", "interval": "1s", "timeout": "900ms"},
     }
     router = {"rule": "PathPrefix(`/`)", "service": "tenter"}
-    routes, address = folder / "routes.yaml", f"127.0.0.1:{free_port()}"
-    routes.write_text(
+    # It is renamed into place, so that Traefik never reads half a file.
+    draft = folder / "routes.draft"
+    draft.write_text(
         json.dumps({"http": {"routers": {"all": router}, "services": {"tenter": {"loadBalancer": balancer}}}})
     )
+    return draft.replace(folder / "routes.yaml")
+
+
+@contextmanager
+def traefik(folder: Path, replicas: list[Replica]) -> Iterator[str]:
+    """Gives its URL, once it routes. Its health check lags, so clients meet both dead backends and none at all."""
+    routes, address = write_routes(folder, replicas), f"127.0.0.1:{free_port()}"
     command = [
         "traefik",
         "--global.checkNewVersion=false",
         "--global.sendAnonymousUsage=false",
         f"--log.filePath={folder / 'traefik.log'}",
         f"--providers.file.filename={routes}",
+        "--providers.providersThrottleDuration=10ms",
         f"--entryPoints.grpc.address={address}",
     ]
     with running(command), tenter.Client(f"http://{address}") as client:
@@ -105,15 +114,9 @@ def is_routed(client: tenter.Client) -> bool:
     return True
 
 
-def await_progress(loads: list[Load], database: Postgres) -> None:
-    """Returns once every program has seen the end of a run that began after this call."""
-    earlier = {run for (run,) in database.sql("SELECT id FROM tenter_runs")}
-    for load in loads:
-        while not load.reports or load.reports[-1].run in earlier:
-            assert load.read_report(), f"the {load.name} program stopped early"
-
-
-def check(loads: list[Load], database: Postgres, client: tenter.Client) -> None:
+def check(loads: list[Load], database: Postgres, client: tenter.Client) -> list[list[tenter.Event]]:
+    """Returns the log of each run."""
+    logs = []
     counted = "SELECT id, count(*) FROM tenter_runs JOIN tenter_events ON run = no GROUP BY id"
     stored = {run: int(events) for run, events in database.sql(counted)}
     reported = [report.run for load in loads for report in load.reports]
@@ -124,6 +127,7 @@ def check(loads: list[Load], database: Postgres, client: tenter.Client) -> None:
             assert report.ok, f"{load.name}: {client.watch(report.run).result()}"
             assert report.seqs == list(range(1, stored[report.run] + 1)), f"{load.name}: {report}"
             log = [event for event in client.watch(report.run) if isinstance(event, tenter.Event)]
+            logs.append(log)
             results = [event for event in log if event.HasField("llm_result")]
             answered = [event.path for event in results if not event.llm_result.HasField("error")]
             assert log[0].path == "held" or answered == ["lead/first", "lead/second"], f"{report.run}: {answered}"
@@ -131,44 +135,68 @@ def check(loads: list[Load], database: Postgres, client: tenter.Client) -> None:
         assert moved["held"] == 1, f"{load.name}: the held run never changed its owner"
         events = sum(len(report.seqs) for report in load.reports)
         print(f"{load.name}: {len(load.reports)} runs ended OK ({moved.total()} moved), {events} events came once each")
+    return logs
 
 
-def roll(binary: str, folder: Path) -> None:
-    programs = build_programs(folder)
-    with ExitStack() as stack:
-        database = stack.enter_context(postgres("fsync = off"))
+class Deployment:
+    """Three replicas behind Traefik, under load. Whatever it starts ends with `stack`."""
 
-        def start(address: str = "127.0.0.1:0") -> Replica:
-            return stack.enter_context(replica(binary, HERE / "config", folder / "data", database, address))
+    def __init__(self, stack: ExitStack, folder: Path, binary: str) -> None:
+        self._stack = stack
+        self._folder = folder
+        programs = build_programs(folder)
+        self.database = stack.enter_context(postgres("fsync = off"))
+        self.replicas = [self.start(binary) for _ in range(3)]
+        self._proxy = stack.enter_context(traefik(folder, self.replicas))
+        self._loads = [
+            Load(name, stack.enter_context(running([*command, self._proxy]))) for name, command in programs.items()
+        ]
+        self.await_progress()
 
-        replicas = [start() for _ in range(3)]
-        proxy = stack.enter_context(traefik(folder, replicas))
-        loads = [Load(name, stack.enter_context(running([*command, proxy]))) for name, command in programs.items()]
-        await_progress(loads, database)
-        for i, old in enumerate(replicas):
-            assert old.stop(signal.SIGTERM) == 0, "a drain failed"
-            await_progress(loads, database)
-            replicas[i] = start(old.address)
-            await_progress(loads, database)
-            if i == 1:
-                database.control("restart")
-                await_progress(loads, database)
-        for load in loads:
+    def start(self, binary: str, address: str = "127.0.0.1:0") -> Replica:
+        data = self._folder / "data"
+        return self._stack.enter_context(replica(binary, HERE / "config", data, self.database, address))
+
+    def await_progress(self) -> None:
+        """Returns once every program has seen the end of a run that began after this call."""
+        earlier = {run for (run,) in self.database.sql("SELECT id FROM tenter_runs")}
+        for load in self._loads:
+            while not load.reports or load.reports[-1].run in earlier:
+                assert load.read_report(), f"the {load.name} program stopped early"
+
+    def finish(self) -> list[list[tenter.Event]]:
+        """Ends the load and checks every run. Returns their logs."""
+        for load in self._loads:
             load.finish()
-        check(loads, database, stack.enter_context(tenter.Client(proxy)))
+        with tenter.Client(self._proxy) as client:
+            return check(self._loads, self.database, client)
+
+
+def roll(stack: ExitStack, folder: Path, binary: str) -> None:
+    deployment = Deployment(stack, folder, binary)
+    for i, old in enumerate(deployment.replicas):
+        assert old.stop(signal.SIGTERM) == 0, "a drain failed"
+        deployment.await_progress()
+        deployment.replicas[i] = deployment.start(binary, old.address)
+        deployment.await_progress()
+        if i == 1:
+            deployment.database.control("restart")
+            deployment.await_progress()
+    deployment.finish()
 
 
 def give_up(*_: object) -> NoReturn:
     raise TimeoutError("the test hangs, or was told to stop")
 
 
-def main(binary: str) -> None:
+def main(test: Callable[[ExitStack, Path], None]) -> None:
     signal.signal(signal.SIGALRM, give_up)
     signal.signal(signal.SIGTERM, give_up)
     signal.alarm(GIVE_UP_S)
     with tempfile.TemporaryDirectory() as name:
         try:
-            roll(binary, Path(name))
+            with ExitStack() as stack:
+                test(stack, Path(name))
         except Exception:
             for log in Path(name).glob("*.log"):
                 print(f"--- {log.name}\n{log.read_text()}", file=sys.stderr)
@@ -176,4 +204,4 @@ def main(binary: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(partial(roll, binary=sys.argv[1]))
