@@ -1,6 +1,11 @@
 """Runs Tenter and its peers on the same work, and prints a table and a chart.
 
 It builds Tenter and installs the peers first, which takes a while once. PostgreSQL's `initdb` must be on PATH.
+
+With `--binaries` it compares builds of Tenter in place of the peers. They take turns, so that a change in the
+machine's speed falls on all of them:
+
+    python3 benches/compare.py --binaries OLD NEW --tests burst --repeat 9
 """
 
 import argparse
@@ -52,8 +57,17 @@ ALL = {
 }
 
 
-def measure(name: str, test: str) -> Json:
-    argv = ALL[name][1]
+def builds(peers: list[str], binaries: list[str]) -> dict[str, tuple[str, list[str]]]:
+    """Each of Tenter's rows among `peers`, once for each binary."""
+    return {
+        f"{name} {binary}": (environment, [os.path.abspath(binary) if word == TENTER else word for word in argv])
+        for name, (environment, argv) in ALL.items()
+        if name in peers and TENTER in argv
+        for binary in binaries
+    }
+
+
+def measure(name: str, argv: list[str], test: str) -> Json:
     # Enough runs that the fast ones are measured for about as long as the slow ones.
     runs = 300 if name.startswith(("tenter", "floor", "rig")) else 30
     with ExitStack() as stack:
@@ -73,29 +87,38 @@ def report(figures: dict[str, dict[str, float]]) -> None:
     print("| |", " | ".join(COLUMNS.values()), "|\n|---" + "|---" * len(COLUMNS) + "|")
     for name, row in figures.items():
         print("|", name, "|", " | ".join(cell(row.get(column)) for column in COLUMNS), "|")
+    width = max(map(len, figures))
     for column in ("cpu_ms", "kib"):
         bars = {name: row[column] for name, row in figures.items() if column in row}
-        print(f"\n{COLUMNS[column]}")
+        if bars:
+            print(f"\n{COLUMNS[column]}")
         for name, value in bars.items():
-            print(f"{name:>16} {'█' * max(1, round(60 * value / max(bars.values())))} {cell(value)}")
+            print(f"{name:>{width}} {'█' * max(1, round(60 * value / max(bars.values())))} {cell(value)}")
 
 
 def main() -> None:
     tests = ["burst", "paced", "memory", "cancel"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", nargs="+", choices=ALL, default=list(ALL))
+    parser.add_argument("--peers", nargs="+", choices=ALL, help="by default all, or with --binaries only tenter")
+    parser.add_argument("--binaries", nargs="+", help="builds of Tenter to compare")
     parser.add_argument("--tests", nargs="+", choices=tests, default=tests)
     parser.add_argument("--repeat", type=int, default=3, help="fresh processes for each figure, which is their median")
     args = parser.parse_args()
-    if "TENTER_BIN" not in os.environ:
+    if args.binaries:
+        chosen = builds(args.peers or ["tenter"], args.binaries)
+        if not chosen:
+            parser.error("--binaries needs one of Tenter's rows among --peers")
+    else:
+        chosen = {name: ALL[name] for name in args.peers or ALL}
+    if not args.binaries and "TENTER_BIN" not in os.environ:
         subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    if missing := {ALL[name][0] for name in args.peers if not Path(ALL[name][1][0]).exists()}:
+    if missing := {environment for environment, argv in chosen.values() if not Path(argv[0]).exists()}:
         subprocess.run([PEERS / "setup.sh", *missing], check=True)
 
-    samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in args.peers}
+    samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in chosen}
     for test in args.tests * args.repeat:
-        for name in args.peers:
-            result = measure(name, test)
+        for name, (_, argv) in chosen.items():
+            result = measure(name, argv, test)
             print(name, test, result, file=sys.stderr)
             for column, value in result.items():
                 samples[name][column].append(value)
