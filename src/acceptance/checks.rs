@@ -7,6 +7,7 @@ use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
 use crate::run::{ThreadNo, keys};
+use crate::runtime::Timeout;
 use crate::util::text::last_bytes;
 use crate::workspace::{Repository, WorkingCopy};
 
@@ -48,11 +49,11 @@ pub async fn run_all(
     }
     for (i, (check, author)) in checks.into_iter().enumerate() {
         let request = ToolRequest::new(format!("check_{i}"), "check", json!({"command": check.command}).to_string());
-        let outcome = match cx.open_tool_call(&keys::check(i), &request).await? {
+        let outcome = match cx.tools().open(&keys::check(i), &request).await? {
             ToolProgress::Done(outcome) => outcome,
             ToolProgress::Open(call) => {
                 let cx = &cx.for_call();
-                cx.close_tool_call(call, run(cx, call, tree, &check, author).await?).await?
+                cx.tools().close(call, run(cx, call, tree, &check, author).await?).await?
             }
         };
         let passed = outcome.exit_code == Some(0);
@@ -74,27 +75,30 @@ async fn run(
     check: &Check,
     author: Option<ThreadNo>,
 ) -> Result<ToolOutcome, Failure> {
-    let need =
-        author.map_or_else(|| Need { trusted: true, ..cx.need("shell") }, |author| Need::of_tool("shell", author));
+    let need = author
+        .map_or_else(|| Need { trusted: true, ..cx.tools().need("shell") }, |author| Need::of_tool("shell", author));
     let get_ready = |_| async {
         let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
         let (tree, root) = (tree.to_owned(), check.root.clone());
         let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
             working_copy.throwaway(repository, tree.parse()?, &root)
         };
-        let ((dir, copy), _) = cx.with_copy(cx.lock_copy().await?, check_out).await?;
-        Ok((dir, (copy, caches), cx.command_slot().await))
+        let ((dir, copy), _) = cx.files().with_copy(cx.files().lock_copy().await?, check_out).await?;
+        Ok((dir, (copy, caches), cx.tools().command_slot().await))
     };
-    let (dispatched, (dir, files, slot)) = match cx.dispatch_when_ready(call, need, get_ready).await? {
+    let (dispatched, (dir, files, slot)) = match cx.tools().dispatch_when_ready(call, need, get_ready).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
     let (Check { command, timeout_s, .. }, permit) = (check.clone(), dispatched.permit);
-    let running = cx.run_stoppable(&dispatched, |host, stop| async move {
-        let ended = host.run_command(dir, &command, permit, (timeout_s, host.limits.check_s), stop).await;
+    let running = cx.tools().run_stoppable(&dispatched, |host, stop| async move {
+        let ended = host
+            .run_command(dir, &command, permit, Timeout { asked_s: timeout_s, limit: host.limits.check_s }, stop)
+            .await;
         drop(slot);
         crate::util::blocking::always(move || drop(files)).await;
         ended
     });
-    Ok(cx.shortened(dispatched.with_reason(ToolOutcome::of_command(running.await?))).await)
+    let (ended, forbidden) = running.await?;
+    Ok(cx.tools().shortened(dispatched.with_reason(ToolOutcome::of_command(ended, forbidden))).await)
 }

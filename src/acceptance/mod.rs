@@ -21,12 +21,12 @@ pub fn has_begun(cx: &Context, key: &str) -> bool {
 /// `conclusion` is the work under review where no file changed.
 pub async fn verify(cx: &Context, key: &str, conclusion: &Conclusion) -> Result<Verification, Failure> {
     let cx = &cx.scoped(key);
-    let change = cx.begin_verifying(keys::FREEZE, freeze(cx)).await?;
-    cx.settle_verdict(keys::VERDICT, judge(cx, change.as_ref(), conclusion)).await
+    let change = cx.verification().begin_verifying(keys::FREEZE, freeze(cx)).await?;
+    cx.verification().settle_verdict(keys::VERDICT, judge(cx, change.as_ref(), conclusion)).await
 }
 
 async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
-    let work = cx.verification_state().await?.work;
+    let work = cx.verification().state().await?.work;
     if !work.touched {
         return Ok(None);
     }
@@ -48,13 +48,13 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
         });
         Ok((change, working_copy.left_out()?))
     };
-    let ((change, left_out), _) = cx.with_copy(cx.lock_copy().await?, compare).await?;
+    let ((change, left_out), _) = cx.files().with_copy(cx.files().lock_copy().await?, compare).await?;
     left_out.into_iter().for_each(|note| cx.note(note));
     Ok(change)
 }
 
 async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -> Result<Verification, Failure> {
-    let (state, assignment) = (cx.verification_state().await?, cx.assignment());
+    let (state, assignment) = (cx.verification().state().await?, cx.assignment());
     let risk_reasons = match change {
         Some(change) => {
             let checks: Vec<_> = checks::needed(cx, Risk::Medium, &state).into_iter().map(|(check, _)| check).collect();

@@ -31,10 +31,11 @@ struct Asked {
 impl Asked {
     async fn of(cx: &Context) -> Result<Self, Failure> {
         let mut keys: indexmap::IndexSet<String> = cx.input_keys().into_iter().collect();
-        keys.extend(cx.has_history().then(|| HISTORY_KEY.to_owned()));
+        keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
         // A supervisor that only passes its inputs on may name one that is not there.
-        let known = cx.keys_at_start().await?;
-        let inputs = cx.look_up(keys.into_iter().filter(|key| known.binary_search(key).is_ok()).collect()).await?;
+        let known = cx.blackboard().keys_at_start().await?;
+        let inputs =
+            cx.blackboard().look_up(keys.into_iter().filter(|key| known.binary_search(key).is_ok()).collect()).await?;
 
         let mut text = format!("Goal: {}", cx.goal());
         for criterion in &cx.assignment().criteria {
@@ -46,7 +47,7 @@ impl Asked {
         for (key, _) in &inputs {
             let _ = write!(text, "\nInput that came with the goal: [{key}]");
         }
-        for steer in cx.steers_before(u64::MAX).await? {
+        for steer in cx.models().steers_before(u64::MAX).await? {
             let _ = write!(text, "\nLater message, which may change the goal: {steer}");
         }
         Ok(Self { text, inputs })
@@ -98,7 +99,7 @@ pub(super) async fn review_work(
     let mut inputs = if change.is_none() { answer_of(conclusion) } else { Vec::new() };
     let subject = subject_of(cx, &asked, change, &inputs, state);
     if !cx.has_logged(keys::REVIEW)
-        && let Some((thread_id, result)) = cx.earlier_review(subject.clone()).await?
+        && let Some((thread_id, result)) = cx.verification().earlier_review(subject.clone()).await?
     {
         return Ok(verdict_of(thread_id, &result));
     }
@@ -167,7 +168,7 @@ async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verificat
         json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})
     };
     let evidence = &state.work.evidence;
-    let children = cx.outcomes().await?;
+    let children = cx.children().outcomes().await?;
     Ok(json!({
         "why_it_is_reviewed": so_far.risk_reasons,
         "checks_that_passed": so_far.checks.iter().filter_map(|result| Some(&result.check.as_ref()?.command)).collect::<Vec<_>>(),
@@ -178,8 +179,8 @@ async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verificat
 }
 
 async fn ask(cx: &Context, key: &str, order: ReviewOrder) -> Result<(Verdict, Review), Failure> {
-    let (thread_id, reviewer) = cx.spawn_reviewer(key, order).await?;
-    Ok(verdict_of(thread_id, &*cx.result_of(&reviewer).await?))
+    let (thread_id, reviewer) = cx.verification().spawn_reviewer(key, order).await?;
+    Ok(verdict_of(thread_id, &*cx.children().result_of(&reviewer).await?))
 }
 
 fn verdict_of(thread_id: String, result: &ThreadResult) -> (Verdict, Review) {

@@ -101,5 +101,5 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
         }
         Ok(reasons)
     };
-    Ok(cx.with_copy(cx.lock_copy().await?, assess).await?.0)
+    Ok(cx.files().with_copy(cx.files().lock_copy().await?, assess).await?.0)
 }

@@ -60,12 +60,13 @@ impl Context {
         let (key, profile, input_keys) = (self.own_key(key)?, agent.to_owned(), inputs.to_vec());
         let assignment = crate::proto::Assignment { goal: goal.to_owned(), ..Default::default() };
         let child = self
+            .children()
             .delegate_all(vec![Delegation { key, profile, assignment, input_keys, ..Delegation::default() }])
             .await?
             .remove(0);
         let (path, result) = super::supervisor::result_merged(self, child).await?;
         let output = match result.output.clone() {
-            Some(output) => Some(self.data_of(output).await?),
+            Some(output) => Some(self.blackboard().data_of(output).await?),
             None => None,
         };
         let error = result.error.clone().filter(|_| result.outcome() != Outcome::Ok).map(Failure::from_proto);

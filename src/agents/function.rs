@@ -48,7 +48,7 @@ impl Function {
             async move {
                 let mut inputs = Vec::new();
                 for (key, value) in stored {
-                    inputs.push((key, cx.data_of(value).await?));
+                    inputs.push((key, cx.blackboard().data_of(value).await?));
                 }
                 Ok(call(FunctionCall { goal: cx.goal().to_owned(), inputs }).await?.to_value())
             }
@@ -70,10 +70,10 @@ impl Function {
                 let work = Some(Work::Function(FunctionWork {}));
                 let mut call = Call { name, goal: cx.goal().to_owned(), work, ..Call::default() };
                 for (key, value) in stored {
-                    call.inputs.push(cx.stored(value).await?.into_wire(&key));
+                    call.inputs.push(cx.blackboard().stored(value).await?.into_wire(&key));
                 }
                 let usual = ModelChoice::of(&cx, ModelRole::Interpreter).request();
-                Ok(cx.call_worker(&pool, call, usual).await?.output.to_value())
+                Ok(cx.workers().call(&pool, call, usual).await?.output.to_value())
             }
             .boxed()
         };
@@ -93,7 +93,7 @@ impl Function {
             async move {
                 let mut fields = Vec::new();
                 for (key, value) in stored.into_iter().collect::<indexmap::IndexMap<_, _>>() {
-                    fields.push(format!("{}:{}", Json::from(key), as_json(cx.stored(value).await?)));
+                    fields.push(format!("{}:{}", Json::from(key), as_json(cx.blackboard().stored(value).await?)));
                 }
                 Ok(Value::json(format_args!("{{{}}}", fields.join(","))))
             }

@@ -29,7 +29,7 @@ impl FunctionAgent {
 #[async_trait]
 impl Behaviour for FunctionAgent {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let inputs = cx.look_up(cx.input_keys()).await?;
+        let inputs = cx.blackboard().look_up(cx.input_keys()).await?;
         let work = |cx| async {
             let called = AssertUnwindSafe(async { (self.function.call)(cx, inputs).await }).catch_unwind().await;
             match called
@@ -39,12 +39,12 @@ impl Behaviour for FunctionAgent {
                 Err(failure) => StepOutcome::failed(failure),
             }
         };
-        let mut outcome = cx.step(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
+        let mut outcome = cx.steps().run(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
         match outcome.error {
             Some(failure) => Err(failure),
             None => {
                 let output = cx.resolve(outcome.outputs.remove(OUTPUT).unwrap_or_default()).await?;
-                Ok(Conclusion::new(cx.stored(output.clone()).await?.summary(), output))
+                Ok(Conclusion::new(cx.blackboard().stored(output.clone()).await?.summary(), output))
             }
         }
     }

@@ -29,7 +29,7 @@ pub struct WithFallbackAndChecks {
 impl Behaviour for WithFallbackAndChecks {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         if !cx.assignment().roots().is_empty() {
-            Box::pin(cx.open_files()).await?;
+            Box::pin(cx.files().open()).await?;
         }
         if let Some(reason) = &self.standing_in {
             Box::pin(announce(cx, &self.first.backend, reason)).await?;
@@ -51,11 +51,11 @@ impl Behaviour for WithFallbackAndChecks {
         }
         let conclusion = self.checked(conclusion);
         if conclusion.outcome.has_work()
-            && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.awaits_verification(false).await?)
+            && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.verification().is_due(false).await?)
         {
             Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, &conclusion)).await?;
             if conclusion.outcome == Outcome::Ok {
-                Box::pin(cx.accept_own_change(false)).await?;
+                Box::pin(cx.files().accept_own_change(false)).await?;
             }
         }
         Ok(conclusion)
@@ -88,13 +88,13 @@ impl WithFallbackAndChecks {
         let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
         // On replay the live children are the fallback's own.
         if !cx.has_logged(keys::FALLBACK) {
-            for child in cx.uncollected().await? {
+            for child in cx.children().uncollected().await? {
                 let cause = Failure::new(
                     Category::Cancelled,
                     "cancelled",
                     format!("{} failed: {}", cx.path(), failure.message()),
                 );
-                cx.cancel(&child, cause).await?;
+                cx.children().cancel(&child, cause).await?;
             }
         }
         announce(cx, backend, &format!("the backend `{}` failed with {failure}", self.first.backend)).await?;

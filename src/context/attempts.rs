@@ -56,7 +56,7 @@ impl<'cx> OpenCall<'cx, '_> {
             let outcome = tokio::select! {
                 biased;
                 outcome = endpoint.provider.answer(request, &mut self.reply) => outcome,
-                stalled = self.cx.stalled(progress) => Err(stalled),
+                stalled = stalled(self.cx, progress) => Err(stalled),
             };
             let Err(ModelError { failure, retry }) = outcome.and_then(|()| self.reply.check_whole()) else {
                 return Ok(());
@@ -141,25 +141,22 @@ impl Drop for OpenCall<'_, '_> {
     }
 }
 
-impl Context {
-    /// Resolves when the attempt has brought nothing for too long. It wakes rarely, and never once per token.
-    async fn stalled(&self, progress: &Mutex<Progress>) -> ModelError {
-        let (host, configured) = (&self.thread.host, self.thread.profiles.definition.llm.timeout_s.map(Seconds));
-        let first_token = configured.unwrap_or(host.limits.first_token_s).duration();
-        let stall = configured.unwrap_or(host.limits.stall_s).duration();
-        loop {
-            let Progress { since, first_output, .. } = *lock(progress);
-            let (allowed, what) =
-                if first_output.is_some() { (stall, "stalled") } else { (first_token, "sent nothing") };
-            match allowed.checked_sub(host.clock.since(since)).filter(|left| !left.is_zero()) {
-                Some(left) => host.clock.sleep(left.min(stall)).await,
-                None => {
-                    return ModelError::transient(
-                        "timeout",
-                        format!("the model {what} for {} s", allowed.as_secs_f64()),
-                        None,
-                    );
-                }
+/// Resolves when the attempt has brought nothing for too long. It wakes rarely, and never once per token.
+async fn stalled(cx: &Context, progress: &Mutex<Progress>) -> ModelError {
+    let (host, configured) = (&cx.thread.host, cx.thread.profiles.definition.llm.timeout_s.map(Seconds));
+    let first_token = configured.unwrap_or(host.limits.first_token_s).duration();
+    let stall = configured.unwrap_or(host.limits.stall_s).duration();
+    loop {
+        let Progress { since, first_output, .. } = *lock(progress);
+        let (allowed, what) = if first_output.is_some() { (stall, "stalled") } else { (first_token, "sent nothing") };
+        match allowed.checked_sub(host.clock.since(since)).filter(|left| !left.is_zero()) {
+            Some(left) => host.clock.sleep(left.min(stall)).await,
+            None => {
+                return ModelError::transient(
+                    "timeout",
+                    format!("the model {what} for {} s", allowed.as_secs_f64()),
+                    None,
+                );
             }
         }
     }

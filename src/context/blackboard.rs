@@ -1,9 +1,16 @@
 //! Reading the run's blackboard. What a thread sees there is fixed when it starts, so these steps need no key.
 
 use super::{Context, HISTORY_KEY};
+use crate::data::{Data, Stored};
 use crate::failure::{Category, Failure, detail};
 use crate::proto::Value;
 use crate::util::text::suggest;
+
+/// The run's blackboard, as one thread sees it.
+#[derive(Clone, Copy)]
+pub struct Blackboard<'a> {
+    cx: &'a Context,
+}
 
 impl Context {
     /// The blackboard keys to work on: the delegation's, else the profile's, else all of the run's inputs.
@@ -13,17 +20,28 @@ impl Context {
         named.map_or_else(all, Clone::clone)
     }
 
-    pub(crate) fn has_history(&self) -> bool {
-        self.thread.run_inputs.iter().any(|name| name == HISTORY_KEY)
+    /// The values under [`Self::input_keys`], in that order.
+    pub async fn inputs(&self) -> Result<Vec<(String, Data)>, Failure> {
+        self.blackboard().read_data(self.input_keys()).await
+    }
+
+    pub(crate) fn blackboard(&self) -> Blackboard<'_> {
+        Blackboard { cx: self }
+    }
+}
+
+impl Blackboard<'_> {
+    pub fn has_history(self) -> bool {
+        self.cx.thread.run_inputs.iter().any(|name| name == HISTORY_KEY)
     }
 
     /// Sorted.
-    pub(crate) async fn keys_at_start(&self) -> Result<Vec<String>, Failure> {
-        self.inspect(|run, no| run.keys_at_start(no)).await
+    pub async fn keys_at_start(self) -> Result<Vec<String>, Failure> {
+        self.cx.inspect(|run, no| run.keys_at_start(no)).await
     }
 
     /// The values under `keys`, large ones still as references.
-    pub(crate) async fn look_up(&self, keys: Vec<String>) -> Result<Vec<(String, Value)>, Failure> {
+    pub async fn look_up(self, keys: Vec<String>) -> Result<Vec<(String, Value)>, Failure> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
@@ -42,20 +60,41 @@ impl Context {
             };
             keys.into_iter().map(find).collect()
         };
-        self.inspect(look).await?
+        self.cx.inspect(look).await?
+    }
+
+    pub async fn read_data(self, keys: Vec<String>) -> Result<Vec<(String, Data)>, Failure> {
+        let mut inputs = Vec::new();
+        for (key, value) in self.look_up(keys).await? {
+            inputs.push((key, self.data_of(value).await?));
+        }
+        Ok(inputs)
+    }
+
+    pub async fn data_of(self, value: crate::proto::Value) -> Result<Data, Failure> {
+        Data::read(self.cx.resolve(value).await?, self.value_bytes()).await
+    }
+
+    /// For work that needs no tree of a large JSON value.
+    pub async fn stored(self, value: crate::proto::Value) -> Result<Stored, Failure> {
+        Stored::read(self.cx.resolve(value).await?, self.value_bytes()).await
+    }
+
+    pub fn value_bytes(self) -> usize {
+        self.cx.shown_limits().value_bytes as usize
     }
 
     /// For `read_value`: what is under a blackboard key, or under the key that a cut tool output named.
-    pub(crate) async fn text_under(&self, key: &str) -> Result<String, Failure> {
+    pub async fn text_under(self, key: &str) -> Result<String, Failure> {
         let stored = if key.starts_with("sha256:") {
-            self.read_store(|| self.thread.host.store.value(&self.thread.id.run, key)).await?
+            self.cx.read_store(|| self.cx.thread.host.store.value(&self.cx.thread.id.run, key)).await?
         } else {
             None
         };
         let value = match stored {
             Some(value) => value,
-            None => self.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await?,
+            None => self.cx.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await?,
         };
-        crate::data::render_stored(value, self.shown_limits().value_bytes as usize).await
+        crate::data::render_stored(value, self.cx.shown_limits().value_bytes as usize).await
     }
 }

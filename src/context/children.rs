@@ -63,13 +63,25 @@ impl Child {
     }
 }
 
+/// A thread's children.
+#[derive(Clone, Copy)]
+pub struct ChildThreads<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn children(&self) -> ChildThreads<'_> {
+        ChildThreads { cx: self }
+    }
+}
+
+impl ChildThreads<'_> {
     /// A wave is one command: all of it is charged and logged, in order, before any of it starts.
-    pub(crate) async fn delegate_all(&self, wave: Vec<Delegation>) -> Result<Vec<Child>, Failure> {
+    pub async fn delegate_all(self, wave: Vec<Delegation>) -> Result<Vec<Child>, Failure> {
         let mut replayed = Vec::new();
         let mut commands = Vec::new();
         for delegation in wave {
-            match self.keyed_step(&delegation.key, StepKind::Child, |logged| Child::logged(&logged.record)).await? {
+            match self.cx.keyed_step(&delegation.key, StepKind::Child, |logged| Child::logged(&logged.record)).await? {
                 Step::Finished(child) => replayed.push(Some(child)),
                 Step::ToDo { key, .. } => {
                     replayed.push(None);
@@ -80,14 +92,14 @@ impl Context {
         let mut new = Vec::new().into_iter();
         if !commands.is_empty() {
             let read = |decided: Decided| decided.records.iter().filter_map(Child::logged).collect::<Vec<_>>();
-            new = self.submit(Submission { commands, ..Submission::default() }, read).await?.into_iter();
+            new = self.cx.submit(Submission { commands, ..Submission::default() }, read).await?.into_iter();
         }
         replayed.into_iter().map(|child| child.or_else(|| new.next()).ok_or_else(stopped)).collect()
     }
 
-    fn command_for(&self, key: String, delegation: Delegation) -> Result<Command, Failure> {
+    fn command_for(self, key: String, delegation: Delegation) -> Result<Command, Failure> {
         let Delegation { profile, assignment, input_keys, budget, id, position, skip, .. } = delegation;
-        let (parent, profiles, own) = (self.no(), &self.thread.profiles, &self.thread.profile);
+        let (parent, profiles, own) = (self.cx.no(), &self.cx.thread.profiles, &self.cx.thread.profile);
         let unknown = || {
             let message =
                 format!("`{profile}` is not a sub-agent of `{}`; {}", own.name, suggest(&profile, &own.sub_agents));
@@ -97,11 +109,11 @@ impl Context {
             return Err(unknown());
         }
         let input_keys: Vec<String> = input_keys.into_iter().collect::<IndexSet<_>>().into_iter().collect();
-        let max = self.limits().message_bytes;
+        let max = self.cx.limits().message_bytes;
         let too_long = assignment.goal.len() + input_keys.iter().map(String::len).sum::<usize>() > max;
         let too_long =
             too_long.then(|| Failure::new(Category::Agent, "goal_too_large", format!("the goal is over {max} bytes")));
-        let no_commands = self.thread.host.refuse_if_no_commands(!assignment.checks.is_empty()).err();
+        let no_commands = self.cx.thread.host.refuse_if_no_commands(!assignment.checks.is_empty()).err();
         let no_commands = no_commands.map(|refusal| Failure::new(Category::Agent, "checks_cannot_run", refusal));
         if let Some(reason) = skip.or(too_long).or(no_commands) {
             return Ok(Command::Skip { parent, key, position, profile, reason });
@@ -114,16 +126,16 @@ impl Context {
     }
 
     /// Waits, holding no slot. A result never changes, so this needs no key.
-    pub(crate) async fn result_of(&self, child: &Child) -> Result<Arc<ThreadResult>, Failure> {
+    pub async fn result_of(self, child: &Child) -> Result<Arc<ThreadResult>, Failure> {
         match &child.thread {
             Err(reason) => Ok(Arc::new(ThreadResult::skipped(reason.clone()))),
             &Ok(no) => {
                 // A child that is still at work will end only once replay is over, so to wait for it is to go on.
-                if self.is_replaying() && self.inspect(move |run, _| run[no].ended.is_none()).await? {
-                    self.before_new_work().await?;
+                if self.cx.is_replaying() && self.cx.inspect(move |run, _| run[no].ended.is_none()).await? {
+                    self.cx.before_new_work().await?;
                 }
                 let (waiter, result) = oneshot::channel();
-                self.thread.owner.send(OwnerMessage::AwaitEnd(no, waiter));
+                self.cx.thread.owner.send(OwnerMessage::AwaitEnd(no, waiter));
                 result.await.map_err(|_| stopped())
             }
         }
@@ -132,20 +144,22 @@ impl Context {
     // What follows depends on timing, so it belongs inside a tool call or a checkpoint.
 
     /// Its result, if it has ended.
-    pub(crate) async fn peek(&self, child: &Child) -> Result<Option<Arc<ThreadResult>>, Failure> {
+    pub async fn peek(self, child: &Child) -> Result<Option<Arc<ThreadResult>>, Failure> {
         match child.thread {
-            Ok(no) => self.inspect(move |run, _| run[no].result().cloned()).await,
+            Ok(no) => self.cx.inspect(move |run, _| run[no].result().cloned()).await,
             Err(_) => self.result_of(child).await.map(Some),
         }
     }
 
     /// The children whose results the thread's model has not been given, those that callers added included.
-    pub(crate) async fn uncollected(&self) -> Result<Vec<Child>, Failure> {
-        self.inspect(|run, no| run[no].children.uncollected.iter().map(|child| Child::of(run, *child)).collect()).await
+    pub async fn uncollected(self) -> Result<Vec<Child>, Failure> {
+        self.cx
+            .inspect(|run, no| run[no].children.uncollected.iter().map(|child| Child::of(run, *child)).collect())
+            .await
     }
 
     /// A child of this thread, by its full path or the last part of it.
-    pub(crate) async fn child_named(&self, name: &str) -> Result<Child, Failure> {
+    pub async fn named(self, name: &str) -> Result<Child, Failure> {
         let name = name.to_owned();
         let find = move |run: &Run, no: ThreadNo| {
             let children = || run[no].children.spawned().map(|child| Child::of(run, child));
@@ -155,25 +169,25 @@ impl Context {
                 Failure::new(Category::Agent, "unknown_child", format!("`{name}` is not a child of this agent; {hint}"))
             })
         };
-        self.inspect(find).await?
+        self.cx.inspect(find).await?
     }
 
     /// The results so far, of every delegation, in the order that they were made.
-    pub(crate) async fn outcomes(&self) -> Result<Vec<(String, Arc<ThreadResult>)>, Failure> {
-        self.inspect(|run, no| run.results_of_children(no)).await
+    pub async fn outcomes(self) -> Result<Vec<(String, Arc<ThreadResult>)>, Failure> {
+        self.cx.inspect(|run, no| run.results_of_children(no)).await
     }
 
-    pub(crate) async fn steer(&self, key: &str, child: &Child, message: String) -> Result<(), Failure> {
-        let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Steer, Some).await? else { return Ok(()) };
+    pub async fn steer(self, key: &str, child: &Child, message: String) -> Result<(), Failure> {
+        let Step::ToDo { key, .. } = self.cx.keyed_step(key, StepKind::Steer, Some).await? else { return Ok(()) };
         let command = Command::Steer { thread: child.thread.clone()?, key, message, interrupt: false };
         let refused = |refusal| Failure::new(Category::Agent, "not_steered", refusal);
-        self.try_submit(command.into(), |_| ()).await?.map_err(refused)
+        self.cx.try_submit(command.into(), |_| ()).await?.map_err(refused)
     }
 
-    pub(crate) async fn cancel(&self, child: &Child, cause: Failure) -> Result<Arc<ThreadResult>, Failure> {
+    pub async fn cancel(self, child: &Child, cause: Failure) -> Result<Arc<ThreadResult>, Failure> {
         if let Ok(thread) = child.thread {
-            self.before_new_work().await?;
-            self.thread.owner.tell(Command::Stop { thread, cause });
+            self.cx.before_new_work().await?;
+            self.cx.thread.owner.tell(Command::Stop { thread, cause });
         }
         self.result_of(child).await
     }

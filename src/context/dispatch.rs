@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use super::stopped;
+use super::tool_calls::ToolCalls;
 use super::tool_outcome::ToolOutcome;
-use super::{Context, stopped};
 use crate::failure::Failure;
 use crate::proto::{ApprovalRequested, ApprovalSettled, Decision, Kind, Need};
 use crate::run::{Command, Permit, Refusal};
@@ -43,35 +44,36 @@ impl DispatchedCall {
 /// Resolves when the work that was given it must stop.
 pub type Stop = futures::future::BoxFuture<'static, ()>;
 
-impl Context {
+impl ToolCalls<'_> {
     /// What a call of `tool` by this thread takes, at the least.
-    pub(crate) fn need(&self, tool: &str) -> Need {
-        Need::of_tool(tool, self.no())
+    pub fn need(self, tool: &str) -> Need {
+        Need::of_tool(tool, self.cx.no())
     }
 
-    pub(crate) async fn would_permit(&self, need: Need) -> Result<Result<Permit, String>, Failure> {
-        self.inspect(move |run, _| run.permit(&need)).await
+    pub async fn would_permit(self, need: Need) -> Result<Result<Permit, String>, Failure> {
+        self.cx.inspect(move |run, _| run.permit(&need)).await
     }
 
     /// Whether a restart cut this call off after it had been let run with the right to change something.
-    pub(crate) async fn may_have_had_effect(&self, call: u64) -> Result<bool, Failure> {
-        self.inspect(move |run, no| {
-            let dispatched = run.open_tool(no, call).and_then(|tool| tool.dispatched.as_ref());
-            dispatched.is_some_and(|(need, _)| need.writes || need.may_change_files)
-        })
-        .await
+    pub async fn may_have_had_effect(self, call: u64) -> Result<bool, Failure> {
+        self.cx
+            .inspect(move |run, no| {
+                let dispatched = run.open_tool(no, call).and_then(|tool| tool.dispatched.as_ref());
+                dispatched.is_some_and(|(need, _)| need.writes || need.may_change_files)
+            })
+            .await
     }
 
     /// As [`Self::dispatch_when_ready`], for a call that has nothing else to wait for.
-    pub(crate) async fn dispatch(&self, call: u64, need: Need) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
+    pub async fn dispatch(self, call: u64, need: Need) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
         Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(dispatched, ())| dispatched))
     }
 
     /// Waits for a person where one must be asked, holding nothing. Then it waits for `get_ready`, such as for a slot, and
     /// only then is the call dispatched. So policy is asked at the last moment, and a call that a restart finds still
     /// waiting is known not to have begun. The inner error is the denial.
-    pub(crate) async fn dispatch_when_ready<T, F>(
-        &self,
+    pub async fn dispatch_when_ready<T, F>(
+        self,
         call: u64,
         need: Need,
         get_ready: impl Fn(Permit) -> F,
@@ -81,18 +83,18 @@ impl Context {
     {
         let mut ready = None;
         loop {
-            let changed = self.thread.owner.authority_changed.notified();
+            let changed = self.cx.thread.owner.authority_changed.notified();
             let ruling = self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| *permit)).await?;
             match (ruling, ready.take()) {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
                 (Ruling::Dispatched(dispatched), ready) => return Ok(Ok((*dispatched, ready.ok_or_else(stopped)?.1))),
                 (Ruling::Allowed(permit), _) => {
                     ready = Some((permit, get_ready(permit).await?));
-                    self.hold_up_drain().await;
+                    self.cx.hold_up_drain().await;
                 }
                 (Ruling::Waiting(request), ready) => {
                     drop(ready);
-                    self.release_drain();
+                    self.cx.release_drain();
                     tokio::select! {
                         biased;
                         () = changed => {}
@@ -103,9 +105,9 @@ impl Context {
         }
     }
 
-    async fn ask_to_run(&self, call: u64, need: Need, ready_for: Option<Permit>) -> Result<Ruling, Failure> {
-        let no = self.no();
-        let patience = self.limits().approval_s.duration();
+    async fn ask_to_run(self, call: u64, need: Need, ready_for: Option<Permit>) -> Result<Ruling, Failure> {
+        let no = self.cx.no();
+        let patience = self.cx.limits().approval_s.duration();
         let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for };
         let read = move |Decided { run, records, spans }: Decided| {
             let tool = run.open_tool(no, call)?;
@@ -126,19 +128,19 @@ impl Context {
                 (_, None) => Ruling::Allowed(run.permit(&need).ok()?),
             })
         };
-        match self.try_submit(command.into(), read).await? {
+        match self.cx.try_submit(command.into(), read).await? {
             Ok(ruling) => Ok(ruling.ok_or(Refusal::OutOfTurn)?),
             Err(Refusal::Denied(why)) => Ok(Ruling::Denied(why)),
             Err(refusal) => Err(refusal.into()),
         }
     }
 
-    async fn deny_at_expiry(&self, request: ApprovalRequested) -> Result<(), Failure> {
-        let clock = &self.thread.host.clock;
+    async fn deny_at_expiry(self, request: ApprovalRequested) -> Result<(), Failure> {
+        let clock = &self.cx.thread.host.clock;
         let expiry =
             request.expire_time.and_then(|time| std::time::SystemTime::try_from(time).ok()).ok_or_else(stopped)?;
         clock.sleep(expiry.duration_since(clock.now()).unwrap_or_default()).await;
-        self.thread.owner.tell(Command::SettleApproval(ApprovalSettled {
+        self.cx.thread.owner.tell(Command::SettleApproval(ApprovalSettled {
             approval_id: request.approval_id,
             decision: Decision::Deny.into(),
             reason: "nobody answered in time".to_owned(),
@@ -147,18 +149,18 @@ impl Context {
         Ok(())
     }
 
-    pub(crate) async fn command_slot(&self) -> OwnedSemaphorePermit {
-        self.thread.host.command_slot(&self.thread.owner.queues).await
+    pub async fn command_slot(self) -> OwnedSemaphorePermit {
+        self.cx.thread.host.command_slot(&self.cx.thread.owner.queues).await
     }
 
-    pub(crate) async fn read_slot(&self) -> OwnedSemaphorePermit {
-        self.thread.host.read_slot(&self.thread.owner.queues).await
+    pub async fn read_slot(self) -> OwnedSemaphorePermit {
+        self.cx.thread.host.read_slot(&self.cx.thread.owner.queues).await
     }
 
     /// Runs `work` in a task that the thread's ending waits for. It is told to stop if this future is dropped, or
     /// if the policy no longer allows all that `leave` gave; the reason for that comes back with its result.
-    pub(crate) async fn run_stoppable<T, F>(
-        &self,
+    pub async fn run_stoppable<T, F>(
+        self,
         dispatched: &DispatchedCall,
         work: impl FnOnce(Arc<Host>, Stop) -> F,
     ) -> Result<(T, Option<String>), Failure>
@@ -167,7 +169,7 @@ impl Context {
         F: Future<Output = T> + Send + 'static,
     {
         let (stop, stopping) = oneshot::channel::<()>();
-        let thread = self.thread.clone();
+        let thread = self.cx.thread.clone();
         let work = work(thread.host.clone(), Box::pin(async { drop(stopping.await) }));
         let mut task = tokio::spawn(async move {
             let _alive = thread;
@@ -183,18 +185,14 @@ impl Context {
     }
 
     /// Resolves, with the reason, when the policy no longer allows all that `leave` gave.
-    pub(crate) async fn until_forbidden(&self, dispatched: &DispatchedCall) -> Result<String, Failure> {
+    pub async fn until_forbidden(self, dispatched: &DispatchedCall) -> Result<String, Failure> {
         loop {
-            let changed = self.thread.owner.authority_changed.notified();
+            let changed = self.cx.thread.owner.authority_changed.notified();
             match self.would_permit(dispatched.need.clone()).await? {
                 Ok(now) if now.covers(dispatched.permit) => changed.await,
                 Ok(_) => return Ok("the policy no longer gives it the rights that it started with".to_owned()),
                 Err(why) => return Ok(why),
             }
         }
-    }
-
-    pub(crate) fn host(&self) -> &Host {
-        &self.thread.host
     }
 }

@@ -5,57 +5,65 @@ use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
-use crate::proto::{Assignment, ChangeSettled, ChangeState, Kind};
+use crate::proto::{ChangeSettled, ChangeState, Kind};
 use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
 use crate::workspace::{CommandDir, FilesError, Merge, Repository, WorkingCopy};
 
+/// A thread's files.
+#[derive(Clone, Copy)]
+pub struct Files<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
-    pub(crate) fn assignment(&self) -> &Assignment {
-        &self.thread.assignment
+    pub(crate) fn files(&self) -> Files<'_> {
+        Files { cx: self }
+    }
+}
+
+impl Files<'_> {
+    async fn lock_copy_of(self, no: ThreadNo) -> Result<LockedCopy, Failure> {
+        let location = self.cx.inspect(move |run, _| CopyLocation::of(run, no)).await?;
+        Ok(self.cx.thread.owner.working_copies.lock(&self.cx.thread.host.workspaces, location).await)
     }
 
-    async fn lock_copy_of(&self, no: ThreadNo) -> Result<LockedCopy, Failure> {
-        let location = self.inspect(move |run, _| CopyLocation::of(run, no)).await?;
-        Ok(self.thread.owner.working_copies.lock(&self.thread.host.workspaces, location).await)
-    }
-
-    pub(crate) async fn lock_copy(&self) -> Result<LockedCopy, Failure> {
-        self.lock_copy_of(self.no()).await
+    pub async fn lock_copy(self) -> Result<LockedCopy, Failure> {
+        self.lock_copy_of(self.cx.no()).await
     }
 
     /// The thread does not end before `work` has, even if it is cancelled.
-    pub(crate) async fn with_copy<T: Send + 'static>(
-        &self,
+    pub async fn with_copy<T: Send + 'static>(
+        self,
         locked: LockedCopy,
         work: impl FnOnce(&mut WorkingCopy, &Repository) -> Result<T, FilesError> + Send + 'static,
     ) -> Result<(T, LockedCopy), Failure> {
-        let alive = self.thread.clone();
+        let alive = self.cx.thread.clone();
         Ok(locked.work(move |working_copy, repository| work(working_copy, repository).inspect(|_| drop(alive))).await?)
     }
 
     /// The thread's files on disk, which nothing else touches while the turn is held.
-    pub(crate) async fn command_dir(&self, to_write: bool) -> Result<(CommandDir, LockedCopy), Failure> {
-        Ok(self.lock_copy().await?.dir(to_write, self.thread.clone()).await?)
+    pub async fn command_dir(self, to_write: bool) -> Result<(CommandDir, LockedCopy), Failure> {
+        Ok(self.lock_copy().await?.dir(to_write, self.cx.thread.clone()).await?)
     }
 
     /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
-    pub(crate) async fn open_files(&self) -> Result<(), Failure> {
-        let (roots, files) = (self.assignment().roots().to_vec(), self.thread.host.workspaces.clone());
-        let (run, began_in) = (self.thread.id.run.clone(), self.inspect(|run, _| run.repository.clone()).await?);
+    pub async fn open(self) -> Result<(), Failure> {
+        let (roots, files) = (self.cx.assignment().roots().to_vec(), self.cx.thread.host.workspaces.clone());
+        let (run, began_in) = (self.cx.thread.id.run.clone(), self.cx.inspect(|run, _| run.repository.clone()).await?);
         // Another data folder may hold an older copy of the same thread's, from before an earlier takeover.
-        if self.thread.host.repository_identity().await? != began_in {
+        if self.cx.thread.host.repository_identity().await? != began_in {
             return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
         }
         let read = |run: &Run, no: ThreadNo| {
             (run[no].work().base.is_empty(), run[no].parent, run[no].reviews.clone().filter(|tree| !tree.is_empty()))
         };
-        let tree = match self.inspect(read).await? {
+        let tree = match self.cx.inspect(read).await? {
             (false, ..) => return self.find_files_again().await,
             (_, _, Some(shown)) => shown,
             (_, None, _) => {
                 let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
-                left_out.into_iter().for_each(|note| self.note(note));
+                left_out.into_iter().for_each(|note| self.cx.note(note));
                 tree.to_string()
             }
             (_, Some(parent), _) => {
@@ -65,11 +73,11 @@ impl Context {
                 self.with_copy(self.lock_copy_of(parent).await?, of_parent).await?.0.to_string()
             }
         };
-        self.commit(Command::OpenFiles { thread: self.no(), tree }, self.value_batch()).await.map(drop)
+        self.cx.commit(Command::OpenFiles { thread: self.cx.no(), tree }, self.cx.value_batch()).await.map(drop)
     }
 
     /// After a restart. A thread never goes on against other files than those that the log speaks of.
-    async fn find_files_again(&self) -> Result<(), Failure> {
+    async fn find_files_again(self) -> Result<(), Failure> {
         let gone = |why: Failure| Failure::cannot_resume(why.message());
         self.with_copy(self.lock_copy().await?, |working_copy, repository| working_copy.confirm(repository))
             .await
@@ -79,19 +87,19 @@ impl Context {
 
     /// Merges exactly the tree that was verified, or changes nothing. A merge that a restart cut off comes out the
     /// same when it is made again.
-    pub(crate) async fn accept(&self, key: &str, child: &Child) -> Result<ChangeSettled, Failure> {
+    pub async fn accept(self, key: &str, child: &Child) -> Result<ChangeSettled, Failure> {
         let read = |logged: Logged| match logged.record.event?.kind? {
             Kind::ChangeSettled(settled) => Some(settled),
             _ => None,
         };
-        let key = match self.keyed_step(key, StepKind::Merge, read).await? {
+        let key = match self.cx.keyed_step(key, StepKind::Merge, read).await? {
             Step::Finished(settled) => return Ok(settled),
             Step::ToDo { key, .. } => key,
         };
-        self.before_new_work().await?;
+        self.cx.before_new_work().await?;
         let (author, locked) =
             (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.lock_copy().await?);
-        let change = self.inspect(move |run, _| run.acceptable(author).cloned()).await?;
+        let change = self.cx.inspect(move |run, _| run.acceptable(author).cloned()).await?;
         let change = change.map_err(|refusal| Failure::new(Category::Acceptance, "not_acceptable", refusal))?;
         if change.state() == ChangeState::Merged {
             return Ok(ChangeSettled { state: change.state, ..ChangeSettled::default() });
@@ -110,13 +118,14 @@ impl Context {
                 ChangeSettled { state: ChangeState::Conflict.into(), conflicts, ..ChangeSettled::default() }
             }
         };
-        self.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.value_batch())
+        self.cx
+            .commit(Command::SettleChange { author, key, settled: settled.clone() }, self.cx.value_batch())
             .await
             .map(|_| settled)
     }
 
     /// For a root that was spawned with `auto_accept`. With `unless_news` it first hears any steer that waits.
-    pub(crate) async fn accept_own_change(&self, unless_news: bool) -> Result<(), Failure> {
+    pub async fn accept_own_change(self, unless_news: bool) -> Result<(), Failure> {
         let is_due = move |run: &Run, no: ThreadNo| {
             let (thread, work) = (&run[no], run[no].work());
             let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
@@ -125,16 +134,17 @@ impl Context {
             work.accepting.is_some()
                 || (thread.auto_accept && work.accepted.is_none() && !has_news && has_passed && work.frozen.is_some())
         };
-        if !self.is_root() || !self.inspect(is_due).await? {
+        if !self.cx.is_root() || !self.cx.inspect(is_due).await? {
             return Ok(());
         }
-        self.before_new_work().await?;
-        if let Err(rejection) = accept_root(self.thread.host.clone(), Log::Live(self.thread.owner.clone())).await {
-            if self.inspect(|run, no| run[no].work().accepting.is_some()).await? {
+        self.cx.before_new_work().await?;
+        if let Err(rejection) = accept_root(self.cx.thread.host.clone(), Log::Live(self.cx.thread.owner.clone())).await
+        {
+            if self.cx.inspect(|run, no| run[no].work().accepting.is_some()).await? {
                 let message = format!("the folder is partly written; Accept or a restart finishes it: {rejection}");
                 return Err(Failure::new(Category::Acceptance, ACCEPT_INTERRUPTED, message));
             }
-            self.note(format!("the change was not accepted: {rejection}"));
+            self.cx.note(format!("the change was not accepted: {rejection}"));
         }
         Ok(())
     }

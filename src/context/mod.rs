@@ -1,4 +1,5 @@
-//! All that a behaviour can do. Each step has a key; one whose result is in the log returns it and does nothing.
+//! What a behaviour holds: which thread it is, and the keyed step. A step whose result is in the log returns that, and does
+//! nothing. Children, files, models, tools and workers are views of a [`Context`], each in a file of its own.
 
 mod attempts;
 mod behaviour;
@@ -169,6 +170,14 @@ impl Context {
 
     pub(crate) fn is_root(&self) -> bool {
         self.thread.id.no == ThreadNo::ROOT
+    }
+
+    pub(crate) fn assignment(&self) -> &Assignment {
+        &self.thread.assignment
+    }
+
+    pub(crate) fn host(&self) -> &Host {
+        &self.thread.host
     }
 
     pub(crate) fn profile(&self) -> &Profile {

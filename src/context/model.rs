@@ -57,37 +57,44 @@ impl GrantedCall {
     }
 }
 
+/// A thread's model calls.
+#[derive(Clone, Copy)]
+pub struct ModelCalls<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn models(&self) -> ModelCalls<'_> {
+        ModelCalls { cx: self }
+    }
+}
+
+impl<'a> ModelCalls<'a> {
     /// Asks the model. Steers that the answered request held are left at the end of `request.messages`.
-    pub(crate) async fn model(
-        &self,
-        key: &str,
-        request: &mut ModelRequest,
-        terms: ModelCallTerms,
-    ) -> Result<Message, Failure> {
-        match self.keyed_step(key, StepKind::ModelCall, |logged| Some(Box::new(logged))).await? {
+    pub async fn ask(self, key: &str, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
+        match self.cx.keyed_step(key, StepKind::ModelCall, |logged| Some(Box::new(logged))).await? {
             Step::Finished(logged) => Box::pin(self.replay_call(*logged, request, terms)).await,
             Step::ToDo { key, .. } => self.call(key, request, terms).await,
         }
     }
 
     /// The window for the call `key`: the one that it had, if it was made before a restart.
-    pub(crate) fn context_window(&self, key: &str, alias: &str) -> Option<u64> {
-        let reservation = lock(&self.thread.journal).reservation_of(&self.full_key(key));
+    pub fn context_window(self, key: &str, alias: &str) -> Option<u64> {
+        let reservation = lock(&self.cx.thread.journal).reservation_of(&self.cx.full_key(key));
         match reservation.and_then(|logged| logged.context_window) {
             Some(window) => Some(window).filter(|window| *window > 0),
-            None => self.thread.host.settings().models.route(alias).context_window,
+            None => self.cx.thread.host.settings().models.route(alias).context_window,
         }
     }
 
     /// The steers that the thread's model had read by the event numbered `seq`.
-    pub(crate) async fn steers_before(&self, seq: u64) -> Result<Vec<String>, Failure> {
-        self.inspect(move |run, no| run[no].delivered_before(seq).cloned().collect()).await
+    pub async fn steers_before(self, seq: u64) -> Result<Vec<String>, Failure> {
+        self.cx.inspect(move |run, no| run[no].delivered_before(seq).cloned().collect()).await
     }
 
-    async fn call(&self, key: String, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
+    async fn call(self, key: String, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
         let (asked, alias) = (request.messages.len(), request.model.clone());
-        let route = self.thread.host.settings().models.route(&alias);
+        let route = self.cx.thread.host.settings().models.route(&alias);
         loop {
             route.name.clone_into(&mut request.model);
             let outcome = self.call_once(&route, key.clone(), request, terms).await;
@@ -105,7 +112,7 @@ impl Context {
     }
 
     async fn replay_call(
-        &self,
+        self,
         Logged { record, steers, .. }: Logged,
         request: &mut ModelRequest,
         terms: ModelCallTerms,
@@ -121,21 +128,21 @@ impl Context {
         let earlier = if terms.is_opening { self.steers_before(result.call).await? } else { Vec::new() };
         request.messages.extend(earlier.into_iter().chain(steers).map(|steer| Message::new(Role::User, steer)));
         let answer = if let Some(Detail::Answer(answer)) = record.detail { answer } else { Answer::default() };
-        Ok(assistant(self.text_of(result.text).await?, answer))
+        Ok(assistant(self.cx.text_of(result.text).await?, answer))
     }
 
     async fn begin_call(
-        &self,
+        self,
         route: &Route,
         key: String,
         request: &ModelRequest,
         terms: ModelCallTerms,
-    ) -> Result<(ModelSlot<'_>, GrantedCall), Failure> {
-        let (no, owner, input_tokens) = (self.no(), &self.thread.owner, tokens_in(request.size()));
-        self.before_new_work().await?;
+    ) -> Result<(ModelSlot<'a>, GrantedCall), Failure> {
+        let (no, owner, input_tokens) = (self.cx.no(), &self.cx.thread.owner, tokens_in(request.size()));
+        self.cx.before_new_work().await?;
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
-            let slot = self.thread.host.model_slot(&owner.queues, &route.endpoint, self.holds_up_drain()).await;
+            let slot = self.cx.thread.host.model_slot(&owner.queues, &route.endpoint, self.cx.holds_up_drain()).await;
             let settled = owner.call_settled.notified();
             let (key, model) = (key.clone(), request.model.clone());
             let begin = Command::BeginModelCall {
@@ -144,10 +151,13 @@ impl Context {
                 model,
                 prices: route.prices,
                 input_tokens,
-                step: self.step,
+                step: self.cx.step,
                 terms,
             };
-            match self.try_submit(begin.into(), move |decided| GrantedCall::read(decided, no, terms.is_opening)).await?
+            match self
+                .cx
+                .try_submit(begin.into(), move |decided| GrantedCall::read(decided, no, terms.is_opening))
+                .await?
             {
                 Ok(grant) => return Ok((slot, grant?)),
                 Err(Refusal::TokensHeld) => drop(slot),
@@ -158,24 +168,24 @@ impl Context {
     }
 
     async fn call_once(
-        &self,
+        self,
         route: &Route,
         key: String,
         request: &mut ModelRequest,
         terms: ModelCallTerms,
     ) -> Result<Message, Failure> {
-        let host = &self.thread.host;
+        let host = &self.cx.thread.host;
         let (slot, grant) = Box::pin(self.begin_call(route, key, request, terms)).await?;
         let mut slot = Some(slot);
-        let (call, configured_cap) = (grant.call, self.definition().llm.max_output_tokens);
+        let (call, configured_cap) = (grant.call, self.cx.definition().llm.max_output_tokens);
         let output_cap = grant.output_cap.into_iter().chain(configured_cap).min();
         request.messages.extend(grant.steers.into_iter().map(|steer| Message::new(Role::User, steer)));
         (request.path, request.turn, request.trace_headers) =
-            (self.thread.path.clone(), grant.turn, grant.trace_headers);
+            (self.cx.thread.path.clone(), grant.turn, grant.trace_headers);
         request.max_output_tokens = output_cap.filter(|cap| configured_cap.is_some() || *cap <= LARGEST_CAP_SENT);
         if grant.traced {
             let facts = self.facts_of(&*route.endpoint.provider, request);
-            self.thread.owner.send(OwnerMessage::DescribeRequest(Box::new((call, facts))));
+            self.cx.thread.owner.send(OwnerMessage::DescribeRequest(Box::new((call, facts))));
         }
 
         let began = host.clock.now();
@@ -185,9 +195,15 @@ impl Context {
             progress.since = host.clock.now();
             progress.first_output = progress.first_output.or(Some(progress.since));
             if !text.is_empty() {
-                let piece =
-                    Piece { thread: &self.thread.id, path: self.path(), call, attempt: progress.attempt, offset, text };
-                self.thread.owner.feed.publish_piece(&piece);
+                let piece = Piece {
+                    thread: &self.cx.thread.id,
+                    path: self.cx.path(),
+                    call,
+                    attempt: progress.attempt,
+                    offset,
+                    text,
+                };
+                self.cx.thread.owner.feed.publish_piece(&piece);
             }
         };
         let limits = ReplyLimits {
@@ -197,7 +213,7 @@ impl Context {
         };
         let result = Some(Box::new(LlmResult { call, ..LlmResult::default() }));
         let mut open = OpenCall {
-            cx: self,
+            cx: self.cx,
             route,
             began,
             progress: &progress,
@@ -209,7 +225,7 @@ impl Context {
         let failure = tokio::select! {
             biased;
             answered = open.attempt_until_answered(request, &mut slot) => answered.err(),
-            () = self.interrupted_after(call) => {
+            () = self.cx.interrupted_after(call) => {
                 Some(Failure::new(Category::Cancelled, INTERRUPTED, "a steer interrupted the call"))
             }
         };
@@ -217,14 +233,14 @@ impl Context {
         give_unique_ids(&mut open.reply.tool_calls, &request.messages, call);
         let (submission, message) = open.close(failure.clone()).ok_or_else(stopped)?;
         // Sent before the slot is given back, so that a drain which waits for the slot finds the result logged.
-        let logged = self.thread.owner.submit(submission, |_| ());
+        let logged = self.cx.thread.owner.submit(submission, |_| ());
         drop(slot);
         logged.await.map_err(|_| stopped())??;
         failure.map_or(Ok(message), Err)
     }
 
-    fn facts_of(&self, provider: &dyn ModelProvider, request: &ModelRequest) -> RequestFacts {
-        let host = &self.thread.host;
+    fn facts_of(self, provider: &dyn ModelProvider, request: &ModelRequest) -> RequestFacts {
+        let host = &self.cx.thread.host;
         let shown = |message: &Message| json!({"role": message.role.as_str(), "parts": [{"type": "text", "content": message.text}]});
         RequestFacts {
             provider: provider.name().to_owned(),

@@ -36,20 +36,32 @@ impl StepOutcome {
     }
 }
 
+/// The steps of a thread's pipeline.
+#[derive(Clone, Copy)]
+pub struct PipelineSteps<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn steps(&self) -> PipelineSteps<'_> {
+        PipelineSteps { cx: self }
+    }
+}
+
+impl PipelineSteps<'_> {
     /// Says which steps of a pipeline are to come, so that replay may reach them in another order than the log has.
-    pub(crate) fn expect_steps(&self, ids: &[String]) {
-        if self.thread.is_resumed {
+    pub fn expect(self, ids: &[String]) {
+        if self.cx.thread.is_resumed {
             for id in ids {
-                lock(&self.thread.journal).expect_branch(self.full_key(&keys::step(id)));
+                lock(&self.cx.thread.journal).expect_branch(self.cx.full_key(&keys::step(id)));
             }
         }
     }
 
     /// Runs `work` as a logged step with a span of its own. One that a restart cut off is run again if it is
     /// `repeatable`; otherwise nobody knows whether it had its effect, and it fails saying so.
-    pub(crate) async fn step<F: Future<Output = StepOutcome>>(
-        &self,
+    pub async fn run<F: Future<Output = StepOutcome>>(
+        self,
         id: &str,
         component: &str,
         repeatable: bool,
@@ -60,20 +72,20 @@ impl Context {
             Kind::StepEnded(ended) => Some(StepOutcome::logged(*ended)),
             _ => None,
         };
-        let (key, begun) = match self.keyed_step(&name, StepKind::PipelineStep, read).await? {
+        let (key, begun) = match self.cx.keyed_step(&name, StepKind::PipelineStep, read).await? {
             Step::Finished(outcome) => return Ok(outcome),
             Step::ToDo { key, begun } => (key, begun),
         };
-        let call = self.for_call();
+        let call = self.cx.for_call();
         let step = match begun {
             Some(step) => step,
             None => {
-                self.before_new_work().await?;
+                self.cx.before_new_work().await?;
                 if !repeatable {
                     call.hold_up_drain().await;
                 }
-                let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.step };
-                self.commit(Command::BeginStep { thread: self.no(), key, step }, self.value_batch()).await?
+                let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.cx.step };
+                self.cx.commit(Command::BeginStep { thread: self.cx.no(), key, step }, self.cx.value_batch()).await?
             }
         };
         let outcome = if begun.is_some() && !repeatable {
@@ -82,13 +94,13 @@ impl Context {
             StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
         } else {
             // A step that has logged steps of its own must first replay those. Any other begins anew.
-            if !lock(&self.thread.journal).has_unreplayed_within(&self.full_key(&name)) {
-                self.before_new_work().await?;
+            if !lock(&self.cx.thread.journal).has_unreplayed_within(&self.cx.full_key(&name)) {
+                self.cx.before_new_work().await?;
             }
             work(call.within(&name, step)).await
         };
 
-        let mut values = self.value_batch();
+        let mut values = self.cx.value_batch();
         let result = Box::new(StepEnded {
             step,
             id: id.to_owned(),
@@ -99,7 +111,7 @@ impl Context {
             description: outcome.description.clone(),
             error: outcome.error.clone().map(Failure::into_proto),
         });
-        self.commit(Command::EndStep { thread: self.no(), result }, values).await?;
+        self.cx.commit(Command::EndStep { thread: self.cx.no(), result }, values).await?;
         Ok(outcome)
     }
 }

@@ -19,38 +19,50 @@ pub enum ToolProgress {
     Open(u64),
 }
 
+/// A thread's tool calls.
+#[derive(Clone, Copy)]
+pub struct ToolCalls<'a> {
+    pub(super) cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn tools(&self) -> ToolCalls<'_> {
+        ToolCalls { cx: self }
+    }
+}
+
+impl ToolCalls<'_> {
     /// Calls that are awaited together are logged in the order that they are first polled.
-    pub(crate) async fn open_tool_call(&self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
+    pub async fn open(self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
         let read = |logged: Logged| match logged.record.event?.kind? {
             Kind::ToolResult(result) => Some(result),
             _ => None,
         };
-        let key = match self.keyed_step(key, StepKind::ToolCall, read).await? {
+        let key = match self.cx.keyed_step(key, StepKind::ToolCall, read).await? {
             Step::Finished(result) => {
                 let outcome =
                     ToolOutcome { status: result.status(), exit_code: result.exit_code, ..ToolOutcome::ok("") };
-                return Ok(ToolProgress::Done(ToolOutcome { text: self.text_of(result.output).await?, ..outcome }));
+                return Ok(ToolProgress::Done(ToolOutcome { text: self.cx.text_of(result.output).await?, ..outcome }));
             }
             Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
             Step::ToDo { key, begun: None } => key,
         };
-        let mut values = self.value_batch();
+        let mut values = self.cx.value_batch();
         let is_json = serde_json::from_str::<serde::de::IgnoredAny>(&request.arguments).is_ok();
         let arguments = if is_json { Value::json(&request.arguments) } else { Value::text(&request.arguments) };
         let name = first_chars(&request.name, 200).to_owned();
         let call = ToolCall { name, id: request.id.clone(), arguments: Some(values.one(arguments)) };
-        self.commit(Command::BeginTool { thread: self.no(), key, call }, values).await.map(ToolProgress::Open)
+        self.cx.commit(Command::BeginTool { thread: self.cx.no(), key, call }, values).await.map(ToolProgress::Open)
     }
 
     /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
-    pub(crate) async fn shortened(&self, mut outcome: ToolOutcome) -> ToolOutcome {
-        let kept_bytes = first_bytes(&outcome.text, self.limits().tool_output_bytes.0 + 200).len();
-        let half = self.limits().tool_shown_bytes.0 / 2;
+    pub async fn shortened(self, mut outcome: ToolOutcome) -> ToolOutcome {
+        let kept_bytes = first_bytes(&outcome.text, self.cx.limits().tool_output_bytes.0 + 200).len();
+        let half = self.cx.limits().tool_shown_bytes.0 / 2;
         if kept_bytes <= half * 2 {
             return ToolOutcome { read_slot: None, ..outcome };
         }
-        let mut values = self.value_batch();
+        let mut values = self.cx.value_batch();
         let shorten = move || {
             let mut whole = std::mem::take(&mut outcome.text);
             let (start, end) = (first_bytes(&whole, half).to_owned(), last_bytes(&whole, half).to_owned());
@@ -68,8 +80,8 @@ impl Context {
         crate::util::blocking::if_large(kept_bytes, shorten).await
     }
 
-    pub(crate) async fn close_tool_call(&self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
-        let mut values = self.value_batch();
+    pub async fn close(self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+        let mut values = self.cx.value_batch();
         values.stored.append(&mut outcome.kept);
         let output = Some(values.one(Value::text(&outcome.text)));
         let result = ToolResult {
@@ -79,11 +91,12 @@ impl Context {
             exit_code: outcome.exit_code,
             tree: String::new(),
         };
-        self.commit(
-            Command::EndTool { thread: self.no(), result, collected: Child::numbers(&outcome.collected) },
-            values,
-        )
-        .await
-        .map(|_| ToolOutcome { read_slot: None, ..outcome })
+        self.cx
+            .commit(
+                Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected) },
+                values,
+            )
+            .await
+            .map(|_| ToolOutcome { read_slot: None, ..outcome })
     }
 }

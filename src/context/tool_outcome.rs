@@ -44,7 +44,7 @@ impl ToolOutcome {
     }
 
     /// From how a command ended, and why the policy stopped it if it did.
-    pub fn of_command((ended, forbidden): (std::io::Result<CommandEnd>, Option<String>)) -> Self {
+    pub fn of_command(ended: std::io::Result<CommandEnd>, forbidden: Option<String>) -> Self {
         match (ended, forbidden) {
             (Err(error), _) => Self::denied(format!("the command could not be started: {error}")),
             (Ok(CommandEnd { exit_code: Some(code), output }), _) => {

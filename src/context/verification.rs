@@ -31,10 +31,22 @@ pub struct ReviewOrder {
     pub input_keys: Vec<String>,
 }
 
+/// The host's verification of a thread's work.
+#[derive(Clone, Copy)]
+pub struct VerificationSteps<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn verification(&self) -> VerificationSteps<'_> {
+        VerificationSteps { cx: self }
+    }
+}
+
+impl VerificationSteps<'_> {
     /// Whether there is anything to verify that has not been. With `unless_news`, not while the model has more to hear.
-    pub(crate) async fn awaits_verification(&self, unless_news: bool) -> Result<bool, Failure> {
-        if self.assignment().roots().is_empty() && !self.assignment().asks_for_verification() {
+    pub async fn is_due(self, unless_news: bool) -> Result<bool, Failure> {
+        if self.cx.assignment().roots().is_empty() && !self.cx.assignment().asks_for_verification() {
             return Ok(false);
         }
         let awaits = move |run: &Run, no: ThreadNo| {
@@ -42,28 +54,28 @@ impl Context {
             let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
             thread.needs_verification() && !has_news && (unless_news || thread.work().verification.is_none())
         };
-        self.inspect(awaits).await
+        self.cx.inspect(awaits).await
     }
 
-    pub(crate) async fn verification_state(&self) -> Result<VerificationState, Failure> {
+    pub async fn state(self) -> Result<VerificationState, Failure> {
         let read = |run: &Run, no: ThreadNo| VerificationState {
             work: run[no].work().clone(),
             own_checks: run.checks_of(no).collect(),
         };
-        self.inspect(read).await
+        self.cx.inspect(read).await
     }
 
     /// The id and the result of a reviewer that has judged `subject`, for this thread or another.
-    pub(crate) async fn earlier_review(&self, subject: String) -> Result<Option<(String, Arc<ThreadResult>)>, Failure> {
+    pub async fn earlier_review(self, subject: String) -> Result<Option<(String, Arc<ThreadResult>)>, Failure> {
         let find = move |run: &Run, _| {
             run.reviewer_of(&subject).map(|(no, result)| (run.id.thread(no).to_string(), result.clone()))
         };
-        self.inspect(find).await
+        self.cx.inspect(find).await
     }
 
     /// Logs the change that `freeze` finds, and returns the same on replay.
-    pub(crate) async fn begin_verifying(
-        &self,
+    pub async fn begin_verifying(
+        self,
         key: &str,
         freeze: impl Future<Output = Result<Option<Change>, Failure>>,
     ) -> Result<Option<Change>, Failure> {
@@ -71,19 +83,23 @@ impl Context {
             Kind::Verifying(verifying) => Some(verifying.change),
             _ => None,
         };
-        let key = match self.keyed_step(key, StepKind::Freeze, read).await? {
+        let key = match self.cx.keyed_step(key, StepKind::Freeze, read).await? {
             Step::Finished(change) => return Ok(change),
             Step::ToDo { key, .. } => key,
         };
         let change = freeze.await?;
-        self.commit(Command::BeginVerifying { thread: self.no(), key, change: change.clone() }, self.value_batch())
+        self.cx
+            .commit(
+                Command::BeginVerifying { thread: self.cx.no(), key, change: change.clone() },
+                self.cx.value_batch(),
+            )
             .await
             .map(|_| change)
     }
 
     /// Logs the verdict that `verify` comes to, and returns the same on replay.
-    pub(crate) async fn settle_verdict(
-        &self,
+    pub async fn settle_verdict(
+        self,
         key: &str,
         verify: impl Future<Output = Result<Verification, Failure>>,
     ) -> Result<Verification, Failure> {
@@ -91,36 +107,40 @@ impl Context {
             Kind::Verified(verification) => Some(verification),
             _ => None,
         };
-        let key = match self.keyed_step(key, StepKind::Verdict, read).await? {
+        let key = match self.cx.keyed_step(key, StepKind::Verdict, read).await? {
             Step::Finished(verification) => return Ok(*verification),
             Step::ToDo { key, .. } => key,
         };
         let verification = verify.await?;
-        self.commit(Command::Verify { thread: self.no(), key, verification: verification.clone() }, self.value_batch())
+        self.cx
+            .commit(
+                Command::Verify { thread: self.cx.no(), key, verification: verification.clone() },
+                self.cx.value_batch(),
+            )
             .await
             .map(|_| verification)
     }
 
     /// Returns the reviewer's id too.
-    pub(crate) async fn spawn_reviewer(&self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
+    pub async fn spawn_reviewer(self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
         let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
         let found =
             |record: &crate::proto::Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
-        let key = match self.keyed_step(key, StepKind::Child, |logged| found(&logged.record)).await? {
+        let key = match self.cx.keyed_step(key, StepKind::Child, |logged| found(&logged.record)).await? {
             Step::Finished(reviewer) => return Ok(reviewer),
             Step::ToDo { key, .. } => key,
         };
         let (origin, assignment) =
-            (SpawnedBy::Review { parent: self.no(), key }, Assignment { goal, ..Assignment::default() });
+            (SpawnedBy::Review { parent: self.cx.no(), key }, Assignment { goal, ..Assignment::default() });
         let mut new =
-            self.thread.profiles.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
-        let mut values = self.value_batch();
+            self.cx.thread.profiles.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
+        let mut values = self.cx.value_batch();
         new.spawned.inputs = values.many(inputs);
         new.spawned.input_keys = input_keys;
         new.birth.reviews =
             Some(tree.map(|tree| if tree.is_empty() { NO_FILES.to_owned() } else { tree }).unwrap_or_default());
         new.birth.review_subject = subject;
         let submission = Submission { values: values.stored, ..Command::Spawn(Box::new(new)).into() };
-        self.submit(submission, move |decided| found(decided.records.first()?)).await?.ok_or_else(stopped)
+        self.cx.submit(submission, move |decided| found(decided.records.first()?)).await?.ok_or_else(stopped)
     }
 }

@@ -32,7 +32,7 @@ pub struct Returned {
 }
 
 /// By key. They outlast an attempt, so the next one is not charged for the same answers.
-type ModelCalls<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
+type AskedByWorker<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
 
 /// A call that a worker is working on. If it is dropped, the thread's ending waits for the worker to stop.
 struct InFlight {
@@ -79,15 +79,27 @@ fn terms<'a>(offer: &'a Announcement, call: &Call) -> Option<(bool, &'a str)> {
     }
 }
 
+/// A thread's calls of code in workers.
+#[derive(Clone, Copy)]
+pub struct Workers<'a> {
+    cx: &'a Context,
+}
+
 impl Context {
+    pub(crate) fn workers(&self) -> Workers<'_> {
+        Workers { cx: self }
+    }
+}
+
+impl<'a> Workers<'a> {
     /// Waits for `wanted` as long as the pool has a member, and for `limits.worker_wait_s` without one.
     async fn while_pool_has_workers<T>(
-        &self,
+        self,
         name: &str,
         pool: &Pool,
         wanted: impl Future<Output = T>,
     ) -> Result<T, Failure> {
-        let (host, mut wanted) = (&self.thread.host, std::pin::pin!(wanted));
+        let (host, mut wanted) = (&self.cx.thread.host, std::pin::pin!(wanted));
         loop {
             match host.clock.within(host.limits.worker_wait_s.duration(), &mut wanted).await {
                 Some(found) => return Ok(found),
@@ -102,31 +114,31 @@ impl Context {
     }
 
     /// It depends on timing, so it belongs inside a checkpoint.
-    pub(crate) async fn offer_of(&self, pool: &str) -> Result<Arc<Announcement>, Failure> {
-        self.before_new_work().await?;
-        let members = self.thread.host.workers.named(pool);
+    pub async fn offer_of(self, pool: &str) -> Result<Arc<Announcement>, Failure> {
+        self.cx.before_new_work().await?;
+        let members = self.cx.thread.host.workers.named(pool);
         self.while_pool_has_workers(pool, &members, members.first_offer()).await
     }
 
     /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
-    /// The caller logs the result, and gives each call a scope and a context of its own (see [`Self::for_call`]).
-    pub(crate) async fn call_worker(&self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
-        let (host, name, mut model_calls) = (&self.thread.host, &call.name, ModelCalls::new());
-        let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.thread.id, self.scope));
-        let (queues, queue) = (&self.thread.owner.queues, format!("pool {pool}"));
+    /// The caller logs the result, and gives each call a scope and a context of its own (see [`Context::for_call`]).
+    pub async fn call(self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
+        let (host, name, mut model_calls) = (&self.cx.thread.host, &call.name, AskedByWorker::new());
+        let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.cx.thread.id, self.cx.scope));
+        let (queues, queue) = (&self.cx.thread.owner.queues, format!("pool {pool}"));
         let (mut attempt, mut sends) = (0, 0);
         while sends < MAX_SENDS {
             attempt += 1;
             let key = keys::send(attempt);
-            if self.has_logged(&key) {
-                if self.checkpoint(&key, "", async { Err(super::stopped()) }).await? != IDEMPOTENT {
+            if self.cx.has_logged(&key) {
+                if self.cx.checkpoint(&key, "", async { Err(super::stopped()) }).await? != IDEMPOTENT {
                     return Err(cut_off(name, "a restart cut it off", false));
                 }
                 continue;
             }
-            self.before_new_work().await?;
+            self.cx.before_new_work().await?;
             // A drain sends the workers away, so it must not wait for a call that waits for one.
-            self.release_drain();
+            self.cx.release_drain();
             let room = async {
                 let (_counted, _first) = (host.metrics.queued("worker_calls"), queues.first_in_line(&queue).await);
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
@@ -134,28 +146,28 @@ impl Context {
             let is_unsent_tool = attempt == 1 && matches!(call.work, Some(Work::Tool(_)));
             let worker_call = tokio::select! {
                 biased;
-                () = self.interrupted_after(self.step), if is_unsent_tool => {
-                    return Err(Failure::new(Category::Execution, INTERRUPTED, WITHDRAWN));
+                () = self.cx.interrupted_after(self.cx.step), if is_unsent_tool => {
+                    return Err(Failure::new(Category::Cancelled, INTERRUPTED, WITHDRAWN));
                 }
                 worker_call = self.while_pool_has_workers(pool, &members, room) => worker_call?,
             };
             let offer = worker_call.offer().clone();
-            self.hold_up_drain().await;
+            self.cx.hold_up_drain().await;
             let (is_idempotent, result_schema) = terms(&offer, &call).ok_or_else(|| {
                 Failure::new(Category::Dependency, "worker_unavailable", format!("the pool `{pool}` has no `{name}`"))
             })?;
             if is_idempotent && host.store.leases().is_some() {
                 // Another replica can send it again, so it does not hold up a handover.
-                self.release_drain();
+                self.cx.release_drain();
             }
             let terms = if is_idempotent { IDEMPOTENT } else { "once" };
-            self.checkpoint(&key, "worker_call", async { Ok((terms.to_owned(), Vec::new())) }).await?;
+            self.cx.checkpoint(&key, "worker_call", async { Ok((terms.to_owned(), Vec::new())) }).await?;
             if !worker_call.send(self.addressed(call.clone()).await?) {
                 continue;
             }
             sends += 1;
             let mut in_flight =
-                InFlight { worker_call: Some(worker_call), thread: self.thread.clone(), name: name.clone() };
+                InFlight { worker_call: Some(worker_call), thread: self.cx.thread.clone(), name: name.clone() };
             let patience = host.limits.outside_tool_s;
             let answer =
                 host.clock.within(patience.duration(), self.converse(&mut in_flight, &usual, &mut model_calls));
@@ -169,10 +181,10 @@ impl Context {
         Err(cut_off(name, &format!("{MAX_SENDS} workers were lost while they worked on it"), true))
     }
 
-    async fn addressed(&self, call: Call) -> Result<Call, Failure> {
-        let (Shared { id, path, host, .. }, no, step) = (&*self.thread, self.no(), self.step);
+    async fn addressed(self, call: Call) -> Result<Call, Failure> {
+        let (Shared { id, path, host, .. }, no, step) = (&*self.cx.thread, self.cx.no(), self.cx.step);
         let read = move |Decided { run, spans, .. }: Decided| (run[no].labels.clone(), spans.trace_context(no, step));
-        let (labels, trace) = self.submit(Submission::default(), read).await?;
+        let (labels, trace) = self.cx.submit(Submission::default(), read).await?;
         Ok(Call {
             run_id: id.run.to_string(),
             thread_id: id.to_string(),
@@ -185,11 +197,11 @@ impl Context {
     }
 
     /// Answers the worker's model calls until its result comes. `None` if it is lost first.
-    async fn converse<'a>(
-        &'a self,
+    async fn converse(
+        self,
         in_flight: &mut InFlight,
         usual: &'a ModelRequest,
-        model_calls: &mut ModelCalls<'a>,
+        model_calls: &mut AskedByWorker<'a>,
     ) -> Option<CallResult> {
         // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
         let mut unasked: FuturesUnordered<_> = model_calls.values().cloned().collect();
@@ -213,7 +225,7 @@ impl Context {
         result
     }
 
-    async fn answer(&self, call: ModelCall, usual: &ModelRequest) -> ModelReply {
+    async fn answer(self, call: ModelCall, usual: &ModelRequest) -> ModelReply {
         let ModelCall { key, system, messages, model, temperature, json, .. } = call;
         let turn = |message: proto::HistoryMessage| {
             Message::new(
@@ -226,11 +238,11 @@ impl Context {
             model: if model.is_empty() { usual.model.clone() } else { model },
             messages: system.into_iter().chain(messages.into_iter().map(turn)).collect(),
             temperature: temperature.or(usual.temperature),
-            format: if json && self.definition().llm.json_mode { Format::Json } else { Format::Text },
+            format: if json && self.cx.definition().llm.json_mode { Format::Json } else { Format::Text },
             ..usual.clone()
         };
         let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
-            true => self.model(&keys::worker_model_call(&key), &mut request, Default::default()).await,
+            true => self.cx.models().ask(&keys::worker_model_call(&key), &mut request, Default::default()).await,
             false => {
                 let message =
                     format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");
@@ -243,8 +255,8 @@ impl Context {
         }
     }
 
-    async fn read_result(&self, name: &str, result: CallResult, schema: &str) -> Result<Returned, Failure> {
-        let (size, max) = (prost::Message::encoded_len(&result), self.limits().value_bytes.0);
+    async fn read_result(self, name: &str, result: CallResult, schema: &str) -> Result<Returned, Failure> {
+        let (size, max) = (prost::Message::encoded_len(&result), self.cx.limits().value_bytes.0);
         let CallResult { error, output, published: ports, description, .. } = result;
         if let Some(error) = error {
             return Err(Failure::from_outside(error));

@@ -102,7 +102,7 @@ impl<'a> Executor<'a> {
     ) -> BoxFuture<'r, Result<Vec<FinishedStep<'r>>, Failure>> {
         Box::pin(async move {
             let ids: Vec<String> = valid.plan.steps.iter().map(|step| full_id(outer, &step.id)).collect();
-            cx.expect_steps(&ids);
+            cx.steps().expect(&ids);
             let mut done: Vec<Option<FinishedStep>> = valid.steps.iter().map(|_| None).collect();
             let (mut waiting, mut running) = (valid.order.clone(), FuturesUnordered::new());
             loop {
@@ -165,15 +165,15 @@ impl<'a> Executor<'a> {
             }
         };
         let StepOutcome { status, params, result, outputs: stored, description, error } =
-            cx.step(&full_id, &unit.skill.name, repeatable, work).await?;
+            cx.steps().run(&full_id, &unit.skill.name, repeatable, work).await?;
 
         let json_of = async |value| match value {
-            Some(value) => cx.data_of(value).await.map(|data| data.as_json().cloned().unwrap_or_default()),
+            Some(value) => cx.blackboard().data_of(value).await.map(|data| data.as_json().cloned().unwrap_or_default()),
             None => Ok(Json::Null),
         };
         let mut outputs = BTreeMap::new();
         for (port, value) in stored {
-            outputs.insert(port, cx.data_of(value).await?);
+            outputs.insert(port, cx.blackboard().data_of(value).await?);
         }
         Ok(FinishedStep {
             id: id.clone(),

@@ -44,7 +44,8 @@ impl Component for WorkerComponent {
             work: Some(Work::Component(ComponentWork { params: step.params.to_string() })),
             ..Call::default()
         };
-        let returned = cx.call_worker(&self.pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()).await?;
+        let returned =
+            cx.workers().call(&self.pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()).await?;
         let (outputs, description) = (returned.published.into_iter().collect(), Some(returned.description));
         Ok(StepOutput { outputs, description, ..StepOutput::new(returned.output.as_output()) })
     }

@@ -107,7 +107,7 @@ impl Prompt {
     /// One model call. The inner error is an answer that came but was cut off, which a model can be told to mend.
     pub async fn once(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
         let asked = self.request.messages.len();
-        let reply = cx.model(key, &mut self.request, self.terms).await;
+        let reply = cx.models().ask(key, &mut self.request, self.terms).await;
         self.steers.extend(self.request.messages[asked..].iter().map(|steer| steer.text.clone()));
         // A request keeps its steers only if it is answered.
         self.terms.is_opening &= reply.is_err();

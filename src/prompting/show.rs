@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::grounding::Sources;
 use crate::context::{Context, HISTORY_KEY};
-use crate::data::{Data, Stored, render_stored};
+use crate::data::{Data, render_stored};
 use crate::failure::Failure;
 use crate::model::{Message, Role};
 use crate::util::text::first_bytes;
@@ -15,34 +15,6 @@ use crate::util::text::first_bytes;
 const RESULTS_AT_FULL_SIZE: usize = 4;
 /// The same for inputs and `limits.input_shown_bytes`.
 const INPUTS_AT_FULL_SIZE: usize = 16;
-
-impl Context {
-    /// The values under [`Self::input_keys`], in that order.
-    pub async fn inputs(&self) -> Result<Vec<(String, Data)>, Failure> {
-        self.read_data(self.input_keys()).await
-    }
-
-    pub(crate) async fn read_data(&self, keys: Vec<String>) -> Result<Vec<(String, Data)>, Failure> {
-        let mut inputs = Vec::new();
-        for (key, value) in self.look_up(keys).await? {
-            inputs.push((key, self.data_of(value).await?));
-        }
-        Ok(inputs)
-    }
-
-    pub(crate) async fn data_of(&self, value: crate::proto::Value) -> Result<Data, Failure> {
-        Data::read(self.resolve(value).await?, self.value_bytes()).await
-    }
-
-    /// For work that needs no tree of a large JSON value.
-    pub(crate) async fn stored(&self, value: crate::proto::Value) -> Result<Stored, Failure> {
-        Stored::read(self.resolve(value).await?, self.value_bytes()).await
-    }
-
-    fn value_bytes(&self) -> usize {
-        self.shown_limits().value_bytes as usize
-    }
-}
 
 /// `text` if it fits. Otherwise its start and a mark that names `key`, and the thread's result says so too.
 pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> String {
@@ -79,8 +51,8 @@ pub struct OpeningMessages {
 
 impl OpeningMessages {
     pub async fn new(cx: &Context, mut keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
-        keys.retain(|key| key != HISTORY_KEY || !cx.has_history());
-        keys.extend(cx.has_history().then(|| HISTORY_KEY.to_owned()));
+        keys.retain(|key| key != HISTORY_KEY || !cx.blackboard().has_history());
+        keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
         let mut opening =
             Self { history: Vec::new(), text: cx.goal().to_owned(), sources: grounded.then(Sources::default) };
         let assignment = cx.assignment();
@@ -93,10 +65,10 @@ impl OpeningMessages {
         opening.sources.iter_mut().for_each(|sources| sources.add_text(&opening.text));
         let each = cx.shown_limits().input_shown_bytes as usize;
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
-        for (key, value) in cx.look_up(keys).await? {
+        for (key, value) in cx.blackboard().look_up(keys).await? {
             let is_history = key == HISTORY_KEY && cx.is_root();
             let whole = if is_history || opening.sources.is_some() {
-                let data = cx.data_of(value).await?;
+                let data = cx.blackboard().data_of(value).await?;
                 if let Some(sources) = &mut opening.sources {
                     sources.add_text(&key);
                     sources.add(&data);
@@ -107,7 +79,7 @@ impl OpeningMessages {
                 }
                 data.render()
             } else {
-                render_stored(cx.resolve(value).await?, cx.value_bytes()).await?
+                render_stored(cx.resolve(value).await?, cx.blackboard().value_bytes()).await?
             };
             let _ = write!(opening.text, "\n\n[{key}]\n{}", bounded(cx, &key, whole, share));
         }

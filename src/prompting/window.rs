@@ -16,7 +16,7 @@ const ROOMY_PERCENT: u64 = 50;
 impl Prompt {
     /// As [`Self::once`]. If the server still finds the request too long, it is halved and sent once more.
     pub async fn once_within_window(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
-        self.terms.context_window = cx.context_window(key, &self.request.model);
+        self.terms.context_window = cx.models().context_window(key, &self.request.model);
         if let Some(window) = self.terms.context_window
             && tokens_in(self.request.size()) > window * FULL_PERCENT / 100
         {

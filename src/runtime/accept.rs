@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::commands::Timeout;
 use super::handle::{Decided, RunHandle};
 use super::host::Host;
 use super::rejection::Rejection;
@@ -208,7 +209,7 @@ async fn plan(
             locked.work(move |working_copy, repository| working_copy.throwaway(repository, merged, &root)).await?;
         let _slot = host.command_slot(queues).await;
         let _unbroken = host.drain_guard(queues).await;
-        let timeout = (check.timeout_s, host.limits.check_s);
+        let timeout = Timeout { asked_s: check.timeout_s, limit: host.limits.check_s };
         let ended = host.run_command(dir, &check.command, permit, timeout, std::future::pending()).await?;
         blocking::always(move || drop(copy)).await;
         if ended.exit_code != Some(0) {

@@ -9,6 +9,12 @@ use crate::fabric::Seconds;
 use crate::run::{Permit, Refusal};
 use crate::workspace::{CommandDir, CommandEnd, CommandLine};
 
+pub struct Timeout {
+    /// What a model or a caller asked for. It can only lower `limit`.
+    pub asked_s: Option<f64>,
+    pub limit: Seconds,
+}
+
 impl Host {
     /// So that nothing is spent on work whose checks could never run.
     pub fn refuse_if_no_commands(&self, has_checks: bool) -> Result<(), Refusal> {
@@ -19,18 +25,19 @@ impl Host {
             .map_or(Ok(()), |why| Err(Refusal::ChecksCannotRun(why)))
     }
 
-    /// The caller holds a command slot. `asked_s` can only lower `most`. It returns once every process is gone, also
+    /// The caller holds a command slot. It returns once every process is gone, also
     /// after `stop`.
     pub async fn run_command(
         &self,
         dir: CommandDir,
         command: &str,
         permit: Permit,
-        (asked_s, max): (Option<f64>, Seconds),
+        timeout: Timeout,
         stop: impl Future<Output = ()>,
     ) -> std::io::Result<CommandEnd> {
         let stop = stop.shared();
-        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(max.0)).duration();
+        let Timeout { asked_s, limit } = timeout;
+        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(limit.0)).duration();
         let (may_write, has_network, max_output) =
             (permit.may_write, permit.has_network, self.limits.tool_output_bytes.0);
         let line = CommandLine { command: command.to_owned(), dir, may_write, has_network, timeout, max_output };
@@ -38,7 +45,7 @@ impl Host {
         if may_write && !line.dir.setup.is_empty() && !line.dir.set_up_mark.exists() {
             for (command, root) in line.dir.setup.clone() {
                 let setup =
-                    CommandLine { command, dir: line.dir.in_root(&root), timeout: max.duration(), ..line.clone() };
+                    CommandLine { command, dir: line.dir.in_root(&root), timeout: limit.duration(), ..line.clone() };
                 let ended = self.workspaces.confinement.run(&setup, stop.clone()).await?;
                 if ended.exit_code != Some(0) {
                     return Ok(CommandEnd {

@@ -21,6 +21,7 @@ mod working_copies;
 pub use self::accept::{Log, ROOT, accept_locked, accept_root, lock_folders, refuse_if_elsewhere, tree};
 pub use self::buffers::{BufferPool, Buffers, Held};
 pub use self::clock::{Clock, Ids, RandomIds, SystemClock};
+pub use self::commands::Timeout;
 pub use self::event_stream::{EventStream, Selection, View};
 pub use self::feed::{Feed, Piece};
 pub use self::handle::{Decided, Effect, OwnerMessage, RunHandle, Submission};

@@ -1,6 +1,7 @@
-//! A model's arguments, checked against the schema that it was shown.
+//! The schemas of tools' arguments, and a model's arguments checked against them.
 
 use serde::de::DeserializeOwned;
+use serde_json::{Value as Json, json};
 
 use crate::data::{parse_json, shape};
 use crate::failure::{Category, Failure};
@@ -16,4 +17,27 @@ pub fn arguments<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) ->
     given.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     shape::parse(given, &spec.parameters)
         .map_err(|details| Failure::of(Category::LlmOutput, "the arguments are not valid", details))
+}
+
+/// As [`arguments`]. A number can fit its schema and still be too large for its field, which the model is told.
+pub fn arguments_in_range<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) -> Result<T, Failure> {
+    let out_of_range = |_| Failure::new(Category::LlmOutput, "out_of_range", "A number is out of range.");
+    serde_json::from_value(arguments(spec, request)?).map_err(out_of_range)
+}
+
+/// The spec of a tool that takes just these `properties`.
+pub fn spec_of(name: &str, description: impl Into<String>, required: &[&str], properties: Json) -> ToolSpec {
+    ToolSpec::new(name, description, object_of(required, properties))
+}
+
+pub fn object_of(required: &[&str], properties: Json) -> Json {
+    json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+}
+
+pub fn text(description: &str) -> Json {
+    json!({"type": "string", "description": description})
+}
+
+pub fn whole_number(minimum: u32, description: &str) -> Json {
+    json!({"type": "integer", "minimum": minimum, "description": description})
 }

@@ -1,116 +1,133 @@
-//! One turn's tool calls. They run together, or in the order asked if one has an effect, and each gets exactly one result.
+//! One turn's tool calls. They run together, or in the order asked if one changes something, and each gets exactly one
+//! result.
 
 use futures::future::try_join_all;
+use tokio::sync::Mutex;
 
-use super::delegation::DelegationTools;
-use super::tool::Running;
+use super::tool::{CallsBeside, Effect, Tool, ToolUse};
 use super::tool_set::ToolSet;
-use crate::context::{Context, ToolOutcome, ToolProgress};
+use crate::context::{Child, Context, ToolOutcome, ToolProgress};
 use crate::failure::Failure;
-use crate::model::{ToolRequest, ToolSpec};
+use crate::model::ToolRequest;
 use crate::proto::ToolStatus;
 use crate::run::keys;
 use crate::util::text::{first_chars, suggest};
 
-/// All that one thread is offered.
-pub struct Tools<'a> {
-    pub delegation: Option<&'a DelegationTools>,
-    pub bench: ToolSet,
+/// A call as the model asked for it.
+struct Asked<'a> {
+    request: &'a ToolRequest,
+    /// `None` if it names no tool that is offered.
+    tool: Option<&'a dyn Tool>,
+    effect: Effect,
+    key: String,
+    work_key: String,
 }
 
-impl Tools<'_> {
-    pub fn specs(&self) -> impl Iterator<Item = &ToolSpec> {
-        self.delegation.into_iter().flat_map(DelegationTools::specs).chain(&self.bench.specs)
+/// A call's child if it starts one, or why it cannot.
+type Started = Result<Option<Child>, Failure>;
+
+/// The outcomes are in the order of `requests`. Each is logged as soon as it is there, so a slow call cannot cost a
+/// finished one its result.
+pub async fn run_all(
+    cx: &Context,
+    tools: &ToolSet,
+    requests: &[ToolRequest],
+    turn: u32,
+) -> Result<Vec<ToolOutcome>, Failure> {
+    let mut calls = Vec::new();
+    for (i, request) in requests.iter().enumerate() {
+        let tool = tools.named(&request.name);
+        let effect = tool.map_or(Effect::Reads, |tool| tool.effect(cx));
+        calls.push(Asked { request, tool, effect, key: keys::tool_call(turn, i), work_key: keys::tool_work(turn, i) });
     }
-
-    /// The outcomes are in the order of `calls`. Each is logged as soon as it is there, so a slow call cannot cost a
-    /// finished one its result.
-    pub async fn run(&self, cx: &Context, calls: &[ToolRequest], turn: u32) -> Result<Vec<ToolOutcome>, Failure> {
-        let (mut outcomes, mut rest) = (Vec::new(), calls);
-        while !rest.is_empty() {
-            // A child that is asked for after a write waits for it, so that it finds what was written.
-            let first_write = rest.iter().position(|call| self.has_effect(cx, call)).unwrap_or(rest.len());
-            let later_child = rest[first_write..].iter().position(|call| call.name == "delegate");
-            let together;
-            (together, rest) = rest.split_at(later_child.map_or(rest.len(), |later| first_write + later));
-            outcomes.extend(self.run_together(cx, together, turn, outcomes.len()).await?);
-        }
-        Ok(outcomes)
+    let mut outcomes = Vec::new();
+    while outcomes.len() < calls.len() {
+        let rest = &calls[outcomes.len()..];
+        // A child that is asked for after a write waits for it, so that it finds what was written.
+        let first_change = rest.iter().position(|call| call.effect.is_change()).unwrap_or(rest.len());
+        let later_child = rest[first_change..].iter().position(|call| call.effect == Effect::StartsChild);
+        let together = &rest[..later_child.map_or(rest.len(), |later| first_change + later)];
+        outcomes.extend(run_together(cx, tools, together).await?);
     }
+    Ok(outcomes)
+}
 
-    async fn run_together(
-        &self,
-        cx: &Context,
-        calls: &[ToolRequest],
-        turn: u32,
-        first: usize,
-    ) -> Result<Vec<ToolOutcome>, Failure> {
-        let key = |i: usize| keys::tool_call(turn, first + i);
-        let work_key = |i: usize| keys::tool_work(turn, first + i);
-        let opening = calls.iter().enumerate().map(|(i, call)| async move { cx.open_tool_call(&key(i), call).await });
-        let progress = try_join_all(opening.collect::<Vec<_>>()).await?;
-        let delegates = |call: &ToolRequest| {
-            self.delegation.is_some_and(|tools| tools.specs().iter().any(|spec| spec.name == call.name))
-        };
-        let open = calls
-            .iter()
-            .enumerate()
-            .filter(|(i, call)| matches!(progress[*i], ToolProgress::Open(_)) && delegates(call));
-        let mut delegated = match self.delegation {
-            Some(tools) => tools.start(cx, open.map(|(i, call)| (work_key(i), call)).collect()).await?.into_iter(),
-            None => Vec::new().into_iter(),
-        };
+async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Result<Vec<ToolOutcome>, Failure> {
+    let opening: Vec<_> = calls.iter().map(|call| cx.tools().open(&call.key, call.request)).collect();
+    let progress = try_join_all(opening).await?;
+    let (children, beside) = start_children(cx, calls, &progress).await?;
 
-        // A model that writes a file and then runs it means that order. The lock is fair, and is asked for in it.
-        let in_order = calls.iter().any(|call| self.has_effect(cx, call)).then(|| tokio::sync::Mutex::new(()));
-        let mut finishing: Vec<Running> = Vec::new();
-        for (i, (request, progress)) in calls.iter().zip(progress).enumerate() {
-            let call = match progress {
-                ToolProgress::Open(call) => call,
-                ToolProgress::Done(outcome) => {
-                    finishing.push(Box::pin(async { Ok(outcome) }));
-                    continue;
+    // A model that writes a file and then runs it means that order. The lock is fair, and is asked for in it.
+    let order = calls.iter().any(|call| call.effect.is_change()).then(|| Mutex::new(()));
+    let mut finishing = Vec::new();
+    for ((call, progress), child) in calls.iter().zip(progress).zip(children) {
+        let order = order.as_ref().filter(|_| !call.effect.may_wait_for_child());
+        let beside = &beside;
+        finishing.push(Box::pin(async move {
+            let seq = match progress {
+                ToolProgress::Done(outcome) => return Ok(outcome),
+                ToolProgress::Open(seq) => seq,
+            };
+            let _in_order = if let Some(order) = order { Some(order.lock().await) } else { None };
+            let cx = &cx.for_call();
+            let outcome = match (call.tool, child) {
+                (None, _) => unknown_tool(tools, &call.request.name),
+                (Some(_), Err(failure)) => ToolOutcome::unless_stopped(Err(failure))?,
+                (Some(tool), Ok(child)) => {
+                    let tool_use = ToolUse { seq, key: &call.work_key, request: call.request, child, beside };
+                    run_one(cx, tool, call.effect, tool_use).await?
                 }
             };
-            let (key, takes_turns) = (work_key(i), !delegates(request) || request.name == "accept");
-            let delegated = delegates(request).then(|| delegated.next()).flatten();
-            let in_order = in_order.as_ref().filter(|_| takes_turns);
-            finishing.push(Box::pin(async move {
-                let _turn = if let Some(order) = in_order { Some(order.lock().await) } else { None };
-                let cx = &cx.for_call();
-                let outcome = match delegated {
-                    Some(work) => work.await?,
-                    None => Box::pin(self.on_bench(cx, key, call, request)).await?,
-                };
-                cx.close_tool_call(call, outcome).await
-            }));
-        }
-        try_join_all(finishing).await
+            cx.tools().close(seq, outcome).await
+        }));
     }
+    try_join_all(finishing).await
+}
 
-    async fn on_bench(
-        &self,
-        cx: &Context,
-        key: String,
-        call: u64,
-        request: &ToolRequest,
-    ) -> Result<ToolOutcome, Failure> {
-        match self.bench.specs.iter().find(|spec| spec.name == request.name) {
-            Some(spec) => {
-                let (host, began) = (cx.host(), cx.host().clock.now());
-                let outcome = self.bench.run(cx, &key, call, spec, request).await?;
-                let error = Some(outcome.status).filter(|status| *status != ToolStatus::Ok).map(ToolStatus::word);
-                host.metrics.tool_ended(&spec.name, host.clock.since(began), error);
-                Ok(outcome)
+/// Spawns the children of the calls that are still open. Returns what came of that for each call.
+async fn start_children(
+    cx: &Context,
+    calls: &[Asked<'_>],
+    progress: &[ToolProgress],
+) -> Result<(Vec<Started>, CallsBeside), Failure> {
+    let mut started: Vec<Started> = calls.iter().map(|_| Ok(None)).collect();
+    let mut beside = CallsBeside::default();
+    let mut wave = Vec::new();
+    let mut starters = Vec::new();
+    for (i, call) in calls.iter().enumerate() {
+        let is_open = matches!(progress[i], ToolProgress::Open(_));
+        let Some(tool) = call.tool.filter(|_| is_open && call.effect.is_about_children()) else { continue };
+        beside.about_children += 1;
+        match tool.child_to_start(cx, &call.work_key, call.request).await {
+            Ok(None) => {}
+            Ok(Some(new)) => {
+                wave.push(new.delegation);
+                starters.push((i, new.is_awaited));
             }
-            None => {
-                let hint = suggest(&request.name, self.specs().map(|spec| &spec.name));
-                Ok(ToolOutcome::error(format!("There is no tool `{}`; {hint}", first_chars(&request.name, 80))))
-            }
+            Err(failure) => started[i] = Err(failure),
         }
     }
-
-    fn has_effect(&self, cx: &Context, request: &ToolRequest) -> bool {
-        request.name == "accept" || self.bench.has_effect(cx, &request.name)
+    for ((i, is_awaited), child) in starters.into_iter().zip(cx.children().delegate_all(wave).await?) {
+        beside.awaited.extend(is_awaited.then(|| child.path.clone()));
+        started[i] = Ok(Some(child));
     }
+    Ok((started, beside))
+}
+
+async fn run_one(cx: &Context, tool: &dyn Tool, effect: Effect, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
+    let host = cx.host();
+    let began = host.clock.now();
+    let outcome = ToolOutcome::unless_stopped(tool.run(cx, call).await)?;
+    // Children's results have a limit of their own, and their time is measured as the children's.
+    if effect.is_about_children() {
+        return Ok(outcome);
+    }
+    let error = Some(outcome.status).filter(|status| *status != ToolStatus::Ok).map(ToolStatus::word);
+    host.metrics.tool_ended(&tool.spec().name, host.clock.since(began), error);
+    Ok(cx.tools().shortened(outcome).await)
+}
+
+fn unknown_tool(tools: &ToolSet, name: &str) -> ToolOutcome {
+    let hint = suggest(name, tools.specs.iter().map(|spec| &spec.name));
+    ToolOutcome::error(format!("There is no tool `{}`; {hint}", first_chars(name, 80)))
 }

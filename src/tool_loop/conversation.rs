@@ -3,8 +3,8 @@
 //!
 //! Every call in the history has exactly one result after it, in the order that the model asked.
 
-use super::calls::Tools;
-use super::delegation::DelegationTools;
+use super::calls::run_all;
+use super::delegation::{judge, outstanding};
 use super::tool_set::ToolSet;
 use crate::acceptance;
 use crate::context::{Conclusion, Context};
@@ -19,12 +19,14 @@ pub struct ToolLoop<'a> {
     pub system: &'a str,
     pub role: ModelRole,
     pub rules: &'a AnswerRules,
-    pub delegation: Option<&'a DelegationTools>,
+    /// A supervisor's tools for its children.
+    pub delegation: Option<&'a ToolSet>,
 }
 
-struct Conversation<'a> {
+struct Conversation {
     prompt: Prompt,
-    tools: Tools<'a>,
+    tools: ToolSet,
+    has_children: bool,
     sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
     answered: Option<Box<Conclusion>>,
@@ -43,7 +45,7 @@ enum AfterAnswer {
     HearMore,
 }
 
-impl<'a> ToolLoop<'a> {
+impl ToolLoop<'_> {
     pub async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let mut conversation = Box::pin(self.open(cx)).await?;
         let mut turn = 0;
@@ -61,27 +63,35 @@ impl<'a> ToolLoop<'a> {
         }
     }
 
-    async fn open(&self, cx: &Context) -> Result<Conversation<'a>, Failure> {
+    async fn open(&self, cx: &Context) -> Result<Conversation, Failure> {
         let OpeningMessages { history, text, mut sources } =
             OpeningMessages::new(cx, cx.input_keys(), self.rules.grounded).await?;
         let (choice, memory) = (ModelChoice::of(cx, self.role), memory_section(cx).await?);
         sources.iter_mut().for_each(|sources| sources.add_text(&memory));
-        let tools = Tools { delegation: self.delegation, bench: ToolSet::new(cx).await? };
+        let tools = self.delegation.cloned().unwrap_or_default().for_thread(cx).await?;
         let prompt = Prompt::new(&choice, self.system, history, text + &memory);
-        let prompt = match self.delegation {
-            Some(only) if tools.bench.specs.is_empty() => prompt.offering(only.shared_specs()),
-            None if tools.bench.specs.is_empty() => self.rules.apply(prompt, &choice),
-            // With no JSON mode: some servers never call a tool when they are also asked for JSON.
-            _ => prompt.offering(tools.specs().cloned().collect()),
+        // With tools there is no JSON mode: some servers never call a tool when they are also asked for JSON.
+        let prompt = if tools.specs.is_empty() {
+            self.rules.apply(prompt, &choice)
+        } else {
+            prompt.offering(tools.specs.clone())
         };
-        Ok(Conversation { prompt, tools, sources, answered: None, failing: None, revisions: 0 })
+        Ok(Conversation {
+            prompt,
+            tools,
+            has_children: self.delegation.is_some(),
+            sources,
+            answered: None,
+            failing: None,
+            revisions: 0,
+        })
     }
 
     /// Returns the thread's conclusion if this turn was its last.
     async fn take_turn(
         &self,
         cx: &Context,
-        conversation: &mut Conversation<'_>,
+        conversation: &mut Conversation,
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
         let reply = match conversation.prompt.once_within_window(cx, &keys::turn(turn)).await? {
@@ -98,7 +108,7 @@ impl<'a> ToolLoop<'a> {
     async fn try_to_end(
         &self,
         cx: &Context,
-        conversation: &mut Conversation<'_>,
+        conversation: &mut Conversation,
         said: String,
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
@@ -108,8 +118,8 @@ impl<'a> ToolLoop<'a> {
             Ok(answer) => {
                 let mut conclusion = Conclusion::ok(answer);
                 conversation.answered = Some(Box::new(conclusion.clone()));
-                if let Some(tools) = self.delegation {
-                    conclusion = tools.judge(cx, conclusion).await?;
+                if conversation.has_children {
+                    conclusion = judge(cx, conclusion).await?;
                 }
                 match conversation.end_or_revise(cx, &conclusion, turn).await? {
                     AfterAnswer::End => return Ok(Some(Box::new(Conclusion { is_final: true, ..conclusion }))),
@@ -119,8 +129,8 @@ impl<'a> ToolLoop<'a> {
                 conversation.prompt.reset_corrections();
             }
         }
-        if let Some(tools) = self.delegation {
-            news += &tools.outstanding(cx, &keys::outstanding(turn)).await?;
+        if conversation.has_children {
+            news += &outstanding(cx, &keys::outstanding(turn)).await?;
         }
         // An answer written before the news is moot, so it costs no attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
@@ -135,7 +145,7 @@ impl<'a> ToolLoop<'a> {
     }
 }
 
-impl Conversation<'_> {
+impl Conversation {
     async fn end_or_revise(
         &mut self,
         cx: &Context,
@@ -145,10 +155,10 @@ impl Conversation<'_> {
         let (end, verify) = (keys::end(turn), keys::verify(turn));
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
-        if acceptance::has_begun(cx, &verify) || (!went_on && cx.awaits_verification(true).await?) {
+        if acceptance::has_begun(cx, &verify) || (!went_on && cx.verification().is_due(true).await?) {
             let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
             let passes = verification.verdict().passes();
-            let next = if self.tools.delegation.is_some() { keys::outstanding(turn) } else { keys::turn(turn + 1) };
+            let next = if self.has_children { keys::outstanding(turn) } else { keys::turn(turn + 1) };
             let may_revise = !self.prompt.request.tools.is_empty() && self.revisions < cx.limits().revisions;
             match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
                 Some(feedback) => {
@@ -156,7 +166,9 @@ impl Conversation<'_> {
                     return Ok(AfterAnswer::Revise(feedback));
                 }
                 None if !passes => return Ok(AfterAnswer::End),
-                None if conclusion.outcome == Outcome::Ok && !went_on => Box::pin(cx.accept_own_change(true)).await?,
+                None if conclusion.outcome == Outcome::Ok && !went_on => {
+                    Box::pin(cx.files().accept_own_change(true)).await?
+                }
                 None => {}
             }
         }
@@ -173,7 +185,7 @@ impl Conversation<'_> {
         for call in reply.tool_calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
             call.arguments = "{}".to_owned();
         }
-        let outcomes = self.tools.run(cx, &reply.tool_calls, turn).await?;
+        let outcomes = run_all(cx, &self.tools, &reply.tool_calls, turn).await?;
         let mut results = Vec::new();
         // The longest run of one failing call that this turn has added to, and that call's name.
         let mut worst = (0, String::new());

@@ -10,5 +10,6 @@ mod tool;
 mod tool_set;
 
 pub use self::conversation::ToolLoop;
-pub use self::delegation::{ChildReport, DelegationTools, Terms, conflict, judged_by};
+pub use self::delegation::{ChildReport, Terms, conflict, delegation_tools, judged_by};
 pub use self::outside::may_be_of;
+pub use self::tool_set::ToolSet;

@@ -124,7 +124,8 @@ impl McpServers {
     /// On `stop` or `timeout` the server is told to cancel, which the protocol never confirms.
     pub async fn call(
         &self,
-        (server, tool): (&str, &str),
+        server: &str,
+        tool: &str,
         arguments: Map<String, Json>,
         trace: Vec<(&'static str, String)>,
         timeout: Duration,

@@ -12,7 +12,7 @@ pub async fn gather(cx: &Context) -> Result<Inputs, Failure> {
         cx.input_keys().into_iter().map(short).chain(cx.profile().known_options().input_map).unzip();
     // An agent's output is under its path, and a path below the root has a slash and no dot.
     let input = |(key, data): (String, _)| Input::of(data, key.contains('/') && !key.contains('.'));
-    Ok(names.into_iter().zip(cx.read_data(keys).await?.into_iter().map(input)).collect())
+    Ok(names.into_iter().zip(cx.blackboard().read_data(keys).await?.into_iter().map(input)).collect())
 }
 
 /// Gives each of a pipeline's ports the input of its name, or else the one unused input of its type.

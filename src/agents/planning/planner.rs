@@ -108,6 +108,6 @@ impl Planner for WorkerPlanner {
             ..Call::default()
         };
         let usual = ModelChoice::of(cx, ModelRole::Planner).request();
-        Ok(cx.for_call().call_worker(&self.pool, call, usual).await?.output.as_output())
+        Ok(cx.for_call().workers().call(&self.pool, call, usual).await?.output.as_output())
     }
 }

@@ -23,7 +23,7 @@ pub async fn result_merged(cx: &Context, child: Child) -> Result<ChildReport, Fa
 }
 
 async fn merge_unless(cx: &Context, child: Child, was_refused: bool) -> Result<ChildReport, Failure> {
-    let result = cx.result_of(&child).await?;
+    let result = cx.children().result_of(&child).await?;
     if result.outcome() != Outcome::Ok || result.change.is_none() {
         return Ok((child.path, result));
     }
@@ -45,7 +45,7 @@ async fn merge(cx: &Context, child: &Child) -> Result<Option<Failure>, Failure> 
     let key = keys::accept(&child.path);
     let mut refusal = String::new();
     if !cx.has_logged(&keys::failed(&key)) {
-        match cx.accept(&key, child).await {
+        match cx.files().accept(&key, child).await {
             Ok(settled) => return Ok((settled.state() != ChangeState::Merged).then(|| conflict(&settled))),
             Err(failure) if failure.is(Category::Acceptance) => failure.message().clone_into(&mut refusal),
             Err(other) => return Err(other),

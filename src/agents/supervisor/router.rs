@@ -204,7 +204,7 @@ impl Router {
     }
 
     async fn plan(&self, cx: &Context) -> Result<(Plan, Vec<usize>), Failure> {
-        let (keys, choice) = (cx.keys_at_start().await?, ModelChoice::of(cx, ModelRole::Planner));
+        let (keys, choice) = (cx.blackboard().keys_at_start().await?, ModelChoice::of(cx, ModelRole::Planner));
         let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
         let on_files = if cx.assignment().roots().is_empty() { "" } else { ON_FILES };
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MAX_KEYS_SHOWN)]));
@@ -233,8 +233,10 @@ impl Behaviour for Router {
                 break;
             }
             wave.sort_unstable();
-            let children =
-                cx.delegate_all(wave.iter().map(|position| plan.delegation(*position, &done)).collect()).await?;
+            let children = cx
+                .children()
+                .delegate_all(wave.iter().map(|position| plan.delegation(*position, &done)).collect())
+                .await?;
             for (position, child) in wave.into_iter().zip(children) {
                 done[position] = Some(next_result_merged(cx, child).await?);
             }

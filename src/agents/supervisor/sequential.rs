@@ -37,7 +37,7 @@ impl Behaviour for Sequential {
                 (keys::delegate(profile), Assignment { goal: cx.goal().to_owned(), ..Assignment::default() });
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
-            for child in cx.delegate_all(vec![delegation]).await? {
+            for child in cx.children().delegate_all(vec![delegation]).await? {
                 let (path, result) = super::merging::next_result_merged(cx, child).await?;
                 carried.extend(result.artifacts.first().filter(|_| result.outcome().has_work()).cloned());
                 children.push((path, result));

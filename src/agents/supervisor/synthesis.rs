@@ -74,7 +74,7 @@ pub async fn conclude(
     let mut outputs = Map::new();
     for (path, result) in children {
         if let Some(output) = result.output.clone() {
-            outputs.insert(path.clone(), cx.data_of(output).await?.as_output());
+            outputs.insert(path.clone(), cx.blackboard().data_of(output).await?.as_output());
         }
     }
     let statuses: Json = children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect();

@@ -8,12 +8,12 @@ use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::prompting::AnswerRules;
-use crate::tool_loop::{DelegationTools, ToolLoop};
+use crate::tool_loop::{ToolLoop, ToolSet, delegation_tools};
 
 pub struct ToolsSupervisor {
     system: String,
     rules: AnswerRules,
-    tools: DelegationTools,
+    tools: ToolSet,
 }
 
 impl ToolsSupervisor {
@@ -26,7 +26,7 @@ impl ToolsSupervisor {
             setup.profile.system_prompt(),
             cards(setup),
         ));
-        Self { system, rules, tools: DelegationTools::new(&setup.profile.sub_agents) }
+        Self { system, rules, tools: delegation_tools(&setup.profile.sub_agents) }
     }
 }
 

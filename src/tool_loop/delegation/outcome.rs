@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::context::Conclusion;
+use crate::context::{Conclusion, Context};
 use crate::failure::{Category, Failure, detail};
 use crate::proto::{Outcome, ThreadResult};
 use crate::util::text::clip;
+
+/// The code of a child that its supervisor's model has stopped.
+pub const CANCELLED_BY_PARENT: &str = "cancelled_by_parent";
 
 /// A child's path and result.
 pub type ChildReport = (String, Arc<ThreadResult>);
@@ -37,4 +40,22 @@ pub fn judged_by(children: &[ChildReport], conclusion: Conclusion) -> Conclusion
     } else {
         conclusion.failed(error)
     }
+}
+
+/// Lowers the conclusion to what the host saw.
+pub async fn judge(cx: &Context, conclusion: Conclusion) -> Result<Conclusion, Failure> {
+    let mut children = cx.children().outcomes().await?;
+    // Calling off a child, such as the slower of two, is no failure of the supervisor's.
+    children.retain(|(_, result)| result.error.as_ref().is_none_or(|error| error.code != CANCELLED_BY_PARENT));
+    // Nor is doing a failed child's work itself, where checks will show whether it did.
+    let has_own_work = !cx.assignment().roots().is_empty() && cx.verification().state().await?.work.touched;
+    if has_own_work && !cx.assignment().checks.is_empty() {
+        return Ok(conclusion);
+    }
+    let judged = judged_by(&children, conclusion);
+    Ok(if has_own_work && judged.outcome == Outcome::Failed {
+        Conclusion { outcome: Outcome::Partial, ..judged }
+    } else {
+        judged
+    })
 }

@@ -1,0 +1,181 @@
+//! The tools that read, write and search the thread's files. What they do is in `tools`.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+
+use crate::context::{Context, ToolOutcome};
+use crate::failure::Failure;
+use crate::model::ToolSpec;
+use crate::proto::Need;
+use crate::run::Permit;
+use crate::tool_loop::arguments::{arguments_in_range, spec_of, text, whole_number};
+use crate::tool_loop::tool::{Effect, Tool, ToolUse, cut_off};
+use crate::tools::files::{self, ToolText};
+use crate::tools::search;
+use crate::workspace::{CommandDir, Walk};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    /// It holds a whole file in memory.
+    Reads,
+    Searches,
+    Writes,
+    /// It reads and writes.
+    Edits,
+}
+
+/// One of them, whose arguments are an `A`.
+struct FileTool<A> {
+    spec: &'static ToolSpec,
+    access: Access,
+    work: fn(&CommandDir, Walk, A) -> ToolText,
+    /// A thread that can write reads its own copy too, so that no second checkout is made for it.
+    thread_can_write: bool,
+}
+
+#[derive(Deserialize)]
+struct ReadFile {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize)]
+struct WriteFile {
+    path: String,
+    content: String,
+}
+
+#[derive(Deserialize)]
+struct EditFile {
+    path: String,
+    old: String,
+    new: String,
+}
+
+#[derive(Deserialize)]
+struct ListFiles {
+    path: Option<String>,
+    pattern: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Grep {
+    pattern: String,
+    path: Option<String>,
+    glob: Option<String>,
+}
+
+static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
+    let path = text("Relative to the workspace.");
+    let folder = text("A folder or file to look in. Default: the whole workspace.");
+    let read = json!({
+        "path": path,
+        "offset": whole_number(1, "The first line to read."),
+        "limit": whole_number(1, "How many lines to read."),
+    });
+    let write = json!({"path": path, "content": {"type": "string"}});
+    let edit = json!({
+        "path": path,
+        "old": text("Text that occurs exactly once in the file."),
+        "new": text("What replaces it."),
+    });
+    let list = json!({"path": folder, "pattern": text("A glob, such as src/**/*.rs.")});
+    let grep = json!({
+        "pattern": text("A regular expression."),
+        "path": folder,
+        "glob": text("Only files that fit this, such as *.py."),
+    });
+    [
+        spec_of("read_file", "Read a text file.", &["path"], read),
+        spec_of("write_file", "Create a file, or replace all of one.", &["path", "content"], write),
+        spec_of("edit_file", "Replace one piece of text in a file.", &["path", "old", "new"], edit),
+        spec_of("list_files", "List files, without ignored ones.", &[], list),
+        spec_of("grep", "Find the lines that match a pattern.", &["pattern"], grep),
+    ]
+});
+
+pub fn file_tools(thread_can_write: bool) -> [Arc<dyn Tool>; 5] {
+    let [read, write, edit, list, grep] = &*SPECS;
+    [
+        FileTool::shared(read, Access::Reads, thread_can_write, |dir, _, given: ReadFile| {
+            files::read(dir, &given.path, given.offset, given.limit)
+        }),
+        FileTool::shared(write, Access::Writes, thread_can_write, |dir, _, given: WriteFile| {
+            files::write(dir, &given.path, &given.content)
+        }),
+        FileTool::shared(edit, Access::Edits, thread_can_write, |dir, _, given: EditFile| {
+            files::edit(dir, &given.path, &given.old, &given.new)
+        }),
+        FileTool::shared(list, Access::Searches, thread_can_write, |dir, walk, given: ListFiles| {
+            search::list(dir, walk, given.path.as_deref(), given.pattern.as_deref())
+        }),
+        FileTool::shared(grep, Access::Searches, thread_can_write, |dir, walk, given: Grep| {
+            search::grep(dir, walk, &given.pattern, given.path.as_deref(), given.glob.as_deref())
+        }),
+    ]
+}
+
+impl<A: DeserializeOwned + Send + 'static> FileTool<A> {
+    fn shared(
+        spec: &'static ToolSpec,
+        access: Access,
+        thread_can_write: bool,
+        work: fn(&CommandDir, Walk, A) -> ToolText,
+    ) -> Arc<dyn Tool> {
+        Arc::new(Self { spec, access, work, thread_can_write })
+    }
+
+    fn writes(&self) -> bool {
+        matches!(self.access, Access::Writes | Access::Edits)
+    }
+}
+
+#[async_trait]
+impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
+    fn spec(&self) -> &ToolSpec {
+        self.spec
+    }
+
+    fn effect(&self, _: &Context) -> Effect {
+        if self.writes() { Effect::ChangesFiles } else { Effect::Reads }
+    }
+
+    async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
+        let given: A = arguments_in_range(self.spec, call.request)?;
+        let tools = cx.tools();
+        if self.writes() && tools.may_have_had_effect(call.seq).await? {
+            return Ok(cut_off());
+        }
+        let need = Need { writes: self.writes(), may_change_files: self.writes(), ..tools.need(&self.spec.name) };
+        let holds_whole_file = matches!(self.access, Access::Reads | Access::Edits);
+        let get_ready = |permit: Permit| async move {
+            let dir = cx.files().command_dir(permit.may_write && self.thread_can_write).await?;
+            Ok((dir, if holds_whole_file { Some(tools.read_slot().await) } else { None }))
+        };
+        let (dispatched, ((dir, locked), read_slot)) =
+            match tools.dispatch_when_ready(call.seq, need, get_ready).await? {
+                Ok(ready) => ready,
+                Err(denial) => return Ok(denial),
+            };
+
+        let limits = cx.host().workspaces.limits;
+        let work = self.work;
+        let working =
+            cx.files().with_copy(locked, move |_, repository| Ok(work(&dir, limits.walk(&repository.cancel), given)));
+        let text = if self.access == Access::Searches {
+            // Nothing else bounds how long a pattern can take.
+            match cx.host().clock.within(cx.limits().shell_s.duration(), working).await {
+                Some(done) => done?.0,
+                None => Err("The search ran out of time. Narrow the path, or simplify the pattern.".to_owned()),
+            }
+        } else {
+            working.await?.0
+        };
+        Ok(dispatched.with_reason(ToolOutcome { read_slot, ..text.map_or_else(ToolOutcome::error, ToolOutcome::ok) }))
+    }
+}

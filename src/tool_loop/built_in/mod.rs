@@ -1,0 +1,34 @@
+//! The tools that need no server or worker. Their names are in `fabric::BUILT_IN_TOOLS` too, for checking configs.
+
+mod files;
+mod load_skill;
+mod read_value;
+mod shell;
+
+use std::sync::Arc;
+
+use self::files::file_tools;
+use self::load_skill::LoadSkill;
+use self::read_value::ReadValue;
+use self::shell::Shell;
+use super::tool::{Effect, Tool};
+use crate::context::Context;
+use crate::run::lets_in;
+
+/// Those that fit `wanted`, and have what they work on.
+pub fn offered(cx: &Context, wanted: &[String]) -> Vec<Arc<dyn Tool>> {
+    let is_wanted = |tool: &Arc<dyn Tool>| lets_in(wanted, &tool.spec().name);
+    let on_files =
+        |can_write| file_tools(can_write).into_iter().chain([Arc::new(Shell) as Arc<dyn Tool>]).filter(is_wanted);
+    let mut tools = Vec::new();
+    if !cx.assignment().roots().is_empty() {
+        let can_write = on_files(false).any(|tool| tool.effect(cx) == Effect::ChangesFiles);
+        tools.extend(on_files(can_write));
+    }
+    tools.push(Arc::new(ReadValue));
+    if !cx.definition().guides.is_empty() {
+        tools.push(Arc::new(LoadSkill::new(cx)));
+    }
+    tools.retain(is_wanted);
+    tools
+}

@@ -1,0 +1,86 @@
+//! What a supervisor's model is told of its children.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use serde_json::{Value as Json, json};
+
+use crate::context::{Child, Context, ToolOutcome};
+use crate::failure::Failure;
+use crate::prompting::{bounded, share_of_results};
+use crate::proto::{Outcome, ThreadResult, ToolStatus};
+
+const MAX_LISTED: usize = 20;
+
+/// What the model must hear before it may end. Empty if there is nothing.
+pub async fn outstanding(cx: &Context, key: &str) -> Result<String, Failure> {
+    let results = async {
+        let children = cx.children().uncollected().await?;
+        if children.is_empty() {
+            return Ok((String::new(), children));
+        }
+        let ToolOutcome { text, collected, .. } = gather(cx, children, 1).await?;
+        Ok((
+            format!("Before you finish, here is what became of children that you had no result from:\n{text}"),
+            collected,
+        ))
+    };
+    cx.checkpoint(key, "results", results).await
+}
+
+/// Waits for `children`, or until a steer comes, and reports on each in a line of JSON.
+pub async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Result<ToolOutcome, Failure> {
+    let results: Vec<Option<Arc<ThreadResult>>> = tokio::select! {
+        biased;
+        all = try_join_all(children.iter().map(|child| cx.children().result_of(child))) => all?.into_iter().map(Some).collect(),
+        () = cx.steered() => try_join_all(children.iter().map(|child| cx.children().peek(child))).await?,
+    };
+    let all_failed = results.iter().all(|result| result.as_ref().is_some_and(|result| !result.outcome().has_work()));
+    let (mut lines, mut collected, share) = (Vec::new(), Vec::new(), share_of_results(cx, together * children.len()));
+    for (child, result) in children.into_iter().zip(results) {
+        let Some(result) = result else {
+            lines.push(json!({"path": child.path, "state": "still running"}).to_string());
+            continue;
+        };
+        lines.push(show(cx, &child.path, &result, share).await?.to_string());
+        collected.push(child);
+    }
+    Ok(ToolOutcome {
+        status: if all_failed { ToolStatus::Error } else { ToolStatus::Ok },
+        collected,
+        ..ToolOutcome::ok(lines.join("\n"))
+    })
+}
+
+/// The host's account comes apart from the child's own words, which cannot pose as it.
+async fn show(cx: &Context, path: &str, result: &ThreadResult, max_bytes: usize) -> Result<Json, Failure> {
+    let mut shown = json!({"path": path, "outcome": result.outcome().word()});
+    if let Some(error) = &result.error {
+        shown["error"] = crate::util::text::clip(&error.message, 500).into();
+    }
+    if let Some(change) = &result.change {
+        let files: Vec<&str> = change.files.iter().take(MAX_LISTED).map(|file| &*file.path).collect();
+        shown["change"] = json!({"state": change.state().word(), "file_count": change.file_count, "files": files});
+    }
+    if let Some(verified) =
+        result.verification.as_ref().filter(|verified| result.change.is_some() || verified.risk != 0)
+    {
+        let passed = verified.checks.iter().filter(|check| check.exit_code == Some(0)).count();
+        shown["verification"] = json!({"verdict": verified.verdict().word(), "checks_passed": passed, "reviewed": verified.review.is_some()});
+    }
+    if !result.children.is_empty() {
+        let mut children: Vec<_> = result.children.iter().collect();
+        children.sort_by_key(|child| child.outcome() == Outcome::Ok);
+        shown["children"] =
+            children.iter().take(MAX_LISTED).map(|child| (&*child.path, child.outcome().word())).collect();
+    }
+    if let Some(output) = result.output.clone() {
+        let output = cx.blackboard().data_of(output).await?;
+        let (written, whole) = (output.render(), output.as_json());
+        shown["agent_says"] = match whole.filter(|_| written.len() <= max_bytes) {
+            Some(json) => json.clone(),
+            None => bounded(cx, path, written, max_bytes).into(),
+        };
+    }
+    Ok(shown)
+}

@@ -1,0 +1,124 @@
+//! Which tools of MCP servers and workers a thread is offered, and under what names.
+
+use std::collections::HashMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value as Json, json};
+use sha2::{Digest, Sha256};
+
+use crate::context::Context;
+use crate::failure::Failure;
+use crate::proto::Need;
+use crate::run::{keys, lets_in, lets_in_either};
+
+/// It is logged as JSON, so its shape is part of the store's format.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ListedTool {
+    pub home: Home,
+    pub name: String,
+    pub description: String,
+    pub parameters: Json,
+    /// Set where its usual name is another tool's too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    unique_name: Option<String>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Home {
+    Mcp(String),
+    Pool(String),
+}
+
+/// Whether `pattern` could fit a tool of this MCP server.
+pub fn may_be_of(server: &str, pattern: &str) -> bool {
+    let prefix = format!("mcp__{server}__");
+    pattern.starts_with(&prefix) || pattern.split_once('*').is_some_and(|(start, _)| prefix.starts_with(start))
+}
+
+/// It is logged, so a resumed thread is offered the same.
+pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, Failure> {
+    let only_refuses = !wanted.is_empty() && wanted.iter().all(|pattern| pattern.starts_with('!'));
+    let may_want = |server: &&String| only_refuses || wanted.iter().any(|pattern| may_be_of(server, pattern));
+    let mcp = cx.host().settings().mcp.clone();
+    let servers: Vec<&String> = mcp.names().filter(may_want).collect();
+    let pools = cx.definition().workers.iter();
+    let pools: Vec<_> = pools.filter(|(_, pool)| pool.tools.iter().any(|tool| lets_in(wanted, tool))).collect();
+    if servers.is_empty() && pools.is_empty() && !cx.has_logged(keys::TOOLS) {
+        return Ok(Vec::new());
+    }
+    let list = async {
+        let (mut tools, mut notes) = (Vec::new(), Vec::new());
+        for server in servers {
+            if cx.tools().would_permit(Need { mcp_server: server.clone(), ..cx.tools().need("") }).await?.is_ok() {
+                let listed = mcp.tools_of(server).await.map_err(|why| notes.push(why)).unwrap_or_default();
+                tools.extend(listed.into_iter().map(|tool| ListedTool {
+                    home: Home::Mcp(server.clone()),
+                    name: tool.name,
+                    description: tool.description,
+                    parameters: tool.parameters,
+                    unique_name: None,
+                }));
+            }
+        }
+        for (pool, declared) in pools {
+            let offer = cx.workers().offer_of(pool).await?;
+            tools.extend(offer.tools.iter().filter(|tool| declared.tools.contains(&tool.name)).map(|tool| {
+                ListedTool {
+                    home: Home::Pool(pool.clone()),
+                    name: tool.name.clone(),
+                    description: tool.description.clone(),
+                    parameters: serde_json::from_str(&tool.parameters).unwrap_or_default(),
+                    unique_name: None,
+                }
+            }));
+        }
+        name_apart(&mut tools);
+        tools.retain(|tool| lets_in_either(wanted, &tool.full_name(), &tool.usual_name()));
+        Ok(json!([tools, notes]).to_string())
+    };
+    let logged = cx.checkpoint_outcome(keys::TOOLS, "tools", list).await?;
+    let (tools, notes): (_, Vec<String>) = serde_json::from_str(&logged).unwrap_or_default();
+    notes.into_iter().for_each(|note| cx.note(note));
+    Ok(tools)
+}
+
+/// Where tools would share a name, each gets a hash of its own name added, which no other tool's coming or going changes.
+/// One of them keeps the name if it alone is spelt just so.
+fn name_apart(tools: &mut Vec<ListedTool>) {
+    let mut seen = std::collections::HashSet::new();
+    tools.retain(|tool| seen.insert((tool.home.clone(), tool.name.clone())));
+    let mut by_name: HashMap<String, Vec<&mut ListedTool>> = HashMap::new();
+    for tool in tools {
+        by_name.entry(tool.usual_name()).or_default().push(tool);
+    }
+    for (shared, rivals) in by_name.into_iter().filter(|(_, rivals)| rivals.len() > 1) {
+        let spelt_so = rivals.iter().filter(|tool| tool.name_as_spelt() == shared).count();
+        for tool in rivals {
+            let keeps_it = matches!(tool.home, Home::Pool(_)) || (spelt_so == 1 && tool.name_as_spelt() == shared);
+            if !keeps_it {
+                let hash = hex::encode(&Sha256::digest(json!([tool.home, tool.name]).to_string())[..4]);
+                // Model APIs take 64 characters.
+                tool.unique_name = Some(format!("{}_{hash}", crate::util::text::first_chars(&shared, 55)));
+            }
+        }
+    }
+}
+
+impl ListedTool {
+    /// What a model and a policy call it.
+    pub fn full_name(&self) -> String {
+        self.unique_name.clone().unwrap_or_else(|| self.usual_name())
+    }
+
+    fn name_as_spelt(&self) -> String {
+        match &self.home {
+            Home::Mcp(server) => format!("mcp__{server}__{}", self.name),
+            Home::Pool(_) => self.name.clone(),
+        }
+    }
+
+    /// In the letters that model APIs take.
+    pub fn usual_name(&self) -> String {
+        self.name_as_spelt().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
+    }
+}

@@ -1,0 +1,57 @@
+//! A tool of an MCP server.
+
+use async_trait::async_trait;
+
+use super::permission::{OutsideTool, object_in};
+use crate::context::{Context, ToolOutcome};
+use crate::failure::Failure;
+use crate::model::ToolSpec;
+use crate::proto::Need;
+use crate::tool_loop::tool::{Effect, Tool, ToolUse, cut_off};
+use crate::tools::McpOutcome;
+
+pub struct McpTool {
+    pub tool: OutsideTool,
+    pub server: String,
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> &ToolSpec {
+        &self.tool.spec
+    }
+
+    fn effect(&self, cx: &Context) -> Effect {
+        self.tool.effect(&cx.host().settings().mcp.trust_in(&self.server))
+    }
+
+    async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
+        // The server checks the arguments against its own schema.
+        let given = match object_in(&call) {
+            Ok(given) => given,
+            Err(outcome) => return Ok(outcome),
+        };
+        // The log says what the call was when it was sent, whatever the operator lists it as now.
+        if cx.tools().may_have_had_effect(call.seq).await? {
+            return Ok(cut_off());
+        }
+        let trust = cx.host().settings().mcp.trust_in(&self.server);
+        let need = Need { mcp_server: self.server.clone(), ..self.tool.need(cx, &call, &trust) };
+        let dispatched = match self.tool.dispatch(cx, &call, need).await? {
+            Ok(dispatched) => dispatched,
+            Err(denial) => return Ok(denial),
+        };
+
+        let server = self.server.clone();
+        let name = self.tool.own_name.clone();
+        let trace = dispatched.trace.clone();
+        let sending = cx.tools().run_stoppable(&dispatched, |host, stop| async move {
+            host.settings().mcp.call(&server, &name, given, trace, host.limits.outside_tool_s.duration(), stop).await
+        });
+        Ok(dispatched.with_reason(match sending.await?.0 {
+            McpOutcome::Ok(text) => ToolOutcome::ok(text),
+            McpOutcome::Error(text) => ToolOutcome::error(text),
+            McpOutcome::Unknown(why) => ToolOutcome::unknown(format!("It may or may not have had its effect: {why}.")),
+        }))
+    }
+}

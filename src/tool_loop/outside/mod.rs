@@ -1,0 +1,29 @@
+//! The tools of MCP servers and workers. No sandbox binds them, so each is destructive unless the operator says not.
+
+mod listing;
+mod mcp;
+mod permission;
+mod worker;
+
+use std::sync::Arc;
+
+pub use self::listing::may_be_of;
+use self::listing::{Home, listed};
+use self::mcp::McpTool;
+use self::permission::OutsideTool;
+use self::worker::WorkerTool;
+use super::tool::Tool;
+use crate::context::Context;
+use crate::failure::Failure;
+
+pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool>>, Failure> {
+    let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
+    for listed in listed(cx, wanted).await? {
+        let tool = OutsideTool::new(&listed);
+        tools.push(match listed.home {
+            Home::Mcp(server) => Arc::new(McpTool { tool, server }),
+            Home::Pool(pool) => Arc::new(WorkerTool { tool, pool }),
+        });
+    }
+    Ok(tools)
+}

@@ -1,0 +1,80 @@
+//! What a call of an outside tool needs before it is sent: the policy, and a person or the reviewer if it is destructive.
+
+use serde_json::{Map, Value as Json};
+
+use super::listing::ListedTool;
+use crate::acceptance::review_call;
+use crate::context::{Context, DispatchedCall, ToolOutcome};
+use crate::fabric::{Trust, Verifier};
+use crate::failure::Failure;
+use crate::model::ToolSpec;
+use crate::proto::Need;
+use crate::run::fits;
+use crate::tool_loop::tool::{Effect, ToolUse};
+
+pub struct OutsideTool {
+    pub spec: ToolSpec,
+    /// What its server or worker calls it.
+    pub own_name: String,
+    /// The name that it would share with another tool, or else empty.
+    shared_name: String,
+}
+
+/// The error is the call's result.
+pub fn object_in(call: &ToolUse) -> Result<Map<String, Json>, ToolOutcome> {
+    match crate::data::parse_json(&call.request.arguments) {
+        Ok(Json::Object(given)) => Ok(given),
+        _ => Err(ToolOutcome::error("The arguments must be a JSON object.")),
+    }
+}
+
+impl OutsideTool {
+    pub fn new(listed: &ListedTool) -> Self {
+        let spec = ToolSpec::new(&listed.full_name(), &listed.description, listed.parameters.clone());
+        let shared_name = Some(listed.usual_name()).filter(|usual| *usual != spec.name).unwrap_or_default();
+        Self { spec, own_name: listed.name.clone(), shared_name }
+    }
+
+    fn is_among(&self, patterns: &[String]) -> bool {
+        patterns.iter().any(|pattern| fits(pattern, &self.own_name))
+    }
+
+    pub fn effect(&self, trust: &Trust) -> Effect {
+        if self.is_among(&trust.read_only) { Effect::Reads } else { Effect::ChangesOutside }
+    }
+
+    pub fn need(&self, cx: &Context, call: &ToolUse, trust: &Trust) -> Need {
+        let writes = self.effect(trust) == Effect::ChangesOutside;
+        let is_destructive = writes && !self.is_among(&trust.harmless);
+        let must_ask = is_destructive && trust.verified_by == Verifier::Person;
+        Need {
+            shared_name: self.shared_name.clone(),
+            writes,
+            outside_effect: writes,
+            must_ask,
+            was_reviewed: cx.has_logged(call.key) || (is_destructive && !must_ask),
+            ..cx.tools().need(&self.spec.name)
+        }
+    }
+
+    /// The inner error is the denial.
+    pub async fn dispatch(
+        &self,
+        cx: &Context,
+        call: &ToolUse<'_>,
+        need: Need,
+    ) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
+        if need.was_reviewed {
+            if let Err(why) = cx.tools().would_permit(need.clone()).await? {
+                return Ok(Err(ToolOutcome::denied(why)));
+            }
+            let review =
+                review_call(cx, call.key, &self.spec.name, &self.spec.description, &call.request.arguments).await?;
+            if !review.approved {
+                let why = format!("the host's reviewer did not allow it: {}", review.reasons);
+                return Ok(Err(ToolOutcome::denied(why)));
+            }
+        }
+        cx.tools().dispatch(call.seq, need).await
+    }
+}
