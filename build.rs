@@ -29,6 +29,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tenter.v1.Event.kind.verifying")
         .boxed(".tenter.v1.Event.kind.verified")
         .boxed(".tenter.store.v1.Record.detail.birth")
+        .boxed(".tenter.store.v1.Record.prompt")
+        .boxed(".tenter.store.v1.RecordedPrompt.settings")
         .boxed(".tenter.v1.Ended.result")
         .boxed(".tenter.store.v1.Record.detail.verdict")
         .compile_fds(protox::compile(files, ["proto"])?)?;

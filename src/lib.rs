@@ -39,6 +39,8 @@ mod owner;
 
 mod context;
 
+mod transcript;
+
 mod runtime;
 
 mod tools;

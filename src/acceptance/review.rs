@@ -48,7 +48,7 @@ impl Asked {
             let _ = write!(text, "\nInput that came with the goal: [{key}]");
         }
         for steer in cx.models().steers_before(u64::MAX).await? {
-            let _ = write!(text, "\nLater message, which may change the goal: {steer}");
+            let _ = write!(text, "\nLater message, which may change the goal: {}", steer.message);
         }
         Ok(Self { text, inputs })
     }

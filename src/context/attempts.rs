@@ -8,10 +8,11 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 use super::{Context, Shared, stopped};
 use crate::fabric::Seconds;
 use crate::failure::{Category, Failure};
-use crate::model::{Message, ModelError, ModelRequest, Reply, Retry, Role, Route, ToolRequest};
+use crate::model::{Message, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
 use crate::proto::{Answer, LlmResult, RequestedCall, Value};
 use crate::run::{Command, tokens_in};
 use crate::runtime::{ModelSlot, Submission};
+use crate::transcript::assistant;
 use crate::util::blocking::lock;
 
 /// How the current attempt is going.
@@ -159,14 +160,5 @@ async fn stalled(cx: &Context, progress: &Mutex<Progress>) -> ModelError {
                 );
             }
         }
-    }
-}
-
-pub fn assistant(text: String, Answer { tool_calls, reasoning }: Answer) -> Message {
-    let asked = |RequestedCall { id, name, arguments, extra }| ToolRequest { id, name, arguments, extra };
-    Message {
-        tool_calls: tool_calls.into_iter().map(asked).collect(),
-        reasoning: reasoning.map(Box::new),
-        ..Message::new(Role::Assistant, text)
     }
 }

@@ -47,6 +47,22 @@ impl Files<'_> {
         Ok(self.lock_copy().await?.dir(to_write, self.cx.thread.clone()).await?)
     }
 
+    /// The hash of the thread's files as they are now, for a tool call's result. The call has had its effect, so files that
+    /// cannot be read do not fail it: the hash is then empty.
+    pub async fn tree_after_call(self) -> Result<String, Failure> {
+        if self.cx.assignment().roots().is_empty() {
+            return Ok(String::new());
+        }
+        match self.with_copy(self.lock_copy().await?, WorkingCopy::peek).await {
+            Ok((tree, _)) => Ok(tree.to_string()),
+            Err(failure) if failure.is(Category::Cancelled) => Err(failure),
+            Err(_) => {
+                self.cx.note("the files could not be read after a tool call, so its result has no tree");
+                Ok(String::new())
+            }
+        }
+    }
+
     /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
     pub async fn open(self) -> Result<(), Failure> {
         let (roots, files) = (self.cx.assignment().roots().to_vec(), self.cx.thread.host.workspaces.clone());

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::proto::{Detail, Kind, LlmCall, Record, Reservation};
-use crate::run::{Run, ThreadNo, keys};
+use crate::run::{Run, SteerText, ThreadNo, keys};
 
 /// The name of the checkpoints that `Context::observe` logs.
 pub const OBSERVATION: &str = "observation";
@@ -52,9 +52,9 @@ impl StepKind {
 #[derive(Debug)]
 pub struct Logged {
     pub record: Record,
-    /// Of a model call: its last `llm_call`, and the messages of the steers that this names.
+    /// Of a model call: its last `llm_call`, and the steers that this names.
     pub call: Option<LlmCall>,
-    pub steers: Vec<String>,
+    pub steers: Vec<SteerText>,
 }
 
 /// What the log has under a key.
@@ -242,7 +242,8 @@ pub fn journals(run: &Run, log: Vec<Record>) -> BTreeMap<ThreadNo, Journal> {
             Some(Kind::LlmResult(result)) => {
                 logged.call = open_calls.remove(&result.call).filter(|_| result.error.is_none());
                 let held = logged.call.iter().flat_map(|call| &call.steers);
-                logged.steers = held.filter_map(|seq| steer_messages.remove(seq)).collect();
+                logged.steers =
+                    held.filter_map(|&seq| Some(SteerText { seq, message: steer_messages.remove(&seq)? })).collect();
                 Some(thread)
             }
             Some(_) => Some(thread),

@@ -32,6 +32,7 @@ pub use self::children::{Child, Delegation};
 pub use self::conclusion::Conclusion;
 pub use self::dispatch::DispatchedCall;
 pub use self::journal::{Journal, OBSERVATION};
+pub use self::model::LoggedReply;
 pub use self::pipeline_steps::StepOutcome;
 pub use self::profiles::{Profiles, Traits};
 pub use self::tool_calls::ToolProgress;

@@ -5,16 +5,17 @@ use std::sync::Mutex;
 
 use serde_json::{Value as Json, json};
 
-use super::attempts::{OpenCall, Progress, assistant};
+use super::attempts::{OpenCall, Progress};
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{Category, Failure};
-use crate::model::{Message, ModelProvider, ModelRequest, Reply, ReplyLimits, Role, Route, ToolRequest};
-use crate::proto::{Answer, Detail, Kind, LlmResult};
-use crate::run::{Command, INTERRUPTED, ModelCallTerms, Refusal, ThreadNo, tokens_in};
-use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece};
+use crate::model::{Message, ModelProvider, ModelRequest, Reply, ReplyLimits, Route, ToolRequest};
+use crate::proto::{Answer, Detail, Kind, LlmResult, Record};
+use crate::run::{Command, INTERRUPTED, ModelCallTerms, NewModelCall, Refusal, SteerText, ThreadNo, tokens_in};
+use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Submission};
 use crate::telemetry::RequestFacts;
+use crate::transcript::{Transcript, assistant};
 use crate::util::blocking::lock;
 
 /// A budget's larger cap is enforced here and not sent: a server refuses one that is above its model's own.
@@ -25,7 +26,7 @@ const LONGEST_CALL_ID: usize = 200;
 struct GrantedCall {
     call: u64,
     turn: u32,
-    steers: Vec<String>,
+    steers: Vec<SteerText>,
     input_tokens: u64,
     output_cap: Option<u64>,
     trace_headers: Vec<(&'static str, String)>,
@@ -41,20 +42,27 @@ impl GrantedCall {
                 let (call, thread) = (record.seq(), &run[no]);
                 let earlier = thread.delivered_before(if is_opening { call } else { 0 });
                 let held = thread.inbox.iter().filter(|steer| steer.held_by == Some(call));
-                let (trace_headers, traced) = (spans.trace_context(no, call), spans.is_recording(call));
+                let held = held.map(|steer| SteerText { seq: steer.seq, message: steer.message.clone() });
                 Ok(Self {
                     call,
                     turn: thread.turns,
-                    steers: earlier.chain(held.map(|steer| &steer.message)).cloned().collect(),
+                    steers: earlier.cloned().chain(held).collect(),
                     input_tokens: reservation.input_tokens,
                     output_cap: reservation.output_cap,
-                    trace_headers,
-                    traced,
+                    trace_headers: spans.trace_context(no, call),
+                    traced: spans.is_recording(call),
                 })
             }
             _ => Err(stopped()),
         }
     }
+}
+
+/// A model's answer.
+pub struct LoggedReply {
+    /// Of its `llm_result`.
+    pub seq: u64,
+    pub message: Message,
 }
 
 /// A thread's model calls.
@@ -70,11 +78,16 @@ impl Context {
 }
 
 impl<'a> ModelCalls<'a> {
-    /// Asks the model. Steers that the answered request held are left at the end of `request.messages`.
-    pub async fn ask(self, key: &str, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
+    /// Asks the model. The steers that an answered request held are appended to `transcript`, and the reply is not.
+    pub async fn ask(
+        self,
+        key: &str,
+        transcript: &mut Transcript,
+        terms: ModelCallTerms,
+    ) -> Result<LoggedReply, Failure> {
         match self.cx.keyed_step(key, StepKind::ModelCall, |logged| Some(Box::new(logged))).await? {
-            Step::Finished(logged) => Box::pin(self.replay_call(*logged, request, terms)).await,
-            Step::ToDo { key, .. } => self.call(key, request, terms).await,
+            Step::Finished(logged) => Box::pin(self.replay_call(*logged, transcript, terms)).await,
+            Step::ToDo { key, .. } => self.call(key, transcript, terms).await,
         }
     }
 
@@ -88,36 +101,37 @@ impl<'a> ModelCalls<'a> {
     }
 
     /// The steers that the thread's model had read by the event numbered `seq`.
-    pub async fn steers_before(self, seq: u64) -> Result<Vec<String>, Failure> {
+    pub async fn steers_before(self, seq: u64) -> Result<Vec<SteerText>, Failure> {
         self.cx.inspect(move |run, no| run[no].delivered_before(seq).cloned().collect()).await
     }
 
-    async fn call(self, key: String, request: &mut ModelRequest, terms: ModelCallTerms) -> Result<Message, Failure> {
-        let (asked, alias) = (request.messages.len(), request.model.clone());
-        let route = self.cx.thread.host.settings().models.route(&alias);
+    async fn call(
+        self,
+        key: String,
+        transcript: &mut Transcript,
+        terms: ModelCallTerms,
+    ) -> Result<LoggedReply, Failure> {
+        let route = self.cx.thread.host.settings().models.route(&transcript.request().model);
         loop {
-            route.name.clone_into(&mut request.model);
-            let outcome = self.call_once(&route, key.clone(), request, terms).await;
-            request.model.clone_from(&alias);
+            let (slot, mut grant) = Box::pin(self.begin_call(&route, &key, transcript, terms)).await?;
+            transcript.was_logged_as(grant.call);
+            let steers = std::mem::take(&mut grant.steers);
+            let outcome = self.make_call(&route, slot, grant, &mut transcript.to_send(&route.name, &steers)).await;
             match outcome {
-                Ok(answer) => return Ok(answer),
-                Err(failure) => {
-                    request.messages.truncate(asked);
-                    if failure.code() != INTERRUPTED {
-                        return Err(failure);
-                    }
-                }
+                Err(failure) if failure.code() == INTERRUPTED => {}
+                outcome => return outcome.inspect(|_| transcript.append_steers(steers)),
             }
         }
     }
 
     async fn replay_call(
         self,
-        Logged { record, steers, .. }: Logged,
-        request: &mut ModelRequest,
+        logged: Logged,
+        transcript: &mut Transcript,
         terms: ModelCallTerms,
-    ) -> Result<Message, Failure> {
-        let result = match record.event.and_then(|event| event.kind) {
+    ) -> Result<LoggedReply, Failure> {
+        let seq = logged.record.seq();
+        let result = match logged.record.event.and_then(|event| event.kind) {
             Some(Kind::LlmResult(result)) => result,
             Some(Kind::Refused(error)) => return Err(Failure::from_proto(error)),
             _ => return Err(Refusal::OutOfTurn.into()),
@@ -125,40 +139,46 @@ impl<'a> ModelCalls<'a> {
         if let Some(error) = result.error {
             return Err(Failure::from_proto(error));
         }
-        let earlier = if terms.is_opening { self.steers_before(result.call).await? } else { Vec::new() };
-        request.messages.extend(earlier.into_iter().chain(steers).map(|steer| Message::new(Role::User, steer)));
-        let answer = if let Some(Detail::Answer(answer)) = record.detail { answer } else { Answer::default() };
-        Ok(assistant(self.cx.text_of(result.text).await?, answer))
+        let mut steers = if terms.is_opening { self.steers_before(result.call).await? } else { Vec::new() };
+        steers.extend(logged.steers);
+        if let Some(call) = &logged.call {
+            transcript.was_replayed_as(result.call, call, &steers);
+        }
+        transcript.append_steers(steers);
+        let answer = if let Some(Detail::Answer(answer)) = logged.record.detail { answer } else { Answer::default() };
+        Ok(LoggedReply { seq, message: assistant(self.cx.text_of(result.text).await?, answer) })
     }
 
+    /// Has the call charged and logged.
     async fn begin_call(
         self,
         route: &Route,
-        key: String,
-        request: &ModelRequest,
+        key: &str,
+        transcript: &mut Transcript,
         terms: ModelCallTerms,
     ) -> Result<(ModelSlot<'a>, GrantedCall), Failure> {
-        let (no, owner, input_tokens) = (self.cx.no(), &self.cx.thread.owner, tokens_in(request.size()));
-        self.cx.before_new_work().await?;
+        let cx = self.cx;
+        let owner = &cx.thread.owner;
+        let no = cx.no();
+        cx.before_new_work().await?;
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
-            let slot = self.cx.thread.host.model_slot(&owner.queues, &route.endpoint, self.cx.holds_up_drain()).await;
+            let slot = cx.thread.host.model_slot(&owner.queues, &route.endpoint, cx.holds_up_drain()).await;
             let settled = owner.call_settled.notified();
-            let (key, model) = (key.clone(), request.model.clone());
-            let begin = Command::BeginModelCall {
+            let mut values = cx.value_batch();
+            let begin = Command::BeginModelCall(Box::new(NewModelCall {
                 thread: no,
-                key,
-                model,
+                key: key.to_owned(),
+                model: route.name.clone(),
                 prices: route.prices,
-                input_tokens,
-                step: self.cx.step,
+                input_tokens: tokens_in(transcript.request().size()),
+                prompt: transcript.record(&mut values),
+                hash: transcript.hash(),
+                step: cx.step,
                 terms,
-            };
-            match self
-                .cx
-                .try_submit(begin.into(), move |decided| GrantedCall::read(decided, no, terms.is_opening))
-                .await?
-            {
+            }));
+            let submission = Submission { values: values.stored, ..begin.into() };
+            match cx.try_submit(submission, move |decided| GrantedCall::read(decided, no, terms.is_opening)).await? {
                 Ok(grant) => return Ok((slot, grant?)),
                 Err(Refusal::TokensHeld) => drop(slot),
                 Err(refusal) => return Err(refusal.into()),
@@ -167,21 +187,22 @@ impl<'a> ModelCalls<'a> {
         }
     }
 
-    async fn call_once(
+    /// Streams the reply to a call that has been logged, and logs its result.
+    async fn make_call(
         self,
         route: &Route,
-        key: String,
+        slot: ModelSlot<'a>,
+        grant: GrantedCall,
         request: &mut ModelRequest,
-        terms: ModelCallTerms,
-    ) -> Result<Message, Failure> {
+    ) -> Result<LoggedReply, Failure> {
         let host = &self.cx.thread.host;
-        let (slot, grant) = Box::pin(self.begin_call(route, key, request, terms)).await?;
         let mut slot = Some(slot);
-        let (call, configured_cap) = (grant.call, self.cx.definition().llm.max_output_tokens);
+        let call = grant.call;
+        let configured_cap = request.max_output_tokens;
         let output_cap = grant.output_cap.into_iter().chain(configured_cap).min();
-        request.messages.extend(grant.steers.into_iter().map(|steer| Message::new(Role::User, steer)));
-        (request.path, request.turn, request.trace_headers) =
-            (self.cx.thread.path.clone(), grant.turn, grant.trace_headers);
+        request.path = self.cx.thread.path.clone();
+        request.turn = grant.turn;
+        request.trace_headers = grant.trace_headers;
         request.max_output_tokens = output_cap.filter(|cap| configured_cap.is_some() || *cap <= LARGEST_CAP_SENT);
         if grant.traced {
             let facts = self.facts_of(&*route.endpoint.provider, request);
@@ -230,13 +251,13 @@ impl<'a> ModelCalls<'a> {
             }
         };
 
-        give_unique_ids(&mut open.reply.tool_calls, &request.messages, call);
+        give_unique_ids(&mut open.reply.tool_calls, &request.messages, request.turn);
         let (submission, message) = open.close(failure.clone()).ok_or_else(stopped)?;
         // Sent before the slot is given back, so that a drain which waits for the slot finds the result logged.
-        let logged = self.cx.thread.owner.submit(submission, |_| ());
+        let logged = self.cx.thread.owner.submit(submission, |decided| decided.records.first().map_or(0, Record::seq));
         drop(slot);
-        logged.await.map_err(|_| stopped())??;
-        failure.map_or(Ok(message), Err)
+        let seq = logged.await.map_err(|_| stopped())??;
+        failure.map_or(Ok(LoggedReply { seq, message }), Err)
     }
 
     fn facts_of(self, provider: &dyn ModelProvider, request: &ModelRequest) -> RequestFacts {
@@ -255,8 +276,9 @@ impl<'a> ModelCalls<'a> {
     }
 }
 
-/// Servers send calls with no id, or the same id in every turn, and then refuse a history that has either.
-fn give_unique_ids(calls: &mut [ToolRequest], history: &[Message], call: u64) {
+/// Servers send calls with no id, or the same id in every turn, and then refuse a history that has either. A new id
+/// depends on nothing but the conversation, so that equal conversations have equal requests.
+fn give_unique_ids(calls: &mut [ToolRequest], history: &[Message], turn: u32) {
     if calls.is_empty() {
         return;
     }
@@ -264,7 +286,10 @@ fn give_unique_ids(calls: &mut [ToolRequest], history: &[Message], call: u64) {
         history.iter().flat_map(|message| &message.tool_calls).map(|call| &*call.id).collect();
     for (i, ToolRequest { id, .. }) in calls.iter_mut().enumerate() {
         if id.is_empty() || id.len() > LONGEST_CALL_ID || used.contains(id.as_str()) {
-            *id = format!("call_{call}_{i}");
+            *id = format!("call_{turn}_{i}");
+            while used.contains(id.as_str()) {
+                id.push('_');
+            }
         }
         used.insert(id);
     }

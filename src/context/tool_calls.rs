@@ -34,15 +34,15 @@ impl Context {
 impl ToolCalls<'_> {
     /// Calls that are awaited together are logged in the order that they are first polled.
     pub async fn open(self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
-        let read = |logged: Logged| match logged.record.event?.kind? {
-            Kind::ToolResult(result) => Some(result),
-            _ => None,
+        let read = |logged: Logged| {
+            let event = logged.record.event?;
+            if let Kind::ToolResult(result) = event.kind? { Some((event.seq, result)) } else { None }
         };
         let key = match self.cx.keyed_step(key, StepKind::ToolCall, read).await? {
-            Step::Finished(result) => {
-                let outcome =
-                    ToolOutcome { status: result.status(), exit_code: result.exit_code, ..ToolOutcome::ok("") };
-                return Ok(ToolProgress::Done(ToolOutcome { text: self.cx.text_of(result.output).await?, ..outcome }));
+            Step::Finished((seq, result)) => {
+                let status = result.status();
+                let shown = ToolOutcome::ok(self.cx.text_of(result.output).await?);
+                return Ok(ToolProgress::Done(ToolOutcome { status, exit_code: result.exit_code, seq, ..shown }));
             }
             Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
             Step::ToDo { key, begun: None } => key,
@@ -89,14 +89,10 @@ impl ToolCalls<'_> {
             status: outcome.status.into(),
             output,
             exit_code: outcome.exit_code,
-            tree: String::new(),
+            tree: std::mem::take(&mut outcome.tree),
         };
-        self.cx
-            .commit(
-                Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected) },
-                values,
-            )
-            .await
-            .map(|_| ToolOutcome { read_slot: None, ..outcome })
+        let end = Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected) };
+        let seq = self.cx.commit(end, values).await?;
+        Ok(ToolOutcome { seq, read_slot: None, ..outcome })
     }
 }

@@ -16,6 +16,10 @@ pub struct ToolOutcome {
     /// The children whose results `text` hands over.
     pub collected: Vec<Child>,
     pub exit_code: Option<i32>,
+    /// The thread's files after a call that could change them.
+    pub tree: String,
+    /// The number of its `tool_result`, once that is logged.
+    pub seq: u64,
     /// The whole of what `text` was cut from.
     pub kept: Vec<StoredValue>,
     /// Given back once that is on disk.
@@ -30,6 +34,8 @@ impl ToolOutcome {
             text: text.into(),
             collected: Vec::new(),
             exit_code: None,
+            tree: String::new(),
+            seq: 0,
             kept: Vec::new(),
             read_slot: None,
         }

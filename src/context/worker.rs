@@ -1,7 +1,7 @@
 //! A call of a worker's code. Each send is logged first, so one that is not idempotent is never made twice.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use futures::future::{BoxFuture, Shared as SharedFuture};
 use futures::stream::FuturesUnordered;
@@ -16,6 +16,8 @@ use crate::proto::call::Work;
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply};
 use crate::run::{Command, INTERRUPTED, WITHDRAWN, keys};
 use crate::runtime::{Decided, Submission};
+use crate::transcript::Transcript;
+use crate::util::blocking::lock;
 use crate::workers::{FromWorker, Pool, WorkerCall};
 
 /// So that a call which kills its worker does not go through the whole pool.
@@ -33,6 +35,13 @@ pub struct Returned {
 
 /// By key. They outlast an attempt, so the next one is not charged for the same answers.
 type AskedByWorker<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
+
+/// What the model calls of one worker's call have in common.
+struct Asking {
+    usual: ModelRequest,
+    /// A worker sends its whole conversation each time. Going on from its last request stores only what is new.
+    last: Mutex<Option<Transcript>>,
+}
 
 /// A call that a worker is working on. If it is dropped, the thread's ending waits for the worker to stop.
 struct InFlight {
@@ -123,6 +132,7 @@ impl<'a> Workers<'a> {
     /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
     /// The caller logs the result, and gives each call a scope and a context of its own (see [`Context::for_call`]).
     pub async fn call(self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
+        let asking = Asking { usual, last: Mutex::default() };
         let (host, name, mut model_calls) = (&self.cx.thread.host, &call.name, AskedByWorker::new());
         let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.cx.thread.id, self.cx.scope));
         let (queues, queue) = (&self.cx.thread.owner.queues, format!("pool {pool}"));
@@ -170,7 +180,7 @@ impl<'a> Workers<'a> {
                 InFlight { worker_call: Some(worker_call), thread: self.cx.thread.clone(), name: name.clone() };
             let patience = host.limits.outside_tool_s;
             let answer =
-                host.clock.within(patience.duration(), self.converse(&mut in_flight, &usual, &mut model_calls));
+                host.clock.within(patience.duration(), self.converse(&mut in_flight, &asking, &mut model_calls));
             match answer.await {
                 Some(Some(result)) => return self.read_result(name, result, result_schema).await,
                 Some(None) if is_idempotent => {}
@@ -200,7 +210,7 @@ impl<'a> Workers<'a> {
     async fn converse(
         self,
         in_flight: &mut InFlight,
-        usual: &'a ModelRequest,
+        asking: &'a Asking,
         model_calls: &mut AskedByWorker<'a>,
     ) -> Option<CallResult> {
         // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
@@ -214,7 +224,7 @@ impl<'a> Workers<'a> {
                 message = worker_call.next(), if asked.len() < MAX_MODEL_CALLS => match message {
                     Some(FromWorker::ModelCall(call)) => {
                         let begun = model_calls.entry(call.key.clone());
-                        asked.push(begun.or_insert_with(|| self.answer(call, usual).boxed().shared()).clone());
+                        asked.push(begun.or_insert_with(|| self.answer(call, asking).boxed().shared()).clone());
                     }
                     Some(FromWorker::Result(result)) => break Some(result),
                     None => break None,
@@ -225,7 +235,8 @@ impl<'a> Workers<'a> {
         result
     }
 
-    async fn answer(self, call: ModelCall, usual: &ModelRequest) -> ModelReply {
+    async fn answer(self, call: ModelCall, asking: &Asking) -> ModelReply {
+        let Asking { usual, last } = asking;
         let ModelCall { key, system, messages, model, temperature, json, .. } = call;
         let turn = |message: proto::HistoryMessage| {
             Message::new(
@@ -234,7 +245,7 @@ impl<'a> Workers<'a> {
             )
         };
         let system = Some(system).filter(|system| !system.is_empty()).map(|system| Message::new(Role::System, system));
-        let mut request = ModelRequest {
+        let request = ModelRequest {
             model: if model.is_empty() { usual.model.clone() } else { model },
             messages: system.into_iter().chain(messages.into_iter().map(turn)).collect(),
             temperature: temperature.or(usual.temperature),
@@ -242,7 +253,14 @@ impl<'a> Workers<'a> {
             ..usual.clone()
         };
         let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
-            true => self.cx.models().ask(&keys::worker_model_call(&key), &mut request, Default::default()).await,
+            true => {
+                let mut transcript = lock(last).take().unwrap_or_else(|| Transcript::new(usual.clone()));
+                transcript.replace(request);
+                let reply =
+                    self.cx.models().ask(&keys::worker_model_call(&key), &mut transcript, Default::default()).await;
+                *lock(last) = Some(transcript);
+                reply
+            }
             false => {
                 let message =
                     format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");
@@ -250,7 +268,7 @@ impl<'a> Workers<'a> {
             }
         };
         match answer {
-            Ok(answer) => ModelReply { key, text: answer.text, ..ModelReply::default() },
+            Ok(answer) => ModelReply { key, text: answer.message.text, ..ModelReply::default() },
             Err(failure) => ModelReply { key, error: Some(failure.into_proto()), ..ModelReply::default() },
         }
     }

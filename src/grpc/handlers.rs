@@ -96,6 +96,23 @@ impl Handlers {
         Ok(updates(events?))
     }
 
+    fn in_pieces<T: Send + 'static>(&self, value: Value, message: fn(Value) -> T) -> Reply<Stream<T>> {
+        let has_pieces = value.size() > PIECE_BYTES;
+        let held = self.readers.make_room(if has_pieces { value.size() } else { 0 })?;
+        let mut sent = Some(0);
+        let pieces = std::iter::from_fn(move || {
+            let _held = &held;
+            let piece = piece_of(&value, sent?);
+            sent = Some(sent? + piece.size()).filter(|sent| *sent < value.size());
+            Some(Ok(message(piece)))
+        });
+        let mut response = Response::new(futures::stream::iter(pieces).boxed());
+        if has_pieces {
+            response.extensions_mut().insert(HasRoom);
+        }
+        Ok(response)
+    }
+
     async fn verb<T>(&self, request: Request<T>, verb: impl FnOnce(T) -> Verb) -> Reply<Stream<Update>> {
         let (headers, _, request) = request.into_parts();
         self.wherever_it_runs(headers, verb(request)).await.map(Response::new)
@@ -112,13 +129,16 @@ impl AgentService for Handlers {
     type GetValueStream = Stream<GetValueResponse>;
     type GetPromptStream = Stream<GetPromptResponse>;
 
-    async fn get_prompt(&self, _: Request<GetPromptRequest>) -> Reply<Stream<GetPromptResponse>> {
-        Err(super::status::refused(
-            tonic::Code::FailedPrecondition,
-            "PROMPT_NOT_RECORDED",
-            None,
-            "no call is recorded yet",
-        ))
+    async fn get_prompt(&self, request: Request<GetPromptRequest>) -> Reply<Stream<GetPromptResponse>> {
+        let (headers, _, GetPromptRequest { run_id, call }) = request.into_parts();
+        let principal = self.acting_on(&headers, READ, &run_id).await?;
+        let run = validate::run_id("run_id", &run_id)?;
+        if call == 0 {
+            return Err(invalid("call", "it is required: the `seq` of an `llm_call`"));
+        }
+        let json = Value::json(self.scheduler.prompt(&principal, &run, call).await?);
+        let piece = |piece: Value| GetPromptResponse { json: piece.as_str().unwrap_or_default().to_owned() };
+        self.in_pieces(json, piece)
     }
 
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
@@ -257,20 +277,7 @@ impl AgentService for Handlers {
         let principal = self.acting_on(&headers, READ, &run_id).await?;
         validate::required("key", &key, 2048)?;
         let value = self.scheduler.value(&principal, &validate::run_id("run_id", &run_id)?, &key).await?;
-        let has_pieces = value.size() > PIECE_BYTES;
-        let held = self.readers.make_room(if has_pieces { value.size() } else { 0 })?;
-        let mut sent = Some(0);
-        let pieces = std::iter::from_fn(move || {
-            let _held = &held;
-            let piece = piece_of(&value, sent?);
-            sent = Some(sent? + piece.size()).filter(|sent| *sent < value.size());
-            Some(Ok(GetValueResponse { piece: Some(piece) }))
-        });
-        let mut response = Response::new(futures::stream::iter(pieces).boxed());
-        if has_pieces {
-            response.extensions_mut().insert(HasRoom);
-        }
-        Ok(response)
+        self.in_pieces(value, |piece| GetValueResponse { piece: Some(piece) })
     }
 
     async fn list_profiles(&self, request: Request<ListProfilesRequest>) -> Reply<ListProfilesResponse> {

@@ -14,6 +14,7 @@ mod script;
 mod tests;
 
 pub use self::error::{CONTEXT_OVERFLOW, ModelError, Retry};
+pub use self::openai::{Wire as ChatShape, response_format};
 pub use self::provider::ModelProvider;
 pub use self::reply::{Reply, ReplyLimits};
 pub use self::request::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};

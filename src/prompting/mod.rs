@@ -10,5 +10,5 @@ mod window;
 pub use self::answer::AnswerRules;
 pub use self::extract::{json_in, text_in};
 pub use self::grounding::Sources;
-pub use self::prompt::{ModelChoice, Prompt};
+pub use self::prompt::{ModelChoice, ModelTurn, Prompt};
 pub use self::show::{OpeningMessages, bounded, memory_section, share_of_results};

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::context::Context;
+use crate::context::{Context, LoggedReply};
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};
 use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
 use crate::run::{ModelCallTerms, keys};
+use crate::transcript::Transcript;
 use crate::util::text::{counted, first_chars};
 
 const REJECTED_CHARS_SHOWN: usize = 4000;
@@ -17,6 +18,7 @@ pub struct ModelChoice {
     pub model: String,
     pub temperature: Option<f64>,
     pub reasoning: Option<String>,
+    pub max_output_tokens: Option<u64>,
     pub attempts: u32,
     pub json_mode: bool,
 }
@@ -33,6 +35,7 @@ impl ModelChoice {
                 .and_then(|own| own.temperature)
                 .or(llm.temperature.filter(|_| own.is_none_or(|own| own.reasoning.is_none()))),
             reasoning: own.and_then(|own| own.reasoning.clone()),
+            max_output_tokens: llm.max_output_tokens,
             attempts: profile.max_retries.unwrap_or(llm.max_correction_attempts),
             json_mode: llm.json_mode,
         }
@@ -40,19 +43,26 @@ impl ModelChoice {
 
     /// With no messages yet.
     pub fn request(&self) -> ModelRequest {
-        let Self { model, temperature, reasoning, .. } = self.clone();
-        ModelRequest { model, temperature, reasoning, ..ModelRequest::default() }
+        let Self { model, temperature, reasoning, max_output_tokens, .. } = self.clone();
+        ModelRequest { model, temperature, reasoning, max_output_tokens, ..ModelRequest::default() }
     }
 }
 
 /// One question to a model.
 pub struct Prompt {
-    pub request: ModelRequest,
+    pub transcript: Transcript,
     corrections: Corrections,
     /// Of its next call.
     pub terms: ModelCallTerms,
     /// The steers that its model has read.
     pub steers: Vec<String>,
+}
+
+/// What came of a model call that did not fail.
+pub enum ModelTurn {
+    Replied(LoggedReply),
+    /// Its answer was cut off, which a model can be told to mend.
+    CutOff(Failure),
 }
 
 pub struct Answered<T> {
@@ -69,10 +79,14 @@ impl Prompt {
         history: Vec<Message>,
         user: impl Into<String>,
     ) -> Self {
-        let mut messages = vec![Message::new(Role::System, system)];
-        messages.extend(history.into_iter().chain([Message::new(Role::User, user)]));
+        let mut transcript = Transcript::new(choice.request());
+        transcript.append(Role::System, system);
+        for message in history {
+            transcript.append(message.role, message.text);
+        }
+        transcript.append(Role::User, user);
         Self {
-            request: ModelRequest { messages, ..choice.request() },
+            transcript,
             corrections: Corrections {
                 max: choice.attempts,
                 feedback: Vec::new(),
@@ -86,7 +100,7 @@ impl Prompt {
     }
 
     pub fn answering_in(mut self, format: Format) -> Self {
-        self.request.format = format;
+        self.transcript.set_format(format);
         self
     }
 
@@ -94,32 +108,33 @@ impl Prompt {
     /// answer `schema` is sent instead. It is not sent at first because other servers refuse any.
     pub fn for_json(mut self, choice: &ModelChoice, schema: Option<Arc<serde_json::Value>>) -> Self {
         if choice.json_mode {
-            (self.request.format, self.corrections.stricter) = (Format::Json, schema.map(Format::Schema));
+            self.transcript.set_format(Format::Json);
+            self.corrections.stricter = schema.map(Format::Schema);
         }
         self
     }
 
     pub fn offering(mut self, tools: Arc<[ToolSpec]>) -> Self {
-        self.request.tools = tools;
+        self.transcript.set_tools(tools);
         self
     }
 
-    /// One model call. The inner error is an answer that came but was cut off, which a model can be told to mend.
-    pub async fn once(&mut self, cx: &Context, key: &str) -> Result<Result<Message, Failure>, Failure> {
-        let asked = self.request.messages.len();
-        let reply = cx.models().ask(key, &mut self.request, self.terms).await;
-        self.steers.extend(self.request.messages[asked..].iter().map(|steer| steer.text.clone()));
+    /// One model call.
+    pub async fn once(&mut self, cx: &Context, key: &str) -> Result<ModelTurn, Failure> {
+        let asked = self.transcript.messages().len();
+        let reply = cx.models().ask(key, &mut self.transcript, self.terms).await;
+        self.steers.extend(self.transcript.messages()[asked..].iter().map(|steer| steer.text.clone()));
         // A request keeps its steers only if it is answered.
         self.terms.is_opening &= reply.is_err();
         if let Some(at) = self.corrections.shown_at.take() {
-            self.request.messages.drain(at..at + 2);
+            self.transcript.remove(at..at + 2);
         }
         match reply {
             Err(cut) if cut.code() == "truncated" => {
                 let shorter = detail("", cut.code(), cut.message()).hinting("answer more briefly");
-                Ok(Err(cut.with([shorter])))
+                Ok(ModelTurn::CutOff(cut.with([shorter])))
             }
-            other => other.map(Ok),
+            other => other.map(ModelTurn::Replied),
         }
     }
 
@@ -133,32 +148,35 @@ impl Prompt {
                 format!("the model gave no valid answer in {}: {cause}", counted(corrections.max as usize, "attempt"));
             return Err(Failure::new(Category::LlmOutput, wrong.code(), message).with(wrong.details().to_vec()));
         }
-        let request = &mut self.request;
+        let transcript = &mut self.transcript;
         if let Some(stricter) = corrections.stricter.take_if(|_| ["no_json", "truncated"].contains(&wrong.code())) {
-            request.format = stricter;
+            transcript.set_format(stricter);
         }
-        let form =
-            if matches!(request.format, Format::Text) { "the whole answer" } else { "the whole answer, as JSON" };
+        let form = if matches!(transcript.request().format, Format::Text) {
+            "the whole answer"
+        } else {
+            "the whole answer, as JSON"
+        };
         // Servers refuse an empty assistant message.
         let answer =
             if answer.trim().is_empty() { "(no usable answer)" } else { first_chars(answer, REJECTED_CHARS_SHOWN) };
-        corrections.shown_at = Some(request.messages.len());
-        request.messages.push(Message::new(Role::Assistant, answer));
-        request.messages.push(Message::new(
+        corrections.shown_at = Some(transcript.messages().len());
+        transcript.append(Role::Assistant, answer);
+        transcript.append(
             Role::User,
             format!("That answer was rejected:\n{feedback}\nFix only these problems, and send {form}."),
-        ));
+        );
         corrections.feedback.push(feedback);
-        // A little more heat, so that it does not just say the same again.
-        request.temperature =
-            request.temperature.map(|now| (((now.max(0.1) + 0.1).min(0.5) * 100.0).round() / 100.0).max(now));
+        // A slightly higher temperature, so that it does not just say the same again.
+        let raised = |now: f64| (((now.max(0.1) + 0.1).min(0.5) * 100.0).round() / 100.0).max(now);
+        transcript.set_temperature(transcript.request().temperature.map(raised));
         Ok(())
     }
 
     /// After a valid answer, a later turn starts with all its attempts.
     pub fn reset_corrections(&mut self) {
         self.corrections.feedback.clear();
-        self.request.temperature = self.corrections.temperature;
+        self.transcript.set_temperature(self.corrections.temperature);
     }
 
     pub async fn until_valid<T>(
@@ -180,8 +198,8 @@ impl Prompt {
         loop {
             let attempt = self.corrections.feedback.len() + 1;
             match self.once(cx, &keys::attempt(key, attempt)).await? {
-                Err(cut) => self.correct("", cut)?,
-                Ok(reply) => match read(&reply, &self.steers) {
+                ModelTurn::CutOff(cut) => self.correct("", cut)?,
+                ModelTurn::Replied(LoggedReply { message: reply, .. }) => match read(&reply, &self.steers) {
                     Ok(value) => return Ok(Answered { value, rejected: self.corrections.feedback }),
                     Err(wrong) => {
                         self.correct(reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments), wrong)?

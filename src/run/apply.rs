@@ -87,9 +87,11 @@ impl Run {
             (Kind::SteerSettled(settled), _) => {
                 let thread = &mut self[no];
                 let settled_steers = thread.inbox.extract_if(.., |steer| steer.seq == settled.steer);
-                thread
-                    .delivered
-                    .extend(settled_steers.filter(|_| settled.delivered()).map(|steer| (at.seq, steer.message)));
+                thread.delivered.extend(
+                    settled_steers
+                        .filter(|_| settled.delivered())
+                        .map(|steer| (at.seq, super::state::SteerText { seq: steer.seq, message: steer.message })),
+                );
             }
             (Kind::Error(error), _) => {
                 // The conversation that would have heard of a new child is over, whatever falls back.

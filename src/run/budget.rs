@@ -100,7 +100,8 @@ impl Run {
     pub(super) fn afford_call(
         &self,
         thread: ThreadNo,
-        (model, prices): (&str, Option<Prices>),
+        model: &str,
+        prices: Option<Prices>,
         input_tokens: u64,
         counted: bool,
     ) -> Result<Reservation, Overdraft> {

@@ -29,15 +29,7 @@ pub enum Command {
         thread: ThreadNo,
     },
     /// Charges a call and hands it the inbox.
-    BeginModelCall {
-        thread: ThreadNo,
-        key: String,
-        model: String,
-        prices: Option<super::budget::Prices>,
-        input_tokens: u64,
-        step: u64,
-        terms: ModelCallTerms,
-    },
+    BeginModelCall(Box<NewModelCall>),
     EndModelCall {
         thread: ThreadNo,
         result: Box<LlmResult>,
@@ -153,6 +145,22 @@ pub enum Command {
         thread: ThreadNo,
         obstacle: Option<String>,
     },
+}
+
+/// A model call that a thread wants to make.
+#[derive(Debug)]
+pub struct NewModelCall {
+    pub thread: ThreadNo,
+    pub key: String,
+    pub model: String,
+    pub prices: Option<super::budget::Prices>,
+    /// These three leave out the steers, which the run adds.
+    pub input_tokens: u64,
+    pub prompt: crate::proto::RecordedPrompt,
+    pub hash: super::request_hash::RequestHash,
+    /// The `step_started` or `tool_call` that it belongs to, or 0.
+    pub step: u64,
+    pub terms: ModelCallTerms,
 }
 
 /// What a behaviour says of a model call, apart from its request.

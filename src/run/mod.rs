@@ -13,6 +13,7 @@ mod ids;
 pub mod keys;
 mod outline;
 mod policy;
+mod request_hash;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -25,12 +26,13 @@ use std::time::SystemTime;
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
 pub use self::budget::{Prices, lower, tokens_in};
-pub use self::command::{Command, ModelCallTerms, NewThread, Refusal, SpawnedBy};
+pub use self::command::{Command, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy};
 use self::decide::decide;
 pub use self::decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use self::policy::{fits, lets_in, lets_in_either};
-pub use self::state::{Bounds, Phase, Run};
+pub use self::request_hash::{HashChain, RequestHash};
+pub use self::state::{Bounds, Phase, Run, SteerText};
 pub use self::work_state::{Permit, WorkState};
 use crate::proto::{Kind, Record};
 

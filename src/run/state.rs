@@ -95,7 +95,7 @@ pub struct Thread {
     pub children: Children,
     pub inbox: Vec<PendingSteer>,
     /// The steers that its model has read, each with the number of the event that settled it. Empty once it has ended.
-    pub delivered: Vec<(u64, String)>,
+    pub delivered: Vec<(u64, SteerText)>,
     pub open: Vec<Open>,
     /// Keys of model calls that a restart cut off. They are paid for.
     pub cut_off: Vec<String>,
@@ -331,13 +331,21 @@ impl Thread {
     }
 
     /// The steers that were delivered before the event numbered `seq`.
-    pub fn delivered_before(&self, seq: u64) -> impl Iterator<Item = &String> {
-        self.delivered.iter().filter(move |(settled, _)| *settled < seq).map(|(_, message)| message)
+    pub fn delivered_before(&self, seq: u64) -> impl Iterator<Item = &SteerText> {
+        self.delivered.iter().filter(move |(settled, _)| *settled < seq).map(|(_, steer)| steer)
     }
 
     pub fn open_at(&self, seq: u64) -> Option<&Open> {
         self.open.iter().find(|open| open.began.seq == seq)
     }
+}
+
+/// A steer, as a request shows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SteerText {
+    /// Of its `steered` event.
+    pub seq: u64,
+    pub message: String,
 }
 
 impl Index<ThreadNo> for Run {

@@ -33,15 +33,17 @@ fn child(parent: ThreadNo, budget: Budget) -> Command {
 }
 
 fn call(thread: ThreadNo) -> Command {
-    Command::BeginModelCall {
+    Command::BeginModelCall(Box::new(super::command::NewModelCall {
         thread,
         key: "k".into(),
         model: "m".into(),
         prices: None,
         input_tokens: 10,
+        prompt: Default::default(),
+        hash: Default::default(),
         step: 0,
         terms: Default::default(),
-    }
+    }))
 }
 
 fn finish(thread: ThreadNo, unless_news: bool) -> Command {

@@ -15,6 +15,10 @@ pub enum Rejection {
     NoChange,
     #[error("there is no value `{0}`")]
     ValueNotFound(String),
+    #[error("event {0} of the run is no `llm_call`")]
+    CallNotFound(u64),
+    #[error("the call was logged {0}")]
+    PromptNotRecorded(&'static str),
     #[error("there is no profile `{name}`; {hint}")]
     ProfileNotFound { name: String, hint: String },
     #[error("the config has several roots ({0}); name one as the profile, or set `root` in fabric.md")]

@@ -64,6 +64,15 @@ impl Scheduler {
         Ok(self.host.store.list(query).await?)
     }
 
+    /// The request of the `llm_call` numbered `call`, as JSON. Any replica can read it, since it comes from the store alone.
+    pub async fn prompt(&self, principal: &str, run: &RunId, call: u64) -> Result<String, Rejection> {
+        if self.principal_of(run).await?.is_none_or(|owner| owner != principal) {
+            return Err(Rejection::RunNotFound);
+        }
+        let _slot = self.read_slot().await;
+        crate::transcript::read_prompt(&*self.host.store, run, call).await
+    }
+
     /// By blackboard key, or by the key of a reference.
     pub async fn value(&self, principal: &str, run: &RunId, key: &str) -> Result<Value, Rejection> {
         let wanted = key.to_owned();

@@ -117,7 +117,11 @@ async fn start_children(
 async fn run_one(cx: &Context, tool: &dyn Tool, effect: Effect, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
     let host = cx.host();
     let began = host.clock.now();
-    let outcome = ToolOutcome::unless_stopped(tool.run(cx, call).await)?;
+    let seq = call.seq;
+    let mut outcome = ToolOutcome::unless_stopped(tool.run(cx, call).await)?;
+    if effect == Effect::MergesChild || (effect == Effect::ChangesFiles && cx.tools().may_have_had_effect(seq).await?) {
+        outcome.tree = Box::pin(cx.files().tree_after_call()).await?;
+    }
     // Children's results have a limit of their own, and their time is measured as the children's.
     if effect.is_about_children() {
         return Ok(outcome);

@@ -7,11 +7,11 @@ use super::calls::run_all;
 use super::delegation::{judge, outstanding};
 use super::tool_set::ToolSet;
 use crate::acceptance;
-use crate::context::{Conclusion, Context};
+use crate::context::{Conclusion, Context, LoggedReply};
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
-use crate::model::{Message, Role, ToolRequest};
-use crate::prompting::{AnswerRules, ModelChoice, OpeningMessages, Prompt, Sources, memory_section};
+use crate::model::{Role, ToolRequest};
+use crate::prompting::{AnswerRules, ModelChoice, ModelTurn, OpeningMessages, Prompt, Sources, memory_section};
 use crate::proto::{Outcome, ToolStatus};
 use crate::run::keys;
 
@@ -95,11 +95,11 @@ impl ToolLoop<'_> {
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
         let reply = match conversation.prompt.once_within_window(cx, &keys::turn(turn)).await? {
-            Ok(reply) => reply,
-            Err(cut) => return conversation.prompt.correct("", cut).map(|()| None),
+            ModelTurn::Replied(reply) => reply,
+            ModelTurn::CutOff(cut) => return conversation.prompt.correct("", cut).map(|()| None),
         };
-        if reply.tool_calls.is_empty() || conversation.prompt.request.tools.is_empty() {
-            Box::pin(self.try_to_end(cx, conversation, reply.text, turn)).await
+        if reply.message.tool_calls.is_empty() || conversation.tools.specs.is_empty() {
+            Box::pin(self.try_to_end(cx, conversation, reply, turn)).await
         } else {
             Box::pin(conversation.use_tools(cx, reply, turn)).await.map(|()| None)
         }
@@ -109,11 +109,13 @@ impl ToolLoop<'_> {
         &self,
         cx: &Context,
         conversation: &mut Conversation,
-        said: String,
+        reply: LoggedReply,
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
-        let (mut wrong, mut news) = (None, String::new());
-        match self.rules.read(&said, conversation.sources.as_ref(), &conversation.prompt.steers) {
+        let said = &reply.message.text;
+        let mut wrong = None;
+        let mut news = String::new();
+        match self.rules.read(said, conversation.sources.as_ref(), &conversation.prompt.steers) {
             Err(failure) => wrong = Some(failure),
             Ok(answer) => {
                 let mut conclusion = Conclusion::ok(answer);
@@ -134,12 +136,20 @@ impl ToolLoop<'_> {
         }
         // An answer written before the news is moot, so it costs no attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
-            return conversation.prompt.correct(&said, wrong).map(|()| None);
+            return conversation.prompt.correct(said, wrong).map(|()| None);
         }
-        let said = if said.trim().is_empty() { "(waiting)".to_owned() } else { said };
-        conversation.prompt.request.messages.push(Message::new(Role::Assistant, said));
+        let transcript = &mut conversation.prompt.transcript;
+        if said.trim().is_empty() {
+            transcript.append(Role::Assistant, "(waiting)");
+        } else if reply.message.tool_calls.is_empty() {
+            transcript.append_logged(reply.seq, reply.message);
+        } else {
+            // It was offered no tools, so its calls get no results and must not be sent back.
+            transcript.append(Role::Assistant, said);
+        }
         if !news.is_empty() {
-            conversation.hear(Message::new(Role::User, news));
+            conversation.add_source(&news);
+            conversation.prompt.transcript.append(Role::User, news);
         }
         Ok(None)
     }
@@ -159,7 +169,7 @@ impl Conversation {
             let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
             let passes = verification.verdict().passes();
             let next = if self.has_children { keys::outstanding(turn) } else { keys::turn(turn + 1) };
-            let may_revise = !self.prompt.request.tools.is_empty() && self.revisions < cx.limits().revisions;
+            let may_revise = !self.tools.specs.is_empty() && self.revisions < cx.limits().revisions;
             match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
                 Some(feedback) => {
                     self.revisions += 1;
@@ -176,30 +186,29 @@ impl Conversation {
         Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })
     }
 
-    fn hear(&mut self, message: Message) {
-        self.sources.iter_mut().for_each(|sources| sources.add_text(&message.text));
-        self.prompt.request.messages.push(message);
+    /// An answer may rest on what the model has been shown.
+    fn add_source(&mut self, text: &str) {
+        if let Some(sources) = &mut self.sources {
+            sources.add_text(text);
+        }
     }
 
-    async fn use_tools(&mut self, cx: &Context, mut reply: Message, turn: u32) -> Result<(), Failure> {
-        for call in reply.tool_calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
+    async fn use_tools(&mut self, cx: &Context, reply: LoggedReply, turn: u32) -> Result<(), Failure> {
+        let mut calls = reply.message.tool_calls.clone();
+        self.append_calls(reply);
+        for call in calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
             call.arguments = "{}".to_owned();
         }
-        let outcomes = run_all(cx, &self.tools, &reply.tool_calls, turn).await?;
-        let mut results = Vec::new();
+        let outcomes = run_all(cx, &self.tools, &calls, turn).await?;
         // The longest run of one failing call that this turn has added to, and that call's name.
-        let mut worst = (0, String::new());
-        for (call, outcome) in reply.tool_calls.iter_mut().zip(outcomes) {
+        let mut worst = (0, "");
+        for (call, outcome) in calls.iter().zip(outcomes) {
             let times = self.count_failure(call, outcome.status);
             if times > worst.0 {
-                worst = (times, call.name.clone());
+                worst = (times, &call.name);
             }
-            // The model has been told; a server would refuse every later request that held the broken JSON.
-            if !serde_json::from_str::<serde_json::Value>(&call.arguments).is_ok_and(|arguments| arguments.is_object())
-            {
-                call.arguments = "{}".to_owned();
-            }
-            results.push(Message { tool_call_id: Some(call.id.clone()), ..Message::new(Role::Tool, outcome.text) });
+            self.add_source(&outcome.text);
+            self.prompt.transcript.append_tool_result(outcome.seq, outcome.text);
         }
         if let (times @ 1.., name) = worst
             && !cx.takes_step(&keys::turn(turn + 1), times < cx.limits().repeated_failures.0)
@@ -207,9 +216,21 @@ impl Conversation {
             let message = format!("the model made the same failing call of `{name}` {times} times in a row");
             return Err(Failure::new(Category::LlmOutput, "repeated_failures", message));
         }
-        self.prompt.request.messages.push(reply);
-        results.into_iter().for_each(|result| self.hear(result));
         Ok(())
+    }
+
+    /// Arguments that are no JSON object are emptied, since a server would refuse every later request that held them. The
+    /// call's result tells the model what was wrong.
+    fn append_calls(&mut self, reply: LoggedReply) {
+        let is_object = |json: &str| serde_json::from_str::<serde_json::Value>(json).is_ok_and(|json| json.is_object());
+        let calls = reply.message.tool_calls.iter().enumerate();
+        let broken: Vec<usize> = calls.filter(|(_, call)| !is_object(&call.arguments)).map(|(i, _)| i).collect();
+        let transcript = &mut self.prompt.transcript;
+        let at = transcript.messages().len();
+        transcript.append_logged(reply.seq, reply.message);
+        for call in broken {
+            transcript.clear_arguments(at, call);
+        }
     }
 
     /// How often in a row this call has now failed.

@@ -42,11 +42,22 @@ impl SnapshotLimits {
     }
 }
 
+/// Whether the new files that a look at a copy finds stay in its tree if they are ignored later.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// They stay, as with git.
+    Tracking,
+    /// They do not, since an agent often builds first and writes `.gitignore` after.
+    Passing,
+}
+
 #[derive(Default)]
 pub struct Snapshot {
     files: BTreeMap<PathBuf, (Version, Option<Stamp>)>,
     /// Of `files`, if it has been written.
     pub tree: Option<Tree>,
+    /// The files that the last tracking look found, if there has been a passing one since.
+    tracked: Option<Vec<PathBuf>>,
     /// Those of `files` whose names git refuses.
     refused: Vec<PathBuf>,
     /// What was found and is not in `tree`, though nothing ignores it.
@@ -118,20 +129,24 @@ impl Snapshot {
         let mut apart = workspace.kept_apart();
         apart.extend(data_folder.strip_prefix(&workspace.path).map(Path::to_owned));
         let walk = Walk { is_original: true, apart: &apart, ..limits.walk(&repository.cancel) };
-        self.refresh(limits, repository, &Folder::open(&workspace.path)?, &walk, tracked_in(workspace))
+        self.refresh(limits, repository, &Folder::open(&workspace.path)?, &walk, &tracked_in(workspace))
     }
 
-    /// Of one root of a copy. A file that was once in the tree stays there even if it is ignored.
+    /// Of one root of a copy. A tracked file stays in the tree even if it is ignored.
     pub fn refresh_copy(
         &mut self,
         limits: SnapshotLimits,
         repository: &Repository,
         workspace: &Workspace,
         folder: &Folder,
+        look: Look,
     ) -> Result<Tree> {
         let apart = workspace.kept_apart();
         let walk = Walk { apart: &apart, ..limits.walk(&repository.cancel) };
-        self.refresh(limits, repository, folder, &walk, self.files.keys().cloned().collect())
+        let tracked = self.tracked.clone().unwrap_or_else(|| self.files.keys().cloned().collect());
+        let tree = self.refresh(limits, repository, folder, &walk, &tracked)?;
+        self.tracked = (look == Look::Passing).then_some(tracked);
+        Ok(tree)
     }
 
     fn refresh(
@@ -140,7 +155,7 @@ impl Snapshot {
         repository: &Repository,
         folder: &Folder,
         walk: &Walk,
-        never_ignored: Vec<PathBuf>,
+        never_ignored: &[PathBuf],
     ) -> Result<Tree> {
         let mut stamps = BTreeMap::new();
         let mut left_out = LeftOut::default();
@@ -154,11 +169,11 @@ impl Snapshot {
             Ok(ControlFlow::Continue(()))
         })?;
         for path in never_ignored {
-            if !stamps.contains_key(&path)
-                && let Some(entry) = if_there(folder.entry(&path)).map_err(|error| unreadable(&path, error))?
+            if !stamps.contains_key(path)
+                && let Some(entry) = if_there(folder.entry(path)).map_err(|error| unreadable(path, error))?
                 && (entry.is_file() || entry.is_link())
             {
-                stamps.insert(path, Stamp::of(&entry));
+                stamps.insert(path.clone(), Stamp::of(&entry));
             }
         }
         if stamps.values().fold(0_u64, |sum, stamp| sum.saturating_add(stamp.size)) > limits.bytes {
@@ -189,7 +204,7 @@ impl Snapshot {
         for path in &refused {
             left_out.add(path, "has a name that git refuses");
         }
-        *self = Self { files, tree: Some(tree), refused, left_out };
+        *self = Self { files, tree: Some(tree), tracked: None, refused, left_out };
         Ok(tree)
     }
 }

@@ -9,7 +9,7 @@ use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
 use super::repository::{Merge, Repository, Tree};
 use super::scratch::{TempFolder, remove_all};
-use super::snapshot::{LeftOut, Snapshot};
+use super::snapshot::{LeftOut, Look, Snapshot};
 use super::{Workspaces, apply};
 
 /// Two files beside a copy, named after it with these endings. The first says that the copy is whole, and holds the tree
@@ -102,12 +102,18 @@ impl WorkingCopy {
     }
 
     /// Looks at every root, even after one that cannot be read, and returns the first error.
-    fn refresh(&mut self, repository: &Repository) -> Result<()> {
+    fn refresh(&mut self, repository: &Repository, look: Look) -> Result<()> {
         let Some(OwnCopy { folder, snapshots }) = &mut self.copy else { return Ok(()) };
         let mut outcome = Ok(());
         for (root, snapshot) in self.roots.iter().zip(snapshots) {
             let mut refresh = || {
-                snapshot.refresh_copy(self.host.limits, repository, self.host.named(root)?, &open_root(folder, root)?)
+                snapshot.refresh_copy(
+                    self.host.limits,
+                    repository,
+                    self.host.named(root)?,
+                    &open_root(folder, root)?,
+                    look,
+                )
             };
             outcome = outcome.and(refresh().map(drop));
         }
@@ -122,7 +128,13 @@ impl WorkingCopy {
     }
 
     pub fn current(&mut self, repository: &Repository) -> Result<Tree> {
-        self.refresh(repository)?;
+        self.refresh(repository, Look::Tracking)?;
+        self.last_seen(repository)
+    }
+
+    /// As [`Self::current`], but it has no bearing on what a later tree holds.
+    pub fn peek(&mut self, repository: &Repository) -> Result<Tree> {
+        self.refresh(repository, Look::Passing)?;
         self.last_seen(repository)
     }
 
@@ -279,7 +291,7 @@ impl WorkingCopy {
         if self.copy.is_none() {
             return Ok(repository.git.refname_to_id(&kept_as).unwrap_or(self.tree));
         }
-        if let Err(error) = self.refresh(repository) {
+        if let Err(error) = self.refresh(repository, Look::Tracking) {
             repository.cancel.check()?;
             tracing::warn!(run_id = self.run, self.thread, "an ended thread's patch lacks its last changes: {error}");
         }

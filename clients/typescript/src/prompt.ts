@@ -8,7 +8,7 @@ export interface Prompt {
   tools?: PromptTool[];
   temperature?: number;
   reasoning_effort?: string;
-  max_tokens?: number;
+  max_completion_tokens?: number;
   response_format?: { type: "json_object" } | { type: "json_schema"; json_schema: { name: string; schema: JsonValue } };
 }
 

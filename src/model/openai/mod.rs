@@ -9,6 +9,7 @@ use async_trait::async_trait;
 
 pub use self::assemble::ChatAssembler;
 use self::request::Body;
+pub use self::request::{Wire, response_format};
 use super::error::ModelError;
 use super::http::Http;
 use super::provider::ModelProvider;

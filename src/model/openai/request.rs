@@ -10,7 +10,19 @@ use crate::model::request::{Format, Message, ModelRequest, ToolRequest, ToolSpec
 
 pub struct Body<'a>(pub &'a ModelRequest, pub MaxTokensField);
 
-struct Wire<'a, T: ?Sized>(&'a T);
+/// Messages or tools, or one of either, in this API's shape.
+pub struct Wire<'a, T: ?Sized>(pub &'a T);
+
+/// `None` for text, which needs no asking.
+pub fn response_format(format: &Format) -> Option<Json> {
+    match format {
+        Format::Text => None,
+        Format::Json => Some(json!({"type": "json_object"})),
+        Format::Schema(schema) => {
+            Some(json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}))
+        }
+    }
+}
 
 impl<T> Serialize for Wire<'_, [T]>
 where
@@ -41,13 +53,8 @@ impl Serialize for Body<'_> {
         if !request.tools.is_empty() {
             body.serialize_entry("tools", &Wire(&request.tools[..]))?;
         }
-        match &request.format {
-            Format::Text => {}
-            Format::Json => body.serialize_entry("response_format", &json!({"type": "json_object"}))?,
-            Format::Schema(schema) => {
-                let format = json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
-                body.serialize_entry("response_format", &format)?;
-            }
+        if let Some(format) = response_format(&request.format) {
+            body.serialize_entry("response_format", &format)?;
         }
         body.end()
     }

@@ -3,11 +3,11 @@
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Answer, Detail, Error, Kind, LlmCall, LlmResult, Record, Reservation, Resumed, SteerSettled, StepEnded, StepStatus,
-    ToolResult, ToolStatus, Value,
+    Answer, Detail, Error, Kind, LlmCall, LlmResult, Record, RecordedPrompt, Reservation, Resumed, SteerSettled,
+    StepEnded, StepStatus, ToolResult, ToolStatus, Value,
 };
-use crate::run::budget::{Prices, tokens_in};
-use crate::run::command::{ModelCallTerms, Refusal};
+use crate::run::budget::tokens_in;
+use crate::run::command::{NewModelCall, Refusal};
 use crate::run::ids::ThreadNo;
 use crate::run::state::{Open, OpenKind, PendingSteer};
 
@@ -16,40 +16,38 @@ pub const INTERRUPTED: &str = "interrupted";
 pub const CUT_BY_RESTART: &str = "cut_by_restart";
 
 impl Decider<'_> {
-    pub(super) fn begin_model_call(
-        &mut self,
-        no: ThreadNo,
-        key: String,
-        (model, prices): (String, Option<Prices>),
-        input_tokens: u64,
-        step: u64,
-        terms: ModelCallTerms,
-    ) -> Result<(), Refusal> {
+    pub(super) fn begin_model_call(&mut self, call: NewModelCall) -> Result<(), Refusal> {
+        let NewModelCall { thread: no, key, model, prices, input_tokens, prompt, hash, step, terms } = call;
         let thread = self.working(no)?;
         // A steer is for the thread's own conversation, and not for one that a tool holds.
         let in_tool = self.run.open_tool(no, step).is_some();
         let is_for_it =
             |steer: &&PendingSteer| !in_tool && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
-        let steer: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
+        let unread: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
         let earlier = thread.delivered_before(if terms.is_opening { u64::MAX } else { 0 });
-        let input_tokens =
-            input_tokens + tokens_in(earlier.chain(steer.iter().map(|steer| &steer.message)).map(String::len).sum());
+        let earlier = earlier.map(|steer| (steer.seq, steer.message.as_str()));
+        let shown = earlier.chain(unread.iter().map(|steer| (steer.seq, steer.message.as_str())));
+        let (steers, messages): (Vec<u64>, Vec<&str>) = shown.unzip();
+        let input_tokens = input_tokens + tokens_in(messages.iter().map(|message| message.len()).sum());
         let repeat = thread.cut_off.contains(&key);
         let wanted = if terms.is_dispensable && !repeat { self.run.refuse_if_exhausted(no) } else { Ok(()) };
-        match wanted.and_then(|()| self.run.afford_call(no, (&model, prices), input_tokens, !repeat)) {
+        match wanted.and_then(|()| self.run.afford_call(no, &model, prices, input_tokens, !repeat)) {
             Ok(Reservation { output_cap: Some(0), .. }) => return Err(Refusal::TokensHeld),
             Ok(reservation) => {
+                let request_hash = hash.finish(&model, messages);
                 let call = LlmCall {
                     model,
-                    steers: steer.iter().map(|steer| steer.seq).collect(),
+                    steers: unread.iter().map(|steer| steer.seq).collect(),
                     repeat,
                     step,
-                    request_hash: String::new(),
+                    request_hash,
                 };
                 let reservation =
                     Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
                 let record = self.log(no, Kind::LlmCall(call));
-                (record.key, record.detail) = (key, Some(Detail::Reservation(reservation)));
+                record.key = key;
+                record.detail = Some(Detail::Reservation(reservation));
+                record.prompt = Some(Box::new(RecordedPrompt { steers, ..prompt }));
             }
             Err(overdraft) => {
                 let record = self.log(no, Kind::Refused(overdraft.failure.into_proto()));

@@ -24,9 +24,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             }
             _ => return Err(Refusal::OutOfTurn),
         },
-        Command::BeginModelCall { thread, key, model, prices, input_tokens, step, terms } => {
-            decider.begin_model_call(thread, key, (model, prices), input_tokens, step, terms)?;
-        }
+        Command::BeginModelCall(call) => decider.begin_model_call(*call)?,
         Command::EndModelCall { thread, result, answer } => decider.end_model_call(thread, result, answer)?,
         Command::BeginTool { thread, key, call } => decider.begin(thread, key, Kind::ToolCall(call))?,
         Command::EndTool { thread, result, collected } => {

@@ -1,0 +1,54 @@
+//! What each edit does to the messages. A live transcript and one that is read back share this code, so they cannot differ.
+//! It is part of the store's format, and so are its texts.
+
+use crate::model::{Message, Role, ToolRequest};
+use crate::proto::transcript_edit::Kind as Edit;
+use crate::proto::{Answer, CallPosition, CutOutput, MessageRange, RequestedCall};
+
+pub const DROPPED: &str = "[dropped to save room; make the call again if you need it]";
+const CUT: &str = "\n[cut to save room]";
+
+/// The message of a model's reply.
+pub fn assistant(text: String, answer: Answer) -> Message {
+    let asked = |RequestedCall { id, name, arguments, extra }| ToolRequest { id, name, arguments, extra };
+    Message {
+        tool_calls: answer.tool_calls.into_iter().map(asked).collect(),
+        reasoning: answer.reasoning.map(Box::new),
+        ..Message::new(Role::Assistant, text)
+    }
+}
+
+/// The result of the first tool call in `messages` that has none yet. Results follow their calls in the order asked.
+pub fn next_tool_result(messages: &[Message], text: String) -> Message {
+    let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
+    let call = messages.iter().nth_back(answered).and_then(|reply| reply.tool_calls.get(answered));
+    Message { tool_call_id: call.map(|call| call.id.clone()), ..Message::new(Role::Tool, text) }
+}
+
+/// Makes an edit of messages that are there, and returns the number of the first that it changed. `None` if it appends, or
+/// does not fit these messages.
+pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
+    let first = match *edit {
+        Edit::DropOutput(message) => {
+            messages.get_mut(message as usize)?.text = DROPPED.to_owned();
+            message
+        }
+        Edit::CutOutput(CutOutput { message, kept_bytes }) => {
+            let text = &mut messages.get_mut(message as usize)?.text;
+            *text = format!("{}{CUT}", text.get(..kept_bytes as usize)?);
+            message
+        }
+        Edit::ClearArguments(CallPosition { message, call }) => {
+            messages.get_mut(message as usize)?.tool_calls.get_mut(call as usize)?.arguments = "{}".to_owned();
+            message
+        }
+        Edit::Remove(MessageRange { start, end }) => {
+            let range = start as usize..end as usize;
+            messages.get(range.clone())?;
+            messages.drain(range);
+            start
+        }
+        Edit::AppendEvent(_) | Edit::AppendSystem(_) | Edit::AppendUser(_) | Edit::AppendAssistant(_) => return None,
+    };
+    Some(first as usize)
+}
