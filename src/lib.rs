@@ -24,6 +24,8 @@ mod server;
 
 mod grpc;
 
+mod api;
+
 mod agents;
 
 mod tool_loop;

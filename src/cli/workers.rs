@@ -12,8 +12,9 @@ use tokio::process::Command;
 use tokio::sync::watch;
 
 use super::exit::bad_usage;
+use crate::api::{Access, WorkerApi};
 use crate::fabric::{Limits, Right, TokenGrant};
-use crate::grpc::{self, Access, Attaching};
+use crate::grpc;
 use crate::process::Process;
 use crate::proto::Announcement;
 use crate::server::Tenter;
@@ -43,14 +44,14 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     let launch = Launch { line: line.to_owned(), server: format!("http://{}", listener.local_addr()?), token };
 
     let (heard, mut announcements) = watch::channel(None);
-    let attaching = Attaching {
+    let worker_api = WorkerApi {
         pools: pools.clone(),
         access: Arc::new(Access::only_to(vec![TokenGrant::new("worker", &launch.token, vec![Right::Attach])])),
         health: watch::channel(Default::default()).1,
         heartbeat: Limits::default().heartbeat_s.duration(),
         heard,
     };
-    tokio::spawn(grpc::serve_workers(attaching, listener));
+    tokio::spawn(grpc::serve_workers(worker_api, listener));
 
     let mut exit = Box::pin(until_exit(launch.start()?));
     let why = tokio::select! {

@@ -6,16 +6,18 @@ use std::task::{Context, Poll};
 
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryFutureExt};
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::server::NamedService;
-use tonic::{Code, Status};
 use tower::Service;
 
 use super::handlers::Handlers;
+use super::headers::authorization;
 use super::request_body::RequestBody;
 use super::response_body::ResponseBody;
 use super::status::{invalid, refused};
+use crate::api::{Api, Code};
 use crate::proto::TOO_MANY_FIELDS;
 
 #[derive(Clone)]
@@ -38,9 +40,9 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let Handlers { scheduler, access, readers, .. } = &self.1;
-        if let Err(stranger) = access.identify(request.headers()) {
-            return std::future::ready(Ok(stranger.into_http())).boxed();
+        let Handlers { api: Api { scheduler, access, .. }, readers, .. } = &self.1;
+        if let Err(stranger) = access.identify(authorization(request.headers())) {
+            return std::future::ready(Ok(Status::from(stranger).into_http())).boxed();
         }
         let limits = scheduler.limits();
         let held = scheduler.buffers().requests.hold();
@@ -64,7 +66,7 @@ fn explain(response: Response<Body>) -> Response<Body> {
         _ if status.message() == TOO_MANY_FIELDS => {
             refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), TOO_MANY_FIELDS).into_http()
         }
-        (Code::OutOfRange | Code::ResourceExhausted, _) => {
+        (tonic::Code::OutOfRange | tonic::Code::ResourceExhausted, _) => {
             let message = format!("the request is over limits.request_bytes ({})", status.message());
             refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), message).into_http()
         }

@@ -1,148 +1,17 @@
-//! The gRPC surface: handlers, validation, and the one place where errors become statuses.
+//! The gRPC transport. It decodes a request, calls [`crate::api`] and encodes the answer, and it bounds what connections hold.
 
-mod access;
-mod attach;
 mod auth_layer;
-mod cancel_on_drop;
 mod handlers;
+mod headers;
+mod listener;
 mod older_replicas;
-mod paging;
-mod relay;
+mod peers;
 mod request_body;
 mod response_body;
 mod status;
 mod tls;
-mod validate;
 mod worker_body;
 
-use std::time::Duration;
-
-use futures::{FutureExt, Stream};
-use tokio::net::{TcpListener, TcpStream};
-use tonic::codec::CompressionEncoding;
-use tonic_health::ServingStatus;
-
-pub use self::access::Access;
-pub use self::attach::Attaching;
-use self::auth_layer::AuthLayer;
 pub use self::handlers::Handlers;
-use self::older_replicas::UntilMigrated;
+pub use self::listener::{Service, serve, serve_workers, service};
 pub use self::tls::{Tls, TlsFiles};
-use self::worker_body::BoundedMessages;
-use crate::proto::DESCRIPTOR;
-use crate::proto::agent_service_server::{self, AgentServiceServer};
-use crate::proto::worker_service_server::{self, WorkerServiceServer};
-use crate::runtime::Health;
-
-/// Names for the health service. The first says only that the process is not stuck, so that a database's outage gets no
-/// replica restarted.
-const LIVE: &str = "liveness";
-const READY: [&str; 4] = ["", "readiness", agent_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME];
-/// Finds a caller that vanished without closing its connection.
-const KEEPALIVE: Duration = Duration::from_secs(30);
-/// After a drain, for the last statuses to reach callers. One that never reads is then left behind.
-const CLOSE_WAIT: Duration = Duration::from_secs(1);
-
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-pub type Service = AuthLayer<AgentServiceServer<Handlers>>;
-
-pub fn service(handlers: Handlers) -> Service {
-    let server = AgentServiceServer::new(handlers.clone()).accept_compressed(CompressionEncoding::Gzip);
-    AuthLayer(server.max_decoding_message_size(handlers.scheduler.limits().request_bytes.0), handlers)
-}
-
-/// With no descriptors left, `accept` fails at once for as long as a caller waits. So it pauses after a failure.
-fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
-    async_stream::stream! {
-        let mut is_failing = false;
-        loop {
-            match listener.accept().await {
-                Ok((socket, _)) => {
-                    is_failing = false;
-                    let _ = socket.set_nodelay(true);
-                    yield Ok(socket);
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-                Err(error) => {
-                    if !std::mem::replace(&mut is_failing, true) {
-                        tracing::error!("cannot take new connections: {error}");
-                    }
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            }
-        }
-    }
-}
-
-/// For the workers that this process starts.
-pub async fn serve_workers(attaching: Attaching, listener: TcpListener) -> Result<(), tonic::transport::Error> {
-    let service = WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX);
-    let mut server = tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
-    server.add_service(service).serve_with_incoming(connections(listener)).await
-}
-
-/// Serves until `drained` resolves. It keeps answering meanwhile, so that health can say "not serving".
-pub async fn serve(
-    handlers: Handlers,
-    tls: &Tls,
-    listener: TcpListener,
-    drained: impl Future<Output = ()>,
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-    let scheduler = handlers.scheduler.clone();
-    let reflection = || {
-        let descriptors = [DESCRIPTOR, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
-        let builder = tonic_reflection::server::Builder::configure();
-        descriptors.into_iter().fold(builder, |builder, set| builder.register_encoded_file_descriptor_set(set))
-    };
-    let (reporter, health_service) = tonic_health::server::health_reporter();
-    let mut health = scheduler.health();
-    let report_health = async {
-        let status = |serves| if serves { ServingStatus::Serving } else { ServingStatus::NotServing };
-        loop {
-            let now = *health.borrow_and_update();
-            reporter.set_service_status(LIVE, status(!now.is_stuck)).await;
-            for service in READY {
-                reporter.set_service_status(service, status(now == Health::default())).await;
-            }
-            let _ = health.changed().await;
-        }
-    };
-
-    let attaching = Attaching {
-        pools: scheduler.workers().clone(),
-        access: handlers.access.clone(),
-        health: scheduler.health(),
-        heartbeat: scheduler.limits().heartbeat_s.duration(),
-        heard: Default::default(),
-    };
-    let workers = WorkerServiceServer::new(attaching).max_decoding_message_size(usize::MAX);
-    let workers = BoundedMessages(workers, scheduler.limits().request_bytes.0);
-    let (close, closing) = tokio::sync::oneshot::channel::<()>();
-    let router = tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .max_concurrent_streams(Some(
-            u32::try_from(scheduler.limits().watchers.0).unwrap_or(u32::MAX).saturating_add(1000),
-        ))
-        .add_service(health_service)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(UntilMigrated { inner: service(handlers.clone()), handlers: handlers.clone() })
-        .add_service(UntilMigrated { inner: workers, handlers });
-    let (incoming, closing) = (connections(listener), closing.map(drop));
-    let serving = match tls.is_on() {
-        true => router.serve_with_incoming_shutdown(tls.secure(incoming), closing).left_future(),
-        false => router.serve_with_incoming_shutdown(incoming, closing).right_future(),
-    };
-    let give_up = async {
-        drained.await;
-        drop(close);
-        tokio::time::sleep(CLOSE_WAIT).await;
-    };
-    tokio::select! {
-        biased;
-        () = report_health => Ok(()),
-        served = serving => Ok(served?),
-        () = give_up => Ok(()),
-    }
-}

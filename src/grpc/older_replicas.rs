@@ -7,18 +7,20 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http_body_util::BodyExt;
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::server::NamedService;
 use tonic::transport::Channel;
-use tonic::{Code, Status};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 use tower::{Service, ServiceExt};
 
 use super::handlers::Handlers;
+use super::headers::authorization;
 use super::status::refused;
+use crate::api::Code;
 use crate::store::Migration;
 
 const PAUSE: Duration = Duration::from_millis(50);
@@ -47,15 +49,15 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        if self.handlers.scheduler.is_migrated() {
+        if self.handlers.api.scheduler.is_migrated() {
             return self.inner.call(request).left_future();
         }
         let Self { inner, handlers } = self.clone();
         let answer = async move {
-            if let Err(stranger) = handlers.access.identify(request.headers()) {
-                return Ok(stranger.into_http());
+            if let Err(stranger) = handlers.api.access.identify(authorization(request.headers())) {
+                return Ok(Status::from(stranger).into_http());
             }
-            let patience = tokio::time::timeout_at(handlers.patience(), find_older_replica(&handlers));
+            let patience = tokio::time::timeout_at(handlers.api.relay_deadline(), find_older_replica(&handlers));
             match patience.await {
                 Ok(None) => inner.oneshot(request).await,
                 Ok(Some(replica)) => Ok(pass_on(replica, request).await),
@@ -73,7 +75,7 @@ fn unavailable() -> Status {
 
 /// One that is ready. `None` once the store is migrated, so a call that comes as the last of them drains is only delayed.
 async fn find_older_replica(handlers: &Handlers) -> Option<Channel> {
-    let migration = handlers.scheduler.migration();
+    let migration = handlers.api.scheduler.migration();
     loop {
         let Migration::WaitsFor(mut addresses) = migration.borrow().clone() else { return None };
         fastrand::shuffle(&mut addresses);

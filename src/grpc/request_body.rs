@@ -7,30 +7,20 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body::Frame;
 use tokio::time::{Instant, Sleep};
+use tonic::Status;
 use tonic::body::Body;
-use tonic::{Code, Status};
 
 use super::status::{invalid, refused};
+use crate::api::{Code, UNCOUNTED_BYTES, make_room};
 use crate::runtime::Held;
 
 /// Before each gRPC message: whether it is compressed, and its length.
 pub const PREFIX_BYTES: usize = 5;
-/// So that nothing ever stands in the way of a Cancel, an Approve or a usual Spawn.
-const UNCOUNTED_BYTES: usize = 64 << 10;
 /// A counted request that brings less than `UNCOUNTED_BYTES` in this time loses its room, if another was refused meanwhile.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 pub fn length_in(prefix: &[u8]) -> Option<usize> {
     Some(u32::from_be_bytes(prefix.get(1..PREFIX_BYTES)?.try_into().ok()?) as usize)
-}
-
-/// Counts a request of this size, or refuses it. It counts twice, since it is copied as it is decoded and stored.
-pub fn make_room(held: &mut Held, bytes: usize) -> Result<(), Status> {
-    if bytes < UNCOUNTED_BYTES || held.try_set(bytes.saturating_mul(2)) {
-        return Ok(());
-    }
-    let message = "other large requests are using their half of limits.buffer_bytes; try again";
-    Err(refused(Code::Unavailable, "REQUEST_BUFFERS_FULL", None, message))
 }
 
 /// Of a call that takes one message.

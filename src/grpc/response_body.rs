@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http_body::Frame;
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Extensions, HeaderMap};
-use tonic::{Code, Status};
 
 use super::status::refused;
+use crate::api::Code;
 use crate::runtime::{BufferPool, Held};
 use crate::util::blocking::lock;
 

@@ -9,14 +9,15 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use prost::Message;
 use prost::encoding::{WireType, decode_key, decode_varint};
+use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::Request;
 use tonic::server::NamedService;
-use tonic::{Code, Status};
 use tower::Service;
 
 use super::request_body::{PREFIX_BYTES, length_in};
 use super::status::refused;
+use crate::api::Code;
 use crate::failure::{Category, Failure};
 use crate::proto::attach_request::Kind;
 use crate::proto::{AttachRequest, CallResult};

@@ -46,7 +46,7 @@ impl Server {
             self.tls.replace(acceptor);
             self.handlers.peers.use_tls(to_peers);
         }
-        grants.into_iter().for_each(|grants| self.handlers.access.replace(grants));
+        grants.into_iter().for_each(|grants| self.handlers.api.access.replace(grants));
         Ok(())
     }
 
@@ -65,7 +65,7 @@ impl Server {
     }
 
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
-        &self.handlers.scheduler
+        &self.handlers.api.scheduler
     }
 
     /// Resumes unfinished runs and serves gRPC until `shutdown`. Then it drains, and what has not ended goes on with

@@ -12,10 +12,10 @@ use serde_json::{Value as Json, json};
 use super::config::step_of;
 use super::files::PATHS;
 use super::world::{WORKER_TOOLS, World};
-use super::{promises, restarts};
-use crate::model::{ModelError, ModelProvider, ModelRequest, Reply, ToolRequest, ToolSpec};
+use super::{promises, restarts, sent};
+use crate::model::{CONTEXT_OVERFLOW, ModelError, ModelProvider, ModelRequest, Reply, Role, ToolRequest, ToolSpec};
 use crate::proto::attach_response::Kind as ToWorker;
-use crate::proto::{Announcement, CallResult, FunctionOffer, ToolOffer};
+use crate::proto::{self, Announcement, CallResult, FunctionOffer, HistoryMessage, ModelCall, ToolOffer};
 use crate::workers::{FromWorker, Pools};
 
 pub struct FakeModel(pub Arc<World>);
@@ -85,6 +85,10 @@ impl ModelProvider for FakeModel {
         let world = &self.0;
         let stream = OpenStream(world, promises::check_model_request(&mut world.state(), request));
         restarts::check_request(&mut world.state(), stream.1, request);
+        world.state().received.insert(stream.1, sent::as_document(request));
+        if request.messages.iter().any(|message| message.role == Role::Tool) && world.chance(world.trouble) {
+            return Err(ModelError::permanent(CONTEXT_OVERFLOW, "too long"));
+        }
         // Some calls outlast a lease.
         world.step(if world.chance(if world.is_shared { 20 } else { 5 }) { 6000 } else { 40 }).await;
         if world.chance(world.trouble) {
@@ -99,6 +103,16 @@ impl ModelProvider for FakeModel {
         world.state().answered.insert(stream.1, request.messages.iter().map(|message| &*message.text).collect());
         Ok(())
     }
+}
+
+/// The next question of a conversation that has had `turns`, as a worker sends it: whole, each time.
+fn question(call_id: String, attempt: u32, turns: usize) -> FromWorker {
+    let message = |i: usize| {
+        let role = if i.is_multiple_of(2) { proto::Role::User } else { proto::Role::Assistant };
+        HistoryMessage { role: role.into(), text: format!("words {i}") }
+    };
+    let messages = (0..=turns * 2).map(message).collect();
+    FromWorker::ModelCall(ModelCall { call_id, attempt, key: turns.to_string(), messages, ..ModelCall::default() })
 }
 
 /// Attaches again whenever it has died.
@@ -131,12 +145,18 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
                     Some(ToWorker::Call(call)) => {
                         promises::check_worker_call(&mut world.state(), &call);
                         let (work, stop) = futures::future::abortable(world.step(if world.chance(25) { 5000 } else { 60 }));
+                        if call.name == "charge" && world.chance(50) {
+                            connection.deliver(question(call.call_id.clone(), call.attempt, 0));
+                        }
                         let name = (call.call_id, call.attempt);
                         stops.insert(name.clone(), stop);
                         running.push(work.map(|_| name));
                         if world.chance(world.trouble) {
                             break;
                         }
+                    }
+                    Some(ToWorker::ModelReply(reply)) if reply.key == "0" => {
+                        connection.deliver(question(reply.call_id, reply.attempt, 1));
                     }
                     Some(ToWorker::Cancel(cancel)) if world.chance(70) => {
                         stops.get(&(cancel.call_id, cancel.attempt)).into_iter().for_each(AbortHandle::abort);

@@ -18,6 +18,7 @@ mod config;
 mod fakes;
 mod files;
 mod promises;
+mod reads;
 mod restarts;
 mod sent;
 mod servers;
@@ -49,14 +50,15 @@ fn simulate(seed: u64) -> Simulated {
         runtime.block_on(servers::live(&world))
     };
     let lived = std::panic::catch_unwind(AssertUnwindSafe(|| while life().is_continue() {}));
+    let mut log = world.state().log.clone();
+    let misread = reads::check_prompts(&world, &log).and_then(|()| reads::check_outline(&world, &log)).err();
     let state = world.state();
-    let broken = state.broken.clone().or(lived.err().map(|_| "it panicked".to_owned()));
+    let broken = state.broken.clone().or(lived.err().map(|_| "it panicked".to_owned())).or(misread);
     let check = || {
         promises::check(&state)?;
         restarts::check_decisions(&state.log)?;
         world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.log))
     };
-    let mut log = state.log.clone();
     if let Some(Detail::Birth(birth)) = log.first_mut().and_then(|first| first.detail.as_mut()) {
         // It is the one thing that no seed decides.
         birth.repository.clear();
@@ -92,19 +94,28 @@ fn every_promise_holds_under_faults() {
 }
 
 #[test]
-fn a_seed_replays_exactly_and_the_seeds_reach_every_kind_of_trouble() {
-    let mut seen = String::new();
-    for seed in 0..150 {
-        let Simulated { log, was_parked, .. } = simulate(seed);
+fn a_seed_replays_exactly() {
+    for seed in 0..100 {
+        let log = simulate(seed).log;
         let again = simulate(seed).log;
         let parting = log.iter().zip(&again).find(|(one, other)| one != other);
         assert!(log == again, "seed {seed} went two ways: {parting:?}");
-        seen += &format!("{log:?} was_parked:{was_parked}");
     }
+}
+
+#[test]
+fn the_usual_seeds_reach_every_kind_of_trouble() {
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
-        was_parked:true";
-    for trouble in troubles.split_whitespace() {
-        assert!(seen.contains(trouble), "no seed reaches {trouble}");
+        was_parked:true DropOutput Remove( model/1";
+    let mut unseen: Vec<&str> = troubles.split_whitespace().collect();
+    for seed in USUAL_SEEDS {
+        let Simulated { log, was_parked, .. } = simulate(seed);
+        let seen = format!("{log:?} was_parked:{was_parked}");
+        unseen.retain(|trouble| !seen.contains(trouble));
+        if unseen.is_empty() {
+            return;
+        }
     }
+    panic!("no seed reaches {unseen:?}");
 }

@@ -6,7 +6,7 @@ use super::sent::Sent;
 use super::world::State;
 use crate::model::ModelRequest;
 use crate::proto::{Kind, Record};
-use crate::run::CUT_BY_RESTART;
+use crate::run::{CUT_BY_RESTART, keys};
 
 /// The scope and the turn of a tool loop's key, such as `verify/3/freeze`.
 fn turn_in(key: &str) -> Option<(&str, u32)> {
@@ -78,7 +78,11 @@ pub fn check_decisions(log: &[Record]) -> Result<(), String> {
                 thread.owed.remove(key);
             }
             Kind::LlmResult(result) if result.error.as_ref().is_some_and(|error| error.code == CUT_BY_RESTART) => {
-                thread.owed.insert(thread.calls[&result.call]);
+                // Whether a worker asks again is up to the worker.
+                let cut_off = thread.calls[&result.call];
+                if !cut_off.split('/').any(|part| part == keys::WORKER_MODEL_CALLS) {
+                    thread.owed.insert(cut_off);
+                }
             }
             Kind::Stopping(_) => thread.was_stopped = true,
             Kind::Ended(ended) => {

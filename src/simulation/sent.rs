@@ -2,7 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{ModelRequest, Role};
+use serde_json::{Value as Json, json};
+
+use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
+
+/// What GetPrompt should say of it. This shares no code with the server's.
+pub fn as_document(request: &ModelRequest) -> Json {
+    let call = |ToolRequest { id, name, arguments, .. }: &ToolRequest| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
+    let message = |message: &Message| {
+        let calls = (!message.tool_calls.is_empty()).then(|| message.tool_calls.iter().map(call).collect::<Json>());
+        let role = message.role.as_str();
+        without_nulls(
+            json!({"role": role, "content": message.text, "tool_calls": calls, "tool_call_id": message.tool_call_id}),
+        )
+    };
+    let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"type": "function", "function": {"name": name, "description": description, "parameters": parameters}});
+    without_nulls(json!({
+        "model": request.model,
+        "messages": request.messages.iter().map(message).collect::<Json>(),
+        "tools": (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect::<Json>()),
+        "temperature": request.temperature,
+        "response_format": !matches!(request.format, Format::Text),
+    }))
+}
+
+fn without_nulls(mut object: Json) -> Json {
+    object.as_object_mut().unwrap().retain(|_, value| !value.is_null());
+    object
+}
 
 pub struct Sent {
     /// Its tools, and each message that is no steer.
@@ -27,10 +54,11 @@ impl Sent {
         Self { parts, correction, steers }
     }
 
-    /// The first thing that `earlier` had and this lacks.
+    /// The first thing that `earlier` had and this lacks, other than tool output that made way for the window.
     pub fn lost_from<'a>(&'a self, earlier: &'a Self) -> Option<(&'a String, Option<&'a String>)> {
         let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
         let lost_steer = earlier.steers.difference(&self.steers).next().map(|steer| (steer, None));
-        parts.find(|(before, now)| Some(*before) != *now).or(lost_steer)
+        let was_shrunk = |now: &String| now.contains("to save room");
+        parts.find(|(before, now)| Some(*before) != *now && !now.is_some_and(was_shrunk)).or(lost_steer)
     }
 }

@@ -22,6 +22,7 @@ pub struct FakeStore {
     world: Arc<World>,
     lease: AtomicU64,
     pub is_cut_off: AtomicBool,
+    is_reliable: bool,
 }
 
 fn run_of(state: &State) -> Option<RunId> {
@@ -30,7 +31,17 @@ fn run_of(state: &State) -> Option<RunId> {
 
 impl FakeStore {
     pub fn new(world: &Arc<World>) -> Self {
-        Self { world: world.clone(), lease: AtomicU64::new(world.seed()), is_cut_off: AtomicBool::default() }
+        Self {
+            world: world.clone(),
+            lease: AtomicU64::new(world.seed()),
+            is_cut_off: AtomicBool::default(),
+            is_reliable: false,
+        }
+    }
+
+    /// For the checks at the end. Its reads take no time and never fail.
+    pub fn reliable(world: &Arc<World>) -> Self {
+        Self { is_reliable: true, ..Self::new(world) }
     }
 
     /// `act` is told this server's lease, and whether that still holds.
@@ -51,7 +62,7 @@ impl FakeStore {
     }
 
     async fn reading<T>(&self, read: impl FnOnce(&State) -> T) -> Result<T, StoreError> {
-        self.with(|state, _, _| Ok(read(state))).await
+        if self.is_reliable { Ok(read(&self.world.state())) } else { self.with(|state, _, _| Ok(read(state))).await }
     }
 }
 

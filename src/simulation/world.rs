@@ -40,6 +40,8 @@ pub struct State {
     pub streams: BTreeSet<u64>,
     /// The text of each request that the model answered whole, by the same number.
     pub answered: BTreeMap<u64, String>,
+    /// Each request that reached the model, by the same number.
+    pub received: BTreeMap<u64, serde_json::Value>,
     /// The last request of each step, by path and key.
     pub sent: BTreeMap<(String, String), Sent>,
     /// How often the worker began each call that is not idempotent.

@@ -41,6 +41,7 @@ async fn another_principals_run_is_not_found_by_any_call() {
             refused(client.get_change(GetChangeRequest { thread_id: id() }).await),
             refused(client.get_run(GetRunRequest { run_id: id(), ..Default::default() }).await),
             refused(two.value(&id(), "a").await),
+            refused(two.prompt(&id(), 3).await),
             refused(two.delete(&id()).await),
         ];
         assert!(refusals.iter().all(|(code, ..)| *code == Code::NotFound), "{refusals:?}");

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use regex::Regex;
 
-use crate::support::repository;
+use crate::support::{Imports, repository};
 
 /// Top down. A module may import only from later rows, so those in one row do not import each other.
 const LAYERS: &[&[&str]] = &[
@@ -12,19 +12,25 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["server"],
     &["grpc"],
+    &["api"],
     &["agents"],
+    &["tool_loop"],
     &["acceptance", "pipeline"],
     &["prompting"],
     &["scheduler"],
+    &["owner"],
+    &["context"],
+    &["transcript"],
+    &["runtime"],
     &["tools"],
     &["model", "store", "telemetry", "workers", "workspace"],
     &["process"],
     &["fabric"],
     &["data"],
     &["run"],
-    &["shape"],
     &["failure"],
-    &["blocking", "keys", "order", "proto", "secrets", "text"],
+    &["proto"],
+    &["util"],
 ];
 
 fn sources(folder: &str) -> Vec<(PathBuf, String)> {
@@ -55,6 +61,38 @@ fn imports_point_down_and_never_back() {
         let climbs = "super::".repeat(inside.iter().count() - usize::from(path.ends_with("mod.rs")));
         let body = source.split("#[cfg(test)]\nmod tests {").next().unwrap();
         assert!(!body.contains(&climbs), "{} leaves its layer through super", path.display());
+    }
+}
+
+#[test]
+fn no_files_import_each_other_in_a_circle() {
+    let src = repository().join("src");
+    let files = sources("src").into_iter().filter(|(path, _)| path.extension().is_some_and(|ending| ending == "rs"));
+    let files = files.map(|(path, source)| (path.strip_prefix(&src).unwrap().to_str().unwrap().to_owned(), source));
+    assert_eq!(Imports::of(files).circle(), None);
+}
+
+#[test]
+fn a_circle_is_found_however_its_imports_are_spelt() {
+    let circle = |back: &str| {
+        let files = [
+            ("m/mod.rs", "mod a; mod b; pub use self::a::A; pub use self::b::B;"),
+            ("m/a.rs", "use super::{b::{B, other}}; pub struct A(B);"),
+            ("m/b.rs", back),
+        ];
+        Imports::of(files.map(|(path, source)| (path.to_owned(), source.to_owned()))).circle()
+    };
+    assert_eq!(circle("pub struct B; // super::A"), None);
+    for back in ["use super::a::A;", "use super::A as Other;", "use crate::m::{A, B};", "fn f() { super::a::g() }"] {
+        assert_eq!(circle(back), Some(vec!["m::a".to_owned(), "m::b".to_owned()]), "{back}");
+    }
+}
+
+#[test]
+fn the_api_knows_no_transport() {
+    let transport = Regex::new(r"\b(tonic\w*|hyper|h2|http|tower)::").unwrap();
+    for (path, source) in sources("src/api") {
+        assert_eq!(transport.find(&source), None, "{}", path.display());
     }
 }
 

@@ -16,6 +16,7 @@ mod grounding;
 #[cfg(target_os = "linux")]
 mod hostile_copies;
 mod library;
+mod listing;
 mod mcp;
 mod memory;
 #[cfg(target_os = "linux")]
@@ -24,6 +25,7 @@ mod migration;
 mod models;
 mod operations;
 mod p10_everything_has_a_bound;
+mod p11_every_request_can_be_read;
 mod p12_an_upgrade_loses_nothing;
 mod p1_one_way_to_start_work;
 mod p2_one_ending;

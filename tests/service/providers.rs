@@ -59,7 +59,11 @@ async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_ste
     model.holding(1).await;
     server.steer(&id, "a steer", false).await.unwrap().next().await;
     server.crash().await;
-    let log = project.serve(&model).await.watch(&id, 0).await.finish().await;
+    let server = project.serve(&model).await;
+    let log = server.watch(&id, 0).await.finish().await;
+    let prompt = server.prompt(&id, log.model_calls()[2].0).await.unwrap();
+    let call = json!({"id": "t1", "type": "function", "function": {"name": "read_value", "arguments": "{}"}});
+    assert_eq!(prompt["messages"][2], json!({"role": "assistant", "content": "", "tool_calls": [call]}));
 
     assert_eq!(written(&log.ended(Outcome::Ok).output), "done");
     let Asked { body, headers, .. } = model.asked().pop().unwrap();

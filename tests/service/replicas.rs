@@ -37,7 +37,7 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
         "a_data_folder_has_one_server",
     ];
     let (postgres, mut tests) = (Postgres::start(), std::process::Command::new(std::env::current_exe().unwrap()));
-    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
+    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
     tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
     let done = tokio::task::spawn_blocking(move || tests.output().unwrap()).await.unwrap();
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));

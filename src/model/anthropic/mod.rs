@@ -5,6 +5,7 @@ mod request;
 
 use async_trait::async_trait;
 
+#[cfg(test)]
 pub use self::assemble::MessagesAssembler;
 pub use self::request::BLOCKS;
 use super::error::ModelError;

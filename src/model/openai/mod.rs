@@ -7,6 +7,7 @@ mod usage;
 
 use async_trait::async_trait;
 
+#[cfg(test)]
 pub use self::assemble::ChatAssembler;
 use self::request::Body;
 pub use self::request::{Wire, response_format};

@@ -77,6 +77,10 @@ async fn resume_from_every_cut(name: &str) {
         let worker_calls = Arc::<Mutex<Vec<String>>>::default();
         let server = serve(&project, &model, worker_calls.clone()).await;
         let log = finish_approving(&server, recorded.id()).await;
+        server.check_prompts(&log, cut as u64, &model).await;
+        for (seq, _) in log.model_calls().into_iter().filter(|(seq, _)| *seq <= cut as u64) {
+            assert_eq!(reason(server.prompt(log.id(), seq).await), "PROMPT_NOT_RECORDED", "{at}");
+        }
         server.crash().await;
 
         assert_eq!(log.0[..cut], recorded.0[..cut], "{at}");

@@ -3,10 +3,12 @@
 mod certificates;
 mod collector;
 mod http;
+mod imports;
 mod log;
 mod model;
 mod postgres;
 mod project;
+mod prompts;
 mod proxy;
 #[cfg(target_os = "linux")]
 mod resources;
@@ -17,6 +19,7 @@ mod worker;
 
 pub use certificates::*;
 pub use collector::*;
+pub use imports::*;
 pub use log::*;
 pub use model::*;
 pub use postgres::*;

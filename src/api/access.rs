@@ -6,12 +6,9 @@ use std::sync::Arc;
 use futures::StreamExt;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
-use tonic::codegen::http::HeaderMap;
-use tonic::metadata::MetadataMap;
-use tonic::{Code, Status};
 
-use super::handlers::Stream;
-use super::status::refused;
+use super::call::{CallHeaders, Stream};
+use super::error::{ApiError, Code, refused};
 use crate::fabric::{Right, TokenGrant};
 
 #[derive(Clone, Debug)]
@@ -51,11 +48,11 @@ impl Access {
         self.0.send_replace(Some(grants.into_iter().map(entry).collect()));
     }
 
-    pub fn identify(&self, headers: &HeaderMap) -> Result<Caller, Status> {
+    pub fn identify(&self, authorization: Option<&str>) -> Result<Caller, ApiError> {
         let Some(callers) = &*self.0.borrow() else {
             return Ok(Caller { principal: "default".into(), rights: Right::ALL.into(), is_known: false });
         };
-        let token = headers.get("authorization").and_then(|value| value.to_str().ok()?.trim().split_once(' '));
+        let token = authorization.and_then(|value| value.trim().split_once(' '));
         let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
         token.and_then(|token| callers.get(&Sha256::digest(token)[..])).cloned().ok_or_else(|| {
             let why = if token.is_some() { "the token is not known" } else { "send `authorization: Bearer <token>`" };
@@ -64,8 +61,8 @@ impl Access {
     }
 
     /// Any one of `needed` will do.
-    pub fn admit(&self, headers: &MetadataMap, needed: &[Right]) -> Result<Caller, Status> {
-        Some(self.identify(headers.as_ref())?)
+    pub fn admit(&self, headers: &CallHeaders, needed: &[Right]) -> Result<Caller, ApiError> {
+        Some(self.identify(headers.authorization.as_deref())?)
             .filter(|caller| needed.iter().any(|right| caller.may(*right)))
             .ok_or_else(|| {
                 let message = format!("the token does not give the right `{}`", needed[0].word());
@@ -76,7 +73,7 @@ impl Access {
     /// Ends `stream` once its caller's token is revoked, or gives less than it did.
     pub fn guard<T: Send + 'static>(
         self: &Arc<Self>,
-        headers: MetadataMap,
+        headers: CallHeaders,
         was: Caller,
         stream: Stream<T>,
     ) -> Stream<T> {
@@ -86,7 +83,7 @@ impl Access {
         let (access, mut reloads) = (self.clone(), self.0.subscribe());
         let revoked = async move {
             loop {
-                match access.identify(headers.as_ref()) {
+                match access.identify(headers.authorization.as_deref()) {
                     Ok(now) if now.principal == was.principal && was.rights.iter().all(|right| now.may(*right)) => {}
                     Ok(_) => {
                         break refused(Code::PermissionDenied, "NOT_PERMITTED", None, "the token has lost a right");
@@ -101,8 +98,8 @@ impl Access {
             while let Some(item) = stream.next().await {
                 yield item;
             }
-            if let Some(status) = stream.take_result() {
-                yield Err(status);
+            if let Some(error) = stream.take_result() {
+                yield Err(error);
             }
         };
         guarded.boxed()

@@ -4,23 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
 use tokio::sync::watch;
-use tonic::{Request, Response, Status, Streaming};
 
 use super::access::Access;
-use super::status::invalid;
+use super::call::{CallHeaders, Stream};
+use super::error::{ApiError, invalid};
 use crate::fabric::Right;
 use crate::proto::attach_request::Kind as In;
 use crate::proto::attach_response::Kind as Out;
-use crate::proto::worker_service_server::WorkerService;
 use crate::proto::{Announcement, AttachRequest, AttachResponse, Attached, Drain, WorkerHeartbeat};
 use crate::runtime::{Health, Rejection};
 use crate::workers::{FromWorker, NotAdmitted, Pools};
 
 const ANNOUNCEMENT_WAIT: Duration = Duration::from_secs(60);
 
-pub struct Attaching {
+pub struct WorkerApi {
     pub pools: Arc<Pools>,
     pub access: Arc<Access>,
     pub health: watch::Receiver<Health>,
@@ -29,15 +27,15 @@ pub struct Attaching {
     pub heard: watch::Sender<Option<Result<Announcement, String>>>,
 }
 
-#[tonic::async_trait]
-impl WorkerService for Attaching {
-    type AttachStream = BoxStream<'static, Result<AttachResponse, Status>>;
-
-    async fn attach(&self, request: Request<Streaming<AttachRequest>>) -> Result<Response<Self::AttachStream>, Status> {
-        let (headers, _, mut incoming) = request.into_parts();
+impl WorkerApi {
+    pub async fn attach(
+        &self,
+        headers: CallHeaders,
+        mut incoming: Stream<AttachRequest>,
+    ) -> Result<Stream<AttachResponse>, ApiError> {
         let caller = self.access.admit(&headers, &[Right::Attach])?;
         let (mut health, heartbeat) = (self.health.clone(), self.heartbeat);
-        let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.message()).await.unwrap_or(Ok(None))?;
+        let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.next()).await.unwrap_or(None).transpose()?;
         let Some(In::Announce(offer)) = first.and_then(|first| first.kind) else {
             return Err(invalid("announce", "it must be the first message"));
         };
@@ -56,19 +54,19 @@ impl WorkerService for Attaching {
                         Some(message) => yield Ok(message),
                         None => break,
                     },
-                    request = incoming.message() => match request.map(|request| request.map(|request| request.kind)) {
-                        Ok(Some(Some(In::Result(result)))) => connection.deliver(FromWorker::Result(result)),
-                        Ok(Some(Some(In::ModelCall(call)))) => connection.deliver(FromWorker::ModelCall(call)),
-                        Ok(Some(Some(In::Drain(_)))) => connection.drain(),
-                        Ok(Some(_)) => {
+                    request = incoming.next() => match request.map(|request| request.map(|request| request.kind)) {
+                        Some(Ok(Some(In::Result(result)))) => connection.deliver(FromWorker::Result(result)),
+                        Some(Ok(Some(In::ModelCall(call)))) => connection.deliver(FromWorker::ModelCall(call)),
+                        Some(Ok(Some(In::Drain(_)))) => connection.drain(),
+                        Some(Ok(_)) => {
                             yield Err(invalid("kind", "after the announcement come only result, model_call and drain"));
                             break;
                         }
-                        Ok(None) => break,
-                        Err(status) => {
-                            yield Err(status);
+                        Some(Err(error)) => {
+                            yield Err(error);
                             break;
                         }
+                        None => break,
                     },
                     true = async { health.wait_for(|health| health.draining).await.is_ok() }, if !is_shutting_down => {
                         is_shutting_down = true;
@@ -83,6 +81,6 @@ impl WorkerService for Attaching {
             }
         };
         let responses = stream.map(|kind| kind.map(|kind| AttachResponse { kind: Some(kind) })).boxed();
-        Ok(Response::new(self.access.guard(headers, caller, responses)))
+        Ok(self.access.guard(headers, caller, responses))
     }
 }

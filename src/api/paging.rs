@@ -2,9 +2,8 @@
 
 use prost::Message;
 use sha2::{Digest, Sha256};
-use tonic::Status;
 
-use super::status::invalid;
+use super::error::{ApiError, invalid};
 
 const PAGE_BYTES: usize = 3 << 20;
 
@@ -17,7 +16,7 @@ pub struct Pager {
 
 impl Pager {
     /// `query` is the request without its paging fields.
-    pub fn new(query: &impl Message, size: i32, token: &str, usual: usize, max: usize) -> Result<Self, Status> {
+    pub fn new(query: &impl Message, size: i32, token: &str, usual: usize, max: usize) -> Result<Self, ApiError> {
         let size = usize::try_from(size).map_err(|_| invalid("page_size", "it cannot be negative"))?;
         let query = hex::encode(&Sha256::digest(query.encode_to_vec())[..6]);
         let after = match token {
@@ -46,6 +45,6 @@ impl Pager {
     }
 }
 
-fn foreign_token() -> Status {
+fn foreign_token() -> ApiError {
     invalid("page_token", "it does not come from this query")
 }

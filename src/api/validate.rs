@@ -5,11 +5,10 @@ use std::collections::BTreeMap;
 use prost::Message;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
-use tonic::Status;
-use tonic::metadata::MetadataMap;
 
-use super::request_body::make_room;
-use super::status::{invalid, too_large};
+use super::call::CallHeaders;
+use super::error::{ApiError, invalid, too_large};
+use super::request_room::make_room;
 use crate::context::HISTORY_KEY;
 use crate::data::{Data, check_json};
 use crate::proto::value::Kind;
@@ -29,24 +28,24 @@ pub const REASON_BYTES: usize = 1024;
 /// The W3C limit.
 const TRACESTATE_BYTES: usize = 512;
 
-pub fn at_most(field: &str, text: &str, max: usize) -> Result<(), Status> {
+pub fn at_most(field: &str, text: &str, max: usize) -> Result<(), ApiError> {
     if text.len() > max { Err(too_large(field, text.len(), max, "bytes")) } else { Ok(()) }
 }
 
-pub fn required(field: &str, text: &str, max: usize) -> Result<(), Status> {
+pub fn required(field: &str, text: &str, max: usize) -> Result<(), ApiError> {
     if text.trim().is_empty() { Err(invalid(field, "it is required")) } else { at_most(field, text, max) }
 }
 
-pub fn thread_id(field: &str, text: &str) -> Result<ThreadId, Status> {
+pub fn thread_id(field: &str, text: &str) -> Result<ThreadId, ApiError> {
     required(field, text, ID_BYTES)?;
     ThreadId::parse(text).ok_or_else(|| Rejection::from(Refusal::UnknownThread).into())
 }
 
-pub fn run_id(field: &str, text: &str) -> Result<RunId, Status> {
+pub fn run_id(field: &str, text: &str) -> Result<RunId, ApiError> {
     required(field, text, ID_BYTES).map(|()| RunId::new(text))
 }
 
-pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), Status> {
+pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), ApiError> {
     if labels.len() > MAX_LABELS {
         return Err(too_large("labels", labels.len(), MAX_LABELS, "entries"));
     }
@@ -56,7 +55,7 @@ pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), Status> {
     })
 }
 
-pub fn outcome_of_run(given: i32) -> Result<Option<Outcome>, Status> {
+pub fn outcome_of_run(given: i32) -> Result<Option<Outcome>, ApiError> {
     match Outcome::try_from(given).map_err(|unknown| invalid("outcome", unknown))? {
         Outcome::Unspecified => Ok(None),
         Outcome::Skipped => Err(invalid("outcome", "only a delegation is ever skipped, and no run")),
@@ -65,7 +64,7 @@ pub fn outcome_of_run(given: i32) -> Result<Option<Outcome>, Status> {
 }
 
 /// The start of a hash would silently match no run, so it is refused.
-pub fn config_hash(given: &str) -> Result<Option<String>, Status> {
+pub fn config_hash(given: &str) -> Result<Option<String>, ApiError> {
     match hex::decode(given) {
         Ok(hash) if hash.is_empty() => Ok(None),
         Ok(hash) if hash.len() == Sha256::output_size() => Ok(Some(hex::encode(hash))),
@@ -74,7 +73,7 @@ pub fn config_hash(given: &str) -> Result<Option<String>, Status> {
 }
 
 /// In nanoseconds since 1970.
-pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option<i64>, Status> {
+pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option<i64>, ApiError> {
     match given {
         Some(time) if !(0..1_000_000_000).contains(&time.nanos) => {
             Err(invalid(field, "`nanos` is from 0 to 999,999,999"))
@@ -88,7 +87,7 @@ async fn request_key<T: Message + 'static>(
     verb: &'static str,
     id: String,
     body: T,
-) -> Result<(Option<RequestKey>, T), Status> {
+) -> Result<(Option<RequestKey>, T), ApiError> {
     if id.is_empty() {
         return Ok((None, body));
     }
@@ -101,7 +100,7 @@ async fn request_key<T: Message + 'static>(
     Ok(crate::util::blocking::if_large(size, hash).await)
 }
 
-pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<SteerOrder, Status> {
+pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<SteerOrder, ApiError> {
     required("message", &request.message, scheduler.limits().message_bytes)?;
     let thread = thread_id("thread_id", &request.thread_id)?;
     let (key, request) = request_key("steer", request.request_id.clone(), request).await?;
@@ -112,10 +111,10 @@ pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<Steer
 pub async fn spawn(
     scheduler: &Scheduler,
     principal: &str,
-    headers: &MetadataMap,
+    headers: &CallHeaders,
     mut request: SpawnRequest,
     held: &mut Held,
-) -> Result<SpawnOrder, Status> {
+) -> Result<SpawnOrder, ApiError> {
     let (deltas, cancel_on_disconnect) =
         (std::mem::take(&mut request.deltas), std::mem::take(&mut request.cancel_on_disconnect));
     required(
@@ -141,9 +140,8 @@ pub async fn spawn(
     if !request.history.is_empty() {
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
-    let header = |name: &str| {
-        headers.get(name).and_then(|value| value.to_str().ok()).filter(|value| value.len() <= TRACESTATE_BYTES)
-    };
+    let header =
+        |value: &Option<String>| value.clone().filter(|value| value.len() <= TRACESTATE_BYTES).unwrap_or_default();
     Ok(SpawnOrder {
         request: key,
         parent,
@@ -155,8 +153,8 @@ pub async fn spawn(
         session: request.session_id,
         labels: request.labels,
         budget,
-        traceparent: header("traceparent").unwrap_or_default().to_owned(),
-        tracestate: header("tracestate").unwrap_or_default().to_owned(),
+        traceparent: header(&headers.traceparent),
+        tracestate: header(&headers.tracestate),
         deltas,
         cancel_on_disconnect,
     })
@@ -167,14 +165,14 @@ fn list<'a>(
     items: impl ExactSizeIterator<Item = &'a String>,
     max: usize,
     each_bytes: usize,
-) -> Result<(), Status> {
+) -> Result<(), ApiError> {
     if items.len() > max {
         return Err(too_large(field, items.len(), max, "entries"));
     }
     items.enumerate().try_for_each(|(i, item)| required(&format!("{field}.{i}"), item, each_bytes))
 }
 
-fn assignment(assignment: Assignment) -> Result<Assignment, Status> {
+fn assignment(assignment: Assignment) -> Result<Assignment, ApiError> {
     list("assignment.criteria", assignment.criteria.iter(), 32, 4096)?;
     list("assignment.checks", assignment.checks.iter().map(|check| &check.command), 16, 4096)?;
     list("assignment.workspace_roots", assignment.roots().iter(), 64, ID_BYTES)?;
@@ -190,7 +188,7 @@ fn assignment(assignment: Assignment) -> Result<Assignment, Status> {
 }
 
 /// A mode that this server does not know may be a narrower one, so it is refused and not ignored.
-pub fn policy(policy: Policy) -> Result<Policy, Status> {
+pub fn policy(policy: Policy) -> Result<Policy, ApiError> {
     Sandbox::try_from(policy.sandbox).map_err(|unknown| invalid("policy.sandbox", unknown))?;
     Network::try_from(policy.network).map_err(|unknown| invalid("policy.network", unknown))?;
     list("policy.ask", policy.ask.iter(), 256, 256)?;
@@ -202,7 +200,7 @@ pub fn policy(policy: Policy) -> Result<Policy, Status> {
     Ok(policy)
 }
 
-fn budget(budget: Budget) -> Result<Budget, Status> {
+fn budget(budget: Budget) -> Result<Budget, ApiError> {
     match budget {
         Budget { max_agent_runs: Some(0), .. } => {
             Err(invalid("budget.max_agent_runs", "it counts the thread itself, so it is at least 1"))
@@ -220,7 +218,7 @@ async fn inputs(
     principal: &str,
     mut inputs: BTreeMap<String, Value>,
     held: &mut Held,
-) -> Result<BTreeMap<String, Value>, Status> {
+) -> Result<BTreeMap<String, Value>, ApiError> {
     if inputs.len() > MAX_VALUES_IN_EVENT {
         return Err(too_large("inputs", inputs.len(), MAX_VALUES_IN_EVENT, "entries"));
     }
@@ -273,7 +271,7 @@ async fn inputs(
     Ok(inputs)
 }
 
-fn history(messages: Vec<HistoryMessage>, max_bytes: usize) -> Result<Value, Status> {
+fn history(messages: Vec<HistoryMessage>, max_bytes: usize) -> Result<Value, ApiError> {
     let turn = |(i, message): (usize, HistoryMessage)| match message.role() {
         Role::User => Ok(json!({"role": "user", "text": message.text})),
         Role::Assistant => Ok(json!({"role": "assistant", "text": message.text})),

@@ -1,0 +1,63 @@
+//! What a transport hands over with a call, and what it gets back.
+
+use futures::stream::BoxStream;
+
+use super::error::ApiError;
+use crate::proto::{CancelRequest, Event, SpawnRequest, SteerRequest, WatchRequest};
+
+pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
+
+/// What comes with a request.
+#[derive(Clone, Default)]
+pub struct CallHeaders {
+    pub authorization: Option<String>,
+    /// These two are the W3C trace context.
+    pub traceparent: Option<String>,
+    pub tracestate: Option<String>,
+    /// Another replica has passed the call on, so it is not passed on again.
+    pub is_relayed: bool,
+}
+
+/// A call that is answered with a stream of a thread's updates.
+#[derive(Clone)]
+pub enum Verb {
+    Spawn(Box<SpawnRequest>),
+    Steer(SteerRequest),
+    Cancel(CancelRequest),
+    Watch(WatchRequest),
+}
+
+impl Verb {
+    pub(super) fn thread_id(&self) -> &str {
+        match self {
+            Self::Spawn(spawn) => &spawn.parent_thread_id,
+            Self::Steer(SteerRequest { thread_id, .. })
+            | Self::Cancel(CancelRequest { thread_id, .. })
+            | Self::Watch(WatchRequest { thread_id, .. }) => thread_id,
+        }
+    }
+
+    /// It may be sent more than once. A new root is never passed on, and needs no id.
+    pub(super) fn make_repeatable(&mut self) {
+        let request_id = match self {
+            Self::Spawn(spawn) if !spawn.parent_thread_id.is_empty() => &mut spawn.request_id,
+            Self::Steer(steer) => &mut steer.request_id,
+            _ => return,
+        };
+        if request_id.is_empty() {
+            *request_id = uuid::Uuid::now_v7().to_string();
+        }
+    }
+
+    /// What brings the rest of the stream, after `event`. Steer and Cancel are just repeated.
+    pub(super) fn move_past(&mut self, event: &Event) {
+        match self {
+            Self::Watch(watch) => watch.after_seq = event.seq,
+            Self::Spawn(spawn) => {
+                let (thread_id, deltas) = (event.thread_id.clone(), spawn.deltas);
+                *self = Self::Watch(WatchRequest { thread_id, after_seq: event.seq, deltas, no_follow: false });
+            }
+            Self::Steer(_) | Self::Cancel(_) => {}
+        }
+    }
+}

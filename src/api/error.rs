@@ -1,0 +1,127 @@
+//! Every refusal has a standard code and a reason that programs can rely on.
+
+use std::time::Duration;
+
+use crate::run::Refusal;
+use crate::runtime::Rejection;
+use crate::store::StoreError;
+use crate::util::text::first_bytes;
+use crate::workers::NotAdmitted;
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+/// gRPC sends an error in headers, twice, and clients refuse more than 8 KiB of those.
+const MESSAGE_BYTES: usize = 700;
+
+/// The codes of `google.rpc.Code` that Tenter gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Code {
+    InvalidArgument,
+    NotFound,
+    AlreadyExists,
+    PermissionDenied,
+    ResourceExhausted,
+    FailedPrecondition,
+    OutOfRange,
+    Internal,
+    Unavailable,
+    DataLoss,
+    Unauthenticated,
+    /// The number of any other, which came from a peer or a connection.
+    Other(i32),
+}
+
+/// Why a call is refused, or its stream has broken.
+#[derive(Clone, Debug)]
+pub struct ApiError {
+    pub code: Code,
+    /// `None` for the failure of a connection.
+    pub reason: Option<String>,
+    /// The request's field that is at fault.
+    pub field: Option<String>,
+    pub message: String,
+}
+
+impl ApiError {
+    /// How long a caller should wait before it asks again, where waiting helps.
+    pub fn retry_delay(&self) -> Option<Duration> {
+        let is_busy = matches!(self.reason.as_deref()?, "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "REQUEST_BUFFERS_FULL");
+        is_busy.then_some(RETRY_DELAY)
+    }
+}
+
+pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std::fmt::Display) -> ApiError {
+    ApiError {
+        code,
+        reason: Some(reason.to_owned()),
+        field: field.map(|field| first_bytes(field, 200).to_owned()),
+        message: first_bytes(&message.to_string(), MESSAGE_BYTES).to_owned(),
+    }
+}
+
+pub fn invalid(field: &str, why: impl std::fmt::Display) -> ApiError {
+    refused(Code::InvalidArgument, "INVALID_FIELD", Some(field), format!("{}: {why}", first_bytes(field, 200)))
+}
+
+pub fn too_large(field: &str, size: usize, max: usize, unit: &str) -> ApiError {
+    let message = format!("{}: it has {size} {unit}, and the limit is {max}", first_bytes(field, 200));
+    refused(Code::InvalidArgument, "FIELD_TOO_LARGE", Some(field), message)
+}
+
+impl From<Rejection> for ApiError {
+    fn from(rejection: Rejection) -> Self {
+        let (code, reason, field) = match &rejection {
+            Rejection::RunNotFound => (Code::NotFound, "RUN_NOT_FOUND", None),
+            Rejection::RunNotEnded => (Code::FailedPrecondition, "RUN_NOT_ENDED", None),
+            Rejection::Store(StoreError::Damaged(_)) => (Code::DataLoss, "STORE_DAMAGED", None),
+            Rejection::Parked(_) => (Code::FailedPrecondition, "RUN_PARKED", None),
+            Rejection::NoChange => (Code::FailedPrecondition, "NO_CHANGE", None),
+            Rejection::Refused(Refusal::UnknownApproval) => (Code::NotFound, "APPROVAL_NOT_FOUND", Some("approval_id")),
+            Rejection::Refused(Refusal::ApprovalSettled) => (Code::FailedPrecondition, "APPROVAL_SETTLED", None),
+            Rejection::Refused(Refusal::NotAcceptable(_)) => (Code::FailedPrecondition, "NOT_ACCEPTABLE", None),
+            Rejection::Refused(Refusal::UnknownWorkspace(_)) => {
+                (Code::FailedPrecondition, "UNKNOWN_WORKSPACE", Some("assignment.workspace_roots"))
+            }
+            Rejection::Refused(Refusal::ChecksCannotRun(_)) => {
+                (Code::FailedPrecondition, "CHECKS_CANNOT_RUN", Some("assignment.checks"))
+            }
+            Rejection::Refused(Refusal::NotSteerable) => (Code::FailedPrecondition, "REVIEWER_NOT_STEERABLE", None),
+            Rejection::ValueNotFound(_) => (Code::NotFound, "VALUE_NOT_FOUND", None),
+            Rejection::CallNotFound(_) => (Code::NotFound, "CALL_NOT_FOUND", Some("call")),
+            Rejection::PromptNotRecorded(_) => (Code::FailedPrecondition, "PROMPT_NOT_RECORDED", None),
+            Rejection::ProfileNotFound { .. } => (Code::NotFound, "PROFILE_NOT_FOUND", Some("profile")),
+            Rejection::AmbiguousRoot(_) => (Code::FailedPrecondition, "AMBIGUOUS_ROOT", Some("profile")),
+            Rejection::NotASubAgent { .. } => (Code::FailedPrecondition, "NOT_A_SUB_AGENT", Some("profile")),
+            Rejection::RequestIdReused => (Code::AlreadyExists, "REQUEST_ID_REUSED", Some("request_id")),
+            Rejection::CursorAhead(_) => (Code::OutOfRange, "CURSOR_AHEAD", Some("after_seq")),
+            Rejection::TooManyRuns => (Code::ResourceExhausted, "TOO_MANY_RUNS", None),
+            Rejection::TooManyWatchers => (Code::ResourceExhausted, "TOO_MANY_WATCHERS", None),
+            Rejection::Stalled => (Code::Unavailable, "STREAM_STALLED", None),
+            Rejection::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN", None),
+            Rejection::OwnedElsewhere | Rejection::Store(StoreError::Fenced | StoreError::RequestSeen) => {
+                (Code::Unavailable, "RUN_OWNED_ELSEWHERE", None)
+            }
+            Rejection::Store(StoreError::Unavailable(_)) => (Code::Unavailable, "STORE_UNAVAILABLE", None),
+            Rejection::Refused(Refusal::UnknownThread) => (Code::NotFound, "THREAD_NOT_FOUND", None),
+            Rejection::Refused(Refusal::ThreadEnded) => (Code::FailedPrecondition, "THREAD_ENDED", None),
+            Rejection::Refused(Refusal::NotDelegating) => {
+                (Code::FailedPrecondition, "PARENT_NOT_DELEGATING", Some("parent_thread_id"))
+            }
+            Rejection::Refused(Refusal::InboxFull(_)) => (Code::ResourceExhausted, "INBOX_FULL", None),
+            Rejection::Refused(Refusal::OverBudget(_)) => (Code::ResourceExhausted, "BUDGET_EXCEEDED", None),
+            Rejection::Refused(Refusal::OutOfTurn | Refusal::TokensHeld | Refusal::Denied(_)) => {
+                (Code::Internal, "INTERNAL", None)
+            }
+        };
+        refused(code, reason, field, rejection)
+    }
+}
+
+impl From<NotAdmitted> for ApiError {
+    fn from(refusal: NotAdmitted) -> Self {
+        match refusal {
+            NotAdmitted::Invalid(field, why) => invalid(&field, why),
+            NotAdmitted::Unknown(why) => refused(Code::NotFound, "UNKNOWN_WORKER", Some("announce.pool"), why),
+            NotAdmitted::Mismatch(why) => refused(Code::FailedPrecondition, "WORKER_MISMATCH", None, why),
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Spawn, Steer, Cancel and Watch, as this replica serves them itself.
+
+use futures::StreamExt;
+use prost::Message;
+
+use super::call::{CallHeaders, Stream, Verb};
+use super::error::ApiError;
+use super::request_room::make_room;
+use super::service::{Api, CALL, READ};
+use super::validate;
+use crate::proto::{CancelRequest, Update, WatchRequest};
+use crate::runtime::EventStream;
+
+impl Api {
+    /// Refuses with RUN_OWNED_ELSEWHERE what this server cannot do itself.
+    pub(super) async fn here(&self, headers: &CallHeaders, verb: Verb) -> Result<Stream<Update>, ApiError> {
+        let scheduler = &self.scheduler;
+        let events = match verb {
+            Verb::Spawn(request) => {
+                let principal = self.acting_on(headers, CALL, &request.parent_thread_id).await?;
+                // Its body is no longer counted, and it may have come compressed.
+                let mut held = scheduler.buffers().requests.hold();
+                make_room(&mut held, request.encoded_len())?;
+                let order = validate::spawn(scheduler, &principal, headers, *request, &mut held).await?;
+                scheduler.spawn(&principal, order).await
+            }
+            Verb::Steer(request) => {
+                let principal = self.acting_on(headers, CALL, &request.thread_id).await?;
+                scheduler.steer(&principal, validate::steer(scheduler, request).await?).await
+            }
+            Verb::Cancel(CancelRequest { thread_id, reason }) => {
+                let principal = self.acting_on(headers, CALL, &thread_id).await?;
+                validate::at_most("reason", &reason, validate::REASON_BYTES)?;
+                scheduler.cancel(&principal, validate::thread_id("thread_id", &thread_id)?, &reason).await
+            }
+            Verb::Watch(WatchRequest { thread_id, after_seq, deltas, no_follow }) => {
+                let principal = self.acting_on(headers, READ, &thread_id).await?;
+                let thread = validate::thread_id("thread_id", &thread_id)?;
+                scheduler.watch(&principal, thread, after_seq, deltas, !no_follow).await
+            }
+        };
+        Ok(updates(events?))
+    }
+}
+
+fn updates(events: EventStream) -> Stream<Update> {
+    let next = |mut events: Box<EventStream>| async move {
+        Ok(events.next().await?.map(|kind| (Update { kind: Some(kind) }, events)))
+    };
+    futures::stream::try_unfold(Box::new(events), next).boxed()
+}

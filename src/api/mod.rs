@@ -1,0 +1,30 @@
+//! The service, free of any transport: one method for each RPC. Access, validation, paging, errors and routing to a run's
+//! owner are all here, so a transport only decodes a request, calls [`Api`] and encodes the answer.
+//!
+//! The comments in the protos say what each call does.
+
+mod access;
+mod attach;
+mod call;
+mod cancel_on_drop;
+mod control;
+mod error;
+mod local;
+mod paging;
+mod peers;
+mod pieces;
+mod queries;
+mod relay;
+mod request_room;
+mod service;
+mod streams;
+mod validate;
+
+pub use self::access::Access;
+pub use self::attach::WorkerApi;
+pub use self::call::{CallHeaders, Stream, Verb};
+pub use self::error::{ApiError, Code, invalid, refused};
+pub use self::peers::Peers;
+pub use self::pieces::Pieces;
+pub use self::request_room::{UNCOUNTED_BYTES, make_room};
+pub use self::service::Api;

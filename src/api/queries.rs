@@ -1,0 +1,86 @@
+//! The calls that read, and are answered in pages.
+
+use super::call::CallHeaders;
+use super::error::{ApiError, invalid};
+use super::paging::Pager;
+use super::service::{Api, READ};
+use super::validate;
+use crate::fabric::Right;
+use crate::proto::{
+    GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest, ListRunsResponse,
+    Profile, RunState,
+};
+use crate::run::ThreadNo;
+use crate::store::RunQuery;
+use crate::util::text::clip;
+
+impl Api {
+    pub async fn get_run(&self, headers: &CallHeaders, request: GetRunRequest) -> Result<GetRunResponse, ApiError> {
+        let GetRunRequest { run_id, page_size, page_token } = request;
+        let principal = self.acting_on(headers, READ, &run_id).await?;
+        let (id, pager) =
+            (validate::run_id("run_id", &run_id)?, Pager::new(&run_id, page_size, &page_token, 1000, 1000)?);
+        let page = move |run: &crate::run::Run| {
+            let after = pager.after.as_deref().map(ThreadNo::in_id);
+            let rest = run.thread_nos().filter(|no| Some(*no) > after).map(|no| run.view(no));
+            let (threads, next_page_token) = pager.fill(rest, |thread| &thread.thread_id);
+            GetRunResponse { run: Some(run.summary()), threads, next_page_token, last_seq: run.last_seq }
+        };
+        Ok(self.scheduler.inspect(&principal, &id, page).await?)
+    }
+
+    pub async fn list_runs(
+        &self,
+        headers: &CallHeaders,
+        mut request: ListRunsRequest,
+    ) -> Result<ListRunsResponse, ApiError> {
+        let caller = self.access.admit(headers, READ)?;
+        let (size, token) = (std::mem::take(&mut request.page_size), std::mem::take(&mut request.page_token));
+        let pager = Pager::new(&request, size, &token, 50, 500)?;
+        validate::labels(&request.labels)?;
+        validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
+        let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
+        let query = RunQuery {
+            principal: (!caller.reaches_all(Right::SeeAll)).then(|| caller.principal.to_string()),
+            state: Some(state).filter(|state| *state != RunState::Unspecified),
+            session: Some(request.session_id).filter(|session| !session.is_empty()),
+            pending_approval: request.pending_approval,
+            labels: request.labels,
+            profile: Some(request.profile).filter(|profile| !profile.is_empty()),
+            outcome: validate::outcome_of_run(request.outcome)?,
+            config_hash: validate::config_hash(&request.config_hash)?,
+            spawned_after: validate::time("spawned_after", request.spawned_after)?,
+            spawned_before: validate::time("spawned_before", request.spawned_before)?,
+            before: pager.after.clone(),
+            limit: pager.size + 1,
+        };
+        let (runs, next_page_token) = pager.fill(self.scheduler.list_runs(query).await?, |run| &run.run_id);
+        Ok(ListRunsResponse { runs, next_page_token })
+    }
+
+    pub async fn list_profiles(
+        &self,
+        headers: &CallHeaders,
+        request: ListProfilesRequest,
+    ) -> Result<ListProfilesResponse, ApiError> {
+        self.access.admit(headers, READ)?;
+        let ListProfilesRequest { page_size, page_token } = request;
+        let (pager, definition) = (Pager::new(&(), page_size, &page_token, 500, 500)?, self.scheduler.definition());
+        let rest = definition
+            .profiles
+            .values()
+            .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER);
+        let listed = rest.map(|profile| Profile {
+            name: profile.name.clone(),
+            kind: profile.kind.clone(),
+            backend: profile.backend.clone(),
+            description: clip(&profile.card_text(), 2000),
+            sub_agents: profile.sub_agents.clone(),
+            inputs: profile.inputs.clone(),
+            output_schema: profile.output_schema.clone().unwrap_or_default(),
+        });
+        let (profiles, next_page_token) = pager.fill(listed, |profile| &profile.name);
+        let root = if let [only] = definition.roots()[..] { only.to_owned() } else { String::new() };
+        Ok(ListProfilesResponse { profiles, next_page_token, root })
+    }
+}

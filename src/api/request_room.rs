@@ -1,0 +1,16 @@
+//! Large requests share their half of `limits.buffer_bytes`.
+
+use super::error::{ApiError, Code, refused};
+use crate::runtime::Held;
+
+/// So that nothing ever stands in the way of a Cancel, an Approve or a usual Spawn.
+pub const UNCOUNTED_BYTES: usize = 64 << 10;
+
+/// Counts a request of this size, or refuses it. It counts twice, since it is copied as it is decoded and stored.
+pub fn make_room(held: &mut Held, bytes: usize) -> Result<(), ApiError> {
+    if bytes < UNCOUNTED_BYTES || held.try_set(bytes.saturating_mul(2)) {
+        return Ok(());
+    }
+    let message = "other large requests are using their half of limits.buffer_bytes; try again";
+    Err(refused(Code::Unavailable, "REQUEST_BUFFERS_FULL", None, message))
+}

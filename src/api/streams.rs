@@ -1,0 +1,45 @@
+//! The calls that are answered with a thread's updates, wherever its run is.
+
+use super::call::{CallHeaders, Stream, Verb};
+use super::cancel_on_drop::CancelOnDrop;
+use super::error::{ApiError, Code};
+use super::relay::started;
+use super::service::{Api, READ};
+use crate::proto::{CancelRequest, SpawnRequest, SteerRequest, Update, WatchRequest};
+use crate::runtime::Rejection;
+
+impl Api {
+    pub async fn spawn(&self, headers: CallHeaders, mut request: SpawnRequest) -> Result<Stream<Update>, ApiError> {
+        if !self.relays(&headers) || !std::mem::take(&mut request.cancel_on_disconnect) {
+            return self.wherever_it_runs(headers, Verb::Spawn(Box::new(request))).await;
+        }
+        // To the owner this replica's crash would look like the caller leaving, so the cancel is sent from here.
+        let guard = CancelOnDrop::new(self, &headers, None);
+        let updates = guard.until_end_of(self.relay(headers, Verb::Spawn(Box::new(request))));
+        // In a task of its own, so that the thread's id is learnt even if the caller leaves before it comes.
+        tokio::spawn(started(updates)).await.map_err(|_| Rejection::ShuttingDown)?
+    }
+
+    pub async fn steer(&self, headers: CallHeaders, request: SteerRequest) -> Result<Stream<Update>, ApiError> {
+        self.wherever_it_runs(headers, Verb::Steer(request)).await
+    }
+
+    pub async fn cancel(&self, headers: CallHeaders, request: CancelRequest) -> Result<Stream<Update>, ApiError> {
+        if !self.relays(&headers) {
+            return self.here(&headers, Verb::Cancel(request)).await;
+        }
+        // A cancel kills local work at once, but is lost if the lease runs out before its commit.
+        let mut guard = CancelOnDrop::new(self, &headers, Some(request.clone()));
+        let answer = self.wherever_it_runs(headers, Verb::Cancel(request)).await;
+        if !matches!(&answer, Err(error) if error.code == Code::Unavailable) {
+            guard.disarm();
+        }
+        answer
+    }
+
+    pub async fn watch(&self, headers: CallHeaders, request: WatchRequest) -> Result<Stream<Update>, ApiError> {
+        let caller = self.access.admit(&headers, READ)?;
+        let updates = self.wherever_it_runs(headers.clone(), Verb::Watch(request)).await?;
+        Ok(self.access.guard(headers, caller, updates))
+    }
+}

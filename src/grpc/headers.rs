@@ -1,0 +1,36 @@
+//! The headers that Tenter reads, and passes on to other replicas.
+
+use tonic::Request;
+use tonic::codegen::http::HeaderMap;
+
+use crate::api::CallHeaders;
+
+const RELAYED: &str = "tenter-relayed";
+
+pub fn authorization(headers: &HeaderMap) -> Option<&str> {
+    headers.get("authorization")?.to_str().ok()
+}
+
+pub fn split<T>(request: Request<T>) -> (CallHeaders, T) {
+    let metadata = request.metadata();
+    let text = |name: &str| Some(metadata.get(name)?.to_str().ok()?.to_owned());
+    let headers = CallHeaders {
+        authorization: text("authorization"),
+        traceparent: text("traceparent"),
+        tracestate: text("tracestate"),
+        is_relayed: metadata.contains_key(RELAYED),
+    };
+    (headers, request.into_inner())
+}
+
+pub fn relayed<T>(headers: &CallHeaders, message: T) -> Request<T> {
+    let mut request = Request::new(message);
+    let CallHeaders { authorization, traceparent, tracestate, .. } = headers;
+    for (name, text) in [("authorization", authorization), ("traceparent", traceparent), ("tracestate", tracestate)] {
+        if let Some(value) = text.as_ref().and_then(|text| text.parse().ok()) {
+            request.metadata_mut().insert(name, value);
+        }
+    }
+    request.metadata_mut().insert(RELAYED, 1.into());
+    request
+}

@@ -1,0 +1,48 @@
+//! What is read back from the store is what happened: each request as its model got it, and an ended run from its outline.
+
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::store::FakeStore;
+use super::world::World;
+use crate::proto::{Kind, Record};
+use crate::run::{Bounds, Run, RunId};
+use crate::transcript::read_prompt;
+
+/// Every logged call can be read, be it one that a crash kept from its model.
+pub fn check_prompts(world: &Arc<World>, log: &[Record]) -> Result<(), String> {
+    let store = FakeStore::reliable(world);
+    for event in
+        log.iter().flat_map(|record| &record.event).filter(|event| matches!(event.kind, Some(Kind::LlmCall(_))))
+    {
+        let read = futures::executor::block_on(read_prompt(&store, &RunId::new(&event.run_id), event.seq));
+        let read = read.map_err(|error| format!("P11: the call {} cannot be read: {error}", event.seq))?;
+        let mut read: Json = serde_json::from_str(&read).unwrap();
+        // The rest of a format is the same wherever it is used.
+        read["response_format"] = json!(read.get("response_format").is_some());
+        if let Some(received) = world.state().received.get(&event.seq) {
+            require!(read == *received, "P11: the call {} sent {received}, and reads {read}", event.seq);
+        }
+    }
+    Ok(())
+}
+
+pub fn check_outline(world: &World, log: &[Record]) -> Result<(), String> {
+    let Some(outline) = world.state().outline.clone() else { return Ok(()) };
+    // Bounds bear only on decisions, and none is made here.
+    let bounds = Bounds { policy: Arc::default(), threads: 0, inbox: 0, shown: Default::default() };
+    let new_run = || Run::new(RunId::new(&log[0].event.as_ref().unwrap().run_id), bounds.clone());
+    let mut whole = new_run();
+    log.iter().try_for_each(|record| whole.apply(record)).map_err(|error| error.to_string())?;
+
+    let named: Vec<Record> = log.iter().filter(|record| outline.seqs.contains(&record.seq())).cloned().collect();
+    let mut outlined = new_run();
+    outlined.apply_outline(outline, &named).map_err(|error| error.to_string())?;
+    let rest = &log[outlined.last_seq as usize..];
+    rest.iter().try_for_each(|record| outlined.apply(record)).map_err(|error| error.to_string())?;
+
+    let shown = |run: &Run| (run.summary(), run.thread_nos().map(|no| run.view(no)).collect::<Vec<_>>());
+    require!(shown(&whole) == shown(&outlined), "P5: {:?} has the outline {:?}", shown(&whole), shown(&outlined));
+    Ok(())
+}

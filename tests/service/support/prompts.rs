@@ -1,0 +1,45 @@
+//! Reading requests back, and comparing them with what the model got.
+
+use tonic::Status;
+
+use super::*;
+
+impl Log {
+    pub fn model_calls(&self) -> Vec<(u64, &LlmCall)> {
+        let calls = self.0.iter().filter_map(|event| match &event.kind {
+            Some(Kind::LlmCall(call)) => Some((event.seq, call)),
+            _ => None,
+        });
+        calls.collect()
+    }
+}
+
+impl Server {
+    pub async fn prompt(&self, run_id: &str, call: u64) -> Result<Json, Status> {
+        let mut pieces = self.client().get_prompt(GetPromptRequest { run_id: run_id.into(), call }).await?.into_inner();
+        let mut whole = String::new();
+        while let Some(piece) = pieces.message().await? {
+            assert!(piece.json.len() <= 1 << 20);
+            whole.push_str(&piece.json);
+        }
+        Ok(serde_json::from_str(&whole).unwrap())
+    }
+
+    /// The requests of the calls after the event `after_seq` must be just those that `model` got. Returns them in the log's
+    /// order.
+    pub async fn check_prompts(&self, log: &Log, after_seq: u64, model: &Model) -> Vec<Json> {
+        let mut received: Vec<Json> = model.asked().into_iter().map(|asked| asked.body).collect();
+        for body in &mut received {
+            body.as_object_mut().unwrap().retain(|key, _| !key.starts_with("stream"));
+        }
+        let mut prompts = Vec::new();
+        for (seq, _) in log.model_calls().into_iter().filter(|(seq, _)| *seq > after_seq) {
+            let prompt = self.prompt(log.id(), seq).await.unwrap();
+            let found = received.iter().position(|body| *body == prompt);
+            received.remove(found.unwrap_or_else(|| panic!("call {seq} reads {prompt:#}, and none of {received:#?}")));
+            prompts.push(prompt);
+        }
+        assert_eq!(received, [Json::Null; 0], "these were sent and not logged");
+        prompts
+    }
+}
