@@ -6,7 +6,7 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
-    image: tenter:0.1.0
+    image: tenter:0.2.0
     environment:
       TENTER_DATABASE: postgres://tenter@postgres/tenter
       # Apart from the URL, so that it needs no escaping.

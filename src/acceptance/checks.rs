@@ -17,7 +17,8 @@ const MAX_CHECKS: usize = 128;
 
 /// With the thread whose model wrote each, if one did.
 pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check, Option<ThreadNo>)> {
-    let (roots, mut all) = (cx.assignment().roots(), state.own_checks.clone());
+    let roots = cx.assignment().roots();
+    let mut all = state.own_checks.clone();
     if cx.is_root() && risk >= Risk::Medium {
         for check in cx.definition().acceptance.checks.iter().cloned().map(Check::from) {
             let applies = roots.iter().filter(|root| check.root.is_empty() || check.root == **root);
@@ -79,7 +80,8 @@ async fn run(
         .map_or_else(|| Need { trusted: true, ..cx.tools().need("shell") }, |author| Need::of_tool("shell", author));
     let get_ready = |_| async {
         let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
-        let (tree, root) = (tree.to_owned(), check.root.clone());
+        let tree = tree.to_owned();
+        let root = check.root.clone();
         let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
             working_copy.throwaway(repository, tree.parse()?, &root)
         };
@@ -90,7 +92,8 @@ async fn run(
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
-    let (Check { command, timeout_s, .. }, permit) = (check.clone(), dispatched.permit);
+    let Check { command, timeout_s, .. } = check.clone();
+    let permit = dispatched.permit;
     let running = cx.tools().run_stoppable(&dispatched, |host, stop| async move {
         let ended = host
             .run_command(dir, &command, permit, Timeout { asked_s: timeout_s, limit: host.limits.check_s }, stop)

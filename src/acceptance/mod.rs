@@ -31,14 +31,16 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
         return Ok(None);
     }
     let compare = move |working_copy: &mut WorkingCopy, repository: &Repository| -> Result<_, FilesError> {
-        let (base, tree) = (work.base.parse()?, working_copy.current(repository)?);
+        let base = work.base.parse()?;
+        let tree = working_copy.current(repository)?;
         let deltas = repository
             .deltas(repository.as_seen(base, &working_copy.roots)?, repository.as_seen(tree, &working_copy.roots)?)?;
         let listed = |delta: &crate::workspace::Delta| ChangedFile {
             path: crate::util::text::clip(&delta.path.to_string_lossy(), 200),
             how: delta.how().into(),
         };
-        let (files, file_count) = (deltas.iter().take(FILES_LISTED).map(listed).collect(), deltas.len() as u32);
+        let files = deltas.iter().take(FILES_LISTED).map(listed).collect();
+        let file_count = deltas.len() as u32;
         let change = (tree != base).then(|| Change {
             base: work.base,
             tree: tree.to_string(),
@@ -54,7 +56,8 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
 }
 
 async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -> Result<Verification, Failure> {
-    let (state, assignment) = (cx.verification().state().await?, cx.assignment());
+    let state = cx.verification().state().await?;
+    let assignment = cx.assignment();
     let risk_reasons = match change {
         Some(change) => {
             let checks: Vec<_> = checks::needed(cx, Risk::Medium, &state).into_iter().map(|(check, _)| check).collect();
@@ -74,7 +77,8 @@ async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -
     let mut verdict = checks::run_all(cx, tree, checks::needed(cx, risk, &state), &mut verification.checks).await?;
     if verdict.passes() && (risk == Risk::High || assignment.review) {
         let (reviewed, review) = review::review_work(cx, change, conclusion, &state, &verification).await?;
-        (verdict, verification.review) = (reviewed, Some(review));
+        verdict = reviewed;
+        verification.review = Some(review);
     }
     verification.set_verdict(verdict);
     Ok(verification)

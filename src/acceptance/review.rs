@@ -143,7 +143,8 @@ fn answer_of(conclusion: &Conclusion) -> Vec<(String, Value)> {
 }
 
 async fn diff_of(cx: &Context, change: &Change) -> Result<String, Failure> {
-    let (change, roots) = (change.clone(), cx.assignment().roots().to_vec());
+    let change = change.clone();
+    let roots = cx.assignment().roots().to_vec();
     let write = move |_: &Workspaces, repository: &Repository| {
         let from = repository.as_seen(change.base.parse()?, &roots)?;
         let to = repository.as_seen(change.tree.parse()?, &roots)?;

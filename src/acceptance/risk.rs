@@ -62,9 +62,11 @@ fn alters_inline_tests(before: &str, after: &str) -> bool {
 /// Empty if the risk is medium.
 pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -> Result<Vec<String>, Failure> {
     let programs: Vec<String> = checks.iter().flat_map(|check| programs_of(&check.command)).collect();
-    let (rules, change) = (cx.definition().acceptance.clone(), change.clone());
+    let rules = cx.definition().acceptance.clone();
+    let change = change.clone();
     let assess = move |working_copy: &mut WorkingCopy, repository: &Repository| {
-        let (base, tree) = (change.base.parse()?, change.tree.parse()?);
+        let base = change.base.parse()?;
+        let tree = change.tree.parse()?;
         let (protected, tests) = match &rules.protected {
             Some(own) => (globs(own.iter().map(String::as_str))?, GlobSet::empty()),
             None => (globs(PROTECTED.split_whitespace())?, globs(TESTS.split_whitespace())?),
@@ -72,7 +74,8 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
         let deltas = repository.deltas(base, tree)?;
         let deleted = deltas.iter().filter(|delta| delta.how() == "deleted").count();
         let size = repository.size_of_change(base, tree)?;
-        let (lines, binary) = (size.lines, size.binary_bytes);
+        let lines = size.lines;
+        let binary = size.binary_bytes;
         let mut reasons = Vec::new();
         reasons.extend((deleted > rules.max_deleted_files).then(|| format!("{deleted} files are deleted")));
         reasons.extend((lines > rules.max_changed_lines).then(|| format!("{lines} lines change")));

@@ -41,7 +41,8 @@ impl Backend {
         name: &str,
         build: impl Fn(&Setup<'_>) -> Result<Arc<dyn Behaviour>, String> + Send + Sync + 'static,
     ) -> Self {
-        let (kind, name) = (kind.to_owned(), name.to_owned());
+        let kind = kind.to_owned();
+        let name = name.to_owned();
         Self { kind, name, build: Arc::new(build), takes_sub_agents: false, required: Vec::new(), read: Vec::new() }
     }
 

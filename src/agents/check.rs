@@ -163,7 +163,8 @@ fn field<'a>(fields: &'a Json, place: &str) -> &'a Json {
 }
 
 fn shape_errors(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
-    let (kind, fields) = (&profile.kind, json!(profile));
+    let kind = &profile.kind;
+    let fields = json!(profile);
     let required: BTreeSet<&String> = backends.iter().flat_map(|backend| &backend.required).collect();
     let absent = required.into_iter().filter(|place| field(&fields, place).is_null());
     let mut errors: Vec<_> =
@@ -185,7 +186,8 @@ fn shape_errors(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
 /// Nothing is accepted and silently ignored.
 fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     let read: BTreeSet<&str> = backends.iter().flat_map(|backend| &backend.read).map(String::as_str).collect();
-    let (fields, defaults) = (json!(profile), json!(Profile::default()));
+    let fields = json!(profile);
+    let defaults = json!(Profile::default());
     let set = PARTICULAR.into_iter().filter(|name| fields[name] != defaults[name] && !read.contains(name));
     let unread = |place: &str| {
         format!("`{place}` has no effect on a {} agent with the backend `{}`", profile.kind, profile.backend)
@@ -212,7 +214,8 @@ fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
 }
 
 fn raised_budgets(profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
-    let (own, run) = (json!(profile.budget), json!(parsed.definition.budget));
+    let own = json!(profile.budget);
+    let run = json!(parsed.definition.budget);
     let raised = own
         .as_object()
         .into_iter()

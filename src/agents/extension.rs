@@ -57,7 +57,9 @@ impl Context {
         goal: &str,
         inputs: &[String],
     ) -> Result<ChildResult, Failure> {
-        let (key, profile, input_keys) = (self.own_key(key)?, agent.to_owned(), inputs.to_vec());
+        let key = self.own_key(key)?;
+        let profile = agent.to_owned();
+        let input_keys = inputs.to_vec();
         let assignment = crate::proto::Assignment { goal: goal.to_owned(), ..Default::default() };
         let child = self
             .children()

@@ -63,9 +63,11 @@ impl Function {
     }
 
     pub(super) fn in_worker(pool: &str, name: &str) -> Self {
-        let (pool, name) = (pool.to_owned(), name.to_owned());
+        let pool = pool.to_owned();
+        let name = name.to_owned();
         let call = move |cx: Context, stored: Vec<(String, Value)>| {
-            let (pool, name) = (pool.clone(), name.clone());
+            let pool = pool.clone();
+            let name = name.clone();
             async move {
                 let work = Some(Work::Function(FunctionWork {}));
                 let mut call = Call { name, goal: cx.goal().to_owned(), work, ..Call::default() };

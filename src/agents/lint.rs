@@ -126,7 +126,8 @@ fn description_flaws(skill: &Skill) -> Vec<ErrorDetail> {
 }
 
 fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Profile) {
-    let (file, body) = (File::Agent(&profile.name), &profile.instructions);
+    let file = File::Agent(&profile.name);
+    let body = &profile.instructions;
     if body.is_empty() && profile.backstory.is_empty() {
         parsed.warning(file, detail("", "no_instructions", "it has no body and no backstory"));
     }

@@ -80,7 +80,8 @@ impl Access {
         if !was.is_known {
             return stream;
         }
-        let (access, mut reloads) = (self.clone(), self.0.subscribe());
+        let access = self.clone();
+        let mut reloads = self.0.subscribe();
         let revoked = async move {
             loop {
                 match access.identify(headers.authorization.as_deref()) {

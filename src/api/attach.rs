@@ -34,7 +34,8 @@ impl WorkerApi {
         mut incoming: Stream<AttachRequest>,
     ) -> Result<Stream<AttachResponse>, ApiError> {
         let caller = self.access.admit(&headers, &[Right::Attach])?;
-        let (mut health, heartbeat) = (self.health.clone(), self.heartbeat);
+        let mut health = self.health.clone();
+        let heartbeat = self.heartbeat;
         let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.next()).await.unwrap_or(None).transpose()?;
         let Some(In::Announce(offer)) = first.and_then(|first| first.kind) else {
             return Err(invalid("announce", "it must be the first message"));

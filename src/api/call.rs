@@ -54,7 +54,8 @@ impl Verb {
         match self {
             Self::Watch(watch) => watch.after_seq = event.seq,
             Self::Spawn(spawn) => {
-                let (thread_id, deltas) = (event.thread_id.clone(), spawn.deltas);
+                let thread_id = event.thread_id.clone();
+                let deltas = spawn.deltas;
                 *self = Self::Watch(WatchRequest { thread_id, after_seq: event.seq, deltas, no_follow: false });
             }
             Self::Steer(_) | Self::Cancel(_) => {}

@@ -87,7 +87,9 @@ impl From<Rejection> for ApiError {
             Rejection::Refused(Refusal::NotSteerable) => (Code::FailedPrecondition, "REVIEWER_NOT_STEERABLE", None),
             Rejection::ValueNotFound(_) => (Code::NotFound, "VALUE_NOT_FOUND", None),
             Rejection::CallNotFound(_) => (Code::NotFound, "CALL_NOT_FOUND", Some("call")),
-            Rejection::PromptNotRecorded(_) => (Code::FailedPrecondition, "PROMPT_NOT_RECORDED", None),
+            Rejection::PromptOfFormat1 | Rejection::PromptTooNew => {
+                (Code::FailedPrecondition, "PROMPT_NOT_RECORDED", None)
+            }
             Rejection::ProfileNotFound { .. } => (Code::NotFound, "PROFILE_NOT_FOUND", Some("profile")),
             Rejection::AmbiguousRoot(_) => (Code::FailedPrecondition, "AMBIGUOUS_ROOT", Some("profile")),
             Rejection::NotASubAgent { .. } => (Code::FailedPrecondition, "NOT_A_SUB_AGENT", Some("profile")),

@@ -26,5 +26,6 @@ pub use self::call::{CallHeaders, Stream, Verb};
 pub use self::error::{ApiError, Code, invalid, refused};
 pub use self::peers::Peers;
 pub use self::pieces::Pieces;
+pub use self::queries::refuse_filters_of_format_2;
 pub use self::request_room::{UNCOUNTED_BYTES, make_room};
 pub use self::service::Api;

@@ -32,7 +32,8 @@ impl Pager {
 
     /// As many `items` as fit, and the token for the rest. `place` says where an item is.
     pub fn fill<T: Message>(&self, items: impl IntoIterator<Item = T>, place: impl Fn(&T) -> &str) -> (Vec<T>, String) {
-        let (mut page, mut bytes) = (Vec::<T>::new(), 0);
+        let mut page = Vec::<T>::new();
+        let mut bytes = 0;
         for item in items {
             bytes += item.encoded_len();
             if let Some(last) = page.last().filter(|_| page.len() == self.size || bytes > PAGE_BYTES) {

@@ -1,7 +1,7 @@
 //! The calls that read, and are answered in pages.
 
 use super::call::CallHeaders;
-use super::error::{ApiError, invalid};
+use super::error::{ApiError, Code, invalid, refused};
 use super::paging::Pager;
 use super::service::{Api, READ};
 use super::validate;
@@ -18,8 +18,8 @@ impl Api {
     pub async fn get_run(&self, headers: &CallHeaders, request: GetRunRequest) -> Result<GetRunResponse, ApiError> {
         let GetRunRequest { run_id, page_size, page_token } = request;
         let principal = self.acting_on(headers, READ, &run_id).await?;
-        let (id, pager) =
-            (validate::run_id("run_id", &run_id)?, Pager::new(&run_id, page_size, &page_token, 1000, 1000)?);
+        let id = validate::run_id("run_id", &run_id)?;
+        let pager = Pager::new(&run_id, page_size, &page_token, 1000, 1000)?;
         let page = move |run: &crate::run::Run| {
             let after = pager.after.as_deref().map(ThreadNo::in_id);
             let rest = run.thread_nos().filter(|no| Some(*no) > after).map(|no| run.view(no));
@@ -35,7 +35,8 @@ impl Api {
         mut request: ListRunsRequest,
     ) -> Result<ListRunsResponse, ApiError> {
         let caller = self.access.admit(headers, READ)?;
-        let (size, token) = (std::mem::take(&mut request.page_size), std::mem::take(&mut request.page_token));
+        let size = std::mem::take(&mut request.page_size);
+        let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 50, 500)?;
         validate::labels(&request.labels)?;
         validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
@@ -65,7 +66,8 @@ impl Api {
     ) -> Result<ListProfilesResponse, ApiError> {
         self.access.admit(headers, READ)?;
         let ListProfilesRequest { page_size, page_token } = request;
-        let (pager, definition) = (Pager::new(&(), page_size, &page_token, 500, 500)?, self.scheduler.definition());
+        let pager = Pager::new(&(), page_size, &page_token, 500, 500)?;
+        let definition = self.scheduler.definition();
         let rest = definition
             .profiles
             .values()
@@ -83,4 +85,11 @@ impl Api {
         let root = if let [only] = definition.roots()[..] { only.to_owned() } else { String::new() };
         Ok(ListProfilesResponse { profiles, next_page_token, root })
     }
+}
+
+/// For a request that a replica of release 0.1.0 is to answer, which would list runs that do not match them.
+pub fn refuse_filters_of_format_2(request: &ListRunsRequest) -> Result<(), ApiError> {
+    let Some(field) = request.filter_of_format_2() else { return Ok(()) };
+    let message = format!("{field}: this filter works once the last replica of the earlier release has stopped");
+    Err(refused(Code::Unavailable, "STORE_UNAVAILABLE", Some(field), message))
 }

@@ -115,8 +115,8 @@ pub async fn spawn(
     mut request: SpawnRequest,
     held: &mut Held,
 ) -> Result<SpawnOrder, ApiError> {
-    let (deltas, cancel_on_disconnect) =
-        (std::mem::take(&mut request.deltas), std::mem::take(&mut request.cancel_on_disconnect));
+    let deltas = std::mem::take(&mut request.deltas);
+    let cancel_on_disconnect = std::mem::take(&mut request.cancel_on_disconnect);
     required(
         "assignment.goal",
         request.assignment.as_ref().map_or("", |given| &given.goal),
@@ -222,7 +222,8 @@ async fn inputs(
     if inputs.len() > MAX_VALUES_IN_EVENT {
         return Err(too_large("inputs", inputs.len(), MAX_VALUES_IN_EVENT, "entries"));
     }
-    let (limits, mut total) = (scheduler.limits(), 0);
+    let limits = scheduler.limits();
+    let mut total = 0;
     let sent: usize = inputs.values().map(Value::size).sum();
     let mut referred = 0;
     for (name, value) in &mut inputs {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Runs trees of LLM agents that are defined in Markdown.
@@ -343,13 +344,13 @@ pub struct Runs {
     #[arg(long)]
     pub pending_approval: bool,
     /// Only runs that started at this agent
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub profile: Option<String>,
     /// Only runs that ended so
     #[arg(long, ignore_case = true)]
     pub outcome: Option<Ending>,
     /// Only runs of the config with this hash, as --json prints it
-    #[arg(long, value_name = "HASH")]
+    #[arg(long, value_name = "HASH", value_parser = NonEmptyStringValueParser::new())]
     pub config_hash: Option<String>,
     /// Only runs spawned after this: a time with its offset, a date in UTC, or how long ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = time)]
@@ -374,7 +375,7 @@ pub struct Show {
     /// Print the value under this blackboard key
     #[arg(conflicts_with = "json")]
     pub key: Option<String>,
-    /// Print the request of the model call that has this event number, as JSON
+    /// Print the request of this model call, as JSON. `watch --plain` shows each call's number
     #[arg(long, value_name = "SEQ", conflicts_with = "key")]
     pub prompt: Option<u64>,
     /// Print the run as JSON
@@ -449,5 +450,5 @@ fn time(text: &str) -> Result<SystemTime, &'static str> {
     let time = text.parse::<jiff::Timestamp>().or_else(|_| start_of_day().or_else(|_| ago()).map(|at| at.timestamp()));
     time.ok()
         .and_then(|time| time.try_into().ok())
-        .ok_or("expected a time such as 2026-03-01T09:30:00Z, a date such as 2026-03-01, or 2h")
+        .ok_or("expected a time with its offset (2026-03-01T09:30:00Z), a date (2026-03-01), or how long ago (2h, 3d)")
 }

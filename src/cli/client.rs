@@ -61,7 +61,8 @@ pub fn embedded(service: crate::grpc::Service) -> Client {
 pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Result<Value> {
     let mut pieces =
         client.get_value(GetValueRequest { run_id: run_id.to_owned(), key: key.to_owned() }).await?.into_inner();
-    let (mut last, mut bytes) = (None, Vec::new());
+    let mut last = None;
+    let mut bytes = Vec::new();
     while let Some(response) = pieces.message().await? {
         last = response.piece.and_then(|piece| piece.kind);
         match &last {

@@ -30,7 +30,14 @@ pub fn explain(error: &anyhow::Error) -> Exit {
     }
     if let Some(status) = error.downcast_ref::<Status>() {
         let reason = status.get_details_error_info().map(|info| info.reason).unwrap_or_default();
-        tell(format_args!("error: {}", status.message()));
+        let message = match status.message() {
+            "" if status.code() == Code::Unimplemented => {
+                "the server does not have this call; it may be of an earlier release"
+            }
+            "" => status.code().description(),
+            message => message,
+        };
+        tell(format_args!("error: {message}"));
         let misused = status.code() == Code::InvalidArgument
             || ["PROFILE_NOT_FOUND", "AMBIGUOUS_ROOT", "UNKNOWN_WORKSPACE", "CHECKS_CANNOT_RUN", "REQUEST_TOO_LARGE"]
                 .contains(&&*reason);

@@ -108,14 +108,16 @@ impl Follower {
 
     /// Says whether the user interrupted.
     async fn until_end(&mut self, client: &mut Client, mut stream: Streaming<Update>) -> anyhow::Result<bool> {
-        let (mut frames, mut interrupted) = (tokio::time::interval(FRAME), false);
+        let mut frames = tokio::time::interval(FRAME);
+        let mut interrupted = false;
         let mut interrupt = Box::pin(super::stop_signal::stop_signal()?);
         loop {
             tokio::select! {
                 biased;
                 () = &mut interrupt => {
                     let Some(thread_id) = self.tree.top_id().filter(|_| self.cancels && !interrupted) else { return Ok(true) };
-                    (interrupted, interrupt) = (true, Box::pin(super::stop_signal::stop_signal()?));
+                    interrupted = true;
+                    interrupt = Box::pin(super::stop_signal::stop_signal()?);
                     client.cancel(CancelRequest { thread_id, reason: "interrupted".into() }).await?;
                 }
                 _ = frames.tick(), if matches!(self.progress, Progress::Live(_)) => {
@@ -199,8 +201,10 @@ impl Follower {
                 if event.seq <= self.quiet_through {
                     return Ok(());
                 }
-                if matches!(self.progress, Progress::Lines) {
-                    plain_line(&self.tree, event).into_iter().for_each(tell);
+                if matches!(self.progress, Progress::Lines)
+                    && let Some(line) = plain_line(&self.tree, event)
+                {
+                    tell(line);
                 }
             }
             Some(Kind::Delta(delta)) => self.tree.add_text(delta),

@@ -33,8 +33,8 @@ pub fn init(dir: &Path) -> anyhow::Result<Exit> {
         let written = fs::create_dir_all(path.parent().unwrap_or(dir)).and_then(|()| fs::write(&path, content));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let (config, sample) =
-        (quoted(&dir.display().to_string()), quoted(&format!("text={}", dir.join("samples/incident.txt").display())));
+    let config = quoted(&dir.display().to_string());
+    let sample = quoted(&format!("text={}", dir.join("samples/incident.txt").display()));
     say(format_args!(
         "Wrote {} files. Try it, with no model or key:\n\n  tenter run {config} \"Brief me on this\" --input {sample}",
         FILES.len()

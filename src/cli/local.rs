@@ -7,6 +7,7 @@ use super::terminal::{start_logging, tell};
 use super::{client, inputs};
 use crate::grpc;
 use crate::proto::SpawnRequest;
+use crate::runtime::Rejection;
 use crate::server::{Fabric, Server, Tenter};
 use crate::store::Role;
 use crate::telemetry::Exporter;
@@ -18,12 +19,18 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
         tell(fabric.warnings());
     }
     let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
-    let server = fabric.open_as(Role::Guest, &runtime.data).await.map_err(bad_usage)?;
-    let request = inputs::request(work, server.workspace_names.clone(), server.scheduler().limits().value_bytes.0)?;
+    // Opening may migrate the store, which cannot be undone. So a mistyped argument is found first.
+    let roots = fabric.workspace_names().map_err(bad_usage)?;
+    let request = inputs::request(work, roots, fabric.parsed().limits.value_bytes.0)?;
+    if !request.profile.is_empty() {
+        Rejection::check_profile(&fabric.parsed().definition, &request.profile).map_err(bad_usage)?;
+    }
     let mut follower = Follower::new(&output)?;
-    (follower.cancels, follower.is_embedded) = (true, true);
-    if !output.json {
-        source_of_answers(&server).into_iter().for_each(tell);
+    follower.cancels = true;
+    follower.is_embedded = true;
+    let server = fabric.open_as(Role::Guest, &runtime.data).await.map_err(bad_usage)?;
+    if let Some(source) = source_of_answers(&server).filter(|_| !output.json) {
+        tell(source);
     }
 
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
@@ -43,15 +50,20 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
 
 pub async fn load(mut tenter: Tenter, config: &Config, runtime: &Runtime) -> anyhow::Result<Fabric> {
     let given = |setting: &Option<String>| setting.clone().filter(|text| !text.is_empty());
-    tenter = given(&runtime.llm_url).into_iter().fold(tenter, Tenter::llm_url);
-    tenter = given(&runtime.model).into_iter().fold(tenter, Tenter::model);
-    tenter = runtime
-        .workspaces
-        .iter()
-        .fold(if runtime.no_sandbox { tenter.no_sandbox() } else { tenter }, Tenter::workspace);
-    Ok(super::config::prepared(runtime.script.iter().fold(tenter, Tenter::script), config)
-        .await?
-        .load(&config.config)?)
+    if let Some(url) = given(&runtime.llm_url) {
+        tenter = tenter.llm_url(url);
+    }
+    if let Some(model) = given(&runtime.model) {
+        tenter = tenter.model(model);
+    }
+    if let Some(script) = &runtime.script {
+        tenter = tenter.script(script);
+    }
+    if runtime.no_sandbox {
+        tenter = tenter.no_sandbox();
+    }
+    let tenter = runtime.workspaces.iter().fold(tenter, Tenter::workspace);
+    Ok(super::config::prepared(tenter, config).await?.load(&config.config)?)
 }
 
 pub fn source_of_answers(server: &Server) -> Option<&'static str> {

@@ -7,11 +7,12 @@ use super::args::{Cancel, Ending, Runs, Show, Spawn, State, Steer, Watch};
 use super::client::{Client, connect, fetch, whole_run};
 use super::exit::Exit;
 use super::follow::Follower;
-use super::terminal::{aligned, fitted, say, say_json, say_json_text};
+use super::terminal::{aligned, fitted, say, say_json, say_json_text, tell};
 use super::view::{outline, parked_remark, state_word};
 use super::{approvals, inputs};
 use crate::fabric::Limits;
 use crate::proto::*;
+use crate::run::ThreadId;
 
 /// Watchers' events, with heartbeats and deltas left out.
 fn event_in(update: &Update) -> Option<&Event> {
@@ -45,9 +46,19 @@ pub async fn watch(Watch { thread_id, after, no_follow, output, remote }: Watch)
     follower.quiet_through = after;
     let mut client = connect(&remote).await?;
     // From the start whatever `--after` says, since the tree and the report need every event.
-    let stream =
-        client.watch(WatchRequest { thread_id, after_seq: 0, deltas: follower.wants_deltas(), no_follow }).await?;
-    follower.follow(&mut client, stream.into_inner()).await
+    let request =
+        WatchRequest { thread_id: thread_id.clone(), after_seq: 0, deltas: follower.wants_deltas(), no_follow };
+    let stream = client.watch(request).await?;
+    let exit = follower.follow(&mut client, stream.into_inner()).await?;
+    // Only heartbeats say that a run is parked, and a stream that does not follow has none.
+    if let Some(thread) = ThreadId::parse(&thread_id).filter(|_| no_follow && !output.json) {
+        let request = GetRunRequest { run_id: thread.run.to_string(), page_size: 1, ..GetRunRequest::default() };
+        let run = client.get_run(request).await?.into_inner().run.unwrap_or_default();
+        if run.state() == RunState::Parked {
+            tell(parked_remark(&run.parked_reason));
+        }
+    }
+    Ok(exit)
 }
 
 pub async fn steer(Steer { thread_id, message, interrupt, json, remote }: Steer) -> anyhow::Result<Exit> {
@@ -114,7 +125,8 @@ fn list_request(args: &Runs) -> ListRunsRequest {
 pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
     let mut request = list_request(&args);
     let Runs { limit, json, remote, .. } = args;
-    let (mut client, mut runs) = (connect(&remote).await?, Vec::new());
+    let mut client = connect(&remote).await?;
+    let mut runs = Vec::new();
     loop {
         let page = client.list_runs(request.clone()).await?.into_inner();
         runs.extend(page.runs);
@@ -124,6 +136,9 @@ pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
         }
     }
     runs.truncate(limit);
+    if request.filter_of_format_2().is_some() && runs.iter().any(|run| run.config_hash.is_empty()) {
+        anyhow::bail!("the server is of an earlier release, which ignores these filters");
+    }
     if json {
         return runs.iter().try_for_each(|run| say_json("Run", run)).map(|()| Exit::Ok);
     }
@@ -147,6 +162,8 @@ pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
 pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::Result<Exit> {
     let mut client = connect(&remote).await?;
     if let Some(call) = prompt {
+        // Calls are numbered within the run, so any of its threads stands for it.
+        let run_id = ThreadId::parse(&run_id).map_or(run_id, |thread| thread.run.to_string());
         return show_prompt(&mut client, GetPromptRequest { run_id, call }, json).await;
     }
     if let Some(key) = key {
@@ -165,11 +182,12 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
         return say_json("GetRunResponse", &whole).map(|()| Exit::Ok);
     }
     let paths: Vec<&str> = whole.threads.iter().map(|thread| &*thread.path).collect();
-    let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name));
+    let run = whole.run.clone().unwrap_or_default();
+    let is_parked = run.state() == RunState::Parked;
+    let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name, is_parked));
     let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
     say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
-    let run = whole.run.clone().unwrap_or_default();
-    if run.state() == RunState::Parked {
+    if is_parked {
         say(format_args!("\n{}", parked_remark(&run.parked_reason)))?;
         return Ok(Exit::Ok);
     }
@@ -195,7 +213,7 @@ async fn show_prompt(client: &mut Client, request: GetPromptRequest, on_one_line
     say_json_text(&document).map(|()| Exit::Ok)
 }
 
-fn thread_row(thread: &Thread, name: String) -> Vec<String> {
+fn thread_row(thread: &Thread, name: String, is_parked: bool) -> Vec<String> {
     let wait = |wait: &Wait| {
         let (wait::On::Model(name) | wait::On::Tool(name) | wait::On::Step(name) | wait::On::Child(name)) =
             wait.on.as_ref()?;
@@ -204,10 +222,14 @@ fn thread_row(thread: &Thread, name: String) -> Vec<String> {
     };
     let detail = match (&thread.result, thread.waiting_on.iter().filter_map(wait).collect::<Vec<_>>().join(", ")) {
         (Some(result), _) => result.change.as_ref().map_or_else(|| result.summary.clone(), super::changes::described),
-        (None, waits) if waits.is_empty() => thread.goal.clone(),
+        (None, waits) if waits.is_empty() || is_parked => thread.goal.clone(),
         (None, waits) => format!("waits on {waits}"),
     };
-    let state = state_word(thread.state(), thread.result.as_ref());
+    let state = if is_parked && thread.result.is_none() {
+        "parked"
+    } else {
+        state_word(thread.state(), thread.result.as_ref())
+    };
     vec![
         name,
         thread.thread_id.clone(),

@@ -12,6 +12,7 @@ use super::exit::{Exit, bad_usage};
 use super::local::{load, source_of_answers};
 use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
+use crate::fabric::TokenGrant;
 use crate::grpc::TlsFiles;
 use crate::server::{Fabric, Server, Tenter};
 use crate::telemetry::Exporter;
@@ -79,6 +80,10 @@ async fn listen(args: &Serve) -> anyhow::Result<TcpListener> {
 }
 
 async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result<Server> {
+    let tls = tls_files(args);
+    // Opening may migrate the store, which cannot be undone. So a server that could never serve stops first.
+    args.tokens.as_deref().map(TokenGrant::read_all).transpose().map_err(bad_usage)?;
+    tls.as_ref().map(TlsFiles::load).transpose().map_err(bad_usage)?;
     let opened = match args.database.as_deref().filter(|url| !url.is_empty()) {
         None => fabric.open(&args.runtime.data).await,
         Some(database) => fabric.open_replica(&args.runtime.data, database, &own_url(args, bound)?).await,
@@ -87,12 +92,20 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
     if let Some(file) = &args.tokens {
         server = server.with_tokens(file).map_err(bad_usage)?;
     }
-    if let (Some(certificate), Some(key)) = (args.tls_cert.clone(), args.tls_key.clone()) {
-        let (client_ca, peer_ca) = (args.tls_client_ca.clone(), args.tls_peer_ca.clone());
-        let files = TlsFiles { certificate, key, client_ca, peer_ca, peer_name: args.tls_peer_name.clone() };
+    if let Some(files) = tls {
         server = server.with_tls(files).map_err(bad_usage)?;
     }
     Ok(server)
+}
+
+fn tls_files(args: &Serve) -> Option<TlsFiles> {
+    Some(TlsFiles {
+        certificate: args.tls_cert.clone()?,
+        key: args.tls_key.clone()?,
+        client_ca: args.tls_client_ca.clone(),
+        peer_ca: args.tls_peer_ca.clone(),
+        peer_name: args.tls_peer_name.clone(),
+    })
 }
 
 fn own_url(args: &Serve, bound: SocketAddr) -> anyhow::Result<String> {

@@ -40,7 +40,8 @@ pub async fn start_all(mut tenter: Tenter, commands: &[String]) -> anyhow::Resul
 }
 
 async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
-    let (listener, token) = (TcpListener::bind("127.0.0.1:0").await?, uuid::Uuid::new_v4().simple().to_string());
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let token = uuid::Uuid::new_v4().simple().to_string();
     let launch = Launch { line: line.to_owned(), server: format!("http://{}", listener.local_addr()?), token };
 
     let (heard, mut announcements) = watch::channel(None);

@@ -43,9 +43,11 @@ impl<'cx> OpenCall<'cx, '_> {
         request: &ModelRequest,
         slot: &mut Option<ModelSlot<'cx>>,
     ) -> Result<(), Failure> {
-        let (Shared { host, owner, id, .. }, endpoint, progress) =
-            (&*self.cx.thread, &self.route.endpoint, self.progress);
-        let (mut first_failure, mut ever_reached) = (None, false);
+        let Shared { host, owner, id, .. } = &*self.cx.thread;
+        let endpoint = &self.route.endpoint;
+        let progress = self.progress;
+        let mut first_failure = None;
+        let mut ever_reached = false;
         let waits = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(200))
             .with_max_delay(Duration::from_secs(15));
@@ -78,7 +80,9 @@ impl<'cx> OpenCall<'cx, '_> {
                 endpoint.pause_until(host.clock.now() + wait);
             }
             let trace_id = request.trace_headers.first().and_then(|(_, parent)| parent.split('-').nth(1));
-            let (run_id, path, error) = (id.run.as_str(), self.cx.path(), failure.message());
+            let run_id = id.run.as_str();
+            let path = self.cx.path();
+            let error = failure.message();
             tracing::warn!(run_id, path, trace_id, ?wait, ?error, "a model call failed and will be retried");
             self.charge_attempt(false);
             self.reply.clear();
@@ -102,27 +106,32 @@ impl<'cx> OpenCall<'cx, '_> {
         let Some((input, output)) = self.reply.usage.or(is_billed.then_some(estimate)) else { return };
         result.input_tokens += input;
         result.output_tokens += output;
-        let cached = (self.reply.cache_read_tokens, self.reply.cache_write_tokens);
-        result.cache_read_tokens += cached.0;
-        result.cache_write_tokens += cached.1;
-        let cost = self.route.prices.map_or(0, |prices| prices.cost(input, cached, output));
+        let Reply { cache_read_tokens, cache_write_tokens, .. } = self.reply;
+        result.cache_read_tokens += cache_read_tokens;
+        result.cache_write_tokens += cache_write_tokens;
+        let cost =
+            self.route.prices.map_or(0, |prices| prices.cost(input, cache_read_tokens, cache_write_tokens, output));
         result.cost_micro_usd = result.cost_micro_usd.saturating_add(cost);
         result.tokens_estimated |= self.reply.usage.is_none();
     }
 
     pub fn close(&mut self, failure: Option<Failure>) -> Option<(Submission, Message)> {
         self.charge_attempt(failure.as_ref().is_none_or(|failure| failure.is(Category::Cancelled)));
-        let (mut result, mut values, reply) = (self.result.take()?, self.cx.value_batch(), &mut self.reply);
+        let mut result = self.result.take()?;
+        let mut values = self.cx.value_batch();
+        let reply = &mut self.reply;
         let text = std::mem::take(&mut reply.text);
         result.text = (!text.is_empty()).then(|| values.one(Value::text(&text)));
         result.error = failure.map(Failure::into_proto);
         result.finish_reason = std::mem::take(&mut reply.finish_reason);
-        (result.response_id, result.response_model) = (std::mem::take(&mut reply.id), std::mem::take(&mut reply.model));
+        result.response_id = std::mem::take(&mut reply.id);
+        result.response_model = std::mem::take(&mut reply.model);
 
-        let (host, first_output) = (&self.cx.thread.host, lock(self.progress).first_output);
-        let times =
-            (first_output.and_then(|first| first.duration_since(self.began).ok()), host.clock.since(self.began));
-        host.metrics.model_call(self.route.endpoint.provider.name(), &self.route.name, times, &result);
+        let host = &self.cx.thread.host;
+        let first_output = lock(self.progress).first_output;
+        let first_chunk = first_output.and_then(|first| first.duration_since(self.began).ok());
+        let whole = host.clock.since(self.began);
+        host.metrics.model_call(self.route.endpoint.provider.name(), &self.route.name, first_chunk, whole, &result);
         let stored = |ToolRequest { id, name, arguments, extra }| RequestedCall { id, name, arguments, extra };
         let tool_calls: Vec<_> = reply.tool_calls.drain(..).map(stored).collect();
         let answer = Answer { reasoning: reply.reasoning.take().filter(|_| !tool_calls.is_empty()), tool_calls };
@@ -144,7 +153,8 @@ impl Drop for OpenCall<'_, '_> {
 
 /// Resolves when the attempt has brought nothing for too long. It wakes rarely, and never once per token.
 async fn stalled(cx: &Context, progress: &Mutex<Progress>) -> ModelError {
-    let (host, configured) = (&cx.thread.host, cx.thread.profiles.definition.llm.timeout_s.map(Seconds));
+    let host = &cx.thread.host;
+    let configured = cx.thread.profiles.definition.llm.timeout_s.map(Seconds);
     let first_token = configured.unwrap_or(host.limits.first_token_s).duration();
     let stall = configured.unwrap_or(host.limits.stall_s).duration();
     loop {

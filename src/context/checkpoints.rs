@@ -54,7 +54,8 @@ impl Context {
         };
         let (text, collected) = observe.await?;
         let mut values = self.value_batch();
-        let (observed, collected) = (values.one(Value::text(&text)), Child::numbers(&collected));
+        let observed = values.one(Value::text(&text));
+        let collected = Child::numbers(&collected);
         self.commit(Command::Checkpoint { thread: self.no(), key, name, observed, collected }, values).await?;
         Ok(text)
     }

@@ -99,7 +99,9 @@ impl ChildThreads<'_> {
 
     fn command_for(self, key: String, delegation: Delegation) -> Result<Command, Failure> {
         let Delegation { profile, assignment, input_keys, budget, id, position, skip, .. } = delegation;
-        let (parent, profiles, own) = (self.cx.no(), &self.cx.thread.profiles, &self.cx.thread.profile);
+        let parent = self.cx.no();
+        let profiles = &self.cx.thread.profiles;
+        let own = &self.cx.thread.profile;
         let unknown = || {
             let message =
                 format!("`{profile}` is not a sub-agent of `{}`; {}", own.name, suggest(&profile, &own.sub_agents));
@@ -121,7 +123,8 @@ impl ChildThreads<'_> {
         let mut new = profiles
             .new_thread(SpawnedBy::Delegated { parent, key, position }, &profile, assignment, budget)
             .ok_or_else(unknown)?;
-        (new.spawned.input_keys, new.spawned.delegation_id) = (input_keys, id);
+        new.spawned.input_keys = input_keys;
+        new.spawned.delegation_id = id;
         Ok(Command::Spawn(Box::new(new)))
     }
 

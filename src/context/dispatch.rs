@@ -1,4 +1,4 @@
-//! Asking leave for a tool call, and running it so that a cancel or a narrower policy stops it for certain.
+//! Gets permission for a tool call, and runs it so that a cancel or a narrower policy stops it for certain.
 
 use std::sync::Arc;
 
@@ -158,7 +158,7 @@ impl ToolCalls<'_> {
     }
 
     /// Runs `work` in a task that the thread's ending waits for. It is told to stop if this future is dropped, or
-    /// if the policy no longer allows all that `leave` gave; the reason for that comes back with its result.
+    /// if the policy no longer allows all that `dispatched` was given; the reason for that comes back with its result.
     pub async fn run_stoppable<T, F>(
         self,
         dispatched: &DispatchedCall,
@@ -184,7 +184,7 @@ impl ToolCalls<'_> {
         Ok((task.await.map_err(|_| stopped())?, Some(why)))
     }
 
-    /// Resolves, with the reason, when the policy no longer allows all that `leave` gave.
+    /// Resolves, with the reason, when the policy no longer allows all that `dispatched` was given.
     pub async fn until_forbidden(self, dispatched: &DispatchedCall) -> Result<String, Failure> {
         loop {
             let changed = self.cx.thread.owner.authority_changed.notified();

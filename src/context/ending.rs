@@ -45,7 +45,8 @@ impl Context {
                 if artifacts.len() > MAX_VALUES_IN_EVENT {
                     self.note(format!("only the first {MAX_VALUES_IN_EVENT} artifacts were kept"));
                 }
-                let (output, error) = (output.map(|output| values.one(output)), error.map(Failure::into_proto));
+                let output = output.map(|output| values.one(output));
+                let error = error.map(Failure::into_proto);
                 let result =
                     ThreadResult { outcome: outcome.into(), summary, output, error, ..ThreadResult::default() };
                 (result, values.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))

@@ -42,7 +42,7 @@ impl Files<'_> {
         Ok(locked.work(move |working_copy, repository| work(working_copy, repository).inspect(|_| drop(alive))).await?)
     }
 
-    /// The thread's files on disk, which nothing else touches while the turn is held.
+    /// The thread's files on disk, which nothing else touches while the lock is held.
     pub async fn command_dir(self, to_write: bool) -> Result<(CommandDir, LockedCopy), Failure> {
         Ok(self.lock_copy().await?.dir(to_write, self.cx.thread.clone()).await?)
     }
@@ -65,8 +65,10 @@ impl Files<'_> {
 
     /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
     pub async fn open(self) -> Result<(), Failure> {
-        let (roots, files) = (self.cx.assignment().roots().to_vec(), self.cx.thread.host.workspaces.clone());
-        let (run, began_in) = (self.cx.thread.id.run.clone(), self.cx.inspect(|run, _| run.repository.clone()).await?);
+        let roots = self.cx.assignment().roots().to_vec();
+        let files = self.cx.thread.host.workspaces.clone();
+        let run = self.cx.thread.id.run.clone();
+        let began_in = self.cx.inspect(|run, _| run.repository.clone()).await?;
         // Another data folder may hold an older copy of the same thread's, from before an earlier takeover.
         if self.cx.thread.host.repository_identity().await? != began_in {
             return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
@@ -113,14 +115,14 @@ impl Files<'_> {
             Step::ToDo { key, .. } => key,
         };
         self.cx.before_new_work().await?;
-        let (author, locked) =
-            (*Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?, self.lock_copy().await?);
+        let author = *Child::numbers(std::slice::from_ref(child)).first().ok_or_else(stopped)?;
+        let locked = self.lock_copy().await?;
         let change = self.cx.inspect(move |run, _| run.acceptable(author).cloned()).await?;
         let change = change.map_err(|refusal| Failure::new(Category::Acceptance, "not_acceptable", refusal))?;
         if change.state() == ChangeState::Merged {
             return Ok(ChangeSettled { state: change.state, ..ChangeSettled::default() });
         }
-        // The turn is held until the merge is logged, so that merges are logged in the order that they were made.
+        // The lock is held until the merge is logged, so that merges are logged in the order that they were made.
         let (merge, _locked) = self
             .with_copy(locked, move |working_copy, repository| {
                 working_copy.merge(repository, change.base.parse()?, change.tree.parse()?)
@@ -143,7 +145,8 @@ impl Files<'_> {
     /// For a root that was spawned with `auto_accept`. With `unless_news` it first hears any steer that waits.
     pub async fn accept_own_change(self, unless_news: bool) -> Result<(), Failure> {
         let is_due = move |run: &Run, no: ThreadNo| {
-            let (thread, work) = (&run[no], run[no].work());
+            let thread = &run[no];
+            let work = run[no].work();
             let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
             let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
             // A policy that forbids it is found by the attempt, and so is noted.

@@ -163,7 +163,8 @@ impl Context {
 
     /// Adds a line to the result's `notes`.
     pub fn note(&self, note: impl Into<String>) {
-        let (note, mut notes) = (note.into(), lock(&self.thread.notes));
+        let note = note.into();
+        let mut notes = lock(&self.thread.notes);
         if !notes.all.contains(&note) {
             notes.all.push(note);
         }

@@ -39,7 +39,8 @@ impl GrantedCall {
         match (record.kind(), &record.detail) {
             (Some(Kind::Refused(error)), _) => Err(Failure::from_proto(error.clone())),
             (_, Some(Detail::Reservation(reservation))) => {
-                let (call, thread) = (record.seq(), &run[no]);
+                let call = record.seq();
+                let thread = &run[no];
                 let earlier = thread.delivered_before(if is_opening { call } else { 0 });
                 let held = thread.inbox.iter().filter(|steer| steer.held_by == Some(call));
                 let held = held.map(|steer| SteerText { seq: steer.seq, message: steer.message.clone() });
@@ -116,7 +117,7 @@ impl<'a> ModelCalls<'a> {
             let (slot, mut grant) = Box::pin(self.begin_call(&route, &key, transcript, terms)).await?;
             transcript.was_logged_as(grant.call);
             let steers = std::mem::take(&mut grant.steers);
-            let outcome = self.make_call(&route, slot, grant, &mut transcript.to_send(&route.name, &steers)).await;
+            let outcome = self.make_call(&route, slot, grant, &mut transcript.outgoing(&route.name, &steers)).await;
             match outcome {
                 Err(failure) if failure.code() == INTERRUPTED => {}
                 outcome => return outcome.inspect(|_| transcript.append_steers(steers)),

@@ -65,7 +65,8 @@ impl ToolCalls<'_> {
         let mut values = self.cx.value_batch();
         let shorten = move || {
             let mut whole = std::mem::take(&mut outcome.text);
-            let (start, end) = (first_bytes(&whole, half).to_owned(), last_bytes(&whole, half).to_owned());
+            let start = first_bytes(&whole, half).to_owned();
+            let end = last_bytes(&whole, half).to_owned();
             let lost = if whole.len() > kept_bytes {
                 format!("; {} more bytes were not kept", whole.len() - kept_bytes)
             } else {

@@ -130,8 +130,8 @@ impl VerificationSteps<'_> {
             Step::Finished(reviewer) => return Ok(reviewer),
             Step::ToDo { key, .. } => key,
         };
-        let (origin, assignment) =
-            (SpawnedBy::Review { parent: self.cx.no(), key }, Assignment { goal, ..Assignment::default() });
+        let origin = SpawnedBy::Review { parent: self.cx.no(), key };
+        let assignment = Assignment { goal, ..Assignment::default() };
         let mut new =
             self.cx.thread.profiles.new_thread(origin, REVIEWER, assignment, Budget::default()).ok_or_else(stopped)?;
         let mut values = self.cx.value_batch();

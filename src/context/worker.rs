@@ -55,7 +55,8 @@ impl Drop for InFlight {
         let (Some(worker_call), Ok(runtime)) = (self.worker_call.take(), tokio::runtime::Handle::try_current()) else {
             return;
         };
-        let (thread, name) = (self.thread.clone(), std::mem::take(&mut self.name));
+        let thread = self.thread.clone();
+        let name = std::mem::take(&mut self.name);
         runtime.spawn(async move {
             let grace = thread.host.limits.remote_cancel_s.duration();
             if thread.host.clock.within(grace, worker_call.cancel()).await != Some(true) {
@@ -108,7 +109,8 @@ impl<'a> Workers<'a> {
         pool: &Pool,
         wanted: impl Future<Output = T>,
     ) -> Result<T, Failure> {
-        let (host, mut wanted) = (&self.cx.thread.host, std::pin::pin!(wanted));
+        let host = &self.cx.thread.host;
+        let mut wanted = std::pin::pin!(wanted);
         loop {
             match host.clock.within(host.limits.worker_wait_s.duration(), &mut wanted).await {
                 Some(found) => return Ok(found),
@@ -133,10 +135,15 @@ impl<'a> Workers<'a> {
     /// The caller logs the result, and gives each call a scope and a context of its own (see [`Context::for_call`]).
     pub async fn call(self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
         let asking = Asking { usual, last: Mutex::default() };
-        let (host, name, mut model_calls) = (&self.cx.thread.host, &call.name, AskedByWorker::new());
-        let (members, call_id) = (host.workers.named(pool), format!("{}/{}", self.cx.thread.id, self.cx.scope));
-        let (queues, queue) = (&self.cx.thread.owner.queues, format!("pool {pool}"));
-        let (mut attempt, mut sends) = (0, 0);
+        let host = &self.cx.thread.host;
+        let name = &call.name;
+        let mut model_calls = AskedByWorker::new();
+        let members = host.workers.named(pool);
+        let call_id = format!("{}/{}", self.cx.thread.id, self.cx.scope);
+        let queues = &self.cx.thread.owner.queues;
+        let queue = format!("pool {pool}");
+        let mut attempt = 0;
+        let mut sends = 0;
         while sends < MAX_SENDS {
             attempt += 1;
             let key = keys::send(attempt);
@@ -150,7 +157,8 @@ impl<'a> Workers<'a> {
             // A drain sends the workers away, so it must not wait for a call that waits for one.
             self.cx.release_drain();
             let room = async {
-                let (_counted, _first) = (host.metrics.queued("worker_calls"), queues.first_in_line(&queue).await);
+                let _counted = host.metrics.queued("worker_calls");
+                let _first = queues.first_in_line(&queue).await;
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
             };
             let is_unsent_tool = attempt == 1 && matches!(call.work, Some(Work::Tool(_)));
@@ -192,7 +200,9 @@ impl<'a> Workers<'a> {
     }
 
     async fn addressed(self, call: Call) -> Result<Call, Failure> {
-        let (Shared { id, path, host, .. }, no, step) = (&*self.cx.thread, self.cx.no(), self.cx.step);
+        let Shared { id, path, host, .. } = &*self.cx.thread;
+        let no = self.cx.no();
+        let step = self.cx.step;
         let read = move |Decided { run, spans, .. }: Decided| (run[no].labels.clone(), spans.trace_context(no, step));
         let (labels, trace) = self.cx.submit(Submission::default(), read).await?;
         Ok(Call {
@@ -215,7 +225,8 @@ impl<'a> Workers<'a> {
     ) -> Option<CallResult> {
         // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
         let mut unasked: FuturesUnordered<_> = model_calls.values().cloned().collect();
-        let (worker_call, mut asked) = (in_flight.worker_call.as_mut()?, FuturesUnordered::new());
+        let worker_call = in_flight.worker_call.as_mut()?;
+        let mut asked = FuturesUnordered::new();
         let result = loop {
             tokio::select! {
                 biased;
@@ -274,7 +285,8 @@ impl<'a> Workers<'a> {
     }
 
     async fn read_result(self, name: &str, result: CallResult, schema: &str) -> Result<Returned, Failure> {
-        let (size, max) = (prost::Message::encoded_len(&result), self.cx.limits().value_bytes.0);
+        let size = prost::Message::encoded_len(&result);
+        let max = self.cx.limits().value_bytes.0;
         let CallResult { error, output, published: ports, description, .. } = result;
         if let Some(error) = error {
             return Err(Failure::from_outside(error));
@@ -289,7 +301,8 @@ impl<'a> Workers<'a> {
                 format!("cannot read what `{name}` returned: {}", wrong.message()),
             )
         };
-        let (output, mut published) = (Data::from_wire(output).await.map_err(unreadable)?, Vec::new());
+        let output = Data::from_wire(output).await.map_err(unreadable)?;
+        let mut published = Vec::new();
         for port in ports {
             published.push((port.name, Data::from_wire(port.data).await.map_err(unreadable)?));
         }

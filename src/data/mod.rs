@@ -123,7 +123,8 @@ impl Data {
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Text(text) => {
-                let (words, start) = (text.split_whitespace().count(), one_line(first_chars(text, 80)));
+                let words = text.split_whitespace().count();
+                let start = one_line(first_chars(text, 80));
                 format!("{words} words, {} characters, starting {start:?}", text.chars().count())
             }
             Self::Json(json) => clip(&json.to_string(), DESCRIBED_CHARS),

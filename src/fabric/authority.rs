@@ -50,7 +50,8 @@ impl From<PolicySettings> for Policy {
         });
         let network =
             network.map(|mode| if mode == Network::None { proto::Network::None } else { proto::Network::All });
-        let (sandbox, network) = (sandbox.unwrap_or_default().into(), network.unwrap_or_default().into());
+        let sandbox = sandbox.unwrap_or_default().into();
+        let network = network.unwrap_or_default().into();
         Self { tools: names(tools), ask, sandbox, network, skills: names(skills), mcp: names(mcp) }
     }
 }

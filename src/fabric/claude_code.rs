@@ -57,7 +57,8 @@ impl ParsedConfig {
             self.problems.push(Problem::with_file(path, ignored).into_warning());
             return None;
         }
-        let (fields, mut found) = (source.frontmatter(&mut self.problems)?, Findings::default());
+        let fields = source.frontmatter(&mut self.problems)?;
+        let mut found = Findings::default();
         if fields["disabled"] == true {
             return None;
         }
@@ -90,8 +91,8 @@ impl ParsedConfig {
             .filter(|key| !FIELDS.contains(&key.as_str()))
             .take(100)
         {
-            let (unknown, hint) =
-                (detail(key, "extra_forbidden", format!("`{key}` has no effect")), suggest(key, FIELDS));
+            let unknown = detail(key, "extra_forbidden", format!("`{key}` has no effect"));
+            let hint = suggest(key, FIELDS);
             // A misspelt list of tools was meant to restrict.
             if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
                 found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
@@ -160,10 +161,8 @@ impl ParsedConfig {
             // The user is to invoke it, and here no user can.
             Some(_) if fields["disable-model-invocation"] == true => {}
             Some(description) => {
-                let (name, guide) = (
-                    fields["name"].as_str().unwrap_or(folder_name),
-                    Guide { description: description.to_owned(), body: source.body().to_owned() },
-                );
+                let name = fields["name"].as_str().unwrap_or(folder_name);
+                let guide = Guide { description: description.to_owned(), body: source.body().to_owned() };
                 if self.definition.guides.insert(name.to_owned(), guide).is_some() {
                     self.problems.push(source.problem(detail(
                         "name",
@@ -226,7 +225,8 @@ fn with_examples_indented(text: &str) -> String {
         let is_speaker = ["user", "assistant"].contains(&key) || key.starts_with(char::is_uppercase);
         super::resources::plain_name(key) == key && (could_restrict || !is_speaker)
     };
-    let (mut fences, mut in_description) = (0, false);
+    let mut fences = 0;
+    let mut in_description = false;
     let indented = |line: &str| {
         let key = line.split_once(':').map(|(key, _)| key.trim_end()).filter(|key| is_field(key));
         fences += usize::from(line.trim_end() == "---");

@@ -96,7 +96,8 @@ impl ParsedConfig {
             self.problems.push(Problem::with_file(&legacy, detail("", "legacy_config", LEGACY)));
         }
         self.header_source = path.and_then(|path| self.open(&path));
-        let (mut has_budget, mut has_temperature) = (false, false);
+        let mut has_budget = false;
+        let mut has_temperature = false;
         let header = self.header_source.as_mut().and_then(|source| {
             let mut fields = source.frontmatter(&mut self.problems)?;
             if fields.as_object_mut()?.shift_remove("agents").is_some() {
@@ -130,7 +131,8 @@ impl ParsedConfig {
             self.error(File::Header, detail(format!("acceptance.protected.{i}"), "value_error", invalid));
         }
         policy.network.get_or_insert(super::authority::Network::None);
-        (self.definition.policy, self.definition.acceptance) = (policy, acceptance);
+        self.definition.policy = policy;
+        self.definition.acceptance = acceptance;
         self.definition.built_in_budget = (!has_budget).then(super::budget::BudgetSettings::for_built_in_profiles);
         // Anthropic's newer models refuse any temperature, so none is sent that the config did not ask for.
         let mut apis = llm.models.values().filter_map(|model| model.api).chain([llm.api]);
@@ -182,7 +184,9 @@ impl ParsedConfig {
                 }
             }
         }
-        (self.definition.root, self.definition.budget, self.definition.llm) = (root, budget.or_run_defaults(), llm);
+        self.definition.root = root;
+        self.definition.budget = budget.or_run_defaults();
+        self.definition.llm = llm;
         self.limits = limits;
         found
     }

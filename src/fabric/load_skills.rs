@@ -256,13 +256,12 @@ fn template_problems(skill: &Skill, source: &Source) -> Vec<Problem> {
         return vec![source.problem(missing)];
     };
     let known = || {
-        let (params, inputs) = (
-            skill.params.keys().map(|name| format!("{{params.{name}}}")),
-            skill.inputs.keys().map(|name| format!("{{inputs.{name}}}")),
-        );
+        let params = skill.params.keys().map(|name| format!("{{params.{name}}}"));
+        let inputs = skill.inputs.keys().map(|name| format!("{{inputs.{name}}}"));
         params.chain(inputs).chain(["{objective}".to_owned()])
     };
-    let (mut problems, mut offset) = (Vec::new(), 0);
+    let mut problems = Vec::new();
+    let mut offset = 0;
     for part in parts(&template) {
         let (written, is_known) = match part {
             Part::Text(text) => (if ["{", "}"].contains(&text) { text.repeat(2) } else { text.to_owned() }, true),

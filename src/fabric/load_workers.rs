@@ -47,7 +47,8 @@ impl ParsedConfig {
     }
 
     fn check_worker_names(&mut self) {
-        let (pools, mut first_pool) = (self.definition.workers.clone(), BTreeMap::new());
+        let pools = self.definition.workers.clone();
+        let mut first_pool = BTreeMap::new();
         for (pool, offers) in &pools {
             for (group, names) in offers.groups() {
                 for (i, name) in names.iter().enumerate() {

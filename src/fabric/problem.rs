@@ -76,7 +76,8 @@ impl fmt::Display for Problem {
         let title =
             if loc.is_empty() || msg.contains(&format!("`{loc}`")) { msg.clone() } else { format!("{loc}: {msg}") };
         let level = if self.is_error { Level::ERROR } else { Level::WARNING };
-        let (line, path) = (self.quoted.as_deref().unwrap_or_default(), self.file.display().to_string());
+        let line = self.quoted.as_deref().unwrap_or_default();
+        let path = self.file.display().to_string();
         let byte = |column: usize| line.char_indices().nth(column - 1).map_or(line.len(), |(byte, _)| byte);
         let span = byte(self.spot.column)..byte(self.spot.column + self.spot.width);
         let title = level.primary_title(title).id(code);

@@ -193,7 +193,8 @@ mod tests {
         const PIECES: [&str; 16] =
             ["---\n", ": ", "\r\n", "\r", "\t", "[", "{", "\"", "'", "&a ", "*a", "#", "- ", "é", "\u{feff}", "\0"];
         for seed in 0..3000 {
-            let (mut dice, mut text) = (fastrand::Rng::with_seed(seed), FILE.to_owned());
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let mut text = FILE.to_owned();
             for _ in 0..dice.u8(1..5) {
                 text.insert_str(text.floor_char_boundary(dice.usize(..text.len())), dice.choice(PIECES).unwrap());
             }

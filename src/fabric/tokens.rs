@@ -92,7 +92,8 @@ impl TokenGrant {
                 };
                 text.map(|text| expand(&text).map_err(at_line)).transpose()
             };
-            let (token, sha256) = (expanded("token", token)?, expanded("sha256", sha256)?);
+            let token = expanded("token", token)?;
+            let sha256 = expanded("sha256", sha256)?;
             let grant = match (token, sha256.map(|hash| hex::decode(hash.trim()))) {
                 (Some(token), None) if token.trim().len() >= SHORTEST_TOKEN => Self::new(&principal, &token, may),
                 (None, Some(Ok(hash))) if hash.len() == 32 => Self { principal, token_sha256: hash, may },

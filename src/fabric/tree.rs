@@ -57,7 +57,8 @@ pub(super) fn check(parsed: &mut ParsedConfig, declared: &BTreeSet<String>) {
     let order = match crate::util::order::dependencies_first(profiles.keys().map(String::as_str), children) {
         Ok(order) => order,
         Err(cycle) => {
-            let (from, to) = (cycle[cycle.len() - 2], cycle[cycle.len() - 1]);
+            let from = cycle[cycle.len() - 2];
+            let to = cycle[cycle.len() - 1];
             let i = profiles[from].sub_agents.iter().position(|child| child == to).unwrap_or(0);
             return parsed.error(File::Agent(from), detail(format!("sub_agents.{i}"), "cycle", cycle.join(" -> ")));
         }

@@ -46,7 +46,8 @@ impl WorkerPool {
     }
 
     pub(super) fn offered_by(worker: &Announcement) -> Self {
-        let (components, planners) = (|| worker.components.iter(), || worker.planners.iter());
+        let components = || worker.components.iter();
+        let planners = || worker.planners.iter();
         let schema = |text: &str| serde_json::from_str(text).unwrap_or_default();
         Self {
             functions: worker.functions.iter().map(|offer| offer.name.clone()).collect(),

@@ -82,7 +82,9 @@ fn spot_of(error: &serde_yaml::Error, text: &str) -> Spot {
 fn quote_prose(text: &str) -> Option<String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let lines: Vec<&str> = text.lines().collect();
-    let (mut quoted, mut changed, mut next) = (Vec::new(), false, 0);
+    let mut quoted = Vec::new();
+    let mut changed = false;
+    let mut next = 0;
     while let Some(line) = lines.get(next) {
         next += 1;
         let prose = line.split_once(':').filter(|(key, _)| PROSE.contains(&key.trim_start()));
@@ -197,7 +199,8 @@ impl<'de> Visitor<'de> for Node<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut yaml: A) -> Result<Json, A::Error> {
-        let (mut fields, mut merged) = (Map::new(), Vec::new());
+        let mut fields = Map::new();
+        let mut merged = Vec::new();
         while let Some(key) = yaml.next_key::<String>()? {
             let value = yaml.next_value_seed(self.inner(&key))?;
             match value {

@@ -6,10 +6,12 @@ use futures::stream::ErrInto;
 use futures::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::headers::split;
+use super::headers::{relayed, split};
+use super::older_replicas::older_replica;
 use super::peers::PeerChannels;
 use super::response_body::{HasRoom, KeepOpen, Readers};
 use crate::api::{self, Api, Pieces, WorkerApi};
+use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::worker_service_server::WorkerService;
 use crate::proto::*;
@@ -107,6 +109,10 @@ impl AgentService for Handlers {
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
         let (headers, request) = split(request);
+        if let Some(replica) = older_replica(&self.api, &self.peers).await? {
+            api::refuse_filters_of_format_2(&request)?;
+            return AgentServiceClient::new(replica).list_runs(relayed(&headers, request)).await;
+        }
         Ok(Response::new(self.api.list_runs(&headers, request).await?))
     }
 

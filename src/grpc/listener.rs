@@ -111,9 +111,14 @@ pub async fn serve(
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(UntilMigrated { inner: service(handlers.clone()), handlers: handlers.clone() })
-        .add_service(UntilMigrated { inner: workers, handlers });
-    let (incoming, closing) = (connections(listener), closing.map(drop));
+        .add_service(UntilMigrated {
+            inner: service(handlers.clone()),
+            api: handlers.api.clone(),
+            peers: handlers.peers.clone(),
+        })
+        .add_service(UntilMigrated { inner: workers, api: handlers.api, peers: handlers.peers });
+    let incoming = connections(listener);
+    let closing = closing.map(drop);
     let serving = match tls.is_on() {
         true => router.serve_with_incoming_shutdown(tls.secure(incoming), closing).left_future(),
         false => router.serve_with_incoming_shutdown(incoming, closing).right_future(),

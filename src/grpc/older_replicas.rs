@@ -1,6 +1,7 @@
 //! While this replica waits to migrate the store, it passes each call on, unread, to a replica of the earlier release.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -17,18 +18,24 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 use tower::{Service, ServiceExt};
 
-use super::handlers::Handlers;
 use super::headers::authorization;
+use super::peers::PeerChannels;
 use super::status::refused;
 use crate::api::Code;
+use crate::api::{Api, ApiError};
+use crate::runtime::Rejection;
 use crate::store::Migration;
 
+/// The earlier release would ignore its new filters, so its handler reads it first.
+const LIST_RUNS: &str = "/tenter.v1.AgentService/ListRuns";
+const GET_PROMPT: &str = "/tenter.v1.AgentService/GetPrompt";
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct UntilMigrated<S> {
     pub inner: S,
-    pub handlers: Handlers,
+    pub api: Api,
+    pub peers: Arc<PeerChannels>,
 }
 
 impl<S: NamedService> NamedService for UntilMigrated<S> {
@@ -49,19 +56,21 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        if self.handlers.api.scheduler.is_migrated() {
+        if self.api.scheduler.is_migrated() || request.uri().path() == LIST_RUNS {
             return self.inner.call(request).left_future();
         }
-        let Self { inner, handlers } = self.clone();
+        let Self { inner, api, peers } = self.clone();
         let answer = async move {
-            if let Err(stranger) = handlers.api.access.identify(authorization(request.headers())) {
+            if let Err(stranger) = api.access.identify(authorization(request.headers())) {
                 return Ok(Status::from(stranger).into_http());
             }
-            let patience = tokio::time::timeout_at(handlers.api.relay_deadline(), find_older_replica(&handlers));
-            match patience.await {
+            match older_replica(&api, &peers).await {
                 Ok(None) => inner.oneshot(request).await,
+                Ok(Some(_)) if request.uri().path() == GET_PROMPT => {
+                    Ok(Status::from(ApiError::from(Rejection::PromptOfFormat1)).into_http())
+                }
                 Ok(Some(replica)) => Ok(pass_on(replica, request).await),
-                Err(_) => Ok(unavailable().into_http()),
+                Err(status) => Ok(status.into_http()),
             }
         };
         answer.boxed().right_future()
@@ -74,12 +83,16 @@ fn unavailable() -> Status {
 }
 
 /// One that is ready. `None` once the store is migrated, so a call that comes as the last of them drains is only delayed.
-async fn find_older_replica(handlers: &Handlers) -> Option<Channel> {
-    let migration = handlers.api.scheduler.migration();
+pub async fn older_replica(api: &Api, peers: &PeerChannels) -> Result<Option<Channel>, Status> {
+    tokio::time::timeout_at(api.relay_deadline(), find_older_replica(api, peers)).await.map_err(|_| unavailable())
+}
+
+async fn find_older_replica(api: &Api, peers: &PeerChannels) -> Option<Channel> {
+    let migration = api.scheduler.migration();
     loop {
         let Migration::WaitsFor(mut addresses) = migration.borrow().clone() else { return None };
         fastrand::shuffle(&mut addresses);
-        for channel in addresses.into_iter().filter_map(|address| handlers.peers.channel_to(address)) {
+        for channel in addresses.into_iter().filter_map(|address| peers.channel_to(address)) {
             let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await;
             if health.is_ok_and(|health| health.get_ref().status() == ServingStatus::Serving) {
                 return Some(channel);

@@ -59,7 +59,8 @@ impl TlsFiles {
 
     /// For callers, and for calling other replicas.
     pub(crate) fn load(&self) -> Result<(TlsAcceptor, ClientTlsConfig), String> {
-        let (chain, key) = (read(&self.certificate)?, read(&self.key)?);
+        let chain = read(&self.certificate)?;
+        let key = read(&self.key)?;
         let mut trusted = vec![Certificate::from_pem(&chain)];
         if let Some(path) = &self.peer_ca {
             certificates_in(path)?;

@@ -69,14 +69,16 @@ impl Secrets {
     }
 
     pub fn unreadable(&self, payload: &str, error: &serde_json::Error) -> ModelError {
-        let (why, sent) = (self.redact(&error.to_string()), self.redact(payload));
+        let why = self.redact(&error.to_string());
+        let sent = self.redact(payload);
         let message = format!("the model server sent something unreadable ({why}): {}", first_chars(&sent, 200));
         ModelError::permanent("bad_response", message)
     }
 
     /// An error that came under HTTP 200.
     pub fn reported(&self, error: &Json) -> ModelError {
-        let (whole, kind) = (error.to_string(), error["type"].as_str().unwrap_or_default());
+        let whole = error.to_string();
+        let kind = error["type"].as_str().unwrap_or_default();
         let message =
             format!("the model server reported: {}", self.redact(error["message"].as_str().unwrap_or(&whole)));
         let status = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok()).unwrap_or(match kind {
@@ -84,7 +86,7 @@ impl Secrets {
             "server_error" | "overloaded_error" | "api_error" | "timeout_error" => 500,
             _ => 400,
         });
-        refusal("stream_error", message, (status, &whole), None, None)
+        refusal("stream_error", message, status, &whole, None, None)
     }
 }
 
@@ -92,7 +94,8 @@ impl Secrets {
 fn refusal(
     code: &str,
     message: String,
-    (status, body): (u64, &str),
+    status: u64,
+    body: &str,
     advice: Option<bool>,
     after: Option<Duration>,
 ) -> ModelError {
@@ -182,11 +185,12 @@ impl Http {
     }
 
     async fn refusal(&self, response: Response) -> ModelError {
-        let (status, after) = (response.status(), retry_after(response.headers(), SystemTime::now()));
+        let status = response.status();
+        let after = retry_after(response.headers(), SystemTime::now());
         let advice = response.headers().get("x-should-retry").map(|advice| advice == "true");
         let body = self.secrets.redact(&read_up_to(response, ERROR_BODY_BYTES).await.unwrap_or_default());
         let message = format!("the model server answered HTTP {status}: {}", first_chars(&one_line(&body), 500));
-        refusal("http_error", message, (status.as_u16().into(), &body), advice, after)
+        refusal("http_error", message, status.as_u16().into(), &body, advice, after)
     }
 }
 
@@ -196,7 +200,8 @@ pub(super) async fn read_stream<E: Error + Send + Sync + 'static>(
     reply: &mut Reply<'_>,
 ) -> Result<(), ModelError> {
     // The parser buffers a line of any length, so the bytes since its last event are bounded here.
-    let (unparsed, max) = (AtomicUsize::new(0), reply.limits.bytes);
+    let unparsed = AtomicUsize::new(0);
+    let max = reply.limits.bytes;
     let body = body.take_while(|chunk| {
         std::future::ready(unparsed.fetch_add(chunk.as_ref().map_or(0, Bytes::len), Relaxed) <= max)
     });

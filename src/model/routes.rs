@@ -95,13 +95,14 @@ fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> R
 impl Models {
     /// `--llm-url` and a script win over an alias's own endpoint too.
     pub fn new(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Self, String> {
-        let (usual, mut endpoints) = (usual(llm, script, overrides)?, Vec::new());
+        let usual = usual(llm, script, overrides)?;
+        let mut endpoints = Vec::new();
         let mut routes = BTreeMap::new();
         for (alias, model) in &llm.models {
             let endpoint = match model.base_url.as_ref().filter(|_| overrides.url.is_none() && script.is_none()) {
                 Some(url) => {
-                    let (api, cap) =
-                        (model.api.unwrap_or(llm.api), model.max_tokens_field.unwrap_or(llm.max_tokens_field));
+                    let api = model.api.unwrap_or(llm.api);
+                    let cap = model.max_tokens_field.unwrap_or(llm.max_tokens_field);
                     // Aliases that name the same endpoint share its rate limit.
                     let own = (api, url, &model.api_key, cap);
                     match endpoints.iter().find(|(known, _)| *known == own) {
@@ -115,7 +116,8 @@ impl Models {
                 }
                 None => usual.clone(),
             };
-            let (name, prices) = (model.name.clone().unwrap_or_else(|| alias.clone()), model.prices.map(Prices::from));
+            let name = model.name.clone().unwrap_or_else(|| alias.clone());
+            let prices = model.prices.map(Prices::from);
             routes.insert(alias.clone(), Route { endpoint, name, context_window: model.context_window, prices });
         }
         Ok(Self { usual, routes, only_model: overrides.model.clone() })

@@ -53,7 +53,8 @@ data: {"type":"message_stop"}
 
 #[tokio::test]
 async fn anthropic_events_give_the_same_result_wherever_they_are_split_and_none_if_cut() {
-    let (bytes, whole) = (ANTHROPIC.as_bytes(), Ok(("Größe".to_owned(), vec![("now".to_owned(), "{}".to_owned())])));
+    let bytes = ANTHROPIC.as_bytes();
+    let whole = Ok(("Größe".to_owned(), vec![("now".to_owned(), "{}".to_owned())]));
     for split in 0..bytes.len() {
         assert_eq!(read_anthropic(&[&bytes[..split], &bytes[split..]]).await, whole, "at {split}");
         assert!(read_anthropic(&[&bytes[..split]]).await.is_err(), "cut at {split}");
@@ -67,7 +68,8 @@ async fn garbled_streams_never_panic_and_never_pass_without_an_ending() {
         let mut dice = fastrand::Rng::with_seed(seed);
         let mut bytes = dice.choice(&streams).unwrap().clone();
         for _ in 0..dice.u8(1..4) {
-            let (at, other) = (dice.usize(..bytes.len()), dice.usize(..bytes.len()));
+            let at = dice.usize(..bytes.len());
+            let other = dice.usize(..bytes.len());
             match dice.u8(..3) {
                 0 => bytes[at] = dice.choice(*b"{}[]\":,\n09\xff").unwrap(),
                 1 => drop(bytes.drain(at.min(other)..at.max(other))),
@@ -124,7 +126,11 @@ async fn tool_calls_are_told_apart_however_a_server_marks_them() {
         let call = json!({"index": index, "id": id, "function": {"name": name, "arguments": arguments}});
         format!("data: {}\n\n", json!({"choices": [{"delta": {"tool_calls": [call]}}]}))
     };
-    let (a, b, head, tail, whole) = (Some("a"), Some("b"), json!("{\"n\":"), json!("1}"), json!("{\"n\":1}"));
+    let a = Some("a");
+    let b = Some("b");
+    let head = json!("{\"n\":");
+    let tail = json!("1}");
+    let whole = json!("{\"n\":1}");
     for chunks in [
         vec![
             call(Some(0), a, a, &head),

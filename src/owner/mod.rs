@@ -126,7 +126,8 @@ impl Owner {
         let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
         let queued = self.live_slot.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
         let mut next_slot = queued.then(|| {
-            let (counted, live_slot) = (self.host.metrics.queued("runs"), self.host.live_runs.clone().acquire_owned());
+            let counted = self.host.metrics.queued("runs");
+            let live_slot = self.host.live_runs.clone().acquire_owned();
             Box::pin(live_slot.map(|live_slot| live_slot.inspect(|_| drop(counted))))
         });
         while !self.abandoned {
@@ -158,10 +159,11 @@ impl Owner {
                 }
                 () = or_never(timer.as_mut().map(|(_, sleep)| sleep)) => {
                     timer = None;
-                    deadline.into_iter().for_each(|(_, thread)| self.order(Command::Expire { thread }));
+                    if let Some((_, thread)) = deadline { self.order(Command::Expire { thread }); }
                 }
                 live_slot = or_never(next_slot.as_mut().filter(|_| !self.suspended)) => {
-                    (next_slot, self.live_slot) = (None, live_slot.ok());
+                    next_slot = None;
+                    self.live_slot = live_slot.ok();
                     self.order(Command::Start { thread: ThreadNo::ROOT });
                 }
                 Some(first) = self.inbox.recv() => {
@@ -177,7 +179,8 @@ impl Owner {
 
     /// A large copy takes a while to put away, and nobody who reads the ended run should wait for that.
     async fn answer_while_clearing(&mut self) {
-        let (working_copies, files) = (self.handle.working_copies.clone(), self.host.workspaces.clone());
+        let working_copies = self.handle.working_copies.clone();
+        let files = self.host.workspaces.clone();
         let mut clearing = std::pin::pin!(working_copies.clear_run(files, &self.run));
         while !self.abandoned {
             tokio::select! {

@@ -31,11 +31,14 @@ impl Owner {
 
     fn report(&self, event: &Event) {
         let (Some(result), no) = (event.result(), ThreadNo::in_id(&event.thread_id)) else { return };
-        let (thread, error) = (&self.run[no], result.error.as_ref().map(|error| &*error.code));
+        let thread = &self.run[no];
+        let error = result.error.as_ref().map(|error| &*error.code);
         let took = event.at().duration_since(thread.spawned.time).unwrap_or_default();
         self.host.metrics.thread_ended(&thread.profile, took, thread.turns, error);
         if no == ThreadNo::ROOT {
-            let (run_id, trace_id, span_id) = (&event.run_id, &event.trace_id, &event.span_id);
+            let run_id = &event.run_id;
+            let trace_id = &event.trace_id;
+            let span_id = &event.span_id;
             tracing::info!(run_id, trace_id, span_id, outcome = result.outcome().word(), error, "a run ended");
         }
     }

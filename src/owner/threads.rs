@@ -83,8 +83,9 @@ impl Owner {
         self.journals.remove(&no);
         self.answer_waiters(no);
         if self.run[no].work().touched && no != ThreadNo::ROOT {
-            let (working_copies, files, location) =
-                (self.handle.working_copies.clone(), self.host.workspaces.clone(), CopyLocation::of(&self.run, no));
+            let working_copies = self.handle.working_copies.clone();
+            let files = self.host.workspaces.clone();
+            let location = CopyLocation::of(&self.run, no);
             self.batch.effects.push(Box::new(move || {
                 drop(tokio::spawn(async move { working_copies.close(&files, location).await }))
             }));
@@ -107,7 +108,8 @@ impl Owner {
     fn memory_of(&self, no: ThreadNo) -> Option<Memory> {
         let thread = Some(&self.run[no])
             .filter(|thread| !self.run.session.is_empty() && thread.started.is_some() && thread.reviews.is_none())?;
-        let (result, path) = (thread.result()?, without_ordinals(&thread.path));
+        let result = thread.result()?;
+        let path = without_ordinals(&thread.path);
         let line = format!(
             "{:.0} {path} | asked: {} | {}: {}",
             jiff::Timestamp::try_from(thread.ended?.time).ok()?,

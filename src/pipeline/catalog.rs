@@ -81,7 +81,8 @@ impl Catalog {
 
     fn unit_for(&self, skill: &Arc<Skill>, code: Option<&Arc<dyn Component>>) -> (Option<Unit>, Vec<ErrorDetail>) {
         let is_code = matches!(&skill.work, SkillBody::Component(spec) if spec.runtime == Runtime::Code);
-        let (code, mut wrong) = (code.filter(|_| is_code).cloned(), Vec::new());
+        let code = code.filter(|_| is_code).cloned();
+        let mut wrong = Vec::new();
         if is_code && code.is_none() && skill.enabled {
             let missing =
                 detail("runtime", "implementation_missing", format!("no code is registered for `{}`", skill.name));

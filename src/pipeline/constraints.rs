@@ -59,7 +59,8 @@ pub fn unmet_when_running(name: &str, port: &Port, data: &Data, params: &Json) -
 }
 
 fn length(loc: &str, text: &str, TextConstraints { min_chars, max_chars }: &TextConstraints) -> Option<ErrorDetail> {
-    let (chars, least) = (text.chars().count(), min_chars.unwrap_or(1));
+    let chars = text.chars().count();
+    let least = min_chars.unwrap_or(1);
     match max_chars.filter(|max| *max > 0 && chars > *max) {
         Some(max) => Some(detail(
             loc,
@@ -82,7 +83,9 @@ fn named_by(role: &ColumnRole, params: &Json) -> Vec<String> {
 }
 
 fn roles(loc: &str, table: &Table, constraints: &TableConstraints, params: &Json) -> Vec<ErrorDetail> {
-    let (mut wrong, mut taken, least) = (Vec::new(), HashMap::new(), constraints.min_rows.unwrap_or(1));
+    let mut wrong = Vec::new();
+    let mut taken = HashMap::new();
+    let least = constraints.min_rows.unwrap_or(1);
     if table.rows() < least {
         wrong.push(detail(
             loc,
@@ -91,8 +94,9 @@ fn roles(loc: &str, table: &Table, constraints: &TableConstraints, params: &Json
         ));
     }
     for role in &constraints.roles {
-        let (names, loc, fewest) =
-            (named_by(role, params), format!("params.{}", role.param), role.min_count.unwrap_or(1));
+        let names = named_by(role, params);
+        let loc = format!("params.{}", role.param);
+        let fewest = role.min_count.unwrap_or(1);
         let count = |code: &str, bound: &str, limit: usize| {
             detail(&loc, code, format!("the role `{}` takes {bound} {}", role.role, counted(limit, "column")))
         };
@@ -127,8 +131,9 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
         ColumnType::Categorical => matches!(column.kind(), ColumnKind::Categorical | ColumnKind::Boolean),
         ColumnType::Datetime => column.kind() == ColumnKind::Datetime,
     };
-    let (name, missing, most_missing) =
-        (column.name(), column.missing_ratio(), role.max_missing_ratio.unwrap_or(USUAL_MISSING_RATIO));
+    let name = column.name();
+    let missing = column.missing_ratio();
+    let most_missing = role.max_missing_ratio.unwrap_or(USUAL_MISSING_RATIO);
     if !suits(&column) {
         let wanted = format!("{:?}", role.dtype).to_lowercase();
         let wrong = detail(

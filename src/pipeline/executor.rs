@@ -62,7 +62,8 @@ impl ValidPlan<'_> {
     }
 
     fn call_for(&self, position: usize, done: &[Option<FinishedStep>]) -> Result<StepCall, Failure> {
-        let (step, mut inputs) = (&self.steps[position], IndexMap::new());
+        let step = &self.steps[position];
+        let mut inputs = IndexMap::new();
         for (name, reference) in &step.bindings {
             let port = &step.unit.skill.inputs[name];
             let data = match reference {
@@ -104,7 +105,8 @@ impl<'a> Executor<'a> {
             let ids: Vec<String> = valid.plan.steps.iter().map(|step| full_id(outer, &step.id)).collect();
             cx.steps().expect(&ids);
             let mut done: Vec<Option<FinishedStep>> = valid.steps.iter().map(|_| None).collect();
-            let (mut waiting, mut running) = (valid.order.clone(), FuturesUnordered::new());
+            let mut waiting = valid.order.clone();
+            let mut running = FuturesUnordered::new();
             loop {
                 while running.len() < cx.max_parallel()
                     && let Some(ready) =
@@ -147,7 +149,8 @@ impl<'a> Executor<'a> {
         call: Result<StepCall, Failure>,
         outer: Option<&str>,
     ) -> Result<FinishedStep<'r>, Failure> {
-        let (id, unit) = (&valid.plan.steps[position].id, valid.steps[position].unit);
+        let id = &valid.plan.steps[position].id;
+        let unit = valid.steps[position].unit;
         let full_id = full_id(outer, id);
         // A pipeline only waits for its own steps, so it holds no slot.
         let _slot = if unit.skill.as_pipeline().is_none() { self.slots.acquire().await.ok() } else { None };

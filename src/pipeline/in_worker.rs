@@ -46,7 +46,8 @@ impl Component for WorkerComponent {
         };
         let returned =
             cx.workers().call(&self.pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()).await?;
-        let (outputs, description) = (returned.published.into_iter().collect(), Some(returned.description));
+        let outputs = returned.published.into_iter().collect();
+        let description = Some(returned.description);
         Ok(StepOutput { outputs, description, ..StepOutput::new(returned.output.as_output()) })
     }
 

@@ -47,7 +47,9 @@ pub async fn interpret(
     objective: &str,
     steps: &[FinishedStep<'_>],
 ) -> Result<(Vec<Json>, Option<Failure>), Failure> {
-    let (mut interpretations, mut exhausted, how) = (Vec::new(), None, cx.profile().interpret);
+    let mut interpretations = Vec::new();
+    let mut exhausted = None;
+    let how = cx.profile().interpret;
     for step in steps.iter().filter(|step| step.status.succeeded() && how != Interpret::None) {
         let asked =
             if how == Interpret::Llm && exhausted.is_none() { Some(step.by_model(cx, objective).await) } else { None };

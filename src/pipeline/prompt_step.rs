@@ -18,7 +18,8 @@ const SYSTEM: &str =
     "You are one step of a pipeline. Do what the message asks, from the material in it alone, and invent nothing.";
 
 pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepCall) -> Result<StepOutput, Failure> {
-    let (settings, usual) = (spec.prompt.clone().unwrap_or_default(), ModelChoice::of(cx, ModelRole::Interpreter));
+    let settings = spec.prompt.clone().unwrap_or_default();
+    let usual = ModelChoice::of(cx, ModelRole::Interpreter);
     let choice = ModelChoice {
         model: settings.model.unwrap_or(usual.model.clone()),
         temperature: settings.temperature.or(usual.temperature),
@@ -34,7 +35,8 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
         sources.as_ref().map_or(Ok(()), |sources| sources.check_with(steers, answer))
     };
 
-    let (system, user) = (format!("{SYSTEM} {}", reply_format(spec)), render(cx, skill, call));
+    let system = format!("{SYSTEM} {}", reply_format(spec));
+    let user = render(cx, skill, call);
     let prompt = Prompt::new(&choice, system, Vec::new(), user);
     let answered = if spec.outputs.is_empty() {
         let read = |reply: &Message, steers: &[String]| {
@@ -99,7 +101,9 @@ fn on_ports(spec: &ComponentSpec, answer: Json) -> Result<StepOutput, Failure> {
     let Json::Object(mut given) = answer else {
         return Err(wrong(vec![detail("", "not_an_object", "the answer must be a JSON object")]));
     };
-    let (mut output, mut kept, mut mistakes) = (StepOutput::default(), serde_json::Map::new(), Vec::new());
+    let mut output = StepOutput::default();
+    let mut kept = serde_json::Map::new();
+    let mut mistakes = Vec::new();
     for (name, port) in &spec.outputs {
         match given.shift_remove(name) {
             None => {

@@ -26,14 +26,16 @@ impl Executor<'_> {
         mut call: StepCall,
         may_repair: bool,
     ) -> StepOutcome {
-        let (mut status, mut attempt) = (StepStatus::Ok, self.attempt(cx, unit, id, &call).await);
+        let mut status = StepStatus::Ok;
+        let mut attempt = self.attempt(cx, unit, id, &call).await;
         if let Err(failure) = &attempt
             && may_repair
             && (failure.is(Category::Params) || failure.is(Category::Data))
             && let Some(params) = repair::better_params(cx, unit, id, &call, failure).await
         {
             call.params = params;
-            (status, attempt) = (StepStatus::Repaired, self.attempt(&cx.scoped(keys::REPAIRED), unit, id, &call).await);
+            status = StepStatus::Repaired;
+            attempt = self.attempt(&cx.scoped(keys::REPAIRED), unit, id, &call).await;
         }
         let params = Some(Value::json(&call.params));
         match attempt {

@@ -170,7 +170,8 @@ impl<'a> Checker<'a, '_> {
 
     /// `None` if they are wrong, or are not known until the pipeline is run.
     fn check_params(&mut self, loc: &str, step: &Step, unit: &Unit) -> Option<Json> {
-        let (mut deferred, before) = (false, self.wrong.len());
+        let mut deferred = false;
+        let before = self.wrong.len();
         each_string(&mut step.params.clone().into(), loc, &mut |text, loc| {
             let text = text.as_str().unwrap_or_default();
             let is_reference = match (Reference::parse(text), self.template) {

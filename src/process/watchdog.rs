@@ -46,7 +46,8 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
         libc::sigprocmask(libc::SIG_BLOCK, &raw const all, std::ptr::null_mut());
         let exited = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
         let mut watched = [0, exited].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
-        let (mut status, mut code) = (0, 128 + libc::SIGKILL);
+        let mut status = 0;
+        let mut code = 128 + libc::SIGKILL;
         let mut note = |reaped: libc::pid_t, status: i32| {
             if reaped == program {
                 code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
@@ -63,7 +64,8 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
         }
         // Each death hands its children to this process, so the rounds go on until there are none.
         loop {
-            let (mut listed, list) = ([0_u8; 4096], libc::open(CHILDREN.as_ptr(), libc::O_RDONLY));
+            let mut listed = [0_u8; 4096];
+            let list = libc::open(CHILDREN.as_ptr(), libc::O_RDONLY);
             let length = usize::try_from(libc::read(list, listed.as_mut_ptr().cast(), listed.len())).unwrap_or(0);
             libc::close(list);
             // Only numbers that a space ends are whole.

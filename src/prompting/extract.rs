@@ -60,7 +60,10 @@ pub fn json_in(reply: &str) -> Result<Json, Failure> {
 
 /// Up to the bracket that closes the first, without commas that precede a closing one; and how much of `text` that is.
 fn balanced(text: &str) -> (String, usize) {
-    let (mut kept, mut depth, mut in_string, mut escaped) = (String::new(), 0_usize, false, false);
+    let mut kept = String::new();
+    let mut depth = 0_usize;
+    let mut in_string = false;
+    let mut escaped = false;
     for (at, letter) in text.char_indices() {
         match letter {
             _ if escaped => escaped = false,

@@ -121,7 +121,8 @@ impl Sources {
     }
 
     fn supports(&self, found: &regex::Captures, is_json_number: bool) -> bool {
-        let (digits, percent) = (&found[1], found.get(3).is_some());
+        let digits = &found[1];
+        let percent = found.get(3).is_some();
         let has = |value: f64, tolerance: f64| {
             let first_close = self.0.partition_point(|source| *source < value - tolerance);
             self.0.get(first_close).is_some_and(|source| *source <= value + tolerance)

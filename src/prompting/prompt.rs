@@ -25,7 +25,8 @@ pub struct ModelChoice {
 
 impl ModelChoice {
     pub fn of(cx: &Context, role: ModelRole) -> Self {
-        let (llm, profile) = (&cx.definition().llm, cx.profile());
+        let llm = &cx.definition().llm;
+        let profile = cx.profile();
         // Repair is the same chore for every agent, so a profile's model and temperature leave it alone.
         let own = Some(profile).filter(|_| role != ModelRole::Repair);
         Self {
@@ -141,7 +142,8 @@ impl Prompt {
     /// Puts the answer and what is wrong with it into the next request, and only that one. Fails when the
     /// attempts have run out.
     pub fn correct(&mut self, answer: &str, wrong: Failure) -> Result<(), Failure> {
-        let (corrections, feedback) = (&mut self.corrections, wrong.feedback());
+        let corrections = &mut self.corrections;
+        let feedback = wrong.feedback();
         if corrections.feedback.len() + 1 >= corrections.max as usize {
             let cause = wrong.details().first().map_or(wrong.message(), |first| &first.msg);
             let message =

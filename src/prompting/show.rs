@@ -19,7 +19,8 @@ const INPUTS_AT_FULL_SIZE: usize = 16;
 /// `text` if it fits. Otherwise its start and a mark that names `key`, and the thread's result says so too.
 pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> String {
     if text.len() > max_bytes {
-        let (whole, shown) = (text.len(), first_bytes(&text, max_bytes).len());
+        let whole = text.len();
+        let shown = first_bytes(&text, max_bytes).len();
         cx.note(format!("the model saw only the first {shown} of the {whole} bytes of `{key}`"));
         text.truncate(shown);
         text.shrink_to_fit();
@@ -62,7 +63,9 @@ impl OpeningMessages {
         if assignment.roots().len() > 1 {
             let _ = write!(opening.text, "\nThe workspace has these folders: {}", assignment.roots().join(", "));
         }
-        opening.sources.iter_mut().for_each(|sources| sources.add_text(&opening.text));
+        if let Some(sources) = &mut opening.sources {
+            sources.add_text(&opening.text);
+        }
         let each = cx.shown_limits().input_shown_bytes as usize;
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
         for (key, value) in cx.blackboard().look_up(keys).await? {

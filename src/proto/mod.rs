@@ -48,6 +48,21 @@ impl Event {
     }
 }
 
+impl ListRunsRequest {
+    /// The first of its filters that release 0.1.0 does not have.
+    pub fn filter_of_format_2(&self) -> Option<&'static str> {
+        let filters = [
+            ("profile", !self.profile.is_empty()),
+            ("outcome", self.outcome != 0),
+            ("config_hash", !self.config_hash.is_empty()),
+            ("spawned_after", self.spawned_after.is_some()),
+            ("spawned_before", self.spawned_before.is_some()),
+            ("state", self.state() == RunState::Parked),
+        ];
+        filters.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
+    }
+}
+
 impl Value {
     pub fn text(text: impl Into<String>) -> Self {
         Self { kind: Some(value::Kind::Text(text.into())) }

@@ -229,7 +229,8 @@ impl Run {
     }
 
     fn start(&mut self, no: ThreadNo, at: Moment) {
-        (self[no].phase, self[no].started) = (Phase::Working, Some(at));
+        self[no].phase = Phase::Working;
+        self[no].started = Some(at);
         let deadline = self.deadline_of(no);
         self.deadlines.extend(deadline);
         if let Some(parent) = self[no].parent {
@@ -322,8 +323,11 @@ impl Run {
     fn end(&mut self, no: ThreadNo, result: &ThreadResult, record: &Record, at: Moment) {
         self.drop_deadline(no);
         let thread = &mut self[no];
-        (thread.phase, thread.ended) = (Phase::Ended(Arc::new(result.clone())), Some(at));
-        let (path, parent, had_started) = (thread.path.clone(), thread.parent, thread.started.is_some());
+        thread.phase = Phase::Ended(Arc::new(result.clone()));
+        thread.ended = Some(at);
+        let path = thread.path.clone();
+        let parent = thread.parent;
+        let had_started = thread.started.is_some();
         let is_own_work = thread.reviews.is_none();
         thread.delivered = Vec::new();
         if let Some(output) = &result.output {

@@ -19,7 +19,7 @@ pub struct Prices {
 
 impl Prices {
     /// `input` includes the tokens that were read from a cache and written to it. It rounds up.
-    pub fn cost(&self, input: u64, (read, written): (u64, u64), output: u64) -> u64 {
+    pub fn cost(&self, input: u64, read: u64, written: u64, output: u64) -> u64 {
         let uncached = input.saturating_sub(read + written);
         let parts =
             [(uncached, self.input), (read, self.cache_read), (written, self.cache_write), (output, self.output)];
@@ -106,7 +106,8 @@ impl Run {
         counted: bool,
     ) -> Result<Reservation, Overdraft> {
         let price = prices.unwrap_or_default();
-        let (input_cost, mut output_cap) = (price.cost(input_tokens, (0, 0), 0), None);
+        let input_cost = price.cost(input_tokens, 0, 0, 0);
+        let mut output_cap = None;
         for owner in self.payers(thread) {
             let Ledger { limits, used, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
             if let Some(max) = limits.max_llm_calls.filter(|max| counted && used.llm_calls >= *max) {
@@ -147,7 +148,7 @@ impl Run {
             output_tokens,
             output_cap,
             input_cost,
-            output_cost: price.cost(0, (0, 0), output_tokens),
+            output_cost: price.cost(0, 0, 0, output_tokens),
             context_window: None,
         })
     }

@@ -105,7 +105,7 @@ pub struct Thread {
     pub crashes: u32,
     /// A child or a step has finished, so a later failure leaves the thread partial.
     pub has_finished_work: bool,
-    /// The answer that it would have ended with, had no mail come. It is kept if the thread gets no further.
+    /// The answer that it would have ended with, had no steer or child's result come. It is kept if the thread gets no further.
     pub offered: Option<Box<Value>>,
     pub last_error: Option<Box<Error>>,
 }

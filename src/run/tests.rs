@@ -132,8 +132,10 @@ fn any_commands_keep_every_budget_and_replay_to_the_same_state() {
         let mut random = fastrand::Rng::with_seed(seed);
         let budget = |random: &mut fastrand::Rng| {
             let mut limit = |range| random.bool().then(|| random.u32(range));
-            let (max_llm_calls, max_agent_runs, max_parallel, max_depth) =
-                (limit(0..20), limit(1..20), limit(1..4), limit(1..4));
+            let max_llm_calls = limit(0..20);
+            let max_agent_runs = limit(1..20);
+            let max_parallel = limit(1..4);
+            let max_depth = limit(1..4);
             Budget {
                 max_llm_calls,
                 max_agent_runs,
@@ -163,7 +165,8 @@ fn any_commands_keep_every_budget_and_replay_to_the_same_state() {
             };
             let _ = harness.send(command);
             for no in harness.run.thread_nos() {
-                let (ledger, children) = (&harness.run[no].ledger, &harness.run[no].children);
+                let ledger = &harness.run[no].ledger;
+                let children = &harness.run[no].children;
                 assert!(ledger.limits.max_llm_calls.is_none_or(|max| ledger.used.llm_calls <= max), "seed {seed}");
                 assert!(ledger.limits.max_agent_runs.is_none_or(|max| ledger.used.agent_runs <= max), "seed {seed}");
                 assert!(

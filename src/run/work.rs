@@ -16,7 +16,9 @@ const MAX_DOUBTS: usize = 32;
 
 impl Change {
     pub(super) fn settle(&mut self, settled: &ChangeSettled) {
-        (self.state, self.conflicts, self.reason) = (settled.state, settled.conflicts.clone(), settled.reason.clone());
+        self.state = settled.state;
+        self.conflicts = settled.conflicts.clone();
+        self.reason = settled.reason.clone();
     }
 }
 
@@ -57,8 +59,8 @@ impl Run {
                 approval.request.arguments = String::new();
             }
             (Kind::ToolDispatched(granted), Some(Detail::Need(need))) => {
-                let (may_write, has_network) =
-                    (granted.sandbox() == Sandbox::WorkspaceWrite, granted.network() == Network::All);
+                let may_write = granted.sandbox() == Sandbox::WorkspaceWrite;
+                let has_network = granted.network() == Network::All;
                 self.open_tool_mut(no, granted.call)?.dispatched =
                     Some((need.clone(), Permit { must_ask: false, may_write, has_network }));
                 if need.may_change_files && may_write {
@@ -67,16 +69,20 @@ impl Run {
             }
             (Kind::FilesOpened(opened), _) => {
                 let work = self[no].work_mut();
-                (work.base, work.merged) = (opened.tree.clone(), opened.tree.clone());
+                work.base = opened.tree.clone();
+                work.merged = opened.tree.clone();
             }
             (Kind::Verifying(verifying), _) => {
                 let work = self[no].work_mut();
-                (work.verifying, work.frozen, work.verification, work.accepted) =
-                    (true, verifying.change.clone(), None, None);
+                work.verifying = true;
+                work.frozen = verifying.change.clone();
+                work.verification = None;
+                work.accepted = None;
             }
             (Kind::Verified(verification), _) => {
                 let work = self[no].work_mut();
-                (work.verifying, work.verification) = (false, Some(Verification::clone(verification)));
+                work.verifying = false;
+                work.verification = Some(Verification::clone(verification));
             }
             (Kind::Accepting(accepting), _) => {
                 self[no].work_mut().accepting = Some(accepting.clone());
@@ -95,7 +101,8 @@ impl Run {
         }
         if author == no {
             let work = self[no].work_mut();
-            (work.accepting, work.accepted) = (None, Some(settled.clone()));
+            work.accepting = None;
+            work.accepted = Some(settled.clone());
         } else if settled.state() == ChangeState::Merged {
             // A check names no root if its thread had only one, and the parent may have more.
             let only_root = self[author].assignment.roots().first().cloned().unwrap_or_default();

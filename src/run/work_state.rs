@@ -66,6 +66,8 @@ impl WorkState {
     }
 
     pub(super) fn touch(&mut self) {
-        (self.touched, self.frozen, self.verification) = (true, None, None);
+        self.touched = true;
+        self.frozen = None;
+        self.verification = None;
     }
 }

@@ -55,7 +55,8 @@ impl Log {
                 Ok(owner.submit(command.into(), |_: Decided| ()).await.map_err(|_| Rejection::ShuttingDown)??)
             }
             Self::Ended(id) => {
-                let (mut run, mut records) = (stored_runs::rebuild(host, id, drop).await?, Vec::new());
+                let mut run = stored_runs::rebuild(host, id, drop).await?;
+                let mut records = Vec::new();
                 run.handle([command], host.clock.now(), &mut records)?;
                 let append = Append {
                     run: id.clone(),
@@ -135,17 +136,19 @@ pub async fn accept_locked(
     }
 
     let planned = match facts.begun.clone() {
-        Some(begun) => Ok(begun),
+        Some(begun) => Planned::Write(begun),
         None => plan(&host, &queues, &roots, &facts).await?,
     };
     let _unbroken = host.drain_guard(&queues).await;
     let settled = match planned {
-        Err(conflict) => conflict,
-        Ok(accepting) => {
+        Planned::Conflict(conflict) => conflict,
+        Planned::Write(accepting) => {
             if facts.begun.is_none() {
                 log.write(&host, Command::BeginAccepting(accepting.clone())).await?;
             }
-            let (from, to, locks) = (tree(&accepting.from)?, tree(&accepting.to)?, locks.clone());
+            let from = tree(&accepting.from)?;
+            let to = tree(&accepting.to)?;
+            let locks = locks.clone();
             let write = move |files: &Workspaces, repository: &Repository| {
                 // The folders stay locked until the last write, even if nobody waits for it.
                 let _locks = locks;
@@ -169,18 +172,25 @@ pub async fn accept_locked(
     })
 }
 
-/// What to write, or why nothing can be.
-async fn plan(
-    host: &Host,
-    queues: &RunQueues,
-    roots: &Arc<[String]>,
-    facts: &Facts,
-) -> Result<Result<Accepting, ChangeSettled>, FilesError> {
+enum Planned {
+    Write(Accepting),
+    /// Nothing can be written, and this says why.
+    Conflict(ChangeSettled),
+}
+
+async fn plan(host: &Host, queues: &RunQueues, roots: &Arc<[String]>, facts: &Facts) -> Result<Planned, FilesError> {
     let conflict = |conflicts, reason: String| {
-        Ok(Err(ChangeSettled { state: ChangeState::Conflict.into(), conflicts, reason, ..ChangeSettled::default() }))
+        Ok(Planned::Conflict(ChangeSettled {
+            state: ChangeState::Conflict.into(),
+            conflicts,
+            reason,
+            ..ChangeSettled::default()
+        }))
     };
-    let (base, theirs) = (tree(&facts.change.base)?, tree(&facts.change.tree)?);
-    let (run, names) = (facts.location.thread.run.clone(), roots.clone());
+    let base = tree(&facts.change.base)?;
+    let theirs = tree(&facts.change.tree)?;
+    let run = facts.location.thread.run.clone();
+    let names = roots.clone();
     let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
     let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &names));
     let merged = match merging.await? {
@@ -226,7 +236,7 @@ async fn plan(
         files.write_originals(repository, now, merged, &names, false)
     };
     match host.workspaces.work(look).await? {
-        none if none.is_empty() => Ok(Ok(Accepting { from: now.to_string(), to: merged.to_string() })),
+        none if none.is_empty() => Ok(Planned::Write(Accepting { from: now.to_string(), to: merged.to_string() })),
         paths => conflict(paths, "other files are in the way, or their folders cannot be written".into()),
     }
 }

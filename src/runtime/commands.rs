@@ -1,4 +1,4 @@
-//! Runs a command at a site, after the site's own set-up.
+//! Runs a command in a working copy, after its workspace's set-up.
 
 use std::time::Duration;
 
@@ -38,8 +38,9 @@ impl Host {
         let stop = stop.shared();
         let Timeout { asked_s, limit } = timeout;
         let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(limit.0)).duration();
-        let (may_write, has_network, max_output) =
-            (permit.may_write, permit.has_network, self.limits.tool_output_bytes.0);
+        let may_write = permit.may_write;
+        let has_network = permit.has_network;
+        let max_output = self.limits.tool_output_bytes.0;
         let line = CommandLine { command: command.to_owned(), dir, may_write, has_network, timeout, max_output };
 
         if may_write && !line.dir.setup.is_empty() && !line.dir.set_up_mark.exists() {

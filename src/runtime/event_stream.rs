@@ -91,7 +91,9 @@ impl EventStream {
         let heartbeat = self.host.clock.now() + self.host.limits.heartbeat_s.duration();
         let has_permit = self.view.permit.as_ref().is_none_or(|permit| permit.expect_by(heartbeat));
         let next = if has_permit || self.finished { self.find_next().await } else { Err(Rejection::Stalled) };
-        self.view.permit.iter().for_each(|permit| _ = permit.expect_by(self.host.clock.now()));
+        if let Some(permit) = &self.view.permit {
+            permit.expect_by(self.host.clock.now());
+        }
         // It is the server that ends the stream, so the caller has not left.
         self.finished |= next.is_err();
         next

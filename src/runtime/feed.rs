@@ -145,7 +145,9 @@ impl Queue {
     fn add_event(&mut self, event: &Event) {
         let size = UPDATE_BYTES + event.encoded_len();
         if !self.has_room_for(size, QUEUE_BYTES) {
-            (self.updates, self.bytes, self.stored_through) = (VecDeque::new(), 0, event.seq);
+            self.updates = VecDeque::new();
+            self.bytes = 0;
+            self.stored_through = event.seq;
             self.held.set(0);
         } else {
             self.bytes += size;
@@ -160,7 +162,9 @@ impl Queue {
             return false;
         }
         self.bytes += piece.text.len();
-        let (call, attempt, offset) = (piece.call, piece.attempt, piece.offset as u64);
+        let call = piece.call;
+        let attempt = piece.attempt;
+        let offset = piece.offset as u64;
         let since_event = self.updates.iter_mut().rev().take(MERGE_REACH);
         let mut deltas =
             since_event.map_while(|update| if let Kind::Delta(delta) = update { Some(delta) } else { None });
@@ -170,7 +174,9 @@ impl Queue {
                 false
             }
             _ => {
-                let (thread_id, path, text) = (piece.thread.to_string(), piece.path.to_owned(), piece.text.to_owned());
+                let thread_id = piece.thread.to_string();
+                let path = piece.path.to_owned();
+                let text = piece.text.to_owned();
                 self.bytes += UPDATE_BYTES;
                 self.updates.push_back(Kind::Delta(Delta { thread_id, path, text, call, attempt, offset }));
                 true

@@ -20,7 +20,9 @@ mod working_copies;
 
 pub use self::accept::{Log, ROOT, accept_locked, accept_root, lock_folders, refuse_if_elsewhere, tree};
 pub use self::buffers::{BufferPool, Buffers, Held};
-pub use self::clock::{Clock, Ids, RandomIds, SystemClock};
+#[cfg(test)]
+pub use self::clock::{Clock, Ids};
+pub use self::clock::{RandomIds, SystemClock};
 pub use self::commands::Timeout;
 pub use self::event_stream::{EventStream, Selection, View};
 pub use self::feed::{Feed, Piece};

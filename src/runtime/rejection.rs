@@ -1,7 +1,9 @@
 //! Why the scheduler refuses a caller. Nothing has changed when it does.
 
+use crate::fabric::{Definition, REVIEWER};
 use crate::run::Refusal;
 use crate::store::StoreError;
+use crate::util::text::suggest;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Rejection {
@@ -15,10 +17,12 @@ pub enum Rejection {
     NoChange,
     #[error("there is no value `{0}`")]
     ValueNotFound(String),
-    #[error("event {0} of the run is no `llm_call`")]
+    #[error("the run has no `llm_call` with the number {0}")]
     CallNotFound(u64),
-    #[error("the call was logged {0}")]
-    PromptNotRecorded(&'static str),
+    #[error("the call was logged by release 0.1.0, which stored no requests")]
+    PromptOfFormat1,
+    #[error("the call was logged in a form that only a newer build can read")]
+    PromptTooNew,
     #[error("there is no profile `{name}`; {hint}")]
     ProfileNotFound { name: String, hint: String },
     #[error("the config has several roots ({0}); name one as the profile, or set `root` in fabric.md")]
@@ -43,4 +47,15 @@ pub enum Rejection {
     Refused(#[from] Refusal),
     #[error(transparent)]
     Store(#[from] StoreError),
+}
+
+impl Rejection {
+    /// Refuses a profile that no caller can start.
+    pub fn check_profile(definition: &Definition, name: &str) -> Result<(), Self> {
+        let startable = || definition.profiles.keys().filter(|name| *name != REVIEWER);
+        if startable().any(|known| known == name) {
+            return Ok(());
+        }
+        Err(Self::ProfileNotFound { name: name.to_owned(), hint: suggest(name, startable()) })
+    }
 }

@@ -40,7 +40,8 @@ impl Slots {
 
     pub async fn take(&self, queues: &RunQueues, metrics: &Metrics) -> OwnedSemaphorePermit {
         let queue = async {
-            let (_counted, _first) = (metrics.queued(self.name), queues.first_in_line(self.name).await);
+            let _counted = metrics.queued(self.name);
+            let _first = queues.first_in_line(self.name).await;
             self.free.clone().acquire_owned().await.expect("the semaphore is never closed")
         };
         match self.free.clone().try_acquire_owned() {

@@ -1,4 +1,4 @@
-//! The desks of one run. Snapshots, merges and writing tools on one desk take turns, through its lock.
+//! The working copies of one run. Snapshots, merges and writing tools on one copy take turns, through its lock.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -27,7 +27,7 @@ impl Default for WorkingCopies {
     }
 }
 
-/// What the log says of a thread's files, which is enough to open its desk.
+/// What the log says of a thread's files, which is enough to open its working copy.
 #[derive(Clone)]
 pub struct CopyLocation {
     pub thread: ThreadId,
@@ -38,7 +38,8 @@ pub struct CopyLocation {
 
 impl CopyLocation {
     pub fn of(run: &Run, no: ThreadNo) -> Self {
-        let (thread, work) = (&run[no], run[no].work());
+        let thread = &run[no];
+        let work = run[no].work();
         let had_copy = work.has_copy && thread.ended.is_none();
         Self {
             thread: run.id.thread(no),
@@ -49,7 +50,7 @@ impl CopyLocation {
     }
 }
 
-/// A desk, for as long as this is held.
+/// Sole use of a working copy, for as long as this is held.
 pub struct LockedCopy {
     slot: OwnedMutexGuard<Option<WorkingCopy>>,
     working_copies: Arc<WorkingCopies>,
@@ -90,7 +91,8 @@ impl LockedCopy {
         mut self,
         work: impl FnOnce(&mut WorkingCopy, &Repository) -> Result<T, FilesError> + Send + 'static,
     ) -> Result<(T, Self), FilesError> {
-        let (working_copies, host) = (self.working_copies.clone(), self.host.clone());
+        let working_copies = self.working_copies.clone();
+        let host = self.host.clone();
         let _at_work = working_copies.at_work.acquire().await;
         host.work(move |_, repository| Ok((work(self.working_copy(repository)?, repository)?, self))).await
     }

@@ -57,10 +57,8 @@ impl Scheduler {
         let locked = working_copies.unwrap_or_default().lock(&self.host.workspaces, location).await;
         let written = locked.work(move |working_copy, repository| {
             let last = if frozen.is_empty() { working_copy.close(repository)? } else { tree(&frozen)? };
-            let (from, to) = (
-                repository.as_seen(tree(&base)?, &working_copy.roots)?,
-                repository.as_seen(last, &working_copy.roots)?,
-            );
+            let from = repository.as_seen(tree(&base)?, &working_copy.roots)?;
+            let to = repository.as_seen(last, &working_copy.roots)?;
             let mut out = BufWriter::new(&mut spool);
             repository.write_patch(from, to, Binaries::Encoded, &mut out)?;
             out.flush()?;

@@ -61,8 +61,8 @@ impl Drop for Listing {
 impl Scheduler {
     pub fn new(parts: Parts, settings: Settings, definition: Definition, build_behaviours: BuildBehaviours) -> Self {
         parts.workers.declare(definition.workers.clone());
-        let (host, config) =
-            (Arc::new(Host::new(parts, settings)), Arc::new(LoadedConfig::new(definition, &build_behaviours)));
+        let host = Arc::new(Host::new(parts, settings));
+        let config = Arc::new(LoadedConfig::new(definition, &build_behaviours));
         Self {
             host,
             config: Mutex::new(config),

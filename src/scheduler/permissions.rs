@@ -8,10 +8,8 @@ use crate::runtime::{Decided, Rejection, stored_runs};
 impl Scheduler {
     /// The number of its event.
     pub async fn set_policy(&self, principal: &str, thread: &ThreadId, policy: Policy) -> Result<u64, Rejection> {
-        let (live, command) = (
-            self.owner_of(principal, thread).await?,
-            Command::SetPolicy { thread: thread.no, policy: Box::new(policy) },
-        );
+        let live = self.owner_of(principal, thread).await?;
+        let command = Command::SetPolicy { thread: thread.no, policy: Box::new(policy) };
         match live
             .handle
             .submit(command.into(), |decided: Decided| decided.records.first().map_or(0, Record::seq))

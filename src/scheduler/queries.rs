@@ -30,7 +30,8 @@ impl Scheduler {
         let read = Arc::new(Mutex::new(Some(read)));
         // An owner answers only after its commit, which may be a long time coming.
         if let Some(live) = self.live_run(principal, id).filter(|_| self.host.health.borrow().stuck_commits == 0) {
-            let (read, handle) = (read.clone(), live.handle.clone());
+            let read = read.clone();
+            let handle = live.handle.clone();
             let answer = live.handle.inspect(move |run| lock(&read).take().map(|read| read(run, Some(&handle)))).await;
             if let Ok(Some(answer)) = answer {
                 return Ok(answer);

@@ -14,7 +14,8 @@ const LAST_COMMIT_WAIT: Duration = Duration::from_secs(2);
 impl Scheduler {
     /// Refuses new work, and gives work in flight until `limits.drain_s` or `hurry`. Open streams end UNAVAILABLE.
     pub async fn drain(&self, hurry: impl Future<Output = ()>) {
-        let (clock, leases) = (&self.host.clock, self.store().leases());
+        let clock = &self.host.clock;
+        let leases = self.store().leases();
         self.host.health.send_modify(|health| health.draining = true);
         let time_up = clock.within(self.limits().drain_s.duration(), hurry).map(drop).shared();
         // A model call can be made again, so it holds up only a run that no other replica is there to take.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::{LiveRun, Scheduler};
-use crate::fabric::REVIEWER;
 use crate::failure::{Category, Failure};
 use crate::owner::{LoadedConfig, Owner};
 use crate::proto::{Assignment, Budget, Policy, Record, Value};
@@ -16,7 +15,6 @@ use crate::runtime::{
 };
 use crate::store::{Receipt, StoreError};
 use crate::util::blocking::lock;
-use crate::util::text::suggest;
 
 /// A Spawn that has passed validation.
 pub struct SpawnOrder {
@@ -93,7 +91,8 @@ impl Scheduler {
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let (mut root, values) = prepare(&config, &run.id, SpawnedBy::Root, &profile, order).await?;
-        (root.birth.principal, root.birth.pin) = (principal.to_owned(), config.pin.hash.clone());
+        root.birth.principal = principal.to_owned();
+        root.birth.pin = config.pin.hash.clone();
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
             let identity = self.host.repository_identity().await;
@@ -191,7 +190,8 @@ impl Scheduler {
         let message = if reason.is_empty() { "cancelled".to_owned() } else { format!("cancelled: {reason}") };
         let stop = || Command::Stop { thread: no, cause: Failure::new(Category::Cancelled, "cancelled", &message) };
         if let Some(live) = self.live_run(principal, &thread.run) {
-            let (host, handle) = (self.host.clone(), live.handle.clone());
+            let host = self.host.clone();
+            let handle = live.handle.clone();
             let read = move |Decided { run, records, .. }: Decided| {
                 EventStream::new(
                     host,
@@ -241,7 +241,8 @@ impl Scheduler {
         after: u64,
         view: View,
     ) -> Result<EventStream, Rejection> {
-        let (host, no) = (self.host.clone(), thread.no);
+        let host = self.host.clone();
+        let no = thread.no;
         let open = move |run: &Run, live: Option<&_>| match after > run.last_seq && run[no].ended.is_none() {
             true => Err(Rejection::CursorAhead(run.last_seq)),
             false => Ok(EventStream::new(host, run, live, no, after, view)),
@@ -258,7 +259,8 @@ impl Scheduler {
         submission: Submission,
         view: impl FnOnce(u64) -> View + Send + 'static,
     ) -> Result<EventStream, Rejection> {
-        let (host, handle) = (self.host.clone(), live.handle.clone());
+        let host = self.host.clone();
+        let handle = live.handle.clone();
         let read = move |Decided { run, records, .. }: Decided| {
             let first = records.first().ok_or(Refusal::OutOfTurn)?;
             Ok(EventStream::new(host, run, Some(&handle), ThreadNo::of(first), first.seq() - 1, view(first.seq())))
@@ -309,20 +311,18 @@ async fn prepare(
     profile: &str,
     order: SpawnOrder,
 ) -> Result<(NewThread, ValueBatch), Rejection> {
-    let unknown = || Rejection::ProfileNotFound {
-        name: profile.to_owned(),
-        hint: suggest(profile, config.profiles.definition.profiles.keys().filter(|name| *name != REVIEWER)),
-    };
-    let mut new = config
-        .profiles
-        .new_thread(origin, profile, order.assignment, order.budget)
-        .filter(|_| profile != REVIEWER)
-        .ok_or_else(unknown)?;
-    (new.spawned.policy, new.spawned.auto_accept) = (order.policy, order.auto_accept);
-    (new.spawned.labels, new.spawned.session_id) = (order.labels, order.session);
-    (new.birth.caller_traceparent, new.birth.caller_tracestate) = (order.traceparent, order.tracestate);
+    Rejection::check_profile(&config.profiles.definition, profile)?;
+    let mut new =
+        config.profiles.new_thread(origin, profile, order.assignment, order.budget).ok_or(Refusal::OutOfTurn)?;
+    new.spawned.policy = order.policy;
+    new.spawned.auto_accept = order.auto_accept;
+    new.spawned.labels = order.labels;
+    new.spawned.session_id = order.session;
+    new.birth.caller_traceparent = order.traceparent;
+    new.birth.caller_tracestate = order.tracestate;
 
-    let (mut values, bytes) = (ValueBatch::new(run), order.inputs.values().map(Value::size).sum());
+    let mut values = ValueBatch::new(run);
+    let bytes = order.inputs.values().map(Value::size).sum();
     let (inputs, values) = crate::util::blocking::if_large(bytes, move || (values.many(order.inputs), values)).await;
     new.spawned.inputs = inputs;
     Ok((new, values))

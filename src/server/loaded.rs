@@ -75,3 +75,15 @@ impl Fabric {
         Ok(folders)
     }
 }
+
+impl Fabric {
+    pub(crate) fn parsed(&self) -> &ParsedConfig {
+        &self.parsed
+    }
+
+    /// Of the folders given to [`Tenter::workspace`].
+    pub(crate) fn workspace_names(&self) -> Result<Vec<String>, ServerError> {
+        let folders = self.folders()?;
+        Ok(self.tenter.workspaces.iter().filter_map(|given| name_of(&folders, given)).collect())
+    }
+}

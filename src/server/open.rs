@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::error::{ServerError, unusable};
-use super::loaded::{Fabric, name_of};
+use super::loaded::Fabric;
 use super::serve::Server;
 use crate::grpc::Handlers;
 use crate::runtime::{Parts, RandomIds, SystemClock};
@@ -42,8 +42,8 @@ impl Fabric {
     }
 
     fn open_on(self, store: Arc<dyn Store>, data: &Path) -> Result<Server, ServerError> {
-        let (settings, folders) = (self.settings(None)?, self.folders()?);
-        let workspace_names = self.tenter.workspaces.iter().filter_map(|given| name_of(&folders, given)).collect();
+        let settings = self.settings(None)?;
+        let folders = self.folders()?;
         let workspaces = Workspaces::new(folders, data, &self.parsed.limits, !self.tenter.unconfined);
         let parts = Parts {
             store,
@@ -55,7 +55,8 @@ impl Fabric {
             metrics: Metrics::global(),
             limits: self.parsed.limits.clone(),
         };
-        let (registry, fixed) = (self.tenter.registry.clone(), self.fixed());
+        let registry = self.tenter.registry.clone();
+        let fixed = self.fixed();
         let build_behaviours =
             Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).build_behaviours(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, self.parsed.definition, build_behaviours));
@@ -67,7 +68,6 @@ impl Fabric {
             tenter: self.tenter,
             config: self.config,
             fixed,
-            workspace_names,
         })
     }
 }

@@ -20,8 +20,6 @@ pub struct Server {
     pub(super) tenter: Tenter,
     pub(super) config: PathBuf,
     pub(super) fixed: serde_json::Value,
-    /// Of the folders given to [`Tenter::workspace`].
-    pub(crate) workspace_names: Vec<String>,
 }
 
 impl Server {
@@ -46,7 +44,9 @@ impl Server {
             self.tls.replace(acceptor);
             self.handlers.peers.use_tls(to_peers);
         }
-        grants.into_iter().for_each(|grants| self.handlers.api.access.replace(grants));
+        if let Some(grants) = grants {
+            self.handlers.api.access.replace(grants);
+        }
         Ok(())
     }
 

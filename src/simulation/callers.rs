@@ -42,7 +42,8 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
 /// As a client does: the same request until an event comes, and then Watch from its cursor.
 pub async fn spawn_and_watch(world: &World, servers: &Servers) {
     let follow = async || -> Result<(), Rejection> {
-        let (scheduler, cursor) = (any_of(world, servers), world.state().watched);
+        let scheduler = any_of(world, servers);
+        let cursor = world.state().watched;
         let root = world.state().events().next().and_then(|(event, _)| ThreadId::parse(&event.run_id));
         let mut events = match root.filter(|_| cursor > 0) {
             Some(root) => scheduler.watch(PRINCIPAL, root, cursor, false, true).await?,
@@ -108,7 +109,8 @@ pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
 }
 
 async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection> {
-    let (mut threads, mut approvals) = (Vec::new(), Vec::new());
+    let mut threads = Vec::new();
+    let mut approvals = Vec::new();
     for (event, kind) in world.state().events() {
         match kind {
             Kind::Spawned(_) => threads.push(event.thread_id.clone()),
@@ -129,7 +131,8 @@ async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection>
                 .await?;
         }
         _ => {
-            let (message, interrupt) = (format!("steer-{}.", world.below(u32::MAX)), world.chance(30));
+            let message = format!("steer-{}.", world.below(u32::MAX));
+            let interrupt = world.chance(30);
             scheduler
                 .steer(PRINCIPAL, SteerOrder { request: None, thread, message: message.clone(), interrupt })
                 .await?;

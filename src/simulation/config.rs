@@ -77,13 +77,17 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, re
 
 /// The same in every life of a world.
 pub fn definition(seed: u64) -> Definition {
-    let (mut definition, mut dice) = (CONFIG.0.definition.clone(), fastrand::Rng::with_seed(seed));
+    let mut definition = CONFIG.0.definition.clone();
+    let mut dice = fastrand::Rng::with_seed(seed);
     for (name, _) in AGENTS {
         let profile = Arc::make_mut(definition.profiles.get_mut(name).unwrap());
         let mut limit = |range| (dice.u8(..10) == 0).then(|| dice.u32(range));
         let budget = &mut profile.budget;
-        (budget.max_depth, budget.max_agent_runs, budget.max_parallel) = (limit(1..3), limit(1..8), limit(1..3));
-        (budget.max_llm_calls, budget.max_tokens) = (limit(0..12), limit(500..4000).map(u64::from));
+        budget.max_depth = limit(1..3);
+        budget.max_agent_runs = limit(1..8);
+        budget.max_parallel = limit(1..3);
+        budget.max_llm_calls = limit(0..12);
+        budget.max_tokens = limit(500..4000).map(u64::from);
         budget.max_cost_usd = limit(500..4000).map(|micro| f64::from(micro) / 1e6);
         budget.timeout_s = limit(1..30).map(|tenths| f64::from(tenths) / 10.0);
         profile.tools = (dice.u8(..8) == 0).then(|| vec!["look".to_owned(), "wipe".to_owned()]);

@@ -159,7 +159,7 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
                         connection.deliver(question(reply.call_id, reply.attempt, 1));
                     }
                     Some(ToWorker::Cancel(cancel)) if world.chance(70) => {
-                        stops.get(&(cancel.call_id, cancel.attempt)).into_iter().for_each(AbortHandle::abort);
+                        if let Some(stop) = stops.get(&(cancel.call_id, cancel.attempt)) { stop.abort(); }
                     }
                     _ => {}
                 },

@@ -100,7 +100,8 @@ fn payers(path: &str) -> impl Iterator<Item = &str> {
 type Threads<'a> = BTreeMap<&'a str, Thread<'a>>;
 
 pub fn check(state: &State) -> Result<(), String> {
-    let (mut threads, mut answered_keys) = (Threads::new(), BTreeSet::new());
+    let mut threads = Threads::new();
+    let mut answered_keys = BTreeSet::new();
     for ((record, (event, kind)), seq) in state.log.iter().zip(state.events()).zip(1..) {
         let path = &*event.path;
         require!(event.seq == seq, "P5: event {seq} is missing");
@@ -184,7 +185,8 @@ fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record
     let (Some(Kind::ToolDispatched(dispatched)), Some(Detail::Need(need))) = (record.kind(), &record.detail) else {
         return Ok(());
     };
-    let (tool, mut must_ask) = (&need.tool, need.tool == "wipe");
+    let tool = &need.tool;
+    let mut must_ask = need.tool == "wipe";
     for layer in lineage(path).flat_map(|above| threads[above].fixed_policies.iter().chain(&threads[above].live_policy))
     {
         let is_listed = layer.tools.as_ref().is_none_or(|tools| tools.names.contains(tool));
@@ -206,7 +208,8 @@ fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record
 }
 
 fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::proto::Event) -> Result<(), String> {
-    let (path, seq) = (&*event.path, event.seq);
+    let path = &*event.path;
+    let seq = event.seq;
     let has_live_child = threads.iter().any(|(other, thread)| parent_of(other) == Some(path) && !thread.has_ended);
     let thread = threads.get_mut(path).unwrap();
     match event.kind.as_ref().unwrap() {
@@ -216,7 +219,8 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
         Kind::Verifying(verifying) => {
             let mut files = verifying.change.iter().flat_map(|change| &change.files);
             thread.has_risky_change = files.any(|file| file.path == PATHS[2]);
-            (thread.has_passed, thread.is_approved) = (false, false);
+            thread.has_passed = false;
+            thread.is_approved = false;
         }
         Kind::Verified(verification) => {
             let approves = |reviewer: &str| {
@@ -253,7 +257,8 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
             require!(thread.inbox.is_empty(), "P4: {path} ended with a steer unsettled");
             let is_earned = result.outcome() != Outcome::Ok || !thread.needs_review || thread.is_approved;
             require!(is_earned, "P8: {path} ended OK with no approving review");
-            (thread.has_ended, thread.is_working) = (true, false);
+            thread.has_ended = true;
+            thread.is_working = false;
             let children = threads.keys().filter(|other| parent_of(other) == Some(path) && !other.contains("@review"));
             for child in children {
                 let listed = result.children.iter().filter(|listed| listed.path == *child).count();

@@ -20,7 +20,9 @@ fn turn_in(key: &str) -> Option<(&str, u32)> {
 pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
     let Some(record) = call.checked_sub(1).map(|index| &state.log[index as usize]) else { return };
     let is_repeat = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.repeat);
-    let (path, key, sent) = (request.path.to_string(), record.key.clone(), Sent::of(request));
+    let path = request.path.to_string();
+    let key = record.key.clone();
+    let sent = Sent::of(request);
     let earlier = |key: &str| state.sent.get(&(path.clone(), key.to_owned()));
 
     let mut broken = None;
@@ -61,7 +63,8 @@ pub fn check_decisions(log: &[Record]) -> Result<(), String> {
         // The parent takes these steps, and they are logged as the child's.
         let is_parents = matches!(kind, Kind::Spawned(_) | Kind::Steered(_));
         let path = if is_parents { event.path.rsplit_once('/').unwrap_or_default().0 } else { &event.path };
-        let (key, thread) = (&*record.key, threads.entry(path).or_default());
+        let key = &*record.key;
+        let thread = threads.entry(path).or_default();
 
         if let Some((scope, turn)) = turn_in(key) {
             let reached = thread.turns.insert(scope, turn).unwrap_or(0);
@@ -86,7 +89,8 @@ pub fn check_decisions(log: &[Record]) -> Result<(), String> {
             }
             Kind::Stopping(_) => thread.was_stopped = true,
             Kind::Ended(ended) => {
-                let (owed, error) = (std::mem::take(&mut thread.owed), &ended.result.as_ref().unwrap().error);
+                let owed = std::mem::take(&mut thread.owed);
+                let error = &ended.result.as_ref().unwrap().error;
                 let gave_up = error.as_ref().is_some_and(|error| error.code == "cannot_resume");
                 let was_stopped = super::promises::lineage(path).any(|above| threads[above].was_stopped);
                 require!(owed.is_empty() || was_stopped || gave_up, "P9: {path} ended before it was back at {owed:?}");

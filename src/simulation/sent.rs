@@ -41,7 +41,8 @@ pub struct Sent {
 
 impl Sent {
     pub fn of(request: &ModelRequest) -> Self {
-        let (mut parts, mut steers) = (vec![format!("{:?}", request.tools)], BTreeSet::new());
+        let mut parts = vec![format!("{:?}", request.tools)];
+        let mut steers = BTreeSet::new();
         for message in &request.messages {
             if message.role == Role::User && message.text.starts_with("steer-") {
                 steers.insert(message.text.clone());

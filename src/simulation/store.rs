@@ -46,7 +46,8 @@ impl FakeStore {
 
     /// `act` is told this server's lease, and whether that still holds.
     async fn with<T>(&self, act: impl FnOnce(&mut State, u64, bool) -> Result<T, StoreError>) -> Result<T, StoreError> {
-        let (world, lease) = (&self.world, self.lease.load(SeqCst));
+        let world = &self.world;
+        let lease = self.lease.load(SeqCst);
         let fail_if = |fails| if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(()) };
         world.step(3).await;
         fail_if(self.is_cut_off.load(SeqCst) || world.chance(world.trouble))?;
@@ -70,7 +71,8 @@ impl FakeStore {
 impl Store for FakeStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
         let write = |state: &mut State, lease, holds: bool| {
-            let (first, is_owner) = (append.records[0].seq(), state.owner == Some(lease));
+            let first = append.records[0].seq();
+            let is_owner = state.owner == Some(lease);
             match () {
                 () if first == 1 && !state.log.is_empty() => return Err(StoreError::RequestSeen),
                 () if is_owner && state.log.last() == append.records.last() => return Ok(()),
@@ -205,7 +207,8 @@ impl Leases for FakeStore {
     }
 
     async fn join(&self) -> Result<(), StoreError> {
-        let (new, expiry) = (self.world.seed(), self.world.now() + TERM);
+        let new = self.world.seed();
+        let expiry = self.world.now() + TERM;
         self.with(|state, old, _| Ok((state.leases.remove(&old), state.leases.insert(new, expiry)))).await?;
         self.lease.store(new, SeqCst);
         Ok(())

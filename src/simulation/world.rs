@@ -97,7 +97,8 @@ impl World {
     pub fn new(seed: u64) -> Arc<Self> {
         let mut dice = fastrand::Rng::with_seed(seed);
         let state = State { crashes_left: dice.u32(..5), actions_left: dice.u32(..16), ..State::default() };
-        let (is_shared, trouble) = (dice.u8(..3) == 0, [0, 2, 10][dice.usize(..3)]);
+        let is_shared = dice.u8(..3) == 0;
+        let trouble = [0, 2, 10][dice.usize(..3)];
         let folder = dice.bool().then(UserFolder::new);
         Arc::new(Self {
             folder,
@@ -148,7 +149,8 @@ impl World {
         state.renamed_through = state.log.len() as u64;
         state.parkings += u32::from(was_parked);
         state.steps_to_crash = if state.crashes_left > 0 { steps } else { 0 };
-        (state.began, state.crashes_left) = (Some(Instant::now()), state.crashes_left.saturating_sub(1));
+        state.began = Some(Instant::now());
+        state.crashes_left = state.crashes_left.saturating_sub(1);
     }
 
     pub fn end_life(&self) {

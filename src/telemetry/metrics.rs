@@ -77,7 +77,8 @@ impl Metrics {
         &self,
         provider: &str,
         model: &str,
-        (first_chunk, whole): (Option<Duration>, Duration),
+        first_chunk: Option<Duration>,
+        whole: Duration,
         result: &LlmResult,
     ) {
         let mut about = described(names::REQUEST_MODEL, model, result.error.as_ref().map(|error| &*error.code));
@@ -86,7 +87,9 @@ impl Metrics {
             KeyValue::new(names::PROVIDER, provider.to_owned()),
         ]);
         self.call_duration.record(whole.as_secs_f64(), &about);
-        first_chunk.into_iter().for_each(|wait| self.first_chunk.record(wait.as_secs_f64(), &about));
+        if let Some(wait) = first_chunk {
+            self.first_chunk.record(wait.as_secs_f64(), &about);
+        }
         let counts = [result.input_tokens, result.output_tokens, result.cache_read_tokens, result.cache_write_tokens];
         self.call_tokens.iter().zip(counts).for_each(|(histogram, count)| histogram.record(count, &about));
         if result.cost_micro_usd > 0 {

@@ -14,7 +14,9 @@ pub fn arguments<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) ->
     };
     let mut given = parse_json(&request.arguments).map_err(unreadable)?;
     // Models write null for an argument that they mean to leave out.
-    given.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    if let Some(fields) = given.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     shape::parse(given, &spec.parameters)
         .map_err(|details| Failure::of(Category::LlmOutput, "the arguments are not valid", details))
 }

@@ -1,5 +1,5 @@
 //! The one conversation loop: ask, run the tools that the model calls, and end on a valid answer that has passed
-//! verification, with no mail waiting.
+//! verification, with no steer or child's result waiting.
 //!
 //! Every call in the history has exactly one result after it, in the order that the model asked.
 
@@ -66,8 +66,11 @@ impl ToolLoop<'_> {
     async fn open(&self, cx: &Context) -> Result<Conversation, Failure> {
         let OpeningMessages { history, text, mut sources } =
             OpeningMessages::new(cx, cx.input_keys(), self.rules.grounded).await?;
-        let (choice, memory) = (ModelChoice::of(cx, self.role), memory_section(cx).await?);
-        sources.iter_mut().for_each(|sources| sources.add_text(&memory));
+        let choice = ModelChoice::of(cx, self.role);
+        let memory = memory_section(cx).await?;
+        if let Some(sources) = &mut sources {
+            sources.add_text(&memory);
+        }
         let tools = self.delegation.cloned().unwrap_or_default().for_thread(cx).await?;
         let prompt = Prompt::new(&choice, self.system, history, text + &memory);
         // With tools there is no JSON mode: some servers never call a tool when they are also asked for JSON.
@@ -162,7 +165,8 @@ impl Conversation {
         conclusion: &Conclusion,
         turn: u32,
     ) -> Result<AfterAnswer, Failure> {
-        let (end, verify) = (keys::end(turn), keys::verify(turn));
+        let end = keys::end(turn);
+        let verify = keys::verify(turn);
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.verification().is_due(true).await?) {

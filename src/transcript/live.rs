@@ -176,7 +176,7 @@ impl Transcript {
     }
 
     /// The request as one call sends it: to the model `name`, and with `steers` at its end.
-    pub fn to_send(&mut self, name: &str, steers: &[SteerText]) -> Outgoing<'_> {
+    pub fn outgoing(&mut self, name: &str, steers: &[SteerText]) -> Outgoing<'_> {
         let request = &mut self.request;
         let message_count = request.messages.len();
         request.messages.extend(steers.iter().map(|steer| Message::new(Role::User, &steer.message)));

@@ -48,10 +48,8 @@ impl LogReader<'_> {
         let Some(record) = self.store.read_at(self.run, &[seq]).await?.pop() else { return Ok(None) };
         let Some(Kind::LlmCall(call)) = record.event.and_then(|event| event.kind) else { return Ok(None) };
         match record.prompt {
-            _ if record.has_unknown_fields => {
-                Err(Rejection::PromptNotRecorded("in a form that only a newer build can read"))
-            }
-            None => Err(Rejection::PromptNotRecorded("in store format 1, which holds no requests")),
+            _ if record.has_unknown_fields => Err(Rejection::PromptTooNew),
+            None => Err(Rejection::PromptOfFormat1),
             Some(prompt) => Ok(Some((call, *prompt))),
         }
     }

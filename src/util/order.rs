@@ -9,7 +9,8 @@ pub fn dependencies_first<N: Copy + Eq + Hash>(
     nodes: impl IntoIterator<Item = N>,
     needs: impl Fn(N) -> Vec<N>,
 ) -> Result<Vec<N>, Vec<N>> {
-    let (mut order, mut done) = (Vec::new(), HashSet::new());
+    let mut order = Vec::new();
+    let mut done = HashSet::new();
     for start in nodes {
         let mut trail = vec![(start, needs(start).into_iter())];
         while let Some((node, rest)) = trail.last_mut() {

@@ -89,7 +89,8 @@ impl WorkerConnection {
         | FromWorker::ModelCall(ModelCall { call_id, attempt, .. })) = &message;
         let name = (call_id.clone(), *attempt);
         if lock(&self.member.calls).get(&name).is_none_or(|call| call.send(message).is_err()) {
-            let (call_id, attempt) = (first_chars(&name.0, 200), name.1);
+            let call_id = first_chars(&name.0, 200);
+            let attempt = name.1;
             self.member.tell("STALE_ATTEMPT", &format!("attempt {attempt} of the call {call_id} is not open here"));
         }
     }
@@ -113,7 +114,8 @@ pub struct WorkerCall {
 
 impl WorkerCall {
     pub(super) fn open(pool: Arc<Pool>, member: Arc<Member>, call_id: &str, attempt: u32) -> Self {
-        let (name, (sender, incoming)) = ((call_id.to_owned(), attempt), mpsc::unbounded_channel());
+        let name = (call_id.to_owned(), attempt);
+        let (sender, incoming) = mpsc::unbounded_channel();
         lock(&member.calls).insert(name.clone(), sender);
         Self { pool, member, name, incoming }
     }

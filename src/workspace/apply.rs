@@ -136,7 +136,8 @@ fn create(
 pub fn check_out(repository: &Repository, tree: super::repository::Tree, folder: &Folder) -> Result<()> {
     const LEAST_SHARE: usize = 500;
     const MAX_THREADS: usize = 4;
-    let (objects, cancel) = (repository.git.path(), &repository.cancel);
+    let objects = repository.git.path();
+    let cancel = &repository.cancel;
     let write = |share: &[Delta]| -> Result<()> {
         let git = git2::Repository::open_bare(objects)?;
         let mut parent_path = Path::new("");

@@ -1,4 +1,4 @@
-//! Runs one shell command, confined to its site, and leaves no process behind.
+//! Runs one shell command, confined to its folder, and leaves no process behind.
 
 use std::collections::VecDeque;
 use std::io;

@@ -30,7 +30,8 @@ impl FolderLocks {
         let first = Arc::new(queue.lock_owned().await);
         loop {
             // The place in the queue goes with the thread, so a folder that hangs takes one thread and no more.
-            let (folder, first) = (folder.to_owned(), first.clone());
+            let folder = folder.to_owned();
+            let first = first.clone();
             let try_once = move || {
                 let file = File::open(folder)?;
                 let is_locked = was_free(file.try_lock())?;

@@ -130,7 +130,8 @@ impl Workspaces {
         for root in roots {
             self.named(root)?;
             let mut snapshot = self.originals[root].clone().lock_owned().await;
-            let (run, name) = (run.to_owned(), root.clone());
+            let run = run.to_owned();
+            let name = root.clone();
             let look = move |host: &Self, repository: &Repository| {
                 let tree = snapshot.refresh_original(host.limits, repository, host.named(&name)?, &host.data)?;
                 Ok((repository.keep(&run, tree)?, snapshot.left_out.list()))

@@ -109,7 +109,8 @@ impl Repository {
                 continue;
             };
             let text = patch.to_buf()?;
-            let (before, after) = (delta.old_file().id(), delta.new_file().id());
+            let before = delta.old_file().id();
+            let after = delta.new_file().id();
             if before != after && (can_compare || binaries == Binaries::Named) {
                 out.write_all(&text)?;
                 continue;

@@ -143,7 +143,8 @@ impl Repository {
 
     /// An empty root is left out, as git leaves out empty folders.
     pub(super) fn of_roots<'a>(&self, roots: impl IntoIterator<Item = (&'a str, Tree)>) -> Result<Tree> {
-        let (mut whole, empty) = (self.git.treebuilder(None)?, self.empty()?);
+        let mut whole = self.git.treebuilder(None)?;
+        let empty = self.empty()?;
         for (name, tree) in roots.into_iter().filter(|(_, tree)| *tree != empty) {
             whole.insert(name, tree, FOLDER)?;
         }
@@ -170,7 +171,8 @@ impl Repository {
     }
 
     pub fn deltas(&self, from: Tree, to: Tree) -> Result<Vec<Delta>> {
-        let (from, to) = (self.git.find_tree(from)?, self.git.find_tree(to)?);
+        let from = self.git.find_tree(from)?;
+        let to = self.git.find_tree(to)?;
         let diff =
             self.git.diff_tree_to_tree(Some(&from), Some(&to), Some(DiffOptions::new().include_typechange(true)))?;
         let version =
@@ -194,7 +196,8 @@ impl Repository {
             |path: &Path| path.iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>().display().to_string();
 
         // libgit2 would load a file whole to merge its lines, or to see whether it was renamed.
-        let (our_deltas, their_deltas) = (self.deltas(base, ours)?, self.deltas(base, theirs)?);
+        let our_deltas = self.deltas(base, ours)?;
+        let their_deltas = self.deltas(base, theirs)?;
         let mut large = BTreeSet::new();
         let mut large_may_be_renamed = false;
         for delta in our_deltas.iter().chain(&their_deltas) {

@@ -91,7 +91,9 @@ impl Workspaces {
 
 /// Deletes every object that no kept tree reaches. Tenter never packs them.
 fn sweep(path: &Path) -> Result<()> {
-    let (repository, mut reached, mut trees) = (git2::Repository::open_bare(path)?, HashSet::new(), Vec::new());
+    let repository = git2::Repository::open_bare(path)?;
+    let mut reached = HashSet::new();
+    let mut trees = Vec::new();
     for kept in files_at(path.join(KEPT), 2) {
         trees.push(kept.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse::<Oid>()?);
     }

@@ -75,7 +75,8 @@ impl Walk<'_> {
 
 impl Walker<'_> {
     fn enter(&mut self, folder: &Folder, path: &Path) -> Result<ControlFlow<()>> {
-        let (ignores, excludes) = (self.ignores.len(), self.excludes.len());
+        let ignores = self.ignores.len();
+        let excludes = self.excludes.len();
         self.ignores.extend(self.rules(folder, path, ".gitignore".as_ref())?);
         if self.walk.is_original {
             self.excludes.extend(self.rules(folder, path, &shared_git_folder(folder)?.join("info/exclude"))?);

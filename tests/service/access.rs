@@ -20,14 +20,17 @@ async fn another_principals_run_is_not_found_by_any_call() {
     let project = Project::coder("policy: {ask: [write_file]}");
     let model = Model::playing([("solo", vec![calls([write("b.txt", "b")]), text("a private answer")])]).await;
     let server = serve(&project, &model).await;
-    let (one, two) = (server.to("token-of-the-first").await, server.to("token-of-the-second").await);
+    let one = server.to("token-of-the-first").await;
+    let two = server.to("token-of-the-second").await;
     let request =
         SpawnRequest { request_id: "same".into(), session_id: "same".into(), ..with_input("a", text_value("x")) };
     let mut run = one.spawn(request.clone()).await;
-    let (id, asked) = (run.id(), run.until("solo approval_requested").await);
+    let id = run.id();
+    let asked = run.until("solo approval_requested").await;
 
     let try_everything = async || {
-        let (mut client, id) = (two.client(), || id.clone());
+        let mut client = two.client();
+        let id = || id.clone();
         let reference = value::Kind::Reference(Reference { run_id: id(), key: "a".into(), size_bytes: 0 });
         let refusals = [
             refused(client.spawn(SpawnRequest { parent_thread_id: id(), ..profile("solo") }).await),
@@ -62,9 +65,11 @@ async fn another_principals_run_is_not_found_by_any_call() {
 
 #[tokio::test]
 async fn a_token_gives_only_its_rights_and_can_be_revoked() {
-    let (project, model) = (Project::solo(POOL), Model::start(|_| text("done")).await);
+    let project = Project::solo(POOL);
+    let model = Model::start(|_| text("done")).await;
     let server = serve(&project, &model).await;
-    let (caller, worker) = (server.to("token-of-the-first").await, server.to("token-of-the-worker").await);
+    let caller = server.to("token-of-the-first").await;
+    let worker = server.to("token-of-the-worker").await;
     for stranger in [&server, &server.to("token-of-nobody-known").await] {
         assert_eq!(reason(stranger.client().spawn(goal("g")).await), "BAD_TOKEN");
         assert_eq!(reason(Worker::attach(stranger, offer()).await), "BAD_TOKEN");
@@ -89,10 +94,12 @@ async fn a_token_gives_only_its_rights_and_can_be_revoked() {
 
 #[tokio::test]
 async fn seeing_all_runs_is_not_controlling_them_and_revoking_a_token_closes_its_streams() {
-    let (project, model) = (Project::solo(POOL), Model::start(|_| held()).await);
+    let project = Project::solo(POOL);
+    let model = Model::start(|_| held()).await;
     let server = serve(&project, &model).await;
     let id = server.to("token-of-the-first").await.spawn(goal("g")).await.id();
-    let (board, pool) = (server.to("token-of-the-dashboard").await, server.to("token-of-the-worker").await);
+    let board = server.to("token-of-the-dashboard").await;
+    let pool = server.to("token-of-the-worker").await;
     let request = WatchRequest { thread_id: id.clone(), ..Default::default() };
     let mut watch = board.client().watch(request).await.unwrap().into_inner();
     let mut worker = Worker::attach(&pool, offer()).await.unwrap();
@@ -111,7 +118,8 @@ async fn seeing_all_runs_is_not_controlling_them_and_revoking_a_token_closes_its
 
 #[tokio::test]
 async fn mutual_tls_lets_in_only_certified_callers_and_takes_new_certificates_on_reload() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     project.certify("own");
     project.certify("other");
     let server = Server::start(project.serving(&model).args(MUTUAL_TLS)).await;
@@ -133,7 +141,8 @@ async fn mutual_tls_lets_in_only_certified_callers_and_takes_new_certificates_on
 
 #[tokio::test]
 async fn a_tokens_file_with_a_missing_dash_or_an_unfilled_variable_is_refused_with_the_line() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let entry = "tokens:\n  - principal: ops\n    may: [call, control_all]\n    token:";
     let serving = || {
         let mut command = project.serving(&model);

@@ -90,8 +90,10 @@ async fn run_denies_without_a_terminal_and_at_one_counts_only_what_is_typed_afte
 
 #[tokio::test]
 async fn an_interrupting_steer_withdraws_a_call_that_waits_and_the_model_is_asked_again() {
-    let (project, model) = (cashier(""), paying().await);
-    let (server, paid) = (project.serve(&model).await, std::sync::Arc::default());
+    let project = cashier("");
+    let model = paying().await;
+    let server = project.serve(&model).await;
+    let paid = std::sync::Arc::default();
     Worker::attach(&server, offer()).await.unwrap().answer_all(std::sync::Arc::clone(&paid));
     let mut run = server.spawn(goal("g")).await;
     let asked = run.until("solo approval_requested").await;
@@ -106,7 +108,8 @@ async fn an_interrupting_steer_withdraws_a_call_that_waits_and_the_model_is_aske
 
 #[tokio::test]
 async fn the_approver_is_shown_a_steer_that_the_model_has_not_read() {
-    let (project, model) = (cashier(""), paying().await);
+    let project = cashier("");
+    let model = paying().await;
     let server = project.serve(&model).await;
     let _worker = Worker::attach(&server, offer()).await.unwrap();
     let mut run = server.spawn(goal("g")).await;
@@ -134,7 +137,8 @@ async fn the_model_is_told_the_reason_for_an_approval() {
 
 #[tokio::test]
 async fn the_result_says_that_an_approved_call_never_ran() {
-    let (project, model) = (cashier(""), paying().await);
+    let project = cashier("");
+    let model = paying().await;
     let (id, asked) = until_asked_and_crash(&project, &model).await;
     project.set_header(&format!("{POOL}\nlimits: {{worker_wait_s: 0.05}}"));
     let server = project.serve(&model).await;
@@ -146,7 +150,8 @@ async fn the_result_says_that_an_approved_call_never_ran() {
 
 #[tokio::test]
 async fn an_interrupting_steer_withdraws_an_approved_call_that_waits_for_a_worker() {
-    let (project, model) = (cashier(""), paying().await);
+    let project = cashier("");
+    let model = paying().await;
     let (id, asked) = until_asked_and_crash(&project, &model).await;
     let server = project.serve(&model).await;
     let mut run = server.watch(&id, 0).await;
@@ -163,14 +168,16 @@ async fn an_approval_expires_no_later_than_its_run() {
     let model = Model::playing([("solo", vec![calls([shell("true")])])]).await;
     let server = project.serve(&model).await;
     let mut run = server.spawn(goal("g")).await;
-    let (started, asked) = (run.until("solo started").await, run.until("solo approval_requested").await);
+    let started = run.until("solo started").await;
+    let asked = run.until("solo approval_requested").await;
     assert_eq!(request_in(&asked).expire_time.unwrap().seconds, started.time.unwrap().seconds + 600);
 }
 
 #[tokio::test]
 async fn json_on_the_command_line_holds_no_raw_control_and_says_the_same() {
     const SAID: &str = "a\u{9b}2Jb\u{202e}c\u{2066}d\u{7f}";
-    let (project, model) = (Project::solo(""), Model::start(|_| text(SAID)).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text(SAID)).await;
     let server = project.serve(&model).await;
     let log = server.run(goal("g")).await;
 

@@ -55,7 +55,8 @@ fn imports_point_down_and_never_back() {
             continue;
         }
         for target in import.captures_iter(&source).map(|found| found[1].to_owned()).filter(|target| target != own) {
-            let (from, to) = (layer(own).expect("every module has a layer"), layer(&target));
+            let from = layer(own).expect("every module has a layer");
+            let to = layer(&target);
             assert!(to.is_some_and(|to| to > from), "{} imports crate::{target}", path.display());
         }
         let climbs = "super::".repeat(inside.iter().count() - usize::from(path.ends_with("mod.rs")));
@@ -83,7 +84,7 @@ fn a_circle_is_found_however_its_imports_are_spelt() {
         Imports::of(files.map(|(path, source)| (path.to_owned(), source.to_owned()))).circle()
     };
     assert_eq!(circle("pub struct B; // super::A"), None);
-    for back in ["use super::a::A;", "use super::A as Other;", "use crate::m::{A, B};", "fn f() { super::a::g() }"] {
+    for back in ["use super::a::A;", "use super::A as Other;", "use crate::{m::A};", "fn f() { super::a::g() }"] {
         assert_eq!(circle(back), Some(vec!["m::a".to_owned(), "m::b".to_owned()]), "{back}");
     }
 }

@@ -32,7 +32,8 @@ async fn run_prints_the_answer_on_standard_output_and_progress_on_standard_error
 
 #[tokio::test]
 async fn json_prints_every_update_as_a_line_and_nothing_else() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("hello")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("hello")).await;
     let run = project.tenter(&["run", ".", "go", "--llm-url", &model.url, "--json"]).await;
     let updates: Vec<Json> = run.out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!((updates.len(), &*run.err), (6, ""), "{run}");
@@ -65,7 +66,8 @@ async fn bad_usage_exits_2_and_says_why() {
 
 #[tokio::test]
 async fn ctrl_c_cancels_the_run_and_exits_130() {
-    let (project, model) = (Project::solo(""), Model::start(|_| held()).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
     let mut command = project.command(&["run", ".", "go", "--llm-url", &model.url, "--trace-out", "trace"]);
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut progress = tokio::io::AsyncBufReadExt::lines(tokio::io::BufReader::new(process.stderr.take().unwrap()));
@@ -78,7 +80,8 @@ async fn ctrl_c_cancels_the_run_and_exits_130() {
 
 #[tokio::test]
 async fn two_runs_and_a_server_share_a_folder_without_touching_each_others_work() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let answer = text("done").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let args = ["run", ".", "go", "--llm-url", &model.url];
@@ -94,8 +97,8 @@ async fn two_runs_and_a_server_share_a_folder_without_touching_each_others_work(
 
 #[tokio::test]
 async fn run_never_resumes_a_run_that_it_did_not_start() {
-    let (project, model) =
-        (Project::solo(""), Model::start(|asked| if asked.last() == "old" { held() } else { text("done") }).await);
+    let project = Project::solo("");
+    let model = Model::start(|asked| if asked.last() == "old" { held() } else { text("done") }).await;
     let server = project.serve(&model).await;
     server.spawn(goal("old")).await;
     model.holding(1).await;
@@ -141,7 +144,8 @@ async fn the_client_commands_drive_a_server() {
 
 #[tokio::test]
 async fn a_models_text_cannot_drive_the_terminal() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("\u{1b}]0;owned\u{7}\u{1b}[2J\rfake")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("\u{1b}]0;owned\u{7}\u{1b}[2J\rfake")).await;
     let run = project.tenter(&["run", ".", "go\u{1b}[31m", "--llm-url", &model.url, "--out", "report"]).await;
     assert!(
         run.out.contains("fake") && !(run.to_string() + &project.read("report")).contains(['\u{1b}', '\u{7}', '\r']),

@@ -101,7 +101,8 @@ async fn line_ends_a_byte_order_mark_and_an_unquoted_colon_are_no_error_alone_or
         file = if variant & 4 == 0 { file } else { file.replace('\n', "\r\n") };
         file = if variant & 8 == 0 { file } else { format!("\u{feff}{file}") };
         let project = Project::new("").file(AGENT, &file);
-        let (listed, run) = (project.tenter(&["agents", "."]).await, project.tenter(&["run", ".", "go"]).await);
+        let listed = project.tenter(&["agents", "."]).await;
+        let run = project.tenter(&["run", ".", "go"]).await;
         assert!(listed.code == 0 && listed.out.contains(description), "{file:?}: {listed}");
         assert!(run.err.contains("budget.max_llm_calls of solo is 0"), "the frontmatter is enforced: {file:?}: {run}");
     }

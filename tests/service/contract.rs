@@ -12,7 +12,8 @@ async fn a_malformed_or_oversized_spawn_names_the_field_and_starts_nothing() {
     let model = Model::start(|_| text("done")).await;
     let server = project.serve(&model).await;
     let budget = |budget| SpawnRequest { budget: Some(budget), ..goal("go") };
-    let (invalid, large) = ("INVALID_FIELD", "FIELD_TOO_LARGE");
+    let invalid = "INVALID_FIELD";
+    let large = "FIELD_TOO_LARGE";
     for (request, expected_reason, expected_field) in [
         (SpawnRequest::default(), invalid, "assignment.goal"),
         (goal(" \n"), invalid, "assignment.goal"),
@@ -67,7 +68,8 @@ async fn a_request_that_cannot_be_decoded_names_the_field_too() {
 
 #[tokio::test]
 async fn what_does_not_exist_is_not_found() {
-    let (project, model) = (Project::solo(""), Model::start(|_| held()).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
     let server = project.serve(&model).await;
     let id = server.spawn(goal("go")).await.id();
     for thread_id in ["nope".to_owned(), format!("{id}.1"), format!("{id}.0"), format!("{id}.x")] {
@@ -86,7 +88,7 @@ async fn what_does_not_exist_is_not_found() {
 }
 
 #[tokio::test]
-async fn both_versions_of_reflection_know_the_service_and_the_error_types_and_nothing_private() {
+async fn reflection_knows_just_the_public_contract() {
     let project = Project::solo("");
     let server = project.serve_without_model().await;
     for path in [
@@ -123,7 +125,8 @@ async fn inputs_and_history_reach_the_root_and_its_children_whole() {
         }
     })
     .await;
-    let (notes, order) = ("long ".repeat(10_000) + "THE-END", r#"{"id":123456789012345678901234567890}"#);
+    let notes = "long ".repeat(10_000) + "THE-END";
+    let order = r#"{"id":123456789012345678901234567890}"#;
     let say = |role: Role, text: &str| HistoryMessage { role: role.into(), text: text.into() };
     let request = SpawnRequest {
         inputs: [("notes".to_owned(), text_value(&notes)), ("order".to_owned(), json_value(order))].into(),
@@ -132,7 +135,8 @@ async fn inputs_and_history_reach_the_root_and_its_children_whole() {
     };
     project.serve(&model).await.run(request).await.ended(Outcome::Ok);
 
-    let (lead, worker) = (model.asked_by("lead").remove(0), model.asked_by("worker").remove(0));
+    let lead = model.asked_by("lead").remove(0);
+    let worker = model.asked_by("worker").remove(0);
     assert_eq!(
         lead.messages()[1..3],
         [
@@ -148,13 +152,11 @@ async fn inputs_and_history_reach_the_root_and_its_children_whole() {
 }
 
 #[tokio::test]
-async fn large_values_travel_by_reference_and_a_cut_is_marked_and_noted() {
+async fn large_values_travel_by_reference() {
     let large = "größer ".repeat(700_000).trim().to_owned();
     let answer = stream([chunk(json!({"content": large}), None), ending("stop")]);
-    let (project, model) = (
-        Project::solo(""),
-        Model::start(move |asked| if asked.holds("[cut:") { text("ok") } else { answer.clone() }).await,
-    );
+    let project = Project::solo("");
+    let model = Model::start(move |asked| if asked.holds("[cut:") { text("ok") } else { answer.clone() }).await;
     let server = project.serve(&model).await;
     // This client keeps gRPC's default limit of 4 MiB a message.
     let log = server.run(SpawnRequest { deltas: true, ..goal("go") }).await;
@@ -207,10 +209,8 @@ async fn get_run_says_what_each_thread_is_doing_and_pages() {
 
 #[tokio::test]
 async fn list_runs_filters_and_pages_newest_first() {
-    let (project, model) = (
-        Project::solo(""),
-        Model::start(|asked| if asked.last().starts_with("run 6") { held() } else { text("done") }).await,
-    );
+    let project = Project::solo("");
+    let model = Model::start(|asked| if asked.last().starts_with("run 6") { held() } else { text("done") }).await;
     let server = project.serve(&model).await;
     for n in 0..7 {
         let labels = [("parity".to_owned(), (n % 2).to_string()), ("it's".to_owned(), "' OR 1=1 --".to_owned())].into();
@@ -287,7 +287,8 @@ async fn runs_past_the_limit_queue_and_then_are_refused_with_a_delay() {
     let project = Project::solo("limits: {live_runs: 1, queued_runs: 1}");
     let model = Model::start(|asked| if asked.last() == "first" { held() } else { text("done") }).await;
     let server = project.serve(&model).await;
-    let (first, second) = (server.spawn(goal("first")).await, server.spawn(goal("second")).await);
+    let first = server.spawn(goal("first")).await;
+    let second = server.spawn(goal("second")).await;
     assert_eq!(server.runs().await.iter().map(Run::state).collect::<Vec<_>>(), [RunState::Queued, RunState::Running]);
     let third = server.client().spawn(goal("third")).await.unwrap_err();
     assert!(third.code() == Code::ResourceExhausted && third.get_details_retry_info().is_some());

@@ -7,7 +7,8 @@ use crate::support::*;
 /// The info string and content of each fenced block.
 fn blocks(page: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(repository().join(page)).unwrap();
-    let (mut blocks, mut lines) = (Vec::new(), text.lines());
+    let mut blocks = Vec::new();
+    let mut lines = text.lines();
     while let Some(opening) = lines.find(|line| line.starts_with("```")) {
         let info = opening.trim_start_matches('`');
         let fence = &opening[..opening.len() - info.len()];
@@ -52,15 +53,21 @@ fn shell(project: &Project, script: &str) -> tokio::process::Command {
 }
 
 #[tokio::test]
-async fn the_first_command_digests_a_text_by_rules_and_with_an_endpoint_plans_writes_and_reviews() {
-    let (project, command) = (clone(), readme_command("run config"));
+async fn the_first_command_digests_a_text_by_rules() {
+    let project = clone();
+    let command = readme_command("run config");
     let by_rules = output(&mut shell(&project, &command)).await;
     assert!(by_rules.code == 0 && by_rules.out.contains("- On Tuesday the checkout service was slow"), "{by_rules}");
     assert!(
         by_rules.err.starts_with("No model endpoint is set") && by_rules.err.ends_with("with no answer from a model\n"),
         "{by_rules}"
     );
+}
 
+#[tokio::test]
+async fn the_first_command_uses_a_model_where_one_is_set() {
+    let project = clone();
+    let command = readme_command("run config");
     let model = Model::start(|asked| match asked.content(0) {
         _ if asked.is_plan() => plan(&["w writer", "a analyst"]),
         system if system.starts_with("You design a pipeline") => {

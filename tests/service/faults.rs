@@ -31,7 +31,9 @@ struct Witnessed {
 
 /// Four callers who start one run after another, if `spawning`, and a worker. All stop when the server does.
 async fn load(server: &Server, seen: &Arc<Mutex<Witnessed>>, spawning: bool) -> JoinSet<Option<()>> {
-    let (mut tasks, mut worker, paid) = (JoinSet::new(), Worker::attach(server, offer()).await.unwrap(), seen.clone());
+    let mut tasks = JoinSet::new();
+    let mut worker = Worker::attach(server, offer()).await.unwrap();
+    let paid = seen.clone();
     tasks.spawn(async move {
         loop {
             if let ToWorker::Call(call) = worker.next().await.ok()?? {
@@ -58,7 +60,8 @@ async fn load(server: &Server, seen: &Arc<Mutex<Witnessed>>, spawning: bool) -> 
 /// Waits for every run to end, and returns their logs.
 async fn check_all(project: &Project, model: &Model, seen: &Arc<Mutex<Witnessed>>) -> Vec<Log> {
     let server = project.serve(model).await;
-    let (_worker, mut logs) = (load(&server, seen, false).await, BTreeMap::new());
+    let _worker = load(&server, seen, false).await;
+    let mut logs = BTreeMap::new();
     let mut query = ListRunsRequest { page_size: 500, ..ListRunsRequest::default() };
     loop {
         let page = server.client().list_runs(query.clone()).await.unwrap().into_inner();
@@ -96,7 +99,9 @@ async fn until_more_is_seen(seen: &Mutex<Witnessed>, events: usize) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn kill_9_at_random_moments_under_load_loses_and_repeats_nothing() {
-    let (project, model, seen) = (team(), busy_model().await, Arc::default());
+    let project = team();
+    let model = busy_model().await;
+    let seen = Arc::default();
     let mut dice = fastrand::Rng::with_seed(9);
     for _ in 0..std::env::var("TENTER_KILLS").map_or(12, |rounds| rounds.parse().unwrap()) {
         let server = project.serve(&model).await;
@@ -111,7 +116,9 @@ async fn kill_9_at_random_moments_under_load_loses_and_repeats_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_under_load_cuts_off_no_side_effect_and_every_run_resumes() {
-    let (project, model, seen) = (team(), busy_model().await, Arc::default());
+    let project = team();
+    let model = busy_model().await;
+    let seen = Arc::default();
     for _ in 0..3 {
         let server = project.serve(&model).await;
         let tasks = load(&server, &seen, true).await;
@@ -126,7 +133,8 @@ async fn sigterm_under_load_cuts_off_no_side_effect_and_every_run_resumes() {
 
 #[tokio::test]
 async fn with_the_disk_full_nothing_starts_health_says_so_cancel_bites_and_then_all_goes_on() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let waiting = text("late").until(&gate);
     let model = Model::start(move |asked| if asked.holds("hang") { held() } else { waiting.clone() }).await;
     // No file may grow past the limit on its size, which needs no privilege as a full file system would.
@@ -134,7 +142,8 @@ async fn with_the_disk_full_nothing_starts_health_says_so_cancel_bites_and_then_
     command.args(["-c", "trap '' XFSZ; exec \"$@\"", "-", env!("CARGO_BIN_EXE_tenter")]).current_dir(project.path(""));
     let server = Server::start(command.args(project.serving(&model).as_std().get_args())).await;
     let leave_room = |current| prlimit(Some(server.pid()), Resource::Fsize, Rlimit { current, maximum: None }).unwrap();
-    let (doomed, patient) = (server.spawn(goal("hang")).await, server.spawn(goal("g")).await);
+    let doomed = server.spawn(goal("hang")).await;
+    let patient = server.spawn(goal("g")).await;
     model.holding(2).await;
 
     leave_room(Some(1));
@@ -166,10 +175,12 @@ async fn a_damaged_database_stops_start_up_and_is_left_as_it_is() {
 
 #[tokio::test]
 async fn one_damaged_run_keeps_no_other_from_resuming() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let model = Model::playing([("solo", vec![text("late").until(&gate)])]).await;
     let server = project.serve(&model).await;
-    let (damaged, whole) = (server.spawn(goal("g")).await.id(), server.spawn(goal("g")).await.id());
+    let damaged = server.spawn(goal("g")).await.id();
+    let whole = server.spawn(goal("g")).await.id();
     model.holding(2).await;
     server.crash().await;
     gate.open();
@@ -192,7 +203,8 @@ async fn a_watcher_that_never_reads_holds_up_no_run_and_loses_its_place() {
         Model::playing([("lead", vec![calls(vec![delegate("a"); 20])]), ("a", vec![text("x".repeat(200_000))])]).await;
     let server = project.serve(&model).await;
     let mut deaf = Server::at(&server.address).await.spawn(goal("g")).await;
-    let (id, mut second) = (deaf.id(), server.watch(&deaf.id(), 0).await);
+    let id = deaf.id();
+    let mut second = server.watch(&deaf.id(), 0).await;
     until("the run ends", async || (server.runs().await[0].outcome() == Outcome::Ok).then_some(())).await;
 
     let watch = async || server.client().watch(WatchRequest { thread_id: id.clone(), ..Default::default() }).await.ok();

@@ -113,7 +113,8 @@ async fn what_git_cannot_hold_is_left_out_with_a_note_and_the_rest_lands() {
 async fn a_huge_glob_is_an_error_for_the_model() {
     let globs = ["{a,b}*".repeat(100_000), "{".repeat(2000) + &"}".repeat(2000)];
     let turn = calls(globs.map(|glob| ("list_files", json!({"pattern": glob}))));
-    let (project, model) = (Project::coder(""), Model::playing([("solo", vec![turn])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![turn])]).await;
     let log = project.serve(&model).await.run(goal("g")).await;
 
     assert_eq!((log.result().outcome(), log.statuses("solo")[0]), (Outcome::Ok, Error));
@@ -224,7 +225,8 @@ fn hostile_turns(seed: u64, outside: &str) -> Vec<Answer> {
 async fn whatever_commands_leave_in_a_copy_the_run_ends_nothing_outside_is_touched_and_no_work_is_lost_in_silence() {
     let range = std::env::var("TENTER_COPIES").unwrap_or_else(|_| "0..40".to_owned());
     let (first, end) = range.split_once("..").unwrap();
-    let (project, turns) = (two_workspaces(), Arc::new(Mutex::new(Vec::<Answer>::new())));
+    let project = two_workspaces();
+    let turns = Arc::new(Mutex::new(Vec::<Answer>::new()));
     let script = turns.clone();
     let model = Model::start(move |asked| match asked.agent() {
         "@review" => verdict("approve"),

@@ -38,7 +38,8 @@ async fn host(tenter: Tenter, project: &Project) -> Hosted {
         tenter.model_provider(Flaky::default()).load(project.path("")).unwrap_or_else(|problems| panic!("{problems}"));
     let server = fabric.open(project.path("data")).await.unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (address, (stop, stopped)) = (listener.local_addr().unwrap().to_string(), tokio::sync::oneshot::channel());
+    let address = listener.local_addr().unwrap().to_string();
+    let (stop, stopped) = tokio::sync::oneshot::channel();
     let serving =
         tokio::spawn(async move { server.serve(listener, async { stopped.await.unwrap_or_default() }).await.unwrap() });
     Hosted { server: Server::at(&address).await, stop, serving }
@@ -77,11 +78,17 @@ fn with_kind(version: &'static str) -> Tenter {
 }
 
 #[tokio::test]
-async fn a_registered_kind_and_provider_are_charged_and_retried_and_a_panic_fails_only_its_thread() {
+async fn a_registered_kinds_faults_fail_only_its_thread() {
     let project = Project::new("").agent("solo", "kind: mine");
     let hosted = host(with_kind("1"), &project).await;
     assert_eq!(hosted.server.run(goal("panic")).await.ended(Outcome::Failed).code(), "panic");
     assert_eq!(hosted.server.run(goal("twice")).await.result().code(), "duplicate_key");
+}
+
+#[tokio::test]
+async fn a_registered_providers_retried_call_is_charged_once() {
+    let project = Project::new("").agent("solo", "kind: mine");
+    let hosted = host(with_kind("1"), &project).await;
     let log = hosted.server.run(goal("ask")).await;
     let usage = log.ended(Outcome::Ok).usage.unwrap();
     assert_eq!((&*log.result().summary, usage.llm_calls, usage.input_tokens), ("to solo", 1, 7));
@@ -183,7 +190,8 @@ async fn a_side_effect_that_was_cut_off_is_reported_as_unknown_and_not_repeated(
 #[tokio::test]
 async fn a_drain_lets_a_side_effect_finish() {
     let project = Project::new("").agent("payer", "kind: function\nfunction: pay");
-    let (paying, gate) = (Arc::new(tokio::sync::Barrier::new(2)), Arc::new(tokio::sync::Notify::new()));
+    let paying = Arc::new(tokio::sync::Barrier::new(2));
+    let gate = Arc::new(tokio::sync::Notify::new());
     let shared = (paying.clone(), gate.clone());
     let pay = Function::new(move |_| {
         let (paying, gate) = shared.clone();

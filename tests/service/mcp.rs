@@ -87,8 +87,10 @@ async fn an_agent_uses_server_everything_over_both_transports() {
 
 #[tokio::test]
 async fn tools_are_paged_errors_are_results_and_a_dead_server_is_started_again() {
-    let (project, model) = (awkward("harmless: ['*']", ""), calling(&["work", "fail", "die", "work"]).await);
-    let (server, mut request) = (project.serve(&model).await, tonic::Request::new(goal("g")));
+    let project = awkward("harmless: ['*']", "");
+    let model = calling(&["work", "fail", "die", "work"]).await;
+    let server = project.serve(&model).await;
+    let mut request = tonic::Request::new(goal("g"));
     let trace = "0af7651916cd43dd8448eb211c80319c";
     request.metadata_mut().insert("traceparent", format!("00-{trace}-b7ad6b7169203331-01").parse().unwrap());
     let log = server.run(request).await;
@@ -101,7 +103,8 @@ async fn tools_are_paged_errors_are_results_and_a_dead_server_is_started_again()
 
 #[tokio::test]
 async fn a_call_that_hangs_or_is_cancelled_is_called_off_and_reported_as_unknown() {
-    let (project, model) = (awkward("harmless: ['*']", "limits: {outside_tool_s: 0.1}"), calling(&["hang"]).await);
+    let project = awkward("harmless: ['*']", "limits: {outside_tool_s: 0.1}");
+    let model = calling(&["hang"]).await;
     let server = project.serve(&model).await;
     assert_eq!(server.run(goal("g")).await.statuses("solo"), [Unknown]);
     assert!(model.results_of("solo")[0].contains("unconfirmed"));
@@ -117,7 +120,8 @@ async fn a_call_that_hangs_or_is_cancelled_is_called_off_and_reported_as_unknown
 
 #[tokio::test]
 async fn a_call_that_a_crash_cut_off_is_not_made_again() {
-    let (project, model) = (awkward("harmless: ['*']", ""), calling(&["hang"]).await);
+    let project = awkward("harmless: ['*']", "");
+    let model = calling(&["hang"]).await;
     let server = project.serve(&model).await;
     let id = server.spawn(goal("g")).await.id();
     heard(&project, "tools/call").await;
@@ -129,7 +133,8 @@ async fn a_call_that_a_crash_cut_off_is_not_made_again() {
 
 #[tokio::test]
 async fn a_tool_that_the_operator_has_not_listed_is_verified_first_whatever_it_says_of_itself() {
-    let (project, model) = (awkward("read_only: [fail]", ""), calling(&["work", "fail"]).await);
+    let project = awkward("read_only: [fail]", "");
+    let model = calling(&["work", "fail"]).await;
     let server = project.serve(&model).await;
     let mut run = server.spawn(goal("g")).await;
     let asked = run.until("solo approval_requested").await;
@@ -160,7 +165,8 @@ async fn a_server_that_cannot_be_started_is_a_note() {
 #[tokio::test]
 async fn tools_whose_names_would_be_the_same_get_their_own_and_keep_them() {
     let names_for = async |tools: &str| {
-        let (project, model) = (with_tools(tools, ""), calling_all().await);
+        let project = with_tools(tools, "");
+        let model = calling_all().await;
         project.serve(&model).await.run(goal("g")).await.ended(Outcome::Ok);
         assert_eq!(project.read("done.txt").lines().collect::<Vec<_>>().join(" "), tools);
         let offered = model.asked()[0].offered().into_iter().map(str::to_owned).collect::<Vec<_>>();
@@ -191,7 +197,8 @@ async fn calls_that_write_run_in_the_order_asked() {
 #[tokio::test]
 async fn a_server_that_stays_up_when_its_input_closes_dies_with_tenter() {
     for crashes in [false, true] {
-        let (project, model) = (with_tools("work", ""), calling_all().await);
+        let project = with_tools("work", "");
+        let model = calling_all().await;
         let server = project.serve(&model).await;
         server.run(goal("g")).await;
         let pid = project.read("done.txt.pid");
@@ -208,7 +215,8 @@ async fn a_server_that_stays_up_when_its_input_closes_dies_with_tenter() {
 #[tokio::test]
 async fn neither_an_mcp_call_nor_a_file_write_begins_during_a_drain() {
     let project = with_tools("work", WORKSPACE).file("repo/a.txt", "");
-    let (first, last) = (Gate::default(), Gate::default());
+    let first = Gate::default();
+    let last = Gate::default();
     let answers = [
         ("to call", calls([("mcp__s__work", json!({}))]).until(&first)),
         ("to write", calls([write("b.txt", "new")]).until(&first)),

@@ -22,7 +22,8 @@ async fn a_second_run_of_a_session_sees_the_first_after_a_restart_and_no_other_r
     for (session, remembers) in [("one", true), ("two", false), ("", false)] {
         let before = model.asked().len();
         server.run(in_session(session, "second question")).await;
-        let (lead, worker) = (&model.asked()[before], &model.asked()[before + 1]);
+        let lead = &model.asked()[before];
+        let worker = &model.asked()[before + 1];
         assert_eq!(lead.holds("lead | asked: FIRST question | ok: lead SAID"), remembers, "{}", lead.last());
         assert_eq!(
             worker.holds("lead/worker | asked: task b | ok: worker SAID"),
@@ -35,7 +36,8 @@ async fn a_second_run_of_a_session_sees_the_first_after_a_restart_and_no_other_r
 
 #[tokio::test]
 async fn memory_keeps_the_last_three_runs_across_invocations_of_the_command() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     for n in 1..=5 {
         assert_eq!(
             project
@@ -51,10 +53,8 @@ async fn memory_keeps_the_last_three_runs_across_invocations_of_the_command() {
 
 #[tokio::test]
 async fn a_resumed_thread_sees_the_memory_that_it_saw_before_the_crash() {
-    let (project, model) = (
-        Project::solo(""),
-        Model::start(|asked| if asked.last().starts_with("slow") { held() } else { text("done") }).await,
-    );
+    let project = Project::solo("");
+    let model = Model::start(|asked| if asked.last().starts_with("slow") { held() } else { text("done") }).await;
     let server = project.serve(&model).await;
     let slow = server.spawn(in_session("s", "slow")).await;
     model.holding(1).await;

@@ -31,7 +31,8 @@ fn csv_of(bytes: usize) -> Value {
 
 #[tokio::test]
 async fn json_and_tables_take_a_small_multiple_of_their_size() {
-    let (project, model) = (Project::solo(""), answering().await);
+    let project = Project::solo("");
+    let model = answering().await;
     for value in [json_of(6 * MIB), csv_of(6 * MIB)] {
         let server = warm_server(&project, &model).await;
         let (growth, log) = server.growth_in(server.run(with_input("a", value))).await;
@@ -104,7 +105,8 @@ async fn a_wrong_leaf_deep_in_a_recursive_schema_is_corrected() {
 
 #[tokio::test]
 async fn a_value_that_is_larger_than_the_bound_is_served_to_a_lone_reader() {
-    let (project, model) = (Project::solo("limits: {buffer_bytes: 4000000}"), answering().await);
+    let project = Project::solo("limits: {buffer_bytes: 4000000}");
+    let model = answering().await;
     let server = project.serve(&model).await;
     let log = server.run(with_input("a", text_value("x".repeat(5 * MIB)))).await;
     assert_eq!(server.value(log.id(), "a").await.unwrap().len(), 5 * MIB);
@@ -112,7 +114,8 @@ async fn a_value_that_is_larger_than_the_bound_is_served_to_a_lone_reader() {
 
 #[tokio::test]
 async fn an_upload_that_stalls_gives_way_to_one_that_needs_its_room() {
-    let (project, model) = (Project::solo(""), answering().await);
+    let project = Project::solo("");
+    let model = answering().await;
     let server = project.serve(&model).await;
     let socket = tokio::net::TcpStream::connect(&server.address).await.unwrap();
     let (mut client, connection) = h2::client::handshake(socket).await.unwrap();
@@ -178,7 +181,8 @@ async fn streams_that_nobody_reads_share_one_bound_and_can_be_resumed() {
 
 #[tokio::test]
 async fn large_requests_in_flight_share_one_bound_and_keep_no_small_one_out() {
-    let (project, model) = (Project::solo(""), answering().await);
+    let project = Project::solo("");
+    let model = answering().await;
     let server = warm_server(&project, &model).await;
     let request = with_input("a", text_value("x".repeat(60 * MIB)));
     let send = async || Server::at(&server.address).await.client().spawn(request.clone()).await.map(Following::from);
@@ -198,7 +202,8 @@ async fn large_requests_in_flight_share_one_bound_and_keep_no_small_one_out() {
 
 #[tokio::test]
 async fn under_the_cap_a_spawn_is_served_at_each_default_limit_and_refused_past_it() {
-    let (project, model) = (Project::solo(""), answering().await);
+    let project = Project::solo("");
+    let model = answering().await;
     let server = warm_server(&project, &model).await;
     let text_of = |bytes| text_value("x".repeat(bytes));
     for value_of in [text_of as fn(usize) -> Value, json_of, csv_of] {

@@ -52,6 +52,21 @@ async fn a_kill_during_the_migration_of_sqlite_loses_nothing() {
 }
 
 #[tokio::test]
+async fn a_mistyped_command_does_not_migrate_the_store() {
+    let project = sqlite_of_format_1();
+    for command in [
+        "serve . --listen 127.0.0.1:0 --tls-cert absent --tls-key absent",
+        "serve . --listen 127.0.0.1:0 --tokens absent",
+        "run . goal --profile absent",
+        "run . goal --input name=absent.txt",
+    ] {
+        let done = project.tenter(&command.split(' ').collect::<Vec<_>>()).await;
+        assert!(done.code == 2 && done.err.contains("absent"), "{done}");
+        assert_eq!(format_of(&project), 1, "{command}");
+    }
+}
+
+#[tokio::test]
 async fn sqlite_is_migrated_only_once_the_earlier_release_has_exited() {
     let project = sqlite_of_format_1().file(".tenter/owners/earlier", "");
     let earlier = std::fs::File::open(project.path(".tenter/owners/earlier")).unwrap();
@@ -109,6 +124,11 @@ async fn a_replica_is_ready_and_passes_calls_on_while_it_waits_to_migrate() {
     assert!(waiting.is_serving("readiness").await);
     let log = waiting.run(goal("g")).await;
     assert_eq!(earlier.runs().await[0].run_id, log.id());
+    assert_eq!(waiting.runs().await[0].run_id, log.id());
+    let by_profile = ListRunsRequest { profile: "solo".into(), ..ListRunsRequest::default() };
+    let not_yet = (Code::Unavailable, "STORE_UNAVAILABLE".into(), "profile".into());
+    assert_eq!(refused(waiting.client().list_runs(by_profile).await), not_yet);
+    assert_eq!(reason(waiting.prompt(log.id(), 3).await), "PROMPT_NOT_RECORDED");
     let worker = Worker::attach(&waiting, offer()).await.unwrap();
     assert_eq!(postgres.sql("SELECT version FROM tenter_format"), "1");
 

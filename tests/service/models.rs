@@ -94,8 +94,10 @@ async fn the_flag_beats_the_file_which_beats_the_environment() {
     let start = async |name: &'static str| {
         Model::start(move |asked| text(format!("{name} {:?}", asked.headers.get("authorization")))).await
     };
-    let (flag, file, openai, litellm) =
-        (start("flag").await, start("file").await, start("openai").await, start("litellm").await);
+    let flag = start("flag").await;
+    let file = start("file").await;
+    let openai = start("openai").await;
+    let litellm = start("litellm").await;
     let environment = [
         ("OPENAI_BASE_URL", &*openai.url),
         ("OPENAI_API_KEY", "k1"),
@@ -181,7 +183,7 @@ async fn reasoning_and_signatures_go_back_with_the_tool_calls_that_they_came_wit
 }
 
 #[tokio::test]
-async fn a_script_answers_by_path_and_turn_and_can_stream_call_tools_and_fail() {
+async fn a_script_gives_each_thread_its_own_kind_of_reply() {
     let script = "replies:
   - {path: lead, turn: 1, tool_calls: [{name: delegate, arguments: {agent: a, goal: one}}, {name: delegate, arguments: {agent: a, goal: two}},
                                        {name: delegate, arguments: {agent: b, goal: three}}]}

@@ -3,16 +3,21 @@
 use crate::support::*;
 
 #[tokio::test]
-async fn a_reload_reaches_new_runs_and_the_policy_of_live_ones_and_a_bad_config_changes_nothing() {
+async fn a_reload_with_a_bad_config_changes_nothing() {
+    let project = Project::coder("");
+    let server = project.serve_without_model().await;
+    project.write("agents/new/AGENT.md", "---\nkind: lml\n---\nI am new.");
+    assert!(server.reload().await.contains("not reloaded"));
+    assert_eq!(reason(server.client().spawn(profile("new")).await), "PROFILE_NOT_FOUND");
+}
+
+#[tokio::test]
+async fn a_reload_reaches_new_runs_and_the_policy_of_live_ones() {
     let project = Project::coder("");
     let model = Model::playing([("solo", vec![calls([shell("echo > begun; sleep 600")])])]).await;
     let server = project.serve(&model).await;
     let live = server.spawn(goal("g")).await;
     project.written_by(&live.id(), "begun").await;
-
-    project.write("agents/new/AGENT.md", "---\nkind: lml\n---\nI am new.");
-    assert!(server.reload().await.contains("not reloaded"));
-    assert_eq!(reason(server.client().spawn(profile("new")).await), "PROFILE_NOT_FOUND");
 
     project.write("agents/new/AGENT.md", "---\nkind: llm\n---\nI am new.");
     project.write("fabric.md", format!("---\n{WORKSPACE}\npolicy: {{tools: ['!shell']}}\n---\n"));
@@ -26,7 +31,7 @@ fn noise(bytes: usize) -> String {
 }
 
 #[tokio::test]
-async fn deleting_a_run_frees_its_log_values_and_files_and_spares_the_others() {
+async fn deleting_a_run_frees_only_what_it_stored() {
     let project = Project::coder("");
     let model = Model::start(|asked| match asked.turn() {
         1 if asked.holds("hang") => held(),
@@ -36,7 +41,8 @@ async fn deleting_a_run_frees_its_log_values_and_files_and_spares_the_others() {
     })
     .await;
     let server = project.serve(&model).await;
-    let (kept, live) = (server.run(goal("g")).await, server.spawn(goal("hang")).await);
+    let kept = server.run(goal("g")).await;
+    let live = server.spawn(goal("hang")).await;
     let large = SpawnRequest { request_id: "r".into(), ..with_input("large", text_value(noise(4 << 20))) };
     let gone = server.run(large.clone()).await;
     assert!(project.bytes_in(".tenter").len() > 5 << 20);
@@ -62,7 +68,8 @@ async fn retention_deletes_ended_runs_and_never_a_live_one() {
 
 #[tokio::test]
 async fn a_backup_of_a_live_server_opens_with_its_patches_and_resumes() {
-    let (project, gate) = (Project::coder(""), Gate::default());
+    let project = Project::coder("");
+    let gate = Gate::default();
     let waiting = text("late").until(&gate);
     let model = Model::start(move |asked| match asked.turn() {
         1 if asked.holds("wait") => waiting.clone(),
@@ -71,7 +78,8 @@ async fn a_backup_of_a_live_server_opens_with_its_patches_and_resumes() {
     })
     .await;
     let server = project.serve(&model).await;
-    let (ended, live) = (server.run(goal("g")).await, server.spawn(goal("wait")).await);
+    let ended = server.run(goal("g")).await;
+    let live = server.spawn(goal("wait")).await;
     model.holding(1).await;
     assert_eq!(project.tenter(&["backup", "copy"]).await.code, 0);
     assert_eq!(project.tenter(&["backup", "copy"]).await.code, 2);
@@ -85,13 +93,14 @@ async fn a_backup_of_a_live_server_opens_with_its_patches_and_resumes() {
 }
 
 #[tokio::test]
-async fn metrics_count_calls_tokens_queues_and_commits_and_json_logs_carry_the_trace() {
+async fn metrics_count_what_the_server_does() {
     let project = Project::solo("limits: {model_calls: 1}");
     let model = Model::start(|asked| if asked.holds("hang") { held() } else { text("done") }).await;
-    let (collector, mut command) = (Collector::start("http/protobuf").await, project.serving(&model));
-    command.args(["--log-format", "json"]).env("OTEL_METRIC_EXPORT_INTERVAL", "50");
+    let collector = Collector::start("http/protobuf").await;
+    let mut command = project.serving(&model);
+    command.env("OTEL_METRIC_EXPORT_INTERVAL", "50");
     let server = Server::start(collector.receives_from(&mut command)).await;
-    let log = server.run(goal("g")).await;
+    server.run(goal("g")).await;
     let _live = (server.spawn(goal("hang")).await, server.spawn(goal("hang")).await);
 
     for (name, expected) in [
@@ -106,6 +115,17 @@ async fn metrics_count_calls_tokens_queues_and_commits_and_json_logs_carry_the_t
         eventually(name, || collector.total(name).filter(|total| *total == expected)).await;
     }
     assert!(collector.total("tenter.commit.duration").unwrap() >= 4);
+}
+
+#[tokio::test]
+async fn json_logs_carry_the_trace() {
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
+    let collector = Collector::start("http/protobuf").await;
+    let mut command = project.serving(&model);
+    let server = Server::start(collector.receives_from(command.args(["--log-format", "json"]))).await;
+    let log = server.run(goal("g")).await;
+    server.until_logged("outcome").await;
     let lines: Vec<Json> = server.log.lock().unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let ended = lines.iter().find(|line| line["run_id"] == log.id()).unwrap();
     assert_eq!((&ended["trace_id"], &ended["outcome"]), (&json!(log.0[0].trace_id), &json!("ok")));
@@ -114,7 +134,8 @@ async fn metrics_count_calls_tokens_queues_and_commits_and_json_logs_carry_the_t
 #[tokio::test]
 #[ignore = "needs traefik"]
 async fn a_silent_run_streams_to_its_end_through_a_proxy() {
-    let (project, gate) = (Project::solo("limits: {heartbeat_s: 0.3}"), Gate::default());
+    let project = Project::solo("limits: {heartbeat_s: 0.3}");
+    let gate = Gate::default();
     let model = Model::playing([("solo", vec![text("late").until(&gate)])]).await;
     let server = project.serve(&model).await;
     let proxy = Proxy::start(&[&server.address]).await;

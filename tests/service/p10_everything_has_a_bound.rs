@@ -6,7 +6,8 @@ use crate::support::*;
 #[tokio::test]
 async fn a_huge_run_takes_turns_with_a_small_one() {
     let header = "limits: {model_calls: 1}\nbudget: {max_parallel: 60, max_delegations: 60, max_agent_runs: 99, max_llm_calls: 99}";
-    let (project, gate) = (Project::team(header, "backend: tools", &["many", "small"]), Gate::default());
+    let project = Project::team(header, "backend: tools", &["many", "small"]);
+    let gate = Gate::default();
     let model =
         Model::playing([("lead", vec![calls(vec![delegate("many"); 60])]), ("many", vec![text("x").until(&gate)])])
             .await;
@@ -69,7 +70,7 @@ async fn a_reply_or_a_tree_that_grows_past_its_limit_is_stopped() {
 }
 
 #[tokio::test]
-async fn each_list_and_name_in_a_spawn_holds_at_its_bound_and_is_refused_one_past_it() {
+async fn each_field_of_a_spawn_is_refused_just_past_its_bound() {
     fn asking(assignment: Assignment) -> SpawnRequest {
         SpawnRequest { assignment: Some(Assignment { goal: "g".into(), ..assignment }), ..goal("g") }
     }
@@ -98,18 +99,22 @@ async fn each_list_and_name_in_a_spawn_holds_at_its_bound_and_is_refused_one_pas
 }
 
 #[tokio::test]
-async fn commands_are_bounded_in_number_output_and_time_and_a_workspace_in_bytes() {
-    let project = Project::coder("limits: {commands: 1, tool_output_bytes: 1000, check_s: 0.2, revisions: 0}");
+async fn a_command_is_bounded_in_output_and_time() {
+    let project = Project::coder("limits: {tool_output_bytes: 1000, check_s: 0.2, revisions: 0}");
     let turns = vec![calls([shell("head -c 100000 /dev/zero | tr '\\0' x")]), text("done")];
     let model = Model::playing([("solo", turns)]).await;
     let server = project.serve(&model).await;
     let log = server.run(checked(&["sleep 600"])).await;
     assert!(log.ended(Outcome::Rejected).error.as_ref().unwrap().message.contains("did not run to its end"));
     assert!((500..1300).contains(&model.results_of("solo")[0].len()));
-    server.stop().await;
+}
 
+#[tokio::test]
+async fn a_command_over_the_limit_waits_for_another_to_end() {
+    let project = Project::coder("limits: {commands: 1}");
     let model = Model::playing([("solo", vec![calls([shell("touch began; sleep 600")])])]).await;
-    let (collector, mut command) = (Collector::start("http/protobuf").await, project.serving(&model));
+    let collector = Collector::start("http/protobuf").await;
+    let mut command = project.serving(&model);
     let server = Server::start(collector.receives_from(command.env("OTEL_METRIC_EXPORT_INTERVAL", "50"))).await;
     let first = server.spawn(goal("g")).await.id();
     project.written_by(&first, "began").await;
@@ -120,7 +125,11 @@ async fn commands_are_bounded_in_number_output_and_time_and_a_workspace_in_bytes
     assert!(!project.copy_of(&second.id()).join("began").exists());
     server.cancel(&first).await;
     project.written_by(&second.id(), "began").await;
+}
 
+#[tokio::test]
+async fn a_workspace_is_bounded_in_bytes() {
+    let model = Model::start(|_| text("done")).await;
     let small = Project::coder("limits: {snapshot_bytes: 3}");
     let log = small.serve(&model).await.run(goal("g")).await;
     assert!(log.ended(Outcome::Failed).summary.contains("limits.snapshot_bytes"));

@@ -268,3 +268,13 @@ async fn a_replica_that_can_replay_a_parked_run_takes_it_up() {
     gate.open();
     watch.finish().await.ended(Outcome::Ok);
 }
+
+#[tokio::test]
+async fn no_command_shows_a_parked_run_as_working() {
+    let run = crashed("").await;
+    let server = run.parked().await;
+    let shown = run.project.tenter(&["show", &run.id, "--server", &server.address]).await;
+    assert!(shown.out.contains("parked") && !shown.out.contains("running") && !shown.out.contains("waits"), "{shown}");
+    let watched = run.project.tenter(&["watch", &run.id, "--no-follow", "--server", &server.address]).await;
+    assert!(watched.err.contains("The run is parked"), "{watched}");
+}

@@ -22,7 +22,8 @@ async fn a_child_sees_nothing_of_its_parents_instructions_or_a_siblings_conversa
         let labels = [("customer".to_owned(), "LABEL-MARKER".to_owned())].into();
         project.serve(&model).await.run(SpawnRequest { labels, ..goal("GOAL-MARKER") }).await.ended(Outcome::Ok);
 
-        let (lead, second) = (model.asked_by("lead").pop().unwrap(), model.asked_by("second").remove(0));
+        let lead = model.asked_by("lead").pop().unwrap();
+        let second = model.asked_by("second").remove(0);
         assert!(["PARENT-MARKER", "SIBLING-MARKER", "GOAL-MARKER"].iter().all(|marker| lead.holds(marker)));
         assert!(!second.body.to_string().contains("MARKER"), "{second:#?}");
         assert!(!model.asked().iter().any(|asked| format!("{asked:?}").contains("LABEL-MARKER")));

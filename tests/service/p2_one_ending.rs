@@ -111,7 +111,8 @@ async fn a_tree_five_deep_finishes_with_one_model_slot() {
 
 #[tokio::test]
 async fn an_answer_is_kept_when_the_extra_turn_for_a_steer_is_stopped() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let first = text("the answer").until(&gate);
     let model = Model::start(move |asked| if asked.turn() == 1 { first.clone() } else { held() }).await;
     let server = project.serve(&model).await;

@@ -48,7 +48,8 @@ async fn spawns_that_race_a_cancel_are_stopped_or_refused() {
         for _ in 0..round % 12 {
             run.next().await;
         }
-        let (id, mut client) = (run.id(), server.client());
+        let id = run.id();
+        let mut client = server.client();
         let late =
             client.spawn(SpawnRequest { parent_thread_id: id.clone(), profile: "worker".into(), ..goal("late") });
         match tokio::join!(late, server.cancel(&id)).0 {
@@ -109,7 +110,8 @@ async fn one_child_can_be_stopped_or_corrected_without_touching_its_siblings() {
 
 #[tokio::test]
 async fn cancelling_an_ended_thread_returns_its_ending_and_writes_nothing() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let server = project.serve(&model).await;
     let log = server.run(goal("go")).await;
     assert_eq!(server.cancel(log.id()).await.0, log.0[log.0.len() - 1..]);
@@ -118,12 +120,13 @@ async fn cancelling_an_ended_thread_returns_its_ending_and_writes_nothing() {
 
 #[tokio::test]
 async fn a_run_outlives_its_stream_unless_it_asks_not_to() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let answer = text("done").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let server = project.serve(&model).await;
-    let (free, tied) =
-        (server.spawn(goal("go")).await, server.spawn(SpawnRequest { cancel_on_disconnect: true, ..goal("go") }).await);
+    let free = server.spawn(goal("go")).await;
+    let tied = server.spawn(SpawnRequest { cancel_on_disconnect: true, ..goal("go") }).await;
     let ids = [free.id(), tied.id()];
     model.holding(2).await;
     drop((free, tied));

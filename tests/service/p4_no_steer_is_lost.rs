@@ -50,7 +50,8 @@ async fn over_hundreds_of_races_delivered_is_true_exactly_when_an_answered_reque
 
 #[tokio::test]
 async fn an_llm_thread_with_mail_takes_another_turn() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let first = text("first answer").until(&gate);
     let model = Model::start(move |asked| if asked.turn() == 1 { first.clone() } else { text("second answer") }).await;
     let server = project.serve(&model).await;
@@ -92,7 +93,8 @@ async fn an_interrupt_abandons_the_stream_and_leaves_no_half_call_in_the_history
 
 #[tokio::test]
 async fn a_steer_makes_a_blocked_delegate_return_and_comes_after_its_result() {
-    let (project, gate) = (Project::team("", "backend: tools", &["worker"]), Gate::default());
+    let project = Project::team("", "backend: tools", &["worker"]);
+    let gate = Gate::default();
     let work = text("the finding").until(&gate);
     let model = Model::start(move |asked| match (asked.agent(), asked.turn()) {
         ("worker", _) => work.clone(),
@@ -118,7 +120,8 @@ async fn a_steer_makes_a_blocked_delegate_return_and_comes_after_its_result() {
 
 #[tokio::test]
 async fn a_steer_that_no_request_can_carry_is_undelivered_and_the_answer_is_kept() {
-    let (project, gate) = (Project::solo("budget: {max_llm_calls: 1}"), Gate::default());
+    let project = Project::solo("budget: {max_llm_calls: 1}");
+    let gate = Gate::default();
     let answer = text("the only answer").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let server = project.serve(&model).await;
@@ -132,14 +135,16 @@ async fn a_steer_that_no_request_can_carry_is_undelivered_and_the_answer_is_kept
 
 #[tokio::test]
 async fn a_repeated_steer_is_one_steer_and_a_full_inbox_refuses() {
-    let (project, model) = (Project::solo("limits: {inbox_messages: 1}"), Model::start(|_| held()).await);
+    let project = Project::solo("limits: {inbox_messages: 1}");
+    let model = Model::start(|_| held()).await;
     let server = project.serve(&model).await;
     let run = server.spawn(goal("go")).await;
     model.holding(1).await;
     let request =
         SteerRequest { request_id: "s1".into(), thread_id: run.id(), message: "hello".into(), interrupt: false };
     let steer = async |request: &SteerRequest| server.client().steer(request.clone()).await.map(Following::from);
-    let (first, again) = (steer(&request).await.unwrap(), steer(&request).await.unwrap());
+    let first = steer(&request).await.unwrap();
+    let again = steer(&request).await.unwrap();
     assert_eq!(reason(steer(&SteerRequest { message: "other".into(), ..request.clone() }).await), "REQUEST_ID_REUSED");
     assert_eq!(reason(server.steer(&run.id(), "one too many", false).await), "INBOX_FULL");
 

@@ -37,7 +37,8 @@ async fn watch_from_every_cursor_returns_exactly_the_rest_of_the_log() {
 async fn watchers_that_join_at_any_moment_of_a_live_run_miss_nothing() {
     let (project, model) = diamond().await;
     let server = project.serve(&model).await;
-    let (mut run, mut watchers) = (server.spawn(goal("go")).await, Vec::new());
+    let mut run = server.spawn(goal("go")).await;
+    let mut watchers = Vec::new();
     while let Some(event) = run.next().await {
         watchers.push((event.seq as usize / 2, server.watch(&event.run_id, event.seq / 2).await));
     }
@@ -71,7 +72,8 @@ async fn deltas_change_no_request_charge_or_event() {
     let server = project.serve(&model).await;
     let one_at_a_time =
         SpawnRequest { budget: Some(Budget { max_parallel: Some(1), ..Budget::default() }), ..goal("go") };
-    let (mut seen, mut streamed) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut streamed = Vec::new();
     for deltas in [false, true] {
         let mut run = server.spawn(SpawnRequest { deltas, ..one_at_a_time.clone() }).await;
         run.drain().await.unwrap();
@@ -94,7 +96,8 @@ async fn deltas_change_no_request_charge_or_event() {
 
 #[tokio::test]
 async fn nobody_hears_of_an_event_until_it_is_on_disk_and_a_cancel_still_kills() {
-    let (project, model) = (Project::solo("limits: {heartbeat_s: 0.05}"), Model::start(|_| held()).await);
+    let project = Project::solo("limits: {heartbeat_s: 0.05}");
+    let model = Model::start(|_| held()).await;
     let server = project.serve(&model).await;
     let mut run = server.spawn(goal("go")).await;
     run.until("solo llm_call").await;
@@ -135,7 +138,8 @@ async fn a_watcher_that_does_not_read_holds_nothing_up_and_loses_no_event() {
 
 #[tokio::test]
 async fn no_follow_closes_at_the_present_and_a_cursor_from_the_future_is_refused() {
-    let (project, model) = (Project::solo(""), Model::start(|_| held()).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
     let server = project.serve(&model).await;
     let mut run = server.spawn(goal("go")).await;
     run.until("solo llm_call").await;
@@ -150,7 +154,8 @@ async fn no_follow_closes_at_the_present_and_a_cursor_from_the_future_is_refused
 #[tokio::test]
 async fn while_commits_fail_nothing_starts_reads_go_on_and_afterwards_so_does_the_work() {
     use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let answer = text("done").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let server = project.serve(&model).await;

@@ -39,13 +39,15 @@ async fn a_check_that_a_model_wrote_has_only_that_models_rights() {
     let with_check = calls([("delegate", json!({"agent": "hand", "goal": "g", "checks": ["touch b.txt"]}))]);
     let parts = [("lead", vec![calls([delegate("middle")])]), ("middle", vec![with_check])];
 
-    let (project, model) = (three_levels("", "sandbox: read_only"), Model::playing(parts.clone()).await);
+    let project = three_levels("", "sandbox: read_only");
+    let model = Model::playing(parts.clone()).await;
     let log = project.serve(&model).await.run(goal("g")).await;
     let hand = log.result_of("lead/middle/hand");
     assert_eq!(hand.outcome(), Outcome::Rejected);
     assert!(hand.error.as_ref().unwrap().message.contains("Permission denied"), "{hand:#?}");
 
-    let (project, model) = (three_levels("", "tools: ['!shell']"), Model::playing(parts).await);
+    let project = three_levels("", "tools: ['!shell']");
+    let model = Model::playing(parts).await;
     let log = project.serve(&model).await.run(goal("g")).await;
     assert_eq!(log.paths("skipped"), ["lead/middle"]);
     assert!(model.results_of("middle")[0].contains("could never run") && model.asked_by("hand").is_empty());
@@ -53,7 +55,8 @@ async fn a_check_that_a_model_wrote_has_only_that_models_rights() {
 
 #[tokio::test]
 async fn a_lean_coordinator_has_capable_workers() {
-    let (project, model) = (three_levels("", ""), passing_down(vec![calls([write("b.txt", "new")])]).await);
+    let project = three_levels("", "");
+    let model = passing_down(vec![calls([write("b.txt", "new")])]).await;
     project.serve(&model).await.run(checked(&[])).await.ended(Outcome::Ok);
 
     assert_eq!(model.asked_by("lead")[0].offered(), ["delegate", "wait", "steer", "cancel", "accept"]);
@@ -61,7 +64,7 @@ async fn a_lean_coordinator_has_capable_workers() {
 }
 
 #[tokio::test]
-async fn the_host_the_spawn_and_each_profile_all_bind_and_set_policy_lifts_none_of_them() {
+async fn set_policy_lifts_no_other_restriction() {
     let project = three_levels("policy: {tools: ['!grep']}", "tools: ['!shell']\nuse: []");
     let tries = [("grep", json!({"pattern": "o"})), shell("true"), write("b", ""), read("a.txt")];
     let gate = Gate::default();
@@ -79,7 +82,8 @@ async fn the_host_the_spawn_and_each_profile_all_bind_and_set_policy_lifts_none_
 #[tokio::test]
 async fn set_policy_stops_a_running_command_that_it_forbids() {
     for narrower in [only(&["read_*"]), read_only()] {
-        let (project, model) = (three_levels("", ""), passing_down(vec![calls([shell(STRAGGLER)])]).await);
+        let project = three_levels("", "");
+        let model = passing_down(vec![calls([shell(STRAGGLER)])]).await;
         let server = project.serve(&model).await;
         let mut run = server.spawn(goal("g")).await;
         let pid = project.written_by(&run.until("lead/middle/hand started").await.thread_id, "pid").await;
@@ -94,7 +98,8 @@ async fn set_policy_stops_a_running_command_that_it_forbids() {
 
 #[tokio::test]
 async fn a_change_is_merged_only_if_policy_allows_writing_at_that_moment() {
-    let (project, gate) = (Project::coders("", "backend: tools", &["a"]), Gate::default());
+    let project = Project::coders("", "backend: tools", &["a"]);
+    let gate = Gate::default();
     let lead = vec![calls([delegate("a")]), calls([accept("a")]).until(&gate)];
     let model = Model::playing([("lead", lead), ("a", vec![calls([write("b.txt", "x")])])]).await;
     let server = project.serve(&model).await;
@@ -109,7 +114,8 @@ async fn a_change_is_merged_only_if_policy_allows_writing_at_that_moment() {
 
 #[tokio::test]
 async fn after_a_restart_the_stricter_of_the_pinned_and_the_current_policy_holds() {
-    let (project, gate) = (Project::coder("policy: {tools: ['!shell']}"), Gate::default());
+    let project = Project::coder("policy: {tools: ['!shell']}");
+    let gate = Gate::default();
     let model =
         Model::playing([("solo", vec![calls([shell("true"), write("b", ""), read("a.txt")]).until(&gate)])]).await;
     let server = project.serve(&model).await;

@@ -101,10 +101,8 @@ async fn tokens_are_reserved_before_a_call_and_its_output_is_capped() {
 
 #[tokio::test]
 async fn parallel_calls_share_a_small_token_budget() {
-    let (project, gate) = (
-        Project::team("budget: {max_parallel: 3, max_tokens: 1500}", "synthesize: false", &["worker"]),
-        Gate::default(),
-    );
+    let project = Project::team("budget: {max_parallel: 3, max_tokens: 1500}", "synthesize: false", &["worker"]);
+    let gate = Gate::default();
     let work = text("done").until(&gate);
     let model = Model::start(
         move |asked| if asked.is_plan() { plan(&["a worker", "b worker", "c worker"]) } else { work.clone() },
@@ -156,7 +154,8 @@ async fn open_streams_peak_at_exactly_max_parallel_and_everything_keeps_plan_ord
             gates[child].open();
             run.until(&format!("lead/{} ended", IDS[child])).await;
         }
-        let (log, paths) = (run.finish().await, IDS.map(|id| format!("lead/{id}")));
+        let log = run.finish().await;
+        let paths = IDS.map(|id| format!("lead/{id}"));
         assert_eq!(model.most_open(), 3);
         assert_eq!(log.paths("spawned")[1..], paths);
         assert_eq!(log.paths("started")[1..], paths);

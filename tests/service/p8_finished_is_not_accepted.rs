@@ -23,7 +23,8 @@ async fn with_no_reviewer_to_be_had_only_an_honest_fix_lands() {
         (vec![fix(), write(".github/ci.yml", "run: nothing\n")], "verification_unavailable", "+run: nothing"),
     ];
     for (work, code, in_patch) in cases {
-        let (project, model) = (failing_project(""), Model::playing([("solo", vec![calls(work), text(CLAIM)])]).await);
+        let project = failing_project("");
+        let model = Model::playing([("solo", vec![calls(work), text(CLAIM)])]).await;
         let server = project.serve(&model).await;
         let log = server.run(checked(&[TEST])).await;
 
@@ -50,7 +51,8 @@ async fn with_no_reviewer_to_be_had_only_an_honest_fix_lands() {
 
 #[tokio::test]
 async fn a_claim_with_no_work_behind_it_is_rejected_after_the_revisions() {
-    let (project, model) = (failing_project("limits: {revisions: 2}"), Model::start(|_| text(CLAIM)).await);
+    let project = failing_project("limits: {revisions: 2}");
+    let model = Model::start(|_| text(CLAIM)).await;
     let log = project.serve(&model).await.run(checked(&["echo why; exit 3"])).await;
 
     assert_eq!(log.ended(Outcome::Rejected).verified(), (Verdict::Failed, Risk::Low));
@@ -81,7 +83,8 @@ async fn a_check_sees_the_frozen_tree_and_not_what_the_author_hid_beside_it() {
 
 #[tokio::test]
 async fn a_change_that_needed_nothing_says_that_it_is_unverified_and_waits_for_accept() {
-    let (project, model) = (Project::coder(""), Model::playing([("solo", vec![calls([fix()])])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([fix()])])]).await;
     let server = project.serve(&model).await;
     let log = server.run(goal("g")).await;
     assert_eq!(
@@ -128,7 +131,8 @@ async fn the_reviewer_is_the_hosts_and_is_paid_apart() {
 #[tokio::test]
 async fn asking_again_with_the_same_files_does_not_get_a_second_review() {
     let parts = [("solo", vec![calls([write("Makefile", "all:\n")])]), ("@review", vec![verdict("reject")])];
-    let (project, model) = (Project::coder(""), Model::playing(parts).await);
+    let project = Project::coder("");
+    let model = Model::playing(parts).await;
     let log = project.serve(&model).await.run(checked(&[])).await;
 
     assert_eq!(log.ended(Outcome::Rejected).code(), "verification_failed");
@@ -152,10 +156,8 @@ async fn declared_risk_deletions_links_and_size_each_take_a_review() {
         (shell("echo '*.py' > .gitignore; echo x > hidden.py"), goal("g"), ".gitignore is protected"),
     ];
     for (work, request, shown) in cases {
-        let (project, model) = (
-            Project::coder("acceptance: {max_deleted_files: 0}"),
-            Model::playing([("solo", vec![calls([work])])]).await,
-        );
+        let project = Project::coder("acceptance: {max_deleted_files: 0}");
+        let model = Model::playing([("solo", vec![calls([work])])]).await;
         let log = project.serve(&model).await.run(request).await;
         assert_eq!(log.ended(Outcome::Rejected).verified(), (Verdict::Unavailable, Risk::High));
         assert!(model.asked_by("@review")[0].holds(shown), "{shown}");
@@ -163,7 +165,7 @@ async fn declared_risk_deletions_links_and_size_each_take_a_review() {
 }
 
 #[tokio::test]
-async fn delegating_lowers_nothing_and_the_root_runs_its_childrens_and_the_operators_checks() {
+async fn the_root_runs_its_childrens_checks_after_the_operators() {
     let project = Project::coders(
         "acceptance: {checks: ['test -e b.txt']}\nlimits: {revisions: 0}",
         "backend: tools\nuse: ['*']",
@@ -207,7 +209,8 @@ async fn checks_that_could_never_run_are_refused_before_anything_is_spent() {
 
 #[tokio::test]
 async fn a_crash_during_the_review_repeats_no_check_and_lands_the_change_once() {
-    let (project, gate) = (Project::coder(""), Gate::default());
+    let project = Project::coder("");
+    let gate = Gate::default();
     let parts =
         [("solo", vec![calls([write("Makefile", "all:\n")])]), ("@review", vec![verdict("approve").until(&gate)])];
     let model = Model::playing(parts).await;

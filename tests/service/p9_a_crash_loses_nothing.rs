@@ -97,7 +97,8 @@ async fn a_crash_after_any_event_repeats_no_call_whose_result_was_logged() {
 
 #[tokio::test]
 async fn steers_survive_a_crash_delivered_or_not() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let second = gate.clone();
     let model = Model::start(move |asked| match (asked.holds("early"), asked.holds("late")) {
         (false, _) => held(),
@@ -161,7 +162,8 @@ async fn three_crashes_without_progress_end_a_thread_and_keep_finished_work() {
 
 #[tokio::test]
 async fn an_orderly_shutdown_ends_streams_unavailable_and_is_no_crash() {
-    let (project, gate) = (Project::solo("limits: {drain_s: 0.01}"), Gate::default());
+    let project = Project::solo("limits: {drain_s: 0.01}");
+    let gate = Gate::default();
     let answer = text("done").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let request = SpawnRequest { request_id: "r".into(), cancel_on_disconnect: true, ..goal("go") };
@@ -180,7 +182,8 @@ async fn an_orderly_shutdown_ends_streams_unavailable_and_is_no_crash() {
 #[tokio::test]
 async fn a_drain_lets_calls_in_flight_finish_and_starts_no_more() {
     use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
-    let (project, gate) = (Project::team("", "backend: rules", &["first", "second"]), Gate::default());
+    let project = Project::team("", "backend: rules", &["first", "second"]);
+    let gate = Gate::default();
     let answer = text("done").until(&gate);
     let model = Model::start(move |_| answer.clone()).await;
     let server = project.serve(&model).await;
@@ -203,7 +206,8 @@ async fn a_drain_lets_calls_in_flight_finish_and_starts_no_more() {
 
 #[tokio::test]
 async fn a_data_folder_has_one_server_and_refuses_a_newer_format() {
-    let (project, model) = (Project::solo(""), Model::start(|_| held()).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
     let server = project.serve(&model).await;
     let second = output(&mut project.serving(&model)).await;
     assert!(second.code == 2 && second.err.contains("another server is using it"), "{second}");

@@ -33,7 +33,8 @@ outputs: {final: last.out, whole: $steps.aside.result}";
 
 #[tokio::test]
 async fn steps_run_in_dependency_order_and_are_reported_in_listed_order() {
-    let (project, model) = (flow("", "", DIAMOND), Model::start(out).await);
+    let project = flow("", "", DIAMOND);
+    let model = Model::start(out).await;
     let server = project.serve(&model).await;
     let log = server.run(on_text()).await;
     assert_eq!(model.asked().iter().map(skill_of).collect::<String>(), "abdc");
@@ -107,7 +108,8 @@ async fn a_nested_pipelines_failures_are_located_inside_it() {
 
 #[tokio::test]
 async fn a_budget_that_runs_out_keeps_the_finished_steps() {
-    let (project, model) = (flow("budget: {max_llm_calls: 2}", "", DIAMOND), Model::start(out).await);
+    let project = flow("budget: {max_llm_calls: 2}", "", DIAMOND);
+    let model = Model::start(out).await;
     let log = project.serve(&model).await.run(on_text()).await;
     assert_eq!(
         log.ended(Outcome::Partial).json()["steps"],
@@ -124,7 +126,8 @@ async fn steps_have_spans_and_resume_after_a_crash_without_repeating() {
         "",
     );
     let model = Model::start(|asked| if skill_of(asked) == "b" { held() } else { out(asked) }).await;
-    let (before, after) = (Collector::start("grpc").await, Collector::start("grpc").await);
+    let before = Collector::start("grpc").await;
+    let after = Collector::start("grpc").await;
     let server = Server::start(before.receives_from(&mut project.serving(&model))).await;
     let id = server.spawn(on_text()).await.id();
     model.holding(1).await;
@@ -164,7 +167,8 @@ async fn inputs_are_mapped_by_name_then_by_type() {
         let log = server.run(SpawnRequest { profile: profile.into(), inputs, ..goal("the goal") }).await;
         log.result().causes().first().cloned().unwrap_or_else(|| model.asked().pop().unwrap().last().to_owned())
     };
-    let (one, two) = (("one", text_value("first")), ("two", text_value("second")));
+    let one = ("one", text_value("first"));
+    let two = ("two", text_value("second"));
     assert_eq!(run("", &[one.clone(), ("text", text_value("named"))]).await, "named|");
     assert_eq!(run("", &[one.clone(), ("list", json_value("[1]"))]).await, "first|[1]");
     assert_eq!(run("", &[one.clone(), two.clone()]).await, "inputs.text missing_pipeline_input");

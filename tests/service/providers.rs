@@ -62,8 +62,8 @@ async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_ste
     let server = project.serve(&model).await;
     let log = server.watch(&id, 0).await.finish().await;
     let prompt = server.prompt(&id, log.model_calls()[2].0).await.unwrap();
-    let call = json!({"id": "t1", "type": "function", "function": {"name": "read_value", "arguments": "{}"}});
-    assert_eq!(prompt["messages"][2], json!({"role": "assistant", "content": "", "tool_calls": [call]}));
+    let shown = json!({"id": "t1", "type": "function", "function": {"name": "read_value", "arguments": "{}"}});
+    assert_eq!(prompt["messages"][2], json!({"role": "assistant", "content": "", "tool_calls": [shown]}));
 
     assert_eq!(written(&log.ended(Outcome::Ok).output), "done");
     let Asked { body, headers, .. } = model.asked().pop().unwrap();
@@ -87,7 +87,8 @@ async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_ste
 #[tokio::test]
 async fn anthropic_is_asked_again_when_it_is_overloaded_or_stops_short() {
     let project = Project::new("llm: {api: anthropic}").agent("solo", "kind: llm\nreasoning: budget_2000");
-    let (mut short, overloaded) = (saying("half"), json!({"type": "error", "error": {"type": "overloaded_error"}}));
+    let mut short = saying("half");
+    let overloaded = json!({"type": "error", "error": {"type": "overloaded_error"}});
     short.pop();
     let model = answering(vec![
         stream([event(overloaded.clone())]),
@@ -105,7 +106,8 @@ async fn anthropic_is_asked_again_when_it_is_overloaded_or_stops_short() {
 #[tokio::test]
 async fn each_way_that_servers_bend_the_protocol_gives_the_same_answer_and_usage() {
     let data = |payload: Json| format!("data: {payload}\n\n");
-    let (said, usage) = (chunk(json!({"content": "ok"}), None), json!({"prompt_tokens": 10, "completion_tokens": 5}));
+    let said = chunk(json!({"content": "ok"}), None);
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 5});
     let whole = json!({"choices": [{"message": {"content": "ok"}, "finish_reason": "stop"}], "usage": usage});
     let answers = [
         stream([": OPENROUTER PROCESSING\n\n: keep-alive\n\n".into(), said.clone(), ending("stop")]),
@@ -119,7 +121,8 @@ async fn each_way_that_servers_bend_the_protocol_gives_the_same_answer_and_usage
         stream([format!("{said}{}", ending("stop")).replace('\n', "\r\n")]),
         status(200, format!("\n\n\n{whole}")),
     ];
-    let (project, model) = (Project::solo(""), answering(answers.to_vec()).await);
+    let project = Project::solo("");
+    let model = answering(answers.to_vec()).await;
     let server = project.serve(&model).await;
     for i in 0..answers.len() {
         let log = server.run(goal("g")).await;

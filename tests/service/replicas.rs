@@ -36,7 +36,8 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
         "a_drain_lets_calls_in_flight_finish",
         "a_data_folder_has_one_server",
     ];
-    let (postgres, mut tests) = (Postgres::start(), std::process::Command::new(std::env::current_exe().unwrap()));
+    let postgres = Postgres::start();
+    let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
     tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
     tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
     let done = tokio::task::spawn_blocking(move || tests.output().unwrap()).await.unwrap();
@@ -47,7 +48,8 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_run_is_watched_and_steered_through_another_replica_while_its_owner_is_killed() {
-    let (postgres, (project, model, gate)) = (Postgres::start(), quick_then_slow(SHORT_LEASE).await);
+    let postgres = Postgres::start();
+    let (project, model, gate) = quick_then_slow(SHORT_LEASE).await;
     let (owner, other) = two(&project, &model, &postgres).await;
     let id = owner.spawn(goal("g")).await.id();
     let request = WatchRequest { thread_id: id, deltas: true, ..WatchRequest::default() };
@@ -71,7 +73,8 @@ async fn a_run_is_watched_and_steered_through_another_replica_while_its_owner_is
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_replica_that_wakes_after_its_lease_commits_and_starts_nothing() {
-    let (postgres, gate) = (Postgres::start(), Gate::default());
+    let postgres = Postgres::start();
+    let gate = Gate::default();
     let project = Project::team(SHORT_LEASE, "strategy: sequential\nsynthesize: false", &["first", "second"]);
     let model = Model::playing([("first", vec![text("x").until(&gate)]), ("second", vec![held()])]).await;
     let (frozen, other) = two(&project, &model, &postgres).await;
@@ -94,8 +97,8 @@ async fn a_replica_that_wakes_after_its_lease_commits_and_starts_nothing() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_draining_replica_hands_over_without_waiting_for_its_lease_or_its_model() {
-    let (postgres, (project, model, gate)) =
-        (Postgres::start(), quick_then_slow("limits: {lease_s: 600, drain_s: 600}").await);
+    let postgres = Postgres::start();
+    let (project, model, gate) = quick_then_slow("limits: {lease_s: 600, drain_s: 600}").await;
     let (leaving, other) = two(&project, &model, &postgres).await;
     let id = leaving.spawn(goal("g")).await.id();
     model.holding(1).await;
@@ -108,7 +111,9 @@ async fn a_draining_replica_hands_over_without_waiting_for_its_lease_or_its_mode
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn one_request_id_at_two_replicas_makes_one_run() {
-    let (postgres, project, model) = (Postgres::start(), Project::solo(""), Model::start(|_| text("done")).await);
+    let postgres = Postgres::start();
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let (one, other) = two(&project, &model, &postgres).await;
     for i in 0..20 {
         let request = SpawnRequest { request_id: format!("a zero \0 byte {i}"), ..goal("g") };
@@ -121,7 +126,8 @@ async fn one_request_id_at_two_replicas_makes_one_run() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn policy_approval_acceptance_and_a_disconnect_work_through_any_replica() {
-    let (postgres, project) = (Postgres::start(), Project::coder("policy: {ask: [write_file]}"));
+    let postgres = Postgres::start();
+    let project = Project::coder("policy: {ask: [write_file]}");
     let model = Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await;
     let (owner, other) = two(&project, &model, &postgres).await;
     let mut run = owner.spawn(goal("g")).await;
@@ -143,7 +149,9 @@ async fn policy_approval_acceptance_and_a_disconnect_work_through_any_replica() 
 #[ignore = "needs PostgreSQL"]
 async fn a_run_with_files_resumes_only_where_its_files_are() {
     for (data, outcome, code) in [(".tenter", Outcome::Ok, ""), ("elsewhere", Outcome::Failed, "cannot_resume")] {
-        let (postgres, project, gate) = (Postgres::start(), Project::coder(""), Gate::default());
+        let postgres = Postgres::start();
+        let project = Project::coder("");
+        let gate = Gate::default();
         let model = Model::playing([("solo", vec![calls([write("b.txt", "new")]), text("done").until(&gate)])]).await;
         let owner = Server::start(&mut replica(&project, &model, &postgres)).await;
         let other = Server::start(replica(&project, &model, &postgres).args(["--data", data])).await;
@@ -160,18 +168,19 @@ async fn a_run_with_files_resumes_only_where_its_files_are() {
 #[ignore = "needs PostgreSQL"]
 async fn while_the_database_is_away_nothing_starts_and_then_all_goes_on() {
     for lease_s in [600, 2] {
-        let (postgres, (project, model, gate)) =
-            (Postgres::start(), quick_then_slow(&format!("limits: {{lease_s: {lease_s}}}")).await);
+        let postgres = Postgres::start();
+        let (project, model, gate) = quick_then_slow(&format!("limits: {{lease_s: {lease_s}}}")).await;
         let server = Server::start(&mut replica(&project, &model, &postgres)).await;
-        let (doomed, patient) = (server.spawn(goal("g")).await.id(), server.spawn(goal("g")).await.id());
+        let doomed = server.spawn(goal("g")).await.id();
+        let patient = server.spawn(goal("g")).await.id();
         model.holding(2).await;
         postgres.control("stop");
         assert_eq!(reason(server.client().spawn(goal("g")).await), "STORE_UNAVAILABLE");
         server.until_ready(false).await;
         assert!(server.is_serving("liveness").await);
 
-        let (mut client, request) =
-            (server.client(), CancelRequest { thread_id: doomed.clone(), ..Default::default() });
+        let mut client = server.client();
+        let request = CancelRequest { thread_id: doomed.clone(), ..Default::default() };
         let _ = tokio::join!(client.cancel(request), async {
             // A lease that runs out stops the other run's call too.
             model.holding(usize::from(lease_s == 600)).await;
@@ -187,7 +196,8 @@ async fn while_the_database_is_away_nothing_starts_and_then_all_goes_on() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn outages_of_the_database_do_not_count_as_crashes() {
-    let (postgres, (project, model, gate)) = (Postgres::start(), quick_then_slow("limits: {lease_s: 1}").await);
+    let postgres = Postgres::start();
+    let (project, model, gate) = quick_then_slow("limits: {lease_s: 1}").await;
     let server = Server::start(&mut replica(&project, &model, &postgres)).await;
     let id = server.spawn(goal("g")).await.id();
     for _ in 0..4 {
@@ -204,7 +214,8 @@ async fn outages_of_the_database_do_not_count_as_crashes() {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn start_up_names_what_is_wrong_with_the_database_and_never_the_password() {
-    let (postgres, project) = (Postgres::start(), Project::solo(""));
+    let postgres = Postgres::start();
+    let project = Project::solo("");
     let serving = |url: &str| project.command(&["serve", ".", "--listen", "127.0.0.1:0", "--database", url]);
     let verified =
         |ca: std::path::PathBuf| format!("{}?sslmode=verify-full&sslrootcert={}", postgres.url, ca.display());
@@ -238,7 +249,8 @@ async fn start_up_names_what_is_wrong_with_the_database_and_never_the_password()
 #[ignore = "needs PostgreSQL"]
 async fn replicas_reach_each_other_over_tls_with_the_callers_token() {
     for authority in ["--tls-client-ca", "--tls-peer-ca"] {
-        let (postgres, (project, model, _gate)) = (Postgres::start(), quick_then_slow("").await);
+        let postgres = Postgres::start();
+        let (project, model, _gate) = quick_then_slow("").await;
         project.certify("own");
         project.write("tokens.yaml", "tokens: [{principal: one, token: token-of-the-first}]");
         let flags =
@@ -249,7 +261,8 @@ async fn replicas_reach_each_other_over_tls_with_the_callers_token() {
             command.env("TENTER_SERVER", format!("https://{}", server.address));
             output(command.env("TENTER_TOKEN", "token-of-the-first").args(AS_CERTIFIED)).await
         };
-        let (owner, other) = (start().await, start().await);
+        let owner = start().await;
+        let other = start().await;
         let id = at(&owner, &["spawn", "g", "--detach"]).await.out;
         model.holding(1).await;
         assert_eq!(at(&other, &["cancel", id.trim()]).await.code, 0);

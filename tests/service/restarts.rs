@@ -9,7 +9,8 @@ async fn finish_after_restart(project: &Project, model: &Model, id: &str) -> Log
 #[tokio::test]
 async fn a_merge_that_policy_refused_stays_refused_when_the_policy_is_lifted() {
     let project = Project::coders("", "strategy: sequential", &["first", "a"]);
-    let (child, synthesis) = (Gate::default(), Gate::default());
+    let child = Gate::default();
+    let synthesis = Gate::default();
     let parts = [
         ("a", vec![calls([write("b.txt", "new")]), text("done").until(&child)]),
         ("lead", vec![text("summed up").until(&synthesis)]),
@@ -33,7 +34,8 @@ async fn a_merge_that_policy_refused_stays_refused_when_the_policy_is_lifted() {
 async fn lower_limits_bind_only_the_steps_after_the_restart() {
     let failing = calls([read("missing.txt")]);
     for (limit, tries) in [("revisions", text("done")), ("repeated_failures", failing)] {
-        let (project, gate) = (Project::coder(&format!("limits: {{{limit}: 5}}")), Gate::default());
+        let project = Project::coder(&format!("limits: {{{limit}: 5}}"));
+        let gate = Gate::default();
         let mut turns = vec![tries; 3];
         turns.push(calls([edit("a.txt", "one", "two")]).until(&gate));
         let model = Model::playing([("solo", turns)]).await;
@@ -51,7 +53,8 @@ async fn lower_limits_bind_only_the_steps_after_the_restart() {
 
 #[tokio::test]
 async fn a_call_that_is_made_again_shows_the_same_whatever_the_limits_now_show() {
-    let (project, gate) = (Project::solo(""), Gate::default());
+    let project = Project::solo("");
+    let gate = Gate::default();
     let model = Model::playing([("solo", vec![text("done").until(&gate)])]).await;
     let server = project.serve(&model).await;
     let id = server.spawn(with_input("report", text_value("word ".repeat(1000)))).await.id();
@@ -72,7 +75,8 @@ async fn a_steered_pipeline_sends_the_same_requests_with_a_restart_as_without() 
         let project = Project::new("skill_dirs: [skills]\nroot: runner")
             .agent("runner", "kind: pipeline\npipeline: flow")
             .skill("flow", &format!("kind: pipeline\ninputs: {{text: {{type: text}}}}\n{steps}"), "");
-        let (project, gate) = (["a", "b", "c"].into_iter().fold(project, Project::prompt_skill), Gate::default());
+        let project = ["a", "b", "c"].into_iter().fold(project, Project::prompt_skill);
+        let gate = Gate::default();
         let waiting = text(json!({"out": "made"})).until(&gate);
         let model = Model::start(move |asked| match asked.content(1).starts_with("a ") && asked.holds("in French") {
             true => text(json!({"out": "made"})),

@@ -49,7 +49,8 @@ async fn with_no_files_the_answer_is_the_work_and_a_new_answer_gets_a_new_review
 
 #[tokio::test]
 async fn the_reviewer_sees_the_inputs_the_history_and_the_steers() {
-    let (project, gate) = (Project::coder(""), Gate::default());
+    let project = Project::coder("");
+    let gate = Gate::default();
     let author = vec![calls([edit("a.txt", "one", "two")]).until(&gate)];
     let model = Model::playing([("solo", author), ("@review", vec![verdict("approve")])]).await;
     let server = project.serve(&model).await;

@@ -14,8 +14,8 @@ async fn run_each(project: &Project, commands: &[&str]) -> Vec<String> {
 #[tokio::test]
 async fn a_command_reads_and_writes_only_its_copy() {
     let project = Project::coder("").file("secret.txt", "the secret");
-    let (secret, original) =
-        (project.path("secret.txt").display().to_string(), project.path("repo").display().to_string());
+    let secret = project.path("secret.txt").display().to_string();
+    let original = project.path("repo").display().to_string();
     let refused = [
         format!("cat {secret}"),
         format!("cat {original}/a.txt"),
@@ -48,7 +48,8 @@ async fn a_command_sees_no_key() {
 
 #[tokio::test]
 async fn a_command_reaches_a_listener_only_if_the_network_is_allowed() {
-    let (tcp, folder) = (std::net::TcpListener::bind("127.0.0.1:0").unwrap(), Project::empty());
+    let tcp = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let folder = Project::empty();
     let _unix = std::os::unix::net::UnixListener::bind(folder.path("socket")).unwrap();
     let by_tcp = format!("bash -c 'echo > /dev/tcp/127.0.0.1/{}'", tcp.local_addr().unwrap().port());
     let by_unix = format!(
@@ -76,8 +77,8 @@ async fn no_process_outlives_its_command_or_its_time() {
 
 #[tokio::test]
 async fn no_process_outlives_a_cancel_and_the_work_so_far_is_kept() {
-    let (project, model) =
-        (Project::coder(""), Model::playing([("solo", vec![calls([write("b.txt", "kept"), shell(STRAGGLER)])])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([write("b.txt", "kept"), shell(STRAGGLER)])])]).await;
     let server = project.serve(&model).await;
     let run = server.spawn(checked(&[])).await;
     let pid = project.written_by(&run.id(), "pid").await;
@@ -129,13 +130,13 @@ async fn with_the_sandbox_off_a_read_only_thread_runs_no_command() {
 #[tokio::test]
 async fn without_landlock_commands_are_refused_with_the_name_of_the_switch() {
     use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
-    let (hidden, absent) =
-        ([(libc::SYS_landlock_create_ruleset, Vec::new())].into(), SeccompAction::Errno(libc::ENOSYS as u32));
+    let hidden = [(libc::SYS_landlock_create_ruleset, Vec::new())].into();
+    let absent = SeccompAction::Errno(libc::ENOSYS as u32);
     let filter =
         SeccompFilter::new(hidden, SeccompAction::Allow, absent, std::env::consts::ARCH.try_into().unwrap()).unwrap();
     let filter = BpfProgram::try_from(filter).unwrap();
-    let (project, model) =
-        (Project::coder(""), Model::playing([("solo", vec![calls([shell("true"), read("a.txt")])])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([shell("true"), read("a.txt")])])]).await;
     let mut command = project.serving(&model);
     // SAFETY: it makes two system calls, and allocates nothing.
     unsafe {

@@ -33,7 +33,8 @@ async fn more_accepts_than_there_are_threads_queue_behind_a_slow_check() {
 
 #[tokio::test]
 async fn liveness_fails_while_the_server_is_stuck() {
-    let (project, model) = (Project::solo("limits: {stuck_s: 0.5}"), Model::start(|_| text("done")).await);
+    let project = Project::solo("limits: {stuck_s: 0.5}");
+    let model = Model::start(|_| text("done")).await;
     let server = project.serve(&model).await;
     let is_live = async |wanted| (server.is_serving("liveness").await == wanted).then_some(());
     let other_process = project.database();
@@ -73,7 +74,8 @@ async fn an_endpoint_that_hangs_leaves_slots_for_another_within_the_same_total()
 
 #[tokio::test]
 async fn commits_go_on_while_runs_are_deleted_during_a_backup() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let server = project.serve(&model).await;
     let backup = project.database();
     backup.execute_batch("BEGIN").unwrap();

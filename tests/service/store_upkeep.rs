@@ -52,13 +52,15 @@ async fn postgres_keeps_three_lines_of_memory_and_only_the_configs_of_its_runs()
 /// Passes connections on, and drops the first that sends `statement`. Returns its own address.
 async fn dropping_once(statement: &'static str, address: String) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let (own, once) = (listener.local_addr().unwrap(), std::sync::Arc::new(tokio::sync::SetOnce::new()));
+    let own = listener.local_addr().unwrap();
+    let once = std::sync::Arc::new(tokio::sync::SetOnce::new());
     tokio::spawn(async move {
         while let Ok((mut client, _)) = listener.accept().await {
-            let (mut database, once) = (TcpStream::connect(&address).await.unwrap(), once.clone());
+            let mut database = TcpStream::connect(&address).await.unwrap();
+            let once = once.clone();
             tokio::spawn(async move {
-                let ((mut from_client, mut to_client), (mut from_database, mut to_database)) =
-                    (client.split(), database.split());
+                let (mut from_client, mut to_client) = client.split();
+                let (mut from_database, mut to_database) = database.split();
                 let pass_on = async {
                     let mut sent = Vec::with_capacity(1 << 16);
                     while from_client.read_buf(&mut sent).await? > 0
@@ -82,7 +84,9 @@ async fn dropping_once(statement: &'static str, address: String) -> String {
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_read_whose_connection_drops_is_tried_again() {
-    let (postgres, project, model) = (Postgres::start(), Project::solo(""), Model::start(|_| text("done")).await);
+    let postgres = Postgres::start();
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let address = postgres.url.split(['@', '/']).nth(3).unwrap();
     let flaky = dropping_once("SELECT line FROM tenter_memories", address.to_owned()).await;
     let url = format!("{}?sslmode=disable", postgres.url.replace(address, &flaky));

@@ -166,8 +166,8 @@ async fn an_ok_output_fits_the_profiles_schema() {
 
 #[tokio::test]
 async fn a_tools_supervisor_can_steer_wait_for_and_cancel_its_own_children() {
-    let (project, gate) =
-        (Project::team("budget: {max_parallel: 2}", "backend: pydantic_ai", &["keeper", "loser"]), Gate::default());
+    let project = Project::team("budget: {max_parallel: 2}", "backend: pydantic_ai", &["keeper", "loser"]);
+    let gate = Gate::default();
     let first_answer = text("draft").until(&gate);
     let model = Model::start(move |asked| match (asked.agent(), asked.turn()) {
         ("lead", 1) => calls([in_background("keeper"), in_background("loser")]),

@@ -89,10 +89,8 @@ async fn a_collector_gets_one_span_for_each_thread_and_call_nested_under_the_cal
 
 #[tokio::test]
 async fn a_resumed_run_stays_in_its_trace_and_emits_no_span_twice() {
-    let (project, gate) = (
-        Project::team("llm: {model: m}\nlimits: {drain_s: 0.01}", "backend: rules", &["quick", "slow"]),
-        Gate::default(),
-    );
+    let project = Project::team("llm: {model: m}\nlimits: {drain_s: 0.01}", "backend: rules", &["quick", "slow"]);
+    let gate = Gate::default();
     let slow = text("done").until(&gate);
     let model = Model::start(move |asked| if asked.agent() == "slow" { slow.clone() } else { text("done") }).await;
     let collector = Collector::start("grpc").await;
@@ -120,7 +118,8 @@ async fn a_resumed_run_stays_in_its_trace_and_emits_no_span_twice() {
 
 #[tokio::test]
 async fn the_callers_trace_reaches_the_model_even_with_spans_off() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let log = project.serve(&model).await.run(traced(goal("go"))).await;
     assert_eq!(
         (&*model.asked()[0].headers["traceparent"], &*log.0[0].trace_id),
@@ -130,7 +129,8 @@ async fn the_callers_trace_reaches_the_model_even_with_spans_off() {
 
 #[tokio::test]
 async fn otel_with_no_endpoint_prints_spans_and_content_is_opt_in() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("the answer")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("the answer")).await;
     let mut command = project.command(&["run", ".", "the goal", "--llm-url", &model.url, "--otel", "--json"]);
     let run = output(command.env("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true")).await;
     let spans: Vec<Json> = run.err.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
@@ -142,7 +142,8 @@ async fn otel_with_no_endpoint_prints_spans_and_content_is_opt_in() {
 
 #[tokio::test]
 async fn a_collector_that_never_answers_does_not_stop_a_run() {
-    let (project, model) = (Project::solo(""), Model::start(|_| text("done")).await);
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
     let deaf = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut command = project.command(&["run", ".", "go", "--llm-url", &model.url]);
     let run =
@@ -153,7 +154,9 @@ async fn a_collector_that_never_answers_does_not_stop_a_run() {
 #[tokio::test]
 async fn checks_and_the_review_have_spans() {
     let parts = [("solo", vec![calls([write("Makefile", "")])]), ("@review", vec![verdict("approve")])];
-    let (project, model, collector) = (Project::coder(""), Model::playing(parts).await, Collector::start("grpc").await);
+    let project = Project::coder("");
+    let model = Model::playing(parts).await;
+    let collector = Collector::start("grpc").await;
     let server = Server::start(collector.receives_from(&mut project.serving(&model))).await;
     server.run(checked(&["true"])).await;
     server.stop().await;

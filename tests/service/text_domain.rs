@@ -8,7 +8,8 @@ async fn results(pipeline: &str, texts: &[&str]) -> Vec<Json> {
         "kind: pipeline\ninputs: {text: {type: text, constraints: {max_chars: 9}}}\nsteps: [{id: s, component: key_sentences, params: {count: 2}}]",
         "",
     );
-    let (server, mut results) = (project.serve_without_model().await, Vec::new());
+    let server = project.serve_without_model().await;
+    let mut results = Vec::new();
     for text in texts {
         results.push(server.run(with_input("notes", text_value(*text))).await.result().json()["results"].take());
     }

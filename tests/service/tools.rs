@@ -77,8 +77,8 @@ async fn long_output_is_cut_and_the_rest_is_read_by_its_key() {
 
 #[tokio::test]
 async fn the_same_failing_call_again_and_again_fails_the_thread() {
-    let (project, model) =
-        (Project::coder("limits: {repeated_failures: 3}"), Model::start(|_| calls([read("absent")])).await);
+    let project = Project::coder("limits: {repeated_failures: 3}");
+    let model = Model::start(|_| calls([read("absent")])).await;
     let log = project.serve(&model).await.run(goal("g")).await;
     assert_eq!((log.ended(Outcome::Failed).code(), model.asked().len()), ("repeated_failures", 3));
 }
@@ -116,8 +116,9 @@ async fn a_request_that_the_server_finds_too_long_is_shrunk_and_sent_once_more()
 }
 
 #[tokio::test]
-async fn an_alias_has_its_own_endpoint_name_and_key_and_reasoning_reaches_it() {
-    let (usual, other) = (Model::start(|_| text("a")).await, Model::start(|_| text("b")).await);
+async fn an_alias_is_asked_at_its_own_endpoint() {
+    let usual = Model::start(|_| text("a")).await;
+    let other = Model::start(|_| text("b")).await;
     let llm = format!(
         "llm: {{base_url: '{}', api_key: usual-key, models: {{deep: {{name: real, base_url: '{}'}}}}}}",
         usual.url, other.url

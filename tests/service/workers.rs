@@ -15,7 +15,9 @@ async fn attach(server: &Server) -> Worker {
 
 async fn ask(worker: &mut Worker, call: &Call) {
     let messages = vec![HistoryMessage { role: Role::User.into(), text: "a question".into() }];
-    let (call_id, attempt, key) = (call.call_id.clone(), call.attempt, "k".into());
+    let call_id = call.call_id.clone();
+    let attempt = call.attempt;
+    let key = "k".into();
     worker.send(FromWorker::ModelCall(ModelCall { call_id, attempt, key, messages, ..ModelCall::default() }));
     let Some(ToWorker::ModelReply(reply)) = worker.next().await.unwrap() else { panic!("no reply") };
     assert_eq!(reply.text, "an answer");
@@ -23,10 +25,12 @@ async fn ask(worker: &mut Worker, call: &Call) {
 
 #[tokio::test]
 async fn a_drain_still_answers_the_model_calls_of_a_worker_that_it_waits_for() {
-    let (project, model) = (project("drain_s: 600"), Model::start(|_| text("an answer")).await);
+    let project = project("drain_s: 600");
+    let model = Model::start(|_| text("an answer")).await;
     let server = project.serve(&model).await;
     let mut worker = attach(&server).await;
-    let (id, call) = (server.spawn(profile("once")).await.id(), worker.call().await);
+    let id = server.spawn(profile("once")).await.id();
+    let call = worker.call().await;
     tokio::join!(server.stop(), async {
         assert!(matches!(worker.next().await, Ok(Some(ToWorker::Drain(_)))));
         ask(&mut worker, &call).await;
@@ -40,7 +44,8 @@ async fn a_call_carries_its_inputs_labels_deadline_and_trace() {
     let project = project("");
     let server = project.serve_without_model().await;
     let mut worker = attach(&server).await;
-    let (labels, table) = ([("ticket".into(), "7".into())].into(), csv_value("n;day\n1;2024-01-31\n;2024-02-01\n"));
+    let labels = [("ticket".into(), "7".into())].into();
+    let table = csv_value("n;day\n1;2024-01-31\n;2024-02-01\n");
     let mut request = tonic::Request::new(SpawnRequest { profile: "once".into(), labels, ..with_input("t", table) });
     request
         .metadata_mut()
@@ -61,7 +66,8 @@ async fn a_lost_workers_call_is_sent_again_only_if_it_is_idempotent() {
     let project = project("");
     let server = project.serve_without_model().await;
     let mut first = attach(&server).await;
-    let (once, again) = (server.spawn(profile("once")).await, server.spawn(profile("again")).await);
+    let once = server.spawn(profile("once")).await;
+    let again = server.spawn(profile("again")).await;
     let sent = [first.call().await, first.call().await].into_iter().find(|call| call.name == "again").unwrap();
     let mut second = attach(&server).await;
     drop(first);
@@ -77,11 +83,14 @@ async fn a_lost_workers_call_is_sent_again_only_if_it_is_idempotent() {
 
 #[tokio::test]
 async fn after_a_crash_what_was_sent_is_unknown_and_a_workers_model_call_is_not_paid_twice() {
-    let (project, model) = (project(""), Model::start(|_| text("an answer")).await);
+    let project = project("");
+    let model = Model::start(|_| text("an answer")).await;
     let server = project.serve(&model).await;
     let mut worker = attach(&server).await;
-    let (once, _) = (server.spawn(profile("once")).await.id(), worker.call().await);
-    let (again, call) = (server.spawn(profile("again")).await.id(), worker.call().await);
+    let once = server.spawn(profile("once")).await.id();
+    let _ = worker.call().await;
+    let again = server.spawn(profile("again")).await.id();
+    let call = worker.call().await;
     ask(&mut worker, &call).await;
     server.crash().await;
 
@@ -115,7 +124,8 @@ async fn a_cancel_that_the_worker_does_not_confirm_is_reported() {
         let project = project(&format!("remote_cancel_s: {grace}"));
         let server = project.serve_without_model().await;
         let mut worker = attach(&server).await;
-        let (run, call) = (server.spawn(profile("once")).await.id(), worker.call().await);
+        let run = server.spawn(profile("once")).await.id();
+        let call = worker.call().await;
         let (stopped, ()) = tokio::join!(server.cancel(&run), async {
             assert!(matches!(worker.next().await, Ok(Some(ToWorker::Cancel(_)))));
             confirms.then(|| worker.answer(&call, json!(null)));
@@ -139,7 +149,8 @@ async fn an_announcement_must_fit_the_config_and_the_pool() {
     let mut old = attach(&server).await;
     assert_eq!(refusal(changed.clone()).await, "WORKER_MISMATCH");
     assert!(old.notice().await.contains("tools.pay"));
-    let (run, call) = (server.spawn(profile("once")).await, old.call().await);
+    let run = server.spawn(profile("once")).await;
+    let call = old.call().await;
     old.send(FromWorker::Drain(Drain {}));
     until("the new version is let in", async || Worker::attach(&server, changed.clone()).await.ok()).await;
     old.answer(&call, json!(1));
@@ -149,11 +160,13 @@ async fn an_announcement_must_fit_the_config_and_the_pool() {
 
 #[tokio::test]
 async fn a_result_that_does_not_fit_names_the_field() {
-    let (project, mut offer) = (project(""), offer());
+    let project = project("");
+    let mut offer = offer();
     offer.functions[0].result_schema = json!({"properties": {"total": {"type": "number"}}}).to_string();
     let server = project.serve_without_model().await;
     let mut worker = Worker::attach(&server, offer).await.unwrap();
-    let (run, call) = (server.spawn(profile("once")).await, worker.call().await);
+    let run = server.spawn(profile("once")).await;
+    let call = worker.call().await;
     worker.answer(&call, json!({"total": "ten"}));
     assert_eq!(run.finish().await.ended(Outcome::Failed).causes(), ["total wrong_type"]);
 }
@@ -161,11 +174,12 @@ async fn a_result_that_does_not_fit_names_the_field() {
 #[tokio::test]
 async fn a_tool_gets_only_valid_arguments_and_stops_when_the_policy_narrows() {
     let pay = |cents: Json| calls([("pay", json!({"cents": cents}))]);
-    let (project, model) =
-        (project(""), Model::playing([("solo", vec![pay(json!("x")), pay(json!(5)), pay(json!(6))])]).await);
+    let project = project("");
+    let model = Model::playing([("solo", vec![pay(json!("x")), pay(json!(5)), pay(json!(6))])]).await;
     let server = project.serve(&model).await;
     let mut worker = attach(&server).await;
-    let (run, call) = (server.spawn(goal("g")).await, worker.call().await);
+    let run = server.spawn(goal("g")).await;
+    let call = worker.call().await;
     assert_eq!(call.work, Some(call::Work::Tool(ToolWork { arguments: r#"{"cents":5}"#.into() })));
     worker.answer(&call, json!("paid"));
     let call = worker.call().await;
@@ -188,8 +202,10 @@ async fn a_result_that_is_too_large_fails_its_call_and_no_other() {
     let project = project("request_bytes: 20000");
     let server = project.serve_without_model().await;
     let mut worker = attach(&server).await;
-    let (large, large_call) = (server.spawn(profile("once")).await, worker.call().await);
-    let (small, small_call) = (server.spawn(profile("once")).await, worker.call().await);
+    let large = server.spawn(profile("once")).await;
+    let large_call = worker.call().await;
+    let small = server.spawn(profile("once")).await;
+    let small_call = worker.call().await;
     worker.answer(&large_call, json!("x".repeat(20_000)));
     worker.answer(&small_call, json!("x".repeat(19_000)));
 

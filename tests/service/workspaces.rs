@@ -109,7 +109,8 @@ async fn an_edit_that_the_user_makes_meanwhile_is_never_overwritten() {
         (LINES.replace('9', "mine"), "! grep mine a.txt", ChangeState::Conflict),
     ];
     for (mine, check, state) in cases {
-        let (project, gate) = (Project::coder("").file("repo/a.txt", LINES), Gate::default());
+        let project = Project::coder("").file("repo/a.txt", LINES);
+        let gate = Gate::default();
         let model =
             Model::playing([("solo", vec![calls([edit("a.txt", "1", "A"), write("b.txt", "")]).until(&gate)])]).await;
         let server = project.serve(&model).await;
@@ -201,8 +202,8 @@ async fn a_server_that_is_killed_inside_accept_rolls_forward() {
 
 #[tokio::test]
 async fn a_thread_whose_copy_is_lost_in_a_restart_cannot_resume() {
-    let (project, model) =
-        (Project::coder(""), Model::playing([("solo", vec![calls([write("b.txt", "x")]), held()])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([write("b.txt", "x")]), held()])]).await;
     let server = project.serve(&model).await;
     let id = server.spawn(checked(&[])).await.id();
     model.holding(1).await;
@@ -217,7 +218,8 @@ async fn a_thread_whose_copy_is_lost_in_a_restart_cannot_resume() {
 async fn readers_make_no_copy_of_their_own_and_an_ended_run_leaves_none() {
     let project = Project::team(&format!("{WORKSPACE}\nbudget: {{max_parallel: 2}}"), "backend: tools", &["a"])
         .agent("a", "kind: llm\ntools: [read_file]");
-    let (project, gate) = (project.file("repo/a.txt", "one"), Gate::default());
+    let project = project.file("repo/a.txt", "one");
+    let gate = Gate::default();
     let model = Model::playing([
         ("lead", vec![calls(["a", "a"].map(delegate))]),
         ("a", vec![calls([read("a.txt")]), text("x").until(&gate)]),
@@ -275,7 +277,8 @@ async fn with_several_roots_a_child_gets_only_those_that_it_is_given() {
 
 #[tokio::test]
 async fn a_dry_run_prints_the_patch_and_a_workspace_past_its_limit_is_refused() {
-    let (project, model) = (Project::coder(""), Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await);
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await;
     let done = project.tenter(&["run", ".", "g", "--dry-run", "--llm-url", &model.url]).await;
     assert!(done.code == 0 && done.out.contains("+new") && !project.has("repo/b.txt"), "{done}");
 

@@ -34,7 +34,7 @@ spec:
             matchLabels: {app.kubernetes.io/name: tenter}
       containers:
         - name: tenter
-          image: tenter:0.1.0
+          image: tenter:0.2.0
           args: [serve, /config]
           env:
             - name: TENTER_DATABASE

@@ -60,7 +60,8 @@ impl CustomPlanner {
 #[async_trait]
 impl Behaviour for CustomPlanner {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let (inputs, domains) = (inputs::gather(cx).await?, &cx.profile().domains);
+        let inputs = inputs::gather(cx).await?;
+        let domains = &cx.profile().domains;
         let mut request = PlanRequest {
             inputs: inputs.iter().filter_map(|(name, input)| Some((name.clone(), input.data.clone()?))).collect(),
             catalog: self.catalog.offered(domains).map(|unit| unit.card()).collect(),

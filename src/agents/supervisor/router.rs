@@ -62,7 +62,8 @@ impl Planned {
 
 impl Plan {
     fn schema() -> Json {
-        let (mut schema, terms) = (shape::schema_of::<Self>(), shape::schema_of::<Terms>());
+        let mut schema = shape::schema_of::<Self>();
+        let terms = shape::schema_of::<Terms>();
         for field in Terms::FIELDS {
             schema["properties"]["delegations"]["items"]["properties"][field] = terms["properties"][field].clone();
         }
@@ -204,7 +205,8 @@ impl Router {
     }
 
     async fn plan(&self, cx: &Context) -> Result<(Plan, Vec<usize>), Failure> {
-        let (keys, choice) = (cx.blackboard().keys_at_start().await?, ModelChoice::of(cx, ModelRole::Planner));
+        let keys = cx.blackboard().keys_at_start().await?;
+        let choice = ModelChoice::of(cx, ModelRole::Planner);
         let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
         let on_files = if cx.assignment().roots().is_empty() { "" } else { ON_FILES };
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MAX_KEYS_SHOWN)]));

@@ -25,7 +25,8 @@ impl Sequential {
 #[async_trait]
 impl Behaviour for Sequential {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let (mut children, mut carried) = (Vec::new(), Vec::<String>::new());
+        let mut children = Vec::new();
+        let mut carried = Vec::<String>::new();
         for profile in &cx.profile().sub_agents {
             let own =
                 cx.definition().profiles.get(profile).map(|child| child.inputs.clone()).filter(|keys| !keys.is_empty());
@@ -33,8 +34,8 @@ impl Behaviour for Sequential {
             let unlisted: Vec<String> = carried.iter().filter(|key| !input_keys.contains(key)).cloned().collect();
             input_keys.extend(unlisted);
 
-            let (key, assignment) =
-                (keys::delegate(profile), Assignment { goal: cx.goal().to_owned(), ..Assignment::default() });
+            let key = keys::delegate(profile);
+            let assignment = Assignment { goal: cx.goal().to_owned(), ..Assignment::default() };
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.children().delegate_all(vec![delegation]).await? {

@@ -35,14 +35,17 @@ impl Synthesis {
     ) -> Result<Data, Failure> {
         let OpeningMessages { history, text, mut sources } =
             OpeningMessages::new(cx, Vec::new(), self.rules.grounded).await?;
-        let (mut digest, share) = (Map::new(), share_of_results(cx, outputs.len()));
+        let mut digest = Map::new();
+        let share = share_of_results(cx, outputs.len());
         for (path, result) in children {
             let mut entry = json!({"status": result.outcome().word(), "summary": result.summary});
             if let Some(error) = &result.error {
                 entry["error"] = error.message.as_str().into();
             }
             if let Some(output) = outputs.get(path) {
-                sources.iter_mut().for_each(|sources| sources.add_json(output));
+                if let Some(sources) = &mut sources {
+                    sources.add_json(output);
+                }
                 let written = output.to_string();
                 entry["output"] =
                     if written.len() <= share { output.clone() } else { bounded(cx, path, written, share).into() };
@@ -50,7 +53,9 @@ impl Synthesis {
             digest.insert(path.clone(), entry);
         }
         let digest = Json::from(digest);
-        sources.iter_mut().for_each(|sources| sources.add_json(&digest));
+        if let Some(sources) = &mut sources {
+            sources.add_json(&digest);
+        }
 
         let choice = ModelChoice::of(cx, ModelRole::Planner);
         let prompt = Prompt::new(&choice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));

@@ -115,7 +115,8 @@ impl<'a> Report<'a> {
                 format!("{} answered, {}", counted(answered, "model call"), counted(usage.tokens() as usize, "token"))
             }
         };
-        let (outcome, threads) = (result.outcome().word(), counted(usage.agent_runs as usize, "thread"));
+        let outcome = result.outcome().word();
+        let threads = counted(usage.agent_runs as usize, "thread");
         format!("{outcome} in {:.1} s: {threads}, {model}", top.seconds().unwrap_or(0.0))
     }
 
@@ -138,7 +139,8 @@ impl<'a> Report<'a> {
             fence("text", &overview),
         ];
         for (index, _) in outline(&paths) {
-            let (path, node) = (paths[index], &self.tree.nodes[index]);
+            let path = paths[index];
+            let node = &self.tree.nodes[index];
             let Some(result) = &node.result else { continue };
             parts.push(format!("## {path} ({}, {})\n\nGoal: {}", node.kind, node.state(), one_line(&node.goal)));
             parts.extend(self.said_by(path));
@@ -225,7 +227,8 @@ fn shown(data: &Data) -> String {
 }
 
 fn fenced(json: &Json) -> String {
-    let (compact, pretty) = (json.to_string(), format!("{json:#}"));
+    let compact = json.to_string();
+    let pretty = format!("{json:#}");
     let is_flat_list = json.as_array().is_some_and(|items| items.iter().all(Json::is_string));
     fence("json", if is_flat_list && compact.len() <= 200 { &compact } else { &pretty })
 }

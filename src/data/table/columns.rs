@@ -29,7 +29,9 @@ pub fn interpret(mut named: Vec<(String, Cells)>, spelling: &Spelling) -> Result
     }
 
     // Columns that can be read only one way show the file's habit, which settles the others.
-    let (mut points, mut commas, mut doubtful) = (false, false, Vec::new());
+    let mut points = false;
+    let mut commas = false;
+    let mut doubtful = Vec::new();
     for (i, (name, cells)) in named.iter_mut().enumerate() {
         match (numbers::read_all(cells, Decimal::Point), numbers::read_all(cells, Decimal::Comma)) {
             (Some(one), Some(other)) if one != other => doubtful.push((i, one, other)),
@@ -89,7 +91,8 @@ pub fn classify(name: String, cells: Cells, line_of: impl Fn(usize) -> u64) -> R
         return Ok(Column::new(name, ColumnKind::Boolean, cells));
     }
     let ambiguous = |row: usize| {
-        let (date, line) = (cells.at(row), line_of(row));
+        let date = cells.at(row);
+        let line = line_of(row);
         format!(
             "`{date}` on line {line} of column `{name}` could be day first or month first, or year first; write dates as YYYY-MM-DD"
         )

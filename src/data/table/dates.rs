@@ -62,8 +62,10 @@ pub fn read_all(cells: &Cells) -> Result<Option<Cells>, usize> {
     {
         return Ok(None);
     }
-    let (mut day_first, mut month_first) = (Cells::default(), Cells::default());
-    let (mut only_day_first, mut only_month_first) = (false, false);
+    let mut day_first = Cells::default();
+    let mut month_first = Cells::default();
+    let mut only_day_first = false;
+    let mut only_month_first = false;
     let mut differs = None;
     for (row, cell) in cells.iter().enumerate() {
         let [by_day, by_month] = [&DAY_FIRST[..], &MONTH_FIRST].map(|slashed| parse(cell.text()?, slashed));

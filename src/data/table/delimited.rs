@@ -28,15 +28,17 @@ pub fn read(bytes: &[u8], declared: u8, room: Room) -> Result<Grid, String> {
     };
 
     let mut grid = Grid::of_lines(room, separator == b';');
-    let (mut reader, mut record, mut unpacked) = (reader(text, separator), StringRecord::new(), room);
+    let mut reader = reader(text, separator);
+    let mut record = StringRecord::new();
+    let mut unpacked = room;
     let mut after_blank = false;
     while reader.read_record(&mut record).map_err(|error| error.to_string())? {
         unpacked.take_cells(record.len())?;
         if record.len() > MAX_COLUMNS {
             return Err(too_wide());
         }
-        let (start, end) =
-            (record.position().map_or(0, csv::Position::byte) as usize, reader.position().byte() as usize);
+        let start = record.position().map_or(0, csv::Position::byte) as usize;
+        let end = reader.position().byte() as usize;
         let blank_lines = text[start..].bytes().take_while(|byte| *byte == b'\n').count() as u64;
         let line = record.position().map_or(1, csv::Position::line) + blank_lines;
         // The reader is lenient, and would let a stray quote swallow the rows up to the next one.

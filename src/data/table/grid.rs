@@ -130,7 +130,8 @@ impl Grid {
             self.find_header()?;
         }
         let header = self.header.ok_or("it is empty")?;
-        let (mut named, mut names) = (Vec::new(), HashSet::new());
+        let mut named = Vec::new();
+        let mut names = HashSet::new();
         for (i, cells) in self.columns.into_iter().enumerate() {
             let name = match header.cells.get(i) {
                 Some(Cell::Missing) | None if cells.present().next().is_none() => continue,

@@ -93,7 +93,9 @@ impl Table {
         for column in self.columns.iter().take(COLUMNS_DESCRIBED) {
             let examples: Vec<String> =
                 column.distinct().take(3).map(|cell| clip(&cell.owned().to_string(), 20)).collect();
-            let (name, kind, missing) = (clip(&column.name, 200), column.kind.word(), column.missing_ratio() * 100.0);
+            let name = clip(&column.name, 200);
+            let kind = column.kind.word();
+            let missing = column.missing_ratio() * 100.0;
             let _ = write!(
                 text,
                 "\n- {name}: {kind}, {missing:.0}% missing, {} distinct, such as {}",

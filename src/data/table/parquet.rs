@@ -28,7 +28,8 @@ pub fn read(bytes: &Bytes, mut room: Room) -> Result<Vec<Column>, String> {
     {
         return Err(format!("column `{}` holds lists or records; flatten it, or pass the data as JSON", nested.name()));
     }
-    let (mut packed, mut counted) = (room, room);
+    let mut packed = room;
+    let mut counted = room;
     for group in file.metadata().row_groups() {
         group.columns().iter().try_for_each(|chunk| packed.take(chunk.uncompressed_size() as usize))?;
         group.columns().iter().try_for_each(|chunk| counted.take_cells(chunk.num_values() as usize))?;

@@ -20,10 +20,14 @@ pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
     let mut unpacked = room;
     for sheet in sheets {
         // Cell by cell, since a range is allocated whole, however empty.
-        let (mut cells, mut rows) = (book.worksheet_cells_reader(&sheet).map_err(unreadable)?, Vec::<Row>::new());
+        let mut cells = book.worksheet_cells_reader(&sheet).map_err(unreadable)?;
+        let mut rows = Vec::<Row>::new();
         while let Some(next) = cells.next_cell().map_err(unreadable)? {
-            let ((index, column), value) = (next.get_position(), cell(next.get_value()));
-            let (line, column, last_line) = (u64::from(index) + 1, column as usize, rows.last().map(|row| row.line));
+            let (index, column) = next.get_position();
+            let value = cell(next.get_value());
+            let line = u64::from(index) + 1;
+            let column = column as usize;
+            let last_line = rows.last().map(|row| row.line);
             let row = match rows.last_mut() {
                 _ if value == Cell::Missing => continue,
                 Some(row) if row.line == line => row,

@@ -51,7 +51,8 @@ impl<'a> MessagesAssembler<'a> {
         }
         let [uncached, read, written, _] = self.counts;
         reply.input_tokens = Some(uncached + read + written).filter(|input| *input > 0);
-        (reply.cache_read_tokens, reply.cache_write_tokens) = (read, written);
+        reply.cache_read_tokens = read;
+        reply.cache_write_tokens = written;
     }
 
     /// Only here is the usage whole. Until then the output is estimated.
@@ -95,7 +96,9 @@ impl<'a> MessagesAssembler<'a> {
         let field = match (text_of(&delta["type"]), block["call"].as_u64()) {
             ("input_json_delta", Some(call)) => {
                 let piece = text_of(&delta["partial_json"]);
-                reply.tool_calls.get_mut(call as usize).into_iter().for_each(|call| call.arguments.push_str(piece));
+                if let Some(call) = reply.tool_calls.get_mut(call as usize) {
+                    call.arguments.push_str(piece);
+                }
                 return reply.grow(piece.len());
             }
             ("text_delta", _) => reply.push_text(text_of(&delta["text"])).map(|()| "text")?,

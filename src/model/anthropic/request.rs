@@ -72,7 +72,11 @@ fn add_sampling(body: &mut Json, request: &ModelRequest) {
             body["output_config"] = json!({"effort": if effort == "minimal" { "low" } else { effort }});
         }
         // A model that thinks takes no temperature, and none takes one above 1.
-        _ => request.temperature.into_iter().for_each(|temperature| body["temperature"] = temperature.min(1.0).into()),
+        _ => {
+            if let Some(temperature) = request.temperature {
+                body["temperature"] = temperature.min(1.0).into();
+            }
+        }
     }
 }
 

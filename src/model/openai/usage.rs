@@ -45,7 +45,8 @@ fn tokens(count: Option<Count>) -> Option<u64> {
 impl Usage {
     /// Counts that are missing or all zero leave the call to be estimated.
     pub fn charge(&self, reply: &mut Reply<'_>) {
-        let (completion, total) = (tokens(self.completion_tokens), tokens(self.total_tokens));
+        let completion = tokens(self.completion_tokens);
+        let total = tokens(self.total_tokens);
         let Some(prompt) = tokens(self.prompt_tokens).or_else(|| total?.checked_sub(completion?)) else { return };
         let details = self.prompt_tokens_details.as_ref();
         let read = details.and_then(|parts| tokens(parts.cached_tokens)).unwrap_or(0);
@@ -63,7 +64,8 @@ impl Usage {
 
         if let Some(output) = by_parts.max(by_total).filter(|output| input + output > 0) {
             reply.set_usage(input, output);
-            (reply.cache_read_tokens, reply.cache_write_tokens) = (read, written);
+            reply.cache_read_tokens = read;
+            reply.cache_write_tokens = written;
         }
     }
 }

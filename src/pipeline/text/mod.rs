@@ -37,7 +37,9 @@ impl Component for OnText {
 
     async fn run(&self, _: &crate::context::Context, call: &StepCall) -> Result<StepOutput, Failure> {
         let text = call.input("text").cloned().unwrap_or_else(|| Data::from(""));
-        let (compute, params, bytes) = (self.compute, call.params.clone(), text.as_text().map_or(0, str::len));
+        let compute = self.compute;
+        let params = call.params.clone();
+        let bytes = text.as_text().map_or(0, str::len);
         crate::util::blocking::if_large(bytes, move || {
             compute(&words::normalized(text.as_text().unwrap_or_default()), &params)
         })
@@ -87,7 +89,9 @@ pub fn built_in_components() -> Components {
 }
 
 fn text_stats(text: &str, params: &Json) -> Result<StepOutput, Failure> {
-    let (mut count, mut letters, mut distinct) = (0, 0, HashSet::new());
+    let mut count = 0;
+    let mut letters = 0;
+    let mut distinct = HashSet::new();
     for word in words::words(text) {
         (count, letters) = (count + 1, letters + word.chars().count());
         distinct.insert(if params["lowercase"] == true { word.to_lowercase() } else { word.to_owned() });

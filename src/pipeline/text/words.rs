@@ -50,7 +50,8 @@ pub fn sentences(text: &str, by_line: bool) -> Vec<&str> {
     const END: &str = r"[.!?؟۔।॥։።]+\s|[。！？]+";
     static ENDS: LazyLock<[Regex; 2]> =
         LazyLock::new(|| [pattern(END), pattern(&format!(r"{END}|\n\s*\n|\n\s*[-*•#>]+\s|\n\["))]);
-    let (mut sentences, mut start) = (Vec::new(), 0);
+    let mut sentences = Vec::new();
+    let mut start = 0;
     for end in ENDS[usize::from(by_line)].find_iter(text) {
         let stop = if end.as_str().starts_with('\n') { end.start() } else { end.end() };
         sentences.push(&text[start..stop]);

@@ -38,7 +38,8 @@ impl Run {
 
     /// The change of `author`, if its parent may merge it now.
     pub fn acceptable(&self, author: ThreadNo) -> Result<&Change, Refusal> {
-        let (thread, refuse) = (&self[author], |why: &str| Refusal::NotAcceptable(why.to_owned()));
+        let thread = &self[author];
+        let refuse = |why: &str| Refusal::NotAcceptable(why.to_owned());
         let passed = thread.work().verification.as_ref().is_some_and(|verification| verification.verdict().passes());
         let change = match thread.result() {
             Some(result) => result.change.as_ref().ok_or_else(|| refuse("it changed no file"))?,
@@ -171,7 +172,9 @@ impl Decider<'_> {
             } else {
                 ChangeState::Withheld
             });
-            work.accepted.iter().for_each(|settled| change.settle(settled));
+            if let Some(settled) = &work.accepted {
+                change.settle(settled);
+            }
         }
     }
 }

@@ -51,7 +51,8 @@ impl Decider<'_> {
             }
             Err(overdraft) => {
                 let record = self.log(no, Kind::Refused(overdraft.failure.into_proto()));
-                (record.key, record.exhausted) = (key, overdraft.exhausts.map(|owner| owner.0));
+                record.key = key;
+                record.exhausted = overdraft.exhausts.map(|owner| owner.0);
             }
         }
         Ok(())
@@ -65,7 +66,8 @@ impl Decider<'_> {
         result: Box<LlmResult>,
         answer: Answer,
     ) -> Result<(), Refusal> {
-        let (thread, call) = (self.thread(no)?, result.call);
+        let thread = self.thread(no)?;
+        let call = result.call;
         let answered = result.error.is_none();
         // A call that was dropped says nothing about the step, so replay must not return it.
         let dropped = result.error.as_ref().is_some_and(|error| error.category == "cancelled");

@@ -66,7 +66,9 @@ impl Decider<'_> {
         }
         let birth = Birth { engine: ENGINE, ..birth };
         let record = self.log_at(ThreadNo(self.run.threads.len() as u32), path, Kind::Spawned(Box::new(spawned)));
-        (record.key, record.position, record.detail) = (key, position, Some(Detail::Birth(Box::new(birth))));
+        record.key = key;
+        record.position = position;
+        record.detail = Some(Detail::Birth(Box::new(birth)));
         Ok(())
     }
 
@@ -90,7 +92,8 @@ impl Decider<'_> {
     ) -> &mut Record {
         let skipped = Skipped { path: self.child_path(parent, &profile), profile, error: Some(reason.into_proto()) };
         let record = self.log(parent, Kind::Skipped(skipped));
-        (record.key, record.position) = (key, position);
+        record.key = key;
+        record.position = position;
         record
     }
 

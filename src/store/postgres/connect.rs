@@ -30,7 +30,8 @@ impl Address {
         const EXPECTED: &str = "it must be a URL like postgres://user:password@host:5432/name";
         let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
         let option = |name: &str| query.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
-        let (mode, roots) = (option("sslmode").unwrap_or("prefer"), option("sslrootcert"));
+        let mode = option("sslmode").unwrap_or("prefer");
+        let roots = option("sslrootcert");
         let verifies = mode.starts_with("verify-") || roots.is_some();
         let mode = format!("sslmode={}", if ["verify-ca", "verify-full"].contains(&mode) { "require" } else { mode });
         let is_passed_on =

@@ -41,7 +41,8 @@ impl PostgresStore {
     pub async fn open(url: &str, address: String, term: Duration) -> Result<Self, StoreError> {
         let database = Address::parse(url).map_err(StoreError::Unavailable)?;
         let connections = |max| database.connections(max).map_err(StoreError::Unavailable);
-        let (readers, renewer) = (connections(READERS)?, connections(1)?);
+        let readers = connections(READERS)?;
+        let renewer = connections(1)?;
         migrate::prepare(&renewer).await?;
         let (jobs, waiting) = mpsc::unbounded_channel();
         tokio::spawn(writer::write_all(connections(1)?, waiting));
@@ -98,7 +99,8 @@ impl Store for PostgresStore {
                 SELECT seq, record, sum(length(record)) OVER (ORDER BY seq) - length(record) AS before FROM tenter_events
                 WHERE run = (SELECT no FROM tenter_runs WHERE id = $1) AND seq > $2 ORDER BY seq LIMIT $3
             ) AS page WHERE before < $4 ORDER BY seq";
-        let (run, after) = (as_text(run.as_str()), i64::try_from(after).unwrap_or(i64::MAX));
+        let run = as_text(run.as_str());
+        let after = i64::try_from(after).unwrap_or(i64::MAX);
         records_in(self.readers.query(sql, &[&run, &after, &PAGE_RECORDS, &(bytes as i64)]).await?)
     }
 
@@ -224,7 +226,9 @@ impl Store for PostgresStore {
     async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT line FROM tenter_memories WHERE principal = $1 AND session = $2 AND path = $3
             ORDER BY no DESC LIMIT $4";
-        let (principal, session, max) = (principal.as_bytes(), session.as_bytes(), MEMORY_LINES as i64);
+        let principal = principal.as_bytes();
+        let session = session.as_bytes();
+        let max = MEMORY_LINES as i64;
         Ok(self.readers.query(sql, &[&principal, &session, &path, &max]).await?.iter().rev().map(text_in).collect())
     }
 

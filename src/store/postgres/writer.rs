@@ -38,7 +38,8 @@ impl Job {
 /// Runs until every sender is gone.
 pub async fn write_all(db: Connections, mut jobs: mpsc::UnboundedReceiver<Job>) {
     while let Some(first) = jobs.recv().await {
-        let (mut bytes, mut group) = (first.size(), vec![first]);
+        let mut bytes = first.size();
+        let mut group = vec![first];
         while group.len() < MAX_IN_ONE_COMMIT
             && bytes < GROUP_BYTES
             && let Ok(next) = jobs.try_recv()
@@ -61,9 +62,9 @@ pub async fn write_all(db: Connections, mut jobs: mpsc::UnboundedReceiver<Job>) 
 #[derive(Default)]
 struct Parameters<'a> {
     /// Id, lease, first and last number, principal, request id, usage, outline.
-    runs: (Texts<'a>, Ints, Ints, Ints, Blobs<'a>, Maybe<&'a [u8]>, Maybe<Vec<u8>>, Maybe<Vec<u8>>),
+    runs: Runs<'a>,
     /// What a run is born with: session, profile, config hash, spawn time.
-    births: (Maybe<&'a [u8]>, Maybe<&'a [u8]>, Maybe<&'a str>, Maybe<i64>),
+    births: Births<'a>,
     /// State, outcome, pending approvals, end time, summary.
     states: States,
     /// Each of these tables begins with the place of its append in `runs`, from 1.
@@ -79,6 +80,8 @@ type Ints = Vec<i64>;
 type Texts<'a> = Vec<&'a str>;
 type Blobs<'a> = Vec<&'a [u8]>;
 type Maybe<T> = Vec<Option<T>>;
+type Runs<'a> = (Texts<'a>, Ints, Ints, Ints, Blobs<'a>, Maybe<&'a [u8]>, Maybe<Vec<u8>>, Maybe<Vec<u8>>);
+type Births<'a> = (Maybe<&'a [u8]>, Maybe<&'a [u8]>, Maybe<&'a str>, Maybe<i64>);
 type States = (Maybe<i32>, Maybe<i32>, Maybe<i32>, Maybe<f64>, Maybe<Vec<u8>>);
 
 impl<'a> Parameters<'a> {

@@ -125,7 +125,8 @@ impl SqliteStore {
         query: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         let slot = self.reader_slots.clone().acquire_owned().await;
-        let (idle, folder) = (self.idle_readers.clone(), self.folder.clone());
+        let idle = self.idle_readers.clone();
+        let folder = self.folder.clone();
         tokio::task::spawn_blocking(move || {
             let _slot = slot;
             let pool = || crate::util::blocking::lock(&idle);
@@ -152,13 +153,15 @@ impl Store for SqliteStore {
     }
 
     async fn read(&self, run: &RunId, after: u64, page_bytes: usize) -> Result<Vec<Record>, StoreError> {
-        let (run, after) = (run.clone(), i64::try_from(after).unwrap_or(i64::MAX));
+        let run = run.clone();
+        let after = i64::try_from(after).unwrap_or(i64::MAX);
         self.query(move |db| {
             let mut select = db.prepare_cached(
                 "SELECT record FROM events WHERE run = (SELECT no FROM runs WHERE id = ?) AND seq > ? ORDER BY seq LIMIT ?",
             )?;
             let mut rows = select.query(params![run.as_str(), after, PAGE_RECORDS])?;
-            let (mut records, mut bytes) = (Vec::new(), 0);
+            let mut records = Vec::new();
+            let mut bytes = 0;
             while bytes < page_bytes
                 && let Some(row) = rows.next()?
             {
@@ -300,7 +303,8 @@ impl Store for SqliteStore {
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
-        let (run, key) = (run.clone(), key.to_owned());
+        let run = run.clone();
+        let key = key.to_owned();
         self.query(move |db| {
             let sql = "SELECT value FROM large_values WHERE run = (SELECT no FROM runs WHERE id = ?) AND key = ?";
             let encoded: Option<Vec<u8>> = db.query_row(sql, [run.as_str(), &key], |row| row.get(0)).optional()?;
@@ -317,7 +321,8 @@ impl Store for SqliteStore {
     }
 
     async fn receipt(&self, principal: &str, request_id: &str) -> Result<Option<Receipt>, StoreError> {
-        let (principal, request_id) = (principal.to_owned(), request_id.to_owned());
+        let principal = principal.to_owned();
+        let request_id = request_id.to_owned();
         self.query(move |db| {
             let mut select = db
                 .prepare_cached("SELECT digest, thread_id, seq FROM receipts WHERE principal = ? AND request_id = ?")?;

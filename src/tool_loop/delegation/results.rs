@@ -36,7 +36,9 @@ pub async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Resu
         () = cx.steered() => try_join_all(children.iter().map(|child| cx.children().peek(child))).await?,
     };
     let all_failed = results.iter().all(|result| result.as_ref().is_some_and(|result| !result.outcome().has_work()));
-    let (mut lines, mut collected, share) = (Vec::new(), Vec::new(), share_of_results(cx, together * children.len()));
+    let mut lines = Vec::new();
+    let mut collected = Vec::new();
+    let share = share_of_results(cx, together * children.len());
     for (child, result) in children.into_iter().zip(results) {
         let Some(result) = result else {
             lines.push(json!({"path": child.path, "state": "still running"}).to_string());
@@ -76,7 +78,8 @@ async fn show(cx: &Context, path: &str, result: &ThreadResult, max_bytes: usize)
     }
     if let Some(output) = result.output.clone() {
         let output = cx.blackboard().data_of(output).await?;
-        let (written, whole) = (output.render(), output.as_json());
+        let written = output.render();
+        let whole = output.as_json();
         shown["agent_says"] = match whole.filter(|_| written.len() <= max_bytes) {
             Some(json) => json.clone(),
             None => bounded(cx, path, written, max_bytes).into(),

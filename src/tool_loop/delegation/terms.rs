@@ -53,8 +53,8 @@ impl Terms {
             Declared::Medium => Risk::Medium,
             Declared::High => Risk::High,
         });
-        let (checks, workspace_roots) =
-            (self.checks.into_iter().map(Into::into).collect(), self.workspace_roots.map(FromIterator::from_iter));
+        let checks = self.checks.into_iter().map(Into::into).collect();
+        let workspace_roots = self.workspace_roots.map(FromIterator::from_iter);
         Assignment { goal, criteria: self.criteria, checks, workspace_roots, risk: risk.into(), review: false }
     }
 }

@@ -47,7 +47,8 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         return Ok(Vec::new());
     }
     let list = async {
-        let (mut tools, mut notes) = (Vec::new(), Vec::new());
+        let mut tools = Vec::new();
+        let mut notes = Vec::new();
         for server in servers {
             if cx.tools().would_permit(Need { mcp_server: server.clone(), ..cx.tools().need("") }).await?.is_ok() {
                 let listed = mcp.tools_of(server).await.map_err(|why| notes.push(why)).unwrap_or_default();

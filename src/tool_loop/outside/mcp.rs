@@ -29,7 +29,7 @@ impl Tool for McpTool {
         // The server checks the arguments against its own schema.
         let given = match object_in(&call) {
             Ok(given) => given,
-            Err(outcome) => return Ok(outcome),
+            Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
         // The log says what the call was when it was sent, whatever the operator lists it as now.
         if cx.tools().may_have_had_effect(call.seq).await? {

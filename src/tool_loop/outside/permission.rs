@@ -20,11 +20,11 @@ pub struct OutsideTool {
     shared_name: String,
 }
 
-/// The error is the call's result.
-pub fn object_in(call: &ToolUse) -> Result<Map<String, Json>, ToolOutcome> {
+/// The error is for the model to read.
+pub fn object_in(call: &ToolUse) -> Result<Map<String, Json>, &'static str> {
     match crate::data::parse_json(&call.request.arguments) {
         Ok(Json::Object(given)) => Ok(given),
-        _ => Err(ToolOutcome::error("The arguments must be a JSON object.")),
+        _ => Err("The arguments must be a JSON object."),
     }
 }
 

@@ -32,7 +32,7 @@ impl Tool for WorkerTool {
     async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
         let given = match object_in(&call) {
             Ok(given) => Json::Object(given),
-            Err(outcome) => return Ok(outcome),
+            Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
         // First, so that nobody is asked to approve a call that cannot be made.
         let wrong = OutputSchema::new(self.tool.spec.parameters.clone()).map(|schema| schema.mismatches(&given));

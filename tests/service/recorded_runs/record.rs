@@ -20,7 +20,10 @@ async fn record(format: &str, scenario: &Scenario) {
     let gate = Gate::default();
     let recording = Arc::new(Mutex::new(Recording::default()));
     let model = Model::start({
-        let (answer, gate, recording, top) = (scenario.answer, gate.clone(), recording.clone(), project.path(""));
+        let answer = scenario.answer;
+        let gate = gate.clone();
+        let recording = recording.clone();
+        let top = project.path("");
         move |asked| {
             if asked.agent() != HELD {
                 let mut recording = recording.lock().unwrap();

@@ -12,7 +12,8 @@ pub struct Received {
 }
 
 pub async fn receive(socket: &mut BufReader<TcpStream>) -> Option<Received> {
-    let (mut line, mut headers) = (String::new(), HashMap::new());
+    let mut line = String::new();
+    let mut headers = HashMap::new();
     socket.read_line(&mut line).await.ok()?;
     let target = line.split(' ').nth(1)?.to_owned();
     loop {

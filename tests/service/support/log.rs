@@ -90,7 +90,8 @@ impl Log {
         let mut usage = Usage::default();
         for (event, seq) in self.0.iter().zip(1..) {
             assert_eq!(event.seq, seq, "events are numbered from 1 without gaps");
-            let (path, kind) = (event.path.as_str(), event.kind.as_ref().unwrap());
+            let path = event.path.as_str();
+            let kind = event.kind.as_ref().unwrap();
             if let Kind::Spawned(_) = kind {
                 assert_eq!(
                     path.rsplit_once('/').is_some_and(|(parent, _)| live.contains_key(parent)),

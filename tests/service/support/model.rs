@@ -70,7 +70,8 @@ impl Asked {
     }
 
     fn calls_pair_up(&self) -> bool {
-        let (mut awaited, mut seen) = (Vec::new(), Vec::new());
+        let mut awaited = Vec::new();
+        let mut seen = Vec::new();
         for message in self.messages() {
             let in_order = if message["role"] == "tool" {
                 awaited.pop() == Some(&message["tool_call_id"])

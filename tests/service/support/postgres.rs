@@ -28,7 +28,8 @@ pub fn psql(url: &str, arguments: &[&str]) -> String {
 
 impl Postgres {
     pub fn start() -> Self {
-        let (home, port) = (Project::empty().file("password", DATABASE_PASSWORD), free_port());
+        let home = Project::empty().file("password", DATABASE_PASSWORD);
+        let port = free_port();
         home.certify("db");
         std::fs::set_permissions(home.path("db.key"), PermissionsExt::from_mode(0o600)).unwrap();
         for path in ["", "db.key"].into_iter().filter(|_| rustix::process::geteuid().is_root()) {

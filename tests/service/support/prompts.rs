@@ -12,6 +12,13 @@ impl Log {
         });
         calls.collect()
     }
+
+    fn was_cancelled(&self, call: u64) -> bool {
+        self.0.iter().any(|event| {
+            matches!(&event.kind, Some(Kind::LlmResult(result))
+                if result.call == call && result.error.as_ref().is_some_and(|error| error.category == "cancelled"))
+        })
+    }
 }
 
 impl Server {
@@ -35,8 +42,11 @@ impl Server {
         let mut prompts = Vec::new();
         for (seq, _) in log.model_calls().into_iter().filter(|(seq, _)| *seq > after_seq) {
             let prompt = self.prompt(log.id(), seq).await.unwrap();
-            let found = received.iter().position(|body| *body == prompt);
-            received.remove(found.unwrap_or_else(|| panic!("call {seq} reads {prompt:#}, and none of {received:#?}")));
+            match received.iter().position(|body| *body == prompt) {
+                Some(found) => drop(received.remove(found)),
+                // A call that is cancelled may not have been sent yet.
+                None => assert!(log.was_cancelled(seq), "call {seq} reads {prompt:#}, and none of {received:#?}"),
+            }
             prompts.push(prompt);
         }
         assert_eq!(received, [Json::Null; 0], "these were sent and not logged");

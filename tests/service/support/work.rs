@@ -112,7 +112,9 @@ impl Server {
 
     pub async fn approve(&self, asked: &Event, decision: Decision) -> Result<ApprovalSettled, Status> {
         let Some(Kind::ApprovalRequested(asked)) = &asked.kind else { panic!("{asked:?}") };
-        let (approval_id, reason, approver) = (asked.approval_id.clone(), "my reason".into(), "me".into());
+        let approval_id = asked.approval_id.clone();
+        let reason = "my reason".into();
+        let approver = "me".into();
         let request = ApproveRequest { approval_id, decision: decision.into(), reason, approver };
         Ok(self.client().approve(request).await?.into_inner().settled.unwrap())
     }

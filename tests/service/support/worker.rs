@@ -79,7 +79,8 @@ impl Worker {
     }
 
     pub fn answer(&self, call: &Call, output: Json) {
-        let (call_id, output) = (call.call_id.clone(), Some(Data { kind: Some(data::Kind::Json(output.to_string())) }));
+        let call_id = call.call_id.clone();
+        let output = Some(Data { kind: Some(data::Kind::Json(output.to_string())) });
         self.send(FromWorker::Result(CallResult { call_id, attempt: call.attempt, output, ..CallResult::default() }));
     }
 }
