@@ -56,8 +56,8 @@ impl Files<'_> {
         match self.with_copy(self.lock_copy().await?, WorkingCopy::peek).await {
             Ok((tree, _)) => Ok(tree.to_string()),
             Err(failure) if failure.is(Category::Cancelled) => Err(failure),
-            Err(_) => {
-                self.cx.note("the files could not be read after a tool call, so its result has no tree");
+            Err(failure) => {
+                self.cx.note(format!("a tool call's result has no tree: {}", failure.message()));
                 Ok(String::new())
             }
         }

@@ -207,13 +207,16 @@ impl Journal {
         self.entries.insert(key, Entry { result: (!begins).then(|| Box::new(logged)), ..entry });
     }
 
-    /// A worker that is sent a call again may or may not ask the model what it asked before.
-    fn pass_over_workers_model_calls(&mut self) {
+    /// A worker that is sent a call again may or may not ask the model what it asked before, and may or may not fail
+    /// in the way that led to a repair. So replay may find those steps, but need not.
+    fn pass_over_steps_that_workers_decide(&mut self) {
         let first_send = keys::send(1);
         let scopes: Vec<String> =
             self.unreplayed.iter().filter_map(|key| key.strip_suffix(&first_send)).map(str::to_owned).collect();
         for scope in scopes {
-            self.pass_over_within(&format!("{scope}{}", keys::WORKER_MODEL_CALLS));
+            for steps in [keys::WORKER_MODEL_CALLS, keys::REPAIR, keys::REPAIRED] {
+                self.pass_over_within(&format!("{scope}{steps}"));
+            }
         }
     }
 }
@@ -256,7 +259,7 @@ pub fn journals(run: &Run, log: Vec<Record>) -> BTreeMap<ThreadNo, Journal> {
         }
     }
     for journal in journals.values_mut() {
-        journal.pass_over_workers_model_calls();
+        journal.pass_over_steps_that_workers_decide();
     }
     journals
 }

@@ -171,6 +171,11 @@ impl Context {
         self.thread.is_resumed && lock(&self.thread.journal).has_finished(&self.full_key(key))
     }
 
+    /// Whether the log has the step `key`, finished or not.
+    pub(crate) fn has_begun(&self, key: &str) -> bool {
+        self.thread.is_resumed && lock(&self.thread.journal).has_begun(&self.full_key(key))
+    }
+
     /// Whether to take the step `key` next. Where the log holds the past, that decides: a step that was begun is taken,
     /// and one that was passed over is not. Only at the end of the log does `wanted` count.
     ///

@@ -77,7 +77,11 @@ impl Scheduler {
             Ok(run) => run,
             Err(Rejection::Store(away @ StoreError::Unavailable(_))) => return Err(away),
             // One damaged log must not keep the others from going on.
-            Err(error) => return self.park(&id, &format!("its log cannot be read: {error}"), None).await,
+            Err(error) => {
+                return self
+                    .park(&id, &format!("its log cannot be read, so it can only be deleted: {error}"), None)
+                    .await;
+            }
         };
         if let Some(reason) = &run.too_new {
             return self.park(&id, reason, run.own_deadline()).await;

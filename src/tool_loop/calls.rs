@@ -43,13 +43,21 @@ pub async fn run_all(
     let mut outcomes = Vec::new();
     while outcomes.len() < calls.len() {
         let rest = &calls[outcomes.len()..];
-        // A child that is asked for after a write waits for it, so that it finds what was written.
-        let first_change = rest.iter().position(|call| call.effect.is_change()).unwrap_or(rest.len());
-        let later_child = rest[first_change..].iter().position(|call| call.effect == Effect::StartsChild);
-        let together = &rest[..later_child.map_or(rest.len(), |later| first_change + later)];
+        let together = &rest[..count_together(cx, rest)];
         outcomes.extend(run_together(cx, tools, together).await?);
     }
     Ok(outcomes)
+}
+
+/// How many of `calls` are opened at once. A child that is asked for after a write waits for it, so that it finds what was
+/// written.
+fn count_together(cx: &Context, calls: &[Asked<'_>]) -> usize {
+    let first_change = calls.iter().position(|call| call.effect.is_change()).unwrap_or(calls.len());
+    // Trust in a tool can change at a restart, so the log decides for calls that it shows side by side.
+    let began_beside_earlier =
+        |i: usize| cx.has_begun(&calls[i].key) && !calls[..i].iter().all(|call| cx.has_logged(&call.key));
+    let waits = |i: &usize| calls[*i].effect == Effect::StartsChild && !began_beside_earlier(*i);
+    (first_change..calls.len()).find(waits).unwrap_or(calls.len())
 }
 
 async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Result<Vec<ToolOutcome>, Failure> {

@@ -58,6 +58,8 @@ pub struct Snapshot {
     pub tree: Option<Tree>,
     /// The files that the last tracking look found, if there has been a passing one since.
     tracked: Option<Vec<PathBuf>>,
+    /// The size of the new and changed files that passing looks have stored.
+    stored_in_passing: u64,
     /// Those of `files` whose names git refuses.
     refused: Vec<PathBuf>,
     /// What was found and is not in `tree`, though nothing ignores it.
@@ -130,6 +132,7 @@ impl Snapshot {
         apart.extend(data_folder.strip_prefix(&workspace.path).map(Path::to_owned));
         let walk = Walk { is_original: true, apart: &apart, ..limits.walk(&repository.cancel) };
         self.refresh(limits, repository, &Folder::open(&workspace.path)?, &walk, &tracked_in(workspace))
+            .map(|(tree, _)| tree)
     }
 
     /// Of one root of a copy. A tracked file stays in the tree even if it is ignored.
@@ -144,11 +147,18 @@ impl Snapshot {
         let apart = workspace.kept_apart();
         let walk = Walk { apart: &apart, ..limits.walk(&repository.cancel) };
         let tracked = self.tracked.clone().unwrap_or_else(|| self.files.keys().cloned().collect());
-        let tree = self.refresh(limits, repository, folder, &walk, &tracked)?;
+        let stored = self.stored_in_passing;
+        if look == Look::Passing && stored > limits.bytes {
+            let message = format!("the versions kept of them have passed limits.snapshot_bytes ({})", limits.bytes);
+            return Err(FilesError::Other(message));
+        }
+        let (tree, changed_bytes) = self.refresh(limits, repository, folder, &walk, &tracked)?;
+        self.stored_in_passing = if look == Look::Passing { stored + changed_bytes } else { stored };
         self.tracked = (look == Look::Passing).then_some(tracked);
         Ok(tree)
     }
 
+    /// Also returns the size of the files that are new or have changed.
     fn refresh(
         &mut self,
         limits: SnapshotLimits,
@@ -156,7 +166,7 @@ impl Snapshot {
         folder: &Folder,
         walk: &Walk,
         never_ignored: &[PathBuf],
-    ) -> Result<Tree> {
+    ) -> Result<(Tree, u64)> {
         let mut stamps = BTreeMap::new();
         let mut left_out = LeftOut::default();
         walk.visit(folder, |path, found| {
@@ -184,6 +194,7 @@ impl Snapshot {
         }
 
         let mut files = BTreeMap::new();
+        let mut changed_bytes = 0;
         for (path, stamp) in stamps {
             repository.cancel.check()?;
             let file = match self.files.get(&path).filter(|(_, seen)| *seen == Some(stamp)) {
@@ -192,6 +203,9 @@ impl Snapshot {
                     let trusted = stamp.if_settled();
                     let version = repository.version_at(folder, &path, Keep::Content);
                     let Some(version) = version.map_err(|error| unreadable(&path, error))? else { continue };
+                    if self.files.get(&path).is_none_or(|(known, _)| *known != version) {
+                        changed_bytes += stamp.size;
+                    }
                     (version, trusted)
                 }
             };
@@ -204,8 +218,8 @@ impl Snapshot {
         for path in &refused {
             left_out.add(path, "has a name that git refuses");
         }
-        *self = Self { files, tree: Some(tree), tracked: None, refused, left_out };
-        Ok(tree)
+        *self = Self { files, tree: Some(tree), refused, left_out, ..Self::default() };
+        Ok((tree, changed_bytes))
     }
 }
 

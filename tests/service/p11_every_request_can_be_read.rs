@@ -262,3 +262,15 @@ async fn an_ignored_file_that_was_there_stays_when_one_call_removes_it_and_anoth
     let patch = server.patch(server.run(goal("g")).await.id()).await;
     assert!(patch.contains("+again"), "{patch}");
 }
+
+#[tokio::test]
+async fn the_versions_that_are_kept_for_trees_are_bounded() {
+    let rewrite = |letter: &str| write("b.txt", &letter.repeat(600));
+    let project = Project::coder("limits: {snapshot_bytes: 1000}");
+    let model = Model::playing([("solo", vec![calls(["a", "b", "c", "d"].map(rewrite))])]).await;
+    let server = project.serve(&model).await;
+    let log = server.run(goal("g")).await;
+    assert_eq!(trees_of(&log, "solo").iter().map(String::len).collect::<Vec<_>>(), [40, 40, 0, 0]);
+    log.ended(Outcome::Ok).assert_notes("have passed limits.snapshot_bytes");
+    assert!(server.patch(log.id()).await.contains("+ddd"));
+}

@@ -278,3 +278,68 @@ async fn no_command_shows_a_parked_run_as_working() {
     let watched = run.project.tenter(&["watch", &run.id, "--no-follow", "--server", &server.address]).await;
     assert!(watched.err.contains("The run is parked"), "{watched}");
 }
+
+#[tokio::test]
+async fn a_new_mcp_server_does_not_park_a_thread_that_began_without_any() {
+    let run = crashed("").await;
+    run.project.set_header(&format!("{WORKSPACE}\nmcp: {{added: {{command: 'false'}}}}"));
+    run.finishes_with_its_own_log().await;
+}
+
+#[tokio::test]
+async fn less_trust_in_a_tool_does_not_park_a_turn_that_ran_it_beside_a_child() {
+    let project =
+        Project::team("workers: {pool: {tools: [pay], read_only: [pay]}}", "backend: tools\nuse: [pay]", &["a"]);
+    let offer = Announcement { functions: Vec::new(), ..offer() };
+    let gate = Gate::default();
+    let turn = calls([("pay", json!({})), delegate("a")]);
+    let model = Model::playing([("lead", vec![turn]), ("a", vec![text("done").until(&gate)])]).await;
+    let server = project.serve(&model).await;
+    let mut worker = Worker::attach(&server, offer.clone()).await.unwrap();
+    let id = server.spawn(goal("g")).await.id();
+    worker.call().await;
+    model.holding(1).await;
+    server.crash().await;
+
+    project.set_header("workers: {pool: {tools: [pay], harmless: [pay]}}");
+    gate.open();
+    let server = project.serve(&model).await;
+    Worker::attach(&server, offer).await.unwrap().answer_all(Default::default());
+    server.watch(&id, 0).await.finish().await.ended(Outcome::Ok);
+}
+
+#[tokio::test]
+async fn a_crash_during_the_repair_of_a_workers_step_does_not_park_the_run() {
+    let project = Project::new("skill_dirs: [skills]\nworkers: {pool: {components: [count]}}")
+        .agent("runner", "kind: pipeline\npipeline: flow\noptions: {repair: true}")
+        .skill("flow", "kind: pipeline\nsteps: [{id: only, component: count}]", "")
+        .skill("count", "runtime: code\nparams: {n: {description: How many}}", "");
+    let component = ComponentOffer { name: "count".into(), idempotent: true, ..ComponentOffer::default() };
+    let offer = Announcement { pool: "pool".into(), components: vec![component], ..Announcement::default() };
+    let refuse_params = async |worker: &mut Worker| {
+        let Call { call_id, attempt, .. } = worker.call().await;
+        let error = Some(Error {
+            category: "params".into(),
+            code: "no_n".into(),
+            message: "n is needed".into(),
+            ..Error::default()
+        });
+        worker.send(attach_request::Kind::Result(CallResult { call_id, attempt, error, ..CallResult::default() }));
+    };
+    let gate = Gate::default();
+    let repair = text(json!({"params": {"n": 2}})).until(&gate);
+    let model = Model::start(move |_| repair.clone()).await;
+    let server = project.serve(&model).await;
+    let mut worker = Worker::attach(&server, offer.clone()).await.unwrap();
+    let id = server.spawn(goal("g")).await.id();
+    refuse_params(&mut worker).await;
+    model.holding(1).await;
+    server.crash().await;
+
+    gate.open();
+    let server = project.serve(&model).await;
+    let mut worker = Worker::attach(&server, offer).await.unwrap();
+    refuse_params(&mut worker).await;
+    worker.answer_all(Default::default());
+    server.watch(&id, 0).await.finish().await.ended(Outcome::Ok);
+}

@@ -43,7 +43,9 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
     let servers: Vec<&String> = mcp.names().filter(may_want).collect();
     let pools = cx.definition().workers.iter();
     let pools: Vec<_> = pools.filter(|(_, pool)| pool.tools.iter().any(|tool| lets_in(wanted, tool))).collect();
-    if servers.is_empty() && pools.is_empty() && !cx.has_logged(keys::TOOLS) {
+    // The servers are read live, so one may have been added since the thread began without any.
+    let has_any = !servers.is_empty() || !pools.is_empty();
+    if !cx.has_logged(&keys::failed(keys::TOOLS)) && !cx.takes_step(keys::TOOLS, has_any) {
         return Ok(Vec::new());
     }
     let list = async {
