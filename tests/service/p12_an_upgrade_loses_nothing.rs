@@ -314,7 +314,8 @@ async fn a_crash_during_the_repair_of_a_workers_step_does_not_park_the_run() {
         .agent("runner", "kind: pipeline\npipeline: flow\noptions: {repair: true}")
         .skill("flow", "kind: pipeline\nsteps: [{id: only, component: count}]", "")
         .skill("count", "runtime: code\nparams: {n: {description: How many}}", "");
-    let component = ComponentOffer { name: "count".into(), idempotent: true, ..ComponentOffer::default() };
+    let parameters = json!({"type": "object", "properties": {"n": {"type": "integer"}}}).to_string();
+    let component = ComponentOffer { name: "count".into(), parameters, idempotent: true, ..ComponentOffer::default() };
     let offer = Announcement { pool: "pool".into(), components: vec![component], ..Announcement::default() };
     let refuse_params = async |worker: &mut Worker| {
         let Call { call_id, attempt, .. } = worker.call().await;
