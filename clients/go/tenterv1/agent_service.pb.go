@@ -35,6 +35,7 @@ const (
 	RunState_RUN_STATE_ENDED   RunState = 3
 	// This build cannot replay its log, so nothing works on it until one that can is
 	// started. It can be read, cancelled and deleted, and it ends at its deadline.
+	// One whose log is damaged can only be listed and deleted.
 	RunState_RUN_STATE_PARKED RunState = 4
 )
 
@@ -1651,7 +1652,10 @@ type Run struct {
 	PendingApprovals uint32                 `protobuf:"varint,11,opt,name=pending_approvals,json=pendingApprovals,proto3" json:"pending_approvals,omitempty"`
 	// Whose it is. `default` on a server that has no tokens.
 	Principal string `protobuf:"bytes,12,opt,name=principal,proto3" json:"principal,omitempty"`
-	// The SHA-256, in hex, of the config that it started with and keeps to its end.
+	// The SHA-256, in hex, of the config that it started with and keeps to its end:
+	// its agents, skills, schemas, budget and policy. It does not cover what the server
+	// reads live, such as endpoints, limits and flags; `LlmCall.model` has the model
+	// that was asked. Another release may give the same files another hash.
 	ConfigHash string `protobuf:"bytes,13,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
 	// Set with RUN_STATE_PARKED. It is for people, and its wording may improve.
 	ParkedReason  string `protobuf:"bytes,14,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`

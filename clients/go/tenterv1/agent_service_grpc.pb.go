@@ -78,7 +78,7 @@ type AgentServiceClient interface {
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
-	// An `llm` thread or a `tools` supervisor that has mail takes another turn
+	// An `llm` thread or a `tools` supervisor with an unread steer takes another turn
 	// before it ends, and a steer makes its blocked `wait` or `delegate` return.
 	//
 	// A repeated `request_id` adds no message and streams the same two events.
@@ -97,7 +97,7 @@ type AgentServiceClient interface {
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-	//	  folder, which is past cancelling. Any other parked run can be cancelled.
+	//	  folder, which is past cancelling. Any other whose log is whole can be cancelled.
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Streams a subtree's events after a number, history and then live, up to the
 	// thread's `ended`. Only a root's stream shows every number. With nothing left
@@ -153,7 +153,7 @@ type AgentServiceClient interface {
 	// The request of one model call, as a JSON document in the shape of a Chat
 	// Completions request, whichever API served it. For that API, `messages` and
 	// `tools` are what was sent. A provider's opaque state, such as reasoning that
-	// must be sent back, is left out.
+	// must be sent back, is left out, and so is a cap on output that comes from a budget.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
 	//	FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
@@ -415,7 +415,7 @@ type AgentServiceServer interface {
 	Spawn(*SpawnRequest, grpc.ServerStreamingServer[Update]) error
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
-	// An `llm` thread or a `tools` supervisor that has mail takes another turn
+	// An `llm` thread or a `tools` supervisor with an unread steer takes another turn
 	// before it ends, and a steer makes its blocked `wait` or `delegate` return.
 	//
 	// A repeated `request_id` adds no message and streams the same two events.
@@ -434,7 +434,7 @@ type AgentServiceServer interface {
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-	//	  folder, which is past cancelling. Any other parked run can be cancelled.
+	//	  folder, which is past cancelling. Any other whose log is whole can be cancelled.
 	Cancel(*CancelRequest, grpc.ServerStreamingServer[Update]) error
 	// Streams a subtree's events after a number, history and then live, up to the
 	// thread's `ended`. Only a root's stream shows every number. With nothing left
@@ -490,7 +490,7 @@ type AgentServiceServer interface {
 	// The request of one model call, as a JSON document in the shape of a Chat
 	// Completions request, whichever API served it. For that API, `messages` and
 	// `tools` are what was sent. A provider's opaque state, such as reasoning that
-	// must be sent back, is left out.
+	// must be sent back, is left out, and so is a cap on output that comes from a budget.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
 	//	FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store

@@ -1135,7 +1135,8 @@ type LlmCall struct {
 	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
 	// In hex, and equal for equal requests in any run. It covers the model, messages,
 	// tools, format and settings, and not a provider's opaque state or a cap that
-	// comes from a budget. GetPrompt has the request. Empty in store format 1.
+	// comes from a budget. The ids of earlier tool calls are part of the messages, and
+	// many providers draw those at random. GetPrompt has the request. Empty in store format 1.
 	RequestHash   string `protobuf:"bytes,5,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1428,7 +1429,8 @@ type ToolResult struct {
 	ExitCode *int32 `protobuf:"varint,4,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// The git tree hash of the thread's files after a call that could change them.
 	// Empty for any other call, and for one that was open when its thread was stopped.
-	// Also empty, with a note in the result, if the files could not be read.
+	// Also empty, with a note in the result, if the files could not be read, or
+	// once the versions kept for the thread's calls have passed `limits.snapshot_bytes`.
 	Tree          string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -38,6 +38,7 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     RUN_STATE_PARKED: _RunState.ValueType  # 4
     """This build cannot replay its log, so nothing works on it until one that can is
     started. It can be read, cancelled and deleted, and it ends at its deadline.
+    One whose log is damaged can only be listed and deleted.
     """
 
 class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
@@ -51,6 +52,7 @@ RUN_STATE_ENDED: RunState.ValueType  # 3
 RUN_STATE_PARKED: RunState.ValueType  # 4
 """This build cannot replay its log, so nothing works on it until one that can is
 started. It can be read, cancelled and deleted, and it ends at its deadline.
+One whose log is damaged can only be listed and deleted.
 """
 Global___RunState: _TypeAlias = RunState  # noqa: Y015
 
@@ -921,7 +923,11 @@ class Run(_message.Message):
     principal: _builtins.str
     """Whose it is. `default` on a server that has no tokens."""
     config_hash: _builtins.str
-    """The SHA-256, in hex, of the config that it started with and keeps to its end."""
+    """The SHA-256, in hex, of the config that it started with and keeps to its end:
+    its agents, skills, schemas, budget and policy. It does not cover what the server
+    reads live, such as endpoints, limits and flags; `LlmCall.model` has the model
+    that was asked. Another release may give the same files another hash.
+    """
     parked_reason: _builtins.str
     """Set with RUN_STATE_PARKED. It is for people, and its wording may improve."""
     @_builtins.property

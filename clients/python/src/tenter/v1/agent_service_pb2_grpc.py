@@ -173,7 +173,7 @@ class AgentServiceServicer:
     def Steer(self, request, context):
         """Puts a message into a thread's next model request. Streams `steered`, then
         `steer_settled` once that request is answered or the thread ends without one.
-        An `llm` thread or a `tools` supervisor that has mail takes another turn
+        An `llm` thread or a `tools` supervisor with an unread steer takes another turn
         before it ends, and a steer makes its blocked `wait` or `delegate` return.
 
         A repeated `request_id` adds no message and streams the same two events.
@@ -197,7 +197,7 @@ class AgentServiceServicer:
 
         NOT_FOUND (THREAD_NOT_FOUND).
         FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-        folder, which is past cancelling. Any other parked run can be cancelled.
+        folder, which is past cancelling. Any other whose log is whole can be cancelled.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -303,7 +303,7 @@ class AgentServiceServicer:
         """The request of one model call, as a JSON document in the shape of a Chat
         Completions request, whichever API served it. For that API, `messages` and
         `tools` are what was sent. A provider's opaque state, such as reasoning that
-        must be sent back, is left out.
+        must be sent back, is left out, and so is a cap on output that comes from a budget.
 
         NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
         FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store

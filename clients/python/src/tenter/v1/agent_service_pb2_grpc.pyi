@@ -72,7 +72,7 @@ class AgentServiceStub:
     Steer: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]
     """Puts a message into a thread's next model request. Streams `steered`, then
     `steer_settled` once that request is answered or the thread ends without one.
-    An `llm` thread or a `tools` supervisor that has mail takes another turn
+    An `llm` thread or a `tools` supervisor with an unread steer takes another turn
     before it ends, and a steer makes its blocked `wait` or `delegate` return.
 
     A repeated `request_id` adds no message and streams the same two events.
@@ -92,7 +92,7 @@ class AgentServiceStub:
 
       NOT_FOUND (THREAD_NOT_FOUND).
       FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-        folder, which is past cancelling. Any other parked run can be cancelled.
+        folder, which is past cancelling. Any other whose log is whole can be cancelled.
     """
     Watch: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.WatchRequest, _event_pb2.Update]
     """Streams a subtree's events after a number, history and then live, up to the
@@ -157,7 +157,7 @@ class AgentServiceStub:
     """The request of one model call, as a JSON document in the shape of a Chat
     Completions request, whichever API served it. For that API, `messages` and
     `tools` are what was sent. A provider's opaque state, such as reasoning that
-    must be sent back, is left out.
+    must be sent back, is left out, and so is a cap on output that comes from a budget.
 
       NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
       FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
@@ -209,7 +209,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     Steer: _aio.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Puts a message into a thread's next model request. Streams `steered`, then
     `steer_settled` once that request is answered or the thread ends without one.
-    An `llm` thread or a `tools` supervisor that has mail takes another turn
+    An `llm` thread or a `tools` supervisor with an unread steer takes another turn
     before it ends, and a steer makes its blocked `wait` or `delegate` return.
 
     A repeated `request_id` adds no message and streams the same two events.
@@ -229,7 +229,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
       NOT_FOUND (THREAD_NOT_FOUND).
       FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-        folder, which is past cancelling. Any other parked run can be cancelled.
+        folder, which is past cancelling. Any other whose log is whole can be cancelled.
     """
     Watch: _aio.UnaryStreamMultiCallable[_agent_service_pb2.WatchRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Streams a subtree's events after a number, history and then live, up to the
@@ -294,7 +294,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """The request of one model call, as a JSON document in the shape of a Chat
     Completions request, whichever API served it. For that API, `messages` and
     `tools` are what was sent. A provider's opaque state, such as reasoning that
-    must be sent back, is left out.
+    must be sent back, is left out, and so is a cap on output that comes from a budget.
 
       NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
       FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store
@@ -355,7 +355,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_event_pb2.Update], _abc.AsyncIterator[_event_pb2.Update]]:
         """Puts a message into a thread's next model request. Streams `steered`, then
         `steer_settled` once that request is answered or the thread ends without one.
-        An `llm` thread or a `tools` supervisor that has mail takes another turn
+        An `llm` thread or a `tools` supervisor with an unread steer takes another turn
         before it ends, and a steer makes its blocked `wait` or `delegate` return.
 
         A repeated `request_id` adds no message and streams the same two events.
@@ -381,7 +381,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
           NOT_FOUND (THREAD_NOT_FOUND).
           FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-            folder, which is past cancelling. Any other parked run can be cancelled.
+            folder, which is past cancelling. Any other whose log is whole can be cancelled.
         """
 
     @_abc_1.abstractmethod
@@ -506,7 +506,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """The request of one model call, as a JSON document in the shape of a Chat
         Completions request, whichever API served it. For that API, `messages` and
         `tools` are what was sent. A provider's opaque state, such as reasoning that
-        must be sent back, is left out.
+        must be sent back, is left out, and so is a cap on output that comes from a budget.
 
           NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
           FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store

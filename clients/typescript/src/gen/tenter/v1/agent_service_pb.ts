@@ -873,7 +873,10 @@ export type Run = Message<"tenter.v1.Run"> & {
   principal: string;
 
   /**
-   * The SHA-256, in hex, of the config that it started with and keeps to its end.
+   * The SHA-256, in hex, of the config that it started with and keeps to its end:
+   * its agents, skills, schemas, budget and policy. It does not cover what the server
+   * reads live, such as endpoints, limits and flags; `LlmCall.model` has the model
+   * that was asked. Another release may give the same files another hash.
    *
    * @generated from field: string config_hash = 13;
    */
@@ -1140,6 +1143,7 @@ export enum RunState {
   /**
    * This build cannot replay its log, so nothing works on it until one that can is
    * started. It can be read, cancelled and deleted, and it ends at its deadline.
+   * One whose log is damaged can only be listed and deleted.
    *
    * @generated from enum value: RUN_STATE_PARKED = 4;
    */
@@ -1251,7 +1255,7 @@ export const AgentService: GenService<{
   /**
    * Puts a message into a thread's next model request. Streams `steered`, then
    * `steer_settled` once that request is answered or the thread ends without one.
-   * An `llm` thread or a `tools` supervisor that has mail takes another turn
+   * An `llm` thread or a `tools` supervisor with an unread steer takes another turn
    * before it ends, and a steer makes its blocked `wait` or `delegate` return.
    *
    * A repeated `request_id` adds no message and streams the same two events.
@@ -1278,7 +1282,7 @@ export const AgentService: GenService<{
    *
    *   NOT_FOUND (THREAD_NOT_FOUND).
    *   FAILED_PRECONDITION (RUN_PARKED): the run was parked while it wrote the user's
-   *     folder, which is past cancelling. Any other parked run can be cancelled.
+   *     folder, which is past cancelling. Any other whose log is whole can be cancelled.
    *
    * @generated from rpc tenter.v1.AgentService.Cancel
    */
@@ -1414,7 +1418,7 @@ export const AgentService: GenService<{
    * The request of one model call, as a JSON document in the shape of a Chat
    * Completions request, whichever API served it. For that API, `messages` and
    * `tools` are what was sent. A provider's opaque state, such as reasoning that
-   * must be sent back, is left out.
+   * must be sent back, is left out, and so is a cap on output that comes from a budget.
    *
    *   NOT_FOUND (RUN_NOT_FOUND). NOT_FOUND (CALL_NOT_FOUND): that event is no `llm_call`.
    *   FAILED_PRECONDITION (PROMPT_NOT_RECORDED): the call was logged in store

@@ -514,7 +514,8 @@ export type LlmCall = Message<"tenter.v1.LlmCall"> & {
   /**
    * In hex, and equal for equal requests in any run. It covers the model, messages,
    * tools, format and settings, and not a provider's opaque state or a cap that
-   * comes from a budget. GetPrompt has the request. Empty in store format 1.
+   * comes from a budget. The ids of earlier tool calls are part of the messages, and
+   * many providers draw those at random. GetPrompt has the request. Empty in store format 1.
    *
    * @generated from field: string request_hash = 5;
    */
@@ -687,7 +688,8 @@ export type ToolResult = Message<"tenter.v1.ToolResult"> & {
   /**
    * The git tree hash of the thread's files after a call that could change them.
    * Empty for any other call, and for one that was open when its thread was stopped.
-   * Also empty, with a note in the result, if the files could not be read.
+   * Also empty, with a note in the result, if the files could not be read, or
+   * once the versions kept for the thread's calls have passed `limits.snapshot_bytes`.
    *
    * @generated from field: string tree = 5;
    */
