@@ -109,15 +109,27 @@ impl Repository {
         Ok(tree)
     }
 
-    /// The tree, and the paths that git refuses to hold, such as `git~1`, which is `.git` on Windows.
-    pub(super) fn of_files<'a>(
+    /// `base` with these changes, and the paths that git refuses to hold, such as `git~1`, which is `.git` on Windows.
+    /// Only the folders that change are written again.
+    pub(super) fn edited(
         &self,
-        files: impl Iterator<Item = (&'a PathBuf, Version)>,
-    ) -> Result<(Tree, Vec<PathBuf>)> {
+        base: Tree,
+        removed: &[&PathBuf],
+        written: &[(&PathBuf, Version)],
+    ) -> Result<(Tree, BTreeSet<PathBuf>)> {
+        if removed.is_empty() && written.is_empty() {
+            return Ok((base, BTreeSet::new()));
+        }
         let mut index = git2::Index::new()?;
-        let mut refused = Vec::new();
+        index.read_tree(&self.git.find_tree(base)?)?;
+        // From the last, since each removal moves the entries that come after it.
+        for path in removed.iter().rev() {
+            self.cancel.check()?;
+            index.remove_path(path)?;
+        }
+        let mut refused = BTreeSet::new();
         let never = IndexTime::new(0, 0);
-        for (path, Version { blob: id, mode }) in files {
+        for &(path, Version { blob: id, mode }) in written {
             self.cancel.check()?;
             let entry = IndexEntry {
                 ctime: never,
@@ -134,7 +146,11 @@ impl Repository {
                 path: path.as_os_str().as_bytes().to_vec(),
             };
             match index.add(&entry) {
-                Err(error) if error.class() == git2::ErrorClass::Index => refused.push(path.clone()),
+                Err(error) if error.class() == git2::ErrorClass::Index => {
+                    // It may have been a file under a name that only a link cannot have.
+                    index.remove_path(path)?;
+                    refused.insert(path.clone());
+                }
                 added => added?,
             }
         }

@@ -1,6 +1,6 @@
 //! A folder into a tree. A file whose metadata is as it was last time is not read again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
@@ -51,9 +51,12 @@ pub enum Look {
     Passing,
 }
 
+/// A file has no stamp if it was too fresh to trust one.
+type Files = BTreeMap<PathBuf, (Version, Option<Stamp>)>;
+
 #[derive(Default)]
 pub struct Snapshot {
-    files: BTreeMap<PathBuf, (Version, Option<Stamp>)>,
+    files: Files,
     /// Of `files`, if it has been written.
     pub tree: Option<Tree>,
     /// The files that the last tracking look found, if there has been a passing one since.
@@ -61,7 +64,7 @@ pub struct Snapshot {
     /// The size of the new and changed files that passing looks have stored.
     stored_in_passing: u64,
     /// Those of `files` whose names git refuses.
-    refused: Vec<PathBuf>,
+    refused: BTreeSet<PathBuf>,
     /// What was found and is not in `tree`, though nothing ignores it.
     pub left_out: LeftOut,
 }
@@ -211,20 +214,25 @@ impl Snapshot {
             };
             files.insert(path, file);
         }
-        let (tree, refused) = match self.tree.filter(|_| versions(&files).eq(versions(&self.files))) {
-            Some(same) => (same, std::mem::take(&mut self.refused)),
-            None => repository.of_files(versions(&files))?,
-        };
+        let (tree, refused) = self.tree_of(repository, &files)?;
         for path in &refused {
             left_out.add(path, "has a name that git refuses");
         }
         *self = Self { files, tree: Some(tree), refused, left_out, ..Self::default() };
         Ok((tree, changed_bytes))
     }
-}
 
-fn versions(files: &BTreeMap<PathBuf, (Version, Option<Stamp>)>) -> impl Iterator<Item = (&PathBuf, Version)> {
-    files.iter().map(|(path, (version, _))| (path, *version))
+    /// The tree of `files`, made from the last one, and the paths that git refuses.
+    fn tree_of(&self, repository: &Repository, files: &Files) -> Result<(Tree, BTreeSet<PathBuf>)> {
+        let is_in_last_tree = |path: &PathBuf, version: Version| {
+            self.files.get(path).is_some_and(|(known, _)| *known == version) && !self.refused.contains(path)
+        };
+        let versions = files.iter().map(|(path, (version, _))| (path, *version));
+        let written: Vec<_> = versions.filter(|(path, version)| !is_in_last_tree(path, *version)).collect();
+        let removed: Vec<_> = self.files.keys().filter(|path| !files.contains_key(*path)).collect();
+        let last = self.tree.map_or_else(|| repository.empty(), Ok)?;
+        repository.edited(last, &removed, &written)
+    }
 }
 
 impl Workspace {

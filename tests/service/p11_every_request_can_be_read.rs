@@ -244,6 +244,31 @@ async fn each_call_that_could_write_gives_the_tree_after_it() {
 }
 
 #[tokio::test]
+async fn the_same_files_have_the_same_tree_whatever_they_were_before() {
+    let steps = [
+        "mkdir -p d/e d.x && echo 1 > d/e/f && echo 2 > d/g && echo 3 > d.x/h",
+        "rm -r d/e && echo 4 > d/e",
+        "rm d/g && mkdir d/g && echo 5 > d/g/i",
+        "chmod +x d/e && ln -sf ../a.txt d.x/h",
+        "echo 6 > .gitmodules && echo 7 > git~1",
+        "ln -sf a.txt .gitmodules",
+        "rm -r d git~1",
+        "rm .gitmodules && echo 8 > .gitmodules",
+    ];
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls(steps.map(shell))])]).await;
+    let stepwise = trees_of(&project.serve(&model).await.run(goal("g")).await, "solo");
+    assert_eq!(stepwise.iter().map(String::len).collect::<Vec<_>>(), [40; 8]);
+
+    for (last, tree) in stepwise.iter().enumerate() {
+        let project = Project::coder("");
+        let model = Model::playing([("solo", vec![calls([shell(&steps[..=last].join(" && "))])])]).await;
+        let at_once = trees_of(&project.serve(&model).await.run(goal("g")).await, "solo");
+        assert_eq!(&at_once[0], tree, "{}", steps[last]);
+    }
+}
+
+#[tokio::test]
 async fn a_file_that_one_calls_tree_held_can_still_be_ignored() {
     let turns = vec![calls([shell("mkdir out && echo built > out/x")]), calls([write(".gitignore", "out/\n")])];
     let project = Project::coder("");
