@@ -24,13 +24,14 @@ impl Caller {
         self.rights.contains(&right)
     }
 
-    /// Whether it may do to other principals' runs what `right` allows on its own.
+    /// Whether the caller may use `right` on other principals' runs, and not only on its own.
     pub fn reaches_all(&self, right: Right) -> bool {
         self.is_known && (self.may(Right::ControlAll) || right != Right::Call && self.may(Right::SeeAll))
     }
 }
 
-/// By the hash of the token, so that the time a lookup takes tells nothing of any token. `None` lets everyone in.
+/// The known callers, keyed by the hash of their token, so that a lookup's timing reveals nothing about any token.
+/// `None` means that the server has no tokens and lets everyone in.
 #[derive(Default)]
 pub struct Access(watch::Sender<Option<HashMap<Vec<u8>, Caller>>>);
 
@@ -60,7 +61,7 @@ impl Access {
         })
     }
 
-    /// Any one of `needed` will do.
+    /// Identifies the caller, and refuses it unless it has at least one of the `needed` rights.
     pub fn admit(&self, headers: &CallHeaders, needed: &[Right]) -> Result<Caller, ApiError> {
         Some(self.identify(headers.authorization.as_deref())?)
             .filter(|caller| needed.iter().any(|right| caller.may(*right)))
@@ -70,7 +71,8 @@ impl Access {
             })
     }
 
-    /// Ends `stream` once its caller's token is revoked, or gives less than it did.
+    /// Ends `stream` with an error once a reload revokes the caller's token, or changes its principal, or takes a right
+    /// from it. `was` is the caller as it was admitted.
     pub fn guard<T: Send + 'static>(
         self: &Arc<Self>,
         headers: CallHeaders,

@@ -1,4 +1,4 @@
-//! `tenter.v1.WorkerService`. The comments in the proto say how its stream goes.
+//! `tenter.v1.WorkerService`. The comments in the proto describe the order of the messages on its stream.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,7 +23,7 @@ pub struct WorkerApi {
     pub access: Arc<Access>,
     pub health: watch::Receiver<Health>,
     pub heartbeat: Duration,
-    /// Hears the last announcement, or why it was refused.
+    /// Publishes the latest worker's announcement, or the reason why it was refused.
     pub heard: watch::Sender<Option<Result<Announcement, String>>>,
 }
 

@@ -7,11 +7,11 @@ use crate::proto::{CancelRequest, Event, SpawnRequest, SteerRequest, WatchReques
 
 pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
 
-/// What comes with a request.
+/// The request headers that the API reads.
 #[derive(Clone, Default)]
 pub struct CallHeaders {
     pub authorization: Option<String>,
-    /// These two are the W3C trace context.
+    /// `traceparent` and `tracestate` are the W3C trace context.
     pub traceparent: Option<String>,
     pub tracestate: Option<String>,
     /// Another replica has passed the call on, so it is not passed on again.
@@ -37,7 +37,8 @@ impl Verb {
         }
     }
 
-    /// It may be sent more than once. A new root is never passed on, and needs no id.
+    /// Gives a Steer or a child's Spawn a `request_id` if it has none, so that the relay can safely send it again. A
+    /// root's Spawn is never relayed, and needs no id.
     pub(super) fn make_repeatable(&mut self) {
         let request_id = match self {
             Self::Spawn(spawn) if !spawn.parent_thread_id.is_empty() => &mut spawn.request_id,
@@ -49,7 +50,8 @@ impl Verb {
         }
     }
 
-    /// What brings the rest of the stream, after `event`. Steer and Cancel are just repeated.
+    /// Turns this into the call that resumes the stream after `event`: a Spawn becomes a Watch, and a Watch moves its
+    /// cursor. Steer and Cancel are just repeated.
     pub(super) fn move_past(&mut self, event: &Event) {
         match self {
             Self::Watch(watch) => watch.after_seq = event.seq,

@@ -1,5 +1,5 @@
-//! Sends Cancel to a run's owner when it is dropped, and retries until that lands, however long the owner or the database
-//! is away.
+//! A guard that sends Cancel to a run's owner when dropped. It retries until the cancel lands, however long the owner
+//! or the database is unreachable.
 
 use std::time::Duration;
 
@@ -32,7 +32,7 @@ impl CancelOnDrop {
         self.cancel = None;
     }
 
-    /// `updates`, which cancel the thread of their first event if they are dropped before they end.
+    /// Wraps `updates` so that dropping the stream before it ends cancels the thread that its first event names.
     pub fn until_end_of(mut self, mut updates: Stream<Update>) -> Stream<Update> {
         let guarded = async_stream::stream! {
             while let Some(update) = updates.next().await {

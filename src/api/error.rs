@@ -9,7 +9,7 @@ use crate::util::text::first_bytes;
 use crate::workers::NotAdmitted;
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
-/// gRPC sends an error in headers, twice, and clients refuse more than 8 KiB of those.
+/// gRPC sends an error's message in headers, twice, and clients refuse more than 8 KiB of headers.
 const MESSAGE_BYTES: usize = 700;
 
 /// The codes of `google.rpc.Code` that Tenter gives.
@@ -26,7 +26,7 @@ pub enum Code {
     Unavailable,
     DataLoss,
     Unauthenticated,
-    /// The number of any other, which came from a peer or a connection.
+    /// Any other code, by number. These come only from a peer or a failed connection.
     Other(i32),
 }
 

@@ -12,13 +12,15 @@ use crate::proto::{CancelRequest, Update, WatchRequest};
 use crate::runtime::EventStream;
 
 impl Api {
-    /// Refuses with RUN_OWNED_ELSEWHERE what this server cannot do itself.
+    /// Serves the call without relaying it. Fails with `RUN_OWNED_ELSEWHERE` if it needs a run that another process
+    /// owns.
     pub(super) async fn here(&self, headers: &CallHeaders, verb: Verb) -> Result<Stream<Update>, ApiError> {
         let scheduler = &self.scheduler;
         let events = match verb {
             Verb::Spawn(request) => {
                 let principal = self.acting_on(headers, CALL, &request.parent_thread_id).await?;
-                // Its body is no longer counted, and it may have come compressed.
+                // The transport has stopped counting the request against `limits.buffer_bytes`, and may have counted
+                // only its compressed size. So count it again here.
                 let mut held = scheduler.buffers().requests.hold();
                 make_room(&mut held, request.encoded_len())?;
                 let order = validate::spawn(scheduler, &principal, headers, *request, &mut held).await?;

@@ -1,4 +1,4 @@
-//! Pages. A token grants no access, and is good only for the query that it came from.
+//! Pagination. A page token grants no access, and is valid only for the query that it came from.
 
 use prost::Message;
 use sha2::{Digest, Sha256};
@@ -15,7 +15,7 @@ pub struct Pager {
 }
 
 impl Pager {
-    /// `query` is the request without its paging fields.
+    /// `query` is the request without its paging fields. A `size` of 0 means `usual`.
     pub fn new(query: &impl Message, size: i32, token: &str, usual: usize, max: usize) -> Result<Self, ApiError> {
         let size = usize::try_from(size).map_err(|_| invalid("page_size", "it cannot be negative"))?;
         let query = hex::encode(&Sha256::digest(query.encode_to_vec())[..6]);
@@ -30,7 +30,8 @@ impl Pager {
         Ok(Self { size: if size == 0 { usual } else { size.min(max) }, after, query })
     }
 
-    /// As many `items` as fit, and the token for the rest. `place` says where an item is.
+    /// Returns as many `items` as fit in a page, and the next page's token, which is empty if none are left. `place`
+    /// gives an item's key, after which the next page starts.
     pub fn fill<T: Message>(&self, items: impl IntoIterator<Item = T>, place: impl Fn(&T) -> &str) -> (Vec<T>, String) {
         let mut page = Vec::<T>::new();
         let mut bytes = 0;

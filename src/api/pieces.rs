@@ -21,7 +21,7 @@ const PATCH_PIECE_BYTES: u64 = 256 << 10;
 /// The pieces of a value that is in memory.
 pub struct Pieces<T> {
     pub stream: Stream<T>,
-    /// What it holds until its last piece has been taken, if it has more than one.
+    /// The bytes that the stream keeps in memory until its last piece is taken. `None` if there is only one piece.
     pub held_bytes: Option<usize>,
 }
 

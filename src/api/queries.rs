@@ -87,7 +87,8 @@ impl Api {
     }
 }
 
-/// For a request that a replica of release 0.1.0 is to answer, which would list runs that do not match them.
+/// Refuses a request that uses a filter which release 0.1.0 lacks. Call it before relaying to a replica of that
+/// release, which would ignore the filter and list runs that do not match.
 pub fn refuse_filters_of_format_2(request: &ListRunsRequest) -> Result<(), ApiError> {
     let Some(field) = request.filter_of_format_2() else { return Ok(()) };
     let message = format!("{field}: this filter works once the last replica of the earlier release has stopped");

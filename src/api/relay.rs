@@ -1,5 +1,6 @@
-//! Lets any replica serve any call. One about a run that another owns is passed to that replica, and if the owner
-//! changes in mid-stream the stream goes on from its cursor. Deltas come this way, and never through the store.
+//! Lets any replica serve any call. A call about another replica's run is passed to that replica, and if the owner
+//! changes in mid-stream the stream resumes from its cursor. Deltas reach other replicas this way, never through the
+//! store.
 
 use std::time::Duration;
 
@@ -20,7 +21,8 @@ fn is_elsewhere(error: &ApiError) -> bool {
     error.reason.as_deref() == Some("RUN_OWNED_ELSEWHERE")
 }
 
-/// Of a peer's answer. An error with no reason is the connection's, and not the peer's own.
+/// Whether a relayed call's error is worth a retry, since the run may get a new owner. An error with no reason comes
+/// from the connection, and not from the peer.
 fn may_change_with_owner(error: &ApiError) -> bool {
     error.code == Code::Unavailable || error.reason.is_none()
 }
@@ -32,6 +34,7 @@ pub async fn started(mut updates: Stream<Update>) -> Result<Stream<Update>, ApiE
 }
 
 impl Api {
+    /// Whether this call may be passed to another replica: the store is shared, and the call was not relayed already.
     pub(super) fn relays(&self, headers: &CallHeaders) -> bool {
         self.scheduler.store().leases().is_some() && !headers.is_relayed
     }
@@ -41,7 +44,8 @@ impl Api {
         leases.owner_address(run).await?.ok_or(Rejection::OwnedElsewhere)
     }
 
-    /// For a call with one answer, which must be safe to repeat. `there` is given the owner's address.
+    /// Tries `here`, and then `there` with the owner's address if another replica owns the run. The call has one
+    /// answer, and must be safe to repeat.
     pub(super) async fn here_or_at_owner<R, Here, There>(
         &self,
         headers: &CallHeaders,
@@ -87,7 +91,7 @@ impl Api {
                 };
                 let mut updates = opened.unwrap_or_else(|error| futures::stream::iter([Err(error)]).boxed());
                 let broke = loop {
-                    // A local stream goes on through a drain, to show the work that is let finish.
+                    // A local stream stays open during a drain, to show the work that is allowed to finish.
                     let next = if is_local { updates.next().await } else { api.next_unless_draining(&mut updates).await };
                     let update = match next {
                         Some(Ok(update)) => update,

@@ -26,12 +26,13 @@ pub struct Api {
 }
 
 impl Api {
-    /// With no tokens yet.
+    /// The API lets everyone in until `access` is given tokens.
     pub fn new(scheduler: Arc<Scheduler>, peers: Arc<dyn Peers>) -> Self {
         Self { scheduler, access: Arc::default(), peers }
     }
 
-    /// The principal that a call about `run` acts as. For a caller who reaches all runs, that is the run's own.
+    /// Checks the caller's rights, and returns the principal that a call about `run` acts as. That is the run's
+    /// principal if the caller may act on everyone's runs, and otherwise the caller's.
     pub(super) async fn acting_on(
         &self,
         headers: &CallHeaders,
@@ -45,8 +46,8 @@ impl Api {
         }
     }
 
-    /// Until when a call looks for a replica that can serve it. That is long enough for a dead owner's lease to run out, and
-    /// for its successor to start.
+    /// When a call should stop looking for a replica that can serve it. This leaves time for a dead owner's lease to
+    /// expire, and for its successor to start.
     pub fn relay_deadline(&self) -> Instant {
         Instant::now() + self.scheduler.limits().lease_s.duration() * 2 + Duration::from_secs(5)
     }

@@ -13,10 +13,11 @@ impl Api {
         if !self.relays(&headers) || !std::mem::take(&mut request.cancel_on_disconnect) {
             return self.wherever_it_runs(headers, Verb::Spawn(Box::new(request))).await;
         }
-        // To the owner this replica's crash would look like the caller leaving, so the cancel is sent from here.
+        // If this replica crashed, the owner would take that for the caller disconnecting. So the flag is not passed
+        // on, and this replica sends the cancel itself.
         let guard = CancelOnDrop::new(self, &headers, None);
         let updates = guard.until_end_of(self.relay(headers, Verb::Spawn(Box::new(request))));
-        // In a task of its own, so that the thread's id is learnt even if the caller leaves before it comes.
+        // A separate task, so that the guard learns the thread's id even if the caller leaves before the first event.
         tokio::spawn(started(updates)).await.map_err(|_| Rejection::ShuttingDown)?
     }
 
@@ -28,7 +29,8 @@ impl Api {
         if !self.relays(&headers) {
             return self.here(&headers, Verb::Cancel(request)).await;
         }
-        // A cancel kills local work at once, but is lost if the lease runs out before its commit.
+        // A cancel kills local work at once, but is lost if the lease expires before its commit. The guard then resends
+        // it.
         let mut guard = CancelOnDrop::new(self, &headers, Some(request.clone()));
         let answer = self.wherever_it_runs(headers, Verb::Cancel(request)).await;
         if !matches!(&answer, Err(error) if error.code == Code::Unavailable) {

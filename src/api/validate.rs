@@ -1,4 +1,4 @@
-//! Requests into the scheduler's orders. A request that is refused here has started nothing.
+//! Validates requests and turns them into the scheduler's orders. A request that is refused here has started nothing.
 
 use std::collections::BTreeMap;
 
@@ -63,7 +63,7 @@ pub fn outcome_of_run(given: i32) -> Result<Option<Outcome>, ApiError> {
     }
 }
 
-/// The start of a hash would silently match no run, so it is refused.
+/// Only a whole hash is accepted, since a prefix would silently match no run.
 pub fn config_hash(given: &str) -> Result<Option<String>, ApiError> {
     match hex::decode(given) {
         Ok(hash) if hash.is_empty() => Ok(None),
@@ -72,7 +72,7 @@ pub fn config_hash(given: &str) -> Result<Option<String>, ApiError> {
     }
 }
 
-/// In nanoseconds since 1970.
+/// Returns the time in nanoseconds since 1970.
 pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option<i64>, ApiError> {
     match given {
         Some(time) if !(0..1_000_000_000).contains(&time.nanos) => {
@@ -82,7 +82,8 @@ pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option
     }
 }
 
-/// `body` is the request without what a repeat may change. It is handed back, so that a large one is never cloned.
+/// Pairs a `request_id` with a digest of `body`, which is the request without the fields that a retry may change.
+/// `body` is handed back, so that a large one is never cloned.
 async fn request_key<T: Message + 'static>(
     verb: &'static str,
     id: String,
@@ -107,7 +108,7 @@ pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<Steer
     Ok(SteerOrder { request: key, thread, message: request.message, interrupt: request.interrupt })
 }
 
-/// `held` counts the request, and grows with the values that it refers to.
+/// `held` is the request's share of `limits.buffer_bytes`. It grows as references in the inputs are loaded.
 pub async fn spawn(
     scheduler: &Scheduler,
     principal: &str,
@@ -246,7 +247,7 @@ async fn inputs(
         if value.size() > limits.value_bytes.0 {
             return Err(too_large(&field, value.size(), limits.value_bytes.0, "bytes"));
         }
-        // References are small in the request and whole here.
+        // A reference is small on the wire, so check the limit again with the loaded values.
         if total > limits.request_bytes.0 {
             return Err(too_large("inputs", total, limits.request_bytes.0, "bytes"));
         }

@@ -1,6 +1,6 @@
-//! What stands before every handler. It turns a stranger away before any of the request is read, and counts both bodies
-//! against `limits.buffer_bytes`. tonic refuses an oversized or undecodable request itself, and this gives those an
-//! `ErrorInfo` too.
+//! Middleware in front of every `AgentService` handler. It refuses an unknown token before the body is read, and counts
+//! the request and response bodies against `limits.buffer_bytes`. tonic refuses an oversized or undecodable request
+//! itself, and this layer adds an `ErrorInfo` to those errors.
 
 use std::task::{Context, Poll};
 

@@ -32,7 +32,7 @@ fn streamed<T>(stream: api::Stream<T>) -> Response<Stream<T>> {
 }
 
 impl Handlers {
-    /// With no tokens and no peers yet.
+    /// The handlers start with no tokens, and with no connections to other replicas.
     pub fn new(scheduler: Arc<Scheduler>) -> Self {
         let readers = Arc::new(Readers::new(scheduler.buffers().streams.clone()));
         let peers = Arc::new(PeerChannels::default());

@@ -23,6 +23,7 @@ pub fn split<T>(request: Request<T>) -> (CallHeaders, T) {
     (headers, request.into_inner())
 }
 
+/// Builds a request for another replica, with the caller's headers and the mark that stops a second relay.
 pub fn relayed<T>(headers: &CallHeaders, message: T) -> Request<T> {
     let mut request = Request::new(message);
     let CallHeaders { authorization, traceparent, tracestate, .. } = headers;

@@ -18,13 +18,13 @@ use crate::proto::agent_service_server::{self, AgentServiceServer};
 use crate::proto::worker_service_server::{self, WorkerServiceServer};
 use crate::runtime::Health;
 
-/// Names for the health service. The first says only that the process is not stuck, so that a database's outage gets no
-/// replica restarted.
+/// Service names for health checks. `LIVE` says only that the process is not stuck, so that a database outage does not
+/// get replicas restarted.
 const LIVE: &str = "liveness";
 const READY: [&str; 4] = ["", "readiness", agent_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME];
-/// Finds a caller that vanished without closing its connection.
+/// The HTTP/2 ping interval, which detects a caller that vanished without closing its connection.
 const KEEPALIVE: Duration = Duration::from_secs(30);
-/// After a drain, for the last statuses to reach callers. One that never reads is then left behind.
+/// How long the last statuses get to reach callers after a drain. Serving then stops, even if some are unread.
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -36,7 +36,8 @@ pub fn service(handlers: Handlers) -> Service {
     AuthLayer(server.max_decoding_message_size(handlers.api.scheduler.limits().request_bytes.0), handlers)
 }
 
-/// With no descriptors left, `accept` fails at once for as long as a caller waits. So it pauses after a failure.
+/// Pauses after a failed `accept`. With no file descriptors left, it would otherwise spin for as long as a caller
+/// waits.
 fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
     async_stream::stream! {
         let mut is_failing = false;
@@ -59,7 +60,7 @@ fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpS
     }
 }
 
-/// For the workers that this process starts.
+/// Serves only `WorkerService`, for the workers that this process starts itself.
 pub async fn serve_workers(worker_api: WorkerApi, listener: TcpListener) -> Result<(), tonic::transport::Error> {
     let service = WorkerServiceServer::new(worker_api).max_decoding_message_size(usize::MAX);
     let mut server = tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));

@@ -26,7 +26,7 @@ use crate::api::{Api, ApiError};
 use crate::runtime::Rejection;
 use crate::store::Migration;
 
-/// The earlier release would ignore its new filters, so its handler reads it first.
+/// ListRuns is not passed on unread: the earlier release would ignore the new filters, so the handler checks for them.
 const LIST_RUNS: &str = "/tenter.v1.AgentService/ListRuns";
 const GET_PROMPT: &str = "/tenter.v1.AgentService/GetPrompt";
 const PAUSE: Duration = Duration::from_millis(50);
@@ -82,7 +82,8 @@ fn unavailable() -> Status {
     refused(Code::Unavailable, "STORE_UNAVAILABLE", None, message)
 }
 
-/// One that is ready. `None` once the store is migrated, so a call that comes as the last of them drains is only delayed.
+/// Waits for a ready replica of the earlier release. Returns `None` once the store is migrated, so a call that arrives
+/// while the last such replica drains is delayed and not refused.
 pub async fn older_replica(api: &Api, peers: &PeerChannels) -> Result<Option<Channel>, Status> {
     tokio::time::timeout_at(api.relay_deadline(), find_older_replica(api, peers)).await.map_err(|_| unavailable())
 }

@@ -15,7 +15,7 @@ use crate::proto::{ApproveRequest, ApproveResponse, SetPolicyRequest, SetPolicyR
 use crate::runtime::Rejection;
 use crate::util::blocking::lock;
 
-/// Finds an owner that has frozen with its connection open.
+/// The ping interval and timeout, which detect an owner that has frozen with its connection open.
 const PING: Duration = Duration::from_secs(3);
 const MAX_PEERS_REMEMBERED: usize = 256;
 

@@ -16,14 +16,16 @@ use crate::runtime::Held;
 
 /// Before each gRPC message: whether it is compressed, and its length.
 pub const PREFIX_BYTES: usize = 5;
-/// A counted request that brings less than `UNCOUNTED_BYTES` in this time loses its room, if another was refused meanwhile.
+/// How often a counted request's progress is checked. If it delivered less than `UNCOUNTED_BYTES` since the last check,
+/// and another request was refused buffer space meanwhile, it is failed to free its space.
 const LOOK_EVERY: Duration = Duration::from_secs(2);
 
+/// The message length in a gRPC prefix, or `None` until the whole prefix has arrived.
 pub fn length_in(prefix: &[u8]) -> Option<usize> {
     Some(u32::from_be_bytes(prefix.get(1..PREFIX_BYTES)?.try_into().ok()?) as usize)
 }
 
-/// Of a call that takes one message.
+/// The body of a call that takes one message.
 pub struct RequestBody {
     inner: Body,
     held: Held,
@@ -31,14 +33,14 @@ pub struct RequestBody {
     patience: Duration,
     prefix: Vec<u8>,
     received: usize,
-    /// Set for a request that is counted, so that one which never finishes gives its room back.
+    /// Set once the request is counted against the buffer, so that a request which never finishes releases its space.
     progress: Option<Progress>,
 }
 
 struct Progress {
     deadline: Instant,
     next_look: Pin<Box<Sleep>>,
-    /// These two are as they were at the last look.
+    /// `received` and `refusals` are the totals at the last check.
     received: usize,
     refusals: u64,
 }
@@ -51,7 +53,7 @@ impl RequestBody {
     fn count(&mut self, data: &[u8]) -> Result<(), Status> {
         self.received += data.len();
         self.prefix.extend(data.iter().take(PREFIX_BYTES - self.prefix.len()));
-        // tonic refuses one that is too large.
+        // tonic itself refuses a message over `max_bytes`.
         let Some(length) = length_in(&self.prefix).filter(|length| *length <= self.max_bytes) else { return Ok(()) };
         if self.received > PREFIX_BYTES + length {
             return Err(invalid("request", "this call takes one message"));

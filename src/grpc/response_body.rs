@@ -1,7 +1,8 @@
 //! A response's body on its way out. What the caller has not taken yet counts against `limits.buffer_bytes`.
 //!
-//! The transport never gives back what it is handed, and never polls a stream whose caller does not read. So a large
-//! message is handed over in slices, and the rest stays here, where another stream that needs the room can free it.
+//! The transport never releases data that it was handed, and never polls a stream whose caller does not read. So a
+//! large message is handed over in slices, and the rest stays here, where another stream that needs the space can free
+//! it.
 
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, Weak};
@@ -25,15 +26,15 @@ const ALWAYS_SENT_BYTES: usize = 64 << 10;
 /// A caller that takes no slice for this long loses its stream, if another needs the room.
 const STALLED_AFTER: Duration = Duration::from_secs(1);
 
-/// On a response whose end would cancel a thread. No other stream's need closes it.
+/// Marks a response whose closing would cancel a thread. It is never closed to make room for another stream.
 #[derive(Clone)]
 pub struct KeepOpen;
 
-/// On a response that holds room for all its messages already.
+/// Marks a response that has already reserved buffer space for all its messages.
 #[derive(Clone)]
 pub struct HasRoom;
 
-/// All the streams that have had a large message to send.
+/// The streams that have had a large message to send, so that stalled ones can be closed to free buffer space.
 pub struct Readers {
     pool: Arc<BufferPool>,
     streams: Mutex<Vec<Weak<Mutex<Sending>>>>,
@@ -42,14 +43,14 @@ pub struct Readers {
 struct Sending {
     /// `None` once the server has closed the stream.
     inner: Option<Body>,
-    /// The latest large frame, and how much of it has been handed over. tonic would keep its buffer for the life of the
-    /// stream, if that were free again when the next frame is encoded.
+    /// The latest large frame; `sent` is how much of it has been handed over. It is held until the next frame is
+    /// encoded, or else tonic would reuse its large buffer and keep it for the life of the stream.
     large: Bytes,
     sent: usize,
     held: Held,
     /// When the transport was handed a slice, if it has not come for more since.
     waiting_since: Option<Instant>,
-    /// It was closed with part of a message handed over.
+    /// Set if the stream was closed before all of `large` was handed over.
     is_cut_short: bool,
 }
 
@@ -67,7 +68,8 @@ fn buffers_full() -> Status {
     refused(Code::Unavailable, "STREAM_BUFFERS_FULL", None, message)
 }
 
-/// Clients take a status that follows half a message for a broken server. This reset stands for UNAVAILABLE.
+/// Makes `status` go out as an HTTP/2 reset that clients read as UNAVAILABLE. They would take a normal status after
+/// half a message for a broken server.
 pub fn as_reset(mut status: Status) -> Status {
     status.set_source(Arc::new(h2::Error::from(h2::Reason::REFUSED_STREAM)));
     status
@@ -78,7 +80,7 @@ impl Readers {
         Self { pool, streams: Mutex::default() }
     }
 
-    /// Room for `bytes`, if need be at the cost of streams that have stalled.
+    /// Reserves `bytes` of buffer space, closing stalled streams if need be.
     pub fn make_room(&self, bytes: usize) -> Result<Held, Status> {
         let mut held = self.pool.hold();
         if !held.try_set(bytes) {
@@ -90,7 +92,7 @@ impl Readers {
     fn close_stalled(&self, wanted: usize) {
         let streams: Vec<_> = lock(&self.streams).iter().filter_map(Weak::upgrade).collect();
         for stream in streams.iter().take_while(|_| !self.pool.has_room_for(wanted)) {
-            // One that is locked is being polled.
+            // A locked stream is being polled, so it has not stalled.
             if let Ok(mut sending) = stream.try_lock()
                 && sending.waiting_since.is_some_and(|since| since.elapsed() >= STALLED_AFTER)
             {

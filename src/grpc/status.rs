@@ -1,4 +1,4 @@
-//! An [`ApiError`] as a gRPC status, which has its reason in an `ErrorInfo`, and back.
+//! Converts between [`ApiError`] and a gRPC status, which carries the reason in an `ErrorInfo`.
 
 use std::collections::HashMap;
 
@@ -73,7 +73,7 @@ impl From<Status> for ApiError {
     }
 }
 
-/// A refusal that the transport makes itself, before a request is whole.
+/// A refusal that the transport makes itself, before the request reaches `api`.
 pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std::fmt::Display) -> Status {
     crate::api::refused(code, reason, field, message).into()
 }

@@ -25,11 +25,11 @@ const MAX_HANDSHAKES: usize = 4096;
 pub struct TlsFiles {
     /// The server's certificate chain.
     pub certificate: PathBuf,
-    /// Its key.
+    /// The private key for `certificate`.
     pub key: PathBuf,
-    /// Callers must show a certificate that it signed.
+    /// If set, callers must present a certificate that this CA signed.
     pub client_ca: Option<PathBuf>,
-    /// Who signed the other replicas' certificates, if `client_ca` did not.
+    /// The CA that signed the other replicas' certificates, if `client_ca` did not.
     pub peer_ca: Option<PathBuf>,
     /// The name in the other replicas' certificates, if not the host that they advertise.
     pub peer_name: Option<String>,
@@ -57,7 +57,7 @@ impl TlsFiles {
         Self { certificate: certificate.into(), key: key.into(), client_ca: None, peer_ca: None, peer_name: None }
     }
 
-    /// For callers, and for calling other replicas.
+    /// Returns the acceptor for incoming connections, and the client config for calling other replicas.
     pub(crate) fn load(&self) -> Result<(TlsAcceptor, ClientTlsConfig), String> {
         let chain = read(&self.certificate)?;
         let key = read(&self.key)?;
@@ -97,7 +97,7 @@ impl Tls {
         lock(&self.0).is_some()
     }
 
-    /// Handshakes run together, so a caller who stalls in one holds up nobody.
+    /// Handshakes run concurrently, so a caller that stalls in one holds up nobody else.
     pub fn secure(
         &self,
         incoming: impl Stream<Item = std::io::Result<TcpStream>>,

@@ -1,5 +1,5 @@
-//! A worker's stream on its way in. tonic would end the whole stream at a message that is too large, and with it all the
-//! worker's other calls. So such a message is passed over here, and its call gets an error in its place.
+//! Filters a worker's incoming stream. tonic would end the whole stream at an oversized message, and with it all the
+//! worker's other calls. So such a message is skipped here, and replaced by an error result for its call.
 
 use std::task::{Context, Poll};
 
@@ -22,10 +22,10 @@ use crate::failure::{Category, Failure};
 use crate::proto::attach_request::Kind;
 use crate::proto::{AttachRequest, CallResult};
 
-/// Enough for the call's id and attempt, which encoders write first.
+/// How much of an oversized message is read. It is enough for the call's id and attempt, which encoders write first.
 const HEAD_BYTES: usize = 8 << 10;
 
-/// With the size of the largest message that it lets through.
+/// Wraps a service. The number is the size in bytes of the largest message that is let through.
 #[derive(Clone)]
 pub struct BoundedMessages<S>(pub S, pub usize);
 
@@ -51,9 +51,9 @@ impl<S: Service<Request<Body>>> Service<Request<Body>> for BoundedMessages<S> {
 
 struct Filter {
     limit: usize,
-    /// The start of a message, until it is known what to do with it.
+    /// The start of the current message, buffered until it is either forwarded or replaced.
     head: BytesMut,
-    /// What is still to come of the message after that.
+    /// How many bytes of the current message are still to come after `head`.
     left: usize,
     is_passing_over: bool,
 }
@@ -85,7 +85,7 @@ impl Filter {
     }
 }
 
-/// A result, with its prefix, that fails the call which the message is about.
+/// Builds the gRPC frame that replaces an oversized message: a result that fails the message's call.
 fn stand_in(head: &[u8], length: usize, limit: usize) -> Result<Vec<u8>, Status> {
     let message = format!("the worker sent a message of {length} bytes, and limits.request_bytes is {limit}");
     let unknown = || refused(Code::ResourceExhausted, "REQUEST_TOO_LARGE", Some("request"), &message);
@@ -99,7 +99,7 @@ fn stand_in(head: &[u8], length: usize, limit: usize) -> Result<Vec<u8>, Status>
     Ok(framed)
 }
 
-/// From the start of an `AttachRequest`. A result and a model call both open with these two fields.
+/// Reads the call's id and attempt from the start of an `AttachRequest`. A result and a model call both open with them.
 fn call_in(mut head: &[u8]) -> Option<(String, u32)> {
     let mut field = |wanted: Option<u32>, kind| {
         decode_key(&mut head)

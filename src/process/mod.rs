@@ -1,7 +1,7 @@
 //! The one way to start a process: commands, workers and MCP servers all begin here.
 //!
-//! On Linux nothing that a [`Process`] starts outlives it, or this process, however that ends. Elsewhere only the program
-//! itself is killed, and only when its `Process` is dropped.
+//! On Linux nothing that a [`Process`] starts outlives that `Process` or Tenter itself, even if Tenter is killed.
+//! Elsewhere only the program itself is killed, and only when its `Process` is dropped.
 
 #[cfg(target_os = "linux")]
 mod sandbox;
@@ -26,18 +26,18 @@ use self::sandbox::Jail;
 pub struct Process {
     /// On Linux this is the watchdog, which exits as the program did.
     child: Child,
-    /// The watchdog acts when this closes.
+    /// A pipe to the watchdog, which kills the program and its descendants when the pipe closes.
     lifeline: Option<io::PipeWriter>,
 }
 
-/// A command that gets only the variables `passed_on` of this process, so that no key reaches it.
+/// A command that inherits only the environment variables named in `passed_on`, so that no API key reaches it.
 pub fn command(program: impl AsRef<OsStr>, passed_on: &[&str]) -> Command {
     let mut command = Command::new(program);
     command.env_clear().envs(passed_on.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
     command
 }
 
-/// The error says what this machine lacks.
+/// Checks that the sandbox can work here. The error says what this machine lacks.
 pub fn probe_sandbox() -> Result<(), String> {
     #[cfg(target_os = "linux")]
     return sandbox::probe();
@@ -63,7 +63,7 @@ impl Process {
         Ok(Self { child: command.kill_on_drop(true).spawn()?, lifeline: None })
     }
 
-    /// Its output and input, if both are piped.
+    /// Takes the program's stdout and stdin, if both are piped.
     pub fn take_pipes(&mut self) -> Option<(ChildStdout, ChildStdin)> {
         self.child.stdout.take().zip(self.child.stdin.take())
     }

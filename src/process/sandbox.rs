@@ -18,7 +18,8 @@ use seccompiler::{
 use super::rights::{Rights, in_home};
 use super::system_calls::{CHILDREN, checked};
 
-/// Not all of /etc or /proc, which hold keys and other processes' arguments.
+/// System paths that a sandboxed process may read. Most of /etc and /proc is left out, since they hold keys and other
+/// processes' arguments.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /dev/zero /dev/random /dev/urandom /proc/cpuinfo /proc/meminfo \
     /proc/stat /sys/devices/system/cpu /sys/fs/cgroup /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d /etc/passwd \
     /etc/group /etc/hosts /etc/resolv.conf /etc/nsswitch.conf /etc/localtime /etc/os-release /etc/mime.types /etc/ssl/certs \
@@ -31,7 +32,8 @@ const LIMITS: [(i32, u64); 4] = [
     (libc::RLIMIT_NOFILE as i32, 8192),
     (libc::RLIMIT_DATA as i32, 16 << 30),
 ];
-/// io_uring can open sockets without `socket`; the keyrings are the server's; the rest reach other processes.
+/// System calls that are always refused. io_uring can open sockets without `socket`, the keyrings are the server's, and
+/// the rest reach other processes.
 const NEVER: [i64; 17] = [
     libc::SYS_io_uring_setup,
     libc::SYS_keyctl,
@@ -61,7 +63,8 @@ pub fn probe() -> Result<(), String> {
     filter(false).map(drop).map_err(|error| error.to_string())
 }
 
-/// Built before the fork, since nothing may allocate after it.
+/// The Landlock rules and seccomp filter for one process. They are built before the fork, since nothing may allocate
+/// after it.
 pub struct Jail {
     rules: OwnedFd,
     filter: BpfProgram,
@@ -115,7 +118,7 @@ impl Jail {
                 libc::setrlimit(resource as _, &libc::rlimit { rlim_cur: max, rlim_max: max });
             }
             checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
-            // A server that runs as root must not hand that down.
+            // Drop all capabilities, so that a server that runs as root does not pass them on.
             let (header, none): ([u32; 2], [u32; 6]) = ([0x2008_0522, 0], [0; 6]);
             checked(libc::syscall(libc::SYS_capset, &header, &none))?;
             checked(libc::syscall(libc::SYS_landlock_restrict_self, self.rules.as_raw_fd(), 0))?;

@@ -1,7 +1,7 @@
 //! The watchdog, which stands between Tenter and each program that it starts. It needs no privilege.
 //!
-//! It is a fork that never execs. As a subreaper it inherits whatever the program orphans, `setsid` or not. It kills all
-//! of that when the program exits or when its lifeline closes, which is a pipe that only Tenter can write to.
+//! It is a fork that never execs. As a subreaper it adopts the program's orphans, even those that called `setsid`. It
+//! kills them all when the program exits or when the lifeline closes: a pipe whose writing end only Tenter holds.
 #![allow(unsafe_code)]
 
 use std::os::fd::RawFd;
@@ -36,7 +36,7 @@ pub fn install(command: &mut tokio::process::Command, lifeline: RawFd, jail: Opt
 unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
     // SAFETY: plain system calls, on memory of this stack frame.
     unsafe {
-        // Under the server's name, `pkill -9 tenter` would kill it too.
+        // Rename the watchdog, or `pkill -9 tenter` would kill it along with the server.
         libc::prctl(libc::PR_SET_NAME, c"watchdog".as_ptr());
         // The server's sockets and locks, and the program's own pipes, must not stay open here.
         libc::dup2(lifeline, 0);
@@ -54,7 +54,7 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
             }
             reaped
         };
-        // It wakes now and then to reap orphans, which would otherwise linger as zombies.
+        // The poll times out now and then to reap orphans, which would otherwise linger as zombies.
         'running: while libc::poll(watched.as_mut_ptr(), 2, 200) <= 0 {
             while let reaped @ 1.. = note(libc::waitpid(-1, &raw mut status, libc::WNOHANG), status) {
                 if reaped == program {
@@ -62,13 +62,13 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
                 }
             }
         }
-        // Each death hands its children to this process, so the rounds go on until there are none.
+        // A killed process's children are reparented to the watchdog, so kill in rounds until there are none.
         loop {
             let mut listed = [0_u8; 4096];
             let list = libc::open(CHILDREN.as_ptr(), libc::O_RDONLY);
             let length = usize::try_from(libc::read(list, listed.as_mut_ptr().cast(), listed.len())).unwrap_or(0);
             libc::close(list);
-            // Only numbers that a space ends are whole.
+            // The read may have cut off the last pid, so use only those that a space follows.
             let whole =
                 listed[..length].split_inclusive(|byte| *byte == b' ').filter_map(|entry| entry.strip_suffix(b" "));
             for child in

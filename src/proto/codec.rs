@@ -9,10 +9,11 @@ use tonic::codec::{BufferSettings, Codec, DecodeBuf, Decoder, EncodeBuf, Encoder
 
 pub const TOO_MANY_FIELDS: &str = "the message has too many fields and list entries";
 
-/// tonic's own is 8 KiB, and most streams only wait.
+/// tonic's default is 8 KiB, which is wasted on the many streams that only wait.
 const FIRST_BUFFER_BYTES: usize = 512;
 const LARGEST_BATCH_BYTES: usize = 32 << 10;
-/// Decoding a field takes two or three. An empty list entry is two bytes on the wire, and dozens in memory.
+/// Bounds the buffer reads in decoding one message; a field takes two or three. A size limit is not enough, since an
+/// empty list entry is two bytes on the wire and dozens in memory.
 const MAX_READS: usize = 2_000_000;
 
 pub struct LeanCodec<Out, In>(PhantomData<(Out, In)>);
@@ -43,7 +44,7 @@ impl<Out: Message, In> Encoder for LeanCodec<Out, In> {
     type Error = Status;
 
     fn encode(&mut self, message: Out, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        // At once, since growing on the way would double a large buffer.
+        // Reserve it all at once, since growing step by step would double a large buffer.
         buffer.reserve(message.encoded_len());
         message.encode_raw(buffer);
         Ok(())
@@ -92,7 +93,7 @@ impl<B: Buf> Buf for CountedReads<'_, B> {
         self.buffer.advance(count);
     }
 
-    /// A number is read to its end, once begun.
+    /// Not counted or limited, so that the buffer cannot seem to end in the middle of a varint.
     fn get_u8(&mut self) -> u8 {
         self.buffer.get_u8()
     }

@@ -49,7 +49,7 @@ impl Event {
 }
 
 impl ListRunsRequest {
-    /// The first of its filters that release 0.1.0 does not have.
+    /// The field name of the first filter in use that release 0.1.0 does not have.
     pub fn filter_of_format_2(&self) -> Option<&'static str> {
         let filters = [
             ("profile", !self.profile.is_empty()),

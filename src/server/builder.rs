@@ -22,12 +22,12 @@ pub struct Tenter {
 }
 
 impl Tenter {
-    /// With nothing added.
+    /// Starts with only the built-in kinds and components.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Adds a backend, and with it its kind. It replaces any of the same kind and name.
+    /// Adds a backend, and its kind if that is new. Replaces any backend of the same kind and name.
     pub fn backend(mut self, backend: Backend) -> Self {
         self.registry.backends.push(backend);
         self

@@ -18,6 +18,7 @@ pub struct Fabric {
     pub(super) parsed: ParsedConfig,
 }
 
+/// The name of the workspace in `folders` whose folder is `given`.
 pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
     let path = given.canonicalize().ok()?;
     folders.iter().find(|(_, workspace)| workspace.path == path).map(|(name, _)| name.clone())
@@ -36,12 +37,13 @@ impl Tenter {
 }
 
 impl Fabric {
-    /// What is doubtful about the config.
+    /// Problems in the config that did not stop it from loading.
     pub fn warnings(&self) -> &Problems {
         &self.parsed.problems
     }
 
-    /// Sessions with MCP servers go on, unless their settings differ from `earlier`.
+    /// Builds the settings that a reload can change. The MCP sessions of `earlier` are reused unless their config
+    /// changed.
     pub(super) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
         let ParsedConfig { definition, script, mcp, .. } = &self.parsed;
         let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
@@ -52,12 +54,13 @@ impl Fabric {
         })
     }
 
-    /// What only a restart can change.
+    /// The settings that only a restart can change, as JSON so that a reload can compare them.
     pub(super) fn fixed(&self) -> serde_json::Value {
         serde_json::json!([self.parsed.limits, self.parsed.workspaces])
     }
 
-    /// A folder that the config names too keeps the config's name and settings.
+    /// All workspaces by name: the config's and those given to the builder. A folder that is in both keeps the config's
+    /// name and settings.
     pub(super) fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
         let mut folders = self.parsed.workspaces.clone();
         for given in &self.tenter.workspaces {
@@ -81,7 +84,7 @@ impl Fabric {
         &self.parsed
     }
 
-    /// Of the folders given to [`Tenter::workspace`].
+    /// The names of the folders given to [`Tenter::workspace`].
     pub(crate) fn workspace_names(&self) -> Result<Vec<String>, ServerError> {
         let folders = self.folders()?;
         Ok(self.tenter.workspaces.iter().filter_map(|given| name_of(&folders, given)).collect())

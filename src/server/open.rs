@@ -1,4 +1,4 @@
-//! From a valid config to a scheduler on its store.
+//! Opens the store for a valid config, and builds the scheduler and server on it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::telemetry::{Metrics, Tracing};
 use crate::workspace::Workspaces;
 
 impl Fabric {
-    /// Locks the data folder, creating it if need be. One that an earlier release wrote is migrated, once no process of
+    /// Locks the data folder, creating it if need be. A folder from an earlier release is migrated, once no process of
     /// that release uses it. Spans and metrics go to the global providers, so install yours first.
     pub async fn open(self, data: impl AsRef<Path>) -> Result<Server, ServerError> {
         self.open_as(Role::Server, data.as_ref()).await
@@ -35,7 +35,7 @@ impl Fabric {
     }
 
     pub(crate) async fn open_as(self, role: Role, data: &Path) -> Result<Server, ServerError> {
-        // Before the folder is made, so that a mistyped flag leaves nothing behind.
+        // Validate before the data folder is made, so that a mistyped flag leaves nothing behind.
         self.folders().and(self.settings(None))?;
         let store = SqliteStore::open(data, role).await.map_err(|error| unusable(&folder(data), error))?;
         self.open_on(Arc::new(store), data)

@@ -11,7 +11,7 @@ use crate::fabric::TokenGrant;
 use crate::grpc::{self, Handlers, Tls, TlsFiles};
 use crate::scheduler::Scheduler;
 
-/// A fabric with its store open.
+/// A loaded config with its store open, ready to serve.
 pub struct Server {
     pub(crate) handlers: Handlers,
     pub(super) tls: Tls,
@@ -35,7 +35,7 @@ impl Server {
         server.read_credentials().map(|()| server)
     }
 
-    /// All or nothing.
+    /// Reads the token and TLS files. If any is invalid, none is applied.
     fn read_credentials(&self) -> Result<(), ServerError> {
         let grants = self.token_file.as_deref().map(TokenGrant::read_all).transpose().map_err(ServerError)?;
         if let Some((acceptor, to_peers)) =
@@ -50,8 +50,8 @@ impl Server {
         Ok(())
     }
 
-    /// As SIGHUP: reads the tokens, the certificates and then the config again. What is not valid stays as it was.
-    /// Runs that have begun keep their agents and skills. It blocks while it reads.
+    /// As SIGHUP: reads the tokens, the certificates and then the config again. Invalid files leave the earlier
+    /// settings in force. Runs that have begun keep their agents and skills. Blocks while it reads.
     pub fn reload(&self) -> Result<(), ServerError> {
         // First, so that a token can be revoked while the config is broken.
         self.read_credentials()?;
@@ -68,8 +68,8 @@ impl Server {
         &self.handlers.api.scheduler
     }
 
-    /// Resumes unfinished runs and serves gRPC until `shutdown`. Then it drains, and what has not ended goes on with
-    /// the next server. Without tokens or client certificates anyone who reaches `listener` can do anything.
+    /// Resumes unfinished runs and serves gRPC until `shutdown`. Then it drains, and the next server resumes the runs
+    /// that have not ended. Without tokens or client certificates anyone who reaches `listener` can do anything.
     pub async fn serve(&self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> Result<(), ServerError> {
         self.start().await?;
         self.serve_until(listener, shutdown, std::future::pending()).await
@@ -79,7 +79,7 @@ impl Server {
         self.scheduler().start().await.map_err(|error| unusable("the store", error))
     }
 
-    /// After `start`. `hurry` cuts the drain short.
+    /// Call `start` first. The drain is cut short when `hurry` resolves.
     pub(crate) async fn serve_until(
         &self,
         listener: TcpListener,

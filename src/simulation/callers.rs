@@ -1,4 +1,4 @@
-//! A caller who starts the run and follows it, and others who steer, cancel, narrow and approve.
+//! The simulated callers: one starts the run and watches it, and others steer, cancel, narrow its policy and approve.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -39,7 +39,8 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     }
 }
 
-/// As a client does: the same request until an event comes, and then Watch from its cursor.
+/// Acts as a real client does: repeats the Spawn until an event arrives, and after that resumes with Watch from its
+/// cursor.
 pub async fn spawn_and_watch(world: &World, servers: &Servers) {
     let follow = async || -> Result<(), Rejection> {
         let scheduler = any_of(world, servers);

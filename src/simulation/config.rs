@@ -25,7 +25,8 @@ sub_agents: [mid, router, line, leaf, writer, flow, charger]",
     ("charger", "kind: function\nfunction: charge"),
 ];
 
-/// Each is a prompt skill too. Two run side by side, and two more follow the first.
+/// The pipeline's steps, each of them a prompt skill. `a` and `b` run side by side; `c` follows `a`, and `d` follows
+/// `c`.
 const STEPS: [&str; 4] = ["a", "b", "c", "d"];
 const STEP: &str = "runtime: prompt\ninputs: {text: {type: text}}\noutputs: {out: {type: text}}";
 const PIPELINE: &str = "kind: pipeline\ninputs: {text: {type: text}}\nsteps:
@@ -70,12 +71,12 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, re
     let registry = Registry::default().with_workers(&parsed.definition);
     registry.check(&mut parsed);
     assert!(parsed.problems.is_empty(), "{}", parsed.problems);
-    // The built-in ones would only make each start slower.
+    // The built-in skills would only make each start slower.
     parsed.definition.skills.retain(|name, _| name.starts_with("sim_"));
     (parsed, registry)
 });
 
-/// The same in every life of a world.
+/// The agents, with random budgets and tools. These depend only on `seed`, so they are the same after every restart.
 pub fn definition(seed: u64) -> Definition {
     let mut definition = CONFIG.0.definition.clone();
     let mut dice = fastrand::Rng::with_seed(seed);
@@ -95,7 +96,7 @@ pub fn definition(seed: u64) -> Definition {
     definition
 }
 
-/// New ones for each server, as if an operator edited them before every restart.
+/// Draws new limits for each server, as if an operator edited them before every restart.
 pub fn limits(world: &World) -> Limits {
     let mut limits = CONFIG.0.limits.clone();
     limits.revisions = world.below(4) as usize;

@@ -1,4 +1,4 @@
-//! The model and the worker. They answer at random, fail, and note all that they see.
+//! The fake model and the fake worker. They answer and fail at random, and record all that they receive.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -105,7 +105,7 @@ impl ModelProvider for FakeModel {
     }
 }
 
-/// The next question of a conversation that has had `turns`, as a worker sends it: whole, each time.
+/// A worker's model call after `turns` earlier turns. As a real worker does, it sends the whole conversation each time.
 fn question(call_id: String, attempt: u32, turns: usize) -> FromWorker {
     let message = |i: usize| {
         let role = if i.is_multiple_of(2) { proto::Role::User } else { proto::Role::Assistant };
@@ -115,7 +115,7 @@ fn question(call_id: String, attempt: u32, turns: usize) -> FromWorker {
     FromWorker::ModelCall(ModelCall { call_id, attempt, key: turns.to_string(), messages, ..ModelCall::default() })
 }
 
-/// Attaches again whenever it has died.
+/// Runs the fake worker, which dies at random and then attaches again.
 pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
     let tool = |name: &str| ToolOffer {
         name: name.into(),

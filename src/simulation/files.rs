@@ -8,7 +8,7 @@ use crate::proto::{ChangeState, Kind, Record};
 use crate::workspace::Workspaces;
 
 pub const ROOT: &str = "repo";
-/// A change to the last is of high risk.
+/// The workspace's files. A change to the last one is of high risk, since it is an existing test.
 pub const PATHS: [&str; 3] = ["a.txt", "b.txt", "tests/check.txt"];
 const AT_FIRST: &str = "as it was\n";
 
@@ -28,7 +28,7 @@ impl UserFolder {
         self.0.path().canonicalize().unwrap().join(ROOT)
     }
 
-    /// The folder holds just the root's change, and only if that was merged.
+    /// Checks that the folder holds exactly the root thread's change if that was merged, and is untouched otherwise.
     pub fn check(&self, log: &[Record]) -> Result<(), String> {
         let result = log.last().and_then(|record| record.event.as_ref()?.result());
         let merged = result.and_then(|result| result.change.as_ref()).filter(|it| it.state() == ChangeState::Merged);

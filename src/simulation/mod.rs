@@ -4,7 +4,7 @@
 //! `TENTER_SEEDS=0..100000 cargo test --release --lib simulation` runs as many seeds as you like, and
 //! `TENTER_SEEDS=7` replays one and prints its log.
 
-/// Returns the promise that is broken, unless the condition holds.
+/// Returns an error that names the broken promise, unless the condition holds.
 macro_rules! require {
     ($holds:expr, $($broken:tt)*) => {
         if !$holds {
@@ -60,7 +60,7 @@ fn simulate(seed: u64) -> Simulated {
         world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.log))
     };
     if let Some(Detail::Birth(birth)) = log.first_mut().and_then(|first| first.detail.as_mut()) {
-        // It is the one thing that no seed decides.
+        // The repository's random id is the one thing that the seed does not decide.
         birth.repository.clear();
     }
     Simulated { log, was_parked: state.parkings > 0, broken: broken.or_else(|| check().err()) }

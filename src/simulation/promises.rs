@@ -1,4 +1,4 @@
-//! The promises, worked out again from the log and from what the fakes saw. None of it uses the run's own state.
+//! Checks the guarantees (P1, P2, ...) against the log and what the fakes saw. None of it uses the run's own state.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use crate::model::ModelRequest;
 use crate::proto::call::Work;
 use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, ToolStatus, Usage};
 
-/// Returns the number of its `llm_call`.
+/// Checks a request as it reaches the model. Returns the `seq` of its `llm_call`, or 0 if none is open.
 pub fn check_model_request(state: &mut State, request: &ModelRequest) -> u64 {
     let path = &*request.path;
     let scope = step_of(request).map(|id| format!("step/{id}/")).unwrap_or_default();
@@ -68,7 +68,7 @@ struct Thread<'a> {
     live_policy: Option<&'a Policy>,
     needs_review: bool,
     has_risky_change: bool,
-    /// Of its last verification.
+    /// Whether the thread's last verification passed.
     has_passed: bool,
     is_approved: bool,
     is_working: bool,
@@ -92,7 +92,8 @@ pub fn lineage(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| parent_of(path))
 }
 
-/// The host pays for its reviewer.
+/// The threads whose budgets `path` is charged to: itself and its ancestors. A reviewer is not charged to its
+/// ancestors.
 fn payers(path: &str) -> impl Iterator<Item = &str> {
     lineage(path).take(if path.contains("@review") { 1 } else { usize::MAX })
 }

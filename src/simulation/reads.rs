@@ -1,4 +1,5 @@
-//! What is read back from the store is what happened: each request as its model got it, and an ended run from its outline.
+//! Checks that reads from the store match what happened: each request as its model got it, and an ended run as its
+//! outline shows it.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::proto::{Kind, Record};
 use crate::run::{Bounds, Run, RunId};
 use crate::transcript::read_prompt;
 
-/// Every logged call can be read, be it one that a crash kept from its model.
+/// Checks that every logged call can be read back, even one that never reached the model because of a crash.
 pub fn check_prompts(world: &Arc<World>, log: &[Record]) -> Result<(), String> {
     let store = FakeStore::reliable(world);
     for event in

@@ -16,7 +16,8 @@ fn turn_in(key: &str) -> Option<(&str, u32)> {
     Some((scope, parts.next()?.parse().ok()?))
 }
 
-/// `call` is the number of its `llm_call`. Only steers that have come since may be new in a request made again.
+/// Checks a request against the thread's earlier ones. `call` is the `seq` of its `llm_call`. A request that is made
+/// again may differ only by steers that have arrived since.
 pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
     let Some(record) = call.checked_sub(1).map(|index| &state.log[index as usize]) else { return };
     let is_repeat = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.repeat);
@@ -43,19 +44,20 @@ pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
 
 #[derive(Default)]
 struct Progress<'a> {
-    /// By scope.
+    /// The latest turn reached in each scope.
     turns: BTreeMap<&'a str, u32>,
-    /// The keys of its model calls, by number.
+    /// The keys of the thread's model calls, by `seq`.
     calls: BTreeMap<u64, &'a str>,
     /// Model calls that a restart cut off, and that have not been made again.
     owed: BTreeSet<&'a str>,
-    /// The keys of the merges that it was refused or has made.
+    /// The keys of the merges that the thread has made or was refused.
     merges: BTreeSet<&'a str>,
     is_summing_up: bool,
     was_stopped: bool,
 }
 
-/// A thread goes on from where it was. It neither gives up before that point, nor takes a step that it had passed over.
+/// Checks that each thread resumes where it was: it neither gives up before that point, nor takes a step that it had
+/// skipped.
 pub fn check_decisions(log: &[Record]) -> Result<(), String> {
     let mut threads: BTreeMap<&str, Progress> = BTreeMap::new();
     for record in log {

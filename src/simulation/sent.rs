@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
 
-/// What GetPrompt should say of it. This shares no code with the server's.
+/// The JSON that GetPrompt should return for `request`. This shares no code with the server's.
 pub fn as_document(request: &ModelRequest) -> Json {
     let call = |ToolRequest { id, name, arguments, .. }: &ToolRequest| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
     let message = |message: &Message| {
@@ -32,7 +32,7 @@ fn without_nulls(mut object: Json) -> Json {
 }
 
 pub struct Sent {
-    /// Its tools, and each message that is no steer.
+    /// The request's tools, and then each message that is not a steer.
     pub parts: Vec<String>,
     /// A rejected answer and what was wrong with it, which only this request shows.
     pub correction: Vec<String>,
@@ -55,7 +55,8 @@ impl Sent {
         Self { parts, correction, steers }
     }
 
-    /// The first thing that `earlier` had and this lacks, other than tool output that made way for the window.
+    /// The first part or steer of `earlier` that this request has lost or changed, with what is now in its place. Tool
+    /// output that was cut to fit the context window does not count.
     pub fn lost_from<'a>(&'a self, earlier: &'a Self) -> Option<(&'a String, Option<&'a String>)> {
         let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
         let lost_steer = earlier.steers.difference(&self.steers).next().map(|steer| (steer, None));

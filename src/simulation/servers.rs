@@ -1,4 +1,4 @@
-//! One life of the servers: until a crash, or until the run has ended.
+//! Runs the servers for one "life": from their start until a crash, or until the run has ended.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -20,7 +20,7 @@ use crate::util::blocking::lock;
 
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 
-/// One that cannot start exits, and another is started.
+/// Starts a server. If the start fails, that server is stopped and another is tried.
 async fn start(world: &Arc<World>) -> Server {
     let (parsed, registry) = &*CONFIG;
     loop {
@@ -74,6 +74,7 @@ async fn disturb(world: Arc<World>, servers: Servers) {
     }
 }
 
+/// Runs one life. Returns `Continue` after a crash, and `Break` once the run has ended or is stuck.
 pub async fn live(world: &Arc<World>) -> ControlFlow<()> {
     world.begin_life();
     let until_ended = async {

@@ -1,4 +1,5 @@
-//! One server's way to the world's one run. It is slow, fails, loses replies, and can be cut off.
+//! One server's fake store, which holds the simulation's only run. It is slow, fails, loses replies, and can be cut
+//! off.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -44,7 +45,7 @@ impl FakeStore {
         Self { is_reliable: true, ..Self::new(world) }
     }
 
-    /// `act` is told this server's lease, and whether that still holds.
+    /// Runs `act` with random delays and failures. `act` is given this server's lease, and whether that is still valid.
     async fn with<T>(&self, act: impl FnOnce(&mut State, u64, bool) -> Result<T, StoreError>) -> Result<T, StoreError> {
         let world = &self.world;
         let lease = self.lease.load(SeqCst);
@@ -135,7 +136,7 @@ impl Store for FakeStore {
             Ok(())
         };
         self.with(park).await?;
-        // The operator goes back to a build that can replay it.
+        // Restart the servers, as an operator would to go back to a build that can replay the run.
         self.world.crash.notify_one();
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! What outlasts a crash: the disk, the time, the dice, and all that the fakes have seen.
+//! The simulated world, which outlasts a crash: the disk, the clock, the random generator, and all that the fakes have
+//! seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -25,28 +26,29 @@ pub struct State {
     pub log: Vec<Record>,
     pub outline: Option<Outline>,
     pub parked_reason: Option<String>,
-    /// The servers of this life read the step with this key as if their build had given it another.
+    /// Until the next crash, the servers read the step with this key under another key, as if their build had renamed
+    /// it.
     pub renamed_key: Option<String>,
-    /// The length of the log when that began. What they log themselves they read as it is.
+    /// The last `seq` that the renaming applies to. Records that the current servers log are read unchanged.
     renamed_through: u64,
     pub parkings: u32,
     pub pins: BTreeMap<String, Bytes>,
     pub values: BTreeMap<String, Vec<u8>>,
     pub receipts: BTreeMap<String, Receipt>,
-    /// When each lease runs out, and which of them owns the run.
+    /// When each lease expires. `owner` is the lease that owns the run.
     pub leases: BTreeMap<u64, SystemTime>,
     pub owner: Option<u64>,
-    /// Model streams that are open, by the number of their `llm_call`.
+    /// Model streams that are open, by the `seq` of their `llm_call`.
     pub streams: BTreeSet<u64>,
-    /// The text of each request that the model answered whole, by the same number.
+    /// The text of each request that the model answered in full, by the `seq` of its `llm_call`.
     pub answered: BTreeMap<u64, String>,
-    /// Each request that reached the model, by the same number.
+    /// Each request that reached the model, by the `seq` of its `llm_call`.
     pub received: BTreeMap<u64, serde_json::Value>,
     /// The last request of each step, by path and key.
     pub sent: BTreeMap<(String, String), Sent>,
     /// How often the worker began each call that is not idempotent.
     pub effects: BTreeMap<String, u32>,
-    /// The paths of calls that the worker has not answered.
+    /// The thread's path for each call that the worker has not answered, by call id and attempt.
     pub worker_calls: BTreeMap<(String, u32), String>,
     /// Steers that a caller was told are in an inbox.
     pub acknowledged: Vec<String>,
@@ -56,7 +58,7 @@ pub struct State {
     pub broken: Option<String>,
     crashes_left: u32,
     steps_to_crash: u32,
-    /// Virtual time before this life, and when this one began.
+    /// The virtual time that passed before the last crash. `began` is when the current servers started.
     passed: Duration,
     began: Option<Instant>,
 }
@@ -159,7 +161,7 @@ impl World {
         state.passed += lived;
     }
 
-    /// Takes up to `most_ms`. A crash can come at any of these.
+    /// Sleeps for a random time of up to `most_ms`. Any such step may trigger the next crash.
     pub async fn step(&self, most_ms: u32) {
         tokio::time::sleep(Duration::from_millis(self.below(most_ms + 1).into())).await;
         let mut state = self.state();

@@ -1,4 +1,4 @@
-//! What both stores put into their columns, and make of them again.
+//! Conversions to and from column values, which both stores share.
 
 use std::time::SystemTime;
 
@@ -12,7 +12,7 @@ pub fn seconds_of(time: SystemTime) -> f64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
 }
 
-/// Since 1970. A time outside the years 1678 to 2262 becomes the nearest that fits.
+/// Nanoseconds since 1970. A time outside the years 1678 to 2262 becomes the nearest that fits.
 pub fn nanoseconds_of(time: Timestamp) -> i64 {
     time.seconds.saturating_mul(1_000_000_000).saturating_add(time.nanos.into())
 }
@@ -32,7 +32,7 @@ pub fn decode_record(encoded: &[u8]) -> Result<Record, StoreError> {
     Ok(record)
 }
 
-/// One that cannot be decoded counts as none, since the log has all that it had.
+/// An outline that cannot be decoded counts as missing, since it can be rebuilt from the log.
 pub fn decode_outline(encoded: Option<&[u8]>) -> Option<Outline> {
     Outline::decode(encoded?).ok()
 }
@@ -54,11 +54,12 @@ pub fn listed_run(
     Ok(run)
 }
 
-/// The summary of a run of format 1, which names its config only in its first record. `None` if it is damaged.
+/// Upgrades a run's summary from format 1, where the config hash is only in the run's first record. `None` if the
+/// summary is damaged.
 pub fn migrated_summary(summary: &[u8], first_record: Option<&[u8]>) -> Option<proto::Run> {
     let mut run = proto::Run::decode(summary).ok()?;
     if let Some(Detail::Birth(birth)) = first_record.and_then(|record| Record::decode(record).ok()?.detail) {
-        // Only hex, so that a damaged one is safe in any column and statement.
+        // Keep the hash only if it is hex, so that a damaged one is safe in any column and statement.
         run.config_hash = hex::decode(&birth.pin).map(|_| birth.pin).unwrap_or_default();
     }
     Some(run)

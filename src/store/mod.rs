@@ -1,5 +1,5 @@
-//! Where runs are kept. An append is atomic and durable when it returns, and names the number that it expects to
-//! write next, so a stale owner fails before it acts.
+//! Where runs are kept. An append is atomic, and durable when it returns. It names the `seq` that it expects to write
+//! next, so a stale owner fails before it acts.
 
 mod columns;
 mod postgres;
@@ -37,16 +37,16 @@ impl From<prost::DecodeError> for StoreError {
     }
 }
 
-/// What a page of a log holds at most.
+/// The most records in one page of a log.
 const PAGE_RECORDS: i64 = 512;
 pub const PAGE_BYTES: usize = 1 << 20;
-/// Appends that share a transaction.
+/// The most appends that share a transaction.
 const MAX_IN_ONE_COMMIT: usize = 1024;
-/// What a probe writes, which is more than a usual commit does.
+/// How much `probe` writes, which is more than a usual commit does.
 const PROBE_BYTES: usize = 256 << 10;
 
-/// It is raised only when builds of the last format could no longer share a store with this one. Tables and columns that
-/// they can ignore are added without that, which is why every statement names its columns.
+/// The store's format version. Raise it only when builds of the last format could no longer share a store with this
+/// one. Tables and columns that they can ignore need no new version, which is why every statement names its columns.
 const FORMAT: i64 = 2;
 
 fn too_new(found: i64) -> StoreError {
@@ -62,12 +62,12 @@ pub struct Append {
     pub records: Vec<Record>,
     /// Set when the run's state has changed.
     pub summary: Option<proto::Run>,
-    /// Set when the run has used more, which is too often to write a whole summary for.
+    /// Set when the run's usage has grown. That happens too often to write a whole summary each time.
     pub usage: Option<Usage>,
     pub extras: Extras,
 }
 
-/// What must become durable with the records that speak of it.
+/// Data that must be committed together with the records that refer to it.
 #[derive(Debug, Default)]
 pub struct Extras {
     pub pin: Option<Pin>,
@@ -88,7 +88,7 @@ pub struct StoredRun {
     pub outline: Option<Outline>,
 }
 
-/// A config, by the hash of its content.
+/// A pinned config, stored under the hash of its content.
 #[derive(Clone, Debug, Default)]
 pub struct Pin {
     pub hash: String,
@@ -102,17 +102,17 @@ pub struct StoredValue {
     pub encoded: Vec<u8>,
 }
 
-/// What a `request_id` led to.
+/// Records which event a `request_id` led to, so that a repeat of the request is recognised.
 #[derive(Clone, Debug)]
 pub struct Receipt {
     pub request_id: String,
     pub digest: Vec<u8>,
     pub thread_id: String,
-    /// Of the `spawned` or `steered` event.
+    /// The `seq` of the request's `spawned` or `steered` event.
     pub seq: u64,
 }
 
-/// One line of what is remembered at `<session>/<path>`.
+/// One line of session memory, kept under `<session>/<path>`.
 #[derive(Debug)]
 pub struct Memory {
     pub session: String,
@@ -125,7 +125,7 @@ pub const MEMORY_LINES: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct RunQuery {
-    /// `None` for everyone's.
+    /// `None` lists every principal's runs.
     pub principal: Option<String>,
     pub state: Option<RunState>,
     pub session: Option<String>,
@@ -134,10 +134,10 @@ pub struct RunQuery {
     pub profile: Option<String>,
     pub outcome: Option<Outcome>,
     pub config_hash: Option<String>,
-    /// In nanoseconds since 1970. A run that was spawned at just that time is left out.
+    /// Both time bounds are exclusive, and in nanoseconds since 1970.
     pub spawned_after: Option<i64>,
     pub spawned_before: Option<i64>,
-    /// Only runs older than this one.
+    /// The paging cursor: only runs older than the run with this id are listed.
     pub before: Option<String>,
     pub limit: usize,
 }
@@ -149,19 +149,19 @@ pub trait Store: Send + Sync {
     /// The next records after `after`: a page that stops once it has `bytes`, and is empty only at the end of the log.
     async fn read(&self, run: &RunId, after: u64, bytes: usize) -> Result<Vec<Record>, StoreError>;
 
-    /// Those of the records numbered `seqs` that exist, in the log's order.
+    /// Reads the records numbered `seqs`, in the log's order. Numbers that do not exist are skipped.
     async fn read_at(&self, run: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError>;
 
     async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError>;
 
     async fn save_outline(&self, run: &RunId, outline: &Outline) -> Result<(), StoreError>;
 
-    /// Takes over unfinished runs that no live process owns, but for those that this process has parked. Call it until it
-    /// finds none.
+    /// Takes over unfinished runs that no live process owns, except those that this process has parked. Call it until
+    /// it finds none.
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError>;
 
-    /// Marks a run that this process owns, and leaves it for any other process to try. An append that has a summary
-    /// removes the mark.
+    /// Marks a run that this process owns as parked, and leaves it for another process to try. An append that has a
+    /// summary removes the mark.
     async fn park(&self, run: &RunId, reason: &str) -> Result<(), StoreError>;
 
     /// Takes over a parked run. False if it is not parked, or another process is trying it.
@@ -176,20 +176,21 @@ pub trait Store: Send + Sync {
 
     async fn receipt(&self, principal: &str, request_id: &str) -> Result<Option<Receipt>, StoreError>;
 
-    /// Oldest first.
+    /// The lines of session memory at `path`, oldest first.
     async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError>;
 
-    /// Some of them, oldest first.
+    /// One batch of the runs that ended before `time`, oldest first. There may be more.
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError>;
 
-    /// Deletes those of `runs` that have ended or are parked, with all that belongs to them and the pins that no
-    /// other run uses, and says which.
+    /// Deletes those of `runs` that have ended or are parked, with all their data and the pins that no other run uses.
+    /// Returns the runs that it deleted.
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>;
 
     /// Succeeds if a commit would.
     async fn probe(&self) -> Result<(), StoreError>;
 
-    /// Returns once any thread of the store's own has got to it, whether or not a commit would succeed.
+    /// A liveness check: returns once the store's writer thread, if it has one, has answered. It does not test whether
+    /// a commit would succeed.
     async fn take_turn(&self) {}
 
     /// Set if several servers share the store.
@@ -208,6 +209,7 @@ pub enum Migration {
 /// A replica owns runs for as long as it holds its one lease, which is timed by the store's clock.
 #[async_trait]
 pub trait Leases: Send + Sync {
+    /// How long a lease lasts unless it is renewed.
     fn term(&self) -> Duration;
 
     /// Brings the store to this build's format, in one transaction. Nothing else may be called before that is done.
@@ -216,17 +218,18 @@ pub trait Leases: Send + Sync {
     /// Gives up any earlier lease, and with it every run, and takes a new one.
     async fn join(&self) -> Result<(), StoreError>;
 
-    /// `Fenced` if it has run out.
+    /// Extends the lease by one term. Fails with `Fenced` if it has already expired.
     async fn renew(&self) -> Result<(), StoreError>;
 
+    /// Gives up the lease, which frees all of this replica's runs.
     async fn leave(&self) -> Result<(), StoreError>;
 
-    /// The unfinished runs that the store holds to be this replica's.
+    /// The unfinished runs that the database lists this replica as the owner of.
     async fn owned(&self) -> Result<Vec<RunId>, StoreError>;
 
-    /// Lets any replica claim it.
+    /// Gives up one run, so that any replica can claim it.
     async fn release(&self, run: &RunId) -> Result<(), StoreError>;
 
-    /// Where its owner listens, if that is another replica and alive.
+    /// The address of the run's owner, if that is another replica whose lease has not expired.
     async fn owner_address(&self, run: &RunId) -> Result<Option<String>, StoreError>;
 }

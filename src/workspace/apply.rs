@@ -16,8 +16,8 @@ use super::repository::{Delta, EXECUTABLE, LINK, Repository, Version};
 use super::walk::MAX_DEPTH;
 use crate::util::blocking::Cancel;
 
-/// The same name each time, so that rolling forward also clears what a crash left. The hash keeps it apart
-/// from the names that people and agents give to files.
+/// The temporary name that a file is written under. It is the same on every try, so a retry after a crash also clears
+/// the leftover. The hash keeps it from clashing with the names that people and agents give to files.
 fn partial_name(version: Version) -> PathBuf {
     format!(".tenter-partial-{}", version.blob).into()
 }
@@ -31,7 +31,8 @@ pub enum Mode {
     Durable,
 }
 
-/// The paths that were left alone because something else is there.
+/// Applies `deltas` to `folder`. Returns the paths that were left alone because something unexpected is there, and with
+/// `Mode::Look` also those that could not be written.
 pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode) -> Result<Vec<String>> {
     let mut in_the_way = Vec::new();
     // Deletions first, since a folder may take the place of a file, or a file of a folder.
@@ -48,7 +49,7 @@ pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: M
             Some(version) => {
                 let partial = path.with_file_name(partial_name(version));
                 stage(repository, folder, path, version, mode)?;
-                // Staging waits for the disk, which is long enough for an editor to save.
+                // Check the file again: staging waits for the disk, which is long enough for an editor to save.
                 let is_untouched = look()? == now;
                 match is_untouched {
                     true => folder.rename(&partial, path.file_name().unwrap_or_default())?,
@@ -67,7 +68,8 @@ pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: M
     Ok(in_the_way)
 }
 
-/// Asked of every file before any is written, so that one read-only folder cannot leave a change half made.
+/// Whether the file's folder can be written to. This is checked for every file before any is written, so that one
+/// read-only folder cannot leave a change half made.
 fn may_write_beside(folder: &Folder, Delta { path, after, .. }: &Delta) -> bool {
     let nearest = path.ancestors().skip(1).find(|above| folder.entry(above).is_ok_and(|above| above.is_folder()));
     let is_writable = nearest.is_some_and(|nearest| folder.folder(nearest).is_ok_and(|nearest| nearest.is_writable()));
@@ -75,13 +77,14 @@ fn may_write_beside(folder: &Folder, Delta { path, after, .. }: &Delta) -> bool 
     is_writable && !partial.is_some_and(|partial| partial.is_folder())
 }
 
-/// Whether a folder stands where a new file goes, or a file or link where its folders do, and is not about to go.
+/// Whether a new file's path is taken by a folder, or a parent's path by a file or link, that the deletions do not
+/// remove.
 fn is_blocked(folder: &Folder, path: &Path, deleted: &[&Delta]) -> bool {
     let is_no_folder = |above: &&Path| folder.entry(above).is_ok_and(|found| !found.is_folder());
     path.ancestors().skip(1).filter(is_no_folder).chain([path]).any(|path| stays(folder, path, deleted))
 }
 
-/// A folder goes if the deletions empty it.
+/// Whether something is still at `path` after the deletions. A folder is removed if they empty it.
 fn stays(folder: &Folder, path: &Path, deleted: &[&Delta]) -> bool {
     match folder.entry(path) {
         Ok(found) if found.is_folder() && path.components().count() <= MAX_DEPTH => {
@@ -114,7 +117,7 @@ fn stage(repository: &Repository, folder: &Folder, path: &Path, version: Version
     Ok(())
 }
 
-/// `None` for a link.
+/// Creates the file or link `name`. Returns the open file, or `None` for a link.
 fn create(
     git: &git2::Repository,
     cancel: &Cancel,

@@ -1,4 +1,4 @@
-//! Files into the repository and out of it, in pieces, so that no file's size shows in the server's memory.
+//! Streams files into the repository and out of it, so that the server's memory use does not grow with a file's size.
 //!
 //! libgit2 holds or maps an object whole. So a large one is written and read here, in git's format for a loose object:
 //! `blob <size>\0` and the content, deflated, at a path made of their SHA-1.
@@ -81,7 +81,7 @@ fn header_for(size: u64) -> Vec<u8> {
 }
 
 impl Repository {
-    /// What is at `path` now. `None` if that is no file or link.
+    /// Hashes the file or link that is at `path` now. `None` if there is neither.
     pub(super) fn version_at(&self, folder: &Folder, path: &Path, keep: Keep) -> Result<Option<Version>> {
         let small = |content: &[u8]| match keep {
             Keep::Content => self.git.blob(content),
@@ -105,7 +105,8 @@ impl Repository {
         Ok(Some(Version { blob, mode: if found.mode() & 0o100 == 0 { REGULAR } else { EXECUTABLE } }))
     }
 
-    /// Hashing is much faster than deflating, so it comes first, to see whether the repository has the file.
+    /// Hashes a large file, and stores it if `keep` says so. Hashing is much faster than deflating, so it comes first,
+    /// to see whether the repository has the file already.
     fn large(&self, file: &File, size: u64, keep: Keep) -> Result<Oid> {
         let blob = self.write_object(file, size, &mut io::sink())?;
         if keep == Keep::OnlyHash || self.git.odb()?.exists(blob) {
@@ -113,7 +114,7 @@ impl Repository {
         }
         let mut partial = tempfile::Builder::new().prefix("tmp_").tempfile_in(self.git.path().join("objects"))?;
         let mut deflated = ZlibEncoder::new(BufWriter::new(&mut partial), Compression::fast());
-        // The user may have saved the file meanwhile, and the name must be that of what is written.
+        // Hash it again: the user may have saved the file meanwhile, and the object's name must match what is written.
         let blob = self.write_object(file, size, &mut deflated)?;
         deflated.finish()?.flush()?;
         let path = loose_path(&self.git, blob);

@@ -9,7 +9,7 @@ use super::folder::Folder;
 
 #[derive(Clone, Debug)]
 pub struct CommandDir {
-    /// It has a folder for each root, and was opened before any command ran there.
+    /// The copy's top folder, which has a subfolder for each root. It was opened before any command ran there.
     pub(super) copy: Arc<Folder>,
     pub(super) copy_path: PathBuf,
     pub roots: Vec<String>,
@@ -21,12 +21,12 @@ pub struct CommandDir {
     pub(super) env: BTreeMap<String, String>,
     /// Commands to run before any other, each with its root.
     pub setup: Vec<(String, String)>,
-    /// Written once they have run. It lies outside the copy, where no command can replace it.
+    /// A marker file, written once `setup` has run. It lies outside the copy, where no command can replace it.
     pub set_up_mark: PathBuf,
 }
 
 impl CommandDir {
-    /// What paths are relative to.
+    /// Opens the folder that paths are relative to.
     pub fn folder(&self) -> io::Result<Folder> {
         open_root(&self.copy, &self.root)
     }

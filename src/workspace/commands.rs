@@ -15,7 +15,7 @@ use super::scratch::TempFolder;
 use crate::process::{self, Process, Rights, in_home};
 
 const SWITCH: &str = "the operator can run commands unconfined with --no-sandbox";
-/// What a command may learn of the server's environment.
+/// The server's environment variables that a command inherits.
 const PASSED_ON: [&str; 9] =
     ["PATH", "LANG", "LC_ALL", "TZ", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT", "JAVA_HOME", "GOROOT"];
 
@@ -23,7 +23,7 @@ const PASSED_ON: [&str; 9] =
 pub enum Confinement {
     Enforced,
     SwitchedOff,
-    /// With the reason.
+    /// The sandbox is wanted but cannot work on this machine, for the given reason.
     Unavailable(String),
 }
 
@@ -38,9 +38,9 @@ pub struct CommandLine {
 }
 
 pub struct CommandEnd {
-    /// `None` if it ran out of time or was stopped.
+    /// `None` if the command timed out or was stopped.
     pub exit_code: Option<i32>,
-    /// Standard output and error together. Past the limit, its start and its end.
+    /// Standard output and error together. Output over `max_output` keeps only its start and its end.
     pub output: String,
 }
 
@@ -53,7 +53,7 @@ impl Confinement {
         }
     }
 
-    /// Why a command with this right cannot be run, if it cannot.
+    /// The reason why commands cannot be run, or `None` if they can.
     pub fn refusal(&self, may_write: bool) -> Option<String> {
         match self {
             Self::Unavailable(why) => {
@@ -66,7 +66,7 @@ impl Confinement {
         }
     }
 
-    /// Returns only when every process is gone, also after `stop`.
+    /// Runs the command until it exits, times out or `stop` resolves. Returns only when all its processes are gone.
     pub async fn run(&self, line: &CommandLine, stop: impl Future<Output = ()>) -> io::Result<CommandEnd> {
         if let Some(refusal) = self.refusal(line.may_write) {
             return Err(io::Error::other(refusal));

@@ -1,7 +1,7 @@
 //! The one way to touch a working copy, in which a command may have made any path a link, a pipe or a device.
 //!
-//! Every path is taken one name at a time from a handle, so the kernel follows no link and nothing outside the folder can
-//! be reached. Only regular files are opened, and opening never waits.
+//! Every path is opened one component at a time from a folder's handle, so the kernel follows no link and nothing
+//! outside the folder can be reached. Only regular files are opened, and opening never blocks.
 
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -21,7 +21,7 @@ const NEVER_WAIT: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::
 #[derive(Debug)]
 pub struct Folder(OwnedFd);
 
-/// What is at a path, itself and not what it may link to.
+/// The metadata of what is at a path. For a link, it describes the link and not its target.
 #[derive(Clone, Copy)]
 pub struct Entry(pub fs::Stat);
 
@@ -61,8 +61,8 @@ fn leaves_the_folder() -> io::Error {
     io::Error::new(ErrorKind::CrossesDevices, "it leads out of the folder")
 }
 
-/// `None` only if nothing usable is there. Any other error, such as a lack of descriptors, must not pass for that: a file
-/// that could not be looked at would seem deleted.
+/// Turns "nothing usable is at this path" into `None`. Any other error, such as a lack of descriptors, stays an error,
+/// or else a file that could not be looked at would seem deleted.
 pub fn if_there<T>(found: io::Result<T>) -> io::Result<Option<T>> {
     let is_link = |error: &io::Error| error.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error());
     match found {
@@ -100,7 +100,7 @@ impl Folder {
         self.at(path.as_ref(), Self::child)
     }
 
-    /// Makes it, and those above it, unless they exist.
+    /// Opens the folder at `path`, first creating it and its parents if need be.
     pub fn make_folder(&self, path: &Path) -> io::Result<Self> {
         let mut folder = self.child(".".as_ref())?;
         for name in names_in(path)? {
@@ -112,7 +112,7 @@ impl Folder {
         Ok(folder)
     }
 
-    /// Calls `act` with the folder that holds `path`, and the last name of that.
+    /// Calls `act` with the parent folder of `path`, and the last component of `path`.
     fn at<T, E: Into<io::Error>>(&self, path: &Path, act: impl FnOnce(&Self, &OsStr) -> Result<T, E>) -> io::Result<T> {
         let mut names = names_in(path)?;
         let last = names.pop().unwrap_or(".".as_ref());
@@ -127,7 +127,7 @@ impl Folder {
         self.at(path.as_ref(), |folder, name| fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)).map(Entry)
     }
 
-    /// In no order, and one at a time, since there may be millions.
+    /// Lists the folder's entries, unsorted and lazily, since there may be millions.
     pub fn names(&self) -> io::Result<impl Iterator<Item = io::Result<OsString>> + use<>> {
         let name = |entry: fs::DirEntry| OsStr::from_bytes(entry.file_name().to_bytes()).to_owned();
         let names = fs::Dir::read_from(self)?.map(move |entry| Ok(name(entry?)));
@@ -185,7 +185,7 @@ impl Folder {
         fs::accessat(self, ".", fs::Access::WRITE_OK, AtFlags::EACCESS).is_ok()
     }
 
-    /// The path with no link in it that `path` stands for. It need not exist. A link that leads out of this folder is
+    /// Resolves the links in `path`, which need not exist. A path that leads out of this folder fails with
     /// `ErrorKind::CrossesDevices`.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
         let parts = |path: &Path| path.components().map(|part| part.as_os_str().to_owned()).collect::<VecDeque<_>>();
@@ -215,7 +215,7 @@ impl Folder {
 
     /// Removes all that is in the folder, however deep or read-only. No command may be at work there.
     ///
-    /// Each folder's own folders are first moved up to the top, so depth costs neither stack nor descriptors.
+    /// Subfolders are moved up to the top before their parent is removed, so depth costs neither stack nor descriptors.
     pub fn empty(&self) -> io::Result<()> {
         let unlock = |parent: &Self, name: &OsStr| fs::chmodat(parent, name, Mode::RWXU, AtFlags::empty());
         let mut found_any = true;

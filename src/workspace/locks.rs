@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::util::blocking;
 
-/// The kernel cannot tell a task that a lock has come free.
+/// File locks are polled, since the kernel cannot wake an async task when one is released.
 pub const POLL_PAUSE: Duration = Duration::from_millis(50);
 
 /// A queue for each folder, so that only the first task in it asks the kernel.
@@ -24,12 +24,13 @@ pub struct FolderLock {
 }
 
 impl FolderLocks {
-    /// It writes nothing to the folder.
+    /// Waits for an exclusive lock on `folder`. Nothing is written to the folder.
     pub async fn lock(&self, folder: &Path) -> io::Result<FolderLock> {
         let queue = blocking::lock(&self.0).entry(folder.to_owned()).or_default().clone();
         let first = Arc::new(queue.lock_owned().await);
         loop {
-            // The place in the queue goes with the thread, so a folder that hangs takes one thread and no more.
+            // The blocking call keeps the queue locked even if this future is dropped, so a folder that hangs ties up
+            // only one thread.
             let folder = folder.to_owned();
             let first = first.clone();
             let try_once = move || {
@@ -45,6 +46,7 @@ impl FolderLocks {
     }
 }
 
+/// Whether a `try_lock` got the lock. A lock that is held elsewhere is `Ok(false)` and not an error.
 pub fn was_free(tried: Result<(), TryLockError>) -> io::Result<bool> {
     match tried {
         Ok(()) => Ok(true),

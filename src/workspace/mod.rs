@@ -47,7 +47,7 @@ use crate::fabric::{Limits, Workspace};
 use crate::util::blocking;
 
 const REPOSITORY: &str = "trees.git";
-/// A folder among those of the runs.
+/// The name of the caches' folder, which sits beside the runs' folders in `scratch`.
 const CACHES: &str = "caches";
 /// A quarter of Tokio's blocking pool, so that the store and parsers always find a thread there.
 const MAX_THREADS: usize = 128;
@@ -55,15 +55,15 @@ const MAX_THREADS: usize = 128;
 pub struct Workspaces {
     configured: BTreeMap<String, Workspace>,
     data: PathBuf,
-    /// Where copies are.
+    /// The folder that holds the copies.
     scratch: PathBuf,
     pub limits: SnapshotLimits,
     pub confinement: Confinement,
-    /// The last look at each user's folder, so that the next reads only what has changed.
+    /// The last snapshot of each workspace's own folder, so that the next one reads only what has changed.
     originals: BTreeMap<String, Arc<Mutex<Snapshot>>>,
     locks: FolderLocks,
     threads: Arc<Semaphore>,
-    /// A task is waiting for its chance to sweep.
+    /// Set while a task waits for the repository to be idle, to sweep it of unused objects.
     sweep_is_due: AtomicBool,
 }
 
@@ -106,7 +106,8 @@ impl Workspaces {
         self.scratch.join(CACHES).join(root)
     }
 
-    /// Runs `work` on the blocking pool, and waits for nothing there. Dropping the future sets the repository's `cancel`.
+    /// Runs `work` on the blocking pool. All waiting for locks happens before it takes a thread there. Dropping the
+    /// future sets the repository's `cancel`.
     pub async fn work<T: Send + 'static>(
         self: &Arc<Self>,
         work: impl FnOnce(&Self, &Repository) -> Result<T> + Send + 'static,
@@ -122,7 +123,7 @@ impl Workspaces {
         .await
     }
 
-    /// The user's folders as they are now, and notes on what is left out of them.
+    /// Snapshots the user's folders into one tree. Also returns notes on the files that were left out.
     pub async fn snapshot_originals(self: &Arc<Self>, run: &str, roots: &[String]) -> Result<(Tree, Vec<String>)> {
         let mut trees = Vec::new();
         let mut notes = Vec::new();
@@ -147,7 +148,8 @@ impl Workspaces {
         Ok((self.work(join).await?, notes))
     }
 
-    /// Keeps other accepts out of these folders, in this process or another. They get them in the order that they asked.
+    /// Locks the user's folders against other accepts, in this process or another. Waiters in this process get the
+    /// locks in the order that they asked.
     pub async fn lock_originals(&self, roots: &[String]) -> Result<Vec<FolderLock>> {
         let mut paths = roots.iter().map(|root| Ok(&self.named(root)?.path)).collect::<Result<Vec<_>>>()?;
         paths.sort();
@@ -159,7 +161,8 @@ impl Workspaces {
         Ok(locks)
     }
 
-    /// The files in the user's folders that are neither as in `from` nor as in `to`. If `write`, the rest become `to`.
+    /// Returns the paths in the user's folders that conflict with the change, such as files that match neither `from`
+    /// nor `to`. If `write` is set, the other changed files are updated to `to`.
     pub fn write_originals(
         &self,
         repository: &Repository,
@@ -179,20 +182,21 @@ impl Workspaces {
         Ok(in_the_way)
     }
 
-    /// A file with no name, for what is too large to hold in memory.
+    /// An anonymous temporary file, for data that is too large to hold in memory.
     pub fn spool(&self) -> Result<File> {
         Ok(tempfile::tempfile_in(&self.data)?)
     }
 
-    /// Trees are written without a sync each. One that a crash must roll forward to has to survive a power cut too.
+    /// Flushes the data folder to disk. Trees are written without a sync each, but one that recovery must finish
+    /// applying has to survive a power cut too.
     pub fn sync_trees(&self) -> Result<()> {
         #[cfg(target_os = "linux")]
         rustix::fs::syncfs(File::open(&self.data)?).map_err(std::io::Error::from)?;
         Ok(())
     }
 
-    /// Build tools trust file times, so a check that shared its caches with another could pass on the other's files.
-    /// Take this before the files are checked out.
+    /// Locks the caches that checks use; call it before the files are checked out. Build tools trust file times, so a
+    /// check that shared its caches with another could pass on the other's build output.
     pub async fn lock_check_caches(&self, roots: &[String]) -> Result<Vec<FolderLock>> {
         let mut locks = Vec::new();
         for root in roots.iter().filter(|root| self.named(root).is_ok_and(|workspace| !workspace.caches.is_empty())) {
@@ -204,7 +208,8 @@ impl Workspaces {
     }
 }
 
-/// Anyone can make a folder of that name first, so it must turn out to be ours alone.
+/// Creates a folder that only the owner of `ours` can use. Anyone could have made that path first, so its owner and
+/// mode are checked.
 fn private_folder(path: &Path, ours: &Path) -> Result<PathBuf> {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt};
     std::fs::DirBuilder::new().mode(0o700).recursive(true).create(path)?;

@@ -1,7 +1,7 @@
 //! The lines of a change: counting them, and writing them as a patch.
 //!
 //! Comparing two files takes memory for each of their lines. So a file that is too large for that is treated as binary,
-//! and goes through in pieces.
+//! and is streamed.
 
 use std::io::{self, Write};
 
@@ -47,7 +47,7 @@ impl Repository {
         Ok(lines as u64 > MAX_COMPARED_LINES)
     }
 
-    /// Whether its lines can be compared.
+    /// Whether both versions of the file are small enough to compare line by line.
     pub fn can_compare(&self, delta: &Delta) -> Result<bool> {
         self.cancel.check()?;
         for version in delta.before.iter().chain(&delta.after) {
@@ -72,7 +72,7 @@ impl Repository {
         )?)
     }
 
-    /// Before and after, of a delta that can be compared. A file that is not there is empty.
+    /// The file's text before and after; a missing side is empty. Call it only if `can_compare` holds.
     pub fn texts_of(&self, delta: &Delta) -> Result<[String; 2]> {
         let text = |version: Option<super::repository::Version>| {
             let blob = version.map(|version| self.git.find_blob(version.blob)).transpose()?;
@@ -81,7 +81,7 @@ impl Repository {
         Ok([text(delta.before)?, text(delta.after)?])
     }
 
-    /// Of the files that can be compared.
+    /// Measures the change. Files that are too large to compare are not counted.
     pub fn size_of_change(&self, from: Tree, to: Tree) -> Result<ChangeSize> {
         let diff = self.diff(from, to, &mut DiffOptions::new())?;
         let mut size = ChangeSize::default();
@@ -101,7 +101,8 @@ impl Repository {
 
     pub fn write_patch(&self, from: Tree, to: Tree, binaries: Binaries, out: &mut impl Write) -> Result<()> {
         let compared = self.diff(from, to, DiffOptions::new().show_binary(binaries == Binaries::Encoded))?;
-        // The same deltas, of which libgit2 reads no content. `git apply` wants whole ids above a binary patch.
+        // The same deltas, but libgit2 reads no content for these. `git apply` needs full object ids above a binary
+        // patch.
         let unread = self.diff(from, to, DiffOptions::new().force_binary(true).id_abbrev(40))?;
         for (index, delta) in compared.deltas().enumerate() {
             let can_compare = self.can_compare_files(&delta)?;
@@ -115,7 +116,8 @@ impl Repository {
                 out.write_all(&text)?;
                 continue;
             }
-            // libgit2 writes this line even if only the mode differs, and `git apply` then refuses the whole patch.
+            // Drop the "Binary files" line. libgit2 writes it even if only the mode differs, and `git apply` then
+            // refuses the whole patch.
             for line in text.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"Binary files ")) {
                 out.write_all(line)?;
             }

@@ -19,16 +19,18 @@ pub type Tree = git2::Oid;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const REGULAR: u32 = 0o100_644;
 pub const LINK: u32 = 0o120_000;
-/// A file, which is also the lock.
+/// The file that holds the repository's random id. It is also the lock: shared by users, exclusive for a sweep.
 pub(super) const IDENTITY: &str = "identity";
-/// Has a folder for each run, and in that an empty file named after each tree that the run needs.
+/// The folder that protects trees from sweeps. It has a subfolder for each run, with an empty file named after each
+/// tree that the run needs.
 pub(super) const KEPT: &str = "kept";
 const FOLDER: i32 = 0o040_000;
 
-/// While one is open nothing is swept, so a tree that it has written is safe until it is kept.
+/// An open handle on the snapshot repository. No sweep (garbage collection) runs while a handle is open, so a new tree
+/// is safe until `keep` protects it.
 pub struct Repository {
     pub(super) git: git2::Repository,
-    /// Of the one piece of work that it was opened for.
+    /// Cancels the one piece of work that this handle was opened for.
     pub cancel: Cancel,
     _unswept: File,
 }
@@ -67,7 +69,8 @@ impl Delta {
 }
 
 impl Repository {
-    /// Makes the repository if need be, and waits until no sweep is at work on it. None begins while the file is open.
+    /// Creates the repository if need be, and waits for any sweep to end. No sweep begins while the returned file is
+    /// open.
     pub(super) async fn keep_unswept(path: &Path) -> Result<File> {
         if !path.exists() {
             let path = path.to_owned();
@@ -80,13 +83,14 @@ impl Repository {
         Ok(lock)
     }
 
-    /// It is made aside and moved into place, since two threads or processes may get here together.
+    /// Builds the repository in a temporary folder and renames it into place, since two threads or processes may race
+    /// here.
     fn create(path: &Path) -> Result<()> {
         let aside = TempFolder::new_in(path.parent().unwrap_or(path))?;
         let fresh = aside.path().join("new");
         git2::Repository::init_opts(&fresh, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
         std::fs::create_dir_all(fresh.join("info"))?;
-        // Over any `.gitattributes`, which could otherwise hide a diff or pick a side in a merge.
+        // This overrides any `.gitattributes`, which could otherwise hide a diff or pick a side in a merge.
         std::fs::write(fresh.join("info/attributes"), "* !diff !merge !text !filter\n")?;
         std::fs::write(fresh.join(IDENTITY), uuid::Uuid::new_v4().simple().to_string())?;
         let _ = std::fs::rename(fresh, path);
@@ -97,20 +101,20 @@ impl Repository {
         Ok(Self { git: git2::Repository::open_bare(path)?, cancel, _unswept: unswept })
     }
 
-    /// Tells this repository, and its backups, from any other.
+    /// A random id that only this repository and its backups have.
     pub fn identity(&self) -> Result<String> {
         Ok(std::fs::read_to_string(self.git.path().join(IDENTITY))?)
     }
 
-    /// Saves `tree` from sweeping until the run is deleted.
+    /// Protects `tree` from sweeps until the run is deleted, and returns it.
     pub fn keep(&self, run: &str, tree: Tree) -> Result<Tree> {
         let folder = self.git.path().join(KEPT).join(run);
         std::fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(tree.to_string())))?;
         Ok(tree)
     }
 
-    /// `base` with these changes, and the paths that git refuses to hold, such as `git~1`, which is `.git` on Windows.
-    /// Only the folders that change are written again.
+    /// Returns `base` with these changes, and the paths that git refuses to hold, such as `git~1`, which is `.git` on
+    /// Windows. Only the folders that change are written again.
     pub(super) fn edited(
         &self,
         base: Tree,
@@ -147,7 +151,7 @@ impl Repository {
             };
             match index.add(&entry) {
                 Err(error) if error.class() == git2::ErrorClass::Index => {
-                    // It may have been a file under a name that only a link cannot have.
+                    // Drop any older entry too: git allows some names for a file but refuses them for a link.
                     index.remove_path(path)?;
                     refused.insert(path.clone());
                 }
@@ -157,7 +161,8 @@ impl Repository {
         Ok((index.write_tree_to(&self.git)?, refused))
     }
 
-    /// An empty root is left out, as git leaves out empty folders.
+    /// Joins the roots' trees into one, with a folder for each. An empty root is left out, as git leaves out empty
+    /// folders.
     pub(super) fn of_roots<'a>(&self, roots: impl IntoIterator<Item = (&'a str, Tree)>) -> Result<Tree> {
         let mut whole = self.git.treebuilder(None)?;
         let empty = self.empty()?;
@@ -175,13 +180,14 @@ impl Repository {
         self.git.find_tree(tree)?.get_name(root).map_or_else(|| self.empty(), |entry| Ok(entry.id()))
     }
 
+    /// `tree` without the workspace roots that are not in `roots`.
     pub fn only(&self, tree: Tree, roots: &[String]) -> Result<Tree> {
         self.of_roots(
             roots.iter().map(|root| Ok((root.as_str(), self.root_of(tree, root)?))).collect::<Result<Vec<_>>>()?,
         )
     }
 
-    /// As a thread with these `roots` names its files: a single root's name is left out.
+    /// `tree` as a thread with these `roots` sees it: with a single root, paths do not start with the root's name.
     pub fn as_seen(&self, tree: Tree, roots: &[String]) -> Result<Tree> {
         if let [only] = roots { self.root_of(tree, only) } else { Ok(tree) }
     }
@@ -203,7 +209,7 @@ impl Repository {
         Ok(diff.deltas().filter_map(delta).collect())
     }
 
-    /// The paths of conflicts are as a thread with these `roots` names them.
+    /// A three-way merge. Conflicting paths are given as a thread with these `roots` names them.
     pub fn merge(&self, run: &str, base: Tree, ours: Tree, theirs: Tree, roots: &[String]) -> Result<Merge> {
         if ours == base {
             return Ok(Merge::Clean(theirs));
@@ -211,7 +217,7 @@ impl Repository {
         let named =
             |path: &Path| path.iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>().display().to_string();
 
-        // libgit2 would load a file whole to merge its lines, or to see whether it was renamed.
+        // Large files are checked here first, since libgit2 would load them whole to merge lines or to detect renames.
         let our_deltas = self.deltas(base, ours)?;
         let their_deltas = self.deltas(base, theirs)?;
         let mut large = BTreeSet::new();

@@ -9,7 +9,7 @@ use super::folder::Folder;
 
 const TEMPORARY: &str = "tenter-tmp-";
 
-/// A private folder that is deleted on drop. It is locked meanwhile, so an unlocked one has lost its process.
+/// A private folder that is deleted on drop. It is locked until then, so an unlocked one was left by a dead process.
 pub struct TempFolder {
     path: PathBuf,
     _lock: File,
@@ -21,7 +21,7 @@ impl TempFolder {
             let mut builder = tempfile::Builder::new();
             let path =
                 builder.prefix(TEMPORARY).permissions(PermissionsExt::from_mode(0o700)).tempdir_in(parent)?.keep();
-            // A process that is just starting may take it for abandoned before it is locked.
+            // Another process's `remove_abandoned` may delete the folder before it is locked. If so, make a new one.
             match File::open(&path) {
                 Ok(lock) if !matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) && path.exists() => {
                     return Ok(Self { path, _lock: lock });

@@ -1,4 +1,4 @@
-//! A folder into a tree. A file whose metadata is as it was last time is not read again.
+//! Snapshots a folder as a tree. A file whose metadata is unchanged since the last snapshot is not read again.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -24,7 +24,7 @@ const MAX_LEFT_OUT_NAMED: usize = 5;
 struct Stamp {
     inode: u64,
     size: u64,
-    /// Unlike the time of modification, no program can set it.
+    /// The inode's change time. Unlike the modification time, no program can set it.
     changed: Duration,
 }
 
@@ -42,7 +42,8 @@ impl SnapshotLimits {
     }
 }
 
-/// Whether the new files that a look at a copy finds stay in its tree if they are ignored later.
+/// Whether the new files that a snapshot of a copy finds become tracked, and so stay in its tree if they are ignored
+/// later.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Look {
     /// They stay, as with git.
@@ -51,21 +52,22 @@ pub enum Look {
     Passing,
 }
 
-/// A file has no stamp if it was too fresh to trust one.
+/// Each file's version and stamp. A file has no stamp if it changed too recently for the stamp to be trusted.
 type Files = BTreeMap<PathBuf, (Version, Option<Stamp>)>;
 
 #[derive(Default)]
 pub struct Snapshot {
     files: Files,
-    /// Of `files`, if it has been written.
+    /// The tree of `files`, once it has been written.
     pub tree: Option<Tree>,
-    /// The files that the last tracking look found, if there has been a passing one since.
+    /// The files that the last `Look::Tracking` found. `None` if that is just `files`, as no `Look::Passing` has come
+    /// since.
     tracked: Option<Vec<PathBuf>>,
-    /// The size of the new and changed files that passing looks have stored.
+    /// The total size of the new and changed files that were stored with `Look::Passing`.
     stored_in_passing: u64,
     /// Those of `files` whose names git refuses.
     refused: BTreeSet<PathBuf>,
-    /// What was found and is not in `tree`, though nothing ignores it.
+    /// Files that were found and are not in `tree`, though no ignore rule covers them.
     pub left_out: LeftOut,
 }
 
@@ -84,7 +86,7 @@ impl LeftOut {
         }
     }
 
-    /// `None` if there is nothing.
+    /// The paths and reasons as one line of text, or `None` if nothing was left out.
     pub fn list(&self) -> Option<String> {
         let more = self.count - self.named.len();
         let rest = if more > 0 { format!("; and {more} more") } else { String::new() };
@@ -109,7 +111,8 @@ fn unreadable(path: &Path, error: impl std::fmt::Display) -> FilesError {
 }
 
 impl Snapshot {
-    /// Of a folder that began as `tree`. `unchanged` is that folder, if nothing has had the chance to write there since.
+    /// The snapshot of a folder that was checked out from `tree`. Pass that folder as `unchanged` if nothing can have
+    /// written there since, so that its files need not be read again.
     pub fn of_tree(repository: &Repository, tree: Tree, unchanged: Option<&Folder>) -> Result<Self> {
         let file = |delta: super::repository::Delta| {
             let stamp = unchanged.and_then(|folder| Stamp::of(&folder.entry(&delta.path).ok()?).if_settled());
@@ -119,7 +122,7 @@ impl Snapshot {
         Ok(Self { files, tree: Some(tree), ..Self::default() })
     }
 
-    /// Of the user's own folder. A file that git tracks is in it even if it is ignored.
+    /// Snapshots the user's own folder. A file that git tracks is included even if it is ignored.
     pub fn refresh_original(
         &mut self,
         limits: SnapshotLimits,
@@ -128,7 +131,7 @@ impl Snapshot {
         data_folder: &Path,
     ) -> Result<Tree> {
         if self.tree.is_some_and(|tree| repository.git.find_tree(tree).is_err()) {
-            // Its runs have been deleted, and its files may have been swept.
+            // The runs that kept the last tree were deleted, and its blobs may have been swept too. So start afresh.
             *self = Self::default();
         }
         let mut apart = workspace.kept_apart();
@@ -138,7 +141,7 @@ impl Snapshot {
             .map(|(tree, _)| tree)
     }
 
-    /// Of one root of a copy. A tracked file stays in the tree even if it is ignored.
+    /// Snapshots one root of a copy. A tracked file stays in the tree even if it is ignored.
     pub fn refresh_copy(
         &mut self,
         limits: SnapshotLimits,
@@ -161,7 +164,7 @@ impl Snapshot {
         Ok(tree)
     }
 
-    /// Also returns the size of the files that are new or have changed.
+    /// Returns the new tree, and the size of the files that are new or have changed.
     fn refresh(
         &mut self,
         limits: SnapshotLimits,
@@ -176,7 +179,7 @@ impl Snapshot {
             match found {
                 Found::File(entry) => _ = stamps.insert(path.to_owned(), Stamp::of(&entry)),
                 Found::LeftOut(why) => left_out.add(path, why),
-                // Without it, the files there would seem deleted.
+                // Skipping the path would make its files seem deleted.
                 Found::Unreadable(error) => return Err(unreadable(path, error)),
             }
             Ok(ControlFlow::Continue(()))
@@ -236,7 +239,7 @@ impl Snapshot {
 }
 
 impl Workspace {
-    /// The paths in it that are in no snapshot.
+    /// The workspace's shared folders and caches, which no snapshot includes.
     fn kept_apart(&self) -> Vec<PathBuf> {
         let inside = self.share.iter().map(|shared| shared.strip_prefix(&self.path).unwrap_or(shared).to_owned());
         inside.chain(self.caches.iter().cloned()).collect()

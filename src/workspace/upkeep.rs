@@ -50,7 +50,7 @@ impl Workspaces {
         if !self.sweep_is_due.swap(true, SeqCst) {
             let host = self.clone();
             tokio::spawn(async move {
-                // The flag is down during a try, so a run that is deleted meanwhile gets a sweep of its own.
+                // The flag is cleared during each try, so a run that is deleted meanwhile gets a sweep of its own.
                 while host.sweep_is_due.swap(false, SeqCst) {
                     match host.try_to_sweep().await {
                         Ok(false) if !host.sweep_is_due.swap(true, SeqCst) => tokio::time::sleep(POLL_PAUSE).await,
@@ -66,7 +66,8 @@ impl Workspaces {
         Ok(())
     }
 
-    /// Deletes the runs' copies, and all that names their trees. Says whether any of them had files.
+    /// Deletes the runs' copies, and the refs and markers that keep their trees. Returns whether any of the runs had
+    /// files.
     fn drop_names(&self, runs: &[String]) -> bool {
         let path = self.data.join(REPOSITORY);
         let had_files: Vec<_> = runs.iter().filter(|run| path.join(KEPT).join(run).exists()).collect();
@@ -119,7 +120,8 @@ fn sweep(path: &Path) -> Result<()> {
     Ok(garbage.iter().try_for_each(fs::remove_file)?)
 }
 
-/// What names trees is copied before the objects, so that all which it names is there.
+/// Copies the repository of `data` into the folder `into`. The objects go last, so that every tree which the copied
+/// refs and markers name is in the backup.
 pub fn back_up(data: &Path, into: &Path) -> Result<()> {
     let from = data.join(REPOSITORY);
     let Ok(unswept) = File::open(from.join(IDENTITY)) else { return Ok(()) };
@@ -128,7 +130,7 @@ pub fn back_up(data: &Path, into: &Path) -> Result<()> {
         let copy = into.join(entry.path().strip_prefix(data).unwrap_or(entry.path()));
         let copied =
             if entry.file_type().is_dir() { fs::create_dir_all(copy) } else { fs::copy(entry.path(), copy).map(drop) };
-        // A temporary file, or a run's that is being deleted.
+        // A file may vanish meanwhile, if it is temporary or belongs to a run that is being deleted.
         copied.or_else(|error| if entry.path().exists() { Err(error) } else { Ok(()) })?;
     }
     Ok(())

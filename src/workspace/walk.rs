@@ -1,4 +1,5 @@
-//! Goes through a folder in name order, past `.git` and what its ignore files ignore. Snapshots and file tools share it.
+//! Walks a folder in name order, skipping `.git` and whatever its ignore files ignore. Snapshots and file tools share
+//! it.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read};
@@ -11,11 +12,11 @@ use super::error::{FilesError, Result};
 use super::folder::{Entry, Folder, if_there};
 use crate::util::blocking::Cancel;
 
-/// Each level holds a descriptor, and git recurses once for each.
+/// Depth is limited since each level holds a descriptor, and git recurses once for each.
 pub const MAX_DEPTH: usize = 200;
 /// The longest path that Linux takes. No pattern needs to be longer either.
 pub const MAX_PATH_BYTES: usize = 4096;
-/// Of all the ignore files that apply to one folder.
+/// The limit on the total size of the ignore files that apply to one folder.
 const MAX_IGNORE_BYTES: usize = 1 << 20;
 
 /// What a walk finds at a path.
@@ -34,7 +35,7 @@ pub struct Walk<'a> {
     pub within: &'a Path,
     /// Paths that are passed over.
     pub apart: &'a [PathBuf],
-    /// How many files, and how many folders, it may find.
+    /// How many files the walk may find before it fails. The limit on folders is twice this, and at least 10,000.
     pub max_files: usize,
     pub cancel: &'a Cancel,
 }
@@ -130,7 +131,7 @@ impl Walker<'_> {
             }
             let count = if is_folder { &mut self.folders } else { &mut self.files };
             *count += 1;
-            // A small limit on files is not meant for the folders that they are in.
+            // Folders have a higher limit, so that a small limit on files is not hit by the folders that hold them.
             if *count > if is_folder { max_files.saturating_mul(2).max(10_000) } else { *max_files } {
                 let why = format!("there are more than limits.snapshot_files ({max_files}); ignore some in .gitignore");
                 return Err(FilesError::Other(why));
@@ -141,7 +142,7 @@ impl Walker<'_> {
         Ok(listed)
     }
 
-    /// As in git, the nearest ignore file that speaks of a path decides.
+    /// As in git, the nearest ignore file with a pattern that matches the path decides.
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
         let nearest_first = self.ignores.iter().rev().chain(self.excludes.iter().rev());
         let mut verdicts = nearest_first
@@ -149,8 +150,8 @@ impl Walker<'_> {
         verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
 
-    /// `None` unless a regular file is there. Rules that cannot be used are an error, since they may be what keeps a
-    /// secret out.
+    /// Reads the ignore file `name`; `None` unless it is a regular file. Rules that cannot be used are an error, since
+    /// they may be what keeps a secret out of a snapshot.
     fn rules(&self, folder: &Folder, path: &Path, name: &Path) -> Result<Option<Rules>> {
         let opened = match folder.entry(name) {
             _ if self.walk.is_original => folder.open_file_through_links(name),
@@ -187,7 +188,8 @@ impl Walker<'_> {
     }
 }
 
-/// Relative to one of the user's own folders. In a linked worktree or a submodule, `.git` is a file that says where.
+/// Finds the git folder that holds `info/exclude`, relative to one of the user's own folders. In a linked worktree or a
+/// submodule, `.git` is a file that points to it.
 fn shared_git_folder(folder: &Folder) -> io::Result<PathBuf> {
     let line_of = |file: &Path| match if_there(folder.open_file_through_links(file)) {
         Ok(Some(file)) => io::read_to_string(file.take(MAX_PATH_BYTES as u64)),
@@ -200,7 +202,7 @@ fn shared_git_folder(folder: &Folder) -> io::Result<PathBuf> {
     }
 }
 
-/// To git a brace is a letter like any other. The library would read `{a,b}` as a choice.
+/// Escapes braces. Git takes them literally, but the `ignore` crate would read `{a,b}` as alternatives.
 fn with_plain_braces(pattern: &str) -> String {
     let mut plain = String::new();
     let mut is_escaped = false;

@@ -12,10 +12,10 @@ use super::scratch::{TempFolder, remove_all};
 use super::snapshot::{LeftOut, Look, Snapshot};
 use super::{Workspaces, apply};
 
-/// Two files beside a copy, named after it with these endings. The first says that the copy is whole, and holds the tree
-/// that it was made from. The second says that the set-up commands have run.
+/// The suffixes of two marker files that sit beside a copy. `ORIGIN` says that the copy is complete, and holds the hash
+/// of the tree that it was made from. `SET_UP` says that the set-up commands have run.
 ///
-/// A copy that release 0.1.0 made has them inside, under just these names, which no root can have.
+/// A copy that release 0.1.0 made has the markers inside it, under exactly these names, which no root can have.
 const ORIGIN: &str = ".origin";
 const SET_UP: &str = ".set-up";
 
@@ -24,7 +24,7 @@ pub struct WorkingCopy {
     pub roots: Vec<String>,
     run: String,
     thread: u32,
-    /// Its files, unless it has a copy.
+    /// The thread's files, as long as it has no copy.
     tree: Tree,
     copy: Option<OwnCopy>,
 }
@@ -48,7 +48,7 @@ fn beside(copy: &Path, ending: &str) -> PathBuf {
     path.into()
 }
 
-/// The tree that the copy was made from, if it was made whole.
+/// The tree that the copy was made from, or `None` if the copy is missing or incomplete.
 fn origin_of(copy: &Path) -> Result<Option<Tree>> {
     if let Some(origin) = if_there(std::fs::read_to_string(beside(copy, ORIGIN)))? {
         return Ok(origin.parse().ok());
@@ -64,7 +64,7 @@ fn origin_of(copy: &Path) -> Result<Option<Tree>> {
 }
 
 fn remove_copy(copy: &Path) {
-    // The marks go first, so that half a copy never passes for a whole one.
+    // Remove the markers first, so that half a copy never passes for a complete one.
     for path in [beside(copy, ORIGIN), beside(copy, SET_UP), copy.to_owned()] {
         remove_all(&path);
     }
@@ -76,7 +76,7 @@ impl WorkingCopy {
         Self { host, roots, run: run.to_owned(), thread, tree, copy: None }
     }
 
-    /// Takes up a copy that was made before a restart. `is_expected` says that there must be one.
+    /// Reopens a copy that was made before a restart. With `is_expected`, a missing copy is an error.
     pub fn find_copy(&mut self, repository: &Repository, is_expected: bool) -> Result<()> {
         let path = self.copy_path();
         match origin_of(&path)?.zip(if_there(Folder::open(&path))?) {
@@ -127,18 +127,19 @@ impl WorkingCopy {
         repository.keep(&self.run, repository.of_roots(trees)?)
     }
 
+    /// Snapshots the thread's files, and returns their tree.
     pub fn current(&mut self, repository: &Repository) -> Result<Tree> {
         self.refresh(repository, Look::Tracking)?;
         self.last_seen(repository)
     }
 
-    /// As [`Self::current`], but it has no bearing on what a later tree holds.
+    /// As [`Self::current`], but the new files that it finds do not become tracked, so it does not affect later trees.
     pub fn peek(&mut self, repository: &Repository) -> Result<Tree> {
         self.refresh(repository, Look::Passing)?;
         self.last_seen(repository)
     }
 
-    /// Notes on what the copy held at the last look, and its tree does not.
+    /// Notes on the files that are in the copy but were left out of its last snapshot.
     pub fn left_out(&self) -> Result<Vec<String>> {
         let Some(copy) = &self.copy else { return Ok(Vec::new()) };
         let of_root = |(root, seen): (&String, &Snapshot)| {
@@ -156,13 +157,13 @@ impl WorkingCopy {
         Ok(notes)
     }
 
-    /// Its files as they are now, for a child that has only these `roots`.
+    /// Snapshots the thread's files for a child that has only these `roots`.
     pub fn share(&mut self, repository: &Repository, roots: &[String]) -> Result<Tree> {
         let whole = self.current(repository)?;
         repository.keep(&self.run, repository.only(whole, roots)?)
     }
 
-    /// Its own copy, which is made if need be.
+    /// Returns the thread's own copy, making it if need be.
     pub fn dir_to_write(&mut self, repository: &Repository) -> Result<CommandDir> {
         let path = self.copy_path();
         if self.copy.is_none() {
@@ -176,7 +177,8 @@ impl WorkingCopy {
         self.dir_to_read(repository)
     }
 
-    /// Threads with no copy of their own share one checkout of each tree, so the threads of a run must take turns at this.
+    /// Returns files to read. Threads with no copy of their own share one checkout of each tree, so two threads of a
+    /// run must not call this at once.
     pub fn dir_to_read(&self, repository: &Repository) -> Result<CommandDir> {
         if let Some(copy) = &self.copy {
             return self.dir_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
@@ -189,7 +191,7 @@ impl WorkingCopy {
         Ok(CommandDir { setup: Vec::new(), ..self.dir_at(path, Arc::new(folder), Purpose::Work)? })
     }
 
-    /// A copy of `tree` for one check. It goes with the temporary folder.
+    /// Checks `tree` out for one check. Dropping the returned `TempFolder` deletes the copy.
     pub fn throwaway(&self, repository: &Repository, tree: Tree, root: &str) -> Result<(CommandDir, TempFolder)> {
         std::fs::create_dir_all(&self.host.scratch)?;
         let temporary = TempFolder::new_in(&self.host.scratch)?;
@@ -210,7 +212,7 @@ impl WorkingCopy {
     fn make_copy(&self, repository: &Repository, path: &Path) -> Result<Folder> {
         remove_copy(path);
         let folder = self.check_out(repository, self.tree, path, Purpose::Work)?;
-        // By a rename, so that a crash cannot leave it empty.
+        // Write the marker by a rename, so that a crash cannot leave it empty.
         let partial = beside(path, ".partial");
         std::fs::write(&partial, self.tree.to_string())?;
         std::fs::rename(partial, beside(path, ORIGIN))?;
@@ -262,7 +264,7 @@ impl WorkingCopy {
         Ok(dir)
     }
 
-    /// Three-way, and all or nothing.
+    /// Merges the change from `base` to `theirs` into the thread's files. The merge is three-way, and all or nothing.
     pub fn merge(&mut self, repository: &Repository, base: Tree, theirs: Tree) -> Result<Merge> {
         let ours = self.current(repository)?;
         let merged = match repository.merge(&self.run, base, ours, theirs, &self.roots)? {
@@ -285,7 +287,7 @@ impl WorkingCopy {
         Ok(Merge::Clean(merged))
     }
 
-    /// Deletes the copy of a thread that has ended, and returns the files that it was left with, which stay as a tree.
+    /// Deletes the copy of a thread that has ended. Its last files are kept as a tree, which is returned.
     pub fn close(&mut self, repository: &Repository) -> Result<Tree> {
         let kept_as = format!("refs/threads/{}/{}", self.run, self.thread);
         if self.copy.is_none() {

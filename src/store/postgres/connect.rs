@@ -1,4 +1,4 @@
-//! From a URL to connections. No message quotes the URL, which may hold a password.
+//! Parses a database URL and makes connection pools. No error message quotes the URL, which may hold a password.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,8 +16,8 @@ use crate::store::StoreError;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
-/// A statement keeps the plan that it got while the tables were small, which would read every run for each commit.
-/// The cost that this puts on the scans that remain would switch the JIT on.
+/// A prepared statement keeps the plan that it got while the tables were small, which would scan every run at each
+/// commit. So sequential scans are off. That inflates the cost of the scans that remain, which would switch the JIT on.
 const PLANNER_SETTINGS: &str = "SET enable_seqscan = off; SET jit = off";
 
 pub struct Connections(Pool);
@@ -41,7 +41,7 @@ impl Address {
             return Err(EXPECTED.to_owned());
         }
         let mut config: Config = format!("{base}?{}", query.join("&")).parse().map_err(|error| {
-            // With a `?` in the password, the name of an "option" would be part of it.
+            // If the password has a `?`, the parser's error would quote the rest of it as an unknown option.
             if query.concat().contains('@') { EXPECTED.to_owned() } else { format!("{EXPECTED} ({})", explain(&error)) }
         })?;
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
@@ -83,12 +83,12 @@ impl Connections {
         self.run(sql, Some(given)).await
     }
 
-    /// The same for a statement that is made anew each time, and so is not worth keeping prepared.
+    /// Like `query`, for SQL whose text differs each time, and so is not worth keeping prepared.
     pub async fn execute_once(&self, sql: &str) -> Result<(), StoreError> {
         self.run(sql, None).await.map(drop)
     }
 
-    /// A connection that is closed when it is dropped, which rolls back whatever it had begun.
+    /// Takes a connection out of the pool. Dropping it closes it, which rolls back any open transaction.
     pub async fn take(&self) -> Result<ClientWrapper, StoreError> {
         self.borrow().await.map(deadpool_postgres::Object::take)
     }
@@ -114,7 +114,8 @@ impl Connections {
     }
 }
 
-/// A connection whose statement failed or was given up may be hung, or be to a former primary. It is not used again.
+/// Closes a pooled connection on drop, unless it was taken back out. One whose statement failed or was abandoned may be
+/// hung, or lead to a former primary, so it must not be reused.
 struct InUse(Option<deadpool_postgres::Object>);
 
 impl Drop for InUse {
@@ -133,7 +134,7 @@ pub fn explain(error: &(dyn std::error::Error + 'static)) -> String {
     cause.lines().next().unwrap_or_default().to_owned()
 }
 
-/// `sslmode=prefer` and `require` encrypt, and do not ask who answers.
+/// Accepts any server certificate: `sslmode=prefer` and `require` encrypt, but do not authenticate the server.
 #[derive(Debug)]
 struct AnyServer(crypto::CryptoProvider);
 

@@ -14,7 +14,8 @@ impl PostgresStore {
         self.lease.load(SeqCst)
     }
 
-    /// A few at a time, so that the replicas share them. Those of a lease that it ends are there for the next call.
+    /// Claims a small batch of unowned runs, so that the replicas share them. It also deletes expired leases, whose
+    /// runs only the next call can claim.
     pub(super) async fn claim(&self) -> Result<Vec<RunId>, StoreError> {
         let sql = "WITH dead AS (
                 DELETE FROM tenter_replicas WHERE id IN

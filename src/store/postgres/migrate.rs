@@ -1,4 +1,4 @@
-//! Brings the database to this build's format. It is one transaction, so a crash leaves the format that there was.
+//! Brings the database to this build's format. It is one transaction, so a crash leaves the old format intact.
 
 use prost::Message;
 use tokio_postgres::{GenericClient, Row, Transaction};
@@ -8,18 +8,18 @@ use crate::proto;
 use crate::store::columns::{migrated_summary, spawn_of};
 use crate::store::{FORMAT, Migration, StoreError, too_new};
 
-/// This is the store's only transaction of several statements, so the database ends it if this replica freezes. The
-/// advisory lock keeps out other replicas that migrate or create the tables.
+/// The migration is the store's only transaction of several statements, so it sets a timeout that ends it if this
+/// replica freezes. The advisory lock keeps out other replicas that migrate or create the tables.
 const BEGIN: &str = "SET LOCAL idle_in_transaction_session_timeout = '60s'; SET LOCAL statement_timeout = 0;
     SET LOCAL enable_seqscan = on; SELECT pg_advisory_xact_lock(hashtext('tenter schema'))";
-/// It gives up if a reader such as a backup holds the tables, since every later statement would queue behind it.
+/// Times out if a reader such as a backup holds the tables, since every later statement would queue behind this one.
 const LOCK: &str = "SET LOCAL lock_timeout = '5s'; LOCK TABLE tenter_replicas, tenter_runs IN ACCESS EXCLUSIVE MODE";
 const READ_FORMAT: &str = "SELECT max(version) FROM tenter_format";
 const RUNS_AT_ONCE: i64 = 1000;
 
 /// Creates the tables if need be, and refuses those of a newer format.
 pub async fn prepare(db: &Connections) -> Result<(), StoreError> {
-    // Looking first, since the script waits for any migration that is under way.
+    // Check for the tables first, since the script would wait for any migration that is under way.
     if db.query("SELECT to_regclass('tenter_format') IS NULL", &[]).await?[0].get(0) {
         db.query(include_str!("formats/1.sql"), &[]).await?;
     }

@@ -1,4 +1,5 @@
-//! The store that replicas share. Every operation but the migration is one statement, so a frozen replica holds no lock.
+//! The store that replicas share. Every transaction but the migration is one statement, so a frozen replica holds no
+//! lock.
 
 mod connect;
 mod leases;
@@ -28,7 +29,7 @@ const READERS: usize = 6;
 pub struct PostgresStore {
     jobs: mpsc::UnboundedSender<writer::Job>,
     readers: Connections,
-    /// Apart, so that no amount of work can hold up a renewal.
+    /// A separate connection, so that no amount of other work can delay a lease's renewal.
     renewer: Connections,
     lease: AtomicI64,
     term: Duration,
@@ -37,7 +38,7 @@ pub struct PostgresStore {
 }
 
 impl PostgresStore {
-    /// It creates the tables if need be. It has not migrated them yet, and holds no lease.
+    /// Connects, and creates the tables if need be. The store is not migrated yet, and holds no lease.
     pub async fn open(url: &str, address: String, term: Duration) -> Result<Self, StoreError> {
         let database = Address::parse(url).map_err(StoreError::Unavailable)?;
         let connections = |max| database.connections(max).map_err(StoreError::Unavailable);
@@ -56,7 +57,7 @@ impl PostgresStore {
     async fn delete_pin_if_unused(&self, hash: &[u8]) -> Result<(), StoreError> {
         let hash = hex::encode(hash);
         let is_used = format!("EXISTS (SELECT FROM tenter_runs WHERE config_hash = '{hash}')");
-        // The lock waits for appends in flight, which may bring the pin. So the runs are looked at again under it.
+        // The table lock waits for appends in flight, which may start to use the pin. So check again once it is held.
         let sql = format!(
             "DO $$ BEGIN
             IF {is_used} THEN RETURN; END IF;
@@ -69,7 +70,7 @@ impl PostgresStore {
     }
 }
 
-/// For looking up what a caller named. A text column cannot hold a zero byte, or be compared with one.
+/// Makes a caller's string safe to look up: a text column cannot hold a zero byte, or be compared with one.
 fn as_text(name: &str) -> String {
     name.replace('\0', "\u{fffd}")
 }
@@ -154,7 +155,7 @@ impl Store for PostgresStore {
             sql.push_str(&condition.replace('?', &format!("${}", given.len())));
         };
         let bytes = |text: String| Some(Box::new(text.into_bytes()) as Given);
-        // The conditions that look redundant are those of the partial indexes.
+        // The conditions that look redundant match those of the partial indexes, so that the planner uses them.
         match query.state {
             Some(RunState::Ended) => and(" AND state = 3", None),
             Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", None),

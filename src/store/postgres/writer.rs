@@ -10,12 +10,12 @@ use super::connect::Connections;
 use crate::store::columns::{end_of, spawn_of};
 use crate::store::{Append, MAX_IN_ONE_COMMIT, MEMORY_LINES, StoreError};
 
-/// PostgreSQL refuses a message of 1 GiB.
+/// A group takes no more appends past this size, since PostgreSQL refuses a message of 1 GiB.
 const GROUP_BYTES: usize = 32 << 20;
 
 pub struct Job {
     pub append: Arc<Append>,
-    /// The lease that was held when it was asked for, which may be lost by the time that it is written.
+    /// The lease that was held when the append was queued. It may be lost by the time that the append is written.
     pub lease: i64,
     pub done: oneshot::Sender<Result<(), StoreError>>,
 }
@@ -63,11 +63,11 @@ pub async fn write_all(db: Connections, mut jobs: mpsc::UnboundedReceiver<Job>) 
 struct Parameters<'a> {
     /// Id, lease, first and last number, principal, request id, usage, outline.
     runs: Runs<'a>,
-    /// What a run is born with: session, profile, config hash, spawn time.
+    /// Set only by a run's first append: session, profile, config hash, spawn time.
     births: Births<'a>,
     /// State, outcome, pending approvals, end time, summary.
     states: States,
-    /// Each of these tables begins with the place of its append in `runs`, from 1.
+    /// In the tables from here to `memories`, the first column is the append's position in `runs`, from 1.
     events: (Ints, Ints, Vec<Vec<u8>>),
     labels: (Ints, Blobs<'a>, Blobs<'a>),
     values: (Ints, Texts<'a>, Blobs<'a>),
@@ -127,7 +127,7 @@ impl<'a> Parameters<'a> {
     }
 }
 
-/// The places, from 1, of the appends that were written.
+/// Writes the group in one statement. Returns the positions, from 1, of the appends that were written.
 async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreError> {
     let mut parameters = Parameters::default();
     for (n, job) in (1..).zip(group) {
@@ -150,7 +150,7 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }
 
-/// `Ok` for an append that an earlier try wrote, whose reply was lost.
+/// Finds out why an append was not written. Returns `Ok` if an earlier try wrote it, and only the reply was lost.
 async fn why_not(db: &Connections, job: &Job) -> Result<(), StoreError> {
     let Append { run, principal, records, extras, .. } = &*job.append;
     let last = job.last_seq();

@@ -1,4 +1,4 @@
-//! Connections to a data folder's database, the first of which sets it up.
+//! Opens connections to a data folder's database. The first connection also creates or migrates it.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,11 +10,12 @@ use super::folder::{DATABASE, Folder, Role};
 use super::migrate::{format_of, migrate};
 use crate::store::{FORMAT, StoreError, too_new};
 
-/// How long a write waits for one of another process.
+/// How long a write waits for another process's write.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the write-ahead log shrinks back to.
 const WAL_BYTES: usize = 16 << 20;
-/// For each connection. Writes touch only the ends of the tables, and the system caches the rest.
+/// The page cache of each connection. It is small: writes touch only the ends of the tables, and the OS caches the
+/// rest.
 const CACHE_KIB: usize = 400;
 
 pub enum SetUp {
@@ -48,10 +49,10 @@ pub fn set_up(path: &Path, role: Role) -> Result<SetUp, StoreError> {
         return Ok(SetUp::InUse(users));
     }
     if format == 0 {
-        // It can only be chosen before the first table. It lets deleted runs give their space back.
+        // `auto_vacuum` can only be set before the first table exists. It lets deleted runs give their space back.
         connection.execute_batch("PRAGMA auto_vacuum = INCREMENTAL")?;
     }
-    // Each time, since a backup is not in WAL mode.
+    // Set at every start, since a restored backup is not in WAL mode.
     connection.execute_batch("PRAGMA journal_mode = WAL")?;
     if format < FORMAT {
         migrate(&mut connection, format)?;

@@ -13,7 +13,7 @@ const DELETE_RUN: &str =
 const DELETE_UNUSED_PIN: &str =
     "DELETE FROM pins WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE config_hash = ?1)";
 
-/// Returns those that it deleted.
+/// Deletes those of `runs` that have ended or are parked, and returns them.
 pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
     let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
     let mut deleted = Vec::new();
@@ -32,9 +32,10 @@ pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>
 }
 
 fn give_back_space(db: &Connection) -> rusqlite::Result<()> {
-    // It frees one page for each row that is read.
+    // The pragma frees one page for each result row that is read, so read them all.
     db.prepare("PRAGMA incremental_vacuum")?.query_map([], |_| Ok(()))?.collect::<Result<(), _>>()?;
-    // This would keep every commit waiting for a backup. With no timeout it is left to a later checkpoint.
+    // If the checkpoint waited for a reader such as a backup, every commit would wait too. With a zero timeout it gives
+    // up, and leaves the work to a later checkpoint.
     db.busy_timeout(Duration::ZERO)?;
     let emptied = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
     db.busy_timeout(BUSY_TIMEOUT)?;

@@ -46,7 +46,7 @@ pub fn setup_lock(path: &Path) -> io::Result<File> {
 pub fn live_processes(path: &Path) -> io::Result<usize> {
     let mut count = 0;
     for entry in fs::read_dir(path.join("owners"))? {
-        // A file that has gone meanwhile was that of a process which exited.
+        // A file that has vanished since the listing belonged to a process that exited.
         let is_locked = |file: File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
         count += usize::from(File::open(entry?.path()).is_ok_and(is_locked));
     }
@@ -82,10 +82,10 @@ impl Drop for Folder {
     }
 }
 
-/// Unless it exists.
+/// Creates a folder that only this user can open and that git ignores. An existing folder is left as it is.
 pub fn make_private_folder(path: &Path) -> io::Result<()> {
     if !path.exists() {
-        // Prompts, answers and copies of files are in it.
+        // The folder will hold prompts, answers and copies of files.
         std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700).recursive(true).create(path)?;
         fs::write(path.join(".gitignore"), "*\n")?;
     }

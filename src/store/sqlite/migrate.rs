@@ -1,4 +1,4 @@
-//! Brings a database to this build's format. It is one transaction, so a crash leaves the format that there was.
+//! Brings a database to this build's format. It is one transaction, so a crash leaves the old format intact.
 
 use prost::Message;
 use rusqlite::{Connection, TransactionBehavior, params};

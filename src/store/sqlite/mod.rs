@@ -27,7 +27,7 @@ use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
 use crate::run::RunId;
 
 const READERS: usize = 4;
-/// Between two looks at whether an earlier release still uses the folder.
+/// The pause between checks of whether an earlier release still uses the folder.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct SqliteStore {
@@ -110,7 +110,7 @@ impl SqliteStore {
         })
     }
 
-    /// Whatever writes goes to the writer's own thread, since it may have to wait for another process.
+    /// Runs a write on the writer's own thread, since a write may have to wait for another process.
     async fn change<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
@@ -249,7 +249,7 @@ impl Store for SqliteStore {
         if let Some(principal) = query.principal {
             and(" AND principal = ?", vec![principal.into()]);
         }
-        // The conditions that look redundant are those of the partial indexes.
+        // The conditions that look redundant match those of the partial indexes, so that the planner uses them.
         match query.state {
             Some(RunState::Ended) => and(" AND state = 3", vec![]),
             Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", vec![]),

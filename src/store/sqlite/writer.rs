@@ -53,7 +53,7 @@ fn commit(
     Ok(outcomes)
 }
 
-/// The inner error refuses this append alone, and comes before any of it is written.
+/// The inner error refuses only this append, before any of it is written. The outer error fails the whole transaction.
 fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Result<(), StoreError>> {
     let Append { run: id, principal, records, summary, usage, extras } = append;
     let found: Option<(i64, i64)> = db
@@ -93,7 +93,7 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
     write_extras(db, run, principal, extras).map(Ok)
 }
 
-/// Returns its number.
+/// Returns the run's row number, `no`, by which the other tables refer to it.
 fn insert_run(db: &Transaction, owner: &str, run: &proto::Run) -> rusqlite::Result<i64> {
     let mut insert = db.prepare_cached(
         "INSERT INTO runs (id, principal, owner, state, session, profile, config_hash, spawned_at, summary)
@@ -126,7 +126,7 @@ fn update_run(db: &Transaction, no: i64, run: &proto::Run) -> rusqlite::Result<(
 }
 
 fn write_extras(db: &Transaction, run: i64, principal: &str, extras: &Extras) -> rusqlite::Result<()> {
-    // Looking first spares a copy of the whole config for each run.
+    // Checking first avoids copying the whole config into SQLite for each run.
     if let Some(pin) = &extras.pin
         && !db.prepare_cached("SELECT 1 FROM pins WHERE hash = ?")?.exists([&pin.hash])?
     {
