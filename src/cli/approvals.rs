@@ -10,12 +10,12 @@ use crate::proto::*;
 use crate::run::as_run;
 use crate::util::text::{count_padding, escape_hidden};
 
-/// On one line, with nothing hidden.
+/// `json` on one line, with invisible characters escaped and padding replaced by its length.
 fn visible(json: &str) -> String {
     count_padding(&escape_hidden(&as_run(json)))
 }
 
-/// What the request itself holds of the arguments, which says so if it is not all.
+/// The arguments as the request has them, ready to print. If they were cut, the text says so.
 pub fn arguments_in(request: &ApprovalRequested) -> String {
     visible(&request.arguments)
 }
@@ -38,7 +38,7 @@ async fn whole_arguments(client: &mut Client, thread_id: &str, request: &Approva
     Ok(visible(arguments.as_str().unwrap_or_default()))
 }
 
-/// The whole call, and the steers that the model which made it has not read.
+/// Describes the call with its full arguments, and lists the steers that the thread's model has not read yet.
 pub async fn describe(client: &mut Client, thread: &Thread, request: &ApprovalRequested) -> anyhow::Result<String> {
     let arguments = whole_arguments(client, &thread.thread_id, request).await?;
     let mut text = format!("{} wants to call {} with {arguments}", thread.path, request.tool);
@@ -65,7 +65,8 @@ pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> 
     Ok(Exit::Ok)
 }
 
-/// For `run`, which nobody else can reach. Off a terminal there is nobody to ask, so the call is denied at once.
+/// Asks at the terminal, for `tenter run`, which has no server that `tenter approve` could reach.
+/// Without a terminal there is nobody to ask, so the call is denied at once.
 pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequested) -> anyhow::Result<()> {
     let (allowed, reason) = if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
         let threads = super::client::whole_run(client, event.run_id.clone()).await?.threads;
@@ -78,7 +79,7 @@ pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequ
         (false, "it needs approval, and `tenter run` has no terminal to ask at")
     };
     match client.approve(answer(request.approval_id.clone(), allowed, reason.to_owned())).await {
-        // It expired, or its thread ended, while the user thought.
+        // The approval expired, or its thread ended, before the user answered.
         Err(late) if late.code() == tonic::Code::FailedPrecondition => Ok(()),
         other => Ok(other.map(drop)?),
     }

@@ -38,7 +38,7 @@ pub async fn diff(Diff { thread_id, remote }: Diff) -> anyhow::Result<Exit> {
     print_patch(&mut connect(&remote).await?, thread_id).await.map(|()| Exit::Ok)
 }
 
-/// Byte for byte, unless it goes to a terminal.
+/// Prints the thread's patch byte for byte, except that control characters are replaced on a terminal.
 pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Result<()> {
     let mut pieces = client.get_change(GetChangeRequest { thread_id }).await?.into_inner();
     let mut unwritten = Vec::new();
@@ -46,7 +46,7 @@ pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Resu
     loop {
         let piece = pieces.message().await?;
         unwritten.extend(piece.iter().flat_map(|piece| &piece.patch));
-        // Whole lines, so that no character is cut in two.
+        // Write only whole lines, so that no UTF-8 character is cut in two.
         let end_of_lines = || unwritten.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         let lines: Vec<u8> =
             unwritten.drain(..if piece.is_some() { end_of_lines() } else { unwritten.len() }).collect();

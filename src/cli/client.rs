@@ -53,11 +53,12 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
     Ok(Client::new(BoxCloneService::new(channel.map_request(sign).map_err(BoxError::from))))
 }
 
-/// Opens no port, so nobody else can reach the run.
+/// A client that calls `service` in this process. No port is opened, so nobody else can reach the run.
 pub fn embedded(service: crate::grpc::Service) -> Client {
     Client::new(BoxCloneService::new(service.map_err(BoxError::from)))
 }
 
+/// Reads the blackboard value under `key` with GetValue, and joins its pieces.
 pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Result<Value> {
     let mut pieces =
         client.get_value(GetValueRequest { run_id: run_id.to_owned(), key: key.to_owned() }).await?.into_inner();
@@ -78,7 +79,7 @@ pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Resu
     })
 }
 
-/// With the threads of all its pages.
+/// Calls GetRun for every page, and returns one response with all the threads.
 pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<GetRunResponse> {
     let mut request = GetRunRequest { run_id, ..GetRunRequest::default() };
     let mut whole = client.get_run(request.clone()).await?.into_inner();

@@ -9,7 +9,7 @@ use crate::data::shape::schema_of;
 use crate::fabric::{Definition, Header, ParsedConfig, Profile, SkillKind, Strategy};
 use crate::server::Tenter;
 
-/// With all that the flags add to a config, its workers started.
+/// Adds the `--skills` folders to `tenter`, and starts the `--worker` commands.
 pub async fn prepared(tenter: Tenter, config: &Config) -> anyhow::Result<Tenter> {
     super::workers::start_all(config.skills.iter().fold(tenter, Tenter::skills), &config.workers).await
 }
@@ -97,7 +97,7 @@ struct TreePrinter<'a> {
 impl TreePrinter<'_> {
     fn add(&mut self, name: &str, branch: &str, indent: &str) {
         let Some(profile) = self.definition.profiles.get(name) else { return };
-        // An agent with several parents is opened once, or the listing could grow exponentially.
+        // List an agent's sub-agents only the first time that it appears, or the listing could grow exponentially.
         let repeated = !self.seen.insert(name.to_owned()) && !profile.sub_agents.is_empty();
         let about = if repeated { "(see above)".to_owned() } else { fitted(&profile.card_text(), 70) };
         self.rows.push(vec![format!("{branch}{name}"), traits(profile), about]);

@@ -23,6 +23,7 @@ pub fn bad_usage(why: impl std::fmt::Display) -> anyhow::Error {
     BadUsage(why.to_string()).into()
 }
 
+/// Prints `error` to standard error, and returns the exit code for it.
 pub fn explain(error: &anyhow::Error) -> Exit {
     if let Some(problems) = error.downcast_ref::<crate::Problems>() {
         tell(problems);
@@ -43,7 +44,7 @@ pub fn explain(error: &anyhow::Error) -> Exit {
                 .contains(&&*reason);
         return if misused { Exit::BadUsage } else { Exit::NotOk };
     }
-    // The reader has gone, as `head` does. There is nobody to tell.
+    // A broken pipe means that the reader of our output, such as `head`, has exited. There is nobody to tell.
     if error.downcast_ref::<std::io::Error>().is_none_or(|error| error.kind() != std::io::ErrorKind::BrokenPipe) {
         tell(format_args!("error: {error:#}"));
     }

@@ -33,20 +33,21 @@ pub struct Follower {
     trace: Option<TraceFile<File>>,
     out: Option<File>,
     tree: Tree,
-    /// The last event seen.
+    /// The `seq` of the last event seen.
     cursor: u64,
-    /// As the last heartbeat had it.
+    /// Whether the last heartbeat said that the run is parked.
     is_parked: bool,
-    /// Events up to this one build the tree and are not printed.
+    /// Events up to this `seq` build the tree and are not printed.
     pub quiet_through: u64,
     /// Whether Ctrl-C stops the thread, and not just the watching.
     pub cancels: bool,
-    /// No server is there for other commands to reach, so it asks for approvals and prints an unmerged patch itself.
+    /// Set by `tenter run`, which has no server for `approve` or `diff` to reach. The follower then asks for approvals
+    /// and prints an unmerged patch itself.
     pub is_embedded: bool,
 }
 
 impl Follower {
-    /// Opens the files first, so that a bad path costs no run.
+    /// Creates the output files at once, so that a bad path fails before a run is started.
     pub fn new(output: &Output) -> anyhow::Result<Self> {
         let create = |path: &PathBuf| {
             File::create(path).map_err(|error| bad_usage(format!("cannot write {}: {error}", path.display())))
@@ -106,7 +107,7 @@ impl Follower {
         })
     }
 
-    /// Says whether the user interrupted.
+    /// Follows the stream until it ends or the user stops waiting. Returns whether the user interrupted.
     async fn until_end(&mut self, client: &mut Client, mut stream: Streaming<Update>) -> anyhow::Result<bool> {
         let mut frames = tokio::time::interval(FRAME);
         let mut interrupted = false;
@@ -156,7 +157,7 @@ impl Follower {
 
     async fn resume(&self, client: &mut Client, mut lost: Status) -> Result<Streaming<Update>, Status> {
         let began = Instant::now();
-        // A connection that breaks in mid-stream shows as one of the last three.
+        // A connection that breaks in mid-stream shows as `Unknown`, `Internal` or `Cancelled`.
         let may_return = |status: &Status| {
             matches!(status.code(), Code::Unavailable | Code::Unknown | Code::Internal | Code::Cancelled)
         };

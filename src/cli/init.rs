@@ -42,7 +42,7 @@ pub fn init(dir: &Path) -> anyhow::Result<Exit> {
     Ok(Exit::Ok)
 }
 
-/// As one word of a POSIX shell.
+/// Quotes `word`, if needed, so that a POSIX shell reads it as one word.
 fn quoted(word: &str) -> String {
     if word.chars().all(|letter| letter.is_alphanumeric() || "/._-=".contains(letter)) {
         return word.to_owned();

@@ -1,4 +1,4 @@
-//! `--input NAME=PATH`: a file becomes a value by its suffix.
+//! `--input NAME=PATH`: reads a file as text, JSON or a table, depending on its extension.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -12,7 +12,7 @@ use crate::data::parse_json;
 use crate::proto::value::Kind;
 use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value};
 
-/// `max_bytes` keeps a wrong path, such as a device, from filling memory.
+/// Builds the Spawn request. `max_bytes` bounds each input, so that a wrong path, such as a device, cannot fill memory.
 pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::Result<SpawnRequest> {
     let mut inputs = BTreeMap::new();
     for (name, path) in work.inputs {

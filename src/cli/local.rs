@@ -1,4 +1,4 @@
-//! `tenter run`, and what it shares with `serve`: they hold the store and call models.
+//! `tenter run`, and the setup that it shares with `serve`. These two commands open the store and call models.
 
 use super::args::{Config, LogFormat, Run, Runtime};
 use super::exit::{Exit, bad_usage};
@@ -19,7 +19,7 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
         tell(fabric.warnings());
     }
     let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
-    // Opening may migrate the store, which cannot be undone. So a mistyped argument is found first.
+    // Opening the store may migrate it, which cannot be undone. So check the arguments first.
     let roots = fabric.workspace_names().map_err(bad_usage)?;
     let request = inputs::request(work, roots, fabric.parsed().limits.value_bytes.0)?;
     if !request.profile.is_empty() {
@@ -42,7 +42,7 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
         follower.follow(&mut client, stream).await
     };
     let exit = followed.await;
-    // If the reader went away the run is being cancelled, and this waits until that is on disk.
+    // If we stopped following early, the run is being cancelled. This waits until the cancel is on disk.
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
     exit
@@ -66,6 +66,7 @@ pub async fn load(mut tenter: Tenter, config: &Config, runtime: &Runtime) -> any
     Ok(super::config::prepared(tenter, config).await?.load(&config.config)?)
 }
 
+/// A notice for the user if model replies are scripted or no endpoint is set. `None` if there is a real endpoint.
 pub fn source_of_answers(server: &Server) -> Option<&'static str> {
     match server.scheduler().settings().models.usual.provider.name() {
         "script" => Some("Model replies are scripted. Pass --llm-url URL to use a real model."),

@@ -1,4 +1,4 @@
-//! The commands. Each is a plain gRPC client, and so is `run`, which embeds the service.
+//! The commands. Those that start or read runs are plain gRPC clients, even `run`, which embeds the service.
 
 mod approvals;
 mod args;

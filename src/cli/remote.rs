@@ -14,7 +14,7 @@ use crate::fabric::Limits;
 use crate::proto::*;
 use crate::run::ThreadId;
 
-/// Watchers' events, with heartbeats and deltas left out.
+/// The event in `update`, or `None` for a heartbeat or a delta.
 fn event_in(update: &Update) -> Option<&Event> {
     if let Some(update::Kind::Event(event)) = &update.kind { Some(event) } else { None }
 }
@@ -45,7 +45,7 @@ pub async fn watch(Watch { thread_id, after, no_follow, output, remote }: Watch)
     let mut follower = Follower::new(&output)?;
     follower.quiet_through = after;
     let mut client = connect(&remote).await?;
-    // From the start whatever `--after` says, since the tree and the report need every event.
+    // Watch from the start whatever `--after` says, since the tree and the report need every event.
     let request =
         WatchRequest { thread_id: thread_id.clone(), after_seq: 0, deltas: follower.wants_deltas(), no_follow };
     let stream = client.watch(request).await?;
@@ -162,7 +162,7 @@ pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
 pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::Result<Exit> {
     let mut client = connect(&remote).await?;
     if let Some(call) = prompt {
-        // Calls are numbered within the run, so any of its threads stands for it.
+        // Calls are numbered across the whole run, so the id of any of its threads is accepted for the run's.
         let run_id = ThreadId::parse(&run_id).map_or(run_id, |thread| thread.run.to_string());
         return show_prompt(&mut client, GetPromptRequest { run_id, call }, json).await;
     }
@@ -200,7 +200,7 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
     Ok(Exit::Ok)
 }
 
-/// Indented for reading, or with `--json` on one line.
+/// Prints a model call's request as JSON: indented, or on one line with `--json`.
 async fn show_prompt(client: &mut Client, request: GetPromptRequest, on_one_line: bool) -> anyhow::Result<Exit> {
     let mut pieces = client.get_prompt(request).await?.into_inner();
     let mut document = String::new();

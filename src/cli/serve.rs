@@ -21,14 +21,14 @@ const BACKLOG: u32 = 4096;
 
 pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     start_logging("warn,tenter=info", args.log_format);
-    // Each model call in flight is a socket. The limit stays where it cannot be raised.
+    // Each model call in flight holds a socket, so raise the limit on open files. If that fails, the old limit stays.
     let max = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max });
     let mut hangups = signal(SignalKind::hangup())?;
 
     let fabric = load(tenter, &args.config, &args.runtime).await?;
     let warnings = Some(fabric.warnings()).filter(|warnings| !warnings.is_empty()).map(ToString::to_string);
-    // Bound before any run resumes, so that a taken port does not count as a crash against them.
+    // Bind before any run resumes, so that exiting over a taken port does not count as a crash of those runs.
     let listener = listen(&args).await?;
     let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
     let server = open(fabric, &args, listener.local_addr()?).await?;
@@ -81,7 +81,7 @@ async fn listen(args: &Serve) -> anyhow::Result<TcpListener> {
 
 async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result<Server> {
     let tls = tls_files(args);
-    // Opening may migrate the store, which cannot be undone. So a server that could never serve stops first.
+    // Opening the store may migrate it, which cannot be undone. So check the token and TLS files first.
     args.tokens.as_deref().map(TokenGrant::read_all).transpose().map_err(bad_usage)?;
     tls.as_ref().map(TlsFiles::load).transpose().map_err(bad_usage)?;
     let opened = match args.database.as_deref().filter(|url| !url.is_empty()) {
@@ -118,7 +118,7 @@ fn own_url(args: &Serve, bound: SocketAddr) -> anyhow::Result<String> {
         }
         None => format!("{scheme}://{bound}"),
         Some(url) if url.contains("://") => url.clone(),
-        // A bare address, as Kubernetes gives a pod's.
+        // No scheme was given, and the port may be missing too: Kubernetes gives a pod's address as a bare IP.
         Some(given) => match given.parse() {
             Ok(ip) => format!("{scheme}://{}", SocketAddr::new(ip, bound.port())),
             Err(_) if given.contains(':') => format!("{scheme}://{given}"),

@@ -1,8 +1,8 @@
-//! Hearing that the user or a supervisor wants the process to stop.
+//! The signals with which the user or a process manager stops the process.
 
 use std::io;
 
-/// Ctrl-C or SIGTERM. It listens from the moment that it is made.
+/// A future that resolves on Ctrl-C or SIGTERM. Signals are caught from this call on, even before it is polled.
 pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let mut interrupt = signal(SignalKind::interrupt())?;

@@ -1,4 +1,4 @@
-//! Printing. Users' and models' text stays text: it cannot move the cursor, retitle the window or fake a line.
+//! Printing. Text from users and models is sanitised, so it cannot move the cursor, retitle the window or fake a line.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
@@ -10,13 +10,14 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::proto::DESCRIPTOR;
 
+/// Replaces control characters other than newline and tab, and those that reorder text, with U+FFFD.
 pub fn harmless(text: &str) -> String {
     let reorders = |letter: char| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let acts = |letter: char| (letter.is_control() && !matches!(letter, '\n' | '\t')) || reorders(letter);
     text.replace("\r\n", "\n").replace(acts, "\u{fffd}")
 }
 
-/// One harmless line, at most `width` columns wide.
+/// `text` sanitised by `harmless`, on one line, and cut to at most `width` columns.
 pub fn fitted(text: &str, width: usize) -> String {
     let line = harmless(text).replace(['\n', '\t'], " ");
     if line.width() <= width {
@@ -30,17 +31,17 @@ pub fn fitted(text: &str, width: usize) -> String {
     line.chars().take_while(fits).chain(['…']).collect()
 }
 
-/// To standard output.
+/// Prints a sanitised line to standard output.
 pub fn say(text: impl Display) -> io::Result<()> {
     writeln!(io::stdout(), "{}", harmless(&text.to_string()))
 }
 
-/// To standard error.
+/// Prints a sanitised line to standard error, and ignores a failure to write.
 pub fn tell(text: impl Display) {
     let _ = io::stderr().write_all(format!("{}\n", harmless(&text.to_string())).as_bytes());
 }
 
-/// One line of proto JSON. `name` is the message's, in `tenter.v1`.
+/// Prints `message` as one line of proto JSON. `name` is the name of its type in `tenter.v1`.
 pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
     static POOL: std::sync::LazyLock<DescriptorPool> =
         std::sync::LazyLock::new(|| DescriptorPool::decode(DESCRIPTOR).expect("the build made a valid descriptor"));
@@ -49,7 +50,7 @@ pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
     say_json_text(&serde_json::to_string(&DynamicMessage::decode(descriptor, &message.encode_to_vec()[..])?)?)
 }
 
-/// Characters that a screen would hide are written as escapes, so the JSON keeps its meaning.
+/// Prints JSON with invisible characters escaped. Replacing them, as `say` does, would change its meaning.
 pub fn say_json_text(json: &str) -> anyhow::Result<()> {
     let mut out = io::BufWriter::new(io::stdout());
     for line in json.lines() {
@@ -82,7 +83,7 @@ pub fn start_logging(default: &str, format: super::args::LogFormat) {
         }
         io::stderr()
     };
-    // It fails only if the program has a subscriber of its own, which then serves.
+    // `try_init` fails only if the embedding program has installed its own subscriber, which then gets the logs.
     let lines = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
     let _ = match format {
         super::args::LogFormat::Text => lines.try_init(),

@@ -1,7 +1,7 @@
-//! `--worker CMD`: starts a worker, hears its announcement, and starts it again if it dies.
+//! `--worker CMD`: starts a worker, waits for its announcement, and starts it again if it dies.
 //!
-//! Each attaches to a loopback port of its own, with a token of its own, so the server's TLS and tokens do not matter
-//! to it and it can attach before the config has been read.
+//! Each worker attaches to a loopback port of its own, with a token of its own. So the server's TLS and tokens do not
+//! apply to it, and it can attach before the config has been read.
 
 use std::process::Stdio;
 use std::sync::{Arc, LazyLock};
@@ -24,10 +24,10 @@ const START_WAIT: Duration = Duration::from_secs(120);
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
 const STOP_WAIT: Duration = Duration::from_secs(1);
 
-/// Each running worker holds a receiver.
+/// Set to true to stop the workers. Each holds a receiver while it runs, so the channel closes when all have exited.
 static STOPPING: LazyLock<watch::Sender<bool>> = LazyLock::new(Default::default);
 
-/// Before their ports close, which they would complain of.
+/// Kills the workers. Call it before their ports close, or they would complain of a lost connection.
 pub async fn stop_all() {
     STOPPING.send_replace(true);
     let _ = tokio::time::timeout(STOP_WAIT, STOPPING.closed()).await;
@@ -69,7 +69,7 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     Err(bad_usage(format!("the worker `{line}` {why}")))
 }
 
-/// How to start one worker, as often as it takes.
+/// What is needed to start one worker, and to restart it.
 struct Launch {
     line: String,
     server: String,
@@ -80,7 +80,7 @@ impl Launch {
     fn start(&self) -> std::io::Result<Process> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", &self.line]).env("TENTER_SERVER", &self.server).env("TENTER_TOKEN", &self.token);
-        // Standard output is the answer's.
+        // Our standard output is reserved for the run's answer, so the worker's goes to standard error.
         command.stdin(Stdio::null()).stdout(std::io::stderr());
         for setting in ["TENTER_CA", "TENTER_CLIENT_CERT", "TENTER_CLIENT_KEY", "TENTER_DATABASE"] {
             command.env_remove(setting);
@@ -89,7 +89,8 @@ impl Launch {
     }
 }
 
-/// Says how it ended. A worker that is stopped with the server is not reported, so that it is not started again.
+/// Waits for the worker to exit, and returns its status as text. After `stop_all` it kills the worker and never
+/// returns, so that the worker is not started again.
 async fn until_exit(mut process: Process) -> String {
     let mut stopping = STOPPING.subscribe();
     tokio::select! {

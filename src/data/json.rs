@@ -6,13 +6,13 @@ use serde_json::Value as Json;
 use crate::failure::{Category, Failure};
 
 const MAX_NESTING: usize = 64;
-/// Up to here a tree costs too little to matter.
+/// Up to this size, the memory of a parsed tree does not matter.
 const SMALL_BYTES: usize = 256 << 10;
-/// A tree takes about 100 bytes for each value. It may have one for this many bytes of `limits.value_bytes`.
+/// A parsed tree takes about 100 bytes a value. One value is allowed per this many bytes of `limits.value_bytes`.
 const LIMIT_BYTES_PER_VALUE: usize = 16;
 const ALWAYS_PARSED_VALUES: usize = 4 << 20;
 
-/// Valid JSON in pieces, each of which is either a whole string or holds none.
+/// Splits valid JSON into pieces: each is either one whole string literal or the text between two of them.
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let mut is_escaped = false;
@@ -31,7 +31,7 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// The bytes outside its strings.
+/// The bytes of `text` that are outside string literals.
 fn structure(text: &str) -> impl Iterator<Item = u8> {
     pieces(text).filter(|piece| !piece.starts_with('"')).flat_map(str::bytes)
 }
@@ -64,21 +64,21 @@ pub fn parse_json(text: &str) -> Result<Json, Failure> {
     check_nesting(text).map(|()| json)
 }
 
-/// Fails where [`parse_json`] would.
+/// Fails where [`parse_json`] would, but builds no tree for a large text.
 pub fn check_json(text: &str) -> Result<(), Failure> {
     if text.len() <= SMALL_BYTES {
         return parse_json(text).map(drop);
     }
     serde_json::from_str::<IgnoredAny>(text).map_err(not_json)?;
-    // That does not look for half a surrogate pair.
+    // `IgnoredAny` does not reject half a surrogate pair, so parse each string that has a `\u` escape.
     for string in pieces(text).filter(|piece| piece.contains("\\u")) {
         serde_json::from_str::<String>(string).map_err(not_json)?;
     }
     check_nesting(text)
 }
 
-/// For a value that was checked when it came in. It is not held to that depth again, since each supervisor wraps its
-/// children's outputs once more.
+/// Parses a value that was checked when it came in. `MAX_NESTING` is not enforced again, since each supervisor nests
+/// its children's outputs deeper.
 pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failure> {
     let max = ALWAYS_PARSED_VALUES.max(value_bytes / LIMIT_BYTES_PER_VALUE);
     if text.len() > max && structure(text).filter(|byte| b",:[".contains(byte)).count() > max {
@@ -89,12 +89,12 @@ pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failu
     serde_json::from_str(text).map_err(invalid)
 }
 
-/// Whether it is a list or an object that is worth handling as text.
+/// Whether `text` is a list or an object that is large enough to be worth keeping unparsed.
 pub(super) fn is_large(text: &str) -> bool {
     text.len() > SMALL_BYTES && text.trim_start().starts_with(['[', '{'])
 }
 
-/// As its tree would be written, except that a key which is there twice stays so.
+/// The text that parsing and serialising would give, without building a tree. Unlike that, it keeps duplicate keys.
 pub(super) fn compact(text: &str) -> String {
     let mut written = String::with_capacity(text.len());
     for piece in pieces(text) {

@@ -76,7 +76,7 @@ impl Data {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
-    /// `max_bytes` bounds what a compressed table may unpack to, and how large a tree of JSON may be.
+    /// Parses a stored value. `max_bytes` bounds what a compressed table may unpack to, and the size of a JSON tree.
     pub(crate) async fn read(value: Value, max_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
             Some(Kind::Text(text)) => Ok(text.into()),
@@ -110,7 +110,7 @@ impl Data {
         }
     }
 
-    /// In full, for a prompt. A table is too large for that and is described.
+    /// The whole value as text, for a prompt. A table is too large for that, so it is only described.
     pub(crate) fn render(&self) -> String {
         match self {
             Self::Text(text) => text.to_string(),
@@ -119,7 +119,7 @@ impl Data {
         }
     }
 
-    /// Enough to plan with, without the content.
+    /// A short description, for a model that plans with the value and does not need its content.
     pub(crate) fn describe(&self) -> String {
         match self {
             Self::Text(text) => {

@@ -16,14 +16,16 @@ use crate::util::text::{first_chars, suggest};
 /// In a schema, turns an object's unknown keys into warnings.
 pub const WARN_UNKNOWN: &str = "x-warn-unknown";
 
-/// Nobody reads more, and each takes a comparison with every known key.
+/// After this many findings, unknown keys get no "did you mean". Nobody reads that far, and each suggestion costs a
+/// comparison with every known key.
 const MAX_SUGGESTIONS: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Findings {
     pub errors: Vec<ErrorDetail>,
     pub warnings: Vec<ErrorDetail>,
-    /// Places whose value was dropped or whose key was misspelt. More complaints about them would only be echoes.
+    /// Dotted paths whose value was dropped or is missing, or whose key was misspelt. Any further problem there would
+    /// only be a consequence of the first.
     pub spoiled: Vec<String>,
 }
 
@@ -32,7 +34,8 @@ pub fn schema_of<T: JsonSchema>() -> Json {
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
-/// As much of `value` as fits, with defaults in place of what does not, and all that is wrong with it.
+/// Deserialises the parts of `value` that fit `schema`, with defaults for the rest, and returns every problem found.
+/// The value is `None` if what is left cannot be deserialised.
 pub fn salvage<T: DeserializeOwned>(mut value: Json, schema: &Json) -> (Option<T>, Findings) {
     let mut findings = Findings::default();
     findings.conform(&mut value, schema, "");
@@ -54,7 +57,7 @@ pub fn parse<T: DeserializeOwned>(value: Json, schema: &Json) -> Result<T, Vec<E
     }
 }
 
-/// The dotted place of `key` inside `loc`.
+/// The dotted path of `key` inside `loc`, such as `llm.model`.
 pub fn join(loc: &str, key: impl std::fmt::Display) -> String {
     if loc.is_empty() { key.to_string() } else { format!("{loc}.{key}") }
 }
@@ -69,10 +72,10 @@ pub fn yes_or_no(word: &str) -> Option<bool> {
 }
 
 impl Findings {
-    /// Whether `value` is usable. Parts of it that are not have been removed.
+    /// Coerces `value` to `schema` and removes the fields that do not fit. Returns whether what is left is usable.
     fn conform(&mut self, value: &mut Json, schema: &Json, loc: &str) -> bool {
         if let Some(options) = schema["anyOf"].as_array() {
-            // Of unions only "this or null" is looked into. Others are left to a full validator.
+            // The only union checked here is "this or null". Others are left to a full validator.
             return match &options[..] {
                 [only, null] if null["type"] == "null" && !value.is_null() => self.conform(value, only, loc),
                 _ => true,

@@ -1,4 +1,4 @@
-//! What can be had from a stored value without parsing it, if it is large JSON. Each is as the method of [`Data`].
+//! Describes and renders a stored value without parsing it if it is large JSON. The methods mirror those of [`Data`].
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::proto::{self, NamedData, Value};
 use crate::run::SUMMARY_CHARS;
 use crate::util::text::clip;
 
-/// A value that has been read as far as its size makes sensible.
+/// A value that is parsed, unless it is large JSON.
 pub enum Stored {
     Parsed(Data),
     /// A list or an object, with no spaces between its parts.
@@ -46,7 +46,7 @@ impl Stored {
         clip(said.as_ref().unwrap_or(text), SUMMARY_CHARS)
     }
 
-    /// As JSON, in which anything else is a string.
+    /// The value as JSON text. A text, or a table's description, becomes a JSON string.
     pub fn into_json_text(self) -> String {
         match self {
             Self::Parsed(Data::Json(json)) => json.to_string(),
@@ -66,7 +66,7 @@ impl Stored {
     }
 }
 
-/// As [`Data::render`], and a text is not copied.
+/// Like [`Data::render`], but does not copy a text or parse large JSON.
 pub async fn render_stored(value: Value, max_bytes: usize) -> Result<String, Failure> {
     if let Some(Kind::Text(text)) = value.kind {
         return Ok(text);

@@ -21,7 +21,7 @@ impl Data {
         NamedData { name: name.to_owned(), data: Some(proto::Data { kind: Some(kind) }), description: String::new() }
     }
 
-    /// Nothing at all is JSON's null.
+    /// An absent value becomes JSON's null.
     pub(crate) async fn from_wire(data: Option<proto::Data>) -> Result<Self, Failure> {
         let size = data.as_ref().map_or(0, prost::Message::encoded_len);
         let read = move || match data.and_then(|data| data.kind) {

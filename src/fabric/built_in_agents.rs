@@ -20,6 +20,8 @@ const SHADOWABLE: [(&str, &str); 3] = [
 ];
 
 impl ParsedConfig {
+    /// Adds the reviewer, and each built-in profile whose name is not yet in `declared`. If `default` is a supervisor,
+    /// the Claude Code agents become its sub-agents.
     pub(super) fn add_built_in_agents(&mut self, declared: &mut std::collections::BTreeSet<String>) {
         for (name, text) in SHADOWABLE {
             if declared.insert(name.to_owned()) {

@@ -1,4 +1,4 @@
-//! Agents and skills as Claude Code writes them. What would restrict an agent is honoured or is an error.
+//! Reads agents and skills in Claude Code's format. A setting that restricts an agent is either honoured or an error.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -49,7 +49,8 @@ struct Findings {
 }
 
 impl ParsedConfig {
-    /// Its name, if the file is an agent.
+    /// Loads an agent that is a single Markdown file, and returns its name. `None` if the file is unreadable, is not an
+    /// agent, or is disabled.
     pub(super) fn read_flat_agent(&mut self, path: &Path) -> Option<String> {
         let mut source = Source::new(path, &with_examples_indented(self.open(path)?.text()));
         if !source.text().lines().any(|line| line.trim_end() == "---") || source.text().trim_start().starts_with('#') {
@@ -93,7 +94,7 @@ impl ParsedConfig {
         {
             let unknown = detail(key, "extra_forbidden", format!("`{key}` has no effect"));
             let hint = suggest(key, FIELDS);
-            // A misspelt list of tools was meant to restrict.
+            // A misspelt `tools` key was meant to restrict the agent, so it is an error and not a warning.
             if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
                 found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
             } else {
@@ -158,7 +159,7 @@ impl ParsedConfig {
                 "missing",
                 "`description` is required, and must be text",
             ))),
-            // The user is to invoke it, and here no user can.
+            // Only a user may invoke such a skill, and Tenter gives users no way to, so it is left out.
             Some(_) if fields["disable-model-invocation"] == true => {}
             Some(description) => {
                 let name = fields["name"].as_str().unwrap_or(folder_name);
@@ -175,7 +176,7 @@ impl ParsedConfig {
     }
 }
 
-/// A YAML list, or one text with commas.
+/// The items of a YAML list, or of one string that is separated by commas or spaces.
 fn list_in(value: &Json) -> Option<Vec<String>> {
     let items: Vec<&str> = match value {
         Json::String(text) if !text.contains([',', '(']) => text.split_whitespace().collect(),
@@ -216,8 +217,8 @@ fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String
     Some(mapped)
 }
 
-/// Descriptions often run on at the margin, with example dialogues. A line that could be a field is never taken for
-/// one of those, so no restriction is swallowed.
+/// Indents the lines that continue a `description`, so that they parse as YAML. Claude Code's descriptions often go on
+/// unindented, with example dialogues. A line that could be a field is never indented, so no restriction is lost.
 fn with_examples_indented(text: &str) -> String {
     let is_field = |key: &str| {
         let could_restrict =

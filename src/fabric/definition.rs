@@ -14,14 +14,15 @@ use super::settings::LlmSettings;
 use super::skill::Skill;
 use super::workers::WorkerPool;
 
-/// All of a config that a run pins. It is stored as JSON, so a field that is added anywhere in it needs a default. Leave
-/// the field out while it has that default, or the build before will park every run (see [`Self::from_pin`]).
+/// All of a config that a run pins. It is stored as JSON, so a field that is added anywhere in it needs a default.
+/// Leave the field out of the JSON while it has that default, or older builds will park every run (see
+/// [`Self::from_pin`]).
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Definition {
     pub root: Option<String>,
     pub budget: BudgetSettings,
-    /// For a run that starts at a built-in profile, if the config sets no budget.
+    /// The budget of a run that starts at a built-in or Claude Code profile. `None` if the config sets a budget.
     pub built_in_budget: Option<BudgetSettings>,
     pub llm: LlmSettings,
     pub policy: PolicySettings,
@@ -34,7 +35,8 @@ pub struct Definition {
 }
 
 impl Definition {
-    /// A setting that only a newer build knows may be one that narrows what agents can do, so it is never ignored.
+    /// Reads a run's pinned config. It fails on a setting that only a newer build knows, since ignoring that setting
+    /// might let agents do more than it allows.
     pub fn from_pin(json: &[u8]) -> Result<Self, String> {
         let unreadable = |error| format!("the config that it started with cannot be read by this build: {error}");
         let stored: Json = serde_json::from_slice(json).map_err(unreadable)?;
@@ -48,7 +50,7 @@ impl Definition {
     }
 }
 
-/// The dotted place of the first setting that `stored` has and `kept` lacks.
+/// The dotted path of the first setting that `stored` has and `kept` lacks.
 fn first_lost(stored: &Json, kept: &Json) -> Option<String> {
     let under = |outer: &dyn std::fmt::Display, inner: String| format!("{outer}.{inner}");
     match (stored, kept) {

@@ -23,7 +23,7 @@ use crate::util::text::suggest;
 #[derive(Clone, Default)]
 pub struct Additions {
     pub skill_dirs: Vec<PathBuf>,
-    /// Of the workers that it started.
+    /// The announcements of the workers that `--worker` started.
     pub workers: Vec<crate::proto::Announcement>,
     /// Replaces `llm.script`.
     pub script: Option<PathBuf>,
@@ -67,7 +67,7 @@ pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     found
 }
 
-/// Ignores letter case, so that a config which loads on macOS or Windows loads the same on Linux.
+/// Finds `name` in `folder` in any letter case, so that a config which loads on macOS or Windows loads on Linux too.
 pub(super) fn find(folder: &Path, name: &str) -> Option<PathBuf> {
     let exact = Some(folder.join(name)).filter(|path| path.exists());
     exact.or_else(|| entries(folder).into_iter().find(|path| file_name(path).eq_ignore_ascii_case(name)))
@@ -87,7 +87,7 @@ impl ParsedConfig {
         Source::read(path).map_err(|problem| self.problems.push(*problem)).ok()
     }
 
-    /// Returns the skill folders that it names.
+    /// Reads `fabric.md`, and returns the skill folders that it names.
     fn read_header(&mut self, folder: &Path) -> Vec<PathBuf> {
         let path = find(folder, "fabric.md");
         if let Some(legacy) =
@@ -191,7 +191,8 @@ impl ParsedConfig {
         found
     }
 
-    /// Replaces each `${VAR}`. If one is not set, neither is the setting: `lint` must pass without production's keys.
+    /// Replaces each `${VAR}`. An unset variable gives `None` and only a warning, since `lint` must pass without
+    /// production's keys. An empty result is `None` too.
     pub(super) fn expand(&mut self, loc: &str, text: &str) -> Option<String> {
         let name = match expand_variables(text) {
             Ok(expanded) => return Some(expanded).filter(|text| !text.is_empty()),
@@ -202,7 +203,7 @@ impl ParsedConfig {
         None
     }
 
-    /// The names of all agents, those that could not be read included.
+    /// Loads the agents and returns their names, including those whose `AGENT.md` could not be read.
     fn read_agents(&mut self, folder: &Path) -> BTreeSet<String> {
         let agents = find(folder, "agents").unwrap_or_else(|| folder.join("agents"));
         let files: Vec<(String, PathBuf)> =
@@ -274,14 +275,14 @@ impl ParsedConfig {
         let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         for path in find(folder, "schemas").iter().flat_map(|schemas| entries(schemas)).filter(is_json) {
             let schema = self.open(&path).and_then(|source| OutputSchema::load(&source, &mut self.problems));
-            // One that cannot be read keeps its name, so that those who use it are not reported too.
+            // An unreadable schema keeps its name and accepts anything, so that its users are not reported too.
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             self.definition.schemas.insert(name, schema.unwrap_or(Json::Bool(true)));
         }
     }
 }
 
-/// `text` with each `${VAR}` replaced. The error is the name of one that is not set.
+/// `text` with each `${VAR}` replaced. The error is the name of a variable that is not set.
 pub(super) fn expand_variables(text: &str) -> Result<String, String> {
     static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
     let mut unset = None;

@@ -20,16 +20,16 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::suggest;
 
-/// So that all of a step's outputs fit its event.
+/// The most inputs, and the most outputs, of one skill. It is limited so that all of a step's outputs fit its event.
 pub const MAX_PORTS: usize = 64;
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("builtin/", $name, "/SKILL.md")))),*] };
 }
-/// The format's own text domain. Its names are taken.
+/// The built-in skills of the `text` domain that belong to the fabric format. A config cannot redefine these names.
 const RESERVED: [(&str, &str); 5] =
     built_in!("text_stats", "keywords", "summarize_text", "document_digest", "document_summary");
-/// A config's skill replaces one of these, so adding to them can break no config.
+/// Built-in skills that a config's skill of the same name replaces, so adding to this list breaks no config.
 const REPLACEABLE: [(&str, &str); 1] = built_in!("key_sentences");
 
 impl ParsedConfig {
@@ -57,7 +57,8 @@ impl ParsedConfig {
         }
     }
 
-    /// The plain skills in the config's own `skills/`, where Claude Code keeps them, unless that has been read.
+    /// Loads the instruction-only skills in the config's own `skills/`, where Claude Code keeps them. It does nothing
+    /// if one of the folders already `read` is that folder or is inside it.
     pub(super) fn read_guides(&mut self, config: &Path, read: &[PathBuf]) {
         let is_unread = |folder: &PathBuf| {
             !read.iter().any(|read| {
@@ -137,7 +138,7 @@ impl ParsedConfig {
             let derived = detail("guidance", "derived_field", "`guidance` cannot be set");
             self.problems.push(source.problem(derived.hinting("guidance is the text below the frontmatter")));
         }
-        // With a kind that is misspelt or left out, the steps say what was meant.
+        // If `kind` is misspelt or left out, a skill that has `steps` is taken for a pipeline.
         let is_pipeline =
             fields["kind"] == "pipeline" || (fields["kind"] != "component" && fields.get("steps").is_some());
         let fields: Json = source.typed(fields, &SCHEMAS[usize::from(is_pipeline)], &mut self.problems)?;
@@ -164,7 +165,7 @@ impl ParsedConfig {
             self.unreadable_skills.insert(skill.name.clone());
         }
         self.problems.extend(wrong.into_iter().map(|wrong| source.problem(wrong)));
-        // Whatever else could be said of it would be about the defaults that stand in for what was wrong.
+        // If one of these was dropped as invalid, further checks would only report on the default that replaced it.
         if ["steps", "runtime", "inputs", "params", "outputs"].iter().any(|key| source.has_lost(key)) {
             return None;
         }
@@ -175,7 +176,7 @@ impl ParsedConfig {
     }
 }
 
-/// Whether it has nothing of a component or a pipeline.
+/// Whether the frontmatter has none of the keys of a component or a pipeline.
 fn is_plain(fields: &Json) -> bool {
     ["kind", "runtime", "inputs", "outputs", "params", "steps", "domain", "prompt"]
         .iter()

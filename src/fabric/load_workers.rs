@@ -28,7 +28,7 @@ pub(super) fn skill_sources(started: &[Announcement]) -> impl Iterator<Item = (&
 }
 
 impl ParsedConfig {
-    /// After the config's own schemas have been read, since those win.
+    /// Call this after reading the config's own schemas, which win over a worker's of the same name.
     pub(super) fn add_started_workers(&mut self, started: &[Announcement]) {
         for worker in started {
             let declared = self.definition.workers.remove(&worker.pool).unwrap_or_default();

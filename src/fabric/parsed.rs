@@ -1,4 +1,4 @@
-//! A config as far as it could be read. Whoever knows the kinds and components adds their problems to it.
+//! A config as far as it could be read. `agents`, which knows the kinds and components, adds further problems to it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -20,7 +20,7 @@ pub struct ParsedConfig {
     pub workspaces: BTreeMap<String, Workspace>,
     pub mcp: BTreeMap<String, McpServer>,
     pub problems: Problems,
-    /// Skills that have been reported and are not in the definition.
+    /// Skills that failed to load. Their problems have been reported, and they are not in the definition.
     pub unreadable_skills: BTreeSet<String>,
     /// A skill folder could not be read, so a name that is unknown may be in it.
     pub(super) skills_incomplete: bool,
@@ -47,7 +47,8 @@ impl ParsedConfig {
         }
     }
 
-    /// `None` for a place that already has a problem, of which this would be an echo.
+    /// Gives `found` its position in `file`. `None` if the file was not loaded, or if `found` may only be a consequence
+    /// of a problem that is already reported.
     fn located(&self, file: File, found: ErrorDetail) -> Option<Problem> {
         let unknowable = self.skills_incomplete
             && ["unknown_pipeline", "unknown_component", "unknown_domain"].contains(&&*found.r#type);
@@ -64,7 +65,7 @@ impl ParsedConfig {
         self.problems.extend(self.located(file, doubtful).map(Problem::into_warning));
     }
 
-    /// At the bytes `at` of `body`.
+    /// Reports an error at the byte range `at` of `body`, which is the file's body or a part of it.
     pub fn error_in_body(&mut self, file: File, body: &str, at: Range<usize>, wrong: ErrorDetail) {
         self.problems.extend(self.source(file).map(|source| source.problem_in_body(body, at, wrong)));
     }

@@ -134,7 +134,7 @@ pub enum ColumnType {
 struct NoConstraints {}
 
 impl Port {
-    /// A name that is none of the types has been reported, and counts as `any`.
+    /// The port's type. An unknown type name counts as `any`; the loader reports it.
     pub fn kind(&self) -> PortType {
         PortType::ALL.into_iter().find(|kind| kind.word() == self.type_name).unwrap_or(PortType::Any)
     }

@@ -7,10 +7,11 @@ use saphyr_parser::{Event, Parser, ScalarStyle, Span};
 use crate::data::shape::join;
 
 pub const MAX_NESTING: usize = 64;
-/// Keys this long are data, and remembering them again for everything below would take quadratic space.
+/// Dotted paths are cut to this length. Longer keys are really data, and repeating one in the path of everything below
+/// it would take quadratic space.
 const LONGEST_PLACE: usize = 512;
 
-/// A stretch of one line, in characters from 1.
+/// A span within one line. Lines and columns count from 1, and columns are characters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Spot {
     pub line: usize,
@@ -30,12 +31,12 @@ impl Spot {
 #[derive(Debug)]
 struct Entry {
     key: Option<Spot>,
-    /// A scalar itself; for a list or map, its key.
+    /// Where a scalar is written. For a list, a map or an empty value, where its key is.
     value: Spot,
     unquoted: bool,
 }
 
-/// By dotted place.
+/// The positions of a document's keys and values, by dotted path, such as `llm.model`.
 #[derive(Debug, Default)]
 pub struct Positions(HashMap<String, Entry>);
 
@@ -95,7 +96,7 @@ impl Positions {
     }
 
     /// serde_yaml accepts a few things that this parser does not, such as a quoted value that goes on in column 1.
-    /// From there on, places are only as exact as their top-level key, and nesting is told by counting brackets.
+    /// Past that point, only top-level keys get a position, and nesting is measured by counting brackets.
     fn with_top_level_keys(mut self, text: &str) -> Result<Self, Spot> {
         let mut depth = 0_usize;
         for (line, written) in (1..).zip(text.lines()) {
@@ -122,7 +123,7 @@ impl Positions {
         self.0.get(loc).and_then(|entry| entry.key).unwrap_or_else(|| self.value(loc))
     }
 
-    /// For something that is absent, the nearest enclosing thing that is there.
+    /// Where the value at `loc` is. If it is absent, the position of its nearest ancestor that is present.
     pub fn value(&self, loc: &str) -> Spot {
         let enclosing = std::iter::successors(Some(loc), |loc| Some(loc.rsplit_once('.')?.0));
         enclosing.filter(|loc| !loc.is_empty()).find_map(|loc| self.0.get(loc)).map_or(Spot::START, |entry| entry.value)

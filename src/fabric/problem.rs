@@ -25,7 +25,7 @@ impl Problem {
         Self { is_error: true, file: file.to_owned(), spot, quoted: line.map(without_secrets), detail }
     }
 
-    /// About a file or folder as a whole.
+    /// An error about a file or folder as a whole, with no line to quote.
     pub(super) fn with_file(file: &Path, detail: ErrorDetail) -> Self {
         Self::new(file, Spot::START, None, detail)
     }
@@ -55,7 +55,7 @@ impl Problem {
     }
 }
 
-/// Hides the rest of a line from a key that may hold a secret, and keeps the columns.
+/// Masks the rest of the line after a key that may hold a secret. Characters become `*`, so columns do not move.
 fn without_secrets(line: &str) -> String {
     let lower = line.to_ascii_lowercase();
     let secret_key = ["key", "url", "token:", "secret"].iter().filter_map(|word| lower.find(word)).min();

@@ -175,7 +175,7 @@ impl Default for Profile {
 }
 
 impl Profile {
-    /// What it and all below it may do at most, if it says.
+    /// The policy that bounds this agent and all below it. `None` if the profile sets no restriction.
     pub fn ceiling(&self) -> Option<Policy> {
         let Self { tools, sandbox, network, skills, mcp, .. } = self;
         let settings = PolicySettings {
@@ -193,12 +193,12 @@ impl Profile {
         self.uses.as_deref().or(self.tools.as_deref())
     }
 
-    /// The loader has checked their types.
+    /// The `options` that built-in backends read. Their types were checked at load.
     pub fn known_options(&self) -> Options {
         serde_json::from_value(self.options.clone().into()).unwrap_or_default()
     }
 
-    /// What others are told that it does.
+    /// The agent's description for supervisors and listings: `description`, else `goal`, else its first paragraph.
     pub fn card_text(&self) -> String {
         let written = [&self.description, &self.goal].into_iter().map(|text| text.trim()).find(|text| !text.is_empty());
         written.map_or_else(|| first_paragraph(&self.instructions, 200), str::to_owned)

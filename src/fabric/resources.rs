@@ -1,4 +1,4 @@
-//! What is on the operator's side and never pinned with a run: workspaces, MCP servers and model endpoints.
+//! The operator's resources, which are never pinned with a run: workspaces, MCP servers and model endpoints.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -131,7 +131,7 @@ impl std::fmt::Debug for McpServer {
 }
 
 impl McpServer {
-    /// `message` without what may be a secret of this server's.
+    /// `message` with the parts of this server's URL, headers and variables redacted, since they may be secrets.
     pub fn redact(&self, message: &str) -> String {
         let secrets = self
             .url
@@ -143,7 +143,8 @@ impl McpServer {
     }
 }
 
-/// As the name of a root, which is also that of a folder and part of patches.
+/// `name` made safe for a workspace root, whose name is also a folder's and appears in patches.
+/// Other names are validated by checking that this leaves them unchanged.
 pub fn plain_name(name: &str) -> String {
     let name = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_");
     if name.is_empty() { "workspace".to_owned() } else { crate::util::text::first_chars(&name, 64).to_owned() }

@@ -14,7 +14,8 @@ use crate::proto::ErrorDetail;
 use crate::util::text::clip;
 
 const MAX_MISMATCHES: usize = 32;
-/// The library finds all mismatches before it returns any. Where that could take more visits, it looks only for the first.
+/// `jsonschema` finds all mismatches before it returns any. If that could take more than this many visits to parts of
+/// the value, only the first mismatch is looked for.
 const MAX_VISITS: usize = 20_000;
 
 /// A compiled JSON Schema. It never fetches a `$ref` from a file or the network.
@@ -22,7 +23,7 @@ const MAX_VISITS: usize = 20_000;
 pub struct OutputSchema {
     pub json: Json,
     validator: Validator,
-    /// Says what is wrong with a value. It is compiled when the first one is.
+    /// A second validator, which says why a value does not fit. It is compiled when the first value fails.
     explainer: OnceLock<Option<Validator>>,
 }
 
@@ -91,7 +92,8 @@ impl OutputSchema {
         found
     }
 
-    /// A part is visited once for each way that leads to it, and references can multiply those at every level.
+    /// The factor by which visits can multiply at each level of a value: a part is visited once for each path through
+    /// the schema that leads to it, and each reference can add a path.
     fn visits_per_level(&self) -> usize {
         let text = self.json.to_string();
         1 + ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].iter().flat_map(|word| text.matches(word)).count()
@@ -128,8 +130,8 @@ fn visits_to(value: &Json, per_level: usize) -> usize {
 
 /// The same schema, with `anyOf` and `oneOf` only asking whether each alternative fits.
 ///
-/// The library's own also gather why each one does not. In a schema that refers to itself, that takes time and memory
-/// that grow exponentially with the value's depth. Whether a value fits is remembered, and takes neither.
+/// The library's own versions also gather why each alternative fails. In a recursive schema, that takes time and memory
+/// that grow exponentially with the value's depth. Whether a value fits is cached, so asking only that stays cheap.
 fn explainer_for(schema: &Json) -> Option<Validator> {
     let parts = Arc::new(jsonschema::validator_map_for(schema).ok()?);
     let mut options = jsonschema::options();
@@ -147,13 +149,13 @@ fn explainer_for(schema: &Json) -> Option<Validator> {
 struct Choice {
     keyword: &'static str,
     parts: Arc<ValidatorMap>,
-    /// Of the alternatives, among `parts`.
+    /// The JSON pointer of each alternative, which is its key in `parts`.
     pointers: Vec<String>,
 }
 
 impl<'i> Keyword<'i> for Choice {
     fn validate(&self, value: &'i Json) -> Result<(), ValidationError<'i>> {
-        // One in a schema that has an `$id` of its own may not be found. Then nothing is said of it.
+        // An alternative inside a subschema with its own `$id` may not be found. Then no mismatch is reported here.
         let alternatives: Option<Vec<_>> = self.pointers.iter().map(|pointer| self.parts.get(pointer)).collect();
         let Some(alternatives) = alternatives else { return Ok(()) };
         let wrong = match alternatives.iter().filter(|alternative| alternative.is_valid(value)).count() {

@@ -44,7 +44,7 @@ pub struct Header {
 #[schemars(deny_unknown_fields, extend("x-warn-unknown" = true))]
 pub struct LlmSettings {
     /// The endpoint, such as http://localhost:11434/v1. May hold ${VAR}.
-    // Those that say where answers come from are read live, and never pinned with a run.
+    // The `skip_serializing` fields say where answers come from. They are read live, and never pinned with a run.
     #[serde(skip_serializing)]
     pub base_url: Option<String>,
     /// Its key, if it needs one. May hold ${VAR}.

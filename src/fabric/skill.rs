@@ -196,7 +196,7 @@ impl SkillKind {
         whole
     }
 
-    /// For editors: either kind, chosen by `kind`.
+    /// One schema for editors, which applies the component's or the pipeline's rules depending on `kind`.
     pub fn either_schema() -> Json {
         let [mut component, mut pipeline] = [Self::Component, Self::Pipeline].map(Self::schema);
         let dialect = [&mut component, &mut pipeline]

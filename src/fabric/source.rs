@@ -1,4 +1,4 @@
-//! One config file: its text, its YAML, and the way from a dotted place back to a line.
+//! One config file: its text, its YAML, and the line that each dotted path, such as `llm.model`, is on.
 
 use std::fs::File;
 use std::io::Read;
@@ -110,7 +110,8 @@ impl Source {
         }
     }
 
-    /// As much of `value` as fits `schema`, so that later checks can run and every problem is reported at once.
+    /// Deserialises the parts of `value` that fit `schema`, and reports the rest. Later checks can then still run, so
+    /// every problem is reported at once.
     pub fn typed<T: DeserializeOwned>(&mut self, value: Json, schema: &Json, problems: &mut Problems) -> Option<T> {
         let (typed, findings) = shape::salvage(value, schema);
         let located =
@@ -120,7 +121,7 @@ impl Source {
         typed
     }
 
-    /// Whether a problem at or around `loc` has been reported, so that what stands there now is only a default.
+    /// Whether a problem was reported at `loc` or at one of its ancestors, so that its value is now only a default.
     pub fn is_spoiled(&self, loc: &str) -> bool {
         self.spoiled
             .iter()

@@ -1,4 +1,5 @@
-//! The `## Instructions` of a prompt skill. It has three kinds of placeholder, and what is put in is never read again.
+//! Parses the `## Instructions` of a prompt skill. There are three kinds of placeholder, and the text that replaces
+//! one is never searched for more.
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Part<'a> {

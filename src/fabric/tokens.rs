@@ -71,7 +71,7 @@ impl TokenGrant {
         let yaml = source.yaml(&mut problems);
         let line = problems.iter().next().map_or(1, |problem| problem.place().1);
         let yaml = yaml.ok_or_else(|| wrong(format!("it is not a YAML map (line {line})")))?;
-        // Otherwise two entries with no `-` between them are one, with the token of one and the rights of the other.
+        // Refuse duplicate keys. Two entries with no `-` between them would merge, with one's token and one's rights.
         if !problems.is_empty() {
             return Err(wrong(format!("line {line} repeats a key of its entry; start each entry with `-`")));
         }
@@ -111,7 +111,8 @@ impl TokenGrant {
     }
 }
 
-/// A placeholder that nothing filled in is known to anyone who has seen the template, so it must not become a token.
+/// Replaces each `${VAR}`, and refuses a placeholder that was never filled in. Anyone who has seen the template knows
+/// such a placeholder, so it must not become a token.
 fn expand(written: &str) -> Result<String, String> {
     let expanded = expand_variables(written).map_err(|name| format!("names the variable {name}, which is not set"))?;
     let is_name =

@@ -9,13 +9,14 @@ use crate::failure::detail;
 use crate::util::text::suggest;
 
 impl Definition {
-    /// Of a run that starts at `profile`.
+    /// The budget of a run that starts at `profile`.
     pub fn budget_from(&self, profile: &str) -> super::budget::BudgetSettings {
         let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != ProfileSource::Config);
         self.built_in_budget.filter(|_| is_built_in).unwrap_or(self.budget)
     }
 
-    /// The named root, or else every AGENT.md that no other lists, or `default` if there is none.
+    /// The agents that a run may start at by default: the config's `root`, or else each `AGENT.md` that no other lists
+    /// as a sub-agent. A config with no `AGENT.md` has `default`.
     pub fn roots(&self) -> Vec<&str> {
         if let Some(root) = &self.root {
             return vec![root];

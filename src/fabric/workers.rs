@@ -30,7 +30,7 @@ pub struct WorkerPool {
     pub announced: Option<Announced>,
 }
 
-/// By the component's or planner's name.
+/// What a started worker announced beyond names. Each map's key is the name of a component or a planner.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Announced {
@@ -63,7 +63,7 @@ impl WorkerPool {
         }
     }
 
-    /// The place of the first thing that is listed here and that `worker` lacks, and a message.
+    /// The first name that this pool lists and `worker` does not offer, as its dotted path and an error message.
     pub fn lacking_in(&self, worker: &Announcement) -> Option<(String, String)> {
         let offered = Self::offered_by(worker);
         self.groups().into_iter().zip(offered.groups()).find_map(|((group, wanted), (_, offered))| {

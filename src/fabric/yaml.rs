@@ -11,7 +11,8 @@ use crate::data::shape::{join, yes_or_no};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
 
-/// What a document may amount to once its aliases are expanded. A value counts as its text plus `NODE_BYTES`.
+/// The most that a document may hold once its aliases are expanded. A value counts as its text, its dotted path and
+/// `NODE_BYTES`.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 64;
 const PROSE: [&str; 5] = ["description", "goal", "role", "backstory", "title"];
@@ -50,7 +51,7 @@ fn parse_strictly(text: &str) -> Result<Document, SyntaxError> {
     let top = Node { reading: &reading, loc: String::new(), depth: 0 };
     let value = top.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
         let spot = spot_of(&error, text);
-        // The place is shown apart.
+        // Drop the position from the message, since it is shown separately.
         let message = error.to_string().split(" at line ").next().unwrap_or_default().to_owned();
         let too_large = reading.room.get() == 0 || message.contains("repetition limit");
         match too_large {
@@ -62,7 +63,8 @@ fn parse_strictly(text: &str) -> Result<Document, SyntaxError> {
     Ok(Document { value, positions, duplicates })
 }
 
-/// Where the mistake is, which for something left open is not where the parser noticed.
+/// Where the mistake is. For something left unclosed, such as a quote, that is where it opens and not where the parser
+/// noticed.
 fn spot_of(error: &serde_yaml::Error, text: &str) -> Spot {
     let message = error.to_string();
     let opened = || {
@@ -97,7 +99,7 @@ fn quote_prose(text: &str) -> Option<String> {
         let value = [&[first_line], &lines[next..next + continued]].concat().join("\n");
         next += continued;
         let has_colon = [": ", ":\n"].iter().any(|colon| value.contains(colon)) || value.trim_end().ends_with(':');
-        // Below the key, `Use when: late` is a valid map. No real key has a space or a capital, though.
+        // On the line below its key, `Use when: late` parses as a map. But no real key has a space or a capital.
         let reads_as_prose =
             |(key, _): (&str, _)| key.trim().contains(|letter: char| letter == ' ' || letter.is_uppercase());
         let starts_below = first_line.trim().is_empty() && !value.trim_start().starts_with(['"', '\'', '#', '{']);

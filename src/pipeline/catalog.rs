@@ -19,24 +19,25 @@ const MAX_NESTING: usize = 8;
 
 pub type Components = BTreeMap<String, Arc<dyn Component>>;
 
+/// A skill as the catalogue holds it: a component or a pipeline, with its parameters' schema compiled.
 pub struct Unit {
     pub skill: Arc<Skill>,
     pub code: Option<Arc<dyn Component>>,
     params: OutputSchema,
-    /// `result` included.
+    /// The type of each output port, `result` included.
     pub outputs: IndexMap<String, PortType>,
     /// Levels of pipelines in it: 0 for a component.
     nesting: usize,
-    /// The steps that running it comes to.
+    /// The number of steps that running it takes: 1 for itself, plus all those nested in it.
     pub size: usize,
 }
 
 #[derive(Default)]
 pub struct Catalog {
     units: BTreeMap<String, Unit>,
-    /// What is wrong, by skill.
+    /// Each problem found, with the name of its skill.
     pub problems: Vec<(String, ErrorDetail)>,
-    /// Skills that exist and cannot be checked against. Using one is no second mistake.
+    /// Skills that exist but are too broken to check a step against. A pipeline that uses one gets no second error.
     pub(super) unusable: Vec<String>,
 }
 
@@ -138,12 +139,12 @@ impl Catalog {
         self.usable(&plan.steps[plan.position(step)?].component)?.outputs.get(port).copied()
     }
 
-    /// What a step may name.
+    /// The skill `name`, if a step may use it: it is enabled, and does not set `expose_as_component: false`.
     pub(super) fn usable(&self, name: &str) -> Option<&Unit> {
         self.units.get(name).filter(|unit| unit.is_offered())
     }
 
-    /// Those that a planner with these domains may use, by name.
+    /// The skills that a planner with these domains may use, in name order. No domains means all of them.
     pub fn offered<'a>(&'a self, domains: &'a [String]) -> impl Iterator<Item = &'a Unit> {
         let in_scope = |domain: &String| domains.is_empty() || domain == "core" || domains.contains(domain);
         self.units.values().filter(move |unit| unit.is_offered() && in_scope(&unit.skill.domain))
@@ -239,7 +240,7 @@ impl Unit {
             && self.skill.as_pipeline().is_none_or(|pipeline| pipeline.expose_as_component != Some(false))
     }
 
-    /// `given` with its defaults filled in. A null counts as not given. The places are inside `params`.
+    /// Checks `given` and fills in its defaults. A null counts as not given. Errors' paths are relative to `params`.
     pub fn complete_params(&self, mut given: Map<String, Json>) -> Result<Json, Vec<ErrorDetail>> {
         given.retain(|name, value| !value.is_null() || !self.skill.params.contains_key(name));
         for (name, value) in &mut given {
@@ -250,7 +251,8 @@ impl Unit {
         self.params.complete(shape::parse(given.into(), &self.params.json)?)
     }
 
-    /// The plan that a pipeline comes to with these `params`. Optional inputs that are absent leave their ports unbound.
+    /// The pipeline's plan, with each `$params.<name>` replaced. Bindings to optional inputs that are absent are
+    /// removed.
     pub fn instantiate(&self, objective: &str, params: &Json, inputs: &Inputs) -> Plan {
         let (mut steps, outputs) = self
             .skill
@@ -279,7 +281,7 @@ impl Unit {
         }
     }
 
-    /// What a planner is told of it.
+    /// The description of this skill that a planner is shown.
     pub fn card(&self) -> Json {
         let skill = &self.skill;
         let input = |(name, port): (&String, &crate::fabric::Port)| {

@@ -6,7 +6,8 @@ use super::constraints;
 use crate::fabric::PortType;
 use crate::failure::{Category, Failure, detail};
 
-/// In stages, of which the first with errors is reported. `fully` adds the stage that reads every row.
+/// Checks the types, then the ports' constraints, and reports only the first stage that has errors.
+/// `fully` adds a last stage, for the constraints that depend on which rows of a table are complete.
 pub(super) fn check_inputs(unit: &Unit, call: &StepCall, fully: bool) -> Result<(), Failure> {
     let ports = || call.inputs.iter().map(|(name, data)| (name, &unit.skill.inputs[name], data));
     let check = |wrong: Vec<_>| {

@@ -60,7 +60,7 @@ impl StepCall {
 pub struct StepOutput {
     pub(super) result: Map<String, Json>,
     pub(super) warnings: Vec<String>,
-    /// In place of [`Component::describe`].
+    /// If set, it is used in place of calling [`Component::describe`].
     pub(super) description: Option<Vec<String>>,
     pub(super) outputs: IndexMap<String, Data>,
 }
@@ -85,7 +85,7 @@ impl StepOutput {
         self
     }
 
-    /// With `warnings` first, as every result has it.
+    /// The result with all its warnings under `warnings`, which is the first key of every result.
     pub(super) fn whole_result(&self) -> Json {
         let own = self.result.get("warnings").and_then(Json::as_array).into_iter().flatten().filter_map(Json::as_str);
         let warnings: Json = own.chain(self.warnings.iter().map(String::as_str)).collect();

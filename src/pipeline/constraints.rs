@@ -1,5 +1,5 @@
 //! What a port demands of its data: a text's length, and the roles of a table's columns.
-//! The places in the errors are `inputs.<port>` and `params.<param>`.
+//! The errors' paths are `inputs.<port>` and `params.<param>`.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,8 @@ use crate::util::text::{counted, suggest};
 
 const USUAL_MISSING_RATIO: f64 = 0.3;
 
-/// What can be told from a summary of the data. A plan is refused for these before any step runs.
+/// The unmet constraints that a summary of the data shows. If the data is an input of the plan, these refuse the plan
+/// before any step runs.
 pub fn unmet_before_running(name: &str, port: &Port, data: &Data, params: &Json) -> Vec<ErrorDetail> {
     let loc = format!("inputs.{name}");
     match (port.kind(), data) {
@@ -27,7 +28,7 @@ pub fn unmet_before_running(name: &str, port: &Port, data: &Data, params: &Json)
     }
 }
 
-/// What depends on which rows are complete.
+/// The unmet constraints that depend on which rows are complete, that is, have a value in every column in use.
 pub fn unmet_when_running(name: &str, port: &Port, data: &Data, params: &Json) -> Vec<ErrorDetail> {
     let (PortType::Dataframe, Data::Table(table)) = (port.kind(), data) else { return Vec::new() };
     let TableConstraints { min_rows, roles, .. } = port.constraints().unwrap_or_default();

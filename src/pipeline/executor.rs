@@ -1,4 +1,5 @@
-//! Runs a valid plan. Steps that do not depend on each other run together, and a failed one costs only its dependents.
+//! Runs a valid plan. Independent steps run together. A failed step skips only its dependents, unless `fail_fast` is
+//! set.
 
 use std::collections::BTreeMap;
 
@@ -52,7 +53,7 @@ impl FinishedStep<'_> {
 }
 
 impl ValidPlan<'_> {
-    /// The plan's outputs, of those steps that produced them.
+    /// The plan's outputs by name. An output that its step did not produce is left out.
     pub fn published(&self, steps: &[FinishedStep]) -> Vec<(String, Data)> {
         let value = |text: &String| match Reference::parse(text)? {
             Reference::Output { step, port } => steps[self.plan.position(&step)?].output(&port),
@@ -94,7 +95,7 @@ impl<'a> Executor<'a> {
         Self { catalog, slots: Semaphore::new(cx.max_parallel().min(Semaphore::MAX_PERMITS)), repair, fail_fast }
     }
 
-    /// The steps in the plan's order. `outer` is the id of the step that the plan is nested in.
+    /// Runs the plan, and returns its steps in the plan's order. `outer` is the id of the step that it is nested in.
     pub fn run<'r>(
         &'r self,
         cx: &'r Context,

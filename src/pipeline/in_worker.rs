@@ -51,7 +51,7 @@ impl Component for WorkerComponent {
         Ok(StepOutput { outputs, description, ..StepOutput::new(returned.output.as_output()) })
     }
 
-    /// The log says whether it was sent, and whether it may be sent again.
+    /// Always true: after a restart, the log decides whether the worker's call was sent and may be sent again.
     fn repeatable(&self) -> bool {
         true
     }

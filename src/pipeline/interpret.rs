@@ -41,7 +41,8 @@ enum Confidence {
     Low,
 }
 
-/// The interpretations in the plan's order, and the budget that ran out on the way, if one did.
+/// Returns the interpretations in the plan's order, and the failure that stopped the model being asked, if any, such as
+/// a budget that ran out. Rules interpret the steps from that one on.
 pub async fn interpret(
     cx: &Context,
     objective: &str,

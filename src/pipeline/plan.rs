@@ -69,7 +69,8 @@ impl Input {
         Self { kind: PortType::of(&data), data: Some(data), from_agent }
     }
 
-    /// Its value as a port of this type takes it. An agent's text is also the JSON `{"text": ...}`.
+    /// The value for a port of type `port`, or `None` if it does not fit. Another agent's text also fits a JSON port,
+    /// as `{"text": ...}`.
     pub fn as_type(&self, port: PortType) -> Option<Data> {
         let data = self.data.as_ref()?;
         match port {
@@ -83,8 +84,8 @@ impl Input {
         if self.data.is_some() { self.as_type(port).is_some() } else { port.suits(self.kind) }
     }
 
-    /// The one input that suits `port`. A caller's own is preferred, so that an agent earlier in the line does not
-    /// make the choice ambiguous.
+    /// The name of the only input that suits `port`, or `None` if there is none or several. The caller's inputs are
+    /// preferred, so that the output of an agent that ran earlier does not make the choice ambiguous.
     pub fn only_for<'a>(port: PortType, inputs: impl Iterator<Item = (&'a String, &'a Self)>) -> Option<&'a String> {
         let suitable: Vec<_> = inputs.filter(|(_, input)| input.suits(port)).collect();
         let first_hand: Vec<_> = suitable.iter().copied().filter(|(_, input)| !input.from_agent).collect();
@@ -113,7 +114,7 @@ impl Plan {
         self.steps.iter().position(|step| step.id == id)
     }
 
-    /// The steps that a step waits for, by id.
+    /// The positions of the steps that the step at `position` waits for, sorted by their ids.
     pub(super) fn needs(&self, position: usize) -> Vec<usize> {
         let step = &self.steps[position];
         let sources = step.inputs.values().filter_map(|text| match Reference::parse(text)? {
@@ -187,7 +188,7 @@ impl Plan {
     }
 }
 
-/// Calls `visit` on each string in `value`, at any depth, with its dotted place.
+/// Calls `visit` on each string in `value`, at any depth, with its dotted path.
 pub(super) fn each_string(value: &mut Json, loc: &str, visit: &mut impl FnMut(&mut Json, &str)) {
     match value {
         Json::String(_) => visit(value, loc),
@@ -201,5 +202,5 @@ pub(super) fn each_string(value: &mut Json, loc: &str, visit: &mut impl FnMut(&m
     }
 }
 
-/// With nested pipelines unfolded. Twenty steps on each of eight levels would otherwise be billions.
+/// The most steps in a plan, counting those of nested pipelines. Twenty on each of eight levels would be billions.
 pub const MAX_STEPS: usize = 1000;

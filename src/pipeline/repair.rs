@@ -15,7 +15,8 @@ use crate::run::keys;
 const SYSTEM: &str = "A step of a data pipeline failed. Correct its parameters, changing as little as you can. Use only \
                       parameters and columns that exist. Answer with JSON alone: {\"params\": {the complete set}}.";
 
-/// `None` leaves the step with its own error. Nothing that goes wrong here costs any other step.
+/// Returns corrected parameters, or `None` if there are none, and then the step keeps its own error.
+/// A failure of the repair itself is only noted, so it fails no other step.
 pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall, failure: &Failure) -> Option<Json> {
     if unit.skill.params.is_empty() {
         return None;

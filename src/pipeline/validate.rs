@@ -168,7 +168,7 @@ impl<'a> Checker<'a, '_> {
         Some(BoundStep { unit, params, bindings })
     }
 
-    /// `None` if they are wrong, or are not known until the pipeline is run.
+    /// The step's parameters with their defaults. `None` if they are wrong, or are not known until the pipeline is run.
     fn check_params(&mut self, loc: &str, step: &Step, unit: &Unit) -> Option<Json> {
         let mut deferred = false;
         let before = self.wrong.len();
@@ -248,7 +248,8 @@ impl<'a> Checker<'a, '_> {
         self.wrong.extend(unsuited.map(mismatch));
     }
 
-    /// A step or component that does not exist has been reported where it is named.
+    /// The type of the output `port` of `step`, or `None`. An unknown port is reported here; an unknown step or
+    /// component is reported where it is named.
     fn source_type(&mut self, loc: &str, step: &str, port: &str) -> Option<PortType> {
         let outputs = &self.catalog.usable(&self.plan.steps[self.plan.position(step)?].component)?.outputs;
         if !outputs.contains_key(port) {

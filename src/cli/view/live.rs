@@ -49,7 +49,7 @@ impl Live {
     }
 
     fn lines(&self, tree: &Tree, width: usize, height: usize) -> Vec<String> {
-        // When they do not all fit, threads that have ended make way.
+        // When the threads do not all fit on the screen, hide those that have ended.
         let crowded = tree.nodes.len() > height;
         let shown: Vec<(&String, &Node)> =
             tree.nodes.iter().filter(|(_, node)| !crowded || node.result.is_none()).collect();
@@ -75,7 +75,7 @@ impl Live {
         let room = width.saturating_sub(facts.width() + 2);
         let text = match &node.result {
             Some(result) => fitted(&one_line(&result.summary), room),
-            // The end of what is being written, which is its start reversed.
+            // Show the end of the text being written. `fitted` keeps the start, so reverse the text before and after.
             None => fitted(&one_line(&node.latest).chars().rev().collect::<String>(), room).chars().rev().collect(),
         };
         let facts = fitted(&facts, width.saturating_sub(2));

@@ -5,6 +5,7 @@ use crate::cli::approvals::arguments_in;
 use crate::cli::terminal::fitted;
 use crate::proto::{Error, Event, Kind};
 
+/// `None` for an event that is not worth a line.
 pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
     let cause = |error: &Option<Error>| error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
     let what = match event.kind.as_ref()? {

@@ -1,4 +1,4 @@
-//! What a run came to, as Markdown: the answer for standard output, and the full report for `--out`.
+//! A run's result as Markdown: the answer for standard output, and the full report for `--out`.
 
 use std::collections::HashMap;
 
@@ -67,7 +67,7 @@ impl<'a> Report<'a> {
         };
         let has_artifacts = self.tree.nodes[path].result.as_ref().is_some_and(|result| result.artifacts.len() > 1);
         let step = |(id, result): (&String, &Json)| {
-            // A prompt's text is the work itself, and its interpretation only the first lines of that.
+            // A prompt step's interpretation is only the first lines of its text, so prefer the text itself.
             match (
                 result["text"].as_str().filter(|_| !has_artifacts),
                 interpretations.iter().find(|read| read["step_id"] == **id),
@@ -90,7 +90,7 @@ impl<'a> Report<'a> {
         let mut lines = vec![String::new()];
         for (path, _, result) in results(self.tree) {
             lines.extend(result.notes.iter().map(|note| format!("note: {path}: {}", one_line(note))));
-            // A parent's error only lists its children's, and a cancel is the same for all.
+            // Skip errors that add nothing: `children_not_ok` repeats the children's, and all cancels read the same.
             let is_news = |error: &&Error| error.code != "children_not_ok" && result.outcome() != Outcome::Cancelled;
             lines.extend(
                 result.error.iter().filter(is_news).map(|error| format!("error: {path}: {}", explained(error))),
@@ -233,7 +233,7 @@ fn fenced(json: &Json) -> String {
     fence("json", if is_flat_list && compact.len() <= 200 { &compact } else { &pretty })
 }
 
-/// With a fence longer than any run of backticks in `text`.
+/// Wraps `text` in a Markdown code block whose fence is longer than any run of backticks in it.
 fn fence(language: &str, text: &str) -> String {
     let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     let ticks = "`".repeat(longest.max(2) + 1);

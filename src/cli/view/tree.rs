@@ -17,7 +17,7 @@ pub struct Node {
     pub ended: Option<SystemTime>,
     pub result: Option<ThreadResult>,
     pub steps: Vec<StepEnded>,
-    /// Its subtree's, so far.
+    /// Tokens used so far by this thread and all below it.
     pub tokens: u64,
     /// The end of the text that its model is writing, or what else it is doing.
     pub latest: String,
@@ -148,7 +148,8 @@ impl Tree {
     }
 }
 
-/// `paths`, whose first is the top, in tree order: each one's index, and its name behind the branches that lead to it.
+/// Puts `paths` in tree order, with the first as the top. Each row is an index into `paths`, and the thread's name
+/// prefixed with the branch lines to draw.
 pub fn outline(paths: &[&str]) -> Vec<(usize, String)> {
     let mut children: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, path) in paths.iter().enumerate().skip(1) {

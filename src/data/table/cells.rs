@@ -1,5 +1,5 @@
-//! A column's cells, packed: one byte each beside their own text or number. As a list of [`Cell`] they would take 24 bytes
-//! each, and an allocation for each text.
+//! A column's cells, packed: each takes one tag byte plus its text or number. In a list, each [`Cell`] would take
+//! 24 bytes, and each text an allocation.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -10,7 +10,7 @@ const FALSE: u8 = 1;
 const TRUE: u8 = 2;
 const NUMBER: u8 = 3;
 const LONG_TEXT: u8 = 4;
-/// Plus the text's length.
+/// The tag of a short text is this plus the text's length in bytes.
 const SHORT_TEXT: u8 = 5;
 
 /// A [`Cell`] that borrows its text.
@@ -55,7 +55,7 @@ impl<'a> CellRef<'a> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// Equal cells have the same one, and others all but never.
+    /// A hash of the cell. Equal cells have the same hash, and different cells almost never do.
     pub fn fingerprint(self) -> u64 {
         let mut hasher = DefaultHasher::new();
         match self {
@@ -116,12 +116,12 @@ impl Cells {
         self.iter().filter(|cell| *cell != CellRef::Missing)
     }
 
-    /// It goes through all the cells before, so it is for messages.
+    /// The cell in `row`. This walks all the cells before it, so use it only for error messages.
     pub fn at(&self, row: usize) -> Cell {
         self.iter().nth(row).map_or(Cell::Missing, CellRef::owned)
     }
 
-    /// Of those that are present.
+    /// Missing cells are not counted.
     pub fn count_distinct(&self) -> usize {
         let mut fingerprints: Vec<u64> = self.present().map(CellRef::fingerprint).collect();
         fingerprints.sort_unstable();

@@ -12,7 +12,7 @@ pub struct Column {
     pub(super) name: String,
     pub(super) kind: ColumnKind,
     pub(super) packed: Cells,
-    /// Only for code that asks for them.
+    /// Filled on the first call of `cells`, since it takes far more memory than `packed`.
     unpacked: OnceLock<Vec<Cell>>,
 }
 
@@ -34,7 +34,7 @@ pub enum ColumnKind {
     Datetime,
     /// Few distinct texts.
     Categorical,
-    /// Many.
+    /// Many distinct texts.
     Text,
 }
 
@@ -43,7 +43,7 @@ impl Column {
         Self { name, kind, packed, unpacked: OnceLock::new() }
     }
 
-    /// From the header.
+    /// The column's name, from the table's header.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -53,7 +53,7 @@ impl Column {
         self.kind
     }
 
-    /// One for each row.
+    /// The column's cells, one for each row.
     pub fn cells(&self) -> &[Cell] {
         self.unpacked.get_or_init(|| self.packed.iter().map(CellRef::owned).collect())
     }

@@ -1,4 +1,4 @@
-//! What a column's cells mean. Each is read one way throughout, and where the file cannot tell which, that is an error.
+//! Decides what a column holds. All its cells are read the same way, and it is an error if the file is ambiguous.
 
 use super::cell::Cell;
 use super::cells::{CellRef, Cells};
@@ -16,19 +16,20 @@ fn is_word_for_missing(cell: CellRef) -> bool {
     cell.text().is_some_and(|text| MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)))
 }
 
+/// What `interpret` needs to know about the file that the cells came from.
 pub struct Spelling<'a> {
-    /// Of each row.
+    /// The line number of each row, for error messages.
     pub lines: &'a [u64],
     pub may_group_with_dots: bool,
 }
 
-/// For cells that were typed as text.
+/// Makes typed columns from the cells of a CSV file or a sheet, reading their texts as numbers, booleans or dates.
 pub fn interpret(mut named: Vec<(String, Cells)>, spelling: &Spelling) -> Result<Vec<Column>, String> {
     for (_, cells) in named.iter_mut().filter(|(_, cells)| cells.iter().any(is_word_for_missing)) {
         *cells = cells.iter().map(|cell| if is_word_for_missing(cell) { CellRef::Missing } else { cell }).collect();
     }
 
-    // Columns that can be read only one way show the file's habit, which settles the others.
+    // Columns that can be read only one way show which decimal mark the file uses, and that settles the others.
     let mut points = false;
     let mut commas = false;
     let mut doubtful = Vec::new();
@@ -53,7 +54,7 @@ pub fn interpret(mut named: Vec<(String, Cells)>, spelling: &Spelling) -> Result
         let row = with_point.iter().zip(with_comma.iter()).position(|(one, other)| one != other).unwrap_or(0);
         let has_comma = cells.iter().any(|cell| cell.text().is_some_and(|text| text.contains(',')));
         *cells = match (points, commas) {
-            // Beside semicolons, points in another column are as likely to be versions or dates.
+            // In a semicolon-separated file, the points in another column are as likely to be versions or dates.
             (true, false) if !(has_comma && spelling.may_group_with_dots) => with_point,
             (false, true) => with_comma,
             (false, false) if !has_comma && !spelling.may_group_with_dots => with_point,
@@ -83,6 +84,7 @@ fn read_booleans(cells: &mut Cells) {
     }
 }
 
+/// Picks the column's kind, and rewrites dates in ISO 8601. `line_of` gives a row's line number, for error messages.
 pub fn classify(name: String, cells: Cells, line_of: impl Fn(usize) -> u64) -> Result<Column, String> {
     if cells.present().all(|cell| matches!(cell, CellRef::Number(_))) {
         return Ok(Column::new(name, ColumnKind::Numeric, cells));

@@ -23,7 +23,7 @@ const PLAIN: [&str; 14] = [
     "%d %b %y",
 ];
 const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"];
-/// The last is here so that `24-01-15` has two readings too.
+/// The last format is year first. It is here so that `24-01-15` has two readings, and so counts as ambiguous too.
 const MONTH_FIRST: [&str; 5] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y", "%y-%m-%d"];
 const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
 const SAMPLE: usize = 50;

@@ -21,7 +21,7 @@ pub fn read(bytes: &[u8], declared: u8, room: Room) -> Result<Grid, String> {
     if has_too_wide_row(&text) {
         return Err(too_wide());
     }
-    // Excel's own way to name the separator. The line's end stays, to keep the numbering.
+    // A first line such as `sep=;` is how Excel names the separator. Its newline is kept, so line numbers stay right.
     let (separator, text) = match text.strip_prefix("sep=").map(str::as_bytes) {
         Some([named, b'\n', ..]) => (*named, &text[5..]),
         _ => (find_separator(&text, declared), &text[..]),
@@ -68,7 +68,7 @@ fn with_plain_line_ends(text: &str) -> Cow<'_, str> {
     plain.into()
 }
 
-/// The reader takes eight bytes for each field of a row before they can be counted.
+/// Checked before parsing, because the CSV reader allocates eight bytes for each field before a row can be counted.
 fn has_too_wide_row(text: &str) -> bool {
     let mut is_quoted = false;
     let mut separators = 0;
@@ -98,7 +98,7 @@ fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
     ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
 }
 
-/// The one that splits the most rows into the same number of fields.
+/// The separator that splits the most rows into the same number of fields.
 fn find_separator(text: &str, declared: u8) -> u8 {
     let agreeing_rows = |separator: u8| {
         let records = reader(text, separator).into_records().map_while(Result::ok);
@@ -107,7 +107,7 @@ fn find_separator(text: &str, declared: u8) -> u8 {
         let mut widths = BTreeMap::new();
         rows.iter().for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
         let (width, count) = widths.into_iter().max_by_key(|(width, count)| (*count, *width))?;
-        // A name above rows of `1,5` is one column with decimal commas, and no title above two.
+        // A single name above rows like `1,5` is one column with decimal commas, not a title above two columns.
         let header = rows.iter().find(|row| row.len() == width)?;
         let splits_numbers =
             separator == b',' && rows[0].len() == 1 && header.iter().all(|field| is_number(&cell(field)));
@@ -120,6 +120,6 @@ fn find_separator(text: &str, declared: u8) -> u8 {
         .max_by_key(|(_, rows)| *rows);
     let header_splits =
         |separator: &u8| reader(text, *separator).into_records().flatten().next().is_some_and(|row| row.len() > 1);
-    // A file of one column has no separator; the unit separator stands in.
+    // A file of one column has no separator, so use ASCII's unit separator, which text is unlikely to hold.
     best.map(|(separator, _)| separator).or_else(|| SEPARATORS.into_iter().find(header_splits)).unwrap_or(0x1f)
 }

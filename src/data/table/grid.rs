@@ -1,4 +1,4 @@
-//! Rows as a file has them, and the way from there to columns: past titles, empty rows and empty margins.
+//! Turns a file's rows into columns, skipping titles, empty rows and empty margins.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use super::columns::Spelling;
 use super::header::Row;
 use super::{columns, header};
 
-/// Each column has a cost of its own, however short it is.
+/// Each column costs memory however few cells it has, so their number has its own limit.
 pub const MAX_COLUMNS: usize = 200_000;
 
 /// What is left of the size that a table may unpack to.
@@ -20,7 +20,7 @@ pub struct Room {
 }
 
 impl Room {
-    /// So that a file of empty cells is bounded too.
+    /// Every cell counts as at least this many bytes, so that a file of empty cells is bounded too.
     const LEAST_CELL_BYTES: usize = 8;
 
     pub fn new(max: usize) -> Self {
@@ -41,7 +41,7 @@ impl Room {
         self.take(count.saturating_mul(Self::LEAST_CELL_BYTES))
     }
 
-    /// What a cell needs beyond `take_cells`.
+    /// Counts the bytes of a text cell beyond the minimum that `take_cells` counts for every cell.
     pub fn take_text(&mut self, cell: &Cell) -> Result<(), String> {
         let Cell::Text(text) = cell else { return Ok(()) };
         self.take(text.len().saturating_sub(Self::LEAST_CELL_BYTES))
@@ -53,15 +53,15 @@ pub struct Grid {
     room: Room,
     /// The file's separator suggests a locale that writes `1.234` for a thousand and more.
     may_group_with_dots: bool,
-    /// Whether a row's length is what was typed, as in CSV and not in a sheet.
+    /// True for CSV and TSV, where a row with the wrong number of fields is a mistake. In a sheet it is not.
     typed_by_line: bool,
     /// The first rows, until the header is found among them.
     sample: Vec<Row>,
     header: Option<Row>,
     columns: Vec<Cells>,
-    /// Of each row below the header.
+    /// The line number of each row below the header.
     lines: Vec<u64>,
-    /// The first line that was typed as a single field.
+    /// The first line below the header that has only one field. That is an error in a table of more than two columns.
     lone_field: Option<u64>,
 }
 
@@ -87,7 +87,7 @@ impl Grid {
         }
     }
 
-    /// `row` is not empty.
+    /// `row` must not be empty.
     pub fn push(&mut self, row: Row) -> Result<(), String> {
         let Some(header) = &self.header else {
             self.sample.push(row);

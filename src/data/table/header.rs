@@ -1,4 +1,4 @@
-//! Which row is the header. Titles above it are passed over, and a row that could be either is an error.
+//! Finds the header row. Titles above it are skipped, and a row that could be a title or the header is an error.
 
 use std::collections::BTreeMap;
 
@@ -9,6 +9,7 @@ use super::numbers::is_number;
 pub const SAMPLE_ROWS: usize = 200;
 const MAX_TITLE_ROWS: usize = 20;
 
+/// The index of the header in `rows`.
 pub fn find(rows: &[Row]) -> Result<usize, String> {
     let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
     let mut widths = BTreeMap::new();
@@ -23,7 +24,7 @@ pub fn find(rows: &[Row]) -> Result<usize, String> {
         let is_title = match row.filled().count() {
             _ if row.width() >= usual => match next_names_numbers {
                 false => Some(false),
-                // It could as well be the header, above a row of units.
+                // This row could as well be the header, above a row of units. Only a blank line below makes it a title.
                 true => set_apart.then_some(true),
             },
             // `name,` above `ann,1` is a header that leaves a column unnamed.
@@ -56,17 +57,19 @@ fn names_numbers(row: &Row, below: &[Row]) -> bool {
 }
 
 pub struct Row {
-    /// As the user's editor or spreadsheet numbers it.
+    /// The row's number, as the user's editor or spreadsheet shows it.
     pub line: u64,
     pub cells: Vec<Cell>,
     pub after_blank: bool,
 }
 
 impl Row {
+    /// The number of cells up to and including the last one that is not missing.
     pub fn width(&self) -> usize {
         self.filled().next_back().map_or(0, |last| last + 1)
     }
 
+    /// The indexes of the cells that are not missing.
     pub fn filled(&self) -> impl DoubleEndedIterator<Item = usize> {
         self.cells.iter().enumerate().filter(|(_, cell)| **cell != Cell::Missing).map(|(i, _)| i)
     }

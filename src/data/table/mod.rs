@@ -30,7 +30,7 @@ const COLUMNS_DESCRIBED: usize = 40;
 #[derive(Clone, Debug)]
 pub struct Table {
     columns: Vec<Column>,
-    /// What is stored, so that passing a table on never encodes it again.
+    /// The file that the table was read from. It is kept so that passing the table on never encodes it again.
     file: proto::Table,
 }
 
@@ -51,7 +51,7 @@ impl Table {
             return Err(bad_table("a table needs columns with distinct names and equal lengths"));
         }
         let data = parquet::write(&columns).map_err(bad_table)?.into();
-        // Read back, so that it is the same before and after a restart.
+        // Read the table back from its stored form, so that it is the same before and after a restart.
         Self::read(proto::Table { format: TableFormat::Parquet.into(), data }, usize::MAX)
     }
 
@@ -72,12 +72,12 @@ impl Table {
         &self.file
     }
 
-    /// In the file's order.
+    /// The columns, in the file's order.
     pub fn columns(&self) -> &[Column] {
         &self.columns
     }
 
-    /// By its exact name.
+    /// The column with exactly this name.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name == name)
     }

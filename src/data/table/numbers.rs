@@ -3,7 +3,8 @@
 use super::cell::Cell;
 use super::cells::{CellRef, Cells};
 
-/// An `f64` holds no more, so longer whole numbers are identifiers, as are those with leading zeros.
+/// The digits that an `f64` holds exactly. Longer whole numbers are taken for identifiers and stay text, as do those
+/// with leading zeros.
 const EXACT_DIGITS: usize = 15;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +50,7 @@ pub fn reads_as_number(cell: CellRef) -> bool {
     }
 }
 
-/// `None` unless it is a number or missing.
+/// `cell` with its text read as a number. `None` unless the cell is a number or missing.
 pub fn read(cell: CellRef, decimal: Decimal) -> Option<CellRef> {
     match cell {
         CellRef::Text(text) => parse(text, decimal).map(CellRef::Number),

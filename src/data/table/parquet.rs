@@ -45,7 +45,7 @@ pub fn read(bytes: &Bytes, mut room: Room) -> Result<Vec<Column>, String> {
         }
     }
     let named = fields.iter().map(|field| field.name().to_owned()).zip(cells);
-    // pandas writes its row labels as such a column. Numbers there only count the rows.
+    // pandas writes its row labels as a column `__index_level_N__`. If they are numbers, they only count the rows.
     let counts_rows = |name: &str, cells: &Cells| {
         name.starts_with("__index_level_") && matches!(cells.iter().next(), Some(CellRef::Number(_)))
     };

@@ -1,4 +1,4 @@
-//! The first sheet of a workbook that holds a table.
+//! Reads an xlsx workbook: the first of its visible sheets that holds a table.
 
 use std::io::{self, Cursor, Read};
 
@@ -19,7 +19,7 @@ pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
     let sheets: Vec<String> = book.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect();
     let mut unpacked = room;
     for sheet in sheets {
-        // Cell by cell, since a range is allocated whole, however empty.
+        // Read cell by cell, since calamine's `Range` allocates the whole rectangle, however empty it is.
         let mut cells = book.worksheet_cells_reader(&sheet).map_err(unreadable)?;
         let mut rows = Vec::<Row>::new();
         while let Some(next) = cells.next_cell().map_err(unreadable)? {
@@ -52,7 +52,7 @@ pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
     Ok(grid)
 }
 
-/// A zip's own account of its sizes can lie, so it is inflated to see.
+/// The sizes that a zip declares can be false, so each part is inflated and measured.
 fn check_unpacked_size(bytes: &[u8], mut room: Room) -> Result<(), String> {
     let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
     for index in 0..archive.len() {

@@ -13,13 +13,13 @@ fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("a valid pattern")
 }
 
-/// So that `é` is one letter however it was typed.
+/// `text` in Unicode NFC, so that `é` is one letter however it was typed.
 pub fn normalized(text: &str) -> Cow<'_, str> {
     ComposingNormalizerBorrowed::new_nfc().normalize(text)
 }
 
-/// Runs of letters, with single hyphens inside. Digits and apostrophes separate words, and a dictionary does in
-/// scripts that are written without spaces.
+/// Splits `text` into runs of letters, which may have single hyphens inside. Digits and apostrophes separate words.
+/// Scripts that are written without spaces are split with a dictionary.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     static RUN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"\p{L}[\p{L}\p{M}]*(?:[-\u{200c}\u{200d}]\p{L}[\p{L}\p{M}]*)*"));
@@ -45,7 +45,8 @@ pub fn length(word: &str) -> usize {
     word.chars().count().max(word.width())
 }
 
-/// Each with its closing marks. `by_line` also ends one at a blank line or before a list item.
+/// Splits `text` into sentences, each with its closing punctuation. With `by_line`, a sentence also ends at a blank
+/// line or before a list item.
 pub fn sentences(text: &str, by_line: bool) -> Vec<&str> {
     const END: &str = r"[.!?؟۔।॥։።]+\s|[。！？]+";
     static ENDS: LazyLock<[Regex; 2]> =
@@ -61,6 +62,7 @@ pub fn sentences(text: &str, by_line: bool) -> Vec<&str> {
     sentences.into_iter().map(str::trim).filter(|sentence| !sentence.trim_matches(['.', '!', '?']).is_empty()).collect()
 }
 
+/// `number` as a count, or 0 if it is not a non-negative integer.
 pub fn whole(number: &Json) -> usize {
     number.as_u64().unwrap_or(0) as usize
 }
