@@ -1,4 +1,4 @@
-//! JSON as text. A parsed tree takes up to 50 times the memory, so a large value is parsed only for code that needs one.
+//! JSON as text. A parsed tree takes up to 50 times the memory, so a large value is parsed only when code needs it.
 
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
