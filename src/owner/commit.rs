@@ -1,4 +1,4 @@
-//! From decided to durable.
+//! Writes a batch of decided records to the store, and reports the server unhealthy while that fails.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,7 +55,8 @@ pub async fn try_once(host: &Host, append: Arc<Append>) -> Result<(), StoreError
     host.store.append(append).await.inspect(|()| host.metrics.committed(host.clock.since(began)))
 }
 
-/// After a commit that is not tried again, so that health says what is wrong until it no longer is.
+/// Call after a failed commit that will not be retried. If the store is unavailable or damaged, this keeps the server
+/// unhealthy until a probe of the store succeeds.
 pub fn watch_for_recovery(host: &Arc<Host>, error: &StoreError) {
     if matches!(error, StoreError::Unavailable(_) | StoreError::Damaged(_)) && host.health.borrow().stuck_commits == 0 {
         let stuck = Stuck::new(host, error);
@@ -67,7 +68,7 @@ pub fn watch_for_recovery(host: &Arc<Host>, error: &StoreError) {
     }
 }
 
-/// Marks the server unhealthy while it lives.
+/// Marks the server unhealthy until this is dropped.
 struct Stuck(Arc<Host>);
 
 impl Stuck {

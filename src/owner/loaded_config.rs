@@ -12,7 +12,7 @@ use crate::store::Pin;
 /// Each profile's behaviour, or why this server cannot provide it.
 pub type Behaviours = BTreeMap<String, Result<Arc<dyn Behaviour>, String>>;
 
-/// Builds the behaviours of the current config, and of the pinned ones that resumed runs bring.
+/// Builds a config's behaviours. It is called for the current config, and for the pinned configs of resumed runs.
 pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + Sync>;
 
 /// One config, ready to run.

@@ -48,7 +48,7 @@ pub struct Owner {
     abandoned: bool,
     /// Set if the run is to be parked when the owner leaves.
     parked_reason: Option<String>,
-    /// Messages that are dropped with the owner.
+    /// Messages that a failed replay left unanswered. Their senders wait until the owner is dropped.
     unanswered: Vec<OwnerMessage>,
 }
 
@@ -90,7 +90,7 @@ impl Owner {
         mut with: Submission,
     ) -> Result<Box<Self>, Refusal> {
         let mut owner = Self::new(host, config, run);
-        // Every run brings it, since it is deleted with the last run that used it.
+        // Every run writes its pinned config, since the store deletes a config with the last run that used it.
         owner.batch.extras.pin = Some(owner.config.pin.clone());
         with.commands.push(Command::Spawn(Box::new(root)));
         with.commands.extend(owner.live_slot.is_some().then_some(Command::Start { thread: ThreadNo::ROOT }));
@@ -112,8 +112,8 @@ impl Owner {
         written
     }
 
-    /// Returns when the run has ended, has been suspended, or has been taken by another owner. If it must be parked, that
-    /// is left to the caller, with this reason.
+    /// Returns when the run has ended, has been suspended, or has been taken by another owner. `Some(reason)` means
+    /// that the caller must park the run.
     pub async fn work(&mut self) -> Option<String> {
         if self.journals.is_empty() || Box::pin(self.replay()).await {
             self.decide_and_commit().await;
@@ -177,7 +177,8 @@ impl Owner {
         }
     }
 
-    /// A large copy takes a while to put away, and nobody who reads the ended run should wait for that.
+    /// Keeps answering messages while the working copies are deleted. That is slow for a large copy, and readers of the
+    /// ended run should not wait for it.
     async fn answer_while_clearing(&mut self) {
         let working_copies = self.handle.working_copies.clone();
         let files = self.host.workspaces.clone();
@@ -235,7 +236,8 @@ impl Owner {
         }
     }
 
-    /// A command of the owner's own. A refusal means that the run has moved on, and there is nothing left to do.
+    /// Submits a command that the owner itself issues. A refusal is ignored: it means that the run has moved on, and
+    /// the command is no longer needed.
     fn order(&mut self, command: Command) {
         let _ = self.submit(command.into());
     }

@@ -1,4 +1,4 @@
-//! Taking up a run from its log.
+//! Resuming a run from its log.
 //!
 //! Its threads first replay their steps, while nothing is committed and callers wait. So a run that turns out not to be
 //! replayable is parked just as it was found.
@@ -14,8 +14,8 @@ use crate::proto::Record;
 use crate::run::{Command, Phase, Run, ThreadNo};
 use crate::runtime::{Host, OwnerMessage};
 
-/// After this the other threads go on, since code outside this crate may take any time between two of its steps. The slow
-/// thread still does nothing new before it has replayed its own log.
+/// How long the run waits for all its threads to replay, since code outside this crate may take any time between two
+/// steps. Then the others go on, but a slow thread still does nothing new before it has replayed its own log.
 const LONGEST_REPLAY: Duration = Duration::from_secs(10);
 
 impl Owner {
@@ -81,7 +81,7 @@ impl Owner {
                 OwnerMessage::Replayed(thread) => drop(replaying.remove(&thread)),
                 OwnerMessage::Diverged(_, reason) => self.parked_reason = Some(reason),
                 OwnerMessage::Suspend | OwnerMessage::Abandon => self.abandoned = true,
-                // What a thread reads now it can act on only after the commit.
+                // Safe to answer before the commit, since the thread can do nothing new until after it.
                 OwnerMessage::Inspect(read) => read(&self.run)(),
                 OwnerMessage::AwaitEnd(thread, waiter) => match self.run[thread].result() {
                     Some(result) => drop(waiter.send(result.clone())),
@@ -91,7 +91,7 @@ impl Owner {
             }
             if self.abandoned || self.parked_reason.is_some() {
                 self.tasks.clear();
-                // Their senders learn that the owner has gone, and must find the run parked by then.
+                // Dropping these tells their senders that the owner has gone, and the run must be parked by then.
                 self.unanswered = postponed;
                 return false;
             }
@@ -114,8 +114,8 @@ impl Owner {
         self.tasks.keys().copied().collect()
     }
 
-    /// For a thread that diverges after others have gone on. As in a drain, the run is suspended once their effects in
-    /// flight are logged.
+    /// Starts to park the run when a thread diverges after others have gone on. As in a drain, the run is suspended
+    /// once their effects in flight are logged.
     pub(super) fn begin_parking(&mut self, diverged: ThreadNo, reason: String) {
         self.tasks.remove(&diverged);
         if self.parked_reason.is_some() {

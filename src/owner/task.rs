@@ -1,4 +1,4 @@
-//! The task that runs one thread's behaviour. Dropping it stops that.
+//! The task that runs one thread's behaviour. Dropping a `Task` aborts it.
 
 use std::sync::Arc;
 

@@ -20,7 +20,7 @@ impl Owner {
     /// `is_replaying` holds the thread back at the end of its log, until it is told to go on.
     pub(super) fn launch(&mut self, no: ThreadNo, is_replaying: bool) {
         let thread = &self.run[no];
-        // It may have been cancelled while its start was being written.
+        // The thread may have been cancelled while its `started` was being written.
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
             return;
         }
@@ -57,7 +57,7 @@ impl Owner {
         task.signals.update(self.run[no].has_unread_steer(), interrupts.then_some(event.seq));
     }
 
-    /// Drops the work of a subtree that has begun stopping.
+    /// Aborts the tasks of a subtree that has begun stopping.
     pub(super) fn halt(&mut self, top: ThreadNo) {
         for no in self.run.live_subtree(top).into_iter().rev() {
             match self.tasks.get(&no) {

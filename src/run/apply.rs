@@ -26,7 +26,8 @@ impl Run {
         if self.too_new.is_none() {
             self.too_new = record.why_too_new();
         }
-        // What follows a newer build's event may not fit without it. Such a run is shown as well as it can be.
+        // Once an event from a newer build is skipped, later ones may fail to apply. They are skipped too, so that the
+        // run can still be shown.
         let may_skip = self.too_new.is_some() || (event.kind.is_none() && record.has_only_optional_news());
         if self.change(record, event).is_none() && (!may_skip || self.threads.is_empty()) {
             return Err(CorruptLog(seq));
@@ -94,7 +95,7 @@ impl Run {
                 );
             }
             (Kind::Error(error), _) => {
-                // The conversation that would have heard of a new child is over, whatever falls back.
+                // The conversation that would report a new child to the model is over, even if a fallback follows.
                 self[no].adopts_children = false;
                 self.note_error(no, Some(error), record)?;
             }
@@ -122,7 +123,7 @@ impl Run {
         Some(())
     }
 
-    /// Any call may take the steers that were kept for calls which will never be made again.
+    /// Releases the steers that were kept for calls which will never be repeated, so that any call can take them.
     fn free_steers(&mut self, no: ThreadNo, is_over: impl Fn(&str) -> bool) {
         for steer in &mut self[no].inbox {
             steer.kept_for.take_if(|key| is_over(key));
@@ -150,7 +151,7 @@ impl Run {
             return None;
         }
         let inherited = parent.filter(|_| spawned.labels.is_empty()).map(|parent| self[parent].labels.clone());
-        // A vector starts with room for four, and many runs have one thread.
+        // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));
         self.threads.push(Thread {
             parent,
@@ -373,7 +374,7 @@ impl Children {
     }
 }
 
-/// Whether it belongs in an outline. So does each thread's `spawned`, `started` and `ended`.
+/// Events about files go into the run's outline, along with each thread's `spawned`, `started` and `ended`.
 fn is_about_files(kind: &Kind) -> bool {
     matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_))
 }

@@ -1,13 +1,15 @@
-//! A tool call's arguments, as those who judge the call are shown them: all of what will run, or a mark that says so.
+//! Formats a tool call's arguments for approvers and reviewers. They see all of what will run, or a mark where
+//! something was cut.
 
 use crate::proto::{ApprovalRequested, Value};
 use crate::util::text::{count_padding, cut, escape_hidden, escape_padding, first_bytes, last_bytes};
 
-/// So that a page of GetRun fits a message with a whole turn's approvals in it.
+/// Small enough that a page of GetRun with a whole turn's approvals fits in one message.
 const APPROVAL_BYTES: usize = 16 << 10;
 const EVIDENCE_CHARS: usize = 200;
 
-/// The JSON that a tool is given for what a model wrote: with no spaces between its parts, and each key once.
+/// Normalizes the arguments that a model wrote to the JSON that the tool gets: compact, and with each key once. Text
+/// that is not JSON is returned unchanged.
 pub fn as_run(written: &str) -> String {
     serde_json::from_str::<serde_json::Value>(written).map_or_else(|_| written.to_owned(), |json| json.to_string())
 }
@@ -33,7 +35,7 @@ impl ApprovalRequested {
     }
 }
 
-/// Their start.
+/// The start of the arguments, for the list of calls in a thread's evidence.
 pub(super) fn for_evidence(arguments: &Value) -> String {
     match arguments.as_str() {
         Some(written) if written.len() <= EVIDENCE_CHARS => count_padding(written),

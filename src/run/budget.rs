@@ -5,10 +5,10 @@ use super::state::{Ledger, Run};
 use crate::failure::{Category, Failure, detail};
 use crate::proto::{Budget, Reservation};
 
-/// Enough for a usual answer. Reserving a large budget whole would refuse the calls beside it.
+/// Enough for a typical answer. If one call reserved all of a large budget, concurrent calls would have to wait for it.
 const MAX_OUTPUT_RESERVED: u64 = 4096;
 
-/// In micro-dollars for a token, which is also dollars for a million.
+/// In micro-dollars per token, which equals dollars per million tokens.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Prices {
     pub input: f64,
@@ -18,12 +18,12 @@ pub struct Prices {
 }
 
 impl Prices {
-    /// `input` includes the tokens that were read from a cache and written to it. It rounds up.
+    /// The cost in micro-dollars, rounded up. `input` includes the tokens `read` from a cache and `written` to it.
     pub fn cost(&self, input: u64, read: u64, written: u64, output: u64) -> u64 {
         let uncached = input.saturating_sub(read + written);
         let parts =
             [(uncached, self.input), (read, self.cache_read), (written, self.cache_write), (output, self.output)];
-        // Less a speck, so that a float's error does not round a whole number up.
+        // Subtract an epsilon, so that floating-point error does not round a whole number up.
         (parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() - 1e-6).ceil() as u64
     }
 }
@@ -31,7 +31,7 @@ impl Prices {
 /// A charge that does not fit.
 pub struct Overdraft {
     pub failure: Failure,
-    /// The thread whose budget has now run out. Being too deep uses nothing up.
+    /// The thread whose budget this refusal marks as run out, if any. Exceeding `max_depth` marks none.
     pub exhausts: Option<ThreadNo>,
 }
 
@@ -95,8 +95,8 @@ impl Run {
         Ok(())
     }
 
-    /// What a call with `input_tokens` must hold back; a cap of 0 means that calls in flight hold the rest.
-    /// `counted` is false for a call that was paid for before.
+    /// The tokens and money that a call must reserve. An `output_cap` of 0 means that calls in flight hold all that is
+    /// left. `counted` is false for a repeat, which already counts towards `max_llm_calls`.
     pub(super) fn afford_call(
         &self,
         thread: ThreadNo,
@@ -130,7 +130,7 @@ impl Run {
                     format!("{} has a cost budget, and `{model}` has no `prices` under llm.models", self[owner].path);
                 return Err(Overdraft { failure: Failure::new(Category::Budget, "no_price", message), exhausts: None });
             }
-            // The output that is paid for when `held` is set aside. Free output has no end.
+            // How many output tokens the remaining money buys once `held` is set aside. Unlimited if output is free.
             let buys = |held: u64| match max
                 .checked_sub(used.cost_micro_usd.saturating_add(input_cost).saturating_add(held))
             {

@@ -1,6 +1,6 @@
-//! All that can be asked of a run, and why it may say no.
+//! The commands that a run accepts, and the reasons why it may refuse one.
 //!
-//! A `key` names a step of the asking thread's behaviour, so that replay can find what came of it.
+//! A `key` names a step of the asking thread's behaviour, so that replay can find that step's result.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -28,7 +28,7 @@ pub enum Command {
     Start {
         thread: ThreadNo,
     },
-    /// Charges a call and hands it the inbox.
+    /// Charges a model call to the budget, and adds the thread's unread steers to its request.
     BeginModelCall(Box<NewModelCall>),
     EndModelCall {
         thread: ThreadNo,
@@ -74,8 +74,8 @@ pub enum Command {
         observed: Value,
         collected: Vec<ThreadNo>,
     },
-    /// Has an open tool call wait up to `patience` for a person, if one must be asked. Otherwise it lets the call run,
-    /// but only if that is `ready_for` some rights, and with no more than those.
+    /// Asks whether an open tool call may run. If a person must approve it, that request expires within `patience`. An
+    /// allowed call is dispatched only if `ready_for` is set, and gets no more rights than that holds.
     Dispatch {
         thread: ThreadNo,
         call: u64,
@@ -97,21 +97,21 @@ pub enum Command {
         key: String,
         change: Option<Change>,
     },
-    /// A verdict that passes is refused unless the log shows that it was earned.
+    /// A passing verdict is refused unless the required checks succeeded and any required review approved.
     Verify {
         thread: ThreadNo,
         key: String,
         verification: Verification,
     },
     BeginAccepting(Accepting),
-    /// `key` is the parent's.
+    /// Records how merging `author`'s change went. `key` names a step of the parent, and is empty for a root.
     SettleChange {
         author: ThreadNo,
         key: String,
         settled: ChangeSettled,
     },
-    /// The behaviour's last word. With `unless_news`, a thread that has a steer or an uncollected child goes on
-    /// instead, and that is logged under the key.
+    /// Ends the thread with its behaviour's result. If `unless_news` holds a key and the thread has an unread steer or
+    /// an uncollected child, the thread goes on instead, and a checkpoint is logged under that key.
     Finish {
         thread: ThreadNo,
         result: Box<ThreadResult>,
@@ -154,21 +154,21 @@ pub struct NewModelCall {
     pub key: String,
     pub model: String,
     pub prices: Option<super::budget::Prices>,
-    /// These three leave out the steers, which the run adds.
+    /// `input_tokens`, `prompt` and `hash` leave out the steers, which the run adds.
     pub input_tokens: u64,
     pub prompt: crate::proto::RecordedPrompt,
     pub hash: super::request_hash::RequestHash,
-    /// The `step_started` or `tool_call` that it belongs to, or 0.
+    /// The `seq` of the `step_started` or `tool_call` that the call belongs to, or 0.
     pub step: u64,
     pub terms: ModelCallTerms,
 }
 
-/// What a behaviour says of a model call, apart from its request.
+/// Options that a behaviour sets on a model call, apart from its request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelCallTerms {
-    /// It is refused once any budget above the thread has run out.
+    /// The call is optional, like a synthesis, so it is refused once the thread's budget or an ancestor's has run out.
     pub is_dispensable: bool,
-    /// It opens a conversation, so it also gets the steers that the thread's earlier conversations have read.
+    /// The call opens a conversation, so it also gets the steers that the thread's earlier conversations have read.
     pub is_opening: bool,
     /// The window that its request was shrunk to fit.
     pub context_window: Option<u64>,
@@ -177,7 +177,8 @@ pub struct ModelCallTerms {
 #[derive(Debug)]
 pub struct NewThread {
     pub origin: SpawnedBy,
-    /// `inputs` are by name, and `parent_thread_id` is unset: the run fills in both.
+    /// `inputs` are keyed by bare name, and `parent_thread_id` is unset. For a child, the run turns the names into
+    /// blackboard keys and sets the parent's id.
     pub spawned: Spawned,
     pub birth: Birth,
 }
@@ -230,7 +231,7 @@ pub enum Refusal {
     ChecksCannotRun(String),
     #[error("the host's reviewer cannot be steered")]
     NotSteerable,
-    /// A mistake of the scheduler's, never of a caller's.
+    /// Always a bug in the server, never a caller's mistake.
     #[error("the command does not fit the thread's state")]
     OutOfTurn,
 }

@@ -2,15 +2,15 @@
 
 use crate::proto::{Detail, Record};
 
-/// The version of the rules by which threads take their steps. Each thread's `Birth` has the one that it follows, and
-/// release 0.1.0 is 0.
+/// The version of the rules by which threads take their steps. Each thread's `Birth` records the version that it
+/// follows. Release 0.1.0 has version 0.
 ///
 /// A new step needs no new engine (see `Context::takes_step`). Raise it when a step that is already in logs changes its
 /// meaning, and keep the old meaning for the threads of older engines.
 pub const ENGINE: u32 = 1;
 
 impl Record {
-    /// Whether the newer build that wrote it lets this one pass over the parts that it does not know.
+    /// Whether the newer build that wrote this record allows this build to ignore the parts that it does not know.
     pub(super) fn has_only_optional_news(&self) -> bool {
         self.replayable_from_engine.is_some_and(|oldest| oldest <= ENGINE)
     }

@@ -32,14 +32,14 @@ impl fmt::Display for RunId {
     }
 }
 
-/// A thread's place in the order of spawning. A child's is always above its parent's.
+/// A thread's number, in the order of spawning. A child's number is always greater than its parent's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadNo(pub u32);
 
 impl ThreadNo {
     pub const ROOT: Self = Self(0);
 
-    /// From the id in an event that Tenter wrote.
+    /// Reads the number from a thread id that Tenter wrote. It validates nothing; use `ThreadId::parse` for input.
     pub fn in_id(thread_id: &str) -> Self {
         Self(thread_id.rsplit_once('.').and_then(|(_, no)| no.parse().ok()).unwrap_or(0))
     }

@@ -1,8 +1,8 @@
 //! The key of every step that Tenter's own behaviours take.
 //!
-//! Keys are part of the store's format: a resumed thread finds what it has done by them, and a run whose log has a key
-//! that replay does not come to is parked. Never change one. A new step gets a new key, and is taken only at the end of a log (see
-//! `Context::takes_step`). The runs in `tests/stores` hold every build to this.
+//! Keys are part of the store's format: a resumed thread finds its finished steps by key, and a run is parked if replay
+//! never reaches a key in its log. Never change a key. A new step gets a new key, and is taken only at the end of a log
+//! (see `Context::takes_step`). Every build is tested against the runs in `tests/stores`.
 
 /// The session's memory.
 pub const MEMORY: &str = "memory";
@@ -43,12 +43,12 @@ pub fn within(scope: &str, key: &str) -> String {
     format!("{scope}/{key}")
 }
 
-/// A key that code outside this crate chose, set apart from all others.
+/// Brackets a key that code outside this crate chose, so that it cannot collide with Tenter's own.
 pub fn chosen(key: &str) -> String {
     format!("[{key}]")
 }
 
-/// From 1.
+/// The key of one try at a question such as `PLAN`. `number` counts from 1.
 pub fn attempt(question: &str, number: usize) -> String {
     format!("{question}/{number}")
 }
@@ -83,7 +83,7 @@ pub fn verify(turn: u32) -> String {
     format!("verify/{turn}")
 }
 
-/// An answer that did not end the thread, since it had more to hear.
+/// An answer that did not end the thread, because a steer or a child's result was still unread.
 pub fn end(turn: u32) -> String {
     format!("end/{turn}")
 }
@@ -93,7 +93,7 @@ pub fn outstanding(turn: u32) -> String {
     format!("outstanding/{turn}")
 }
 
-/// Within a verification, from 0.
+/// A check within a verification. `index` counts from 0.
 pub fn check(index: usize) -> String {
     format!("check/{index}")
 }
@@ -113,7 +113,7 @@ pub fn step(id: &str) -> String {
     format!("step/{id}")
 }
 
-/// The question of how to read a step's result.
+/// The question that asks a model to interpret a pipeline step's result.
 pub fn interpret(step_id: &str) -> String {
     format!("interpret/{step_id}")
 }
@@ -122,7 +122,7 @@ pub fn interpret_fallback(step_id: &str) -> String {
     format!("interpret/{step_id}/fallback")
 }
 
-/// A send of a call to a worker, from 1.
+/// One attempt to send a call to a worker. `attempt` counts from 1.
 pub fn send(attempt: u32) -> String {
     format!("send/{attempt}")
 }
@@ -146,7 +146,7 @@ pub fn is_of_tool_call(key: &str) -> bool {
 mod tests {
     use super::*;
 
-    /// The recorded runs hold all the others.
+    /// The runs in `tests/stores` cover all the other keys.
     #[test]
     fn the_keys_that_no_recorded_run_holds_are_spelt_as_released() {
         assert_eq!([REPAIR, REPAIRED, SYNTHESIS_ERROR], ["repair", "repaired", "synthesis/error"]);

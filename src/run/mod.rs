@@ -39,8 +39,9 @@ pub use self::work_state::{Permit, WorkState};
 use crate::proto::{Kind, Record};
 
 impl Run {
-    /// Decides and applies `commands` in order, then starts the children whose turn has come, so a wave is
-    /// charged and logged whole before any of it starts. What was decided before a refusal stays in `log`.
+    /// Decides and applies `commands` in order, and only then starts the queued children that may run. So children that
+    /// are spawned together are all charged and logged before any starts. Records decided before a refusal stay in
+    /// `log`.
     pub fn handle(
         &mut self,
         commands: impl IntoIterator<Item = Command>,

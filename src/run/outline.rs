@@ -24,7 +24,8 @@ impl Run {
         Some(outline)
     }
 
-    /// For a new run. `records` are those that `outline` names. The log's later records can be applied afterwards.
+    /// Rebuilds an ended run in `self`, which must be empty. `records` are those that `outline` names. The log's later
+    /// records can be applied afterwards.
     pub fn apply_outline(&mut self, outline: Outline, records: &[Record]) -> Result<(), CorruptLog> {
         for (i, seq) in outline.seqs.into_iter().enumerate() {
             self.last_seq = seq.saturating_sub(1);

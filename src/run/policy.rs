@@ -1,11 +1,12 @@
-//! Authority only narrows: a call may do what every layer above it allows, at the moment that it is dispatched.
+//! Policies only ever restrict: a call may do only what the host, its thread and every ancestor allow at the moment of
+//! dispatch.
 
 use super::ids::ThreadNo;
 use super::state::Run;
 use super::work_state::Permit;
 use crate::proto::{Names, Need, Network, Policy, Sandbox};
 
-/// `*` stands for any run of characters, and nothing else is special.
+/// Whether `name` matches `pattern`. `*` matches any run of characters, and nothing else is special.
 pub fn fits(pattern: &str, name: &str) -> bool {
     let mut parts = pattern.split('*');
     let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
@@ -13,12 +14,13 @@ pub fn fits(pattern: &str, name: &str) -> bool {
     parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)).is_some_and(|rest| rest.ends_with(last))
 }
 
-/// A list of only `!` patterns lets in everything else.
+/// Whether `name` matches one of `patterns` and none that starts with `!`. A list of only `!` patterns allows
+/// everything else, and an empty list allows nothing.
 pub fn lets_in(patterns: &[String], name: &str) -> bool {
     lets_in_either(patterns, name, "")
 }
 
-/// The same for a tool that patterns may also know by an `other` name, unless that is empty.
+/// As `lets_in`, for a tool with two names: a pattern applies if it matches either. An empty `other` is ignored.
 pub fn lets_in_either(patterns: &[String], name: &str, other: &str) -> bool {
     let names_it = |pattern: &str| fits(pattern, name) || (!other.is_empty() && fits(pattern, other));
     let (refusing, allowing): (Vec<&String>, Vec<_>) = patterns.iter().partition(|pattern| pattern.starts_with('!'));
@@ -26,7 +28,8 @@ pub fn lets_in_either(patterns: &[String], name: &str, other: &str) -> bool {
     allowed && !refusing.iter().any(|pattern| names_it(&pattern[1..]))
 }
 
-/// The meet of `layers`, each with the name of whoever set it. The error says which of them refuses.
+/// The rights that all of `layers` allow. Each layer comes with the name of whoever set it, so that the error can say
+/// which one refuses.
 fn permit<'a>(layers: impl IntoIterator<Item = (&'a str, &'a Policy)>, need: &Need) -> Result<Permit, String> {
     let mut permit = Permit { must_ask: need.must_ask, may_write: true, has_network: true };
     for (owner, policy) in layers {
@@ -61,9 +64,10 @@ impl Need {
 }
 
 impl Run {
+    /// The rights that a call with this `need` would get now, or why a policy refuses it.
     pub fn permit(&self, need: &Need) -> Result<Permit, String> {
         let thread = ThreadNo(need.as_thread);
-        // The reviewer pages through the diff with this, and no author may blind it.
+        // A reviewer reads the diff with `read_value`, so no policy on the author may take that tool away.
         let trusted = need.trusted || (self[thread].reviews.is_some() && need.tool == "read_value");
         let host = [&*self.bounds.policy, &self.pinned_policy].map(|policy| ("the host", policy));
         let threads =

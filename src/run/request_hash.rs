@@ -11,7 +11,7 @@ const SHOWN_BYTES: usize = 16;
 pub struct HashChain([u8; 32]);
 
 impl HashChain {
-    /// With one more item.
+    /// The hash of the list with one more item appended.
     pub fn then<'a>(self, fields: impl IntoIterator<Item = &'a str>) -> Self {
         let mut hasher = Sha256::new_with_prefix(self.0);
         for field in fields {
@@ -23,7 +23,7 @@ impl HashChain {
     }
 }
 
-/// A request but for its model and its steers, which are settled last.
+/// The hash of a request without its model and its steers, which are known last and are added by `finish`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RequestHash {
     pub messages: HashChain,
@@ -31,7 +31,7 @@ pub struct RequestHash {
 }
 
 impl RequestHash {
-    /// A steer is hashed as any other message of the user's.
+    /// The final hash, in hex. A steer is hashed like any other user message.
     pub fn finish<'a>(self, model: &str, steers: impl IntoIterator<Item = &'a str>) -> String {
         let messages = steers.into_iter().fold(self.messages, |chain, steer| chain.then(["user", steer]));
         let whole = Sha256::new_with_prefix(messages.0).chain_update(self.settings.0).chain_update(model).finalize();

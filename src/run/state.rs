@@ -1,4 +1,4 @@
-//! What a run knows. It holds what deciding needs and no conversation: those stay in the log.
+//! A run's state in memory. It holds only what is needed to decide commands; conversations stay in the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
@@ -13,11 +13,11 @@ use crate::proto::{Assignment, Budget, Error, Policy, Reservation, ShownLimits, 
 /// The server's limits that a run enforces itself.
 #[derive(Clone, Debug)]
 pub struct Bounds {
-    /// The host's, as it is now. The one that the run began with holds too.
+    /// The host's current policy. The policy that the run began with applies as well.
     pub policy: Arc<Policy>,
     pub threads: usize,
     pub inbox: usize,
-    /// What a thread that starts now is given.
+    /// The size limits that a thread gets if it starts now.
     pub shown: ShownLimits,
 }
 
@@ -34,9 +34,9 @@ pub struct Run {
     /// The names of the root's inputs.
     pub input_names: Arc<[String]>,
     pub approvals: BTreeMap<String, Approval>,
-    /// Set if the log holds something from a newer build, which says what. Such a run can only be shown and stopped.
+    /// Set if the log holds something from a newer build, and says what. Such a run can only be shown and stopped.
     pub too_new: Option<String>,
-    /// It is stored beside the log, and set by whoever reads the run from the store.
+    /// Stored beside the log and not in it, so the code that loads the run must set it.
     pub parked_reason: Option<String>,
     /// The numbers of the events about files, for the run's outline.
     pub(super) file_events: Vec<u64>,
@@ -44,14 +44,14 @@ pub struct Run {
     pub(super) bounds: Bounds,
     pub(super) threads: Vec<Thread>,
     pub(super) blackboard: BTreeMap<String, Entry>,
-    /// The latest reviewer of each subject.
+    /// The latest reviewer of each review subject, which is a hash of the reviewed work and of what was asked.
     pub(super) reviewers: BTreeMap<String, ThreadNo>,
     pub(super) deadlines: BTreeSet<(SystemTime, ThreadNo)>,
-    /// The last server left in good order, so the next start follows no crash.
+    /// The last server suspended the run in an orderly way, so the next resume does not count as a crash.
     pub(super) suspended: bool,
 }
 
-/// A key is written once, since paths are unique.
+/// A value on the blackboard. Each key is written only once, since it is built from a thread's unique path.
 #[derive(Debug)]
 pub(super) struct Entry {
     pub seq: u64,
@@ -70,15 +70,17 @@ pub struct Thread {
     pub path: Arc<str>,
     pub profile: String,
     pub kind: String,
-    /// With its workspace roots worked out.
+    /// Its `workspace_roots` are already resolved, with defaults filled in.
     pub assignment: Arc<Assignment>,
+    /// The parent's model wrote this thread's checks.
     pub checks_by_parent: bool,
     pub auto_accept: bool,
-    /// Set on the host's reviewer: the tree that it is shown.
+    /// Set only if this thread is a reviewer that the host spawned: the hash of the tree under review. It is `NO_FILES`
+    /// for work with no workspace, and empty for the review of a tool call.
     pub reviews: Option<String>,
-    /// As they were when it started.
+    /// The size limits that applied when the thread started.
     pub shown_limits: Option<ShownLimits>,
-    /// The profile's and the Spawn's, which nothing lifts.
+    /// The policies from the profile and from the Spawn request. SetPolicy cannot loosen them.
     pub(super) fixed_policies: Vec<Policy>,
     pub(super) live_policy: Option<Box<Policy>>,
     /// Boxed, since most threads have none.
@@ -94,18 +96,19 @@ pub struct Thread {
     pub ledger: Ledger,
     pub children: Children,
     pub inbox: Vec<PendingSteer>,
-    /// The steers that its model has read, each with the number of the event that settled it. Empty once it has ended.
+    /// The steers that its model has read, each with the `seq` of its `steer_settled`. Emptied when the thread ends.
     pub delivered: Vec<(u64, SteerText)>,
     pub open: Vec<Open>,
-    /// Keys of model calls that a restart cut off. They are paid for.
+    /// Keys of model calls that a restart cut off. They are already counted, so a repeat is not counted as a call.
     pub cut_off: Vec<String>,
-    /// This thread's own model calls.
+    /// How many model calls this thread has made, not counting its descendants'.
     pub turns: u32,
-    /// Crashes since it, or anything below it, last finished something.
+    /// Server crashes since this thread or a descendant last finished a call, a step or a child.
     pub crashes: u32,
     /// A child or a step has finished, so a later failure leaves the thread partial.
     pub has_finished_work: bool,
-    /// The answer that it would have ended with, had no steer or child's result come. It is kept if the thread gets no further.
+    /// The answer that the thread would have ended with, had no steer or child's result come. It becomes the output if
+    /// the thread ends without another.
     pub offered: Option<Box<Value>>,
     pub last_error: Option<Box<Error>>,
 }
@@ -122,7 +125,7 @@ pub enum Phase {
 /// A thread's children.
 #[derive(Debug, Default)]
 pub struct Children {
-    /// With each one's place in the plan.
+    /// Each delegation, with its position in the plan.
     pub delegations: Vec<(u32, Delegation)>,
     pub live: BTreeSet<ThreadNo>,
     pub queued: BTreeSet<ThreadNo>,
@@ -150,15 +153,16 @@ impl Children {
     }
 }
 
-/// A steer that has not been settled.
+/// A steer that is not yet logged as delivered or as not delivered.
 #[derive(Debug)]
 pub struct PendingSteer {
     pub seq: u64,
     pub message: String,
-    /// The open model call whose request holds it.
+    /// The `seq` of the open model call whose request includes this steer.
     pub held_by: Option<u64>,
     pub interrupts: bool,
-    /// The key of a call that held it when a restart came. That call gets it again, so that its request is the same.
+    /// The key of the call that included this steer when a restart cut it off. The repeat of that call gets the steer
+    /// again, so that its request is the same.
     pub kept_for: Option<String>,
 }
 
@@ -167,7 +171,7 @@ pub struct PendingSteer {
 pub struct Open {
     pub began: Moment,
     pub key: String,
-    /// The model, tool or step.
+    /// The name of the model or tool, or the id of the step.
     pub name: String,
     pub kind: OpenKind,
 }
@@ -203,7 +207,7 @@ impl Run {
         }
     }
 
-    /// The server's limits and policy are no part of the log, and a reload changes them.
+    /// Replaces the server's limits and policy. They are not in the log, and a reload changes them.
     pub fn rebind(&mut self, bounds: Bounds) {
         self.bounds = bounds;
     }
@@ -226,6 +230,7 @@ impl Run {
         std::iter::successors(Some(thread), |no| self[*no].parent)
     }
 
+    /// The thread, then each ancestor whose budget it also spends from.
     pub(super) fn payers(&self, thread: ThreadNo) -> impl Iterator<Item = ThreadNo> {
         std::iter::successors(Some(thread), |no| self[*no].payer())
     }
@@ -265,7 +270,7 @@ impl Run {
         self.deadlines.first().copied()
     }
 
-    /// When the root runs out of time, if it has started and can still be stopped.
+    /// The root's deadline, if it has one, has started and can still be stopped.
     pub fn own_deadline(&self) -> Option<SystemTime> {
         self.deadlines.iter().find(|(_, no)| *no == ThreadNo::ROOT).map(|(at, _)| *at)
     }
@@ -279,13 +284,14 @@ impl Run {
     pub fn value_for(&self, reader: ThreadNo, key: &str) -> Option<&Value> {
         let Thread { started, path, .. } = &self[reader];
         let entry = self.blackboard.get(key)?;
-        // A reviewer sees what the host gave it, and so never the author's account.
+        // A reviewer sees only the inputs that the host gave it, and so never the author's own report of its work.
         if self[reader].reviews.is_some() {
             return self[reader].input_keys.iter().any(|given| given == key).then_some(&entry.value);
         }
         (started.is_some_and(|start| entry.seq < start.seq) || is_within(key, path)).then_some(&entry.value)
     }
 
+    /// The blackboard keys that `reader` could see when it started.
     pub fn keys_at_start(&self, reader: ThreadNo) -> Vec<String> {
         if self[reader].reviews.is_some() {
             return self[reader].input_keys.clone();
@@ -309,7 +315,7 @@ impl Thread {
         self.fixed_policies.iter().chain(self.live_policy.as_deref())
     }
 
-    /// Whose budget it spends from besides its own. The host pays for its reviewer.
+    /// The parent, if this thread also spends from its budget. A reviewer does not: the host pays for it.
     pub(super) fn payer(&self) -> Option<ThreadNo> {
         self.parent.filter(|_| self.reviews.is_none())
     }
@@ -321,7 +327,7 @@ impl Thread {
         }
     }
 
-    /// Whether a steer waits for a request to carry it.
+    /// Whether the inbox has a steer that no open model call includes.
     pub fn has_unread_steer(&self) -> bool {
         self.unread_steers().next().is_some()
     }
@@ -343,7 +349,7 @@ impl Thread {
 /// A steer, as a request shows it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SteerText {
-    /// Of its `steered` event.
+    /// The `seq` of its `steered` event.
     pub seq: u64,
     pub message: String,
 }
@@ -370,8 +376,9 @@ pub struct Ledger {
     /// Tokens and micro-dollars held for calls in flight.
     pub reserved: u64,
     pub reserved_cost: u64,
-    /// How many branches below it are at work beside the first. Each may be about to call a model.
+    /// How many branches of the subtree are working, minus one. Each may be about to call a model, so what is left of
+    /// the budget is divided among them.
     pub side_branches: u32,
-    /// The first refusal. From then on the subtree delegates no more.
+    /// The first refusal for running out of this budget. From then on the subtree starts no more children.
     pub exhausted: Option<Failure>,
 }

@@ -67,7 +67,7 @@ impl Harness {
         harness
     }
 
-    /// The kinds of the events that it logs.
+    /// Returns the kinds of the events that `command` logs.
     fn send(&mut self, command: Command) -> Result<Vec<String>, Refusal> {
         let first = self.log.len();
         self.run.handle([command], SystemTime::UNIX_EPOCH, &mut self.log)?;

@@ -16,7 +16,7 @@ impl Run {
         let root = &self[ThreadNo::ROOT];
         let state = match (root.started, root.ended) {
             _ if self.parked_reason.is_some() => RunState::Parked,
-            // So that a restart finds it, and finishes writing the user's folder.
+            // An unfinished Accept counts as running, so that a restart finds the run and finishes the writes.
             _ if root.work().accepting.is_some() => RunState::Running,
             (_, Some(_)) => RunState::Ended,
             (Some(_), None) => RunState::Running,

@@ -23,7 +23,7 @@ impl Change {
 }
 
 impl Run {
-    /// Its own checks, each with the thread whose model wrote it.
+    /// The checks of the thread's own assignment, each with the thread whose model wrote it, if one did.
     pub fn checks_of(&self, no: ThreadNo) -> impl Iterator<Item = (Check, Option<ThreadNo>)> {
         let author = self[no].parent.filter(|_| self[no].checks_by_parent);
         self[no].assignment.checks.iter().map(move |check| (check.clone(), author))
@@ -123,14 +123,14 @@ impl Run {
         Some(())
     }
 
-    /// What a person said when they allowed the call, if one did.
+    /// The answer of the person who approved the call, if one did.
     pub fn allowance_of(&self, tool: &OpenTool) -> Option<&ApprovalSettled> {
         let settled = self.approvals[tool.approval_id.as_ref()?].settled.as_ref();
         settled.filter(|settled| settled.decision() == Decision::Allow)
     }
 
-    /// A note for the result, if the call was approved and did not succeed, or may or may not have had an outside effect.
-    /// The model is told too, but need not pass it on.
+    /// A note for the thread's result, if the call was approved and did not succeed, or if its outside effect is
+    /// unknown. The model sees the tool's result too, but might leave it out of its answer.
     pub(super) fn doubt_about(&self, no: ThreadNo, tool: &OpenTool, name: &str, result: &ToolResult) -> Option<String> {
         let need = tool.dispatched.as_ref().map(|(need, _)| need);
         let was_approved = self.allowance_of(tool).is_some() || need.is_some_and(|need| need.was_reviewed);
@@ -145,7 +145,7 @@ impl Run {
             _ => return None,
         };
         let said = result.output.as_ref().and_then(Value::as_str).unwrap_or_default();
-        // A failure is told to a model as JSON, which the approver's reason may follow.
+        // A failed call's output is JSON, which may be followed by the approver's reason.
         let first_json = serde_json::Deserializer::from_str(said).into_iter::<serde_json::Value>().next();
         let failure = first_json.and_then(Result::ok).unwrap_or_default();
         let why = one_line(first_chars(failure["message"].as_str().unwrap_or(said), 1000));
@@ -171,7 +171,7 @@ impl Evidence {
     pub(super) fn add(&mut self, tool: &OpenTool, name: &str, result: &ToolResult) {
         let Some((need, _)) = &tool.dispatched else { return };
         self.call_count += 1;
-        // What cannot be taken back gets as much room again, so that harmless calls cannot crowd it out.
+        // Calls with outside effects get twice the limit, so that harmless calls cannot crowd them out.
         if self.calls.len() < MAX_OBSERVED_CALLS * if need.outside_effect { 2 } else { 1 } {
             self.calls.push(ObservedCall {
                 call: result.call,

@@ -15,6 +15,7 @@ pub struct Permit {
 }
 
 impl Permit {
+    /// Whether this grants every right that `earlier` did. `must_ask` is ignored.
     pub fn covers(self, earlier: Self) -> bool {
         self.may_write >= earlier.may_write && self.has_network >= earlier.has_network
     }
@@ -22,24 +23,26 @@ impl Permit {
 
 #[derive(Clone, Debug, Default)]
 pub struct WorkState {
-    /// Tree hashes: of the files that it opened, and of them after the last merge. Empty until it has opened any.
+    /// Tree hashes. `base` is the files that the thread opened, and `merged` is the result of its last merge of a
+    /// child's change, or `base` before any. Both are empty until it opens files.
     pub base: String,
     pub merged: String,
     /// Something that could change its files has been dispatched or merged.
     pub touched: bool,
-    /// It has a copy of its own, which holds what no tree does yet.
+    /// The thread has written to a working copy of its own, which may hold changes that are in no tree yet.
     pub has_copy: bool,
     pub verifying: bool,
-    /// What was last frozen, and the verdict on just that. Any later write voids both.
+    /// The change that was last snapshotted for verification, and the verdict on it. Any later write clears both.
     pub frozen: Option<Change>,
     pub verification: Option<Verification>,
-    /// The checks of the children that it has merged, each with the thread whose model wrote it.
+    /// The checks of the children whose changes were merged, each with the thread whose model wrote it, if one did.
     pub inherited_checks: Vec<(Check, Option<ThreadNo>)>,
     pub evidence: Evidence,
-    /// Notes on calls in its subtree that someone may wrongly take for done, or for not done. The first few, and how many.
+    /// Notes on tool calls in the subtree that were approved but did not succeed, or whose effect is unknown. Only the
+    /// first few are kept, and `doubt_count` counts them all.
     pub doubts: Vec<String>,
     pub doubt_count: usize,
-    /// For a root, what has been begun and what came of it.
+    /// Only for a root: the Accept that is under way, and the outcome of the last one.
     pub accepting: Option<Accepting>,
     pub accepted: Option<ChangeSettled>,
 }

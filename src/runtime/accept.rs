@@ -17,7 +17,8 @@ use crate::workspace::{FilesError, FolderLock, Merge, Repository, Tree, Workspac
 
 pub const ROOT: ThreadNo = ThreadNo::ROOT;
 
-/// A run that has ended has no owner. The lock on its folder keeps writers apart, and the store's numbering does too.
+/// How an Accept reaches the run's log: through the owner of a live run, or directly in the store. An ended run has no
+/// owner, so concurrent writers are kept apart by the folder lock and by the `seq` that each append expects.
 pub enum Log {
     Live(RunHandle),
     Ended(RunId),
@@ -26,7 +27,7 @@ pub enum Log {
 struct Facts {
     change: Change,
     begun: Option<Accepting>,
-    /// Each with the rights that its author has now.
+    /// The checks that were run, each with the rights that its author has now, or why policy refuses it.
     checks: Vec<(Check, Result<Permit, String>)>,
     location: CopyLocation,
 }
@@ -78,7 +79,7 @@ fn facts(run: &Run) -> Result<Facts, Refusal> {
     }
     let root = &run[ROOT];
     let work = root.work();
-    // What has been begun is finished, whatever the policy has become.
+    // An Accept that has begun to write is finished, even if policy would now refuse it.
     let begun = work.frozen.as_ref().filter(|_| work.is_past_cancelling());
     let mut change = begun.map_or_else(|| run.acceptable(ROOT), Ok)?.clone();
     change.state = root.result().and_then(|result| result.change.as_ref()).map_or(change.state, |now| now.state);
@@ -100,6 +101,7 @@ pub fn tree(hash: &str) -> Result<Tree, FilesError> {
     Ok(hash.parse()?)
 }
 
+/// Refuses unless `repository` is the identity of this server's repository of snapshots.
 pub async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Rejection> {
     match repository == host.repository_identity().await? {
         true => Ok(()),
@@ -109,7 +111,7 @@ pub async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Re
     }
 }
 
-/// Waits for the run's folders, behind the Accepts that asked first.
+/// Locks the run's workspace folders, queueing behind earlier Accepts. Returns the roots' names and the locks.
 pub async fn lock_folders(host: &Host, log: &Log) -> Result<(Arc<[String]>, Vec<FolderLock>), Rejection> {
     let roots: Arc<[String]> = log.read(host, |run| run[ROOT].assignment.roots().into()).await?;
     let locks = host.workspaces.lock_originals(&roots).await?;
@@ -121,6 +123,7 @@ pub async fn accept_root(host: Arc<Host>, log: Log) -> Result<Change, Rejection>
     accept_locked(host, log, roots, locks).await
 }
 
+/// Takes `roots` and `locks` from `lock_folders`. A conflict is not an error: it is the state of the returned change.
 pub async fn accept_locked(
     host: Arc<Host>,
     log: Log,

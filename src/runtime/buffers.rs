@@ -1,5 +1,6 @@
-//! Counts the memory that callers make the server hold: half of `limits.buffer_bytes` is for requests in flight, and half
-//! for what streams have not sent yet. The halves are apart, so that slow readers never keep a request out.
+//! Counts the memory that callers make the server hold: half of `limits.buffer_bytes` is for requests in flight, and
+//! half for what streams have not sent yet. The halves are separate, so that slow readers never cause a request to be
+//! refused.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -31,7 +32,7 @@ impl Buffers {
 }
 
 impl BufferPool {
-    /// For no bytes yet.
+    /// An empty reservation, which the `set` methods of `Held` can grow.
     pub fn hold(self: &Arc<Self>) -> Held {
         Held { pool: self.clone(), bytes: 0 }
     }
@@ -42,12 +43,12 @@ impl BufferPool {
 }
 
 impl Held {
-    /// How often anyone has found no room in its pool.
+    /// How many times any holder in this pool has been refused for lack of room.
     pub fn refusals(&self) -> u64 {
         self.pool.refusals.load(Relaxed)
     }
 
-    /// Whether there is room or not.
+    /// Resizes the reservation to `bytes`, even if that exceeds the pool's limit.
     pub fn set(&mut self, bytes: usize) {
         if bytes > self.bytes {
             self.pool.in_use.fetch_add(bytes - self.bytes, Relaxed);
@@ -57,12 +58,14 @@ impl Held {
         self.bytes = bytes;
     }
 
-    /// False if there is no room. A holder that is alone always has room, so whatever the other limits allow can be served.
+    /// Resizes the reservation, or returns false if there is no room. A pool's only holder always has room, so any size
+    /// that the other limits allow can be served.
     pub fn try_set(&mut self, bytes: usize) -> bool {
         self.set_if(bytes, |others, limit| others == 0 || others.saturating_add(bytes) <= limit)
     }
 
-    /// The same for what can be read from the store again. That may fill only a quarter of the pool.
+    /// As `try_set`, for data that can be read from the store again. It grows only if the pool stays within a quarter
+    /// of its limit, even for the only holder.
     pub fn try_set_spare(&mut self, bytes: usize) -> bool {
         self.set_if(bytes, |others, limit| others.saturating_add(bytes) <= limit / 4)
     }

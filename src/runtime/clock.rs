@@ -40,7 +40,7 @@ impl Clock for SystemClock {
 
 /// The source of all randomness.
 pub trait Ids: Send + Sync {
-    /// It holds no `.`, which separates a thread's number.
+    /// The id must contain no `.`, since that separates the run from the number in a thread's id.
     fn run_id(&self) -> RunId;
     fn seed(&self) -> u64;
 }

@@ -16,7 +16,7 @@ pub struct Timeout {
 }
 
 impl Host {
-    /// So that nothing is spent on work whose checks could never run.
+    /// Refuses work that has checks if this host cannot run commands, so that nothing is spent on it.
     pub fn refuse_if_no_commands(&self, has_checks: bool) -> Result<(), Refusal> {
         self.workspaces
             .confinement
@@ -25,8 +25,7 @@ impl Host {
             .map_or(Ok(()), |why| Err(Refusal::ChecksCannotRun(why)))
     }
 
-    /// The caller holds a command slot. It returns once every process is gone, also
-    /// after `stop`.
+    /// The caller must hold a command slot. Returns only once every process has exited, even after `stop`.
     pub async fn run_command(
         &self,
         dir: CommandDir,

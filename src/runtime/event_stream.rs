@@ -1,4 +1,5 @@
-//! A view of a run's log by cursor: history from the store, then the live feed. All four verbs stream one.
+//! A view of a run's log by cursor: history from the store, then the live feed. Spawn, Steer, Cancel and Watch each
+//! stream one.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ use crate::store::PAGE_BYTES;
 /// After a delta, further text gathers for this long or until an event. It is about one frame of a screen.
 const DELTA_PAUSE: Duration = Duration::from_millis(20);
 
-/// Between two looks at whether a parked run has been stopped or taken up.
+/// How often the store is polled to see whether a parked run has been stopped or resumed.
 const PARKED_PAUSE: Duration = Duration::from_millis(500);
 
 /// Which of a subtree's events a stream shows.
@@ -28,7 +29,7 @@ const PARKED_PAUSE: Duration = Duration::from_millis(500);
 pub enum Selection {
     All,
     Endings,
-    /// The steer with this number, and its settling.
+    /// The `steered` event with this `seq`, and its `steer_settled`.
     Steer(u64),
 }
 
@@ -51,7 +52,7 @@ pub struct EventStream {
     /// The end of the log when the stream began.
     history_end: u64,
     history: VecDeque<Event>,
-    /// For `history`.
+    /// Counts the memory of `history` against `limits.buffer_bytes`.
     held: Held,
     live: Option<(RunHandle, Arc<Subscription>)>,
     /// When the next heartbeat is due, if the run is parked.
@@ -62,7 +63,8 @@ pub struct EventStream {
 }
 
 impl EventStream {
-    /// `live` is the run's owner, who must be the one calling, so that no event falls between history and feed.
+    /// `live` is the handle of the run's owner. If it is set, `run` must be that owner's state with no command decided
+    /// in between, so that no event falls between history and feed.
     pub fn new(host: Arc<Host>, run: &Run, live: Option<&RunHandle>, no: ThreadNo, after: u64, view: View) -> Self {
         let path = run[no].path.clone();
         let live = live.filter(|_| view.follow).map(|handle| {
@@ -85,16 +87,16 @@ impl EventStream {
         }
     }
 
-    /// `None` once the stream has shown all that it is for.
+    /// `None` once the stream has sent everything that its view asks for.
     pub async fn next(&mut self) -> Result<Option<update::Kind>, Rejection> {
-        // A transport can also stall while this waits, and then takes no heartbeat.
+        // The transport may stop polling during this wait too, which shows as a heartbeat that it never takes.
         let heartbeat = self.host.clock.now() + self.host.limits.heartbeat_s.duration();
         let has_permit = self.view.permit.as_ref().is_none_or(|permit| permit.expect_by(heartbeat));
         let next = if has_permit || self.finished { self.find_next().await } else { Err(Rejection::Stalled) };
         if let Some(permit) = &self.view.permit {
             permit.expect_by(self.host.clock.now());
         }
-        // It is the server that ends the stream, so the caller has not left.
+        // An error means that the server ended the stream, which must not count as the caller disconnecting.
         self.finished |= next.is_err();
         next
     }
@@ -152,7 +154,7 @@ impl EventStream {
         update::Kind::Heartbeat(Heartbeat { seq: self.cursor, parked_reason })
     }
 
-    /// No owner publishes a parked run's events, so it looks at the store.
+    /// Polls the store, since a parked run has no owner to publish its events.
     async fn wait_while_parked(&mut self) -> Result<Next, Rejection> {
         let clock = self.host.clock.clone();
         while !self.host.is_draining() {
@@ -171,7 +173,7 @@ impl EventStream {
     }
 
     async fn read_history(&mut self, through: u64) -> Result<(), Rejection> {
-        // With no room for a whole page it goes on in small steps. A page always has one event.
+        // Without room for a whole page, read a small one. Even that has at least one event, so the stream advances.
         let has_room = self.held.try_set_spare(PAGE_BYTES);
         let page = self
             .host

@@ -1,7 +1,7 @@
 //! Hands a live run's committed events and its deltas to watchers, and never waits for one.
 //!
-//! A watcher that falls behind, or for whose queue the server has no room, has that dropped and catches up from the
-//! store. So it misses no event.
+//! If a watcher falls behind, or the server has no room for its queue, the queue is dropped and the watcher catches up
+//! from the store. So it misses no event.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
@@ -16,11 +16,11 @@ use crate::run::{ThreadId, is_within};
 use crate::util::blocking::lock;
 
 const QUEUE_BYTES: usize = 1 << 20;
-/// What any stream may have waiting, without counting against `limits.buffer_bytes`.
+/// Each stream may queue this many bytes without counting against `limits.buffer_bytes`.
 pub const UNCOUNTED_BYTES: usize = 16 << 10;
-/// What an update weighs apart from its content.
+/// The memory that a queued update takes apart from its content.
 const UPDATE_BYTES: usize = size_of::<Kind>();
-/// How far back a piece looks for a delta of its own call to join.
+/// How many queued updates are searched for a delta of the same call that new text can be appended to.
 const MERGE_REACH: usize = 64;
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub struct Subscription {
     path: Arc<str>,
     deltas: bool,
     queue: Mutex<Queue>,
-    /// Woken by anything but a delta.
+    /// Notified of a new event, and when the feed closes. `text` is notified of a new delta.
     pub news: Notify,
     pub text: Notify,
 }
@@ -57,7 +57,7 @@ struct Queue {
 )]
 pub enum Next {
     Update(Kind),
-    /// Read from the store up to this number first.
+    /// The reader must first read the events up to this `seq` from the store.
     Behind(u64),
     Nothing,
     Closed,
@@ -155,7 +155,7 @@ impl Queue {
         }
     }
 
-    /// Whether it became an update of its own.
+    /// Returns true if the piece was queued as a new delta, and false if it was appended to one or dropped.
     fn add_piece(&mut self, piece: &Piece) -> bool {
         // Half the room is kept for events, which cost a read of the store if they are dropped.
         if !self.has_room_for(piece.text.len(), QUEUE_BYTES / 2) {

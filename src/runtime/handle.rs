@@ -13,7 +13,7 @@ use crate::run::{Command, Refusal, Run, ThreadNo};
 use crate::store::StoredValue;
 use crate::telemetry::{RequestFacts, RunSpans};
 
-/// Something that must wait until all that was decided before it is on disk.
+/// An action, such as a reply, that runs only once everything decided before it is on disk.
 pub type Effect = Box<dyn FnOnce() + Send>;
 
 /// The run just after a decision, and what that decision logged.
@@ -34,14 +34,14 @@ pub struct Submission {
     pub notes: Vec<String>,
 }
 
-/// Boxed, since every inbox has room for 32 from the start.
+/// Large payloads are boxed, since every inbox allocates room for 32 messages from the start.
 pub enum OwnerMessage {
     Submit(Box<(Submission, Option<OnDecided>)>),
     /// Unlike a submission, it is answered during replay too.
     Inspect(Box<dyn FnOnce(&Run) -> Effect + Send>),
     /// The thread has come to the end of its log.
     Replayed(ThreadNo),
-    /// The thread does not go the way that its log went. With the reason to park the run for.
+    /// Replay of the thread does not match its log. The string is the reason for parking the run.
     Diverged(ThreadNo, String),
     AwaitEnd(ThreadNo, oneshot::Sender<Arc<ThreadResult>>),
     DescribeRequest(Box<(u64, RequestFacts)>),
@@ -50,7 +50,7 @@ pub enum OwnerMessage {
     /// The host's policy may have changed.
     Reconfigured,
     Suspend,
-    /// The lease may run out. Stop everything, and write nothing.
+    /// Stop everything and write nothing: the lease may run out, or a drain has stopped waiting for the last commit.
     Abandon,
 }
 
@@ -63,7 +63,7 @@ pub struct RunHandle {
     /// Unbounded, since each sender has a bounded number of messages in flight and some must send while dropping.
     pub inbox: mpsc::UnboundedSender<OwnerMessage>,
     pub feed: Arc<Feed>,
-    /// Woken when a model call ends, and with it its hold on tokens.
+    /// Woken when a model call ends, which frees the tokens that it had reserved.
     pub call_settled: Arc<Notify>,
     /// Woken when a policy is set or an approval settled.
     pub authority_changed: Arc<Notify>,
@@ -79,7 +79,7 @@ impl From<Command> for Submission {
 
 impl RunHandle {
     pub fn send(&self, message: OwnerMessage) {
-        // A message that finds no owner drops its reply channel, which says so.
+        // If the owner has gone, the message is dropped with its reply channel, which tells the sender.
         let _ = self.inbox.send(message);
     }
 
@@ -107,7 +107,7 @@ impl RunHandle {
         self.submit(Submission::default(), |decided| read(decided.run)).await?.map_err(|_| Gone)
     }
 
-    /// As [`Self::inspect`], for one of the run's own threads.
+    /// As [`Self::inspect`], but answered during replay too, which the run's own threads need.
     pub async fn inspect_for_thread<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Run) -> T + Send + 'static,

@@ -21,7 +21,7 @@ use crate::util::blocking::lock;
 use crate::workers::Pools;
 use crate::workspace::{FilesError, Workspaces};
 
-/// Each may hold a few copies of a large file or value, until that is on disk.
+/// Kept low, since each read may hold a few copies of a large file or value in memory until its result is on disk.
 const READS_AT_ONCE: usize = 3;
 
 pub struct Parts {
@@ -35,7 +35,7 @@ pub struct Parts {
     pub limits: Limits,
 }
 
-/// What is read live, never pinned with a run, and replaced by a reload.
+/// Settings that are never pinned with a run. Runs always read the current ones, and a reload replaces them.
 pub struct Settings {
     pub models: Models,
     pub mcp: Arc<McpServers>,
@@ -63,11 +63,11 @@ pub struct Host {
     pub model_slots: ModelSlots,
     command_slots: Slots,
     read_slots: Slots,
-    /// Apart from those of runs, which hold theirs while a commit is retried.
+    /// Separate from `read_slots`, since a run keeps its slot while a commit is retried.
     callers_read_slots: Slots,
-    /// Of work on runs that have ended.
+    /// The queues for work that has no run owner: accepting an ended run's change, and callers' reads.
     pub unowned: Arc<RunQueues>,
-    /// The store may hold a run to be this replica's that nothing here works on.
+    /// Set when the database may list us as owner of a run that has no task here.
     pub may_have_orphans: AtomicBool,
     repository_identity: OnceCell<String>,
 }
@@ -137,8 +137,9 @@ impl Host {
         self.repository_identity.get_or_try_init(read).await.map(String::as_str)
     }
 
-    /// Held only while a request is on the wire. Nobody gets one for an endpoint that has asked for a pause.
-    /// `finishing` is for work that holds a [`DrainGuard`], which a drain is waiting for.
+    /// Waits for a slot, to be held only while a request is in flight. None is granted while the endpoint has asked for
+    /// a pause, nor during a drain unless `finishing` is set. Set that for work that holds a [`DrainGuard`], since the
+    /// drain is waiting for it.
     pub async fn model_slot(&self, queues: &RunQueues, endpoint: &Endpoint, finishing: bool) -> ModelSlot<'_> {
         loop {
             let slot = self.model_slots.take(&endpoint.id, queues, &self.metrics).await;
@@ -146,7 +147,7 @@ impl Host {
                 return if finishing { slot } else { self.unless_draining(slot).await };
             };
             drop(slot);
-            // Spread out, so that the calls which waited do not meet the same limit together.
+            // Add jitter, so that the waiting calls do not all hit the rate limit again at once.
             self.clock.sleep(pause.mul_f64(1.0 + (self.ids.seed() % 250) as f64 / 1000.0)).await;
         }
     }
@@ -161,7 +162,7 @@ impl Host {
         self.read_slots.take(queues, &self.metrics).await
     }
 
-    /// The same for a request.
+    /// As `read_slot`, for a caller's request.
     pub async fn callers_read_slot(&self) -> OwnedSemaphorePermit {
         self.callers_read_slots.take(&self.unowned, &self.metrics).await
     }
@@ -170,7 +171,7 @@ impl Host {
         self.unless_draining(queues.drain.clone().read_owned().await).await
     }
 
-    /// Once the server drains nothing more begins, and whoever asks waits to be suspended.
+    /// Never returns once the server is draining: no new work may begin, so the task waits until its run is suspended.
     async fn unless_draining<T>(&self, granted: T) -> T {
         if self.is_draining() {
             drop(granted);

@@ -1,4 +1,5 @@
-//! What all runs share: the host with its queues and buffers, the way to a run's owner, and the streams that show a log.
+//! What all runs share: the host with its queues and buffers, the handle to a run's owner, and the streams that show a
+//! log.
 
 mod accept;
 mod buffers;

@@ -1,5 +1,5 @@
-//! The slots of `limits.model_calls`. Where there are several endpoints a quarter of the slots is kept, in equal parts,
-//! for each one's own use. So an endpoint that hangs cannot take them all.
+//! The slots of `limits.model_calls`. If there are several endpoints, a quarter of the slots is divided equally among
+//! them and reserved. So an endpoint that hangs cannot take them all.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -18,7 +18,7 @@ pub struct ModelSlots {
 
 #[derive(Default)]
 struct Share {
-    /// What no other endpoint may take.
+    /// How many slots are reserved for this endpoint.
     kept: usize,
     in_use: usize,
     /// Calls wait here in order, so that only the first of them is woken.
@@ -35,7 +35,7 @@ impl ModelSlots {
         Self { total, endpoints: Mutex::default(), freed: Notify::new() }
     }
 
-    /// For the endpoints of a config that has just been loaded. Calls in flight keep their slots.
+    /// Divides the reserved slots among the endpoints of a newly loaded config. Calls in flight keep their slots.
     pub fn share_among(&self, ids: &[Arc<str>]) {
         let kept = match ids.len() {
             count if count < 2 || count > self.total => 0,
@@ -60,7 +60,7 @@ impl ModelSlots {
         }
         let wait = async {
             let _counted = metrics.queued("model_calls");
-            // A line for each endpoint, or the run's calls to a healthy one would stand behind those to one that hangs.
+            // One queue per endpoint, so that the run's calls to a healthy one do not wait behind those to a hung one.
             let _first_of_run = queues.first_in_line(&format!("model {endpoint}")).await;
             let _first = queue.lock().await;
             self.until(|| self.try_take(endpoint)).await

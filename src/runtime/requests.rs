@@ -1,4 +1,4 @@
-//! Makes calls safe to repeat: a `request_id` leads to work once, and to that same work ever after.
+//! Makes calls idempotent: the first call with a `request_id` does the work, and each repeat is pointed to that work.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use crate::proto::Event;
 use crate::store::{Receipt, Store};
 use crate::util::blocking::lock;
 
-/// A `request_id`, and a hash of what came with it.
+/// A `request_id`, and a hash of the request that carried it.
 pub struct RequestKey {
     pub id: String,
     pub digest: Vec<u8>,
@@ -30,7 +30,7 @@ pub struct Claim {
 }
 
 pub enum Admission {
-    /// With a claim, if the request has an id.
+    /// The request is new. The claim is `None` if it has no id.
     First(Option<Claim>),
     Repeat(Receipt),
 }

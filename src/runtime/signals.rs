@@ -9,13 +9,13 @@ use crate::util::blocking::lock;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct ThreadSignals {
     pub has_unread_steer: bool,
-    /// The number of the last steer that asked to interrupt.
+    /// The `seq` of the last steer that asked to interrupt, or 0.
     pub last_interrupt: u64,
-    /// After a restart, until all of the run's threads have replayed their logs and `resumed` is on disk.
+    /// Set after a restart, until the run's replay is over and `resumed` is on disk.
     pub is_replaying: bool,
 }
 
-/// Unlike a `watch` channel it wakes waiters in the order that they came, so the simulation can replay a seed.
+/// Used in place of a `watch` channel because it wakes waiters in arrival order, so the simulation can replay a seed.
 pub struct Signals {
     now: Mutex<ThreadSignals>,
     changed: Notify,
@@ -26,7 +26,7 @@ impl Signals {
         Self { now: Mutex::new(signals), changed: Notify::new() }
     }
 
-    /// `interrupt` is the number of a steer that has just asked to.
+    /// `interrupt` is the `seq` of a new steer that asks to interrupt, if there is one.
     pub fn update(&self, has_unread_steer: bool, interrupt: Option<u64>) {
         let mut signals = lock(&self.now);
         let now =

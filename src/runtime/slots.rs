@@ -1,5 +1,5 @@
-//! Queues that are fair between runs. A run's threads line up among themselves, and only the first of them stands in
-//! the server's queue, so a run of ten thousand threads takes turns with a run of one.
+//! Queues that are fair between runs. A run's threads first queue among themselves, and only the first of them waits in
+//! the server's queue. So a run of ten thousand threads takes turns with a run of one.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -17,8 +17,8 @@ pub struct RunQueues {
     pub drain: Arc<RwLock<()>>,
 }
 
-/// While it lives, a drain waits. Work that has an effect takes one before it is logged as begun, and keeps it until
-/// its result is logged. So a drain never leaves it in doubt.
+/// A drain waits until this is dropped. Work with a side effect takes one before it is logged as begun, and keeps it
+/// until its result is logged. So a drain does not leave the outcome of that work unknown.
 pub type DrainGuard = OwnedRwLockReadGuard<()>;
 
 impl RunQueues {

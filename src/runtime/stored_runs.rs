@@ -30,7 +30,8 @@ async fn read_rest(host: &Host, mut run: Run, mut keep: impl FnMut(Record)) -> R
     }
 }
 
-/// A run that is to be shown, and not decided on. Another principal's is not found, just as if it did not exist.
+/// Loads a run for display only: it may be built from its outline, so no command may be decided on it. Another
+/// principal's run is not found, just as if it did not exist.
 pub async fn read_to_show(host: &Host, principal: &str, id: &RunId) -> Result<Run, Rejection> {
     let stored = host.store.find(id).await?.filter(|stored| stored.principal == principal);
     let stored = stored.ok_or(Rejection::RunNotFound)?;

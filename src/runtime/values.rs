@@ -8,9 +8,9 @@ use crate::proto::{Reference, Value};
 use crate::run::RunId;
 use crate::store::{Store, StoreError, StoredValue};
 
-/// For the one main value of an event.
+/// The most bytes kept inline for the one main value of an event.
 const INLINE_ALONE: usize = 256 << 10;
-/// For each of up to `MAX_VALUES_IN_EVENT` values.
+/// The most bytes kept inline for each of an event's named values, of which there are up to `MAX_VALUES_IN_EVENT`.
 const INLINE_AMONG_MANY: usize = 8 << 10;
 pub const MAX_VALUES_IN_EVENT: usize = 128;
 
@@ -25,15 +25,17 @@ impl ValueBatch {
         Self { run: run.clone(), stored: Vec::new() }
     }
 
+    /// Returns what the event should hold: `value` itself, or a reference if it is large or a table.
     pub fn one(&mut self, value: Value) -> Value {
         self.put(value, INLINE_ALONE)
     }
 
-    /// Its key.
+    /// Stores `text` however short it is, and returns its key. Empty text is not stored, and gets an empty key.
     pub fn keep(&mut self, text: String) -> String {
         self.put(Value::text(text), 0).as_reference().map(|kept| kept.key.clone()).unwrap_or_default()
     }
 
+    /// As `one`, with a lower size limit, for values that share an event.
     pub fn many<C: FromIterator<(String, Value)>>(&mut self, values: impl IntoIterator<Item = (String, Value)>) -> C {
         values.into_iter().map(|(name, value)| (name, self.put(value, INLINE_AMONG_MANY))).collect()
     }
@@ -52,7 +54,7 @@ impl ValueBatch {
     }
 }
 
-/// The value itself, if `value` is a reference that a [`ValueBatch`] made.
+/// Loads the value behind a reference that a [`ValueBatch`] made. Any other value is returned unchanged.
 pub async fn resolve(store: &dyn Store, value: Value) -> Result<Value, StoreError> {
     let Some(Reference { run_id, key, .. }) = value.as_reference() else { return Ok(value) };
     let stored = store.value(&RunId::new(run_id), key).await?;

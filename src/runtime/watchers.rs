@@ -1,5 +1,5 @@
-//! The places that `limits.watchers` allows. A stream that nobody reads is never polled, so it cannot give up its
-//! own; it loses it when another caller needs one.
+//! The permits of `limits.watchers`. A stream that nobody reads is never polled, so it cannot release its own permit.
+//! The permit is taken from it when another caller needs one.
 
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
@@ -15,7 +15,7 @@ pub struct Watchers {
 
 struct State {
     permit: Option<OwnedSemaphorePermit>,
-    /// When the transport should ask for its next update, at the latest.
+    /// The latest time by which the transport should ask for the stream's next update.
     due: SystemTime,
 }
 
@@ -26,6 +26,7 @@ impl Watchers {
         Self { free: Arc::new(Semaphore::new(max)), permits: Mutex::default() }
     }
 
+    /// If no permit is free, first revokes those of streams that are overdue by `patience`. `None` if that frees none.
     pub fn take(&self, now: SystemTime, patience: Duration) -> Option<WatcherPermit> {
         let mut permits = lock(&self.permits);
         if self.free.available_permits() == 0 {
@@ -45,7 +46,7 @@ impl Watchers {
 }
 
 impl WatcherPermit {
-    /// Whether it is still held.
+    /// Sets when the stream must next be polled. Returns false if the permit has been revoked.
     pub fn expect_by(&self, due: SystemTime) -> bool {
         let mut state = lock(&self.0);
         state.due = due;

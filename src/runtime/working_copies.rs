@@ -9,7 +9,7 @@ use crate::run::{Run, ThreadId, ThreadNo};
 use crate::util::blocking::{self, lock};
 use crate::workspace::{CommandDir, FilesError, Repository, WorkingCopy, Workspaces};
 
-/// So that one run cannot take all the threads that the server has for files.
+/// The most file operations that one run does at once, so that it cannot take the whole blocking pool.
 const MAX_AT_WORK: usize = 8;
 
 type Slot = tokio::sync::Mutex<Option<WorkingCopy>>;
@@ -64,13 +64,14 @@ impl WorkingCopies {
         LockedCopy { slot: slot.lock_owned().await, working_copies: self.clone(), host: host.clone(), location }
     }
 
+    /// Deletes an ended thread's copy, and keeps its files as a tree. A failure is only logged.
     pub async fn close(self: &Arc<Self>, host: &Arc<Workspaces>, location: CopyLocation) {
         if let Err(error) = self.lock(host, location).await.work(WorkingCopy::close).await {
             tracing::warn!("cannot keep the files of an ended thread: {error}");
         }
     }
 
-    /// Deletes the copies of a run that has ended. What each held stays, as a tree.
+    /// Deletes the copies of a run that has ended. The files of each are kept as a tree.
     pub fn clear_run(self: Arc<Self>, host: Arc<Workspaces>, run: &Run) -> impl Future<Output = ()> + use<> {
         let id = Some(run.id.clone()).filter(|_| !run[ThreadNo::ROOT].assignment.roots().is_empty());
         let touched = run.thread_nos().filter(|no| run[*no].work().touched);
@@ -86,7 +87,8 @@ impl WorkingCopies {
 }
 
 impl LockedCopy {
-    /// Runs `work` on the blocking pool, and gives the turn back. Dropping the future tells `work` to stop.
+    /// Runs `work` on the blocking pool, and returns its result with the copy still locked. Dropping the future tells
+    /// `work` to stop.
     pub async fn work<T: Send + 'static>(
         mut self,
         work: impl FnOnce(&mut WorkingCopy, &Repository) -> Result<T, FilesError> + Send + 'static,

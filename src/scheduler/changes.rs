@@ -22,7 +22,7 @@ impl Scheduler {
             Some(_) => Ok(()),
         };
         self.inspect(principal, id, names_it).await?.map_err(|why| Refusal::NotAcceptable(why.into()))?;
-        // The owner of a run that has just ended would not hear of what is logged here, so it leaves first.
+        // If the run has just ended, wait for its owner to exit: it would not see the events appended here.
         if let Some(live) = self.live_run(principal, id) {
             live.handle.inbox.closed().await;
         }
@@ -32,12 +32,12 @@ impl Scheduler {
             locked = lock_folders(&self.host, &log) => locked?,
             _ = health.wait_for(|health| health.draining) => return Err(Rejection::ShuttingDown),
         };
-        // A caller who leaves the queue is forgotten. From here it is a task of its own, which nobody stops half way.
+        // Until here, a caller who disconnects cancels the Accept. The rest is a task, so that it cannot stop half way.
         let accepting = tokio::spawn(accept_locked(self.host.clone(), log, roots, locks));
         accepting.await.map_err(|_| Rejection::ShuttingDown)?
     }
 
-    /// In a file with no name, since it can be as large as the workspace.
+    /// The thread's change as a patch, in an unnamed temporary file, since it can be as large as the workspace.
     pub async fn patch(&self, principal: &str, thread: &ThreadId) -> Result<File, Rejection> {
         let no = thread.no;
         let find = move |run: &Run, live: Option<&RunHandle>| {

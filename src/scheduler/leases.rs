@@ -11,13 +11,13 @@ use crate::runtime::OwnerMessage;
 use crate::store::{Leases, StoreError};
 use crate::util::blocking::lock;
 
-/// As shares of a lease's term. A replica stops its work well before another may take it over.
+/// Fractions of a lease's term. `TRUSTED_FOR` is below 1, so that a replica stops well before another may take over.
 const TRUSTED_FOR: f64 = 0.8;
 const RENEW_EVERY: f64 = 0.1;
 const CLAIM_EVERY: f64 = 0.05;
 
 impl Scheduler {
-    /// Takes a lease, and keeps one in the background.
+    /// Takes a lease, and starts a task that renews it and takes a new one whenever it is lost.
     pub(super) async fn join(self: &Arc<Self>, leases: &dyn Leases) -> Result<(), StoreError> {
         let asked = Instant::now();
         leases.join().await?;
@@ -53,8 +53,8 @@ impl Scheduler {
         }
     }
 
-    /// Returns when the lease can no longer be trusted. That is counted from when it was asked for, by a clock that
-    /// cannot be set, and so never ends later than the store's count does.
+    /// Returns when the lease can no longer be trusted. Its term is counted on a monotonic clock from when the request
+    /// was sent, and so never ends later here than in the store.
     async fn keep_renewing(&self, leases: &dyn Leases, mut granted: Instant) {
         loop {
             let renewal = async {
@@ -82,14 +82,15 @@ impl Scheduler {
         }
     }
 
-    /// Every lease that an outage broke has run out within a term of its end, and its runs are claimed soon after.
+    /// Whether this replica lost or regained its database in the last two lease terms. A lease that an outage broke
+    /// expires within one term of the outage's end, and its runs are claimed soon after.
     pub(super) fn follows_outage(&self) -> bool {
         lock(&self.last_outage).zip(self.store().leases()).is_some_and(|(at, leases)| at.elapsed() < leases.term() * 2)
     }
 
     async fn keep_claiming(self: &Arc<Self>, leases: &dyn Leases) {
         loop {
-            // A claim or a first commit whose reply was lost leaves a run with this replica, and nobody here knowing.
+            // If the reply to a claim or to a first commit is lost, this replica owns a run that has no task here.
             let orphans = async {
                 if self.host.may_have_orphans.swap(false, SeqCst) {
                     let _alone = self.claiming.lock().await;

@@ -1,8 +1,8 @@
 //! Finds out whether the process can still do anything, for the health service's `liveness`.
 //!
-//! A database that is away, a full disk or a slow model are not the process's fault, and a restart would not help. So it
-//! asks only whether the threads that all runs share take a turn. If the runtime's own threads are stuck, no health check
-//! is answered at all.
+//! An unreachable database, a full disk or a slow model is not the process's fault, and a restart would not help. So
+//! this checks only that the blocking pool and the store's writer still respond. If the async runtime's own threads are
+//! stuck, no health check is answered at all.
 
 use std::sync::Arc;
 

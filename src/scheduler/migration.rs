@@ -1,7 +1,7 @@
 //! A replica's start on a database of an older format.
 //!
-//! The database is migrated only once no replica of that format is left. A rollout stops none of those until this one is
-//! ready, so meanwhile this one counts as ready, and its transport passes calls on to them.
+//! The database is migrated only once no replica of the older format is left. But a rollout stops no old replica until
+//! the new one is ready. So while it waits, the new one reports ready and relays calls to the old ones.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,20 +26,21 @@ impl Scheduler {
         *self.migration.borrow() == Migration::Done
     }
 
-    /// Returns once this replica is at work, or is found to have a wait before it.
+    /// Returns once this replica has joined and resumed its runs, or earlier if the migration must wait or is slow.
     pub(super) async fn migrate_and_join(self: &Arc<Self>) -> Result<(), StoreError> {
         self.migration.send_replace(Migration::WaitsFor(Vec::new()));
         let (started, mut outcome) = oneshot::channel();
         self.spawn_until_drain(self.clone().keep_trying(Some(started)));
         match self.host.clock.within(LONGEST_START, &mut outcome).await {
             Some(outcome) => outcome.unwrap_or(Ok(())),
-            // It is only resuming runs that takes long.
+            // The migration is done and only resuming runs is slow, so keep waiting for that.
             None if self.is_migrated() => outcome.await.unwrap_or(Ok(())),
             None => Ok(()),
         }
     }
 
-    /// The first outcome goes to `started`. A failure is tried again only if start-up no longer waits to hear of it.
+    /// Migrates and joins, and sends the first outcome to `started`. A failure is retried only if start-up has stopped
+    /// waiting for that outcome.
     async fn keep_trying(self: Arc<Self>, mut started: Started) {
         let Some(leases) = self.store().leases() else { return };
         loop {

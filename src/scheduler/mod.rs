@@ -1,5 +1,5 @@
-//! The runs of one server: the verbs and queries that callers use, recovery, leases, retention and shutdown. It knows no
-//! kind of agent.
+//! The runs of one server: the verbs and queries that callers use, recovery, leases, retention and shutdown. It knows
+//! no kind of agent.
 
 mod changes;
 mod leases;
@@ -41,15 +41,15 @@ pub struct Scheduler {
     build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
-    /// Held from the claim of a run until it has an owner or is parked, so that no run is taken up twice.
+    /// Held from the claim of a run until it has an owner or is parked, so that no run is resumed twice.
     claiming: tokio::sync::Mutex<()>,
     /// When this replica last lost or regained its database.
     last_outage: Mutex<Option<tokio::time::Instant>>,
-    /// Until it is done, this replica works on no run.
+    /// The state of the store's migration. Until that is done, this replica works on no run.
     migration: watch::Sender<Migration>,
 }
 
-/// Keeps a run reachable for as long as its owner works.
+/// Removes a run from the map of live runs when dropped. It is held for as long as the run's owner works.
 struct Listing(Arc<LiveRuns>, RunId);
 
 impl Drop for Listing {
@@ -108,7 +108,7 @@ impl Scheduler {
         &self.host.buffers
     }
 
-    /// For a request that reads a whole value or table into memory.
+    /// A request holds this while it has a whole value or table in memory.
     pub async fn read_slot(&self) -> tokio::sync::OwnedSemaphorePermit {
         self.host.callers_read_slot().await
     }
@@ -122,7 +122,7 @@ impl Scheduler {
     }
 
     fn enlist(&self, live: &mut BTreeMap<RunId, LiveRun>, owner: &Owner, config: Arc<LoadedConfig>) -> Listing {
-        // A reload may have come since the run was made, and would not have found it listed.
+        // A reload since the run was created would have missed it, as it was not listed yet.
         owner.handle.send(OwnerMessage::Reconfigured);
         let Run { id, principal, .. } = &owner.run;
         live.insert(id.clone(), LiveRun { handle: owner.handle.clone(), principal: principal.as_str().into(), config });

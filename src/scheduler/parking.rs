@@ -1,5 +1,5 @@
-//! Runs that this build cannot replay. A parked run has no owner, holds no memory and is left as it is, for a build that
-//! can. Only a cancel or its deadline makes this one write to it.
+//! Runs that this build cannot replay. A parked run has no owner, holds no memory, and is left unchanged for a build
+//! that can replay it. This build writes to its log only on a cancel or at its deadline.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -17,7 +17,7 @@ const REASON_CHARS: usize = 500;
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 impl Scheduler {
-    /// For a run that this process has claimed.
+    /// Marks the run as parked, and schedules its expiry at `deadline`. This process must have claimed the run.
     pub(super) async fn park(
         self: &Arc<Self>,
         id: &RunId,
@@ -57,7 +57,7 @@ impl Scheduler {
         })
     }
 
-    /// Returns the number of the log's last event before the stop.
+    /// Claims a parked run and stops it with `command`. Returns the `seq` of the log's last event before the stop.
     pub(super) async fn stop_parked(self: &Arc<Self>, id: &RunId, command: Command) -> Result<u64, Rejection> {
         let this = self.clone();
         let id = id.clone();

@@ -6,7 +6,7 @@ use crate::run::{Command, Refusal, RunId, ThreadId};
 use crate::runtime::{Decided, Rejection, stored_runs};
 
 impl Scheduler {
-    /// The number of its event.
+    /// Returns the `seq` of the `policy_set` event.
     pub async fn set_policy(&self, principal: &str, thread: &ThreadId, policy: Policy) -> Result<u64, Rejection> {
         let live = self.owner_of(principal, thread).await?;
         let command = Command::SetPolicy { thread: thread.no, policy: Box::new(policy) };

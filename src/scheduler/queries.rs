@@ -20,7 +20,8 @@ impl Scheduler {
         self.with_run(principal, id, |run, _| read(run)).await
     }
 
-    /// `read` is shared with the owner, so that it comes back if the owner leaves before getting to it.
+    /// Calls `read` in the run's owner, or else on the stored run. It is kept in a shared slot, so that it can still be
+    /// used on the stored run if the owner exits without calling it.
     async fn with_run<T: Send + 'static>(
         &self,
         principal: &str,
@@ -28,7 +29,7 @@ impl Scheduler {
         read: impl FnOnce(&Run, Option<&RunHandle>) -> T + Send + 'static,
     ) -> Result<T, Rejection> {
         let read = Arc::new(Mutex::new(Some(read)));
-        // An owner answers only after its commit, which may be a long time coming.
+        // An owner answers only after its commit, so read the store instead while commits are failing.
         if let Some(live) = self.live_run(principal, id).filter(|_| self.host.health.borrow().stuck_commits == 0) {
             let read = read.clone();
             let handle = live.handle.clone();
@@ -37,7 +38,7 @@ impl Scheduler {
                 return Ok(answer);
             }
         }
-        // If the owner took it and left, it lost the run before its commit.
+        // If `read` is gone, the owner called it and then lost the run before it could commit.
         let read = lock(&read).take().ok_or(Rejection::OwnedElsewhere)?;
         Ok(read(&stored_runs::read_to_show(&self.host, principal, id).await?, None))
     }
@@ -65,7 +66,8 @@ impl Scheduler {
         Ok(self.host.store.list(query).await?)
     }
 
-    /// The request of the `llm_call` numbered `call`, as JSON. Any replica can read it, since it comes from the store alone.
+    /// The request of the `llm_call` numbered `call`, as JSON. Any replica can read it, since it comes from the store
+    /// alone.
     pub async fn prompt(&self, principal: &str, run: &RunId, call: u64) -> Result<String, Rejection> {
         if self.principal_of(run).await?.is_none_or(|owner| owner != principal) {
             return Err(Rejection::RunNotFound);
@@ -74,7 +76,7 @@ impl Scheduler {
         crate::transcript::read_prompt(&*self.host.store, run, call).await
     }
 
-    /// By blackboard key, or by the key of a reference.
+    /// Looks `key` up on the blackboard, and then as the key of a `Reference`.
     pub async fn value(&self, principal: &str, run: &RunId, key: &str) -> Result<Value, Rejection> {
         let wanted = key.to_owned();
         let found = self.inspect(principal, run, move |run| run.value(&wanted).cloned()).await?;

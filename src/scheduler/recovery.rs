@@ -1,4 +1,4 @@
-//! Takes up unfinished runs: at start-up, and on a shared store whenever another replica has let go of one.
+//! Resumes unfinished runs: at start-up, and on a shared store whenever another replica has released one.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -22,8 +22,8 @@ type Pinned = Result<Arc<LoadedConfig>, String>;
 type Configs = Mutex<HashMap<String, Pinned>>;
 
 impl Scheduler {
-    /// Resumes unfinished runs, and starts the upkeep. On a shared store that has to be migrated first, it may return
-    /// before that, and go on in the background.
+    /// Resumes unfinished runs, and starts the background tasks. If a shared store has to be migrated first, this may
+    /// return early and do the rest in the background.
     pub async fn start(self: &Arc<Self>) -> Result<(), StoreError> {
         self.spawn_until_drain(super::liveness::watch_for_stalls(self.host.clone()));
         if self.store().leases().is_some() { self.migrate_and_join().await } else { self.begin_work().await }
@@ -36,7 +36,7 @@ impl Scheduler {
         claimed
     }
 
-    /// A task that lived on would keep the store open, and the data folder locked.
+    /// Spawns a task that ends when a drain begins. Otherwise it would keep the store open, and the data folder locked.
     pub(super) fn spawn_until_drain(&self, upkeep: impl Future<Output = ()> + Send + 'static) {
         let mut health = self.health();
         tokio::spawn(async move {
@@ -67,7 +67,7 @@ impl Scheduler {
         outcomes.into_iter().collect()
     }
 
-    /// On the config that it started with.
+    /// Resumes a claimed run on its pinned config, or parks it if this build cannot read the log or that config.
     async fn resume(self: &Arc<Self>, id: RunId, configs: &Configs) -> Result<(), StoreError> {
         if self.is_live(&id) {
             return Ok(());
@@ -126,7 +126,7 @@ impl Scheduler {
 
     fn start_owner(self: &Arc<Self>, config: Arc<LoadedConfig>, run: Run, log: Vec<Record>) {
         let mut live = lock(&self.live);
-        // Checked under the lock, so that a drain suspends every run that was let in.
+        // Checked under the lock, so that a drain suspends every run that was admitted.
         if self.host.is_draining() {
             return;
         }

@@ -13,7 +13,7 @@ const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
 
 impl Scheduler {
     pub async fn delete_run(&self, principal: &str, id: &RunId) -> Result<(), Rejection> {
-        // Not by its log, so that a damaged run can be deleted too.
+        // Checks the run's row and not its log, so that a damaged run can be deleted too.
         if self.store().find(id).await?.is_none_or(|stored| stored.principal != principal) {
             return Err(Rejection::RunNotFound);
         }
@@ -37,7 +37,7 @@ impl Scheduler {
             if self.is_live(&id) {
                 continue;
             }
-            // A run's own owner clears its files, and stays listed until it has.
+            // Live runs are skipped above: an owner clears its run's files, and stays listed until it has.
             if let Ok(run) = stored_runs::rebuild(&self.host, &id, drop).await
                 && run.has_ended()
             {

@@ -18,7 +18,7 @@ impl Scheduler {
         let leases = self.store().leases();
         self.host.health.send_modify(|health| health.draining = true);
         let time_up = clock.within(self.limits().drain_s.duration(), hurry).map(drop).shared();
-        // A model call can be made again, so it holds up only a run that no other replica is there to take.
+        // Model calls can be repeated, so they are waited for only if there are no replicas to take the run over.
         let calls_over = leases.is_none().then(|| self.host.model_slots.all_free().shared());
         let suspend = async |(id, handle): (RunId, RunHandle)| {
             let at_rest = async {

@@ -100,7 +100,7 @@ impl Scheduler {
         }
 
         let (mut owner, listing) = {
-            // Checked under the lock, so that a drain suspends every run that was let in.
+            // Checked under the lock, so that a drain suspends every run that was admitted.
             let mut live = lock(&self.live);
             self.check_ready()?;
             if live.len() >= self.limits().live_runs.0 + self.limits().queued_runs {
@@ -178,7 +178,7 @@ impl Scheduler {
         thread: ThreadId,
         reason: &str,
     ) -> Result<EventStream, Rejection> {
-        // It needs no place among the watchers: nothing may stand in the way of a cancel.
+        // Takes no permit of `limits.watchers`, since no limit may block a cancel.
         let view = || View {
             selection: Selection::Endings,
             deltas: false,

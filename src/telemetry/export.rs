@@ -1,5 +1,5 @@
-//! The binary's providers, set up from the standard `OTEL_*` variables. Spans and metrics leave from threads of their
-//! own, and spans are dropped when their queue is full, so a dead collector never slows a run.
+//! The binary's OpenTelemetry providers, set up from the standard `OTEL_*` variables. Spans and metrics are exported on
+//! their own threads, and spans are dropped when their queue is full, so a dead collector never slows a run.
 
 use std::time::Duration;
 

@@ -12,9 +12,9 @@ use crate::proto::LlmResult;
 pub struct Metrics {
     call_duration: Histogram<f64>,
     first_chunk: Histogram<f64>,
-    /// Of one call: input, output.
+    /// Tokens per call: input, output.
     call_tokens: [Histogram<u64>; 2],
-    /// In all: input, output, read from a cache, written to one.
+    /// Token totals: input, output, cache reads, cache writes.
     tokens: [Counter<u64>; 4],
     cost: Counter<f64>,
     thread_duration: Histogram<f64>,
@@ -25,7 +25,7 @@ pub struct Metrics {
     queue_depth: UpDownCounter<i64>,
 }
 
-/// One of what a gauge counts, for as long as this lives.
+/// Adds one to a gauge until this is dropped.
 pub struct Counted(UpDownCounter<i64>, Option<&'static str>);
 
 impl Counted {
@@ -40,7 +40,7 @@ impl Drop for Counted {
     }
 }
 
-/// Fourteen bucket bounds.
+/// Fourteen histogram bucket bounds that grow exponentially from `first`.
 fn growing(first: f64, factor: f64) -> Vec<f64> {
     std::iter::successors(Some(first), |bound| Some(bound * factor)).take(14).collect()
 }

@@ -17,7 +17,7 @@ use super::{ids, names};
 use crate::proto::{Birth, Detail, Error, Event, Kind, Outcome, Record, Spawned, StepStatus, ToolStatus, Value};
 use crate::run::ThreadNo;
 
-/// What all runs share.
+/// The tracer and its settings, which all runs share.
 pub struct Tracing {
     tracer: BoxedTracer,
     /// Whether prompts and answers go into spans.
@@ -32,7 +32,7 @@ impl Tracing {
     }
 }
 
-/// What a `chat` span says of a request and the log does not hold.
+/// The attributes of a `chat` span that the log does not hold.
 pub struct RequestFacts {
     pub provider: String,
     pub address: Option<(String, u16)>,
@@ -73,7 +73,7 @@ pub struct RunSpans {
     tracing: Arc<Tracing>,
     open: HashMap<Subject, BoxedSpan>,
     session: String,
-    /// Of threads that have any. A child's event leaves out those that it only inherits.
+    /// The labels of each thread that has any. Kept because a child's event omits labels that it only inherits.
     labels: HashMap<ThreadNo, Arc<[KeyValue]>>,
 }
 
@@ -112,7 +112,8 @@ impl RunSpans {
         }
     }
 
-    /// W3C headers that make the work logged at `seq`, or with 0 the thread, the parent of what a server traces.
+    /// W3C trace headers for an outgoing request. They name the span of the call or step at `seq` as the parent, or the
+    /// thread's span if `seq` is 0.
     pub fn trace_context(&self, thread: ThreadNo, seq: u64) -> Vec<(&'static str, String)> {
         let subject = if seq == 0 { Subject::Thread(thread) } else { Subject::Work(seq) };
         let Some(context) = self.context(subject) else { return Vec::new() };
@@ -136,7 +137,7 @@ impl RunSpans {
         span.set_attributes(facts.messages.map(|messages| KeyValue::new(names::INPUT_MESSAGES, messages)));
     }
 
-    /// The SDK exports a span when it is dropped. Those of a run that will resume must not be.
+    /// Leaks the open spans. The SDK exports a span when it is dropped, which must not happen if the run will resume.
     pub fn leave_open(&mut self) {
         self.open.drain().for_each(|(_, span)| std::mem::forget(span));
     }

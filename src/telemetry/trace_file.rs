@@ -16,7 +16,7 @@ pub struct TraceFile<W> {
     out: W,
     lines: u64,
     began: Option<SystemTime>,
-    /// Of threads that have not started, by path.
+    /// The goals of threads that have not started yet, by path.
     goals: HashMap<String, String>,
 }
 

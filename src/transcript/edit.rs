@@ -1,5 +1,5 @@
-//! What each edit does to the messages. A live transcript and one that is read back share this code, so they cannot differ.
-//! It is part of the store's format, and so are its texts.
+//! What each edit does to the messages. A live transcript and one that is read back share this code, so they cannot
+//! differ. The code and its notices, such as `DROPPED`, are part of the store's format.
 
 use crate::model::{Message, Role, ToolRequest};
 use crate::proto::transcript_edit::Kind as Edit;
@@ -18,15 +18,15 @@ pub fn assistant(text: String, answer: Answer) -> Message {
     }
 }
 
-/// The result of the first tool call in `messages` that has none yet. Results follow their calls in the order asked.
+/// Builds the message that answers the last reply's first unanswered tool call. Results come in the order of the calls.
 pub fn next_tool_result(messages: &[Message], text: String) -> Message {
     let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
     let call = messages.iter().nth_back(answered).and_then(|reply| reply.tool_calls.get(answered));
     Message { tool_call_id: call.map(|call| call.id.clone()), ..Message::new(Role::Tool, text) }
 }
 
-/// Makes an edit of messages that are there, and returns the number of the first that it changed. `None` if it appends, or
-/// does not fit these messages.
+/// Applies an edit to existing messages, and returns the index of the first one that it changed. `None` if the edit is
+/// an append, or does not fit these messages.
 pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
     let first = match *edit {
         Edit::DropOutput(message) => {

@@ -15,7 +15,7 @@ use crate::runtime::ValueBatch;
 /// The next request of a conversation, and how it follows from one that is in the log.
 pub struct Transcript {
     request: ModelRequest,
-    /// The `llm_call` whose request this was before `unlogged`, or 0 if it was empty.
+    /// The `seq` of the `llm_call` whose request the edits in `unlogged` apply to, or 0 if they start from no messages.
     follows: u64,
     unlogged: Vec<Unlogged>,
     /// The hash of the settings that `follows` had.
@@ -125,7 +125,8 @@ impl Transcript {
         }
     }
 
-    /// Becomes `request`, whose messages are plain texts. Those that both begin with are not stored again.
+    /// Replaces the request with `request`, whose messages must be plain texts. Leading messages that both have in
+    /// common are not stored again.
     pub fn replace(&mut self, mut request: ModelRequest) {
         let wanted = std::mem::take(&mut request.messages);
         let pairs = self.messages().iter().zip(&wanted);
@@ -148,7 +149,7 @@ impl Transcript {
         RequestHash { messages, settings }
     }
 
-    /// What a call logs of this request. The texts that it refers to go into `values`.
+    /// Builds what an `llm_call` stores of this request. The texts that it refers to go into `values`.
     pub fn record(&mut self, values: &mut ValueBatch) -> RecordedPrompt {
         let has_new_settings = Some(self.hash().settings) != self.logged_settings;
         let settings = has_new_settings.then(|| Box::new(Settings::of(&self.request).store(values)));
@@ -167,8 +168,8 @@ impl Transcript {
         self.unlogged = Vec::new();
     }
 
-    /// Replay has come to `call`, which had `steers`. Later calls follow from it only if it had this very request. It may
-    /// not have: store format 1 has no requests, and another build may word one differently.
+    /// Notes that replay has reached `call`, which carried `steers`. Later calls follow from it only if its hash
+    /// matches this request. It may not: store format 1 stores no requests, and another build may word one differently.
     pub fn was_replayed_as(&mut self, seq: u64, call: &LlmCall, steers: &[SteerText]) {
         if self.hash().finish(&call.model, steers.iter().map(|steer| &*steer.message)) == call.request_hash {
             self.was_logged_as(seq);
@@ -185,7 +186,8 @@ impl Transcript {
     }
 }
 
-/// A transcript's request, lent to one call so that it need not be copied. It is put back as it was when this is dropped.
+/// A transcript's request, lent to one call so that it need not be copied. It is put back as it was when this is
+/// dropped.
 pub struct Outgoing<'a> {
     request: &'a mut ModelRequest,
     alias: String,

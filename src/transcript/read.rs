@@ -16,7 +16,7 @@ use crate::run::{HashChain, RequestHash, RunId};
 use crate::runtime::{Rejection, values};
 use crate::store::{Store, StoreError};
 
-/// Bounds the memory that tool output takes which a later edit drops.
+/// Edits are applied in chunks, so that tool output which a later edit drops is never all in memory at once.
 const EDITS_AT_ONCE: usize = 64;
 
 /// The request of the `llm_call` numbered `seq`, as JSON in the shape of a Chat Completions request.

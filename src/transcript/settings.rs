@@ -13,7 +13,7 @@ pub struct Settings {
     pub temperature: Option<f64>,
     pub reasoning: Option<String>,
     pub max_output_tokens: Option<u64>,
-    /// These two are JSON.
+    /// `tools` and `response_format` are JSON.
     pub tools: Option<String>,
     pub response_format: Option<String>,
 }
@@ -40,7 +40,7 @@ impl Settings {
             ("tools", &self.tools),
             ("response_format", &self.response_format),
         ];
-        // One that is not set adds nothing, so a new setting will not change the hash of a request that lacks it.
+        // An unset field is left out, so adding a setting will not change the hash of a request that lacks it.
         let set = fields.into_iter().filter_map(|(name, value)| Some([name, value.as_deref()?]));
         HashChain::default().then(set.flatten())
     }

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 /// About a millisecond of parsing or hashing.
 const LARGE_BYTES: usize = 256 << 10;
 
-/// Runs `work` on the blocking pool. A panic in it goes on in the caller.
+/// Runs `work` on the blocking pool. A panic in it is raised again in the caller.
 pub async fn always<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     #[cfg(test)]
     if RUNS_INLINE.get() {
@@ -60,7 +60,8 @@ pub async fn if_large<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T 
     if bytes < LARGE_BYTES { work() } else { always(work).await }
 }
 
-/// No lock here guards state that a panic could leave half changed, so one panic must not spread through it.
+/// Locks `mutex` and ignores poisoning. No lock here guards state that a panic could leave half changed, so one panic
+/// need not cause others.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

@@ -1,4 +1,4 @@
-//! Takes keys out of messages, since servers quote a rejected key back, and seldom letter for letter.
+//! Redacts API keys from messages. Servers quote a rejected key back, often with some characters escaped.
 
 use std::borrow::Cow;
 
@@ -16,7 +16,7 @@ impl<S: Into<String>> FromIterator<S> for Secrets {
 }
 
 impl Secrets {
-    /// Call it before any cut, which could leave most of a key standing.
+    /// Call this before shortening `text`: a truncated key no longer matches, and most of it could be left in.
     pub fn redact(&self, text: &str) -> String {
         let mut text = text.to_owned();
         for secret in &self.0 {
@@ -29,7 +29,7 @@ impl Secrets {
     }
 }
 
-/// A pattern for one character as it is, or as JSON at any depth, a URL or HTML would escape it.
+/// A regex for one character, either plain or escaped as in JSON (nested to any depth), a URL or HTML.
 fn spellings(letter: char) -> String {
     let plain = regex::escape(letter.encode_utf8(&mut [0; 4]));
     if letter.is_ascii_alphanumeric() {

@@ -34,7 +34,7 @@ pub fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// The same JSON, with each character that a screen would hide, obey or show as a plain space written as an escape.
+/// Writes invisible characters, control characters and unusual spaces as `\u` escapes. The JSON keeps its meaning.
 pub fn escape_hidden(json: &str) -> String {
     static HIDDEN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}\u{2800}--\x20]").expect("a valid pattern")
@@ -51,7 +51,7 @@ pub fn escape_hidden(json: &str) -> String {
     HIDDEN.replace_all(json, escape).into_owned()
 }
 
-/// The same JSON, in which padding can be seen. `json` has no spaces outside its strings.
+/// Makes padding visible by escaping every 16th space in a row. `json` must have no spaces outside its strings.
 pub fn escape_padding(json: &str) -> String {
     let gap = " ".repeat(LONGEST_PLAIN_GAP);
     json.replace(&format!("{gap} "), &format!("{gap}\\u0020"))

@@ -1,4 +1,4 @@
-//! Whether an announcement is valid, and whether two say the same.
+//! Validates a worker's announcement, and compares two of them.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::proto::Announcement;
 const USUAL_CALLS: u32 = 16;
 const MAX_BYTES: usize = 4 << 20;
 
-/// Each thing that it offers: its group and name, and all that is said of it.
+/// Everything that the worker offers, as `((group, name), encoded definition)`.
 fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String), Vec<u8>)> {
     macro_rules! of {
         ($($group:ident),*) => {
@@ -22,7 +22,7 @@ fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String
     of!(functions, tools, components, planners, skills, schemas)
 }
 
-/// With its defaults filled in.
+/// Validates the announcement, and returns it with its defaults filled in.
 pub fn checked(worker: Announcement) -> Result<Announcement, NotAdmitted> {
     let invalid = |field: String, why: &str| Err(NotAdmitted::Invalid(format!("announce.{field}"), why.to_owned()));
     const NAME: &str = "a name is 1 to 64 letters, digits, `_` and `-`";

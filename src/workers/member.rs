@@ -20,7 +20,8 @@ pub struct Member {
     pub offer: Arc<Announcement>,
     /// Unbounded, since `max_calls` bounds the calls and a budget their model calls.
     pub(super) outbox: mpsc::UnboundedSender<ToWorker>,
-    /// By call id and attempt. It is sorted so that a lost worker's calls hear of it in an order that a seed can replay.
+    /// Open calls, by id and attempt. Sorted, so that a lost worker's calls fail in an order that the simulation can
+    /// repeat.
     pub(super) calls: Mutex<BTreeMap<(String, u32), mpsc::UnboundedSender<FromWorker>>>,
     pub(super) draining: AtomicBool,
 }

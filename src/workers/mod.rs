@@ -1,4 +1,4 @@
-//! The workers that are attached, in pools. It routes messages; what a lost call means is the scheduler's business.
+//! The attached workers, in pools. This module only routes messages; its caller decides what a lost call means.
 
 mod announcement;
 mod member;

@@ -1,4 +1,5 @@
-//! The workers that share a name. The stream of each holds a [`WorkerConnection`], and each of its open calls a [`WorkerCall`].
+//! The workers that share a name. Each worker's stream holds a [`WorkerConnection`], and each open call a
+//! [`WorkerCall`].
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -15,23 +16,24 @@ use crate::util::text::first_chars;
 #[derive(Default)]
 pub struct Pool {
     pub(super) members: Mutex<Vec<Arc<Member>>>,
-    /// A member has come, gone or finished a call.
+    /// Notified when a member joins, leaves or finishes a call.
     pub(super) changed: Notify,
     /// Calls wait here in order, so that only the first of them is woken.
     queue: tokio::sync::Mutex<()>,
 }
 
 impl Pool {
-    /// What its members offer, if it has any.
+    /// What the pool's members offer. `None` if it has no member that is not draining.
     pub fn offer(&self) -> Option<Arc<Announcement>> {
         lock(&self.members).iter().find(|member| !member.is_draining()).map(|member| member.offer.clone())
     }
 
+    /// As `offer`, but waits until the pool has such a member.
     pub async fn first_offer(&self) -> Arc<Announcement> {
         self.until(|| self.offer()).await
     }
 
-    /// Room for one call, on the member that has the fewest.
+    /// Waits until a member has room, and reserves one call on the least loaded.
     pub async fn reserve(self: &Arc<Self>, call_id: &str, attempt: u32) -> WorkerCall {
         let _first = self.queue.lock().await;
         let find = || {
@@ -124,7 +126,7 @@ impl WorkerCall {
         &self.member.offer
     }
 
-    /// False if the worker has gone, so that it was certainly not sent.
+    /// False if the worker has gone, in which case the call was certainly not sent.
     pub fn send(&self, call: Call) -> bool {
         let (call_id, attempt) = self.name.clone();
         self.member.outbox.send(ToWorker::Call(Call { call_id, attempt, ..call })).is_ok()
@@ -140,7 +142,7 @@ impl WorkerCall {
         self.incoming.recv().await
     }
 
-    /// Whether the worker said that it has stopped.
+    /// Tells the worker to stop the call, and waits. True if it sent a result, and false if it disconnected first.
     pub async fn cancel(mut self) -> bool {
         let (call_id, attempt) = self.name.clone();
         let _ = self.member.outbox.send(ToWorker::Cancel(CancelCall { call_id, attempt }));

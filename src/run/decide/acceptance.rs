@@ -1,4 +1,5 @@
-//! Finished is not accepted. No change is merged, and no thread ends OK, without the verification that it needs.
+//! The rules for verifying and merging. No change is merged, and no thread ends OK, without the verification that it
+//! needs.
 
 use std::sync::Arc;
 
@@ -12,7 +13,8 @@ use crate::run::command::Refusal;
 use crate::run::ids::ThreadNo;
 use crate::run::state::{Run, Thread};
 
-/// What the reviewer of a thread with no workspace is shown. The reviewer of a call is shown nothing at all.
+/// Stands in for the tree hash in `Thread::reviews` when the reviewed thread has no workspace. The reviewer of a tool
+/// call has an empty string there instead.
 pub const NO_FILES: &str = "none";
 
 impl Run {
@@ -22,7 +24,7 @@ impl Run {
         self[no].result().filter(|result| result.outcome() == Outcome::Ok).map(|result| (no, result))
     }
 
-    /// Whether `reviewer` is one of the host's, and approved just the files of `author`, for its goal and criteria.
+    /// Whether the host spawned `reviewer`, and it approved exactly `author`'s files, for the same goal and criteria.
     fn has_approved(&self, reviewer: ThreadNo, author: ThreadNo) -> bool {
         let asked = |no: ThreadNo| (&self[no].work().base, &self[no].assignment.goal, &self[no].assignment.criteria);
         let work = self[author].work();
@@ -58,7 +60,7 @@ impl Run {
 }
 
 impl ThreadResult {
-    /// Of a reviewer.
+    /// Whether this result of a reviewer has the verdict `approve`.
     pub fn approves(&self) -> bool {
         let output =
             self.output.as_ref().and_then(|output| serde_json::from_str::<serde_json::Value>(output.as_str()?).ok());
@@ -67,14 +69,14 @@ impl ThreadResult {
 }
 
 impl Thread {
-    /// Whether it may not end well on its own word.
+    /// Whether the thread must be verified before it can end `ok`.
     pub fn needs_verification(&self) -> bool {
         self.reviews.is_none() && (self.work().touched || self.assignment.asks_for_verification())
     }
 }
 
 impl Assignment {
-    /// Even if no file is touched.
+    /// Whether the assignment requires verification even if no file is touched.
     pub fn asks_for_verification(&self) -> bool {
         !self.checks.is_empty() || self.review || self.risk() == Risk::High
     }
@@ -139,7 +141,8 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Puts the host's account into a result, over whatever the behaviour said.
+    /// Overwrites the verification, evidence and change in `result` with what the log shows, whatever the behaviour
+    /// claimed. Work that needed verification and did not pass becomes `rejected`.
     pub(super) fn attest(&self, thread: &Thread, result: &mut ThreadResult) {
         let work = thread.work();
         let verdict = work.verification.as_ref().map(Verification::verdict);
@@ -180,7 +183,7 @@ impl Decider<'_> {
 }
 
 impl Verification {
-    /// Why it does not pass.
+    /// Why the verification did not pass: the first failed check, or else the reviewer's reasons.
     pub fn cause(&self) -> Option<String> {
         let failed = self.checks.iter().find(|result| result.exit_code != Some(0)).map(|result| {
             let command = result.check.as_ref().map_or("", |check| &check.command);

@@ -14,8 +14,8 @@ pub(super) const CALL_ENDED: &str = "the call ended first";
 pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was withdrawn";
 
 impl Decider<'_> {
-    /// Logs the dispatch, or a request for approval. It logs nothing while that request is open, or for a call that may
-    /// run and is not ready to.
+    /// Logs the dispatch, or a request for approval. It logs nothing while that request is open, or if the call is
+    /// allowed but `ready_for` is `None`.
     pub(super) fn dispatch(
         &mut self,
         no: ThreadNo,
@@ -27,7 +27,8 @@ impl Decider<'_> {
         let thread = self.working(no)?;
         let (open, tool) = thread.open_at(call).zip(self.run.open_tool(no, call)).ok_or(Refusal::OutOfTurn)?;
         let permit = self.run.permit(&need).map_err(Refusal::Denied)?;
-        // A check is the host's call, and one that was dispatched before a restart may have begun.
+        // A steer cannot withdraw a check, which is the host's call and not the model's. Nor can it withdraw a call
+        // that was dispatched before a restart, which may have begun.
         let is_interrupted = !thread.work().verifying
             && tool.dispatched.is_none()
             && thread.unread_steers().any(|steer| steer.interrupts);
@@ -79,7 +80,8 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Nobody can approve a call once the model that made it is to be asked again.
+    /// Denies the thread's pending approvals, since an interrupt means that its model will be asked again. Approvals of
+    /// checks stay open.
     pub(super) fn withdraw_for_interrupt(&mut self, no: ThreadNo) {
         let thread = &self.run[no];
         for open in thread.open.iter().filter(|_| !thread.work().verifying) {
@@ -87,7 +89,7 @@ impl Decider<'_> {
         }
     }
 
-    /// Denies the call's request, if one waits.
+    /// Denies the call's request for approval, if one is pending.
     pub(super) fn withdraw_approval(&mut self, no: ThreadNo, call: u64, reason: &str) {
         let waiting = self.run.open_tool(no, call).and_then(|tool| tool.approval_id.clone());
         if let Some(approval_id) = waiting.filter(|id| self.run.approvals[id].settled.is_none()) {

@@ -11,7 +11,7 @@ use crate::run::command::{NewModelCall, Refusal};
 use crate::run::ids::ThreadNo;
 use crate::run::state::{Open, OpenKind, PendingSteer};
 
-/// Codes of model calls that are made again under the same key.
+/// Error codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
 pub const CUT_BY_RESTART: &str = "cut_by_restart";
 
@@ -19,7 +19,7 @@ impl Decider<'_> {
     pub(super) fn begin_model_call(&mut self, call: NewModelCall) -> Result<(), Refusal> {
         let NewModelCall { thread: no, key, model, prices, input_tokens, prompt, hash, step, terms } = call;
         let thread = self.working(no)?;
-        // A steer is for the thread's own conversation, and not for one that a tool holds.
+        // Steers go to the thread's own conversation, never to a model call that a tool makes.
         let in_tool = self.run.open_tool(no, step).is_some();
         let is_for_it =
             |steer: &&PendingSteer| !in_tool && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
@@ -69,7 +69,7 @@ impl Decider<'_> {
         let thread = self.thread(no)?;
         let call = result.call;
         let answered = result.error.is_none();
-        // A call that was dropped says nothing about the step, so replay must not return it.
+        // A cancelled call is not the step's result, so it is logged without its key and replay does not return it.
         let dropped = result.error.as_ref().is_some_and(|error| error.category == "cancelled");
 
         let record = self.close(no, call, Kind::LlmResult(result))?;
@@ -133,7 +133,7 @@ impl Decider<'_> {
         self.log(no, event);
     }
 
-    /// No model stream survives a restart.
+    /// Logs `resumed`, and closes every open model call, since no stream survives a restart.
     pub(super) fn resume(&mut self, after_outage: bool) {
         self.log(ThreadNo::ROOT, Kind::Resumed(Resumed { after_outage }));
         let cause = Failure::new(Category::Dependency, CUT_BY_RESTART, "the server stopped during the call");

@@ -25,7 +25,7 @@ const MAX_NOTES: usize = 32;
 const NOTE_CHARS: usize = 1000;
 
 impl ThreadResult {
-    /// The result of a thread that got no further than `failure`.
+    /// The result of a thread that `failure` stopped: `cancelled` for a cancel, and otherwise `failed`.
     pub fn stopped_by(failure: Failure) -> Self {
         let outcome = if failure.is(Category::Cancelled) { Outcome::Cancelled } else { Outcome::Failed };
         let summary = clip(failure.message(), SUMMARY_CHARS);
@@ -37,7 +37,7 @@ impl ThreadResult {
     }
 }
 
-/// As many as a result holds of one kind, and a last one that counts the rest, with those that are `dropped` already.
+/// The first `MAX_NOTES` notes, clipped, and then one that counts the rest, including those `dropped` earlier.
 fn first_notes(notes: &[String], dropped: usize) -> Vec<String> {
     let left_out = dropped + notes.len().saturating_sub(MAX_NOTES);
     let count = (left_out > 0).then(|| format!("and {left_out} more such notes"));
@@ -97,7 +97,7 @@ impl Decider<'_> {
         self.log(no, Kind::Stopping(stopping)).detail = Some(Detail::Verdict(verdict));
     }
 
-    /// A thread that goes on has been told by the call's own result.
+    /// Logs an error only if the thread is stopping. A thread that goes on learns of it from the call's own result.
     pub(super) fn cancel_unconfirmed(&mut self, no: ThreadNo, name: &str) -> Result<(), Refusal> {
         if matches!(self.thread(no)?.phase, Phase::Stopping(_)) {
             let message = format!("the worker did not confirm that `{name}` has stopped, so it may still be running");

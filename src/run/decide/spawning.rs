@@ -107,8 +107,8 @@ impl Decider<'_> {
 }
 
 impl Assignment {
-    /// Sets `workspace_roots` to some of `available`. With none named that is all of them if it `inherits`, and
-    /// otherwise the only one.
+    /// Resolves `workspace_roots` against `available`, and refuses a check that has no root to run in. If the field is
+    /// unset, it becomes all of `available` when `inherits` is set or there is only one, and otherwise none.
     pub fn choose_roots(&mut self, available: &[String], inherits: bool) -> Result<(), Refusal> {
         let usual = if inherits || available.len() == 1 { available } else { &[] };
         let mut roots = self.workspace_roots.take().map_or_else(|| usual.to_vec(), |named| named.names);
