@@ -1,6 +1,6 @@
 //! Why work failed: the one error type of behaviours, which reaches clients as `tenter.v1.Error`.
 //!
-//! A failure is bounded when it is built, so any event that holds one fits a message.
+//! A failure's size is capped when it is built, so any event that holds one fits in a gRPC message.
 
 use std::fmt;
 
@@ -118,7 +118,7 @@ impl Failure {
         &self.0.details
     }
 
-    /// Its first few details, or else itself as one.
+    /// The first `max` details, or the failure itself as one detail if it has none.
     pub(crate) fn causes(&self, max: usize) -> Vec<ErrorDetail> {
         match self.details() {
             [] => vec![detail("", self.code(), self.message())],
@@ -126,12 +126,13 @@ impl Failure {
         }
     }
 
-    /// A stop that was ordered, or work that must not be repeated. No fallback or repair may get around it.
+    /// Whether no fallback or repair may get around this failure: it is a spent budget, a cancel, or work that must not
+    /// be repeated.
     pub(crate) fn is_final(&self) -> bool {
         self.is(Category::Budget) || self.code() == OUTCOME_UNKNOWN || self.ends_thread()
     }
 
-    /// The thread ends with just this failure, whatever it has answered before.
+    /// Whether the thread must end with this failure, and not as partial with an earlier answer.
     pub(crate) fn ends_thread(&self) -> bool {
         self.is(Category::Cancelled) || self.code() == ACCEPT_INTERRUPTED
     }
@@ -150,7 +151,7 @@ impl Failure {
         format!("{feedback:#}")
     }
 
-    /// A worker's, which is bounded here and cannot pose as a cancel.
+    /// Converts a worker's error. Its size is capped here, and it cannot pose as a cancel.
     pub(crate) fn from_outside(Error { category, code, message, details }: Error) -> Self {
         use Category::*;
         let known = [Budget, Data, Dependency, LlmOutput, Params, Plan, Spec];
@@ -177,7 +178,7 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-/// The innermost cause is the one that says what happened.
+/// The message of the innermost source of `error`, which is the one that says what happened.
 pub(crate) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error).to_string()
 }
@@ -197,7 +198,7 @@ impl ErrorDetail {
         Self { hint: clip(&hint.to_string(), MAX_DETAIL_CHARS), ..self }
     }
 
-    /// The same cause, seen from an enclosing place.
+    /// The same detail, with `outer` put before its `loc`.
     pub fn under(self, outer: impl fmt::Display) -> Self {
         let loc = if self.loc.is_empty() { outer.to_string() } else { clip(&format!("{outer}.{}", self.loc), 300) };
         Self { loc, ..self }

@@ -12,10 +12,11 @@ use crate::util::text::last_bytes;
 use crate::workspace::{Repository, WorkingCopy};
 
 const OUTPUT_BYTES: usize = 8 << 10;
-/// A result keeps this many of those that passed, beside the assignment's own.
+/// The most checks in one verification, those of merged children included. With more, the verdict is `unavailable`.
 const MAX_CHECKS: usize = 128;
 
-/// With the thread whose model wrote each, if one did.
+/// The checks to run, each with the thread whose model wrote it, if one did. At medium risk or above, a root also runs
+/// the config's checks and those of its merged children.
 pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check, Option<ThreadNo>)> {
     let roots = cx.assignment().roots();
     let mut all = state.own_checks.clone();
@@ -33,7 +34,7 @@ pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check
     all
 }
 
-/// It stops at the first that does not pass.
+/// Runs `checks` on `tree` in order, adding to `results`. Stops at the first check that does not pass.
 pub async fn run_all(
     cx: &Context,
     tree: &str,
@@ -67,8 +68,8 @@ pub async fn run_all(
     Ok(if results.is_empty() { Verdict::Unverified } else { Verdict::Verified })
 }
 
-/// One that a model wrote has just the rights of that model's own `shell`. Since it changes only its own copy, one that
-/// a restart cut off is run again.
+/// Runs one check. A check that a model wrote has only the rights of that model's own `shell`. A check changes only its
+/// own copy, so it is run again if a restart cut it off.
 async fn run(
     cx: &Context,
     call: u64,

@@ -1,5 +1,6 @@
-//! Finished is not accepted. The host freezes a thread's files, works out the risk from the whole diff, runs the
-//! checks itself, and has high risks reviewed. What the author says of its change is no input to any of it.
+//! Verifies finished work before it can be accepted. The host snapshots ("freezes") a thread's files, works out the
+//! risk from the whole diff, runs the checks itself, and has high risks reviewed. None of this uses what the author
+//! says of its change.
 
 mod checks;
 mod review;
@@ -14,11 +15,12 @@ use crate::workspace::{FilesError, Repository, WorkingCopy};
 
 const FILES_LISTED: usize = 1000;
 
+/// Whether the verification under `key` had frozen the files before a restart, so that replay must go through it.
 pub fn has_begun(cx: &Context, key: &str) -> bool {
     cx.has_logged(&keys::within(key, keys::FREEZE))
 }
 
-/// `conclusion` is the work under review where no file changed.
+/// Freezes the thread's files and logs a verdict on them. If no file changed, a review judges `conclusion` instead.
 pub async fn verify(cx: &Context, key: &str, conclusion: &Conclusion) -> Result<Verification, Failure> {
     let cx = &cx.scoped(key);
     let change = cx.verification().begin_verifying(keys::FREEZE, freeze(cx)).await?;
@@ -84,7 +86,7 @@ async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -
     Ok(verification)
 }
 
-/// What an author is told, if it may try again.
+/// The message that asks the author to fix its work. `None` unless the verdict is `failed`.
 pub fn feedback(verification: &Verification) -> Option<String> {
     let cause = verification.cause().filter(|_| verification.verdict() == Verdict::Failed)?;
     Some(format!("The host verified your work, and it did not pass: {cause}\n\nFix the cause, then finish again."))

@@ -1,7 +1,7 @@
 //! The host's reviewer. It gets all that the author was asked, the work, and what the host saw.
 //!
-//! The work is the diff, and then the reviewer never gets the author's account of it. Where no file changed, the work is
-//! the answer.
+//! If files changed, the work is the diff, and the reviewer never gets the author's account of it. Otherwise the work
+//! is the answer.
 
 use std::fmt::Write;
 
@@ -17,7 +17,7 @@ use crate::workspace::{Binaries, FilesError, Repository, Workspaces};
 
 /// Far more than a reviewer can read within its budget.
 const MAX_DIFF_BYTES: usize = 8 << 20;
-/// So that an event still holds all of the reviewer's inputs.
+/// Keeps all of the reviewer's inputs within what one event can hold.
 const MAX_ARTIFACTS_SHOWN: usize = 100;
 
 /// All that a thread was asked.
@@ -87,7 +87,8 @@ fn subject_of(
     hex::encode(hash.finalize())
 }
 
-/// The same work gets the same verdict, for the same goal and terms. So an author cannot ask until a reviewer gives in.
+/// Has the work reviewed, or reuses the verdict on the same work, goal and terms. So an author cannot keep asking until
+/// a reviewer gives in.
 pub(super) async fn review_work(
     cx: &Context,
     change: Option<&Change>,
@@ -116,7 +117,8 @@ pub(super) async fn review_work(
     ask(cx, keys::REVIEW, asked.into_order(goal, Some(tree), subject, inputs)).await
 }
 
-/// For a call whose effect cannot be taken back, where the operator has the reviewer stand in for a person.
+/// Has the reviewer judge a tool call whose effect cannot be undone, where the operator chose that over asking a
+/// person.
 pub async fn review_call(
     cx: &Context,
     key: &str,
@@ -163,7 +165,7 @@ async fn diff_of(cx: &Context, change: &Change) -> Result<String, Failure> {
 }
 
 async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verification) -> Result<Json, Failure> {
-    // Of a file tool only the name: its arguments are the author's words, and the diff shows what came of them.
+    // A file tool's arguments are left out: they are the author's words, and the diff shows their effect.
     let call = |call: &ObservedCall| {
         let is_action = ["shell", "check"].contains(&&*call.tool) || call.outside_effect;
         json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})

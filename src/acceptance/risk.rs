@@ -7,7 +7,8 @@ use crate::failure::Failure;
 use crate::proto::{Change, Check};
 use crate::workspace::{FilesError, Repository, WorkingCopy};
 
-/// At any depth. Each can change what a check means, or what runs where the sandbox is not.
+/// The default protected paths, matched at any depth. Changing one can alter what a check means, or what runs outside
+/// the sandbox.
 const PROTECTED: &str = "\
     .github/** .gitlab-ci.yml .gitlab/** .circleci/** .ci/** .buildkite/** .travis.yml azure-pipelines.yml Jenkinsfile \
     .githooks/** .husky/** .pre-commit-config.yaml .claude/** .vscode/** .devcontainer/** .envrc CODEOWNERS \
@@ -19,7 +20,7 @@ const PROTECTED: &str = "\
     *.lock package-lock.json pnpm-lock.yaml \
     migrations/** migrate/** *.pem *.key *.p12 *.pfx id_rsa* id_ed25519* .env .env.* .ssh/** \
     test/** tests/** __tests__/** spec/** testdata/** __snapshots__/**";
-/// Outside a test folder, a new test is harmless and a changed one is not.
+/// Patterns for test files outside a test folder. Adding such a file is harmless, but changing one is high risk.
 const TESTS: &str =
     "test_*.py test.py tests.py *_test.* *_tests.* *.test.* *.spec.* *_spec.rb *Test.java *Tests.cs tests.rs test.js";
 const MAX_REASONS: usize = 20;
@@ -59,7 +60,7 @@ fn alters_inline_tests(before: &str, after: &str) -> bool {
     tests.is_some_and(|tests| !after.contains(tests) || switches(before) != switches(after))
 }
 
-/// Empty if the risk is medium.
+/// The reasons why `change` is high risk. Empty if its risk is medium.
 pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -> Result<Vec<String>, Failure> {
     let programs: Vec<String> = checks.iter().flat_map(|check| programs_of(&check.command)).collect();
     let rules = cx.definition().acceptance.clone();
@@ -81,7 +82,7 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
         reasons.extend((lines > rules.max_changed_lines).then(|| format!("{lines} lines change")));
         reasons.extend((binary > MAX_BINARY_BYTES).then(|| format!("{binary} bytes of binary files change")));
         for delta in &deltas {
-            // Without its root, whose name is no part of the project.
+            // Drop the workspace root's name, which is not part of the path within the project.
             let path: std::path::PathBuf = delta.path.iter().skip(1).collect();
             let why = match () {
                 () if delta.makes_link() => "is a link",

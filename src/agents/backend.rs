@@ -20,7 +20,7 @@ pub struct Backend {
     pub(super) name: String,
     pub(super) build: Arc<Build>,
     pub(super) takes_sub_agents: bool,
-    /// Places in the frontmatter, such as `pipeline` or `options.limit`.
+    /// The frontmatter fields that a profile must set, such as `pipeline` or `options.limit`.
     pub(super) required: Vec<String>,
     pub(super) read: Vec<String>,
 }

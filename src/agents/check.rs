@@ -72,7 +72,7 @@ impl Registry {
         }
     }
 
-    /// The profile's own, then its fallback if that is known.
+    /// The profile's own backend, then its fallback if that is registered.
     pub(super) fn backends_of(&self, profile: &Profile) -> Result<Vec<&Backend>, ErrorDetail> {
         let kinds: BTreeSet<&String> = self.backends.iter().map(|backend| &backend.kind).collect();
         if !kinds.contains(&profile.kind) {
@@ -123,7 +123,8 @@ impl Registry {
     }
 }
 
-/// A misspelt name under `ask`, or after `!`, would silently restrict nothing.
+/// An error for each pattern that matches no tool. A misspelt name under `ask`, or after `!`, would otherwise silently
+/// restrict nothing.
 fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
     let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
     let known = || BUILT_IN_TOOLS.into_iter().chain(of_workers());
@@ -183,7 +184,7 @@ fn shape_errors(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     errors
 }
 
-/// Nothing is accepted and silently ignored.
+/// Warnings for the fields and options that the profile's backends do not read, so that none is silently ignored.
 fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     let read: BTreeSet<&str> = backends.iter().flat_map(|backend| &backend.read).map(String::as_str).collect();
     let fields = json!(profile);

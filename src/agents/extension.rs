@@ -1,4 +1,5 @@
-//! The steps that a behaviour written outside this crate can take. They are the built-in kinds' own, in plain types.
+//! The steps that a behaviour written outside this crate can take. They wrap the steps that the built-in kinds use,
+//! with simpler types.
 
 use crate::context::{Conclusion, Context, Delegation, OBSERVATION};
 use crate::data::Data;
@@ -75,8 +76,8 @@ impl Context {
         Ok(ChildResult { path, summary: result.summary.clone(), output, error })
     }
 
-    /// Logs what `observe` returns, such as the time, and returns the same after a restart. If a restart comes
-    /// first it is called again, so it must have no effect that matters.
+    /// Logs what `observe` returns, such as the time, and returns the same after a restart. If a restart comes before
+    /// the value is logged, `observe` runs again, so it must have no effect that matters.
     pub async fn observe(
         &self,
         key: &str,

@@ -15,7 +15,7 @@ use crate::prompting::ModelChoice;
 use crate::proto::call::Work;
 use crate::proto::{Call, FunctionWork, Value};
 
-/// It gets the inputs as they are stored, and reads them as far as it needs.
+/// A function's code. It gets the inputs as they are stored, and loads or parses only what it needs.
 type Body = dyn Fn(Context, Vec<(String, Value)>) -> BoxFuture<'static, Result<Value, Failure>> + Send + Sync;
 
 /// The body of a `function` agent.
@@ -57,7 +57,7 @@ impl Function {
         Self { call: Arc::new(body), repeatable: false }
     }
 
-    /// Says that calling it twice does no harm, so one that a restart cut off is called again.
+    /// Marks the function as safe to call twice, so a call that a restart cut off is made again.
     pub fn repeatable(self) -> Self {
         Self { repeatable: true, ..self }
     }
@@ -79,7 +79,7 @@ impl Function {
             }
             .boxed()
         };
-        // The log says whether it was sent, and whether it may be sent again.
+        // The step can always be rerun: the worker call checks in the log whether it was sent, and may be sent again.
         Self { call: Arc::new(call), repeatable: true }
     }
 
@@ -89,7 +89,7 @@ impl Function {
         [("collect".to_owned(), collect), ("describe".to_owned(), describe)].into()
     }
 
-    /// Its output is an object of what `as_json` writes for each input.
+    /// A function whose output is a JSON object, with what `as_json` writes for each input under that input's key.
     fn of_each_input(as_json: fn(Stored) -> String) -> Self {
         let call = move |cx: Context, stored: Vec<(String, Value)>| {
             async move {

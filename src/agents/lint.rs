@@ -1,4 +1,5 @@
-//! Advice on how a config is written. Models choose skills and agents by these texts, so their flaws cost runs.
+//! Advice on how a config is written. Models choose skills and agents by their descriptions and bodies, so flaws in
+//! those texts make runs go wrong.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -169,7 +170,7 @@ fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Prof
     }
 }
 
-/// Backticked names, each at its first place.
+/// The backticked names in `body`, each with the byte range of its first occurrence.
 fn identifiers(body: &str) -> BTreeMap<&str, Range<usize>> {
     static IDENTIFIER: LazyLock<Regex> = LazyLock::new(|| pattern(r"`([a-z][a-z0-9_]*(?:\.[a-z][a-z0-9_]*)?)`"));
     let found: Vec<_> = IDENTIFIER.captures_iter(body).filter_map(|found| found.get(1)).collect();

@@ -23,10 +23,10 @@ pub struct Registry {
     pub components: Components,
 }
 
-/// Which options a declared worker's planner reads is not known until it attaches.
+/// A wildcard for a worker's planner, whose options are not known until the worker attaches.
 pub const ANY_OPTION: &str = "*";
 
-/// What every backend that runs a plan reads.
+/// The profile fields that every backend which runs a plan reads.
 const OF_PLANS: [&str; 4] = ["interpret", "options.input_map", "options.repair", "options.fail_policy"];
 
 impl Default for Registry {
@@ -58,7 +58,8 @@ impl Default for Registry {
         let backends = vec![
             Backend::new("llm", "fabric", |setup| Ok(Llm::new(setup))).reads(&[GROUNDING, "use"]),
             by_strategy.with_sub_agents().reads(&["strategy", "synthesize", "max_delegations", GROUNDING]),
-            // It always works the way that these two fields can ask for, so setting them is no mistake.
+            // `rules` is always sequential and never synthesizes. These fields can say just that, so they get no
+            // warning.
             Backend::new("supervisor", "rules", |_| Ok(Sequential::by_rules()))
                 .with_sub_agents()
                 .reads(&["strategy", "synthesize"]),
@@ -85,7 +86,7 @@ impl Registry {
         self.backends.push(options.iter().fold(backend, reading));
     }
 
-    /// With what the config's workers offer, in place of anything of the same name.
+    /// A copy of the registry with what the config's workers offer, which replaces anything of the same name.
     pub fn with_workers(&self, definition: &Definition) -> Self {
         let mut all = self.clone();
         for (pool, offers) in &definition.workers {

@@ -19,7 +19,7 @@ pub struct Built {
 
 pub struct WithFallbackAndChecks {
     pub first: Built,
-    /// Why `first` is the profile's fallback: its own backend is not available.
+    /// Set if the profile's own backend is unavailable, so that `first` is its fallback. Holds the reason.
     pub standing_in: Option<String>,
     pub fallback: Option<Built>,
     pub schema: Option<Arc<OutputSchema>>,
@@ -35,7 +35,7 @@ impl Behaviour for WithFallbackAndChecks {
             Box::pin(announce(cx, &self.first.backend, reason)).await?;
         }
         let concluded = match Box::pin(cx.logged_error(keys::ERROR)).await? {
-            // It is not replayed, since what made it fail may be over by now.
+            // The first backend failed before a restart. It is not run again, since the cause may be gone by now.
             Some(failure) => Box::pin(self.recover(cx, failure)).await,
             None => match self.first.behaviour.run(cx).await {
                 Err(failure) if !failure.is_final() => {
@@ -86,7 +86,7 @@ impl Behaviour for WithFallbackAndChecks {
 impl WithFallbackAndChecks {
     async fn recover(&self, cx: &Context, failure: Failure) -> Result<Conclusion, Failure> {
         let Some(Built { backend, behaviour }) = &self.fallback else { return Err(failure) };
-        // On replay the live children are the fallback's own.
+        // Cancel the failed backend's children. If the fallback is already logged, any live children are its own.
         if !cx.has_logged(keys::FALLBACK) {
             for child in cx.children().uncollected().await? {
                 let cause = Failure::new(
@@ -101,7 +101,7 @@ impl WithFallbackAndChecks {
         behaviour.run(&cx.scoped(keys::FALLBACK)).await
     }
 
-    /// An OK output fits the profile's schema, whatever kind of agent made it.
+    /// Lowers an OK conclusion to partial if its output does not fit the profile's schema, for every kind of agent.
     fn checked(&self, conclusion: Conclusion) -> Conclusion {
         let Some(schema) = self.schema.as_ref().filter(|_| conclusion.outcome == Outcome::Ok) else {
             return conclusion;

@@ -19,7 +19,7 @@ use crate::util::blocking::lock;
 #[derive(Clone, Copy)]
 pub struct Progress {
     pub attempt: u32,
-    /// When it was sent, or last brought anything.
+    /// When the attempt was sent, or last received any output.
     pub since: SystemTime,
     pub first_output: Option<SystemTime>,
 }
@@ -97,7 +97,8 @@ impl<'cx> OpenCall<'cx, '_> {
         }
     }
 
-    /// An attempt that was refused before any output costs nothing. `accepted` says that this one was not.
+    /// Adds the current attempt's tokens and cost to the result. An attempt that the server refused before any output
+    /// costs nothing; `accepted` means that the server did not refuse this one.
     fn charge_attempt(&mut self, accepted: bool) {
         let Some(result) = self.result.as_mut() else { return };
         let input = self.reply.input_tokens.unwrap_or(self.input_tokens);
@@ -115,6 +116,8 @@ impl<'cx> OpenCall<'cx, '_> {
         result.tokens_estimated |= self.reply.usage.is_none();
     }
 
+    /// Builds the submission that logs the call's result, and the model's message. `None` if the call is already
+    /// closed.
     pub fn close(&mut self, failure: Option<Failure>) -> Option<(Submission, Message)> {
         self.charge_attempt(failure.as_ref().is_none_or(|failure| failure.is(Category::Cancelled)));
         let mut result = self.result.take()?;
@@ -151,7 +154,7 @@ impl Drop for OpenCall<'_, '_> {
     }
 }
 
-/// Resolves when the attempt has brought nothing for too long. It wakes rarely, and never once per token.
+/// Resolves when the attempt has received nothing for too long. It sleeps on a timer, and is not woken for each token.
 async fn stalled(cx: &Context, progress: &Mutex<Progress>) -> ModelError {
     let host = &cx.thread.host;
     let configured = cx.thread.profiles.definition.llm.timeout_s.map(Seconds);

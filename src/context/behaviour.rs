@@ -15,14 +15,14 @@ pub trait Behaviour: Send + Sync + 'static {
     /// Does one thread's work. An error lets the profile's fallback take over. A cancel drops the future.
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure>;
 
-    /// Change it when the keys or the order of steps change. Threads begun on another end with `cannot_resume`, unless
-    /// [`can_resume`](Self::can_resume) agrees.
+    /// The version of this behaviour's steps. Change it when their keys or order change. Threads begun on another
+    /// version end with `cannot_resume`, unless [`can_resume`](Self::can_resume) accepts that version.
     fn version(&self) -> String {
         "1".to_owned()
     }
 
-    /// Whether it can take up a thread that began on another `version`. If its steps then differ from those in the log,
-    /// the run is parked.
+    /// Whether this behaviour can resume a thread that began on `version`. If its steps then differ from those in the
+    /// log, the run is parked.
     fn can_resume(&self, version: &str) -> bool {
         version == self.version()
     }

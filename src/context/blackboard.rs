@@ -35,7 +35,8 @@ impl Blackboard<'_> {
         self.cx.thread.run_inputs.iter().any(|name| name == HISTORY_KEY)
     }
 
-    /// Sorted.
+    /// The keys that were on the blackboard when the thread started, sorted. A reviewer gets only its own input keys,
+    /// in their given order.
     pub async fn keys_at_start(self) -> Result<Vec<String>, Failure> {
         self.cx.inspect(|run, no| run.keys_at_start(no)).await
     }
@@ -75,7 +76,7 @@ impl Blackboard<'_> {
         Data::read(self.cx.resolve(value).await?, self.value_bytes()).await
     }
 
-    /// For work that needs no tree of a large JSON value.
+    /// Like `data_of`, but for callers that do not need a large JSON value parsed into a tree.
     pub async fn stored(self, value: crate::proto::Value) -> Result<Stored, Failure> {
         Stored::read(self.cx.resolve(value).await?, self.value_bytes()).await
     }

@@ -1,4 +1,4 @@
-//! Steps that only put something on record, so that replay finds the same.
+//! Steps that only log a value or an event, so that replay sees the same one.
 
 use super::Context;
 use super::children::Child;
@@ -37,7 +37,8 @@ impl Context {
         Ok(())
     }
 
-    /// Logs what `observe` finds, with the children whose results that hands over, and returns the same on replay.
+    /// Logs the text that `observe` returns, and returns the same text on replay. `observe` also returns the children
+    /// whose results are in the text, which are marked as collected.
     pub(crate) async fn checkpoint(
         &self,
         key: &str,
@@ -60,7 +61,7 @@ impl Context {
         Ok(text)
     }
 
-    /// As [`Self::checkpoint`], but a failure is logged too, so that replay takes the same way from it.
+    /// As [`Self::checkpoint`], but a failure is logged too, so that replay fails in the same way.
     pub(crate) async fn checkpoint_outcome(
         &self,
         key: &str,

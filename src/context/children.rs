@@ -22,10 +22,10 @@ pub struct Delegation {
     pub assignment: Assignment,
     pub input_keys: Vec<String>,
     pub budget: Budget,
-    /// Its id and its place in a plan.
+    /// The delegation's id and position in a router's plan.
     pub id: String,
     pub position: u32,
-    /// Records it as skipped, for this reason, and starts nothing.
+    /// If set, no child starts, and the delegation is logged as skipped for this reason.
     pub skip: Option<Failure>,
 }
 
@@ -33,7 +33,7 @@ pub struct Delegation {
 #[derive(Clone, Debug)]
 pub struct Child {
     pub path: String,
-    /// Its number, or why it was skipped.
+    /// The child's thread number, or why it was skipped.
     thread: Result<ThreadNo, Failure>,
 }
 
@@ -76,7 +76,7 @@ impl Context {
 }
 
 impl ChildThreads<'_> {
-    /// A wave is one command: all of it is charged and logged, in order, before any of it starts.
+    /// Submits the delegations together, so all are charged and logged, in order, before any child starts.
     pub async fn delegate_all(self, wave: Vec<Delegation>) -> Result<Vec<Child>, Failure> {
         let mut replayed = Vec::new();
         let mut commands = Vec::new();
@@ -128,12 +128,12 @@ impl ChildThreads<'_> {
         Ok(Command::Spawn(Box::new(new)))
     }
 
-    /// Waits, holding no slot. A result never changes, so this needs no key.
+    /// Waits for the child to end, holding no slot. A result never changes, so this needs no step key.
     pub async fn result_of(self, child: &Child) -> Result<Arc<ThreadResult>, Failure> {
         match &child.thread {
             Err(reason) => Ok(Arc::new(ThreadResult::skipped(reason.clone()))),
             &Ok(no) => {
-                // A child that is still at work will end only once replay is over, so to wait for it is to go on.
+                // A running child can end only after replay is over, so waiting for it counts as new work.
                 if self.cx.is_replaying() && self.cx.inspect(move |run, _| run[no].ended.is_none()).await? {
                     self.cx.before_new_work().await?;
                 }
@@ -144,9 +144,9 @@ impl ChildThreads<'_> {
         }
     }
 
-    // What follows depends on timing, so it belongs inside a tool call or a checkpoint.
+    // The methods below depend on timing, so call them inside a tool call or a checkpoint.
 
-    /// Its result, if it has ended.
+    /// The child's result, if it has ended.
     pub async fn peek(self, child: &Child) -> Result<Option<Arc<ThreadResult>>, Failure> {
         match child.thread {
             Ok(no) => self.cx.inspect(move |run, _| run[no].result().cloned()).await,

@@ -13,7 +13,7 @@ pub struct Conclusion {
     pub(crate) output: Option<Value>,
     pub(crate) artifacts: BTreeMap<String, Value>,
     pub(crate) error: Option<Failure>,
-    /// The behaviour has had it verified itself, so it is the thread's result as it stands.
+    /// Set if the behaviour has already had its work verified, so that this becomes the thread's result unchanged.
     pub(crate) is_final: bool,
 }
 

@@ -16,15 +16,15 @@ use crate::runtime::{Decided, Host};
 pub struct DispatchedCall {
     need: Need,
     pub permit: Permit,
-    /// W3C trace context of its span.
+    /// The W3C trace context of the call's span.
     pub trace: Vec<(&'static str, String)>,
     /// What the person who approved it had to say.
     reason: String,
 }
 
-/// What the run says to a call.
+/// The owner's answer to a request to dispatch a call.
 enum Ruling {
-    /// It may run with these rights, once it is ready.
+    /// The call may run with these rights, once it is ready.
     Allowed(Permit),
     Dispatched(Box<DispatchedCall>),
     Waiting(ApprovalRequested),
@@ -41,20 +41,23 @@ impl DispatchedCall {
     }
 }
 
-/// Resolves when the work that was given it must stop.
+/// A future that resolves when the work holding it must stop.
 pub type Stop = futures::future::BoxFuture<'static, ()>;
 
 impl ToolCalls<'_> {
-    /// What a call of `tool` by this thread takes, at the least.
+    /// The base permission request for this thread's call of `tool`. Callers add to it, for example that the call
+    /// writes.
     pub fn need(self, tool: &str) -> Need {
         Need::of_tool(tool, self.cx.no())
     }
 
+    /// Checks `need` against the current policy, and logs nothing. The inner error says why it would be denied.
     pub async fn would_permit(self, need: Need) -> Result<Result<Permit, String>, Failure> {
         self.cx.inspect(move |run, _| run.permit(&need)).await
     }
 
-    /// Whether a restart cut this call off after it had been let run with the right to change something.
+    /// Whether this open call has been dispatched with the right to change something. If that is so before the tool has
+    /// run, a restart cut off an earlier attempt.
     pub async fn may_have_had_effect(self, call: u64) -> Result<bool, Failure> {
         self.cx
             .inspect(move |run, no| {
@@ -69,9 +72,9 @@ impl ToolCalls<'_> {
         Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(dispatched, ())| dispatched))
     }
 
-    /// Waits for a person where one must be asked, holding nothing. Then it waits for `get_ready`, such as for a slot, and
-    /// only then is the call dispatched. So policy is asked at the last moment, and a call that a restart finds still
-    /// waiting is known not to have begun. The inner error is the denial.
+    /// Waits for approval if it is needed, holding no resources. Then waits for `get_ready`, which may take a slot, and
+    /// only then dispatches the call. So the policy is checked at the last moment, and a call that a restart finds
+    /// still waiting is known not to have begun. The inner error is the denial to show the model.
     pub async fn dispatch_when_ready<T, F>(
         self,
         call: u64,
@@ -157,8 +160,9 @@ impl ToolCalls<'_> {
         self.cx.thread.host.read_slot(&self.cx.thread.owner.queues).await
     }
 
-    /// Runs `work` in a task that the thread's ending waits for. It is told to stop if this future is dropped, or
-    /// if the policy no longer allows all that `dispatched` was given; the reason for that comes back with its result.
+    /// Runs `work` in its own task, and the thread does not end before that task does. `work` is told to stop if this
+    /// future is dropped, or if the policy no longer allows all that `dispatched` was given. In the second case the
+    /// reason is returned with the result.
     pub async fn run_stoppable<T, F>(
         self,
         dispatched: &DispatchedCall,

@@ -11,8 +11,8 @@ use crate::runtime::{MAX_VALUES_IN_EVENT, Submission, ValueBatch};
 use crate::util::blocking::lock;
 
 impl Context {
-    /// Ends the thread, unless it has a steer or a child's result that its model has not seen. Says whether it has ended.
-    /// Ending and looking are one command, so nothing can arrive between them.
+    /// Ends the thread, unless it has a steer or a child's result that its model has not seen. Returns whether it
+    /// ended. The check and the ending are one command, so nothing can arrive between them.
     pub(crate) async fn finish_unless_news(&self, key: &str, conclusion: Conclusion) -> Result<bool, Failure> {
         let Step::ToDo { key, .. } = self.keyed_step(key, StepKind::Checkpoint, Some).await? else { return Ok(false) };
         let (command, values) = self.finish_command(Ok(conclusion), Some(key));
@@ -24,7 +24,7 @@ impl Context {
     /// Ends the thread with what its behaviour returned.
     pub(crate) async fn finish(&self, concluded: Result<Conclusion, Failure>) {
         if concluded.as_ref().is_err_and(|failure| failure.code() == CANNOT_RESUME) {
-            // No other build would get further, so this is no divergence.
+            // No other build could resume the thread either, so unreplayed steps do not count as a divergence here.
             self.until_run_has_replayed().await;
         } else if self.before_new_work().await.is_err() {
             return;

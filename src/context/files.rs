@@ -32,7 +32,7 @@ impl Files<'_> {
         self.lock_copy_of(self.cx.no()).await
     }
 
-    /// The thread does not end before `work` has, even if it is cancelled.
+    /// Runs blocking `work` on the locked copy. The thread does not end before `work` does, even if it is cancelled.
     pub async fn with_copy<T: Send + 'static>(
         self,
         locked: LockedCopy,
@@ -47,8 +47,8 @@ impl Files<'_> {
         Ok(self.lock_copy().await?.dir(to_write, self.cx.thread.clone()).await?)
     }
 
-    /// The hash of the thread's files as they are now, for a tool call's result. The call has had its effect, so files that
-    /// cannot be read do not fail it: the hash is then empty.
+    /// The hash of the thread's files as they are now, for a tool call's result. The call has had its effect, so files
+    /// that cannot be read do not fail it: the hash is then empty.
     pub async fn tree_after_call(self) -> Result<String, Failure> {
         if self.cx.assignment().roots().is_empty() {
             return Ok(String::new());
@@ -63,13 +63,14 @@ impl Files<'_> {
         }
     }
 
-    /// Fixes the files that the thread starts from: its parent's as they are now, or for a root the user's.
+    /// Logs the snapshot that the thread starts from: its parent's current files, or for a root the user's. A reviewer
+    /// starts from the tree under review.
     pub async fn open(self) -> Result<(), Failure> {
         let roots = self.cx.assignment().roots().to_vec();
         let files = self.cx.thread.host.workspaces.clone();
         let run = self.cx.thread.id.run.clone();
         let began_in = self.cx.inspect(|run, _| run.repository.clone()).await?;
-        // Another data folder may hold an older copy of the same thread's, from before an earlier takeover.
+        // A different data folder may hold a stale copy of this thread's files, left from before an earlier takeover.
         if self.cx.thread.host.repository_identity().await? != began_in {
             return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
         }
@@ -94,7 +95,8 @@ impl Files<'_> {
         self.cx.commit(Command::OpenFiles { thread: self.cx.no(), tree }, self.cx.value_batch()).await.map(drop)
     }
 
-    /// After a restart. A thread never goes on against other files than those that the log speaks of.
+    /// Checks after a restart that the thread's files are still there. It must never resume on other files than those
+    /// that the log refers to.
     async fn find_files_again(self) -> Result<(), Failure> {
         let gone = |why: Failure| Failure::cannot_resume(why.message());
         self.with_copy(self.lock_copy().await?, |working_copy, repository| working_copy.confirm(repository))
@@ -142,14 +144,15 @@ impl Files<'_> {
             .map(|_| settled)
     }
 
-    /// For a root that was spawned with `auto_accept`. With `unless_news` it first hears any steer that waits.
+    /// Writes a root's change to the user's folder, if it was spawned with `auto_accept` and has passed verification.
+    /// With `unless_news`, no accept begins while a steer or a child's result is unread.
     pub async fn accept_own_change(self, unless_news: bool) -> Result<(), Failure> {
         let is_due = move |run: &Run, no: ThreadNo| {
             let thread = &run[no];
             let work = run[no].work();
             let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
             let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
-            // A policy that forbids it is found by the attempt, and so is noted.
+            // The policy is not checked here. If it forbids the accept, the attempt below fails and leaves a note.
             work.accepting.is_some()
                 || (thread.auto_accept && work.accepted.is_none() && !has_news && has_passed && work.frozen.is_some())
         };

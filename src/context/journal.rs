@@ -1,7 +1,7 @@
-//! What the log says of a resumed thread's steps, and which of them replay has not come to yet.
+//! What the log says of a resumed thread's steps, and which of them replay has not reached yet.
 //!
-//! A thread may do something new only once it has come to all of them. One that it passes over means that this build does
-//! not go the way that the log went, and could repeat what the log has under another key.
+//! A thread may do something new only once it has reached all of them. If it skips one, this build has diverged from
+//! the log, and could repeat logged work under another key.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -11,7 +11,7 @@ use crate::run::{Run, SteerText, ThreadNo, keys};
 /// The name of the checkpoints that `Context::observe` logs.
 pub const OBSERVATION: &str = "observation";
 
-/// What a keyed step is, whichever of its events is looked at.
+/// The kind of a keyed step. The events that begin and end a step map to the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StepKind {
     ModelCall,
@@ -52,7 +52,7 @@ impl StepKind {
 #[derive(Debug)]
 pub struct Logged {
     pub record: Record,
-    /// Of a model call: its last `llm_call`, and the steers that this names.
+    /// Set for a successful model call: its last `llm_call`, and the steers that this event names.
     pub call: Option<LlmCall>,
     pub steers: Vec<SteerText>,
 }
@@ -60,14 +60,14 @@ pub struct Logged {
 /// What the log has under a key.
 pub enum Found {
     Finished(Box<Logged>),
-    /// The number of the event that began it.
+    /// The step has no result yet. Holds the `seq` of the event that began it.
     Begun(u64),
     Nothing,
 }
 
 struct Entry {
     kind: StepKind,
-    /// Of its last record.
+    /// The `seq` of the step's last record.
     seq: u64,
     reservation: Option<Reservation>,
     result: Option<Box<Logged>>,
@@ -76,14 +76,14 @@ struct Entry {
 #[derive(Default)]
 pub struct Journal {
     entries: HashMap<String, Entry>,
-    /// The keys that replay has still to come to.
+    /// The keys that replay has not reached yet.
     unreplayed: BTreeSet<String>,
-    /// Tool calls and pipeline steps that go on side by side. Each replays the steps within it in its own time.
+    /// Tool calls and pipeline steps that run concurrently. Each replays its nested steps at its own pace.
     branches: BTreeMap<String, StepKind>,
     pub notes: Vec<String>,
-    /// The number of the last keyed record, or 0 once the thread has done anything new.
+    /// The `seq` of the last keyed record, or 0 once the thread has done anything new.
     last_seq: u64,
-    /// The number of the latest record that the thread has come to again.
+    /// The highest `seq` among the results that have been replayed.
     replayed_seq: u64,
 }
 
@@ -92,13 +92,14 @@ fn part_within<'a>(key: &'a str, outer: &str) -> Option<&'a str> {
     key.strip_prefix(outer)?.strip_prefix('/')
 }
 
-/// `0` follows `/`, so these are just the keys that begin with `outer` and a slash.
+/// The range of keys that begin with `outer` and a slash. It works because `0` follows `/` in ASCII.
 fn keys_within(outer: &str) -> std::ops::Range<String> {
     format!("{outer}/")..format!("{outer}0")
 }
 
 impl Journal {
-    /// The error is the other kind of step that the log has under `key`.
+    /// Removes the entry for `key` and marks it as replayed. If the log has another kind of step under `key`, that kind
+    /// is the error.
     pub fn take(&mut self, key: &str, kind: StepKind) -> Result<Found, StepKind> {
         let Some(entry) = self.entries.remove(key) else { return Ok(Found::Nothing) };
         if entry.kind != kind {
@@ -116,17 +117,17 @@ impl Journal {
         Ok(Found::Finished(logged))
     }
 
-    /// A logged result stands for the steps that led to it, so replay never comes to those.
+    /// Marks the steps that led to `result` as replayed. Replay returns the result directly, so it never reaches them.
     fn pass_over_steps_behind(&mut self, result: &Record) {
         let key = result.key.as_str();
         match result.kind() {
             Some(Kind::Error(_)) if key == keys::ERROR => self.pass_over_earlier(result.seq()),
-            // Steps that are taken within it have keys of the caller's own choice.
+            // Steps inside an observation have keys that the caller chose, so they cannot be found by prefix.
             Some(Kind::Checkpoint(checkpoint)) if checkpoint.name == OBSERVATION => {
                 self.pass_over_earlier(result.seq());
             }
             Some(Kind::ToolResult(_) | Kind::StepEnded(_) | Kind::Checkpoint(_)) => self.pass_over_within(key),
-            // These are the last step of the scope that they stand for.
+            // A verdict or a logged failure is the last step of its scope, and covers all the others in it.
             Some(Kind::Verified(_) | Kind::Error(_)) => {
                 if let Some((scope, keys::VERDICT | keys::FAILED)) = key.rsplit_once('/') {
                     self.pass_over_within(scope);
@@ -149,7 +150,8 @@ impl Journal {
         self.unreplayed.range(keys_within(outer)).next().is_some()
     }
 
-    /// For a pipeline step that the thread is certain to come to, though perhaps after others have gone on.
+    /// Registers a pipeline step that the thread is certain to reach, though perhaps after other steps have begun new
+    /// work.
     pub fn expect_branch(&mut self, key: String) {
         self.branches.insert(key, StepKind::PipelineStep);
     }
@@ -158,7 +160,8 @@ impl Journal {
         self.unreplayed.len()
     }
 
-    /// The earliest step that work in `scope` has passed over, if it does something new now.
+    /// The earliest logged step that would be skipped if `scope` began new work now. Steps that a concurrent branch
+    /// will replay do not count.
     pub fn passed_over(&self, scope: &str) -> Option<&str> {
         let is_for_another_branch = |key: &str| {
             let mut others = self.branches.iter().filter(|(branch, _)| part_within(scope, branch).is_none());
@@ -207,8 +210,8 @@ impl Journal {
         self.entries.insert(key, Entry { result: (!begins).then(|| Box::new(logged)), ..entry });
     }
 
-    /// A worker that is sent a call again may or may not ask the model what it asked before, and may or may not fail
-    /// in the way that led to a repair. So replay may find those steps, but need not.
+    /// When a call is resent, the worker may not repeat its earlier model calls, or the failure that led to a repair.
+    /// So replay may use those logged steps, but does not have to reach them.
     fn pass_over_steps_that_workers_decide(&mut self) {
         let first_send = keys::send(1);
         let scopes: Vec<String> =

@@ -1,8 +1,8 @@
-//! The keyed step, on which all else that a behaviour does is built: look the key up in the log, and only if it is not
-//! there do the work and log it.
+//! The keyed step, on which everything that a behaviour does is built: look the key up in the log, and only if it is
+//! not there do the work and log it.
 //!
-//! After a restart nothing new begins until replay has come to every logged step, in this thread and then in all the
-//! others. A replay that goes another way has diverged, and its run is parked.
+//! After a restart nothing new begins until replay has reached every logged step, in this thread and then in all the
+//! others. A replay that takes other steps than the log has diverged, and its run is parked.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -15,8 +15,8 @@ use crate::run::{Command, Refusal, keys};
 use crate::runtime::{Decided, OwnerMessage, Submission, ValueBatch};
 use crate::util::blocking::lock;
 
-/// Code outside this crate may run steps side by side, so a step that seems passed over may be on its way. This is how long
-/// the next of them is waited for.
+/// How long replay may make no progress before a skipped step counts as a divergence. Code outside this crate may run
+/// steps concurrently, so another branch may be about to reach that step.
 const WAIT_FOR_OTHER_BRANCH: Duration = Duration::from_secs(5);
 const LOOK_EVERY: Duration = Duration::from_millis(10);
 
@@ -25,9 +25,9 @@ pub enum Step<T> {
     /// Its result is in the log.
     Finished(T),
     ToDo {
-        /// With its scope.
+        /// The full key, including the context's scope.
         key: String,
-        /// The number of the event that began it, if a restart cut it off.
+        /// The `seq` of the event that began the step, if a restart cut it off.
         begun: Option<u64>,
     },
 }
@@ -67,14 +67,16 @@ impl Context {
                 );
             }
         };
-        // Whatever follows the last logged step is new, be it only the behaviour's own code.
+        // Anything after the last logged step is new work, even plain code in the behaviour, so wait for the other
+        // threads.
         if lock(&self.thread.journal).unreplayed_count() == 0 {
             self.until_run_has_replayed().await;
         }
         Ok(step)
     }
 
-    /// To be awaited before anything that the log does not hold already. It fails if replay has passed over a logged step.
+    /// Await this before any work that is not in the log. It waits for the run's replay to end, and fails if this
+    /// thread has skipped a logged step.
     pub(super) async fn before_new_work(&self) -> Result<(), Failure> {
         if self.thread.is_resumed { Box::pin(self.check_replay()).await } else { Ok(()) }
     }
@@ -115,7 +117,7 @@ impl Context {
         self.thread.signals.now().is_replaying
     }
 
-    /// Has the run parked. The failure only unwinds the behaviour, and is never logged.
+    /// Tells the owner to park the run. The returned failure only unwinds the behaviour, and is never logged.
     fn diverge(&self, how: String) -> Failure {
         if !self.thread.has_diverged.swap(true, Relaxed) {
             let reason = format!("{} cannot be replayed: {how}", self.path());
@@ -137,7 +139,7 @@ impl Context {
         self.thread.owner.submit(submission, read).await.map_err(|_| stopped())
     }
 
-    /// The same, for a command that is refused only once the thread is being stopped.
+    /// As `try_submit`, for a command that is refused only once the thread is being stopped.
     pub(super) async fn submit<T: Send + 'static>(
         &self,
         submission: Submission,
@@ -146,8 +148,8 @@ impl Context {
         Ok(self.try_submit(submission, read).await??)
     }
 
-    /// Logs a step's result with the values that it refers to, and the thread's new notes. Returns the number of the last
-    /// event that this wrote.
+    /// Logs a step's result with the values that it refers to, and the thread's new notes. Returns the number of the
+    /// last event that this wrote.
     pub(super) async fn commit(&self, command: Command, values: ValueBatch) -> Result<u64, Failure> {
         let notes = lock(&self.thread.notes).take_unlogged();
         let submission = Submission { values: values.stored, notes, ..command.into() };
@@ -158,7 +160,8 @@ impl Context {
         format!("{}{key}", self.scope)
     }
 
-    /// A caller's `key`, set apart from Tenter's own. Using one twice fails now, and not only after a restart.
+    /// Turns a key chosen outside this crate into one that cannot collide with Tenter's own. Using a key twice fails at
+    /// once, and not only after a restart.
     pub(crate) fn own_key(&self, key: &str) -> Result<String, Failure> {
         if lock(&self.thread.chosen_keys).insert(self.full_key(key)) {
             Ok(keys::chosen(key))
@@ -167,20 +170,21 @@ impl Context {
         }
     }
 
+    /// Whether the log has a result for the step `key` that replay has not taken yet.
     pub(crate) fn has_logged(&self, key: &str) -> bool {
         self.thread.is_resumed && lock(&self.thread.journal).has_finished(&self.full_key(key))
     }
 
-    /// Whether the log has the step `key`, finished or not.
+    /// Whether the log has the step `key`, finished or not, and replay has not taken it yet.
     pub(crate) fn has_begun(&self, key: &str) -> bool {
         self.thread.is_resumed && lock(&self.thread.journal).has_begun(&self.full_key(key))
     }
 
-    /// Whether to take the step `key` next. Where the log holds the past, that decides: a step that was begun is taken,
-    /// and one that was passed over is not. Only at the end of the log does `wanted` count.
+    /// Whether to take the step `key` next. During replay the log decides: a step that was begun is taken, and one that
+    /// was skipped is not. `wanted` counts only at the end of the log.
     ///
-    /// So a limit, a policy or a new build can add or leave out a step without changing what has happened. It is for a
-    /// point at which the thread has no other step under way.
+    /// So a limit, a policy or a new build can add or leave out a step without changing what has happened. Call this
+    /// only while the thread has no other step in progress.
     pub(crate) fn takes_step(&self, key: &str, wanted: bool) -> bool {
         let journal = lock(&self.thread.journal);
         journal.has_begun(&self.full_key(key)) || (wanted && !journal.goes_on())

@@ -1,5 +1,6 @@
-//! What a behaviour holds: which thread it is, and the keyed step. A step whose result is in the log returns that, and does
-//! nothing. Children, files, models, tools and workers are views of a [`Context`], each in a file of its own.
+//! The [`Context`] that a behaviour holds: its thread's identity, and the keyed step. A step whose result is in the log
+//! returns that result and does no work. Children, files, models, tools and workers are views of the context, each in a
+//! file of its own.
 
 mod attempts;
 mod behaviour;
@@ -46,12 +47,12 @@ use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Signals, ValueBa
 use crate::store::StoreError;
 use crate::util::blocking::lock;
 
-/// One thread's way to the world.
+/// A thread's handle for everything that it does, such as reading inputs, calling models and delegating.
 ///
 /// A `key` names a step. It must be unique within the thread and the same after a restart, like `turn/3`.
 pub struct Context {
     thread: Arc<Shared>,
-    /// Put before every key.
+    /// The prefix of every step key used through this context.
     scope: String,
     /// The `step_started` or `tool_call` that calls made through this context belong to.
     step: u64,
@@ -70,11 +71,11 @@ struct Shared {
     input_keys: Vec<String>,
     run_inputs: Arc<[String]>,
     max_parallel: usize,
-    /// The principal and the session.
+    /// The principal and the session whose memory the thread reads. `None` without a session, and for a reviewer.
     memory: Option<(String, String)>,
     signals: Arc<Signals>,
     journal: Mutex<Journal>,
-    /// It had begun before a restart. Any other thread has an empty journal.
+    /// Whether the thread began before a restart. If not, its journal is empty.
     is_resumed: bool,
     has_diverged: AtomicBool,
     /// The keys that code outside this crate has used.
@@ -190,7 +191,8 @@ impl Context {
         &self.thread.profiles.definition
     }
 
-    /// The server's limits as they are now. They may decide only what is then logged, or replay would go another way.
+    /// The server's current limits. They can change over a restart, so use them only for decisions that are then
+    /// logged. Otherwise replay could diverge.
     pub(crate) fn limits(&self) -> &Limits {
         &self.thread.host.limits
     }
@@ -204,7 +206,7 @@ impl Context {
         self.thread.max_parallel
     }
 
-    /// The same thread, with keys of its own.
+    /// A context for the same thread, whose step keys are prefixed with `name`.
     pub(crate) fn scoped(&self, name: &str) -> Self {
         Self { scope: format!("{}{}", self.scope, keys::within(name, "")), ..self.copy() }
     }
@@ -218,12 +220,13 @@ impl Context {
         }
     }
 
-    /// For one piece of work that a drain may have to wait for. Keep it until that work's result is logged.
+    /// A context with its own drain guard, for one piece of work that a drain may have to wait for. Keep it until that
+    /// work's result is logged.
     pub(crate) fn for_call(&self) -> Self {
         Self { drain_guard: Arc::default(), ..self.copy() }
     }
 
-    /// From here a drain waits for this call. During a drain it never returns, so nothing begins.
+    /// Makes a drain wait for this call from now on. If a drain has begun this never returns, so no new work starts.
     async fn hold_up_drain(&self) {
         if !self.holds_up_drain() {
             let guard = self.thread.host.drain_guard(&self.thread.owner.queues).await;
@@ -235,17 +238,17 @@ impl Context {
         lock(&self.drain_guard).is_some()
     }
 
-    /// For a call that goes back to waiting, with nothing begun.
+    /// Stops a drain from waiting for this call, as when the call goes back to waiting with nothing begun.
     fn release_drain(&self) {
         *lock(&self.drain_guard) = None;
     }
 
-    /// For what is done inside the tool call or step that was logged at `seq`.
+    /// A scoped context for the work inside the tool call or step that was logged at `seq`.
     pub(crate) fn within(&self, name: &str, seq: u64) -> Self {
         Self { step: seq, ..self.scoped(name) }
     }
 
-    /// Resolves while a steer waits for a request to carry it.
+    /// Resolves as soon as the thread has an unread steer.
     pub(crate) async fn steered(&self) {
         self.thread.signals.until(|signals| signals.has_unread_steer).await;
     }
@@ -279,7 +282,8 @@ impl Context {
         self.read_store(|| values::resolve(&*self.thread.host.store, value.clone())).await
     }
 
-    /// A read that finds the store away is tried again for as long as the thread lives, as a commit is.
+    /// Runs `read`, and retries while the store is unavailable. Like a commit, it keeps trying as long as the thread
+    /// lives.
     async fn read_store<T, F>(&self, read: impl Fn() -> F) -> Result<T, Failure>
     where
         F: Future<Output = Result<T, StoreError>>,

@@ -18,7 +18,7 @@ use crate::telemetry::RequestFacts;
 use crate::transcript::{Transcript, assistant};
 use crate::util::blocking::lock;
 
-/// A budget's larger cap is enforced here and not sent: a server refuses one that is above its model's own.
+/// A budget's output cap above this is enforced here and not sent, since a server refuses a cap above its model's own.
 const LARGEST_CAP_SENT: u64 = 4096;
 const LONGEST_CALL_ID: usize = 200;
 
@@ -61,7 +61,7 @@ impl GrantedCall {
 
 /// A model's answer.
 pub struct LoggedReply {
-    /// Of its `llm_result`.
+    /// The `seq` of its `llm_result` event.
     pub seq: u64,
     pub message: Message,
 }
@@ -79,7 +79,7 @@ impl Context {
 }
 
 impl<'a> ModelCalls<'a> {
-    /// Asks the model. The steers that an answered request held are appended to `transcript`, and the reply is not.
+    /// Asks the model. On success, the steers that the request carried are appended to `transcript`. The reply is not.
     pub async fn ask(
         self,
         key: &str,
@@ -92,7 +92,7 @@ impl<'a> ModelCalls<'a> {
         }
     }
 
-    /// The window for the call `key`: the one that it had, if it was made before a restart.
+    /// The context window for the call `key`. A call that was begun before a restart keeps the window that was logged.
     pub fn context_window(self, key: &str, alias: &str) -> Option<u64> {
         let reservation = lock(&self.cx.thread.journal).reservation_of(&self.cx.full_key(key));
         match reservation.and_then(|logged| logged.context_window) {
@@ -150,7 +150,7 @@ impl<'a> ModelCalls<'a> {
         Ok(LoggedReply { seq, message: assistant(self.cx.text_of(result.text).await?, answer) })
     }
 
-    /// Has the call charged and logged.
+    /// Takes a model slot, and has the owner charge and log the call. Waits while calls in flight hold all the tokens.
     async fn begin_call(
         self,
         route: &Route,

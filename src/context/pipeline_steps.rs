@@ -49,7 +49,7 @@ impl Context {
 }
 
 impl PipelineSteps<'_> {
-    /// Says which steps of a pipeline are to come, so that replay may reach them in another order than the log has.
+    /// Declares the pipeline's steps up front, so that replay may reach them in a different order than the log has.
     pub fn expect(self, ids: &[String]) {
         if self.cx.thread.is_resumed {
             for id in ids {
@@ -58,8 +58,8 @@ impl PipelineSteps<'_> {
         }
     }
 
-    /// Runs `work` as a logged step with a span of its own. One that a restart cut off is run again if it is
-    /// `repeatable`; otherwise nobody knows whether it had its effect, and it fails saying so.
+    /// Runs `work` as a logged step with a span of its own. A step that a restart cut off is run again if it is
+    /// `repeatable`. Otherwise nobody knows whether it had its effect, and it fails with `outcome_unknown`.
     pub async fn run<F: Future<Output = StepOutcome>>(
         self,
         id: &str,
@@ -93,7 +93,7 @@ impl PipelineSteps<'_> {
                 format!("a restart cut `{component}` off; it may or may not have had its effect, and is not run again");
             StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
         } else {
-            // A step that has logged steps of its own must first replay those. Any other begins anew.
+            // A step with nested steps in the log must replay those first. Any other step is new work.
             if !lock(&self.cx.thread.journal).has_unreplayed_within(&self.cx.full_key(&name)) {
                 self.cx.before_new_work().await?;
             }

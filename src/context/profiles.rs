@@ -1,4 +1,4 @@
-//! The profiles of a run's config, as far as it takes to make threads of them.
+//! The profiles of a run's config, with what is needed to create threads from them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use crate::fabric::Definition;
 use crate::proto::{Assignment, Birth, Budget, Spawned};
 use crate::run::{NewThread, SpawnedBy, lower};
 
-/// What a profile's behaviour says of itself.
+/// The properties that a profile's `Behaviour` declares.
 #[derive(Clone, Default)]
 pub struct Traits {
     pub version: String,
@@ -17,7 +17,7 @@ pub struct Traits {
 #[derive(Default)]
 pub struct Profiles {
     pub definition: Arc<Definition>,
-    /// By profile. One whose behaviour cannot be built has none.
+    /// By profile name. A profile whose behaviour cannot be built has no entry.
     pub traits: BTreeMap<String, Traits>,
 }
 
@@ -26,7 +26,8 @@ impl Profiles {
         self.definition.profiles.get(parent).is_some_and(|parent| parent.sub_agents.iter().any(|name| name == child))
     }
 
-    /// Every thread is made here, so that its profile's budget and ceiling always bind it.
+    /// Every thread is made here, so that its profile's budget and policy ceiling always apply. `None` if there is no
+    /// such profile.
     pub fn new_thread(
         &self,
         origin: SpawnedBy,

@@ -15,7 +15,7 @@ use crate::util::text::{first_bytes, first_chars, last_bytes};
 pub enum ToolProgress {
     /// It finished before a restart.
     Done(ToolOutcome),
-    /// To be run, and then closed under this number. After a restart it may have been begun before.
+    /// The call is to be run, and then closed with this `seq`. After a restart, an earlier attempt may have begun.
     Open(u64),
 }
 
@@ -32,7 +32,8 @@ impl Context {
 }
 
 impl ToolCalls<'_> {
-    /// Calls that are awaited together are logged in the order that they are first polled.
+    /// Logs the intent to make a call, or finds it in the log. Calls that are awaited together are logged in the order
+    /// that they are first polled.
     pub async fn open(self, key: &str, request: &ToolRequest) -> Result<ToolProgress, Failure> {
         let read = |logged: Logged| {
             let event = logged.record.event?;
@@ -55,7 +56,7 @@ impl ToolCalls<'_> {
         self.cx.commit(Command::BeginTool { thread: self.cx.no(), key, call }, values).await.map(ToolProgress::Open)
     }
 
-    /// Past `limits.tool_shown_bytes`, the start and the end of the output, and the key of the whole.
+    /// Cuts an output that is over `limits.tool_shown_bytes` to its start and end, with a key for reading the rest.
     pub async fn shortened(self, mut outcome: ToolOutcome) -> ToolOutcome {
         let kept_bytes = first_bytes(&outcome.text, self.cx.limits().tool_output_bytes.0 + 200).len();
         let half = self.cx.limits().tool_shown_bytes.0 / 2;

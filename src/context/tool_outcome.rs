@@ -13,16 +13,16 @@ pub struct ToolOutcome {
     pub status: ToolStatus,
     /// What the model is shown.
     pub text: String,
-    /// The children whose results `text` hands over.
+    /// The children whose results are in `text`.
     pub collected: Vec<Child>,
     pub exit_code: Option<i32>,
-    /// The thread's files after a call that could change them.
+    /// The tree hash of the thread's files, after a call that could change them.
     pub tree: String,
-    /// The number of its `tool_result`, once that is logged.
+    /// The `seq` of the `tool_result` event, once that is logged.
     pub seq: u64,
-    /// The whole of what `text` was cut from.
+    /// The full output, to be stored if `text` was cut from it.
     pub kept: Vec<StoredValue>,
-    /// Given back once that is on disk.
+    /// Held until the full output in `kept` is stored, since it takes memory until then.
     #[allow(dead_code, reason = "it is only held")]
     pub read_slot: Option<OwnedSemaphorePermit>,
 }
@@ -41,7 +41,7 @@ impl ToolOutcome {
         }
     }
 
-    /// A failure is a result for the model to read, unless it is the thread that is stopping.
+    /// Turns a failure into an error result for the model to read, unless the failure is that the thread is stopping.
     pub fn unless_stopped(outcome: Result<Self, Failure>) -> Result<Self, Failure> {
         match outcome {
             Err(failure) if !failure.is(Category::Cancelled) => Ok(Self::error(failure.feedback())),
@@ -49,7 +49,7 @@ impl ToolOutcome {
         }
     }
 
-    /// From how a command ended, and why the policy stopped it if it did.
+    /// The outcome of a command. `forbidden` is the reason if the policy stopped it.
     pub fn of_command(ended: std::io::Result<CommandEnd>, forbidden: Option<String>) -> Self {
         match (ended, forbidden) {
             (Err(error), _) => Self::denied(format!("the command could not be started: {error}")),

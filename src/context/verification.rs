@@ -15,19 +15,20 @@ use crate::runtime::Submission;
 /// What verification starts from.
 pub struct VerificationState {
     pub work: WorkState,
-    /// The assignment's checks and then merged children's, each with the thread whose model wrote it.
+    /// The assignment's checks, each with the thread whose model wrote it, if any. Merged children's are in `work`.
     pub own_checks: Vec<(Check, Option<ThreadNo>)>,
 }
 
-/// All that the host's reviewer has to go by.
+/// Everything that the host's reviewer is given.
 pub struct ReviewOrder {
     pub goal: String,
-    /// The files that it is shown. `None` marks the review of a call, which approves no files.
+    /// The tree hash of the files that the reviewer sees. `None` for the review of a tool call, which approves no
+    /// files.
     pub tree: Option<String>,
-    /// A hash by which its verdict is found again. Empty for the review of a call.
+    /// A hash of what is reviewed, under which the verdict can be looked up later. Empty for the review of a tool call.
     pub subject: String,
     pub inputs: Vec<(String, Value)>,
-    /// Of values that are on the blackboard already.
+    /// The keys of further inputs, which are on the blackboard already.
     pub input_keys: Vec<String>,
 }
 
@@ -44,7 +45,8 @@ impl Context {
 }
 
 impl VerificationSteps<'_> {
-    /// Whether there is anything to verify that has not been. With `unless_news`, not while the model has more to hear.
+    /// Whether the thread's work needs verifying now. With `unless_news`, false while a steer or a child's result is
+    /// unread. Without it, false if the work already has a verdict.
     pub async fn is_due(self, unless_news: bool) -> Result<bool, Failure> {
         if self.cx.assignment().roots().is_empty() && !self.cx.assignment().asks_for_verification() {
             return Ok(false);
@@ -121,7 +123,7 @@ impl VerificationSteps<'_> {
             .map(|_| verification)
     }
 
-    /// Returns the reviewer's id too.
+    /// Spawns the reviewer as a child, and returns its thread id along with it.
     pub async fn spawn_reviewer(self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
         let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
         let found =

@@ -20,7 +20,7 @@ use crate::transcript::Transcript;
 use crate::util::blocking::lock;
 use crate::workers::{FromWorker, Pool, WorkerCall};
 
-/// So that a call which kills its worker does not go through the whole pool.
+/// Limits resends, so that a call which crashes its worker does not take down the whole pool.
 const MAX_SENDS: u32 = 3;
 const KEY_BYTES: usize = 128;
 const MAX_MODEL_CALLS: usize = 10_000;
@@ -33,13 +33,14 @@ pub struct Returned {
     pub description: Vec<String>,
 }
 
-/// By key. They outlast an attempt, so the next one is not charged for the same answers.
+/// A worker's model calls, by key. They outlive an attempt, so a resent call is not charged for the same answers.
 type AskedByWorker<'a> = HashMap<String, SharedFuture<BoxFuture<'a, ModelReply>>>;
 
 /// What the model calls of one worker's call have in common.
 struct Asking {
     usual: ModelRequest,
-    /// A worker sends its whole conversation each time. Going on from its last request stores only what is new.
+    /// The transcript of the last request. A worker sends its whole conversation each time, so reusing this lets the
+    /// log store only what is new.
     last: Mutex<Option<Transcript>>,
 }
 
@@ -76,7 +77,7 @@ fn cut_off(name: &str, why: &str, is_idempotent: bool) -> Failure {
     }
 }
 
-/// Whether it is idempotent and its result's schema, if the worker offers it.
+/// Whether the called code is idempotent, and its result's schema (empty if it has none). `None` if it is not on offer.
 fn terms<'a>(offer: &'a Announcement, call: &Call) -> Option<(bool, &'a str)> {
     let name = &call.name;
     match call.work.as_ref()? {
@@ -102,7 +103,7 @@ impl Context {
 }
 
 impl<'a> Workers<'a> {
-    /// Waits for `wanted` as long as the pool has a member, and for `limits.worker_wait_s` without one.
+    /// Waits for `wanted`, checking the pool every `limits.worker_wait_s`. Fails if the pool then has no worker.
     async fn while_pool_has_workers<T>(
         self,
         name: &str,
@@ -124,15 +125,16 @@ impl<'a> Workers<'a> {
         }
     }
 
-    /// It depends on timing, so it belongs inside a checkpoint.
+    /// What the pool's workers offer, once one has attached. This depends on timing, so call it inside a checkpoint.
     pub async fn offer_of(self, pool: &str) -> Result<Arc<Announcement>, Failure> {
         self.cx.before_new_work().await?;
         let members = self.cx.thread.host.workers.named(pool);
         self.while_pool_has_workers(pool, &members, members.first_offer()).await
     }
 
-    /// `call` needs only its name, goal, inputs and work. Its model calls are like `usual`, but for what they set.
-    /// The caller logs the result, and gives each call a scope and a context of its own (see [`Context::for_call`]).
+    /// Sends `call` to a worker of `pool` and waits for the result. `call` needs only its name, goal, inputs and work.
+    /// `usual` has the defaults for the worker's model calls. The caller logs the result, and gives each call a scope
+    /// and a context of its own (see [`Context::for_call`]).
     pub async fn call(self, pool: &str, call: Call, usual: ModelRequest) -> Result<Returned, Failure> {
         let asking = Asking { usual, last: Mutex::default() };
         let host = &self.cx.thread.host;
@@ -154,7 +156,7 @@ impl<'a> Workers<'a> {
                 continue;
             }
             self.cx.before_new_work().await?;
-            // A drain sends the workers away, so it must not wait for a call that waits for one.
+            // A drain disconnects the workers, so it must not wait for a call that is still waiting for a worker.
             self.cx.release_drain();
             let room = async {
                 let _counted = host.metrics.queued("worker_calls");
@@ -216,14 +218,14 @@ impl<'a> Workers<'a> {
         })
     }
 
-    /// Answers the worker's model calls until its result comes. `None` if it is lost first.
+    /// Answers the worker's model calls until its result comes. `None` if the worker is lost first.
     async fn converse(
         self,
         in_flight: &mut InFlight,
         asking: &'a Asking,
         model_calls: &mut AskedByWorker<'a>,
     ) -> Option<CallResult> {
-        // Those of an earlier attempt go on too: each holds a slot, which the next may be waiting for.
+        // Keep polling the model calls of earlier attempts: each holds a slot that a new call may be waiting for.
         let mut unasked: FuturesUnordered<_> = model_calls.values().cloned().collect();
         let worker_call = in_flight.worker_call.as_mut()?;
         let mut asked = FuturesUnordered::new();

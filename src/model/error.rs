@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::failure::{Category, Failure};
 
-/// The code of a request that is longer than the model's window.
+/// The error code for a request that is longer than the model's context window.
 pub const CONTEXT_OVERFLOW: &str = "context_overflow";
 
 /// Why an attempt failed, and whether another could succeed.
@@ -18,11 +18,12 @@ pub struct ModelError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
     No,
-    /// The server did not take the connection. That is more often a wrong address than a fault, so patience is short.
+    /// The connection failed. That is more often a wrong address than an outage, so retries use the limit
+    /// `connect_retry_s`.
     Unreached,
-    /// With the wait that the server asked for, if it did.
+    /// Retry, no sooner than the wait that the server asked for, if it did.
     Yes(Option<Duration>),
-    /// The same, and the wait holds for every call to that endpoint.
+    /// As `Yes`, but the wait applies to every call to that endpoint.
     RateLimited(Option<Duration>),
 }
 

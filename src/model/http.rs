@@ -1,4 +1,4 @@
-//! What every model API has in common: posting, refusals, and server-sent events. A key appears in no error.
+//! What every model API has in common: posting, error responses, and server-sent events. No error contains an API key.
 
 use std::error::Error;
 use std::ops::ControlFlow;
@@ -22,7 +22,7 @@ use crate::util::text::{first_chars, one_line};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_BODY_BYTES: usize = 16 << 10;
-/// How long the end of a body may trail its last event. Reading it lets the connection be used again.
+/// How long to wait for the end of the body after its last event. Reading to the end lets the connection be reused.
 const TRAILER_WAIT: Duration = Duration::from_millis(50);
 const OVERFLOW_SIGNS: [&str; 5] = [
     "exceed_context_size",
@@ -34,10 +34,10 @@ const OVERFLOW_SIGNS: [&str; 5] = [
 
 /// How one API's payloads become a reply.
 pub trait Assemble: Send {
-    /// Breaks at the payload that ends the answer.
+    /// Adds one streamed payload to `reply`. Returns `Break` at the payload that ends the answer.
     fn take(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<ControlFlow<()>, ModelError>;
 
-    /// From a server that answers in one piece.
+    /// Reads the whole body, for a server that does not stream.
     fn take_whole(&mut self, body: &str, reply: &mut Reply<'_>) -> Result<(), ModelError>;
 
     /// Whether the answer is whole although its last payload never came.
@@ -75,7 +75,7 @@ impl Secrets {
         ModelError::permanent("bad_response", message)
     }
 
-    /// An error that came under HTTP 200.
+    /// Converts an error that the server put in the body of an HTTP 200 response.
     pub fn reported(&self, error: &Json) -> ModelError {
         let whole = error.to_string();
         let kind = error["type"].as_str().unwrap_or_default();
@@ -90,7 +90,8 @@ impl Secrets {
     }
 }
 
-/// `advice` is the server's own on whether to try again.
+/// Builds the error and decides whether to retry. `advice` is the server's `x-should-retry`, which overrides the
+/// status.
 fn refusal(
     code: &str,
     message: String,
@@ -113,8 +114,8 @@ fn refusal(
 }
 
 impl Http {
-    /// `path` makes the whole path from the one in `base_url`. The error quotes neither that nor `key`, since either
-    /// may hold a secret.
+    /// `path` builds the full path from the path of `base_url`. The error quotes neither `base_url` nor `key`, since
+    /// either may hold a secret.
     pub fn new(
         base_url: &str,
         path: impl FnOnce(&str) -> String,

@@ -1,5 +1,5 @@
-//! Model providers: one request in, one streamed reply out. Charging, logging, timeouts and retries belong to the
-//! scheduler, so they hold for every provider alike.
+//! Model providers: one request in, one streamed reply out. Charging, logging, timeouts and retries are done in
+//! `context`, so they hold for every provider alike.
 
 mod anthropic;
 mod error;

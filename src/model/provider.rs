@@ -23,7 +23,7 @@ pub trait ModelProvider: Send + Sync + 'static {
     }
 }
 
-/// Stands in when no endpoint is set.
+/// The provider that is used when no endpoint is set. Every call fails, saying how to set one.
 pub struct NoModel;
 
 #[async_trait]

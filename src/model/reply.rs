@@ -5,7 +5,7 @@ use super::request::ToolRequest;
 use crate::failure::{Category, Failure};
 use crate::proto::Reasoning;
 
-/// No tokenizer averages more, so text this long per token has passed a cap for certain.
+/// No tokenizer averages more bytes per token, so dividing by this gives a lower bound on the tokens.
 const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
@@ -22,21 +22,21 @@ pub struct Reply<'a> {
     pub(crate) tool_calls: Vec<ToolRequest>,
     pub(crate) reasoning: Option<Reasoning>,
     pub(crate) usage: Option<(u64, u64)>,
-    /// What a server reported before the answer, for an attempt that ends with no `usage`.
+    /// The input count that a server reported before the answer. It is charged if the attempt ends with no `usage`.
     pub(crate) input_tokens: Option<u64>,
-    /// Parts of the input that `usage` counts.
+    /// The cache counts are included in the input count of `usage`.
     pub(crate) cache_read_tokens: u64,
     pub(crate) cache_write_tokens: u64,
     pub(crate) finish_reason: String,
     pub(crate) id: String,
     pub(crate) model: String,
-    /// Of text, reasoning and tool calls together.
+    /// The size of the text, reasoning and tool calls together.
     pub(crate) bytes: usize,
     pub(crate) limits: ReplyLimits,
     pieces: u64,
-    /// Of what is kept and is no output, such as a signature.
+    /// The bytes that are kept but are not output, such as a signature.
     overhead: usize,
-    /// Hears of all progress: the text, empty for anything else, and its offset.
+    /// Called for each piece of output, with its text and offset. The text is empty for reasoning and tool calls.
     listener: &'a (dyn Fn(&str, usize) + Sync),
 }
 
@@ -82,7 +82,7 @@ impl<'a> Reply<'a> {
         Ok(())
     }
 
-    /// Without this, Tenter charges an estimate.
+    /// Sets the token counts that the server reported. Without this, Tenter charges an estimate.
     pub fn set_usage(&mut self, input_tokens: u64, output_tokens: u64) {
         self.usage = Some((input_tokens, output_tokens));
     }
@@ -105,7 +105,7 @@ impl<'a> Reply<'a> {
         Ok(())
     }
 
-    /// Counts what takes memory and no tokens.
+    /// Counts bytes that take memory but no tokens against the size limit.
     pub(crate) fn weigh(&mut self, bytes: usize) -> Result<(), ModelError> {
         self.overhead += bytes;
         if self.bytes + self.overhead > self.limits.bytes {
@@ -127,12 +127,12 @@ impl<'a> Reply<'a> {
         Ok(())
     }
 
-    /// A streamed piece is at least one token.
+    /// A lower bound on the output tokens so far. Each streamed piece is at least one token.
     pub(crate) fn least_tokens(&self) -> u64 {
         self.pieces.max(self.bytes as u64 / MAX_BYTES_PER_TOKEN)
     }
 
-    /// A cut answer never passes as whole, and half a tool call never runs.
+    /// Fails if the answer was cut off, so that it never passes as whole and half a tool call never runs.
     pub(crate) fn check_whole(&self) -> Result<(), ModelError> {
         let (code, message) = match self.finish_reason.as_str() {
             "length" => ("truncated", "the answer was cut off at the model's output limit"),

@@ -47,7 +47,7 @@ pub struct Route {
     pub prices: Option<Prices>,
 }
 
-/// What the command line, or the program that embeds Tenter, puts over the config.
+/// Settings from the command line, or from the program that embeds Tenter, that override the config.
 #[derive(Clone, Default)]
 pub struct Overrides {
     pub url: Option<String>,
@@ -81,7 +81,7 @@ fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> R
         |maker: &str, name: &str| std::env::var(format!("{maker}_{name}")).ok().filter(|set| !set.is_empty());
     let (url, key) = match overrides.url.clone().or_else(|| llm.base_url.clone()) {
         Some(url) => (url, makers.iter().find_map(|maker| variable(maker, "API_KEY"))),
-        // An endpoint from the environment gets its own key, and never the other's.
+        // A URL from the environment gets the key with the same prefix, and never another provider's key.
         None => {
             match makers.iter().find_map(|maker| Some((variable(maker, "BASE_URL")?, variable(maker, "API_KEY")))) {
                 Some(pair) => pair,
@@ -123,7 +123,7 @@ impl Models {
         Ok(Self { usual, routes, only_model: overrides.model.clone() })
     }
 
-    /// Of each endpoint that can be called, once.
+    /// The distinct ids of the endpoints that can be called.
     pub fn endpoint_ids(&self) -> Vec<Arc<str>> {
         if let Some(only) = &self.only_model {
             return vec![self.route(only).endpoint.id.clone()];
@@ -133,7 +133,8 @@ impl Models {
         real.map(|endpoint| endpoint.id.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
     }
 
-    /// `--model` replaces every alias, and may be one itself. One that the config does not define is sent as written.
+    /// Resolves `alias`. `--model` replaces every alias, and may itself be an alias. A name that the config does not
+    /// define is sent as written.
     pub fn route(&self, alias: &str) -> Route {
         let alias = self.only_model.as_deref().unwrap_or(alias);
         let as_written =

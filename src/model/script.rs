@@ -28,7 +28,7 @@ impl ModelProvider for Scripted {
         }
         if let Some(fail) = &scripted.fail {
             let message = format!("the script answers HTTP {}: {}", fail.status, fail.message);
-            // Whatever the status: a retry would only meet the same reply.
+            // Permanent whatever the status, since a retry would get the same scripted reply.
             return Err(ModelError::permanent("http_error", message));
         }
         for call in &scripted.tool_calls {

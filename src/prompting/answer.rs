@@ -18,7 +18,7 @@ pub struct AnswerRules {
 }
 
 impl AnswerRules {
-    /// `system`, and how to answer.
+    /// `system`, followed by the instruction to answer in the schema if there is one.
     pub fn instruct(&self, system: String) -> String {
         match &self.schema {
             Some(schema) => format!(
@@ -29,6 +29,7 @@ impl AnswerRules {
         }
     }
 
+    /// Asks for JSON mode if there is a schema and it allows an object.
     pub fn apply(&self, prompt: Prompt, choice: &ModelChoice) -> Prompt {
         // A server's JSON mode allows only objects.
         match self.schema.as_ref().filter(|schema| schema.json.get("type").is_none_or(|kind| kind == "object")) {

@@ -4,7 +4,8 @@ use serde_json::Value as Json;
 
 use crate::failure::{Category, Failure, detail};
 
-/// Prose with more brackets than this holds no answer worth finding, and each try reads the rest of the text.
+/// How many opening brackets to try as the start of the JSON. Prose with more holds no answer worth finding, and each
+/// try may read the rest of the text.
 const MAX_STARTS_TRIED: usize = 16;
 const REASONING_TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")];
@@ -48,7 +49,7 @@ pub fn json_in(reply: &str) -> Result<Json, Failure> {
                 Ok(json) => return Ok(json),
                 Err(error) => first_error.get_or_insert(error),
             };
-            // Never inside the failed candidate: a part of a cut answer must not pass for the whole.
+            // Skip the whole failed candidate, so that a value nested in a truncated answer cannot pass for the answer.
             rest = &rest[start + length..];
         }
     }
@@ -58,7 +59,8 @@ pub fn json_in(reply: &str) -> Result<Json, Failure> {
     ))
 }
 
-/// Up to the bracket that closes the first, without commas that precede a closing one; and how much of `text` that is.
+/// Returns `text` up to the bracket that closes its first one, without trailing commas, and the number of bytes
+/// consumed.
 fn balanced(text: &str) -> (String, usize) {
     let mut kept = String::new();
     let mut depth = 0_usize;

@@ -10,7 +10,7 @@ use crate::data::shape::join;
 use crate::failure::{Category, Failure, detail};
 use crate::proto::ErrorDetail;
 
-/// Counting words, like "3 findings", need no source.
+/// Whole numbers up to this need no source, since they are often counts, as in "3 findings".
 const LARGEST_FREE_NUMBER: f64 = 10.0;
 
 static NUMBER: LazyLock<Regex> =
@@ -23,11 +23,11 @@ pub struct Sources(Vec<f64>);
 /// One way to read a written number.
 struct Reading {
     value: f64,
-    /// Half of its last digit, so that a rounded source matches.
+    /// Half a unit of the last digit written, so that a number rounded from a source matches it.
     tolerance: f64,
 }
 
-/// `1,234` is a thousand and more, or one and a bit. Either may be meant.
+/// The valid readings of `digits`. In `1,234` the comma may be a thousands separator or a decimal mark.
 fn readings(digits: &str, exponent: i32) -> Vec<Reading> {
     let read = |mark: char, grouping: char| {
         let (whole, fraction) = digits.split_once(mark).unwrap_or((digits, ""));
@@ -49,7 +49,7 @@ fn exponent_of(found: &regex::Captures) -> i32 {
 impl Sources {
     pub fn add_text(&mut self, text: &str) {
         for found in NUMBER.captures_iter(text) {
-            // A list such as `3,14,15` is also its items.
+            // `3,14,15` may be a list, so its items count as sources too.
             let wholes = readings(&found[1], exponent_of(&found)).into_iter().map(|reading| reading.value);
             self.0.extend(wholes.chain(found[1].split(',').flat_map(|item| match item.parse::<f64>() {
                 Ok(number) => vec![number],
@@ -105,7 +105,7 @@ impl Sources {
             Json::Number(number) => number.as_str(),
             Json::Null | Json::Bool(_) => return,
         };
-        // Digits inside a name, like N120 or v1.2.3, are no claim.
+        // Digits inside a name, like N120 or v1.2.3, need no source.
         let in_name = |start: usize| {
             text[..start].ends_with(|before: char| before == '_' || before == '.' || is_name_letter(before))
         };
@@ -136,7 +136,7 @@ impl Sources {
         let mut ways = readings(digits, exponent_of(found));
         ways.truncate(if is_json_number { 1 } else { 2 });
         if ways.is_empty() {
-            // No single number: a list such as 1,2,3, or a date such as 10.04.2024.
+            // Not a single number, so check the parts: it may be a list such as 1,2,3, or a date such as 10.04.2024.
             let parts = |item: &'_ str| {
                 if item.matches('.').count() > 1 {
                     item.split('.').map(str::to_owned).collect()

@@ -27,11 +27,11 @@ impl ModelChoice {
     pub fn of(cx: &Context, role: ModelRole) -> Self {
         let llm = &cx.definition().llm;
         let profile = cx.profile();
-        // Repair is the same chore for every agent, so a profile's model and temperature leave it alone.
+        // Repair is the same task for every agent, so it ignores the profile's model, temperature and reasoning.
         let own = Some(profile).filter(|_| role != ModelRole::Repair);
         Self {
             model: own.and_then(|own| own.model.as_deref()).unwrap_or(llm.model_for(role)).to_owned(),
-            // Reasoning models refuse a temperature, so only one that the profile sets itself is sent.
+            // Reasoning models refuse a temperature, so with `reasoning` only the profile's own temperature is sent.
             temperature: own
                 .and_then(|own| own.temperature)
                 .or(llm.temperature.filter(|_| own.is_none_or(|own| own.reasoning.is_none()))),
@@ -42,7 +42,7 @@ impl ModelChoice {
         }
     }
 
-    /// With no messages yet.
+    /// A request with these settings and no messages yet.
     pub fn request(&self) -> ModelRequest {
         let Self { model, temperature, reasoning, max_output_tokens, .. } = self.clone();
         ModelRequest { model, temperature, reasoning, max_output_tokens, ..ModelRequest::default() }
@@ -53,7 +53,7 @@ impl ModelChoice {
 pub struct Prompt {
     pub transcript: Transcript,
     corrections: Corrections,
-    /// Of its next call.
+    /// The terms of the next model call.
     pub terms: ModelCallTerms,
     /// The steers that its model has read.
     pub steers: Vec<String>,
@@ -62,13 +62,13 @@ pub struct Prompt {
 /// What came of a model call that did not fail.
 pub enum ModelTurn {
     Replied(LoggedReply),
-    /// Its answer was cut off, which a model can be told to mend.
+    /// The answer was cut off at the output limit, so the model can be asked for a shorter one.
     CutOff(Failure),
 }
 
 pub struct Answered<T> {
     pub value: T,
-    /// The feedback on each answer before it.
+    /// The feedback on each earlier answer that was rejected.
     pub rejected: Vec<String>,
 }
 
@@ -105,8 +105,9 @@ impl Prompt {
         self
     }
 
-    /// Asks for a JSON object. Some servers ignore that and answer in prose, even without end, but do enforce a schema; after such an
-    /// answer `schema` is sent instead. It is not sent at first because other servers refuse any.
+    /// Asks for a JSON object. Some servers ignore JSON mode and answer in prose, even endlessly, but do enforce a
+    /// schema. After such an answer `schema` is sent instead. It is not sent at first because other servers refuse any
+    /// schema.
     pub fn for_json(mut self, choice: &ModelChoice, schema: Option<Arc<serde_json::Value>>) -> Self {
         if choice.json_mode {
             self.transcript.set_format(Format::Json);
@@ -125,7 +126,8 @@ impl Prompt {
         let asked = self.transcript.messages().len();
         let reply = cx.models().ask(key, &mut self.transcript, self.terms).await;
         self.steers.extend(self.transcript.messages()[asked..].iter().map(|steer| steer.text.clone()));
-        // A request keeps its steers only if it is answered.
+        // Steers enter the transcript only if the call is answered, so after a failure the next call is still the
+        // opening one.
         self.terms.is_opening &= reply.is_err();
         if let Some(at) = self.corrections.shown_at.take() {
             self.transcript.remove(at..at + 2);
@@ -139,8 +141,8 @@ impl Prompt {
         }
     }
 
-    /// Puts the answer and what is wrong with it into the next request, and only that one. Fails when the
-    /// attempts have run out.
+    /// Adds the rejected answer and what is wrong with it to the next request only. Fails when the attempts have run
+    /// out.
     pub fn correct(&mut self, answer: &str, wrong: Failure) -> Result<(), Failure> {
         let corrections = &mut self.corrections;
         let feedback = wrong.feedback();
@@ -175,7 +177,7 @@ impl Prompt {
         Ok(())
     }
 
-    /// After a valid answer, a later turn starts with all its attempts.
+    /// Call this after a valid answer, so that a later turn starts with all its attempts and the original temperature.
     pub fn reset_corrections(&mut self) {
         self.corrections.feedback.clear();
         self.transcript.set_temperature(self.corrections.temperature);

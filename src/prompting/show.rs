@@ -11,12 +11,12 @@ use crate::failure::Failure;
 use crate::model::{Message, Role};
 use crate::util::text::first_bytes;
 
-/// Results shown together may be this many times `limits.child_result_bytes`.
+/// Results that are shown together may total this many times `limits.child_result_bytes`.
 const RESULTS_AT_FULL_SIZE: usize = 4;
 /// The same for inputs and `limits.input_shown_bytes`.
 const INPUTS_AT_FULL_SIZE: usize = 16;
 
-/// `text` if it fits. Otherwise its start and a mark that names `key`, and the thread's result says so too.
+/// `text` if it fits. Otherwise its start and a notice that names `key`; the cut is also noted in the thread's result.
 pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> String {
     if text.len() > max_bytes {
         let whole = text.len();
@@ -29,7 +29,7 @@ pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> S
     text
 }
 
-/// What each of `count` results that are shown together may take.
+/// How many bytes each of `count` results that are shown together may take.
 pub fn share_of_results(cx: &Context, count: usize) -> usize {
     let each = cx.shown_limits().child_result_bytes as usize;
     each.min(each.saturating_mul(RESULTS_AT_FULL_SIZE) / count.max(1))
@@ -46,7 +46,7 @@ pub struct OpeningMessages {
     pub history: Vec<Message>,
     /// The goal, and each input under its key.
     pub text: String,
-    /// Set if asked for: the numbers of all the above, uncut.
+    /// Set if the answer must be grounded: the numbers in the history, goal and inputs, before any cut.
     pub sources: Option<Sources>,
 }
 

@@ -11,13 +11,14 @@ use crate::transcript::{DROPPED, Transcript};
 /// Shorter arguments are kept, since they say what the model has tried.
 const KEPT_ARGUMENTS_BYTES: usize = 500;
 const MIN_RESULT_BYTES: usize = 200;
-/// Shrinking starts at the first share of the window and goes down to the second, so that it is rare and a
-/// server's prompt cache stays of use.
+/// Shrinking starts at `FULL_PERCENT` of the window and goes down to `ROOMY_PERCENT`. The gap makes it rare, so that a
+/// server's prompt cache stays useful.
 const FULL_PERCENT: u64 = 80;
 const ROOMY_PERCENT: u64 = 50;
 
 impl Prompt {
-    /// As [`Self::once`]. If the server still finds the request too long, it is halved and sent once more.
+    /// As [`Self::once`], but first shrinks a request that nearly fills the window. If the server still finds it too
+    /// long, it is halved and sent once more.
     pub async fn once_within_window(&mut self, cx: &Context, key: &str) -> Result<ModelTurn, Failure> {
         self.terms.context_window = cx.models().context_window(key, &self.transcript.request().model);
         if let Some(window) = self.terms.context_window
@@ -38,7 +39,8 @@ impl Prompt {
     }
 }
 
-/// Oldest first. The last turn's results, which the model has not seen, are only cut. Says whether anything went.
+/// Shrinks the transcript towards `tokens`, dropping the oldest tool results first. The last turn's results, which the
+/// model has not seen, are only cut. Returns whether anything was removed.
 fn shrink(cx: &Context, transcript: &mut Transcript, tokens: u64) -> bool {
     let before = transcript.request().size();
     let last_turn = transcript.messages().iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);

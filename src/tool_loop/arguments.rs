@@ -7,7 +7,7 @@ use crate::data::{parse_json, shape};
 use crate::failure::{Category, Failure};
 use crate::model::{ToolRequest, ToolSpec};
 
-/// The error is for the model to read.
+/// Parses a call's arguments and checks them against the tool's schema. The error is for the model to read.
 pub fn arguments<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) -> Result<T, Failure> {
     let unreadable = |error: Failure| {
         Failure::new(Category::LlmOutput, "json_decode", format!("the arguments: {}", error.message()))
@@ -21,7 +21,7 @@ pub fn arguments<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) ->
         .map_err(|details| Failure::of(Category::LlmOutput, "the arguments are not valid", details))
 }
 
-/// As [`arguments`]. A number can fit its schema and still be too large for its field, which the model is told.
+/// As [`arguments`], but a number that fits the schema and is too large for its field is reported as out of range.
 pub fn arguments_in_range<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) -> Result<T, Failure> {
     let out_of_range = |_| Failure::new(Category::LlmOutput, "out_of_range", "A number is out of range.");
     serde_json::from_value(arguments(spec, request)?).map_err(out_of_range)

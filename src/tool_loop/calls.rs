@@ -23,11 +23,11 @@ struct Asked<'a> {
     work_key: String,
 }
 
-/// A call's child if it starts one, or why it cannot.
+/// The child that a call started, if it starts one, or why it could not.
 type Started = Result<Option<Child>, Failure>;
 
-/// The outcomes are in the order of `requests`. Each is logged as soon as it is there, so a slow call cannot cost a
-/// finished one its result.
+/// Runs a turn's calls, and returns the outcomes in the order of `requests`. Each is logged as soon as it is ready, so
+/// a finished call's result is not lost while a slow one is still running.
 pub async fn run_all(
     cx: &Context,
     tools: &ToolSet,
@@ -49,11 +49,11 @@ pub async fn run_all(
     Ok(outcomes)
 }
 
-/// How many of `calls` are opened at once. A child that is asked for after a write waits for it, so that it finds what was
-/// written.
+/// How many of `calls`, from the first, are opened together. A delegation that follows a write goes in a later batch,
+/// so that the child sees what was written.
 fn count_together(cx: &Context, calls: &[Asked<'_>]) -> usize {
     let first_change = calls.iter().position(|call| call.effect.is_change()).unwrap_or(calls.len());
-    // Trust in a tool can change at a restart, so the log decides for calls that it shows side by side.
+    // A restart can change which tools count as read-only, so calls that the log shows running together stay together.
     let began_beside_earlier =
         |i: usize| cx.has_begun(&calls[i].key) && !calls[..i].iter().all(|call| cx.has_logged(&call.key));
     let waits = |i: &usize| calls[*i].effect == Effect::StartsChild && !began_beside_earlier(*i);
@@ -65,7 +65,8 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
     let progress = try_join_all(opening).await?;
     let (children, beside) = start_children(cx, calls, &progress).await?;
 
-    // A model that writes a file and then runs it means that order. The lock is fair, and is asked for in it.
+    // A model that writes a file and then runs it expects that order. The lock is fair, and calls queue for it in
+    // order.
     let order = calls.iter().any(|call| call.effect.is_change()).then(|| Mutex::new(()));
     let mut finishing = Vec::new();
     for ((call, progress), child) in calls.iter().zip(progress).zip(children) {

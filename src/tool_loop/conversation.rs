@@ -30,16 +30,16 @@ struct Conversation {
     sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
     answered: Option<Box<Conclusion>>,
-    /// The last failing call, and how often in a row it has failed.
+    /// The name and arguments of the last failing call, and how many times in a row it has failed.
     failing: Option<(String, String, usize)>,
-    /// How many verdicts have been sent back.
+    /// How many times a failed verification has been sent back to the model.
     revisions: usize,
 }
 
 /// What follows a valid answer.
 enum AfterAnswer {
     End,
-    /// With what the host's verification found wrong.
+    /// Verification failed, and the model gets this feedback and another turn.
     Revise(String),
     /// A steer or a child's result waits.
     HearMore,
@@ -137,7 +137,7 @@ impl ToolLoop<'_> {
         if conversation.has_children {
             news += &outstanding(cx, &keys::outstanding(turn)).await?;
         }
-        // An answer written before the news is moot, so it costs no attempt.
+        // An invalid answer written before the model saw its children's results costs no correction attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
             return conversation.prompt.correct(said, wrong).map(|()| None);
         }
@@ -147,7 +147,7 @@ impl ToolLoop<'_> {
         } else if reply.message.tool_calls.is_empty() {
             transcript.append_logged(reply.seq, reply.message);
         } else {
-            // It was offered no tools, so its calls get no results and must not be sent back.
+            // The model was offered no tools, so its calls get no results and must stay out of the transcript.
             transcript.append(Role::Assistant, said);
         }
         if !news.is_empty() {
@@ -190,7 +190,7 @@ impl Conversation {
         Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })
     }
 
-    /// An answer may rest on what the model has been shown.
+    /// Adds text that the model was shown to the sources of the grounding check.
     fn add_source(&mut self, text: &str) {
         if let Some(sources) = &mut self.sources {
             sources.add_text(text);
@@ -204,7 +204,7 @@ impl Conversation {
             call.arguments = "{}".to_owned();
         }
         let outcomes = run_all(cx, &self.tools, &calls, turn).await?;
-        // The longest run of one failing call that this turn has added to, and that call's name.
+        // The longest streak of identical failing calls that this turn has added to, and the tool's name.
         let mut worst = (0, "");
         for (call, outcome) in calls.iter().zip(outcomes) {
             let times = self.count_failure(call, outcome.status);
@@ -223,8 +223,8 @@ impl Conversation {
         Ok(())
     }
 
-    /// Arguments that are no JSON object are emptied, since a server would refuse every later request that held them. The
-    /// call's result tells the model what was wrong.
+    /// Appends the reply to the transcript. Arguments that are not a JSON object are emptied, since a server would
+    /// refuse every later request that held them. The call's result tells the model what was wrong.
     fn append_calls(&mut self, reply: LoggedReply) {
         let is_object = |json: &str| serde_json::from_str::<serde_json::Value>(json).is_ok_and(|json| json.is_object());
         let calls = reply.message.tool_calls.iter().enumerate();

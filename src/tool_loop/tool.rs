@@ -1,4 +1,4 @@
-//! What the loop knows of a tool, be it built in, an MCP server's, a worker's, or one that directs children.
+//! The `Tool` trait, shared by built-in, MCP, worker and delegation tools.
 
 use async_trait::async_trait;
 
@@ -12,8 +12,8 @@ pub trait Tool: Send + Sync {
 
     fn effect(&self, cx: &Context) -> Effect;
 
-    /// For a tool that starts a child. The children of calls that run together are spawned first, as one wave, and each
-    /// call is then run with its own.
+    /// The child that this call should start, if any. The children of calls that run together are all spawned first,
+    /// and each call's `run` then gets its child.
     async fn child_to_start(&self, _: &Context, _key: &str, _: &ToolRequest) -> Result<Option<NewChild>, Failure> {
         Ok(None)
     }
@@ -54,18 +54,18 @@ impl Effect {
 
 pub struct NewChild {
     pub delegation: Delegation,
-    /// The call that starts it also brings its result.
+    /// Whether the call that starts the child also waits for it and returns its result.
     pub is_awaited: bool,
 }
 
 /// One call of a tool, which has been logged as begun.
 pub struct ToolUse<'a> {
-    /// The number of its `tool_call`.
+    /// The `seq` of its `tool_call` event.
     pub seq: u64,
-    /// For the step that it takes, if it takes one.
+    /// The key for the step that the tool takes, if it takes one, such as a steer or a merge.
     pub key: &'a str,
     pub request: &'a ToolRequest,
-    /// What became of its [`Tool::child_to_start`].
+    /// The child that was spawned or skipped for this call's [`Tool::child_to_start`].
     pub child: Option<Child>,
     pub beside: &'a CallsBeside,
 }
@@ -73,9 +73,9 @@ pub struct ToolUse<'a> {
 /// What one call needs to know of those that run with it.
 #[derive(Default)]
 pub struct CallsBeside {
-    /// How many bring children's results, which must all fit one request.
+    /// How many of the calls are about children. The results that they return must all fit in one request.
     pub about_children: usize,
-    /// The paths of the children whose results the calls that started them will bring.
+    /// The paths of the children that these calls start and also wait for.
     pub awaited: Vec<String>,
 }
 

@@ -20,7 +20,8 @@ impl ToolSet {
         Self { specs: tools.iter().map(|tool| tool.spec().clone()).collect(), tools: tools.into() }
     }
 
-    /// These, and what the profile's `use` picks of the others that there are. Policy is not asked until a call is made.
+    /// This set, plus the built-in, MCP and worker tools that the profile's `use` (or else `tools`) selects. The policy
+    /// for each tool is not checked until it is called.
     pub async fn for_thread(&self, cx: &Context) -> Result<Self, Failure> {
         let Some(wanted) = cx.profile().offered_tools() else { return Ok(self.clone()) };
         let mut tools = self.tools.to_vec();

@@ -8,14 +8,14 @@ use crate::workspace::{CommandDir, Folder, MAX_PATH_BYTES};
 
 const LARGEST_FILE: u64 = 16 << 20;
 
-/// What the model is told, either way.
+/// The text that the model is shown, for success and for failure.
 pub type ToolText = Result<String, String>;
 
 /// A path that a model gave, and where it leads.
 pub(super) struct Target<'a> {
     pub folder: Folder,
     given: &'a str,
-    /// With no link in it.
+    /// The path with all symbolic links resolved.
     pub path: PathBuf,
 }
 
@@ -102,7 +102,7 @@ pub fn write(dir: &CommandDir, given: &str, content: &str) -> ToolText {
 
 pub fn edit(dir: &CommandDir, given: &str, old: &str, new: &str) -> ToolText {
     let text = Target::new(dir, given)?.text()?;
-    // Models write plain line ends whatever the file has.
+    // Models write `\n` even where the file has `\r\n`.
     let in_style = |piece: &str| {
         if text.contains("\r\n") && !old.contains('\r') { piece.replace('\n', "\r\n") } else { piece.to_owned() }
     };

@@ -11,7 +11,8 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 
 use crate::util::blocking::Cancel;
 
-/// Bytes times states. It is a fraction of a second at worst.
+/// The most work, as line bytes times automaton states, that is left to `regex`. It takes a fraction of a second at
+/// worst.
 const MAX_UNINTERRUPTED_STEPS: usize = 20_000_000;
 
 pub struct LinePattern {
@@ -23,14 +24,14 @@ pub struct LinePattern {
 
 impl LinePattern {
     pub fn new(pattern: &str, cancel: Cancel) -> Result<Self, String> {
-        // First, since it refuses a pattern that is too large.
+        // Build the `Regex` first, since it refuses a pattern that is too large.
         let regex = Regex::new(pattern).map_err(|error| error.to_string())?;
         let settings = DFA::config().unicode_word_boundary(true).skip_cache_capacity_check(true);
         let stepped = DFA::builder().configure(settings).build(pattern).map_err(|error| error.to_string())?;
         Ok(Self { regex, cache: stepped.create_cache(), stepped, cancel })
     }
 
-    /// `None` if it cannot tell: the automaton knows `\b` only in ASCII text.
+    /// Whether `line` matches. `None` if that cannot be decided: the automaton handles `\b` only in ASCII text.
     pub fn matches(&mut self, line: &str) -> io::Result<Option<bool>> {
         let Self { regex, stepped, cache, cancel } = self;
         cancel.check()?;

@@ -19,7 +19,7 @@ use crate::process::{self, Process};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a cancel may take to be sent.
 const NOTICE_WAIT: Duration = Duration::from_secs(10);
-/// What a server's process gets of the environment, besides its own `env`. A model's key is not among it.
+/// The environment variables that a server's process inherits, besides its own `env`. No model API key is among them.
 const PASSED_ON: [&str; 5] = ["PATH", "HOME", "LANG", "TMPDIR", "USER"];
 
 /// How long a server's process has to exit by itself once its input is closed.
@@ -29,7 +29,7 @@ type Session = Arc<Connection>;
 
 struct Connection {
     client: RunningService<RoleClient, ()>,
-    /// Of a server that Tenter started. It is killed when the last call lets go of the connection.
+    /// The server's process, if Tenter started it. It is killed when the last user drops the connection.
     process: Mutex<Option<Process>>,
 }
 
@@ -53,6 +53,7 @@ impl McpServers {
         Self(configured.into_iter().map(|(name, server)| (name, (server, Mutex::default()))).collect())
     }
 
+    /// Whether these servers have exactly the `configured` settings, so that a reload can keep their connections.
     pub fn are(&self, configured: &BTreeMap<String, McpServer>) -> bool {
         self.0
             .iter()
@@ -75,7 +76,7 @@ impl McpServers {
     /// Closes each started server's input, as the protocol asks, and then kills what has not exited.
     pub async fn stop(&self) {
         let stop = async |slot: &Mutex<Option<Session>>| {
-            // One that is still connecting dies with this process.
+            // A server that is still connecting holds the lock. It is skipped, and dies with this process.
             let Some(session) = slot.try_lock().ok().and_then(|mut slot| slot.take()) else { return };
             session.client.cancellation_token().cancel();
             if let Some(mut process) = session.process.lock().await.take() {
@@ -104,7 +105,7 @@ impl McpServers {
             .clone())
     }
 
-    /// All pages of them.
+    /// Lists the server's tools, following every page.
     pub async fn tools_of(&self, server: &str) -> Result<Vec<McpTool>, String> {
         let session = self.session(server).await?;
         let listed = tokio::time::timeout(CONNECT_TIMEOUT, session.client.list_all_tools())
@@ -187,7 +188,7 @@ async fn connect(server: &McpServer) -> Result<Connection, String> {
                 .map(header)
                 .collect::<Option<_>>()
                 .ok_or("one of its headers is not valid HTTP")?;
-            // A request must not be sent twice behind the log's back.
+            // Do not let the client resend a request by itself, since the log would show only one call.
             let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
                 .custom_headers(headers)
                 .reinit_on_expired_session(false);

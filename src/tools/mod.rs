@@ -1,4 +1,4 @@
-//! What the tools do. Whether a call may run, and logging it, are the scheduler's business.
+//! What the tools do. Checking whether a call may run, and logging it, are left to `tool_loop` and `context`.
 
 pub mod files;
 mod line_pattern;

@@ -44,7 +44,7 @@ fn glob(pattern: &str) -> Result<GlobSet, String> {
     if pattern.len() > MAX_PATH_BYTES {
         return Err(format!("That glob is too long: it may have {MAX_PATH_BYTES} bytes."));
     }
-    // A set reports a pattern that is too complex, where a single matcher panics.
+    // A `GlobSet` returns an error for a pattern that is too complex, where a single matcher panics.
     let set = Glob::new(pattern).and_then(|glob| GlobSet::new([glob]));
     set.map_err(|error| format!("That is not a glob: {}.", first_chars(&error.kind().to_string(), 200)))
 }
@@ -93,7 +93,7 @@ pub fn grep(dir: &CommandDir, walk: Walk, pattern: &str, within: Option<&str>, g
         .map_err(|error| format!("That is not a regular expression: {error}"))?;
     let findings = search(dir, walk, within, glob, |folder, path, entry, findings| {
         let file = if entry.is_link() { folder.resolve(path)? } else { path.to_owned() };
-        // The files of a linked folder are searched where they are.
+        // Skip a link to a folder. Its files are searched under their real paths.
         if entry.is_link() && folder.entry(&file)?.is_folder() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use crate::fabric::Skill;
 use crate::failure::{Category, Failure, detail};
 use crate::pipeline::{Input, Inputs};
 
-/// The thread's inputs under their short names, with `options.input_map` laid over them.
+/// The thread's inputs, each named by the last part of its key. Entries of `options.input_map` add to or replace them.
 pub async fn gather(cx: &Context) -> Result<Inputs, Failure> {
     let short = |key: String| (key.rsplit(['.', '/']).next().unwrap_or_default().to_owned(), key);
     let (names, keys): (Vec<String>, Vec<String>) =

@@ -18,7 +18,7 @@ use crate::util::text::counted;
 const HEADLINES_IN_SUMMARY: usize = 4;
 const CAUSES_PER_STEP: usize = 3;
 
-/// The start of a planner's output.
+/// The fields of a planner's output that describe the plan. `carry_out` adds the results.
 fn planned_by(planner: &str, valid: &ValidPlan, rejected: &[String]) -> Json {
     json!({"planner": planner, "plan": valid.plan, "rejected_plans": rejected})
 }

@@ -12,7 +12,7 @@ use crate::fabric::Profile;
 use crate::failure::{Category, Failure};
 use crate::pipeline::Catalog;
 
-/// The pipeline that a profile names, and the place where it does.
+/// The profile's field that names a pipeline, and that pipeline's name.
 pub fn pipeline_of(profile: &Profile) -> Option<(&'static str, String)> {
     let in_options = || Some(("options.pipeline", profile.known_options().pipeline?));
     profile.pipeline.clone().map(|name| ("pipeline", name)).or_else(in_options)
@@ -36,7 +36,8 @@ impl Behaviour for PipelineAgent {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let pipeline = self.catalog.pipeline(&self.name)?;
         let offered = inputs::gather(cx).await?;
-        // A planner may be given inputs that the pipeline does not declare, and leaves it to the steps to miss any.
+        // A planner also passes on inputs that the pipeline does not declare. A missing input is left for the
+        // validation of the steps to report.
         let inputs = match inputs::onto_ports(offered.clone(), &pipeline.skill) {
             Ok(bound) if self.as_planner => offered
                 .into_iter()

@@ -20,9 +20,9 @@ use crate::run::keys;
 /// A backend of the kind `planner`. It only writes the plan: Tenter validates, logs, runs and interprets it.
 #[async_trait]
 pub trait Planner: Send + Sync + 'static {
-    /// A plan: `{"objective", "steps": [{"id", "component", "params", "inputs"}], "outputs"}`.
-    /// It is logged, so a restart does not ask again. If it is not valid this is called again, until it repeats a
-    /// plan or `llm.max_correction_attempts` are used up.
+    /// Returns a plan: `{"objective", "steps": [{"id", "component", "params", "inputs"}], "outputs"}`. The plan is
+    /// logged, so a restart does not ask again. If it is not valid this is called again, until it repeats a plan or
+    /// `llm.max_correction_attempts` are used up.
     async fn plan(&self, cx: &Context, request: &PlanRequest) -> Result<Json, Failure>;
 
     /// The keys under `options` that it reads.

@@ -8,9 +8,10 @@ use crate::proto::{ChangeState, Outcome, ThreadResult};
 use crate::run::keys;
 use crate::tool_loop::{ChildReport, conflict};
 
-/// As [`result_merged`], for a supervisor that takes one step at a time. Its log shows a merge that was passed over.
+/// As [`result_merged`], for a supervisor that takes one step at a time. Replay can then tell from the log that a merge
+/// was skipped.
 pub async fn next_result_merged(cx: &Context, child: Child) -> Result<ChildReport, Failure> {
-    // Release 0.1.0 logged nothing for a merge that policy refused.
+    // Logs from release 0.1.0 have no record of a merge that policy refused, so a skipped merge is read as refused.
     let key = keys::accept(&child.path);
     let was_refused = !cx.has_logged(&keys::failed(&key)) && !cx.takes_step(&key, true);
     merge_unless(cx, child, was_refused).await

@@ -23,7 +23,7 @@ use crate::tool_loop::{ChildReport, Terms};
 use crate::util::order::dependencies_first;
 use crate::util::text::{counted, suggest};
 
-/// A late router in a huge run would otherwise spend its context on names.
+/// Limits the blackboard keys in the prompt. Late in a huge run they would otherwise fill the model's context.
 const MAX_KEYS_SHOWN: usize = 500;
 const ON_FILES: &str = "\nThe agents work on files. A delegation may also have `checks` (commands that must exit 0), `criteria` \
                         (sentences), `risk` (\"high\" has it reviewed) and `workspace_roots`. One sees another's edits only if it depends on it.";

@@ -68,7 +68,8 @@ impl Synthesis {
     }
 }
 
-/// `children` are in plan order. A failed synthesis loses none of their work.
+/// Builds the supervisor's conclusion from `children`, which are in plan order. If the synthesis fails, their outputs
+/// are returned unmerged.
 pub async fn conclude(
     cx: &Context,
     synthesis: Option<&Synthesis>,

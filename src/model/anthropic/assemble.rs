@@ -1,4 +1,4 @@
-//! Events into a reply. Kinds of event and of block that it does not know are skipped, and only `message_stop` ends it.
+//! Builds a reply from streamed events. Unknown kinds of event and block are skipped, and only `message_stop` ends it.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -14,12 +14,12 @@ use crate::proto::Reasoning;
 use crate::util::text::first_chars;
 
 const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-/// What a block weighs against the reply's limit, apart from its content.
+/// The bytes that each block counts against the reply's size limit, on top of its content.
 const BLOCK_BYTES: usize = 256;
 
 pub struct MessagesAssembler<'a> {
     secrets: &'a Secrets,
-    /// By index. A tool call's is a mark that holds its place among the reply's calls.
+    /// The content blocks by index. A tool call's block is a placeholder with its index in the reply's `tool_calls`.
     blocks: BTreeMap<u64, Json>,
     /// The latest of each of `COUNTS`, since they are totals and not increments.
     counts: [u64; 4],
@@ -55,7 +55,7 @@ impl<'a> MessagesAssembler<'a> {
         reply.cache_write_tokens = written;
     }
 
-    /// Only here is the usage whole. Until then the output is estimated.
+    /// Records the finish reason and the final usage. Until this point the output tokens are estimated.
     fn take_ending(&mut self, reason: &Json, usage: &Json, reply: &mut Reply<'_>) {
         self.take_counts(usage, reply);
         let [uncached, read, written, output] = self.counts;
@@ -114,7 +114,7 @@ impl<'a> MessagesAssembler<'a> {
     }
 
     fn finish(&mut self, reply: &mut Reply<'_>) {
-        // A tool that takes nothing streams nothing.
+        // A call with no arguments streams no JSON at all.
         reply
             .tool_calls
             .iter_mut()

@@ -5,7 +5,8 @@ use serde_json::{Value as Json, json};
 
 use crate::model::request::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
 
-/// The API requires a cap. Thinking counts against it, and gets this much more room.
+/// The default output cap, since the API requires one. Thinking counts against the cap, so it is then raised by the
+/// thinking budget, or else by `ROOM_TO_THINK`.
 const USUAL_OUTPUT_TOKENS: u64 = 8192;
 const ROOM_TO_THINK: u64 = 23_808;
 const LEAST_THINKING_BUDGET: u64 = 1024;
@@ -27,7 +28,7 @@ fn body(request: &ModelRequest) -> Json {
     if let Format::Schema(schema) = &request.format {
         system.extend(text_block(&format!("Answer with JSON alone. It must fit this JSON Schema:\n{schema}")));
     }
-    // Results come in a user's message, and anything else of that turn after them.
+    // Merge consecutive turns of one side: tool results go in a user message, and the rest of that turn after them.
     let mut messages: Vec<(bool, Vec<Json>)> = Vec::new();
     for (is_models, blocks) in turns.iter().map(|turn| (turn.role == Role::Assistant, blocks_of(turn))) {
         match messages.last_mut() {
@@ -36,7 +37,8 @@ fn body(request: &ModelRequest) -> Json {
             _ => messages.push((is_models, blocks)),
         }
     }
-    // The instructions are shared by all threads of a profile. A conversation is read again only if it has tools.
+    // Set cache breakpoints. The instructions are shared by all threads of a profile. The conversation is cached only
+    // if it has tools, since it is otherwise unlikely to be sent again.
     let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && !request.tools.is_empty());
     for end in system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut())) {
         end["cache_control"] = json!({"type": "ephemeral"});
@@ -49,7 +51,7 @@ fn body(request: &ModelRequest) -> Json {
         body["system"] = system.into();
     }
     if !request.tools.is_empty() {
-        // Unless it is eager, the API holds a long argument back until it is whole, which looks like a stall.
+        // Without eager streaming, the API holds a long argument back until it is whole, which looks like a stall.
         let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters, "eager_input_streaming": true});
         body["tools"] = request.tools.iter().map(tool).collect();
     }
@@ -80,7 +82,7 @@ fn add_sampling(body: &mut Json, request: &ModelRequest) {
     }
 }
 
-/// The API refuses one that is blank.
+/// `None` for blank text, since the API refuses a blank block.
 fn text_block(text: &str) -> Option<Json> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
 }
@@ -105,6 +107,6 @@ fn blocks_of(message: &Message) -> Vec<Json> {
     kept.into_iter().filter_map(restored).collect()
 }
 
-/// The `field` of a reasoning that is a turn's content blocks, as JSON. Thinking must go back untouched and in its
-/// place, so all are kept, with only a mark for each tool call.
+/// The `Reasoning::field` which says that its text is a turn's content blocks, as JSON. Thinking must be sent back
+/// unchanged and in position, so all blocks are kept, with a placeholder for each tool call.
 pub const BLOCKS: &str = "anthropic_blocks";

@@ -1,4 +1,5 @@
-//! Chunks into a reply: liberal about absent, null and repeated fields, strict about whether the answer is whole.
+//! Builds a reply from chunks: liberal about absent, null and repeated fields, strict about whether the answer is
+//! whole.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;

@@ -32,7 +32,7 @@ pub struct Chunk<'a> {
 pub struct Choice<'a> {
     #[serde(borrow)]
     pub delta: Option<Delta<'a>>,
-    /// From a server that answers in one piece.
+    /// Sent in place of `delta` by a server that does not stream.
     pub message: Option<Box<Delta<'a>>>,
     pub finish_reason: Option<Text<'a>>,
 }
@@ -78,7 +78,7 @@ impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
     }
 }
 
-/// The first of a list. A `Vec` would cost an allocation for every token.
+/// Deserializes only the first item of a list. A `Vec` would cost an allocation for every token.
 pub struct First<T>(pub Option<T>);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for First<T> {

@@ -13,7 +13,7 @@ pub struct Body<'a>(pub &'a ModelRequest, pub MaxTokensField);
 /// Messages or tools, or one of either, in this API's shape.
 pub struct Wire<'a, T: ?Sized>(pub &'a T);
 
-/// `None` for text, which needs no asking.
+/// The request's `response_format`. `None` for text, which is the default.
 pub fn response_format(format: &Format) -> Option<Json> {
     match format {
         Format::Text => None,

@@ -1,4 +1,5 @@
-//! What a server says that a call used. Servers disagree on what each count includes, and all that is billed is charged.
+//! The token usage that a server reports. Servers disagree on what each count includes, so the larger reading is
+//! charged.
 
 use serde::Deserialize;
 
@@ -26,7 +27,7 @@ struct OutputDetails {
     reasoning_tokens: Option<Count>,
 }
 
-/// Servers write `60.0`, `"60"` and `-1` too, and an odd count must not cost a good answer.
+/// A leniently parsed token count. Servers also write `60.0`, `"60"` and `-1`, which must not fail a good answer.
 #[derive(Clone, Copy)]
 struct Count(Option<u64>);
 
@@ -52,7 +53,7 @@ impl Usage {
         let read = details.and_then(|parts| tokens(parts.cached_tokens)).unwrap_or(0);
         let written = details.and_then(|parts| parts.cache_write_tokens).or(self.cache_creation_input_tokens);
         let written = tokens(written).unwrap_or(0);
-        // Parts that are larger than the whole were not counted in it.
+        // If the cache counts exceed the prompt's count, the server did not include them in it.
         let input = if read + written > prompt { prompt + read + written } else { prompt };
 
         let reasoning =

@@ -20,15 +20,15 @@ use crate::workspace::{CommandDir, Walk};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
-    /// It holds a whole file in memory.
+    /// The tool holds a whole file in memory.
     Reads,
     Searches,
     Writes,
-    /// It reads and writes.
+    /// The tool reads a whole file and writes it.
     Edits,
 }
 
-/// One of them, whose arguments are an `A`.
+/// A file tool whose arguments parse as `A`.
 struct FileTool<A> {
     spec: &'static ToolSpec,
     access: Access,

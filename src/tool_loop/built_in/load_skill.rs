@@ -21,7 +21,7 @@ struct Arguments {
 }
 
 impl LoadSkill {
-    /// Its description lists the skills that the thread's profile may load.
+    /// The tool's description lists the skills that the thread's profile may load.
     pub fn new(cx: &Context) -> Self {
         let may_load = |name: &str| cx.profile().skills.as_ref().is_none_or(|own| lets_in(own, name));
         let mut about = "Read the instructions of a skill. Load one before a task that it covers:".to_owned();

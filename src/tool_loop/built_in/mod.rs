@@ -15,7 +15,8 @@ use super::tool::{Effect, Tool};
 use crate::context::Context;
 use crate::run::lets_in;
 
-/// Those that fit `wanted`, and have what they work on.
+/// The built-in tools that match `wanted`. File tools and `shell` also need a workspace, and `load_skill` a skill to
+/// load.
 pub fn offered(cx: &Context, wanted: &[String]) -> Vec<Arc<dyn Tool>> {
     let is_wanted = |tool: &Arc<dyn Tool>| lets_in(wanted, &tool.spec().name);
     let on_files =

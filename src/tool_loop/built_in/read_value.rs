@@ -47,7 +47,7 @@ impl Tool for ReadValue {
             };
         let whole = cx.blackboard().text_under(&key).await?;
         let start = whole.floor_char_boundary(offset);
-        // With room for the mark, so that the page is not cut again.
+        // Leave room for the `[cut: ...]` notice, so that the page is not cut again.
         let page = first_bytes(&whole[start..], cx.limits().tool_shown_bytes.0.saturating_sub(key.len() + 100).max(4));
         let text = match start + page.len() {
             end if end < whole.len() => {

@@ -7,13 +7,14 @@ use crate::failure::{Category, Failure, detail};
 use crate::proto::{Outcome, ThreadResult};
 use crate::util::text::clip;
 
-/// The code of a child that its supervisor's model has stopped.
+/// The error code of a child that its supervisor's model has cancelled.
 pub const CANCELLED_BY_PARENT: &str = "cancelled_by_parent";
 
 /// A child's path and result.
 pub type ChildReport = (String, Arc<ThreadResult>);
 
-/// OK only if every child is, whatever the supervisor's model says.
+/// Lowers `conclusion` unless every child ended OK, whatever the supervisor's model says: to partial if any child has
+/// usable work, and otherwise to failed.
 pub fn judged_by(children: &[ChildReport], conclusion: Conclusion) -> Conclusion {
     let mut wanting: Vec<&ChildReport> =
         children.iter().filter(|(_, result)| result.outcome() != Outcome::Ok).collect();
@@ -42,12 +43,12 @@ pub fn judged_by(children: &[ChildReport], conclusion: Conclusion) -> Conclusion
     }
 }
 
-/// Lowers the conclusion to what the host saw.
+/// As `judged_by`, for a supervisor that can cancel children and change files itself.
 pub async fn judge(cx: &Context, conclusion: Conclusion) -> Result<Conclusion, Failure> {
     let mut children = cx.children().outcomes().await?;
     // Calling off a child, such as the slower of two, is no failure of the supervisor's.
     children.retain(|(_, result)| result.error.as_ref().is_none_or(|error| error.code != CANCELLED_BY_PARENT));
-    // Nor is doing a failed child's work itself, where checks will show whether it did.
+    // Nor does a failed child count if the supervisor changed files itself, and checks will show whether that worked.
     let has_own_work = !cx.assignment().roots().is_empty() && cx.verification().state().await?.work.touched;
     if has_own_work && !cx.assignment().checks.is_empty() {
         return Ok(conclusion);

@@ -12,7 +12,7 @@ use crate::proto::{Outcome, ThreadResult, ToolStatus};
 
 const MAX_LISTED: usize = 20;
 
-/// What the model must hear before it may end. Empty if there is nothing.
+/// Reports on the children whose results the model must still see before it may end. Empty if there are none.
 pub async fn outstanding(cx: &Context, key: &str) -> Result<String, Failure> {
     let results = async {
         let children = cx.children().uncollected().await?;
@@ -28,7 +28,8 @@ pub async fn outstanding(cx: &Context, key: &str) -> Result<String, Failure> {
     cx.checkpoint(key, "results", results).await
 }
 
-/// Waits for `children`, or until a steer comes, and reports on each in a line of JSON.
+/// Waits for `children`, or until a steer comes, and reports on each in a line of JSON. `together` is the number of
+/// calls in this batch that share the size limit on results.
 pub async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Result<ToolOutcome, Failure> {
     let results: Vec<Option<Arc<ThreadResult>>> = tokio::select! {
         biased;
@@ -54,7 +55,7 @@ pub async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Resu
     })
 }
 
-/// The host's account comes apart from the child's own words, which cannot pose as it.
+/// One child's result as JSON. The child's output goes under `agent_says`, so it cannot pose as what the host observed.
 async fn show(cx: &Context, path: &str, result: &ThreadResult, max_bytes: usize) -> Result<Json, Failure> {
     let mut shown = json!({"path": path, "outcome": result.outcome().word()});
     if let Some(error) = &result.error {

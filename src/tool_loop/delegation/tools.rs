@@ -1,5 +1,5 @@
-//! `delegate`, `wait`, `steer`, `cancel` and `accept`. They reach only the thread's own children, and each is safe to take up
-//! again after a restart.
+//! `delegate`, `wait`, `steer`, `cancel` and `accept`. They reach only the thread's own children, and each is safe to
+//! resume after a restart.
 
 use std::sync::Arc;
 

@@ -11,14 +11,14 @@ use crate::failure::Failure;
 use crate::proto::Need;
 use crate::run::{keys, lets_in, lets_in_either};
 
-/// It is logged as JSON, so its shape is part of the store's format.
+/// A tool of an MCP server or a pool. The list is logged as JSON, so this shape is part of the store's format.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct ListedTool {
     pub home: Home,
     pub name: String,
     pub description: String,
     pub parameters: Json,
-    /// Set where its usual name is another tool's too.
+    /// Set if the tool was renamed because another tool has the same usual name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unique_name: Option<String>,
 }
@@ -35,7 +35,7 @@ pub fn may_be_of(server: &str, pattern: &str) -> bool {
     pattern.starts_with(&prefix) || pattern.split_once('*').is_some_and(|(start, _)| prefix.starts_with(start))
 }
 
-/// It is logged, so a resumed thread is offered the same.
+/// The MCP and worker tools that match `wanted`. The list is logged, so a resumed thread is offered the same tools.
 pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, Failure> {
     let only_refuses = !wanted.is_empty() && wanted.iter().all(|pattern| pattern.starts_with('!'));
     let may_want = |server: &&String| only_refuses || wanted.iter().any(|pattern| may_be_of(server, pattern));
@@ -43,7 +43,7 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
     let servers: Vec<&String> = mcp.names().filter(may_want).collect();
     let pools = cx.definition().workers.iter();
     let pools: Vec<_> = pools.filter(|(_, pool)| pool.tools.iter().any(|tool| lets_in(wanted, tool))).collect();
-    // The servers are read live, so one may have been added since the thread began without any.
+    // MCP servers are not pinned with the run, so a thread that began with none may find one after a restart.
     let has_any = !servers.is_empty() || !pools.is_empty();
     if !cx.has_logged(&keys::failed(keys::TOOLS)) && !cx.takes_step(keys::TOOLS, has_any) {
         return Ok(Vec::new());
@@ -85,8 +85,8 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
     Ok(tools)
 }
 
-/// Where tools would share a name, each gets a hash of its own name added, which no other tool's coming or going changes.
-/// One of them keeps the name if it alone is spelt just so.
+/// Renames tools that would share a name, by adding a hash of the tool's server and own name. The hash stays the same
+/// as other tools come and go. A worker's tool keeps its name, as does the only tool that had no characters replaced.
 fn name_apart(tools: &mut Vec<ListedTool>) {
     let mut seen = std::collections::HashSet::new();
     tools.retain(|tool| seen.insert((tool.home.clone(), tool.name.clone())));
@@ -100,7 +100,7 @@ fn name_apart(tools: &mut Vec<ListedTool>) {
             let keeps_it = matches!(tool.home, Home::Pool(_)) || (spelt_so == 1 && tool.name_as_spelt() == shared);
             if !keeps_it {
                 let hash = hex::encode(&Sha256::digest(json!([tool.home, tool.name]).to_string())[..4]);
-                // Model APIs take 64 characters.
+                // Model APIs allow 64 characters in a tool's name.
                 tool.unique_name = Some(format!("{}_{hash}", crate::util::text::first_chars(&shared, 55)));
             }
         }
@@ -120,7 +120,7 @@ impl ListedTool {
         }
     }
 
-    /// In the letters that model APIs take.
+    /// The name before any renaming, with `_` for each character that model APIs do not allow.
     pub fn usual_name(&self) -> String {
         self.name_as_spelt().replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
     }

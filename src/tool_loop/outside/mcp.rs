@@ -31,7 +31,7 @@ impl Tool for McpTool {
             Ok(given) => given,
             Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
-        // The log says what the call was when it was sent, whatever the operator lists it as now.
+        // The log says whether the call could write when it was sent, even if the operator now lists it as read-only.
         if cx.tools().may_have_had_effect(call.seq).await? {
             return Ok(cut_off());
         }

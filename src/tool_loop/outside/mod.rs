@@ -1,4 +1,5 @@
-//! The tools of MCP servers and workers. No sandbox binds them, so each is destructive unless the operator says not.
+//! The tools of MCP servers and workers. They run outside the sandbox, so each counts as destructive unless the
+//! operator says otherwise.
 
 mod listing;
 mod mcp;

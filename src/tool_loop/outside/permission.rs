@@ -1,4 +1,5 @@
-//! What a call of an outside tool needs before it is sent: the policy, and a person or the reviewer if it is destructive.
+//! What a call of an MCP or worker tool needs before it is sent: the policy's permission, and if it is destructive,
+//! approval by a person or the reviewer.
 
 use serde_json::{Map, Value as Json};
 
@@ -16,11 +17,11 @@ pub struct OutsideTool {
     pub spec: ToolSpec,
     /// What its server or worker calls it.
     pub own_name: String,
-    /// The name that it would share with another tool, or else empty.
+    /// The tool's usual name if it was renamed to avoid a clash, or else empty. Policies match this name too.
     shared_name: String,
 }
 
-/// The error is for the model to read.
+/// The call's arguments as a JSON object. The error is for the model to read.
 pub fn object_in(call: &ToolUse) -> Result<Map<String, Json>, &'static str> {
     match crate::data::parse_json(&call.request.arguments) {
         Ok(Json::Object(given)) => Ok(given),
@@ -57,7 +58,8 @@ impl OutsideTool {
         }
     }
 
-    /// The inner error is the denial.
+    /// Has the call reviewed if `need` says so, and then dispatches it. The inner error is the denial to show the
+    /// model.
     pub async fn dispatch(
         &self,
         cx: &Context,

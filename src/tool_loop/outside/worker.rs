@@ -34,7 +34,7 @@ impl Tool for WorkerTool {
             Ok(given) => Json::Object(given),
             Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
-        // First, so that nobody is asked to approve a call that cannot be made.
+        // Check the arguments first, so that nobody is asked to approve a call that cannot be made.
         let wrong = OutputSchema::new(self.tool.spec.parameters.clone()).map(|schema| schema.mismatches(&given));
         Failure::check(Category::LlmOutput, "the arguments are not valid", wrong.unwrap_or_default())?;
 
@@ -42,7 +42,8 @@ impl Tool for WorkerTool {
         let within = &cx.within(call.key, call.seq);
         let dispatched = match self.tool.dispatch(cx, &call, need).await? {
             Ok(dispatched) => dispatched,
-            // A worker's sends are logged, which says more exactly than a dispatch whether it has had the call.
+            // Denied now, but the log shows a send before the restart. That, not the dispatch, tells whether a worker
+            // may have run the call.
             Err(_) if within.has_logged(&keys::send(1)) => return Ok(cut_off()),
             Err(denial) => return Ok(denial),
         };
