@@ -57,10 +57,7 @@ impl Context {
         let step = match found {
             Ok(Found::Nothing) => return Ok(Step::ToDo { key, begun: None }),
             Ok(Found::Begun(seq)) => Step::ToDo { key, begun: Some(seq) },
-            Ok(Found::Finished(logged)) => {
-                let unreadable = || self.diverge(format!("the logged result of its step `{key}` cannot be read"));
-                Step::Finished(read(*logged).ok_or_else(unreadable)?)
-            }
+            Ok(Found::Finished(logged)) => Step::Finished(read(*logged).ok_or_else(|| self.unreadable_step(&key))?),
             Err(logged) => {
                 return Err(
                     self.diverge(format!("its step `{key}` is a {kind:?} in this build, and a {logged:?} in the log"))
@@ -115,6 +112,11 @@ impl Context {
     /// Whether the run's threads are still held back after a restart.
     pub(super) fn is_replaying(&self) -> bool {
         self.thread.signals.now().is_replaying
+    }
+
+    /// Parks the run, because this build cannot read the result that is logged for the step `key`.
+    pub(crate) fn unreadable_step(&self, key: &str) -> Failure {
+        self.diverge(format!("the logged result of its step `{key}` cannot be read"))
     }
 
     /// Tells the owner to park the run. The returned failure only unwinds the behaviour, and is never logged.

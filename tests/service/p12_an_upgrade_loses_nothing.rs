@@ -287,6 +287,17 @@ async fn a_new_mcp_server_does_not_park_a_thread_that_began_without_any() {
 }
 
 #[tokio::test]
+async fn a_list_of_tools_in_another_shape_parks_the_run() {
+    // The server fails to start, so the logged list has no tool and one note.
+    let run = crashed("mcp: {broken: {command: 'false'}}").await;
+    let reshape = |record: &Vec<u8>| regex::bytes::Regex::new(r"\[\[\],").unwrap().replace(record, b"[{},").into();
+    let log: Vec<Vec<u8>> = run.log.iter().map(reshape).collect();
+    assert_ne!(log, run.log);
+    run.park(&log, "the logged result of its step `tools` cannot be read").await.stop().await;
+    run.finishes_with_its_own_log().await;
+}
+
+#[tokio::test]
 async fn less_trust_in_a_tool_does_not_park_a_turn_that_ran_it_beside_a_child() {
     let project =
         Project::team("workers: {pool: {tools: [pay], read_only: [pay]}}", "backend: tools\nuse: [pay]", &["a"]);

@@ -80,7 +80,8 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         Ok(json!([tools, notes]).to_string())
     };
     let logged = cx.checkpoint_outcome(keys::TOOLS, "tools", list).await?;
-    let (tools, notes): (_, Vec<String>) = serde_json::from_str(&logged).unwrap_or_default();
+    let (tools, notes): (_, Vec<String>) =
+        serde_json::from_str(&logged).map_err(|_| cx.unreadable_step(keys::TOOLS))?;
     notes.into_iter().for_each(|note| cx.note(note));
     Ok(tools)
 }
