@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use regex::Regex;
 
 use super::positions::Spot;
 use crate::proto::ErrorDetail;
@@ -57,17 +59,14 @@ impl Problem {
 
 /// Masks the rest of the line after a key that may hold a secret. Characters become `*`, so columns do not move.
 fn without_secrets(line: &str) -> String {
-    let lower = line.to_ascii_lowercase();
-    let secret_key = ["key", "url", "token:", "secret"].iter().filter_map(|word| lower.find(word)).min();
-    let value = secret_key.and_then(|key| {
-        let end = key + lower[key..].find([':', '=', ' '])?;
-        let name = lower[..end].rsplit([' ', '{', ',', '"']).find(|word| !word.is_empty())?;
-        (name.contains("api") || name.contains("url") || ["key", "token", "secret"].contains(&name)).then_some(end + 1)
-    });
-    match value {
-        Some(start) => format!("{}{}", &line[..start], line[start..].replace(|c: char| c != ' ', "*")),
-        None => line.to_owned(),
-    }
+    // These words mark a secret anywhere in a name. The others do only at its end, so that `max_tokens` is shown.
+    const ANYWHERE: &str = r"(?:secret|password|url|api[\w-]*key|--[\w-]*(?:key|token))[\w-]*\W";
+    const AT_THE_END: &str = r#"(?:key|token|authorization)["']?\s*[:=]"#;
+    static SECRET_NAME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("(?i){ANYWHERE}|{AT_THE_END}")).expect("a valid pattern"));
+
+    let (shown, secret) = line.split_at(SECRET_NAME.find(line).map_or(line.len(), |name| name.end()));
+    format!("{shown}{}", secret.replace(|c: char| c != ' ', "*"))
 }
 
 impl fmt::Display for Problem {

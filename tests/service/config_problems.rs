@@ -407,6 +407,28 @@ async fn five_mistakes_in_four_files_are_reported_at_once_before_a_port_opens() 
 }
 
 #[tokio::test]
+async fn the_line_that_a_problem_quotes_shows_no_secret() {
+    for setting in [
+        "api_key: planted",
+        "api_keys: [planted]",
+        "monkey: {api_key: planted}",
+        "url: 'https://me:planted@host'",
+        "env: {GITHUB_TOKEN: planted}",
+        "env: {CLIENT_SECRET: planted}",
+        "env: {SECRET_KEY_BASE: planted}",
+        "env: {PGPASSWORD: planted}",
+        "headers: {Authorization: Bearer planted}",
+        r#"headers: {"X-Access-Key": "planted"}"#,
+        "args: [--token, planted]",
+        "command: env STRIPE_KEY=planted server",
+    ] {
+        let linted = Project::solo(&format!("mistyped: {{max_tokens: 5, {setting}}}")).tenter(&["lint", "."]).await;
+        let printed = linted.out + &linted.err;
+        assert!(printed.contains("| mistyped: {max_tokens: 5, ") && !printed.contains("planted"), "{printed}");
+    }
+}
+
+#[tokio::test]
 async fn the_published_schemas_are_the_loaders_own_and_accept_the_default_config() {
     for (name, file) in [("fabric", "fabric.md"), ("agent", "AGENT.md"), ("skill", "SKILL.md")] {
         let published = std::fs::read_to_string(repository().join(format!("schemas/{name}.schema.json"))).unwrap();
