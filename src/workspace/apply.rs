@@ -12,7 +12,7 @@ use super::blobs;
 use super::blobs::Keep;
 use super::error::Result;
 use super::folder::{Folder, if_there};
-use super::repository::{Delta, EXECUTABLE, LINK, Repository, Version};
+use super::repository::{Delta, EXECUTABLE, LINK, Repository, Tree, Version};
 use super::walk::MAX_DEPTH;
 use crate::util::blocking::Cancel;
 
@@ -31,9 +31,28 @@ pub enum Mode {
     Durable,
 }
 
+/// Changes each root's folder from its part of `from` to its part of `to`. Returns the paths that [`apply`] does, as a
+/// thread with these `roots` names them.
+pub fn apply_to_roots(
+    repository: &Repository,
+    from: Tree,
+    to: Tree,
+    roots: &[String],
+    folder_of: impl Fn(&str) -> Result<Folder>,
+    mode: Mode,
+) -> Result<Vec<String>> {
+    let mut in_the_way = Vec::new();
+    for root in roots {
+        let deltas = repository.deltas(repository.root_of(from, root)?, repository.root_of(to, root)?)?;
+        let paths = apply(repository, &folder_of(root)?, &deltas, mode)?;
+        in_the_way.extend(paths.into_iter().map(|path| if roots.len() == 1 { path } else { format!("{root}/{path}") }));
+    }
+    Ok(in_the_way)
+}
+
 /// Applies `deltas` to `folder`. Returns the paths that were left alone because something unexpected is there, and with
 /// `Mode::Look` also those that could not be written.
-pub fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode) -> Result<Vec<String>> {
+fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode) -> Result<Vec<String>> {
     let mut in_the_way = Vec::new();
     // Deletions first, since a folder may take the place of a file, or a file of a folder.
     let (deleted, written): (Vec<&Delta>, Vec<_>) = deltas.iter().partition(|delta| delta.after.is_none());

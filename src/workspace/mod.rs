@@ -172,14 +172,8 @@ impl Workspaces {
         write: bool,
     ) -> Result<Vec<String>> {
         let mode = if write { apply::Mode::Durable } else { apply::Mode::Look };
-        let mut in_the_way = Vec::new();
-        for root in roots {
-            let deltas = repository.deltas(repository.root_of(from, root)?, repository.root_of(to, root)?)?;
-            let kept = apply::apply(repository, &Folder::open(&self.named(root)?.path)?, &deltas, mode)?;
-            in_the_way
-                .extend(kept.into_iter().map(|path| if roots.len() == 1 { path } else { format!("{root}/{path}") }));
-        }
-        Ok(in_the_way)
+        let folder_of = |root: &str| Ok(Folder::open(&self.named(root)?.path)?);
+        apply::apply_to_roots(repository, from, to, roots, folder_of, mode)
     }
 
     /// An anonymous temporary file, for data that is too large to hold in memory.

@@ -273,13 +273,10 @@ impl WorkingCopy {
         };
         if let Some(copy) = &self.copy {
             for mode in [apply::Mode::Look, apply::Mode::Write] {
-                for root in &self.roots {
-                    let deltas =
-                        repository.deltas(repository.root_of(ours, root)?, repository.root_of(merged, root)?)?;
-                    let in_the_way = apply::apply(repository, &open_root(&copy.folder, root)?, &deltas, mode)?;
-                    if !in_the_way.is_empty() {
-                        return Ok(Merge::Conflicts(in_the_way));
-                    }
+                let folder_of = |root: &str| Ok(open_root(&copy.folder, root)?);
+                let in_the_way = apply::apply_to_roots(repository, ours, merged, &self.roots, folder_of, mode)?;
+                if !in_the_way.is_empty() {
+                    return Ok(Merge::Conflicts(in_the_way));
                 }
             }
         }

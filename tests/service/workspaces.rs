@@ -276,6 +276,21 @@ async fn with_several_roots_a_child_gets_only_those_that_it_is_given() {
 }
 
 #[tokio::test]
+async fn with_several_roots_every_file_in_the_way_of_a_merge_is_named_with_its_root() {
+    let header = "workspaces: {api: {path: x}, web: {path: y}}\nacceptance: {protected: []}";
+    let project = Project::team(header, "backend: tools\nuse: ['*']", &["a"]).agent("a", ALL_TOOLS);
+    let project = project.file("x/.gitignore", "out\n").file("y/.gitignore", "out\n");
+    let lead =
+        vec![calls([write("api/out", "ours"), write("web/out", "ours")]), calls([delegate("a")]), calls([accept("a")])];
+    let child = ["api/.gitignore", "web/.gitignore", "api/out", "web/out"].map(|path| write(path, "theirs"));
+    let model = Model::playing([("lead", lead), ("a", vec![calls(child)])]).await;
+    project.serve(&model).await.run(with_roots(checked(&[]), &["api", "web"])).await;
+
+    let told = &model.results_of("lead")[3];
+    assert!(told.contains("conflicts in api/out, web/out"), "{told}");
+}
+
+#[tokio::test]
 async fn a_dry_run_prints_the_patch_and_a_workspace_past_its_limit_is_refused() {
     let project = Project::coder("");
     let model = Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await;
