@@ -33,9 +33,8 @@ impl Asked {
         let mut keys: indexmap::IndexSet<String> = cx.input_keys().into_iter().collect();
         keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
         // A supervisor that only passes its inputs on may name one that is not there.
-        let known = cx.blackboard().keys_at_start().await?;
-        let inputs =
-            cx.blackboard().look_up(keys.into_iter().filter(|key| known.binary_search(key).is_ok()).collect()).await?;
+        let known: indexmap::IndexSet<String> = cx.blackboard().keys_at_start().await?.into_iter().collect();
+        let inputs = cx.blackboard().look_up(keys.into_iter().filter(|key| known.contains(key)).collect()).await?;
 
         let mut text = format!("Goal: {}", cx.goal());
         for criterion in &cx.assignment().criteria {
