@@ -1,4 +1,5 @@
-//! Why the scheduler refuses a caller. Nothing has changed when it does.
+//! Why the scheduler refuses a caller. Nothing has changed when it does, except that an Accept may have begun to
+//! write. Another Accept, or a restart, finishes that.
 
 use crate::fabric::{Definition, REVIEWER};
 use crate::run::Refusal;
