@@ -118,8 +118,8 @@ impl Repository {
     pub(super) fn edited(
         &self,
         base: Tree,
-        removed: &[&PathBuf],
-        written: &[(&PathBuf, Version)],
+        removed: &[&Path],
+        written: &[(&Path, Version)],
     ) -> Result<(Tree, BTreeSet<PathBuf>)> {
         if removed.is_empty() && written.is_empty() {
             return Ok((base, BTreeSet::new()));
@@ -153,7 +153,7 @@ impl Repository {
                 Err(error) if error.class() == git2::ErrorClass::Index => {
                     // Drop any older entry too: git allows some names for a file but refuses them for a link.
                     index.remove_path(path)?;
-                    refused.insert(path.clone());
+                    refused.insert(path.to_owned());
                 }
                 added => added?,
             }

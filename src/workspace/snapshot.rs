@@ -1,7 +1,7 @@
 //! Snapshots a folder as a tree. A file whose metadata is unchanged since the last snapshot is not read again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -53,7 +53,8 @@ pub enum Look {
 }
 
 /// Each file's version and stamp. A file has no stamp if it changed too recently for the stamp to be trusted.
-type Files = BTreeMap<PathBuf, (Version, Option<Stamp>)>;
+/// The paths are strings here, since those compare many times faster than a `Path`.
+type Files = BTreeMap<OsString, (Version, Option<Stamp>)>;
 
 #[derive(Default)]
 pub struct Snapshot {
@@ -62,7 +63,7 @@ pub struct Snapshot {
     pub tree: Option<Tree>,
     /// The files that the last `Look::Tracking` found. `None` if that is just `files`, as no `Look::Passing` has come
     /// since.
-    tracked: Option<Vec<PathBuf>>,
+    tracked: Option<Vec<OsString>>,
     /// The total size of the new and changed files that were stored with `Look::Passing`.
     stored_in_passing: u64,
     /// Those of `files` whose names git refuses.
@@ -106,8 +107,8 @@ impl Stamp {
     }
 }
 
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> FilesError {
-    FilesError::Other(format!("cannot read {}: {error}", clip(&path.to_string_lossy(), 200)))
+fn unreadable(path: impl AsRef<OsStr>, error: impl std::fmt::Display) -> FilesError {
+    FilesError::Other(format!("cannot read {}: {error}", clip(&path.as_ref().to_string_lossy(), 200)))
 }
 
 impl Snapshot {
@@ -116,7 +117,7 @@ impl Snapshot {
     pub fn of_tree(repository: &Repository, tree: Tree, unchanged: Option<&Folder>) -> Result<Self> {
         let file = |delta: super::repository::Delta| {
             let stamp = unchanged.and_then(|folder| Stamp::of(&folder.entry(&delta.path).ok()?).if_settled());
-            Some((delta.path, (delta.after?, stamp)))
+            Some((delta.path.into(), (delta.after?, stamp)))
         };
         let files = repository.deltas(repository.empty()?, tree)?.into_iter().filter_map(file).collect();
         Ok(Self { files, tree: Some(tree), ..Self::default() })
@@ -171,13 +172,13 @@ impl Snapshot {
         repository: &Repository,
         folder: &Folder,
         walk: &Walk,
-        never_ignored: &[PathBuf],
+        never_ignored: &[OsString],
     ) -> Result<(Tree, u64)> {
         let mut stamps = BTreeMap::new();
         let mut left_out = LeftOut::default();
         walk.visit(folder, |path, found| {
             match found {
-                Found::File(entry) => _ = stamps.insert(path.to_owned(), Stamp::of(&entry)),
+                Found::File(entry) => _ = stamps.insert(path.as_os_str().to_owned(), Stamp::of(&entry)),
                 Found::LeftOut(why) => left_out.add(path, why),
                 // Skipping the path would make its files seem deleted.
                 Found::Unreadable(error) => return Err(unreadable(path, error)),
@@ -207,7 +208,7 @@ impl Snapshot {
                 Some(known) => *known,
                 None => {
                     let trusted = stamp.if_settled();
-                    let version = repository.version_at(folder, &path, Keep::Content);
+                    let version = repository.version_at(folder, path.as_ref(), Keep::Content);
                     let Some(version) = version.map_err(|error| unreadable(&path, error))? else { continue };
                     if self.files.get(&path).is_none_or(|(known, _)| *known != version) {
                         changed_bytes += stamp.size;
@@ -227,12 +228,12 @@ impl Snapshot {
 
     /// The tree of `files`, made from the last one, and the paths that git refuses.
     fn tree_of(&self, repository: &Repository, files: &Files) -> Result<(Tree, BTreeSet<PathBuf>)> {
-        let is_in_last_tree = |path: &PathBuf, version: Version| {
-            self.files.get(path).is_some_and(|(known, _)| *known == version) && !self.refused.contains(path)
+        let is_in_last_tree = |path: &Path, version: Version| {
+            self.files.get(path.as_os_str()).is_some_and(|(known, _)| *known == version) && !self.refused.contains(path)
         };
-        let versions = files.iter().map(|(path, (version, _))| (path, *version));
+        let versions = files.iter().map(|(path, (version, _))| (Path::new(path), *version));
         let written: Vec<_> = versions.filter(|(path, version)| !is_in_last_tree(path, *version)).collect();
-        let removed: Vec<_> = self.files.keys().filter(|path| !files.contains_key(*path)).collect();
+        let removed: Vec<_> = self.files.keys().filter(|path| !files.contains_key(*path)).map(Path::new).collect();
         let last = self.tree.map_or_else(|| repository.empty(), Ok)?;
         repository.edited(last, &removed, &written)
     }
@@ -246,8 +247,10 @@ impl Workspace {
     }
 }
 
-fn tracked_in(workspace: &Workspace) -> Vec<PathBuf> {
+fn tracked_in(workspace: &Workspace) -> Vec<OsString> {
     let Ok(index) = git2::Index::open(&workspace.path.join(".git/index")) else { return Vec::new() };
     let paths = index.iter().map(|entry| PathBuf::from(OsStr::from_bytes(&entry.path)));
-    paths.filter(|path| !workspace.share.iter().chain(&workspace.caches).any(|apart| path.starts_with(apart))).collect()
+    let is_apart =
+        |path: &PathBuf| workspace.share.iter().chain(&workspace.caches).any(|apart| path.starts_with(apart));
+    paths.filter(|path| !is_apart(path)).map(OsString::from).collect()
 }
