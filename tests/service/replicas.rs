@@ -72,6 +72,32 @@ async fn a_run_is_watched_and_steered_through_another_replica_while_its_owner_is
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn replicas_that_both_find_the_database_empty_both_start() {
+    let postgres = Postgres::start();
+    let project = Project::solo("");
+    let model = Model::start(|_| text("done")).await;
+    let until_waiting = async |event: &str, count: &str| {
+        let sql = format!("SELECT count(*) FROM pg_stat_activity WHERE wait_event = '{event}'");
+        eventually(event, || (postgres.sql(&sql) == count).then_some(())).await;
+    };
+    let hold_lock = "SELECT pg_advisory_lock(hashtext('tenter schema')), pg_sleep(600)";
+    let mut psql = Command::new("psql");
+    psql.args([&postgres.url, "-Xqc", hold_lock]).stderr(std::process::Stdio::null()).kill_on_drop(true);
+    let _holder = psql.spawn().unwrap();
+    until_waiting("PgSleep", "1").await;
+    let release_lock = async {
+        until_waiting("advisory", "2").await;
+        postgres.sql("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+    };
+
+    let ((one, other), ()) = tokio::join!(two(&project, &model, &postgres), release_lock);
+    for replica in [one, other] {
+        replica.run(goal("g")).await.ended(Outcome::Ok);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_replica_that_wakes_after_its_lease_commits_and_starts_nothing() {
     let postgres = Postgres::start();
     let gate = Gate::default();

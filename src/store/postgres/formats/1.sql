@@ -4,7 +4,10 @@
 -- hold a zero byte.
 DO $$ BEGIN
 PERFORM pg_advisory_xact_lock(hashtext('tenter schema'));
-IF to_regclass('tenter_format') IS NOT NULL THEN RETURN; END IF;
+-- to_regclass would answer from the session's cache, and so miss a table that was made during the wait for the lock.
+IF EXISTS (SELECT FROM pg_tables WHERE tablename = 'tenter_format' AND schemaname = ANY (current_schemas(false))) THEN
+    RETURN;
+END IF;
 
 CREATE TABLE tenter_format (version bigint NOT NULL, probe bytea);
 INSERT INTO tenter_format VALUES (1);
