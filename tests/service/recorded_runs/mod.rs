@@ -39,7 +39,10 @@ fn finished_steps(log: &[Record]) -> Vec<String> {
         let only_begins =
             matches!(record.event.kind, Some(Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_)));
         // How often a call is sent depends on where it was cut.
-        !record.key.is_empty() && !only_begins && !record.key.contains("/send/")
+        let is_send = record.key.contains("/send/");
+        // That agent may be cancelled before it has read its memory.
+        let is_raced = record.key == "memory" && record.event.path.ends_with(HELD);
+        !record.key.is_empty() && !only_begins && !is_send && !is_raced
     };
     let mut steps: Vec<_> =
         log.iter().filter(is_result).map(|record| format!("{} {}", brief(&record.event), record.key)).collect();
