@@ -60,8 +60,8 @@ impl Problem {
 /// Masks the rest of the line after a key that may hold a secret. Characters become `*`, so columns do not move.
 fn without_secrets(line: &str) -> String {
     // These words mark a secret anywhere in a name. The others do only at its end, so that `max_tokens` is shown.
-    const ANYWHERE: &str = r"(?:secret|password|url|api[\w-]*key|--[\w-]*(?:key|token))[\w-]*\W";
-    const AT_THE_END: &str = r#"(?:key|token|authorization)["']?\s*[:=]"#;
+    const ANYWHERE: &str = r"(?:secret|password|url|api[\w.-]*key|key[\w.-]*api|--[\w-]*(?:key|token))[\w-]*\W";
+    const AT_THE_END: &str = r#"(?:key|token|authorization)["']?\s*[:=]|\bkey\s"#;
     static SECRET_NAME: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&format!("(?i){ANYWHERE}|{AT_THE_END}")).expect("a valid pattern"));
 
