@@ -33,8 +33,9 @@ fn noise(bytes: usize) -> String {
 #[tokio::test]
 async fn deleting_a_run_frees_only_what_it_stored() {
     let project = Project::coder("");
+    // The goal has a space, since the noise is shown to the model too and can spell any short word.
     let model = Model::start(|asked| match asked.turn() {
-        1 if asked.holds("hang") => held(),
+        1 if asked.holds("never answer") => held(),
         1 if asked.holds("large") => calls([write("large.txt", &noise(1 << 20))]),
         1 => calls([write("small.txt", "small")]),
         _ => text("done"),
@@ -42,7 +43,7 @@ async fn deleting_a_run_frees_only_what_it_stored() {
     .await;
     let server = project.serve(&model).await;
     let kept = server.run(goal("g")).await;
-    let live = server.spawn(goal("hang")).await;
+    let live = server.spawn(goal("never answer")).await;
     let large = SpawnRequest { request_id: "r".into(), ..with_input("large", text_value(noise(4 << 20))) };
     let gone = server.run(large.clone()).await;
     assert!(project.bytes_in(".tenter").len() > 5 << 20);
