@@ -125,10 +125,19 @@ async fn an_upload_that_stalls_gives_way_to_one_that_needs_its_room() {
     let (ending, mut upload) = client.send_request(head, false).unwrap();
     let announces_128_mib = [0, 8, 0, 0, 0];
     upload.send_data(announces_128_mib.to_vec().into(), false).unwrap();
+    // The upload must hold its room before another request comes, or it is the one refused. HTTP/2 lets a client send
+    // only 1 MiB ahead of what the server has read, so the upload is counted by the time that 4 MiB have gone.
+    let mut unsent = 4 * MIB;
+    while unsent > 0 {
+        upload.reserve_capacity(unsent);
+        let allowed = std::future::poll_fn(|cx| upload.poll_capacity(cx));
+        let allowed = soon("the server reads the upload", allowed).await.unwrap().unwrap();
+        upload.send_data(vec![0; allowed].into(), false).unwrap();
+        unsent -= allowed;
+    }
 
     let send = async || server.client().spawn(with_input("a", text_value("x".repeat(MIB)))).await;
-    let refusal = until("a refusal", async || send().await.err()).await;
-    assert_eq!(reason::<()>(Err(refusal)), "REQUEST_BUFFERS_FULL");
+    assert_eq!(reason(send().await), "REQUEST_BUFFERS_FULL");
     until("room", async || send().await.ok()).await;
     assert_eq!(
         reason::<()>(Err(tonic::Status::from_header_map(ending.await.unwrap().headers()).unwrap())),
