@@ -51,6 +51,8 @@ func decodeData(data *tenterv1.Data) (Value, error) {
 			}
 		}
 		return frame, nil
+	case *tenterv1.Data_Media:
+		return Media{MediaType: kind.Media.GetMediaType(), Data: kind.Media.GetData(), Name: kind.Media.GetName()}, nil
 	}
 	return JSON("null"), nil
 }
@@ -76,6 +78,8 @@ func encodeData(native any) (*tenterv1.Data, error) {
 			frame.Columns = append(frame.Columns, &tenterv1.FrameColumn{Name: column.Name, Cells: string(cells)})
 		}
 		return &tenterv1.Data{Kind: &tenterv1.Data_Frame{Frame: frame}}, nil
+	case Media:
+		return &tenterv1.Data{Kind: &tenterv1.Data_Media{Media: value.message()}}, nil
 	}
 	return nil, errors.New("a worker returns a table as a Frame, and not as a Table")
 }

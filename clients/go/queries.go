@@ -117,7 +117,7 @@ func (c *Client) GetChange(ctx context.Context, threadID string) ([]byte, error)
 	return patch, err
 }
 
-// GetValue returns the value under a blackboard key.
+// GetValue returns the value under a blackboard key, or under the key of a reference in an event.
 func (c *Client) GetValue(ctx context.Context, runID, key string) (Value, error) {
 	responses, err := collect(ctx, c, c.rpc.GetValue, &tenterv1.GetValueRequest{RunId: runID, Key: key})
 	if err != nil {

@@ -16,6 +16,7 @@ const (
 	scenario = "../scenario"
 	workers  = "testdata/workers"
 	files    = "testdata/files"
+	media    = "testdata/media"
 )
 
 var serverBin, _ = filepath.Abs(cmp.Or(os.Getenv("TENTER_BIN"), "../../target/debug/tenter"))

@@ -12,7 +12,7 @@ import (
 	"tenter.example/tenter/tenterv1"
 )
 
-// Value is [Text], [JSON], a [Table] or, in a worker, a [Frame].
+// Value is [Text], [JSON], a [Table], [Media] or, in a worker, a [Frame].
 //
 // Where this package takes any value, a string is Text, and what is neither a Value nor a [Reference] is marshalled
 // as JSON.
@@ -89,7 +89,12 @@ func toValue(native any) (Value, error) {
 		return native, nil
 	case Frame:
 		return native, nil
-	case []byte, *Table, *Frame, Reference, *Reference:
+	case Media:
+		if !utf8.ValidString(native.Name) {
+			return nil, errors.New("a file's name must be valid UTF-8")
+		}
+		return native, nil
+	case []byte, *Table, *Frame, *Media, []Media, Reference, *Reference:
 		// As JSON, these would arrive as something that nobody meant.
 		return nil, fmt.Errorf("a %T cannot be sent here", native)
 	}
@@ -117,6 +122,8 @@ func encodeInput(native any) (*tenterv1.Value, error) {
 	case Table:
 		table := &tenterv1.Table{Format: value.Format, Data: value.Data}
 		return &tenterv1.Value{Kind: &tenterv1.Value_Table{Table: table}}, nil
+	case Media:
+		return &tenterv1.Value{Kind: &tenterv1.Value_Media{Media: value.message()}}, nil
 	}
 	return nil, errors.New("a Frame is for workers; send a Table")
 }
@@ -131,6 +138,7 @@ func joinPieces(pieces ...*tenterv1.Value) (Value, error) {
 		data = append(data, piece.GetText()...)
 		data = append(data, piece.GetJson()...)
 		data = append(data, piece.GetTable().GetData()...)
+		data = append(data, piece.GetMedia().GetData()...)
 	}
 	switch kind := pieces[0].GetKind().(type) {
 	case *tenterv1.Value_Text:
@@ -139,6 +147,8 @@ func joinPieces(pieces ...*tenterv1.Value) (Value, error) {
 		return JSON(data), nil
 	case *tenterv1.Value_Table:
 		return Table{Format: kind.Table.GetFormat(), Data: data}, nil
+	case *tenterv1.Value_Media:
+		return Media{MediaType: kind.Media.GetMediaType(), Data: data, Name: kind.Media.GetName()}, nil
 	}
 	return nil, errors.New("tenter: the value is of a kind that this version of the client does not know")
 }

@@ -1804,7 +1804,8 @@ type Thread struct {
 	State ThreadState `protobuf:"varint,7,opt,name=state,proto3,enum=tenter.v1.ThreadState" json:"state,omitempty"`
 	// Its open calls and live children, oldest first; at most 200.
 	WaitingOn []*Wait `protobuf:"bytes,8,rep,name=waiting_on,json=waitingOn,proto3" json:"waiting_on,omitempty"`
-	LastError *Error  `protobuf:"bytes,9,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Why a model call that is being retried last failed, or else the last error in the log.
+	LastError *Error `protobuf:"bytes,9,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
 	// So far, its subtree's included.
 	Usage *Usage `protobuf:"bytes,10,opt,name=usage,proto3" json:"usage,omitempty"`
 	// Set once it has ended.

@@ -427,6 +427,7 @@ type Event struct {
 	//	*Event_Verified
 	//	*Event_Accepting
 	//	*Event_ChangeSettled
+	//	*Event_Compacted
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -770,6 +771,15 @@ func (x *Event) GetChangeSettled() *ChangeSettled {
 	return nil
 }
 
+func (x *Event) GetCompacted() *Compacted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Compacted); ok {
+			return x.Compacted
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -889,6 +899,10 @@ type Event_ChangeSettled struct {
 	ChangeSettled *ChangeSettled `protobuf:"bytes,43,opt,name=change_settled,json=changeSettled,proto3,oneof"`
 }
 
+type Event_Compacted struct {
+	Compacted *Compacted `protobuf:"bytes,44,opt,name=compacted,proto3,oneof"`
+}
+
 func (*Event_Spawned) isEvent_Kind() {}
 
 func (*Event_Started) isEvent_Kind() {}
@@ -944,6 +958,8 @@ func (*Event_Verified) isEvent_Kind() {}
 func (*Event_Accepting) isEvent_Kind() {}
 
 func (*Event_ChangeSettled) isEvent_Kind() {}
+
+func (*Event_Compacted) isEvent_Kind() {}
 
 // The thread exists and has been charged. It is the thread's first event.
 type Spawned struct {
@@ -1129,7 +1145,8 @@ type LlmCall struct {
 	Model string                 `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
 	// The `seq` of each `steered` event whose message this request holds.
 	Steers []uint64 `protobuf:"varint,2,rep,packed,name=steers,proto3" json:"steers,omitempty"`
-	// It makes again a call that a restart cut off, and is not counted twice.
+	// It makes again a call that ended `cut_by_restart` or `superseded`, and is not
+	// counted twice.
 	Repeat bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	// The `seq` of the `step_started` or `tool_call` that it belongs to, if any.
 	Step uint64 `protobuf:"varint,4,opt,name=step,proto3" json:"step,omitempty"`
@@ -1137,7 +1154,10 @@ type LlmCall struct {
 	// tools, format and settings, and not a provider's opaque state or a cap that
 	// comes from a budget. The ids of earlier tool calls are part of the messages, and
 	// many providers draw those at random. GetPrompt has the request. Empty in store format 1.
-	RequestHash   string `protobuf:"bytes,5,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
+	RequestHash string `protobuf:"bytes,5,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
+	// It asks for a summary of old turns, and a `compacted` follows. It takes no steers,
+	// and its text is no answer and has no deltas.
+	Compaction    bool `protobuf:"varint,6,opt,name=compaction,proto3" json:"compaction,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1205,6 +1225,13 @@ func (x *LlmCall) GetRequestHash() string {
 		return x.RequestHash
 	}
 	return ""
+}
+
+func (x *LlmCall) GetCompaction() bool {
+	if x != nil {
+		return x.Compaction
+	}
+	return false
 }
 
 // A model call is over. Every `llm_call` gets exactly one.
@@ -1431,7 +1458,9 @@ type ToolResult struct {
 	// Empty for any other call, and for one that was open when its thread was stopped.
 	// Also empty, with a note in the result, if the files could not be read, or
 	// once the versions kept for the thread's calls have passed `limits.snapshot_bytes`.
-	Tree          string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
+	// The images and PDFs that the model is shown with `output`. Read them with GetValue.
+	Media         []*Reference `protobuf:"bytes,6,rep,name=media,proto3" json:"media,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1499,6 +1528,13 @@ func (x *ToolResult) GetTree() string {
 		return x.Tree
 	}
 	return ""
+}
+
+func (x *ToolResult) GetMedia() []*Reference {
+	if x != nil {
+		return x.Media
+	}
+	return nil
 }
 
 // A message is in the thread's inbox.
@@ -1613,11 +1649,13 @@ func (x *SteerSettled) GetDelivered() bool {
 // The work goes on another way, because the first failed or is not available.
 type Fallback struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The backend that takes over.
+	// The backend that takes over. Empty if `model` is set.
 	Backend string `protobuf:"bytes,1,opt,name=backend,proto3" json:"backend,omitempty"`
 	Reason  string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Set if only this step's interpretation falls back, to `rules`.
-	StepId        string `protobuf:"bytes,3,opt,name=step_id,json=stepId,proto3" json:"step_id,omitempty"`
+	StepId string `protobuf:"bytes,3,opt,name=step_id,json=stepId,proto3" json:"step_id,omitempty"`
+	// Set if another model takes over one call: its alias under `llm.models`.
+	Model         string `protobuf:"bytes,4,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1673,6 +1711,85 @@ func (x *Fallback) GetStepId() string {
 	return ""
 }
 
+func (x *Fallback) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+// The oldest turns of a conversation gave way, so that it fits the model's window.
+type Compacted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many messages the model no longer sees.
+	Messages uint32 `protobuf:"varint,1,opt,name=messages,proto3" json:"messages,omitempty"`
+	// Tenter's estimates of the request's size.
+	TokensBefore uint64 `protobuf:"varint,2,opt,name=tokens_before,json=tokensBefore,proto3" json:"tokens_before,omitempty"`
+	TokensAfter  uint64 `protobuf:"varint,3,opt,name=tokens_after,json=tokensAfter,proto3" json:"tokens_after,omitempty"`
+	// Set if no summary could be had, so that the turns were dropped without one.
+	Error         *Error `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Compacted) Reset() {
+	*x = Compacted{}
+	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Compacted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Compacted) ProtoMessage() {}
+
+func (x *Compacted) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
+func (*Compacted) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Compacted) GetMessages() uint32 {
+	if x != nil {
+		return x.Messages
+	}
+	return 0
+}
+
+func (x *Compacted) GetTokensBefore() uint64 {
+	if x != nil {
+		return x.TokensBefore
+	}
+	return 0
+}
+
+func (x *Compacted) GetTokensAfter() uint64 {
+	if x != nil {
+		return x.TokensAfter
+	}
+	return 0
+}
+
+func (x *Compacted) GetError() *Error {
+	if x != nil {
+		return x.Error
+	}
+	return nil
+}
+
 // A delegation of this thread was not started.
 type Skipped struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1686,7 +1803,7 @@ type Skipped struct {
 
 func (x *Skipped) Reset() {
 	*x = Skipped{}
-	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1815,7 @@ func (x *Skipped) String() string {
 func (*Skipped) ProtoMessage() {}
 
 func (x *Skipped) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1828,7 @@ func (x *Skipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skipped.ProtoReflect.Descriptor instead.
 func (*Skipped) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Skipped) GetPath() string {
@@ -1747,7 +1864,7 @@ type Stopping struct {
 
 func (x *Stopping) Reset() {
 	*x = Stopping{}
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1876,7 @@ func (x *Stopping) String() string {
 func (*Stopping) ProtoMessage() {}
 
 func (x *Stopping) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1889,7 @@ func (x *Stopping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopping.ProtoReflect.Descriptor instead.
 func (*Stopping) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Stopping) GetCause() *Error {
@@ -1793,7 +1910,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +1922,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +1935,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Ended) GetResult() *ThreadResult {
@@ -1839,7 +1956,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1968,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1981,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Checkpoint) GetName() string {
@@ -1883,7 +2000,7 @@ type Suspended struct {
 
 func (x *Suspended) Reset() {
 	*x = Suspended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1895,7 +2012,7 @@ func (x *Suspended) String() string {
 func (*Suspended) ProtoMessage() {}
 
 func (x *Suspended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1908,7 +2025,7 @@ func (x *Suspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspended.ProtoReflect.Descriptor instead.
 func (*Suspended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 // The run goes on after a restart, or on another replica.
@@ -1922,7 +2039,7 @@ type Resumed struct {
 
 func (x *Resumed) Reset() {
 	*x = Resumed{}
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1934,7 +2051,7 @@ func (x *Resumed) String() string {
 func (*Resumed) ProtoMessage() {}
 
 func (x *Resumed) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1947,7 +2064,7 @@ func (x *Resumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resumed.ProtoReflect.Descriptor instead.
 func (*Resumed) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Resumed) GetAfterOutage() bool {
@@ -1971,7 +2088,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2100,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2113,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *StepStarted) GetId() string {
@@ -2042,7 +2159,7 @@ type StepEnded struct {
 
 func (x *StepEnded) Reset() {
 	*x = StepEnded{}
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2054,7 +2171,7 @@ func (x *StepEnded) String() string {
 func (*StepEnded) ProtoMessage() {}
 
 func (x *StepEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2184,7 @@ func (x *StepEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnded.ProtoReflect.Descriptor instead.
 func (*StepEnded) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StepEnded) GetStep() uint64 {
@@ -2139,7 +2256,7 @@ type ToolDispatched struct {
 
 func (x *ToolDispatched) Reset() {
 	*x = ToolDispatched{}
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2268,7 @@ func (x *ToolDispatched) String() string {
 func (*ToolDispatched) ProtoMessage() {}
 
 func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2281,7 @@ func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolDispatched.ProtoReflect.Descriptor instead.
 func (*ToolDispatched) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ToolDispatched) GetCall() uint64 {
@@ -2199,7 +2316,7 @@ type FilesOpened struct {
 
 func (x *FilesOpened) Reset() {
 	*x = FilesOpened{}
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2211,7 +2328,7 @@ func (x *FilesOpened) String() string {
 func (*FilesOpened) ProtoMessage() {}
 
 func (x *FilesOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2224,7 +2341,7 @@ func (x *FilesOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesOpened.ProtoReflect.Descriptor instead.
 func (*FilesOpened) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FilesOpened) GetTree() string {
@@ -2245,7 +2362,7 @@ type Verifying struct {
 
 func (x *Verifying) Reset() {
 	*x = Verifying{}
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2257,7 +2374,7 @@ func (x *Verifying) String() string {
 func (*Verifying) ProtoMessage() {}
 
 func (x *Verifying) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2270,7 +2387,7 @@ func (x *Verifying) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verifying.ProtoReflect.Descriptor instead.
 func (*Verifying) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Verifying) GetChange() *Change {
@@ -2293,7 +2410,7 @@ type Accepting struct {
 
 func (x *Accepting) Reset() {
 	*x = Accepting{}
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2305,7 +2422,7 @@ func (x *Accepting) String() string {
 func (*Accepting) ProtoMessage() {}
 
 func (x *Accepting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2318,7 +2435,7 @@ func (x *Accepting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepting.ProtoReflect.Descriptor instead.
 func (*Accepting) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Accepting) GetFrom() string {
@@ -2354,7 +2471,7 @@ type ChangeSettled struct {
 
 func (x *ChangeSettled) Reset() {
 	*x = ChangeSettled{}
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2483,7 @@ func (x *ChangeSettled) String() string {
 func (*ChangeSettled) ProtoMessage() {}
 
 func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2496,7 @@ func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSettled.ProtoReflect.Descriptor instead.
 func (*ChangeSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ChangeSettled) GetThreadId() string {
@@ -2436,7 +2553,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x06offset\x18\x06 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
-	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\xd3\r\n" +
+	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\x89\x0e\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x15\n" +
@@ -2478,7 +2595,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\tverifying\x18( \x01(\v2\x14.tenter.v1.VerifyingH\x00R\tverifying\x125\n" +
 	"\bverified\x18) \x01(\v2\x17.tenter.v1.VerificationH\x00R\bverified\x124\n" +
 	"\taccepting\x18* \x01(\v2\x14.tenter.v1.AcceptingH\x00R\taccepting\x12A\n" +
-	"\x0echange_settled\x18+ \x01(\v2\x18.tenter.v1.ChangeSettledH\x00R\rchangeSettledB\x06\n" +
+	"\x0echange_settled\x18+ \x01(\v2\x18.tenter.v1.ChangeSettledH\x00R\rchangeSettled\x124\n" +
+	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompactedB\x06\n" +
 	"\x04kind\"\xea\x04\n" +
 	"\aSpawned\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x18\n" +
@@ -2505,13 +2623,16 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\t\n" +
-	"\aStarted\"\x86\x01\n" +
+	"\aStarted\"\xa6\x01\n" +
 	"\aLlmCall\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06steers\x18\x02 \x03(\x04R\x06steers\x12\x16\n" +
 	"\x06repeat\x18\x03 \x01(\bR\x06repeat\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\x04R\x04step\x12!\n" +
-	"\frequest_hash\x18\x05 \x01(\tR\vrequestHash\"\xe9\x03\n" +
+	"\frequest_hash\x18\x05 \x01(\tR\vrequestHash\x12\x1e\n" +
+	"\n" +
+	"compaction\x18\x06 \x01(\bR\n" +
+	"compaction\"\xe9\x03\n" +
 	"\tLlmResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12$\n" +
 	"\x04text\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x04text\x12&\n" +
@@ -2531,14 +2652,15 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12.\n" +
-	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\xbd\x01\n" +
+	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\xe9\x01\n" +
 	"\n" +
 	"ToolResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.tenter.v1.ToolStatusR\x06status\x12(\n" +
 	"\x06output\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\x06output\x12 \n" +
 	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x12\n" +
-	"\x04tree\x18\x05 \x01(\tR\x04treeB\f\n" +
+	"\x04tree\x18\x05 \x01(\tR\x04tree\x12*\n" +
+	"\x05media\x18\x06 \x03(\v2\x14.tenter.v1.ReferenceR\x05mediaB\f\n" +
 	"\n" +
 	"_exit_code\"A\n" +
 	"\aSteered\x12\x18\n" +
@@ -2548,11 +2670,17 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x05steer\x18\x01 \x01(\x04R\x05steer\x12!\n" +
 	"\tdelivered\x18\x02 \x01(\bH\x00R\tdelivered\x88\x01\x01B\f\n" +
 	"\n" +
-	"_delivered\"U\n" +
+	"_delivered\"k\n" +
 	"\bFallback\x12\x18\n" +
 	"\abackend\x18\x01 \x01(\tR\abackend\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x17\n" +
-	"\astep_id\x18\x03 \x01(\tR\x06stepId\"_\n" +
+	"\astep_id\x18\x03 \x01(\tR\x06stepId\x12\x14\n" +
+	"\x05model\x18\x04 \x01(\tR\x05model\"\x97\x01\n" +
+	"\tCompacted\x12\x1a\n" +
+	"\bmessages\x18\x01 \x01(\rR\bmessages\x12#\n" +
+	"\rtokens_before\x18\x02 \x01(\x04R\ftokensBefore\x12!\n" +
+	"\ftokens_after\x18\x03 \x01(\x04R\vtokensAfter\x12&\n" +
+	"\x05error\x18\x04 \x01(\v2\x10.tenter.v1.ErrorR\x05error\"_\n" +
 	"\aSkipped\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12&\n" +
@@ -2631,7 +2759,7 @@ func file_tenter_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_tenter_v1_event_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: tenter.v1.ToolStatus
 	(StepStatus)(0),               // 1: tenter.v1.StepStatus
@@ -2648,42 +2776,44 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	(*Steered)(nil),               // 12: tenter.v1.Steered
 	(*SteerSettled)(nil),          // 13: tenter.v1.SteerSettled
 	(*Fallback)(nil),              // 14: tenter.v1.Fallback
-	(*Skipped)(nil),               // 15: tenter.v1.Skipped
-	(*Stopping)(nil),              // 16: tenter.v1.Stopping
-	(*Ended)(nil),                 // 17: tenter.v1.Ended
-	(*Checkpoint)(nil),            // 18: tenter.v1.Checkpoint
-	(*Suspended)(nil),             // 19: tenter.v1.Suspended
-	(*Resumed)(nil),               // 20: tenter.v1.Resumed
-	(*StepStarted)(nil),           // 21: tenter.v1.StepStarted
-	(*StepEnded)(nil),             // 22: tenter.v1.StepEnded
-	(*ToolDispatched)(nil),        // 23: tenter.v1.ToolDispatched
-	(*FilesOpened)(nil),           // 24: tenter.v1.FilesOpened
-	(*Verifying)(nil),             // 25: tenter.v1.Verifying
-	(*Accepting)(nil),             // 26: tenter.v1.Accepting
-	(*ChangeSettled)(nil),         // 27: tenter.v1.ChangeSettled
-	nil,                           // 28: tenter.v1.Spawned.InputsEntry
-	nil,                           // 29: tenter.v1.Spawned.LabelsEntry
-	nil,                           // 30: tenter.v1.StepEnded.OutputsEntry
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Error)(nil),                 // 32: tenter.v1.Error
-	(*Policy)(nil),                // 33: tenter.v1.Policy
-	(*ApprovalRequested)(nil),     // 34: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 35: tenter.v1.ApprovalSettled
-	(*Verification)(nil),          // 36: tenter.v1.Verification
-	(*Assignment)(nil),            // 37: tenter.v1.Assignment
-	(*Budget)(nil),                // 38: tenter.v1.Budget
-	(*Value)(nil),                 // 39: tenter.v1.Value
-	(*ThreadResult)(nil),          // 40: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 41: tenter.v1.Sandbox
-	(Network)(0),                  // 42: tenter.v1.Network
-	(*Change)(nil),                // 43: tenter.v1.Change
-	(ChangeState)(0),              // 44: tenter.v1.ChangeState
+	(*Compacted)(nil),             // 15: tenter.v1.Compacted
+	(*Skipped)(nil),               // 16: tenter.v1.Skipped
+	(*Stopping)(nil),              // 17: tenter.v1.Stopping
+	(*Ended)(nil),                 // 18: tenter.v1.Ended
+	(*Checkpoint)(nil),            // 19: tenter.v1.Checkpoint
+	(*Suspended)(nil),             // 20: tenter.v1.Suspended
+	(*Resumed)(nil),               // 21: tenter.v1.Resumed
+	(*StepStarted)(nil),           // 22: tenter.v1.StepStarted
+	(*StepEnded)(nil),             // 23: tenter.v1.StepEnded
+	(*ToolDispatched)(nil),        // 24: tenter.v1.ToolDispatched
+	(*FilesOpened)(nil),           // 25: tenter.v1.FilesOpened
+	(*Verifying)(nil),             // 26: tenter.v1.Verifying
+	(*Accepting)(nil),             // 27: tenter.v1.Accepting
+	(*ChangeSettled)(nil),         // 28: tenter.v1.ChangeSettled
+	nil,                           // 29: tenter.v1.Spawned.InputsEntry
+	nil,                           // 30: tenter.v1.Spawned.LabelsEntry
+	nil,                           // 31: tenter.v1.StepEnded.OutputsEntry
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Error)(nil),                 // 33: tenter.v1.Error
+	(*Policy)(nil),                // 34: tenter.v1.Policy
+	(*ApprovalRequested)(nil),     // 35: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 36: tenter.v1.ApprovalSettled
+	(*Verification)(nil),          // 37: tenter.v1.Verification
+	(*Assignment)(nil),            // 38: tenter.v1.Assignment
+	(*Budget)(nil),                // 39: tenter.v1.Budget
+	(*Value)(nil),                 // 40: tenter.v1.Value
+	(*Reference)(nil),             // 41: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 42: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 43: tenter.v1.Sandbox
+	(Network)(0),                  // 44: tenter.v1.Network
+	(*Change)(nil),                // 45: tenter.v1.Change
+	(ChangeState)(0),              // 46: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
 	5,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
 	3,  // 1: tenter.v1.Update.delta:type_name -> tenter.v1.Delta
 	4,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
-	31, // 3: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
+	32, // 3: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
 	6,  // 4: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
 	7,  // 5: tenter.v1.Event.started:type_name -> tenter.v1.Started
 	8,  // 6: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
@@ -2693,54 +2823,57 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	12, // 10: tenter.v1.Event.steered:type_name -> tenter.v1.Steered
 	13, // 11: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
 	14, // 12: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
-	15, // 13: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
-	32, // 14: tenter.v1.Event.error:type_name -> tenter.v1.Error
-	32, // 15: tenter.v1.Event.refused:type_name -> tenter.v1.Error
-	16, // 16: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
-	17, // 17: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
-	18, // 18: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
-	19, // 19: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
-	20, // 20: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
-	21, // 21: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
-	22, // 22: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
-	33, // 23: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
-	34, // 24: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
-	35, // 25: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
-	23, // 26: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
-	24, // 27: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
-	25, // 28: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
-	36, // 29: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
-	26, // 30: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
-	27, // 31: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
-	37, // 32: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
-	28, // 33: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
-	38, // 34: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
-	29, // 35: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
-	33, // 36: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
-	39, // 37: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	32, // 38: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	39, // 39: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
-	0,  // 40: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	39, // 41: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	32, // 42: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	32, // 43: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	40, // 44: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
-	1,  // 45: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	39, // 46: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
-	30, // 47: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	32, // 48: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	39, // 49: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	41, // 50: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	42, // 51: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	43, // 52: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	44, // 53: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	39, // 54: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	39, // 55: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	16, // 13: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
+	33, // 14: tenter.v1.Event.error:type_name -> tenter.v1.Error
+	33, // 15: tenter.v1.Event.refused:type_name -> tenter.v1.Error
+	17, // 16: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
+	18, // 17: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
+	19, // 18: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
+	20, // 19: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
+	21, // 20: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
+	22, // 21: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
+	23, // 22: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
+	34, // 23: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
+	35, // 24: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
+	36, // 25: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
+	24, // 26: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
+	25, // 27: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
+	26, // 28: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
+	37, // 29: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
+	27, // 30: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
+	28, // 31: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
+	15, // 32: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
+	38, // 33: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
+	29, // 34: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
+	39, // 35: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
+	30, // 36: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
+	34, // 37: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
+	40, // 38: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	33, // 39: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	40, // 40: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	0,  // 41: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
+	40, // 42: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	41, // 43: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	33, // 44: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	33, // 45: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	33, // 46: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	42, // 47: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	1,  // 48: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
+	40, // 49: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	31, // 50: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
+	33, // 51: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	40, // 52: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	43, // 53: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	44, // 54: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	45, // 55: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	46, // 56: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	40, // 57: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	40, // 58: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -2785,6 +2918,7 @@ func file_tenter_v1_event_proto_init() {
 		(*Event_Verified)(nil),
 		(*Event_Accepting)(nil),
 		(*Event_ChangeSettled)(nil),
+		(*Event_Compacted)(nil),
 	}
 	file_tenter_v1_event_proto_msgTypes[9].OneofWrappers = []any{}
 	file_tenter_v1_event_proto_msgTypes[11].OneofWrappers = []any{}
@@ -2794,7 +2928,7 @@ func file_tenter_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_event_proto_rawDesc), len(file_tenter_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

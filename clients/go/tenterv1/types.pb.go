@@ -296,6 +296,7 @@ type Value struct {
 	//	*Value_Json
 	//	*Value_Table
 	//	*Value_Reference
+	//	*Value_Media
 	Kind          isValue_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -374,6 +375,15 @@ func (x *Value) GetReference() *Reference {
 	return nil
 }
 
+func (x *Value) GetMedia() *Media {
+	if x != nil {
+		if x, ok := x.Kind.(*Value_Media); ok {
+			return x.Media
+		}
+	}
+	return nil
+}
+
 type isValue_Kind interface {
 	isValue_Kind()
 }
@@ -397,6 +407,11 @@ type Value_Reference struct {
 	Reference *Reference `protobuf:"bytes,4,opt,name=reference,proto3,oneof"`
 }
 
+type Value_Media struct {
+	// Events hold a reference in its place, whatever its size.
+	Media *Media `protobuf:"bytes,5,opt,name=media,proto3,oneof"`
+}
+
 func (*Value_Text) isValue_Kind() {}
 
 func (*Value_Json) isValue_Kind() {}
@@ -404,6 +419,73 @@ func (*Value_Json) isValue_Kind() {}
 func (*Value_Table) isValue_Kind() {}
 
 func (*Value_Reference) isValue_Kind() {}
+
+func (*Value_Media) isValue_Kind() {}
+
+// An image or a PDF, as it was saved. A model is shown it as such.
+type Media struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`. The
+	// server sets it from the bytes, and refuses any other kind of file.
+	MediaType string `protobuf:"bytes,1,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	// At most 20 MiB.
+	Data []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// The file's name, if it has one. At most 255 bytes.
+	Name          string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Media) Reset() {
+	*x = Media{}
+	mi := &file_tenter_v1_types_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Media) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Media) ProtoMessage() {}
+
+func (x *Media) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_types_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Media.ProtoReflect.Descriptor instead.
+func (*Media) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Media) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *Media) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Media) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
 
 // A table file, as it was saved.
 type Table struct {
@@ -416,7 +498,7 @@ type Table struct {
 
 func (x *Table) Reset() {
 	*x = Table{}
-	mi := &file_tenter_v1_types_proto_msgTypes[2]
+	mi := &file_tenter_v1_types_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +510,7 @@ func (x *Table) String() string {
 func (*Table) ProtoMessage() {}
 
 func (x *Table) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[2]
+	mi := &file_tenter_v1_types_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +523,7 @@ func (x *Table) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Table.ProtoReflect.Descriptor instead.
 func (*Table) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Table) GetFormat() TableFormat {
@@ -465,14 +547,17 @@ type Reference struct {
 	// A blackboard key, or the `sha256:...` key of a value that an event left out.
 	Key string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
 	// Set by the server; it need not be set in a request.
-	SizeBytes     uint64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	SizeBytes uint64 `protobuf:"varint,3,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// The `media_type` and `name` of a Media that an event left out. Set by the server.
+	MediaType     string `protobuf:"bytes,4,opt,name=media_type,json=mediaType,proto3" json:"media_type,omitempty"`
+	MediaName     string `protobuf:"bytes,5,opt,name=media_name,json=mediaName,proto3" json:"media_name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_tenter_v1_types_proto_msgTypes[3]
+	mi := &file_tenter_v1_types_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -484,7 +569,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[3]
+	mi := &file_tenter_v1_types_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -497,7 +582,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{3}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Reference) GetRunId() string {
@@ -521,6 +606,20 @@ func (x *Reference) GetSizeBytes() uint64 {
 	return 0
 }
 
+func (x *Reference) GetMediaType() string {
+	if x != nil {
+		return x.MediaType
+	}
+	return ""
+}
+
+func (x *Reference) GetMediaName() string {
+	if x != nil {
+		return x.MediaName
+	}
+	return ""
+}
+
 // One turn of the conversation that led to a run.
 type HistoryMessage struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -532,7 +631,7 @@ type HistoryMessage struct {
 
 func (x *HistoryMessage) Reset() {
 	*x = HistoryMessage{}
-	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	mi := &file_tenter_v1_types_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +643,7 @@ func (x *HistoryMessage) String() string {
 func (*HistoryMessage) ProtoMessage() {}
 
 func (x *HistoryMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	mi := &file_tenter_v1_types_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +656,7 @@ func (x *HistoryMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryMessage.ProtoReflect.Descriptor instead.
 func (*HistoryMessage) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{4}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *HistoryMessage) GetRole() Role {
@@ -600,7 +699,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_tenter_v1_types_proto_msgTypes[5]
+	mi := &file_tenter_v1_types_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +711,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[5]
+	mi := &file_tenter_v1_types_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +724,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Budget) GetMaxDepth() uint32 {
@@ -700,7 +799,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_tenter_v1_types_proto_msgTypes[6]
+	mi := &file_tenter_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +811,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[6]
+	mi := &file_tenter_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +824,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Usage) GetAgentRuns() uint32 {
@@ -801,7 +900,7 @@ type ThreadResult struct {
 
 func (x *ThreadResult) Reset() {
 	*x = ThreadResult{}
-	mi := &file_tenter_v1_types_proto_msgTypes[7]
+	mi := &file_tenter_v1_types_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +912,7 @@ func (x *ThreadResult) String() string {
 func (*ThreadResult) ProtoMessage() {}
 
 func (x *ThreadResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[7]
+	mi := &file_tenter_v1_types_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +925,7 @@ func (x *ThreadResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadResult.ProtoReflect.Descriptor instead.
 func (*ThreadResult) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{7}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ThreadResult) GetOutcome() Outcome {
@@ -921,7 +1020,7 @@ type ChildOutcome struct {
 
 func (x *ChildOutcome) Reset() {
 	*x = ChildOutcome{}
-	mi := &file_tenter_v1_types_proto_msgTypes[8]
+	mi := &file_tenter_v1_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1032,7 @@ func (x *ChildOutcome) String() string {
 func (*ChildOutcome) ProtoMessage() {}
 
 func (x *ChildOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[8]
+	mi := &file_tenter_v1_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1045,7 @@ func (x *ChildOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChildOutcome.ProtoReflect.Descriptor instead.
 func (*ChildOutcome) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{8}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ChildOutcome) GetThreadId() string {
@@ -993,7 +1092,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tenter_v1_types_proto_msgTypes[9]
+	mi := &file_tenter_v1_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1104,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[9]
+	mi := &file_tenter_v1_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1117,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{9}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Error) GetCategory() string {
@@ -1063,7 +1162,7 @@ type ErrorDetail struct {
 
 func (x *ErrorDetail) Reset() {
 	*x = ErrorDetail{}
-	mi := &file_tenter_v1_types_proto_msgTypes[10]
+	mi := &file_tenter_v1_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1174,7 @@ func (x *ErrorDetail) String() string {
 func (*ErrorDetail) ProtoMessage() {}
 
 func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[10]
+	mi := &file_tenter_v1_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1187,7 @@ func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorDetail.ProtoReflect.Descriptor instead.
 func (*ErrorDetail) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{10}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ErrorDetail) GetLoc() string {
@@ -1131,21 +1230,31 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\x06checks\x18\x03 \x03(\v2\x10.tenter.v1.CheckR\x06checks\x129\n" +
 	"\x0fworkspace_roots\x18\x04 \x01(\v2\x10.tenter.v1.NamesR\x0eworkspaceRoots\x12#\n" +
 	"\x04risk\x18\x05 \x01(\x0e2\x0f.tenter.v1.RiskR\x04risk\x12\x16\n" +
-	"\x06review\x18\x06 \x01(\bR\x06review\"\x9b\x01\n" +
+	"\x06review\x18\x06 \x01(\bR\x06review\"\xc5\x01\n" +
 	"\x05Value\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x14\n" +
 	"\x04json\x18\x02 \x01(\tH\x00R\x04json\x12(\n" +
 	"\x05table\x18\x03 \x01(\v2\x10.tenter.v1.TableH\x00R\x05table\x124\n" +
-	"\treference\x18\x04 \x01(\v2\x14.tenter.v1.ReferenceH\x00R\treferenceB\x06\n" +
-	"\x04kind\"K\n" +
+	"\treference\x18\x04 \x01(\v2\x14.tenter.v1.ReferenceH\x00R\treference\x12(\n" +
+	"\x05media\x18\x05 \x01(\v2\x10.tenter.v1.MediaH\x00R\x05mediaB\x06\n" +
+	"\x04kind\"N\n" +
+	"\x05Media\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"K\n" +
 	"\x05Table\x12.\n" +
 	"\x06format\x18\x01 \x01(\x0e2\x16.tenter.v1.TableFormatR\x06format\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"S\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\x91\x01\n" +
 	"\tReference\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +
-	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\"I\n" +
+	"size_bytes\x18\x03 \x01(\x04R\tsizeBytes\x12\x1d\n" +
+	"\n" +
+	"media_type\x18\x04 \x01(\tR\tmediaType\x12\x1d\n" +
+	"\n" +
+	"media_name\x18\x05 \x01(\tR\tmediaName\"I\n" +
 	"\x0eHistoryMessage\x12#\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x0f.tenter.v1.RoleR\x04role\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"\xd8\x03\n" +
@@ -1241,52 +1350,54 @@ func file_tenter_v1_types_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenter_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_tenter_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_tenter_v1_types_proto_goTypes = []any{
 	(TableFormat)(0),       // 0: tenter.v1.TableFormat
 	(Role)(0),              // 1: tenter.v1.Role
 	(Outcome)(0),           // 2: tenter.v1.Outcome
 	(*Assignment)(nil),     // 3: tenter.v1.Assignment
 	(*Value)(nil),          // 4: tenter.v1.Value
-	(*Table)(nil),          // 5: tenter.v1.Table
-	(*Reference)(nil),      // 6: tenter.v1.Reference
-	(*HistoryMessage)(nil), // 7: tenter.v1.HistoryMessage
-	(*Budget)(nil),         // 8: tenter.v1.Budget
-	(*Usage)(nil),          // 9: tenter.v1.Usage
-	(*ThreadResult)(nil),   // 10: tenter.v1.ThreadResult
-	(*ChildOutcome)(nil),   // 11: tenter.v1.ChildOutcome
-	(*Error)(nil),          // 12: tenter.v1.Error
-	(*ErrorDetail)(nil),    // 13: tenter.v1.ErrorDetail
-	(*Check)(nil),          // 14: tenter.v1.Check
-	(*Names)(nil),          // 15: tenter.v1.Names
-	(Risk)(0),              // 16: tenter.v1.Risk
-	(*Verification)(nil),   // 17: tenter.v1.Verification
-	(*Change)(nil),         // 18: tenter.v1.Change
-	(*Evidence)(nil),       // 19: tenter.v1.Evidence
+	(*Media)(nil),          // 5: tenter.v1.Media
+	(*Table)(nil),          // 6: tenter.v1.Table
+	(*Reference)(nil),      // 7: tenter.v1.Reference
+	(*HistoryMessage)(nil), // 8: tenter.v1.HistoryMessage
+	(*Budget)(nil),         // 9: tenter.v1.Budget
+	(*Usage)(nil),          // 10: tenter.v1.Usage
+	(*ThreadResult)(nil),   // 11: tenter.v1.ThreadResult
+	(*ChildOutcome)(nil),   // 12: tenter.v1.ChildOutcome
+	(*Error)(nil),          // 13: tenter.v1.Error
+	(*ErrorDetail)(nil),    // 14: tenter.v1.ErrorDetail
+	(*Check)(nil),          // 15: tenter.v1.Check
+	(*Names)(nil),          // 16: tenter.v1.Names
+	(Risk)(0),              // 17: tenter.v1.Risk
+	(*Verification)(nil),   // 18: tenter.v1.Verification
+	(*Change)(nil),         // 19: tenter.v1.Change
+	(*Evidence)(nil),       // 20: tenter.v1.Evidence
 }
 var file_tenter_v1_types_proto_depIdxs = []int32{
-	14, // 0: tenter.v1.Assignment.checks:type_name -> tenter.v1.Check
-	15, // 1: tenter.v1.Assignment.workspace_roots:type_name -> tenter.v1.Names
-	16, // 2: tenter.v1.Assignment.risk:type_name -> tenter.v1.Risk
-	5,  // 3: tenter.v1.Value.table:type_name -> tenter.v1.Table
-	6,  // 4: tenter.v1.Value.reference:type_name -> tenter.v1.Reference
-	0,  // 5: tenter.v1.Table.format:type_name -> tenter.v1.TableFormat
-	1,  // 6: tenter.v1.HistoryMessage.role:type_name -> tenter.v1.Role
-	2,  // 7: tenter.v1.ThreadResult.outcome:type_name -> tenter.v1.Outcome
-	4,  // 8: tenter.v1.ThreadResult.output:type_name -> tenter.v1.Value
-	11, // 9: tenter.v1.ThreadResult.children:type_name -> tenter.v1.ChildOutcome
-	12, // 10: tenter.v1.ThreadResult.error:type_name -> tenter.v1.Error
-	9,  // 11: tenter.v1.ThreadResult.usage:type_name -> tenter.v1.Usage
-	17, // 12: tenter.v1.ThreadResult.verification:type_name -> tenter.v1.Verification
-	18, // 13: tenter.v1.ThreadResult.change:type_name -> tenter.v1.Change
-	19, // 14: tenter.v1.ThreadResult.evidence:type_name -> tenter.v1.Evidence
-	2,  // 15: tenter.v1.ChildOutcome.outcome:type_name -> tenter.v1.Outcome
-	13, // 16: tenter.v1.Error.details:type_name -> tenter.v1.ErrorDetail
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	15, // 0: tenter.v1.Assignment.checks:type_name -> tenter.v1.Check
+	16, // 1: tenter.v1.Assignment.workspace_roots:type_name -> tenter.v1.Names
+	17, // 2: tenter.v1.Assignment.risk:type_name -> tenter.v1.Risk
+	6,  // 3: tenter.v1.Value.table:type_name -> tenter.v1.Table
+	7,  // 4: tenter.v1.Value.reference:type_name -> tenter.v1.Reference
+	5,  // 5: tenter.v1.Value.media:type_name -> tenter.v1.Media
+	0,  // 6: tenter.v1.Table.format:type_name -> tenter.v1.TableFormat
+	1,  // 7: tenter.v1.HistoryMessage.role:type_name -> tenter.v1.Role
+	2,  // 8: tenter.v1.ThreadResult.outcome:type_name -> tenter.v1.Outcome
+	4,  // 9: tenter.v1.ThreadResult.output:type_name -> tenter.v1.Value
+	12, // 10: tenter.v1.ThreadResult.children:type_name -> tenter.v1.ChildOutcome
+	13, // 11: tenter.v1.ThreadResult.error:type_name -> tenter.v1.Error
+	10, // 12: tenter.v1.ThreadResult.usage:type_name -> tenter.v1.Usage
+	18, // 13: tenter.v1.ThreadResult.verification:type_name -> tenter.v1.Verification
+	19, // 14: tenter.v1.ThreadResult.change:type_name -> tenter.v1.Change
+	20, // 15: tenter.v1.ThreadResult.evidence:type_name -> tenter.v1.Evidence
+	2,  // 16: tenter.v1.ChildOutcome.outcome:type_name -> tenter.v1.Outcome
+	14, // 17: tenter.v1.Error.details:type_name -> tenter.v1.ErrorDetail
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_types_proto_init() }
@@ -1301,15 +1412,16 @@ func file_tenter_v1_types_proto_init() {
 		(*Value_Json)(nil),
 		(*Value_Table)(nil),
 		(*Value_Reference)(nil),
+		(*Value_Media)(nil),
 	}
-	file_tenter_v1_types_proto_msgTypes[5].OneofWrappers = []any{}
+	file_tenter_v1_types_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_types_proto_rawDesc), len(file_tenter_v1_types_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1487,6 +1487,7 @@ type Data struct {
 	//	*Data_Text
 	//	*Data_Json
 	//	*Data_Frame
+	//	*Data_Media
 	Kind          isData_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1556,6 +1557,15 @@ func (x *Data) GetFrame() *Frame {
 	return nil
 }
 
+func (x *Data) GetMedia() *Media {
+	if x != nil {
+		if x, ok := x.Kind.(*Data_Media); ok {
+			return x.Media
+		}
+	}
+	return nil
+}
+
 type isData_Kind interface {
 	isData_Kind()
 }
@@ -1572,11 +1582,18 @@ type Data_Frame struct {
 	Frame *Frame `protobuf:"bytes,3,opt,name=frame,proto3,oneof"`
 }
 
+type Data_Media struct {
+	// As a tool's output, the model is shown it.
+	Media *Media `protobuf:"bytes,4,opt,name=media,proto3,oneof"`
+}
+
 func (*Data_Text) isData_Kind() {}
 
 func (*Data_Json) isData_Kind() {}
 
 func (*Data_Frame) isData_Kind() {}
+
+func (*Data_Media) isData_Kind() {}
 
 // A table. A series is a table of one column.
 type Frame struct {
@@ -2129,11 +2146,12 @@ const file_tenter_v1_worker_service_proto_rawDesc = "" +
 	"\tNamedData\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x04data\x18\x02 \x01(\v2\x0f.tenter.v1.DataR\x04data\x12 \n" +
-	"\vdescription\x18\x03 \x01(\tR\vdescription\"d\n" +
+	"\vdescription\x18\x03 \x01(\tR\vdescription\"\x8e\x01\n" +
 	"\x04Data\x12\x14\n" +
 	"\x04text\x18\x01 \x01(\tH\x00R\x04text\x12\x14\n" +
 	"\x04json\x18\x02 \x01(\tH\x00R\x04json\x12(\n" +
-	"\x05frame\x18\x03 \x01(\v2\x10.tenter.v1.FrameH\x00R\x05frameB\x06\n" +
+	"\x05frame\x18\x03 \x01(\v2\x10.tenter.v1.FrameH\x00R\x05frame\x12(\n" +
+	"\x05media\x18\x04 \x01(\v2\x10.tenter.v1.MediaH\x00R\x05mediaB\x06\n" +
 	"\x04kind\"9\n" +
 	"\x05Frame\x120\n" +
 	"\acolumns\x18\x01 \x03(\v2\x16.tenter.v1.FrameColumnR\acolumns\"K\n" +
@@ -2219,8 +2237,9 @@ var file_tenter_v1_worker_service_proto_goTypes = []any{
 	nil,                           // 27: tenter.v1.Call.LabelsEntry
 	nil,                           // 28: tenter.v1.Call.TraceContextEntry
 	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Error)(nil),                 // 30: tenter.v1.Error
-	(*HistoryMessage)(nil),        // 31: tenter.v1.HistoryMessage
+	(*Media)(nil),                 // 30: tenter.v1.Media
+	(*Error)(nil),                 // 31: tenter.v1.Error
+	(*HistoryMessage)(nil),        // 32: tenter.v1.HistoryMessage
 }
 var file_tenter_v1_worker_service_proto_depIdxs = []int32{
 	2,  // 0: tenter.v1.AttachRequest.announce:type_name -> tenter.v1.Announcement
@@ -2251,19 +2270,20 @@ var file_tenter_v1_worker_service_proto_depIdxs = []int32{
 	18, // 25: tenter.v1.PlannerWork.rejected:type_name -> tenter.v1.RejectedPlan
 	20, // 26: tenter.v1.NamedData.data:type_name -> tenter.v1.Data
 	21, // 27: tenter.v1.Data.frame:type_name -> tenter.v1.Frame
-	22, // 28: tenter.v1.Frame.columns:type_name -> tenter.v1.FrameColumn
-	30, // 29: tenter.v1.CallResult.error:type_name -> tenter.v1.Error
-	20, // 30: tenter.v1.CallResult.output:type_name -> tenter.v1.Data
-	19, // 31: tenter.v1.CallResult.published:type_name -> tenter.v1.NamedData
-	31, // 32: tenter.v1.ModelCall.messages:type_name -> tenter.v1.HistoryMessage
-	30, // 33: tenter.v1.ModelReply.error:type_name -> tenter.v1.Error
-	0,  // 34: tenter.v1.WorkerService.Attach:input_type -> tenter.v1.AttachRequest
-	1,  // 35: tenter.v1.WorkerService.Attach:output_type -> tenter.v1.AttachResponse
-	35, // [35:36] is the sub-list for method output_type
-	34, // [34:35] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	30, // 28: tenter.v1.Data.media:type_name -> tenter.v1.Media
+	22, // 29: tenter.v1.Frame.columns:type_name -> tenter.v1.FrameColumn
+	31, // 30: tenter.v1.CallResult.error:type_name -> tenter.v1.Error
+	20, // 31: tenter.v1.CallResult.output:type_name -> tenter.v1.Data
+	19, // 32: tenter.v1.CallResult.published:type_name -> tenter.v1.NamedData
+	32, // 33: tenter.v1.ModelCall.messages:type_name -> tenter.v1.HistoryMessage
+	31, // 34: tenter.v1.ModelReply.error:type_name -> tenter.v1.Error
+	0,  // 35: tenter.v1.WorkerService.Attach:input_type -> tenter.v1.AttachRequest
+	1,  // 36: tenter.v1.WorkerService.Attach:output_type -> tenter.v1.AttachResponse
+	36, // [36:37] is the sub-list for method output_type
+	35, // [35:36] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_worker_service_proto_init() }
@@ -2297,6 +2317,7 @@ func file_tenter_v1_worker_service_proto_init() {
 		(*Data_Text)(nil),
 		(*Data_Json)(nil),
 		(*Data_Frame)(nil),
+		(*Data_Media)(nil),
 	}
 	file_tenter_v1_worker_service_proto_msgTypes[25].OneofWrappers = []any{}
 	type x struct{}

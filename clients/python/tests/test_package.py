@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 from support import PACKAGE, SCENARIO
+from support.pictures import PNG
 
 from tenter.testing import Server
 
@@ -29,6 +30,7 @@ def python(wheel, tmp_path_factory):
     for name, text in re.findall(r"^```\w+ (\S+)\n(.*?)^```", (PACKAGE / "README.md").read_text(), re.M | re.S):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text)
+    (folder / "chart.png").write_bytes(PNG)
 
     def run(*args, **settings):
         environment = os.environ | {"PYTHONPATH": ""} | settings
@@ -43,7 +45,10 @@ def test_the_wheel_holds_the_types_and_every_skill(wheel):
     assert expected | {"tenter/py.typed"} <= set(zipfile.ZipFile(wheel).namelist())
 
 
-@pytest.mark.parametrize(("file", "printed"), [("example.py", "ok One two three.\n"), ("follow.py", "ok\n")])
+@pytest.mark.parametrize(
+    ("file", "printed"),
+    [("example.py", "ok One two three.\n"), ("follow.py", "ok\n"), ("look.py", "One two three.\n")],
+)
 def test_the_readmes_clients_run(python, file, printed):
     with Server(SCENARIO) as server:
         done = python(file, TENTER_SERVER=server.url)

@@ -201,7 +201,7 @@ export class Client implements Disposable {
     });
   }
 
-  /** The value under a blackboard key. */
+  /** The value under a blackboard key, or under the key of a reference in an event. */
   async getValue(runId: string, key: string, { signal }: CallOptions = {}): Promise<Value> {
     return decodeValue((await this.#collect(rpc.getValue, { runId, key }, signal)).map(({ piece }) => required(piece)));
   }

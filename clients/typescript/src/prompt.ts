@@ -14,12 +14,19 @@ export interface Prompt {
 
 export interface PromptMessage {
   role: "system" | "user" | "assistant" | "tool";
-  content: string;
+  /** A list only if the message holds images or PDFs. */
+  content: string | PromptPart[];
   /** Of an `assistant` message. */
   tool_calls?: PromptToolCall[];
   /** The call that a `tool` message answers. */
   tool_call_id?: string;
 }
+
+/** `url` and `file_data` hold a key for `getValue`, in place of the file's bytes. */
+export type PromptPart =
+  | { type: "text"; text: string }
+  | { type: "image_url"; image_url: { url: string } }
+  | { type: "file"; file: { filename: string; file_data: string } };
 
 export interface PromptToolCall {
   id: string;

@@ -4,6 +4,7 @@ import { extname } from "node:path";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
 import { type JsonValue, parseJson, stringifyJson } from "./json.js";
+import { decodeMedia, encodeMedia, Media, type ReceivedMedia } from "./media.js";
 import * as proto from "./proto.js";
 
 const FORMATS = {
@@ -37,17 +38,21 @@ export class Reference {
   ) {}
 }
 
-/** A string is text, a `TableFile` a table and a `Reference` another run's value. All else is sent as JSON. */
+/**
+ * A string is text, a `TableFile` a table, a `Media` an image or a PDF, and a `Reference` another run's value. All
+ * else is sent as JSON.
+ */
 export type Input = string | number | bigint | boolean | null | object;
 
-/** Text, JSON or a table. */
-export type Value = JsonValue | TableFile;
+/** Text, JSON, a table or a `Media`. */
+export type Value = JsonValue | TableFile | ReceivedMedia;
 
 export function encodeValue(input: Input): MessageInitShape<typeof proto.ValueSchema> {
   if (typeof input === "string") return { kind: { case: "text", value: input } };
   if (input instanceof TableFile) {
     return { kind: { case: "table", value: { format: FORMATS[input.format], data: input.data } } };
   }
+  if (input instanceof Media) return { kind: { case: "media", value: encodeMedia(input) } };
   if (input instanceof Reference) return { kind: { case: "reference", value: { runId: input.runId, key: input.key } } };
   return { kind: { case: "json", value: stringifyJson(input) } };
 }
@@ -64,5 +69,6 @@ export function decodeValue(pieces: proto.Value[]): Value {
     const data = Buffer.concat(kinds.flatMap((kind) => (kind.case === "table" ? [kind.value.data] : [])));
     if (format) return new TableFile(format, data);
   }
+  if (first?.case === "media") return decodeMedia(kinds.flatMap((kind) => (kind.case === "media" ? [kind.value] : [])));
   throw new TypeError("the value is of a kind that this version of the client does not know");
 }

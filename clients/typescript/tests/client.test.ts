@@ -94,8 +94,8 @@ test("the prompt of a model call can be read", async (t) => {
 
   const [system, user, ...rest] = (await client.getPrompt(thread.id, call.seq)).messages;
   assert.deepEqual([system?.role, user?.role, rest], ["system", "user", []]);
-  assert.match(system?.content ?? "", /Answers at once\./);
-  assert.match(user?.content ?? "", /Count to three\./);
+  assert.match(system?.content as string, /Answers at once\./);
+  assert.match(user?.content as string, /Count to three\./);
   await assert.rejects(client.getPrompt(thread.id, 1n), { code: "NOT_FOUND", reason: "CALL_NOT_FOUND" });
 });
 

@@ -18,6 +18,7 @@ from tenter.errors import (
     Unauthenticated,
     Unavailable,
 )
+from tenter.media import Media
 from tenter.v1.acceptance_pb2 import Check
 from tenter.v1.event_pb2 import Delta, Event
 from tenter.v1.types_pb2 import Budget, ErrorDetail, Reference
@@ -39,6 +40,7 @@ __all__ = [
     "FailedPrecondition",
     "Failure",
     "InvalidArgument",
+    "Media",
     "NotFound",
     "OutOfRange",
     "PermissionDenied",

@@ -1,6 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
 import { type JsonValue, parseJson, stringifyJson } from "../json.js";
+import { decodeMedia, encodeMedia, Media, type ReceivedMedia } from "../media.js";
 import type * as proto from "../proto.js";
 import { Reference, TableFile } from "../values.js";
 
@@ -24,8 +25,8 @@ export class Frame {
   }
 }
 
-/** Text, JSON or a table. */
-export type Data = JsonValue | Frame;
+/** Text, JSON, a table or a `Media`. */
+export type Data = JsonValue | Frame | ReceivedMedia;
 
 export function decodeData(data: proto.Data | undefined): Data {
   switch (data?.kind.case) {
@@ -37,6 +38,8 @@ export function decodeData(data: proto.Data | undefined): Data {
       const { columns } = data.kind.value;
       return new Frame(columns.map(({ name, kind, cells }) => ({ name, kind, cells: JSON.parse(cells) as Cell[] })));
     }
+    case "media":
+      return decodeMedia([data.kind.value]);
     case undefined:
       return null;
   }
@@ -48,8 +51,9 @@ export function encodeData(output: unknown): MessageInitShape<typeof proto.DataS
     const columns = output.columns.map(({ name, cells }) => ({ name, cells: stringifyJson(cells) }));
     return { kind: { case: "frame", value: { columns } } };
   }
+  if (output instanceof Media) return { kind: { case: "media", value: encodeMedia(output) } };
   if (output instanceof TableFile || output instanceof Reference) {
-    throw new TypeError(`a worker returns text, JSON or a Frame, and not a ${output.constructor.name}`);
+    throw new TypeError(`a worker returns text, JSON, a Frame or a Media, and not a ${output.constructor.name}`);
   }
   return { kind: { case: "json", value: stringifyJson(output ?? null) } };
 }

@@ -21,8 +21,8 @@ const LOOKUP_EVERY_MS = 3_000;
 /**
  * Offers functions and tools to every server that the host name resolves to.
  *
- * What their code returns is the output: a string is text, a `Frame` a table, and all else JSON. What it throws
- * fails that one call.
+ * What their code returns is the output: a string is text, a `Frame` a table, a `Media` an image or a PDF, and all
+ * else JSON. What it throws fails that one call.
  */
 export class Worker {
   readonly #endpoint: Endpoint;

@@ -84,8 +84,9 @@ class AsyncClient:
     ) -> AsyncThread:
         """Starts a thread, and returns once it is in the log. The options are those of `tenter.v1.SpawnRequest`.
 
-        An input is text, a JSON value, a `Path`, a `Table`, a DataFrame or a `Reference`. With a `request_id` of your
-        own, a repeat by another process attaches to the same thread. `traceparent` defaults to the current span.
+        An input is text, a JSON value, a `Path`, a `Table`, a DataFrame, a `Media` or a `Reference`. With a
+        `request_id` of your own, a repeat by another process attaches to the same thread. `traceparent` defaults to
+        the current span.
         """
         assignment = Assignment(
             goal=goal,
@@ -231,7 +232,7 @@ class AsyncClient:
         await self._patiently(delete)
 
     async def get_value(self, run_id: str, key: str) -> Any:
-        """The value under a blackboard key: text, a JSON value or a `Table`."""
+        """The value under a blackboard key, or a `Reference`'s: text, a JSON value, a `Table` or a `Media`."""
         pieces = await self._collect("GetValue", pb.GetValueRequest(run_id=run_id, key=key))
         return from_pieces([response.piece for response in pieces])
 

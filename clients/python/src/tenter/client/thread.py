@@ -30,7 +30,7 @@ class Result:
     error: Failure | None
     """Set unless the outcome is `ok`."""
     output: Any = field(repr=False)
-    """Text, a JSON value, a `Table`, or `None`."""
+    """Text, a JSON value, a `Table`, a `Media`, or `None`."""
     artifacts: Sequence[str] = field(repr=False)
     """Keys for `get_value`."""
     children: Sequence[ChildOutcome] = field(repr=False)

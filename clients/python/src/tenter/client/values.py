@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tenter import frames
 from tenter.encoding import to_json
+from tenter.media import Media, decode_media, encode_media
 from tenter.v1 import types_pb2 as pb
 
 if TYPE_CHECKING:
@@ -23,6 +24,8 @@ _FORMATS: dict[TableFormat, pb.TableFormat.ValueType] = {
     "parquet": pb.TABLE_FORMAT_PARQUET,
 }
 _FORMAT_NAMES = {number: name for name, number in _FORMATS.items()}
+# Images that no model takes are among them, since the server's refusal says more than an error in decoding text.
+_MEDIA_SUFFIXES = {"png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"}
 
 
 @dataclass(frozen=True)
@@ -59,10 +62,12 @@ def to_value(native: object) -> pb.Value:
         return _of_file(Path(native))
     if isinstance(native, Table):
         return pb.Value(table=pb.Table(format=_FORMATS[native.format], data=native.data))
+    if isinstance(native, Media):
+        return pb.Value(media=encode_media(native))
     if frames.is_table_type(type(native)):
         return to_value(Table("csv", frames.as_dataframe(native).to_csv(index=False).encode()))
     if isinstance(native, bytes | bytearray):
-        raise TypeError("bytes are no value: decode them, or wrap a table file as Table(format, data)")
+        raise TypeError("bytes are no value: decode them, or wrap a file as Table(format, data) or Media(data)")
     return pb.Value(json=to_json(native))
 
 
@@ -71,6 +76,8 @@ def _of_file(path: Path) -> pb.Value:
     suffix = path.suffix.lower().removeprefix(".")
     if suffix in _FORMATS:
         return to_value(Table(suffix, path.read_bytes()))
+    if suffix in _MEDIA_SUFFIXES:
+        return to_value(Media.read(path))
     if suffix in ("xls", "ods"):
         raise ValueError(f"{path} cannot be read: save it as .xlsx or .csv")
     text = path.read_text("utf-8-sig")
@@ -80,7 +87,7 @@ def _of_file(path: Path) -> pb.Value:
 
 
 def from_pieces(pieces: Sequence[pb.Value]) -> Any:
-    """Text as `str`, JSON parsed, a `Table`, or `None` for no value."""
+    """Text as `str`, JSON parsed, a `Table`, a `Media`, or `None` for no value."""
     match pieces[0].WhichOneof("kind") if pieces else None:
         case "text":
             return "".join(piece.text for piece in pieces)
@@ -88,5 +95,7 @@ def from_pieces(pieces: Sequence[pb.Value]) -> Any:
             return json.loads("".join(piece.json for piece in pieces))
         case "table":
             return Table(_FORMAT_NAMES[pieces[0].table.format], b"".join(piece.table.data for piece in pieces))
+        case "media":
+            return decode_media(*(piece.media for piece in pieces))
         case _:
             return None

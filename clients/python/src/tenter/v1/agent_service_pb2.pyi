@@ -1022,7 +1022,9 @@ class Thread(_message.Message):
         """Its open calls and live children, oldest first; at most 200."""
 
     @_builtins.property
-    def last_error(self) -> _types_pb2.Error: ...
+    def last_error(self) -> _types_pb2.Error:
+        """Why a model call that is being retried last failed, or else the last error in the log."""
+
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:
         """So far, its subtree's included."""

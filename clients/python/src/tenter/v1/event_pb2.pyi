@@ -215,6 +215,7 @@ class Event(_message.Message):
     VERIFIED_FIELD_NUMBER: _builtins.int
     ACCEPTING_FIELD_NUMBER: _builtins.int
     CHANGE_SETTLED_FIELD_NUMBER: _builtins.int
+    COMPACTED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """From 1, without gaps, across the whole run."""
     run_id: _builtins.str
@@ -290,6 +291,8 @@ class Event(_message.Message):
     def accepting(self) -> Global___Accepting: ...
     @_builtins.property
     def change_settled(self) -> Global___ChangeSettled: ...
+    @_builtins.property
+    def compacted(self) -> Global___Compacted: ...
     def __init__(
         self,
         *,
@@ -328,12 +331,13 @@ class Event(_message.Message):
         verified: _acceptance_pb2.Verification | None = ...,
         accepting: Global___Accepting | None = ...,
         change_settled: Global___ChangeSettled | None = ...,
+        compacted: Global___Compacted | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -481,9 +485,12 @@ class LlmCall(_message.Message):
     REPEAT_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     REQUEST_HASH_FIELD_NUMBER: _builtins.int
+    COMPACTION_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     repeat: _builtins.bool
-    """It makes again a call that a restart cut off, and is not counted twice."""
+    """It makes again a call that ended `cut_by_restart` or `superseded`, and is not
+    counted twice.
+    """
     step: _builtins.int
     """The `seq` of the `step_started` or `tool_call` that it belongs to, if any."""
     request_hash: _builtins.str
@@ -491,6 +498,10 @@ class LlmCall(_message.Message):
     tools, format and settings, and not a provider's opaque state or a cap that
     comes from a budget. The ids of earlier tool calls are part of the messages, and
     many providers draw those at random. GetPrompt has the request. Empty in store format 1.
+    """
+    compaction: _builtins.bool
+    """It asks for a summary of old turns, and a `compacted` follows. It takes no steers,
+    and its text is no answer and has no deltas.
     """
     @_builtins.property
     def steers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -504,10 +515,11 @@ class LlmCall(_message.Message):
         repeat: _builtins.bool = ...,
         step: _builtins.int = ...,
         request_hash: _builtins.str = ...,
+        compaction: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "repeat", b"repeat", "request_hash", b"request_hash", "steers", b"steers", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "model", b"model", "repeat", b"repeat", "request_hash", b"request_hash", "steers", b"steers", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -621,6 +633,7 @@ class ToolResult(_message.Message):
     OUTPUT_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of the `tool_call`."""
     status: Global___ToolStatus.ValueType
@@ -636,6 +649,10 @@ class ToolResult(_message.Message):
     def output(self) -> _types_pb2.Value:
         """What the model is shown."""
 
+    @_builtins.property
+    def media(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Reference]:
+        """The images and PDFs that the model is shown with `output`. Read them with GetValue."""
+
     def __init__(
         self,
         *,
@@ -644,10 +661,11 @@ class ToolResult(_message.Message):
         output: _types_pb2.Value | None = ...,
         exit_code: _builtins.int | None = ...,
         tree: _builtins.str = ...,
+        media: _abc.Iterable[_types_pb2.Reference] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "output", b"output", "status", b"status", "tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "media", b"media", "output", b"output", "status", b"status", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -718,25 +736,64 @@ class Fallback(_message.Message):
     BACKEND_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     STEP_ID_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     backend: _builtins.str
-    """The backend that takes over."""
+    """The backend that takes over. Empty if `model` is set."""
     reason: _builtins.str
     step_id: _builtins.str
     """Set if only this step's interpretation falls back, to `rules`."""
+    model: _builtins.str
+    """Set if another model takes over one call: its alias under `llm.models`."""
     def __init__(
         self,
         *,
         backend: _builtins.str = ...,
         reason: _builtins.str = ...,
         step_id: _builtins.str = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "reason", b"reason", "step_id", b"step_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "model", b"model", "reason", b"reason", "step_id", b"step_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Fallback: _TypeAlias = Fallback  # noqa: Y015
+
+@_typing.final
+class Compacted(_message.Message):
+    """The oldest turns of a conversation gave way, so that it fits the model's window."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    TOKENS_BEFORE_FIELD_NUMBER: _builtins.int
+    TOKENS_AFTER_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    messages: _builtins.int
+    """How many messages the model no longer sees."""
+    tokens_before: _builtins.int
+    """Tenter's estimates of the request's size."""
+    tokens_after: _builtins.int
+    @_builtins.property
+    def error(self) -> _types_pb2.Error:
+        """Set if no summary could be had, so that the turns were dropped without one."""
+
+    def __init__(
+        self,
+        *,
+        messages: _builtins.int = ...,
+        tokens_before: _builtins.int = ...,
+        tokens_after: _builtins.int = ...,
+        error: _types_pb2.Error | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "messages", b"messages", "tokens_after", b"tokens_after", "tokens_before", b"tokens_before"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Compacted: _TypeAlias = Compacted  # noqa: Y015
 
 @_typing.final
 class Skipped(_message.Message):

@@ -26,39 +26,41 @@ from tenter.v1 import acceptance_pb2 as tenter_dot_v1_dot_acceptance__pb2
 from tenter.v1 import policy_pb2 as tenter_dot_v1_dot_policy__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tenter/v1/types.proto\x12\ttenter.v1\x1a\x1atenter/v1/acceptance.proto\x1a\x16tenter/v1/policy.proto\"\xa8\x01\n\nAssignment\x12\x0c\n\x04goal\x18\x01 \x01(\t\x12\x10\n\x08\x63riteria\x18\x02 \x03(\t\x12 \n\x06\x63hecks\x18\x03 \x03(\x0b\x32\x10.tenter.v1.Check\x12)\n\x0fworkspace_roots\x18\x04 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1d\n\x04risk\x18\x05 \x01(\x0e\x32\x0f.tenter.v1.Risk\x12\x0e\n\x06review\x18\x06 \x01(\x08\"}\n\x05Value\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x0e\n\x04json\x18\x02 \x01(\tH\x00\x12!\n\x05table\x18\x03 \x01(\x0b\x32\x10.tenter.v1.TableH\x00\x12)\n\treference\x18\x04 \x01(\x0b\x32\x14.tenter.v1.ReferenceH\x00\x42\x06\n\x04kind\"=\n\x05Table\x12&\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x16.tenter.v1.TableFormat\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"<\n\tReference\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x04\"=\n\x0eHistoryMessage\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tenter.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xf0\x02\n\x06\x42udget\x12\x16\n\tmax_depth\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x1b\n\x0emax_agent_runs\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x1c\n\x0fmax_delegations\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x1a\n\rmax_llm_calls\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x19\n\x0cmax_parallel\x18\x05 \x01(\rH\x04\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x06 \x01(\x04H\x05\x88\x01\x01\x12\x16\n\ttimeout_s\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x1f\n\x12max_cost_micro_usd\x18\x08 \x01(\x04H\x07\x88\x01\x01\x42\x0c\n\n_max_depthB\x11\n\x0f_max_agent_runsB\x12\n\x10_max_delegationsB\x10\n\x0e_max_llm_callsB\x0f\n\r_max_parallelB\r\n\x0b_max_tokensB\x0c\n\n_timeout_sB\x15\n\x13_max_cost_micro_usd\"\x88\x01\n\x05Usage\x12\x12\n\nagent_runs\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65legations\x18\x02 \x01(\r\x12\x11\n\tllm_calls\x18\x03 \x01(\r\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x04\x12\x15\n\routput_tokens\x18\x05 \x01(\x04\x12\x16\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x04\"\xee\x02\n\x0cThreadResult\x12#\n\x07outcome\x18\x01 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12 \n\x06output\x18\x03 \x01(\x0b\x32\x10.tenter.v1.Value\x12\x11\n\tartifacts\x18\x04 \x03(\t\x12)\n\x08\x63hildren\x18\x05 \x03(\x0b\x32\x17.tenter.v1.ChildOutcome\x12\r\n\x05notes\x18\x06 \x03(\t\x12\x1f\n\x05\x65rror\x18\x07 \x01(\x0b\x32\x10.tenter.v1.Error\x12\x1f\n\x05usage\x18\x08 \x01(\x0b\x32\x10.tenter.v1.Usage\x12-\n\x0cverification\x18\t \x01(\x0b\x32\x17.tenter.v1.Verification\x12!\n\x06\x63hange\x18\n \x01(\x0b\x32\x11.tenter.v1.Change\x12%\n\x08\x65vidence\x18\x0b \x01(\x0b\x32\x13.tenter.v1.Evidence\"e\n\x0c\x43hildOutcome\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12#\n\x07outcome\x18\x03 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12\x0f\n\x07summary\x18\x04 \x01(\t\"a\n\x05\x45rror\x12\x10\n\x08\x63\x61tegory\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\'\n\x07\x64\x65tails\x18\x04 \x03(\x0b\x32\x16.tenter.v1.ErrorDetail\"C\n\x0b\x45rrorDetail\x12\x0b\n\x03loc\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0b\n\x03msg\x18\x03 \x01(\t\x12\x0c\n\x04hint\x18\x04 \x01(\t*\x88\x01\n\x0bTableFormat\x12\x1c\n\x18TABLE_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10TABLE_FORMAT_CSV\x10\x01\x12\x14\n\x10TABLE_FORMAT_TSV\x10\x02\x12\x15\n\x11TABLE_FORMAT_XLSX\x10\x03\x12\x18\n\x14TABLE_FORMAT_PARQUET\x10\x04*?\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02*\x9d\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0e\n\nOUTCOME_OK\x10\x01\x12\x13\n\x0fOUTCOME_PARTIAL\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x12\x13\n\x0fOUTCOME_SKIPPED\x10\x04\x12\x15\n\x11OUTCOME_CANCELLED\x10\x05\x12\x14\n\x10OUTCOME_REJECTED\x10\x06\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15tenter/v1/types.proto\x12\ttenter.v1\x1a\x1atenter/v1/acceptance.proto\x1a\x16tenter/v1/policy.proto\"\xa8\x01\n\nAssignment\x12\x0c\n\x04goal\x18\x01 \x01(\t\x12\x10\n\x08\x63riteria\x18\x02 \x03(\t\x12 \n\x06\x63hecks\x18\x03 \x03(\x0b\x32\x10.tenter.v1.Check\x12)\n\x0fworkspace_roots\x18\x04 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1d\n\x04risk\x18\x05 \x01(\x0e\x32\x0f.tenter.v1.Risk\x12\x0e\n\x06review\x18\x06 \x01(\x08\"\xa0\x01\n\x05Value\x12\x0e\n\x04text\x18\x01 \x01(\tH\x00\x12\x0e\n\x04json\x18\x02 \x01(\tH\x00\x12!\n\x05table\x18\x03 \x01(\x0b\x32\x10.tenter.v1.TableH\x00\x12)\n\treference\x18\x04 \x01(\x0b\x32\x14.tenter.v1.ReferenceH\x00\x12!\n\x05media\x18\x05 \x01(\x0b\x32\x10.tenter.v1.MediaH\x00\x42\x06\n\x04kind\"7\n\x05Media\x12\x12\n\nmedia_type\x18\x01 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\x12\x0c\n\x04name\x18\x03 \x01(\t\"=\n\x05Table\x12&\n\x06\x66ormat\x18\x01 \x01(\x0e\x32\x16.tenter.v1.TableFormat\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"d\n\tReference\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\x12\n\nsize_bytes\x18\x03 \x01(\x04\x12\x12\n\nmedia_type\x18\x04 \x01(\t\x12\x12\n\nmedia_name\x18\x05 \x01(\t\"=\n\x0eHistoryMessage\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tenter.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\"\xf0\x02\n\x06\x42udget\x12\x16\n\tmax_depth\x18\x01 \x01(\rH\x00\x88\x01\x01\x12\x1b\n\x0emax_agent_runs\x18\x02 \x01(\rH\x01\x88\x01\x01\x12\x1c\n\x0fmax_delegations\x18\x03 \x01(\rH\x02\x88\x01\x01\x12\x1a\n\rmax_llm_calls\x18\x04 \x01(\rH\x03\x88\x01\x01\x12\x19\n\x0cmax_parallel\x18\x05 \x01(\rH\x04\x88\x01\x01\x12\x17\n\nmax_tokens\x18\x06 \x01(\x04H\x05\x88\x01\x01\x12\x16\n\ttimeout_s\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x1f\n\x12max_cost_micro_usd\x18\x08 \x01(\x04H\x07\x88\x01\x01\x42\x0c\n\n_max_depthB\x11\n\x0f_max_agent_runsB\x12\n\x10_max_delegationsB\x10\n\x0e_max_llm_callsB\x0f\n\r_max_parallelB\r\n\x0b_max_tokensB\x0c\n\n_timeout_sB\x15\n\x13_max_cost_micro_usd\"\x88\x01\n\x05Usage\x12\x12\n\nagent_runs\x18\x01 \x01(\r\x12\x13\n\x0b\x64\x65legations\x18\x02 \x01(\r\x12\x11\n\tllm_calls\x18\x03 \x01(\r\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x04\x12\x15\n\routput_tokens\x18\x05 \x01(\x04\x12\x16\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x04\"\xee\x02\n\x0cThreadResult\x12#\n\x07outcome\x18\x01 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12 \n\x06output\x18\x03 \x01(\x0b\x32\x10.tenter.v1.Value\x12\x11\n\tartifacts\x18\x04 \x03(\t\x12)\n\x08\x63hildren\x18\x05 \x03(\x0b\x32\x17.tenter.v1.ChildOutcome\x12\r\n\x05notes\x18\x06 \x03(\t\x12\x1f\n\x05\x65rror\x18\x07 \x01(\x0b\x32\x10.tenter.v1.Error\x12\x1f\n\x05usage\x18\x08 \x01(\x0b\x32\x10.tenter.v1.Usage\x12-\n\x0cverification\x18\t \x01(\x0b\x32\x17.tenter.v1.Verification\x12!\n\x06\x63hange\x18\n \x01(\x0b\x32\x11.tenter.v1.Change\x12%\n\x08\x65vidence\x18\x0b \x01(\x0b\x32\x13.tenter.v1.Evidence\"e\n\x0c\x43hildOutcome\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x0c\n\x04path\x18\x02 \x01(\t\x12#\n\x07outcome\x18\x03 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12\x0f\n\x07summary\x18\x04 \x01(\t\"a\n\x05\x45rror\x12\x10\n\x08\x63\x61tegory\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\'\n\x07\x64\x65tails\x18\x04 \x03(\x0b\x32\x16.tenter.v1.ErrorDetail\"C\n\x0b\x45rrorDetail\x12\x0b\n\x03loc\x18\x01 \x01(\t\x12\x0c\n\x04type\x18\x02 \x01(\t\x12\x0b\n\x03msg\x18\x03 \x01(\t\x12\x0c\n\x04hint\x18\x04 \x01(\t*\x88\x01\n\x0bTableFormat\x12\x1c\n\x18TABLE_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n\x10TABLE_FORMAT_CSV\x10\x01\x12\x14\n\x10TABLE_FORMAT_TSV\x10\x02\x12\x15\n\x11TABLE_FORMAT_XLSX\x10\x03\x12\x18\n\x14TABLE_FORMAT_PARQUET\x10\x04*?\n\x04Role\x12\x14\n\x10ROLE_UNSPECIFIED\x10\x00\x12\r\n\tROLE_USER\x10\x01\x12\x12\n\x0eROLE_ASSISTANT\x10\x02*\x9d\x01\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x0e\n\nOUTCOME_OK\x10\x01\x12\x13\n\x0fOUTCOME_PARTIAL\x10\x02\x12\x12\n\x0eOUTCOME_FAILED\x10\x03\x12\x13\n\x0fOUTCOME_SKIPPED\x10\x04\x12\x15\n\x11OUTCOME_CANCELLED\x10\x05\x12\x14\n\x10OUTCOME_REJECTED\x10\x06\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tenter.v1.types_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_TABLEFORMAT']._serialized_start=1725
-  _globals['_TABLEFORMAT']._serialized_end=1861
-  _globals['_ROLE']._serialized_start=1863
-  _globals['_ROLE']._serialized_end=1926
-  _globals['_OUTCOME']._serialized_start=1929
-  _globals['_OUTCOME']._serialized_end=2086
+  _globals['_TABLEFORMAT']._serialized_start=1858
+  _globals['_TABLEFORMAT']._serialized_end=1994
+  _globals['_ROLE']._serialized_start=1996
+  _globals['_ROLE']._serialized_end=2059
+  _globals['_OUTCOME']._serialized_start=2062
+  _globals['_OUTCOME']._serialized_end=2219
   _globals['_ASSIGNMENT']._serialized_start=89
   _globals['_ASSIGNMENT']._serialized_end=257
-  _globals['_VALUE']._serialized_start=259
-  _globals['_VALUE']._serialized_end=384
-  _globals['_TABLE']._serialized_start=386
-  _globals['_TABLE']._serialized_end=447
-  _globals['_REFERENCE']._serialized_start=449
-  _globals['_REFERENCE']._serialized_end=509
-  _globals['_HISTORYMESSAGE']._serialized_start=511
-  _globals['_HISTORYMESSAGE']._serialized_end=572
-  _globals['_BUDGET']._serialized_start=575
-  _globals['_BUDGET']._serialized_end=943
-  _globals['_USAGE']._serialized_start=946
-  _globals['_USAGE']._serialized_end=1082
-  _globals['_THREADRESULT']._serialized_start=1085
-  _globals['_THREADRESULT']._serialized_end=1451
-  _globals['_CHILDOUTCOME']._serialized_start=1453
-  _globals['_CHILDOUTCOME']._serialized_end=1554
-  _globals['_ERROR']._serialized_start=1556
-  _globals['_ERROR']._serialized_end=1653
-  _globals['_ERRORDETAIL']._serialized_start=1655
-  _globals['_ERRORDETAIL']._serialized_end=1722
+  _globals['_VALUE']._serialized_start=260
+  _globals['_VALUE']._serialized_end=420
+  _globals['_MEDIA']._serialized_start=422
+  _globals['_MEDIA']._serialized_end=477
+  _globals['_TABLE']._serialized_start=479
+  _globals['_TABLE']._serialized_end=540
+  _globals['_REFERENCE']._serialized_start=542
+  _globals['_REFERENCE']._serialized_end=642
+  _globals['_HISTORYMESSAGE']._serialized_start=644
+  _globals['_HISTORYMESSAGE']._serialized_end=705
+  _globals['_BUDGET']._serialized_start=708
+  _globals['_BUDGET']._serialized_end=1076
+  _globals['_USAGE']._serialized_start=1079
+  _globals['_USAGE']._serialized_end=1215
+  _globals['_THREADRESULT']._serialized_start=1218
+  _globals['_THREADRESULT']._serialized_end=1584
+  _globals['_CHILDOUTCOME']._serialized_start=1586
+  _globals['_CHILDOUTCOME']._serialized_end=1687
+  _globals['_ERROR']._serialized_start=1689
+  _globals['_ERROR']._serialized_end=1786
+  _globals['_ERRORDETAIL']._serialized_start=1788
+  _globals['_ERRORDETAIL']._serialized_end=1855
 # @@protoc_insertion_point(module_scope)

@@ -156,6 +156,7 @@ class Value(_message.Message):
     JSON_FIELD_NUMBER: _builtins.int
     TABLE_FIELD_NUMBER: _builtins.int
     REFERENCE_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     json: _builtins.str
     """One JSON document. It is a string so that large integers survive."""
@@ -167,6 +168,10 @@ class Value(_message.Message):
         As an input, it copies a value out of an earlier run.
         """
 
+    @_builtins.property
+    def media(self) -> Global___Media:
+        """Events hold a reference in its place, whatever its size."""
+
     def __init__(
         self,
         *,
@@ -174,16 +179,49 @@ class Value(_message.Message):
         json: _builtins.str = ...,
         table: Global___Table | None = ...,
         reference: Global___Reference | None = ...,
+        media: Global___Media | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["json", b"json", "kind", b"kind", "reference", b"reference", "table", b"table", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["json", b"json", "kind", b"kind", "media", b"media", "reference", b"reference", "table", b"table", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json", "kind", b"kind", "reference", b"reference", "table", b"table", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["json", b"json", "kind", b"kind", "media", b"media", "reference", b"reference", "table", b"table", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["text", "json", "table", "reference"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["text", "json", "table", "reference", "media"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Value: _TypeAlias = Value  # noqa: Y015
+
+@_typing.final
+class Media(_message.Message):
+    """An image or a PDF, as it was saved. A model is shown it as such."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    media_type: _builtins.str
+    """`image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`. The
+    server sets it from the bytes, and refuses any other kind of file.
+    """
+    data: _builtins.bytes
+    """At most 20 MiB."""
+    name: _builtins.str
+    """The file's name, if it has one. At most 255 bytes."""
+    def __init__(
+        self,
+        *,
+        media_type: _builtins.str = ...,
+        data: _builtins.bytes = ...,
+        name: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "media_type", b"media_type", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Media: _TypeAlias = Media  # noqa: Y015
 
 @_typing.final
 class Table(_message.Message):
@@ -218,21 +256,28 @@ class Reference(_message.Message):
     RUN_ID_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    MEDIA_TYPE_FIELD_NUMBER: _builtins.int
+    MEDIA_NAME_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     key: _builtins.str
     """A blackboard key, or the `sha256:...` key of a value that an event left out."""
     size_bytes: _builtins.int
     """Set by the server; it need not be set in a request."""
+    media_type: _builtins.str
+    """The `media_type` and `name` of a Media that an event left out. Set by the server."""
+    media_name: _builtins.str
     def __init__(
         self,
         *,
         run_id: _builtins.str = ...,
         key: _builtins.str = ...,
         size_bytes: _builtins.int = ...,
+        media_type: _builtins.str = ...,
+        media_name: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "run_id", b"run_id", "size_bytes", b"size_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "media_name", b"media_name", "media_type", b"media_type", "run_id", b"run_id", "size_bytes", b"size_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError,
 
 from tenter import frames
 from tenter.errors import Failure
+from tenter.media import Media, decode_media
 from tenter.v1.worker_service_pb2 import Data, NamedData
 from tenter.worker.call import Call
 from tenter.worker.misfit import misfit
@@ -52,6 +53,8 @@ def to_native(data: Data) -> Any:
             return json.loads(data.json)
         case "frame":
             return frames.to_native(data.frame)
+        case "media":
+            return decode_media(data.media)
         case _:
             return None
 
@@ -75,6 +78,8 @@ class _Input:
                 if self._takes_dataframe or self._takes_series:
                     return self._adapter.validate_python(json.loads(data.json))
                 return self._adapter.validate_json(data.json)
+            if data.HasField("media"):
+                return self._adapter.validate_python(decode_media(data.media))
             if not data.HasField("frame"):
                 return self._adapter.validate_python(data.text)
             if self._takes_series and len(data.frame.columns) == 1:
@@ -86,9 +91,14 @@ class _Input:
             raise misfit("data", "bad_input", "an input does not fit", error, name) from None
 
 
+def is_beyond_json(kind: object) -> bool:
+    """Whether values of this class travel as a table or as media."""
+    return frames.is_table_type(kind) or (isinstance(kind, type) and issubclass(kind, Media))
+
+
 def adapter_for(annotation: Any) -> TypeAdapter[Any]:
-    """Pydantic has no schema for a table, so it is only asked to check the class."""
-    if any(frames.is_table_type(kind) for kind in alternatives(annotation)):
+    """Pydantic has no schema for a table or for media, so it is only asked to check the class."""
+    if any(is_beyond_json(kind) for kind in alternatives(annotation)):
         return TypeAdapter(annotation, config=ConfigDict(arbitrary_types_allowed=True))
     return TypeAdapter(annotation)
 

@@ -27,7 +27,7 @@ class ComponentResult(Generic[T]):
     result: T
     """The step's JSON result: a Pydantic model or a dict."""
     outputs: Mapping[str, Any] = field(default_factory=dict)
-    """By port: text, JSON values, DataFrames and Series."""
+    """By port: text, JSON values, DataFrames, Series and `Media`."""
     warnings: Sequence[str] = ()
     """They join the result's `warnings`, and become the caveats of its interpretation."""
     description: Sequence[str] = ()

@@ -948,6 +948,8 @@ export type Thread = Message<"tenter.v1.Thread"> & {
   waitingOn: Wait[];
 
   /**
+   * Why a model call that is being retried last failed, or else the last error in the log.
+   *
    * @generated from field: tenter.v1.Error last_error = 9;
    */
   lastError?: Error | undefined;

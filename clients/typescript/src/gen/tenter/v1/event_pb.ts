@@ -12,7 +12,7 @@ import type { Change, ChangeState, Verification } from "./acceptance_pb.js";
 import { file_tenter_v1_acceptance } from "./acceptance_pb.js";
 import type { ApprovalRequested, ApprovalSettled, Network, Policy, Sandbox } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
-import type { Assignment, Budget, Error, ThreadResult, Value } from "./types_pb.js";
+import type { Assignment, Budget, Error, Reference, ThreadResult, Value } from "./types_pb.js";
 import { file_tenter_v1_types } from "./types_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -20,7 +20,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/event.proto.
  */
 export const file_tenter_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSKBAQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCJlCgVEZWx0YRIRCgl0aHJlYWRfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIMCgR0ZXh0GAMgASgJEgwKBGNhbGwYBCABKAQSDwoHYXR0ZW1wdBgFIAEoDRIOCgZvZmZzZXQYBiABKAQiLwoJSGVhcnRiZWF0EgsKA3NlcRgBIAEoBBIVCg1wYXJrZWRfcmVhc29uGAIgASgJIuYKCgVFdmVudBILCgNzZXEYASABKAQSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcnVuX2lkGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRIMCgRwYXRoGAUgASgJEhAKCHRyYWNlX2lkGAYgASgJEg8KB3NwYW5faWQYByABKAkSJQoHc3Bhd25lZBgQIAEoCzISLnRlbnRlci52MS5TcGF3bmVkSAASJQoHc3RhcnRlZBgRIAEoCzISLnRlbnRlci52MS5TdGFydGVkSAASJgoIbGxtX2NhbGwYEiABKAsyEi50ZW50ZXIudjEuTGxtQ2FsbEgAEioKCmxsbV9yZXN1bHQYEyABKAsyFC50ZW50ZXIudjEuTGxtUmVzdWx0SAASKAoJdG9vbF9jYWxsGBQgASgLMhMudGVudGVyLnYxLlRvb2xDYWxsSAASLAoLdG9vbF9yZXN1bHQYFSABKAsyFS50ZW50ZXIudjEuVG9vbFJlc3VsdEgAEiUKB3N0ZWVyZWQYFiABKAsyEi50ZW50ZXIudjEuU3RlZXJlZEgAEjAKDXN0ZWVyX3NldHRsZWQYFyABKAsyFy50ZW50ZXIudjEuU3RlZXJTZXR0bGVkSAASJwoIZmFsbGJhY2sYGCABKAsyEy50ZW50ZXIudjEuRmFsbGJhY2tIABIlCgdza2lwcGVkGBkgASgLMhIudGVudGVyLnYxLlNraXBwZWRIABIhCgVlcnJvchgaIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEiMKB3JlZnVzZWQYGyABKAsyEC50ZW50ZXIudjEuRXJyb3JIABInCghzdG9wcGluZxgcIAEoCzITLnRlbnRlci52MS5TdG9wcGluZ0gAEiEKBWVuZGVkGB0gASgLMhAudGVudGVyLnYxLkVuZGVkSAASKwoKY2hlY2twb2ludBgeIAEoCzIVLnRlbnRlci52MS5DaGVja3BvaW50SAASKQoJc3VzcGVuZGVkGB8gASgLMhQudGVudGVyLnYxLlN1c3BlbmRlZEgAEiUKB3Jlc3VtZWQYICABKAsyEi50ZW50ZXIudjEuUmVzdW1lZEgAEi4KDHN0ZXBfc3RhcnRlZBghIAEoCzIWLnRlbnRlci52MS5TdGVwU3RhcnRlZEgAEioKCnN0ZXBfZW5kZWQYIiABKAsyFC50ZW50ZXIudjEuU3RlcEVuZGVkSAASJwoKcG9saWN5X3NldBgjIAEoCzIRLnRlbnRlci52MS5Qb2xpY3lIABI6ChJhcHByb3ZhbF9yZXF1ZXN0ZWQYJCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABI2ChBhcHByb3ZhbF9zZXR0bGVkGCUgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZEgAEjQKD3Rvb2xfZGlzcGF0Y2hlZBgmIAEoCzIZLnRlbnRlci52MS5Ub29sRGlzcGF0Y2hlZEgAEi4KDGZpbGVzX29wZW5lZBgnIAEoCzIWLnRlbnRlci52MS5GaWxlc09wZW5lZEgAEikKCXZlcmlmeWluZxgoIAEoCzIULnRlbnRlci52MS5WZXJpZnlpbmdIABIrCgh2ZXJpZmllZBgpIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb25IABIpCglhY2NlcHRpbmcYKiABKAsyFC50ZW50ZXIudjEuQWNjZXB0aW5nSAASMgoOY2hhbmdlX3NldHRsZWQYKyABKAsyGC50ZW50ZXIudjEuQ2hhbmdlU2V0dGxlZEgAQgYKBGtpbmQi1wMKB1NwYXduZWQSGAoQcGFyZW50X3RocmVhZF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGtpbmQYAyABKAkSKQoKYXNzaWdubWVudBgEIAEoCzIVLnRlbnRlci52MS5Bc3NpZ25tZW50Ei4KBmlucHV0cxgFIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLklucHV0c0VudHJ5EhIKCmlucHV0X2tleXMYBiADKAkSIQoGYnVkZ2V0GAcgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIuCgZsYWJlbHMYCCADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAkgASgJEhUKDWRlbGVnYXRpb25faWQYCiABKAkSIQoGcG9saWN5GAsgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgMIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiCQoHU3RhcnRlZCJcCgdMbG1DYWxsEg0KBW1vZGVsGAEgASgJEg4KBnN0ZWVycxgCIAMoBBIOCgZyZXBlYXQYAyABKAgSDAoEc3RlcBgEIAEoBBIUCgxyZXF1ZXN0X2hhc2gYBSABKAkixgIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBCJJCghUb29sQ2FsbBIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgJEiMKCWFyZ3VtZW50cxgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZSKXAQoKVG9vbFJlc3VsdBIMCgRjYWxsGAEgASgEEiUKBnN0YXR1cxgCIAEoDjIVLnRlbnRlci52MS5Ub29sU3RhdHVzEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIWCglleGl0X2NvZGUYBCABKAVIAIgBARIMCgR0cmVlGAUgASgJQgwKCl9leGl0X2NvZGUiLQoHU3RlZXJlZBIPCgdtZXNzYWdlGAEgASgJEhEKCWludGVycnVwdBgCIAEoCCJDCgxTdGVlclNldHRsZWQSDQoFc3RlZXIYASABKAQSFgoJZGVsaXZlcmVkGAIgASgISACIAQFCDAoKX2RlbGl2ZXJlZCI8CghGYWxsYmFjaxIPCgdiYWNrZW5kGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIPCgdzdGVwX2lkGAMgASgJIkkKB1NraXBwZWQSDAoEcGF0aBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEh8KBWVycm9yGAMgASgLMhAudGVudGVyLnYxLkVycm9yIisKCFN0b3BwaW5nEh8KBWNhdXNlGAEgASgLMhAudGVudGVyLnYxLkVycm9yIjAKBUVuZGVkEicKBnJlc3VsdBgBIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQiGgoKQ2hlY2twb2ludBIMCgRuYW1lGAEgASgJIgsKCVN1c3BlbmRlZCIfCgdSZXN1bWVkEhQKDGFmdGVyX291dGFnZRgBIAEoCCI8CgtTdGVwU3RhcnRlZBIKCgJpZBgBIAEoCRIRCgljb21wb25lbnQYAiABKAkSDgoGcGFyZW50GAMgASgEIrwCCglTdGVwRW5kZWQSDAoEc3RlcBgBIAEoBBIKCgJpZBgCIAEoCRIlCgZzdGF0dXMYAyABKA4yFS50ZW50ZXIudjEuU3RlcFN0YXR1cxIgCgZyZXN1bHQYBCABKAsyEC50ZW50ZXIudjEuVmFsdWUSMgoHb3V0cHV0cxgFIAMoCzIhLnRlbnRlci52MS5TdGVwRW5kZWQuT3V0cHV0c0VudHJ5Eh8KBWVycm9yGAYgASgLMhAudGVudGVyLnYxLkVycm9yEiAKBnBhcmFtcxgHIAEoCzIQLnRlbnRlci52MS5WYWx1ZRITCgtkZXNjcmlwdGlvbhgIIAMoCRpACgxPdXRwdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ASJoCg5Ub29sRGlzcGF0Y2hlZBIMCgRjYWxsGAEgASgEEiMKB3NhbmRib3gYAiABKA4yEi50ZW50ZXIudjEuU2FuZGJveBIjCgduZXR3b3JrGAMgASgOMhIudGVudGVyLnYxLk5ldHdvcmsiGwoLRmlsZXNPcGVuZWQSDAoEdHJlZRgBIAEoCSIuCglWZXJpZnlpbmcSIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIlCglBY2NlcHRpbmcSDAoEZnJvbRgBIAEoCRIKCgJ0bxgCIAEoCSJ6Cg1DaGFuZ2VTZXR0bGVkEhEKCXRocmVhZF9pZBgBIAEoCRIlCgVzdGF0ZRgCIAEoDjIWLnRlbnRlci52MS5DaGFuZ2VTdGF0ZRIMCgR0cmVlGAMgASgJEhEKCWNvbmZsaWN0cxgEIAMoCRIOCgZyZWFzb24YBSABKAkqhQEKClRvb2xTdGF0dXMSGwoXVE9PTF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5UT09MX1NUQVRVU19PSxABEhUKEVRPT0xfU1RBVFVTX0VSUk9SEAISFwoTVE9PTF9TVEFUVVNfVU5LTk9XThADEhYKElRPT0xfU1RBVFVTX0RFTklFRBAEKogBCgpTdGVwU3RhdHVzEhsKF1NURVBfU1RBVFVTX1VOU1BFQ0lGSUVEEAASEgoOU1RFUF9TVEFUVVNfT0sQARIYChRTVEVQX1NUQVRVU19SRVBBSVJFRBACEhYKElNURVBfU1RBVFVTX0ZBSUxFRBADEhcKE1NURVBfU1RBVFVTX1NLSVBQRUQQBGIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSKBAQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCJlCgVEZWx0YRIRCgl0aHJlYWRfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIMCgR0ZXh0GAMgASgJEgwKBGNhbGwYBCABKAQSDwoHYXR0ZW1wdBgFIAEoDRIOCgZvZmZzZXQYBiABKAQiLwoJSGVhcnRiZWF0EgsKA3NlcRgBIAEoBBIVCg1wYXJrZWRfcmVhc29uGAIgASgJIpELCgVFdmVudBILCgNzZXEYASABKAQSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcnVuX2lkGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRIMCgRwYXRoGAUgASgJEhAKCHRyYWNlX2lkGAYgASgJEg8KB3NwYW5faWQYByABKAkSJQoHc3Bhd25lZBgQIAEoCzISLnRlbnRlci52MS5TcGF3bmVkSAASJQoHc3RhcnRlZBgRIAEoCzISLnRlbnRlci52MS5TdGFydGVkSAASJgoIbGxtX2NhbGwYEiABKAsyEi50ZW50ZXIudjEuTGxtQ2FsbEgAEioKCmxsbV9yZXN1bHQYEyABKAsyFC50ZW50ZXIudjEuTGxtUmVzdWx0SAASKAoJdG9vbF9jYWxsGBQgASgLMhMudGVudGVyLnYxLlRvb2xDYWxsSAASLAoLdG9vbF9yZXN1bHQYFSABKAsyFS50ZW50ZXIudjEuVG9vbFJlc3VsdEgAEiUKB3N0ZWVyZWQYFiABKAsyEi50ZW50ZXIudjEuU3RlZXJlZEgAEjAKDXN0ZWVyX3NldHRsZWQYFyABKAsyFy50ZW50ZXIudjEuU3RlZXJTZXR0bGVkSAASJwoIZmFsbGJhY2sYGCABKAsyEy50ZW50ZXIudjEuRmFsbGJhY2tIABIlCgdza2lwcGVkGBkgASgLMhIudGVudGVyLnYxLlNraXBwZWRIABIhCgVlcnJvchgaIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEiMKB3JlZnVzZWQYGyABKAsyEC50ZW50ZXIudjEuRXJyb3JIABInCghzdG9wcGluZxgcIAEoCzITLnRlbnRlci52MS5TdG9wcGluZ0gAEiEKBWVuZGVkGB0gASgLMhAudGVudGVyLnYxLkVuZGVkSAASKwoKY2hlY2twb2ludBgeIAEoCzIVLnRlbnRlci52MS5DaGVja3BvaW50SAASKQoJc3VzcGVuZGVkGB8gASgLMhQudGVudGVyLnYxLlN1c3BlbmRlZEgAEiUKB3Jlc3VtZWQYICABKAsyEi50ZW50ZXIudjEuUmVzdW1lZEgAEi4KDHN0ZXBfc3RhcnRlZBghIAEoCzIWLnRlbnRlci52MS5TdGVwU3RhcnRlZEgAEioKCnN0ZXBfZW5kZWQYIiABKAsyFC50ZW50ZXIudjEuU3RlcEVuZGVkSAASJwoKcG9saWN5X3NldBgjIAEoCzIRLnRlbnRlci52MS5Qb2xpY3lIABI6ChJhcHByb3ZhbF9yZXF1ZXN0ZWQYJCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABI2ChBhcHByb3ZhbF9zZXR0bGVkGCUgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZEgAEjQKD3Rvb2xfZGlzcGF0Y2hlZBgmIAEoCzIZLnRlbnRlci52MS5Ub29sRGlzcGF0Y2hlZEgAEi4KDGZpbGVzX29wZW5lZBgnIAEoCzIWLnRlbnRlci52MS5GaWxlc09wZW5lZEgAEikKCXZlcmlmeWluZxgoIAEoCzIULnRlbnRlci52MS5WZXJpZnlpbmdIABIrCgh2ZXJpZmllZBgpIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb25IABIpCglhY2NlcHRpbmcYKiABKAsyFC50ZW50ZXIudjEuQWNjZXB0aW5nSAASMgoOY2hhbmdlX3NldHRsZWQYKyABKAsyGC50ZW50ZXIudjEuQ2hhbmdlU2V0dGxlZEgAEikKCWNvbXBhY3RlZBgsIAEoCzIULnRlbnRlci52MS5Db21wYWN0ZWRIAEIGCgRraW5kItcDCgdTcGF3bmVkEhgKEHBhcmVudF90aHJlYWRfaWQYASABKAkSDwoHcHJvZmlsZRgCIAEoCRIMCgRraW5kGAMgASgJEikKCmFzc2lnbm1lbnQYBCABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIuCgZpbnB1dHMYBSADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5JbnB1dHNFbnRyeRISCgppbnB1dF9rZXlzGAYgAygJEiEKBmJ1ZGdldBgHIAEoCzIRLnRlbnRlci52MS5CdWRnZXQSLgoGbGFiZWxzGAggAygLMh4udGVudGVyLnYxLlNwYXduZWQuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgJIAEoCRIVCg1kZWxlZ2F0aW9uX2lkGAogASgJEiEKBnBvbGljeRgLIAEoCzIRLnRlbnRlci52MS5Qb2xpY3kSEwoLYXV0b19hY2NlcHQYDCABKAgaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIgkKB1N0YXJ0ZWQicAoHTGxtQ2FsbBINCgVtb2RlbBgBIAEoCRIOCgZzdGVlcnMYAiADKAQSDgoGcmVwZWF0GAMgASgIEgwKBHN0ZXAYBCABKAQSFAoMcmVxdWVzdF9oYXNoGAUgASgJEhIKCmNvbXBhY3Rpb24YBiABKAgixgIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBCJJCghUb29sQ2FsbBIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgJEiMKCWFyZ3VtZW50cxgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZSK8AQoKVG9vbFJlc3VsdBIMCgRjYWxsGAEgASgEEiUKBnN0YXR1cxgCIAEoDjIVLnRlbnRlci52MS5Ub29sU3RhdHVzEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIWCglleGl0X2NvZGUYBCABKAVIAIgBARIMCgR0cmVlGAUgASgJEiMKBW1lZGlhGAYgAygLMhQudGVudGVyLnYxLlJlZmVyZW5jZUIMCgpfZXhpdF9jb2RlIi0KB1N0ZWVyZWQSDwoHbWVzc2FnZRgBIAEoCRIRCglpbnRlcnJ1cHQYAiABKAgiQwoMU3RlZXJTZXR0bGVkEg0KBXN0ZWVyGAEgASgEEhYKCWRlbGl2ZXJlZBgCIAEoCEgAiAEBQgwKCl9kZWxpdmVyZWQiSwoIRmFsbGJhY2sSDwoHYmFja2VuZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDwoHc3RlcF9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCSJrCglDb21wYWN0ZWQSEAoIbWVzc2FnZXMYASABKA0SFQoNdG9rZW5zX2JlZm9yZRgCIAEoBBIUCgx0b2tlbnNfYWZ0ZXIYAyABKAQSHwoFZXJyb3IYBCABKAsyEC50ZW50ZXIudjEuRXJyb3IiSQoHU2tpcHBlZBIMCgRwYXRoGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3IiKwoIU3RvcHBpbmcSHwoFY2F1c2UYASABKAsyEC50ZW50ZXIudjEuRXJyb3IiMAoFRW5kZWQSJwoGcmVzdWx0GAEgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdCIaCgpDaGVja3BvaW50EgwKBG5hbWUYASABKAkiCwoJU3VzcGVuZGVkIh8KB1Jlc3VtZWQSFAoMYWZ0ZXJfb3V0YWdlGAEgASgIIjwKC1N0ZXBTdGFydGVkEgoKAmlkGAEgASgJEhEKCWNvbXBvbmVudBgCIAEoCRIOCgZwYXJlbnQYAyABKAQivAIKCVN0ZXBFbmRlZBIMCgRzdGVwGAEgASgEEgoKAmlkGAIgASgJEiUKBnN0YXR1cxgDIAEoDjIVLnRlbnRlci52MS5TdGVwU3RhdHVzEiAKBnJlc3VsdBgEIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIyCgdvdXRwdXRzGAUgAygLMiEudGVudGVyLnYxLlN0ZXBFbmRlZC5PdXRwdXRzRW50cnkSHwoFZXJyb3IYBiABKAsyEC50ZW50ZXIudjEuRXJyb3ISIAoGcGFyYW1zGAcgASgLMhAudGVudGVyLnYxLlZhbHVlEhMKC2Rlc2NyaXB0aW9uGAggAygJGkAKDE91dHB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBImgKDlRvb2xEaXNwYXRjaGVkEgwKBGNhbGwYASABKAQSIwoHc2FuZGJveBgCIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYAyABKA4yEi50ZW50ZXIudjEuTmV0d29yayIbCgtGaWxlc09wZW5lZBIMCgR0cmVlGAEgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKCUFjY2VwdGluZxIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJInoKDUNoYW5nZVNldHRsZWQSEQoJdGhyZWFkX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYudGVudGVyLnYxLkNoYW5nZVN0YXRlEgwKBHRyZWUYAyABKAkSEQoJY29uZmxpY3RzGAQgAygJEg4KBnJlYXNvbhgFIAEoCSqFAQoKVG9vbFN0YXR1cxIbChdUT09MX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlRPT0xfU1RBVFVTX09LEAESFQoRVE9PTF9TVEFUVVNfRVJST1IQAhIXChNUT09MX1NUQVRVU19VTktOT1dOEAMSFgoSVE9PTF9TVEFUVVNfREVOSUVEEAQqiAEKClN0ZXBTdGF0dXMSGwoXU1RFUF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5TVEVQX1NUQVRVU19PSxABEhgKFFNURVBfU1RBVFVTX1JFUEFJUkVEEAISFgoSU1RFUF9TVEFUVVNfRkFJTEVEEAMSFwoTU1RFUF9TVEFUVVNfU0tJUFBFRBAEYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * One message of a stream. It always fits gRPC's default limit of 4 MiB.
@@ -364,6 +364,12 @@ export type Event = Message<"tenter.v1.Event"> & {
      */
     value: ChangeSettled;
     case: "changeSettled";
+  } | {
+    /**
+     * @generated from field: tenter.v1.Compacted compacted = 44;
+     */
+    value: Compacted;
+    case: "compacted";
   } | { case: undefined; value?: undefined };
 };
 
@@ -498,7 +504,8 @@ export type LlmCall = Message<"tenter.v1.LlmCall"> & {
   steers: bigint[];
 
   /**
-   * It makes again a call that a restart cut off, and is not counted twice.
+   * It makes again a call that ended `cut_by_restart` or `superseded`, and is not
+   * counted twice.
    *
    * @generated from field: bool repeat = 3;
    */
@@ -520,6 +527,14 @@ export type LlmCall = Message<"tenter.v1.LlmCall"> & {
    * @generated from field: string request_hash = 5;
    */
   requestHash: string;
+
+  /**
+   * It asks for a summary of old turns, and a `compacted` follows. It takes no steers,
+   * and its text is no answer and has no deltas.
+   *
+   * @generated from field: bool compaction = 6;
+   */
+  compaction: boolean;
 };
 
 /**
@@ -694,6 +709,13 @@ export type ToolResult = Message<"tenter.v1.ToolResult"> & {
    * @generated from field: string tree = 5;
    */
   tree: string;
+
+  /**
+   * The images and PDFs that the model is shown with `output`. Read them with GetValue.
+   *
+   * @generated from field: repeated tenter.v1.Reference media = 6;
+   */
+  media: Reference[];
 };
 
 /**
@@ -763,7 +785,7 @@ export const SteerSettledSchema: GenMessage<SteerSettled> = /*@__PURE__*/
  */
 export type Fallback = Message<"tenter.v1.Fallback"> & {
   /**
-   * The backend that takes over.
+   * The backend that takes over. Empty if `model` is set.
    *
    * @generated from field: string backend = 1;
    */
@@ -780,6 +802,13 @@ export type Fallback = Message<"tenter.v1.Fallback"> & {
    * @generated from field: string step_id = 3;
    */
   stepId: string;
+
+  /**
+   * Set if another model takes over one call: its alias under `llm.models`.
+   *
+   * @generated from field: string model = 4;
+   */
+  model: string;
 };
 
 /**
@@ -788,6 +817,46 @@ export type Fallback = Message<"tenter.v1.Fallback"> & {
  */
 export const FallbackSchema: GenMessage<Fallback> = /*@__PURE__*/
   messageDesc(file_tenter_v1_event, 12);
+
+/**
+ * The oldest turns of a conversation gave way, so that it fits the model's window.
+ *
+ * @generated from message tenter.v1.Compacted
+ */
+export type Compacted = Message<"tenter.v1.Compacted"> & {
+  /**
+   * How many messages the model no longer sees.
+   *
+   * @generated from field: uint32 messages = 1;
+   */
+  messages: number;
+
+  /**
+   * Tenter's estimates of the request's size.
+   *
+   * @generated from field: uint64 tokens_before = 2;
+   */
+  tokensBefore: bigint;
+
+  /**
+   * @generated from field: uint64 tokens_after = 3;
+   */
+  tokensAfter: bigint;
+
+  /**
+   * Set if no summary could be had, so that the turns were dropped without one.
+   *
+   * @generated from field: tenter.v1.Error error = 4;
+   */
+  error?: Error | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.Compacted.
+ * Use `create(CompactedSchema)` to create a new message.
+ */
+export const CompactedSchema: GenMessage<Compacted> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_event, 13);
 
 /**
  * A delegation of this thread was not started.
@@ -818,7 +887,7 @@ export type Skipped = Message<"tenter.v1.Skipped"> & {
  * Use `create(SkippedSchema)` to create a new message.
  */
 export const SkippedSchema: GenMessage<Skipped> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 13);
+  messageDesc(file_tenter_v1_event, 14);
 
 /**
  * The thread and all below it are being stopped. Their `ended` events follow,
@@ -840,7 +909,7 @@ export type Stopping = Message<"tenter.v1.Stopping"> & {
  * Use `create(StoppingSchema)` to create a new message.
  */
 export const StoppingSchema: GenMessage<Stopping> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 14);
+  messageDesc(file_tenter_v1_event, 15);
 
 /**
  * The thread's last event, but for an Accept of a root's change. All its children
@@ -860,7 +929,7 @@ export type Ended = Message<"tenter.v1.Ended"> & {
  * Use `create(EndedSchema)` to create a new message.
  */
 export const EndedSchema: GenMessage<Ended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 15);
+  messageDesc(file_tenter_v1_event, 16);
 
 /**
  * The thread noted something that could differ after a restart.
@@ -881,7 +950,7 @@ export type Checkpoint = Message<"tenter.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 16);
+  messageDesc(file_tenter_v1_event, 17);
 
 /**
  * The server shut down in good order. The run goes on when one starts.
@@ -896,7 +965,7 @@ export type Suspended = Message<"tenter.v1.Suspended"> & {
  * Use `create(SuspendedSchema)` to create a new message.
  */
 export const SuspendedSchema: GenMessage<Suspended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 17);
+  messageDesc(file_tenter_v1_event, 18);
 
 /**
  * The run goes on after a restart, or on another replica.
@@ -917,7 +986,7 @@ export type Resumed = Message<"tenter.v1.Resumed"> & {
  * Use `create(ResumedSchema)` to create a new message.
  */
 export const ResumedSchema: GenMessage<Resumed> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 18);
+  messageDesc(file_tenter_v1_event, 19);
 
 /**
  * A step of a pipeline begins, or the one call of a `function` agent.
@@ -950,7 +1019,7 @@ export type StepStarted = Message<"tenter.v1.StepStarted"> & {
  * Use `create(StepStartedSchema)` to create a new message.
  */
 export const StepStartedSchema: GenMessage<StepStarted> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 19);
+  messageDesc(file_tenter_v1_event, 20);
 
 /**
  * A step is over. Every `step_started` gets exactly one.
@@ -1014,7 +1083,7 @@ export type StepEnded = Message<"tenter.v1.StepEnded"> & {
  * Use `create(StepEndedSchema)` to create a new message.
  */
 export const StepEndedSchema: GenMessage<StepEnded> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 20);
+  messageDesc(file_tenter_v1_event, 21);
 
 /**
  * Policy has allowed a tool call, and it runs now, with these rights.
@@ -1045,7 +1114,7 @@ export type ToolDispatched = Message<"tenter.v1.ToolDispatched"> & {
  * Use `create(ToolDispatchedSchema)` to create a new message.
  */
 export const ToolDispatchedSchema: GenMessage<ToolDispatched> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 21);
+  messageDesc(file_tenter_v1_event, 22);
 
 /**
  * The thread's files are fixed as its parent, or the user, has them now.
@@ -1066,7 +1135,7 @@ export type FilesOpened = Message<"tenter.v1.FilesOpened"> & {
  * Use `create(FilesOpenedSchema)` to create a new message.
  */
 export const FilesOpenedSchema: GenMessage<FilesOpened> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 22);
+  messageDesc(file_tenter_v1_event, 23);
 
 /**
  * The thread has finished, and the host verifies its work. A `verified` follows.
@@ -1087,7 +1156,7 @@ export type Verifying = Message<"tenter.v1.Verifying"> & {
  * Use `create(VerifyingSchema)` to create a new message.
  */
 export const VerifyingSchema: GenMessage<Verifying> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 23);
+  messageDesc(file_tenter_v1_event, 24);
 
 /**
  * A root's change is about to be written to the user's folder. From here it is
@@ -1114,7 +1183,7 @@ export type Accepting = Message<"tenter.v1.Accepting"> & {
  * Use `create(AcceptingSchema)` to create a new message.
  */
 export const AcceptingSchema: GenMessage<Accepting> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 24);
+  messageDesc(file_tenter_v1_event, 25);
 
 /**
  * A child's change was merged into this thread's files, or could not be. On a
@@ -1161,7 +1230,7 @@ export type ChangeSettled = Message<"tenter.v1.ChangeSettled"> & {
  * Use `create(ChangeSettledSchema)` to create a new message.
  */
 export const ChangeSettledSchema: GenMessage<ChangeSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 25);
+  messageDesc(file_tenter_v1_event, 26);
 
 /**
  * How a tool call went.

@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/types.proto.
  */
 export const file_tenter_v1_types: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvdHlwZXMucHJvdG8SCXRlbnRlci52MSKoAQoKQXNzaWdubWVudBIMCgRnb2FsGAEgASgJEhAKCGNyaXRlcmlhGAIgAygJEiAKBmNoZWNrcxgDIAMoCzIQLnRlbnRlci52MS5DaGVjaxIpCg93b3Jrc3BhY2Vfcm9vdHMYBCABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoEcmlzaxgFIAEoDjIPLnRlbnRlci52MS5SaXNrEg4KBnJldmlldxgGIAEoCCJ9CgVWYWx1ZRIOCgR0ZXh0GAEgASgJSAASDgoEanNvbhgCIAEoCUgAEiEKBXRhYmxlGAMgASgLMhAudGVudGVyLnYxLlRhYmxlSAASKQoJcmVmZXJlbmNlGAQgASgLMhQudGVudGVyLnYxLlJlZmVyZW5jZUgAQgYKBGtpbmQiPQoFVGFibGUSJgoGZm9ybWF0GAEgASgOMhYudGVudGVyLnYxLlRhYmxlRm9ybWF0EgwKBGRhdGEYAiABKAwiPAoJUmVmZXJlbmNlEg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkSEgoKc2l6ZV9ieXRlcxgDIAEoBCI9Cg5IaXN0b3J5TWVzc2FnZRIdCgRyb2xlGAEgASgOMg8udGVudGVyLnYxLlJvbGUSDAoEdGV4dBgCIAEoCSLwAgoGQnVkZ2V0EhYKCW1heF9kZXB0aBgBIAEoDUgAiAEBEhsKDm1heF9hZ2VudF9ydW5zGAIgASgNSAGIAQESHAoPbWF4X2RlbGVnYXRpb25zGAMgASgNSAKIAQESGgoNbWF4X2xsbV9jYWxscxgEIAEoDUgDiAEBEhkKDG1heF9wYXJhbGxlbBgFIAEoDUgEiAEBEhcKCm1heF90b2tlbnMYBiABKARIBYgBARIWCgl0aW1lb3V0X3MYByABKAFIBogBARIfChJtYXhfY29zdF9taWNyb191c2QYCCABKARIB4gBAUIMCgpfbWF4X2RlcHRoQhEKD19tYXhfYWdlbnRfcnVuc0ISChBfbWF4X2RlbGVnYXRpb25zQhAKDl9tYXhfbGxtX2NhbGxzQg8KDV9tYXhfcGFyYWxsZWxCDQoLX21heF90b2tlbnNCDAoKX3RpbWVvdXRfc0IVChNfbWF4X2Nvc3RfbWljcm9fdXNkIogBCgVVc2FnZRISCgphZ2VudF9ydW5zGAEgASgNEhMKC2RlbGVnYXRpb25zGAIgASgNEhEKCWxsbV9jYWxscxgDIAEoDRIUCgxpbnB1dF90b2tlbnMYBCABKAQSFQoNb3V0cHV0X3Rva2VucxgFIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgGIAEoBCLuAgoMVGhyZWFkUmVzdWx0EiMKB291dGNvbWUYASABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIPCgdzdW1tYXJ5GAIgASgJEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIRCglhcnRpZmFjdHMYBCADKAkSKQoIY2hpbGRyZW4YBSADKAsyFy50ZW50ZXIudjEuQ2hpbGRPdXRjb21lEg0KBW5vdGVzGAYgAygJEh8KBWVycm9yGAcgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAggASgLMhAudGVudGVyLnYxLlVzYWdlEi0KDHZlcmlmaWNhdGlvbhgJIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb24SIQoGY2hhbmdlGAogASgLMhEudGVudGVyLnYxLkNoYW5nZRIlCghldmlkZW5jZRgLIAEoCzITLnRlbnRlci52MS5FdmlkZW5jZSJlCgxDaGlsZE91dGNvbWUSEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSIwoHb3V0Y29tZRgDIAEoDjISLnRlbnRlci52MS5PdXRjb21lEg8KB3N1bW1hcnkYBCABKAkiYQoFRXJyb3ISEAoIY2F0ZWdvcnkYASABKAkSDAoEY29kZRgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEicKB2RldGFpbHMYBCADKAsyFi50ZW50ZXIudjEuRXJyb3JEZXRhaWwiQwoLRXJyb3JEZXRhaWwSCwoDbG9jGAEgASgJEgwKBHR5cGUYAiABKAkSCwoDbXNnGAMgASgJEgwKBGhpbnQYBCABKAkqiAEKC1RhYmxlRm9ybWF0EhwKGFRBQkxFX0ZPUk1BVF9VTlNQRUNJRklFRBAAEhQKEFRBQkxFX0ZPUk1BVF9DU1YQARIUChBUQUJMRV9GT1JNQVRfVFNWEAISFQoRVEFCTEVfRk9STUFUX1hMU1gQAxIYChRUQUJMRV9GT1JNQVRfUEFSUVVFVBAEKj8KBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg0KCVJPTEVfVVNFUhABEhIKDlJPTEVfQVNTSVNUQU5UEAIqnQEKB091dGNvbWUSFwoTT1VUQ09NRV9VTlNQRUNJRklFRBAAEg4KCk9VVENPTUVfT0sQARITCg9PVVRDT01FX1BBUlRJQUwQAhISCg5PVVRDT01FX0ZBSUxFRBADEhMKD09VVENPTUVfU0tJUFBFRBAEEhUKEU9VVENPTUVfQ0FOQ0VMTEVEEAUSFAoQT1VUQ09NRV9SRUpFQ1RFRBAGYgZwcm90bzM", [file_tenter_v1_acceptance, file_tenter_v1_policy]);
+  fileDesc("ChV0ZW50ZXIvdjEvdHlwZXMucHJvdG8SCXRlbnRlci52MSKoAQoKQXNzaWdubWVudBIMCgRnb2FsGAEgASgJEhAKCGNyaXRlcmlhGAIgAygJEiAKBmNoZWNrcxgDIAMoCzIQLnRlbnRlci52MS5DaGVjaxIpCg93b3Jrc3BhY2Vfcm9vdHMYBCABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoEcmlzaxgFIAEoDjIPLnRlbnRlci52MS5SaXNrEg4KBnJldmlldxgGIAEoCCKgAQoFVmFsdWUSDgoEdGV4dBgBIAEoCUgAEg4KBGpzb24YAiABKAlIABIhCgV0YWJsZRgDIAEoCzIQLnRlbnRlci52MS5UYWJsZUgAEikKCXJlZmVyZW5jZRgEIAEoCzIULnRlbnRlci52MS5SZWZlcmVuY2VIABIhCgVtZWRpYRgFIAEoCzIQLnRlbnRlci52MS5NZWRpYUgAQgYKBGtpbmQiNwoFTWVkaWESEgoKbWVkaWFfdHlwZRgBIAEoCRIMCgRkYXRhGAIgASgMEgwKBG5hbWUYAyABKAkiPQoFVGFibGUSJgoGZm9ybWF0GAEgASgOMhYudGVudGVyLnYxLlRhYmxlRm9ybWF0EgwKBGRhdGEYAiABKAwiZAoJUmVmZXJlbmNlEg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkSEgoKc2l6ZV9ieXRlcxgDIAEoBBISCgptZWRpYV90eXBlGAQgASgJEhIKCm1lZGlhX25hbWUYBSABKAkiPQoOSGlzdG9yeU1lc3NhZ2USHQoEcm9sZRgBIAEoDjIPLnRlbnRlci52MS5Sb2xlEgwKBHRleHQYAiABKAki8AIKBkJ1ZGdldBIWCgltYXhfZGVwdGgYASABKA1IAIgBARIbCg5tYXhfYWdlbnRfcnVucxgCIAEoDUgBiAEBEhwKD21heF9kZWxlZ2F0aW9ucxgDIAEoDUgCiAEBEhoKDW1heF9sbG1fY2FsbHMYBCABKA1IA4gBARIZCgxtYXhfcGFyYWxsZWwYBSABKA1IBIgBARIXCgptYXhfdG9rZW5zGAYgASgESAWIAQESFgoJdGltZW91dF9zGAcgASgBSAaIAQESHwoSbWF4X2Nvc3RfbWljcm9fdXNkGAggASgESAeIAQFCDAoKX21heF9kZXB0aEIRCg9fbWF4X2FnZW50X3J1bnNCEgoQX21heF9kZWxlZ2F0aW9uc0IQCg5fbWF4X2xsbV9jYWxsc0IPCg1fbWF4X3BhcmFsbGVsQg0KC19tYXhfdG9rZW5zQgwKCl90aW1lb3V0X3NCFQoTX21heF9jb3N0X21pY3JvX3VzZCKIAQoFVXNhZ2USEgoKYWdlbnRfcnVucxgBIAEoDRITCgtkZWxlZ2F0aW9ucxgCIAEoDRIRCglsbG1fY2FsbHMYAyABKA0SFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSFgoOY29zdF9taWNyb191c2QYBiABKAQi7gIKDFRocmVhZFJlc3VsdBIjCgdvdXRjb21lGAEgASgOMhIudGVudGVyLnYxLk91dGNvbWUSDwoHc3VtbWFyeRgCIAEoCRIgCgZvdXRwdXQYAyABKAsyEC50ZW50ZXIudjEuVmFsdWUSEQoJYXJ0aWZhY3RzGAQgAygJEikKCGNoaWxkcmVuGAUgAygLMhcudGVudGVyLnYxLkNoaWxkT3V0Y29tZRINCgVub3RlcxgGIAMoCRIfCgVlcnJvchgHIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgIIAEoCzIQLnRlbnRlci52MS5Vc2FnZRItCgx2ZXJpZmljYXRpb24YCSABKAsyFy50ZW50ZXIudjEuVmVyaWZpY2F0aW9uEiEKBmNoYW5nZRgKIAEoCzIRLnRlbnRlci52MS5DaGFuZ2USJQoIZXZpZGVuY2UYCyABKAsyEy50ZW50ZXIudjEuRXZpZGVuY2UiZQoMQ2hpbGRPdXRjb21lEhEKCXRocmVhZF9pZBgBIAEoCRIMCgRwYXRoGAIgASgJEiMKB291dGNvbWUYAyABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIPCgdzdW1tYXJ5GAQgASgJImEKBUVycm9yEhAKCGNhdGVnb3J5GAEgASgJEgwKBGNvZGUYAiABKAkSDwoHbWVzc2FnZRgDIAEoCRInCgdkZXRhaWxzGAQgAygLMhYudGVudGVyLnYxLkVycm9yRGV0YWlsIkMKC0Vycm9yRGV0YWlsEgsKA2xvYxgBIAEoCRIMCgR0eXBlGAIgASgJEgsKA21zZxgDIAEoCRIMCgRoaW50GAQgASgJKogBCgtUYWJsZUZvcm1hdBIcChhUQUJMRV9GT1JNQVRfVU5TUEVDSUZJRUQQABIUChBUQUJMRV9GT1JNQVRfQ1NWEAESFAoQVEFCTEVfRk9STUFUX1RTVhACEhUKEVRBQkxFX0ZPUk1BVF9YTFNYEAMSGAoUVEFCTEVfRk9STUFUX1BBUlFVRVQQBCo/CgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABINCglST0xFX1VTRVIQARISCg5ST0xFX0FTU0lTVEFOVBACKp0BCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIOCgpPVVRDT01FX09LEAESEwoPT1VUQ09NRV9QQVJUSUFMEAISEgoOT1VUQ09NRV9GQUlMRUQQAxITCg9PVVRDT01FX1NLSVBQRUQQBBIVChFPVVRDT01FX0NBTkNFTExFRBAFEhQKEE9VVENPTUVfUkVKRUNURUQQBmIGcHJvdG8z", [file_tenter_v1_acceptance, file_tenter_v1_policy]);
 
 /**
  * What one thread is asked to do.
@@ -111,6 +111,14 @@ export type Value = Message<"tenter.v1.Value"> & {
      */
     value: Reference;
     case: "reference";
+  } | {
+    /**
+     * Events hold a reference in its place, whatever its size.
+     *
+     * @generated from field: tenter.v1.Media media = 5;
+     */
+    value: Media;
+    case: "media";
   } | { case: undefined; value?: undefined };
 };
 
@@ -120,6 +128,42 @@ export type Value = Message<"tenter.v1.Value"> & {
  */
 export const ValueSchema: GenMessage<Value> = /*@__PURE__*/
   messageDesc(file_tenter_v1_types, 1);
+
+/**
+ * An image or a PDF, as it was saved. A model is shown it as such.
+ *
+ * @generated from message tenter.v1.Media
+ */
+export type Media = Message<"tenter.v1.Media"> & {
+  /**
+   * `image/png`, `image/jpeg`, `image/gif`, `image/webp` or `application/pdf`. The
+   * server sets it from the bytes, and refuses any other kind of file.
+   *
+   * @generated from field: string media_type = 1;
+   */
+  mediaType: string;
+
+  /**
+   * At most 20 MiB.
+   *
+   * @generated from field: bytes data = 2;
+   */
+  data: Uint8Array;
+
+  /**
+   * The file's name, if it has one. At most 255 bytes.
+   *
+   * @generated from field: string name = 3;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message tenter.v1.Media.
+ * Use `create(MediaSchema)` to create a new message.
+ */
+export const MediaSchema: GenMessage<Media> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_types, 2);
 
 /**
  * A table file, as it was saved.
@@ -143,7 +187,7 @@ export type Table = Message<"tenter.v1.Table"> & {
  * Use `create(TableSchema)` to create a new message.
  */
 export const TableSchema: GenMessage<Table> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 2);
+  messageDesc(file_tenter_v1_types, 3);
 
 /**
  * Where a stored value is.
@@ -169,6 +213,18 @@ export type Reference = Message<"tenter.v1.Reference"> & {
    * @generated from field: uint64 size_bytes = 3;
    */
   sizeBytes: bigint;
+
+  /**
+   * The `media_type` and `name` of a Media that an event left out. Set by the server.
+   *
+   * @generated from field: string media_type = 4;
+   */
+  mediaType: string;
+
+  /**
+   * @generated from field: string media_name = 5;
+   */
+  mediaName: string;
 };
 
 /**
@@ -176,7 +232,7 @@ export type Reference = Message<"tenter.v1.Reference"> & {
  * Use `create(ReferenceSchema)` to create a new message.
  */
 export const ReferenceSchema: GenMessage<Reference> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 3);
+  messageDesc(file_tenter_v1_types, 4);
 
 /**
  * One turn of the conversation that led to a run.
@@ -200,7 +256,7 @@ export type HistoryMessage = Message<"tenter.v1.HistoryMessage"> & {
  * Use `create(HistoryMessageSchema)` to create a new message.
  */
 export const HistoryMessageSchema: GenMessage<HistoryMessage> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 4);
+  messageDesc(file_tenter_v1_types, 5);
 
 /**
  * Limits on a thread and everything below it. An unset field narrows nothing,
@@ -270,7 +326,7 @@ export type Budget = Message<"tenter.v1.Budget"> & {
  * Use `create(BudgetSchema)` to create a new message.
  */
 export const BudgetSchema: GenMessage<Budget> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 5);
+  messageDesc(file_tenter_v1_types, 6);
 
 /**
  * What a thread and everything below it has used.
@@ -316,7 +372,7 @@ export type Usage = Message<"tenter.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 6);
+  messageDesc(file_tenter_v1_types, 7);
 
 /**
  * The one result of a thread.
@@ -405,7 +461,7 @@ export type ThreadResult = Message<"tenter.v1.ThreadResult"> & {
  * Use `create(ThreadResultSchema)` to create a new message.
  */
 export const ThreadResultSchema: GenMessage<ThreadResult> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 7);
+  messageDesc(file_tenter_v1_types, 8);
 
 /**
  * How one delegation ended.
@@ -443,7 +499,7 @@ export type ChildOutcome = Message<"tenter.v1.ChildOutcome"> & {
  * Use `create(ChildOutcomeSchema)` to create a new message.
  */
 export const ChildOutcomeSchema: GenMessage<ChildOutcome> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 8);
+  messageDesc(file_tenter_v1_types, 9);
 
 /**
  * Why work failed. Match on `category` and `code`; the wording may improve.
@@ -482,7 +538,7 @@ export type Error = Message<"tenter.v1.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 9);
+  messageDesc(file_tenter_v1_types, 10);
 
 /**
  * One cause of an Error.
@@ -518,7 +574,7 @@ export type ErrorDetail = Message<"tenter.v1.ErrorDetail"> & {
  * Use `create(ErrorDetailSchema)` to create a new message.
  */
 export const ErrorDetailSchema: GenMessage<ErrorDetail> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 10);
+  messageDesc(file_tenter_v1_types, 11);
 
 /**
  * How the bytes of a Table are laid out.
