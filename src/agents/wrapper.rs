@@ -124,7 +124,7 @@ async fn announce(cx: &Context, backend: &str, reason: &str) -> Result<(), Failu
     cx.note(format!("fell back to `{backend}`: {reason}"));
     cx.report_fallback(
         keys::FALLBACK,
-        Fallback { backend: backend.to_owned(), reason: reason.to_owned(), step_id: String::new() },
+        Fallback { backend: backend.to_owned(), reason: reason.to_owned(), ..Fallback::default() },
     )
     .await
 }

@@ -9,8 +9,8 @@ use super::error::{ApiError, invalid};
 use super::service::{Api, READ};
 use super::validate;
 use crate::proto::{
-    GetChangeRequest, GetChangeResponse, GetPromptRequest, GetPromptResponse, GetValueRequest, GetValueResponse, Table,
-    Value, value,
+    GetChangeRequest, GetChangeResponse, GetPromptRequest, GetPromptResponse, GetValueRequest, GetValueResponse, Media,
+    Table, Value, value,
 };
 use crate::runtime::Rejection;
 use crate::util::text::first_bytes;
@@ -95,6 +95,10 @@ fn piece_of(whole: &Value, from: usize) -> Value {
         Some(value::Kind::Table(Table { format, data })) => {
             let data = data.slice(from..data.len().min(from + PIECE_BYTES));
             Value { kind: Some(value::Kind::Table(Table { format: *format, data })) }
+        }
+        Some(value::Kind::Media(media)) => {
+            let data = media.data.slice(from..media.data.len().min(from + PIECE_BYTES));
+            Value::media(Media { data, ..Media::clone(media) })
         }
         _ => whole.clone(),
     }

@@ -263,6 +263,9 @@ async fn inputs(
                 (checked, *json) = crate::util::blocking::if_large(text.len(), move || (check_json(&text), text)).await;
                 checked
             }
+            Some(Kind::Media(media)) => {
+                crate::data::Media::from_proto((**media).clone()).map(|checked| **media = checked.to_proto())
+            }
             _ => {
                 let _slot = scheduler.read_slot().await;
                 Data::read(value.clone(), limits.value_bytes.0).await.map(drop)

@@ -27,6 +27,8 @@ pub enum Command {
     Agents(Config),
     /// Check a config, and how its agents and skills are written
     Lint(Lint),
+    /// Try each model and MCP server, and say what to change
+    Doctor(Doctor),
     /// List the skills of a config
     Catalog(Config),
     /// Write a config to start from
@@ -74,15 +76,11 @@ pub struct Runtime {
     /// Where runs and memory are stored
     #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
     pub data: PathBuf,
-    /// The model endpoint, such as http://localhost:11434/v1
-    #[arg(long, value_name = "URL", env = "TENTER_LLM_URL", hide_env_values = true)]
-    pub llm_url: Option<String>,
+    #[command(flatten)]
+    pub model: ModelArgs,
     /// Answer model calls from this file of scripted replies
     #[arg(long, value_name = "FILE", conflicts_with = "llm_url")]
     pub script: Option<PathBuf>,
-    /// Use this model for every call
-    #[arg(long, value_name = "NAME", env = "TENTER_MODEL")]
-    pub model: Option<String>,
     /// Print spans to standard error, unless OTEL_EXPORTER_OTLP_ENDPOINT names a collector
     #[arg(long, env = "TENTER_OTEL", value_parser = clap::builder::FalseyValueParser::new())]
     pub otel: bool,
@@ -95,13 +93,43 @@ pub struct Runtime {
 }
 
 #[derive(Args)]
+pub struct ModelArgs {
+    /// Use this model for every call. With no endpoint set, openai/NAME, anthropic/NAME or gemini/NAME picks that vendor
+    #[arg(long, value_name = "NAME", env = "TENTER_MODEL")]
+    pub model: Option<String>,
+    /// The model endpoint, such as http://localhost:11434/v1
+    #[arg(long, value_name = "URL", env = "TENTER_LLM_URL", hide_env_values = true)]
+    pub llm_url: Option<String>,
+    /// What that endpoint speaks, in place of llm.api
+    #[arg(long, value_name = "API", env = "TENTER_LLM_API", ignore_case = true)]
+    pub llm_api: Option<LlmApi>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LlmApi {
+    /// Chat Completions
+    Openai,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The folder that holds fabric.md and agents/. Without one, only the model of the flags is tried
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
 pub struct GoalArgs {
     /// What to do
     pub goal: String,
     /// Start at this agent and not at the root
     #[arg(long, value_name = "NAME")]
     pub profile: Option<String>,
-    /// A file for the agents: .json, .jsonl, .csv, .tsv, .xlsx, .parquet, or else text; - is standard input
+    /// A file for the agents: .json, .jsonl, .csv, .tsv, .xlsx, .parquet, an image, a PDF, or else text; - is standard input
     #[arg(long = "input", value_name = "NAME=PATH", value_parser = pair)]
     pub inputs: Vec<(String, String)>,
     /// Share memory with other runs of this name

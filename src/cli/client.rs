@@ -69,11 +69,13 @@ pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Resu
         match &last {
             Some(Kind::Text(text) | Kind::Json(text)) => bytes.extend_from_slice(text.as_bytes()),
             Some(Kind::Table(table)) => bytes.extend_from_slice(&table.data),
+            Some(Kind::Media(media)) => bytes.extend_from_slice(&media.data),
             _ => {}
         }
     }
     Ok(match last {
         Some(Kind::Table(table)) => Value { kind: Some(Kind::Table(Table { data: bytes.into(), ..table })) },
+        Some(Kind::Media(media)) => Value::media(crate::proto::Media { data: bytes.into(), ..*media }),
         Some(Kind::Json(_)) => Value::json(String::from_utf8(bytes)?),
         _ => Value::text(String::from_utf8(bytes)?),
     })

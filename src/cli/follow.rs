@@ -32,7 +32,7 @@ pub struct Follower {
     progress: Progress,
     trace: Option<TraceFile<File>>,
     out: Option<File>,
-    tree: Tree,
+    pub tree: Tree,
     /// The `seq` of the last event seen.
     cursor: u64,
     /// Whether the last heartbeat said that the run is parked.

@@ -1,4 +1,4 @@
-//! `--input NAME=PATH`: reads a file as text, JSON or a table, depending on its extension.
+//! `--input NAME=PATH`: reads a file as text, JSON or a table by its extension, or as an image or a PDF by its content.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,9 +8,12 @@ use anyhow::{Context, bail};
 
 use super::args::GoalArgs;
 use super::exit::bad_usage;
-use crate::data::parse_json;
+use crate::data::{Media, media_type_of, parse_json};
 use crate::proto::value::Kind;
 use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value};
+
+/// A file with one of these suffixes is never text, also if it is of a kind that models do not take.
+const MEDIA_SUFFIXES: [&str; 11] = ["png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"];
 
 /// Builds the Spawn request. `max_bytes` bounds each input, so that a wrong path, such as a device, cannot fill memory.
 pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::Result<SpawnRequest> {
@@ -45,6 +48,11 @@ fn read(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {
         bail!("it is larger than {max_bytes} bytes");
     }
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if media_type_of(&bytes).is_some() || MEDIA_SUFFIXES.contains(&suffix.as_str()) {
+        let name = path.file_name().filter(|name| *name != "-").unwrap_or_default().to_string_lossy();
+        let media = Media::new(&name, bytes).map_err(|wrong| anyhow::anyhow!("{}", wrong.message()))?;
+        return Ok(Value::media(media.to_proto()));
+    }
     let format = match suffix.as_str() {
         "csv" => TableFormat::Csv,
         "tsv" => TableFormat::Tsv,

@@ -1,16 +1,22 @@
 //! `tenter run`, and the setup that it shares with `serve`. These two commands open the store and call models.
 
-use super::args::{Config, LogFormat, Run, Runtime};
+use std::sync::Arc;
+
+use super::args::{Config, LlmApi, LogFormat, ModelArgs, Run, Runtime};
 use super::exit::{Exit, bad_usage};
 use super::follow::Follower;
 use super::terminal::{start_logging, tell};
 use super::{client, inputs};
+use crate::fabric::ModelApi;
 use crate::grpc;
 use crate::proto::SpawnRequest;
 use crate::runtime::Rejection;
 use crate::server::{Fabric, Server, Tenter};
 use crate::store::Role;
 use crate::telemetry::Exporter;
+
+const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and pipelines can run. To use one, pass --model with \
+    openai/NAME, anthropic/NAME or gemini/NAME, or pass --llm-url URL --model NAME.";
 
 pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }: Run) -> anyhow::Result<Exit> {
     start_logging("warn,opentelemetry=error", LogFormat::Text);
@@ -31,6 +37,7 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     let server = fabric.open_as(Role::Guest, &runtime.data).await.map_err(bad_usage)?;
     if let Some(source) = source_of_answers(&server).filter(|_| !output.json) {
         tell(source);
+        follower.tree.has_no_model = source == NO_MODEL_NOTICE;
     }
 
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
@@ -48,14 +55,25 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     exit
 }
 
-pub async fn load(mut tenter: Tenter, config: &Config, runtime: &Runtime) -> anyhow::Result<Fabric> {
+pub fn with_model_flags(mut tenter: Tenter, flags: &ModelArgs) -> Tenter {
     let given = |setting: &Option<String>| setting.clone().filter(|text| !text.is_empty());
-    if let Some(url) = given(&runtime.llm_url) {
+    if let Some(url) = given(&flags.llm_url) {
         tenter = tenter.llm_url(url);
     }
-    if let Some(model) = given(&runtime.model) {
+    if let Some(model) = given(&flags.model) {
         tenter = tenter.model(model);
     }
+    match flags.llm_api {
+        None => tenter,
+        Some(LlmApi::Openai) => tenter.llm_api(ModelApi::Openai),
+        Some(LlmApi::Responses) => tenter.llm_api(ModelApi::Responses),
+        Some(LlmApi::Anthropic) => tenter.llm_api(ModelApi::Anthropic),
+        Some(LlmApi::Gemini) => tenter.llm_api(ModelApi::Gemini),
+    }
+}
+
+pub async fn load(tenter: Tenter, config: &Config, runtime: &Runtime) -> anyhow::Result<Fabric> {
+    let mut tenter = with_model_flags(tenter, &runtime.model);
     if let Some(script) = &runtime.script {
         tenter = tenter.script(script);
     }
@@ -68,11 +86,12 @@ pub async fn load(mut tenter: Tenter, config: &Config, runtime: &Runtime) -> any
 
 /// A notice for the user if model replies are scripted or no endpoint is set. `None` if there is a real endpoint.
 pub fn source_of_answers(server: &Server) -> Option<&'static str> {
-    match server.scheduler().settings().models.usual.provider.name() {
-        "script" => Some("Model replies are scripted. Pass --llm-url URL to use a real model."),
-        "none" if server.scheduler().definition().llm.models.values().all(|model| model.base_url.is_none()) => Some(
-            "No model endpoint is set, so only rules and pipelines can run. Pass --llm-url URL --model NAME to use one.",
-        ),
-        _ => None,
+    let models = &server.scheduler().settings().models;
+    if models.usual.provider.name() == "script" {
+        return Some("Model replies are scripted. Pass --llm-url URL to use a real model.");
     }
+    let aliases = server.scheduler().definition().model_aliases();
+    let mut chains = aliases.iter().flat_map(|alias| models.chain(alias));
+    (!models.usual.is_set() && chains.all(|alias| Arc::ptr_eq(&models.route(&alias).endpoint, &models.usual)))
+        .then_some(NO_MODEL_NOTICE)
 }

@@ -6,6 +6,7 @@ mod backup;
 mod changes;
 mod client;
 mod config;
+mod doctor;
 mod exit;
 mod follow;
 mod init;
@@ -48,6 +49,7 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Serve(args) => serve::serve(tenter, args).await,
         Command::Agents(args) => config::agents(tenter, &args).await,
         Command::Lint(args) => config::lint(tenter, &args).await,
+        Command::Doctor(args) => doctor::doctor(tenter, &args).await,
         Command::Catalog(args) => config::catalog(tenter, &args).await,
         Command::Init(args) => init::init(&args.dir),
         Command::Schema(args) => config::schema(args.file),

@@ -169,10 +169,13 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
     if let Some(key) = key {
         let value = fetch(&mut client, &run_id, &key).await?;
         match value.kind {
-            Some(value::Kind::Table(_)) if std::io::IsTerminal::is_terminal(&std::io::stdout()) => {
+            Some(value::Kind::Table(_) | value::Kind::Media(_))
+                if std::io::IsTerminal::is_terminal(&std::io::stdout()) =>
+            {
                 say(crate::data::Data::read(value, usize::MAX).await?.render())?;
             }
             Some(value::Kind::Table(file)) => std::io::stdout().write_all(&file.data)?,
+            Some(value::Kind::Media(file)) => std::io::stdout().write_all(&file.data)?,
             _ => say(value.as_str().unwrap_or_default())?,
         }
         return Ok(Exit::Ok);

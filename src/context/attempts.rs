@@ -5,29 +5,43 @@ use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
+use super::model_chain::Chain;
 use super::{Context, Shared, stopped};
 use crate::fabric::Seconds;
 use crate::failure::{Category, Failure};
-use crate::model::{Message, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
-use crate::proto::{Answer, LlmResult, RequestedCall, Value};
-use crate::run::{Command, tokens_in};
-use crate::runtime::{ModelSlot, Submission};
-use crate::transcript::assistant;
+use crate::model::{Admission, Endpoint, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
+use crate::proto::{Answer, Fallback, LlmResult, RequestedCall, Value};
+use crate::run::{Command, EndedModelCall, SUPERSEDED, tokens_in};
+use crate::runtime::{ModelSlot, OwnerMessage, Submission};
 use crate::util::blocking::lock;
+
+/// The part of the time before a fallback that a silent server gets to respond, and then again to answer a probe. The
+/// rest is left for the next model to begin in.
+const SILENCE_SHARE: f64 = 0.45;
+const TIMEOUT: &str = "timeout";
 
 /// How the current attempt is going.
 #[derive(Clone, Copy)]
 pub struct Progress {
     pub attempt: u32,
-    /// When the attempt was sent, or last received any output.
+    /// When the attempt was sent, or last had a sign of life.
     pub since: SystemTime,
+    pub has_responded: bool,
     pub first_output: Option<SystemTime>,
+}
+
+impl Progress {
+    pub fn new(attempt: u32, now: SystemTime) -> Self {
+        Self { attempt, since: now, has_responded: false, first_output: None }
+    }
 }
 
 /// A call that has been logged as begun. However it ends, dropped included, it gets one result.
 pub struct OpenCall<'cx, 'a> {
     pub cx: &'cx Context,
-    pub route: &'a Route,
+    pub chain: &'a Chain<'a>,
+    pub admission: Admission,
+    pub route: Route,
     pub began: SystemTime,
     pub progress: &'a Mutex<Progress>,
     pub input_tokens: u64,
@@ -37,70 +51,144 @@ pub struct OpenCall<'cx, 'a> {
     pub result: Option<Box<LlmResult>>,
 }
 
+/// The failures of a call so far.
+struct Trouble {
+    since: SystemTime,
+    ever_reached: bool,
+}
+
 impl<'cx> OpenCall<'cx, '_> {
     pub async fn attempt_until_answered(
         &mut self,
         request: &ModelRequest,
         slot: &mut Option<ModelSlot<'cx>>,
     ) -> Result<(), Failure> {
-        let Shared { host, owner, id, .. } = &*self.cx.thread;
-        let endpoint = &self.route.endpoint;
-        let progress = self.progress;
-        let mut first_failure = None;
-        let mut ever_reached = false;
+        let Shared { host, owner, .. } = &*self.cx.thread;
+        let mut trouble = None;
         let waits = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(200))
             .with_max_delay(Duration::from_secs(15));
         let mut waits = waits.without_max_times().with_jitter().with_jitter_seed(host.ids.seed()).build();
         loop {
-            let result = self.result.as_mut().ok_or_else(stopped)?;
-            result.attempts += 1;
-            *lock(progress) = Progress { attempt: result.attempts, since: host.clock.now(), first_output: None };
-            let outcome = tokio::select! {
-                biased;
-                outcome = endpoint.provider.answer(request, &mut self.reply) => outcome,
-                stalled = stalled(self.cx, progress) => Err(stalled),
-            };
-            let Err(ModelError { failure, retry }) = outcome.and_then(|()| self.reply.check_whole()) else {
+            let failing_for =
+                trouble.as_ref().map_or(Duration::ZERO, |trouble: &Trouble| host.clock.since(trouble.since));
+            let Err(error) = self.attempt(request, failing_for).await else {
+                self.route.endpoint.breaker.close(&self.route.name);
                 return Ok(());
             };
-
-            ever_reached |= retry != Retry::Unreached;
-            let patience = if ever_reached { host.limits.retry_s } else { host.limits.connect_retry_s };
-            let wait = match retry {
-                Retry::No => return Err(failure),
-                Retry::Unreached => waits.next().unwrap_or_default(),
-                Retry::Yes(asked) | Retry::RateLimited(asked) => waits.next().max(asked).unwrap_or_default(),
+            let wait = match error.retry {
+                Retry::No => {
+                    if let Some(patience) = self.chain.patience().filter(|_| error.would_meet_any_request()) {
+                        self.route.endpoint.give_up_on(&self.route.name, host.clock.now(), patience);
+                    }
+                    return Err(error.failure);
+                }
+                Retry::AsNewCall => return Err(superseded(error.failure.message())),
+                Retry::Now => Duration::ZERO,
+                _ => match self.wait_after(&error, &mut trouble, waits.next().unwrap_or_default()) {
+                    Some(wait) => wait,
+                    None => return Err(error.failure),
+                },
             };
-            let failing_for = host.clock.since(*first_failure.get_or_insert_with(|| host.clock.now()));
-            if failing_for.saturating_add(wait) > patience.duration() {
-                return Err(failure);
-            }
-            if let Retry::RateLimited(_) = retry {
-                endpoint.pause_until(host.clock.now() + wait);
-            }
-            let trace_id = request.trace_headers.first().and_then(|(_, parent)| parent.split('-').nth(1));
-            let run_id = id.run.as_str();
-            let path = self.cx.path();
-            let error = failure.message();
-            tracing::warn!(run_id, path, trace_id, ?wait, ?error, "a model call failed and will be retried");
-            self.charge_attempt(false);
-            self.reply.clear();
-            let spent = self.result.as_ref().map_or(0, |result| result.input_tokens + result.output_tokens);
-            match self.allowance.map(|allowance| allowance.saturating_sub(spent)) {
-                Some(0) => return Err(failure),
-                left => self.reply.limits.output_tokens = self.reply.limits.output_tokens.into_iter().chain(left).min(),
+            self.report_retry(request, &error.failure, wait);
+            if !self.make_room_for_retry() {
+                return Err(error.failure);
             }
             *slot = None;
             host.clock.sleep(wait).await;
-            *slot = Some(host.model_slot(&owner.queues, endpoint, self.cx.holds_up_drain()).await);
+            let route = self.chain.route();
+            if route.name != self.route.name {
+                return Err(superseded(format_args!("the alias now stands for `{}`", route.name)));
+            }
+            self.route = route;
+            *slot = Some(host.model_slot(&owner.queues, &self.route.endpoint, self.cx.holds_up_drain()).await);
         }
+    }
+
+    async fn attempt(&mut self, request: &ModelRequest, failing_for: Duration) -> Result<(), ModelError> {
+        let Self { cx, progress, .. } = *self;
+        let attempt = lock(progress).attempt + 1;
+        *lock(progress) = Progress::new(attempt, cx.host().clock.now());
+        if let Some(result) = &mut self.result {
+            result.attempts += 1;
+        }
+        let endpoint = &self.route.endpoint;
+        let frozen = async {
+            match self.chain.patience() {
+                Some(patience) => {
+                    Box::pin(frozen(cx, endpoint, progress, patience.saturating_sub(failing_for).max(patience / 4)))
+                        .await
+                }
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = endpoint.answer(request, &mut self.reply) => outcome,
+            stalled = stalled(cx, progress) => Err(stalled),
+            frozen = frozen => Err(frozen),
+        }
+    }
+
+    /// How long to wait before the next attempt. `None` if the call gives up.
+    fn wait_after(&self, error: &ModelError, trouble: &mut Option<Trouble>, backoff: Duration) -> Option<Duration> {
+        let host = self.cx.host();
+        let now = host.clock.now();
+        let Route { endpoint, name, .. } = &self.route;
+        let trouble = trouble.get_or_insert(Trouble { since: now, ever_reached: false });
+        trouble.ever_reached |= error.retry != Retry::Unreached;
+        let wait = match error.retry {
+            Retry::Yes(Some(asked)) | Retry::RateLimited(Some(asked)) => backoff.max(asked),
+            _ => backoff,
+        };
+        let limit = if trouble.ever_reached { host.limits.retry_s } else { host.limits.connect_retry_s };
+        let is_in_time = host.clock.since(trouble.since).saturating_add(wait) <= limit.duration();
+        if is_in_time && matches!(error.retry, Retry::RateLimited(_)) {
+            endpoint.pause_until(now + wait);
+        }
+        let Some(patience) = self.chain.patience() else { return is_in_time.then_some(wait) };
+
+        // With a fallback at hand, the time that a failed attempt was silent counts too.
+        let is_silent = error.failure.code() == TIMEOUT;
+        let failing_for = host.clock.since(trouble.since.min(lock(self.progress).since));
+        let is_known_down = self.admission != Admission::Free || endpoint.breaker.is_open(name);
+        if is_in_time && !is_silent && !is_known_down && failing_for.saturating_add(wait) < patience {
+            return Some(wait);
+        }
+        match error.retry {
+            Retry::Unreached => endpoint.give_up_on_all(now, patience),
+            _ => endpoint.give_up_on(name, now, patience.max(wait)),
+        }
+        None
+    }
+
+    fn report_retry(&self, request: &ModelRequest, failure: &Failure, wait: Duration) {
+        let Shared { owner, id, .. } = &*self.cx.thread;
+        let trace_id = request.trace_headers.first().and_then(|(_, parent)| parent.split('-').nth(1));
+        let run_id = id.run.as_str();
+        let path = self.cx.path();
+        let error = failure.message();
+        tracing::warn!(run_id, path, trace_id, ?wait, ?error, "a model call failed and will be retried");
+        if let Some(result) = &self.result {
+            owner.send(OwnerMessage::Retrying(id.no, result.call, failure.clone()));
+        }
+    }
+
+    /// Charges the failed attempt and clears its reply. Returns whether the budget has tokens left for another.
+    fn make_room_for_retry(&mut self) -> bool {
+        self.charge_attempt(false);
+        self.reply.clear();
+        let spent = self.result.as_ref().map_or(0, |result| result.input_tokens + result.output_tokens);
+        let left = self.allowance.map(|allowance| allowance.saturating_sub(spent));
+        self.reply.limits.output_tokens = self.reply.limits.output_tokens.into_iter().chain(left).min();
+        left != Some(0)
     }
 
     /// Adds the current attempt's tokens and cost to the result. An attempt that the server refused before any output
     /// costs nothing; `accepted` means that the server did not refuse this one.
     fn charge_attempt(&mut self, accepted: bool) {
         let Some(result) = self.result.as_mut() else { return };
+        result.attempts += self.reply.refused_requests;
         let input = self.reply.input_tokens.unwrap_or(self.input_tokens);
         let estimate = (input, tokens_in(self.reply.bytes).max(self.reply.least_tokens()));
         let is_billed = accepted || self.reply.bytes > 0 || self.reply.input_tokens.is_some();
@@ -116,10 +204,15 @@ impl<'cx> OpenCall<'cx, '_> {
         result.tokens_estimated |= self.reply.usage.is_none();
     }
 
-    /// Builds the submission that logs the call's result, and the model's message. `None` if the call is already
-    /// closed.
-    pub fn close(&mut self, failure: Option<Failure>) -> Option<(Submission, Message)> {
-        self.charge_attempt(failure.as_ref().is_none_or(|failure| failure.is(Category::Cancelled)));
+    /// Builds the submission that logs the call's result, and returns it with the reply's text and the rest of the
+    /// reply. `None` if the call is already closed.
+    pub fn close(
+        &mut self,
+        failure: Option<Failure>,
+        fallback: Option<(String, Fallback)>,
+    ) -> Option<(Submission, String, Answer)> {
+        let was_cut_short = |failure: &Failure| failure.is(Category::Cancelled) && failure.code() != SUPERSEDED;
+        self.charge_attempt(failure.as_ref().is_none_or(was_cut_short));
         let mut result = self.result.take()?;
         let mut values = self.cx.value_batch();
         let reply = &mut self.reply;
@@ -136,22 +229,37 @@ impl<'cx> OpenCall<'cx, '_> {
         let whole = host.clock.since(self.began);
         host.metrics.model_call(self.route.endpoint.provider.name(), &self.route.name, first_chunk, whole, &result);
         let stored = |ToolRequest { id, name, arguments, extra }| RequestedCall { id, name, arguments, extra };
-        let tool_calls: Vec<_> = reply.tool_calls.drain(..).map(stored).collect();
-        let answer = Answer { reasoning: reply.reasoning.take().filter(|_| !tool_calls.is_empty()), tool_calls };
-        let message = assistant(text, answer.clone());
-        let command = Command::EndModelCall { thread: self.cx.no(), result, answer };
-        Some((Submission { values: values.stored, ..command.into() }, message))
+        let answer = Answer {
+            tool_calls: reply.tool_calls.drain(..).map(stored).collect(),
+            reasoning: reply.reasoning.take(),
+            prompt_tokens: reply.usage.map_or(0, |(input, _)| input),
+            earlier_state_refused: reply.earlier_state_refused,
+        };
+        for note in reply.notes.drain(..) {
+            self.cx.note(note);
+        }
+        let ended = EndedModelCall { thread: self.cx.no(), result, answer: answer.clone(), fallback };
+        let notes = lock(&self.cx.thread.notes).take_unlogged();
+        Some((
+            Submission { values: values.stored, notes, ..Command::EndModelCall(Box::new(ended)).into() },
+            text,
+            answer,
+        ))
     }
 }
 
 impl Drop for OpenCall<'_, '_> {
     fn drop(&mut self) {
         if self.result.is_some()
-            && let Some((submission, _)) = self.close(Some(stopped()))
+            && let Some((submission, ..)) = self.close(Some(stopped()), None)
         {
             self.cx.thread.owner.tell(submission);
         }
     }
+}
+
+fn superseded(why: impl std::fmt::Display) -> Failure {
+    Failure::new(Category::Cancelled, SUPERSEDED, format!("the call is made again: {why}"))
 }
 
 /// Resolves when the attempt has received nothing for too long. It sleeps on a timer, and is not woken for each token.
@@ -167,11 +275,25 @@ async fn stalled(cx: &Context, progress: &Mutex<Progress>) -> ModelError {
             Some(left) => host.clock.sleep(left.min(stall)).await,
             None => {
                 return ModelError::transient(
-                    "timeout",
+                    TIMEOUT,
                     format!("the model {what} for {} s", allowed.as_secs_f64()),
                     None,
                 );
             }
         }
     }
+}
+
+/// Resolves within `patience` if the server neither responds nor answers a probe. Some healthy servers send nothing
+/// before their first token, so silence alone is no failure.
+async fn frozen(cx: &Context, endpoint: &Endpoint, progress: &Mutex<Progress>, patience: Duration) -> ModelError {
+    let share = patience.mul_f64(SILENCE_SHARE);
+    while !lock(progress).has_responded {
+        cx.host().clock.sleep(share).await;
+        if !lock(progress).has_responded && !endpoint.is_alive(share).await && !lock(progress).has_responded {
+            let silent = ModelError::permanent(TIMEOUT, "the model server does not react to any request");
+            return silent.with_retry(Retry::Unreached);
+        }
+    }
+    std::future::pending().await
 }

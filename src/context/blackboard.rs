@@ -1,9 +1,9 @@
 //! Reading the run's blackboard. What a thread sees there is fixed when it starts, so these steps need no key.
 
 use super::{Context, HISTORY_KEY};
-use crate::data::{Data, Stored};
+use crate::data::{Data, Media, Stored};
 use crate::failure::{Category, Failure, detail};
-use crate::proto::Value;
+use crate::proto::{Reference, Value};
 use crate::util::text::suggest;
 
 /// The run's blackboard, as one thread sees it.
@@ -86,16 +86,20 @@ impl Blackboard<'_> {
     }
 
     /// For `read_value`: what is under a blackboard key, or under the key that a cut tool output named.
-    pub async fn text_under(self, key: &str) -> Result<String, Failure> {
+    pub async fn value_under(self, key: &str) -> Result<Value, Failure> {
         let stored = if key.starts_with("sha256:") {
             self.cx.read_store(|| self.cx.thread.host.store.value(&self.cx.thread.id.run, key)).await?
         } else {
             None
         };
-        let value = match stored {
-            Some(value) => value,
-            None => self.cx.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await?,
-        };
-        crate::data::render_stored(value, self.cx.shown_limits().value_bytes as usize).await
+        match stored {
+            Some(value) => Ok(value),
+            None => self.cx.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await,
+        }
+    }
+
+    /// The reference to an image or a PDF that is among the run's values, as every input and output of a step is.
+    pub fn reference_to(self, media: &Media) -> Reference {
+        self.cx.value_batch().media(media)
     }
 }

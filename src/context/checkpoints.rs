@@ -6,7 +6,7 @@ use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use crate::fabric::without_ordinals;
 use crate::failure::Failure;
-use crate::proto::{Detail, Error, Fallback, Kind, Value};
+use crate::proto::{Compacted, Detail, Error, Fallback, Kind, Value};
 use crate::run::{Command, keys};
 
 impl Context {
@@ -28,6 +28,10 @@ impl Context {
 
     pub(crate) async fn report_fallback(&self, key: &str, fallback: Fallback) -> Result<(), Failure> {
         self.report(key, StepKind::Fallback, Kind::Fallback(fallback)).await
+    }
+
+    pub(crate) async fn report_compaction(&self, key: &str, compacted: Compacted) -> Result<(), Failure> {
+        self.report(key, StepKind::Compaction, Kind::Compacted(Box::new(compacted))).await
     }
 
     async fn report(&self, key: &str, kind: StepKind, event: Kind) -> Result<(), Failure> {

@@ -22,6 +22,7 @@ pub enum StepKind {
     Merge,
     Error,
     Fallback,
+    Compaction,
     Checkpoint,
     Freeze,
     Verdict,
@@ -40,6 +41,7 @@ impl StepKind {
             Kind::ChangeSettled(_) => Self::Merge,
             Kind::Error(_) => Self::Error,
             Kind::Fallback(_) => Self::Fallback,
+            Kind::Compacted(_) => Self::Compaction,
             Kind::Checkpoint(_) => Self::Checkpoint,
             Kind::Verifying(_) => Self::Freeze,
             Kind::Verified(_) => Self::Verdict,
@@ -178,11 +180,23 @@ impl Journal {
         self.entries.get(key).is_some_and(|entry| entry.result.is_some())
     }
 
+    /// A model call has also begun if it went straight to a fallback, and so has no entry of its own.
     pub fn has_begun(&self, key: &str) -> bool {
+        self.has_entry(key) || (!self.entries.is_empty() && self.has_entry(&keys::model_fallback(key, 1)))
+    }
+
+    pub fn has_entry(&self, key: &str) -> bool {
         self.entries.contains_key(key)
     }
 
-    pub fn reservation_of(&self, key: &str) -> Option<Reservation> {
+    /// The context window that was logged with the model call `key`, whichever model it went to.
+    pub fn window_of(&self, key: &str) -> Option<u64> {
+        let fallbacks = (1..).map(|number| keys::model_fallback(key, number)).take_while(|key| self.has_entry(key));
+        let mut calls = [key.to_owned()].into_iter().chain(fallbacks.map(|fallback| keys::fallback_call(&fallback)));
+        calls.find_map(|key| self.reservation_of(&key)?.context_window)
+    }
+
+    fn reservation_of(&self, key: &str) -> Option<Reservation> {
         self.entries.get(key)?.reservation
     }
 

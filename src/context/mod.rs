@@ -14,6 +14,8 @@ mod files;
 pub mod journal;
 mod keyed_step;
 mod model;
+mod model_call;
+mod model_chain;
 mod pipeline_steps;
 mod profiles;
 mod tool_calls;
@@ -33,7 +35,7 @@ pub use self::children::{Child, Delegation};
 pub use self::conclusion::Conclusion;
 pub use self::dispatch::DispatchedCall;
 pub use self::journal::{Journal, OBSERVATION};
-pub use self::model::LoggedReply;
+pub use self::model_call::LoggedReply;
 pub use self::pipeline_steps::StepOutcome;
 pub use self::profiles::{Profiles, Traits};
 pub use self::tool_calls::ToolProgress;
@@ -77,6 +79,7 @@ struct Shared {
     journal: Mutex<Journal>,
     /// Whether the thread began before a restart. If not, its journal is empty.
     is_resumed: bool,
+    engine: u32,
     has_diverged: AtomicBool,
     /// The keys that code outside this crate has used.
     chosen_keys: Mutex<BTreeSet<String>>,
@@ -143,6 +146,7 @@ impl Context {
                 .then(|| (run.principal.clone(), run.session.clone())),
             signals,
             is_resumed,
+            engine: thread.engine,
             has_diverged: AtomicBool::default(),
             journal: Mutex::new(journal),
             chosen_keys: Mutex::default(),
@@ -200,6 +204,12 @@ impl Context {
     /// The limits that shape the thread's requests, which no restart changes.
     pub(crate) fn shown_limits(&self) -> ShownLimits {
         self.thread.shown_limits
+    }
+
+    /// False for a thread that release 0.1.0 began. Its log may hold an answer that passed then and would not now, so
+    /// it keeps the rules of that release for what counts as an answer.
+    pub(crate) fn reads_strictly(&self) -> bool {
+        self.thread.engine >= 1
     }
 
     pub(crate) fn max_parallel(&self) -> usize {

@@ -5,11 +5,14 @@ use super::children::Child;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use super::tool_outcome::ToolOutcome;
+use crate::data::{MAX_MEDIA_BYTES, Media};
 use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::{Kind, ToolCall, ToolResult, Value};
 use crate::run::Command;
 use crate::util::text::{first_bytes, first_chars, last_bytes};
+
+const MAX_FILES_IN_RESULT: usize = 20;
 
 /// Where a tool call stands once its intent is on disk.
 pub enum ToolProgress {
@@ -43,7 +46,13 @@ impl ToolCalls<'_> {
             Step::Finished((seq, result)) => {
                 let status = result.status();
                 let shown = ToolOutcome::ok(self.cx.text_of(result.output).await?);
-                return Ok(ToolProgress::Done(ToolOutcome { status, exit_code: result.exit_code, seq, ..shown }));
+                return Ok(ToolProgress::Done(ToolOutcome {
+                    status,
+                    exit_code: result.exit_code,
+                    seq,
+                    media: result.media,
+                    ..shown
+                }));
             }
             Step::ToDo { begun: Some(call), .. } => return Ok(ToolProgress::Open(call)),
             Step::ToDo { key, begun: None } => key,
@@ -61,7 +70,7 @@ impl ToolCalls<'_> {
         let kept_bytes = first_bytes(&outcome.text, self.cx.limits().tool_output_bytes.0 + 200).len();
         let half = self.cx.limits().tool_shown_bytes.0 / 2;
         if kept_bytes <= half * 2 {
-            return ToolOutcome { read_slot: None, ..outcome };
+            return ToolOutcome { read_slot: outcome.read_slot.filter(|_| !outcome.kept.is_empty()), ..outcome };
         }
         let mut values = self.cx.value_batch();
         let shorten = move || {
@@ -77,9 +86,32 @@ impl ToolCalls<'_> {
             let key = values.keep(whole);
             let text =
                 format!("{start}\n[cut: read_value `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
-            ToolOutcome { text, kept: values.stored, ..outcome }
+            outcome.kept.append(&mut values.stored);
+            ToolOutcome { text, ..outcome }
         };
         crate::util::blocking::if_large(kept_bytes, shorten).await
+    }
+
+    /// Adds images and PDFs to an outcome, and names each in its text. Those that one request could not hold are left out.
+    pub async fn with_media(self, mut outcome: ToolOutcome, files: Vec<Media>) -> ToolOutcome {
+        let mut values = self.cx.value_batch();
+        let size = files.iter().map(|file| file.data().len()).sum();
+        let attach = move || {
+            let mut room = MAX_MEDIA_BYTES;
+            for file in files {
+                let has_room = file.data().len() <= room && outcome.media.len() < MAX_FILES_IN_RESULT;
+                let fate = if has_room { "is attached" } else { "is not shown: the result holds too much" };
+                let line = format!("[{} {fate}]", file.describe());
+                outcome.text = if outcome.text.is_empty() { line } else { format!("{}\n{line}", outcome.text) };
+                if has_room {
+                    room -= file.data().len();
+                    outcome.media.push(values.media(&file));
+                }
+            }
+            outcome.kept.append(&mut values.stored);
+            outcome
+        };
+        crate::util::blocking::if_large(size, attach).await
     }
 
     pub async fn close(self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
@@ -92,6 +124,7 @@ impl ToolCalls<'_> {
             output,
             exit_code: outcome.exit_code,
             tree: std::mem::take(&mut outcome.tree),
+            media: outcome.media.clone(),
         };
         let end = Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected) };
         let seq = self.cx.commit(end, values).await?;

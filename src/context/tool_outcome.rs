@@ -4,7 +4,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::children::Child;
 use crate::failure::{Category, Failure};
-use crate::proto::ToolStatus;
+use crate::proto::{Reference, ToolStatus};
 use crate::store::StoredValue;
 use crate::workspace::CommandEnd;
 
@@ -13,6 +13,8 @@ pub struct ToolOutcome {
     pub status: ToolStatus,
     /// What the model is shown.
     pub text: String,
+    /// The images and PDFs that go with `text`. Their bytes are in `kept` until the result is logged.
+    pub media: Vec<Reference>,
     /// The children whose results are in `text`.
     pub collected: Vec<Child>,
     pub exit_code: Option<i32>,
@@ -20,7 +22,7 @@ pub struct ToolOutcome {
     pub tree: String,
     /// The `seq` of the `tool_result` event, once that is logged.
     pub seq: u64,
-    /// The full output, to be stored if `text` was cut from it.
+    /// What is to be stored with the result: its media, and the full output if `text` was cut from it.
     pub kept: Vec<StoredValue>,
     /// Held until the full output in `kept` is stored, since it takes memory until then.
     #[allow(dead_code, reason = "it is only held")]
@@ -32,6 +34,7 @@ impl ToolOutcome {
         Self {
             status: ToolStatus::Ok,
             text: text.into(),
+            media: Vec::new(),
             collected: Vec::new(),
             exit_code: None,
             tree: String::new(),

@@ -262,6 +262,8 @@ impl<'a> Workers<'a> {
             model: if model.is_empty() { usual.model.clone() } else { model },
             messages: system.into_iter().chain(messages.into_iter().map(turn)).collect(),
             temperature: temperature.or(usual.temperature),
+            temperature_is_default: temperature.is_none() && usual.temperature_is_default,
+            format_is_optional: true,
             format: if json && self.cx.definition().llm.json_mode { Format::Json } else { Format::Text },
             ..usual.clone()
         };

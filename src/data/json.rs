@@ -13,7 +13,7 @@ const LIMIT_BYTES_PER_VALUE: usize = 16;
 const ALWAYS_PARSED_VALUES: usize = 4 << 20;
 
 /// Splits valid JSON into pieces: each is either one whole string literal or the text between two of them.
-fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+pub(super) fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let mut is_escaped = false;
         let closes = |byte: u8| {

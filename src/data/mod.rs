@@ -1,7 +1,9 @@
-//! Values as agents and components see them: text, JSON or a table, read from the form that the log stores.
+//! Values as agents and components see them: text, JSON, a table or media, read from the form that the log stores.
 
 mod json;
+mod media;
 pub mod shape;
+mod slips;
 mod stored;
 mod table;
 mod wire;
@@ -11,6 +13,8 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 pub use self::json::{check_json, parse_json};
+pub use self::media::{MAX_MEDIA_BYTES, Media, PDF, describe_media, media_type_of};
+pub use self::slips::{Surrogates, mend_json, unquote_nested};
 pub use self::stored::{Stored, render_stored};
 pub use self::table::{Cell, Column, ColumnKind, Table};
 use crate::failure::{Category, Failure};
@@ -31,6 +35,14 @@ pub enum Data {
     Json(Arc<Json>),
     /// A table.
     Table(Arc<Table>),
+    /// An image or a PDF.
+    Media(Arc<Media>),
+}
+
+impl From<Media> for Data {
+    fn from(media: Media) -> Self {
+        Self::Media(Arc::new(media))
+    }
 }
 
 impl From<Json> for Data {
@@ -76,6 +88,11 @@ impl Data {
         if let Self::Table(table) = self { Some(table) } else { None }
     }
 
+    /// The image or PDF, if it is one.
+    pub fn as_media(&self) -> Option<&Media> {
+        if let Self::Media(media) = self { Some(media) } else { None }
+    }
+
     /// Parses a stored value. `max_bytes` bounds what a compressed table may unpack to, and the size of a JSON tree.
     pub(crate) async fn read(value: Value, max_bytes: usize) -> Result<Self, Failure> {
         match value.kind {
@@ -89,6 +106,7 @@ impl Data {
             Some(Kind::Table(file)) => {
                 crate::util::blocking::always(move || Table::read(file, max_bytes).map(Self::from)).await
             }
+            Some(Kind::Media(media)) => Media::from_proto(*media).map(Self::from),
             Some(Kind::Reference(_)) | None => Err(Failure::new(Category::Data, "bad_input", "the value is empty")),
         }
     }
@@ -98,6 +116,7 @@ impl Data {
             Self::Text(text) => Value::text(&**text),
             Self::Json(json) => Value::json(json),
             Self::Table(table) => Value { kind: Some(Kind::Table(table.file().clone())) },
+            Self::Media(media) => Value::media(media.to_proto()),
         }
     }
 
@@ -107,15 +126,17 @@ impl Data {
             Self::Text(text) => json!({"text": text}),
             Self::Json(json) => Json::clone(json),
             Self::Table(table) => json!({"table": table.describe()}),
+            Self::Media(media) => json!({"media": media.describe()}),
         }
     }
 
-    /// The whole value as text, for a prompt. A table is too large for that, so it is only described.
+    /// The whole value as text, for a prompt. A table, an image or a PDF is only described.
     pub(crate) fn render(&self) -> String {
         match self {
             Self::Text(text) => text.to_string(),
             Self::Json(json) => json.to_string(),
             Self::Table(table) => table.describe(),
+            Self::Media(media) => media.describe(),
         }
     }
 
@@ -129,6 +150,7 @@ impl Data {
             }
             Self::Json(json) => clip(&json.to_string(), DESCRIBED_CHARS),
             Self::Table(table) => table.describe(),
+            Self::Media(media) => media.describe(),
         }
     }
 

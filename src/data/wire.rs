@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
-use super::Data;
 use super::json::parse_json;
 use super::table::{Cell, CellRef, Column, Table};
+use super::{Data, Media};
 use crate::failure::{Category, Failure};
 use crate::proto::data::Kind;
 use crate::proto::{self, Frame, FrameColumn, NamedData};
@@ -17,6 +17,7 @@ impl Data {
             Self::Text(text) => Kind::Text(text.to_string()),
             Self::Json(json) => Kind::Json(json.to_string()),
             Self::Table(table) => Kind::Frame(Frame { columns: table.columns().iter().map(column_to_wire).collect() }),
+            Self::Media(media) => Kind::Media(media.to_proto()),
         };
         NamedData { name: name.to_owned(), data: Some(proto::Data { kind: Some(kind) }), description: String::new() }
     }
@@ -30,6 +31,7 @@ impl Data {
             Some(Kind::Frame(frame)) => {
                 Table::new(frame.columns.into_iter().map(column_from_wire).collect::<Result<_, _>>()?).map(Self::from)
             }
+            Some(Kind::Media(media)) => Media::from_proto(media).map(Self::from),
             None => Ok(Json::Null.into()),
         };
         crate::util::blocking::if_large(size, read).await

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::authority::{AcceptanceSettings, PolicySettings};
 use super::budget::BudgetSettings;
 use super::guide::Guide;
-use super::profile::Profile;
-use super::settings::LlmSettings;
+use super::profile::{Profile, ProfileSource};
+use super::settings::{LlmSettings, ModelRole};
 use super::skill::Skill;
 use super::workers::WorkerPool;
 
@@ -35,6 +36,30 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// The models that this config names, or that its own agents get by default. Never empty.
+    pub fn model_aliases(&self) -> Vec<String> {
+        let llm = &self.llm;
+        let roles = [&llm.model, &llm.planner_model, &llm.interpreter_model, &llm.repair_model].into_iter().flatten();
+        let of_skills = self.skills.values().filter_map(|skill| skill.as_prompt()?.prompt.as_ref()?.model.as_ref());
+        let mut aliases: IndexSet<&str> = roles.chain(llm.models.keys()).chain(of_skills).map(String::as_str).collect();
+        let own_agents = self.profiles.values().filter(|profile| profile.origin != ProfileSource::BuiltIn);
+        aliases.extend(own_agents.filter_map(|profile| self.model_of(profile)));
+        if aliases.is_empty() {
+            aliases.insert(llm.model_for(ModelRole::Interpreter));
+        }
+        aliases.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The alias that an agent asks for. `None` if it names none, and its kind needs none.
+    pub fn model_of<'a>(&'a self, profile: &'a Profile) -> Option<&'a str> {
+        let role = match profile.kind.as_str() {
+            "llm" => Some(ModelRole::Interpreter),
+            "supervisor" | "planner" => Some(ModelRole::Planner),
+            _ => None,
+        };
+        profile.model.as_deref().or(role.map(|role| self.llm.model_for(role)))
+    }
+
     /// Reads a run's pinned config. It fails on a setting that only a newer build knows, since ignoring that setting
     /// might let agents do more than it allows.
     pub fn from_pin(json: &[u8]) -> Result<Self, String> {

@@ -134,31 +134,8 @@ impl ParsedConfig {
         self.definition.policy = policy;
         self.definition.acceptance = acceptance;
         self.definition.built_in_budget = (!has_budget).then(super::budget::BudgetSettings::for_built_in_profiles);
-        // Anthropic's newer models refuse any temperature, so none is sent that the config did not ask for.
-        let mut apis = llm.models.values().filter_map(|model| model.api).chain([llm.api]);
-        if !has_temperature && apis.any(|api| api == super::resources::Api::Anthropic) {
-            llm.temperature = None;
-        }
-        for (alias, model) in &mut llm.models {
-            let own = [
-                ("api", model.api.is_some()),
-                ("max_tokens_field", model.max_tokens_field.is_some()),
-                ("api_key", model.api_key.is_some()),
-            ];
-            for (key, _) in own.into_iter().filter(|(_, is_set)| *is_set && model.base_url.is_none()) {
-                let unused = format!("`{key}` is for the alias's own endpoint, and it has no `base_url`");
-                self.error(File::Header, detail(format!("llm.models.{alias}.{key}"), "unused_field", unused));
-            }
-            for (key, setting) in [("base_url", &mut model.base_url), ("api_key", &mut model.api_key)] {
-                *setting = setting.take().and_then(|text| self.expand(&format!("llm.models.{alias}.{key}"), &text));
-            }
-        }
-
-        for (key, setting) in
-            [("base_url", &mut llm.base_url), ("api_key", &mut llm.api_key), ("model", &mut llm.model)]
-        {
-            *setting = setting.take().and_then(|text| self.expand(&format!("llm.{key}"), &text));
-        }
+        llm.sets_temperature = has_temperature;
+        self.check_models(&mut llm);
         if let Some(path) = llm.script.as_ref().map(|script| folder.join(script)) {
             match path.is_file() {
                 true => self.script = self.open(&path).and_then(|source| Script::load(source, &mut self.problems)),

@@ -62,7 +62,7 @@ impl PortType {
             Data::Table(_) => Self::Dataframe,
             Data::Json(json) if json.is_number() => Self::Number,
             Data::Json(json) if json.is_array() || json.is_object() => Self::Json,
-            Data::Json(_) => Self::Any,
+            Data::Json(_) | Data::Media(_) => Self::Any,
         }
     }
 

@@ -1,4 +1,4 @@
-//! The operator's resources, which are never pinned with a run: workspaces, MCP servers and model endpoints.
+//! The operator's resources, which are never pinned with a run: workspaces and MCP servers.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::run::Prices;
+use super::limits::Seconds;
 
 /// A folder that agents may work on.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -40,6 +40,8 @@ pub struct McpServer {
     pub url: Option<String>,
     /// HTTP headers. Values may hold ${VAR}.
     pub headers: BTreeMap<String, String>,
+    /// How long it may take to start and list its tools. Default: 60.
+    pub connect_timeout_s: Option<Seconds>,
     #[serde(flatten)]
     pub trust: Trust,
 }
@@ -62,66 +64,6 @@ pub enum Verifier {
     #[default]
     Person,
     Reviewer,
-}
-
-/// What a model's alias stands for.
-#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-#[schemars(deny_unknown_fields)]
-pub struct ModelAlias {
-    /// What the server calls it. Default: the alias.
-    pub name: Option<String>,
-    /// Its own endpoint. May hold ${VAR}.
-    pub base_url: Option<String>,
-    /// The key for that endpoint, which gets no other. May hold ${VAR}.
-    pub api_key: Option<String>,
-    /// In tokens. A conversation that nears it drops its oldest tool results.
-    #[schemars(range(min = 1))]
-    pub context_window: Option<u64>,
-    /// What its own endpoint speaks. Default: llm.api.
-    pub api: Option<Api>,
-    /// For its own endpoint. Default: llm.max_tokens_field.
-    pub max_tokens_field: Option<MaxTokensField>,
-    /// A cost budget needs them.
-    pub prices: Option<PriceList>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Api {
-    #[default]
-    Openai,
-    Anthropic,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum MaxTokensField {
-    #[default]
-    MaxCompletionTokens,
-    MaxTokens,
-}
-
-/// In dollars for a million tokens.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
-pub struct PriceList {
-    #[schemars(range(min = 0))]
-    input: f64,
-    #[schemars(range(min = 0))]
-    output: f64,
-    /// Default: as input.
-    #[schemars(range(min = 0))]
-    cache_read: Option<f64>,
-    /// Default: as input.
-    #[schemars(range(min = 0))]
-    cache_write: Option<f64>,
-}
-
-impl From<PriceList> for Prices {
-    fn from(PriceList { input, output, cache_read, cache_write }: PriceList) -> Self {
-        Self { input, output, cache_read: cache_read.unwrap_or(input), cache_write: cache_write.unwrap_or(input) }
-    }
 }
 
 impl std::fmt::Debug for McpServer {

@@ -25,12 +25,22 @@ pub struct OutputSchema {
     validator: Validator,
     /// A second validator, which says why a value does not fit. It is compiled when the first value fails.
     explainer: OnceLock<Option<Validator>>,
+    /// Whether `format` is checked even where the schema's draft makes it only a remark.
+    checks_formats: bool,
+    /// The same schema with `checks_formats`, if it has any format.
+    with_formats: OnceLock<Option<Box<Self>>>,
 }
 
 impl OutputSchema {
     pub fn new(json: Json) -> Result<Self, ErrorDetail> {
-        match jsonschema::validator_for(&json) {
-            Ok(validator) => Ok(Self { json, validator, explainer: OnceLock::new() }),
+        Self::compile(json, false)
+    }
+
+    fn compile(json: Json, checks_formats: bool) -> Result<Self, ErrorDetail> {
+        match options(checks_formats).build(&json) {
+            Ok(validator) => {
+                Ok(Self { json, validator, explainer: OnceLock::new(), checks_formats, with_formats: OnceLock::new() })
+            }
             Err(error) => Err(detail(dotted(error.instance_path().as_str()), "invalid_schema", &error)),
         }
     }
@@ -53,6 +63,15 @@ impl OutputSchema {
         self.fill_defaults(&mut value, &self.json);
         let mismatches = self.mismatches(&value);
         if mismatches.is_empty() { Ok(value) } else { Err(mismatches) }
+    }
+
+    /// What is wrong with a value that fits, once each `format` counts too.
+    pub fn format_mismatches(&self, value: &Json) -> Vec<ErrorDetail> {
+        let compile = || {
+            let has_format = self.json.to_string().contains("\"format\":");
+            has_format.then(|| Self::compile(self.json.clone(), true).ok().map(Box::new))?
+        };
+        self.with_formats.get_or_init(compile).as_ref().map(|strict| strict.mismatches(value)).unwrap_or_default()
     }
 
     pub fn mismatches(&self, value: &Json) -> Vec<ErrorDetail> {
@@ -79,13 +98,14 @@ impl OutputSchema {
             };
             detail(dotted(error.instance_path().as_str()), code, message)
         };
-        let mut found: Vec<ErrorDetail> = match self.explainer.get_or_init(|| explainer_for(&self.json)) {
-            Some(explainer) if visits_to(value, self.visits_per_level()) > MAX_VISITS => {
-                explainer.validate(value).err().map(mismatch).into_iter().collect()
-            }
-            Some(explainer) => explainer.iter_errors(value).take(MAX_MISMATCHES).map(mismatch).collect(),
-            None => Vec::new(),
-        };
+        let mut found: Vec<ErrorDetail> =
+            match self.explainer.get_or_init(|| explainer_for(&self.json, self.checks_formats)) {
+                Some(explainer) if visits_to(value, self.visits_per_level()) > MAX_VISITS => {
+                    explainer.validate(value).err().map(mismatch).into_iter().collect()
+                }
+                Some(explainer) => explainer.iter_errors(value).take(MAX_MISMATCHES).map(mismatch).collect(),
+                None => Vec::new(),
+            };
         if found.is_empty() {
             found.push(detail("", "value_error", "it does not fit the schema"));
         }
@@ -118,6 +138,10 @@ impl OutputSchema {
     }
 }
 
+fn options(checks_formats: bool) -> jsonschema::ValidationOptions<'static> {
+    if checks_formats { jsonschema::options().should_validate_formats(true) } else { jsonschema::options() }
+}
+
 fn visits_to(value: &Json, per_level: usize) -> usize {
     let add = |sum: usize, part| sum.saturating_add(visits_to(part, per_level));
     let below = match value {
@@ -132,9 +156,9 @@ fn visits_to(value: &Json, per_level: usize) -> usize {
 ///
 /// The library's own versions also gather why each alternative fails. In a recursive schema, that takes time and memory
 /// that grow exponentially with the value's depth. Whether a value fits is cached, so asking only that stays cheap.
-fn explainer_for(schema: &Json) -> Option<Validator> {
-    let parts = Arc::new(jsonschema::validator_map_for(schema).ok()?);
-    let mut options = jsonschema::options();
+fn explainer_for(schema: &Json, checks_formats: bool) -> Option<Validator> {
+    let mut options = options(checks_formats);
+    let parts = Arc::new(options.build_map(schema).ok()?);
     for keyword in ["anyOf", "oneOf"] {
         let parts = parts.clone();
         options = options.with_keyword(keyword, move |_: &Map<String, Json>, alternatives: &Json, at: Location| {

@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::authority::{AcceptanceSettings, PolicySettings};
 use super::budget::BudgetSettings;
 use super::limits::Limits;
-use super::resources::{Api, MaxTokensField, McpServer, ModelAlias, Workspace};
+use super::models::{MaxTokensField, ModelAlias, ModelApi};
+use super::resources::{McpServer, Workspace};
 use super::workers::WorkerPool;
+
+const DEFAULT_TEMPERATURE: f64 = 0.1;
 
 /// Settings for every run.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -47,12 +50,21 @@ pub struct LlmSettings {
     // The `skip_serializing` fields say where answers come from. They are read live, and never pinned with a run.
     #[serde(skip_serializing)]
     pub base_url: Option<String>,
+    /// `base_url` is written, and its variable is not set.
+    #[serde(skip)]
+    pub has_unset_url: bool,
     /// Its key, if it needs one. May hold ${VAR}.
     #[serde(skip_serializing)]
     pub api_key: Option<String>,
-    /// What it speaks: OpenAI's Chat Completions, or Anthropic's Messages.
+    /// A shell command that prints its key, for tokens that expire.
     #[serde(skip_serializing)]
-    pub api: Api,
+    pub api_key_command: Option<String>,
+    /// HTTP headers for it. Their values may hold ${VAR}.
+    #[serde(skip_serializing)]
+    pub headers: BTreeMap<String, String>,
+    /// What it speaks. Default: openai, or responses for a model that asks for that.
+    #[serde(skip_serializing)]
+    pub api: Option<ModelApi>,
     /// What an OpenAI-compatible server calls the cap on output. Ollama needs max_tokens.
     #[serde(skip_serializing)]
     pub max_tokens_field: MaxTokensField,
@@ -70,9 +82,13 @@ pub struct LlmSettings {
     pub interpreter_model: Option<String>,
     /// For repairing a step's parameters.
     pub repair_model: Option<String>,
-    /// The sampling temperature. null sends none, as some reasoning models require.
+    /// The sampling temperature; null sends none. The default goes only to Chat Completions models that take it.
     #[schemars(range(min = 0, max = 2))]
     pub temperature: Option<f64>,
+    /// Whether the config wrote `temperature` itself.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(skip)]
+    pub sets_temperature: bool,
     /// Seconds that a request may make no progress. Replaces limits.first_token_s and limits.stall_s.
     #[schemars(extend("exclusiveMinimum" = 0))]
     pub timeout_s: Option<f64>,
@@ -100,8 +116,11 @@ impl Default for LlmSettings {
     fn default() -> Self {
         Self {
             base_url: None,
+            has_unset_url: false,
             api_key: None,
-            api: Api::default(),
+            api_key_command: None,
+            headers: BTreeMap::new(),
+            api: None,
             max_tokens_field: MaxTokensField::default(),
             script: None,
             models: BTreeMap::new(),
@@ -109,7 +128,8 @@ impl Default for LlmSettings {
             planner_model: None,
             interpreter_model: None,
             repair_model: None,
-            temperature: Some(0.1),
+            temperature: Some(DEFAULT_TEMPERATURE),
+            sets_temperature: false,
             timeout_s: None,
             max_output_tokens: None,
             max_correction_attempts: 3,
@@ -134,6 +154,11 @@ pub enum ModelRole {
 }
 
 impl LlmSettings {
+    /// Release 0.1.0 pinned no `sets_temperature`, so the value counts too.
+    pub fn has_default_temperature(&self) -> bool {
+        !self.sets_temperature && self.temperature == Some(DEFAULT_TEMPERATURE)
+    }
+
     pub fn model_for(&self, role: ModelRole) -> &str {
         let (named, default) = match role {
             ModelRole::Planner => (&self.planner_model, "local-planner"),

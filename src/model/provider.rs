@@ -2,9 +2,11 @@
 
 use async_trait::async_trait;
 
-use super::error::ModelError;
+use super::error::{ModelError, NO_MODEL};
 use super::reply::Reply;
 use super::request::ModelRequest;
+
+pub const NO_MODEL_MESSAGE: &str = "no model endpoint is set";
 
 /// A source of model answers.
 #[async_trait]
@@ -21,20 +23,40 @@ pub trait ModelProvider: Send + Sync + 'static {
     fn address(&self) -> Option<(&str, u16)> {
         None
     }
+
+    /// Whether it shows the model each [`Message::media`](super::Message::media). If not, it gets no request with any.
+    fn takes_media(&self) -> bool {
+        false
+    }
 }
 
-/// The provider that is used when no endpoint is set. Every call fails, saying how to set one.
-pub struct NoModel;
+/// Stands in for an endpoint that is not set up. Every call fails with this message, which says what to set.
+pub struct Unavailable {
+    pub code: &'static str,
+    pub message: String,
+}
+
+impl Unavailable {
+    pub fn no_model() -> Self {
+        let message = format!(
+            "{NO_MODEL_MESSAGE}: pass --model with openai/NAME, anthropic/NAME or gemini/NAME, or pass --llm-url, \
+             set llm.base_url in fabric.md, or export OPENAI_BASE_URL"
+        );
+        Self { code: NO_MODEL, message }
+    }
+}
 
 #[async_trait]
-impl ModelProvider for NoModel {
+impl ModelProvider for Unavailable {
     async fn answer(&self, _: &ModelRequest, _: &mut Reply<'_>) -> Result<(), ModelError> {
-        let message = "no model endpoint is set: pass --llm-url, set llm.base_url in fabric.md, \
-                       or export OPENAI_BASE_URL or LITELLM_BASE_URL (with llm.api: anthropic, ANTHROPIC_BASE_URL)";
-        Err(ModelError::permanent("no_llm_backend", message))
+        Err(ModelError::permanent(self.code, &self.message))
     }
 
     fn name(&self) -> &str {
         "none"
+    }
+
+    fn takes_media(&self) -> bool {
+        true
     }
 }

@@ -1,12 +1,12 @@
 //! An answer while it arrives. It outlives the attempt that fills it, so a cancel keeps the text so far.
 
-use super::error::ModelError;
+use super::error::{ModelError, TRUNCATED};
 use super::request::ToolRequest;
-use crate::failure::{Category, Failure};
 use crate::proto::Reasoning;
+use crate::util::text::{first_chars, one_line};
 
 /// No tokenizer averages more bytes per token, so dividing by this gives a lower bound on the tokens.
-const MAX_BYTES_PER_TOKEN: u64 = 8;
+pub(super) const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReplyLimits {
@@ -14,6 +14,19 @@ pub struct ReplyLimits {
     pub tool_calls: usize,
     /// Enforced here too, since some servers ignore the cap in the request.
     pub output_tokens: Option<u64>,
+}
+
+/// What has just come from a model's server.
+#[derive(Clone, Copy)]
+pub enum Heard<'a> {
+    /// A sign of life that is no output, such as a ping.
+    Life,
+    /// Reasoning, or a part of a tool call.
+    Output,
+    Text {
+        text: &'a str,
+        offset: usize,
+    },
 }
 
 /// Where a [`ModelProvider`](super::ModelProvider) writes its answer.
@@ -28,6 +41,15 @@ pub struct Reply<'a> {
     pub(crate) cache_read_tokens: u64,
     pub(crate) cache_write_tokens: u64,
     pub(crate) finish_reason: String,
+    /// The server stopped at the cap on output that the request had.
+    pub(super) hit_output_cap: bool,
+    /// The model's own words, if it declined to answer.
+    refusal: String,
+    pub(crate) earlier_state_refused: bool,
+    /// The requests that the server refused before the one that this answers.
+    pub(crate) refused_requests: u32,
+    /// For the thread's result.
+    pub(crate) notes: Vec<String>,
     pub(crate) id: String,
     pub(crate) model: String,
     /// The size of the text, reasoning and tool calls together.
@@ -36,12 +58,11 @@ pub struct Reply<'a> {
     pieces: u64,
     /// The bytes that are kept but are not output, such as a signature.
     overhead: usize,
-    /// Called for each piece of output, with its text and offset. The text is empty for reasoning and tool calls.
-    listener: &'a (dyn Fn(&str, usize) + Sync),
+    listener: &'a (dyn Fn(Heard<'_>) + Sync),
 }
 
 impl<'a> Reply<'a> {
-    pub(crate) fn new(limits: ReplyLimits, listener: &'a (dyn Fn(&str, usize) + Sync)) -> Self {
+    pub(crate) fn new(limits: ReplyLimits, listener: &'a (dyn Fn(Heard<'_>) + Sync)) -> Self {
         Self {
             text: String::new(),
             tool_calls: Vec::new(),
@@ -51,6 +72,11 @@ impl<'a> Reply<'a> {
             cache_read_tokens: 0,
             cache_write_tokens: 0,
             finish_reason: String::new(),
+            hit_output_cap: false,
+            refusal: String::new(),
+            earlier_state_refused: false,
+            refused_requests: 0,
+            notes: Vec::new(),
             id: String::new(),
             model: String::new(),
             bytes: 0,
@@ -65,7 +91,7 @@ impl<'a> Reply<'a> {
     pub fn push_text(&mut self, text: &str) -> Result<(), ModelError> {
         if !text.is_empty() {
             self.admit(text.len())?;
-            (self.listener)(text, self.text.len());
+            (self.listener)(Heard::Text { text, offset: self.text.len() });
             self.text.push_str(text);
         }
         Ok(())
@@ -89,18 +115,58 @@ impl<'a> Reply<'a> {
 
     /// `length` and `content_filter` mark the answer as cut, and it is not used.
     pub fn set_finish_reason(&mut self, reason: &str) {
-        crate::util::text::first_chars(reason, 40).clone_into(&mut self.finish_reason);
+        first_chars(reason, 40).clone_into(&mut self.finish_reason);
     }
 
     pub(crate) fn clear(&mut self) {
         *self = Self::new(self.limits, self.listener);
     }
 
+    pub(super) fn clear_for_another_request(&mut self) {
+        *self = Self { refused_requests: self.refused_requests + 1, ..Self::new(self.limits, self.listener) };
+    }
+
+    /// Restarts the wait for output.
+    pub(super) fn keep_alive(&self) {
+        (self.listener)(Heard::Life);
+    }
+
+    /// Keeps the first id and model that the server names.
+    pub(super) fn identify(&mut self, id: &str, model: &str) {
+        for (known, sent) in [(&mut self.id, id), (&mut self.model, model)] {
+            if known.is_empty() {
+                known.push_str(first_chars(sent, 200));
+            }
+        }
+    }
+
+    pub(super) fn push_refusal(&mut self, words: &str) -> Result<(), ModelError> {
+        self.grow(words.len())?;
+        self.refusal.push_str(words);
+        Ok(())
+    }
+
+    pub(super) fn has_refusal(&self) -> bool {
+        !self.refusal.is_empty()
+    }
+
+    /// Keeps the reply's parts under `field`, for the same model to get back.
+    pub(super) fn keep_parts(&mut self, field: &str, parts: Vec<serde_json::Value>) {
+        let text = serde_json::Value::from(parts).to_string();
+        self.reasoning = Some(Reasoning { field: field.to_owned(), text, origin: String::new() });
+    }
+
+    pub(super) fn mark_state_as_from(&mut self, origin: &str) {
+        if self.reasoning.is_some() || self.tool_calls.iter().any(|call| !call.extra.is_empty()) {
+            origin.clone_into(&mut self.reasoning.get_or_insert_default().origin);
+        }
+    }
+
     /// Counts output that is not text.
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<(), ModelError> {
         if bytes > 0 {
             self.admit(bytes)?;
-            (self.listener)("", self.text.len());
+            (self.listener)(Heard::Output);
         }
         Ok(())
     }
@@ -132,13 +198,18 @@ impl<'a> Reply<'a> {
         self.pieces.max(self.bytes as u64 / MAX_BYTES_PER_TOKEN)
     }
 
-    /// Fails if the answer was cut off, so that it never passes as whole and half a tool call never runs.
+    /// Fails if the answer was cut off or declined, so that it never passes as whole and half a tool call never runs.
     pub(crate) fn check_whole(&self) -> Result<(), ModelError> {
-        let (code, message) = match self.finish_reason.as_str() {
-            "length" => ("truncated", "the answer was cut off at the model's output limit"),
-            "content_filter" => ("content_filter", "the provider's content filter cut the answer off"),
-            _ => return Ok(()),
-        };
-        Err(ModelError { failure: Failure::new(Category::LlmOutput, code, message), retry: super::error::Retry::No })
+        if self.has_refusal() {
+            let words = one_line(first_chars(&self.refusal, 500));
+            return Err(ModelError::of_answer("refusal", format!("the model refused to answer: {words}")));
+        }
+        match self.finish_reason.as_str() {
+            "length" => Err(ModelError::of_answer(TRUNCATED, "the answer was cut off at the model's output limit")),
+            "content_filter" => {
+                Err(ModelError::of_answer("content_filter", "the provider's content filter cut the answer off"))
+            }
+            _ => Ok(()),
+        }
     }
 }

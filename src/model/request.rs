@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::proto::Reasoning;
+use crate::data::{Media, PDF, describe_media};
+use crate::proto::{Reasoning, Reference};
+
+/// Vendors scale an image down to about 1,600 tokens. A page of a PDF takes about as many, and some 50 kB.
+const BYTES_FOR_IMAGE: u64 = 1600 * 4;
+const PDF_BYTES_PER_PAGE: u64 = 50_000;
+const MAX_PAGES_COUNTED: u64 = 12;
 
 /// What a model is asked.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +36,13 @@ pub struct ModelRequest {
     pub turn: u32,
     /// W3C trace context, as header names and values.
     pub trace_headers: Vec<(&'static str, String)>,
+    /// Nobody asked for `temperature`, so it is left out where a model might refuse it.
+    pub(crate) temperature_is_default: bool,
+    /// The messages ask for `format` too, so it is left out where a model refuses it.
+    pub(crate) format_is_optional: bool,
+    /// The server needs user and assistant messages to take turns.
+    pub(crate) alternates_roles: bool,
+    pub(crate) context_window: Option<u64>,
 }
 
 /// One message of a conversation.
@@ -44,7 +57,43 @@ pub struct Message {
     pub tool_calls: Vec<ToolRequest>,
     /// The call that a tool's message answers.
     pub tool_call_id: Option<String>,
+    /// The provider's opaque state, on a reply.
     pub(crate) reasoning: Option<Box<Reasoning>>,
+    pub(crate) attachments: Vec<Attachment>,
+    /// On a tool's result: the call did not succeed.
+    pub(crate) is_error: bool,
+    /// Compaction keeps it word for word.
+    pub(crate) is_kept: bool,
+}
+
+/// An image or a PDF in a message.
+#[derive(Clone, Debug)]
+pub struct Attachment {
+    pub reference: Reference,
+    /// Set only while a call is being made, so that a conversation does not hold its files in memory.
+    pub loaded: Option<Media>,
+}
+
+impl From<Reference> for Attachment {
+    fn from(reference: Reference) -> Self {
+        Self { reference, loaded: None }
+    }
+}
+
+impl Attachment {
+    pub fn is_pdf(&self) -> bool {
+        self.reference.media_type == PDF
+    }
+
+    pub fn describe(&self) -> String {
+        describe_media(&self.reference.media_type, &self.reference.media_name, self.reference.size_bytes)
+    }
+
+    /// The bytes of text that would take about as many tokens.
+    fn size(&self) -> usize {
+        let pages = if self.is_pdf() { self.reference.size_bytes / PDF_BYTES_PER_PAGE } else { 1 };
+        (pages.clamp(1, MAX_PAGES_COUNTED) * BYTES_FOR_IMAGE) as usize
+    }
 }
 
 /// Who speaks in a [`Message`].
@@ -119,8 +168,39 @@ impl Message {
         Self { role, text: text.into(), ..Self::default() }
     }
 
-    fn size(&self) -> usize {
+    /// The images and PDFs that go with its text. Only a user's or a tool's message has any.
+    pub fn media(&self) -> impl Iterator<Item = &Media> {
+        self.attachments.iter().filter_map(|attachment| attachment.loaded.as_ref())
+    }
+
+    /// Its opaque state, if the model at `origin` wrote it. Release 0.1.0 stored no origin.
+    pub(super) fn state_for(&self, origin: &str) -> Option<&Reasoning> {
+        self.reasoning.as_deref().filter(|state| state.origin.is_empty() || state.origin == origin)
+    }
+
+    pub(super) fn has_state_for(&self, origin: &str) -> bool {
+        self.state_for(origin).is_some()
+    }
+
+    pub(crate) fn forget_state(&mut self) {
+        self.reasoning = None;
+        for call in &mut self.tool_calls {
+            call.extra.clear();
+        }
+    }
+
+    fn text_size(&self) -> usize {
         self.text.len() + self.tool_calls.iter().map(|call| call.name.len() + call.arguments.len()).sum::<usize>()
+    }
+
+    /// What its reasoning adds to its size. A list of parts repeats the text, which is not counted twice.
+    pub(crate) fn state_size(&self) -> usize {
+        self.reasoning.as_ref().map_or(0, |state| state.text.len().saturating_sub(self.text.len()))
+    }
+
+    /// The bytes that an estimate of its tokens is based on.
+    pub(crate) fn size(&self) -> usize {
+        self.text_size() + self.state_size() + self.attachments.iter().map(Attachment::size).sum::<usize>()
     }
 }
 
@@ -128,6 +208,14 @@ impl ModelRequest {
     /// The bytes that an estimate of its tokens is based on.
     pub(crate) fn size(&self) -> usize {
         self.messages.iter().map(Message::size).sum::<usize>() + self.tools.iter().map(|tool| tool.size).sum::<usize>()
+    }
+
+    pub(super) fn text_size(&self) -> usize {
+        self.messages.iter().map(Message::text_size).sum()
+    }
+
+    pub(crate) fn has_media(&self) -> bool {
+        self.messages.iter().any(|message| !message.attachments.is_empty())
     }
 }
 

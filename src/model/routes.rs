@@ -1,56 +1,43 @@
 //! From a model's alias to the endpoint that answers for it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use sha2::{Digest, Sha256};
-
-use super::anthropic::Anthropic;
-use super::openai::OpenAi;
-use super::provider::{ModelProvider, NoModel};
+use super::credentials::CredentialSettings;
+use super::endpoint::Endpoint;
+use super::error::NO_KEY;
+use super::provider::{ModelProvider, Unavailable};
 use super::script::Scripted;
-use crate::fabric::{Api, LlmSettings, MaxTokensField, Script};
+use super::sources::{self, EndpointSettings};
+use crate::fabric::{LlmSettings, ModelAlias, ModelApi, ModelRole, Script, Seconds, Vendor};
 use crate::run::Prices;
 use crate::util::blocking::lock;
 
-/// One source of answers, shared by all runs.
-pub struct Endpoint {
-    pub provider: Arc<dyn ModelProvider>,
-    /// A hash of its URL, which is the same after a reload. Empty if it has none.
-    pub id: Arc<str>,
-    paused_until: Mutex<SystemTime>,
-}
-
-impl Endpoint {
-    fn new(provider: Arc<dyn ModelProvider>, url: Option<&str>) -> Arc<Self> {
-        let id = url.map(|url| hex::encode(&Sha256::digest(url)[..8])).unwrap_or_default().into();
-        Arc::new(Self { provider, id, paused_until: Mutex::new(SystemTime::UNIX_EPOCH) })
-    }
-
-    pub fn pause_until(&self, time: SystemTime) {
-        let mut until = lock(&self.paused_until);
-        *until = time.max(*until);
-    }
-
-    pub fn pause_left(&self, now: SystemTime) -> Option<Duration> {
-        lock(&self.paused_until).duration_since(now).ok().filter(|left| !left.is_zero())
-    }
-}
+const FALLBACK_AFTER: Duration = Duration::from_secs(10);
 
 /// What an alias stands for.
 #[derive(Clone)]
 pub struct Route {
     pub endpoint: Arc<Endpoint>,
     pub name: String,
-    pub context_window: Option<u64>,
+    configured_window: Option<u64>,
     pub prices: Option<Prices>,
+    pub fallback_after: Duration,
+}
+
+impl Route {
+    /// The lower of the config's, and the one that the server has stated in a refusal.
+    pub fn context_window(&self) -> Option<u64> {
+        self.configured_window.into_iter().chain(self.endpoint.stated_window(&self.name)).min()
+    }
 }
 
 /// Settings from the command line, or from the program that embeds Tenter, that override the config.
 #[derive(Clone, Default)]
 pub struct Overrides {
     pub url: Option<String>,
+    pub api: Option<ModelApi>,
     pub model: Option<String>,
     pub provider: Option<Arc<dyn ModelProvider>>,
 }
@@ -58,87 +45,139 @@ pub struct Overrides {
 pub struct Models {
     pub usual: Arc<Endpoint>,
     routes: BTreeMap<String, Route>,
-    only_model: Option<String>,
-}
-
-fn connect(api: Api, url: &str, key: Option<String>, cap: MaxTokensField) -> Result<Arc<Endpoint>, String> {
-    let provider: Arc<dyn ModelProvider> = match api {
-        Api::Openai => Arc::new(OpenAi::new(url, key, cap)?),
-        Api::Anthropic => Arc::new(Anthropic::new(url, key)?),
-    };
-    Ok(Endpoint::new(provider, Some(url)))
-}
-
-fn usual(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Arc<Endpoint>, String> {
-    match (&overrides.url, script, &overrides.provider) {
-        (None, Some(script), _) => return Ok(Endpoint::new(Arc::new(Scripted(script.clone())), None)),
-        (None, None, Some(provider)) => return Ok(Endpoint::new(provider.clone(), None)),
-        _ => {}
-    }
-    // In order of precedence.
-    let makers: &[&str] = if llm.api == Api::Anthropic { &["ANTHROPIC"] } else { &["OPENAI", "LITELLM"] };
-    let variable =
-        |maker: &str, name: &str| std::env::var(format!("{maker}_{name}")).ok().filter(|set| !set.is_empty());
-    let (url, key) = match overrides.url.clone().or_else(|| llm.base_url.clone()) {
-        Some(url) => (url, makers.iter().find_map(|maker| variable(maker, "API_KEY"))),
-        // A URL from the environment gets the key with the same prefix, and never another provider's key.
-        None => {
-            match makers.iter().find_map(|maker| Some((variable(maker, "BASE_URL")?, variable(maker, "API_KEY")))) {
-                Some(pair) => pair,
-                None => return Ok(Endpoint::new(Arc::new(NoModel), None)),
-            }
-        }
-    };
-    connect(llm.api, &url, llm.api_key.clone().or(key), llm.max_tokens_field)
+    llm: LlmSettings,
+    overrides: Overrides,
+    /// Those with equal settings are one, so that they share a rate limit and a breaker.
+    remote: Mutex<Vec<(EndpointSettings, Arc<Endpoint>)>>,
 }
 
 impl Models {
     /// `--llm-url` and a script win over an alias's own endpoint too.
     pub fn new(llm: &LlmSettings, script: Option<&Script>, overrides: &Overrides) -> Result<Self, String> {
-        let usual = usual(llm, script, overrides)?;
-        let mut endpoints = Vec::new();
-        let mut routes = BTreeMap::new();
-        for (alias, model) in &llm.models {
-            let endpoint = match model.base_url.as_ref().filter(|_| overrides.url.is_none() && script.is_none()) {
-                Some(url) => {
-                    let api = model.api.unwrap_or(llm.api);
-                    let cap = model.max_tokens_field.unwrap_or(llm.max_tokens_field);
-                    // Aliases that name the same endpoint share its rate limit.
-                    let own = (api, url, &model.api_key, cap);
-                    match endpoints.iter().find(|(known, _)| *known == own) {
-                        Some((_, shared)) => Arc::clone(shared),
-                        None => {
-                            let endpoint = connect(api, url, model.api_key.clone(), cap);
-                            let endpoint = endpoint.map_err(|why| format!("llm.models.{alias}: {why}"))?;
-                            endpoints.push_mut((own, endpoint)).1.clone()
-                        }
-                    }
+        let mut models = Self {
+            usual: Endpoint::local(Arc::new(Unavailable::no_model())),
+            routes: BTreeMap::new(),
+            llm: llm.clone(),
+            overrides: overrides.clone(),
+            remote: Mutex::default(),
+        };
+        match (&overrides.url, script, &overrides.provider) {
+            (None, Some(script), _) => models.usual = Endpoint::local(Arc::new(Scripted(script.clone()))),
+            (None, None, Some(provider)) => models.usual = Endpoint::local(provider.clone()),
+            (url, ..) => {
+                if let Some(settings) = sources::usual(llm, models.usual_api(), url.as_deref()) {
+                    models.usual = models.connect(settings)?;
                 }
-                None => usual.clone(),
-            };
-            let name = model.name.clone().unwrap_or_else(|| alias.clone());
-            let prices = model.prices.map(Prices::from);
-            routes.insert(alias.clone(), Route { endpoint, name, context_window: model.context_window, prices });
+            }
         }
-        Ok(Self { usual, routes, only_model: overrides.model.clone() })
+        for (alias, model) in &llm.models {
+            let route = models.route_of(alias, model, overrides.url.is_none() && script.is_none());
+            models.routes.insert(alias.clone(), route.map_err(|why| format!("llm.models.{alias}: {why}"))?);
+        }
+        Ok(models)
     }
 
-    /// The distinct ids of the endpoints that can be called.
+    fn usual_api(&self) -> Option<ModelApi> {
+        self.overrides.api.or(self.llm.api)
+    }
+
+    fn connect(&self, settings: EndpointSettings) -> Result<Arc<Endpoint>, String> {
+        let mut remote = lock(&self.remote);
+        if let Some((_, shared)) = remote.iter().find(|(known, _)| *known == settings) {
+            return Ok(shared.clone());
+        }
+        let endpoint = Endpoint::remote(&settings)?;
+        remote.push((settings, endpoint.clone()));
+        Ok(endpoint)
+    }
+
+    fn route_of(&self, alias: &str, model: &ModelAlias, may_have_own: bool) -> Result<Route, String> {
+        let route = self.route_without_url(alias, model, may_have_own);
+        let Some(url) = model.base_url.clone().filter(|_| may_have_own) else { return Ok(route) };
+        let endpoint = self.connect(EndpointSettings {
+            url,
+            api: model.api.or(self.llm.api),
+            cap_field: model.max_tokens_field.unwrap_or(self.llm.max_tokens_field),
+            credentials: sources::own_credentials(model),
+        })?;
+        Ok(Route { endpoint, ..route })
+    }
+
+    fn route_without_url(&self, alias: &str, model: &ModelAlias, may_have_own: bool) -> Route {
+        let written = model.name.as_deref().unwrap_or(alias);
+        let credentials = sources::own_credentials(model);
+        // Settings of its own say that the alias means the vendor's endpoint, even where there is a usual one.
+        let has_own_settings = credentials != CredentialSettings::default() || model.api.is_some();
+        let names_url = model.base_url.is_some() || model.has_unset_url;
+        let picks_vendor = !names_url && (!self.usual.is_set() || (may_have_own && has_own_settings));
+        let (endpoint, name) = match Vendor::named_in(written).filter(|_| picks_vendor) {
+            Some((vendor, name)) => {
+                let credentials = if has_own_settings { credentials } else { self.credentials_for(vendor) };
+                let cap_field = model.max_tokens_field.unwrap_or(self.llm.max_tokens_field);
+                let settings = sources::of_vendor(vendor, model.api.or(self.usual_api()), cap_field, credentials);
+                (self.connect_or_explain(settings), name)
+            }
+            None => (self.usual.clone(), written),
+        };
+        Route {
+            endpoint,
+            name: name.to_owned(),
+            configured_window: model.context_window,
+            prices: model.prices.map(Prices::from),
+            fallback_after: model.fallback_after_s.map_or(FALLBACK_AFTER, Seconds::duration),
+        }
+    }
+
+    /// The key and headers under `llm` are for the vendor that `llm.model` names, unless they come with a URL.
+    fn credentials_for(&self, vendor: Vendor) -> CredentialSettings {
+        let model = self.llm.model.as_deref().unwrap_or_default();
+        let name = self.llm.models.get(model).and_then(|alias| alias.name.as_deref()).unwrap_or(model);
+        match Vendor::named_in(name) {
+            Some((named, _)) if named == vendor && !self.llm.has_unset_url => sources::credentials_of(&self.llm),
+            _ => CredentialSettings::default(),
+        }
+    }
+
+    /// A vendor's missing key fails only the calls that need it.
+    fn connect_or_explain(&self, settings: Result<EndpointSettings, String>) -> Arc<Endpoint> {
+        let unavailable = |message| Endpoint::local(Arc::new(Unavailable { code: NO_KEY, message }));
+        settings.and_then(|settings| self.connect(settings)).unwrap_or_else(unavailable)
+    }
+
+    /// The distinct ids of the endpoints that can be called, as far as the settings under `llm` show.
     pub fn endpoint_ids(&self) -> Vec<Arc<str>> {
-        if let Some(only) = &self.only_model {
-            return vec![self.route(only).endpoint.id.clone()];
-        }
-        let all = self.routes.values().map(|route| &route.endpoint).chain([&self.usual]);
-        let real = all.filter(|endpoint| endpoint.provider.name() != NoModel.name());
-        real.map(|endpoint| endpoint.id.clone()).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+        let roles =
+            [ModelRole::Planner, ModelRole::Interpreter, ModelRole::Repair].map(|role| self.llm.model_for(role));
+        // The empty name stands for any that a profile may give.
+        let named = self.routes.keys().map(String::as_str).chain(roles).chain([""]);
+        let endpoints = named.flat_map(|alias| self.chain(alias)).map(|alias| self.route(&alias).endpoint);
+        let ids: BTreeSet<_> =
+            endpoints.filter(|endpoint| endpoint.is_set()).map(|endpoint| endpoint.id.clone()).collect();
+        ids.into_iter().collect()
     }
 
-    /// Resolves `alias`. `--model` replaces every alias, and may itself be an alias. A name that the config does not
-    /// define is sent as written.
+    /// `--model` replaces every alias that a call asks for, and may itself be an alias.
+    pub fn first_for<'a>(&'a self, alias: &'a str) -> &'a str {
+        self.overrides.model.as_deref().unwrap_or(alias)
+    }
+
+    /// The aliases to try for a call of `alias`, in order. A fallback's own fallbacks follow it, and none comes twice.
+    pub fn chain(&self, alias: &str) -> Vec<String> {
+        let mut chain: Vec<String> = Vec::new();
+        let mut to_visit = vec![self.first_for(alias)];
+        while let Some(next) = to_visit.pop() {
+            if !chain.iter().any(|known| known == next) {
+                chain.push(next.to_owned());
+                let fallback = self.llm.models.get(next).map_or(&[][..], |model| &model.fallback);
+                to_visit.extend(fallback.iter().rev().map(String::as_str));
+            }
+        }
+        chain
+    }
+
+    /// Resolves one alias of a chain. A name that the config does not define is sent as written, unless it picks a vendor.
     pub fn route(&self, alias: &str) -> Route {
-        let alias = self.only_model.as_deref().unwrap_or(alias);
-        let as_written =
-            || Route { endpoint: self.usual.clone(), name: alias.to_owned(), context_window: None, prices: None };
+        let as_written = || self.route_without_url(alias, &ModelAlias::default(), false);
         self.routes.get(alias).cloned().unwrap_or_else(as_written)
     }
 }

@@ -41,6 +41,10 @@ impl ModelProvider for Scripted {
     fn name(&self) -> &str {
         "script"
     }
+
+    fn takes_media(&self) -> bool {
+        true
+    }
 }
 
 async fn pause(milliseconds: u64) {

@@ -5,17 +5,19 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::anthropic::MessagesAssembler;
-use super::http::{Secrets, read_stream, retry_after};
 use super::openai::ChatAssembler;
+use super::refusals::retry_after;
+use super::stream::read_stream;
 use super::*;
+use crate::util::secrets::Secrets;
 
 const LIMITS: ReplyLimits = ReplyLimits { bytes: 1 << 20, tool_calls: 8, output_tokens: None };
 
 /// The text and the calls, or the error's code.
 type Read = Result<(String, Vec<(String, String)>), String>;
 
-async fn read_with(assembler: impl http::Assemble, pieces: &[&[u8]]) -> Read {
-    let mut reply = Reply::new(LIMITS, &|_, _| {});
+async fn read_with(assembler: impl stream::Assemble, pieces: &[&[u8]]) -> Read {
+    let mut reply = Reply::new(LIMITS, &|_| {});
     let body = futures::stream::iter(pieces.iter().map(|piece| Ok::<_, Infallible>(Bytes::copy_from_slice(piece))));
     let read = read_stream(body, assembler, &mut reply).await.and_then(|()| reply.check_whole());
     read.map_err(|error| error.failure.code().to_owned())?;

@@ -224,6 +224,7 @@ impl Owner {
                 self.answer_waiters(thread);
             }
             OwnerMessage::DescribeRequest(sent) => self.spans.describe_request(sent.0, sent.1),
+            OwnerMessage::Retrying(thread, call, cause) => self.run.show_retry(thread, call, cause.into_proto()),
             OwnerMessage::Halted(thread) => {
                 self.tasks.remove(&thread);
                 self.end_if_halted(thread);

@@ -45,8 +45,9 @@ impl Owner {
 
     pub(super) fn release(&mut self, commit: Commit) {
         let records = &commit.append.records;
-        for event in records.iter().filter_map(|record| record.event.as_ref()) {
-            self.spans.committed(event);
+        for record in records {
+            let Some(event) = &record.event else { continue };
+            self.spans.committed(record);
             self.signal(event);
             self.report(event);
         }

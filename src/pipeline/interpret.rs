@@ -62,8 +62,12 @@ pub async fn interpret(
                     step.id,
                     failure.message()
                 ));
-                let fallback =
-                    Fallback { backend: "rules".into(), reason: failure.to_string(), step_id: step.id.clone() };
+                let fallback = Fallback {
+                    backend: "rules".into(),
+                    reason: failure.to_string(),
+                    step_id: step.id.clone(),
+                    ..Fallback::default()
+                };
                 cx.report_fallback(&keys::interpret_fallback(&step.id), fallback).await?;
                 exhausted = Some(failure).filter(Failure::is_final);
                 (step.by_rules(), "rules")
@@ -128,7 +132,7 @@ impl FinishedStep<'_> {
         [&self.result, &self.params].into_iter().for_each(|source| sources.add_json(source));
         let read = |reply: &Message, steers: &[String]| {
             let invalid = |details| Failure::of(Category::LlmOutput, "the interpretation is not valid", details);
-            let reading: Reading = shape::parse(json_in(&reply.text)?, &SCHEMA).map_err(invalid)?;
+            let reading: Reading = shape::parse(json_in(cx, &reply.text)?, &SCHEMA).map_err(invalid)?;
             sources.check_with(steers, &json!(reading)).map(|()| reading)
         };
         let choice = ModelChoice::of(cx, ModelRole::Interpreter);

@@ -23,6 +23,7 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
     let choice = ModelChoice {
         model: settings.model.unwrap_or(usual.model.clone()),
         temperature: settings.temperature.or(usual.temperature),
+        temperature_is_default: settings.temperature.is_none() && usual.temperature_is_default,
         ..usual
     };
     let sources = settings.grounding.unwrap_or(true).then(|| {
@@ -37,7 +38,8 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
 
     let system = format!("{SYSTEM} {}", reply_format(spec));
     let user = render(cx, skill, call);
-    let prompt = Prompt::new(&choice, system, Vec::new(), user);
+    let media = call.inputs.values().filter_map(Data::as_media).map(|file| cx.blackboard().reference_to(file));
+    let prompt = Prompt::new(&choice, system, Vec::new(), user).showing(media.collect());
     let answered = if spec.outputs.is_empty() {
         let read = |reply: &Message, steers: &[String]| {
             let text = Json::from(text_in(&reply.text)?);
@@ -46,7 +48,7 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
         prompt.until_grounded(cx, keys::PROMPT, read).await
     } else {
         let read = |reply: &Message, steers: &[String]| {
-            let output = on_ports(spec, json_in(&reply.text)?)?;
+            let output = on_ports(spec, json_in(cx, &reply.text)?)?;
             grounded(&output.result["outputs"], steers).map(|()| output)
         };
         prompt.for_json(&choice, Some(Arc::new(schema(spec)))).until_grounded(cx, keys::PROMPT, read).await

@@ -30,7 +30,7 @@ pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall,
     });
     let read = |reply: &Message| {
         let wrong = |details| Failure::of(Category::Params, "the parameters are not valid", details);
-        let Some(Json::Object(given)) = json_in(&reply.text)?.get_mut("params").map(Json::take) else {
+        let Some(Json::Object(given)) = json_in(cx, &reply.text)?.get_mut("params").map(Json::take) else {
             return Err(wrong(vec![detail("params", "missing", "`params` is required, and must be an object")]));
         };
         if given.is_empty() {

@@ -15,7 +15,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::process::ExitStatus;
 
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub use self::rights::{Rights, in_home};
 
@@ -66,6 +66,11 @@ impl Process {
     /// Takes the program's stdout and stdin, if both are piped.
     pub fn take_pipes(&mut self) -> Option<(ChildStdout, ChildStdin)> {
         self.child.stdout.take().zip(self.child.stdin.take())
+    }
+
+    /// Takes the program's stdout and stderr, if both are piped.
+    pub fn take_output(&mut self) -> Option<(ChildStdout, ChildStderr)> {
+        self.child.stdout.take().zip(self.child.stderr.take())
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {

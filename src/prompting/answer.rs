@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::extract::{json_in, text_in};
+use super::extract::{json_that_fits, text_in};
 use super::grounding::Sources;
-use super::prompt::{ModelChoice, Prompt};
+use super::model_choice::ModelChoice;
+use super::prompt::Prompt;
+use crate::context::Context;
 use crate::data::Data;
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure};
@@ -38,10 +40,17 @@ impl AnswerRules {
         }
     }
 
-    pub fn read(&self, reply: &str, sources: Option<&Sources>, steers: &[String]) -> Result<Data, Failure> {
+    pub fn read(
+        &self,
+        cx: &Context,
+        reply: &str,
+        sources: Option<&Sources>,
+        steers: &[String],
+    ) -> Result<Data, Failure> {
         let written = match &self.schema {
             None => Json::from(text_in(reply)?),
-            Some(_) => crate::data::parse_json(text_in(reply)?).or_else(|_| json_in(reply))?,
+            Some(schema) => crate::data::parse_json(text_in(reply)?)
+                .or_else(|_| json_that_fits(cx, reply, |json| schema.complete(json.clone()).is_ok()))?,
         };
         // What the model wrote is checked, and not the defaults that the schema adds.
         let grounded = sources.map(|sources| sources.check_with(steers, &written));
@@ -53,5 +62,19 @@ impl AnswerRules {
             }
         };
         grounded.transpose().map(|_| answer)
+    }
+
+    /// The values of a valid answer that do not have their schema's `format`. The model is asked to mend them, but they
+    /// never fail an answer. Up to draft 7 a format is part of a schema's rules, so there no valid answer has any.
+    pub fn flaw_in(&self, cx: &Context, answer: &Data) -> Option<Failure> {
+        let details = self.schema.as_ref().filter(|_| cx.reads_strictly())?.format_mismatches(answer.as_json()?);
+        Failure::check(Category::LlmOutput, "a value does not have the schema's format", details).err()
+    }
+
+    /// Says in the result's notes if a flaw is left in the answer that stands.
+    pub fn note_any_flaw(&self, cx: &Context, answer: &Data) {
+        for wrong in self.flaw_in(cx, answer).iter().flat_map(|flaw| flaw.causes(1)) {
+            cx.note(format!("the model did not mend the format of `{}`: {}", wrong.loc, wrong.msg));
+        }
     }
 }

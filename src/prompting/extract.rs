@@ -2,11 +2,11 @@
 
 use serde_json::Value as Json;
 
+use crate::context::Context;
 use crate::failure::{Category, Failure, detail};
 
-/// How many opening brackets to try as the start of the JSON. Prose with more holds no answer worth finding, and each
-/// try may read the rest of the text.
-const MAX_STARTS_TRIED: usize = 16;
+/// Prose with more brackets than this holds no answer worth finding.
+const MAX_CANDIDATES: usize = 1000;
 const REASONING_TAGS: [(&str, &str); 3] =
     [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")];
 
@@ -32,31 +32,107 @@ pub fn text_in(reply: &str) -> Result<&str, Failure> {
         .ok_or_else(|| unusable("empty_output", "the answer is empty"))
 }
 
-/// The whole reply if it is JSON; else the first value in a code fence; else the first anywhere.
-pub fn json_in(reply: &str) -> Result<Json, Failure> {
+/// A stretch of text in brackets.
+struct Candidate {
+    parsed: Result<Json, Failure>,
+    /// It has its lines to itself, or ends the text after a colon.
+    stands_alone: bool,
+    /// Prose has brackets too, as in `string[]`, `- [ ]`, `[2]` and `[a link]`.
+    looks_like_json: bool,
+    ends_text: bool,
+}
+
+/// Those in code fences, and then all. A fence counts only at the start of a line, which cannot be inside a JSON string.
+fn candidates(text: &str) -> Vec<Candidate> {
+    let lines = format!("\n{text}");
+    let fences = lines.split("\n```").skip(1).step_by(2).map(|fence| (fence, true));
+    let mut found = Vec::new();
+    for (part, in_fence) in fences.chain([(text, false)]) {
+        let mut end = 0;
+        while let Some(start) =
+            part[end..].find(['{', '[']).map(|start| end + start).filter(|_| found.len() < MAX_CANDIDATES)
+        {
+            let (json, length) = balanced(&part[start..]);
+            // Skip the whole candidate, so that a value nested in a truncated answer cannot pass for the answer.
+            end = start + length;
+            let before = part[..start].trim_end_matches([' ', '\t']);
+            let after = part[end..].trim_start_matches([' ', '\t', '\r']);
+            let has_own_lines =
+                (before.is_empty() || before.ends_with('\n')) && (after.is_empty() || after.starts_with('\n'));
+            let ends_text = !in_fence && after.trim_start_matches(['`', '\n', '\r', '.']).is_empty();
+            found.push(Candidate {
+                parsed: crate::data::parse_json(&json),
+                stands_alone: has_own_lines || (ends_text && before.ends_with(':')),
+                looks_like_json: json[1..].trim_start().starts_with(['"', '{']),
+                ends_text,
+            });
+        }
+    }
+    found
+}
+
+/// The JSON object that a model meant as its answer.
+pub fn json_in(cx: &Context, reply: &str) -> Result<Json, Failure> {
+    json_that_fits(cx, reply, Json::is_object)
+}
+
+/// The whole reply if it is JSON, or else the value in it that the model meant. `fits` tells rivals apart.
+pub fn json_that_fits(cx: &Context, reply: &str, fits: impl Fn(&Json) -> bool) -> Result<Json, Failure> {
+    if cx.reads_strictly() { meant_json(reply, fits) } else { first_json(reply) }
+}
+
+pub fn holds_json_object(reply: &str) -> bool {
+    meant_json(reply, Json::is_object).is_ok_and(|json| json.is_object())
+}
+
+fn meant_json(reply: &str, fits: impl Fn(&Json) -> bool) -> Result<Json, Failure> {
     let text = text_in(reply)?;
     if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = crate::data::parse_json(text) {
         return Ok(whole);
     }
-    let mut first_error = None;
-    // Only a fence that starts a line counts, since that cannot be inside a JSON string.
-    let lines = format!("\n{text}");
-    for mut rest in lines.split("\n```").skip(1).step_by(2).chain([text]) {
-        for _ in 0..MAX_STARTS_TRIED {
-            let Some(start) = rest.find(['{', '[']) else { break };
-            let (candidate, length) = balanced(&rest[start..]);
-            match crate::data::parse_json(&candidate) {
-                Ok(json) => return Ok(json),
-                Err(error) => first_error.get_or_insert(error),
-            };
-            // Skip the whole failed candidate, so that a value nested in a truncated answer cannot pass for the answer.
-            rest = &rest[start + length..];
+    let mut found = candidates(text);
+    let first_error = found.iter().find_map(|candidate| candidate.parsed.as_ref().err()).cloned();
+    found.retain(|candidate| candidate.looks_like_json || (candidate.stands_alone && candidate.parsed.is_ok()));
+    // What is set apart from the prose wins over what is mentioned in it.
+    if found.iter().any(|candidate| candidate.stands_alone) {
+        found.retain(|candidate| candidate.stands_alone);
+    }
+    // A broken value may be the answer, and a whole one beside it only an example.
+    let parsed: Result<Vec<Json>, Failure> = found.into_iter().map(|candidate| candidate.parsed).collect();
+    let mut values = parsed.map_err(|error| not_json(Some(error)))?;
+    if values.iter().any(&fits) {
+        values.retain(fits);
+    }
+    match values.pop() {
+        None => Err(not_json(first_error)),
+        Some(last) if values.iter().all(|other| *other == last) => Ok(last),
+        Some(_) => {
+            Err(unusable("ambiguous_json", "the answer holds several JSON values; send only the one that is meant"))
         }
     }
-    Err(first_error.map_or_else(
+}
+
+/// The rule of release 0.1.0: the first value in a code fence, or else the first anywhere.
+fn first_json(reply: &str) -> Result<Json, Failure> {
+    let text = text_in(reply)?;
+    if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = crate::data::parse_json(text) {
+        return Ok(whole);
+    }
+    let found = candidates(text);
+    let first = found.iter().find(|candidate| candidate.parsed.is_ok()).or(found.first());
+    first.ok_or_else(|| not_json(None))?.parsed.clone().map_err(|error| not_json(Some(error)))
+}
+
+/// The value that `text` ends with, if any.
+pub fn last_json_in(text: &str) -> Option<Json> {
+    candidates(text).pop().filter(|last| last.ends_text)?.parsed.ok()
+}
+
+fn not_json(error: Option<Failure>) -> Failure {
+    error.map_or_else(
         || unusable("no_json", "the answer holds no JSON"),
         |error| unusable("json_decode", error.message()),
-    ))
+    )
 }
 
 /// Returns `text` up to the bracket that closes its first one, without trailing commas, and the number of bytes
@@ -92,6 +168,32 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    fn json_in(reply: &str) -> Result<Json, Failure> {
+        meant_json(reply, Json::is_object)
+    }
+
+    #[test]
+    fn brackets_in_prose_are_not_the_answer() {
+        let any = |_: &Json| true;
+        for (reply, meant) in [
+            ("It returns string[], so:\n[\"a\"]", json!(["a"])),
+            ("- [ ] one\n- [x] two\n\n{\"a\": 1}", json!({"a": 1})),
+            ("As [2] shows, the ids are [\"a\"] here.", json!(["a"])),
+            ("See [2]. The ids: [3, 4]", json!([3, 4])),
+            ("```ts\nlet a: string[] = [];\n```\n```json\n[]\n```", json!([])),
+            ("Not {\"a\": 0}, but:\n```json\n{\"a\": 1}\n```", json!({"a": 1})),
+        ] {
+            assert_eq!(meant_json(reply, any), Ok(meant), "{reply}");
+        }
+        for (reply, code) in [
+            ("It returns string[], as [2] shows.", "no_json"),
+            ("{\"a\": 0}\nor\n{\"a\": 1}", "ambiguous_json"),
+            ("Like {\"a\": 0}, so {\"a\": 1 2} it is", "json_decode"),
+        ] {
+            assert_eq!(meant_json(reply, any).unwrap_err().code(), code, "{reply}");
+        }
+    }
 
     #[test]
     fn json_is_found_however_a_model_wraps_it() {

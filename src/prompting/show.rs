@@ -3,18 +3,21 @@
 use std::fmt::Write;
 
 use serde::Deserialize;
+use serde_json::Value as Json;
 
 use super::grounding::Sources;
 use crate::context::{Context, HISTORY_KEY};
-use crate::data::{Data, render_stored};
+use crate::data::{Data, describe_media, render_stored};
 use crate::failure::Failure;
 use crate::model::{Message, Role};
-use crate::util::text::first_bytes;
+use crate::proto::Reference;
+use crate::util::text::{first_bytes, last_bytes};
 
 /// Results that are shown together may total this many times `limits.child_result_bytes`.
 const RESULTS_AT_FULL_SIZE: usize = 4;
 /// The same for inputs and `limits.input_shown_bytes`.
 const INPUTS_AT_FULL_SIZE: usize = 16;
+const HISTORY_AS_INPUT_BYTES: usize = 8 << 10;
 
 /// `text` if it fits. Otherwise its start and a notice that names `key`; the cut is also noted in the thread's result.
 pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> String {
@@ -46,6 +49,8 @@ pub struct OpeningMessages {
     pub history: Vec<Message>,
     /// The goal, and each input under its key.
     pub text: String,
+    /// The inputs that are images or PDFs, in the order in which `text` names them.
+    pub media: Vec<Reference>,
     /// Set if the answer must be grounded: the numbers in the history, goal and inputs, before any cut.
     pub sources: Option<Sources>,
 }
@@ -54,8 +59,12 @@ impl OpeningMessages {
     pub async fn new(cx: &Context, mut keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
         keys.retain(|key| key != HISTORY_KEY || !cx.blackboard().has_history());
         keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
-        let mut opening =
-            Self { history: Vec::new(), text: cx.goal().to_owned(), sources: grounded.then(Sources::default) };
+        let mut opening = Self {
+            history: Vec::new(),
+            text: cx.goal().to_owned(),
+            media: Vec::new(),
+            sources: grounded.then(Sources::default),
+        };
         let assignment = cx.assignment();
         opening.text.extend(assignment.criteria.iter().map(|criterion| format!("\nIt must hold that: {criterion}")));
         let checks = assignment.checks.iter().map(|check| &check.command);
@@ -69,7 +78,13 @@ impl OpeningMessages {
         let each = cx.shown_limits().input_shown_bytes as usize;
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
         for (key, value) in cx.blackboard().look_up(keys).await? {
-            let is_history = key == HISTORY_KEY && cx.is_root();
+            if let Some(file) = value.as_media_reference() {
+                let name = describe_media(&file.media_type, &file.media_name, file.size_bytes);
+                let _ = write!(opening.text, "\n\n[{key}]\n[{name} is attached]");
+                opening.media.push(file.clone());
+                continue;
+            }
+            let is_history = key == HISTORY_KEY && cx.blackboard().has_history();
             let whole = if is_history || opening.sources.is_some() {
                 let data = cx.blackboard().data_of(value).await?;
                 if let Some(sources) = &mut opening.sources {
@@ -77,7 +92,7 @@ impl OpeningMessages {
                     sources.add(&data);
                 }
                 if is_history && let Some(history) = as_conversation(&data) {
-                    opening.history = history;
+                    opening.add_history(cx, history, &data, share);
                     continue;
                 }
                 data.render()
@@ -88,6 +103,40 @@ impl OpeningMessages {
         }
         Ok(opening)
     }
+
+    /// A root goes on with the conversation. A child is shown a short one as an input, like any other. A long one it gets
+    /// as messages too, since those can be compacted and an input cannot. It gets the newest that fit in `max_bytes`.
+    fn add_history(&mut self, cx: &Context, mut history: Vec<Message>, stored: &Data, max_bytes: usize) {
+        if !cx.is_root() {
+            let whole = stored.as_json().map(Json::to_string).unwrap_or_default();
+            if whole.len() <= HISTORY_AS_INPUT_BYTES.min(max_bytes) {
+                let _ = write!(self.text, "\n\n[{HISTORY_KEY}]\n{whole}");
+                return;
+            }
+            let _ = write!(
+                self.text,
+                "\n\n[{HISTORY_KEY}]\nThe messages above are the conversation that led to this task."
+            );
+            if keep_newest(&mut history, max_bytes) {
+                cx.note(format!(
+                    "the model saw only the newest {max_bytes} of the {} bytes of `{HISTORY_KEY}`",
+                    whole.len()
+                ));
+                let _ = write!(self.text, "\n[cut: its start is stored under the key `{HISTORY_KEY}`]");
+            }
+        }
+        self.history = history;
+    }
+}
+
+/// Returns whether anything was left out.
+fn keep_newest(history: &mut Vec<Message>, max_bytes: usize) -> bool {
+    let mut room = max_bytes;
+    let overflows = |message: &Message| room.checked_sub(message.text.len()).map(|left| room = left).is_none();
+    let Some(at) = history.iter().rposition(overflows) else { return false };
+    history[at].text = last_bytes(&history[at].text, room).to_owned();
+    history.drain(..at + usize::from(history[at].text.trim().is_empty()));
+    true
 }
 
 fn as_conversation(history: &Data) -> Option<Vec<Message>> {

@@ -1,89 +1,102 @@
-//! Keeps a long conversation within its model's window, with no model call. Messages are emptied and never removed,
-//! so every tool call keeps its result.
+//! Keeps a long conversation within its model's window: first by dropping old tool output, then by a summary of old
+//! turns, and last by cutting what is new.
+//!
+//! All that decides this is in the log: the window of each call, and the server's counts and refusals. So replay shrinks
+//! a conversation at the same turns.
 
-use super::prompt::{ModelTurn, Prompt};
+use super::compaction::Compaction;
+use super::shrink::{self, Room};
 use crate::context::Context;
 use crate::failure::Failure;
-use crate::model::{CONTEXT_OVERFLOW, Role};
+use crate::model::MEDIA_REFUSED;
 use crate::run::{keys, tokens_in};
-use crate::transcript::{DROPPED, Transcript};
+use crate::transcript::Transcript;
 
-/// Shorter arguments are kept, since they say what the model has tried.
-const KEPT_ARGUMENTS_BYTES: usize = 500;
-const MIN_RESULT_BYTES: usize = 200;
-/// Shrinking starts at `FULL_PERCENT` of the window and goes down to `ROOMY_PERCENT`. The gap makes it rare, so that a
-/// server's prompt cache stays useful.
-const FULL_PERCENT: u64 = 80;
-const ROOMY_PERCENT: u64 = 50;
+/// Shrinking starts at `FULL` percent of the window and aims at `ROOMY`. The gap makes it rare, so that a server's prompt
+/// cache stays useful.
+const FULL: usize = 80;
+const ROOMY: usize = 50;
+/// If dropping output leaves more than this, the next shrinking would come too soon, so there is a summary.
+const CROWDED: usize = 65;
+/// The newest turns that fit in this much stay word for word.
+const NEWEST: usize = 25;
 
-impl Prompt {
-    /// As [`Self::once`], but first shrinks a request that nearly fills the window. If the server still finds it too
-    /// long, it is halved and sent once more.
-    pub async fn once_within_window(&mut self, cx: &Context, key: &str) -> Result<ModelTurn, Failure> {
-        self.terms.context_window = cx.models().context_window(key, &self.transcript.request().model);
-        if let Some(window) = self.terms.context_window
-            && tokens_in(self.transcript.request().size()) > window * FULL_PERCENT / 100
-        {
-            shrink(cx, &mut self.transcript, window * ROOMY_PERCENT / 100);
+const USUAL_BYTES_PER_TOKEN: f64 = 4.0;
+/// In a smaller request, what the server adds of its own would skew the ratio.
+const LEAST_TOKENS_TO_CALIBRATE: u64 = 1000;
+
+/// What one conversation has learned about the room that it has.
+#[derive(Default)]
+pub struct Window {
+    /// By the server's last count, if that shows denser text than is usual.
+    bytes_per_token: Option<f64>,
+    /// The size of the smallest request that was refused as too long.
+    refused_bytes: Option<usize>,
+}
+
+impl Window {
+    pub fn calibrate(&mut self, answered: &Transcript, prompt_tokens: u64) {
+        let size = answered.request().size();
+        if prompt_tokens > 0 && tokens_in(size) >= LEAST_TOKENS_TO_CALIBRATE {
+            self.bytes_per_token = Some((size as f64 / prompt_tokens as f64).clamp(1.0, USUAL_BYTES_PER_TOKEN));
         }
-        let reply = self.once(cx, key).await;
-        let half = tokens_in(self.transcript.request().size()) / 2;
-        match reply {
-            Err(failure) if failure.code() == CONTEXT_OVERFLOW => {
-                let has_shrunk = shrink(cx, &mut self.transcript, half);
-                let again = keys::shrunk(key);
-                if cx.takes_step(&again, has_shrunk) { Box::pin(self.once(cx, &again)).await } else { Err(failure) }
+    }
+
+    pub fn note_refusal(&mut self, cx: &Context, transcript: &mut Transcript, refusal: &Failure) {
+        if refusal.code() != MEDIA_REFUSED {
+            self.refused_bytes = self.refused_bytes.into_iter().chain([transcript.request().size()]).min();
+        } else if shrink::drop_tools_media(transcript) {
+            cx.note("the model did not take an image or a PDF that a tool returned, and was told so in its place");
+        }
+    }
+
+    /// Makes the transcript fit before the call `key`. Returns the window that is to be logged with that call.
+    pub async fn fit(&mut self, cx: &Context, transcript: &mut Transcript, key: &str) -> Result<Option<u64>, Failure> {
+        if transcript.request().has_media() && shrink::drop_surplus_media(transcript) {
+            cx.note("older images or PDFs from tools were dropped, since one request can hold only so many");
+        }
+        let window = cx.models().context_window(&[&keys::summary(key, 1), key], &transcript.request().model);
+        let bytes =
+            window.map(|tokens| (tokens as f64 * self.bytes_per_token.unwrap_or(USUAL_BYTES_PER_TOKEN)) as usize);
+        let room = Room(bytes.into_iter().chain(self.refused_bytes).min().unwrap_or(usize::MAX));
+        if transcript.request().size() > room.percent(FULL) || cx.has_begun(&keys::summary(key, 1)) {
+            Box::pin(self.make_room(cx, transcript, key, window, room)).await?;
+        }
+        Ok(window)
+    }
+
+    async fn make_room(
+        &mut self,
+        cx: &Context,
+        transcript: &mut Transcript,
+        key: &str,
+        window: Option<u64>,
+        mut room: Room,
+    ) -> Result<(), Failure> {
+        let size = |transcript: &Transcript| transcript.request().size();
+        let newest = shrink::start_of_newest(transcript, room.percent(NEWEST));
+        let mut has_dropped = shrink::drop_old(transcript, newest, room.percent(ROOMY));
+
+        let mut is_crowded = size(transcript) > room.percent(CROWDED);
+        for number in 1.. {
+            let compaction = Compaction::plan(transcript, room, room.percent(NEWEST));
+            let key = keys::summary(key, number);
+            if !cx.takes_step(&key, is_crowded && compaction.is_worth_a_call()) {
+                break;
             }
-            other => other,
-        }
-    }
-}
-
-/// Shrinks the transcript towards `tokens`, dropping the oldest tool results first. The last turn's results, which the
-/// model has not seen, are only cut. Returns whether anything was removed.
-fn shrink(cx: &Context, transcript: &mut Transcript, tokens: u64) -> bool {
-    let before = transcript.request().size();
-    let last_turn = transcript.messages().iter().rposition(|message| message.role == Role::Assistant).unwrap_or(0);
-    let excess = drop_old(transcript, last_turn, before.saturating_sub(tokens as usize * 4));
-    if excess > 0 {
-        cut_recent(transcript, last_turn, excess);
-    }
-    let has_shrunk = transcript.request().size() < before;
-    if has_shrunk {
-        cx.note("tool results were dropped or cut to fit the model's context window");
-    }
-    has_shrunk
-}
-
-/// Drops results and long arguments before `last_turn` until `excess` bytes are gone. Returns how many are still to go.
-fn drop_old(transcript: &mut Transcript, last_turn: usize, mut excess: usize) -> usize {
-    for at in 0..last_turn {
-        let message = &transcript.messages()[at];
-        let argument_sizes: Vec<usize> = message.tool_calls.iter().map(|call| call.arguments.len()).collect();
-        if excess > 0 && message.role == Role::Tool && message.text.len() > DROPPED.len() {
-            excess = excess.saturating_sub(message.text.len() - DROPPED.len());
-            transcript.drop_output(at);
-        }
-        for (call, size) in argument_sizes.into_iter().enumerate() {
-            if excess > 0 && size > KEPT_ARGUMENTS_BYTES {
-                excess = excess.saturating_sub(size - "{}".len());
-                transcript.clear_arguments(at, call);
+            if let Some(refused) = compaction.carry_out(cx, transcript, &key, window).await? {
+                room = Room(refused.min(room.percent(FULL)));
+                self.refused_bytes = Some(room.0);
             }
+            is_crowded = size(transcript) > room.percent(ROOMY);
         }
-    }
-    excess
-}
 
-/// Cuts the results from `last_turn` on to equal shares of the room that is left.
-fn cut_recent(transcript: &mut Transcript, last_turn: usize, excess: usize) {
-    let recent = transcript.messages().iter().enumerate().skip(last_turn);
-    let sizes: Vec<(usize, usize)> = recent
-        .filter(|(_, message)| message.role == Role::Tool)
-        .map(|(at, message)| (at, message.text.len()))
-        .collect();
-    let room = sizes.iter().map(|(_, size)| size).sum::<usize>().saturating_sub(excess);
-    let share = (room / sizes.len().max(1)).max(MIN_RESULT_BYTES);
-    for (at, _) in sizes.into_iter().filter(|(_, size)| *size > share + DROPPED.len()) {
-        transcript.cut_output(at, share);
+        if size(transcript) > room.percent(CROWDED) {
+            has_dropped |= shrink::cut_newest(transcript, room.percent(ROOMY));
+        }
+        if has_dropped {
+            cx.note("tool results were dropped or cut to fit the model's context window");
+        }
+        Ok(())
     }
 }

@@ -72,6 +72,19 @@ impl Value {
         Self { kind: Some(value::Kind::Json(json.to_string())) }
     }
 
+    pub fn media(media: Media) -> Self {
+        Self { kind: Some(value::Kind::Media(Box::new(media))) }
+    }
+
+    pub fn reference(reference: Reference) -> Self {
+        Self { kind: Some(value::Kind::Reference(Box::new(reference))) }
+    }
+
+    /// The reference, if it stands for an image or a PDF.
+    pub fn as_media_reference(&self) -> Option<&Reference> {
+        self.as_reference().filter(|reference| !reference.media_type.is_empty())
+    }
+
     /// The characters of a text or JSON value.
     pub fn as_str(&self) -> Option<&str> {
         match &self.kind {
@@ -91,6 +104,7 @@ impl Value {
     pub fn size(&self) -> usize {
         match &self.kind {
             Some(value::Kind::Table(table)) => table.data.len(),
+            Some(value::Kind::Media(media)) => media.data.len(),
             _ => self.as_str().map_or(0, str::len),
         }
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::decide::CUT_BY_RESTART;
+use super::decide::{CUT_BY_RESTART, SUPERSEDED};
 use super::ids::ThreadNo;
 use super::keys;
 use super::state::{Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread};
@@ -111,7 +111,7 @@ impl Run {
             (Kind::Ended(ended), _) => self.end(no, ended.result.as_deref()?, record, at),
             (Kind::Suspended(_), _) => self.suspended = true,
             (Kind::Resumed(resumed), _) => self.resume(resumed.after_outage),
-            (Kind::Fallback(_) | Kind::Checkpoint(_), _) => {}
+            (Kind::Fallback(_) | Kind::Compacted(_) | Kind::Checkpoint(_), _) => {}
             _ => self.apply_to_work(no, record)?,
         }
         for child in &record.collected {
@@ -169,6 +169,7 @@ impl Run {
             input_keys: spawned.input_keys.clone(),
             labels: inherited.unwrap_or_else(|| Arc::new(spawned.labels.clone())),
             behaviour_version: birth.behaviour_version.clone(),
+            engine: birth.engine,
             adopts_children: birth.adopts_children,
             phase: Phase::Queued,
             spawned: at,
@@ -185,6 +186,7 @@ impl Run {
             has_finished_work: false,
             offered: None,
             last_error: None,
+            retrying: None,
         });
         for (key, value) in &spawned.inputs {
             self.write(key.clone(), value, at);
@@ -266,7 +268,7 @@ impl Run {
             thread.ledger.reserved_cost = thread.ledger.reserved_cost.saturating_add(cost_of(reservation));
         });
         let thread = &mut self[no];
-        thread.turns += counted;
+        thread.turns += if call.compaction { 0 } else { counted };
         thread.cut_off.retain(|key| *key != open.key);
         for steer in thread.inbox.iter_mut().filter(|steer| call.steers.contains(&steer.seq)) {
             steer.held_by = Some(open.began.seq);
@@ -284,13 +286,15 @@ impl Run {
             ledger.used.input_tokens = ledger.used.input_tokens.saturating_add(result.input_tokens);
             ledger.used.output_tokens = ledger.used.output_tokens.saturating_add(result.output_tokens);
         });
+        self[no].retrying.take_if(|retrying| retrying.0 == result.call);
         if let Some(error) = &result.error {
+            let is_made_again = [CUT_BY_RESTART, SUPERSEDED].contains(&error.code.as_str());
             let thread = &mut self[no];
             for steer in thread.inbox.iter_mut().filter(|steer| steer.held_by == Some(result.call)) {
                 steer.held_by = None;
-                steer.kept_for = (error.code == CUT_BY_RESTART).then(|| key.clone());
+                steer.kept_for = is_made_again.then(|| key.clone());
             }
-            if error.code == CUT_BY_RESTART {
+            if is_made_again {
                 thread.cut_off.push(key);
             }
         }

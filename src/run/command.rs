@@ -9,7 +9,7 @@ use super::ids::ThreadNo;
 use super::work_state::Permit;
 use crate::failure::Failure;
 use crate::proto::{
-    Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Kind, LlmResult, Need, Policy, Spawned,
+    Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Fallback, Kind, LlmResult, Need, Policy, Spawned,
     StepEnded, StepStarted, ThreadResult, ToolCall, ToolResult, Value, Verification,
 };
 
@@ -30,11 +30,7 @@ pub enum Command {
     },
     /// Charges a model call to the budget, and adds the thread's unread steers to its request.
     BeginModelCall(Box<NewModelCall>),
-    EndModelCall {
-        thread: ThreadNo,
-        result: Box<LlmResult>,
-        answer: Answer,
-    },
+    EndModelCall(Box<EndedModelCall>),
     BeginTool {
         thread: ThreadNo,
         key: String,
@@ -61,7 +57,7 @@ pub enum Command {
         message: String,
         interrupt: bool,
     },
-    /// Logs an `error` or a `fallback`.
+    /// Logs an `error`, a `fallback` or a `compacted`.
     Report {
         thread: ThreadNo,
         key: String,
@@ -163,6 +159,17 @@ pub struct NewModelCall {
     pub terms: ModelCallTerms,
 }
 
+/// What came of a model call.
+#[derive(Debug)]
+pub struct EndedModelCall {
+    pub thread: ThreadNo,
+    pub result: Box<LlmResult>,
+    pub answer: Answer,
+    /// The key and the event, if another model takes the call over. It is logged in the same decision as the failure, so
+    /// replay never finds one without the other.
+    pub fallback: Option<(String, Fallback)>,
+}
+
 /// Options that a behaviour sets on a model call, apart from its request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelCallTerms {
@@ -170,6 +177,10 @@ pub struct ModelCallTerms {
     pub is_dispensable: bool,
     /// The call opens a conversation, so it also gets the steers that the thread's earlier conversations have read.
     pub is_opening: bool,
+    /// The call asks for a summary of old turns. It takes no steers, and is no turn of the thread.
+    pub is_compaction: bool,
+    /// The request can be made shorter, so no other model takes over if it is too long.
+    pub can_shrink: bool,
     /// The window that its request was shrunk to fit.
     pub context_window: Option<u64>,
 }

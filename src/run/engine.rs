@@ -3,7 +3,7 @@
 use crate::proto::{Detail, Record};
 
 /// The version of the rules by which threads take their steps. Each thread's `Birth` records the version that it
-/// follows. Release 0.1.0 has version 0.
+/// follows. Release 0.1.0 has version 0. From 1, answers are read more strictly (see `Context::reads_strictly`).
 ///
 /// A new step needs no new engine (see `Context::takes_step`). Raise it when a step that is already in logs changes its
 /// meaning, and keep the old meaning for the threads of older engines.

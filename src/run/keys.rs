@@ -63,9 +63,29 @@ pub fn turn(turn: u32) -> String {
     format!("turn/{turn}")
 }
 
-/// The model call `key`, made again with a shorter request.
+/// The model call `key`, made again with a shorter request. It may be shrunk again in turn.
 pub fn shrunk(key: &str) -> String {
     format!("{key}/shrunk")
+}
+
+/// The summary that is asked for before the model call `key`. `number` counts from 1.
+pub fn summary(key: &str, number: usize) -> String {
+    format!("{key}/summary/{number}")
+}
+
+/// The event that ends the compaction whose call is `summary`.
+pub fn compacted(summary: &str) -> String {
+    format!("{summary}/compacted")
+}
+
+/// The event that hands the model call `key` to another model. `number` counts from 1.
+pub fn model_fallback(key: &str, number: usize) -> String {
+    format!("{key}/fallback/{number}")
+}
+
+/// The call that the model makes to which the event `fallback` has handed over.
+pub fn fallback_call(fallback: &str) -> String {
+    format!("{fallback}/call")
 }
 
 /// `index` is the call's place in its turn, from 0.

@@ -26,11 +26,11 @@ use std::time::SystemTime;
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
 pub use self::budget::{Prices, lower, tokens_in};
-pub use self::command::{Command, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy};
+pub use self::command::{Command, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy};
 #[cfg(test)]
 pub use self::decide::CUT_BY_RESTART;
 use self::decide::decide;
-pub use self::decide::{INTERRUPTED, NO_FILES, SUMMARY_CHARS, WITHDRAWN};
+pub use self::decide::{INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use self::policy::{fits, lets_in, lets_in_either};
 pub use self::request_hash::{HashChain, RequestHash};

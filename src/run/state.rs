@@ -88,6 +88,7 @@ pub struct Thread {
     pub input_keys: Vec<String>,
     pub labels: Arc<BTreeMap<String, String>>,
     pub behaviour_version: String,
+    pub engine: u32,
     pub adopts_children: bool,
     pub phase: Phase,
     pub spawned: Moment,
@@ -111,6 +112,8 @@ pub struct Thread {
     /// the thread ends without another.
     pub offered: Option<Box<Value>>,
     pub last_error: Option<Box<Error>>,
+    /// The open model call that is being retried, and why. It is only shown, so it is not logged.
+    pub retrying: Option<Box<(u64, Error)>>,
 }
 
 #[derive(Debug)]

@@ -154,7 +154,12 @@ fn any_commands_keep_every_budget_and_replay_to_the_same_state() {
                 (6..10, Some((call, OpenKind::Model(held)))) => {
                     let result =
                         LlmResult { call, input_tokens: 10, output_tokens: held.output_tokens, ..LlmResult::default() };
-                    Command::EndModelCall { thread, result: Box::new(result), answer: Answer::default() }
+                    Command::EndModelCall(Box::new(EndedModelCall {
+                        thread,
+                        result: Box::new(result),
+                        answer: Answer::default(),
+                        fallback: None,
+                    }))
                 }
                 (6..13, _) => call(thread),
                 (13, _) => steer(thread),

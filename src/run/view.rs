@@ -69,13 +69,20 @@ impl Run {
                 .map(|steer| Steered { message: cut(&steer.message, STEER_CHARS), interrupt: steer.interrupts })
                 .collect(),
             waiting_on: self.waits(no),
-            last_error: thread.last_error.as_deref().cloned(),
+            last_error: thread.retrying.as_deref().map(|(_, error)| error).or(thread.last_error.as_deref()).cloned(),
             usage: Some(thread.ledger.used),
             result: thread.result().map(|result| result.as_ref().clone()),
             labels: thread.labels.as_ref().clone(),
             spawn_time: Some(thread.spawned.time.into()),
             start_time: thread.started.map(|start| start.time.into()),
             end_time: thread.ended.map(|end| end.time.into()),
+        }
+    }
+
+    /// Has the thread's view show why its model call `call` is being retried.
+    pub fn show_retry(&mut self, no: ThreadNo, call: u64, cause: proto::Error) {
+        if self[no].open_at(call).is_some() {
+            self[no].retrying = Some(Box::new((call, cause)));
         }
     }
 

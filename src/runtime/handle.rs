@@ -8,6 +8,7 @@ use super::feed::Feed;
 use super::requests::Claim;
 use super::slots::RunQueues;
 use super::working_copies::WorkingCopies;
+use crate::failure::Failure;
 use crate::proto::{Record, ThreadResult};
 use crate::run::{Command, Refusal, Run, ThreadNo};
 use crate::store::StoredValue;
@@ -45,6 +46,8 @@ pub enum OwnerMessage {
     Diverged(ThreadNo, String),
     AwaitEnd(ThreadNo, oneshot::Sender<Arc<ThreadResult>>),
     DescribeRequest(Box<(u64, RequestFacts)>),
+    /// The thread's model call with this `seq` has failed, and is being retried.
+    Retrying(ThreadNo, u64, Failure),
     /// The thread's future has been dropped, and with it any stream that it had open.
     Halted(ThreadNo),
     /// The host's policy may have changed.

@@ -3,6 +3,7 @@
 use prost::Message;
 use sha2::{Digest, Sha256};
 
+use crate::data::Media;
 use crate::proto::value::Kind;
 use crate::proto::{Reference, Value};
 use crate::run::RunId;
@@ -25,7 +26,7 @@ impl ValueBatch {
         Self { run: run.clone(), stored: Vec::new() }
     }
 
-    /// Returns what the event should hold: `value` itself, or a reference if it is large or a table.
+    /// Returns what the event should hold: `value` itself, or a reference if it is large or a file.
     pub fn one(&mut self, value: Value) -> Value {
         self.put(value, INLINE_ALONE)
     }
@@ -35,22 +36,30 @@ impl ValueBatch {
         self.put(Value::text(text), 0).as_reference().map(|kept| kept.key.clone()).unwrap_or_default()
     }
 
+    /// Stores an image or a PDF, and returns the reference to it.
+    pub fn media(&mut self, media: &Media) -> Reference {
+        self.one(Value::media(media.to_proto())).as_reference().cloned().unwrap_or_default()
+    }
+
     /// As `one`, with a lower size limit, for values that share an event.
     pub fn many<C: FromIterator<(String, Value)>>(&mut self, values: impl IntoIterator<Item = (String, Value)>) -> C {
         values.into_iter().map(|(name, value)| (name, self.put(value, INLINE_AMONG_MANY))).collect()
     }
 
     fn put(&mut self, value: Value, max_inline: usize) -> Value {
-        if value.size() <= max_inline && !matches!(value.kind, Some(Kind::Table(_))) {
+        if value.size() <= max_inline && !matches!(value.kind, Some(Kind::Table(_) | Kind::Media(_))) {
             return value;
         }
-        let size_bytes = value.size() as u64;
+        let mut reference = Reference { size_bytes: value.size() as u64, ..Reference::default() };
+        if let Some(Kind::Media(media)) = &value.kind {
+            reference.media_type.clone_from(&media.media_type);
+            reference.media_name.clone_from(&media.name);
+        }
         let encoded = value.encode_to_vec();
         drop(value);
         let key = format!("sha256:{}", hex::encode(Sha256::digest(&encoded)));
         self.stored.push(StoredValue { key: key.clone(), encoded });
-        let reference = Reference { run_id: self.run.to_string(), key, size_bytes };
-        Value { kind: Some(Kind::Reference(reference)) }
+        Value::reference(Reference { run_id: self.run.to_string(), key, ..reference })
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::agents::{Backend, Function, Planner, Registry};
-use crate::fabric::{Additions, ParsedConfig, load};
+use crate::fabric::{Additions, ModelApi, ParsedConfig, load};
 use crate::model::{ModelProvider, Overrides};
 use crate::pipeline::Component;
 use crate::workers::Pools;
@@ -60,6 +60,11 @@ impl Tenter {
     /// As `--llm-url`: an endpoint that wins over every other source of answers.
     pub fn llm_url(self, url: impl Into<String>) -> Self {
         Self { models: Overrides { url: Some(url.into()), ..self.models }, ..self }
+    }
+
+    /// As `--llm-api`: what the endpoint speaks, in place of `llm.api`.
+    pub fn llm_api(self, api: ModelApi) -> Self {
+        Self { models: Overrides { api: Some(api), ..self.models }, ..self }
     }
 
     /// As `--model`: replaces every model that the config names.

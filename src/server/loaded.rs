@@ -36,6 +36,13 @@ impl Tenter {
     }
 }
 
+impl Tenter {
+    /// A config with no agents and the default settings.
+    pub(crate) fn without_config(self) -> Fabric {
+        Fabric { tenter: self, config: PathBuf::new(), parsed: ParsedConfig::default() }
+    }
+}
+
 impl Fabric {
     /// Problems in the config that did not stop it from loading.
     pub fn warnings(&self) -> &Problems {
@@ -44,7 +51,7 @@ impl Fabric {
 
     /// Builds the settings that a reload can change. The MCP sessions of `earlier` are reused unless their config
     /// changed.
-    pub(super) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
+    pub(crate) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
         let ParsedConfig { definition, script, mcp, .. } = &self.parsed;
         let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
         Ok(Settings {

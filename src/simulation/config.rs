@@ -4,11 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use super::world::World;
 use crate::agents::Registry;
-use crate::fabric::{Definition, Limits, ParsedConfig, load};
+use crate::fabric::{Definition, Limits, LlmSettings, ParsedConfig, load};
 use crate::model::ModelRequest;
 
 pub const MODEL_SLOTS: usize = 3;
 pub const INBOX: usize = 2;
+const PRICES: &str = "prices: {input: 1, output: 4}";
 
 const AGENTS: [(&str, &str); 8] = [
     (
@@ -43,7 +44,7 @@ pub fn step_of(request: &ModelRequest) -> Option<&str> {
 
 pub static CONFIG: LazyLock<(ParsedConfig, Registry)> = LazyLock::new(|| {
     let header = format!(
-        "llm: {{model: m, models: {{m: {{prices: {{input: 1, output: 4}}}}}}}}
+        "llm: {{model: m, models: {{m: {{{PRICES}, fallback: [n], fallback_after_s: 1}}, n: {{{PRICES}}}}}}}
 skill_dirs: [skills]
 budget: {{max_parallel: 4, max_llm_calls: 80}}
 workers: {{pool: {{functions: [charge], tools: [look, pay, wipe], read_only: [look], harmless: [pay]}}}}
@@ -113,4 +114,15 @@ pub fn limits(world: &World) -> Limits {
         }
     }
     limits
+}
+
+/// Draws each server's settings for the first model: a window that long conversations fill, and whether it has a fallback.
+pub fn models(world: &World) -> LlmSettings {
+    let mut llm = CONFIG.0.definition.llm.clone();
+    let first = llm.models.get_mut("m").unwrap();
+    first.context_window = world.chance(50).then(|| 500 + u64::from(world.below(1500)));
+    if world.chance(40) {
+        first.fallback.clear();
+    }
+    llm
 }

@@ -107,7 +107,7 @@ fn a_seed_replays_exactly() {
 fn the_usual_seeds_reach_every_kind_of_trouble() {
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
-        was_parked:true DropOutput Remove( model/1";
+        was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call";
     let mut unseen: Vec<&str> = troubles.split_whitespace().collect();
     for seed in USUAL_SEEDS {
         let Simulated { log, was_parked, .. } = simulate(seed);

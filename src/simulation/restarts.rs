@@ -28,14 +28,17 @@ pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
 
     let mut broken = None;
     if let Some(first) = earlier(&key).filter(|_| is_repeat) {
-        let added = sent.parts.get(first.parts.len()).map(|added| (added, None));
-        let change = sent.lost_from(first).or(added);
-        if change.is_some() || sent.correction != first.correction {
+        let change = first.parts.iter().zip(&sent.parts).find(|(before, now)| before != now);
+        if change.is_some() || sent.parts.len() != first.parts.len() || !first.steers.is_subset(&sent.steers) {
             broken = Some(format!("P9: {path} made {key} again with another request: {change:?}"));
         }
     }
     let turn_before = turn_in(&key).and_then(|(scope, turn)| earlier(&format!("{scope}turn/{}", turn - 1)));
-    if let Some(lost) = turn_before.and_then(|before| sent.lost_from(before)) {
+    let is_summary = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.compaction);
+    if is_summary && !sent.steers.is_empty() {
+        broken = Some(format!("P4: the summary {key} of {path} took a steer"));
+    }
+    if let Some(lost) = turn_before.filter(|_| !is_summary).and_then(|before| sent.lost_from(before)) {
         broken = Some(format!("P9: at {key}, the conversation of {path} has changed: {lost:?}"));
     }
     state.require(broken.is_none(), || broken.unwrap_or_default());

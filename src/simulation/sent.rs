@@ -21,7 +21,7 @@ pub fn as_document(request: &ModelRequest) -> Json {
         "model": request.model,
         "messages": request.messages.iter().map(message).collect::<Json>(),
         "tools": (!request.tools.is_empty()).then(|| request.tools.iter().map(tool).collect::<Json>()),
-        "temperature": request.temperature,
+        "temperature": request.temperature.filter(|_| !request.temperature_is_default),
         "response_format": !matches!(request.format, Format::Text),
     }))
 }
@@ -34,8 +34,6 @@ fn without_nulls(mut object: Json) -> Json {
 pub struct Sent {
     /// The request's tools, and then each message that is not a steer.
     pub parts: Vec<String>,
-    /// A rejected answer and what was wrong with it, which only this request shows.
-    pub correction: Vec<String>,
     pub steers: BTreeSet<String>,
 }
 
@@ -50,16 +48,17 @@ impl Sent {
                 parts.push(format!("{message:?}"));
             }
         }
-        let corrects = parts.last().is_some_and(|last| last.contains("That answer was rejected"));
-        let correction = parts.split_off(parts.len() - if corrects { 2 } else { 0 });
-        Self { parts, correction, steers }
+        Self { parts, steers }
     }
 
-    /// The first part or steer of `earlier` that this request has lost or changed, with what is now in its place. Tool
-    /// output that was cut to fit the context window does not count.
+    /// The first part or steer of `earlier` that this request has lost or changed, with what is now in its place. What
+    /// gave way to fit the context window does not count, and a steer never does give way.
     pub fn lost_from<'a>(&'a self, earlier: &'a Self) -> Option<(&'a String, Option<&'a String>)> {
-        let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
         let lost_steer = earlier.steers.difference(&self.steers).next().map(|steer| (steer, None));
+        if self.parts.iter().any(|part| part.contains("[Earlier turns were")) {
+            return lost_steer;
+        }
+        let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
         let was_shrunk = |now: &String| now.contains("to save room");
         parts.find(|(before, now)| Some(*before) != *now && !now.is_some_and(was_shrunk)).or(lost_steer)
     }

@@ -22,7 +22,7 @@ const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 
 /// Starts a server. If the start fails, that server is stopped and another is tried.
 async fn start(world: &Arc<World>) -> Server {
-    let (parsed, registry) = &*CONFIG;
+    let (_, registry) = &*CONFIG;
     loop {
         let limits = config::limits(world);
         let store = Arc::new(FakeStore::new(world));
@@ -37,7 +37,7 @@ async fn start(world: &Arc<World>) -> Server {
             limits,
         };
         let overrides = Overrides { provider: Some(Arc::new(FakeModel(world.clone()))), ..Overrides::default() };
-        let models = Models::new(&parsed.definition.llm, None, &overrides).unwrap();
+        let models = Models::new(&config::models(world), None, &overrides).unwrap();
         let policy = Arc::new(if world.chance(10) { world.policy() } else { Default::default() });
         let settings = Settings { models, mcp: Arc::new(McpServers::new(BTreeMap::new())), policy };
         let build_behaviours = Arc::new(|definition: &Arc<_>| registry.build_behaviours(definition));

@@ -9,6 +9,7 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tonic::transport::ClientTlsConfig;
 
+use super::batches::InSmallBatches;
 use super::console::Console;
 use super::ids::SpanIds;
 
@@ -59,7 +60,9 @@ impl Exporter {
         let spans = match exporter_of("TRACES", if otel_flag { "console" } else { "none" }).as_str() {
             "none" => None,
             "console" => Some(tracing().with_batch_exporter(Console).build()),
-            "otlp" => Some(tracing().with_batch_exporter(over_otlp!(SpanExporter::builder(), "TRACES")).build()),
+            "otlp" => Some(
+                tracing().with_batch_exporter(InSmallBatches(over_otlp!(SpanExporter::builder(), "TRACES"))).build(),
+            ),
             other => return Err(format!("OTEL_TRACES_EXPORTER is `{other}`; it must be otlp, console or none")),
         };
         let metrics = match exporter_of("METRICS", "none").as_str() {

@@ -1,6 +1,8 @@
 //! Views of the log for observers: OpenTelemetry spans and metrics, and the JSONL trace. None can slow or change a run.
 
+mod batches;
 mod console;
+pub mod content;
 mod export;
 mod ids;
 mod metrics;

@@ -7,6 +7,7 @@ pub const RUN_STEP: &str = "run_step";
 
 pub const DELEGATE: &str = "delegate";
 pub const FALLBACK: &str = "fallback";
+pub const COMPACTED: &str = "compacted";
 pub const SKIP: &str = "skip";
 pub const ERROR: &str = "error";
 
@@ -43,6 +44,9 @@ pub const KIND: &str = "tenter.kind";
 pub const OUTCOME: &str = "tenter.outcome";
 pub const ATTEMPTS: &str = "tenter.attempts";
 pub const BACKEND: &str = "tenter.backend";
+pub const MODEL_ALIAS: &str = "tenter.model.alias";
+pub const COMPACTION: &str = "tenter.compaction";
+pub const MESSAGES: &str = "tenter.messages";
 pub const STEP_ID: &str = "tenter.step.id";
 pub const STEP_STATUS: &str = "tenter.step.status";
 pub const COMPONENT: &str = "tenter.component";

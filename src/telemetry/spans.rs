@@ -13,7 +13,7 @@ use opentelemetry::{Array, Context, KeyValue, SpanId, TraceId};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use serde_json::json;
 
-use super::{ids, names};
+use super::{content, ids, names};
 use crate::proto::{Birth, Detail, Error, Event, Kind, Outcome, Record, Spawned, StepStatus, ToolStatus, Value};
 use crate::run::ThreadNo;
 
@@ -108,7 +108,7 @@ impl RunSpans {
                 let logged = TraceId::from_hex(&event.trace_id).ok().zip(SpanId::from_hex(&event.span_id).ok());
                 self.begin(record, subject, logged);
             }
-            self.committed(event);
+            self.committed(record);
         }
     }
 
@@ -204,10 +204,11 @@ impl RunSpans {
             }
             Kind::LlmCall(call) => {
                 all.extend([text(names::REQUEST_MODEL, &call.model), KeyValue::new(names::REQUEST_STREAM, true)]);
+                all.extend(call.compaction.then(|| KeyValue::new(names::COMPACTION, true)));
             }
             Kind::ToolCall(call) => {
                 all.extend([text(names::TOOL_NAME, &call.name), text(names::TOOL_CALL_ID, &call.id)]);
-                all.extend(self.content(&call.arguments).map(|arguments| text(names::TOOL_ARGUMENTS, arguments)));
+                all.extend(self.content(&call.arguments).map(|arguments| bounded(names::TOOL_ARGUMENTS, arguments)));
             }
             Kind::StepStarted(step) => {
                 all.extend([text(names::STEP_ID, &step.id), text(names::COMPONENT, &step.component)])
@@ -221,12 +222,13 @@ impl RunSpans {
         value.as_ref().filter(|_| self.tracing.captures_content)?.as_str()
     }
 
-    /// Adds span events and ends spans, once `event` is on disk.
-    pub fn committed(&mut self, event: &Event) {
+    /// Adds span events and ends spans, once `record` is on disk.
+    pub fn committed(&mut self, record: &Record) {
+        let Some(event) = &record.event else { return };
         let ((subject, moment), Some(kind)) = (place(event), &event.kind) else { return };
         if moment == Moment::Ends {
             if let Some(mut span) = self.open.remove(&subject).filter(Span::is_recording) {
-                self.describe_ending(&mut span, kind);
+                self.describe_ending(&mut span, kind, record.detail.as_ref());
                 span.end_with_timestamp(event.at());
             }
             return;
@@ -243,7 +245,7 @@ impl RunSpans {
         }
     }
 
-    fn describe_ending(&self, span: &mut BoxedSpan, kind: &Kind) {
+    fn describe_ending(&self, span: &mut BoxedSpan, kind: &Kind, detail: Option<&Detail>) {
         match kind {
             Kind::Ended(ended) => {
                 let Some(result) = &ended.result else { return };
@@ -271,15 +273,13 @@ impl RunSpans {
                 );
                 span.set_attributes(unless_empty(names::RESPONSE_ID, &result.response_id));
                 span.set_attributes(unless_empty(names::RESPONSE_MODEL, &result.response_model));
-                span.set_attributes(self.content(&result.text).map(|answer| {
-                    let parts = json!([{"type": "text", "content": answer}]);
-                    let messages = json!([{"role": "assistant", "parts": parts, "finish_reason": reason}]);
-                    KeyValue::new(names::OUTPUT_MESSAGES, messages.to_string())
-                }));
+                if self.tracing.captures_content {
+                    span.set_attributes(output_messages(self.content(&result.text), detail, reason));
+                }
                 fail(span, result.error.as_ref());
             }
             Kind::ToolResult(result) => {
-                span.set_attributes(self.content(&result.output).map(|output| text(names::TOOL_RESULT, output)));
+                span.set_attributes(self.content(&result.output).map(|output| bounded(names::TOOL_RESULT, output)));
                 if result.status() != ToolStatus::Ok {
                     span.set_attribute(KeyValue::new(names::ERROR_TYPE, result.status().word()));
                     span.set_status(Status::error(""));
@@ -294,6 +294,17 @@ impl RunSpans {
     }
 }
 
+fn output_messages(answer: Option<&str>, detail: Option<&Detail>, finish_reason: &str) -> Option<KeyValue> {
+    let calls = if let Some(Detail::Answer(answer)) = detail { &answer.tool_calls[..] } else { &[] };
+    if answer.is_none() && calls.is_empty() {
+        return None;
+    }
+    let calls = calls.iter().map(|call| content::call_part(&call.id, &call.name, &call.arguments));
+    let mut message = content::message("assistant", answer.and_then(content::text_part).into_iter().chain(calls));
+    message["finish_reason"] = if finish_reason == "tool_calls" { "tool_call" } else { finish_reason }.into();
+    Some(KeyValue::new(names::OUTPUT_MESSAGES, json!([message]).to_string()))
+}
+
 fn span_event(event: &Event, kind: &Kind) -> Option<(&'static str, Vec<KeyValue>)> {
     let cause = |error: &Error| {
         vec![
@@ -305,6 +316,10 @@ fn span_event(event: &Event, kind: &Kind) -> Option<(&'static str, Vec<KeyValue>
     Some(match kind {
         Kind::Spawned(child) => {
             (names::DELEGATE, vec![text(names::AGENT_NAME, &child.profile), text(names::PATH, &event.path)])
+        }
+        Kind::Compacted(compacted) => (names::COMPACTED, vec![count(names::MESSAGES, compacted.messages.into())]),
+        Kind::Fallback(to) if !to.model.is_empty() => {
+            (names::FALLBACK, vec![text(names::MODEL_ALIAS, &to.model), text(names::DETAIL, &to.reason)])
         }
         Kind::Fallback(to) => {
             (names::FALLBACK, vec![text(names::BACKEND, &to.backend), text(names::DETAIL, &to.reason)])
@@ -333,6 +348,10 @@ fn fail(span: &mut BoxedSpan, error: Option<&Error>) {
 
 fn text(name: &'static str, value: &str) -> KeyValue {
     KeyValue::new(name, value.to_owned())
+}
+
+fn bounded(name: &'static str, value: &str) -> KeyValue {
+    KeyValue::new(name, content::bounded_text(value))
 }
 
 fn unless_empty(name: &'static str, value: &str) -> Option<KeyValue> {

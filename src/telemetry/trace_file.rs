@@ -59,6 +59,7 @@ impl<W: Write> TraceFile<W> {
                 (path, names::ERROR, error.message.clone())
             }
             Kind::Error(error) => (path, names::ERROR, format!("{}: {}", error.category, error.message)),
+            Kind::Fallback(to) if !to.model.is_empty() => (path, names::FALLBACK, format!("model {}", to.model)),
             Kind::Fallback(to) if to.step_id.is_empty() => (path, names::FALLBACK, to.backend.clone()),
             Kind::Fallback(to) => (path, names::FALLBACK, format!("rule interpretation for {}", to.step_id)),
             _ => return None,

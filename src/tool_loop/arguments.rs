@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Value as Json, json};
 
-use crate::data::{parse_json, shape};
+use crate::data::{parse_json, shape, unquote_nested};
 use crate::failure::{Category, Failure};
 use crate::model::{ToolRequest, ToolSpec};
 
@@ -13,6 +13,7 @@ pub fn arguments<T: DeserializeOwned>(spec: &ToolSpec, request: &ToolRequest) ->
         Failure::new(Category::LlmOutput, "json_decode", format!("the arguments: {}", error.message()))
     };
     let mut given = parse_json(&request.arguments).map_err(unreadable)?;
+    unquote_nested(&mut given, &spec.parameters);
     // Models write null for an argument that they mean to leave out.
     if let Some(fields) = given.as_object_mut() {
         fields.retain(|_, value| !value.is_null());

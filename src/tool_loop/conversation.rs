@@ -3,15 +3,19 @@
 //!
 //! Every call in the history has exactly one result after it, in the order that the model asked.
 
+use super::built_in::LOAD_SKILL;
 use super::calls::run_all;
 use super::delegation::{judge, outstanding};
 use super::tool_set::ToolSet;
 use crate::acceptance;
-use crate::context::{Conclusion, Context, LoggedReply};
+use crate::context::{Conclusion, Context, LoggedReply, ToolOutcome};
+use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
-use crate::model::{Role, ToolRequest};
-use crate::prompting::{AnswerRules, ModelChoice, ModelTurn, OpeningMessages, Prompt, Sources, memory_section};
+use crate::model::{Role, ToolRequest, portable_name};
+use crate::prompting::{
+    AnswerRules, ModelChoice, ModelTurn, OpeningMessages, Prompt, Sources, memory_section, unsent_call,
+};
 use crate::proto::{Outcome, ToolStatus};
 use crate::run::keys;
 
@@ -30,6 +34,8 @@ struct Conversation {
     sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
     answered: Option<Box<Conclusion>>,
+    /// A valid answer that the model is being asked to mend. It stands if nothing better comes.
+    flawed: Option<Data>,
     /// The name and arguments of the last failing call, and how many times in a row it has failed.
     failing: Option<(String, String, usize)>,
     /// How many times a failed verification has been sent back to the model.
@@ -57,14 +63,33 @@ impl ToolLoop<'_> {
                 Err(failure) => break failure,
             }
         };
-        match conversation.answered {
-            Some(answered) if !failure.ends_thread() => Ok(answered.partial(failure)),
-            _ => Err(failure),
+        match (conversation.flawed, conversation.answered) {
+            _ if failure.ends_thread() => Err(failure),
+            (Some(answer), _) => Box::pin(self.conclusion_of(cx, answer)).await,
+            (None, Some(answered)) => Ok(answered.partial(failure)),
+            (None, None) => Err(failure),
+        }
+    }
+
+    async fn conclusion_of(&self, cx: &Context, answer: Data) -> Result<Conclusion, Failure> {
+        self.rules.note_any_flaw(cx, &answer);
+        let conclusion = Conclusion::ok(answer);
+        if self.delegation.is_some() { judge(cx, conclusion).await } else { Ok(conclusion) }
+    }
+
+    fn read_answer(&self, cx: &Context, conversation: &Conversation, said: &str) -> Result<Data, Failure> {
+        let answer = self.rules.read(cx, said, conversation.sources.as_ref(), &conversation.prompt.steers);
+        // A schema may ask for an answer that looks just like a call.
+        let is_asked_for = answer.is_ok()
+            && self.rules.schema.as_ref().is_some_and(|schema| schema.json.to_string().contains("\"name\""));
+        match unsent_call(said, &conversation.tools.specs) {
+            Some(slip) if cx.reads_strictly() && !is_asked_for => Err(slip),
+            _ => answer,
         }
     }
 
     async fn open(&self, cx: &Context) -> Result<Conversation, Failure> {
-        let OpeningMessages { history, text, mut sources } =
+        let OpeningMessages { history, text, media, mut sources } =
             OpeningMessages::new(cx, cx.input_keys(), self.rules.grounded).await?;
         let choice = ModelChoice::of(cx, self.role);
         let memory = memory_section(cx).await?;
@@ -72,7 +97,7 @@ impl ToolLoop<'_> {
             sources.add_text(&memory);
         }
         let tools = self.delegation.cloned().unwrap_or_default().for_thread(cx).await?;
-        let prompt = Prompt::new(&choice, self.system, history, text + &memory);
+        let prompt = Prompt::new(&choice, self.system, history, text + &memory).showing(media);
         // With tools there is no JSON mode: some servers never call a tool when they are also asked for JSON.
         let prompt = if tools.specs.is_empty() {
             self.rules.apply(prompt, &choice)
@@ -85,6 +110,7 @@ impl ToolLoop<'_> {
             has_children: self.delegation.is_some(),
             sources,
             answered: None,
+            flawed: None,
             failing: None,
             revisions: 0,
         })
@@ -97,9 +123,9 @@ impl ToolLoop<'_> {
         conversation: &mut Conversation,
         turn: u32,
     ) -> Result<Option<Box<Conclusion>>, Failure> {
-        let reply = match conversation.prompt.once_within_window(cx, &keys::turn(turn)).await? {
+        let reply = match conversation.prompt.next_turn(cx, &keys::turn(turn)).await? {
             ModelTurn::Replied(reply) => reply,
-            ModelTurn::CutOff(cut) => return conversation.prompt.correct("", cut).map(|()| None),
+            ModelTurn::Slipped(slip) => return conversation.prompt.correct(None, slip).map(|()| None),
         };
         if reply.message.tool_calls.is_empty() || conversation.tools.specs.is_empty() {
             Box::pin(self.try_to_end(cx, conversation, reply, turn)).await
@@ -118,14 +144,16 @@ impl ToolLoop<'_> {
         let said = &reply.message.text;
         let mut wrong = None;
         let mut news = String::new();
-        match self.rules.read(said, conversation.sources.as_ref(), &conversation.prompt.steers) {
+        match self.read_answer(cx, conversation, said) {
             Err(failure) => wrong = Some(failure),
             Ok(answer) => {
-                let mut conclusion = Conclusion::ok(answer);
-                conversation.answered = Some(Box::new(conclusion.clone()));
-                if conversation.has_children {
-                    conclusion = judge(cx, conclusion).await?;
+                conversation.answered = Some(Box::new(Conclusion::ok(answer.clone())));
+                if let Some(flaw) = self.rules.flaw_in(cx, &answer).filter(|_| conversation.prompt.can_correct()) {
+                    conversation.flawed = Some(answer);
+                    return conversation.prompt.correct(Some(reply), flaw).map(|()| None);
                 }
+                conversation.flawed = None;
+                let conclusion = self.conclusion_of(cx, answer).await?;
                 match conversation.end_or_revise(cx, &conclusion, turn).await? {
                     AfterAnswer::End => return Ok(Some(Box::new(Conclusion { is_final: true, ..conclusion }))),
                     AfterAnswer::Revise(feedback) => news = feedback,
@@ -139,7 +167,7 @@ impl ToolLoop<'_> {
         }
         // An invalid answer written before the model saw its children's results costs no correction attempt.
         if let Some(wrong) = wrong.filter(|_| news.is_empty()) {
-            return conversation.prompt.correct(said, wrong).map(|()| None);
+            return conversation.prompt.correct(Some(reply), wrong).map(|()| None);
         }
         let transcript = &mut conversation.prompt.transcript;
         if said.trim().is_empty() {
@@ -200,6 +228,8 @@ impl Conversation {
     async fn use_tools(&mut self, cx: &Context, reply: LoggedReply, turn: u32) -> Result<(), Failure> {
         let mut calls = reply.message.tool_calls.clone();
         self.append_calls(reply);
+        // The answer no longer covers all that was done.
+        self.flawed = None;
         for call in calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
             call.arguments = "{}".to_owned();
         }
@@ -212,7 +242,10 @@ impl Conversation {
                 worst = (times, &call.name);
             }
             self.add_source(&outcome.text);
-            self.prompt.transcript.append_tool_result(outcome.seq, outcome.text);
+            self.append_result(call, outcome);
+        }
+        if cx.reads_strictly() {
+            self.prompt.reset_corrections();
         }
         if let (times @ 1.., name) = worst
             && !cx.takes_step(&keys::turn(turn + 1), times < cx.limits().repeated_failures.0)
@@ -223,17 +256,35 @@ impl Conversation {
         Ok(())
     }
 
-    /// Appends the reply to the transcript. Arguments that are not a JSON object are emptied, since a server would
-    /// refuse every later request that held them. The call's result tells the model what was wrong.
+    /// Appends the reply to the transcript. A name that is not valid is mended and arguments that are not a JSON object
+    /// are emptied, since a server would refuse every later request that held them. The call's result tells the model
+    /// what was wrong.
     fn append_calls(&mut self, reply: LoggedReply) {
         let is_object = |json: &str| serde_json::from_str::<serde_json::Value>(json).is_ok_and(|json| json.is_object());
-        let calls = reply.message.tool_calls.iter().enumerate();
-        let broken: Vec<usize> = calls.filter(|(_, call)| !is_object(&call.arguments)).map(|(i, _)| i).collect();
+        let faults = |call: &ToolRequest| (portable_name(&call.name) != call.name, !is_object(&call.arguments));
+        let faults: Vec<(bool, bool)> = reply.message.tool_calls.iter().map(faults).collect();
         let transcript = &mut self.prompt.transcript;
         let at = transcript.messages().len();
         transcript.append_logged(reply.seq, reply.message);
-        for call in broken {
-            transcript.clear_arguments(at, call);
+        for (call, (has_bad_name, has_bad_arguments)) in faults.into_iter().enumerate() {
+            if has_bad_name {
+                transcript.mend_name(at, call);
+            }
+            if has_bad_arguments {
+                transcript.clear_arguments(at, call);
+            }
+        }
+    }
+
+    /// A skill's instructions are kept through every compaction, once.
+    fn append_result(&mut self, call: &ToolRequest, outcome: ToolOutcome) {
+        let transcript = &mut self.prompt.transcript;
+        let is_ok = outcome.status == ToolStatus::Ok;
+        let is_new = || !transcript.messages().iter().any(|message| message.is_kept && message.text == outcome.text);
+        let is_new_skill = is_ok && call.name == LOAD_SKILL && is_new();
+        transcript.append_tool_result(outcome.seq, outcome.text, &outcome.media, !is_ok);
+        if is_new_skill {
+            transcript.keep_last();
         }
     }
 

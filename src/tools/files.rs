@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
+use crate::data::{Media, media_type_of};
 use crate::util::text::{counted, first_chars};
 use crate::workspace::{CommandDir, Folder, MAX_PATH_BYTES};
 
@@ -10,6 +11,12 @@ const LARGEST_FILE: u64 = 16 << 20;
 
 /// The text that the model is shown, for success and for failure.
 pub type ToolText = Result<String, String>;
+
+/// What a file tool gives the model.
+pub enum Content {
+    Text(String),
+    Media(Media),
+}
 
 /// A path that a model gave, and where it leads.
 pub(super) struct Target<'a> {
@@ -41,7 +48,7 @@ impl<'a> Target<'a> {
         explain(self.given, error)
     }
 
-    fn text(&self) -> ToolText {
+    fn bytes(&self) -> Result<Vec<u8>, String> {
         let given = self.given;
         let found = self.folder.entry(&self.path).map_err(|error| self.explain(&error))?;
         if !found.is_file() {
@@ -53,7 +60,15 @@ impl<'a> Target<'a> {
         }
         let mut content = Vec::with_capacity(found.size() as usize);
         let read = self.folder.open_file(&self.path).and_then(|file| file.take(found.size()).read_to_end(&mut content));
-        read.map_err(|error| self.explain(&error))?;
+        read.map(|_| content).map_err(|error| self.explain(&error))
+    }
+
+    fn text(&self) -> ToolText {
+        self.text_in(self.bytes()?)
+    }
+
+    fn text_in(&self, content: Vec<u8>) -> ToolText {
+        let given = self.given;
         let text = String::from_utf8(content).ok().filter(|text| !text.contains('\0'));
         text.ok_or_else(|| format!("`{given}` is binary, or not UTF-8. Use shell to look at it."))
     }
@@ -69,18 +84,27 @@ fn explain(path: &str, error: &io::Error) -> String {
     }
 }
 
-pub fn read(dir: &CommandDir, path: &str, first_line: Option<usize>, count: Option<usize>) -> ToolText {
-    let mut text = Target::new(dir, path)?.text()?;
+pub fn read(dir: &CommandDir, path: &str, first_line: Option<usize>, count: Option<usize>) -> Result<Content, String> {
+    let target = Target::new(dir, path)?;
+    let content = target.bytes()?;
+    if media_type_of(&content).is_some() {
+        let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
+        return Media::new(&name, content).map(Content::Media).map_err(|why| why.message().to_owned());
+    }
+    Ok(Content::Text(lines_of(target.text_in(content)?, first_line, count)))
+}
+
+fn lines_of(mut text: String, first_line: Option<usize>, count: Option<usize>) -> String {
     let mut lengths = text.split_inclusive('\n').map(str::len);
     let start: usize = lengths.by_ref().take(first_line.unwrap_or(1).saturating_sub(1)).sum();
     let length: usize = lengths.take(count.unwrap_or(usize::MAX)).sum();
     if length == 0 {
-        return Ok(format!("(nothing: the file has {})", counted(text.lines().count(), "line")));
+        return format!("(nothing: the file has {})", counted(text.lines().count(), "line"));
     }
     text.truncate(start + length);
     text.drain(..start);
     text.shrink_to_fit();
-    Ok(text)
+    text
 }
 
 pub fn write(dir: &CommandDir, given: &str, content: &str) -> ToolText {

@@ -1,11 +1,12 @@
 //! What each edit does to the messages. A live transcript and one that is read back share this code, so they cannot
 //! differ. The code and its notices, such as `DROPPED`, are part of the store's format.
 
-use crate::model::{Message, Role, ToolRequest};
+use crate::model::{Message, Role, ToolRequest, portable_name};
 use crate::proto::transcript_edit::Kind as Edit;
-use crate::proto::{Answer, CallPosition, CutOutput, MessageRange, RequestedCall};
+use crate::proto::{Answer, CallPosition, CutOutput, MessageRange, Reference, RequestedCall};
 
 pub const DROPPED: &str = "[dropped to save room; make the call again if you need it]";
+const NOT_SHOWN: &str = "is not shown: this model cannot take it";
 const CUT: &str = "\n[cut to save room]";
 
 /// The message of a model's reply.
@@ -19,18 +20,24 @@ pub fn assistant(text: String, answer: Answer) -> Message {
 }
 
 /// Builds the message that answers the last reply's first unanswered tool call. Results come in the order of the calls.
-pub fn next_tool_result(messages: &[Message], text: String) -> Message {
+pub fn next_tool_result(messages: &[Message], text: String, media: &[Reference]) -> Message {
     let answered = messages.iter().rev().take_while(|message| message.role == Role::Tool).count();
     let call = messages.iter().nth_back(answered).and_then(|reply| reply.tool_calls.get(answered));
-    Message { tool_call_id: call.map(|call| call.id.clone()), ..Message::new(Role::Tool, text) }
+    Message {
+        tool_call_id: call.map(|call| call.id.clone()),
+        attachments: media.iter().cloned().map(Into::into).collect(),
+        ..Message::new(Role::Tool, text)
+    }
 }
 
 /// Applies an edit to existing messages, and returns the index of the first one that it changed. `None` if the edit is
-/// an append, or does not fit these messages.
+/// one that adds a message, or does not fit these messages.
 pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
     let first = match *edit {
         Edit::DropOutput(message) => {
-            messages.get_mut(message as usize)?.text = DROPPED.to_owned();
+            let result = messages.get_mut(message as usize)?;
+            result.text = DROPPED.to_owned();
+            result.attachments.clear();
             message
         }
         Edit::CutOutput(CutOutput { message, kept_bytes }) => {
@@ -48,7 +55,25 @@ pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
             messages.drain(range);
             start
         }
-        Edit::AppendEvent(_) | Edit::AppendSystem(_) | Edit::AppendUser(_) | Edit::AppendAssistant(_) => return None,
+        Edit::Attach(ref reference) => {
+            messages.last_mut()?.attachments.push(Reference::clone(reference).into());
+            messages.len() as u32 - 1
+        }
+        Edit::DropMedia(message) => {
+            let Message { text, attachments, .. } = messages.get_mut(message as usize)?;
+            text.extend(attachments.drain(..).map(|file| format!("\n[{} {NOT_SHOWN}]", file.describe())));
+            message
+        }
+        Edit::MendName(CallPosition { message, call }) => {
+            let name = &mut messages.get_mut(message as usize)?.tool_calls.get_mut(call as usize)?.name;
+            *name = portable_name(name);
+            message
+        }
+        Edit::AppendEvent(_)
+        | Edit::AppendSystem(_)
+        | Edit::AppendUser(_)
+        | Edit::AppendAssistant(_)
+        | Edit::InsertUser(_) => return None,
     };
     Some(first as usize)
 }

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use super::edit::{change, next_tool_result};
 use super::hash::with_message;
 use super::settings::{Settings, store_text};
-use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
+use crate::model::{Format, Message, ModelRequest, Role, ToolSpec, is_signed_over_history};
 use crate::proto::transcript_edit::Kind as Edit;
-use crate::proto::{CallPosition, CutOutput, LlmCall, MessageRange, RecordedPrompt, StoredText, TranscriptEdit};
+use crate::proto::{
+    CallPosition, CutOutput, InsertedText, LlmCall, MessageRange, RecordedPrompt, Reference, StoredText, TranscriptEdit,
+};
 use crate::run::{HashChain, RequestHash, SteerText};
 use crate::runtime::ValueBatch;
 
@@ -30,6 +32,8 @@ enum Unlogged {
     Edit(Edit),
     /// A message that no event holds, and the edit that will append it once its text is stored.
     Text(String, fn(StoredText) -> Edit),
+    /// The same, for a user's message that goes before the one with this index.
+    Insertion(String, u32),
 }
 
 impl Transcript {
@@ -57,8 +61,11 @@ impl Transcript {
         self.settings_mut().temperature = temperature;
     }
 
-    pub fn set_format(&mut self, format: Format) {
-        self.settings_mut().format = format;
+    /// An optional format is one that the messages ask for too.
+    pub fn set_format(&mut self, format: Format, is_optional: bool) {
+        let request = self.settings_mut();
+        request.format = format;
+        request.format_is_optional = is_optional;
     }
 
     pub fn set_tools(&mut self, tools: Arc<[ToolSpec]>) {
@@ -89,13 +96,33 @@ impl Transcript {
     }
 
     /// Answers the first tool call that has no answer yet, with the output of the `tool_result` numbered `seq`.
-    pub fn append_tool_result(&mut self, seq: u64, output: String) {
-        self.append_logged(seq, next_tool_result(self.messages(), output));
+    pub fn append_tool_result(&mut self, seq: u64, output: String, media: &[Reference], is_error: bool) {
+        self.append_logged(seq, Message { is_error, ..next_tool_result(self.messages(), output, media) });
+    }
+
+    /// Adds an image or a PDF to the last message.
+    pub fn attach(&mut self, media: Reference) {
+        self.edit(Edit::Attach(Box::new(media)));
+    }
+
+    /// Has compaction keep the last message word for word.
+    pub fn keep_last(&mut self) {
+        if let Some(last) = self.request.messages.last_mut() {
+            last.is_kept = true;
+        }
+    }
+
+    pub fn insert_user(&mut self, at: usize, text: String) {
+        self.request.messages.insert(at, Message::new(Role::User, &text));
+        self.unlogged.push(Unlogged::Insertion(text, at as u32));
+        self.hashes.truncate(at);
+        self.forget_state_signed_over(at);
     }
 
     pub fn append_steers(&mut self, steers: Vec<SteerText>) {
         for steer in steers {
             self.append_logged(steer.seq, Message::new(Role::User, steer.message));
+            self.keep_last();
         }
     }
 
@@ -112,6 +139,33 @@ impl Transcript {
         self.edit(Edit::ClearArguments(CallPosition { message: message as u32, call: call as u32 }));
     }
 
+    pub fn drop_media(&mut self, message: usize) {
+        self.edit(Edit::DropMedia(message as u32));
+    }
+
+    pub fn mend_name(&mut self, message: usize, call: usize) {
+        self.edit(Edit::MendName(CallPosition { message: message as u32, call: call as u32 }));
+    }
+
+    /// Takes a reply's opaque state away. That is no edit, since the state is no part of what is on record.
+    pub fn forget_state(&mut self, message: usize) {
+        self.request.messages[message].forget_state();
+        self.forget_state_signed_over(message);
+    }
+
+    pub fn forget_all_state(&mut self) {
+        for message in &mut self.request.messages {
+            message.forget_state();
+        }
+    }
+
+    /// Takes away the state of each reply that is signed over the message at `changed`.
+    fn forget_state_signed_over(&mut self, changed: usize) {
+        for message in self.request.messages.iter_mut().skip(changed) {
+            message.reasoning.take_if(|state| is_signed_over_history(state));
+        }
+    }
+
     pub fn remove(&mut self, messages: Range<usize>) {
         if !messages.is_empty() {
             self.edit(Edit::Remove(MessageRange { start: messages.start as u32, end: messages.end as u32 }));
@@ -120,7 +174,10 @@ impl Transcript {
 
     fn edit(&mut self, edit: Edit) {
         if let Some(first_changed) = change(&mut self.request.messages, &edit) {
+            // A reply's own thinking comes before its calls, so it stays when only they are mended.
+            let is_in_call = matches!(edit, Edit::ClearArguments(_) | Edit::MendName(_));
             self.hashes.truncate(first_changed);
+            self.forget_state_signed_over(first_changed + usize::from(is_in_call));
             self.unlogged.push(Unlogged::Edit(edit));
         }
     }
@@ -156,9 +213,12 @@ impl Transcript {
         let edits = self.unlogged.iter().map(|unlogged| match unlogged {
             Unlogged::Edit(edit) => edit.clone(),
             Unlogged::Text(text, append) => append(store_text(text.clone(), values)),
+            Unlogged::Insertion(text, at) => {
+                Edit::InsertUser(InsertedText { at: *at, text: Some(store_text(text.clone(), values)) })
+            }
         });
         let edits = edits.map(|edit| TranscriptEdit { kind: Some(edit) }).collect();
-        RecordedPrompt { follows: self.follows, edits, settings, steers: Vec::new() }
+        RecordedPrompt { follows: self.follows, edits, settings, ..RecordedPrompt::default() }
     }
 
     /// The `llm_call` numbered `seq` has logged this request, so later calls can follow from it.
@@ -214,5 +274,8 @@ impl Drop for Outgoing<'_> {
         self.request.model = std::mem::take(&mut self.alias);
         self.request.messages.truncate(self.message_count);
         self.request.max_output_tokens = self.max_output_tokens;
+        for attachment in self.request.messages.iter_mut().flat_map(|message| &mut message.attachments) {
+            attachment.loaded = None;
+        }
     }
 }

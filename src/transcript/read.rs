@@ -7,10 +7,10 @@ use serde_json::value::RawValue;
 use super::edit::{assistant, change, next_tool_result};
 use super::hash::with_message;
 use super::settings::Settings;
-use crate::model::{ChatShape, Message, Role};
+use crate::model::{ChatMessages, Message, Role};
 use crate::proto::transcript_edit::Kind as Edit;
 use crate::proto::{
-    Answer, Detail, Kind, LlmCall, PromptSettings, Record, RecordedPrompt, StoredText, Value, stored_text,
+    Answer, Detail, InsertedText, Kind, LlmCall, PromptSettings, Record, RecordedPrompt, StoredText, Value, stored_text,
 };
 use crate::run::{HashChain, RequestHash, RunId};
 use crate::runtime::{Rejection, values};
@@ -23,6 +23,7 @@ const EDITS_AT_ONCE: usize = 64;
 pub async fn read_prompt(store: &dyn Store, run: &RunId, seq: u64) -> Result<String, Rejection> {
     let log = LogReader { store, run };
     let (call, prompt) = log.call(seq).await?.ok_or(Rejection::CallNotFound(seq))?;
+    let alternates_roles = prompt.alternates_roles;
     let (edits, settings) = log.edits_up_to(seq, prompt).await?;
     let settings = log.settings(settings).await?;
     let mut messages = Vec::new();
@@ -30,7 +31,7 @@ pub async fn read_prompt(store: &dyn Store, run: &RunId, seq: u64) -> Result<Str
         log.apply(edits, &mut messages).await?;
     }
     let size = messages.iter().map(|message| message.text.len()).sum();
-    crate::util::blocking::if_large(size, move || document(&call, &messages, settings)).await
+    crate::util::blocking::if_large(size, move || document(&call, &messages, settings, alternates_roles)).await
 }
 
 fn damaged(what: impl std::fmt::Display) -> Rejection {
@@ -101,6 +102,10 @@ impl LogReader<'_> {
                     let record = records.iter().find(|record| record.seq() == *seq);
                     self.message_in(record.ok_or_else(|| damaged(format!("event {seq} is missing")))?, messages).await?
                 }
+                Edit::InsertUser(InsertedText { at, text: Some(text) }) if *at as usize <= messages.len() => {
+                    messages.insert(*at as usize, Message::new(Role::User, self.stored_text(text).await?));
+                    continue;
+                }
                 other => {
                     change(messages, other).ok_or_else(|| damaged("an edit does not fit the messages"))?;
                     continue;
@@ -115,13 +120,15 @@ impl LogReader<'_> {
     async fn message_in(&self, record: &Record, earlier: &[Message]) -> Result<Message, Rejection> {
         match (record.kind(), &record.detail) {
             (Some(Kind::Steered(steered)), _) => Ok(Message::new(Role::User, &steered.message)),
-            (Some(Kind::ToolResult(result)), _) => Ok(next_tool_result(earlier, self.text_of(&result.output).await?)),
+            (Some(Kind::ToolResult(result)), _) => {
+                Ok(next_tool_result(earlier, self.text_of(&result.output).await?, &result.media))
+            }
             (Some(Kind::LlmResult(result)), Some(Detail::Answer(answer))) => {
                 let mut tool_calls = answer.tool_calls.clone();
                 for call in &mut tool_calls {
                     call.extra.clear();
                 }
-                Ok(assistant(self.text_of(&result.text).await?, Answer { tool_calls, reasoning: None }))
+                Ok(assistant(self.text_of(&result.text).await?, Answer { tool_calls, ..Answer::default() }))
             }
             _ => Err(damaged(format!("event {} holds no message", record.seq()))),
         }
@@ -151,7 +158,7 @@ impl LogReader<'_> {
 #[derive(Serialize)]
 struct Document<'a> {
     model: &'a str,
-    messages: ChatShape<'a, [Message]>,
+    messages: ChatMessages<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     tools: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,7 +171,12 @@ struct Document<'a> {
     max_completion_tokens: Option<u64>,
 }
 
-fn document(call: &LlmCall, messages: &[Message], settings: Settings) -> Result<String, Rejection> {
+fn document(
+    call: &LlmCall,
+    messages: &[Message],
+    settings: Settings,
+    alternates_roles: bool,
+) -> Result<String, Rejection> {
     let hash =
         RequestHash { messages: messages.iter().fold(HashChain::default(), with_message), settings: settings.hash() };
     if hash.finish(&call.model, []) != call.request_hash {
@@ -173,7 +185,7 @@ fn document(call: &LlmCall, messages: &[Message], settings: Settings) -> Result<
     let raw = |json: Option<String>| json.map(RawValue::from_string).transpose().map_err(damaged);
     let document = Document {
         model: &call.model,
-        messages: ChatShape(messages),
+        messages: ChatMessages::to_show(messages, alternates_roles),
         tools: raw(settings.tools)?,
         response_format: raw(settings.response_format)?,
         temperature: settings.temperature,

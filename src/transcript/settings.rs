@@ -1,6 +1,6 @@
 //! What a request has besides its model and its messages, in the form in which it is hashed, stored and shown.
 
-use crate::model::{ChatShape, ModelRequest, response_format};
+use crate::model::{ChatTools, ModelRequest, response_format};
 use crate::proto::stored_text::Kind;
 use crate::proto::{PromptSettings, StoredText};
 use crate::run::HashChain;
@@ -22,10 +22,11 @@ impl Settings {
     pub fn of(request: &ModelRequest) -> Self {
         let tools = Some(&request.tools[..]).filter(|tools| !tools.is_empty());
         Self {
-            temperature: request.temperature,
+            // Whether the default is sent depends on the model that answers.
+            temperature: request.temperature.filter(|_| !request.temperature_is_default),
             reasoning: request.reasoning.clone(),
             max_output_tokens: request.max_output_tokens,
-            tools: tools.and_then(|tools| serde_json::to_string(&ChatShape(tools)).ok()),
+            tools: tools.and_then(|tools| serde_json::to_string(&ChatTools(tools)).ok()),
             response_format: response_format(&request.format).map(|format| format.to_string()),
         }
     }

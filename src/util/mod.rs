@@ -1,6 +1,7 @@
 //! Small helpers that any layer may use.
 
 pub mod blocking;
+pub mod http;
 pub mod order;
 pub mod secrets;
 pub mod text;

@@ -31,7 +31,8 @@ async fn another_principals_run_is_not_found_by_any_call() {
     let try_everything = async || {
         let mut client = two.client();
         let id = || id.clone();
-        let reference = value::Kind::Reference(Reference { run_id: id(), key: "a".into(), size_bytes: 0 });
+        let reference =
+            value::Kind::Reference(Box::new(Reference { run_id: id(), key: "a".into(), ..Reference::default() }));
         let refusals = [
             refused(client.spawn(SpawnRequest { parent_thread_id: id(), ..profile("solo") }).await),
             refused(client.spawn(with_input("stolen", Value { kind: Some(reference) })).await),

@@ -3,13 +3,17 @@
 mod support;
 
 mod access;
+mod apis;
 mod approvals;
 mod architecture;
 mod claude_code;
 mod command_line;
+mod compaction;
 mod config_problems;
 mod contract;
 mod docs;
+mod doctor;
+mod endpoints;
 #[cfg(target_os = "linux")]
 mod faults;
 mod grounding;
@@ -18,10 +22,13 @@ mod hostile_copies;
 mod library;
 mod listing;
 mod mcp;
+mod mcp_official;
+mod media;
 mod memory;
 #[cfg(target_os = "linux")]
 mod memory_bounds;
 mod migration;
+mod model_fallback;
 mod models;
 mod operations;
 mod p10_everything_has_a_bound;
@@ -39,6 +46,7 @@ mod p9_a_crash_loses_nothing;
 mod pipelines;
 mod planners;
 mod providers;
+mod quirks;
 #[cfg(target_os = "linux")]
 mod recorded_runs;
 mod replicas;
@@ -48,6 +56,7 @@ mod reviews;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod shared_resources;
+mod slips;
 mod store_format;
 mod store_upkeep;
 mod supervisors;

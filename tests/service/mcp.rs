@@ -248,3 +248,25 @@ async fn neither_an_mcp_call_nor_a_file_write_begins_during_a_drain() {
         assert_eq!(log.statuses("solo"), [Done]);
     }
 }
+
+#[tokio::test]
+async fn what_a_sloppy_server_sends_costs_only_the_tool_or_the_call_that_it_spoils() {
+    let server = format!("mcp: {{s: {{command: node, args: ['{}'], harmless: ['*']}}}}", file("sloppy.cjs"));
+    let model = calling_all().await;
+    let log = Project::new(&server).agent("solo", ALL_TOOLS).serve(&model).await.run(goal("g")).await;
+    assert_eq!((log.statuses("solo"), &*model.results_of("solo")[0]), (vec![Done, Unknown], r#"{"mean":"NaN"}"#));
+    log.result().assert_notes("the tool `mcp__s__takes_a_list` was left out");
+}
+
+#[tokio::test]
+async fn threads_share_one_attempt_to_reach_a_silent_server() {
+    let silent = "mcp: {s: {command: sh, args: [-c, 'echo >> starts; sleep 600'], connect_timeout_s: 5}}";
+    let project = Project::new(silent).agent("solo", ALL_TOOLS);
+    let model = calling(&[]).await;
+    let server = project.serve(&model).await;
+    for log in futures::future::join_all((0..6).map(|_| server.run(goal("g")))).await {
+        log.result().assert_notes("did not answer in 5 s");
+    }
+    assert_eq!(project.read("starts").lines().count(), 1);
+    server.run(goal("g")).await.result().assert_notes("has not answered since an earlier attempt");
+}

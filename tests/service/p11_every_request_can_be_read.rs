@@ -29,13 +29,13 @@ async fn a_conversation_with_tools_is_read_as_it_was_sent() {
 }
 
 #[tokio::test]
-async fn a_correction_is_in_one_request_only() {
+async fn a_correction_stays_in_later_requests() {
     let schema = json!({"type": "object", "required": ["n"]}).to_string();
     let project = Project::new("").agent("solo", "kind: llm\noutput_schema: N").file("schemas/N.json", schema);
     let mut answers = vec![text(json!({"n": 1})), text(json!({"second": 2})), text("the first, in prose")];
     let model = Model::start(move |_| answers.pop().unwrap()).await;
     let prompts = prompts_of(&project, &model, goal("g")).await;
-    assert_eq!(prompts.iter().map(|prompt| holds(prompt, "in prose")).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(prompts.iter().map(|prompt| holds(prompt, "in prose")).collect::<Vec<_>>(), [false, true, true]);
     assert_ne!(prompts[0]["response_format"], prompts[1]["response_format"]);
 }
 

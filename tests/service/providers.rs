@@ -25,16 +25,6 @@ fn saying(text: &str) -> Vec<String> {
     message(&[&[json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": text})]], "end_turn")
 }
 
-/// Answers in this order, and with the last one from then on.
-async fn answering(answers: Vec<Answer>) -> Model {
-    let mut turn = 0;
-    Model::start(move |_| {
-        turn += 1;
-        answers[answers.len().min(turn) - 1].clone()
-    })
-    .await
-}
-
 #[tokio::test]
 async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_steer_after_the_results() {
     let prices = "{input: 3, output: 15, cache_read: 0.3, cache_write: 3.75}";
@@ -48,12 +38,13 @@ async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_ste
     ];
     let redacted = [json!({"type": "redacted_thinking", "data": "opaque"})];
     let call = [json!({"type": "tool_use", "id": "t1", "name": "read_value", "input": {}})];
-    let model = answering(vec![
+    let model = Model::answering(vec![
         stream(message(&[&thinking, &call, &redacted], "tool_use")),
         stream(saying("x")).until(&Gate::default()),
         stream(saying("done")),
     ])
-    .await;
+    .await
+    .lenient();
     let server = project.serve(&model).await;
     let id = server.spawn(goal("g")).await.id();
     model.holding(1).await;
@@ -66,7 +57,7 @@ async fn anthropic_gets_its_thinking_back_untouched_also_after_a_crash_and_a_ste
     assert_eq!(prompt["messages"][2], json!({"role": "assistant", "content": "", "tool_calls": [shown]}));
 
     assert_eq!(written(&log.ended(Outcome::Ok).output), "done");
-    let Asked { body, headers, .. } = model.asked().pop().unwrap();
+    let Asked { raw: body, headers, .. } = model.asked().pop().unwrap();
     let cached = json!({"type": "ephemeral"});
     assert_eq!(
         body["messages"][1]["content"],
@@ -90,7 +81,7 @@ async fn anthropic_is_asked_again_when_it_is_overloaded_or_stops_short() {
     let mut short = saying("half");
     let overloaded = json!({"type": "error", "error": {"type": "overloaded_error"}});
     short.pop();
-    let model = answering(vec![
+    let model = Model::answering(vec![
         stream([event(overloaded.clone())]),
         status(529, overloaded),
         stream(short),
@@ -100,7 +91,7 @@ async fn anthropic_is_asked_again_when_it_is_overloaded_or_stops_short() {
     let log = project.serve(&model).await.run(goal("g")).await;
 
     assert_eq!((written(&log.ended(Outcome::Ok).output), log.result().usage.unwrap().llm_calls), ("whole", 1));
-    assert_eq!(model.asked()[3].body["thinking"], json!({"type": "enabled", "budget_tokens": 2000}));
+    assert_eq!(model.asked()[3].raw["thinking"], json!({"type": "enabled", "budget_tokens": 2000}));
 }
 
 #[tokio::test]
@@ -122,7 +113,7 @@ async fn each_way_that_servers_bend_the_protocol_gives_the_same_answer_and_usage
         status(200, format!("\n\n\n{whole}")),
     ];
     let project = Project::solo("");
-    let model = answering(answers.to_vec()).await;
+    let model = Model::answering(answers.clone()).await;
     let server = project.serve(&model).await;
     for i in 0..answers.len() {
         let log = server.run(goal("g")).await;
@@ -138,7 +129,7 @@ async fn each_way_that_servers_bend_the_protocol_gives_the_same_answer_and_usage
 #[tokio::test]
 async fn comments_are_no_progress_and_a_servers_advice_on_retrying_is_taken() {
     let project = Project::solo("llm: {timeout_s: 0.2, max_tokens_field: max_tokens, max_output_tokens: 50}");
-    let model = answering(vec![
+    let model = Model::answering(vec![
         stream([": keep-alive\n\n".into(), String::from(":")]).until(&Gate::default()),
         status(400, "odd").header("x-should-retry", "true"),
         status(200, json!({"error": {"code": "502", "message": "upstream"}})),
@@ -152,8 +143,8 @@ async fn comments_are_no_progress_and_a_servers_advice_on_retrying_is_taken() {
 
 #[tokio::test]
 async fn a_rate_limit_holds_back_every_run_on_that_endpoint_and_no_other() {
-    let limited = answering(vec![status(429, "slow down").header("retry-after", "500"), text("done")]).await;
-    let other = answering(vec![text("done")]).await;
+    let limited = Model::answering(vec![status(429, "slow down").header("retry-after", "500"), text("done")]).await;
+    let other = Model::answering(vec![text("done")]).await;
     let aliases =
         format!("{{a: {{base_url: '{0}'}}, b: {{base_url: '{0}'}}, c: {{base_url: '{1}'}}}}", limited.url, other.url);
     let project = Project::new(&format!("llm: {{models: {aliases}}}"));
@@ -204,7 +195,7 @@ async fn all_that_is_billed_is_charged_however_a_server_reports_it() {
         stream([chunk(json!({"content": "ok"}), Some("stop")), format!("data: {}\n\n", json!({"usage": usage}))])
     };
     let project = Project::solo("llm: {model: m, models: {m: {prices: {input: 1, output: 10}}}}");
-    let server = project.serve(&answering(reports.iter().map(answer).collect()).await).await;
+    let server = project.serve(&Model::answering(reports.iter().map(answer)).await).await;
     for (report, (input, output)) in reports {
         let used = server.run(goal("g")).await.ended(Outcome::Ok).usage.unwrap();
         assert_eq!((used.input_tokens, used.output_tokens), (input, output), "{report}");
@@ -215,7 +206,7 @@ async fn all_that_is_billed_is_charged_however_a_server_reports_it() {
 #[tokio::test]
 async fn a_key_that_a_server_quotes_with_escapes_is_redacted() {
     let project = Project::solo("llm: {api_key: planted/secret+key}");
-    let model = answering(vec![status(401, r#"{"details": ["bad key planted\/secret\u002bkey"]}"#)]).await;
+    let model = Model::answering(vec![status(401, r#"{"details": ["bad key planted\/secret\u002bkey"]}"#)]).await;
     let run = project.tenter(&["run", ".", "go", "--llm-url", &model.url]).await;
     assert!(run.err.contains("bad key [redacted]") && !run.to_string().contains("planted"), "{run}");
 }

@@ -47,7 +47,7 @@ async fn a_router_is_told_each_mistake_in_its_plan_and_corrects_it() {
 }
 
 #[tokio::test]
-async fn a_retry_shows_only_the_last_answer_and_runs_warmer_until_the_attempts_run_out() {
+async fn a_retry_shows_the_rejected_answers_and_runs_warmer_until_the_attempts_run_out() {
     let project = Project::team("", "", &["worker"]);
     let mut count = 0;
     let model = Model::start(move |_| (count += 1, text(format!("nonsense {count}"))).1).await;
@@ -57,12 +57,10 @@ async fn a_retry_shows_only_the_last_answer_and_runs_warmer_until_the_attempts_r
         ("no_json", "llm_output")
     );
     let asked = model.asked();
-    assert_eq!(
-        asked.iter().map(|asked| asked.body["temperature"].as_f64().unwrap()).collect::<Vec<_>>(),
-        [0.1, 0.2, 0.3]
-    );
-    assert_eq!((asked[2].messages().len(), asked[2].content(2)), (4, "nonsense 2"));
-    assert_eq!(asked[0].body["response_format"], json!({"type": "json_object"}));
+    let temperatures: Vec<f64> = asked.iter().filter_map(|asked| asked.raw["temperature"].as_f64()).collect();
+    assert_eq!(temperatures, if usual_api() == "openai" { &[0.1, 0.2, 0.3][..] } else { &[] });
+    assert_eq!((asked[2].content(2), asked[2].content(4)), ("nonsense 1", "nonsense 2"));
+    assert!(asked[0].body["response_format"] == json!({"type": "json_object"}) || usual_api() == "anthropic");
 }
 
 #[tokio::test]

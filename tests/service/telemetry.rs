@@ -165,3 +165,37 @@ async fn checks_and_the_review_have_spans() {
         assert!(collector.lineages().contains(&format!("invoke_agent solo > {span}")), "{:#?}", collector.lineages());
     }
 }
+
+/// The collector has gRPC's usual limit of 4 MiB for a batch.
+#[tokio::test]
+async fn captured_prompts_are_bounded_and_hold_tool_calls_in_the_conventions_form() {
+    let project = Project::coder("budget: {max_llm_calls: 200}").file("repo/big.txt", "a line of text\n".repeat(2000));
+    let model = Model::start(|asked| if asked.turn() <= 25 { calls([read("big.txt")]) } else { text("done") }).await;
+    let collector = Collector::start("grpc").await;
+    let mut command = project.serving(&model);
+    command.env("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "true").env("OTEL_BSP_SCHEDULE_DELAY", "600000");
+    let server = Server::start(collector.receives_from(&mut command)).await;
+    futures::future::join_all((0..4).map(|_| server.run(goal("the goal")))).await;
+    server.stop().await;
+
+    let spans = collector.spans();
+    assert_eq!(spans.len(), 4 * (1 + 26 + 25));
+    let messages = |span: &Span, key: &str| -> Option<Json> {
+        let value = span.attributes.iter().find(|pair| pair.key == key)?.value.as_ref()?.value.as_ref()?;
+        let opentelemetry_proto::tonic::common::v1::any_value::Value::StringValue(json) = value else { panic!() };
+        assert!(json.len() < 70_000);
+        Some(serde_json::from_str(json).unwrap())
+    };
+    let last = spans.iter().rev().find_map(|span| messages(span, "gen_ai.input.messages")).unwrap();
+    let [_, goal, .., call, result] = &last.as_array().unwrap()[..] else { panic!() };
+    assert_eq!(
+        (&goal["parts"][0]["content"], &call["parts"][0]["arguments"]),
+        (&json!("the goal"), &read("big.txt").1)
+    );
+    assert_eq!(
+        (&result["parts"][0]["type"], &result["parts"][0]["id"]),
+        (&json!("tool_call_response"), &call["parts"][0]["id"])
+    );
+    let first = spans.iter().find_map(|span| messages(span, "gen_ai.output.messages")).unwrap();
+    assert_eq!((&first[0]["parts"][0]["name"], &first[0]["finish_reason"]), (&json!("read_file"), &json!("tool_call")));
+}

@@ -9,6 +9,7 @@ use serde_json::Value as Json;
 use super::{carry_out, inputs, planned_by};
 use crate::agents::backend::Setup;
 use crate::context::{Behaviour, Conclusion, Context};
+use crate::data::unquote_nested;
 use crate::fabric::{ModelRole, OutputMode};
 use crate::failure::Failure;
 use crate::model::{Format, Message, ToolSpec};
@@ -96,7 +97,9 @@ impl Behaviour for ModelPlanner {
         let inputs = inputs::gather(cx).await?;
         let read = |reply: &Message| {
             let written = reply.tool_calls.first().map_or(&reply.text, |call| &call.arguments);
-            self.catalog.validate(Plan::read(json_in(written)?)?, &inputs, &cx.profile().domains)
+            let mut written = json_in(cx, written)?;
+            unquote_nested(&mut written, &self.schema);
+            self.catalog.validate(Plan::read(written)?, &inputs, &cx.profile().domains)
         };
         let planned = self.prompt(cx, &inputs).await?.until_valid(cx, keys::PLAN, read).await?;
         if !planned.rejected.is_empty() {

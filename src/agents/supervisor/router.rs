@@ -13,7 +13,7 @@ use super::merging::next_result_merged;
 use super::synthesis::{Synthesis, conclude};
 use crate::agents::backend::Setup;
 use crate::context::{Behaviour, Conclusion, Context, Delegation};
-use crate::data::shape;
+use crate::data::{shape, unquote_nested};
 use crate::fabric::{ModelRole, Profile};
 use crate::failure::{Category, Failure, detail};
 use crate::prompting::{ModelChoice, OpeningMessages, Prompt, json_in, memory_section};
@@ -79,10 +79,11 @@ impl Plan {
     }
 
     /// The plan, and the order to run it in.
-    fn read(reply: &str, profile: &Profile, keys: &[String]) -> Result<(Self, Vec<usize>), Failure> {
+    fn read(cx: &Context, reply: &str, keys: &[String]) -> Result<(Self, Vec<usize>), Failure> {
         static SCHEMA: LazyLock<Json> = LazyLock::new(Plan::schema);
         let invalid = |details| Failure::of(Category::Agent, "the plan is not valid", details);
-        let mut written = json_in(reply)?;
+        let mut written = json_in(cx, reply)?;
+        unquote_nested(&mut written, &SCHEMA);
         written
             .get_mut("delegations")
             .and_then(Json::as_array_mut)
@@ -94,7 +95,7 @@ impl Plan {
         for (i, planned) in plan.delegations.iter_mut().enumerate() {
             planned.terms = shape::parse(written["delegations"][i].clone(), &Json::Null).map_err(invalid)?;
         }
-        let mistakes = plan.mistakes(profile, keys);
+        let mistakes = plan.mistakes(cx.profile(), keys);
         if !mistakes.is_empty() {
             return Err(invalid(mistakes));
         }
@@ -212,7 +213,7 @@ impl Router {
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MAX_KEYS_SHOWN)]));
         let prompt = Prompt::new(&choice, system, history, text + &memory_section(cx).await?)
             .for_json(&choice, Some(self.schema.clone()));
-        let planned = prompt.until_valid(cx, keys::PLAN, |reply| Plan::read(&reply.text, cx.profile(), &keys)).await?;
+        let planned = prompt.until_valid(cx, keys::PLAN, |reply| Plan::read(cx, &reply.text, &keys)).await?;
         if !planned.rejected.is_empty() {
             cx.note(format!("the plan needed {}", counted(planned.rejected.len(), "correction")));
         }

@@ -7,6 +7,7 @@ use crate::context::{Conclusion, Context};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure};
+use crate::model::Message;
 use crate::prompting::{AnswerRules, ModelChoice, OpeningMessages, Prompt, bounded, share_of_results};
 use crate::proto::Error;
 use crate::run::keys;
@@ -33,7 +34,7 @@ impl Synthesis {
         children: &[ChildReport],
         outputs: &Map<String, Json>,
     ) -> Result<Data, Failure> {
-        let OpeningMessages { history, text, mut sources } =
+        let OpeningMessages { history, text, mut sources, .. } =
             OpeningMessages::new(cx, Vec::new(), self.rules.grounded).await?;
         let mut digest = Map::new();
         let share = share_of_results(cx, outputs.len());
@@ -61,10 +62,11 @@ impl Synthesis {
         let prompt = Prompt::new(&choice, &self.system, history, format!("{text}\n\nResults:\n{digest}"));
         let mut prompt = self.rules.apply(prompt, &choice);
         prompt.terms.is_dispensable = true;
-        Ok(prompt
-            .until_grounded(cx, keys::SYNTHESIS, |reply, steers| self.rules.read(&reply.text, sources.as_ref(), steers))
-            .await?
-            .value)
+        let read = |reply: &Message, steers: &[String]| self.rules.read(cx, &reply.text, sources.as_ref(), steers);
+        let answer =
+            prompt.until_flawless(cx, keys::SYNTHESIS, read, |answer| self.rules.flaw_in(cx, answer)).await?.value;
+        self.rules.note_any_flaw(cx, &answer);
+        Ok(answer)
     }
 }
 

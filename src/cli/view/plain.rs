@@ -3,6 +3,7 @@
 use super::tree::Tree;
 use crate::cli::approvals::arguments_in;
 use crate::cli::terminal::fitted;
+use crate::model::NO_MODEL;
 use crate::proto::{Error, Event, Kind};
 
 /// `None` for an event that is not worth a line.
@@ -10,6 +11,9 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
     let cause = |error: &Option<Error>| error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
     let what = match event.kind.as_ref()? {
         Kind::Started(_) => format!("started as {}", event.thread_id),
+        Kind::LlmCall(_) if tree.has_no_model => return None,
+        Kind::Error(error) if tree.has_no_model && error.code == NO_MODEL => return None,
+        Kind::LlmCall(call) if call.compaction => format!("asks {} for a summary (call {})", call.model, event.seq),
         Kind::LlmCall(call) => format!("asks {} (call {})", call.model, event.seq),
         Kind::LlmResult(result) if result.error.is_none() => {
             format!("got an answer ({} tokens in, {} out)", result.input_tokens, result.output_tokens)
@@ -30,6 +34,11 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::SteerSettled(settled) => {
             format!("steer {}", if settled.delivered() { "delivered" } else { "not delivered" })
         }
+        Kind::Compacted(compacted) => {
+            let verb = if compacted.error.is_some() { "dropped" } else { "summarized" };
+            format!("{verb} {} old messages{}", compacted.messages, cause(&compacted.error))
+        }
+        Kind::Fallback(to) if !to.model.is_empty() => format!("falls back to the model {}: {}", to.model, to.reason),
         Kind::Fallback(fallback) => format!("falls back to {}", fallback.backend),
         Kind::Skipped(skipped) => format!("skips {}{}", skipped.profile, cause(&skipped.error)),
         Kind::Error(error) | Kind::Refused(error) => format!("error: {}", error.message),

@@ -8,6 +8,7 @@ use super::tree::{Node, Tree, outline};
 use crate::cli::client::{Client, fetch};
 use crate::cli::terminal::{aligned, fitted, harmless};
 use crate::data::Data;
+use crate::model::NO_MODEL_MESSAGE;
 use crate::proto::{Error, Outcome, ThreadResult, Value};
 use crate::util::text::{counted, one_line};
 
@@ -89,7 +90,8 @@ impl<'a> Report<'a> {
     pub fn remarks(&self) -> String {
         let mut lines = vec![String::new()];
         for (path, _, result) in results(self.tree) {
-            lines.extend(result.notes.iter().map(|note| format!("note: {path}: {}", one_line(note))));
+            let notes = result.notes.iter().filter(|note| !(self.tree.has_no_model && note.contains(NO_MODEL_MESSAGE)));
+            lines.extend(notes.map(|note| format!("note: {path}: {}", one_line(note))));
             // Skip errors that add nothing: `children_not_ok` repeats the children's, and all cancels read the same.
             let is_news = |error: &&Error| error.code != "children_not_ok" && result.outcome() != Outcome::Cancelled;
             lines.extend(
@@ -211,6 +213,7 @@ fn shown(data: &Data) -> String {
     match data {
         Data::Text(text) => text.to_string(),
         Data::Json(json) => fenced(json),
+        Data::Media(media) => media.describe(),
         Data::Table(table) => {
             let row = |row: usize| table.columns().iter().map(|column| column.cells()[row].to_string()).collect();
             let header = table.columns().iter().map(|column| column.name().to_owned()).collect();

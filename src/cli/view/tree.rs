@@ -33,6 +33,8 @@ pub struct Tree {
     pub run_id: String,
     pub began: Option<SystemTime>,
     pub answered_calls: usize,
+    /// The user has been told that no model is set, so what only follows from that is not shown.
+    pub has_no_model: bool,
 }
 
 impl Node {
@@ -103,7 +105,8 @@ impl Tree {
         match kind {
             Kind::Started(_) => node.started = Some(event.at()),
             Kind::LlmCall(call) => {
-                (node.open_calls, node.latest) = (node.open_calls + 1, format!("asking {}", call.model))
+                node.open_calls += 1;
+                node.latest = format!("asking {}{}", call.model, if call.compaction { " for a summary" } else { "" });
             }
             Kind::LlmResult(_) => (node.open_calls, node.latest) = (node.open_calls.saturating_sub(1), String::new()),
             Kind::ToolCall(call) => node.latest = format!("calling {}", call.name),

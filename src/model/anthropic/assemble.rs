@@ -7,15 +7,13 @@ use serde_json::{Value as Json, json};
 
 use super::request::BLOCKS;
 use crate::model::error::ModelError;
-use crate::model::http::{Assemble, Secrets};
+use crate::model::refusals;
 use crate::model::reply::Reply;
 use crate::model::request::ToolRequest;
-use crate::proto::Reasoning;
-use crate::util::text::first_chars;
+use crate::model::stream::{Assemble, PART_BYTES, text_of};
+use crate::util::secrets::Secrets;
 
 const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
-/// The bytes that each block counts against the reply's size limit, on top of its content.
-const BLOCK_BYTES: usize = 256;
 
 pub struct MessagesAssembler<'a> {
     secrets: &'a Secrets,
@@ -25,23 +23,13 @@ pub struct MessagesAssembler<'a> {
     counts: [u64; 4],
 }
 
-fn text_of(json: &Json) -> &str {
-    json.as_str().unwrap_or_default()
-}
-
 impl<'a> MessagesAssembler<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
         Self { secrets, blocks: BTreeMap::new(), counts: [0; 4] }
     }
 
-    fn read(&self, payload: &str) -> Result<Json, ModelError> {
-        let event: Json = serde_json::from_str(payload).map_err(|error| self.secrets.unreadable(payload, &error))?;
-        if event["error"].is_null() { Ok(event) } else { Err(self.secrets.reported(&event["error"])) }
-    }
-
     fn take_head(&mut self, message: &Json, reply: &mut Reply<'_>) {
-        first_chars(text_of(&message["id"]), 200).clone_into(&mut reply.id);
-        first_chars(text_of(&message["model"]), 200).clone_into(&mut reply.model);
+        reply.identify(text_of(&message["id"]), text_of(&message["model"]));
         self.take_counts(&message["usage"], reply);
     }
 
@@ -62,9 +50,10 @@ impl<'a> MessagesAssembler<'a> {
         if output > 0 {
             reply.set_usage(uncached + read + written, output);
         }
+        reply.hit_output_cap |= reason == "max_tokens";
         reply.set_finish_reason(match text_of(reason) {
             "" => return,
-            "max_tokens" | "model_context_window_exceeded" => "length",
+            "max_tokens" | "model_context_window_exceeded" | "pause_turn" | "schema_enforcement_failed" => "length",
             "refusal" => "content_filter",
             "tool_use" => "tool_calls",
             "end_turn" | "stop_sequence" => "stop",
@@ -88,7 +77,7 @@ impl<'a> MessagesAssembler<'a> {
             _ => return Ok(()),
         };
         self.blocks.insert(index, kept);
-        reply.weigh(BLOCK_BYTES)
+        reply.weigh(PART_BYTES)
     }
 
     fn add_to_block(&mut self, index: u64, delta: &Json, reply: &mut Reply<'_>) -> Result<(), ModelError> {
@@ -121,15 +110,14 @@ impl<'a> MessagesAssembler<'a> {
             .filter(|call| call.arguments.is_empty())
             .for_each(|call| call.arguments = "{}".into());
         if self.blocks.values().any(|block| text_of(&block["type"]).ends_with("thinking")) {
-            let blocks: Json = std::mem::take(&mut self.blocks).into_values().collect();
-            reply.reasoning = Some(Reasoning { field: BLOCKS.to_owned(), text: blocks.to_string() });
+            reply.keep_parts(BLOCKS, std::mem::take(&mut self.blocks).into_values().collect());
         }
     }
 }
 
 impl Assemble for MessagesAssembler<'_> {
     fn take(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<ControlFlow<()>, ModelError> {
-        let event = self.read(payload)?;
+        let event = refusals::parse(self.secrets, payload)?;
         let index = event["index"].as_u64().unwrap_or(0);
         match text_of(&event["type"]) {
             "message_start" => self.take_head(&event["message"], reply),
@@ -140,16 +128,17 @@ impl Assemble for MessagesAssembler<'_> {
                 self.finish(reply);
                 return Ok(ControlFlow::Break(()));
             }
+            // While its thinking is hidden, a model sends only these.
+            "ping" => reply.keep_alive(),
             _ => {}
         }
         Ok(ControlFlow::Continue(()))
     }
 
     fn take_whole(&mut self, body: &str, reply: &mut Reply<'_>) -> Result<(), ModelError> {
-        let message = self.read(body)?;
-        let empty = || ModelError::permanent("bad_response", "the model server's reply holds no answer");
+        let message = refusals::parse(self.secrets, body)?;
         self.take_head(&message, reply);
-        for (index, block) in (0..).zip(message["content"].as_array().ok_or_else(empty)?) {
+        for (index, block) in (0..).zip(message["content"].as_array().ok_or_else(refusals::no_answer)?) {
             self.begin_block(index, block, reply)?;
         }
         self.take_ending(&message["stop_reason"], &message["usage"], reply);

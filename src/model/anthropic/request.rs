@@ -1,36 +1,51 @@
 //! A request as the Messages API spells it.
 
-use serde::{Serialize, Serializer};
 use serde_json::{Value as Json, json};
 
-use crate::model::request::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
+use crate::model::request::{Attachment, Format, Message, Role, ToolRequest, ToolSpec};
+use crate::model::wire_request::{Thinking, WireRequest};
+use crate::proto::Reasoning;
+use crate::run::tokens_in;
 
-/// The default output cap, since the API requires one. Thinking counts against the cap, so it is then raised by the
-/// thinking budget, or else by `ROOM_TO_THINK`.
-const USUAL_OUTPUT_TOKENS: u64 = 8192;
-const ROOM_TO_THINK: u64 = 23_808;
+/// The `Reasoning::field` which says that its text is a turn's content blocks, as JSON. Thinking must be sent back
+/// unchanged and in position, so all blocks are kept, with a placeholder for each tool call.
+pub const BLOCKS: &str = "anthropic_blocks";
+
+/// The API requires a cap on output, which thinking counts against. It starts low enough for every model, and goes up
+/// a step each time that it cuts an answer.
+const CAPS: [u64; 3] = [8192, 32_000, 64_000];
 const LEAST_THINKING_BUDGET: u64 = 1024;
 
-/// The JSON is made only while it is written, so a call in mid-stream holds no second copy of its conversation.
-pub struct Body<'a>(pub &'a ModelRequest);
-
-impl Serialize for Body<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        body(self.0).serialize(serializer)
-    }
+/// Whether this state is refused once anything before it has changed.
+pub fn is_signed_over_history(state: &Reasoning) -> bool {
+    state.field == BLOCKS
 }
 
-fn body(request: &ModelRequest) -> Json {
+pub fn default_cap(wire: WireRequest) -> u64 {
+    let step = |start: usize| CAPS[(start + usize::from(wire.quirks.cap_raises)).min(CAPS.len() - 1)];
+    let cap = match wire.thinking() {
+        Some(Thinking::Level(_)) => step(1),
+        Some(Thinking::Budget(tokens)) => step(0).saturating_add(tokens),
+        Some(Thinking::Off) | None => step(0),
+    };
+    // Some servers refuse a cap that does not fit in the window beside the prompt. The estimate of that may be low.
+    let left = |window: u64| window.saturating_sub(tokens_in(wire.request.size()) * 9 / 8).max(window / 16);
+    wire.request.context_window.map(left).into_iter().chain(wire.quirks.max_cap).fold(cap, u64::min).max(1)
+}
+
+pub fn body(wire: WireRequest) -> Json {
+    let request = wire.request;
     let (instructions, turns): (Vec<&Message>, Vec<_>) =
         request.messages.iter().partition(|one| one.role == Role::System);
     let mut system: Vec<Json> = instructions.iter().flat_map(|message| text_block(&message.text)).collect();
-    // The API's own structured output refuses many valid schemas, and the answer is validated anyway.
-    if let Format::Schema(schema) = &request.format {
+    // The API's own structured output refuses many valid schemas, and the answer is validated anyway. An optional
+    // schema comes with a correction, and changing the instructions then would void the signatures of earlier thinking.
+    if let (Format::Schema(schema), false) = (&request.format, request.format_is_optional) {
         system.extend(text_block(&format!("Answer with JSON alone. It must fit this JSON Schema:\n{schema}")));
     }
     // Merge consecutive turns of one side: tool results go in a user message, and the rest of that turn after them.
     let mut messages: Vec<(bool, Vec<Json>)> = Vec::new();
-    for (is_models, blocks) in turns.iter().map(|turn| (turn.role == Role::Assistant, blocks_of(turn))) {
+    for (is_models, blocks) in turns.iter().map(|turn| (turn.role == Role::Assistant, blocks_of(wire, turn))) {
         match messages.last_mut() {
             Some((was_models, earlier)) if *was_models == is_models => earlier.extend(blocks),
             _ if blocks.is_empty() => {}
@@ -40,42 +55,54 @@ fn body(request: &ModelRequest) -> Json {
     // Set cache breakpoints. The instructions are shared by all threads of a profile. The conversation is cached only
     // if it has tools, since it is otherwise unlikely to be sent again.
     let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && !request.tools.is_empty());
-    for end in system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut())) {
+    let ends = system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut()));
+    for end in ends.filter(|_| !wire.quirks.no_extras) {
         end["cache_control"] = json!({"type": "ephemeral"});
     }
-    let message =
-        |(is_models, blocks)| json!({"role": if is_models { "assistant" } else { "user" }, "content": blocks});
-    let messages: Json = messages.into_iter().map(message).collect();
-    let mut body = json!({"model": request.model, "stream": true, "messages": messages});
+    let message = |(is_models, blocks): (bool, Vec<Json>)| {
+        Json::from_iter([
+            ("role", Json::from(if is_models { "assistant" } else { "user" })),
+            ("content", blocks.into()),
+        ])
+    };
+    let mut body = match wire.is_vertex {
+        true => json!({"anthropic_version": "vertex-2023-10-16", "stream": true}),
+        false => json!({"model": request.model, "stream": true}),
+    };
+    body["messages"] = messages.into_iter().map(message).collect();
     if !system.is_empty() {
         body["system"] = system.into();
     }
     if !request.tools.is_empty() {
-        // Without eager streaming, the API holds a long argument back until it is whole, which looks like a stall.
-        let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters, "eager_input_streaming": true});
-        body["tools"] = request.tools.iter().map(tool).collect();
+        body["tools"] = request.tools.iter().map(|spec| tool(wire, spec)).collect();
     }
-    add_sampling(&mut body, request);
+    add_sampling(&mut body, wire);
     body
 }
 
-fn add_sampling(body: &mut Json, request: &ModelRequest) {
-    let effort = request.reasoning.as_deref().filter(|effort| *effort != "none");
-    let budget = effort.and_then(|effort| effort.strip_prefix("budget_")?.parse::<u64>().ok());
-    let room = effort.map_or(0, |_| budget.unwrap_or(ROOM_TO_THINK));
-    let cap = request.max_output_tokens.unwrap_or(USUAL_OUTPUT_TOKENS.saturating_add(room));
+fn tool(wire: WireRequest, ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Json {
+    let mut tool = json!({"name": name, "description": description, "input_schema": parameters});
+    if !wire.quirks.no_extras {
+        // Without this, the API holds a long argument back until it is whole, which looks like a stall.
+        tool["eager_input_streaming"] = true.into();
+    }
+    tool
+}
+
+fn add_sampling(body: &mut Json, wire: WireRequest) {
+    let cap = wire.request.max_output_tokens.unwrap_or_else(|| default_cap(wire));
     body["max_tokens"] = cap.into();
-    match (effort, budget.map(|budget| budget.min(cap.saturating_sub(1)))) {
-        (_, Some(budget @ LEAST_THINKING_BUDGET..)) => {
-            body["thinking"] = json!({"type": "enabled", "budget_tokens": budget})
+    match wire.thinking() {
+        Some(Thinking::Budget(tokens)) if tokens.min(cap.saturating_sub(1)) >= LEAST_THINKING_BUDGET => {
+            body["thinking"] = json!({"type": "enabled", "budget_tokens": tokens.min(cap - 1)});
         }
-        (Some(effort), None) => {
+        Some(Thinking::Level(effort)) => {
             body["thinking"] = json!({"type": "adaptive"});
             body["output_config"] = json!({"effort": if effort == "minimal" { "low" } else { effort }});
         }
         // A model that thinks takes no temperature, and none takes one above 1.
         _ => {
-            if let Some(temperature) = request.temperature {
+            if let Some(temperature) = wire.temperature() {
                 body["temperature"] = temperature.min(1.0).into();
             }
         }
@@ -87,18 +114,30 @@ fn text_block(text: &str) -> Option<Json> {
     (!text.trim().is_empty()).then(|| json!({"type": "text", "text": text}))
 }
 
-fn blocks_of(message: &Message) -> Vec<Json> {
-    if let Some(id) = &message.tool_call_id {
-        return vec![json!({"type": "tool_result", "tool_use_id": id, "content": message.text})];
-    }
-    let mut calls = message.tool_calls.iter().map(|ToolRequest { id, name, arguments, .. }| {
-        let input = serde_json::from_str(arguments).ok().filter(Json::is_object).unwrap_or_else(|| json!({}));
-        json!({"type": "tool_use", "id": id, "name": name, "input": input})
+fn media_block(attachment: &Attachment) -> Json {
+    let mut block = json!({
+        "type": if attachment.is_pdf() { "document" } else { "image" },
+        "source": {"type": "base64", "media_type": attachment.reference.media_type},
     });
-    let kept = message.reasoning.as_ref().filter(|reasoning| reasoning.field == BLOCKS);
-    let Some(kept) = kept.and_then(|kept| serde_json::from_str::<Vec<Json>>(&kept.text).ok()) else {
-        return text_block(&message.text).into_iter().chain(calls).collect();
-    };
+    block["source"]["data"] = attachment.base64().into();
+    block
+}
+
+fn blocks_of(wire: WireRequest, message: &Message) -> Vec<Json> {
+    let content = || text_block(&message.text).into_iter().chain(message.attachments.iter().map(media_block));
+    if let Some(id) = &message.tool_call_id {
+        let mut result = json!({"type": "tool_result", "tool_use_id": ToolRequest::portable_id(id)});
+        result["content"] =
+            if message.attachments.is_empty() { message.text.as_str().into() } else { content().collect() };
+        if message.is_error {
+            result["is_error"] = true.into();
+        }
+        return vec![result];
+    }
+    let mut calls = message.tool_calls.iter().map(|call| {
+        json!({"type": "tool_use", "id": ToolRequest::portable_id(&call.id), "name": call.name, "input": call.arguments_object()})
+    });
+    let Some(kept) = wire.stored_parts(message, BLOCKS) else { return content().chain(calls).collect() };
     let restored = |block: Json| match block["type"].as_str() {
         Some("tool_use") => calls.next(),
         Some("text") => text_block(block["text"].as_str().unwrap_or_default()),
@@ -106,7 +145,3 @@ fn blocks_of(message: &Message) -> Vec<Json> {
     };
     kept.into_iter().filter_map(restored).collect()
 }
-
-/// The `Reasoning::field` which says that its text is a turn's content blocks, as JSON. Thinking must be sent back
-/// unchanged and in position, so all blocks are kept, with a placeholder for each tool call.
-pub const BLOCKS: &str = "anthropic_blocks";

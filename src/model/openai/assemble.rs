@@ -8,57 +8,59 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::chunk::{CallDelta, Chunk, Delta, Text, present};
+use super::messages::DETAILS;
 use crate::model::error::ModelError;
-use crate::model::http::{Assemble, Secrets};
+use crate::model::refusals;
 use crate::model::reply::Reply;
 use crate::model::request::ToolRequest;
+use crate::model::stream::{Assemble, PART_BYTES, text_of};
 use crate::proto::Reasoning;
-use crate::util::text::first_chars;
+use crate::util::secrets::Secrets;
 
 pub struct ChatAssembler<'a> {
     secrets: &'a Secrets,
     /// The index that each of the reply's tool calls came with.
     indexes: Vec<Option<i64>>,
     saw_choice: bool,
+    details: Vec<Json>,
 }
 
 impl Assemble for ChatAssembler<'_> {
     fn take(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<ControlFlow<()>, ModelError> {
         match payload {
-            "[DONE]" => self.require_answer().map(ControlFlow::Break),
+            "[DONE]" => self.finish(reply).map(ControlFlow::Break),
             chunk => self.take_chunk(chunk, reply).map(ControlFlow::Continue),
         }
     }
 
     fn take_whole(&mut self, body: &str, reply: &mut Reply<'_>) -> Result<(), ModelError> {
-        self.take_chunk(body, reply).and_then(|()| self.require_answer())
+        self.take_chunk(body, reply).and_then(|()| self.finish(reply))
     }
 
-    fn is_whole_anyway(&self, reply: &Reply<'_>) -> bool {
-        !reply.finish_reason.is_empty()
+    fn take_close(&mut self, reply: &mut Reply<'_>) -> bool {
+        !reply.finish_reason.is_empty() && self.finish(reply).is_ok()
     }
 }
 
 impl<'a> ChatAssembler<'a> {
     pub fn new(secrets: &'a Secrets) -> Self {
-        Self { secrets, indexes: Vec::new(), saw_choice: false }
+        Self { secrets, indexes: Vec::new(), saw_choice: false, details: Vec::new() }
     }
 
-    fn require_answer(&self) -> Result<(), ModelError> {
-        let empty = || ModelError::permanent("bad_response", "the model server's reply holds no answer");
-        self.saw_choice.then_some(()).ok_or_else(empty)
+    fn finish(&mut self, reply: &mut Reply<'_>) -> Result<(), ModelError> {
+        if !self.details.is_empty() {
+            reply.keep_parts(DETAILS, std::mem::take(&mut self.details));
+        }
+        self.saw_choice.then_some(()).ok_or_else(refusals::no_answer)
     }
 
     fn take_chunk(&mut self, payload: &str, reply: &mut Reply<'_>) -> Result<(), ModelError> {
-        let chunk: Chunk = serde_json::from_str(payload).map_err(|error| self.secrets.unreadable(payload, &error))?;
+        let chunk: Chunk =
+            serde_json::from_str(payload).map_err(|error| refusals::unreadable(self.secrets, payload, &error))?;
         if let Some(error) = &chunk.error {
-            return Err(self.secrets.reported(error));
+            return Err(refusals::reported(self.secrets, error));
         }
-        for (known, sent) in [(&mut reply.id, &chunk.id), (&mut reply.model, &chunk.model)] {
-            if known.is_empty() {
-                known.push_str(first_chars(present(sent).unwrap_or_default(), 200));
-            }
-        }
+        reply.identify(present(&chunk.id).unwrap_or_default(), present(&chunk.model).unwrap_or_default());
         if let Some(usage) = &chunk.usage {
             usage.charge(reply);
         }
@@ -68,9 +70,11 @@ impl<'a> ChatAssembler<'a> {
             self.take_delta(delta, reply)?;
         }
         match present(&choice.finish_reason) {
-            Some("error") => {
-                return Err(ModelError::transient("stream_error", "the model server gave up mid-answer", None));
+            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
+                let message = format!("the model server gave up mid-answer ({reason})");
+                return Err(ModelError::transient("stream_error", message, None));
             }
+            Some("model_length" | "max_tokens" | "MAX_TOKENS") => reply.set_finish_reason("length"),
             Some(reason) => reply.set_finish_reason(reason),
             None => {}
         }
@@ -81,11 +85,37 @@ impl<'a> ChatAssembler<'a> {
         let named = [("reasoning_content", delta.reasoning_content), ("reasoning", delta.reasoning)];
         if let Some((field, Text(text))) = named.into_iter().find_map(|(field, text)| Some((field, text?))) {
             reply.grow(text.len())?;
-            let empty = || Reasoning { field: field.to_owned(), text: String::new() };
+            let empty = || Reasoning { field: field.to_owned(), ..Reasoning::default() };
             reply.reasoning.get_or_insert_with(empty).text.push_str(&text);
         }
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            self.take_detail(detail, reply)?;
+        }
+        reply.push_refusal(present(&delta.refusal).unwrap_or_default())?;
         reply.push_text(delta.content.as_ref().map_or("", |content| &content.0))?;
         delta.tool_calls.into_iter().flatten().try_for_each(|call| self.take_call(call, reply))
+    }
+
+    /// A block of reasoning streams as pieces of its text, and its signature comes with the last.
+    fn take_detail(&mut self, detail: Json, reply: &mut Reply<'_>) -> Result<(), ModelError> {
+        let Json::Object(fields) = detail else { return Ok(()) };
+        reply.keep_alive();
+        reply.weigh(fields.values().map(|value| text_of(value).len()).sum())?;
+        let continues = |last: &&mut Json| {
+            let is_same = |field: &str| last.get(field) == fields.get(field);
+            is_same("type") && is_same("index") && last["data"].is_null() && text_of(&last["signature"]).is_empty()
+        };
+        let Some(block) = self.details.last_mut().filter(continues) else {
+            self.details.push(fields.into());
+            return reply.weigh(PART_BYTES);
+        };
+        for (field, value) in fields.into_iter().filter(|(_, value)| !value.is_null()) {
+            match (field.as_str(), &mut block[&field]) {
+                ("text" | "summary", Json::String(so_far)) => so_far.push_str(text_of(&value)),
+                (_, other) => *other = value,
+            }
+        }
+        Ok(())
     }
 
     fn take_call(&mut self, delta: CallDelta, reply: &mut Reply<'_>) -> Result<(), ModelError> {

@@ -43,6 +43,8 @@ pub struct Delta<'a> {
     pub content: Option<Content<'a>>,
     pub reasoning: Option<Text<'a>>,
     pub reasoning_content: Option<Text<'a>>,
+    pub reasoning_details: Option<Vec<Json>>,
+    pub refusal: Option<Text<'a>>,
     pub tool_calls: Option<Vec<CallDelta<'a>>>,
 }
 

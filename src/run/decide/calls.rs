@@ -3,26 +3,28 @@
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Answer, Detail, Error, Kind, LlmCall, LlmResult, Record, RecordedPrompt, Reservation, Resumed, SteerSettled,
-    StepEnded, StepStatus, ToolResult, ToolStatus, Value,
+    Detail, Error, Kind, LlmCall, LlmResult, Record, RecordedPrompt, Reservation, Resumed, SteerSettled, StepEnded,
+    StepStatus, ToolResult, ToolStatus, Value,
 };
 use crate::run::budget::tokens_in;
-use crate::run::command::{NewModelCall, Refusal};
+use crate::run::command::{EndedModelCall, NewModelCall, Refusal};
 use crate::run::ids::ThreadNo;
 use crate::run::state::{Open, OpenKind, PendingSteer};
 
 /// Error codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
 pub const CUT_BY_RESTART: &str = "cut_by_restart";
+/// The model or the shape of the request had to change, which its `llm_call` would not show.
+pub const SUPERSEDED: &str = "superseded";
 
 impl Decider<'_> {
     pub(super) fn begin_model_call(&mut self, call: NewModelCall) -> Result<(), Refusal> {
         let NewModelCall { thread: no, key, model, prices, input_tokens, prompt, hash, step, terms } = call;
         let thread = self.working(no)?;
-        // Steers go to the thread's own conversation, never to a model call that a tool makes.
-        let in_tool = self.run.open_tool(no, step).is_some();
+        // Steers go to the thread's own conversation, never to a model call that a tool or a compaction makes.
+        let is_aside = terms.is_compaction || self.run.open_tool(no, step).is_some();
         let is_for_it =
-            |steer: &&PendingSteer| !in_tool && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
+            |steer: &&PendingSteer| !is_aside && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
         let unread: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
         let earlier = thread.delivered_before(if terms.is_opening { u64::MAX } else { 0 });
         let earlier = earlier.map(|steer| (steer.seq, steer.message.as_str()));
@@ -41,6 +43,7 @@ impl Decider<'_> {
                     repeat,
                     step,
                     request_hash,
+                    compaction: terms.is_compaction,
                 };
                 let reservation =
                     Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
@@ -60,12 +63,8 @@ impl Decider<'_> {
 
     /// The result and the settling of its steers are one decision, so a steer is delivered exactly when a
     /// request that held it was answered.
-    pub(super) fn end_model_call(
-        &mut self,
-        no: ThreadNo,
-        result: Box<LlmResult>,
-        answer: Answer,
-    ) -> Result<(), Refusal> {
+    pub(super) fn end_model_call(&mut self, ended: EndedModelCall) -> Result<(), Refusal> {
+        let EndedModelCall { thread: no, result, answer, fallback } = ended;
         let thread = self.thread(no)?;
         let call = result.call;
         let answered = result.error.is_none();
@@ -77,10 +76,13 @@ impl Decider<'_> {
             record.key.clear();
         }
         if answered {
-            record.detail = Some(Detail::Answer(answer));
+            record.detail = Some(Detail::Answer(Box::new(answer)));
             for steer in thread.inbox.iter().filter(|steer| steer.held_by == Some(call)) {
                 self.log(no, Kind::SteerSettled(SteerSettled { steer: steer.seq, delivered: Some(true) }));
             }
+        }
+        if let Some((key, fallback)) = fallback.filter(|_| self.working(no).is_ok()) {
+            self.log(no, Kind::Fallback(fallback)).key = key;
         }
         Ok(())
     }
@@ -119,6 +121,7 @@ impl Decider<'_> {
                 call: began,
                 exit_code: None,
                 tree: String::new(),
+                media: Vec::new(),
                 status: ToolStatus::Unknown.into(),
                 output: Some(Value::text(format!("The call was cut off: {}", cause.message))),
             }),

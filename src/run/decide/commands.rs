@@ -25,7 +25,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             _ => return Err(Refusal::OutOfTurn),
         },
         Command::BeginModelCall(call) => decider.begin_model_call(*call)?,
-        Command::EndModelCall { thread, result, answer } => decider.end_model_call(thread, result, answer)?,
+        Command::EndModelCall(call) => decider.end_model_call(*call)?,
         Command::BeginTool { thread, key, call } => decider.begin(thread, key, Kind::ToolCall(call))?,
         Command::EndTool { thread, result, collected } => {
             decider.withdraw_approval(thread, result.call, CALL_ENDED);
@@ -50,7 +50,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         }
         Command::Report { thread, key, event } => {
             decider.working(thread)?;
-            if !matches!(event, Kind::Error(_) | Kind::Fallback(_)) {
+            if !matches!(event, Kind::Error(_) | Kind::Fallback(_) | Kind::Compacted(_)) {
                 return Err(Refusal::OutOfTurn);
             }
             decider.log(thread, event).key = key;

@@ -10,6 +10,6 @@ mod spawning;
 
 pub use self::acceptance::NO_FILES;
 pub use self::authority::WITHDRAWN;
-pub use self::calls::{CUT_BY_RESTART, INTERRUPTED};
+pub use self::calls::{CUT_BY_RESTART, INTERRUPTED, SUPERSEDED};
 pub use self::commands::decide;
 pub use self::endings::SUMMARY_CHARS;

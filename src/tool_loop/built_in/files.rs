@@ -14,7 +14,7 @@ use crate::proto::Need;
 use crate::run::Permit;
 use crate::tool_loop::arguments::{arguments_in_range, spec_of, text, whole_number};
 use crate::tool_loop::tool::{Effect, Tool, ToolUse, cut_off};
-use crate::tools::files::{self, ToolText};
+use crate::tools::files::{self, Content};
 use crate::tools::search;
 use crate::workspace::{CommandDir, Walk};
 
@@ -32,7 +32,7 @@ enum Access {
 struct FileTool<A> {
     spec: &'static ToolSpec,
     access: Access,
-    work: fn(&CommandDir, Walk, A) -> ToolText,
+    work: fn(&CommandDir, Walk, A) -> Result<Content, String>,
     /// A thread that can write reads its own copy too, so that no second checkout is made for it.
     thread_can_write: bool,
 }
@@ -91,7 +91,7 @@ static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
         "glob": text("Only files that fit this, such as *.py."),
     });
     [
-        spec_of("read_file", "Read a text file.", &["path"], read),
+        spec_of("read_file", "Read a text file, an image or a PDF.", &["path"], read),
         spec_of("write_file", "Create a file, or replace all of one.", &["path", "content"], write),
         spec_of("edit_file", "Replace one piece of text in a file.", &["path", "old", "new"], edit),
         spec_of("list_files", "List files, without ignored ones.", &[], list),
@@ -106,16 +106,16 @@ pub fn file_tools(thread_can_write: bool) -> [Arc<dyn Tool>; 5] {
             files::read(dir, &given.path, given.offset, given.limit)
         }),
         FileTool::shared(write, Access::Writes, thread_can_write, |dir, _, given: WriteFile| {
-            files::write(dir, &given.path, &given.content)
+            files::write(dir, &given.path, &given.content).map(Content::Text)
         }),
         FileTool::shared(edit, Access::Edits, thread_can_write, |dir, _, given: EditFile| {
-            files::edit(dir, &given.path, &given.old, &given.new)
+            files::edit(dir, &given.path, &given.old, &given.new).map(Content::Text)
         }),
         FileTool::shared(list, Access::Searches, thread_can_write, |dir, walk, given: ListFiles| {
-            search::list(dir, walk, given.path.as_deref(), given.pattern.as_deref())
+            search::list(dir, walk, given.path.as_deref(), given.pattern.as_deref()).map(Content::Text)
         }),
         FileTool::shared(grep, Access::Searches, thread_can_write, |dir, walk, given: Grep| {
-            search::grep(dir, walk, &given.pattern, given.path.as_deref(), given.glob.as_deref())
+            search::grep(dir, walk, &given.pattern, given.path.as_deref(), given.glob.as_deref()).map(Content::Text)
         }),
     ]
 }
@@ -125,7 +125,7 @@ impl<A: DeserializeOwned + Send + 'static> FileTool<A> {
         spec: &'static ToolSpec,
         access: Access,
         thread_can_write: bool,
-        work: fn(&CommandDir, Walk, A) -> ToolText,
+        work: fn(&CommandDir, Walk, A) -> Result<Content, String>,
     ) -> Arc<dyn Tool> {
         Arc::new(Self { spec, access, work, thread_can_write })
     }
@@ -167,7 +167,7 @@ impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
         let work = self.work;
         let working =
             cx.files().with_copy(locked, move |_, repository| Ok(work(&dir, limits.walk(&repository.cancel), given)));
-        let text = if self.access == Access::Searches {
+        let content = if self.access == Access::Searches {
             // Nothing else bounds how long a pattern can take.
             match cx.host().clock.within(cx.limits().shell_s.duration(), working).await {
                 Some(done) => done?.0,
@@ -176,6 +176,11 @@ impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
         } else {
             working.await?.0
         };
-        Ok(dispatched.with_reason(ToolOutcome { read_slot, ..text.map_or_else(ToolOutcome::error, ToolOutcome::ok) }))
+        let outcome = match content {
+            Ok(Content::Text(text)) => ToolOutcome::ok(text),
+            Ok(Content::Media(media)) => tools.with_media(ToolOutcome::ok(""), vec![media]).await,
+            Err(why) => ToolOutcome::error(why),
+        };
+        Ok(dispatched.with_reason(ToolOutcome { read_slot, ..outcome }))
     }
 }

@@ -13,6 +13,8 @@ use crate::tool_loop::arguments::{arguments_in_range, spec_of};
 use crate::tool_loop::tool::{Effect, Tool, ToolUse};
 use crate::util::text::{clip, suggest};
 
+pub const LOAD_SKILL: &str = "load_skill";
+
 pub struct LoadSkill(ToolSpec);
 
 #[derive(Deserialize)]
@@ -28,7 +30,7 @@ impl LoadSkill {
         for (name, guide) in cx.definition().guides.iter().filter(|(name, _)| may_load(name)) {
             about += &format!("\n- {name}: {}", clip(&guide.description, 1024));
         }
-        Self(spec_of("load_skill", about, &["name"], json!({"name": {"type": "string"}})))
+        Self(spec_of(LOAD_SKILL, about, &["name"], json!({"name": {"type": "string"}})))
     }
 }
 

@@ -8,6 +8,7 @@ mod shell;
 use std::sync::Arc;
 
 use self::files::file_tools;
+pub use self::load_skill::LOAD_SKILL;
 use self::load_skill::LoadSkill;
 use self::read_value::ReadValue;
 use self::shell::Shell;

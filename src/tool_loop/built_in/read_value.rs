@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::context::{Context, ToolOutcome};
+use crate::data::{Media, render_stored};
 use crate::failure::Failure;
 use crate::model::ToolSpec;
+use crate::proto::value::Kind;
 use crate::tool_loop::arguments::{arguments_in_range, spec_of, text, whole_number};
 use crate::tool_loop::tool::{Effect, Tool, ToolUse};
 use crate::util::text::first_bytes;
@@ -45,7 +47,12 @@ impl Tool for ReadValue {
                 Ok(ready) => ready,
                 Err(denial) => return Ok(denial),
             };
-        let whole = cx.blackboard().text_under(&key).await?;
+        let value = cx.blackboard().value_under(&key).await?;
+        if let Some(Kind::Media(media)) = value.kind {
+            let outcome = tools.with_media(ToolOutcome::ok(""), vec![Media::from_proto(*media)?]).await;
+            return Ok(dispatched.with_reason(outcome));
+        }
+        let whole = render_stored(value, cx.blackboard().value_bytes()).await?;
         let start = whole.floor_char_boundary(offset);
         // Leave room for the `[cut: ...]` notice, so that the page is not cut again.
         let page = first_bytes(&whole[start..], cx.limits().tool_shown_bytes.0.saturating_sub(key.len() + 100).max(4));

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::context::Context;
 use crate::failure::Failure;
+use crate::model::MAX_TOOL_NAME;
 use crate::proto::Need;
 use crate::run::{keys, lets_in, lets_in_either};
 
@@ -18,7 +19,7 @@ pub struct ListedTool {
     pub name: String,
     pub description: String,
     pub parameters: Json,
-    /// Set if the tool was renamed because another tool has the same usual name.
+    /// Set if the tool was renamed because its usual name is too long, or another tool has the same.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     unique_name: Option<String>,
 }
@@ -51,17 +52,22 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
     let list = async {
         let mut tools = Vec::new();
         let mut notes = Vec::new();
+        let mut permitted = Vec::new();
         for server in servers {
             if cx.tools().would_permit(Need { mcp_server: server.clone(), ..cx.tools().need("") }).await?.is_ok() {
-                let listed = mcp.tools_of(server).await.map_err(|why| notes.push(why)).unwrap_or_default();
-                tools.extend(listed.into_iter().map(|tool| ListedTool {
-                    home: Home::Mcp(server.clone()),
-                    name: tool.name,
-                    description: tool.description,
-                    parameters: tool.parameters,
-                    unique_name: None,
-                }));
+                permitted.push(server);
             }
+        }
+        let lists = futures::future::join_all(permitted.iter().map(|server| mcp.tools_of(server))).await;
+        for (server, listed) in permitted.into_iter().zip(lists) {
+            let listed = listed.map_err(|why| notes.push(why)).unwrap_or_default();
+            tools.extend(listed.iter().cloned().map(|tool| ListedTool {
+                home: Home::Mcp(server.clone()),
+                name: tool.name,
+                description: tool.description,
+                parameters: tool.parameters,
+                unique_name: None,
+            }));
         }
         for (pool, declared) in pools {
             let offer = cx.workers().offer_of(pool).await?;
@@ -86,7 +92,7 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
     Ok(tools)
 }
 
-/// Renames tools that would share a name, by adding a hash of the tool's server and own name. The hash stays the same
+/// Renames tools whose name is too long or would be shared, by adding a hash of the tool's server and own name. The hash stays the same
 /// as other tools come and go. A worker's tool keeps its name, as does the only tool that had no characters replaced.
 fn name_apart(tools: &mut Vec<ListedTool>) {
     let mut seen = std::collections::HashSet::new();
@@ -95,14 +101,15 @@ fn name_apart(tools: &mut Vec<ListedTool>) {
     for tool in tools {
         by_name.entry(tool.usual_name()).or_default().push(tool);
     }
-    for (shared, rivals) in by_name.into_iter().filter(|(_, rivals)| rivals.len() > 1) {
+    for (shared, rivals) in by_name.into_iter().filter(|(name, rivals)| rivals.len() > 1 || name.len() > MAX_TOOL_NAME)
+    {
         let spelt_so = rivals.iter().filter(|tool| tool.name_as_spelt() == shared).count();
         for tool in rivals {
             let keeps_it = matches!(tool.home, Home::Pool(_)) || (spelt_so == 1 && tool.name_as_spelt() == shared);
-            if !keeps_it {
+            if !keeps_it || shared.len() > MAX_TOOL_NAME {
                 let hash = hex::encode(&Sha256::digest(json!([tool.home, tool.name]).to_string())[..4]);
-                // Model APIs allow 64 characters in a tool's name.
-                tool.unique_name = Some(format!("{}_{hash}", crate::util::text::first_chars(&shared, 55)));
+                tool.unique_name =
+                    Some(format!("{}_{hash}", crate::util::text::first_chars(&shared, MAX_TOOL_NAME - hash.len() - 1)));
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::permission::{OutsideTool, object_in};
+use super::permission::OutsideTool;
 use crate::context::{Context, ToolOutcome};
 use crate::failure::Failure;
 use crate::model::ToolSpec;
@@ -27,7 +27,7 @@ impl Tool for McpTool {
 
     async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
         // The server checks the arguments against its own schema.
-        let given = match object_in(&call) {
+        let given = match self.tool.arguments_of(&call) {
             Ok(given) => given,
             Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
@@ -49,7 +49,7 @@ impl Tool for McpTool {
             host.settings().mcp.call(&server, &name, given, trace, host.limits.outside_tool_s.duration(), stop).await
         });
         Ok(dispatched.with_reason(match sending.await?.0 {
-            McpOutcome::Ok(text) => ToolOutcome::ok(text),
+            McpOutcome::Ok(text, media) => cx.tools().with_media(ToolOutcome::ok(text), media).await,
             McpOutcome::Error(text) => ToolOutcome::error(text),
             McpOutcome::Unknown(why) => ToolOutcome::unknown(format!("It may or may not have had its effect: {why}.")),
         }))

@@ -20,7 +20,10 @@ use crate::failure::Failure;
 pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool>>, Failure> {
     let mut tools: Vec<Arc<dyn Tool>> = Vec::new();
     for listed in listed(cx, wanted).await? {
-        let tool = OutsideTool::new(&listed);
+        let Some(tool) = OutsideTool::new(&listed) else {
+            cx.note(format!("the tool `{}` was left out, since its arguments are not an object", listed.full_name()));
+            continue;
+        };
         tools.push(match listed.home {
             Home::Mcp(server) => Arc::new(McpTool { tool, server }),
             Home::Pool(pool) => Arc::new(WorkerTool { tool, pool }),

@@ -6,9 +6,10 @@ use serde_json::{Map, Value as Json};
 use super::listing::ListedTool;
 use crate::acceptance::review_call;
 use crate::context::{Context, DispatchedCall, ToolOutcome};
+use crate::data::{parse_json, unquote_nested};
 use crate::fabric::{Trust, Verifier};
 use crate::failure::Failure;
-use crate::model::ToolSpec;
+use crate::model::{ToolSpec, portable_schema};
 use crate::proto::Need;
 use crate::run::fits;
 use crate::tool_loop::tool::{Effect, ToolUse};
@@ -17,23 +18,25 @@ pub struct OutsideTool {
     pub spec: ToolSpec,
     /// What its server or worker calls it.
     pub own_name: String,
-    /// The tool's usual name if it was renamed to avoid a clash, or else empty. Policies match this name too.
+    /// As its server or worker gave it. `spec` has the form that model APIs take.
+    pub own_schema: Json,
+    /// The tool's usual name if it was renamed, or else empty. Policies match this name too.
     shared_name: String,
 }
 
-/// The call's arguments as a JSON object. The error is for the model to read.
-pub fn object_in(call: &ToolUse) -> Result<Map<String, Json>, &'static str> {
-    match crate::data::parse_json(&call.request.arguments) {
-        Ok(Json::Object(given)) => Ok(given),
-        _ => Err("The arguments must be a JSON object."),
-    }
-}
-
 impl OutsideTool {
-    pub fn new(listed: &ListedTool) -> Self {
-        let spec = ToolSpec::new(&listed.full_name(), &listed.description, listed.parameters.clone());
+    /// `None` if no model API would take the tool.
+    pub fn new(listed: &ListedTool) -> Option<Self> {
+        let spec = ToolSpec::new(&listed.full_name(), &listed.description, portable_schema(&listed.parameters)?);
         let shared_name = Some(listed.usual_name()).filter(|usual| *usual != spec.name).unwrap_or_default();
-        Self { spec, own_name: listed.name.clone(), shared_name }
+        Some(Self { spec, own_name: listed.name.clone(), own_schema: listed.parameters.clone(), shared_name })
+    }
+
+    /// The call's arguments as a JSON object. The error is for the model to read.
+    pub fn arguments_of(&self, call: &ToolUse) -> Result<Map<String, Json>, &'static str> {
+        let mut given = parse_json(&call.request.arguments).unwrap_or_default();
+        unquote_nested(&mut given, &self.spec.parameters);
+        if let Json::Object(given) = given { Ok(given) } else { Err("The arguments must be a JSON object.") }
     }
 
     fn is_among(&self, patterns: &[String]) -> bool {

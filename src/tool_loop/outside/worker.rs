@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::Value as Json;
 
-use super::permission::{OutsideTool, object_in};
+use super::permission::OutsideTool;
 use crate::context::{Context, DispatchedCall, ToolOutcome};
 use crate::fabric::{ModelRole, OutputSchema};
 use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
@@ -30,12 +30,12 @@ impl Tool for WorkerTool {
     }
 
     async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
-        let given = match object_in(&call) {
+        let given = match self.tool.arguments_of(&call) {
             Ok(given) => Json::Object(given),
             Err(wrong) => return Ok(ToolOutcome::error(wrong)),
         };
         // Check the arguments first, so that nobody is asked to approve a call that cannot be made.
-        let wrong = OutputSchema::new(self.tool.spec.parameters.clone()).map(|schema| schema.mismatches(&given));
+        let wrong = OutputSchema::new(self.tool.own_schema.clone()).map(|schema| schema.mismatches(&given));
         Failure::check(Category::LlmOutput, "the arguments are not valid", wrong.unwrap_or_default())?;
 
         let need = self.tool.need(cx, &call, &cx.host().workers.trust_in(&self.pool));
@@ -62,7 +62,10 @@ impl WorkerTool {
             why = cx.tools().until_forbidden(dispatched) => return Ok(unknown(&format!("it was stopped, since {}", why?))),
         };
         match returned {
-            Ok(returned) => Ok(ToolOutcome::ok(returned.output.render())),
+            Ok(returned) => Ok(match returned.output.as_media() {
+                Some(media) => cx.tools().with_media(ToolOutcome::ok(""), vec![media.clone()]).await,
+                None => ToolOutcome::ok(returned.output.render()),
+            }),
             Err(failure) if failure.code() == OUTCOME_UNKNOWN => Ok(ToolOutcome::unknown(failure.message())),
             // A worker's own failure never has this category.
             Err(failure) if failure.is(Category::Cancelled) && failure.code() == INTERRUPTED => {

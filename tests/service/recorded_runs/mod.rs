@@ -60,6 +60,15 @@ fn request_in_flight<'a>(recording: &'a Recording, kept: &[Record]) -> Option<&'
     kept.last().filter(|last| last.is_request()).map(|_| &recording.requests[requests - 1])
 }
 
+/// A release may describe its tools in other words.
+fn with_tools_by_name(request: &Json) -> Json {
+    let mut request = request.clone();
+    for tool in request.get_mut("tools").and_then(Json::as_array_mut).into_iter().flatten() {
+        *tool = tool["function"]["name"].take();
+    }
+    request
+}
+
 async fn resume_from_every_cut(name: &str) {
     let scenario: &Scenario = SCENARIOS.iter().find(|scenario| scenario.name == name).unwrap();
     let folder = folder_of(FORMAT, name);
@@ -93,7 +102,11 @@ async fn resume_from_every_cut(name: &str) {
             model.asked().into_iter().filter(|asked| asked.agent() != HELD).map(|asked| asked.body).collect();
         assert_eq!(asked.len(), answered_calls(&whole) - answered_calls(kept), "{at}");
         if let Some(cut_off) = request_in_flight(&recording, kept) {
-            assert!(asked.contains(cut_off), "{at}: {cut_off:#} became {:#}", asked[0]);
+            assert!(
+                asked.iter().any(|body| with_tools_by_name(body) == with_tools_by_name(cut_off)),
+                "{at}: {cut_off:#} became {:#}",
+                asked[0]
+            );
         }
 
         let was_sent = |key: &str| kept.iter().any(|record| record.key == key);

@@ -67,6 +67,14 @@ impl Log {
             .collect()
     }
 
+    pub fn model_results(&self) -> Vec<&LlmResult> {
+        let results = self.0.iter().filter_map(|event| match &event.kind {
+            Some(Kind::LlmResult(result)) => Some(&**result),
+            _ => None,
+        });
+        results.collect()
+    }
+
     pub fn result_of(&self, path: &str) -> &ThreadResult {
         let ended = self.0.iter().find_map(|event| match &event.kind {
             Some(Kind::Ended(ended)) if event.path == path => ended.result.as_deref(),

@@ -74,6 +74,14 @@ pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T
     soon(what, found).await
 }
 
+/// An address that refuses connections. Nobody else can take it while the socket lives.
+pub fn closed_port() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}/v1", socket.local_addr().unwrap());
+    (socket, url)
+}
+
 /// For a program that cannot be told to take any. It is below the ports that the kernel hands out, so no
 /// connection takes it while its server restarts.
 pub fn free_port() -> u16 {

@@ -34,6 +34,7 @@ pub fn binary() -> PathBuf {
 pub fn isolated(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
     command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).stdin(Stdio::null()).kill_on_drop(true);
+    command.envs(std::env::var_os("TENTER_TEST_API").map(|api| ("TENTER_LLM_API", api)));
     command
 }
 
@@ -148,6 +149,10 @@ impl Project {
 
     pub async fn serve(&self, model: &Model) -> Server {
         Server::start(&mut self.serving(model)).await
+    }
+
+    pub async fn serve_over(&self, api: &str, model: &Model) -> Server {
+        Server::start(self.serving(model).args(["--llm-api", api])).await
     }
 
     pub async fn serve_without_model(&self) -> Server {

@@ -35,14 +35,11 @@ impl Server {
     /// The requests of the calls after the event `after_seq` must be just those that `model` got. Returns them in the log's
     /// order.
     pub async fn check_prompts(&self, log: &Log, after_seq: u64, model: &Model) -> Vec<Json> {
-        let mut received: Vec<Json> = model.asked().into_iter().map(|asked| asked.body).collect();
-        for body in &mut received {
-            body.as_object_mut().unwrap().retain(|key, _| !key.starts_with("stream"));
-        }
+        let mut received: Vec<Json> = model.asked().into_iter().map(|asked| comparable(asked.body)).collect();
         let mut prompts = Vec::new();
         for (seq, _) in log.model_calls().into_iter().filter(|(seq, _)| *seq > after_seq) {
             let prompt = self.prompt(log.id(), seq).await.unwrap();
-            match received.iter().position(|body| *body == prompt) {
+            match received.iter().position(|body| *body == comparable(prompt.clone())) {
                 Some(found) => drop(received.remove(found)),
                 // A call that is cancelled may not have been sent yet.
                 None => assert!(log.was_cancelled(seq), "call {seq} reads {prompt:#}, and none of {received:#?}"),
@@ -52,4 +49,21 @@ impl Server {
         assert_eq!(received, [Json::Null; 0], "these were sent and not logged");
         prompts
     }
+}
+
+/// What must be equal in a request and its record. The default temperature is not on record, and the other APIs have
+/// their own forms of settings and of calls' ids.
+fn comparable(mut body: Json) -> Json {
+    if usual_api() == "openai" {
+        body.as_object_mut().unwrap().retain(|key, _| !key.starts_with("stream") && key != "temperature");
+        return body;
+    }
+    let turn = |message: &Json| {
+        let calls = message["tool_calls"].as_array().into_iter().flatten().map(|call| &call["function"]);
+        let call = |call: &Json| {
+            json!([call["name"], serde_json::from_str::<Json>(call["arguments"].as_str().unwrap()).unwrap()])
+        };
+        json!([message["role"], message["content"], calls.map(call).collect::<Json>()])
+    };
+    json!([body["model"], body["tools"], body["messages"].as_array().unwrap().iter().map(turn).collect::<Json>()])
 }

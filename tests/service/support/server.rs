@@ -51,6 +51,11 @@ pub fn csv_value(csv: &str) -> Value {
     Value { kind: Some(value::Kind::Table(Table { format: TableFormat::Csv.into(), data: csv.to_owned().into() })) }
 }
 
+pub fn media_value(name: &str, data: &[u8]) -> Value {
+    let media = Media { name: name.into(), data: data.to_vec().into(), ..Media::default() };
+    Value { kind: Some(value::Kind::Media(Box::new(media))) }
+}
+
 pub fn text_value(text: impl Into<String>) -> Value {
     Value { kind: Some(value::Kind::Text(text.into())) }
 }

@@ -1,0 +1,44 @@
+//! Reads what a server sends before the MCP library does. That passes over a message that it cannot parse, and the call
+//! would then wait for an answer that has come.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::{Value as Json, json};
+
+use crate::data::mend_json;
+
+/// One message may hold a few images.
+pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// The code of the error that stands in for an answer that was lost or unreadable. It is outside JSON-RPC's own range.
+pub const NO_ANSWER: i32 = -31_999;
+
+/// The message that a server meant. `None` if it is not JSON.
+pub fn read(text: &str) -> Option<Json> {
+    let mut message: Json = serde_json::from_str(&mend_json(text)).ok()?;
+    if let Some(Json::Array(tools)) = message.pointer_mut("/result/tools") {
+        // Only what Tenter uses is kept, so that one tool's odd field does not cost the whole list.
+        tools.retain(|tool| tool["name"].is_string());
+        for tool in tools {
+            let schema = Some(tool["inputSchema"].take()).filter(Json::is_object).unwrap_or_else(|| json!({}));
+            *tool = json!({"name": tool["name"], "description": tool["description"].as_str(), "inputSchema": schema});
+        }
+    }
+    Some(message)
+}
+
+/// The id of the request that an unreadable `text` seems to answer. Anything else on a server's output is its logging.
+pub fn id_in(text: &str) -> Option<Json> {
+    static ID: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r#"^\s*\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+)|"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2.0")?\s*\}\s*$"#,
+        )
+        .expect("a valid pattern")
+    });
+    let found = ID.captures(text).filter(|_| text.contains("\"jsonrpc\""))?;
+    found.get(1).or(found.get(2))?.as_str().parse().ok()
+}
+
+pub fn no_answer(id: &Json, why: &str) -> Json {
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": NO_ANSWER, "message": why}})
+}

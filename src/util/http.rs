@@ -1,0 +1,43 @@
+//! HTTP clients for the addresses that an operator names.
+
+use std::net::IpAddr;
+
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, ClientBuilder, Url};
+
+/// A client for `url` alone. It follows the proxy variables unless `url` is on this machine, which a proxy could not
+/// reach.
+pub fn client_for(url: &Url) -> ClientBuilder {
+    let mut client = Client::builder()
+        .user_agent(concat!("tenter/", env!("CARGO_PKG_VERSION")))
+        // A redirect would send the request, and its keys, somewhere that the operator did not name.
+        .redirect(reqwest::redirect::Policy::none());
+    if is_local(url) {
+        client = client.no_proxy();
+    }
+    if url.scheme() == "http" && proxy_for(url).is_none() {
+        // Plain HTTP needs no root certificates, and a minimal image has none.
+        client = client.tls_certs_only([]);
+    }
+    client
+}
+
+/// Words for an error about `url` that name the proxy in between. Empty if there is none.
+pub fn through_proxy(url: &Url) -> String {
+    proxy_for(url).map(|proxy| format!(" (through the proxy {proxy})")).unwrap_or_default()
+}
+
+/// The proxy's host and port, and never its credentials.
+fn proxy_for(url: &Url) -> Option<String> {
+    let origin = url.origin().ascii_serialization().parse().ok().filter(|_| !is_local(url))?;
+    let proxy = Matcher::from_env().intercept(&origin)?;
+    Some(proxy.uri().authority()?.as_str().rsplit('@').next()?.to_owned())
+}
+
+fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default();
+    match host.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
+        Err(_) => host == "localhost" || host.ends_with(".localhost"),
+    }
+}
