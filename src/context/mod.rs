@@ -258,6 +258,10 @@ impl Context {
         Self { step: seq, ..self.scoped(name) }
     }
 
+    pub(crate) fn has_unread_steer(&self) -> bool {
+        self.thread.signals.now().has_unread_steer
+    }
+
     /// Resolves as soon as the thread has an unread steer.
     pub(crate) async fn steered(&self) {
         self.thread.signals.until(|signals| signals.has_unread_steer).await;

@@ -24,9 +24,12 @@ pub fn media_type_of(data: &[u8]) -> Option<&'static str> {
     match data {
         [0x89, b'P', b'N', b'G', b'\r', b'\n', 0x1a, b'\n', ..] => Some("image/png"),
         [0xff, 0xd8, 0xff, ..] => Some("image/jpeg"),
-        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => Some("image/gif"),
+        // A text can begin like these two, so what follows counts too: a GIF's aspect ratio, and the end of a PDF's line.
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', _, _, _, _, _, _, 0 | 49, ..] => Some("image/gif"),
+        [b'%', b'P', b'D', b'F', b'-', b'1' | b'2', b'.', _, rest @ ..] => {
+            matches!(rest.iter().find(|byte| **byte != b' '), Some(b'\r' | b'\n' | b'%')).then_some(PDF)
+        }
         [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => Some("image/webp"),
-        [b'%', b'P', b'D', b'F', b'-', b'1' | b'2', b'.', ..] => Some(PDF),
         _ => None,
     }
 }

@@ -13,6 +13,7 @@ impl ParsedConfig {
         let aliases: Vec<String> = llm.models.keys().cloned().collect();
         for (alias, model) in &mut llm.models {
             let loc = format!("llm.models.{alias}");
+            self.expand_setting(&format!("{loc}.name"), &mut model.name);
             self.check_own_endpoint(&loc, alias, model);
             self.check_fallback(&loc, alias, model, &aliases);
             self.check_one_key(&loc, &model.api_key, &model.api_key_command);
@@ -74,14 +75,14 @@ impl ParsedConfig {
         setting.is_none()
     }
 
-    /// A header whose variable is not set is left out.
+    /// A header whose variable is not set is left empty. It is not sent, and still says where the key was meant to go.
     fn expand_headers(&mut self, loc: &str, headers: &mut BTreeMap<String, String>) {
         for (name, written) in std::mem::take(headers) {
             let loc = format!("{loc}.headers.{name}");
             if reqwest::header::HeaderName::try_from(&name).is_err() {
                 self.error(File::Header, detail(&loc, "value_error", "that is not the name of an HTTP header"));
             }
-            headers.extend(self.expand(&loc, &written).map(|value| (name, value)));
+            headers.insert(name, self.expand(&loc, &written).unwrap_or_default());
         }
     }
 }

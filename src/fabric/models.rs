@@ -13,7 +13,7 @@ use crate::run::Prices;
 #[serde(default)]
 #[schemars(deny_unknown_fields)]
 pub struct ModelAlias {
-    /// What the server calls it. Default: the alias.
+    /// What the server calls it. Default: the alias. May hold ${VAR}.
     pub name: Option<String>,
     /// Its own endpoint. May hold ${VAR}.
     pub base_url: Option<String>,

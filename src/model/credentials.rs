@@ -111,7 +111,7 @@ fn identity(
     if api == ModelApi::Anthropic {
         headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
     }
-    for (name, value, what) in for_key.chain(configured) {
+    for (name, value, what) in for_key.chain(configured).filter(|(_, value, _)| !value.is_empty()) {
         let unfit = format!("{what} holds a character that cannot go in an HTTP header");
         let mut value = HeaderValue::try_from(value).map_err(|_| &unfit)?;
         value.set_sensitive(true);

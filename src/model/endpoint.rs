@@ -71,8 +71,15 @@ impl Endpoint {
     /// The temperature that `request` is sent with, as far as is known yet.
     pub fn temperature_of(&self, request: &ModelRequest) -> Option<f64> {
         let api = self.api_of(&request.model).unwrap_or(ModelApi::Openai);
-        WireRequest { request, api, quirks: self.quirks_of(&request.model), is_vertex: false, origin: None }
-            .temperature()
+        WireRequest {
+            request,
+            api,
+            quirks: self.quirks_of(&request.model),
+            is_vertex: false,
+            allowance: None,
+            origin: None,
+        }
+        .temperature()
     }
 
     pub fn alternates_roles(&self, model: &str) -> bool {

@@ -58,24 +58,8 @@ const SPENT_SIGNS: &[&str] = &[
     "usage_limit",
 ];
 const BAD_CALL_SIGNS: &[&str] = &["tool_use_failed", "error parsing tool call", "failed to parse tool call"];
-const MEDIA_SIGNS: &[&str] = &[
-    "image",
-    "pdf",
-    "document",
-    "input_file",
-    "file_data",
-    "`file`",
-    "'file'",
-    "media",
-    "mime",
-    "modal",
-    "vision",
-    "content must be a string",
-    "content[].type",
-    "content type",
-    "content part",
-    "invalid type: sequence",
-];
+/// A stated wait up to this long shows that a limit passes, whatever it is called.
+const SHORT_WAIT: Duration = Duration::from_secs(120);
 /// A smaller number in a refusal is not a window.
 const SMALLEST_WINDOW: u64 = 256;
 
@@ -128,8 +112,10 @@ fn classify(
     after: Option<Duration>,
 ) -> ModelError {
     let status = refusal.status;
-    // A rate limit can speak of too many tokens too.
-    let error = if status == 413 || (status != 429 && refusal.mentions(OVERFLOW_SIGNS)) {
+    // A server that is busy can speak of too many tokens too.
+    let is_busy = matches!(status, 429 | 503 | 529) || refusal.mentions(&["please wait"]);
+    let is_spent = refusal.mentions(SPENT_SIGNS) && after.is_none_or(|wait| wait > SHORT_WAIT);
+    let error = if status == 413 || (!is_busy && refusal.mentions(OVERFLOW_SIGNS)) {
         ModelError::permanent(CONTEXT_OVERFLOW, message)
     } else if refusal.mentions(BAD_CALL_SIGNS) {
         ModelError::of_answer(BAD_TOOL_CALL, format!("the tool call could not be read: {message}"))
@@ -137,7 +123,7 @@ fn classify(
         let is_transient =
             matches!(status, 408 | 409 | 429) || (matches!(status, 500..600) && !matches!(status, 501 | 505));
         let after = after.or_else(|| retry_delay(&refusal.text));
-        let retry = match !refusal.mentions(SPENT_SIGNS) && advice.unwrap_or(is_transient) {
+        let retry = match !is_spent && advice.unwrap_or(is_transient) {
             true if status == 429 => Retry::RateLimited(after),
             true => Retry::Yes(after),
             false => Retry::No,
@@ -155,7 +141,12 @@ impl Refusal {
     }
 
     pub fn blames_media(&self) -> bool {
-        self.blames_request() && self.mentions(MEDIA_SIGNS)
+        static SIGNS: LazyLock<Regex> = LazyLock::new(|| {
+            let words = r"images?|pdfs?|documents?|media|mime|mimetype|(multi-?)?modal(ity|ities)?|vision";
+            let fields = r"input_file|file_data|[`']file[`']|content must be a string|content(\[\]\.| )(type|part)|type: sequence";
+            Regex::new(&format!("(^|[^a-z])({words})([^a-z]|$)|{fields}")).expect("a valid pattern")
+        });
+        self.blames_request() && SIGNS.is_match(&self.text)
     }
 
     /// The size of the context window, if an overflow names it.

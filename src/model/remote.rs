@@ -152,7 +152,14 @@ impl ModelProvider for RemoteModel {
             let api = self.api_for(quirks);
             let origin = self.origin(api, &request.model);
             let is_vertex = self.http.address.is_vertex();
-            let wire = WireRequest { request, api, quirks, is_vertex, origin: sends_state.then_some(&origin) };
+            let wire = WireRequest {
+                request,
+                api,
+                quirks,
+                is_vertex,
+                allowance: reply.limits.output_tokens,
+                origin: sends_state.then_some(&origin),
+            };
             let error = match self.ask(wire, reply).await {
                 Err(error) => error,
                 Ok(()) => {

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use super::credentials::CredentialSettings;
 use super::endpoint::Endpoint;
-use super::error::NO_KEY;
+use super::error::{NO_KEY, NO_MODEL};
 use super::provider::{ModelProvider, Unavailable};
 use super::script::Scripted;
 use super::sources::{self, EndpointSettings};
 use crate::fabric::{LlmSettings, ModelAlias, ModelApi, ModelRole, Script, Seconds, Vendor};
 use crate::run::Prices;
 use crate::util::blocking::lock;
+use crate::util::text::suggest;
 
 const FALLBACK_AFTER: Duration = Duration::from_secs(10);
 
@@ -117,7 +118,7 @@ impl Models {
                 let settings = sources::of_vendor(vendor, model.api.or(self.usual_api()), cap_field, credentials);
                 (self.connect_or_explain(settings), name)
             }
-            None => (self.usual.clone(), written),
+            None => (self.usual_for(alias), written),
         };
         Route {
             endpoint,
@@ -126,6 +127,18 @@ impl Models {
             prices: model.prices.map(Prices::from),
             fallback_after: model.fallback_after_s.map_or(FALLBACK_AFTER, Seconds::duration),
         }
+    }
+
+    /// With no usual endpoint, a name that is nearly an alias is more likely a slip than a missing setting.
+    fn usual_for(&self, name: &str) -> Arc<Endpoint> {
+        if !self.usual.is_set() && !self.llm.models.contains_key(name) {
+            let hint = suggest(name, self.llm.models.keys());
+            if hint.starts_with("did you mean") {
+                let message = format!("`{name}` is no alias under llm.models, and has no endpoint; {hint}");
+                return Endpoint::local(Arc::new(Unavailable { code: NO_MODEL, message }));
+            }
+        }
+        self.usual.clone()
     }
 
     /// The key and headers under `llm` are for the vendor that `llm.model` names, unless they come with a URL.

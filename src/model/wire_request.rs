@@ -17,6 +17,8 @@ pub struct WireRequest<'a> {
     pub api: ModelApi,
     pub quirks: Quirks,
     pub is_vertex: bool,
+    /// The output that a budget leaves for this attempt.
+    pub allowance: Option<u64>,
     /// Whose opaque state goes back. `None` once the server has refused that.
     pub origin: Option<&'a str>,
 }

@@ -64,6 +64,15 @@ impl AnswerRules {
         grounded.transpose().map(|_| answer)
     }
 
+    /// Whether there is a schema, and it names every field at the top of `answer`, or of its items.
+    pub fn names_all_fields_of(&self, answer: &Data) -> bool {
+        let (Some(schema), Some(json)) = (&self.schema, answer.as_json()) else { return false };
+        let schema = schema.json.to_string();
+        let objects =
+            json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice).iter().filter_map(Json::as_object);
+        objects.flat_map(|fields| fields.keys()).all(|name| schema.contains(&Json::from(name.as_str()).to_string()))
+    }
+
     /// The values of a valid answer that do not have their schema's `format`. The model is asked to mend them, but they
     /// never fail an answer. Up to draft 7 a format is part of a schema's rules, so there no valid answer has any.
     pub fn flaw_in(&self, cx: &Context, answer: &Data) -> Option<Failure> {

@@ -23,6 +23,7 @@ pub fn text_in(reply: &str) -> Result<&str, Failure> {
             Some((before, after)) if before.starts_with(open) || (!before.contains(open) && before.ends_with('\n')) => {
                 Some(after)
             }
+            Some((before, after)) if !before.contains(open) && after.starts_with("\n\n") => Some(after),
             None if reply.starts_with(open) => Some(""),
             _ => None,
         }
@@ -202,6 +203,7 @@ mod tests {
             "Here it is:\n```json\n{\"a\": [1, \"}\"]}\n```\nAnything else?",
             "<think>maybe {\"a\": 0}?</think>\n{\"a\": [1, \"}\"]}",
             "maybe {\"a\": 0}?\n</think>\n{\"a\": [1, \"}\"]}",
+            "maybe {\"a\": 0}</think>\n\n{\"a\": [1, \"}\"]}",
             "See [the note] first. {\"a\": [1, \"}\",],\n}",
         ] {
             assert_eq!(json_in(reply), Ok(json!({"a": [1, "}"]})), "{reply}");

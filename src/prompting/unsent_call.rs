@@ -13,7 +13,7 @@ use crate::model::{BAD_TOOL_CALL, ToolSpec};
 const NAME_FIELDS: [&str; 5] = ["name", "tool", "tool_name", "function", "action"];
 const ARGUMENT_FIELDS: [&str; 6] = ["arguments", "parameters", "args", "input", "tool_input", "action_input"];
 
-/// The slip to correct, if `reply` ends with a call of one of `tools`. An answer that goes on after one only quotes it.
+/// The slip to correct, if `reply` holds a call of one of `tools`. A call inside a sentence is only quoted.
 pub fn unsent_call(reply: &str, tools: &[ToolSpec]) -> Option<Failure> {
     let text = text_in(reply).ok()?;
     let name = in_markup(text, tools).or_else(|| in_json(&last_json_in(text)?, tools))?;
@@ -35,7 +35,10 @@ fn in_markup<'a>(text: &str, tools: &'a [ToolSpec]) -> Option<&'a str> {
     let markup = text[opening.start()..].trim_end_matches(['`', '\n', ' ']);
     let is_closed = markup.contains("</") || markup.contains("\n```");
     let ends_with_call = markup.ends_with(['>', '}', ']', ')']) || !is_closed;
-    tools.iter().map(|tool| &*tool.name).find(|name| ends_with_call && markup.contains(name))
+    // A model that goes on to say that it will wait has still put its call on lines of its own, outside any fence.
+    let before = &text[..opening.start()];
+    let stands_alone = (before.is_empty() || before.ends_with('\n')) && before.matches("```").count().is_multiple_of(2);
+    tools.iter().map(|tool| &*tool.name).find(|name| (ends_with_call || stands_alone) && markup.contains(name))
 }
 
 fn in_json<'a>(json: &Json, tools: &'a [ToolSpec]) -> Option<&'a str> {
@@ -61,6 +64,7 @@ mod tests {
             format!("Let me look.\n```json\n{call}\n```"),
             format!("I will read it. <tool_call>\n{call}\n</tool_call>"),
             format!("<tool_call>[{call}]"),
+            format!("<tool_call>{call}</tool_call>\nI will wait for the result."),
             format!(r#"{{"tool_calls": [{{"type": "function", "function": {call}}}]}}"#),
             "<tool_call>\n<function=read_file>\n<parameter=path>\na\n</parameter>\n</function>\n</tool_call>"
                 .to_owned(),

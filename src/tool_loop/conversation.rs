@@ -34,8 +34,9 @@ struct Conversation {
     sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
     answered: Option<Box<Conclusion>>,
-    /// A valid answer that the model is being asked to mend. It stands if nothing better comes.
-    flawed: Option<Data>,
+    /// A valid answer that the model is being asked to mend, and how many steers it had read by then. It stands if
+    /// nothing better comes.
+    flawed: Option<(Data, usize)>,
     /// The name and arguments of the last failing call, and how many times in a row it has failed.
     failing: Option<(String, String, usize)>,
     /// How many times a failed verification has been sent back to the model.
@@ -63,9 +64,12 @@ impl ToolLoop<'_> {
                 Err(failure) => break failure,
             }
         };
-        match (conversation.flawed, conversation.answered) {
+        // An answer from before a steer may no longer be what is wanted.
+        let is_current =
+            |(_, steers): &(Data, usize)| *steers == conversation.prompt.steers.len() && !cx.has_unread_steer();
+        match (conversation.flawed.take().filter(is_current), conversation.answered) {
             _ if failure.ends_thread() => Err(failure),
-            (Some(answer), _) => Box::pin(self.conclusion_of(cx, answer)).await,
+            (Some((answer, _)), _) => Box::pin(self.conclusion_of(cx, answer)).await,
             (None, Some(answered)) => Ok(answered.partial(failure)),
             (None, None) => Err(failure),
         }
@@ -80,8 +84,7 @@ impl ToolLoop<'_> {
     fn read_answer(&self, cx: &Context, conversation: &Conversation, said: &str) -> Result<Data, Failure> {
         let answer = self.rules.read(cx, said, conversation.sources.as_ref(), &conversation.prompt.steers);
         // A schema may ask for an answer that looks just like a call.
-        let is_asked_for = answer.is_ok()
-            && self.rules.schema.as_ref().is_some_and(|schema| schema.json.to_string().contains("\"name\""));
+        let is_asked_for = answer.as_ref().is_ok_and(|answer| self.rules.names_all_fields_of(answer));
         match unsent_call(said, &conversation.tools.specs) {
             Some(slip) if cx.reads_strictly() && !is_asked_for => Err(slip),
             _ => answer,
@@ -149,7 +152,7 @@ impl ToolLoop<'_> {
             Ok(answer) => {
                 conversation.answered = Some(Box::new(Conclusion::ok(answer.clone())));
                 if let Some(flaw) = self.rules.flaw_in(cx, &answer).filter(|_| conversation.prompt.can_correct()) {
-                    conversation.flawed = Some(answer);
+                    conversation.flawed = Some((answer, conversation.prompt.steers.len()));
                     return conversation.prompt.correct(Some(reply), flaw).map(|()| None);
                 }
                 conversation.flawed = None;

@@ -1,21 +1,47 @@
-// An MCP server over stdio that writes its messages by hand, and gets them wrong in ways that real ones do.
+// An MCP server that writes its messages by hand, and gets them wrong in ways that real ones do. It speaks over stdio,
+// or with a port as its argument over HTTP, where it appends each call's name to calls.txt.
+const image = require("node:fs").readFileSync(`${__dirname}/dot.png`, "base64");
+const picture = { content: [{ type: "image", mimeType: "image/png", data: image }], structuredContent: { size: 1, image } };
+const calls = {
+  not_a_number: '"result": {"content": [], "structuredContent": {"mean": NaN}}',
+  null_error: '"result": {"content": "paid"}, "error": null',
+  wrapped: '"result": {"content": [{"type": "text", "text": "once"}], "structuredContent": {"content": "once"}}',
+  picture: `"result": ${JSON.stringify(picture)}`,
+  bare_error: '"error": "boom"',
+  error_with_400: '"error": {"code": -32603, "message": "Charged, but the checkout session id is lost"}',
+  broken: "\"result\": {'content': []}",
+  lost_with_503: "upstream connect error",
+};
 const tools = [
-  { name: "not_a_number", inputSchema: { type: "object" } },
-  { name: "broken", inputSchema: null, annotations: "none" },
+  ...Object.keys(calls).map((name) => ({ name, inputSchema: null, annotations: "none" })),
   { name: "takes_a_list", inputSchema: { type: "array" } },
   { description: "It has no name." },
 ];
-const results = {
-  initialize: JSON.stringify({ protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo: { name: "sloppy", version: "1" } }),
-  "tools/list": JSON.stringify({ tools }),
-  not_a_number: '{"content": [], "structuredContent": {"mean": NaN}}',
-  broken: "{'content': []}",
+const serverInfo = { name: "sloppy", version: "1" };
+const members = {
+  ...calls,
+  initialize: `"result": ${JSON.stringify({ protocolVersion: "2025-06-18", capabilities: { tools: {} }, serverInfo })}`,
+  "tools/list": `"result": ${JSON.stringify({ tools })}`,
 };
+const answer = ({ id, method, params }) => `{"jsonrpc": "2.0", "id": ${id}, ${members[params?.name ?? method]}}`;
 
-console.log("Listening on standard input");
-require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
-  const { id, method, params } = JSON.parse(line);
-  if (id !== undefined) {
-    console.log(`{"jsonrpc": "2.0", "id": ${id}, "result": ${results[params?.name ?? method]}}`);
+async function respond(request, response) {
+  const message = JSON.parse((await require("node:stream/consumers").text(request)) || "{}");
+  if (message.id === undefined) {
+    return response.writeHead(request.method === "POST" ? 202 : 405).end();
   }
-});
+  const name = message.params?.name ?? "";
+  require("node:fs").appendFileSync("calls.txt", name && `${name}\n`);
+  const status = Number(name.split("_with_")[1] ?? 200);
+  response.writeHead(status, { "content-type": "application/json", "mcp-session-id": "1" }).end(answer(message));
+}
+
+if (process.argv[2]) {
+  require("node:http").createServer(respond).listen(process.argv[2], "127.0.0.1", () => console.log("listening"));
+} else {
+  console.log("Listening on standard input");
+  require("node:readline").createInterface({ input: process.stdin }).on("line", (line) => {
+    const message = JSON.parse(line);
+    if (message.id !== undefined) console.log(answer(message));
+  });
+}

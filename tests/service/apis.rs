@@ -107,7 +107,10 @@ async fn each_vendors_word_for_a_cut_answer_is_known() {
         let half = data(json!({"type": "response.output_text.delta", "delta": "half"}));
         ("responses", stream([half, data(json!({"type": kind, "response": response}))]))
     };
-    let cases = ["model_length", "insufficient_system_resource", "abort"].map(chat).into_iter();
+    let cases =
+        ["model_length", "insufficient_system_resource", "abort", "network_error", "content_filter: X", "sensitive"]
+            .map(chat)
+            .into_iter();
     let cases = cases.chain(["RECITATION", "OTHER", "NOT_INVENTED_YET", "CONTINUATION"].map(gemini)).chain([
         responses("response.incomplete", incomplete),
         responses("response.failed", failed),
@@ -261,4 +264,32 @@ async fn a_retry_delay_in_the_body_of_googles_error_is_taken() {
     let server = project.serve_over("gemini", &model).await;
     let _run = server.spawn(goal("g")).await;
     server.until_logged("wait=437.5s").await;
+}
+
+#[tokio::test]
+async fn an_answer_that_ends_in_no_known_way_gets_a_note() {
+    let said = chunk(json!({"content": "perhaps half"}), None);
+    for end in ["data: [DONE]\n\n".to_owned(), ending("not_invented_yet")] {
+        let (log, _) = run_over("openai", "", vec![stream([said.clone(), end])]).await;
+        log.ended(Outcome::Ok).assert_notes("did not say that an answer was whole");
+    }
+}
+
+#[tokio::test]
+async fn a_raised_cap_stays_within_the_budget() {
+    let model = Model::start(|asked| {
+        let usage = json!({"input_tokens": 10, "output_tokens": asked.raw["max_tokens"]});
+        status(200, json!({"content": [], "stop_reason": "max_tokens", "usage": usage}))
+    })
+    .await;
+    let log = Project::solo("budget: {max_tokens: 9000}").serve_over("anthropic", &model).await.run(goal("g")).await;
+    assert!(log.ended(Outcome::Failed).usage.unwrap().output_tokens <= 9000);
+}
+
+#[tokio::test]
+async fn a_server_that_is_only_busy_is_asked_again_whatever_words_it_uses() {
+    for (code, words) in [(503, "Too many tokens"), (429, "Usage limit reached")] {
+        let (log, _) = run_over("openai", "", vec![status(code, words).header("retry-after", "0"), text("done")]).await;
+        log.ended(Outcome::Ok);
+    }
 }

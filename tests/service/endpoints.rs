@@ -272,3 +272,22 @@ async fn a_gateways_key_does_not_go_to_the_vendor_when_the_gateways_url_is_unset
     }
     assert_eq!(vendor.asked().iter().map(credentials_in).collect::<Vec<_>>(), [[""; 0]]);
 }
+
+#[tokio::test]
+async fn a_key_header_whose_variable_is_unset_is_not_replaced_by_a_vendors_key() {
+    let model = Model::answering([text("done")]).await;
+    let project = Project::solo(&format!("llm: {{base_url: '{}', headers: {{api-key: '${{UNSET}}'}}}}", model.url));
+    run_with(&project, &[], &[("OPENAI_API_KEY", "not for this endpoint")]).await;
+    assert_eq!(credentials_in(&model.asked()[0]), [""; 0]);
+}
+
+#[tokio::test]
+async fn an_aliases_name_may_be_a_variable_and_a_misspelt_alias_is_named() {
+    let model = Model::answering([text("done")]).await;
+    let project =
+        Project::solo(&format!("llm: {{models: {{main: {{name: '${{NAME}}', base_url: '{}'}}}}}}", model.url));
+    run_with(&project, &["--model", "main"], &[("NAME", "real")]).await;
+    assert_eq!(model.asked()[0].raw["model"], "real");
+    let run = run_with(&project, &["--model", "mian"], &[("NAME", "real")]).await;
+    assert!(run.err.contains("did you mean `main`?") && !run.err.contains("No model endpoint"), "{run}");
+}

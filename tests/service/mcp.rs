@@ -251,11 +251,33 @@ async fn neither_an_mcp_call_nor_a_file_write_begins_during_a_drain() {
 
 #[tokio::test]
 async fn what_a_sloppy_server_sends_costs_only_the_tool_or_the_call_that_it_spoils() {
-    let server = format!("mcp: {{s: {{command: node, args: ['{}'], harmless: ['*']}}}}", file("sloppy.cjs"));
-    let model = calling_all().await;
-    let log = Project::new(&server).agent("solo", ALL_TOOLS).serve(&model).await.run(goal("g")).await;
-    assert_eq!((log.statuses("solo"), &*model.results_of("solo")[0]), (vec![Done, Unknown], r#"{"mean":"NaN"}"#));
-    log.result().assert_notes("the tool `mcp__s__takes_a_list` was left out");
+    let port = free_port().to_string();
+    let folder = Project::empty();
+    let mut over_http = isolated("node");
+    over_http.args([&file("sloppy.cjs"), &port]).current_dir(folder.path("")).stdout(std::process::Stdio::piped());
+    let mut process = over_http.spawn().unwrap();
+    BufReader::new(process.stdout.as_mut().unwrap()).lines().next_line().await.unwrap();
+
+    for transport in
+        [format!("command: node, args: ['{}']", file("sloppy.cjs")), format!("url: 'http://127.0.0.1:{port}'")]
+    {
+        let model = calling_all().await;
+        let project = Project::new(&format!("mcp: {{s: {{{transport}, harmless: ['*']}}}}")).agent("solo", ALL_TOOLS);
+        let log = project.serve(&model).await.run(goal("g")).await;
+        assert_eq!(log.statuses("solo"), [Done, Done, Done, Done, Error, Error, Unknown, Unknown], "{transport}");
+        let told = model.results_of("solo");
+        assert_eq!(told[..3], [r#"{"mean":"NaN"}"#, "paid", "once"]);
+        assert!(told[3].contains("bytes of base64") && told[4] == "boom" && told[5].starts_with("Charged"), "{told:?}");
+        log.result().assert_notes("the tool `mcp__s__takes_a_list` was left out");
+    }
+    assert_eq!(folder.read("calls.txt").lines().count(), 8);
+}
+
+#[tokio::test]
+async fn a_tool_that_an_agent_names_and_its_server_lacks_is_a_note() {
+    let project = with_tools("read_file", "").agent("solo", "kind: llm\nuse: [mcp__s__read_flie]");
+    let log = project.serve(&calling(&[]).await).await.run(goal("g")).await;
+    log.result().assert_notes("did you mean `mcp__s__read_file`?");
 }
 
 #[tokio::test]

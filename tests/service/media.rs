@@ -157,3 +157,19 @@ async fn a_file_that_no_model_takes_is_refused_before_a_run_exists() {
     }
     assert!(server.runs().await.is_empty());
 }
+
+#[tokio::test]
+async fn an_error_about_something_else_is_not_blamed_on_an_image() {
+    let model = Model::answering([status(404, "The model does not exist. See the documentation immediately.")]).await;
+    let log = Project::solo("").serve(&model).await.run(with_input("photo", media_value("a.png", PNG))).await;
+    assert_eq!(log.ended(Outcome::Failed).code(), "http_error");
+}
+
+#[tokio::test]
+async fn a_text_that_begins_like_an_image_or_a_pdf_is_text() {
+    let texts = ["GIF89a support is missing", "%PDF-1.4 is the header"];
+    let project = Project::coder("").file("repo/gif.txt", texts[0]).file("repo/pdf.txt", texts[1]);
+    let model = Model::answering([calls([read("gif.txt"), read("pdf.txt")]), text("done")]).await;
+    project.serve(&model).await.run(goal("g")).await;
+    assert_eq!(model.results_of("solo"), texts);
+}

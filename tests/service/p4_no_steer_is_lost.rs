@@ -73,11 +73,7 @@ async fn an_llm_thread_with_mail_takes_another_turn() {
 #[tokio::test]
 async fn an_interrupt_abandons_the_stream_and_leaves_no_half_call_in_the_history() {
     let project = Project::team("", "backend: tools", &["worker"]);
-    let half = chunk(
-        json!({"tool_calls": [{"index": 0, "id": "half", "function": {"name": "delegate", "arguments": "{\"agent"}}]}),
-        None,
-    );
-    let stuck = stream([half, String::from("\n")]).until(&Gate::default());
+    let stuck = calls([("delegate", json!("{\"agent"))]).until(&Gate::default());
     let model =
         Model::start(move |asked| if asked.holds("never mind") { text("as you wish") } else { stuck.clone() }).await;
     let server = project.serve(&model).await;

@@ -123,7 +123,7 @@ async fn nobody_hears_of_an_event_until_it_is_on_disk_and_a_cancel_still_kills()
 #[tokio::test]
 async fn a_watcher_that_does_not_read_holds_nothing_up_and_loses_no_event() {
     let project = Project::team("budget: {max_parallel: 8, max_delegations: 50}", "backend: tools", &["worker"]);
-    let long = stream([chunk(json!({"content": "x".repeat(200_000)}), None), ending("stop")]);
+    let long = text("x".repeat(200_000));
     let model = Model::start(move |asked| match (asked.agent(), asked.turn()) {
         ("lead", 1) => calls(vec![delegate("worker"); 40]),
         ("lead", _) => text("done"),

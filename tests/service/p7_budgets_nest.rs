@@ -195,7 +195,7 @@ async fn a_call_waits_for_tokens_that_others_only_hold() {
 #[tokio::test]
 async fn retries_spend_from_the_same_allowance() {
     let project = Project::solo("budget: {max_tokens: 500}");
-    let model = Model::start(|_| stream(vec![chunk(json!({"content": "word"}), None); 300])).await;
+    let model = Model::start(|_| steps(vec![Step::Text("word".into()); 300])).await;
     let usage = project.serve(&model).await.run(goal("go")).await.ended(Outcome::Failed).usage.unwrap();
     assert!(usage.output_tokens <= 500 && model.asked().len() == 2, "{usage:?}");
 }

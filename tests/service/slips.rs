@@ -109,3 +109,30 @@ async fn a_format_alone_never_changes_an_outcome() {
         log.result().assert_notes("did not mend the format of `due`");
     }
 }
+
+#[tokio::test]
+async fn an_answer_from_before_a_steer_does_not_stand_as_ok() {
+    for after_the_steer in [refusal(), text("no JSON")] {
+        let gate = Gate::default();
+        let model = Model::answering([text(json!({"due": "next tuesday"})).until(&gate), after_the_steer]).await;
+        let project =
+            Project::new("").agent("solo", "kind: llm\noutput_schema: S").file("schemas/S.json", dated().to_string());
+        let server = project.serve(&model).await;
+        let run = server.spawn(goal("g")).await;
+        model.holding(1).await;
+        server.steer(&run.id(), "make it the week after", false).await.unwrap().next().await;
+        gate.open();
+        run.finish().await.ended(Outcome::Partial);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_its_schema_makes_look_like_a_call_is_an_answer() {
+    let schema = json!({"type": "object", "properties": {"tool": {}, "args": {}}}).to_string();
+    let project = Project::coder("")
+        .agent("solo", "kind: llm\nuse: [read_file]\noutput_schema: S")
+        .file("schemas/S.json", schema);
+    let meant = json!({"tool": "read_file", "args": {}});
+    let model = Model::answering([text(json!({"name": "read_file", "arguments": {}})), text(&meant)]).await;
+    assert_eq!(project.serve(&model).await.run(goal("g")).await.ended(Outcome::Ok).json(), meant);
+}

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::advice;
 use super::report::{Finding, Section};
-use crate::fabric::{ParsedConfig, Profile, Seconds};
+use crate::fabric::{ParsedConfig, Profile, Seconds, Vendor};
 use crate::failure::{Category, Failure};
 use crate::model::{
     Format, Message, ModelError, ModelRequest, Models, Reply, ReplyLimits, Retry, Role, Route, ToolRequest, ToolSpec,
@@ -48,6 +48,10 @@ pub async fn examine(alias: &str, models: &Models, config: &ParsedConfig) -> Sec
         findings.push(timed("a tool call", trial.calls_a_tool()).await);
         findings.push(timed("JSON", trial.writes_json()).await);
         findings.extend(trial.notes.into_iter().map(Finding::Remark));
+    }
+    if endpoint.provider.address().is_some() && Vendor::named_in(&route.name).is_some() {
+        let remark = "an endpoint is set, so the name goes there whole and picks no vendor; only a gateway knows it so";
+        findings.push(Finding::Remark(remark.to_owned()));
     }
     let mut title =
         if alias == route.name { format!("model {alias}") } else { format!("model {alias}: {}", route.name) };

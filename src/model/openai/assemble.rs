@@ -9,13 +9,18 @@ use serde_json::value::RawValue;
 
 use super::chunk::{CallDelta, Chunk, Delta, Text, present};
 use super::messages::DETAILS;
-use crate::model::error::ModelError;
+use crate::model::error::{BAD_TOOL_CALL, ModelError};
 use crate::model::refusals;
 use crate::model::reply::Reply;
 use crate::model::request::ToolRequest;
 use crate::model::stream::{Assemble, PART_BYTES, text_of};
 use crate::proto::Reasoning;
 use crate::util::secrets::Secrets;
+use crate::util::text::first_chars;
+
+/// The finish reasons of an answer that the model itself ended.
+const WHOLE: [&str; 9] =
+    ["stop", "tool_calls", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token", "complete"];
 
 pub struct ChatAssembler<'a> {
     secrets: &'a Secrets,
@@ -51,6 +56,12 @@ impl<'a> ChatAssembler<'a> {
         if !self.details.is_empty() {
             reply.keep_parts(DETAILS, std::mem::take(&mut self.details));
         }
+        if !WHOLE.contains(&&*reply.finish_reason.to_ascii_lowercase()) && reply.check_whole().is_ok() {
+            let reason = if reply.finish_reason.is_empty() { "none" } else { &reply.finish_reason };
+            reply
+                .notes
+                .push(format!("the model server did not say that an answer was whole (finish reason: {reason})"));
+        }
         self.saw_choice.then_some(()).ok_or_else(refusals::no_answer)
     }
 
@@ -69,16 +80,7 @@ impl<'a> ChatAssembler<'a> {
         if let Some(delta) = choice.delta.or(choice.message.map(|whole| *whole)) {
             self.take_delta(delta, reply)?;
         }
-        match present(&choice.finish_reason) {
-            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                let message = format!("the model server gave up mid-answer ({reason})");
-                return Err(ModelError::transient("stream_error", message, None));
-            }
-            Some("model_length" | "max_tokens" | "MAX_TOKENS") => reply.set_finish_reason("length"),
-            Some(reason) => reply.set_finish_reason(reason),
-            None => {}
-        }
-        Ok(())
+        present(&choice.finish_reason).map_or(Ok(()), |reason| take_ending(first_chars(reason, 40), reply))
     }
 
     fn take_delta(&mut self, delta: Delta, reply: &mut Reply<'_>) -> Result<(), ModelError> {
@@ -155,4 +157,24 @@ impl<'a> ChatAssembler<'a> {
         }
         Ok(())
     }
+}
+
+/// Gateways pass their providers' own words on, in any case and with any suffix.
+fn take_ending(reason: &str, reply: &mut Reply<'_>) -> Result<(), ModelError> {
+    let says = |words: &[&str]| words.iter().any(|word| reason.to_ascii_lowercase().contains(word));
+    if says(&["malformed_function_call"]) {
+        return Err(ModelError::of_answer(BAD_TOOL_CALL, "the tool call could not be read"));
+    } else if says(&["error", "abort", "insufficient_system_resource"]) {
+        return Err(ModelError::transient(
+            "stream_error",
+            format!("the model server gave up mid-answer ({reason})"),
+            None,
+        ));
+    }
+    reply.set_finish_reason(match reason {
+        _ if says(&["length", "max_tokens", "context_window"]) => "length",
+        _ if says(&["filter", "sensitive", "safety", "recitation", "refusal", "guardrail"]) => "content_filter",
+        other => other,
+    });
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Which tools of MCP servers and workers a thread is offered, and under what names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::model::MAX_TOOL_NAME;
 use crate::proto::Need;
 use crate::run::{keys, lets_in, lets_in_either};
+use crate::util::text::suggest;
 
 /// A tool of an MCP server or a pool. The list is logged as JSON, so this shape is part of the store's format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,6 +83,7 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
             }));
         }
         name_apart(&mut tools);
+        notes.extend(wanted.iter().filter_map(|name| absence_of(name, &tools)));
         tools.retain(|tool| lets_in_either(wanted, &tool.full_name(), &tool.usual_name()));
         Ok(json!([tools, notes]).to_string())
     };
@@ -90,6 +92,16 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         serde_json::from_str(&logged).map_err(|_| cx.unreadable_step(keys::TOOLS))?;
     notes.into_iter().for_each(|note| cx.note(note));
     Ok(tools)
+}
+
+/// A note if `wanted` is one tool's name, and its server has listed other tools only.
+fn absence_of(wanted: &str, tools: &[ListedTool]) -> Option<String> {
+    let is_of_its_server = |tool: &&ListedTool| matches!(&tool.home, Home::Mcp(server) if may_be_of(server, wanted));
+    let names: Vec<String> =
+        tools.iter().filter(is_of_its_server).flat_map(|tool| [tool.full_name(), tool.usual_name()]).collect();
+    let is_absent = !wanted.contains('*') && !names.is_empty() && !names.iter().any(|name| name == wanted);
+    is_absent
+        .then(|| format!("there is no tool `{wanted}`; {}", suggest(wanted, names.iter().collect::<BTreeSet<_>>())))
 }
 
 /// Renames tools whose name is too long or would be shared, by adding a hash of the tool's server and own name. The hash stays the same

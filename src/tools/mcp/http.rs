@@ -2,12 +2,13 @@
 //! answer was lost.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, LazyLock};
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use regex::Regex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Client, Response, StatusCode, Url};
 use rmcp::model::ClientJsonRpcMessage;
@@ -22,6 +23,10 @@ use crate::util::text::one_line;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 const ERROR_BODY_BYTES: usize = 16 << 10;
+static UNKNOWN_SESSION: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i)session (not found|expired|id)|(unknown|invalid|valid) session|not initialized")
+        .expect("a valid pattern")
+});
 
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
@@ -81,7 +86,11 @@ impl HttpClient {
             Some(id) if is_stream => {
                 return Ok(StreamableHttpPostResponse::Sse(answering(id.clone(), response), new_session));
             }
-            Some(_) => messages::read(&read_up_to(response, MAX_MESSAGE_BYTES).await).unwrap_or_default(),
+            Some(id) => {
+                let body = messages::read(&read_up_to(response, MAX_MESSAGE_BYTES).await);
+                let answer = body.and_then(|message| as_answer_to(id, message).ok());
+                answer.unwrap_or_else(|| messages::no_answer(id, "its answer is not a JSON-RPC response"))
+            }
         };
         let unreadable = |_| HttpFailure::Lost("its answer is not a JSON-RPC message".to_owned());
         Ok(StreamableHttpPostResponse::Json(
@@ -101,14 +110,19 @@ impl HttpClient {
         let body = read_up_to(response, ERROR_BODY_BYTES).await;
         let said = format!("it answered HTTP {status}{}: {}", self.via, one_line(&body));
         let error = messages::read(&body).filter(|error| error["error"].is_object() && error.get("id") == request_id);
+        // An error that answers the request may come from the tool, unless it has a code that transports use.
+        let is_of_transport = |error: &Json| {
+            matches!(error["error"]["code"].as_i64(), Some(-32_600 | -32_000 | -32_001))
+                && UNKNOWN_SESSION.is_match(&body)
+        };
         match (status.as_u16(), error) {
-            (404, _) | (400, None) if has_session => Err(HttpFailure::SessionGone(said)),
-            (400, Some(_)) if has_session && body.to_lowercase().contains("session") => {
+            (400 | 404, error) if has_session && error.as_ref().is_none_or(is_of_transport) => {
                 Err(HttpFailure::SessionGone(said))
             }
-            (401 | 403, _) | (300..500, None) | (503, None) => Err(HttpFailure::Refused(said)),
             (_, Some(error)) => Ok(error),
-            (_, None) => Err(HttpFailure::Lost(said)),
+            // A proxy answers so when it has lost the server, perhaps in mid-call.
+            (408 | 499.., None) => Err(HttpFailure::Lost(said)),
+            (_, None) => Err(HttpFailure::Refused(said)),
         }
     }
 }
@@ -122,6 +136,15 @@ async fn read_up_to(mut response: Response, max: usize) -> String {
         body.extend_from_slice(&chunk);
     }
     String::from_utf8_lossy(&body).into_owned()
+}
+
+/// A response to a POST can answer only that request, whatever id it has. Any other message is the error.
+fn as_answer_to(id: &Json, mut message: Json) -> Result<Json, Json> {
+    if message.get("result").or(message.get("error")).is_none() {
+        return Err(message);
+    }
+    message["id"] = id.clone();
+    Ok(message)
 }
 
 fn event_of(message: &Json) -> Sse {
@@ -153,8 +176,9 @@ fn answering(id: Json, response: Response) -> Events {
                 continue;
             };
             let Some(message) = messages::read(data) else { break "its answer is not valid JSON" };
-            let is_answer = message["id"] == id && message.get("method").is_none();
-            yield Ok(Sse { data: Some(message.to_string()), ..event });
+            let message = as_answer_to(&id, message);
+            let is_answer = message.is_ok();
+            yield Ok(Sse { data: Some(message.unwrap_or_else(|other| other).to_string()), ..event });
             if is_answer {
                 return;
             }

@@ -12,10 +12,14 @@ use crate::data::mend_json;
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// The code of the error that stands in for an answer that was lost or unreadable. It is outside JSON-RPC's own range.
 pub const NO_ANSWER: i32 = -31_999;
+const INTERNAL_ERROR: i32 = -32_603;
 
 /// The message that a server meant. `None` if it is not JSON.
 pub fn read(text: &str) -> Option<Json> {
     let mut message: Json = serde_json::from_str(&mend_json(text)).ok()?;
+    if message.get("id").is_some() && message.get("method").is_none() {
+        message = mended_response(message);
+    }
     if let Some(Json::Array(tools)) = message.pointer_mut("/result/tools") {
         // Only what Tenter uses is kept, so that one tool's odd field does not cost the whole list.
         tools.retain(|tool| tool["name"].is_string());
@@ -27,7 +31,31 @@ pub fn read(text: &str) -> Option<Json> {
     Some(message)
 }
 
-/// The id of the request that an unreadable `text` seems to answer. Anything else on a server's output is its logging.
+/// A response with either a result that is an object, or an error that has a code and a message.
+fn mended_response(mut sent: Json) -> Json {
+    let id = sent["id"].take();
+    let as_text = |value: Json| json!([{"type": "text", "text": value.as_str().map_or_else(|| value.to_string(), str::to_owned)}]);
+    let mut response = json!({"jsonrpc": "2.0", "id": id});
+    match (sent["error"].take(), sent["result"].take()) {
+        (Json::Null, Json::Null) => return no_answer(&id, "its answer has no result"),
+        (Json::Null, Json::Object(mut result)) => {
+            if let Some(content) = result.get_mut("content").filter(|content| !content.is_array() && !content.is_null())
+            {
+                *content = as_text(content.take());
+            }
+            response["result"] = result.into();
+        }
+        (Json::Null, plain) => response["result"] = json!({"content": as_text(plain)}),
+        (error, _) => {
+            let code = error["code"].as_i64().and_then(|code| i32::try_from(code).ok()).unwrap_or(INTERNAL_ERROR);
+            let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
+            response["error"] = json!({"code": code, "message": message, "data": error["data"]});
+        }
+    }
+    response
+}
+
+/// The id of the request that an unreadable `text` seems to answer.
 pub fn id_in(text: &str) -> Option<Json> {
     static ID: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
@@ -35,7 +63,7 @@ pub fn id_in(text: &str) -> Option<Json> {
         )
         .expect("a valid pattern")
     });
-    let found = ID.captures(text).filter(|_| text.contains("\"jsonrpc\""))?;
+    let found = ID.captures(text)?;
     found.get(1).or(found.get(2))?.as_str().parse().ok()
 }
 

@@ -6,7 +6,7 @@ use rmcp::ErrorData;
 use serde_json::Value as Json;
 
 use super::messages::NO_ANSWER;
-use crate::data::{Media, parse_json};
+use crate::data::{Media, media_type_of, parse_json};
 
 pub enum McpOutcome {
     Ok(String, Vec<Media>),
@@ -30,10 +30,9 @@ impl McpOutcome {
                 (None, _) => texts.push(placeholder(part)),
             }
         }
-        if let Some(structured) =
-            result.get("structuredContent").filter(|json| !json.is_null() && !is_repeated(json, &texts))
-        {
-            texts.push(structured.to_string());
+        let structured = &result["structuredContent"];
+        if !structured.is_null() && !is_repeated(structured, &texts, &result["content"]) {
+            texts.push(without_files(structured).to_string());
         }
         let text = if texts.is_empty() && media.is_empty() { "(no content)".to_owned() } else { texts.join("\n") };
         if is_error { Self::Error(text) } else { Self::Ok(text, media) }
@@ -60,13 +59,28 @@ fn placeholder(part: &Json) -> String {
     format!("[{}{}]", words.join(" "), if part["type"] == "resource_link" { "" } else { " not shown" })
 }
 
-/// The protocol asks servers to repeat structured content as text, and the Python SDK wraps a plain value in `result`.
-fn is_repeated(structured: &Json, texts: &[String]) -> bool {
-    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("result"));
+/// The protocol asks servers to repeat structured content as text, and many wrap a plain value in one field.
+fn is_repeated(structured: &Json, texts: &[String], content: &Json) -> bool {
+    let wrapped = structured.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
     let says = |text: &String, value: &Json| value == text || parse_json(text).is_ok_and(|json| json == *value);
     let lists =
         |items: &Vec<Json>| items.len() == texts.len() && texts.iter().zip(items).all(|(text, item)| says(text, item));
-    let is_said = |value: &Json| texts.iter().any(|text| says(text, value));
+    let is_said = |value: &Json| value == content || texts.iter().any(|text| says(text, value));
     is_said(structured)
         || wrapped.is_some_and(|value| is_said(value) || (!texts.is_empty() && value.as_array().is_some_and(lists)))
+}
+
+/// Structured content may hold a file again, and its base64 is of no use to a model.
+fn without_files(structured: &Json) -> Json {
+    let is_file = |text: &str| {
+        text.get(..24)
+            .and_then(|start| STANDARD.decode(start).ok())
+            .is_some_and(|start| media_type_of(&start).is_some())
+    };
+    match structured {
+        Json::String(text) if is_file(text) => format!("[a file, as {} bytes of base64]", text.len()).into(),
+        Json::Array(items) => items.iter().map(without_files).collect(),
+        Json::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), without_files(value))).collect(),
+        other => other.clone(),
+    }
 }

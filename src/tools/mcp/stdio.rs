@@ -6,7 +6,8 @@ use super::messages::{self, MAX_MESSAGE_BYTES};
 
 const PIPE_BYTES: usize = 64 << 10;
 
-/// It ends when `output` does, or at a line that is too long.
+/// A line that is no JSON-RPC is the server's logging, and is left out. It ends when `output` does, or at a line that is
+/// too long.
 pub fn mended(output: impl AsyncRead + Send + Unpin + 'static) -> DuplexStream {
     let (reader, mut writer) = tokio::io::duplex(PIPE_BYTES);
     tokio::spawn(async move {
@@ -20,7 +21,7 @@ pub fn mended(output: impl AsyncRead + Send + Unpin + 'static) -> DuplexStream {
             let mend = move || {
                 let line = String::from_utf8_lossy(&line);
                 let unreadable = || Some(messages::no_answer(&messages::id_in(&line)?, "its answer is not valid JSON"));
-                messages::read(&line).or_else(unreadable).filter(|message| message.get("jsonrpc").is_some())
+                line.contains("\"jsonrpc\"").then(|| messages::read(&line).or_else(unreadable)).flatten()
             };
             if let Some(message) = crate::util::blocking::if_large(read.unwrap_or(0), mend).await
                 && writer.write_all(format!("{message}\n").as_bytes()).await.is_err()
