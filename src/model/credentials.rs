@@ -56,8 +56,15 @@ pub struct Credentials {
     api: ModelApi,
     /// Without a command, all that there is.
     fixed: Arc<Identity>,
-    /// The command's last outcome, and when it is to be run again.
-    fetched: Mutex<Option<(Result<Arc<Identity>, String>, Instant)>>,
+    fetched: Mutex<Option<Fetched>>,
+}
+
+/// The command's last outcome.
+#[derive(Clone)]
+struct Fetched {
+    outcome: Result<Arc<Identity>, String>,
+    /// When the command is to be run again.
+    until: Instant,
 }
 
 impl Credentials {
@@ -79,16 +86,16 @@ impl Credentials {
         let Some(command) = &self.settings.command else { return Ok(self.fixed.clone()) };
         let mut fetched = self.fetched.lock().await;
         let is_rejected = |known: &Arc<Identity>| rejected.is_some_and(|rejected| Arc::ptr_eq(known, rejected));
-        let known = fetched.clone().filter(|(known, _)| !known.as_ref().is_ok_and(is_rejected));
+        let known = fetched.clone().filter(|known| !known.outcome.as_ref().is_ok_and(is_rejected));
         let outcome = match known {
-            Some((outcome, until)) if Instant::now() < until => outcome,
+            Some(Fetched { outcome, until }) if Instant::now() < until => outcome,
             aged => {
                 let key = Box::pin(run(command, &self.fixed.secrets)).await;
                 let fresh = key.and_then(|key| identity(&self.settings, address, self.api, Some(&key)));
                 let lifetime = if fresh.is_ok() { KEY_LIFETIME } else { FAILURE_LIFETIME };
                 // The old key may have some time left.
-                let outcome = fresh.or_else(|why| aged.and_then(|(aged, _)| aged.ok()).ok_or(why));
-                fetched.insert((outcome, Instant::now() + lifetime)).0.clone()
+                let outcome = fresh.or_else(|why| aged.and_then(|aged| aged.outcome.ok()).ok_or(why));
+                fetched.insert(Fetched { outcome, until: Instant::now() + lifetime }).outcome.clone()
             }
         };
         outcome.map_err(|why| ModelError::permanent(KEY_COMMAND_FAILED, format!("api_key_command: {why}")))

@@ -140,9 +140,11 @@ async fn pydantic_ai_asks_for_the_plan_in_each_of_its_three_modes() {
         })
         .await;
         let log = project.serve(&model).await.run(on_minutes()).await;
-        let body = model.asked().remove(0).body;
+        let Asked { body, raw, .. } = model.asked().remove(0);
+        // The Messages API has no such field, and gets a schema in its instructions.
+        let format = if usual_api() == "anthropic" { Json::Null } else { format };
         assert_eq!((&body["response_format"]["type"], body.get("tools").is_some()), (&format, has_tool));
-        assert!(body.to_string().contains("maxItems"), "each mode hands over the plan's schema");
+        assert!(raw.to_string().contains("maxItems"), "each mode hands over the plan's schema");
         assert_eq!(
             (&log.ended(Outcome::Ok).json()["planner"], log.paths("llm_call").len()),
             (&json!("pydantic_ai"), 4)

@@ -198,7 +198,11 @@ fn answer_to(request: http::Received, seen: &watch::Sender<Seen>, respond: &Resp
     let steps: Vec<Step> = answer.pieces.iter().filter_map(step_in).collect();
     let written = api.write(&Reply { to: &asked, steps: &steps, thought: answer.thought.as_deref(), input_tokens });
     if !seen.borrow().is_lenient {
-        record(name, &asked, matches!(steps.last(), Some(Step::End(_))).then(|| written.concat()));
+        // An answer that a test breaks on purpose says nothing about the mock.
+        let is_broken =
+            |step: &Step| matches!(step, Step::Call { arguments, .. } if arguments.parse::<Json>().is_err());
+        let is_whole = matches!(steps.last(), Some(Step::End(_))) && !steps.iter().any(is_broken);
+        record(name, &asked, is_whole.then(|| written.concat()));
     }
     for (piece, bytes) in answer.pieces.iter_mut().filter(|piece| matches!(piece, Piece::Step(_))).zip(written) {
         *piece = Piece::Bytes(bytes);
