@@ -83,3 +83,13 @@ async fn it_asks_with_an_agents_own_settings() {
     let doctor = project.tenter(&["doctor", ".", "--llm-url", &model.url]).await;
     assert!(doctor.code == 1 && doctor.out.contains("Remove `temperature`"), "{doctor}");
 }
+
+#[tokio::test]
+async fn one_lost_answer_is_no_fault() {
+    let mut is_first = true;
+    let lost = steps([Step::Text("Hel".into())]);
+    let model =
+        Model::start(move |asked| if std::mem::take(&mut is_first) { lost.clone() } else { healthy(asked) }).await;
+    let doctor = Project::empty().tenter(&["doctor", "--llm-url", &model.url]).await;
+    assert_eq!(doctor.code, 0, "{doctor}");
+}

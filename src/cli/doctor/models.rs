@@ -109,10 +109,13 @@ impl Trial<'_> {
             output_tokens: None,
         };
         let mut reply = Reply::new(limits, &|_| {});
+        let mut may_retry = true;
         let attempts = async {
             loop {
                 match self.route.endpoint.answer(request, &mut reply).await {
                     Err(ModelError { retry: Retry::Now, .. }) => reply.clear(),
+                    // llama.cpp, for one, closes a connection just as the next request is sent on it.
+                    Err(ModelError { retry: Retry::Yes(_), .. }) if std::mem::take(&mut may_retry) => reply.clear(),
                     other => return other.map_err(|error| error.failure),
                 }
             }
