@@ -157,3 +157,29 @@ async fn read_all(pipe: impl AsyncRead + Unpin) -> String {
     let _ = pipe.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes).await;
     String::from_utf8_lossy(&bytes).into_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_key_is_fetched_again_as_it_ages_and_the_old_one_serves_if_that_fails() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let command = Some(format!("cat {}", file.path().display()));
+        let address = Address::parse("http://localhost/v1").unwrap();
+        let settings = CredentialSettings { command, ..CredentialSettings::default() };
+        let credentials = Credentials::new(settings, &address, ModelApi::Openai).unwrap();
+        for (printed, later, sent) in [
+            ("one", Duration::ZERO, "Bearer one"),
+            ("two", Duration::ZERO, "Bearer one"),
+            ("two", KEY_LIFETIME, "Bearer two"),
+            ("", KEY_LIFETIME, "Bearer two"),
+        ] {
+            std::fs::write(file.path(), printed).unwrap();
+            tokio::time::pause();
+            tokio::time::advance(later).await;
+            tokio::time::resume();
+            assert_eq!(credentials.current(&address, None).await.unwrap().headers["authorization"], sent);
+        }
+    }
+}

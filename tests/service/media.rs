@@ -173,3 +173,11 @@ async fn a_text_that_begins_like_an_image_or_a_pdf_is_text() {
     project.serve(&model).await.run(goal("g")).await;
     assert_eq!(model.results_of("solo"), texts);
 }
+
+#[tokio::test]
+async fn a_gateways_413_for_an_image_costs_the_image_and_not_the_conversation() {
+    let model = Model::answering([calls([read("a.txt"), read("a.png")]), status(413, "too large"), text("done")]).await;
+    let log = Project::coder("").file("repo/a.png", PNG).serve(&model).await.run(goal("g")).await;
+    assert_eq!(log.ended(Outcome::Ok).notes.len(), 1);
+    assert!(model.asked()[2].files().is_empty() && model.results_of("solo")[1].contains("is not shown"));
+}

@@ -216,3 +216,20 @@ async fn each_wording_of_an_overflow_is_known() {
     }
     server.run(goal("g")).await.ended(Outcome::Ok);
 }
+
+/// As after a fallback from a model that gave neither.
+#[tokio::test]
+async fn a_server_that_wants_state_on_a_turn_without_any_gets_a_stand_in() {
+    for (wanted, message) in [
+        ("\"reasoning_content\"", "The reasoning_content in the thinking mode must be passed back to the API."),
+        (STAND_IN, "Function call is missing a thought_signature in functionCall parts."),
+    ] {
+        let model = Model::start(move |asked| match asked.turn() {
+            1 => calls([read("a.txt")]),
+            _ if asked.raw.to_string().contains(wanted) => text("done"),
+            _ => refused_with(message),
+        })
+        .await;
+        Project::coder("").serve(&model).await.run(goal("g")).await.ended(Outcome::Ok);
+    }
+}
