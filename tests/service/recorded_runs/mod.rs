@@ -60,11 +60,15 @@ fn request_in_flight<'a>(recording: &'a Recording, kept: &[Record]) -> Option<&'
     kept.last().filter(|last| last.is_request()).map(|_| &recording.requests[requests - 1])
 }
 
-/// A release may describe its tools in other words.
-fn with_tools_by_name(request: &Json) -> Json {
+/// A release may describe its tools in other words, and so has more or less room for the newest result.
+fn essence_of(request: &Json) -> Json {
     let mut request = request.clone();
     for tool in request.get_mut("tools").and_then(Json::as_array_mut).into_iter().flatten() {
         *tool = tool["function"]["name"].take();
+    }
+    let newest = request["messages"].as_array_mut().unwrap().last_mut().filter(|last| last["role"] == "tool");
+    if let Some(Json::String(result)) = newest.map(|result| &mut result["content"]) {
+        result.truncate(result.floor_char_boundary(3000));
     }
     request
 }
@@ -103,7 +107,7 @@ async fn resume_from_every_cut(name: &str) {
         assert_eq!(asked.len(), answered_calls(&whole) - answered_calls(kept), "{at}");
         if let Some(cut_off) = request_in_flight(&recording, kept) {
             assert!(
-                asked.iter().any(|body| with_tools_by_name(body) == with_tools_by_name(cut_off)),
+                asked.iter().any(|body| essence_of(body) == essence_of(cut_off)),
                 "{at}: {cut_off:#} became {:#}",
                 asked[0]
             );
