@@ -62,6 +62,10 @@ impl Window {
         if transcript.request().size() > room.percent(FULL) || cx.has_begun(&keys::summary(key, 1)) {
             Box::pin(self.make_room(cx, transcript, key, window, room)).await?;
         }
+        // Release 0.1.0 learned nothing from a refusal beyond the next call.
+        if may_be_logged_by_release(cx, key) {
+            self.refused_bytes = None;
+        }
         Ok(window)
     }
 
@@ -91,7 +95,8 @@ impl Window {
             is_crowded = size(transcript) > room.percent(ROOMY);
         }
 
-        if size(transcript) > room.percent(CROWDED) {
+        // Release 0.1.0 cut the newest results sooner.
+        if size(transcript) > room.percent(if may_be_logged_by_release(cx, key) { ROOMY } else { CROWDED }) {
             has_dropped |= shrink::cut_newest(transcript, room.percent(ROOMY));
         }
         if has_dropped {
@@ -99,4 +104,9 @@ impl Window {
         }
         Ok(())
     }
+}
+
+/// Whether replay is at a call of a thread that release 0.1.0 began. Such a call is shrunk as that release did.
+fn may_be_logged_by_release(cx: &Context, key: &str) -> bool {
+    !cx.reads_strictly() && cx.has_begun(key)
 }

@@ -60,15 +60,16 @@ fn request_in_flight<'a>(recording: &'a Recording, kept: &[Record]) -> Option<&'
     kept.last().filter(|last| last.is_request()).map(|_| &recording.requests[requests - 1])
 }
 
-/// A release may describe its tools in other words, and so has more or less room for the newest result.
+/// A release may describe its tools in other words, and so cuts a long result at another byte.
 fn essence_of(request: &Json) -> Json {
     let mut request = request.clone();
     for tool in request.get_mut("tools").and_then(Json::as_array_mut).into_iter().flatten() {
         *tool = tool["function"]["name"].take();
     }
-    let newest = request["messages"].as_array_mut().unwrap().last_mut().filter(|last| last["role"] == "tool");
-    if let Some(Json::String(result)) = newest.map(|result| &mut result["content"]) {
-        result.truncate(result.floor_char_boundary(3000));
+    for result in request["messages"].as_array_mut().unwrap().iter_mut().filter(|message| message["role"] == "tool") {
+        if let Some(cut) = result["content"].as_str().filter(|text| text.ends_with("[cut to save room]")) {
+            result["content"] = format!("{} [cut]", &cut[..100]).into();
+        }
     }
     request
 }
