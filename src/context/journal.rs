@@ -72,6 +72,8 @@ struct Entry {
     /// The `seq` of the step's last record.
     seq: u64,
     reservation: Option<Reservation>,
+    /// A model call that was first logged in store format 1, which has no request hashes.
+    is_call_of_format_1: bool,
     result: Option<Box<Logged>>,
 }
 
@@ -189,6 +191,10 @@ impl Journal {
         self.entries.contains_key(key)
     }
 
+    pub fn has_call_of_format_1(&self, key: &str) -> bool {
+        self.entries.get(key).is_some_and(|entry| entry.is_call_of_format_1)
+    }
+
     /// The context window that was logged with the model call `key`, whichever model it went to.
     pub fn window_of(&self, key: &str) -> Option<u64> {
         let fallbacks = (1..).map(|number| keys::model_fallback(key, number)).take_while(|key| self.has_entry(key));
@@ -217,10 +223,13 @@ impl Journal {
             Some(Detail::Reservation(reservation)) => Some(*reservation),
             _ => self.reservation_of(&record.key),
         };
+        let is_call_of_format_1 = self.has_call_of_format_1(&record.key)
+            || matches!(event, Kind::LlmCall(call) if call.request_hash.is_empty());
         let key = record.key.clone();
         self.last_seq = record.seq();
         self.unreplayed.insert(key.clone());
-        let entry = Entry { kind: StepKind::of(event), seq: record.seq(), reservation, result: None };
+        let entry =
+            Entry { kind: StepKind::of(event), seq: record.seq(), reservation, is_call_of_format_1, result: None };
         self.entries.insert(key, Entry { result: (!begins).then(|| Box::new(logged)), ..entry });
     }
 

@@ -103,6 +103,11 @@ impl ModelCalls<'_> {
         }
     }
 
+    /// Whether release 0.1.0 began the call `key`, which replay has not taken yet.
+    pub fn was_begun_by_first_release(self, key: &str) -> bool {
+        self.cx.thread.is_resumed && lock(&self.cx.thread.journal).has_call_of_format_1(&self.cx.full_key(key))
+    }
+
     pub fn has_fallback(self, alias: &str) -> bool {
         self.cx.host().settings().models.chain(alias).len() > 1
     }

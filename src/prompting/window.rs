@@ -63,7 +63,7 @@ impl Window {
             Box::pin(self.make_room(cx, transcript, key, window, room)).await?;
         }
         // Release 0.1.0 learned nothing from a refusal beyond the next call.
-        if may_be_logged_by_release(cx, key) {
+        if cx.models().was_begun_by_first_release(key) {
             self.refused_bytes = None;
         }
         Ok(window)
@@ -96,7 +96,8 @@ impl Window {
         }
 
         // Release 0.1.0 cut the newest results sooner.
-        if size(transcript) > room.percent(if may_be_logged_by_release(cx, key) { ROOMY } else { CROWDED }) {
+        let cut_above = if cx.models().was_begun_by_first_release(key) { ROOMY } else { CROWDED };
+        if size(transcript) > room.percent(cut_above) {
             has_dropped |= shrink::cut_newest(transcript, room.percent(ROOMY));
         }
         if has_dropped {
@@ -104,9 +105,4 @@ impl Window {
         }
         Ok(())
     }
-}
-
-/// Whether replay is at a call of a thread that release 0.1.0 began. Such a call is shrunk as that release did.
-fn may_be_logged_by_release(cx: &Context, key: &str) -> bool {
-    !cx.reads_strictly() && cx.has_begun(key)
 }

@@ -162,6 +162,38 @@ async fn a_conversation_that_was_shrunk_resumes() {
 }
 
 #[tokio::test]
+async fn what_this_build_learned_in_a_run_of_the_release_survives_another_restart() {
+    const LAST_TURN: usize = 8;
+    let scenario = SCENARIOS.iter().find(|scenario| scenario.name == "window").unwrap();
+    let folder = folder_of(FORMAT, scenario.name);
+    let original = Project::empty().file("tenter.db", std::fs::read(folder.join("tenter.db")).unwrap());
+    let whole = records_in(&original.path("tenter.db"));
+    let project = (scenario.project)();
+    Recording::read(&folder).restore(&folder, &whole[..cuts_of(&whole)[0]], &project);
+
+    // The server's window is smaller than the config says, which only its refusal shows.
+    let gate = Gate::default();
+    let last_answer = text("done").until(&gate);
+    let model = Model::start(move |asked| match asked.turn() {
+        _ if asked.body.to_string().len() > 8000 => status(400, json!({"error": {"code": "context_length_exceeded"}})),
+        LAST_TURN => last_answer.clone(),
+        _ => calls([("read_file", json!({"path": "long.txt"}))]),
+    })
+    .await;
+    let server = project.serve(&model).await;
+    let cut_off = model.until_asked(|asked| asked.turn() == LAST_TURN).await;
+    server.crash().await;
+    let asked_before = model.asked().len();
+
+    gate.open();
+    let server = project.serve(&model).await;
+    let log = server.watch(Log(vec![whole[0].event.clone()]).id(), 0).await.finish().await;
+    assert_eq!(log.result().outcome(), Outcome::Ok);
+    let asked_after: Vec<Json> = model.asked().into_iter().skip(asked_before).map(|asked| asked.body).collect();
+    assert_eq!(asked_after, [cut_off.body]);
+}
+
+#[tokio::test]
 async fn a_supervisor_with_children_in_the_background_resumes() {
     resume_from_every_cut("background").await;
 }
