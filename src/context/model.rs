@@ -7,7 +7,7 @@ use super::model_call::{CallEnd, LoggedReply, ModelCall};
 use super::model_chain::Chain;
 use crate::failure::Failure;
 use crate::proto::{Detail, Fallback, Kind};
-use crate::run::{Command, ModelCallTerms, Refusal, SteerText};
+use crate::run::{ModelCallTerms, Refusal, SteerText};
 use crate::transcript::Transcript;
 use crate::util::blocking::lock;
 
@@ -69,12 +69,7 @@ impl ModelCalls<'_> {
             Step::ToDo { key, .. } => {
                 let admission = chain.admission();
                 if let Some(fallback) = chain.instead_of_asking(admission).filter(|_| !was_begun) {
-                    let report = Command::Report {
-                        thread: self.cx.no(),
-                        key: self.cx.full_key(&chain.fallback_key()),
-                        event: Kind::Fallback(fallback.clone()),
-                    };
-                    Box::pin(self.cx.commit(report, self.cx.value_batch())).await?;
+                    Box::pin(self.cx.report_fallback(&chain.fallback_key(), fallback.clone())).await?;
                     return Ok(CallEnd::HandedOver(fallback));
                 }
                 ModelCall { cx: self.cx, chain, key, terms, admission }.make(transcript).await

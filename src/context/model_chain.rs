@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::failure::{Category, Failure};
-use crate::model::{Admission, CONTEXT_OVERFLOW, MEDIA_REFUSED, Route};
+use crate::model::{Admission, Route, asks_for_less};
 use crate::proto::Fallback;
 use crate::run::{ModelCallTerms, keys};
 
@@ -88,7 +88,7 @@ impl<'a> Chain<'a> {
     /// The fallback to take after `failure`. A bad answer is the asker's to correct, and so is a request that the asker
     /// can change.
     pub fn after(&self, failure: &Failure, terms: ModelCallTerms) -> Option<Fallback> {
-        let can_be_mended = terms.can_shrink && [CONTEXT_OVERFLOW, MEDIA_REFUSED].contains(&failure.code());
+        let can_be_mended = terms.can_shrink && asks_for_less(failure);
         self.to_next(failure.message()).filter(|_| failure.is(Category::Dependency) && !can_be_mended)
     }
 

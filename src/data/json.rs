@@ -111,6 +111,11 @@ pub(super) fn compact(text: &str) -> String {
     written
 }
 
+/// The part of `root` that the `$ref` of `schema` points to, if it has one that points there.
+pub fn referred_schema<'a>(schema: &Json, root: &'a Json) -> Option<&'a Json> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

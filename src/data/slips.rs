@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value as Json;
 
-use super::json::{parse_json, pieces};
+use super::json::{parse_json, pieces, referred_schema};
 
 const REPLACEMENT: &str = r"\ufffd";
 /// How many schemas deep [`unquote_nested`] looks for a type, through references and alternatives.
@@ -108,9 +108,8 @@ fn add_choices<'a>(schema: &'a Json, root: &'a Json, hops: usize, choices: &mut 
         return;
     }
     choices.push(schema);
-    let referred = schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
     let offered = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
-    for next in referred.into_iter().chain(offered).filter(|_| hops > 0) {
+    for next in referred_schema(schema, root).into_iter().chain(offered).filter(|_| hops > 0) {
         add_choices(next, root, hops - 1, choices);
     }
 }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value as Json};
 use super::positions::{MAX_NESTING, Positions, Spot};
 use super::problem::Problems;
 use super::source::Source;
+use crate::data::referred_schema;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::clip;
@@ -120,8 +121,7 @@ impl OutputSchema {
     }
 
     fn fill_defaults(&self, value: &mut Json, schema: &Json) {
-        let referred = schema["$ref"].as_str().and_then(|target| self.json.pointer(target.strip_prefix('#')?));
-        let schema = referred.unwrap_or(schema);
+        let schema = referred_schema(schema, &self.json).unwrap_or(schema);
         match value {
             Json::Array(items) => items.iter_mut().for_each(|item| self.fill_defaults(item, &schema["items"])),
             Json::Object(fields) => {

@@ -18,6 +18,11 @@ pub const NO_MODEL: &str = "no_llm_backend";
 pub const NO_KEY: &str = "no_api_key";
 pub const KEY_COMMAND_FAILED: &str = "api_key_command_failed";
 
+/// Whether the server refused the request for its length or its media, so that it may take a smaller one.
+pub fn asks_for_less(failure: &Failure) -> bool {
+    [CONTEXT_OVERFLOW, MEDIA_REFUSED].contains(&failure.code())
+}
+
 /// Why an attempt failed, and whether another could succeed.
 #[derive(Debug, thiserror::Error)]
 #[error("{failure}")]

@@ -11,10 +11,9 @@ use super::address::Address;
 use super::credentials::{CredentialSettings, Credentials, Identity};
 use super::error::{ModelError, Retry};
 use super::refusals;
-use super::stream::read_up_to;
 use crate::fabric::ModelApi;
 use crate::failure::root_cause;
-use crate::util::http::{client_for, through_proxy};
+use crate::util::http::{client_for, read_up_to, through_proxy};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const ERROR_BODY_BYTES: usize = 16 << 10;

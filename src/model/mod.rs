@@ -34,6 +34,7 @@ pub use self::breaker::Admission;
 pub use self::endpoint::Endpoint;
 pub use self::error::{
     BAD_TOOL_CALL, CONTEXT_OVERFLOW, KEY_COMMAND_FAILED, MEDIA_REFUSED, ModelError, NO_KEY, NO_MODEL, Retry, TRUNCATED,
+    asks_for_less,
 };
 pub use self::openai::{ChatMessages, ChatTools, response_format};
 pub use self::provider::{ModelProvider, NO_MODEL_MESSAGE};

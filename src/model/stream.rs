@@ -18,6 +18,7 @@ use super::error::ModelError;
 use super::reply::Reply;
 use crate::data::{Surrogates, mend_json};
 use crate::failure::root_cause;
+use crate::util::http::read_up_to;
 
 /// How long to wait for the end of the body after its last event. Reading to the end lets the connection be reused.
 const TRAILER_WAIT: Duration = Duration::from_millis(50);
@@ -55,7 +56,8 @@ pub async fn read_response(
 ) -> Result<(), ModelError> {
     let kind = response.headers().get(CONTENT_TYPE).map_or(&b""[..], HeaderValue::as_bytes);
     if kind.starts_with(b"application/json") || kind.starts_with(b"text/html") {
-        let body = Box::pin(read_up_to(response, reply.limits.bytes)).await?;
+        let broke = |error: reqwest::Error| ModelError::transient("connection_error", root_cause(&error), None);
+        let body = Box::pin(read_up_to(response, reply.limits.bytes)).await.map_err(broke)?;
         return assembler.take_whole(&mend_json(&body), reply);
     }
     read_stream(response.bytes_stream().map(|chunk| chunk.map_err(reqwest::Error::without_url)), assembler, reply).await
@@ -96,16 +98,4 @@ pub async fn read_stream<E: Error + Send + Sync + 'static>(
         return Err(ModelError::transient("incomplete_stream", format!("the answer stopped short: {broke}"), None));
     }
     Ok(())
-}
-
-pub async fn read_up_to(mut response: Response, max: usize) -> Result<String, ModelError> {
-    let broke =
-        |error: reqwest::Error| ModelError::transient("connection_error", root_cause(&error.without_url()), None);
-    let mut body = Vec::new();
-    while body.len() < max
-        && let Some(chunk) = response.chunk().await.map_err(broke)?
-    {
-        body.extend_from_slice(&chunk);
-    }
-    Ok(String::from_utf8_lossy(&body).into_owned())
 }

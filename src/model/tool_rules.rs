@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value as Json, json};
 
+use crate::data::referred_schema;
+
 pub const MAX_TOOL_NAME: usize = 64;
 /// What OpenAI and Anthropic refuse at the top of a schema.
 const ALTERNATIVES: [&str; 3] = ["oneOf", "anyOf", "allOf"];
@@ -51,7 +53,7 @@ pub fn portable_schema(schema: &Json) -> Option<Json> {
 }
 
 fn resolved<'a>(schema: &'a Json, root: &'a Json) -> &'a Json {
-    schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?)).unwrap_or(schema)
+    referred_schema(schema, root).unwrap_or(schema)
 }
 
 /// Offers the properties of all the branches, and says in words which of them go together.

@@ -1,7 +1,7 @@
 //! Which model a thread asks, and how.
 
 use crate::context::Context;
-use crate::fabric::ModelRole;
+use crate::fabric::{LlmSettings, ModelRole, Profile};
 use crate::model::ModelRequest;
 
 #[derive(Clone, Debug)]
@@ -18,10 +18,13 @@ pub struct ModelChoice {
 
 impl ModelChoice {
     pub fn of(cx: &Context, role: ModelRole) -> Self {
-        let llm = &cx.definition().llm;
-        let profile = cx.profile();
+        Self::for_profile(&cx.definition().llm, Some(cx.profile()), role)
+    }
+
+    /// With no profile, the settings under `llm` decide alone.
+    pub fn for_profile(llm: &LlmSettings, profile: Option<&Profile>, role: ModelRole) -> Self {
         // Repair is the same task for every agent, so it ignores the profile's model, temperature and reasoning.
-        let own = Some(profile).filter(|_| role != ModelRole::Repair);
+        let own = profile.filter(|_| role != ModelRole::Repair);
         let own_temperature = own.and_then(|own| own.temperature);
         let reasoning = own.and_then(|own| own.reasoning.clone());
         Self {
@@ -31,7 +34,7 @@ impl ModelChoice {
             temperature_is_default: own_temperature.is_none() && llm.has_default_temperature(),
             reasoning,
             max_output_tokens: llm.max_output_tokens,
-            attempts: profile.max_retries.unwrap_or(llm.max_correction_attempts),
+            attempts: profile.and_then(|profile| profile.max_retries).unwrap_or(llm.max_correction_attempts),
             json_mode: llm.json_mode,
         }
     }

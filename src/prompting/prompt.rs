@@ -7,7 +7,7 @@ use super::model_choice::ModelChoice;
 use super::window::Window;
 use crate::context::{Context, LoggedReply};
 use crate::failure::{Failure, detail};
-use crate::model::{BAD_TOOL_CALL, CONTEXT_OVERFLOW, Format, MEDIA_REFUSED, Message, Role, TRUNCATED, ToolSpec};
+use crate::model::{BAD_TOOL_CALL, Format, Message, Role, TRUNCATED, ToolSpec, asks_for_less};
 use crate::proto::Reference;
 use crate::run::{ModelCallTerms, keys};
 use crate::transcript::Transcript;
@@ -91,9 +91,7 @@ impl Prompt {
         self.terms.context_window = self.window.fit(cx, &mut self.transcript, key).await?;
         self.terms.can_shrink = self.transcript.messages().iter().any(|message| message.role == Role::Assistant);
         match self.call(cx, key).await {
-            Err(failure) if [CONTEXT_OVERFLOW, MEDIA_REFUSED].contains(&failure.code()) => {
-                Box::pin(self.call_shorter(cx, key, failure)).await
-            }
+            Err(failure) if asks_for_less(&failure) => Box::pin(self.call_shorter(cx, key, failure)).await,
             other => other,
         }
     }
@@ -113,7 +111,7 @@ impl Prompt {
             }
             self.terms.can_shrink = has_shrunk;
             match self.call(cx, &key).await {
-                Err(again) if [CONTEXT_OVERFLOW, MEDIA_REFUSED].contains(&again.code()) => failure = again,
+                Err(again) if asks_for_less(&again) => failure = again,
                 other => return other,
             }
         }

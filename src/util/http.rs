@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use hyper_util::client::proxy::matcher::Matcher;
-use reqwest::{Client, ClientBuilder, Url};
+use reqwest::{Client, ClientBuilder, Response, Url};
 
 /// A client for `url` alone. It follows the proxy variables unless `url` is on this machine, which a proxy could not
 /// reach.
@@ -20,6 +20,17 @@ pub fn client_for(url: &Url) -> ClientBuilder {
         client = client.tls_certs_only([]);
     }
     client
+}
+
+/// The body as text. Reading stops once it has `max_bytes`, so that a server cannot fill the memory.
+pub async fn read_up_to(mut response: Response, max_bytes: usize) -> reqwest::Result<String> {
+    let mut body = Vec::new();
+    while body.len() < max_bytes
+        && let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(String::from_utf8_lossy(&body).into_owned())
 }
 
 /// Words for an error about `url` that name the proxy in between. Empty if there is none.

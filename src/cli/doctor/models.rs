@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::advice;
 use super::report::{Finding, Section};
-use crate::fabric::{ParsedConfig, Profile, Seconds, Vendor};
+use crate::fabric::{ModelRole, ParsedConfig, Profile, Seconds, Vendor};
 use crate::failure::{Category, Failure};
 use crate::model::{
     Format, Message, ModelError, ModelRequest, Models, Reply, ReplyLimits, Retry, Role, Route, ToolRequest, ToolSpec,
 };
-use crate::prompting::{holds_json_object, text_in};
+use crate::prompting::{ModelChoice, holds_json_object, text_in};
 use crate::util::text::first_chars;
 
 /// Shorter than a run's patience, since someone is waiting. A local model may have to load first.
@@ -82,21 +82,15 @@ async fn timed(what: &str, test: impl Future<Output = Result<(), Fault>>) -> Fin
 
 impl Trial<'_> {
     fn request(&self, question: &str) -> ModelRequest {
-        let llm = &self.config.definition.llm;
-        let own_temperature = self.profile.and_then(|profile| profile.temperature);
-        let reasoning = self.profile.and_then(|profile| profile.reasoning.clone());
+        let choice = ModelChoice::for_profile(&self.config.definition.llm, self.profile, ModelRole::Planner);
         ModelRequest {
             model: self.route.name.clone(),
             messages: vec![
                 Message::new(Role::System, "You are a helpful assistant."),
                 Message::new(Role::User, question),
             ],
-            temperature: own_temperature.or(llm.temperature.filter(|_| reasoning.is_none())),
-            temperature_is_default: own_temperature.is_none() && llm.has_default_temperature(),
-            reasoning,
-            max_output_tokens: llm.max_output_tokens,
             context_window: self.route.context_window(),
-            ..ModelRequest::default()
+            ..choice.request()
         }
     }
 

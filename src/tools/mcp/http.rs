@@ -18,7 +18,7 @@ use sse_stream_of_rmcp::{Error as SseError, Sse, SseStream};
 
 use super::messages::{self, MAX_MESSAGE_BYTES};
 use crate::failure::root_cause;
-use crate::util::http::{client_for, through_proxy};
+use crate::util::http::{client_for, read_up_to, through_proxy};
 use crate::util::text::one_line;
 
 const SESSION_HEADER: &str = "mcp-session-id";
@@ -87,8 +87,8 @@ impl HttpClient {
                 return Ok(StreamableHttpPostResponse::Sse(answering(id.clone(), response), new_session));
             }
             Some(id) => {
-                let body = messages::read(&read_up_to(response, MAX_MESSAGE_BYTES).await);
-                let answer = body.and_then(|message| as_answer_to(id, message).ok());
+                let body = read_up_to(response, MAX_MESSAGE_BYTES).await.unwrap_or_default();
+                let answer = messages::read(&body).and_then(|message| as_answer_to(id, message).ok());
                 answer.unwrap_or_else(|| messages::no_answer(id, "its answer is not a JSON-RPC response"))
             }
         };
@@ -107,7 +107,7 @@ impl HttpClient {
         has_session: bool,
     ) -> Result<Json, HttpFailure> {
         let status = response.status();
-        let body = read_up_to(response, ERROR_BODY_BYTES).await;
+        let body = read_up_to(response, ERROR_BODY_BYTES).await.unwrap_or_default();
         let said = format!("it answered HTTP {status}{}: {}", self.via, one_line(&body));
         let error = messages::read(&body).filter(|error| error["error"].is_object() && error.get("id") == request_id);
         // An error that answers the request may come from the tool, unless it has a code that transports use.
@@ -125,17 +125,6 @@ impl HttpClient {
             (_, None) => Err(HttpFailure::Refused(said)),
         }
     }
-}
-
-/// What was read before an error or the limit. That is not valid JSON, which the caller reports.
-async fn read_up_to(mut response: Response, max: usize) -> String {
-    let mut body = Vec::new();
-    while body.len() < max
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend_from_slice(&chunk);
-    }
-    String::from_utf8_lossy(&body).into_owned()
 }
 
 /// A response to a POST can answer only that request, whatever id it has. Any other message is the error.
