@@ -11,6 +11,8 @@ use crate::util::text::clip;
 
 /// The code of work that was cut off, and may or may not have had its effect.
 pub const OUTCOME_UNKNOWN: &str = "outcome_unknown";
+/// How a model is told so. The reason follows.
+pub const EFFECT_UNKNOWN: &str = "It may or may not have had its effect: ";
 
 /// The code of a thread that has lost something which it needs to go on after a restart.
 pub const CANNOT_RESUME: &str = "cannot_resume";

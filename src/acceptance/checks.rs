@@ -104,5 +104,5 @@ async fn run(
         ended
     });
     let (ended, forbidden) = running.await?;
-    Ok(cx.tools().shortened(dispatched.with_reason(ToolOutcome::of_command(ended, forbidden))).await)
+    Ok(cx.tools().shortened(dispatched.with_reason(ToolOutcome::of_command(ended, forbidden)), true).await)
 }

@@ -133,8 +133,9 @@ fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) 
         let is_known = known().any(|tool| crate::run::fits(pattern, tool))
             || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
         (!is_known).then(|| {
+            let of_servers = parsed.mcp.keys().map(|server| format!("mcp__{server}__*"));
             detail(format!("{loc}.{i}"), "unknown_tool", format!("`{pattern}` fits no tool"))
-                .hinting(suggest(pattern, known()))
+                .hinting(suggest(pattern, known().map(str::to_owned).chain(of_servers)))
         })
     };
     patterns.into_iter().flatten().take(500).enumerate().filter_map(unknown).collect()

@@ -19,7 +19,7 @@ const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and pipel
     openai/NAME, anthropic/NAME or gemini/NAME, or pass --llm-url URL --model NAME.";
 
 pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }: Run) -> anyhow::Result<Exit> {
-    start_logging("warn,opentelemetry=error", LogFormat::Text);
+    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let fabric = load(tenter, &config, &runtime).await?;
     if !fabric.warnings().is_empty() {
         tell(fabric.warnings());

@@ -20,7 +20,7 @@ use crate::telemetry::Exporter;
 const BACKLOG: u32 = 4096;
 
 pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
-    start_logging("warn,tenter=info", args.log_format);
+    start_logging("warn,tenter=info,rmcp=off", args.log_format);
     // Each model call in flight holds a socket, so raise the limit on open files. If that fails, the old limit stays.
     let max = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max });

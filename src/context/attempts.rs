@@ -11,7 +11,7 @@ use crate::fabric::Seconds;
 use crate::failure::{Category, Failure};
 use crate::model::{Admission, Endpoint, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
 use crate::proto::{Answer, Fallback, LlmResult, RequestedCall, Value};
-use crate::run::{Command, EndedModelCall, SUPERSEDED, tokens_in};
+use crate::run::{Allowance, Command, EndedModelCall, SUPERSEDED, tokens_in};
 use crate::runtime::{ModelSlot, OwnerMessage, Submission};
 use crate::util::blocking::lock;
 
@@ -45,8 +45,7 @@ pub struct OpenCall<'cx, 'a> {
     pub began: SystemTime,
     pub progress: &'a Mutex<Progress>,
     pub input_tokens: u64,
-    /// The output that the budget allows, which failed attempts use up too.
-    pub allowance: Option<u64>,
+    pub allowance: Allowance,
     pub reply: Reply<'a>,
     pub result: Option<Box<LlmResult>>,
 }
@@ -90,10 +89,15 @@ impl<'cx> OpenCall<'cx, '_> {
                     None => return Err(error.failure),
                 },
             };
-            self.report_retry(request, &error.failure, wait);
+            // A call that was handed over pauses nobody, since its fallback may be on the same endpoint.
+            if matches!(error.retry, Retry::RateLimited(_)) {
+                self.route.endpoint.pause_until(host.clock.now() + wait);
+            }
             if !self.make_room_for_retry() {
+                self.cx.note("a model call failed, and the budget has no room for another attempt");
                 return Err(error.failure);
             }
+            self.report_retry(request, &error.failure, wait);
             *slot = None;
             host.clock.sleep(wait).await;
             let route = self.chain.route();
@@ -143,9 +147,6 @@ impl<'cx> OpenCall<'cx, '_> {
         };
         let limit = if trouble.ever_reached { host.limits.retry_s } else { host.limits.connect_retry_s };
         let is_in_time = host.clock.since(trouble.since).saturating_add(wait) <= limit.duration();
-        if is_in_time && matches!(error.retry, Retry::RateLimited(_)) {
-            endpoint.pause_until(now + wait);
-        }
         let Some(patience) = self.chain.patience() else { return is_in_time.then_some(wait) };
 
         // With a fallback at hand, the time that a failed attempt was silent counts too.
@@ -174,12 +175,12 @@ impl<'cx> OpenCall<'cx, '_> {
         }
     }
 
-    /// Charges the failed attempt and clears its reply. Returns whether the budget has tokens left for another.
+    /// Charges the failed attempt and clears its reply. Returns whether the budget has room for another.
     fn make_room_for_retry(&mut self) -> bool {
         self.charge_attempt(false);
         self.reply.clear();
-        let spent = self.result.as_ref().map_or(0, |result| result.input_tokens + result.output_tokens);
-        let left = self.allowance.map(|allowance| allowance.saturating_sub(spent));
+        let prices = self.route.prices.unwrap_or_default();
+        let left = self.result.as_ref().and_then(|spent| self.allowance.output_after(spent, prices));
         self.reply.limits.output_tokens = self.reply.limits.output_tokens.into_iter().chain(left).min();
         left != Some(0)
     }

@@ -10,6 +10,7 @@ use crate::proto::{Detail, Fallback, Kind};
 use crate::run::{ModelCallTerms, Refusal, SteerText};
 use crate::transcript::Transcript;
 use crate::util::blocking::lock;
+use crate::util::text::cut;
 
 /// A thread's model calls.
 #[derive(Clone, Copy)]
@@ -36,8 +37,12 @@ impl ModelCalls<'_> {
             match self.ask_one(&chain, transcript, terms).await? {
                 CallEnd::Answered(reply) => return Ok(reply),
                 CallEnd::Failed(failure) => return Err(failure),
-                CallEnd::HandedOver(Fallback { model, .. }) => {
-                    self.cx.note(format!("the model `{model}` took over from `{}`", chain.alias()));
+                CallEnd::HandedOver(Fallback { model, reason, .. }) => {
+                    // Only the first reason is noted, since a server may word each failure differently.
+                    let takeover = format!("the model `{model}` took over from `{}`", chain.alias());
+                    if !lock(&self.cx.thread.notes).all.iter().any(|note| note.starts_with(&takeover)) {
+                        self.cx.note(format!("{takeover}: {}", cut(&reason, 300)));
+                    }
                     chain.hand_over_to(model);
                 }
             }

@@ -11,7 +11,7 @@ use crate::failure::{Category, Failure};
 use crate::model::{Admission, Heard, Message, ModelRequest, Reply, ReplyLimits, Route, ToolRequest};
 use crate::proto::{Answer, Detail, Fallback, Kind, LlmResult, Record, RecordedPrompt, Value, value};
 use crate::run::{
-    Command, INTERRUPTED, ModelCallTerms, NewModelCall, Refusal, SUPERSEDED, SteerText, ThreadNo, tokens_in,
+    Allowance, Command, INTERRUPTED, ModelCallTerms, NewModelCall, Refusal, SUPERSEDED, SteerText, ThreadNo, tokens_in,
 };
 use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Submission};
 use crate::transcript::{Transcript, assistant, request_facts};
@@ -28,6 +28,7 @@ struct GrantedCall {
     steers: Vec<SteerText>,
     input_tokens: u64,
     output_cap: Option<u64>,
+    allowance: Allowance,
     trace_headers: Vec<(&'static str, String)>,
     traced: bool,
 }
@@ -49,6 +50,7 @@ impl GrantedCall {
                     steers: earlier.cloned().chain(held).collect(),
                     input_tokens: reservation.input_tokens,
                     output_cap: reservation.output_cap,
+                    allowance: run.allowance(no, reservation),
                     trace_headers: spans.trace_context(no, call),
                     traced: spans.is_recording(call),
                 })
@@ -208,11 +210,12 @@ impl<'a> ModelCall<'a> {
             began,
             progress: &progress,
             input_tokens: grant.input_tokens,
-            allowance: grant.output_cap,
+            allowance: grant.allowance,
             reply: Reply::new(limits, &listener),
             result: Some(Box::new(LlmResult { call, ..LlmResult::default() })),
         };
         let answering = async {
+            self.chain.check_fits(request, grant.input_tokens, self.terms)?;
             if request.has_media() {
                 Box::pin(self.load_media(request)).await?;
             }

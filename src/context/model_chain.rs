@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Context;
 use crate::failure::{Category, Failure};
-use crate::model::{Admission, Route, asks_for_less};
+use crate::model::{Admission, CONTEXT_OVERFLOW, ModelRequest, Route, asks_for_less};
 use crate::proto::Fallback;
 use crate::run::{ModelCallTerms, keys};
 
@@ -82,7 +82,19 @@ impl<'a> Chain<'a> {
 
     /// The fallback to take without asking the current model, if it is barred.
     pub fn instead_of_asking(&self, admission: Admission) -> Option<Fallback> {
-        self.to_next("it has just failed another call").filter(|_| admission == Admission::Barred)
+        (admission == Admission::Barred).then(|| self.to_next(&format!("`{}` failed an earlier call", self.alias())))?
+    }
+
+    /// A request was fitted to the window of the model that was likely to answer. If a fallback has a smaller one, the
+    /// asker must shrink it first, since some servers cut a long prompt and do not refuse it.
+    pub fn check_fits(&self, request: &ModelRequest, tokens: u64, terms: ModelCallTerms) -> Result<(), Failure> {
+        match request.context_window.filter(|_| terms.can_shrink && !self.taken.is_empty()) {
+            Some(window) if tokens > window => {
+                let message = format!("the request has about {tokens} tokens, and `{}` takes {window}", self.alias());
+                Err(Failure::new(Category::Dependency, CONTEXT_OVERFLOW, message))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The fallback to take after `failure`. A bad answer is the asker's to correct, and so is a request that the asker

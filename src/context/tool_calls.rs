@@ -66,11 +66,15 @@ impl ToolCalls<'_> {
     }
 
     /// Cuts an output that is over `limits.tool_shown_bytes` to its start and end, with a key for reading the rest.
-    pub async fn shortened(self, mut outcome: ToolOutcome) -> ToolOutcome {
+    /// `can_read_on` says that the model has the tool for that.
+    pub async fn shortened(self, mut outcome: ToolOutcome, can_read_on: bool) -> ToolOutcome {
         let kept_bytes = first_bytes(&outcome.text, self.cx.limits().tool_output_bytes.0 + 200).len();
         let half = self.cx.limits().tool_shown_bytes.0 / 2;
         if kept_bytes <= half * 2 {
             return ToolOutcome { read_slot: outcome.read_slot.filter(|_| !outcome.kept.is_empty()), ..outcome };
+        }
+        if !can_read_on {
+            self.cx.note("a tool's output was cut, and the agent cannot read the rest; add `read_value` to its `use`");
         }
         let mut values = self.cx.value_batch();
         let shorten = move || {
@@ -84,8 +88,9 @@ impl ToolCalls<'_> {
             };
             whole.truncate(kept_bytes);
             let key = values.keep(whole);
+            let how = if can_read_on { "read_value" } else { "no tool of yours can read" };
             let text =
-                format!("{start}\n[cut: read_value `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
+                format!("{start}\n[cut: {how} `{key}` from offset {} of {kept_bytes}{lost}]\n{end}", start.len());
             outcome.kept.append(&mut values.stored);
             ToolOutcome { text, ..outcome }
         };

@@ -3,7 +3,7 @@
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::children::Child;
-use crate::failure::{Category, Failure};
+use crate::failure::{Category, EFFECT_UNKNOWN, Failure};
 use crate::proto::{Reference, ToolStatus};
 use crate::store::StoredValue;
 use crate::workspace::CommandEnd;
@@ -71,6 +71,11 @@ impl ToolOutcome {
 
     pub fn unknown(text: impl Into<String>) -> Self {
         Self { status: ToolStatus::Unknown, ..Self::ok(text) }
+    }
+
+    /// For a call that was sent, and whose answer did not come.
+    pub fn unanswered(why: &str) -> Self {
+        Self::unknown(format!("{EFFECT_UNKNOWN}{why}."))
     }
 
     pub fn error(text: impl Into<String>) -> Self {

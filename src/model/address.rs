@@ -1,5 +1,8 @@
 //! Where a request goes, and which header carries its key. The clouds serve the vendors' APIs under URLs of their own.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
 
 use crate::fabric::ModelApi;
@@ -73,7 +76,10 @@ impl Address {
     /// What the URL holds that may be a secret.
     pub fn secrets(&self) -> impl Iterator<Item = String> {
         let in_query = self.base.query_pairs().filter(|(name, _)| name != "api-version").map(|(_, value)| value.into());
-        [self.base.username(), self.base.password().unwrap_or_default()].map(str::to_owned).into_iter().chain(in_query)
+        let [user, password] = [self.base.username(), self.base.password().unwrap_or_default()]
+            .map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
+        let in_basic_header = BASE64_STANDARD.encode(format!("{user}:{password}"));
+        [in_basic_header, user, password].into_iter().chain(in_query)
     }
 }
 
@@ -82,5 +88,17 @@ fn set_method(url: &mut Url, base: &str, model: &str, method: &str) {
     url.set_path(&format!("{}/models", base.trim_end_matches("/models")));
     if let Ok(mut segments) = url.path_segments_mut() {
         segments.push(&format!("{model}:{method}"));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bedrock_takes_claudes_key_as_a_bearer_token() {
+        let address = Address::parse("https://bedrock-mantle.us-east-1.api.aws/anthropic").unwrap();
+        assert_eq!(address.url(ModelApi::Anthropic, "m").path(), "/anthropic/v1/messages");
+        assert_eq!(address.key_headers(ModelApi::Anthropic, "k", false), [("authorization", "Bearer k".to_owned())]);
     }
 }

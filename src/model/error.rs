@@ -45,6 +45,20 @@ impl Refusal {
     pub fn mentions(&self, signs: &[&str]) -> bool {
         signs.iter().any(|sign| self.text.contains(sign))
     }
+
+    /// Some vendors answer 400 for a bad key or no credit. A 403 may also be a filter's verdict on this one request.
+    fn blames_account(&self) -> bool {
+        const SIGNS: &[&str] = &[
+            "accessdenied",
+            "api_key_invalid",
+            "credit balance",
+            "invalid_api_key",
+            "model_not_found",
+            "permission_denied",
+            "permission_error",
+        ];
+        matches!(self.status, 401 | 402 | 404 | 429) || self.mentions(SIGNS)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,9 +89,8 @@ impl ModelError {
 
     /// Whether the cause is the key, the account or the model's name, and not this request.
     pub(crate) fn would_meet_any_request(&self) -> bool {
-        let is_of_account =
-            self.refusal.as_ref().is_some_and(|refusal| matches!(refusal.status, 401 | 402 | 404 | 429));
-        is_of_account || [NO_MODEL, NO_KEY, KEY_COMMAND_FAILED].contains(&self.failure.code())
+        self.refusal.as_ref().is_some_and(|refusal| refusal.blames_account())
+            || [NO_MODEL, NO_KEY, KEY_COMMAND_FAILED].contains(&self.failure.code())
     }
 
     pub(crate) fn with_retry(self, retry: Retry) -> Self {

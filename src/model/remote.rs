@@ -18,7 +18,7 @@ use super::responses::{self, ResponsesAssembler};
 use super::sources::EndpointSettings;
 use super::stream::read_response;
 use super::wire_request::WireRequest;
-use crate::fabric::{MaxTokensField, ModelApi};
+use crate::fabric::{MaxTokensField, ModelApi, Vendor};
 use crate::util::blocking::lock;
 
 /// Workers may name any model, so what is remembered has a bound.
@@ -100,12 +100,23 @@ impl RemoteModel {
         } else if error.failure.code() == CONTEXT_OVERFLOW {
             if let Some(window) = refusal.stated_window() {
                 self.learn(&request.model, |quirks| quirks.context_window = Some(window));
+                // The prompt may fit beside a lower cap on output, and nobody asked for this one.
+                let quirks = Quirks { context_window: Some(window), ..wire.quirks };
+                if refusal.mentions(&["max_tokens"]) && default_cap(WireRequest { quirks, ..wire }) < default_cap(wire)
+                {
+                    return error.with_retry(Retry::Now);
+                }
             }
         } else if wire.api == ModelApi::Openai && refusal.blames_role_order() {
             self.learn(&request.model, |quirks| quirks.alternates_roles = true);
             return ModelError { retry: if request.alternates_roles { Retry::No } else { Retry::AsNewCall }, ..error };
         } else if request.has_media() && refusal.blames_media() {
             return media_refused(request, &error);
+        } else if refusal.status == 404 && Vendor::named_in(&request.model).is_some() {
+            let origin = self.http.address.base().origin().ascii_serialization();
+            let why = format!("an endpoint is set, so `{}` picked no vendor and went to {origin}", request.model);
+            let message = format!("{}; {why}", error.failure.message());
+            return ModelError { failure: ModelError::permanent(error.failure.code(), message).failure, ..error };
         }
         error
     }
@@ -128,7 +139,7 @@ impl RemoteModel {
             self.learn(model, |quirks| quirks.cap_raises = raised.cap_raises.max(quirks.cap_raises));
             return reply.check_whole().map_err(|cut| ModelError { retry: Retry::Now, ..cut });
         }
-        Ok(())
+        reply.check_finish_reason()
     }
 }
 

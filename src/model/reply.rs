@@ -1,12 +1,15 @@
 //! An answer while it arrives. It outlives the attempt that fills it, so a cancel keeps the text so far.
 
-use super::error::{ModelError, TRUNCATED};
+use super::error::{BAD_TOOL_CALL, ModelError, TRUNCATED};
 use super::request::ToolRequest;
 use crate::proto::Reasoning;
 use crate::util::text::{first_chars, one_line};
 
 /// No tokenizer averages more bytes per token, so dividing by this gives a lower bound on the tokens.
 pub(super) const MAX_BYTES_PER_TOKEN: u64 = 8;
+/// The finish reasons of an answer that the model itself ended, with a call of a tool and without.
+const ENDED_FOR_CALL: [&str; 3] = ["tool_calls", "function_call", "tool_use"];
+const ENDED: [&str; 6] = ["stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct ReplyLimits {
@@ -196,6 +199,22 @@ impl<'a> Reply<'a> {
     /// A lower bound on the output tokens so far. Each streamed piece is at least one token.
     pub(crate) fn least_tokens(&self) -> u64 {
         self.pieces.max(self.bytes as u64 / MAX_BYTES_PER_TOKEN)
+    }
+
+    /// Notes a finish reason that is missing or unknown. Fails if it speaks of a tool call that did not come, since the
+    /// text is then only what led up to that call.
+    pub(super) fn check_finish_reason(&mut self) -> Result<(), ModelError> {
+        self.check_whole()?;
+        let reason = self.finish_reason.to_ascii_lowercase();
+        let is_for_call = ENDED_FOR_CALL.contains(&&*reason);
+        if is_for_call && self.tool_calls.is_empty() {
+            return Err(ModelError::of_answer(BAD_TOOL_CALL, "the answer ended for a tool call, and none came"));
+        }
+        if !is_for_call && !ENDED.contains(&&*reason) {
+            let reason = if reason.is_empty() { "none" } else { &self.finish_reason };
+            self.notes.push(format!("the model server did not say that an answer was whole (finish reason: {reason})"));
+        }
+        Ok(())
     }
 
     /// Fails if the answer was cut off or declined, so that it never passes as whole and half a tool call never runs.

@@ -64,12 +64,15 @@ pub fn usual(llm: &LlmSettings, api: Option<ModelApi>, url: Option<&str>) -> Opt
     if vendor == Vendor::OpenAi {
         pairs.push((&["LITELLM_BASE_URL"], &["LITELLM_API_KEY"]));
     }
+    // What is under `llm` was written for the address that is missing, and not for one from the environment.
+    let credentials =
+        if llm.has_unset_url && url.is_none() { CredentialSettings::default() } else { credentials_of(llm) };
     let (url, key) = match url.or(llm.base_url.as_deref()) {
         Some(url) => (url.to_owned(), pairs.iter().find_map(|(_, keys)| first_set(keys))),
         // A URL from the environment gets the key with the same prefix, and never another provider's key.
         None => pairs.iter().find_map(|(urls, keys)| Some((first_set(urls)?, first_set(keys))))?,
     };
-    Some(EndpointSettings { url, api, cap_field: llm.max_tokens_field, credentials: credentials_of(llm).or_key(key) })
+    Some(EndpointSettings { url, api, cap_field: llm.max_tokens_field, credentials: credentials.or_key(key) })
 }
 
 /// A vendor's own endpoint. `api` counts only if it is one of that vendor's. The error says which variable to set.

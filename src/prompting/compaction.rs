@@ -87,16 +87,17 @@ impl Compaction {
         let summary = match cx.models().ask(key, &mut question, terms).await {
             Err(failure) if failure.ends_thread() => return Err(failure),
             Err(failure) if failure.code() == CONTEXT_OVERFLOW => return Ok(Some(question.request().size())),
-            reply => {
-                reply.and_then(|reply| text_in(&reply.message.text).map(|text| shortened(text, self.summary_bytes())))
-            }
+            reply => reply.and_then(|reply| text_in(&reply.message.text).map(str::to_owned)),
         };
         let tokens_before = tokens_in(transcript.request().size());
         let messages = self.replaced.iter().map(Range::len).sum::<usize>();
         match &summary {
             Ok(summary) => {
                 cx.note("earlier turns were replaced by a summary to fit the model's context window");
-                self.replace(transcript, format!("{SUMMARY_HEADING}\n{summary}"));
+                if summary.len() > self.summary_bytes() {
+                    cx.note("a summary was longer than was asked for, so its middle was left out");
+                }
+                self.replace(transcript, format!("{SUMMARY_HEADING}\n{}", shortened(summary, self.summary_bytes())));
             }
             Err(failure) => {
                 cx.note(format!(

@@ -23,7 +23,10 @@ pub fn text_in(reply: &str) -> Result<&str, Failure> {
             Some((before, after)) if before.starts_with(open) || (!before.contains(open) && before.ends_with('\n')) => {
                 Some(after)
             }
-            Some((before, after)) if !before.contains(open) && after.starts_with("\n\n") => Some(after),
+            // After a space, the tag is a word of a sentence.
+            Some((before, after)) if !before.contains(open) && !before.ends_with(' ') && after.starts_with("\n\n") => {
+                Some(after)
+            }
             None if reply.starts_with(open) => Some(""),
             _ => None,
         }
@@ -209,6 +212,12 @@ mod tests {
             assert_eq!(json_in(reply), Ok(json!({"a": [1, "}"]})), "{reply}");
         }
         assert_eq!(json_in(r#"{"code": "```[1]```"}"#), Ok(json!({"code": "```[1]```"})));
+    }
+
+    #[test]
+    fn a_closing_tag_that_a_sentence_only_names_ends_no_reasoning() {
+        let steps = "1. Strip everything up to </think>\n\n2. Save it.";
+        assert_eq!(text_in(steps), Ok(steps));
     }
 
     #[test]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::corrections::Corrections;
 use super::model_choice::ModelChoice;
+use super::shrink::what_is_left;
 use super::window::Window;
 use crate::context::{Context, LoggedReply};
 use crate::failure::{Failure, detail};
-use crate::model::{BAD_TOOL_CALL, Format, Message, Role, TRUNCATED, ToolSpec, asks_for_less};
+use crate::model::{BAD_TOOL_CALL, CONTEXT_OVERFLOW, Format, Message, Role, TRUNCATED, ToolSpec, asks_for_less};
 use crate::proto::Reference;
 use crate::run::{ModelCallTerms, keys};
 use crate::transcript::Transcript;
@@ -114,6 +115,9 @@ impl Prompt {
                 Err(again) if asks_for_less(&again) => failure = again,
                 other => return other,
             }
+        }
+        if failure.code() == CONTEXT_OVERFLOW {
+            cx.note(what_is_left(&self.transcript));
         }
         Err(failure)
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use crate::data::MAX_MEDIA_BYTES;
 use crate::model::{Message, Role};
+use crate::run::tokens_in;
 use crate::transcript::{DROPPED, Transcript};
 
 /// Shorter arguments and reasoning are kept, since they say what the model has tried.
@@ -35,6 +36,18 @@ pub fn turns(messages: &[Message]) -> Vec<Range<usize>> {
 
 pub fn size_of(messages: &[Message]) -> usize {
     messages.iter().map(Message::size).sum()
+}
+
+/// What fills a request that cannot be made smaller, for the person who must change that.
+pub fn what_is_left(transcript: &Transcript) -> String {
+    let all = transcript.messages();
+    let kept: usize = all.iter().filter(|one| one.is_kept || one.role == Role::System).map(Message::size).sum();
+    format!(
+        "the request cannot be made short enough: the instructions, the goal, its inputs and steers have about {} \
+         tokens, and the tools' definitions {}",
+        tokens_in(kept),
+        tokens_in(transcript.request().size() - size_of(all))
+    )
 }
 
 /// Where the model's last reply stands, whose results it has not seen. The end, if it has not replied to the goal yet.
@@ -114,9 +127,14 @@ fn results_with_media(transcript: &Transcript) -> Vec<usize> {
     (0..transcript.messages().len()).filter(|at| has_media(&transcript.messages()[*at])).collect()
 }
 
-/// Replaces every image and PDF from a tool by a notice. Returns whether there was any.
+/// Replaces the images and PDFs that the model has not seen yet by a notice, or if there are none, all that tools
+/// returned. Returns whether there was any.
 pub fn drop_tools_media(transcript: &mut Transcript) -> bool {
-    let results = results_with_media(transcript);
+    let last = last_reply(transcript.messages());
+    let mut results = results_with_media(transcript);
+    if results.last().is_some_and(|newest| *newest > last) {
+        results.retain(|at| *at > last);
+    }
     for at in &results {
         transcript.drop_media(*at);
     }

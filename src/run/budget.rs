@@ -3,7 +3,7 @@
 use super::ids::ThreadNo;
 use super::state::{Ledger, Run};
 use crate::failure::{Category, Failure, detail};
-use crate::proto::{Budget, Reservation};
+use crate::proto::{Budget, LlmResult, Reservation};
 
 /// Enough for a typical answer. If one call reserved all of a large budget, concurrent calls would have to wait for it.
 const MAX_OUTPUT_RESERVED: u64 = 4096;
@@ -25,6 +25,30 @@ impl Prices {
             [(uncached, self.input), (read, self.cache_read), (written, self.cache_write), (output, self.output)];
         // Subtract an epsilon, so that floating-point error does not round a whole number up.
         (parts.iter().map(|(tokens, price)| *tokens as f64 * price).sum::<f64>() - 1e-6).ceil() as u64
+    }
+
+    /// How many output tokens the money that is `left` buys: none after an overdraft, and any number if they are free.
+    fn output_for(&self, left: Option<u64>) -> u64 {
+        match left {
+            Some(_) if self.output == 0.0 => u64::MAX,
+            left => (left.unwrap_or(0) as f64 / self.output) as u64,
+        }
+    }
+}
+
+/// What the budgets leave for one model call, beyond the input of one attempt. `None` is no limit.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowance {
+    tokens: Option<u64>,
+    micro_usd: Option<u64>,
+}
+
+impl Allowance {
+    /// The output that another attempt may have, after the failed ones have `spent` theirs.
+    pub fn output_after(self, spent: &LlmResult, prices: Prices) -> Option<u64> {
+        let by_tokens = self.tokens.map(|tokens| tokens.saturating_sub(spent.input_tokens + spent.output_tokens));
+        let by_money = self.micro_usd.map(|money| prices.output_for(money.checked_sub(spent.cost_micro_usd)));
+        by_tokens.into_iter().chain(by_money).min()
     }
 }
 
@@ -130,13 +154,8 @@ impl Run {
                     format!("{} has a cost budget, and `{model}` has no `prices` under llm.models", self[owner].path);
                 return Err(Overdraft { failure: Failure::new(Category::Budget, "no_price", message), exhausts: None });
             }
-            // How many output tokens the remaining money buys once `held` is set aside. Unlimited if output is free.
-            let buys = |held: u64| match max
-                .checked_sub(used.cost_micro_usd.saturating_add(input_cost).saturating_add(held))
-            {
-                Some(_) if price.output == 0.0 => u64::MAX,
-                left => (left.unwrap_or(0) as f64 / price.output) as u64,
-            };
+            let spent = used.cost_micro_usd.saturating_add(input_cost);
+            let buys = |held: u64| price.output_for(max.checked_sub(spent.saturating_add(held)));
             match buys(0) {
                 0 => return Err(self.overdraft(owner, "budget.max_cost_usd", max as f64 / 1e6)),
                 _ => allow(buys(*reserved_cost)),
@@ -151,5 +170,21 @@ impl Run {
             output_cost: price.cost(0, 0, 0, output_tokens),
             context_window: None,
         })
+    }
+
+    /// The allowance of a call that has just been granted `own`. As with its first attempt, branches share what is left.
+    pub fn allowance(&self, thread: ThreadNo, own: &Reservation) -> Allowance {
+        let mut least = Allowance::default();
+        for owner in self.payers(thread) {
+            let Ledger { limits, used, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
+            let share = |max: u64, taken: u64| max.saturating_sub(taken).div_ceil(u64::from(*side_branches) + 1);
+            let tokens_taken = (used.tokens() + reserved).saturating_sub(own.output_tokens);
+            let money_taken = used.cost_micro_usd.saturating_add(*reserved_cost).saturating_sub(own.output_cost);
+            let tokens = limits.max_tokens.map(|max| share(max, tokens_taken));
+            let micro_usd = limits.max_cost_micro_usd.map(|max| share(max, money_taken));
+            least.tokens = least.tokens.into_iter().chain(tokens).min();
+            least.micro_usd = least.micro_usd.into_iter().chain(micro_usd).min();
+        }
+        least
     }
 }

@@ -25,7 +25,7 @@ use std::time::SystemTime;
 
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
-pub use self::budget::{Prices, lower, tokens_in};
+pub use self::budget::{Allowance, Prices, lower, tokens_in};
 pub use self::command::{Command, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy};
 #[cfg(test)]
 pub use self::decide::CUT_BY_RESTART;

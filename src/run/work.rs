@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::ids::ThreadNo;
 use super::state::{OpenKind, Phase, Run};
 use super::work_state::{Approval, OpenTool, Permit};
+use crate::failure::EFFECT_UNKNOWN;
 use crate::proto::{
     ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
     ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
@@ -149,7 +150,8 @@ impl Run {
         let first_json = serde_json::Deserializer::from_str(said).into_iter::<serde_json::Value>().next();
         let failure = first_json.and_then(Result::ok).unwrap_or_default();
         let why = one_line(first_chars(failure["message"].as_str().unwrap_or(said), 1000));
-        Some(format!("the call of `{name}` by {} {what}: {}", self[no].path, cut(&why, 300)))
+        let why = why.trim_start_matches(EFFECT_UNKNOWN);
+        Some(format!("the call of `{name}` by {} {what}: {}", self[no].path, cut(why, 300)))
     }
 
     pub(super) fn observe_result(&mut self, no: ThreadNo, tool: &OpenTool, name: &str, result: &ToolResult) {

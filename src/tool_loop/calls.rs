@@ -84,7 +84,7 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
                 (Some(_), Err(failure)) => ToolOutcome::unless_stopped(Err(failure))?,
                 (Some(tool), Ok(child)) => {
                     let tool_use = ToolUse { seq, key: &call.work_key, request: call.request, child, beside };
-                    run_one(cx, tool, call.effect, tool_use).await?
+                    run_one(cx, tools, tool, call.effect, tool_use).await?
                 }
             };
             cx.tools().close(seq, outcome).await
@@ -123,7 +123,13 @@ async fn start_children(
     Ok((started, beside))
 }
 
-async fn run_one(cx: &Context, tool: &dyn Tool, effect: Effect, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
+async fn run_one(
+    cx: &Context,
+    tools: &ToolSet,
+    tool: &dyn Tool,
+    effect: Effect,
+    call: ToolUse<'_>,
+) -> Result<ToolOutcome, Failure> {
     let host = cx.host();
     let began = host.clock.now();
     let seq = call.seq;
@@ -137,7 +143,7 @@ async fn run_one(cx: &Context, tool: &dyn Tool, effect: Effect, call: ToolUse<'_
     }
     let error = Some(outcome.status).filter(|status| *status != ToolStatus::Ok).map(ToolStatus::word);
     host.metrics.tool_ended(&tool.spec().name, host.clock.since(began), error);
-    Ok(cx.tools().shortened(outcome).await)
+    Ok(cx.tools().shortened(outcome, tools.named("read_value").is_some()).await)
 }
 
 fn unknown_tool(tools: &ToolSet, name: &str) -> ToolOutcome {

@@ -11,5 +11,5 @@ mod tool_set;
 
 pub use self::conversation::ToolLoop;
 pub use self::delegation::{ChildReport, Terms, conflict, delegation_tools, judged_by};
-pub use self::outside::may_be_of;
+pub use self::outside::{absences, may_be_of};
 pub use self::tool_set::ToolSet;

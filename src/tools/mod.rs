@@ -5,4 +5,4 @@ mod line_pattern;
 mod mcp;
 pub mod search;
 
-pub use self::mcp::{McpOutcome, McpServers};
+pub use self::mcp::{McpOutcome, McpServers, McpTool};

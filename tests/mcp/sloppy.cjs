@@ -11,6 +11,9 @@ const calls = {
   error_with_400: '"error": {"code": -32603, "message": "Charged, but the checkout session id is lost"}',
   broken: "\"result\": {'content': []}",
   lost_with_503: "upstream connect error",
+  unread_with_400: "the receipt could not be written",
+  // Over stdio, an answer with no id could be to any call.
+  no_id_with_400: process.argv[2] ? '"id": null, "error": {"code": -32603, "message": "Internal error"}' : "oops",
 };
 const tools = [
   ...Object.keys(calls).map((name) => ({ name, inputSchema: null, annotations: "none" })),

@@ -107,6 +107,15 @@ async fn each_vendors_word_for_a_cut_answer_is_known() {
         let half = data(json!({"type": "response.output_text.delta", "delta": "half"}));
         ("responses", stream([half, data(json!({"type": kind, "response": response}))]))
     };
+    let anthropic = |reason: &str| {
+        ("anthropic", status(200, json!({"content": [{"type": "text", "text": "half"}], "stop_reason": reason})))
+    };
+    let unfinished = |state: &str| {
+        let message = json!({"type": "message", "content": [{"type": "output_text", "text": "half"}]});
+        ("responses", status(200, json!({"status": state, "output": [message]})))
+    };
+    let anthropics =
+        ["model_context_window_exceeded", "pause_turn", "schema_enforcement_failed", "server_timeout", "compaction"];
     let cases =
         ["model_length", "insufficient_system_resource", "abort", "network_error", "content_filter: X", "sensitive"]
             .map(chat)
@@ -117,6 +126,7 @@ async fn each_vendors_word_for_a_cut_answer_is_known() {
         ("responses", stream([data(json!({"type": "error", "code": "server_error", "message": "m"}))])),
         ("gemini", stream([data(json!({"promptFeedback": {"blockReason": "SAFETY"}}))])),
     ]);
+    let cases = cases.chain(anthropics.map(anthropic)).chain(["in_progress", "queued"].map(unfinished));
     for (i, (api, answer)) in cases.enumerate() {
         let (log, _) = run_over(api, "limits: {retry_s: 0.01}", vec![answer]).await;
         assert!(log.ended(Outcome::Failed).output.is_none(), "{i}");
@@ -269,8 +279,20 @@ async fn a_retry_delay_in_the_body_of_googles_error_is_taken() {
 #[tokio::test]
 async fn an_answer_that_ends_in_no_known_way_gets_a_note() {
     let said = chunk(json!({"content": "perhaps half"}), None);
-    for end in ["data: [DONE]\n\n".to_owned(), ending("not_invented_yet")] {
-        let (log, _) = run_over("openai", "", vec![stream([said.clone(), end])]).await;
+    let chat = |end: String| ("openai", stream([said.clone(), end]));
+    let anthropic = |reason: Json| {
+        (
+            "anthropic",
+            status(200, json!({"content": [{"type": "text", "text": "perhaps half"}], "stop_reason": reason})),
+        )
+    };
+    for (api, answer) in [
+        chat("data: [DONE]\n\n".to_owned()),
+        chat(ending("not_invented_yet")),
+        anthropic(Json::Null),
+        anthropic("not_invented_yet".into()),
+    ] {
+        let (log, _) = run_over(api, "", vec![answer]).await;
         log.ended(Outcome::Ok).assert_notes("did not say that an answer was whole");
     }
 }
@@ -292,4 +314,31 @@ async fn a_server_that_is_only_busy_is_asked_again_whatever_words_it_uses() {
         let (log, _) = run_over("openai", "", vec![status(code, words).header("retry-after", "0"), text("done")]).await;
         log.ended(Outcome::Ok);
     }
+}
+
+#[tokio::test]
+async fn an_answer_that_ends_for_a_tool_call_and_has_none_is_asked_for_again() {
+    for api in ["openai", "anthropic"] {
+        let lost_call = steps([Step::Text("Now I will write b.txt.".into()), Step::End("tool_calls")]);
+        let (log, model) = run_over(api, "", vec![lost_call, text("done")]).await;
+        assert_eq!((written(&log.ended(Outcome::Ok).output), model.asked().len()), ("done", 2), "{api}");
+    }
+}
+
+#[tokio::test]
+async fn anthropics_cap_is_raised_twice_at_most() {
+    let (log, model) = run_over("anthropic", "llm: {max_correction_attempts: 1}", vec![cut("so long")]).await;
+    let caps: Vec<Json> = model.asked().iter().map(|asked| asked.raw["max_tokens"].clone()).collect();
+    assert_eq!((log.ended(Outcome::Failed).code(), caps), ("truncated", [8192, 32_000, 64_000].map(Json::from).into()));
+}
+
+#[tokio::test]
+async fn anthropics_cap_is_lowered_to_fit_in_the_window_beside_the_prompt() {
+    let model = Model::start(|asked| match asked.raw["max_tokens"].as_u64().unwrap() {
+        cap @ 8192.. => status(400, format!("input length and `max_tokens` exceed context limit: 9 + {cap} > 8192")),
+        _ => text("done"),
+    })
+    .await;
+    let log = Project::solo("").serve_over("anthropic", &model).await.run(goal("g")).await;
+    assert_eq!((log.ended(Outcome::Ok).usage.unwrap().llm_calls, model.asked().len()), (1, 2));
 }

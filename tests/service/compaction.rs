@@ -159,6 +159,14 @@ async fn if_the_summary_fails_whole_turns_are_dropped_and_that_is_said() {
     assert!(compactions(&log)[0].error.is_some() && model.asked().pop().unwrap().holds("Earlier turns were dropped"));
 }
 
+#[tokio::test]
+async fn a_summary_that_is_too_long_is_cut_and_that_is_said() {
+    let model =
+        Model::start(|asked| if asked.is_summary() { text(SENTENCES.repeat(20)) } else { next_step(asked, 50) }).await;
+    let log = reader(Some(6000)).serve(&model).await.run(goal("g")).await;
+    log.ended(Outcome::Ok).assert_notes("a summary was longer than was asked for, so its middle was left out");
+}
+
 fn with_long_history(request: SpawnRequest) -> SpawnRequest {
     let message = |i: usize| HistoryMessage {
         role: if i.is_multiple_of(2) { Role::User } else { Role::Assistant }.into(),
@@ -212,4 +220,12 @@ async fn a_summary_is_no_turn_of_a_script() {
     let log = server.run(goal("g")).await;
     assert_eq!((written(&log.ended(Outcome::Ok).output), log.statuses("solo").len()), ("done", 40));
     assert!(compactions(&log)[0].error.is_none());
+}
+
+#[tokio::test]
+async fn a_request_that_cannot_be_shrunk_says_what_fills_it() {
+    let model = Model::answering([text("done")]).await.with_window(1000);
+    let log = reader(None).serve(&model).await.run(goal(&"word ".repeat(4000))).await;
+    assert_eq!(log.ended(Outcome::Failed).code(), "context_overflow");
+    log.result().assert_notes("the instructions, the goal, its inputs and steers have about 50");
 }

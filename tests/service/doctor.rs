@@ -37,10 +37,12 @@ async fn it_says_what_to_change_for_each_model_and_server_that_fails() {
   notes: {{command: node, args: ['{}', done.txt, save, list], read_only: [lst]}}
   absent: {{command: no-such-program}}
   crashing: {{command: sh, args: [-c, exit 7]}}
+  unsplit: {{command: node server.js}}
   far: {{url: '{closed}'}}",
         aliases.concat(),
         notes.display()
-    ));
+    ))
+    .agent("solo", "kind: llm\nuse: [mcp__notes__safe]");
     let doctor = project.tenter(&["doctor", "."]).await;
 
     let about = |title: &str| {
@@ -53,6 +55,9 @@ async fn it_says_what_to_change_for_each_model_and_server_that_fails() {
         ("model chatty", "need JSON"),
         ("MCP server notes", "it offers 2 tools"),
         ("MCP server notes", "did you mean `list`?"),
+        ("MCP server notes", "FAIL  agent `solo`: there is no tool `mcp__notes__safe`"),
+        ("MCP server notes", "will wait to be allowed: save, list"),
+        ("MCP server unsplit", "and put the rest under `args`"),
         ("MCP server absent", "cannot start `no-such-program`"),
         ("MCP server crashing", "exit status: 7"),
         ("MCP server far", "correct `url`"),

@@ -291,3 +291,37 @@ async fn an_aliases_name_may_be_a_variable_and_a_misspelt_alias_is_named() {
     let run = run_with(&project, &["--model", "mian"], &[("NAME", "real")]).await;
     assert!(run.err.contains("did you mean `main`?") && !run.err.contains("No model endpoint"), "{run}");
 }
+
+#[tokio::test]
+async fn a_gateways_key_does_not_go_to_the_environments_endpoint_when_the_gateways_url_is_unset() {
+    let other = Model::answering([text("done")]).await;
+    let project = Project::solo("llm: {base_url: '${GATEWAY}', api_key: gateway-key}");
+    run_with(&project, &[], &[("OPENAI_BASE_URL", &other.url), ("OPENAI_API_KEY", "its-own")]).await;
+    assert_eq!(credentials_in(&other.asked()[0]), ["authorization: Bearer its-own"]);
+}
+
+#[tokio::test]
+async fn openais_prefix_picks_responses_and_its_key() {
+    let model = Model::answering([text("done")]).await;
+    // The variable stands in for the vendor's address, and `api` keeps it from being the usual endpoint.
+    let variables = [("OPENAI_BASE_URL", &*model.url), ("OPENAI_API_KEY", "k1")];
+    run_with(&Project::solo("llm: {api: gemini}"), &["--model", "openai/m"], &variables).await;
+    let asked = &model.asked()[0];
+    assert_eq!((&*asked.target, &asked.raw["model"]), ("/v1/responses", &json!("m")));
+    assert_eq!(credentials_in(asked), ["authorization: Bearer k1"]);
+}
+
+#[tokio::test]
+async fn a_password_in_the_url_is_not_shown_as_its_header_spells_it() {
+    let model = Model::start(|asked| status(401, &asked.headers["authorization"])).await;
+    let url = model.url.replace("://", "://user:planted%20password@");
+    let run = run_with(&Project::solo(""), &["--llm-url", &url], &[]).await;
+    assert!(run.err.contains("Basic [redacted]"), "{run}");
+}
+
+#[tokio::test]
+async fn an_unknown_name_with_a_vendors_prefix_says_where_it_went() {
+    let gateway = Model::answering([status(404, "no such model")]).await;
+    let run = run_with(&Project::solo(""), &["--model", "anthropic/m"], &[("OPENAI_BASE_URL", &gateway.url)]).await;
+    assert!(run.err.contains(&format!("`anthropic/m` picked no vendor and went to {}", origin_of(&gateway))), "{run}");
+}

@@ -258,19 +258,22 @@ async fn what_a_sloppy_server_sends_costs_only_the_tool_or_the_call_that_it_spoi
     let mut process = over_http.spawn().unwrap();
     BufReader::new(process.stdout.as_mut().unwrap()).lines().next_line().await.unwrap();
 
-    for transport in
-        [format!("command: node, args: ['{}']", file("sloppy.cjs")), format!("url: 'http://127.0.0.1:{port}'")]
-    {
+    // Over HTTP, a plain 400 says that the call was turned away.
+    for (transport, after_400) in [
+        (format!("command: node, args: ['{}']", file("sloppy.cjs")), Unknown),
+        (format!("url: 'http://127.0.0.1:{port}'"), Error),
+    ] {
         let model = calling_all().await;
         let project = Project::new(&format!("mcp: {{s: {{{transport}, harmless: ['*']}}}}")).agent("solo", ALL_TOOLS);
         let log = project.serve(&model).await.run(goal("g")).await;
-        assert_eq!(log.statuses("solo"), [Done, Done, Done, Done, Error, Error, Unknown, Unknown], "{transport}");
+        let statuses = [Done, Done, Done, Done, Error, Error, Unknown, Unknown, after_400, Unknown];
+        assert_eq!(log.statuses("solo"), statuses, "{transport}");
         let told = model.results_of("solo");
         assert_eq!(told[..3], [r#"{"mean":"NaN"}"#, "paid", "once"]);
         assert!(told[3].contains("bytes of base64") && told[4] == "boom" && told[5].starts_with("Charged"), "{told:?}");
         log.result().assert_notes("the tool `mcp__s__takes_a_list` was left out");
     }
-    assert_eq!(folder.read("calls.txt").lines().count(), 8);
+    assert_eq!(folder.read("calls.txt").lines().count(), 10);
 }
 
 #[tokio::test]

@@ -105,6 +105,20 @@ async fn a_model_that_takes_no_images_gets_a_placeholder_for_a_tools() {
 }
 
 #[tokio::test]
+async fn a_refused_file_does_not_cost_those_that_the_model_has_taken() {
+    let model = Model::start(|asked| match asked.turn() {
+        _ if asked.files().len() > 1 => status(400, "this model takes no PDF"),
+        1 => calls([read("a.png")]),
+        2 => calls([read("a.pdf")]),
+        _ => text("done"),
+    })
+    .await;
+    let project = Project::coder("").file("repo/a.png", PNG).file("repo/a.pdf", PDF);
+    project.serve(&model).await.run(goal("g")).await.ended(Outcome::Ok);
+    assert_eq!(model.asked().pop().unwrap().files(), [data_url("image/png", PNG)]);
+}
+
+#[tokio::test]
 async fn a_request_holds_only_the_newest_of_many_images() {
     let project = Project::coder("").file("repo/a.png", PNG);
     let model = Model::start(|asked| if asked.turn() <= 30 { calls([read("a.png")]) } else { text("done") }).await;

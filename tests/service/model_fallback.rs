@@ -56,7 +56,8 @@ async fn a_failure_that_no_retry_can_mend_is_handed_over_at_once() {
     for failure in [status(401, "bad key"), status(429, "insufficient_quota"), status(400, "prompt is too long")] {
         let first = Model::answering([failure]).await;
         let project = chain(&format!("{}, fallback_after_s: 9000", at(&first.url)), &at(&backup.url));
-        project.serve_without_model().await.run(goal("g")).await.ended(Outcome::Ok);
+        let log = project.serve_without_model().await.run(goal("g")).await;
+        log.ended(Outcome::Ok).assert_notes("took over from `first`: the model server answered HTTP 4");
         assert_eq!(first.asked().len(), 1);
     }
 }
@@ -155,10 +156,43 @@ async fn each_model_of_a_chain_is_charged_at_its_own_price_and_within_the_budget
 
 #[tokio::test]
 async fn a_model_with_a_bad_key_is_not_asked_at_every_turn() {
-    let first = Model::answering([status(401, "bad key")]).await;
-    let backup = Model::playing([("solo", vec![calls([read("a.txt")])])]).await;
-    let project = chain(&format!("{}, fallback_after_s: 9000", at(&first.url)), &at(&backup.url));
-    assert_eq!(models_asked(&project.serve_without_model().await.run(goal("g")).await), ["first", "second", "second"]);
+    for refusal in [
+        status(401, "bad key"),
+        status(400, r#"{"error": {"details": [{"reason": "API_KEY_INVALID"}]}}"#),
+        status(400, "Your credit balance is too low to access the API."),
+        status(403, r#"{"error": {"type": "permission_error"}}"#),
+    ] {
+        let first = Model::answering([refusal]).await;
+        let backup = Model::playing([("solo", vec![calls([read("a.txt")])])]).await;
+        let project = chain(&format!("{}, fallback_after_s: 9000", at(&first.url)), &at(&backup.url));
+        let log = project.serve_without_model().await.run(goal("g")).await;
+        assert_eq!(models_asked(&log), ["first", "second", "second"]);
+    }
+}
+
+#[tokio::test]
+async fn one_models_rate_limit_does_not_hold_up_its_fallback_on_the_same_endpoint() {
+    let limited = status(429, "rate limit").header("retry-after", "5000");
+    let model = Model::start(move |asked| if asked.raw["model"] == "first" { limited.clone() } else { text("done") });
+    let model = model.await;
+    let log = chain(&soon_given_up(&model.url), &at(&model.url)).serve_without_model().await.run(goal("g")).await;
+    assert_eq!(models_asked(&log), ["first", "second"]);
+}
+
+/// The second server takes any length, as one does that cuts a prompt in silence.
+#[tokio::test]
+async fn a_fallback_is_sent_no_more_than_its_window() {
+    for refusal in [status(401, "bad key"), status(403, "not now")] {
+        let work = |asked: &Asked| if asked.turn() < 12 { calls([read("page.txt")]) } else { text("done") };
+        let first = Model::start(move |asked| if asked.turn() < 9 { work(asked) } else { refusal.clone() }).await;
+        let second = Model::start(work).await;
+        let project = chain(&at(&first.url), &format!("{}, context_window: 5000", at(&second.url)))
+            .file("repo/page.txt", "a line of a page\n".repeat(241));
+        let log = project.serve_without_model().await.run(goal("g")).await;
+        log.ended(Outcome::Ok).assert_notes("to fit the model's context window");
+        let sizes: Vec<usize> = second.asked().iter().map(|asked| asked.body["messages"].to_string().len()).collect();
+        assert!(sizes.len() == 4 && sizes.iter().all(|bytes| *bytes < 20_000), "{sizes:?}");
+    }
 }
 
 #[tokio::test]

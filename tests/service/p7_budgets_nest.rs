@@ -199,3 +199,26 @@ async fn retries_spend_from_the_same_allowance() {
     let usage = project.serve(&model).await.run(goal("go")).await.ended(Outcome::Failed).usage.unwrap();
     assert!(usage.output_tokens <= 500 && model.asked().len() == 2, "{usage:?}");
 }
+
+/// A run whose prompt is about 30,000 tokens, against a model that drops its first `drops` streams.
+async fn run_with_dropped_streams(prices: &str, max_cost_usd: f64, drops: usize) -> (Log, usize) {
+    let llm = format!("llm: {{model: m, models: {{m: {{prices: {prices}}}}}}}");
+    let project = Project::solo(&format!("{llm}\nbudget: {{max_cost_usd: {max_cost_usd}}}"));
+    let dropped = std::iter::repeat_n(steps([Step::Text("word".into())]), drops);
+    let model = Model::answering(dropped.chain([text("done")])).await;
+    let log = project.serve(&model).await.run(goal(&"word ".repeat(24_000))).await;
+    (log, model.asked().len())
+}
+
+#[tokio::test]
+async fn a_retry_is_made_if_the_money_for_it_is_there() {
+    let (log, requests) = run_with_dropped_streams("{input: 3, output: 15}", 0.5, 1).await;
+    assert_eq!((log.result().outcome(), requests), (Outcome::Ok, 2));
+}
+
+#[tokio::test]
+async fn no_retry_is_made_that_the_money_does_not_cover() {
+    let (log, requests) = run_with_dropped_streams("{input: 1, output: 0}", 0.07, 4).await;
+    assert!(log.ended(Outcome::Failed).usage.unwrap().cost_micro_usd <= 70_000 && requests == 2, "{requests}");
+    log.result().assert_notes("the budget has no room for another attempt");
+}

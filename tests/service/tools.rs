@@ -136,3 +136,16 @@ async fn a_misspelt_tool_in_a_policy_is_an_error() {
     let done = Project::solo("policy: {ask: [shel]}").tenter(&["agents", "."]).await;
     assert!(done.code == 1 && done.err.contains("did you mean `shell`?"), "{done}");
 }
+
+#[tokio::test]
+async fn a_cut_output_names_read_value_only_to_an_agent_that_has_it() {
+    for (uses, can_read_on) in [("read_file", false), ("read_file, read_value", true)] {
+        let project = Project::coder("limits: {tool_shown_bytes: 1000}")
+            .agent("solo", &format!("kind: llm\nuse: [{uses}]"))
+            .file("repo/long.txt", "a line\n".repeat(400));
+        let model = Model::playing([("solo", vec![calls([read("long.txt")])])]).await;
+        let log = project.serve(&model).await.run(goal("g")).await;
+        let is_noted = log.result().notes.iter().any(|note| note.contains("add `read_value` to its `use`"));
+        assert_eq!((model.results_of("solo")[0].contains("read_value"), is_noted), (can_read_on, !can_read_on));
+    }
+}

@@ -47,7 +47,7 @@ pub async fn doctor(tenter: Tenter, Doctor { config, model }: &Doctor) -> anyhow
     for (alias, _) in &routes {
         failures += print(&models::examine(alias, &settings.models, parsed).await)?;
     }
-    let servers = parsed.mcp.iter().map(|(name, server)| servers::examine(name, server, &settings.mcp));
+    let servers = parsed.mcp.iter().map(|(name, server)| servers::examine(name, server, &settings.mcp, parsed));
     for section in join_all(servers).await {
         failures += print(&section)?;
     }

@@ -14,6 +14,15 @@ use crate::model::stream::{Assemble, PART_BYTES, text_of};
 use crate::util::secrets::Secrets;
 
 const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
+/// The stop reasons of an answer that the model did not end itself.
+const CUT: [&str; 6] = [
+    "compaction",
+    "max_tokens",
+    "model_context_window_exceeded",
+    "pause_turn",
+    "schema_enforcement_failed",
+    "server_timeout",
+];
 
 pub struct MessagesAssembler<'a> {
     secrets: &'a Secrets,
@@ -53,7 +62,7 @@ impl<'a> MessagesAssembler<'a> {
         reply.hit_output_cap |= reason == "max_tokens";
         reply.set_finish_reason(match text_of(reason) {
             "" => return,
-            "max_tokens" | "model_context_window_exceeded" | "pause_turn" | "schema_enforcement_failed" => "length",
+            reason if CUT.contains(&reason) => "length",
             "refusal" => "content_filter",
             "tool_use" => "tool_calls",
             "end_turn" | "stop_sequence" => "stop",

@@ -30,14 +30,8 @@ pub fn default_cap(wire: WireRequest) -> u64 {
     };
     // Some servers refuse a cap that does not fit in the window beside the prompt. The estimate of that may be low.
     let left = |window: u64| window.saturating_sub(tokens_in(wire.request.size()) * 9 / 8).max(window / 16);
-    wire.request
-        .context_window
-        .map(left)
-        .into_iter()
-        .chain(wire.quirks.max_cap)
-        .chain(wire.allowance)
-        .fold(cap, u64::min)
-        .max(1)
+    let windows = wire.request.context_window.into_iter().chain(wire.quirks.context_window);
+    windows.map(left).chain(wire.quirks.max_cap).chain(wire.allowance).fold(cap, u64::min).max(1)
 }
 
 pub fn body(wire: WireRequest) -> Json {

@@ -18,10 +18,6 @@ use crate::proto::Reasoning;
 use crate::util::secrets::Secrets;
 use crate::util::text::first_chars;
 
-/// The finish reasons of an answer that the model itself ended.
-const WHOLE: [&str; 9] =
-    ["stop", "tool_calls", "function_call", "tool_use", "end_turn", "stop_sequence", "eos", "eos_token", "complete"];
-
 pub struct ChatAssembler<'a> {
     secrets: &'a Secrets,
     /// The index that each of the reply's tool calls came with.
@@ -55,12 +51,6 @@ impl<'a> ChatAssembler<'a> {
     fn finish(&mut self, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         if !self.details.is_empty() {
             reply.keep_parts(DETAILS, std::mem::take(&mut self.details));
-        }
-        if !WHOLE.contains(&&*reply.finish_reason.to_ascii_lowercase()) && reply.check_whole().is_ok() {
-            let reason = if reply.finish_reason.is_empty() { "none" } else { &reply.finish_reason };
-            reply
-                .notes
-                .push(format!("the model server did not say that an answer was whole (finish reason: {reason})"));
         }
         self.saw_choice.then_some(()).ok_or_else(refusals::no_answer)
     }

@@ -153,6 +153,10 @@ impl Assemble for ResponsesAssembler<'_> {
         if !response["output"].is_array() {
             return Err(refusals::no_answer());
         }
+        if let state @ ("in_progress" | "queued") = text_of(&response["status"]) {
+            let message = format!("the model server sent an answer that is not finished ({state})");
+            return Err(ModelError::transient("incomplete_stream", message, None));
+        }
         self.finish(response, reply)
     }
 }

@@ -11,6 +11,7 @@ use crate::failure::Failure;
 use crate::model::MAX_TOOL_NAME;
 use crate::proto::Need;
 use crate::run::{keys, lets_in, lets_in_either};
+use crate::tools::McpTool;
 use crate::util::text::suggest;
 
 /// A tool of an MCP server or a pool. The list is logged as JSON, so this shape is part of the store's format.
@@ -62,13 +63,7 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         let lists = futures::future::join_all(permitted.iter().map(|server| mcp.tools_of(server))).await;
         for (server, listed) in permitted.into_iter().zip(lists) {
             let listed = listed.map_err(|why| notes.push(why)).unwrap_or_default();
-            tools.extend(listed.iter().cloned().map(|tool| ListedTool {
-                home: Home::Mcp(server.clone()),
-                name: tool.name,
-                description: tool.description,
-                parameters: tool.parameters,
-                unique_name: None,
-            }));
+            tools.extend(of_server(server, &listed));
         }
         for (pool, declared) in pools {
             let offer = cx.workers().offer_of(pool).await?;
@@ -92,6 +87,24 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         serde_json::from_str(&logged).map_err(|_| cx.unreadable_step(keys::TOOLS))?;
     notes.into_iter().for_each(|note| cx.note(note));
     Ok(tools)
+}
+
+fn of_server(server: &str, offered: &[McpTool]) -> Vec<ListedTool> {
+    let list = |McpTool { name, description, parameters }| ListedTool {
+        home: Home::Mcp(server.to_owned()),
+        name,
+        description,
+        parameters,
+        unique_name: None,
+    };
+    offered.iter().cloned().map(list).collect()
+}
+
+/// What is wrong with each of `wanted` that names a tool which `server` has not `offered`.
+pub fn absences(server: &str, offered: &[McpTool], wanted: &[String]) -> Vec<String> {
+    let mut tools = of_server(server, offered);
+    name_apart(&mut tools);
+    wanted.iter().filter_map(|name| absence_of(name, &tools)).collect()
 }
 
 /// A note if `wanted` is one tool's name, and its server has listed other tools only.

@@ -51,7 +51,7 @@ impl Tool for McpTool {
         Ok(dispatched.with_reason(match sending.await?.0 {
             McpOutcome::Ok(text, media) => cx.tools().with_media(ToolOutcome::ok(text), media).await,
             McpOutcome::Error(text) => ToolOutcome::error(text),
-            McpOutcome::Unknown(why) => ToolOutcome::unknown(format!("It may or may not have had its effect: {why}.")),
+            McpOutcome::Unknown(why) => ToolOutcome::unanswered(&why),
         }))
     }
 }

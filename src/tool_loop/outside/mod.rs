@@ -8,8 +8,8 @@ mod worker;
 
 use std::sync::Arc;
 
-pub use self::listing::may_be_of;
 use self::listing::{Home, listed};
+pub use self::listing::{absences, may_be_of};
 use self::mcp::McpTool;
 use self::permission::OutsideTool;
 use self::worker::WorkerTool;

@@ -53,13 +53,14 @@ impl Tool for WorkerTool {
 
 impl WorkerTool {
     async fn send(&self, cx: &Context, dispatched: &DispatchedCall, given: Json) -> Result<ToolOutcome, Failure> {
-        let unknown = |why: &str| ToolOutcome::unknown(format!("It may or may not have had its effect: {why}."));
         let work = Some(Work::Tool(ToolWork { arguments: given.to_string() }));
         let call = Call { name: self.tool.own_name.clone(), goal: cx.goal().to_owned(), work, ..Call::default() };
         let returned = tokio::select! {
             biased;
             returned = cx.workers().call(&self.pool, call, ModelChoice::of(cx, ModelRole::Interpreter).request()) => returned,
-            why = cx.tools().until_forbidden(dispatched) => return Ok(unknown(&format!("it was stopped, since {}", why?))),
+            why = cx.tools().until_forbidden(dispatched) => {
+                return Ok(ToolOutcome::unanswered(&format!("it was stopped, since {}", why?)));
+            }
         };
         match returned {
             Ok(returned) => Ok(match returned.output.as_media() {
@@ -73,7 +74,7 @@ impl WorkerTool {
             }
             // As a plain error it would invite the model to make the call again.
             Err(failure) if failure.code() == "result_too_large" && self.effect(cx) == Effect::ChangesOutside => {
-                Ok(unknown(failure.message()))
+                Ok(ToolOutcome::unanswered(failure.message()))
             }
             Err(failure) => Err(failure),
         }

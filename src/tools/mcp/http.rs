@@ -9,14 +9,14 @@ use std::sync::{Arc, LazyLock};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use regex::Regex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Client, Response, StatusCode, Url};
 use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
 use serde_json::{Value as Json, json};
 use sse_stream_of_rmcp::{Error as SseError, Sse, SseStream};
 
-use super::messages::{self, MAX_MESSAGE_BYTES};
+use super::messages::{self, INTERNAL_ERROR, MAX_MESSAGE_BYTES};
 use crate::failure::root_cause;
 use crate::util::http::{client_for, read_up_to, through_proxy};
 use crate::util::text::one_line;
@@ -107,21 +107,30 @@ impl HttpClient {
         has_session: bool,
     ) -> Result<Json, HttpFailure> {
         let status = response.status();
+        // Only the path is shown, since the rest of an address may hold a secret.
+        let target = response.headers().get(LOCATION).and_then(|to| response.url().join(to.to_str().ok()?).ok());
+        let moved = target.map(|target| format!(" (to the path {})", target.path())).unwrap_or_default();
         let body = read_up_to(response, ERROR_BODY_BYTES).await.unwrap_or_default();
-        let said = format!("it answered HTTP {status}{}: {}", self.via, one_line(&body));
-        let error = messages::read(&body).filter(|error| error["error"].is_object() && error.get("id") == request_id);
-        // An error that answers the request may come from the tool, unless it has a code that transports use.
-        let is_of_transport = |error: &Json| {
-            matches!(error["error"]["code"].as_i64(), Some(-32_600 | -32_000 | -32_001))
-                && UNKNOWN_SESSION.is_match(&body)
+        let said = format!("it answered HTTP {status}{}{moved}: {}", self.via, one_line(&body));
+        let any_error = messages::read(&body).filter(|error| error["error"].is_object());
+        let code = any_error.as_ref().and_then(|error| error["error"]["code"].as_i64());
+        let error = any_error.filter(|error| error.get("id") == request_id);
+        let is_session_gone = match (status.as_u16(), &error) {
+            // The specification gives 404 that meaning. Many servers answer 400, and say it in words.
+            (404, None) => true,
+            (400, None) => UNKNOWN_SESSION.is_match(&body),
+            // An error that answers the request may come from the tool, unless it has a code that transports use.
+            (400 | 404, Some(_)) => {
+                matches!(code, Some(-32_600 | -32_000 | -32_001)) && UNKNOWN_SESSION.is_match(&body)
+            }
+            _ => false,
         };
         match (status.as_u16(), error) {
-            (400 | 404, error) if has_session && error.as_ref().is_none_or(is_of_transport) => {
-                Err(HttpFailure::SessionGone(said))
-            }
+            _ if has_session && is_session_gone => Err(HttpFailure::SessionGone(said)),
             (_, Some(error)) => Ok(error),
             // A proxy answers so when it has lost the server, perhaps in mid-call.
             (408 | 499.., None) => Err(HttpFailure::Lost(said)),
+            (_, None) if code == Some(INTERNAL_ERROR.into()) => Err(HttpFailure::Lost(said)),
             (_, None) => Err(HttpFailure::Refused(said)),
         }
     }

@@ -12,7 +12,7 @@ use crate::data::mend_json;
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
 /// The code of the error that stands in for an answer that was lost or unreadable. It is outside JSON-RPC's own range.
 pub const NO_ANSWER: i32 = -31_999;
-const INTERNAL_ERROR: i32 = -32_603;
+pub const INTERNAL_ERROR: i32 = -32_603;
 
 /// The message that a server meant. `None` if it is not JSON.
 pub fn read(text: &str) -> Option<Json> {

@@ -15,6 +15,7 @@ use std::time::Duration;
 use serde_json::{Map, Value as Json, json};
 
 pub use self::results::McpOutcome;
+pub use self::server::McpTool;
 use self::server::{Server, Tools};
 use crate::fabric::{McpServer, Trust};
 
