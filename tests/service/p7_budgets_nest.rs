@@ -206,7 +206,8 @@ async fn run_with_dropped_streams(prices: &str, max_cost_usd: f64, drops: usize)
     let project = Project::solo(&format!("{llm}\nbudget: {{max_cost_usd: {max_cost_usd}}}"));
     let dropped = std::iter::repeat_n(steps([Step::Text("word".into())]), drops);
     let model = Model::answering(dropped.chain([text("done")])).await;
-    let log = project.serve(&model).await.run(goal(&"word ".repeat(24_000))).await;
+    // On this API a dropped stream has no token counts, so its input is charged as estimated.
+    let log = project.serve_over("openai", &model).await.run(goal(&"word ".repeat(24_000))).await;
     (log, model.asked().len())
 }
 
