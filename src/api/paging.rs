@@ -7,6 +7,7 @@ use super::error::{ApiError, invalid};
 
 const PAGE_BYTES: usize = 3 << 20;
 
+#[derive(Clone)]
 pub struct Pager {
     pub size: usize,
     /// Where the last page stopped.

@@ -15,9 +15,17 @@ impl Scheduler {
         &self,
         principal: &str,
         id: &RunId,
-        read: impl FnOnce(&Run) -> T + Send + 'static,
+        read: impl FnOnce(&Run) -> T + Clone + Send + 'static,
     ) -> Result<T, Rejection> {
-        self.with_run(principal, id, |run, _| read(run)).await
+        let read_again = read.clone();
+        let mut health = self.health();
+        // The commit that the owner's answer waits for may be the first to fail.
+        tokio::select! {
+            biased;
+            _ = health.wait_for(|health| health.stuck_commits > 0) => {}
+            answer = self.with_run(principal, id, |run, _| read(run)) => return answer,
+        }
+        Ok(read_again(&stored_runs::read_to_show(&self.host, principal, id).await?))
     }
 
     /// Calls `read` in the run's owner, or else on the stored run. It is kept in a shared slot, so that it can still be

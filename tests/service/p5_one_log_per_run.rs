@@ -176,3 +176,30 @@ async fn while_commits_fail_nothing_starts_reads_go_on_and_afterwards_so_does_th
     run.finish().await.ended(Outcome::Ok);
     assert_eq!((model.asked().len(), server.runs().await.len()), (1, 1));
 }
+
+#[tokio::test]
+async fn a_read_that_waits_for_a_commit_is_answered_when_that_commit_fails() {
+    let project = Project::solo("");
+    let gate = Gate::default();
+    let model = Model::answering([text("done").until(&gate)]).await;
+    let server = project.serve(&model).await;
+    let id = server.spawn(goal("go")).await.id();
+    model.holding(1).await;
+
+    // This lock holds up the commit of the answer, and reads in the run's owner wait behind that.
+    let db = rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap();
+    db.execute_batch("BEGIN IMMEDIATE").unwrap();
+    gate.open();
+    let waiting = async {
+        loop {
+            let mut read = Box::pin(server.get_run(&id));
+            if tokio::time::timeout(std::time::Duration::from_millis(300), &mut read).await.is_err() {
+                break read;
+            }
+        }
+    };
+    let waiting = soon("a read waits", waiting).await;
+    let fail = "CREATE TRIGGER no_room BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'disk full'); END; COMMIT";
+    db.execute_batch(fail).unwrap();
+    assert_eq!(soon("the read is answered", waiting).await.last_seq, 3);
+}
