@@ -190,16 +190,14 @@ async fn a_read_that_waits_for_a_commit_is_answered_when_that_commit_fails() {
     let db = rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap();
     db.execute_batch("BEGIN IMMEDIATE").unwrap();
     gate.open();
-    let waiting = async {
-        loop {
-            let mut read = Box::pin(server.get_run(&id));
-            if tokio::time::timeout(std::time::Duration::from_millis(300), &mut read).await.is_err() {
-                break read;
-            }
+    let mut read = Box::pin(server.get_run(&id));
+    soon("a read waits", async {
+        while tokio::time::timeout(std::time::Duration::from_millis(300), &mut read).await.is_ok() {
+            read = Box::pin(server.get_run(&id));
         }
-    };
-    let waiting = soon("a read waits", waiting).await;
+    })
+    .await;
     let fail = "CREATE TRIGGER no_room BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'disk full'); END; COMMIT";
     db.execute_batch(fail).unwrap();
-    assert_eq!(soon("the read is answered", waiting).await.last_seq, 3);
+    assert_eq!(soon("the read is answered", read).await.last_seq, 3);
 }
