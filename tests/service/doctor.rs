@@ -98,3 +98,21 @@ async fn one_lost_answer_is_no_fault() {
     let doctor = Project::empty().tenter(&["doctor", "--llm-url", &model.url]).await;
     assert_eq!(doctor.code, 0, "{doctor}");
 }
+
+#[tokio::test]
+async fn a_key_in_an_mcp_servers_path_is_not_shown_when_the_server_redirects() {
+    use tokio::io::AsyncWriteExt;
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/planted-key/mcp", listener.local_addr().unwrap());
+    let redirect = format!("HTTP/1.1 307 Temporary Redirect\r\nlocation: {url}/\r\ncontent-length: 0\r\n\r\n");
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let mut socket = tokio::io::BufReader::new(socket);
+            if crate::support::http::receive(&mut socket).await.is_some() {
+                socket.write_all(redirect.as_bytes()).await.unwrap();
+            }
+        }
+    });
+    let doctor = Project::solo(&format!("mcp: {{s: {{url: '{url}'}}}}")).tenter(&["doctor", "."]).await;
+    assert!(doctor.out.contains("HTTP 307") && !doctor.to_string().contains("planted"), "{doctor}");
+}

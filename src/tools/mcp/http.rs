@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use regex::Regex;
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue, LOCATION};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Client, Response, StatusCode, Url};
 use rmcp::model::ClientJsonRpcMessage;
 use rmcp::transport::streamable_http_client::{StreamableHttpClient, StreamableHttpError, StreamableHttpPostResponse};
@@ -107,11 +107,9 @@ impl HttpClient {
         has_session: bool,
     ) -> Result<Json, HttpFailure> {
         let status = response.status();
-        // Only the path is shown, since the rest of an address may hold a secret.
-        let target = response.headers().get(LOCATION).and_then(|to| response.url().join(to.to_str().ok()?).ok());
-        let moved = target.map(|target| format!(" (to the path {})", target.path())).unwrap_or_default();
+        // A redirect's target is not shown, since any part of an address may hold a key.
         let body = read_up_to(response, ERROR_BODY_BYTES).await.unwrap_or_default();
-        let said = format!("it answered HTTP {status}{}{moved}: {}", self.via, one_line(&body));
+        let said = format!("it answered HTTP {status}{}: {}", self.via, one_line(&body));
         let any_error = messages::read(&body).filter(|error| error["error"].is_object());
         let code = any_error.as_ref().and_then(|error| error["error"]["code"].as_i64());
         let error = any_error.filter(|error| error.get("id") == request_id);

@@ -2,7 +2,7 @@
 
 mod certificates;
 mod collector;
-mod http;
+pub mod http;
 mod imports;
 mod log;
 mod model;
