@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tenter.v1 import acceptance_pb2 as _acceptance_pb2
+from tenter.v1 import conversation_pb2 as _conversation_pb2
 from tenter.v1 import event_pb2 as _event_pb2
 from tenter.v1 import policy_pb2 as _policy_pb2
 from tenter.v1 import types_pb2 as _types_pb2
@@ -32,7 +33,7 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     DESCRIPTOR: _descriptor.EnumDescriptor
     RUN_STATE_UNSPECIFIED: _RunState.ValueType  # 0
     RUN_STATE_QUEUED: _RunState.ValueType  # 1
-    """It waits for one of `limits.live_runs`."""
+    """It waits for one of `limits.live_runs`, or for an earlier run of its conversation."""
     RUN_STATE_RUNNING: _RunState.ValueType  # 2
     RUN_STATE_ENDED: _RunState.ValueType  # 3
     RUN_STATE_PARKED: _RunState.ValueType  # 4
@@ -46,7 +47,7 @@ class RunState(_RunState, metaclass=_RunStateEnumTypeWrapper):
 
 RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
 RUN_STATE_QUEUED: RunState.ValueType  # 1
-"""It waits for one of `limits.live_runs`."""
+"""It waits for one of `limits.live_runs`, or for an earlier run of its conversation."""
 RUN_STATE_RUNNING: RunState.ValueType  # 2
 RUN_STATE_ENDED: RunState.ValueType  # 3
 RUN_STATE_PARKED: RunState.ValueType  # 4
@@ -64,10 +65,10 @@ class _ThreadStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ThreadSta
     DESCRIPTOR: _descriptor.EnumDescriptor
     THREAD_STATE_UNSPECIFIED: _ThreadState.ValueType  # 0
     THREAD_STATE_QUEUED: _ThreadState.ValueType  # 1
-    """Its parent's `max_parallel` is in use or, for a root, `limits.live_runs` is."""
+    """Its parent's `max_parallel` is in use or, for a root, its run is queued."""
     THREAD_STATE_RUNNING: _ThreadState.ValueType  # 2
     THREAD_STATE_WAITING: _ThreadState.ValueType  # 3
-    """It has live children or a call that waits for Approve, and no model call."""
+    """It has live children or a call that waits for a person, and no model call."""
     THREAD_STATE_ENDED: _ThreadState.ValueType  # 4
     THREAD_STATE_VERIFYING: _ThreadState.ValueType  # 5
     """It has finished, and the host runs its checks or its review."""
@@ -77,10 +78,10 @@ class ThreadState(_ThreadState, metaclass=_ThreadStateEnumTypeWrapper):
 
 THREAD_STATE_UNSPECIFIED: ThreadState.ValueType  # 0
 THREAD_STATE_QUEUED: ThreadState.ValueType  # 1
-"""Its parent's `max_parallel` is in use or, for a root, `limits.live_runs` is."""
+"""Its parent's `max_parallel` is in use or, for a root, its run is queued."""
 THREAD_STATE_RUNNING: ThreadState.ValueType  # 2
 THREAD_STATE_WAITING: ThreadState.ValueType  # 3
-"""It has live children or a call that waits for Approve, and no model call."""
+"""It has live children or a call that waits for a person, and no model call."""
 THREAD_STATE_ENDED: ThreadState.ValueType  # 4
 THREAD_STATE_VERIFYING: ThreadState.ValueType  # 5
 """It has finished, and the host runs its checks or its review."""
@@ -133,6 +134,26 @@ class SpawnRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
@@ -146,6 +167,13 @@ class SpawnRequest(_message.Message):
     DELTAS_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
+    WHEN_BUSY_FIELD_NUMBER: _builtins.int
+    INTERACTIVE_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat. At most 128 bytes; a UUID is a good choice.
     It lasts as long as the run. A repeat may differ in `deltas` and
@@ -168,6 +196,27 @@ class SpawnRequest(_message.Message):
     """Also streams model text as it is written. It changes nothing else."""
     auto_accept: _builtins.bool
     """Accepts a root's change before it ends, if it ends OK."""
+    conversation_id: _builtins.str
+    """The rest is only for a root.
+
+    Your name for a conversation, of at most 128 bytes. It is made on first use, and
+    each principal has its own. The root starts from the transcript that the last
+    run left, under today's config. Only its first run takes a `history`.
+    """
+    after_run_id: _builtins.str
+    """Goes on from this run of the conversation, and not from its last. The runs that
+    are passed over stay readable, and the new run's models see nothing of them.
+    """
+    when_busy: _conversation_pb2.WhenBusy.ValueType
+    """At most 256 runs of one conversation can be unfinished."""
+    interactive: _builtins.bool
+    """Someone will Answer questions, so each thread that has a tool loop is offered
+    `ask_user`, if its policy allows that tool.
+    """
+    output_schema: _builtins.str
+    """A JSON Schema for the root's answer, in place of its profile's. At most 256 KiB."""
+    model: _builtins.str
+    """An alias under `llm.models`, in place of the root's own model."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -195,6 +244,13 @@ class SpawnRequest(_message.Message):
     def policy(self) -> _policy_pb2.Policy:
         """Narrows what the thread and all below it may do."""
 
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Fills `{{name}}` in the instructions of the profiles that declare `variables`. A
+        value is plain text. One that has no default is required, if the root or an agent
+        below it declares it. At most 128, of 256 KiB in all.
+        """
+
     def __init__(
         self,
         *,
@@ -211,10 +267,17 @@ class SpawnRequest(_message.Message):
         deltas: _builtins.bool = ...,
         policy: _policy_pb2.Policy | None = ...,
         auto_accept: _builtins.bool = ...,
+        conversation_id: _builtins.str = ...,
+        after_run_id: _builtins.str = ...,
+        when_busy: _conversation_pb2.WhenBusy.ValueType = ...,
+        interactive: _builtins.bool = ...,
+        variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        output_schema: _builtins.str = ...,
+        model: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "deltas", b"deltas", "history", b"history", "inputs", b"inputs", "labels", b"labels", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "conversation_id", b"conversation_id", "deltas", b"deltas", "history", b"history", "inputs", b"inputs", "interactive", b"interactive", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -279,6 +342,7 @@ class ApproveRequest(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     APPROVER_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     decision: _policy_pb2.Decision.ValueType
     """Required."""
@@ -288,6 +352,10 @@ class ApproveRequest(_message.Message):
     """Who decided, for the log. On a server that has tokens, the caller's principal
     is put before it.
     """
+    arguments: _builtins.str
+    """With DECISION_ALLOW: a JSON object that replaces all the call's arguments. It must
+    fit the tool's schema, and the model is told of it. At most 256 KiB.
+    """
     def __init__(
         self,
         *,
@@ -295,10 +363,11 @@ class ApproveRequest(_message.Message):
         decision: _policy_pb2.Decision.ValueType = ...,
         reason: _builtins.str = ...,
         approver: _builtins.str = ...,
+        arguments: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "approver", b"approver", "decision", b"decision", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "approver", b"approver", "arguments", b"arguments", "decision", b"decision", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -325,6 +394,220 @@ class ApproveResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ApproveResponse: _TypeAlias = ApproveResponse  # noqa: Y015
+
+@_typing.final
+class AnswerRequest(_message.Message):
+    """Answers a model's question."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    question_id: _builtins.str
+    text: _builtins.str
+    """Required; at most `limits.message_bytes`. It need not be one of the `options`."""
+    def __init__(
+        self,
+        *,
+        question_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question_id", b"question_id", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AnswerRequest: _TypeAlias = AnswerRequest  # noqa: Y015
+
+@_typing.final
+class AnswerResponse(_message.Message):
+    """How the question was settled."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWERED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def answered(self) -> _event_pb2.QuestionAnswered: ...
+    def __init__(
+        self,
+        *,
+        answered: _event_pb2.QuestionAnswered | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AnswerResponse: _TypeAlias = AnswerResponse  # noqa: Y015
+
+@_typing.final
+class ListPendingRequest(_message.Message):
+    """Asks for what waits for a person. Its run must match every filter that is set."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB."""
+    page_token: _builtins.str
+    conversation_id: _builtins.str
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPendingRequest: _TypeAlias = ListPendingRequest  # noqa: Y015
+
+@_typing.final
+class ListPendingResponse(_message.Message):
+    """A page of approvals and questions."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PENDING_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def pending(self) -> _containers.RepeatedCompositeFieldContainer[Global___Pending]: ...
+    def __init__(
+        self,
+        *,
+        pending: _abc.Iterable[Global___Pending] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "pending", b"pending"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListPendingResponse: _TypeAlias = ListPendingResponse  # noqa: Y015
+
+@_typing.final
+class Pending(_message.Message):
+    """One call that waits for a person."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class LabelsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
+    UNREAD_STEERS_FIELD_NUMBER: _builtins.int
+    CALL_TIME_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    thread_id: _builtins.str
+    path: _builtins.str
+    conversation_id: _builtins.str
+    principal: _builtins.str
+    @_builtins.property
+    def approval(self) -> _policy_pb2.ApprovalRequested:
+        """Its `arguments` are cut only if they are over 256 KiB."""
+
+    @_builtins.property
+    def question(self) -> _event_pb2.QuestionAsked: ...
+    @_builtins.property
+    def arguments(self) -> _types_pb2.Value:
+        """The call's arguments as the model wrote them, or the reference to them."""
+
+    @_builtins.property
+    def unread_steers(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.Steered]:
+        """As in Thread."""
+
+    @_builtins.property
+    def call_time(self) -> _timestamp_pb2.Timestamp:
+        """When the model made the call."""
+
+    @_builtins.property
+    def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The thread's."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        thread_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        approval: _policy_pb2.ApprovalRequested | None = ...,
+        question: _event_pb2.QuestionAsked | None = ...,
+        arguments: _types_pb2.Value | None = ...,
+        unread_steers: _abc.Iterable[_event_pb2.Steered] | None = ...,
+        call_time: _timestamp_pb2.Timestamp | None = ...,
+        conversation_id: _builtins.str = ...,
+        labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        principal: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments", b"arguments", "call_time", b"call_time", "kind", b"kind", "question", b"question"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "arguments", b"arguments", "call_time", b"call_time", "conversation_id", b"conversation_id", "kind", b"kind", "labels", b"labels", "path", b"path", "principal", b"principal", "question", b"question", "run_id", b"run_id", "thread_id", b"thread_id", "unread_steers", b"unread_steers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["approval", "question"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___Pending: _TypeAlias = Pending  # noqa: Y015
 
 @_typing.final
 class AcceptRequest(_message.Message):
@@ -612,6 +895,7 @@ class ListRunsRequest(_message.Message):
     CONFIG_HASH_FIELD_NUMBER: _builtins.int
     SPAWNED_AFTER_FIELD_NUMBER: _builtins.int
     SPAWNED_BEFORE_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB."""
     page_token: _builtins.str
@@ -626,6 +910,8 @@ class ListRunsRequest(_message.Message):
     """Only runs that ended so."""
     config_hash: _builtins.str
     """A whole `Run.config_hash`."""
+    conversation_id: _builtins.str
+    """The runs of all its branches."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -648,10 +934,11 @@ class ListRunsRequest(_message.Message):
         config_hash: _builtins.str = ...,
         spawned_after: _timestamp_pb2.Timestamp | None = ...,
         spawned_before: _timestamp_pb2.Timestamp | None = ...,
+        conversation_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spawned_after", b"spawned_after", "spawned_before", b"spawned_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "labels", b"labels", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "profile", b"profile", "session_id", b"session_id", "spawned_after", b"spawned_after", "spawned_before", b"spawned_before", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "conversation_id", b"conversation_id", "labels", b"labels", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "profile", b"profile", "session_id", b"session_id", "spawned_after", b"spawned_after", "spawned_before", b"spawned_before", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -720,6 +1007,167 @@ class DeleteRunResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteRunResponse: _TypeAlias = DeleteRunResponse  # noqa: Y015
+
+@_typing.final
+class GetConversationRequest(_message.Message):
+    """Asks for a conversation's messages."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    NEWEST_FIRST_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    page_size: _builtins.int
+    """Default 100; more than 500 means 500, and fewer come if they would pass 3 MiB."""
+    page_token: _builtins.str
+    """It is refused if its place is no longer on the current branch."""
+    newest_first: _builtins.bool
+    principal: _builtins.str
+    """Whose conversation it is. Default: the caller's. Another's takes `see_all` or `control_all`."""
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+        newest_first: _builtins.bool = ...,
+        principal: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "newest_first", b"newest_first", "page_size", b"page_size", "page_token", b"page_token", "principal", b"principal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetConversationRequest: _TypeAlias = GetConversationRequest  # noqa: Y015
+
+@_typing.final
+class GetConversationResponse(_message.Message):
+    """A conversation and a page of its messages."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_FIELD_NUMBER: _builtins.int
+    MESSAGES_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def conversation(self) -> _conversation_pb2.Conversation: ...
+    @_builtins.property
+    def messages(self) -> _containers.RepeatedCompositeFieldContainer[_conversation_pb2.ConversationMessage]:
+        """Oldest first, unless `newest_first`. A run that has no output has only its goal."""
+
+    def __init__(
+        self,
+        *,
+        conversation: _conversation_pb2.Conversation | None = ...,
+        messages: _abc.Iterable[_conversation_pb2.ConversationMessage] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation", b"conversation", "messages", b"messages", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetConversationResponse: _TypeAlias = GetConversationResponse  # noqa: Y015
+
+@_typing.final
+class ListConversationsRequest(_message.Message):
+    """Asks for conversations."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    page_size: _builtins.int
+    """Default 50; more than 500 means 500."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListConversationsRequest: _TypeAlias = ListConversationsRequest  # noqa: Y015
+
+@_typing.final
+class ListConversationsResponse(_message.Message):
+    """A page of conversations."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATIONS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    @_builtins.property
+    def conversations(self) -> _containers.RepeatedCompositeFieldContainer[_conversation_pb2.Conversation]: ...
+    def __init__(
+        self,
+        *,
+        conversations: _abc.Iterable[_conversation_pb2.Conversation] | None = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversations", b"conversations", "next_page_token", b"next_page_token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ListConversationsResponse: _TypeAlias = ListConversationsResponse  # noqa: Y015
+
+@_typing.final
+class DeleteConversationRequest(_message.Message):
+    """Deletes a conversation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
+    conversation_id: _builtins.str
+    principal: _builtins.str
+    """Whose conversation it is. Default: the caller's. Another's takes `control_all`."""
+    def __init__(
+        self,
+        *,
+        conversation_id: _builtins.str = ...,
+        principal: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "principal", b"principal"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationRequest: _TypeAlias = DeleteConversationRequest  # noqa: Y015
+
+@_typing.final
+class DeleteConversationResponse(_message.Message):
+    """The conversation is gone."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteConversationResponse: _TypeAlias = DeleteConversationResponse  # noqa: Y015
 
 @_typing.final
 class GetValueRequest(_message.Message):
@@ -911,6 +1359,9 @@ class Run(_message.Message):
     PRINCIPAL_FIELD_NUMBER: _builtins.int
     CONFIG_HASH_FIELD_NUMBER: _builtins.int
     PARKED_REASON_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
+    PENDING_QUESTIONS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     profile: _builtins.str
     goal: _builtins.str
@@ -930,6 +1381,10 @@ class Run(_message.Message):
     """
     parked_reason: _builtins.str
     """Set with RUN_STATE_PARKED. It is for people, and its wording may improve."""
+    conversation_id: _builtins.str
+    after_run_id: _builtins.str
+    """The run that it goes on from. Empty for a conversation's first."""
+    pending_questions: _builtins.int
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:
         """So far, or in all once it has ended."""
@@ -957,10 +1412,13 @@ class Run(_message.Message):
         principal: _builtins.str = ...,
         config_hash: _builtins.str = ...,
         parked_reason: _builtins.str = ...,
+        conversation_id: _builtins.str = ...,
+        after_run_id: _builtins.str = ...,
+        pending_questions: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "spawn_time", b"spawn_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1009,6 +1467,7 @@ class Thread(_message.Message):
     END_TIME_FIELD_NUMBER: _builtins.int
     APPROVALS_FIELD_NUMBER: _builtins.int
     UNREAD_STEERS_FIELD_NUMBER: _builtins.int
+    QUESTIONS_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     parent_thread_id: _builtins.str
     path: _builtins.str
@@ -1051,6 +1510,10 @@ class Thread(_message.Message):
         the last 32, each cut at 2,000 characters with a mark; Watch has them whole.
         """
 
+    @_builtins.property
+    def questions(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.QuestionAsked]:
+        """Its calls that wait for Answer."""
+
     def __init__(
         self,
         *,
@@ -1071,10 +1534,11 @@ class Thread(_message.Message):
         end_time: _timestamp_pb2.Timestamp | None = ...,
         approvals: _abc.Iterable[_policy_pb2.ApprovalRequested] | None = ...,
         unread_steers: _abc.Iterable[_event_pb2.Steered] | None = ...,
+        questions: _abc.Iterable[_event_pb2.QuestionAsked] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "last_error", b"last_error", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "profile", b"profile", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "unread_steers", b"unread_steers", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "profile", b"profile", "questions", b"questions", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "unread_steers", b"unread_steers", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1130,6 +1594,8 @@ class Profile(_message.Message):
     SUB_AGENTS_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    HANDOFFS_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     backend: _builtins.str
@@ -1142,6 +1608,14 @@ class Profile(_message.Message):
     def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The blackboard keys that it reads by default."""
 
+    @_builtins.property
+    def handoffs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Those of `sub_agents` that may take over its conversation."""
+
+    @_builtins.property
+    def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names that its instructions take from a Spawn's `variables`."""
+
     def __init__(
         self,
         *,
@@ -1152,10 +1626,12 @@ class Profile(_message.Message):
         sub_agents: _abc.Iterable[_builtins.str] | None = ...,
         inputs: _abc.Iterable[_builtins.str] | None = ...,
         output_schema: _builtins.str = ...,
+        handoffs: _abc.Iterable[_builtins.str] | None = ...,
+        variables: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "description", b"description", "inputs", b"inputs", "kind", b"kind", "name", b"name", "output_schema", b"output_schema", "sub_agents", b"sub_agents"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "description", b"description", "handoffs", b"handoffs", "inputs", b"inputs", "kind", b"kind", "name", b"name", "output_schema", b"output_schema", "sub_agents", b"sub_agents", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

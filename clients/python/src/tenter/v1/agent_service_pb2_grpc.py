@@ -38,8 +38,8 @@ class AgentServiceStub:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
-    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-    child, on a run that is RUN_STATE_PARKED.
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+    of a child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -86,6 +86,16 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.ApproveRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.ApproveResponse.FromString,
                 _registered_method=True)
+        self.Answer = channel.unary_unary(
+                '/tenter.v1.AgentService/Answer',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.AnswerRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.AnswerResponse.FromString,
+                _registered_method=True)
+        self.ListPending = channel.unary_unary(
+                '/tenter.v1.AgentService/ListPending',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.ListPendingRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListPendingResponse.FromString,
+                _registered_method=True)
         self.Accept = channel.unary_unary(
                 '/tenter.v1.AgentService/Accept',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.AcceptRequest.SerializeToString,
@@ -110,6 +120,21 @@ class AgentServiceStub:
                 '/tenter.v1.AgentService/DeleteRun',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.DeleteRunRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.DeleteRunResponse.FromString,
+                _registered_method=True)
+        self.GetConversation = channel.unary_unary(
+                '/tenter.v1.AgentService/GetConversation',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetConversationRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetConversationResponse.FromString,
+                _registered_method=True)
+        self.ListConversations = channel.unary_unary(
+                '/tenter.v1.AgentService/ListConversations',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.ListConversationsRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListConversationsResponse.FromString,
+                _registered_method=True)
+        self.DeleteConversation = channel.unary_unary(
+                '/tenter.v1.AgentService/DeleteConversation',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.DeleteConversationRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.DeleteConversationResponse.FromString,
                 _registered_method=True)
         self.GetValue = channel.unary_stream(
                 '/tenter.v1.AgentService/GetValue',
@@ -140,8 +165,8 @@ class AgentServiceServicer:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
-    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-    child, on a run that is RUN_STATE_PARKED.
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+    of a child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -164,7 +189,10 @@ class AgentServiceServicer:
         FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
         FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
         FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-        RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+        NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+        FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+        RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+        RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,6 +203,7 @@ class AgentServiceServicer:
         `steer_settled` once that request is answered or the thread ends without one.
         An `llm` thread or a `tools` supervisor with an unread steer takes another turn
         before it ends, and a steer makes its blocked `wait` or `delegate` return.
+        A steer for a thread that has handed off goes to the child that took over.
 
         A repeated `request_id` adds no message and streams the same two events.
 
@@ -230,10 +259,33 @@ class AgentServiceServicer:
 
     def Approve(self, request, context):
         """Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-        the same decision writes nothing and returns the first answer.
+        the same decision and arguments writes nothing and returns the first answer.
 
         NOT_FOUND (APPROVAL_NOT_FOUND).
-        FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+        INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+        FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+        FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+        schema is not valid, or was asked for by release 0.1.0.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Answer(self, request, context):
+        """Answers a `question_asked`, and writes `question_answered`. The text is the result
+        of the model's `ask_user`. A repeat with the same text writes nothing.
+
+        NOT_FOUND (QUESTION_NOT_FOUND).
+        FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+        was withdrawn.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPending(self, request, context):
+        """The approvals and questions that wait: the newest run's first, and within a run
+        in the order of the calls. Those of a parked run are left out.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -285,6 +337,35 @@ class AgentServiceServicer:
         lines and patches. A repeat is NOT_FOUND.
 
         NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+        FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetConversation(self, request, context):
+        """The messages of a conversation's current branch: its last run, and those that
+        this one goes on from. Steers, questions and tool calls are in the runs' logs.
+
+        NOT_FOUND (CONVERSATION_NOT_FOUND).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListConversations(self, request, context):
+        """Conversations, the one with the newest message first.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteConversation(self, request, context):
+        """Deletes every run of a conversation, on all its branches, or else none. The id
+        can then be used again. A repeat is NOT_FOUND.
+
+        NOT_FOUND (CONVERSATION_NOT_FOUND).
+        FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -353,6 +434,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ApproveRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.ApproveResponse.SerializeToString,
             ),
+            'Answer': grpc.unary_unary_rpc_method_handler(
+                    servicer.Answer,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.AnswerRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.AnswerResponse.SerializeToString,
+            ),
+            'ListPending': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPending,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListPendingRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.ListPendingResponse.SerializeToString,
+            ),
             'Accept': grpc.unary_unary_rpc_method_handler(
                     servicer.Accept,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.AcceptRequest.FromString,
@@ -377,6 +468,21 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.DeleteRun,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.DeleteRunRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.DeleteRunResponse.SerializeToString,
+            ),
+            'GetConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetConversation,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetConversationRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.GetConversationResponse.SerializeToString,
+            ),
+            'ListConversations': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListConversations,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListConversationsRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.ListConversationsResponse.SerializeToString,
+            ),
+            'DeleteConversation': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteConversation,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.DeleteConversationRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.DeleteConversationResponse.SerializeToString,
             ),
             'GetValue': grpc.unary_stream_rpc_method_handler(
                     servicer.GetValue,
@@ -413,8 +519,8 @@ class AgentService:
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
     that has tokens. There, another principal's run is NOT_FOUND.
     DATA_LOSS (STORE_DAMAGED).
-    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-    child, on a run that is RUN_STATE_PARKED.
+    FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+    of a child, on a run that is RUN_STATE_PARKED.
     RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
     UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -588,6 +694,60 @@ class AgentService:
             _registered_method=True)
 
     @staticmethod
+    def Answer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/Answer',
+            tenter_dot_v1_dot_agent__service__pb2.AnswerRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.AnswerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPending(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/ListPending',
+            tenter_dot_v1_dot_agent__service__pb2.ListPendingRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.ListPendingResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Accept(request,
             target,
             options=(),
@@ -712,6 +872,87 @@ class AgentService:
             '/tenter.v1.AgentService/DeleteRun',
             tenter_dot_v1_dot_agent__service__pb2.DeleteRunRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.DeleteRunResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/GetConversation',
+            tenter_dot_v1_dot_agent__service__pb2.GetConversationRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.GetConversationResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListConversations(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/ListConversations',
+            tenter_dot_v1_dot_agent__service__pb2.ListConversationsRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.ListConversationsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteConversation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/DeleteConversation',
+            tenter_dot_v1_dot_agent__service__pb2.DeleteConversationRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.DeleteConversationResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -39,8 +39,8 @@ class AgentServiceStub:
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
-      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-        child, on a run that is RUN_STATE_PARKED.
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+        of a child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -67,13 +67,17 @@ class AgentServiceStub:
       FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
       FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
       FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-      RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+      NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+      FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+      RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
     """
     Steer: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]
     """Puts a message into a thread's next model request. Streams `steered`, then
     `steer_settled` once that request is answered or the thread ends without one.
     An `llm` thread or a `tools` supervisor with an unread steer takes another turn
     before it ends, and a steer makes its blocked `wait` or `delegate` return.
+    A steer for a thread that has handed off goes to the child that took over.
 
     A repeated `request_id` adds no message and streams the same two events.
 
@@ -113,10 +117,25 @@ class AgentServiceStub:
     """
     Approve: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ApproveRequest, _agent_service_pb2.ApproveResponse]
     """Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-    the same decision writes nothing and returns the first answer.
+    the same decision and arguments writes nothing and returns the first answer.
 
       NOT_FOUND (APPROVAL_NOT_FOUND).
-      FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+      INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+      FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+      FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+        schema is not valid, or was asked for by release 0.1.0.
+    """
+    Answer: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AnswerRequest, _agent_service_pb2.AnswerResponse]
+    """Answers a `question_asked`, and writes `question_answered`. The text is the result
+    of the model's `ask_user`. A repeat with the same text writes nothing.
+
+      NOT_FOUND (QUESTION_NOT_FOUND).
+      FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+        was withdrawn.
+    """
+    ListPending: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListPendingRequest, _agent_service_pb2.ListPendingResponse]
+    """The approvals and questions that wait: the newest run's first, and within a run
+    in the order of the calls. Those of a parked run are left out.
     """
     Accept: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AcceptRequest, _agent_service_pb2.AcceptResponse]
     """Merges an ended root's change into the user's folder. If that has moved on,
@@ -147,6 +166,22 @@ class AgentServiceStub:
     lines and patches. A repeat is NOT_FOUND.
 
       NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+      FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
+    """
+    GetConversation: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.GetConversationRequest, _agent_service_pb2.GetConversationResponse]
+    """The messages of a conversation's current branch: its last run, and those that
+    this one goes on from. Steers, questions and tool calls are in the runs' logs.
+
+      NOT_FOUND (CONVERSATION_NOT_FOUND).
+    """
+    ListConversations: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListConversationsRequest, _agent_service_pb2.ListConversationsResponse]
+    """Conversations, the one with the newest message first."""
+    DeleteConversation: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteConversationRequest, _agent_service_pb2.DeleteConversationResponse]
+    """Deletes every run of a conversation, on all its branches, or else none. The id
+    can then be used again. A repeat is NOT_FOUND.
+
+      NOT_FOUND (CONVERSATION_NOT_FOUND).
+      FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
     """
     GetValue: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetValueRequest, _agent_service_pb2.GetValueResponse]
     """A value, in pieces of at most 1 MiB.
@@ -179,8 +214,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
-      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-        child, on a run that is RUN_STATE_PARKED.
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+        of a child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -204,13 +239,17 @@ class AgentServiceAsyncStub(AgentServiceStub):
       FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
       FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
       FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-      RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+      NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+      FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+      RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
     """
     Steer: _aio.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Puts a message into a thread's next model request. Streams `steered`, then
     `steer_settled` once that request is answered or the thread ends without one.
     An `llm` thread or a `tools` supervisor with an unread steer takes another turn
     before it ends, and a steer makes its blocked `wait` or `delegate` return.
+    A steer for a thread that has handed off goes to the child that took over.
 
     A repeated `request_id` adds no message and streams the same two events.
 
@@ -250,10 +289,25 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
     Approve: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ApproveRequest, _agent_service_pb2.ApproveResponse]  # type: ignore[assignment]
     """Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-    the same decision writes nothing and returns the first answer.
+    the same decision and arguments writes nothing and returns the first answer.
 
       NOT_FOUND (APPROVAL_NOT_FOUND).
-      FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+      INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+      FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+      FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+        schema is not valid, or was asked for by release 0.1.0.
+    """
+    Answer: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AnswerRequest, _agent_service_pb2.AnswerResponse]  # type: ignore[assignment]
+    """Answers a `question_asked`, and writes `question_answered`. The text is the result
+    of the model's `ask_user`. A repeat with the same text writes nothing.
+
+      NOT_FOUND (QUESTION_NOT_FOUND).
+      FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+        was withdrawn.
+    """
+    ListPending: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListPendingRequest, _agent_service_pb2.ListPendingResponse]  # type: ignore[assignment]
+    """The approvals and questions that wait: the newest run's first, and within a run
+    in the order of the calls. Those of a parked run are left out.
     """
     Accept: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AcceptRequest, _agent_service_pb2.AcceptResponse]  # type: ignore[assignment]
     """Merges an ended root's change into the user's folder. If that has moved on,
@@ -284,6 +338,22 @@ class AgentServiceAsyncStub(AgentServiceStub):
     lines and patches. A repeat is NOT_FOUND.
 
       NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+      FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
+    """
+    GetConversation: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.GetConversationRequest, _agent_service_pb2.GetConversationResponse]  # type: ignore[assignment]
+    """The messages of a conversation's current branch: its last run, and those that
+    this one goes on from. Steers, questions and tool calls are in the runs' logs.
+
+      NOT_FOUND (CONVERSATION_NOT_FOUND).
+    """
+    ListConversations: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListConversationsRequest, _agent_service_pb2.ListConversationsResponse]  # type: ignore[assignment]
+    """Conversations, the one with the newest message first."""
+    DeleteConversation: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteConversationRequest, _agent_service_pb2.DeleteConversationResponse]  # type: ignore[assignment]
+    """Deletes every run of a conversation, on all its branches, or else none. The id
+    can then be used again. A repeat is NOT_FOUND.
+
+      NOT_FOUND (CONVERSATION_NOT_FOUND).
+      FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
     """
     GetValue: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetValueRequest, _agent_service_pb2.GetValueResponse]  # type: ignore[assignment]
     """A value, in pieces of at most 1 MiB.
@@ -315,8 +385,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
         that has tokens. There, another principal's run is NOT_FOUND.
       DATA_LOSS (STORE_DAMAGED).
-      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-        child, on a run that is RUN_STATE_PARKED.
+      FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+        of a child, on a run that is RUN_STATE_PARKED.
       RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
       UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
         requests are in flight. One that is under 64 KiB, unpacked and with
@@ -344,7 +414,10 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
           FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
           FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
           FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-          RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+          NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+          FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+          RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+          RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
         """
 
     @_abc_1.abstractmethod
@@ -357,6 +430,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         `steer_settled` once that request is answered or the thread ends without one.
         An `llm` thread or a `tools` supervisor with an unread steer takes another turn
         before it ends, and a steer makes its blocked `wait` or `delegate` return.
+        A steer for a thread that has handed off goes to the child that took over.
 
         A repeated `request_id` adds no message and streams the same two events.
 
@@ -420,10 +494,37 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.ApproveResponse, _abc.Awaitable[_agent_service_pb2.ApproveResponse]]:
         """Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-        the same decision writes nothing and returns the first answer.
+        the same decision and arguments writes nothing and returns the first answer.
 
           NOT_FOUND (APPROVAL_NOT_FOUND).
-          FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+          INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+          FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+          FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+            schema is not valid, or was asked for by release 0.1.0.
+        """
+
+    @_abc_1.abstractmethod
+    def Answer(
+        self,
+        request: _agent_service_pb2.AnswerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.AnswerResponse, _abc.Awaitable[_agent_service_pb2.AnswerResponse]]:
+        """Answers a `question_asked`, and writes `question_answered`. The text is the result
+        of the model's `ask_user`. A repeat with the same text writes nothing.
+
+          NOT_FOUND (QUESTION_NOT_FOUND).
+          FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+            was withdrawn.
+        """
+
+    @_abc_1.abstractmethod
+    def ListPending(
+        self,
+        request: _agent_service_pb2.ListPendingRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.ListPendingResponse, _abc.Awaitable[_agent_service_pb2.ListPendingResponse]]:
+        """The approvals and questions that wait: the newest run's first, and within a run
+        in the order of the calls. Those of a parked run are left out.
         """
 
     @_abc_1.abstractmethod
@@ -484,6 +585,40 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         lines and patches. A repeat is NOT_FOUND.
 
           NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+          FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
+        """
+
+    @_abc_1.abstractmethod
+    def GetConversation(
+        self,
+        request: _agent_service_pb2.GetConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.GetConversationResponse, _abc.Awaitable[_agent_service_pb2.GetConversationResponse]]:
+        """The messages of a conversation's current branch: its last run, and those that
+        this one goes on from. Steers, questions and tool calls are in the runs' logs.
+
+          NOT_FOUND (CONVERSATION_NOT_FOUND).
+        """
+
+    @_abc_1.abstractmethod
+    def ListConversations(
+        self,
+        request: _agent_service_pb2.ListConversationsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.ListConversationsResponse, _abc.Awaitable[_agent_service_pb2.ListConversationsResponse]]:
+        """Conversations, the one with the newest message first."""
+
+    @_abc_1.abstractmethod
+    def DeleteConversation(
+        self,
+        request: _agent_service_pb2.DeleteConversationRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.DeleteConversationResponse, _abc.Awaitable[_agent_service_pb2.DeleteConversationResponse]]:
+        """Deletes every run of a conversation, on all its branches, or else none. The id
+        can then be used again. A repeat is NOT_FOUND.
+
+          NOT_FOUND (CONVERSATION_NOT_FOUND).
+          FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
         """
 
     @_abc_1.abstractmethod

@@ -10,6 +10,7 @@ from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tenter.v1 import acceptance_pb2 as _acceptance_pb2
+from tenter.v1 import conversation_pb2 as _conversation_pb2
 from tenter.v1 import policy_pb2 as _policy_pb2
 from tenter.v1 import types_pb2 as _types_pb2
 import builtins as _builtins
@@ -216,6 +217,8 @@ class Event(_message.Message):
     ACCEPTING_FIELD_NUMBER: _builtins.int
     CHANGE_SETTLED_FIELD_NUMBER: _builtins.int
     COMPACTED_FIELD_NUMBER: _builtins.int
+    QUESTION_ASKED_FIELD_NUMBER: _builtins.int
+    QUESTION_ANSWERED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """From 1, without gaps, across the whole run."""
     run_id: _builtins.str
@@ -293,6 +296,10 @@ class Event(_message.Message):
     def change_settled(self) -> Global___ChangeSettled: ...
     @_builtins.property
     def compacted(self) -> Global___Compacted: ...
+    @_builtins.property
+    def question_asked(self) -> Global___QuestionAsked: ...
+    @_builtins.property
+    def question_answered(self) -> Global___QuestionAnswered: ...
     def __init__(
         self,
         *,
@@ -332,12 +339,14 @@ class Event(_message.Message):
         accepting: Global___Accepting | None = ...,
         change_settled: Global___ChangeSettled | None = ...,
         compacted: Global___Compacted | None = ...,
+        question_asked: Global___QuestionAsked | None = ...,
+        question_answered: Global___QuestionAnswered | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted", "question_asked", "question_answered"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -390,6 +399,26 @@ class Spawned(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class VariablesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PARENT_THREAD_ID_FIELD_NUMBER: _builtins.int
     PROFILE_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
@@ -402,6 +431,14 @@ class Spawned(_message.Message):
     DELEGATION_ID_FIELD_NUMBER: _builtins.int
     POLICY_FIELD_NUMBER: _builtins.int
     AUTO_ACCEPT_FIELD_NUMBER: _builtins.int
+    CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
+    WHEN_BUSY_FIELD_NUMBER: _builtins.int
+    INTERACTIVE_FIELD_NUMBER: _builtins.int
+    VARIABLES_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    HANDOFF_FIELD_NUMBER: _builtins.int
     parent_thread_id: _builtins.str
     """Empty for a root."""
     profile: _builtins.str
@@ -411,6 +448,17 @@ class Spawned(_message.Message):
     delegation_id: _builtins.str
     """Its id in a router's plan."""
     auto_accept: _builtins.bool
+    conversation_id: _builtins.str
+    """From here to `model`: on a root, as in its SpawnRequest."""
+    after_run_id: _builtins.str
+    """The run that it goes on from, also if the Spawn named none."""
+    when_busy: _conversation_pb2.WhenBusy.ValueType
+    interactive: _builtins.bool
+    output_schema: _builtins.str
+    """Also on a child that takes over and must answer in its parent's schema."""
+    model: _builtins.str
+    handoff: _builtins.bool
+    """It takes over its parent's conversation, with any steers that are still unread."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -433,6 +481,8 @@ class Spawned(_message.Message):
     def policy(self) -> _policy_pb2.Policy:
         """What the Spawn narrowed."""
 
+    @_builtins.property
+    def variables(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
         self,
         *,
@@ -448,10 +498,18 @@ class Spawned(_message.Message):
         delegation_id: _builtins.str = ...,
         policy: _policy_pb2.Policy | None = ...,
         auto_accept: _builtins.bool = ...,
+        conversation_id: _builtins.str = ...,
+        after_run_id: _builtins.str = ...,
+        when_busy: _conversation_pb2.WhenBusy.ValueType = ...,
+        interactive: _builtins.bool = ...,
+        variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        output_schema: _builtins.str = ...,
+        model: _builtins.str = ...,
+        handoff: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "delegation_id", b"delegation_id", "input_keys", b"input_keys", "inputs", b"inputs", "kind", b"kind", "labels", b"labels", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -486,6 +544,7 @@ class LlmCall(_message.Message):
     STEP_FIELD_NUMBER: _builtins.int
     REQUEST_HASH_FIELD_NUMBER: _builtins.int
     COMPACTION_FIELD_NUMBER: _builtins.int
+    USER_FACING_FIELD_NUMBER: _builtins.int
     model: _builtins.str
     repeat: _builtins.bool
     """It makes again a call that ended `cut_by_restart` or `superseded`, and is not
@@ -503,6 +562,11 @@ class LlmCall(_message.Message):
     """It asks for a summary of old turns, and a `compacted` follows. It takes no steers,
     and its text is no answer and has no deltas.
     """
+    user_facing: _builtins.bool
+    """It is a turn of the root's conversation, by the root or by a child that took over,
+    so its text is meant for the user. Only a tool loop's calls have it, and only in a
+    run that has a `conversation_id` or whose root has `handoffs`.
+    """
     @_builtins.property
     def steers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The `seq` of each `steered` event whose message this request holds."""
@@ -516,10 +580,11 @@ class LlmCall(_message.Message):
         step: _builtins.int = ...,
         request_hash: _builtins.str = ...,
         compaction: _builtins.bool = ...,
+        user_facing: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "model", b"model", "repeat", b"repeat", "request_hash", b"request_hash", "steers", b"steers", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compaction", b"compaction", "model", b"model", "repeat", b"repeat", "request_hash", b"request_hash", "steers", b"steers", "step", b"step", "user_facing", b"user_facing"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -794,6 +859,76 @@ class Compacted(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Compacted: _TypeAlias = Compacted  # noqa: Y015
+
+@_typing.final
+class QuestionAsked(_message.Message):
+    """A model's call of `ask_user` waits for Answer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_ID_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    EXPIRE_TIME_FIELD_NUMBER: _builtins.int
+    question_id: _builtins.str
+    call: _builtins.int
+    """The `seq` of the `tool_call`."""
+    question: _builtins.str
+    """At most 4,000 characters."""
+    @_builtins.property
+    def options(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Answers to choose from, if the model gave any: at most 20, of 200 characters."""
+
+    @_builtins.property
+    def expire_time(self) -> _timestamp_pb2.Timestamp:
+        """Then the model is told that nobody answered. It is never after the thread's deadline."""
+
+    def __init__(
+        self,
+        *,
+        question_id: _builtins.str = ...,
+        call: _builtins.int = ...,
+        question: _builtins.str = ...,
+        options: _abc.Iterable[_builtins.str] | None = ...,
+        expire_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["expire_time", b"expire_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "expire_time", b"expire_time", "options", b"options", "question", b"question", "question_id", b"question_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuestionAsked: _TypeAlias = QuestionAsked  # noqa: Y015
+
+@_typing.final
+class QuestionAnswered(_message.Message):
+    """Every `question_asked` gets exactly one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    QUESTION_ID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    question_id: _builtins.str
+    text: _builtins.str
+    """Empty if nobody answered."""
+    reason: _builtins.str
+    """Set if nobody answered: it expired, it was withdrawn, or the thread ended first."""
+    def __init__(
+        self,
+        *,
+        question_id: _builtins.str = ...,
+        text: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question_id", b"question_id", "reason", b"reason", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QuestionAnswered: _TypeAlias = QuestionAnswered  # noqa: Y015
 
 @_typing.final
 class Skipped(_message.Message):
@@ -1076,16 +1211,26 @@ class FilesOpened(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     TREE_FIELD_NUMBER: _builtins.int
+    FROM_RUN_ID_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
     tree: _builtins.str
     """Their git tree hash."""
+    from_run_id: _builtins.str
+    """Set if they hold a change that this earlier run of the conversation left unmerged.
+    The root takes over that run's checks, criteria and risk.
+    """
+    base: _builtins.str
+    """With `from_run_id`: the tree of the user's files, from which the root's change counts."""
     def __init__(
         self,
         *,
         tree: _builtins.str = ...,
+        from_run_id: _builtins.str = ...,
+        base: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["base", b"base", "from_run_id", b"from_run_id", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

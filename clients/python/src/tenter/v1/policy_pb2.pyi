@@ -207,11 +207,14 @@ class ApprovalSettled(_message.Message):
     DECISION_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
     APPROVER_FIELD_NUMBER: _builtins.int
+    ARGUMENTS_FIELD_NUMBER: _builtins.int
     approval_id: _builtins.str
     decision: Global___Decision.ValueType
     reason: _builtins.str
     approver: _builtins.str
     """Empty if it expired, a steer withdrew the call, or the thread ended first."""
+    arguments: _builtins.str
+    """Set if the approver replaced the arguments. The `tool_call` has the model's."""
     def __init__(
         self,
         *,
@@ -219,10 +222,11 @@ class ApprovalSettled(_message.Message):
         decision: Global___Decision.ValueType = ...,
         reason: _builtins.str = ...,
         approver: _builtins.str = ...,
+        arguments: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "approver", b"approver", "decision", b"decision", "reason", b"reason"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval_id", b"approval_id", "approver", b"approver", "arguments", b"arguments", "decision", b"decision", "reason", b"reason"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

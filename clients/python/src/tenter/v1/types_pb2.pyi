@@ -445,9 +445,12 @@ class ThreadResult(_message.Message):
     VERIFICATION_FIELD_NUMBER: _builtins.int
     CHANGE_FIELD_NUMBER: _builtins.int
     EVIDENCE_FIELD_NUMBER: _builtins.int
+    HANDED_BACK_FIELD_NUMBER: _builtins.int
     outcome: Global___Outcome.ValueType
     summary: _builtins.str
     """At most 300 characters."""
+    handed_back: _builtins.bool
+    """It had taken over its parent's conversation, and gave it back in place of an answer."""
     @_builtins.property
     def output(self) -> Global___Value:
         """Also on the blackboard, under the thread's path. When the outcome is OK and
@@ -500,10 +503,11 @@ class ThreadResult(_message.Message):
         verification: _acceptance_pb2.Verification | None = ...,
         change: _acceptance_pb2.Change | None = ...,
         evidence: _acceptance_pb2.Evidence | None = ...,
+        handed_back: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "error", b"error", "evidence", b"evidence", "output", b"output", "usage", b"usage", "verification", b"verification"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "change", b"change", "children", b"children", "error", b"error", "evidence", b"evidence", "notes", b"notes", "outcome", b"outcome", "output", b"output", "summary", b"summary", "usage", b"usage", "verification", b"verification"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "change", b"change", "children", b"children", "error", b"error", "evidence", b"evidence", "handed_back", b"handed_back", "notes", b"notes", "outcome", b"outcome", "output", b"output", "summary", b"summary", "usage", b"usage", "verification", b"verification"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -558,18 +558,26 @@ class ToolWork(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ARGUMENTS_FIELD_NUMBER: _builtins.int
+    APPROVER_FIELD_NUMBER: _builtins.int
     arguments: _builtins.str
     """A JSON object."""
+    approver: _builtins.str
+    """Set if a person approved the call: `approver` of its `approval_settled`, which
+    may be empty on a server that has no tokens.
+    """
     def __init__(
         self,
         *,
         arguments: _builtins.str = ...,
+        approver: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_approver", b"_approver", "approver", b"approver"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_approver", b"_approver", "approver", b"approver", "arguments", b"arguments"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__approver: _TypeAlias = _typing.Literal["approver"]  # noqa: Y015
+    _WhichOneofArgType__approver: _TypeAlias = _typing.Literal["_approver", b"_approver"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__approver) -> _WhichOneofReturnType__approver | None: ...
 
 Global___ToolWork: _TypeAlias = ToolWork  # noqa: Y015
 
