@@ -35,6 +35,8 @@ class Call:
         """The thread's goal or, for a component, its plan's objective."""
         self.trace_context: dict[str, str] = dict(call.trace_context)
         """`traceparent` and `tracestate`, if the run is traced. With OpenTelemetry installed they are current."""
+        self.approver: str | None = call.tool.approver if call.tool.HasField("approver") else None
+        """Who approved this call of a tool, or `None` if no person did. It is empty if they gave no name."""
         self._stopping = stopping
         self._ask = ask
         self._loop = asyncio.get_running_loop()
