@@ -47,13 +47,24 @@ def test_the_wheel_holds_the_types_and_every_skill(wheel):
 
 @pytest.mark.parametrize(
     ("file", "printed"),
-    [("example.py", "ok One two three.\n"), ("follow.py", "ok\n"), ("look.py", "One two three.\n")],
+    [
+        ("example.py", "ok One two three.\n"),
+        ("follow.py", "ok\n"),
+        ("look.py", "One two three.\n"),
+        ("chat.py", "One two three.ok\n"),
+        ("people.py", "One two three.\n"),
+    ],
 )
 def test_the_readmes_clients_run(python, file, printed):
     with Server(SCENARIO) as server:
         done = python(file, TENTER_SERVER=server.url)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.endswith(printed)
+
+
+def test_the_readmes_typed_answer_is_read(python):
+    with Server(SCENARIO, replies=[{"path": "*", "json": {"serious": True}}]) as server:
+        assert python("verdict.py", TENTER_SERVER=server.url).stdout == "True\n"
 
 
 def test_the_readmes_worker_passes_the_readmes_test(python):

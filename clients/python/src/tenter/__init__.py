@@ -4,7 +4,23 @@ The generated messages are in `tenter.v1`, a private server for tests is in `ten
 `statistics` and `dspy` are workers of those names.
 """
 
-from tenter.client import AsyncClient, AsyncThread, Client, Policy, Result, Table, Thread
+from tenter.client import (
+    Allow,
+    Approval,
+    AsyncClient,
+    AsyncConversation,
+    AsyncReply,
+    AsyncThread,
+    Client,
+    Conversation,
+    Deny,
+    Policy,
+    Question,
+    Reply,
+    Result,
+    Table,
+    Thread,
+)
 from tenter.errors import (
     AlreadyExists,
     FailedPrecondition,
@@ -25,8 +41,12 @@ from tenter.v1.types_pb2 import Budget, ErrorDetail, Reference
 from tenter.worker import Call, Cancelled, ComponentResult, PlanRequest, RejectedPlan, Worker
 
 __all__ = [
+    "Allow",
     "AlreadyExists",
+    "Approval",
     "AsyncClient",
+    "AsyncConversation",
+    "AsyncReply",
     "AsyncThread",
     "Budget",
     "Call",
@@ -34,7 +54,9 @@ __all__ = [
     "Check",
     "Client",
     "ComponentResult",
+    "Conversation",
     "Delta",
+    "Deny",
     "ErrorDetail",
     "Event",
     "FailedPrecondition",
@@ -46,8 +68,10 @@ __all__ = [
     "PermissionDenied",
     "PlanRequest",
     "Policy",
+    "Question",
     "Reference",
     "RejectedPlan",
+    "Reply",
     "ResourceExhausted",
     "Result",
     "Table",

@@ -40,7 +40,7 @@ class InvalidArgument(TenterError):
 
 
 class NotFound(TenterError):
-    """There is no such profile, run, thread, value, model call, approval or pool."""
+    """There is no such profile, run, thread, value, model call, approval, question, conversation or pool."""
 
 
 class AlreadyExists(TenterError):

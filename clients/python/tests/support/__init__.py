@@ -34,6 +34,15 @@ def read_to(thread, kind):
     raise AssertionError(f"it ended with no {kind}: {seen[-1:]}")
 
 
+def calls(name, **arguments):
+    """The part of a scripted reply that calls one tool."""
+    return {"tool_calls": [{"name": name, "arguments": arguments}]}
+
+
+def last_prompt(client, run_id):
+    return client.get_prompt(run_id, events(client.watch(run_id), "llm_call")[-1].seq)
+
+
 def write_config(folder, agents, **fabric):
     """Each of `agents` is the frontmatter of an AGENT.md."""
     files = {f"agents/{name}/AGENT.md": settings for name, settings in agents.items()} | {"fabric.md": fabric}

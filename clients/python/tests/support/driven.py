@@ -2,7 +2,7 @@
 
 import inspect
 
-from tenter import AsyncThread
+from tenter import AsyncConversation, AsyncReply, AsyncThread
 
 
 class Driven:
@@ -12,7 +12,13 @@ class Driven:
 
     def __getattr__(self, name):
         member = getattr(self._target, name)
-        return (lambda *args, **kwargs: self._settle(member(*args, **kwargs))) if callable(member) else member
+
+        async def call(*args, **kwargs):
+            return member(*args, **kwargs)
+
+        if not callable(member):
+            return member
+        return lambda *args, **kwargs: self._settle(self._loop.run_until_complete(call(*args, **kwargs)))
 
     def __iter__(self):
         return self
@@ -30,6 +36,9 @@ class Driven:
         self._settle(self._target.__aexit__(*error))
 
     def _settle(self, value):
-        if inspect.isawaitable(value):
+        if isinstance(value, AsyncReply):
+            self._loop.run_until_complete(value.run_id())  # As the blocking `send` waits for the log.
+        elif inspect.isawaitable(value):
             value = self._loop.run_until_complete(value)
-        return Driven(value, self._loop) if isinstance(value, AsyncThread) or inspect.isasyncgen(value) else value
+        held = isinstance(value, AsyncThread | AsyncConversation | AsyncReply) or inspect.isasyncgen(value)
+        return Driven(value, self._loop) if held else value

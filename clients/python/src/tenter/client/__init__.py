@@ -2,12 +2,32 @@
 
 All logic is written once, as coroutines: `core` has the calls, `feed` the resuming of streams, and `values` and
 `options` the conversions. `blocking` runs the same coroutines over a `transport` that blocks instead of suspending.
+A `conversation` sends messages, and each `reply` streams its `user_text`. An `attendant` serves the `callbacks`.
 """
 
-from tenter.client.blocking import Client, Thread
+from tenter.client.blocking import Client, Conversation, Reply, Thread
+from tenter.client.callbacks import Allow, Approval, Deny, Question
+from tenter.client.conversation import AsyncConversation
 from tenter.client.core import AsyncClient
 from tenter.client.options import Policy
+from tenter.client.reply import AsyncReply
 from tenter.client.thread import AsyncThread, Result
 from tenter.client.values import Table
 
-__all__ = ["AsyncClient", "AsyncThread", "Client", "Policy", "Result", "Table", "Thread"]
+__all__ = [
+    "Allow",
+    "Approval",
+    "AsyncClient",
+    "AsyncConversation",
+    "AsyncReply",
+    "AsyncThread",
+    "Client",
+    "Conversation",
+    "Deny",
+    "Policy",
+    "Question",
+    "Reply",
+    "Result",
+    "Table",
+    "Thread",
+]

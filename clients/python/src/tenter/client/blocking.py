@@ -1,13 +1,16 @@
-"""`Client` and `Thread`: the asyncio classes' own methods, run to the end on the caller's thread."""
+"""`Client` and what it gives: the asyncio classes' own methods, run to the end on the caller's thread."""
 
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from typing_extensions import Self, Unpack
 
+from tenter.client.conversation import AsyncConversation
 from tenter.client.core import DEFAULT_PATIENCE_S, AsyncClient
-from tenter.client.thread import AsyncThread
+from tenter.client.options import ConversationOptions, SendOptions, SpawnOptions
+from tenter.client.reply import AsyncReply
+from tenter.client.thread import AsyncThread, Output, Result
 from tenter.client.transport import BlockingTransport
 from tenter.connection import Credentials
 from tenter.v1.event_pb2 import Delta, Event
@@ -53,13 +56,13 @@ def _iterating(method: Callable[Concatenate[Any, P], AsyncIterator[T]]) -> Calla
     return _through(method, _iterate)
 
 
-class Thread:
+class Thread(Generic[Output]):
     """Iterating gives each `Event` of the thread and all below it once, and `Delta`s if they were asked for.
 
     A loop that is left can be taken up again. A broken stream is resumed from where it was.
     """
 
-    def __init__(self, inner: AsyncThread) -> None:
+    def __init__(self, inner: AsyncThread[Output]) -> None:
         self.id = inner.id
         """A root's is also its run's."""
         self._inner = inner
@@ -84,10 +87,77 @@ class Thread:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    result = _blocking(AsyncThread.result)
+    def result(self) -> Result[Output]:
+        """Waits for the thread to end, passing over the events that have not been read."""
+        return _run(self._inner.result())
+
+    def cancel(self, reason: str = "") -> Result[Output]:
+        """As the client's `cancel`."""
+        return _run(self._inner.cancel(reason))
+
     steer = _blocking(AsyncThread.steer)
-    cancel = _blocking(AsyncThread.cancel)
     close = _through(AsyncThread.close, lambda nothing: nothing)
+
+
+class Reply(Generic[Output]):
+    """Iterating gives the text that is meant for the user, each piece once.
+
+    A loop that is left can be taken up again, also after the result has come.
+    """
+
+    def __init__(self, inner: AsyncReply[Output]) -> None:
+        self._inner = inner
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> str:
+        return next(_iterate(self._inner))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def result(self) -> Result[Output]:
+        """Waits for the run to end."""
+        return _run(self._inner.result())
+
+    def cancel(self, reason: str = "") -> Result[Output]:
+        """As the client's `cancel`. The conversation goes on from what the run had done."""
+        return _run(self._inner.cancel(reason))
+
+    run_id = _blocking(AsyncReply.run_id)
+    steer = _blocking(AsyncReply.steer)
+    close = _blocking(AsyncReply.close)
+
+
+class Conversation:
+    """A chain of runs, one for each message. The server keeps it, so this holds only its id and your defaults."""
+
+    def __init__(self, inner: AsyncConversation) -> None:
+        self.id = inner.id
+        self._inner = inner
+
+    def __repr__(self) -> str:
+        return f"Conversation({self.id!r})"
+
+    @overload
+    def send(self, text: str, *, output_type: None = None, **options: Unpack[SendOptions]) -> Reply[Any]: ...
+    @overload
+    def send(self, text: str, *, output_type: type[T], **options: Unpack[SendOptions]) -> Reply[T | None]: ...
+    def send(self, text: str, *, output_type: Any = None, **options: Unpack[SendOptions]) -> Reply[Any]:
+        """Sends a message, and returns once it is in the log.
+
+        The options are those of `spawn`. They replace the defaults, but `variables` and `labels` add to theirs.
+        """
+        settings = self._inner._settings(output_type, options)
+        return Reply(AsyncReply(_run(self._inner._client.spawn(text, **settings))))
+
+    messages = _iterating(AsyncConversation.messages)
+    info = _blocking(AsyncConversation.info)
+    delete = _blocking(AsyncConversation.delete)
 
 
 class _Inner(AsyncClient):
@@ -111,17 +181,31 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def conversation(self, conversation_id: str, **defaults: Unpack[ConversationOptions]) -> Conversation:
+        """Your conversation of that name, which its first message makes. `defaults` hold for each `send`."""
+        return Conversation(self._inner.conversation(conversation_id, **defaults))
+
+    @overload
+    def spawn(self, goal: str, *, output_type: None = None, **options: Unpack[SpawnOptions]) -> Thread[Any]: ...
+    @overload
+    def spawn(self, goal: str, *, output_type: type[T], **options: Unpack[SpawnOptions]) -> Thread[T | None]: ...
+    @functools.wraps(AsyncClient.spawn)
+    def spawn(self, goal: str, **options: Any) -> Thread[Any]:
+        return Thread(_run(self._inner.spawn(goal, **options)))
+
     close = _blocking(AsyncClient.close)
-    spawn = _through(AsyncClient.spawn, lambda spawning: Thread(_run(spawning)))
     watch = _through(AsyncClient.watch, Thread)
     steer = _blocking(AsyncClient.steer)
     cancel = _blocking(AsyncClient.cancel)
     approve = _blocking(AsyncClient.approve)
+    answer = _blocking(AsyncClient.answer)
+    list_pending = _iterating(AsyncClient.list_pending)
     accept = _blocking(AsyncClient.accept)
     set_policy = _blocking(AsyncClient.set_policy)
     get_change = _blocking(AsyncClient.get_change)
     get_run = _blocking(AsyncClient.get_run)
     list_runs = _iterating(AsyncClient.list_runs)
+    list_conversations = _iterating(AsyncClient.list_conversations)
     delete_run = _blocking(AsyncClient.delete_run)
     get_value = _blocking(AsyncClient.get_value)
     get_prompt = _blocking(AsyncClient.get_prompt)

@@ -4,27 +4,32 @@ import json
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
+from pydantic import BaseModel, TypeAdapter
 from typing_extensions import Self, Unpack
 
 from tenter import tracing
+from tenter.client.attendant import Attendant
+from tenter.client.callbacks import OnApproval, OnQuestion
+from tenter.client.conversation import AsyncConversation
 from tenter.client.feed import Feed
-from tenter.client.options import Policy, enum, names, timestamp
+from tenter.client.options import ConversationOptions, Policy, SpawnOptions, enum, json_text, names, timestamp
 from tenter.client.patience import Patience
 from tenter.client.thread import AsyncThread, Result
 from tenter.client.transport import AsyncioTransport, Transport
-from tenter.client.values import from_pieces, to_value
+from tenter.client.values import from_pieces, text_of, to_value
 from tenter.connection import Connection, Credentials
 from tenter.encoding import Turn, listed, to_messages
 from tenter.errors import NotFound, Unavailable
 from tenter.v1 import agent_service_pb2 as pb
 from tenter.v1.acceptance_pb2 import Change, Check, Risk
-from tenter.v1.event_pb2 import Event
+from tenter.v1.conversation_pb2 import Conversation, WhenBusy
+from tenter.v1.event_pb2 import Event, QuestionAnswered
 from tenter.v1.policy_pb2 import DECISION_ALLOW, DECISION_DENY, ApprovalSettled
-from tenter.v1.types_pb2 import Assignment, Budget, Outcome, Value
+from tenter.v1.types_pb2 import Assignment, Budget, Outcome, Reference, Value
 
 T = TypeVar("T")
 
@@ -59,6 +64,18 @@ class AsyncClient:
         """Closes the connection and its streams."""
         await self._transport.close()
 
+    def conversation(self, conversation_id: str, **defaults: Unpack[ConversationOptions]) -> AsyncConversation:
+        """Your conversation of that name, which its first message makes. `defaults` hold for each `send`."""
+        return AsyncConversation(self, conversation_id, defaults)
+
+    @overload
+    async def spawn(
+        self, goal: str, *, output_type: None = None, **options: Unpack[SpawnOptions]
+    ) -> AsyncThread[Any]: ...
+    @overload
+    async def spawn(
+        self, goal: str, *, output_type: type[T], **options: Unpack[SpawnOptions]
+    ) -> AsyncThread[T | None]: ...
     async def spawn(
         self,
         goal: str,
@@ -81,13 +98,30 @@ class AsyncClient:
         deltas: bool = False,
         request_id: str = "",
         traceparent: str = "",
-    ) -> AsyncThread:
+        conversation_id: str = "",
+        after_run_id: str = "",
+        when_busy: Literal["queue", "reject", "interrupt"] | None = None,
+        interactive: bool = False,
+        variables: Mapping[str, str] | None = None,
+        model: str = "",
+        output_schema: Mapping[str, Any] | str | None = None,
+        output_type: Any = None,
+        on_question: OnQuestion | None = None,
+        on_approval: OnApproval | None = None,
+    ) -> AsyncThread[Any]:
         """Starts a thread, and returns once it is in the log. The options are those of `tenter.v1.SpawnRequest`.
 
         An input is text, a JSON value, a `Path`, a `Table`, a DataFrame, a `Media` or a `Reference`. With a
         `request_id` of your own, a repeat by another process attaches to the same thread. `traceparent` defaults to
         the current span.
+
+        `output_type`, such as a Pydantic model, is sent as the `output_schema`, and the result's `output` is one.
+        `on_question` and `on_approval` are called in the background, one request at a time. What they raise, and the
+        server's refusal of what they return, is raised where the thread is read; the request then still waits.
         """
+        if output_type is not None and output_schema is not None:
+            raise ValueError("give `output_type` or `output_schema`, not both")
+        adapter = None if output_type is None else TypeAdapter(output_type)
         assignment = Assignment(
             goal=goal,
             criteria=listed("criteria", criteria),
@@ -110,6 +144,14 @@ class AsyncClient:
             auto_accept=auto_accept,
             cancel_on_disconnect=cancel_on_disconnect,
             deltas=deltas,
+            conversation_id=conversation_id,
+            after_run_id=after_run_id,
+            when_busy=enum(WhenBusy, "WHEN_BUSY_", when_busy),
+            # A child is interactive if its run is.
+            interactive=interactive or (on_question is not None and not parent_thread_id),
+            variables=variables,
+            model=model,
+            output_schema=json_text(adapter.json_schema() if adapter else output_schema),
         )
         trace = {"traceparent": traceparent} if traceparent else tracing.current()
         thread_id = ""
@@ -119,16 +161,29 @@ class AsyncClient:
         # A Watch spares sending the inputs again, but only a Spawn's stream can cancel on disconnect.
         if not cancel_on_disconnect:
             feed.open = self._watcher(thread_id, deltas)
-        return AsyncThread(self, thread_id, feed, spawned)
+        attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
+        attendant.start()
+        return AsyncThread(self, thread_id, feed, spawned, attendant=attendant, adapter=adapter)
 
-    def watch(self, thread_id: str, *, after_seq: int = 0, deltas: bool = False, follow: bool = True) -> AsyncThread:
+    def watch(
+        self,
+        thread_id: str,
+        *,
+        after_seq: int = 0,
+        deltas: bool = False,
+        follow: bool = True,
+        on_question: OnQuestion | None = None,
+        on_approval: OnApproval | None = None,
+    ) -> AsyncThread:
         """A thread's events after `after_seq`. Without `follow`, iterating stops at those that exist now.
 
-        The server is not asked until the first read, so that is where `NotFound` is raised.
+        The server is not asked until the first read, so that is where `NotFound` is raised. From then on the
+        callbacks get each request that waits, as for `spawn`, even one from before `after_seq`.
         """
         watcher, is_last = self._watcher(thread_id, deltas), lambda event: _ends(thread_id, event)
         feed = Feed(self._transport, self._patience, watcher, is_last, cursor=after_seq, follow=follow)
-        return AsyncThread(self, thread_id, feed)
+        attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
+        return AsyncThread(self, thread_id, feed, attendant=attendant)
 
     async def steer(
         self, thread_id: str, message: str, *, interrupt: bool = False, wait: bool = True, request_id: str = ""
@@ -145,18 +200,41 @@ class AsyncClient:
 
     async def cancel(self, thread_id: str, reason: str = "") -> Result:
         """Stops a thread and all below it, and returns its result. A thread that had ended keeps its own."""
-        request = pb.CancelRequest(thread_id=thread_id, reason=reason)
-        feed = self._repeating("Cancel", request, lambda event: _ends(thread_id, event))
-        return await Result.of(await feed.finish(), self)
+        return await Result.of(await self._cancel(thread_id, reason), self)
 
     async def approve(
-        self, approval_id: str, *, allow: bool = True, reason: str = "", approver: str = ""
+        self,
+        approval_id: str,
+        *,
+        allow: bool = True,
+        reason: str = "",
+        approver: str = "",
+        arguments: Mapping[str, Any] | BaseModel | str | None = None,
     ) -> ApprovalSettled:
-        """Answers an `approval_requested` event. The model is told `reason`, and the log `approver`."""
+        """Answers an `approval_requested` event. The model is told `reason`, and the log `approver`.
+
+        `arguments` replace all of the call's, and must fit the tool's schema.
+        """
         decision = DECISION_ALLOW if allow else DECISION_DENY
-        request = pb.ApproveRequest(approval_id=approval_id, decision=decision, reason=reason, approver=approver)
+        request = pb.ApproveRequest(
+            approval_id=approval_id, decision=decision, reason=reason, approver=approver, arguments=json_text(arguments)
+        )
         response: pb.ApproveResponse = await self._call("Approve", request)
         return response.settled
+
+    async def answer(self, question_id: str, text: str) -> QuestionAnswered:
+        """Answers a `question_asked` event. `text` is the result of the model's `ask_user`."""
+        response: pb.AnswerResponse = await self._call("Answer", pb.AnswerRequest(question_id=question_id, text=text))
+        return response.answered
+
+    async def list_pending(
+        self, *, conversation_id: str = "", labels: Mapping[str, str] | None = None, page_size: int = 0
+    ) -> AsyncIterator[pb.Pending]:
+        """The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed."""
+        request = pb.ListPendingRequest(conversation_id=conversation_id, labels=labels, page_size=page_size)
+        async for page in self._pages("ListPending", request):
+            for pending in page.pending:
+                yield pending
 
     async def accept(self, run_id: str, tree: str) -> Change:
         """Merges an ended run's change, whose `tree` you looked at. The `state` returned is merged, or in conflict."""
@@ -192,6 +270,7 @@ class AsyncClient:
         config_hash: str = "",
         spawned_after: datetime | Timestamp | None = None,
         spawned_before: datetime | Timestamp | None = None,
+        conversation_id: str = "",
         page_size: int = 0,
     ) -> AsyncIterator[pb.Run]:
         """The runs that match every filter, newest first. Pages are fetched as they are needed.
@@ -209,32 +288,26 @@ class AsyncClient:
             config_hash=config_hash,
             spawned_after=timestamp("spawned_after", spawned_after),
             spawned_before=timestamp("spawned_before", spawned_before),
+            conversation_id=conversation_id,
             page_size=page_size,
         )
         async for page in self._pages("ListRuns", request):
             for run in page.runs:
                 yield run
 
+    async def list_conversations(self, *, page_size: int = 0) -> AsyncIterator[Conversation]:
+        """Conversations, the one with the newest message first. Pages are fetched as they are needed."""
+        async for page in self._pages("ListConversations", pb.ListConversationsRequest(page_size=page_size)):
+            for conversation in page.conversations:
+                yield conversation
+
     async def delete_run(self, run_id: str) -> None:
         """Deletes an ended or parked run, with its log, values and prompts."""
-        tries = 0
-
-        async def delete() -> None:
-            nonlocal tries
-            tries += 1
-            try:
-                await self._transport.call("DeleteRun", pb.DeleteRunRequest(run_id=run_id))
-            except NotFound:
-                # An earlier try may have deleted it, and lost its answer.
-                if tries == 1:
-                    raise
-
-        await self._patiently(delete)
+        await self._delete("DeleteRun", pb.DeleteRunRequest(run_id=run_id))
 
     async def get_value(self, run_id: str, key: str) -> Any:
         """The value under a blackboard key, or a `Reference`'s: text, a JSON value, a `Table` or a `Media`."""
-        pieces = await self._collect("GetValue", pb.GetValueRequest(run_id=run_id, key=key))
-        return from_pieces([response.piece for response in pieces])
+        return await self.read(Value(reference=Reference(run_id=run_id, key=key)))
 
     async def get_prompt(self, run_id: str, seq: int) -> dict[str, Any]:
         """The request of the `llm_call` event with this `seq`, in the shape of Chat Completions whatever the API."""
@@ -244,14 +317,41 @@ class AsyncClient:
 
     async def read(self, value: Value) -> Any:
         """A `Value` of an event as a native one. It is fetched if the event holds only a reference."""
-        if value.HasField("reference"):
-            return await self.get_value(value.reference.run_id, value.reference.key)
-        return from_pieces([value])
+        return from_pieces(await self._fetch(value))
 
     async def list_profiles(self) -> pb.ListProfilesResponse:
         """All the profiles that a run can start at, and the default `root`."""
         pages = [page async for page in self._pages("ListProfiles", pb.ListProfilesRequest())]
         return pb.ListProfilesResponse(profiles=[one for page in pages for one in page.profiles], root=pages[0].root)
+
+    async def _cancel(self, thread_id: str, reason: str) -> Event:
+        request = pb.CancelRequest(thread_id=thread_id, reason=reason)
+        return await self._repeating("Cancel", request, lambda event: _ends(thread_id, event)).finish()
+
+    async def _delete(self, method: str, request: Message) -> None:
+        tries = 0
+
+        async def delete() -> None:
+            nonlocal tries
+            tries += 1
+            try:
+                await self._transport.call(method, request)
+            except NotFound:
+                # An earlier try may have deleted it, and lost its answer.
+                if tries == 1:
+                    raise
+
+        await self._patiently(delete)
+
+    async def _fetch(self, value: Value) -> list[Value]:
+        """Its pieces."""
+        if not value.HasField("reference"):
+            return [value]
+        request = pb.GetValueRequest(run_id=value.reference.run_id, key=value.reference.key)
+        return [response.piece for response in await self._collect("GetValue", request)]
+
+    async def _read_text(self, value: Value) -> str:
+        return text_of(await self._fetch(value))
 
     def _repeating(
         self, method: str, request: Message, is_last: Callable[[Event], bool], headers: Mapping[str, str] | None = None

@@ -1,5 +1,7 @@
 """A view of a run's log that outlives its connections. It gives each event once, in order."""
 
+import asyncio
+from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -34,9 +36,11 @@ class Feed:
         self._patience = Patience(transport, patience)
         self._is_last = is_last
         self._stream: Any = None
+        self._interruptions: deque[BaseException] = deque()
 
     async def next(self) -> Event | Delta | None:
         """`None` after the last event."""
+        self._raise_if_interrupted()
         while self.last is None and (update := await self._read()):
             match update.WhichOneof("kind"):
                 case "heartbeat":
@@ -58,6 +62,7 @@ class Feed:
         return None
 
     async def finish(self) -> Event:
+        self._raise_if_interrupted()
         if not self.follow:
             self.follow = True
             self.disconnect()
@@ -71,20 +76,38 @@ class Feed:
             stream, self._stream = self._stream, None
             stream.cancel()
 
+    def interrupt(self, error: BaseException) -> None:
+        """Makes the read that waits, or else the next, raise `error`. Another thread may call it on a blocking feed."""
+        self._interruptions.append(error)
+        if (stream := self._stream) is not None:
+            stream.cancel()
+
+    def _raise_if_interrupted(self) -> None:
+        if self._interruptions:
+            self.disconnect()
+            raise self._interruptions.popleft()
+
     async def _read(self) -> Update | None:
         while True:
             update: Update | None = None
             try:
                 if self._stream is None:
                     self._stream = self.open(self)
-                update = cast("Update | None", await self._transport.read(self._stream))
-                if update or not self.follow:
-                    return update
+                # An interruption that came before the stream did not cancel it.
+                if not self._interruptions:
+                    update = cast("Update | None", await self._transport.read(self._stream))
+                    if update or not self.follow:
+                        return update
                 failure = Unavailable("the stream closed before its last event", grpc.StatusCode.UNAVAILABLE)
             except Unavailable as error:
                 failure = error
+            except asyncio.CancelledError:
+                # It is also how an asyncio stream says that `interrupt` cancelled it.
+                if not self._interruptions:
+                    raise
             finally:
                 # Also after a timeout or Ctrl-C of the caller's, which leaves the stream in no state to be read.
                 if update is None:
                     self.disconnect()
+            self._raise_if_interrupted()
             await self._patience.wait(failure)

@@ -1,14 +1,17 @@
-"""Plain words, lists and times for the enums and wrappers of the wire."""
+"""The options of calls: plain words, lists and times for the enums and wrappers of the wire."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tenter.encoding import listed
+from tenter.client.callbacks import OnApproval, OnQuestion
+from tenter.encoding import Turn, listed, to_json
 from tenter.v1 import policy_pb2 as pb
+from tenter.v1.acceptance_pb2 import Check
+from tenter.v1.types_pb2 import Budget
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +36,49 @@ class Policy:
             skills=names("skills", self.skills),
             mcp=names("mcp", self.mcp),
         )
+
+
+class ConversationOptions(TypedDict, total=False):
+    """The options of `spawn` that can hold for every message."""
+
+    profile: str
+    variables: Mapping[str, str] | None
+    model: str
+    labels: Mapping[str, str] | None
+    on_question: OnQuestion | None
+    on_approval: OnApproval | None
+    interactive: bool
+    when_busy: Literal["queue", "reject", "interrupt"] | None
+    output_schema: Mapping[str, Any] | str | None
+    session_id: str
+    criteria: Sequence[str]
+    checks: Sequence[str | Check]
+    workspace_roots: Sequence[str] | None
+    risk: Literal["low", "medium", "high"] | None
+    review: bool
+    budget: Budget | None
+    policy: Policy | None
+    auto_accept: bool
+    cancel_on_disconnect: bool
+
+
+class SendOptions(ConversationOptions, total=False):
+    inputs: Mapping[str, Any] | None
+    after_run_id: str
+    history: Sequence[Turn]
+    request_id: str
+    traceparent: str
+
+
+class SpawnOptions(SendOptions, total=False):
+    conversation_id: str
+    parent_thread_id: str
+    deltas: bool
+
+
+def json_text(given: object) -> str:
+    """A string is taken to be JSON already."""
+    return "" if given is None else given if isinstance(given, str) else to_json(given)
 
 
 def names(option: str, given: Sequence[str] | None) -> pb.Names | None:

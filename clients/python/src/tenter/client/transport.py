@@ -3,16 +3,19 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 
+from tenter.client import background
 from tenter.connection import Connection, Metadata
 from tenter.errors import from_rpc
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
+
+Work = Callable[["Transport"], Coroutine[Any, Any, None]]
 
 
 @contextmanager
@@ -27,12 +30,23 @@ class Transport(ABC):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._closed = False
+        self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, method: str, request: Message, headers: Metadata = ()) -> Any:
         """Makes a unary call, or opens a stream for `read`, which has a method `cancel`."""
         if self._closed:
             raise ValueError("the client is closed")
         return getattr(self._stub(), method)(request, metadata=self.connection.metadata + headers)
+
+    def in_background(self, work: Work) -> "asyncio.Task[None]":
+        """Runs `work` in an event loop until `close` at the latest. It is given a transport that suits that loop."""
+        task = self._create_task(work)
+        self._tasks.add(task)
+        self._tasks -= {other for other in list(self._tasks) if other.done()}
+        return task
+
+    def _create_task(self, work: Work) -> "asyncio.Task[None]":
+        return asyncio.create_task(work(self))
 
     @abstractmethod
     def _stub(self) -> object: ...
@@ -75,6 +89,9 @@ class AsyncioTransport(Transport):
 
     async def close(self) -> None:
         self._closed = True
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         if self._channel:
             await self._channel.close()
 
@@ -90,6 +107,9 @@ class BlockingTransport(Transport):
     def _stub(self) -> object:
         return self._agents
 
+    def _create_task(self, work: Work) -> "asyncio.Task[None]":
+        return background.on_own_loop(work(_ThreadedTransport(self)))
+
     async def call(self, method: str, request: Message) -> Any:
         with _typed_errors():
             return self.start(method, request)
@@ -103,4 +123,31 @@ class BlockingTransport(Transport):
 
     async def close(self) -> None:
         self._closed = True
+        for task in list(self._tasks):
+            background.stop(task)
         self._channel.close()
+
+
+class _ThreadedTransport(Transport):
+    """Lends a blocking channel to an event loop. gRPC's asyncio channels do not work well in several loops at once."""
+
+    def __init__(self, blocking: BlockingTransport) -> None:
+        super().__init__(blocking.connection)
+        self._blocking = blocking
+
+    def _stub(self) -> object:
+        return self._blocking._stub()
+
+    async def call(self, method: str, request: Message) -> Any:
+        with _typed_errors():
+            return await background.in_thread(lambda: self.start(method, request))
+
+    async def read(self, stream: Any) -> Any:
+        with _typed_errors():
+            return await background.in_thread(lambda: next(stream, None))
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def close(self) -> None:
+        """The channel is not its own."""

@@ -86,6 +86,11 @@ def _of_file(path: Path) -> pb.Value:
     return pb.Value(json=text) if suffix == "json" else pb.Value(text=text)
 
 
+def text_of(pieces: Sequence[pb.Value]) -> str:
+    """Text or JSON as it was written, and nothing of any other value."""
+    return "".join(piece.text or piece.json for piece in pieces)
+
+
 def from_pieces(pieces: Sequence[pb.Value]) -> Any:
     """Text as `str`, JSON parsed, a `Table`, a `Media`, or `None` for no value."""
     match pieces[0].WhichOneof("kind") if pieces else None:

@@ -1,0 +1,111 @@
+"""The answer to one message of a conversation."""
+
+import asyncio
+from collections import deque
+from collections.abc import Generator
+from typing import Any, Generic
+
+from typing_extensions import Self
+
+from tenter.client.thread import AsyncThread, Output, Result
+from tenter.client.user_text import UserText
+from tenter.client.values import text_of
+from tenter.v1.event_pb2 import Delta, Event
+
+
+class AsyncReply(Generic[Output]):
+    """Iterating gives the text that is meant for the user, each piece once. Awaiting it gives the `Result`.
+
+    A loop that is left can be taken up again, also after the result has come.
+    """
+
+    def __init__(self, thread: "AsyncThread[Output] | asyncio.Task[AsyncThread[Output]]") -> None:
+        self._thread = thread
+        self._text = UserText()
+        self._streams = True
+        self._pieces: deque[str] = deque()
+        self._update: Event | Delta | None = None
+        self._ended = False
+        # One task may iterate while another awaits the result.
+        self._reading = asyncio.Lock()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        while not self._pieces and not self._ended:
+            async with self._reading:
+                if not self._pieces:
+                    await self._read()
+        if not self._pieces:
+            raise StopAsyncIteration
+        return self._pieces.popleft()
+
+    def __await__(self) -> Generator[Any, None, Result[Output]]:
+        return self.result().__await__()
+
+    async def result(self) -> Result[Output]:
+        """Waits for the run to end."""
+        while not self._ended:
+            async with self._reading:
+                await self._read()
+        return await (await self._spawned()).result()
+
+    async def run_id(self) -> str:
+        """The id of this message's run, as soon as that is in the log."""
+        return (await self._spawned()).id
+
+    async def steer(
+        self, message: str, *, interrupt: bool = False, wait: bool = True, request_id: str = ""
+    ) -> bool | None:
+        """As the client's `steer`. After a handoff, it goes to the agent that took over."""
+        return await (await self._spawned()).steer(message, interrupt=interrupt, wait=wait, request_id=request_id)
+
+    async def cancel(self, reason: str = "") -> Result[Output]:
+        """As the client's `cancel`. The conversation goes on from what the run had done."""
+        return await (await self._spawned()).cancel(reason)
+
+    async def close(self) -> None:
+        """As a thread's `close`."""
+        (await self._spawned()).close()
+
+    async def __aenter__(self) -> Self:
+        await self._spawned()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _spawned(self) -> AsyncThread[Output]:
+        if not isinstance(self._thread, AsyncThread):
+            # A wait that times out must not withdraw the message.
+            self._thread = await asyncio.shield(self._thread)
+        return self._thread
+
+    async def _read(self) -> None:
+        thread = await self._spawned()
+        # An update is kept until its text is, since the fetch of a long one may fail or be cancelled.
+        self._update = self._update or await anext(thread, None)
+        if self._update is None:
+            self._ended = True
+        elif piece := await self._text_of(self._update, thread):
+            self._pieces.append(piece)
+        self._update = None
+
+    async def _text_of(self, update: Event | Delta, thread: AsyncThread[Output]) -> str:
+        if isinstance(update, Delta):
+            return self._text.add(update)
+        client, of_root = thread._client, update.thread_id == thread.id
+        match update.WhichOneof("kind"):
+            case "spawned" if of_root:
+                # JSON is of no use in pieces, and the model may have to correct it.
+                self._streams = not update.spawned.output_schema
+            case "llm_call" if update.llm_call.user_facing and self._streams:
+                self._text.begin(update.seq)
+            case "llm_result" if update.llm_result.call == self._text.call:
+                result = update.llm_result
+                return self._text.end(None if result.HasField("error") else await client._read_text(result.text))
+            case "ended" if of_root:
+                output = await client._fetch(update.ended.result.output)
+                return self._text.finish(text_of(output), is_json=any(piece.json for piece in output))
+        return ""

@@ -1,0 +1,37 @@
+"""What a caller's type checker infers. `lint` checks this file, and nothing runs it."""
+
+from typing import Any
+
+from pydantic import BaseModel
+from typing_extensions import assert_type
+
+import tenter
+
+
+class Verdict(BaseModel):
+    serious: bool
+
+
+def blocking(client: tenter.Client) -> None:
+    thread: tenter.Thread = client.spawn("Go.", profile="judge")
+    assert_type(thread.result().output, Any)
+    assert_type(client.spawn("Go.").result().output, Any)
+    assert_type(client.watch("id").result().output, Any)
+    assert_type(client.spawn("Go.", output_type=Verdict).result().output, Verdict | None)
+    assert_type(client.spawn("Go.", output_type=list[int]).cancel().output, list[int] | None)
+    chat = client.conversation("c1", on_question=lambda question: question.options[0], on_approval=lambda _: True)
+    assert_type(next(chat.send("Go.")), str)
+    assert_type(chat.send("Go.").run_id(), str)
+    assert_type(chat.send("Go.", output_type=Verdict).result().output, Verdict | None)
+    chat.send("Go.", when_busy="wait")  # type: ignore[call-overload]
+
+
+async def with_asyncio(client: tenter.AsyncClient) -> None:
+    async def deny(approval: tenter.Approval) -> tenter.Deny:
+        return tenter.Deny(approval.tool)
+
+    thread = await client.spawn("Go.", output_type=Verdict, on_approval=deny)
+    assert_type((await thread.result()).output, Verdict | None)
+    chat = client.conversation("c1")
+    assert_type((await chat.send("Go.")).output, Any)
+    assert_type((await chat.send("Go.", output_type=Verdict)).output, Verdict | None)
