@@ -29,7 +29,7 @@ type RunState int32
 
 const (
 	RunState_RUN_STATE_UNSPECIFIED RunState = 0
-	// It waits for one of `limits.live_runs`.
+	// It waits for one of `limits.live_runs`, or for an earlier run of its conversation.
 	RunState_RUN_STATE_QUEUED  RunState = 1
 	RunState_RUN_STATE_RUNNING RunState = 2
 	RunState_RUN_STATE_ENDED   RunState = 3
@@ -89,10 +89,10 @@ type ThreadState int32
 
 const (
 	ThreadState_THREAD_STATE_UNSPECIFIED ThreadState = 0
-	// Its parent's `max_parallel` is in use or, for a root, `limits.live_runs` is.
+	// Its parent's `max_parallel` is in use or, for a root, its run is queued.
 	ThreadState_THREAD_STATE_QUEUED  ThreadState = 1
 	ThreadState_THREAD_STATE_RUNNING ThreadState = 2
-	// It has live children or a call that waits for Approve, and no model call.
+	// It has live children or a call that waits for a person, and no model call.
 	ThreadState_THREAD_STATE_WAITING ThreadState = 3
 	ThreadState_THREAD_STATE_ENDED   ThreadState = 4
 	// It has finished, and the host runs its checks or its review.
@@ -181,7 +181,27 @@ type SpawnRequest struct {
 	// Narrows what the thread and all below it may do.
 	Policy *Policy `protobuf:"bytes,12,opt,name=policy,proto3" json:"policy,omitempty"`
 	// Accepts a root's change before it ends, if it ends OK.
-	AutoAccept    bool `protobuf:"varint,13,opt,name=auto_accept,json=autoAccept,proto3" json:"auto_accept,omitempty"`
+	AutoAccept bool `protobuf:"varint,13,opt,name=auto_accept,json=autoAccept,proto3" json:"auto_accept,omitempty"`
+	// Your name for a conversation, of at most 128 bytes. It is made on first use, and
+	// each principal has its own. The root starts from the transcript that the last
+	// run left, under today's config. Only its first run takes a `history`.
+	ConversationId string `protobuf:"bytes,14,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// Goes on from this run of the conversation, and not from its last. The runs that
+	// are passed over stay readable, and the new run's models see nothing of them.
+	AfterRunId string `protobuf:"bytes,15,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	// At most 256 runs of one conversation can be unfinished.
+	WhenBusy WhenBusy `protobuf:"varint,16,opt,name=when_busy,json=whenBusy,proto3,enum=tenter.v1.WhenBusy" json:"when_busy,omitempty"`
+	// Someone will Answer questions, so each thread that has a tool loop is offered
+	// `ask_user`, if its policy allows that tool.
+	Interactive bool `protobuf:"varint,17,opt,name=interactive,proto3" json:"interactive,omitempty"`
+	// Fills `{{name}}` in the instructions of the profiles that declare `variables`. A
+	// value is plain text. One that has no default is required, if the root or an agent
+	// below it declares it. At most 128, of 256 KiB in all.
+	Variables map[string]string `protobuf:"bytes,18,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A JSON Schema for the root's answer, in place of its profile's. At most 256 KiB.
+	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// An alias under `llm.models`, in place of the root's own model.
+	Model         string `protobuf:"bytes,20,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -307,6 +327,55 @@ func (x *SpawnRequest) GetAutoAccept() bool {
 	return false
 }
 
+func (x *SpawnRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *SpawnRequest) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+func (x *SpawnRequest) GetWhenBusy() WhenBusy {
+	if x != nil {
+		return x.WhenBusy
+	}
+	return WhenBusy_WHEN_BUSY_UNSPECIFIED
+}
+
+func (x *SpawnRequest) GetInteractive() bool {
+	if x != nil {
+		return x.Interactive
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *SpawnRequest) GetOutputSchema() string {
+	if x != nil {
+		return x.OutputSchema
+	}
+	return ""
+}
+
+func (x *SpawnRequest) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
 // Sets a thread's own layer of policy.
 type SetPolicyRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -417,7 +486,10 @@ type ApproveRequest struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Who decided, for the log. On a server that has tokens, the caller's principal
 	// is put before it.
-	Approver      string `protobuf:"bytes,4,opt,name=approver,proto3" json:"approver,omitempty"`
+	Approver string `protobuf:"bytes,4,opt,name=approver,proto3" json:"approver,omitempty"`
+	// With DECISION_ALLOW: a JSON object that replaces all the call's arguments. It must
+	// fit the tool's schema, and the model is told of it. At most 256 KiB.
+	Arguments     string `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,6 +552,13 @@ func (x *ApproveRequest) GetApprover() string {
 	return ""
 }
 
+func (x *ApproveRequest) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
 // How the request was settled.
 type ApproveResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -525,6 +604,389 @@ func (x *ApproveResponse) GetSettled() *ApprovalSettled {
 	return nil
 }
 
+// Answers a model's question.
+type AnswerRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	QuestionId string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	// Required; at most `limits.message_bytes`. It need not be one of the `options`.
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerRequest) Reset() {
+	*x = AnswerRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerRequest) ProtoMessage() {}
+
+func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
+func (*AnswerRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *AnswerRequest) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *AnswerRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// How the question was settled.
+type AnswerResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Answered      *QuestionAnswered      `protobuf:"bytes,1,opt,name=answered,proto3" json:"answered,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerResponse) Reset() {
+	*x = AnswerResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerResponse) ProtoMessage() {}
+
+func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
+func (*AnswerResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *AnswerResponse) GetAnswered() *QuestionAnswered {
+	if x != nil {
+		return x.Answered
+	}
+	return nil
+}
+
+// Asks for what waits for a person. Its run must match every filter that is set.
+type ListPendingRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB.
+	PageSize       int32             `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken      string            `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	ConversationId string            `protobuf:"bytes,3,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	Labels         map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ListPendingRequest) Reset() {
+	*x = ListPendingRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPendingRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPendingRequest) ProtoMessage() {}
+
+func (x *ListPendingRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPendingRequest.ProtoReflect.Descriptor instead.
+func (*ListPendingRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ListPendingRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListPendingRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListPendingRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *ListPendingRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+// A page of approvals and questions.
+type ListPendingResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Pending []*Pending             `protobuf:"bytes,1,rep,name=pending,proto3" json:"pending,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPendingResponse) Reset() {
+	*x = ListPendingResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPendingResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPendingResponse) ProtoMessage() {}
+
+func (x *ListPendingResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPendingResponse.ProtoReflect.Descriptor instead.
+func (*ListPendingResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ListPendingResponse) GetPending() []*Pending {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+func (x *ListPendingResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// One call that waits for a person.
+type Pending struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	RunId    string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	ThreadId string                 `protobuf:"bytes,2,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	Path     string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*Pending_Approval
+	//	*Pending_Question
+	Kind isPending_Kind `protobuf_oneof:"kind"`
+	// The call's arguments as the model wrote them, or the reference to them.
+	Arguments *Value `protobuf:"bytes,6,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// As in Thread.
+	UnreadSteers []*Steered `protobuf:"bytes,7,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
+	// When the model made the call.
+	CallTime       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=call_time,json=callTime,proto3" json:"call_time,omitempty"`
+	ConversationId string                 `protobuf:"bytes,9,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// The thread's.
+	Labels        map[string]string `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Principal     string            `protobuf:"bytes,11,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Pending) Reset() {
+	*x = Pending{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Pending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Pending) ProtoMessage() {}
+
+func (x *Pending) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Pending.ProtoReflect.Descriptor instead.
+func (*Pending) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Pending) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *Pending) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *Pending) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Pending) GetKind() isPending_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *Pending) GetApproval() *ApprovalRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Pending_Approval); ok {
+			return x.Approval
+		}
+	}
+	return nil
+}
+
+func (x *Pending) GetQuestion() *QuestionAsked {
+	if x != nil {
+		if x, ok := x.Kind.(*Pending_Question); ok {
+			return x.Question
+		}
+	}
+	return nil
+}
+
+func (x *Pending) GetArguments() *Value {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+func (x *Pending) GetUnreadSteers() []*Steered {
+	if x != nil {
+		return x.UnreadSteers
+	}
+	return nil
+}
+
+func (x *Pending) GetCallTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CallTime
+	}
+	return nil
+}
+
+func (x *Pending) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *Pending) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Pending) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+type isPending_Kind interface {
+	isPending_Kind()
+}
+
+type Pending_Approval struct {
+	// Its `arguments` are cut only if they are over 256 KiB.
+	Approval *ApprovalRequested `protobuf:"bytes,4,opt,name=approval,proto3,oneof"`
+}
+
+type Pending_Question struct {
+	Question *QuestionAsked `protobuf:"bytes,5,opt,name=question,proto3,oneof"`
+}
+
+func (*Pending_Approval) isPending_Kind() {}
+
+func (*Pending_Question) isPending_Kind() {}
+
 // Accepts a root's change.
 type AcceptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -537,7 +999,7 @@ type AcceptRequest struct {
 
 func (x *AcceptRequest) Reset() {
 	*x = AcceptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -549,7 +1011,7 @@ func (x *AcceptRequest) String() string {
 func (*AcceptRequest) ProtoMessage() {}
 
 func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -562,7 +1024,7 @@ func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptRequest.ProtoReflect.Descriptor instead.
 func (*AcceptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{5}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AcceptRequest) GetRunId() string {
@@ -590,7 +1052,7 @@ type AcceptResponse struct {
 
 func (x *AcceptResponse) Reset() {
 	*x = AcceptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +1064,7 @@ func (x *AcceptResponse) String() string {
 func (*AcceptResponse) ProtoMessage() {}
 
 func (x *AcceptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +1077,7 @@ func (x *AcceptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptResponse.ProtoReflect.Descriptor instead.
 func (*AcceptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{6}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AcceptResponse) GetChange() *Change {
@@ -635,7 +1097,7 @@ type GetChangeRequest struct {
 
 func (x *GetChangeRequest) Reset() {
 	*x = GetChangeRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -647,7 +1109,7 @@ func (x *GetChangeRequest) String() string {
 func (*GetChangeRequest) ProtoMessage() {}
 
 func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -660,7 +1122,7 @@ func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{7}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetChangeRequest) GetThreadId() string {
@@ -680,7 +1142,7 @@ type GetChangeResponse struct {
 
 func (x *GetChangeResponse) Reset() {
 	*x = GetChangeResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +1154,7 @@ func (x *GetChangeResponse) String() string {
 func (*GetChangeResponse) ProtoMessage() {}
 
 func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +1167,7 @@ func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{8}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *GetChangeResponse) GetPatch() []byte {
@@ -733,7 +1195,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +1207,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -758,7 +1220,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{9}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SteerRequest) GetRequestId() string {
@@ -801,7 +1263,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +1275,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +1288,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{10}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CancelRequest) GetThreadId() string {
@@ -859,7 +1321,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -871,7 +1333,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -884,7 +1346,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{11}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchRequest) GetThreadId() string {
@@ -928,7 +1390,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1402,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1415,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetRunRequest) GetRunId() string {
@@ -993,7 +1455,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1005,7 +1467,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1018,7 +1480,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -1070,13 +1532,15 @@ type ListRunsRequest struct {
 	// Bounds on `spawn_time`. A run that was spawned at just that time is left out.
 	SpawnedAfter  *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=spawned_after,json=spawnedAfter,proto3" json:"spawned_after,omitempty"`
 	SpawnedBefore *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=spawned_before,json=spawnedBefore,proto3" json:"spawned_before,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// The runs of all its branches.
+	ConversationId string `protobuf:"bytes,12,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1552,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1565,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListRunsRequest) GetPageSize() int32 {
@@ -1181,6 +1645,13 @@ func (x *ListRunsRequest) GetSpawnedBefore() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ListRunsRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
 // A page of runs.
 type ListRunsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1193,7 +1664,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1676,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1689,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1245,7 +1716,7 @@ type DeleteRunRequest struct {
 
 func (x *DeleteRunRequest) Reset() {
 	*x = DeleteRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1728,7 @@ func (x *DeleteRunRequest) String() string {
 func (*DeleteRunRequest) ProtoMessage() {}
 
 func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1741,7 @@ func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DeleteRunRequest) GetRunId() string {
@@ -1289,7 +1760,7 @@ type DeleteRunResponse struct {
 
 func (x *DeleteRunResponse) Reset() {
 	*x = DeleteRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1301,7 +1772,7 @@ func (x *DeleteRunResponse) String() string {
 func (*DeleteRunResponse) ProtoMessage() {}
 
 func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1314,7 +1785,349 @@ func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
+}
+
+// Asks for a conversation's messages.
+type GetConversationRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	ConversationId string                 `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// Default 100; more than 500 means 500, and fewer come if they would pass 3 MiB.
+	PageSize int32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// It is refused if its place is no longer on the current branch.
+	PageToken   string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	NewestFirst bool   `protobuf:"varint,4,opt,name=newest_first,json=newestFirst,proto3" json:"newest_first,omitempty"`
+	// Whose conversation it is. Default: the caller's. Another's takes `see_all` or `control_all`.
+	Principal     string `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConversationRequest) Reset() {
+	*x = GetConversationRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConversationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConversationRequest) ProtoMessage() {}
+
+func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConversationRequest.ProtoReflect.Descriptor instead.
+func (*GetConversationRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetConversationRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *GetConversationRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *GetConversationRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+func (x *GetConversationRequest) GetNewestFirst() bool {
+	if x != nil {
+		return x.NewestFirst
+	}
+	return false
+}
+
+func (x *GetConversationRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+// A conversation and a page of its messages.
+type GetConversationResponse struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Conversation *Conversation          `protobuf:"bytes,1,opt,name=conversation,proto3" json:"conversation,omitempty"`
+	// Oldest first, unless `newest_first`. A run that has no output has only its goal.
+	Messages []*ConversationMessage `protobuf:"bytes,2,rep,name=messages,proto3" json:"messages,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetConversationResponse) Reset() {
+	*x = GetConversationResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetConversationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetConversationResponse) ProtoMessage() {}
+
+func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetConversationResponse.ProtoReflect.Descriptor instead.
+func (*GetConversationResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetConversationResponse) GetConversation() *Conversation {
+	if x != nil {
+		return x.Conversation
+	}
+	return nil
+}
+
+func (x *GetConversationResponse) GetMessages() []*ConversationMessage {
+	if x != nil {
+		return x.Messages
+	}
+	return nil
+}
+
+func (x *GetConversationResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// Asks for conversations.
+type ListConversationsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default 50; more than 500 means 500.
+	PageSize      int32  `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConversationsRequest) Reset() {
+	*x = ListConversationsRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConversationsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConversationsRequest) ProtoMessage() {}
+
+func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
+func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListConversationsRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListConversationsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A page of conversations.
+type ListConversationsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Conversations []*Conversation        `protobuf:"bytes,1,rep,name=conversations,proto3" json:"conversations,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListConversationsResponse) Reset() {
+	*x = ListConversationsResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListConversationsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListConversationsResponse) ProtoMessage() {}
+
+func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
+func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ListConversationsResponse) GetConversations() []*Conversation {
+	if x != nil {
+		return x.Conversations
+	}
+	return nil
+}
+
+func (x *ListConversationsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// Deletes a conversation.
+type DeleteConversationRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	ConversationId string                 `protobuf:"bytes,1,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// Whose conversation it is. Default: the caller's. Another's takes `control_all`.
+	Principal     string `protobuf:"bytes,2,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteConversationRequest) Reset() {
+	*x = DeleteConversationRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteConversationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteConversationRequest) ProtoMessage() {}
+
+func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteConversationRequest.ProtoReflect.Descriptor instead.
+func (*DeleteConversationRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *DeleteConversationRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *DeleteConversationRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+// The conversation is gone.
+type DeleteConversationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteConversationResponse) Reset() {
+	*x = DeleteConversationResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteConversationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteConversationResponse) ProtoMessage() {}
+
+func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteConversationResponse.ProtoReflect.Descriptor instead.
+func (*DeleteConversationResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
 }
 
 // Asks for a value.
@@ -1329,7 +2142,7 @@ type GetValueRequest struct {
 
 func (x *GetValueRequest) Reset() {
 	*x = GetValueRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +2154,7 @@ func (x *GetValueRequest) String() string {
 func (*GetValueRequest) ProtoMessage() {}
 
 func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +2167,7 @@ func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueRequest.ProtoReflect.Descriptor instead.
 func (*GetValueRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetValueRequest) GetRunId() string {
@@ -1382,7 +2195,7 @@ type GetValueResponse struct {
 
 func (x *GetValueResponse) Reset() {
 	*x = GetValueResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +2207,7 @@ func (x *GetValueResponse) String() string {
 func (*GetValueResponse) ProtoMessage() {}
 
 func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +2220,7 @@ func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueResponse.ProtoReflect.Descriptor instead.
 func (*GetValueResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetValueResponse) GetPiece() *Value {
@@ -1429,7 +2242,7 @@ type GetPromptRequest struct {
 
 func (x *GetPromptRequest) Reset() {
 	*x = GetPromptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1441,7 +2254,7 @@ func (x *GetPromptRequest) String() string {
 func (*GetPromptRequest) ProtoMessage() {}
 
 func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1454,7 +2267,7 @@ func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
 func (*GetPromptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetPromptRequest) GetRunId() string {
@@ -1481,7 +2294,7 @@ type GetPromptResponse struct {
 
 func (x *GetPromptResponse) Reset() {
 	*x = GetPromptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1493,7 +2306,7 @@ func (x *GetPromptResponse) String() string {
 func (*GetPromptResponse) ProtoMessage() {}
 
 func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1506,7 +2319,7 @@ func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
 func (*GetPromptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetPromptResponse) GetJson() string {
@@ -1528,7 +2341,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +2353,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +2366,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -1584,7 +2397,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +2409,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +2422,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -1658,14 +2471,18 @@ type Run struct {
 	// that was asked. Another release may give the same files another hash.
 	ConfigHash string `protobuf:"bytes,13,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
 	// Set with RUN_STATE_PARKED. It is for people, and its wording may improve.
-	ParkedReason  string `protobuf:"bytes,14,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ParkedReason   string `protobuf:"bytes,14,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`
+	ConversationId string `protobuf:"bytes,15,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// The run that it goes on from. Empty for a conversation's first.
+	AfterRunId       string `protobuf:"bytes,16,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	PendingQuestions uint32 `protobuf:"varint,17,opt,name=pending_questions,json=pendingQuestions,proto3" json:"pending_questions,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1677,7 +2494,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1690,7 +2507,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *Run) GetRunId() string {
@@ -1791,6 +2608,27 @@ func (x *Run) GetParkedReason() string {
 	return ""
 }
 
+func (x *Run) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *Run) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+func (x *Run) GetPendingQuestions() uint32 {
+	if x != nil {
+		return x.PendingQuestions
+	}
+	return 0
+}
+
 // One profile working on one assignment.
 type Thread struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -1818,14 +2656,16 @@ type Thread struct {
 	Approvals []*ApprovalRequested `protobuf:"bytes,16,rep,name=approvals,proto3" json:"approvals,omitempty"`
 	// Messages that its model has not read yet, which an approver should. They are
 	// the last 32, each cut at 2,000 characters with a mark; Watch has them whole.
-	UnreadSteers  []*Steered `protobuf:"bytes,17,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
+	UnreadSteers []*Steered `protobuf:"bytes,17,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
+	// Its calls that wait for Answer.
+	Questions     []*QuestionAsked `protobuf:"bytes,18,rep,name=questions,proto3" json:"questions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1837,7 +2677,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1850,7 +2690,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -1972,6 +2812,13 @@ func (x *Thread) GetUnreadSteers() []*Steered {
 	return nil
 }
 
+func (x *Thread) GetQuestions() []*QuestionAsked {
+	if x != nil {
+		return x.Questions
+	}
+	return nil
+}
+
 // One thing that a thread waits for.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1989,7 +2836,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2848,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2861,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -2107,14 +2954,18 @@ type Profile struct {
 	// The blackboard keys that it reads by default.
 	Inputs []string `protobuf:"bytes,6,rep,name=inputs,proto3" json:"inputs,omitempty"`
 	// The name of the schema that its output fits, if any.
-	OutputSchema  string `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	OutputSchema string `protobuf:"bytes,7,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	// Those of `sub_agents` that may take over its conversation.
+	Handoffs []string `protobuf:"bytes,8,rep,name=handoffs,proto3" json:"handoffs,omitempty"`
+	// The names that its instructions take from a Spawn's `variables`.
+	Variables     []string `protobuf:"bytes,9,rep,name=variables,proto3" json:"variables,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2126,7 +2977,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2139,7 +2990,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Profile) GetName() string {
@@ -2191,11 +3042,25 @@ func (x *Profile) GetOutputSchema() string {
 	return ""
 }
 
+func (x *Profile) GetHandoffs() []string {
+	if x != nil {
+		return x.Handoffs
+	}
+	return nil
+}
+
+func (x *Profile) GetVariables() []string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
 var File_tenter_v1_agent_service_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\xbf\x05\n" +
+	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\x9d\b\n" +
 	"\fSpawnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x18\n" +
@@ -2215,26 +3080,73 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06deltas\x18\v \x01(\bR\x06deltas\x12)\n" +
 	"\x06policy\x18\f \x01(\v2\x11.tenter.v1.PolicyR\x06policy\x12\x1f\n" +
 	"\vauto_accept\x18\r \x01(\bR\n" +
-	"autoAccept\x1aK\n" +
+	"autoAccept\x12'\n" +
+	"\x0fconversation_id\x18\x0e \x01(\tR\x0econversationId\x12 \n" +
+	"\fafter_run_id\x18\x0f \x01(\tR\n" +
+	"afterRunId\x120\n" +
+	"\twhen_busy\x18\x10 \x01(\x0e2\x13.tenter.v1.WhenBusyR\bwhenBusy\x12 \n" +
+	"\vinteractive\x18\x11 \x01(\bR\vinteractive\x12D\n" +
+	"\tvariables\x18\x12 \x03(\v2&.tenter.v1.SpawnRequest.VariablesEntryR\tvariables\x12#\n" +
+	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12\x14\n" +
+	"\x05model\x18\x14 \x01(\tR\x05model\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
 	"\x10SetPolicyRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12)\n" +
 	"\x06policy\x18\x02 \x01(\v2\x11.tenter.v1.PolicyR\x06policy\"%\n" +
 	"\x11SetPolicyResponse\x12\x10\n" +
-	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\x96\x01\n" +
+	"\x03seq\x18\x01 \x01(\x04R\x03seq\"\xb4\x01\n" +
 	"\x0eApproveRequest\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12/\n" +
 	"\bdecision\x18\x02 \x01(\x0e2\x13.tenter.v1.DecisionR\bdecision\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
-	"\bapprover\x18\x04 \x01(\tR\bapprover\"G\n" +
+	"\bapprover\x18\x04 \x01(\tR\bapprover\x12\x1c\n" +
+	"\targuments\x18\x05 \x01(\tR\targuments\"G\n" +
 	"\x0fApproveResponse\x124\n" +
-	"\asettled\x18\x01 \x01(\v2\x1a.tenter.v1.ApprovalSettledR\asettled\":\n" +
+	"\asettled\x18\x01 \x01(\v2\x1a.tenter.v1.ApprovalSettledR\asettled\"D\n" +
+	"\rAnswerRequest\x12\x1f\n" +
+	"\vquestion_id\x18\x01 \x01(\tR\n" +
+	"questionId\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"I\n" +
+	"\x0eAnswerResponse\x127\n" +
+	"\banswered\x18\x01 \x01(\v2\x1b.tenter.v1.QuestionAnsweredR\banswered\"\xf7\x01\n" +
+	"\x12ListPendingRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\x12'\n" +
+	"\x0fconversation_id\x18\x03 \x01(\tR\x0econversationId\x12A\n" +
+	"\x06labels\x18\x04 \x03(\v2).tenter.v1.ListPendingRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
+	"\x13ListPendingResponse\x12,\n" +
+	"\apending\x18\x01 \x03(\v2\x12.tenter.v1.PendingR\apending\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xa9\x04\n" +
+	"\aPending\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x1b\n" +
+	"\tthread_id\x18\x02 \x01(\tR\bthreadId\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12:\n" +
+	"\bapproval\x18\x04 \x01(\v2\x1c.tenter.v1.ApprovalRequestedH\x00R\bapproval\x126\n" +
+	"\bquestion\x18\x05 \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\bquestion\x12.\n" +
+	"\targuments\x18\x06 \x01(\v2\x10.tenter.v1.ValueR\targuments\x127\n" +
+	"\runread_steers\x18\a \x03(\v2\x12.tenter.v1.SteeredR\funreadSteers\x127\n" +
+	"\tcall_time\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\bcallTime\x12'\n" +
+	"\x0fconversation_id\x18\t \x01(\tR\x0econversationId\x126\n" +
+	"\x06labels\x18\n" +
+	" \x03(\v2\x1e.tenter.v1.Pending.LabelsEntryR\x06labels\x12\x1c\n" +
+	"\tprincipal\x18\v \x01(\tR\tprincipal\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
+	"\x04kind\":\n" +
 	"\rAcceptRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\tR\x04tree\";\n" +
@@ -2267,7 +3179,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\v2\x0e.tenter.v1.RunR\x03run\x12+\n" +
 	"\athreads\x18\x02 \x03(\v2\x11.tenter.v1.ThreadR\athreads\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x19\n" +
-	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xaa\x04\n" +
+	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xd3\x04\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2283,7 +3195,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"configHash\x12?\n" +
 	"\rspawned_after\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\fspawnedAfter\x12A\n" +
-	"\x0espawned_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rspawnedBefore\x1a9\n" +
+	"\x0espawned_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rspawnedBefore\x12'\n" +
+	"\x0fconversation_id\x18\f \x01(\tR\x0econversationId\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
@@ -2292,7 +3205,29 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\")\n" +
 	"\x10DeleteRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x13\n" +
-	"\x11DeleteRunResponse\":\n" +
+	"\x11DeleteRunResponse\"\xbe\x01\n" +
+	"\x16GetConversationRequest\x12'\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12!\n" +
+	"\fnewest_first\x18\x04 \x01(\bR\vnewestFirst\x12\x1c\n" +
+	"\tprincipal\x18\x05 \x01(\tR\tprincipal\"\xba\x01\n" +
+	"\x17GetConversationResponse\x12;\n" +
+	"\fconversation\x18\x01 \x01(\v2\x17.tenter.v1.ConversationR\fconversation\x12:\n" +
+	"\bmessages\x18\x02 \x03(\v2\x1e.tenter.v1.ConversationMessageR\bmessages\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\"V\n" +
+	"\x18ListConversationsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\x82\x01\n" +
+	"\x19ListConversationsResponse\x12=\n" +
+	"\rconversations\x18\x01 \x03(\v2\x17.tenter.v1.ConversationR\rconversations\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"b\n" +
+	"\x19DeleteConversationRequest\x12'\n" +
+	"\x0fconversation_id\x18\x01 \x01(\tR\x0econversationId\x12\x1c\n" +
+	"\tprincipal\x18\x02 \x01(\tR\tprincipal\"\x1c\n" +
+	"\x1aDeleteConversationResponse\":\n" +
 	"\x0fGetValueRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\":\n" +
@@ -2310,7 +3245,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.tenter.v1.ProfileR\bprofiles\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x12\n" +
-	"\x04root\x18\x03 \x01(\tR\x04root\"\xdc\x04\n" +
+	"\x04root\x18\x03 \x01(\tR\x04root\"\xd4\x05\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -2329,10 +3264,14 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\tprincipal\x18\f \x01(\tR\tprincipal\x12\x1f\n" +
 	"\vconfig_hash\x18\r \x01(\tR\n" +
 	"configHash\x12#\n" +
-	"\rparked_reason\x18\x0e \x01(\tR\fparkedReason\x1a9\n" +
+	"\rparked_reason\x18\x0e \x01(\tR\fparkedReason\x12'\n" +
+	"\x0fconversation_id\x18\x0f \x01(\tR\x0econversationId\x12 \n" +
+	"\fafter_run_id\x18\x10 \x01(\tR\n" +
+	"afterRunId\x12+\n" +
+	"\x11pending_questions\x18\x11 \x01(\rR\x10pendingQuestions\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa1\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x06\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12(\n" +
 	"\x10parent_thread_id\x18\x02 \x01(\tR\x0eparentThreadId\x12\x12\n" +
@@ -2355,7 +3294,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"start_time\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12:\n" +
 	"\tapprovals\x18\x10 \x03(\v2\x1c.tenter.v1.ApprovalRequestedR\tapprovals\x127\n" +
-	"\runread_steers\x18\x11 \x03(\v2\x12.tenter.v1.SteeredR\funreadSteers\x1a9\n" +
+	"\runread_steers\x18\x11 \x03(\v2\x12.tenter.v1.SteeredR\funreadSteers\x126\n" +
+	"\tquestions\x18\x12 \x03(\v2\x18.tenter.v1.QuestionAskedR\tquestions\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x01\n" +
@@ -2365,7 +3305,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\tH\x00R\x04step\x12\x16\n" +
 	"\x05child\x18\x04 \x01(\tH\x00R\x05child\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05sinceB\x04\n" +
-	"\x02on\"\xc9\x01\n" +
+	"\x02on\"\x83\x02\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -2374,7 +3314,9 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
 	"sub_agents\x18\x05 \x03(\tR\tsubAgents\x12\x16\n" +
 	"\x06inputs\x18\x06 \x03(\tR\x06inputs\x12#\n" +
-	"\routput_schema\x18\a \x01(\tR\foutputSchema*}\n" +
+	"\routput_schema\x18\a \x01(\tR\foutputSchema\x12\x1a\n" +
+	"\bhandoffs\x18\b \x03(\tR\bhandoffs\x12\x1c\n" +
+	"\tvariables\x18\t \x03(\tR\tvariables*}\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +
@@ -2387,7 +3329,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\xad\a\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\xd7\n" +
+	"\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -2395,11 +3338,16 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x05Watch\x12\x17.tenter.v1.WatchRequest\x1a\x11.tenter.v1.Update0\x01\x12F\n" +
 	"\tSetPolicy\x12\x1b.tenter.v1.SetPolicyRequest\x1a\x1c.tenter.v1.SetPolicyResponse\x12@\n" +
 	"\aApprove\x12\x19.tenter.v1.ApproveRequest\x1a\x1a.tenter.v1.ApproveResponse\x12=\n" +
+	"\x06Answer\x12\x18.tenter.v1.AnswerRequest\x1a\x19.tenter.v1.AnswerResponse\x12L\n" +
+	"\vListPending\x12\x1d.tenter.v1.ListPendingRequest\x1a\x1e.tenter.v1.ListPendingResponse\x12=\n" +
 	"\x06Accept\x12\x18.tenter.v1.AcceptRequest\x1a\x19.tenter.v1.AcceptResponse\x12H\n" +
 	"\tGetChange\x12\x1b.tenter.v1.GetChangeRequest\x1a\x1c.tenter.v1.GetChangeResponse0\x01\x12=\n" +
 	"\x06GetRun\x12\x18.tenter.v1.GetRunRequest\x1a\x19.tenter.v1.GetRunResponse\x12C\n" +
 	"\bListRuns\x12\x1a.tenter.v1.ListRunsRequest\x1a\x1b.tenter.v1.ListRunsResponse\x12F\n" +
-	"\tDeleteRun\x12\x1b.tenter.v1.DeleteRunRequest\x1a\x1c.tenter.v1.DeleteRunResponse\x12E\n" +
+	"\tDeleteRun\x12\x1b.tenter.v1.DeleteRunRequest\x1a\x1c.tenter.v1.DeleteRunResponse\x12X\n" +
+	"\x0fGetConversation\x12!.tenter.v1.GetConversationRequest\x1a\".tenter.v1.GetConversationResponse\x12^\n" +
+	"\x11ListConversations\x12#.tenter.v1.ListConversationsRequest\x1a$.tenter.v1.ListConversationsResponse\x12a\n" +
+	"\x12DeleteConversation\x12$.tenter.v1.DeleteConversationRequest\x1a%.tenter.v1.DeleteConversationResponse\x12E\n" +
 	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12H\n" +
 	"\tGetPrompt\x12\x1b.tenter.v1.GetPromptRequest\x1a\x1c.tenter.v1.GetPromptResponse0\x01\x12O\n" +
 	"\fListProfiles\x12\x1e.tenter.v1.ListProfilesRequest\x1a\x1f.tenter.v1.ListProfilesResponseB\x87\x01\n" +
@@ -2419,133 +3367,177 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
-	(RunState)(0),                 // 0: tenter.v1.RunState
-	(ThreadState)(0),              // 1: tenter.v1.ThreadState
-	(*SpawnRequest)(nil),          // 2: tenter.v1.SpawnRequest
-	(*SetPolicyRequest)(nil),      // 3: tenter.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),     // 4: tenter.v1.SetPolicyResponse
-	(*ApproveRequest)(nil),        // 5: tenter.v1.ApproveRequest
-	(*ApproveResponse)(nil),       // 6: tenter.v1.ApproveResponse
-	(*AcceptRequest)(nil),         // 7: tenter.v1.AcceptRequest
-	(*AcceptResponse)(nil),        // 8: tenter.v1.AcceptResponse
-	(*GetChangeRequest)(nil),      // 9: tenter.v1.GetChangeRequest
-	(*GetChangeResponse)(nil),     // 10: tenter.v1.GetChangeResponse
-	(*SteerRequest)(nil),          // 11: tenter.v1.SteerRequest
-	(*CancelRequest)(nil),         // 12: tenter.v1.CancelRequest
-	(*WatchRequest)(nil),          // 13: tenter.v1.WatchRequest
-	(*GetRunRequest)(nil),         // 14: tenter.v1.GetRunRequest
-	(*GetRunResponse)(nil),        // 15: tenter.v1.GetRunResponse
-	(*ListRunsRequest)(nil),       // 16: tenter.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),      // 17: tenter.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),      // 18: tenter.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),     // 19: tenter.v1.DeleteRunResponse
-	(*GetValueRequest)(nil),       // 20: tenter.v1.GetValueRequest
-	(*GetValueResponse)(nil),      // 21: tenter.v1.GetValueResponse
-	(*GetPromptRequest)(nil),      // 22: tenter.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),     // 23: tenter.v1.GetPromptResponse
-	(*ListProfilesRequest)(nil),   // 24: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),  // 25: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                   // 26: tenter.v1.Run
-	(*Thread)(nil),                // 27: tenter.v1.Thread
-	(*Wait)(nil),                  // 28: tenter.v1.Wait
-	(*Profile)(nil),               // 29: tenter.v1.Profile
-	nil,                           // 30: tenter.v1.SpawnRequest.InputsEntry
-	nil,                           // 31: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                           // 32: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                           // 33: tenter.v1.Run.LabelsEntry
-	nil,                           // 34: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),            // 35: tenter.v1.Assignment
-	(*HistoryMessage)(nil),        // 36: tenter.v1.HistoryMessage
-	(*Budget)(nil),                // 37: tenter.v1.Budget
-	(*Policy)(nil),                // 38: tenter.v1.Policy
-	(Decision)(0),                 // 39: tenter.v1.Decision
-	(*ApprovalSettled)(nil),       // 40: tenter.v1.ApprovalSettled
-	(*Change)(nil),                // 41: tenter.v1.Change
-	(Outcome)(0),                  // 42: tenter.v1.Outcome
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
-	(*Value)(nil),                 // 44: tenter.v1.Value
-	(*Usage)(nil),                 // 45: tenter.v1.Usage
-	(*Error)(nil),                 // 46: tenter.v1.Error
-	(*ThreadResult)(nil),          // 47: tenter.v1.ThreadResult
-	(*ApprovalRequested)(nil),     // 48: tenter.v1.ApprovalRequested
-	(*Steered)(nil),               // 49: tenter.v1.Steered
-	(*Update)(nil),                // 50: tenter.v1.Update
+	(RunState)(0),                      // 0: tenter.v1.RunState
+	(ThreadState)(0),                   // 1: tenter.v1.ThreadState
+	(*SpawnRequest)(nil),               // 2: tenter.v1.SpawnRequest
+	(*SetPolicyRequest)(nil),           // 3: tenter.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),          // 4: tenter.v1.SetPolicyResponse
+	(*ApproveRequest)(nil),             // 5: tenter.v1.ApproveRequest
+	(*ApproveResponse)(nil),            // 6: tenter.v1.ApproveResponse
+	(*AnswerRequest)(nil),              // 7: tenter.v1.AnswerRequest
+	(*AnswerResponse)(nil),             // 8: tenter.v1.AnswerResponse
+	(*ListPendingRequest)(nil),         // 9: tenter.v1.ListPendingRequest
+	(*ListPendingResponse)(nil),        // 10: tenter.v1.ListPendingResponse
+	(*Pending)(nil),                    // 11: tenter.v1.Pending
+	(*AcceptRequest)(nil),              // 12: tenter.v1.AcceptRequest
+	(*AcceptResponse)(nil),             // 13: tenter.v1.AcceptResponse
+	(*GetChangeRequest)(nil),           // 14: tenter.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),          // 15: tenter.v1.GetChangeResponse
+	(*SteerRequest)(nil),               // 16: tenter.v1.SteerRequest
+	(*CancelRequest)(nil),              // 17: tenter.v1.CancelRequest
+	(*WatchRequest)(nil),               // 18: tenter.v1.WatchRequest
+	(*GetRunRequest)(nil),              // 19: tenter.v1.GetRunRequest
+	(*GetRunResponse)(nil),             // 20: tenter.v1.GetRunResponse
+	(*ListRunsRequest)(nil),            // 21: tenter.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),           // 22: tenter.v1.ListRunsResponse
+	(*DeleteRunRequest)(nil),           // 23: tenter.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),          // 24: tenter.v1.DeleteRunResponse
+	(*GetConversationRequest)(nil),     // 25: tenter.v1.GetConversationRequest
+	(*GetConversationResponse)(nil),    // 26: tenter.v1.GetConversationResponse
+	(*ListConversationsRequest)(nil),   // 27: tenter.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil),  // 28: tenter.v1.ListConversationsResponse
+	(*DeleteConversationRequest)(nil),  // 29: tenter.v1.DeleteConversationRequest
+	(*DeleteConversationResponse)(nil), // 30: tenter.v1.DeleteConversationResponse
+	(*GetValueRequest)(nil),            // 31: tenter.v1.GetValueRequest
+	(*GetValueResponse)(nil),           // 32: tenter.v1.GetValueResponse
+	(*GetPromptRequest)(nil),           // 33: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),          // 34: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),        // 35: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),       // 36: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                        // 37: tenter.v1.Run
+	(*Thread)(nil),                     // 38: tenter.v1.Thread
+	(*Wait)(nil),                       // 39: tenter.v1.Wait
+	(*Profile)(nil),                    // 40: tenter.v1.Profile
+	nil,                                // 41: tenter.v1.SpawnRequest.InputsEntry
+	nil,                                // 42: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                                // 43: tenter.v1.SpawnRequest.VariablesEntry
+	nil,                                // 44: tenter.v1.ListPendingRequest.LabelsEntry
+	nil,                                // 45: tenter.v1.Pending.LabelsEntry
+	nil,                                // 46: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                                // 47: tenter.v1.Run.LabelsEntry
+	nil,                                // 48: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),                 // 49: tenter.v1.Assignment
+	(*HistoryMessage)(nil),             // 50: tenter.v1.HistoryMessage
+	(*Budget)(nil),                     // 51: tenter.v1.Budget
+	(*Policy)(nil),                     // 52: tenter.v1.Policy
+	(WhenBusy)(0),                      // 53: tenter.v1.WhenBusy
+	(Decision)(0),                      // 54: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 55: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 56: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 57: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 58: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 59: tenter.v1.Value
+	(*Steered)(nil),                    // 60: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 61: google.protobuf.Timestamp
+	(*Change)(nil),                     // 62: tenter.v1.Change
+	(Outcome)(0),                       // 63: tenter.v1.Outcome
+	(*Conversation)(nil),               // 64: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 65: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 66: tenter.v1.Usage
+	(*Error)(nil),                      // 67: tenter.v1.Error
+	(*ThreadResult)(nil),               // 68: tenter.v1.ThreadResult
+	(*Update)(nil),                     // 69: tenter.v1.Update
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	35, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	30, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	36, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	31, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	37, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	38, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	38, // 6: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	39, // 7: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	40, // 8: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	41, // 9: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	26, // 10: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	27, // 11: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
-	0,  // 12: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	32, // 13: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	42, // 14: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	43, // 15: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	43, // 16: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	26, // 17: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	44, // 18: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	29, // 19: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 20: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	42, // 21: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	45, // 22: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	33, // 23: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	43, // 24: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	43, // 25: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 26: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	28, // 27: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	46, // 28: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	45, // 29: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	47, // 30: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	34, // 31: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	43, // 32: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	43, // 33: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	43, // 34: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	48, // 35: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	49, // 36: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	43, // 37: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	44, // 38: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 39: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	11, // 40: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	12, // 41: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	13, // 42: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 43: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	5,  // 44: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	7,  // 45: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	9,  // 46: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	14, // 47: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	16, // 48: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	18, // 49: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	20, // 50: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	22, // 51: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	24, // 52: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	50, // 53: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	50, // 54: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	50, // 55: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	50, // 56: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	4,  // 57: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	6,  // 58: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	8,  // 59: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	10, // 60: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	15, // 61: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	17, // 62: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	19, // 63: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	21, // 64: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	23, // 65: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	25, // 66: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	53, // [53:67] is the sub-list for method output_type
-	39, // [39:53] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	49, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	41, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	50, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	42, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	51, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	52, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	53, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
+	43, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
+	52, // 8: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	54, // 9: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	55, // 10: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	56, // 11: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	44, // 12: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	11, // 13: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
+	57, // 14: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	58, // 15: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	59, // 16: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	60, // 17: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	61, // 18: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	45, // 19: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	62, // 20: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	37, // 21: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	38, // 22: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	0,  // 23: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
+	46, // 24: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	63, // 25: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	61, // 26: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	61, // 27: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	37, // 28: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	64, // 29: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	65, // 30: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	64, // 31: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	59, // 32: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	40, // 33: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 34: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	63, // 35: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	66, // 36: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	47, // 37: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	61, // 38: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	61, // 39: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 40: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	39, // 41: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	67, // 42: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	66, // 43: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	68, // 44: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	48, // 45: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	61, // 46: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	61, // 47: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	61, // 48: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	57, // 49: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	60, // 50: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	58, // 51: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	61, // 52: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	59, // 53: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 54: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	16, // 55: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	17, // 56: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	18, // 57: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 58: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	5,  // 59: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	7,  // 60: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	9,  // 61: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	12, // 62: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	14, // 63: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	19, // 64: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	21, // 65: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	23, // 66: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	25, // 67: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	27, // 68: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	29, // 69: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	31, // 70: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	33, // 71: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	35, // 72: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	69, // 73: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	69, // 74: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	69, // 75: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	69, // 76: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	4,  // 77: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	6,  // 78: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	8,  // 79: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	10, // 80: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	13, // 81: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	15, // 82: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	20, // 83: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	22, // 84: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	24, // 85: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	26, // 86: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	28, // 87: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	30, // 88: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	32, // 89: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	34, // 90: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	36, // 91: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	73, // [73:92] is the sub-list for method output_type
+	54, // [54:73] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -2554,10 +3546,15 @@ func file_tenter_v1_agent_service_proto_init() {
 		return
 	}
 	file_tenter_v1_acceptance_proto_init()
+	file_tenter_v1_conversation_proto_init()
 	file_tenter_v1_event_proto_init()
 	file_tenter_v1_policy_proto_init()
 	file_tenter_v1_types_proto_init()
-	file_tenter_v1_agent_service_proto_msgTypes[26].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[9].OneofWrappers = []any{
+		(*Pending_Approval)(nil),
+		(*Pending_Question)(nil),
+	}
+	file_tenter_v1_agent_service_proto_msgTypes[37].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -2569,7 +3566,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   33,
+			NumMessages:   47,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -21,20 +21,25 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	AgentService_Spawn_FullMethodName        = "/tenter.v1.AgentService/Spawn"
-	AgentService_Steer_FullMethodName        = "/tenter.v1.AgentService/Steer"
-	AgentService_Cancel_FullMethodName       = "/tenter.v1.AgentService/Cancel"
-	AgentService_Watch_FullMethodName        = "/tenter.v1.AgentService/Watch"
-	AgentService_SetPolicy_FullMethodName    = "/tenter.v1.AgentService/SetPolicy"
-	AgentService_Approve_FullMethodName      = "/tenter.v1.AgentService/Approve"
-	AgentService_Accept_FullMethodName       = "/tenter.v1.AgentService/Accept"
-	AgentService_GetChange_FullMethodName    = "/tenter.v1.AgentService/GetChange"
-	AgentService_GetRun_FullMethodName       = "/tenter.v1.AgentService/GetRun"
-	AgentService_ListRuns_FullMethodName     = "/tenter.v1.AgentService/ListRuns"
-	AgentService_DeleteRun_FullMethodName    = "/tenter.v1.AgentService/DeleteRun"
-	AgentService_GetValue_FullMethodName     = "/tenter.v1.AgentService/GetValue"
-	AgentService_GetPrompt_FullMethodName    = "/tenter.v1.AgentService/GetPrompt"
-	AgentService_ListProfiles_FullMethodName = "/tenter.v1.AgentService/ListProfiles"
+	AgentService_Spawn_FullMethodName              = "/tenter.v1.AgentService/Spawn"
+	AgentService_Steer_FullMethodName              = "/tenter.v1.AgentService/Steer"
+	AgentService_Cancel_FullMethodName             = "/tenter.v1.AgentService/Cancel"
+	AgentService_Watch_FullMethodName              = "/tenter.v1.AgentService/Watch"
+	AgentService_SetPolicy_FullMethodName          = "/tenter.v1.AgentService/SetPolicy"
+	AgentService_Approve_FullMethodName            = "/tenter.v1.AgentService/Approve"
+	AgentService_Answer_FullMethodName             = "/tenter.v1.AgentService/Answer"
+	AgentService_ListPending_FullMethodName        = "/tenter.v1.AgentService/ListPending"
+	AgentService_Accept_FullMethodName             = "/tenter.v1.AgentService/Accept"
+	AgentService_GetChange_FullMethodName          = "/tenter.v1.AgentService/GetChange"
+	AgentService_GetRun_FullMethodName             = "/tenter.v1.AgentService/GetRun"
+	AgentService_ListRuns_FullMethodName           = "/tenter.v1.AgentService/ListRuns"
+	AgentService_DeleteRun_FullMethodName          = "/tenter.v1.AgentService/DeleteRun"
+	AgentService_GetConversation_FullMethodName    = "/tenter.v1.AgentService/GetConversation"
+	AgentService_ListConversations_FullMethodName  = "/tenter.v1.AgentService/ListConversations"
+	AgentService_DeleteConversation_FullMethodName = "/tenter.v1.AgentService/DeleteConversation"
+	AgentService_GetValue_FullMethodName           = "/tenter.v1.AgentService/GetValue"
+	AgentService_GetPrompt_FullMethodName          = "/tenter.v1.AgentService/GetPrompt"
+	AgentService_ListProfiles_FullMethodName       = "/tenter.v1.AgentService/ListProfiles"
 )
 
 // AgentServiceClient is the client API for AgentService service.
@@ -52,8 +57,8 @@ const (
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
-//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-//	  child, on a run that is RUN_STATE_PARKED.
+//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+//	  of a child, on a run that is RUN_STATE_PARKED.
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
 //	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
 //	  requests are in flight. One that is under 64 KiB, unpacked and with
@@ -74,12 +79,16 @@ type AgentServiceClient interface {
 	//	FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
 	//	FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
 	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+	//	NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
 	// An `llm` thread or a `tools` supervisor with an unread steer takes another turn
 	// before it ends, and a steer makes its blocked `wait` or `delegate` return.
+	// A steer for a thread that has handed off goes to the child that took over.
 	//
 	// A repeated `request_id` adds no message and streams the same two events.
 	//
@@ -115,11 +124,24 @@ type AgentServiceClient interface {
 	//	NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (THREAD_ENDED).
 	SetPolicy(ctx context.Context, in *SetPolicyRequest, opts ...grpc.CallOption) (*SetPolicyResponse, error)
 	// Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-	// the same decision writes nothing and returns the first answer.
+	// the same decision and arguments writes nothing and returns the first answer.
 	//
 	//	NOT_FOUND (APPROVAL_NOT_FOUND).
-	//	FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+	//	INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+	//	FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+	//	FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+	//	  schema is not valid, or was asked for by release 0.1.0.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
+	// Answers a `question_asked`, and writes `question_answered`. The text is the result
+	// of the model's `ask_user`. A repeat with the same text writes nothing.
+	//
+	//	NOT_FOUND (QUESTION_NOT_FOUND).
+	//	FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+	//	  was withdrawn.
+	Answer(ctx context.Context, in *AnswerRequest, opts ...grpc.CallOption) (*AnswerResponse, error)
+	// The approvals and questions that wait: the newest run's first, and within a run
+	// in the order of the calls. Those of a parked run are left out.
+	ListPending(ctx context.Context, in *ListPendingRequest, opts ...grpc.CallOption) (*ListPendingResponse, error)
 	// Merges an ended root's change into the user's folder. If that has moved on,
 	// the merged files must pass the checks again. Writes `accepting` and then
 	// `change_settled`; a conflict writes only the second and changes no file.
@@ -145,7 +167,21 @@ type AgentServiceClient interface {
 	// lines and patches. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+	//	FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
 	DeleteRun(ctx context.Context, in *DeleteRunRequest, opts ...grpc.CallOption) (*DeleteRunResponse, error)
+	// The messages of a conversation's current branch: its last run, and those that
+	// this one goes on from. Steers, questions and tool calls are in the runs' logs.
+	//
+	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
+	GetConversation(ctx context.Context, in *GetConversationRequest, opts ...grpc.CallOption) (*GetConversationResponse, error)
+	// Conversations, the one with the newest message first.
+	ListConversations(ctx context.Context, in *ListConversationsRequest, opts ...grpc.CallOption) (*ListConversationsResponse, error)
+	// Deletes every run of a conversation, on all its branches, or else none. The id
+	// can then be used again. A repeat is NOT_FOUND.
+	//
+	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+	DeleteConversation(ctx context.Context, in *DeleteConversationRequest, opts ...grpc.CallOption) (*DeleteConversationResponse, error)
 	// A value, in pieces of at most 1 MiB.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
@@ -267,6 +303,26 @@ func (c *agentServiceClient) Approve(ctx context.Context, in *ApproveRequest, op
 	return out, nil
 }
 
+func (c *agentServiceClient) Answer(ctx context.Context, in *AnswerRequest, opts ...grpc.CallOption) (*AnswerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AnswerResponse)
+	err := c.cc.Invoke(ctx, AgentService_Answer_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) ListPending(ctx context.Context, in *ListPendingRequest, opts ...grpc.CallOption) (*ListPendingResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListPendingResponse)
+	err := c.cc.Invoke(ctx, AgentService_ListPending_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentServiceClient) Accept(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*AcceptResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AcceptResponse)
@@ -320,6 +376,36 @@ func (c *agentServiceClient) DeleteRun(ctx context.Context, in *DeleteRunRequest
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteRunResponse)
 	err := c.cc.Invoke(ctx, AgentService_DeleteRun_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) GetConversation(ctx context.Context, in *GetConversationRequest, opts ...grpc.CallOption) (*GetConversationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetConversationResponse)
+	err := c.cc.Invoke(ctx, AgentService_GetConversation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) ListConversations(ctx context.Context, in *ListConversationsRequest, opts ...grpc.CallOption) (*ListConversationsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListConversationsResponse)
+	err := c.cc.Invoke(ctx, AgentService_ListConversations_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) DeleteConversation(ctx context.Context, in *DeleteConversationRequest, opts ...grpc.CallOption) (*DeleteConversationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteConversationResponse)
+	err := c.cc.Invoke(ctx, AgentService_DeleteConversation_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -389,8 +475,8 @@ func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesR
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
 //	  that has tokens. There, another principal's run is NOT_FOUND.
 //	DATA_LOSS (STORE_DAMAGED).
-//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
-//	  child, on a run that is RUN_STATE_PARKED.
+//	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+//	  of a child, on a run that is RUN_STATE_PARKED.
 //	RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
 //	UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
 //	  requests are in flight. One that is under 64 KiB, unpacked and with
@@ -411,12 +497,16 @@ type AgentServiceServer interface {
 	//	FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
 	//	FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
 	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+	//	NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
 	Spawn(*SpawnRequest, grpc.ServerStreamingServer[Update]) error
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
 	// An `llm` thread or a `tools` supervisor with an unread steer takes another turn
 	// before it ends, and a steer makes its blocked `wait` or `delegate` return.
+	// A steer for a thread that has handed off goes to the child that took over.
 	//
 	// A repeated `request_id` adds no message and streams the same two events.
 	//
@@ -452,11 +542,24 @@ type AgentServiceServer interface {
 	//	NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (THREAD_ENDED).
 	SetPolicy(context.Context, *SetPolicyRequest) (*SetPolicyResponse, error)
 	// Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-	// the same decision writes nothing and returns the first answer.
+	// the same decision and arguments writes nothing and returns the first answer.
 	//
 	//	NOT_FOUND (APPROVAL_NOT_FOUND).
-	//	FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+	//	INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+	//	FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+	//	FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+	//	  schema is not valid, or was asked for by release 0.1.0.
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
+	// Answers a `question_asked`, and writes `question_answered`. The text is the result
+	// of the model's `ask_user`. A repeat with the same text writes nothing.
+	//
+	//	NOT_FOUND (QUESTION_NOT_FOUND).
+	//	FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+	//	  was withdrawn.
+	Answer(context.Context, *AnswerRequest) (*AnswerResponse, error)
+	// The approvals and questions that wait: the newest run's first, and within a run
+	// in the order of the calls. Those of a parked run are left out.
+	ListPending(context.Context, *ListPendingRequest) (*ListPendingResponse, error)
 	// Merges an ended root's change into the user's folder. If that has moved on,
 	// the merged files must pass the checks again. Writes `accepting` and then
 	// `change_settled`; a conflict writes only the second and changes no file.
@@ -482,7 +585,21 @@ type AgentServiceServer interface {
 	// lines and patches. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+	//	FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
 	DeleteRun(context.Context, *DeleteRunRequest) (*DeleteRunResponse, error)
+	// The messages of a conversation's current branch: its last run, and those that
+	// this one goes on from. Steers, questions and tool calls are in the runs' logs.
+	//
+	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
+	GetConversation(context.Context, *GetConversationRequest) (*GetConversationResponse, error)
+	// Conversations, the one with the newest message first.
+	ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error)
+	// Deletes every run of a conversation, on all its branches, or else none. The id
+	// can then be used again. A repeat is NOT_FOUND.
+	//
+	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+	DeleteConversation(context.Context, *DeleteConversationRequest) (*DeleteConversationResponse, error)
 	// A value, in pieces of at most 1 MiB.
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
@@ -526,6 +643,12 @@ func (UnimplementedAgentServiceServer) SetPolicy(context.Context, *SetPolicyRequ
 func (UnimplementedAgentServiceServer) Approve(context.Context, *ApproveRequest) (*ApproveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Approve not implemented")
 }
+func (UnimplementedAgentServiceServer) Answer(context.Context, *AnswerRequest) (*AnswerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Answer not implemented")
+}
+func (UnimplementedAgentServiceServer) ListPending(context.Context, *ListPendingRequest) (*ListPendingResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListPending not implemented")
+}
 func (UnimplementedAgentServiceServer) Accept(context.Context, *AcceptRequest) (*AcceptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Accept not implemented")
 }
@@ -540,6 +663,15 @@ func (UnimplementedAgentServiceServer) ListRuns(context.Context, *ListRunsReques
 }
 func (UnimplementedAgentServiceServer) DeleteRun(context.Context, *DeleteRunRequest) (*DeleteRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteRun not implemented")
+}
+func (UnimplementedAgentServiceServer) GetConversation(context.Context, *GetConversationRequest) (*GetConversationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetConversation not implemented")
+}
+func (UnimplementedAgentServiceServer) ListConversations(context.Context, *ListConversationsRequest) (*ListConversationsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListConversations not implemented")
+}
+func (UnimplementedAgentServiceServer) DeleteConversation(context.Context, *DeleteConversationRequest) (*DeleteConversationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DeleteConversation not implemented")
 }
 func (UnimplementedAgentServiceServer) GetValue(*GetValueRequest, grpc.ServerStreamingServer[GetValueResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetValue not implemented")
@@ -651,6 +783,42 @@ func _AgentService_Approve_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentService_Answer_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AnswerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).Answer(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_Answer_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).Answer(ctx, req.(*AnswerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_ListPending_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListPendingRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).ListPending(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_ListPending_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).ListPending(ctx, req.(*ListPendingRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AgentService_Accept_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(AcceptRequest)
 	if err := dec(in); err != nil {
@@ -734,6 +902,60 @@ func _AgentService_DeleteRun_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentService_GetConversation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetConversationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).GetConversation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_GetConversation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).GetConversation(ctx, req.(*GetConversationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_ListConversations_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListConversationsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).ListConversations(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_ListConversations_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).ListConversations(ctx, req.(*ListConversationsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_DeleteConversation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteConversationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).DeleteConversation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_DeleteConversation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).DeleteConversation(ctx, req.(*DeleteConversationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AgentService_GetValue_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(GetValueRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -790,6 +1012,14 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _AgentService_Approve_Handler,
 		},
 		{
+			MethodName: "Answer",
+			Handler:    _AgentService_Answer_Handler,
+		},
+		{
+			MethodName: "ListPending",
+			Handler:    _AgentService_ListPending_Handler,
+		},
+		{
 			MethodName: "Accept",
 			Handler:    _AgentService_Accept_Handler,
 		},
@@ -804,6 +1034,18 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteRun",
 			Handler:    _AgentService_DeleteRun_Handler,
+		},
+		{
+			MethodName: "GetConversation",
+			Handler:    _AgentService_GetConversation_Handler,
+		},
+		{
+			MethodName: "ListConversations",
+			Handler:    _AgentService_ListConversations_Handler,
+		},
+		{
+			MethodName: "DeleteConversation",
+			Handler:    _AgentService_DeleteConversation_Handler,
 		},
 		{
 			MethodName: "ListProfiles",

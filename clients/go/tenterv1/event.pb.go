@@ -428,6 +428,8 @@ type Event struct {
 	//	*Event_Accepting
 	//	*Event_ChangeSettled
 	//	*Event_Compacted
+	//	*Event_QuestionAsked
+	//	*Event_QuestionAnswered
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -780,6 +782,24 @@ func (x *Event) GetCompacted() *Compacted {
 	return nil
 }
 
+func (x *Event) GetQuestionAsked() *QuestionAsked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_QuestionAsked); ok {
+			return x.QuestionAsked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetQuestionAnswered() *QuestionAnswered {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_QuestionAnswered); ok {
+			return x.QuestionAnswered
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -903,6 +923,14 @@ type Event_Compacted struct {
 	Compacted *Compacted `protobuf:"bytes,44,opt,name=compacted,proto3,oneof"`
 }
 
+type Event_QuestionAsked struct {
+	QuestionAsked *QuestionAsked `protobuf:"bytes,45,opt,name=question_asked,json=questionAsked,proto3,oneof"`
+}
+
+type Event_QuestionAnswered struct {
+	QuestionAnswered *QuestionAnswered `protobuf:"bytes,46,opt,name=question_answered,json=questionAnswered,proto3,oneof"`
+}
+
 func (*Event_Spawned) isEvent_Kind() {}
 
 func (*Event_Started) isEvent_Kind() {}
@@ -961,6 +989,10 @@ func (*Event_ChangeSettled) isEvent_Kind() {}
 
 func (*Event_Compacted) isEvent_Kind() {}
 
+func (*Event_QuestionAsked) isEvent_Kind() {}
+
+func (*Event_QuestionAnswered) isEvent_Kind() {}
+
 // The thread exists and has been charged. It is the thread's first event.
 type Spawned struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -982,8 +1014,20 @@ type Spawned struct {
 	// Its id in a router's plan.
 	DelegationId string `protobuf:"bytes,10,opt,name=delegation_id,json=delegationId,proto3" json:"delegation_id,omitempty"`
 	// What the Spawn narrowed.
-	Policy        *Policy `protobuf:"bytes,11,opt,name=policy,proto3" json:"policy,omitempty"`
-	AutoAccept    bool    `protobuf:"varint,12,opt,name=auto_accept,json=autoAccept,proto3" json:"auto_accept,omitempty"`
+	Policy     *Policy `protobuf:"bytes,11,opt,name=policy,proto3" json:"policy,omitempty"`
+	AutoAccept bool    `protobuf:"varint,12,opt,name=auto_accept,json=autoAccept,proto3" json:"auto_accept,omitempty"`
+	// From here to `model`: on a root, as in its SpawnRequest.
+	ConversationId string `protobuf:"bytes,13,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	// The run that it goes on from, also if the Spawn named none.
+	AfterRunId  string            `protobuf:"bytes,14,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
+	WhenBusy    WhenBusy          `protobuf:"varint,15,opt,name=when_busy,json=whenBusy,proto3,enum=tenter.v1.WhenBusy" json:"when_busy,omitempty"`
+	Interactive bool              `protobuf:"varint,16,opt,name=interactive,proto3" json:"interactive,omitempty"`
+	Variables   map[string]string `protobuf:"bytes,17,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Also on a child that takes over and must answer in its parent's schema.
+	OutputSchema string `protobuf:"bytes,18,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
+	Model        string `protobuf:"bytes,19,opt,name=model,proto3" json:"model,omitempty"`
+	// It takes over its parent's conversation, with any steers that are still unread.
+	Handoff       bool `protobuf:"varint,20,opt,name=handoff,proto3" json:"handoff,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1102,6 +1146,62 @@ func (x *Spawned) GetAutoAccept() bool {
 	return false
 }
 
+func (x *Spawned) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *Spawned) GetAfterRunId() string {
+	if x != nil {
+		return x.AfterRunId
+	}
+	return ""
+}
+
+func (x *Spawned) GetWhenBusy() WhenBusy {
+	if x != nil {
+		return x.WhenBusy
+	}
+	return WhenBusy_WHEN_BUSY_UNSPECIFIED
+}
+
+func (x *Spawned) GetInteractive() bool {
+	if x != nil {
+		return x.Interactive
+	}
+	return false
+}
+
+func (x *Spawned) GetVariables() map[string]string {
+	if x != nil {
+		return x.Variables
+	}
+	return nil
+}
+
+func (x *Spawned) GetOutputSchema() string {
+	if x != nil {
+		return x.OutputSchema
+	}
+	return ""
+}
+
+func (x *Spawned) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Spawned) GetHandoff() bool {
+	if x != nil {
+		return x.Handoff
+	}
+	return false
+}
+
 // The thread's turn has come.
 type Started struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1157,7 +1257,11 @@ type LlmCall struct {
 	RequestHash string `protobuf:"bytes,5,opt,name=request_hash,json=requestHash,proto3" json:"request_hash,omitempty"`
 	// It asks for a summary of old turns, and a `compacted` follows. It takes no steers,
 	// and its text is no answer and has no deltas.
-	Compaction    bool `protobuf:"varint,6,opt,name=compaction,proto3" json:"compaction,omitempty"`
+	Compaction bool `protobuf:"varint,6,opt,name=compaction,proto3" json:"compaction,omitempty"`
+	// It is a turn of the root's conversation, by the root or by a child that took over,
+	// so its text is meant for the user. Only a tool loop's calls have it, and only in a
+	// run that has a `conversation_id` or whose root has `handoffs`.
+	UserFacing    bool `protobuf:"varint,7,opt,name=user_facing,json=userFacing,proto3" json:"user_facing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1230,6 +1334,13 @@ func (x *LlmCall) GetRequestHash() string {
 func (x *LlmCall) GetCompaction() bool {
 	if x != nil {
 		return x.Compaction
+	}
+	return false
+}
+
+func (x *LlmCall) GetUserFacing() bool {
+	if x != nil {
+		return x.UserFacing
 	}
 	return false
 }
@@ -1790,6 +1901,150 @@ func (x *Compacted) GetError() *Error {
 	return nil
 }
 
+// A model's call of `ask_user` waits for Answer.
+type QuestionAsked struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	QuestionId string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	// The `seq` of the `tool_call`.
+	Call uint64 `protobuf:"varint,2,opt,name=call,proto3" json:"call,omitempty"`
+	// At most 4,000 characters.
+	Question string `protobuf:"bytes,3,opt,name=question,proto3" json:"question,omitempty"`
+	// Answers to choose from, if the model gave any: at most 20, of 200 characters.
+	Options []string `protobuf:"bytes,4,rep,name=options,proto3" json:"options,omitempty"`
+	// Then the model is told that nobody answered. It is never after the thread's deadline.
+	ExpireTime    *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuestionAsked) Reset() {
+	*x = QuestionAsked{}
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuestionAsked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuestionAsked) ProtoMessage() {}
+
+func (x *QuestionAsked) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuestionAsked.ProtoReflect.Descriptor instead.
+func (*QuestionAsked) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *QuestionAsked) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *QuestionAsked) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
+}
+
+func (x *QuestionAsked) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *QuestionAsked) GetOptions() []string {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+func (x *QuestionAsked) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+// Every `question_asked` gets exactly one.
+type QuestionAnswered struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	QuestionId string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
+	// Empty if nobody answered.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Set if nobody answered: it expired, it was withdrawn, or the thread ended first.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QuestionAnswered) Reset() {
+	*x = QuestionAnswered{}
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QuestionAnswered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QuestionAnswered) ProtoMessage() {}
+
+func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
+func (*QuestionAnswered) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *QuestionAnswered) GetQuestionId() string {
+	if x != nil {
+		return x.QuestionId
+	}
+	return ""
+}
+
+func (x *QuestionAnswered) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *QuestionAnswered) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // A delegation of this thread was not started.
 type Skipped struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1803,7 +2058,7 @@ type Skipped struct {
 
 func (x *Skipped) Reset() {
 	*x = Skipped{}
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1815,7 +2070,7 @@ func (x *Skipped) String() string {
 func (*Skipped) ProtoMessage() {}
 
 func (x *Skipped) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1828,7 +2083,7 @@ func (x *Skipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skipped.ProtoReflect.Descriptor instead.
 func (*Skipped) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Skipped) GetPath() string {
@@ -1864,7 +2119,7 @@ type Stopping struct {
 
 func (x *Stopping) Reset() {
 	*x = Stopping{}
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1876,7 +2131,7 @@ func (x *Stopping) String() string {
 func (*Stopping) ProtoMessage() {}
 
 func (x *Stopping) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1889,7 +2144,7 @@ func (x *Stopping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopping.ProtoReflect.Descriptor instead.
 func (*Stopping) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stopping) GetCause() *Error {
@@ -1910,7 +2165,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2177,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2190,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Ended) GetResult() *ThreadResult {
@@ -1956,7 +2211,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2223,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1981,7 +2236,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Checkpoint) GetName() string {
@@ -2000,7 +2255,7 @@ type Suspended struct {
 
 func (x *Suspended) Reset() {
 	*x = Suspended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2012,7 +2267,7 @@ func (x *Suspended) String() string {
 func (*Suspended) ProtoMessage() {}
 
 func (x *Suspended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2025,7 +2280,7 @@ func (x *Suspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspended.ProtoReflect.Descriptor instead.
 func (*Suspended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 // The run goes on after a restart, or on another replica.
@@ -2039,7 +2294,7 @@ type Resumed struct {
 
 func (x *Resumed) Reset() {
 	*x = Resumed{}
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2051,7 +2306,7 @@ func (x *Resumed) String() string {
 func (*Resumed) ProtoMessage() {}
 
 func (x *Resumed) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2064,7 +2319,7 @@ func (x *Resumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resumed.ProtoReflect.Descriptor instead.
 func (*Resumed) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Resumed) GetAfterOutage() bool {
@@ -2088,7 +2343,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2100,7 +2355,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2113,7 +2368,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StepStarted) GetId() string {
@@ -2159,7 +2414,7 @@ type StepEnded struct {
 
 func (x *StepEnded) Reset() {
 	*x = StepEnded{}
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2426,7 @@ func (x *StepEnded) String() string {
 func (*StepEnded) ProtoMessage() {}
 
 func (x *StepEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2439,7 @@ func (x *StepEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnded.ProtoReflect.Descriptor instead.
 func (*StepEnded) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StepEnded) GetStep() uint64 {
@@ -2256,7 +2511,7 @@ type ToolDispatched struct {
 
 func (x *ToolDispatched) Reset() {
 	*x = ToolDispatched{}
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2268,7 +2523,7 @@ func (x *ToolDispatched) String() string {
 func (*ToolDispatched) ProtoMessage() {}
 
 func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2281,7 +2536,7 @@ func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolDispatched.ProtoReflect.Descriptor instead.
 func (*ToolDispatched) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ToolDispatched) GetCall() uint64 {
@@ -2309,14 +2564,19 @@ func (x *ToolDispatched) GetNetwork() Network {
 type FilesOpened struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Their git tree hash.
-	Tree          string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	Tree string `protobuf:"bytes,1,opt,name=tree,proto3" json:"tree,omitempty"`
+	// Set if they hold a change that this earlier run of the conversation left unmerged.
+	// The root takes over that run's checks, criteria and risk.
+	FromRunId string `protobuf:"bytes,2,opt,name=from_run_id,json=fromRunId,proto3" json:"from_run_id,omitempty"`
+	// With `from_run_id`: the tree of the user's files, from which the root's change counts.
+	Base          string `protobuf:"bytes,3,opt,name=base,proto3" json:"base,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *FilesOpened) Reset() {
 	*x = FilesOpened{}
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2328,7 +2588,7 @@ func (x *FilesOpened) String() string {
 func (*FilesOpened) ProtoMessage() {}
 
 func (x *FilesOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2341,12 +2601,26 @@ func (x *FilesOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesOpened.ProtoReflect.Descriptor instead.
 func (*FilesOpened) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FilesOpened) GetTree() string {
 	if x != nil {
 		return x.Tree
+	}
+	return ""
+}
+
+func (x *FilesOpened) GetFromRunId() string {
+	if x != nil {
+		return x.FromRunId
+	}
+	return ""
+}
+
+func (x *FilesOpened) GetBase() string {
+	if x != nil {
+		return x.Base
 	}
 	return ""
 }
@@ -2362,7 +2636,7 @@ type Verifying struct {
 
 func (x *Verifying) Reset() {
 	*x = Verifying{}
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2648,7 @@ func (x *Verifying) String() string {
 func (*Verifying) ProtoMessage() {}
 
 func (x *Verifying) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2661,7 @@ func (x *Verifying) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verifying.ProtoReflect.Descriptor instead.
 func (*Verifying) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Verifying) GetChange() *Change {
@@ -2410,7 +2684,7 @@ type Accepting struct {
 
 func (x *Accepting) Reset() {
 	*x = Accepting{}
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2696,7 @@ func (x *Accepting) String() string {
 func (*Accepting) ProtoMessage() {}
 
 func (x *Accepting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2709,7 @@ func (x *Accepting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepting.ProtoReflect.Descriptor instead.
 func (*Accepting) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Accepting) GetFrom() string {
@@ -2471,7 +2745,7 @@ type ChangeSettled struct {
 
 func (x *ChangeSettled) Reset() {
 	*x = ChangeSettled{}
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2483,7 +2757,7 @@ func (x *ChangeSettled) String() string {
 func (*ChangeSettled) ProtoMessage() {}
 
 func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2496,7 +2770,7 @@ func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSettled.ProtoReflect.Descriptor instead.
 func (*ChangeSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ChangeSettled) GetThreadId() string {
@@ -2538,7 +2812,7 @@ var File_tenter_v1_event_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\x9a\x01\n" +
+	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\x9a\x01\n" +
 	"\x06Update\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x10.tenter.v1.EventH\x00R\x05event\x12(\n" +
 	"\x05delta\x18\x02 \x01(\v2\x10.tenter.v1.DeltaH\x00R\x05delta\x124\n" +
@@ -2553,7 +2827,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x06offset\x18\x06 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
-	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\x89\x0e\n" +
+	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\x98\x0f\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x15\n" +
@@ -2596,8 +2870,10 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\bverified\x18) \x01(\v2\x17.tenter.v1.VerificationH\x00R\bverified\x124\n" +
 	"\taccepting\x18* \x01(\v2\x14.tenter.v1.AcceptingH\x00R\taccepting\x12A\n" +
 	"\x0echange_settled\x18+ \x01(\v2\x18.tenter.v1.ChangeSettledH\x00R\rchangeSettled\x124\n" +
-	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompactedB\x06\n" +
-	"\x04kind\"\xea\x04\n" +
+	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompacted\x12A\n" +
+	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12J\n" +
+	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnsweredB\x06\n" +
+	"\x04kind\"\xdd\a\n" +
 	"\aSpawned\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -2616,14 +2892,26 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	" \x01(\tR\fdelegationId\x12)\n" +
 	"\x06policy\x18\v \x01(\v2\x11.tenter.v1.PolicyR\x06policy\x12\x1f\n" +
 	"\vauto_accept\x18\f \x01(\bR\n" +
-	"autoAccept\x1aK\n" +
+	"autoAccept\x12'\n" +
+	"\x0fconversation_id\x18\r \x01(\tR\x0econversationId\x12 \n" +
+	"\fafter_run_id\x18\x0e \x01(\tR\n" +
+	"afterRunId\x120\n" +
+	"\twhen_busy\x18\x0f \x01(\x0e2\x13.tenter.v1.WhenBusyR\bwhenBusy\x12 \n" +
+	"\vinteractive\x18\x10 \x01(\bR\vinteractive\x12?\n" +
+	"\tvariables\x18\x11 \x03(\v2!.tenter.v1.Spawned.VariablesEntryR\tvariables\x12#\n" +
+	"\routput_schema\x18\x12 \x01(\tR\foutputSchema\x12\x14\n" +
+	"\x05model\x18\x13 \x01(\tR\x05model\x12\x18\n" +
+	"\ahandoff\x18\x14 \x01(\bR\ahandoff\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eVariablesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\t\n" +
-	"\aStarted\"\xa6\x01\n" +
+	"\aStarted\"\xc7\x01\n" +
 	"\aLlmCall\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x16\n" +
 	"\x06steers\x18\x02 \x03(\x04R\x06steers\x12\x16\n" +
@@ -2632,7 +2920,9 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\frequest_hash\x18\x05 \x01(\tR\vrequestHash\x12\x1e\n" +
 	"\n" +
 	"compaction\x18\x06 \x01(\bR\n" +
-	"compaction\"\xe9\x03\n" +
+	"compaction\x12\x1f\n" +
+	"\vuser_facing\x18\a \x01(\bR\n" +
+	"userFacing\"\xe9\x03\n" +
 	"\tLlmResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12$\n" +
 	"\x04text\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x04text\x12&\n" +
@@ -2680,7 +2970,20 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\bmessages\x18\x01 \x01(\rR\bmessages\x12#\n" +
 	"\rtokens_before\x18\x02 \x01(\x04R\ftokensBefore\x12!\n" +
 	"\ftokens_after\x18\x03 \x01(\x04R\vtokensAfter\x12&\n" +
-	"\x05error\x18\x04 \x01(\v2\x10.tenter.v1.ErrorR\x05error\"_\n" +
+	"\x05error\x18\x04 \x01(\v2\x10.tenter.v1.ErrorR\x05error\"\xb7\x01\n" +
+	"\rQuestionAsked\x12\x1f\n" +
+	"\vquestion_id\x18\x01 \x01(\tR\n" +
+	"questionId\x12\x12\n" +
+	"\x04call\x18\x02 \x01(\x04R\x04call\x12\x1a\n" +
+	"\bquestion\x18\x03 \x01(\tR\bquestion\x12\x18\n" +
+	"\aoptions\x18\x04 \x03(\tR\aoptions\x12;\n" +
+	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\"_\n" +
+	"\x10QuestionAnswered\x12\x1f\n" +
+	"\vquestion_id\x18\x01 \x01(\tR\n" +
+	"questionId\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"_\n" +
 	"\aSkipped\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12&\n" +
@@ -2714,9 +3017,11 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x0eToolDispatched\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12,\n" +
 	"\asandbox\x18\x02 \x01(\x0e2\x12.tenter.v1.SandboxR\asandbox\x12,\n" +
-	"\anetwork\x18\x03 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\"!\n" +
+	"\anetwork\x18\x03 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\"U\n" +
 	"\vFilesOpened\x12\x12\n" +
-	"\x04tree\x18\x01 \x01(\tR\x04tree\"6\n" +
+	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x1e\n" +
+	"\vfrom_run_id\x18\x02 \x01(\tR\tfromRunId\x12\x12\n" +
+	"\x04base\x18\x03 \x01(\tR\x04base\"6\n" +
 	"\tVerifying\x12)\n" +
 	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"/\n" +
 	"\tAccepting\x12\x12\n" +
@@ -2759,7 +3064,7 @@ func file_tenter_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_tenter_v1_event_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: tenter.v1.ToolStatus
 	(StepStatus)(0),               // 1: tenter.v1.StepStatus
@@ -2777,43 +3082,47 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	(*SteerSettled)(nil),          // 13: tenter.v1.SteerSettled
 	(*Fallback)(nil),              // 14: tenter.v1.Fallback
 	(*Compacted)(nil),             // 15: tenter.v1.Compacted
-	(*Skipped)(nil),               // 16: tenter.v1.Skipped
-	(*Stopping)(nil),              // 17: tenter.v1.Stopping
-	(*Ended)(nil),                 // 18: tenter.v1.Ended
-	(*Checkpoint)(nil),            // 19: tenter.v1.Checkpoint
-	(*Suspended)(nil),             // 20: tenter.v1.Suspended
-	(*Resumed)(nil),               // 21: tenter.v1.Resumed
-	(*StepStarted)(nil),           // 22: tenter.v1.StepStarted
-	(*StepEnded)(nil),             // 23: tenter.v1.StepEnded
-	(*ToolDispatched)(nil),        // 24: tenter.v1.ToolDispatched
-	(*FilesOpened)(nil),           // 25: tenter.v1.FilesOpened
-	(*Verifying)(nil),             // 26: tenter.v1.Verifying
-	(*Accepting)(nil),             // 27: tenter.v1.Accepting
-	(*ChangeSettled)(nil),         // 28: tenter.v1.ChangeSettled
-	nil,                           // 29: tenter.v1.Spawned.InputsEntry
-	nil,                           // 30: tenter.v1.Spawned.LabelsEntry
-	nil,                           // 31: tenter.v1.StepEnded.OutputsEntry
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*Error)(nil),                 // 33: tenter.v1.Error
-	(*Policy)(nil),                // 34: tenter.v1.Policy
-	(*ApprovalRequested)(nil),     // 35: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 36: tenter.v1.ApprovalSettled
-	(*Verification)(nil),          // 37: tenter.v1.Verification
-	(*Assignment)(nil),            // 38: tenter.v1.Assignment
-	(*Budget)(nil),                // 39: tenter.v1.Budget
-	(*Value)(nil),                 // 40: tenter.v1.Value
-	(*Reference)(nil),             // 41: tenter.v1.Reference
-	(*ThreadResult)(nil),          // 42: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 43: tenter.v1.Sandbox
-	(Network)(0),                  // 44: tenter.v1.Network
-	(*Change)(nil),                // 45: tenter.v1.Change
-	(ChangeState)(0),              // 46: tenter.v1.ChangeState
+	(*QuestionAsked)(nil),         // 16: tenter.v1.QuestionAsked
+	(*QuestionAnswered)(nil),      // 17: tenter.v1.QuestionAnswered
+	(*Skipped)(nil),               // 18: tenter.v1.Skipped
+	(*Stopping)(nil),              // 19: tenter.v1.Stopping
+	(*Ended)(nil),                 // 20: tenter.v1.Ended
+	(*Checkpoint)(nil),            // 21: tenter.v1.Checkpoint
+	(*Suspended)(nil),             // 22: tenter.v1.Suspended
+	(*Resumed)(nil),               // 23: tenter.v1.Resumed
+	(*StepStarted)(nil),           // 24: tenter.v1.StepStarted
+	(*StepEnded)(nil),             // 25: tenter.v1.StepEnded
+	(*ToolDispatched)(nil),        // 26: tenter.v1.ToolDispatched
+	(*FilesOpened)(nil),           // 27: tenter.v1.FilesOpened
+	(*Verifying)(nil),             // 28: tenter.v1.Verifying
+	(*Accepting)(nil),             // 29: tenter.v1.Accepting
+	(*ChangeSettled)(nil),         // 30: tenter.v1.ChangeSettled
+	nil,                           // 31: tenter.v1.Spawned.InputsEntry
+	nil,                           // 32: tenter.v1.Spawned.LabelsEntry
+	nil,                           // 33: tenter.v1.Spawned.VariablesEntry
+	nil,                           // 34: tenter.v1.StepEnded.OutputsEntry
+	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
+	(*Error)(nil),                 // 36: tenter.v1.Error
+	(*Policy)(nil),                // 37: tenter.v1.Policy
+	(*ApprovalRequested)(nil),     // 38: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 39: tenter.v1.ApprovalSettled
+	(*Verification)(nil),          // 40: tenter.v1.Verification
+	(*Assignment)(nil),            // 41: tenter.v1.Assignment
+	(*Budget)(nil),                // 42: tenter.v1.Budget
+	(WhenBusy)(0),                 // 43: tenter.v1.WhenBusy
+	(*Value)(nil),                 // 44: tenter.v1.Value
+	(*Reference)(nil),             // 45: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 46: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 47: tenter.v1.Sandbox
+	(Network)(0),                  // 48: tenter.v1.Network
+	(*Change)(nil),                // 49: tenter.v1.Change
+	(ChangeState)(0),              // 50: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
 	5,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
 	3,  // 1: tenter.v1.Update.delta:type_name -> tenter.v1.Delta
 	4,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
-	32, // 3: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
+	35, // 3: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
 	6,  // 4: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
 	7,  // 5: tenter.v1.Event.started:type_name -> tenter.v1.Started
 	8,  // 6: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
@@ -2823,57 +3132,62 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	12, // 10: tenter.v1.Event.steered:type_name -> tenter.v1.Steered
 	13, // 11: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
 	14, // 12: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
-	16, // 13: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
-	33, // 14: tenter.v1.Event.error:type_name -> tenter.v1.Error
-	33, // 15: tenter.v1.Event.refused:type_name -> tenter.v1.Error
-	17, // 16: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
-	18, // 17: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
-	19, // 18: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
-	20, // 19: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
-	21, // 20: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
-	22, // 21: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
-	23, // 22: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
-	34, // 23: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
-	35, // 24: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
-	36, // 25: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
-	24, // 26: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
-	25, // 27: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
-	26, // 28: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
-	37, // 29: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
-	27, // 30: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
-	28, // 31: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
+	18, // 13: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
+	36, // 14: tenter.v1.Event.error:type_name -> tenter.v1.Error
+	36, // 15: tenter.v1.Event.refused:type_name -> tenter.v1.Error
+	19, // 16: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
+	20, // 17: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
+	21, // 18: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
+	22, // 19: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
+	23, // 20: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
+	24, // 21: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
+	25, // 22: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
+	37, // 23: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
+	38, // 24: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
+	39, // 25: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
+	26, // 26: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
+	27, // 27: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
+	28, // 28: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
+	40, // 29: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
+	29, // 30: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
+	30, // 31: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
 	15, // 32: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
-	38, // 33: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
-	29, // 34: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
-	39, // 35: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
-	30, // 36: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
-	34, // 37: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
-	40, // 38: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	33, // 39: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	40, // 40: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
-	0,  // 41: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	40, // 42: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	41, // 43: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
-	33, // 44: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
-	33, // 45: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	33, // 46: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	42, // 47: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
-	1,  // 48: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	40, // 49: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
-	31, // 50: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	33, // 51: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	40, // 52: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	43, // 53: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	44, // 54: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	45, // 55: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	46, // 56: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	40, // 57: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	40, // 58: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	59, // [59:59] is the sub-list for method output_type
-	59, // [59:59] is the sub-list for method input_type
-	59, // [59:59] is the sub-list for extension type_name
-	59, // [59:59] is the sub-list for extension extendee
-	0,  // [0:59] is the sub-list for field type_name
+	16, // 33: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
+	17, // 34: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
+	41, // 35: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
+	31, // 36: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
+	42, // 37: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
+	32, // 38: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
+	37, // 39: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
+	43, // 40: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
+	33, // 41: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
+	44, // 42: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	36, // 43: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	44, // 44: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	0,  // 45: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
+	44, // 46: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	45, // 47: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	36, // 48: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	35, // 49: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
+	36, // 50: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	36, // 51: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	46, // 52: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	1,  // 53: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
+	44, // 54: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	34, // 55: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
+	36, // 56: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	44, // 57: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	47, // 58: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	48, // 59: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	49, // 60: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	50, // 61: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	44, // 62: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	44, // 63: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -2882,6 +3196,7 @@ func file_tenter_v1_event_proto_init() {
 		return
 	}
 	file_tenter_v1_acceptance_proto_init()
+	file_tenter_v1_conversation_proto_init()
 	file_tenter_v1_policy_proto_init()
 	file_tenter_v1_types_proto_init()
 	file_tenter_v1_event_proto_msgTypes[0].OneofWrappers = []any{
@@ -2919,6 +3234,8 @@ func file_tenter_v1_event_proto_init() {
 		(*Event_Accepting)(nil),
 		(*Event_ChangeSettled)(nil),
 		(*Event_Compacted)(nil),
+		(*Event_QuestionAsked)(nil),
+		(*Event_QuestionAnswered)(nil),
 	}
 	file_tenter_v1_event_proto_msgTypes[9].OneofWrappers = []any{}
 	file_tenter_v1_event_proto_msgTypes[11].OneofWrappers = []any{}
@@ -2928,7 +3245,7 @@ func file_tenter_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_event_proto_rawDesc), len(file_tenter_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   30,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

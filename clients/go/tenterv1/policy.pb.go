@@ -410,7 +410,9 @@ type ApprovalSettled struct {
 	Decision   Decision               `protobuf:"varint,2,opt,name=decision,proto3,enum=tenter.v1.Decision" json:"decision,omitempty"`
 	Reason     string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// Empty if it expired, a steer withdrew the call, or the thread ended first.
-	Approver      string `protobuf:"bytes,4,opt,name=approver,proto3" json:"approver,omitempty"`
+	Approver string `protobuf:"bytes,4,opt,name=approver,proto3" json:"approver,omitempty"`
+	// Set if the approver replaced the arguments. The `tool_call` has the model's.
+	Arguments     string `protobuf:"bytes,5,opt,name=arguments,proto3" json:"arguments,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -473,6 +475,13 @@ func (x *ApprovalSettled) GetApprover() string {
 	return ""
 }
 
+func (x *ApprovalSettled) GetArguments() string {
+	if x != nil {
+		return x.Arguments
+	}
+	return ""
+}
+
 var File_tenter_v1_policy_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_policy_proto_rawDesc = "" +
@@ -495,13 +504,14 @@ const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\targuments\x18\x04 \x01(\tR\targuments\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"expireTime\x12#\n" +
-	"\rarguments_cut\x18\x06 \x01(\bR\fargumentsCut\"\x97\x01\n" +
+	"\rarguments_cut\x18\x06 \x01(\bR\fargumentsCut\"\xb5\x01\n" +
 	"\x0fApprovalSettled\x12\x1f\n" +
 	"\vapproval_id\x18\x01 \x01(\tR\n" +
 	"approvalId\x12/\n" +
 	"\bdecision\x18\x02 \x01(\x0e2\x13.tenter.v1.DecisionR\bdecision\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
-	"\bapprover\x18\x04 \x01(\tR\bapprover*V\n" +
+	"\bapprover\x18\x04 \x01(\tR\bapprover\x12\x1c\n" +
+	"\targuments\x18\x05 \x01(\tR\targuments*V\n" +
 	"\aSandbox\x12\x17\n" +
 	"\x13SANDBOX_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SANDBOX_READ_ONLY\x10\x01\x12\x1b\n" +

@@ -892,8 +892,10 @@ type ThreadResult struct {
 	// Always set. An OK outcome says nothing of whether anything was verified.
 	Verification *Verification `protobuf:"bytes,9,opt,name=verification,proto3" json:"verification,omitempty"`
 	// Set if files changed. GetRun has its present state.
-	Change        *Change   `protobuf:"bytes,10,opt,name=change,proto3" json:"change,omitempty"`
-	Evidence      *Evidence `protobuf:"bytes,11,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	Change   *Change   `protobuf:"bytes,10,opt,name=change,proto3" json:"change,omitempty"`
+	Evidence *Evidence `protobuf:"bytes,11,opt,name=evidence,proto3" json:"evidence,omitempty"`
+	// It had taken over its parent's conversation, and gave it back in place of an answer.
+	HandedBack    bool `protobuf:"varint,12,opt,name=handed_back,json=handedBack,proto3" json:"handed_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1003,6 +1005,13 @@ func (x *ThreadResult) GetEvidence() *Evidence {
 		return x.Evidence
 	}
 	return nil
+}
+
+func (x *ThreadResult) GetHandedBack() bool {
+	if x != nil {
+		return x.HandedBack
+	}
+	return false
 }
 
 // How one delegation ended.
@@ -1285,7 +1294,7 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\tllm_calls\x18\x03 \x01(\rR\bllmCalls\x12!\n" +
 	"\finput_tokens\x18\x04 \x01(\x04R\vinputTokens\x12#\n" +
 	"\routput_tokens\x18\x05 \x01(\x04R\foutputTokens\x12$\n" +
-	"\x0ecost_micro_usd\x18\x06 \x01(\x04R\fcostMicroUsd\"\xd2\x03\n" +
+	"\x0ecost_micro_usd\x18\x06 \x01(\x04R\fcostMicroUsd\"\xf3\x03\n" +
 	"\fThreadResult\x12,\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x12.tenter.v1.OutcomeR\aoutcome\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12(\n" +
@@ -1298,7 +1307,9 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\fverification\x18\t \x01(\v2\x17.tenter.v1.VerificationR\fverification\x12)\n" +
 	"\x06change\x18\n" +
 	" \x01(\v2\x11.tenter.v1.ChangeR\x06change\x12/\n" +
-	"\bevidence\x18\v \x01(\v2\x13.tenter.v1.EvidenceR\bevidence\"\x87\x01\n" +
+	"\bevidence\x18\v \x01(\v2\x13.tenter.v1.EvidenceR\bevidence\x12\x1f\n" +
+	"\vhanded_back\x18\f \x01(\bR\n" +
+	"handedBack\"\x87\x01\n" +
 	"\fChildOutcome\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12,\n" +

@@ -1191,7 +1191,10 @@ func (*FunctionWork) Descriptor() ([]byte, []int) {
 type ToolWork struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A JSON object.
-	Arguments     string `protobuf:"bytes,1,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	Arguments string `protobuf:"bytes,1,opt,name=arguments,proto3" json:"arguments,omitempty"`
+	// Set if a person approved the call: `approver` of its `approval_settled`, which
+	// may be empty on a server that has no tokens.
+	Approver      *string `protobuf:"bytes,2,opt,name=approver,proto3,oneof" json:"approver,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1229,6 +1232,13 @@ func (*ToolWork) Descriptor() ([]byte, []int) {
 func (x *ToolWork) GetArguments() string {
 	if x != nil {
 		return x.Arguments
+	}
+	return ""
+}
+
+func (x *ToolWork) GetApprover() string {
+	if x != nil && x.Approver != nil {
+		return *x.Approver
 	}
 	return ""
 }
@@ -2128,9 +2138,11 @@ const file_tenter_v1_worker_service_proto_rawDesc = "" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x06\n" +
 	"\x04work\"\x0e\n" +
-	"\fFunctionWork\"(\n" +
+	"\fFunctionWork\"V\n" +
 	"\bToolWork\x12\x1c\n" +
-	"\targuments\x18\x01 \x01(\tR\targuments\"'\n" +
+	"\targuments\x18\x01 \x01(\tR\targuments\x12\x1f\n" +
+	"\bapprover\x18\x02 \x01(\tH\x00R\bapprover\x88\x01\x01B\v\n" +
+	"\t_approver\"'\n" +
 	"\rComponentWork\x12\x16\n" +
 	"\x06params\x18\x01 \x01(\tR\x06params\"\xbb\x01\n" +
 	"\vPlannerWork\x12\x18\n" +
@@ -2313,6 +2325,7 @@ func file_tenter_v1_worker_service_proto_init() {
 		(*Call_Component)(nil),
 		(*Call_Planner)(nil),
 	}
+	file_tenter_v1_worker_service_proto_msgTypes[15].OneofWrappers = []any{}
 	file_tenter_v1_worker_service_proto_msgTypes[20].OneofWrappers = []any{
 		(*Data_Text)(nil),
 		(*Data_Json)(nil),

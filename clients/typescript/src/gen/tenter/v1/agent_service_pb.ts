@@ -10,7 +10,9 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Change } from "./acceptance_pb.js";
 import { file_tenter_v1_acceptance } from "./acceptance_pb.js";
-import type { Steered, UpdateSchema } from "./event_pb.js";
+import type { Conversation, ConversationMessage, WhenBusy } from "./conversation_pb.js";
+import { file_tenter_v1_conversation } from "./conversation_pb.js";
+import type { QuestionAnswered, QuestionAsked, Steered, UpdateSchema } from "./event_pb.js";
 import { file_tenter_v1_event } from "./event_pb.js";
 import type { ApprovalRequested, ApprovalSettled, Decision, Policy } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
@@ -22,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/agent_service.proto.
  */
 export const file_tenter_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIpsECgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQibgoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJIj4KD0FwcHJvdmVSZXNwb25zZRIrCgdzZXR0bGVkGAEgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiJQoQR2V0Q2hhbmdlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkiIgoRR2V0Q2hhbmdlUmVzcG9uc2USDQoFcGF0Y2gYASABKAwiWQoMU3RlZXJSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEQoJaW50ZXJydXB0GAQgASgIIjIKDUNhbmNlbFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJXCgxXYXRjaFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCWFmdGVyX3NlcRgCIAEoBBIOCgZkZWx0YXMYAyABKAgSEQoJbm9fZm9sbG93GAQgASgIIkYKDUdldFJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJInwKDkdldFJ1blJlc3BvbnNlEhsKA3J1bhgBIAEoCzIOLnRlbnRlci52MS5SdW4SIgoHdGhyZWFkcxgCIAMoCzIRLnRlbnRlci52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEhAKCGxhc3Rfc2VxGAQgASgEIqMDCg9MaXN0UnVuc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSNgoGbGFiZWxzGAQgAygLMiYudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAUgASgJEhgKEHBlbmRpbmdfYXBwcm92YWwYBiABKAgSDwoHcHJvZmlsZRgHIAEoCRIjCgdvdXRjb21lGAggASgOMhIudGVudGVyLnYxLk91dGNvbWUSEwoLY29uZmlnX2hhc2gYCSABKAkSMQoNc3Bhd25lZF9hZnRlchgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMgoOc3Bhd25lZF9iZWZvcmUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSQoQTGlzdFJ1bnNSZXNwb25zZRIcCgRydW5zGAEgAygLMg4udGVudGVyLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIgoQRGVsZXRlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRRGVsZXRlUnVuUmVzcG9uc2UiLgoPR2V0VmFsdWVSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkiMwoQR2V0VmFsdWVSZXNwb25zZRIfCgVwaWVjZRgBIAEoCzIQLnRlbnRlci52MS5WYWx1ZSIwChBHZXRQcm9tcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgRjYWxsGAIgASgEIiEKEUdldFByb21wdFJlc3BvbnNlEgwKBGpzb24YASABKAkiPAoTTGlzdFByb2ZpbGVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJjChRMaXN0UHJvZmlsZXNSZXNwb25zZRIkCghwcm9maWxlcxgBIAMoCzISLnRlbnRlci52MS5Qcm9maWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIMCgRyb290GAMgASgJIsUDCgNSdW4SDgoGcnVuX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEZ29hbBgDIAEoCRIiCgVzdGF0ZRgEIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSHwoFdXNhZ2UYBiABKAsyEC50ZW50ZXIudjEuVXNhZ2USKgoGbGFiZWxzGAcgAygLMhoudGVudGVyLnYxLlJ1bi5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAggASgJEi4KCnNwYXduX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIZChFwZW5kaW5nX2FwcHJvdmFscxgLIAEoDRIRCglwcmluY2lwYWwYDCABKAkSEwoLY29uZmlnX2hhc2gYDSABKAkSFQoNcGFya2VkX3JlYXNvbhgOIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIvQECgZUaHJlYWQSEQoJdGhyZWFkX2lkGAEgASgJEhgKEHBhcmVudF90aHJlYWRfaWQYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwcm9maWxlGAQgASgJEgwKBGtpbmQYBSABKAkSDAoEZ29hbBgGIAEoCRIlCgVzdGF0ZRgHIAEoDjIWLnRlbnRlci52MS5UaHJlYWRTdGF0ZRIjCgp3YWl0aW5nX29uGAggAygLMg8udGVudGVyLnYxLldhaXQSJAoKbGFzdF9lcnJvchgJIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgKIAEoCzIQLnRlbnRlci52MS5Vc2FnZRInCgZyZXN1bHQYCyABKAsyFy50ZW50ZXIudjEuVGhyZWFkUmVzdWx0Ei0KBmxhYmVscxgMIAMoCzIdLnRlbnRlci52MS5UaHJlYWQuTGFiZWxzRW50cnkSLgoKc3Bhd25fdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KCWFwcHJvdmFscxgQIAMoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZBIpCg11bnJlYWRfc3RlZXJzGBEgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJ5CgRXYWl0Eg8KBW1vZGVsGAEgASgJSAASDgoEdG9vbBgCIAEoCUgAEg4KBHN0ZXAYAyABKAlIABIPCgVjaGlsZBgEIAEoCUgAEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIECgJvbiKGAQoHUHJvZmlsZRIMCgRuYW1lGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHYmFja2VuZBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRISCgpzdWJfYWdlbnRzGAUgAygJEg4KBmlucHV0cxgGIAMoCRIVCg1vdXRwdXRfc2NoZW1hGAcgASgJKn0KCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhMKD1JVTl9TVEFURV9FTkRFRBADEhQKEFJVTl9TVEFURV9QQVJLRUQQBCqsAQoLVGhyZWFkU3RhdGUSHAoYVEhSRUFEX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTVEhSRUFEX1NUQVRFX1FVRVVFRBABEhgKFFRIUkVBRF9TVEFURV9SVU5OSU5HEAISGAoUVEhSRUFEX1NUQVRFX1dBSVRJTkcQAxIWChJUSFJFQURfU1RBVEVfRU5ERUQQBBIaChZUSFJFQURfU1RBVEVfVkVSSUZZSU5HEAUyrQcKDEFnZW50U2VydmljZRI1CgVTcGF3bhIXLnRlbnRlci52MS5TcGF3blJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFU3RlZXISFy50ZW50ZXIudjEuU3RlZXJSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjcKBkNhbmNlbBIYLnRlbnRlci52MS5DYW5jZWxSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVdhdGNoEhcudGVudGVyLnYxLldhdGNoUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARJGCglTZXRQb2xpY3kSGy50ZW50ZXIudjEuU2V0UG9saWN5UmVxdWVzdBocLnRlbnRlci52MS5TZXRQb2xpY3lSZXNwb25zZRJACgdBcHByb3ZlEhkudGVudGVyLnYxLkFwcHJvdmVSZXF1ZXN0GhoudGVudGVyLnYxLkFwcHJvdmVSZXNwb25zZRI9CgZBY2NlcHQSGC50ZW50ZXIudjEuQWNjZXB0UmVxdWVzdBoZLnRlbnRlci52MS5BY2NlcHRSZXNwb25zZRJICglHZXRDaGFuZ2USGy50ZW50ZXIudjEuR2V0Q2hhbmdlUmVxdWVzdBocLnRlbnRlci52MS5HZXRDaGFuZ2VSZXNwb25zZTABEj0KBkdldFJ1bhIYLnRlbnRlci52MS5HZXRSdW5SZXF1ZXN0GhkudGVudGVyLnYxLkdldFJ1blJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRlbnRlci52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCURlbGV0ZVJ1bhIbLnRlbnRlci52MS5EZWxldGVSdW5SZXF1ZXN0GhwudGVudGVyLnYxLkRlbGV0ZVJ1blJlc3BvbnNlEkUKCEdldFZhbHVlEhoudGVudGVyLnYxLkdldFZhbHVlUmVxdWVzdBobLnRlbnRlci52MS5HZXRWYWx1ZVJlc3BvbnNlMAESSAoJR2V0UHJvbXB0EhsudGVudGVyLnYxLkdldFByb21wdFJlcXVlc3QaHC50ZW50ZXIudjEuR2V0UHJvbXB0UmVzcG9uc2UwARJPCgxMaXN0UHJvZmlsZXMSHi50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVxdWVzdBofLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIpoGCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlZhcmlhYmxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQigQEKDkFwcHJvdmVSZXF1ZXN0EhMKC2FwcHJvdmFsX2lkGAEgASgJEiUKCGRlY2lzaW9uGAIgASgOMhMudGVudGVyLnYxLkRlY2lzaW9uEg4KBnJlYXNvbhgDIAEoCRIQCghhcHByb3ZlchgEIAEoCRIRCglhcmd1bWVudHMYBSABKAkiPgoPQXBwcm92ZVJlc3BvbnNlEisKB3NldHRsZWQYASABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkIjIKDUFuc3dlclJlcXVlc3QSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCSI/Cg5BbnN3ZXJSZXNwb25zZRItCghhbnN3ZXJlZBgBIAEoCzIbLnRlbnRlci52MS5RdWVzdGlvbkFuc3dlcmVkIr4BChJMaXN0UGVuZGluZ1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSFwoPY29udmVyc2F0aW9uX2lkGAMgASgJEjkKBmxhYmVscxgEIAMoCzIpLnRlbnRlci52MS5MaXN0UGVuZGluZ1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJTChNMaXN0UGVuZGluZ1Jlc3BvbnNlEiMKB3BlbmRpbmcYASADKAsyEi50ZW50ZXIudjEuUGVuZGluZxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkirAMKB1BlbmRpbmcSDgoGcnVuX2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEjAKCGFwcHJvdmFsGAQgASgLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkSAASLAoIcXVlc3Rpb24YBSABKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZEgAEiMKCWFyZ3VtZW50cxgGIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIpCg11bnJlYWRfc3RlZXJzGAcgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSLQoJY2FsbF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYCSABKAkSLgoGbGFiZWxzGAogAygLMh4udGVudGVyLnYxLlBlbmRpbmcuTGFiZWxzRW50cnkSEQoJcHJpbmNpcGFsGAsgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCBgoEa2luZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiJQoQR2V0Q2hhbmdlUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkiIgoRR2V0Q2hhbmdlUmVzcG9uc2USDQoFcGF0Y2gYASABKAwiWQoMU3RlZXJSZXF1ZXN0EhIKCnJlcXVlc3RfaWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEg8KB21lc3NhZ2UYAyABKAkSEQoJaW50ZXJydXB0GAQgASgIIjIKDUNhbmNlbFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEg4KBnJlYXNvbhgCIAEoCSJXCgxXYXRjaFJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJEhEKCWFmdGVyX3NlcRgCIAEoBBIOCgZkZWx0YXMYAyABKAgSEQoJbm9fZm9sbG93GAQgASgIIkYKDUdldFJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJInwKDkdldFJ1blJlc3BvbnNlEhsKA3J1bhgBIAEoCzIOLnRlbnRlci52MS5SdW4SIgoHdGhyZWFkcxgCIAMoCzIRLnRlbnRlci52MS5UaHJlYWQSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEhAKCGxhc3Rfc2VxGAQgASgEIrwDCg9MaXN0UnVuc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSIgoFc3RhdGUYAyABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSNgoGbGFiZWxzGAQgAygLMiYudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAUgASgJEhgKEHBlbmRpbmdfYXBwcm92YWwYBiABKAgSDwoHcHJvZmlsZRgHIAEoCRIjCgdvdXRjb21lGAggASgOMhIudGVudGVyLnYxLk91dGNvbWUSEwoLY29uZmlnX2hhc2gYCSABKAkSMQoNc3Bhd25lZF9hZnRlchgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASMgoOc3Bhd25lZF9iZWZvcmUYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD2NvbnZlcnNhdGlvbl9pZBgMIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkkKEExpc3RSdW5zUmVzcG9uc2USHAoEcnVucxgBIAMoCzIOLnRlbnRlci52MS5SdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIiIKEERlbGV0ZVJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJIhMKEURlbGV0ZVJ1blJlc3BvbnNlIoEBChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRIUCgxuZXdlc3RfZmlyc3QYBCABKAgSEQoJcHJpbmNpcGFsGAUgASgJIpMBChdHZXRDb252ZXJzYXRpb25SZXNwb25zZRItCgxjb252ZXJzYXRpb24YASABKAsyFy50ZW50ZXIudjEuQ29udmVyc2F0aW9uEjAKCG1lc3NhZ2VzGAIgAygLMh4udGVudGVyLnYxLkNvbnZlcnNhdGlvbk1lc3NhZ2USFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJIkEKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJkChlMaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEi4KDWNvbnZlcnNhdGlvbnMYASADKAsyFy50ZW50ZXIudjEuQ29udmVyc2F0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJHChlEZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIRCglwcmluY2lwYWwYAiABKAkiHAoaRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2UiLgoPR2V0VmFsdWVSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkiMwoQR2V0VmFsdWVSZXNwb25zZRIfCgVwaWVjZRgBIAEoCzIQLnRlbnRlci52MS5WYWx1ZSIwChBHZXRQcm9tcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgRjYWxsGAIgASgEIiEKEUdldFByb21wdFJlc3BvbnNlEgwKBGpzb24YASABKAkiPAoTTGlzdFByb2ZpbGVzUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJjChRMaXN0UHJvZmlsZXNSZXNwb25zZRIkCghwcm9maWxlcxgBIAMoCzISLnRlbnRlci52MS5Qcm9maWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIMCgRyb290GAMgASgJIo8ECgNSdW4SDgoGcnVuX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEZ29hbBgDIAEoCRIiCgVzdGF0ZRgEIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSHwoFdXNhZ2UYBiABKAsyEC50ZW50ZXIudjEuVXNhZ2USKgoGbGFiZWxzGAcgAygLMhoudGVudGVyLnYxLlJ1bi5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAggASgJEi4KCnNwYXduX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIZChFwZW5kaW5nX2FwcHJvdmFscxgLIAEoDRIRCglwcmluY2lwYWwYDCABKAkSEwoLY29uZmlnX2hhc2gYDSABKAkSFQoNcGFya2VkX3JlYXNvbhgOIAEoCRIXCg9jb252ZXJzYXRpb25faWQYDyABKAkSFAoMYWZ0ZXJfcnVuX2lkGBAgASgJEhkKEXBlbmRpbmdfcXVlc3Rpb25zGBEgASgNGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEioQUKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSGAoQcGFyZW50X3RocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3Byb2ZpbGUYBCABKAkSDAoEa2luZBgFIAEoCRIMCgRnb2FsGAYgASgJEiUKBXN0YXRlGAcgASgOMhYudGVudGVyLnYxLlRocmVhZFN0YXRlEiMKCndhaXRpbmdfb24YCCADKAsyDy50ZW50ZXIudjEuV2FpdBIkCgpsYXN0X2Vycm9yGAkgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAogASgLMhAudGVudGVyLnYxLlVzYWdlEicKBnJlc3VsdBgLIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQSLQoGbGFiZWxzGAwgAygLMh0udGVudGVyLnYxLlRocmVhZC5MYWJlbHNFbnRyeRIuCgpzcGF3bl90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoJYXBwcm92YWxzGBAgAygLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkEikKDXVucmVhZF9zdGVlcnMYESADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBIrCglxdWVzdGlvbnMYEiADKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBInkKBFdhaXQSDwoFbW9kZWwYASABKAlIABIOCgR0b29sGAIgASgJSAASDgoEc3RlcBgDIAEoCUgAEg8KBWNoaWxkGAQgASgJSAASKQoFc2luY2UYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgQKAm9uIqsBCgdQcm9maWxlEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRIPCgdiYWNrZW5kGAMgASgJEhMKC2Rlc2NyaXB0aW9uGAQgASgJEhIKCnN1Yl9hZ2VudHMYBSADKAkSDgoGaW5wdXRzGAYgAygJEhUKDW91dHB1dF9zY2hlbWEYByABKAkSEAoIaGFuZG9mZnMYCCADKAkSEQoJdmFyaWFibGVzGAkgAygJKn0KCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhMKD1JVTl9TVEFURV9FTkRFRBADEhQKEFJVTl9TVEFURV9QQVJLRUQQBCqsAQoLVGhyZWFkU3RhdGUSHAoYVEhSRUFEX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTVEhSRUFEX1NUQVRFX1FVRVVFRBABEhgKFFRIUkVBRF9TVEFURV9SVU5OSU5HEAISGAoUVEhSRUFEX1NUQVRFX1dBSVRJTkcQAxIWChJUSFJFQURfU1RBVEVfRU5ERUQQBBIaChZUSFJFQURfU1RBVEVfVkVSSUZZSU5HEAUy1woKDEFnZW50U2VydmljZRI1CgVTcGF3bhIXLnRlbnRlci52MS5TcGF3blJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFU3RlZXISFy50ZW50ZXIudjEuU3RlZXJSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjcKBkNhbmNlbBIYLnRlbnRlci52MS5DYW5jZWxSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVdhdGNoEhcudGVudGVyLnYxLldhdGNoUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARJGCglTZXRQb2xpY3kSGy50ZW50ZXIudjEuU2V0UG9saWN5UmVxdWVzdBocLnRlbnRlci52MS5TZXRQb2xpY3lSZXNwb25zZRJACgdBcHByb3ZlEhkudGVudGVyLnYxLkFwcHJvdmVSZXF1ZXN0GhoudGVudGVyLnYxLkFwcHJvdmVSZXNwb25zZRI9CgZBbnN3ZXISGC50ZW50ZXIudjEuQW5zd2VyUmVxdWVzdBoZLnRlbnRlci52MS5BbnN3ZXJSZXNwb25zZRJMCgtMaXN0UGVuZGluZxIdLnRlbnRlci52MS5MaXN0UGVuZGluZ1JlcXVlc3QaHi50ZW50ZXIudjEuTGlzdFBlbmRpbmdSZXNwb25zZRI9CgZBY2NlcHQSGC50ZW50ZXIudjEuQWNjZXB0UmVxdWVzdBoZLnRlbnRlci52MS5BY2NlcHRSZXNwb25zZRJICglHZXRDaGFuZ2USGy50ZW50ZXIudjEuR2V0Q2hhbmdlUmVxdWVzdBocLnRlbnRlci52MS5HZXRDaGFuZ2VSZXNwb25zZTABEj0KBkdldFJ1bhIYLnRlbnRlci52MS5HZXRSdW5SZXF1ZXN0GhkudGVudGVyLnYxLkdldFJ1blJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRlbnRlci52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCURlbGV0ZVJ1bhIbLnRlbnRlci52MS5EZWxldGVSdW5SZXF1ZXN0GhwudGVudGVyLnYxLkRlbGV0ZVJ1blJlc3BvbnNlElgKD0dldENvbnZlcnNhdGlvbhIhLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiIudGVudGVyLnYxLkdldENvbnZlcnNhdGlvblJlc3BvbnNlEl4KEUxpc3RDb252ZXJzYXRpb25zEiMudGVudGVyLnYxLkxpc3RDb252ZXJzYXRpb25zUmVxdWVzdBokLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEmEKEkRlbGV0ZUNvbnZlcnNhdGlvbhIkLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiUudGVudGVyLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEkUKCEdldFZhbHVlEhoudGVudGVyLnYxLkdldFZhbHVlUmVxdWVzdBobLnRlbnRlci52MS5HZXRWYWx1ZVJlc3BvbnNlMAESSAoJR2V0UHJvbXB0EhsudGVudGVyLnYxLkdldFByb21wdFJlcXVlc3QaHC50ZW50ZXIudjEuR2V0UHJvbXB0UmVzcG9uc2UwARJPCgxMaXN0UHJvZmlsZXMSHi50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVxdWVzdBofLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * Asks for a new thread.
@@ -125,6 +127,61 @@ export type SpawnRequest = Message<"tenter.v1.SpawnRequest"> & {
    * @generated from field: bool auto_accept = 13;
    */
   autoAccept: boolean;
+
+  /**
+   * Your name for a conversation, of at most 128 bytes. It is made on first use, and
+   * each principal has its own. The root starts from the transcript that the last
+   * run left, under today's config. Only its first run takes a `history`.
+   *
+   * @generated from field: string conversation_id = 14;
+   */
+  conversationId: string;
+
+  /**
+   * Goes on from this run of the conversation, and not from its last. The runs that
+   * are passed over stay readable, and the new run's models see nothing of them.
+   *
+   * @generated from field: string after_run_id = 15;
+   */
+  afterRunId: string;
+
+  /**
+   * At most 256 runs of one conversation can be unfinished.
+   *
+   * @generated from field: tenter.v1.WhenBusy when_busy = 16;
+   */
+  whenBusy: WhenBusy;
+
+  /**
+   * Someone will Answer questions, so each thread that has a tool loop is offered
+   * `ask_user`, if its policy allows that tool.
+   *
+   * @generated from field: bool interactive = 17;
+   */
+  interactive: boolean;
+
+  /**
+   * Fills `{{name}}` in the instructions of the profiles that declare `variables`. A
+   * value is plain text. One that has no default is required, if the root or an agent
+   * below it declares it. At most 128, of 256 KiB in all.
+   *
+   * @generated from field: map<string, string> variables = 18;
+   */
+  variables: { [key: string]: string };
+
+  /**
+   * A JSON Schema for the root's answer, in place of its profile's. At most 256 KiB.
+   *
+   * @generated from field: string output_schema = 19;
+   */
+  outputSchema: string;
+
+  /**
+   * An alias under `llm.models`, in place of the root's own model.
+   *
+   * @generated from field: string model = 20;
+   */
+  model: string;
 };
 
 /**
@@ -213,6 +270,14 @@ export type ApproveRequest = Message<"tenter.v1.ApproveRequest"> & {
    * @generated from field: string approver = 4;
    */
   approver: string;
+
+  /**
+   * With DECISION_ALLOW: a JSON object that replaces all the call's arguments. It must
+   * fit the tool's schema, and the model is told of it. At most 256 KiB.
+   *
+   * @generated from field: string arguments = 5;
+   */
+  arguments: string;
 };
 
 /**
@@ -242,6 +307,199 @@ export const ApproveResponseSchema: GenMessage<ApproveResponse> = /*@__PURE__*/
   messageDesc(file_tenter_v1_agent_service, 4);
 
 /**
+ * Answers a model's question.
+ *
+ * @generated from message tenter.v1.AnswerRequest
+ */
+export type AnswerRequest = Message<"tenter.v1.AnswerRequest"> & {
+  /**
+   * @generated from field: string question_id = 1;
+   */
+  questionId: string;
+
+  /**
+   * Required; at most `limits.message_bytes`. It need not be one of the `options`.
+   *
+   * @generated from field: string text = 2;
+   */
+  text: string;
+};
+
+/**
+ * Describes the message tenter.v1.AnswerRequest.
+ * Use `create(AnswerRequestSchema)` to create a new message.
+ */
+export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 5);
+
+/**
+ * How the question was settled.
+ *
+ * @generated from message tenter.v1.AnswerResponse
+ */
+export type AnswerResponse = Message<"tenter.v1.AnswerResponse"> & {
+  /**
+   * @generated from field: tenter.v1.QuestionAnswered answered = 1;
+   */
+  answered?: QuestionAnswered | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.AnswerResponse.
+ * Use `create(AnswerResponseSchema)` to create a new message.
+ */
+export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 6);
+
+/**
+ * Asks for what waits for a person. Its run must match every filter that is set.
+ *
+ * @generated from message tenter.v1.ListPendingRequest
+ */
+export type ListPendingRequest = Message<"tenter.v1.ListPendingRequest"> & {
+  /**
+   * Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB.
+   *
+   * @generated from field: int32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+
+  /**
+   * @generated from field: string conversation_id = 3;
+   */
+  conversationId: string;
+
+  /**
+   * @generated from field: map<string, string> labels = 4;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * Describes the message tenter.v1.ListPendingRequest.
+ * Use `create(ListPendingRequestSchema)` to create a new message.
+ */
+export const ListPendingRequestSchema: GenMessage<ListPendingRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 7);
+
+/**
+ * A page of approvals and questions.
+ *
+ * @generated from message tenter.v1.ListPendingResponse
+ */
+export type ListPendingResponse = Message<"tenter.v1.ListPendingResponse"> & {
+  /**
+   * @generated from field: repeated tenter.v1.Pending pending = 1;
+   */
+  pending: Pending[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenter.v1.ListPendingResponse.
+ * Use `create(ListPendingResponseSchema)` to create a new message.
+ */
+export const ListPendingResponseSchema: GenMessage<ListPendingResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 8);
+
+/**
+ * One call that waits for a person.
+ *
+ * @generated from message tenter.v1.Pending
+ */
+export type Pending = Message<"tenter.v1.Pending"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * @generated from field: string thread_id = 2;
+   */
+  threadId: string;
+
+  /**
+   * @generated from field: string path = 3;
+   */
+  path: string;
+
+  /**
+   * @generated from oneof tenter.v1.Pending.kind
+   */
+  kind: {
+    /**
+     * Its `arguments` are cut only if they are over 256 KiB.
+     *
+     * @generated from field: tenter.v1.ApprovalRequested approval = 4;
+     */
+    value: ApprovalRequested;
+    case: "approval";
+  } | {
+    /**
+     * @generated from field: tenter.v1.QuestionAsked question = 5;
+     */
+    value: QuestionAsked;
+    case: "question";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * The call's arguments as the model wrote them, or the reference to them.
+   *
+   * @generated from field: tenter.v1.Value arguments = 6;
+   */
+  arguments?: Value | undefined;
+
+  /**
+   * As in Thread.
+   *
+   * @generated from field: repeated tenter.v1.Steered unread_steers = 7;
+   */
+  unreadSteers: Steered[];
+
+  /**
+   * When the model made the call.
+   *
+   * @generated from field: google.protobuf.Timestamp call_time = 8;
+   */
+  callTime?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string conversation_id = 9;
+   */
+  conversationId: string;
+
+  /**
+   * The thread's.
+   *
+   * @generated from field: map<string, string> labels = 10;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * @generated from field: string principal = 11;
+   */
+  principal: string;
+};
+
+/**
+ * Describes the message tenter.v1.Pending.
+ * Use `create(PendingSchema)` to create a new message.
+ */
+export const PendingSchema: GenMessage<Pending> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 9);
+
+/**
  * Accepts a root's change.
  *
  * @generated from message tenter.v1.AcceptRequest
@@ -265,7 +523,7 @@ export type AcceptRequest = Message<"tenter.v1.AcceptRequest"> & {
  * Use `create(AcceptRequestSchema)` to create a new message.
  */
 export const AcceptRequestSchema: GenMessage<AcceptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 5);
+  messageDesc(file_tenter_v1_agent_service, 10);
 
 /**
  * What came of it.
@@ -286,7 +544,7 @@ export type AcceptResponse = Message<"tenter.v1.AcceptResponse"> & {
  * Use `create(AcceptResponseSchema)` to create a new message.
  */
 export const AcceptResponseSchema: GenMessage<AcceptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 6);
+  messageDesc(file_tenter_v1_agent_service, 11);
 
 /**
  * Asks for a patch.
@@ -305,7 +563,7 @@ export type GetChangeRequest = Message<"tenter.v1.GetChangeRequest"> & {
  * Use `create(GetChangeRequestSchema)` to create a new message.
  */
 export const GetChangeRequestSchema: GenMessage<GetChangeRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 7);
+  messageDesc(file_tenter_v1_agent_service, 12);
 
 /**
  * A piece of a patch. Join them in order.
@@ -324,7 +582,7 @@ export type GetChangeResponse = Message<"tenter.v1.GetChangeResponse"> & {
  * Use `create(GetChangeResponseSchema)` to create a new message.
  */
 export const GetChangeResponseSchema: GenMessage<GetChangeResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 8);
+  messageDesc(file_tenter_v1_agent_service, 13);
 
 /**
  * Sends a message to a thread.
@@ -366,7 +624,7 @@ export type SteerRequest = Message<"tenter.v1.SteerRequest"> & {
  * Use `create(SteerRequestSchema)` to create a new message.
  */
 export const SteerRequestSchema: GenMessage<SteerRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 9);
+  messageDesc(file_tenter_v1_agent_service, 14);
 
 /**
  * Stops a thread.
@@ -392,7 +650,7 @@ export type CancelRequest = Message<"tenter.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 10);
+  messageDesc(file_tenter_v1_agent_service, 15);
 
 /**
  * Reads a subtree's log.
@@ -432,7 +690,7 @@ export type WatchRequest = Message<"tenter.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 11);
+  messageDesc(file_tenter_v1_agent_service, 16);
 
 /**
  * Asks for a run.
@@ -463,7 +721,7 @@ export type GetRunRequest = Message<"tenter.v1.GetRunRequest"> & {
  * Use `create(GetRunRequestSchema)` to create a new message.
  */
 export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 12);
+  messageDesc(file_tenter_v1_agent_service, 17);
 
 /**
  * A run and its threads.
@@ -503,7 +761,7 @@ export type GetRunResponse = Message<"tenter.v1.GetRunResponse"> & {
  * Use `create(GetRunResponseSchema)` to create a new message.
  */
 export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 13);
+  messageDesc(file_tenter_v1_agent_service, 18);
 
 /**
  * Asks for runs. A run must match every filter that is set.
@@ -579,6 +837,13 @@ export type ListRunsRequest = Message<"tenter.v1.ListRunsRequest"> & {
    * @generated from field: google.protobuf.Timestamp spawned_before = 11;
    */
   spawnedBefore?: Timestamp | undefined;
+
+  /**
+   * The runs of all its branches.
+   *
+   * @generated from field: string conversation_id = 12;
+   */
+  conversationId: string;
 };
 
 /**
@@ -586,7 +851,7 @@ export type ListRunsRequest = Message<"tenter.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 14);
+  messageDesc(file_tenter_v1_agent_service, 19);
 
 /**
  * A page of runs.
@@ -612,7 +877,7 @@ export type ListRunsResponse = Message<"tenter.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 15);
+  messageDesc(file_tenter_v1_agent_service, 20);
 
 /**
  * Deletes a run.
@@ -631,7 +896,7 @@ export type DeleteRunRequest = Message<"tenter.v1.DeleteRunRequest"> & {
  * Use `create(DeleteRunRequestSchema)` to create a new message.
  */
 export const DeleteRunRequestSchema: GenMessage<DeleteRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 16);
+  messageDesc(file_tenter_v1_agent_service, 21);
 
 /**
  * The run is gone.
@@ -646,7 +911,178 @@ export type DeleteRunResponse = Message<"tenter.v1.DeleteRunResponse"> & {
  * Use `create(DeleteRunResponseSchema)` to create a new message.
  */
 export const DeleteRunResponseSchema: GenMessage<DeleteRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 17);
+  messageDesc(file_tenter_v1_agent_service, 22);
+
+/**
+ * Asks for a conversation's messages.
+ *
+ * @generated from message tenter.v1.GetConversationRequest
+ */
+export type GetConversationRequest = Message<"tenter.v1.GetConversationRequest"> & {
+  /**
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * Default 100; more than 500 means 500, and fewer come if they would pass 3 MiB.
+   *
+   * @generated from field: int32 page_size = 2;
+   */
+  pageSize: number;
+
+  /**
+   * It is refused if its place is no longer on the current branch.
+   *
+   * @generated from field: string page_token = 3;
+   */
+  pageToken: string;
+
+  /**
+   * @generated from field: bool newest_first = 4;
+   */
+  newestFirst: boolean;
+
+  /**
+   * Whose conversation it is. Default: the caller's. Another's takes `see_all` or `control_all`.
+   *
+   * @generated from field: string principal = 5;
+   */
+  principal: string;
+};
+
+/**
+ * Describes the message tenter.v1.GetConversationRequest.
+ * Use `create(GetConversationRequestSchema)` to create a new message.
+ */
+export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 23);
+
+/**
+ * A conversation and a page of its messages.
+ *
+ * @generated from message tenter.v1.GetConversationResponse
+ */
+export type GetConversationResponse = Message<"tenter.v1.GetConversationResponse"> & {
+  /**
+   * @generated from field: tenter.v1.Conversation conversation = 1;
+   */
+  conversation?: Conversation | undefined;
+
+  /**
+   * Oldest first, unless `newest_first`. A run that has no output has only its goal.
+   *
+   * @generated from field: repeated tenter.v1.ConversationMessage messages = 2;
+   */
+  messages: ConversationMessage[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 3;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenter.v1.GetConversationResponse.
+ * Use `create(GetConversationResponseSchema)` to create a new message.
+ */
+export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 24);
+
+/**
+ * Asks for conversations.
+ *
+ * @generated from message tenter.v1.ListConversationsRequest
+ */
+export type ListConversationsRequest = Message<"tenter.v1.ListConversationsRequest"> & {
+  /**
+   * Default 50; more than 500 means 500.
+   *
+   * @generated from field: int32 page_size = 1;
+   */
+  pageSize: number;
+
+  /**
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tenter.v1.ListConversationsRequest.
+ * Use `create(ListConversationsRequestSchema)` to create a new message.
+ */
+export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 25);
+
+/**
+ * A page of conversations.
+ *
+ * @generated from message tenter.v1.ListConversationsResponse
+ */
+export type ListConversationsResponse = Message<"tenter.v1.ListConversationsResponse"> & {
+  /**
+   * @generated from field: repeated tenter.v1.Conversation conversations = 1;
+   */
+  conversations: Conversation[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenter.v1.ListConversationsResponse.
+ * Use `create(ListConversationsResponseSchema)` to create a new message.
+ */
+export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 26);
+
+/**
+ * Deletes a conversation.
+ *
+ * @generated from message tenter.v1.DeleteConversationRequest
+ */
+export type DeleteConversationRequest = Message<"tenter.v1.DeleteConversationRequest"> & {
+  /**
+   * @generated from field: string conversation_id = 1;
+   */
+  conversationId: string;
+
+  /**
+   * Whose conversation it is. Default: the caller's. Another's takes `control_all`.
+   *
+   * @generated from field: string principal = 2;
+   */
+  principal: string;
+};
+
+/**
+ * Describes the message tenter.v1.DeleteConversationRequest.
+ * Use `create(DeleteConversationRequestSchema)` to create a new message.
+ */
+export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 27);
+
+/**
+ * The conversation is gone.
+ *
+ * @generated from message tenter.v1.DeleteConversationResponse
+ */
+export type DeleteConversationResponse = Message<"tenter.v1.DeleteConversationResponse"> & {
+};
+
+/**
+ * Describes the message tenter.v1.DeleteConversationResponse.
+ * Use `create(DeleteConversationResponseSchema)` to create a new message.
+ */
+export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 28);
 
 /**
  * Asks for a value.
@@ -672,7 +1108,7 @@ export type GetValueRequest = Message<"tenter.v1.GetValueRequest"> & {
  * Use `create(GetValueRequestSchema)` to create a new message.
  */
 export const GetValueRequestSchema: GenMessage<GetValueRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 18);
+  messageDesc(file_tenter_v1_agent_service, 29);
 
 /**
  * A piece of a value. All pieces are of one kind; join them in order. Text and
@@ -692,7 +1128,7 @@ export type GetValueResponse = Message<"tenter.v1.GetValueResponse"> & {
  * Use `create(GetValueResponseSchema)` to create a new message.
  */
 export const GetValueResponseSchema: GenMessage<GetValueResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 19);
+  messageDesc(file_tenter_v1_agent_service, 30);
 
 /**
  * Asks for a model call's request.
@@ -718,7 +1154,7 @@ export type GetPromptRequest = Message<"tenter.v1.GetPromptRequest"> & {
  * Use `create(GetPromptRequestSchema)` to create a new message.
  */
 export const GetPromptRequestSchema: GenMessage<GetPromptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 20);
+  messageDesc(file_tenter_v1_agent_service, 31);
 
 /**
  * A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
@@ -737,7 +1173,7 @@ export type GetPromptResponse = Message<"tenter.v1.GetPromptResponse"> & {
  * Use `create(GetPromptResponseSchema)` to create a new message.
  */
 export const GetPromptResponseSchema: GenMessage<GetPromptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 21);
+  messageDesc(file_tenter_v1_agent_service, 32);
 
 /**
  * Asks for the profiles.
@@ -763,7 +1199,7 @@ export type ListProfilesRequest = Message<"tenter.v1.ListProfilesRequest"> & {
  * Use `create(ListProfilesRequestSchema)` to create a new message.
  */
 export const ListProfilesRequestSchema: GenMessage<ListProfilesRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 22);
+  messageDesc(file_tenter_v1_agent_service, 33);
 
 /**
  * A page of profiles.
@@ -796,7 +1232,7 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
  * Use `create(ListProfilesResponseSchema)` to create a new message.
  */
 export const ListProfilesResponseSchema: GenMessage<ListProfilesResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 23);
+  messageDesc(file_tenter_v1_agent_service, 34);
 
 /**
  * A run, in brief.
@@ -888,6 +1324,23 @@ export type Run = Message<"tenter.v1.Run"> & {
    * @generated from field: string parked_reason = 14;
    */
   parkedReason: string;
+
+  /**
+   * @generated from field: string conversation_id = 15;
+   */
+  conversationId: string;
+
+  /**
+   * The run that it goes on from. Empty for a conversation's first.
+   *
+   * @generated from field: string after_run_id = 16;
+   */
+  afterRunId: string;
+
+  /**
+   * @generated from field: uint32 pending_questions = 17;
+   */
+  pendingQuestions: number;
 };
 
 /**
@@ -895,7 +1348,7 @@ export type Run = Message<"tenter.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 24);
+  messageDesc(file_tenter_v1_agent_service, 35);
 
 /**
  * One profile working on one assignment.
@@ -1002,6 +1455,13 @@ export type Thread = Message<"tenter.v1.Thread"> & {
    * @generated from field: repeated tenter.v1.Steered unread_steers = 17;
    */
   unreadSteers: Steered[];
+
+  /**
+   * Its calls that wait for Answer.
+   *
+   * @generated from field: repeated tenter.v1.QuestionAsked questions = 18;
+   */
+  questions: QuestionAsked[];
 };
 
 /**
@@ -1009,7 +1469,7 @@ export type Thread = Message<"tenter.v1.Thread"> & {
  * Use `create(ThreadSchema)` to create a new message.
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 25);
+  messageDesc(file_tenter_v1_agent_service, 36);
 
 /**
  * One thing that a thread waits for.
@@ -1059,7 +1519,7 @@ export type Wait = Message<"tenter.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 26);
+  messageDesc(file_tenter_v1_agent_service, 37);
 
 /**
  * An agent's definition, from its AGENT.md.
@@ -1105,6 +1565,20 @@ export type Profile = Message<"tenter.v1.Profile"> & {
    * @generated from field: string output_schema = 7;
    */
   outputSchema: string;
+
+  /**
+   * Those of `sub_agents` that may take over its conversation.
+   *
+   * @generated from field: repeated string handoffs = 8;
+   */
+  handoffs: string[];
+
+  /**
+   * The names that its instructions take from a Spawn's `variables`.
+   *
+   * @generated from field: repeated string variables = 9;
+   */
+  variables: string[];
 };
 
 /**
@@ -1112,7 +1586,7 @@ export type Profile = Message<"tenter.v1.Profile"> & {
  * Use `create(ProfileSchema)` to create a new message.
  */
 export const ProfileSchema: GenMessage<Profile> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 27);
+  messageDesc(file_tenter_v1_agent_service, 38);
 
 /**
  * Where a run is.
@@ -1126,7 +1600,7 @@ export enum RunState {
   UNSPECIFIED = 0,
 
   /**
-   * It waits for one of `limits.live_runs`.
+   * It waits for one of `limits.live_runs`, or for an earlier run of its conversation.
    *
    * @generated from enum value: RUN_STATE_QUEUED = 1;
    */
@@ -1170,7 +1644,7 @@ export enum ThreadState {
   UNSPECIFIED = 0,
 
   /**
-   * Its parent's `max_parallel` is in use or, for a root, `limits.live_runs` is.
+   * Its parent's `max_parallel` is in use or, for a root, its run is queued.
    *
    * @generated from enum value: THREAD_STATE_QUEUED = 1;
    */
@@ -1182,7 +1656,7 @@ export enum ThreadState {
   RUNNING = 2,
 
   /**
-   * It has live children or a call that waits for Approve, and no model call.
+   * It has live children or a call that waits for a person, and no model call.
    *
    * @generated from enum value: THREAD_STATE_WAITING = 3;
    */
@@ -1219,8 +1693,8 @@ export const ThreadStateSchema: GenEnum<ThreadState> = /*@__PURE__*/
  *   UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
  *     that has tokens. There, another principal's run is NOT_FOUND.
  *   DATA_LOSS (STORE_DAMAGED).
- *   FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve and the Spawn of a
- *     child, on a run that is RUN_STATE_PARKED.
+ *   FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
+ *     of a child, on a run that is RUN_STATE_PARKED.
  *   RESOURCE_EXHAUSTED (REQUEST_TOO_LARGE, TOO_MANY_WATCHERS).
  *   UNAVAILABLE (REQUEST_BUFFERS_FULL), with a RetryInfo: too many large
  *     requests are in flight. One that is under 64 KiB, unpacked and with
@@ -1245,7 +1719,10 @@ export const AgentService: GenService<{
    *   FAILED_PRECONDITION (AMBIGUOUS_ROOT): the config has several roots.
    *   FAILED_PRECONDITION (THREAD_ENDED, PARENT_NOT_DELEGATING, NOT_A_SUB_AGENT).
    *   FAILED_PRECONDITION (UNKNOWN_WORKSPACE, CHECKS_CANNOT_RUN).
-   *   RESOURCE_EXHAUSTED (BUDGET_EXCEEDED); (TOO_MANY_RUNS), with a RetryInfo.
+   *   NOT_FOUND (RUN_NOT_FOUND): `after_run_id` is no run of the conversation.
+   *   FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
+   *   RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
+   *   RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
    *
    * @generated from rpc tenter.v1.AgentService.Spawn
    */
@@ -1259,6 +1736,7 @@ export const AgentService: GenService<{
    * `steer_settled` once that request is answered or the thread ends without one.
    * An `llm` thread or a `tools` supervisor with an unread steer takes another turn
    * before it ends, and a steer makes its blocked `wait` or `delegate` return.
+   * A steer for a thread that has handed off goes to the child that took over.
    *
    * A repeated `request_id` adds no message and streams the same two events.
    *
@@ -1326,10 +1804,13 @@ export const AgentService: GenService<{
   },
   /**
    * Answers an `approval_requested`, and writes `approval_settled`. A repeat with
-   * the same decision writes nothing and returns the first answer.
+   * the same decision and arguments writes nothing and returns the first answer.
    *
    *   NOT_FOUND (APPROVAL_NOT_FOUND).
-   *   FAILED_PRECONDITION (APPROVAL_SETTLED): it went the other way, or expired.
+   *   INVALID_ARGUMENT (INVALID_FIELD): `arguments` do not fit the tool's schema.
+   *   FAILED_PRECONDITION (APPROVAL_SETTLED): it went another way, or expired.
+   *   FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
+   *     schema is not valid, or was asked for by release 0.1.0.
    *
    * @generated from rpc tenter.v1.AgentService.Approve
    */
@@ -1337,6 +1818,32 @@ export const AgentService: GenService<{
     methodKind: "unary";
     input: typeof ApproveRequestSchema;
     output: typeof ApproveResponseSchema;
+  },
+  /**
+   * Answers a `question_asked`, and writes `question_answered`. The text is the result
+   * of the model's `ask_user`. A repeat with the same text writes nothing.
+   *
+   *   NOT_FOUND (QUESTION_NOT_FOUND).
+   *   FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
+   *     was withdrawn.
+   *
+   * @generated from rpc tenter.v1.AgentService.Answer
+   */
+  answer: {
+    methodKind: "unary";
+    input: typeof AnswerRequestSchema;
+    output: typeof AnswerResponseSchema;
+  },
+  /**
+   * The approvals and questions that wait: the newest run's first, and within a run
+   * in the order of the calls. Those of a parked run are left out.
+   *
+   * @generated from rpc tenter.v1.AgentService.ListPending
+   */
+  listPending: {
+    methodKind: "unary";
+    input: typeof ListPendingRequestSchema;
+    output: typeof ListPendingResponseSchema;
   },
   /**
    * Merges an ended root's change into the user's folder. If that has moved on,
@@ -1396,6 +1903,7 @@ export const AgentService: GenService<{
    * lines and patches. A repeat is NOT_FOUND.
    *
    *   NOT_FOUND (RUN_NOT_FOUND). FAILED_PRECONDITION (RUN_NOT_ENDED).
+   *   FAILED_PRECONDITION (RUN_IS_CONTINUED): a later run goes on from it.
    *
    * @generated from rpc tenter.v1.AgentService.DeleteRun
    */
@@ -1403,6 +1911,43 @@ export const AgentService: GenService<{
     methodKind: "unary";
     input: typeof DeleteRunRequestSchema;
     output: typeof DeleteRunResponseSchema;
+  },
+  /**
+   * The messages of a conversation's current branch: its last run, and those that
+   * this one goes on from. Steers, questions and tool calls are in the runs' logs.
+   *
+   *   NOT_FOUND (CONVERSATION_NOT_FOUND).
+   *
+   * @generated from rpc tenter.v1.AgentService.GetConversation
+   */
+  getConversation: {
+    methodKind: "unary";
+    input: typeof GetConversationRequestSchema;
+    output: typeof GetConversationResponseSchema;
+  },
+  /**
+   * Conversations, the one with the newest message first.
+   *
+   * @generated from rpc tenter.v1.AgentService.ListConversations
+   */
+  listConversations: {
+    methodKind: "unary";
+    input: typeof ListConversationsRequestSchema;
+    output: typeof ListConversationsResponseSchema;
+  },
+  /**
+   * Deletes every run of a conversation, on all its branches, or else none. The id
+   * can then be used again. A repeat is NOT_FOUND.
+   *
+   *   NOT_FOUND (CONVERSATION_NOT_FOUND).
+   *   FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+   *
+   * @generated from rpc tenter.v1.AgentService.DeleteConversation
+   */
+  deleteConversation: {
+    methodKind: "unary";
+    input: typeof DeleteConversationRequestSchema;
+    output: typeof DeleteConversationResponseSchema;
   },
   /**
    * A value, in pieces of at most 1 MiB.

@@ -10,6 +10,8 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Change, ChangeState, Verification } from "./acceptance_pb.js";
 import { file_tenter_v1_acceptance } from "./acceptance_pb.js";
+import type { WhenBusy } from "./conversation_pb.js";
+import { file_tenter_v1_conversation } from "./conversation_pb.js";
 import type { ApprovalRequested, ApprovalSettled, Network, Policy, Sandbox } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
 import type { Assignment, Budget, Error, Reference, ThreadResult, Value } from "./types_pb.js";
@@ -20,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/event.proto.
  */
 export const file_tenter_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSKBAQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCJlCgVEZWx0YRIRCgl0aHJlYWRfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIMCgR0ZXh0GAMgASgJEgwKBGNhbGwYBCABKAQSDwoHYXR0ZW1wdBgFIAEoDRIOCgZvZmZzZXQYBiABKAQiLwoJSGVhcnRiZWF0EgsKA3NlcRgBIAEoBBIVCg1wYXJrZWRfcmVhc29uGAIgASgJIpELCgVFdmVudBILCgNzZXEYASABKAQSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcnVuX2lkGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRIMCgRwYXRoGAUgASgJEhAKCHRyYWNlX2lkGAYgASgJEg8KB3NwYW5faWQYByABKAkSJQoHc3Bhd25lZBgQIAEoCzISLnRlbnRlci52MS5TcGF3bmVkSAASJQoHc3RhcnRlZBgRIAEoCzISLnRlbnRlci52MS5TdGFydGVkSAASJgoIbGxtX2NhbGwYEiABKAsyEi50ZW50ZXIudjEuTGxtQ2FsbEgAEioKCmxsbV9yZXN1bHQYEyABKAsyFC50ZW50ZXIudjEuTGxtUmVzdWx0SAASKAoJdG9vbF9jYWxsGBQgASgLMhMudGVudGVyLnYxLlRvb2xDYWxsSAASLAoLdG9vbF9yZXN1bHQYFSABKAsyFS50ZW50ZXIudjEuVG9vbFJlc3VsdEgAEiUKB3N0ZWVyZWQYFiABKAsyEi50ZW50ZXIudjEuU3RlZXJlZEgAEjAKDXN0ZWVyX3NldHRsZWQYFyABKAsyFy50ZW50ZXIudjEuU3RlZXJTZXR0bGVkSAASJwoIZmFsbGJhY2sYGCABKAsyEy50ZW50ZXIudjEuRmFsbGJhY2tIABIlCgdza2lwcGVkGBkgASgLMhIudGVudGVyLnYxLlNraXBwZWRIABIhCgVlcnJvchgaIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEiMKB3JlZnVzZWQYGyABKAsyEC50ZW50ZXIudjEuRXJyb3JIABInCghzdG9wcGluZxgcIAEoCzITLnRlbnRlci52MS5TdG9wcGluZ0gAEiEKBWVuZGVkGB0gASgLMhAudGVudGVyLnYxLkVuZGVkSAASKwoKY2hlY2twb2ludBgeIAEoCzIVLnRlbnRlci52MS5DaGVja3BvaW50SAASKQoJc3VzcGVuZGVkGB8gASgLMhQudGVudGVyLnYxLlN1c3BlbmRlZEgAEiUKB3Jlc3VtZWQYICABKAsyEi50ZW50ZXIudjEuUmVzdW1lZEgAEi4KDHN0ZXBfc3RhcnRlZBghIAEoCzIWLnRlbnRlci52MS5TdGVwU3RhcnRlZEgAEioKCnN0ZXBfZW5kZWQYIiABKAsyFC50ZW50ZXIudjEuU3RlcEVuZGVkSAASJwoKcG9saWN5X3NldBgjIAEoCzIRLnRlbnRlci52MS5Qb2xpY3lIABI6ChJhcHByb3ZhbF9yZXF1ZXN0ZWQYJCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABI2ChBhcHByb3ZhbF9zZXR0bGVkGCUgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZEgAEjQKD3Rvb2xfZGlzcGF0Y2hlZBgmIAEoCzIZLnRlbnRlci52MS5Ub29sRGlzcGF0Y2hlZEgAEi4KDGZpbGVzX29wZW5lZBgnIAEoCzIWLnRlbnRlci52MS5GaWxlc09wZW5lZEgAEikKCXZlcmlmeWluZxgoIAEoCzIULnRlbnRlci52MS5WZXJpZnlpbmdIABIrCgh2ZXJpZmllZBgpIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb25IABIpCglhY2NlcHRpbmcYKiABKAsyFC50ZW50ZXIudjEuQWNjZXB0aW5nSAASMgoOY2hhbmdlX3NldHRsZWQYKyABKAsyGC50ZW50ZXIudjEuQ2hhbmdlU2V0dGxlZEgAEikKCWNvbXBhY3RlZBgsIAEoCzIULnRlbnRlci52MS5Db21wYWN0ZWRIAEIGCgRraW5kItcDCgdTcGF3bmVkEhgKEHBhcmVudF90aHJlYWRfaWQYASABKAkSDwoHcHJvZmlsZRgCIAEoCRIMCgRraW5kGAMgASgJEikKCmFzc2lnbm1lbnQYBCABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIuCgZpbnB1dHMYBSADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5JbnB1dHNFbnRyeRISCgppbnB1dF9rZXlzGAYgAygJEiEKBmJ1ZGdldBgHIAEoCzIRLnRlbnRlci52MS5CdWRnZXQSLgoGbGFiZWxzGAggAygLMh4udGVudGVyLnYxLlNwYXduZWQuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgJIAEoCRIVCg1kZWxlZ2F0aW9uX2lkGAogASgJEiEKBnBvbGljeRgLIAEoCzIRLnRlbnRlci52MS5Qb2xpY3kSEwoLYXV0b19hY2NlcHQYDCABKAgaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIgkKB1N0YXJ0ZWQicAoHTGxtQ2FsbBINCgVtb2RlbBgBIAEoCRIOCgZzdGVlcnMYAiADKAQSDgoGcmVwZWF0GAMgASgIEgwKBHN0ZXAYBCABKAQSFAoMcmVxdWVzdF9oYXNoGAUgASgJEhIKCmNvbXBhY3Rpb24YBiABKAgixgIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBCJJCghUb29sQ2FsbBIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgJEiMKCWFyZ3VtZW50cxgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZSK8AQoKVG9vbFJlc3VsdBIMCgRjYWxsGAEgASgEEiUKBnN0YXR1cxgCIAEoDjIVLnRlbnRlci52MS5Ub29sU3RhdHVzEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIWCglleGl0X2NvZGUYBCABKAVIAIgBARIMCgR0cmVlGAUgASgJEiMKBW1lZGlhGAYgAygLMhQudGVudGVyLnYxLlJlZmVyZW5jZUIMCgpfZXhpdF9jb2RlIi0KB1N0ZWVyZWQSDwoHbWVzc2FnZRgBIAEoCRIRCglpbnRlcnJ1cHQYAiABKAgiQwoMU3RlZXJTZXR0bGVkEg0KBXN0ZWVyGAEgASgEEhYKCWRlbGl2ZXJlZBgCIAEoCEgAiAEBQgwKCl9kZWxpdmVyZWQiSwoIRmFsbGJhY2sSDwoHYmFja2VuZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDwoHc3RlcF9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCSJrCglDb21wYWN0ZWQSEAoIbWVzc2FnZXMYASABKA0SFQoNdG9rZW5zX2JlZm9yZRgCIAEoBBIUCgx0b2tlbnNfYWZ0ZXIYAyABKAQSHwoFZXJyb3IYBCABKAsyEC50ZW50ZXIudjEuRXJyb3IiSQoHU2tpcHBlZBIMCgRwYXRoGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3IiKwoIU3RvcHBpbmcSHwoFY2F1c2UYASABKAsyEC50ZW50ZXIudjEuRXJyb3IiMAoFRW5kZWQSJwoGcmVzdWx0GAEgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdCIaCgpDaGVja3BvaW50EgwKBG5hbWUYASABKAkiCwoJU3VzcGVuZGVkIh8KB1Jlc3VtZWQSFAoMYWZ0ZXJfb3V0YWdlGAEgASgIIjwKC1N0ZXBTdGFydGVkEgoKAmlkGAEgASgJEhEKCWNvbXBvbmVudBgCIAEoCRIOCgZwYXJlbnQYAyABKAQivAIKCVN0ZXBFbmRlZBIMCgRzdGVwGAEgASgEEgoKAmlkGAIgASgJEiUKBnN0YXR1cxgDIAEoDjIVLnRlbnRlci52MS5TdGVwU3RhdHVzEiAKBnJlc3VsdBgEIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIyCgdvdXRwdXRzGAUgAygLMiEudGVudGVyLnYxLlN0ZXBFbmRlZC5PdXRwdXRzRW50cnkSHwoFZXJyb3IYBiABKAsyEC50ZW50ZXIudjEuRXJyb3ISIAoGcGFyYW1zGAcgASgLMhAudGVudGVyLnYxLlZhbHVlEhMKC2Rlc2NyaXB0aW9uGAggAygJGkAKDE91dHB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBImgKDlRvb2xEaXNwYXRjaGVkEgwKBGNhbGwYASABKAQSIwoHc2FuZGJveBgCIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYAyABKA4yEi50ZW50ZXIudjEuTmV0d29yayIbCgtGaWxlc09wZW5lZBIMCgR0cmVlGAEgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKCUFjY2VwdGluZxIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJInoKDUNoYW5nZVNldHRsZWQSEQoJdGhyZWFkX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYudGVudGVyLnYxLkNoYW5nZVN0YXRlEgwKBHRyZWUYAyABKAkSEQoJY29uZmxpY3RzGAQgAygJEg4KBnJlYXNvbhgFIAEoCSqFAQoKVG9vbFN0YXR1cxIbChdUT09MX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlRPT0xfU1RBVFVTX09LEAESFQoRVE9PTF9TVEFUVVNfRVJST1IQAhIXChNUT09MX1NUQVRVU19VTktOT1dOEAMSFgoSVE9PTF9TVEFUVVNfREVOSUVEEAQqiAEKClN0ZXBTdGF0dXMSGwoXU1RFUF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5TVEVQX1NUQVRVU19PSxABEhgKFFNURVBfU1RBVFVTX1JFUEFJUkVEEAISFgoSU1RFUF9TVEFUVVNfRkFJTEVEEAMSFwoTU1RFUF9TVEFUVVNfU0tJUFBFRBAEYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSKBAQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCJlCgVEZWx0YRIRCgl0aHJlYWRfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIMCgR0ZXh0GAMgASgJEgwKBGNhbGwYBCABKAQSDwoHYXR0ZW1wdBgFIAEoDRIOCgZvZmZzZXQYBiABKAQiLwoJSGVhcnRiZWF0EgsKA3NlcRgBIAEoBBIVCg1wYXJrZWRfcmVhc29uGAIgASgJIv8LCgVFdmVudBILCgNzZXEYASABKAQSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcnVuX2lkGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRIMCgRwYXRoGAUgASgJEhAKCHRyYWNlX2lkGAYgASgJEg8KB3NwYW5faWQYByABKAkSJQoHc3Bhd25lZBgQIAEoCzISLnRlbnRlci52MS5TcGF3bmVkSAASJQoHc3RhcnRlZBgRIAEoCzISLnRlbnRlci52MS5TdGFydGVkSAASJgoIbGxtX2NhbGwYEiABKAsyEi50ZW50ZXIudjEuTGxtQ2FsbEgAEioKCmxsbV9yZXN1bHQYEyABKAsyFC50ZW50ZXIudjEuTGxtUmVzdWx0SAASKAoJdG9vbF9jYWxsGBQgASgLMhMudGVudGVyLnYxLlRvb2xDYWxsSAASLAoLdG9vbF9yZXN1bHQYFSABKAsyFS50ZW50ZXIudjEuVG9vbFJlc3VsdEgAEiUKB3N0ZWVyZWQYFiABKAsyEi50ZW50ZXIudjEuU3RlZXJlZEgAEjAKDXN0ZWVyX3NldHRsZWQYFyABKAsyFy50ZW50ZXIudjEuU3RlZXJTZXR0bGVkSAASJwoIZmFsbGJhY2sYGCABKAsyEy50ZW50ZXIudjEuRmFsbGJhY2tIABIlCgdza2lwcGVkGBkgASgLMhIudGVudGVyLnYxLlNraXBwZWRIABIhCgVlcnJvchgaIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEiMKB3JlZnVzZWQYGyABKAsyEC50ZW50ZXIudjEuRXJyb3JIABInCghzdG9wcGluZxgcIAEoCzITLnRlbnRlci52MS5TdG9wcGluZ0gAEiEKBWVuZGVkGB0gASgLMhAudGVudGVyLnYxLkVuZGVkSAASKwoKY2hlY2twb2ludBgeIAEoCzIVLnRlbnRlci52MS5DaGVja3BvaW50SAASKQoJc3VzcGVuZGVkGB8gASgLMhQudGVudGVyLnYxLlN1c3BlbmRlZEgAEiUKB3Jlc3VtZWQYICABKAsyEi50ZW50ZXIudjEuUmVzdW1lZEgAEi4KDHN0ZXBfc3RhcnRlZBghIAEoCzIWLnRlbnRlci52MS5TdGVwU3RhcnRlZEgAEioKCnN0ZXBfZW5kZWQYIiABKAsyFC50ZW50ZXIudjEuU3RlcEVuZGVkSAASJwoKcG9saWN5X3NldBgjIAEoCzIRLnRlbnRlci52MS5Qb2xpY3lIABI6ChJhcHByb3ZhbF9yZXF1ZXN0ZWQYJCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABI2ChBhcHByb3ZhbF9zZXR0bGVkGCUgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZEgAEjQKD3Rvb2xfZGlzcGF0Y2hlZBgmIAEoCzIZLnRlbnRlci52MS5Ub29sRGlzcGF0Y2hlZEgAEi4KDGZpbGVzX29wZW5lZBgnIAEoCzIWLnRlbnRlci52MS5GaWxlc09wZW5lZEgAEikKCXZlcmlmeWluZxgoIAEoCzIULnRlbnRlci52MS5WZXJpZnlpbmdIABIrCgh2ZXJpZmllZBgpIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb25IABIpCglhY2NlcHRpbmcYKiABKAsyFC50ZW50ZXIudjEuQWNjZXB0aW5nSAASMgoOY2hhbmdlX3NldHRsZWQYKyABKAsyGC50ZW50ZXIudjEuQ2hhbmdlU2V0dGxlZEgAEikKCWNvbXBhY3RlZBgsIAEoCzIULnRlbnRlci52MS5Db21wYWN0ZWRIABIyCg5xdWVzdGlvbl9hc2tlZBgtIAEoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkSAASOAoRcXVlc3Rpb25fYW5zd2VyZWQYLiABKAsyGy50ZW50ZXIudjEuUXVlc3Rpb25BbnN3ZXJlZEgAQgYKBGtpbmQi4gUKB1NwYXduZWQSGAoQcGFyZW50X3RocmVhZF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGtpbmQYAyABKAkSKQoKYXNzaWdubWVudBgEIAEoCzIVLnRlbnRlci52MS5Bc3NpZ25tZW50Ei4KBmlucHV0cxgFIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLklucHV0c0VudHJ5EhIKCmlucHV0X2tleXMYBiADKAkSIQoGYnVkZ2V0GAcgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIuCgZsYWJlbHMYCCADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAkgASgJEhUKDWRlbGVnYXRpb25faWQYCiABKAkSIQoGcG9saWN5GAsgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgMIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDSABKAkSFAoMYWZ0ZXJfcnVuX2lkGA4gASgJEiYKCXdoZW5fYnVzeRgPIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgQIAEoCBI0Cgl2YXJpYWJsZXMYESADKAsyIS50ZW50ZXIudjEuU3Bhd25lZC5WYXJpYWJsZXNFbnRyeRIVCg1vdXRwdXRfc2NoZW1hGBIgASgJEg0KBW1vZGVsGBMgASgJEg8KB2hhbmRvZmYYFCABKAgaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlZhcmlhYmxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiCQoHU3RhcnRlZCKFAQoHTGxtQ2FsbBINCgVtb2RlbBgBIAEoCRIOCgZzdGVlcnMYAiADKAQSDgoGcmVwZWF0GAMgASgIEgwKBHN0ZXAYBCABKAQSFAoMcmVxdWVzdF9oYXNoGAUgASgJEhIKCmNvbXBhY3Rpb24YBiABKAgSEwoLdXNlcl9mYWNpbmcYByABKAgixgIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBCJJCghUb29sQ2FsbBIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgJEiMKCWFyZ3VtZW50cxgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZSK8AQoKVG9vbFJlc3VsdBIMCgRjYWxsGAEgASgEEiUKBnN0YXR1cxgCIAEoDjIVLnRlbnRlci52MS5Ub29sU3RhdHVzEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIWCglleGl0X2NvZGUYBCABKAVIAIgBARIMCgR0cmVlGAUgASgJEiMKBW1lZGlhGAYgAygLMhQudGVudGVyLnYxLlJlZmVyZW5jZUIMCgpfZXhpdF9jb2RlIi0KB1N0ZWVyZWQSDwoHbWVzc2FnZRgBIAEoCRIRCglpbnRlcnJ1cHQYAiABKAgiQwoMU3RlZXJTZXR0bGVkEg0KBXN0ZWVyGAEgASgEEhYKCWRlbGl2ZXJlZBgCIAEoCEgAiAEBQgwKCl9kZWxpdmVyZWQiSwoIRmFsbGJhY2sSDwoHYmFja2VuZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDwoHc3RlcF9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCSJrCglDb21wYWN0ZWQSEAoIbWVzc2FnZXMYASABKA0SFQoNdG9rZW5zX2JlZm9yZRgCIAEoBBIUCgx0b2tlbnNfYWZ0ZXIYAyABKAQSHwoFZXJyb3IYBCABKAsyEC50ZW50ZXIudjEuRXJyb3IihgEKDVF1ZXN0aW9uQXNrZWQSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEY2FsbBgCIAEoBBIQCghxdWVzdGlvbhgDIAEoCRIPCgdvcHRpb25zGAQgAygJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJFChBRdWVzdGlvbkFuc3dlcmVkEhMKC3F1ZXN0aW9uX2lkGAEgASgJEgwKBHRleHQYAiABKAkSDgoGcmVhc29uGAMgASgJIkkKB1NraXBwZWQSDAoEcGF0aBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEh8KBWVycm9yGAMgASgLMhAudGVudGVyLnYxLkVycm9yIisKCFN0b3BwaW5nEh8KBWNhdXNlGAEgASgLMhAudGVudGVyLnYxLkVycm9yIjAKBUVuZGVkEicKBnJlc3VsdBgBIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQiGgoKQ2hlY2twb2ludBIMCgRuYW1lGAEgASgJIgsKCVN1c3BlbmRlZCIfCgdSZXN1bWVkEhQKDGFmdGVyX291dGFnZRgBIAEoCCI8CgtTdGVwU3RhcnRlZBIKCgJpZBgBIAEoCRIRCgljb21wb25lbnQYAiABKAkSDgoGcGFyZW50GAMgASgEIrwCCglTdGVwRW5kZWQSDAoEc3RlcBgBIAEoBBIKCgJpZBgCIAEoCRIlCgZzdGF0dXMYAyABKA4yFS50ZW50ZXIudjEuU3RlcFN0YXR1cxIgCgZyZXN1bHQYBCABKAsyEC50ZW50ZXIudjEuVmFsdWUSMgoHb3V0cHV0cxgFIAMoCzIhLnRlbnRlci52MS5TdGVwRW5kZWQuT3V0cHV0c0VudHJ5Eh8KBWVycm9yGAYgASgLMhAudGVudGVyLnYxLkVycm9yEiAKBnBhcmFtcxgHIAEoCzIQLnRlbnRlci52MS5WYWx1ZRITCgtkZXNjcmlwdGlvbhgIIAMoCRpACgxPdXRwdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ASJoCg5Ub29sRGlzcGF0Y2hlZBIMCgRjYWxsGAEgASgEEiMKB3NhbmRib3gYAiABKA4yEi50ZW50ZXIudjEuU2FuZGJveBIjCgduZXR3b3JrGAMgASgOMhIudGVudGVyLnYxLk5ldHdvcmsiPgoLRmlsZXNPcGVuZWQSDAoEdHJlZRgBIAEoCRITCgtmcm9tX3J1bl9pZBgCIAEoCRIMCgRiYXNlGAMgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKCUFjY2VwdGluZxIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJInoKDUNoYW5nZVNldHRsZWQSEQoJdGhyZWFkX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYudGVudGVyLnYxLkNoYW5nZVN0YXRlEgwKBHRyZWUYAyABKAkSEQoJY29uZmxpY3RzGAQgAygJEg4KBnJlYXNvbhgFIAEoCSqFAQoKVG9vbFN0YXR1cxIbChdUT09MX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlRPT0xfU1RBVFVTX09LEAESFQoRVE9PTF9TVEFUVVNfRVJST1IQAhIXChNUT09MX1NUQVRVU19VTktOT1dOEAMSFgoSVE9PTF9TVEFUVVNfREVOSUVEEAQqiAEKClN0ZXBTdGF0dXMSGwoXU1RFUF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5TVEVQX1NUQVRVU19PSxABEhgKFFNURVBfU1RBVFVTX1JFUEFJUkVEEAISFgoSU1RFUF9TVEFUVVNfRkFJTEVEEAMSFwoTU1RFUF9TVEFUVVNfU0tJUFBFRBAEYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * One message of a stream. It always fits gRPC's default limit of 4 MiB.
@@ -370,6 +372,18 @@ export type Event = Message<"tenter.v1.Event"> & {
      */
     value: Compacted;
     case: "compacted";
+  } | {
+    /**
+     * @generated from field: tenter.v1.QuestionAsked question_asked = 45;
+     */
+    value: QuestionAsked;
+    case: "questionAsked";
+  } | {
+    /**
+     * @generated from field: tenter.v1.QuestionAnswered question_answered = 46;
+     */
+    value: QuestionAnswered;
+    case: "questionAnswered";
   } | { case: undefined; value?: undefined };
 };
 
@@ -461,6 +475,54 @@ export type Spawned = Message<"tenter.v1.Spawned"> & {
    * @generated from field: bool auto_accept = 12;
    */
   autoAccept: boolean;
+
+  /**
+   * From here to `model`: on a root, as in its SpawnRequest.
+   *
+   * @generated from field: string conversation_id = 13;
+   */
+  conversationId: string;
+
+  /**
+   * The run that it goes on from, also if the Spawn named none.
+   *
+   * @generated from field: string after_run_id = 14;
+   */
+  afterRunId: string;
+
+  /**
+   * @generated from field: tenter.v1.WhenBusy when_busy = 15;
+   */
+  whenBusy: WhenBusy;
+
+  /**
+   * @generated from field: bool interactive = 16;
+   */
+  interactive: boolean;
+
+  /**
+   * @generated from field: map<string, string> variables = 17;
+   */
+  variables: { [key: string]: string };
+
+  /**
+   * Also on a child that takes over and must answer in its parent's schema.
+   *
+   * @generated from field: string output_schema = 18;
+   */
+  outputSchema: string;
+
+  /**
+   * @generated from field: string model = 19;
+   */
+  model: string;
+
+  /**
+   * It takes over its parent's conversation, with any steers that are still unread.
+   *
+   * @generated from field: bool handoff = 20;
+   */
+  handoff: boolean;
 };
 
 /**
@@ -535,6 +597,15 @@ export type LlmCall = Message<"tenter.v1.LlmCall"> & {
    * @generated from field: bool compaction = 6;
    */
   compaction: boolean;
+
+  /**
+   * It is a turn of the root's conversation, by the root or by a child that took over,
+   * so its text is meant for the user. Only a tool loop's calls have it, and only in a
+   * run that has a `conversation_id` or whose root has `handoffs`.
+   *
+   * @generated from field: bool user_facing = 7;
+   */
+  userFacing: boolean;
 };
 
 /**
@@ -859,6 +930,86 @@ export const CompactedSchema: GenMessage<Compacted> = /*@__PURE__*/
   messageDesc(file_tenter_v1_event, 13);
 
 /**
+ * A model's call of `ask_user` waits for Answer.
+ *
+ * @generated from message tenter.v1.QuestionAsked
+ */
+export type QuestionAsked = Message<"tenter.v1.QuestionAsked"> & {
+  /**
+   * @generated from field: string question_id = 1;
+   */
+  questionId: string;
+
+  /**
+   * The `seq` of the `tool_call`.
+   *
+   * @generated from field: uint64 call = 2;
+   */
+  call: bigint;
+
+  /**
+   * At most 4,000 characters.
+   *
+   * @generated from field: string question = 3;
+   */
+  question: string;
+
+  /**
+   * Answers to choose from, if the model gave any: at most 20, of 200 characters.
+   *
+   * @generated from field: repeated string options = 4;
+   */
+  options: string[];
+
+  /**
+   * Then the model is told that nobody answered. It is never after the thread's deadline.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 5;
+   */
+  expireTime?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.QuestionAsked.
+ * Use `create(QuestionAskedSchema)` to create a new message.
+ */
+export const QuestionAskedSchema: GenMessage<QuestionAsked> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_event, 14);
+
+/**
+ * Every `question_asked` gets exactly one.
+ *
+ * @generated from message tenter.v1.QuestionAnswered
+ */
+export type QuestionAnswered = Message<"tenter.v1.QuestionAnswered"> & {
+  /**
+   * @generated from field: string question_id = 1;
+   */
+  questionId: string;
+
+  /**
+   * Empty if nobody answered.
+   *
+   * @generated from field: string text = 2;
+   */
+  text: string;
+
+  /**
+   * Set if nobody answered: it expired, it was withdrawn, or the thread ended first.
+   *
+   * @generated from field: string reason = 3;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message tenter.v1.QuestionAnswered.
+ * Use `create(QuestionAnsweredSchema)` to create a new message.
+ */
+export const QuestionAnsweredSchema: GenMessage<QuestionAnswered> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_event, 15);
+
+/**
  * A delegation of this thread was not started.
  *
  * @generated from message tenter.v1.Skipped
@@ -887,7 +1038,7 @@ export type Skipped = Message<"tenter.v1.Skipped"> & {
  * Use `create(SkippedSchema)` to create a new message.
  */
 export const SkippedSchema: GenMessage<Skipped> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 14);
+  messageDesc(file_tenter_v1_event, 16);
 
 /**
  * The thread and all below it are being stopped. Their `ended` events follow,
@@ -909,7 +1060,7 @@ export type Stopping = Message<"tenter.v1.Stopping"> & {
  * Use `create(StoppingSchema)` to create a new message.
  */
 export const StoppingSchema: GenMessage<Stopping> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 15);
+  messageDesc(file_tenter_v1_event, 17);
 
 /**
  * The thread's last event, but for an Accept of a root's change. All its children
@@ -929,7 +1080,7 @@ export type Ended = Message<"tenter.v1.Ended"> & {
  * Use `create(EndedSchema)` to create a new message.
  */
 export const EndedSchema: GenMessage<Ended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 16);
+  messageDesc(file_tenter_v1_event, 18);
 
 /**
  * The thread noted something that could differ after a restart.
@@ -950,7 +1101,7 @@ export type Checkpoint = Message<"tenter.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 17);
+  messageDesc(file_tenter_v1_event, 19);
 
 /**
  * The server shut down in good order. The run goes on when one starts.
@@ -965,7 +1116,7 @@ export type Suspended = Message<"tenter.v1.Suspended"> & {
  * Use `create(SuspendedSchema)` to create a new message.
  */
 export const SuspendedSchema: GenMessage<Suspended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 18);
+  messageDesc(file_tenter_v1_event, 20);
 
 /**
  * The run goes on after a restart, or on another replica.
@@ -986,7 +1137,7 @@ export type Resumed = Message<"tenter.v1.Resumed"> & {
  * Use `create(ResumedSchema)` to create a new message.
  */
 export const ResumedSchema: GenMessage<Resumed> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 19);
+  messageDesc(file_tenter_v1_event, 21);
 
 /**
  * A step of a pipeline begins, or the one call of a `function` agent.
@@ -1019,7 +1170,7 @@ export type StepStarted = Message<"tenter.v1.StepStarted"> & {
  * Use `create(StepStartedSchema)` to create a new message.
  */
 export const StepStartedSchema: GenMessage<StepStarted> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 20);
+  messageDesc(file_tenter_v1_event, 22);
 
 /**
  * A step is over. Every `step_started` gets exactly one.
@@ -1083,7 +1234,7 @@ export type StepEnded = Message<"tenter.v1.StepEnded"> & {
  * Use `create(StepEndedSchema)` to create a new message.
  */
 export const StepEndedSchema: GenMessage<StepEnded> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 21);
+  messageDesc(file_tenter_v1_event, 23);
 
 /**
  * Policy has allowed a tool call, and it runs now, with these rights.
@@ -1114,7 +1265,7 @@ export type ToolDispatched = Message<"tenter.v1.ToolDispatched"> & {
  * Use `create(ToolDispatchedSchema)` to create a new message.
  */
 export const ToolDispatchedSchema: GenMessage<ToolDispatched> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 22);
+  messageDesc(file_tenter_v1_event, 24);
 
 /**
  * The thread's files are fixed as its parent, or the user, has them now.
@@ -1128,6 +1279,21 @@ export type FilesOpened = Message<"tenter.v1.FilesOpened"> & {
    * @generated from field: string tree = 1;
    */
   tree: string;
+
+  /**
+   * Set if they hold a change that this earlier run of the conversation left unmerged.
+   * The root takes over that run's checks, criteria and risk.
+   *
+   * @generated from field: string from_run_id = 2;
+   */
+  fromRunId: string;
+
+  /**
+   * With `from_run_id`: the tree of the user's files, from which the root's change counts.
+   *
+   * @generated from field: string base = 3;
+   */
+  base: string;
 };
 
 /**
@@ -1135,7 +1301,7 @@ export type FilesOpened = Message<"tenter.v1.FilesOpened"> & {
  * Use `create(FilesOpenedSchema)` to create a new message.
  */
 export const FilesOpenedSchema: GenMessage<FilesOpened> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 23);
+  messageDesc(file_tenter_v1_event, 25);
 
 /**
  * The thread has finished, and the host verifies its work. A `verified` follows.
@@ -1156,7 +1322,7 @@ export type Verifying = Message<"tenter.v1.Verifying"> & {
  * Use `create(VerifyingSchema)` to create a new message.
  */
 export const VerifyingSchema: GenMessage<Verifying> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 24);
+  messageDesc(file_tenter_v1_event, 26);
 
 /**
  * A root's change is about to be written to the user's folder. From here it is
@@ -1183,7 +1349,7 @@ export type Accepting = Message<"tenter.v1.Accepting"> & {
  * Use `create(AcceptingSchema)` to create a new message.
  */
 export const AcceptingSchema: GenMessage<Accepting> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 25);
+  messageDesc(file_tenter_v1_event, 27);
 
 /**
  * A child's change was merged into this thread's files, or could not be. On a
@@ -1230,7 +1396,7 @@ export type ChangeSettled = Message<"tenter.v1.ChangeSettled"> & {
  * Use `create(ChangeSettledSchema)` to create a new message.
  */
 export const ChangeSettledSchema: GenMessage<ChangeSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 26);
+  messageDesc(file_tenter_v1_event, 28);
 
 /**
  * How a tool call went.
