@@ -5,9 +5,11 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 
 import { Channel, type Method } from "./channel.js";
 import { type ConnectionOptions, Endpoint } from "./connection.js";
-import { TenterError } from "./errors.js";
+import { Conversation, type ConversationOptions } from "./conversation.js";
+import { type Reason, TenterError } from "./errors.js";
 import { Feed } from "./feed.js";
-import { parseJson } from "./json.js";
+import { parseJson, stringifyJson } from "./json.js";
+import type { OutputOptions, TypedResult } from "./output.js";
 import type { Prompt } from "./prompt.js";
 import * as proto from "./proto.js";
 import { encodePolicy, encodeTime, type Policy, type SpawnOptions, spawnRequest } from "./requests.js";
@@ -41,6 +43,32 @@ export interface ApproveOptions extends CallOptions {
   reason?: string;
   /** Who decided, for the log. */
   approver?: string;
+  /** For `approve`: replaces all the call's arguments. They must fit the tool's schema, and the model is told. */
+  arguments?: object;
+}
+
+export interface ConversationCallOptions extends CallOptions {
+  /** Whose conversation it is. Default: the caller's. */
+  principal?: string;
+}
+
+export interface ListMessagesOptions extends ConversationCallOptions {
+  newestFirst?: boolean;
+  /** How many are fetched at a time. */
+  pageSize?: number;
+}
+
+export interface ListConversationsOptions extends CallOptions {
+  /** How many are fetched at a time. */
+  pageSize?: number;
+}
+
+/** The run must match every filter that is set. */
+export interface ListPendingOptions extends CallOptions {
+  conversationId?: string;
+  labels?: Record<string, string>;
+  /** How many are fetched at a time. */
+  pageSize?: number;
 }
 
 /** A run must match every filter that is set. */
@@ -48,6 +76,8 @@ export interface ListRunsOptions extends CallOptions {
   state?: proto.RunState;
   labels?: Record<string, string>;
   sessionId?: string;
+  /** The runs of all its branches. */
+  conversationId?: string;
   /** Only runs in which a call waits for `approve`. */
   pendingApproval?: boolean;
   /** The root's profile. */
@@ -76,12 +106,21 @@ export class Client implements Disposable {
   }
 
   /** Starts a thread and waits for its result. */
-  async run(goal: string, options?: Omit<SpawnOptions, "deltas">): Promise<Result> {
-    return (await this.spawn(goal, options)).result();
+  run<T>(goal: string, options: Omit<SpawnOptions, "deltas"> & OutputOptions<T>): Promise<TypedResult<T>>;
+  run(goal: string, options?: Omit<SpawnOptions, "deltas">): Promise<Result>;
+  async run(goal: string, options?: SpawnOptions): Promise<unknown> {
+    const thread = await this.spawn(goal, options);
+    try {
+      return await thread.result();
+    } finally {
+      thread.close();
+    }
   }
 
   /** Starts a thread, and resolves once it exists. Read the thread to its end, or close it. */
-  async spawn(goal: string, options: SpawnOptions = {}): Promise<Thread> {
+  spawn<T>(goal: string, options: SpawnOptions & OutputOptions<T>): Promise<Thread<TypedResult<T>>>;
+  spawn(goal: string, options?: SpawnOptions): Promise<Thread>;
+  async spawn(goal: string, options: SpawnOptions = {}): Promise<Thread<unknown>> {
     const request = spawnRequest(goal, options);
     const { deltas, cancelOnDisconnect } = request;
     const feed = new Feed({
@@ -98,6 +137,13 @@ export class Client implements Disposable {
     });
     await feed.peek();
     return new Thread(this, feed, options);
+  }
+
+  /** The conversation that you name `id`, with defaults for its messages. The server makes it at the first. */
+  conversation<T>(id: string, defaults: ConversationOptions & OutputOptions<T>): Conversation<TypedResult<T>>;
+  conversation(id: string, defaults?: ConversationOptions): Conversation;
+  conversation(id: string, defaults: ConversationOptions = {}): Conversation<unknown> {
+    return new Conversation(this, id, defaults);
   }
 
   /** Follows a thread: its history, then live. Nothing is sent until it is read. */
@@ -138,8 +184,20 @@ export class Client implements Disposable {
   }
 
   /** Denies the tool call of an `approvalRequested` event. */
-  deny(approvalId: string, options?: ApproveOptions): Promise<proto.ApprovalSettled> {
+  deny(approvalId: string, options?: Omit<ApproveOptions, "arguments">): Promise<proto.ApprovalSettled> {
     return this.#settle(approvalId, proto.Decision.DENY, options);
+  }
+
+  /** Answers the question of a `questionAsked` event. */
+  async answer(questionId: string, text: string, { signal }: CallOptions = {}): Promise<proto.QuestionAnswered> {
+    return required((await this.#unary(rpc.answer, { questionId, text }, signal)).answered);
+  }
+
+  /** The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed. */
+  async *listPending({ signal, ...query }: ListPendingOptions = {}): AsyncGenerator<proto.Pending, void> {
+    for await (const page of pages((pageToken) => this.#unary(rpc.listPending, { ...query, pageToken }, signal))) {
+      yield* page.pending;
+    }
   }
 
   /** Merges an ended run's change, named by `change.tree` of its result. Look at `state`: it may be in conflict. */
@@ -179,26 +237,47 @@ export class Client implements Disposable {
       spawnedAfter: encodeTime("spawnedAfter", filters.spawnedAfter),
       spawnedBefore: encodeTime("spawnedBefore", filters.spawnedBefore),
     };
-    let pageToken = "";
-    do {
-      const page = await this.#unary(rpc.listRuns, { ...query, pageToken }, signal);
+    for await (const page of pages((pageToken) => this.#unary(rpc.listRuns, { ...query, pageToken }, signal))) {
       yield* page.runs;
-      pageToken = page.nextPageToken;
-    } while (pageToken);
+    }
   }
 
   /** Deletes an ended or parked run and all that it stored. */
   async deleteRun(runId: string, { signal }: CallOptions = {}): Promise<void> {
-    let attempts = 0;
-    await this.#retry(signal, async () => {
-      attempts++;
-      try {
-        await toArray(this.#channel.stream(rpc.deleteRun, { runId }, signal));
-      } catch (error) {
-        // An attempt whose answer was lost may have deleted it.
-        if (!(attempts > 1 && error instanceof TenterError && error.reason === "RUN_NOT_FOUND")) throw error;
-      }
-    });
+    await this.#delete(rpc.deleteRun, { runId }, "RUN_NOT_FOUND", signal);
+  }
+
+  /** Conversations, the one with the newest message first. Pages are fetched as they are needed. */
+  async *listConversations({ signal, pageSize }: ListConversationsOptions = {}): AsyncGenerator<
+    proto.Conversation,
+    void
+  > {
+    const fetch = (pageToken: string) => this.#unary(rpc.listConversations, { pageSize, pageToken }, signal);
+    for await (const page of pages(fetch)) yield* page.conversations;
+  }
+
+  /** A conversation in brief: its last run, and whether it is busy. */
+  async getConversation(
+    conversationId: string,
+    { principal, signal }: ConversationCallOptions = {},
+  ): Promise<proto.Conversation> {
+    const request = { conversationId, principal, pageSize: 1 };
+    return required((await this.#unary(rpc.getConversation, request, signal)).conversation);
+  }
+
+  /** The messages of a conversation's current branch, oldest first. Pages are fetched as they are needed. */
+  async *listMessages(
+    conversationId: string,
+    { signal, ...query }: ListMessagesOptions = {},
+  ): AsyncGenerator<proto.ConversationMessage, void> {
+    const fetch = (pageToken: string) =>
+      this.#unary(rpc.getConversation, { ...query, conversationId, pageToken }, signal);
+    for await (const page of pages(fetch)) yield* page.messages;
+  }
+
+  /** Deletes every run of a conversation. All must have ended. */
+  async deleteConversation(conversationId: string, { principal, signal }: ConversationCallOptions = {}): Promise<void> {
+    await this.#delete(rpc.deleteConversation, { conversationId, principal }, "CONVERSATION_NOT_FOUND", signal);
   }
 
   /** The value under a blackboard key, or under the key of a reference in an event. */
@@ -239,8 +318,29 @@ export class Client implements Disposable {
     this.close();
   }
 
-  async #settle(approvalId: string, decision: proto.Decision, { reason, approver, signal }: ApproveOptions = {}) {
-    return required((await this.#unary(rpc.approve, { approvalId, decision, reason, approver }, signal)).settled);
+  async #settle(approvalId: string, decision: proto.Decision, options: ApproveOptions = {}) {
+    const { reason, approver, signal } = options;
+    const edited = options.arguments === undefined ? undefined : stringifyJson(options.arguments);
+    const request = { approvalId, decision, reason, approver, arguments: edited };
+    return required((await this.#unary(rpc.approve, request, signal)).settled);
+  }
+
+  async #delete<I extends DescMessage, O extends DescMessage>(
+    method: Method<I, O>,
+    request: MessageInitShape<I>,
+    notFound: Reason,
+    signal: AbortSignal | undefined,
+  ): Promise<void> {
+    let attempts = 0;
+    await this.#retry(signal, async () => {
+      attempts++;
+      try {
+        await toArray(this.#channel.stream(method, request, signal));
+      } catch (error) {
+        // An attempt whose answer was lost may have deleted it.
+        if (!(attempts > 1 && error instanceof TenterError && error.reason === notFound)) throw error;
+      }
+    });
   }
 
   /** Sends a command until `find` makes something of one of its events. */
@@ -287,6 +387,17 @@ export class Client implements Disposable {
       }
     }
   }
+}
+
+async function* pages<Page extends { nextPageToken: string }>(
+  fetch: (pageToken: string) => Promise<Page>,
+): AsyncGenerator<Page, void> {
+  let pageToken = "";
+  do {
+    const page = await fetch(pageToken);
+    yield page;
+    pageToken = page.nextPageToken;
+  } while (pageToken);
 }
 
 async function toArray<T>(items: AsyncIterable<T>): Promise<T[]> {

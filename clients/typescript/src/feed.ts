@@ -22,17 +22,18 @@ export class Feed {
   cursor: bigint;
   /** Set once the thread's own `ended` has come. */
   ending: { runId: string; result: proto.ThreadResult } | undefined;
+  /** Aborts once the feed can no longer be read. */
+  readonly signal: AbortSignal;
 
   readonly #source: Source;
   readonly #closed = new AbortController();
-  readonly #signal: AbortSignal;
   #stream: AsyncGenerator<proto.Update, void> | undefined;
   #peeked: Update | undefined;
   #isOver = false;
 
   constructor(source: Source) {
     this.#source = source;
-    this.#signal = source.signal ? AbortSignal.any([source.signal, this.#closed.signal]) : this.#closed.signal;
+    this.signal = source.signal ? AbortSignal.any([source.signal, this.#closed.signal]) : this.#closed.signal;
     this.threadId = source.threadId;
     this.cursor = source.afterSeq;
   }
@@ -58,15 +59,20 @@ export class Feed {
   }
 
   close(): void {
-    this.#closed.abort(new DOMException("the thread's stream is closed", "AbortError"));
+    this.fail(new DOMException("the thread's stream is closed", "AbortError"));
+  }
+
+  /** Hangs up for good. The read that is open, and every later one, rejects with `error`. */
+  fail(error: unknown): void {
+    this.#closed.abort(error);
     void this.release();
   }
 
   async #receive(): Promise<Update | undefined> {
-    const patience = new Patience(this.#source.patienceMs, this.#signal);
+    const patience = new Patience(this.#source.patienceMs, this.signal);
     while (!this.#isOver) {
       try {
-        this.#stream ??= this.#source.open(this.threadId, this.cursor, this.#signal);
+        this.#stream ??= this.#source.open(this.threadId, this.cursor, this.signal);
         const { done, value } = await this.#stream.next();
         if (done) {
           if (this.#source.follow) throw cutShort();

@@ -1,13 +1,38 @@
+export type { Approval, Callbacks, Decision, Question } from "./callbacks.js";
 export { Client } from "./client.js";
-export type { ApproveOptions, CallOptions, ClientOptions, ListRunsOptions, WatchOptions } from "./client.js";
+export type {
+  ApproveOptions,
+  CallOptions,
+  ClientOptions,
+  ConversationCallOptions,
+  ListConversationsOptions,
+  ListMessagesOptions,
+  ListPendingOptions,
+  ListRunsOptions,
+  WatchOptions,
+} from "./client.js";
 export type { ConnectionOptions } from "./connection.js";
+export type { Conversation, ConversationOptions, SendOptions } from "./conversation.js";
 export { TenterError, type Reason } from "./errors.js";
 export type { Update } from "./feed.js";
 export { Json, type JsonValue } from "./json.js";
 export { Media } from "./media.js";
+export { OutputError, type OutputIssue, type OutputOptions, type OutputType, type TypedResult } from "./output.js";
 export type { Prompt, PromptMessage, PromptPart, PromptTool, PromptToolCall } from "./prompt.js";
 export * as proto from "./proto.js";
-export { ChangeState, Network, Outcome, Risk, RunState, Sandbox, ThreadState, ToolStatus, Verdict } from "./proto.js";
+export {
+  ChangeState,
+  Network,
+  Outcome,
+  Risk,
+  RunState,
+  Sandbox,
+  ThreadState,
+  ToolStatus,
+  Verdict,
+  WhenBusy,
+} from "./proto.js";
+export type { Reply } from "./reply.js";
 export type { Budget, Message, Policy, SpawnOptions } from "./requests.js";
 export type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";
 export { Reference, TableFile, type Input, type Value } from "./values.js";

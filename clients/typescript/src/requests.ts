@@ -5,8 +5,12 @@ import { isDate } from "node:util/types";
 import { create, isMessage, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromDate, TimestampSchema } from "@bufbuild/protobuf/wkt";
 
+import type { Callbacks } from "./callbacks.js";
+import { stringifyJson } from "./json.js";
+import { jsonSchemaOf, type OutputOptions } from "./output.js";
 import * as proto from "./proto.js";
 import { encodeValue, type Input } from "./values.js";
+import type { JsonSchema } from "./worker/offers.js";
 
 /** One turn of a conversation. */
 export interface Message {
@@ -37,7 +41,7 @@ export interface Policy {
   mcp?: string[];
 }
 
-export interface SpawnOptions {
+export interface SpawnOptions extends Callbacks {
   /** Default: the config's root. */
   profile?: string;
   inputs?: Record<string, Input>;
@@ -62,6 +66,20 @@ export interface SpawnOptions {
   policy?: Policy;
   /** Merges a root's change if it ends OK. */
   autoAccept?: boolean;
+  /** Your name for the conversation that the run goes on with. `Client.conversation` sets it. */
+  conversationId?: string;
+  /** Goes on from this run of the conversation and not from its last, to edit or regenerate a message. */
+  afterRunId?: string;
+  /** What to do if an earlier run of the conversation has not ended. Default: queue. */
+  whenBusy?: proto.WhenBusy;
+  /** Someone will `answer` questions, so models are offered `ask_user`. Default: whether there is an `onQuestion`. */
+  interactive?: boolean;
+  /** Fills `{{name}}` in the instructions of the profiles that declare `variables`. */
+  variables?: Record<string, string>;
+  /** A JSON Schema for the root's answer. It is sent in place of that of `output`. */
+  outputSchema?: JsonSchema;
+  /** An alias under `llm.models`, in place of the root's own model. */
+  model?: string;
   /** Also streams model text as it is written. */
   deltas?: boolean;
   /** Cancels the thread if it is closed, `signal` aborts or the connection is lost. Otherwise it runs on. */
@@ -72,7 +90,11 @@ export interface SpawnOptions {
   signal?: AbortSignal | undefined;
 }
 
-export function spawnRequest(goal: string, options: SpawnOptions): proto.SpawnRequest {
+export function spawnRequest(
+  goal: string,
+  options: SpawnOptions & Partial<OutputOptions<unknown>>,
+): proto.SpawnRequest {
+  const outputSchema = options.outputSchema ?? (options.output && jsonSchemaOf(options.output));
   const { criteria, risk, review, budget } = options;
   const checks = options.checks?.map((check) => (typeof check === "string" ? { command: check } : check));
   const inputs = Object.entries(options.inputs ?? {}).map(([name, input]) => [name, encodeValue(input)] as const);
@@ -88,6 +110,14 @@ export function spawnRequest(goal: string, options: SpawnOptions): proto.SpawnRe
     budget: budget && { ...budget, maxTokens: big(budget.maxTokens), maxCostMicroUsd: big(budget.maxCostMicroUsd) },
     policy: options.policy && encodePolicy(options.policy),
     autoAccept: options.autoAccept,
+    conversationId: options.conversationId,
+    afterRunId: options.afterRunId,
+    whenBusy: options.whenBusy,
+    // A child cannot ask for it, and has what its root has.
+    interactive: options.interactive ?? (Boolean(options.onQuestion) && !options.parentThreadId),
+    variables: { ...options.variables },
+    outputSchema: outputSchema && stringifyJson(outputSchema),
+    model: options.model,
     deltas: options.deltas,
     cancelOnDisconnect: options.cancelOnDisconnect,
   });

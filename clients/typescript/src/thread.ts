@@ -1,5 +1,7 @@
+import { type Callbacks, Responder } from "./callbacks.js";
 import type { CallOptions, Client } from "./client.js";
 import type { Feed, Update } from "./feed.js";
+import { type OutputOptions, type OutputType, parseOutput } from "./output.js";
 import * as proto from "./proto.js";
 import type { Value } from "./values.js";
 
@@ -25,21 +27,27 @@ export interface CancelOptions extends CallOptions {
   reason?: string;
 }
 
+type ThreadOptions = CallOptions & Callbacks & Partial<OutputOptions<unknown>> & { cancelOnDisconnect?: boolean };
+
 /**
  * A thread and all below it. Iterate over it for its updates, one reader at a time. Leaving a loop early hangs up
  * (unless that would cancel the thread), and the next loop or `result` goes on from there.
  */
-export class Thread implements AsyncIterable<Update>, Disposable {
+export class Thread<R = Result> implements AsyncIterable<Update>, Disposable {
   readonly #client: Client;
   readonly #feed: Feed;
+  readonly #responder: Responder;
+  readonly #output: OutputType<unknown> | undefined;
   readonly #cancelsOnDisconnect: boolean;
   readonly #signal: AbortSignal | undefined;
   #isBeingRead = false;
 
   /** Use `Client.spawn` or `Client.watch`. */
-  constructor(client: Client, feed: Feed, options: CallOptions & { cancelOnDisconnect?: boolean }) {
+  constructor(client: Client, feed: Feed, options: ThreadOptions) {
     this.#client = client;
     this.#feed = feed;
+    this.#responder = new Responder(client, feed, options);
+    this.#output = options.output;
     this.#cancelsOnDisconnect = options.cancelOnDisconnect ?? false;
     this.#signal = options.signal;
   }
@@ -53,7 +61,10 @@ export class Thread implements AsyncIterable<Update>, Disposable {
     if (this.#isBeingRead) throw new TypeError("the thread is already being read; use `watch` for a second reader");
     this.#isBeingRead = true;
     try {
-      for (let update; (update = await this.#feed.next());) yield update;
+      for (let update; (update = await this.#feed.next());) {
+        if (update.type === "event") this.#responder.hear(update.event);
+        yield update;
+      }
     } finally {
       if (!this.#cancelsOnDisconnect) await this.#feed.release();
       this.#isBeingRead = false;
@@ -61,13 +72,14 @@ export class Thread implements AsyncIterable<Update>, Disposable {
   }
 
   /** Skips the remaining updates, and waits for the end. It resolves whatever the outcome, so look at `ok`. */
-  async result(): Promise<Result> {
+  async result(): Promise<R> {
     if (!this.#feed.ending) {
       const updates = this[Symbol.asyncIterator]();
       while (!(await updates.next()).done);
     }
     if (!this.#feed.ending) throw new Error("the thread has not ended, and is watched with `follow: false`");
-    return readResult(this.#client, { ...this.#feed.ending, threadId: this.id }, this.#signal);
+    const result = await readResult(this.#client, { ...this.#feed.ending, threadId: this.id }, this.#signal);
+    return (this.#output ? await parseOutput(this.#output, result) : result) as R;
   }
 
   /** See `Client.steer`. */
@@ -113,5 +125,6 @@ export async function readResult(
     verification,
     change,
     evidence,
+    handedBack: result.handedBack,
   };
 }

@@ -27,6 +27,7 @@ test("the packed package runs the README's examples outside the checkout", async
   const env = { ...process.env, TENTER_SERVER: (await Server.start(t, SCENARIO)).url };
   assert.equal(await run("node", ["hello.mjs"], { env }), "One two three.\n");
   assert.equal(await run("node", ["follow.mjs"], { env }), "One two three.");
+  assert.equal(await run("node", ["chat.mjs"], { env }), "One two three.");
   writeFileSync(join(cwd, "chart.png"), PNG);
   assert.equal(await run("node", ["look.mjs"], { env }), "One two three.\n");
   assert.match(await run(BIN, ["run", "config", "hello", "--worker", "node worker.mjs"]), /HELLO/);
@@ -34,5 +35,12 @@ test("the packed package runs the README's examples outside the checkout", async
   // The examples also hold against the package's declarations.
   const types = ["--types", "node", "--typeRoots", join(PACKAGE, "node_modules/@types"), "--skipLibCheck"];
   const check = ["--noEmit", "--strict", "--allowJs", "--checkJs", "--module", "nodenext", ...types];
-  await run(join(PACKAGE, "node_modules/.bin/tsc"), [...check, "hello.mjs", "follow.mjs", "look.mjs", "worker.mjs"]);
+  await run(join(PACKAGE, "node_modules/.bin/tsc"), [
+    ...check,
+    "hello.mjs",
+    "chat.mjs",
+    "follow.mjs",
+    "look.mjs",
+    "worker.mjs",
+  ]);
 });

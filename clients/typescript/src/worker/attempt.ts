@@ -59,7 +59,8 @@ export class Attempt {
   }
 
   #call(): Call {
-    const { callId, attempt, runId, threadId, path, labels, deadline, goal, inputs, traceContext } = this.#request;
+    const { callId, attempt, runId, threadId, path, labels, deadline, goal, inputs, traceContext, work } =
+      this.#request;
     return {
       id: callId,
       attempt,
@@ -70,6 +71,7 @@ export class Attempt {
       deadline: deadline && timestampDate(deadline),
       goal,
       inputs: Object.fromEntries(inputs.map(({ name, data }) => [name, decodeData(data)])),
+      approver: work.case === "tool" ? work.value.approver : undefined,
       traceContext,
       signal: this.#stopped.signal,
       model: (key, prompt, options) => {

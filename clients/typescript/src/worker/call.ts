@@ -17,6 +17,8 @@ export interface Call {
   readonly goal: string;
   /** By blackboard key. A tool has none. */
   readonly inputs: Readonly<Record<string, Data>>;
+  /** Set if a person approved this call of a tool. It may be empty on a server that has no tokens. */
+  readonly approver?: string | undefined;
   /** `traceparent` and `tracestate`, if the run is traced. It is also the active OpenTelemetry context. */
   readonly traceContext: Readonly<Record<string, string>>;
   /** Aborts when the call is cancelled, or its answer can no longer be delivered. Return or throw soon after. */

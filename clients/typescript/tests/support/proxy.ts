@@ -9,6 +9,7 @@ export class Proxy {
   port = 0;
   /** While set, what the server sends is dropped. */
   isDeaf = false;
+  dropped = "";
   #sent = Buffer.alloc(0);
   readonly #sockets = new Set<Socket>();
 
@@ -46,7 +47,10 @@ export class Proxy {
       this.#sent = Buffer.concat([this.#sent, chunk]);
       server.write(chunk);
     });
-    server.on("data", (chunk: Buffer) => this.isDeaf || client.write(chunk));
+    server.on("data", (chunk: Buffer) => {
+      if (this.isDeaf) this.dropped += chunk.toString();
+      else client.write(chunk);
+    });
     for (const [one, other] of [
       [client, server],
       [server, client],

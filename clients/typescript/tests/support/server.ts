@@ -15,6 +15,8 @@ export const SCENARIO = join(PACKAGE, "../scenario");
 export const WORKERS = join(PACKAGE, "tests/configs/workers");
 export const FILES = join(PACKAGE, "tests/configs/files");
 export const MEDIA = join(PACKAGE, "tests/configs/media");
+export const SUPPORT = join(PACKAGE, "tests/configs/support");
+export const LIVE = join(PACKAGE, "tests/configs/live");
 export const BIN = process.env.TENTER_BIN ?? join(PACKAGE, "../../target/debug/tenter");
 
 // A developer's own settings must not point a test at their server, model or collector.
