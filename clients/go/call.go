@@ -29,6 +29,10 @@ type Call struct {
 	Inputs map[string]Value
 	// Arguments are a tool's. Read them with [Decode].
 	Arguments JSON
+	// Approved says that a person allowed this call of a tool. Approver names them, and may be empty on a server that
+	// has no tokens.
+	Approved bool
+	Approver string
 	// TraceContext has traceparent and tracestate, if the run is traced. So has the handler's context.
 	TraceContext map[string]string
 
@@ -99,6 +103,7 @@ func newCall(s *session, r *tenterv1.Call) *Call {
 		ID: r.GetCallId(), Attempt: int(r.GetAttempt()), RunID: r.GetRunId(), ThreadID: r.GetThreadId(), Path: r.GetPath(),
 		Labels: r.GetLabels(), Deadline: r.GetDeadline().AsTime(), Goal: r.GetGoal(), Inputs: map[string]Value{},
 		Arguments: JSON(r.GetTool().GetArguments()), TraceContext: r.GetTraceContext(),
+		Approved: r.GetTool() != nil && r.GetTool().Approver != nil, Approver: r.GetTool().GetApprover(),
 		session: s, id: idOf(r), questions: map[string][]chan *tenterv1.ModelReply{},
 	}
 }

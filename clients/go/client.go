@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -62,7 +63,10 @@ func (c *Client) Spawn(ctx context.Context, task Task) (*Thread, error) {
 	// It may be sent again after this returns, when the caller is free to change its maps and slices.
 	request = proto.CloneOf(request)
 	thread := c.newThread(ctx, "", WatchOptions{Deltas: task.Deltas})
-	thread.spawn = request
+	thread.spawn, thread.output = request, task.Output
+	thread.responder = responder{
+		thread: thread, onQuestion: task.OnQuestion, onApproval: task.OnApproval, open: map[string]context.CancelFunc{},
+	}
 	if thread.peeked, err = thread.next(); err != nil {
 		thread.Close()
 		return nil, err
@@ -119,6 +123,9 @@ type Note struct {
 	Reason string
 	// Approver says who decided, for the log.
 	Approver string
+	// Arguments, for Approve, replace all the call's arguments. They are marshalled as JSON, and must fit the tool's
+	// schema. The model is told.
+	Arguments any
 }
 
 // Approve allows the tool call of an ApprovalRequested event.
@@ -133,8 +140,21 @@ func (c *Client) Deny(ctx context.Context, approvalID string, note Note) (*tente
 
 func (c *Client) settle(ctx context.Context, id string, d tenterv1.Decision, n Note) (*tenterv1.ApprovalSettled, error) {
 	request := &tenterv1.ApproveRequest{ApprovalId: id, Decision: d, Reason: n.Reason, Approver: n.Approver}
+	if n.Arguments != nil {
+		document, err := json.Marshal(n.Arguments)
+		if err != nil {
+			return nil, fmt.Errorf("tenter: Arguments: %w", err)
+		}
+		request.Arguments = string(document)
+	}
 	response, err := unary(ctx, c, c.rpc.Approve, request)
 	return response.GetSettled(), err
+}
+
+// Answer answers the question of a QuestionAsked event.
+func (c *Client) Answer(ctx context.Context, questionID, text string) (*tenterv1.QuestionAnswered, error) {
+	response, err := unary(ctx, c, c.rpc.Answer, &tenterv1.AnswerRequest{QuestionId: questionID, Text: text})
+	return response.GetAnswered(), err
 }
 
 // Accept merges an ended run's change, named by Change.Tree of its result. Look at State: it may be in conflict.
@@ -152,12 +172,22 @@ func (c *Client) SetPolicy(ctx context.Context, threadID string, policy *Policy)
 
 // DeleteRun deletes an ended or parked run and all that it stored.
 func (c *Client) DeleteRun(ctx context.Context, runID string) error {
+	return remove(ctx, c, c.rpc.DeleteRun, &tenterv1.DeleteRunRequest{RunId: runID}, ErrRunNotFound)
+}
+
+// DeleteConversation deletes every run of a conversation. All must have ended.
+func (c *Client) DeleteConversation(ctx context.Context, conversationID string, o ConversationOptions) error {
+	request := &tenterv1.DeleteConversationRequest{ConversationId: conversationID, Principal: o.Principal}
+	return remove(ctx, c, c.rpc.DeleteConversation, request, ErrConversationNotFound)
+}
+
+func remove[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, Out], request *In, notFound Reason) error {
 	attempts := 0
-	_, err := retry(ctx, c, func(ctx context.Context, _ *patience) (*tenterv1.DeleteRunResponse, error) {
+	_, err := retry(ctx, c, func(ctx context.Context, _ *patience) (*Out, error) {
 		attempts++
-		response, err := c.rpc.DeleteRun(ctx, &tenterv1.DeleteRunRequest{RunId: runID})
+		response, err := method(ctx, request)
 		// An attempt whose answer was lost may have deleted it.
-		if attempts > 1 && errors.Is(fromStatus(err), ErrRunNotFound) {
+		if attempts > 1 && errors.Is(fromStatus(err), notFound) {
 			return nil, nil
 		}
 		return response, err

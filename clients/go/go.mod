@@ -3,6 +3,7 @@ module tenter.example/tenter
 go 1.26.0
 
 require (
+	github.com/google/jsonschema-go v0.4.4
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20260817212433-ac3dfec99bb1

@@ -2,6 +2,7 @@ package tenter_test
 
 import (
 	"errors"
+	"iter"
 	"reflect"
 	"strings"
 	"testing"
@@ -28,6 +29,16 @@ func must[T any](value T, err error) func(*testing.T) T {
 }
 
 func errorOf[T any](_ T, err error) error { return err }
+
+func gather[T any](items iter.Seq2[T, error]) (all []T, _ error) {
+	for item, err := range items {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, item)
+	}
+	return all, nil
+}
 
 // background starts f, and returns a function that waits for it.
 func background[T any](f func() (T, error)) func() (T, error) {

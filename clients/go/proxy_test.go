@@ -15,9 +15,10 @@ type proxy struct {
 	address string
 	isDeaf  atomic.Bool // while set, what the server sends is dropped
 
-	mu    sync.Mutex
-	conns []net.Conn
-	sent  []byte // by clients, since the last cut
+	mu      sync.Mutex
+	conns   []net.Conn
+	sent    []byte // by clients, since the last cut
+	dropped []byte
 }
 
 func startProxy(t *testing.T, host string, s *server) *proxy {
@@ -42,7 +43,7 @@ func startProxy(t *testing.T, host string, s *server) *proxy {
 			p.conns = append(p.conns, client, server)
 			p.mu.Unlock()
 			go pump(client, server, p.note)
-			go pump(server, client, func([]byte) bool { return !p.isDeaf.Load() })
+			go pump(server, client, p.hears)
 		}
 	}()
 	return p
@@ -67,6 +68,22 @@ func (p *proxy) note(chunk []byte) bool {
 	defer p.mu.Unlock()
 	p.sent = append(p.sent, chunk...)
 	return true
+}
+
+func (p *proxy) hears(chunk []byte) bool {
+	if !p.isDeaf.Load() {
+		return true
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.dropped = append(p.dropped, chunk...)
+	return false
+}
+
+func (p *proxy) hasDropped(text string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return bytes.Contains(p.dropped, []byte(text))
 }
 
 func (p *proxy) hasCarried(message []byte) bool {

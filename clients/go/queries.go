@@ -57,28 +57,106 @@ type RunFilter struct {
 	SpawnedAfter, SpawnedBefore time.Time
 	// PageSize is how many are fetched at a time.
 	PageSize int32
+	// ConversationID picks the runs of all that conversation's branches.
+	ConversationID string
 }
 
 // ListRuns yields runs, newest first, and fetches pages as they are needed. An error is the last thing yielded.
 func (c *Client) ListRuns(ctx context.Context, f RunFilter) iter.Seq2[*tenterv1.Run, error] {
-	return func(yield func(*tenterv1.Run, error) bool) {
-		request := &tenterv1.ListRunsRequest{
+	return paged(func(token string) ([]*tenterv1.Run, string, error) {
+		page, err := unary(ctx, c, c.rpc.ListRuns, &tenterv1.ListRunsRequest{
 			State: f.State, Labels: f.Labels, SessionId: f.SessionID, PendingApproval: f.PendingApproval, PageSize: f.PageSize,
-			Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash,
-			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore),
-		}
-		for {
-			page, err := unary(ctx, c, c.rpc.ListRuns, request)
+			Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash, ConversationId: f.ConversationID,
+			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore), PageToken: token,
+		})
+		return page.GetRuns(), page.GetNextPageToken(), err
+	})
+}
+
+// PendingFilter picks the approvals and questions whose run matches every field that is set.
+type PendingFilter struct {
+	ConversationID string
+	Labels         map[string]string
+	// PageSize is how many are fetched at a time.
+	PageSize int32
+}
+
+// ListPending yields the approvals and questions that wait, the newest run's first. It pages as ListRuns does.
+func (c *Client) ListPending(ctx context.Context, f PendingFilter) iter.Seq2[*tenterv1.Pending, error] {
+	return paged(func(token string) ([]*tenterv1.Pending, string, error) {
+		page, err := unary(ctx, c, c.rpc.ListPending, &tenterv1.ListPendingRequest{
+			ConversationId: f.ConversationID, Labels: f.Labels, PageSize: f.PageSize, PageToken: token,
+		})
+		return page.GetPending(), page.GetNextPageToken(), err
+	})
+}
+
+// ConversationFilter says how to list conversations.
+type ConversationFilter struct {
+	// PageSize is how many are fetched at a time.
+	PageSize int32
+}
+
+// ListConversations yields conversations, the one with the newest message first. It pages as ListRuns does.
+func (c *Client) ListConversations(ctx context.Context, f ConversationFilter) iter.Seq2[*tenterv1.Conversation, error] {
+	return paged(func(token string) ([]*tenterv1.Conversation, string, error) {
+		request := &tenterv1.ListConversationsRequest{PageSize: f.PageSize, PageToken: token}
+		page, err := unary(ctx, c, c.rpc.ListConversations, request)
+		return page.GetConversations(), page.GetNextPageToken(), err
+	})
+}
+
+// ConversationOptions say whose conversation an id names.
+type ConversationOptions struct {
+	// Principal defaults to the caller.
+	Principal string
+}
+
+// GetConversation returns a conversation in brief: its last run, and whether it is busy.
+func (c *Client) GetConversation(
+	ctx context.Context, conversationID string, o ConversationOptions,
+) (*tenterv1.Conversation, error) {
+	request := &tenterv1.GetConversationRequest{ConversationId: conversationID, Principal: o.Principal, PageSize: 1}
+	page, err := unary(ctx, c, c.rpc.GetConversation, request)
+	return page.GetConversation(), err
+}
+
+// MessageOptions say how to list a conversation's messages.
+type MessageOptions struct {
+	NewestFirst bool
+	// Principal says whose conversation it is, and defaults to the caller.
+	Principal string
+	// PageSize is how many are fetched at a time.
+	PageSize int32
+}
+
+// ListMessages yields the messages of a conversation's current branch, oldest first. It pages as ListRuns does.
+func (c *Client) ListMessages(
+	ctx context.Context, conversationID string, o MessageOptions,
+) iter.Seq2[*tenterv1.ConversationMessage, error] {
+	return paged(func(token string) ([]*tenterv1.ConversationMessage, string, error) {
+		page, err := unary(ctx, c, c.rpc.GetConversation, &tenterv1.GetConversationRequest{
+			ConversationId: conversationID, NewestFirst: o.NewestFirst, Principal: o.Principal,
+			PageSize: o.PageSize, PageToken: token,
+		})
+		return page.GetMessages(), page.GetNextPageToken(), err
+	})
+}
+
+func paged[T any](fetch func(token string) (items []*T, next string, err error)) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		for token := ""; ; {
+			items, next, err := fetch(token)
 			if err != nil {
 				yield(nil, err)
 				return
 			}
-			for _, run := range page.GetRuns() {
-				if !yield(run, nil) {
+			for _, item := range items {
+				if !yield(item, nil) {
 					return
 				}
 			}
-			if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			if token = next; token == "" {
 				return
 			}
 		}

@@ -17,6 +17,8 @@ const (
 	workers  = "testdata/workers"
 	files    = "testdata/files"
 	media    = "testdata/media"
+	support  = "testdata/support"
+	live     = "testdata/live"
 )
 
 var serverBin, _ = filepath.Abs(cmp.Or(os.Getenv("TENTER_BIN"), "../../target/debug/tenter"))

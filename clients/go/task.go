@@ -2,6 +2,7 @@ package tenter
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"fmt"
 
@@ -42,6 +43,32 @@ type Task struct {
 	CancelOnDisconnect bool
 	// RequestID is random by default. Give your own to make the spawn safe to repeat from another process.
 	RequestID string
+
+	// ConversationID is your name for the conversation that the run goes on with. [Conversation.Send] sets it.
+	ConversationID string
+	// AfterRunID goes on from that run of the conversation and not from its last, to edit or regenerate a message.
+	AfterRunID string
+	// WhenBusy says what to do if an earlier run of the conversation has not ended. The default is to queue.
+	WhenBusy tenterv1.WhenBusy
+	// Variables fill `{{name}}` in the instructions of the profiles that declare them.
+	Variables map[string]string
+	// Model is an alias under `llm.models`, in place of the root's own model.
+	Model string
+
+	// Output points to a variable, usually a struct, whose type gives the JSON Schema of the root's answer. Result
+	// fills it if the outcome is OK. A field is required unless its `json` tag has omitempty or omitzero, and its
+	// `jsonschema` tag describes it to the model.
+	Output any
+	// OutputSchema is a JSON Schema for the root's answer. It is sent in place of that of Output.
+	OutputSchema JSON
+
+	// Interactive says that someone will Answer questions, so models are offered ask_user. OnQuestion implies it.
+	Interactive bool
+	// OnQuestion and OnApproval are called while the thread is being read, each call in a goroutine of its own. The
+	// context ends once the request is settled or the thread is closed, and what they return after that is ignored.
+	// An error, a panic or an answer that the server refuses ends the reading with an error. The request then still waits.
+	OnQuestion func(context.Context, Question) (answer string, err error)
+	OnApproval func(context.Context, Approval) (Decision, error)
 }
 
 // Message is one turn of a conversation.
@@ -76,6 +103,10 @@ func (t Task) request() (*tenterv1.SpawnRequest, error) {
 		}
 		inputs[name] = value
 	}
+	outputSchema, err := t.outputSchema()
+	if err != nil {
+		return nil, err
+	}
 	return &tenterv1.SpawnRequest{
 		RequestId: cmp.Or(t.RequestID, rand.Text()),
 		Profile:   t.Profile,
@@ -97,6 +128,14 @@ func (t Task) request() (*tenterv1.SpawnRequest, error) {
 		AutoAccept:         t.AutoAccept,
 		Deltas:             t.Deltas,
 		CancelOnDisconnect: t.CancelOnDisconnect,
+		ConversationId:     t.ConversationID,
+		AfterRunId:         t.AfterRunID,
+		WhenBusy:           t.WhenBusy,
+		Variables:          t.Variables,
+		Model:              t.Model,
+		OutputSchema:       outputSchema,
+		// A child cannot ask for it, and has what its root has.
+		Interactive: t.Interactive || t.OnQuestion != nil && t.ParentThreadID == "",
 	}, nil
 }
 

@@ -1,6 +1,7 @@
 package tenter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -32,12 +33,14 @@ func (r *Result) OK() bool { return r.GetOutcome() == tenterv1.Outcome_OUTCOME_O
 //
 // Updates and Result are for one goroutine at a time. The other methods may be called from any.
 type Thread struct {
-	client  *Client
-	ctx     context.Context
-	close   context.CancelCauseFunc
-	id      string
-	options WatchOptions
-	spawn   *tenterv1.SpawnRequest // nil for a watch
+	client    *Client
+	ctx       context.Context
+	close     context.CancelCauseFunc
+	id        string
+	options   WatchOptions
+	spawn     *tenterv1.SpawnRequest // nil for a watch
+	output    any                    // as in Task
+	responder responder
 
 	stream grpc.ServerStreamingClient[tenterv1.Update]
 	cursor uint64 // only a newer event moves it, so an empty connection cannot lose it
@@ -67,7 +70,8 @@ func (t *Thread) Updates() iter.Seq2[Update, error] {
 	}
 }
 
-// Result skips the remaining updates, and waits for the end. A thread that failed is no error, so look at OK.
+// Result skips the remaining updates, and waits for the end. A thread that failed is no error, so look at OK. If the
+// output cannot be stored in the task's Output, the result comes with the error.
 func (t *Thread) Result() (*Result, error) {
 	for _, err := range t.Updates() {
 		if err != nil {
@@ -77,7 +81,11 @@ func (t *Thread) Result() (*Result, error) {
 	if t.ended == nil {
 		return nil, errors.New("tenter: the thread has not ended, and is watched with NoFollow")
 	}
-	return t.client.result(t.ctx, t.ended)
+	result, err := t.client.result(t.ctx, t.ended)
+	if err == nil && t.output != nil && result.OK() {
+		err = decodeOutput(result.Output, t.output)
+	}
+	return result, err
 }
 
 // Steer is [Client.Steer] for this thread.
@@ -101,6 +109,10 @@ func (t *Thread) next() (Update, error) {
 	}
 	p := &patience{client: t.client}
 	for !t.isOver {
+		// Updates that had arrived can be read even after the context has ended.
+		if err := t.callbackFailure(); err != nil {
+			return Update{}, err
+		}
 		update, err := t.receive()
 		switch {
 		case err == io.EOF && t.options.NoFollow:
@@ -110,17 +122,23 @@ func (t *Thread) next() (Update, error) {
 			if err := p.endure(t.ctx, unfinished(err)); context.Cause(t.ctx) == ErrClosed {
 				return Update{}, ErrClosed
 			} else if err != nil {
-				return Update{}, err
+				return Update{}, cmp.Or(t.callbackFailure(), err)
 			}
 		case update.GetHeartbeat() != nil:
 			p.renew()
 		case update.GetDelta() != nil:
 			return Update{Delta: update.GetDelta()}, nil
 		case update.GetEvent() != nil && t.admit(update.GetEvent()):
+			t.responder.hear(update.GetEvent())
 			return Update{Event: update.GetEvent()}, nil
 		}
 	}
 	return Update{}, io.EOF
+}
+
+func (t *Thread) callbackFailure() error {
+	failure, _ := context.Cause(t.ctx).(callbackError)
+	return failure.error
 }
 
 func (t *Thread) receive() (*tenterv1.Update, error) {

@@ -75,6 +75,17 @@ func unmarshal(document string, into any) error {
 	return decoder.Decode(into)
 }
 
+// textOf is empty for a value that is neither Text nor JSON.
+func textOf(value Value) string {
+	switch value := value.(type) {
+	case Text:
+		return string(value)
+	case JSON:
+		return string(value)
+	}
+	return ""
+}
+
 // toValue applies the rule in the comment on Value.
 func toValue(native any) (Value, error) {
 	switch native := native.(type) {
