@@ -29,6 +29,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tenter.v1.Event.kind.verifying")
         .boxed(".tenter.v1.Event.kind.verified")
         .boxed(".tenter.v1.Event.kind.compacted")
+        .boxed(".tenter.v1.Event.kind.question_asked")
+        .boxed(".tenter.store.v1.Record.detail.taken_over")
         .boxed(".tenter.v1.Value.kind.reference")
         .boxed(".tenter.v1.Value.kind.media")
         .boxed(".tenter.store.v1.TranscriptEdit.kind.attach")

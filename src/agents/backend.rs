@@ -20,14 +20,16 @@ pub struct Backend {
     pub(super) name: String,
     pub(super) build: Arc<Build>,
     pub(super) takes_sub_agents: bool,
+    pub(super) has_tool_loop: bool,
     /// The frontmatter fields that a profile must set, such as `pipeline` or `options.limit`.
     pub(super) required: Vec<String>,
     pub(super) read: Vec<String>,
 }
 
 impl Backend {
-    /// `build` is called once for each profile that names the backend. Its error says which need is unmet: the
-    /// profile's fallback then takes over, or else the config is refused.
+    /// `build` is called once for each profile that names the backend, and again for each thread that has `variables`
+    /// or an `output_schema` of its own. Its error says which need is unmet: the profile's fallback then takes over, or
+    /// else the config is refused.
     pub fn new<B: Behaviour>(
         kind: &str,
         name: &str,
@@ -43,12 +45,24 @@ impl Backend {
     ) -> Self {
         let kind = kind.to_owned();
         let name = name.to_owned();
-        Self { kind, name, build: Arc::new(build), takes_sub_agents: false, required: Vec::new(), read: Vec::new() }
+        Self {
+            kind,
+            name,
+            build: Arc::new(build),
+            takes_sub_agents: false,
+            has_tool_loop: false,
+            required: Vec::new(),
+            read: Vec::new(),
+        }
     }
 
     /// Its profiles must list `sub_agents`. Without this they may not.
     pub fn with_sub_agents(self) -> Self {
         Self { takes_sub_agents: true, ..self }
+    }
+
+    pub(super) fn with_tool_loop(self) -> Self {
+        Self { has_tool_loop: true, ..self }.reads(&["use"])
     }
 
     /// Its profiles must set this field, such as `pipeline` or `options.limit`.

@@ -8,16 +8,17 @@ use serde_json::{Value as Json, json};
 use super::backend::Backend;
 use super::planning::pipeline_of;
 use super::registry::Registry;
-use crate::fabric::{BUILT_IN_TOOLS, File, ParsedConfig, Profile, ProfileSource};
+use crate::fabric::{BUILT_IN_TOOLS, File, ParsedConfig, Profile, ProfileSource, placeholders};
 use crate::failure::detail;
 use crate::pipeline::Catalog;
 use crate::proto::ErrorDetail;
+use crate::run::ASK_USER;
 use crate::tool_loop::may_be_of;
 use crate::util::text::suggest;
 
 /// Fields that mean something to some backends only.
-const PARTICULAR: [&str; 8] =
-    ["strategy", "synthesize", "max_delegations", "domains", "pipeline", "function", "interpret", "use"];
+const PARTICULAR: [&str; 9] =
+    ["handoffs", "strategy", "synthesize", "max_delegations", "domains", "pipeline", "function", "interpret", "use"];
 
 impl Registry {
     pub fn check(&self, parsed: &mut ParsedConfig) {
@@ -41,6 +42,7 @@ impl Registry {
             };
             let mut errors = shape_errors(profile, &backends);
             errors.extend(self.dangling_names(profile, parsed));
+            errors.extend(self.handoff_errors(profile, parsed));
             errors.extend(pipeline_errors(profile, &catalog));
             for (loc, patterns) in [("tools", &profile.tools), ("use", &profile.uses)]
                 .into_iter()
@@ -52,6 +54,7 @@ impl Registry {
                 errors.push(self.unknown_backend("fallback", &profile.kind, fallback));
             }
             let mut warnings = unused_fields(profile, &backends);
+            warnings.extend(variable_warnings(profile));
             warnings.extend(
                 raised_budgets(profile, parsed).into_iter().filter(|_| profile.origin == ProfileSource::Config),
             );
@@ -92,6 +95,21 @@ impl Registry {
             .hinting(suggest(name, known))
     }
 
+    fn handoff_errors(&self, profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
+        let error = |(i, name): (usize, &String)| {
+            let loc = format!("handoffs.{i}");
+            if !profile.sub_agents.contains(name) {
+                let stranger = detail(loc, "not_a_sub_agent", format!("`{name}` is not one of its sub_agents"));
+                return Some(stranger.hinting(suggest(name, &profile.sub_agents)));
+            }
+            let backends = self.backends_of(parsed.definition.profiles.get(name)?).ok()?;
+            let message = format!("`{name}` has no tool loop, so it could neither read the turns nor hand back");
+            let hint = "make it an `llm` agent or a supervisor with the backend `tools`";
+            (!backends[0].has_tool_loop).then(|| detail(loc, "cannot_take_over", message).hinting(hint))
+        };
+        profile.handoffs.iter().enumerate().filter_map(error).collect()
+    }
+
     fn dangling_names(&self, profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
         let mut found = Vec::new();
         let mut expect = |loc: String, what: &str, name: Option<&String>, known: Vec<&String>| {
@@ -127,7 +145,7 @@ impl Registry {
 /// restrict nothing.
 fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
     let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
-    let known = || BUILT_IN_TOOLS.into_iter().chain(of_workers());
+    let known = || BUILT_IN_TOOLS.into_iter().chain([ASK_USER]).chain(of_workers());
     let unknown = |(i, pattern): (usize, &String)| {
         let pattern = pattern.trim_start_matches('!');
         let is_known = known().any(|tool| crate::run::fits(pattern, tool))
@@ -213,6 +231,24 @@ fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
         );
     }
     found
+}
+
+/// A profile that declares no variables may mean its braces as text.
+fn variable_warnings(profile: &Profile) -> Vec<ErrorDetail> {
+    let declared: BTreeSet<&str> = profile.variables.0.keys().map(String::as_str).collect();
+    if declared.is_empty() {
+        return Vec::new();
+    }
+    let prompt = profile.system_prompt();
+    let used: BTreeSet<&str> = placeholders(&prompt).collect();
+    let undeclared = used.difference(&declared).map(|name| {
+        let message = format!("`{{{{{name}}}}}` stays as it is written, since `{name}` is not declared here");
+        detail("variables", "undeclared_variable", message).hinting(suggest(name, &declared))
+    });
+    let unused = declared
+        .difference(&used)
+        .map(|name| detail("variables", "unused_variable", format!("the instructions have no `{{{{{name}}}}}`")));
+    undeclared.chain(unused).collect()
 }
 
 fn raised_budgets(profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {

@@ -67,7 +67,7 @@ impl Context {
             .delegate_all(vec![Delegation { key, profile, assignment, input_keys, ..Delegation::default() }])
             .await?
             .remove(0);
-        let (path, result) = super::supervisor::result_merged(self, child).await?;
+        let (path, result) = crate::tool_loop::result_merged(self, child).await?;
         let output = match result.output.clone() {
             Some(output) => Some(self.blackboard().data_of(output).await?),
             None => None,

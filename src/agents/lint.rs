@@ -138,6 +138,7 @@ fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Prof
         .chain(definition.skills.keys())
         .map(String::as_str)
         .chain(crate::fabric::BUILT_IN_TOOLS)
+        .chain([crate::run::ASK_USER, "hand_back"])
         .collect();
     lint_body(parsed, file, body, AGENT_BODY_CHARS, &known);
     if profile.sub_agents.is_empty() {

@@ -12,7 +12,7 @@ use super::supervisor::{Router, Sequential, ToolsSupervisor};
 use super::wrapper::{Built, WithFallbackAndChecks};
 use crate::context::Behaviour;
 use crate::fabric::{Definition, OutputSchema, Profile, Strategy};
-use crate::owner::Behaviours;
+use crate::owner::BuildBehaviour;
 use crate::pipeline::{Catalog, Components, WorkerComponent, built_in_components};
 
 #[derive(Clone)]
@@ -39,7 +39,8 @@ impl Default for Registry {
         let by_tools = |name| {
             Backend::new("supervisor", name, |setup| Ok(ToolsSupervisor::new(setup)))
                 .with_sub_agents()
-                .reads(&[GROUNDING, "use"])
+                .with_tool_loop()
+                .reads(&[GROUNDING, "handoffs"])
         };
         let named_pipeline = |kind, name| {
             Backend::new(kind, name, |setup| Ok(PipelineAgent::new(setup))).reads(&OF_PLANS).reads(&["options.params"])
@@ -56,7 +57,7 @@ impl Default for Registry {
             Backend::of_any("planner", name, unmet).reads(&OF_PLANS).reads(&["domains"]).reads(options)
         };
         let backends = vec![
-            Backend::new("llm", "fabric", |setup| Ok(Llm::new(setup))).reads(&[GROUNDING, "use"]),
+            Backend::new("llm", "fabric", |setup| Ok(Llm::new(setup))).with_tool_loop().reads(&[GROUNDING]),
             by_strategy.with_sub_agents().reads(&["strategy", "synthesize", "max_delegations", GROUNDING]),
             // `rules` is always sequential and never synthesizes. These fields can say just that, so they get no
             // warning.
@@ -107,13 +108,16 @@ impl Registry {
         Catalog::new(&definition.skills, &self.components, Vec::new())
     }
 
-    pub fn build_behaviours(&self, definition: &Arc<Definition>) -> Behaviours {
+    pub fn into_builder(self, definition: &Arc<Definition>) -> BuildBehaviour {
         let catalog = Arc::new(self.catalog(definition));
-        definition
-            .profiles
-            .iter()
-            .map(|(name, profile)| (name.clone(), self.build(self.setup(definition, &catalog, profile))))
-            .collect()
+        let definition = definition.clone();
+        Box::new(move |profile, own_schema| {
+            let mut setup = self.setup(&definition, &catalog, profile);
+            if let Some(json) = own_schema {
+                setup.schema = Some(Arc::new(OutputSchema::new(json).map_err(|invalid| invalid.msg)?));
+            }
+            self.build(setup)
+        })
     }
 
     pub(super) fn setup<'a>(

@@ -103,7 +103,8 @@ impl WithFallbackAndChecks {
 
     /// Lowers an OK conclusion to partial if its output does not fit the profile's schema, for every kind of agent.
     fn checked(&self, conclusion: Conclusion) -> Conclusion {
-        let Some(schema) = self.schema.as_ref().filter(|_| conclusion.outcome == Outcome::Ok) else {
+        let Some(schema) = self.schema.as_ref().filter(|_| conclusion.outcome == Outcome::Ok && !conclusion.hands_back)
+        else {
             return conclusion;
         };
         let output = match conclusion.output.as_ref().and_then(|output| output.kind.as_ref()) {

@@ -11,6 +11,9 @@ use super::call::{CallHeaders, Stream};
 use super::error::{ApiError, Code, refused};
 use crate::fabric::{Right, TokenGrant};
 
+/// Every caller of a server that has no tokens.
+pub const DEFAULT_PRINCIPAL: &str = "default";
+
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub principal: Arc<str>,
@@ -22,6 +25,11 @@ pub struct Caller {
 impl Caller {
     pub fn may(&self, right: Right) -> bool {
         self.rights.contains(&right)
+    }
+
+    /// Whose runs a list shows the caller. `None` is everyone's.
+    pub fn principal_to_list(&self) -> Option<String> {
+        (!self.reaches_all(Right::SeeAll)).then(|| self.principal.to_string())
     }
 
     /// Whether the caller may use `right` on other principals' runs, and not only on its own.
@@ -51,7 +59,7 @@ impl Access {
 
     pub fn identify(&self, authorization: Option<&str>) -> Result<Caller, ApiError> {
         let Some(callers) = &*self.0.borrow() else {
-            return Ok(Caller { principal: "default".into(), rights: Right::ALL.into(), is_known: false });
+            return Ok(Caller { principal: DEFAULT_PRINCIPAL.into(), rights: Right::ALL.into(), is_known: false });
         };
         let token = authorization.and_then(|value| value.trim().split_once(' '));
         let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());

@@ -1,15 +1,12 @@
 //! The calls that change a run and have one answer.
 
 use super::call::CallHeaders;
-use super::error::{ApiError, invalid};
+use super::error::ApiError;
 use super::service::{Api, CALL};
 use super::validate;
-use crate::fabric::Right;
 use crate::proto::{
-    AcceptRequest, AcceptResponse, ApprovalSettled, ApproveRequest, ApproveResponse, Decision, DeleteRunRequest,
-    DeleteRunResponse, SetPolicyRequest, SetPolicyResponse,
+    AcceptRequest, AcceptResponse, DeleteRunRequest, DeleteRunResponse, SetPolicyRequest, SetPolicyResponse,
 };
-use crate::run::RunId;
 
 impl Api {
     pub async fn set_policy(
@@ -25,30 +22,6 @@ impl Api {
         };
         let there = |owner| self.peers.set_policy(owner, headers, request.clone());
         self.here_or_at_owner(headers, Some(&thread.run), here, there).await
-    }
-
-    pub async fn approve(&self, headers: &CallHeaders, request: ApproveRequest) -> Result<ApproveResponse, ApiError> {
-        let caller = self.access.admit(headers, &[Right::Approve])?;
-        let run = RunId::of_approval(&request.approval_id);
-        let principal = self.acting_on(headers, &[Right::Approve], run.as_ref().map_or("", RunId::as_str)).await?;
-        if request.decision() == Decision::Unspecified {
-            return Err(invalid("decision", "it must be DECISION_ALLOW or DECISION_DENY"));
-        }
-        let ApproveRequest { approval_id, decision, reason, approver } = request.clone();
-        validate::required("approval_id", &approval_id, validate::REASON_BYTES)?;
-        validate::at_most("reason", &reason, validate::REASON_BYTES)?;
-        validate::at_most("approver", &approver, validate::REASON_BYTES)?;
-        let approver = match approver.as_str() {
-            _ if !caller.is_known => approver,
-            "" => caller.principal.to_string(),
-            named => format!("{}: {named}", caller.principal),
-        };
-        let answer = ApprovalSettled { approval_id, decision, reason, approver };
-        let here = || async {
-            Ok(ApproveResponse { settled: Some(self.scheduler.approve(&principal, answer.clone()).await?) })
-        };
-        let there = |owner| self.peers.approve(owner, headers, request.clone());
-        self.here_or_at_owner(headers, run.as_ref(), here, there).await
     }
 
     pub async fn accept(&self, headers: &CallHeaders, request: AcceptRequest) -> Result<AcceptResponse, ApiError> {

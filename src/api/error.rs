@@ -44,7 +44,10 @@ pub struct ApiError {
 impl ApiError {
     /// How long a caller should wait before it asks again, where waiting helps.
     pub fn retry_delay(&self) -> Option<Duration> {
-        let is_busy = matches!(self.reason.as_deref()?, "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "REQUEST_BUFFERS_FULL");
+        let is_busy = matches!(
+            self.reason.as_deref()?,
+            "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "CONVERSATION_FULL" | "REQUEST_BUFFERS_FULL"
+        );
         is_busy.then_some(RETRY_DELAY)
     }
 }
@@ -67,11 +70,32 @@ pub fn too_large(field: &str, size: usize, max: usize, unit: &str) -> ApiError {
     refused(Code::InvalidArgument, "FIELD_TOO_LARGE", Some(field), message)
 }
 
+/// Refuses a field that release 0.1.0 lacks. A replica of that release would ignore it, and do something else.
+pub fn needs_format_2(field: &str) -> ApiError {
+    let message = format!("{field}: this works once the last replica of the earlier release has stopped");
+    refused(Code::Unavailable, "STORE_UNAVAILABLE", Some(field), message)
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        Rejection::from(error).into()
+    }
+}
+
 impl From<Rejection> for ApiError {
     fn from(rejection: Rejection) -> Self {
         let (code, reason, field) = match &rejection {
             Rejection::RunNotFound => (Code::NotFound, "RUN_NOT_FOUND", None),
             Rejection::RunNotEnded => (Code::FailedPrecondition, "RUN_NOT_ENDED", None),
+            Rejection::RunIsContinued => (Code::FailedPrecondition, "RUN_IS_CONTINUED", None),
+            Rejection::ConversationNotFound => (Code::NotFound, "CONVERSATION_NOT_FOUND", Some("conversation_id")),
+            Rejection::NotInConversation => (Code::NotFound, "RUN_NOT_FOUND", Some("after_run_id")),
+            Rejection::ConversationBusy => (Code::FailedPrecondition, "CONVERSATION_BUSY", None),
+            Rejection::ConversationFull(_) => (Code::ResourceExhausted, "CONVERSATION_FULL", None),
+            Rejection::NotEditable => (Code::FailedPrecondition, "ARGUMENTS_NOT_EDITABLE", Some("arguments")),
+            Rejection::InvalidField { field, .. } => (Code::InvalidArgument, "INVALID_FIELD", Some(field.as_str())),
+            Rejection::Refused(Refusal::UnknownQuestion) => (Code::NotFound, "QUESTION_NOT_FOUND", Some("question_id")),
+            Rejection::Refused(Refusal::QuestionSettled) => (Code::FailedPrecondition, "QUESTION_SETTLED", None),
             Rejection::Store(StoreError::Damaged(_)) => (Code::DataLoss, "STORE_DAMAGED", None),
             Rejection::Parked(_) => (Code::FailedPrecondition, "RUN_PARKED", None),
             Rejection::NoChange => (Code::FailedPrecondition, "NO_CHANGE", None),
@@ -110,11 +134,11 @@ impl From<Rejection> for ApiError {
             }
             Rejection::Refused(Refusal::InboxFull(_)) => (Code::ResourceExhausted, "INBOX_FULL", None),
             Rejection::Refused(Refusal::OverBudget(_)) => (Code::ResourceExhausted, "BUDGET_EXCEEDED", None),
-            Rejection::Refused(Refusal::OutOfTurn | Refusal::TokensHeld | Refusal::Denied(_)) => {
-                (Code::Internal, "INTERNAL", None)
-            }
+            Rejection::Refused(
+                Refusal::OutOfTurn | Refusal::TokensHeld | Refusal::Denied(_) | Refusal::ArgumentsEdited(_),
+            ) => (Code::Internal, "INTERNAL", None),
         };
-        refused(code, reason, field, rejection)
+        refused(code, reason, field, &rejection)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Pagination. A page token grants no access, and is valid only for the query that it came from.
 
+use futures::{Stream, TryStreamExt};
 use prost::Message;
 use sha2::{Digest, Sha256};
 
 use super::error::{ApiError, invalid};
+use crate::run::RunId;
 
-const PAGE_BYTES: usize = 3 << 20;
+pub const PAGE_BYTES: usize = 3 << 20;
 
 #[derive(Clone)]
 pub struct Pager {
@@ -38,13 +40,52 @@ impl Pager {
         let mut bytes = 0;
         for item in items {
             bytes += item.encoded_len();
-            if let Some(last) = page.last().filter(|_| page.len() == self.size || bytes > PAGE_BYTES) {
-                let token = format!("{}{}", self.query, hex::encode(place(last)));
+            if let Some(last) = page.last().filter(|_| self.is_full(page.len(), bytes)) {
+                let token = self.token(place(last));
                 return (page, token);
             }
             page.push(item);
         }
         (page, String::new())
+    }
+
+    /// As `fill`, for items of several runs that are read as they are needed. Each comes with its number in its run.
+    pub async fn fill_from_runs<T: Message, E>(
+        &self,
+        items: impl Stream<Item = Result<(u64, T), E>>,
+        run_of: impl Fn(&T) -> &str,
+    ) -> Result<(Vec<T>, String), E> {
+        let mut items = std::pin::pin!(items);
+        let mut page = Vec::<T>::new();
+        let mut bytes = 0;
+        let mut last_number = 0;
+        while let Some((number, item)) = items.try_next().await? {
+            bytes += item.encoded_len();
+            if let Some(last) = page.last().filter(|_| self.is_full(page.len(), bytes)) {
+                let token = self.token(&format!("{}/{last_number}", run_of(last)));
+                return Ok((page, token));
+            }
+            last_number = number;
+            page.push(item);
+        }
+        Ok((page, String::new()))
+    }
+
+    /// Where the last page of `fill_from_runs` stopped.
+    pub fn place_in_run(&self) -> Result<Option<(RunId, u64)>, ApiError> {
+        let read = |place: &str| {
+            place.rsplit_once('/').and_then(|(run, number)| Some((RunId::new(run), number.parse().ok()?)))
+        };
+        self.after.as_deref().map(|place| read(place).ok_or_else(foreign_token)).transpose()
+    }
+
+    /// `bytes` include those of the item that would come next.
+    fn is_full(&self, items: usize, bytes: usize) -> bool {
+        items == self.size || bytes > PAGE_BYTES
+    }
+
+    fn token(&self, place: &str) -> String {
+        format!("{}{}", self.query, hex::encode(place))
     }
 }
 

@@ -4,7 +4,9 @@ use async_trait::async_trait;
 
 use super::call::{CallHeaders, Stream, Verb};
 use super::error::ApiError;
-use crate::proto::{ApproveRequest, ApproveResponse, SetPolicyRequest, SetPolicyResponse, Update};
+use crate::proto::{
+    AnswerRequest, AnswerResponse, ApproveRequest, ApproveResponse, SetPolicyRequest, SetPolicyResponse, Update,
+};
 
 /// Each method passes a call on to the replica at `address`, and marks it as relayed.
 #[async_trait]
@@ -24,4 +26,11 @@ pub trait Peers: Send + Sync {
         headers: &CallHeaders,
         request: ApproveRequest,
     ) -> Result<ApproveResponse, ApiError>;
+
+    async fn answer(
+        &self,
+        address: String,
+        headers: &CallHeaders,
+        request: AnswerRequest,
+    ) -> Result<AnswerResponse, ApiError>;
 }

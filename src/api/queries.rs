@@ -1,11 +1,10 @@
 //! The calls that read, and are answered in pages.
 
 use super::call::CallHeaders;
-use super::error::{ApiError, Code, invalid, refused};
+use super::error::{ApiError, invalid};
 use super::paging::Pager;
 use super::service::{Api, READ};
 use super::validate;
-use crate::fabric::Right;
 use crate::proto::{
     GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest, ListRunsResponse,
     Profile, RunState,
@@ -42,9 +41,11 @@ impl Api {
         validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
         let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
         let query = RunQuery {
-            principal: (!caller.reaches_all(Right::SeeAll)).then(|| caller.principal.to_string()),
+            principal: caller.principal_to_list(),
             state: Some(state).filter(|state| *state != RunState::Unspecified),
             session: Some(request.session_id).filter(|session| !session.is_empty()),
+            conversation: Some(request.conversation_id).filter(|id| !id.is_empty()),
+            waits_for_person: false,
             pending_approval: request.pending_approval,
             labels: request.labels,
             profile: Some(request.profile).filter(|profile| !profile.is_empty()),
@@ -78,6 +79,8 @@ impl Api {
             backend: profile.backend.clone(),
             description: clip(&profile.card_text(), 2000),
             sub_agents: profile.sub_agents.clone(),
+            handoffs: profile.handoffs.clone(),
+            variables: profile.variables.0.keys().cloned().collect(),
             inputs: profile.inputs.clone(),
             output_schema: profile.output_schema.clone().unwrap_or_default(),
         });
@@ -85,12 +88,4 @@ impl Api {
         let root = if let [only] = definition.roots()[..] { only.to_owned() } else { String::new() };
         Ok(ListProfilesResponse { profiles, next_page_token, root })
     }
-}
-
-/// Refuses a request that uses a filter which release 0.1.0 lacks. Call it before relaying to a replica of that
-/// release, which would ignore the filter and list runs that do not match.
-pub fn refuse_filters_of_format_2(request: &ListRunsRequest) -> Result<(), ApiError> {
-    let Some(field) = request.filter_of_format_2() else { return Ok(()) };
-    let message = format!("{field}: this filter works once the last replica of the earlier release has stopped");
-    Err(refused(Code::Unavailable, "STORE_UNAVAILABLE", Some(field), message))
 }

@@ -11,18 +11,23 @@ use super::error::{ApiError, invalid, too_large};
 use super::request_room::make_room;
 use crate::context::HISTORY_KEY;
 use crate::data::{Data, check_json};
+use crate::fabric::OutputSchema;
 use crate::proto::value::Kind;
 use crate::proto::{
     Assignment, Budget, HistoryMessage, Network, Outcome, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest,
-    Value,
+    Value, WhenBusy,
 };
 use crate::run::{Refusal, RunId, ThreadId};
 use crate::runtime::{Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey};
-use crate::scheduler::{Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{RootOptions, Scheduler, SpawnOrder, SteerOrder};
 
 pub const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
 const MAX_HISTORY: usize = 10_000;
+const MAX_VARIABLES: usize = 128;
+/// With the goal and the inputs, these keep a `spawned` event within one message.
+const VARIABLES_BYTES: usize = 256 << 10;
+const SCHEMA_BYTES: usize = 256 << 10;
 const LABEL_BYTES: usize = 1024;
 pub const REASON_BYTES: usize = 1024;
 /// The W3C limit.
@@ -133,8 +138,12 @@ pub async fn spawn(
         _ if request.auto_accept => return Err(invalid("auto_accept", "a child's change is its parent's to accept")),
         _ if !request.history.is_empty() => return Err(invalid("history", "only a root takes one")),
         _ if !request.session_id.is_empty() => return Err(invalid("session_id", "a child shares its root's")),
-        parent => Some(thread_id("parent_thread_id", parent)?),
+        parent => match request.root_option() {
+            Some(field) => return Err(invalid(field, "only a root takes it")),
+            None => Some(thread_id("parent_thread_id", parent)?),
+        },
     };
+    let root = root_options(&request).await?;
     let (key, request) = request_key("spawn", request.request_id.clone(), request).await?;
 
     let mut inputs = inputs(scheduler, principal, request.inputs, held).await?;
@@ -158,7 +167,55 @@ pub async fn spawn(
         tracestate: header(&headers.tracestate),
         deltas,
         cancel_on_disconnect,
+        root,
     })
+}
+
+async fn root_options(request: &SpawnRequest) -> Result<RootOptions, ApiError> {
+    let when_busy = WhenBusy::try_from(request.when_busy).map_err(|unknown| invalid("when_busy", unknown))?;
+    match request.conversation_id.as_str() {
+        "" if !request.after_run_id.is_empty() => return Err(invalid("after_run_id", "it needs a conversation_id")),
+        "" if when_busy != WhenBusy::Unspecified => return Err(invalid("when_busy", "it needs a conversation_id")),
+        "" => {}
+        id => required("conversation_id", id, ID_BYTES)?,
+    }
+    at_most("after_run_id", &request.after_run_id, ID_BYTES)?;
+    at_most("model", &request.model, LABEL_BYTES)?;
+    let variables = &request.variables;
+    let bytes = variables.iter().map(|(name, value)| name.len() + value.len()).sum();
+    if variables.len() > MAX_VARIABLES {
+        return Err(too_large("variables", variables.len(), MAX_VARIABLES, "entries"));
+    } else if bytes > VARIABLES_BYTES {
+        return Err(too_large("variables", bytes, VARIABLES_BYTES, "bytes"));
+    }
+    Ok(RootOptions {
+        conversation_id: request.conversation_id.clone(),
+        after_run_id: request.after_run_id.clone(),
+        when_busy,
+        interactive: request.interactive,
+        variables: variables.clone(),
+        output_schema: output_schema(&request.output_schema).await?,
+        model: request.model.clone(),
+    })
+}
+
+async fn output_schema(given: &str) -> Result<String, ApiError> {
+    if given.is_empty() {
+        return Ok(String::new());
+    }
+    let json = json_object("output_schema", given, SCHEMA_BYTES)?;
+    // Even a short schema can have patterns that take long to compile.
+    match crate::util::blocking::always(move || OutputSchema::new(json)).await {
+        Ok(schema) => Ok(schema.json.to_string()),
+        Err(wrong) if wrong.loc.is_empty() => Err(invalid("output_schema", wrong.msg)),
+        Err(wrong) => Err(invalid("output_schema", format!("at `{}`: {}", wrong.loc, wrong.msg))),
+    }
+}
+
+pub fn json_object(field: &str, text: &str, max_bytes: usize) -> Result<Json, ApiError> {
+    at_most(field, text, max_bytes)?;
+    let json = crate::data::parse_json(text).map_err(|unreadable| invalid(field, unreadable.message()))?;
+    if json.is_object() { Ok(json) } else { Err(invalid(field, "it must be a JSON object")) }
 }
 
 fn list<'a>(

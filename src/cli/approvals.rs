@@ -1,17 +1,15 @@
 //! Showing a call that waits for approval, and answering it. Whoever decides sees all that will run.
 
-use std::io::IsTerminal;
-
 use super::args::Approve;
 use super::client::{Client, connect, fetch};
 use super::exit::Exit;
-use super::terminal::{say, tell};
+use super::terminal::{can_ask, say, tell, typed_line};
 use crate::proto::*;
 use crate::run::as_run;
 use crate::util::text::{count_padding, escape_hidden};
 
 /// `json` on one line, with invisible characters escaped and padding replaced by its length.
-fn visible(json: &str) -> String {
+pub fn visible(json: &str) -> String {
     count_padding(&escape_hidden(&as_run(json)))
 }
 
@@ -41,12 +39,17 @@ async fn whole_arguments(client: &mut Client, thread_id: &str, request: &Approva
 /// Describes the call with its full arguments, and lists the steers that the thread's model has not read yet.
 pub async fn describe(client: &mut Client, thread: &Thread, request: &ApprovalRequested) -> anyhow::Result<String> {
     let arguments = whole_arguments(client, &thread.thread_id, request).await?;
-    let mut text = format!("{} wants to call {} with {arguments}", thread.path, request.tool);
-    for steer in &thread.unread_steers {
-        text +=
-            &format!("\n  It has not read this steer yet: {}", visible(&serde_json::json!(steer.message).to_string()));
-    }
-    Ok(text)
+    Ok(format!(
+        "{} wants to call {} with {arguments}{}",
+        thread.path,
+        request.tool,
+        unread_steers(&thread.unread_steers)
+    ))
+}
+
+pub fn unread_steers(steers: &[Steered]) -> String {
+    let quoted = |steer: &Steered| visible(&serde_json::json!(steer.message).to_string());
+    steers.iter().map(|steer| format!("\n  It has not read this steer yet: {}", quoted(steer))).collect()
 }
 
 fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
@@ -56,11 +59,13 @@ fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest 
         decision: decision.into(),
         reason,
         approver: std::env::var("USER").unwrap_or_default(),
+        arguments: String::new(),
     }
 }
 
-pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> anyhow::Result<Exit> {
-    connect(&remote).await?.approve(answer(approval_id, !deny, reason.unwrap_or_default())).await?;
+pub async fn approve(Approve { approval_id, deny, reason, arguments, remote }: Approve) -> anyhow::Result<Exit> {
+    let request = answer(approval_id, !deny, reason.unwrap_or_default());
+    connect(&remote).await?.approve(ApproveRequest { arguments: arguments.unwrap_or_default(), ..request }).await?;
     say(if deny { "denied" } else { "allowed" })?;
     Ok(Exit::Ok)
 }
@@ -68,13 +73,14 @@ pub async fn approve(Approve { approval_id, deny, reason, remote }: Approve) -> 
 /// Asks at the terminal, for `tenter run`, which has no server that `tenter approve` could reach.
 /// Without a terminal there is nobody to ask, so the call is denied at once.
 pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequested) -> anyhow::Result<()> {
-    let (allowed, reason) = if std::io::stdin().is_terminal() && std::io::stderr().is_terminal() {
+    let (allowed, reason) = if can_ask() {
         let threads = super::client::whole_run(client, event.run_id.clone()).await?.threads;
         let still_waits =
             |thread: &&Thread| thread.approvals.iter().any(|asked| asked.approval_id == request.approval_id);
         let Some(thread) = threads.iter().find(still_waits) else { return Ok(()) };
         tell(describe(client, thread, request).await?);
-        if confirm().await? { (true, "") } else { (false, "the user answered at the terminal") }
+        let typed = typed_line("Allow it? [y/N]").await?.unwrap_or_default().to_lowercase();
+        if ["y", "yes"].contains(&&*typed) { (true, "") } else { (false, "the user answered at the terminal") }
     } else {
         (false, "it needs approval, and `tenter run` has no terminal to ask at")
     };
@@ -83,20 +89,4 @@ pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequ
         Err(late) if late.code() == tonic::Code::FailedPrecondition => Ok(()),
         other => Ok(other.map(drop)?),
     }
-}
-
-/// Only what is typed after the question counts.
-async fn confirm() -> std::io::Result<bool> {
-    rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush)?;
-    tell("Allow it? [y/N]");
-    let read_line = || {
-        // Not through the standard library's buffer, which could keep a second line for the next question.
-        let mut typed = Vec::new();
-        let mut byte = [0];
-        while rustix::io::retry_on_intr(|| rustix::io::read(std::io::stdin(), &mut byte))? == 1 && byte != *b"\n" {
-            typed.push(byte[0].to_ascii_lowercase());
-        }
-        Ok(matches!(typed.trim_ascii(), b"y" | b"yes"))
-    };
-    crate::util::blocking::always(read_line).await
 }

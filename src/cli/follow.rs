@@ -13,9 +13,9 @@ use super::client::Client;
 use super::exit::{Exit, bad_usage};
 use super::terminal::{say, say_json, tell};
 use super::view::{Live, Report, Tree, parked_remark, plain_line};
-use super::{approvals, changes};
+use super::{approvals, changes, questions};
 use crate::proto::update::Kind;
-use crate::proto::{CancelRequest, ChangeState, Outcome, Update, WatchRequest};
+use crate::proto::{CancelRequest, ChangeState, Kind as EventKind, Outcome, Update, WatchRequest};
 use crate::telemetry::TraceFile;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -42,7 +42,7 @@ pub struct Follower {
     /// Whether Ctrl-C stops the thread, and not just the watching.
     pub cancels: bool,
     /// Set by `tenter run`, which has no server for `approve` or `diff` to reach. The follower then asks for approvals
-    /// and prints an unmerged patch itself.
+    /// and answers, and prints an unmerged patch itself.
     pub is_embedded: bool,
 }
 
@@ -76,9 +76,7 @@ impl Follower {
 
     pub async fn follow(mut self, client: &mut Client, stream: Streaming<Update>) -> anyhow::Result<Exit> {
         let followed = self.until_end(client, stream).await;
-        if let Progress::Live(live) = &mut self.progress {
-            live.leave(&self.tree);
-        }
+        self.leave_drawing();
         let interrupted = followed?;
         let Some(outcome) = self.tree.outcome() else {
             return Ok(if interrupted { Exit::Interrupted } else { Exit::Ok });
@@ -148,11 +146,24 @@ impl Follower {
 
     async fn ask_if_needed(&mut self, client: &mut Client, update: &Update) -> anyhow::Result<()> {
         let Some(Kind::Event(event)) = &update.kind else { return Ok(()) };
-        let Some(crate::proto::Kind::ApprovalRequested(request)) = &event.kind else { return Ok(()) };
+        match &event.kind {
+            Some(EventKind::ApprovalRequested(request)) => {
+                self.leave_drawing();
+                approvals::ask_user(client, event, request).await
+            }
+            Some(EventKind::QuestionAsked(asked)) => {
+                self.leave_drawing();
+                questions::ask_user(client, event, asked).await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Leaves the tree on the screen as it is now, so that lines can be printed below it.
+    fn leave_drawing(&mut self) {
         if let Progress::Live(live) = &mut self.progress {
             live.leave(&self.tree);
         }
-        approvals::ask_user(client, event, request).await
     }
 
     async fn resume(&self, client: &mut Client, mut lost: Status) -> Result<Streaming<Update>, Status> {
@@ -186,9 +197,7 @@ impl Follower {
         if was_parked || !self.is_parked || matches!(self.progress, Progress::Json) {
             return;
         }
-        if let Progress::Live(live) = &mut self.progress {
-            live.leave(&self.tree);
-        }
+        self.leave_drawing();
         tell(parked_remark(reason));
     }
 

@@ -1,16 +1,17 @@
-//! `--input NAME=PATH`: reads a file as text, JSON or a table by its extension, or as an image or a PDF by its content.
+//! A Spawn from the command line. `--input NAME=PATH` reads a file as text, JSON or a table by its extension, or as an
+//! image or a PDF by its content.
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
-use super::args::GoalArgs;
+use super::args::{GoalArgs, IfBusy, RiskLevel};
 use super::exit::bad_usage;
 use crate::data::{Media, media_type_of, parse_json};
 use crate::proto::value::Kind;
-use crate::proto::{Assignment, Check, SpawnRequest, Table, TableFormat, Value};
+use crate::proto::{Assignment, Check, Risk, SpawnRequest, Table, TableFormat, Value, WhenBusy};
 
 /// A file with one of these suffixes is never text, also if it is of a kind that models do not take.
 const MEDIA_SUFFIXES: [&str; 11] = ["png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"];
@@ -25,19 +26,48 @@ pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::
             return Err(bad_usage(format!("bad_input: --input {name} is given twice")));
         }
     }
+    let risk = work.risk.map_or(Risk::Unspecified, |level| match level {
+        RiskLevel::Low => Risk::Low,
+        RiskLevel::Medium => Risk::Medium,
+        RiskLevel::High => Risk::High,
+    });
+    let when_busy = work.when_busy.map_or(WhenBusy::Unspecified, |choice| match choice {
+        IfBusy::Queue => WhenBusy::Queue,
+        IfBusy::Reject => WhenBusy::Reject,
+        IfBusy::Interrupt => WhenBusy::Interrupt,
+    });
+    let schema_in = |path: PathBuf| {
+        read_schema(&path, max_bytes)
+            .map_err(|error| bad_usage(format!("--output-schema {}: {error:#}", path.display())))
+    };
     Ok(SpawnRequest {
         profile: work.profile.unwrap_or_default(),
         assignment: Some(Assignment {
             goal: work.goal,
             checks: work.checks.into_iter().map(|command| Check { command, ..Check::default() }).collect(),
             workspace_roots: (!roots.is_empty()).then(|| roots.into_iter().collect()),
-            ..Assignment::default()
+            criteria: work.criteria,
+            risk: risk.into(),
+            review: work.review,
         }),
         inputs,
         session_id: work.session.unwrap_or_default(),
         labels: work.labels.into_iter().collect(),
+        conversation_id: work.conversation.unwrap_or_default(),
+        after_run_id: work.after_run.unwrap_or_default(),
+        when_busy: when_busy.into(),
+        interactive: work.interactive,
+        variables: work.variables.into_iter().collect(),
+        output_schema: work.output_schema.map(schema_in).transpose()?.unwrap_or_default(),
+        model: work.root_model.unwrap_or_default(),
         ..SpawnRequest::default()
     })
+}
+
+/// An empty schema would be sent as none at all.
+fn read_schema(path: &Path, max_bytes: usize) -> anyhow::Result<String> {
+    let text = read(path, max_bytes)?.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    text.context("it holds no JSON Schema")
 }
 
 fn read(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {

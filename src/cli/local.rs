@@ -5,14 +5,15 @@ use std::sync::Arc;
 use super::args::{Config, LlmApi, LogFormat, ModelArgs, Run, Runtime};
 use super::exit::{Exit, bad_usage};
 use super::follow::Follower;
-use super::terminal::{start_logging, tell};
+use super::terminal::{can_ask, start_logging, tell};
 use super::{client, inputs};
+use crate::api::DEFAULT_PRINCIPAL;
 use crate::fabric::ModelApi;
 use crate::grpc;
-use crate::proto::SpawnRequest;
+use crate::proto::{SpawnRequest, WhenBusy};
 use crate::runtime::Rejection;
 use crate::server::{Fabric, Server, Tenter};
-use crate::store::Role;
+use crate::store::{ConversationName, Role};
 use crate::telemetry::Exporter;
 
 const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and pipelines can run. To use one, pass --model with \
@@ -31,6 +32,9 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     if !request.profile.is_empty() {
         Rejection::check_profile(&fabric.parsed().definition, &request.profile).map_err(bad_usage)?;
     }
+    if request.interactive && !can_ask() {
+        return Err(bad_usage("--interactive needs a terminal to ask at; with a server, use `spawn` and `answer`"));
+    }
     let mut follower = Follower::new(&output)?;
     follower.cancels = true;
     follower.is_embedded = true;
@@ -38,6 +42,10 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     if let Some(source) = source_of_answers(&server).filter(|_| !output.json) {
         tell(source);
         follower.tree.has_no_model = source == NO_MODEL_NOTICE;
+    }
+
+    if !output.json {
+        tell_if_busy(&server, &request).await?;
     }
 
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
@@ -53,6 +61,22 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
     exit
+}
+
+/// This command resumes and cancels no other process's run, so the wait could be a long one.
+async fn tell_if_busy(server: &Server, request: &SpawnRequest) -> anyhow::Result<()> {
+    if request.conversation_id.is_empty() || request.when_busy() == WhenBusy::Reject {
+        return Ok(());
+    }
+    let name = ConversationName { principal: DEFAULT_PRINCIPAL.to_owned(), id: request.conversation_id.clone() };
+    let runs = server.scheduler().store().conversations().newest_runs(&name).await?;
+    if let Some(earlier) = runs.iter().find(|run| !run.has_ended) {
+        tell(format_args!(
+            "Waiting for the run {} of another process. If that has died, `tenter serve` on this data folder finishes it.",
+            earlier.id
+        ));
+    }
+    Ok(())
 }
 
 pub fn with_model_flags(mut tenter: Tenter, flags: &ModelArgs) -> Tenter {

@@ -6,12 +6,14 @@ mod backup;
 mod changes;
 mod client;
 mod config;
+mod conversations;
 mod doctor;
 mod exit;
 mod follow;
 mod init;
 mod inputs;
 mod local;
+mod questions;
 mod remote;
 mod serve;
 mod stop_signal;
@@ -59,6 +61,9 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Cancel(args) => remote::cancel(args).await,
         Command::Runs(args) => remote::runs(args).await,
         Command::Approve(args) => approvals::approve(args).await,
+        Command::Answer(args) => questions::answer(args).await,
+        Command::Pending(args) => questions::pending(args).await,
+        Command::Conversations(args) => conversations::conversations(args).await,
         Command::Accept(args) => changes::accept(args).await,
         Command::Diff(args) => changes::diff(args).await,
         Command::Delete(args) => remote::delete(args).await,

@@ -3,13 +3,13 @@
 use std::io::Write;
 use std::time::SystemTime;
 
-use super::args::{Cancel, Ending, Runs, Show, Spawn, State, Steer, Watch};
+use super::args::{Cancel, Delete, Ending, Runs, Show, Spawn, State, Steer, Watch};
 use super::client::{Client, connect, fetch, whole_run};
 use super::exit::Exit;
 use super::follow::Follower;
 use super::terminal::{aligned, fitted, say, say_json, say_json_text, tell};
 use super::view::{outline, parked_remark, state_word};
-use super::{approvals, inputs};
+use super::{approvals, inputs, questions};
 use crate::fabric::Limits;
 use crate::proto::*;
 use crate::run::ThreadId;
@@ -114,6 +114,7 @@ fn list_request(args: &Runs) -> ListRunsRequest {
         pending_approval: args.pending_approval,
         labels: args.labels.iter().cloned().collect(),
         session_id: args.session.clone().unwrap_or_default(),
+        conversation_id: args.conversation.clone().unwrap_or_default(),
         profile: args.profile.clone().unwrap_or_default(),
         outcome: outcome.into(),
         config_hash: args.config_hash.clone().unwrap_or_default(),
@@ -147,7 +148,7 @@ pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
             RunState::Ended => run.outcome().word(),
             RunState::Queued => "queued",
             RunState::Parked => "parked",
-            _ if run.pending_approvals > 0 => "asking",
+            _ if run.pending_approvals + run.pending_questions > 0 => "asking",
             _ => "running",
         };
         let spawned =
@@ -199,6 +200,10 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
             let call = approvals::describe(&mut client, thread, asked).await?;
             say(format_args!("\n{call}\n  tenter approve {} [--deny]", asked.approval_id))?;
         }
+        for asked in &thread.questions {
+            let question = questions::described(asked);
+            say(format_args!("\n{} asks: {question}\n  tenter answer {} TEXT", thread.path, asked.question_id))?;
+        }
     }
     Ok(Exit::Ok)
 }
@@ -242,7 +247,13 @@ fn thread_row(thread: &Thread, name: String, is_parked: bool) -> Vec<String> {
     ]
 }
 
-pub async fn delete(super::args::Delete { run_id, remote }: super::args::Delete) -> anyhow::Result<Exit> {
-    connect(&remote).await?.delete_run(crate::proto::DeleteRunRequest { run_id }).await?;
+pub async fn delete(Delete { run_id, conversation, remote }: Delete) -> anyhow::Result<Exit> {
+    let mut client = connect(&remote).await?;
+    match conversation {
+        Some(conversation_id) => {
+            client.delete_conversation(DeleteConversationRequest { conversation_id, principal: String::new() }).await?;
+        }
+        None => drop(client.delete_run(DeleteRunRequest { run_id: run_id.unwrap_or_default() }).await?),
+    }
     Ok(Exit::Ok)
 }

@@ -90,3 +90,25 @@ pub fn start_logging(default: &str, format: super::args::LogFormat) {
         super::args::LogFormat::Json => lines.json().flatten_event(true).try_init(),
     };
 }
+
+/// Whether there is a person at a terminal.
+pub fn can_ask() -> bool {
+    use std::io::IsTerminal;
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// Shows `question` and reads a line. Only what is typed after the question counts. `None` at the end of the input.
+pub async fn typed_line(question: &str) -> io::Result<Option<String>> {
+    rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush)?;
+    tell(question);
+    let read_line = || {
+        // Not through the standard library's buffer, which could keep a second line for the next question.
+        let mut typed = Vec::new();
+        let mut byte = [0];
+        while !typed.ends_with(b"\n") && rustix::io::retry_on_intr(|| rustix::io::read(io::stdin(), &mut byte))? == 1 {
+            typed.push(byte[0]);
+        }
+        Ok((!typed.is_empty()).then(|| String::from_utf8_lossy(&typed).trim().to_owned()))
+    };
+    crate::util::blocking::always(read_line).await
+}

@@ -32,13 +32,17 @@ impl Context {
 
 impl Blackboard<'_> {
     pub fn has_history(self) -> bool {
-        self.cx.thread.run_inputs.iter().any(|name| name == HISTORY_KEY)
+        self.cx.conversation().gets_history() || self.cx.thread.run_inputs.iter().any(|name| name == HISTORY_KEY)
     }
 
     /// The keys that were on the blackboard when the thread started, sorted. A reviewer gets only its own input keys,
     /// in their given order.
     pub async fn keys_at_start(self) -> Result<Vec<String>, Failure> {
-        self.cx.inspect(|run, no| run.keys_at_start(no)).await
+        let mut keys = self.cx.inspect(|run, no| run.keys_at_start(no)).await?;
+        if self.cx.conversation().gets_history() {
+            keys.insert(keys.partition_point(|key| key.as_str() < HISTORY_KEY), HISTORY_KEY.to_owned());
+        }
+        Ok(keys)
     }
 
     /// The values under `keys`, large ones still as references.
@@ -46,8 +50,14 @@ impl Blackboard<'_> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
+        // A conversation's is made when it is asked for. Stored with each run, it would grow with the square of their number.
+        let conversation = self.cx.conversation();
+        let history = match conversation.after().filter(|_| keys.iter().any(|key| key == HISTORY_KEY)) {
+            Some(after) => Some(Box::pin(conversation.history(after)).await?),
+            None => None,
+        };
         let look = move |run: &crate::run::Run, no| {
-            let find = |key: String| match run.value_for(no, &key) {
+            let find = |key: String| match history.as_ref().filter(|_| key == HISTORY_KEY).or(run.value_for(no, &key)) {
                 Some(value) => Ok((key, value.clone())),
                 None => {
                     let message = format!("there is no input `{key}`");
@@ -87,14 +97,19 @@ impl Blackboard<'_> {
 
     /// For `read_value`: what is under a blackboard key, or under the key that a cut tool output named.
     pub async fn value_under(self, key: &str) -> Result<Value, Failure> {
-        let stored = if key.starts_with("sha256:") {
-            self.cx.read_store(|| self.cx.thread.host.store.value(&self.cx.thread.id.run, key)).await?
-        } else {
-            None
-        };
+        let stored = if key.starts_with("sha256:") { self.stored_under(key).await? } else { None };
         match stored {
             Some(value) => Ok(value),
             None => self.cx.resolve(self.look_up(vec![key.to_owned()]).await?.remove(0).1).await,
+        }
+    }
+
+    /// The transcript may name a value that an earlier run of the conversation stored.
+    async fn stored_under(self, key: &str) -> Result<Option<Value>, Failure> {
+        let store = &self.cx.thread.host.store;
+        match (self.cx.read_store(|| store.value(&self.cx.thread.id.run, key)).await?, self.cx.conversation().name()) {
+            (None, Some(name)) => self.cx.read_store(|| store.conversations().value_in(name, key)).await,
+            (found, _) => Ok(found),
         }
     }
 

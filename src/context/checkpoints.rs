@@ -8,6 +8,7 @@ use crate::fabric::without_ordinals;
 use crate::failure::Failure;
 use crate::proto::{Compacted, Detail, Error, Fallback, Kind, Value};
 use crate::run::{Command, keys};
+use crate::store::MemoryQuery;
 
 impl Context {
     /// The failure that [`Self::report_error`] logged under `key` before a restart.
@@ -87,8 +88,14 @@ impl Context {
     pub async fn memory(&self) -> Result<String, Failure> {
         let Some((principal, session)) = &self.thread.memory else { return Ok(String::new()) };
         let recalled = async {
-            let path = without_ordinals(self.path());
-            let lines = self.read_store(|| self.thread.host.store.recall(principal, session, &path)).await?;
+            // The conversation's own runs are in its transcript, or were passed over and must not be seen.
+            let query = MemoryQuery {
+                principal: principal.clone(),
+                session: session.clone(),
+                path: without_ordinals(self.path()),
+                except_conversation: self.conversation().name().map(|name| name.id.clone()),
+            };
+            let lines = self.read_store(|| self.thread.host.store.recall(&query)).await?;
             Ok((lines.join("\n"), Vec::new()))
         };
         Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await

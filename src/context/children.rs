@@ -9,8 +9,9 @@ use super::journal::StepKind;
 use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{Category, Failure};
-use crate::proto::{Assignment, Budget, Kind, Record, ThreadResult};
-use crate::run::{Command, Run, SpawnedBy, ThreadNo};
+use crate::model::Message;
+use crate::proto::{Assignment, Budget, Kind, NewMessage, Record, ThreadResult, Turns, Value};
+use crate::run::{Command, Refusal, Run, SpawnedBy, ThreadNo};
 use crate::runtime::{Decided, OwnerMessage, Submission};
 use crate::util::text::suggest;
 
@@ -95,6 +96,47 @@ impl ChildThreads<'_> {
             new = self.cx.submit(Submission { commands, ..Submission::default() }, read).await?.into_iter();
         }
         replayed.into_iter().map(|child| child.or_else(|| new.next()).ok_or_else(stopped)).collect()
+    }
+
+    /// Starts `agent` as the child that takes over the conversation. It reads `message` after the turns that are in
+    /// the log, and answers in `schema` unless it has one of its own.
+    pub async fn hand_off(
+        self,
+        key: &str,
+        agent: &str,
+        message: Option<&Message>,
+        schema: Option<&serde_json::Value>,
+    ) -> Result<Child, Failure> {
+        let cx = self.cx;
+        let key = match cx.keyed_step(key, StepKind::Child, |logged| Child::logged(&logged.record)).await? {
+            Step::Finished(child) => return Ok(child),
+            Step::ToDo { key, .. } => key,
+        };
+        // The checks stay with the parent, whose work this becomes.
+        let Assignment { goal, criteria, .. } = cx.assignment().clone();
+        let assignment = Assignment { goal, criteria, ..Assignment::default() };
+        let mut command =
+            self.command_for(key, Delegation { profile: agent.to_owned(), assignment, ..Delegation::default() })?;
+        let mut values = cx.value_batch();
+        if let Command::Spawn(new) = &mut command {
+            let has_own_schema = cx.definition().profiles.get(agent).is_some_and(|own| own.output_schema.is_some());
+            new.spawned.handoff = true;
+            new.spawned.input_keys.clone_from(&cx.thread.input_keys);
+            new.spawned.output_schema = schema.filter(|_| !has_own_schema).map(ToString::to_string).unwrap_or_default();
+            new.birth.handed_message = message.map(|message| NewMessage {
+                text: Some(values.one(Value::text(&message.text))),
+                media: message.attachments.iter().map(|file| file.reference.clone()).collect(),
+            });
+        }
+        let submission = Submission { values: values.stored, ..command.into() };
+        cx.submit(submission, |decided| Child::logged(decided.records.first()?)).await?.ok_or_else(stopped)
+    }
+
+    /// Where the conversation stood when `child`, which had taken it over, ended.
+    pub async fn turns_left_by(self, child: &Child) -> Result<Turns, Failure> {
+        let no = child.thread.clone()?;
+        let find = move |run: &Run, _| Some(Turns { of: run.conversation_starter(no).0, before: run[no].ended?.seq });
+        Ok(self.cx.inspect(find).await?.ok_or(Refusal::OutOfTurn)?)
     }
 
     fn command_for(self, key: String, delegation: Delegation) -> Result<Command, Failure> {

@@ -15,17 +15,24 @@ pub struct Conclusion {
     pub(crate) error: Option<Failure>,
     /// Set if the behaviour has already had its work verified, so that this becomes the thread's result unchanged.
     pub(crate) is_final: bool,
+    /// The thread gives its parent's conversation back, and has no answer.
+    pub(crate) hands_back: bool,
 }
 
 impl Conclusion {
     pub(crate) fn new(summary: impl Into<String>, output: Value) -> Self {
+        Self { output: Some(output), ..Self::without_output(summary) }
+    }
+
+    pub(crate) fn without_output(summary: impl Into<String>) -> Self {
         Self {
             outcome: Outcome::Ok,
             summary: summary.into(),
-            output: Some(output),
+            output: None,
             artifacts: BTreeMap::new(),
             error: None,
             is_final: false,
+            hands_back: false,
         }
     }
 

@@ -9,7 +9,7 @@ use super::tool_calls::ToolCalls;
 use super::tool_outcome::ToolOutcome;
 use crate::failure::Failure;
 use crate::proto::{ApprovalRequested, ApprovalSettled, Decision, Kind, Need};
-use crate::run::{Command, Permit, Refusal};
+use crate::run::{Command, Editing, Permit, Refusal};
 use crate::runtime::{Decided, Host};
 
 /// A call that has been dispatched.
@@ -18,7 +18,9 @@ pub struct DispatchedCall {
     pub permit: Permit,
     /// The W3C trace context of the call's span.
     pub trace: Vec<(&'static str, String)>,
-    /// What the person who approved it had to say.
+    /// Set if a person approved it.
+    pub approver: Option<String>,
+    /// What that person had to say.
     reason: String,
 }
 
@@ -29,6 +31,8 @@ enum Ruling {
     Dispatched(Box<DispatchedCall>),
     Waiting(ApprovalRequested),
     Denied(String),
+    /// It must be made again with these arguments.
+    Edited(String),
 }
 
 impl DispatchedCall {
@@ -67,6 +71,19 @@ impl ToolCalls<'_> {
             .await
     }
 
+    /// Whether the call that is being made has its approver's arguments.
+    pub fn is_edited(self) -> bool {
+        matches!(self.cx.editing.as_deref(), Some(Editing::Done))
+    }
+
+    /// The arguments that an approver gave this open call, if the thread has been resumed since.
+    pub async fn edit_before_restart(self, call: u64) -> Result<Option<String>, Failure> {
+        if !self.cx.thread.is_resumed {
+            return Ok(None);
+        }
+        self.cx.inspect(move |run, no| run.edited_arguments(no, call).map(str::to_owned)).await
+    }
+
     /// As [`Self::dispatch_when_ready`], for a call that has nothing else to wait for.
     pub async fn dispatch(self, call: u64, need: Need) -> Result<Result<DispatchedCall, ToolOutcome>, Failure> {
         Ok(self.dispatch_when_ready(call, need, |_| async { Ok(()) }).await?.map(|(dispatched, ())| dispatched))
@@ -90,6 +107,9 @@ impl ToolCalls<'_> {
             let ruling = self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| *permit)).await?;
             match (ruling, ready.take()) {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
+                (Ruling::Edited(arguments), _) => {
+                    return Ok(Err(ToolOutcome { edited_arguments: Some(arguments), ..ToolOutcome::error("") }));
+                }
                 (Ruling::Dispatched(dispatched), ready) => return Ok(Ok((*dispatched, ready.ok_or_else(stopped)?.1))),
                 (Ruling::Allowed(permit), _) => {
                     ready = Some((permit, get_ready(permit).await?));
@@ -111,7 +131,8 @@ impl ToolCalls<'_> {
     async fn ask_to_run(self, call: u64, need: Need, ready_for: Option<Permit>) -> Result<Ruling, Failure> {
         let no = self.cx.no();
         let patience = self.cx.limits().approval_s.duration();
-        let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for };
+        let editing = self.cx.editing.clone().unwrap_or_default();
+        let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for, editing };
         let read = move |Decided { run, records, spans }: Decided| {
             let tool = run.open_tool(no, call)?;
             let waiting =
@@ -119,12 +140,13 @@ impl ToolCalls<'_> {
             Some(match (records.first().and_then(|record| record.kind()), waiting) {
                 (Some(Kind::ToolDispatched(_)), _) => {
                     let permit = tool.dispatched.as_ref()?.1;
-                    let reason = run.allowance_of(tool).map(|allowed| allowed.reason.clone()).unwrap_or_default();
+                    let allowance = run.allowance_of(tool);
                     Ruling::Dispatched(Box::new(DispatchedCall {
                         need,
                         permit,
                         trace: spans.trace_context(no, call),
-                        reason,
+                        approver: allowance.map(|allowed| allowed.approver.clone()),
+                        reason: allowance.map(|allowed| allowed.reason.clone()).unwrap_or_default(),
                     }))
                 }
                 (_, Some(asked)) => Ruling::Waiting(asked.request.clone()),
@@ -134,6 +156,7 @@ impl ToolCalls<'_> {
         match self.cx.try_submit(command.into(), read).await? {
             Ok(ruling) => Ok(ruling.ok_or(Refusal::OutOfTurn)?),
             Err(Refusal::Denied(why)) => Ok(Ruling::Denied(why)),
+            Err(Refusal::ArgumentsEdited(arguments)) => Ok(Ruling::Edited(arguments)),
             Err(refusal) => Err(refusal.into()),
         }
     }
@@ -147,7 +170,7 @@ impl ToolCalls<'_> {
             approval_id: request.approval_id,
             decision: Decision::Deny.into(),
             reason: "nobody answered in time".to_owned(),
-            approver: String::new(),
+            ..ApprovalSettled::default()
         }));
         Ok(())
     }

@@ -41,14 +41,20 @@ impl Context {
         let mut values = self.value_batch();
         let (mut result, artifacts) = match concluded {
             Err(failure) => (ThreadResult::stopped_by(failure), Default::default()),
-            Ok(Conclusion { outcome, summary, output, artifacts, error, .. }) => {
+            Ok(Conclusion { outcome, summary, output, artifacts, error, hands_back, .. }) => {
                 if artifacts.len() > MAX_VALUES_IN_EVENT {
                     self.note(format!("only the first {MAX_VALUES_IN_EVENT} artifacts were kept"));
                 }
                 let output = output.map(|output| values.one(output));
                 let error = error.map(Failure::into_proto);
-                let result =
-                    ThreadResult { outcome: outcome.into(), summary, output, error, ..ThreadResult::default() };
+                let result = ThreadResult {
+                    outcome: outcome.into(),
+                    summary,
+                    output,
+                    error,
+                    handed_back: hands_back,
+                    ..ThreadResult::default()
+                };
                 (result, values.many(artifacts.into_iter().take(MAX_VALUES_IN_EVENT)))
             }
         };

@@ -5,7 +5,7 @@ use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
-use crate::proto::{ChangeSettled, ChangeState, Kind};
+use crate::proto::{ChangeSettled, ChangeState, FilesOpened, Kind, TakenOver};
 use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
 use crate::workspace::{CommandDir, FilesError, Merge, Repository, WorkingCopy};
@@ -83,6 +83,9 @@ impl Files<'_> {
             (_, None, _) => {
                 let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
                 left_out.into_iter().for_each(|note| self.cx.note(note));
+                if let Some((opened, terms)) = Box::pin(super::earlier_change::take_over(self.cx, tree)).await? {
+                    return self.start_from_earlier_change(opened, terms).await;
+                }
                 tree.to_string()
             }
             (_, Some(parent), _) => {
@@ -92,7 +95,17 @@ impl Files<'_> {
                 self.with_copy(self.lock_copy_of(parent).await?, of_parent).await?.0.to_string()
             }
         };
-        self.cx.commit(Command::OpenFiles { thread: self.cx.no(), tree }, self.cx.value_batch()).await.map(drop)
+        let opened = FilesOpened { tree, ..FilesOpened::default() };
+        let open = Command::OpenFiles { thread: self.cx.no(), opened, taken_over: None };
+        self.cx.commit(open, self.cx.value_batch()).await.map(drop)
+    }
+
+    async fn start_from_earlier_change(self, opened: FilesOpened, terms: TakenOver) -> Result<(), Failure> {
+        let open = Command::OpenFiles { thread: self.cx.no(), opened, taken_over: Some(Box::new(terms)) };
+        self.cx.commit(open, self.cx.value_batch()).await?;
+        let wider = self.cx.inspect(|run, no| run[no].assignment.clone()).await?;
+        self.cx.thread.wider_assignment.get_or_init(|| wider);
+        Ok(())
     }
 
     /// Checks after a restart that the thread's files are still there. It must never resume on other files than those

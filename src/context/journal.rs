@@ -182,9 +182,10 @@ impl Journal {
         self.entries.get(key).is_some_and(|entry| entry.result.is_some())
     }
 
-    /// A model call has also begun if it went straight to a fallback, and so has no entry of its own.
+    /// A model call may have begun with no entry of its own: it went straight to a fallback, or room is being made for it.
     pub fn has_begun(&self, key: &str) -> bool {
-        self.has_entry(key) || (!self.entries.is_empty() && self.has_entry(&keys::model_fallback(key, 1)))
+        let was_called = |key: &str| self.has_entry(key) || self.has_entry(&keys::model_fallback(key, 1));
+        !self.entries.is_empty() && (was_called(key) || was_called(&keys::summary(key, 1)))
     }
 
     pub fn has_entry(&self, key: &str) -> bool {
@@ -262,7 +263,7 @@ pub fn journals(run: &Run, log: Vec<Record>) -> BTreeMap<ThreadNo, Journal> {
             Some(Kind::Spawned(_)) => run[thread].parent,
             Some(Kind::Steered(steered)) => {
                 steer_messages.insert(seq, steered.message.clone());
-                run[thread].parent
+                run[run.conversation_starter(thread)].parent
             }
             Some(Kind::LlmCall(call)) => {
                 open_calls.insert(seq, call.clone());

@@ -8,7 +8,9 @@ mod blackboard;
 mod checkpoints;
 mod children;
 mod conclusion;
+mod conversation;
 mod dispatch;
+mod earlier_change;
 mod ending;
 mod files;
 pub mod journal;
@@ -18,6 +20,7 @@ mod model_call;
 mod model_chain;
 mod pipeline_steps;
 mod profiles;
+mod questions;
 mod tool_calls;
 mod tool_outcome;
 mod verification;
@@ -25,7 +28,7 @@ mod worker;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
@@ -33,6 +36,8 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 pub use self::behaviour::Behaviour;
 pub use self::children::{Child, Delegation};
 pub use self::conclusion::Conclusion;
+use self::conversation::ConversationFacts;
+pub use self::conversation::Handed;
 pub use self::dispatch::DispatchedCall;
 pub use self::journal::{Journal, OBSERVATION};
 pub use self::model_call::LoggedReply;
@@ -44,7 +49,8 @@ pub use self::verification::{ReviewOrder, VerificationState};
 use crate::fabric::{Definition, Limits, Profile};
 use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, ShownLimits, Value};
-use crate::run::{Run, ThreadId, ThreadNo, keys};
+use crate::run::{Editing, Run, ThreadId, ThreadNo, keys};
+pub use crate::runtime::HISTORY_KEY;
 use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Signals, ValueBatch, values};
 use crate::store::StoreError;
 use crate::util::blocking::lock;
@@ -60,6 +66,8 @@ pub struct Context {
     step: u64,
     /// Shared by all the contexts of one tool call or step.
     drain_guard: Arc<Mutex<Option<DrainGuard>>>,
+    /// Set within a model's tool call.
+    editing: Option<Arc<Editing>>,
 }
 
 struct Shared {
@@ -70,6 +78,9 @@ struct Shared {
     path: Arc<str>,
     profile: Arc<Profile>,
     assignment: Arc<Assignment>,
+    /// It replaces `assignment` once the thread has taken over an earlier run's change, with its checks and criteria.
+    wider_assignment: OnceLock<Arc<Assignment>>,
+    conversation: Option<Box<ConversationFacts>>,
     input_keys: Vec<String>,
     run_inputs: Arc<[String]>,
     max_parallel: usize,
@@ -136,8 +147,10 @@ impl Context {
             owner: owner.clone(),
             id: run.id.thread(no),
             path: thread.path.clone(),
-            profile: profiles.definition.profiles.get(&thread.profile).cloned().unwrap_or_default(),
+            profile: profiles.of_thread(run, no),
             assignment: thread.assignment.clone(),
+            wider_assignment: OnceLock::new(),
+            conversation: ConversationFacts::of(run, no),
             input_keys: thread.input_keys.clone(),
             // A reviewer starts with nothing but what the host gives it.
             run_inputs: if thread.reviews.is_some() { Arc::default() } else { run.input_names.clone() },
@@ -153,7 +166,7 @@ impl Context {
             notes: Mutex::new(Notes { logged: notes.len(), all: notes }),
             shown_limits: thread.shown_limits.unwrap_or_else(|| host.shown_limits()),
         };
-        Self { thread: Arc::new(shared), scope: String::new(), step: 0, drain_guard: Arc::default() }
+        Self { thread: Arc::new(shared), scope: String::new(), step: 0, drain_guard: Arc::default(), editing: None }
     }
 
     /// What the thread is asked to do.
@@ -180,7 +193,7 @@ impl Context {
     }
 
     pub(crate) fn assignment(&self) -> &Assignment {
-        &self.thread.assignment
+        self.thread.wider_assignment.get().unwrap_or(&self.thread.assignment)
     }
 
     pub(crate) fn host(&self) -> &Host {
@@ -227,6 +240,7 @@ impl Context {
             scope: self.scope.clone(),
             step: self.step,
             drain_guard: self.drain_guard.clone(),
+            editing: self.editing.clone(),
         }
     }
 
@@ -234,6 +248,11 @@ impl Context {
     /// work's result is logged.
     pub(crate) fn for_call(&self) -> Self {
         Self { drain_guard: Arc::default(), ..self.copy() }
+    }
+
+    /// A context for one try at a model's tool call.
+    pub(crate) fn editing(&self, editing: Editing) -> Self {
+        Self { editing: Some(Arc::new(editing)), ..self.copy() }
     }
 
     /// Makes a drain wait for this call from now on. If a drain has begun this never returns, so no new work starts.
@@ -316,10 +335,7 @@ impl Context {
         }
     }
 
-    async fn text_of(&self, value: Option<Value>) -> Result<String, Failure> {
+    pub(crate) async fn text_of(&self, value: Option<Value>) -> Result<String, Failure> {
         Ok(self.resolve(value.unwrap_or_default()).await?.as_str().unwrap_or_default().to_owned())
     }
 }
-
-/// The input that holds a run's `history`, as a JSON list of `{role, text}`.
-pub const HISTORY_KEY: &str = "history";

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::fabric::Definition;
+use crate::fabric::{Definition, Profile};
 use crate::proto::{Assignment, Birth, Budget, Spawned};
-use crate::run::{NewThread, SpawnedBy, lower};
+use crate::run::{NewThread, Run, SpawnedBy, ThreadNo, lower};
 
 /// The properties that a profile's `Behaviour` declares.
 #[derive(Clone, Default)]
@@ -24,6 +24,16 @@ pub struct Profiles {
 impl Profiles {
     pub fn may_delegate(&self, parent: &str, child: &str) -> bool {
         self.definition.profiles.get(parent).is_some_and(|parent| parent.sub_agents.iter().any(|name| name == child))
+    }
+
+    /// The thread's profile, with the run's variables and any model that its Spawn named.
+    pub fn of_thread(&self, run: &Run, no: ThreadNo) -> Arc<Profile> {
+        let profile = self.definition.profiles.get(&run[no].profile).cloned().unwrap_or_default();
+        let model = run[no].extras.as_ref().map(|extras| extras.model.clone()).filter(|model| !model.is_empty());
+        if model.is_none() && profile.variables.is_empty() {
+            return profile;
+        }
+        Arc::new(Profile { model: model.or(profile.model.clone()), ..profile.filled(&run.variables) })
     }
 
     /// Every thread is made here, so that its profile's budget and policy ceiling always apply. `None` if there is no

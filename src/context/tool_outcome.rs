@@ -20,6 +20,8 @@ pub struct ToolOutcome {
     pub exit_code: Option<i32>,
     /// The tree hash of the thread's files, after a call that could change them.
     pub tree: String,
+    /// Set if the call was not made, since its approver gave these arguments instead.
+    pub edited_arguments: Option<String>,
     /// The `seq` of the `tool_result` event, once that is logged.
     pub seq: u64,
     /// What is to be stored with the result: its media, and the full output if `text` was cut from it.
@@ -38,6 +40,7 @@ impl ToolOutcome {
             collected: Vec::new(),
             exit_code: None,
             tree: String::new(),
+            edited_arguments: None,
             seq: 0,
             kept: Vec::new(),
             read_slot: None,

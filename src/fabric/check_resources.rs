@@ -58,6 +58,7 @@ impl ParsedConfig {
             for value in server.url.iter_mut().chain(server.headers.values_mut()).chain(server.env.values_mut()) {
                 *value = self.expand(&loc, value).unwrap_or_default();
             }
+            self.check_trust(&loc, &server.trust, None);
             self.mcp.insert(name, server);
         }
     }

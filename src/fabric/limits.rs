@@ -84,6 +84,8 @@ pub struct Limits {
     pub remote_cancel_s: Seconds,
     /// The wait for an approval, after which it is denied.
     pub approval_s: Seconds,
+    /// The wait for the answer to a question, after which the model is told that none came.
+    pub question_s: Seconds,
     /// How often work that fails verification goes back to its author.
     pub revisions: usize,
     /// The files of one workspace.
@@ -94,7 +96,7 @@ pub struct Limits {
     pub run_s: Seconds,
     /// How long a shutdown waits for model calls, and for steps that cannot be repeated.
     pub drain_s: Seconds,
-    /// How long an ended run is kept. Default: for ever.
+    /// How long an ended run is kept, and a conversation after its last run ends. Default: for ever.
     pub retention_s: Option<Seconds>,
     /// With --database: how long a replica that has gone silent keeps its runs.
     pub lease_s: Seconds,
@@ -139,6 +141,7 @@ impl Default for Limits {
             worker_wait_s: Seconds(60.0),
             remote_cancel_s: Seconds(10.0),
             approval_s: Seconds(24.0 * 3600.0),
+            question_s: Seconds(24.0 * 3600.0),
             revisions: 3,
             snapshot_bytes: 10 << 30,
             snapshot_files: NonZeroLimit(500_000),

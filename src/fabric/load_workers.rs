@@ -50,6 +50,9 @@ impl ParsedConfig {
         let pools = self.definition.workers.clone();
         let mut first_pool = BTreeMap::new();
         for (pool, offers) in &pools {
+            // A pool that lists nothing may be one that a started worker fills in.
+            let tools = Some(&offers.tools[..]).filter(|tools| !tools.is_empty());
+            self.check_trust(&format!("workers.{pool}"), &offers.trust, tools);
             for (group, names) in offers.groups() {
                 for (i, name) in names.iter().enumerate() {
                     let is_reserved = BUILT_IN_TOOLS.iter().chain(&OTHER_TOOLS).any(|tool| tool == name);

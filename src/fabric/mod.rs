@@ -5,6 +5,7 @@ mod budget;
 mod built_in_agents;
 mod check_models;
 mod check_resources;
+mod check_trust;
 mod claude_code;
 mod definition;
 mod guide;
@@ -28,6 +29,7 @@ mod template;
 mod thread_path;
 mod tokens;
 mod tree;
+mod variables;
 mod workers;
 mod yaml;
 
@@ -51,4 +53,5 @@ pub use self::skill::{ComponentSpec, Param, PipelineSpec, Runtime, Skill, SkillB
 pub use self::template::{Part as TemplatePart, parts as template_parts};
 pub use self::thread_path::without_ordinals;
 pub use self::tokens::{Right, TokenGrant};
+pub use self::variables::placeholders;
 pub use self::workers::WorkerPool;

@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json};
 
 use super::authority::{Network, PolicySettings, Sandbox};
 use super::budget::BudgetSettings;
+use super::variables::Variables;
 use crate::proto::Policy;
 use crate::util::text::first_paragraph;
 
@@ -46,6 +47,12 @@ pub struct Profile {
     /// The agents that a supervisor may delegate to.
     #[schemars(length(max = 500))]
     pub sub_agents: Vec<String>,
+    /// Those of sub_agents that may take over the conversation, for a supervisor with the backend tools.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub handoffs: Vec<String>,
+    /// The names that a Spawn fills in for {{name}} in the instructions: a list, or a map from each to its default.
+    #[serde(skip_serializing_if = "Variables::is_empty")]
+    pub variables: Variables,
     /// How a supervisor with the backend fabric delegates.
     pub strategy: Strategy,
     /// Whether that supervisor merges its children's results into one answer.
@@ -150,6 +157,8 @@ impl Default for Profile {
             temperature: None,
             max_retries: None,
             sub_agents: Vec::new(),
+            handoffs: Vec::new(),
+            variables: Variables::default(),
             strategy: Strategy::Router,
             synthesize: true,
             max_delegations: 6,
@@ -202,6 +211,16 @@ impl Profile {
     pub fn card_text(&self) -> String {
         let written = [&self.description, &self.goal].into_iter().map(|text| text.trim()).find(|text| !text.is_empty());
         written.map_or_else(|| first_paragraph(&self.instructions, 200), str::to_owned)
+    }
+
+    /// The same profile, with its variables filled in wherever its system prompt can have one.
+    pub fn filled(&self, given: &BTreeMap<String, String>) -> Self {
+        let mut filled = self.clone();
+        let Self { role, goal, backstory, description, instructions, .. } = &mut filled;
+        for text in [role, goal, backstory, description, instructions] {
+            *text = self.variables.fill(text, given);
+        }
+        filled
     }
 
     pub fn system_prompt(&self) -> String {

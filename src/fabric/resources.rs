@@ -54,6 +54,9 @@ pub struct Trust {
     pub read_only: Vec<String>,
     /// Patterns of its tools that write, but nothing that matters.
     pub harmless: Vec<String>,
+    /// For a tool's name, a JSON Schema. A call whose arguments fit both it and the tool's own counts as harmless.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub harmless_when: BTreeMap<String, serde_json::Value>,
     /// Who must allow any other tool before it runs.
     pub verified_by: Verifier,
 }

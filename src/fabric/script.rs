@@ -22,6 +22,7 @@ pub struct ScriptedReply {
     path: String,
     #[schemars(range(min = 1))]
     turn: Option<u32>,
+    when: Option<String>,
     pub text: Option<String>,
     pub json: Option<Json>,
     #[serde(default)]
@@ -74,13 +75,16 @@ impl Script {
         Some(Self(replies))
     }
 
-    /// The first reply that fits. A pattern with no `#n` also fits `name#2`.
-    pub fn reply_for(&self, path: &str, turn: u32) -> Option<&ScriptedReply> {
+    /// The first reply that fits. A pattern with no `#n` also fits `name#2`. `said` is the last user message.
+    pub fn reply_for(&self, path: &str, turn: u32, said: &str) -> Option<&ScriptedReply> {
         let plain = super::thread_path::without_ordinals(path);
         let fits = |glob: &GlobMatcher| glob.is_match(path) || glob.is_match(&plain);
+        let was_said = |words: &String| said.to_lowercase().contains(&words.to_lowercase());
         self.0
             .iter()
-            .find(|(glob, reply)| reply.turn.is_none_or(|only| only == turn) && fits(glob))
+            .find(|(glob, reply)| {
+                reply.turn.is_none_or(|only| only == turn) && fits(glob) && reply.when.as_ref().is_none_or(was_said)
+            })
             .map(|(_, reply)| reply)
     }
 }

@@ -6,12 +6,11 @@ use futures::stream::ErrInto;
 use futures::{StreamExt, TryStreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
-use super::headers::{relayed, split};
-use super::older_replicas::older_replica;
+use super::headers::{passed_on, relayed, split};
+use super::older_replicas::older_client;
 use super::peers::PeerChannels;
 use super::response_body::{HasRoom, KeepOpen, Readers};
 use crate::api::{self, Api, Pieces, WorkerApi};
-use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::worker_service_server::WorkerService;
 use crate::proto::*;
@@ -65,7 +64,10 @@ impl AgentService for Handlers {
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
         let (headers, request) = split(request);
         let cancels_on_disconnect = request.cancel_on_disconnect;
-        let mut response = streamed(self.api.spawn(headers, request).await?);
+        let mut response = streamed(match older_client(&self.api, &self.peers, request.root_option()).await? {
+            Some(mut older) => older.spawn(passed_on(&headers, request)).await?.into_inner().err_into().boxed(),
+            None => self.api.spawn(headers, request).await?,
+        });
         if cancels_on_disconnect {
             response.extensions_mut().insert(KeepOpen);
         }
@@ -94,7 +96,39 @@ impl AgentService for Handlers {
 
     async fn approve(&self, request: Request<ApproveRequest>) -> Reply<ApproveResponse> {
         let (headers, request) = split(request);
+        let new_field = (!request.arguments.is_empty()).then_some("arguments");
+        if let Some(mut older) = older_client(&self.api, &self.peers, new_field).await? {
+            return older.approve(passed_on(&headers, request)).await;
+        }
         Ok(Response::new(self.api.approve(&headers, request).await?))
+    }
+
+    async fn answer(&self, request: Request<AnswerRequest>) -> Reply<AnswerResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.answer(&headers, request).await?))
+    }
+
+    async fn list_pending(&self, request: Request<ListPendingRequest>) -> Reply<ListPendingResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.list_pending(&headers, request).await?))
+    }
+
+    async fn get_conversation(&self, request: Request<GetConversationRequest>) -> Reply<GetConversationResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.get_conversation(&headers, request).await?))
+    }
+
+    async fn list_conversations(&self, request: Request<ListConversationsRequest>) -> Reply<ListConversationsResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.list_conversations(&headers, request).await?))
+    }
+
+    async fn delete_conversation(
+        &self,
+        request: Request<DeleteConversationRequest>,
+    ) -> Reply<DeleteConversationResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.delete_conversation(&headers, request).await?))
     }
 
     async fn accept(&self, request: Request<AcceptRequest>) -> Reply<AcceptResponse> {
@@ -109,9 +143,8 @@ impl AgentService for Handlers {
 
     async fn list_runs(&self, request: Request<ListRunsRequest>) -> Reply<ListRunsResponse> {
         let (headers, request) = split(request);
-        if let Some(replica) = older_replica(&self.api, &self.peers).await? {
-            api::refuse_filters_of_format_2(&request)?;
-            return AgentServiceClient::new(replica).list_runs(relayed(&headers, request)).await;
+        if let Some(mut older) = older_client(&self.api, &self.peers, request.filter_of_format_2()).await? {
+            return older.list_runs(relayed(&headers, request)).await;
         }
         Ok(Response::new(self.api.list_runs(&headers, request).await?))
     }

@@ -25,6 +25,13 @@ pub fn split<T>(request: Request<T>) -> (CallHeaders, T) {
 
 /// Builds a request for another replica, with the caller's headers and the mark that stops a second relay.
 pub fn relayed<T>(headers: &CallHeaders, message: T) -> Request<T> {
+    let mut request = passed_on(headers, message);
+    request.metadata_mut().insert(RELAYED, 1.into());
+    request
+}
+
+/// The same without the mark, for a replica that may have to relay it.
+pub fn passed_on<T>(headers: &CallHeaders, message: T) -> Request<T> {
     let mut request = Request::new(message);
     let CallHeaders { authorization, traceparent, tracestate, .. } = headers;
     for (name, text) in [("authorization", authorization), ("traceparent", traceparent), ("tracestate", tracestate)] {
@@ -32,6 +39,5 @@ pub fn relayed<T>(headers: &CallHeaders, message: T) -> Request<T> {
             request.metadata_mut().insert(name, value);
         }
     }
-    request.metadata_mut().insert(RELAYED, 1.into());
     request
 }

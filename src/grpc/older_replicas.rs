@@ -22,13 +22,14 @@ use super::headers::authorization;
 use super::peers::PeerChannels;
 use super::status::refused;
 use crate::api::Code;
-use crate::api::{Api, ApiError};
+use crate::api::{Api, ApiError, needs_format_2};
+use crate::proto::agent_service_client::AgentServiceClient;
 use crate::runtime::Rejection;
 use crate::store::Migration;
 
-/// ListRuns is not passed on unread: the earlier release would ignore the new filters, so the handler checks for them.
-const LIST_RUNS: &str = "/tenter.v1.AgentService/ListRuns";
-const GET_PROMPT: &str = "/tenter.v1.AgentService/GetPrompt";
+/// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
+const WITH_NEW_FIELDS: [&str; 3] = ["ListRuns", "Spawn", "Approve"];
+const NEW_METHODS: [&str; 5] = ["Answer", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
@@ -56,7 +57,7 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        if self.api.scheduler.is_migrated() || request.uri().path() == LIST_RUNS {
+        if self.api.scheduler.is_migrated() || WITH_NEW_FIELDS.contains(&method_of(&request)) {
             return self.inner.call(request).left_future();
         }
         let Self { inner, api, peers } = self.clone();
@@ -66,8 +67,11 @@ where
             }
             match older_replica(&api, &peers).await {
                 Ok(None) => inner.oneshot(request).await,
-                Ok(Some(_)) if request.uri().path() == GET_PROMPT => {
+                Ok(Some(_)) if method_of(&request) == "GetPrompt" => {
                     Ok(Status::from(ApiError::from(Rejection::PromptOfFormat1)).into_http())
+                }
+                Ok(Some(_)) if NEW_METHODS.contains(&method_of(&request)) => {
+                    Ok(Status::from(needs_format_2(method_of(&request))).into_http())
                 }
                 Ok(Some(replica)) => Ok(pass_on(replica, request).await),
                 Err(status) => Ok(status.into_http()),
@@ -77,6 +81,10 @@ where
     }
 }
 
+fn method_of(request: &Request<Body>) -> &str {
+    request.uri().path().rsplit('/').next().unwrap_or_default()
+}
+
 fn unavailable() -> Status {
     let message = "the store is being upgraded, and no replica of the earlier release answers; try again";
     refused(Code::Unavailable, "STORE_UNAVAILABLE", None, message)
@@ -84,8 +92,24 @@ fn unavailable() -> Status {
 
 /// Waits for a ready replica of the earlier release. Returns `None` once the store is migrated, so a call that arrives
 /// while the last such replica drains is delayed and not refused.
-pub async fn older_replica(api: &Api, peers: &PeerChannels) -> Result<Option<Channel>, Status> {
+async fn older_replica(api: &Api, peers: &PeerChannels) -> Result<Option<Channel>, Status> {
     tokio::time::timeout_at(api.relay_deadline(), find_older_replica(api, peers)).await.map_err(|_| unavailable())
+}
+
+/// A client of a replica of the earlier release, for as long as calls must go there. `new_field` is a field in use that
+/// such a replica would ignore.
+pub async fn older_client(
+    api: &Api,
+    peers: &PeerChannels,
+    new_field: Option<&str>,
+) -> Result<Option<AgentServiceClient<Channel>>, Status> {
+    if api.scheduler.is_migrated() {
+        return Ok(None);
+    }
+    match (Box::pin(older_replica(api, peers)).await?, new_field) {
+        (Some(_), Some(field)) => Err(needs_format_2(field).into()),
+        (replica, _) => Ok(replica.map(AgentServiceClient::new)),
+    }
 }
 
 async fn find_older_replica(api: &Api, peers: &PeerChannels) -> Option<Channel> {

@@ -11,7 +11,9 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
 use super::headers::relayed;
 use crate::api::{ApiError, CallHeaders, Peers, Stream, Verb};
 use crate::proto::agent_service_client::AgentServiceClient;
-use crate::proto::{ApproveRequest, ApproveResponse, SetPolicyRequest, SetPolicyResponse, Update};
+use crate::proto::{
+    AnswerRequest, AnswerResponse, ApproveRequest, ApproveResponse, SetPolicyRequest, SetPolicyResponse, Update,
+};
 use crate::runtime::Rejection;
 use crate::util::blocking::lock;
 
@@ -81,5 +83,14 @@ impl Peers for PeerChannels {
         request: ApproveRequest,
     ) -> Result<ApproveResponse, ApiError> {
         Ok(self.client(address)?.approve(relayed(headers, request)).await?.into_inner())
+    }
+
+    async fn answer(
+        &self,
+        address: String,
+        headers: &CallHeaders,
+        request: AnswerRequest,
+    ) -> Result<AnswerResponse, ApiError> {
+        Ok(self.client(address)?.answer(relayed(headers, request)).await?.into_inner())
     }
 }

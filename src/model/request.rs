@@ -43,6 +43,8 @@ pub struct ModelRequest {
     /// The server needs user and assistant messages to take turns.
     pub(crate) alternates_roles: bool,
     pub(crate) context_window: Option<u64>,
+    /// A later message of the conversation is likely to begin with this request.
+    pub(crate) is_sent_again: bool,
 }
 
 /// One message of a conversation.

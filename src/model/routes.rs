@@ -157,6 +157,11 @@ impl Models {
         settings.and_then(|settings| self.connect(settings)).unwrap_or_else(unavailable)
     }
 
+    /// The names under `llm.models`.
+    pub fn aliases(&self) -> Vec<&String> {
+        self.llm.models.keys().collect()
+    }
+
     /// The distinct ids of the endpoints that can be called, as far as the settings under `llm` show.
     pub fn endpoint_ids(&self) -> Vec<Arc<str>> {
         let roles =

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::error::ModelError;
 use super::provider::ModelProvider;
 use super::reply::Reply;
-use super::request::{ModelRequest, ToolRequest};
+use super::request::{ModelRequest, Role, ToolRequest};
 use crate::fabric::Script;
 
 pub struct Scripted(pub Script);
@@ -18,7 +18,8 @@ impl ModelProvider for Scripted {
         let ModelRequest { path, turn, .. } = request;
         let missing =
             || ModelError::permanent("no_scripted_reply", format!("llm.script has no reply for {path}, turn {turn}"));
-        let scripted = self.0.reply_for(path, *turn).ok_or_else(missing)?;
+        let said = request.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.text);
+        let scripted = self.0.reply_for(path, *turn, said).ok_or_else(missing)?;
 
         pause(scripted.pause_ms).await;
         let json = scripted.json.as_ref().map(ToString::to_string);

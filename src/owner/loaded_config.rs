@@ -6,21 +6,26 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use crate::context::{Behaviour, Profiles, Traits};
-use crate::fabric::Definition;
+use crate::fabric::{Definition, Profile};
 use crate::store::Pin;
 
-/// Each profile's behaviour, or why this server cannot provide it.
-pub type Behaviours = BTreeMap<String, Result<Arc<dyn Behaviour>, String>>;
+/// A profile's behaviour, or why this server cannot provide it.
+type Built = Result<Arc<dyn Behaviour>, String>;
 
-/// Builds a config's behaviours. It is called for the current config, and for the pinned configs of resumed runs.
-pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> Behaviours + Send + Sync>;
+/// Builds the behaviour of one of a config's profiles. A schema that it is given replaces the profile's.
+pub type BuildBehaviour = Box<dyn Fn(&Profile, Option<serde_json::Value>) -> Built + Send + Sync>;
+
+/// It is called for the current config, and for the pinned configs of resumed runs.
+pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> BuildBehaviour + Send + Sync>;
 
 /// One config, ready to run.
 #[derive(Default)]
 pub struct LoadedConfig {
     pub profiles: Arc<Profiles>,
     pub pin: Pin,
-    behaviours: Behaviours,
+    behaviours: BTreeMap<String, Built>,
+    /// `None` for the empty config with which a parked run is stopped.
+    build: Option<BuildBehaviour>,
 }
 
 impl LoadedConfig {
@@ -28,15 +33,30 @@ impl LoadedConfig {
         let content = serde_json::to_vec(&definition).expect("a definition has only string keys");
         let pin = Pin { hash: hex::encode(Sha256::digest(&content)), content: content.into() };
         let definition = Arc::new(definition);
-        let behaviours = build_behaviours(&definition);
+        let build = build_behaviours(&definition);
+        let behaviours: BTreeMap<_, _> =
+            definition.profiles.iter().map(|(name, profile)| (name.clone(), build(profile, None))).collect();
         let traits_of =
             |built: &Arc<dyn Behaviour>| Traits { version: built.version(), adopts_children: built.adopts_children() };
         let traits =
             behaviours.iter().filter_map(|(name, built)| Some((name.clone(), traits_of(built.as_ref().ok()?))));
-        Self { profiles: Arc::new(Profiles { definition, traits: traits.collect() }), behaviours, pin }
+        Self {
+            profiles: Arc::new(Profiles { definition, traits: traits.collect() }),
+            behaviours,
+            pin,
+            build: Some(build),
+        }
     }
 
-    pub fn behaviour(&self, profile: &str) -> Result<&Arc<dyn Behaviour>, String> {
+    /// A behaviour holds its instructions and its schema, so a thread that has its own of either gets one of its own.
+    pub fn behaviour_of_thread(&self, profile: &Profile, own_schema: Option<serde_json::Value>) -> Built {
+        match &self.build {
+            Some(build) if own_schema.is_some() || !profile.variables.is_empty() => build(profile, own_schema),
+            _ => self.behaviour(&profile.name).cloned(),
+        }
+    }
+
+    fn behaviour(&self, profile: &str) -> Result<&Arc<dyn Behaviour>, String> {
         let built = self.behaviours.get(profile).ok_or_else(|| format!("there is no profile `{profile}`"))?;
         built.as_ref().map_err(Clone::clone)
     }

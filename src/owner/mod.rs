@@ -14,12 +14,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use self::commit::{Batch, Commit};
-pub use self::loaded_config::{Behaviours, BuildBehaviours, LoadedConfig};
+pub use self::loaded_config::{BuildBehaviour, BuildBehaviours, LoadedConfig};
 use self::task::Task;
 use crate::context::Journal;
 use crate::proto::{Kind, ThreadResult};
@@ -30,6 +29,9 @@ use crate::telemetry::RunSpans;
 
 /// So that a flood of commands cannot hold back a commit.
 const MAX_MESSAGES_AT_ONCE: usize = 512;
+
+/// Resolves when the earlier runs of a run's conversation have ended.
+pub type Turn = BoxFuture<'static, ()>;
 
 pub struct Owner {
     host: Arc<Host>,
@@ -44,6 +46,8 @@ pub struct Owner {
     waiters: BTreeMap<ThreadNo, Vec<oneshot::Sender<Arc<ThreadResult>>>>,
     /// One of `limits.live_runs`.
     live_slot: Option<OwnedSemaphorePermit>,
+    /// The run takes no slot before this, since an earlier run of its conversation may need that slot.
+    turn: Option<Turn>,
     suspended: bool,
     abandoned: bool,
     /// Set if the run is to be parked when the owner leaves.
@@ -53,7 +57,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    fn new(host: Arc<Host>, config: Arc<LoadedConfig>, run: Run) -> Box<Self> {
+    fn new(host: Arc<Host>, config: Arc<LoadedConfig>, run: Run, turn: Option<Turn>) -> Box<Self> {
         let (sender, inbox) = mpsc::unbounded_channel();
         Box::new(Self {
             handle: RunHandle {
@@ -65,7 +69,8 @@ impl Owner {
                 queues: Arc::default(),
             },
             spans: RunSpans::new(host.tracing.clone()),
-            live_slot: host.live_runs.clone().try_acquire_owned().ok(),
+            live_slot: if turn.is_none() { host.live_runs.clone().try_acquire_owned().ok() } else { None },
+            turn,
             host,
             config,
             run,
@@ -88,8 +93,9 @@ impl Owner {
         run: Run,
         root: NewThread,
         mut with: Submission,
+        turn: Option<Turn>,
     ) -> Result<Box<Self>, Refusal> {
-        let mut owner = Self::new(host, config, run);
+        let mut owner = Self::new(host, config, run, turn);
         // Every run writes its pinned config, since the store deletes a config with the last run that used it.
         owner.batch.extras.pin = Some(owner.config.pin.clone());
         with.commands.push(Command::Spawn(Box::new(root)));
@@ -125,11 +131,7 @@ impl Owner {
         let mut writing: Option<BoxFuture<Option<Commit>>> = None;
         let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
         let queued = self.live_slot.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
-        let mut next_slot = queued.then(|| {
-            let counted = self.host.metrics.queued("runs");
-            let live_slot = self.host.live_runs.clone().acquire_owned();
-            Box::pin(live_slot.map(|live_slot| live_slot.inspect(|_| drop(counted))))
-        });
+        let mut next_slot = queued.then(|| Box::pin(wait_to_start(self.host.clone(), self.turn.take())));
         while !self.abandoned {
             if writing.is_none() {
                 let commit = self.take_batch();
@@ -163,7 +165,7 @@ impl Owner {
                 }
                 live_slot = or_never(next_slot.as_mut().filter(|_| !self.suspended)) => {
                     next_slot = None;
-                    self.live_slot = live_slot.ok();
+                    self.live_slot = live_slot;
                     self.order(Command::Start { thread: ThreadNo::ROOT });
                 }
                 Some(first) = self.inbox.recv() => {
@@ -246,7 +248,7 @@ impl Owner {
     /// Returns where in the batch the commands' own records are.
     fn submit(
         &mut self,
-        Submission { commands, values, claim, notes }: Submission,
+        Submission { commands, values, earlier_turns, claim, notes }: Submission,
     ) -> Result<std::ops::Range<usize>, Refusal> {
         let first = self.batch.records.len();
         let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);
@@ -254,6 +256,7 @@ impl Owner {
         self.batch.records[logged.clone()].iter_mut().for_each(|record| self.spans.stamp(record));
         if let Some(event) = self.batch.records.get(first).and_then(|record| record.event.as_ref()) {
             self.batch.extras.values.extend(values);
+            self.batch.extras.earlier_turns = earlier_turns.or(self.batch.extras.earlier_turns.take());
             self.batch.extras.requests.extend(claim.as_ref().map(|claim| claim.receipt_for(event)));
             self.batch.claims.extend(claim);
         }
@@ -281,6 +284,14 @@ impl Drop for Owner {
         self.spans.leave_open();
         self.handle.feed.close();
     }
+}
+
+async fn wait_to_start(host: Arc<Host>, turn: Option<Turn>) -> Option<OwnedSemaphorePermit> {
+    let _counted = host.metrics.queued("runs");
+    if let Some(turn) = turn {
+        turn.await;
+    }
+    host.live_runs.clone().acquire_owned().await.ok()
 }
 
 async fn or_never<F: Future>(future: Option<F>) -> F::Output {

@@ -13,6 +13,7 @@ impl Owner {
         let Batch { records, mut extras, launches, effects, claims } = std::mem::take(&mut self.batch);
         let changes_summary = |record: &Record| match record.kind() {
             Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_) | Kind::Resumed(_)) => true,
+            Some(Kind::QuestionAsked(_) | Kind::QuestionAnswered(_)) => true,
             Some(Kind::Spawned(_) | Kind::Started(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
             _ => false,
         };
@@ -54,7 +55,9 @@ impl Owner {
         if records.iter().any(|record| matches!(record.kind(), Some(Kind::LlmResult(_)))) {
             self.handle.call_settled.notify_waiters();
         }
-        if records.iter().any(|record| matches!(record.kind(), Some(Kind::PolicySet(_) | Kind::ApprovalSettled(_)))) {
+        let ends_a_wait =
+            |kind: &Kind| matches!(kind, Kind::PolicySet(_) | Kind::ApprovalSettled(_) | Kind::QuestionAnswered(_));
+        if records.iter().filter_map(Record::kind).any(ends_a_wait) {
             self.handle.authority_changed.notify_waiters();
         }
         self.handle.feed.publish(records);

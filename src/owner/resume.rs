@@ -7,8 +7,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Owner;
 use super::loaded_config::LoadedConfig;
+use super::{Owner, Turn};
 use crate::context::journal;
 use crate::proto::Record;
 use crate::run::{Command, Phase, Run, ThreadNo};
@@ -26,8 +26,9 @@ impl Owner {
         run: Run,
         log: Vec<Record>,
         after_outage: bool,
+        turn: Option<Turn>,
     ) -> Box<Self> {
-        let mut owner = Self::new(host, config, run);
+        let mut owner = Self::new(host, config, run, turn);
         owner.spans.restore(&log);
         owner.journals = journal::journals(&owner.run, log);
         owner.order(Command::Resume { after_outage });
@@ -50,7 +51,7 @@ impl Owner {
 
     /// Stops threads of a parked run with `command`, and replays nothing. Unless that ends the run, it stays parked.
     pub fn stop_parked(host: Arc<Host>, run: Run, log: &[Record], command: Command, reason: String) -> Box<Self> {
-        let mut owner = Self::new(host, Arc::default(), run);
+        let mut owner = Self::new(host, Arc::default(), run, None);
         owner.spans.restore(log);
         owner.suspended = true;
         owner.parked_reason = Some(reason);

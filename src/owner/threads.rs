@@ -31,10 +31,12 @@ impl Owner {
             is_replaying,
         }));
         let journal = self.journals.remove(&no);
-        let behaviour = self.config.behaviour(&thread.profile).cloned();
+        let config = self.config.clone();
+        let extras = thread.extras.clone();
         let cx = Context::new(&self.host, &self.config.profiles, &self.handle, &self.run, no, journal, signals.clone());
         let task = tokio::spawn(async move {
-            let concluded = match behaviour {
+            let own_schema = extras.and_then(|extras| serde_json::from_str(&extras.output_schema).ok());
+            let concluded = match config.behaviour_of_thread(cx.profile(), own_schema) {
                 Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
                     .catch_unwind()
                     .await
@@ -47,12 +49,14 @@ impl Owner {
     }
 
     pub(super) fn signal(&self, event: &Event) {
-        let interrupts = match &event.kind {
-            Some(Kind::Steered(steered)) => steered.interrupt,
-            Some(Kind::LlmCall(_) | Kind::LlmResult(_)) => false,
+        let no = ThreadNo::in_id(&event.thread_id);
+        let (no, interrupts) = match (&event.kind, self.run[no].parent) {
+            (Some(Kind::Steered(steered)), _) => (no, steered.interrupt),
+            (Some(Kind::LlmCall(_) | Kind::LlmResult(_)), _) => (no, false),
+            // Unread steers move with the conversation.
+            (Some(Kind::Spawned(_) | Kind::Ended(_)), Some(parent)) if self.run[no].took_over => (parent, false),
             _ => return,
         };
-        let no = ThreadNo::in_id(&event.thread_id);
         let Some(task) = self.tasks.get(&no) else { return };
         task.signals.update(self.run[no].has_unread_steer(), interrupts.then_some(event.seq));
     }

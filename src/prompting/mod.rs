@@ -18,5 +18,5 @@ pub use self::extract::{holds_json_object, json_in, text_in};
 pub use self::grounding::Sources;
 pub use self::model_choice::ModelChoice;
 pub use self::prompt::{ModelTurn, Prompt};
-pub use self::show::{OpeningMessages, bounded, memory_section, share_of_results};
+pub use self::show::{OpeningMessages, bounded, memory_section, share_of_results, with_memory_heading};
 pub use self::unsent_call::unsent_call;

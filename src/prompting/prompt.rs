@@ -9,9 +9,9 @@ use super::window::Window;
 use crate::context::{Context, LoggedReply};
 use crate::failure::{Failure, detail};
 use crate::model::{BAD_TOOL_CALL, CONTEXT_OVERFLOW, Format, Message, Role, TRUNCATED, ToolSpec, asks_for_less};
-use crate::proto::Reference;
+use crate::proto::{Reference, RequestSize, Turns};
 use crate::run::{ModelCallTerms, keys};
-use crate::transcript::Transcript;
+use crate::transcript::{PastTurns, Transcript};
 
 /// How often one request is made shorter. Each time at least halves it.
 const MAX_SHRINKS: usize = 8;
@@ -41,19 +41,49 @@ impl Prompt {
         history: Vec<Message>,
         user: impl Into<String>,
     ) -> Self {
+        Self::begin(choice, system).after(history).asking(user)
+    }
+
+    /// With the instructions alone.
+    pub fn begin(choice: &ModelChoice, system: impl Into<String>) -> Self {
         let mut transcript = Transcript::new(choice.request());
         transcript.append(Role::System, system);
-        for message in history {
-            transcript.append(message.role, message.text);
-        }
-        transcript.append(Role::User, user);
-        transcript.keep_last();
         Self {
             transcript,
             corrections: Corrections::new(choice.attempts, choice.temperature),
             window: Window::default(),
             terms: ModelCallTerms { is_opening: true, ..ModelCallTerms::default() },
             steers: Vec::new(),
+        }
+    }
+
+    pub fn after(mut self, history: Vec<Message>) -> Self {
+        for message in history {
+            self.transcript.append(message.role, message.text);
+        }
+        self
+    }
+
+    pub fn asking(mut self, question: impl Into<String>) -> Self {
+        self.transcript.append(Role::User, question);
+        self.transcript.keep_last();
+        self
+    }
+
+    /// Replaces all but the instructions by `past`, which is what the log has for `turns`.
+    pub fn go_on_from(&mut self, turns: Turns, past: PastTurns) {
+        self.transcript.clear_turns();
+        self.transcript.append_turns(turns, past.messages);
+        if let Some(RequestSize { estimated_tokens, counted_tokens }) = past.last_request {
+            self.window.calibrate_by_tokens(estimated_tokens, counted_tokens);
+        }
+    }
+
+    /// Has compaction keep the message that holds `goal`, among turns that were read from the log.
+    pub fn keep_goal(&mut self, goal: &str) {
+        let holds_it = |message: &Message| message.role == Role::User && message.text.starts_with(goal);
+        if let Some(at) = self.transcript.messages().iter().rposition(holds_it) {
+            self.transcript.keep(at);
         }
     }
 
@@ -131,7 +161,7 @@ impl Prompt {
         self.terms.is_opening &= reply.is_err();
         match reply {
             Ok(reply) => {
-                self.window.calibrate(&self.transcript, reply.prompt_tokens);
+                self.window.calibrate(self.transcript.request().size(), reply.prompt_tokens);
                 Ok(ModelTurn::Replied(reply))
             }
             Err(cut) if cut.code() == TRUNCATED => {

@@ -39,8 +39,11 @@ pub fn share_of_results(cx: &Context, count: usize) -> usize {
 }
 
 pub async fn memory_section(cx: &Context) -> Result<String, Failure> {
-    let memory = cx.memory().await?;
-    Ok(if memory.is_empty() { memory } else { format!("\n\nEarlier in this session:\n{memory}") })
+    cx.memory().await.map(with_memory_heading)
+}
+
+pub fn with_memory_heading(memory: String) -> String {
+    if memory.is_empty() { memory } else { format!("\n\nEarlier in this session:\n{memory}") }
 }
 
 /// The opening of a conversation about the thread's assignment.
@@ -56,9 +59,18 @@ pub struct OpeningMessages {
 }
 
 impl OpeningMessages {
-    pub async fn new(cx: &Context, mut keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
+    pub async fn new(cx: &Context, keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
+        Self::with_history_if(cx.blackboard().has_history(), cx, keys, grounded).await
+    }
+
+    pub async fn with_history_if(
+        shows_history: bool,
+        cx: &Context,
+        mut keys: Vec<String>,
+        grounded: bool,
+    ) -> Result<Self, Failure> {
         keys.retain(|key| key != HISTORY_KEY || !cx.blackboard().has_history());
-        keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
+        keys.extend(shows_history.then(|| HISTORY_KEY.to_owned()));
         let mut opening = Self {
             history: Vec::new(),
             text: cx.goal().to_owned(),

@@ -122,16 +122,18 @@ pub fn cut_newest(transcript: &mut Transcript, bytes: usize) -> bool {
     transcript.request().size() < before
 }
 
-fn results_with_media(transcript: &Transcript) -> Vec<usize> {
-    let has_media = |message: &Message| message.role == Role::Tool && !message.attachments.is_empty();
+/// Tools' results, and the user's messages of earlier runs. The media of the goal always stay.
+fn messages_with_media(transcript: &Transcript) -> Vec<usize> {
+    let has_media =
+        |message: &Message| (message.role == Role::Tool || !message.is_kept) && !message.attachments.is_empty();
     (0..transcript.messages().len()).filter(|at| has_media(&transcript.messages()[*at])).collect()
 }
 
-/// Replaces the images and PDFs that the model has not seen yet by a notice, or if there are none, all that tools
-/// returned. Returns whether there was any.
-pub fn drop_tools_media(transcript: &mut Transcript) -> bool {
+/// Replaces the images and PDFs that the model has not seen yet by a notice, or if there are none, all but the
+/// goal's. Returns whether there was any.
+pub fn drop_refused_media(transcript: &mut Transcript) -> bool {
     let last = last_reply(transcript.messages());
-    let mut results = results_with_media(transcript);
+    let mut results = messages_with_media(transcript);
     if results.last().is_some_and(|newest| *newest > last) {
         results.retain(|at| *at > last);
     }
@@ -141,7 +143,7 @@ pub fn drop_tools_media(transcript: &mut Transcript) -> bool {
     !results.is_empty()
 }
 
-/// If a request has more media than the APIs take, drops the oldest results that have any, down to half of that.
+/// If a request has more media than the APIs take, drops the oldest, down to half of that.
 pub fn drop_surplus_media(transcript: &mut Transcript) -> bool {
     let exceeds = |transcript: &Transcript, part: usize| {
         let files = || transcript.messages().iter().flat_map(|message| &message.attachments);
@@ -152,13 +154,16 @@ pub fn drop_surplus_media(transcript: &mut Transcript) -> bool {
         return false;
     }
     let last = last_reply(transcript.messages());
-    let mut results = results_with_media(transcript);
-    results.pop();
+    let mut results = messages_with_media(transcript);
+    results.pop_if(|newest| transcript.messages()[*newest].role == Role::Tool);
     let mut has_dropped = false;
     for at in results {
         // What the model has not seen yet goes only if it must.
         if exceeds(transcript, if at < last { 2 } else { 1 }) {
-            transcript.drop_output(at);
+            match transcript.messages()[at].role {
+                Role::Tool => transcript.drop_output(at),
+                _ => transcript.drop_media(at),
+            }
             has_dropped = true;
         }
     }

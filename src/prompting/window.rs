@@ -35,8 +35,13 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn calibrate(&mut self, answered: &Transcript, prompt_tokens: u64) {
-        let size = answered.request().size();
+    /// As `calibrate`, for a request whose size is known only as Tenter's estimate of its tokens.
+    pub fn calibrate_by_tokens(&mut self, estimated: u64, prompt_tokens: u64) {
+        self.calibrate((estimated as f64 * USUAL_BYTES_PER_TOKEN) as usize, prompt_tokens);
+    }
+
+    /// The server counted `prompt_tokens` in a request of `size` bytes.
+    pub fn calibrate(&mut self, size: usize, prompt_tokens: u64) {
         if prompt_tokens > 0 && tokens_in(size) >= LEAST_TOKENS_TO_CALIBRATE {
             self.bytes_per_token = Some((size as f64 / prompt_tokens as f64).clamp(1.0, USUAL_BYTES_PER_TOKEN));
         }
@@ -45,15 +50,15 @@ impl Window {
     pub fn note_refusal(&mut self, cx: &Context, transcript: &mut Transcript, refusal: &Failure) {
         if refusal.code() != MEDIA_REFUSED {
             self.refused_bytes = self.refused_bytes.into_iter().chain([transcript.request().size()]).min();
-        } else if shrink::drop_tools_media(transcript) {
-            cx.note("the model did not take an image or a PDF that a tool returned, and was told so in its place");
+        } else if shrink::drop_refused_media(transcript) {
+            cx.note("the model did not take an image or a PDF that a tool returned or an earlier message held, and was told so in its place");
         }
     }
 
     /// Makes the transcript fit before the call `key`. Returns the window that is to be logged with that call.
     pub async fn fit(&mut self, cx: &Context, transcript: &mut Transcript, key: &str) -> Result<Option<u64>, Failure> {
         if transcript.request().has_media() && shrink::drop_surplus_media(transcript) {
-            cx.note("older images or PDFs from tools were dropped, since one request can hold only so many");
+            cx.note("older images or PDFs were dropped, since one request can hold only so many");
         }
         let window = cx.models().context_window(&[&keys::summary(key, 1), key], &transcript.request().model);
         let bytes =

@@ -57,9 +57,26 @@ impl ListRunsRequest {
             ("config_hash", !self.config_hash.is_empty()),
             ("spawned_after", self.spawned_after.is_some()),
             ("spawned_before", self.spawned_before.is_some()),
+            ("conversation_id", !self.conversation_id.is_empty()),
             ("state", self.state() == RunState::Parked),
         ];
         filters.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
+    }
+}
+
+impl SpawnRequest {
+    /// The name of the first field in use among those that only a root takes, and that release 0.1.0 does not have.
+    pub fn root_option(&self) -> Option<&'static str> {
+        let options = [
+            ("conversation_id", !self.conversation_id.is_empty()),
+            ("after_run_id", !self.after_run_id.is_empty()),
+            ("when_busy", self.when_busy != 0),
+            ("interactive", self.interactive),
+            ("variables", !self.variables.is_empty()),
+            ("output_schema", !self.output_schema.is_empty()),
+            ("model", !self.model.is_empty()),
+        ];
+        options.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
     }
 }
 

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::conversation::{EARLIER_TURNS, InConversation};
 use super::decide::{CUT_BY_RESTART, SUPERSEDED};
 use super::ids::ThreadNo;
 use super::keys;
-use super::state::{Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread};
+use super::state::{
+    Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread, ThreadExtras,
+};
 use super::work_state::OpenTool;
 use crate::failure::{Category, Failure};
 use crate::proto::{
@@ -111,6 +114,9 @@ impl Run {
             (Kind::Ended(ended), _) => self.end(no, ended.result.as_deref()?, record, at),
             (Kind::Suspended(_), _) => self.suspended = true,
             (Kind::Resumed(resumed), _) => self.resume(resumed.after_outage),
+            (Kind::Checkpoint(checkpoint), _) if checkpoint.name == EARLIER_TURNS => {
+                self.conversation.as_mut()?.has_transcript = true;
+            }
             (Kind::Fallback(_) | Kind::Compacted(_) | Kind::Checkpoint(_), _) => {}
             _ => self.apply_to_work(no, record)?,
         }
@@ -151,6 +157,11 @@ impl Run {
             return None;
         }
         let inherited = parent.filter(|_| spawned.labels.is_empty()).map(|parent| self[parent].labels.clone());
+        let extras = ThreadExtras {
+            output_schema: spawned.output_schema.clone(),
+            model: spawned.model.clone(),
+            handed_message: birth.handed_message.clone(),
+        };
         // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));
         self.threads.push(Thread {
@@ -161,6 +172,8 @@ impl Run {
             assignment: Arc::new(spawned.assignment.clone()?),
             checks_by_parent: birth.checks_by_parent,
             auto_accept: spawned.auto_accept,
+            took_over: spawned.handoff,
+            extras: (extras != ThreadExtras::default()).then(|| Box::new(extras)),
             reviews: birth.reviews.clone(),
             shown_limits: None,
             fixed_policies: birth.ceiling.iter().chain(&spawned.policy).cloned().collect(),
@@ -206,8 +219,13 @@ impl Run {
             Some(parent) => {
                 let children = &mut self[parent].children;
                 children.add(&spawned.profile, position, Delegation::Spawned(no));
-                for children in [&mut children.live, &mut children.queued, &mut children.uncollected] {
-                    children.insert(no);
+                children.live.insert(no);
+                children.queued.insert(no);
+                // The answer of a child that takes over is the parent's own, so its model is not told of it.
+                if spawned.handoff {
+                    self.pass_on_steers(parent, no);
+                } else {
+                    children.uncollected.insert(no);
                 }
             }
             None => {
@@ -216,6 +234,9 @@ impl Run {
                 self.pin.clone_from(&birth.pin);
                 self.pinned_policy = birth.host_policy.clone().unwrap_or_default();
                 self.session.clone_from(&spawned.session_id);
+                self.conversation = InConversation::of(spawned, birth).map(Box::new);
+                self.is_interactive = spawned.interactive;
+                self.variables.clone_from(&spawned.variables);
                 self.input_names = spawned.inputs.keys().cloned().collect();
             }
         }
@@ -334,7 +355,11 @@ impl Run {
         let parent = thread.parent;
         let had_started = thread.started.is_some();
         let is_own_work = thread.reviews.is_none();
-        thread.delivered = Vec::new();
+        let mut delivered = std::mem::take(&mut thread.delivered);
+        if let Some(parent) = parent.filter(|_| thread.took_over) {
+            self[parent].delivered.append(&mut delivered);
+            self.pass_on_steers(no, parent);
+        }
         if let Some(output) = &result.output {
             self.write(path.to_string(), output, at);
         }
@@ -361,7 +386,8 @@ impl Run {
             working.for_each(|thread| thread.crashes += 1);
         }
         // A thread that waits for a person can make no progress, and is no cause of a crash.
-        for no in self.pending_approvals().map(|approval| approval.thread).collect::<Vec<_>>() {
+        let approving = self.pending_approvals().map(|approval| approval.thread);
+        for no in approving.chain(self.pending_questions().map(|question| question.thread)).collect::<Vec<_>>() {
             self.up_from(Some(no), |thread| thread.crashes = 0);
         }
     }

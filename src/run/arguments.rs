@@ -21,11 +21,20 @@ fn too_large(arguments: &Value) -> String {
 impl ApprovalRequested {
     /// The same request, showing the `arguments` of its `tool_call`.
     pub(super) fn showing(self, arguments: &Value) -> Self {
+        self.showing_up_to(arguments, APPROVAL_BYTES)
+    }
+
+    /// The same, cut only if the arguments are too large for their event.
+    pub(super) fn showing_whole(self, arguments: &Value) -> Self {
+        self.showing_up_to(arguments, usize::MAX)
+    }
+
+    fn showing_up_to(self, arguments: &Value, max_bytes: usize) -> Self {
         let Some(written) = arguments.as_str() else {
             return Self { arguments: too_large(arguments), arguments_cut: true, ..self };
         };
         let whole = escape_padding(&escape_hidden(&as_run(written)));
-        if whole.len() <= APPROVAL_BYTES {
+        if whole.len() <= max_bytes {
             return Self { arguments: whole, arguments_cut: false, ..self };
         }
         let start = first_bytes(&whole, APPROVAL_BYTES / 4);

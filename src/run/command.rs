@@ -3,14 +3,16 @@
 //! A `key` names a step of the asking thread's behaviour, so that replay can find that step's result.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::ids::ThreadNo;
 use super::work_state::Permit;
 use crate::failure::Failure;
 use crate::proto::{
-    Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Fallback, Kind, LlmResult, Need, Policy, Spawned,
-    StepEnded, StepStarted, ThreadResult, ToolCall, ToolResult, Value, Verification,
+    Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Fallback, FilesOpened, Kind, LlmResult, Need,
+    Policy, QuestionAnswered, QuestionAsked, Spawned, StepEnded, StepStarted, TakenOver, ThreadResult, ToolCall,
+    ToolResult, Value, Verification,
 };
 
 #[derive(Debug)]
@@ -78,15 +80,24 @@ pub enum Command {
         need: Need,
         patience: Duration,
         ready_for: Option<Permit>,
+        editing: Arc<Editing>,
     },
     SettleApproval(ApprovalSettled),
+    /// Puts an open tool call's question to a person. It expires within `patience`.
+    Ask {
+        thread: ThreadNo,
+        question: Box<QuestionAsked>,
+        patience: Duration,
+    },
+    SettleQuestion(QuestionAnswered),
     SetPolicy {
         thread: ThreadNo,
         policy: Box<Policy>,
     },
     OpenFiles {
         thread: ThreadNo,
-        tree: String,
+        opened: FilesOpened,
+        taken_over: Option<Box<TakenOver>>,
     },
     BeginVerifying {
         thread: ThreadNo,
@@ -141,6 +152,18 @@ pub enum Command {
         thread: ThreadNo,
         obstacle: Option<String>,
     },
+}
+
+/// Whether an approver may replace a call's arguments, or has.
+#[derive(Debug, Default)]
+pub enum Editing {
+    /// The call is the host's own, such as a check.
+    #[default]
+    Forbidden,
+    /// New arguments must fit this JSON Schema.
+    Allowed(String),
+    /// The call is being made with the approver's arguments.
+    Done,
 }
 
 /// A model call that a thread wants to make.
@@ -232,8 +255,15 @@ pub enum Refusal {
     Denied(String),
     #[error("there is no such approval")]
     UnknownApproval,
-    #[error("the approval has been settled the other way, or has expired")]
+    #[error("the approval has been settled another way, or has expired")]
     ApprovalSettled,
+    /// Holds the approver's arguments, with which the call must be made instead.
+    #[error("the approver has replaced the call's arguments")]
+    ArgumentsEdited(String),
+    #[error("there is no such question")]
+    UnknownQuestion,
+    #[error("the question has another answer, has expired or was withdrawn")]
+    QuestionSettled,
     #[error("the change cannot be accepted: {0}")]
     NotAcceptable(String),
     #[error("{0}")]

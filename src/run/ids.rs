@@ -13,8 +13,9 @@ impl RunId {
         Self(id.into())
     }
 
-    pub fn of_approval(approval_id: &str) -> Option<Self> {
-        approval_id.rsplit_once('-').map(|(run, _)| Self::new(run))
+    /// The run that an approval's or a question's id names.
+    pub fn of_pending(id: &str) -> Option<Self> {
+        id.rsplit_once('-').map(|(run, _)| Self::new(run))
     }
 
     pub fn as_str(&self) -> &str {

@@ -8,6 +8,8 @@
 pub const MEMORY: &str = "memory";
 /// The outside tools that a thread is offered.
 pub const TOOLS: &str = "tools";
+/// The turns that a run of a conversation starts from.
+pub const CONVERSATION: &str = "conversation";
 
 /// The failure of a thread's first backend.
 pub const ERROR: &str = "@error";
@@ -96,6 +98,11 @@ pub fn tool_call(turn: u32, index: usize) -> String {
 /// What a tool call does: its child, steer, merge or review. It is also the scope of a worker's steps.
 pub fn tool_work(turn: u32, index: usize) -> String {
     format!("turn/{turn}/call/{index}/work")
+}
+
+/// The child that takes over the conversation, in place of the model call of that turn.
+pub fn handoff(turn: u32) -> String {
+    format!("handoff/{turn}")
 }
 
 /// The scope of the verification of a turn's answer.

@@ -7,6 +7,7 @@ mod apply;
 mod arguments;
 mod budget;
 mod command;
+mod conversation;
 mod decide;
 mod engine;
 mod ids;
@@ -26,13 +27,16 @@ use std::time::SystemTime;
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
 pub use self::budget::{Allowance, Prices, lower, tokens_in};
-pub use self::command::{Command, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy};
+pub use self::command::{
+    Command, Editing, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy,
+};
+pub use self::conversation::{EARLIER_TURNS, InConversation};
 #[cfg(test)]
 pub use self::decide::CUT_BY_RESTART;
 use self::decide::decide;
 pub use self::decide::{INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
-pub use self::policy::{fits, lets_in, lets_in_either};
+pub use self::policy::{ASK_USER, fits, lets_in, lets_in_either};
 pub use self::request_hash::{HashChain, RequestHash};
 pub use self::state::{Bounds, Phase, Run, SteerText};
 pub use self::work_state::{Permit, WorkState};

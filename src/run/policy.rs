@@ -6,6 +6,9 @@ use super::state::Run;
 use super::work_state::Permit;
 use crate::proto::{Names, Need, Network, Policy, Sandbox};
 
+/// The tool with which a model asks a person.
+pub const ASK_USER: &str = "ask_user";
+
 /// Whether `name` matches `pattern`. `*` matches any run of characters, and nothing else is special.
 pub fn fits(pattern: &str, name: &str) -> bool {
     let mut parts = pattern.split('*');
@@ -73,6 +76,10 @@ impl Run {
         let threads =
             self.lineage(thread).flat_map(|no| self[no].layers().map(move |policy| (&*self[no].path, policy)));
         permit(host.into_iter().chain(threads), &Need { trusted, ..need.clone() })
+    }
+
+    pub(super) fn may_ask_user(&self, thread: ThreadNo) -> bool {
+        self.is_interactive && self[thread].reviews.is_none() && self.permit(&Need::of_tool(ASK_USER, thread)).is_ok()
     }
 
     /// Whether what `thread` wrote may be merged now.

@@ -5,10 +5,13 @@ use std::ops::{Index, IndexMut};
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
+use super::conversation::InConversation;
 use super::ids::{RunId, ThreadNo, is_within};
-use super::work_state::{Approval, OpenTool, WorkState};
+use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
-use crate::proto::{Assignment, Budget, Error, Policy, Reservation, ShownLimits, ThreadResult, Usage, Value};
+use crate::proto::{
+    Assignment, Budget, Error, NewMessage, Policy, Reservation, ShownLimits, ThreadResult, Usage, Value,
+};
 
 /// The server's limits that a run enforces itself.
 #[derive(Clone, Debug)]
@@ -30,10 +33,14 @@ pub struct Run {
     /// The identity of the repository that holds its files, if it has any.
     pub repository: String,
     pub session: String,
+    pub conversation: Option<Box<InConversation>>,
+    pub is_interactive: bool,
+    pub variables: BTreeMap<String, String>,
     pub last_seq: u64,
     /// The names of the root's inputs.
     pub input_names: Arc<[String]>,
     pub approvals: BTreeMap<String, Approval>,
+    pub questions: BTreeMap<String, Question>,
     /// Set if the log holds something from a newer build, and says what. Such a run can only be shown and stopped.
     pub too_new: Option<String>,
     /// Stored beside the log and not in it, so the code that loads the run must set it.
@@ -75,6 +82,10 @@ pub struct Thread {
     /// The parent's model wrote this thread's checks.
     pub checks_by_parent: bool,
     pub auto_accept: bool,
+    /// It has its parent's conversation, by a handoff.
+    pub took_over: bool,
+    /// Boxed, since most threads have none.
+    pub extras: Option<Box<ThreadExtras>>,
     /// Set only if this thread is a reviewer that the host spawned: the hash of the tree under review. It is `NO_FILES`
     /// for work with no workspace, and empty for the review of a tool call.
     pub reviews: Option<String>,
@@ -114,6 +125,15 @@ pub struct Thread {
     pub last_error: Option<Box<Error>>,
     /// The open model call that is being retried, and why. It is only shown, so it is not logged.
     pub retrying: Option<Box<(u64, Error)>>,
+}
+
+/// What a Spawn or a handoff gives one thread, beyond its assignment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ThreadExtras {
+    /// These two replace the profile's, unless they are empty.
+    pub output_schema: String,
+    pub model: String,
+    pub handed_message: Option<NewMessage>,
 }
 
 #[derive(Debug)]
@@ -194,9 +214,13 @@ impl Run {
             pin: String::new(),
             repository: String::new(),
             session: String::new(),
+            conversation: None,
+            is_interactive: false,
+            variables: BTreeMap::new(),
             last_seq: 0,
             input_names: Arc::default(),
             approvals: BTreeMap::new(),
+            questions: BTreeMap::new(),
             too_new: None,
             parked_reason: None,
             file_events: Vec::new(),

@@ -1,9 +1,10 @@
-//! A run as `GetRun` and `ListRuns` show it.
+//! A run as `GetRun`, `ListRuns` and `ListPending` show it.
 
 use super::ids::ThreadNo;
 use super::state::{Moment, OpenKind, Phase, Run};
+use crate::proto::pending::Kind as PendingKind;
 use crate::proto::wait::On;
-use crate::proto::{self, RunState, Steered, ThreadState, Wait};
+use crate::proto::{self, Pending, RunState, Steered, ThreadState, Wait};
 use crate::util::text::{cut, first_chars};
 
 const GOAL_CHARS: usize = 200;
@@ -35,6 +36,9 @@ impl Run {
             labels: root.labels.as_ref().clone(),
             session_id: self.session.clone(),
             pending_approvals: self.pending_approvals().count() as u32,
+            pending_questions: self.pending_questions().count() as u32,
+            conversation_id: self.conversation_id(),
+            after_run_id: self.after().map(ToString::to_string).unwrap_or_default(),
             spawn_time: Some(root.spawned.time.into()),
             end_time: root.ended.map(|end| end.time.into()),
         }
@@ -48,14 +52,16 @@ impl Run {
             .filter(|approval| approval.thread == no)
             .map(|approval| approval.request.clone())
             .collect();
+        let questions = self.pending_questions().filter(|question| question.thread == no);
+        let questions: Vec<_> = questions.map(|question| question.asked.clone()).collect();
+        let waits_for_person = !approvals.is_empty() || !questions.is_empty();
         let state = match thread.phase {
             Phase::Queued => ThreadState::Queued,
             Phase::Ended(_) => ThreadState::Ended,
             _ if thread.work().verifying => ThreadState::Verifying,
-            _ if calls_model || (thread.children.live.is_empty() && approvals.is_empty()) => ThreadState::Running,
+            _ if calls_model || (thread.children.live.is_empty() && !waits_for_person) => ThreadState::Running,
             _ => ThreadState::Waiting,
         };
-        let unread = thread.unread_steers().skip(thread.unread_steers().count().saturating_sub(MAX_STEERS));
         proto::Thread {
             thread_id: self.id.thread(no).to_string(),
             parent_thread_id: thread.parent.map(|parent| self.id.thread(parent).to_string()).unwrap_or_default(),
@@ -65,9 +71,8 @@ impl Run {
             goal: first_chars(&thread.assignment.goal, GOAL_CHARS).to_owned(),
             state: state.into(),
             approvals,
-            unread_steers: unread
-                .map(|steer| Steered { message: cut(&steer.message, STEER_CHARS), interrupt: steer.interrupts })
-                .collect(),
+            questions,
+            unread_steers: self.shown_steers(no),
             waiting_on: self.waits(no),
             last_error: thread.retrying.as_deref().map(|(_, error)| error).or(thread.last_error.as_deref()).cloned(),
             usage: Some(thread.ledger.used),
@@ -77,6 +82,49 @@ impl Run {
             start_time: thread.started.map(|start| start.time.into()),
             end_time: thread.ended.map(|end| end.time.into()),
         }
+    }
+
+    fn conversation_id(&self) -> String {
+        self.conversation.as_ref().map(|conversation| conversation.id.clone()).unwrap_or_default()
+    }
+
+    fn shown_steers(&self, no: ThreadNo) -> Vec<Steered> {
+        let older = self[no].unread_steers().count().saturating_sub(MAX_STEERS);
+        let newest = self[no].unread_steers().skip(older);
+        newest.map(|steer| Steered { message: cut(&steer.message, STEER_CHARS), interrupt: steer.interrupts }).collect()
+    }
+
+    /// The calls that wait for a person and come after the event `after`, in order, each with its `seq`.
+    pub fn pending_after(&self, after: u64) -> impl Iterator<Item = (u64, Pending)> {
+        let approvals = self.pending_approvals().map(|approval| (approval.request.call, approval.thread));
+        let questions = self.pending_questions().map(|question| (question.asked.call, question.thread));
+        let mut calls: Vec<_> = approvals.chain(questions).filter(|(call, _)| *call > after).collect();
+        calls.sort_unstable();
+        calls.into_iter().filter_map(|(call, no)| Some((call, self.pending(no, call)?)))
+    }
+
+    fn pending(&self, no: ThreadNo, call: u64) -> Option<Pending> {
+        let tool = self.open_tool(no, call)?;
+        // A call that needs approval asks its question only once it has that.
+        let kind = match &tool.question_id {
+            Some(id) => PendingKind::Question(self.questions[id].asked.clone()),
+            None => {
+                let request = self.approvals[tool.approval_id.as_ref()?].request.clone();
+                PendingKind::Approval(request.showing_whole(&tool.arguments))
+            }
+        };
+        Some(Pending {
+            run_id: self.id.to_string(),
+            thread_id: self.id.thread(no).to_string(),
+            path: self[no].path.to_string(),
+            kind: Some(kind),
+            arguments: Some(tool.arguments.clone()),
+            unread_steers: self.shown_steers(no),
+            call_time: Some(self[no].open_at(call)?.began.time.into()),
+            conversation_id: self.conversation_id(),
+            labels: self[no].labels.as_ref().clone(),
+            principal: self.principal.clone(),
+        })
     }
 
     /// Has the thread's view show why its model call `call` is being retried.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::ids::ThreadNo;
 use super::state::{OpenKind, Phase, Run};
-use super::work_state::{Approval, OpenTool, Permit};
+use super::work_state::{Approval, OpenTool, Permit, Question};
 use crate::failure::EFFECT_UNKNOWN;
 use crate::proto::{
     ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
-    ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
+    ObservedCall, Record, Sandbox, TakenOver, ToolResult, ToolStatus, Value, Verification,
 };
 use crate::util::text::{cut, first_chars, one_line};
 
@@ -23,6 +23,13 @@ impl Change {
     }
 }
 
+impl ApprovalSettled {
+    /// Whether `other` would have the same effect, and so is only a repeat.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        self.decision == other.decision && self.arguments == other.arguments
+    }
+}
+
 impl Run {
     /// The checks of the thread's own assignment, each with the thread whose model wrote it, if one did.
     pub fn checks_of(&self, no: ThreadNo) -> impl Iterator<Item = (Check, Option<ThreadNo>)> {
@@ -32,6 +39,10 @@ impl Run {
 
     pub fn pending_approvals(&self) -> impl Iterator<Item = &Approval> {
         self.approvals.values().filter(|approval| approval.settled.is_none())
+    }
+
+    pub fn pending_questions(&self) -> impl Iterator<Item = &Question> {
+        self.questions.values().filter(|question| question.answered.is_none())
     }
 
     pub fn open_tool(&self, no: ThreadNo, call: u64) -> Option<&OpenTool> {
@@ -47,17 +58,32 @@ impl Run {
     pub(super) fn apply_to_work(&mut self, no: ThreadNo, record: &Record) -> Option<()> {
         match (record.kind()?, &record.detail) {
             (Kind::PolicySet(policy), _) => self[no].live_policy = Some(policy.clone()),
-            (Kind::ApprovalRequested(request), _) => {
+            (Kind::ApprovalRequested(request), detail) => {
                 let tool = self.open_tool_mut(no, request.call)?;
                 tool.approval_id = Some(request.approval_id.clone());
                 // Release 0.1.0 logged only the start of the arguments.
                 let request = request.clone().showing(&tool.arguments);
-                self.approvals.insert(request.approval_id.clone(), Approval { thread: no, request, settled: None });
+                let schema = if let Some(Detail::ToolSchema(schema)) = detail { Some(schema.clone()) } else { None };
+                let approval = Approval { thread: no, request, settled: None, schema };
+                self.approvals.insert(approval.request.approval_id.clone(), approval);
             }
             (Kind::ApprovalSettled(settled), _) => {
                 let approval = self.approvals.get_mut(&settled.approval_id)?;
                 approval.settled = Some(settled.clone());
                 approval.request.arguments = String::new();
+                approval.schema = None;
+                if !settled.arguments.is_empty() {
+                    let call = approval.request.call;
+                    self.open_tool_mut(no, call)?.arguments = Value::json(&settled.arguments);
+                }
+            }
+            (Kind::QuestionAsked(asked), _) => {
+                self.open_tool_mut(no, asked.call)?.question_id = Some(asked.question_id.clone());
+                let question = Question { thread: no, asked: asked.as_ref().clone(), answered: None };
+                self.questions.insert(asked.question_id.clone(), question);
+            }
+            (Kind::QuestionAnswered(answer), _) => {
+                self.questions.get_mut(&answer.question_id)?.answered = Some(answer.clone());
             }
             (Kind::ToolDispatched(granted), Some(Detail::Need(need))) => {
                 let may_write = granted.sandbox() == Sandbox::WorkspaceWrite;
@@ -68,10 +94,14 @@ impl Run {
                     self[no].work_mut().touch();
                 }
             }
-            (Kind::FilesOpened(opened), _) => {
+            (Kind::FilesOpened(opened), detail) => {
                 let work = self[no].work_mut();
                 work.base = opened.tree.clone();
                 work.merged = opened.tree.clone();
+                if let Some(Detail::TakenOver(earlier)) = detail {
+                    work.base = opened.base.clone();
+                    self.take_over_change(no, earlier);
+                }
             }
             (Kind::Verifying(verifying), _) => {
                 let work = self[no].work_mut();
@@ -93,6 +123,23 @@ impl Run {
             _ => return None,
         }
         Some(())
+    }
+
+    /// The thread starts with an earlier run's change, so its work must pass all that this change had to.
+    fn take_over_change(&mut self, no: ThreadNo, earlier: &TakenOver) {
+        fn add_new<T: Clone + PartialEq>(own: &mut Vec<T>, more: &[T]) {
+            let new: Vec<T> = more.iter().filter(|item| !own.contains(item)).cloned().collect();
+            own.extend(new);
+        }
+        let terms = earlier.assignment.clone().unwrap_or_default();
+        let own = Arc::make_mut(&mut self[no].assignment);
+        add_new(&mut own.checks, &terms.checks);
+        add_new(&mut own.criteria, &terms.criteria);
+        own.risk = own.risk.max(terms.risk);
+        own.review |= terms.review;
+        let work = self[no].work_mut();
+        work.inherited_checks.extend(earlier.model_checks.iter().map(|check| (check.clone(), Some(no))));
+        work.touch();
     }
 
     fn settle_change(&mut self, no: ThreadNo, settled: &ChangeSettled) -> Option<()> {
@@ -128,6 +175,11 @@ impl Run {
     pub fn allowance_of(&self, tool: &OpenTool) -> Option<&ApprovalSettled> {
         let settled = self.approvals[tool.approval_id.as_ref()?].settled.as_ref();
         settled.filter(|settled| settled.decision() == Decision::Allow)
+    }
+
+    /// The arguments that an approver has put in place of the model's.
+    pub fn edited_arguments(&self, no: ThreadNo, call: u64) -> Option<&str> {
+        Some(&*self.allowance_of(self.open_tool(no, call)?)?.arguments).filter(|edited| !edited.is_empty())
     }
 
     /// A note for the thread's result, if the call was approved and did not succeed, or if its outside effect is

@@ -2,8 +2,8 @@
 
 use super::ids::ThreadNo;
 use crate::proto::{
-    Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Evidence, Need, Value,
-    Verification,
+    Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Evidence, Need,
+    QuestionAnswered, QuestionAsked, Value, Verification,
 };
 
 /// The rights that a call runs with.
@@ -52,13 +52,24 @@ pub struct Approval {
     pub thread: ThreadNo,
     pub request: ApprovalRequested,
     pub settled: Option<ApprovalSettled>,
+    /// The JSON Schema that edited arguments must fit. `None` if they cannot be edited, and once it is settled.
+    pub schema: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Question {
+    pub thread: ThreadNo,
+    pub asked: QuestionAsked,
+    pub answered: Option<QuestionAnswered>,
 }
 
 /// A tool call that has no result yet.
 #[derive(Clone, Debug, Default)]
 pub struct OpenTool {
+    /// The model's, or else those that an approver put in their place.
     pub arguments: Value,
     pub approval_id: Option<String>,
+    pub question_id: Option<String>,
     pub dispatched: Option<(Need, Permit)>,
 }
 

@@ -11,7 +11,7 @@ use super::working_copies::WorkingCopies;
 use crate::failure::Failure;
 use crate::proto::{Record, ThreadResult};
 use crate::run::{Command, Refusal, Run, ThreadNo};
-use crate::store::StoredValue;
+use crate::store::{StoredTurns, StoredValue};
 use crate::telemetry::{RequestFacts, RunSpans};
 
 /// An action, such as a reply, that runs only once everything decided before it is on disk.
@@ -30,6 +30,7 @@ type OnDecided = Box<dyn FnOnce(Result<Decided<'_>, Refusal>) -> Effect + Send>;
 pub struct Submission {
     pub commands: Vec<Command>,
     pub values: Vec<StoredValue>,
+    pub earlier_turns: Option<Box<StoredTurns>>,
     pub claim: Option<Claim>,
     /// Logged with the first record.
     pub notes: Vec<String>,
@@ -68,7 +69,7 @@ pub struct RunHandle {
     pub feed: Arc<Feed>,
     /// Woken when a model call ends, which frees the tokens that it had reserved.
     pub call_settled: Arc<Notify>,
-    /// Woken when a policy is set or an approval settled.
+    /// Woken when a policy is set, or an approval or a question is settled.
     pub authority_changed: Arc<Notify>,
     pub working_copies: Arc<WorkingCopies>,
     pub queues: Arc<RunQueues>,

@@ -121,6 +121,7 @@ impl Host {
             input_shown_bytes: self.limits.input_shown_bytes.0 as u64,
             child_result_bytes: self.limits.child_result_bytes.0 as u64,
             value_bytes: self.limits.value_bytes.0 as u64,
+            may_ask_user: false,
         }
     }
 

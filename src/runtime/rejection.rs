@@ -12,6 +12,21 @@ pub enum Rejection {
     RunNotFound,
     #[error("the run has not ended; cancel it first")]
     RunNotEnded,
+    #[error("a later run of its conversation goes on from it; delete that first, or the whole conversation")]
+    RunIsContinued,
+    #[error("there is no such conversation")]
+    ConversationNotFound,
+    #[error("the conversation has no such run")]
+    NotInConversation,
+    #[error("a run of the conversation has not ended")]
+    ConversationBusy,
+    #[error("{0} runs of the conversation have not ended, which is its limit")]
+    ConversationFull(usize),
+    #[error("the arguments of this call cannot be edited; allow or deny it as it is")]
+    NotEditable,
+    /// A field of the request does not fit the config, or the run that it is about.
+    #[error("{field}: {why}")]
+    InvalidField { field: String, why: String },
     #[error("the run is parked until a build that can replay it is started: {0}")]
     Parked(String),
     #[error("the thread has not ended, or changed no file")]

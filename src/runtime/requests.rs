@@ -11,6 +11,7 @@ use crate::store::{Receipt, Store};
 use crate::util::blocking::lock;
 
 /// A `request_id`, and a hash of the request that carried it.
+#[derive(Clone)]
 pub struct RequestKey {
     pub id: String,
     pub digest: Vec<u8>,

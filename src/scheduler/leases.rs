@@ -102,6 +102,10 @@ impl Scheduler {
             if self.check_ready().is_ok() && orphans.await.and(self.claim_runs().await).is_err() {
                 self.host.note_possible_orphan();
             }
+            // The replica that has the later message may be another, and may have died since.
+            for id in leases.interrupted().await.unwrap_or_default() {
+                self.interrupt_if_live(&id);
+            }
             sleep(leases.term().mul_f64(CLAIM_EVERY).min(Duration::from_secs(1))).await;
         }
     }

@@ -2,6 +2,7 @@
 //! no kind of agent.
 
 mod changes;
+mod conversations;
 mod leases;
 mod liveness;
 mod migration;
@@ -10,6 +11,7 @@ mod permissions;
 mod queries;
 mod recovery;
 mod retention;
+mod root_options;
 mod shutdown;
 mod verbs;
 
@@ -18,6 +20,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
+use self::conversations::SpawnQueues;
+pub use self::root_options::RootOptions;
 pub use self::verbs::{SpawnOrder, SteerOrder};
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};
@@ -41,6 +45,7 @@ pub struct Scheduler {
     build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
+    spawn_queues: Arc<SpawnQueues>,
     /// Held from the claim of a run until it has an owner or is parked, so that no run is resumed twice.
     claiming: tokio::sync::Mutex<()>,
     /// When this replica last lost or regained its database.
@@ -69,6 +74,7 @@ impl Scheduler {
             build_behaviours,
             live: Arc::default(),
             requests: Requests::default(),
+            spawn_queues: Arc::default(),
             claiming: Default::default(),
             last_outage: Mutex::default(),
             migration: watch::Sender::new(Migration::Done),

@@ -1,9 +1,10 @@
-//! SetPolicy and Approve: commands that change what a live run may do.
+//! SetPolicy, Approve and Answer: what people tell a live run.
 
 use super::Scheduler;
-use crate::proto::{ApprovalSettled, Policy, Record};
-use crate::run::{Command, Refusal, RunId, ThreadId};
-use crate::runtime::{Decided, Rejection, stored_runs};
+use crate::fabric::OutputSchema;
+use crate::proto::{ApprovalSettled, Policy, QuestionAnswered, Record};
+use crate::run::{Command, Refusal, Run, RunId, ThreadId};
+use crate::runtime::{Decided, Rejection, RunHandle, stored_runs};
 
 impl Scheduler {
     /// Returns the `seq` of the `policy_set` event.
@@ -22,24 +23,64 @@ impl Scheduler {
 
     pub async fn approve(&self, principal: &str, answer: ApprovalSettled) -> Result<ApprovalSettled, Rejection> {
         let id = answer.approval_id.clone();
-        let decision = answer.decision;
-        let run = RunId::of_approval(&id).ok_or(Refusal::UnknownApproval)?;
+        let run = RunId::of_pending(&id).ok_or(Refusal::UnknownApproval)?;
         if let Some(live) = self.live_run(principal, &run) {
+            check_edit(&live.handle, &answer).await?;
             let id = id.clone();
             let read = move |decided: Decided| decided.run.approvals[&id].settled.clone();
-            if let Ok(decided) = live.handle.submit(Command::SettleApproval(answer).into(), read).await {
+            if let Ok(decided) = live.handle.submit(Command::SettleApproval(answer.clone()).into(), read).await {
                 return Ok(decided?.ok_or(Refusal::OutOfTurn)?);
             }
         }
-
-        let stored = self.store().find(&run).await?.filter(|stored| stored.principal == principal);
-        let stored = stored.ok_or(Refusal::UnknownApproval)?;
-        // From the whole log, since an outline has no approvals.
-        let mut run = stored_runs::rebuild(&self.host, &run, drop).await?;
+        let (mut run, why_not_live) = self.whole_run(principal, &run).await?.ok_or(Refusal::UnknownApproval)?;
         match run.approvals.remove(&id).ok_or(Refusal::UnknownApproval)?.settled {
-            Some(settled) if settled.decision == decision => Ok(settled),
+            Some(settled) if settled.agrees_with(&answer) => Ok(settled),
             Some(_) => Err(Refusal::ApprovalSettled.into()),
-            None => Err(stored.parked_reason.map_or(Rejection::OwnedElsewhere, Rejection::Parked)),
+            None => Err(why_not_live),
         }
     }
+
+    pub async fn answer(&self, principal: &str, answer: QuestionAnswered) -> Result<(), Rejection> {
+        let run = RunId::of_pending(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
+        if let Some(live) = self.live_run(principal, &run)
+            && let Ok(decided) = live.handle.submit(Command::SettleQuestion(answer.clone()).into(), |_| ()).await
+        {
+            return Ok(decided?);
+        }
+        let (run, why_not_live) = self.whole_run(principal, &run).await?.ok_or(Refusal::UnknownQuestion)?;
+        match &run.questions.get(&answer.question_id).ok_or(Refusal::UnknownQuestion)?.answered {
+            Some(earlier) if *earlier == answer => Ok(()),
+            Some(_) => Err(Refusal::QuestionSettled.into()),
+            None => Err(why_not_live),
+        }
+    }
+
+    /// A run that has no owner here, and why it cannot be told anything. It is read from the whole log, since an outline
+    /// has no approvals or questions.
+    async fn whole_run(&self, principal: &str, id: &RunId) -> Result<Option<(Run, Rejection)>, Rejection> {
+        let Some(stored) = self.store().find(id).await?.filter(|stored| stored.principal == principal) else {
+            return Ok(None);
+        };
+        let run = stored_runs::rebuild(&self.host, id, drop).await?;
+        Ok(Some((run, stored.parked_reason.map_or(Rejection::OwnedElsewhere, Rejection::Parked))))
+    }
+}
+
+/// Refuses arguments that do not fit the tool, so that the approval still waits and the approver can try again.
+async fn check_edit(owner: &RunHandle, answer: &ApprovalSettled) -> Result<(), Rejection> {
+    if answer.arguments.is_empty() {
+        return Ok(());
+    }
+    let id = answer.approval_id.clone();
+    let Ok(approval) = owner.inspect(move |run| run.approvals.get(&id).cloned()).await else { return Ok(()) };
+    let approval = approval.ok_or(Refusal::UnknownApproval)?;
+    if approval.settled.is_some() {
+        return Ok(());
+    }
+    let schema = approval.schema.and_then(|schema| OutputSchema::new(schema.parse().ok()?).ok());
+    let wrong = schema.ok_or(Rejection::NotEditable)?.mismatches(&answer.arguments.parse().unwrap_or_default());
+    let Some(first) = wrong.first() else { return Ok(()) };
+    let place = if first.loc.is_empty() { String::new() } else { format!(" at `{}`", first.loc) };
+    let why = format!("they do not fit the schema of `{}`{place}: {}", approval.request.tool, first.msg);
+    Err(Rejection::InvalidField { field: "arguments".to_owned(), why })
 }

@@ -132,7 +132,8 @@ impl Scheduler {
         }
         let trace_id = log.first().and_then(|record| record.event.as_ref()).map(|event| &event.trace_id);
         tracing::info!(run_id = %run.id, trace_id, "resuming a run");
-        let mut owner = Owner::resume(self.host.clone(), config.clone(), run, log, self.follows_outage());
+        let turn = self.turn_of(&run).filter(|_| run[ThreadNo::ROOT].started.is_none());
+        let mut owner = Owner::resume(self.host.clone(), config.clone(), run, log, self.follows_outage(), turn);
         let listing = self.enlist(&mut live, &owner, config);
         drop(live);
         let this = self.clone();

@@ -1,12 +1,12 @@
-//! Deleting ended runs, on request or by age, and the files that a crash left behind.
+//! Deleting ended runs and conversations, on request or by age, and the files that a crash left behind.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::Scheduler;
 use crate::run::RunId;
 use crate::runtime::{Rejection, WorkingCopies, stored_runs};
-use crate::store::StoreError;
+use crate::store::{ConversationName, StoreError};
 use crate::util::blocking;
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
@@ -14,19 +14,46 @@ const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
 impl Scheduler {
     pub async fn delete_run(&self, principal: &str, id: &RunId) -> Result<(), Rejection> {
         // Checks the run's row and not its log, so that a damaged run can be deleted too.
-        if self.store().find(id).await?.is_none_or(|stored| stored.principal != principal) {
-            return Err(Rejection::RunNotFound);
+        let stored = self.store().find(id).await?.filter(|stored| stored.principal == principal);
+        let stored = stored.ok_or(Rejection::RunNotFound)?;
+        match self.forget_files(self.store().delete(vec![id.clone()]).await?).await {
+            0 if stored.conversation.is_some() && (stored.has_ended || stored.parked_reason.is_some()) => {
+                Err(Rejection::RunIsContinued)
+            }
+            0 => Err(Rejection::RunNotEnded),
+            _ => Ok(()),
         }
-        if self.delete(vec![id.clone()]).await? == 0 { Err(Rejection::RunNotEnded) } else { Ok(()) }
     }
 
-    async fn delete(&self, ids: Vec<RunId>) -> Result<usize, StoreError> {
-        let deleted: Vec<String> = self.store().delete(ids).await?.iter().map(RunId::to_string).collect();
+    pub async fn delete_conversation(&self, name: &ConversationName) -> Result<(), Rejection> {
+        let conversations = self.store().conversations();
+        if conversations.newest_runs(name).await?.is_empty() {
+            return Err(Rejection::ConversationNotFound);
+        }
+        match self.forget_files(conversations.delete_conversation(name, u32::MAX).await?).await {
+            0 => Err(Rejection::ConversationBusy),
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes one batch of runs and one of conversations. Returns how many runs that was.
+    async fn delete_ended_before(&self, time: SystemTime) -> Result<usize, StoreError> {
+        let store = self.store();
+        let mut count = self.forget_files(store.delete(store.ended_before(time).await?).await?).await;
+        for (name, last_place) in store.conversations().idle_since(time).await? {
+            count += self.forget_files(store.conversations().delete_conversation(&name, last_place).await?).await;
+        }
+        Ok(count)
+    }
+
+    /// Frees the files of runs that were just deleted, and returns how many runs there are.
+    async fn forget_files(&self, deleted: Vec<RunId>) -> usize {
         let count = deleted.len();
+        let deleted = deleted.iter().map(RunId::to_string).collect();
         if let Err(error) = self.host.workspaces.forget(deleted).await {
             tracing::warn!("cannot free the files of deleted runs: {error}");
         }
-        Ok(count)
+        count
     }
 
     /// Deletes dead processes' temporary folders, and the copies of runs that ended just before a crash.
@@ -51,7 +78,7 @@ impl Scheduler {
             return;
         };
         loop {
-            let deleted = async { self.delete(self.store().ended_before(clock.now() - age).await?).await };
+            let deleted = self.delete_ended_before(clock.now() - age);
             if deleted.await.inspect_err(|error| tracing::warn!("cannot delete old runs: {error}")).unwrap_or(0) == 0 {
                 clock.sleep((age / 10).clamp(Duration::from_millis(100), LONGEST_BETWEEN_LOOKS)).await;
             }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use tokio::sync::oneshot;
 
+use super::conversations::MAX_UNFINISHED;
+use super::root_options::RootOptions;
 use super::{LiveRun, Scheduler};
 use crate::failure::{Category, Failure};
-use crate::owner::{LoadedConfig, Owner};
-use crate::proto::{Assignment, Budget, Policy, Record, Value};
+use crate::owner::{LoadedConfig, Owner, Turn};
+use crate::proto::{Assignment, Budget, Kind, Policy, Record, Value};
 use crate::run::{Command, NewThread, Refusal, Run, RunId, SpawnedBy, ThreadId, ThreadNo, lower};
 use crate::runtime::{
-    Admission, Claim, Decided, EventStream, Rejection, RequestKey, Selection, Submission, ValueBatch, View,
+    Admission, Claim, Decided, EventStream, HISTORY_KEY, Rejection, RequestKey, Selection, Submission, ValueBatch, View,
 };
-use crate::store::{Receipt, StoreError};
+use crate::store::{ConversationName, Receipt, StoreError};
 use crate::util::blocking::lock;
 
 /// A Spawn that has passed validation.
+#[derive(Clone)]
 pub struct SpawnOrder {
     pub request: Option<RequestKey>,
     pub parent: Option<ThreadId>,
@@ -33,6 +36,14 @@ pub struct SpawnOrder {
     pub tracestate: String,
     pub deltas: bool,
     pub cancel_on_disconnect: bool,
+    pub root: RootOptions,
+}
+
+impl SpawnOrder {
+    fn conversation(&self, principal: &str) -> Option<ConversationName> {
+        let id = &self.root.conversation_id;
+        (!id.is_empty()).then(|| ConversationName { principal: principal.to_owned(), id: id.clone() })
+    }
 }
 
 pub struct SteerOrder {
@@ -54,7 +65,22 @@ impl Scheduler {
         })
     }
 
-    pub async fn spawn(&self, principal: &str, mut order: SpawnOrder) -> Result<EventStream, Rejection> {
+    pub async fn spawn(self: &Arc<Self>, principal: &str, order: SpawnOrder) -> Result<EventStream, Rejection> {
+        if let Some(name) = order.conversation(principal) {
+            let queue = self.spawn_queues.of(name);
+            let _first_in_line = queue.front.lock().await;
+            // Each refusal means that a run of another process has taken the place.
+            for _ in 0..MAX_UNFINISHED {
+                match Box::pin(self.try_to_spawn(principal, order.clone())).await {
+                    Err(Rejection::Store(StoreError::Fenced)) => {}
+                    other => return other,
+                }
+            }
+        }
+        self.try_to_spawn(principal, order).await
+    }
+
+    async fn try_to_spawn(self: &Arc<Self>, principal: &str, mut order: SpawnOrder) -> Result<EventStream, Rejection> {
         let view = View {
             deltas: order.deltas,
             cancel_on_disconnect: order.cancel_on_disconnect,
@@ -71,7 +97,7 @@ impl Scheduler {
     }
 
     async fn spawn_root(
-        &self,
+        self: &Arc<Self>,
         principal: &str,
         mut order: SpawnOrder,
         claim: Option<Claim>,
@@ -89,9 +115,12 @@ impl Scheduler {
         let operator_checks =
             !order.assignment.roots().is_empty() && !config.profiles.definition.acceptance.checks.is_empty();
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
+        order.root.check(&config.profiles.definition, &profile, &self.settings().models.aliases())?;
+        let (place, turn) = self.join_conversation(principal, &mut order).await?;
         let run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let (mut root, values) = prepare(&config, &run.id, SpawnedBy::Root, &profile, order).await?;
         root.birth.principal = principal.to_owned();
+        root.birth.place_in_conversation = place;
         root.birth.pin = config.pin.hash.clone();
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
@@ -107,7 +136,7 @@ impl Scheduler {
                 return Err(Rejection::TooManyRuns);
             }
             let with = Submission { values: values.stored, claim, ..Submission::default() };
-            let owner = Owner::begin(self.host.clone(), config.clone(), run, root, with)?;
+            let owner = Owner::begin(self.host.clone(), config.clone(), run, root, with, turn)?;
             let listing = self.enlist(&mut live, &owner, config.clone());
             (owner, listing)
         };
@@ -124,6 +153,22 @@ impl Scheduler {
         });
         outcome.await.map_err(|_| Rejection::ShuttingDown)??;
         Ok(events)
+    }
+
+    /// Settles which run the order goes on from. Returns its place, and what it must wait for.
+    async fn join_conversation(
+        self: &Arc<Self>,
+        principal: &str,
+        order: &mut SpawnOrder,
+    ) -> Result<(u64, Option<Turn>), Rejection> {
+        let Some(name) = order.conversation(principal) else { return Ok((0, None)) };
+        let place = self.next_place(&name, &order.root.after_run_id, order.root.when_busy).await?;
+        if place.after.is_some() && order.inputs.contains_key(HISTORY_KEY) {
+            let why = "only a conversation's first run takes one".to_owned();
+            return Err(Rejection::InvalidField { field: HISTORY_KEY.to_owned(), why });
+        }
+        order.root.after_run_id = place.after.as_ref().map(RunId::to_string).unwrap_or_default();
+        Ok((place.number, place.must_wait.then(|| self.turn_at(name, place.number, place.after))))
     }
 
     async fn spawn_child(
@@ -159,9 +204,8 @@ impl Scheduler {
         let claim = match self.requests.admit(&*self.host.store, principal, order.request).await? {
             Admission::First(claim) => claim,
             Admission::Repeat(receipt) => {
-                return self
-                    .replay(principal, &receipt, View { selection: Selection::Steer(receipt.seq), ..view })
-                    .await;
+                let view = View { selection: Selection::Steer(receipt.seq), ..view };
+                return self.stream_from(principal, &order.thread, receipt.seq - 1, view).await;
             }
         };
         self.check_ready()?;
@@ -250,7 +294,8 @@ impl Scheduler {
         self.with_thread(principal, thread, open).await?
     }
 
-    /// Submits a command, and streams the subtree of the first event that it logs, from that event on.
+    /// Submits a command, and streams from its first event on: the child that it spawns, or else `thread`. A steer can
+    /// move between a thread and those that take over from it, which are all in its subtree.
     async fn command(
         &self,
         principal: &str,
@@ -261,9 +306,11 @@ impl Scheduler {
     ) -> Result<EventStream, Rejection> {
         let host = self.host.clone();
         let handle = live.handle.clone();
+        let no = thread.no;
         let read = move |Decided { run, records, .. }: Decided| {
             let first = records.first().ok_or(Refusal::OutOfTurn)?;
-            Ok(EventStream::new(host, run, Some(&handle), ThreadNo::of(first), first.seq() - 1, view(first.seq())))
+            let shown = if matches!(first.kind(), Some(Kind::Spawned(_))) { ThreadNo::of(first) } else { no };
+            Ok(EventStream::new(host, run, Some(&handle), shown, first.seq() - 1, view(first.seq())))
         };
         match live.handle.submit(submission, read).await {
             Ok(decided) => decided?,
@@ -318,6 +365,7 @@ async fn prepare(
     new.spawned.auto_accept = order.auto_accept;
     new.spawned.labels = order.labels;
     new.spawned.session_id = order.session;
+    order.root.add_to(&mut new.spawned);
     new.birth.caller_traceparent = order.traceparent;
     new.birth.caller_tracestate = order.tracestate;
 

@@ -58,7 +58,7 @@ impl Fabric {
         let registry = self.tenter.registry.clone();
         let fixed = self.fixed();
         let build_behaviours =
-            Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).build_behaviours(definition));
+            Arc::new(move |definition: &Arc<_>| registry.with_workers(definition).into_builder(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, self.parsed.definition, build_behaviours));
         Ok(Server {
             handlers: Handlers::new(scheduler),

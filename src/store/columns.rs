@@ -5,8 +5,10 @@ use std::time::SystemTime;
 use prost::Message;
 use prost_types::Timestamp;
 
-use super::StoreError;
-use crate::proto::{self, Detail, Outline, Record, RunState, Usage};
+use super::conversations::Exchange;
+use super::{Append, StoreError};
+use crate::proto::{self, Detail, Kind, Outline, Record, RunState, Usage};
+use crate::run::InConversation;
 
 pub fn seconds_of(time: SystemTime) -> f64 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs_f64()
@@ -23,6 +25,35 @@ pub fn end_of(summary: &proto::Run) -> Option<f64> {
 
 pub fn spawn_of(summary: &proto::Run) -> i64 {
     summary.spawn_time.map_or(0, nanoseconds_of)
+}
+
+/// Set if `append` creates a run of a conversation.
+pub fn conversation_of(append: &Append) -> Option<InConversation> {
+    let first = append.records.first().filter(|record| record.seq() == 1)?;
+    match (first.kind()?, first.detail.as_ref()?) {
+        (Kind::Spawned(root), Detail::Birth(birth)) => InConversation::of(root, birth),
+        _ => None,
+    }
+}
+
+pub fn exchange(spawned: &[u8], ended: Option<&[u8]>) -> Result<Exchange, StoreError> {
+    let event_in = |encoded| Ok::<_, StoreError>(decode_record(encoded)?.event.unwrap_or_default());
+    Ok(Exchange { spawned: event_in(spawned)?, ended: ended.map(event_in).transpose()? })
+}
+
+/// A conversation as ListConversations shows it, from the summaries of its first and last runs.
+pub fn listed_conversation(first: &[u8], last: &[u8], busy: bool) -> Result<proto::Conversation, StoreError> {
+    let first = proto::Run::decode(first)?;
+    let last = proto::Run::decode(last)?;
+    Ok(proto::Conversation {
+        conversation_id: last.conversation_id,
+        principal: last.principal,
+        goal: first.goal,
+        last_run_id: last.run_id,
+        create_time: first.spawn_time,
+        update_time: last.end_time.or(last.spawn_time),
+        busy,
+    })
 }
 
 pub fn decode_record(encoded: &[u8]) -> Result<Record, StoreError> {

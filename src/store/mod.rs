@@ -2,6 +2,7 @@
 //! next, so a stale owner fails before it acts.
 
 mod columns;
+mod conversations;
 mod postgres;
 mod sqlite;
 
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 pub use self::columns::nanoseconds_of;
+pub use self::conversations::{ConversationName, ConversationQuery, Conversations, Exchange, PlacedRun, StoredTurns};
 pub use self::postgres::PostgresStore;
 pub use self::sqlite::{Role, SqliteStore, back_up, make_private_folder};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
@@ -20,6 +22,7 @@ use crate::run::RunId;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
+    /// For a new run of a conversation: another has taken its place, or the run that it goes on from is gone.
     #[error("another owner has written to the run")]
     Fenced,
     #[error("the request id has been used")]
@@ -74,7 +77,8 @@ pub struct Extras {
     pub values: Vec<StoredValue>,
     pub requests: Vec<Receipt>,
     pub memories: Vec<Memory>,
-    /// Set when the run ends.
+    pub earlier_turns: Option<Box<StoredTurns>>,
+    /// Set when the run ends, so the root's `ended` is the last of the records.
     pub outline: Option<Outline>,
 }
 
@@ -82,6 +86,7 @@ pub struct Extras {
 #[derive(Debug)]
 pub struct StoredRun {
     pub principal: String,
+    pub conversation: Option<String>,
     pub has_ended: bool,
     pub parked_reason: Option<String>,
     /// A run that ended in format 1 has none until it is first read.
@@ -120,16 +125,28 @@ pub struct Memory {
     pub line: String,
 }
 
+#[derive(Clone, Debug)]
+pub struct MemoryQuery {
+    pub principal: String,
+    pub session: String,
+    pub path: String,
+    /// The lines that its runs wrote are left out.
+    pub except_conversation: Option<String>,
+}
+
 /// How many lines a session recalls for each path.
 pub const MEMORY_LINES: usize = 3;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct RunQuery {
     /// `None` lists every principal's runs.
     pub principal: Option<String>,
     pub state: Option<RunState>,
     pub session: Option<String>,
+    pub conversation: Option<String>,
     pub pending_approval: bool,
+    /// Only runs in which an approval or a question can be answered.
+    pub waits_for_person: bool,
     pub labels: BTreeMap<String, String>,
     pub profile: Option<String>,
     pub outcome: Option<Outcome>,
@@ -176,15 +193,17 @@ pub trait Store: Send + Sync {
 
     async fn receipt(&self, principal: &str, request_id: &str) -> Result<Option<Receipt>, StoreError>;
 
-    /// The lines of session memory at `path`, oldest first.
-    async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError>;
+    /// Lines of session memory, oldest first.
+    async fn recall(&self, query: &MemoryQuery) -> Result<Vec<String>, StoreError>;
 
-    /// One batch of the runs that ended before `time`, oldest first. There may be more.
+    /// One batch of the runs of no conversation that ended before `time`, oldest first. There may be more.
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError>;
 
-    /// Deletes those of `runs` that have ended or are parked, with all their data and the pins that no other run uses.
-    /// Returns the runs that it deleted.
+    /// Deletes those of `runs` that have ended or are parked and that no run goes on from, with all their data and the
+    /// pins that no other run uses. Returns the runs that it deleted.
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>;
+
+    fn conversations(&self) -> &dyn Conversations;
 
     /// Succeeds if a commit would.
     async fn probe(&self) -> Result<(), StoreError>;
@@ -226,6 +245,9 @@ pub trait Leases: Send + Sync {
 
     /// The unfinished runs that the database lists this replica as the owner of.
     async fn owned(&self) -> Result<Vec<RunId>, StoreError>;
+
+    /// Those of this replica's runs that a later run of their conversation waits to interrupt, newest first.
+    async fn interrupted(&self) -> Result<Vec<RunId>, StoreError>;
 
     /// Gives up one run, so that any replica can claim it.
     async fn release(&self, run: &RunId) -> Result<(), StoreError>;

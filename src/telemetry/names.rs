@@ -6,6 +6,9 @@ pub const EXECUTE_TOOL: &str = "execute_tool";
 pub const RUN_STEP: &str = "run_step";
 
 pub const DELEGATE: &str = "delegate";
+pub const HANDOFF: &str = "handoff";
+pub const QUESTION: &str = "question";
+pub const ANSWER: &str = "answer";
 pub const FALLBACK: &str = "fallback";
 pub const COMPACTED: &str = "compacted";
 pub const SKIP: &str = "skip";
@@ -47,6 +50,7 @@ pub const BACKEND: &str = "tenter.backend";
 pub const MODEL_ALIAS: &str = "tenter.model.alias";
 pub const COMPACTION: &str = "tenter.compaction";
 pub const MESSAGES: &str = "tenter.messages";
+pub const QUESTION_ID: &str = "tenter.question.id";
 pub const STEP_ID: &str = "tenter.step.id";
 pub const STEP_STATUS: &str = "tenter.step.status";
 pub const COMPONENT: &str = "tenter.component";

@@ -72,14 +72,15 @@ fn place(event: &Event) -> (Subject, Moment) {
 pub struct RunSpans {
     tracing: Arc<Tracing>,
     open: HashMap<Subject, BoxedSpan>,
-    session: String,
+    /// The run's conversation, or else its session.
+    conversation: String,
     /// The labels of each thread that has any. Kept because a child's event omits labels that it only inherits.
     labels: HashMap<ThreadNo, Arc<[KeyValue]>>,
 }
 
 impl RunSpans {
     pub fn new(tracing: Arc<Tracing>) -> Self {
-        Self { tracing, open: HashMap::new(), session: String::new(), labels: HashMap::new() }
+        Self { tracing, open: HashMap::new(), conversation: String::new(), labels: HashMap::new() }
     }
 
     /// Gives a newly decided record its trace and span ids.
@@ -156,7 +157,8 @@ impl RunSpans {
         let step_or_thread = |step: u64| self.inside(if step == 0 { thread } else { Subject::Work(step) });
         let (operation, name, parent) = match (kind, &record.detail) {
             (Kind::Spawned(spawned), Some(Detail::Birth(birth))) if spawned.parent_thread_id.is_empty() => {
-                self.session.clone_from(&spawned.session_id);
+                let named = Some(&spawned.conversation_id).filter(|id| !id.is_empty());
+                self.conversation.clone_from(named.unwrap_or(&spawned.session_id));
                 (names::INVOKE_AGENT, &spawned.profile, caller(birth))
             }
             (Kind::Spawned(spawned), _) => {
@@ -197,7 +199,7 @@ impl RunSpans {
             text(names::PATH, &event.path),
         ];
         all.extend((operation != names::RUN_STEP).then(|| KeyValue::new(names::OPERATION, operation)));
-        all.extend(unless_empty(names::CONVERSATION_ID, &self.session));
+        all.extend(unless_empty(names::CONVERSATION_ID, &self.conversation));
         match kind {
             Kind::Spawned(spawned) => {
                 all.extend([text(names::AGENT_NAME, &spawned.profile), text(names::KIND, &spawned.kind)]);
@@ -315,7 +317,13 @@ fn span_event(event: &Event, kind: &Kind) -> Option<(&'static str, Vec<KeyValue>
     };
     Some(match kind {
         Kind::Spawned(child) => {
-            (names::DELEGATE, vec![text(names::AGENT_NAME, &child.profile), text(names::PATH, &event.path)])
+            let name = if child.handoff { names::HANDOFF } else { names::DELEGATE };
+            (name, vec![text(names::AGENT_NAME, &child.profile), text(names::PATH, &event.path)])
+        }
+        Kind::QuestionAsked(asked) => (names::QUESTION, vec![text(names::QUESTION_ID, &asked.question_id)]),
+        Kind::QuestionAnswered(answer) => {
+            let reason = unless_empty(names::DETAIL, &answer.reason);
+            (names::ANSWER, [text(names::QUESTION_ID, &answer.question_id)].into_iter().chain(reason).collect())
         }
         Kind::Compacted(compacted) => (names::COMPACTED, vec![count(names::MESSAGES, compacted.messages.into())]),
         Kind::Fallback(to) if !to.model.is_empty() => {

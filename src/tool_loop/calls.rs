@@ -10,7 +10,7 @@ use crate::context::{Child, Context, ToolOutcome, ToolProgress};
 use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::ToolStatus;
-use crate::run::keys;
+use crate::run::{Editing, keys};
 use crate::util::text::{first_chars, suggest};
 
 /// A call as the model asked for it.
@@ -19,6 +19,8 @@ struct Asked<'a> {
     /// `None` if it names no tool that is offered.
     tool: Option<&'a dyn Tool>,
     effect: Effect,
+    /// An earlier call of the turn passes the conversation on too.
+    is_second_transfer: bool,
     key: String,
     work_key: String,
 }
@@ -38,7 +40,15 @@ pub async fn run_all(
     for (i, request) in requests.iter().enumerate() {
         let tool = tools.named(&request.name);
         let effect = tool.map_or(Effect::Reads, |tool| tool.effect(cx));
-        calls.push(Asked { request, tool, effect, key: keys::tool_call(turn, i), work_key: keys::tool_work(turn, i) });
+        let is_second_transfer = effect == Effect::Transfers && calls.iter().any(|call: &Asked| call.effect == effect);
+        calls.push(Asked {
+            request,
+            tool,
+            effect,
+            is_second_transfer,
+            key: keys::tool_call(turn, i),
+            work_key: keys::tool_work(turn, i),
+        });
     }
     let mut outcomes = Vec::new();
     while outcomes.len() < calls.len() {
@@ -81,6 +91,7 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
             let cx = &cx.for_call();
             let outcome = match (call.tool, child) {
                 (None, _) => unknown_tool(tools, &call.request.name),
+                _ if call.is_second_transfer => ToolOutcome::error("A turn can pass the conversation on only once."),
                 (Some(_), Err(failure)) => ToolOutcome::unless_stopped(Err(failure))?,
                 (Some(tool), Ok(child)) => {
                     let tool_use = ToolUse { seq, key: &call.work_key, request: call.request, child, beside };
@@ -133,7 +144,7 @@ async fn run_one(
     let host = cx.host();
     let began = host.clock.now();
     let seq = call.seq;
-    let mut outcome = ToolOutcome::unless_stopped(tool.run(cx, call).await)?;
+    let mut outcome = run_as_approved(cx, tool, call).await?;
     if effect == Effect::MergesChild || (effect == Effect::ChangesFiles && cx.tools().may_have_had_effect(seq).await?) {
         outcome.tree = Box::pin(cx.files().tree_after_call()).await?;
     }
@@ -144,6 +155,25 @@ async fn run_one(
     let error = Some(outcome.status).filter(|status| *status != ToolStatus::Ok).map(ToolStatus::word);
     host.metrics.tool_ended(&tool.spec().name, host.clock.since(began), error);
     Ok(cx.tools().shortened(outcome, tools.named("read_value").is_some()).await)
+}
+
+/// If an approver replaces the call's arguments, the tool starts again with those, and so checks them as it would the
+/// model's.
+async fn run_as_approved(cx: &Context, tool: &dyn Tool, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
+    let arguments = match cx.tools().edit_before_restart(call.seq).await? {
+        Some(edited) => edited,
+        None => {
+            let cx = &cx.editing(Editing::Allowed(tool.schema().to_string()));
+            let mut outcome = ToolOutcome::unless_stopped(tool.run(cx, call.clone()).await)?;
+            let Some(edited) = outcome.edited_arguments.take() else { return Ok(outcome) };
+            edited
+        }
+    };
+    let request = &ToolRequest { arguments, ..call.request.clone() };
+    let outcome = tool.run(&cx.editing(Editing::Done), ToolUse { request, ..call }).await;
+    let mut outcome = ToolOutcome::unless_stopped(outcome)?;
+    outcome.text += &format!("\n[The approver replaced your arguments by these: {}]", request.arguments);
+    Ok(outcome)
 }
 
 fn unknown_tool(tools: &ToolSet, name: &str) -> ToolOutcome {

@@ -3,13 +3,16 @@
 mod arguments;
 mod built_in;
 mod calls;
-mod conversation;
 mod delegation;
+mod handoff;
+mod handoff_tools;
+mod opening;
 mod outside;
+mod state;
 mod tool;
 mod tool_set;
+mod turns;
 
-pub use self::conversation::ToolLoop;
-pub use self::delegation::{ChildReport, Terms, conflict, delegation_tools, judged_by};
+pub use self::delegation::{ChildReport, DelegationTools, Terms, judged_by, next_result_merged, result_merged};
 pub use self::outside::{absences, may_be_of};
-pub use self::tool_set::ToolSet;
+pub use self::turns::ToolLoop;

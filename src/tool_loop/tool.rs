@@ -12,6 +12,16 @@ pub trait Tool: Send + Sync {
 
     fn effect(&self, cx: &Context) -> Effect;
 
+    /// The schema that arguments must fit, as its author wrote it.
+    fn schema(&self) -> &serde_json::Value {
+        &self.spec().parameters
+    }
+
+    /// Where the conversation goes once this call has succeeded, if it goes anywhere.
+    fn transfer(&self, _: &ToolRequest) -> Option<Transfer> {
+        None
+    }
+
     /// The child that this call should start, if any. The children of calls that run together are all spawned first,
     /// and each call's `run` then gets its child.
     async fn child_to_start(&self, _: &Context, _key: &str, _: &ToolRequest) -> Result<Option<NewChild>, Failure> {
@@ -34,6 +44,18 @@ pub enum Effect {
     DirectsChildren,
     /// It brings a child's change into the thread's files.
     MergesChild,
+    /// It passes the conversation to another agent.
+    Transfers,
+}
+
+/// Who takes the conversation's next turn, in place of the thread's own model.
+pub enum Transfer {
+    /// `with_last_message` is set if the transcript ends with a message that no request has held yet.
+    To {
+        agent: String,
+        with_last_message: bool,
+    },
+    Back,
 }
 
 impl Effect {
@@ -59,6 +81,7 @@ pub struct NewChild {
 }
 
 /// One call of a tool, which has been logged as begun.
+#[derive(Clone)]
 pub struct ToolUse<'a> {
     /// The `seq` of its `tool_call` event.
     pub seq: u64,

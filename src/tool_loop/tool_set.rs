@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::built_in::AskUser;
+use super::handoff_tools::HandBack;
 use super::tool::Tool;
 use super::{built_in, outside};
 use crate::context::Context;
@@ -20,14 +22,36 @@ impl ToolSet {
         Self { specs: tools.iter().map(|tool| tool.spec().clone()).collect(), tools: tools.into() }
     }
 
-    /// This set, plus the built-in, MCP and worker tools that the profile's `use` (or else `tools`) selects. The policy
-    /// for each tool is not checked until it is called.
+    /// The same tools, shown to the model as `shown` says. One for which that is `None` can still be called.
+    pub fn offering(&self, shown: impl Fn(&ToolSpec) -> Option<ToolSpec>) -> Self {
+        Self { tools: self.tools.clone(), specs: self.specs.iter().filter_map(shown).collect() }
+    }
+
+    /// This set, plus the built-in, MCP and worker tools that the profile's `use` (or else `tools`) selects, and those
+    /// that the thread's conversation brings. The policy for each tool is checked when it is called.
     pub async fn for_thread(&self, cx: &Context) -> Result<Self, Failure> {
-        let Some(wanted) = cx.profile().offered_tools() else { return Ok(self.clone()) };
-        let mut tools = self.tools.to_vec();
-        tools.extend(built_in::offered(cx, wanted));
-        tools.extend(Box::pin(outside::offered(cx, wanted)).await?);
-        Ok(if tools.len() == self.tools.len() { self.clone() } else { Self::new(tools) })
+        let mut selected = Vec::new();
+        if let Some(wanted) = cx.profile().offered_tools() {
+            selected.extend(built_in::offered(cx, wanted));
+            selected.extend(Box::pin(outside::offered(cx, wanted)).await?);
+        }
+        let ask_user = cx.shown_limits().may_ask_user.then(|| Arc::new(AskUser) as Arc<dyn Tool>);
+        let hand_back = cx.conversation().handed().map(|_| Arc::new(HandBack::default()) as Arc<dyn Tool>);
+        Ok(self.clone().with(selected).unless_taken(ask_user).unless_taken(hand_back))
+    }
+
+    /// Adds `tool`, unless a worker's tool has its name.
+    pub fn unless_taken(self, tool: Option<Arc<dyn Tool>>) -> Self {
+        let free = tool.filter(|tool| self.named(&tool.spec().name).is_none());
+        self.with(free.into_iter().collect())
+    }
+
+    fn with(self, more: Vec<Arc<dyn Tool>>) -> Self {
+        if more.is_empty() {
+            return self;
+        }
+        let specs = self.specs.iter().chain(more.iter().map(|tool| tool.spec())).cloned().collect();
+        Self { specs, tools: self.tools.iter().cloned().chain(more).collect() }
     }
 
     pub fn named(&self, name: &str) -> Option<&dyn Tool> {

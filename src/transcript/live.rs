@@ -3,13 +3,14 @@
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
 
-use super::edit::{change, next_tool_result};
+use super::edit::{change, insert_user, mend_calls, next_tool_result};
 use super::hash::with_message;
 use super::settings::{Settings, store_text};
-use crate::model::{Format, Message, ModelRequest, Role, ToolSpec, is_signed_over_history};
+use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
 use crate::proto::transcript_edit::Kind as Edit;
 use crate::proto::{
-    CallPosition, CutOutput, InsertedText, LlmCall, MessageRange, RecordedPrompt, Reference, StoredText, TranscriptEdit,
+    CallPosition, CutOutput, InsertedText, LlmCall, MessageRange, RecordedPrompt, Reference, StoredText,
+    TranscriptEdit, Turns,
 };
 use crate::run::{HashChain, RequestHash, SteerText};
 use crate::runtime::ValueBatch;
@@ -25,6 +26,7 @@ pub struct Transcript {
     /// For each message, the hash of all up to and including it. It is filled in when a call needs it.
     hashes: Vec<HashChain>,
     settings_hash: Option<HashChain>,
+    turn_of: Option<u32>,
 }
 
 /// An edit that no call has logged yet.
@@ -46,6 +48,7 @@ impl Transcript {
             logged_settings: None,
             hashes: Vec::new(),
             settings_hash: None,
+            turn_of: None,
         }
     }
 
@@ -70,6 +73,12 @@ impl Transcript {
 
     pub fn set_tools(&mut self, tools: Arc<[ToolSpec]>) {
         self.settings_mut().tools = tools;
+    }
+
+    /// Lets another thread or run find its calls in the log, and go on from them. `starter` began the conversation.
+    pub fn mark_as_turns_of(&mut self, starter: u32) {
+        self.turn_of = Some(starter);
+        self.request.is_sent_again = true;
     }
 
     fn settings_mut(&mut self) -> &mut ModelRequest {
@@ -97,7 +106,31 @@ impl Transcript {
 
     /// Answers the first tool call that has no answer yet, with the output of the `tool_result` numbered `seq`.
     pub fn append_tool_result(&mut self, seq: u64, output: String, media: &[Reference], is_error: bool) {
-        self.append_logged(seq, Message { is_error, ..next_tool_result(self.messages(), output, media) });
+        self.append_logged(seq, next_tool_result(self.messages(), output, media, is_error));
+    }
+
+    /// Appends the reply that the event `seq` holds, with its tool calls made fit to be sent back.
+    pub fn append_calls(&mut self, seq: u64, reply: Message) {
+        self.append_logged(seq, reply);
+        for edit in mend_calls(self.messages(), self.messages().len() - 1) {
+            self.edit(edit);
+        }
+    }
+
+    /// Appends `messages`, which are what the log has for `turns`.
+    pub fn append_turns(&mut self, turns: Turns, mut messages: Vec<Message>) {
+        self.unlogged.push(Unlogged::Edit(Edit::AppendTurns(turns)));
+        self.request.messages.append(&mut messages);
+    }
+
+    /// Leaves only the instructions, and has the next call follow from no other.
+    pub fn clear_turns(&mut self) {
+        let instructions =
+            std::mem::take(&mut self.request.messages).into_iter().filter(|one| one.role == Role::System);
+        *self = Self { turn_of: self.turn_of, ..Self::new(std::mem::take(&mut self.request)) };
+        for message in instructions {
+            self.append(Role::System, message.text);
+        }
     }
 
     /// Adds an image or a PDF to the last message.
@@ -107,16 +140,19 @@ impl Transcript {
 
     /// Has compaction keep the last message word for word.
     pub fn keep_last(&mut self) {
-        if let Some(last) = self.request.messages.last_mut() {
-            last.is_kept = true;
+        self.keep(self.messages().len().saturating_sub(1));
+    }
+
+    pub fn keep(&mut self, message: usize) {
+        if let Some(message) = self.request.messages.get_mut(message) {
+            message.is_kept = true;
         }
     }
 
     pub fn insert_user(&mut self, at: usize, text: String) {
-        self.request.messages.insert(at, Message::new(Role::User, &text));
+        insert_user(&mut self.request.messages, at, text.clone());
         self.unlogged.push(Unlogged::Insertion(text, at as u32));
         self.hashes.truncate(at);
-        self.forget_state_signed_over(at);
     }
 
     pub fn append_steers(&mut self, steers: Vec<SteerText>) {
@@ -143,26 +179,17 @@ impl Transcript {
         self.edit(Edit::DropMedia(message as u32));
     }
 
-    pub fn mend_name(&mut self, message: usize, call: usize) {
-        self.edit(Edit::MendName(CallPosition { message: message as u32, call: call as u32 }));
-    }
-
-    /// Takes a reply's opaque state away. That is no edit, since the state is no part of what is on record.
+    /// Takes a reply's opaque state away.
     pub fn forget_state(&mut self, message: usize) {
-        self.request.messages[message].forget_state();
-        self.forget_state_signed_over(message);
+        self.edit(Edit::ForgetState(message as u32));
     }
 
     pub fn forget_all_state(&mut self) {
-        for message in &mut self.request.messages {
-            message.forget_state();
-        }
-    }
-
-    /// Takes away the state of each reply that is signed over the message at `changed`.
-    fn forget_state_signed_over(&mut self, changed: usize) {
-        for message in self.request.messages.iter_mut().skip(changed) {
-            message.reasoning.take_if(|state| is_signed_over_history(state));
+        for at in 0..self.messages().len() {
+            let message = &self.messages()[at];
+            if message.reasoning.is_some() || message.tool_calls.iter().any(|call| !call.extra.is_empty()) {
+                self.forget_state(at);
+            }
         }
     }
 
@@ -174,10 +201,7 @@ impl Transcript {
 
     fn edit(&mut self, edit: Edit) {
         if let Some(first_changed) = change(&mut self.request.messages, &edit) {
-            // A reply's own thinking comes before its calls, so it stays when only they are mended.
-            let is_in_call = matches!(edit, Edit::ClearArguments(_) | Edit::MendName(_));
             self.hashes.truncate(first_changed);
-            self.forget_state_signed_over(first_changed + usize::from(is_in_call));
             self.unlogged.push(Unlogged::Edit(edit));
         }
     }
@@ -218,7 +242,7 @@ impl Transcript {
             }
         });
         let edits = edits.map(|edit| TranscriptEdit { kind: Some(edit) }).collect();
-        RecordedPrompt { follows: self.follows, edits, settings, ..RecordedPrompt::default() }
+        RecordedPrompt { follows: self.follows, edits, settings, turn_of: self.turn_of, ..RecordedPrompt::default() }
     }
 
     /// The `llm_call` numbered `seq` has logged this request, so later calls can follow from it.

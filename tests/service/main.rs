@@ -11,12 +11,17 @@ mod command_line;
 mod compaction;
 mod config_problems;
 mod contract;
+mod conversation_files;
+mod conversation_queue;
+mod conversations;
 mod docs;
 mod doctor;
+mod edited_approvals;
 mod endpoints;
 #[cfg(target_os = "linux")]
 mod faults;
 mod grounding;
+mod handoffs;
 #[cfg(target_os = "linux")]
 mod hostile_copies;
 mod library;
@@ -46,6 +51,7 @@ mod p9_a_crash_loses_nothing;
 mod pipelines;
 mod planners;
 mod providers;
+mod questions;
 mod quirks;
 #[cfg(target_os = "linux")]
 mod recorded_runs;
@@ -57,6 +63,7 @@ mod sandbox;
 #[cfg(target_os = "linux")]
 mod shared_resources;
 mod slips;
+mod spawn_options;
 mod store_format;
 mod store_upkeep;
 mod supervisors;

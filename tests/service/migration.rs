@@ -128,6 +128,10 @@ async fn a_replica_is_ready_and_passes_calls_on_while_it_waits_to_migrate() {
     let by_profile = ListRunsRequest { profile: "solo".into(), ..ListRunsRequest::default() };
     let not_yet = (Code::Unavailable, "STORE_UNAVAILABLE".into(), "profile".into());
     assert_eq!(refused(waiting.client().list_runs(by_profile).await), not_yet);
+    assert_eq!(refused(waiting.client().spawn(message("g")).await).2, "conversation_id");
+    let edit = ApproveRequest { approval_id: "run-5".into(), arguments: "{}".into(), ..ApproveRequest::default() };
+    assert_eq!(refused(waiting.client().approve(edit).await), (Code::Unavailable, not_yet.1, "arguments".into()));
+    assert_eq!(reason(waiting.delete_conversation().await), "STORE_UNAVAILABLE");
     assert_eq!(reason(waiting.prompt(log.id(), 3).await), "PROMPT_NOT_RECORDED");
     let worker = Worker::attach(&waiting, offer()).await.unwrap();
     assert_eq!(postgres.sql("SELECT version FROM tenter_format"), "1");

@@ -180,7 +180,7 @@ async fn a_tool_gets_only_valid_arguments_and_stops_when_the_policy_narrows() {
     let mut worker = attach(&server).await;
     let run = server.spawn(goal("g")).await;
     let call = worker.call().await;
-    assert_eq!(call.work, Some(call::Work::Tool(ToolWork { arguments: r#"{"cents":5}"#.into() })));
+    assert_eq!(call.work, Some(call::Work::Tool(ToolWork { arguments: r#"{"cents":5}"#.into(), approver: None })));
     worker.answer(&call, json!("paid"));
     let call = worker.call().await;
     server.set_policy(&run.id(), Policy { sandbox: Sandbox::ReadOnly.into(), ..Policy::default() }).await;

@@ -1,13 +1,11 @@
 //! The kind `supervisor` and its backends.
 
 mod cards;
-mod merging;
 mod router;
 mod sequential;
 mod synthesis;
 mod tools;
 
-pub use self::merging::result_merged;
 pub use self::router::Router;
 pub use self::sequential::Sequential;
 pub use self::tools::ToolsSupervisor;

@@ -9,7 +9,6 @@ use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
 use super::cards::cards;
-use super::merging::next_result_merged;
 use super::synthesis::{Synthesis, conclude};
 use crate::agents::backend::Setup;
 use crate::context::{Behaviour, Conclusion, Context, Delegation};
@@ -19,6 +18,7 @@ use crate::failure::{Category, Failure, detail};
 use crate::prompting::{ModelChoice, OpeningMessages, Prompt, json_in, memory_section};
 use crate::proto::ErrorDetail;
 use crate::run::keys;
+use crate::tool_loop::next_result_merged;
 use crate::tool_loop::{ChildReport, Terms};
 use crate::util::order::dependencies_first;
 use crate::util::text::{counted, suggest};

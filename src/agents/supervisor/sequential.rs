@@ -39,7 +39,7 @@ impl Behaviour for Sequential {
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.children().delegate_all(vec![delegation]).await? {
-                let (path, result) = super::merging::next_result_merged(cx, child).await?;
+                let (path, result) = crate::tool_loop::next_result_merged(cx, child).await?;
                 carried.extend(result.artifacts.first().filter(|_| result.outcome().has_work()).cloned());
                 children.push((path, result));
             }

@@ -8,25 +8,29 @@ use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::prompting::AnswerRules;
-use crate::tool_loop::{ToolLoop, ToolSet, delegation_tools};
+use crate::tool_loop::{DelegationTools, ToolLoop};
 
 pub struct ToolsSupervisor {
     system: String,
     rules: AnswerRules,
-    tools: ToolSet,
+    tools: DelegationTools,
 }
 
 impl ToolsSupervisor {
     pub fn new(setup: &Setup) -> Self {
         let rules = setup.answer_rules(false);
+        let handoffs = match setup.profile.handoffs.join(", ") {
+            none if none.is_empty() => none,
+            agents => format!("\nWhen the user's matter is one for {agents}, call `handoff` and do not delegate."),
+        };
         let system = rules.instruct(format!(
             "{}\n\nYou can delegate to these agents:\n{}\n\
              An agent sees only the goal and the inputs that you give it. Calls made in one turn run together. Trust a \
-             result's `outcome`, which is the host's, over the agent's own words. Answer when the work is done.",
+             result's `outcome`, which is the host's, over the agent's own words. Answer when the work is done.{handoffs}",
             setup.profile.system_prompt(),
             cards(setup),
         ));
-        Self { system, rules, tools: delegation_tools(&setup.profile.sub_agents) }
+        Self { system, rules, tools: DelegationTools::of(setup.profile) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::tree::Tree;
 use crate::cli::approvals::arguments_in;
+use crate::cli::questions::described;
 use crate::cli::terminal::fitted;
 use crate::model::NO_MODEL;
 use crate::proto::{Error, Event, Kind};
@@ -10,6 +11,7 @@ use crate::proto::{Error, Event, Kind};
 pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
     let cause = |error: &Option<Error>| error.as_ref().map(|error| format!(": {}", error.message)).unwrap_or_default();
     let what = match event.kind.as_ref()? {
+        Kind::Spawned(spawned) if spawned.handoff => "takes over the conversation".to_owned(),
         Kind::Started(_) => format!("started as {}", event.thread_id),
         Kind::LlmCall(_) if tree.has_no_model => return None,
         Kind::Error(error) if tree.has_no_model && error.code == NO_MODEL => return None,
@@ -24,6 +26,10 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
                 if asked.arguments_cut { format!(" (`tenter show {}` has all)", event.run_id) } else { String::new() };
             format!("needs `tenter approve {}` for {} {}{rest}", asked.approval_id, asked.tool, arguments_in(asked))
         }
+        Kind::QuestionAsked(asked) => {
+            format!("needs `tenter answer {} TEXT` for: {}", asked.question_id, described(asked))
+        }
+        Kind::QuestionAnswered(answer) if !answer.reason.is_empty() => format!("got no answer: {}", answer.reason),
         Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
         }
@@ -48,8 +54,9 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         _ => return None,
     };
     let elapsed = event.at().duration_since(tree.began?).unwrap_or_default().as_secs_f64();
-    // A line that invites an approval is never cut.
-    let width = if matches!(event.kind, Some(Kind::ApprovalRequested(_))) { usize::MAX } else { 300 };
+    // A line that invites an approval or an answer is never cut.
+    let width =
+        if matches!(event.kind, Some(Kind::ApprovalRequested(_) | Kind::QuestionAsked(_))) { usize::MAX } else { 300 };
     Some(fitted(&format!("{elapsed:6.1}s  {}  {what}", event.path), width))
 }
 

@@ -113,6 +113,7 @@ impl Tree {
             Kind::ApprovalRequested(asked) => {
                 node.latest = format!("{} needs approval: tenter show {}", asked.tool, event.run_id)
             }
+            Kind::QuestionAsked(_) => node.latest = format!("has a question: tenter show {}", event.run_id),
             Kind::Verifying(_) | Kind::Verified(_) => node.verifying = matches!(kind, Kind::Verifying(_)),
             Kind::ChangeSettled(settled) if settled.thread_id == node.id => {
                 node.result

@@ -54,8 +54,9 @@ pub fn body(wire: WireRequest) -> Json {
         }
     }
     // Set cache breakpoints. The instructions are shared by all threads of a profile. The conversation is cached only
-    // if it has tools, since it is otherwise unlikely to be sent again.
-    let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && !request.tools.is_empty());
+    // if it is likely to be sent again, as it is with tools.
+    let is_sent_again = request.is_sent_again || !request.tools.is_empty();
+    let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && is_sent_again);
     let ends = system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut()));
     for end in ends.filter(|_| !wire.quirks.no_extras) {
         end["cache_control"] = json!({"type": "ephemeral"});

@@ -6,7 +6,7 @@ use super::decider::Decider;
 use crate::proto::{
     ApprovalRequested, ApprovalSettled, Decision, Detail, Kind, Need, Network, Sandbox, ToolDispatched,
 };
-use crate::run::command::Refusal;
+use crate::run::command::{Editing, Refusal};
 use crate::run::ids::ThreadNo;
 use crate::run::work_state::Permit;
 
@@ -23,9 +23,14 @@ impl Decider<'_> {
         need: Need,
         patience: Duration,
         ready_for: Option<Permit>,
+        editing: &Editing,
     ) -> Result<(), Refusal> {
         let thread = self.working(no)?;
         let (open, tool) = thread.open_at(call).zip(self.run.open_tool(no, call)).ok_or(Refusal::OutOfTurn)?;
+        // This comes first, since what the call needs may depend on its arguments.
+        if let Some(edited) = self.run.edited_arguments(no, call).filter(|_| !matches!(editing, Editing::Done)) {
+            return Err(Refusal::ArgumentsEdited(edited.to_owned()));
+        }
         let permit = self.run.permit(&need).map_err(Refusal::Denied)?;
         // A steer cannot withdraw a check, which is the host's call and not the model's. Nor can it withdraw a call
         // that was dispatched before a restart, which may have begun.
@@ -41,15 +46,17 @@ impl Decider<'_> {
                 return Err(Refusal::Denied(format!("it was not approved: {}", settled.reason)));
             }
             None if permit.must_ask => {
-                let deadlines = self.run.lineage(no).filter_map(|above| Some(self.run.deadline_of(above)?.0));
                 let request = ApprovalRequested {
                     approval_id: format!("{}-{call}", self.run.id),
                     call,
                     tool: open.name.clone(),
-                    expire_time: Some(deadlines.fold(self.now + patience, Ord::min).into()),
+                    expire_time: Some(self.expiry(no, patience)),
                     ..ApprovalRequested::default()
                 };
-                self.log(no, Kind::ApprovalRequested(request.showing(&tool.arguments)));
+                let record = self.log(no, Kind::ApprovalRequested(request.showing(&tool.arguments)));
+                if let Editing::Allowed(schema) = editing {
+                    record.detail = Some(Detail::ToolSchema(schema.clone()));
+                }
                 return Ok(());
             }
             _ => {}
@@ -62,10 +69,16 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// When a wait for a person that begins now is over. No deadline of the thread or its ancestors comes sooner.
+    pub(super) fn expiry(&self, no: ThreadNo, patience: Duration) -> prost_types::Timestamp {
+        let deadlines = self.run.lineage(no).filter_map(|above| Some(self.run.deadline_of(above)?.0));
+        deadlines.fold(self.now + patience, Ord::min).into()
+    }
+
     pub(super) fn settle_approval(&mut self, mut answer: ApprovalSettled) -> Result<(), Refusal> {
         let approval = self.run.approvals.get(&answer.approval_id).ok_or(Refusal::UnknownApproval)?;
         match &approval.settled {
-            Some(earlier) if earlier.decision == answer.decision => return Ok(()),
+            Some(earlier) if earlier.agrees_with(&answer) => return Ok(()),
             Some(_) => return Err(Refusal::ApprovalSettled),
             None => {}
         }
@@ -80,21 +93,23 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Denies the thread's pending approvals, since an interrupt means that its model will be asked again. Approvals of
+    /// Withdraws the thread's approvals and questions, since an interrupt means that its model will be asked again. Approvals of
     /// checks stay open.
     pub(super) fn withdraw_for_interrupt(&mut self, no: ThreadNo) {
         let thread = &self.run[no];
         for open in thread.open.iter().filter(|_| !thread.work().verifying) {
-            self.withdraw_approval(no, open.began.seq, WITHDRAWN);
+            self.withdraw(no, open.began.seq, WITHDRAWN);
         }
     }
 
-    /// Denies the call's request for approval, if one is pending.
-    pub(super) fn withdraw_approval(&mut self, no: ThreadNo, call: u64, reason: &str) {
+    /// Settles whatever the call waits for a person to answer.
+    pub(super) fn withdraw(&mut self, no: ThreadNo, call: u64, reason: &str) {
+        self.withdraw_question(no, call, reason);
         let waiting = self.run.open_tool(no, call).and_then(|tool| tool.approval_id.clone());
         if let Some(approval_id) = waiting.filter(|id| self.run.approvals[id].settled.is_none()) {
             let decision = Decision::Deny.into();
-            let denial = ApprovalSettled { approval_id, decision, reason: reason.to_owned(), approver: String::new() };
+            let denial =
+                ApprovalSettled { approval_id, decision, reason: reason.to_owned(), ..ApprovalSettled::default() };
             self.log(no, Kind::ApprovalSettled(denial));
         }
     }

@@ -44,6 +44,7 @@ impl Decider<'_> {
                     step,
                     request_hash,
                     compaction: terms.is_compaction,
+                    user_facing: prompt.turn_of == Some(ThreadNo::ROOT.0),
                 };
                 let reservation =
                     Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
@@ -107,7 +108,7 @@ impl Decider<'_> {
     /// Gives a result to a call or step that will never report its own.
     pub(super) fn abandon(&mut self, no: ThreadNo, open: &Open, cause: Error) {
         let began = open.began.seq;
-        self.withdraw_approval(no, began, super::authority::CALL_ENDED);
+        self.withdraw(no, began, super::authority::CALL_ENDED);
         let event = match open.kind {
             OpenKind::Model(reservation) => Kind::LlmResult(Box::new(LlmResult {
                 call: began,

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use super::authority::CALL_ENDED;
 use super::decider::Decider;
-use crate::proto::{Detail, FilesOpened, Kind, Record, Started, Steered, Suspended};
+use crate::proto::{Detail, Kind, Record, ShownLimits, Started, Steered, Suspended};
 use crate::run::command::{Command, Refusal};
 use crate::run::ids::ThreadNo;
 use crate::run::state::{Phase, Run, Thread};
@@ -20,7 +20,8 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         }
         Command::Start { thread } => match decider.thread(thread)?.phase {
             Phase::Queued => {
-                decider.log(thread, Kind::Started(Started {})).detail = Some(Detail::ShownLimits(run.bounds.shown));
+                let limits = ShownLimits { may_ask_user: run.may_ask_user(thread), ..run.bounds.shown };
+                decider.log(thread, Kind::Started(Started {})).detail = Some(Detail::ShownLimits(limits));
             }
             _ => return Err(Refusal::OutOfTurn),
         },
@@ -28,13 +29,15 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         Command::EndModelCall(call) => decider.end_model_call(*call)?,
         Command::BeginTool { thread, key, call } => decider.begin(thread, key, Kind::ToolCall(call))?,
         Command::EndTool { thread, result, collected } => {
-            decider.withdraw_approval(thread, result.call, CALL_ENDED);
+            decider.withdraw(thread, result.call, CALL_ENDED);
             decider.close(thread, result.call, Kind::ToolResult(result))?.collected = numbers(collected);
         }
         Command::BeginStep { thread, key, step } => decider.begin(thread, key, Kind::StepStarted(step))?,
         Command::EndStep { thread, result } => drop(decider.close(thread, result.step, Kind::StepEnded(result))?),
         Command::Steer { thread, key, message, interrupt } => {
-            let Thread { phase: Phase::Queued | Phase::Working, inbox, .. } = decider.thread(thread)? else {
+            decider.thread(thread)?;
+            let thread = run.conversation_holder(thread);
+            let Thread { phase: Phase::Queued | Phase::Working, inbox, .. } = &run[thread] else {
                 return Err(Refusal::ThreadEnded);
             };
             if run[thread].reviews.is_some() {
@@ -61,17 +64,19 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             record.detail = Some(Detail::Observed(observed));
             record.collected = numbers(collected);
         }
-        Command::Dispatch { thread, call, need, patience, ready_for } => {
-            decider.dispatch(thread, call, need, patience, ready_for)?;
+        Command::Dispatch { thread, call, need, patience, ready_for, editing } => {
+            decider.dispatch(thread, call, need, patience, ready_for, &editing)?;
         }
         Command::SettleApproval(answer) => decider.settle_approval(answer)?,
+        Command::Ask { thread, question, patience } => decider.ask(thread, *question, patience)?,
+        Command::SettleQuestion(answer) => decider.settle_question(answer)?,
         Command::SetPolicy { thread, policy } => match decider.thread(thread)?.phase {
             Phase::Queued | Phase::Working => drop(decider.log(thread, Kind::PolicySet(policy))),
             _ => return Err(Refusal::ThreadEnded),
         },
-        Command::OpenFiles { thread, tree } => {
+        Command::OpenFiles { thread, opened, taken_over } => {
             if decider.working(thread)?.work().base.is_empty() {
-                decider.log(thread, Kind::FilesOpened(FilesOpened { tree }));
+                decider.log(thread, Kind::FilesOpened(opened)).detail = taken_over.map(Detail::TakenOver);
             }
         }
         Command::BeginVerifying { thread, key, change } => decider.begin_verifying(thread, key, change)?,

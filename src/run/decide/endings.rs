@@ -127,7 +127,9 @@ impl Decider<'_> {
             let ended = || Failure::new(Category::Cancelled, "cancelled", "the thread ended").into_proto();
             self.abandon(no, open, result.error.clone().unwrap_or_else(ended));
         }
-        for steer in &thread.inbox {
+        // The parent has the conversation again, and gets the steers with it.
+        let hands_steers_back = thread.took_over && thread.parent.is_some_and(|parent| self.working(parent).is_ok());
+        for steer in thread.inbox.iter().filter(|_| !hands_steers_back) {
             self.log(no, Kind::SteerSettled(SteerSettled { steer: steer.seq, delivered: Some(false) }));
         }
 
@@ -149,6 +151,8 @@ impl Decider<'_> {
         }
         result.summary = clip(&result.summary, SUMMARY_CHARS);
         result.notes = first_notes(&result.notes, 0);
+        // The notes of a child that took over are among the thread's own, and hold some of these.
+        doubts.retain(|doubt| !result.notes.contains(doubt));
         result.notes.extend(first_notes(&doubts, thread.work().doubt_count - thread.work().doubts.len()));
         let unconfirmed = thread.last_error.as_ref().filter(|error| error.code == CANCEL_UNCONFIRMED);
         result.notes.extend(unconfirmed.map(|error| error.message.clone()));

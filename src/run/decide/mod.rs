@@ -6,6 +6,7 @@ mod calls;
 mod commands;
 mod decider;
 mod endings;
+mod questions;
 mod spawning;
 
 pub use self::acceptance::NO_FILES;

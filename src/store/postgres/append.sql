@@ -4,11 +4,13 @@ WITH given AS (
     SELECT * FROM unnest(
         $1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::bytea[], $8::bytea[],
         $9::bytea[], $10::bytea[], $11::text[], $12::bigint[],
-        $13::integer[], $14::integer[], $15::integer[], $16::float8[], $17::bytea[]
+        $13::bytea[], $14::bigint[], $15::text[], $16::boolean[],
+        $17::integer[], $18::integer[], $19::integer[], $20::integer[], $21::float8[], $22::bytea[]
     ) WITH ORDINALITY AS given (
         id, writer, first_seq, last_seq, principal, request_id, usage, outline,
         session, profile, config_hash, spawned_at,
-        state, outcome, pending_approvals, ended_at, summary, n
+        conversation, place, after_run, interrupts,
+        state, outcome, pending_approvals, pending_questions, ended_at, summary, n
     )
     WHERE writer IN (SELECT id FROM tenter_replicas WHERE expires_at > clock_timestamp())
 ), moved AS (
@@ -17,6 +19,8 @@ WITH given AS (
         owner = CASE WHEN coalesce(given.state, run.state) <> 3 THEN given.writer END,
         state = coalesce(given.state, run.state),
         pending_approvals = coalesce(given.pending_approvals, run.pending_approvals),
+        pending_questions = coalesce(given.pending_questions, run.pending_questions),
+        ended_seq = CASE WHEN given.outline IS NULL THEN run.ended_seq ELSE given.last_seq END,
         ended_at = coalesce(given.ended_at, run.ended_at),
         summary = coalesce(given.summary, run.summary),
         outcome = coalesce(given.outcome, run.outcome),
@@ -31,41 +35,44 @@ WITH given AS (
 ), born AS (
     INSERT INTO tenter_runs (
         id, owner, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        state, pending_approvals, summary
+        conversation, place, after_run, interrupts, state, pending_approvals, summary
     )
     SELECT id, writer, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        state, pending_approvals, summary
+        conversation, place, after_run, interrupts, state, pending_approvals, summary
     FROM given WHERE first_seq = 1
+        -- A broken reference would fail the whole statement. The lock keeps that run from being deleted meanwhile.
+        AND (after_run IS NULL
+            OR EXISTS (SELECT FROM tenter_runs AS earlier WHERE earlier.id = given.after_run FOR KEY SHARE))
     -- One order on every replica, so that none waits for another that waits for it.
-    ORDER BY principal, request_id
+    ORDER BY principal, conversation, request_id
     ON CONFLICT DO NOTHING
     RETURNING id, no
 ), written AS (
     SELECT * FROM moved UNION ALL SELECT n, no, principal FROM born JOIN given USING (id)
 ), events AS (
     INSERT INTO tenter_events (run, seq, record)
-    SELECT no, seq, record FROM unnest($18::bigint[], $19::bigint[], $20::bytea[]) AS one (n, seq, record)
+    SELECT no, seq, record FROM unnest($23::bigint[], $24::bigint[], $25::bytea[]) AS one (n, seq, record)
     JOIN written USING (n)
 ), labels AS (
     INSERT INTO tenter_labels (run, key, value)
-    SELECT no, key, value FROM unnest($21::bigint[], $22::bytea[], $23::bytea[]) AS one (n, key, value)
+    SELECT no, key, value FROM unnest($26::bigint[], $27::bytea[], $28::bytea[]) AS one (n, key, value)
     JOIN written USING (n)
 ), large AS (
     INSERT INTO tenter_values (run, key, value)
-    SELECT no, key, value FROM unnest($24::bigint[], $25::text[], $26::bytea[]) AS one (n, key, value)
+    SELECT no, key, value FROM unnest($29::bigint[], $30::text[], $31::bytea[]) AS one (n, key, value)
     JOIN written USING (n)
     ON CONFLICT DO NOTHING
 ), receipts AS (
     INSERT INTO tenter_receipts (principal, request_id, run, digest, thread_id, seq)
     SELECT principal, request_id, no, digest, thread_id, seq
-    FROM unnest($27::bigint[], $28::bytea[], $29::bytea[], $30::text[], $31::bigint[])
+    FROM unnest($32::bigint[], $33::bytea[], $34::bytea[], $35::text[], $36::bigint[])
         AS one (n, request_id, digest, thread_id, seq)
     JOIN written USING (n)
     ON CONFLICT DO NOTHING
 ), memories AS (
     INSERT INTO tenter_memories (principal, session, path, run, line)
     SELECT principal, session, path, no, line
-    FROM unnest($32::bigint[], $33::bytea[], $34::text[], $35::bytea[]) WITH ORDINALITY AS one (n, session, path, line, i)
+    FROM unnest($37::bigint[], $38::bytea[], $39::text[], $40::bytea[]) WITH ORDINALITY AS one (n, session, path, line, i)
     JOIN written USING (n)
     ORDER BY i
     RETURNING principal, session, path
@@ -77,11 +84,16 @@ WITH given AS (
             SELECT no FROM tenter_memories WHERE no = ANY (ARRAY(
                 SELECT no FROM tenter_memories AS line
                 WHERE (line.principal, line.session, line.path) = (place.principal, place.session, place.path)
-                ORDER BY no DESC OFFSET greatest($38::bigint - place.added, 0)
+                ORDER BY no DESC OFFSET greatest($46::bigint - place.added, 0)
             )) FOR UPDATE SKIP LOCKED
         ) AS old
     )
+), turns AS (
+    INSERT INTO tenter_earlier_turns (run, adds_to, turns)
+    SELECT no, (SELECT earlier.no FROM tenter_runs AS earlier WHERE earlier.id = adds_to), turns
+    FROM unnest($41::bigint[], $42::text[], $43::bytea[]) AS one (n, adds_to, turns)
+    JOIN written USING (n)
 ), pins AS (
-    INSERT INTO tenter_pins (hash, content) SELECT * FROM unnest($36::text[], $37::bytea[]) ON CONFLICT DO NOTHING
+    INSERT INTO tenter_pins (hash, content) SELECT * FROM unnest($44::text[], $45::bytea[]) ON CONFLICT DO NOTHING
 )
 SELECT n FROM written

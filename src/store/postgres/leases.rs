@@ -68,6 +68,15 @@ impl Leases for PostgresStore {
         self.readers.query("SELECT id FROM tenter_runs WHERE owner = $1", &[&self.lease()]).await.map(ids_in)
     }
 
+    async fn interrupted(&self) -> Result<Vec<RunId>, StoreError> {
+        let sql =
+            "SELECT earlier.id FROM tenter_runs AS later JOIN tenter_runs AS earlier USING (conversation, principal)
+            WHERE later.interrupts AND later.state = 1
+                AND earlier.place < later.place AND earlier.state <> 3 AND earlier.owner = $1
+            ORDER BY earlier.place DESC";
+        self.readers.query(sql, &[&self.lease()]).await.map(ids_in)
+    }
+
     async fn release(&self, run: &RunId) -> Result<(), StoreError> {
         let sql = "UPDATE tenter_runs SET owner = NULL WHERE id = $1 AND owner = $2";
         self.readers.query(sql, &[&run.as_str(), &self.lease()]).await.map(drop)

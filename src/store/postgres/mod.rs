@@ -2,6 +2,7 @@
 //! lock.
 
 mod connect;
+mod conversations;
 mod leases;
 mod migrate;
 mod writer;
@@ -20,7 +21,10 @@ use tokio_postgres::types::ToSql;
 
 use self::connect::{Address, Connections};
 use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
-use super::{Append, Leases, MEMORY_LINES, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError, StoredRun};
+use super::{
+    Append, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError,
+    StoredRun,
+};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
 use crate::run::RunId;
 
@@ -54,6 +58,28 @@ impl PostgresStore {
         Ok(self.readers.query(sql, given).await?.pop())
     }
 
+    /// Deletes the runs that meet the condition `which`, with all that they stored, and returns them.
+    async fn delete_where(&self, which: &str, given: &[&(dyn ToSql + Sync)]) -> Result<Vec<RunId>, StoreError> {
+        let sql = format!(
+            "WITH gone AS (DELETE FROM tenter_runs WHERE {which} RETURNING no, id, config_hash),
+            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no),
+            labels AS (DELETE FROM tenter_labels USING gone WHERE run = gone.no),
+            large AS (DELETE FROM tenter_values USING gone WHERE run = gone.no),
+            receipts AS (DELETE FROM tenter_receipts USING gone WHERE run = gone.no),
+            memories AS (DELETE FROM tenter_memories USING gone WHERE run = gone.no),
+            turns AS (DELETE FROM tenter_earlier_turns USING gone WHERE run = gone.no)
+            SELECT id, config_hash FROM gone"
+        );
+        let rows = self.readers.query(&sql, given).await?;
+        let hashes: BTreeSet<Vec<u8>> = rows.iter().filter_map(|row| hex::decode(row.get::<_, &str>(1)).ok()).collect();
+        for hash in hashes {
+            if let Err(error) = self.delete_pin_if_unused(&hash).await {
+                tracing::warn!("cannot delete the config of deleted runs: {error}");
+            }
+        }
+        Ok(ids_in(rows))
+    }
+
     async fn delete_pin_if_unused(&self, hash: &[u8]) -> Result<(), StoreError> {
         let hash = hex::encode(hash);
         let is_used = format!("EXISTS (SELECT FROM tenter_runs WHERE config_hash = '{hash}')");
@@ -75,8 +101,12 @@ fn as_text(name: &str) -> String {
     name.replace('\0', "\u{fffd}")
 }
 
+fn text_of(column: &[u8]) -> String {
+    String::from_utf8_lossy(column).into_owned()
+}
+
 fn text_in(row: &Row) -> String {
-    String::from_utf8_lossy(row.get(0)).into_owned()
+    text_of(row.get(0))
 }
 
 fn ids_in(rows: Vec<Row>) -> Vec<RunId> {
@@ -113,9 +143,10 @@ impl Store for PostgresStore {
     }
 
     async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
-        let sql = "SELECT principal, state = 3, parked_reason, outline FROM tenter_runs WHERE id = $1";
+        let sql = "SELECT principal, state = 3, parked_reason, outline, conversation FROM tenter_runs WHERE id = $1";
         Ok(self.one(sql, &[&as_text(run.as_str())]).await?.map(|row| StoredRun {
             principal: text_in(&row),
+            conversation: row.get::<_, Option<&[u8]>>(4).map(text_of),
             has_ended: row.get(1),
             parked_reason: row.get(2),
             outline: decode_outline(row.get(3)),
@@ -172,6 +203,12 @@ impl Store for PostgresStore {
         if query.pending_approval {
             and(" AND state <> 3 AND pending_approvals > 0", None);
         }
+        if query.waits_for_person {
+            and(" AND state <> 3 AND parked_reason IS NULL AND pending_approvals + pending_questions > 0", None);
+        }
+        if let Some(conversation) = query.conversation {
+            and(" AND conversation = ?", bytes(conversation));
+        }
         if let Some(session) = query.session {
             and(" AND session <> '' AND session = ?", bytes(session));
         }
@@ -224,40 +261,32 @@ impl Store for PostgresStore {
         }))
     }
 
-    async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError> {
+    async fn recall(&self, query: &MemoryQuery) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT line FROM tenter_memories WHERE principal = $1 AND session = $2 AND path = $3
-            ORDER BY no DESC LIMIT $4";
-        let principal = principal.as_bytes();
-        let session = session.as_bytes();
-        let max = MEMORY_LINES as i64;
-        Ok(self.readers.query(sql, &[&principal, &session, &path, &max]).await?.iter().rev().map(text_in).collect())
+                AND NOT EXISTS (SELECT FROM tenter_runs WHERE tenter_runs.no = run AND conversation = $4)
+            ORDER BY no DESC LIMIT $5";
+        let principal = query.principal.as_bytes();
+        let session = query.session.as_bytes();
+        let except = query.except_conversation.as_ref().map(String::as_bytes);
+        let rows =
+            self.readers.query(sql, &[&principal, &session, &query.path, &except, &(MEMORY_LINES as i64)]).await?;
+        Ok(rows.iter().rev().map(text_in).collect())
     }
 
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError> {
-        let sql = "SELECT id FROM tenter_runs WHERE state = 3 AND ended_at < $1 ORDER BY ended_at LIMIT 200";
+        let sql = "SELECT id FROM tenter_runs WHERE state = 3 AND ended_at < $1 AND conversation IS NULL
+            ORDER BY ended_at LIMIT 200";
         self.readers.query(sql, &[&seconds_of(time)]).await.map(ids_in)
     }
 
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
-        let sql = "WITH gone AS (
-                DELETE FROM tenter_runs WHERE id = ANY ($1) AND (state = 3 OR parked_reason IS NOT NULL)
-                RETURNING no, id, config_hash
-            ),
-            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no),
-            labels AS (DELETE FROM tenter_labels USING gone WHERE run = gone.no),
-            large AS (DELETE FROM tenter_values USING gone WHERE run = gone.no),
-            receipts AS (DELETE FROM tenter_receipts USING gone WHERE run = gone.no),
-            memories AS (DELETE FROM tenter_memories USING gone WHERE run = gone.no)
-            SELECT id, config_hash FROM gone";
-        let rows =
-            self.readers.query(sql, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await?;
-        let hashes: BTreeSet<Vec<u8>> = rows.iter().filter_map(|row| hex::decode(row.get::<_, &str>(1)).ok()).collect();
-        for hash in hashes {
-            if let Err(error) = self.delete_pin_if_unused(&hash).await {
-                tracing::warn!("cannot delete the config of deleted runs: {error}");
-            }
-        }
-        Ok(ids_in(rows))
+        let which = "id = ANY ($1) AND (state = 3 OR parked_reason IS NOT NULL)
+            AND NOT EXISTS (SELECT FROM tenter_runs AS later WHERE later.after_run = tenter_runs.id)";
+        self.delete_where(which, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await
+    }
+
+    fn conversations(&self) -> &dyn Conversations {
+        self
     }
 
     async fn probe(&self) -> Result<(), StoreError> {

@@ -7,7 +7,8 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 
 use super::connect::Connections;
-use crate::store::columns::{end_of, spawn_of};
+use crate::run::RunId;
+use crate::store::columns::{conversation_of, end_of, spawn_of};
 use crate::store::{Append, MAX_IN_ONE_COMMIT, MEMORY_LINES, StoreError};
 
 /// A group takes no more appends past this size, since PostgreSQL refuses a message of 1 GiB.
@@ -31,7 +32,8 @@ impl Job {
 
     fn size(&self) -> usize {
         let values = self.append.extras.values.iter().map(|value| value.encoded.len());
-        values.chain(self.append.records.iter().map(Message::encoded_len)).sum()
+        let turns = self.append.extras.earlier_turns.iter().map(|turns| turns.encoded.len());
+        values.chain(turns).chain(self.append.records.iter().map(Message::encoded_len)).sum()
     }
 }
 
@@ -65,14 +67,17 @@ struct Parameters<'a> {
     runs: Runs<'a>,
     /// Set only by a run's first append: session, profile, config hash, spawn time.
     births: Births<'a>,
-    /// State, outcome, pending approvals, end time, summary.
+    /// Also set only then: conversation, place, the run that it goes on from, and whether it interrupts.
+    places: Places,
+    /// State, outcome, pending approvals and questions, end time, summary.
     states: States,
-    /// In the tables from here to `memories`, the first column is the append's position in `runs`, from 1.
+    /// In the tables from here to `turns`, the first column is the append's position in `runs`, from 1.
     events: (Ints, Ints, Vec<Vec<u8>>),
     labels: (Ints, Blobs<'a>, Blobs<'a>),
     values: (Ints, Texts<'a>, Blobs<'a>),
     receipts: (Ints, Blobs<'a>, Blobs<'a>, Texts<'a>, Ints),
     memories: (Ints, Blobs<'a>, Texts<'a>, Blobs<'a>),
+    turns: (Ints, Maybe<&'a str>, Blobs<'a>),
     pins: (Texts<'a>, Blobs<'a>),
 }
 
@@ -82,7 +87,8 @@ type Blobs<'a> = Vec<&'a [u8]>;
 type Maybe<T> = Vec<Option<T>>;
 type Runs<'a> = (Texts<'a>, Ints, Ints, Ints, Blobs<'a>, Maybe<&'a [u8]>, Maybe<Vec<u8>>, Maybe<Vec<u8>>);
 type Births<'a> = (Maybe<&'a [u8]>, Maybe<&'a [u8]>, Maybe<&'a str>, Maybe<i64>);
-type States = (Maybe<i32>, Maybe<i32>, Maybe<i32>, Maybe<f64>, Maybe<Vec<u8>>);
+type Places = (Maybe<Vec<u8>>, Maybe<i64>, Maybe<String>, Maybe<bool>);
+type States = (Maybe<i32>, Maybe<i32>, Maybe<i32>, Maybe<i32>, Maybe<f64>, Maybe<Vec<u8>>);
 
 impl<'a> Parameters<'a> {
     fn add(&mut self, n: i64, job: &'a Job) {
@@ -105,10 +111,19 @@ impl<'a> Parameters<'a> {
             birth.map(|run| run.config_hash.as_str()),
             birth.map(spawn_of),
         )]);
+        let conversation = conversation_of(&job.append);
+        let conversation = conversation.as_ref();
+        self.places.extend([(
+            conversation.map(|of| of.id.clone().into_bytes()),
+            conversation.map(|of| of.place as i64),
+            conversation.and_then(|of| of.after.as_ref()).map(RunId::to_string),
+            conversation.map(|of| of.interrupts),
+        )]);
         self.states.extend([(
             summary.map(|run| run.state),
             summary.map(|run| run.outcome),
             summary.map(|run| run.pending_approvals as i32),
+            summary.map(|run| run.pending_questions as i32),
             summary.and_then(end_of),
             summary.map(Message::encode_to_vec),
         )]);
@@ -122,6 +137,9 @@ impl<'a> Parameters<'a> {
         for one in &extras.memories {
             self.memories.extend([(n, one.session.as_bytes(), &*one.path, one.line.as_bytes())]);
         }
+        if let Some(turns) = &extras.earlier_turns {
+            self.turns.extend([(n, turns.adds_to.as_ref().map(RunId::as_str), &*turns.encoded)]);
+        }
         let new_pin = extras.pin.as_ref().filter(|pin| !self.pins.0.contains(&&*pin.hash));
         self.pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
     }
@@ -133,17 +151,20 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
     for (n, job) in (1..).zip(group) {
         parameters.add(n, job);
     }
-    let Parameters { runs, births, states, events, labels, values, receipts, memories, pins } = parameters;
+    let Parameters { runs, births, places, states, events, labels, values, receipts, memories, turns, pins } =
+        parameters;
     #[rustfmt::skip]
     let rows = db.query(include_str!("append.sql"), &[
         &runs.0, &runs.1, &runs.2, &runs.3, &runs.4, &runs.5, &runs.6, &runs.7,
         &births.0, &births.1, &births.2, &births.3,
-        &states.0, &states.1, &states.2, &states.3, &states.4,
+        &places.0, &places.1, &places.2, &places.3,
+        &states.0, &states.1, &states.2, &states.3, &states.4, &states.5,
         &events.0, &events.1, &events.2,
         &labels.0, &labels.1, &labels.2,
         &values.0, &values.1, &values.2,
         &receipts.0, &receipts.1, &receipts.2, &receipts.3, &receipts.4,
         &memories.0, &memories.1, &memories.2, &memories.3,
+        &turns.0, &turns.1, &turns.2,
         &pins.0, &pins.1,
         &(MEMORY_LINES as i64),
     ]).await?;

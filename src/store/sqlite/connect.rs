@@ -10,6 +10,8 @@ use super::folder::{DATABASE, Folder, Role};
 use super::migrate::{format_of, migrate};
 use crate::store::{FORMAT, StoreError, too_new};
 
+/// Enough for all that one connection runs for a message of a conversation.
+const CACHED_STATEMENTS: usize = 32;
 /// How long a write waits for another process's write.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the write-ahead log shrinks back to.
@@ -27,6 +29,7 @@ pub enum SetUp {
 pub fn connect(database: &Path) -> rusqlite::Result<Connection> {
     let connection = Connection::open(database)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     connection.execute_batch(&format!(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA secure_delete = FAST;
          PRAGMA journal_size_limit = {WAL_BYTES}; PRAGMA cache_size = -{CACHE_KIB}"

@@ -2,33 +2,46 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
 
 use super::connect::BUSY_TIMEOUT;
 use crate::run::RunId;
-use crate::store::StoreError;
+use crate::store::{ConversationName, StoreError};
 
-const DELETE_RUN: &str =
-    "DELETE FROM runs WHERE id = ? AND (state = 3 OR parked_reason IS NOT NULL) RETURNING no, config_hash";
+const DELETE_RUNS: &str = "DELETE FROM runs
+    WHERE id IN (SELECT value FROM json_each(?)) AND (state = 3 OR parked_reason IS NOT NULL)
+        AND NOT EXISTS (SELECT 1 FROM runs AS later WHERE later.after_run = runs.id)
+    RETURNING no, id, config_hash";
+const DELETE_CONVERSATION: &str = "DELETE FROM runs WHERE conversation = ?1 AND principal = ?2 AND NOT EXISTS (
+        SELECT 1 FROM runs WHERE conversation = ?1 AND principal = ?2
+            AND (place > ?3 OR (state <> 3 AND parked_reason IS NULL))
+    )
+    RETURNING no, id, config_hash";
 const DELETE_UNUSED_PIN: &str =
     "DELETE FROM pins WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE config_hash = ?1)";
 
-/// Deletes those of `runs` that have ended or are parked, and returns them.
 pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
+    delete(db, DELETE_RUNS, [super::json_list(&runs)])
+}
+
+pub fn conversation(db: &Connection, name: &ConversationName, last_place: i64) -> Result<Vec<RunId>, StoreError> {
+    delete(db, DELETE_CONVERSATION, params![name.id, name.principal, last_place])
+}
+
+/// `sql` deletes rows of `runs`. This deletes all else that they stored, and returns their ids.
+fn delete(db: &Connection, sql: &str, given: impl Params) -> Result<Vec<RunId>, StoreError> {
     let transaction = Transaction::new_unchecked(db, TransactionBehavior::Immediate)?;
-    let mut deleted = Vec::new();
-    for run in runs {
-        let found = db.query_row(DELETE_RUN, [run.as_str()], |row| <(i64, String)>::try_from(row)).optional()?;
-        let Some((no, config_hash)) = found else { continue };
-        for table in ["events", "large_values", "labels", "receipts", "memories"] {
+    let rows: Vec<(i64, String, String)> =
+        db.prepare_cached(sql)?.query_map(given, |row| row.try_into())?.collect::<Result<_, _>>()?;
+    for (no, _, config_hash) in &rows {
+        for table in ["events", "large_values", "labels", "receipts", "memories", "earlier_turns"] {
             db.prepare_cached(&format!("DELETE FROM {table} WHERE run = ?"))?.execute([no])?;
         }
         db.prepare_cached(DELETE_UNUSED_PIN)?.execute([config_hash])?;
-        deleted.push(run);
     }
     transaction.commit()?;
     give_back_space(db)?;
-    Ok(deleted)
+    Ok(rows.iter().map(|(_, id, _)| RunId::new(id)).collect())
 }
 
 fn give_back_space(db: &Connection) -> rusqlite::Result<()> {

@@ -1,6 +1,7 @@
 //! The embedded store: one SQLite file in WAL mode, synced on every commit.
 
 mod connect;
+mod conversations;
 mod delete;
 mod folder;
 mod migrate;
@@ -22,7 +23,10 @@ use self::connect::{SetUp, connect, set_up};
 use self::folder::{DATABASE, Folder};
 pub use self::folder::{Role, make_private_folder};
 use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
-use super::{Append, FORMAT, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError, StoredRun};
+use super::{
+    Append, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError,
+    StoredRun,
+};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
 use crate::run::RunId;
 
@@ -192,10 +196,16 @@ impl Store for SqliteStore {
         let run = run.clone();
         let stored_run = |row: &rusqlite::Row| {
             let outline = decode_outline(row.get::<_, Option<Vec<u8>>>(3)?.as_deref());
-            Ok(StoredRun { principal: row.get(0)?, has_ended: row.get(1)?, parked_reason: row.get(2)?, outline })
+            Ok(StoredRun {
+                principal: row.get(0)?,
+                conversation: row.get(4)?,
+                has_ended: row.get(1)?,
+                parked_reason: row.get(2)?,
+                outline,
+            })
         };
         self.query(move |db| {
-            let sql = "SELECT principal, state = 3, parked_reason, outline FROM runs WHERE id = ?";
+            let sql = "SELECT principal, state = 3, parked_reason, outline, conversation FROM runs WHERE id = ?";
             Ok(db.prepare_cached(sql)?.query_row([run.as_str()], stored_run).optional()?)
         })
         .await
@@ -260,6 +270,12 @@ impl Store for SqliteStore {
         }
         if query.pending_approval {
             and(" AND state <> 3 AND pending_approvals > 0", vec![]);
+        }
+        if query.waits_for_person {
+            and(" AND state <> 3 AND parked_reason IS NULL AND pending_approvals + pending_questions > 0", vec![]);
+        }
+        if let Some(conversation) = query.conversation {
+            and(" AND conversation = ?", vec![conversation.into()]);
         }
         if let Some(session) = query.session {
             and(" AND session <> '' AND session = ?", vec![session.into()]);
@@ -335,19 +351,22 @@ impl Store for SqliteStore {
         .await
     }
 
-    async fn recall(&self, principal: &str, session: &str, path: &str) -> Result<Vec<String>, StoreError> {
-        let place = [principal, session, path].map(str::to_owned);
+    async fn recall(&self, query: &MemoryQuery) -> Result<Vec<String>, StoreError> {
+        let MemoryQuery { principal, session, path, except_conversation } = query.clone();
         self.query(move |db| {
             let mut select = db.prepare_cached(
-                "SELECT line FROM memories WHERE principal = ? AND session = ? AND path = ? ORDER BY no",
+                "SELECT line FROM memories WHERE principal = ? AND session = ? AND path = ?
+                 AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.no = run AND conversation = ?) ORDER BY no",
             )?;
-            Ok(select.query_map(place, |row| row.get(0))?.collect::<Result<_, _>>()?)
+            let lines = select.query_map(params![principal, session, path, except_conversation], |row| row.get(0))?;
+            Ok(lines.collect::<Result<_, _>>()?)
         })
         .await
     }
 
     async fn ended_before(&self, time: SystemTime) -> Result<Vec<RunId>, StoreError> {
-        let sql = "SELECT id FROM runs WHERE state = 3 AND ended_at < ? ORDER BY ended_at LIMIT 200";
+        let sql =
+            "SELECT id FROM runs WHERE state = 3 AND ended_at < ? AND conversation IS NULL ORDER BY ended_at LIMIT 200";
         self.query(move |db| Ok(db.prepare(sql)?.query_map([seconds_of(time)], id_in)?.collect::<Result<_, _>>()?))
             .await
     }
@@ -357,6 +376,10 @@ impl Store for SqliteStore {
             return Ok(runs);
         }
         self.change(move |db| delete::runs(db, runs)).await
+    }
+
+    fn conversations(&self) -> &dyn Conversations {
+        self
     }
 
     async fn take_turn(&self) {
@@ -374,4 +397,9 @@ impl Store for SqliteStore {
 
 fn id_in(row: &rusqlite::Row) -> rusqlite::Result<RunId> {
     Ok(RunId::new(&row.get::<_, String>(0)?))
+}
+
+/// Ids as one parameter, for `json_each`.
+fn json_list(runs: &[RunId]) -> String {
+    serde_json::Value::from_iter(runs.iter().map(RunId::as_str)).to_string()
 }

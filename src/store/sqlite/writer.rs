@@ -7,7 +7,8 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use tokio::sync::oneshot;
 
 use crate::proto;
-use crate::store::columns::{end_of, spawn_of};
+use crate::run::{InConversation, RunId};
+use crate::store::columns::{conversation_of, end_of, spawn_of};
 use crate::store::{Append, Extras, MAX_IN_ONE_COMMIT, MEMORY_LINES, Receipt, StoreError};
 
 pub enum Job {
@@ -79,7 +80,13 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
                     return Ok(Err(StoreError::RequestSeen));
                 }
             }
-            insert_run(db, owner, summary)?
+            let conversation = conversation_of(append);
+            if let Some(conversation) = &conversation
+                && !has_room_in(db, principal, conversation)?
+            {
+                return Ok(Err(StoreError::Fenced));
+            }
+            insert_run(db, owner, summary, conversation.as_ref())?
         }
     };
     if let Some(usage) = usage {
@@ -90,14 +97,36 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
     for record in records {
         insert.execute(params![run, record.seq() as i64, record.encode_to_vec()])?;
     }
+    if let Some(outline) = &extras.outline {
+        let ended = records.last().map(|record| record.seq() as i64);
+        db.prepare_cached("UPDATE runs SET outline = ?, ended_seq = ? WHERE no = ?")?.execute(params![
+            outline.encode_to_vec(),
+            ended,
+            run
+        ])?;
+    }
     write_extras(db, run, principal, extras).map(Ok)
 }
 
+/// Whether a new run's place is free, and the run that it goes on from is still there.
+fn has_room_in(db: &Transaction, principal: &str, run: &InConversation) -> rusqlite::Result<bool> {
+    let sql = "SELECT NOT EXISTS (SELECT 1 FROM runs WHERE conversation = ?1 AND principal = ?2 AND place = ?3)
+        AND (?4 IS NULL OR EXISTS (SELECT 1 FROM runs WHERE id = ?4))";
+    let given = params![run.id, principal, run.place as i64, run.after.as_ref().map(RunId::as_str)];
+    db.prepare_cached(sql)?.query_row(given, |row| row.get(0))
+}
+
 /// Returns the run's row number, `no`, by which the other tables refer to it.
-fn insert_run(db: &Transaction, owner: &str, run: &proto::Run) -> rusqlite::Result<i64> {
+fn insert_run(
+    db: &Transaction,
+    owner: &str,
+    run: &proto::Run,
+    conversation: Option<&InConversation>,
+) -> rusqlite::Result<i64> {
     let mut insert = db.prepare_cached(
-        "INSERT INTO runs (id, principal, owner, state, session, profile, config_hash, spawned_at, summary)
-         VALUES (?,?,?,?,?,?,?,?,?)",
+        "INSERT INTO runs (id, principal, owner, state, session, profile, config_hash, spawned_at, summary,
+                           conversation, place, after_run, interrupts)
+         VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)",
     )?;
     let no = insert.insert(params![
         run.run_id,
@@ -108,7 +137,11 @@ fn insert_run(db: &Transaction, owner: &str, run: &proto::Run) -> rusqlite::Resu
         run.profile,
         run.config_hash,
         spawn_of(run),
-        run.encode_to_vec()
+        run.encode_to_vec(),
+        conversation.map(|of| &of.id),
+        conversation.map(|of| of.place as i64),
+        conversation.and_then(|of| of.after.as_ref()).map(RunId::as_str),
+        conversation.map(|of| of.interrupts),
     ])?;
     for (key, value) in &run.labels {
         db.prepare_cached("INSERT INTO labels (key, value, run) VALUES (?,?,?)")?.execute(params![key, value, no])?;
@@ -118,10 +151,19 @@ fn insert_run(db: &Transaction, owner: &str, run: &proto::Run) -> rusqlite::Resu
 
 fn update_run(db: &Transaction, no: i64, run: &proto::Run) -> rusqlite::Result<()> {
     let mut update = db.prepare_cached(
-        "UPDATE runs SET state = ?, outcome = ?, pending_approvals = ?, ended_at = ?, summary = ?, parked_reason = NULL
+        "UPDATE runs SET state = ?, outcome = ?, pending_approvals = ?, pending_questions = ?, ended_at = ?,
+                         summary = ?, parked_reason = NULL
          WHERE no = ?",
     )?;
-    update.execute(params![run.state, run.outcome, run.pending_approvals, end_of(run), run.encode_to_vec(), no])?;
+    update.execute(params![
+        run.state,
+        run.outcome,
+        run.pending_approvals,
+        run.pending_questions,
+        end_of(run),
+        run.encode_to_vec(),
+        no
+    ])?;
     Ok(())
 }
 
@@ -132,9 +174,9 @@ fn write_extras(db: &Transaction, run: i64, principal: &str, extras: &Extras) ->
     {
         db.execute("INSERT INTO pins (hash, content) VALUES (?,?)", params![pin.hash, &pin.content[..]])?;
     }
-    if let Some(outline) = &extras.outline {
-        db.prepare_cached("UPDATE runs SET outline = ? WHERE no = ?")?
-            .execute(params![outline.encode_to_vec(), run])?;
+    if let Some(turns) = &extras.earlier_turns {
+        let sql = "INSERT INTO earlier_turns (run, adds_to, turns) VALUES (?, (SELECT no FROM runs WHERE id = ?), ?)";
+        db.prepare_cached(sql)?.execute(params![run, turns.adds_to.as_ref().map(RunId::as_str), turns.encoded])?;
     }
     for value in &extras.values {
         let sql = "INSERT OR IGNORE INTO large_values (run, key, value) VALUES (?,?,?)";

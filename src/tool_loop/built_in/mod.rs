@@ -1,5 +1,6 @@
-//! The tools that need no server or worker. Their names are in `fabric::BUILT_IN_TOOLS` too, for checking configs.
+//! The tools that need no server or worker. Those that `use` selects are named in `fabric::BUILT_IN_TOOLS` too.
 
+mod ask_user;
 mod files;
 mod load_skill;
 mod read_value;
@@ -7,6 +8,7 @@ mod shell;
 
 use std::sync::Arc;
 
+pub use self::ask_user::AskUser;
 use self::files::file_tools;
 pub use self::load_skill::LOAD_SKILL;
 use self::load_skill::LoadSkill;

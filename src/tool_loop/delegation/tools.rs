@@ -12,11 +12,12 @@ use super::results::gather;
 use super::terms::{Terms, conflict};
 use crate::context::{Context, Delegation, ToolOutcome};
 use crate::data::shape;
-use crate::fabric::BudgetSettings;
+use crate::fabric::{BudgetSettings, Profile};
 use crate::failure::{Category, Failure};
 use crate::model::{ToolRequest, ToolSpec};
 use crate::proto::{ChangeState, ToolStatus};
 use crate::tool_loop::arguments::{arguments, object_of, spec_of, text};
+use crate::tool_loop::handoff_tools::Handoff;
 use crate::tool_loop::tool::{Effect, NewChild, Tool, ToolUse};
 use crate::tool_loop::tool_set::ToolSet;
 
@@ -26,7 +27,32 @@ struct Steer(ToolSpec);
 struct Cancel(ToolSpec);
 struct Accept(ToolSpec);
 
-pub fn delegation_tools(sub_agents: &[String]) -> ToolSet {
+/// A supervisor's tools. What cannot apply to a thread is not offered to it, but a call that has it is still taken.
+pub struct DelegationTools {
+    with_files: ToolSet,
+    without_files: ToolSet,
+    handoff: Option<Arc<dyn Tool>>,
+}
+
+impl DelegationTools {
+    pub fn of(profile: &Profile) -> Self {
+        let with_files = delegation_tools(&profile.sub_agents);
+        let without_files = with_files.offering(|spec| {
+            let mut parameters = spec.parameters.clone();
+            parameters["properties"].as_object_mut()?.retain(|name, _| name != "checks" && name != "workspace_roots");
+            (spec.name != "accept").then(|| ToolSpec::new(&spec.name, &spec.description, parameters))
+        });
+        let handoff = || Arc::new(Handoff::to_one_of(&profile.handoffs)) as Arc<dyn Tool>;
+        Self { with_files, without_files, handoff: (!profile.handoffs.is_empty()).then(handoff) }
+    }
+
+    pub(in crate::tool_loop) async fn for_thread(&self, cx: &Context) -> Result<ToolSet, Failure> {
+        let own = if cx.assignment().roots().is_empty() { &self.without_files } else { &self.with_files };
+        Ok(own.for_thread(cx).await?.unless_taken(self.handoff.clone()))
+    }
+}
+
+fn delegation_tools(sub_agents: &[String]) -> ToolSet {
     let whole = |minimum: u32| json!({"type": "integer", "minimum": minimum});
     let texts =
         |about: &str| json!({"type": "array", "items": {"type": "string"}, "maxItems": 128, "description": about});

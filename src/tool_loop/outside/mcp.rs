@@ -21,6 +21,10 @@ impl Tool for McpTool {
         &self.tool.spec
     }
 
+    fn schema(&self) -> &serde_json::Value {
+        &self.tool.own_schema
+    }
+
     fn effect(&self, cx: &Context) -> Effect {
         self.tool.effect(&cx.host().settings().mcp.trust_in(&self.server))
     }
@@ -36,7 +40,7 @@ impl Tool for McpTool {
             return Ok(cut_off());
         }
         let trust = cx.host().settings().mcp.trust_in(&self.server);
-        let need = Need { mcp_server: self.server.clone(), ..self.tool.need(cx, &call, &trust) };
+        let need = Need { mcp_server: self.server.clone(), ..self.tool.need(cx, &call, &given.clone().into(), &trust) };
         let dispatched = match self.tool.dispatch(cx, &call, need).await? {
             Ok(dispatched) => dispatched,
             Err(denial) => return Ok(denial),

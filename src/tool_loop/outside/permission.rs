@@ -7,7 +7,7 @@ use super::listing::ListedTool;
 use crate::acceptance::review_call;
 use crate::context::{Context, DispatchedCall, ToolOutcome};
 use crate::data::{parse_json, unquote_nested};
-use crate::fabric::{Trust, Verifier};
+use crate::fabric::{OutputSchema, Trust, Verifier};
 use crate::failure::Failure;
 use crate::model::{ToolSpec, portable_schema};
 use crate::proto::Need;
@@ -47,16 +47,25 @@ impl OutsideTool {
         if self.is_among(&trust.read_only) { Effect::Reads } else { Effect::ChangesOutside }
     }
 
-    pub fn need(&self, cx: &Context, call: &ToolUse, trust: &Trust) -> Need {
+    /// The tool's own schema counts too, since the operator wrote the condition with that in mind.
+    fn is_harmless(&self, arguments: &Json, trust: &Trust) -> bool {
+        let fits =
+            |schema: &Json| OutputSchema::new(schema.clone()).is_ok_and(|rules| rules.mismatches(arguments).is_empty());
+        let meets_condition = |condition| fits(condition) && fits(&self.own_schema);
+        self.is_among(&trust.harmless) || trust.harmless_when.get(&self.own_name).is_some_and(meets_condition)
+    }
+
+    pub fn need(&self, cx: &Context, call: &ToolUse, arguments: &Json, trust: &Trust) -> Need {
         let writes = self.effect(trust) == Effect::ChangesOutside;
-        let is_destructive = writes && !self.is_among(&trust.harmless);
+        let is_destructive = writes && !self.is_harmless(arguments, trust);
         let must_ask = is_destructive && trust.verified_by == Verifier::Person;
         Need {
             shared_name: self.shared_name.clone(),
             writes,
             outside_effect: writes,
             must_ask,
-            was_reviewed: cx.has_logged(call.key) || (is_destructive && !must_ask),
+            // Arguments that a person wrote need no reviewer.
+            was_reviewed: cx.has_logged(call.key) || (is_destructive && !must_ask && !cx.tools().is_edited()),
             ..cx.tools().need(&self.spec.name)
         }
     }

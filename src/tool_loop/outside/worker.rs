@@ -25,6 +25,10 @@ impl Tool for WorkerTool {
         &self.tool.spec
     }
 
+    fn schema(&self) -> &Json {
+        &self.tool.own_schema
+    }
+
     fn effect(&self, cx: &Context) -> Effect {
         self.tool.effect(&cx.host().workers.trust_in(&self.pool))
     }
@@ -38,7 +42,7 @@ impl Tool for WorkerTool {
         let wrong = OutputSchema::new(self.tool.own_schema.clone()).map(|schema| schema.mismatches(&given));
         Failure::check(Category::LlmOutput, "the arguments are not valid", wrong.unwrap_or_default())?;
 
-        let need = self.tool.need(cx, &call, &cx.host().workers.trust_in(&self.pool));
+        let need = self.tool.need(cx, &call, &given, &cx.host().workers.trust_in(&self.pool));
         let within = &cx.within(call.key, call.seq);
         let dispatched = match self.tool.dispatch(cx, &call, need).await? {
             Ok(dispatched) => dispatched,
@@ -53,7 +57,7 @@ impl Tool for WorkerTool {
 
 impl WorkerTool {
     async fn send(&self, cx: &Context, dispatched: &DispatchedCall, given: Json) -> Result<ToolOutcome, Failure> {
-        let work = Some(Work::Tool(ToolWork { arguments: given.to_string() }));
+        let work = Some(Work::Tool(ToolWork { arguments: given.to_string(), approver: dispatched.approver.clone() }));
         let call = Call { name: self.tool.own_name.clone(), goal: cx.goal().to_owned(), work, ..Call::default() };
         let returned = tokio::select! {
             biased;

@@ -95,12 +95,16 @@ impl Log {
 
     pub fn check_promises(&self) {
         let mut live: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
+        // By the thread that began the conversation, since they move with it in a handoff.
+        let mut steers: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
+        let mut starters: BTreeMap<&str, &str> = BTreeMap::new();
         let mut usage = Usage::default();
         for (event, seq) in self.0.iter().zip(1..) {
             assert_eq!(event.seq, seq, "events are numbered from 1 without gaps");
             let path = event.path.as_str();
             let kind = event.kind.as_ref().unwrap();
-            if let Kind::Spawned(_) = kind {
+            if let Kind::Spawned(spawned) = kind {
+                starters.insert(path, if spawned.handoff { starters[path.rsplit_once('/').unwrap().0] } else { path });
                 assert_eq!(
                     path.rsplit_once('/').is_some_and(|(parent, _)| live.contains_key(parent)),
                     seq > 1,
@@ -110,16 +114,19 @@ impl Log {
                 usage.agent_runs += u32::from(!path.contains("/@review"));
             }
             let open = live.get_mut(path).unwrap_or_else(|| panic!("{} is outside the thread's life", brief(event)));
+            let unread = steers.entry(starters[path]).or_default();
             match kind {
-                Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::Steered(_) | Kind::StepStarted(_) => {
+                Kind::Steered(_) => assert!(unread.insert(seq)),
+                Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) => {
                     assert!(open.insert(seq))
                 }
                 Kind::LlmResult(result) => assert!(open.remove(&result.call), "one result for each call"),
                 Kind::ToolResult(result) => assert!(open.remove(&result.call), "one result for each call"),
                 Kind::StepEnded(result) => assert!(open.remove(&result.step), "one result for each step"),
-                Kind::SteerSettled(settled) => assert!(open.remove(&settled.steer), "one settling for each steer"),
+                Kind::SteerSettled(settled) => assert!(unread.remove(&settled.steer), "one settling for each steer"),
                 Kind::Ended(_) => {
-                    assert_eq!(live.remove(path), Some(BTreeSet::new()), "{path} ended with a call or steer open");
+                    assert_eq!(live.remove(path), Some(BTreeSet::new()), "{path} ended with a call open");
+                    assert!(starters[path] != path || unread.is_empty(), "{path} ended with a steer open");
                     assert!(
                         !live.keys().any(|other| other.starts_with(&format!("{path}/"))),
                         "{path} ended before its children"

@@ -2,6 +2,7 @@
 
 mod certificates;
 mod collector;
+mod conversation;
 pub mod http;
 mod imports;
 mod log;
@@ -19,6 +20,7 @@ mod worker;
 
 pub use certificates::*;
 pub use collector::*;
+pub use conversation::*;
 pub use imports::*;
 pub use log::*;
 pub use model::*;

@@ -115,7 +115,7 @@ impl Server {
         let approval_id = asked.approval_id.clone();
         let reason = "my reason".into();
         let approver = "me".into();
-        let request = ApproveRequest { approval_id, decision: decision.into(), reason, approver };
+        let request = ApproveRequest { approval_id, decision: decision.into(), reason, approver, ..Default::default() };
         Ok(self.client().approve(request).await?.into_inner().settled.unwrap())
     }
 }

@@ -20,6 +20,23 @@ ALTER TABLE tenter_runs
     -- tenter.v1.Usage so far. That of an ended run is in its `summary`.
     ADD COLUMN usage bytea,
     -- tenter.store.v1.Outline
-    ADD COLUMN outline bytea;
+    ADD COLUMN outline bytea,
+    ADD COLUMN pending_questions integer NOT NULL DEFAULT 0,
+    -- The `seq` of the root's `ended`.
+    ADD COLUMN ended_seq bigint,
+    -- A conversation is only its runs. `place` counts them from 1.
+    ADD COLUMN conversation bytea,
+    ADD COLUMN place bigint,
+    -- The run that it goes on from. The reference decides a race between a Spawn and a delete.
+    ADD COLUMN after_run text COLLATE "C" REFERENCES tenter_runs (id),
+    ADD COLUMN interrupts boolean;
+
+CREATE TABLE tenter_earlier_turns (
+    run bigint PRIMARY KEY,
+    -- The run whose row has the messages that this one keeps.
+    adds_to bigint,
+    -- tenter.store.v1.EarlierTurns
+    turns bytea NOT NULL
+);
 
 UPDATE tenter_format SET version = 2;

@@ -19,3 +19,25 @@ CREATE INDEX runs_by_config ON runs (config_hash, id);
 CREATE INDEX runs_by_spawn ON runs (spawned_at);
 -- Most runs end OK, and a scan finds those at once.
 CREATE INDEX runs_not_ok ON runs (outcome, id) WHERE outcome > 1;
+
+ALTER TABLE runs ADD COLUMN pending_questions INTEGER NOT NULL DEFAULT 0;
+-- The `seq` of the root's `ended`.
+ALTER TABLE runs ADD COLUMN ended_seq INTEGER;
+
+-- A conversation is only its runs. `place` counts them from 1, and `after_run` is the id of the one that each goes on from.
+ALTER TABLE runs ADD COLUMN conversation TEXT;
+ALTER TABLE runs ADD COLUMN place INTEGER;
+ALTER TABLE runs ADD COLUMN after_run TEXT;
+ALTER TABLE runs ADD COLUMN interrupts INTEGER;
+
+CREATE UNIQUE INDEX runs_by_conversation ON runs (conversation, principal, place) WHERE conversation IS NOT NULL;
+CREATE INDEX unfinished_by_conversation ON runs (conversation, principal) WHERE conversation IS NOT NULL AND state <> 3;
+CREATE INDEX runs_by_after_run ON runs (after_run) WHERE after_run IS NOT NULL;
+
+CREATE TABLE earlier_turns (
+  run INTEGER PRIMARY KEY,
+  -- The run whose row has the messages that this one keeps.
+  adds_to INTEGER,
+  -- tenter.store.v1.EarlierTurns
+  turns BLOB NOT NULL
+) STRICT;

@@ -1,12 +1,13 @@
-//! Bringing in what a child changed, for a supervisor that has no `accept` tool.
+//! Bringing in what a child changed, where no model calls `accept`.
 
 use std::sync::Arc;
 
+use super::outcome::ChildReport;
+use super::terms::conflict;
 use crate::context::{Child, Context};
 use crate::failure::{Category, Failure};
 use crate::proto::{ChangeState, Outcome, ThreadResult};
 use crate::run::keys;
-use crate::tool_loop::{ChildReport, conflict};
 
 /// As [`result_merged`], for a supervisor that takes one step at a time. Replay can then tell from the log that a merge
 /// was skipped.

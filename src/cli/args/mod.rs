@@ -1,0 +1,233 @@
+//! The command line. The doc comments are its `--help`.
+
+mod remote;
+mod shared;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use self::remote::*;
+pub use self::shared::{GoalArgs, IfBusy, Output, Remote, RiskLevel};
+
+/// Runs trees of LLM agents that are defined in Markdown.
+#[derive(Parser)]
+#[command(name = "tenter", version)]
+#[command(
+    after_help = "Exit codes: 0 ok; 1 any other outcome, or errors found; 2 bad usage or config; 130 interrupted."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run one goal to its end, with no server
+    Run(Run),
+    /// Serve gRPC, and resume unfinished runs
+    Serve(Serve),
+    /// Check a config and print its tree of agents
+    Agents(Config),
+    /// Check a config, and how its agents and skills are written
+    Lint(Lint),
+    /// Try each model and MCP server, and say what to change
+    Doctor(Doctor),
+    /// List the skills of a config
+    Catalog(Config),
+    /// Write a config to start from
+    Init(Init),
+    /// Print the JSON Schema of one kind of frontmatter, for an editor
+    Schema(Schema),
+    /// Start a thread on a server and follow it
+    Spawn(Spawn),
+    /// Follow a thread and all below it
+    Watch(Watch),
+    /// Send a message to a working thread
+    Steer(Steer),
+    /// Stop a thread and all below it
+    Cancel(Cancel),
+    /// List a server's runs, newest first
+    Runs(Runs),
+    /// Show a run's threads, one of its values, or what a model was asked
+    Show(Show),
+    /// Allow or deny a tool call that waits for approval
+    Approve(Approve),
+    /// Answer a model's question
+    Answer(Answer),
+    /// List the approvals and questions that wait
+    Pending(Pending),
+    /// List a server's conversations, or show the messages of one
+    Conversations(Conversations),
+    /// Merge an ended run's change into its folder
+    Accept(Accept),
+    /// Print an ended thread's change as a patch
+    Diff(Diff),
+    /// Delete an ended or parked run, or a conversation, and all that it stored
+    Delete(Delete),
+    /// Copy a data folder, also while a server uses it
+    Backup(Backup),
+}
+
+#[derive(Args)]
+pub struct Config {
+    /// The folder that holds fabric.md and agents/
+    pub config: PathBuf,
+    /// Also load the skills in this folder
+    #[arg(long, value_name = "DIR", env = "TENTER_SKILLS")]
+    pub skills: Vec<PathBuf>,
+    /// Start a worker with this shell command, and use what it offers
+    #[arg(long = "worker", value_name = "CMD", env = "TENTER_WORKER")]
+    pub workers: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Runtime {
+    /// Where runs and memory are stored
+    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
+    pub data: PathBuf,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// Answer model calls from this file of scripted replies
+    #[arg(long, value_name = "FILE", conflicts_with = "llm_url")]
+    pub script: Option<PathBuf>,
+    /// Print spans to standard error, unless OTEL_EXPORTER_OTLP_ENDPOINT names a collector
+    #[arg(long, env = "TENTER_OTEL", value_parser = clap::builder::FalseyValueParser::new())]
+    pub otel: bool,
+    /// A folder that agents may work on. It is not written until a change is accepted
+    #[arg(long = "workspace", value_name = "DIR", env = "TENTER_WORKSPACE")]
+    pub workspaces: Vec<PathBuf>,
+    /// Run agents' commands with all your rights, where Landlock is not available
+    #[arg(long, env = "TENTER_NO_SANDBOX", value_parser = clap::builder::FalseyValueParser::new())]
+    pub no_sandbox: bool,
+}
+
+#[derive(Args)]
+pub struct ModelArgs {
+    /// Use this model for every call. With no endpoint set, openai/NAME, anthropic/NAME or gemini/NAME picks that vendor
+    #[arg(long, value_name = "NAME", env = "TENTER_MODEL")]
+    pub model: Option<String>,
+    /// The model endpoint, such as http://localhost:11434/v1
+    #[arg(long, value_name = "URL", env = "TENTER_LLM_URL", hide_env_values = true)]
+    pub llm_url: Option<String>,
+    /// What that endpoint speaks, in place of llm.api
+    #[arg(long, value_name = "API", env = "TENTER_LLM_API", ignore_case = true)]
+    pub llm_api: Option<LlmApi>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LlmApi {
+    /// Chat Completions
+    Openai,
+    Responses,
+    Anthropic,
+    Gemini,
+}
+
+#[derive(Args)]
+pub struct Doctor {
+    /// The folder that holds fabric.md and agents/. Without one, only the model of the flags is tried
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub model: ModelArgs,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub config: Config,
+    #[command(flatten)]
+    pub work: GoalArgs,
+    /// Print the change as a patch, and leave the folder as it is
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub runtime: Runtime,
+}
+
+#[derive(Args)]
+pub struct Serve {
+    #[command(flatten)]
+    pub config: Config,
+    /// Port 0 takes any free one
+    #[arg(long, value_name = "ADDR", env = "TENTER_LISTEN", default_value = "127.0.0.1:50051")]
+    pub listen: String,
+    /// Keep runs in PostgreSQL, as one of several replicas
+    #[arg(long, value_name = "URL", env = "TENTER_DATABASE", hide_env_values = true)]
+    pub database: Option<String>,
+    /// Where the other replicas reach this one. Default: the address that it listens on
+    #[arg(long, value_name = "HOST:PORT", env = "TENTER_ADVERTISE", requires = "database")]
+    pub advertise: Option<String>,
+    /// Let in only the bearer tokens of this YAML file
+    #[arg(long, value_name = "FILE", env = "TENTER_TOKENS")]
+    pub tokens: Option<PathBuf>,
+    /// Serve TLS with this PEM certificate chain
+    #[arg(long, value_name = "FILE", env = "TENTER_TLS_CERT", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// Its key
+    #[arg(long, value_name = "FILE", env = "TENTER_TLS_KEY", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// Let in only callers with a certificate that this authority signed
+    #[arg(long, value_name = "FILE", env = "TENTER_TLS_CLIENT_CA", requires = "tls_cert")]
+    pub tls_client_ca: Option<PathBuf>,
+    /// Also trust this authority for the other replicas' certificates, beside that of --tls-client-ca
+    #[arg(long, value_name = "FILE", env = "TENTER_TLS_PEER_CA", requires_all = ["tls_cert", "database"])]
+    pub tls_peer_ca: Option<PathBuf>,
+    /// The name in the other replicas' certificates. Default: the host that each advertises
+    #[arg(long, value_name = "NAME", env = "TENTER_TLS_PEER_NAME", requires_all = ["tls_cert", "database"])]
+    pub tls_peer_name: Option<String>,
+    /// How to write the log to standard error
+    #[arg(long, env = "TENTER_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+    /// Allow an address beyond loopback with no tokens or client certificates, for a mesh that authenticates callers
+    #[arg(long, env = "TENTER_ALLOW_UNAUTHENTICATED", value_parser = clap::builder::FalseyValueParser::new())]
+    pub allow_unauthenticated: bool,
+    #[command(flatten)]
+    pub runtime: Runtime,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Lint {
+    #[command(flatten)]
+    pub config: Config,
+    /// Exit 1 on warnings too
+    #[arg(long)]
+    pub strict: bool,
+}
+
+#[derive(Args)]
+pub struct Init {
+    /// A folder that has none of the files yet
+    pub dir: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Frontmatter {
+    Fabric,
+    Agent,
+    Skill,
+}
+
+#[derive(Args)]
+pub struct Schema {
+    /// Of fabric.md, AGENT.md or SKILL.md
+    #[arg(ignore_case = true)]
+    pub file: Frontmatter,
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// A folder that does not exist yet. To restore, serve with it as --data
+    pub into: PathBuf,
+    /// The folder to copy
+    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
+    pub data: PathBuf,
+}

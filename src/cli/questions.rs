@@ -1,0 +1,88 @@
+//! Showing a model's question and answering it, and listing all that waits for a person.
+
+use super::approvals::{arguments_in, unread_steers, visible};
+use super::args::{Answer, Pending};
+use super::client::{Client, connect};
+use super::exit::Exit;
+use super::terminal::{can_ask, fitted, say, say_json, tell, typed_line};
+use crate::proto::{self, AnswerRequest, CancelRequest, Event, ListPendingRequest, QuestionAsked, pending};
+
+/// On one line, so that it cannot pose as one of Tenter's.
+pub fn described(asked: &QuestionAsked) -> String {
+    let options = (1..).zip(&asked.options).map(|(number, option)| format!(" ({number}) {option}"));
+    fitted(&format!("{}{}", asked.question, options.collect::<String>()), usize::MAX)
+}
+
+pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Result<Exit> {
+    connect(&remote).await?.answer(AnswerRequest { question_id, text }).await?;
+    say("answered")?;
+    Ok(Exit::Ok)
+}
+
+pub async fn pending(Pending { conversation, labels, json, remote }: Pending) -> anyhow::Result<Exit> {
+    let mut client = connect(&remote).await?;
+    let mut request = ListPendingRequest {
+        conversation_id: conversation.unwrap_or_default(),
+        labels: labels.into_iter().collect(),
+        ..ListPendingRequest::default()
+    };
+    loop {
+        let page = client.list_pending(request.clone()).await?.into_inner();
+        for pending in &page.pending {
+            if json { say_json("Pending", pending)? } else { say(entry(pending))? }
+        }
+        if page.next_page_token.is_empty() {
+            return Ok(Exit::Ok);
+        }
+        request.page_token = page.next_page_token;
+    }
+}
+
+fn entry(pending: &proto::Pending) -> String {
+    let (what, command) = match &pending.kind {
+        Some(pending::Kind::Question(asked)) => {
+            (format!("asks: {}", described(asked)), format!("tenter answer {} TEXT", asked.question_id))
+        }
+        Some(pending::Kind::Approval(asked)) => {
+            let rest = if asked.arguments_cut {
+                format!(" (`tenter show {}` has all)", pending.run_id)
+            } else {
+                String::new()
+            };
+            let what = format!("wants to call {} with {}{rest}", asked.tool, arguments_in(asked));
+            (what, format!("tenter approve {} [--deny]", asked.approval_id))
+        }
+        None => ("waits for something that this build does not know".to_owned(), String::new()),
+    };
+    let conversation = match pending.conversation_id.as_str() {
+        "" => String::new(),
+        id => format!(" in {}", visible(&serde_json::json!(id).to_string())),
+    };
+    format!("{}{conversation} {what}{}\n  {command}", pending.path, unread_steers(&pending.unread_steers))
+}
+
+/// Asks at the terminal, for `tenter run`, which has no server that `tenter answer` could reach.
+pub async fn ask_user(client: &mut Client, event: &Event, asked: &QuestionAsked) -> anyhow::Result<()> {
+    let text = loop {
+        let typed =
+            if can_ask() { typed_line(&format!("{} asks: {}", event.path, described(asked))).await? } else { None };
+        let Some(typed) = typed else {
+            let reason = "the input ended while a question waited".to_owned();
+            client.cancel(CancelRequest { thread_id: event.run_id.clone(), reason }).await?;
+            return Ok(());
+        };
+        let option = typed.parse::<usize>().ok().and_then(|number| asked.options.get(number.checked_sub(1)?));
+        match option.filter(|_| !asked.options.contains(&typed)) {
+            Some(option) => break option.clone(),
+            None if typed.is_empty() => {}
+            None => break typed,
+        }
+    };
+    match client.answer(AnswerRequest { question_id: asked.question_id.clone(), text }).await {
+        Err(late) if late.code() == tonic::Code::FailedPrecondition => {
+            tell(format_args!("not used: {}", late.message()))
+        }
+        other => drop(other?),
+    }
+    Ok(())
+}

@@ -1,0 +1,165 @@
+//! What came before a thread in its conversation: earlier runs, or the turns of a parent that handed off. All of it is in
+//! the store and never changes, so reading it needs no key.
+
+use serde_json::json;
+
+use super::Context;
+use super::journal::StepKind;
+use super::keyed_step::Step;
+use crate::failure::{Category, Failure};
+use crate::proto::{NewMessage, Role, Turns, Value};
+use crate::run::{Command, EARLIER_TURNS, Refusal, Run, RunId, ThreadNo, keys};
+use crate::runtime::{EXCHANGES_AT_ONCE, HISTORY_KEY, Rejection, Submission, messages_of};
+use crate::store::{ConversationName, StoreError};
+use crate::transcript::{EarlierMessages, PastTurns, read_turns, turns_left_by};
+
+/// The most runs whose goals and answers make up `history`. It is read for each message, so it must not grow for ever.
+const HISTORY_RUNS: usize = 100;
+
+/// What the run's state says of a thread's conversation.
+#[derive(Default)]
+pub struct ConversationFacts {
+    pub name: Option<ConversationName>,
+    after: Option<RunId>,
+    pub gets_history: bool,
+    handed: Option<Handed>,
+}
+
+/// What a child is given as it takes over.
+#[derive(Clone)]
+pub struct Handed {
+    pub turns: Turns,
+    pub message: Option<NewMessage>,
+}
+
+impl ConversationFacts {
+    /// `None` for a thread that has nothing to do with a conversation.
+    pub fn of(run: &Run, no: ThreadNo) -> Option<Box<Self>> {
+        let thread = &run[no];
+        let name = |id: &String| ConversationName { principal: run.principal.clone(), id: id.clone() };
+        let handed = || Handed {
+            turns: Turns { of: run.conversation_starter(no).0, before: thread.spawned.seq },
+            message: thread.extras.as_ref().and_then(|extras| extras.handed_message.clone()),
+        };
+        (run.conversation.is_some() || thread.took_over).then(|| {
+            Box::new(Self {
+                name: run.conversation.as_ref().map(|conversation| name(&conversation.id)),
+                after: run.after().cloned(),
+                gets_history: run.gets_earlier_messages(no),
+                handed: thread.took_over.then(handed),
+            })
+        })
+    }
+}
+
+/// A thread's conversation.
+#[derive(Clone, Copy)]
+pub struct ConversationView<'a> {
+    cx: &'a Context,
+    facts: Option<&'a ConversationFacts>,
+}
+
+impl Context {
+    pub(crate) fn conversation(&self) -> ConversationView<'_> {
+        ConversationView { cx: self, facts: self.thread.conversation.as_deref() }
+    }
+}
+
+impl<'a> ConversationView<'a> {
+    pub(super) fn name(self) -> Option<&'a ConversationName> {
+        self.facts?.name.as_ref()
+    }
+
+    /// The run that this one goes on from.
+    pub fn after(self) -> Option<&'a RunId> {
+        self.facts?.after.as_ref()
+    }
+
+    pub(super) fn gets_history(self) -> bool {
+        self.facts.is_some_and(|facts| facts.gets_history)
+    }
+
+    /// Set if the thread has taken over from its parent.
+    pub fn handed(self) -> Option<&'a Handed> {
+        self.facts?.handed.as_ref()
+    }
+
+    /// The thread that began the conversation, if another thread or run may go on from this one's turns.
+    pub fn starter(self) -> Option<u32> {
+        let is_root_of_one = self.cx.is_root() && self.name().is_some();
+        let is_passed_on = is_root_of_one || !self.cx.profile().handoffs.is_empty();
+        self.handed().map(|handed| handed.turns.of).or(is_passed_on.then_some(self.cx.no().0))
+    }
+
+    /// For a root: the transcript that the earlier run left, which this step stores as the run's own start.
+    pub async fn earlier_turns(self, has_tools: bool) -> Result<PastTurns, Failure> {
+        let cx = self.cx;
+        let after = self.after().ok_or(Refusal::OutOfTurn)?;
+        let store = &*cx.host().store;
+        // The profile's first backend may have stored them, under a key of its own.
+        let is_stored =
+            |run: &Run, _| run.conversation.as_ref().is_some_and(|conversation| conversation.has_transcript);
+        match cx.keyed_step(keys::CONVERSATION, StepKind::Checkpoint, Some).await? {
+            Step::ToDo { key, .. } if !cx.inspect(is_stored).await? => {
+                let (left, stored) = self.read(|| turns_left_by(store, after, has_tools)).await?;
+                let checkpoint = Command::Checkpoint {
+                    thread: cx.no(),
+                    key,
+                    name: EARLIER_TURNS,
+                    observed: Value::default(),
+                    collected: Vec::new(),
+                };
+                cx.submit(Submission { earlier_turns: Some(Box::new(stored)), ..checkpoint.into() }, |_| ()).await?;
+                Ok(left.into_turns())
+            }
+            _ => {
+                cx.read_store(|| EarlierMessages::read(store, &cx.thread.id.run)).await.map(EarlierMessages::into_turns)
+            }
+        }
+    }
+
+    pub async fn turns(self, turns: Turns) -> Result<PastTurns, Failure> {
+        self.read(|| read_turns(&*self.cx.host().store, &self.cx.thread.id.run, turns)).await
+    }
+
+    /// The newest goals and answers of the earlier runs, in the form of a Spawn's `history`.
+    pub(super) async fn history(self, after: &RunId) -> Result<Value, Failure> {
+        let store = &*self.cx.host().store;
+        let mut runs = self.cx.read_store(|| store.conversations().branch(after, HISTORY_RUNS as u32 + 1)).await?;
+        let mut is_whole = runs.len() <= HISTORY_RUNS;
+        runs.truncate(HISTORY_RUNS);
+        let mut room = self.cx.shown_limits().input_shown_bytes as usize;
+        let mut newest_first = Vec::new();
+        'runs: for runs in runs.chunks(EXCHANGES_AT_ONCE) {
+            for exchange in self.cx.read_store(|| store.conversations().exchanges(runs)).await? {
+                for message in self.cx.read_store(|| messages_of(store, &exchange)).await?.into_iter().rev() {
+                    if room == 0 {
+                        is_whole = false;
+                        break 'runs;
+                    }
+                    room = room.saturating_sub(message.text.len());
+                    let role = if message.role() == Role::Assistant { "assistant" } else { "user" };
+                    newest_first.push(json!({"role": role, "text": message.text}));
+                }
+            }
+        }
+        if !is_whole {
+            self.cx.note(format!("`{HISTORY_KEY}` has only the conversation's newest {} messages", newest_first.len()));
+            newest_first.push(json!({"role": "user", "text": "[Earlier messages are left out.]"}));
+        }
+        Ok(Value::json(serde_json::Value::from_iter(newest_first.into_iter().rev())))
+    }
+
+    /// As `Context::read_store`, for a read that may also find what only a newer build can use.
+    async fn read<T, F: Future<Output = Result<T, Rejection>>>(self, read: impl Fn() -> F) -> Result<T, Failure> {
+        let attempt = || async {
+            match read().await {
+                Err(Rejection::Store(away @ StoreError::Unavailable(_))) => Err(away),
+                other => Ok(other),
+            }
+        };
+        self.cx.read_store(attempt).await?.map_err(|why| {
+            Failure::new(Category::Dependency, "transcript_unreadable", format!("earlier turns cannot be read: {why}"))
+        })
+    }
+}

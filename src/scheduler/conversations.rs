@@ -1,0 +1,155 @@
+//! The runs of one conversation take turns, also across replicas.
+//!
+//! A new run takes the place after the last one, and the store lets only one run have a place. It starts once every run
+//! with an earlier place has ended. Both facts are in the store, so no process has to remember a conversation.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use super::Scheduler;
+use crate::failure::{Category, Failure};
+use crate::owner::Turn;
+use crate::proto::WhenBusy;
+use crate::run::{Command, Run, RunId, ThreadNo};
+use crate::runtime::Rejection;
+use crate::store::{ConversationName, PlacedRun};
+use crate::util::blocking::lock;
+
+/// The most runs of one conversation that have not ended. Each that waits reads the list of them all.
+pub const MAX_UNFINISHED: usize = 256;
+/// A run asks the store whether another process's run has ended: soon if it is next and has just begun to wait.
+const PAUSE_PER_RUN_AHEAD: Duration = Duration::from_millis(20);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Where a new run goes in its conversation.
+pub struct Place {
+    pub number: u64,
+    pub after: Option<RunId>,
+    pub must_wait: bool,
+}
+
+/// Has this server's Spawns for one conversation take their places in the order in which they came.
+#[derive(Default)]
+pub struct SpawnQueues(Mutex<HashMap<ConversationName, Weak<SpawnQueue>>>);
+
+pub struct SpawnQueue {
+    pub front: tokio::sync::Mutex<()>,
+    name: ConversationName,
+    queues: Arc<SpawnQueues>,
+}
+
+impl SpawnQueues {
+    pub fn of(self: &Arc<Self>, name: ConversationName) -> Arc<SpawnQueue> {
+        let mut queues = lock(&self.0);
+        queues.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let queue = Arc::new(SpawnQueue { front: Default::default(), name: name.clone(), queues: self.clone() });
+            queues.insert(name, Arc::downgrade(&queue));
+            queue
+        })
+    }
+}
+
+impl Drop for SpawnQueue {
+    fn drop(&mut self) {
+        let mut queues = lock(&self.queues.0);
+        if queues.get(&self.name).is_some_and(|queue| queue.strong_count() == 0) {
+            queues.remove(&self.name);
+        }
+    }
+}
+
+fn interruption() -> Command {
+    let cause = Failure::new(Category::Cancelled, "cancelled", "cancelled: a later message interrupted it");
+    Command::Stop { thread: ThreadNo::ROOT, cause }
+}
+
+impl Scheduler {
+    pub(super) async fn next_place(
+        &self,
+        name: &ConversationName,
+        after: &str,
+        when_busy: WhenBusy,
+    ) -> Result<Place, Rejection> {
+        let newest = self.store().conversations().newest_runs(name).await?;
+        let after = match after {
+            "" => newest.last().map(|last| last.id.clone()),
+            named => {
+                let stored = self.store().find(&RunId::new(named)).await?;
+                let stored = stored.filter(|run| run.principal == name.principal);
+                stored.filter(|run| run.conversation.as_ref() == Some(&name.id)).ok_or(Rejection::NotInConversation)?;
+                Some(RunId::new(named))
+            }
+        };
+        let unfinished = newest.iter().filter(|run| !run.has_ended).count();
+        // An interrupt has a place to spare, since it is what clears a full conversation.
+        let room = MAX_UNFINISHED + usize::from(when_busy == WhenBusy::Interrupt);
+        if unfinished > 0 && when_busy == WhenBusy::Reject {
+            return Err(Rejection::ConversationBusy);
+        } else if unfinished >= room {
+            return Err(Rejection::ConversationFull(MAX_UNFINISHED));
+        }
+        let must_wait = unfinished > 0 || after.as_ref().is_some_and(|after| self.is_live(after));
+        Ok(Place { number: newest.last().map_or(1, |last| last.place + 1), after, must_wait })
+    }
+
+    /// Resolves when the run's turn has come. `None` if it is of no conversation.
+    pub(super) fn turn_of(self: &Arc<Self>, run: &Run) -> Option<Turn> {
+        let conversation = run.conversation.as_ref()?;
+        let name = ConversationName { principal: run.principal.clone(), id: conversation.id.clone() };
+        Some(self.turn_at(name, conversation.place, conversation.after.clone()))
+    }
+
+    pub(super) fn turn_at(self: &Arc<Self>, name: ConversationName, place: u64, after: Option<RunId>) -> Turn {
+        let this = self.clone();
+        Box::pin(async move {
+            this.until_earlier_runs_end(&name, place).await;
+            // Its owner still puts its files away, which this run may start from.
+            if let Some(live) = after.and_then(|after| this.live_run(&name.principal, &after)) {
+                live.handle.inbox.closed().await;
+            }
+        })
+    }
+
+    async fn until_earlier_runs_end(self: &Arc<Self>, name: &ConversationName, place: u64) {
+        let clock = &self.host.clock;
+        let began = clock.now();
+        loop {
+            let Ok(mut runs) = self.store().conversations().newest_runs(name).await else {
+                clock.sleep(LONGEST_PAUSE).await;
+                continue;
+            };
+            runs.retain(|run| !run.has_ended);
+            let interrupter = runs.iter().rfind(|run| run.interrupts).map_or(0, |run| run.place);
+            // Newest first, so that none starts because the one before it has been stopped.
+            for run in runs.iter().rev().filter(|run| run.place < interrupter) {
+                self.interrupt(run).await;
+            }
+            runs.retain(|run| run.place < place);
+            let pause = (PAUSE_PER_RUN_AHEAD * runs.len() as u32).max(clock.since(began) / 20).min(LONGEST_PAUSE);
+            match runs.last().map(|nearest| self.live_run(&name.principal, &nearest.id)) {
+                // This run has been told to stop, and must not start first.
+                _ if place < interrupter => clock.sleep(LONGEST_PAUSE).await,
+                None => return,
+                Some(Some(live)) => live.handle.inbox.closed().await,
+                Some(None) => clock.sleep(pause).await,
+            }
+        }
+    }
+
+    /// Another replica's run is left to its owner, which looks for such runs as it claims others.
+    async fn interrupt(self: &Arc<Self>, run: &PlacedRun) {
+        if run.is_parked {
+            // A refusal means that it is tried again.
+            let _ = self.stop_parked(&run.id, interruption()).await;
+        } else {
+            self.interrupt_if_live(&run.id);
+        }
+    }
+
+    pub(super) fn interrupt_if_live(&self, id: &RunId) {
+        if let Some(live) = lock(&self.live).get(id) {
+            live.handle.tell(interruption());
+        }
+    }
+}

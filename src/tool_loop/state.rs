@@ -1,0 +1,167 @@
+//! What a tool loop keeps from turn to turn, and the steps that change it.
+
+use super::built_in::LOAD_SKILL;
+use super::calls::run_all;
+use super::tool::Transfer;
+use super::tool_set::ToolSet;
+use crate::acceptance;
+use crate::context::{Conclusion, Context, LoggedReply, ToolOutcome};
+use crate::data::Data;
+use crate::failure::{Category, Failure};
+use crate::model::{Message, Role, ToolRequest};
+use crate::prompting::{Prompt, Sources};
+use crate::proto::{Outcome, ToolStatus};
+use crate::run::keys;
+
+pub struct LoopState {
+    pub prompt: Prompt,
+    pub tools: ToolSet,
+    pub has_children: bool,
+    pub sources: Option<Sources>,
+    /// The last valid answer, which is kept if a later turn fails.
+    pub answered: Option<Box<Conclusion>>,
+    /// A valid answer that the model is being asked to mend, and how many steers it had read by then. It stands if
+    /// nothing better comes.
+    pub flawed: Option<(Data, usize)>,
+    /// The name and arguments of the last failing call, and how many times in a row it has failed.
+    failing: Option<(String, String, usize)>,
+    /// How many times a failed verification has been sent back to the model.
+    revisions: usize,
+    pub transfer: Option<Transfer>,
+}
+
+/// What follows a valid answer.
+pub enum AfterAnswer {
+    End,
+    /// Verification failed, and the model gets this feedback and another turn.
+    Revise(String),
+    /// A steer or a child's result waits.
+    HearMore,
+}
+
+impl LoopState {
+    pub fn new(prompt: Prompt, tools: ToolSet, sources: Option<Sources>) -> Self {
+        Self {
+            prompt,
+            tools,
+            has_children: false,
+            sources,
+            answered: None,
+            flawed: None,
+            failing: None,
+            revisions: 0,
+            transfer: None,
+        }
+    }
+
+    pub async fn end_or_revise(
+        &mut self,
+        cx: &Context,
+        conclusion: &Conclusion,
+        turn: u32,
+    ) -> Result<AfterAnswer, Failure> {
+        let end = keys::end(turn);
+        let verify = keys::verify(turn);
+        // On replay the run's state is ahead of this turn, so the log says what was done here.
+        let went_on = cx.has_logged(&end);
+        if acceptance::has_begun(cx, &verify) || (!went_on && cx.verification().is_due(true).await?) {
+            let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
+            let passes = verification.verdict().passes();
+            let next = if self.has_children { keys::outstanding(turn) } else { keys::turn(turn + 1) };
+            let may_revise = !self.tools.specs.is_empty() && self.revisions < cx.limits().revisions;
+            match acceptance::feedback(&verification).filter(|_| cx.takes_step(&next, may_revise)) {
+                Some(feedback) => {
+                    self.revisions += 1;
+                    return Ok(AfterAnswer::Revise(feedback));
+                }
+                None if !passes => return Ok(AfterAnswer::End),
+                None if conclusion.outcome == Outcome::Ok && !went_on => {
+                    Box::pin(cx.files().accept_own_change(true)).await?
+                }
+                None => {}
+            }
+        }
+        let has_ended = cx.finish_unless_news(&end, conclusion.clone()).await?;
+        Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })
+    }
+
+    /// Adds text that the model was shown to the sources of the grounding check.
+    pub fn add_source(&mut self, text: &str) {
+        if let Some(sources) = &mut self.sources {
+            sources.add_text(text);
+        }
+    }
+
+    pub fn add_sources_in(&mut self, turns: &[Message]) {
+        for message in turns {
+            self.add_source(&message.text);
+        }
+    }
+
+    /// Tells the model what the host has to say, if that is anything.
+    pub fn add_news(&mut self, news: String) {
+        if !news.is_empty() {
+            self.add_source(&news);
+            self.prompt.transcript.append(Role::User, news);
+        }
+    }
+
+    pub async fn use_tools(&mut self, cx: &Context, reply: LoggedReply, turn: u32) -> Result<(), Failure> {
+        let mut calls = reply.message.tool_calls.clone();
+        self.prompt.transcript.append_calls(reply.seq, reply.message);
+        // The answer no longer covers all that was done.
+        self.flawed = None;
+        for call in calls.iter_mut().filter(|call| call.arguments.trim().is_empty()) {
+            call.arguments = "{}".to_owned();
+        }
+        let outcomes = run_all(cx, &self.tools, &calls, turn).await?;
+        // The longest streak of identical failing calls that this turn has added to, and the tool's name.
+        let mut worst = (0, "");
+        for (call, outcome) in calls.iter().zip(outcomes) {
+            let times = self.count_failure(call, outcome.status);
+            if times > worst.0 {
+                worst = (times, &call.name);
+            }
+            if self.transfer.is_none() && outcome.status == ToolStatus::Ok {
+                self.transfer = self.tools.named(&call.name).and_then(|tool| tool.transfer(call));
+            }
+            self.add_source(&outcome.text);
+            self.append_result(call, outcome);
+        }
+        if cx.reads_strictly() {
+            self.prompt.reset_corrections();
+        }
+        if let (times @ 1.., name) = worst
+            && self.transfer.is_none()
+            && !cx.takes_step(&keys::turn(turn + 1), times < cx.limits().repeated_failures.0)
+        {
+            let message = format!("the model made the same failing call of `{name}` {times} times in a row");
+            return Err(Failure::new(Category::LlmOutput, "repeated_failures", message));
+        }
+        Ok(())
+    }
+
+    /// A skill's instructions are kept through every compaction, once.
+    fn append_result(&mut self, call: &ToolRequest, outcome: ToolOutcome) {
+        let transcript = &mut self.prompt.transcript;
+        let is_ok = outcome.status == ToolStatus::Ok;
+        let is_new = || !transcript.messages().iter().any(|message| message.is_kept && message.text == outcome.text);
+        let is_new_skill = is_ok && call.name == LOAD_SKILL && is_new();
+        transcript.append_tool_result(outcome.seq, outcome.text, &outcome.media, !is_ok);
+        if is_new_skill {
+            transcript.keep_last();
+        }
+    }
+
+    /// How often in a row this call has now failed.
+    fn count_failure(&mut self, call: &ToolRequest, status: ToolStatus) -> usize {
+        let same =
+            self.failing.take().filter(|(name, arguments, _)| (name, arguments) == (&call.name, &call.arguments));
+        if status == ToolStatus::Ok {
+            return 0;
+        }
+        let times = same.map_or(1, |(_, _, times)| times + 1);
+        self.failing = Some((call.name.clone(), call.arguments.clone(), times));
+        times
+    }
+}

@@ -1,0 +1,116 @@
+//! Where the turns of a conversation are in a run's log. This is all that is needed to go on from any point of it, so a
+//! run that is cancelled or crashes has nothing more to write.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use crate::fabric::without_ordinals;
+use crate::proto::{Detail, Event, Kind, Record, RequestSize, Value};
+use crate::run::{EARLIER_TURNS, RunId, ThreadNo};
+use crate::store::{PAGE_BYTES, Store, StoreError};
+
+/// One model call, and what came of it.
+#[derive(Default)]
+pub struct Turn {
+    /// The `seq` of its `llm_call`.
+    pub call: u64,
+    /// The `seq` of its `llm_result`, if it was answered.
+    pub reply: Option<u64>,
+    /// What had arrived of an answer that was cut off.
+    pub unfinished: Option<Value>,
+    pub earlier_state_refused: bool,
+    /// The `seq` of each `tool_result`, by the id of its call.
+    pub results: HashMap<String, u64>,
+    /// The ids of the reply's calls that have begun, by `seq`.
+    call_ids: HashMap<u64, String>,
+}
+
+#[derive(Default)]
+pub struct TurnLog {
+    /// The root's.
+    pub spawned: Event,
+    pub ended: Option<Event>,
+    pub has_earlier_turns: bool,
+    /// The path, without ordinals, of the last agent to have the root's conversation, if the log shows one.
+    pub holder: Option<String>,
+    /// Of the last turn of the root's conversation that was answered.
+    pub last_request: Option<RequestSize>,
+    /// By the thread that began the conversation.
+    last_turns: BTreeMap<u32, Turn>,
+    /// For each thread that has taken a turn: the thread that began its conversation.
+    starters: HashMap<ThreadNo, u32>,
+    /// The children that have taken over the root's conversation.
+    holders: HashSet<ThreadNo>,
+    estimated_tokens: u64,
+}
+
+impl TurnLog {
+    /// Reads the events before the one numbered `before`.
+    pub async fn read(store: &dyn Store, run: &RunId, before: u64) -> Result<Self, StoreError> {
+        let mut log = Self::default();
+        let mut seq = 0;
+        while seq + 1 < before && log.ended.is_none() {
+            let page = store.read(run, seq, PAGE_BYTES).await?;
+            seq = page.last().map_or(u64::MAX - 1, Record::seq);
+            for record in page.into_iter().filter(|record| record.seq() < before) {
+                log.add(record);
+            }
+        }
+        Ok(log)
+    }
+
+    pub fn last_turn_of(&self, starter: u32) -> Option<&Turn> {
+        self.last_turns.get(&starter)
+    }
+
+    fn add(&mut self, record: Record) {
+        let thread = ThreadNo::of(&record);
+        let Some(event) = record.event else { return };
+        let turn = self.starters.get(&thread).and_then(|starter| self.last_turns.get_mut(starter));
+        match (&event.kind, turn) {
+            (Some(Kind::Spawned(_)), _) if thread == ThreadNo::ROOT => self.spawned = event,
+            (Some(Kind::Ended(_)), _) if thread == ThreadNo::ROOT => self.ended = Some(event),
+            (Some(Kind::Checkpoint(checkpoint)), _) => self.has_earlier_turns |= checkpoint.name == EARLIER_TURNS,
+            (Some(Kind::Spawned(child)), _) if child.handoff => {
+                let parent = ThreadNo::in_id(&child.parent_thread_id);
+                if parent == ThreadNo::ROOT || self.holders.contains(&parent) {
+                    self.holders.insert(thread);
+                    self.holder = Some(without_ordinals(&event.path));
+                }
+            }
+            (Some(Kind::Ended(_)), _) if self.holders.contains(&thread) => {
+                if event.result().is_some_and(|result| result.handed_back) {
+                    self.holder = event.path.rsplit_once('/').map(|(parent, _)| without_ordinals(parent));
+                }
+            }
+            (Some(Kind::LlmCall(_)), _) => {
+                let Some(starter) = record.prompt.and_then(|prompt| prompt.turn_of) else { return };
+                self.starters.insert(thread, starter);
+                self.last_turns.insert(starter, Turn { call: event.seq, ..Turn::default() });
+                if let (0, Some(Detail::Reservation(reservation))) = (starter, record.detail) {
+                    self.holder = Some(without_ordinals(&event.path));
+                    self.estimated_tokens = reservation.input_tokens;
+                }
+            }
+            (Some(Kind::LlmResult(result)), Some(turn)) if result.call == turn.call => match record.detail {
+                Some(Detail::Answer(answer)) => {
+                    turn.reply = Some(event.seq);
+                    turn.earlier_state_refused = answer.earlier_state_refused;
+                    if self.starters[&thread] == ThreadNo::ROOT.0 {
+                        let counted_tokens = answer.prompt_tokens;
+                        self.last_request =
+                            Some(RequestSize { estimated_tokens: self.estimated_tokens, counted_tokens });
+                    }
+                }
+                _ => turn.unfinished.clone_from(&result.text),
+            },
+            (Some(Kind::ToolCall(call)), Some(turn)) => drop(turn.call_ids.insert(event.seq, call.id.clone())),
+            (Some(Kind::ToolResult(result)), Some(turn)) => {
+                // The host's checks are logged as calls too, later, and one could have the same id.
+                if let Some(id) = turn.call_ids.remove(&result.call) {
+                    turn.results.entry(id).or_insert(event.seq);
+                }
+            }
+            _ => {}
+        }
+    }
+}
