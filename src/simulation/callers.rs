@@ -1,16 +1,21 @@
-//! The simulated callers: one starts the run and watches it, and others steer, cancel, narrow its policy and approve.
+//! The simulated callers: some start runs and watch them, and others steer, cancel, narrow a policy, approve and answer.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::files::ROOT;
+use serde_json::json;
+
+use super::files::{PATHS, ROOT};
 use super::store::Servers;
 use super::world::{PRINCIPAL, World};
-use crate::proto::{ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Sandbox, Value, update};
+use crate::proto::{
+    ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, QuestionAnswered, Sandbox, Value,
+    WhenBusy, update,
+};
 use crate::run::ThreadId;
 use crate::runtime::{Rejection, RequestKey};
-use crate::scheduler::{Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{RootOptions, Scheduler, SpawnOrder, SteerOrder};
 use crate::util::blocking::lock;
 
 fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
@@ -22,8 +27,8 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     let inputs = parent.is_none().then(|| ("text".to_owned(), Value::text("An input. ".repeat(30))));
     let review = world.chance(25);
     SpawnOrder {
-        auto_accept: parent.is_none() && world.folder.is_some(),
-        request: parent.is_none().then(|| RequestKey { id: "the run".into(), digest: Vec::new() }),
+        auto_accept: parent.is_none() && world.folder.is_some() && (world.messages == 1 || world.chance(50)),
+        request: None,
         parent,
         profile: Some(profile.into()),
         assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
@@ -36,40 +41,61 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         tracestate: String::new(),
         deltas: false,
         cancel_on_disconnect: false,
+        root: RootOptions::default(),
     }
+}
+
+fn order_for_root(world: &World, goal: &str) -> SpawnOrder {
+    let roots = match world.folder {
+        Some(_) => ["lead", "lead", "router", "line", "line", "writer"],
+        None => ["lead", "lead", "router", "line", "leaf", "flow"],
+    };
+    let is_conversation = world.messages > 1;
+    // Only the same root hands over again unasked.
+    let profile = if is_conversation && world.chance(50) { "lead" } else { world.pick(&roots).unwrap() };
+    let mut order = order(world, None, profile);
+    order.request = Some(RequestKey { id: goal.into(), digest: Vec::new() });
+    order.assignment.goal = goal.to_owned();
+    order.root.interactive = world.chance(50);
+    if is_conversation {
+        let earlier: Vec<String> = world.state().runs.iter().map(|run| run.id.to_string()).collect();
+        order.root.conversation_id = "chat".to_owned();
+        order.root.after_run_id = world.pick(&earlier).filter(|_| world.chance(25)).unwrap_or_default();
+        order.root.when_busy =
+            world.pick(&[WhenBusy::Queue, WhenBusy::Queue, WhenBusy::Reject, WhenBusy::Interrupt]).unwrap();
+    }
+    order
 }
 
 /// Acts as a real client does: repeats the Spawn until an event arrives, and after that resumes with Watch from its
 /// cursor.
-pub async fn spawn_and_watch(world: &World, servers: &Servers) {
+pub async fn send_and_watch(world: &World, servers: &Servers, message: u32) {
+    let goal = format!("message-{message}.");
     let follow = async || -> Result<(), Rejection> {
         let scheduler = any_of(world, servers);
-        let cursor = world.state().watched;
-        let root = world.state().events().next().and_then(|(event, _)| ThreadId::parse(&event.run_id));
-        let mut events = match root.filter(|_| cursor > 0) {
-            Some(root) => scheduler.watch(PRINCIPAL, root, cursor, false, true).await?,
-            None => {
-                let roots = match world.folder {
-                    Some(_) => ["lead", "lead", "router", "line", "line", "writer"],
-                    None => ["lead", "lead", "router", "line", "leaf", "flow"],
-                };
-                let profile = world.pick(&roots).unwrap();
-                scheduler.spawn(PRINCIPAL, order(world, None, profile)).await?
+        let seen = world.state().runs.iter().find(|run| run.goal() == goal).map(|run| (run.id.clone(), run.watched));
+        let mut events = match seen {
+            Some((run, cursor @ 1..)) => {
+                scheduler.watch(PRINCIPAL, ThreadId::parse(run.as_str()).unwrap(), cursor, false, true).await?
             }
+            _ => scheduler.spawn(PRINCIPAL, order_for_root(world, &goal)).await?,
         };
         while let Some(update) = events.next().await? {
             let (update::Kind::Event(event), mut state) = (update, world.state()) else { continue };
-            if event.seq > state.watched || event.result().is_none() {
-                let is_next =
-                    state.log.get(state.watched as usize).and_then(|next| next.event.as_ref()) == Some(&event);
+            let run = state.run_mut(&event.run_id).unwrap();
+            if event.seq > run.watched || event.result().is_none() {
+                let is_next = run.log.get(run.watched as usize).and_then(|next| next.event.as_ref()) == Some(&event);
+                run.watched = event.seq;
                 state.require(is_next, || {
                     format!("P5: a watcher was shown {}, which is not the next on disk", event.seq)
                 });
-                state.watched = event.seq;
             }
         }
         Ok(())
     };
+    if world.chance(60) {
+        world.step(message * 1000).await;
+    }
     while follow().await.is_err() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
@@ -87,13 +113,14 @@ pub async fn meddle(world: Arc<World>, servers: Servers) {
 
 /// Makes the run read-only between a child's write and its merge, which random meddling seldom does, and then lifts that.
 pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
-    if world.folder.is_none() || world.chance(60) {
+    if world.folder.is_none() || world.chance(40) {
         return;
     }
     let root_once_written = || {
         let state = world.state();
         let is_write = |kind: &Kind| matches!(kind, Kind::ToolCall(call) if call.name == "write_file");
-        let (write, _) = state.events().find(|(event, kind)| event.path.contains('/') && is_write(kind))?;
+        let (write, _) =
+            state.runs[state.current()?].events().find(|(event, kind)| event.path.contains('/') && is_write(kind))?;
         ThreadId::parse(&write.run_id)
     };
     for _ in 0..30 {
@@ -109,35 +136,72 @@ pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
     }
 }
 
+/// Settles approvals and answers questions, not always in time and not always once.
+pub async fn attend(world: Arc<World>, servers: Servers) {
+    let mut seen = (0, 0);
+    while world.chance(98) {
+        tokio::time::sleep(Duration::from_millis(world.below(300).into())).await;
+        let state = world.state();
+        let Some(index) = state.current() else { continue };
+        let log = &state.runs[index].log;
+        let from = if seen.0 == index && world.chance(80) { seen.1 } else { 0 };
+        seen = (index, log.len());
+        for kind in log[from..].iter().filter_map(|record| record.kind().cloned()) {
+            if matches!(kind, Kind::ApprovalRequested(_) | Kind::QuestionAsked(_)) && world.chance(80) {
+                let (world, scheduler) = (world.clone(), any_of(&world, &servers));
+                tokio::spawn(async move { drop(respond(&world, &scheduler, index, kind).await) });
+            }
+        }
+    }
+}
+
+async fn respond(world: &World, scheduler: &Scheduler, run: usize, to: Kind) -> Result<(), Rejection> {
+    match to {
+        Kind::ApprovalRequested(request) => drop(scheduler.approve(PRINCIPAL, decision_on(world, request)).await?),
+        Kind::QuestionAsked(asked) => {
+            let text = format!("answer-{}.", world.below(u32::MAX));
+            let answer = QuestionAnswered { question_id: asked.question_id, text: text.clone(), reason: String::new() };
+            scheduler.answer(PRINCIPAL, answer).await?;
+            world.state().runs[run].acknowledged.push(text);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn decision_on(world: &World, ApprovalRequested { approval_id, tool, .. }: ApprovalRequested) -> ApprovalSettled {
+    let decision = if world.chance(70) { Decision::Allow } else { Decision::Deny };
+    let edited = match &*tool {
+        "write_file" => json!({"path": world.pick(&PATHS), "content": "edited"}),
+        _ => json!({"edited": world.below(u32::MAX)}),
+    };
+    let arguments = if decision == Decision::Allow && world.chance(50) { edited.to_string() } else { String::new() };
+    let approver = approval_id.clone();
+    ApprovalSettled { approval_id, decision: decision.into(), approver, arguments, reason: String::new() }
+}
+
 async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection> {
     let mut threads = Vec::new();
-    let mut approvals = Vec::new();
-    for (event, kind) in world.state().events() {
+    for (event, kind) in world.state().runs.iter().flat_map(|run| run.events()) {
         match kind {
             Kind::Spawned(_) => threads.push(event.thread_id.clone()),
             Kind::Ended(_) if world.chance(90) => threads.retain(|id| *id != event.thread_id),
-            Kind::ApprovalRequested(request) => approvals.push(request.approval_id.clone()),
             _ => {}
         }
     }
     let Some(thread) = world.pick(&threads).and_then(|id| ThreadId::parse(&id)) else { return Ok(()) };
-    match (world.below(12), approvals.pop()) {
-        (0, _) => drop(scheduler.cancel(PRINCIPAL, thread, "").await?),
-        (1 | 2, _) => drop(scheduler.set_policy(PRINCIPAL, &thread, world.policy()).await?),
-        (3, _) => drop(scheduler.spawn(PRINCIPAL, order(world, Some(thread), "leaf")).await?),
-        (4..8, Some(approval_id)) => {
-            let decision = if world.chance(70) { Decision::Allow } else { Decision::Deny }.into();
-            scheduler
-                .approve(PRINCIPAL, ApprovalSettled { approval_id, decision, ..ApprovalSettled::default() })
-                .await?;
-        }
+    match world.below(12) {
+        0 => drop(scheduler.cancel(PRINCIPAL, thread, "").await?),
+        1 | 2 => drop(scheduler.set_policy(PRINCIPAL, &thread, world.policy()).await?),
+        3 => drop(scheduler.spawn(PRINCIPAL, order(world, Some(thread), "leaf")).await?),
         _ => {
             let message = format!("steer-{}.", world.below(u32::MAX));
             let interrupt = world.chance(30);
+            let run = thread.run.clone();
             scheduler
                 .steer(PRINCIPAL, SteerOrder { request: None, thread, message: message.clone(), interrupt })
                 .await?;
-            world.state().acknowledged.push(message);
+            world.state().run_mut(run.as_str()).unwrap().acknowledged.push(message);
         }
     }
     Ok(())

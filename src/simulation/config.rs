@@ -15,9 +15,9 @@ const AGENTS: [(&str, &str); 8] = [
     (
         "lead",
         "kind: supervisor\nbackend: tools\nuse: [look, pay, write_file]
-sub_agents: [mid, router, line, leaf, writer, flow, charger]",
+sub_agents: [mid, router, line, leaf, writer, flow, charger]\nhandoffs: [mid, leaf, writer]",
     ),
-    ("mid", "kind: supervisor\nbackend: tools\nsub_agents: [router, leaf, writer, charger]"),
+    ("mid", "kind: supervisor\nbackend: tools\nsub_agents: [router, leaf, writer, charger]\nhandoffs: [leaf]"),
     ("router", "kind: supervisor\nfallback: rules\nsub_agents: [leaf, writer, charger]"),
     ("line", "kind: supervisor\nstrategy: sequential\nsub_agents: [writer, leaf, charger]"),
     ("leaf", "kind: llm\nuse: [look, pay, wipe]"),
@@ -48,7 +48,8 @@ pub static CONFIG: LazyLock<(ParsedConfig, Registry)> = LazyLock::new(|| {
 skill_dirs: [skills]
 budget: {{max_parallel: 4, max_llm_calls: 80}}
 workers: {{pool: {{functions: [charge], tools: [look, pay, wipe], read_only: [look], harmless: [pay]}}}}
-limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, remote_cancel_s: 1, worker_wait_s: 1, drain_s: 1}}"
+limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, question_s: 1,
+  remote_cancel_s: 1, worker_wait_s: 1, drain_s: 1}}"
     );
     let folder = tempfile::tempdir().unwrap();
     let write = |file: String, fields: &str, body: &str| {

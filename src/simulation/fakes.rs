@@ -20,15 +20,25 @@ use crate::workers::{FromWorker, Pools};
 
 pub struct FakeModel(pub Arc<World>);
 
-struct OpenStream<'a>(&'a World, u64);
+/// The run's index, and the `seq` of the `llm_call`.
+struct OpenStream<'a>(&'a World, usize, u64);
 
 impl Drop for OpenStream<'_> {
     fn drop(&mut self) {
-        self.0.state().streams.remove(&self.1);
+        self.0.state().runs[self.1].streams.remove(&self.2);
     }
 }
 
 impl FakeModel {
+    fn receive(&self, request: &ModelRequest) -> Result<(usize, u64), String> {
+        let mut state = self.0.state();
+        let index = state.current().ok_or("P5: the model was asked with no run at work")?;
+        let run = &mut state.runs[index];
+        let call = promises::check_model_request(run, request)?;
+        run.received.insert(call, sent::as_document(request));
+        restarts::check_request(run, call, request).map(|()| (index, call))
+    }
+
     /// Sometimes long enough for a low limit to cut it.
     fn some_text(&self) -> String {
         "word ".repeat(1 + 40 * self.0.below(3) as usize)
@@ -46,6 +56,10 @@ impl FakeModel {
                 json!({"agent": agent, "goal": "work", "inputs": ["text"], "background": world.chance(30), "budget": budget, "risk": risk})
             }
             "steer" => json!({"path": child(), "message": format!("steer-{}.", world.below(u32::MAX))}),
+            "handoff" => {
+                json!({"agent": world.pick(tool.parameters["properties"]["agent"]["enum"].as_array().unwrap())})
+            }
+            "ask_user" => json!({"question": "Which?"}),
             "cancel" => json!({"path": child()}),
             "accept" => json!({"path": if world.chance(60) { Some("writer") } else { child() }}),
             "read_file" => json!({"path": world.pick(&[PATHS[0], "missing.txt"])}),
@@ -83,9 +97,11 @@ impl FakeModel {
 impl ModelProvider for FakeModel {
     async fn answer(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         let world = &self.0;
-        let stream = OpenStream(world, promises::check_model_request(&mut world.state(), request));
-        restarts::check_request(&mut world.state(), stream.1, request);
-        world.state().received.insert(stream.1, sent::as_document(request));
+        let (run, call) = self.receive(request).map_err(|broken| {
+            world.state().note(Err(broken));
+            ModelError::permanent("http_error", "a promise is broken")
+        })?;
+        let _stream = OpenStream(world, run, call);
         if request.messages.iter().any(|message| message.role == Role::Tool) && world.chance(world.trouble) {
             return Err(ModelError::permanent(CONTEXT_OVERFLOW, "too long"));
         }
@@ -100,7 +116,8 @@ impl ModelProvider for FakeModel {
             return Err(ModelError::permanent("http_error", "no"));
         }
         reply.set_usage(50, 5);
-        world.state().answered.insert(stream.1, request.messages.iter().map(|message| &*message.text).collect());
+        let text = request.messages.iter().map(|message| &*message.text).collect();
+        world.state().runs[run].answered.insert(call, text);
         Ok(())
     }
 }
@@ -137,13 +154,14 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
             tokio::select! {
                 biased;
                 Some(name) = running.next() => {
-                    world.state().worker_calls.remove(&name);
+                    world.state().runs.iter_mut().for_each(|run| drop(run.worker_calls.remove(&name)));
                     let (call_id, attempt) = name;
                     connection.deliver(FromWorker::Result(CallResult { call_id, attempt, ..CallResult::default() }));
                 }
                 message = connection.next() => match message {
                     Some(ToWorker::Call(call)) => {
-                        promises::check_worker_call(&mut world.state(), &call);
+                        let checked = promises::check_worker_call(&mut world.state(), &call);
+                        world.state().note(checked);
                         let (work, stop) = futures::future::abortable(world.step(if world.chance(25) { 5000 } else { 60 }));
                         if call.name == "charge" && world.chance(50) {
                             connection.deliver(question(call.call_id.clone(), call.attempt, 0));
@@ -166,7 +184,7 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
             }
         }
         drop(connection);
-        world.state().worker_calls.retain(|name, _| !stops.contains_key(name));
+        world.state().runs.iter_mut().for_each(|run| run.worker_calls.retain(|name, _| !stops.contains_key(name)));
         tokio::time::sleep(Duration::from_millis(world.below(1500).into())).await;
     }
 }

@@ -1,10 +1,11 @@
 //! The user's folder, which is real, and what may happen to it. All of a world's servers share one data folder.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use super::runs::SeenRun;
 use crate::fabric::{Limits, Workspace};
-use crate::proto::{ChangeState, Kind, Record};
+use crate::proto::{ChangeState, Kind};
 use crate::workspace::Workspaces;
 
 pub const ROOT: &str = "repo";
@@ -28,16 +29,19 @@ impl UserFolder {
         self.0.path().canonicalize().unwrap().join(ROOT)
     }
 
-    /// Checks that the folder holds exactly the root thread's change if that was merged, and is untouched otherwise.
-    pub fn check(&self, log: &[Record]) -> Result<(), String> {
-        let result = log.last().and_then(|record| record.event.as_ref()?.result());
-        let merged = result.and_then(|result| result.change.as_ref()).filter(|it| it.state() == ChangeState::Merged);
-        let listed: Vec<&str> = merged.iter().flat_map(|change| &change.files).map(|file| &*file.path).collect();
+    /// Checks that the folder holds exactly those root threads' changes that were merged.
+    pub fn check(&self, runs: &[SeenRun]) -> Result<(), String> {
+        let mut listed = BTreeSet::new();
+        for run in runs {
+            let change = run.ended().and_then(|ended| ended.result()?.change.as_ref());
+            let merged = change.filter(|change| change.state() == ChangeState::Merged);
+            listed.extend(merged.iter().flat_map(|change| &change.files).map(|file| &*file.path));
+            let accepts = run.events().filter(|(_, kind)| matches!(kind, Kind::Accepting(_))).count();
+            require!(accepts == usize::from(merged.is_some()), "P9: the folder was written {accepts} times");
+        }
         let is_changed = |path: &&str| std::fs::read_to_string(self.repo().join(path)).unwrap() != AT_FIRST;
-        let changed: Vec<&str> = PATHS.into_iter().filter(is_changed).collect();
+        let changed: BTreeSet<&str> = PATHS.into_iter().filter(is_changed).collect();
         require!(changed == listed, "P8: {changed:?} changed in the folder, and the result says {listed:?}");
-        let accepts = log.iter().filter(|record| matches!(record.kind(), Some(Kind::Accepting(_)))).count();
-        require!(accepts == usize::from(merged.is_some()), "P9: the folder was written {accepts} times");
         Ok(())
     }
 }

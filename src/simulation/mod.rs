@@ -15,14 +15,18 @@ macro_rules! require {
 
 mod callers;
 mod config;
+mod conversations;
 mod fakes;
 mod files;
+mod people;
 mod promises;
 mod reads;
 mod restarts;
+mod runs;
 mod sent;
 mod servers;
 mod store;
+mod store_conversations;
 mod world;
 
 use std::panic::AssertUnwindSafe;
@@ -35,6 +39,7 @@ use crate::proto::{Detail, Record};
 const USUAL_SEEDS: std::ops::Range<u64> = 0..500;
 
 struct Simulated {
+    /// The runs' logs, one after the other.
     log: Vec<Record>,
     was_parked: bool,
     /// The promise that was broken, if one was.
@@ -49,19 +54,28 @@ fn simulate(seed: u64) -> Simulated {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
         runtime.block_on(servers::live(&world))
     };
-    let lived = std::panic::catch_unwind(AssertUnwindSafe(|| while life().is_continue() {}));
-    let mut log = world.state().log.clone();
-    let misread = reads::check_prompts(&world, &log).and_then(|()| reads::check_outline(&world, &log)).err();
+    let lived =
+        std::panic::catch_unwind(AssertUnwindSafe(|| while life().is_continue() && world.state().broken.is_none() {}));
+    let mut log: Vec<Record> = world.state().runs.iter().flat_map(|run| run.log.clone()).collect();
+    let misread = reads::check_prompts(&world, &log).err();
     let state = world.state();
     let broken = state.broken.clone().or(lived.err().map(|_| "it panicked".to_owned())).or(misread);
     let check = || {
-        promises::check(&state)?;
-        restarts::check_decisions(&state.log)?;
-        world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.log))
+        require!(state.runs.len() == world.messages as usize, "P9: the messages made {} runs", state.runs.len());
+        for run in &state.runs {
+            let checked = promises::check(run)
+                .and_then(|()| reads::check_outline(run))
+                .and_then(|()| restarts::check_decisions(run))
+                .and_then(|()| conversations::check_requests(&state, run));
+            checked.map_err(|broken| format!("in the run of {} {broken}", run.goal()))?;
+        }
+        world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.runs))
     };
-    if let Some(Detail::Birth(birth)) = log.first_mut().and_then(|first| first.detail.as_mut()) {
-        // The repository's random id is the one thing that the seed does not decide.
-        birth.repository.clear();
+    for record in &mut log {
+        if let Some(Detail::Birth(birth)) = &mut record.detail {
+            // The repository's random id is the one thing that the seed does not decide.
+            birth.repository.clear();
+        }
     }
     Simulated { log, was_parked: state.parkings > 0, broken: broken.or_else(|| check().err()) }
 }
@@ -107,11 +121,12 @@ fn a_seed_replays_exactly() {
 fn the_usual_seeds_reach_every_kind_of_trouble() {
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
-        was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call";
+        was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call handoff/1 handed_back:true answer- \
+        name:\"conversation edited from_run_id:\"run alatermessageinterruptedit";
     let mut unseen: Vec<&str> = troubles.split_whitespace().collect();
     for seed in USUAL_SEEDS {
         let Simulated { log, was_parked, .. } = simulate(seed);
-        let seen = format!("{log:?} was_parked:{was_parked}");
+        let seen = format!("{log:?} was_parked:{was_parked}").replace(' ', "");
         unseen.retain(|trouble| !seen.contains(trouble));
         if unseen.is_empty() {
             return;

@@ -4,60 +4,66 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::config::{INBOX, MODEL_SLOTS, step_of};
 use super::files::PATHS;
+use super::people;
+use super::runs::SeenRun;
 use super::world::State;
 use crate::model::ModelRequest;
 use crate::proto::call::Work;
 use crate::proto::{Budget, Call, Decision, Detail, Kind, Outcome, Policy, Record, Risk, Sandbox, ToolStatus, Usage};
 
-/// Checks a request as it reaches the model. Returns the `seq` of its `llm_call`, or 0 if none is open.
-pub fn check_model_request(state: &mut State, request: &ModelRequest) -> u64 {
+/// Checks a request as it reaches the model. Returns the `seq` of its `llm_call`.
+pub fn check_model_request(run: &mut SeenRun, request: &ModelRequest) -> Result<u64, String> {
     let path = &*request.path;
     let scope = step_of(request).map(|id| format!("step/{id}/")).unwrap_or_default();
     let is_its_call = |record: &&Record| {
         let is_of_thread = record.event.as_ref().is_some_and(|event| event.path == path);
         is_of_thread && record.key.starts_with(&scope) && matches!(record.kind(), Some(Kind::LlmCall(_)))
     };
-    let logged = state.log.iter().rfind(is_its_call).map(Record::seq);
-    let is_closed = |call| state.events().any(|(_, kind)| matches!(kind, Kind::LlmResult(end) if end.call == call));
-    let call = logged.filter(|call| !is_closed(*call)).unwrap_or(0);
-    state.require(call > 0, || format!("P5: {path} asked the model with no open call on disk"));
-    let resumed = state.events().rfind(|(_, kind)| matches!(kind, Kind::Resumed(_))).map_or(0, |(event, _)| event.seq);
-    let is_alone = state.streams.insert(call) && state.streams.first() > Some(&resumed);
-    state.require(is_alone, || format!("P9: an earlier owner is still at work beside the call {call}"));
-    state.require(state.streams.len() <= MODEL_SLOTS, || "P10: too many model calls at once".into());
+    let logged = run.log.iter().rfind(is_its_call).map(Record::seq);
+    let is_closed = |call| run.events().any(|(_, kind)| matches!(kind, Kind::LlmResult(end) if end.call == call));
+    let call = logged.filter(|call| !is_closed(*call));
+    let call = call.ok_or_else(|| format!("P5: {path} asked the model with no open call on disk"))?;
+    let resumed = run.events().rfind(|(_, kind)| matches!(kind, Kind::Resumed(_))).map_or(0, |(event, _)| event.seq);
+    let is_alone = run.streams.insert(call) && run.streams.first() > Some(&resumed);
+    require!(is_alone, "P9: an earlier owner is still at work beside the call {call}");
+    require!(run.streams.len() <= MODEL_SLOTS, "P10: too many model calls at once");
     let asked = request.messages.iter().flat_map(|message| &message.tool_calls).map(|call| &call.id);
     let pairs_up = asked.eq(request.messages.iter().flat_map(|message| &message.tool_call_id));
-    state.require(pairs_up, || format!("P9: the calls and results of {path} do not pair up"));
-    call
+    require!(pairs_up, "P9: the calls and results of {path} do not pair up");
+    Ok(call)
 }
 
-pub fn check_worker_call(state: &mut State, call: &Call) {
+pub fn check_worker_call(state: &mut State, call: &Call) -> Result<(), String> {
     if call.name != "look" {
         let times = *state.effects.entry(call.call_id.clone()).and_modify(|times| *times += 1).or_insert(1);
-        state.require(times == 1, || format!("P9: {} had its effect twice", call.call_id));
+        require!(times == 1, "P9: {} had its effect twice", call.call_id);
     }
+    let run = state.run_mut(&call.run_id).unwrap();
+    run.worker_calls.insert((call.call_id.clone(), call.attempt), call.path.clone());
+    let Some(Work::Tool(work)) = &call.work else { return Ok(()) };
     let dispatched = |record: &Record| {
         matches!(&record.detail, Some(Detail::Need(need)) if need.tool == call.name)
             && record.event.as_ref().is_some_and(|event| event.path == call.path)
     };
-    let is_allowed = !matches!(call.work, Some(Work::Tool(_))) || state.log.iter().any(dispatched);
-    state.require(is_allowed, || format!("P6: {} ran with no dispatch on disk", call.call_id));
-    state.worker_calls.insert((call.call_id.clone(), call.attempt), call.path.clone());
+    require!(run.log.iter().any(dispatched), "P6: {} ran with no dispatch on disk", call.call_id);
+    require!(call.name != "wipe" || work.approver.is_some(), "P6: {} was not told its approver", call.call_id);
+    people::check_arguments(run, work)
 }
 
-pub fn check_while_committing(state: &mut State, record: &Record) {
-    let Some((ended, result)) = record.event.as_ref().and_then(|event| Some((event, event.result()?))) else { return };
-    let path = &ended.path;
-    let streams = state.events().any(|(event, _)| event.path == *path && state.streams.contains(&event.seq));
-    state.require(!streams, || format!("P3: {path} ended with its model stream open"));
+pub fn check_while_committing(run: &SeenRun, record: &Record) -> Result<(), String> {
+    let ending = record.event.as_ref().and_then(|event| Some((&event.path, event.result()?)));
+    let Some((path, result)) = ending else { return Ok(()) };
+    let streams = run.events().any(|(event, _)| event.path == *path && run.streams.contains(&event.seq));
+    require!(!streams, "P3: {path} ended with its model stream open");
     // A call that a policy or a restart cut off has been reported as unknown already.
-    let was_cut_off = state.log.iter().zip(state.events()).any(|(record, (event, kind))| match kind {
+    let was_cut_off = run.log.iter().zip(run.events()).any(|(record, (event, kind))| match kind {
         Kind::ToolResult(cut) => event.path == *path && cut.status() == ToolStatus::Unknown && !record.key.is_empty(),
         other => matches!(other, Kind::Resumed(_)),
     });
     let is_told = was_cut_off || result.notes.iter().any(|note| note.contains("did not confirm"));
-    let works_on = state.worker_calls.values().any(|of| of == path);
-    state.require(!works_on || is_told, || format!("P3: {path} ended while its worker went on, and did not say so"));
+    let works_on = run.worker_calls.values().any(|of| of == path);
+    require!(!works_on || is_told, "P3: {path} ended while its worker went on, and did not say so");
+    Ok(())
 }
 
 #[derive(Default)]
@@ -100,10 +106,10 @@ fn payers(path: &str) -> impl Iterator<Item = &str> {
 
 type Threads<'a> = BTreeMap<&'a str, Thread<'a>>;
 
-pub fn check(state: &State) -> Result<(), String> {
+pub fn check(run: &SeenRun) -> Result<(), String> {
     let mut threads = Threads::new();
     let mut answered_keys = BTreeSet::new();
-    for ((record, (event, kind)), seq) in state.log.iter().zip(state.events()).zip(1..) {
+    for ((record, (event, kind)), seq) in run.log.iter().zip(run.events()).zip(1..) {
         let path = &*event.path;
         require!(event.seq == seq, "P5: event {seq} is missing");
         if let (Kind::Spawned(spawned), Some(Detail::Birth(birth))) = (kind, &record.detail) {
@@ -117,6 +123,9 @@ pub fn check(state: &State) -> Result<(), String> {
                 ..Thread::default()
             };
             require!(threads.insert(path, thread).is_none(), "P1: {path} was spawned twice");
+            if spawned.handoff {
+                pass_on_steers(&mut threads, parent_of(path).unwrap(), path);
+            }
         }
         require!(
             threads.get(path).is_some_and(|thread| !thread.has_ended),
@@ -128,17 +137,28 @@ pub fn check(state: &State) -> Result<(), String> {
         if matches!(kind, Kind::LlmResult(_) | Kind::ToolResult(_) | Kind::StepEnded(_)) && !record.key.is_empty() {
             require!(answered_keys.insert((path, &record.key)), "P9: {path} took the step {} twice", record.key);
         }
+        if matches!(kind, Kind::Ended(_)) && run.took_over(path) {
+            pass_on_steers(&mut threads, path, parent_of(path).unwrap());
+        }
         check_budgets(&mut threads, path, kind)?;
-        check_authority(state, &threads, path, record)?;
-        check_life(state, &mut threads, event)?;
+        check_authority(run, &threads, path, record)?;
+        check_life(run, &mut threads, event)?;
     }
-    require!(state.has_ended() && state.watched == state.log.len() as u64, "P5: the watcher missed the end");
-    for message in &state.acknowledged {
-        let is_logged =
-            state.events().any(|(_, kind)| matches!(kind, Kind::Steered(steer) if steer.message == *message));
+    require!(run.has_ended() && run.watched == run.log.len() as u64, "P5: the watcher missed the end");
+    for message in &run.acknowledged {
+        let is_logged = run.events().any(|(_, kind)| match kind {
+            Kind::Steered(steer) => steer.message == *message,
+            Kind::QuestionAnswered(answer) => answer.text == *message,
+            _ => false,
+        });
         require!(is_logged, "P4: {message} was acknowledged and lost");
     }
-    Ok(())
+    people::check_questions(run)
+}
+
+fn pass_on_steers(threads: &mut Threads, from: &str, to: &str) {
+    let mut unread = std::mem::take(&mut threads.get_mut(from).unwrap().inbox);
+    threads.get_mut(to).unwrap().inbox.append(&mut unread);
 }
 
 fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), String> {
@@ -182,7 +202,7 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
     Ok(())
 }
 
-fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record) -> Result<(), String> {
+fn check_authority(run: &SeenRun, threads: &Threads, path: &str, record: &Record) -> Result<(), String> {
     let (Some(Kind::ToolDispatched(dispatched)), Some(Detail::Need(need))) = (record.kind(), &record.detail) else {
         return Ok(());
     };
@@ -192,7 +212,7 @@ fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record
     {
         let is_listed = layer.tools.as_ref().is_none_or(|tools| tools.names.contains(tool));
         require!(
-            is_listed && (["look", "read_file"].contains(&&**tool) || layer.sandbox() != Sandbox::ReadOnly),
+            is_listed && (["look", "read_file", "ask_user"].contains(&&**tool) || layer.sandbox() != Sandbox::ReadOnly),
             "P6: {path} may not {tool}"
         );
         must_ask |= layer.ask.contains(tool);
@@ -203,12 +223,12 @@ fn check_authority(state: &State, threads: &Threads, path: &str, record: &Record
         }
         _ => false,
     };
-    let is_approved = state.events().take(record.seq() as usize).any(|(_, kind)| allows(kind));
+    let is_approved = run.events().take(record.seq() as usize).any(|(_, kind)| allows(kind));
     require!(!must_ask || is_approved, "P6: {path} did {tool} without asking");
     Ok(())
 }
 
-fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::proto::Event) -> Result<(), String> {
+fn check_life<'a>(run: &SeenRun, threads: &mut Threads<'a>, event: &'a crate::proto::Event) -> Result<(), String> {
     let path = &*event.path;
     let seq = event.seq;
     let has_live_child = threads.iter().any(|(other, thread)| parent_of(other) == Some(path) && !thread.has_ended);
@@ -225,7 +245,7 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
         }
         Kind::Verified(verification) => {
             let approves = |reviewer: &str| {
-                let result = state.events().find_map(|(end, _)| end.result().filter(|_| end.thread_id == reviewer));
+                let result = run.events().find_map(|(end, _)| end.result().filter(|_| end.thread_id == reviewer));
                 result.and_then(|result| result.output.as_ref()?.as_str()).is_some_and(|says| says.contains("approve"))
             };
             thread.has_passed = verification.verdict().passes();
@@ -233,7 +253,7 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
         }
         Kind::Accepting(_) => require!(thread.may_be_merged(), "P8: the folder was written without a verification"),
         Kind::ChangeSettled(settled) => {
-            let (author, _) = state.events().find(|(event, _)| event.thread_id == settled.thread_id).unwrap();
+            let (author, _) = run.events().find(|(event, _)| event.thread_id == settled.thread_id).unwrap();
             require!(threads[&*author.path].may_be_merged(), "P8: the change of {} was not verified", author.path);
         }
         Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) => drop(thread.open.insert(seq)),
@@ -246,8 +266,8 @@ fn check_life<'a>(state: &State, threads: &mut Threads<'a>, event: &'a crate::pr
         }
         Kind::SteerSettled(settled) => {
             let message = thread.inbox.remove(&settled.steer).ok_or("P4: a steer was settled twice")?;
-            let was_heard = state.events().any(|(_, kind)| match kind {
-                Kind::LlmResult(result) if result.error.is_none() => state.answered[&result.call].contains(message),
+            let was_heard = run.events().any(|(_, kind)| match kind {
+                Kind::LlmResult(result) if result.error.is_none() => run.answered[&result.call].contains(message),
                 _ => false,
             });
             require!(settled.delivered == Some(was_heard), "P4: what is said of {message} is not so");

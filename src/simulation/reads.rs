@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
+use super::runs::SeenRun;
 use super::store::FakeStore;
 use super::world::World;
 use crate::proto::{Kind, Record};
@@ -22,18 +23,18 @@ pub fn check_prompts(world: &Arc<World>, log: &[Record]) -> Result<(), String> {
         let mut read: Json = serde_json::from_str(&read).unwrap();
         // The rest of a format is the same wherever it is used.
         read["response_format"] = json!(read.get("response_format").is_some());
-        if let Some(received) = world.state().received.get(&event.seq) {
+        if let Some(received) = world.state().run(&event.run_id).unwrap().received.get(&event.seq) {
             require!(read == *received, "P11: the call {} sent {received}, and reads {read}", event.seq);
         }
     }
     Ok(())
 }
 
-pub fn check_outline(world: &World, log: &[Record]) -> Result<(), String> {
-    let Some(outline) = world.state().outline.clone() else { return Ok(()) };
+pub fn check_outline(SeenRun { id, log, outline, .. }: &SeenRun) -> Result<(), String> {
+    let Some(outline) = outline.clone() else { return Ok(()) };
     // Bounds bear only on decisions, and none is made here.
     let bounds = Bounds { policy: Arc::default(), threads: 0, inbox: 0, shown: Default::default() };
-    let new_run = || Run::new(RunId::new(&log[0].event.as_ref().unwrap().run_id), bounds.clone());
+    let new_run = || Run::new(id.clone(), bounds.clone());
     let mut whole = new_run();
     log.iter().try_for_each(|record| whole.apply(record)).map_err(|error| error.to_string())?;
 

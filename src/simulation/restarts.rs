@@ -2,29 +2,30 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::promises::lineage;
+use super::runs::SeenRun;
 use super::sent::Sent;
-use super::world::State;
 use crate::model::ModelRequest;
-use crate::proto::{Kind, Record};
+use crate::proto::Kind;
 use crate::run::{CUT_BY_RESTART, keys};
 
 /// The scope and the turn of a tool loop's key, such as `verify/3/freeze`.
 fn turn_in(key: &str) -> Option<(&str, u32)> {
     let (scope, rest) = key.split_at(if key.starts_with("@fallback/") { "@fallback/".len() } else { 0 });
     let mut parts = rest.split('/');
-    parts.next().filter(|step| ["turn", "verify", "end", "outstanding"].contains(step))?;
+    parts.next().filter(|step| ["turn", "verify", "end", "outstanding", "handoff"].contains(step))?;
     Some((scope, parts.next()?.parse().ok()?))
 }
 
 /// Checks a request against the thread's earlier ones. `call` is the `seq` of its `llm_call`. A request that is made
 /// again may differ only by steers that have arrived since.
-pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
-    let Some(record) = call.checked_sub(1).map(|index| &state.log[index as usize]) else { return };
+pub fn check_request(run: &mut SeenRun, call: u64, request: &ModelRequest) -> Result<(), String> {
+    let record = &run.log[call as usize - 1];
     let is_repeat = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.repeat);
     let path = request.path.to_string();
     let key = record.key.clone();
-    let sent = Sent::of(request);
-    let earlier = |key: &str| state.sent.get(&(path.clone(), key.to_owned()));
+    let sent = Sent::of(run, request);
+    let earlier = |key: &str| run.sent.get(&(path.clone(), key.to_owned()));
 
     let mut broken = None;
     if let Some(first) = earlier(&key).filter(|_| is_repeat) {
@@ -41,8 +42,8 @@ pub fn check_request(state: &mut State, call: u64, request: &ModelRequest) {
     if let Some(lost) = turn_before.filter(|_| !is_summary).and_then(|before| sent.lost_from(before)) {
         broken = Some(format!("P9: at {key}, the conversation of {path} has changed: {lost:?}"));
     }
-    state.require(broken.is_none(), || broken.unwrap_or_default());
-    state.sent.insert((path, key), sent);
+    run.sent.insert((path, key), sent);
+    broken.map_or(Ok(()), Err)
 }
 
 #[derive(Default)]
@@ -61,13 +62,17 @@ struct Progress<'a> {
 
 /// Checks that each thread resumes where it was: it neither gives up before that point, nor takes a step that it had
 /// skipped.
-pub fn check_decisions(log: &[Record]) -> Result<(), String> {
+pub fn check_decisions(run: &SeenRun) -> Result<(), String> {
     let mut threads: BTreeMap<&str, Progress> = BTreeMap::new();
-    for record in log {
+    for record in &run.log {
         let (event, kind) = record.event.as_ref().zip(record.kind()).unwrap();
-        // The parent takes these steps, and they are logged as the child's.
-        let is_parents = matches!(kind, Kind::Spawned(_) | Kind::Steered(_));
-        let path = if is_parents { event.path.rsplit_once('/').unwrap_or_default().0 } else { &event.path };
+        // The parent takes these steps, and they are logged as the child's. A steer goes on to whoever has taken over.
+        let child = match kind {
+            Kind::Spawned(_) => Some(&*event.path),
+            Kind::Steered(_) => lineage(&event.path).find(|path| !run.took_over(path)),
+            _ => None,
+        };
+        let path = child.map_or(&*event.path, |child| child.rsplit_once('/').unwrap_or_default().0);
         let key = &*record.key;
         let thread = threads.entry(path).or_default();
 
@@ -97,7 +102,7 @@ pub fn check_decisions(log: &[Record]) -> Result<(), String> {
                 let owed = std::mem::take(&mut thread.owed);
                 let error = &ended.result.as_ref().unwrap().error;
                 let gave_up = error.as_ref().is_some_and(|error| error.code == "cannot_resume");
-                let was_stopped = super::promises::lineage(path).any(|above| threads[above].was_stopped);
+                let was_stopped = lineage(path).any(|above| threads[above].was_stopped);
                 require!(owed.is_empty() || was_stopped || gave_up, "P9: {path} ended before it was back at {owed:?}");
             }
             _ => {}

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
+use super::runs::SeenRun;
 use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
+use crate::proto::Kind;
 
 /// The JSON that GetPrompt should return for `request`. This shares no code with the server's.
 pub fn as_document(request: &ModelRequest) -> Json {
@@ -38,11 +40,14 @@ pub struct Sent {
 }
 
 impl Sent {
-    pub fn of(request: &ModelRequest) -> Self {
+    pub fn of(run: &SeenRun, request: &ModelRequest) -> Self {
+        // To a later run of a conversation, a steer is a message like any other.
+        let is_steer =
+            |text| run.events().any(|(_, kind)| matches!(kind, Kind::Steered(steer) if steer.message == text));
         let mut parts = vec![format!("{:?}", request.tools)];
         let mut steers = BTreeSet::new();
         for message in &request.messages {
-            if message.role == Role::User && message.text.starts_with("steer-") {
+            if message.role == Role::User && is_steer(&*message.text) {
                 steers.insert(message.text.clone());
             } else {
                 parts.push(format!("{message:?}"));

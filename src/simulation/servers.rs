@@ -1,10 +1,12 @@
-//! Runs the servers for one "life": from their start until a crash, or until the run has ended.
+//! Runs the servers for one "life": from their start until a crash, or until every run has ended.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+
+use futures::future::join_all;
 
 use super::config::CONFIG;
 use super::fakes::FakeModel;
@@ -40,7 +42,7 @@ async fn start(world: &Arc<World>) -> Server {
         let models = Models::new(&config::models(world), None, &overrides).unwrap();
         let policy = Arc::new(if world.chance(10) { world.policy() } else { Default::default() });
         let settings = Settings { models, mcp: Arc::new(McpServers::new(BTreeMap::new())), policy };
-        let build_behaviours = Arc::new(|definition: &Arc<_>| registry.build_behaviours(definition));
+        let build_behaviours = Arc::new(|definition: &Arc<_>| registry.clone().into_builder(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world.seed), build_behaviours));
         let has_started = scheduler.start().await.is_ok();
         if has_started {
@@ -74,7 +76,7 @@ async fn disturb(world: Arc<World>, servers: Servers) {
     }
 }
 
-/// Runs one life. Returns `Continue` after a crash, and `Break` once the run has ended or is stuck.
+/// Runs one life. Returns `Continue` after a crash, and `Break` once every run has ended, or one is stuck.
 pub async fn live(world: &Arc<World>) -> ControlFlow<()> {
     world.begin_life();
     let until_ended = async {
@@ -86,18 +88,19 @@ pub async fn live(world: &Arc<World>) -> ControlFlow<()> {
         tokio::spawn(disturb(world.clone(), servers.clone()));
         tokio::spawn(callers::meddle(world.clone(), servers.clone()));
         tokio::spawn(callers::forbid_a_merge(world.clone(), servers.clone()));
-        callers::spawn_and_watch(world, &servers).await;
+        tokio::spawn(callers::attend(world.clone(), servers.clone()));
+        join_all((0..world.messages).map(|message| callers::send_and_watch(world, &servers, message))).await;
     };
     let flow = tokio::select! {
         biased;
         () = world.crash.notified() => ControlFlow::Continue(()),
         ended = tokio::time::timeout(LONGEST_LIFE, until_ended) => {
-            world.state().require(ended.is_ok(), || "P9: the run is stuck".into());
+            world.state().require(ended.is_ok(), || "P9: a run is stuck".into());
             ControlFlow::Break(())
         }
     };
     world.end_life();
     // A worker stops its calls when its stream breaks.
-    world.state().worker_calls.clear();
+    world.state().runs.iter_mut().for_each(|run| run.worker_calls.clear());
     flow
 }

@@ -1,5 +1,4 @@
-//! One server's fake store, which holds the simulation's only run. It is slow, fails, loses replies, and can be cut
-//! off.
+//! One server's fake store, which is slow, fails, loses replies, and can be cut off.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -9,13 +8,16 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::promises;
+use super::runs::{SeenRun, conversation_of};
 use super::world::{PRINCIPAL, State, World};
+use super::{conversations, promises};
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
 use crate::runtime::{Clock, Ids};
 use crate::scheduler::Scheduler;
-use crate::store::{Append, Leases, Migration, Receipt, RunQuery, Store, StoreError, StoredRun};
+use crate::store::{
+    Append, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, Store, StoreError, StoredRun,
+};
 
 const TERM: Duration = Duration::from_secs(2);
 
@@ -26,8 +28,17 @@ pub struct FakeStore {
     is_reliable: bool,
 }
 
-fn run_of(state: &State) -> Option<RunId> {
-    state.events().next().map(|(event, _)| RunId::new(&event.run_id))
+/// Adds a new run, under the rules that the real stores keep.
+fn create(state: &mut State, append: &Append, lease: u64) -> Result<(), StoreError> {
+    if append.extras.requests.iter().any(|request| state.receipts.contains_key(&request.request_id)) {
+        return Err(StoreError::RequestSeen);
+    }
+    let place = conversation_of(&append.records[0]).map(|conversation| conversation.place);
+    if state.runs.iter().flat_map(SeenRun::conversation).any(|other| Some(other.place) == place) {
+        return Err(StoreError::Fenced);
+    }
+    state.runs.push(SeenRun { owner: Some(lease), ..SeenRun::new(append.run.clone()) });
+    Ok(())
 }
 
 impl FakeStore {
@@ -63,8 +74,12 @@ impl FakeStore {
         fail_if(world.is_shared && world.chance(world.trouble)).and(done)
     }
 
-    async fn reading<T>(&self, read: impl FnOnce(&State) -> T) -> Result<T, StoreError> {
+    pub async fn reading<T>(&self, read: impl FnOnce(&State) -> T) -> Result<T, StoreError> {
         if self.is_reliable { Ok(read(&self.world.state())) } else { self.with(|state, _, _| Ok(read(state))).await }
+    }
+
+    pub async fn stored_value(&self, key: &str) -> Result<Option<Value>, StoreError> {
+        self.reading(|state| state.values.get(key).map(|encoded| prost::Message::decode(&**encoded).unwrap())).await
     }
 }
 
@@ -72,24 +87,30 @@ impl FakeStore {
 impl Store for FakeStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
         let write = |state: &mut State, lease, holds: bool| {
+            let id = append.run.as_str();
             let first = append.records[0].seq();
-            let is_owner = state.owner == Some(lease);
-            match () {
-                () if first == 1 && !state.log.is_empty() => return Err(StoreError::RequestSeen),
-                () if is_owner && state.log.last() == append.records.last() => return Ok(()),
-                () if !holds || first != state.log.len() as u64 + 1 || (first > 1 && !is_owner) => {
-                    return Err(StoreError::Fenced);
-                }
-                () => state.owner = Some(lease),
+            match state.run(id) {
+                Some(run) if run.owner == Some(lease) && run.log.last() == append.records.last() => return Ok(()),
+                _ if !holds => return Err(StoreError::Fenced),
+                None if first == 1 => create(state, &append, lease)?,
+                Some(_) if first == 1 => return Err(StoreError::RequestSeen),
+                Some(run) if run.owner == Some(lease) && first == run.log.len() as u64 + 1 => {}
+                _ => return Err(StoreError::Fenced),
             }
             state.pins.extend(append.extras.pin.clone().map(|pin| (pin.hash, pin.content)));
             state.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             state.receipts.extend(append.extras.requests.iter().map(|one| (one.request_id.clone(), one.clone())));
-            state.outline = append.extras.outline.clone();
-            state.parked_reason.take_if(|_| append.summary.is_some());
+            let run = state.run_mut(id).unwrap();
+            run.outline = append.extras.outline.clone();
+            run.parked_reason.take_if(|_| append.summary.is_some());
+            if let Some(turns) = &append.extras.earlier_turns {
+                let decoded = prost::Message::decode(&*turns.encoded).unwrap();
+                assert!(run.earlier_turns.replace((turns.adds_to.clone(), decoded)).is_none());
+            }
             for record in &append.records {
-                promises::check_while_committing(state, record);
-                state.log.push(record.clone());
+                state.note(promises::check_while_committing(state.run(id).unwrap(), record));
+                state.note(conversations::check_start(state, record));
+                state.run_mut(id).unwrap().log.push(record.clone());
             }
             Ok(())
         };
@@ -97,42 +118,38 @@ impl Store for FakeStore {
     }
 
     async fn read(&self, run: &RunId, after: u64, _: usize) -> Result<Vec<Record>, StoreError> {
-        let page = |state: &State| {
-            let is_ours = run_of(state).as_ref() == Some(run);
-            state
-                .log
-                .iter()
-                .skip(after as usize)
-                .take(if is_ours { 64 } else { 0 })
-                .map(|record| state.as_read(record))
-                .collect()
-        };
-        self.reading(page).await
+        let page =
+            |run: &SeenRun| run.log.iter().skip(after as usize).take(64).map(|record| run.as_read(record)).collect();
+        self.reading(|state| state.run(run.as_str()).map(page).unwrap_or_default()).await
     }
 
-    async fn read_at(&self, _: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError> {
-        self.reading(|state| state.log.iter().filter(|record| seqs.contains(&record.seq())).cloned().collect()).await
+    async fn read_at(&self, run: &RunId, seqs: &[u64]) -> Result<Vec<Record>, StoreError> {
+        let named = |run: &SeenRun| run.log.iter().filter(|record| seqs.contains(&record.seq())).cloned().collect();
+        self.reading(|state| state.run(run.as_str()).map(named).unwrap_or_default()).await
     }
 
     async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
-        let stored = |state: &State| StoredRun {
+        let stored = |run: &SeenRun| StoredRun {
             principal: PRINCIPAL.to_owned(),
-            has_ended: state.has_ended(),
-            parked_reason: state.parked_reason.clone(),
-            outline: state.outline.clone(),
+            conversation: run.conversation().map(|conversation| conversation.id),
+            has_ended: run.has_ended(),
+            parked_reason: run.parked_reason.clone(),
+            outline: run.outline.clone(),
         };
-        self.reading(|state| (run_of(state).as_ref() == Some(run)).then(|| stored(state))).await
+        self.reading(|state| state.run(run.as_str()).map(stored)).await
     }
 
     async fn save_outline(&self, _: &RunId, _: &Outline) -> Result<(), StoreError> {
         unreachable!("it is stored when the run ends")
     }
 
-    async fn park(&self, _: &RunId, reason: &str) -> Result<(), StoreError> {
+    async fn park(&self, run: &RunId, reason: &str) -> Result<(), StoreError> {
         let park = |state: &mut State, lease, _| {
-            state.require(state.renamed_key.is_some(), || format!("P12: a sound run was parked: {reason}"));
-            state.parked_reason = Some(reason.to_owned());
-            state.owner.take_if(|owner| *owner == lease);
+            let run = state.run_mut(run.as_str()).unwrap();
+            run.parked_reason = Some(reason.to_owned());
+            run.owner.take_if(|owner| *owner == lease);
+            let was_renamed = run.renamed_key.is_some();
+            state.require(was_renamed, || format!("P12: a sound run was parked: {reason}"));
             Ok(())
         };
         self.with(park).await?;
@@ -141,10 +158,11 @@ impl Store for FakeStore {
         Ok(())
     }
 
-    async fn claim_parked(&self, _: &RunId) -> Result<bool, StoreError> {
+    async fn claim_parked(&self, run: &RunId) -> Result<bool, StoreError> {
         let claim = |state: &mut State, lease, holds: bool| {
-            let is_free = holds && state.parked_reason.is_some() && state.owner.is_none_or(|owner| owner == lease);
-            state.owner = is_free.then_some(lease).or(state.owner);
+            let run = state.run_mut(run.as_str()).unwrap();
+            let is_free = holds && run.parked_reason.is_some() && run.owner.is_none_or(|owner| owner == lease);
+            run.owner = is_free.then_some(lease).or(run.owner);
             Ok(is_free)
         };
         self.with(claim).await
@@ -152,10 +170,14 @@ impl Store for FakeStore {
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
         let claim = |state: &mut State, lease, holds: bool| {
-            let is_taken = state.owner.is_some_and(|owner| owner == lease || state.leases.contains_key(&owner));
-            let free = run_of(state).filter(|_| holds && !is_taken && !state.has_ended());
-            state.owner = free.as_ref().map(|_| lease).or(state.owner);
-            Ok(free.into_iter().collect())
+            let mut claimed = Vec::new();
+            for run in state.runs.iter_mut().filter(|run| holds && !run.has_ended()) {
+                if !run.owner.is_some_and(|owner| owner == lease || state.leases.contains_key(&owner)) {
+                    run.owner = Some(lease);
+                    claimed.push(run.id.clone());
+                }
+            }
+            Ok(claimed)
         };
         self.with(claim).await
     }
@@ -176,15 +198,19 @@ impl Store for FakeStore {
         self.world.is_shared.then_some(self)
     }
 
+    fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
     async fn list(&self, _: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
         unreachable!("no caller lists runs")
     }
 
     async fn value(&self, _: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
-        self.reading(|state| state.values.get(key).map(|encoded| prost::Message::decode(&**encoded).unwrap())).await
+        self.stored_value(key).await
     }
 
-    async fn recall(&self, _: &str, _: &str, _: &str) -> Result<Vec<String>, StoreError> {
+    async fn recall(&self, _: &MemoryQuery) -> Result<Vec<String>, StoreError> {
         unreachable!("no run has a session")
     }
 
@@ -195,6 +221,10 @@ impl Store for FakeStore {
     async fn delete(&self, _: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
         unreachable!("runs are kept")
     }
+}
+
+fn owned_among(runs: &[SeenRun], lease: u64) -> impl DoubleEndedIterator<Item = RunId> {
+    runs.iter().filter(move |run| run.owner == Some(lease) && !run.has_ended()).map(|run| run.id.clone())
 }
 
 #[async_trait]
@@ -226,12 +256,20 @@ impl Leases for FakeStore {
     }
 
     async fn owned(&self) -> Result<Vec<RunId>, StoreError> {
-        self.with(|state, lease, _| Ok(run_of(state).filter(|_| state.owner == Some(lease)).into_iter().collect()))
-            .await
+        self.with(|state, lease, _| Ok(owned_among(&state.runs, lease).collect())).await
     }
 
-    async fn release(&self, _: &RunId) -> Result<(), StoreError> {
-        self.with(|state, lease, _| Ok(state.owner.take_if(|owner| *owner == lease))).await.map(drop)
+    async fn interrupted(&self) -> Result<Vec<RunId>, StoreError> {
+        let interrupts = |run: &SeenRun| !run.has_ended() && run.conversation().is_some_and(|of| of.interrupts);
+        let before = |state: &State| state.runs.iter().rposition(interrupts).unwrap_or(0);
+        self.with(|state, lease, _| Ok(owned_among(&state.runs[..before(state)], lease).rev().collect())).await
+    }
+
+    async fn release(&self, run: &RunId) -> Result<(), StoreError> {
+        let release = |state: &mut State, lease, _| {
+            Ok(state.run_mut(run.as_str()).and_then(|run| run.owner.take_if(|owner| *owner == lease)))
+        };
+        self.with(release).await.map(drop)
     }
 
     async fn owner_address(&self, _: &RunId) -> Result<Option<String>, StoreError> {

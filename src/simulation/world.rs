@@ -1,7 +1,7 @@
 //! The simulated world, which outlasts a crash: the disk, the clock, the random generator, and all that the fakes have
 //! seen.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -11,49 +11,28 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::files::UserFolder;
-use super::sent::Sent;
-use crate::proto::{Event, Kind, Names, Outline, Policy, Record, Sandbox};
+use super::runs::SeenRun;
+use crate::proto::{Names, Policy, Sandbox};
 use crate::run::RunId;
 use crate::runtime::{Clock, Ids};
 use crate::store::Receipt;
 use crate::util::blocking::lock;
 
 pub const WORKER_TOOLS: [&str; 3] = ["look", "pay", "wipe"];
-const FILE_TOOLS: [&str; 2] = ["read_file", "write_file"];
+const BUILT_IN_TOOLS: [&str; 3] = ["read_file", "write_file", "ask_user"];
 
 #[derive(Default)]
 pub struct State {
-    pub log: Vec<Record>,
-    pub outline: Option<Outline>,
-    pub parked_reason: Option<String>,
-    /// Until the next crash, the servers read the step with this key under another key, as if their build had renamed
-    /// it.
-    pub renamed_key: Option<String>,
-    /// The last `seq` that the renaming applies to. Records that the current servers log are read unchanged.
-    renamed_through: u64,
+    /// In the order in which they were stored.
+    pub runs: Vec<SeenRun>,
     pub parkings: u32,
     pub pins: BTreeMap<String, Bytes>,
     pub values: BTreeMap<String, Vec<u8>>,
     pub receipts: BTreeMap<String, Receipt>,
-    /// When each lease expires. `owner` is the lease that owns the run.
+    /// When each lease expires.
     pub leases: BTreeMap<u64, SystemTime>,
-    pub owner: Option<u64>,
-    /// Model streams that are open, by the `seq` of their `llm_call`.
-    pub streams: BTreeSet<u64>,
-    /// The text of each request that the model answered in full, by the `seq` of its `llm_call`.
-    pub answered: BTreeMap<u64, String>,
-    /// Each request that reached the model, by the `seq` of its `llm_call`.
-    pub received: BTreeMap<u64, serde_json::Value>,
-    /// The last request of each step, by path and key.
-    pub sent: BTreeMap<(String, String), Sent>,
     /// How often the worker began each call that is not idempotent.
     pub effects: BTreeMap<String, u32>,
-    /// The thread's path for each call that the worker has not answered, by call id and attempt.
-    pub worker_calls: BTreeMap<(String, u32), String>,
-    /// Steers that a caller was told are in an inbox.
-    pub acknowledged: Vec<String>,
-    /// The last event that the watcher saw.
-    pub watched: u64,
     pub actions_left: u32,
     pub broken: Option<String>,
     crashes_left: u32,
@@ -64,21 +43,26 @@ pub struct State {
 }
 
 impl State {
-    pub fn events(&self) -> impl DoubleEndedIterator<Item = (&Event, &Kind)> {
-        self.log.iter().filter_map(|record| record.event.as_ref().zip(record.kind()))
+    pub fn run(&self, id: &str) -> Option<&SeenRun> {
+        self.runs.iter().find(|run| run.id.as_str() == id)
     }
 
-    pub fn as_read(&self, record: &Record) -> Record {
-        let is_renamed = self.renamed_key.as_ref() == Some(&record.key) && record.seq() <= self.renamed_through;
-        Record { key: if is_renamed { format!("old-{}", record.key) } else { record.key.clone() }, ..record.clone() }
+    pub fn run_mut(&mut self, id: &str) -> Option<&mut SeenRun> {
+        self.runs.iter_mut().find(|run| run.id.as_str() == id)
     }
 
-    pub fn has_ended(&self) -> bool {
-        self.events().next_back().is_some_and(|(event, _)| event.result().is_some() && !event.path.contains('/'))
+    /// The index of the run whose turn it is.
+    pub fn current(&self) -> Option<usize> {
+        self.runs.iter().position(|run| !run.has_ended())
+    }
+
+    /// Keeps the first promise that was broken.
+    pub fn note(&mut self, checked: Result<(), String>) {
+        self.broken = self.broken.take().or(checked.err());
     }
 
     pub fn require(&mut self, holds: bool, broken: impl FnOnce() -> String) {
-        self.broken = self.broken.take().or_else(|| (!holds).then(broken));
+        self.note(holds.then_some(()).ok_or_else(broken));
     }
 }
 
@@ -93,6 +77,8 @@ pub struct World {
     pub trouble: u32,
     /// In half the worlds the run has files.
     pub folder: Option<UserFolder>,
+    /// How many runs there will be. Several are the messages of one conversation.
+    pub messages: u32,
 }
 
 impl World {
@@ -102,8 +88,10 @@ impl World {
         let is_shared = dice.u8(..3) == 0;
         let trouble = [0, 2, 10][dice.usize(..3)];
         let folder = dice.bool().then(UserFolder::new);
+        let messages = [1, 1, 1, 2, 3, 4][dice.usize(..6)];
         Arc::new(Self {
             folder,
+            messages,
             seed,
             state: Mutex::new(state),
             dice: Mutex::new(dice),
@@ -130,8 +118,9 @@ impl World {
     }
 
     pub fn policy(&self) -> Policy {
-        let some_tools =
-            |percent| WORKER_TOOLS.into_iter().chain(FILE_TOOLS).filter(|_| self.chance(percent)).collect::<Names>();
+        let some_tools = |percent| {
+            WORKER_TOOLS.into_iter().chain(BUILT_IN_TOOLS).filter(|_| self.chance(percent)).collect::<Names>()
+        };
         let sandbox = if self.chance(15) { Sandbox::ReadOnly } else { Sandbox::Unspecified }.into();
         Policy {
             tools: self.chance(40).then(|| some_tools(60)),
@@ -142,13 +131,14 @@ impl World {
     }
 
     pub fn begin_life(&self) {
-        let steps = 1 + self.below(120);
+        let steps = 1 + self.below(120 * self.messages);
         let mut state = self.state();
-        let was_parked = state.parked_reason.is_some();
-        let keys: Vec<String> =
-            state.log.iter().map(|record| record.key.clone()).filter(|key| !key.is_empty()).collect();
-        state.renamed_key = self.pick(&keys).filter(|_| !was_parked && self.chance(25));
-        state.renamed_through = state.log.len() as u64;
+        let was_parked = state.runs.iter().any(|run| run.parked_reason.is_some());
+        for run in &mut state.runs {
+            let keys: Vec<&String> = run.log.iter().map(|record| &record.key).filter(|key| !key.is_empty()).collect();
+            run.renamed_key = self.pick(&keys).filter(|_| !was_parked && !run.has_ended() && self.chance(25)).cloned();
+            run.renamed_through = run.log.len() as u64;
+        }
         state.parkings += u32::from(was_parked);
         state.steps_to_crash = if state.crashes_left > 0 { steps } else { 0 };
         state.began = Some(Instant::now());

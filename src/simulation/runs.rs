@@ -1,0 +1,105 @@
+//! One run in the simulated world: what is on disk of it, and what the fakes have seen of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sent::Sent;
+use crate::proto::{Detail, EarlierTurns, Event, Kind, Outline, Record, Spawned};
+use crate::run::{InConversation, RunId};
+
+pub struct SeenRun {
+    pub id: RunId,
+    pub log: Vec<Record>,
+    pub outline: Option<Outline>,
+    /// With the run whose turns they add to.
+    pub earlier_turns: Option<(Option<RunId>, EarlierTurns)>,
+    pub parked_reason: Option<String>,
+    /// The lease that owns the run.
+    pub owner: Option<u64>,
+    /// Until the next crash, the servers read the step with this key under another key, as if their build had renamed
+    /// it.
+    pub renamed_key: Option<String>,
+    /// The last `seq` that the renaming applies to. Records that the current servers log are read unchanged.
+    pub renamed_through: u64,
+    /// Model streams that are open, by the `seq` of their `llm_call`.
+    pub streams: BTreeSet<u64>,
+    /// The text of each request that the model answered in full, by the `seq` of its `llm_call`.
+    pub answered: BTreeMap<u64, String>,
+    /// Each request that reached the model, by the `seq` of its `llm_call`.
+    pub received: BTreeMap<u64, serde_json::Value>,
+    /// The last request of each step, by path and key.
+    pub sent: BTreeMap<(String, String), Sent>,
+    /// The thread's path for each call that the worker has not answered, by call id and attempt.
+    pub worker_calls: BTreeMap<(String, u32), String>,
+    /// Steers and answers that a caller was told are on disk.
+    pub acknowledged: Vec<String>,
+    /// The last event that the watcher saw.
+    pub watched: u64,
+}
+
+impl SeenRun {
+    pub fn new(id: RunId) -> Self {
+        Self {
+            id,
+            log: Vec::new(),
+            outline: None,
+            earlier_turns: None,
+            parked_reason: None,
+            owner: None,
+            renamed_key: None,
+            renamed_through: 0,
+            streams: BTreeSet::new(),
+            answered: BTreeMap::new(),
+            received: BTreeMap::new(),
+            sent: BTreeMap::new(),
+            worker_calls: BTreeMap::new(),
+            acknowledged: Vec::new(),
+            watched: 0,
+        }
+    }
+
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = (&Event, &Kind)> {
+        self.log.iter().filter_map(|record| record.event.as_ref().zip(record.kind()))
+    }
+
+    pub fn as_read(&self, record: &Record) -> Record {
+        let is_renamed = self.renamed_key.as_ref() == Some(&record.key) && record.seq() <= self.renamed_through;
+        Record { key: if is_renamed { format!("old-{}", record.key) } else { record.key.clone() }, ..record.clone() }
+    }
+
+    /// The root's `ended`.
+    pub fn ended(&self) -> Option<&Event> {
+        self.log.last()?.event.as_ref().filter(|event| event.result().is_some() && !event.path.contains('/'))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended().is_some()
+    }
+
+    pub fn spawned(&self, path: &str) -> Option<&Spawned> {
+        self.events().find_map(|(event, kind)| match kind {
+            Kind::Spawned(spawned) if event.path == path => Some(&**spawned),
+            _ => None,
+        })
+    }
+
+    pub fn took_over(&self, path: &str) -> bool {
+        self.spawned(path).is_some_and(|spawned| spawned.handoff)
+    }
+
+    pub fn goal(&self) -> &str {
+        let (root, _) = self.events().next().unwrap();
+        &self.spawned(&root.path).unwrap().assignment.as_ref().unwrap().goal
+    }
+
+    pub fn conversation(&self) -> Option<InConversation> {
+        conversation_of(&self.log[0])
+    }
+}
+
+/// `first` is a run's first record.
+pub fn conversation_of(first: &Record) -> Option<InConversation> {
+    match (first.kind()?, first.detail.as_ref()?) {
+        (Kind::Spawned(root), Detail::Birth(birth)) => InConversation::of(root, birth),
+        _ => None,
+    }
+}
