@@ -21,7 +21,8 @@ type Conversation struct {
 }
 
 // Conversation returns the conversation that you name id, which the server makes at its first message. Every message
-// starts from the defaults. Those cannot have AfterRunID, History, Output or RequestID, which are for one message.
+// starts from the defaults. Those cannot have AfterRunID, FromStart, DiscardChange, History, Output or RequestID,
+// which are for one message.
 func (c *Client) Conversation(id string, defaults Task) *Conversation {
 	return &Conversation{client: c, id: id, defaults: defaults.editable()}
 }
@@ -37,8 +38,10 @@ func (c *Conversation) Send(ctx context.Context, text string, options ...func(*T
 	case c.id == "":
 		// To the server that means no conversation, so every message would start afresh.
 		return nil, errors.New("tenter: a conversation needs an id")
-	case task.AfterRunID != "" || task.History != nil || task.Output != nil || task.RequestID != "":
-		return nil, errors.New("tenter: AfterRunID, History, Output and RequestID are for one message; set them in Send")
+	case task.AfterRunID != "" || task.FromStart || task.DiscardChange ||
+		task.History != nil || task.Output != nil || task.RequestID != "":
+		return nil, errors.New("tenter: AfterRunID, FromStart, DiscardChange, History, Output and RequestID " +
+			"are for one message; set them in Send")
 	}
 	for _, option := range options {
 		option(&task)

@@ -61,6 +61,18 @@ func TestAfterRunIDEditsAMessageAway(t *testing.T) {
 	equal(t, strings.Contains(desk.lastPrompt(t, edited.RunID), "A typo"), false)
 }
 
+func TestMessageReplacesTheFirstAndDiscardsTheChange(t *testing.T) {
+	desk := startDesk(t)
+	chat := desk.Conversation("c1", tenter.Task{})
+	must(send(t, chat, "A typo").Result())(t)
+	afresh := func(task *tenter.Task) { task.FromStart, task.DiscardChange = true, true }
+	edited := must(send(t, chat, "Mended", afresh).Result())(t)
+
+	equal(t, messagesOf(t, chat, tenter.MessageOptions{}), []string{"Mended", greeting})
+	root := desk.Watch(t.Context(), edited.RunID, tenter.WatchOptions{})
+	equal(t, firstOf(t, root, "spawned").GetSpawned().GetDiscardChange(), true)
+}
+
 func TestBusyConversationQueuesRejectsOrIsInterrupted(t *testing.T) {
 	ctx, desk := t.Context(), startDesk(t)
 	chat := desk.Conversation("c1", tenter.Task{})
@@ -105,4 +117,6 @@ func TestOptionsEditACopyOfTheDefaults(t *testing.T) {
 	equal(t, asError(t, refusal("c2", tenter.Task{Profile: "greeter"})).Code, codes.InvalidArgument)
 	contains(t, refusal("", tenter.Task{}).Error(), "needs an id")
 	contains(t, refusal("c2", tenter.Task{RequestID: "a"}).Error(), "for one message")
+	contains(t, refusal("c2", tenter.Task{FromStart: true}).Error(), "for one message")
+	contains(t, refusal("c2", tenter.Task{DiscardChange: true}).Error(), "for one message")
 }

@@ -48,6 +48,11 @@ type Task struct {
 	ConversationID string
 	// AfterRunID goes on from that run of the conversation and not from its last, to edit or regenerate a message.
 	AfterRunID string
+	// FromStart goes on from no run, so the message replaces the conversation's first. Not with AfterRunID.
+	FromStart bool
+	// DiscardChange starts from the user's folder, without the change that earlier runs left unmerged and without that
+	// change's checks, criteria and risk.
+	DiscardChange bool
 	// WhenBusy says what to do if an earlier run of the conversation has not ended. The default is to queue.
 	WhenBusy tenterv1.WhenBusy
 	// Variables fill `{{name}}` in the instructions of the profiles that declare them.
@@ -130,6 +135,8 @@ func (t Task) request() (*tenterv1.SpawnRequest, error) {
 		CancelOnDisconnect: t.CancelOnDisconnect,
 		ConversationId:     t.ConversationID,
 		AfterRunId:         t.AfterRunID,
+		FromStart:          t.FromStart,
+		DiscardChange:      t.DiscardChange,
 		WhenBusy:           t.WhenBusy,
 		Variables:          t.Variables,
 		Model:              t.Model,

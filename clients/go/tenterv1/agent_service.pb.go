@@ -200,8 +200,15 @@ type SpawnRequest struct {
 	Variables map[string]string `protobuf:"bytes,18,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A JSON Schema for the root's answer, in place of its profile's. At most 256 KiB.
 	OutputSchema string `protobuf:"bytes,19,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
-	// An alias under `llm.models`, in place of the root's own model.
-	Model         string `protobuf:"bytes,20,opt,name=model,proto3" json:"model,omitempty"`
+	// An alias under `llm.models`, in place of the model of the root, and of a child that
+	// takes over from it.
+	Model string `protobuf:"bytes,20,opt,name=model,proto3" json:"model,omitempty"`
+	// Goes on from no run, so this message replaces the conversation's first. Not with
+	// `after_run_id`.
+	FromStart bool `protobuf:"varint,21,opt,name=from_start,json=fromStart,proto3" json:"from_start,omitempty"`
+	// Starts from the user's folder, without the change that earlier runs left unmerged
+	// and without that change's checks, criteria and risk. The model is told.
+	DiscardChange bool `protobuf:"varint,22,opt,name=discard_change,json=discardChange,proto3" json:"discard_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +381,20 @@ func (x *SpawnRequest) GetModel() string {
 		return x.Model
 	}
 	return ""
+}
+
+func (x *SpawnRequest) GetFromStart() bool {
+	if x != nil {
+		return x.FromStart
+	}
+	return false
+}
+
+func (x *SpawnRequest) GetDiscardChange() bool {
+	if x != nil {
+		return x.DiscardChange
+	}
+	return false
 }
 
 // Sets a thread's own layer of policy.
@@ -2473,7 +2494,7 @@ type Run struct {
 	// Set with RUN_STATE_PARKED. It is for people, and its wording may improve.
 	ParkedReason   string `protobuf:"bytes,14,opt,name=parked_reason,json=parkedReason,proto3" json:"parked_reason,omitempty"`
 	ConversationId string `protobuf:"bytes,15,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
-	// The run that it goes on from. Empty for a conversation's first.
+	// The run that it goes on from. Empty for a conversation's first, and with `from_start`.
 	AfterRunId       string `protobuf:"bytes,16,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
 	PendingQuestions uint32 `protobuf:"varint,17,opt,name=pending_questions,json=pendingQuestions,proto3" json:"pending_questions,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -3060,7 +3081,7 @@ var File_tenter_v1_agent_service_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\x9d\b\n" +
+	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\xe3\b\n" +
 	"\fSpawnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x18\n" +
@@ -3088,7 +3109,10 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\vinteractive\x18\x11 \x01(\bR\vinteractive\x12D\n" +
 	"\tvariables\x18\x12 \x03(\v2&.tenter.v1.SpawnRequest.VariablesEntryR\tvariables\x12#\n" +
 	"\routput_schema\x18\x13 \x01(\tR\foutputSchema\x12\x14\n" +
-	"\x05model\x18\x14 \x01(\tR\x05model\x1aK\n" +
+	"\x05model\x18\x14 \x01(\tR\x05model\x12\x1d\n" +
+	"\n" +
+	"from_start\x18\x15 \x01(\bR\tfromStart\x12%\n" +
+	"\x0ediscard_change\x18\x16 \x01(\bR\rdiscardChange\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +

@@ -180,7 +180,7 @@ type AgentServiceClient interface {
 	// can then be used again. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
-	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
 	DeleteConversation(ctx context.Context, in *DeleteConversationRequest, opts ...grpc.CallOption) (*DeleteConversationResponse, error)
 	// A value, in pieces of at most 1 MiB.
 	//
@@ -598,7 +598,7 @@ type AgentServiceServer interface {
 	// can then be used again. A repeat is NOT_FOUND.
 	//
 	//	NOT_FOUND (CONVERSATION_NOT_FOUND).
-	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+	//	FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
 	DeleteConversation(context.Context, *DeleteConversationRequest) (*DeleteConversationResponse, error)
 	// A value, in pieces of at most 1 MiB.
 	//

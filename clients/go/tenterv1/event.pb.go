@@ -1025,9 +1025,12 @@ type Spawned struct {
 	Variables   map[string]string `protobuf:"bytes,17,rep,name=variables,proto3" json:"variables,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Also on a child that takes over and must answer in its parent's schema.
 	OutputSchema string `protobuf:"bytes,18,opt,name=output_schema,json=outputSchema,proto3" json:"output_schema,omitempty"`
-	Model        string `protobuf:"bytes,19,opt,name=model,proto3" json:"model,omitempty"`
+	// Also on a child that takes over from such a root.
+	Model string `protobuf:"bytes,19,opt,name=model,proto3" json:"model,omitempty"`
 	// It takes over its parent's conversation, with any steers that are still unread.
-	Handoff       bool `protobuf:"varint,20,opt,name=handoff,proto3" json:"handoff,omitempty"`
+	Handoff bool `protobuf:"varint,20,opt,name=handoff,proto3" json:"handoff,omitempty"`
+	// On a root, as in its SpawnRequest.
+	DiscardChange bool `protobuf:"varint,21,opt,name=discard_change,json=discardChange,proto3" json:"discard_change,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1198,6 +1201,13 @@ func (x *Spawned) GetModel() string {
 func (x *Spawned) GetHandoff() bool {
 	if x != nil {
 		return x.Handoff
+	}
+	return false
+}
+
+func (x *Spawned) GetDiscardChange() bool {
+	if x != nil {
+		return x.DiscardChange
 	}
 	return false
 }
@@ -2873,7 +2883,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompacted\x12A\n" +
 	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12J\n" +
 	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnsweredB\x06\n" +
-	"\x04kind\"\xdd\a\n" +
+	"\x04kind\"\x84\b\n" +
 	"\aSpawned\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -2901,7 +2911,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\tvariables\x18\x11 \x03(\v2!.tenter.v1.Spawned.VariablesEntryR\tvariables\x12#\n" +
 	"\routput_schema\x18\x12 \x01(\tR\foutputSchema\x12\x14\n" +
 	"\x05model\x18\x13 \x01(\tR\x05model\x12\x18\n" +
-	"\ahandoff\x18\x14 \x01(\bR\ahandoff\x1aK\n" +
+	"\ahandoff\x18\x14 \x01(\bR\ahandoff\x12%\n" +
+	"\x0ediscard_change\x18\x15 \x01(\bR\rdiscardChange\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +

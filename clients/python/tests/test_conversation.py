@@ -110,6 +110,13 @@ def test_a_message_can_be_edited_away(client, chat):
     assert texts(chat.messages())[::2] == ["First.", "Second."]
 
 
+def test_a_message_can_replace_the_first_and_discard_the_change(client, chat):
+    chat.send("A mistake.").result()
+    edited = chat.send("First.", from_start=True, discard_change=True).result()
+    assert texts(chat.messages())[::2] == ["First."]
+    assert events(read_to(client.watch(edited.run_id), "spawned"))[0].spawned.discard_change
+
+
 def test_a_busy_conversation_queues_rejects_or_is_interrupted(chat):
     stalled = chat.send("Stall.")
     assert next(stalled) == "Begun "

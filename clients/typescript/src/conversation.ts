@@ -9,7 +9,10 @@ import type { Result } from "./thread.js";
 export type SendOptions = Omit<SpawnOptions, "conversationId" | "parentThreadId" | "deltas">;
 
 /** The defaults of every message. */
-export type ConversationOptions = Omit<SendOptions, "afterRunId" | "history" | "inputs" | "requestId">;
+export type ConversationOptions = Omit<
+  SendOptions,
+  "afterRunId" | "fromStart" | "discardChange" | "history" | "inputs" | "requestId"
+>;
 
 type MaybeTyped = Partial<OutputOptions<unknown>>;
 

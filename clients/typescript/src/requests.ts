@@ -70,6 +70,13 @@ export interface SpawnOptions extends Callbacks {
   conversationId?: string;
   /** Goes on from this run of the conversation and not from its last, to edit or regenerate a message. */
   afterRunId?: string;
+  /** Goes on from no run, so the message replaces the conversation's first. Not with `afterRunId`. */
+  fromStart?: boolean;
+  /**
+   * Starts from the user's folder, without the change that earlier runs left unmerged and without that change's checks,
+   * criteria and risk.
+   */
+  discardChange?: boolean;
   /** What to do if an earlier run of the conversation has not ended. Default: queue. */
   whenBusy?: proto.WhenBusy;
   /** Someone will `answer` questions, so models are offered `ask_user`. Default: whether there is an `onQuestion`. */
@@ -112,6 +119,8 @@ export function spawnRequest(
     autoAccept: options.autoAccept,
     conversationId: options.conversationId,
     afterRunId: options.afterRunId,
+    fromStart: options.fromStart,
+    discardChange: options.discardChange,
     whenBusy: options.whenBusy,
     // A child cannot ask for it, and has what its root has.
     interactive: options.interactive ?? (Boolean(options.onQuestion) && !options.parentThreadId),

@@ -54,6 +54,16 @@ test("afterRunId edits a message away", async (t) => {
   await assert.rejects(chat.send("Lost", { afterRunId: "0".repeat(32) }), { reason: "RUN_NOT_FOUND" });
 });
 
+test("a message can replace the first and discard the change", async (t) => {
+  const { client } = await startDesk(t);
+  const chat = client.conversation("c1");
+  await (await chat.send("A typo")).result();
+  const edited = await (await chat.send("Mended", { fromStart: true, discardChange: true })).result();
+
+  assert.deepEqual(await texts(chat), ["Mended", HELLO]);
+  assert.equal((await firstOf(client.watch(edited.runId), "spawned")).kind.value.discardChange, true);
+});
+
 test("a busy conversation queues, rejects or is interrupted", async (t) => {
   const { client } = await startDesk(t);
   const chat = client.conversation("c1");

@@ -100,6 +100,8 @@ class AsyncClient:
         traceparent: str = "",
         conversation_id: str = "",
         after_run_id: str = "",
+        from_start: bool = False,
+        discard_change: bool = False,
         when_busy: Literal["queue", "reject", "interrupt"] | None = None,
         interactive: bool = False,
         variables: Mapping[str, str] | None = None,
@@ -146,6 +148,8 @@ class AsyncClient:
             deltas=deltas,
             conversation_id=conversation_id,
             after_run_id=after_run_id,
+            from_start=from_start,
+            discard_change=discard_change,
             when_busy=enum(WhenBusy, "WHEN_BUSY_", when_busy),
             # A child is interactive if its run is.
             interactive=interactive or (on_question is not None and not parent_thread_id),

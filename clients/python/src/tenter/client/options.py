@@ -65,6 +65,8 @@ class ConversationOptions(TypedDict, total=False):
 class SendOptions(ConversationOptions, total=False):
     inputs: Mapping[str, Any] | None
     after_run_id: str
+    from_start: bool
+    discard_change: bool
     history: Sequence[Turn]
     request_id: str
     traceparent: str

@@ -174,6 +174,8 @@ class SpawnRequest(_message.Message):
     VARIABLES_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    FROM_START_FIELD_NUMBER: _builtins.int
+    DISCARD_CHANGE_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat. At most 128 bytes; a UUID is a good choice.
     It lasts as long as the run. A repeat may differ in `deltas` and
@@ -216,7 +218,17 @@ class SpawnRequest(_message.Message):
     output_schema: _builtins.str
     """A JSON Schema for the root's answer, in place of its profile's. At most 256 KiB."""
     model: _builtins.str
-    """An alias under `llm.models`, in place of the root's own model."""
+    """An alias under `llm.models`, in place of the model of the root, and of a child that
+    takes over from it.
+    """
+    from_start: _builtins.bool
+    """Goes on from no run, so this message replaces the conversation's first. Not with
+    `after_run_id`.
+    """
+    discard_change: _builtins.bool
+    """Starts from the user's folder, without the change that earlier runs left unmerged
+    and without that change's checks, criteria and risk. The model is told.
+    """
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -274,10 +286,12 @@ class SpawnRequest(_message.Message):
         variables: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         output_schema: _builtins.str = ...,
         model: _builtins.str = ...,
+        from_start: _builtins.bool = ...,
+        discard_change: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "conversation_id", b"conversation_id", "deltas", b"deltas", "history", b"history", "inputs", b"inputs", "interactive", b"interactive", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "conversation_id", b"conversation_id", "deltas", b"deltas", "discard_change", b"discard_change", "from_start", b"from_start", "history", b"history", "inputs", b"inputs", "interactive", b"interactive", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1383,7 +1397,7 @@ class Run(_message.Message):
     """Set with RUN_STATE_PARKED. It is for people, and its wording may improve."""
     conversation_id: _builtins.str
     after_run_id: _builtins.str
-    """The run that it goes on from. Empty for a conversation's first."""
+    """The run that it goes on from. Empty for a conversation's first, and with `from_start`."""
     pending_questions: _builtins.int
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:

@@ -365,7 +365,7 @@ class AgentServiceServicer:
         can then be used again. A repeat is NOT_FOUND.
 
         NOT_FOUND (CONVERSATION_NOT_FOUND).
-        FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+        FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -181,7 +181,7 @@ class AgentServiceStub:
     can then be used again. A repeat is NOT_FOUND.
 
       NOT_FOUND (CONVERSATION_NOT_FOUND).
-      FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+      FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
     """
     GetValue: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetValueRequest, _agent_service_pb2.GetValueResponse]
     """A value, in pieces of at most 1 MiB.
@@ -353,7 +353,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     can then be used again. A repeat is NOT_FOUND.
 
       NOT_FOUND (CONVERSATION_NOT_FOUND).
-      FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+      FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
     """
     GetValue: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetValueRequest, _agent_service_pb2.GetValueResponse]  # type: ignore[assignment]
     """A value, in pieces of at most 1 MiB.
@@ -618,7 +618,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         can then be used again. A repeat is NOT_FOUND.
 
           NOT_FOUND (CONVERSATION_NOT_FOUND).
-          FAILED_PRECONDITION (CONVERSATION_BUSY): a run has not ended; cancel it first.
+          FAILED_PRECONDITION (CONVERSATION_BUSY): a run is queued or running; cancel it first.
         """
 
     @_abc_1.abstractmethod

@@ -439,6 +439,7 @@ class Spawned(_message.Message):
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     HANDOFF_FIELD_NUMBER: _builtins.int
+    DISCARD_CHANGE_FIELD_NUMBER: _builtins.int
     parent_thread_id: _builtins.str
     """Empty for a root."""
     profile: _builtins.str
@@ -457,8 +458,11 @@ class Spawned(_message.Message):
     output_schema: _builtins.str
     """Also on a child that takes over and must answer in its parent's schema."""
     model: _builtins.str
+    """Also on a child that takes over from such a root."""
     handoff: _builtins.bool
     """It takes over its parent's conversation, with any steers that are still unread."""
+    discard_change: _builtins.bool
+    """On a root, as in its SpawnRequest."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -506,10 +510,11 @@ class Spawned(_message.Message):
         output_schema: _builtins.str = ...,
         model: _builtins.str = ...,
         handoff: _builtins.bool = ...,
+        discard_change: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "discard_change", b"discard_change", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
