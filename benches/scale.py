@@ -36,8 +36,8 @@ class Server:
     mock: Mock
     home: Path
 
-    def spawn(self, profile: str = "parent", **fields: Any) -> Any:
-        return self.stub.Spawn(api.SpawnRequest(profile=profile, assignment=types.Assignment(goal="Go."), **fields))
+    def spawn(self, profile: str = "parent", goal: str = "Go.", **fields: Any) -> Any:
+        return self.stub.Spawn(api.SpawnRequest(profile=profile, assignment=types.Assignment(goal=goal), **fields))
 
     async def run(self, profile: str = "parent", **fields: Any) -> None:
         last = await finish(self.spawn(profile, **fields))

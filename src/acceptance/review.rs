@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 
 use crate::context::{Conclusion, Context, HISTORY_KEY, ReviewOrder, VerificationState};
 use crate::failure::Failure;
-use crate::proto::{Change, ObservedCall, Outcome, Review, ThreadResult, Value, Verdict, Verification};
+use crate::proto::{Change, ObservedCall, Outcome, Review, TakenOver, ThreadResult, Value, Verdict, Verification};
 use crate::run::keys;
 use crate::workspace::{Binaries, FilesError, Repository, Workspaces};
 
@@ -29,7 +29,8 @@ struct Asked {
 }
 
 impl Asked {
-    async fn of(cx: &Context) -> Result<Self, Failure> {
+    /// `earlier` is set if the work goes on from an earlier run's change.
+    async fn of(cx: &Context, earlier: Option<&TakenOver>) -> Result<Self, Failure> {
         let mut keys: indexmap::IndexSet<String> = cx.input_keys().into_iter().collect();
         keys.extend(cx.blackboard().has_history().then(|| HISTORY_KEY.to_owned()));
         // A supervisor that only passes its inputs on may name one that is not there.
@@ -37,6 +38,9 @@ impl Asked {
         let inputs = cx.blackboard().look_up(keys.into_iter().filter(|key| known.contains(key)).collect()).await?;
 
         let mut text = format!("Goal: {}", cx.goal());
+        for goal in earlier.iter().flat_map(|taken| &taken.goals) {
+            let _ = write!(text, "\nEarlier goal, which the change serves too: {goal}");
+        }
         for criterion in &cx.assignment().criteria {
             let _ = write!(text, "\nCriterion: {criterion}");
         }
@@ -95,7 +99,7 @@ pub(super) async fn review_work(
     state: &VerificationState,
     so_far: &Verification,
 ) -> Result<(Verdict, Review), Failure> {
-    let asked = Asked::of(cx).await?;
+    let asked = Asked::of(cx, state.work.taken_over.as_deref()).await?;
     let mut inputs = if change.is_none() { answer_of(conclusion) } else { Vec::new() };
     let subject = subject_of(cx, &asked, change, &inputs, state);
     if !cx.has_logged(keys::REVIEW)
@@ -128,7 +132,7 @@ pub async fn review_call(
     let call =
         Value::json(json!({"tool": tool, "description": description, "arguments": crate::run::as_run(arguments)}));
     let goal = "Decide whether the agent may make this call, whose effect cannot be taken back.";
-    let order = Asked::of(cx).await?.into_order(goal, None, String::new(), vec![("call".to_owned(), call)]);
+    let order = Asked::of(cx, None).await?.into_order(goal, None, String::new(), vec![("call".to_owned(), call)]);
     Ok(ask(cx, key, order).await?.1)
 }
 
@@ -171,13 +175,17 @@ async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verificat
     };
     let evidence = &state.work.evidence;
     let children = cx.children().outcomes().await?;
-    Ok(json!({
+    let mut shown = json!({
         "why_it_is_reviewed": so_far.risk_reasons,
         "checks_that_passed": so_far.checks.iter().filter_map(|result| Some(&result.check.as_ref()?.command)).collect::<Vec<_>>(),
         "calls": evidence.calls.iter().map(call).collect::<Json>(),
         "calls_not_listed": evidence.call_count as usize - evidence.calls.len(),
         "children": children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect::<Json>(),
-    }))
+    });
+    if let Some(earlier) = state.work.taken_over.as_ref().filter(|earlier| !earlier.refusal.is_empty()) {
+        shown["why_an_earlier_review_refused_it"] = earlier.refusal.as_str().into();
+    }
+    Ok(shown)
 }
 
 async fn ask(cx: &Context, key: &str, order: ReviewOrder) -> Result<(Verdict, Review), Failure> {

@@ -176,8 +176,13 @@ async fn root_options(request: &SpawnRequest) -> Result<RootOptions, ApiError> {
     match request.conversation_id.as_str() {
         "" if !request.after_run_id.is_empty() => return Err(invalid("after_run_id", "it needs a conversation_id")),
         "" if when_busy != WhenBusy::Unspecified => return Err(invalid("when_busy", "it needs a conversation_id")),
+        "" if request.from_start => return Err(invalid("from_start", "it needs a conversation_id")),
+        "" if request.discard_change => return Err(invalid("discard_change", "it needs a conversation_id")),
         "" => {}
         id => required("conversation_id", id, ID_BYTES)?,
+    }
+    if request.from_start && !request.after_run_id.is_empty() {
+        return Err(invalid("from_start", "it cannot go with an after_run_id"));
     }
     at_most("after_run_id", &request.after_run_id, ID_BYTES)?;
     at_most("model", &request.model, LABEL_BYTES)?;
@@ -191,6 +196,8 @@ async fn root_options(request: &SpawnRequest) -> Result<RootOptions, ApiError> {
     Ok(RootOptions {
         conversation_id: request.conversation_id.clone(),
         after_run_id: request.after_run_id.clone(),
+        from_start: request.from_start,
+        discard_change: request.discard_change,
         when_busy,
         interactive: request.interactive,
         variables: variables.clone(),
@@ -205,7 +212,7 @@ async fn output_schema(given: &str) -> Result<String, ApiError> {
     }
     let json = json_object("output_schema", given, SCHEMA_BYTES)?;
     // Even a short schema can have patterns that take long to compile.
-    match crate::util::blocking::always(move || OutputSchema::new(json)).await {
+    match crate::util::blocking::always(move || OutputSchema::of_caller(json)).await {
         Ok(schema) => Ok(schema.json.to_string()),
         Err(wrong) if wrong.loc.is_empty() => Err(invalid("output_schema", wrong.msg)),
         Err(wrong) => Err(invalid("output_schema", format!("at `{}`: {}", wrong.loc, wrong.msg))),

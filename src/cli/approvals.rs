@@ -63,9 +63,12 @@ fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest 
     }
 }
 
-pub async fn approve(Approve { approval_id, deny, reason, arguments, remote }: Approve) -> anyhow::Result<Exit> {
-    let request = answer(approval_id, !deny, reason.unwrap_or_default());
-    connect(&remote).await?.approve(ApproveRequest { arguments: arguments.unwrap_or_default(), ..request }).await?;
+pub async fn approve(args: Approve) -> anyhow::Result<Exit> {
+    let Approve { approval_id, deny, reason, arguments, approver, remote } = args;
+    let mut request = answer(approval_id, !deny, reason.unwrap_or_default());
+    request.arguments = arguments.unwrap_or_default();
+    request.approver = approver.unwrap_or(request.approver);
+    connect(&remote).await?.approve(request).await?;
     say(if deny { "denied" } else { "allowed" })?;
     Ok(Exit::Ok)
 }

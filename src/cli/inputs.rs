@@ -55,6 +55,8 @@ pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::
         labels: work.labels.into_iter().collect(),
         conversation_id: work.conversation.unwrap_or_default(),
         after_run_id: work.after_run.unwrap_or_default(),
+        from_start: work.from_start,
+        discard_change: work.discard_change,
         when_busy: when_busy.into(),
         interactive: work.interactive,
         variables: work.variables.into_iter().collect(),

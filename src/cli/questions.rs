@@ -9,8 +9,14 @@ use crate::proto::{self, AnswerRequest, CancelRequest, Event, ListPendingRequest
 
 /// On one line, so that it cannot pose as one of Tenter's.
 pub fn described(asked: &QuestionAsked) -> String {
-    let options = (1..).zip(&asked.options).map(|(number, option)| format!(" ({number}) {option}"));
+    let options = asked.options.iter().map(|option| format!(" [{option}]"));
     fitted(&format!("{}{}", asked.question, options.collect::<String>()), usize::MAX)
+}
+
+/// Only at the terminal does a number pick an option.
+fn with_numbered_options(asked: &QuestionAsked) -> QuestionAsked {
+    let options = (1..).zip(&asked.options).map(|(number, option)| format!("{number}: {option}"));
+    QuestionAsked { options: options.collect(), ..asked.clone() }
 }
 
 pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Result<Exit> {
@@ -63,9 +69,9 @@ fn entry(pending: &proto::Pending) -> String {
 
 /// Asks at the terminal, for `tenter run`, which has no server that `tenter answer` could reach.
 pub async fn ask_user(client: &mut Client, event: &Event, asked: &QuestionAsked) -> anyhow::Result<()> {
+    let prompt = format!("{} asks: {}", event.path, described(&with_numbered_options(asked)));
     let text = loop {
-        let typed =
-            if can_ask() { typed_line(&format!("{} asks: {}", event.path, described(asked))).await? } else { None };
+        let typed = if can_ask() { typed_line(&prompt).await? } else { None };
         let Some(typed) = typed else {
             let reason = "the input ended while a question waited".to_owned();
             client.cancel(CancelRequest { thread_id: event.run_id.clone(), reason }).await?;

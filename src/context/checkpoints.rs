@@ -88,12 +88,13 @@ impl Context {
     pub async fn memory(&self) -> Result<String, Failure> {
         let Some((principal, session)) = &self.thread.memory else { return Ok(String::new()) };
         let recalled = async {
-            // The conversation's own runs are in its transcript, or were passed over and must not be seen.
+            // A thread that is shown its conversation needs no lines about it.
+            let shown = self.conversation().name().filter(|_| self.conversation().gets_history());
             let query = MemoryQuery {
                 principal: principal.clone(),
                 session: session.clone(),
                 path: without_ordinals(self.path()),
-                except_conversation: self.conversation().name().map(|name| name.id.clone()),
+                except_conversation: shown.map(|name| name.id.clone()),
             };
             let lines = self.read_store(|| self.thread.host.store.recall(&query)).await?;
             Ok((lines.join("\n"), Vec::new()))

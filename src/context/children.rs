@@ -120,6 +120,8 @@ impl ChildThreads<'_> {
         let mut values = cx.value_batch();
         if let Command::Spawn(new) = &mut command {
             let has_own_schema = cx.definition().profiles.get(agent).is_some_and(|own| own.output_schema.is_some());
+            let chosen_model = |run: &Run, no: ThreadNo| run[no].extras.as_ref().map(|extras| extras.model.clone());
+            new.spawned.model = cx.inspect(chosen_model).await?.unwrap_or_default();
             new.spawned.handoff = true;
             new.spawned.input_keys.clone_from(&cx.thread.input_keys);
             new.spawned.output_schema = schema.filter(|_| !has_own_schema).map(ToString::to_string).unwrap_or_default();

@@ -4,53 +4,18 @@
 use serde_json::json;
 
 use super::Context;
+use super::conversation_facts::{ConversationFacts, Handed};
 use super::journal::StepKind;
 use super::keyed_step::Step;
 use crate::failure::{Category, Failure};
-use crate::proto::{NewMessage, Role, Turns, Value};
-use crate::run::{Command, EARLIER_TURNS, Refusal, Run, RunId, ThreadNo, keys};
+use crate::proto::{Role, Turns, Value};
+use crate::run::{Command, EARLIER_TURNS, Refusal, Run, RunId, keys};
 use crate::runtime::{EXCHANGES_AT_ONCE, HISTORY_KEY, Rejection, Submission, messages_of};
 use crate::store::{ConversationName, StoreError};
 use crate::transcript::{EarlierMessages, PastTurns, read_turns, turns_left_by};
 
 /// The most runs whose goals and answers make up `history`. It is read for each message, so it must not grow for ever.
 const HISTORY_RUNS: usize = 100;
-
-/// What the run's state says of a thread's conversation.
-#[derive(Default)]
-pub struct ConversationFacts {
-    pub name: Option<ConversationName>,
-    after: Option<RunId>,
-    pub gets_history: bool,
-    handed: Option<Handed>,
-}
-
-/// What a child is given as it takes over.
-#[derive(Clone)]
-pub struct Handed {
-    pub turns: Turns,
-    pub message: Option<NewMessage>,
-}
-
-impl ConversationFacts {
-    /// `None` for a thread that has nothing to do with a conversation.
-    pub fn of(run: &Run, no: ThreadNo) -> Option<Box<Self>> {
-        let thread = &run[no];
-        let name = |id: &String| ConversationName { principal: run.principal.clone(), id: id.clone() };
-        let handed = || Handed {
-            turns: Turns { of: run.conversation_starter(no).0, before: thread.spawned.seq },
-            message: thread.extras.as_ref().and_then(|extras| extras.handed_message.clone()),
-        };
-        (run.conversation.is_some() || thread.took_over).then(|| {
-            Box::new(Self {
-                name: run.conversation.as_ref().map(|conversation| name(&conversation.id)),
-                after: run.after().cloned(),
-                gets_history: run.gets_earlier_messages(no),
-                handed: thread.took_over.then(handed),
-            })
-        })
-    }
-}
 
 /// A thread's conversation.
 #[derive(Clone, Copy)]
@@ -66,7 +31,7 @@ impl Context {
 }
 
 impl<'a> ConversationView<'a> {
-    pub(super) fn name(self) -> Option<&'a ConversationName> {
+    pub fn name(self) -> Option<&'a ConversationName> {
         self.facts?.name.as_ref()
     }
 
@@ -97,8 +62,9 @@ impl<'a> ConversationView<'a> {
         let after = self.after().ok_or(Refusal::OutOfTurn)?;
         let store = &*cx.host().store;
         // The profile's first backend may have stored them, under a key of its own.
-        let is_stored =
-            |run: &Run, _| run.conversation.as_ref().is_some_and(|conversation| conversation.has_transcript);
+        let is_stored = |run: &Run, _| {
+            run.conversation.as_ref().is_some_and(|conversation| conversation.transcript_since.is_some())
+        };
         match cx.keyed_step(keys::CONVERSATION, StepKind::Checkpoint, Some).await? {
             Step::ToDo { key, .. } if !cx.inspect(is_stored).await? => {
                 let (left, stored) = self.read(|| turns_left_by(store, after, has_tools)).await?;

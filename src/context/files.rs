@@ -5,10 +5,10 @@ use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
-use crate::proto::{ChangeSettled, ChangeState, FilesOpened, Kind, TakenOver};
+use crate::proto::{ChangeSettled, ChangeState, FilesOpened, Kind};
 use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
-use crate::workspace::{CommandDir, FilesError, Merge, Repository, WorkingCopy};
+use crate::workspace::{CommandDir, FilesError, Merge, Repository, Tree, WorkingCopy};
 
 /// A thread's files.
 #[derive(Clone, Copy)]
@@ -83,8 +83,8 @@ impl Files<'_> {
             (_, None, _) => {
                 let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
                 left_out.into_iter().for_each(|note| self.cx.note(note));
-                if let Some((opened, terms)) = Box::pin(super::earlier_change::take_over(self.cx, tree)).await? {
-                    return self.start_from_earlier_change(opened, terms).await;
+                if self.cx.conversation().after().is_some() {
+                    return Box::pin(self.open_after_earlier_run(tree)).await;
                 }
                 tree.to_string()
             }
@@ -100,8 +100,19 @@ impl Files<'_> {
         self.cx.commit(open, self.cx.value_batch()).await.map(drop)
     }
 
-    async fn start_from_earlier_change(self, opened: FilesOpened, terms: TakenOver) -> Result<(), Failure> {
-        let open = Command::OpenFiles { thread: self.cx.no(), opened, taken_over: Some(Box::new(terms)) };
+    /// What a root's model must be told about files that are not as its transcript left them.
+    pub async fn notices(self) -> Result<Vec<String>, Failure> {
+        if self.cx.assignment().roots().is_empty() {
+            return Ok(Vec::new());
+        }
+        let read = |run: &Run, no: ThreadNo| run[no].work().taken_over.as_ref().map(|taken| taken.notices.clone());
+        Ok(self.cx.inspect(read).await?.unwrap_or_default())
+    }
+
+    async fn open_after_earlier_run(self, users: Tree) -> Result<(), Failure> {
+        let (opened, taken) = super::earlier_change::take_over(self.cx, users).await?;
+        taken.notices.iter().for_each(|notice| self.cx.note(notice));
+        let open = Command::OpenFiles { thread: self.cx.no(), opened, taken_over: Some(Box::new(taken)) };
         self.cx.commit(open, self.cx.value_batch()).await?;
         let wider = self.cx.inspect(|run, no| run[no].assignment.clone()).await?;
         self.cx.thread.wider_assignment.get_or_init(|| wider);

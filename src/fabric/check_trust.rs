@@ -11,6 +11,7 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::suggest;
 
+const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 /// Keywords that bind only values of certain types, each group with those types.
 const BOUNDS: [(&str, &[&str]); 4] = [
     ("minimum maximum exclusiveMinimum exclusiveMaximum multipleOf", &["number", "integer"]),
@@ -41,7 +42,8 @@ impl ParsedConfig {
     pub(super) fn check_trust(&mut self, loc: &str, trust: &Trust, tools: Option<&[String]>) {
         for (tool, schema) in &trust.harmless_when {
             let loc = format!("{loc}.harmless_when.{tool}");
-            let mut errors = Vec::new();
+            let mut slips = Slips::default();
+            let errors = &mut slips.errors;
             if let Some(tools) = tools.filter(|tools| !tools.contains(tool)) {
                 let unknown = detail(&loc, "unknown_tool", format!("the pool has no tool `{tool}`"));
                 errors.push(unknown.hinting(suggest(tool, tools)));
@@ -49,25 +51,45 @@ impl ParsedConfig {
             match OutputSchema::new(schema.clone()) {
                 Err(invalid) => errors.push(invalid.under(&loc)),
                 Ok(_) if !schema.is_object() => errors.push(detail(&loc, "dict_type", "expected a JSON Schema")),
+                Ok(_) if schema.as_object().is_some_and(|rules| rules.is_empty()) => {
+                    let empty = detail(&loc, "too_short", "an empty condition lets every call through");
+                    errors.push(empty.hinting("list the tool under `harmless` if that is meant"));
+                }
                 // Arguments are always an object.
-                Ok(_) => find_slips(schema, &Json::from("object"), &loc, &mut errors),
+                Ok(_) => find_slips(schema, &Known { kind: &"object".into(), required: Vec::new() }, &loc, &mut slips),
             }
-            for error in errors {
-                self.error(File::Header, error);
-            }
-            for name in optional_fields(schema) {
-                let message = format!("a call that leaves `{name}` out needs nobody, whatever the tool then assumes");
-                let optional = detail(format!("{loc}.properties.{name}"), "not_required", message);
-                self.warning(File::Header, optional.hinting("list it under `required`"));
-            }
+            slips.errors.into_iter().for_each(|error| self.error(File::Header, error));
+            slips.warnings.into_iter().for_each(|warning| self.warning(File::Header, warning));
         }
     }
 }
 
-/// `known` is the `type` that the value has by the schemas around this one, or null.
-fn find_slips(schema: &Json, known: &Json, loc: &str, found: &mut Vec<ErrorDetail>) {
+#[derive(Default)]
+struct Slips {
+    errors: Vec<ErrorDetail>,
+    warnings: Vec<ErrorDetail>,
+}
+
+/// What the schemas around one say of the same value.
+struct Known<'a> {
+    /// Its `type`, or null.
+    kind: &'a Json,
+    required: Vec<&'a Json>,
+}
+
+fn find_slips(schema: &Json, around: &Known, loc: &str, slips: &mut Slips) {
     let Some(keywords) = schema.as_object() else { return };
-    let declared = keywords.get("type").unwrap_or(known);
+    let declared = keywords.get("type").unwrap_or(around.kind);
+    let required = schema["required"].as_array().into_iter().flatten().chain(around.required.iter().copied());
+    let same_value = Known { kind: declared, required: required.collect() };
+    let other_value = Known { kind: &Json::Null, required: Vec::new() };
+    for name in schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys()) {
+        if !same_value.required.iter().any(|required| *required == name) {
+            let message = format!("a call that leaves `{name}` out needs nobody, whatever the tool then assumes");
+            let optional = detail(format!("{loc}.properties.{name}"), "not_required", message);
+            slips.warnings.push(optional.hinting("list it under `required`"));
+        }
+    }
     let types: Vec<&str> = declared
         .as_array()
         .map_or(std::slice::from_ref(declared), Vec::as_slice)
@@ -79,34 +101,38 @@ fn find_slips(schema: &Json, known: &Json, loc: &str, found: &mut Vec<ErrorDetai
         match BOUNDS.iter().find(|(group, _)| group.split(' ').any(|bound| bound == keyword)) {
             Some((_, binds)) if types.is_empty() || types.iter().any(|kind| !binds.contains(kind)) => {
                 let message = format!("`{keyword}` binds only the type {}, so any other value would pass", binds[0]);
-                found.push(detail(&place, "bound_without_type", message).hinting(format!("add `type: {}`", binds[0])));
+                slips
+                    .errors
+                    .push(detail(&place, "bound_without_type", message).hinting(format!("add `type: {}`", binds[0])));
             }
             None if !OTHER_KEYWORDS.split(' ').any(|other| other == keyword) => {
                 let all =
                     BOUNDS.iter().map(|(group, _)| *group).chain([OTHER_KEYWORDS]).flat_map(|group| group.split(' '));
                 let message = format!("`{keyword}` is no rule that is checked here, so every call would pass it");
-                found.push(detail(&place, "extra_forbidden", message).hinting(suggest(keyword, all)));
+                slips.errors.push(detail(&place, "extra_forbidden", message).hinting(suggest(keyword, all)));
+            }
+            None if keyword == "$schema" && value != DRAFT => {
+                let message = "older drafts ignore some rules, so the condition must be of draft 2020-12";
+                slips.errors.push(detail(&place, "literal_error", message).hinting("remove `$schema`"));
+            }
+            None if ["then", "else"].contains(&keyword.as_str()) && !keywords.contains_key("if") => {
+                let message = format!("`{keyword}` has no `if`, so every call would pass it");
+                slips.errors.push(detail(&place, "missing", message));
             }
             _ => {}
         }
         let keyword = keyword.as_str();
-        let known = if SAME_VALUE.contains(&keyword) { declared } else { &Json::Null };
+        let known = if SAME_VALUE.contains(&keyword) { &same_value } else { &other_value };
         let holds_schemas = SAME_VALUE.contains(&keyword) || ONE_PART.contains(&keyword);
         match value {
             Json::Object(parts) if NAMED_PARTS.contains(&keyword) => {
-                parts.iter().for_each(|(name, part)| find_slips(part, known, &join(&place, name), found));
+                parts.iter().for_each(|(name, part)| find_slips(part, known, &join(&place, name), slips));
             }
             Json::Array(parts) if holds_schemas => {
-                parts.iter().enumerate().for_each(|(i, part)| find_slips(part, known, &join(&place, i), found));
+                parts.iter().enumerate().for_each(|(i, part)| find_slips(part, known, &join(&place, i), slips));
             }
-            part if holds_schemas => find_slips(part, known, &place, found),
+            part if holds_schemas => find_slips(part, known, &place, slips),
             _ => {}
         }
     }
-}
-
-fn optional_fields(schema: &Json) -> impl Iterator<Item = &String> {
-    let is_required =
-        |name: &&String| schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == *name));
-    schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys()).filter(move |name| !is_required(name))
 }

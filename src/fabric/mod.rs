@@ -21,6 +21,7 @@ mod problem;
 mod profile;
 mod resources;
 mod schema;
+mod schema_size;
 mod script;
 mod settings;
 mod skill;

@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json};
 
 use super::positions::{MAX_NESTING, Positions, Spot};
 use super::problem::Problems;
+use super::schema_size::references_in;
 use super::source::Source;
 use crate::data::referred_schema;
 use crate::failure::detail;
@@ -35,6 +36,12 @@ pub struct OutputSchema {
 impl OutputSchema {
     pub fn new(json: Json) -> Result<Self, ErrorDetail> {
         Self::compile(json, false)
+    }
+
+    /// As `new`, for a schema that the operator has not seen, and that must not be able to exhaust the server.
+    pub fn of_caller(json: Json) -> Result<Self, ErrorDetail> {
+        references_in(&json).map_err(|why| detail("", "invalid_schema", why))?;
+        Self::new(json)
     }
 
     fn compile(json: Json, checks_formats: bool) -> Result<Self, ErrorDetail> {
@@ -117,7 +124,8 @@ impl OutputSchema {
     /// the schema that leads to it, and each reference can add a path.
     fn visits_per_level(&self) -> usize {
         let text = self.json.to_string();
-        1 + ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].iter().flat_map(|word| text.matches(word)).count()
+        let written = ["\"$ref\"", "\"$dynamicRef\"", "\"$recursiveRef\""].map(|word| text.matches(word).count());
+        1 + references_in(&self.json).unwrap_or(0).max(written.iter().sum())
     }
 
     fn fill_defaults(&self, value: &mut Json, schema: &Json) {

@@ -97,6 +97,9 @@ impl OpeningMessages {
                 continue;
             }
             let is_history = key == HISTORY_KEY && cx.blackboard().has_history();
+            // An input's name lasts only as long as its run, and a conversation's transcript lasts longer.
+            let lasting = value.as_reference().filter(|_| cx.conversation().name().is_some());
+            let stored_under = lasting.map_or(&key, |large| &large.key).clone();
             let whole = if is_history || opening.sources.is_some() {
                 let data = cx.blackboard().data_of(value).await?;
                 if let Some(sources) = &mut opening.sources {
@@ -111,7 +114,7 @@ impl OpeningMessages {
             } else {
                 render_stored(cx.resolve(value).await?, cx.blackboard().value_bytes()).await?
             };
-            let _ = write!(opening.text, "\n\n[{key}]\n{}", bounded(cx, &key, whole, share));
+            let _ = write!(opening.text, "\n\n[{key}]\n{}", bounded(cx, &stored_under, whole, share));
         }
         Ok(opening)
     }

@@ -70,6 +70,8 @@ impl SpawnRequest {
         let options = [
             ("conversation_id", !self.conversation_id.is_empty()),
             ("after_run_id", !self.after_run_id.is_empty()),
+            ("from_start", self.from_start),
+            ("discard_change", self.discard_change),
             ("when_busy", self.when_busy != 0),
             ("interactive", self.interactive),
             ("variables", !self.variables.is_empty()),

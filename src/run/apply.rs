@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::conversation::{EARLIER_TURNS, InConversation};
+use super::conversation::EARLIER_TURNS;
 use super::decide::{CUT_BY_RESTART, SUPERSEDED};
 use super::ids::ThreadNo;
 use super::keys;
+use super::place::InConversation;
 use super::state::{
     Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread, ThreadExtras,
 };
@@ -115,7 +116,7 @@ impl Run {
             (Kind::Suspended(_), _) => self.suspended = true,
             (Kind::Resumed(resumed), _) => self.resume(resumed.after_outage),
             (Kind::Checkpoint(checkpoint), _) if checkpoint.name == EARLIER_TURNS => {
-                self.conversation.as_mut()?.has_transcript = true;
+                self.conversation.as_mut()?.transcript_since = Some(record.seq());
             }
             (Kind::Fallback(_) | Kind::Compacted(_) | Kind::Checkpoint(_), _) => {}
             _ => self.apply_to_work(no, record)?,

@@ -2,35 +2,11 @@
 
 use super::ids::{RunId, ThreadNo};
 use super::state::{Phase, Run};
-use crate::proto::{Birth, Spawned, WhenBusy};
 
 /// The name of the checkpoint with which a root stores the turns that it starts from.
 pub const EARLIER_TURNS: &str = "conversation";
-
-/// Where a run stands in its conversation.
-#[derive(Clone, Debug)]
-pub struct InConversation {
-    pub id: String,
-    /// From 1, in the order of the Spawns. Runs take their turns in this order, whichever branch they are on.
-    pub place: u64,
-    /// The run that it goes on from.
-    pub after: Option<RunId>,
-    pub interrupts: bool,
-    /// The root has a tool loop, which starts from the transcript and so needs no `history`.
-    pub has_transcript: bool,
-}
-
-impl InConversation {
-    pub fn of(root: &Spawned, birth: &Birth) -> Option<Self> {
-        (!root.conversation_id.is_empty()).then(|| Self {
-            id: root.conversation_id.clone(),
-            place: birth.place_in_conversation,
-            after: (!root.after_run_id.is_empty()).then(|| RunId::new(&root.after_run_id)),
-            interrupts: root.when_busy() == WhenBusy::Interrupt,
-            has_transcript: false,
-        })
-    }
-}
+/// The error's message for a run that WHEN_BUSY_INTERRUPT stopped.
+pub const INTERRUPTED_BY_MESSAGE: &str = "cancelled: a later message interrupted it";
 
 impl Run {
     /// The run that this one goes on from.
@@ -62,8 +38,9 @@ impl Run {
     pub fn gets_earlier_messages(&self, no: ThreadNo) -> bool {
         let continued = self.conversation.as_ref().filter(|conversation| conversation.after.is_some());
         continued.is_some_and(|conversation| {
-            self[no].reviews.is_none()
-                && (!conversation.has_transcript || self.conversation_starter(no) == ThreadNo::ROOT)
+            // A child that was spawned sooner has been shown them, and must be again on replay.
+            let root_had_transcript = conversation.transcript_since.is_some_and(|since| since < self[no].spawned.seq);
+            self[no].reviews.is_none() && (!root_had_transcript || self.conversation_starter(no) == ThreadNo::ROOT)
         })
     }
 

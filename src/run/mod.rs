@@ -13,6 +13,7 @@ mod engine;
 mod ids;
 pub mod keys;
 mod outline;
+mod place;
 mod policy;
 mod request_hash;
 mod state;
@@ -30,15 +31,17 @@ pub use self::budget::{Allowance, Prices, lower, tokens_in};
 pub use self::command::{
     Command, Editing, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy,
 };
-pub use self::conversation::{EARLIER_TURNS, InConversation};
+pub use self::conversation::{EARLIER_TURNS, INTERRUPTED_BY_MESSAGE};
 #[cfg(test)]
 pub use self::decide::CUT_BY_RESTART;
 use self::decide::decide;
 pub use self::decide::{INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
+pub use self::place::InConversation;
 pub use self::policy::{ASK_USER, fits, lets_in, lets_in_either};
 pub use self::request_hash::{HashChain, RequestHash};
 pub use self::state::{Bounds, Phase, Run, SteerText};
+pub use self::work::edit_notice;
 pub use self::work_state::{Permit, WorkState};
 use crate::proto::{Kind, Record};
 

@@ -5,8 +5,8 @@ use std::ops::{Index, IndexMut};
 use std::sync::{Arc, LazyLock};
 use std::time::SystemTime;
 
-use super::conversation::InConversation;
 use super::ids::{RunId, ThreadNo, is_within};
+use super::place::InConversation;
 use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
 use crate::proto::{

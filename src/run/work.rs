@@ -7,8 +7,8 @@ use super::state::{OpenKind, Phase, Run};
 use super::work_state::{Approval, OpenTool, Permit, Question};
 use crate::failure::EFFECT_UNKNOWN;
 use crate::proto::{
-    ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
-    ObservedCall, Record, Sandbox, TakenOver, ToolResult, ToolStatus, Value, Verification,
+    ApprovalSettled, Assignment, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
+    ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
 };
 use crate::util::text::{cut, first_chars, one_line};
 
@@ -23,10 +23,16 @@ impl Change {
     }
 }
 
+/// Follows the result of a call whose arguments an approver changed.
+pub fn edit_notice(arguments: &str) -> String {
+    format!("\n[The approver replaced your arguments by these: {arguments}]")
+}
+
 impl ApprovalSettled {
     /// Whether `other` would have the same effect, and so is only a repeat.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        self.decision == other.decision && self.arguments == other.arguments
+        let arguments = |of: &Self| serde_json::from_str::<serde_json::Value>(&of.arguments).ok();
+        self.decision == other.decision && arguments(self) == arguments(other)
     }
 }
 
@@ -99,8 +105,11 @@ impl Run {
                 work.base = opened.tree.clone();
                 work.merged = opened.tree.clone();
                 if let Some(Detail::TakenOver(earlier)) = detail {
-                    work.base = opened.base.clone();
-                    self.take_over_change(no, earlier);
+                    work.taken_over = Some(earlier.clone().into());
+                    if let Some(terms) = &earlier.assignment {
+                        work.base = opened.base.clone();
+                        self.take_over_change(no, terms, &earlier.model_checks);
+                    }
                 }
             }
             (Kind::Verifying(verifying), _) => {
@@ -126,19 +135,18 @@ impl Run {
     }
 
     /// The thread starts with an earlier run's change, so its work must pass all that this change had to.
-    fn take_over_change(&mut self, no: ThreadNo, earlier: &TakenOver) {
+    fn take_over_change(&mut self, no: ThreadNo, terms: &Assignment, model_checks: &[Check]) {
         fn add_new<T: Clone + PartialEq>(own: &mut Vec<T>, more: &[T]) {
             let new: Vec<T> = more.iter().filter(|item| !own.contains(item)).cloned().collect();
             own.extend(new);
         }
-        let terms = earlier.assignment.clone().unwrap_or_default();
         let own = Arc::make_mut(&mut self[no].assignment);
         add_new(&mut own.checks, &terms.checks);
         add_new(&mut own.criteria, &terms.criteria);
         own.risk = own.risk.max(terms.risk);
         own.review |= terms.review;
         let work = self[no].work_mut();
-        work.inherited_checks.extend(earlier.model_checks.iter().map(|check| (check.clone(), Some(no))));
+        work.inherited_checks.extend(model_checks.iter().map(|check| (check.clone(), Some(no))));
         work.touch();
     }
 
@@ -180,6 +188,19 @@ impl Run {
     /// The arguments that an approver has put in place of the model's.
     pub fn edited_arguments(&self, no: ThreadNo, call: u64) -> Option<&str> {
         Some(&*self.allowance_of(self.open_tool(no, call)?)?.arguments).filter(|edited| !edited.is_empty())
+    }
+
+    /// The result of a call that will never report its own. A later run's model reads it, and must not pay twice.
+    pub(super) fn cut_off_notice(&self, no: ThreadNo, call: u64, tool: &OpenTool, cause: &str) -> String {
+        let effect = match &tool.dispatched {
+            Some((need, _)) if need.outside_effect => {
+                "\nIt may or may not have had its effect. Check before you repeat it."
+            }
+            None if tool.approval_id.is_some() => "\nIt did not run.",
+            _ => "",
+        };
+        let edit = self.edited_arguments(no, call).map(edit_notice).unwrap_or_default();
+        format!("The call was cut off: {cause}{effect}{edit}")
     }
 
     /// A note for the thread's result, if the call was approved and did not succeed, or if its outside effect is

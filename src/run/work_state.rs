@@ -1,9 +1,11 @@
 //! What a run knows of a thread's files, its verification, and the calls that it was allowed to make.
 
+use std::sync::Arc;
+
 use super::ids::ThreadNo;
 use crate::proto::{
     Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Evidence, Need,
-    QuestionAnswered, QuestionAsked, Value, Verification,
+    QuestionAnswered, QuestionAsked, TakenOver, Value, Verification,
 };
 
 /// The rights that a call runs with.
@@ -37,6 +39,8 @@ pub struct WorkState {
     pub verification: Option<Verification>,
     /// The checks of the children whose changes were merged, each with the thread whose model wrote it, if one did.
     pub inherited_checks: Vec<(Check, Option<ThreadNo>)>,
+    /// Only for a root: what became of the change that an earlier run of its conversation left unmerged.
+    pub taken_over: Option<Arc<TakenOver>>,
     pub evidence: Evidence,
     /// Notes on tool calls in the subtree that were approved but did not succeed, or whose effect is unknown. Only the
     /// first few are kept, and `doubt_count` counts them all.

@@ -3,15 +3,15 @@
 //! A new run takes the place after the last one, and the store lets only one run have a place. It starts once every run
 //! with an earlier place has ended. Both facts are in the store, so no process has to remember a conversation.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Scheduler;
+use super::root_options::RootOptions;
 use crate::failure::{Category, Failure};
 use crate::owner::Turn;
 use crate::proto::WhenBusy;
-use crate::run::{Command, Run, RunId, ThreadNo};
+use crate::run::{Command, INTERRUPTED_BY_MESSAGE, Run, RunId, ThreadNo};
 use crate::runtime::Rejection;
 use crate::store::{ConversationName, PlacedRun};
 use crate::util::blocking::lock;
@@ -29,50 +29,17 @@ pub struct Place {
     pub must_wait: bool,
 }
 
-/// Has this server's Spawns for one conversation take their places in the order in which they came.
-#[derive(Default)]
-pub struct SpawnQueues(Mutex<HashMap<ConversationName, Weak<SpawnQueue>>>);
-
-pub struct SpawnQueue {
-    pub front: tokio::sync::Mutex<()>,
-    name: ConversationName,
-    queues: Arc<SpawnQueues>,
-}
-
-impl SpawnQueues {
-    pub fn of(self: &Arc<Self>, name: ConversationName) -> Arc<SpawnQueue> {
-        let mut queues = lock(&self.0);
-        queues.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let queue = Arc::new(SpawnQueue { front: Default::default(), name: name.clone(), queues: self.clone() });
-            queues.insert(name, Arc::downgrade(&queue));
-            queue
-        })
-    }
-}
-
-impl Drop for SpawnQueue {
-    fn drop(&mut self) {
-        let mut queues = lock(&self.queues.0);
-        if queues.get(&self.name).is_some_and(|queue| queue.strong_count() == 0) {
-            queues.remove(&self.name);
-        }
-    }
-}
-
 fn interruption() -> Command {
-    let cause = Failure::new(Category::Cancelled, "cancelled", "cancelled: a later message interrupted it");
+    let cause = Failure::new(Category::Cancelled, "cancelled", INTERRUPTED_BY_MESSAGE);
     Command::Stop { thread: ThreadNo::ROOT, cause }
 }
 
 impl Scheduler {
-    pub(super) async fn next_place(
-        &self,
-        name: &ConversationName,
-        after: &str,
-        when_busy: WhenBusy,
-    ) -> Result<Place, Rejection> {
+    pub(super) async fn next_place(&self, name: &ConversationName, options: &RootOptions) -> Result<Place, Rejection> {
+        let when_busy = options.when_busy;
         let newest = self.store().conversations().newest_runs(name).await?;
-        let after = match after {
+        let after = match &*options.after_run_id {
+            "" if options.from_start => None,
             "" => newest.last().map(|last| last.id.clone()),
             named => {
                 let stored = self.store().find(&RunId::new(named)).await?;

@@ -13,6 +13,7 @@ mod recovery;
 mod retention;
 mod root_options;
 mod shutdown;
+mod spawn_queues;
 mod verbs;
 
 use std::collections::BTreeMap;
@@ -20,8 +21,8 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
-use self::conversations::SpawnQueues;
 pub use self::root_options::RootOptions;
+use self::spawn_queues::SpawnQueues;
 pub use self::verbs::{SpawnOrder, SteerOrder};
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};

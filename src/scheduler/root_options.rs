@@ -12,6 +12,8 @@ use crate::util::text::suggest;
 pub struct RootOptions {
     pub conversation_id: String,
     pub after_run_id: String,
+    pub from_start: bool,
+    pub discard_change: bool,
     pub when_busy: WhenBusy,
     pub interactive: bool,
     pub variables: BTreeMap<String, String>,
@@ -48,6 +50,7 @@ impl RootOptions {
     pub(super) fn add_to(self, root: &mut Spawned) {
         root.conversation_id = self.conversation_id;
         root.after_run_id = self.after_run_id;
+        root.discard_change = self.discard_change;
         root.when_busy = self.when_busy.into();
         root.interactive = self.interactive;
         root.variables = self.variables;

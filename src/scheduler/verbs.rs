@@ -162,7 +162,7 @@ impl Scheduler {
         order: &mut SpawnOrder,
     ) -> Result<(u64, Option<Turn>), Rejection> {
         let Some(name) = order.conversation(principal) else { return Ok((0, None)) };
-        let place = self.next_place(&name, &order.root.after_run_id, order.root.when_busy).await?;
+        let place = self.next_place(&name, &order.root).await?;
         if place.after.is_some() && order.inputs.contains_key(HISTORY_KEY) {
             let why = "only a conversation's first run takes one".to_owned();
             return Err(Rejection::InvalidField { field: HISTORY_KEY.to_owned(), why });

@@ -61,6 +61,8 @@ fn order_for_root(world: &World, goal: &str) -> SpawnOrder {
         let earlier: Vec<String> = world.state().runs.iter().map(|run| run.id.to_string()).collect();
         order.root.conversation_id = "chat".to_owned();
         order.root.after_run_id = world.pick(&earlier).filter(|_| world.chance(25)).unwrap_or_default();
+        order.root.from_start = order.root.after_run_id.is_empty() && world.chance(5);
+        order.root.discard_change = world.chance(10);
         order.root.when_busy =
             world.pick(&[WhenBusy::Queue, WhenBusy::Queue, WhenBusy::Reject, WhenBusy::Interrupt]).unwrap();
     }

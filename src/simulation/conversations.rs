@@ -4,7 +4,6 @@ use serde_json::Value as Json;
 
 use super::promises::lineage;
 use super::runs::SeenRun;
-use super::store_conversations::branch;
 use super::world::State;
 use crate::proto::{Kind, Record};
 
@@ -16,7 +15,7 @@ pub fn check_start(state: &State, record: &Record) -> Result<(), String> {
 }
 
 pub fn check_requests(state: &State, run: &SeenRun) -> Result<(), String> {
-    let branch: Vec<&SeenRun> = branch(state, run.id.as_str()).collect();
+    let branch: Vec<&SeenRun> = state.branch(run.id.as_str()).collect();
     for other in state.runs.iter().filter(|other| !branch.iter().any(|on| on.id == other.id)) {
         let shown = run.received.iter().find(|(_, request)| request.to_string().contains(other.goal()));
         require!(shown.is_none(), "{} is of another branch, and was shown in {shown:?}", other.goal());

@@ -24,7 +24,7 @@ pub fn check_request(run: &mut SeenRun, call: u64, request: &ModelRequest) -> Re
     let is_repeat = matches!(record.kind(), Some(Kind::LlmCall(call)) if call.repeat);
     let path = request.path.to_string();
     let key = record.key.clone();
-    let sent = Sent::of(run, request);
+    let sent = Sent::of(&run.log, request);
     let earlier = |key: &str| run.sent.get(&(path.clone(), key.to_owned()));
 
     let mut broken = None;

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value as Json, json};
 
-use super::runs::SeenRun;
 use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
-use crate::proto::Kind;
+use crate::proto::{Kind, Record};
 
 /// The JSON that GetPrompt should return for `request`. This shares no code with the server's.
 pub fn as_document(request: &ModelRequest) -> Json {
@@ -40,10 +39,11 @@ pub struct Sent {
 }
 
 impl Sent {
-    pub fn of(run: &SeenRun, request: &ModelRequest) -> Self {
+    pub fn of(log: &[Record], request: &ModelRequest) -> Self {
         // To a later run of a conversation, a steer is a message like any other.
-        let is_steer =
-            |text| run.events().any(|(_, kind)| matches!(kind, Kind::Steered(steer) if steer.message == text));
+        let is_steer = |text| {
+            log.iter().any(|record| matches!(record.kind(), Some(Kind::Steered(steer)) if steer.message == text))
+        };
         let mut parts = vec![format!("{:?}", request.tools)];
         let mut steers = BTreeSet::new();
         for message in &request.messages {

@@ -12,11 +12,6 @@ use crate::proto::{Conversation, EarlierTurns, Value};
 use crate::run::RunId;
 use crate::store::{ConversationName, ConversationQuery, Conversations, Exchange, PlacedRun, StoreError};
 
-/// `last`, the run that it goes on from, and so on.
-pub fn branch<'a>(state: &'a State, last: &str) -> impl Iterator<Item = &'a SeenRun> {
-    successors(state.run(last), |run| state.run(run.conversation()?.after?.as_str()))
-}
-
 #[async_trait]
 impl Conversations for FakeStore {
     async fn newest_runs(&self, _: &ConversationName) -> Result<Vec<PlacedRun>, StoreError> {
@@ -38,8 +33,7 @@ impl Conversations for FakeStore {
     }
 
     async fn branch(&self, last: &RunId, limit: u32) -> Result<Vec<RunId>, StoreError> {
-        self.reading(|state| branch(state, last.as_str()).take(limit as usize).map(|run| run.id.clone()).collect())
-            .await
+        self.reading(|state| state.branch(last.as_str()).take(limit as usize).map(|run| run.id.clone()).collect()).await
     }
 
     async fn exchanges(&self, runs: &[RunId]) -> Result<Vec<Exchange>, StoreError> {

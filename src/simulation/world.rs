@@ -51,6 +51,11 @@ impl State {
         self.runs.iter_mut().find(|run| run.id.as_str() == id)
     }
 
+    /// `last`, the run that it goes on from, and so on.
+    pub fn branch(&self, last: &str) -> impl Iterator<Item = &SeenRun> {
+        std::iter::successors(self.run(last), |run| self.run(run.conversation()?.after?.as_str()))
+    }
+
     /// The index of the run whose turn it is.
     pub fn current(&self) -> Option<usize> {
         self.runs.iter().position(|run| !run.has_ended())

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 
-use super::StoreError;
+use super::error::StoreError;
 use crate::proto::{Conversation, EarlierTurns, Event, Value};
 use crate::run::RunId;
 

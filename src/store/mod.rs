@@ -3,6 +3,7 @@
 
 mod columns;
 mod conversations;
+mod error;
 mod postgres;
 mod sqlite;
 
@@ -15,30 +16,11 @@ use bytes::Bytes;
 
 pub use self::columns::nanoseconds_of;
 pub use self::conversations::{ConversationName, ConversationQuery, Conversations, Exchange, PlacedRun, StoredTurns};
+pub use self::error::StoreError;
 pub use self::postgres::PostgresStore;
 pub use self::sqlite::{Role, SqliteStore, back_up, make_private_folder};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
 use crate::run::RunId;
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum StoreError {
-    /// For a new run of a conversation: another has taken its place, or the run that it goes on from is gone.
-    #[error("another owner has written to the run")]
-    Fenced,
-    #[error("the request id has been used")]
-    RequestSeen,
-    #[error("the store is unavailable: {0}")]
-    Unavailable(String),
-    /// Trying again will not help.
-    #[error("the store is damaged: {0}")]
-    Damaged(String),
-}
-
-impl From<prost::DecodeError> for StoreError {
-    fn from(error: prost::DecodeError) -> Self {
-        Self::Damaged(error.to_string())
-    }
-}
 
 /// The most records in one page of a log.
 const PAGE_RECORDS: i64 = 512;
@@ -193,7 +175,7 @@ pub trait Store: Send + Sync {
 
     async fn receipt(&self, principal: &str, request_id: &str) -> Result<Option<Receipt>, StoreError>;
 
-    /// Lines of session memory, oldest first.
+    /// Lines of session memory, oldest first. Those of a run that a later one has passed over are left out.
     async fn recall(&self, query: &MemoryQuery) -> Result<Vec<String>, StoreError>;
 
     /// One batch of the runs of no conversation that ended before `time`, oldest first. There may be more.

@@ -172,7 +172,7 @@ async fn run_as_approved(cx: &Context, tool: &dyn Tool, call: ToolUse<'_>) -> Re
     let request = &ToolRequest { arguments, ..call.request.clone() };
     let outcome = tool.run(&cx.editing(Editing::Done), ToolUse { request, ..call }).await;
     let mut outcome = ToolOutcome::unless_stopped(outcome)?;
-    outcome.text += &format!("\n[The approver replaced your arguments by these: {}]", request.arguments);
+    outcome.text += &crate::run::edit_notice(&request.arguments);
     Ok(outcome)
 }
 

@@ -10,6 +10,9 @@ use crate::prompting::AnswerRules;
 use crate::proto::{Outcome, ThreadResult};
 use crate::run::keys;
 
+/// An agent that has handed one message back this often is not given it again.
+const MAX_HAND_BACKS: usize = 2;
+
 /// Has `agent` go on with the conversation. Returns the thread's conclusion if that agent's work ends the thread.
 pub async fn hand_over(
     cx: &Context,
@@ -19,6 +22,12 @@ pub async fn hand_over(
     with_last_message: bool,
     turn: u32,
 ) -> Result<Option<Box<Conclusion>>, Failure> {
+    if state.handed_back.iter().filter(|earlier| **earlier == agent).count() >= MAX_HAND_BACKS {
+        state.add_news(format!(
+            "The agent `{agent}` did not take over, since it keeps handing back. Answer without it."
+        ));
+        return Ok(None);
+    }
     let message = state.prompt.transcript.messages().last().filter(|_| with_last_message);
     let schema = rules.schema.as_ref().map(|schema| &schema.json);
     let child = cx.children().hand_off(&keys::handoff(turn), &agent, message, schema).await?;
@@ -36,6 +45,7 @@ pub async fn hand_over(
             cx.note(&news);
             state.prompt.transcript.append(Role::User, format!("{news}\nGo on without it."));
         }
+        state.handed_back.push(agent);
         return Ok(None);
     }
     if result.outcome() != Outcome::Ok {

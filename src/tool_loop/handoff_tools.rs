@@ -44,7 +44,7 @@ impl Tool for Handoff {
 
     async fn run(&self, _: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
         let HandoffArguments { agent } = arguments(&self.0, call.request)?;
-        Ok(ToolOutcome::ok(format!("The conversation is now with the agent `{agent}`, which answers the user next.")))
+        Ok(ToolOutcome::ok(format!("The conversation is now with the agent `{agent}`. If that is you, help the user.")))
     }
 }
 
@@ -71,6 +71,6 @@ impl Tool for HandBack {
     }
 
     async fn run(&self, _: &Context, _: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
-        Ok(ToolOutcome::ok("The conversation is back with the agent that had handed it over, which goes on next."))
+        Ok(ToolOutcome::ok("The conversation is back with the agent that had handed it over. If that is you, go on."))
     }
 }

@@ -56,7 +56,7 @@ async fn begin(
 ) -> Result<LoopState, Failure> {
     let is_continued = cx.is_root() && cx.conversation().after().is_some();
     let has_history = cx.blackboard().has_history() && !is_continued;
-    let OpeningMessages { history, text, media, sources } =
+    let OpeningMessages { history, mut text, media, sources } =
         OpeningMessages::with_history_if(has_history, cx, cx.input_keys(), rules.grounded).await?;
     let mut memory = cx.memory().await?;
     let mut state = LoopState::new(prompt.after(history), tools_of(cx, delegation).await?, sources);
@@ -64,6 +64,7 @@ async fn begin(
         let earlier = Box::pin(cx.conversation().earlier_turns(!state.tools.specs.is_empty())).await?;
         memory = lines_not_in(&earlier.messages, &memory);
         go_on_from(cx, &mut state, EARLIER_TURNS, earlier);
+        text.extend(cx.files().notices().await?.iter().map(|notice| format!("\n\n[From the host: {notice}.]")));
     }
     let memory = with_memory_heading(memory);
     state.add_source(&memory);

@@ -28,6 +28,8 @@ pub struct LoopState {
     /// How many times a failed verification has been sent back to the model.
     revisions: usize,
     pub transfer: Option<Transfer>,
+    /// An agent's name for each time that it has handed the conversation back, or could not take it.
+    pub handed_back: Vec<String>,
 }
 
 /// What follows a valid answer.
@@ -51,6 +53,7 @@ impl LoopState {
             failing: None,
             revisions: 0,
             transfer: None,
+            handed_back: Vec::new(),
         }
     }
 

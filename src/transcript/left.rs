@@ -1,5 +1,5 @@
 //! The transcript that an ended run leaves to the next of its conversation. However the run ended, each call has a
-//! result and the last message is the assistant's, so every provider takes it.
+//! result and each message an answer, so every provider takes it.
 
 use std::fmt::Write;
 
@@ -8,9 +8,12 @@ use super::stored::{EarlierMessages, message_of, stored_of};
 use super::turn_log::TurnLog;
 use crate::model::{Message, Role};
 use crate::proto::{self, Kind, Outcome, Spawned};
-use crate::run::{RunId, ThreadNo};
+use crate::run::{INTERRUPTED_BY_MESSAGE, RunId, ThreadNo};
 use crate::runtime::{HISTORY_KEY, Rejection, messages_of};
 use crate::store::{Exchange, Store, StoreError, StoredTurns};
+use crate::util::text::clip;
+
+const AFTERWORD_CHARS: usize = 4000;
 
 /// What `last` left, and the form in which the next run stores it. That run's root may have no tools.
 pub async fn turns_left_by(
@@ -39,6 +42,7 @@ pub async fn turns_left_by(
     };
     for log in [&log].into_iter().chain(newest_first.iter().rev()) {
         add_what_is_missing(store, &reader, log, &mut messages).await?;
+        messages.extend(afterwords(log).map(|text| Message::new(Role::User, format!("[From the host: {text}]"))));
     }
     if !has_tools {
         write_calls_as_text(&mut messages);
@@ -86,12 +90,32 @@ async fn add_what_is_missing(
         Some(answer) if !answer.text.trim().is_empty() => answer.text,
         _ => {
             let begun = reader.text_of(&turn.and_then(|turn| turn.unfinished.clone())).await?;
-            let how = outcome.unwrap_or_default().word();
+            let how = match error_of(log) {
+                Some(INTERRUPTED_BY_MESSAGE) => "interrupted by a later message",
+                _ if outcome == Some(Outcome::Cancelled) => "cancelled, so it is not to be taken up unasked",
+                _ => outcome.unwrap_or_default().word(),
+            };
             format!("{begun}\n[This turn ended here, without an answer. Its outcome: {how}.]").trim_start().to_owned()
         }
     };
     messages.push(Message::new(Role::Assistant, text));
     Ok(())
+}
+
+fn error_of(log: &TurnLog) -> Option<&str> {
+    Some(&log.ended.as_ref()?.result()?.error.as_ref()?.message)
+}
+
+/// What the model could not learn before the run ended, and would otherwise take for done.
+fn afterwords(log: &TurnLog) -> impl Iterator<Item = String> {
+    let result = log.ended.as_ref().and_then(|ended| ended.result());
+    let why_rejected = error_of(log).filter(|_| result.is_some_and(|result| result.outcome() == Outcome::Rejected));
+    let rejection = why_rejected.map(|why| format!("that work was rejected: {}", clip(why, AFTERWORD_CHARS)));
+    let lost = (!log.unmerged.is_empty()).then(|| {
+        let paths = clip(&log.unmerged.values().cloned().collect::<Vec<_>>().join(", "), AFTERWORD_CHARS);
+        format!("the changes of {paths} were not accepted, and now cannot be. Delegate again if they are wanted.")
+    });
+    rejection.into_iter().chain(lost)
 }
 
 fn add_inputs(goal: &mut Message, root: &Spawned) {

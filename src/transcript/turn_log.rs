@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::fabric::without_ordinals;
-use crate::proto::{Detail, Event, Kind, Record, RequestSize, Value};
+use crate::proto::{ChangeState, Detail, Event, Kind, Outcome, Record, RequestSize, Spawned, Value};
 use crate::run::{EARLIER_TURNS, RunId, ThreadNo};
 use crate::store::{PAGE_BYTES, Store, StoreError};
 
@@ -34,12 +34,16 @@ pub struct TurnLog {
     pub holder: Option<String>,
     /// Of the last turn of the root's conversation that was answered.
     pub last_request: Option<RequestSize>,
+    /// The path of each delegated child whose change was not merged, by its id.
+    pub unmerged: BTreeMap<String, String>,
     /// By the thread that began the conversation.
     last_turns: BTreeMap<u32, Turn>,
     /// For each thread that has taken a turn: the thread that began its conversation.
     starters: HashMap<ThreadNo, u32>,
     /// The children that have taken over the root's conversation.
     holders: HashSet<ThreadNo>,
+    /// The other children of the root and of `holders`.
+    delegated: HashSet<ThreadNo>,
     estimated_tokens: u64,
 }
 
@@ -62,6 +66,29 @@ impl TurnLog {
         self.last_turns.get(&starter)
     }
 
+    fn add_child(&mut self, no: ThreadNo, path: &str, child: &Spawned) {
+        let parent = ThreadNo::in_id(&child.parent_thread_id);
+        if parent != ThreadNo::ROOT && !self.holders.contains(&parent) {
+            return;
+        }
+        if child.handoff {
+            self.holders.insert(no);
+            self.holder = Some(without_ordinals(path));
+        } else {
+            self.delegated.insert(no);
+        }
+    }
+
+    fn end_child(&mut self, no: ThreadNo, ended: Event) {
+        let Some(result) = ended.result() else { return };
+        // An agent that fails would get every later message too, and could never hand it back.
+        if self.holders.contains(&no) && (result.handed_back || result.outcome() == Outcome::Failed) {
+            self.holder = ended.path.rsplit_once('/').map(|(parent, _)| without_ordinals(parent));
+        } else if self.delegated.remove(&no) && result.change.is_some() {
+            self.unmerged.insert(ended.thread_id, ended.path);
+        }
+    }
+
     fn add(&mut self, record: Record) {
         let thread = ThreadNo::of(&record);
         let Some(event) = record.event else { return };
@@ -70,17 +97,10 @@ impl TurnLog {
             (Some(Kind::Spawned(_)), _) if thread == ThreadNo::ROOT => self.spawned = event,
             (Some(Kind::Ended(_)), _) if thread == ThreadNo::ROOT => self.ended = Some(event),
             (Some(Kind::Checkpoint(checkpoint)), _) => self.has_earlier_turns |= checkpoint.name == EARLIER_TURNS,
-            (Some(Kind::Spawned(child)), _) if child.handoff => {
-                let parent = ThreadNo::in_id(&child.parent_thread_id);
-                if parent == ThreadNo::ROOT || self.holders.contains(&parent) {
-                    self.holders.insert(thread);
-                    self.holder = Some(without_ordinals(&event.path));
-                }
-            }
-            (Some(Kind::Ended(_)), _) if self.holders.contains(&thread) => {
-                if event.result().is_some_and(|result| result.handed_back) {
-                    self.holder = event.path.rsplit_once('/').map(|(parent, _)| without_ordinals(parent));
-                }
+            (Some(Kind::Spawned(child)), _) => self.add_child(thread, &event.path, child),
+            (Some(Kind::Ended(_)), _) => self.end_child(thread, event),
+            (Some(Kind::ChangeSettled(settled)), _) if settled.state() == ChangeState::Merged => {
+                self.unmerged.remove(&settled.thread_id);
             }
             (Some(Kind::LlmCall(_)), _) => {
                 let Some(starter) = record.prompt.and_then(|prompt| prompt.turn_of) else { return };

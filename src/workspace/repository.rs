@@ -209,13 +209,45 @@ impl Repository {
         Ok(diff.deltas().filter_map(delta).collect())
     }
 
+    /// A merge in which `ours` wins: each file that conflicts loses all that `theirs` did to it. Also returns their paths.
+    pub fn merge_for_ours(
+        &self,
+        run: &str,
+        base: Tree,
+        ours: Tree,
+        mut theirs: Tree,
+        roots: &[String],
+    ) -> Result<(Tree, Vec<String>)> {
+        let mut lost = Vec::new();
+        loop {
+            let conflicts = match self.merge(run, base, ours, theirs, roots)? {
+                Merge::Clean(merged) => return Ok((merged, lost)),
+                Merge::Conflicts(paths) => BTreeSet::from_iter(paths),
+            };
+            let deltas = self.deltas(base, theirs)?;
+            let conflicts = |delta: &&Delta| conflicts.contains(&name_of(&delta.path, roots));
+            let mut undone: Vec<&Delta> = deltas.iter().filter(conflicts).collect();
+            // After a rename, a conflict may have a path that only `ours` knows.
+            if undone.is_empty() {
+                undone = deltas.iter().collect();
+            }
+            lost.extend(undone.iter().map(|delta| name_of(&delta.path, roots)));
+            let removed: Vec<&Path> = undone.iter().filter(|one| one.before.is_none()).map(|one| &*one.path).collect();
+            let restored: Vec<_> = undone.iter().filter_map(|one| Some((&*one.path, one.before?))).collect();
+            let rest = self.edited(theirs, &removed, &restored)?.0;
+            if rest == theirs {
+                return Ok((ours, lost));
+            }
+            theirs = self.keep(run, rest)?;
+        }
+    }
+
     /// A three-way merge. Conflicting paths are given as a thread with these `roots` names them.
     pub fn merge(&self, run: &str, base: Tree, ours: Tree, theirs: Tree, roots: &[String]) -> Result<Merge> {
         if ours == base {
             return Ok(Merge::Clean(theirs));
         }
-        let named =
-            |path: &Path| path.iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>().display().to_string();
+        let named = |path: &Path| name_of(path, roots);
 
         // Large files are checked here first, since libgit2 would load them whole to merge lines or to detect renames.
         let our_deltas = self.deltas(base, ours)?;
@@ -251,4 +283,9 @@ impl Repository {
             index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their).or(conflict.ancestor));
         Ok(Merge::Conflicts(entries.map(|entry| named(OsStr::from_bytes(&entry.path).as_ref())).collect()))
     }
+}
+
+/// `path` as a thread with these `roots` names it.
+fn name_of(path: &Path, roots: &[String]) -> String {
+    path.iter().skip(usize::from(roots.len() == 1)).collect::<PathBuf>().display().to_string()
 }

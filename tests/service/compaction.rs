@@ -36,6 +36,30 @@ fn compactions(log: &Log) -> Vec<&Compacted> {
     all.collect()
 }
 
+#[tokio::test]
+async fn a_turn_whose_summary_had_begun_is_taken_under_a_lower_limit() {
+    let summary = Gate::default();
+    let gate = summary.clone();
+    let model = Model::start(move |asked| match asked.holds("[Earlier turns were") {
+        _ if asked.is_summary() => text("Nothing was found.").until(&gate),
+        true => text("done"),
+        false => calls([read("missing.txt")]).saying(&SENTENCES.repeat(3)),
+    })
+    .await;
+    let header = |limit| {
+        format!("llm: {{model: m, models: {{m: {{context_window: 3000}}}}}}\nlimits: {{repeated_failures: {limit}}}")
+    };
+    let project = Project::coder(&header(50)).agent("solo", "kind: llm\nuse: [read_file]");
+    let server = project.serve(&model).await;
+    let id = server.spawn(goal("Read")).await.id();
+    model.holding(1).await;
+    server.crash().await;
+    project.set_header(&format!("{WORKSPACE}\n{}", header(1)));
+    summary.open();
+
+    project.serve(&model).await.watch(&id, 0).await.finish().await.ended(Outcome::Ok);
+}
+
 async fn five_hundred_turns_in_32000_tokens(api: &str) {
     let first_summary = Gate::default();
     let gate = first_summary.clone();

@@ -80,18 +80,109 @@ async fn an_interrupt_keeps_the_files_of_the_agent_that_had_the_conversation() {
 }
 
 #[tokio::test]
-async fn edits_of_the_users_that_conflict_are_noted_and_never_overwritten() {
+async fn edits_of_the_users_that_conflict_win_and_the_model_is_told() {
     let project = Project::coder("");
     let model = Model::start(obey).await;
     let server = project.serve(&model).await;
-    server.run(message("write a.txt")).await;
-    project.write("repo/a.txt", "the user's edit\n");
-    let second = server.run(SpawnRequest { auto_accept: true, ..message("look") }).await;
-    second.result().assert_notes("conflict with the unmerged change in a.txt");
-    assert_eq!(
-        (second.result().change_state(), &*project.read("repo/a.txt")),
-        (ChangeState::Conflict, "the user's edit\n")
+    for name in ["a.txt", "b.txt", "c.txt"] {
+        server.run(message(&format!("write {name}"))).await;
+    }
+    for name in ["a.txt", "c.txt", "d.txt"] {
+        project.write(&format!("repo/{name}"), "mine\n");
+    }
+    let last = server.run(SpawnRequest { auto_accept: true, ..message("look") }).await;
+    assert!(model.last_asked().last_user_message().contains("edits replace the unmerged ones in a.txt, c.txt"));
+    let seen = model.results_of("solo").pop().unwrap();
+    assert!(["a.txt:mine", "b.txt:new", "c.txt:mine", "d.txt:mine"].iter().all(|line| seen.contains(line)), "{seen}");
+    assert_eq!((files_of(&last), last.result().change_state()), (vec!["b.txt"], ChangeState::Merged));
+    assert_eq!(project.read("repo/a.txt"), "mine\n");
+}
+
+#[tokio::test]
+async fn a_discarded_change_takes_its_checks_with_it_and_leaves_the_turns() {
+    let project = Project::coder("limits: {revisions: 0}");
+    let model = Model::start(obey).await;
+    let server = project.serve(&model).await;
+    let mut first = SpawnRequest { conversation_id: "c".into(), ..checked(&["false"]) };
+    first.assignment.as_mut().unwrap().goal = "write b.txt".into();
+    server.run(first).await.ended(Outcome::Rejected);
+    let second = server.run(SpawnRequest { discard_change: true, ..message("write c.txt") }).await;
+    second.ended(Outcome::Ok);
+    assert!(
+        ["write b.txt", "that work was rejected", "was discarded"].map(|part| model.last_asked().holds(part))
+            == [true; 3]
     );
+    assert_eq!([files_of(&second), files_of(&server.run(message("look")).await)], [["c.txt"]; 2]);
+}
+
+#[tokio::test]
+async fn checks_cannot_gather_without_bound() {
+    let project = Project::coder("");
+    let model = Model::start(obey).await;
+    let server = project.serve(&model).await;
+    let mut outcomes = Vec::new();
+    for round in 0..4 {
+        let mut request = message("write b.txt");
+        request.assignment.as_mut().unwrap().criteria = (0..32).map(|i| format!("{round}.{i}")).collect();
+        outcomes.push(server.run(request).await.result().error.as_ref().map(|error| error.code.clone()));
+    }
+    assert_eq!(outcomes, [None, None, None, Some("too_many_terms".into())]);
+    server.run(SpawnRequest { discard_change: true, ..message("look") }).await.ended(Outcome::Ok);
+}
+
+#[tokio::test]
+async fn a_later_reviewer_is_told_the_earlier_goals_and_why_the_change_was_refused() {
+    let project = Project::coder("limits: {revisions: 0}");
+    let refusal = || text(json!({"verdict": "reject", "reasons": "A back door"}).to_string());
+    let model = Model::start(move |asked| if asked.agent() == "@review" { refusal() } else { obey(asked) }).await;
+    let server = project.serve(&model).await;
+    let mut first = message("write b.txt");
+    first.assignment.as_mut().unwrap().review = true;
+    server.run(first).await.ended(Outcome::Rejected);
+    server.run(message("thanks")).await.ended(Outcome::Rejected);
+    let review = model.asked_by("@review").pop().unwrap();
+    assert!(review.holds("A back door") && review.holds("the change serves too: write b.txt"));
+    assert!(model.asked_by("solo").pop().unwrap().holds("A back door"));
+}
+
+#[tokio::test]
+async fn a_check_that_cannot_run_again_goes_to_a_reviewer() {
+    for last in [text("done"), refusal()] {
+        let project = Project::coders("limits: {revisions: 0}", "backend: tools\nhandoffs: [mid]", &["mid"])
+            .agent("mid", "kind: supervisor\nbackend: tools\nsub_agents: [coder]\nuse: [write_file]")
+            .agent("coder", "kind: llm\nuse: [write_file]");
+        let task = ("delegate", json!({"agent": "coder", "goal": "write b.txt", "checks": ["test ! -e c.txt"]}));
+        let steps = [calls([task]), calls([("accept", json!({"path": "coder"}))]), calls([write("c.txt", "c")]), last];
+        let mut steps = steps.into_iter();
+        let model = Model::start(move |asked| match asked.agent() {
+            "@review" => verdict("reject"),
+            "coder" => obey(asked),
+            _ if asked.last().starts_with("thanks") => text("done"),
+            "lead" => calls([handoff("mid")]),
+            _ => steps.next().unwrap(),
+        })
+        .await;
+        let server = project.serve(&model).await;
+        let accepted = |said| SpawnRequest { auto_accept: true, ..message(said) };
+        assert_ne!(server.run(accepted("work")).await.result().outcome(), Outcome::Ok);
+        server.run(accepted("thanks")).await.ended(Outcome::Rejected);
+        assert!(model.asked_by("@review")[0].holds("would exit 0: test ! -e c.txt") && !project.has("repo/c.txt"));
+    }
+}
+
+#[tokio::test]
+async fn the_model_is_told_that_a_childs_change_which_it_left_is_gone() {
+    let project = Project::coders("", "backend: tools", &["coder"]);
+    let model = Model::start(|asked| match (asked.agent(), asked.turn()) {
+        ("coder", _) => obey(asked),
+        (_, 1) => calls([("delegate", json!({"agent": "coder", "goal": "write b.txt"}))]),
+        _ => text("Shall I accept it?"),
+    })
+    .await;
+    let server = project.serve(&model).await;
+    server.run(message("work")).await;
+    server.run(message("yes")).await;
+    assert!(model.last_asked().holds("the changes of lead/coder were not accepted"));
 }
 
 #[tokio::test]

@@ -108,6 +108,57 @@ async fn session_memory_does_not_repeat_what_the_transcript_holds() {
 }
 
 #[tokio::test]
+async fn session_memory_has_no_message_that_was_edited_away() {
+    let project = Project::solo("");
+    let model = Model::answering([text("done")]).await;
+    let server = project.serve(&model).await;
+    let in_session = |request| SpawnRequest { session_id: "s".into(), ..request };
+    let first = server.run(in_session(message("one"))).await;
+    server.run(in_session(message("secret"))).await;
+    server.run(in_session(SpawnRequest { after_run_id: first.id().into(), ..message("two") })).await;
+    server.run(in_session(goal("outside"))).await;
+    assert_eq!(["asked: one", "secret", "asked: two"].map(|line| model.last_asked().holds(line)), [true, false, true]);
+}
+
+#[tokio::test]
+async fn the_first_message_can_be_edited() {
+    let project = Project::solo("");
+    let model = Model::echoing().await;
+    let server = project.serve(&model).await;
+    let first = server.run(message("one")).await;
+    let edited = || SpawnRequest { from_start: true, ..message("other") };
+    server.run(edited()).await;
+    server.run(message("two")).await;
+    assert_eq!(model.last_asked().turns(), ["user: other", "assistant: re other", "user: two"]);
+    assert_eq!(server.said().await, ["other", "re other", "two", "re two"]);
+    for wrong in [
+        SpawnRequest { after_run_id: first.id().into(), ..edited() },
+        SpawnRequest { conversation_id: String::new(), ..edited() },
+        SpawnRequest { discard_change: true, ..goal("g") },
+    ] {
+        assert_eq!(reason(server.client().spawn(wrong).await), "INVALID_FIELD");
+    }
+}
+
+#[tokio::test]
+async fn an_input_that_was_cut_can_be_read_in_a_later_run() {
+    let project = Project::solo("").agent("solo", "kind: llm\nuse: [read_value]");
+    let model = Model::start(|asked| match asked.last() {
+        "read on" => {
+            let key = asked.content(1).rsplit('`').nth(1).unwrap();
+            calls([("read_value", json!({"key": key, "offset": 400_000}))])
+        }
+        _ => text("done"),
+    })
+    .await;
+    let server = project.serve(&model).await;
+    let long = text_value("x".repeat(400_000) + "the end");
+    server.run(SpawnRequest { conversation_id: "c".into(), ..with_input("log", long) }).await;
+    server.run(message("read on")).await;
+    assert!(model.last_asked().last().contains("the end"), "{}", model.last_asked().last());
+}
+
+#[tokio::test]
 async fn a_cancelled_run_leaves_a_result_for_each_of_its_calls() {
     let project = Project::coder("policy: {ask: [write_file]}");
     let first = calls([read("a.txt"), write("b.txt", "b"), ("no such tool", json!("not JSON"))]);
@@ -120,8 +171,8 @@ async fn a_cancelled_run_leaves_a_result_for_each_of_its_calls() {
     server.run(message("two")).await.ended(Outcome::Ok);
     let asked = model.last_asked();
     assert_eq!(asked.tool_results().len(), 3);
-    assert!(asked.tool_results()[0].contains("one") && asked.tool_results()[1].contains("cut off"));
-    assert!(asked.holds("without an answer. Its outcome: cancelled"));
+    assert!(asked.tool_results()[0].contains("one") && asked.tool_results()[1].ends_with("It did not run."));
+    assert!(asked.holds("without an answer. Its outcome: cancelled, so it is not to be taken up"));
 }
 
 #[tokio::test]

@@ -22,6 +22,21 @@ fn work_of(call: &Call) -> (&str, Option<&str>) {
 }
 
 #[tokio::test]
+async fn a_later_message_learns_of_an_edited_call_that_was_cut_off() {
+    let project = cashier("", "limits: {remote_cancel_s: 0.1}");
+    let model = Model::answering([calls([("pay", json!({"cents": 500}))]), text("done")]).await;
+    let server = project.serve(&model).await;
+    let mut worker = Worker::attach(&server, offer()).await.unwrap();
+    let asked = server.spawn(message("pay")).await.until("solo approval_requested").await;
+    server.approve_with(&asked, r#"{"cents": 50, "to": "a"}"#).await.unwrap();
+    server.approve_with(&asked, r#"{"to": "a", "cents": 50}"#).await.unwrap();
+    worker.call().await;
+    server.run(SpawnRequest { when_busy: WhenBusy::Interrupt.into(), ..message("hello?") }).await;
+    let told = model.last_asked().tool_results()[0].to_owned();
+    assert!(told.contains("may or may not have had its effect") && told.contains(r#""cents":50,"#), "{told}");
+}
+
+#[tokio::test]
 async fn the_approvers_arguments_run_and_both_versions_are_on_record() {
     for crashes in [false, true] {
         let project = cashier("", "");
@@ -135,6 +150,11 @@ async fn a_condition_that_would_let_too_much_through_is_refused() {
         ("pay: {properties: {cents: {type: number, maximun: 100}}, required: [cents]}", "did you mean `maximum`"),
         ("pay: {cents: {type: number, maximum: 100}}", "`cents` is no rule"),
         ("pay: {type: money}", "invalid_schema"),
+        ("pay: {}", "lets every call through"),
+        ("pay: {allOf: [{properties: {cents: {type: number, maximum: 100}}}]}", "list it under `required`"),
+        ("pay: {required: [to], properties: {to: {type: object, properties: {a: {const: 1}}}}}", "leaves `a` out"),
+        ("pay: {$schema: 'http://json-schema.org/draft-04/schema#', required: [cents]}", "draft 2020-12"),
+        ("pay: {then: {required: [cents]}}", "has no `if`"),
         ("pya: {}", "the pool has no tool `pya`"),
         ("pay: {properties: {cents: {type: number, maximum: 100}}}", "list it under `required`"),
     ] {

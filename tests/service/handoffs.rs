@@ -234,3 +234,35 @@ async fn a_config_whose_handoff_could_not_work_is_refused() {
         assert!(linted.code != 0 && said.contains(problem), "{problem}: {said}");
     }
 }
+
+#[tokio::test]
+async fn an_agent_that_fails_does_not_keep_the_conversation() {
+    let project = desk("");
+    let model = Model::start(|asked| if asked.agent() == "billing" { refusal() } else { route(asked) }).await;
+    let server = project.serve(&model).await;
+    server.run(message("billing: one")).await.ended(Outcome::Failed);
+    assert_eq!(askers(&server.run(message("lead: two")).await), ["lead"]);
+}
+
+#[tokio::test]
+async fn an_agent_that_keeps_handing_back_is_not_given_the_message_again() {
+    let project = desk("");
+    let model = Model::start(|asked| match asked.agent() {
+        _ if asked.last().contains("Answer without it") => text("Sorry."),
+        "lead" => calls([handoff("billing")]),
+        _ => calls([("hand_back", json!({}))]),
+    })
+    .await;
+    let log = project.serve(&model).await.run(goal("g")).await;
+    assert_eq!((written(&log.ended(Outcome::Ok).output), model.asked_by("billing").len()), ("Sorry.", 2));
+}
+
+#[tokio::test]
+async fn the_model_of_a_spawn_goes_to_whoever_answers() {
+    let project = desk("llm: {models: {big: {name: big-1}}}");
+    let model = Model::start(route).await;
+    let server = project.serve(&model).await;
+    server.run(message("billing: one")).await;
+    server.run(SpawnRequest { model: "big".into(), ..message("billing: two") }).await;
+    assert_eq!((model.last_asked().agent(), &model.last_asked().body["model"]), ("billing", &json!("big-1")));
+}

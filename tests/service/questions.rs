@@ -164,7 +164,7 @@ async fn the_command_line_shows_and_answers_a_question() {
     let mut run = server.watch(id.trim(), 0).await;
     run.until("solo question_asked").await;
     let listed = server.command(&project, &["pending"]).await.out;
-    assert!(listed.contains("solo asks: Which? (1) red (2) blue"), "{listed}");
+    assert!(listed.contains("solo asks: Which? [red] [blue]"), "{listed}");
     assert!(server.command(&project, &["show", id.trim()]).await.out.contains(listed.trim()));
     let question_id = listed.split_whitespace().nth_back(1).unwrap();
     assert_eq!(server.command(&project, &["answer", question_id, "green"]).await.code, 0);

@@ -94,6 +94,28 @@ async fn a_schema_that_refers_to_itself_does_not_bring_the_server_down() {
 }
 
 #[tokio::test]
+async fn a_schema_that_grows_as_its_references_are_written_out_is_refused() {
+    let project = Project::solo("");
+    let model = Model::answering([text("{}")]).await;
+    let server = project.serve(&model).await;
+    let levels = |count: usize, level: fn(Json) -> Json| {
+        let defined = (0..count).map(|i| (i.to_string(), level(json!({"$ref": format!("#/$defs/{}", i + 1)}))));
+        let all: Json = defined.chain([(count.to_string(), json!({}))]).collect();
+        SpawnRequest { output_schema: json!({"$defs": all, "$ref": "#/$defs/0"}).to_string(), ..goal("g") }
+    };
+    let by_anchor = json!({"$defs": {"a": {"$anchor": "a"}}, "$ref": "#a"}).to_string();
+    for request in [
+        levels(30, |next| json!({"allOf": [next, next]})),
+        levels(30, |next| json!({"properties": {"a": next, "b": next}})),
+        levels(5000, |next| next),
+        SpawnRequest { output_schema: by_anchor, ..goal("g") },
+    ] {
+        assert_eq!(reason(server.client().spawn(request).await), "INVALID_FIELD");
+    }
+    server.run(levels(6, |next| json!({"allOf": [next, next]}))).await.ended(Outcome::Ok);
+}
+
+#[tokio::test]
 async fn the_command_line_passes_them_on() {
     let project = greeter(Project::new("llm: {models: {big: {name: big-1}}}"), "solo", "variables: [customer, plan]")
         .file("answer.json", "\u{feff}{\r\n\"required\": [\"n\"]}\r\n");

@@ -190,7 +190,7 @@ async fn a_tools_supervisor_can_steer_wait_for_and_cancel_its_own_children() {
     let last = model.asked_by("lead").pop().unwrap();
     let offered: Vec<_> =
         last.body["tools"].as_array().unwrap().iter().map(|tool| tool["function"]["name"].as_str().unwrap()).collect();
-    assert_eq!(offered, ["delegate", "wait", "steer", "cancel", "accept"]);
+    assert_eq!(offered, ["delegate", "wait", "steer", "cancel"]);
     assert_eq!(last.tool_results()[4], r#"{"path":"lead/keeper","outcome":"ok","agent_says":"brief"}"#);
     assert!(last.tool_results()[5].contains("is not a child of this agent"));
 }

@@ -199,3 +199,26 @@ async fn captured_prompts_are_bounded_and_hold_tool_calls_in_the_conventions_for
     let first = spans.iter().find_map(|span| messages(span, "gen_ai.output.messages")).unwrap();
     assert_eq!((&first[0]["parts"][0]["name"], &first[0]["finish_reason"]), (&json!("read_file"), &json!("tool_call")));
 }
+
+#[tokio::test]
+async fn spans_name_the_conversation_and_mark_a_handoff_and_a_question() {
+    let project = Project::team("", "backend: tools\nhandoffs: [billing]", &["billing"]);
+    let model = Model::start(|asked| match asked.agent() {
+        "lead" => calls([handoff("billing")]),
+        _ if asked.turn() == 2 => calls([ask_user("PRIVATE question")]),
+        _ => text("done"),
+    })
+    .await;
+    let collector = Collector::start("grpc").await;
+    let server = Server::start(collector.receives_from(&mut project.serving(&model))).await;
+    let mut run = server.spawn(SpawnRequest { interactive: true, session_id: "s".into(), ..message("g") }).await;
+    server.answer(&run.until("lead/billing question_asked").await, "PRIVATE answer").await.unwrap();
+    run.finish().await;
+    server.stop().await;
+
+    let spans = collector.spans();
+    let marks: Vec<&str> = spans.iter().flat_map(|span| &span.events).map(|event| &*event.name).collect();
+    assert!(["handoff", "question", "answer"].iter().all(|name| marks.contains(name)), "{marks:?}");
+    assert!(spans.iter().all(|span| attribute(span, "gen_ai.conversation.id").contains("\"c\"")));
+    assert!(!format!("{spans:?}").contains("PRIVATE"));
+}

@@ -167,6 +167,9 @@ pub struct Approve {
     /// Allow the call with this JSON object in place of all its arguments
     #[arg(long, value_name = "JSON", conflicts_with = "deny", value_parser = NonEmptyStringValueParser::new())]
     pub arguments: Option<String>,
+    /// Who decided, for the log and for a worker's tool
+    #[arg(long, value_name = "NAME")]
+    pub approver: Option<String>,
     #[command(flatten)]
     pub remote: Remote,
 }

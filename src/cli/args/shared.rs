@@ -36,6 +36,12 @@ pub struct GoalArgs {
     /// Go on from this run of the conversation, and not from its last
     #[arg(long, value_name = "RUN_ID", requires = "conversation", value_parser = NonEmptyStringValueParser::new())]
     pub after_run: Option<String>,
+    /// Go on from no run, in place of the conversation's first message
+    #[arg(long, requires = "conversation", conflicts_with = "after_run")]
+    pub from_start: bool,
+    /// Start from the folder, without the change that the conversation left unmerged
+    #[arg(long, requires = "conversation")]
+    pub discard_change: bool,
     /// What to do if an earlier run of the conversation has not ended. Default: queue
     #[arg(long, value_name = "WHAT", requires = "conversation", ignore_case = true)]
     pub when_busy: Option<IfBusy>,

@@ -30,6 +30,10 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
             format!("needs `tenter answer {} TEXT` for: {}", asked.question_id, described(asked))
         }
         Kind::QuestionAnswered(answer) if !answer.reason.is_empty() => format!("got no answer: {}", answer.reason),
+        Kind::QuestionAnswered(answer) => format!("is answered: {}", answer.text),
+        Kind::ApprovalSettled(settled) if !settled.arguments.is_empty() => {
+            format!("is allowed the call with other arguments: {}", settled.arguments)
+        }
         Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
         }

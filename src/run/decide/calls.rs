@@ -118,13 +118,13 @@ impl Decider<'_> {
                 tokens_estimated: true,
                 ..LlmResult::default()
             })),
-            OpenKind::Tool(_) => Kind::ToolResult(ToolResult {
+            OpenKind::Tool(ref tool) => Kind::ToolResult(ToolResult {
                 call: began,
                 exit_code: None,
                 tree: String::new(),
                 media: Vec::new(),
                 status: ToolStatus::Unknown.into(),
-                output: Some(Value::text(format!("The call was cut off: {}", cause.message))),
+                output: Some(Value::text(self.run.cut_off_notice(no, began, tool, &cause.message))),
             }),
             OpenKind::Step => Kind::StepEnded(Box::new(StepEnded {
                 step: began,

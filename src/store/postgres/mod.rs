@@ -263,7 +263,13 @@ impl Store for PostgresStore {
 
     async fn recall(&self, query: &MemoryQuery) -> Result<Vec<String>, StoreError> {
         let sql = "SELECT line FROM tenter_memories WHERE principal = $1 AND session = $2 AND path = $3
-                AND NOT EXISTS (SELECT FROM tenter_runs WHERE tenter_runs.no = run AND conversation = $4)
+            AND NOT EXISTS (
+                SELECT FROM tenter_runs AS own WHERE own.no = run AND (conversation = $4 OR EXISTS (
+                    SELECT FROM tenter_runs AS later LEFT JOIN tenter_runs AS base ON base.id = later.after_run
+                    WHERE later.conversation = own.conversation AND later.principal = own.principal
+                        AND later.place > own.place AND coalesce(base.place, 0) < own.place
+                ))
+            )
             ORDER BY no DESC LIMIT $5";
         let principal = query.principal.as_bytes();
         let session = query.session.as_bytes();

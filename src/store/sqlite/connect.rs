@@ -8,6 +8,7 @@ use rusqlite::Connection;
 use super::folder;
 use super::folder::{DATABASE, Folder, Role};
 use super::migrate::{format_of, migrate};
+use crate::run::RunId;
 use crate::store::{FORMAT, StoreError, too_new};
 
 /// Enough for all that one connection runs for a message of a conversation.
@@ -61,4 +62,9 @@ pub fn set_up(path: &Path, role: Role) -> Result<SetUp, StoreError> {
         migrate(&mut connection, format)?;
     }
     Ok(SetUp::Done(Folder::enter(path, server_lock)?, connection))
+}
+
+/// Ids as one parameter, for `json_each`.
+pub fn json_list(runs: &[RunId]) -> String {
+    serde_json::Value::from_iter(runs.iter().map(RunId::as_str)).to_string()
 }

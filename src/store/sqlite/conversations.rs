@@ -8,7 +8,8 @@ use prost::Message;
 use rusqlite::types::Value as Sql;
 use rusqlite::{Row, params_from_iter};
 
-use super::{SqliteStore, delete, id_in, json_list};
+use super::connect::json_list;
+use super::{SqliteStore, delete, id_in};
 use crate::proto::{Conversation, EarlierTurns, Value};
 use crate::run::RunId;
 use crate::store::columns::{exchange, listed_conversation, seconds_of};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rusqlite::{Connection, Params, Transaction, TransactionBehavior, params};
 
-use super::connect::BUSY_TIMEOUT;
+use super::connect::{BUSY_TIMEOUT, json_list};
 use crate::run::RunId;
 use crate::store::{ConversationName, StoreError};
 
@@ -21,7 +21,7 @@ const DELETE_UNUSED_PIN: &str =
     "DELETE FROM pins WHERE hash = ?1 AND NOT EXISTS (SELECT 1 FROM runs WHERE config_hash = ?1)";
 
 pub fn runs(db: &Connection, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
-    delete(db, DELETE_RUNS, [super::json_list(&runs)])
+    delete(db, DELETE_RUNS, [json_list(&runs)])
 }
 
 pub fn conversation(db: &Connection, name: &ConversationName, last_place: i64) -> Result<Vec<RunId>, StoreError> {

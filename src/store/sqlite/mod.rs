@@ -355,8 +355,13 @@ impl Store for SqliteStore {
         let MemoryQuery { principal, session, path, except_conversation } = query.clone();
         self.query(move |db| {
             let mut select = db.prepare_cached(
-                "SELECT line FROM memories WHERE principal = ? AND session = ? AND path = ?
-                 AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.no = run AND conversation = ?) ORDER BY no",
+                "SELECT line FROM memories WHERE principal = ? AND session = ? AND path = ? AND NOT EXISTS (
+                    SELECT 1 FROM runs AS own WHERE own.no = run AND (conversation = ? OR EXISTS (
+                        SELECT 1 FROM runs AS later LEFT JOIN runs AS base ON base.id = later.after_run
+                        WHERE later.conversation = own.conversation AND later.principal = own.principal
+                            AND later.place > own.place AND coalesce(base.place, 0) < own.place
+                    ))
+                ) ORDER BY no",
             )?;
             let lines = select.query_map(params![principal, session, path, except_conversation], |row| row.get(0))?;
             Ok(lines.collect::<Result<_, _>>()?)
@@ -397,9 +402,4 @@ impl Store for SqliteStore {
 
 fn id_in(row: &rusqlite::Row) -> rusqlite::Result<RunId> {
     Ok(RunId::new(&row.get::<_, String>(0)?))
-}
-
-/// Ids as one parameter, for `json_each`.
-fn json_list(runs: &[RunId]) -> String {
-    serde_json::Value::from_iter(runs.iter().map(RunId::as_str)).to_string()
 }

@@ -47,7 +47,9 @@ impl DelegationTools {
     }
 
     pub(in crate::tool_loop) async fn for_thread(&self, cx: &Context) -> Result<ToolSet, Failure> {
-        let own = if cx.assignment().roots().is_empty() { &self.without_files } else { &self.with_files };
+        // A thread that release 0.1.0 began was offered all of it.
+        let is_narrowed = cx.assignment().roots().is_empty() && cx.reads_strictly();
+        let own = if is_narrowed { &self.without_files } else { &self.with_files };
         Ok(own.for_thread(cx).await?.unless_taken(self.handoff.clone()))
     }
 }

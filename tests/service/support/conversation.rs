@@ -32,10 +32,11 @@ impl Asked {
         (1..self.messages().len()).map(turn).collect()
     }
 
-    /// Whether it begins with all of `earlier`, as that was sent. Only a cache's marks may move.
+    /// Whether it begins with all of `earlier`, as that was sent. A cache's marks and empty reasoning do not count.
     pub fn begins_with(&self, earlier: &Self) -> bool {
         let parts = |asked: &Self| {
             let sent = asked.raw.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
+            let sent = sent.replace(r#","reasoning_content":"""#, "");
             let mut sent: Json = serde_json::from_str(&sent).unwrap();
             let list = ["messages", "input", "contents"].into_iter().find(|list| sent[list].is_array()).unwrap();
             (sent[list].take(), sent)
