@@ -38,6 +38,9 @@ pub async fn open(
     } else {
         state.prompt.offering(state.tools.specs.clone())
     };
+    if let Some(earlier) = state.earlier_preamble_hash.take() {
+        state.prompt.transcript.forget_state_unless_under(&earlier);
+    }
     Ok(state)
 }
 
@@ -92,6 +95,7 @@ async fn take_over(
 
 fn go_on_from(cx: &Context, state: &mut LoopState, turns: Turns, past: PastTurns) {
     state.transfer = next_holder(cx, &past.holder);
+    state.earlier_preamble_hash = Some(past.preamble_hash.clone());
     state.add_sources_in(&past.messages);
     state.prompt.go_on_from(turns, past);
 }

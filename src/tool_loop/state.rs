@@ -30,6 +30,8 @@ pub struct LoopState {
     pub transfer: Option<Transfer>,
     /// An agent's name for each time that it has handed the conversation back, or could not take it.
     pub handed_back: Vec<String>,
+    /// Of the turns that it goes on from, until its own tools are set and the two can be compared.
+    pub earlier_preamble_hash: Option<String>,
 }
 
 /// What follows a valid answer.
@@ -54,6 +56,7 @@ impl LoopState {
             revisions: 0,
             transfer: None,
             handed_back: Vec::new(),
+            earlier_preamble_hash: None,
         }
     }
 

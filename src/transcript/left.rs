@@ -51,6 +51,7 @@ pub async fn turns_left_by(
         messages: messages.into_iter().map(stored_of).collect(),
         holder: log.holder.unwrap_or_else(|| earlier.holder.clone()),
         last_request: log.last_request.or(earlier.last_request),
+        preamble_hash: log.preamble_hash.unwrap_or_else(|| earlier.preamble_hash.clone()),
     };
     let stored = left.to_stored(Some((&run, &earlier.messages)));
     Ok((left, stored))

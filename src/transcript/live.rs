@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::edit::{change, insert_user, mend_calls, next_tool_result};
 use super::hash::with_message;
 use super::settings::{Settings, store_text};
-use crate::model::{Format, Message, ModelRequest, Role, ToolSpec};
+use crate::model::{Format, Message, ModelRequest, Role, ToolSpec, is_signed_over_history};
 use crate::proto::transcript_edit::Kind as Edit;
 use crate::proto::{
     CallPosition, CutOutput, InsertedText, LlmCall, MessageRange, RecordedPrompt, Reference, StoredText,
@@ -193,6 +193,22 @@ impl Transcript {
         }
     }
 
+    /// Takes away the state that was signed over the instructions and tools with this hash, unless they are still the same.
+    pub fn forget_state_unless_under(&mut self, preamble_hash: &str) {
+        let is_signed = |at: &usize| self.messages()[*at].reasoning.as_deref().is_some_and(is_signed_over_history);
+        let signed: Vec<usize> = (0..self.messages().len()).filter(is_signed).collect();
+        if !signed.is_empty() && self.preamble_hash() != preamble_hash {
+            signed.into_iter().for_each(|at| self.forget_state(at));
+        }
+    }
+
+    fn preamble_hash(&self) -> String {
+        let instructions = self.messages().iter().take_while(|message| message.role == Role::System);
+        let messages = instructions.fold(HashChain::default(), with_message);
+        let settings = HashChain::default().then(Settings::of(&self.request).tools.as_deref());
+        RequestHash { messages, settings }.finish("", [])
+    }
+
     pub fn remove(&mut self, messages: Range<usize>) {
         if !messages.is_empty() {
             self.edit(Edit::Remove(MessageRange { start: messages.start as u32, end: messages.end as u32 }));
@@ -242,7 +258,9 @@ impl Transcript {
             }
         });
         let edits = edits.map(|edit| TranscriptEdit { kind: Some(edit) }).collect();
-        RecordedPrompt { follows: self.follows, edits, settings, turn_of: self.turn_of, ..RecordedPrompt::default() }
+        let preamble_hash = self.turn_of.map(|_| self.preamble_hash()).unwrap_or_default();
+        let Self { follows, turn_of, .. } = *self;
+        RecordedPrompt { follows, edits, settings, turn_of, preamble_hash, ..RecordedPrompt::default() }
     }
 
     /// The `llm_call` numbered `seq` has logged this request, so later calls can follow from it.

@@ -73,7 +73,7 @@ impl<'a> LogReader<'a> {
         let mut messages = self.through(turn).await?;
         // Within a run, turns pass only from one agent to another, which has other instructions.
         forget_state_signed_over(&mut messages, 0);
-        Ok(PastTurns { messages, holder: String::new(), last_request: log.last_request })
+        Ok(PastTurns { messages, holder: String::new(), last_request: log.last_request, preamble_hash: String::new() })
     }
 
     /// The turn's request without the instructions, then its reply, and a result for each of the reply's calls.

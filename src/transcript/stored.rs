@@ -16,6 +16,8 @@ pub struct PastTurns {
     /// Set if they are those of earlier runs: see `EarlierMessages::holder`.
     pub holder: String,
     pub last_request: Option<RequestSize>,
+    /// What their providers' state was signed over.
+    pub preamble_hash: String,
 }
 
 #[derive(Clone, Default)]
@@ -24,12 +26,14 @@ pub struct EarlierMessages {
     /// The path, without ordinals, of the agent that had the conversation last.
     pub holder: String,
     pub last_request: Option<RequestSize>,
+    pub preamble_hash: String,
 }
 
 impl EarlierMessages {
     pub async fn read(store: &dyn Store, run: &RunId) -> Result<Self, StoreError> {
         let mut all = Self::default();
-        for EarlierTurns { kept, messages, holder, last_request } in store.conversations().earlier_turns(run).await? {
+        for turns in store.conversations().earlier_turns(run).await? {
+            let EarlierTurns { kept, messages, holder, last_request, preamble_hash } = turns;
             if kept as usize > all.messages.len() {
                 return Err(StoreError::Damaged("earlier turns of the conversation are missing".into()));
             }
@@ -37,6 +41,7 @@ impl EarlierMessages {
             all.messages.extend(messages);
             all.holder = holder;
             all.last_request = last_request;
+            all.preamble_hash = preamble_hash;
         }
         Ok(all)
     }
@@ -51,6 +56,7 @@ impl EarlierMessages {
             messages: self.messages[kept..].to_vec(),
             holder: self.holder.clone(),
             last_request: self.last_request,
+            preamble_hash: self.preamble_hash.clone(),
         };
         let adds_to = earlier.filter(|_| kept > 0).map(|(run, _)| run.clone());
         StoredTurns { adds_to, encoded: turns.encode_to_vec() }
@@ -58,7 +64,7 @@ impl EarlierMessages {
 
     pub fn into_turns(self) -> PastTurns {
         let messages = self.messages.into_iter().map(message_of).collect();
-        PastTurns { messages, holder: self.holder, last_request: self.last_request }
+        PastTurns { messages, holder: self.holder, last_request: self.last_request, preamble_hash: self.preamble_hash }
     }
 }
 

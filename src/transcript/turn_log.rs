@@ -34,6 +34,8 @@ pub struct TurnLog {
     pub holder: Option<String>,
     /// Of the last turn of the root's conversation that was answered.
     pub last_request: Option<RequestSize>,
+    /// Of the last turn of the root's conversation.
+    pub preamble_hash: Option<String>,
     /// The path of each delegated child whose change was not merged, by its id.
     pub unmerged: BTreeMap<String, String>,
     /// By the thread that began the conversation.
@@ -103,11 +105,12 @@ impl TurnLog {
                 self.unmerged.remove(&settled.thread_id);
             }
             (Some(Kind::LlmCall(_)), _) => {
-                let Some(starter) = record.prompt.and_then(|prompt| prompt.turn_of) else { return };
+                let Some((starter, prompt)) = record.prompt.and_then(|it| Some((it.turn_of?, it))) else { return };
                 self.starters.insert(thread, starter);
                 self.last_turns.insert(starter, Turn { call: event.seq, ..Turn::default() });
                 if let (0, Some(Detail::Reservation(reservation))) = (starter, record.detail) {
                     self.holder = Some(without_ordinals(&event.path));
+                    self.preamble_hash = Some(prompt.preamble_hash);
                     self.estimated_tokens = reservation.input_tokens;
                 }
             }

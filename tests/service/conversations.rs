@@ -161,7 +161,7 @@ async fn an_input_that_was_cut_can_be_read_in_a_later_run() {
 #[tokio::test]
 async fn a_cancelled_run_leaves_a_result_for_each_of_its_calls() {
     let project = Project::coder("policy: {ask: [write_file]}");
-    let first = calls([read("a.txt"), write("b.txt", "b"), ("no such tool", json!("not JSON"))]);
+    let first = calls([read("a.txt"), write("b.txt", "b"), ("no such tool", json!({}))]);
     let model = Model::answering([first, text("done")]).await;
     let server = project.serve(&model).await;
     let mut run = server.spawn(message("one")).await;
