@@ -18,8 +18,7 @@ use crate::failure::{Category, Failure, detail};
 use crate::prompting::{ModelChoice, OpeningMessages, Prompt, json_in, memory_section};
 use crate::proto::ErrorDetail;
 use crate::run::keys;
-use crate::tool_loop::next_result_merged;
-use crate::tool_loop::{ChildReport, Terms};
+use crate::tool_loop::{ChildReport, Terms, next_result_merged};
 use crate::util::order::dependencies_first;
 use crate::util::text::{counted, suggest};
 

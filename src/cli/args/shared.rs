@@ -54,7 +54,7 @@ pub struct GoalArgs {
     /// A JSON Schema that the answer must fit, in place of the agent's
     #[arg(long, value_name = "FILE")]
     pub output_schema: Option<PathBuf>,
-    /// An alias under llm.models, for the root alone
+    /// An alias under llm.models, for the root and an agent that it hands off to
     #[arg(long, value_name = "ALIAS", value_parser = NonEmptyStringValueParser::new())]
     pub root_model: Option<String>,
     /// A tag of your own, which no model sees
