@@ -76,8 +76,8 @@ async def converse(window: int, messages: int) -> tuple[list[float], int, int]:
 
 
 async def long(windows: list[int]) -> None:
-    print("\n| Window | Compactions | CPU ms of message 50 | Of message 1,000 | Ratio | Of the last 250 | Ratio |", end="")
-    print(" kB in rows at 100 | At 1,000 | Ratio |\n" + "|---" * 10 + "|")
+    print("\n| Window | Compactions | CPU ms of message 50 | Of message 1,000 | Ratio ", end="")
+    print("| Of the last 250 | Ratio | kB in rows at 100 | At 1,000 | Ratio |\n" + "|---" * 10 + "|")
     for window in windows:
         none, tenth = [(await converse(window, messages))[2] for messages in (0, 100)]
         rounds = [await converse(window, 1000) for _ in range(ROUNDS)]
