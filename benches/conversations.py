@@ -9,15 +9,12 @@ import argparse
 import asyncio
 import statistics
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
-import grpc
-from scale import Server
-from sessions import ENV, TENTER, cpu_ms, mock_model, process, read_line, rss_kib, write_all
+from scale import Server, serving_config
+from sessions import cpu_ms, rss_kib
 from storage import row_bytes, text
-from tenter.v1 import agent_service_pb2_grpc as stubs
 
 # A message's CPU is the mean of this many near it.
 AVERAGED = 20
@@ -26,17 +23,9 @@ WIDE = 250
 ROUNDS = 3
 
 
-@asynccontextmanager
-async def serving(home: Path, window: int) -> AsyncIterator[Server]:
+def serving(home: Path, window: int) -> AbstractAsyncContextManager[Server]:
     header = f"llm: {{model: fanout, models: {{fanout: {{context_window: {window}}}}}}}"
-    write_all(home, {"fabric.md": f"---\n{header}\n---\n", "agents/chat/AGENT.md": "---\nkind: llm\n---\nTalk."})
-    with mock_model() as mock:
-        argv = [TENTER, "serve", ".", "--listen", "127.0.0.1:0", "--llm-url", mock.url]
-        with process(argv, cwd=home, env={**ENV, "TENTER_LOG": "warn"}) as server:
-            async with grpc.aio.insecure_channel(read_line(server).split()[-1]) as channel:
-                yield Server(server.pid, stubs.AgentServiceStub(channel), mock, home)
-            server.terminate()
-            server.wait()
+    return serving_config(home, {"fabric.md": header, "agents/chat/AGENT.md": "kind: llm"})
 
 
 async def open_conversations(server: Server, numbers: range) -> None:

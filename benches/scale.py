@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,9 +59,14 @@ async def finish(stream: Any) -> Any:
     return last
 
 
-@asynccontextmanager
-async def serving(home: Path, parent_model: str, worker: str) -> AsyncIterator[Server]:
+def serving(home: Path, parent_model: str, worker: str) -> AbstractAsyncContextManager[Server]:
     files = {"fabric.md": HEADER, "agents/parent/AGENT.md": SUPERVISOR + parent_model, "agents/worker/AGENT.md": worker}
+    return serving_config(home, files)
+
+
+@asynccontextmanager
+async def serving_config(home: Path, files: dict[str, str]) -> AsyncIterator[Server]:
+    """`files` holds the frontmatter of each file of the config."""
     write_all(home, {name: f"---\n{fields}\n---\nWork." for name, fields in files.items()})
     with mock_model() as mock:
         argv = [TENTER, "serve", ".", "--listen", "127.0.0.1:0", "--llm-url", mock.url]
