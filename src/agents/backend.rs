@@ -84,6 +84,8 @@ pub struct Setup<'a> {
     pub(super) definition: &'a Definition,
     pub(super) catalog: &'a Arc<Catalog>,
     pub(super) profile: &'a Profile,
+    /// The run's. `profile` is filled with them already, and the definition's other profiles are not.
+    pub(super) variables: &'a BTreeMap<String, String>,
     pub(super) schema: Option<Arc<OutputSchema>>,
 }
 

@@ -239,8 +239,8 @@ fn variable_warnings(profile: &Profile) -> Vec<ErrorDetail> {
     if declared.is_empty() {
         return Vec::new();
     }
-    let prompt = profile.system_prompt();
-    let used: BTreeSet<&str> = placeholders(&prompt).collect();
+    let shown = [profile.system_prompt(), profile.card_text()];
+    let used: BTreeSet<&str> = shown.iter().flat_map(|text| placeholders(text)).collect();
     let undeclared = used.difference(&declared).map(|name| {
         let message = format!("`{{{{{name}}}}}` stays as it is written, since `{name}` is not declared here");
         detail("variables", "undeclared_variable", message).hinting(suggest(name, &declared))

@@ -111,8 +111,8 @@ impl Registry {
     pub fn into_builder(self, definition: &Arc<Definition>) -> BuildBehaviour {
         let catalog = Arc::new(self.catalog(definition));
         let definition = definition.clone();
-        Box::new(move |profile, own_schema| {
-            let mut setup = self.setup(&definition, &catalog, profile);
+        Box::new(move |profile, variables, own_schema| {
+            let mut setup = Setup { variables, ..self.setup(&definition, &catalog, profile) };
             if let Some(json) = own_schema {
                 setup.schema = Some(Arc::new(OutputSchema::new(json).map_err(|invalid| invalid.msg)?));
             }
@@ -128,7 +128,14 @@ impl Registry {
     ) -> Setup<'a> {
         let schema = profile.output_schema.as_ref().and_then(|name| definition.schemas.get(name));
         let schema = schema.and_then(|json| OutputSchema::new(json.clone()).ok()).map(Arc::new);
-        Setup { functions: &self.functions, definition, catalog, profile, schema }
+        Setup {
+            functions: &self.functions,
+            definition,
+            catalog,
+            profile,
+            variables: const { &BTreeMap::new() },
+            schema,
+        }
     }
 
     fn build(&self, setup: Setup) -> Result<Arc<dyn Behaviour>, String> {

@@ -213,7 +213,7 @@ impl Profile {
         written.map_or_else(|| first_paragraph(&self.instructions, 200), str::to_owned)
     }
 
-    /// The same profile, with its variables filled in wherever its system prompt can have one.
+    /// The same profile, with its variables filled in wherever its system prompt or its description can have one.
     pub fn filled(&self, given: &BTreeMap<String, String>) -> Self {
         let mut filled = self.clone();
         let Self { role, goal, backstory, description, instructions, .. } = &mut filled;

@@ -12,8 +12,10 @@ use crate::store::Pin;
 /// A profile's behaviour, or why this server cannot provide it.
 type Built = Result<Arc<dyn Behaviour>, String>;
 
-/// Builds the behaviour of one of a config's profiles. A schema that it is given replaces the profile's.
-pub type BuildBehaviour = Box<dyn Fn(&Profile, Option<serde_json::Value>) -> Built + Send + Sync>;
+/// Builds the behaviour of one of a config's profiles, for a run with these variables. A schema that it is given
+/// replaces the profile's.
+pub type BuildBehaviour =
+    Box<dyn Fn(&Profile, &BTreeMap<String, String>, Option<serde_json::Value>) -> Built + Send + Sync>;
 
 /// It is called for the current config, and for the pinned configs of resumed runs.
 pub type BuildBehaviours = Arc<dyn Fn(&Arc<Definition>) -> BuildBehaviour + Send + Sync>;
@@ -34,8 +36,9 @@ impl LoadedConfig {
         let pin = Pin { hash: hex::encode(Sha256::digest(&content)), content: content.into() };
         let definition = Arc::new(definition);
         let build = build_behaviours(&definition);
+        let usual = |profile: &Profile| build(profile, &BTreeMap::new(), None);
         let behaviours: BTreeMap<_, _> =
-            definition.profiles.iter().map(|(name, profile)| (name.clone(), build(profile, None))).collect();
+            definition.profiles.iter().map(|(name, profile)| (name.clone(), usual(profile))).collect();
         let traits_of =
             |built: &Arc<dyn Behaviour>| Traits { version: built.version(), adopts_children: built.adopts_children() };
         let traits =
@@ -48,10 +51,19 @@ impl LoadedConfig {
         }
     }
 
-    /// A behaviour holds its instructions and its schema, so a thread that has its own of either gets one of its own.
-    pub fn behaviour_of_thread(&self, profile: &Profile, own_schema: Option<serde_json::Value>) -> Built {
+    /// A behaviour holds its instructions, its sub-agents' descriptions and its schema. A thread for which any of those
+    /// differs from the config's gets a behaviour of its own.
+    pub fn behaviour_of_thread(
+        &self,
+        profile: &Profile,
+        variables: &BTreeMap<String, String>,
+        own_schema: Option<serde_json::Value>,
+    ) -> Built {
+        let mut sub_agents = profile.sub_agents.iter().filter_map(|name| self.profiles.definition.profiles.get(name));
+        let has_variables = !profile.variables.is_empty()
+            || (!variables.is_empty() && sub_agents.any(|child| !child.variables.is_empty()));
         match &self.build {
-            Some(build) if own_schema.is_some() || !profile.variables.is_empty() => build(profile, own_schema),
+            Some(build) if has_variables || own_schema.is_some() => build(profile, variables, own_schema),
             _ => self.behaviour(&profile.name).cloned(),
         }
     }

@@ -33,10 +33,11 @@ impl Owner {
         let journal = self.journals.remove(&no);
         let config = self.config.clone();
         let extras = thread.extras.clone();
+        let variables = self.run.variables.clone();
         let cx = Context::new(&self.host, &self.config.profiles, &self.handle, &self.run, no, journal, signals.clone());
         let task = tokio::spawn(async move {
             let own_schema = extras.and_then(|extras| serde_json::from_str(&extras.output_schema).ok());
-            let concluded = match config.behaviour_of_thread(cx.profile(), own_schema) {
+            let concluded = match config.behaviour_of_thread(cx.profile(), &variables, own_schema) {
                 Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
                     .catch_unwind()
                     .await

@@ -237,7 +237,7 @@ impl Run {
                 self.session.clone_from(&spawned.session_id);
                 self.conversation = InConversation::of(spawned, birth).map(Box::new);
                 self.is_interactive = spawned.interactive;
-                self.variables.clone_from(&spawned.variables);
+                self.variables = spawned.variables.clone().into();
                 self.input_names = spawned.inputs.keys().cloned().collect();
             }
         }

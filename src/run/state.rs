@@ -35,7 +35,7 @@ pub struct Run {
     pub session: String,
     pub conversation: Option<Box<InConversation>>,
     pub is_interactive: bool,
-    pub variables: BTreeMap<String, String>,
+    pub variables: Arc<BTreeMap<String, String>>,
     pub last_seq: u64,
     /// The names of the root's inputs.
     pub input_names: Arc<[String]>,
@@ -216,7 +216,7 @@ impl Run {
             session: String::new(),
             conversation: None,
             is_interactive: false,
-            variables: BTreeMap::new(),
+            variables: Arc::default(),
             last_seq: 0,
             input_names: Arc::default(),
             approvals: BTreeMap::new(),

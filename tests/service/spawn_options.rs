@@ -38,6 +38,27 @@ async fn variables_fill_the_agents_that_declare_them_once_and_outlast_a_crash() 
 }
 
 #[tokio::test]
+async fn a_supervisor_is_told_of_its_agents_with_their_variables_filled() {
+    for supervisor in ["backend: tools", "strategy: router"] {
+        let project =
+            greeter(Project::team("", supervisor, &["a", "b"]), "a", "variables: {customer: null, plan: free}").file(
+                "agents/b/AGENT.md",
+                "---\nkind: llm\nvariables: [customer]\ndescription: Bills {{customer}}.\n---\nBe exact.",
+            );
+        let model = Model::answering([text("done")]).await;
+        let server = project.serve(&model).await;
+        for customer in ["C-1", "C-2"] {
+            let first = model.asked().len();
+            server.run(with(&[("customer", customer)])).await;
+            let asked = &model.asked()[first];
+            assert!(asked.holds(&format!("Greet {customer} on the free plan.")), "{}", asked.body);
+            assert!(asked.holds(&format!("Bills {customer}.")), "{}", asked.body);
+        }
+        assert!(!project.tenter(&["lint", "."]).await.to_string().contains("unused_variable"));
+    }
+}
+
+#[tokio::test]
 async fn a_schema_and_a_model_hold_for_one_root() {
     let project = Project::team("llm: {model: usual, models: {big: {name: big-1}}}", "backend: tools", &["a"]);
     let model = Model::playing([("lead", vec![calls([delegate("a")]), text("{}"), text(r#"{"n": 1}"#)])]).await;

@@ -8,7 +8,7 @@ use crate::util::text::clip;
 /// What a supervisor's model is told of its sub-agents. It never holds their instructions.
 pub fn cards(setup: &Setup) -> Json {
     let card = |name: &String| {
-        let child = setup.definition.profiles.get(name)?;
+        let child = setup.definition.profiles.get(name)?.filled(setup.variables);
         let mut card =
             json!({"name": name, "kind": child.kind, "role": child.role, "does": clip(&child.card_text(), 2000)});
         if !child.sub_agents.is_empty() {
