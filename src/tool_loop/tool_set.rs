@@ -37,13 +37,18 @@ impl ToolSet {
         }
         let ask_user = cx.shown_limits().may_ask_user.then(|| Arc::new(AskUser) as Arc<dyn Tool>);
         let hand_back = cx.conversation().handed().map(|_| Arc::new(HandBack::default()) as Arc<dyn Tool>);
-        Ok(self.clone().with(selected).unless_taken(ask_user).unless_taken(hand_back))
+        Ok(self.clone().with(selected).unless_taken(cx, ask_user).unless_taken(cx, hand_back))
     }
 
     /// Adds `tool`, unless a worker's tool has its name.
-    pub fn unless_taken(self, tool: Option<Arc<dyn Tool>>) -> Self {
-        let free = tool.filter(|tool| self.named(&tool.spec().name).is_none());
-        self.with(free.into_iter().collect())
+    pub fn unless_taken(self, cx: &Context, tool: Option<Arc<dyn Tool>>) -> Self {
+        let Some(tool) = tool else { return self };
+        let name = &tool.spec().name;
+        if self.named(name).is_some() {
+            cx.note(format!("the built-in tool `{name}` was not offered, since a worker's tool has its name"));
+            return self;
+        }
+        self.with(vec![tool])
     }
 
     fn with(self, more: Vec<Arc<dyn Tool>>) -> Self {

@@ -66,7 +66,11 @@ async fn a_workers_tool_of_the_same_name_wins() {
     let offer =
         Announcement { pool: "pool".into(), tools: vec![tool("ask_user"), tool("handoff")], ..Default::default() };
     Worker::attach(&server, offer).await.unwrap().answer_all(Default::default());
-    assert_eq!(server.run(interactive()).await.paths("spawned"), ["lead"]);
+    let log = server.run(interactive()).await;
+    assert_eq!(log.paths("spawned"), ["lead"]);
+    for name in ["ask_user", "handoff"] {
+        log.result().assert_notes(&format!("the built-in tool `{name}` was not offered"));
+    }
     assert!(model.results_of("lead").iter().all(|result| result.contains("did")));
 }
 

@@ -50,7 +50,7 @@ impl DelegationTools {
         // A thread that release 0.1.0 began was offered all of it.
         let is_narrowed = cx.assignment().roots().is_empty() && cx.reads_strictly();
         let own = if is_narrowed { &self.without_files } else { &self.with_files };
-        Ok(own.for_thread(cx).await?.unless_taken(self.handoff.clone()))
+        Ok(own.for_thread(cx).await?.unless_taken(cx, self.handoff.clone()))
     }
 }
 
