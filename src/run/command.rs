@@ -139,6 +139,12 @@ pub enum Command {
         thread: ThreadNo,
         name: String,
     },
+    /// A worker was told to stop the tool call numbered `call`, and answered with `output`.
+    CancelAnswered {
+        thread: ThreadNo,
+        call: u64,
+        output: String,
+    },
     /// Ends a stopping thread whose work has halted.
     End {
         thread: ThreadNo,

@@ -5,8 +5,8 @@ use super::state::{Phase, Run};
 
 /// The name of the checkpoint with which a root stores the turns that it starts from.
 pub const EARLIER_TURNS: &str = "conversation";
-/// The error's message for a run that WHEN_BUSY_INTERRUPT stopped.
-pub const INTERRUPTED_BY_MESSAGE: &str = "cancelled: a later message interrupted it";
+/// The error's code for a run that WHEN_BUSY_INTERRUPT stopped.
+pub const INTERRUPTED_BY_MESSAGE: &str = "interrupted_by_message";
 
 impl Run {
     /// The run that this one goes on from.

@@ -30,7 +30,7 @@ pub struct Place {
 }
 
 fn interruption() -> Command {
-    let cause = Failure::new(Category::Cancelled, "cancelled", INTERRUPTED_BY_MESSAGE);
+    let cause = Failure::new(Category::Cancelled, INTERRUPTED_BY_MESSAGE, "cancelled: a later message interrupted it");
     Command::Stop { thread: ThreadNo::ROOT, cause }
 }
 

@@ -156,7 +156,9 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
                 Some(name) = running.next() => {
                     world.state().runs.iter_mut().for_each(|run| drop(run.worker_calls.remove(&name)));
                     let (call_id, attempt) = name;
-                    connection.deliver(FromWorker::Result(CallResult { call_id, attempt, ..CallResult::default() }));
+                    // Also after a cancel, as from code that had finished its work by then.
+                    let output = Some(proto::Data { kind: Some(proto::data::Kind::Text("paid".into())) });
+                    connection.deliver(FromWorker::Result(CallResult { call_id, attempt, output, ..CallResult::default() }));
                 }
                 message = connection.next() => match message {
                     Some(ToWorker::Call(call)) => {

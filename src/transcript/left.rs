@@ -91,7 +91,7 @@ async fn add_what_is_missing(
         Some(answer) if !answer.text.trim().is_empty() => answer.text,
         _ => {
             let begun = reader.text_of(&turn.and_then(|turn| turn.unfinished.clone())).await?;
-            let how = match error_of(log) {
+            let how = match error_of(log).map(|error| &*error.code) {
                 Some(INTERRUPTED_BY_MESSAGE) => "interrupted by a later message",
                 _ if outcome == Some(Outcome::Cancelled) => "cancelled, so it is not to be taken up unasked",
                 _ => outcome.unwrap_or_default().word(),
@@ -103,15 +103,15 @@ async fn add_what_is_missing(
     Ok(())
 }
 
-fn error_of(log: &TurnLog) -> Option<&str> {
-    Some(&log.ended.as_ref()?.result()?.error.as_ref()?.message)
+fn error_of(log: &TurnLog) -> Option<&proto::Error> {
+    log.ended.as_ref()?.result()?.error.as_ref()
 }
 
 /// What the model could not learn before the run ended, and would otherwise take for done.
 fn afterwords(log: &TurnLog) -> impl Iterator<Item = String> {
     let result = log.ended.as_ref().and_then(|ended| ended.result());
     let why_rejected = error_of(log).filter(|_| result.is_some_and(|result| result.outcome() == Outcome::Rejected));
-    let rejection = why_rejected.map(|why| format!("that work was rejected: {}", clip(why, AFTERWORD_CHARS)));
+    let rejection = why_rejected.map(|why| format!("that work was rejected: {}", clip(&why.message, AFTERWORD_CHARS)));
     let lost = (!log.unmerged.is_empty()).then(|| {
         let paths = clip(&log.unmerged.values().cloned().collect::<Vec<_>>().join(", "), AFTERWORD_CHARS);
         format!("the changes of {paths} were not accepted, and now cannot be. Delegate again if they are wanted.")

@@ -143,13 +143,12 @@ impl WorkerCall {
     }
 
     /// Tells the worker to stop the call, and waits. True if it sent a result, and false if it disconnected first.
-    pub async fn cancel(mut self) -> bool {
+    pub async fn cancel(mut self) -> Option<CallResult> {
         let (call_id, attempt) = self.name.clone();
         let _ = self.member.outbox.send(ToWorker::Cancel(CancelCall { call_id, attempt }));
         loop {
-            match self.next().await {
-                Some(FromWorker::ModelCall(_)) => {}
-                last => return last.is_some(),
+            if let FromWorker::Result(result) = self.next().await? {
+                return Some(result);
             }
         }
     }

@@ -67,10 +67,11 @@ async fn interrupt_goes_on_from_what_was_done(one: &Server, other: &Server, mode
     }
     let queued = one.spawn(message("also this")).await;
     other.run(when_busy(WhenBusy::Interrupt, "instead")).await.ended(Outcome::Ok);
-    live.finish().await.ended(Outcome::Cancelled);
+    assert_eq!(live.finish().await.ended(Outcome::Cancelled).code(), "interrupted_by_message");
     assert_eq!(queued.finish().await.ended(Outcome::Cancelled).usage.unwrap().llm_calls, 0);
     let turns = model.last_asked().turns();
     assert!(turns[1].starts_with("assistant: begun \n[This turn ended here"), "{turns:?}");
+    assert!(turns[1].ends_with("Its outcome: interrupted by a later message.]"), "{turns:?}");
     assert_eq!([&turns[0], &turns[2], &turns[4]], ["user: hold", "user: also this", "user: instead"]);
 }
 
@@ -80,6 +81,26 @@ async fn an_interrupt_cancels_all_before_it_and_goes_on_from_what_they_did() {
     let model = holding_some().await;
     let server = project.serve(&model).await;
     interrupt_goes_on_from_what_was_done(&server, &server, &model).await;
+}
+
+#[tokio::test]
+async fn what_a_worker_answers_to_an_interrupt_reaches_the_next_message() {
+    let project =
+        Project::new(&format!("{POOL}\nlimits: {{remote_cancel_s: 600}}")).agent("solo", "kind: llm\nuse: [pay]");
+    let model = Model::answering([calls([("pay", json!({"cents": 5}))]), text("done")]).await;
+    let server = project.serve(&model).await;
+    let mut worker = Worker::attach(&server, offer()).await.unwrap();
+    let first = server.spawn(message("pay")).await;
+    let call = worker.call().await;
+    let second = server.spawn(when_busy(WhenBusy::Interrupt, "did it work?")).await;
+    assert!(matches!(worker.next().await, Ok(Some(ToWorker::Cancel(_)))));
+    worker.answer(&call, json!({"reference": "R-4711"}));
+
+    let first = first.finish().await;
+    assert_eq!(first.statuses("solo"), [ToolStatus::Unknown]);
+    first.ended(Outcome::Cancelled).assert_notes("R-4711");
+    second.finish().await.ended(Outcome::Ok);
+    assert!(model.last_asked().tool_results()[0].contains("R-4711"));
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use prost::Message;
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Artifacts, ChildOutcome, Detail, Ended, Kind, Outcome, SteerSettled, Stopping, ThreadResult, Usage, Value,
+    Artifacts, ChildOutcome, Detail, Ended, Error, Kind, Outcome, SteerSettled, Stopping, ThreadResult, Usage, Value,
 };
 use crate::run::budget::exceeded;
 use crate::run::command::Refusal;
@@ -42,6 +42,11 @@ fn first_notes(notes: &[String], dropped: usize) -> Vec<String> {
     let left_out = dropped + notes.len().saturating_sub(MAX_NOTES);
     let count = (left_out > 0).then(|| format!("and {left_out} more such notes"));
     notes.iter().take(MAX_NOTES).map(|note| clip(note, NOTE_CHARS)).chain(count).collect()
+}
+
+/// Why a call is cut off by a thread that has no error.
+fn thread_ended() -> Error {
+    Failure::new(Category::Cancelled, "cancelled", "the thread ended").into_proto()
 }
 
 impl Decider<'_> {
@@ -106,6 +111,18 @@ impl Decider<'_> {
         Ok(())
     }
 
+    /// Closes the call with the worker's answer, which may be all the record there is of an outside effect. The status
+    /// stays unknown, since code that was told to stop may return without having done its work.
+    pub(super) fn cancel_answered(&mut self, no: ThreadNo, call: u64, output: &str) -> Result<(), Refusal> {
+        let thread = self.thread(no)?;
+        if let (Phase::Stopping(verdict), Some(open)) = (&thread.phase, thread.open_at(call)) {
+            let mut cause = verdict.error.clone().unwrap_or_else(thread_ended);
+            cause.message += &format!(". Its worker was told to stop, and answered: {output}");
+            self.abandon(no, open, cause);
+        }
+        Ok(())
+    }
+
     pub(super) fn end_stopped(&mut self, no: ThreadNo) -> Result<(), Refusal> {
         match self.thread(no)? {
             Thread { phase: Phase::Stopping(verdict), children, .. } if children.live.is_empty() => {
@@ -124,8 +141,7 @@ impl Decider<'_> {
                 usage.input_tokens += reservation.input_tokens;
                 usage.cost_micro_usd = usage.cost_micro_usd.saturating_add(reservation.input_cost);
             }
-            let ended = || Failure::new(Category::Cancelled, "cancelled", "the thread ended").into_proto();
-            self.abandon(no, open, result.error.clone().unwrap_or_else(ended));
+            self.abandon(no, open, result.error.clone().unwrap_or_else(thread_ended));
         }
         // The parent has the conversation again, and gets the steers with it.
         let hands_steers_back = thread.took_over && thread.parent.is_some_and(|parent| self.working(parent).is_ok());
