@@ -31,11 +31,13 @@ impl Api {
         let conversation = store.conversations().list_conversations(query).await?.pop();
         let conversation = conversation.ok_or(Rejection::ConversationNotFound)?;
 
-        let mut runs = store.conversations().branch(&RunId::new(&conversation.last_run_id), u32::MAX).await?;
+        let after = pager.place_in_run()?;
+        // Each run has a message, so the newest page needs no more runs than this. Any other is found from the whole branch.
+        let limit = if request.newest_first && after.is_none() { pager.size as u32 + 1 } else { u32::MAX };
+        let mut runs = store.conversations().branch(&RunId::new(&conversation.last_run_id), limit).await?;
         if !request.newest_first {
             runs.reverse();
         }
-        let after = pager.place_in_run()?;
         if let Some((run, _)) = &after {
             let gone = || invalid("page_token", "its place is no longer on the conversation's current branch");
             runs.drain(..runs.iter().position(|known| known == run).ok_or_else(gone)?);

@@ -4,8 +4,9 @@ use super::args::Conversations;
 use super::client::{Client, connect};
 use super::exit::Exit;
 use super::terminal::{aligned, fitted, say, say_json};
+use crate::data::describe_media;
 use crate::proto::{
-    Conversation, ConversationMessage, GetConversationRequest, ListConversationsRequest, Outcome, Role,
+    Conversation, ConversationMessage, GetConversationRequest, ListConversationsRequest, Outcome, Reference, Role,
 };
 
 pub async fn conversations(
@@ -66,6 +67,9 @@ fn shown(message: &ConversationMessage) -> String {
         (_, Outcome::Unspecified | Outcome::Ok) => format!("user (run {})", message.run_id),
         (_, outcome) => format!("user (run {}, {})", message.run_id, outcome.word()),
     };
-    let cut = if message.text_cut { "\n  [cut]" } else { "" };
-    format!("{heading}:\n  {}{cut}", message.text.replace('\n', "\n  "))
+    let cut = if message.text_cut { "\n[cut]" } else { "" };
+    let named =
+        |file: &Reference| format!("\n[{}]", describe_media(&file.media_type, &file.media_name, file.size_bytes));
+    let body = format!("{}{cut}{}", message.text, message.media.iter().map(named).collect::<String>());
+    format!("{heading}:\n  {}", body.replace('\n', "\n  "))
 }

@@ -43,7 +43,8 @@ pub async fn messages_of(store: &dyn Store, exchange: &Exchange) -> Result<Vec<C
     let result = ended.as_ref().and_then(|ended| ended.result());
     let outcome = result.map_or(0, |result| result.outcome);
     let goal = root.assignment.as_ref().map_or("", |assignment| &assignment.goal);
-    messages.push(ConversationMessage { outcome, ..message(Role::User, goal) });
+    let media = root.inputs.values().filter_map(Value::as_media_reference).cloned().collect();
+    messages.push(ConversationMessage { outcome, media, ..message(Role::User, goal) });
     if let Some(output) = result.and_then(|result| result.output.as_ref()) {
         let time = ended.as_ref().and_then(|ended| ended.time);
         messages.push(ConversationMessage {

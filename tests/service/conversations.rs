@@ -251,6 +251,24 @@ async fn a_photo_stays_in_sight_until_a_model_refuses_it() {
 }
 
 #[tokio::test]
+async fn a_message_is_read_back_with_its_photos() {
+    let project = Project::solo("");
+    let model = Model::answering([text("seen")]).await;
+    let server = project.serve(&model).await;
+    let inputs = [("photo".into(), media_value("a.png", PNG)), ("order".into(), text_value("1002"))].into();
+    server.run(SpawnRequest { inputs, ..message("one") }).await;
+
+    let messages = server.conversation(GetConversationRequest::default()).await.unwrap().messages;
+    let ([photo], []) = (&messages[0].media[..], &messages[1].media[..]) else { panic!("{messages:?}") };
+    assert_eq!((&*photo.media_name, &*photo.media_type), ("a.png", "image/png"));
+    assert_eq!(photo.run_id, messages[0].run_id);
+    let request = GetValueRequest { run_id: photo.run_id.clone(), key: photo.key.clone() };
+    let read = server.client().get_value(request).await.unwrap().into_inner().message().await.unwrap().unwrap();
+    assert!(matches!(read.piece.unwrap().kind, Some(value::Kind::Media(file)) if file.data == PNG));
+    assert!(server.command(&project, &["conversations", "c"]).await.out.contains("  [a.png (image/png, "));
+}
+
+#[tokio::test]
 async fn output_that_an_earlier_run_cut_can_still_be_read() {
     let project = Project::coder("limits: {tool_shown_bytes: 400}");
     let model = Model::start(|asked| match (asked.last_user_message(), asked.follows_a_call()) {

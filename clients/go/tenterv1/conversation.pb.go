@@ -34,7 +34,7 @@ const (
 	WhenBusy_WHEN_BUSY_QUEUE WhenBusy = 1
 	// The Spawn is refused with CONVERSATION_BUSY.
 	WhenBusy_WHEN_BUSY_REJECT WhenBusy = 2
-	// All before it are cancelled, and it goes on from what they had done.
+	// All before it are cancelled, with the error code `interrupted_by_message`, and it goes on from what they had done.
 	WhenBusy_WHEN_BUSY_INTERRUPT WhenBusy = 3
 )
 
@@ -192,7 +192,9 @@ type ConversationMessage struct {
 	// How the run ended. Unset while it goes on, and on a message of `history`.
 	Outcome Outcome `protobuf:"varint,5,opt,name=outcome,proto3,enum=tenter.v1.Outcome" json:"outcome,omitempty"`
 	// When the run was spawned or, for an answer, when it ended.
-	Time          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	Time *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
+	// On a goal: the images and PDFs among the run's inputs. GetValue reads each.
+	Media         []*Reference `protobuf:"bytes,7,rep,name=media,proto3" json:"media,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -269,6 +271,13 @@ func (x *ConversationMessage) GetTime() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *ConversationMessage) GetMedia() []*Reference {
+	if x != nil {
+		return x.Media
+	}
+	return nil
+}
+
 var File_tenter_v1_conversation_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_conversation_proto_rawDesc = "" +
@@ -283,14 +292,15 @@ const file_tenter_v1_conversation_proto_rawDesc = "" +
 	"createTime\x12;\n" +
 	"\vupdate_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"updateTime\x12\x12\n" +
-	"\x04busy\x18\a \x01(\bR\x04busy\"\xde\x01\n" +
+	"\x04busy\x18\a \x01(\bR\x04busy\"\x8a\x02\n" +
 	"\x13ConversationMessage\x12#\n" +
 	"\x04role\x18\x01 \x01(\x0e2\x0f.tenter.v1.RoleR\x04role\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x15\n" +
 	"\x06run_id\x18\x03 \x01(\tR\x05runId\x12\x19\n" +
 	"\btext_cut\x18\x04 \x01(\bR\atextCut\x12,\n" +
 	"\aoutcome\x18\x05 \x01(\x0e2\x12.tenter.v1.OutcomeR\aoutcome\x12.\n" +
-	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time*i\n" +
+	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12*\n" +
+	"\x05media\x18\a \x03(\v2\x14.tenter.v1.ReferenceR\x05media*i\n" +
 	"\bWhenBusy\x12\x19\n" +
 	"\x15WHEN_BUSY_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fWHEN_BUSY_QUEUE\x10\x01\x12\x14\n" +
@@ -320,6 +330,7 @@ var file_tenter_v1_conversation_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
 	(Role)(0),                     // 4: tenter.v1.Role
 	(Outcome)(0),                  // 5: tenter.v1.Outcome
+	(*Reference)(nil),             // 6: tenter.v1.Reference
 }
 var file_tenter_v1_conversation_proto_depIdxs = []int32{
 	3, // 0: tenter.v1.Conversation.create_time:type_name -> google.protobuf.Timestamp
@@ -327,11 +338,12 @@ var file_tenter_v1_conversation_proto_depIdxs = []int32{
 	4, // 2: tenter.v1.ConversationMessage.role:type_name -> tenter.v1.Role
 	5, // 3: tenter.v1.ConversationMessage.outcome:type_name -> tenter.v1.Outcome
 	3, // 4: tenter.v1.ConversationMessage.time:type_name -> google.protobuf.Timestamp
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	6, // 5: tenter.v1.ConversationMessage.media:type_name -> tenter.v1.Reference
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_conversation_proto_init() }

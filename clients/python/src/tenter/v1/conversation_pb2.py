@@ -26,17 +26,17 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from tenter.v1 import types_pb2 as tenter_dot_v1_dot_types__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctenter/v1/conversation.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tenter/v1/types.proto\"\xcd\x01\n\x0c\x43onversation\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0c\n\x04goal\x18\x03 \x01(\t\x12\x13\n\x0blast_run_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x62usy\x18\x07 \x01(\x08\"\xb3\x01\n\x13\x43onversationMessage\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tenter.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x10\n\x08text_cut\x18\x04 \x01(\x08\x12#\n\x07outcome\x18\x05 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*i\n\x08WhenBusy\x12\x19\n\x15WHEN_BUSY_UNSPECIFIED\x10\x00\x12\x13\n\x0fWHEN_BUSY_QUEUE\x10\x01\x12\x14\n\x10WHEN_BUSY_REJECT\x10\x02\x12\x17\n\x13WHEN_BUSY_INTERRUPT\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ctenter/v1/conversation.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15tenter/v1/types.proto\"\xcd\x01\n\x0c\x43onversation\x12\x17\n\x0f\x63onversation_id\x18\x01 \x01(\t\x12\x11\n\tprincipal\x18\x02 \x01(\t\x12\x0c\n\x04goal\x18\x03 \x01(\t\x12\x13\n\x0blast_run_id\x18\x04 \x01(\t\x12/\n\x0b\x63reate_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0bupdate_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04\x62usy\x18\x07 \x01(\x08\"\xd8\x01\n\x13\x43onversationMessage\x12\x1d\n\x04role\x18\x01 \x01(\x0e\x32\x0f.tenter.v1.Role\x12\x0c\n\x04text\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\x12\x10\n\x08text_cut\x18\x04 \x01(\x08\x12#\n\x07outcome\x18\x05 \x01(\x0e\x32\x12.tenter.v1.Outcome\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12#\n\x05media\x18\x07 \x03(\x0b\x32\x14.tenter.v1.Reference*i\n\x08WhenBusy\x12\x19\n\x15WHEN_BUSY_UNSPECIFIED\x10\x00\x12\x13\n\x0fWHEN_BUSY_QUEUE\x10\x01\x12\x14\n\x10WHEN_BUSY_REJECT\x10\x02\x12\x17\n\x13WHEN_BUSY_INTERRUPT\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tenter.v1.conversation_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_WHENBUSY']._serialized_start=489
-  _globals['_WHENBUSY']._serialized_end=594
+  _globals['_WHENBUSY']._serialized_start=526
+  _globals['_WHENBUSY']._serialized_end=631
   _globals['_CONVERSATION']._serialized_start=100
   _globals['_CONVERSATION']._serialized_end=305
   _globals['_CONVERSATIONMESSAGE']._serialized_start=308
-  _globals['_CONVERSATIONMESSAGE']._serialized_end=487
+  _globals['_CONVERSATIONMESSAGE']._serialized_end=524
 # @@protoc_insertion_point(module_scope)

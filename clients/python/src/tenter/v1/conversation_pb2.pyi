@@ -3,9 +3,11 @@
 isort:skip_file
 A conversation is a chain of runs, one for each message of the user's."""
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tenter.v1 import types_pb2 as _types_pb2
 import builtins as _builtins
@@ -32,7 +34,7 @@ class _WhenBusyEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_WhenBusy.Val
     WHEN_BUSY_REJECT: _WhenBusy.ValueType  # 2
     """The Spawn is refused with CONVERSATION_BUSY."""
     WHEN_BUSY_INTERRUPT: _WhenBusy.ValueType  # 3
-    """All before it are cancelled, and it goes on from what they had done."""
+    """All before it are cancelled, with the error code `interrupted_by_message`, and it goes on from what they had done."""
 
 class WhenBusy(_WhenBusy, metaclass=_WhenBusyEnumTypeWrapper):
     """What a Spawn does if an earlier run of its conversation has not ended."""
@@ -44,7 +46,7 @@ WHEN_BUSY_QUEUE: WhenBusy.ValueType  # 1
 WHEN_BUSY_REJECT: WhenBusy.ValueType  # 2
 """The Spawn is refused with CONVERSATION_BUSY."""
 WHEN_BUSY_INTERRUPT: WhenBusy.ValueType  # 3
-"""All before it are cancelled, and it goes on from what they had done."""
+"""All before it are cancelled, with the error code `interrupted_by_message`, and it goes on from what they had done."""
 Global___WhenBusy: _TypeAlias = WhenBusy  # noqa: Y015
 
 @_typing.final
@@ -108,6 +110,7 @@ class ConversationMessage(_message.Message):
     TEXT_CUT_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     TIME_FIELD_NUMBER: _builtins.int
+    MEDIA_FIELD_NUMBER: _builtins.int
     role: _types_pb2.Role.ValueType
     text: _builtins.str
     """An answer that is JSON is here as text."""
@@ -120,6 +123,10 @@ class ConversationMessage(_message.Message):
     def time(self) -> _timestamp_pb2.Timestamp:
         """When the run was spawned or, for an answer, when it ended."""
 
+    @_builtins.property
+    def media(self) -> _containers.RepeatedCompositeFieldContainer[_types_pb2.Reference]:
+        """On a goal: the images and PDFs among the run's inputs. GetValue reads each."""
+
     def __init__(
         self,
         *,
@@ -129,10 +136,11 @@ class ConversationMessage(_message.Message):
         text_cut: _builtins.bool = ...,
         outcome: _types_pb2.Outcome.ValueType = ...,
         time: _timestamp_pb2.Timestamp | None = ...,
+        media: _abc.Iterable[_types_pb2.Reference] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["time", b"time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome", "role", b"role", "run_id", b"run_id", "text", b"text", "text_cut", b"text_cut", "time", b"time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["media", b"media", "outcome", b"outcome", "role", b"role", "run_id", b"run_id", "text", b"text", "text_cut", b"text_cut", "time", b"time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -8,7 +8,7 @@ import type { GenEnum, GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2"
 import { enumDesc, fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Outcome, Role } from "./types_pb.js";
+import type { Outcome, Reference, Role } from "./types_pb.js";
 import { file_tenter_v1_types } from "./types_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/conversation.proto.
  */
 export const file_tenter_v1_conversation: GenFile = /*@__PURE__*/
-  fileDesc("Chx0ZW50ZXIvdjEvY29udmVyc2F0aW9uLnByb3RvEgl0ZW50ZXIudjEizQEKDENvbnZlcnNhdGlvbhIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcHJpbmNpcGFsGAIgASgJEgwKBGdvYWwYAyABKAkSEwoLbGFzdF9ydW5faWQYBCABKAkSLwoLY3JlYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRidXN5GAcgASgIIrMBChNDb252ZXJzYXRpb25NZXNzYWdlEh0KBHJvbGUYASABKA4yDy50ZW50ZXIudjEuUm9sZRIMCgR0ZXh0GAIgASgJEg4KBnJ1bl9pZBgDIAEoCRIQCgh0ZXh0X2N1dBgEIAEoCBIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSKAoEdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAqaQoIV2hlbkJ1c3kSGQoVV0hFTl9CVVNZX1VOU1BFQ0lGSUVEEAASEwoPV0hFTl9CVVNZX1FVRVVFEAESFAoQV0hFTl9CVVNZX1JFSkVDVBACEhcKE1dIRU5fQlVTWV9JTlRFUlJVUFQQA2IGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_types]);
+  fileDesc("Chx0ZW50ZXIvdjEvY29udmVyc2F0aW9uLnByb3RvEgl0ZW50ZXIudjEizQEKDENvbnZlcnNhdGlvbhIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcHJpbmNpcGFsGAIgASgJEgwKBGdvYWwYAyABKAkSEwoLbGFzdF9ydW5faWQYBCABKAkSLwoLY3JlYXRlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KC3VwZGF0ZV90aW1lGAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRidXN5GAcgASgIItgBChNDb252ZXJzYXRpb25NZXNzYWdlEh0KBHJvbGUYASABKA4yDy50ZW50ZXIudjEuUm9sZRIMCgR0ZXh0GAIgASgJEg4KBnJ1bl9pZBgDIAEoCRIQCgh0ZXh0X2N1dBgEIAEoCBIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSKAoEdGltZRgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIwoFbWVkaWEYByADKAsyFC50ZW50ZXIudjEuUmVmZXJlbmNlKmkKCFdoZW5CdXN5EhkKFVdIRU5fQlVTWV9VTlNQRUNJRklFRBAAEhMKD1dIRU5fQlVTWV9RVUVVRRABEhQKEFdIRU5fQlVTWV9SRUpFQ1QQAhIXChNXSEVOX0JVU1lfSU5URVJSVVBUEANiBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_types]);
 
 /**
  * A conversation, in brief.
@@ -122,6 +122,13 @@ export type ConversationMessage = Message<"tenter.v1.ConversationMessage"> & {
    * @generated from field: google.protobuf.Timestamp time = 6;
    */
   time?: Timestamp | undefined;
+
+  /**
+   * On a goal: the images and PDFs among the run's inputs. GetValue reads each.
+   *
+   * @generated from field: repeated tenter.v1.Reference media = 7;
+   */
+  media: Reference[];
 };
 
 /**
@@ -159,7 +166,7 @@ export enum WhenBusy {
   REJECT = 2,
 
   /**
-   * All before it are cancelled, and it goes on from what they had done.
+   * All before it are cancelled, with the error code `interrupted_by_message`, and it goes on from what they had done.
    *
    * @generated from enum value: WHEN_BUSY_INTERRUPT = 3;
    */
