@@ -1,7 +1,7 @@
 //! Where a run stands in its conversation.
 
 use super::ids::RunId;
-use crate::proto::{Birth, Spawned, WhenBusy};
+use crate::proto::{Birth, Detail, Kind, Record, Spawned, WhenBusy};
 
 #[derive(Clone, Debug)]
 pub struct InConversation {
@@ -26,5 +26,13 @@ impl InConversation {
             discards_change: root.discard_change,
             transcript_since: None,
         })
+    }
+
+    /// `None` unless `record` begins a run of a conversation.
+    pub fn begun_by(record: &Record) -> Option<Self> {
+        match (record.kind()?, record.detail.as_ref()?) {
+            (Kind::Spawned(root), Detail::Birth(birth)) if record.seq() == 1 => Self::of(root, birth),
+            _ => None,
+        }
     }
 }

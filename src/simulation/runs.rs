@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::sent::Sent;
-use crate::proto::{Detail, EarlierTurns, Event, Kind, Outline, Record, Spawned};
+use crate::proto::{EarlierTurns, Event, Kind, Outline, Record, Spawned};
 use crate::run::{InConversation, RunId};
 
 pub struct SeenRun {
@@ -92,14 +92,6 @@ impl SeenRun {
     }
 
     pub fn conversation(&self) -> Option<InConversation> {
-        conversation_of(&self.log[0])
-    }
-}
-
-/// `first` is a run's first record.
-pub fn conversation_of(first: &Record) -> Option<InConversation> {
-    match (first.kind()?, first.detail.as_ref()?) {
-        (Kind::Spawned(root), Detail::Birth(birth)) => InConversation::of(root, birth),
-        _ => None,
+        InConversation::begun_by(&self.log[0])
     }
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::runs::{SeenRun, conversation_of};
+use super::runs::SeenRun;
 use super::world::{PRINCIPAL, State, World};
 use super::{conversations, promises};
 use crate::proto::{self, Outline, Record, Value};
-use crate::run::RunId;
+use crate::run::{InConversation, RunId};
 use crate::runtime::{Clock, Ids};
 use crate::scheduler::Scheduler;
 use crate::store::{
@@ -33,7 +33,7 @@ fn create(state: &mut State, append: &Append, lease: u64) -> Result<(), StoreErr
     if append.extras.requests.iter().any(|request| state.receipts.contains_key(&request.request_id)) {
         return Err(StoreError::RequestSeen);
     }
-    let place = conversation_of(&append.records[0]).map(|conversation| conversation.place);
+    let place = InConversation::begun_by(&append.records[0]).map(|conversation| conversation.place);
     if state.runs.iter().flat_map(SeenRun::conversation).any(|other| Some(other.place) == place) {
         return Err(StoreError::Fenced);
     }

@@ -7,7 +7,7 @@ use prost_types::Timestamp;
 
 use super::conversations::Exchange;
 use super::{Append, StoreError};
-use crate::proto::{self, Detail, Kind, Outline, Record, RunState, Usage};
+use crate::proto::{self, Detail, Outline, Record, RunState, Usage};
 use crate::run::InConversation;
 
 pub fn seconds_of(time: SystemTime) -> f64 {
@@ -29,11 +29,7 @@ pub fn spawn_of(summary: &proto::Run) -> i64 {
 
 /// Set if `append` creates a run of a conversation.
 pub fn conversation_of(append: &Append) -> Option<InConversation> {
-    let first = append.records.first().filter(|record| record.seq() == 1)?;
-    match (first.kind()?, first.detail.as_ref()?) {
-        (Kind::Spawned(root), Detail::Birth(birth)) => InConversation::of(root, birth),
-        _ => None,
-    }
+    InConversation::begun_by(append.records.first()?)
 }
 
 pub fn exchange(spawned: &[u8], ended: Option<&[u8]>) -> Result<Exchange, StoreError> {

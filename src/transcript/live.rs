@@ -26,6 +26,8 @@ pub struct Transcript {
     /// For each message, the hash of all up to and including it. It is filled in when a call needs it.
     hashes: Vec<HashChain>,
     settings_hash: Option<HashChain>,
+    /// Filled in only for a conversation that others go on from.
+    tools_hash: Option<HashChain>,
     turn_of: Option<u32>,
 }
 
@@ -48,6 +50,7 @@ impl Transcript {
             logged_settings: None,
             hashes: Vec::new(),
             settings_hash: None,
+            tools_hash: None,
             turn_of: None,
         }
     }
@@ -83,6 +86,7 @@ impl Transcript {
 
     fn settings_mut(&mut self) -> &mut ModelRequest {
         self.settings_hash = None;
+        self.tools_hash = None;
         &mut self.request
     }
 
@@ -202,10 +206,11 @@ impl Transcript {
         }
     }
 
-    fn preamble_hash(&self) -> String {
+    fn preamble_hash(&mut self) -> String {
         let instructions = self.messages().iter().take_while(|message| message.role == Role::System);
         let messages = instructions.fold(HashChain::default(), with_message);
-        let settings = HashChain::default().then(Settings::of(&self.request).tools.as_deref());
+        let hash_tools = || HashChain::default().then(Settings::of(&self.request).tools.as_deref());
+        let settings = *self.tools_hash.get_or_insert_with(hash_tools);
         RequestHash { messages, settings }.finish("", [])
     }
 
