@@ -19,6 +19,7 @@ use crate::proto::{CancelRequest, ChangeState, Kind as EventKind, Outcome, Updat
 use crate::telemetry::TraceFile;
 
 const FRAME: Duration = Duration::from_millis(100);
+const QUEUED_PATIENCE: Duration = Duration::from_secs(2);
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -44,6 +45,8 @@ pub struct Follower {
     /// Set by `tenter run`, which has no server for `approve` or `diff` to reach. The follower then asks for approvals
     /// and answers, and prints an unmerged patch itself.
     pub is_embedded: bool,
+    /// What to tell the user, once, if the thread does not start soon.
+    pub hint_if_queued: Option<&'static str>,
 }
 
 impl Follower {
@@ -67,6 +70,7 @@ impl Follower {
             quiet_through: 0,
             cancels: false,
             is_embedded: false,
+            hint_if_queued: None,
         })
     }
 
@@ -108,6 +112,7 @@ impl Follower {
     /// Follows the stream until it ends or the user stops waiting. Returns whether the user interrupted.
     async fn until_end(&mut self, client: &mut Client, mut stream: Streaming<Update>) -> anyhow::Result<bool> {
         let mut frames = tokio::time::interval(FRAME);
+        let hint_time = tokio::time::Instant::now() + QUEUED_PATIENCE;
         let mut interrupted = false;
         let mut interrupt = Box::pin(super::stop_signal::stop_signal()?);
         loop {
@@ -124,6 +129,7 @@ impl Follower {
                         live.draw(&self.tree);
                     }
                 }
+                () = tokio::time::sleep_until(hint_time), if self.hint_if_queued.is_some() => self.tell_if_queued(),
                 update = stream.message() => match update {
                     Ok(Some(update)) => {
                         self.take(&update)?;
@@ -199,6 +205,15 @@ impl Follower {
         }
         self.leave_drawing();
         tell(parked_remark(reason));
+    }
+
+    fn tell_if_queued(&mut self) {
+        let is_queued = self.tree.nodes.first().is_some_and(|(_, top)| top.started.is_none() && top.result.is_none());
+        if let Some(hint) = self.hint_if_queued.take().filter(|_| is_queued && !matches!(self.progress, Progress::Json))
+        {
+            self.leave_drawing();
+            tell(hint);
+        }
     }
 
     fn take(&mut self, update: &Update) -> anyhow::Result<()> {

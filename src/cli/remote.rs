@@ -13,6 +13,7 @@ use super::{approvals, inputs, questions};
 use crate::fabric::Limits;
 use crate::proto::*;
 use crate::run::ThreadId;
+use crate::util::text::one_line;
 
 /// The event in `update`, or `None` for a heartbeat or a delta.
 fn event_in(update: &Update) -> Option<&Event> {
@@ -31,6 +32,8 @@ pub async fn spawn(
         auto_accept,
         ..inputs::request(work, roots, Limits::default().request_bytes.0)?
     };
+    follower.hint_if_queued = (!request.conversation_id.is_empty())
+        .then_some("Still queued. An earlier message may be waiting for a person: see `tenter pending`.");
     let mut client = connect(&remote).await?;
     let mut stream = client.spawn(request).await?.into_inner();
     if !detach {
@@ -194,6 +197,9 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
     if is_parked {
         say(format_args!("\n{}", parked_remark(&run.parked_reason)))?;
         return Ok(Exit::Ok);
+    }
+    for note in whole.threads.first().and_then(|root| root.result.as_ref()).map_or(&[][..], |result| &result.notes) {
+        say(format_args!("note: {}", one_line(note)))?;
     }
     for thread in &whole.threads {
         for asked in &thread.approvals {

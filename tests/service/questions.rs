@@ -189,3 +189,17 @@ async fn run_asks_at_the_terminal_and_needs_one() {
     output(command.arg(binary()).args(run).current_dir(project.path(""))).await;
     assert_eq!(model.results_of("solo"), ["blue"]);
 }
+
+#[tokio::test]
+async fn the_command_line_says_why_a_message_may_be_queued() {
+    use tokio::io::AsyncBufReadExt;
+
+    let project = Project::solo("");
+    let model = asking().await;
+    let server = project.serve(&model).await;
+    server.spawn(SpawnRequest { interactive: true, ..message("one") }).await.until("solo question_asked").await;
+    let mut command = project.command(&["spawn", "red", "--conversation", "c", "--server", &server.address]);
+    let mut waiting = command.stderr(std::process::Stdio::piped()).kill_on_drop(true).spawn().unwrap();
+    let mut lines = tokio::io::BufReader::new(waiting.stderr.take().unwrap()).lines();
+    assert!(soon("a hint", lines.next_line()).await.unwrap().unwrap().contains("`tenter pending`"));
+}
