@@ -53,7 +53,7 @@ pub enum Category {
 }
 
 impl Category {
-    fn word(self) -> &'static str {
+    pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Acceptance => "acceptance",
             Self::Agent => "agent",

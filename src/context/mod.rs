@@ -26,6 +26,7 @@ mod tool_calls;
 mod tool_outcome;
 mod verification;
 mod worker;
+mod worker_cancel;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;

@@ -7,6 +7,7 @@ use futures::future::{BoxFuture, Shared as SharedFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 
+use super::worker_cancel::InFlight;
 use super::{Context, Shared};
 use crate::data::Data;
 use crate::fabric::OutputSchema;
@@ -14,18 +15,16 @@ use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::model::{Format, Message, ModelRequest, Role};
 use crate::proto::call::Work;
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply};
-use crate::run::{Command, INTERRUPTED, WITHDRAWN, keys};
+use crate::run::{INTERRUPTED, WITHDRAWN, keys};
 use crate::runtime::{Decided, Submission};
 use crate::transcript::Transcript;
 use crate::util::blocking::lock;
-use crate::util::text::clip;
-use crate::workers::{FromWorker, Pool, WorkerCall};
+use crate::workers::{FromWorker, Pool};
 
 /// Limits resends, so that a call which crashes its worker does not take down the whole pool.
 const MAX_SENDS: u32 = 3;
 const KEY_BYTES: usize = 128;
 const MAX_MODEL_CALLS: usize = 10_000;
-const LATE_OUTPUT_CHARS: usize = 4000;
 const IDEMPOTENT: &str = "idempotent";
 
 /// What a worker gave back.
@@ -44,45 +43,6 @@ struct Asking {
     /// The transcript of the last request. A worker sends its whole conversation each time, so reusing this lets the
     /// log store only what is new.
     last: Mutex<Option<Transcript>>,
-}
-
-/// A call that a worker is working on. If it is dropped, the thread's ending waits for the worker to stop.
-struct InFlight {
-    worker_call: Option<WorkerCall>,
-    thread: Arc<Shared>,
-    name: String,
-    /// The `seq` of its `tool_call`, if it is a tool's.
-    tool_call: Option<u64>,
-}
-
-impl Drop for InFlight {
-    fn drop(&mut self) {
-        let (Some(worker_call), Ok(runtime)) = (self.worker_call.take(), tokio::runtime::Handle::try_current()) else {
-            return;
-        };
-        let thread = self.thread.clone();
-        let name = std::mem::take(&mut self.name);
-        let tool_call = self.tool_call;
-        runtime.spawn(async move {
-            let no = thread.id.no;
-            let grace = thread.host.limits.remote_cancel_s.duration();
-            let Some(result) = thread.host.clock.within(grace, worker_call.cancel()).await.flatten() else {
-                return thread.owner.tell(Command::CancelUnconfirmed { thread: no, name });
-            };
-            if let Some(call) = tool_call
-                && let Some(output) = late_output(result).await
-            {
-                thread.owner.tell(Command::CancelAnswered { thread: no, call, output });
-            }
-        });
-    }
-}
-
-/// What a call that was told to stop returned all the same. `None` if it failed, or only confirmed the cancel.
-async fn late_output(result: CallResult) -> Option<String> {
-    let output = result.output.filter(|_| result.error.is_none())?;
-    let text = Data::from_wire(Some(output)).await.ok()?.render();
-    (!matches!(&*text, "" | "null")).then(|| clip(&text, LATE_OUTPUT_CHARS))
 }
 
 fn cut_off(name: &str, why: &str, is_idempotent: bool) -> Failure {
@@ -157,7 +117,7 @@ impl<'a> Workers<'a> {
         let asking = Asking { usual, last: Mutex::default() };
         let host = &self.cx.thread.host;
         let name = &call.name;
-        let tool_call = matches!(call.work, Some(Work::Tool(_))).then_some(self.cx.step);
+        let is_tool = matches!(call.work, Some(Work::Tool(_)));
         let mut model_calls = AskedByWorker::new();
         let members = host.workers.named(pool);
         let call_id = format!("{}/{}", self.cx.thread.id, self.cx.scope);
@@ -182,7 +142,7 @@ impl<'a> Workers<'a> {
                 let _first = queues.first_in_line(&queue).await;
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
             };
-            let is_unsent_tool = attempt == 1 && tool_call.is_some();
+            let is_unsent_tool = attempt == 1 && is_tool;
             let worker_call = tokio::select! {
                 biased;
                 () = self.cx.interrupted_after(self.cx.step), if is_unsent_tool => {
@@ -205,12 +165,7 @@ impl<'a> Workers<'a> {
                 continue;
             }
             sends += 1;
-            let mut in_flight = InFlight {
-                worker_call: Some(worker_call),
-                thread: self.cx.thread.clone(),
-                name: name.clone(),
-                tool_call,
-            };
+            let mut in_flight = InFlight::new(self.cx, worker_call, name, is_tool);
             let patience = host.limits.outside_tool_s;
             let answer =
                 host.clock.within(patience.duration(), self.converse(&mut in_flight, &asking, &mut model_calls));

@@ -139,11 +139,11 @@ pub enum Command {
         thread: ThreadNo,
         name: String,
     },
-    /// A worker was told to stop the tool call numbered `call`, and answered with `output`.
-    CancelAnswered {
+    /// Closes a stopping thread's tool call now, with a `remark` on what became of it.
+    CutOffTool {
         thread: ThreadNo,
         call: u64,
-        output: String,
+        remark: String,
     },
     /// Ends a stopping thread whose work has halted.
     End {

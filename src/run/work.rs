@@ -14,6 +14,7 @@ use crate::util::text::{cut, first_chars, one_line};
 
 const MAX_OBSERVED_CALLS: usize = 500;
 const MAX_DOUBTS: usize = 32;
+const CHECK_FIRST: &str = "\nIt may or may not have had its effect. Check before you repeat it.";
 
 impl Change {
     pub(super) fn settle(&mut self, settled: &ChangeSettled) {
@@ -193,9 +194,7 @@ impl Run {
     /// The result of a call that will never report its own. A later run's model reads it, and must not pay twice.
     pub(super) fn cut_off_notice(&self, no: ThreadNo, call: u64, tool: &OpenTool, cause: &str) -> String {
         let effect = match &tool.dispatched {
-            Some((need, _)) if need.outside_effect => {
-                "\nIt may or may not have had its effect. Check before you repeat it."
-            }
+            Some((need, _)) if need.outside_effect => CHECK_FIRST,
             None if tool.approval_id.is_some() => "\nIt did not run.",
             _ => "",
         };
@@ -222,7 +221,9 @@ impl Run {
         // A failed call's output is JSON, which may be followed by the approver's reason.
         let first_json = serde_json::Deserializer::from_str(said).into_iter::<serde_json::Value>().next();
         let failure = first_json.and_then(Result::ok).unwrap_or_default();
-        let why = one_line(first_chars(failure["message"].as_str().unwrap_or(said), 1000));
+        let why = first_chars(failure["message"].as_str().unwrap_or(said), 1000);
+        // The note itself says that the effect is unknown.
+        let why = one_line(&why.replacen(CHECK_FIRST, ".", 1));
         let why = why.trim_start_matches(EFFECT_UNKNOWN);
         Some(format!("the call of `{name}` by {} {what}: {}", self[no].path, cut(why, 300)))
     }

@@ -107,7 +107,7 @@ fn error_of(log: &TurnLog) -> Option<&proto::Error> {
     log.ended.as_ref()?.result()?.error.as_ref()
 }
 
-/// What the model could not learn before the run ended, and would otherwise take for done.
+/// What the model could not learn before the run ended, and would otherwise take for done, or for not done.
 fn afterwords(log: &TurnLog) -> impl Iterator<Item = String> {
     let result = log.ended.as_ref().and_then(|ended| ended.result());
     let why_rejected = error_of(log).filter(|_| result.is_some_and(|result| result.outcome() == Outcome::Rejected));
@@ -116,7 +116,9 @@ fn afterwords(log: &TurnLog) -> impl Iterator<Item = String> {
         let paths = clip(&log.unmerged.values().cloned().collect::<Vec<_>>().join(", "), AFTERWORD_CHARS);
         format!("the changes of {paths} were not accepted, and now cannot be. Delegate again if they are wanted.")
     });
-    rejection.into_iter().chain(lost)
+    // A root that ends `ok` has had all its children's results.
+    let unreported = log.outside_calls.notice().filter(|_| result.is_none_or(|result| result.outcome() != Outcome::Ok));
+    rejection.into_iter().chain(lost).chain(unreported)
 }
 
 fn add_inputs(goal: &mut Message, root: &Spawned) {

@@ -10,6 +10,7 @@ mod hash;
 mod left;
 mod live;
 mod log_reader;
+mod outside_calls;
 mod read;
 mod settings;
 mod stored;

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use super::outside_calls::OutsideCalls;
 use crate::fabric::without_ordinals;
 use crate::proto::{ChangeState, Detail, Event, Kind, Outcome, Record, RequestSize, Spawned, Value};
 use crate::run::{EARLIER_TURNS, RunId, ThreadNo};
@@ -38,6 +39,8 @@ pub struct TurnLog {
     pub preamble_hash: Option<String>,
     /// The path of each delegated child whose change was not merged, by its id.
     pub unmerged: BTreeMap<String, String>,
+    /// Of the threads whose turns are not in the root's conversation.
+    pub outside_calls: OutsideCalls,
     /// By the thread that began the conversation.
     last_turns: BTreeMap<u32, Turn>,
     /// For each thread that has taken a turn: the thread that began its conversation.
@@ -93,6 +96,9 @@ impl TurnLog {
 
     fn add(&mut self, record: Record) {
         let thread = ThreadNo::of(&record);
+        if thread != ThreadNo::ROOT && !self.holders.contains(&thread) {
+            self.outside_calls.add(&record);
+        }
         let Some(event) = record.event else { return };
         let turn = self.starters.get(&thread).and_then(|starter| self.last_turns.get_mut(starter));
         match (&event.kind, turn) {

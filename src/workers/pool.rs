@@ -142,7 +142,7 @@ impl WorkerCall {
         self.incoming.recv().await
     }
 
-    /// Tells the worker to stop the call, and waits. True if it sent a result, and false if it disconnected first.
+    /// Tells the worker to stop the call, and waits for its result. `None` if it disconnects first.
     pub async fn cancel(mut self) -> Option<CallResult> {
         let (call_id, attempt) = self.name.clone();
         let _ = self.member.outbox.send(ToWorker::Cancel(CancelCall { call_id, attempt }));

@@ -84,26 +84,6 @@ async fn an_interrupt_cancels_all_before_it_and_goes_on_from_what_they_did() {
 }
 
 #[tokio::test]
-async fn what_a_worker_answers_to_an_interrupt_reaches_the_next_message() {
-    let project =
-        Project::new(&format!("{POOL}\nlimits: {{remote_cancel_s: 600}}")).agent("solo", "kind: llm\nuse: [pay]");
-    let model = Model::answering([calls([("pay", json!({"cents": 5}))]), text("done")]).await;
-    let server = project.serve(&model).await;
-    let mut worker = Worker::attach(&server, offer()).await.unwrap();
-    let first = server.spawn(message("pay")).await;
-    let call = worker.call().await;
-    let second = server.spawn(when_busy(WhenBusy::Interrupt, "did it work?")).await;
-    assert!(matches!(worker.next().await, Ok(Some(ToWorker::Cancel(_)))));
-    worker.answer(&call, json!({"reference": "R-4711"}));
-
-    let first = first.finish().await;
-    assert_eq!(first.statuses("solo"), [ToolStatus::Unknown]);
-    first.ended(Outcome::Cancelled).assert_notes("R-4711");
-    second.finish().await.ended(Outcome::Ok);
-    assert!(model.last_asked().tool_results()[0].contains("R-4711"));
-}
-
-#[tokio::test]
 async fn a_conversation_holds_at_most_256_unfinished_runs() {
     let project = Project::solo("");
     let model = holding_some().await;

@@ -24,6 +24,7 @@ mod grounding;
 mod handoffs;
 #[cfg(target_os = "linux")]
 mod hostile_copies;
+mod interrupted_calls;
 mod library;
 mod listing;
 mod mcp;

@@ -17,6 +17,11 @@ pub const CUT_BY_RESTART: &str = "cut_by_restart";
 /// The model or the shape of the request had to change, which its `llm_call` would not show.
 pub const SUPERSEDED: &str = "superseded";
 
+pub(super) fn unknown_result(call: u64, notice: String) -> Kind {
+    let output = Some(Value::text(notice));
+    Kind::ToolResult(ToolResult { call, status: ToolStatus::Unknown.into(), output, ..ToolResult::default() })
+}
+
 impl Decider<'_> {
     pub(super) fn begin_model_call(&mut self, call: NewModelCall) -> Result<(), Refusal> {
         let NewModelCall { thread: no, key, model, prices, input_tokens, prompt, hash, step, terms } = call;
@@ -118,14 +123,7 @@ impl Decider<'_> {
                 tokens_estimated: true,
                 ..LlmResult::default()
             })),
-            OpenKind::Tool(ref tool) => Kind::ToolResult(ToolResult {
-                call: began,
-                exit_code: None,
-                tree: String::new(),
-                media: Vec::new(),
-                status: ToolStatus::Unknown.into(),
-                output: Some(Value::text(self.run.cut_off_notice(no, began, tool, &cause.message))),
-            }),
+            OpenKind::Tool(ref tool) => unknown_result(began, self.run.cut_off_notice(no, began, tool, &cause.message)),
             OpenKind::Step => Kind::StepEnded(Box::new(StepEnded {
                 step: began,
                 id: open.name.clone(),

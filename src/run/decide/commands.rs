@@ -89,7 +89,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         Command::Stop { thread, cause } => decider.stop(thread, cause)?,
         Command::Expire { thread } => decider.expire(thread)?,
         Command::CancelUnconfirmed { thread, name } => decider.cancel_unconfirmed(thread, &name)?,
-        Command::CancelAnswered { thread, call, output } => decider.cancel_answered(thread, call, &output)?,
+        Command::CutOffTool { thread, call, remark } => decider.cut_off_tool(thread, call, &remark)?,
         Command::End { thread } => decider.end_stopped(thread)?,
         Command::Suspend | Command::Resume { .. } if run.has_ended() => return Err(Refusal::ThreadEnded),
         Command::Suspend => drop(decider.log(ThreadNo::ROOT, Kind::Suspended(Suspended {}))),

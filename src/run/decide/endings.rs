@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use prost::Message;
 
+use super::calls::unknown_result;
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
@@ -111,14 +112,13 @@ impl Decider<'_> {
         Ok(())
     }
 
-    /// Closes the call with the worker's answer, which may be all the record there is of an outside effect. The status
-    /// stays unknown, since code that was told to stop may return without having done its work.
-    pub(super) fn cancel_answered(&mut self, no: ThreadNo, call: u64, output: &str) -> Result<(), Refusal> {
-        let thread = self.thread(no)?;
-        if let (Phase::Stopping(verdict), Some(open)) = (&thread.phase, thread.open_at(call)) {
-            let mut cause = verdict.error.clone().unwrap_or_else(thread_ended);
-            cause.message += &format!(". Its worker was told to stop, and answered: {output}");
-            self.abandon(no, open, cause);
+    /// The status is unknown whatever the remark says, since code that was told to stop may return without having done
+    /// its work. A thread that goes on has closed the call itself.
+    pub(super) fn cut_off_tool(&mut self, no: ThreadNo, call: u64, remark: &str) -> Result<(), Refusal> {
+        if let (Phase::Stopping(verdict), Some(tool)) = (&self.thread(no)?.phase, self.run.open_tool(no, call)) {
+            let cause = verdict.error.clone().unwrap_or_else(thread_ended);
+            let notice = self.run.cut_off_notice(no, call, tool, &cause.message);
+            self.log(no, unknown_result(call, format!("{notice}\n{remark}")));
         }
         Ok(())
     }
