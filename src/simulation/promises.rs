@@ -266,8 +266,11 @@ fn check_life<'a>(run: &SeenRun, threads: &mut Threads<'a>, event: &'a crate::pr
         }
         Kind::SteerSettled(settled) => {
             let message = thread.inbox.remove(&settled.steer).ok_or("P4: a steer was settled twice")?;
+            // A summary of the sender's turns quotes its call of `steer`, and that is not the steer being heard.
+            let as_argument = format!(r#""message":"{message}""#);
+            let holds_it = |request: &String| request.replace(&as_argument, "").contains(message);
             let was_heard = run.events().any(|(_, kind)| match kind {
-                Kind::LlmResult(result) if result.error.is_none() => run.answered[&result.call].contains(message),
+                Kind::LlmResult(result) if result.error.is_none() => holds_it(&run.answered[&result.call]),
                 _ => false,
             });
             require!(settled.delivered == Some(was_heard), "P4: what is said of {message} is not so");
