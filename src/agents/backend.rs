@@ -27,9 +27,9 @@ pub struct Backend {
 }
 
 impl Backend {
-    /// `build` is called once for each profile that names the backend, and again for each thread that has `variables`
-    /// or an `output_schema` of its own. Its error says which need is unmet: the profile's fallback then takes over, or
-    /// else the config is refused.
+    /// `build` is called once for each profile that names the backend, and again for each thread that has an
+    /// `output_schema` of its own, or whose profile or sub-agents have `variables`. Its error says which need is unmet:
+    /// the profile's fallback then takes over, or else the config is refused.
     pub fn new<B: Behaviour>(
         kind: &str,
         name: &str,

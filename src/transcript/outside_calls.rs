@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Value as Json, json};
 
-use crate::proto::{Detail, Kind, Record, ToolCall, Value};
+use crate::proto::{Detail, Kind, Record, Value};
 use crate::util::text::cut;
 
 const MAX_LISTED: usize = 20;
@@ -14,30 +14,51 @@ const RESULT_CHARS: usize = 1000;
 
 #[derive(Default)]
 pub struct OutsideCalls {
-    /// The calls that have no result yet, by `seq`, each with whether it was sent and may have an outside effect.
-    open: HashMap<u64, (ToolCall, bool)>,
+    /// The calls that have no result yet, by `seq`.
+    open: HashMap<u64, OpenCall>,
     newest: VecDeque<Json>,
     count: usize,
+}
+
+#[derive(Default)]
+struct OpenCall {
+    tool: String,
+    /// Their start. An approver's replace the model's.
+    arguments: String,
+    approval_id: String,
+    /// It was sent, and may have an outside effect.
+    is_outside: bool,
 }
 
 impl OutsideCalls {
     pub fn add(&mut self, record: &Record) {
         let Some(event) = &record.event else { return };
         match (&event.kind, &record.detail) {
-            (Some(Kind::ToolCall(call)), _) => drop(self.open.insert(event.seq, (call.clone(), false))),
+            (Some(Kind::ToolCall(call)), _) => {
+                let arguments = start_of(&call.arguments, ARGUMENTS_CHARS);
+                self.open.insert(event.seq, OpenCall { tool: call.name.clone(), arguments, ..OpenCall::default() });
+            }
+            (Some(Kind::ApprovalRequested(asked)), _) => {
+                self.open.entry(asked.call).and_modify(|call| call.approval_id.clone_from(&asked.approval_id));
+            }
+            (Some(Kind::ApprovalSettled(settled)), _) if !settled.arguments.is_empty() => {
+                if let Some(call) = self.open.values_mut().find(|call| call.approval_id == settled.approval_id) {
+                    call.arguments = cut(&settled.arguments, ARGUMENTS_CHARS);
+                }
+            }
             (Some(Kind::ToolDispatched(sent)), Some(Detail::Need(need))) => {
-                self.open.entry(sent.call).and_modify(|(_, is_outside)| *is_outside |= need.outside_effect);
+                self.open.entry(sent.call).and_modify(|call| call.is_outside |= need.outside_effect);
             }
             (Some(Kind::ToolResult(result)), _) => {
-                let Some((call, true)) = self.open.remove(&result.call) else { return };
+                let Some(call) = self.open.remove(&result.call).filter(|call| call.is_outside) else { return };
                 self.count += 1;
                 if self.newest.len() == MAX_LISTED {
                     self.newest.pop_front();
                 }
                 self.newest.push_back(json!({
                     "agent": event.path,
-                    "tool": call.name,
-                    "arguments": start_of(&call.arguments, ARGUMENTS_CHARS),
+                    "tool": call.tool,
+                    "arguments": call.arguments,
                     "status": result.status().word(),
                     "result": start_of(&result.output, RESULT_CHARS),
                 }));

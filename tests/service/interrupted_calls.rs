@@ -59,7 +59,7 @@ async fn what_is_not_kept_of_a_late_answer_is_named() {
     assert!(told.ends_with(&format!(" {}\". 5009 more bytes were not kept.", "R".repeat(3991))), "{told}");
 
     let photo = Media { name: "a.png".into(), data: include_bytes!("../mcp/dot.png")[..].into(), ..Media::default() };
-    let (_, told) = interrupt_payment(returning(data::Kind::Media(photo.into()))).await;
+    let (_, told) = interrupt_payment(returning(data::Kind::Media(photo))).await;
     assert!(told.contains(r#"returned a file that was not kept: "a.png (image/png"#), "{told}");
 }
 
@@ -84,7 +84,7 @@ async fn the_model_is_told_that_an_unconfirmed_call_may_still_be_running() {
 
 #[tokio::test]
 async fn the_model_is_told_what_a_delegated_child_did_before_it_was_interrupted() {
-    let project = Project::team(POOL, "backend: tools", &["a"]).agent("a", PAYER);
+    let project = Project::team(&format!("{POOL}\npolicy: {{ask: [pay]}}"), "backend: tools", &["a"]).agent("a", PAYER);
     let model = Model::start(|asked| match asked.agent() {
         "a" => calls([pay()]),
         _ if asked.holds("did it work?") => text("done"),
@@ -93,9 +93,13 @@ async fn the_model_is_told_what_a_delegated_child_did_before_it_was_interrupted(
     .await;
     let server = project.serve(&model).await;
     let mut worker = Worker::attach(&server, offer()).await.unwrap();
-    let _first = server.spawn(message("pay twice")).await;
+    let mut first = server.spawn(message("pay twice")).await;
+    server.approve_with(&first.until("lead/a approval_requested").await, json!({"cents": 3})).await.unwrap();
     let call = worker.call().await;
     worker.answer(&call, json!("R-1"));
+    first.until("lead/a tool_result").await;
+    first.log.0.clear();
+    server.approve_with(&first.until("lead/a approval_requested").await, "").await.unwrap();
     let call = worker.call().await;
     let second = server.spawn(interrupting()).await;
     told_to_stop(&mut worker).await;
@@ -103,9 +107,9 @@ async fn the_model_is_told_what_a_delegated_child_did_before_it_was_interrupted(
     second.finish().await.ended(Outcome::Ok);
 
     let turns = model.last_asked().turns().concat();
-    let finished =
-        json!({"agent": "lead/a", "tool": "pay", "arguments": r#"{"cents":5}"#, "status": "ok", "result": "R-1"});
-    assert!(turns.contains(&finished.to_string()) && turns.contains("R-2"), "{turns}");
+    let edited = r#"{"agent":"lead/a","tool":"pay","arguments":"{\"cents\":3}","status":"ok","result":"R-1"#;
+    let cut_off = r#""arguments":"{\"cents\":5}","status":"unknown""#;
+    assert!(turns.contains(edited) && turns.contains(cut_off) && turns.contains("R-2"), "{turns}");
 }
 
 #[tokio::test]
