@@ -37,18 +37,25 @@ impl ToolSet {
         }
         let ask_user = cx.shown_limits().may_ask_user.then(|| Arc::new(AskUser) as Arc<dyn Tool>);
         let hand_back = cx.conversation().handed().map(|_| Arc::new(HandBack::default()) as Arc<dyn Tool>);
-        Ok(self.clone().with(selected).unless_taken(cx, ask_user).unless_taken(cx, hand_back))
+        let set = self.clone().with(selected);
+        let brought = [ask_user, hand_back].into_iter().filter_map(|tool| set.unless_taken(cx, tool)).collect();
+        Ok(set.with(brought))
     }
 
-    /// Adds `tool`, unless a worker's tool has its name.
-    pub fn unless_taken(self, cx: &Context, tool: Option<Arc<dyn Tool>>) -> Self {
-        let Some(tool) = tool else { return self };
-        let name = &tool.spec().name;
+    /// Puts `tool` before the others, unless a worker's tool has its name.
+    pub fn led_by(self, cx: &Context, tool: Option<Arc<dyn Tool>>) -> Self {
+        let Some(tool) = self.unless_taken(cx, tool) else { return self };
+        let specs = [tool.spec()].into_iter().chain(self.specs.iter()).cloned().collect();
+        Self { specs, tools: self.tools.iter().cloned().chain([tool]).collect() }
+    }
+
+    fn unless_taken(&self, cx: &Context, tool: Option<Arc<dyn Tool>>) -> Option<Arc<dyn Tool>> {
+        let name = &tool.as_ref()?.spec().name;
         if self.named(name).is_some() {
             cx.note(format!("the built-in tool `{name}` was not offered, since a worker's tool has its name"));
-            return self;
+            return None;
         }
-        self.with(vec![tool])
+        tool
     }
 
     fn with(self, more: Vec<Arc<dyn Tool>>) -> Self {

@@ -37,6 +37,7 @@ async fn after_a_handoff_a_message_costs_one_call_until_the_child_hands_back() {
     server.check_prompts(&first, 0, &model).await;
     let taken_over = model.last_asked();
     assert!(taken_over.holds("billing: one") && !taken_over.holds("I am lead"));
+    assert_eq!(model.asked()[0].offered(), ["handoff", "delegate", "wait", "steer", "cancel"]);
     assert_eq!(taken_over.offered(), ["hand_back"]);
 
     server.crash().await;

@@ -50,7 +50,8 @@ impl DelegationTools {
         // A thread that release 0.1.0 began was offered all of it.
         let is_narrowed = cx.assignment().roots().is_empty() && cx.reads_strictly();
         let own = if is_narrowed { &self.without_files } else { &self.with_files };
-        Ok(own.for_thread(cx).await?.unless_taken(cx, self.handoff.clone()))
+        // A small model that is told to hand off calls `delegate` all the same if that is listed first.
+        Ok(own.for_thread(cx).await?.led_by(cx, self.handoff.clone()))
     }
 }
 
