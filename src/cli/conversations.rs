@@ -4,7 +4,6 @@ use super::args::Conversations;
 use super::client::{Client, connect};
 use super::exit::Exit;
 use super::terminal::{aligned, fitted, say, say_json};
-use crate::data::describe_media;
 use crate::proto::{
     Conversation, ConversationMessage, GetConversationRequest, ListConversationsRequest, Outcome, Reference, Role,
 };
@@ -68,8 +67,7 @@ fn shown(message: &ConversationMessage) -> String {
         (_, outcome) => format!("user (run {}, {})", message.run_id, outcome.word()),
     };
     let cut = if message.text_cut { "\n[cut]" } else { "" };
-    let named =
-        |file: &Reference| format!("\n[{}]", describe_media(&file.media_type, &file.media_name, file.size_bytes));
+    let named = |file: &Reference| format!("\n[{}]", file.describe());
     let body = format!("{}{cut}{}", message.text, message.media.iter().map(named).collect::<String>());
     format!("{heading}:\n  {}", body.replace('\n', "\n  "))
 }

@@ -75,7 +75,14 @@ impl Media {
     }
 }
 
+impl crate::proto::Reference {
+    /// For one that stands for an image or a PDF.
+    pub(crate) fn describe(&self) -> String {
+        describe_media(&self.media_type, &self.media_name, self.size_bytes)
+    }
+}
+
 /// How a file is named in text, such as `a.png (image/png, 70 bytes)`.
-pub fn describe_media(media_type: &str, name: &str, bytes: u64) -> String {
+fn describe_media(media_type: &str, name: &str, bytes: u64) -> String {
     format!("{} ({media_type}, {bytes} bytes)", if name.is_empty() { "a file" } else { name })
 }

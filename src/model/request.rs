@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use crate::data::{Media, PDF, describe_media};
+use crate::data::{Media, PDF};
 use crate::proto::{Reasoning, Reference};
 
 /// Vendors scale an image down to about 1,600 tokens. A page of a PDF takes about as many, and some 50 kB.
@@ -88,7 +88,7 @@ impl Attachment {
     }
 
     pub fn describe(&self) -> String {
-        describe_media(&self.reference.media_type, &self.reference.media_name, self.reference.size_bytes)
+        self.reference.describe()
     }
 
     /// The bytes of text that would take about as many tokens.

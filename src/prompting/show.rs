@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::grounding::Sources;
 use crate::context::{Context, HISTORY_KEY};
-use crate::data::{Data, describe_media, render_stored};
+use crate::data::{Data, render_stored};
 use crate::failure::Failure;
 use crate::model::{Message, Role};
 use crate::proto::Reference;
@@ -91,7 +91,7 @@ impl OpeningMessages {
         let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
         for (key, value) in cx.blackboard().look_up(keys).await? {
             if let Some(file) = value.as_media_reference() {
-                let name = describe_media(&file.media_type, &file.media_name, file.size_bytes);
+                let name = file.describe();
                 let _ = write!(opening.text, "\n\n[{key}]\n[{name} is attached]");
                 opening.media.push(file.clone());
                 continue;

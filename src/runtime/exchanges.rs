@@ -3,7 +3,6 @@
 use serde::Deserialize;
 
 use super::values::resolve;
-use crate::data::describe_media;
 use crate::proto::{ConversationMessage, Kind, Role, Value};
 use crate::store::{Exchange, Store, StoreError};
 use crate::util::text::first_bytes;
@@ -59,7 +58,7 @@ pub async fn messages_of(store: &dyn Store, exchange: &Exchange) -> Result<Vec<C
 /// A file is only named.
 async fn text_of(store: &dyn Store, value: &Value) -> Result<String, StoreError> {
     if let Some(file) = value.as_media_reference() {
-        return Ok(format!("[{}]", describe_media(&file.media_type, &file.media_name, file.size_bytes)));
+        return Ok(format!("[{}]", file.describe()));
     }
     Ok(resolve(store, value.clone()).await?.as_str().unwrap_or("[a table]").to_owned())
 }

@@ -99,7 +99,7 @@ async fn the_model_is_told_what_a_delegated_child_did_before_it_was_interrupted(
     worker.answer(&call, json!("R-1"));
     first.until("lead/a tool_result").await;
     first.log.0.clear();
-    server.approve_with(&first.until("lead/a approval_requested").await, "").await.unwrap();
+    server.approve(&first.until("lead/a approval_requested").await, Decision::Allow).await.unwrap();
     let call = worker.call().await;
     let second = server.spawn(interrupting()).await;
     told_to_stop(&mut worker).await;
