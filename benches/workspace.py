@@ -1,9 +1,10 @@
-"""How long a second writing thread takes to start and have its diff, and each further write, beside `cp -a` and git.
+"""How long a run takes to its first write or command in a large repository, and each further one, beside git.
 
-cargo build --release && python3 benches/workspace.py
+cargo build --release && python3 benches/workspace.py [TENTER [FILES]]
 """
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -14,27 +15,29 @@ from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from sessions import write_all
+from sessions import Json, write_all
 
-FILES = 20_000
+TENTER = Path(sys.argv[1]).resolve() if len(sys.argv) > 1 else Path(__file__).parent.parent / "target/release/tenter"
+FILES = int(sys.argv[2]) if len(sys.argv) > 2 else 50_000
 ROUNDS = 5
-TENTER = sys.argv[1] if len(sys.argv) > 1 else str(Path(__file__).parent.parent / "target/release/tenter")
-WRITES = {"first": 1, "second": 1, "third": 12}
+LATER_TURNS = 10
+WORKTREE, STATUS = "git worktree add", "git status"
 
-
-def replies(name: str, writes: int) -> list[dict[str, object]]:
-    calls = [{"name": "write_file", "arguments": {"path": f"{name}{i}", "content": "new"}} for i in range(writes)]
-    path = f"lead/{name}"
-    writing = [{"path": path, "turn": turn, "tool_calls": [call]} for turn, call in enumerate(calls, 1)]
-    return [*writing, {"path": path, "turn": writes + 1, "text": "done"}]
-
-
-CONFIG = {
-    "fabric.md": "---\nllm: {script: script.yaml}\n---\n",
-    "agents/lead/AGENT.md": "---\nkind: supervisor\nbackend: rules\nsub_agents: [first, second, third]\n---\nLead.",
-    **{f"agents/{name}/AGENT.md": "---\nkind: llm\nuse: [write_file]\n---\nWrite." for name in WRITES},
-    "script.yaml": json.dumps({"replies": [reply for name, count in WRITES.items() for reply in replies(name, count)]}),
+# For each tool, the arguments of a run's first call and of its later ones.
+CALLS: dict[str, list[Json]] = {
+    "write_file": [{"path": f"new{i}", "content": "x\n"} for i in range(LATER_TURNS + 1)],
+    "shell": [{"command": "true"}, *({"command": f"echo x > new{i}"} for i in range(LATER_TURNS))],
 }
+
+
+def config(tool: str) -> dict[str, str]:
+    turns: list[Json] = [{"tool_calls": [{"name": tool, "arguments": arguments}]} for arguments in CALLS[tool]]
+    replies = [{"path": "writer", "turn": turn, **reply} for turn, reply in enumerate([*turns, {"text": "done"}], 1)]
+    return {
+        "fabric.md": "---\nllm: {script: script.yaml}\n---\n",
+        "agents/writer/AGENT.md": '---\nkind: llm\nuse: ["*"]\n---\nWrite.',
+        "script.yaml": json.dumps({"replies": replies}),
+    }
 
 
 def make_repository(folder: Path) -> None:
@@ -42,45 +45,67 @@ def make_repository(folder: Path) -> None:
     rng = random.Random(1)
     words = [f"name_{rng.getrandbits(24):x}" for _ in range(300)]
     write_all(folder, {f"src/{i // 50}/{i}.py": " ".join(rng.choices(words, k=340)) for i in range(FILES)})
+    # Git reads a file again at every status while it is as new as the index.
+    time.sleep(1)
     commit = "git -c user.name=bench -c user.email=bench@example.com -c gc.auto=0 commit -qm files"
     subprocess.run(f"git init -q && git add . && {commit} && git gc -q", shell=True, cwd=folder, check=True)
 
 
-def copy_and_status(repository: Path, copy: Path) -> tuple[float, float]:
-    """The seconds of both, and of `git status` alone."""
+def git(repository: Path, *arguments: str | Path) -> float:
+    """The seconds of one git command."""
+    os.sync()
     began = time.perf_counter()
-    subprocess.run(["cp", "-a", repository, copy], check=True)
-    copied = time.perf_counter()
-    subprocess.run(["git", "status", "--short"], cwd=repository, check=True)
-    ended = time.perf_counter()
-    return ended - began, ended - copied
+    subprocess.run(["git", *arguments], cwd=repository, check=True)
+    return time.perf_counter() - began
 
 
-def writers(folder: Path) -> tuple[float, float]:
-    """The seconds from the second thread's start until it has its changed files, and those of a turn of the third."""
-    command = [TENTER, "run", "config", "write", "--workspace", "repository", "--dry-run", "--json"]
-    lines = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout.splitlines()
-    events = [json.loads(line).get("event", {}) for line in lines]
+def run(folder: Path, tool: str, data: Path) -> tuple[float, float]:
+    """The seconds from the launch to the first call's result, and the median of those between later results."""
+    options: list[str | Path] = ["--workspace", "repository", "--dry-run", "--json", "--data", data]
+    os.sync()
+    began = time.time()
+    output = subprocess.check_output([TENTER, "run", tool, "write", *options], cwd=folder, text=True)
+    events = [json.loads(line).get("event", {}) for line in output.splitlines()]
+    results = [event for event in events if "toolResult" in event]
+    # A call that is refused is fast, and must not pass for a measurement.
+    outcomes = [(event["toolResult"]["status"], event["toolResult"].get("exitCode", 0)) for event in results]
+    if outcomes != [("TOOL_STATUS_OK", 0)] * len(CALLS[tool]):
+        sys.exit(f"not every call of {tool} succeeded:\n{output}")
+    times = [datetime.fromisoformat(event["time"]).timestamp() for event in results]
+    return times[0] - began, statistics.median(later - earlier for earlier, later in pairwise(times))
 
-    def times(name: str, kind: str) -> list[float]:
-        chosen = (event for event in events if event.get("path") == f"lead/{name}" and kind in event)
-        return [datetime.fromisoformat(event["time"]).timestamp() for event in chosen]
 
-    turns = [later - earlier for earlier, later in pairwise(times("third", "toolResult"))]
-    return times("second", "verifying")[0] - times("second", "started")[0], statistics.median(turns)
+def measure(folder: Path, scratch: Path) -> dict[tuple[str, str], float]:
+    """One round's seconds, by what was measured and the git command that it is compared with."""
+    repository = folder / "repository"
+    seconds = {(WORKTREE, WORKTREE): git(repository, "worktree", "add", "-q", "--detach", scratch / "worktree")}
+    git(repository, "status", "--short")
+    seconds[STATUS, STATUS] = git(repository, "status", "--short")
+    for tool in CALLS:
+        cold, _ = run(folder, tool, scratch / tool)
+        warm, turn = run(folder, tool, scratch / tool)
+        seconds[f"first {tool}, new data folder", WORKTREE] = cold
+        seconds[f"first {tool}, used data folder", WORKTREE] = warm
+        seconds[f"later turn that writes by {tool}", STATUS] = turn
+    return seconds
 
 
 def main() -> None:
+    rounds = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_all(folder / "config", CONFIG)
+        for tool in CALLS:
+            write_all(folder / tool, config(tool))
         make_repository(folder / "repository")
-        rounds = [
-            (*copy_and_status(folder / "repository", folder / f"copy{i}"), *writers(folder)) for i in range(ROUNDS)
-        ]
-    copy, status, second, turn = map(statistics.median, zip(*rounds, strict=True))
-    print(f"cp -a and git status: {copy:.2f} s\nsecond writing thread: {second:.2f} s\nratio: {second / copy:.2f}")
-    print(f"git status: {status * 1000:.0f} ms\na later turn that writes a file: {turn * 1000:.0f} ms")
+        for _ in range(ROUNDS):
+            with tempfile.TemporaryDirectory() as scratch:
+                rounds.append(measure(folder, Path(scratch)))
+            git(folder / "repository", "worktree", "prune")
+    medians = {key: statistics.median(seconds[key] for seconds in rounds) for key in rounds[0]}
+    print(f"{FILES:,} files, medians of {ROUNDS} rounds")
+    for (what, baseline), median in medians.items():
+        ratio = "" if what == baseline else f"{median / medians[baseline, baseline]:8.2f} x {baseline}"
+        print(f"{what:<38}{median * 1000:9.1f} ms{ratio}")
 
 
 if __name__ == "__main__":
