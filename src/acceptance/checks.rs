@@ -6,10 +6,9 @@ use crate::context::{Context, ToolOutcome, ToolProgress, VerificationState};
 use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::{Check, CheckResult, Need, Risk, ToolStatus, Verdict};
-use crate::run::{ThreadNo, keys};
-use crate::runtime::Timeout;
+use crate::run::{ThreadNo, WorkState, keys};
+use crate::runtime::CommandOrder;
 use crate::util::text::last_bytes;
-use crate::workspace::{Repository, WorkingCopy};
 
 const OUTPUT_BYTES: usize = 8 << 10;
 /// The most checks in one verification, those of merged children included. With more, the verdict is `unavailable`.
@@ -34,38 +33,58 @@ pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check
     all
 }
 
-/// Runs `checks` on `tree` in order, adding to `results`. Stops at the first check that does not pass.
+/// Runs `checks` on `tree` in order, adding to `results`. Stops at the first check that does not pass, and runs that one on
+/// the thread's base too, so that everyone learns whether the change broke it.
 pub async fn run_all(
     cx: &Context,
     tree: &str,
+    work: &WorkState,
     checks: Vec<(Check, Option<ThreadNo>)>,
     results: &mut Vec<CheckResult>,
 ) -> Result<Verdict, Failure> {
     if checks.len() > MAX_CHECKS {
-        results.push(CheckResult {
-            check: None,
-            exit_code: None,
-            output: format!("there are more than {MAX_CHECKS} checks"),
-        });
+        results
+            .push(CheckResult { output: format!("there are more than {MAX_CHECKS} checks"), ..CheckResult::default() });
         return Ok(Verdict::Unavailable);
     }
     for (i, (check, author)) in checks.into_iter().enumerate() {
         let request = ToolRequest::new(format!("check_{i}"), "check", json!({"command": check.command}).to_string());
-        let outcome = match cx.tools().open(&keys::check(i), &request).await? {
-            ToolProgress::Done(outcome) => outcome,
-            ToolProgress::Open(call) => {
-                let cx = &cx.for_call();
-                cx.tools().close(call, run(cx, call, tree, &check, author).await?).await?
-            }
-        };
+        let outcome = run_logged(cx, &keys::check(i), &request, tree, &check, author).await?;
         let passed = outcome.exit_code == Some(0);
+        let mut base_exit_code = None;
+        if outcome.exit_code.is_some() && !passed && tree != work.base {
+            base_exit_code = work.on_base.iter().find(|(known, _)| *known == check).map(|(_, code)| *code);
+            let key = keys::check_on_base(i);
+            if cx.takes_step(&key, base_exit_code.is_none()) {
+                let arguments = json!({"command": check.command, "on_base": true}).to_string();
+                let request = ToolRequest::new(format!("check_{i}_on_base"), "check", arguments);
+                base_exit_code = run_logged(cx, &key, &request, &work.base, &check, author).await?.exit_code;
+            }
+        }
         let output = last_bytes(&outcome.text, if passed { 500 } else { OUTPUT_BYTES }).to_owned();
-        results.push(CheckResult { check: Some(check), exit_code: outcome.exit_code, output });
+        results.push(CheckResult { check: Some(check), exit_code: outcome.exit_code, output, base_exit_code });
         if !passed {
             return Ok(if outcome.status == ToolStatus::Error { Verdict::Failed } else { Verdict::Unavailable });
         }
     }
     Ok(if results.is_empty() { Verdict::Unverified } else { Verdict::Verified })
+}
+
+async fn run_logged(
+    cx: &Context,
+    key: &str,
+    request: &ToolRequest,
+    tree: &str,
+    check: &Check,
+    author: Option<ThreadNo>,
+) -> Result<ToolOutcome, Failure> {
+    match cx.tools().open(key, request).await? {
+        ToolProgress::Done(outcome) => Ok(outcome),
+        ToolProgress::Open(call) => {
+            let cx = &cx.for_call();
+            cx.tools().close(call, run(cx, call, tree, check, author).await?).await
+        }
+    }
 }
 
 /// Runs one check. A check that a model wrote has only the rights of that model's own `shell`. A check changes only its
@@ -81,28 +100,14 @@ async fn run(
         .map_or_else(|| Need { trusted: true, ..cx.tools().need("shell") }, |author| Need::of_tool("shell", author));
     let get_ready = |_| async {
         let caches = cx.host().workspaces.lock_check_caches(cx.assignment().roots()).await?;
-        let tree = tree.to_owned();
-        let root = check.root.clone();
-        let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
-            working_copy.throwaway(repository, tree.parse()?, &root)
-        };
-        let ((dir, copy), _) = cx.files().with_copy(cx.files().lock_copy().await?, check_out).await?;
-        Ok((dir, (copy, caches), cx.tools().command_slot().await))
+        let (sandbox, copy) = cx.files().throwaway(tree).await?;
+        Ok((sandbox, (cx.tools().command_slot().await, copy, caches)))
     };
-    let (dispatched, (dir, files, slot)) = match cx.tools().dispatch_when_ready(call, need, get_ready).await? {
+    let (dispatched, (sandbox, held)) = match cx.tools().dispatch_when_ready(call, need, get_ready).await? {
         Ok(ready) => ready,
         Err(denial) => return Ok(denial),
     };
-    let Check { command, timeout_s, .. } = check.clone();
-    let permit = dispatched.permit;
-    let running = cx.tools().run_stoppable(&dispatched, |host, stop| async move {
-        let ended = host
-            .run_command(dir, &command, permit, Timeout { asked_s: timeout_s, limit: host.limits.check_s }, stop)
-            .await;
-        drop(slot);
-        crate::util::blocking::always(move || drop(files)).await;
-        ended
-    });
-    let (ended, forbidden) = running.await?;
-    Ok(cx.tools().shortened(dispatched.with_reason(ToolOutcome::of_command(ended, forbidden)), true).await)
+    let order = CommandOrder::of_check(check, dispatched.permit.clone(), cx.limits().check_s);
+    let outcome = cx.tools().run_command(call, &dispatched, order, sandbox, held).await?;
+    Ok(cx.tools().shortened(dispatched.with_reason(outcome), true).await)
 }

@@ -76,7 +76,8 @@ async fn judge(cx: &Context, change: Option<&Change>, conclusion: &Conclusion) -
     let mut verification = Verification { risk: risk.into(), risk_reasons, ..Verification::default() };
     let tree = change.map_or(&state.work.base, |change| &change.tree);
 
-    let mut verdict = checks::run_all(cx, tree, checks::needed(cx, risk, &state), &mut verification.checks).await?;
+    let mut verdict =
+        checks::run_all(cx, tree, &state.work, checks::needed(cx, risk, &state), &mut verification.checks).await?;
     if verdict.passes() && (risk == Risk::High || assignment.review) {
         let (reviewed, review) = review::review_work(cx, change, conclusion, &state, &verification).await?;
         verdict = reviewed;

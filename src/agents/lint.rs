@@ -37,6 +37,15 @@ fn pattern(source: &str) -> Regex {
 impl Registry {
     pub fn lint(&self, parsed: &mut ParsedConfig) {
         let definition = parsed.definition.clone();
+        let has_built_in_default = definition
+            .profiles
+            .get("default")
+            .is_some_and(|default| default.origin == crate::fabric::ProfileSource::BuiltIn);
+        if parsed.leaves_calls_at_default && has_built_in_default {
+            let message = "with a `budget` here, the built-in agent `default` gets 60 model calls and not 2,000";
+            let lowered = detail("budget", "built_in_budget_lowered", message);
+            parsed.warning(File::Header, lowered.hinting("set `max_llm_calls`, or move the budget to your root agent"));
+        }
         let mut descriptions = BTreeMap::new();
         for (name, skill) in definition.skills.iter().filter(|(_, skill)| skill.enabled) {
             let earlier = *descriptions.entry(one_line(&skill.description).to_lowercase()).or_insert(name);

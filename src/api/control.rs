@@ -5,7 +5,8 @@ use super::error::ApiError;
 use super::service::{Api, CALL};
 use super::validate;
 use crate::proto::{
-    AcceptRequest, AcceptResponse, DeleteRunRequest, DeleteRunResponse, SetPolicyRequest, SetPolicyResponse,
+    AcceptRequest, AcceptResponse, DeleteRunRequest, DeleteRunResponse, RevertRequest, RevertResponse,
+    SetPolicyRequest, SetPolicyResponse,
 };
 
 impl Api {
@@ -29,6 +30,13 @@ impl Api {
         let principal = self.acting_on(headers, CALL, &run_id).await?;
         let change = self.scheduler.accept(&principal, &validate::run_id("run_id", &run_id)?, tree).await?;
         Ok(AcceptResponse { change: Some(change) })
+    }
+
+    pub async fn revert(&self, headers: &CallHeaders, request: RevertRequest) -> Result<RevertResponse, ApiError> {
+        let RevertRequest { run_id } = request;
+        let principal = self.acting_on(headers, CALL, &run_id).await?;
+        let change = self.scheduler.revert(&principal, &validate::run_id("run_id", &run_id)?).await?;
+        Ok(RevertResponse { change: Some(change) })
     }
 
     pub async fn delete_run(

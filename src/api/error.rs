@@ -102,6 +102,7 @@ impl From<Rejection> for ApiError {
             Rejection::Refused(Refusal::UnknownApproval) => (Code::NotFound, "APPROVAL_NOT_FOUND", Some("approval_id")),
             Rejection::Refused(Refusal::ApprovalSettled) => (Code::FailedPrecondition, "APPROVAL_SETTLED", None),
             Rejection::Refused(Refusal::NotAcceptable(_)) => (Code::FailedPrecondition, "NOT_ACCEPTABLE", None),
+            Rejection::Refused(Refusal::NotRevertible(_)) => (Code::FailedPrecondition, "NOT_REVERTIBLE", None),
             Rejection::Refused(Refusal::UnknownWorkspace(_)) => {
                 (Code::FailedPrecondition, "UNKNOWN_WORKSPACE", Some("assignment.workspace_roots"))
             }

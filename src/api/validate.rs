@@ -257,12 +257,19 @@ pub fn policy(policy: Policy) -> Result<Policy, ApiError> {
     Sandbox::try_from(policy.sandbox).map_err(|unknown| invalid("policy.sandbox", unknown))?;
     Network::try_from(policy.network).map_err(|unknown| invalid("policy.network", unknown))?;
     list("policy.ask", policy.ask.iter(), 256, 256)?;
-    for (field, names) in
-        [("policy.tools", &policy.tools), ("policy.skills", &policy.skills), ("policy.mcp", &policy.mcp)]
-    {
+    for (field, names) in [
+        ("policy.tools", &policy.tools),
+        ("policy.skills", &policy.skills),
+        ("policy.mcp", &policy.mcp),
+        ("policy.hosts", &policy.hosts),
+    ] {
         names.iter().try_for_each(|names| list(field, names.names.iter(), 256, 256))?;
     }
-    Ok(policy)
+    let mut hosts = policy.hosts.iter().flat_map(|hosts| &hosts.names);
+    match hosts.find_map(|pattern| crate::run::flaw_in_host_pattern(pattern)) {
+        Some(flaw) => Err(invalid("policy.hosts", flaw)),
+        None => Ok(policy),
+    }
 }
 
 fn budget(budget: Budget) -> Result<Budget, ApiError> {

@@ -1,7 +1,7 @@
 //! Showing a call that waits for approval, and answering it. Whoever decides sees all that will run.
 
 use super::args::Approve;
-use super::client::{Client, connect, fetch};
+use super::client::{Client, connect, text_of};
 use super::exit::Exit;
 use super::terminal::{can_ask, say, tell, typed_line};
 use crate::proto::*;
@@ -29,11 +29,7 @@ async fn whole_arguments(client: &mut Client, thread_id: &str, request: &Approva
     else {
         anyhow::bail!("cannot read the arguments of the call {}", request.call);
     };
-    let mut arguments = call.arguments.unwrap_or_default();
-    if let Some(Reference { run_id, key, .. }) = arguments.as_reference() {
-        arguments = fetch(client, run_id, key).await?;
-    }
-    Ok(visible(arguments.as_str().unwrap_or_default()))
+    Ok(visible(&text_of(client, call.arguments.as_ref()).await?))
 }
 
 /// Describes the call with its full arguments, and lists the steers that the thread's model has not read yet.
@@ -52,7 +48,7 @@ pub fn unread_steers(steers: &[Steered]) -> String {
     steers.iter().map(|steer| format!("\n  It has not read this steer yet: {}", quoted(steer))).collect()
 }
 
-fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
+pub fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
     let decision = if allowed { Decision::Allow } else { Decision::Deny };
     ApproveRequest {
         approval_id,

@@ -1,26 +1,57 @@
-//! `accept` and `diff`.
+//! `accept`, `revert` and `diff`.
 
 use std::io::{IsTerminal, Write};
 
-use super::args::{Accept, Diff};
-use super::client::{Client, connect};
-use super::exit::Exit;
-use super::terminal::{harmless, say};
+use super::args::{Accept, Diff, LOCAL_SERVER, Revert, RunSource};
+use super::client::{self, Client, root_result};
+use super::exit::{Exit, bad_usage};
+use super::terminal::{fitted, harmless, say};
 use crate::proto::*;
+use crate::run::ThreadId;
+use crate::server::{SavedSettings, Tenter};
 
-pub async fn accept(Accept { run_id, tree, remote }: Accept) -> anyhow::Result<Exit> {
-    let mut client = connect(&remote).await?;
-    let root = client
-        .get_run(GetRunRequest { run_id: run_id.clone(), page_size: 1, page_token: String::new() })
-        .await?
-        .into_inner()
-        .threads
-        .pop();
+const FILES_NAMED: usize = 20;
+
+/// A client of the service in this process if the run has left its settings in the data folder, and else of the server.
+async fn connect(tenter: Tenter, thread_id: &str, RunSource { data, remote }: &RunSource) -> anyhow::Result<Client> {
+    let thread = ThreadId::parse(thread_id).filter(|_| remote.server == LOCAL_SERVER);
+    let Some(fabric) =
+        thread.map(|thread| SavedSettings::load(tenter, data, thread.run.as_str())).transpose()?.flatten()
+    else {
+        return client::connect(remote).await;
+    };
+    let server = fabric.open_as(crate::store::Role::Guest, data).await.map_err(bad_usage)?;
+    Ok(client::embedded(crate::grpc::service(server.handlers.clone())))
+}
+
+pub async fn accept(tenter: Tenter, Accept { run_id, tree, source }: Accept) -> anyhow::Result<Exit> {
+    let mut client = connect(tenter, &run_id, &source).await?;
+    let result = root_result(&mut client, &run_id).await?;
     // With no change there is no tree, and the server says why.
-    let tree = tree.or_else(|| Some(root?.result?.change?.tree)).unwrap_or_default();
+    let tree = tree.or_else(|| Some(result?.change?.tree)).unwrap_or_default();
     let change = client.accept(AcceptRequest { run_id, tree }).await?.into_inner().change.unwrap_or_default();
     say(described(&change))?;
     Ok(if change.state() == ChangeState::Merged { Exit::Ok } else { Exit::NotOk })
+}
+
+pub async fn revert(tenter: Tenter, Revert { run_id, source }: Revert) -> anyhow::Result<Exit> {
+    let mut client = connect(tenter, &run_id, &source).await?;
+    let change = client.revert(RevertRequest { run_id }).await?.into_inner().change.unwrap_or_default();
+    say(described_after_revert(&change))?;
+    Ok(if change.state() == ChangeState::Reverted { Exit::Ok } else { Exit::NotOk })
+}
+
+pub fn described_after_revert(change: &Change) -> String {
+    let failure = if change.state() == ChangeState::Reverted { "" } else { "nothing was reverted, and " };
+    format!("{failure}{}", described(change))
+}
+
+/// A line for each of the first files, and one that counts the rest.
+pub fn files_of(change: &Change) -> impl Iterator<Item = String> {
+    let named =
+        change.files.iter().take(FILES_NAMED).map(|file| format!("  {:8}  {}", file.how, fitted(&file.path, 200)));
+    let more = (change.file_count as usize).saturating_sub(FILES_NAMED);
+    named.chain((more > 0).then(|| format!("  and {more} more")))
 }
 
 pub fn described(change: &Change) -> String {
@@ -34,15 +65,23 @@ pub fn described(change: &Change) -> String {
     format!("the change{files} is {}{}", change.state().word(), why.collect::<String>())
 }
 
-pub async fn diff(Diff { thread_id, remote }: Diff) -> anyhow::Result<Exit> {
-    print_patch(&mut connect(&remote).await?, thread_id).await.map(|()| Exit::Ok)
+pub async fn diff(tenter: Tenter, Diff { thread_id, source }: Diff) -> anyhow::Result<Exit> {
+    print_patch(&mut connect(tenter, &thread_id, &source).await?, thread_id).await.map(|()| Exit::Ok)
 }
 
-/// Prints the thread's patch byte for byte, except that control characters are replaced on a terminal.
 pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Result<()> {
+    write_patch(client, thread_id, &mut std::io::stdout(), std::io::stdout().is_terminal()).await
+}
+
+/// Writes the thread's patch byte for byte, except that control characters are replaced for a terminal.
+pub async fn write_patch(
+    client: &mut Client,
+    thread_id: String,
+    out: &mut impl Write,
+    is_terminal: bool,
+) -> anyhow::Result<()> {
     let mut pieces = client.get_change(GetChangeRequest { thread_id }).await?.into_inner();
     let mut unwritten = Vec::new();
-    let mut out = std::io::stdout();
     loop {
         let piece = pieces.message().await?;
         unwritten.extend(piece.iter().flat_map(|piece| &piece.patch));
@@ -50,11 +89,7 @@ pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Resu
         let end_of_lines = || unwritten.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
         let lines: Vec<u8> =
             unwritten.drain(..if piece.is_some() { end_of_lines() } else { unwritten.len() }).collect();
-        out.write_all(&if out.is_terminal() {
-            harmless(&String::from_utf8_lossy(&lines)).into_bytes()
-        } else {
-            lines
-        })?;
+        out.write_all(&if is_terminal { harmless(&String::from_utf8_lossy(&lines)).into_bytes() } else { lines })?;
         if piece.is_none() {
             return Ok(());
         }

@@ -93,3 +93,18 @@ pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<Ge
     }
     Ok(whole)
 }
+
+/// The result of a run's root. `None` until it has ended.
+pub async fn root_result(client: &mut Client, run_id: &str) -> anyhow::Result<Option<ThreadResult>> {
+    let request = GetRunRequest { run_id: run_id.to_owned(), page_size: 1, page_token: String::new() };
+    Ok(client.get_run(request).await?.into_inner().threads.pop().and_then(|root| root.result))
+}
+
+/// The text or the JSON of an event's value, which is fetched if the event only refers to it.
+pub async fn text_of(client: &mut Client, value: Option<&Value>) -> anyhow::Result<String> {
+    let value = match value.and_then(Value::as_reference) {
+        Some(Reference { run_id, key, .. }) => Some(&fetch(client, run_id, key).await?),
+        None => value,
+    };
+    Ok(value.and_then(Value::as_str).unwrap_or_default().to_owned())
+}

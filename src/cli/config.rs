@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::args::{Config, Frontmatter, Lint};
+use super::args::{Config, Extras, Frontmatter, Lint};
 use super::exit::{Exit, bad_usage};
 use super::terminal::{aligned, fitted, say, tell};
 use crate::data::shape::schema_of;
@@ -10,15 +10,15 @@ use crate::fabric::{Definition, Header, ParsedConfig, Profile, SkillKind, Strate
 use crate::server::Tenter;
 
 /// Adds the `--skills` folders to `tenter`, and starts the `--worker` commands.
-pub async fn prepared(tenter: Tenter, config: &Config) -> anyhow::Result<Tenter> {
-    super::workers::start_all(config.skills.iter().fold(tenter, Tenter::skills), &config.workers).await
+pub async fn prepared(tenter: Tenter, extras: &Extras) -> anyhow::Result<Tenter> {
+    super::workers::start_all(extras.skills.iter().fold(tenter, Tenter::skills), &extras.workers).await
 }
 
 async fn parsed(tenter: Tenter, config: &Config) -> anyhow::Result<ParsedConfig> {
     if !config.config.exists() {
         return Err(bad_usage(format!("there is no folder {}", config.config.display())));
     }
-    Ok(prepared(tenter, config).await?.parsed(&config.config))
+    Ok(prepared(tenter, &config.extras).await?.parsed(Some(&config.config)))
 }
 
 pub async fn lint(tenter: Tenter, Lint { config, strict }: &Lint) -> anyhow::Result<Exit> {

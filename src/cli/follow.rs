@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
@@ -11,7 +11,7 @@ use tonic::{Code, Status, Streaming};
 use super::args::Output;
 use super::client::Client;
 use super::exit::{Exit, bad_usage};
-use super::terminal::{say, say_json, tell};
+use super::terminal::{quoted, say, say_json, tell};
 use super::view::{Live, Report, Tree, parked_remark, plain_line};
 use super::{approvals, changes, questions};
 use crate::proto::update::Kind;
@@ -42,19 +42,51 @@ pub struct Follower {
     pub quiet_through: u64,
     /// Whether Ctrl-C stops the thread, and not just the watching.
     pub cancels: bool,
-    /// Set by `tenter run`, which has no server for `approve` or `diff` to reach. The follower then asks for approvals
-    /// and answers, and prints an unmerged patch itself.
-    pub is_embedded: bool,
+    pub embedded: Option<Embedded>,
     /// What to tell the user, once, if the thread does not start soon.
     pub hint_if_queued: Option<&'static str>,
+}
+
+/// Set by `tenter run`, which has no server for `approve` to reach. The follower then asks for approvals and answers itself,
+/// and prints an unmerged patch.
+pub struct Embedded {
+    /// What a later command needs to find the data folder.
+    data_flag: String,
+    patch: PatchOutput,
+}
+
+enum PatchOutput {
+    AfterAnswer,
+    /// The answer then goes to standard error.
+    Alone,
+    File(File),
+}
+
+fn create(path: &PathBuf) -> anyhow::Result<File> {
+    File::create(path).map_err(|error| bad_usage(format!("cannot write {}: {error}", path.display())))
+}
+
+impl Embedded {
+    pub fn new(data: &Path, patch: Option<PathBuf>) -> anyhow::Result<Self> {
+        let is_usual = data == Path::new(".tenter");
+        Ok(Self {
+            data_flag: if is_usual {
+                String::new()
+            } else {
+                format!(" --data {}", quoted(&data.display().to_string()))
+            },
+            patch: match patch {
+                None => PatchOutput::AfterAnswer,
+                Some(path) if path == Path::new("-") => PatchOutput::Alone,
+                Some(path) => PatchOutput::File(create(&path)?),
+            },
+        })
+    }
 }
 
 impl Follower {
     /// Creates the output files at once, so that a bad path fails before a run is started.
     pub fn new(output: &Output) -> anyhow::Result<Self> {
-        let create = |path: &PathBuf| {
-            File::create(path).map_err(|error| bad_usage(format!("cannot write {}: {error}", path.display())))
-        };
         let draws = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         Ok(Self {
             progress: match output {
@@ -69,7 +101,7 @@ impl Follower {
             is_parked: false,
             quiet_through: 0,
             cancels: false,
-            is_embedded: false,
+            embedded: None,
             hint_if_queued: None,
         })
     }
@@ -78,7 +110,7 @@ impl Follower {
         !matches!(self.progress, Progress::Lines)
     }
 
-    pub async fn follow(mut self, client: &mut Client, stream: Streaming<Update>) -> anyhow::Result<Exit> {
+    pub async fn follow(&mut self, client: &mut Client, stream: Streaming<Update>) -> anyhow::Result<Exit> {
         let followed = self.until_end(client, stream).await;
         self.leave_drawing();
         let interrupted = followed?;
@@ -92,15 +124,19 @@ impl Follower {
             out.write_all(report.full().as_bytes()).context("cannot write the report")?;
         }
         if !matches!(self.progress, Progress::Json) {
-            Some(report.answer()).filter(|answer| !answer.is_empty()).map(say).transpose()?;
-            if let Some(top) = self
-                .tree
-                .top_id()
-                .filter(|_| self.is_embedded && change.is_some_and(|state| state != ChangeState::Merged))
-            {
-                changes::print_patch(client, top).await?;
+            let answer = Some(report.answer()).filter(|answer| !answer.is_empty());
+            let patch = self.embedded.as_mut().map(|embedded| &mut embedded.patch);
+            match patch {
+                Some(PatchOutput::Alone) => answer.into_iter().for_each(tell),
+                _ => answer.into_iter().try_for_each(say)?,
             }
-            tell(report.remarks());
+            let top = self.tree.top_id().unwrap_or_default();
+            match (patch, change) {
+                (None, _) | (_, None) | (Some(PatchOutput::AfterAnswer), Some(ChangeState::Merged)) => {}
+                (Some(PatchOutput::File(file)), _) => changes::write_patch(client, top, file, false).await?,
+                _ => changes::print_patch(client, top).await?,
+            }
+            tell(report.remarks(self.embedded.as_ref().map(|embedded| &*embedded.data_flag)));
         }
         Ok(match outcome {
             _ if interrupted => Exit::Interrupted,
@@ -115,15 +151,20 @@ impl Follower {
         let hint_time = tokio::time::Instant::now() + QUEUED_PATIENCE;
         let mut interrupted = false;
         let mut interrupt = Box::pin(super::stop_signal::stop_signal()?);
+        // A signal may also come while the user is being asked something.
+        let mut is_signalled = false;
         loop {
+            if std::mem::take(&mut is_signalled) {
+                let Some(thread_id) = self.tree.top_id().filter(|_| self.cancels && !interrupted) else {
+                    return Ok(true);
+                };
+                interrupted = true;
+                interrupt = Box::pin(super::stop_signal::stop_signal()?);
+                client.cancel(CancelRequest { thread_id, reason: "interrupted".into() }).await?;
+            }
             tokio::select! {
                 biased;
-                () = &mut interrupt => {
-                    let Some(thread_id) = self.tree.top_id().filter(|_| self.cancels && !interrupted) else { return Ok(true) };
-                    interrupted = true;
-                    interrupt = Box::pin(super::stop_signal::stop_signal()?);
-                    client.cancel(CancelRequest { thread_id, reason: "interrupted".into() }).await?;
-                }
+                () = &mut interrupt => is_signalled = true,
                 _ = frames.tick(), if matches!(self.progress, Progress::Live(_)) => {
                     if let Progress::Live(live) = &mut self.progress {
                         live.draw(&self.tree);
@@ -133,10 +174,10 @@ impl Follower {
                 update = stream.message() => match update {
                     Ok(Some(update)) => {
                         self.take(&update)?;
-                        if self.is_embedded {
+                        if self.embedded.is_some() && !interrupted {
                             tokio::select! {
                                 asked = self.ask_if_needed(client, &update) => asked?,
-                                () = &mut interrupt => return Ok(true),
+                                () = &mut interrupt => is_signalled = true,
                             }
                         }
                     }
@@ -234,6 +275,7 @@ impl Follower {
             }
             Some(Kind::Delta(delta)) => self.tree.add_text(delta),
             Some(Kind::Heartbeat(heartbeat)) => self.tell_if_parked(&heartbeat.parked_reason),
+            Some(Kind::CommandOutput(output)) => self.tree.add_output(output),
             None => {}
         }
         if matches!(self.progress, Progress::Json) { say_json("Update", update) } else { Ok(()) }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Context;
 
 use super::exit::{Exit, bad_usage};
-use super::terminal::say;
+use super::terminal::{quoted, say};
 
 macro_rules! default_config {
     ($($path:literal,)*) => { &[$(($path, include_str!(concat!("../../config/", $path)))),*] };
@@ -40,12 +40,4 @@ pub fn init(dir: &Path) -> anyhow::Result<Exit> {
         FILES.len()
     ))?;
     Ok(Exit::Ok)
-}
-
-/// Quotes `word`, if needed, so that a POSIX shell reads it as one word.
-fn quoted(word: &str) -> String {
-    if word.chars().all(|letter| letter.is_alphanumeric() || "/._-=".contains(letter)) {
-        return word.to_owned();
-    }
-    format!("'{}'", word.replace('\'', r"'\''"))
 }

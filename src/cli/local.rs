@@ -1,10 +1,13 @@
-//! `tenter run`, and the setup that it shares with `serve`. These two commands open the store and call models.
+//! `tenter run`, and the setup that it shares with `serve` and `chat`. These commands open the store and call models.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::args::{Config, LlmApi, LogFormat, ModelArgs, Run, Runtime};
+use anyhow::Context;
+
+use super::args::{Extras, LlmApi, LogFormat, ModelArgs, Run, Runtime};
 use super::exit::{Exit, bad_usage};
-use super::follow::Follower;
+use super::follow::{Embedded, Follower};
 use super::terminal::{can_ask, start_logging, tell};
 use super::{client, inputs};
 use crate::api::DEFAULT_PRINCIPAL;
@@ -12,16 +15,17 @@ use crate::fabric::ModelApi;
 use crate::grpc;
 use crate::proto::{SpawnRequest, WhenBusy};
 use crate::runtime::Rejection;
-use crate::server::{Fabric, Server, Tenter};
+use crate::server::{Fabric, SavedSettings, Server, Tenter};
 use crate::store::{ConversationName, Role};
 use crate::telemetry::Exporter;
 
-const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and pipelines can run. To use one, pass --model with \
+pub const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and pipelines can run. To use one, pass --model with \
     openai/NAME, anthropic/NAME or gemini/NAME, or pass --llm-url URL --model NAME.";
 
-pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }: Run) -> anyhow::Result<Exit> {
+pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
+    let Run { config, work, dry_run, patch, output, data, runtime } = args;
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
-    let fabric = load(tenter, &config, &runtime).await?;
+    let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
     if !fabric.warnings().is_empty() {
         tell(fabric.warnings());
     }
@@ -37,14 +41,16 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     }
     let mut follower = Follower::new(&output)?;
     follower.cancels = true;
-    follower.is_embedded = true;
-    let server = fabric.open_as(Role::Guest, &runtime.data).await.map_err(bad_usage)?;
+    follower.embedded = Some(Embedded::new(&data.path, patch)?);
+    let settings = SavedSettings::of(&fabric).map_err(bad_usage)?;
+    let server = fabric.open_as(Role::Guest, &data.path).await.map_err(bad_usage)?;
     if let Some(source) = source_of_answers(&server).filter(|_| !output.json) {
         tell(source);
         follower.tree.has_no_model = source == NO_MODEL_NOTICE;
     }
 
     if !output.json {
+        server.sandbox_warnings().iter().for_each(tell);
         tell_if_busy(&server, &request).await?;
     }
 
@@ -60,7 +66,19 @@ pub async fn run(tenter: Tenter, Run { config, work, dry_run, output, runtime }:
     // If we stopped following early, the run is being cancelled. This waits until the cancel is on disk.
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
+    if !follower.tree.run_id.is_empty() {
+        settings
+            .save(&data.path, &follower.tree.run_id)
+            .context("cannot keep the settings that `tenter accept` needs")?;
+    }
     exit
+}
+
+/// The defaults of a command that works for the owner of the files, and not for a server's callers.
+pub fn for_one_user(mut tenter: Tenter) -> Tenter {
+    tenter.additions.needs_no_agents = true;
+    tenter.shows_history = true;
+    tenter
 }
 
 /// This command resumes and cancels no other process's run, so the wait could be a long one.
@@ -96,7 +114,7 @@ pub fn with_model_flags(mut tenter: Tenter, flags: &ModelArgs) -> Tenter {
     }
 }
 
-pub async fn load(tenter: Tenter, config: &Config, runtime: &Runtime) -> anyhow::Result<Fabric> {
+pub async fn load(tenter: Tenter, config: Option<&Path>, extras: &Extras, runtime: &Runtime) -> anyhow::Result<Fabric> {
     let mut tenter = with_model_flags(tenter, &runtime.model);
     if let Some(script) = &runtime.script {
         tenter = tenter.script(script);
@@ -105,7 +123,7 @@ pub async fn load(tenter: Tenter, config: &Config, runtime: &Runtime) -> anyhow:
         tenter = tenter.no_sandbox();
     }
     let tenter = runtime.workspaces.iter().fold(tenter, Tenter::workspace);
-    Ok(super::config::prepared(tenter, config).await?.load(&config.config)?)
+    Ok(super::config::prepared(tenter, extras).await?.load_if_any(config)?)
 }
 
 /// A notice for the user if model replies are scripted or no endpoint is set. `None` if there is a real endpoint.

@@ -4,6 +4,7 @@ mod approvals;
 mod args;
 mod backup;
 mod changes;
+mod chat;
 mod client;
 mod config;
 mod conversations;
@@ -48,6 +49,7 @@ impl Tenter {
 async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Run(args) => local::run(tenter, args).await,
+        Command::Chat(args) => chat::chat(tenter, args).await,
         Command::Serve(args) => serve::serve(tenter, args).await,
         Command::Agents(args) => config::agents(tenter, &args).await,
         Command::Lint(args) => config::lint(tenter, &args).await,
@@ -64,8 +66,9 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Answer(args) => questions::answer(args).await,
         Command::Pending(args) => questions::pending(args).await,
         Command::Conversations(args) => conversations::conversations(args).await,
-        Command::Accept(args) => changes::accept(args).await,
-        Command::Diff(args) => changes::diff(args).await,
+        Command::Accept(args) => changes::accept(tenter, args).await,
+        Command::Revert(args) => changes::revert(tenter, args).await,
+        Command::Diff(args) => changes::diff(tenter, args).await,
         Command::Delete(args) => remote::delete(args).await,
         Command::Backup(args) => backup::back_up(&args),
         Command::Show(args) => remote::show(args).await,

@@ -19,6 +19,12 @@ fn with_numbered_options(asked: &QuestionAsked) -> QuestionAsked {
     QuestionAsked { options: options.collect(), ..asked.clone() }
 }
 
+/// The option that `typed` is the number of, or else `typed` itself.
+pub fn answer_meant(asked: &QuestionAsked, typed: String) -> String {
+    let option = typed.parse::<usize>().ok().and_then(|number| asked.options.get(number.checked_sub(1)?));
+    option.filter(|_| !asked.options.contains(&typed)).cloned().unwrap_or(typed)
+}
+
 pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Result<Exit> {
     connect(&remote).await?.answer(AnswerRequest { question_id, text }).await?;
     say("answered")?;
@@ -77,11 +83,8 @@ pub async fn ask_user(client: &mut Client, event: &Event, asked: &QuestionAsked)
             client.cancel(CancelRequest { thread_id: event.run_id.clone(), reason }).await?;
             return Ok(());
         };
-        let option = typed.parse::<usize>().ok().and_then(|number| asked.options.get(number.checked_sub(1)?));
-        match option.filter(|_| !asked.options.contains(&typed)) {
-            Some(option) => break option.clone(),
-            None if typed.is_empty() => {}
-            None => break typed,
+        if !typed.is_empty() {
+            break answer_meant(asked, typed);
         }
     };
     match client.answer(AnswerRequest { question_id: asked.question_id.clone(), text }).await {

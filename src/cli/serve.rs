@@ -26,7 +26,7 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: max, maximum: max });
     let mut hangups = signal(SignalKind::hangup())?;
 
-    let fabric = load(tenter, &args.config, &args.runtime).await?;
+    let fabric = load(tenter, Some(&args.config.config), &args.config.extras, &args.runtime).await?;
     let warnings = Some(fabric.warnings()).filter(|warnings| !warnings.is_empty()).map(ToString::to_string);
     // Bind before any run resumes, so that exiting over a taken port does not count as a crash of those runs.
     let listener = listen(&args).await?;
@@ -34,7 +34,9 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     let server = open(fabric, &args, listener.local_addr()?).await?;
     let shutdown = stop_signal()?;
     server.start().await.map_err(bad_usage)?;
-    for remark in warnings.as_deref().into_iter().chain(source_of_answers(&server)) {
+    for remark in
+        warnings.into_iter().chain(source_of_answers(&server).map(str::to_owned)).chain(server.sandbox_warnings())
+    {
         if args.log_format == LogFormat::Json { tracing::warn!("{remark}") } else { tell(remark) }
     }
     say(format_args!("listening on {}", listener.local_addr()?))?;
@@ -85,8 +87,8 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
     args.tokens.as_deref().map(TokenGrant::read_all).transpose().map_err(bad_usage)?;
     tls.as_ref().map(TlsFiles::load).transpose().map_err(bad_usage)?;
     let opened = match args.database.as_deref().filter(|url| !url.is_empty()) {
-        None => fabric.open(&args.runtime.data).await,
-        Some(database) => fabric.open_replica(&args.runtime.data, database, &own_url(args, bound)?).await,
+        None => fabric.open(&args.data.path).await,
+        Some(database) => fabric.open_replica(&args.data.path, database, &own_url(args, bound)?).await,
     };
     let mut server = opened.map_err(bad_usage)?;
     if let Some(file) = &args.tokens {

@@ -112,3 +112,11 @@ pub async fn typed_line(question: &str) -> io::Result<Option<String>> {
     };
     crate::util::blocking::always(read_line).await
 }
+
+/// Quotes `word`, if needed, so that a POSIX shell reads it as one word.
+pub fn quoted(word: &str) -> String {
+    if word.chars().all(|letter| letter.is_alphanumeric() || "/._-=".contains(letter)) {
+        return word.to_owned();
+    }
+    format!("'{}'", word.replace('\'', r"'\''"))
+}

@@ -224,6 +224,11 @@ impl ChildThreads<'_> {
         self.cx.inspect(|run, no| run.results_of_children(no)).await
     }
 
+    /// The paths of the children whose changes have passed, and that the thread has not tried to merge.
+    pub async fn unaccepted(self) -> Result<Vec<String>, Failure> {
+        self.cx.inspect(|run, no| run.unaccepted_children(no)).await
+    }
+
     pub async fn steer(self, key: &str, child: &Child, message: String) -> Result<(), Failure> {
         let Step::ToDo { key, .. } = self.cx.keyed_step(key, StepKind::Steer, Some).await? else { return Ok(()) };
         let command = Command::Steer { thread: child.thread.clone()?, key, message, interrupt: false };

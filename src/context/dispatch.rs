@@ -13,6 +13,7 @@ use crate::run::{Command, Editing, Permit, Refusal};
 use crate::runtime::{Decided, Host};
 
 /// A call that has been dispatched.
+#[derive(Clone)]
 pub struct DispatchedCall {
     need: Need,
     pub permit: Permit,
@@ -104,7 +105,8 @@ impl ToolCalls<'_> {
         let mut ready = None;
         loop {
             let changed = self.cx.thread.owner.authority_changed.notified();
-            let ruling = self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| *permit)).await?;
+            let ruling =
+                self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| Permit::clone(permit))).await?;
             match (ruling, ready.take()) {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
                 (Ruling::Edited(arguments), _) => {
@@ -112,7 +114,7 @@ impl ToolCalls<'_> {
                 }
                 (Ruling::Dispatched(dispatched), ready) => return Ok(Ok((*dispatched, ready.ok_or_else(stopped)?.1))),
                 (Ruling::Allowed(permit), _) => {
-                    ready = Some((permit, get_ready(permit).await?));
+                    ready = Some((permit.clone(), get_ready(permit).await?));
                     self.cx.hold_up_drain().await;
                 }
                 (Ruling::Waiting(request), ready) => {
@@ -139,7 +141,7 @@ impl ToolCalls<'_> {
                 tool.approval_id.as_ref().map(|id| &run.approvals[id]).filter(|asked| asked.settled.is_none());
             Some(match (records.first().and_then(|record| record.kind()), waiting) {
                 (Some(Kind::ToolDispatched(_)), _) => {
-                    let permit = tool.dispatched.as_ref()?.1;
+                    let permit = tool.dispatched.as_ref()?.1.clone();
                     let allowance = run.allowance_of(tool);
                     Ruling::Dispatched(Box::new(DispatchedCall {
                         need,
@@ -216,7 +218,7 @@ impl ToolCalls<'_> {
         loop {
             let changed = self.cx.thread.owner.authority_changed.notified();
             match self.would_permit(dispatched.need.clone()).await? {
-                Ok(now) if now.covers(dispatched.permit) => changed.await,
+                Ok(now) if now.covers(&dispatched.permit) => changed.await,
                 Ok(_) => return Ok("the policy no longer gives it the rights that it started with".to_owned()),
                 Err(why) => return Ok(why),
             }

@@ -24,6 +24,9 @@ pub async fn take_over(cx: &Context, users: Tree) -> Result<(FilesOpened, TakenO
     let mut opened = FilesOpened { tree: users.to_string(), ..FilesOpened::default() };
     let mut taken = TakenOver::default();
     let Some(earlier) = last_run_with_files(cx, &mut taken.notices).await? else { return Ok((opened, taken)) };
+    if earlier[ROOT].work().accepted.as_ref().is_some_and(|settled| settled.state() == ChangeState::Reverted) {
+        taken.notices.push("the user has taken the last merged change back, so its edits are gone".to_owned());
+    }
     let Some((author, change)) = unmerged_in(&earlier) else { return Ok((opened, taken)) };
     if cx.inspect(|run, _| discards_change(run)).await? {
         taken.notices.push("the unmerged change of earlier messages was discarded, so its edits are gone".to_owned());
@@ -106,7 +109,7 @@ fn last_holders(run: &Run) -> impl Iterator<Item = ThreadNo> {
 /// The files of a child that had the conversation at the end are newer than its parent's, unless they were merged.
 fn unmerged_in(run: &Run) -> Option<(ThreadNo, &Change)> {
     let changes = last_holders(run).filter_map(|no| Some((no, run[no].result()?.change.as_ref()?)));
-    changes.filter(|(_, change)| change.state() != ChangeState::Merged).last()
+    changes.filter(|(_, change)| !change.was_merged()).last()
 }
 
 fn terms_of(cx: &Context, earlier: &Run) -> Result<TakenOver, Failure> {

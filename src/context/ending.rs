@@ -21,6 +21,11 @@ impl Context {
         self.submit(submission, move |decided| decided.run[no].ended.is_some()).await
     }
 
+    /// Whether [`Self::finish_unless_news`] would not end the thread now.
+    pub(crate) async fn has_news(&self) -> Result<bool, Failure> {
+        self.inspect(|run, no| run[no].has_news()).await
+    }
+
     /// Ends the thread with what its behaviour returned.
     pub(crate) async fn finish(&self, concluded: Result<Conclusion, Failure>) {
         if concluded.as_ref().is_err_and(|failure| failure.code() == CANNOT_RESUME) {

@@ -1,14 +1,17 @@
 //! A thread's files: opening them, working on them, and merging changes.
 
+use std::sync::Arc;
+
 use super::children::Child;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
+use super::tool_outcome::ToolOutcome;
 use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
 use crate::proto::{ChangeSettled, ChangeState, FilesOpened, Kind};
 use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
-use crate::workspace::{CommandDir, FilesError, Merge, Repository, Tree, WorkingCopy};
+use crate::workspace::{CommandDir, FilesError, LeftOut, Merge, Repository, Sandbox, TempFolder, Tree, WorkingCopy};
 
 /// A thread's files.
 #[derive(Clone, Copy)]
@@ -47,20 +50,52 @@ impl Files<'_> {
         Ok(self.lock_copy().await?.dir(to_write, self.cx.thread.clone()).await?)
     }
 
-    /// The hash of the thread's files as they are now, for a tool call's result. The call has had its effect, so files
-    /// that cannot be read do not fail it: the hash is then empty.
-    pub async fn tree_after_call(self) -> Result<String, Failure> {
+    /// As [`Self::command_dir`], made ready for commands.
+    pub async fn sandbox(self, to_write: bool) -> Result<(Arc<Sandbox>, LockedCopy), Failure> {
+        let skills = self.cx.host().settings().skill_folders.clone();
+        Ok(self.lock_copy().await?.sandbox(to_write, skills, self.cx.thread.clone()).await?)
+    }
+
+    /// A fresh copy of `tree` for one check.
+    pub async fn throwaway(self, tree: &str) -> Result<(Arc<Sandbox>, TempFolder), Failure> {
+        Ok(self.lock_copy().await?.throwaway(crate::runtime::tree(tree)?, self.cx.thread.clone()).await?)
+    }
+
+    /// Adds the hash of the thread's files to the outcome of a call that could change them, and tells the model of new files
+    /// that are ignored. The call has had its effect, so files that cannot be read do not fail it.
+    pub async fn look_after_call(self, outcome: &mut ToolOutcome) -> Result<(), Failure> {
         if self.cx.assignment().roots().is_empty() {
+            return Ok(());
+        }
+        let look = |working_copy: &mut WorkingCopy, repository: &Repository| {
+            let tree = working_copy.peek(repository)?;
+            let mut ignored = LeftOut::default();
+            working_copy.newly_ignored().iter().for_each(|path| ignored.add(path, "is ignored"));
+            Ok((tree, ignored.list()))
+        };
+        match self.with_copy(self.lock_copy().await?, look).await {
+            Ok(((tree, ignored), _)) => {
+                outcome.tree = tree.to_string();
+                if let Some(ignored) = ignored {
+                    outcome.remark(&format!("Neither the checks nor the user will get what git ignores: {ignored}."));
+                }
+            }
+            Err(failure) if failure.is(Category::Cancelled) => return Err(failure),
+            Err(failure) => self.cx.note(format!("a tool call's result has no tree: {}", failure.message())),
+        }
+        Ok(())
+    }
+
+    /// The project's instructions, as the user's files had them when the run began. So no agent can instruct another, or its
+    /// reviewer, by writing them.
+    pub async fn instructions(self) -> Result<String, Failure> {
+        let roots = self.cx.assignment().roots().to_vec();
+        if roots.is_empty() {
             return Ok(String::new());
         }
-        match self.with_copy(self.lock_copy().await?, WorkingCopy::peek).await {
-            Ok((tree, _)) => Ok(tree.to_string()),
-            Err(failure) if failure.is(Category::Cancelled) => Err(failure),
-            Err(failure) => {
-                self.cx.note(format!("a tool call's result has no tree: {}", failure.message()));
-                Ok(String::new())
-            }
-        }
+        let base = self.cx.inspect(|run, _| run[ThreadNo::ROOT].work().base.clone()).await?;
+        let files = &self.cx.thread.host.workspaces;
+        Ok(files.work(move |_, repository| repository.instructions(base.parse()?, &roots)).await?)
     }
 
     /// Logs the snapshot that the thread starts from: its parent's current files, or for a root the user's. A reviewer
@@ -174,7 +209,7 @@ impl Files<'_> {
         let is_due = move |run: &Run, no: ThreadNo| {
             let thread = &run[no];
             let work = run[no].work();
-            let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
+            let has_news = unless_news && thread.has_news();
             let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
             // The policy is not checked here. If it forbids the accept, the attempt below fails and leaves a note.
             work.accepting.is_some()

@@ -7,6 +7,7 @@ mod behaviour;
 mod blackboard;
 mod checkpoints;
 mod children;
+mod commands;
 mod conclusion;
 mod conversation;
 mod conversation_facts;
@@ -37,6 +38,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 pub use self::behaviour::Behaviour;
 pub use self::children::{Child, Delegation};
+pub use self::commands::BackgroundCommand;
 pub use self::conclusion::Conclusion;
 use self::conversation_facts::ConversationFacts;
 pub use self::conversation_facts::Handed;

@@ -5,8 +5,8 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::children::Child;
 use crate::failure::{Category, EFFECT_UNKNOWN, Failure};
 use crate::proto::{Reference, ToolStatus};
+use crate::runtime::CommandEnd;
 use crate::store::StoredValue;
-use crate::workspace::CommandEnd;
 
 #[derive(Debug)]
 pub struct ToolOutcome {
@@ -70,6 +70,11 @@ impl ToolOutcome {
             (Ok(_), Some(why)) => Self::denied(format!("it was stopped part of the way, since {why}")),
             (Ok(CommandEnd { output, .. }), None) => Self::error(format!("{output}\n[stopped: it ran out of time]")),
         }
+    }
+
+    /// Adds a line of the host's to what the model is shown.
+    pub fn remark(&mut self, remark: &str) {
+        self.text += &format!("\n[{remark}]");
     }
 
     pub fn unknown(text: impl Into<String>) -> Self {

@@ -53,7 +53,7 @@ impl VerificationSteps<'_> {
         }
         let awaits = move |run: &Run, no: ThreadNo| {
             let thread = &run[no];
-            let has_news = unless_news && (thread.has_unread_steer() || !thread.children.uncollected.is_empty());
+            let has_news = unless_news && thread.has_news();
             thread.needs_verification() && !has_news && (unless_news || thread.work().verification.is_none())
         };
         self.cx.inspect(awaits).await

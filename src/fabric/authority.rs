@@ -22,6 +22,9 @@ pub struct PolicySettings {
     pub sandbox: Option<Sandbox>,
     /// Default none.
     pub network: Option<Network>,
+    /// With network: all, patterns of the only hosts that commands may reach, such as pypi.org or *.example.com.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Vec<String>>,
     /// Patterns of the skills that load_skill may read. Default: all.
     pub skills: Option<Vec<String>>,
     /// Patterns of the MCP servers allowed. Default: all.
@@ -43,7 +46,7 @@ pub enum Network {
 }
 
 impl From<PolicySettings> for Policy {
-    fn from(PolicySettings { tools, ask, sandbox, network, skills, mcp }: PolicySettings) -> Self {
+    fn from(PolicySettings { tools, ask, sandbox, network, hosts, skills, mcp }: PolicySettings) -> Self {
         let names = |list: Option<Vec<String>>| list.map(proto::Names::from_iter);
         let sandbox = sandbox.map(|mode| {
             if mode == Sandbox::ReadOnly { proto::Sandbox::ReadOnly } else { proto::Sandbox::WorkspaceWrite }
@@ -52,7 +55,7 @@ impl From<PolicySettings> for Policy {
             network.map(|mode| if mode == Network::None { proto::Network::None } else { proto::Network::All });
         let sandbox = sandbox.unwrap_or_default().into();
         let network = network.unwrap_or_default().into();
-        Self { tools: names(tools), ask, sandbox, network, skills: names(skills), mcp: names(mcp) }
+        Self { tools: names(tools), ask, sandbox, network, hosts: names(hosts), skills: names(skills), mcp: names(mcp) }
     }
 }
 

@@ -164,6 +164,9 @@ impl ParsedConfig {
             Some(description) => {
                 let name = fields["name"].as_str().unwrap_or(folder_name);
                 let guide = Guide { description: description.to_owned(), body: source.body().to_owned() };
+                let folder = source.path.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned()));
+                let folder = folder.filter(|folder| super::load::entries(folder).len() > 1);
+                self.skill_folders.extend(folder.map(|folder| (name.to_owned(), folder)));
                 if self.definition.guides.insert(name.to_owned(), guide).is_some() {
                     self.problems.push(source.problem(detail(
                         "name",

@@ -72,6 +72,16 @@ pub struct Limits {
     pub tool_output_bytes: NonZeroLimit,
     /// Commands at once, across all runs. Default: 8, or twice the cores if that is more.
     pub commands: Option<NonZeroLimit>,
+    /// Commands in the background, across all runs. More are refused.
+    pub background_commands: usize,
+    /// The processes and threads of one command. Default: no cap.
+    pub command_processes: Option<NonZeroLimit>,
+    /// The memory of one command. Default: no cap.
+    #[schemars(range(min = 1))]
+    pub command_memory_bytes: Option<u64>,
+    /// What the commands of one thread, or one check, may add to the disk. Default: no cap.
+    #[schemars(range(min = 1))]
+    pub command_disk_bytes: Option<u64>,
     /// One shell command.
     pub shell_s: Seconds,
     /// One check.
@@ -135,6 +145,10 @@ impl Default for Limits {
             tool_shown_bytes: NonZeroLimit(64 * KIB),
             tool_output_bytes: NonZeroLimit(16 * MIB),
             commands: None,
+            background_commands: 64,
+            command_processes: None,
+            command_memory_bytes: None,
+            command_disk_bytes: None,
             shell_s: Seconds(600.0),
             check_s: Seconds(1800.0),
             outside_tool_s: Seconds(1800.0),

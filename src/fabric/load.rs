@@ -17,6 +17,7 @@ use super::source::Source;
 use super::tree;
 use crate::data::shape::schema_of;
 use crate::failure::detail;
+use crate::run::flaw_in_host_pattern;
 use crate::util::text::suggest;
 
 /// What the command line adds to a config.
@@ -27,32 +28,47 @@ pub struct Additions {
     pub workers: Vec<crate::proto::Announcement>,
     /// Replaces `llm.script`.
     pub script: Option<PathBuf>,
+    /// The built-in profiles are enough, as they are for `run` and `chat`.
+    pub needs_no_agents: bool,
 }
 
-/// `config` is a folder, or any Markdown file in it.
-pub fn load(config: &Path, additions: &Additions) -> ParsedConfig {
-    let Additions { skill_dirs: more_skills, workers, script } = additions;
+/// `config` is a folder, or any Markdown file in it. With `None`, there are only the built-in profiles and skills, and no
+/// file is read that `additions` does not name.
+pub fn load(config: Option<&Path>, additions: &Additions) -> ParsedConfig {
+    let Additions { skill_dirs: more_skills, workers, script, needs_no_agents } = additions;
     let mut parsed = ParsedConfig::default();
-    let folder =
-        match config.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
-            _ if config.is_dir() => config,
-            _ if !config.exists() => return parsed.failing(config, "no_config", "there is no such folder"),
-            Some("md") => config.parent().unwrap_or(config),
-            Some("yaml" | "yml") => return parsed.failing(config, "legacy_config", LEGACY),
-            _ => return parsed.failing(config, "no_config", "expected a folder that holds fabric.md and agents/"),
-        };
+    let folder = match config.map(folder_of).transpose() {
+        Ok(folder) => folder,
+        Err((config, code, message)) => return parsed.failing(config, code, message),
+    };
     let skill_dirs = [parsed.read_header(folder), more_skills.clone()].concat();
     if let Some(path) = script {
         parsed.script = parsed.open(path).and_then(|source| Script::load(source, &mut parsed.problems));
     }
     parsed.read_skills(&skill_dirs, workers);
-    parsed.read_guides(folder, &skill_dirs);
-    let mut declared = parsed.read_agents(folder);
+    let mut declared = BTreeSet::new();
+    if let Some(folder) = folder {
+        parsed.read_guides(folder, &skill_dirs);
+        declared = parsed.read_agents(folder, *needs_no_agents);
+    }
     parsed.add_built_in_agents(&mut declared);
-    parsed.read_schemas(folder);
+    if let Some(folder) = folder {
+        parsed.read_schemas(folder);
+    }
     parsed.add_started_workers(workers);
     tree::check(&mut parsed, &declared);
     parsed
+}
+
+/// The error is the path, with the code and the message of its problem.
+fn folder_of(config: &Path) -> Result<&Path, (&Path, &'static str, &'static str)> {
+    match config.extension().and_then(|extension| extension.to_str()).map(str::to_ascii_lowercase).as_deref() {
+        _ if config.is_dir() => Ok(config),
+        _ if !config.exists() => Err((config, "no_config", "there is no such folder")),
+        Some("md") => Ok(config.parent().unwrap_or(config)),
+        Some("yaml" | "yml") => Err((config, "legacy_config", LEGACY)),
+        _ => Err((config, "no_config", "expected a folder that holds fabric.md and agents/")),
+    }
 }
 
 const LEGACY: &str = "YAML-only configs are not supported: put the settings in the frontmatter of fabric.md, \
@@ -88,11 +104,10 @@ impl ParsedConfig {
     }
 
     /// Reads `fabric.md`, and returns the skill folders that it names.
-    fn read_header(&mut self, folder: &Path) -> Vec<PathBuf> {
-        let path = find(folder, "fabric.md");
-        if let Some(legacy) =
-            find(folder, "fabric.yaml").or_else(|| find(folder, "fabric.yml")).filter(|_| path.is_none())
-        {
+    fn read_header(&mut self, folder: Option<&Path>) -> Vec<PathBuf> {
+        let named = |name: &str| find(folder?, name);
+        let path = named("fabric.md");
+        if let Some(legacy) = named("fabric.yaml").or_else(|| named("fabric.yml")).filter(|_| path.is_none()) {
             self.problems.push(Problem::with_file(&legacy, detail("", "legacy_config", LEGACY)));
         }
         self.header_source = path.and_then(|path| self.open(&path));
@@ -118,6 +133,8 @@ impl ParsedConfig {
             self.header_source.as_ref().is_some_and(|source| header.is_none() || source.is_spoiled("skill_dirs"));
         let Header { root, skill_dirs, budget, mut llm, mut policy, acceptance, workspaces, mcp, workers, limits } =
             header.unwrap_or_default();
+        // With no folder there is no header, and so no path that is relative to it.
+        let folder = folder.unwrap_or(Path::new(""));
         self.add_workspaces(folder, workspaces);
         self.add_mcp_servers(mcp);
         self.definition.workers = workers;
@@ -131,8 +148,10 @@ impl ParsedConfig {
             self.error(File::Header, detail(format!("acceptance.protected.{i}"), "value_error", invalid));
         }
         policy.network.get_or_insert(super::authority::Network::None);
+        self.check_hosts(File::Header, "policy.hosts", policy.hosts.as_deref(), policy.network);
         self.definition.policy = policy;
         self.definition.acceptance = acceptance;
+        self.leaves_calls_at_default = has_budget && budget.max_llm_calls.is_none();
         self.definition.built_in_budget = (!has_budget).then(super::budget::BudgetSettings::for_built_in_profiles);
         llm.sets_temperature = has_temperature;
         self.check_models(&mut llm);
@@ -168,6 +187,23 @@ impl ParsedConfig {
         found
     }
 
+    fn check_hosts(
+        &mut self,
+        file: File,
+        loc: &str,
+        hosts: Option<&[String]>,
+        network: Option<super::authority::Network>,
+    ) {
+        let Some(hosts) = hosts else { return };
+        for (i, flaw) in hosts.iter().enumerate().filter_map(|(i, pattern)| Some((i, flaw_in_host_pattern(pattern)?))) {
+            self.error(file, detail(format!("{loc}.{i}"), "value_error", flaw));
+        }
+        if network == Some(super::authority::Network::None) {
+            let idle = detail(loc, "hosts_without_network", "commands have no network, so they reach none of these");
+            self.warning(file, idle.hinting("add `network: all`, which `hosts` narrows"));
+        }
+    }
+
     /// Replaces each `${VAR}`. An unset variable gives `None` and only a warning, since `lint` must pass without
     /// production's keys. An empty result is `None` too.
     pub(super) fn expand(&mut self, loc: &str, text: &str) -> Option<String> {
@@ -181,7 +217,7 @@ impl ParsedConfig {
     }
 
     /// Loads the agents and returns their names, including those whose `AGENT.md` could not be read.
-    fn read_agents(&mut self, folder: &Path) -> BTreeSet<String> {
+    fn read_agents(&mut self, folder: &Path, may_be_none: bool) -> BTreeSet<String> {
         let agents = find(folder, "agents").unwrap_or_else(|| folder.join("agents"));
         let files: Vec<(String, PathBuf)> =
             entries(&agents).iter().filter_map(|dir| Some((file_name(dir), find(dir, "AGENT.md")?))).collect();
@@ -189,8 +225,9 @@ impl ParsedConfig {
         for (name, path) in &files {
             let Some(mut source) = self.open(path) else { continue };
             if let Some(profile) = self.read_profile(name, &mut source, &schema) {
-                self.definition.profiles.insert(name.clone(), Arc::new(profile));
                 self.agent_sources.insert(name.clone(), source);
+                self.check_hosts(File::Agent(name), "hosts", profile.hosts.as_deref(), profile.network);
+                self.definition.profiles.insert(name.clone(), Arc::new(profile));
             }
         }
         let mut declared: BTreeSet<String> = files.into_iter().map(|(name, _)| name).collect();
@@ -210,7 +247,7 @@ impl ParsedConfig {
                 && !file_name(path).eq_ignore_ascii_case("README.md")
         };
         let flat: Vec<PathBuf> = others.map(walkdir::DirEntry::into_path).filter(is_flat).collect();
-        if declared.is_empty() && flat.is_empty() {
+        if declared.is_empty() && flat.is_empty() && !may_be_none {
             let none = detail("", "no_agents", "there are no agents");
             self.problems.push(Problem::with_file(&agents, none.hinting("each is a file, agents/<name>/AGENT.md")));
         }

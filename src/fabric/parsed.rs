@@ -19,6 +19,10 @@ pub struct ParsedConfig {
     pub script: Option<Script>,
     pub workspaces: BTreeMap<String, Workspace>,
     pub mcp: BTreeMap<String, McpServer>,
+    /// The folders of the plain skills that have files beside their `SKILL.md`. They are not pinned with a run.
+    pub skill_folders: BTreeMap<String, PathBuf>,
+    /// `fabric.md` has a `budget` with no `max_llm_calls`.
+    pub leaves_calls_at_default: bool,
     pub problems: Problems,
     /// Skills that failed to load. Their problems have been reported, and they are not in the definition.
     pub unreadable_skills: BTreeSet<String>,

@@ -90,6 +90,12 @@ pub struct Profile {
     pub sandbox: Option<Sandbox>,
     /// none keeps their commands off the network.
     pub network: Option<Network>,
+    /// Patterns of the hosts that their commands may reach at most.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hosts: Option<Vec<String>>,
+    /// Whether it is given the workspace's AGENTS.md and CLAUDE.md. For an llm agent or a tools supervisor.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub project_instructions: bool,
     /// Patterns of the skills that they may load at most.
     pub skills: Option<Vec<String>>,
     /// Patterns of the MCP servers that they may call at most.
@@ -175,6 +181,8 @@ impl Default for Profile {
             uses: None,
             sandbox: None,
             network: None,
+            hosts: None,
+            project_instructions: false,
             skills: None,
             mcp: None,
             origin: ProfileSource::Config,
@@ -186,12 +194,13 @@ impl Default for Profile {
 impl Profile {
     /// The policy that bounds this agent and all below it. `None` if the profile sets no restriction.
     pub fn ceiling(&self) -> Option<Policy> {
-        let Self { tools, sandbox, network, skills, mcp, .. } = self;
+        let Self { tools, sandbox, network, hosts, skills, mcp, .. } = self;
         let settings = PolicySettings {
             tools: tools.clone(),
             ask: Vec::new(),
             sandbox: *sandbox,
             network: *network,
+            hosts: hosts.clone(),
             skills: skills.clone(),
             mcp: mcp.clone(),
         };

@@ -1,7 +1,7 @@
 //! The operator's resources, which are never pinned with a run: workspaces and MCP servers.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use super::limits::Seconds;
 pub struct Workspace {
     /// Absolute, or relative to this file.
     pub path: PathBuf,
-    /// Folders that commands may read and that are not copied: inside it, like node_modules, or absolute.
+    /// More folders that commands may read and that are not copied: inside it, or absolute.
     pub share: Vec<PathBuf>,
     /// Folders inside it that commands may write, that last between runs and are no part of any change, like target.
     pub caches: Vec<PathBuf>,
@@ -23,6 +23,24 @@ pub struct Workspace {
     pub env: BTreeMap<String, String>,
     /// A command to run once in each copy, before any other.
     pub setup: Option<String>,
+    /// Whether git in a copy sees the commits up to HEAD. Default: on for run and chat, off for serve.
+    pub history: Option<bool>,
+    /// The program that runs commands, such as bash. Default: /bin/sh, and bash for chat.
+    #[schemars(length(min = 1))]
+    pub shell: Option<String>,
+}
+
+impl Workspace {
+    /// The folders of `share` that lie inside the workspace, relative to it.
+    pub fn shared_inside(&self) -> impl Iterator<Item = &Path> {
+        let inside = self.share.iter().map(|shared| shared.strip_prefix(&self.path).unwrap_or(shared));
+        inside.filter(|shared| shared.is_relative() && shared.file_name().is_some())
+    }
+
+    /// Those, and its caches. No snapshot includes them.
+    pub fn kept_apart(&self) -> Vec<PathBuf> {
+        self.shared_inside().map(Path::to_owned).chain(self.caches.iter().cloned()).collect()
+    }
 }
 
 /// An MCP server. Give `command` or `url`.

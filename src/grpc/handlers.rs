@@ -136,6 +136,11 @@ impl AgentService for Handlers {
         Ok(Response::new(self.api.accept(&headers, request).await?))
     }
 
+    async fn revert(&self, request: Request<RevertRequest>) -> Reply<RevertResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.revert(&headers, request).await?))
+    }
+
     async fn get_run(&self, request: Request<GetRunRequest>) -> Reply<GetRunResponse> {
         let (headers, request) = split(request);
         Ok(Response::new(self.api.get_run(&headers, request).await?))

@@ -4,12 +4,19 @@
 //! Elsewhere only the program itself is killed, and only when its `Process` is dropped.
 
 #[cfg(target_os = "linux")]
+mod call_filter;
+#[cfg_attr(not(target_os = "linux"), path = "no_namespaces.rs")]
+mod namespaces;
+#[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod system_calls;
 #[cfg(target_os = "linux")]
 mod watchdog;
 
+mod caps;
+mod readable;
 mod rights;
-mod system_calls;
 
 use std::ffi::OsStr;
 use std::io;
@@ -17,7 +24,10 @@ use std::process::ExitStatus;
 
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-pub use self::rights::{Rights, in_home};
+pub use self::caps::{CapReached, Caps, ControlGroups};
+pub use self::namespaces::Namespaces;
+pub use self::readable::{in_home, is_python_environment};
+pub use self::rights::{Files, Mount, Rights, Source, View};
 
 #[cfg(target_os = "linux")]
 use self::sandbox::Jail;
@@ -28,6 +38,7 @@ pub struct Process {
     child: Child,
     /// A pipe to the watchdog, which kills the program and its descendants when the pipe closes.
     lifeline: Option<io::PipeWriter>,
+    groups: ControlGroups,
 }
 
 /// A command that inherits only the environment variables named in `passed_on`, so that no API key reaches it.
@@ -51,8 +62,10 @@ impl Process {
     pub fn start(mut command: Command, sandbox: Option<&Rights>) -> io::Result<Self> {
         use std::os::fd::AsRawFd;
         let (watched, lifeline) = io::pipe()?;
-        watchdog::install(&mut command, watched.as_raw_fd(), sandbox.map(Jail::new).transpose()?);
-        Ok(Self { child: command.spawn()?, lifeline: Some(lifeline) })
+        let groups = sandbox.map(|rights| ControlGroups::new(rights.caps)).unwrap_or_default();
+        let jail = sandbox.map(|rights| Jail::new(rights, &groups)).transpose()?;
+        watchdog::install(&mut command, watched.as_raw_fd(), jail);
+        Ok(Self { child: command.spawn()?, lifeline: Some(lifeline), groups })
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -60,7 +73,7 @@ impl Process {
         if sandbox.is_some() {
             return Err(io::ErrorKind::Unsupported.into());
         }
-        Ok(Self { child: command.kill_on_drop(true).spawn()?, lifeline: None })
+        Ok(Self { child: command.kill_on_drop(true).spawn()?, lifeline: None, groups: ControlGroups::default() })
     }
 
     /// Takes the program's stdout and stdin, if both are piped.
@@ -75,6 +88,10 @@ impl Process {
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
+    }
+
+    pub fn cap_reached(&self) -> Option<CapReached> {
+        self.groups.reached()
     }
 
     /// Returns once the program and all that it started are gone.

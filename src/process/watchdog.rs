@@ -6,8 +6,9 @@
 
 use std::os::fd::RawFd;
 
+use super::namespaces::Entrance;
 use super::sandbox::Jail;
-use super::system_calls::{CHILDREN, checked};
+use super::system_calls::{CHILDREN, checked, exit_code};
 
 /// Makes the process that `command` spawns the watchdog, and the program its child. `lifeline` is the reading end, and
 /// must stay open until the spawn.
@@ -17,17 +18,53 @@ pub fn install(command: &mut tokio::process::Command, lifeline: RawFd, jail: Opt
         command.pre_exec(move || {
             checked(libc::setsid().into())?;
             checked(libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0).into())?;
+            let entrance = jail.as_ref().and_then(|jail| jail.entrance.as_ref());
+            entrance.map_or(Ok(()), Entrance::before_fork)?;
             match checked(libc::fork().into())? {
                 0 => {
                     // A group of its own, so that `kill 0` in a script spares the watchdog.
                     checked(libc::setpgid(0, 0).into())?;
-                    // In case the watchdog itself is killed. That ends the program, though not what it has started.
+                    // In case the watchdog itself is killed. Without namespaces, what the program has started lives on.
                     checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL).into())?;
+                    if let Some(entrance) = entrance {
+                        entrance.after_fork()?;
+                        fork_below_init()?;
+                    }
                     jail.as_ref().map_or(Ok(()), |jail| jail.enter())
                 }
                 program => watch_over(program, lifeline),
             }
         });
+    }
+}
+
+/// Returns in a new child. The caller stays as the first process of its namespace, which must reap orphans and is deaf to
+/// most signals, so no program can have that part. The kernel kills the rest of the namespace when it exits.
+///
+/// # Safety
+/// Only in a forked child.
+unsafe fn fork_below_init() -> std::io::Result<()> {
+    // SAFETY: plain system calls, on memory of this stack frame.
+    unsafe {
+        let program = checked(libc::fork().into())?;
+        if program == 0 {
+            return checked(libc::setpgid(0, 0).into()).map(drop);
+        }
+        libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0);
+        block_signals();
+        let mut status = 0;
+        while ![program, -1].contains(&libc::waitpid(-1, &raw mut status, 0)) {}
+        libc::_exit(exit_code(status))
+    }
+}
+
+/// Keeps the server's signal handlers from running in a fork of it.
+fn block_signals() {
+    // SAFETY: all zeros are a valid set, and it outlives both calls.
+    unsafe {
+        let mut all: libc::sigset_t = std::mem::zeroed();
+        libc::sigfillset(&raw mut all);
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const all, std::ptr::null_mut());
     }
 }
 
@@ -41,16 +78,14 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
         // The server's sockets and locks, and the program's own pipes, must not stay open here.
         libc::dup2(lifeline, 0);
         libc::syscall(libc::SYS_close_range, 1, u32::MAX, 0);
-        let mut all: libc::sigset_t = std::mem::zeroed();
-        libc::sigfillset(&raw mut all);
-        libc::sigprocmask(libc::SIG_BLOCK, &raw const all, std::ptr::null_mut());
+        block_signals();
         let exited = libc::syscall(libc::SYS_pidfd_open, program, 0) as i32;
         let mut watched = [0, exited].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         let mut status = 0;
         let mut code = 128 + libc::SIGKILL;
         let mut note = |reaped: libc::pid_t, status: i32| {
             if reaped == program {
-                code = if libc::WIFEXITED(status) { libc::WEXITSTATUS(status) } else { 128 + libc::WTERMSIG(status) };
+                code = exit_code(status);
             }
             reaped
         };

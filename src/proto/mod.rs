@@ -203,6 +203,7 @@ impl ChangeState {
             Self::Merged => "merged",
             Self::Conflict => "in conflict",
             Self::Withheld | Self::Unspecified => "withheld",
+            Self::Reverted => "reverted",
         }
     }
 }

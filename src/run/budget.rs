@@ -86,7 +86,9 @@ pub fn tokens_in(bytes: usize) -> u64 {
 
 pub fn exceeded(limit: &str, value: impl std::fmt::Display, path: &str) -> Failure {
     let message = format!("{limit} of {path} is {value}, and it has run out");
-    Failure::new(Category::Budget, "budget_exceeded", &message).with([detail(limit, "budget_exceeded", &message)])
+    let hint = format!("raise `{limit}` in fabric.md, and wherever an AGENT.md or the Spawn sets it lower");
+    let why = detail(limit, "budget_exceeded", &message).hinting(hint);
+    Failure::new(Category::Budget, "budget_exceeded", &message).with([why])
 }
 
 impl Run {

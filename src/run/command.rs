@@ -272,6 +272,8 @@ pub enum Refusal {
     QuestionSettled,
     #[error("the change cannot be accepted: {0}")]
     NotAcceptable(String),
+    #[error("the change cannot be reverted: {0}")]
+    NotRevertible(String),
     #[error("{0}")]
     UnknownWorkspace(String),
     #[error("the checks could never run: {0}")]

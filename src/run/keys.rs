@@ -125,6 +125,16 @@ pub fn check(index: usize) -> String {
     format!("check/{index}")
 }
 
+/// The same check, run on the files from before the change because it has failed.
+pub fn check_on_base(index: usize) -> String {
+    format!("base/{index}")
+}
+
+/// The reminder of children's changes that an answer would leave unmerged.
+pub fn reminder(turn: u32) -> String {
+    format!("reminder/{turn}")
+}
+
 /// `name` is the delegation's id in a router's plan, or the profile for a sequential supervisor.
 pub fn delegate(name: &str) -> String {
     format!("delegate/{name}")

@@ -1,7 +1,9 @@
 //! Policies only ever restrict: a call may do only what the host, its thread and every ancestor allow at the moment of
 //! dispatch.
 
+use super::hosts::Hosts;
 use super::ids::ThreadNo;
+use super::patterns::{lets_in, lets_in_either};
 use super::state::Run;
 use super::work_state::Permit;
 use crate::proto::{Names, Need, Network, Policy, Sandbox};
@@ -9,32 +11,10 @@ use crate::proto::{Names, Need, Network, Policy, Sandbox};
 /// The tool with which a model asks a person.
 pub const ASK_USER: &str = "ask_user";
 
-/// Whether `name` matches `pattern`. `*` matches any run of characters, and nothing else is special.
-pub fn fits(pattern: &str, name: &str) -> bool {
-    let mut parts = pattern.split('*');
-    let Some(rest) = parts.next().and_then(|first| name.strip_prefix(first)) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1)).is_some_and(|rest| rest.ends_with(last))
-}
-
-/// Whether `name` matches one of `patterns` and none that starts with `!`. A list of only `!` patterns allows
-/// everything else, and an empty list allows nothing.
-pub fn lets_in(patterns: &[String], name: &str) -> bool {
-    lets_in_either(patterns, name, "")
-}
-
-/// As `lets_in`, for a tool with two names: a pattern applies if it matches either. An empty `other` is ignored.
-pub fn lets_in_either(patterns: &[String], name: &str, other: &str) -> bool {
-    let names_it = |pattern: &str| fits(pattern, name) || (!other.is_empty() && fits(pattern, other));
-    let (refusing, allowing): (Vec<&String>, Vec<_>) = patterns.iter().partition(|pattern| pattern.starts_with('!'));
-    let allowed = allowing.iter().any(|pattern| names_it(pattern)) || (allowing.is_empty() && !refusing.is_empty());
-    allowed && !refusing.iter().any(|pattern| names_it(&pattern[1..]))
-}
-
 /// The rights that all of `layers` allow. Each layer comes with the name of whoever set it, so that the error can say
 /// which one refuses.
 fn permit<'a>(layers: impl IntoIterator<Item = (&'a str, &'a Policy)>, need: &Need) -> Result<Permit, String> {
-    let mut permit = Permit { must_ask: need.must_ask, may_write: true, has_network: true };
+    let mut permit = Permit { must_ask: need.must_ask, may_write: true, has_network: true, hosts: Hosts::default() };
     for (owner, policy) in layers {
         let refuses = |list: &Option<Names>, name: &str| {
             !name.is_empty() && list.as_ref().is_some_and(|list| !lets_in(&list.names, name))
@@ -52,6 +32,7 @@ fn permit<'a>(layers: impl IntoIterator<Item = (&'a str, &'a Policy)>, need: &Ne
                 // A trusted check writes only to its throwaway copy.
                 permit.may_write &= !read_only || need.trusted;
                 permit.has_network &= policy.network() != Network::None;
+                policy.hosts.iter().for_each(|hosts| permit.hosts.narrow(hosts));
                 continue;
             }
         };
@@ -85,18 +66,5 @@ impl Run {
     /// Whether what `thread` wrote may be merged now.
     pub fn may_merge(&self, thread: ThreadNo) -> Result<(), String> {
         self.permit(&Need { writes: true, ..Need::of_tool("", thread) }).map(|_| ())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn patterns_let_names_in_and_take_them_out() {
-        let lets =
-            |patterns: &str, name| lets_in(&patterns.split_whitespace().map(str::to_owned).collect::<Vec<_>>(), name);
-        assert!(lets("read_*", "read_file") && lets("*", "x") && lets("a*b*c", "a-b-c") && lets("!shell", "grep"));
-        assert!(!lets("read", "read_file") && !lets("", "x") && !lets("ab*b", "ab") && !lets("* !sh*", "shell"));
     }
 }

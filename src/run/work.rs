@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use super::hosts::Hosts;
 use super::ids::ThreadNo;
 use super::state::{OpenKind, Phase, Run};
 use super::work_state::{Approval, OpenTool, Permit, Question};
 use crate::failure::EFFECT_UNKNOWN;
 use crate::proto::{
-    ApprovalSettled, Assignment, Change, ChangeSettled, ChangeState, Check, Decision, Detail, Evidence, Kind, Network,
-    ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
+    ApprovalSettled, Assignment, Change, ChangeSettled, ChangeState, Check, CheckResult, Decision, Detail, Evidence,
+    Kind, Network, ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
 };
 use crate::util::text::{cut, first_chars, one_line};
 
@@ -21,6 +22,17 @@ impl Change {
         self.state = settled.state;
         self.conflicts = settled.conflicts.clone();
         self.reason = settled.reason.clone();
+    }
+
+    pub fn settled_as(mut self, settled: &ChangeSettled) -> Self {
+        self.settle(settled);
+        self.conflicts.truncate(100);
+        self
+    }
+
+    /// Whether it has ever reached its parent's files or the user's.
+    pub fn was_merged(&self) -> bool {
+        matches!(self.state(), ChangeState::Merged | ChangeState::Reverted)
     }
 }
 
@@ -95,8 +107,9 @@ impl Run {
             (Kind::ToolDispatched(granted), Some(Detail::Need(need))) => {
                 let may_write = granted.sandbox() == Sandbox::WorkspaceWrite;
                 let has_network = granted.network() == Network::All;
-                self.open_tool_mut(no, granted.call)?.dispatched =
-                    Some((need.clone(), Permit { must_ask: false, may_write, has_network }));
+                let permit =
+                    Permit { must_ask: false, may_write, has_network, hosts: Hosts::of_layers(&granted.hosts) };
+                self.open_tool_mut(no, granted.call)?.dispatched = Some((need.clone(), permit));
                 if need.may_change_files && may_write {
                     self[no].work_mut().touch();
                 }
@@ -124,6 +137,8 @@ impl Run {
                 let work = self[no].work_mut();
                 work.verifying = false;
                 work.verification = Some(Verification::clone(verification));
+                let on_base = |result: &CheckResult| result.check.clone().zip(result.base_exit_code);
+                work.on_base.extend(verification.checks.iter().filter_map(on_base));
             }
             (Kind::Accepting(accepting), _) => {
                 self[no].work_mut().accepting = Some(accepting.clone());
@@ -158,7 +173,7 @@ impl Run {
         }
         if author == no {
             let work = self[no].work_mut();
-            work.accepting = None;
+            work.written = work.accepting.take().map(Box::new);
             work.accepted = Some(settled.clone());
         } else if settled.state() == ChangeState::Merged {
             // A check names no root if its thread had only one, and the parent may have more.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::hosts::Hosts;
 use super::ids::ThreadNo;
 use crate::proto::{
     Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Evidence, Need,
@@ -9,17 +10,19 @@ use crate::proto::{
 };
 
 /// The rights that a call runs with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permit {
     pub must_ask: bool,
     pub may_write: bool,
     pub has_network: bool,
+    pub hosts: Hosts,
 }
 
 impl Permit {
     /// Whether this grants every right that `earlier` did. `must_ask` is ignored.
-    pub fn covers(self, earlier: Self) -> bool {
-        self.may_write >= earlier.may_write && self.has_network >= earlier.has_network
+    pub fn covers(&self, earlier: &Self) -> bool {
+        let covers_network = !earlier.has_network || (self.has_network && self.hosts.covers(&earlier.hosts));
+        self.may_write >= earlier.may_write && covers_network
     }
 }
 
@@ -49,6 +52,10 @@ pub struct WorkState {
     /// Only for a root: the Accept that is under way, and the outcome of the last one.
     pub accepting: Option<Accepting>,
     pub accepted: Option<ChangeSettled>,
+    /// Only for a root: what the Accept that merged its change wrote, which a Revert takes back.
+    pub written: Option<Box<Accepting>>,
+    /// The checks that have been run on the base, each with its exit code there.
+    pub on_base: Vec<(Check, i32)>,
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::commands::Timeout;
+use super::commands::CommandOrder;
 use super::handle::{Decided, RunHandle};
 use super::host::Host;
 use super::rejection::Rejection;
@@ -13,7 +13,7 @@ use crate::proto::{Accepting, Change, ChangeSettled, ChangeState, Check, Need};
 use crate::run::{Command, Permit, Refusal, Run, RunId, ThreadNo};
 use crate::store::{Append, Extras};
 use crate::util::blocking;
-use crate::workspace::{FilesError, FolderLock, Merge, Repository, Tree, Workspaces};
+use crate::workspace::{FilesError, FolderLock, Merge, Output, Repository, Tree, Workspaces};
 
 pub const ROOT: ThreadNo = ThreadNo::ROOT;
 
@@ -39,7 +39,7 @@ impl From<FilesError> for Rejection {
 }
 
 impl Log {
-    async fn read<T: Send + 'static>(
+    pub(super) async fn read<T: Send + 'static>(
         &self,
         host: &Host,
         read: impl FnOnce(&Run) -> T + Send + 'static,
@@ -48,6 +48,10 @@ impl Log {
             Self::Live(owner) => owner.inspect(read).await.map_err(|_| Rejection::ShuttingDown),
             Self::Ended(id) => Ok(read(&stored_runs::rebuild(host, id, drop).await?)),
         }
+    }
+
+    async fn settle(&self, host: &Host, settled: &ChangeSettled) -> Result<(), Rejection> {
+        self.write(host, Command::SettleChange { author: ROOT, key: String::new(), settled: settled.clone() }).await
     }
 
     async fn write(&self, host: &Host, command: Command) -> Result<(), Rejection> {
@@ -130,116 +134,136 @@ pub async fn accept_locked(
     roots: Arc<[String]>,
     locks: Vec<FolderLock>,
 ) -> Result<Change, Rejection> {
-    let locks = Arc::new(locks);
     let queues = if let Log::Live(owner) = &log { owner.queues.clone() } else { host.unowned.clone() };
     refuse_if_elsewhere(&host, &log.read(&host, |run| run.repository.clone()).await?).await?;
     let facts = log.read(&host, facts).await??;
-    if facts.change.state() == ChangeState::Merged {
-        return Ok(facts.change);
-    }
-
     let planned = match facts.begun.clone() {
         Some(begun) => Planned::Write(begun),
+        None if facts.change.state() == ChangeState::Merged => return Ok(facts.change),
         None => plan(&host, &queues, &roots, &facts).await?,
     };
+    if let Log::Ended(id) = &log {
+        let (files, id) = (host.workspaces.clone(), id.clone());
+        blocking::always(move || files.clear_after_checks(id.as_str())).await;
+    }
     let _unbroken = host.drain_guard(&queues).await;
     let settled = match planned {
-        Planned::Conflict(conflict) => conflict,
-        Planned::Write(accepting) => {
-            if facts.begun.is_none() {
-                log.write(&host, Command::BeginAccepting(accepting.clone())).await?;
-            }
-            let from = tree(&accepting.from)?;
-            let to = tree(&accepting.to)?;
-            let locks = locks.clone();
-            let write = move |files: &Workspaces, repository: &Repository| {
-                // The folders stay locked until the last write, even if nobody waits for it.
-                let _locks = locks;
-                files.write_originals(repository, from, to, &roots, true)
-            };
-            let conflicts = host.workspaces.work(write).await?;
-            ChangeSettled {
-                state: ChangeState::Merged.into(),
-                tree: accepting.to,
-                conflicts,
-                ..ChangeSettled::default()
-            }
+        Planned::Conflict(conflict) => {
+            log.settle(&host, &conflict).await?;
+            conflict
         }
+        Planned::Write(accepting) => write(&host, &log, accepting, facts.begun.is_some(), roots, locks).await?,
     };
-    log.write(&host, Command::SettleChange { author: ROOT, key: String::new(), settled: settled.clone() }).await?;
-    Ok(Change {
-        state: settled.state,
-        conflicts: settled.conflicts.into_iter().take(100).collect(),
-        reason: settled.reason,
-        ..facts.change
-    })
+    Ok(facts.change.settled_as(&settled))
 }
 
-enum Planned {
+/// Logs the intent unless that `is_begun`, writes the user's folders, and logs what came of it.
+pub(super) async fn write(
+    host: &Host,
+    log: &Log,
+    accepting: Accepting,
+    is_begun: bool,
+    roots: Arc<[String]>,
+    locks: Vec<FolderLock>,
+) -> Result<ChangeSettled, Rejection> {
+    if !is_begun {
+        log.write(host, Command::BeginAccepting(accepting.clone())).await?;
+    }
+    let from = tree(&accepting.from)?;
+    let to = tree(&accepting.to)?;
+    let locks = Arc::new(locks);
+    let held = locks.clone();
+    let write = move |files: &Workspaces, repository: &Repository| {
+        // The folders stay locked until the last write, even if nobody waits for it.
+        let _locks = held;
+        files.write_originals(repository, from, to, &roots, true)
+    };
+    let conflicts = host.workspaces.work(write).await?;
+    let state = if accepting.reverts { ChangeState::Reverted } else { ChangeState::Merged };
+    let settled = ChangeSettled { state: state.into(), tree: accepting.to, conflicts, ..ChangeSettled::default() };
+    log.settle(host, &settled).await.map(|()| settled)
+}
+
+pub(super) enum Planned {
     Write(Accepting),
     /// Nothing can be written, and this says why.
     Conflict(ChangeSettled),
 }
 
-async fn plan(host: &Host, queues: &RunQueues, roots: &Arc<[String]>, facts: &Facts) -> Result<Planned, FilesError> {
-    let conflict = |conflicts, reason: String| {
-        Ok(Planned::Conflict(ChangeSettled {
-            state: ChangeState::Conflict.into(),
-            conflicts,
-            reason,
-            ..ChangeSettled::default()
-        }))
-    };
-    let base = tree(&facts.change.base)?;
-    let theirs = tree(&facts.change.tree)?;
-    let run = facts.location.thread.run.clone();
-    let names = roots.clone();
+fn conflict(conflicts: Vec<String>, reason: impl Into<String>) -> Planned {
+    let state = ChangeState::Conflict.into();
+    Planned::Conflict(ChangeSettled { state, conflicts, reason: reason.into(), ..ChangeSettled::default() })
+}
+
+/// Merges the step from `base` to `theirs` with the user's folders. Returns those as they are and as they would be.
+pub(super) async fn merge_with_folders(
+    host: &Host,
+    run: &RunId,
+    roots: &Arc<[String]>,
+    base: Tree,
+    theirs: Tree,
+) -> Result<Result<(Tree, Tree), Planned>, FilesError> {
     let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
-    let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &names));
-    let merged = match merging.await? {
-        Merge::Clean(merged) => merged,
-        Merge::Conflicts(paths) => {
-            let why =
-                "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
-            return conflict(paths, why.into());
-        }
+    let (run, roots) = (run.clone(), roots.clone());
+    let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &roots));
+    let why = "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
+    Ok(match merging.await? {
+        Merge::Clean(merged) => Ok((now, merged)),
+        Merge::Conflicts(paths) => Err(conflict(paths, why)),
+    })
+}
+
+/// Sees that the folders can be taken from `now` to `merged`, and that both trees would outlast a power cut.
+pub(super) async fn plan_writing(
+    host: &Host,
+    roots: &Arc<[String]>,
+    now: Tree,
+    merged: Tree,
+    reverts: bool,
+) -> Result<Planned, FilesError> {
+    let roots = roots.clone();
+    let look = move |files: &Workspaces, repository: &Repository| {
+        files.sync_trees()?;
+        files.write_originals(repository, now, merged, &roots, false)
+    };
+    Ok(match host.workspaces.work(look).await? {
+        none if none.is_empty() => Planned::Write(Accepting { from: now.to_string(), to: merged.to_string(), reverts }),
+        paths => conflict(paths, "other files are in the way, or their folders cannot be written"),
+    })
+}
+
+async fn plan(host: &Host, queues: &RunQueues, roots: &Arc<[String]>, facts: &Facts) -> Result<Planned, FilesError> {
+    let theirs = tree(&facts.change.tree)?;
+    let run = &facts.location.thread.run;
+    let (now, merged) = match merge_with_folders(host, run, roots, tree(&facts.change.base)?, theirs).await? {
+        Ok(trees) => trees,
+        Err(conflict) => return Ok(conflict),
     };
     for (check, permit) in facts.checks.iter().filter(|_| merged != theirs) {
-        let permit = match permit {
-            Ok(permit) => *permit,
+        let command = &check.command;
+        let order = match permit {
+            Ok(permit) => CommandOrder::of_check(check, permit.clone(), host.limits.check_s),
             Err(why) => {
-                let command = &check.command;
-                return conflict(
+                return Ok(conflict(
                     Vec::new(),
                     format!("the folder has changed, and `{command}` cannot run again: {why}"),
-                );
+                ));
             }
         };
         let _caches = host.workspaces.lock_check_caches(roots).await?;
         let locked = Arc::<WorkingCopies>::default().lock(&host.workspaces, facts.location.clone()).await;
-        let root = check.root.clone();
-        let ((dir, copy), _) =
-            locked.work(move |working_copy, repository| working_copy.throwaway(repository, merged, &root)).await?;
+        let (sandbox, copy) = locked.throwaway(merged, ()).await?;
         let _slot = host.command_slot(queues).await;
         let _unbroken = host.drain_guard(queues).await;
-        let timeout = Timeout { asked_s: check.timeout_s, limit: host.limits.check_s };
-        let ended = host.run_command(dir, &check.command, permit, timeout, std::future::pending()).await?;
-        blocking::always(move || drop(copy)).await;
+        let ended = order.run(&sandbox, &Output::new(host.limits.tool_output_bytes.0), std::future::pending()).await?;
+        blocking::always(move || drop((sandbox, copy))).await;
         if ended.exit_code != Some(0) {
             let output = crate::util::text::last_bytes(&ended.output, 2000);
-            return conflict(
+            return Ok(conflict(
                 Vec::new(),
-                format!("the folder has changed, and with those changes `{}` fails:\n{output}", check.command),
-            );
+                format!("the folder has changed, and with those changes `{command}` fails:\n{output}"),
+            ));
         }
     }
-    let names = roots.clone();
-    let look = move |files: &Workspaces, repository: &Repository| {
-        files.sync_trees()?;
-        files.write_originals(repository, now, merged, &names, false)
-    };
-    match host.workspaces.work(look).await? {
-        none if none.is_empty() => Ok(Planned::Write(Accepting { from: now.to_string(), to: merged.to_string() })),
-        paths => conflict(paths, "other files are in the way, or their folders cannot be written".into()),
-    }
+    plan_writing(host, roots, now, merged, false).await
 }

@@ -1,18 +1,68 @@
 //! Runs a command in a working copy, after its workspace's set-up.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures::FutureExt;
 
 use super::host::Host;
 use crate::fabric::Seconds;
 use crate::run::{Permit, Refusal};
-use crate::workspace::{CommandDir, CommandEnd, CommandLine};
+use crate::workspace::{CommandLine, Output, Sandbox};
 
-pub struct Timeout {
-    /// What a model or a caller asked for. It can only lower `limit`.
+pub struct CommandOrder {
+    pub command: String,
+    /// The root to run it in. Empty for the thread's usual folder.
+    pub root: String,
+    pub permit: Permit,
+    /// The skills whose files it may read.
+    pub skills: Vec<String>,
+    /// The time that a model or a caller asked for. It can only lower `limit`.
     pub asked_s: Option<f64>,
     pub limit: Seconds,
+}
+
+pub struct CommandEnd {
+    /// `None` if the command timed out or was stopped.
+    pub exit_code: Option<i32>,
+    pub output: String,
+}
+
+impl CommandOrder {
+    pub fn of_check(check: &crate::proto::Check, permit: Permit, limit: Seconds) -> Self {
+        let crate::proto::Check { command, root, timeout_s } = check.clone();
+        Self { command, root, permit, skills: Vec::new(), asked_s: timeout_s, limit }
+    }
+
+    /// Returns only once every process has exited, even after `stop`.
+    pub async fn run(
+        self,
+        sandbox: &Arc<Sandbox>,
+        output: &Output,
+        stop: impl Future<Output = ()>,
+    ) -> std::io::Result<CommandEnd> {
+        let stop = stop.shared();
+        let Self { command, root, permit, skills, asked_s, limit } = self;
+        let timeout = Seconds(asked_s.unwrap_or(f64::MAX).min(limit.0)).duration();
+        let line = CommandLine { command, root, permit, skills, timeout };
+
+        let setup = if line.permit.may_write { sandbox.setup() } else { Vec::new() };
+        for (command, root) in setup.clone() {
+            let setup = CommandLine { command, root, timeout: limit.duration(), ..line.clone() };
+            let exit_code = sandbox.run(&setup, output, stop.clone()).await?;
+            let printed = output.take();
+            if exit_code != Some(0) {
+                return Ok(CommandEnd {
+                    exit_code,
+                    output: format!("The workspace's setup command failed:\n{printed}"),
+                });
+            }
+        }
+        if !setup.is_empty() {
+            sandbox.mark_as_set_up()?;
+        }
+        let exit_code = sandbox.run(&line, output, stop).await?;
+        Ok(CommandEnd { exit_code, output: output.take() })
+    }
 }
 
 impl Host {
@@ -23,39 +73,5 @@ impl Host {
             .refusal(true)
             .filter(|_| has_checks)
             .map_or(Ok(()), |why| Err(Refusal::ChecksCannotRun(why)))
-    }
-
-    /// The caller must hold a command slot. Returns only once every process has exited, even after `stop`.
-    pub async fn run_command(
-        &self,
-        dir: CommandDir,
-        command: &str,
-        permit: Permit,
-        timeout: Timeout,
-        stop: impl Future<Output = ()>,
-    ) -> std::io::Result<CommandEnd> {
-        let stop = stop.shared();
-        let Timeout { asked_s, limit } = timeout;
-        let timeout: Duration = Seconds(asked_s.unwrap_or(f64::MAX).min(limit.0)).duration();
-        let may_write = permit.may_write;
-        let has_network = permit.has_network;
-        let max_output = self.limits.tool_output_bytes.0;
-        let line = CommandLine { command: command.to_owned(), dir, may_write, has_network, timeout, max_output };
-
-        if may_write && !line.dir.setup.is_empty() && !line.dir.set_up_mark.exists() {
-            for (command, root) in line.dir.setup.clone() {
-                let setup =
-                    CommandLine { command, dir: line.dir.in_root(&root), timeout: limit.duration(), ..line.clone() };
-                let ended = self.workspaces.confinement.run(&setup, stop.clone()).await?;
-                if ended.exit_code != Some(0) {
-                    return Ok(CommandEnd {
-                        output: format!("The workspace's setup command failed:\n{}", ended.output),
-                        ..ended
-                    });
-                }
-            }
-            std::fs::write(&line.dir.set_up_mark, "")?;
-        }
-        self.workspaces.confinement.run(&line, stop).await
     }
 }

@@ -125,7 +125,7 @@ impl EventStream {
                     }
                 }
                 (Next::Update(other), _) => {
-                    self.has_sent_delta = matches!(other, update::Kind::Delta(_));
+                    self.has_sent_delta = matches!(other, update::Kind::Delta(_) | update::Kind::CommandOutput(_));
                     return Ok(Some(other));
                 }
                 (Next::Behind(through), _) => Box::pin(self.read_history(through)).await?,

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::buffers::Held;
 use crate::proto::update::Kind;
-use crate::proto::{Delta, Event, Record};
+use crate::proto::{CommandOutput, Delta, Event, Record};
 use crate::run::{ThreadId, is_within};
 use crate::util::blocking::lock;
 
@@ -121,6 +121,16 @@ impl Feed {
         });
     }
 
+    /// `output` is called only if somebody listens.
+    pub fn publish_output(&self, path: &str, output: impl Fn() -> CommandOutput) {
+        lock(&self.0).each(|subscription| {
+            if subscription.deltas && is_within(path, &subscription.path) {
+                lock(&subscription.queue).add_output(output());
+                subscription.text.notify_one();
+            }
+        });
+    }
+
     pub fn close(&self) {
         let mut published = lock(&self.0);
         published.closed = true;
@@ -152,6 +162,15 @@ impl Queue {
         } else {
             self.bytes += size;
             self.updates.push_back(Kind::Event(event.clone()));
+        }
+    }
+
+    /// As a delta, it is dropped once half the room is taken.
+    fn add_output(&mut self, output: CommandOutput) {
+        let size = UPDATE_BYTES + output.data.len();
+        if self.has_room_for(size, QUEUE_BYTES / 2) {
+            self.bytes += size;
+            self.updates.push_back(Kind::CommandOutput(output));
         }
     }
 
@@ -200,6 +219,7 @@ impl Subscription {
             + match &update {
                 Kind::Event(event) => event.encoded_len(),
                 Kind::Delta(delta) => delta.text.len(),
+                Kind::CommandOutput(output) => output.data.len(),
                 Kind::Heartbeat(_) => 0,
             };
         let counted = queue.bytes.saturating_sub(UNCOUNTED_BYTES);

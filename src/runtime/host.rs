@@ -19,7 +19,7 @@ use crate::telemetry::{Metrics, Tracing};
 use crate::tools::McpServers;
 use crate::util::blocking::lock;
 use crate::workers::Pools;
-use crate::workspace::{FilesError, Workspaces};
+use crate::workspace::{FilesError, SkillFolders, Workspaces};
 
 /// Kept low, since each read may hold a few copies of a large file or value in memory until its result is on disk.
 const READS_AT_ONCE: usize = 3;
@@ -40,6 +40,7 @@ pub struct Settings {
     pub models: Models,
     pub mcp: Arc<McpServers>,
     pub policy: Arc<Policy>,
+    pub skill_folders: SkillFolders,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,6 +62,7 @@ pub struct Host {
     pub watchers: Watchers,
     pub buffers: Buffers,
     pub model_slots: ModelSlots,
+    pub background_slots: Arc<Semaphore>,
     command_slots: Slots,
     read_slots: Slots,
     /// Separate from `read_slots`, since a run keeps its slot while a commit is retried.
@@ -92,6 +94,7 @@ impl Host {
             watchers: Watchers::new(parts.limits.watchers.0),
             buffers: Buffers::new(parts.limits.buffer_bytes.0),
             model_slots,
+            background_slots: Arc::new(Semaphore::new(parts.limits.background_commands.min(Semaphore::MAX_PERMITS))),
             read_slots: Slots::new("reads", READS_AT_ONCE),
             callers_read_slots: Slots::new("reads", READS_AT_ONCE),
             command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |max| max.0)),

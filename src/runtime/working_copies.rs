@@ -7,7 +7,9 @@ use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use crate::run::{Run, ThreadId, ThreadNo};
 use crate::util::blocking::{self, lock};
-use crate::workspace::{CommandDir, FilesError, Repository, WorkingCopy, Workspaces};
+use crate::workspace::{
+    CommandDir, FilesError, Repository, Sandbox, SkillFolders, TempFolder, Tree, WorkingCopy, Workspaces,
+};
 
 /// The most file operations that one run does at once, so that it cannot take the whole blocking pool.
 const MAX_AT_WORK: usize = 8;
@@ -32,6 +34,7 @@ impl Default for WorkingCopies {
 pub struct CopyLocation {
     pub thread: ThreadId,
     roots: Vec<String>,
+    base: String,
     tree: String,
     had_copy: bool,
 }
@@ -44,6 +47,7 @@ impl CopyLocation {
         Self {
             thread: run.id.thread(no),
             roots: thread.assignment.roots().to_vec(),
+            base: work.base.clone(),
             tree: work.merged.clone(),
             had_copy,
         }
@@ -109,13 +113,53 @@ impl LockedCopy {
         .await
     }
 
+    /// As [`Self::dir`], made ready for commands.
+    pub async fn sandbox(
+        self,
+        to_write: bool,
+        skills: SkillFolders,
+        keep_alive: impl Clone + Send + 'static,
+    ) -> Result<(Arc<Sandbox>, Self), FilesError> {
+        let (dir, this) = self.dir(to_write, keep_alive.clone()).await?;
+        if let Some(ready) = this.slot.as_ref().and_then(|working_copy| working_copy.sandbox_of(&dir)) {
+            return Ok((ready, this));
+        }
+        let (histories, locks) = this.host.histories(&this.location.roots).await?;
+        this.work(move |working_copy, repository| {
+            let _held = (locks, keep_alive);
+            working_copy.prepare_sandbox(repository, dir, &histories, skills)
+        })
+        .await
+    }
+
+    /// A fresh copy of `tree` for one check, which dropping the `TempFolder` deletes.
+    pub async fn throwaway(
+        self,
+        tree: Tree,
+        keep_alive: impl Send + 'static,
+    ) -> Result<(Arc<Sandbox>, TempFolder), FilesError> {
+        let (histories, locks) = self.host.histories(&self.location.roots).await?;
+        let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
+            let _held = (locks, keep_alive);
+            working_copy.throwaway(repository, tree, &histories)
+        };
+        Ok(self.work(check_out).await?.0)
+    }
+
     fn working_copy(&mut self, repository: &Repository) -> Result<&mut WorkingCopy, FilesError> {
-        let CopyLocation { thread, roots, tree, had_copy } = &self.location;
+        let CopyLocation { thread, roots, base, tree, had_copy } = &self.location;
         match &mut *self.slot {
             Some(working_copy) => Ok(working_copy),
             slot => {
-                let mut working_copy =
-                    WorkingCopy::new(self.host.clone(), thread.run.as_str(), thread.no.0, roots.clone(), tree.parse()?);
+                let host = self.host.clone();
+                let mut working_copy = WorkingCopy::new(
+                    host,
+                    thread.run.as_str(),
+                    thread.no.0,
+                    roots.clone(),
+                    base.parse()?,
+                    tree.parse()?,
+                );
                 working_copy.find_copy(repository, *had_copy)?;
                 Ok(slot.insert(working_copy))
             }

@@ -103,6 +103,10 @@ impl Scheduler {
         self.host.settings()
     }
 
+    pub fn workspaces(&self) -> &crate::workspace::Workspaces {
+        &self.host.workspaces
+    }
+
     pub fn store(&self) -> &dyn Store {
         &*self.host.store
     }

@@ -59,6 +59,13 @@ impl Scheduler {
         Ok(())
     }
 
+    /// Resumes the run `id` if its process has died, and returns whether that was so. Other orphans stay with this process,
+    /// untouched, until it exits.
+    pub async fn resume_if_orphaned(self: &Arc<Self>, id: &RunId) -> Result<bool, StoreError> {
+        let is_orphaned = self.store().claim_unfinished().await?.contains(id);
+        self.resume_all(Vec::from_iter(is_orphaned.then(|| id.clone()))).await.map(|()| is_orphaned)
+    }
+
     pub(super) async fn resume_all(self: &Arc<Self>, ids: Vec<RunId>) -> Result<(), StoreError> {
         let current = self.config();
         let configs = Configs::new([(current.pin.hash.clone(), Ok(current))].into());

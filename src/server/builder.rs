@@ -18,7 +18,10 @@ pub struct Tenter {
     pub(crate) additions: Additions,
     pub(crate) pools: Arc<Pools>,
     pub(super) workspaces: Vec<PathBuf>,
-    pub(super) unconfined: bool,
+    pub(crate) unconfined: bool,
+    /// What a command takes for a workspace's `history` and `shell` where the config says nothing.
+    pub(crate) shows_history: bool,
+    pub(crate) usual_shell: Option<String>,
 }
 
 impl Tenter {
@@ -95,7 +98,7 @@ impl Tenter {
         Self { unconfined: true, ..self }
     }
 
-    pub(crate) fn parsed(&self, config: &Path) -> ParsedConfig {
+    pub(crate) fn parsed(&self, config: Option<&Path>) -> ParsedConfig {
         let mut parsed = load(config, &self.additions);
         self.registry.with_workers(&parsed.definition).check(&mut parsed);
         parsed

@@ -27,19 +27,17 @@ pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<St
 impl Tenter {
     /// Reads and validates a config folder. The error holds every problem, warnings included.
     pub fn load(self, config: impl AsRef<Path>) -> Result<Fabric, Problems> {
-        let parsed = self.parsed(config.as_ref());
+        self.load_if_any(Some(config.as_ref()))
+    }
+
+    /// With `None`, the config has the built-in profiles and the default settings.
+    pub(crate) fn load_if_any(self, config: Option<&Path>) -> Result<Fabric, Problems> {
+        let parsed = self.parsed(config);
         if parsed.problems.has_errors() {
             Err(parsed.problems)
         } else {
-            Ok(Fabric { tenter: self, config: config.as_ref().to_owned(), parsed })
+            Ok(Fabric { tenter: self, config: config.map(Path::to_owned).unwrap_or_default(), parsed })
         }
-    }
-}
-
-impl Tenter {
-    /// A config with no agents and the default settings.
-    pub(crate) fn without_config(self) -> Fabric {
-        Fabric { tenter: self, config: PathBuf::new(), parsed: ParsedConfig::default() }
     }
 }
 
@@ -58,6 +56,7 @@ impl Fabric {
             models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
             mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),
             policy: Arc::new(definition.policy.clone().into()),
+            skill_folders: self.parsed.skill_folders.clone(),
         })
     }
 
@@ -68,7 +67,7 @@ impl Fabric {
 
     /// All workspaces by name: the config's and those given to the builder. A folder that is in both keeps the config's
     /// name and settings.
-    pub(super) fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
+    pub(crate) fn folders(&self) -> Result<BTreeMap<String, Workspace>, ServerError> {
         let mut folders = self.parsed.workspaces.clone();
         for given in &self.tenter.workspaces {
             let path = given.canonicalize().ok().filter(|path| path.is_dir());
@@ -81,6 +80,10 @@ impl Fabric {
                     "two workspaces would be named `{name}`; name them under `workspaces` in fabric.md"
                 )));
             }
+        }
+        for workspace in folders.values_mut() {
+            workspace.history.get_or_insert(self.tenter.shows_history);
+            workspace.shell = workspace.shell.take().or_else(|| self.tenter.usual_shell.clone());
         }
         Ok(folders)
     }

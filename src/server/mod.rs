@@ -4,9 +4,11 @@ mod builder;
 mod error;
 mod loaded;
 mod open;
+mod saved;
 mod serve;
 
 pub use self::builder::Tenter;
 pub use self::error::ServerError;
 pub use self::loaded::Fabric;
+pub(crate) use self::saved::SavedSettings;
 pub use self::serve::Server;

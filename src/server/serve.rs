@@ -64,6 +64,16 @@ impl Server {
         Ok(())
     }
 
+    /// What this machine's sandbox lacks, for the operator. Empty without a workspace, where few commands run.
+    pub(crate) fn sandbox_warnings(&self) -> Vec<String> {
+        let files = self.scheduler().workspaces();
+        if files.names().is_empty() {
+            return Vec::new();
+        }
+        let lacks = files.confinement.lack_of_namespaces().into_iter().chain(files.confinement.caps_not_kept());
+        lacks.map(|lack| format!("warning: {lack}")).collect()
+    }
+
     pub(crate) fn scheduler(&self) -> &Arc<Scheduler> {
         &self.handlers.api.scheduler
     }

@@ -69,7 +69,7 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, qu
             &format!("## Instructions\n{STEP_PROMPT}{id}: {{inputs.text}}"),
         );
     }
-    let mut parsed = load(folder.path(), &Default::default());
+    let mut parsed = load(Some(folder.path()), &Default::default());
     let registry = Registry::default().with_workers(&parsed.definition);
     registry.check(&mut parsed);
     assert!(parsed.problems.is_empty(), "{}", parsed.problems);

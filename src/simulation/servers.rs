@@ -41,7 +41,12 @@ async fn start(world: &Arc<World>) -> Server {
         let overrides = Overrides { provider: Some(Arc::new(FakeModel(world.clone()))), ..Overrides::default() };
         let models = Models::new(&config::models(world), None, &overrides).unwrap();
         let policy = Arc::new(if world.chance(10) { world.policy() } else { Default::default() });
-        let settings = Settings { models, mcp: Arc::new(McpServers::new(BTreeMap::new())), policy };
+        let settings = Settings {
+            models,
+            mcp: Arc::new(McpServers::new(BTreeMap::new())),
+            policy,
+            skill_folders: BTreeMap::new(),
+        };
         let build_behaviours = Arc::new(|definition: &Arc<_>| registry.clone().into_builder(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world.seed), build_behaviours));
         let has_started = scheduler.start().await.is_ok();

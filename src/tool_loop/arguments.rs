@@ -44,3 +44,7 @@ pub fn text(description: &str) -> Json {
 pub fn whole_number(minimum: u32, description: &str) -> Json {
     json!({"type": "integer", "minimum": minimum, "description": description})
 }
+
+pub fn flag(description: &str) -> Json {
+    json!({"type": "boolean", "description": description})
+}

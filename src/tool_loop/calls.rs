@@ -146,7 +146,7 @@ async fn run_one(
     let seq = call.seq;
     let mut outcome = run_as_approved(cx, tool, call).await?;
     if effect == Effect::MergesChild || (effect == Effect::ChangesFiles && cx.tools().may_have_had_effect(seq).await?) {
-        outcome.tree = Box::pin(cx.files().tree_after_call()).await?;
+        Box::pin(cx.files().look_after_call(&mut outcome)).await?;
     }
     // Children's results have a limit of their own, and their time is measured as the children's.
     if effect.is_about_children() {

@@ -23,7 +23,10 @@ pub async fn open(
     delegation: Option<&DelegationTools>,
 ) -> Result<LoopState, Failure> {
     let choice = ModelChoice::of(cx, role);
-    let prompt = Prompt::begin(&choice, system);
+    let prompt = match cx.profile().project_instructions {
+        true => Prompt::begin(&choice, &(system.to_owned() + &Box::pin(cx.files().instructions()).await?)),
+        false => Prompt::begin(&choice, system),
+    };
     let mut state = match cx.conversation().handed() {
         Some(handed) => Box::pin(take_over(cx, prompt, rules, delegation, handed)).await?,
         None => begin(cx, prompt, rules, delegation).await?,

@@ -12,6 +12,7 @@ use crate::model::{Message, Role, ToolRequest};
 use crate::prompting::{Prompt, Sources};
 use crate::proto::{Outcome, ToolStatus};
 use crate::run::keys;
+use crate::util::text::clip;
 
 pub struct LoopState {
     pub prompt: Prompt,
@@ -27,6 +28,8 @@ pub struct LoopState {
     failing: Option<(String, String, usize)>,
     /// How many times a failed verification has been sent back to the model.
     revisions: usize,
+    /// Whether the model has been reminded of its children's unmerged changes.
+    was_reminded: bool,
     pub transfer: Option<Transfer>,
     /// An agent's name for each time that it has handed the conversation back, or could not take it.
     pub handed_back: Vec<String>,
@@ -54,10 +57,29 @@ impl LoopState {
             flawed: None,
             failing: None,
             revisions: 0,
+            was_reminded: false,
             transfer: None,
             handed_back: Vec::new(),
             earlier_preamble_hash: None,
         }
+    }
+
+    /// What a supervisor is told, once, if its answer would leave a child's change behind.
+    pub async fn reminder(&mut self, cx: &Context, turn: u32) -> Result<Option<String>, Failure> {
+        if self.was_reminded || !self.has_children || cx.assignment().roots().is_empty() {
+            return Ok(None);
+        }
+        let left = cx.children().unaccepted().await?;
+        let key = keys::reminder(turn);
+        if !cx.takes_step(&key, !left.is_empty() && !cx.has_news().await?) {
+            return Ok(None);
+        }
+        self.was_reminded = true;
+        let text = format!(
+            "You have not accepted the change of {}, so it will be lost. Call `accept` if it is wanted. Then answer again.",
+            clip(&left.join(", "), 2000)
+        );
+        cx.checkpoint(&key, "reminder", async { Ok((text, Vec::new())) }).await.map(Some)
     }
 
     pub async fn end_or_revise(
@@ -86,6 +108,9 @@ impl LoopState {
                 }
                 None => {}
             }
+        }
+        if self.tools.work_in_background() && !cx.has_news().await? {
+            self.tools.stop_background().await;
         }
         let has_ended = cx.finish_unless_news(&end, conclusion.clone()).await?;
         Ok(if has_ended { AfterAnswer::End } else { AfterAnswer::HearMore })

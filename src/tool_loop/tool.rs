@@ -28,6 +28,14 @@ pub trait Tool: Send + Sync {
         Ok(None)
     }
 
+    /// Whether something that it started is still at work, though its call has ended.
+    fn works_in_background(&self) -> bool {
+        false
+    }
+
+    /// Stops that, and returns once it is gone.
+    async fn stop_background(&self) {}
+
     /// A failure is shown to the model, unless it is that the thread is being stopped.
     async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure>;
 }

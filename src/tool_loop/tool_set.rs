@@ -32,7 +32,7 @@ impl ToolSet {
     pub async fn for_thread(&self, cx: &Context) -> Result<Self, Failure> {
         let mut selected = Vec::new();
         if let Some(wanted) = cx.profile().offered_tools() {
-            selected.extend(built_in::offered(cx, wanted));
+            selected.extend(Box::pin(built_in::offered(cx, wanted)).await?);
             selected.extend(Box::pin(outside::offered(cx, wanted)).await?);
         }
         let ask_user = cx.shown_limits().may_ask_user.then(|| Arc::new(AskUser) as Arc<dyn Tool>);
@@ -64,6 +64,16 @@ impl ToolSet {
         }
         let specs = self.specs.iter().chain(more.iter().map(|tool| tool.spec())).cloned().collect();
         Self { specs, tools: self.tools.iter().cloned().chain(more).collect() }
+    }
+
+    pub fn work_in_background(&self) -> bool {
+        self.tools.iter().any(|tool| tool.works_in_background())
+    }
+
+    pub async fn stop_background(&self) {
+        for tool in self.tools.iter().filter(|tool| tool.works_in_background()) {
+            tool.stop_background().await;
+        }
     }
 
     pub fn named(&self, name: &str) -> Option<&dyn Tool> {

@@ -27,13 +27,19 @@ pub struct ToolLoop<'a> {
 impl ToolLoop<'_> {
     pub async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let mut state = Box::pin(open(cx, self.system, self.role, self.rules, self.delegation)).await?;
+        let concluded = self.take_turns(cx, &mut state).await;
+        Box::pin(state.tools.stop_background()).await;
+        concluded
+    }
+
+    async fn take_turns(&self, cx: &Context, state: &mut LoopState) -> Result<Conclusion, Failure> {
         let mut turn = 0;
         let failure = loop {
             turn += 1;
             let taken = match state.transfer.take() {
-                None => self.take_turn(cx, &mut state, turn).await,
+                None => self.take_turn(cx, state, turn).await,
                 Some(Transfer::To { agent, with_last_message }) => {
-                    Box::pin(hand_over(cx, self.rules, &mut state, agent, with_last_message, turn)).await
+                    Box::pin(hand_over(cx, self.rules, state, agent, with_last_message, turn)).await
                 }
                 Some(Transfer::Back) => {
                     return Ok(Conclusion { hands_back: true, ..Conclusion::without_output("handed back") });
@@ -47,7 +53,7 @@ impl ToolLoop<'_> {
         };
         // An answer from before a steer may no longer be what is wanted.
         let is_current = |(_, steers): &(Data, usize)| *steers == state.prompt.steers.len() && !cx.has_unread_steer();
-        match (state.flawed.take().filter(is_current), state.answered) {
+        match (state.flawed.take().filter(is_current), state.answered.take()) {
             _ if failure.ends_thread() => Err(failure),
             (Some((answer, _)), _) => Box::pin(self.conclusion_of(cx, answer)).await,
             (None, Some(answered)) => Ok(answered.partial(failure)),
@@ -107,12 +113,17 @@ impl ToolLoop<'_> {
                     state.flawed = Some((answer, state.prompt.steers.len()));
                     return state.prompt.correct(Some(reply), flaw).map(|()| None);
                 }
-                state.flawed = None;
-                let conclusion = self.conclusion_of(cx, answer).await?;
-                match state.end_or_revise(cx, &conclusion, turn).await? {
-                    AfterAnswer::End => return Ok(Some(Box::new(Conclusion { is_final: true, ..conclusion }))),
-                    AfterAnswer::Revise(feedback) => news = feedback,
-                    AfterAnswer::HearMore => {}
+                if let Some(reminder) = Box::pin(state.reminder(cx, turn)).await? {
+                    state.flawed = Some((answer, state.prompt.steers.len()));
+                    news = reminder;
+                } else {
+                    state.flawed = None;
+                    let conclusion = self.conclusion_of(cx, answer).await?;
+                    match state.end_or_revise(cx, &conclusion, turn).await? {
+                        AfterAnswer::End => return Ok(Some(Box::new(Conclusion { is_final: true, ..conclusion }))),
+                        AfterAnswer::Revise(feedback) => news = feedback,
+                        AfterAnswer::HearMore => {}
+                    }
                 }
                 state.prompt.reset_corrections();
             }

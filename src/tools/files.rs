@@ -1,6 +1,6 @@
-//! The tools that read and write one file. No path leaves the copy, and each error says what to do next.
+//! The paths that file tools are given, and reading one file. No path leaves the copy, and each error says what to do next.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Component, Path, PathBuf};
 
 use crate::data::{Media, media_type_of};
@@ -21,7 +21,7 @@ pub enum Content {
 /// A path that a model gave, and where it leads.
 pub(super) struct Target<'a> {
     pub folder: Folder,
-    given: &'a str,
+    pub given: &'a str,
     /// The path with all symbolic links resolved.
     pub path: PathBuf,
 }
@@ -29,17 +29,21 @@ pub(super) struct Target<'a> {
 impl<'a> Target<'a> {
     pub fn new(dir: &CommandDir, given: &'a str) -> Result<Self, String> {
         let given = if given.is_empty() { "." } else { given };
-        let path = Path::new(given);
+        let path = &dir.relative(given.as_ref());
         if given.len() > MAX_PATH_BYTES {
             return Err(format!("The path `{}…` is too long.", first_chars(given, 100)));
         }
         if path.components().any(|part| !matches!(part, Component::Normal(_) | Component::CurDir)) {
             return Err(format!("`{given}` leaves the workspace. Use a relative path with no `..`."));
         }
+        if let Some(apart) = dir.only_for_commands(path) {
+            let apart = apart.display();
+            return Err(format!("`{apart}` holds dependencies or a cache, which only commands see. Use shell for it."));
+        }
         let folder = dir.folder().map_err(|error| explain(given, &error))?;
         let resolved = folder.resolve(path).map_err(|error| explain(given, &error))?;
         if path.iter().chain(&resolved).any(|part| part.eq_ignore_ascii_case(".git")) {
-            return Err("The workspace has no .git, and none can be made. Work on the files themselves.".to_owned());
+            return Err("File tools do not reach .git. Work on the files themselves, or run git with shell.".to_owned());
         }
         Ok(Self { folder, given, path: resolved })
     }
@@ -63,8 +67,17 @@ impl<'a> Target<'a> {
         read.map(|_| content).map_err(|error| self.explain(&error))
     }
 
-    fn text(&self) -> ToolText {
+    pub fn text(&self) -> ToolText {
         self.text_in(self.bytes()?)
+    }
+
+    pub fn content(&self) -> Result<Content, String> {
+        let content = self.bytes()?;
+        if media_type_of(&content).is_some() {
+            let name = Path::new(self.given).file_name().unwrap_or_default().to_string_lossy();
+            return Media::new(&name, content).map(Content::Media).map_err(|why| why.message().to_owned());
+        }
+        self.text_in(content).map(Content::Text)
     }
 
     fn text_in(&self, content: Vec<u8>) -> ToolText {
@@ -84,61 +97,45 @@ fn explain(path: &str, error: &io::Error) -> String {
     }
 }
 
-pub fn read(dir: &CommandDir, path: &str, first_line: Option<usize>, count: Option<usize>) -> Result<Content, String> {
-    let target = Target::new(dir, path)?;
-    let content = target.bytes()?;
-    if media_type_of(&content).is_some() {
-        let name = Path::new(path).file_name().unwrap_or_default().to_string_lossy();
-        return Media::new(&name, content).map(Content::Media).map_err(|why| why.message().to_owned());
-    }
-    Ok(Content::Text(lines_of(target.text_in(content)?, first_line, count)))
+pub fn read(
+    dir: &CommandDir,
+    path: &str,
+    first_line: Option<usize>,
+    count: Option<usize>,
+    with_numbers: bool,
+) -> Result<Content, String> {
+    let first_line = first_line.unwrap_or(1);
+    Ok(match Target::new(dir, path)?.content()? {
+        Content::Text(text) => Content::Text(match lines_of(text, first_line, count) {
+            Ok(lines) if with_numbers => numbered(&lines, first_line),
+            Ok(text) | Err(text) => text,
+        }),
+        media => media,
+    })
 }
 
-fn lines_of(mut text: String, first_line: Option<usize>, count: Option<usize>) -> String {
+/// The error says that there are no such lines.
+fn lines_of(mut text: String, first_line: usize, count: Option<usize>) -> ToolText {
     let mut lengths = text.split_inclusive('\n').map(str::len);
-    let start: usize = lengths.by_ref().take(first_line.unwrap_or(1).saturating_sub(1)).sum();
+    let start: usize = lengths.by_ref().take(first_line.saturating_sub(1)).sum();
     let length: usize = lengths.take(count.unwrap_or(usize::MAX)).sum();
     if length == 0 {
-        return format!("(nothing: the file has {})", counted(text.lines().count(), "line"));
+        return Err(format!("(nothing: the file has {})", counted(text.lines().count(), "line")));
     }
     text.truncate(start + length);
     text.drain(..start);
     text.shrink_to_fit();
+    Ok(text)
+}
+
+fn numbered(lines: &str, first: usize) -> String {
+    let mut text = String::new();
+    for (number, line) in (first..).zip(lines.split_inclusive('\n')) {
+        // A file of empty lines would grow ninefold.
+        if text.len() as u64 > LARGEST_FILE {
+            return text + &format!("[cut: read on from line {number}]");
+        }
+        text += &format!("{number}\t{line}");
+    }
     text
-}
-
-pub fn write(dir: &CommandDir, given: &str, content: &str) -> ToolText {
-    let target = Target::new(dir, given)?;
-    let Target { folder, path, .. } = &target;
-    if given.ends_with('/') || given.ends_with("/.") || folder.entry(path).is_ok_and(|found| !found.is_file()) {
-        return Err(format!("`{}` is not a regular file. Choose another path.", target.given));
-    }
-    if dir.roots.len() > 1 && !dir.roots.iter().any(|root| path.starts_with(root)) {
-        return Err(format!("`{given}` would be in no change. Start the path with one of: {}.", dir.roots.join(", ")));
-    }
-    let write = || {
-        folder.make_folder(path.parent().unwrap_or(Path::new("")))?;
-        folder.replace_file(path)?.write_all(content.as_bytes())
-    };
-    write().map_err(|error| target.explain(&error))?;
-    Ok(format!("Wrote {} to {given}.", counted(content.len(), "byte")))
-}
-
-pub fn edit(dir: &CommandDir, given: &str, old: &str, new: &str) -> ToolText {
-    let text = Target::new(dir, given)?.text()?;
-    // Models write `\n` even where the file has `\r\n`.
-    let in_style = |piece: &str| {
-        if text.contains("\r\n") && !old.contains('\r') { piece.replace('\n', "\r\n") } else { piece.to_owned() }
-    };
-    let (old, new) = if text.contains(old) && old.contains('\n') {
-        (old.to_owned(), new.to_owned())
-    } else {
-        (in_style(old), in_style(new))
-    };
-    match text.matches(&old).count() {
-        _ if old.is_empty() => Err("`old` is empty. Give the text to replace, or use write_file.".to_owned()),
-        0 => Err(format!("`old` is not in {given}. Read the file, and copy the text exactly, with its spacing.")),
-        1 => write(dir, given, &text.replacen(&old, &new, 1)).map(|_| format!("Edited {given}.")),
-        many => Err(format!("`old` is in {given} {many} times. Add the lines around it, so that it occurs once.")),
-    }
 }

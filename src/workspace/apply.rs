@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 use rustix::fs::Mode as Permissions;
 
 use super::blobs;
-use super::blobs::Keep;
+use super::blobs::{EXECUTABLE, Keep, LINK, Version};
 use super::error::Result;
-use super::folder::{Folder, if_there};
-use super::repository::{Delta, EXECUTABLE, LINK, Repository, Tree, Version};
+use super::folder::{Entry, Folder, if_there};
+use super::parallel::in_shares;
+use super::repository::{Delta, Repository, Tree};
 use super::walk::MAX_DEPTH;
 use crate::util::blocking::Cancel;
 
@@ -59,7 +60,7 @@ fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode)
     for delta in deleted.iter().chain(&written) {
         repository.cancel.check()?;
         let path = &delta.path;
-        let look = || repository.version_at(folder, path, Keep::OnlyHash);
+        let look = || repository.objects().version_at(folder, path, Keep::OnlyHash);
         let now = look()?;
         let is_done = match delta.after {
             _ if now == delta.after => true,
@@ -154,36 +155,32 @@ fn create(
     Ok(Some(file))
 }
 
-/// Fills a new, empty folder. Most of the time goes to inflating files, so a large tree is shared among threads.
-pub fn check_out(repository: &Repository, tree: super::repository::Tree, folder: &Folder) -> Result<()> {
-    const LEAST_SHARE: usize = 500;
-    const MAX_THREADS: usize = 4;
+/// A file that has just been checked out.
+pub struct CheckedOut {
+    pub path: PathBuf,
+    pub version: Version,
+    pub entry: Entry,
+}
+
+/// Fills a new, empty folder.
+pub fn check_out(repository: &Repository, tree: Tree, folder: &Folder) -> Result<Vec<CheckedOut>> {
     let objects = repository.git.path();
     let cancel = &repository.cancel;
-    let write = |share: &[Delta]| -> Result<()> {
+    in_shares(&repository.deltas(repository.empty()?, tree)?, |share| {
         let git = git2::Repository::open_bare(objects)?;
         let mut parent_path = Path::new("");
         let mut parent = folder.folder(parent_path)?;
+        let mut written = Vec::new();
         for (path, version) in share.iter().filter_map(|delta| Some((&delta.path, delta.after?))) {
             cancel.check()?;
             if let Some(next) = path.parent().filter(|next| *next != parent_path) {
                 parent = folder.make_folder(next)?;
                 parent_path = next;
             }
-            create(&git, cancel, &parent, path.file_name().unwrap_or_default().as_ref(), version)?;
+            let name = path.file_name().unwrap_or_default();
+            create(&git, cancel, &parent, name.as_ref(), version)?;
+            written.push(CheckedOut { path: path.clone(), version, entry: parent.entry_named(name)? });
         }
-        Ok(())
-    };
-    let deltas = repository.deltas(repository.empty()?, tree)?;
-    if deltas.len() <= LEAST_SHARE {
-        return write(&deltas);
-    }
-    let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_THREADS));
-    std::thread::scope(|scope| {
-        let shares = deltas.chunks(deltas.len().div_ceil(threads).max(LEAST_SHARE));
-        let writers: Vec<_> = shares.map(|share| scope.spawn(|| write(share))).collect();
-        writers
-            .into_iter()
-            .try_for_each(|writer| writer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        Ok(written)
     })
 }

@@ -1,7 +1,7 @@
 //! Streams files into the repository and out of it, so that the server's memory use does not grow with a file's size.
 //!
-//! libgit2 holds or maps an object whole. So a large one is written and read here, in git's format for a loose object:
-//! `blob <size>\0` and the content, deflated, at a path made of their SHA-1.
+//! libgit2 holds or maps an object whole, and is slow to write many. So they are written and read here, in git's format for
+//! a loose object: `blob <size>\0` and the content, deflated, at a path made of their SHA-1.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
@@ -17,12 +17,21 @@ use sha1::{Digest, Sha1};
 
 use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
-use super::repository::{EXECUTABLE, LINK, REGULAR, Repository, Version};
 use crate::util::blocking::Cancel;
 
+pub const EXECUTABLE: u32 = 0o100_755;
+pub const REGULAR: u32 = 0o100_644;
+pub const LINK: u32 = 0o120_000;
 /// Up to this size a file is simply read whole.
 const SMALL_BYTES: u64 = 1 << 20;
 const PIECE_BYTES: usize = 64 << 10;
+
+/// A file's content and mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Version {
+    pub blob: Oid,
+    pub mode: u32,
+}
 
 /// Whether a file that is looked at is also put into the repository.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,9 +56,10 @@ pub fn each_piece(
     Ok(total)
 }
 
-fn loose_path(git: &git2::Repository, blob: Oid) -> PathBuf {
-    let name = blob.to_string();
-    git.path().join("objects").join(&name[..2]).join(&name[2..])
+/// A folder of loose objects. Unlike a handle of libgit2's, threads can share it.
+pub struct Objects<'a> {
+    pub folder: PathBuf,
+    pub cancel: &'a Cancel,
 }
 
 pub fn size_of(git: &git2::Repository, blob: Oid) -> Result<u64> {
@@ -58,7 +68,7 @@ pub fn size_of(git: &git2::Repository, blob: Oid) -> Result<u64> {
 
 /// Writes the content of `blob` to `out`.
 pub fn copy_out(git: &git2::Repository, blob: Oid, cancel: &Cancel, out: &mut impl Write) -> Result<()> {
-    let Ok(loose) = File::open(loose_path(git, blob)) else {
+    let Ok(loose) = File::open(Objects::of(git, cancel).path_of(blob)) else {
         // Tenter packs nothing, but an operator may have run `git gc`.
         return Ok(out.write_all(git.find_blob(blob)?.content())?);
     };
@@ -80,13 +90,43 @@ fn header_for(size: u64) -> Vec<u8> {
     format!("blob {size}\0").into_bytes()
 }
 
-impl Repository {
+impl<'a> Objects<'a> {
+    pub fn of(git: &git2::Repository, cancel: &'a Cancel) -> Self {
+        Self { folder: git.path().join("objects"), cancel }
+    }
+
+    pub fn path_of(&self, object: Oid) -> PathBuf {
+        let name = object.to_string();
+        self.folder.join(&name[..2]).join(&name[2..])
+    }
+
+    /// Hashes an object that is held whole, and stores it if `keep` says so.
+    pub fn small(&self, kind: ObjectType, content: &[u8], keep: Keep) -> Result<Oid> {
+        let whole = [format!("{kind} {}\0", content.len()).as_bytes(), content].concat();
+        let object = Oid::from_bytes(&Sha1::digest(&whole))?;
+        if keep == Keep::Content && !self.path_of(object).exists() {
+            self.store(|out| Ok(out.write_all(&whole).map(|()| object)?))?;
+        }
+        Ok(object)
+    }
+
+    /// Stores what `write` writes, under the hash that it returns.
+    fn store(&self, write: impl FnOnce(&mut dyn Write) -> Result<Oid>) -> Result<Oid> {
+        let mut partial = tempfile::Builder::new().prefix("tmp_").tempfile_in(&self.folder)?;
+        let mut deflated = ZlibEncoder::new(BufWriter::new(&mut partial), Compression::fast());
+        let object = write(&mut deflated)?;
+        deflated.finish()?.flush()?;
+        let path = self.path_of(object);
+        if let Err(refused) = partial.persist(&path) {
+            std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
+            refused.file.persist(path).map_err(io::Error::from)?;
+        }
+        Ok(object)
+    }
+
     /// Hashes the file or link that is at `path` now. `None` if there is neither.
     pub(super) fn version_at(&self, folder: &Folder, path: &Path, keep: Keep) -> Result<Option<Version>> {
-        let small = |content: &[u8]| match keep {
-            Keep::Content => self.git.blob(content),
-            Keep::OnlyHash => Oid::hash_object(ObjectType::Blob, content),
-        };
+        let small = |content: &[u8]| self.small(ObjectType::Blob, content, keep);
         let file = match if_there(folder.entry(path))? {
             Some(entry) if entry.is_link() => {
                 return Ok(Some(Version { blob: small(folder.read_link(path)?.as_bytes())?, mode: LINK }));
@@ -109,26 +149,19 @@ impl Repository {
     /// to see whether the repository has the file already.
     fn large(&self, file: &File, size: u64, keep: Keep) -> Result<Oid> {
         let blob = self.write_object(file, size, &mut io::sink())?;
-        if keep == Keep::OnlyHash || self.git.odb()?.exists(blob) {
+        if keep == Keep::OnlyHash || self.path_of(blob).exists() {
             return Ok(blob);
         }
-        let mut partial = tempfile::Builder::new().prefix("tmp_").tempfile_in(self.git.path().join("objects"))?;
-        let mut deflated = ZlibEncoder::new(BufWriter::new(&mut partial), Compression::fast());
         // Hash it again: the user may have saved the file meanwhile, and the object's name must match what is written.
-        let blob = self.write_object(file, size, &mut deflated)?;
-        deflated.finish()?.flush()?;
-        let path = loose_path(&self.git, blob);
-        std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-        partial.persist(path).map_err(io::Error::from)?;
-        Ok(blob)
+        self.store(|out| self.write_object(file, size, out))
     }
 
     /// Writes the header and the first `size` bytes of `file` to `out`, and returns their hash.
-    fn write_object(&self, mut file: &File, size: u64, out: &mut impl Write) -> Result<Oid> {
+    fn write_object(&self, mut file: &File, size: u64, out: &mut dyn Write) -> Result<Oid> {
         file.rewind()?;
         let header = header_for(size);
         let mut hash = Sha1::new();
-        let written = each_piece(header.chain(file.take(size)), &self.cancel, |piece| {
+        let written = each_piece(header.chain(file.take(size)), self.cancel, |piece| {
             hash.update(piece);
             out.write_all(piece)
         })?;

@@ -1,44 +1,61 @@
 //! Checked-out files, as a command or a file tool is given them.
 
-use std::collections::BTreeMap;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::dependencies::has_dependency_name;
 use super::folder::Folder;
+use crate::fabric::Workspace;
 
 #[derive(Clone, Debug)]
 pub struct CommandDir {
     /// The copy's top folder, which has a subfolder for each root. It was opened before any command ran there.
     pub(super) copy: Arc<Folder>,
     pub(super) copy_path: PathBuf,
-    pub roots: Vec<String>,
-    /// The root that paths are relative to. Empty for the whole copy.
-    pub(super) root: String,
-    /// Folders outside the copy that commands may read.
-    pub(super) shared: Vec<PathBuf>,
-    pub(super) caches: Vec<PathBuf>,
-    pub(super) env: BTreeMap<String, String>,
-    /// Commands to run before any other, each with its root.
-    pub setup: Vec<(String, String)>,
-    /// A marker file, written once `setup` has run. It lies outside the copy, where no command can replace it.
-    pub set_up_mark: PathBuf,
+    pub roots: Vec<(String, Arc<Workspace>)>,
 }
 
 impl CommandDir {
+    /// The root that paths are relative to. Empty for the whole copy.
+    pub(super) fn only_root(&self) -> &str {
+        if let [(only, _)] = &self.roots[..] { only } else { "" }
+    }
+
     /// Opens the folder that paths are relative to.
     pub fn folder(&self) -> io::Result<Folder> {
-        open_root(&self.copy, &self.root)
+        open_root(&self.copy, self.only_root())
     }
 
-    pub(super) fn path(&self) -> PathBuf {
-        self.copy_path.join(&self.root)
+    /// `path` as file tools name it. A command prints absolute paths, and a model passes those on.
+    pub fn relative(&self, path: &Path) -> PathBuf {
+        let places = self.roots.iter().flat_map(|(root, workspace)| {
+            let start = if self.roots.len() == 1 { "" } else { root };
+            [workspace.path.clone(), self.copy_path.join(root), Path::new(SEVERAL_ROOTS).join(root)]
+                .map(|at| (at, start))
+        });
+        let below = places.filter_map(|(at, start)| Some(Path::new(start).join(path.strip_prefix(at).ok()?)));
+        below.min_by_key(|path| path.components().count()).unwrap_or_else(|| path.to_owned())
     }
 
-    pub fn in_root(&self, root: &str) -> Self {
-        Self { root: root.to_owned(), ..self.clone() }
+    /// The folder at or above `path` whose files are not in the copy, though commands may see them.
+    pub fn only_for_commands<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let folder = self.folder().ok()?;
+        path.ancestors().find(|above| {
+            self.roots.iter().any(|(root, workspace)| {
+                let Ok(inside) = above.strip_prefix(if self.roots.len() == 1 { "" } else { root }) else {
+                    return false;
+                };
+                let is_missing = || folder.entry(above).is_err() || folder.is_empty_folder(above);
+                workspace.kept_apart().iter().any(|apart| apart == inside)
+                    || (has_dependency_name(inside) && is_missing() && workspace.path.join(inside).is_dir())
+            })
+        })
     }
 }
+
+/// Where commands in namespaces see a copy that has not just one root.
+pub(super) const SEVERAL_ROOTS: &str = "/workspaces";
 
 pub(super) fn open_root(copy: &Folder, root: &str) -> io::Result<Folder> {
     copy.folder(root).map_err(|error| match copy.entry(root) {

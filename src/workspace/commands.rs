@@ -1,155 +1,186 @@
-//! Runs one shell command, confined to its folder, and leaves no process behind.
+//! Runs one shell command in its sandbox, and leaves no process behind.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::io::AsyncReadExt;
+use tokio::net::TcpListener;
+use walkdir::WalkDir;
 
-use super::command_dir::CommandDir;
-use super::scratch::TempFolder;
-use crate::process::{self, Process, Rights, in_home};
+use super::command_dir::open_root;
+use super::output::Output;
+use super::proxy::Proxy;
+use super::sandbox::Sandbox;
+use crate::process::{self, CapReached, Files, Process, Rights, View};
+use crate::run::Permit;
+use crate::util::blocking;
 
-const SWITCH: &str = "the operator can run commands unconfined with --no-sandbox";
 /// The server's environment variables that a command inherits.
 const PASSED_ON: [&str; 9] =
     ["PATH", "LANG", "LC_ALL", "TZ", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT", "JAVA_HOME", "GOROOT"];
-
-#[derive(Clone, Debug)]
-pub enum Confinement {
-    Enforced,
-    SwitchedOff,
-    /// The sandbox is wanted but cannot work on this machine, for the given reason.
-    Unavailable(String),
-}
+/// With no network, these have package managers use what they have, and not try again and again.
+const OFFLINE: [(&str, &str); 6] = [
+    ("CARGO_NET_OFFLINE", "true"),
+    ("GOPROXY", "off"),
+    ("MAVEN_ARGS", "--offline"),
+    ("npm_config_offline", "true"),
+    ("PIP_RETRIES", "0"),
+    ("UV_OFFLINE", "1"),
+];
+const KILLED: i32 = 128 + 9;
+const DISK_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct CommandLine {
     pub command: String,
-    pub dir: CommandDir,
-    pub may_write: bool,
-    pub has_network: bool,
+    /// The root to run it in. Empty for the thread's usual folder.
+    pub root: String,
+    pub permit: Permit,
+    /// The skills whose files it may read.
+    pub skills: Vec<String>,
     pub timeout: Duration,
-    pub max_output: usize,
 }
 
-pub struct CommandEnd {
-    /// `None` if the command timed out or was stopped.
-    pub exit_code: Option<i32>,
-    /// Standard output and error together. Output over `max_output` keeps only its start and its end.
-    pub output: String,
-}
-
-impl Confinement {
-    pub(super) fn new(wanted: bool) -> Self {
-        if wanted {
-            process::probe_sandbox().map_or_else(Self::Unavailable, |()| Self::Enforced)
-        } else {
-            Self::SwitchedOff
-        }
-    }
-
-    /// The reason why commands cannot be run, or `None` if they can.
-    pub fn refusal(&self, may_write: bool) -> Option<String> {
-        match self {
-            Self::Unavailable(why) => {
-                Some(format!("commands are refused, since the sandbox is not available here ({why}); {SWITCH}"))
-            }
-            Self::SwitchedOff if !may_write => {
-                Some("with --no-sandbox nothing keeps a command from writing, so a read-only thread runs none".into())
-            }
-            _ => None,
-        }
-    }
-
-    /// Runs the command until it exits, times out or `stop` resolves. Returns only when all its processes are gone.
-    pub async fn run(&self, line: &CommandLine, stop: impl Future<Output = ()>) -> io::Result<CommandEnd> {
-        if let Some(refusal) = self.refusal(line.may_write) {
+impl Sandbox {
+    /// Runs the command until it exits, times out or `stop` resolves, and returns its exit code in the first case. Returns
+    /// only when all its processes are gone.
+    pub async fn run(
+        self: &Arc<Self>,
+        line: &CommandLine,
+        output: &Output,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<Option<i32>> {
+        if let Some(refusal) = self.confinement.refusal(line.permit.may_write) {
             return Err(io::Error::other(refusal));
         }
-        let temporary = TempFolder::new_in(&std::env::temp_dir())?;
-        let ended = self.run_with_home(line, &temporary.path().join("home"), stop).await;
-        crate::util::blocking::always(move || drop(temporary)).await;
-        ended
-    }
-
-    async fn run_with_home(
-        &self,
-        line: &CommandLine,
-        home: &Path,
-        stop: impl Future<Output = ()>,
-    ) -> io::Result<CommandEnd> {
-        std::fs::create_dir(home)?;
-        let (output, into_output) = io::pipe()?;
-        let mut process = self.start(line, home, into_output)?;
-        let mut output = tokio::net::unix::pipe::Receiver::from_owned_fd(output.into())?;
-        let mut kept = Kept { max: line.max_output, ..Kept::default() };
-        let status = tokio::select! {
-            ended = async { kept.read(&mut output).await.and(process.wait().await) } => Some(ended?),
+        let proxy = Proxy::new(&line.permit.hosts);
+        let listener = self.listener_for(&line.permit).await?;
+        let to_proxy = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|at| proxy.variables(at.port()));
+        let disk_room = self.disk_room().await;
+        let (pipe, into_pipe) = io::pipe()?;
+        let mut process = self.start(line, to_proxy, into_pipe)?;
+        let mut pipe = tokio::net::unix::pipe::Receiver::from_owned_fd(pipe.into())?;
+        let to_end = async {
+            let mut buffer = vec![0; 16 << 10];
+            while let count @ 1.. = pipe.read(&mut buffer).await? {
+                output.add(&buffer[..count]);
+            }
+            process.wait().await
+        };
+        let proxying = async { Some(proxy.serve(listener?).await) };
+        let exit_code = tokio::select! {
+            ended = to_end => ended.map(|status| status.code().or(status.signal().map(|signal| 128 + signal)))?,
+            Some(never) = proxying => match never {},
+            Some(()) = self.until_disk_passes(disk_room) => {
+                output.remark("stopped: the thread's files have passed limits.command_disk_bytes; delete some");
+                Some(KILLED)
+            }
             () = tokio::time::sleep(line.timeout) => None,
             () = stop => None,
         };
         process.kill().await?;
-        Ok(CommandEnd {
-            exit_code: status.and_then(|status| status.code().or(status.signal().map(|signal| 128 + signal))),
-            output: kept.into_text(),
-        })
+        match process.cap_reached() {
+            Some(CapReached::Memory) => output.remark("a process was killed at limits.command_memory_bytes"),
+            Some(CapReached::Processes) => output.remark("a process was refused at limits.command_processes"),
+            None => {}
+        }
+        proxy.refusals().iter().for_each(|refusal| output.remark(&format!("the proxy: {refusal}")));
+        Ok(exit_code)
     }
 
-    fn start(&self, line: &CommandLine, home: &Path, output: io::PipeWriter) -> io::Result<Process> {
-        let dir = &line.dir;
-        let folder = dir.folder()?;
-        let mut command = process::command("/bin/sh", &PASSED_ON);
-        command.arg("-c").arg(&line.command).current_dir(dir.path());
-        if std::env::var_os("RUSTUP_HOME").is_none() {
-            command.envs(in_home(".rustup").map(|rustup| ("RUSTUP_HOME", rustup)));
+    /// `None` unless the command reaches its hosts through a proxy.
+    async fn listener_for(self: &Arc<Self>, permit: &Permit) -> io::Result<Option<TcpListener>> {
+        if !permit.has_network || permit.hosts.is_unlimited() {
+            return Ok(None);
         }
-        // Compiled Python would otherwise show up in the change of any project that does not ignore it.
-        command.env("PYTHONDONTWRITEBYTECODE", "1").env("GIT_CONFIG_NOSYSTEM", "1");
-        command.env("HOME", home).env("TMPDIR", home).envs(&dir.env);
+        let this = self.clone();
+        let listener = blocking::always(move || this.layout.namespaces.as_ref().map(|inside| inside.listen())).await;
+        let for_tokio =
+            |listener: std::net::TcpListener| listener.set_nonblocking(true).and_then(|()| listener.try_into());
+        listener.map(|listener| listener.and_then(for_tokio)).transpose()
+    }
+
+    fn start(
+        &self,
+        line: &CommandLine,
+        to_proxy: Option<Vec<(String, String)>>,
+        output: io::PipeWriter,
+    ) -> io::Result<Process> {
+        let CommandLine { permit, skills, .. } = line;
+        let layout = &self.layout;
+        let (root, start_in) = match self.dir.only_root() {
+            "" => (&*line.root, layout.start.join(&line.root)),
+            only => (only, layout.start.clone()),
+        };
+        let folder = open_root(&self.dir.copy, root)?;
+        let has_host_network = permit.has_network && permit.hosts.is_unlimited();
+
+        let workspaces = self.dir.roots.iter().filter(|(name, _)| root.is_empty() || name == root);
+        let shell = { workspaces }.find_map(|(_, workspace)| workspace.shell.as_deref()).unwrap_or("/bin/sh");
+        let mut command = process::command(shell, &PASSED_ON);
+        if self.confinement.is_enforced() && !has_host_network && to_proxy.is_none() {
+            command.envs(OFFLINE);
+        }
+        command.arg("-c").arg(&line.command).envs(to_proxy.unwrap_or_default()).envs(&self.env);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
-        let writable_caches = dir.caches.iter().filter(|_| line.may_write);
-        let rights = Rights {
-            readable_folder: dir.copy.as_fd(),
-            writable_folder: line.may_write.then(|| folder.as_fd()),
-            readable: dir.shared.iter().chain(&dir.caches).cloned().collect(),
-            writable: writable_caches.cloned().chain([home.to_owned()]).collect(),
-            has_network: line.has_network,
+        let scratch = vec![layout.home.clone(), layout.temporary.clone()];
+        let writable = layout.writable.iter().filter(|_| permit.may_write).cloned();
+        let skills_that = |are_allowed: bool| -> Vec<PathBuf> {
+            let chosen = layout.skills.iter().filter(|(name, _)| skills.contains(name) == are_allowed);
+            chosen.map(|(_, folder)| folder.clone()).collect()
         };
-        Process::start(command, matches!(self, Self::Enforced).then_some(&rights))
-    }
-}
-
-#[derive(Default)]
-struct Kept {
-    max: usize,
-    start: Vec<u8>,
-    end: VecDeque<u8>,
-    dropped: usize,
-}
-
-impl Kept {
-    async fn read(&mut self, from: &mut (impl AsyncReadExt + Unpin)) -> io::Result<()> {
-        let mut buffer = vec![0; 16 << 10];
-        while let count @ 1.. = from.read(&mut buffer).await? {
-            let (first, rest) = buffer[..count].split_at(count.min(self.max / 2 - self.start.len()));
-            self.start.extend_from_slice(first);
-            self.end.extend(rest);
-            self.dropped += self.end.drain(..self.end.len().saturating_sub(self.max / 2)).len();
-        }
-        Ok(())
+        let files = if let Some(namespaces) = &layout.namespaces {
+            let writable = writable.chain(permit.may_write.then(|| layout.start.clone())).collect();
+            let hidden = skills_that(false).into_iter().chain(layout.sockets.clone().filter(|_| !has_host_network));
+            Files::Shown { namespaces, view: View { start_in, scratch, writable, hidden: hidden.collect() } }
+        } else {
+            command.current_dir(start_in);
+            Files::OfHost {
+                readable_folder: self.dir.copy.as_fd(),
+                writable_folder: permit.may_write.then(|| folder.as_fd()),
+                readable: [layout.readable.clone(), skills_that(true)].concat(),
+                writable: writable.chain(scratch).collect(),
+            }
+        };
+        let rights = Rights { files, has_host_network, caps: self.confinement.caps };
+        let started = Process::start(command, self.confinement.is_enforced().then_some(&rights));
+        started.map_err(|error| io::Error::new(error.kind(), format!("{shell}: {error}")))
     }
 
-    fn into_text(mut self) -> String {
-        if self.dropped > 0 {
-            self.start.extend(format!("\n[{} bytes were not kept]\n", self.dropped).bytes());
+    /// What the thread's files may grow to while a command runs. One that starts beyond the cap must be able to delete some.
+    async fn disk_room(&self) -> Option<u64> {
+        let cap = self.confinement.disk_bytes?;
+        let now = self.disk_bytes().await;
+        Some(self.disk_bytes_at_first.get_or_init(|| now).saturating_add(cap).max(now))
+    }
+
+    /// `None` at once if there is no cap. Only root can set a quota on a folder, so the files are measured again and again.
+    async fn until_disk_passes(&self, room: Option<u64>) -> Option<()> {
+        let room = room?;
+        let mut pause = DISK_PAUSE;
+        loop {
+            tokio::time::sleep(pause).await;
+            let began = Instant::now();
+            if self.disk_bytes().await > room {
+                return Some(());
+            }
+            pause = DISK_PAUSE.max(began.elapsed() * 5);
         }
-        self.start.extend(self.end);
-        String::from_utf8_lossy(&self.start).into_owned()
+    }
+
+    async fn disk_bytes(&self) -> u64 {
+        let folders = [self.dir.copy_path.clone(), self.private.clone()];
+        blocking::cancellable(move |cancel| {
+            let entries = folders.iter().flat_map(WalkDir::new).take_while(|_| cancel.check().is_ok());
+            entries.filter_map(|entry| Some(entry.ok()?.path().symlink_metadata().ok()?.blocks() * 512)).sum()
+        })
+        .await
     }
 }

@@ -13,6 +13,8 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 
+/// The longest path that Linux takes. No pattern needs to be longer either.
+pub const MAX_PATH_BYTES: usize = 4096;
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;
 const OPEN_FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -124,7 +126,17 @@ impl Folder {
     }
 
     pub fn entry(&self, path: impl AsRef<Path>) -> io::Result<Entry> {
-        self.at(path.as_ref(), |folder, name| fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)).map(Entry)
+        self.at(path.as_ref(), Self::entry_named)
+    }
+
+    /// `name` must be one that [`Self::names`] could list.
+    pub(super) fn entry_named(&self, name: &OsStr) -> io::Result<Entry> {
+        Ok(Entry(fs::statat(self, name, AtFlags::SYMLINK_NOFOLLOW)?))
+    }
+
+    /// Whether `path` is a folder with nothing in it.
+    pub fn is_empty_folder(&self, path: &Path) -> bool {
+        self.folder(path).and_then(|folder| folder.names()).is_ok_and(|mut names| names.next().is_none())
     }
 
     /// Lists the folder's entries, unsorted and lazily, since there may be millions.
@@ -179,6 +191,11 @@ impl Folder {
     /// Gives the entry at `path` another name in the same folder.
     pub fn rename(&self, path: &Path, new_name: &OsStr) -> io::Result<()> {
         self.at(path, |folder, name| fs::renameat(folder, name, folder, new_name))
+    }
+
+    /// Moves `from`, which must be a path that no command can change, to `path`.
+    pub(super) fn move_in(&self, from: &Path, path: &Path) -> io::Result<()> {
+        self.at(path, |folder, name| fs::renameat(fs::CWD, from, folder, name))
     }
 
     pub fn is_writable(&self) -> bool {

@@ -8,14 +8,30 @@ mod apply;
 mod blobs;
 mod command_dir;
 mod commands;
+mod confinement;
+mod copies_folder;
+mod dependencies;
 mod error;
 mod folder;
+mod git_in_copy;
+mod history;
+mod ignore_rules;
+mod instructions;
+mod layout;
+mod left_out;
+mod linked_folders;
 mod locks;
+mod output;
+mod parallel;
 mod patch;
+mod proxy;
 mod repository;
+mod sandbox;
 mod scratch;
 mod snapshot;
+mod tree_edit;
 mod upkeep;
+mod users_git;
 mod walk;
 mod working_copy;
 
@@ -25,40 +41,44 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use sha2::{Digest, Sha256};
 use tokio::sync::{Mutex, Semaphore};
 
 pub use self::command_dir::CommandDir;
-use self::commands::Confinement;
-pub use self::commands::{CommandEnd, CommandLine};
+pub use self::commands::CommandLine;
+pub use self::confinement::{CapKind, Confinement};
+use self::copies_folder::CopiesFolder;
 pub use self::error::FilesError;
 use self::error::Result;
-pub use self::folder::{Entry, Folder};
+pub use self::folder::{Entry, Folder, MAX_PATH_BYTES};
+pub use self::left_out::LeftOut;
 pub use self::locks::FolderLock;
 use self::locks::FolderLocks;
+pub use self::output::Output;
 pub use self::patch::Binaries;
 pub use self::repository::{Delta, Merge, Repository, Tree};
-pub use self::snapshot::LeftOut;
+pub use self::sandbox::{Histories, Sandbox, SkillFolders};
+pub use self::scratch::TempFolder;
 use self::snapshot::{Snapshot, SnapshotLimits};
 pub use self::upkeep::back_up;
-pub use self::walk::{Found, MAX_PATH_BYTES, Walk};
+pub use self::walk::{Found, Walk};
 pub use self::working_copy::WorkingCopy;
 use crate::fabric::{Limits, Workspace};
 use crate::util::blocking;
 
 const REPOSITORY: &str = "trees.git";
-/// The name of the caches' folder, which sits beside the runs' folders in `scratch`.
+/// The name of the caches' folder, which sits beside the runs' folders of copies.
 const CACHES: &str = "caches";
+/// The folder in a run's own that holds the objects which git in its copies borrows.
+const GIT_OBJECTS: &str = "git-objects";
 /// A quarter of Tokio's blocking pool, so that the store and parsers always find a thread there.
 const MAX_THREADS: usize = 128;
 
 pub struct Workspaces {
-    configured: BTreeMap<String, Workspace>,
+    configured: BTreeMap<String, Arc<Workspace>>,
     data: PathBuf,
-    /// The folder that holds the copies.
-    scratch: PathBuf,
+    copies: CopiesFolder,
     pub limits: SnapshotLimits,
-    pub confinement: Confinement,
+    pub confinement: Arc<Confinement>,
     /// The last snapshot of each workspace's own folder, so that the next one reads only what has changed.
     originals: BTreeMap<String, Arc<Mutex<Snapshot>>>,
     locks: FolderLocks,
@@ -71,21 +91,18 @@ impl Workspaces {
     /// The paths in `configured` are canonical, and `data` exists.
     pub fn new(configured: BTreeMap<String, Workspace>, data: &Path, limits: &Limits, sandboxed: bool) -> Result<Self> {
         let data = data.canonicalize()?;
-        // Build tools look upwards for their manifests, so a copy must not lie inside the folder that it copies.
-        let scratch = match configured.values().any(|workspace| data.starts_with(&workspace.path)) {
-            false => data.join("copies"),
-            true => {
-                let name = format!("tenter-{}", hex::encode(&Sha256::digest(data.as_os_str().as_encoded_bytes())[..8]));
-                private_folder(&std::env::temp_dir().canonicalize()?.join(name), &data)?
-            }
-        };
+        let confinement = Confinement::new(sandboxed, limits);
+        let folders: Vec<&Path> = configured.values().map(|workspace| &*workspace.path).collect();
+        // A server with no workspace is spared the fork that finds this out.
+        let sees_host = !folders.is_empty() && !confinement.has_namespaces();
+        let copies = CopiesFolder::choose(&data, &folders, sees_host)?;
         Ok(Self {
             originals: configured.keys().map(|root| (root.clone(), Arc::default())).collect(),
-            configured,
+            configured: configured.into_iter().map(|(root, workspace)| (root, Arc::new(workspace))).collect(),
             data,
-            scratch,
+            copies,
             limits: SnapshotLimits { bytes: limits.snapshot_bytes, files: limits.snapshot_files.0 },
-            confinement: Confinement::new(sandboxed),
+            confinement: Arc::new(confinement),
             locks: FolderLocks::default(),
             threads: Arc::new(Semaphore::new(MAX_THREADS)),
             sweep_is_due: AtomicBool::default(),
@@ -96,14 +113,37 @@ impl Workspaces {
         self.configured.keys().cloned().collect()
     }
 
-    fn named(&self, root: &str) -> Result<&Workspace> {
+    pub fn named(&self, root: &str) -> Result<&Arc<Workspace>> {
         self.configured
             .get(root)
             .ok_or_else(|| FilesError::Other(format!("the workspace `{root}` is no longer configured")))
     }
 
     fn caches_of(&self, root: &str) -> PathBuf {
-        self.scratch.join(CACHES).join(root)
+        self.copies.path.join(CACHES).join(root)
+    }
+
+    /// Packs the history of each of `roots` that is to have one. The locks keep the packs until a sandbox has taken them.
+    pub async fn histories(&self, roots: &[String]) -> Result<(Histories, Vec<FolderLock>)> {
+        let mut histories = Histories::new();
+        let mut locks = Vec::new();
+        for (root, workspace) in &self.configured {
+            if workspace.history == Some(true) && roots.contains(root) {
+                let cache = self.copies.path.join(CACHES).join(".history").join(root);
+                std::fs::create_dir_all(&cache)?;
+                locks.push(self.locks.lock(&cache).await?);
+                let packed = history::of(&workspace.path, &cache).await.map_err(|error| error.to_string());
+                histories.extend(packed.transpose().map(|history| (root.clone(), history)));
+            }
+        }
+        Ok((histories, locks))
+    }
+
+    /// Where commands see the skill `name`, whose files are in `folder`. `None` if they do not.
+    pub fn place_of_skill(&self, name: &str, folder: &Path) -> Option<PathBuf> {
+        // A folder that holds the data folder would show every run.
+        (!self.data.starts_with(folder))
+            .then(|| if self.confinement.has_namespaces() { layout::place_of_skill(name) } else { folder.to_owned() })
     }
 
     /// Runs `work` on the blocking pool. All waiting for locks happens before it takes a thread there. Dropping the
@@ -200,16 +240,4 @@ impl Workspaces {
         }
         Ok(locks)
     }
-}
-
-/// Creates a folder that only the owner of `ours` can use. Anyone could have made that path first, so its owner and
-/// mode are checked.
-fn private_folder(path: &Path, ours: &Path) -> Result<PathBuf> {
-    use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-    std::fs::DirBuilder::new().mode(0o700).recursive(true).create(path)?;
-    let found = path.symlink_metadata()?;
-    if !found.is_dir() || found.uid() != ours.metadata()?.uid() || found.mode() & 0o077 != 0 {
-        return Err(FilesError::Other(format!("{} is not a private folder of this user", path.display())));
-    }
-    Ok(path.to_owned())
 }

@@ -74,7 +74,7 @@ impl Repository {
 
     /// The file's text before and after; a missing side is empty. Call it only if `can_compare` holds.
     pub fn texts_of(&self, delta: &Delta) -> Result<[String; 2]> {
-        let text = |version: Option<super::repository::Version>| {
+        let text = |version: Option<blobs::Version>| {
             let blob = version.map(|version| self.git.find_blob(version.blob)).transpose()?;
             Ok::<_, git2::Error>(blob.map(|blob| String::from_utf8_lossy(blob.content()).into()).unwrap_or_default())
         };

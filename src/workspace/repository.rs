@@ -6,25 +6,23 @@ use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use git2::{DiffOptions, IndexEntry, IndexTime, MergeOptions, Oid};
+use git2::{DiffOptions, MergeOptions};
 
+use super::blobs::{LINK, Objects, Version};
 use super::error::Result;
 use super::locks::{POLL_PAUSE, was_free};
 use super::scratch::TempFolder;
+use super::tree_edit::{self, FOLDER};
 use crate::util::blocking::{self, Cancel};
 
 /// The hash of a git tree.
 pub type Tree = git2::Oid;
 
-pub const EXECUTABLE: u32 = 0o100_755;
-pub const REGULAR: u32 = 0o100_644;
-pub const LINK: u32 = 0o120_000;
 /// The file that holds the repository's random id. It is also the lock: shared by users, exclusive for a sweep.
 pub(super) const IDENTITY: &str = "identity";
 /// The folder that protects trees from sweeps. It has a subfolder for each run, with an empty file named after each
 /// tree that the run needs.
 pub(super) const KEPT: &str = "kept";
-const FOLDER: i32 = 0o040_000;
 
 /// An open handle on the snapshot repository. No sweep (garbage collection) runs while a handle is open, so a new tree
 /// is safe until `keep` protects it.
@@ -33,13 +31,6 @@ pub struct Repository {
     /// Cancels the one piece of work that this handle was opened for.
     pub cancel: Cancel,
     _unswept: File,
-}
-
-/// A file's content and mode.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Version {
-    pub blob: Oid,
-    pub mode: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -121,44 +112,24 @@ impl Repository {
         removed: &[&Path],
         written: &[(&Path, Version)],
     ) -> Result<(Tree, BTreeSet<PathBuf>)> {
-        if removed.is_empty() && written.is_empty() {
-            return Ok((base, BTreeSet::new()));
+        tree_edit::edited(&self.git, &self.objects(), base, removed, written)
+    }
+
+    pub(super) fn objects(&self) -> Objects<'_> {
+        Objects::of(&self.git, &self.cancel)
+    }
+
+    pub fn count_files(&self, tree: Tree) -> Result<usize> {
+        Ok(self.deltas(self.empty()?, tree)?.len())
+    }
+
+    /// The files of `tree` at or below `path`.
+    pub fn files_below(&self, tree: Tree, path: &Path) -> Result<Vec<PathBuf>> {
+        let Ok(entry) = self.git.find_tree(tree)?.get_path(path) else { return Ok(Vec::new()) };
+        if entry.filemode() as u32 != FOLDER {
+            return Ok(vec![path.to_owned()]);
         }
-        let mut index = git2::Index::new()?;
-        index.read_tree(&self.git.find_tree(base)?)?;
-        // From the last, since each removal moves the entries that come after it.
-        for path in removed.iter().rev() {
-            self.cancel.check()?;
-            index.remove_path(path)?;
-        }
-        let mut refused = BTreeSet::new();
-        let never = IndexTime::new(0, 0);
-        for &(path, Version { blob: id, mode }) in written {
-            self.cancel.check()?;
-            let entry = IndexEntry {
-                ctime: never,
-                mtime: never,
-                dev: 0,
-                ino: 0,
-                mode,
-                uid: 0,
-                gid: 0,
-                file_size: 0,
-                id,
-                flags: 0,
-                flags_extended: 0,
-                path: path.as_os_str().as_bytes().to_vec(),
-            };
-            match index.add(&entry) {
-                Err(error) if error.class() == git2::ErrorClass::Index => {
-                    // Drop any older entry too: git allows some names for a file but refuses them for a link.
-                    index.remove_path(path)?;
-                    refused.insert(path.to_owned());
-                }
-                added => added?,
-            }
-        }
-        Ok((index.write_tree_to(&self.git)?, refused))
+        Ok(self.deltas(self.empty()?, entry.id())?.into_iter().map(|delta| path.join(delta.path)).collect())
     }
 
     /// Joins the roots' trees into one, with a folder for each. An empty root is left out, as git leaves out empty
@@ -167,7 +138,7 @@ impl Repository {
         let mut whole = self.git.treebuilder(None)?;
         let empty = self.empty()?;
         for (name, tree) in roots.into_iter().filter(|(_, tree)| *tree != empty) {
-            whole.insert(name, tree, FOLDER)?;
+            whole.insert(name, tree, FOLDER as i32)?;
         }
         Ok(whole.write()?)
     }

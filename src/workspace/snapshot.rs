@@ -1,16 +1,20 @@
 //! Snapshots a folder as a tree. A file whose metadata is unchanged since the last snapshot is not read again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use super::blobs::Keep;
+use super::apply::CheckedOut;
+use super::blobs::{Keep, Version};
+use super::dependencies::is_made_by_tools;
 use super::error::{FilesError, Result};
 use super::folder::{Entry, Folder, if_there};
-use super::repository::{Repository, Tree, Version};
+use super::left_out::LeftOut;
+use super::parallel::in_shares;
+use super::repository::{Delta, Repository, Tree};
+use super::users_git;
 use super::walk::{Found, Walk};
 use crate::fabric::Workspace;
 use crate::util::blocking::Cancel;
@@ -18,7 +22,7 @@ use crate::util::text::clip;
 
 /// File times move in ticks, so a file this fresh could be written again and look the same.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
-const MAX_LEFT_OUT_NAMED: usize = 5;
+const MAX_IGNORED_KEPT: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Stamp {
@@ -38,7 +42,7 @@ pub struct SnapshotLimits {
 impl SnapshotLimits {
     /// A walk of the whole of a copy.
     pub fn walk(self, cancel: &Cancel) -> Walk<'_> {
-        Walk { is_original: false, within: Path::new(""), apart: &[], max_files: self.files, cancel }
+        Walk { is_original: false, within: Path::new(""), apart: &[], outer_rules: &[], max_files: self.files, cancel }
     }
 }
 
@@ -52,47 +56,45 @@ pub enum Look {
     Passing,
 }
 
-/// Each file's version and stamp. A file has no stamp if it changed too recently for the stamp to be trusted.
-/// The paths are strings here, since those compare many times faster than a `Path`.
-type Files = BTreeMap<OsString, (Version, Option<Stamp>)>;
+struct File {
+    version: Version,
+    /// `None` if the file changed too recently for its stamp to be trusted.
+    stamp: Option<Stamp>,
+    /// The number of the last scan that found it.
+    scan: u64,
+    /// Whether it stays in a copy's tree even if it is ignored.
+    is_tracked: bool,
+}
 
 #[derive(Default)]
 pub struct Snapshot {
-    files: Files,
+    /// The paths are strings here, since those hash many times faster than a `Path`.
+    files: HashMap<OsString, File>,
     /// The tree of `files`, once it has been written.
     pub tree: Option<Tree>,
-    /// The files that the last `Look::Tracking` found. `None` if that is just `files`, as no `Look::Passing` has come
-    /// since.
-    tracked: Option<Vec<OsString>>,
+    scans: u64,
+    /// Tracked files that a `Look::Passing` has found deleted. They are tracked still if they come back.
+    tracked_but_gone: BTreeSet<OsString>,
     /// The total size of the new and changed files that were stored with `Look::Passing`.
     stored_in_passing: u64,
     /// Those of `files` whose names git refuses.
     refused: BTreeSet<PathBuf>,
     /// Files that were found and are not in `tree`, though no ignore rule covers them.
     pub left_out: LeftOut,
+    /// In a copy: the ignored paths that are not in `tree`, but for what tools leave behind.
+    pub ignored: BTreeSet<PathBuf>,
 }
 
-/// The first few paths that were passed over, each with the reason, and how many there were.
-#[derive(Clone, Default)]
-pub struct LeftOut {
-    named: Vec<String>,
-    count: usize,
-}
-
-impl LeftOut {
-    pub fn add(&mut self, path: &Path, why: impl std::fmt::Display) {
-        self.count += 1;
-        if self.named.len() < MAX_LEFT_OUT_NAMED {
-            self.named.push(format!("`{}` {why}", clip(&path.to_string_lossy(), 100)));
-        }
-    }
-
-    /// The paths and reasons as one line of text, or `None` if nothing was left out.
-    pub fn list(&self) -> Option<String> {
-        let more = self.count - self.named.len();
-        let rest = if more > 0 { format!("; and {more} more") } else { String::new() };
-        (self.count > 0).then(|| self.named.join("; ") + &rest)
-    }
+/// What one look at a folder has found.
+#[derive(Default)]
+struct Scan {
+    /// The files that must be read.
+    changed: Vec<(OsString, Stamp)>,
+    bytes: u64,
+    left_out: LeftOut,
+    ignored: Vec<PathBuf>,
+    /// The folders that are the top of a repository.
+    repositories: Vec<PathBuf>,
 }
 
 impl Stamp {
@@ -112,15 +114,25 @@ fn unreadable(path: impl AsRef<OsStr>, error: impl std::fmt::Display) -> FilesEr
 }
 
 impl Snapshot {
-    /// The snapshot of a folder that was checked out from `tree`. Pass that folder as `unchanged` if nothing can have
-    /// written there since, so that its files need not be read again.
-    pub fn of_tree(repository: &Repository, tree: Tree, unchanged: Option<&Folder>) -> Result<Self> {
-        let file = |delta: super::repository::Delta| {
-            let stamp = unchanged.and_then(|folder| Stamp::of(&folder.entry(&delta.path).ok()?).if_settled());
-            Some((delta.path.into(), (delta.after?, stamp)))
-        };
-        let files = repository.deltas(repository.empty()?, tree)?.into_iter().filter_map(file).collect();
-        Ok(Self { files, tree: Some(tree), ..Self::default() })
+    /// The snapshot of a folder that was checked out from `tree`, and may have changed since.
+    pub fn of_tree(repository: &Repository, tree: Tree) -> Result<Self> {
+        let file = |delta: Delta| Some((delta.path, delta.after?, None));
+        Ok(Self::of(tree, repository.deltas(repository.empty()?, tree)?.into_iter().filter_map(file)))
+    }
+
+    /// The snapshot of a folder that nothing has written since it was checked out, so that its files need not be read.
+    pub fn of_checkout(tree: Tree, files: Vec<CheckedOut>) -> Self {
+        Self::of(tree, files.into_iter().map(|file| (file.path, file.version, Stamp::of(&file.entry).if_settled())))
+    }
+
+    fn of(tree: Tree, files: impl Iterator<Item = (PathBuf, Version, Option<Stamp>)>) -> Self {
+        let files =
+            files.map(|(path, version, stamp)| (path.into(), File { version, stamp, scan: 0, is_tracked: true }));
+        Self { files: files.collect(), tree: Some(tree), ..Self::default() }
+    }
+
+    pub fn has(&self, path: &Path) -> bool {
+        self.files.contains_key(path.as_os_str())
     }
 
     /// Snapshots the user's own folder. A file that git tracks is included even if it is ignored.
@@ -137,9 +149,25 @@ impl Snapshot {
         }
         let mut apart = workspace.kept_apart();
         apart.extend(data_folder.strip_prefix(&workspace.path).map(Path::to_owned));
-        let walk = Walk { is_original: true, apart: &apart, ..limits.walk(&repository.cancel) };
-        self.refresh(limits, repository, &Folder::open(&workspace.path)?, &walk, &tracked_in(workspace))
-            .map(|(tree, _)| tree)
+        let outer_rules = &users_git::outer_rules(&workspace.path)?;
+        let walk = Walk { is_original: true, apart: &apart, outer_rules, ..limits.walk(&repository.cancel) };
+        let folder = Folder::open(&workspace.path)?;
+        let mut scan = self.scan(&folder, &walk)?;
+
+        let mut tops: BTreeSet<PathBuf> = scan.repositories.iter().map(|inside| workspace.path.join(inside)).collect();
+        tops.extend(users_git::top_of(&workspace.path).map(Path::to_owned));
+        let mut tracked = Vec::new();
+        for top in tops {
+            match users_git::tracked(&top, &workspace.path) {
+                Ok(files) => tracked.extend(files),
+                Err(error) => {
+                    scan.left_out.add(&top, format_args!("may track ignored files, but has no usable index ({error})"))
+                }
+            }
+        }
+        tracked.retain(|path| !apart.iter().any(|apart| Path::new(path).starts_with(apart)));
+        self.add_unless_found(&mut scan, &folder, tracked)?;
+        self.store(limits, repository, &folder, scan).map(|(tree, _)| tree)
     }
 
     /// Snapshots one root of a copy. A tracked file stays in the tree even if it is ignored.
@@ -147,110 +175,144 @@ impl Snapshot {
         &mut self,
         limits: SnapshotLimits,
         repository: &Repository,
-        workspace: &Workspace,
+        walk: &Walk,
         folder: &Folder,
         look: Look,
     ) -> Result<Tree> {
-        let apart = workspace.kept_apart();
-        let walk = Walk { apart: &apart, ..limits.walk(&repository.cancel) };
-        let tracked = self.tracked.clone().unwrap_or_else(|| self.files.keys().cloned().collect());
-        let stored = self.stored_in_passing;
-        if look == Look::Passing && stored > limits.bytes {
+        if look == Look::Passing && self.stored_in_passing > limits.bytes {
             let message = format!("the versions kept of them have passed limits.snapshot_bytes ({})", limits.bytes);
             return Err(FilesError::Other(message));
         }
-        let (tree, changed_bytes) = self.refresh(limits, repository, folder, &walk, &tracked)?;
-        self.stored_in_passing = if look == Look::Passing { stored + changed_bytes } else { stored };
-        self.tracked = (look == Look::Passing).then_some(tracked);
+        let mut scan = self.scan(folder, walk)?;
+        let missed = self.files.iter().filter(|(_, file)| file.is_tracked && file.scan != self.scans);
+        let missed: BTreeSet<OsString> = missed.map(|(path, _)| path).chain(&self.tracked_but_gone).cloned().collect();
+        self.add_unless_found(&mut scan, folder, missed.iter().cloned().collect())?;
+        let ignored = std::mem::take(&mut scan.ignored);
+        let (tree, changed_bytes) = self.store(limits, repository, folder, scan)?;
+
+        let holds_tracked = |path: &PathBuf| missed.iter().any(|tracked| Path::new(tracked).starts_with(path));
+        self.ignored =
+            ignored.into_iter().filter(|path| !holds_tracked(path) && !folder.is_empty_folder(path)).collect();
+        self.tracked_but_gone.clear();
+        if look == Look::Tracking {
+            self.files.values_mut().for_each(|file| file.is_tracked = true);
+            return Ok(tree);
+        }
+        self.stored_in_passing += changed_bytes;
+        for path in missed {
+            match self.files.get_mut(&path) {
+                Some(file) => file.is_tracked = true,
+                None => _ = self.tracked_but_gone.insert(path),
+            }
+        }
         Ok(tree)
     }
 
-    /// Returns the new tree, and the size of the files that are new or have changed.
-    fn refresh(
+    fn scan(&mut self, folder: &Folder, walk: &Walk) -> Result<Scan> {
+        self.scans += 1;
+        let mut scan = Scan::default();
+        walk.visit(folder, |path, found| {
+            match found {
+                Found::File(entry) => self.add(&mut scan, path.as_os_str(), &entry),
+                Found::LeftOut(why) => scan.left_out.add(path, why),
+                // Skipping the path would make its files seem deleted.
+                Found::Unreadable(error) => return Err(unreadable(path, error)),
+                Found::Ignored(_) if walk.is_original || is_made_by_tools(path) => {}
+                Found::Ignored(_) => {
+                    scan.ignored.extend((scan.ignored.len() < MAX_IGNORED_KEPT).then(|| path.to_owned()))
+                }
+                Found::GitFolder => scan.repositories.extend(path.parent().map(Path::to_owned)),
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(scan)
+    }
+
+    fn add(&mut self, scan: &mut Scan, path: &OsStr, entry: &Entry) {
+        let stamp = Stamp::of(entry);
+        scan.bytes = scan.bytes.saturating_add(stamp.size);
+        let known = self.files.get_mut(path).and_then(|file| {
+            file.scan = self.scans;
+            file.stamp
+        });
+        if known != Some(stamp) {
+            scan.changed.push((path.to_owned(), stamp));
+        }
+    }
+
+    /// Adds those of `paths` that the walk has passed over.
+    fn add_unless_found(&mut self, scan: &mut Scan, folder: &Folder, paths: Vec<OsString>) -> Result<()> {
+        let changed: BTreeSet<&OsString> = scan.changed.iter().map(|(path, _)| path).collect();
+        let is_found = |path: &OsString| {
+            self.files.get(path).is_some_and(|file| file.scan == self.scans) || changed.contains(path)
+        };
+        for path in paths.into_iter().filter(|path| !is_found(path)).collect::<BTreeSet<_>>() {
+            if let Some(entry) = if_there(folder.entry(&path)).map_err(|error| unreadable(&path, error))?
+                && (entry.is_file() || entry.is_link())
+            {
+                self.add(scan, &path, &entry);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the new tree, and the size of the files that are new or have changed. If it fails, the snapshot stays as it
+    /// was.
+    fn store(
         &mut self,
         limits: SnapshotLimits,
         repository: &Repository,
         folder: &Folder,
-        walk: &Walk,
-        never_ignored: &[OsString],
+        scan: Scan,
     ) -> Result<(Tree, u64)> {
-        let mut stamps = BTreeMap::new();
-        let mut left_out = LeftOut::default();
-        walk.visit(folder, |path, found| {
-            match found {
-                Found::File(entry) => _ = stamps.insert(path.as_os_str().to_owned(), Stamp::of(&entry)),
-                Found::LeftOut(why) => left_out.add(path, why),
-                // Skipping the path would make its files seem deleted.
-                Found::Unreadable(error) => return Err(unreadable(path, error)),
-            }
-            Ok(ControlFlow::Continue(()))
-        })?;
-        for path in never_ignored {
-            if !stamps.contains_key(path)
-                && let Some(entry) = if_there(folder.entry(path)).map_err(|error| unreadable(path, error))?
-                && (entry.is_file() || entry.is_link())
-            {
-                stamps.insert(path.clone(), Stamp::of(&entry));
-            }
+        let Scan { changed, bytes, mut left_out, .. } = scan;
+        if bytes > limits.bytes {
+            let message =
+                format!("they are larger than limits.snapshot_bytes ({}); ignore some in .gitignore", limits.bytes);
+            return Err(FilesError::Other(message));
         }
-        if stamps.values().fold(0_u64, |sum, stamp| sum.saturating_add(stamp.size)) > limits.bytes {
-            return Err(FilesError::Other(format!(
-                "they are larger than limits.snapshot_bytes ({}); ignore some in .gitignore",
-                limits.bytes
-            )));
-        }
+        let objects = repository.objects();
+        let read = |(path, stamp): &(OsString, Stamp)| {
+            objects.cancel.check()?;
+            let trusted = stamp.if_settled();
+            let version = objects.version_at(folder, path.as_ref(), Keep::Content);
+            Ok(version.map_err(|error| unreadable(path, error))?.map(|version| (version, trusted)))
+        };
+        let versions = in_shares(&changed, |share| share.iter().map(read).collect())?;
 
-        let mut files = BTreeMap::new();
+        let mut removed: Vec<OsString> =
+            self.files.iter().filter(|(_, file)| file.scan != self.scans).map(|(path, _)| path.clone()).collect();
+        let mut written = Vec::new();
         let mut changed_bytes = 0;
-        for (path, stamp) in stamps {
-            repository.cancel.check()?;
-            let file = match self.files.get(&path).filter(|(_, seen)| *seen == Some(stamp)) {
-                Some(known) => *known,
-                None => {
-                    let trusted = stamp.if_settled();
-                    let version = repository.version_at(folder, path.as_ref(), Keep::Content);
-                    let Some(version) = version.map_err(|error| unreadable(&path, error))? else { continue };
-                    if self.files.get(&path).is_none_or(|(known, _)| *known != version) {
-                        changed_bytes += stamp.size;
-                    }
-                    (version, trusted)
+        for ((path, stamp), found) in changed.iter().zip(&versions) {
+            match found {
+                None => removed.push(path.clone()),
+                Some((version, _)) if self.files.get(path).is_some_and(|known| known.version == *version) => {}
+                Some((version, _)) => {
+                    written.push((Path::new(path), *version));
+                    changed_bytes += stamp.size;
                 }
-            };
-            files.insert(path, file);
+            }
         }
-        let (tree, refused) = self.tree_of(repository, &files)?;
-        for path in &refused {
-            left_out.add(path, "has a name that git refuses");
+        let last = self.tree.map_or_else(|| repository.empty(), Ok)?;
+        let (tree, refused) = repository.edited(last, &removed.iter().map(Path::new).collect::<Vec<_>>(), &written)?;
+
+        for path in removed.iter().map(Path::new).chain(written.iter().map(|(path, _)| *path)) {
+            self.refused.remove(path);
         }
-        *self = Self { files, tree: Some(tree), refused, left_out, ..Self::default() };
+        self.refused.extend(refused);
+        self.refused.iter().for_each(|path| left_out.add(path, "has a name that git refuses"));
+        for path in &removed {
+            self.files.remove(path);
+        }
+        for ((path, _), found) in changed.into_iter().zip(versions) {
+            if let Some((version, stamp)) = found {
+                let is_tracked = self.files.get(&path).is_some_and(|known| known.is_tracked);
+                self.files.insert(path, File { version, stamp, scan: self.scans, is_tracked });
+            }
+        }
+        self.tree = Some(tree);
+        self.left_out = left_out;
         Ok((tree, changed_bytes))
     }
-
-    /// The tree of `files`, made from the last one, and the paths that git refuses.
-    fn tree_of(&self, repository: &Repository, files: &Files) -> Result<(Tree, BTreeSet<PathBuf>)> {
-        let is_in_last_tree = |path: &Path, version: Version| {
-            self.files.get(path.as_os_str()).is_some_and(|(known, _)| *known == version) && !self.refused.contains(path)
-        };
-        let versions = files.iter().map(|(path, (version, _))| (Path::new(path), *version));
-        let written: Vec<_> = versions.filter(|(path, version)| !is_in_last_tree(path, *version)).collect();
-        let removed: Vec<_> = self.files.keys().filter(|path| !files.contains_key(*path)).map(Path::new).collect();
-        let last = self.tree.map_or_else(|| repository.empty(), Ok)?;
-        repository.edited(last, &removed, &written)
-    }
-}
-
-impl Workspace {
-    /// The workspace's shared folders and caches, which no snapshot includes.
-    fn kept_apart(&self) -> Vec<PathBuf> {
-        let inside = self.share.iter().map(|shared| shared.strip_prefix(&self.path).unwrap_or(shared).to_owned());
-        inside.chain(self.caches.iter().cloned()).collect()
-    }
-}
-
-fn tracked_in(workspace: &Workspace) -> Vec<OsString> {
-    let Ok(index) = git2::Index::open(&workspace.path.join(".git/index")) else { return Vec::new() };
-    let paths = index.iter().map(|entry| PathBuf::from(OsStr::from_bytes(&entry.path)));
-    let is_apart =
-        |path: &PathBuf| workspace.share.iter().chain(&workspace.caches).any(|apart| path.starts_with(apart));
-    paths.filter(|path| !is_apart(path)).map(OsString::from).collect()
 }

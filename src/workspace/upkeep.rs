@@ -13,7 +13,7 @@ use super::error::Result;
 use super::locks::{POLL_PAUSE, was_free};
 use super::repository::{IDENTITY, KEPT};
 use super::scratch::{TempFolder, remove_all};
-use super::{CACHES, REPOSITORY, Workspaces};
+use super::{CACHES, GIT_OBJECTS, REPOSITORY, Workspaces};
 use crate::util::blocking;
 
 fn files_at(
@@ -24,9 +24,23 @@ fn files_at(
 }
 
 impl Workspaces {
+    /// The file in which a command that embeds the service may keep what a later one needs to merge the run's change. It is
+    /// deleted with the run.
+    pub fn settings_file(data: &Path, run: &str) -> PathBuf {
+        data.join("settings").join(format!("{run}.json"))
+    }
+
     /// Deletes a run's copies.
     pub fn clear(&self, run: &str) {
-        remove_all(&self.scratch.join(run));
+        remove_all(&self.copies.of_run(run));
+    }
+
+    /// Deletes what checks have left of a run that had ended before them.
+    pub fn clear_after_checks(&self, run: &str) {
+        let folder = self.copies.of_run(run);
+        remove_all(&folder.join(GIT_OBJECTS));
+        // It fails if a crash has left copies there, whose files are still to be kept.
+        let _ = fs::remove_dir(folder);
     }
 
     /// Deletes the temporary folders of processes that have died, and lists the runs that have copies.
@@ -34,10 +48,11 @@ impl Workspaces {
         if self.configured.is_empty() {
             return Vec::new();
         }
-        for parent in [&self.scratch, &self.data, &std::env::temp_dir()] {
+        for parent in [&self.copies.path, &self.data, &std::env::temp_dir()] {
             TempFolder::remove_abandoned(parent);
         }
-        let names = fs::read_dir(&self.scratch).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let folders = [&self.copies.path].into_iter().chain(&self.copies.former);
+        let names = folders.flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.file_name());
         names.filter_map(|name| name.into_string().ok()).filter(|name| name != CACHES).collect()
     }
 
@@ -73,6 +88,7 @@ impl Workspaces {
         let had_files: Vec<_> = runs.iter().filter(|run| path.join(KEPT).join(run).exists()).collect();
         for run in &had_files {
             self.clear(run);
+            remove_all(&Workspaces::settings_file(&self.data, run));
             remove_all(&path.join("refs/threads").join(run));
             remove_all(&path.join(KEPT).join(run));
         }

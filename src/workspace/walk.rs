@@ -2,22 +2,18 @@
 //! it.
 
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, ErrorKind};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
-
 use super::error::{FilesError, Result};
-use super::folder::{Entry, Folder, if_there};
+use super::folder::{Entry, Folder, MAX_PATH_BYTES, if_there};
+use super::ignore_rules::{MAX_IGNORE_BYTES, Place, Rules};
+use super::users_git::GitFolders;
 use crate::util::blocking::Cancel;
 
 /// Depth is limited since each level holds a descriptor, and git recurses once for each.
 pub const MAX_DEPTH: usize = 200;
-/// The longest path that Linux takes. No pattern needs to be longer either.
-pub const MAX_PATH_BYTES: usize = 4096;
-/// The limit on the total size of the ignore files that apply to one folder.
-const MAX_IGNORE_BYTES: usize = 1 << 20;
 
 /// What a walk finds at a path.
 pub enum Found {
@@ -26,6 +22,10 @@ pub enum Found {
     /// Something that git cannot hold, and why.
     LeftOut(&'static str),
     Unreadable(io::Error),
+    /// Nothing below it is visited. These and the next come before the rest of their folder, in no order.
+    Ignored(Entry),
+    /// The `.git` of a repository.
+    GitFolder,
 }
 
 pub struct Walk<'a> {
@@ -35,6 +35,8 @@ pub struct Walk<'a> {
     pub within: &'a Path,
     /// Paths that are passed over.
     pub apart: &'a [PathBuf],
+    /// The rules from outside the folder, which count where none inside it decides.
+    pub outer_rules: &'a [Rules],
     /// How many files the walk may find before it fails. The limit on folders is twice this, and at least 10,000.
     pub max_files: usize,
     pub cancel: &'a Cancel,
@@ -51,12 +53,6 @@ struct Walker<'a> {
     excludes: Vec<Rules>,
     files: usize,
     folders: usize,
-}
-
-struct Rules {
-    folder: PathBuf,
-    patterns: Gitignore,
-    bytes: usize,
 }
 
 impl Walk<'_> {
@@ -80,12 +76,11 @@ impl Walker<'_> {
         let excludes = self.excludes.len();
         self.ignores.extend(self.rules(folder, path, ".gitignore".as_ref())?);
         if self.walk.is_original {
-            self.excludes.extend(self.rules(folder, path, &shared_git_folder(folder)?.join("info/exclude"))?);
+            self.excludes.extend(self.rules(folder, path, &GitFolders::of(folder)?.shared.join("info/exclude"))?);
         }
         let is_deepest = path.components().count() >= MAX_DEPTH;
-        for (name, entry) in self.list(folder, path)? {
+        for (name, path, entry) in self.list(folder, path)? {
             self.walk.cancel.check()?;
-            let path = path.join(&name);
             let flow = match entry {
                 Err(error) => (self.visit)(&path, Found::Unreadable(error))?,
                 Ok(entry) if path.as_os_str().len() > MAX_PATH_BYTES || (is_deepest && entry.is_folder()) => {
@@ -108,25 +103,32 @@ impl Walker<'_> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// The entries to visit, sorted.
-    fn list(&mut self, folder: &Folder, path: &Path) -> Result<Vec<(OsString, io::Result<Entry>)>> {
+    /// The entries to visit, sorted, each with its name and its path.
+    fn list(&mut self, folder: &Folder, path: &Path) -> Result<Vec<(OsString, PathBuf, io::Result<Entry>)>> {
         let Walk { within, apart, max_files, cancel, .. } = self.walk;
         let mut listed = Vec::new();
         for name in folder.names()? {
             cancel.check()?;
             let name = name?;
             let path = path.join(&name);
-            let leads_to_start = within.starts_with(&path);
-            if name.eq_ignore_ascii_case(".git")
-                || apart.contains(&path)
-                || !(leads_to_start || path.starts_with(within))
-            {
+            let is_all_within = within.as_os_str().is_empty();
+            let leads_to_start = !is_all_within && within.starts_with(&path);
+            if apart.contains(&path) || !(is_all_within || leads_to_start || path.starts_with(within)) {
                 continue;
             }
-            let entry = folder.entry(&name);
+            if name.eq_ignore_ascii_case(".git") {
+                let _ = (self.visit)(&path, Found::GitFolder)?;
+                continue;
+            }
+            let entry = folder.entry_named(&name);
             let is_folder = entry.as_ref().is_ok_and(Entry::is_folder);
-            let is_gone = entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound);
-            if is_gone || (!leads_to_start && self.is_ignored(&path, is_folder)) {
+            if entry.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                continue;
+            }
+            if !leads_to_start && self.is_ignored(&path, is_folder) {
+                if let Ok(entry) = entry {
+                    let _ = (self.visit)(&path, Found::Ignored(entry))?;
+                }
                 continue;
             }
             let count = if is_folder { &mut self.folders } else { &mut self.files };
@@ -136,7 +138,7 @@ impl Walker<'_> {
                 let why = format!("there are more than limits.snapshot_files ({max_files}); ignore some in .gitignore");
                 return Err(FilesError::Other(why));
             }
-            listed.push((name, entry));
+            listed.push((name, path, entry));
         }
         listed.sort_unstable_by(|one, other| one.0.cmp(&other.0));
         Ok(listed)
@@ -144,10 +146,9 @@ impl Walker<'_> {
 
     /// As in git, the nearest ignore file with a pattern that matches the path decides.
     fn is_ignored(&self, path: &Path, is_folder: bool) -> bool {
-        let nearest_first = self.ignores.iter().rev().chain(self.excludes.iter().rev());
-        let mut verdicts = nearest_first
-            .map(|rules| rules.patterns.matched(path.strip_prefix(&rules.folder).unwrap_or(path), is_folder));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+        let mut nearest_first =
+            self.ignores.iter().rev().chain(self.excludes.iter().rev()).chain(self.walk.outer_rules);
+        nearest_first.find_map(|rules| rules.verdict(path, is_folder)).unwrap_or(false)
     }
 
     /// Reads the ignore file `name`; `None` unless it is a regular file. Rules that cannot be used are an error, since
@@ -170,48 +171,8 @@ impl Walker<'_> {
             }
             Err(error) => return Err(unusable(&error.to_string())),
         };
-        let room = MAX_IGNORE_BYTES - self.ignores.iter().chain(&self.excludes).map(|rules| rules.bytes).sum::<usize>();
-        let mut content = Vec::new();
-        if file.take(room as u64 + 1).read_to_end(&mut content)? > room {
-            return Err(unusable("the ignore files for one folder may hold 1 MiB in all"));
-        }
-        let mut patterns = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&content).trim_start_matches('\u{feff}').lines() {
-            if line.len() > MAX_PATH_BYTES && !line.starts_with('#') {
-                return Err(unusable("one of its patterns is longer than any path"));
-            }
-            // Git too passes over a line that is no pattern.
-            let _ = patterns.add_line(None, &with_plain_braces(line));
-        }
-        let patterns = patterns.build().map_err(|_| unusable("its patterns are too complex"))?;
-        Ok(Some(Rules { folder: path.to_owned(), patterns, bytes: content.len() }))
+        let used: usize = self.ignores.iter().chain(&self.excludes).map(|rules| rules.text.len()).sum();
+        let rules = Rules::read(file, Place::Within(path.to_owned()), MAX_IGNORE_BYTES.saturating_sub(used));
+        rules.map(Some).map_err(|why| unusable(&why))
     }
-}
-
-/// Finds the git folder that holds `info/exclude`, relative to one of the user's own folders. In a linked worktree or a
-/// submodule, `.git` is a file that points to it.
-fn shared_git_folder(folder: &Folder) -> io::Result<PathBuf> {
-    let line_of = |file: &Path| match if_there(folder.open_file_through_links(file)) {
-        Ok(Some(file)) => io::read_to_string(file.take(MAX_PATH_BYTES as u64)),
-        Err(error) if error.kind() != ErrorKind::InvalidInput => Err(error),
-        _ => Ok(String::new()),
-    };
-    match line_of(".git".as_ref())?.trim_end().strip_prefix("gitdir: ").map(Path::new) {
-        Some(own) => Ok(own.join(line_of(&own.join("commondir"))?.trim_end())),
-        None => Ok(".git".into()),
-    }
-}
-
-/// Escapes braces. Git takes them literally, but the `ignore` crate would read `{a,b}` as alternatives.
-fn with_plain_braces(pattern: &str) -> String {
-    let mut plain = String::new();
-    let mut is_escaped = false;
-    for letter in pattern.chars() {
-        if matches!(letter, '{' | '}') && !is_escaped {
-            plain.push('\\');
-        }
-        plain.push(letter);
-        is_escaped = letter == '\\' && !is_escaped;
-    }
-    plain
 }

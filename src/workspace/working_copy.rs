@@ -1,5 +1,6 @@
 //! One thread's files: a tree until it first writes, and from then on a copy of its own.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,10 +8,15 @@ use std::sync::Arc;
 use super::command_dir::{CommandDir, open_root};
 use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
+use super::ignore_rules::Rules;
+use super::left_out::LeftOut;
 use super::repository::{Merge, Repository, Tree};
+use super::sandbox::{Histories, Preparation, Sandbox, SkillFolders};
 use super::scratch::{TempFolder, remove_all};
-use super::snapshot::{LeftOut, Look, Snapshot};
-use super::{Workspaces, apply};
+use super::snapshot::{Look, Snapshot};
+use super::users_git::outer_rules;
+use super::walk::Walk;
+use super::{GIT_OBJECTS, Workspaces, apply};
 
 /// The suffixes of two marker files that sit beside a copy. `ORIGIN` says that the copy is complete, and holds the hash
 /// of the tree that it was made from. `SET_UP` says that the set-up commands have run.
@@ -24,15 +30,25 @@ pub struct WorkingCopy {
     pub roots: Vec<String>,
     run: String,
     thread: u32,
+    /// The files that the thread's change counts from.
+    base: Tree,
     /// The thread's files, as long as it has no copy.
     tree: Tree,
     copy: Option<OwnCopy>,
+    /// It is made for the first command, and again if the thread's files move to another copy.
+    sandbox: Option<Arc<Sandbox>>,
+    /// Ignored paths that the thread has made, as it names them.
+    made_ignored: BTreeSet<PathBuf>,
+    /// The file that a tool has just written.
+    pub just_written: Option<PathBuf>,
 }
 
 struct OwnCopy {
     folder: Arc<Folder>,
     /// One for each root.
     snapshots: Vec<Snapshot>,
+    /// For each root, the ignore rules from outside the user's folder.
+    outer_rules: Vec<Vec<Rules>>,
 }
 
 /// Which of a workspace's two sets of caches a copy gets. No agent's command can write those of checks.
@@ -72,8 +88,28 @@ fn remove_copy(copy: &Path) {
 
 impl WorkingCopy {
     /// `tree` is what the log says that the thread's files were, before it wrote any.
-    pub fn new(host: Arc<Workspaces>, run: &str, thread: u32, roots: Vec<String>, tree: Tree) -> Self {
-        Self { host, roots, run: run.to_owned(), thread, tree, copy: None }
+    pub fn new(host: Arc<Workspaces>, run: &str, thread: u32, roots: Vec<String>, base: Tree, tree: Tree) -> Self {
+        Self {
+            host,
+            roots,
+            run: run.to_owned(),
+            thread,
+            base,
+            tree,
+            copy: None,
+            sandbox: None,
+            made_ignored: BTreeSet::new(),
+            just_written: None,
+        }
+    }
+
+    fn own(&mut self, folder: Folder, snapshots: Vec<Snapshot>) -> Result<()> {
+        // A workspace that is gone has no rules, and its copy can still be closed.
+        let users = |root: &String| self.host.named(root).ok().filter(|workspace| workspace.path.exists());
+        let of_root = |root| users(root).map_or_else(|| Ok(Vec::new()), |workspace| outer_rules(&workspace.path));
+        let outer_rules = self.roots.iter().map(of_root).collect::<Result<_>>()?;
+        self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots, outer_rules });
+        Ok(())
     }
 
     /// Reopens a copy that was made before a restart. With `is_expected`, a missing copy is an error.
@@ -81,10 +117,9 @@ impl WorkingCopy {
         let path = self.copy_path();
         match origin_of(&path)?.zip(if_there(Folder::open(&path))?) {
             Some((origin, folder)) => {
-                let of_root = |root: &String| Snapshot::of_tree(repository, repository.root_of(origin, root)?, None);
+                let of_root = |root: &String| Snapshot::of_tree(repository, repository.root_of(origin, root)?);
                 let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
-                self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots });
-                Ok(())
+                self.own(folder, snapshots)
             }
             None if is_expected => Err(FilesError::Other("the thread's copy of them is gone".into())),
             None => Ok(()),
@@ -92,7 +127,12 @@ impl WorkingCopy {
     }
 
     fn copy_path(&self) -> PathBuf {
-        self.host.scratch.join(&self.run).join(self.thread.to_string())
+        self.host.copies.of_run(&self.run).join(self.thread.to_string())
+    }
+
+    /// The folder beside `copy` that has this thread's home, and the rest of its sandbox.
+    fn private_beside(&self, copy: &Path) -> PathBuf {
+        beside(copy, &format!(".private-{}", self.thread))
     }
 
     /// Fails if its tree or a workspace is not on this machine.
@@ -103,17 +143,14 @@ impl WorkingCopy {
 
     /// Looks at every root, even after one that cannot be read, and returns the first error.
     fn refresh(&mut self, repository: &Repository, look: Look) -> Result<()> {
-        let Some(OwnCopy { folder, snapshots }) = &mut self.copy else { return Ok(()) };
+        let Some(OwnCopy { folder, snapshots, outer_rules }) = &mut self.copy else { return Ok(()) };
+        let limits = self.host.limits;
         let mut outcome = Ok(());
-        for (root, snapshot) in self.roots.iter().zip(snapshots) {
+        for ((root, snapshot), outer_rules) in self.roots.iter().zip(snapshots).zip(outer_rules) {
             let mut refresh = || {
-                snapshot.refresh_copy(
-                    self.host.limits,
-                    repository,
-                    self.host.named(root)?,
-                    &open_root(folder, root)?,
-                    look,
-                )
+                let apart = &self.host.named(root)?.kept_apart();
+                let walk = Walk { apart, outer_rules, ..limits.walk(&repository.cancel) };
+                snapshot.refresh_copy(limits, repository, &walk, &open_root(folder, root)?, look)
             };
             outcome = outcome.and(refresh().map(drop));
         }
@@ -121,7 +158,7 @@ impl WorkingCopy {
     }
 
     /// The files as they were when they could last be read.
-    fn last_seen(&self, repository: &Repository) -> Result<Tree> {
+    pub fn last_seen(&self, repository: &Repository) -> Result<Tree> {
         let Some(copy) = &self.copy else { return Ok(self.tree) };
         let trees = self.roots.iter().zip(&copy.snapshots).filter_map(|(root, seen)| Some((root.as_str(), seen.tree?)));
         repository.keep(&self.run, repository.of_roots(trees)?)
@@ -139,8 +176,29 @@ impl WorkingCopy {
         self.last_seen(repository)
     }
 
+    /// Each root's snapshot, with what the thread's paths in that root start with.
+    fn snapshots(&self) -> impl Iterator<Item = (&Path, &Snapshot)> {
+        let prefixes = self.roots.iter().map(|root| Path::new(if self.roots.len() == 1 { "" } else { root }));
+        prefixes.zip(self.copy.iter().flat_map(|copy| &copy.snapshots))
+    }
+
+    fn is_in_tree(&self, path: &Path) -> bool {
+        self.snapshots().any(|(prefix, seen)| path.strip_prefix(prefix).is_ok_and(|inside| seen.has(inside)))
+    }
+
+    /// The ignored paths that the last snapshot has found, and that no earlier call has returned.
+    pub fn newly_ignored(&mut self) -> Vec<PathBuf> {
+        let written = self.just_written.take().filter(|path| !self.is_in_tree(path));
+        let found = self.snapshots().flat_map(|(prefix, seen)| seen.ignored.iter().map(|path| prefix.join(path)));
+        let mut new: Vec<PathBuf> = found.filter(|path| !self.made_ignored.contains(path)).collect();
+        new.extend(written.filter(|written| !new.iter().any(|path| written.starts_with(path))));
+        self.made_ignored.extend(new.iter().cloned());
+        new
+    }
+
     /// Notes on the files that are in the copy but were left out of its last snapshot.
-    pub fn left_out(&self) -> Result<Vec<String>> {
+    pub fn left_out(&mut self) -> Result<Vec<String>> {
+        self.newly_ignored();
         let Some(copy) = &self.copy else { return Ok(Vec::new()) };
         let of_root = |(root, seen): (&String, &Snapshot)| {
             Some(format!("left out of the change to `{root}`: {}", seen.left_out.list()?))
@@ -154,6 +212,17 @@ impl WorkingCopy {
             }
         }
         notes.extend(outside_roots.list().map(|outside_roots| format!("left out of the change: {outside_roots}")));
+        let mut ignored = LeftOut::default();
+        let top = open_root(&copy.folder, if let [only] = &self.roots[..] { only } else { "" })?;
+        let is_ignored_still = |path: &&PathBuf| {
+            let lies_in_ignored =
+                |(prefix, seen): (&Path, &Snapshot)| seen.ignored.iter().any(|top| path.starts_with(prefix.join(top)));
+            top.entry(path).is_ok_and(|entry| {
+                if entry.is_folder() { self.snapshots().any(lies_in_ignored) } else { !self.is_in_tree(path) }
+            })
+        };
+        self.made_ignored.iter().filter(is_ignored_still).for_each(|path| ignored.add(path, "is ignored"));
+        notes.extend(ignored.list().map(|ignored| format!("left out of the change: {ignored}")));
         Ok(notes)
     }
 
@@ -167,12 +236,8 @@ impl WorkingCopy {
     pub fn dir_to_write(&mut self, repository: &Repository) -> Result<CommandDir> {
         let path = self.copy_path();
         if self.copy.is_none() {
-            let folder = self.make_copy(repository, &path)?;
-            let of_root = |root: &String| {
-                Snapshot::of_tree(repository, repository.root_of(self.tree, root)?, Some(&folder.folder(root)?))
-            };
-            let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
-            self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots });
+            let (folder, snapshots) = self.make_copy(repository, &path)?;
+            self.own(folder, snapshots)?;
         }
         self.dir_to_read(repository)
     }
@@ -181,87 +246,96 @@ impl WorkingCopy {
     /// run must not call this at once.
     pub fn dir_to_read(&self, repository: &Repository) -> Result<CommandDir> {
         if let Some(copy) = &self.copy {
-            return self.dir_at(self.copy_path(), copy.folder.clone(), Purpose::Work);
+            return self.dir_at(self.copy_path(), copy.folder.clone());
         }
         let path = self.copy_path().with_file_name(format!("read-{}-{}", self.tree, self.roots.join("+")));
         let folder = match origin_of(&path)? {
             Some(_) => Folder::open(&path)?,
-            None => self.make_copy(repository, &path)?,
+            None => self.make_copy(repository, &path)?.0,
         };
-        Ok(CommandDir { setup: Vec::new(), ..self.dir_at(path, Arc::new(folder), Purpose::Work)? })
+        self.dir_at(path, Arc::new(folder))
+    }
+
+    /// The sandbox that has been prepared for `dir`, if one has.
+    pub fn sandbox_of(&self, dir: &CommandDir) -> Option<Arc<Sandbox>> {
+        self.sandbox.clone().filter(|sandbox| sandbox.dir.copy_path == dir.copy_path)
+    }
+
+    /// `dir` must be the thread's current one.
+    pub fn prepare_sandbox(
+        &mut self,
+        repository: &Repository,
+        dir: CommandDir,
+        histories: &Histories,
+        mut skills: SkillFolders,
+    ) -> Result<Arc<Sandbox>> {
+        skills.retain(|name, folder| self.host.place_of_skill(name, folder).is_some());
+        let preparation = self.preparation(dir, histories, Purpose::Work);
+        let set_up_mark = preparation.set_up_mark.clone().filter(|_| self.copy.is_some());
+        let sandbox = Arc::new(Preparation { skills, set_up_mark, ..preparation }.prepare(repository)?);
+        Ok(self.sandbox.insert(sandbox).clone())
     }
 
     /// Checks `tree` out for one check. Dropping the returned `TempFolder` deletes the copy.
-    pub fn throwaway(&self, repository: &Repository, tree: Tree, root: &str) -> Result<(CommandDir, TempFolder)> {
-        std::fs::create_dir_all(&self.host.scratch)?;
-        let temporary = TempFolder::new_in(&self.host.scratch)?;
+    pub fn throwaway(
+        &self,
+        repository: &Repository,
+        tree: Tree,
+        histories: &Histories,
+    ) -> Result<(Arc<Sandbox>, TempFolder)> {
+        std::fs::create_dir_all(&self.host.copies.path)?;
+        let temporary = TempFolder::new_in(&self.host.copies.path)?;
         let path = temporary.path().join("check");
-        let folder = self.check_out(repository, tree, &path, Purpose::Checks)?;
-        let dir = self.dir_at(path, Arc::new(folder), Purpose::Checks)?;
-        Ok((if root.is_empty() { dir } else { dir.in_root(root) }, temporary))
+        let folder = self.check_out(repository, tree, &path)?.0;
+        let preparation = self.preparation(self.dir_at(path, Arc::new(folder))?, histories, Purpose::Checks);
+        Ok((Arc::new(preparation.prepare(repository)?), temporary))
     }
 
-    fn cache(&self, root: &str, purpose: Purpose, inside: &Path) -> PathBuf {
+    fn preparation<'a>(&'a self, dir: CommandDir, histories: &'a Histories, purpose: Purpose) -> Preparation<'a> {
         let set = match purpose {
             Purpose::Work => "work",
             Purpose::Checks => "checks",
         };
-        self.host.caches_of(root).join(set).join(inside)
+        Preparation {
+            confinement: &self.host.confinement,
+            limits: self.host.limits,
+            data_folder: &self.host.data,
+            private: self.private_beside(&dir.copy_path),
+            set_up_mark: Some(beside(&dir.copy_path, SET_UP)),
+            base: self.base,
+            histories,
+            git_objects: self.host.copies.of_run(&self.run).join(GIT_OBJECTS),
+            caches: self.roots.iter().map(|root| self.host.caches_of(root).join(set)).collect(),
+            skills: SkillFolders::new(),
+            dir,
+        }
     }
 
-    fn make_copy(&self, repository: &Repository, path: &Path) -> Result<Folder> {
+    fn make_copy(&self, repository: &Repository, path: &Path) -> Result<(Folder, Vec<Snapshot>)> {
         remove_copy(path);
-        let folder = self.check_out(repository, self.tree, path, Purpose::Work)?;
+        let made = self.check_out(repository, self.tree, path)?;
         // Write the marker by a rename, so that a crash cannot leave it empty.
         let partial = beside(path, ".partial");
         std::fs::write(&partial, self.tree.to_string())?;
         std::fs::rename(partial, beside(path, ORIGIN))?;
-        Ok(folder)
+        Ok(made)
     }
 
-    fn check_out(&self, repository: &Repository, tree: Tree, path: &Path, purpose: Purpose) -> Result<Folder> {
+    /// Also returns each root's snapshot.
+    fn check_out(&self, repository: &Repository, tree: Tree, path: &Path) -> Result<(Folder, Vec<Snapshot>)> {
         std::fs::create_dir_all(path)?;
         let copy = Folder::open(path)?;
-        for root in &self.roots {
-            let workspace = self.host.named(root)?;
-            let folder = copy.make_folder(root.as_ref())?;
-            apply::check_out(repository, repository.root_of(tree, root)?, &folder)?;
-            let link = |inside: &Path, target: PathBuf| {
-                folder.make_folder(inside.parent().unwrap_or(Path::new("")))?;
-                folder.make_link(inside, target.as_os_str())
-            };
-            for shared in workspace.share.iter().filter(|shared| shared.is_relative()) {
-                link(shared, workspace.path.join(shared))?;
-            }
-            for inside in &workspace.caches {
-                let cache = self.cache(root, purpose, inside);
-                std::fs::create_dir_all(&cache)?;
-                link(inside, cache)?;
-            }
-        }
-        Ok(copy)
+        let of_root = |root: &String| {
+            let tree = repository.root_of(tree, root)?;
+            Ok(Snapshot::of_checkout(tree, apply::check_out(repository, tree, &copy.make_folder(root.as_ref())?)?))
+        };
+        let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
+        Ok((copy, snapshots))
     }
 
-    fn dir_at(&self, copy_path: PathBuf, copy: Arc<Folder>, purpose: Purpose) -> Result<CommandDir> {
-        let mut dir = CommandDir {
-            set_up_mark: beside(&copy_path, SET_UP),
-            copy,
-            copy_path,
-            roots: self.roots.clone(),
-            root: if let [only] = &self.roots[..] { only.clone() } else { String::new() },
-            shared: Vec::new(),
-            caches: Vec::new(),
-            env: Default::default(),
-            setup: Vec::new(),
-        };
-        for root in &self.roots {
-            let workspace = self.host.named(root)?;
-            dir.shared.extend(workspace.share.iter().map(|shared| workspace.path.join(shared)));
-            dir.caches.extend(workspace.caches.iter().map(|inside| self.cache(root, purpose, inside)));
-            dir.env.extend(workspace.env.clone());
-            dir.setup.extend(workspace.setup.clone().map(|command| (command, root.clone())));
-        }
-        Ok(dir)
+    fn dir_at(&self, copy_path: PathBuf, copy: Arc<Folder>) -> Result<CommandDir> {
+        let roots = self.roots.iter().map(|root| Ok((root.clone(), self.host.named(root)?.clone())));
+        Ok(CommandDir { copy, copy_path, roots: roots.collect::<Result<_>>()? })
     }
 
     /// Merges the change from `base` to `theirs` into the thread's files. The merge is three-way, and all or nothing.
@@ -286,6 +360,7 @@ impl WorkingCopy {
 
     /// Deletes the copy of a thread that has ended. Its last files are kept as a tree, which is returned.
     pub fn close(&mut self, repository: &Repository) -> Result<Tree> {
+        self.sandbox = None;
         let kept_as = format!("refs/threads/{}/{}", self.run, self.thread);
         if self.copy.is_none() {
             return Ok(repository.git.refname_to_id(&kept_as).unwrap_or(self.tree));
@@ -298,6 +373,7 @@ impl WorkingCopy {
         repository.git.reference(&kept_as, self.tree, true, "")?;
         self.copy = None;
         remove_copy(&self.copy_path());
+        remove_all(&self.private_beside(&self.copy_path()));
         Ok(self.tree)
     }
 }

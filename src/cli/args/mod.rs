@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 pub use self::remote::*;
-pub use self::shared::{GoalArgs, IfBusy, Output, Remote, RiskLevel};
+pub use self::shared::{GoalArgs, IfBusy, LOCAL_SERVER, Output, Remote, RiskLevel};
 
 /// Runs trees of LLM agents that are defined in Markdown.
 #[derive(Parser)]
@@ -25,13 +25,15 @@ pub struct Cli {
 pub enum Command {
     /// Run one goal to its end, with no server
     Run(Run),
+    /// Work on the current folder in a conversation, with no server or config
+    Chat(Chat),
     /// Serve gRPC, and resume unfinished runs
     Serve(Serve),
     /// Check a config and print its tree of agents
     Agents(Config),
     /// Check a config, and how its agents and skills are written
     Lint(Lint),
-    /// Try each model and MCP server, and say what to change
+    /// Try the sandbox and each model, MCP server and workspace, and say what to change
     Doctor(Doctor),
     /// List the skills of a config
     Catalog(Config),
@@ -61,6 +63,8 @@ pub enum Command {
     Conversations(Conversations),
     /// Merge an ended run's change into its folder
     Accept(Accept),
+    /// Take a merged change out of its folder again
+    Revert(Revert),
     /// Print an ended thread's change as a patch
     Diff(Diff),
     /// Delete an ended or parked run, or a conversation, and all that it stored
@@ -73,6 +77,12 @@ pub enum Command {
 pub struct Config {
     /// The folder that holds fabric.md and agents/
     pub config: PathBuf,
+    #[command(flatten)]
+    pub extras: Extras,
+}
+
+#[derive(Args)]
+pub struct Extras {
     /// Also load the skills in this folder
     #[arg(long, value_name = "DIR", env = "TENTER_SKILLS")]
     pub skills: Vec<PathBuf>,
@@ -82,10 +92,14 @@ pub struct Config {
 }
 
 #[derive(Args)]
-pub struct Runtime {
+pub struct DataFolder {
     /// Where runs and memory are stored
-    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
-    pub data: PathBuf,
+    #[arg(long = "data", value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
+    pub path: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Runtime {
     #[command(flatten)]
     pub model: ModelArgs,
     /// Answer model calls from this file of scripted replies
@@ -126,8 +140,11 @@ pub enum LlmApi {
 
 #[derive(Args)]
 pub struct Doctor {
-    /// The folder that holds fabric.md and agents/. Without one, only the model of the flags is tried
+    /// The folder that holds fabric.md and agents/. Without one, the model and the workspaces of the flags are tried
     pub config: Option<PathBuf>,
+    /// Also try this folder as a workspace
+    #[arg(long = "workspace", value_name = "DIR", env = "TENTER_WORKSPACE")]
+    pub workspaces: Vec<PathBuf>,
     #[command(flatten)]
     pub model: ModelArgs,
 }
@@ -141,8 +158,38 @@ pub struct Run {
     /// Print the change as a patch, and leave the folder as it is
     #[arg(long)]
     pub dry_run: bool,
+    /// Write the change here as a patch, and nowhere else. With -, standard output has nothing but the patch
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub patch: Option<PathBuf>,
     #[command(flatten)]
     pub output: Output,
+    #[command(flatten)]
+    pub data: DataFolder,
+    #[command(flatten)]
+    pub runtime: Runtime,
+}
+
+#[derive(Args)]
+pub struct Chat {
+    /// The folder that holds fabric.md and agents/. Without one, the built-in agents work, and no config is read
+    pub config: Option<PathBuf>,
+    /// Go on with the last chat in this folder, or with the one that has this id
+    #[arg(long, value_name = "ID", require_equals = true, num_args = 0..=1, default_missing_value = "")]
+    pub resume: Option<String>,
+    /// Talk to this agent and not to the root
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// A command that must exit 0 on the finished files
+    #[arg(long = "check", value_name = "CMD")]
+    pub checks: Vec<String>,
+    /// Ask before each call of the tools that fit this pattern, such as shell or '*_file'
+    #[arg(long, value_name = "PATTERN")]
+    pub ask: Vec<String>,
+    /// Where chats are stored. Default: a folder of this one's own under ~/.local/state/tenter
+    #[arg(long, value_name = "DIR", env = "TENTER_DATA")]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub extras: Extras,
     #[command(flatten)]
     pub runtime: Runtime,
 }
@@ -184,6 +231,8 @@ pub struct Serve {
     /// Allow an address beyond loopback with no tokens or client certificates, for a mesh that authenticates callers
     #[arg(long, env = "TENTER_ALLOW_UNAUTHENTICATED", value_parser = clap::builder::FalseyValueParser::new())]
     pub allow_unauthenticated: bool,
+    #[command(flatten)]
+    pub data: DataFolder,
     #[command(flatten)]
     pub runtime: Runtime,
 }

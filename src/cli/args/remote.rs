@@ -213,6 +213,16 @@ pub struct Conversations {
     pub remote: Remote,
 }
 
+/// Where a run is: at a server, or in the data folder of the `run` or `chat` that made it.
+#[derive(Args)]
+pub struct RunSource {
+    /// If `tenter run` made the run in this folder, and no other server is named, none is needed
+    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
+    pub data: std::path::PathBuf,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
 #[derive(Args)]
 pub struct Accept {
     /// The run
@@ -221,7 +231,15 @@ pub struct Accept {
     #[arg(long, value_name = "HASH")]
     pub tree: Option<String>,
     #[command(flatten)]
-    pub remote: Remote,
+    pub source: RunSource,
+}
+
+#[derive(Args)]
+pub struct Revert {
+    /// The run
+    pub run_id: String,
+    #[command(flatten)]
+    pub source: RunSource,
 }
 
 #[derive(Args)]
@@ -229,7 +247,7 @@ pub struct Diff {
     /// A run's id is its root thread's
     pub thread_id: String,
     #[command(flatten)]
-    pub remote: Remote,
+    pub source: RunSource,
 }
 
 #[derive(Args)]

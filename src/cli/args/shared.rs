@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 
+pub const LOCAL_SERVER: &str = "http://127.0.0.1:50051";
+
 #[derive(Args)]
 pub struct GoalArgs {
     /// What to do
@@ -95,7 +97,7 @@ pub struct Output {
 #[derive(Args)]
 pub struct Remote {
     /// The server
-    #[arg(long, value_name = "URL", env = "TENTER_SERVER", default_value = "http://127.0.0.1:50051")]
+    #[arg(long, value_name = "URL", env = "TENTER_SERVER", default_value = LOCAL_SERVER)]
     pub server: String,
     /// A bearer token. Prefer the variable, which other users of this machine cannot see
     #[arg(long, env = "TENTER_TOKEN", hide_env_values = true)]

@@ -1,9 +1,10 @@
-//! `tenter doctor`: tries each model and MCP server of a config as a run would, and says what to change. It opens no
-//! store, and calls no MCP tool.
+//! `tenter doctor`: tries the sandbox, and each model, MCP server and workspace of a config as a run would, and says what
+//! to change. It opens no store, and calls no MCP tool.
 
 mod advice;
 mod models;
 mod report;
+mod sandbox;
 mod servers;
 
 use std::sync::Arc;
@@ -13,18 +14,15 @@ use futures::future::join_all;
 use self::report::print;
 use super::args::{Doctor, LogFormat};
 use super::exit::{Exit, bad_usage};
-use super::local::with_model_flags;
+use super::local::{for_one_user, with_model_flags};
 use super::terminal::{say, start_logging, tell};
 use crate::model::Route;
 use crate::server::Tenter;
 
-pub async fn doctor(tenter: Tenter, Doctor { config, model }: &Doctor) -> anyhow::Result<Exit> {
+pub async fn doctor(tenter: Tenter, Doctor { config, workspaces, model }: &Doctor) -> anyhow::Result<Exit> {
     start_logging("error,rmcp=off", LogFormat::Text);
-    let tenter = with_model_flags(tenter, model);
-    let fabric = match config {
-        Some(folder) => tenter.load(folder)?,
-        None => tenter.without_config(),
-    };
+    let tenter = workspaces.iter().fold(with_model_flags(for_one_user(tenter), model), Tenter::workspace);
+    let fabric = tenter.load_if_any(config.as_deref())?;
     if !fabric.warnings().is_empty() {
         tell(fabric.warnings());
     }
@@ -52,6 +50,9 @@ pub async fn doctor(tenter: Tenter, Doctor { config, model }: &Doctor) -> anyhow
         failures += print(&section)?;
     }
     settings.mcp.stop().await;
+    for section in sandbox::examine(fabric.folders().map_err(bad_usage)?, &parsed.limits).await? {
+        failures += print(&section)?;
+    }
     say(if failures == 0 { "Everything works.".to_owned() } else { format!("{failures} of these failed.") })?;
     Ok(if failures == 0 { Exit::Ok } else { Exit::NotOk })
 }

@@ -1,5 +1,6 @@
 //! How a run looks: as a live tree, as plain lines, and as a report.
 
+mod calls;
 mod live;
 mod plain;
 mod report;
@@ -7,5 +8,5 @@ mod tree;
 
 pub use self::live::Live;
 pub use self::plain::{parked_remark, plain_line};
-pub use self::report::Report;
+pub use self::report::{Report, explained};
 pub use self::tree::{Tree, outline, state_word};

@@ -20,7 +20,7 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::LlmResult(result) if result.error.is_none() => {
             format!("got an answer ({} tokens in, {} out)", result.input_tokens, result.output_tokens)
         }
-        Kind::ToolCall(call) => format!("calls {}", call.name),
+        Kind::ToolCall(call) => format!("calls {}", super::calls::brief(call)),
         Kind::ApprovalRequested(asked) => {
             let rest =
                 if asked.arguments_cut { format!(" (`tenter show {}` has all)", event.run_id) } else { String::new() };

@@ -9,7 +9,7 @@ use crate::cli::client::{Client, fetch};
 use crate::cli::terminal::{aligned, fitted, harmless};
 use crate::data::Data;
 use crate::model::NO_MODEL_MESSAGE;
-use crate::proto::{Error, Outcome, ThreadResult, Value};
+use crate::proto::{ChangeState, Error, Outcome, ThreadResult, Value};
 use crate::util::text::{counted, one_line};
 
 const DETAILS_SHOWN: usize = 6;
@@ -86,8 +86,9 @@ impl<'a> Report<'a> {
         named.filter_map(|key| Some(format!("{heading} {key}\n\n{}", shown(self.values.get(key.as_str())?)))).collect()
     }
 
-    /// Notes, errors and the outcome, for standard error.
-    pub fn remarks(&self) -> String {
+    /// Notes, errors and the outcome, for standard error. With `flags`, also the commands that get at unmerged changes, each
+    /// ending in those flags.
+    pub fn remarks(&self, flags: Option<&str>) -> String {
         let mut lines = vec![String::new()];
         for (path, _, result) in results(self.tree) {
             let notes = result.notes.iter().filter(|note| !(self.tree.has_no_model && note.contains(NO_MODEL_MESSAGE)));
@@ -103,9 +104,26 @@ impl<'a> Report<'a> {
         {
             let verdict = result.verification.as_ref().map(|verification| verification.verdict()).unwrap_or_default();
             lines.push(format!("{} (verdict: {})", crate::cli::changes::described(change), verdict.word()));
+            lines.extend(crate::cli::changes::files_of(change).filter(|_| change.state() == ChangeState::Merged));
         }
+        lines.extend(flags.into_iter().flat_map(|flags| self.ways_to_changes(flags)));
         lines.push(self.totals());
         lines.join("\n")
+    }
+
+    fn ways_to_changes(&self, flags: &str) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (index, (path, node, result)) in results(self.tree).enumerate() {
+            let id = &node.id;
+            match result.change.as_ref().map(|change| change.state()) {
+                None | Some(ChangeState::Merged) => {}
+                Some(ChangeState::Pending | ChangeState::Conflict) if index == 0 => {
+                    lines.push(format!("to merge it: tenter accept {id}{flags}"));
+                }
+                Some(_) => lines.push(format!("for the patch of {path}: tenter diff {id}{flags}")),
+            }
+        }
+        lines
     }
 
     fn totals(&self) -> String {
@@ -117,7 +135,8 @@ impl<'a> Report<'a> {
                 format!("{} answered, {}", counted(answered, "model call"), counted(usage.tokens() as usize, "token"))
             }
         };
-        let outcome = result.outcome().word();
+        let has_conflict = result.change.as_ref().is_some_and(|change| change.state() == ChangeState::Conflict);
+        let outcome = if has_conflict { "conflict" } else { result.outcome().word() };
         let threads = counted(usage.agent_runs as usize, "thread");
         format!("{outcome} in {:.1} s: {threads}, {model}", top.seconds().unwrap_or(0.0))
     }
@@ -176,7 +195,7 @@ fn results(tree: &Tree) -> impl Iterator<Item = (&String, &Node, &ThreadResult)>
     tree.nodes.iter().filter_map(|(path, node)| Some((path, node, node.result.as_ref()?)))
 }
 
-fn explained(error: &Error) -> String {
+pub fn explained(error: &Error) -> String {
     let details = error
         .details
         .iter()

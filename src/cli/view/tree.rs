@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::proto::{Delta, Event, Kind, Outcome, StepEnded, ThreadResult, ThreadState};
+use crate::proto::{CommandOutput, Delta, Event, Kind, Outcome, StepEnded, ThreadResult, ThreadState};
 
 const LATEST_BYTES: usize = 400;
 
@@ -109,17 +109,17 @@ impl Tree {
                 node.latest = format!("asking {}{}", call.model, if call.compaction { " for a summary" } else { "" });
             }
             Kind::LlmResult(_) => (node.open_calls, node.latest) = (node.open_calls.saturating_sub(1), String::new()),
-            Kind::ToolCall(call) => node.latest = format!("calling {}", call.name),
+            Kind::ToolCall(call) => node.latest = format!("calling {}", super::calls::brief(call)),
             Kind::ApprovalRequested(asked) => {
                 node.latest = format!("{} needs approval: tenter show {}", asked.tool, event.run_id)
             }
             Kind::QuestionAsked(_) => node.latest = format!("has a question: tenter show {}", event.run_id),
             Kind::Verifying(_) | Kind::Verified(_) => node.verifying = matches!(kind, Kind::Verifying(_)),
-            Kind::ChangeSettled(settled) if settled.thread_id == node.id => {
-                node.result
-                    .iter_mut()
-                    .filter_map(|result| result.change.as_mut())
-                    .for_each(|change| change.state = settled.state);
+            Kind::ChangeSettled(settled) => {
+                let author = self.nodes.values_mut().find(|author| author.id == settled.thread_id);
+                if let Some(change) = author.and_then(|author| author.result.as_mut()?.change.as_mut()) {
+                    change.state = settled.state;
+                }
             }
             Kind::StepStarted(step) => node.latest = format!("step {}", step.id),
             Kind::StepEnded(step) => node.steps.push(StepEnded::clone(step)),
@@ -143,11 +143,19 @@ impl Tree {
     }
 
     pub fn add_text(&mut self, delta: &Delta) {
-        let Some(Node { latest, .. }) = self.nodes.get_mut(&delta.path) else { return };
-        if delta.offset == 0 {
+        self.add_latest(&delta.path, delta.offset, &delta.text);
+    }
+
+    pub fn add_output(&mut self, output: &CommandOutput) {
+        self.add_latest(&output.path, output.offset, &String::from_utf8_lossy(&output.data));
+    }
+
+    fn add_latest(&mut self, path: &str, offset: u64, text: &str) {
+        let Some(Node { latest, .. }) = self.nodes.get_mut(path) else { return };
+        if offset == 0 {
             latest.clear();
         }
-        latest.push_str(&delta.text);
+        latest.push_str(text);
         latest.drain(..latest.floor_char_boundary(latest.len().saturating_sub(LATEST_BYTES)));
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Accepting, Assignment, Change, ChangeSettled, ChangeState, Kind, Outcome, Risk, ThreadResult, Verdict,
+    Accepting, Assignment, Change, ChangeSettled, ChangeState, CheckResult, Kind, Outcome, Risk, ThreadResult, Verdict,
     Verification, Verifying,
 };
 use crate::run::command::Refusal;
@@ -53,9 +53,34 @@ impl Run {
         };
         match change.state() {
             ChangeState::Withheld => Err(refuse("its change did not pass, or it did not finish")),
+            ChangeState::Reverted => Err(refuse("it has been reverted")),
             ChangeState::Merged => Ok(change),
             _ => self.may_merge(author).map(|()| change).map_err(Refusal::NotAcceptable),
         }
+    }
+
+    /// The root's change, if it may be taken back now or has been.
+    pub fn revertible(&self) -> Result<&Change, Refusal> {
+        let root = &self[ThreadNo::ROOT];
+        let refuse = |why: &str| Refusal::NotRevertible(why.to_owned());
+        if let Some(why) = &self.too_new {
+            return Err(refuse(why));
+        }
+        let result = root.result().ok_or_else(|| refuse("the run has not ended"))?;
+        let change =
+            result.change.as_ref().filter(|change| change.was_merged()).ok_or_else(|| refuse("it is not merged"))?;
+        // A Revert that has begun to write is finished, even if policy would now refuse it.
+        if change.state() == ChangeState::Merged && root.work().accepting.is_none() {
+            self.may_merge(ThreadNo::ROOT).map_err(Refusal::NotRevertible)?;
+        }
+        Ok(change)
+    }
+
+    /// The paths of the thread's children whose changes it could merge, and has never tried to.
+    pub fn unaccepted_children(&self, no: ThreadNo) -> Vec<String> {
+        let is_pending =
+            |child: &ThreadNo| self.acceptable(*child).is_ok_and(|change| change.state() == ChangeState::Pending);
+        self[no].children.spawned().filter(is_pending).map(|child| self[child].path.to_string()).collect()
     }
 }
 
@@ -69,6 +94,11 @@ impl ThreadResult {
 }
 
 impl Thread {
+    /// Whether a steer or a child's result waits for the thread's model.
+    pub fn has_news(&self) -> bool {
+        self.has_unread_steer() || !self.children.uncollected.is_empty()
+    }
+
     /// Whether the thread must be verified before it can end `ok`.
     pub fn needs_verification(&self) -> bool {
         self.reviews.is_none() && (self.work().touched || self.assignment.asks_for_verification())
@@ -113,7 +143,7 @@ impl Decider<'_> {
         if !self.run.has_ended() {
             self.working(ThreadNo::ROOT)?;
         }
-        self.run.acceptable(ThreadNo::ROOT)?;
+        if accepting.reverts { self.run.revertible() } else { self.run.acceptable(ThreadNo::ROOT) }?;
         self.log(ThreadNo::ROOT, Kind::Accepting(accepting));
         Ok(())
     }
@@ -126,7 +156,8 @@ impl Decider<'_> {
     ) -> Result<(), Refusal> {
         let into = self.thread(author)?.parent.unwrap_or(author);
         let was_begun = into == author && self.run[author].work().accepting.is_some();
-        if settled.state() == ChangeState::Merged && into == author && !was_begun {
+        let is_written = matches!(settled.state(), ChangeState::Merged | ChangeState::Reverted);
+        if is_written && into == author && !was_begun {
             return Err(Refusal::OutOfTurn);
         }
         if into != author {
@@ -189,7 +220,7 @@ impl Verification {
             let command = result.check.as_ref().map_or("", |check| &check.command);
             let how =
                 result.exit_code.map_or_else(|| "did not run to its end".to_owned(), |code| format!("exited {code}"));
-            format!("the check `{command}` {how}:\n{}", result.output)
+            format!("the check `{command}` {how}{}:\n{}", result.on_base(), result.output)
         });
         failed.or_else(|| {
             self.review
@@ -197,5 +228,16 @@ impl Verification {
                 .filter(|review| !review.approved)
                 .map(|review| format!("the review: {}", review.reasons))
         })
+    }
+}
+
+impl CheckResult {
+    /// What the same check did before the change, as a remark in brackets. Empty if that is not known.
+    pub fn on_base(&self) -> String {
+        match self.base_exit_code {
+            None => String::new(),
+            Some(0) => " (it passed before the change)".to_owned(),
+            Some(code) => format!(" (it failed before the change too, with exit code {code})"),
+        }
     }
 }

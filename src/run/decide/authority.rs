@@ -64,7 +64,8 @@ impl Decider<'_> {
         let Some(ready_for) = ready_for else { return Ok(()) };
         let sandbox = if permit.may_write && ready_for.may_write { Sandbox::WorkspaceWrite } else { Sandbox::ReadOnly };
         let network = if permit.has_network && ready_for.has_network { Network::All } else { Network::None };
-        let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into() };
+        let hosts = if network == Network::All { permit.hosts.layers() } else { Vec::new() };
+        let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into(), hosts };
         self.log(no, Kind::ToolDispatched(dispatched)).detail = Some(Detail::Need(need));
         Ok(())
     }

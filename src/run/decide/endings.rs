@@ -60,10 +60,7 @@ impl Decider<'_> {
     ) -> Result<(), Refusal> {
         let thread = self.working(no)?;
         match unless_news {
-            Some(key)
-                if !thread.work().is_past_cancelling()
-                    && (thread.has_unread_steer() || !thread.children.uncollected.is_empty()) =>
-            {
+            Some(key) if !thread.work().is_past_cancelling() && thread.has_news() => {
                 self.checkpoint(no, key, "mail").detail = Some(Detail::Verdict(result));
             }
             _ if thread.children.live.is_empty() => self.end(no, *result, artifacts),

@@ -1,5 +1,6 @@
 //! The tools that read, write and search the thread's files. What they do is in `tools`.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use async_trait::async_trait;
@@ -12,27 +13,35 @@ use crate::failure::Failure;
 use crate::model::ToolSpec;
 use crate::proto::Need;
 use crate::run::Permit;
-use crate::tool_loop::arguments::{arguments_in_range, spec_of, text, whole_number};
+use crate::tool_loop::arguments::{arguments_in_range, flag, spec_of, text, whole_number};
 use crate::tool_loop::tool::{Effect, Tool, ToolUse, cut_off};
+use crate::tools::editing;
 use crate::tools::files::{self, Content};
-use crate::tools::search;
-use crate::workspace::{CommandDir, Walk};
+use crate::tools::search::{Grep, Search};
+use crate::workspace::{Repository, WorkingCopy};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Access {
-    /// The tool holds a whole file in memory.
     Reads,
+    /// The only kind that holds no whole file in memory.
     Searches,
     Writes,
-    /// The tool reads a whole file and writes it.
-    Edits,
 }
+
+/// What a tool works on.
+struct Files<'a> {
+    search: Search<'a>,
+    /// A tool that writes a file names it here.
+    written: &'a mut Option<PathBuf>,
+}
+
+type Work<A> = fn(Files, A) -> Result<Content, String>;
 
 /// A file tool whose arguments parse as `A`.
 struct FileTool<A> {
     spec: &'static ToolSpec,
     access: Access,
-    work: fn(&CommandDir, Walk, A) -> Result<Content, String>,
+    work: Work<A>,
     /// A thread that can write reads its own copy too, so that no second checkout is made for it.
     thread_can_write: bool,
 }
@@ -42,6 +51,8 @@ struct ReadFile {
     path: String,
     offset: Option<usize>,
     limit: Option<usize>,
+    #[serde(default)]
+    line_numbers: bool,
 }
 
 #[derive(Deserialize)]
@@ -55,19 +66,14 @@ struct EditFile {
     path: String,
     old: String,
     new: String,
+    #[serde(default)]
+    replace_all: bool,
 }
 
 #[derive(Deserialize)]
 struct ListFiles {
     path: Option<String>,
     pattern: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Grep {
-    pattern: String,
-    path: Option<String>,
-    glob: Option<String>,
 }
 
 static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
@@ -77,18 +83,23 @@ static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
         "path": path,
         "offset": whole_number(1, "The first line to read."),
         "limit": whole_number(1, "How many lines to read."),
+        "line_numbers": flag("Put each line's number and a tab before it."),
     });
     let write = json!({"path": path, "content": {"type": "string"}});
     let edit = json!({
         "path": path,
         "old": text("Text that occurs exactly once in the file."),
         "new": text("What replaces it."),
+        "replace_all": flag("Replace every occurrence."),
     });
     let list = json!({"path": folder, "pattern": text("A glob, such as src/**/*.rs.")});
     let grep = json!({
         "pattern": text("A regular expression."),
         "path": folder,
         "glob": text("Only files that fit this, such as *.py."),
+        "context": whole_number(0, "How many lines to show before and after each match."),
+        "names_only": flag("List only the files that have a match."),
+        "ignore_case": {"type": "boolean"},
     });
     [
         spec_of("read_file", "Read a text file, an image or a PDF.", &["path"], read),
@@ -102,36 +113,47 @@ static SPECS: LazyLock<[ToolSpec; 5]> = LazyLock::new(|| {
 pub fn file_tools(thread_can_write: bool) -> [Arc<dyn Tool>; 5] {
     let [read, write, edit, list, grep] = &*SPECS;
     [
-        FileTool::shared(read, Access::Reads, thread_can_write, |dir, _, given: ReadFile| {
-            files::read(dir, &given.path, given.offset, given.limit)
+        FileTool::shared(read, Access::Reads, thread_can_write, |on, given: ReadFile| {
+            files::read(on.search.dir, &given.path, given.offset, given.limit, given.line_numbers)
         }),
-        FileTool::shared(write, Access::Writes, thread_can_write, |dir, _, given: WriteFile| {
-            files::write(dir, &given.path, &given.content).map(Content::Text)
+        FileTool::shared(write, Access::Writes, thread_can_write, |on, given: WriteFile| {
+            editing::write(on.search.dir, &given.path, &given.content).map(|written| on.wrote(written))
         }),
-        FileTool::shared(edit, Access::Edits, thread_can_write, |dir, _, given: EditFile| {
-            files::edit(dir, &given.path, &given.old, &given.new).map(Content::Text)
+        FileTool::shared(edit, Access::Writes, thread_can_write, |on, given: EditFile| {
+            editing::edit(on.search.dir, &given.path, &given.old, &given.new, given.replace_all)
+                .map(|written| on.wrote(written))
         }),
-        FileTool::shared(list, Access::Searches, thread_can_write, |dir, walk, given: ListFiles| {
-            search::list(dir, walk, given.path.as_deref(), given.pattern.as_deref()).map(Content::Text)
+        FileTool::shared(list, Access::Searches, thread_can_write, |on, given: ListFiles| {
+            on.search.list(given.path.as_deref(), given.pattern.as_deref()).map(Content::Text)
         }),
-        FileTool::shared(grep, Access::Searches, thread_can_write, |dir, walk, given: Grep| {
-            search::grep(dir, walk, &given.pattern, given.path.as_deref(), given.glob.as_deref()).map(Content::Text)
+        FileTool::shared(grep, Access::Searches, thread_can_write, |on, given: Grep| {
+            on.search.grep(&given).map(Content::Text)
         }),
     ]
 }
 
+impl Files<'_> {
+    fn wrote(self, editing::Written { path, message }: editing::Written) -> Content {
+        *self.written = Some(path);
+        Content::Text(message)
+    }
+}
+
+pub async fn outcome_of(cx: &Context, content: Result<Content, String>) -> ToolOutcome {
+    match content {
+        Ok(Content::Text(text)) => ToolOutcome::ok(text),
+        Ok(Content::Media(media)) => cx.tools().with_media(ToolOutcome::ok(""), vec![media]).await,
+        Err(why) => ToolOutcome::error(why),
+    }
+}
+
 impl<A: DeserializeOwned + Send + 'static> FileTool<A> {
-    fn shared(
-        spec: &'static ToolSpec,
-        access: Access,
-        thread_can_write: bool,
-        work: fn(&CommandDir, Walk, A) -> Result<Content, String>,
-    ) -> Arc<dyn Tool> {
+    fn shared(spec: &'static ToolSpec, access: Access, thread_can_write: bool, work: Work<A>) -> Arc<dyn Tool> {
         Arc::new(Self { spec, access, work, thread_can_write })
     }
 
     fn writes(&self) -> bool {
-        matches!(self.access, Access::Writes | Access::Edits)
+        self.access == Access::Writes
     }
 }
 
@@ -152,7 +174,7 @@ impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
             return Ok(cut_off());
         }
         let need = Need { writes: self.writes(), may_change_files: self.writes(), ..tools.need(&self.spec.name) };
-        let holds_whole_file = matches!(self.access, Access::Reads | Access::Edits);
+        let holds_whole_file = self.access != Access::Searches;
         let get_ready = |permit: Permit| async move {
             let dir = cx.files().command_dir(permit.may_write && self.thread_can_write).await?;
             Ok((dir, if holds_whole_file { Some(tools.read_slot().await) } else { None }))
@@ -165,8 +187,12 @@ impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
 
         let limits = cx.host().workspaces.limits;
         let work = self.work;
-        let working =
-            cx.files().with_copy(locked, move |_, repository| Ok(work(&dir, limits.walk(&repository.cancel), given)));
+        let working = cx.files().with_copy(locked, move |working_copy: &mut WorkingCopy, repository: &Repository| {
+            let tree = repository.as_seen(working_copy.last_seen(repository)?, &working_copy.roots)?;
+            let tracked = &|path: &Path| repository.files_below(tree, path);
+            let search = Search { dir: &dir, walk: limits.walk(&repository.cancel), tracked };
+            Ok(work(Files { search, written: &mut working_copy.just_written }, given))
+        });
         let content = if self.access == Access::Searches {
             // Nothing else bounds how long a pattern can take.
             match cx.host().clock.within(cx.limits().shell_s.duration(), working).await {
@@ -176,11 +202,6 @@ impl<A: DeserializeOwned + Send + 'static> Tool for FileTool<A> {
         } else {
             working.await?.0
         };
-        let outcome = match content {
-            Ok(Content::Text(text)) => ToolOutcome::ok(text),
-            Ok(Content::Media(media)) => tools.with_media(ToolOutcome::ok(""), vec![media]).await,
-            Err(why) => ToolOutcome::error(why),
-        };
-        Ok(dispatched.with_reason(ToolOutcome { read_slot, ..outcome }))
+        Ok(dispatched.with_reason(ToolOutcome { read_slot, ..outcome_of(cx, content).await }))
     }
 }

@@ -13,26 +13,29 @@ use self::files::file_tools;
 pub use self::load_skill::LOAD_SKILL;
 use self::load_skill::LoadSkill;
 use self::read_value::ReadValue;
-use self::shell::Shell;
+use self::shell::{SHELL, Shell};
 use super::tool::{Effect, Tool};
 use crate::context::Context;
+use crate::failure::Failure;
 use crate::run::lets_in;
 
 /// The built-in tools that match `wanted`. File tools and `shell` also need a workspace, and `load_skill` a skill to
 /// load.
-pub fn offered(cx: &Context, wanted: &[String]) -> Vec<Arc<dyn Tool>> {
+pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool>>, Failure> {
     let is_wanted = |tool: &Arc<dyn Tool>| lets_in(wanted, &tool.spec().name);
-    let on_files =
-        |can_write| file_tools(can_write).into_iter().chain([Arc::new(Shell) as Arc<dyn Tool>]).filter(is_wanted);
     let mut tools = Vec::new();
     if !cx.assignment().roots().is_empty() {
-        let can_write = on_files(false).any(|tool| tool.effect(cx) == Effect::ChangesFiles);
-        tools.extend(on_files(can_write));
+        let has_shell = lets_in(wanted, SHELL);
+        let writes = |tool: &Arc<dyn Tool>| is_wanted(tool) && tool.effect(cx) == Effect::ChangesFiles;
+        tools.extend(file_tools(has_shell || file_tools(false).iter().any(writes)));
+        if has_shell {
+            tools.push(Arc::new(Shell::new(cx).await?));
+        }
     }
     tools.push(Arc::new(ReadValue));
     if !cx.definition().guides.is_empty() {
         tools.push(Arc::new(LoadSkill::new(cx)));
     }
     tools.retain(is_wanted);
-    tools
+    Ok(tools)
 }

@@ -1,0 +1,241 @@
+//! Shows a run as it happens: what its model says, and what each thread does.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use serde_json::Value as Json;
+
+use super::command_output::LiveOutput;
+use super::diff;
+use super::screen::{INDENT, Screen, Tone};
+use crate::cli::client::{Client, text_of};
+use crate::proto::{CommandOutput, Delta, Event, Kind, ToolResult, ToolStatus};
+use crate::util::text::one_line;
+
+const EDIT_LINES_SHOWN: usize = 30;
+/// What these do is shown by the events that follow from them.
+const UNSHOWN_TOOLS: [&str; 7] = ["delegate", "wait", "accept", "ask_user", "handoff", "hand_back", "read_value"];
+
+pub struct Call {
+    pub tool: String,
+    pub arguments: Json,
+    /// The thread's name and a colon, or nothing for the root.
+    pub by: String,
+    is_named: bool,
+    /// Its approval has shown all that it does.
+    pub was_shown_whole: bool,
+    output: LiveOutput,
+}
+
+/// The answer that is being written for the user.
+#[derive(Default)]
+struct Speech {
+    call: u64,
+    attempt: u32,
+    heard: String,
+    /// How much of `heard` is on the screen.
+    shown: usize,
+}
+
+pub struct Activity {
+    /// The user's folder, if the thread's paths are relative to just one.
+    pub folder: Option<PathBuf>,
+    /// The tool calls that have no result yet, by `seq`.
+    pub calls: HashMap<u64, Call>,
+    speech: Speech,
+    /// Whether the last model call that spoke to the user said anything.
+    pub has_spoken: bool,
+}
+
+/// The name of the thread at `path`, to go before what it does.
+pub fn by(path: &str) -> String {
+    path.split_once('/').map(|(_, below)| format!("{}: ", below.trim_start_matches('@'))).unwrap_or_default()
+}
+
+impl Call {
+    fn text(&self, name: &str) -> &str {
+        self.arguments[name].as_str().unwrap_or_default()
+    }
+
+    fn title(&self) -> String {
+        let place = Some(self.text("path"))
+            .filter(|path| !path.is_empty())
+            .map(|path| format!(" in {path}"))
+            .unwrap_or_default();
+        let title = match self.tool.as_str() {
+            "shell" if self.text("command").is_empty() => {
+                format!(
+                    "{} job {}",
+                    if self.arguments["stop"] == true { "Stop" } else { "Look at" },
+                    self.arguments["job"]
+                )
+            }
+            "shell" if self.arguments["background"] == true => {
+                format!("$ {} (in the background)", self.text("command"))
+            }
+            "shell" => format!("$ {}", self.text("command")),
+            "check" if self.arguments["on_base"] == true => {
+                format!("Check without the change: {}", self.text("command"))
+            }
+            "check" => format!("Check: {}", self.text("command")),
+            "read_file" => format!("Read {}", self.text("path")),
+            "write_file" => format!("Write {}", self.text("path")),
+            "edit_file" => format!("Edit {}", self.text("path")),
+            "grep" => format!("Search for {}{place}", self.text("pattern")),
+            "list_files" => {
+                format!("List {}{place}", Some(self.text("pattern")).filter(|glob| !glob.is_empty()).unwrap_or("files"))
+            }
+            "load_skill" => format!("Load the skill {} {}", self.text("name"), self.text("file")),
+            other => format!("{other} {}", self.arguments),
+        };
+        format!("• {}{}", self.by, title.replace('\n', " ⏎ "))
+    }
+
+    fn name_once(&mut self, screen: &mut Screen) {
+        if !std::mem::replace(&mut self.is_named, true) {
+            screen.row(Tone::Heading, &self.title());
+        }
+    }
+}
+
+impl Activity {
+    pub fn new(folder: Option<PathBuf>) -> Self {
+        Self { folder, calls: HashMap::new(), speech: Speech::default(), has_spoken: false }
+    }
+
+    pub fn hear(&mut self, screen: &mut Screen, delta: &Delta) {
+        let speech = &mut self.speech;
+        if delta.call != speech.call {
+            return;
+        }
+        if delta.attempt > speech.attempt {
+            *speech = Speech { call: delta.call, attempt: delta.attempt, ..Speech::default() };
+        }
+        // After a gap, the rest comes with the call's result.
+        if delta.offset == speech.heard.len() as u64 {
+            speech.heard += &delta.text;
+            speech.show(screen, false);
+        }
+    }
+
+    pub fn print(&mut self, screen: &mut Screen, output: &CommandOutput) {
+        if let Some(call) = self.calls.get_mut(&output.call) {
+            call.output.add(screen, output);
+        }
+    }
+
+    pub async fn see(&mut self, client: &mut Client, screen: &mut Screen, event: &Event) -> anyhow::Result<()> {
+        let by = by(&event.path);
+        let mut remark = |tone, text: String| screen.row(tone, &format!("• {by}{}", one_line(&text)));
+        match &event.kind {
+            Some(Kind::Spawned(child)) if child.handoff => remark(Tone::Heading, "takes over".to_owned()),
+            Some(Kind::Spawned(child)) if !by.is_empty() => {
+                remark(Tone::Heading, child.assignment.as_ref().map(|given| given.goal.clone()).unwrap_or_default());
+            }
+            Some(Kind::Ended(_)) if !by.is_empty() => {
+                let result = event.result().cloned().unwrap_or_default();
+                let summary = Some(&result.summary).filter(|_| result.output.is_none() || !event.path.contains('@'));
+                remark(Tone::Quiet, format!("ended {}. {}", result.outcome().word(), summary.map_or("", |text| text)));
+            }
+            Some(Kind::ChangeSettled(settled)) => {
+                remark(Tone::Quiet, format!("A child's change is {}", settled.state().word()))
+            }
+            Some(Kind::Compacted(_)) => remark(Tone::Quiet, "Older turns were shortened to fit the model".to_owned()),
+            Some(Kind::Fallback(to)) => {
+                remark(Tone::Quiet, format!("Falling back to {}{}: {}", to.model, to.backend, to.reason))
+            }
+            Some(Kind::LlmCall(call)) if call.user_facing => {
+                self.speech = Speech { call: event.seq, ..Speech::default() }
+            }
+            Some(Kind::LlmResult(result)) if result.call == self.speech.call => {
+                let whole = text_of(client, result.text.as_ref()).await?;
+                let mut speech = std::mem::take(&mut self.speech);
+                if !whole.starts_with(&speech.heard[..speech.shown]) {
+                    speech.shown = 0;
+                }
+                self.has_spoken = !whole.trim().is_empty();
+                speech.heard = whole;
+                speech.show(screen, true);
+            }
+            Some(Kind::ToolCall(call)) => {
+                let text = text_of(client, call.arguments.as_ref()).await?;
+                let arguments = text.parse().unwrap_or(Json::String(text));
+                let output = LiveOutput::new(format!("{INDENT}{by}"));
+                let call =
+                    Call { tool: call.name.clone(), arguments, by, is_named: false, was_shown_whole: false, output };
+                self.calls.insert(event.seq, call);
+            }
+            Some(Kind::ToolDispatched(dispatched)) => {
+                let call = self.calls.get_mut(&dispatched.call).filter(|call| !UNSHOWN_TOOLS.contains(&&*call.tool));
+                call.into_iter().for_each(|call| call.name_once(screen));
+            }
+            Some(Kind::ToolResult(result)) => {
+                if let Some(call) = self.calls.remove(&result.call) {
+                    self.show_result(screen, call, result, &text_of(client, result.output.as_ref()).await?);
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn show_result(&self, screen: &mut Screen, mut call: Call, result: &ToolResult, text: &str) {
+        let status = result.status();
+        if UNSHOWN_TOOLS.contains(&&*call.tool) && status != ToolStatus::Error {
+            return;
+        }
+        call.name_once(screen);
+        let is_command = ["shell", "check"].contains(&&*call.tool);
+        match (status, result.exit_code) {
+            (ToolStatus::Unknown, _) => {
+                call.output.finish(screen, "");
+                screen.row(Tone::Quiet, &format!("{INDENT}stopped"));
+            }
+            (_, Some(code)) => {
+                call.output.finish(screen, text.rsplit_once("[exit code ").map_or(text, |(printed, _)| printed));
+                if code != 0 {
+                    screen.row(Tone::Bad, &format!("{INDENT}{}exit code {code}", call.by));
+                }
+            }
+            (ToolStatus::Ok, None) if is_command => call.output.finish(screen, text),
+            (ToolStatus::Ok, None) => {
+                let edit = diff::of_call(&call.tool, &call.arguments, self.folder.as_deref())
+                    .filter(|_| !call.was_shown_whole);
+                diff::show(screen, INDENT, &edit.unwrap_or_default(), EDIT_LINES_SHOWN, "");
+            }
+            _ => {
+                call.output.finish(screen, "");
+                let why = if is_command { text.lines().next_back() } else { text.lines().next() };
+                screen.row(Tone::Bad, &format!("{INDENT}{}", why.unwrap_or_default()));
+            }
+        }
+    }
+}
+
+impl Speech {
+    /// Shows each row that no later text can change, or all of them.
+    fn show(&mut self, screen: &mut Screen, is_whole: bool) {
+        let is_first = self.shown == 0;
+        let rest = &self.heard[self.shown..];
+        let mut end = if is_whole { rest.len() } else { rest.rfind('\n').map_or(0, |last| last + 1) };
+        if !is_whole && let [_, .., last] = &screen.rows(INDENT, &rest[end..])[..] {
+            end = rest.trim_end().strip_suffix(last.trim()).map_or(end, str::len);
+        }
+        let ready = &rest[..end];
+        if !ready.trim().is_empty() {
+            if is_first {
+                screen.gap();
+            }
+            let ready = if is_first { ready.trim_start_matches('\n') } else { ready };
+            screen.say(
+                Tone::Plain,
+                INDENT,
+                if is_whole { ready.trim_end() } else { ready.strip_suffix('\n').unwrap_or(ready) },
+            );
+            self.shown += end;
+        }
+        if is_whole && self.shown > 0 {
+            screen.gap();
+        }
+    }
+}

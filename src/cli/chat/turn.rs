@@ -1,0 +1,158 @@
+//! One message's run: following it, and passing on what the user types meanwhile.
+
+use std::collections::HashMap;
+
+use tonic::Streaming;
+
+use super::Chat;
+use super::activity::Activity;
+use super::editor::Input;
+use super::screen::{INDENT, Tone};
+use crate::cli::client::text_of;
+use crate::cli::view::explained;
+use crate::proto::{CancelRequest, Event, Kind, Outcome, SteerRequest, ThreadResult, Update, update};
+use crate::util::text::{counted, one_line};
+
+struct Turn {
+    run_id: String,
+    activity: Activity,
+    /// The steers that the model has not read, by `seq`.
+    steers: HashMap<u64, String>,
+    is_interrupted: bool,
+    result: Option<ThreadResult>,
+}
+
+impl Chat {
+    /// Follows a run to its end, and then shows what came of it.
+    pub(super) async fn follow(&mut self, mut stream: Streaming<Update>) -> anyhow::Result<()> {
+        let began = std::time::Instant::now();
+        let activity = Activity::new(self.folder.clone());
+        let mut turn =
+            Turn { run_id: String::new(), activity, steers: HashMap::new(), is_interrupted: false, result: None };
+        loop {
+            self.screen.flush();
+            tokio::select! {
+                update = stream.message() => match update?.map(|update| update.kind) {
+                    None => break,
+                    Some(Some(update::Kind::Event(event))) => self.see(&mut turn, &event).await?,
+                    Some(Some(update::Kind::Delta(delta))) => turn.activity.hear(&mut self.screen, &delta),
+                    Some(Some(update::Kind::CommandOutput(output))) => turn.activity.print(&mut self.screen, &output),
+                    Some(Some(update::Kind::Heartbeat(beat))) if !beat.parked_reason.is_empty() => {
+                        anyhow::bail!("the run is parked: {}", beat.parked_reason)
+                    }
+                    Some(_) => {}
+                },
+                input = self.editor.next(), if !turn.run_id.is_empty() && !self.is_over => self.take(&mut turn, input).await?,
+            }
+            self.asking.go_on(&mut self.client, &mut self.screen, &mut turn.activity).await?;
+        }
+        let Some(result) = turn.result.take() else { anyhow::bail!("the run's stream ended early") };
+        self.save_settings(&turn.run_id)?;
+        self.show_ending(&turn, &result, began.elapsed()).await?;
+        self.offer(&turn.run_id, &result).await
+    }
+
+    async fn see(&mut self, turn: &mut Turn, event: &Event) -> anyhow::Result<()> {
+        turn.run_id.clone_from(&event.run_id);
+        turn.activity.see(&mut self.client, &mut self.screen, event).await?;
+        self.asking.see(&mut self.screen, event);
+        match &event.kind {
+            Some(Kind::Steered(steer)) if !event.path.contains('/') || self.steers_sent.contains(&steer.message) => {
+                turn.steers.insert(event.seq, steer.message.clone());
+            }
+            Some(Kind::SteerSettled(settled)) => {
+                match turn.steers.remove(&settled.steer).filter(|_| !settled.delivered()) {
+                    Some(unread) if turn.is_interrupted => {
+                        self.screen.say(Tone::Quiet, INDENT, &format!("It had not read: {unread}"))
+                    }
+                    unread => self.unsent.extend(unread),
+                }
+            }
+            Some(Kind::Ended(_)) if event.thread_id == event.run_id => turn.result = event.result().cloned(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn take(&mut self, turn: &mut Turn, input: Input) -> anyhow::Result<()> {
+        let Input::Line { text, begun } = input else {
+            self.is_over = matches!(input, Input::End);
+            return self.interrupt(turn).await;
+        };
+        self.screen.follow_typing();
+        let text = text.trim();
+        match super::slash_command(text) {
+            _ if text.is_empty() => {}
+            Some("quit" | "exit") => {
+                self.is_over = true;
+                self.interrupt(turn).await?;
+            }
+            Some(_) => {
+                self.screen.say(Tone::Quiet, INDENT, "That must wait until the agent is done. Escape interrupts it.")
+            }
+            None if self.asking.takes(begun) => {
+                self.asking.answer(&mut self.client, &mut self.screen, &turn.activity, text).await?
+            }
+            None => self.steer(turn, text).await,
+        }
+        Ok(())
+    }
+
+    async fn interrupt(&mut self, turn: &mut Turn) -> anyhow::Result<()> {
+        if !std::mem::replace(&mut turn.is_interrupted, true) {
+            self.client
+                .cancel(CancelRequest { thread_id: turn.run_id.clone(), reason: "the user interrupted".into() })
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn steer(&mut self, turn: &Turn, text: &str) {
+        let request =
+            SteerRequest { thread_id: turn.run_id.clone(), message: text.to_owned(), ..SteerRequest::default() };
+        match self.client.steer(request).await {
+            Ok(_) => {
+                self.steers_sent.push(text.to_owned());
+                self.screen.say(Tone::Quiet, INDENT, "The agent reads that at its next step.");
+            }
+            // The run has just ended, so this is the next message.
+            Err(status) if status.code() == tonic::Code::FailedPrecondition => self.unsent.push(text.to_owned()),
+            Err(status) => self.screen.say(Tone::Bad, "✗ ", status.message()),
+        }
+    }
+
+    async fn show_ending(
+        &mut self,
+        turn: &Turn,
+        result: &ThreadResult,
+        took: std::time::Duration,
+    ) -> anyhow::Result<()> {
+        self.steers_sent.clear();
+        self.screen.gap();
+        // Only a tool loop's answer has been shown as it was written.
+        if !turn.activity.has_spoken && result.output.is_some() {
+            let answer = text_of(&mut self.client, result.output.as_ref()).await?;
+            self.screen.say(Tone::Plain, INDENT, answer.trim());
+            self.screen.gap();
+        }
+        for note in result.notes.iter().filter(|note| !note.starts_with("it started from the unmerged change")) {
+            self.screen.say(Tone::Quiet, "note: ", &one_line(note));
+        }
+        let usage = result.usage.unwrap_or_default();
+        let cost =
+            Some(usage.cost_micro_usd).filter(|cost| *cost > 0).map(|cost| format!(", ${:.2}", cost as f64 / 1e6));
+        let calls = counted(usage.llm_calls as usize, "model call");
+        let tokens = counted(usage.tokens() as usize, "token");
+        let totals = format!("{:.1} s, {calls}, {tokens}{}", took.as_secs_f64(), cost.unwrap_or_default());
+        match (result.outcome(), &result.error) {
+            (Outcome::Cancelled, _) => self.screen.say(Tone::Quiet, "", &format!("Interrupted after {totals}")),
+            (Outcome::Ok, _) | (_, None) => self.screen.say(Tone::Quiet, "", &format!("Done in {totals}")),
+            // The verdict below a change says why.
+            (Outcome::Rejected, _) if result.change.is_some() => {
+                self.screen.say(Tone::Quiet, "", &format!("Gave up after {totals}"))
+            }
+            (_, Some(error)) => self.screen.say(Tone::Bad, "✗ ", &explained(error)),
+        }
+        Ok(())
+    }
+}
