@@ -62,7 +62,7 @@ func (c *Client) Spawn(ctx context.Context, task Task) (*Thread, error) {
 	}
 	// It may be sent again after this returns, when the caller is free to change its maps and slices.
 	request = proto.CloneOf(request)
-	thread := c.newThread(ctx, "", WatchOptions{Deltas: task.Deltas})
+	thread := c.newThread(ctx, "", WatchOptions{Deltas: task.Deltas, CommandOutput: task.CommandOutput})
 	thread.spawn, thread.output = request, task.Output
 	thread.responder = responder{
 		thread: thread, onQuestion: task.OnQuestion, onApproval: task.OnApproval, open: map[string]context.CancelFunc{},
@@ -82,6 +82,8 @@ type WatchOptions struct {
 	Deltas bool
 	// NoFollow stops after the events that exist now.
 	NoFollow bool
+	// CommandOutput also streams what `shell` calls and checks print, with or without Deltas.
+	CommandOutput bool
 }
 
 // Watch follows a thread: its history, then live. Nothing is sent until it is read. Close it when you are done.
@@ -160,6 +162,13 @@ func (c *Client) Answer(ctx context.Context, questionID, text string) (*tenterv1
 // Accept merges an ended run's change, named by Change.Tree of its result. Look at State: it may be in conflict.
 func (c *Client) Accept(ctx context.Context, runID, tree string) (*tenterv1.Change, error) {
 	response, err := unary(ctx, c, c.rpc.Accept, &tenterv1.AcceptRequest{RunId: runID, Tree: tree})
+	return response.GetChange(), err
+}
+
+// Revert takes a run's merged change out of the folder again, and keeps the edits that were made there since. Look at
+// State: after a conflict it is still merged.
+func (c *Client) Revert(ctx context.Context, runID string) (*tenterv1.Change, error) {
+	response, err := unary(ctx, c, c.rpc.Revert, &tenterv1.RevertRequest{RunId: runID})
 	return response.GetChange(), err
 }
 

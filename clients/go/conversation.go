@@ -48,6 +48,8 @@ func (c *Conversation) Send(ctx context.Context, text string, options ...func(*T
 	}
 	isTyped := task.Output != nil || task.OutputSchema != ""
 	task.Goal, task.ConversationID, task.Deltas = text, c.id, !isTyped
+	// A reply has only text to give.
+	task.CommandOutput = false
 	thread, err := c.client.Spawn(ctx, task)
 	if err != nil {
 		return nil, err
@@ -73,6 +75,7 @@ func (t Task) editable() Task {
 	if t.Policy != nil {
 		p := *t.Policy
 		p.Tools, p.Skills, p.MCP, p.Ask = slices.Clone(p.Tools), slices.Clone(p.Skills), slices.Clone(p.MCP), slices.Clone(p.Ask)
+		p.Hosts = slices.Clone(p.Hosts)
 		t.Policy = &p
 	}
 	return t

@@ -40,6 +40,7 @@ const (
 	ErrNotASubAgent         Reason = "NOT_A_SUB_AGENT"
 	ErrNotAcceptable        Reason = "NOT_ACCEPTABLE"
 	ErrNotPermitted         Reason = "NOT_PERMITTED"
+	ErrNotRevertible        Reason = "NOT_REVERTIBLE"
 	ErrParentNotDelegating  Reason = "PARENT_NOT_DELEGATING"
 	ErrProfileNotFound      Reason = "PROFILE_NOT_FOUND"
 	ErrPromptNotRecorded    Reason = "PROMPT_NOT_RECORDED"

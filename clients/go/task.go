@@ -39,6 +39,8 @@ type Task struct {
 	AutoAccept bool
 	// Deltas also streams model text as it is written.
 	Deltas bool
+	// CommandOutput also streams what `shell` calls and checks print, with or without Deltas.
+	CommandOutput bool
 	// CancelOnDisconnect cancels the thread if it is closed, its context ends or the connection is lost.
 	CancelOnDisconnect bool
 	// RequestID is random by default. Give your own to make the spawn safe to repeat from another process.
@@ -97,6 +99,8 @@ type Policy struct {
 	Ask     []string
 	Sandbox tenterv1.Sandbox
 	Network tenterv1.Network
+	// Hosts narrows NETWORK_ALL to these, such as "*.example.com" or "example.com:443". Nil and empty are as for Tools.
+	Hosts []string
 }
 
 func (t Task) request() (*tenterv1.SpawnRequest, error) {
@@ -131,7 +135,7 @@ func (t Task) request() (*tenterv1.SpawnRequest, error) {
 		Budget:             t.Budget,
 		Policy:             t.Policy.message(),
 		AutoAccept:         t.AutoAccept,
-		Deltas:             t.Deltas,
+		Deltas:             t.Deltas || t.CommandOutput,
 		CancelOnDisconnect: t.CancelOnDisconnect,
 		ConversationId:     t.ConversationID,
 		AfterRunId:         t.AfterRunID,
@@ -152,7 +156,7 @@ func (p *Policy) message() *tenterv1.Policy {
 	}
 	return &tenterv1.Policy{
 		Tools: names(p.Tools), Skills: names(p.Skills), Mcp: names(p.MCP),
-		Ask: p.Ask, Sandbox: p.Sandbox, Network: p.Network,
+		Ask: p.Ask, Sandbox: p.Sandbox, Network: p.Network, Hosts: names(p.Hosts),
 	}
 }
 

@@ -12,10 +12,12 @@ import (
 	"tenter.example/tenter/tenterv1"
 )
 
-// Update holds either an entry of the run's log or a piece of a model's answer.
+// Update holds one of an entry of the run's log, a piece of a model's answer and a piece of what a command prints. The
+// last two come only if they were asked for.
 type Update struct {
-	Event *tenterv1.Event
-	Delta *tenterv1.Delta
+	Event         *tenterv1.Event
+	Delta         *tenterv1.Delta
+	CommandOutput *tenterv1.CommandOutput
 }
 
 // Result says how a thread ended.
@@ -124,11 +126,14 @@ func (t *Thread) next() (Update, error) {
 			} else if err != nil {
 				return Update{}, cmp.Or(t.callbackFailure(), err)
 			}
-		case update.GetHeartbeat() != nil:
-			p.renew()
-		case update.GetDelta() != nil:
+		case update.GetDelta() != nil && t.options.Deltas:
 			return Update{Delta: update.GetDelta()}, nil
-		case update.GetEvent() != nil && t.admit(update.GetEvent()):
+		case update.GetCommandOutput() != nil && t.options.CommandOutput:
+			return Update{CommandOutput: update.GetCommandOutput()}, nil
+		case update.GetEvent() == nil:
+			// A heartbeat, or a piece that was not asked for: the server sends both kinds or neither.
+			p.renew()
+		case t.admit(update.GetEvent()):
 			t.responder.hear(update.GetEvent())
 			return Update{Event: update.GetEvent()}, nil
 		}
@@ -158,7 +163,7 @@ func (t *Thread) open() (grpc.ServerStreamingClient[tenterv1.Update], error) {
 		return t.client.rpc.Spawn(t.ctx, t.spawn)
 	}
 	return t.client.rpc.Watch(t.ctx, &tenterv1.WatchRequest{
-		ThreadId: t.id, AfterSeq: t.cursor, Deltas: t.options.Deltas, NoFollow: t.options.NoFollow,
+		ThreadId: t.id, AfterSeq: t.cursor, Deltas: t.options.Deltas || t.options.CommandOutput, NoFollow: t.options.NoFollow,
 	})
 }
 

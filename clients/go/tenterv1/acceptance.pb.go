@@ -150,6 +150,8 @@ const (
 	ChangeState_CHANGE_STATE_CONFLICT ChangeState = 3
 	// It did not pass, or its thread did not finish. It can never be merged.
 	ChangeState_CHANGE_STATE_WITHHELD ChangeState = 4
+	// A root's change was merged, and Revert has taken it back. It cannot be merged again.
+	ChangeState_CHANGE_STATE_REVERTED ChangeState = 5
 )
 
 // Enum value maps for ChangeState.
@@ -160,6 +162,7 @@ var (
 		2: "CHANGE_STATE_MERGED",
 		3: "CHANGE_STATE_CONFLICT",
 		4: "CHANGE_STATE_WITHHELD",
+		5: "CHANGE_STATE_REVERTED",
 	}
 	ChangeState_value = map[string]int32{
 		"CHANGE_STATE_UNSPECIFIED": 0,
@@ -167,6 +170,7 @@ var (
 		"CHANGE_STATE_MERGED":      2,
 		"CHANGE_STATE_CONFLICT":    3,
 		"CHANGE_STATE_WITHHELD":    4,
+		"CHANGE_STATE_REVERTED":    5,
 	}
 )
 
@@ -347,7 +351,10 @@ type CheckResult struct {
 	// Unset if it was not run to its end.
 	ExitCode *int32 `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// The end of what it printed.
-	Output        string `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	Output string `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
+	// If it exited with an error on changed files: its exit code on the files that the
+	// thread started from. 0 means that the change broke it. Unset if that run did not end.
+	BaseExitCode  *int32 `protobuf:"varint,4,opt,name=base_exit_code,json=baseExitCode,proto3,oneof" json:"base_exit_code,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -401,6 +408,13 @@ func (x *CheckResult) GetOutput() string {
 		return x.Output
 	}
 	return ""
+}
+
+func (x *CheckResult) GetBaseExitCode() int32 {
+	if x != nil && x.BaseExitCode != nil {
+		return *x.BaseExitCode
+	}
+	return 0
 }
 
 // The host's reviewer's judgement.
@@ -776,13 +790,15 @@ const file_tenter_v1_acceptance_proto_rawDesc = "" +
 	"\x04risk\x18\x02 \x01(\x0e2\x0f.tenter.v1.RiskR\x04risk\x12!\n" +
 	"\frisk_reasons\x18\x03 \x03(\tR\vriskReasons\x12.\n" +
 	"\x06checks\x18\x04 \x03(\v2\x16.tenter.v1.CheckResultR\x06checks\x12)\n" +
-	"\x06review\x18\x05 \x01(\v2\x11.tenter.v1.ReviewR\x06review\"}\n" +
+	"\x06review\x18\x05 \x01(\v2\x11.tenter.v1.ReviewR\x06review\"\xbb\x01\n" +
 	"\vCheckResult\x12&\n" +
 	"\x05check\x18\x01 \x01(\v2\x10.tenter.v1.CheckR\x05check\x12 \n" +
 	"\texit_code\x18\x02 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x16\n" +
-	"\x06output\x18\x03 \x01(\tR\x06outputB\f\n" +
+	"\x06output\x18\x03 \x01(\tR\x06output\x12)\n" +
+	"\x0ebase_exit_code\x18\x04 \x01(\x05H\x01R\fbaseExitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code\"[\n" +
+	"_exit_codeB\x11\n" +
+	"\x0f_base_exit_code\"[\n" +
 	"\x06Review\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x1a\n" +
 	"\bapproved\x18\x02 \x01(\bR\bapproved\x12\x18\n" +
@@ -822,13 +838,14 @@ const file_tenter_v1_acceptance_proto_rawDesc = "" +
 	"\x12VERDICT_UNVERIFIED\x10\x01\x12\x14\n" +
 	"\x10VERDICT_VERIFIED\x10\x02\x12\x12\n" +
 	"\x0eVERDICT_FAILED\x10\x03\x12\x17\n" +
-	"\x13VERDICT_UNAVAILABLE\x10\x04*\x94\x01\n" +
+	"\x13VERDICT_UNAVAILABLE\x10\x04*\xaf\x01\n" +
 	"\vChangeState\x12\x1c\n" +
 	"\x18CHANGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14CHANGE_STATE_PENDING\x10\x01\x12\x17\n" +
 	"\x13CHANGE_STATE_MERGED\x10\x02\x12\x19\n" +
 	"\x15CHANGE_STATE_CONFLICT\x10\x03\x12\x19\n" +
-	"\x15CHANGE_STATE_WITHHELD\x10\x04B\x85\x01\n" +
+	"\x15CHANGE_STATE_WITHHELD\x10\x04\x12\x19\n" +
+	"\x15CHANGE_STATE_REVERTED\x10\x05B\x85\x01\n" +
 	"\rcom.tenter.v1B\x0fAcceptanceProtoP\x01Z\x1etenter.example/tenter/tenterv1\xa2\x02\x03TXX\xaa\x02\tTenter.V1\xca\x02\tTenter\\V1\xe2\x02\x15Tenter\\V1\\GPBMetadata\xea\x02\n" +
 	"Tenter::V1b\x06proto3"
 

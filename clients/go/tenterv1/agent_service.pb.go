@@ -176,7 +176,7 @@ type SpawnRequest struct {
 	// Cancels the thread if the caller goes away before it ends. A server that
 	// shuts down or crashes does not count as the caller going away.
 	CancelOnDisconnect bool `protobuf:"varint,10,opt,name=cancel_on_disconnect,json=cancelOnDisconnect,proto3" json:"cancel_on_disconnect,omitempty"`
-	// Also streams model text as it is written. It changes nothing else.
+	// Also streams model text and commands' output as they are written. It changes nothing else.
 	Deltas bool `protobuf:"varint,11,opt,name=deltas,proto3" json:"deltas,omitempty"`
 	// Narrows what the thread and all below it may do.
 	Policy *Policy `protobuf:"bytes,12,opt,name=policy,proto3" json:"policy,omitempty"`
@@ -1108,6 +1108,97 @@ func (x *AcceptResponse) GetChange() *Change {
 	return nil
 }
 
+// Takes a root's merged change back.
+type RevertRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	RunId         string                 `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertRequest) Reset() {
+	*x = RevertRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertRequest) ProtoMessage() {}
+
+func (x *RevertRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
+func (*RevertRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RevertRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+// What came of it.
+type RevertResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Reverted, or else still merged, with `conflicts` and a `reason`.
+	Change        *Change `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevertResponse) Reset() {
+	*x = RevertResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevertResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevertResponse) ProtoMessage() {}
+
+func (x *RevertResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
+func (*RevertResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RevertResponse) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
 // Asks for a patch.
 type GetChangeRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1118,7 +1209,7 @@ type GetChangeRequest struct {
 
 func (x *GetChangeRequest) Reset() {
 	*x = GetChangeRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1221,7 @@ func (x *GetChangeRequest) String() string {
 func (*GetChangeRequest) ProtoMessage() {}
 
 func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1234,7 @@ func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *GetChangeRequest) GetThreadId() string {
@@ -1163,7 +1254,7 @@ type GetChangeResponse struct {
 
 func (x *GetChangeResponse) Reset() {
 	*x = GetChangeResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1266,7 @@ func (x *GetChangeResponse) String() string {
 func (*GetChangeResponse) ProtoMessage() {}
 
 func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1279,7 @@ func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetChangeResponse) GetPatch() []byte {
@@ -1216,7 +1307,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1319,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1332,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SteerRequest) GetRequestId() string {
@@ -1284,7 +1375,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1387,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1400,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CancelRequest) GetThreadId() string {
@@ -1342,7 +1433,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1445,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1458,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WatchRequest) GetThreadId() string {
@@ -1411,7 +1502,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1514,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1527,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetRunRequest) GetRunId() string {
@@ -1476,7 +1567,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1579,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1592,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -1561,7 +1652,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1664,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1677,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListRunsRequest) GetPageSize() int32 {
@@ -1685,7 +1776,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1788,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1801,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1737,7 +1828,7 @@ type DeleteRunRequest struct {
 
 func (x *DeleteRunRequest) Reset() {
 	*x = DeleteRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1749,7 +1840,7 @@ func (x *DeleteRunRequest) String() string {
 func (*DeleteRunRequest) ProtoMessage() {}
 
 func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1762,7 +1853,7 @@ func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DeleteRunRequest) GetRunId() string {
@@ -1781,7 +1872,7 @@ type DeleteRunResponse struct {
 
 func (x *DeleteRunResponse) Reset() {
 	*x = DeleteRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1793,7 +1884,7 @@ func (x *DeleteRunResponse) String() string {
 func (*DeleteRunResponse) ProtoMessage() {}
 
 func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1806,7 +1897,7 @@ func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
 }
 
 // Asks for a conversation's messages.
@@ -1826,7 +1917,7 @@ type GetConversationRequest struct {
 
 func (x *GetConversationRequest) Reset() {
 	*x = GetConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1838,7 +1929,7 @@ func (x *GetConversationRequest) String() string {
 func (*GetConversationRequest) ProtoMessage() {}
 
 func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1851,7 +1942,7 @@ func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationRequest.ProtoReflect.Descriptor instead.
 func (*GetConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetConversationRequest) GetConversationId() string {
@@ -1903,7 +1994,7 @@ type GetConversationResponse struct {
 
 func (x *GetConversationResponse) Reset() {
 	*x = GetConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2006,7 @@ func (x *GetConversationResponse) String() string {
 func (*GetConversationResponse) ProtoMessage() {}
 
 func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2019,7 @@ func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationResponse.ProtoReflect.Descriptor instead.
 func (*GetConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetConversationResponse) GetConversation() *Conversation {
@@ -1964,7 +2055,7 @@ type ListConversationsRequest struct {
 
 func (x *ListConversationsRequest) Reset() {
 	*x = ListConversationsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2067,7 @@ func (x *ListConversationsRequest) String() string {
 func (*ListConversationsRequest) ProtoMessage() {}
 
 func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2080,7 @@ func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
 func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListConversationsRequest) GetPageSize() int32 {
@@ -2018,7 +2109,7 @@ type ListConversationsResponse struct {
 
 func (x *ListConversationsResponse) Reset() {
 	*x = ListConversationsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2030,7 +2121,7 @@ func (x *ListConversationsResponse) String() string {
 func (*ListConversationsResponse) ProtoMessage() {}
 
 func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2043,7 +2134,7 @@ func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
 func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListConversationsResponse) GetConversations() []*Conversation {
@@ -2072,7 +2163,7 @@ type DeleteConversationRequest struct {
 
 func (x *DeleteConversationRequest) Reset() {
 	*x = DeleteConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2084,7 +2175,7 @@ func (x *DeleteConversationRequest) String() string {
 func (*DeleteConversationRequest) ProtoMessage() {}
 
 func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2097,7 +2188,7 @@ func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *DeleteConversationRequest) GetConversationId() string {
@@ -2123,7 +2214,7 @@ type DeleteConversationResponse struct {
 
 func (x *DeleteConversationResponse) Reset() {
 	*x = DeleteConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2135,7 +2226,7 @@ func (x *DeleteConversationResponse) String() string {
 func (*DeleteConversationResponse) ProtoMessage() {}
 
 func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2148,7 +2239,7 @@ func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
 }
 
 // Asks for a value.
@@ -2163,7 +2254,7 @@ type GetValueRequest struct {
 
 func (x *GetValueRequest) Reset() {
 	*x = GetValueRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2175,7 +2266,7 @@ func (x *GetValueRequest) String() string {
 func (*GetValueRequest) ProtoMessage() {}
 
 func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2188,7 +2279,7 @@ func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueRequest.ProtoReflect.Descriptor instead.
 func (*GetValueRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetValueRequest) GetRunId() string {
@@ -2216,7 +2307,7 @@ type GetValueResponse struct {
 
 func (x *GetValueResponse) Reset() {
 	*x = GetValueResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2319,7 @@ func (x *GetValueResponse) String() string {
 func (*GetValueResponse) ProtoMessage() {}
 
 func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2332,7 @@ func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueResponse.ProtoReflect.Descriptor instead.
 func (*GetValueResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetValueResponse) GetPiece() *Value {
@@ -2263,7 +2354,7 @@ type GetPromptRequest struct {
 
 func (x *GetPromptRequest) Reset() {
 	*x = GetPromptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2275,7 +2366,7 @@ func (x *GetPromptRequest) String() string {
 func (*GetPromptRequest) ProtoMessage() {}
 
 func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2288,7 +2379,7 @@ func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
 func (*GetPromptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetPromptRequest) GetRunId() string {
@@ -2315,7 +2406,7 @@ type GetPromptResponse struct {
 
 func (x *GetPromptResponse) Reset() {
 	*x = GetPromptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2418,7 @@ func (x *GetPromptResponse) String() string {
 func (*GetPromptResponse) ProtoMessage() {}
 
 func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2431,7 @@ func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
 func (*GetPromptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetPromptResponse) GetJson() string {
@@ -2362,7 +2453,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2465,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2478,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -2418,7 +2509,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2430,7 +2521,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2443,7 +2534,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -2503,7 +2594,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2515,7 +2606,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2528,7 +2619,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *Run) GetRunId() string {
@@ -2686,7 +2777,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2698,7 +2789,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2711,7 +2802,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -2857,7 +2948,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2869,7 +2960,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2882,7 +2973,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -2986,7 +3077,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2998,7 +3089,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3011,7 +3102,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Profile) GetName() string {
@@ -3175,6 +3266,10 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
 	"\x04tree\x18\x02 \x01(\tR\x04tree\";\n" +
 	"\x0eAcceptResponse\x12)\n" +
+	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"&\n" +
+	"\rRevertRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\";\n" +
+	"\x0eRevertResponse\x12)\n" +
 	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"/\n" +
 	"\x10GetChangeRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\")\n" +
@@ -3353,8 +3448,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\xd7\n" +
-	"\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\x96\v\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -3364,7 +3458,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\aApprove\x12\x19.tenter.v1.ApproveRequest\x1a\x1a.tenter.v1.ApproveResponse\x12=\n" +
 	"\x06Answer\x12\x18.tenter.v1.AnswerRequest\x1a\x19.tenter.v1.AnswerResponse\x12L\n" +
 	"\vListPending\x12\x1d.tenter.v1.ListPendingRequest\x1a\x1e.tenter.v1.ListPendingResponse\x12=\n" +
-	"\x06Accept\x12\x18.tenter.v1.AcceptRequest\x1a\x19.tenter.v1.AcceptResponse\x12H\n" +
+	"\x06Accept\x12\x18.tenter.v1.AcceptRequest\x1a\x19.tenter.v1.AcceptResponse\x12=\n" +
+	"\x06Revert\x12\x18.tenter.v1.RevertRequest\x1a\x19.tenter.v1.RevertResponse\x12H\n" +
 	"\tGetChange\x12\x1b.tenter.v1.GetChangeRequest\x1a\x1c.tenter.v1.GetChangeResponse0\x01\x12=\n" +
 	"\x06GetRun\x12\x18.tenter.v1.GetRunRequest\x1a\x19.tenter.v1.GetRunResponse\x12C\n" +
 	"\bListRuns\x12\x1a.tenter.v1.ListRunsRequest\x1a\x1b.tenter.v1.ListRunsResponse\x12F\n" +
@@ -3391,7 +3486,7 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 47)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(RunState)(0),                      // 0: tenter.v1.RunState
 	(ThreadState)(0),                   // 1: tenter.v1.ThreadState
@@ -3407,161 +3502,166 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*Pending)(nil),                    // 11: tenter.v1.Pending
 	(*AcceptRequest)(nil),              // 12: tenter.v1.AcceptRequest
 	(*AcceptResponse)(nil),             // 13: tenter.v1.AcceptResponse
-	(*GetChangeRequest)(nil),           // 14: tenter.v1.GetChangeRequest
-	(*GetChangeResponse)(nil),          // 15: tenter.v1.GetChangeResponse
-	(*SteerRequest)(nil),               // 16: tenter.v1.SteerRequest
-	(*CancelRequest)(nil),              // 17: tenter.v1.CancelRequest
-	(*WatchRequest)(nil),               // 18: tenter.v1.WatchRequest
-	(*GetRunRequest)(nil),              // 19: tenter.v1.GetRunRequest
-	(*GetRunResponse)(nil),             // 20: tenter.v1.GetRunResponse
-	(*ListRunsRequest)(nil),            // 21: tenter.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),           // 22: tenter.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),           // 23: tenter.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),          // 24: tenter.v1.DeleteRunResponse
-	(*GetConversationRequest)(nil),     // 25: tenter.v1.GetConversationRequest
-	(*GetConversationResponse)(nil),    // 26: tenter.v1.GetConversationResponse
-	(*ListConversationsRequest)(nil),   // 27: tenter.v1.ListConversationsRequest
-	(*ListConversationsResponse)(nil),  // 28: tenter.v1.ListConversationsResponse
-	(*DeleteConversationRequest)(nil),  // 29: tenter.v1.DeleteConversationRequest
-	(*DeleteConversationResponse)(nil), // 30: tenter.v1.DeleteConversationResponse
-	(*GetValueRequest)(nil),            // 31: tenter.v1.GetValueRequest
-	(*GetValueResponse)(nil),           // 32: tenter.v1.GetValueResponse
-	(*GetPromptRequest)(nil),           // 33: tenter.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),          // 34: tenter.v1.GetPromptResponse
-	(*ListProfilesRequest)(nil),        // 35: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),       // 36: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                        // 37: tenter.v1.Run
-	(*Thread)(nil),                     // 38: tenter.v1.Thread
-	(*Wait)(nil),                       // 39: tenter.v1.Wait
-	(*Profile)(nil),                    // 40: tenter.v1.Profile
-	nil,                                // 41: tenter.v1.SpawnRequest.InputsEntry
-	nil,                                // 42: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                                // 43: tenter.v1.SpawnRequest.VariablesEntry
-	nil,                                // 44: tenter.v1.ListPendingRequest.LabelsEntry
-	nil,                                // 45: tenter.v1.Pending.LabelsEntry
-	nil,                                // 46: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                                // 47: tenter.v1.Run.LabelsEntry
-	nil,                                // 48: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),                 // 49: tenter.v1.Assignment
-	(*HistoryMessage)(nil),             // 50: tenter.v1.HistoryMessage
-	(*Budget)(nil),                     // 51: tenter.v1.Budget
-	(*Policy)(nil),                     // 52: tenter.v1.Policy
-	(WhenBusy)(0),                      // 53: tenter.v1.WhenBusy
-	(Decision)(0),                      // 54: tenter.v1.Decision
-	(*ApprovalSettled)(nil),            // 55: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 56: tenter.v1.QuestionAnswered
-	(*ApprovalRequested)(nil),          // 57: tenter.v1.ApprovalRequested
-	(*QuestionAsked)(nil),              // 58: tenter.v1.QuestionAsked
-	(*Value)(nil),                      // 59: tenter.v1.Value
-	(*Steered)(nil),                    // 60: tenter.v1.Steered
-	(*timestamppb.Timestamp)(nil),      // 61: google.protobuf.Timestamp
-	(*Change)(nil),                     // 62: tenter.v1.Change
-	(Outcome)(0),                       // 63: tenter.v1.Outcome
-	(*Conversation)(nil),               // 64: tenter.v1.Conversation
-	(*ConversationMessage)(nil),        // 65: tenter.v1.ConversationMessage
-	(*Usage)(nil),                      // 66: tenter.v1.Usage
-	(*Error)(nil),                      // 67: tenter.v1.Error
-	(*ThreadResult)(nil),               // 68: tenter.v1.ThreadResult
-	(*Update)(nil),                     // 69: tenter.v1.Update
+	(*RevertRequest)(nil),              // 14: tenter.v1.RevertRequest
+	(*RevertResponse)(nil),             // 15: tenter.v1.RevertResponse
+	(*GetChangeRequest)(nil),           // 16: tenter.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),          // 17: tenter.v1.GetChangeResponse
+	(*SteerRequest)(nil),               // 18: tenter.v1.SteerRequest
+	(*CancelRequest)(nil),              // 19: tenter.v1.CancelRequest
+	(*WatchRequest)(nil),               // 20: tenter.v1.WatchRequest
+	(*GetRunRequest)(nil),              // 21: tenter.v1.GetRunRequest
+	(*GetRunResponse)(nil),             // 22: tenter.v1.GetRunResponse
+	(*ListRunsRequest)(nil),            // 23: tenter.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),           // 24: tenter.v1.ListRunsResponse
+	(*DeleteRunRequest)(nil),           // 25: tenter.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),          // 26: tenter.v1.DeleteRunResponse
+	(*GetConversationRequest)(nil),     // 27: tenter.v1.GetConversationRequest
+	(*GetConversationResponse)(nil),    // 28: tenter.v1.GetConversationResponse
+	(*ListConversationsRequest)(nil),   // 29: tenter.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil),  // 30: tenter.v1.ListConversationsResponse
+	(*DeleteConversationRequest)(nil),  // 31: tenter.v1.DeleteConversationRequest
+	(*DeleteConversationResponse)(nil), // 32: tenter.v1.DeleteConversationResponse
+	(*GetValueRequest)(nil),            // 33: tenter.v1.GetValueRequest
+	(*GetValueResponse)(nil),           // 34: tenter.v1.GetValueResponse
+	(*GetPromptRequest)(nil),           // 35: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),          // 36: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),        // 37: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),       // 38: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                        // 39: tenter.v1.Run
+	(*Thread)(nil),                     // 40: tenter.v1.Thread
+	(*Wait)(nil),                       // 41: tenter.v1.Wait
+	(*Profile)(nil),                    // 42: tenter.v1.Profile
+	nil,                                // 43: tenter.v1.SpawnRequest.InputsEntry
+	nil,                                // 44: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                                // 45: tenter.v1.SpawnRequest.VariablesEntry
+	nil,                                // 46: tenter.v1.ListPendingRequest.LabelsEntry
+	nil,                                // 47: tenter.v1.Pending.LabelsEntry
+	nil,                                // 48: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                                // 49: tenter.v1.Run.LabelsEntry
+	nil,                                // 50: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),                 // 51: tenter.v1.Assignment
+	(*HistoryMessage)(nil),             // 52: tenter.v1.HistoryMessage
+	(*Budget)(nil),                     // 53: tenter.v1.Budget
+	(*Policy)(nil),                     // 54: tenter.v1.Policy
+	(WhenBusy)(0),                      // 55: tenter.v1.WhenBusy
+	(Decision)(0),                      // 56: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 57: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 58: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 59: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 60: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 61: tenter.v1.Value
+	(*Steered)(nil),                    // 62: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 63: google.protobuf.Timestamp
+	(*Change)(nil),                     // 64: tenter.v1.Change
+	(Outcome)(0),                       // 65: tenter.v1.Outcome
+	(*Conversation)(nil),               // 66: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 67: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 68: tenter.v1.Usage
+	(*Error)(nil),                      // 69: tenter.v1.Error
+	(*ThreadResult)(nil),               // 70: tenter.v1.ThreadResult
+	(*Update)(nil),                     // 71: tenter.v1.Update
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	49, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	41, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	50, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	42, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	51, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	52, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	53, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
-	43, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
-	52, // 8: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	54, // 9: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	55, // 10: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	56, // 11: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
-	44, // 12: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	51, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	43, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	52, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	44, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	53, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	54, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	55, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
+	45, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
+	54, // 8: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	56, // 9: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	57, // 10: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	58, // 11: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	46, // 12: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
 	11, // 13: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
-	57, // 14: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
-	58, // 15: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
-	59, // 16: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
-	60, // 17: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
-	61, // 18: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
-	45, // 19: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
-	62, // 20: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	37, // 21: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	38, // 22: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
-	0,  // 23: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	46, // 24: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	63, // 25: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	61, // 26: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	61, // 27: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	37, // 28: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	64, // 29: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
-	65, // 30: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
-	64, // 31: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
-	59, // 32: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	40, // 33: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 34: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	63, // 35: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	66, // 36: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	47, // 37: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	61, // 38: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	61, // 39: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 40: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	39, // 41: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	67, // 42: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	66, // 43: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	68, // 44: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	48, // 45: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	61, // 46: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	61, // 47: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	61, // 48: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	57, // 49: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	60, // 50: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	58, // 51: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	61, // 52: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	59, // 53: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 54: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	16, // 55: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	17, // 56: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	18, // 57: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 58: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	5,  // 59: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	7,  // 60: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	9,  // 61: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	12, // 62: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	14, // 63: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	19, // 64: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	21, // 65: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	23, // 66: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	25, // 67: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	27, // 68: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	29, // 69: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	31, // 70: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	33, // 71: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	35, // 72: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	69, // 73: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	69, // 74: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	69, // 75: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	69, // 76: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	4,  // 77: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	6,  // 78: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	8,  // 79: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	10, // 80: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	13, // 81: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	15, // 82: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	20, // 83: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	22, // 84: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	24, // 85: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	26, // 86: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	28, // 87: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	30, // 88: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	32, // 89: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	34, // 90: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	36, // 91: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	73, // [73:92] is the sub-list for method output_type
-	54, // [54:73] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	59, // 14: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	60, // 15: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	61, // 16: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	62, // 17: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	63, // 18: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	47, // 19: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	64, // 20: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	64, // 21: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
+	39, // 22: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	40, // 23: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	0,  // 24: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
+	48, // 25: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	65, // 26: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	63, // 27: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	63, // 28: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	39, // 29: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	66, // 30: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	67, // 31: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	66, // 32: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	61, // 33: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	42, // 34: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 35: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	65, // 36: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	68, // 37: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	49, // 38: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	63, // 39: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	63, // 40: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 41: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	41, // 42: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	69, // 43: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	68, // 44: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	70, // 45: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	50, // 46: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	63, // 47: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	63, // 48: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	63, // 49: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	59, // 50: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	62, // 51: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	60, // 52: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	63, // 53: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	61, // 54: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 55: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	18, // 56: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	19, // 57: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	20, // 58: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 59: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	5,  // 60: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	7,  // 61: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	9,  // 62: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	12, // 63: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	14, // 64: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	16, // 65: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	21, // 66: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	23, // 67: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	25, // 68: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	27, // 69: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	29, // 70: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	31, // 71: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	33, // 72: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	35, // 73: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	37, // 74: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	71, // 75: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	71, // 76: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	71, // 77: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	71, // 78: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	4,  // 79: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	6,  // 80: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	8,  // 81: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	10, // 82: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	13, // 83: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	15, // 84: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	17, // 85: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	22, // 86: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	24, // 87: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	26, // 88: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	28, // 89: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	30, // 90: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	32, // 91: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	34, // 92: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	36, // 93: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	38, // 94: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	75, // [75:95] is the sub-list for method output_type
+	55, // [55:75] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -3578,7 +3678,7 @@ func file_tenter_v1_agent_service_proto_init() {
 		(*Pending_Approval)(nil),
 		(*Pending_Question)(nil),
 	}
-	file_tenter_v1_agent_service_proto_msgTypes[37].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[39].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -3590,7 +3690,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   47,
+			NumMessages:   49,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -30,6 +30,7 @@ const (
 	AgentService_Answer_FullMethodName             = "/tenter.v1.AgentService/Answer"
 	AgentService_ListPending_FullMethodName        = "/tenter.v1.AgentService/ListPending"
 	AgentService_Accept_FullMethodName             = "/tenter.v1.AgentService/Accept"
+	AgentService_Revert_FullMethodName             = "/tenter.v1.AgentService/Revert"
 	AgentService_GetChange_FullMethodName          = "/tenter.v1.AgentService/GetChange"
 	AgentService_GetRun_FullMethodName             = "/tenter.v1.AgentService/GetRun"
 	AgentService_ListRuns_FullMethodName           = "/tenter.v1.AgentService/ListRuns"
@@ -151,6 +152,15 @@ type AgentServiceClient interface {
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
 	//	  not pass or is not that tree, policy forbids writing, or the folder is gone.
 	Accept(ctx context.Context, in *AcceptRequest, opts ...grpc.CallOption) (*AcceptResponse, error)
+	// Takes a root's merged change out of the user's folder again, and keeps the edits
+	// that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+	// then `change_settled`. A conflict writes nothing and changes no file, and so does a
+	// repeat. It waits its turn with the folder's Accepts.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND).
+	//	FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+	//	  merged, policy forbids writing, or the folder is gone.
+	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
 	// An ended thread's change, whatever became of it, as a patch for `git apply`.
 	// With several workspace roots, each path starts with its root's name.
 	//
@@ -327,6 +337,16 @@ func (c *agentServiceClient) Accept(ctx context.Context, in *AcceptRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(AcceptResponse)
 	err := c.cc.Invoke(ctx, AgentService_Accept_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevertResponse)
+	err := c.cc.Invoke(ctx, AgentService_Revert_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -569,6 +589,15 @@ type AgentServiceServer interface {
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
 	//	  not pass or is not that tree, policy forbids writing, or the folder is gone.
 	Accept(context.Context, *AcceptRequest) (*AcceptResponse, error)
+	// Takes a root's merged change out of the user's folder again, and keeps the edits
+	// that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+	// then `change_settled`. A conflict writes nothing and changes no file, and so does a
+	// repeat. It waits its turn with the folder's Accepts.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND).
+	//	FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+	//	  merged, policy forbids writing, or the folder is gone.
+	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
 	// An ended thread's change, whatever became of it, as a patch for `git apply`.
 	// With several workspace roots, each path starts with its root's name.
 	//
@@ -651,6 +680,9 @@ func (UnimplementedAgentServiceServer) ListPending(context.Context, *ListPending
 }
 func (UnimplementedAgentServiceServer) Accept(context.Context, *AcceptRequest) (*AcceptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Accept not implemented")
+}
+func (UnimplementedAgentServiceServer) Revert(context.Context, *RevertRequest) (*RevertResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Revert not implemented")
 }
 func (UnimplementedAgentServiceServer) GetChange(*GetChangeRequest, grpc.ServerStreamingServer[GetChangeResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetChange not implemented")
@@ -833,6 +865,24 @@ func _AgentService_Accept_Handler(srv interface{}, ctx context.Context, dec func
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(AgentServiceServer).Accept(ctx, req.(*AcceptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_Revert_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevertRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).Revert(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_Revert_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).Revert(ctx, req.(*RevertRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1022,6 +1072,10 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Accept",
 			Handler:    _AgentService_Accept_Handler,
+		},
+		{
+			MethodName: "Revert",
+			Handler:    _AgentService_Revert_Handler,
 		},
 		{
 			MethodName: "GetRun",

@@ -148,6 +148,7 @@ type Update struct {
 	//	*Update_Event
 	//	*Update_Delta
 	//	*Update_Heartbeat
+	//	*Update_CommandOutput
 	Kind          isUpdate_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -217,6 +218,15 @@ func (x *Update) GetHeartbeat() *Heartbeat {
 	return nil
 }
 
+func (x *Update) GetCommandOutput() *CommandOutput {
+	if x != nil {
+		if x, ok := x.Kind.(*Update_CommandOutput); ok {
+			return x.CommandOutput
+		}
+	}
+	return nil
+}
+
 type isUpdate_Kind interface {
 	isUpdate_Kind()
 }
@@ -233,11 +243,17 @@ type Update_Heartbeat struct {
 	Heartbeat *Heartbeat `protobuf:"bytes,3,opt,name=heartbeat,proto3,oneof"`
 }
 
+type Update_CommandOutput struct {
+	CommandOutput *CommandOutput `protobuf:"bytes,4,opt,name=command_output,json=commandOutput,proto3,oneof"`
+}
+
 func (*Update_Event) isUpdate_Kind() {}
 
 func (*Update_Delta) isUpdate_Kind() {}
 
 func (*Update_Heartbeat) isUpdate_Kind() {}
+
+func (*Update_CommandOutput) isUpdate_Kind() {}
 
 // A piece of a model's answer, while it is being written. Deltas are live only:
 // they may be merged, or dropped for a slow reader. LlmResult has the full text.
@@ -328,6 +344,87 @@ func (x *Delta) GetOffset() uint64 {
 	return 0
 }
 
+// A piece of what a `shell` call or a check prints, while it runs. It comes with
+// `deltas`, and is live only, as they are. ToolResult has the output that is kept.
+type CommandOutput struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	Path     string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	// The `seq` of the `tool_call`.
+	Call uint64 `protobuf:"varint,3,opt,name=call,proto3" json:"call,omitempty"`
+	// Standard output and error together. It may end within a character.
+	Data []byte `protobuf:"bytes,4,opt,name=data,proto3" json:"data,omitempty"`
+	// Where `data` starts in all that the command has printed. A gap was dropped.
+	Offset        uint64 `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CommandOutput) Reset() {
+	*x = CommandOutput{}
+	mi := &file_tenter_v1_event_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CommandOutput) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CommandOutput) ProtoMessage() {}
+
+func (x *CommandOutput) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_event_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CommandOutput.ProtoReflect.Descriptor instead.
+func (*CommandOutput) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CommandOutput) GetThreadId() string {
+	if x != nil {
+		return x.ThreadId
+	}
+	return ""
+}
+
+func (x *CommandOutput) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *CommandOutput) GetCall() uint64 {
+	if x != nil {
+		return x.Call
+	}
+	return 0
+}
+
+func (x *CommandOutput) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *CommandOutput) GetOffset() uint64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 // Sent on a stream that has been silent for `limits.heartbeat_s`.
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -341,7 +438,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_tenter_v1_event_proto_msgTypes[2]
+	mi := &file_tenter_v1_event_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -353,7 +450,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[2]
+	mi := &file_tenter_v1_event_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -366,7 +463,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Heartbeat) GetSeq() uint64 {
@@ -437,7 +534,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_tenter_v1_event_proto_msgTypes[3]
+	mi := &file_tenter_v1_event_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +546,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[3]
+	mi := &file_tenter_v1_event_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +559,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Event) GetSeq() uint64 {
@@ -1037,7 +1134,7 @@ type Spawned struct {
 
 func (x *Spawned) Reset() {
 	*x = Spawned{}
-	mi := &file_tenter_v1_event_proto_msgTypes[4]
+	mi := &file_tenter_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1146,7 @@ func (x *Spawned) String() string {
 func (*Spawned) ProtoMessage() {}
 
 func (x *Spawned) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[4]
+	mi := &file_tenter_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1159,7 @@ func (x *Spawned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spawned.ProtoReflect.Descriptor instead.
 func (*Spawned) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Spawned) GetParentThreadId() string {
@@ -1221,7 +1318,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_tenter_v1_event_proto_msgTypes[5]
+	mi := &file_tenter_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1330,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[5]
+	mi := &file_tenter_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1343,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 // A model call has been charged and is about to be made.
@@ -1278,7 +1375,7 @@ type LlmCall struct {
 
 func (x *LlmCall) Reset() {
 	*x = LlmCall{}
-	mi := &file_tenter_v1_event_proto_msgTypes[6]
+	mi := &file_tenter_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1387,7 @@ func (x *LlmCall) String() string {
 func (*LlmCall) ProtoMessage() {}
 
 func (x *LlmCall) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[6]
+	mi := &file_tenter_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1400,7 @@ func (x *LlmCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmCall.ProtoReflect.Descriptor instead.
 func (*LlmCall) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *LlmCall) GetModel() string {
@@ -1384,7 +1481,7 @@ type LlmResult struct {
 
 func (x *LlmResult) Reset() {
 	*x = LlmResult{}
-	mi := &file_tenter_v1_event_proto_msgTypes[7]
+	mi := &file_tenter_v1_event_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1493,7 @@ func (x *LlmResult) String() string {
 func (*LlmResult) ProtoMessage() {}
 
 func (x *LlmResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[7]
+	mi := &file_tenter_v1_event_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1506,7 @@ func (x *LlmResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LlmResult.ProtoReflect.Descriptor instead.
 func (*LlmResult) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{7}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *LlmResult) GetCall() uint64 {
@@ -1516,7 +1613,7 @@ type ToolCall struct {
 
 func (x *ToolCall) Reset() {
 	*x = ToolCall{}
-	mi := &file_tenter_v1_event_proto_msgTypes[8]
+	mi := &file_tenter_v1_event_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1528,7 +1625,7 @@ func (x *ToolCall) String() string {
 func (*ToolCall) ProtoMessage() {}
 
 func (x *ToolCall) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[8]
+	mi := &file_tenter_v1_event_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1541,7 +1638,7 @@ func (x *ToolCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolCall.ProtoReflect.Descriptor instead.
 func (*ToolCall) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{8}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ToolCall) GetName() string {
@@ -1588,7 +1685,7 @@ type ToolResult struct {
 
 func (x *ToolResult) Reset() {
 	*x = ToolResult{}
-	mi := &file_tenter_v1_event_proto_msgTypes[9]
+	mi := &file_tenter_v1_event_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1600,7 +1697,7 @@ func (x *ToolResult) String() string {
 func (*ToolResult) ProtoMessage() {}
 
 func (x *ToolResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[9]
+	mi := &file_tenter_v1_event_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1613,7 +1710,7 @@ func (x *ToolResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolResult.ProtoReflect.Descriptor instead.
 func (*ToolResult) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{9}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ToolResult) GetCall() uint64 {
@@ -1669,7 +1766,7 @@ type Steered struct {
 
 func (x *Steered) Reset() {
 	*x = Steered{}
-	mi := &file_tenter_v1_event_proto_msgTypes[10]
+	mi := &file_tenter_v1_event_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +1778,7 @@ func (x *Steered) String() string {
 func (*Steered) ProtoMessage() {}
 
 func (x *Steered) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[10]
+	mi := &file_tenter_v1_event_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +1791,7 @@ func (x *Steered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Steered.ProtoReflect.Descriptor instead.
 func (*Steered) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{10}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Steered) GetMessage() string {
@@ -1725,7 +1822,7 @@ type SteerSettled struct {
 
 func (x *SteerSettled) Reset() {
 	*x = SteerSettled{}
-	mi := &file_tenter_v1_event_proto_msgTypes[11]
+	mi := &file_tenter_v1_event_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1834,7 @@ func (x *SteerSettled) String() string {
 func (*SteerSettled) ProtoMessage() {}
 
 func (x *SteerSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[11]
+	mi := &file_tenter_v1_event_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1847,7 @@ func (x *SteerSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerSettled.ProtoReflect.Descriptor instead.
 func (*SteerSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{11}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SteerSettled) GetSteer() uint64 {
@@ -1783,7 +1880,7 @@ type Fallback struct {
 
 func (x *Fallback) Reset() {
 	*x = Fallback{}
-	mi := &file_tenter_v1_event_proto_msgTypes[12]
+	mi := &file_tenter_v1_event_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1795,7 +1892,7 @@ func (x *Fallback) String() string {
 func (*Fallback) ProtoMessage() {}
 
 func (x *Fallback) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[12]
+	mi := &file_tenter_v1_event_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1808,7 +1905,7 @@ func (x *Fallback) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Fallback.ProtoReflect.Descriptor instead.
 func (*Fallback) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{12}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Fallback) GetBackend() string {
@@ -1855,7 +1952,7 @@ type Compacted struct {
 
 func (x *Compacted) Reset() {
 	*x = Compacted{}
-	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +1964,7 @@ func (x *Compacted) String() string {
 func (*Compacted) ProtoMessage() {}
 
 func (x *Compacted) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[13]
+	mi := &file_tenter_v1_event_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +1977,7 @@ func (x *Compacted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Compacted.ProtoReflect.Descriptor instead.
 func (*Compacted) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{13}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Compacted) GetMessages() uint32 {
@@ -1929,7 +2026,7 @@ type QuestionAsked struct {
 
 func (x *QuestionAsked) Reset() {
 	*x = QuestionAsked{}
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2038,7 @@ func (x *QuestionAsked) String() string {
 func (*QuestionAsked) ProtoMessage() {}
 
 func (x *QuestionAsked) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[14]
+	mi := &file_tenter_v1_event_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2051,7 @@ func (x *QuestionAsked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuestionAsked.ProtoReflect.Descriptor instead.
 func (*QuestionAsked) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *QuestionAsked) GetQuestionId() string {
@@ -2006,7 +2103,7 @@ type QuestionAnswered struct {
 
 func (x *QuestionAnswered) Reset() {
 	*x = QuestionAnswered{}
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2018,7 +2115,7 @@ func (x *QuestionAnswered) String() string {
 func (*QuestionAnswered) ProtoMessage() {}
 
 func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[15]
+	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2031,7 +2128,7 @@ func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
 func (*QuestionAnswered) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *QuestionAnswered) GetQuestionId() string {
@@ -2068,7 +2165,7 @@ type Skipped struct {
 
 func (x *Skipped) Reset() {
 	*x = Skipped{}
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2080,7 +2177,7 @@ func (x *Skipped) String() string {
 func (*Skipped) ProtoMessage() {}
 
 func (x *Skipped) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[16]
+	mi := &file_tenter_v1_event_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2093,7 +2190,7 @@ func (x *Skipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skipped.ProtoReflect.Descriptor instead.
 func (*Skipped) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Skipped) GetPath() string {
@@ -2129,7 +2226,7 @@ type Stopping struct {
 
 func (x *Stopping) Reset() {
 	*x = Stopping{}
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2141,7 +2238,7 @@ func (x *Stopping) String() string {
 func (*Stopping) ProtoMessage() {}
 
 func (x *Stopping) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[17]
+	mi := &file_tenter_v1_event_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2154,7 +2251,7 @@ func (x *Stopping) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stopping.ProtoReflect.Descriptor instead.
 func (*Stopping) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stopping) GetCause() *Error {
@@ -2164,8 +2261,8 @@ func (x *Stopping) GetCause() *Error {
 	return nil
 }
 
-// The thread's last event, but for an Accept of a root's change. All its children
-// have ended before it.
+// The thread's last event, but for an Accept or a Revert of a root's change. All its
+// children have ended before it.
 type Ended struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Result        *ThreadResult          `protobuf:"bytes,1,opt,name=result,proto3" json:"result,omitempty"`
@@ -2175,7 +2272,7 @@ type Ended struct {
 
 func (x *Ended) Reset() {
 	*x = Ended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2187,7 +2284,7 @@ func (x *Ended) String() string {
 func (*Ended) ProtoMessage() {}
 
 func (x *Ended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[18]
+	mi := &file_tenter_v1_event_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2200,7 +2297,7 @@ func (x *Ended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ended.ProtoReflect.Descriptor instead.
 func (*Ended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Ended) GetResult() *ThreadResult {
@@ -2221,7 +2318,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2233,7 +2330,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[19]
+	mi := &file_tenter_v1_event_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2246,7 +2343,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Checkpoint) GetName() string {
@@ -2265,7 +2362,7 @@ type Suspended struct {
 
 func (x *Suspended) Reset() {
 	*x = Suspended{}
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2277,7 +2374,7 @@ func (x *Suspended) String() string {
 func (*Suspended) ProtoMessage() {}
 
 func (x *Suspended) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[20]
+	mi := &file_tenter_v1_event_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2290,7 +2387,7 @@ func (x *Suspended) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Suspended.ProtoReflect.Descriptor instead.
 func (*Suspended) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
 }
 
 // The run goes on after a restart, or on another replica.
@@ -2304,7 +2401,7 @@ type Resumed struct {
 
 func (x *Resumed) Reset() {
 	*x = Resumed{}
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2316,7 +2413,7 @@ func (x *Resumed) String() string {
 func (*Resumed) ProtoMessage() {}
 
 func (x *Resumed) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[21]
+	mi := &file_tenter_v1_event_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2329,7 +2426,7 @@ func (x *Resumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resumed.ProtoReflect.Descriptor instead.
 func (*Resumed) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Resumed) GetAfterOutage() bool {
@@ -2353,7 +2450,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2365,7 +2462,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[22]
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2378,7 +2475,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StepStarted) GetId() string {
@@ -2424,7 +2521,7 @@ type StepEnded struct {
 
 func (x *StepEnded) Reset() {
 	*x = StepEnded{}
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2533,7 @@ func (x *StepEnded) String() string {
 func (*StepEnded) ProtoMessage() {}
 
 func (x *StepEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2546,7 @@ func (x *StepEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnded.ProtoReflect.Descriptor instead.
 func (*StepEnded) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StepEnded) GetStep() uint64 {
@@ -2512,16 +2609,18 @@ func (x *StepEnded) GetDescription() []string {
 type ToolDispatched struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The `seq` of the `tool_call`.
-	Call          uint64  `protobuf:"varint,1,opt,name=call,proto3" json:"call,omitempty"`
-	Sandbox       Sandbox `protobuf:"varint,2,opt,name=sandbox,proto3,enum=tenter.v1.Sandbox" json:"sandbox,omitempty"`
-	Network       Network `protobuf:"varint,3,opt,name=network,proto3,enum=tenter.v1.Network" json:"network,omitempty"`
+	Call    uint64  `protobuf:"varint,1,opt,name=call,proto3" json:"call,omitempty"`
+	Sandbox Sandbox `protobuf:"varint,2,opt,name=sandbox,proto3,enum=tenter.v1.Sandbox" json:"sandbox,omitempty"`
+	Network Network `protobuf:"varint,3,opt,name=network,proto3,enum=tenter.v1.Network" json:"network,omitempty"`
+	// With NETWORK_ALL: the `hosts` of each layer that has any. A host must fit them all.
+	Hosts         []*Names `protobuf:"bytes,4,rep,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ToolDispatched) Reset() {
 	*x = ToolDispatched{}
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2533,7 +2632,7 @@ func (x *ToolDispatched) String() string {
 func (*ToolDispatched) ProtoMessage() {}
 
 func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2546,7 +2645,7 @@ func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolDispatched.ProtoReflect.Descriptor instead.
 func (*ToolDispatched) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ToolDispatched) GetCall() uint64 {
@@ -2570,6 +2669,13 @@ func (x *ToolDispatched) GetNetwork() Network {
 	return Network_NETWORK_UNSPECIFIED
 }
 
+func (x *ToolDispatched) GetHosts() []*Names {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
 // The thread's files are fixed as its parent, or the user, has them now.
 type FilesOpened struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2586,7 +2692,7 @@ type FilesOpened struct {
 
 func (x *FilesOpened) Reset() {
 	*x = FilesOpened{}
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2598,7 +2704,7 @@ func (x *FilesOpened) String() string {
 func (*FilesOpened) ProtoMessage() {}
 
 func (x *FilesOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2611,7 +2717,7 @@ func (x *FilesOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesOpened.ProtoReflect.Descriptor instead.
 func (*FilesOpened) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FilesOpened) GetTree() string {
@@ -2646,7 +2752,7 @@ type Verifying struct {
 
 func (x *Verifying) Reset() {
 	*x = Verifying{}
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2658,7 +2764,7 @@ func (x *Verifying) String() string {
 func (*Verifying) ProtoMessage() {}
 
 func (x *Verifying) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2671,7 +2777,7 @@ func (x *Verifying) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verifying.ProtoReflect.Descriptor instead.
 func (*Verifying) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Verifying) GetChange() *Change {
@@ -2686,15 +2792,17 @@ func (x *Verifying) GetChange() *Change {
 type Accepting struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Tree hashes of the folder as it is, and as it will be.
-	From          string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	To            string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To   string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	// The write takes the merged change back, for a Revert.
+	Reverts       bool `protobuf:"varint,3,opt,name=reverts,proto3" json:"reverts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Accepting) Reset() {
 	*x = Accepting{}
-	mi := &file_tenter_v1_event_proto_msgTypes[27]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2706,7 +2814,7 @@ func (x *Accepting) String() string {
 func (*Accepting) ProtoMessage() {}
 
 func (x *Accepting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[27]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2719,7 +2827,7 @@ func (x *Accepting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepting.ProtoReflect.Descriptor instead.
 func (*Accepting) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Accepting) GetFrom() string {
@@ -2736,6 +2844,13 @@ func (x *Accepting) GetTo() string {
 	return ""
 }
 
+func (x *Accepting) GetReverts() bool {
+	if x != nil {
+		return x.Reverts
+	}
+	return false
+}
+
 // A child's change was merged into this thread's files, or could not be. On a
 // root's own change, the files are the user's.
 type ChangeSettled struct {
@@ -2745,7 +2860,7 @@ type ChangeSettled struct {
 	State    ChangeState `protobuf:"varint,2,opt,name=state,proto3,enum=tenter.v1.ChangeState" json:"state,omitempty"`
 	// The files after the merge.
 	Tree string `protobuf:"bytes,3,opt,name=tree,proto3" json:"tree,omitempty"`
-	// With CHANGE_STATE_MERGED: files that the user edited while they were being
+	// If it was merged or reverted: files that the user edited while they were being
 	// written, and that were left as the user has them.
 	Conflicts     []string `protobuf:"bytes,4,rep,name=conflicts,proto3" json:"conflicts,omitempty"`
 	Reason        string   `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -2755,7 +2870,7 @@ type ChangeSettled struct {
 
 func (x *ChangeSettled) Reset() {
 	*x = ChangeSettled{}
-	mi := &file_tenter_v1_event_proto_msgTypes[28]
+	mi := &file_tenter_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2767,7 +2882,7 @@ func (x *ChangeSettled) String() string {
 func (*ChangeSettled) ProtoMessage() {}
 
 func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[28]
+	mi := &file_tenter_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2780,7 +2895,7 @@ func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSettled.ProtoReflect.Descriptor instead.
 func (*ChangeSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ChangeSettled) GetThreadId() string {
@@ -2822,11 +2937,12 @@ var File_tenter_v1_event_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\x9a\x01\n" +
+	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\xdd\x01\n" +
 	"\x06Update\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x10.tenter.v1.EventH\x00R\x05event\x12(\n" +
 	"\x05delta\x18\x02 \x01(\v2\x10.tenter.v1.DeltaH\x00R\x05delta\x124\n" +
-	"\theartbeat\x18\x03 \x01(\v2\x14.tenter.v1.HeartbeatH\x00R\theartbeatB\x06\n" +
+	"\theartbeat\x18\x03 \x01(\v2\x14.tenter.v1.HeartbeatH\x00R\theartbeat\x12A\n" +
+	"\x0ecommand_output\x18\x04 \x01(\v2\x18.tenter.v1.CommandOutputH\x00R\rcommandOutputB\x06\n" +
 	"\x04kind\"\x92\x01\n" +
 	"\x05Delta\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x12\n" +
@@ -2834,7 +2950,13 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x12\n" +
 	"\x04call\x18\x04 \x01(\x04R\x04call\x12\x18\n" +
 	"\aattempt\x18\x05 \x01(\rR\aattempt\x12\x16\n" +
-	"\x06offset\x18\x06 \x01(\x04R\x06offset\"B\n" +
+	"\x06offset\x18\x06 \x01(\x04R\x06offset\"\x80\x01\n" +
+	"\rCommandOutput\x12\x1b\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04call\x18\x03 \x01(\x04R\x04call\x12\x12\n" +
+	"\x04data\x18\x04 \x01(\fR\x04data\x12\x16\n" +
+	"\x06offset\x18\x05 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
 	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\x98\x0f\n" +
@@ -3024,20 +3146,22 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\vdescription\x18\b \x03(\tR\vdescription\x1aL\n" +
 	"\fOutputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
-	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\"\x80\x01\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\"\xa8\x01\n" +
 	"\x0eToolDispatched\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12,\n" +
 	"\asandbox\x18\x02 \x01(\x0e2\x12.tenter.v1.SandboxR\asandbox\x12,\n" +
-	"\anetwork\x18\x03 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\"U\n" +
+	"\anetwork\x18\x03 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\x12&\n" +
+	"\x05hosts\x18\x04 \x03(\v2\x10.tenter.v1.NamesR\x05hosts\"U\n" +
 	"\vFilesOpened\x12\x12\n" +
 	"\x04tree\x18\x01 \x01(\tR\x04tree\x12\x1e\n" +
 	"\vfrom_run_id\x18\x02 \x01(\tR\tfromRunId\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\"6\n" +
 	"\tVerifying\x12)\n" +
-	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"/\n" +
+	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"I\n" +
 	"\tAccepting\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x02 \x01(\tR\x02to\"\xa4\x01\n" +
+	"\x02to\x18\x02 \x01(\tR\x02to\x12\x18\n" +
+	"\areverts\x18\x03 \x01(\bR\areverts\"\xa4\x01\n" +
 	"\rChangeSettled\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.tenter.v1.ChangeStateR\x05state\x12\x12\n" +
@@ -3075,130 +3199,134 @@ func file_tenter_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_tenter_v1_event_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: tenter.v1.ToolStatus
 	(StepStatus)(0),               // 1: tenter.v1.StepStatus
 	(*Update)(nil),                // 2: tenter.v1.Update
 	(*Delta)(nil),                 // 3: tenter.v1.Delta
-	(*Heartbeat)(nil),             // 4: tenter.v1.Heartbeat
-	(*Event)(nil),                 // 5: tenter.v1.Event
-	(*Spawned)(nil),               // 6: tenter.v1.Spawned
-	(*Started)(nil),               // 7: tenter.v1.Started
-	(*LlmCall)(nil),               // 8: tenter.v1.LlmCall
-	(*LlmResult)(nil),             // 9: tenter.v1.LlmResult
-	(*ToolCall)(nil),              // 10: tenter.v1.ToolCall
-	(*ToolResult)(nil),            // 11: tenter.v1.ToolResult
-	(*Steered)(nil),               // 12: tenter.v1.Steered
-	(*SteerSettled)(nil),          // 13: tenter.v1.SteerSettled
-	(*Fallback)(nil),              // 14: tenter.v1.Fallback
-	(*Compacted)(nil),             // 15: tenter.v1.Compacted
-	(*QuestionAsked)(nil),         // 16: tenter.v1.QuestionAsked
-	(*QuestionAnswered)(nil),      // 17: tenter.v1.QuestionAnswered
-	(*Skipped)(nil),               // 18: tenter.v1.Skipped
-	(*Stopping)(nil),              // 19: tenter.v1.Stopping
-	(*Ended)(nil),                 // 20: tenter.v1.Ended
-	(*Checkpoint)(nil),            // 21: tenter.v1.Checkpoint
-	(*Suspended)(nil),             // 22: tenter.v1.Suspended
-	(*Resumed)(nil),               // 23: tenter.v1.Resumed
-	(*StepStarted)(nil),           // 24: tenter.v1.StepStarted
-	(*StepEnded)(nil),             // 25: tenter.v1.StepEnded
-	(*ToolDispatched)(nil),        // 26: tenter.v1.ToolDispatched
-	(*FilesOpened)(nil),           // 27: tenter.v1.FilesOpened
-	(*Verifying)(nil),             // 28: tenter.v1.Verifying
-	(*Accepting)(nil),             // 29: tenter.v1.Accepting
-	(*ChangeSettled)(nil),         // 30: tenter.v1.ChangeSettled
-	nil,                           // 31: tenter.v1.Spawned.InputsEntry
-	nil,                           // 32: tenter.v1.Spawned.LabelsEntry
-	nil,                           // 33: tenter.v1.Spawned.VariablesEntry
-	nil,                           // 34: tenter.v1.StepEnded.OutputsEntry
-	(*timestamppb.Timestamp)(nil), // 35: google.protobuf.Timestamp
-	(*Error)(nil),                 // 36: tenter.v1.Error
-	(*Policy)(nil),                // 37: tenter.v1.Policy
-	(*ApprovalRequested)(nil),     // 38: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 39: tenter.v1.ApprovalSettled
-	(*Verification)(nil),          // 40: tenter.v1.Verification
-	(*Assignment)(nil),            // 41: tenter.v1.Assignment
-	(*Budget)(nil),                // 42: tenter.v1.Budget
-	(WhenBusy)(0),                 // 43: tenter.v1.WhenBusy
-	(*Value)(nil),                 // 44: tenter.v1.Value
-	(*Reference)(nil),             // 45: tenter.v1.Reference
-	(*ThreadResult)(nil),          // 46: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 47: tenter.v1.Sandbox
-	(Network)(0),                  // 48: tenter.v1.Network
-	(*Change)(nil),                // 49: tenter.v1.Change
-	(ChangeState)(0),              // 50: tenter.v1.ChangeState
+	(*CommandOutput)(nil),         // 4: tenter.v1.CommandOutput
+	(*Heartbeat)(nil),             // 5: tenter.v1.Heartbeat
+	(*Event)(nil),                 // 6: tenter.v1.Event
+	(*Spawned)(nil),               // 7: tenter.v1.Spawned
+	(*Started)(nil),               // 8: tenter.v1.Started
+	(*LlmCall)(nil),               // 9: tenter.v1.LlmCall
+	(*LlmResult)(nil),             // 10: tenter.v1.LlmResult
+	(*ToolCall)(nil),              // 11: tenter.v1.ToolCall
+	(*ToolResult)(nil),            // 12: tenter.v1.ToolResult
+	(*Steered)(nil),               // 13: tenter.v1.Steered
+	(*SteerSettled)(nil),          // 14: tenter.v1.SteerSettled
+	(*Fallback)(nil),              // 15: tenter.v1.Fallback
+	(*Compacted)(nil),             // 16: tenter.v1.Compacted
+	(*QuestionAsked)(nil),         // 17: tenter.v1.QuestionAsked
+	(*QuestionAnswered)(nil),      // 18: tenter.v1.QuestionAnswered
+	(*Skipped)(nil),               // 19: tenter.v1.Skipped
+	(*Stopping)(nil),              // 20: tenter.v1.Stopping
+	(*Ended)(nil),                 // 21: tenter.v1.Ended
+	(*Checkpoint)(nil),            // 22: tenter.v1.Checkpoint
+	(*Suspended)(nil),             // 23: tenter.v1.Suspended
+	(*Resumed)(nil),               // 24: tenter.v1.Resumed
+	(*StepStarted)(nil),           // 25: tenter.v1.StepStarted
+	(*StepEnded)(nil),             // 26: tenter.v1.StepEnded
+	(*ToolDispatched)(nil),        // 27: tenter.v1.ToolDispatched
+	(*FilesOpened)(nil),           // 28: tenter.v1.FilesOpened
+	(*Verifying)(nil),             // 29: tenter.v1.Verifying
+	(*Accepting)(nil),             // 30: tenter.v1.Accepting
+	(*ChangeSettled)(nil),         // 31: tenter.v1.ChangeSettled
+	nil,                           // 32: tenter.v1.Spawned.InputsEntry
+	nil,                           // 33: tenter.v1.Spawned.LabelsEntry
+	nil,                           // 34: tenter.v1.Spawned.VariablesEntry
+	nil,                           // 35: tenter.v1.StepEnded.OutputsEntry
+	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
+	(*Error)(nil),                 // 37: tenter.v1.Error
+	(*Policy)(nil),                // 38: tenter.v1.Policy
+	(*ApprovalRequested)(nil),     // 39: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 40: tenter.v1.ApprovalSettled
+	(*Verification)(nil),          // 41: tenter.v1.Verification
+	(*Assignment)(nil),            // 42: tenter.v1.Assignment
+	(*Budget)(nil),                // 43: tenter.v1.Budget
+	(WhenBusy)(0),                 // 44: tenter.v1.WhenBusy
+	(*Value)(nil),                 // 45: tenter.v1.Value
+	(*Reference)(nil),             // 46: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 47: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 48: tenter.v1.Sandbox
+	(Network)(0),                  // 49: tenter.v1.Network
+	(*Names)(nil),                 // 50: tenter.v1.Names
+	(*Change)(nil),                // 51: tenter.v1.Change
+	(ChangeState)(0),              // 52: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
-	5,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
+	6,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
 	3,  // 1: tenter.v1.Update.delta:type_name -> tenter.v1.Delta
-	4,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
-	35, // 3: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
-	6,  // 4: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
-	7,  // 5: tenter.v1.Event.started:type_name -> tenter.v1.Started
-	8,  // 6: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
-	9,  // 7: tenter.v1.Event.llm_result:type_name -> tenter.v1.LlmResult
-	10, // 8: tenter.v1.Event.tool_call:type_name -> tenter.v1.ToolCall
-	11, // 9: tenter.v1.Event.tool_result:type_name -> tenter.v1.ToolResult
-	12, // 10: tenter.v1.Event.steered:type_name -> tenter.v1.Steered
-	13, // 11: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
-	14, // 12: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
-	18, // 13: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
-	36, // 14: tenter.v1.Event.error:type_name -> tenter.v1.Error
-	36, // 15: tenter.v1.Event.refused:type_name -> tenter.v1.Error
-	19, // 16: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
-	20, // 17: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
-	21, // 18: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
-	22, // 19: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
-	23, // 20: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
-	24, // 21: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
-	25, // 22: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
-	37, // 23: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
-	38, // 24: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
-	39, // 25: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
-	26, // 26: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
-	27, // 27: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
-	28, // 28: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
-	40, // 29: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
-	29, // 30: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
-	30, // 31: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
-	15, // 32: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
-	16, // 33: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
-	17, // 34: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
-	41, // 35: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
-	31, // 36: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
-	42, // 37: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
-	32, // 38: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
-	37, // 39: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
-	43, // 40: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
-	33, // 41: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
-	44, // 42: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	36, // 43: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	44, // 44: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
-	0,  // 45: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	44, // 46: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	45, // 47: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
-	36, // 48: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
-	35, // 49: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
-	36, // 50: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	36, // 51: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	46, // 52: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
-	1,  // 53: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	44, // 54: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
-	34, // 55: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	36, // 56: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	44, // 57: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	47, // 58: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	48, // 59: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	49, // 60: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	50, // 61: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	44, // 62: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	44, // 63: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	5,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
+	4,  // 3: tenter.v1.Update.command_output:type_name -> tenter.v1.CommandOutput
+	36, // 4: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
+	7,  // 5: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
+	8,  // 6: tenter.v1.Event.started:type_name -> tenter.v1.Started
+	9,  // 7: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
+	10, // 8: tenter.v1.Event.llm_result:type_name -> tenter.v1.LlmResult
+	11, // 9: tenter.v1.Event.tool_call:type_name -> tenter.v1.ToolCall
+	12, // 10: tenter.v1.Event.tool_result:type_name -> tenter.v1.ToolResult
+	13, // 11: tenter.v1.Event.steered:type_name -> tenter.v1.Steered
+	14, // 12: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
+	15, // 13: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
+	19, // 14: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
+	37, // 15: tenter.v1.Event.error:type_name -> tenter.v1.Error
+	37, // 16: tenter.v1.Event.refused:type_name -> tenter.v1.Error
+	20, // 17: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
+	21, // 18: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
+	22, // 19: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
+	23, // 20: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
+	24, // 21: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
+	25, // 22: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
+	26, // 23: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
+	38, // 24: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
+	39, // 25: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
+	40, // 26: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
+	27, // 27: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
+	28, // 28: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
+	29, // 29: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
+	41, // 30: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
+	30, // 31: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
+	31, // 32: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
+	16, // 33: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
+	17, // 34: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
+	18, // 35: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
+	42, // 36: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
+	32, // 37: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
+	43, // 38: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
+	33, // 39: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
+	38, // 40: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
+	44, // 41: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
+	34, // 42: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
+	45, // 43: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	37, // 44: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	45, // 45: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	0,  // 46: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
+	45, // 47: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	46, // 48: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	37, // 49: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	36, // 50: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
+	37, // 51: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	37, // 52: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	47, // 53: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	1,  // 54: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
+	45, // 55: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	35, // 56: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
+	37, // 57: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	45, // 58: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	48, // 59: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	49, // 60: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	50, // 61: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
+	51, // 62: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	52, // 63: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	45, // 64: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	45, // 65: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	66, // [66:66] is the sub-list for method output_type
+	66, // [66:66] is the sub-list for method input_type
+	66, // [66:66] is the sub-list for extension type_name
+	66, // [66:66] is the sub-list for extension extendee
+	0,  // [0:66] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -3214,8 +3342,9 @@ func file_tenter_v1_event_proto_init() {
 		(*Update_Event)(nil),
 		(*Update_Delta)(nil),
 		(*Update_Heartbeat)(nil),
+		(*Update_CommandOutput)(nil),
 	}
-	file_tenter_v1_event_proto_msgTypes[3].OneofWrappers = []any{
+	file_tenter_v1_event_proto_msgTypes[4].OneofWrappers = []any{
 		(*Event_Spawned)(nil),
 		(*Event_Started)(nil),
 		(*Event_LlmCall)(nil),
@@ -3248,15 +3377,15 @@ func file_tenter_v1_event_proto_init() {
 		(*Event_QuestionAsked)(nil),
 		(*Event_QuestionAnswered)(nil),
 	}
-	file_tenter_v1_event_proto_msgTypes[9].OneofWrappers = []any{}
-	file_tenter_v1_event_proto_msgTypes[11].OneofWrappers = []any{}
+	file_tenter_v1_event_proto_msgTypes[10].OneofWrappers = []any{}
+	file_tenter_v1_event_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_event_proto_rawDesc), len(file_tenter_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   33,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

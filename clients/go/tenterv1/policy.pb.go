@@ -75,7 +75,7 @@ func (Sandbox) EnumDescriptor() ([]byte, []int) {
 	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{0}
 }
 
-// Whether commands may open sockets.
+// Whether commands may reach beyond their sandbox.
 type Network int32
 
 const (
@@ -189,7 +189,12 @@ type Policy struct {
 	// Patterns of the skills that `load_skill` may read.
 	Skills *Names `protobuf:"bytes,5,opt,name=skills,proto3" json:"skills,omitempty"`
 	// Patterns of MCP servers.
-	Mcp           *Names `protobuf:"bytes,6,opt,name=mcp,proto3" json:"mcp,omitempty"`
+	Mcp *Names `protobuf:"bytes,6,opt,name=mcp,proto3" json:"mcp,omitempty"`
+	// Narrows NETWORK_ALL to these hosts, which commands then reach through a proxy:
+	// `pypi.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
+	// address must be listed as an address too, such as `10.0.0.5`. On a server that has
+	// no namespaces, a list means no network.
+	Hosts         *Names `protobuf:"bytes,7,opt,name=hosts,proto3" json:"hosts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +267,13 @@ func (x *Policy) GetSkills() *Names {
 func (x *Policy) GetMcp() *Names {
 	if x != nil {
 		return x.Mcp
+	}
+	return nil
+}
+
+func (x *Policy) GetHosts() *Names {
+	if x != nil {
+		return x.Hosts
 	}
 	return nil
 }
@@ -486,14 +498,15 @@ var File_tenter_v1_policy_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x16tenter/v1/policy.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xec\x01\n" +
+	"\x16tenter/v1/policy.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x02\n" +
 	"\x06Policy\x12&\n" +
 	"\x05tools\x18\x01 \x01(\v2\x10.tenter.v1.NamesR\x05tools\x12\x10\n" +
 	"\x03ask\x18\x02 \x03(\tR\x03ask\x12,\n" +
 	"\asandbox\x18\x03 \x01(\x0e2\x12.tenter.v1.SandboxR\asandbox\x12,\n" +
 	"\anetwork\x18\x04 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\x12(\n" +
 	"\x06skills\x18\x05 \x01(\v2\x10.tenter.v1.NamesR\x06skills\x12\"\n" +
-	"\x03mcp\x18\x06 \x01(\v2\x10.tenter.v1.NamesR\x03mcp\"\x1d\n" +
+	"\x03mcp\x18\x06 \x01(\v2\x10.tenter.v1.NamesR\x03mcp\x12&\n" +
+	"\x05hosts\x18\a \x01(\v2\x10.tenter.v1.NamesR\x05hosts\"\x1d\n" +
 	"\x05Names\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\xdc\x01\n" +
 	"\x11ApprovalRequested\x12\x1f\n" +
@@ -557,13 +570,14 @@ var file_tenter_v1_policy_proto_depIdxs = []int32{
 	1, // 2: tenter.v1.Policy.network:type_name -> tenter.v1.Network
 	4, // 3: tenter.v1.Policy.skills:type_name -> tenter.v1.Names
 	4, // 4: tenter.v1.Policy.mcp:type_name -> tenter.v1.Names
-	7, // 5: tenter.v1.ApprovalRequested.expire_time:type_name -> google.protobuf.Timestamp
-	2, // 6: tenter.v1.ApprovalSettled.decision:type_name -> tenter.v1.Decision
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	4, // 5: tenter.v1.Policy.hosts:type_name -> tenter.v1.Names
+	7, // 6: tenter.v1.ApprovalRequested.expire_time:type_name -> google.protobuf.Timestamp
+	2, // 7: tenter.v1.ApprovalSettled.decision:type_name -> tenter.v1.Decision
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_policy_proto_init() }

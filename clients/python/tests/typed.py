@@ -23,6 +23,8 @@ def blocking(client: tenter.Client) -> None:
     assert_type(next(chat.send("Go.")), str)
     assert_type(chat.send("Go.").run_id(), str)
     assert_type(chat.send("Go.", output_type=Verdict).result().output, Verdict | None)
+    chat.send("Go.", on_command_output=lambda piece: len(piece.data))
+    assert_type(next(thread), tenter.Event | tenter.Delta)
     chat.send("Go.", when_busy="wait")  # type: ignore[call-overload]
 
 

@@ -7,7 +7,7 @@ import { Channel, type Method } from "./channel.js";
 import { type ConnectionOptions, Endpoint } from "./connection.js";
 import { Conversation, type ConversationOptions } from "./conversation.js";
 import { type Reason, TenterError } from "./errors.js";
-import { Feed } from "./feed.js";
+import { Feed, isLive, type LiveOptions } from "./feed.js";
 import { parseJson, stringifyJson } from "./json.js";
 import type { OutputOptions, TypedResult } from "./output.js";
 import type { Prompt } from "./prompt.js";
@@ -29,11 +29,9 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
-export interface WatchOptions extends CallOptions {
+export interface WatchOptions extends CallOptions, LiveOptions {
   /** The `seq` of the last event that you have seen. Default: none. */
   afterSeq?: bigint;
-  /** Also streams model text as it is written. */
-  deltas?: boolean;
   /** If false, stops after the events that exist now. */
   follow?: boolean;
 }
@@ -129,6 +127,8 @@ export class Client implements Disposable {
       follow: true,
       patienceMs: this.#patienceMs,
       signal: options.signal,
+      deltas: options.deltas,
+      onCommandOutput: options.onCommandOutput,
       // Only a Spawn can ask for `cancelOnDisconnect`, so then it is repeated and the feed drops what it replays.
       open: (threadId, afterSeq, signal) =>
         threadId && !cancelOnDisconnect
@@ -147,13 +147,17 @@ export class Client implements Disposable {
   }
 
   /** Follows a thread: its history, then live. Nothing is sent until it is read. */
-  watch(threadId: string, { afterSeq = 0n, deltas, follow = true, signal }: WatchOptions = {}): Thread {
+  watch(threadId: string, options: WatchOptions = {}): Thread {
+    const { afterSeq = 0n, follow = true, signal } = options;
+    const deltas = isLive(options);
     const feed = new Feed({
       threadId,
       afterSeq,
       follow,
       patienceMs: this.#patienceMs,
       signal,
+      deltas: options.deltas,
+      onCommandOutput: options.onCommandOutput,
       open: (threadId, afterSeq, signal) =>
         this.#channel.stream(rpc.watch, { threadId, afterSeq, deltas, noFollow: !follow }, signal),
     });
@@ -203,6 +207,14 @@ export class Client implements Disposable {
   /** Merges an ended run's change, named by `change.tree` of its result. Look at `state`: it may be in conflict. */
   async accept(runId: string, tree: string, { signal }: CallOptions = {}): Promise<proto.Change> {
     return required((await this.#unary(rpc.accept, { runId, tree }, signal)).change);
+  }
+
+  /**
+   * Takes a run's merged change out of the folder again, and keeps the edits that were made there since. Look at
+   * `state`: after a conflict it is still merged.
+   */
+  async revert(runId: string, { signal }: CallOptions = {}): Promise<proto.Change> {
+    return required((await this.#unary(rpc.revert, { runId }, signal)).change);
   }
 
   /** Replaces the thread's own layer of policy, or removes it with `null`. Resolves to the `seq` of its event. */

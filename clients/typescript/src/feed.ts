@@ -4,7 +4,23 @@ import { cutShort, Patience } from "./retry.js";
 /** An entry of the run's log, or a piece of a model's answer. */
 export type Update = { type: "event"; event: proto.Event } | { type: "delta"; delta: proto.Delta };
 
-export interface Source {
+/** What a stream carries besides events. It is live only, and some may be missed. */
+export interface LiveOptions {
+  /** Also streams model text as it is written. */
+  deltas?: boolean;
+  /**
+   * Gets each piece of what a `shell` call or a check prints, with or without `deltas`. It is called and awaited while
+   * the thread is being read, between updates. What it throws rejects that read.
+   */
+  onCommandOutput?: (output: proto.CommandOutput) => unknown;
+}
+
+/** The `deltas` of a request, which brings both model text and commands' output. */
+export function isLive({ deltas, onCommandOutput }: LiveOptions): boolean {
+  return Boolean(deltas) || Boolean(onCommandOutput);
+}
+
+export interface Source extends LiveOptions {
   /** Empty for a spawn, whose first event tells it. */
   threadId: string;
   afterSeq: bigint;
@@ -71,6 +87,7 @@ export class Feed {
   async #receive(): Promise<Update | undefined> {
     const patience = new Patience(this.#source.patienceMs, this.signal);
     while (!this.#isOver) {
+      let output: proto.CommandOutput | undefined;
       try {
         this.#stream ??= this.#source.open(this.threadId, this.cursor, this.signal);
         const { done, value } = await this.#stream.next();
@@ -80,7 +97,11 @@ export class Feed {
         } else if (value.kind.case === "heartbeat") {
           patience.renew();
         } else if (value.kind.case === "delta") {
-          return { type: "delta", delta: value.kind.value };
+          if (this.#source.deltas) return { type: "delta", delta: value.kind.value };
+          patience.renew();
+        } else if (value.kind.case === "commandOutput") {
+          patience.renew();
+          output = value.kind.value;
         } else if (value.kind.case === "event" && (await this.#admit(value.kind.value))) {
           return { type: "event", event: value.kind.value };
         }
@@ -88,6 +109,8 @@ export class Feed {
         this.#stream = undefined;
         await patience.endure(error);
       }
+      // Out here, what it throws cannot pass for a lost connection.
+      if (output) await this.#source.onCommandOutput?.(output);
     }
     return undefined;
   }

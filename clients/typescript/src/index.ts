@@ -14,7 +14,7 @@ export type {
 export type { ConnectionOptions } from "./connection.js";
 export type { Conversation, ConversationOptions, SendOptions } from "./conversation.js";
 export { TenterError, type Reason } from "./errors.js";
-export type { Update } from "./feed.js";
+export type { LiveOptions, Update } from "./feed.js";
 export { Json, type JsonValue } from "./json.js";
 export { Media } from "./media.js";
 export { OutputError, type OutputIssue, type OutputOptions, type OutputType, type TypedResult } from "./output.js";

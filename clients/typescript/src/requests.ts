@@ -6,6 +6,7 @@ import { create, isMessage, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromDate, TimestampSchema } from "@bufbuild/protobuf/wkt";
 
 import type { Callbacks } from "./callbacks.js";
+import { isLive, type LiveOptions } from "./feed.js";
 import { stringifyJson } from "./json.js";
 import { jsonSchemaOf, type OutputOptions } from "./output.js";
 import * as proto from "./proto.js";
@@ -37,11 +38,13 @@ export interface Policy {
   ask?: string[];
   sandbox?: proto.Sandbox;
   network?: proto.Network;
+  /** Narrows `Network.ALL` to these, such as `*.example.com` or `example.com:443`. */
+  hosts?: string[];
   skills?: string[];
   mcp?: string[];
 }
 
-export interface SpawnOptions extends Callbacks {
+export interface SpawnOptions extends Callbacks, LiveOptions {
   /** Default: the config's root. */
   profile?: string;
   inputs?: Record<string, Input>;
@@ -87,8 +90,6 @@ export interface SpawnOptions extends Callbacks {
   outputSchema?: JsonSchema;
   /** An alias under `llm.models`, in place of the root's own model. */
   model?: string;
-  /** Also streams model text as it is written. */
-  deltas?: boolean;
   /** Cancels the thread if it is closed, `signal` aborts or the connection is lost. Otherwise it runs on. */
   cancelOnDisconnect?: boolean;
   /** Default: a new UUID. Give your own to make the spawn safe to repeat from another process. */
@@ -127,13 +128,14 @@ export function spawnRequest(
     variables: { ...options.variables },
     outputSchema: outputSchema && stringifyJson(outputSchema),
     model: options.model,
-    deltas: options.deltas,
+    deltas: isLive(options),
     cancelOnDisconnect: options.cancelOnDisconnect,
   });
 }
 
 export function encodePolicy(policy: Policy): MessageInitShape<typeof proto.PolicySchema> {
-  return { ...policy, tools: names(policy.tools), skills: names(policy.skills), mcp: names(policy.mcp) };
+  const { tools, hosts, skills, mcp } = policy;
+  return { ...policy, tools: names(tools), hosts: names(hosts), skills: names(skills), mcp: names(mcp) };
 }
 
 export function encodeMessage({ role, text }: Message): MessageInitShape<typeof proto.HistoryMessageSchema> {

@@ -36,7 +36,7 @@ from tenter.errors import (
 )
 from tenter.media import Media
 from tenter.v1.acceptance_pb2 import Check
-from tenter.v1.event_pb2 import Delta, Event
+from tenter.v1.event_pb2 import CommandOutput, Delta, Event
 from tenter.v1.types_pb2 import Budget, ErrorDetail, Reference
 from tenter.worker import Call, Cancelled, ComponentResult, PlanRequest, RejectedPlan, Worker
 
@@ -53,6 +53,7 @@ __all__ = [
     "Cancelled",
     "Check",
     "Client",
+    "CommandOutput",
     "ComponentResult",
     "Conversation",
     "Delta",

@@ -201,6 +201,7 @@ class Client:
     answer = _blocking(AsyncClient.answer)
     list_pending = _iterating(AsyncClient.list_pending)
     accept = _blocking(AsyncClient.accept)
+    revert = _blocking(AsyncClient.revert)
     set_policy = _blocking(AsyncClient.set_policy)
     get_change = _blocking(AsyncClient.get_change)
     get_run = _blocking(AsyncClient.get_run)

@@ -1,4 +1,4 @@
-"""What the callbacks for questions and approvals are given, and what they return."""
+"""What the callbacks for questions, approvals and commands' output are given, and what they return."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
+
+from tenter.v1.event_pb2 import CommandOutput
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,3 +64,4 @@ class Deny:
 
 OnQuestion = Callable[[Question], str | Awaitable[str]]
 OnApproval = Callable[[Approval], bool | Allow | Deny | Awaitable[bool | Allow | Deny]]
+OnCommandOutput = Callable[[CommandOutput], object]

@@ -13,7 +13,7 @@ from typing_extensions import Self, Unpack
 
 from tenter import tracing
 from tenter.client.attendant import Attendant
-from tenter.client.callbacks import OnApproval, OnQuestion
+from tenter.client.callbacks import OnApproval, OnCommandOutput, OnQuestion
 from tenter.client.conversation import AsyncConversation
 from tenter.client.feed import Feed
 from tenter.client.options import ConversationOptions, Policy, SpawnOptions, enum, json_text, names, timestamp
@@ -110,6 +110,7 @@ class AsyncClient:
         output_type: Any = None,
         on_question: OnQuestion | None = None,
         on_approval: OnApproval | None = None,
+        on_command_output: OnCommandOutput | None = None,
     ) -> AsyncThread[Any]:
         """Starts a thread, and returns once it is in the log. The options are those of `tenter.v1.SpawnRequest`.
 
@@ -120,6 +121,9 @@ class AsyncClient:
         `output_type`, such as a Pydantic model, is sent as the `output_schema`, and the result's `output` is one.
         `on_question` and `on_approval` are called in the background, one request at a time. What they raise, and the
         server's refusal of what they return, is raised where the thread is read; the request then still waits.
+
+        `on_command_output` gets each piece of what a `shell` call or a check prints, with or without `deltas`. Whoever
+        reads the thread calls it, between updates, so it should be quick.
         """
         if output_type is not None and output_schema is not None:
             raise ValueError("give `output_type` or `output_schema`, not both")
@@ -145,7 +149,7 @@ class AsyncClient:
             policy=policy.to_proto() if policy else None,
             auto_accept=auto_accept,
             cancel_on_disconnect=cancel_on_disconnect,
-            deltas=deltas,
+            deltas=deltas or on_command_output is not None,
             conversation_id=conversation_id,
             after_run_id=after_run_id,
             from_start=from_start,
@@ -159,12 +163,19 @@ class AsyncClient:
         )
         trace = {"traceparent": traceparent} if traceparent else tracing.current()
         thread_id = ""
-        feed = self._repeating("Spawn", request, lambda event: _ends(thread_id, event), trace)
+        feed = Feed(
+            self._transport,
+            self._patience,
+            lambda _: self._transport.start("Spawn", request, tuple(trace.items())),
+            lambda event: _ends(thread_id, event),
+            deltas=deltas,
+            on_command_output=on_command_output,
+        )
         spawned = await _first_event(feed)
         thread_id = spawned.thread_id
         # A Watch spares sending the inputs again, but only a Spawn's stream can cancel on disconnect.
         if not cancel_on_disconnect:
-            feed.open = self._watcher(thread_id, deltas)
+            feed.open = self._watcher(thread_id)
         attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
         attendant.start()
         return AsyncThread(self, thread_id, feed, spawned, attendant=attendant, adapter=adapter)
@@ -178,14 +189,24 @@ class AsyncClient:
         follow: bool = True,
         on_question: OnQuestion | None = None,
         on_approval: OnApproval | None = None,
+        on_command_output: OnCommandOutput | None = None,
     ) -> AsyncThread:
         """A thread's events after `after_seq`. Without `follow`, iterating stops at those that exist now.
 
         The server is not asked until the first read, so that is where `NotFound` is raised. From then on the
-        callbacks get each request that waits, as for `spawn`, even one from before `after_seq`.
+        callbacks get each request that waits, as for `spawn`, even one from before `after_seq`, and what commands
+        print.
         """
-        watcher, is_last = self._watcher(thread_id, deltas), lambda event: _ends(thread_id, event)
-        feed = Feed(self._transport, self._patience, watcher, is_last, cursor=after_seq, follow=follow)
+        feed = Feed(
+            self._transport,
+            self._patience,
+            self._watcher(thread_id),
+            lambda event: _ends(thread_id, event),
+            cursor=after_seq,
+            follow=follow,
+            deltas=deltas,
+            on_command_output=on_command_output,
+        )
         attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
         return AsyncThread(self, thread_id, feed, attendant=attendant)
 
@@ -243,6 +264,15 @@ class AsyncClient:
     async def accept(self, run_id: str, tree: str) -> Change:
         """Merges an ended run's change, whose `tree` you looked at. The `state` returned is merged, or in conflict."""
         response: pb.AcceptResponse = await self._call("Accept", pb.AcceptRequest(run_id=run_id, tree=tree))
+        return response.change
+
+    async def revert(self, run_id: str) -> Change:
+        """Takes a run's merged change out of the folder again, and keeps the edits that were made there since.
+
+        The `state` returned is reverted, or still merged, with `conflicts`. A change that was never merged raises
+        `FailedPrecondition` with the reason `NOT_REVERTIBLE`.
+        """
+        response: pb.RevertResponse = await self._call("Revert", pb.RevertRequest(run_id=run_id))
         return response.change
 
     async def set_policy(self, thread_id: str, policy: Policy | None) -> int:
@@ -357,18 +387,13 @@ class AsyncClient:
     async def _read_text(self, value: Value) -> str:
         return text_of(await self._fetch(value))
 
-    def _repeating(
-        self, method: str, request: Message, is_last: Callable[[Event], bool], headers: Mapping[str, str] | None = None
-    ) -> Feed:
-        metadata = tuple((headers or {}).items())
-        return Feed(
-            self._transport, self._patience, lambda _: self._transport.start(method, request, metadata), is_last
-        )
+    def _repeating(self, method: str, request: Message, is_last: Callable[[Event], bool]) -> Feed:
+        return Feed(self._transport, self._patience, lambda _: self._transport.start(method, request), is_last)
 
-    def _watcher(self, thread_id: str, deltas: bool) -> Callable[[Feed], Any]:
+    def _watcher(self, thread_id: str) -> Callable[[Feed], Any]:
         return lambda feed: self._transport.start(
             "Watch",
-            pb.WatchRequest(thread_id=thread_id, after_seq=feed.cursor, deltas=deltas, no_follow=not feed.follow),
+            pb.WatchRequest(thread_id=thread_id, after_seq=feed.cursor, deltas=feed.is_live, no_follow=not feed.follow),
         )
 
     async def _call(self, method: str, request: Message) -> Any:

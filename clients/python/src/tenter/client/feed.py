@@ -1,12 +1,14 @@
 """A view of a run's log that outlives its connections. It gives each event once, in order."""
 
 import asyncio
+import inspect
 from collections import deque
 from collections.abc import Callable
 from typing import Any, cast
 
 import grpc
 
+from tenter.client.callbacks import OnCommandOutput
 from tenter.client.patience import Patience
 from tenter.client.transport import Transport
 from tenter.errors import Unavailable
@@ -25,7 +27,11 @@ class Feed:
         *,
         cursor: int = 0,
         follow: bool = True,
+        deltas: bool = False,
+        on_command_output: OnCommandOutput | None = None,
     ) -> None:
+        if inspect.iscoroutinefunction(on_command_output):
+            raise TypeError("`on_command_output` is not awaited, so it cannot be an `async def`")
         self.open = open
         self.cursor = cursor
         """Nothing at or before this number is still to come. It belongs to the feed, so no connection can lose it."""
@@ -35,8 +41,15 @@ class Feed:
         self._transport = transport
         self._patience = Patience(transport, patience)
         self._is_last = is_last
+        self._deltas = deltas
+        self._on_command_output = on_command_output
         self._stream: Any = None
         self._interruptions: deque[BaseException] = deque()
+
+    @property
+    def is_live(self) -> bool:
+        """The `deltas` of a request, which brings both model text and commands' output."""
+        return self._deltas or self._on_command_output is not None
 
     async def next(self) -> Event | Delta | None:
         """`None` after the last event."""
@@ -48,7 +61,12 @@ class Feed:
                     self.cursor = max(self.cursor, update.heartbeat.seq)
                 case "delta":
                     self._patience.renew()
-                    return update.delta
+                    if self._deltas:
+                        return update.delta
+                case "command_output":
+                    self._patience.renew()
+                    if self._on_command_output is not None:
+                        self._on_command_output(update.command_output)
                 case "event":
                     event = update.event
                     # Even one that is dropped below counts: that is how a Watch past the end tells the result.

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypedDict
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from tenter.client.callbacks import OnApproval, OnQuestion
+from tenter.client.callbacks import OnApproval, OnCommandOutput, OnQuestion
 from tenter.encoding import Turn, listed, to_json
 from tenter.v1 import policy_pb2 as pb
 from tenter.v1.acceptance_pb2 import Check
@@ -24,6 +24,8 @@ class Policy:
     """Tools that wait for `approve`."""
     sandbox: Literal["read_only", "workspace_write"] | None = None
     network: Literal["none", "all"] | None = None
+    hosts: Sequence[str] | None = None
+    """Narrows `network="all"` to these, such as `*.example.com` or `example.com:443`."""
     skills: Sequence[str] | None = None
     mcp: Sequence[str] | None = None
 
@@ -33,6 +35,7 @@ class Policy:
             ask=listed("ask", self.ask),
             sandbox=enum(pb.Sandbox, "SANDBOX_", self.sandbox),
             network=enum(pb.Network, "NETWORK_", self.network),
+            hosts=names("hosts", self.hosts),
             skills=names("skills", self.skills),
             mcp=names("mcp", self.mcp),
         )
@@ -47,6 +50,7 @@ class ConversationOptions(TypedDict, total=False):
     labels: Mapping[str, str] | None
     on_question: OnQuestion | None
     on_approval: OnApproval | None
+    on_command_output: OnCommandOutput | None
     interactive: bool
     when_busy: Literal["queue", "reject", "interrupt"] | None
     output_schema: Mapping[str, Any] | str | None

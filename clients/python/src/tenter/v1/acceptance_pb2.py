@@ -24,33 +24,33 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atenter/v1/acceptance.proto\x12\ttenter.v1\"L\n\x05\x43heck\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\x12\x0c\n\x04root\x18\x02 \x01(\t\x12\x16\n\ttimeout_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_timeout_s\"\xb3\x01\n\x0cVerification\x12#\n\x07verdict\x18\x01 \x01(\x0e\x32\x12.tenter.v1.Verdict\x12\x1d\n\x04risk\x18\x02 \x01(\x0e\x32\x0f.tenter.v1.Risk\x12\x14\n\x0crisk_reasons\x18\x03 \x03(\t\x12&\n\x06\x63hecks\x18\x04 \x03(\x0b\x32\x16.tenter.v1.CheckResult\x12!\n\x06review\x18\x05 \x01(\x0b\x32\x11.tenter.v1.Review\"d\n\x0b\x43heckResult\x12\x1f\n\x05\x63heck\x18\x01 \x01(\x0b\x32\x10.tenter.v1.Check\x12\x16\n\texit_code\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x03 \x01(\tB\x0c\n\n_exit_code\">\n\x06Review\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0f\n\x07reasons\x18\x03 \x01(\t\"\xa9\x01\n\x06\x43hange\x12%\n\x05state\x18\x01 \x01(\x0e\x32\x16.tenter.v1.ChangeState\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12%\n\x05\x66iles\x18\x04 \x03(\x0b\x32\x16.tenter.v1.ChangedFile\x12\x12\n\nfile_count\x18\x05 \x01(\r\x12\x11\n\tconflicts\x18\x06 \x03(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\"(\n\x0b\x43hangedFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0b\n\x03how\x18\x02 \x01(\t\"F\n\x08\x45vidence\x12&\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x17.tenter.v1.ObservedCall\x12\x12\n\ncall_count\x18\x02 \x01(\r\"\x8b\x01\n\x0cObservedCall\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\x04\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06status\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0eoutside_effect\x18\x06 \x01(\x08\x42\x0c\n\n_exit_code*J\n\x04Risk\x12\x14\n\x10RISK_UNSPECIFIED\x10\x00\x12\x0c\n\x08RISK_LOW\x10\x01\x12\x0f\n\x0bRISK_MEDIUM\x10\x02\x12\r\n\tRISK_HIGH\x10\x03*}\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x16\n\x12VERDICT_UNVERIFIED\x10\x01\x12\x14\n\x10VERDICT_VERIFIED\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_UNAVAILABLE\x10\x04*\x94\x01\n\x0b\x43hangeState\x12\x1c\n\x18\x43HANGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43HANGE_STATE_PENDING\x10\x01\x12\x17\n\x13\x43HANGE_STATE_MERGED\x10\x02\x12\x19\n\x15\x43HANGE_STATE_CONFLICT\x10\x03\x12\x19\n\x15\x43HANGE_STATE_WITHHELD\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1atenter/v1/acceptance.proto\x12\ttenter.v1\"L\n\x05\x43heck\x12\x0f\n\x07\x63ommand\x18\x01 \x01(\t\x12\x0c\n\x04root\x18\x02 \x01(\t\x12\x16\n\ttimeout_s\x18\x03 \x01(\x01H\x00\x88\x01\x01\x42\x0c\n\n_timeout_s\"\xb3\x01\n\x0cVerification\x12#\n\x07verdict\x18\x01 \x01(\x0e\x32\x12.tenter.v1.Verdict\x12\x1d\n\x04risk\x18\x02 \x01(\x0e\x32\x0f.tenter.v1.Risk\x12\x14\n\x0crisk_reasons\x18\x03 \x03(\t\x12&\n\x06\x63hecks\x18\x04 \x03(\x0b\x32\x16.tenter.v1.CheckResult\x12!\n\x06review\x18\x05 \x01(\x0b\x32\x11.tenter.v1.Review\"\x94\x01\n\x0b\x43heckResult\x12\x1f\n\x05\x63heck\x18\x01 \x01(\x0b\x32\x10.tenter.v1.Check\x12\x16\n\texit_code\x18\x02 \x01(\x05H\x00\x88\x01\x01\x12\x0e\n\x06output\x18\x03 \x01(\t\x12\x1b\n\x0e\x62\x61se_exit_code\x18\x04 \x01(\x05H\x01\x88\x01\x01\x42\x0c\n\n_exit_codeB\x11\n\x0f_base_exit_code\">\n\x06Review\x12\x11\n\tthread_id\x18\x01 \x01(\t\x12\x10\n\x08\x61pproved\x18\x02 \x01(\x08\x12\x0f\n\x07reasons\x18\x03 \x01(\t\"\xa9\x01\n\x06\x43hange\x12%\n\x05state\x18\x01 \x01(\x0e\x32\x16.tenter.v1.ChangeState\x12\x0c\n\x04\x62\x61se\x18\x02 \x01(\t\x12\x0c\n\x04tree\x18\x03 \x01(\t\x12%\n\x05\x66iles\x18\x04 \x03(\x0b\x32\x16.tenter.v1.ChangedFile\x12\x12\n\nfile_count\x18\x05 \x01(\r\x12\x11\n\tconflicts\x18\x06 \x03(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\"(\n\x0b\x43hangedFile\x12\x0c\n\x04path\x18\x01 \x01(\t\x12\x0b\n\x03how\x18\x02 \x01(\t\"F\n\x08\x45vidence\x12&\n\x05\x63\x61lls\x18\x01 \x03(\x0b\x32\x17.tenter.v1.ObservedCall\x12\x12\n\ncall_count\x18\x02 \x01(\r\"\x8b\x01\n\x0cObservedCall\x12\x0c\n\x04\x63\x61ll\x18\x01 \x01(\x04\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12\x11\n\targuments\x18\x03 \x01(\t\x12\x0e\n\x06status\x18\x04 \x01(\t\x12\x16\n\texit_code\x18\x05 \x01(\x05H\x00\x88\x01\x01\x12\x16\n\x0eoutside_effect\x18\x06 \x01(\x08\x42\x0c\n\n_exit_code*J\n\x04Risk\x12\x14\n\x10RISK_UNSPECIFIED\x10\x00\x12\x0c\n\x08RISK_LOW\x10\x01\x12\x0f\n\x0bRISK_MEDIUM\x10\x02\x12\r\n\tRISK_HIGH\x10\x03*}\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x16\n\x12VERDICT_UNVERIFIED\x10\x01\x12\x14\n\x10VERDICT_VERIFIED\x10\x02\x12\x12\n\x0eVERDICT_FAILED\x10\x03\x12\x17\n\x13VERDICT_UNAVAILABLE\x10\x04*\xaf\x01\n\x0b\x43hangeState\x12\x1c\n\x18\x43HANGE_STATE_UNSPECIFIED\x10\x00\x12\x18\n\x14\x43HANGE_STATE_PENDING\x10\x01\x12\x17\n\x13\x43HANGE_STATE_MERGED\x10\x02\x12\x19\n\x15\x43HANGE_STATE_CONFLICT\x10\x03\x12\x19\n\x15\x43HANGE_STATE_WITHHELD\x10\x04\x12\x19\n\x15\x43HANGE_STATE_REVERTED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tenter.v1.acceptance_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RISK']._serialized_start=895
-  _globals['_RISK']._serialized_end=969
-  _globals['_VERDICT']._serialized_start=971
-  _globals['_VERDICT']._serialized_end=1096
-  _globals['_CHANGESTATE']._serialized_start=1099
-  _globals['_CHANGESTATE']._serialized_end=1247
+  _globals['_RISK']._serialized_start=944
+  _globals['_RISK']._serialized_end=1018
+  _globals['_VERDICT']._serialized_start=1020
+  _globals['_VERDICT']._serialized_end=1145
+  _globals['_CHANGESTATE']._serialized_start=1148
+  _globals['_CHANGESTATE']._serialized_end=1323
   _globals['_CHECK']._serialized_start=41
   _globals['_CHECK']._serialized_end=117
   _globals['_VERIFICATION']._serialized_start=120
   _globals['_VERIFICATION']._serialized_end=299
-  _globals['_CHECKRESULT']._serialized_start=301
-  _globals['_CHECKRESULT']._serialized_end=401
-  _globals['_REVIEW']._serialized_start=403
-  _globals['_REVIEW']._serialized_end=465
-  _globals['_CHANGE']._serialized_start=468
-  _globals['_CHANGE']._serialized_end=637
-  _globals['_CHANGEDFILE']._serialized_start=639
-  _globals['_CHANGEDFILE']._serialized_end=679
-  _globals['_EVIDENCE']._serialized_start=681
-  _globals['_EVIDENCE']._serialized_end=751
-  _globals['_OBSERVEDCALL']._serialized_start=754
-  _globals['_OBSERVEDCALL']._serialized_end=893
+  _globals['_CHECKRESULT']._serialized_start=302
+  _globals['_CHECKRESULT']._serialized_end=450
+  _globals['_REVIEW']._serialized_start=452
+  _globals['_REVIEW']._serialized_end=514
+  _globals['_CHANGE']._serialized_start=517
+  _globals['_CHANGE']._serialized_end=686
+  _globals['_CHANGEDFILE']._serialized_start=688
+  _globals['_CHANGEDFILE']._serialized_end=728
+  _globals['_EVIDENCE']._serialized_start=730
+  _globals['_EVIDENCE']._serialized_end=800
+  _globals['_OBSERVEDCALL']._serialized_start=803
+  _globals['_OBSERVEDCALL']._serialized_end=942
 # @@protoc_insertion_point(module_scope)

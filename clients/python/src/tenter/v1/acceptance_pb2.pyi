@@ -87,6 +87,8 @@ class _ChangeStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChangeSta
     """The last try to merge it changed nothing. It may be tried again."""
     CHANGE_STATE_WITHHELD: _ChangeState.ValueType  # 4
     """It did not pass, or its thread did not finish. It can never be merged."""
+    CHANGE_STATE_REVERTED: _ChangeState.ValueType  # 5
+    """A root's change was merged, and Revert has taken it back. It cannot be merged again."""
 
 class ChangeState(_ChangeState, metaclass=_ChangeStateEnumTypeWrapper):
     """Whether a change has reached the parent's files or, for a root, the user's folder."""
@@ -99,6 +101,8 @@ CHANGE_STATE_CONFLICT: ChangeState.ValueType  # 3
 """The last try to merge it changed nothing. It may be tried again."""
 CHANGE_STATE_WITHHELD: ChangeState.ValueType  # 4
 """It did not pass, or its thread did not finish. It can never be merged."""
+CHANGE_STATE_REVERTED: ChangeState.ValueType  # 5
+"""A root's change was merged, and Revert has taken it back. It cannot be merged again."""
 Global___ChangeState: _TypeAlias = ChangeState  # noqa: Y015
 
 @_typing.final
@@ -183,10 +187,15 @@ class CheckResult(_message.Message):
     CHECK_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
+    BASE_EXIT_CODE_FIELD_NUMBER: _builtins.int
     exit_code: _builtins.int
     """Unset if it was not run to its end."""
     output: _builtins.str
     """The end of what it printed."""
+    base_exit_code: _builtins.int
+    """If it exited with an error on changed files: its exit code on the files that the
+    thread started from. 0 means that the change broke it. Unset if that run did not end.
+    """
     @_builtins.property
     def check(self) -> Global___Check: ...
     def __init__(
@@ -195,13 +204,19 @@ class CheckResult(_message.Message):
         check: Global___Check | None = ...,
         exit_code: _builtins.int | None = ...,
         output: _builtins.str = ...,
+        base_exit_code: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "check", b"check", "exit_code", b"exit_code"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_exit_code", b"_base_exit_code", "_exit_code", b"_exit_code", "base_exit_code", b"base_exit_code", "check", b"check", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "check", b"check", "exit_code", b"exit_code", "output", b"output"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_exit_code", b"_base_exit_code", "_exit_code", b"_exit_code", "base_exit_code", b"base_exit_code", "check", b"check", "exit_code", b"exit_code", "output", b"output"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_exit_code: _TypeAlias = _typing.Literal["base_exit_code"]  # noqa: Y015
+    _WhichOneofArgType__base_exit_code: _TypeAlias = _typing.Literal["_base_exit_code", b"_base_exit_code"]  # noqa: Y015
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_exit_code) -> _WhichOneofReturnType__base_exit_code | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__exit_code) -> _WhichOneofReturnType__exit_code | None: ...
 
 Global___CheckResult: _TypeAlias = CheckResult  # noqa: Y015

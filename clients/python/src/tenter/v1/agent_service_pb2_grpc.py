@@ -101,6 +101,11 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.AcceptRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.AcceptResponse.FromString,
                 _registered_method=True)
+        self.Revert = channel.unary_unary(
+                '/tenter.v1.AgentService/Revert',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.RevertRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.RevertResponse.FromString,
+                _registered_method=True)
         self.GetChange = channel.unary_stream(
                 '/tenter.v1.AgentService/GetChange',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetChangeRequest.SerializeToString,
@@ -305,6 +310,20 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Revert(self, request, context):
+        """Takes a root's merged change out of the user's folder again, and keeps the edits
+        that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+        then `change_settled`. A conflict writes nothing and changes no file, and so does a
+        repeat. It waits its turn with the folder's Accepts.
+
+        NOT_FOUND (RUN_NOT_FOUND).
+        FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+        merged, policy forbids writing, or the folder is gone.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetChange(self, request, context):
         """An ended thread's change, whatever became of it, as a patch for `git apply`.
         With several workspace roots, each path starts with its root's name.
@@ -448,6 +467,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.Accept,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.AcceptRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.AcceptResponse.SerializeToString,
+            ),
+            'Revert': grpc.unary_unary_rpc_method_handler(
+                    servicer.Revert,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.RevertRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.RevertResponse.SerializeToString,
             ),
             'GetChange': grpc.unary_stream_rpc_method_handler(
                     servicer.GetChange,
@@ -764,6 +788,33 @@ class AgentService:
             '/tenter.v1.AgentService/Accept',
             tenter_dot_v1_dot_agent__service__pb2.AcceptRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.AcceptResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Revert(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/Revert',
+            tenter_dot_v1_dot_agent__service__pb2.RevertRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.RevertResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -147,6 +147,16 @@ class AgentServiceStub:
       FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
         not pass or is not that tree, policy forbids writing, or the folder is gone.
     """
+    Revert: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.RevertRequest, _agent_service_pb2.RevertResponse]
+    """Takes a root's merged change out of the user's folder again, and keeps the edits
+    that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+    then `change_settled`. A conflict writes nothing and changes no file, and so does a
+    repeat. It waits its turn with the folder's Accepts.
+
+      NOT_FOUND (RUN_NOT_FOUND).
+      FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+        merged, policy forbids writing, or the folder is gone.
+    """
     GetChange: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetChangeRequest, _agent_service_pb2.GetChangeResponse]
     """An ended thread's change, whatever became of it, as a patch for `git apply`.
     With several workspace roots, each path starts with its root's name.
@@ -318,6 +328,16 @@ class AgentServiceAsyncStub(AgentServiceStub):
       NOT_FOUND (RUN_NOT_FOUND).
       FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
         not pass or is not that tree, policy forbids writing, or the folder is gone.
+    """
+    Revert: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.RevertRequest, _agent_service_pb2.RevertResponse]  # type: ignore[assignment]
+    """Takes a root's merged change out of the user's folder again, and keeps the edits
+    that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+    then `change_settled`. A conflict writes nothing and changes no file, and so does a
+    repeat. It waits its turn with the folder's Accepts.
+
+      NOT_FOUND (RUN_NOT_FOUND).
+      FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+        merged, policy forbids writing, or the folder is gone.
     """
     GetChange: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetChangeRequest, _agent_service_pb2.GetChangeResponse]  # type: ignore[assignment]
     """An ended thread's change, whatever became of it, as a patch for `git apply`.
@@ -541,6 +561,22 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
           NOT_FOUND (RUN_NOT_FOUND).
           FAILED_PRECONDITION (NOT_ACCEPTABLE): the run is not over, its change did
             not pass or is not that tree, policy forbids writing, or the folder is gone.
+        """
+
+    @_abc_1.abstractmethod
+    def Revert(
+        self,
+        request: _agent_service_pb2.RevertRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.RevertResponse, _abc.Awaitable[_agent_service_pb2.RevertResponse]]:
+        """Takes a root's merged change out of the user's folder again, and keeps the edits
+        that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+        then `change_settled`. A conflict writes nothing and changes no file, and so does a
+        repeat. It waits its turn with the folder's Accepts.
+
+          NOT_FOUND (RUN_NOT_FOUND).
+          FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+            merged, policy forbids writing, or the folder is gone.
         """
 
     @_abc_1.abstractmethod

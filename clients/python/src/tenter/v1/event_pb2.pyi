@@ -85,24 +85,28 @@ class Update(_message.Message):
     EVENT_FIELD_NUMBER: _builtins.int
     DELTA_FIELD_NUMBER: _builtins.int
     HEARTBEAT_FIELD_NUMBER: _builtins.int
+    COMMAND_OUTPUT_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def event(self) -> Global___Event: ...
     @_builtins.property
     def delta(self) -> Global___Delta: ...
     @_builtins.property
     def heartbeat(self) -> Global___Heartbeat: ...
+    @_builtins.property
+    def command_output(self) -> Global___CommandOutput: ...
     def __init__(
         self,
         *,
         event: Global___Event | None = ...,
         delta: Global___Delta | None = ...,
         heartbeat: Global___Heartbeat | None = ...,
+        command_output: Global___CommandOutput | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "event", b"event", "heartbeat", b"heartbeat", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["command_output", b"command_output", "delta", b"delta", "event", b"event", "heartbeat", b"heartbeat", "kind", b"kind"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["delta", b"delta", "event", b"event", "heartbeat", b"heartbeat", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["command_output", b"command_output", "delta", b"delta", "event", b"event", "heartbeat", b"heartbeat", "kind", b"kind"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["event", "delta", "heartbeat"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["event", "delta", "heartbeat", "command_output"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -148,6 +152,44 @@ class Delta(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Delta: _TypeAlias = Delta  # noqa: Y015
+
+@_typing.final
+class CommandOutput(_message.Message):
+    """A piece of what a `shell` call or a check prints, while it runs. It comes with
+    `deltas`, and is live only, as they are. ToolResult has the output that is kept.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THREAD_ID_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
+    thread_id: _builtins.str
+    path: _builtins.str
+    call: _builtins.int
+    """The `seq` of the `tool_call`."""
+    data: _builtins.bytes
+    """Standard output and error together. It may end within a character."""
+    offset: _builtins.int
+    """Where `data` starts in all that the command has printed. A gap was dropped."""
+    def __init__(
+        self,
+        *,
+        thread_id: _builtins.str = ...,
+        path: _builtins.str = ...,
+        call: _builtins.int = ...,
+        data: _builtins.bytes = ...,
+        offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "data", b"data", "offset", b"offset", "path", b"path", "thread_id", b"thread_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CommandOutput: _TypeAlias = CommandOutput  # noqa: Y015
 
 @_typing.final
 class Heartbeat(_message.Message):
@@ -992,8 +1034,8 @@ Global___Stopping: _TypeAlias = Stopping  # noqa: Y015
 
 @_typing.final
 class Ended(_message.Message):
-    """The thread's last event, but for an Accept of a root's change. All its children
-    have ended before it.
+    """The thread's last event, but for an Accept or a Revert of a root's change. All its
+    children have ended before it.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1190,20 +1232,26 @@ class ToolDispatched(_message.Message):
     CALL_FIELD_NUMBER: _builtins.int
     SANDBOX_FIELD_NUMBER: _builtins.int
     NETWORK_FIELD_NUMBER: _builtins.int
+    HOSTS_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of the `tool_call`."""
     sandbox: _policy_pb2.Sandbox.ValueType
     network: _policy_pb2.Network.ValueType
+    @_builtins.property
+    def hosts(self) -> _containers.RepeatedCompositeFieldContainer[_policy_pb2.Names]:
+        """With NETWORK_ALL: the `hosts` of each layer that has any. A host must fit them all."""
+
     def __init__(
         self,
         *,
         call: _builtins.int = ...,
         sandbox: _policy_pb2.Sandbox.ValueType = ...,
         network: _policy_pb2.Network.ValueType = ...,
+        hosts: _abc.Iterable[_policy_pb2.Names] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "network", b"network", "sandbox", b"sandbox"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "hosts", b"hosts", "network", b"network", "sandbox", b"sandbox"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1275,15 +1323,19 @@ class Accepting(_message.Message):
 
     FROM_FIELD_NUMBER: _builtins.int
     TO_FIELD_NUMBER: _builtins.int
+    REVERTS_FIELD_NUMBER: _builtins.int
     to: _builtins.str
+    reverts: _builtins.bool
+    """The write takes the merged change back, for a Revert."""
     def __init__(
         self,
         *,
         to: _builtins.str = ...,
+        reverts: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from", b"from", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from", b"from", "reverts", b"reverts", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1310,7 +1362,7 @@ class ChangeSettled(_message.Message):
     reason: _builtins.str
     @_builtins.property
     def conflicts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """With CHANGE_STATE_MERGED: files that the user edited while they were being
+        """If it was merged or reverted: files that the user edited while they were being
         written, and that were left as the user has them.
         """
 

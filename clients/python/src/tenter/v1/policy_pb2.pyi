@@ -51,7 +51,7 @@ class _NetworkEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Network.Value
     NETWORK_ALL: _Network.ValueType  # 2
 
 class Network(_Network, metaclass=_NetworkEnumTypeWrapper):
-    """Whether commands may open sockets."""
+    """Whether commands may reach beyond their sandbox."""
 
 NETWORK_UNSPECIFIED: Network.ValueType  # 0
 NETWORK_NONE: Network.ValueType  # 1
@@ -90,6 +90,7 @@ class Policy(_message.Message):
     NETWORK_FIELD_NUMBER: _builtins.int
     SKILLS_FIELD_NUMBER: _builtins.int
     MCP_FIELD_NUMBER: _builtins.int
+    HOSTS_FIELD_NUMBER: _builtins.int
     sandbox: Global___Sandbox.ValueType
     network: Global___Network.ValueType
     @_builtins.property
@@ -110,6 +111,14 @@ class Policy(_message.Message):
     def mcp(self) -> Global___Names:
         """Patterns of MCP servers."""
 
+    @_builtins.property
+    def hosts(self) -> Global___Names:
+        """Narrows NETWORK_ALL to these hosts, which commands then reach through a proxy:
+        `pypi.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
+        address must be listed as an address too, such as `10.0.0.5`. On a server that has
+        no namespaces, a list means no network.
+        """
+
     def __init__(
         self,
         *,
@@ -119,10 +128,11 @@ class Policy(_message.Message):
         network: Global___Network.ValueType = ...,
         skills: Global___Names | None = ...,
         mcp: Global___Names | None = ...,
+        hosts: Global___Names | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["mcp", b"mcp", "skills", b"skills", "tools", b"tools"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["hosts", b"hosts", "mcp", b"mcp", "skills", b"skills", "tools", b"tools"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "mcp", b"mcp", "network", b"network", "sandbox", b"sandbox", "skills", b"skills", "tools", b"tools"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ask", b"ask", "hosts", b"hosts", "mcp", b"mcp", "network", b"network", "sandbox", b"sandbox", "skills", b"skills", "tools", b"tools"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

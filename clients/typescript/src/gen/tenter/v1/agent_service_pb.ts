@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/agent_service.proto.
  */
 export const file_tenter_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIsYGCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJIChBTZXRQb2xpY3lSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIhCgZwb2xpY3kYAiABKAsyES50ZW50ZXIudjEuUG9saWN5IiAKEVNldFBvbGljeVJlc3BvbnNlEgsKA3NlcRgBIAEoBCKBAQoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSI+Cg9BcHByb3ZlUmVzcG9uc2USKwoHc2V0dGxlZBgBIAEoCzIaLnRlbnRlci52MS5BcHByb3ZhbFNldHRsZWQiMgoNQW5zd2VyUmVxdWVzdBITCgtxdWVzdGlvbl9pZBgBIAEoCRIMCgR0ZXh0GAIgASgJIj8KDkFuc3dlclJlc3BvbnNlEi0KCGFuc3dlcmVkGAEgASgLMhsudGVudGVyLnYxLlF1ZXN0aW9uQW5zd2VyZWQivgEKEkxpc3RQZW5kaW5nUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIXCg9jb252ZXJzYXRpb25faWQYAyABKAkSOQoGbGFiZWxzGAQgAygLMikudGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlMKE0xpc3RQZW5kaW5nUmVzcG9uc2USIwoHcGVuZGluZxgBIAMoCzISLnRlbnRlci52MS5QZW5kaW5nEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKsAwoHUGVuZGluZxIOCgZydW5faWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEgwKBHBhdGgYAyABKAkSMAoIYXBwcm92YWwYBCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABIsCghxdWVzdGlvbhgFIAEoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkSAASIwoJYXJndW1lbnRzGAYgASgLMhAudGVudGVyLnYxLlZhbHVlEikKDXVucmVhZF9zdGVlcnMYByADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBItCgljYWxsX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD2NvbnZlcnNhdGlvbl9pZBgJIAEoCRIuCgZsYWJlbHMYCiADKAsyHi50ZW50ZXIudjEuUGVuZGluZy5MYWJlbHNFbnRyeRIRCglwcmluY2lwYWwYCyABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIGCgRraW5kIi0KDUFjY2VwdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBHRyZWUYAiABKAkiMwoOQWNjZXB0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIlChBHZXRDaGFuZ2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSIiChFHZXRDaGFuZ2VSZXNwb25zZRINCgVwYXRjaBgBIAEoDCJZCgxTdGVlclJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDwoHbWVzc2FnZRgDIAEoCRIRCglpbnRlcnJ1cHQYBCABKAgiMgoNQ2FuY2VsUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlcKDFdhdGNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJYWZ0ZXJfc2VxGAIgASgEEg4KBmRlbHRhcxgDIAEoCBIRCglub19mb2xsb3cYBCABKAgiRgoNR2V0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkifAoOR2V0UnVuUmVzcG9uc2USGwoDcnVuGAEgASgLMg4udGVudGVyLnYxLlJ1bhIiCgd0aHJlYWRzGAIgAygLMhEudGVudGVyLnYxLlRocmVhZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkSEAoIbGFzdF9zZXEYBCABKAQivAMKD0xpc3RSdW5zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIiCgVzdGF0ZRgDIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRI2CgZsYWJlbHMYBCADKAsyJi50ZW50ZXIudjEuTGlzdFJ1bnNSZXF1ZXN0LkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYBSABKAkSGAoQcGVuZGluZ19hcHByb3ZhbBgGIAEoCBIPCgdwcm9maWxlGAcgASgJEiMKB291dGNvbWUYCCABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRITCgtjb25maWdfaGFzaBgJIAEoCRIxCg1zcGF3bmVkX2FmdGVyGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIyCg5zcGF3bmVkX2JlZm9yZRgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFwoPY29udmVyc2F0aW9uX2lkGAwgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSQoQTGlzdFJ1bnNSZXNwb25zZRIcCgRydW5zGAEgAygLMg4udGVudGVyLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIgoQRGVsZXRlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRRGVsZXRlUnVuUmVzcG9uc2UigQEKFkdldENvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhQKDG5ld2VzdF9maXJzdBgEIAEoCBIRCglwcmluY2lwYWwYBSABKAkikwEKF0dldENvbnZlcnNhdGlvblJlc3BvbnNlEi0KDGNvbnZlcnNhdGlvbhgBIAEoCzIXLnRlbnRlci52MS5Db252ZXJzYXRpb24SMAoIbWVzc2FnZXMYAiADKAsyHi50ZW50ZXIudjEuQ29udmVyc2F0aW9uTWVzc2FnZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkiQQoYTGlzdENvbnZlcnNhdGlvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJImQKGUxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USLgoNY29udmVyc2F0aW9ucxgBIAMoCzIXLnRlbnRlci52MS5Db252ZXJzYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkcKGURlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXByaW5jaXBhbBgCIAEoCSIcChpEZWxldGVDb252ZXJzYXRpb25SZXNwb25zZSIuCg9HZXRWYWx1ZVJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgsKA2tleRgCIAEoCSIzChBHZXRWYWx1ZVJlc3BvbnNlEh8KBXBpZWNlGAEgASgLMhAudGVudGVyLnYxLlZhbHVlIjAKEEdldFByb21wdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBGNhbGwYAiABKAQiIQoRR2V0UHJvbXB0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI8ChNMaXN0UHJvZmlsZXNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJImMKFExpc3RQcm9maWxlc1Jlc3BvbnNlEiQKCHByb2ZpbGVzGAEgAygLMhIudGVudGVyLnYxLlByb2ZpbGUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEgwKBHJvb3QYAyABKAkijwQKA1J1bhIOCgZydW5faWQYASABKAkSDwoHcHJvZmlsZRgCIAEoCRIMCgRnb2FsGAMgASgJEiIKBXN0YXRlGAQgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEiMKB291dGNvbWUYBSABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIfCgV1c2FnZRgGIAEoCzIQLnRlbnRlci52MS5Vc2FnZRIqCgZsYWJlbHMYByADKAsyGi50ZW50ZXIudjEuUnVuLkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYCCABKAkSLgoKc3Bhd25fdGltZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhkKEXBlbmRpbmdfYXBwcm92YWxzGAsgASgNEhEKCXByaW5jaXBhbBgMIAEoCRITCgtjb25maWdfaGFzaBgNIAEoCRIVCg1wYXJrZWRfcmVhc29uGA4gASgJEhcKD2NvbnZlcnNhdGlvbl9pZBgPIAEoCRIUCgxhZnRlcl9ydW5faWQYECABKAkSGQoRcGVuZGluZ19xdWVzdGlvbnMYESABKA0aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKhBQoGVGhyZWFkEhEKCXRocmVhZF9pZBgBIAEoCRIYChBwYXJlbnRfdGhyZWFkX2lkGAIgASgJEgwKBHBhdGgYAyABKAkSDwoHcHJvZmlsZRgEIAEoCRIMCgRraW5kGAUgASgJEgwKBGdvYWwYBiABKAkSJQoFc3RhdGUYByABKA4yFi50ZW50ZXIudjEuVGhyZWFkU3RhdGUSIwoKd2FpdGluZ19vbhgIIAMoCzIPLnRlbnRlci52MS5XYWl0EiQKCmxhc3RfZXJyb3IYCSABKAsyEC50ZW50ZXIudjEuRXJyb3ISHwoFdXNhZ2UYCiABKAsyEC50ZW50ZXIudjEuVXNhZ2USJwoGcmVzdWx0GAsgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdBItCgZsYWJlbHMYDCADKAsyHS50ZW50ZXIudjEuVGhyZWFkLkxhYmVsc0VudHJ5Ei4KCnNwYXduX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCglhcHByb3ZhbHMYECADKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWQSKQoNdW5yZWFkX3N0ZWVycxgRIAMoCzISLnRlbnRlci52MS5TdGVlcmVkEisKCXF1ZXN0aW9ucxgSIAMoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEieQoEV2FpdBIPCgVtb2RlbBgBIAEoCUgAEg4KBHRvb2wYAiABKAlIABIOCgRzdGVwGAMgASgJSAASDwoFY2hpbGQYBCABKAlIABIpCgVzaW5jZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBAoCb24iqwEKB1Byb2ZpbGUSDAoEbmFtZRgBIAEoCRIMCgRraW5kGAIgASgJEg8KB2JhY2tlbmQYAyABKAkSEwoLZGVzY3JpcHRpb24YBCABKAkSEgoKc3ViX2FnZW50cxgFIAMoCRIOCgZpbnB1dHMYBiADKAkSFQoNb3V0cHV0X3NjaGVtYRgHIAEoCRIQCghoYW5kb2ZmcxgIIAMoCRIRCgl2YXJpYWJsZXMYCSADKAkqfQoIUnVuU3RhdGUSGQoVUlVOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFAoQUlVOX1NUQVRFX1FVRVVFRBABEhUKEVJVTl9TVEFURV9SVU5OSU5HEAISEwoPUlVOX1NUQVRFX0VOREVEEAMSFAoQUlVOX1NUQVRFX1BBUktFRBAEKqwBCgtUaHJlYWRTdGF0ZRIcChhUSFJFQURfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNUSFJFQURfU1RBVEVfUVVFVUVEEAESGAoUVEhSRUFEX1NUQVRFX1JVTk5JTkcQAhIYChRUSFJFQURfU1RBVEVfV0FJVElORxADEhYKElRIUkVBRF9TVEFURV9FTkRFRBAEEhoKFlRIUkVBRF9TVEFURV9WRVJJRllJTkcQBTLXCgoMQWdlbnRTZXJ2aWNlEjUKBVNwYXduEhcudGVudGVyLnYxLlNwYXduUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVTdGVlchIXLnRlbnRlci52MS5TdGVlclJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNwoGQ2FuY2VsEhgudGVudGVyLnYxLkNhbmNlbFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFV2F0Y2gSFy50ZW50ZXIudjEuV2F0Y2hSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEkYKCVNldFBvbGljeRIbLnRlbnRlci52MS5TZXRQb2xpY3lSZXF1ZXN0GhwudGVudGVyLnYxLlNldFBvbGljeVJlc3BvbnNlEkAKB0FwcHJvdmUSGS50ZW50ZXIudjEuQXBwcm92ZVJlcXVlc3QaGi50ZW50ZXIudjEuQXBwcm92ZVJlc3BvbnNlEj0KBkFuc3dlchIYLnRlbnRlci52MS5BbnN3ZXJSZXF1ZXN0GhkudGVudGVyLnYxLkFuc3dlclJlc3BvbnNlEkwKC0xpc3RQZW5kaW5nEh0udGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdBoeLnRlbnRlci52MS5MaXN0UGVuZGluZ1Jlc3BvbnNlEj0KBkFjY2VwdBIYLnRlbnRlci52MS5BY2NlcHRSZXF1ZXN0GhkudGVudGVyLnYxLkFjY2VwdFJlc3BvbnNlEkgKCUdldENoYW5nZRIbLnRlbnRlci52MS5HZXRDaGFuZ2VSZXF1ZXN0GhwudGVudGVyLnYxLkdldENoYW5nZVJlc3BvbnNlMAESPQoGR2V0UnVuEhgudGVudGVyLnYxLkdldFJ1blJlcXVlc3QaGS50ZW50ZXIudjEuR2V0UnVuUmVzcG9uc2USQwoITGlzdFJ1bnMSGi50ZW50ZXIudjEuTGlzdFJ1bnNSZXF1ZXN0GhsudGVudGVyLnYxLkxpc3RSdW5zUmVzcG9uc2USRgoJRGVsZXRlUnVuEhsudGVudGVyLnYxLkRlbGV0ZVJ1blJlcXVlc3QaHC50ZW50ZXIudjEuRGVsZXRlUnVuUmVzcG9uc2USWAoPR2V0Q29udmVyc2F0aW9uEiEudGVudGVyLnYxLkdldENvbnZlcnNhdGlvblJlcXVlc3QaIi50ZW50ZXIudjEuR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USXgoRTGlzdENvbnZlcnNhdGlvbnMSIy50ZW50ZXIudjEuTGlzdENvbnZlcnNhdGlvbnNSZXF1ZXN0GiQudGVudGVyLnYxLkxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USYQoSRGVsZXRlQ29udmVyc2F0aW9uEiQudGVudGVyLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QaJS50ZW50ZXIudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2USRQoIR2V0VmFsdWUSGi50ZW50ZXIudjEuR2V0VmFsdWVSZXF1ZXN0GhsudGVudGVyLnYxLkdldFZhbHVlUmVzcG9uc2UwARJICglHZXRQcm9tcHQSGy50ZW50ZXIudjEuR2V0UHJvbXB0UmVxdWVzdBocLnRlbnRlci52MS5HZXRQcm9tcHRSZXNwb25zZTABEk8KDExpc3RQcm9maWxlcxIeLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXF1ZXN0Gh8udGVudGVyLnYxLkxpc3RQcm9maWxlc1Jlc3BvbnNlYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIsYGCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJIChBTZXRQb2xpY3lSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIhCgZwb2xpY3kYAiABKAsyES50ZW50ZXIudjEuUG9saWN5IiAKEVNldFBvbGljeVJlc3BvbnNlEgsKA3NlcRgBIAEoBCKBAQoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSI+Cg9BcHByb3ZlUmVzcG9uc2USKwoHc2V0dGxlZBgBIAEoCzIaLnRlbnRlci52MS5BcHByb3ZhbFNldHRsZWQiMgoNQW5zd2VyUmVxdWVzdBITCgtxdWVzdGlvbl9pZBgBIAEoCRIMCgR0ZXh0GAIgASgJIj8KDkFuc3dlclJlc3BvbnNlEi0KCGFuc3dlcmVkGAEgASgLMhsudGVudGVyLnYxLlF1ZXN0aW9uQW5zd2VyZWQivgEKEkxpc3RQZW5kaW5nUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIXCg9jb252ZXJzYXRpb25faWQYAyABKAkSOQoGbGFiZWxzGAQgAygLMikudGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlMKE0xpc3RQZW5kaW5nUmVzcG9uc2USIwoHcGVuZGluZxgBIAMoCzISLnRlbnRlci52MS5QZW5kaW5nEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKsAwoHUGVuZGluZxIOCgZydW5faWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEgwKBHBhdGgYAyABKAkSMAoIYXBwcm92YWwYBCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABIsCghxdWVzdGlvbhgFIAEoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkSAASIwoJYXJndW1lbnRzGAYgASgLMhAudGVudGVyLnYxLlZhbHVlEikKDXVucmVhZF9zdGVlcnMYByADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBItCgljYWxsX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD2NvbnZlcnNhdGlvbl9pZBgJIAEoCRIuCgZsYWJlbHMYCiADKAsyHi50ZW50ZXIudjEuUGVuZGluZy5MYWJlbHNFbnRyeRIRCglwcmluY2lwYWwYCyABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIGCgRraW5kIi0KDUFjY2VwdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBHRyZWUYAiABKAkiMwoOQWNjZXB0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIfCg1SZXZlcnRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSIzCg5SZXZlcnRSZXNwb25zZRIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKEEdldENoYW5nZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJIiIKEUdldENoYW5nZVJlc3BvbnNlEg0KBXBhdGNoGAEgASgMIlkKDFN0ZWVyUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEhEKCWludGVycnVwdBgEIAEoCCIyCg1DYW5jZWxSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZyZWFzb24YAiABKAkiVwoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIRCglhZnRlcl9zZXEYAiABKAQSDgoGZGVsdGFzGAMgASgIEhEKCW5vX2ZvbGxvdxgEIAEoCCJGCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJ8Cg5HZXRSdW5SZXNwb25zZRIbCgNydW4YASABKAsyDi50ZW50ZXIudjEuUnVuEiIKB3RocmVhZHMYAiADKAsyES50ZW50ZXIudjEuVGhyZWFkEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCRIQCghsYXN0X3NlcRgEIAEoBCK8AwoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJEiIKBXN0YXRlGAMgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEjYKBmxhYmVscxgEIAMoCzImLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgFIAEoCRIYChBwZW5kaW5nX2FwcHJvdmFsGAYgASgIEg8KB3Byb2ZpbGUYByABKAkSIwoHb3V0Y29tZRgIIAEoDjISLnRlbnRlci52MS5PdXRjb21lEhMKC2NvbmZpZ19oYXNoGAkgASgJEjEKDXNwYXduZWRfYWZ0ZXIYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjIKDnNwYXduZWRfYmVmb3JlGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYDCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJJChBMaXN0UnVuc1Jlc3BvbnNlEhwKBHJ1bnMYASADKAsyDi50ZW50ZXIudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIiChBEZWxldGVSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFEZWxldGVSdW5SZXNwb25zZSKBAQoWR2V0Q29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSFAoMbmV3ZXN0X2ZpcnN0GAQgASgIEhEKCXByaW5jaXBhbBgFIAEoCSKTAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USLQoMY29udmVyc2F0aW9uGAEgASgLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIwCghtZXNzYWdlcxgCIAMoCzIeLnRlbnRlci52MS5Db252ZXJzYXRpb25NZXNzYWdlEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCSJBChhMaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiZAoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIuCg1jb252ZXJzYXRpb25zGAEgAygLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRwoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcHJpbmNpcGFsGAIgASgJIhwKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlIi4KD0dldFZhbHVlUmVxdWVzdBIOCgZydW5faWQYASABKAkSCwoDa2V5GAIgASgJIjMKEEdldFZhbHVlUmVzcG9uc2USHwoFcGllY2UYASABKAsyEC50ZW50ZXIudjEuVmFsdWUiMAoQR2V0UHJvbXB0UmVxdWVzdBIOCgZydW5faWQYASABKAkSDAoEY2FsbBgCIAEoBCIhChFHZXRQcm9tcHRSZXNwb25zZRIMCgRqc29uGAEgASgJIjwKE0xpc3RQcm9maWxlc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiYwoUTGlzdFByb2ZpbGVzUmVzcG9uc2USJAoIcHJvZmlsZXMYASADKAsyEi50ZW50ZXIudjEuUHJvZmlsZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDAoEcm9vdBgDIAEoCSKPBAoDUnVuEg4KBnJ1bl9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGdvYWwYAyABKAkSIgoFc3RhdGUYBCABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSIwoHb3V0Y29tZRgFIAEoDjISLnRlbnRlci52MS5PdXRjb21lEh8KBXVzYWdlGAYgASgLMhAudGVudGVyLnYxLlVzYWdlEioKBmxhYmVscxgHIAMoCzIaLnRlbnRlci52MS5SdW4uTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgIIAEoCRIuCgpzcGF3bl90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRcGVuZGluZ19hcHByb3ZhbHMYCyABKA0SEQoJcHJpbmNpcGFsGAwgASgJEhMKC2NvbmZpZ19oYXNoGA0gASgJEhUKDXBhcmtlZF9yZWFzb24YDiABKAkSFwoPY29udmVyc2F0aW9uX2lkGA8gASgJEhQKDGFmdGVyX3J1bl9pZBgQIAEoCRIZChFwZW5kaW5nX3F1ZXN0aW9ucxgRIAEoDRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIqEFCgZUaHJlYWQSEQoJdGhyZWFkX2lkGAEgASgJEhgKEHBhcmVudF90aHJlYWRfaWQYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwcm9maWxlGAQgASgJEgwKBGtpbmQYBSABKAkSDAoEZ29hbBgGIAEoCRIlCgVzdGF0ZRgHIAEoDjIWLnRlbnRlci52MS5UaHJlYWRTdGF0ZRIjCgp3YWl0aW5nX29uGAggAygLMg8udGVudGVyLnYxLldhaXQSJAoKbGFzdF9lcnJvchgJIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgKIAEoCzIQLnRlbnRlci52MS5Vc2FnZRInCgZyZXN1bHQYCyABKAsyFy50ZW50ZXIudjEuVGhyZWFkUmVzdWx0Ei0KBmxhYmVscxgMIAMoCzIdLnRlbnRlci52MS5UaHJlYWQuTGFiZWxzRW50cnkSLgoKc3Bhd25fdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KCWFwcHJvdmFscxgQIAMoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZBIpCg11bnJlYWRfc3RlZXJzGBEgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSKwoJcXVlc3Rpb25zGBIgAygLMhgudGVudGVyLnYxLlF1ZXN0aW9uQXNrZWQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJ5CgRXYWl0Eg8KBW1vZGVsGAEgASgJSAASDgoEdG9vbBgCIAEoCUgAEg4KBHN0ZXAYAyABKAlIABIPCgVjaGlsZBgEIAEoCUgAEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIECgJvbiKrAQoHUHJvZmlsZRIMCgRuYW1lGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHYmFja2VuZBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRISCgpzdWJfYWdlbnRzGAUgAygJEg4KBmlucHV0cxgGIAMoCRIVCg1vdXRwdXRfc2NoZW1hGAcgASgJEhAKCGhhbmRvZmZzGAggAygJEhEKCXZhcmlhYmxlcxgJIAMoCSp9CghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIUChBSVU5fU1RBVEVfUVVFVUVEEAESFQoRUlVOX1NUQVRFX1JVTk5JTkcQAhITCg9SVU5fU1RBVEVfRU5ERUQQAxIUChBSVU5fU1RBVEVfUEFSS0VEEAQqrAEKC1RocmVhZFN0YXRlEhwKGFRIUkVBRF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE1RIUkVBRF9TVEFURV9RVUVVRUQQARIYChRUSFJFQURfU1RBVEVfUlVOTklORxACEhgKFFRIUkVBRF9TVEFURV9XQUlUSU5HEAMSFgoSVEhSRUFEX1NUQVRFX0VOREVEEAQSGgoWVEhSRUFEX1NUQVRFX1ZFUklGWUlORxAFMpYLCgxBZ2VudFNlcnZpY2USNQoFU3Bhd24SFy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVN0ZWVyEhcudGVudGVyLnYxLlN0ZWVyUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI3CgZDYW5jZWwSGC50ZW50ZXIudjEuQ2FuY2VsUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVXYXRjaBIXLnRlbnRlci52MS5XYXRjaFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESRgoJU2V0UG9saWN5EhsudGVudGVyLnYxLlNldFBvbGljeVJlcXVlc3QaHC50ZW50ZXIudjEuU2V0UG9saWN5UmVzcG9uc2USQAoHQXBwcm92ZRIZLnRlbnRlci52MS5BcHByb3ZlUmVxdWVzdBoaLnRlbnRlci52MS5BcHByb3ZlUmVzcG9uc2USPQoGQW5zd2VyEhgudGVudGVyLnYxLkFuc3dlclJlcXVlc3QaGS50ZW50ZXIudjEuQW5zd2VyUmVzcG9uc2USTAoLTGlzdFBlbmRpbmcSHS50ZW50ZXIudjEuTGlzdFBlbmRpbmdSZXF1ZXN0Gh4udGVudGVyLnYxLkxpc3RQZW5kaW5nUmVzcG9uc2USPQoGQWNjZXB0EhgudGVudGVyLnYxLkFjY2VwdFJlcXVlc3QaGS50ZW50ZXIudjEuQWNjZXB0UmVzcG9uc2USPQoGUmV2ZXJ0EhgudGVudGVyLnYxLlJldmVydFJlcXVlc3QaGS50ZW50ZXIudjEuUmV2ZXJ0UmVzcG9uc2USSAoJR2V0Q2hhbmdlEhsudGVudGVyLnYxLkdldENoYW5nZVJlcXVlc3QaHC50ZW50ZXIudjEuR2V0Q2hhbmdlUmVzcG9uc2UwARI9CgZHZXRSdW4SGC50ZW50ZXIudjEuR2V0UnVuUmVxdWVzdBoZLnRlbnRlci52MS5HZXRSdW5SZXNwb25zZRJDCghMaXN0UnVucxIaLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QaGy50ZW50ZXIudjEuTGlzdFJ1bnNSZXNwb25zZRJGCglEZWxldGVSdW4SGy50ZW50ZXIudjEuRGVsZXRlUnVuUmVxdWVzdBocLnRlbnRlci52MS5EZWxldGVSdW5SZXNwb25zZRJYCg9HZXRDb252ZXJzYXRpb24SIS50ZW50ZXIudjEuR2V0Q29udmVyc2F0aW9uUmVxdWVzdBoiLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJeChFMaXN0Q29udmVyc2F0aW9ucxIjLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaJC50ZW50ZXIudjEuTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRJhChJEZWxldGVDb252ZXJzYXRpb24SJC50ZW50ZXIudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBolLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRJFCghHZXRWYWx1ZRIaLnRlbnRlci52MS5HZXRWYWx1ZVJlcXVlc3QaGy50ZW50ZXIudjEuR2V0VmFsdWVSZXNwb25zZTABEkgKCUdldFByb21wdBIbLnRlbnRlci52MS5HZXRQcm9tcHRSZXF1ZXN0GhwudGVudGVyLnYxLkdldFByb21wdFJlc3BvbnNlMAESTwoMTGlzdFByb2ZpbGVzEh4udGVudGVyLnYxLkxpc3RQcm9maWxlc1JlcXVlc3QaHy50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * Asks for a new thread.
@@ -108,7 +108,7 @@ export type SpawnRequest = Message<"tenter.v1.SpawnRequest"> & {
   cancelOnDisconnect: boolean;
 
   /**
-   * Also streams model text as it is written. It changes nothing else.
+   * Also streams model text and commands' output as they are written. It changes nothing else.
    *
    * @generated from field: bool deltas = 11;
    */
@@ -564,6 +564,46 @@ export const AcceptResponseSchema: GenMessage<AcceptResponse> = /*@__PURE__*/
   messageDesc(file_tenter_v1_agent_service, 11);
 
 /**
+ * Takes a root's merged change back.
+ *
+ * @generated from message tenter.v1.RevertRequest
+ */
+export type RevertRequest = Message<"tenter.v1.RevertRequest"> & {
+  /**
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+};
+
+/**
+ * Describes the message tenter.v1.RevertRequest.
+ * Use `create(RevertRequestSchema)` to create a new message.
+ */
+export const RevertRequestSchema: GenMessage<RevertRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 12);
+
+/**
+ * What came of it.
+ *
+ * @generated from message tenter.v1.RevertResponse
+ */
+export type RevertResponse = Message<"tenter.v1.RevertResponse"> & {
+  /**
+   * Reverted, or else still merged, with `conflicts` and a `reason`.
+   *
+   * @generated from field: tenter.v1.Change change = 1;
+   */
+  change?: Change | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.RevertResponse.
+ * Use `create(RevertResponseSchema)` to create a new message.
+ */
+export const RevertResponseSchema: GenMessage<RevertResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 13);
+
+/**
  * Asks for a patch.
  *
  * @generated from message tenter.v1.GetChangeRequest
@@ -580,7 +620,7 @@ export type GetChangeRequest = Message<"tenter.v1.GetChangeRequest"> & {
  * Use `create(GetChangeRequestSchema)` to create a new message.
  */
 export const GetChangeRequestSchema: GenMessage<GetChangeRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 12);
+  messageDesc(file_tenter_v1_agent_service, 14);
 
 /**
  * A piece of a patch. Join them in order.
@@ -599,7 +639,7 @@ export type GetChangeResponse = Message<"tenter.v1.GetChangeResponse"> & {
  * Use `create(GetChangeResponseSchema)` to create a new message.
  */
 export const GetChangeResponseSchema: GenMessage<GetChangeResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 13);
+  messageDesc(file_tenter_v1_agent_service, 15);
 
 /**
  * Sends a message to a thread.
@@ -641,7 +681,7 @@ export type SteerRequest = Message<"tenter.v1.SteerRequest"> & {
  * Use `create(SteerRequestSchema)` to create a new message.
  */
 export const SteerRequestSchema: GenMessage<SteerRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 14);
+  messageDesc(file_tenter_v1_agent_service, 16);
 
 /**
  * Stops a thread.
@@ -667,7 +707,7 @@ export type CancelRequest = Message<"tenter.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 15);
+  messageDesc(file_tenter_v1_agent_service, 17);
 
 /**
  * Reads a subtree's log.
@@ -707,7 +747,7 @@ export type WatchRequest = Message<"tenter.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 16);
+  messageDesc(file_tenter_v1_agent_service, 18);
 
 /**
  * Asks for a run.
@@ -738,7 +778,7 @@ export type GetRunRequest = Message<"tenter.v1.GetRunRequest"> & {
  * Use `create(GetRunRequestSchema)` to create a new message.
  */
 export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 17);
+  messageDesc(file_tenter_v1_agent_service, 19);
 
 /**
  * A run and its threads.
@@ -778,7 +818,7 @@ export type GetRunResponse = Message<"tenter.v1.GetRunResponse"> & {
  * Use `create(GetRunResponseSchema)` to create a new message.
  */
 export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 18);
+  messageDesc(file_tenter_v1_agent_service, 20);
 
 /**
  * Asks for runs. A run must match every filter that is set.
@@ -868,7 +908,7 @@ export type ListRunsRequest = Message<"tenter.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 19);
+  messageDesc(file_tenter_v1_agent_service, 21);
 
 /**
  * A page of runs.
@@ -894,7 +934,7 @@ export type ListRunsResponse = Message<"tenter.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 20);
+  messageDesc(file_tenter_v1_agent_service, 22);
 
 /**
  * Deletes a run.
@@ -913,7 +953,7 @@ export type DeleteRunRequest = Message<"tenter.v1.DeleteRunRequest"> & {
  * Use `create(DeleteRunRequestSchema)` to create a new message.
  */
 export const DeleteRunRequestSchema: GenMessage<DeleteRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 21);
+  messageDesc(file_tenter_v1_agent_service, 23);
 
 /**
  * The run is gone.
@@ -928,7 +968,7 @@ export type DeleteRunResponse = Message<"tenter.v1.DeleteRunResponse"> & {
  * Use `create(DeleteRunResponseSchema)` to create a new message.
  */
 export const DeleteRunResponseSchema: GenMessage<DeleteRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 22);
+  messageDesc(file_tenter_v1_agent_service, 24);
 
 /**
  * Asks for a conversation's messages.
@@ -973,7 +1013,7 @@ export type GetConversationRequest = Message<"tenter.v1.GetConversationRequest">
  * Use `create(GetConversationRequestSchema)` to create a new message.
  */
 export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 23);
+  messageDesc(file_tenter_v1_agent_service, 25);
 
 /**
  * A conversation and a page of its messages.
@@ -1006,7 +1046,7 @@ export type GetConversationResponse = Message<"tenter.v1.GetConversationResponse
  * Use `create(GetConversationResponseSchema)` to create a new message.
  */
 export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 24);
+  messageDesc(file_tenter_v1_agent_service, 26);
 
 /**
  * Asks for conversations.
@@ -1032,7 +1072,7 @@ export type ListConversationsRequest = Message<"tenter.v1.ListConversationsReque
  * Use `create(ListConversationsRequestSchema)` to create a new message.
  */
 export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 25);
+  messageDesc(file_tenter_v1_agent_service, 27);
 
 /**
  * A page of conversations.
@@ -1058,7 +1098,7 @@ export type ListConversationsResponse = Message<"tenter.v1.ListConversationsResp
  * Use `create(ListConversationsResponseSchema)` to create a new message.
  */
 export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 26);
+  messageDesc(file_tenter_v1_agent_service, 28);
 
 /**
  * Deletes a conversation.
@@ -1084,7 +1124,7 @@ export type DeleteConversationRequest = Message<"tenter.v1.DeleteConversationReq
  * Use `create(DeleteConversationRequestSchema)` to create a new message.
  */
 export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 27);
+  messageDesc(file_tenter_v1_agent_service, 29);
 
 /**
  * The conversation is gone.
@@ -1099,7 +1139,7 @@ export type DeleteConversationResponse = Message<"tenter.v1.DeleteConversationRe
  * Use `create(DeleteConversationResponseSchema)` to create a new message.
  */
 export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 28);
+  messageDesc(file_tenter_v1_agent_service, 30);
 
 /**
  * Asks for a value.
@@ -1125,7 +1165,7 @@ export type GetValueRequest = Message<"tenter.v1.GetValueRequest"> & {
  * Use `create(GetValueRequestSchema)` to create a new message.
  */
 export const GetValueRequestSchema: GenMessage<GetValueRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 29);
+  messageDesc(file_tenter_v1_agent_service, 31);
 
 /**
  * A piece of a value. All pieces are of one kind; join them in order. Text and
@@ -1145,7 +1185,7 @@ export type GetValueResponse = Message<"tenter.v1.GetValueResponse"> & {
  * Use `create(GetValueResponseSchema)` to create a new message.
  */
 export const GetValueResponseSchema: GenMessage<GetValueResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 30);
+  messageDesc(file_tenter_v1_agent_service, 32);
 
 /**
  * Asks for a model call's request.
@@ -1171,7 +1211,7 @@ export type GetPromptRequest = Message<"tenter.v1.GetPromptRequest"> & {
  * Use `create(GetPromptRequestSchema)` to create a new message.
  */
 export const GetPromptRequestSchema: GenMessage<GetPromptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 31);
+  messageDesc(file_tenter_v1_agent_service, 33);
 
 /**
  * A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
@@ -1190,7 +1230,7 @@ export type GetPromptResponse = Message<"tenter.v1.GetPromptResponse"> & {
  * Use `create(GetPromptResponseSchema)` to create a new message.
  */
 export const GetPromptResponseSchema: GenMessage<GetPromptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 32);
+  messageDesc(file_tenter_v1_agent_service, 34);
 
 /**
  * Asks for the profiles.
@@ -1216,7 +1256,7 @@ export type ListProfilesRequest = Message<"tenter.v1.ListProfilesRequest"> & {
  * Use `create(ListProfilesRequestSchema)` to create a new message.
  */
 export const ListProfilesRequestSchema: GenMessage<ListProfilesRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 33);
+  messageDesc(file_tenter_v1_agent_service, 35);
 
 /**
  * A page of profiles.
@@ -1249,7 +1289,7 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
  * Use `create(ListProfilesResponseSchema)` to create a new message.
  */
 export const ListProfilesResponseSchema: GenMessage<ListProfilesResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 34);
+  messageDesc(file_tenter_v1_agent_service, 36);
 
 /**
  * A run, in brief.
@@ -1365,7 +1405,7 @@ export type Run = Message<"tenter.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 35);
+  messageDesc(file_tenter_v1_agent_service, 37);
 
 /**
  * One profile working on one assignment.
@@ -1486,7 +1526,7 @@ export type Thread = Message<"tenter.v1.Thread"> & {
  * Use `create(ThreadSchema)` to create a new message.
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 36);
+  messageDesc(file_tenter_v1_agent_service, 38);
 
 /**
  * One thing that a thread waits for.
@@ -1536,7 +1576,7 @@ export type Wait = Message<"tenter.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 37);
+  messageDesc(file_tenter_v1_agent_service, 39);
 
 /**
  * An agent's definition, from its AGENT.md.
@@ -1603,7 +1643,7 @@ export type Profile = Message<"tenter.v1.Profile"> & {
  * Use `create(ProfileSchema)` to create a new message.
  */
 export const ProfileSchema: GenMessage<Profile> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 38);
+  messageDesc(file_tenter_v1_agent_service, 40);
 
 /**
  * Where a run is.
@@ -1878,6 +1918,23 @@ export const AgentService: GenService<{
     methodKind: "unary";
     input: typeof AcceptRequestSchema;
     output: typeof AcceptResponseSchema;
+  },
+  /**
+   * Takes a root's merged change out of the user's folder again, and keeps the edits
+   * that were made there since. It runs no checks. Writes `accepting`, with `reverts`, and
+   * then `change_settled`. A conflict writes nothing and changes no file, and so does a
+   * repeat. It waits its turn with the folder's Accepts.
+   *
+   *   NOT_FOUND (RUN_NOT_FOUND).
+   *   FAILED_PRECONDITION (NOT_REVERTIBLE): the run is not over, its change is not
+   *     merged, policy forbids writing, or the folder is gone.
+   *
+   * @generated from rpc tenter.v1.AgentService.Revert
+   */
+  revert: {
+    methodKind: "unary";
+    input: typeof RevertRequestSchema;
+    output: typeof RevertResponseSchema;
   },
   /**
    * An ended thread's change, whatever became of it, as a patch for `git apply`.

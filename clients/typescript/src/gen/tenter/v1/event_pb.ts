@@ -12,7 +12,7 @@ import type { Change, ChangeState, Verification } from "./acceptance_pb.js";
 import { file_tenter_v1_acceptance } from "./acceptance_pb.js";
 import type { WhenBusy } from "./conversation_pb.js";
 import { file_tenter_v1_conversation } from "./conversation_pb.js";
-import type { ApprovalRequested, ApprovalSettled, Network, Policy, Sandbox } from "./policy_pb.js";
+import type { ApprovalRequested, ApprovalSettled, Names, Network, Policy, Sandbox } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
 import type { Assignment, Budget, Error, Reference, ThreadResult, Value } from "./types_pb.js";
 import { file_tenter_v1_types } from "./types_pb.js";
@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/event.proto.
  */
 export const file_tenter_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSKBAQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCJlCgVEZWx0YRIRCgl0aHJlYWRfaWQYASABKAkSDAoEcGF0aBgCIAEoCRIMCgR0ZXh0GAMgASgJEgwKBGNhbGwYBCABKAQSDwoHYXR0ZW1wdBgFIAEoDRIOCgZvZmZzZXQYBiABKAQiLwoJSGVhcnRiZWF0EgsKA3NlcRgBIAEoBBIVCg1wYXJrZWRfcmVhc29uGAIgASgJIv8LCgVFdmVudBILCgNzZXEYASABKAQSKAoEdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcnVuX2lkGAMgASgJEhEKCXRocmVhZF9pZBgEIAEoCRIMCgRwYXRoGAUgASgJEhAKCHRyYWNlX2lkGAYgASgJEg8KB3NwYW5faWQYByABKAkSJQoHc3Bhd25lZBgQIAEoCzISLnRlbnRlci52MS5TcGF3bmVkSAASJQoHc3RhcnRlZBgRIAEoCzISLnRlbnRlci52MS5TdGFydGVkSAASJgoIbGxtX2NhbGwYEiABKAsyEi50ZW50ZXIudjEuTGxtQ2FsbEgAEioKCmxsbV9yZXN1bHQYEyABKAsyFC50ZW50ZXIudjEuTGxtUmVzdWx0SAASKAoJdG9vbF9jYWxsGBQgASgLMhMudGVudGVyLnYxLlRvb2xDYWxsSAASLAoLdG9vbF9yZXN1bHQYFSABKAsyFS50ZW50ZXIudjEuVG9vbFJlc3VsdEgAEiUKB3N0ZWVyZWQYFiABKAsyEi50ZW50ZXIudjEuU3RlZXJlZEgAEjAKDXN0ZWVyX3NldHRsZWQYFyABKAsyFy50ZW50ZXIudjEuU3RlZXJTZXR0bGVkSAASJwoIZmFsbGJhY2sYGCABKAsyEy50ZW50ZXIudjEuRmFsbGJhY2tIABIlCgdza2lwcGVkGBkgASgLMhIudGVudGVyLnYxLlNraXBwZWRIABIhCgVlcnJvchgaIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEiMKB3JlZnVzZWQYGyABKAsyEC50ZW50ZXIudjEuRXJyb3JIABInCghzdG9wcGluZxgcIAEoCzITLnRlbnRlci52MS5TdG9wcGluZ0gAEiEKBWVuZGVkGB0gASgLMhAudGVudGVyLnYxLkVuZGVkSAASKwoKY2hlY2twb2ludBgeIAEoCzIVLnRlbnRlci52MS5DaGVja3BvaW50SAASKQoJc3VzcGVuZGVkGB8gASgLMhQudGVudGVyLnYxLlN1c3BlbmRlZEgAEiUKB3Jlc3VtZWQYICABKAsyEi50ZW50ZXIudjEuUmVzdW1lZEgAEi4KDHN0ZXBfc3RhcnRlZBghIAEoCzIWLnRlbnRlci52MS5TdGVwU3RhcnRlZEgAEioKCnN0ZXBfZW5kZWQYIiABKAsyFC50ZW50ZXIudjEuU3RlcEVuZGVkSAASJwoKcG9saWN5X3NldBgjIAEoCzIRLnRlbnRlci52MS5Qb2xpY3lIABI6ChJhcHByb3ZhbF9yZXF1ZXN0ZWQYJCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABI2ChBhcHByb3ZhbF9zZXR0bGVkGCUgASgLMhoudGVudGVyLnYxLkFwcHJvdmFsU2V0dGxlZEgAEjQKD3Rvb2xfZGlzcGF0Y2hlZBgmIAEoCzIZLnRlbnRlci52MS5Ub29sRGlzcGF0Y2hlZEgAEi4KDGZpbGVzX29wZW5lZBgnIAEoCzIWLnRlbnRlci52MS5GaWxlc09wZW5lZEgAEikKCXZlcmlmeWluZxgoIAEoCzIULnRlbnRlci52MS5WZXJpZnlpbmdIABIrCgh2ZXJpZmllZBgpIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb25IABIpCglhY2NlcHRpbmcYKiABKAsyFC50ZW50ZXIudjEuQWNjZXB0aW5nSAASMgoOY2hhbmdlX3NldHRsZWQYKyABKAsyGC50ZW50ZXIudjEuQ2hhbmdlU2V0dGxlZEgAEikKCWNvbXBhY3RlZBgsIAEoCzIULnRlbnRlci52MS5Db21wYWN0ZWRIABIyCg5xdWVzdGlvbl9hc2tlZBgtIAEoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkSAASOAoRcXVlc3Rpb25fYW5zd2VyZWQYLiABKAsyGy50ZW50ZXIudjEuUXVlc3Rpb25BbnN3ZXJlZEgAQgYKBGtpbmQi+gUKB1NwYXduZWQSGAoQcGFyZW50X3RocmVhZF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGtpbmQYAyABKAkSKQoKYXNzaWdubWVudBgEIAEoCzIVLnRlbnRlci52MS5Bc3NpZ25tZW50Ei4KBmlucHV0cxgFIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLklucHV0c0VudHJ5EhIKCmlucHV0X2tleXMYBiADKAkSIQoGYnVkZ2V0GAcgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIuCgZsYWJlbHMYCCADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAkgASgJEhUKDWRlbGVnYXRpb25faWQYCiABKAkSIQoGcG9saWN5GAsgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgMIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDSABKAkSFAoMYWZ0ZXJfcnVuX2lkGA4gASgJEiYKCXdoZW5fYnVzeRgPIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgQIAEoCBI0Cgl2YXJpYWJsZXMYESADKAsyIS50ZW50ZXIudjEuU3Bhd25lZC5WYXJpYWJsZXNFbnRyeRIVCg1vdXRwdXRfc2NoZW1hGBIgASgJEg0KBW1vZGVsGBMgASgJEg8KB2hhbmRvZmYYFCABKAgSFgoOZGlzY2FyZF9jaGFuZ2UYFSABKAgaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlZhcmlhYmxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiCQoHU3RhcnRlZCKFAQoHTGxtQ2FsbBINCgVtb2RlbBgBIAEoCRIOCgZzdGVlcnMYAiADKAQSDgoGcmVwZWF0GAMgASgIEgwKBHN0ZXAYBCABKAQSFAoMcmVxdWVzdF9oYXNoGAUgASgJEhIKCmNvbXBhY3Rpb24YBiABKAgSEwoLdXNlcl9mYWNpbmcYByABKAgixgIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBCJJCghUb29sQ2FsbBIMCgRuYW1lGAEgASgJEgoKAmlkGAIgASgJEiMKCWFyZ3VtZW50cxgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZSK8AQoKVG9vbFJlc3VsdBIMCgRjYWxsGAEgASgEEiUKBnN0YXR1cxgCIAEoDjIVLnRlbnRlci52MS5Ub29sU3RhdHVzEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIWCglleGl0X2NvZGUYBCABKAVIAIgBARIMCgR0cmVlGAUgASgJEiMKBW1lZGlhGAYgAygLMhQudGVudGVyLnYxLlJlZmVyZW5jZUIMCgpfZXhpdF9jb2RlIi0KB1N0ZWVyZWQSDwoHbWVzc2FnZRgBIAEoCRIRCglpbnRlcnJ1cHQYAiABKAgiQwoMU3RlZXJTZXR0bGVkEg0KBXN0ZWVyGAEgASgEEhYKCWRlbGl2ZXJlZBgCIAEoCEgAiAEBQgwKCl9kZWxpdmVyZWQiSwoIRmFsbGJhY2sSDwoHYmFja2VuZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDwoHc3RlcF9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCSJrCglDb21wYWN0ZWQSEAoIbWVzc2FnZXMYASABKA0SFQoNdG9rZW5zX2JlZm9yZRgCIAEoBBIUCgx0b2tlbnNfYWZ0ZXIYAyABKAQSHwoFZXJyb3IYBCABKAsyEC50ZW50ZXIudjEuRXJyb3IihgEKDVF1ZXN0aW9uQXNrZWQSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEY2FsbBgCIAEoBBIQCghxdWVzdGlvbhgDIAEoCRIPCgdvcHRpb25zGAQgAygJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJFChBRdWVzdGlvbkFuc3dlcmVkEhMKC3F1ZXN0aW9uX2lkGAEgASgJEgwKBHRleHQYAiABKAkSDgoGcmVhc29uGAMgASgJIkkKB1NraXBwZWQSDAoEcGF0aBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEh8KBWVycm9yGAMgASgLMhAudGVudGVyLnYxLkVycm9yIisKCFN0b3BwaW5nEh8KBWNhdXNlGAEgASgLMhAudGVudGVyLnYxLkVycm9yIjAKBUVuZGVkEicKBnJlc3VsdBgBIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQiGgoKQ2hlY2twb2ludBIMCgRuYW1lGAEgASgJIgsKCVN1c3BlbmRlZCIfCgdSZXN1bWVkEhQKDGFmdGVyX291dGFnZRgBIAEoCCI8CgtTdGVwU3RhcnRlZBIKCgJpZBgBIAEoCRIRCgljb21wb25lbnQYAiABKAkSDgoGcGFyZW50GAMgASgEIrwCCglTdGVwRW5kZWQSDAoEc3RlcBgBIAEoBBIKCgJpZBgCIAEoCRIlCgZzdGF0dXMYAyABKA4yFS50ZW50ZXIudjEuU3RlcFN0YXR1cxIgCgZyZXN1bHQYBCABKAsyEC50ZW50ZXIudjEuVmFsdWUSMgoHb3V0cHV0cxgFIAMoCzIhLnRlbnRlci52MS5TdGVwRW5kZWQuT3V0cHV0c0VudHJ5Eh8KBWVycm9yGAYgASgLMhAudGVudGVyLnYxLkVycm9yEiAKBnBhcmFtcxgHIAEoCzIQLnRlbnRlci52MS5WYWx1ZRITCgtkZXNjcmlwdGlvbhgIIAMoCRpACgxPdXRwdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ASJoCg5Ub29sRGlzcGF0Y2hlZBIMCgRjYWxsGAEgASgEEiMKB3NhbmRib3gYAiABKA4yEi50ZW50ZXIudjEuU2FuZGJveBIjCgduZXR3b3JrGAMgASgOMhIudGVudGVyLnYxLk5ldHdvcmsiPgoLRmlsZXNPcGVuZWQSDAoEdHJlZRgBIAEoCRITCgtmcm9tX3J1bl9pZBgCIAEoCRIMCgRiYXNlGAMgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKCUFjY2VwdGluZxIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJInoKDUNoYW5nZVNldHRsZWQSEQoJdGhyZWFkX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYudGVudGVyLnYxLkNoYW5nZVN0YXRlEgwKBHRyZWUYAyABKAkSEQoJY29uZmxpY3RzGAQgAygJEg4KBnJlYXNvbhgFIAEoCSqFAQoKVG9vbFN0YXR1cxIbChdUT09MX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlRPT0xfU1RBVFVTX09LEAESFQoRVE9PTF9TVEFUVVNfRVJST1IQAhIXChNUT09MX1NUQVRVU19VTktOT1dOEAMSFgoSVE9PTF9TVEFUVVNfREVOSUVEEAQqiAEKClN0ZXBTdGF0dXMSGwoXU1RFUF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5TVEVQX1NUQVRVU19PSxABEhgKFFNURVBfU1RBVFVTX1JFUEFJUkVEEAISFgoSU1RFUF9TVEFUVVNfRkFJTEVEEAMSFwoTU1RFUF9TVEFUVVNfU0tJUFBFRBAEYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSK1AQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SAASMgoOY29tbWFuZF9vdXRwdXQYBCABKAsyGC50ZW50ZXIudjEuQ29tbWFuZE91dHB1dEgAQgYKBGtpbmQiZQoFRGVsdGESEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEdGV4dBgDIAEoCRIMCgRjYWxsGAQgASgEEg8KB2F0dGVtcHQYBSABKA0SDgoGb2Zmc2V0GAYgASgEIlwKDUNvbW1hbmRPdXRwdXQSEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEY2FsbBgDIAEoBBIMCgRkYXRhGAQgASgMEg4KBm9mZnNldBgFIAEoBCIvCglIZWFydGJlYXQSCwoDc2VxGAEgASgEEhUKDXBhcmtlZF9yZWFzb24YAiABKAki/wsKBUV2ZW50EgsKA3NlcRgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZydW5faWQYAyABKAkSEQoJdGhyZWFkX2lkGAQgASgJEgwKBHBhdGgYBSABKAkSEAoIdHJhY2VfaWQYBiABKAkSDwoHc3Bhbl9pZBgHIAEoCRIlCgdzcGF3bmVkGBAgASgLMhIudGVudGVyLnYxLlNwYXduZWRIABIlCgdzdGFydGVkGBEgASgLMhIudGVudGVyLnYxLlN0YXJ0ZWRIABImCghsbG1fY2FsbBgSIAEoCzISLnRlbnRlci52MS5MbG1DYWxsSAASKgoKbGxtX3Jlc3VsdBgTIAEoCzIULnRlbnRlci52MS5MbG1SZXN1bHRIABIoCgl0b29sX2NhbGwYFCABKAsyEy50ZW50ZXIudjEuVG9vbENhbGxIABIsCgt0b29sX3Jlc3VsdBgVIAEoCzIVLnRlbnRlci52MS5Ub29sUmVzdWx0SAASJQoHc3RlZXJlZBgWIAEoCzISLnRlbnRlci52MS5TdGVlcmVkSAASMAoNc3RlZXJfc2V0dGxlZBgXIAEoCzIXLnRlbnRlci52MS5TdGVlclNldHRsZWRIABInCghmYWxsYmFjaxgYIAEoCzITLnRlbnRlci52MS5GYWxsYmFja0gAEiUKB3NraXBwZWQYGSABKAsyEi50ZW50ZXIudjEuU2tpcHBlZEgAEiEKBWVycm9yGBogASgLMhAudGVudGVyLnYxLkVycm9ySAASIwoHcmVmdXNlZBgbIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEicKCHN0b3BwaW5nGBwgASgLMhMudGVudGVyLnYxLlN0b3BwaW5nSAASIQoFZW5kZWQYHSABKAsyEC50ZW50ZXIudjEuRW5kZWRIABIrCgpjaGVja3BvaW50GB4gASgLMhUudGVudGVyLnYxLkNoZWNrcG9pbnRIABIpCglzdXNwZW5kZWQYHyABKAsyFC50ZW50ZXIudjEuU3VzcGVuZGVkSAASJQoHcmVzdW1lZBggIAEoCzISLnRlbnRlci52MS5SZXN1bWVkSAASLgoMc3RlcF9zdGFydGVkGCEgASgLMhYudGVudGVyLnYxLlN0ZXBTdGFydGVkSAASKgoKc3RlcF9lbmRlZBgiIAEoCzIULnRlbnRlci52MS5TdGVwRW5kZWRIABInCgpwb2xpY3lfc2V0GCMgASgLMhEudGVudGVyLnYxLlBvbGljeUgAEjoKEmFwcHJvdmFsX3JlcXVlc3RlZBgkIAEoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZEgAEjYKEGFwcHJvdmFsX3NldHRsZWQYJSABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkSAASNAoPdG9vbF9kaXNwYXRjaGVkGCYgASgLMhkudGVudGVyLnYxLlRvb2xEaXNwYXRjaGVkSAASLgoMZmlsZXNfb3BlbmVkGCcgASgLMhYudGVudGVyLnYxLkZpbGVzT3BlbmVkSAASKQoJdmVyaWZ5aW5nGCggASgLMhQudGVudGVyLnYxLlZlcmlmeWluZ0gAEisKCHZlcmlmaWVkGCkgASgLMhcudGVudGVyLnYxLlZlcmlmaWNhdGlvbkgAEikKCWFjY2VwdGluZxgqIAEoCzIULnRlbnRlci52MS5BY2NlcHRpbmdIABIyCg5jaGFuZ2Vfc2V0dGxlZBgrIAEoCzIYLnRlbnRlci52MS5DaGFuZ2VTZXR0bGVkSAASKQoJY29tcGFjdGVkGCwgASgLMhQudGVudGVyLnYxLkNvbXBhY3RlZEgAEjIKDnF1ZXN0aW9uX2Fza2VkGC0gASgLMhgudGVudGVyLnYxLlF1ZXN0aW9uQXNrZWRIABI4ChFxdWVzdGlvbl9hbnN3ZXJlZBguIAEoCzIbLnRlbnRlci52MS5RdWVzdGlvbkFuc3dlcmVkSABCBgoEa2luZCL6BQoHU3Bhd25lZBIYChBwYXJlbnRfdGhyZWFkX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEa2luZBgDIAEoCRIpCgphc3NpZ25tZW50GAQgASgLMhUudGVudGVyLnYxLkFzc2lnbm1lbnQSLgoGaW5wdXRzGAUgAygLMh4udGVudGVyLnYxLlNwYXduZWQuSW5wdXRzRW50cnkSEgoKaW5wdXRfa2V5cxgGIAMoCRIhCgZidWRnZXQYByABKAsyES50ZW50ZXIudjEuQnVkZ2V0Ei4KBmxhYmVscxgIIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYCSABKAkSFQoNZGVsZWdhdGlvbl9pZBgKIAEoCRIhCgZwb2xpY3kYCyABKAsyES50ZW50ZXIudjEuUG9saWN5EhMKC2F1dG9fYWNjZXB0GAwgASgIEhcKD2NvbnZlcnNhdGlvbl9pZBgNIAEoCRIUCgxhZnRlcl9ydW5faWQYDiABKAkSJgoJd2hlbl9idXN5GA8gASgOMhMudGVudGVyLnYxLldoZW5CdXN5EhMKC2ludGVyYWN0aXZlGBAgASgIEjQKCXZhcmlhYmxlcxgRIAMoCzIhLnRlbnRlci52MS5TcGF3bmVkLlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEiABKAkSDQoFbW9kZWwYEyABKAkSDwoHaGFuZG9mZhgUIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgVIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIJCgdTdGFydGVkIoUBCgdMbG1DYWxsEg0KBW1vZGVsGAEgASgJEg4KBnN0ZWVycxgCIAMoBBIOCgZyZXBlYXQYAyABKAgSDAoEc3RlcBgEIAEoBBIUCgxyZXF1ZXN0X2hhc2gYBSABKAkSEgoKY29tcGFjdGlvbhgGIAEoCBITCgt1c2VyX2ZhY2luZxgHIAEoCCLGAgoJTGxtUmVzdWx0EgwKBGNhbGwYASABKAQSHgoEdGV4dBgCIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIfCgVlcnJvchgDIAEoCzIQLnRlbnRlci52MS5FcnJvchIUCgxpbnB1dF90b2tlbnMYBCABKAQSFQoNb3V0cHV0X3Rva2VucxgFIAEoBBIYChB0b2tlbnNfZXN0aW1hdGVkGAYgASgIEhUKDWZpbmlzaF9yZWFzb24YByABKAkSEAoIYXR0ZW1wdHMYCCABKA0SEwoLcmVzcG9uc2VfaWQYCSABKAkSFgoOcmVzcG9uc2VfbW9kZWwYCiABKAkSGQoRY2FjaGVfcmVhZF90b2tlbnMYCyABKAQSGgoSY2FjaGVfd3JpdGVfdG9rZW5zGAwgASgEEhYKDmNvc3RfbWljcm9fdXNkGA0gASgEIkkKCFRvb2xDYWxsEgwKBG5hbWUYASABKAkSCgoCaWQYAiABKAkSIwoJYXJndW1lbnRzGAMgASgLMhAudGVudGVyLnYxLlZhbHVlIrwBCgpUb29sUmVzdWx0EgwKBGNhbGwYASABKAQSJQoGc3RhdHVzGAIgASgOMhUudGVudGVyLnYxLlRvb2xTdGF0dXMSIAoGb3V0cHV0GAMgASgLMhAudGVudGVyLnYxLlZhbHVlEhYKCWV4aXRfY29kZRgEIAEoBUgAiAEBEgwKBHRyZWUYBSABKAkSIwoFbWVkaWEYBiADKAsyFC50ZW50ZXIudjEuUmVmZXJlbmNlQgwKCl9leGl0X2NvZGUiLQoHU3RlZXJlZBIPCgdtZXNzYWdlGAEgASgJEhEKCWludGVycnVwdBgCIAEoCCJDCgxTdGVlclNldHRsZWQSDQoFc3RlZXIYASABKAQSFgoJZGVsaXZlcmVkGAIgASgISACIAQFCDAoKX2RlbGl2ZXJlZCJLCghGYWxsYmFjaxIPCgdiYWNrZW5kGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIPCgdzdGVwX2lkGAMgASgJEg0KBW1vZGVsGAQgASgJImsKCUNvbXBhY3RlZBIQCghtZXNzYWdlcxgBIAEoDRIVCg10b2tlbnNfYmVmb3JlGAIgASgEEhQKDHRva2Vuc19hZnRlchgDIAEoBBIfCgVlcnJvchgEIAEoCzIQLnRlbnRlci52MS5FcnJvciKGAQoNUXVlc3Rpb25Bc2tlZBITCgtxdWVzdGlvbl9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEhAKCHF1ZXN0aW9uGAMgASgJEg8KB29wdGlvbnMYBCADKAkSLwoLZXhwaXJlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIkUKEFF1ZXN0aW9uQW5zd2VyZWQSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCRIOCgZyZWFzb24YAyABKAkiSQoHU2tpcHBlZBIMCgRwYXRoGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3IiKwoIU3RvcHBpbmcSHwoFY2F1c2UYASABKAsyEC50ZW50ZXIudjEuRXJyb3IiMAoFRW5kZWQSJwoGcmVzdWx0GAEgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdCIaCgpDaGVja3BvaW50EgwKBG5hbWUYASABKAkiCwoJU3VzcGVuZGVkIh8KB1Jlc3VtZWQSFAoMYWZ0ZXJfb3V0YWdlGAEgASgIIjwKC1N0ZXBTdGFydGVkEgoKAmlkGAEgASgJEhEKCWNvbXBvbmVudBgCIAEoCRIOCgZwYXJlbnQYAyABKAQivAIKCVN0ZXBFbmRlZBIMCgRzdGVwGAEgASgEEgoKAmlkGAIgASgJEiUKBnN0YXR1cxgDIAEoDjIVLnRlbnRlci52MS5TdGVwU3RhdHVzEiAKBnJlc3VsdBgEIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIyCgdvdXRwdXRzGAUgAygLMiEudGVudGVyLnYxLlN0ZXBFbmRlZC5PdXRwdXRzRW50cnkSHwoFZXJyb3IYBiABKAsyEC50ZW50ZXIudjEuRXJyb3ISIAoGcGFyYW1zGAcgASgLMhAudGVudGVyLnYxLlZhbHVlEhMKC2Rlc2NyaXB0aW9uGAggAygJGkAKDE91dHB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBIokBCg5Ub29sRGlzcGF0Y2hlZBIMCgRjYWxsGAEgASgEEiMKB3NhbmRib3gYAiABKA4yEi50ZW50ZXIudjEuU2FuZGJveBIjCgduZXR3b3JrGAMgASgOMhIudGVudGVyLnYxLk5ldHdvcmsSHwoFaG9zdHMYBCADKAsyEC50ZW50ZXIudjEuTmFtZXMiPgoLRmlsZXNPcGVuZWQSDAoEdHJlZRgBIAEoCRITCgtmcm9tX3J1bl9pZBgCIAEoCRIMCgRiYXNlGAMgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIjYKCUFjY2VwdGluZxIMCgRmcm9tGAEgASgJEgoKAnRvGAIgASgJEg8KB3JldmVydHMYAyABKAgiegoNQ2hhbmdlU2V0dGxlZBIRCgl0aHJlYWRfaWQYASABKAkSJQoFc3RhdGUYAiABKA4yFi50ZW50ZXIudjEuQ2hhbmdlU3RhdGUSDAoEdHJlZRgDIAEoCRIRCgljb25mbGljdHMYBCADKAkSDgoGcmVhc29uGAUgASgJKoUBCgpUb29sU3RhdHVzEhsKF1RPT0xfU1RBVFVTX1VOU1BFQ0lGSUVEEAASEgoOVE9PTF9TVEFUVVNfT0sQARIVChFUT09MX1NUQVRVU19FUlJPUhACEhcKE1RPT0xfU1RBVFVTX1VOS05PV04QAxIWChJUT09MX1NUQVRVU19ERU5JRUQQBCqIAQoKU3RlcFN0YXR1cxIbChdTVEVQX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlNURVBfU1RBVFVTX09LEAESGAoUU1RFUF9TVEFUVVNfUkVQQUlSRUQQAhIWChJTVEVQX1NUQVRVU19GQUlMRUQQAxIXChNTVEVQX1NUQVRVU19TS0lQUEVEEARiBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * One message of a stream. It always fits gRPC's default limit of 4 MiB.
@@ -52,6 +52,12 @@ export type Update = Message<"tenter.v1.Update"> & {
      */
     value: Heartbeat;
     case: "heartbeat";
+  } | {
+    /**
+     * @generated from field: tenter.v1.CommandOutput command_output = 4;
+     */
+    value: CommandOutput;
+    case: "commandOutput";
   } | { case: undefined; value?: undefined };
 };
 
@@ -114,6 +120,52 @@ export const DeltaSchema: GenMessage<Delta> = /*@__PURE__*/
   messageDesc(file_tenter_v1_event, 1);
 
 /**
+ * A piece of what a `shell` call or a check prints, while it runs. It comes with
+ * `deltas`, and is live only, as they are. ToolResult has the output that is kept.
+ *
+ * @generated from message tenter.v1.CommandOutput
+ */
+export type CommandOutput = Message<"tenter.v1.CommandOutput"> & {
+  /**
+   * @generated from field: string thread_id = 1;
+   */
+  threadId: string;
+
+  /**
+   * @generated from field: string path = 2;
+   */
+  path: string;
+
+  /**
+   * The `seq` of the `tool_call`.
+   *
+   * @generated from field: uint64 call = 3;
+   */
+  call: bigint;
+
+  /**
+   * Standard output and error together. It may end within a character.
+   *
+   * @generated from field: bytes data = 4;
+   */
+  data: Uint8Array;
+
+  /**
+   * Where `data` starts in all that the command has printed. A gap was dropped.
+   *
+   * @generated from field: uint64 offset = 5;
+   */
+  offset: bigint;
+};
+
+/**
+ * Describes the message tenter.v1.CommandOutput.
+ * Use `create(CommandOutputSchema)` to create a new message.
+ */
+export const CommandOutputSchema: GenMessage<CommandOutput> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_event, 2);
+
+/**
  * Sent on a stream that has been silent for `limits.heartbeat_s`.
  *
  * @generated from message tenter.v1.Heartbeat
@@ -139,7 +191,7 @@ export type Heartbeat = Message<"tenter.v1.Heartbeat"> & {
  * Use `create(HeartbeatSchema)` to create a new message.
  */
 export const HeartbeatSchema: GenMessage<Heartbeat> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 2);
+  messageDesc(file_tenter_v1_event, 3);
 
 /**
  * One entry of a run's log. It is on disk before anyone hears of it.
@@ -392,7 +444,7 @@ export type Event = Message<"tenter.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 3);
+  messageDesc(file_tenter_v1_event, 4);
 
 /**
  * The thread exists and has been charged. It is the thread's first event.
@@ -539,7 +591,7 @@ export type Spawned = Message<"tenter.v1.Spawned"> & {
  * Use `create(SpawnedSchema)` to create a new message.
  */
 export const SpawnedSchema: GenMessage<Spawned> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 4);
+  messageDesc(file_tenter_v1_event, 5);
 
 /**
  * The thread's turn has come.
@@ -554,7 +606,7 @@ export type Started = Message<"tenter.v1.Started"> & {
  * Use `create(StartedSchema)` to create a new message.
  */
 export const StartedSchema: GenMessage<Started> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 5);
+  messageDesc(file_tenter_v1_event, 6);
 
 /**
  * A model call has been charged and is about to be made.
@@ -622,7 +674,7 @@ export type LlmCall = Message<"tenter.v1.LlmCall"> & {
  * Use `create(LlmCallSchema)` to create a new message.
  */
 export const LlmCallSchema: GenMessage<LlmCall> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 6);
+  messageDesc(file_tenter_v1_event, 7);
 
 /**
  * A model call is over. Every `llm_call` gets exactly one.
@@ -715,7 +767,7 @@ export type LlmResult = Message<"tenter.v1.LlmResult"> & {
  * Use `create(LlmResultSchema)` to create a new message.
  */
 export const LlmResultSchema: GenMessage<LlmResult> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 7);
+  messageDesc(file_tenter_v1_event, 8);
 
 /**
  * A model asks for a tool, or the host for a `check`.
@@ -746,7 +798,7 @@ export type ToolCall = Message<"tenter.v1.ToolCall"> & {
  * Use `create(ToolCallSchema)` to create a new message.
  */
 export const ToolCallSchema: GenMessage<ToolCall> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 8);
+  messageDesc(file_tenter_v1_event, 9);
 
 /**
  * A tool call is over. Every `tool_call` gets exactly one.
@@ -803,7 +855,7 @@ export type ToolResult = Message<"tenter.v1.ToolResult"> & {
  * Use `create(ToolResultSchema)` to create a new message.
  */
 export const ToolResultSchema: GenMessage<ToolResult> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 9);
+  messageDesc(file_tenter_v1_event, 10);
 
 /**
  * A message is in the thread's inbox.
@@ -827,7 +879,7 @@ export type Steered = Message<"tenter.v1.Steered"> & {
  * Use `create(SteeredSchema)` to create a new message.
  */
 export const SteeredSchema: GenMessage<Steered> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 10);
+  messageDesc(file_tenter_v1_event, 11);
 
 /**
  * What became of a steer. Every `steered` gets exactly one.
@@ -856,7 +908,7 @@ export type SteerSettled = Message<"tenter.v1.SteerSettled"> & {
  * Use `create(SteerSettledSchema)` to create a new message.
  */
 export const SteerSettledSchema: GenMessage<SteerSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 11);
+  messageDesc(file_tenter_v1_event, 12);
 
 /**
  * The work goes on another way, because the first failed or is not available.
@@ -896,7 +948,7 @@ export type Fallback = Message<"tenter.v1.Fallback"> & {
  * Use `create(FallbackSchema)` to create a new message.
  */
 export const FallbackSchema: GenMessage<Fallback> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 12);
+  messageDesc(file_tenter_v1_event, 13);
 
 /**
  * The oldest turns of a conversation gave way, so that it fits the model's window.
@@ -936,7 +988,7 @@ export type Compacted = Message<"tenter.v1.Compacted"> & {
  * Use `create(CompactedSchema)` to create a new message.
  */
 export const CompactedSchema: GenMessage<Compacted> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 13);
+  messageDesc(file_tenter_v1_event, 14);
 
 /**
  * A model's call of `ask_user` waits for Answer.
@@ -983,7 +1035,7 @@ export type QuestionAsked = Message<"tenter.v1.QuestionAsked"> & {
  * Use `create(QuestionAskedSchema)` to create a new message.
  */
 export const QuestionAskedSchema: GenMessage<QuestionAsked> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 14);
+  messageDesc(file_tenter_v1_event, 15);
 
 /**
  * Every `question_asked` gets exactly one.
@@ -1016,7 +1068,7 @@ export type QuestionAnswered = Message<"tenter.v1.QuestionAnswered"> & {
  * Use `create(QuestionAnsweredSchema)` to create a new message.
  */
 export const QuestionAnsweredSchema: GenMessage<QuestionAnswered> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 15);
+  messageDesc(file_tenter_v1_event, 16);
 
 /**
  * A delegation of this thread was not started.
@@ -1047,7 +1099,7 @@ export type Skipped = Message<"tenter.v1.Skipped"> & {
  * Use `create(SkippedSchema)` to create a new message.
  */
 export const SkippedSchema: GenMessage<Skipped> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 16);
+  messageDesc(file_tenter_v1_event, 17);
 
 /**
  * The thread and all below it are being stopped. Their `ended` events follow,
@@ -1069,11 +1121,11 @@ export type Stopping = Message<"tenter.v1.Stopping"> & {
  * Use `create(StoppingSchema)` to create a new message.
  */
 export const StoppingSchema: GenMessage<Stopping> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 17);
+  messageDesc(file_tenter_v1_event, 18);
 
 /**
- * The thread's last event, but for an Accept of a root's change. All its children
- * have ended before it.
+ * The thread's last event, but for an Accept or a Revert of a root's change. All its
+ * children have ended before it.
  *
  * @generated from message tenter.v1.Ended
  */
@@ -1089,7 +1141,7 @@ export type Ended = Message<"tenter.v1.Ended"> & {
  * Use `create(EndedSchema)` to create a new message.
  */
 export const EndedSchema: GenMessage<Ended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 18);
+  messageDesc(file_tenter_v1_event, 19);
 
 /**
  * The thread noted something that could differ after a restart.
@@ -1110,7 +1162,7 @@ export type Checkpoint = Message<"tenter.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 19);
+  messageDesc(file_tenter_v1_event, 20);
 
 /**
  * The server shut down in good order. The run goes on when one starts.
@@ -1125,7 +1177,7 @@ export type Suspended = Message<"tenter.v1.Suspended"> & {
  * Use `create(SuspendedSchema)` to create a new message.
  */
 export const SuspendedSchema: GenMessage<Suspended> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 20);
+  messageDesc(file_tenter_v1_event, 21);
 
 /**
  * The run goes on after a restart, or on another replica.
@@ -1146,7 +1198,7 @@ export type Resumed = Message<"tenter.v1.Resumed"> & {
  * Use `create(ResumedSchema)` to create a new message.
  */
 export const ResumedSchema: GenMessage<Resumed> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 21);
+  messageDesc(file_tenter_v1_event, 22);
 
 /**
  * A step of a pipeline begins, or the one call of a `function` agent.
@@ -1179,7 +1231,7 @@ export type StepStarted = Message<"tenter.v1.StepStarted"> & {
  * Use `create(StepStartedSchema)` to create a new message.
  */
 export const StepStartedSchema: GenMessage<StepStarted> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 22);
+  messageDesc(file_tenter_v1_event, 23);
 
 /**
  * A step is over. Every `step_started` gets exactly one.
@@ -1243,7 +1295,7 @@ export type StepEnded = Message<"tenter.v1.StepEnded"> & {
  * Use `create(StepEndedSchema)` to create a new message.
  */
 export const StepEndedSchema: GenMessage<StepEnded> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 23);
+  messageDesc(file_tenter_v1_event, 24);
 
 /**
  * Policy has allowed a tool call, and it runs now, with these rights.
@@ -1267,6 +1319,13 @@ export type ToolDispatched = Message<"tenter.v1.ToolDispatched"> & {
    * @generated from field: tenter.v1.Network network = 3;
    */
   network: Network;
+
+  /**
+   * With NETWORK_ALL: the `hosts` of each layer that has any. A host must fit them all.
+   *
+   * @generated from field: repeated tenter.v1.Names hosts = 4;
+   */
+  hosts: Names[];
 };
 
 /**
@@ -1274,7 +1333,7 @@ export type ToolDispatched = Message<"tenter.v1.ToolDispatched"> & {
  * Use `create(ToolDispatchedSchema)` to create a new message.
  */
 export const ToolDispatchedSchema: GenMessage<ToolDispatched> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 24);
+  messageDesc(file_tenter_v1_event, 25);
 
 /**
  * The thread's files are fixed as its parent, or the user, has them now.
@@ -1310,7 +1369,7 @@ export type FilesOpened = Message<"tenter.v1.FilesOpened"> & {
  * Use `create(FilesOpenedSchema)` to create a new message.
  */
 export const FilesOpenedSchema: GenMessage<FilesOpened> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 25);
+  messageDesc(file_tenter_v1_event, 26);
 
 /**
  * The thread has finished, and the host verifies its work. A `verified` follows.
@@ -1331,7 +1390,7 @@ export type Verifying = Message<"tenter.v1.Verifying"> & {
  * Use `create(VerifyingSchema)` to create a new message.
  */
 export const VerifyingSchema: GenMessage<Verifying> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 26);
+  messageDesc(file_tenter_v1_event, 27);
 
 /**
  * A root's change is about to be written to the user's folder. From here it is
@@ -1351,6 +1410,13 @@ export type Accepting = Message<"tenter.v1.Accepting"> & {
    * @generated from field: string to = 2;
    */
   to: string;
+
+  /**
+   * The write takes the merged change back, for a Revert.
+   *
+   * @generated from field: bool reverts = 3;
+   */
+  reverts: boolean;
 };
 
 /**
@@ -1358,7 +1424,7 @@ export type Accepting = Message<"tenter.v1.Accepting"> & {
  * Use `create(AcceptingSchema)` to create a new message.
  */
 export const AcceptingSchema: GenMessage<Accepting> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 27);
+  messageDesc(file_tenter_v1_event, 28);
 
 /**
  * A child's change was merged into this thread's files, or could not be. On a
@@ -1387,7 +1453,7 @@ export type ChangeSettled = Message<"tenter.v1.ChangeSettled"> & {
   tree: string;
 
   /**
-   * With CHANGE_STATE_MERGED: files that the user edited while they were being
+   * If it was merged or reverted: files that the user edited while they were being
    * written, and that were left as the user has them.
    *
    * @generated from field: repeated string conflicts = 4;
@@ -1405,7 +1471,7 @@ export type ChangeSettled = Message<"tenter.v1.ChangeSettled"> & {
  * Use `create(ChangeSettledSchema)` to create a new message.
  */
 export const ChangeSettledSchema: GenMessage<ChangeSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 28);
+  messageDesc(file_tenter_v1_event, 29);
 
 /**
  * How a tool call went.

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/policy.proto.
  */
 export const file_tenter_v1_policy: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEiwQEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzIhYKBU5hbWVzEg0KBW5hbWVzGAEgAygJIp8BChFBcHByb3ZhbFJlcXVlc3RlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEgwKBHRvb2wYAyABKAkSEQoJYXJndW1lbnRzGAQgASgJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1hcmd1bWVudHNfY3V0GAYgASgIIoIBCg9BcHByb3ZhbFNldHRsZWQSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSpWCgdTYW5kYm94EhcKE1NBTkRCT1hfVU5TUEVDSUZJRUQQABIVChFTQU5EQk9YX1JFQURfT05MWRABEhsKF1NBTkRCT1hfV09SS1NQQUNFX1dSSVRFEAIqRQoHTmV0d29yaxIXChNORVRXT1JLX1VOU1BFQ0lGSUVEEAASEAoMTkVUV09SS19OT05FEAESDwoLTkVUV09SS19BTEwQAipLCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhIKDkRFQ0lTSU9OX0FMTE9XEAESEQoNREVDSVNJT05fREVOWRACYgZwcm90bzM", [file_google_protobuf_timestamp]);
+  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEi4gEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzEh8KBWhvc3RzGAcgASgLMhAudGVudGVyLnYxLk5hbWVzIhYKBU5hbWVzEg0KBW5hbWVzGAEgAygJIp8BChFBcHByb3ZhbFJlcXVlc3RlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEgwKBHRvb2wYAyABKAkSEQoJYXJndW1lbnRzGAQgASgJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1hcmd1bWVudHNfY3V0GAYgASgIIoIBCg9BcHByb3ZhbFNldHRsZWQSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSpWCgdTYW5kYm94EhcKE1NBTkRCT1hfVU5TUEVDSUZJRUQQABIVChFTQU5EQk9YX1JFQURfT05MWRABEhsKF1NBTkRCT1hfV09SS1NQQUNFX1dSSVRFEAIqRQoHTmV0d29yaxIXChNORVRXT1JLX1VOU1BFQ0lGSUVEEAASEAoMTkVUV09SS19OT05FEAESDwoLTkVUV09SS19BTEwQAipLCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhIKDkRFQ0lTSU9OX0FMTE9XEAESEQoNREVDSVNJT05fREVOWRACYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * One layer of permissions. A call may do what the host, every ancestor and the
@@ -61,6 +61,16 @@ export type Policy = Message<"tenter.v1.Policy"> & {
    * @generated from field: tenter.v1.Names mcp = 6;
    */
   mcp?: Names | undefined;
+
+  /**
+   * Narrows NETWORK_ALL to these hosts, which commands then reach through a proxy:
+   * `pypi.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
+   * address must be listed as an address too, such as `10.0.0.5`. On a server that has
+   * no namespaces, a list means no network.
+   *
+   * @generated from field: tenter.v1.Names hosts = 7;
+   */
+  hosts?: Names | undefined;
 };
 
 /**
@@ -218,7 +228,7 @@ export const SandboxSchema: GenEnum<Sandbox> = /*@__PURE__*/
   enumDesc(file_tenter_v1_policy, 0);
 
 /**
- * Whether commands may open sockets.
+ * Whether commands may reach beyond their sandbox.
  *
  * @generated from enum tenter.v1.Network
  */
