@@ -22,7 +22,7 @@ pub struct PolicySettings {
     pub sandbox: Option<Sandbox>,
     /// Default none.
     pub network: Option<Network>,
-    /// With network: all, patterns of the only hosts that commands may reach, such as pypi.org or *.example.com.
+    /// With network: all, patterns of the only hosts that commands may reach, such as example.org or *.example.com.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hosts: Option<Vec<String>>,
     /// Patterns of the skills that load_skill may read. Default: all.

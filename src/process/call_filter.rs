@@ -34,21 +34,36 @@ const SYSTEM_V_IPC: [i64; 11] = [
     libc::SYS_semtimedop,
     libc::SYS_semctl,
 ];
-/// The families that namespaces keep from the host. Others, such as a virtual machine's `AF_VSOCK`, lead out of them.
-const PRIVATE_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+/// The families that a network namespace keeps from the host. Others, such as a virtual machine's `AF_VSOCK`, lead out of it.
+const PRIVATE_FAMILIES: [i32; 3] = [libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 
-pub fn filter(has_namespaces: bool, has_host_network: bool) -> Result<BpfProgram, BackendError> {
+/// The sockets that a process may make, beside a connected pair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sockets {
+    None,
+    /// Those of its own network namespace.
+    Private,
+    /// Unix sockets too, since its root shows none of the host's.
+    PrivateAndUnix,
+    All,
+}
+
+pub fn filter(has_namespaces: bool, sockets: Sockets) -> Result<BpfProgram, BackendError> {
     let argument =
         |index, comparison, value: i32| SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value as u64);
     let always = NEVER.into_iter().chain(SYSTEM_V_IPC.into_iter().filter(|_| !has_namespaces));
     let mut refused: BTreeMap<i64, Vec<SeccompRule>> = always.map(|call| (call, Vec::new())).collect();
-    if has_namespaces && !has_host_network {
-        let is_other = PRIVATE_FAMILIES.into_iter().map(|family| argument(0, SeccompCmpOp::Ne, family));
+    if sockets == Sockets::None {
+        refused.insert(libc::SYS_socket, Vec::new());
+    } else if sockets != Sockets::All {
+        let families =
+            PRIVATE_FAMILIES.into_iter().chain((sockets == Sockets::PrivateAndUnix).then_some(libc::AF_UNIX));
+        let is_other = families.map(|family| argument(0, SeccompCmpOp::Ne, family));
         refused.insert(libc::SYS_socket, vec![SeccompRule::new(is_other.collect::<Result<_, _>>()?)?]);
-    } else if !has_host_network {
+    }
+    if matches!(sockets, Sockets::None | Sockets::Private) {
         // A datagram socket can send to any address even though it was made as one of a pair.
         let of_type = |kind| SeccompRule::new(vec![argument(1, SeccompCmpOp::MaskedEq(0xf), kind)?]);
-        refused.insert(libc::SYS_socket, Vec::new());
         refused.insert(libc::SYS_socketpair, vec![of_type(libc::SOCK_DGRAM)?, of_type(libc::SOCK_RAW)?]);
     }
     if cfg!(target_arch = "x86_64") {

@@ -17,6 +17,7 @@ mod watchdog;
 mod caps;
 mod readable;
 mod rights;
+mod view;
 
 use std::ffi::OsStr;
 use std::io;
@@ -27,7 +28,8 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 pub use self::caps::{CapReached, Caps, ControlGroups};
 pub use self::namespaces::Namespaces;
 pub use self::readable::{in_home, is_python_environment};
-pub use self::rights::{Files, Mount, Rights, Source, View};
+pub use self::rights::{Files, Rights};
+pub use self::view::{Mount, Source, View, as_on_host};
 
 #[cfg(target_os = "linux")]
 use self::sandbox::Jail;

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::rights::Mount;
+use super::view::Mount;
 
 #[derive(Debug)]
 pub struct Namespaces {
@@ -11,7 +11,7 @@ pub struct Namespaces {
 }
 
 impl Namespaces {
-    pub fn new(_: &[Mount], _: &[PathBuf], _: &[PathBuf], _: &Path) -> io::Result<Self> {
+    pub fn new(_: &[Mount], _: &[Mount], _: &[PathBuf], _: &Path) -> io::Result<Self> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

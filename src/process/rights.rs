@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::Namespaces;
 use super::caps::Caps;
+use super::view::View;
 
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
 pub struct Rights<'a> {
@@ -26,41 +27,4 @@ pub enum Files<'a> {
     },
     /// What the namespaces show.
     Shown { namespaces: &'a Namespaces, view: View },
-}
-
-/// How one process sees the mounts of its namespaces. The paths are those that it sees.
-#[derive(Default)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
-pub struct View {
-    pub start_in: PathBuf,
-    /// Mounts that it may always write. No command must be able to rename a folder above one.
-    pub scratch: Vec<PathBuf>,
-    /// Mounts that it may write as well. If there are none, all but `scratch` is read-only.
-    pub writable: Vec<PathBuf>,
-    /// Folders that look empty. No command must be able to rename a folder above one.
-    pub hidden: Vec<PathBuf>,
-}
-
-/// One entry of the file system that namespaces show.
-#[derive(Clone, Debug)]
-pub struct Mount {
-    pub at: PathBuf,
-    pub source: Source,
-}
-
-#[derive(Clone, Debug)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
-pub enum Source {
-    /// A file or a folder of the host's. The sockets in a folder lead nowhere.
-    ReadOnly(PathBuf),
-    /// A folder of Tenter's own.
-    Writable(PathBuf),
-    /// A folder of the host's, under a layer that takes all writes. It is read-only if the kernel refuses that.
-    Layered {
-        folder: PathBuf,
-        layer: PathBuf,
-    },
-    Link(PathBuf),
-    /// What is already shown at this other path, with the mounts below it.
-    Again(PathBuf),
 }

@@ -14,7 +14,7 @@ use landlock::{
 use rustix::fs::{Mode, OFlags};
 use seccompiler::BpfProgram;
 
-use super::call_filter::filter;
+use super::call_filter::{Sockets, filter};
 use super::caps::ControlGroups;
 use super::namespaces::Entrance;
 use super::readable::system_and_toolchains;
@@ -34,7 +34,7 @@ pub fn probe() -> Result<(), String> {
         Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(AccessFs::from_all(ABI::V3));
     required.and_then(Ruleset::create).map_err(|_| "it needs Landlock, of Linux 6.2 or later")?;
     std::fs::metadata(CHILDREN.to_string_lossy().as_ref()).map_err(|_| "it needs /proc/<pid>/task/<tid>/children")?;
-    filter(false, false).map(drop).map_err(|error| error.to_string())
+    filter(false, Sockets::None).map(drop).map_err(|error| error.to_string())
 }
 
 /// All that confines one process. It is built before the fork, since nothing may allocate after it.
@@ -56,12 +56,12 @@ struct PathRule {
     folder: RawFd,
 }
 
-/// Those of `wanted`'s rights that this kernel knows.
-fn known_rights(wanted: ABI) -> BitFlags<AccessFs> {
+/// Those of the rights of Landlock's version 5 that this kernel knows.
+fn known_rights() -> BitFlags<AccessFs> {
     const ASK_FOR_VERSION: u32 = 1;
     // SAFETY: with this flag the call reads no memory.
     let version = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_FOR_VERSION) };
-    AccessFs::from_all(wanted) & AccessFs::from_all(ABI::from(version as i32))
+    AccessFs::from_all(ABI::V5) & AccessFs::from_all(ABI::from(version as i32))
 }
 
 fn rules_for(files: &Files, all: BitFlags<AccessFs>) -> Result<RulesetCreated, RulesetError> {
@@ -86,8 +86,13 @@ impl Jail {
     pub fn new(rights: &Rights, groups: &ControlGroups) -> io::Result<Self> {
         let Rights { files, has_host_network, caps } = rights;
         let has_namespaces = matches!(files, Files::Shown { .. });
-        // Version 9 adds the right to connect to a socket, which is kept to the places that a command may write.
-        let all = known_rights(if has_namespaces && !has_host_network { ABI::V9 } else { ABI::V5 });
+        let sockets = match files {
+            _ if *has_host_network => Sockets::All,
+            Files::OfHost { .. } => Sockets::None,
+            Files::Shown { namespaces, .. } if namespaces.may_show_sockets => Sockets::Private,
+            Files::Shown { .. } => Sockets::PrivateAndUnix,
+        };
+        let all = known_rights();
         let rules = Option::<OwnedFd>::from(rules_for(files, all).map_err(io::Error::other)?);
 
         let mut limits = LIMITS.to_vec();
@@ -110,7 +115,7 @@ impl Jail {
             entrance,
             rules: rules.ok_or_else(|| io::Error::other("Landlock is not available"))?,
             inner_rules,
-            filter: filter(has_namespaces, *has_host_network).map_err(io::Error::other)?,
+            filter: filter(has_namespaces, sockets).map_err(io::Error::other)?,
             limits,
             groups: groups.doors(),
         })

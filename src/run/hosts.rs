@@ -1,6 +1,6 @@
 //! The hosts that a command may reach: those that every layer's `hosts` lets in.
 
-use std::net::IpAddr;
+use core::net::IpAddr;
 
 use super::patterns::{fits, lets_in_either};
 use crate::proto::Names;
@@ -16,7 +16,7 @@ pub fn flaw_in_host_pattern(pattern: &str) -> Option<String> {
     let is_bare_address = host.matches(':').count() > 1 && !host.starts_with('[');
     (host.is_empty() || !is_plain || is_bare_address).then(|| {
         format!(
-            "`{pattern}` is not a host; write one like pypi.org, *.example.com, example.com:443, 10.0.0.5 or [fd00::1]"
+            "`{pattern}` is not a host; write one like example.org, *.example.com, example.com:443, 10.0.0.5 or [fd00::1]"
         )
     })
 }

@@ -62,10 +62,12 @@ pub fn edit(dir: &CommandDir, given: &str, old: &str, new: &str, replace_all: bo
         many if replace_all => format!("Edited {given} in {many} places."),
         many => {
             let line_of = |place: &Range<usize>| (text[..place.start].matches('\n').count() + 1).to_string();
-            let lines = places.iter().take(10).map(line_of).collect::<Vec<_>>().join(", ");
+            let mut lines: Vec<String> = places.iter().take(10).map(line_of).collect();
+            lines.dedup();
+            let lines = lines.join(", ");
             return Err(format!(
-                "`old` is in {given} {many} times, first on lines {lines}. Add the lines around it, so that it occurs once, \
-                 or set `replace_all`."
+                "`old` is in {given} {many} times. Add the lines around it, so that it occurs once, or set `replace_all`. \
+                 The first are at line {lines}."
             ));
         }
     };

@@ -138,8 +138,7 @@ impl Sandbox {
         };
         let files = if let Some(namespaces) = &layout.namespaces {
             let writable = writable.chain(permit.may_write.then(|| layout.start.clone())).collect();
-            let hidden = skills_that(false).into_iter().chain(layout.sockets.clone().filter(|_| !has_host_network));
-            Files::Shown { namespaces, view: View { start_in, scratch, writable, hidden: hidden.collect() } }
+            Files::Shown { namespaces, view: View { start_in, scratch, writable, hidden: skills_that(false) } }
         } else {
             command.current_dir(start_in);
             Files::OfHost {

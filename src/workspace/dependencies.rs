@@ -18,6 +18,7 @@ const FOLDERS: [&str; 10] =
 const GENERATED: [&str; 7] =
     ["_version.py", "__version__.py", "version.py", ".pnp.cjs", ".pnp.loader.mjs", "next-env.d.ts", "Cargo.lock"];
 const TOOL_OUTPUT: [&str; 6] = ["__pycache__", "target", ".gradle", ".coverage", ".hypothesis", ".nyc_output"];
+const GO_CACHE: &str = ".cache/go-build";
 /// Each folder costs a mount.
 const MAX_FOUND: usize = 500;
 
@@ -111,9 +112,15 @@ impl Ecosystem {
             Self::Maven => (".m2", "MAVEN_USER_HOME", &["repository", "wrapper"]),
             Self::Python => return Vec::new(),
         };
-        let Some(own) = users_folder(variable, usual) else { return Vec::new() };
-        let store = |part: &&str| Some((Path::new(usual).join(part), own.join(part).canonicalize().ok()?));
-        parts.iter().filter_map(store).collect()
+        let mut stores: Vec<_> = parts
+            .iter()
+            .filter_map(|part| Some((Path::new(usual).join(part), users_folder(variable, usual)?.join(part))))
+            .collect();
+        if self == Self::Go {
+            // Otherwise each check compiles the standard library. Go finds entries by content, so none can hide a change.
+            stores.extend(users_folder("GOCACHE", GO_CACHE).map(|cache| (GO_CACHE.into(), cache)));
+        }
+        stores.into_iter().filter_map(|(place, own)| Some((place, own.canonicalize().ok()?))).collect()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,16 +9,15 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
 use super::command_dir::{CommandDir, SEVERAL_ROOTS};
-use super::dependencies::{Ecosystem, interpreter_of};
+use super::dependencies::{Ecosystem, has_dependency_name, interpreter_of};
 use super::error::Result;
 use super::folder::Folder;
 use super::scratch::remove_all;
 use crate::fabric::Workspace;
-use crate::process::{Mount, Namespaces, Source};
+use crate::process::{Mount, Namespaces, Source, as_on_host, is_python_environment};
 
 /// What is below this is in the read-only root, so no command can rename a folder above it.
 const OWN: &str = "/run/tenter";
-const SOCKETS: &str = "/run/tenter/sockets";
 const TEMPORARY: &str = "/tmp";
 
 /// One root of a copy, and all that is shown with it.
@@ -53,8 +51,6 @@ pub struct Layout {
     /// What only a command that may change files can write, beside the folder that it starts in.
     pub writable: Vec<PathBuf>,
     pub skills: BTreeMap<String, PathBuf>,
-    /// It holds the sockets that `share` names, which only a command with the host's network may use.
-    pub sockets: Option<PathBuf>,
 }
 
 pub fn git_objects_of(root: &str) -> PathBuf {
@@ -81,7 +77,6 @@ pub fn on_host(dir: &CommandDir, private: &Path, roots: &[RootToShow], skills: B
         readable,
         writable: caches,
         skills,
-        sockets: None,
     }
 }
 
@@ -103,8 +98,7 @@ struct Mounts<'a> {
     private: &'a Path,
     all: Vec<Mount>,
     /// The host's paths that are shown where they are.
-    readable: Vec<PathBuf>,
-    has_sockets: bool,
+    readable: Vec<Mount>,
 }
 
 pub fn in_namespaces(
@@ -117,7 +111,7 @@ pub fn in_namespaces(
 ) -> Result<Layout> {
     let originals: Vec<PathBuf> = roots.iter().map(|root| root.workspace.path.clone()).collect();
     let home = place_of_home(&originals);
-    let mut mounts = Mounts { private, all: Vec::new(), readable: Vec::new(), has_sockets: false };
+    let mut mounts = Mounts { private, all: Vec::new(), readable: Vec::new() };
     mounts.add(TEMPORARY, Source::Writable(private.join("tmp")));
     mounts.add(&home, Source::Writable(private.join("home")));
     for (place, store) in ecosystems.iter().flat_map(|ecosystem| ecosystem.stores()) {
@@ -153,7 +147,6 @@ pub fn in_namespaces(
         readable: Vec::new(),
         writable: originals,
         skills: skill_places,
-        sockets: mounts.has_sockets.then(|| SOCKETS.into()),
     })
 }
 
@@ -181,33 +174,19 @@ impl Mounts<'_> {
         }
         for inside in &root.dependencies {
             let Ok(source) = root.workspace.path.join(inside).canonicalize() else { continue };
-            self.readable.extend(interpreter_of(&source));
-            match source.is_dir() {
+            self.readable.extend(as_on_host(interpreter_of(&source), Source::ReadOnly));
+            // Any other folder that `share` names may hold data that changes while a command runs.
+            match source.is_dir() && (has_dependency_name(inside) || is_python_environment(&source)) {
                 true => self.add_layered(place.join(inside), source)?,
-                false => self.add_file(place.join(inside), source),
+                false => self.add(place.join(inside), Source::Live(source)),
             }
         }
-        for outside in root.workspace.share.iter().filter(|shared| shared.is_absolute()) {
-            match outside.is_dir() {
-                _ if outside.starts_with(&root.workspace.path) || !outside.exists() => {}
-                true => self.readable.push(outside.clone()),
-                false => self.add_file(outside.clone(), outside.canonicalize()?),
-            }
-        }
+        let outside = root.workspace.share.iter().filter(|shared| shared.is_absolute());
+        self.readable.extend(as_on_host(outside.cloned(), Source::Live));
         for (inside, cache) in &root.caches {
             self.add(place.join(inside), Source::Writable(cache.clone()));
         }
         self.add(git_objects_of(&root.name), Source::ReadOnly(root.git_objects.clone()));
         Ok(())
-    }
-
-    fn add_file(&mut self, at: PathBuf, file: PathBuf) {
-        if !file.metadata().is_ok_and(|found| found.file_type().is_socket()) {
-            return self.add(at, Source::ReadOnly(file));
-        }
-        let place = Path::new(SOCKETS).join(self.all.len().to_string());
-        self.add(at, Source::Link(place.clone()));
-        self.add(place, Source::ReadOnly(file));
-        self.has_sockets = true;
     }
 }

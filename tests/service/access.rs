@@ -42,6 +42,7 @@ async fn another_principals_run_is_not_found_by_any_call() {
             refused(client.set_policy(SetPolicyRequest { thread_id: id(), policy: None }).await),
             refused(two.approve(&asked, Decision::Deny).await),
             refused(client.accept(AcceptRequest { run_id: id(), tree: "t".into() }).await),
+            refused(client.revert(RevertRequest { run_id: id() }).await),
             refused(client.get_change(GetChangeRequest { thread_id: id() }).await),
             refused(client.get_run(GetRunRequest { run_id: id(), ..Default::default() }).await),
             refused(two.value(&id(), "a").await),

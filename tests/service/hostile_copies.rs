@@ -135,16 +135,18 @@ async fn read_only_folders_are_deleted_with_their_copy_and_with_a_commands_home(
 
 #[tokio::test]
 async fn the_temporary_folders_of_a_killed_server_are_deleted_by_the_next() {
-    let project = Project::coder("").file("tmp/.keep", "");
-    let model = Model::playing([("solo", vec![calls([shell("touch $HOME/big began; sleep 600")])])]).await;
-    let start = async || Server::start(project.serving(&model).env("TMPDIR", project.path("tmp"))).await;
-    let server = start().await;
-    project.written_by(&server.spawn(goal("g")).await.id(), "began").await;
+    let project = Project::coder("");
+    let model = Model::playing([]).await;
+    let server = project.serve(&model).await;
+    let id = server.spawn(checked(&["touch $HOME/big; sleep 600"])).await.id();
+    let left = || project.entries_in(".tenter/copies").into_iter().find(|path| path.ends_with("big"));
+    let big = eventually("the check begins", left).await;
     server.crash().await;
-    assert!(project.entries_in("tmp").len() > 1);
+    assert!(big.exists());
 
-    let _server = start().await;
-    eventually("they are deleted", || (project.entries_in("tmp").len() == 1).then_some(())).await;
+    let server = project.serve(&model).await;
+    eventually("they are deleted", || (!big.exists()).then_some(())).await;
+    server.cancel(&id).await;
 }
 
 #[tokio::test]

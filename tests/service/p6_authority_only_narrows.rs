@@ -30,7 +30,7 @@ async fn a_read_only_ancestor_stops_a_grandchild_from_writing_by_tool_or_shell()
     assert_eq!(log.statuses("lead/middle/hand"), [Denied, Denied, Error, Done]);
     let told = model.results_of("hand");
     assert_eq!(told[0], "Denied: the policy of lead does not allow writing.");
-    assert!(told[2].contains("Permission denied") && told[3].starts_with("one"), "{told:?}");
+    assert!(told[2].contains("Read-only file system") && told[3].starts_with("one"), "{told:?}");
     assert_eq!((&log.result().change, project.read("repo/a.txt")), (&None, "one\n".into()));
 }
 
@@ -44,7 +44,7 @@ async fn a_check_that_a_model_wrote_has_only_that_models_rights() {
     let log = project.serve(&model).await.run(goal("g")).await;
     let hand = log.result_of("lead/middle/hand");
     assert_eq!(hand.outcome(), Outcome::Rejected);
-    assert!(hand.error.as_ref().unwrap().message.contains("Permission denied"), "{hand:#?}");
+    assert!(hand.error.as_ref().unwrap().message.contains("Read-only file system"), "{hand:#?}");
 
     let project = three_levels("", "tools: ['!shell']");
     let model = Model::playing(parts).await;
@@ -86,12 +86,12 @@ async fn set_policy_stops_a_running_command_that_it_forbids() {
         let model = passing_down(vec![calls([shell(STRAGGLER)])]).await;
         let server = project.serve(&model).await;
         let mut run = server.spawn(goal("g")).await;
-        let pid = project.written_by(&run.until("lead/middle/hand started").await.thread_id, "pid").await;
-        assert!(is_running(&pid));
+        let mark = project.written_by(&run.until("lead/middle/hand started").await.thread_id, "mark").await;
+        assert!(is_marked_running(&mark));
 
         server.set_policy(&run.id(), narrower).await;
         run.until("lead/middle/hand tool_result").await;
-        assert!(!is_running(&pid));
+        assert!(!is_marked_running(&mark));
         assert_eq!(run.finish().await.statuses("lead/middle/hand"), [Denied]);
     }
 }

@@ -6,12 +6,6 @@ use crate::support::*;
 
 const LINES: &str = "1\n2\n3\n4\n5\n6\n7\n8\n9\n";
 
-async fn git(project: &Project, args: &[&str]) -> String {
-    let done = output(isolated("git").current_dir(project.path("repo")).args(args)).await;
-    assert_eq!(done.code, 0, "{done}");
-    done.out
-}
-
 #[tokio::test]
 async fn real_python_node_and_rust_projects_are_fixed_with_their_own_test_commands() {
     let python = [
@@ -51,10 +45,7 @@ async fn real_python_node_and_rust_projects_are_fixed_with_their_own_test_comman
         .await;
         let mut command =
             project.command(&["run", &config, "fix the failing test", "--profile", "default", "--workspace", "repo"]);
-        let toolchains = ["HOME", "RUSTUP_HOME", "PYENV_ROOT"].map(|name| Some((name, std::env::var_os(name)?)));
-        let done =
-            output(command.args(["--check", test, "--llm-url", &model.url]).envs(toolchains.into_iter().flatten()))
-                .await;
+        let done = output(with_toolchains(&mut command).args(["--check", test, "--llm-url", &model.url])).await;
 
         let told = model.results_of("");
         assert!(!told[0].ends_with("[exit code 0]") && told[2].ends_with("[exit code 0]"), "{told:#?}");
@@ -150,7 +141,7 @@ async fn a_dirty_checkout_is_copied_as_it_is_and_its_git_folder_is_untouched() {
     let model = Model::playing([("solo", vec![work])]).await;
     let server = project.serve(&model).await;
     let log = server.run(goal("g")).await;
-    assert_eq!(model.results_of("solo")[0], ".gitignore\na.txt\nrun.sh\nuntracked.txt\n\n[exit code 0]");
+    assert_eq!(model.results_of("solo")[0], ".git\n.gitignore\na.txt\nrun.sh\nuntracked.txt\n\n[exit code 0]");
 
     let url = format!("http://{}", server.address);
     project.write("change.patch", project.tenter(&["diff", log.id(), "--server", &url]).await.out);
@@ -252,7 +243,7 @@ async fn shared_folders_caches_variables_and_setup_serve_commands_and_stay_out_o
     for setups in ["x\n", "x\nx\n"] {
         let log = server.run(goal("g")).await;
         let told = model.results_of("solo");
-        assert!(told[0].starts_with("lib fast") && told[1].contains("Permission denied"), "{told:?}");
+        assert!(told[0].starts_with("lib fast") && told[1].contains("Read-only"), "{told:?}");
         assert_eq!((told[2].strip_suffix("\n[exit code 0]"), &log.result().change), (Some(setups), &None));
     }
 }

@@ -191,7 +191,7 @@ type Policy struct {
 	// Patterns of MCP servers.
 	Mcp *Names `protobuf:"bytes,6,opt,name=mcp,proto3" json:"mcp,omitempty"`
 	// Narrows NETWORK_ALL to these hosts, which commands then reach through a proxy:
-	// `pypi.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
+	// `example.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
 	// address must be listed as an address too, such as `10.0.0.5`. On a server that has
 	// no namespaces, a list means no network.
 	Hosts         *Names `protobuf:"bytes,7,opt,name=hosts,proto3" json:"hosts,omitempty"`

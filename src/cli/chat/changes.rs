@@ -97,11 +97,7 @@ impl Chat {
         let request = AcceptRequest { run_id: run_id.clone(), tree: change.tree.clone() };
         let change = self.client.accept(request).await?.into_inner().change.unwrap_or_default();
         if change.state() != ChangeState::Merged {
-            self.screen.say(
-                Tone::Bad,
-                "✗ ",
-                &format!("Nothing was merged, since {}", described(&change)),
-            );
+            self.screen.say(Tone::Bad, "✗ ", &format!("Nothing was merged, since {}", described(&change)));
             self.screen.say(Tone::Quiet, INDENT, "Your next message goes on from both, and your own edits win.");
             return Ok(());
         }

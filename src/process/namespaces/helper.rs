@@ -22,9 +22,13 @@ pub struct Answer {
     pub descriptors: Vec<OwnedFd>,
     /// The steps that failed and were passed over, by number.
     pub passed_over: Vec<(usize, io::Error)>,
+    /// Whether [`Replies::raise_flag`] was called.
+    pub is_flagged: bool,
 }
 
+/// These take the place of a step's number.
 const DONE: i32 = -1;
+const FLAG: i32 = -2;
 
 impl Replies {
     pub fn hand_over(&self, descriptor: impl AsFd) -> io::Result<()> {
@@ -37,6 +41,10 @@ impl Replies {
 
     pub fn report(&self, step: usize, error: &io::Error) {
         self.send(step as i32, error.raw_os_error().unwrap_or(libc::EINVAL));
+    }
+
+    pub fn raise_flag(&self) {
+        self.send(FLAG, 0);
     }
 
     fn send(&self, step: i32, code: i32) {
@@ -86,6 +94,7 @@ fn receive(socket: &OwnedFd) -> io::Result<(Answer, io::Result<()>)> {
         match message.map(i32::from_ne_bytes) {
             [DONE, 0] => return Ok((answer, Ok(()))),
             [DONE, code] => return Ok((answer, Err(io::Error::from_raw_os_error(code)))),
+            [FLAG, _] => answer.is_flagged = true,
             [_, 0] => {}
             [step, code] => answer.passed_over.push((step as usize, io::Error::from_raw_os_error(code))),
         }

@@ -23,8 +23,8 @@ use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 use self::helper::{Replies, in_fork};
 use self::mounts::{Change, Made, handle};
 use self::plan::{Planned, SHARED_MEMORY, plan};
-use super::rights::{Mount, View};
 use super::system_calls::{c_path, checked};
+use super::view::{Mount, View};
 
 #[derive(Debug)]
 struct Handles {
@@ -36,6 +36,8 @@ struct Handles {
 #[derive(Debug)]
 pub struct Namespaces {
     handles: Arc<Handles>,
+    /// Whether a folder of the host's is shown directly. A network namespace does not hide the sockets in one.
+    pub(super) may_show_sockets: bool,
     /// The mounts that are missing, or read-only though they were to have a layer, each with the kernel's reason.
     pub shortfalls: Vec<(PathBuf, io::Error)>,
 }
@@ -55,7 +57,7 @@ impl Namespaces {
     /// one of `replaced`. `empty` is a folder that holds nothing. This blocks.
     pub fn new(
         mounts: &[Mount],
-        readable: &[PathBuf],
+        readable: &[Mount],
         replaced: &[PathBuf],
         empty: &std::path::Path,
     ) -> io::Result<Self> {
@@ -73,7 +75,11 @@ impl Namespaces {
         }
         let [user, mounts, network] = answer.descriptors.try_into().map_err(|_| rustix::io::Errno::MFILE)?;
         let shortfalls = answer.passed_over.into_iter().map(|(step, why)| (steps[step].at.clone(), why)).collect();
-        Ok(Self { handles: Arc::new(Handles { user, mounts, network }), shortfalls })
+        Ok(Self {
+            handles: Arc::new(Handles { user, mounts, network }),
+            may_show_sockets: answer.is_flagged,
+            shortfalls,
+        })
     }
 
     /// A listener on a free port of the namespaces' loopback. This blocks.
@@ -134,13 +140,17 @@ fn set_up(user: &str, group: &str, steps: &[Planned], empty: &CStr, replies: &Re
     // The new root is built over the old one, where no path leads to it. So no source has a part of it below itself.
     let root = mounts::empty_at(c"/", MountAttrFlags::empty())?;
     let empty = handle(empty)?;
-    for (number, Planned { step, is_needed, .. }) in steps.iter().enumerate() {
-        match step.take(root.as_fd(), empty.as_fd()) {
-            Ok(Made::AsAsked) => {}
-            Ok(Made::OnlyReadable(why)) => replies.report(number, &why),
+    for (number, planned) in steps.iter().enumerate() {
+        match planned.step.take(root.as_fd(), empty.as_fd()) {
+            Ok(Made { no_layer, shows_sockets }) => {
+                no_layer.iter().for_each(|why| replies.report(number, why));
+                if shows_sockets && planned.may_hold_sockets() {
+                    replies.raise_flag();
+                }
+            }
             Err(why) => {
                 replies.report(number, &why);
-                if *is_needed {
+                if planned.is_needed {
                     return Err(why);
                 }
             }

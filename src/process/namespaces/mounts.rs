@@ -25,7 +25,7 @@ pub struct Step {
 
 pub enum Action {
     ReadOnly(CString),
-    /// As `ReadOnly`, but the folder is shown directly. For those of the kernel, which no layer can cover.
+    /// As `ReadOnly`, but the folder is shown directly.
     Bound(CString),
     Writable(CString),
     Layered {
@@ -40,10 +40,12 @@ pub enum Action {
 }
 
 /// How a step went that did not fail.
-pub enum Made {
-    AsAsked,
-    /// The layer for writes was refused, for this reason.
-    OnlyReadable(io::Error),
+#[derive(Default)]
+pub struct Made {
+    /// Why the layer for writes was refused, if it was.
+    pub no_layer: Option<io::Error>,
+    /// Whether a socket of the host's could be reached through it.
+    pub shows_sockets: bool,
 }
 
 pub fn new_file_system(kind: &CStr, options: &[(&CStr, &CStr)], flags: MountAttrFlags) -> io::Result<OwnedFd> {
@@ -100,7 +102,8 @@ fn bound(source: impl AsFd) -> io::Result<OwnedFd> {
     Ok(mount::open_tree(source, c"", flags | OpenTreeFlags::AT_EMPTY_PATH)?)
 }
 
-fn bound_read_only(source: impl AsFd) -> io::Result<OwnedFd> {
+fn bound_read_only(source: BorrowedFd, made: &mut Made) -> io::Result<OwnedFd> {
+    made.shows_sockets = !FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode).is_file();
     let mount = bound(source)?;
     change(&mount, Change::ReadOnlyWithAllBelow).map(|()| mount)
 }
@@ -131,11 +134,11 @@ fn layered(folder: BorrowedFd, upper: &CStr, work: &CStr) -> io::Result<OwnedFd>
 
 /// A read-only mount still lets a process connect to a socket or write to a pipe. Seen through an overlay, they are
 /// other files than the host's. The kernel refuses an overlay of a folder that has mounts below it.
-fn read_only(source: BorrowedFd, empty: BorrowedFd) -> io::Result<OwnedFd> {
+fn read_only(source: BorrowedFd, empty: BorrowedFd, made: &mut Made) -> io::Result<OwnedFd> {
     let buffer = &mut [0; 64];
     let options = [(c"lowerdir", named(&[source, empty], buffer)?)];
     let flags = MountAttrFlags::MOUNT_ATTR_RDONLY | MountAttrFlags::MOUNT_ATTR_NODEV;
-    new_file_system(c"overlay", &options, flags).or_else(|_| bound_read_only(source))
+    new_file_system(c"overlay", &options, flags).or_else(|_| bound_read_only(source, made))
 }
 
 /// Opens the folder that `names` lead to, making each that is missing.
@@ -154,7 +157,7 @@ impl Step {
     /// `empty` is a folder with nothing in it.
     pub fn take(&self, root: BorrowedFd, empty: BorrowedFd) -> io::Result<Made> {
         let (name, above) = self.place.split_last().ok_or(Errno::INVAL)?;
-        let mut made = Made::AsAsked;
+        let mut made = Made::default();
         let mount = match &self.action {
             Action::Link(target) => {
                 return match rustix::fs::symlinkat(&**target, folder_at(root, above)?, &**name) {
@@ -162,16 +165,16 @@ impl Step {
                     Err(error) => Err(error.into()),
                 };
             }
-            Action::ReadOnly(source) => read_only(handle(source)?.as_fd(), empty)?,
-            Action::Bound(source) => bound_read_only(handle(source)?)?,
+            Action::ReadOnly(source) => read_only(handle(source)?.as_fd(), empty, &mut made)?,
+            Action::Bound(source) => bound_read_only(handle(source)?.as_fd(), &mut made)?,
             Action::Writable(source) => {
                 bound(rustix::fs::open(&**source, HANDLE | OFlags::DIRECTORY | OFlags::NOFOLLOW, Mode::empty())?)?
             }
             Action::Layered { folder, upper, work } => {
                 let folder = handle(folder)?;
                 layered(folder.as_fd(), upper, work).or_else(|refusal| {
-                    made = Made::OnlyReadable(refusal);
-                    read_only(folder.as_fd(), empty)
+                    made.no_layer = Some(refusal);
+                    read_only(folder.as_fd(), empty, &mut made)
                 })?
             }
             Action::Again(other) => bound(folder_at(root, other)?)?,

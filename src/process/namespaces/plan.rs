@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::mounts::{Action, Step};
 use crate::process::readable::system_and_toolchains;
-use crate::process::rights::{Mount, Source};
 use crate::process::system_calls::c_path;
+use crate::process::view::{Mount, Source, as_on_host};
 
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 const LINKS: [(&str, &str); 5] = [
@@ -19,11 +19,20 @@ const LINKS: [(&str, &str); 5] = [
 ];
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
+/// No program keeps a socket in these, however they are shown.
+const WITHOUT_SOCKETS: [&str; 8] = ["/bin", "/dev", "/etc", "/lib", "/nix/store", "/proc", "/sys", "/usr"];
+
 pub struct Planned {
     pub at: PathBuf,
     pub step: Step,
     /// Whether no command may run if this step fails.
     pub is_needed: bool,
+}
+
+impl Planned {
+    pub fn may_hold_sockets(&self) -> bool {
+        !WITHOUT_SOCKETS.iter().any(|folder| self.at.starts_with(folder))
+    }
 }
 
 fn names(path: &Path) -> io::Result<Vec<CString>> {
@@ -35,23 +44,11 @@ fn planned(at: impl Into<PathBuf>, action: Action, is_needed: bool) -> io::Resul
     Ok(Planned { step: Step { place: names(&at)?, action }, at, is_needed })
 }
 
-/// Shows each of `paths` as the host has it: at its real place, and through a link if it was named by one.
-fn as_on_host(paths: impl IntoIterator<Item = PathBuf>) -> Vec<Mount> {
-    let mut mounts = Vec::new();
-    for path in paths {
-        let Some(real) = path.canonicalize().ok().filter(|real| real.parent().is_some()) else { continue };
-        if real != path && !path.components().any(|part| part == Component::ParentDir) {
-            mounts.push(Mount { at: path, source: Source::Link(real.clone()) });
-        }
-        mounts.push(Mount { at: real.clone(), source: Source::ReadOnly(real) });
-    }
-    mounts
-}
-
-/// The steps in the order to take them. `readable` are more of the host's paths, of which those below one of `replaced` are
-/// left out.
-pub fn plan(own: &[Mount], readable: &[PathBuf], replaced: &[PathBuf]) -> io::Result<Vec<Planned>> {
-    let mut of_host = as_on_host(system_and_toolchains().into_iter().chain(readable.iter().cloned()));
+/// The steps in the order to take them. `readable` are more of the host's paths. Of those and the system's, any below one of
+/// `replaced` is left out.
+pub fn plan(own: &[Mount], readable: &[Mount], replaced: &[PathBuf]) -> io::Result<Vec<Planned>> {
+    let mut of_host = as_on_host(system_and_toolchains(), Source::ReadOnly);
+    of_host.extend_from_slice(readable);
     of_host.retain(|mount| !replaced.iter().any(|folder| mount.at.starts_with(folder)));
     let mut all: Vec<(&Mount, bool)> = of_host.iter().map(|mount| (mount, true)).collect();
     all.extend(own.iter().map(|mount| (mount, false)));
@@ -61,13 +58,17 @@ pub fn plan(own: &[Mount], readable: &[PathBuf], replaced: &[PathBuf]) -> io::Re
     let mut taken: Vec<(&Path, bool)> = Vec::new();
     for (Mount { at, source }, is_of_host) in all {
         let nearest_above = taken.iter().rfind(|(above, _)| at.starts_with(above));
-        if is_of_host && nearest_above.is_some_and(|(_, above_is_of_host)| *above_is_of_host) {
+        if is_of_host
+            && !matches!(source, Source::Live(_))
+            && nearest_above.is_some_and(|(_, above_is_of_host)| *above_is_of_host)
+        {
             continue;
         }
         taken.push((at, is_of_host));
         let action = match source {
             Source::ReadOnly(path) if path.starts_with("/sys") => Action::Bound(c_path(path)?),
             Source::ReadOnly(path) => Action::ReadOnly(c_path(path)?),
+            Source::Live(path) => Action::Bound(c_path(path)?),
             Source::Writable(path) => Action::Writable(c_path(path)?),
             Source::Layered { folder, layer } => Action::Layered {
                 folder: c_path(folder)?,

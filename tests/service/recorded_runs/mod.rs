@@ -42,7 +42,9 @@ fn finished_steps(log: &[Record]) -> Vec<String> {
         let is_send = record.key.contains("/send/");
         // That agent may be cancelled before it has read its memory.
         let is_raced = record.key == "memory" && record.event.path.ends_with(HELD);
-        !record.key.is_empty() && !only_begins && !is_send && !is_raced
+        // Release 0.1.0 did not run a failed check on the base.
+        let is_newer = record.key.contains("/base/");
+        !record.key.is_empty() && !only_begins && !is_send && !is_raced && !is_newer
     };
     let mut steps: Vec<_> =
         log.iter().filter(is_result).map(|record| format!("{} {}", brief(&record.event), record.key)).collect();

@@ -49,8 +49,17 @@ pub fn read_only() -> Policy {
     Policy { sandbox: Sandbox::ReadOnly.into(), ..Policy::default() }
 }
 
-/// Starts a process that leaves its session and its parent, writes its id to `pid`, and then waits itself.
-pub const STRAGGLER: &str = "(setsid sh -c 'echo $$ > pid.new; mv pid.new pid; exec sleep 600' &); sleep 600";
+/// Starts a process that leaves its session and its parent, writes a mark of its own to the file `mark`, and then waits
+/// itself. An id would not do, since a command's are not the host's.
+pub const STRAGGLER: &str =
+    "mark=straggler-$(date +%s%N); (setsid sh -c \"echo $mark > new; mv new mark; sleep 600; :\" &); sleep 600";
+
+/// Whether a process has this in its command line.
+pub fn is_marked_running(mark: &str) -> bool {
+    let mut lines =
+        std::fs::read_dir("/proc").unwrap().flatten().flat_map(|process| std::fs::read(process.path().join("cmdline")));
+    lines.any(|line| String::from_utf8_lossy(&line).contains(mark.trim()))
+}
 
 pub fn is_running(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
@@ -144,4 +153,44 @@ impl Log {
         };
         self.0.iter().filter_map(of_result).collect::<std::collections::BTreeMap<_, _>>().into_values().collect()
     }
+}
+
+/// Runs git in the workspace `repo`.
+pub async fn git(project: &Project, args: &[&str]) -> String {
+    git_in(project, "repo", args).await
+}
+
+pub async fn git_in(project: &Project, folder: &str, args: &[&str]) -> String {
+    let mut git = isolated("git");
+    git.current_dir(project.path(folder)).args(["-c", "user.name=test", "-c", "user.email=test@example.com"]);
+    let done = output(git.args(args)).await;
+    assert_eq!(done.code, 0, "{done}");
+    done.out
+}
+
+/// Commits all of `folder`, which it first makes a repository if need be.
+pub async fn commit_all(project: &Project, folder: &str, message: &str) {
+    for args in [&["init", "-q"][..], &["add", "-A"], &["commit", "-qm", message]] {
+        git_in(project, folder, args).await;
+    }
+}
+
+/// What `solo` is told of one turn's calls, and the run's log. `adjust` changes how the server is started.
+pub async fn play_turn(
+    project: &Project,
+    turn: Answer,
+    adjust: impl FnOnce(&mut tokio::process::Command) -> &mut tokio::process::Command,
+) -> (Vec<String>, Log) {
+    let model = Model::playing([("solo", vec![turn]), ("@review", vec![verdict("approve")])]).await;
+    let log = Server::start(adjust(&mut project.serving(&model))).await.run(checked(&[])).await;
+    (model.results_of("solo"), log)
+}
+
+/// What each command printed, with its exit code.
+pub async fn run_each(project: &Project, level: Level, commands: &[&str]) -> Vec<String> {
+    play_turn(project, calls(commands.iter().map(|command| shell(command))), |server| level.of(server)).await.0
+}
+
+pub fn succeeded(told: &str) -> bool {
+    told.ends_with("[exit code 0]")
 }

@@ -64,7 +64,7 @@ export type Policy = Message<"tenter.v1.Policy"> & {
 
   /**
    * Narrows NETWORK_ALL to these hosts, which commands then reach through a proxy:
-   * `pypi.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
+   * `example.org`, `*.example.com` or `example.com:443`. A loopback, private or link-local
    * address must be listed as an address too, such as `10.0.0.5`. On a server that has
    * no namespaces, a list means no network.
    *
