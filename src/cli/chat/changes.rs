@@ -2,8 +2,9 @@
 
 use std::time::Instant;
 
+use super::diff;
 use super::screen::{INDENT, Tone};
-use super::{Chat, diff};
+use super::state::{Chat, Unmerged};
 use crate::cli::changes::{described, described_after_revert, files_of, write_patch};
 use crate::cli::client::root_result;
 use crate::proto::{
@@ -12,14 +13,6 @@ use crate::proto::{
 use crate::util::text::counted;
 
 const PATCH_LINES_SHOWN: usize = 200;
-
-/// The change that the next message would start from.
-pub struct Unmerged {
-    run_id: String,
-    change: Change,
-    /// When the user was asked whether to merge it, until there is an answer.
-    pub asked: Option<Instant>,
-}
 
 impl Chat {
     /// Shows the run's change, if it has left one, and asks whether to merge it if that can be done.

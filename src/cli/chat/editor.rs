@@ -104,3 +104,8 @@ impl Drop for Editor {
         let _ = crossterm::execute!(io::stdout(), clear.0, clear.1, Clear(ClearType::CurrentLine));
     }
 }
+
+/// The name in a line such as `/undo`. A line that starts with a path is no command.
+pub fn slash_command(line: &str) -> Option<&str> {
+    line.strip_prefix('/').filter(|name| name.chars().all(|letter| letter.is_ascii_alphabetic()))
+}

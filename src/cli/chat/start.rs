@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::Chat;
 use super::asking::Asking;
 use super::editor::Editor;
 use super::screen::{INDENT, Screen, Tone};
+use super::state::Chat;
 use crate::cli::args::{self, LogFormat};
 use crate::cli::client::{self, Client, root_result};
 use crate::cli::exit::{Exit, bad_usage};
@@ -72,7 +72,8 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         asking: Asking::default(),
         next,
         folder: folders.first().cloned().filter(|_| folders.len() == 1),
-        saved: (data, settings),
+        data_folder: data,
+        settings,
         unmerged: None,
         discards: false,
         undone: Vec::new(),

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 
 use tonic::Streaming;
 
-use super::Chat;
 use super::activity::Activity;
-use super::editor::Input;
+use super::editor::{Input, slash_command};
 use super::screen::{INDENT, Tone};
+use super::state::Chat;
 use crate::cli::client::text_of;
 use crate::cli::view::explained;
 use crate::proto::{CancelRequest, Event, Kind, Outcome, SteerRequest, ThreadResult, Update, update};
@@ -47,7 +47,7 @@ impl Chat {
             self.asking.go_on(&mut self.client, &mut self.screen, &mut turn.activity).await?;
         }
         let Some(result) = turn.result.take() else { anyhow::bail!("the run's stream ended early") };
-        self.save_settings(&turn.run_id)?;
+        self.settings.save(&self.data_folder, &turn.run_id)?;
         self.show_ending(&turn, &result, began.elapsed()).await?;
         self.offer(&turn.run_id, &result).await
     }
@@ -81,7 +81,7 @@ impl Chat {
         };
         self.screen.follow_typing();
         let text = text.trim();
-        match super::slash_command(text) {
+        match slash_command(text) {
             _ if text.is_empty() => {}
             Some("quit" | "exit") => {
                 self.is_over = true;
