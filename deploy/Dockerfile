@@ -7,7 +7,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
     cargo build --release --locked --bin tenter && cp target/release/tenter /tenter
 
-# Not distroless: agents' commands and --worker run in /bin/sh. Add their toolchains in an image built on this one.
+# Not distroless: agents' commands and --worker run in /bin/sh. Add git and their toolchains in an image built on this one.
 FROM debian:trixie-slim
 # A pinned version would vanish from Debian's archive at its next update.
 # hadolint ignore=DL3008

@@ -22,6 +22,7 @@ services:
     ports: ["127.0.0.1:50051:50051"]
     read_only: true
     cap_drop: [ALL]
+    # Docker's default seccomp profile blocks user namespaces, so commands get the lower level of docs/sandbox.md.
     security_opt: ["no-new-privileges:true"]
     volumes: ["data:/data"]
     # Build tools run what they put in a temp folder.

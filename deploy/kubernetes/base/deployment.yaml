@@ -25,6 +25,7 @@ spec:
         fsGroup: 10001
         # Else every start would walk all of a shared data folder.
         fsGroupChangePolicy: OnRootMismatch
+        # It commonly blocks user namespaces, so commands get the lower level of docs/sandbox.md.
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
