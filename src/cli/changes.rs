@@ -42,8 +42,10 @@ pub async fn revert(tenter: Tenter, Revert { run_id, source }: Revert) -> anyhow
 }
 
 pub fn described_after_revert(change: &Change) -> String {
-    let failure = if change.state() == ChangeState::Reverted { "" } else { "nothing was reverted, and " };
-    format!("{failure}{}", described(change))
+    if change.state() == ChangeState::Reverted {
+        return described(change);
+    }
+    format!("nothing was reverted, since {}: {}", change.reason, change.conflicts.join(", "))
 }
 
 /// A line for each of the first files, and one that counts the rest.

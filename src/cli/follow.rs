@@ -16,6 +16,7 @@ use super::view::{Live, Report, Tree, parked_remark, plain_line};
 use super::{approvals, changes, questions};
 use crate::proto::update::Kind;
 use crate::proto::{CancelRequest, ChangeState, Kind as EventKind, Outcome, Update, WatchRequest};
+use crate::server::SavedSettings;
 use crate::telemetry::TraceFile;
 
 const FRAME: Duration = Duration::from_millis(100);
@@ -50,8 +51,9 @@ pub struct Follower {
 /// Set by `tenter run`, which has no server for `approve` to reach. The follower then asks for approvals and answers itself,
 /// and prints an unmerged patch.
 pub struct Embedded {
-    /// What a later command needs to find the data folder.
-    data_flag: String,
+    data: PathBuf,
+    /// They are saved as soon as the run has an id.
+    settings: SavedSettings,
     patch: PatchOutput,
 }
 
@@ -67,20 +69,22 @@ fn create(path: &PathBuf) -> anyhow::Result<File> {
 }
 
 impl Embedded {
-    pub fn new(data: &Path, patch: Option<PathBuf>) -> anyhow::Result<Self> {
-        let is_usual = data == Path::new(".tenter");
+    pub fn new(data: &Path, settings: SavedSettings, patch: Option<PathBuf>) -> anyhow::Result<Self> {
         Ok(Self {
-            data_flag: if is_usual {
-                String::new()
-            } else {
-                format!(" --data {}", quoted(&data.display().to_string()))
-            },
+            data: data.to_owned(),
+            settings,
             patch: match patch {
                 None => PatchOutput::AfterAnswer,
                 Some(path) if path == Path::new("-") => PatchOutput::Alone,
                 Some(path) => PatchOutput::File(create(&path)?),
             },
         })
+    }
+
+    /// What a later command needs to find the data folder.
+    fn data_flag(&self) -> String {
+        let is_usual = self.data == Path::new(".tenter");
+        if is_usual { String::new() } else { format!(" --data {}", quoted(&self.data.display().to_string())) }
     }
 }
 
@@ -136,7 +140,7 @@ impl Follower {
                 (Some(PatchOutput::File(file)), _) => changes::write_patch(client, top, file, false).await?,
                 _ => changes::print_patch(client, top).await?,
             }
-            tell(report.remarks(self.embedded.as_ref().map(|embedded| &*embedded.data_flag)));
+            tell(report.remarks(self.embedded.as_ref().map(Embedded::data_flag).as_deref()));
         }
         Ok(match outcome {
             _ if interrupted => Exit::Interrupted,
@@ -261,6 +265,11 @@ impl Follower {
         match &update.kind {
             Some(Kind::Event(event)) if event.seq <= self.cursor => return Ok(()),
             Some(Kind::Event(event)) => {
+                if let Some(Embedded { data, settings, .. }) = self.embedded.as_ref().filter(|_| self.cursor == 0) {
+                    settings
+                        .save(data, &event.run_id)
+                        .context("cannot keep the settings that `tenter accept` needs")?;
+                }
                 self.cursor = event.seq;
                 self.tree.apply(event);
                 self.trace.as_mut().map(|trace| trace.write(event)).transpose().context("cannot write the trace")?;

@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Context;
-
 use super::args::{Extras, LlmApi, LogFormat, ModelArgs, Run, Runtime};
 use super::exit::{Exit, bad_usage};
 use super::follow::{Embedded, Follower};
@@ -41,8 +39,7 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     }
     let mut follower = Follower::new(&output)?;
     follower.cancels = true;
-    follower.embedded = Some(Embedded::new(&data.path, patch)?);
-    let settings = SavedSettings::of(&fabric).map_err(bad_usage)?;
+    follower.embedded = Some(Embedded::new(&data.path, SavedSettings::of(&fabric).map_err(bad_usage)?, patch)?);
     let server = fabric.open_as(Role::Guest, &data.path).await.map_err(bad_usage)?;
     if let Some(source) = source_of_answers(&server).filter(|_| !output.json) {
         tell(source);
@@ -51,6 +48,10 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
 
     if !output.json {
         server.sandbox_warnings().iter().for_each(tell);
+        if server.scheduler().workspaces().names().is_empty() && server.scheduler().definition().roots() == ["default"]
+        {
+            tell("No workspace is set, so the agent has no files. To give it this folder, pass `--workspace .`.");
+        }
         tell_if_busy(&server, &request).await?;
     }
 
@@ -66,11 +67,6 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     // If we stopped following early, the run is being cancelled. This waits until the cancel is on disk.
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
-    if !follower.tree.run_id.is_empty() {
-        settings
-            .save(&data.path, &follower.tree.run_id)
-            .context("cannot keep the settings that `tenter accept` needs")?;
-    }
     exit
 }
 

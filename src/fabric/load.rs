@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use regex::Regex;
 use serde_json::Value as Json;
 
+use super::authority::Network;
 use super::parsed::{File, ParsedConfig};
 use super::problem::Problem;
 use super::profile::{AGENT_NAME, Profile};
@@ -147,7 +148,7 @@ impl ParsedConfig {
         {
             self.error(File::Header, detail(format!("acceptance.protected.{i}"), "value_error", invalid));
         }
-        policy.network.get_or_insert(super::authority::Network::None);
+        policy.network.get_or_insert(Network::None);
         self.check_hosts(File::Header, "policy.hosts", policy.hosts.as_deref(), policy.network);
         self.definition.policy = policy;
         self.definition.acceptance = acceptance;
@@ -187,20 +188,14 @@ impl ParsedConfig {
         found
     }
 
-    fn check_hosts(
-        &mut self,
-        file: File,
-        loc: &str,
-        hosts: Option<&[String]>,
-        network: Option<super::authority::Network>,
-    ) {
+    fn check_hosts(&mut self, file: File, loc: &str, hosts: Option<&[String]>, network: Option<Network>) {
         let Some(hosts) = hosts else { return };
         for (i, flaw) in hosts.iter().enumerate().filter_map(|(i, pattern)| Some((i, flaw_in_host_pattern(pattern)?))) {
             self.error(file, detail(format!("{loc}.{i}"), "value_error", flaw));
         }
-        if network == Some(super::authority::Network::None) {
+        if network == Some(Network::None) {
             let idle = detail(loc, "hosts_without_network", "commands have no network, so they reach none of these");
-            self.warning(file, idle.hinting("add `network: all`, which `hosts` narrows"));
+            self.warning(file, idle.hinting("set `network: all` under `policy` in fabric.md; `hosts` narrows that"));
         }
     }
 
@@ -226,7 +221,8 @@ impl ParsedConfig {
             let Some(mut source) = self.open(path) else { continue };
             if let Some(profile) = self.read_profile(name, &mut source, &schema) {
                 self.agent_sources.insert(name.clone(), source);
-                self.check_hosts(File::Agent(name), "hosts", profile.hosts.as_deref(), profile.network);
+                let of_host = self.definition.policy.network.filter(|network| *network == Network::None);
+                self.check_hosts(File::Agent(name), "hosts", profile.hosts.as_deref(), of_host.or(profile.network));
                 self.definition.profiles.insert(name.clone(), Arc::new(profile));
             }
         }

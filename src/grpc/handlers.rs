@@ -64,7 +64,8 @@ impl AgentService for Handlers {
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
         let (headers, request) = split(request);
         let cancels_on_disconnect = request.cancel_on_disconnect;
-        let mut response = streamed(match older_client(&self.api, &self.peers, request.root_option()).await? {
+        let new_field = request.root_option().or(request.policy.as_ref().and_then(Policy::field_of_format_2));
+        let mut response = streamed(match older_client(&self.api, &self.peers, new_field).await? {
             Some(mut older) => older.spawn(passed_on(&headers, request)).await?.into_inner().err_into().boxed(),
             None => self.api.spawn(headers, request).await?,
         });
@@ -91,6 +92,10 @@ impl AgentService for Handlers {
 
     async fn set_policy(&self, request: Request<SetPolicyRequest>) -> Reply<SetPolicyResponse> {
         let (headers, request) = split(request);
+        let new_field = request.policy.as_ref().and_then(Policy::field_of_format_2);
+        if let Some(mut older) = older_client(&self.api, &self.peers, new_field).await? {
+            return older.set_policy(relayed(&headers, request)).await;
+        }
         Ok(Response::new(self.api.set_policy(&headers, request).await?))
     }
 

@@ -28,8 +28,9 @@ use crate::runtime::Rejection;
 use crate::store::Migration;
 
 /// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
-const WITH_NEW_FIELDS: [&str; 3] = ["ListRuns", "Spawn", "Approve"];
-const NEW_METHODS: [&str; 5] = ["Answer", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
+const WITH_NEW_FIELDS: [&str; 4] = ["ListRuns", "Spawn", "Approve", "SetPolicy"];
+const NEW_METHODS: [&str; 6] =
+    ["Answer", "Revert", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]

@@ -27,7 +27,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub use self::caps::{CapReached, Caps, ControlGroups};
 pub use self::namespaces::Namespaces;
-pub use self::readable::{in_home, is_python_environment};
+pub use self::readable::{in_home, is_python_environment, system_and_toolchains};
 pub use self::rights::{Files, Rights};
 pub use self::view::{Mount, Source, View, as_on_host};
 

@@ -64,6 +64,13 @@ impl ListRunsRequest {
     }
 }
 
+impl Policy {
+    /// The name of a field in use that release 0.1.0 would ignore.
+    pub fn field_of_format_2(&self) -> Option<&'static str> {
+        self.hosts.as_ref().map(|_| "policy.hosts")
+    }
+}
+
 impl SpawnRequest {
     /// The name of the first field in use among those that only a root takes, and that release 0.1.0 does not have.
     pub fn root_option(&self) -> Option<&'static str> {

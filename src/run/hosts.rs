@@ -54,7 +54,13 @@ impl Hosts {
 
     /// `host` is in lower case, with brackets if it is an IPv6 address.
     pub fn allows_name(&self, host: &str, port: u16) -> bool {
-        self.0.iter().all(|layer| lets_in_either(layer, host, &format!("{host}:{port}")))
+        // Anyone can have a name that fits `10.1.*`, so a pattern for addresses fits only those.
+        let is_name = !is_address(host);
+        let for_it = |pattern: &String| if is_name && is_address(pattern) { String::new() } else { pattern.clone() };
+        let lets_in = |layer: &Vec<String>| {
+            lets_in_either(&Vec::from_iter(layer.iter().map(for_it)), host, &format!("{host}:{port}"))
+        };
+        self.0.iter().all(lets_in)
     }
 
     /// Whether a name that is allowed may lead to `address`. One that is not public must be listed as an address by every
@@ -66,13 +72,19 @@ impl Hosts {
         let names_it = |pattern: &str| fits(pattern, &host) || fits(pattern, &with_port);
         let lists_it = |pattern: &String| match pattern.strip_prefix("localhost") {
             Some(rest) => address.is_loopback() && (rest.is_empty() || fits(rest, &format!(":{port}"))),
-            None => pattern.starts_with(|first: char| first.is_ascii_digit() || first == '[') && names_it(pattern),
+            None => is_address(pattern) && names_it(pattern),
         };
         self.0.iter().all(|layer| {
             let is_refused = layer.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(names_it);
             !is_refused && (is_public(address) || layer.iter().any(lists_it))
         })
     }
+}
+
+/// Whether a host or a pattern is written as an address, and not as a name.
+fn is_address(text: &str) -> bool {
+    let is_version_4 = text.chars().all(|letter| letter.is_ascii_digit() || ".*:".contains(letter));
+    text.starts_with('[') || (is_version_4 && text.starts_with(|first: char| first.is_ascii_digit()))
 }
 
 fn is_public(address: IpAddr) -> bool {
@@ -106,6 +118,9 @@ mod tests {
 
     #[test]
     fn a_name_must_fit_every_layer() {
+        assert!(
+            hosts(&["10.1.*"]).allows_name("10.1.2.3", 80) && !hosts(&["10.1.*"]).allows_name("10.1.example.org", 80)
+        );
         let both = hosts(&["*.Example.com example.org:443", "* !bad.example.com"]);
         assert!(both.allows_name("a.example.com", 80) && both.allows_name("example.org", 443));
         for (host, port) in [("example.com", 80), ("bad.example.com", 80), ("example.org", 22), ("a.example.com.x", 80)]

@@ -176,7 +176,7 @@ pub(super) async fn write(
     let write = move |files: &Workspaces, repository: &Repository| {
         // The folders stay locked until the last write, even if nobody waits for it.
         let _locks = held;
-        files.write_originals(repository, from, to, &roots, true)
+        files.write_originals(repository, from, to, &roots, Some(&accepting.private_modes))
     };
     let conflicts = host.workspaces.work(write).await?;
     let state = if accepting.reverts { ChangeState::Reverted } else { ChangeState::Merged };
@@ -195,20 +195,20 @@ fn conflict(conflicts: Vec<String>, reason: impl Into<String>) -> Planned {
     Planned::Conflict(ChangeSettled { state, conflicts, reason: reason.into(), ..ChangeSettled::default() })
 }
 
-/// Merges the step from `base` to `theirs` with the user's folders. Returns those as they are and as they would be.
+/// Merges the step from `base` to `theirs` with the user's folders, as they are `now`.
 pub(super) async fn merge_with_folders(
     host: &Host,
     run: &RunId,
     roots: &Arc<[String]>,
+    now: Tree,
     base: Tree,
     theirs: Tree,
-) -> Result<Result<(Tree, Tree), Planned>, FilesError> {
-    let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
+) -> Result<Result<Tree, Planned>, FilesError> {
     let (run, roots) = (run.clone(), roots.clone());
     let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &roots));
     let why = "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
     Ok(match merging.await? {
-        Merge::Clean(merged) => Ok((now, merged)),
+        Merge::Clean(merged) => Ok(merged),
         Merge::Conflicts(paths) => Err(conflict(paths, why)),
     })
 }
@@ -219,24 +219,26 @@ pub(super) async fn plan_writing(
     roots: &Arc<[String]>,
     now: Tree,
     merged: Tree,
-    reverts: bool,
 ) -> Result<Planned, FilesError> {
     let roots = roots.clone();
     let look = move |files: &Workspaces, repository: &Repository| {
         files.sync_trees()?;
-        files.write_originals(repository, now, merged, &roots, false)
+        let in_the_way = files.write_originals(repository, now, merged, &roots, None)?;
+        if !in_the_way.is_empty() {
+            return Ok(conflict(in_the_way, "other files are in the way, or their folders cannot be written"));
+        }
+        let private_modes = files.private_modes(repository, now, merged, &roots)?;
+        Ok(Planned::Write(Accepting { from: now.to_string(), to: merged.to_string(), reverts: false, private_modes }))
     };
-    Ok(match host.workspaces.work(look).await? {
-        none if none.is_empty() => Planned::Write(Accepting { from: now.to_string(), to: merged.to_string(), reverts }),
-        paths => conflict(paths, "other files are in the way, or their folders cannot be written"),
-    })
+    host.workspaces.work(look).await
 }
 
 async fn plan(host: &Host, queues: &RunQueues, roots: &Arc<[String]>, facts: &Facts) -> Result<Planned, FilesError> {
     let theirs = tree(&facts.change.tree)?;
     let run = &facts.location.thread.run;
-    let (now, merged) = match merge_with_folders(host, run, roots, tree(&facts.change.base)?, theirs).await? {
-        Ok(trees) => trees,
+    let (now, _) = host.workspaces.snapshot_originals(run.as_str(), roots).await?;
+    let merged = match merge_with_folders(host, run, roots, now, tree(&facts.change.base)?, theirs).await? {
+        Ok(merged) => merged,
         Err(conflict) => return Ok(conflict),
     };
     for (check, permit) in facts.checks.iter().filter(|_| merged != theirs) {
@@ -265,5 +267,5 @@ async fn plan(host: &Host, queues: &RunQueues, roots: &Arc<[String]>, facts: &Fa
             ));
         }
     }
-    plan_writing(host, roots, now, merged, false).await
+    plan_writing(host, roots, now, merged).await
 }

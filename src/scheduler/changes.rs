@@ -27,7 +27,13 @@ impl Scheduler {
         let (roots, locks) = self.lock_folders_of(principal, id).await?;
         // Until here, a caller who disconnects cancels the Accept. The rest is a task, so that it cannot stop half way.
         let accepting = tokio::spawn(accept_locked(self.host.clone(), Log::Ended(id.clone()), roots, locks));
-        accepting.await.map_err(|_| Rejection::ShuttingDown)?
+        match accepting.await.map_err(|_| Rejection::ShuttingDown)?? {
+            // It has finished a Revert that had been cut off.
+            change if change.state() == ChangeState::Reverted => {
+                Err(Refusal::NotAcceptable("it has been reverted".into()).into())
+            }
+            change => Ok(change),
+        }
     }
 
     pub async fn revert(&self, principal: &str, id: &RunId) -> Result<Change, Rejection> {

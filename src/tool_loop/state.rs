@@ -76,7 +76,7 @@ impl LoopState {
         }
         self.was_reminded = true;
         let text = format!(
-            "You have not accepted the change of {}, so it will be lost. Call `accept` if it is wanted. Then answer again.",
+            "You have not accepted the change of {}, so it will not be merged. Call `accept` if it is wanted. Then answer again.",
             clip(&left.join(", "), 2000)
         );
         cx.checkpoint(&key, "reminder", async { Ok((text, Vec::new())) }).await.map(Some)
@@ -93,6 +93,11 @@ impl LoopState {
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.verification().is_due(true).await?) {
+            if self.tools.work_in_background() {
+                cx.note(
+                    "a background command was still running at the answer, and what it wrote later is in no change",
+                );
+            }
             let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
             let passes = verification.verdict().passes();
             let next = if self.has_children { keys::outstanding(turn) } else { keys::turn(turn + 1) };

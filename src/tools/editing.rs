@@ -33,7 +33,7 @@ pub fn write(dir: &CommandDir, given: &str, content: &str) -> Result<Written, St
 }
 
 fn save(dir: &CommandDir, target: Target, text: &str, message: String) -> Result<Written, String> {
-    let Target { folder, path, given } = &target;
+    let Target { folder, path, given, .. } = &target;
     if given.ends_with('/') || given.ends_with("/.") || folder.entry(path).is_ok_and(|found| !found.is_file()) {
         return Err(format!("`{given}` is not a regular file. Choose another path."));
     }

@@ -24,6 +24,8 @@ pub(super) struct Target<'a> {
     pub given: &'a str,
     /// The path with all symbolic links resolved.
     pub path: PathBuf,
+    /// The user's folder has something there, and the copy does not.
+    pub is_users_only: bool,
 }
 
 impl<'a> Target<'a> {
@@ -45,11 +47,17 @@ impl<'a> Target<'a> {
         if path.iter().chain(&resolved).any(|part| part.eq_ignore_ascii_case(".git")) {
             return Err("File tools do not reach .git. Work on the files themselves, or run git with shell.".to_owned());
         }
-        Ok(Self { folder, given, path: resolved })
+        let is_users_only = folder.entry(&resolved).is_err() && dir.user_has(&resolved);
+        Ok(Self { folder, given, path: resolved, is_users_only })
     }
 
     pub fn explain(&self, error: &io::Error) -> String {
-        explain(self.given, error)
+        match error.kind() {
+            ErrorKind::NotFound if self.is_users_only => {
+                format!("`{}` is not in your copy. Either git ignores it, or it was deleted here.", self.given)
+            }
+            _ => explain(self.given, error),
+        }
     }
 
     fn bytes(&self) -> Result<Vec<u8>, String> {

@@ -41,5 +41,5 @@ pub fn read(folder: &Path, file: &str) -> Result<Content, String> {
             list(folder)
         ));
     };
-    Target { folder: opened, given: file, path }.content()
+    Target { folder: opened, given: file, path, is_users_only: false }.content()
 }

@@ -32,6 +32,22 @@ pub enum Mode {
     Durable,
 }
 
+/// Permission bits, by a path that starts with its root's name. A tree knows only whether a file is executable.
+pub type FileModes = std::collections::BTreeMap<String, u32>;
+
+fn key_of(root: &str, path: &Path) -> String {
+    format!("{root}/{}", path.display())
+}
+
+/// The modes of the first files of `root` that the step from `from` to `to` deletes, and that not everyone may read.
+pub fn private_modes(repository: &Repository, from: Tree, to: Tree, root: &str, folder: &Folder) -> Result<FileModes> {
+    // They must fit in an event.
+    const MAX_KEPT: usize = 200;
+    let deleted = repository.deltas_in(root, from, to)?.into_iter().filter(|delta| delta.after.is_none());
+    let mode_of = |delta: Delta| Some((key_of(root, &delta.path), folder.entry(&delta.path).ok()?.bits()));
+    Ok(deleted.filter_map(mode_of).filter(|(_, mode)| mode & 0o044 != 0o044).take(MAX_KEPT).collect())
+}
+
 /// Changes each root's folder from its part of `from` to its part of `to`. Returns the paths that [`apply`] does, as a
 /// thread with these `roots` names them.
 pub fn apply_to_roots(
@@ -41,11 +57,13 @@ pub fn apply_to_roots(
     roots: &[String],
     folder_of: impl Fn(&str) -> Result<Folder>,
     mode: Mode,
+    modes: &FileModes,
 ) -> Result<Vec<String>> {
     let mut in_the_way = Vec::new();
     for root in roots {
-        let deltas = repository.deltas(repository.root_of(from, root)?, repository.root_of(to, root)?)?;
-        let paths = apply(repository, &folder_of(root)?, &deltas, mode)?;
+        let deltas = repository.deltas_in(root, from, to)?;
+        let paths =
+            apply(repository, &folder_of(root)?, &deltas, mode, |path| modes.get(&key_of(root, path)).copied())?;
         in_the_way.extend(paths.into_iter().map(|path| if roots.len() == 1 { path } else { format!("{root}/{path}") }));
     }
     Ok(in_the_way)
@@ -53,7 +71,13 @@ pub fn apply_to_roots(
 
 /// Applies `deltas` to `folder`. Returns the paths that were left alone because something unexpected is there, and with
 /// `Mode::Look` also those that could not be written.
-fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode) -> Result<Vec<String>> {
+fn apply(
+    repository: &Repository,
+    folder: &Folder,
+    deltas: &[Delta],
+    mode: Mode,
+    mode_of_new: impl Fn(&Path) -> Option<u32>,
+) -> Result<Vec<String>> {
     let mut in_the_way = Vec::new();
     // Deletions first, since a folder may take the place of a file, or a file of a folder.
     let (deleted, written): (Vec<&Delta>, Vec<_>) = deltas.iter().partition(|delta| delta.after.is_none());
@@ -68,7 +92,7 @@ fn apply(repository: &Repository, folder: &Folder, deltas: &[Delta], mode: Mode)
             _ if mode == Mode::Look => may_write_beside(folder, delta),
             Some(version) => {
                 let partial = path.with_file_name(partial_name(version));
-                stage(repository, folder, path, version, mode)?;
+                stage(repository, folder, path, version, mode, mode_of_new(path))?;
                 // Check the file again: staging waits for the disk, which is long enough for an editor to save.
                 let is_untouched = look()? == now;
                 match is_untouched {
@@ -118,7 +142,14 @@ fn stays(folder: &Folder, path: &Path, deleted: &[&Delta]) -> bool {
 }
 
 /// Writes the new version beside `path`, under its partial name.
-fn stage(repository: &Repository, folder: &Folder, path: &Path, version: Version, mode: Mode) -> Result<()> {
+fn stage(
+    repository: &Repository,
+    folder: &Folder,
+    path: &Path,
+    version: Version,
+    mode: Mode,
+    if_new: Option<u32>,
+) -> Result<()> {
     let partial = partial_name(version);
     let earlier = if_there(folder.entry(path))?.filter(|earlier| earlier.is_file());
     let parent = folder.make_folder(path.parent().unwrap_or(Path::new("")))?;
@@ -127,9 +158,9 @@ fn stage(repository: &Repository, folder: &Folder, path: &Path, version: Version
         return Ok(());
     };
     // A tree knows only whether a file is executable. The rest of its mode is the user's.
-    if let Some(bits) = earlier.map(|earlier| earlier.permissions().bits() & 0o666) {
+    if let Some(bits) = earlier.map(|earlier| earlier.bits()).or(if_new).map(|bits| bits & 0o666) {
         let bits = if version.mode == EXECUTABLE { bits | (bits & 0o444) >> 2 } else { bits };
-        rustix::fs::fchmod(&file, Permissions::from_raw_mode(bits)).map_err(std::io::Error::from)?;
+        rustix::fs::fchmod(&file, Permissions::from_raw_mode(bits as _)).map_err(std::io::Error::from)?;
     }
     if mode == Mode::Durable {
         file.sync_all()?;

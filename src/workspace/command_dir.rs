@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::dependencies::has_dependency_name;
+use super::dependencies::{has_dependency_name, holds_only_dependencies};
 use super::folder::Folder;
 use crate::fabric::Workspace;
 
@@ -38,17 +38,30 @@ impl CommandDir {
         below.min_by_key(|path| path.components().count()).unwrap_or_else(|| path.to_owned())
     }
 
+    /// Each workspace that `path` may lie in, with the path relative to it.
+    fn within<'a>(&self, path: &'a Path) -> impl Iterator<Item = (&Workspace, &'a Path)> {
+        self.roots.iter().filter_map(move |(root, workspace)| {
+            Some((&**workspace, path.strip_prefix(if self.roots.len() == 1 { "" } else { root }).ok()?))
+        })
+    }
+
+    /// Whether the user's own folder has something at `path`. No link is followed.
+    pub fn user_has(&self, path: &Path) -> bool {
+        self.within(path)
+            .any(|(workspace, inside)| Folder::open(&workspace.path).and_then(|top| top.entry(inside)).is_ok())
+    }
+
     /// The folder at or above `path` whose files are not in the copy, though commands may see them.
     pub fn only_for_commands<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let folder = self.folder().ok()?;
         path.ancestors().find(|above| {
-            self.roots.iter().any(|(root, workspace)| {
-                let Ok(inside) = above.strip_prefix(if self.roots.len() == 1 { "" } else { root }) else {
-                    return false;
+            self.within(above).any(|(workspace, inside)| {
+                // An empty folder is where commands have the user's.
+                let is_covered = || {
+                    (holds_only_dependencies(inside) && folder.entry(above).is_err()) || folder.is_empty_folder(above)
                 };
-                let is_missing = || folder.entry(above).is_err() || folder.is_empty_folder(above);
                 workspace.kept_apart().iter().any(|apart| apart == inside)
-                    || (has_dependency_name(inside) && is_missing() && workspace.path.join(inside).is_dir())
+                    || (has_dependency_name(inside) && is_covered() && workspace.path.join(inside).is_dir())
             })
         })
     }

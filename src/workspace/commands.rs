@@ -134,7 +134,7 @@ impl Sandbox {
         let writable = layout.writable.iter().filter(|_| permit.may_write).cloned();
         let skills_that = |are_allowed: bool| -> Vec<PathBuf> {
             let chosen = layout.skills.iter().filter(|(name, _)| skills.contains(name) == are_allowed);
-            chosen.map(|(_, folder)| folder.clone()).collect()
+            chosen.flat_map(|(_, paths)| paths.clone()).collect()
         };
         let files = if let Some(namespaces) = &layout.namespaces {
             let writable = writable.chain(permit.may_write.then(|| layout.start.clone())).collect();

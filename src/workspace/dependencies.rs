@@ -12,8 +12,10 @@ use crate::process::is_python_environment;
 
 /// A Python environment is found under any name too. Build output is not among these, since a check must build the changed
 /// code, and not pass on what was built from the user's.
-const FOLDERS: [&str; 10] =
-    ["node_modules", "bower_components", ".yarn", ".venv", "venv", ".tox", ".nox", ".pixi", "__pypackages__", "vendor"];
+const FOLDERS: [&str; 8] =
+    ["node_modules", "bower_components", ".venv", "venv", ".tox", ".nox", ".pixi", "__pypackages__"];
+/// These may hold the project's own files too, so only those of their subfolders count that are ignored.
+const MIXED_FOLDERS: [&str; 2] = ["vendor", ".yarn"];
 /// Files that an install writes among the sources, and without which the project does not run.
 const GENERATED: [&str; 7] =
     ["_version.py", "__version__.py", "version.py", ".pnp.cjs", ".pnp.loader.mjs", "next-env.d.ts", "Cargo.lock"];
@@ -28,7 +30,6 @@ pub enum Ecosystem {
     Go,
     Gradle,
     Maven,
-    Python,
 }
 
 /// The paths are relative to the workspace.
@@ -36,6 +37,8 @@ pub enum Ecosystem {
 pub struct Dependencies {
     pub folders: BTreeSet<PathBuf>,
     pub generated: BTreeSet<PathBuf>,
+    /// Links that name a part of the workspace by its absolute path.
+    pub links_to_itself: Vec<PathBuf>,
     pub ecosystems: BTreeSet<Ecosystem>,
 }
 
@@ -43,15 +46,29 @@ fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-pub fn has_dependency_name(path: &Path) -> bool {
+pub fn holds_only_dependencies(path: &Path) -> bool {
     FOLDERS.contains(&name_of(path)) || name_of(path).ends_with(".egg-info")
+}
+
+/// Whether `path` is a dependency folder if it is ignored.
+pub fn has_dependency_name(path: &Path) -> bool {
+    holds_only_dependencies(path) || path.ancestors().take(2).any(|folder| MIXED_FOLDERS.contains(&name_of(folder)))
+}
+
+/// `paths` in order, without those that lie within another.
+pub fn outermost(mut paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    paths.sort();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    paths
 }
 
 /// Whether an ignored `path` is one that nobody would miss from a change.
 pub fn is_made_by_tools(path: &Path) -> bool {
     let is_theirs = |path: &Path| {
         let name = name_of(path);
-        has_dependency_name(path) || TOOL_OUTPUT.contains(&name) || (name.starts_with('.') && name.ends_with("cache"))
+        holds_only_dependencies(path)
+            || TOOL_OUTPUT.contains(&name)
+            || (name.starts_with('.') && name.ends_with("cache"))
     };
     let is_compiled = path.extension().is_some_and(|ending| ["pyc", "o", "class"].iter().any(|known| ending == *known));
     is_compiled || GENERATED.contains(&name_of(path)) || path.ancestors().any(is_theirs)
@@ -68,6 +85,11 @@ impl Dependencies {
         };
         walk.visit(&Folder::open(workspace)?, |path, what| {
             match what {
+                Found::File(entry) if entry.is_link() => {
+                    let is_to_itself =
+                        workspace.join(path).read_link().is_ok_and(|target| target.starts_with(workspace));
+                    found.links_to_itself.extend(is_to_itself.then(|| path.to_owned()));
+                }
                 Found::File(_) => found.ecosystems.extend(Ecosystem::of(name_of(path))),
                 Found::Ignored(_) if found.folders.len() + found.generated.len() >= MAX_FOUND => {}
                 Found::Ignored(entry) if entry.is_file() && GENERATED.contains(&name_of(path)) => {
@@ -76,7 +98,7 @@ impl Dependencies {
                 Found::Ignored(entry) => {
                     // Some folders are not ignored themselves, but hold a rule that ignores all that is in them.
                     let parent =
-                        path.parent().filter(|parent| has_dependency_name(parent) || name_of(path) == "pyvenv.cfg");
+                        path.parent().filter(|parent| holds_only_dependencies(parent) || name_of(path) == "pyvenv.cfg");
                     let mut candidates = parent.into_iter().chain((!entry.is_file()).then_some(path));
                     found.folders.extend(candidates.find(|folder| is_dependency(folder)).map(Path::to_owned));
                 }
@@ -84,8 +106,6 @@ impl Dependencies {
             }
             Ok(ControlFlow::Continue(()))
         })?;
-        let all = found.folders.clone();
-        found.folders.retain(|folder| !folder.ancestors().skip(1).any(|above| all.contains(above)));
         Ok(found)
     }
 }
@@ -97,7 +117,6 @@ impl Ecosystem {
             "go.mod" => Some(Self::Go),
             "build.gradle" | "build.gradle.kts" => Some(Self::Gradle),
             "pom.xml" => Some(Self::Maven),
-            "pyproject.toml" | "setup.py" | "setup.cfg" => Some(Self::Python),
             _ => None,
         }
     }
@@ -110,7 +129,6 @@ impl Ecosystem {
             Self::Go => ("go", "GOPATH", &["pkg/mod", "pkg/sumdb"]),
             Self::Gradle => (".gradle", "GRADLE_USER_HOME", &["caches/modules-2", "wrapper", "jdks"]),
             Self::Maven => (".m2", "MAVEN_USER_HOME", &["repository", "wrapper"]),
-            Self::Python => return Vec::new(),
         };
         let mut stores: Vec<_> = parts
             .iter()

@@ -48,8 +48,10 @@ impl Entry {
         self.0.st_size as u64
     }
 
-    pub fn permissions(&self) -> Mode {
-        Mode::from_raw_mode(self.0.st_mode)
+    /// Its permissions.
+    #[allow(clippy::unnecessary_cast, reason = "the type differs between platforms")]
+    pub fn bits(&self) -> u32 {
+        self.0.st_mode as u32 & 0o777
     }
 }
 

@@ -34,13 +34,27 @@ pub struct GitInCopy<'a> {
     pub outer_rules: &'a [Rules],
 }
 
+/// Where a root's `.git` is made, in a sandbox's private folder.
+pub fn folder_for(private: &Path, root: &str) -> PathBuf {
+    private.join("git").join(root)
+}
+
+/// Does nothing to a copy that has a `.git`, or if none could be made.
+pub fn install(made: &Path, copy: &Folder) -> io::Result<()> {
+    if !made.join("index").exists() || if_there(copy.entry(".git"))?.is_some() {
+        return Ok(());
+    }
+    match copy.move_in(made, ".git".as_ref()) {
+        // Threads that only read share a copy, and another was quicker.
+        Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
+        moved => moved,
+    }
+}
+
 impl GitInCopy<'_> {
-    /// Does nothing to a copy that has a `.git`. `aside` is a free path on the same disk.
-    pub fn make(&self, repository: &Repository, copy: &Folder, aside: &Path) -> Result<()> {
+    /// Makes the folder `aside`, for [`install`].
+    pub fn make(&self, repository: &Repository, aside: &Path) -> Result<()> {
         self.lend_objects(repository)?;
-        if if_there(copy.entry(".git"))?.is_some() {
-            return Ok(());
-        }
         remove_all(aside);
         for folder in ["objects/info", "refs/heads", "info"] {
             fs::create_dir_all(aside.join(folder))?;
@@ -60,12 +74,7 @@ impl GitInCopy<'_> {
         }
         let mut index = git2::Index::open(&aside.join("index"))?;
         index.read_tree(&repository.git.find_tree(self.base)?)?;
-        index.write()?;
-        match copy.move_in(aside, ".git".as_ref()) {
-            // Threads that only read share a copy, and another was quicker.
-            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
-            moved => Ok(moved?),
-        }
+        Ok(index.write()?)
     }
 
     fn commit(&self, objects: &Objects) -> Result<Oid> {

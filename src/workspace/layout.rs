@@ -50,7 +50,8 @@ pub struct Layout {
     pub readable: Vec<PathBuf>,
     /// What only a command that may change files can write, beside the folder that it starts in.
     pub writable: Vec<PathBuf>,
-    pub skills: BTreeMap<String, PathBuf>,
+    /// For each skill, the paths that hold its files.
+    pub skills: BTreeMap<String, Vec<PathBuf>>,
 }
 
 pub fn git_objects_of(root: &str) -> PathBuf {
@@ -60,6 +61,15 @@ pub fn git_objects_of(root: &str) -> PathBuf {
 pub fn place_of_skill(name: &str) -> PathBuf {
     const ODD: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
     Path::new(OWN).join("skills").join(utf8_percent_encode(name, ODD).to_string())
+}
+
+/// The entries of a skill's folder, but for links, which may lead anywhere, and for hidden ones such as `.env`.
+fn parts_of_skill(folder: &Path) -> Vec<PathBuf> {
+    let is_shown = |entry: &fs::DirEntry| {
+        !entry.file_name().as_encoded_bytes().starts_with(b".")
+            && entry.file_type().is_ok_and(|kind| kind.is_file() || kind.is_dir())
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().filter(is_shown).map(|entry| entry.path()).collect()
 }
 
 pub fn on_host(dir: &CommandDir, private: &Path, roots: &[RootToShow], skills: BTreeMap<String, PathBuf>) -> Layout {
@@ -76,21 +86,24 @@ pub fn on_host(dir: &CommandDir, private: &Path, roots: &[RootToShow], skills: B
         start: dir.copy_path.join(dir.only_root()),
         readable,
         writable: caches,
-        skills,
+        skills: skills.into_iter().map(|(name, folder)| (name, parts_of_skill(&folder))).collect(),
     }
 }
 
-/// The user's own home, where that can be: paths in dependency folders often lead there.
-fn place_of_home(workspaces: &[PathBuf]) -> PathBuf {
-    let is_free = |home: &PathBuf| {
-        let is_taken = [TEMPORARY, "/dev", "/run"].iter().map(Path::new).chain(workspaces.iter().map(PathBuf::as_path));
-        (home == Path::new("/root") || home.components().count() > 2)
-            && !{ is_taken }.any(|taken| home.starts_with(taken))
+/// Where the home and the temporary folder are shown: at the usual places if those are free, since paths in dependency folders
+/// often lead there. A shared folder must not lie below either, or Landlock would let commands write to the pipes in it.
+fn places_of_scratch(workspaces: &[PathBuf], shared: &[Mount]) -> [PathBuf; 2] {
+    let is_free = |place: &PathBuf| {
+        !workspaces.iter().any(|workspace| place.starts_with(workspace))
+            && !shared.iter().any(|mount| mount.at.starts_with(place))
     };
-    std::env::home_dir()
-        .and_then(|home| home.canonicalize().ok())
-        .filter(is_free)
-        .unwrap_or(Path::new(OWN).join("home"))
+    let is_own_folder = |home: &PathBuf| {
+        let is_below_other = [TEMPORARY, "/dev", "/run"].iter().any(|other| home.starts_with(other));
+        !is_below_other && (home == Path::new("/root") || home.components().count() > 2)
+    };
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).filter(is_own_folder);
+    [(home, "home"), (Some(TEMPORARY.into()), "tmp")]
+        .map(|(usual, name)| usual.filter(is_free).unwrap_or(Path::new(OWN).join(name)))
 }
 
 /// The mounts of one sandbox, as they are gathered.
@@ -99,6 +112,7 @@ struct Mounts<'a> {
     all: Vec<Mount>,
     /// The host's paths that are shown where they are.
     readable: Vec<Mount>,
+    writable: Vec<PathBuf>,
 }
 
 pub fn in_namespaces(
@@ -110,9 +124,11 @@ pub fn in_namespaces(
     remarks: &mut Vec<String>,
 ) -> Result<Layout> {
     let originals: Vec<PathBuf> = roots.iter().map(|root| root.workspace.path.clone()).collect();
-    let home = place_of_home(&originals);
-    let mut mounts = Mounts { private, all: Vec::new(), readable: Vec::new() };
-    mounts.add(TEMPORARY, Source::Writable(private.join("tmp")));
+    let shared = roots.iter().flat_map(|root| &root.workspace.share).filter(|shared| shared.is_absolute());
+    let shared = as_on_host(shared.cloned(), Source::Live);
+    let [home, temporary] = places_of_scratch(&originals, &shared);
+    let mut mounts = Mounts { private, all: Vec::new(), readable: shared, writable: originals.clone() };
+    mounts.add(&temporary, Source::Writable(private.join("tmp")));
     mounts.add(&home, Source::Writable(private.join("home")));
     for (place, store) in ecosystems.iter().flat_map(|ecosystem| ecosystem.stores()) {
         mounts.add_layered(home.join(place), store)?;
@@ -126,10 +142,20 @@ pub fn in_namespaces(
             mounts.add(&root.workspace.path, Source::Again(place));
         }
     }
+    // A command could otherwise rename a folder above the copy, and work on in another. A mount cannot be renamed.
+    let above = originals.iter().flat_map(|original| original.ancestors().skip(1));
+    let in_scratch = above.filter(|above| {
+        above.parent().is_some_and(|parent| parent.starts_with(&home) || parent.starts_with(&temporary))
+    });
+    for above in in_scratch.collect::<BTreeSet<_>>() {
+        mounts.add(above, Source::Again(above.to_owned()));
+    }
     let mut skill_places = BTreeMap::new();
     for (name, folder) in skills {
-        mounts.add(place_of_skill(name), Source::ReadOnly(folder.clone()));
-        skill_places.insert(name.clone(), place_of_skill(name));
+        for part in parts_of_skill(folder) {
+            mounts.add(place_of_skill(name).join(part.file_name().unwrap_or_default()), Source::ReadOnly(part));
+            skill_places.insert(name.clone(), vec![place_of_skill(name)]);
+        }
     }
 
     let empty = private.join("empty");
@@ -137,15 +163,14 @@ pub fn in_namespaces(
     let namespaces = Namespaces::new(&mounts.all, &mounts.readable, &originals, &empty)?;
     for (place, why) in &namespaces.shortfalls {
         remarks.push(format!("commands cannot write {}, or do not see it: {why}", place.display()));
-        skill_places.retain(|_, shown| shown != place);
     }
     Ok(Layout {
         namespaces: Some(namespaces),
         home,
-        temporary: TEMPORARY.into(),
+        temporary,
         start,
         readable: Vec::new(),
-        writable: originals,
+        writable: mounts.writable,
         skills: skill_places,
     })
 }
@@ -165,8 +190,16 @@ impl Mounts<'_> {
         Ok(())
     }
 
+    /// Shows `source` in the read-only root, with a link to it at `at`. Returns where it is.
+    fn add_linked(&mut self, at: PathBuf, source: Source) -> PathBuf {
+        let place = Path::new(OWN).join("linked").join(self.all.len().to_string());
+        self.add(at, Source::Link(place.clone()));
+        self.add(&place, source);
+        place
+    }
+
     fn add_root(&mut self, root: &RootToShow, place: &Path) -> Result<()> {
-        // A copy that was made without namespaces has links there.
+        // Links from before a restart may lead elsewhere.
         for inside in root.workspace.kept_apart() {
             if root.folder.entry(&inside).is_ok_and(|entry| entry.is_link()) {
                 root.folder.remove_file(&inside)?;
@@ -175,16 +208,24 @@ impl Mounts<'_> {
         for inside in &root.dependencies {
             let Ok(source) = root.workspace.path.join(inside).canonicalize() else { continue };
             self.readable.extend(as_on_host(interpreter_of(&source), Source::ReadOnly));
-            // Any other folder that `share` names may hold data that changes while a command runs.
-            match source.is_dir() && (has_dependency_name(inside) || is_python_environment(&source)) {
-                true => self.add_layered(place.join(inside), source)?,
-                false => self.add(place.join(inside), Source::Live(source)),
+            // A folder that only `share` names may hold data that changes while a command runs.
+            let is_data = root.workspace.shared_inside().any(|shared| shared == inside)
+                && !(has_dependency_name(inside) || is_python_environment(&source))
+                && !root.caches.iter().any(|(cache, _)| cache.starts_with(inside));
+            if is_data || !source.is_dir() {
+                self.add_linked(place.join(inside), Source::Live(source));
+            } else {
+                self.add_layered(place.join(inside), source)?;
             }
         }
-        let outside = root.workspace.share.iter().filter(|shared| shared.is_absolute());
-        self.readable.extend(as_on_host(outside.cloned(), Source::Live));
         for (inside, cache) in &root.caches {
-            self.add(place.join(inside), Source::Writable(cache.clone()));
+            if root.dependencies.iter().any(|folder| inside.starts_with(folder)) {
+                self.add(place.join(inside), Source::Writable(cache.clone()));
+            } else {
+                // Unlike a mount, a link lets a command delete the folder, as `cargo clean` does.
+                let shown = self.add_linked(place.join(inside), Source::Writable(cache.clone()));
+                self.writable.push(shown);
+            }
         }
         self.add(git_objects_of(&root.name), Source::ReadOnly(root.git_objects.clone()));
         Ok(())

@@ -24,6 +24,7 @@ mod locks;
 mod output;
 mod parallel;
 mod patch;
+mod preparation;
 mod proxy;
 mod repository;
 mod sandbox;
@@ -43,6 +44,7 @@ use std::sync::atomic::AtomicBool;
 
 use tokio::sync::{Mutex, Semaphore};
 
+use self::apply::FileModes;
 pub use self::command_dir::CommandDir;
 pub use self::commands::CommandLine;
 pub use self::confinement::{CapKind, Confinement};
@@ -55,8 +57,9 @@ pub use self::locks::FolderLock;
 use self::locks::FolderLocks;
 pub use self::output::Output;
 pub use self::patch::Binaries;
+pub use self::preparation::{Histories, SkillFolders};
 pub use self::repository::{Delta, Merge, Repository, Tree};
-pub use self::sandbox::{Histories, Sandbox, SkillFolders};
+pub use self::sandbox::Sandbox;
 pub use self::scratch::TempFolder;
 use self::snapshot::{Snapshot, SnapshotLimits};
 pub use self::upkeep::back_up;
@@ -165,6 +168,16 @@ impl Workspaces {
 
     /// Snapshots the user's folders into one tree. Also returns notes on the files that were left out.
     pub async fn snapshot_originals(self: &Arc<Self>, run: &str, roots: &[String]) -> Result<(Tree, Vec<String>)> {
+        self.snapshot_originals_with(run, roots, None).await
+    }
+
+    /// The same, with the files in which the two trees of `change` differ, even if they are ignored by now.
+    pub async fn snapshot_originals_with(
+        self: &Arc<Self>,
+        run: &str,
+        roots: &[String],
+        change: Option<[Tree; 2]>,
+    ) -> Result<(Tree, Vec<String>)> {
         let mut trees = Vec::new();
         let mut notes = Vec::new();
         // One at a time, so that a run which waits for one folder holds no other.
@@ -174,7 +187,9 @@ impl Workspaces {
             let run = run.to_owned();
             let name = root.clone();
             let look = move |host: &Self, repository: &Repository| {
-                let tree = snapshot.refresh_original(host.limits, repository, host.named(&name)?, &host.data)?;
+                let changed = change.map(|[from, to]| repository.deltas_in(&name, from, to)).transpose()?;
+                let also = changed.into_iter().flatten().map(|delta| delta.path.into()).collect();
+                let tree = snapshot.refresh_original(host.limits, repository, host.named(&name)?, &host.data, also)?;
                 Ok((repository.keep(&run, tree)?, snapshot.left_out.list()))
             };
             let (tree, left_out) = self.work(look).await?;
@@ -202,18 +217,27 @@ impl Workspaces {
     }
 
     /// Returns the paths in the user's folders that conflict with the change, such as files that match neither `from`
-    /// nor `to`. If `write` is set, the other changed files are updated to `to`.
+    /// nor `to`. If `write` is set, the other changed files are updated to `to`, and a new one gets its mode from that.
     pub fn write_originals(
         &self,
         repository: &Repository,
         from: Tree,
         to: Tree,
         roots: &[String],
-        write: bool,
+        write: Option<&FileModes>,
     ) -> Result<Vec<String>> {
-        let mode = if write { apply::Mode::Durable } else { apply::Mode::Look };
+        let mode = if write.is_some() { apply::Mode::Durable } else { apply::Mode::Look };
         let folder_of = |root: &str| Ok(Folder::open(&self.named(root)?.path)?);
-        apply::apply_to_roots(repository, from, to, roots, folder_of, mode)
+        apply::apply_to_roots(repository, from, to, roots, folder_of, mode, write.unwrap_or(&FileModes::new()))
+    }
+
+    /// The modes of the private files that the step from `from` to `to` deletes, so that they can come back as private.
+    pub fn private_modes(&self, repository: &Repository, from: Tree, to: Tree, roots: &[String]) -> Result<FileModes> {
+        let mut modes = FileModes::new();
+        for root in roots {
+            modes.extend(apply::private_modes(repository, from, to, root, &Folder::open(&self.named(root)?.path)?)?);
+        }
+        Ok(modes)
     }
 
     /// An anonymous temporary file, for data that is too large to hold in memory.

@@ -163,6 +163,11 @@ impl Repository {
         if let [only] = roots { self.root_of(tree, only) } else { Ok(tree) }
     }
 
+    /// The deltas within one root, with paths that are relative to it.
+    pub(super) fn deltas_in(&self, root: &str, from: Tree, to: Tree) -> Result<Vec<Delta>> {
+        self.deltas(self.root_of(from, root)?, self.root_of(to, root)?)
+    }
+
     pub fn deltas(&self, from: Tree, to: Tree) -> Result<Vec<Delta>> {
         let from = self.git.find_tree(from)?;
         let to = self.git.find_tree(to)?;

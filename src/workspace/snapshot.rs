@@ -135,13 +135,14 @@ impl Snapshot {
         self.files.contains_key(path.as_os_str())
     }
 
-    /// Snapshots the user's own folder. A file that git tracks is included even if it is ignored.
+    /// Snapshots the user's own folder. A file that git tracks, or that `tracked` names, is included even if it is ignored.
     pub fn refresh_original(
         &mut self,
         limits: SnapshotLimits,
         repository: &Repository,
         workspace: &Workspace,
         data_folder: &Path,
+        mut tracked: Vec<OsString>,
     ) -> Result<Tree> {
         if self.tree.is_some_and(|tree| repository.git.find_tree(tree).is_err()) {
             // The runs that kept the last tree were deleted, and its blobs may have been swept too. So start afresh.
@@ -156,7 +157,6 @@ impl Snapshot {
 
         let mut tops: BTreeSet<PathBuf> = scan.repositories.iter().map(|inside| workspace.path.join(inside)).collect();
         tops.extend(users_git::top_of(&workspace.path).map(Path::to_owned));
-        let mut tracked = Vec::new();
         for top in tops {
             match users_git::tracked(&top, &workspace.path) {
                 Ok(files) => tracked.extend(files),

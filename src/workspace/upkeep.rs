@@ -16,6 +16,8 @@ use super::scratch::{TempFolder, remove_all};
 use super::{CACHES, GIT_OBJECTS, REPOSITORY, Workspaces};
 use crate::util::blocking;
 
+const SETTINGS: &str = "settings";
+
 fn files_at(
     folder: PathBuf,
     depth: usize,
@@ -27,7 +29,7 @@ impl Workspaces {
     /// The file in which a command that embeds the service may keep what a later one needs to merge the run's change. It is
     /// deleted with the run.
     pub fn settings_file(data: &Path, run: &str) -> PathBuf {
-        data.join("settings").join(format!("{run}.json"))
+        data.join(SETTINGS).join(format!("{run}.json"))
     }
 
     /// Deletes a run's copies.
@@ -136,13 +138,14 @@ fn sweep(path: &Path) -> Result<()> {
     Ok(garbage.iter().try_for_each(fs::remove_file)?)
 }
 
-/// Copies the repository of `data` into the folder `into`. The objects go last, so that every tree which the copied
+/// Copies the repository of `data`, and the saved settings, into the folder `into`. The objects go last, so that every tree which the copied
 /// refs and markers name is in the backup.
 pub fn back_up(data: &Path, into: &Path) -> Result<()> {
     let from = data.join(REPOSITORY);
     let Ok(unswept) = File::open(from.join(IDENTITY)) else { return Ok(()) };
     unswept.lock_shared()?;
-    for entry in WalkDir::new(&from).sort_by_key(|entry| entry.file_name() == "objects").into_iter().flatten() {
+    let repository = WalkDir::new(&from).sort_by_key(|entry| entry.file_name() == "objects");
+    for entry in WalkDir::new(data.join(SETTINGS)).into_iter().chain(repository).flatten() {
         let copy = into.join(entry.path().strip_prefix(data).unwrap_or(entry.path()));
         let copied =
             if entry.file_type().is_dir() { fs::create_dir_all(copy) } else { fs::copy(entry.path(), copy).map(drop) };

@@ -10,8 +10,9 @@ use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
 use super::ignore_rules::Rules;
 use super::left_out::LeftOut;
+use super::preparation::{Histories, Preparation, SkillFolders};
 use super::repository::{Merge, Repository, Tree};
-use super::sandbox::{Histories, Preparation, Sandbox, SkillFolders};
+use super::sandbox::Sandbox;
 use super::scratch::{TempFolder, remove_all};
 use super::snapshot::{Look, Snapshot};
 use super::users_git::outer_rules;
@@ -307,6 +308,7 @@ impl WorkingCopy {
             git_objects: self.host.copies.of_run(&self.run).join(GIT_OBJECTS),
             caches: self.roots.iter().map(|root| self.host.caches_of(root).join(set)).collect(),
             skills: SkillFolders::new(),
+            is_for_check: matches!(purpose, Purpose::Checks),
             dir,
         }
     }
@@ -348,7 +350,15 @@ impl WorkingCopy {
         if let Some(copy) = &self.copy {
             for mode in [apply::Mode::Look, apply::Mode::Write] {
                 let folder_of = |root: &str| Ok(open_root(&copy.folder, root)?);
-                let in_the_way = apply::apply_to_roots(repository, ours, merged, &self.roots, folder_of, mode)?;
+                let in_the_way = apply::apply_to_roots(
+                    repository,
+                    ours,
+                    merged,
+                    &self.roots,
+                    folder_of,
+                    mode,
+                    &apply::FileModes::new(),
+                )?;
                 if !in_the_way.is_empty() {
                     return Ok(Merge::Conflicts(in_the_way));
                 }

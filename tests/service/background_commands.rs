@@ -59,7 +59,8 @@ async fn none_outlives_an_answer_a_failure_a_cancel_a_narrower_policy_or_the_ser
             "crash" => server.signal("KILL").await,
             _ => {
                 gate.open();
-                run.finish().await;
+                let log = run.finish().await;
+                assert_eq!(log.result().notes.iter().any(|note| note.contains("still running")), ending == "answer");
             }
         }
         if ["policy", "crash"].contains(&ending) {

@@ -75,6 +75,11 @@ async fn output_shows_while_a_command_runs_typing_steers_and_escape_interrupts()
     terminal.until("You said: be brief").await;
     terminal.until("y: merge").await;
     terminal.enter("d").await;
+    terminal.until("Discarded.").await;
+    terminal.enter("/undo").await;
+    terminal.until("is back").await;
+    terminal.enter("/discard").await;
+    terminal.until_times(2, "Discarded.").await;
 
     terminal
         .enter(&order(shell("mark=chat$(date +%s%N); echo half > b.txt; echo $mark; sh -c \"sleep 600; : $mark\"")))
@@ -82,7 +87,11 @@ async fn output_shows_while_a_command_runs_typing_steers_and_escape_interrupts()
     let screen = terminal.until("│ chat").await;
     let mark = screen.rsplit_once("│ ").unwrap().1.lines().next().unwrap();
     terminal.press("Escape").await;
-    let screen = terminal.until("unless you /discard").await;
+    terminal.until("as a patch").await;
+    terminal.enter("/save").await;
+    let screen = terminal.until("git apply ").await;
+    let saved = screen.split_once("git apply ").unwrap().1.lines().next().unwrap().trim();
+    assert!(std::fs::read_to_string(saved).unwrap().contains("+half") && std::fs::remove_file(saved).is_ok());
     assert!(screen.contains("Interrupted after") && screen.contains("+half") && !is_marked_running(mark), "{screen}");
     terminal.enter(&order(shell("cat a.txt b.txt | xargs"))).await;
     terminal.until("It said: one half").await;
@@ -94,7 +103,7 @@ async fn an_approval_shows_all_takes_a_reason_and_offers_always() {
     let (project, model) = (project(), obedient().await);
     let terminal = chat(&project, &model, &["--ask", "shell", "--ask", "*_file"]).await;
     terminal.enter(&order(write("a.txt", "one\nmore\n"))).await;
-    assert!(terminal.until("y: yes").await.contains("\"a.txt\"?\n   one\n  +more"));
+    assert!(terminal.until("y: yes").await.contains("in your folder:\n   one\n  +more"));
     terminal.enter("a shorter one, please").await;
     terminal.until("It said: Denied: it was not approved: a shorter one, please").await;
     terminal.until("Done in").await;
@@ -136,14 +145,17 @@ async fn a_question_is_asked_in_place_and_what_was_typed_before_it_is_no_answer(
 #[ignore = "needs tmux"]
 async fn resume_offers_the_change_again_and_finishes_a_run_that_was_killed() {
     let (project, model) = (project(), obedient().await);
-    let terminal = chat(&project, &model, &[]).await;
+    let terminal = chat(&project, &model, &["--check", "true", "--ask", "grep"]).await;
     terminal.enter(&order(edit("a.txt", "one", "two"))).await;
     terminal.until("y: merge").await;
     terminal.enter("/quit").await;
     terminal.until("--resume=chat-").await;
 
     let terminal = chat(&project, &model, &["--resume"]).await;
-    assert!(terminal.until("y: merge").await.contains("It said: Edited a.txt."));
+    let screen = terminal.until("y: merge").await;
+    assert!(
+        ["It said: Edited a.txt.", "must pass `true`", "asked before: grep"].iter().all(|part| screen.contains(part))
+    );
     terminal.enter(&order(shell("echo be''gun; sleep 600"))).await;
     terminal.until("│ begun").await;
     let pid = rustix::process::Pid::from_raw(project.read("pid").trim().parse().unwrap()).unwrap();

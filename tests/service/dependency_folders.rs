@@ -21,7 +21,7 @@ fn sharing(level: Level, folder: &str) -> Project {
 #[tokio::test]
 async fn an_editable_install_leads_into_the_copy_at_every_level() {
     for (level, by_finder) in LEVELS.into_iter().flat_map(|level| [(level, false), (level, true)]) {
-        let project = sharing(level, ".venv").file("repo/pyproject.toml", "").file("repo/src/app.py", "value = 1\n");
+        let project = sharing(level, ".venv").file("repo/src/app.py", "value = 1\n");
         output(
             with_toolchains(&mut isolated("python3"))
                 .args(["-m", "venv", "--without-pip"])
@@ -43,6 +43,8 @@ async fn an_editable_install_leads_into_the_copy_at_every_level() {
         assert_eq!(exit_code_of(&project, level, calls([edit("src/app.py", "1", "2")]), &check(2)).await, 0);
         assert_eq!(exit_code_of(&project, level, calls([edit("src/app.py", "1", "(")]), &check(1)).await, 1);
         assert_eq!(exit_code_of(&project, level, calls([shell("rm src/app.py")]), &check(1)).await, 1);
+        let deaf = check(2).replace(" -c", " -I -c");
+        assert_eq!(exit_code_of(&project, level, calls([edit("src/app.py", "1", "2")]), &deaf).await, 0);
     }
 }
 
@@ -116,6 +118,53 @@ async fn a_package_store_is_shown_without_the_credentials_beside_it() {
         "{told:?}"
     );
     assert_eq!(project.read("home/.cargo/registry/crate"), "a crate\n");
+}
+
+#[tokio::test]
+async fn an_absolute_link_into_the_workspace_leads_into_a_checks_copy() {
+    for level in LEVELS {
+        let project = Project::coder("");
+        symlink(project.path("repo/a.txt"), project.path("repo/link")).unwrap();
+        assert_eq!(exit_code_of(&project, level, calls([edit("a.txt", "one", "two")]), "grep two link").await, 0);
+    }
+}
+
+#[tokio::test]
+async fn only_the_ignored_part_of_vendor_is_a_dependency_and_a_deleted_package_stays_deleted() {
+    let project = Project::coder("")
+        .file("repo/.gitignore", "/vendor/bundle\nnode_modules\n")
+        .file("repo/vendor/bundle/gem", "gem\n");
+    let project = project.file("repo/old/index.js", "").file("repo/old/node_modules/a", "");
+    let turn = calls([write("vendor/a.py", ""), shell("cp vendor/bundle/gem vendor/b.py; rm old/index.js")]);
+    let model = Model::playing([("solo", vec![turn])]).await;
+    project.serve(&model).await.run(checked(&["test ! -e old"])).await.ended(Outcome::Ok);
+    assert!(project.has("repo/vendor/a.py") && project.read("repo/vendor/b.py") == "gem\n");
+}
+
+#[tokio::test]
+async fn a_link_that_a_command_leaves_in_a_cache_leads_nowhere_and_a_cache_can_be_deleted() {
+    for level in SANDBOXES {
+        let project = Project::new("workspaces: {repo: {path: repo, caches: [a, a/b/c]}}").agent("solo", ALL_TOOLS);
+        let project = project.file("repo/x", "").file("outside/c/secret", "the secret");
+        let plant = format!("rm -rf a/b; ln -s {} a/b", project.path("outside").display());
+        assert!(succeeded(&run_each(&project, level, &[&plant]).await[0]));
+        let told = run_each(&project, level, &["cat a/b/c/secret", "rm -rf a"]).await;
+        assert!(told[0].ends_with("[exit code 1]") && succeeded(&told[1]), "{told:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_setup_command_may_make_its_own_repository_and_programs_on_the_path_are_still_found() {
+    use std::os::unix::fs::PermissionsExt;
+    let setup = "git init -q && git add -A && git -c user.name=a -c user.email=a@example.com commit -qm mine";
+    let project =
+        Project::new(&format!("workspaces: {{repo: {{path: repo, setup: '{setup}'}}}}")).agent("solo", ALL_TOOLS);
+    let project = project.file("repo/.gitignore", "bin\n").file("repo/bin/tool", "#!/bin/sh\necho found");
+    std::fs::set_permissions(project.path("repo/bin/tool"), PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", project.path("repo/bin").display(), std::env::var("PATH").unwrap());
+    let (told, _) =
+        play_turn(&project, calls([shell("tool; git log --format=%s")]), |server| server.env("PATH", path)).await;
+    assert_eq!(told, ["found\nmine\n\n[exit code 0]"]);
 }
 
 /// Each is installed as its developer would, and then fixed and broken with no workspace settings and no network.

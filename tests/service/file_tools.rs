@@ -27,16 +27,19 @@ async fn lines_are_numbered_on_request_and_grep_gives_context_or_only_names() {
 #[tokio::test]
 async fn grep_finds_what_is_there_or_says_why_it_did_not_look() {
     let project = Project::coder("").file("repo/src/deep/a.rs", "\u{feff}hit\n").file("repo/.gitignore", "*.log\n");
+    project.write("repo/users.log", "rare");
     let turn = calls([
         shell(r"printf 'caf\351 rare\n' > a.log; printf 'r\0a\0r\0e\0' > wide.txt"),
         grep(json!({"pattern": "^hit", "path": "src", "glob": "deep/*.rs"})),
         grep(json!({"pattern": "hit", "glob": "./src/**/*.rs"})),
         grep(json!({"pattern": "rare", "path": "a.log"})),
         grep(json!({"pattern": "rare"})),
+        grep(json!({"pattern": "rare", "path": "users.log"})),
     ]);
     let told = told(&project, turn).await;
     assert_eq!(told[1..4], ["src/deep/a.rs:1:hit", "src/deep/a.rs:1:hit", "a.log:1:caf\u{fffd} rare"]);
     assert!(told[4].contains("`wide.txt` is binary") && told[4].contains("`a.log` is ignored"), "{told:?}");
+    assert!(told[5].contains("Either git ignores it"), "{told:?}");
 }
 
 #[tokio::test]

@@ -129,6 +129,11 @@ async fn a_replica_is_ready_and_passes_calls_on_while_it_waits_to_migrate() {
     let not_yet = (Code::Unavailable, "STORE_UNAVAILABLE".into(), "profile".into());
     assert_eq!(refused(waiting.client().list_runs(by_profile).await), not_yet);
     assert_eq!(refused(waiting.client().spawn(message("g")).await).2, "conversation_id");
+    let policy = Some(Policy { hosts: Some(Names::default()), ..Policy::default() });
+    let narrowed = SetPolicyRequest { thread_id: "any".into(), policy: policy.clone() };
+    assert_eq!(refused(waiting.client().set_policy(narrowed).await).2, "policy.hosts");
+    assert_eq!(refused(waiting.client().spawn(SpawnRequest { policy, ..goal("g") }).await).2, "policy.hosts");
+    assert_eq!(refused(waiting.client().revert(RevertRequest { run_id: "any".into() }).await).2, "Revert");
     let edit = ApproveRequest { approval_id: "run-5".into(), arguments: "{}".into(), ..ApproveRequest::default() };
     assert_eq!(refused(waiting.client().approve(edit).await), (Code::Unavailable, not_yet.1, "arguments".into()));
     assert_eq!(reason(waiting.delete_conversation().await), "STORE_UNAVAILABLE");

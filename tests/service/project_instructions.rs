@@ -68,6 +68,7 @@ async fn a_skills_files_can_be_read_and_run_as_far_as_policy_allows_that_skill()
                 project.file(&format!("skills/{name}/SKILL.md"), "---\ndescription: Tidies\n---\nRun scripts/run.sh");
             project = project.file(&format!("skills/{name}/scripts/run.sh"), format!("echo {name} ran"));
         }
+        project.write("skills/tidy/.env", "policy");
         std::os::unix::fs::symlink("../../fabric.md", project.path("skills/tidy/link")).unwrap();
         let file = |file: &str| ("load_skill", json!({"name": "tidy", "file": file}));
         let model = Model::start(move |asked| match asked.turn() {
@@ -79,7 +80,8 @@ async fn a_skills_files_can_be_read_and_run_as_far_as_policy_allows_that_skill()
             ]),
             2 => {
                 let place = asked.tool_results()[0].rsplit_once("find them in ").unwrap().1.trim_end_matches(".]");
-                let commands = ["sh {}/scripts/run.sh", "sh {}/../other/scripts/run.sh", "touch {}/new"];
+                let commands =
+                    ["sh {}/scripts/run.sh", "sh {}/../other/scripts/run.sh", "touch {}/new", "cat {}/.env {}/link"];
                 calls(commands.map(|command| shell(&command.replace("{}", place))))
             }
             _ => text("done"),
@@ -90,6 +92,7 @@ async fn a_skills_files_can_be_read_and_run_as_far_as_policy_allows_that_skill()
         let told = model.results_of("solo");
         assert!(told[0].contains("scripts/run.sh.") && told[1] == "echo tidy ran", "{told:?}");
         assert!(told[2..4].iter().all(|told| told.starts_with("The skill has no file")), "{told:?}");
+        assert!(!told[7].contains("policy"), "{told:?}");
         assert!(told[4].starts_with("tidy ran") && !succeeded(&told[5]) && !succeeded(&told[6]), "{level:?}: {told:?}");
     }
 }

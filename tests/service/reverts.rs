@@ -94,3 +94,17 @@ async fn the_next_message_does_not_start_from_a_reverted_change_and_its_model_is
     assert_eq!(server.run(message("second")).await.result().change, None);
     assert!(model.last_asked().last_user_message().contains("has taken the last merged change back"));
 }
+
+#[tokio::test]
+async fn it_takes_back_files_that_are_ignored_by_now_and_restores_a_private_one_as_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let (project, model) = (project(), changing().await);
+    std::fs::set_permissions(project.path("repo/c.txt"), PermissionsExt::from_mode(0o600)).unwrap();
+    let server = project.serve(&model).await;
+    let log = server.run(checked(&[])).await;
+    project.write("repo/.gitignore", "*.txt\n");
+
+    assert_eq!(revert(&server, log.id()).await.unwrap().state(), ChangeState::Reverted);
+    assert!(project.read("repo/a.txt") == LINES && !project.has("repo/new"));
+    assert_eq!(project.path("repo/c.txt").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

@@ -89,6 +89,31 @@ async fn a_command_reaches_no_socket_of_the_host_unless_the_whole_network_is_all
 }
 
 #[tokio::test]
+async fn a_command_writes_to_no_pipe_in_a_shared_folder_and_cannot_move_its_copy_away() {
+    use rustix::fs::{FileType, Mode, OFlags};
+    for level in SANDBOXES {
+        let project = Project::coder("").file("repo/data/a", "").file("outside/a", "");
+        let outside = project.path("outside").display().to_string();
+        project.set_header(&format!("workspaces: {{repo: {{path: repo, share: [data, {outside}]}}}}"));
+        let _readers = ["repo/data/pipe", "outside/pipe"].map(|pipe| {
+            rustix::fs::mknodat(rustix::fs::CWD, project.path(pipe), FileType::Fifo, Mode::RWXU, 0).unwrap();
+            rustix::fs::open(project.path(pipe), OFlags::RDWR, Mode::empty()).unwrap()
+        });
+        let told = run_each(
+            &project,
+            level,
+            &["cat data/a && echo x > data/pipe", &format!("cat {outside}/a && echo x > {outside}/pipe")],
+        )
+        .await;
+        assert!(told.iter().all(|told| told.contains("pipe: Permission denied")), "{told:?}");
+
+        let moves =
+            run_each(&Project::coder(""), level, &["mv $(dirname $PWD) $TMPDIR/moved 2>/dev/null", "cat a.txt"]).await;
+        assert!(!succeeded(&moves[0]) && succeeded(&moves[1]), "{moves:?}");
+    }
+}
+
+#[tokio::test]
 async fn with_the_whole_network_a_command_reaches_a_socket_that_is_shared() {
     let folder = Project::empty();
     let _unix = std::os::unix::net::UnixListener::bind(folder.path("socket")).unwrap();

@@ -2795,7 +2795,10 @@ type Accepting struct {
 	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
 	To   string `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
 	// The write takes the merged change back, for a Revert.
-	Reverts       bool `protobuf:"varint,3,opt,name=reverts,proto3" json:"reverts,omitempty"`
+	Reverts bool `protobuf:"varint,3,opt,name=reverts,proto3" json:"reverts,omitempty"`
+	// The permission bits of the first 200 files of each root that the Accept deletes and that
+	// not everyone could read. A Revert restores them so. Each path starts with its root's name.
+	PrivateModes  map[string]uint32 `protobuf:"bytes,4,rep,name=private_modes,json=privateModes,proto3" json:"private_modes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2849,6 +2852,13 @@ func (x *Accepting) GetReverts() bool {
 		return x.Reverts
 	}
 	return false
+}
+
+func (x *Accepting) GetPrivateModes() map[string]uint32 {
+	if x != nil {
+		return x.PrivateModes
+	}
+	return nil
 }
 
 // A child's change was merged into this thread's files, or could not be. On a
@@ -3157,11 +3167,15 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\vfrom_run_id\x18\x02 \x01(\tR\tfromRunId\x12\x12\n" +
 	"\x04base\x18\x03 \x01(\tR\x04base\"6\n" +
 	"\tVerifying\x12)\n" +
-	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"I\n" +
+	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"\xd7\x01\n" +
 	"\tAccepting\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x18\n" +
-	"\areverts\x18\x03 \x01(\bR\areverts\"\xa4\x01\n" +
+	"\areverts\x18\x03 \x01(\bR\areverts\x12K\n" +
+	"\rprivate_modes\x18\x04 \x03(\v2&.tenter.v1.Accepting.PrivateModesEntryR\fprivateModes\x1a?\n" +
+	"\x11PrivateModesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xa4\x01\n" +
 	"\rChangeSettled\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12,\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x16.tenter.v1.ChangeStateR\x05state\x12\x12\n" +
@@ -3199,7 +3213,7 @@ func file_tenter_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_tenter_v1_event_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: tenter.v1.ToolStatus
 	(StepStatus)(0),               // 1: tenter.v1.StepStatus
@@ -3237,30 +3251,31 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	nil,                           // 33: tenter.v1.Spawned.LabelsEntry
 	nil,                           // 34: tenter.v1.Spawned.VariablesEntry
 	nil,                           // 35: tenter.v1.StepEnded.OutputsEntry
-	(*timestamppb.Timestamp)(nil), // 36: google.protobuf.Timestamp
-	(*Error)(nil),                 // 37: tenter.v1.Error
-	(*Policy)(nil),                // 38: tenter.v1.Policy
-	(*ApprovalRequested)(nil),     // 39: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 40: tenter.v1.ApprovalSettled
-	(*Verification)(nil),          // 41: tenter.v1.Verification
-	(*Assignment)(nil),            // 42: tenter.v1.Assignment
-	(*Budget)(nil),                // 43: tenter.v1.Budget
-	(WhenBusy)(0),                 // 44: tenter.v1.WhenBusy
-	(*Value)(nil),                 // 45: tenter.v1.Value
-	(*Reference)(nil),             // 46: tenter.v1.Reference
-	(*ThreadResult)(nil),          // 47: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 48: tenter.v1.Sandbox
-	(Network)(0),                  // 49: tenter.v1.Network
-	(*Names)(nil),                 // 50: tenter.v1.Names
-	(*Change)(nil),                // 51: tenter.v1.Change
-	(ChangeState)(0),              // 52: tenter.v1.ChangeState
+	nil,                           // 36: tenter.v1.Accepting.PrivateModesEntry
+	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
+	(*Error)(nil),                 // 38: tenter.v1.Error
+	(*Policy)(nil),                // 39: tenter.v1.Policy
+	(*ApprovalRequested)(nil),     // 40: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 41: tenter.v1.ApprovalSettled
+	(*Verification)(nil),          // 42: tenter.v1.Verification
+	(*Assignment)(nil),            // 43: tenter.v1.Assignment
+	(*Budget)(nil),                // 44: tenter.v1.Budget
+	(WhenBusy)(0),                 // 45: tenter.v1.WhenBusy
+	(*Value)(nil),                 // 46: tenter.v1.Value
+	(*Reference)(nil),             // 47: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 48: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 49: tenter.v1.Sandbox
+	(Network)(0),                  // 50: tenter.v1.Network
+	(*Names)(nil),                 // 51: tenter.v1.Names
+	(*Change)(nil),                // 52: tenter.v1.Change
+	(ChangeState)(0),              // 53: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
 	6,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
 	3,  // 1: tenter.v1.Update.delta:type_name -> tenter.v1.Delta
 	5,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
 	4,  // 3: tenter.v1.Update.command_output:type_name -> tenter.v1.CommandOutput
-	36, // 4: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
+	37, // 4: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
 	7,  // 5: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
 	8,  // 6: tenter.v1.Event.started:type_name -> tenter.v1.Started
 	9,  // 7: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
@@ -3271,8 +3286,8 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	14, // 12: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
 	15, // 13: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
 	19, // 14: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
-	37, // 15: tenter.v1.Event.error:type_name -> tenter.v1.Error
-	37, // 16: tenter.v1.Event.refused:type_name -> tenter.v1.Error
+	38, // 15: tenter.v1.Event.error:type_name -> tenter.v1.Error
+	38, // 16: tenter.v1.Event.refused:type_name -> tenter.v1.Error
 	20, // 17: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
 	21, // 18: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
 	22, // 19: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
@@ -3280,53 +3295,54 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	24, // 21: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
 	25, // 22: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
 	26, // 23: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
-	38, // 24: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
-	39, // 25: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
-	40, // 26: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
+	39, // 24: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
+	40, // 25: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
+	41, // 26: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
 	27, // 27: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
 	28, // 28: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
 	29, // 29: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
-	41, // 30: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
+	42, // 30: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
 	30, // 31: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
 	31, // 32: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
 	16, // 33: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
 	17, // 34: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
 	18, // 35: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
-	42, // 36: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
+	43, // 36: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
 	32, // 37: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
-	43, // 38: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
+	44, // 38: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
 	33, // 39: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
-	38, // 40: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
-	44, // 41: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
+	39, // 40: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
+	45, // 41: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
 	34, // 42: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
-	45, // 43: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	37, // 44: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	45, // 45: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	46, // 43: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	38, // 44: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	46, // 45: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
 	0,  // 46: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	45, // 47: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	46, // 48: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
-	37, // 49: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
-	36, // 50: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
-	37, // 51: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	37, // 52: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	47, // 53: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	46, // 47: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	47, // 48: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	38, // 49: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	37, // 50: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
+	38, // 51: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	38, // 52: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	48, // 53: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
 	1,  // 54: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	45, // 55: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	46, // 55: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
 	35, // 56: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	37, // 57: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	45, // 58: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	48, // 59: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	49, // 60: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	50, // 61: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
-	51, // 62: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	52, // 63: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	45, // 64: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	45, // 65: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	66, // [66:66] is the sub-list for method output_type
-	66, // [66:66] is the sub-list for method input_type
-	66, // [66:66] is the sub-list for extension type_name
-	66, // [66:66] is the sub-list for extension extendee
-	0,  // [0:66] is the sub-list for field type_name
+	38, // 57: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	46, // 58: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	49, // 59: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	50, // 60: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	51, // 61: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
+	52, // 62: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	36, // 63: tenter.v1.Accepting.private_modes:type_name -> tenter.v1.Accepting.PrivateModesEntry
+	53, // 64: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	46, // 65: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	46, // 66: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	67, // [67:67] is the sub-list for method output_type
+	67, // [67:67] is the sub-list for method input_type
+	67, // [67:67] is the sub-list for extension type_name
+	67, // [67:67] is the sub-list for extension extendee
+	0,  // [0:67] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -3385,7 +3401,7 @@ func file_tenter_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_event_proto_rawDesc), len(file_tenter_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   34,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

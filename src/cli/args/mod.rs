@@ -158,7 +158,7 @@ pub struct Run {
     /// Print the change as a patch, and leave the folder as it is
     #[arg(long)]
     pub dry_run: bool,
-    /// Write the change here as a patch, and nowhere else. With -, standard output has nothing but the patch
+    /// Write the patch to this file, or with - alone to standard output. Without --dry-run it is merged too
     #[arg(long, value_name = "FILE", conflicts_with = "json")]
     pub patch: Option<PathBuf>,
     #[command(flatten)]

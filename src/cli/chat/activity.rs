@@ -10,7 +10,7 @@ use super::diff;
 use super::screen::{INDENT, Screen, Tone};
 use crate::cli::client::{Client, text_of};
 use crate::proto::{CommandOutput, Delta, Event, Kind, ToolResult, ToolStatus};
-use crate::util::text::one_line;
+use crate::util::text::{cut, one_line};
 
 const EDIT_LINES_SHOWN: usize = 30;
 /// What these do is shown by the events that follow from them.
@@ -63,7 +63,7 @@ impl Call {
             .map(|path| format!(" in {path}"))
             .unwrap_or_default();
         let title = match self.tool.as_str() {
-            "shell" if self.text("command").is_empty() => {
+            "shell" if self.arguments["job"].as_u64() > Some(0) => {
                 format!(
                     "{} job {}",
                     if self.arguments["stop"] == true { "Stop" } else { "Look at" },
@@ -198,6 +198,9 @@ impl Activity {
                 }
             }
             (ToolStatus::Ok, None) if is_command => call.output.finish(screen, text),
+            (ToolStatus::Ok, None) if !result.tree.is_empty() && text.contains("` is ignored") => {
+                screen.say(Tone::Bad, INDENT, "Git ignores that path, so it will not be merged.");
+            }
             (ToolStatus::Ok, None) => {
                 let edit = diff::of_call(&call.tool, &call.arguments, self.folder.as_deref())
                     .filter(|_| !call.was_shown_whole);
@@ -205,11 +208,22 @@ impl Activity {
             }
             _ => {
                 call.output.finish(screen, "");
-                let why = if is_command { text.lines().next_back() } else { text.lines().next() };
-                screen.row(Tone::Bad, &format!("{INDENT}{}", why.unwrap_or_default()));
+                screen.say(Tone::Bad, INDENT, &cut(&why_in(text, is_command), 400));
             }
         }
     }
+}
+
+/// The reason in the result of a call that failed. Arguments that do not fit are explained in JSON.
+fn why_in(result: &str, is_command: bool) -> String {
+    let Ok(failure @ Json::Object(_)) = result.parse() else {
+        return if is_command { result.lines().next_back() } else { result.lines().next() }
+            .unwrap_or_default()
+            .to_owned();
+    };
+    let details =
+        failure["details"].as_array().into_iter().flatten().flat_map(|detail| [&detail["loc"], &detail["msg"]]);
+    [&failure["message"]].into_iter().chain(details).filter_map(Json::as_str).collect::<Vec<_>>().join(": ")
 }
 
 impl Speech {

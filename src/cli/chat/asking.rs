@@ -169,8 +169,11 @@ fn show_approval(screen: &mut Screen, call: &mut Call, folder: Option<&std::path
     let mut take = |name: &str| rest.as_object_mut().and_then(|fields| fields.shift_remove(name));
     if let Some(lines) = diff::of_call(tool, arguments, folder) {
         let path = ["old", "new", "content", "path"].map(take)[3].clone().unwrap_or_default();
-        let what = if tool == "edit_file" { "Make this edit to" } else { "Write this, shown against your file, to" };
+        let what = if tool == "edit_file" { "Make this edit to" } else { "Write" };
         screen.say(Tone::Asking, "? ", &format!("{by}{what} {}?", visible(&path.to_string())));
+        if tool == "write_file" && lines.iter().any(|line| !line.starts_with('+')) {
+            screen.say(Tone::Quiet, INDENT, "Compared with the file in your folder:");
+        }
         diff::show(screen, INDENT, &lines, usize::MAX, "");
     } else if let Some(command) = arguments["command"].as_str().filter(|_| ["shell", "check"].contains(&&**tool)) {
         take("command");

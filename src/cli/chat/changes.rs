@@ -7,6 +7,7 @@ use super::screen::{INDENT, Tone};
 use super::state::{Chat, Unmerged};
 use crate::cli::changes::{described, described_after_revert, files_of, write_patch};
 use crate::cli::client::root_result;
+use crate::cli::terminal::quoted;
 use crate::proto::{
     AcceptRequest, Change, ChangeState, ListRunsRequest, RevertRequest, ThreadResult, Verdict, Verification,
 };
@@ -30,6 +31,9 @@ impl Chat {
             diff::show(&mut self.screen, INDENT, &lines, PATCH_LINES_SHOWN, "; /diff shows all");
             self.screen.gap();
         }
+        if change.file_count > 1 {
+            files_of(&change).for_each(|line| self.screen.row(Tone::Quiet, &line));
+        }
         let can_merge = change.state() != ChangeState::Withheld;
         self.show_verdict(&result.verification.clone().unwrap_or_default(), can_merge);
         if can_merge {
@@ -40,7 +44,7 @@ impl Chat {
             self.screen.say(
                 Tone::Quiet,
                 INDENT,
-                "Your next message goes on from these edits, unless you /discard them.",
+                "Your next message goes on from these edits and their checks, unless you /discard them. /save writes them as a patch.",
             );
         }
         self.unmerged = Some(Unmerged { run_id: run_id.to_owned(), change, asked: can_merge.then(Instant::now) });
@@ -72,13 +76,28 @@ impl Chat {
         Ok(diff::of_patch(&String::from_utf8_lossy(&patch)))
     }
 
+    /// The run with the unmerged change, or else with the last merged one.
+    async fn latest_change(&mut self) -> anyhow::Result<String> {
+        match &self.unmerged {
+            Some(unmerged) => Ok(unmerged.run_id.clone()),
+            None => self.last_merged().await?.ok_or_else(|| anyhow::anyhow!("there is no change")),
+        }
+    }
+
     pub(super) async fn show_whole_change(&mut self) -> anyhow::Result<()> {
-        let run_id = match &self.unmerged {
-            Some(unmerged) => unmerged.run_id.clone(),
-            None => self.last_merged().await?.ok_or_else(|| anyhow::anyhow!("there is no change to show"))?,
-        };
+        let run_id = self.latest_change().await?;
         let lines = self.patch_of(&run_id).await?;
         diff::show(&mut self.screen, INDENT, &lines, usize::MAX, "");
+        Ok(())
+    }
+
+    /// Tenter never merges a change that has not passed, but the user may apply it.
+    pub(super) async fn save_patch(&mut self) -> anyhow::Result<()> {
+        let run_id = self.latest_change().await?;
+        let (mut file, path) = tempfile::Builder::new().prefix("tenter-").suffix(".patch").tempfile()?.keep()?;
+        write_patch(&mut self.client, run_id, &mut file, false).await?;
+        self.screen.say(Tone::Quiet, INDENT, "Saved. To apply it yourself:");
+        self.screen.code(Tone::Plain, INDENT, &format!("git apply {}", quoted(&path.display().to_string())));
         Ok(())
     }
 
@@ -110,13 +129,17 @@ impl Chat {
     }
 
     pub(super) fn discard(&mut self) -> anyhow::Result<()> {
-        self.unmerged.take().ok_or_else(|| anyhow::anyhow!("there is no change to discard"))?;
-        self.discards = true;
-        self.screen.say(Tone::Quiet, INDENT, "Discarded. Your next message starts from your folder as it is.");
+        self.discarded = Some(self.unmerged.take().ok_or_else(|| anyhow::anyhow!("there is no change to discard"))?);
+        self.screen.say(Tone::Quiet, INDENT, "Discarded. Until your next message, /undo brings it back.");
         Ok(())
     }
 
     pub(super) async fn undo(&mut self) -> anyhow::Result<()> {
+        if let Some(discarded) = self.discarded.take() {
+            self.unmerged = Some(Unmerged { asked: None, ..discarded });
+            self.screen.say(Tone::Quiet, INDENT, "The discarded change is back. /diff shows it.");
+            return Ok(());
+        }
         let run_id =
             self.last_merged().await?.ok_or_else(|| anyhow::anyhow!("this chat has no merged change to take back"))?;
         let change = self.client.revert(RevertRequest { run_id }).await?.into_inner().change.unwrap_or_default();

@@ -58,7 +58,12 @@ impl LiveOutput {
     }
 
     fn end_line(&mut self, screen: &mut Screen) {
-        self.held.push_back(String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line)).into_owned());
+        let line = String::from_utf8_lossy(&std::mem::take(&mut self.unfinished_line)).into_owned();
+        // So few lines are shown that an empty one is not worth its place.
+        if line.trim().is_empty() {
+            return;
+        }
+        self.held.push_back(line);
         self.skipped += self.held.drain(..self.held.len().saturating_sub(LAST_LINES)).len();
         if self.shown < FIRST_LINES {
             self.show_held(screen, 1);

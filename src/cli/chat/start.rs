@@ -14,8 +14,8 @@ use crate::cli::exit::{Exit, bad_usage};
 use crate::cli::local::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers};
 use crate::cli::terminal::{can_ask, say, start_logging, tell};
 use crate::proto::{
-    Assignment, Check, Conversation, GetConversationRequest, ListConversationsRequest, Policy, Role, SpawnRequest,
-    WatchRequest, WhenBusy,
+    Assignment, Check, Conversation, Event, GetConversationRequest, Kind, ListConversationsRequest, Policy, Role,
+    SpawnRequest, WatchRequest, WhenBusy, update,
 };
 use crate::run::RunId;
 use crate::runtime::Rejection;
@@ -31,6 +31,12 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         return Err(bad_usage("`tenter chat` needs a terminal; in a script, use `tenter run` with --conversation"));
     }
     start_logging("error,opentelemetry=off,rmcp=off", LogFormat::Text);
+    if let Some(config) = args.config.as_ref().filter(|config| !config.exists()) {
+        return Err(bad_usage(format!(
+            "there is no config folder `{}`; type your message once the chat has begun, and name a chat as --resume=ID",
+            config.display()
+        )));
+    }
     if args.runtime.workspaces.is_empty() {
         args.runtime.workspaces.push(".".into());
     }
@@ -62,6 +68,9 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         Some(id) => Some(find_earlier(&mut client, &server, id).await?),
         None => None,
     };
+    if let Some(earlier) = &earlier {
+        keep_terms(&mut client, &earlier.last_run_id, &args, &mut next).await?;
+    }
     next.conversation_id = earlier.as_ref().map_or_else(new_id, |earlier| earlier.conversation_id.clone());
 
     let (editor, printer) = Editor::start().map_err(|error| bad_usage(format!("cannot use this terminal: {error}")))?;
@@ -75,7 +84,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         data_folder: data,
         settings,
         unmerged: None,
-        discards: false,
+        discarded: None,
         undone: Vec::new(),
         unsent: Vec::new(),
         steers_sent: Vec::new(),
@@ -126,6 +135,29 @@ fn first_request(args: &args::Chat, roots: Vec<String>) -> SpawnRequest {
     }
 }
 
+/// A resumed chat keeps its checks and its approvals, unless the flags name others.
+async fn keep_terms(
+    client: &mut Client,
+    run_id: &str,
+    args: &args::Chat,
+    next: &mut SpawnRequest,
+) -> anyhow::Result<()> {
+    let request = WatchRequest { thread_id: run_id.to_owned(), no_follow: true, ..WatchRequest::default() };
+    let first = client.watch(request).await?.into_inner().message().await?.and_then(|update| update.kind);
+    if let Some(update::Kind::Event(Event { kind: Some(Kind::Spawned(last)), .. })) = first {
+        if args.checks.is_empty() {
+            next.assignment.get_or_insert_default().checks = last.assignment.unwrap_or_default().checks;
+        }
+        if args.ask.is_empty() {
+            let ask = &mut next.policy.get_or_insert_default().ask;
+            let more: Vec<String> =
+                last.policy.unwrap_or_default().ask.into_iter().filter(|one| !ask.contains(one)).collect();
+            ask.extend(more);
+        }
+    }
+    Ok(())
+}
+
 /// It lies outside the workspace, so that a chat leaves nothing there.
 fn usual_data_folder(workspaces: &[PathBuf]) -> anyhow::Result<PathBuf> {
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
@@ -168,10 +200,21 @@ impl Chat {
         let names: Vec<_> = folders.iter().map(|folder| Path::display(folder).to_string()).collect();
         self.screen.say(Tone::Heading, "", &format!("Tenter, in {}", names.join(", ")));
         let promise = match is_unconfined {
-            true => "There is no sandbox, so you are asked before each command.",
+            true => "There is no sandbox, so a command has all your rights.",
             false => "The agent works on a copy. Your folder changes only when you merge.",
         };
-        self.screen.say(Tone::Quiet, "", &format!("{promise} /help has more."));
+        self.screen.say(Tone::Quiet, "", promise);
+        self.screen.say(Tone::Quiet, "", "Type to steer it, and press Escape to interrupt. /help has more.");
+        for check in self.next.assignment.iter().flat_map(|assignment| &assignment.checks) {
+            self.screen.say(Tone::Quiet, "", &format!("Each change must pass `{}`.", check.command));
+        }
+        if let Some(policy) = self.next.policy.as_ref().filter(|policy| !policy.ask.is_empty()) {
+            self.screen.say(Tone::Quiet, "", &format!("You are asked before: {}.", policy.ask.join(", ")));
+        }
+        let has_skills = folders.iter().any(|folder| folder.join(".claude/skills").is_dir());
+        if has_skills && server.scheduler().definition().guides.is_empty() {
+            self.screen.say(Tone::Quiet, "", "To use this project's skills, pass --skills .claude/skills.");
+        }
         let refusal = server.scheduler().workspaces().confinement.refusal(true).map(|why| format!("warning: {why}"));
         for warning in
             source_of_answers(server).map(str::to_owned).into_iter().chain(refusal).chain(server.sandbox_warnings())

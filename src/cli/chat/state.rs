@@ -23,8 +23,8 @@ pub struct Chat {
     /// What each run leaves there for `tenter accept` and `tenter revert`.
     pub settings: SavedSettings,
     pub unmerged: Option<Unmerged>,
-    /// Whether the next message drops the unmerged change.
-    pub discards: bool,
+    /// The change that the next message drops.
+    pub discarded: Option<Unmerged>,
     /// The files of the changes that were taken back since the last message.
     pub undone: Vec<String>,
     /// What was typed too late to steer a run. It is the next message.

@@ -8,14 +8,15 @@ use super::state::Chat;
 use crate::proto::SpawnRequest;
 use crate::util::text::clip;
 
-const HELP: [(&str, &str); 8] = [
+const HELP: [(&str, &str); 9] = [
     ("typing", "steers the agent while it works"),
     ("Escape", "interrupts it; its edits so far are kept for your next message"),
     ("Alt-Enter", "starts a new line"),
     ("/diff", "shows the whole change"),
     ("/merge", "merges it into your folder"),
+    ("/save", "writes it as a patch, whether it has passed or not"),
     ("/discard", "drops it"),
-    ("/undo", "takes the last merged change back"),
+    ("/undo", "takes back the last merge or discard"),
     ("/quit", "or Ctrl-D ends the chat; --resume goes on with it"),
 ];
 
@@ -49,11 +50,12 @@ impl Chat {
         let asked = self.unmerged.as_ref().and_then(|unmerged| unmerged.asked);
         let word = line.to_lowercase();
         let as_answer = match &*word {
+            "exit" | "quit" => Some("quit"),
             _ if asked.is_none() => None,
-            "y" | "yes" if asked.is_some_and(|asked| begun < asked) => {
-                anyhow::bail!("that was typed before the question; answer again")
+            "y" | "yes" | "yes please" | "merge" => {
+                anyhow::ensure!(asked <= Some(begun), "that was typed before the question; answer again");
+                Some("merge")
             }
-            "y" | "yes" => Some("merge"),
             "d" | "discard" => Some("discard"),
             "n" | "no" => Some("later"),
             _ => None,
@@ -63,6 +65,7 @@ impl Chat {
             None => self.send(line.to_owned()).await?,
             Some("merge") => self.merge().await?,
             Some("discard") => self.discard()?,
+            Some("save") => self.save_patch().await?,
             Some("undo") => self.undo().await?,
             Some("diff") => self.show_whole_change().await?,
             Some("quit" | "exit") => self.is_over = true,
@@ -83,11 +86,11 @@ impl Chat {
         if !self.undone.is_empty() {
             goal += &format!("\n\n(I have taken back your merged edits to {}.)", clip(&self.undone.join(", "), 1000));
         }
-        let mut request = SpawnRequest { discard_change: self.discards, ..self.next.clone() };
+        let mut request = SpawnRequest { discard_change: self.discarded.is_some(), ..self.next.clone() };
         request.assignment.get_or_insert_default().goal = goal;
         let stream = self.client.spawn(request).await?.into_inner();
         self.undone.clear();
-        self.discards = false;
+        self.discarded = None;
         self.has_runs = true;
         self.follow(stream).await
     }

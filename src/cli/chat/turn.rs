@@ -13,6 +13,13 @@ use crate::cli::view::explained;
 use crate::proto::{CancelRequest, Event, Kind, Outcome, SteerRequest, ThreadResult, Update, update};
 use crate::util::text::{counted, one_line};
 
+/// The starts of the notes that only repeat what the user has just done.
+const KNOWN_TO_USER: [&str; 3] = [
+    "it started from the unmerged change",
+    "the unmerged change of earlier messages was discarded",
+    "the user has taken the last",
+];
+
 struct Turn {
     run_id: String,
     activity: Activity,
@@ -47,13 +54,15 @@ impl Chat {
             self.asking.go_on(&mut self.client, &mut self.screen, &mut turn.activity).await?;
         }
         let Some(result) = turn.result.take() else { anyhow::bail!("the run's stream ended early") };
-        self.settings.save(&self.data_folder, &turn.run_id)?;
         self.show_ending(&turn, &result, began.elapsed()).await?;
         self.offer(&turn.run_id, &result).await
     }
 
     async fn see(&mut self, turn: &mut Turn, event: &Event) -> anyhow::Result<()> {
-        turn.run_id.clone_from(&event.run_id);
+        if turn.run_id.is_empty() {
+            turn.run_id.clone_from(&event.run_id);
+            self.settings.save(&self.data_folder, &turn.run_id)?;
+        }
         turn.activity.see(&mut self.client, &mut self.screen, event).await?;
         self.asking.see(&mut self.screen, event);
         match &event.kind {
@@ -135,7 +144,7 @@ impl Chat {
             self.screen.say(Tone::Plain, INDENT, answer.trim());
             self.screen.gap();
         }
-        for note in result.notes.iter().filter(|note| !note.starts_with("it started from the unmerged change")) {
+        for note in result.notes.iter().filter(|note| !KNOWN_TO_USER.iter().any(|start| note.starts_with(start))) {
             self.screen.say(Tone::Quiet, "note: ", &one_line(note));
         }
         let usage = result.usage.unwrap_or_default();

@@ -144,7 +144,7 @@ fn set_up(user: &str, group: &str, steps: &[Planned], empty: &CStr, replies: &Re
         match planned.step.take(root.as_fd(), empty.as_fd()) {
             Ok(Made { no_layer, shows_sockets }) => {
                 no_layer.iter().for_each(|why| replies.report(number, why));
-                if shows_sockets && planned.may_hold_sockets() {
+                if shows_sockets && planned.may_hold_sockets {
                     replies.raise_flag();
                 }
             }

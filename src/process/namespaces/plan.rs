@@ -19,7 +19,7 @@ const LINKS: [(&str, &str); 5] = [
 ];
 pub const SHARED_MEMORY: &str = "/dev/shm";
 
-/// No program keeps a socket in these, however they are shown.
+/// No program keeps a socket in these, as far as the system has them.
 const WITHOUT_SOCKETS: [&str; 8] = ["/bin", "/dev", "/etc", "/lib", "/nix/store", "/proc", "/sys", "/usr"];
 
 pub struct Planned {
@@ -27,12 +27,7 @@ pub struct Planned {
     pub step: Step,
     /// Whether no command may run if this step fails.
     pub is_needed: bool,
-}
-
-impl Planned {
-    pub fn may_hold_sockets(&self) -> bool {
-        !WITHOUT_SOCKETS.iter().any(|folder| self.at.starts_with(folder))
-    }
+    pub may_hold_sockets: bool,
 }
 
 fn names(path: &Path) -> io::Result<Vec<CString>> {
@@ -41,7 +36,8 @@ fn names(path: &Path) -> io::Result<Vec<CString>> {
 
 fn planned(at: impl Into<PathBuf>, action: Action, is_needed: bool) -> io::Result<Planned> {
     let at = at.into();
-    Ok(Planned { step: Step { place: names(&at)?, action }, at, is_needed })
+    let may_hold_sockets = !WITHOUT_SOCKETS.iter().any(|folder| at.starts_with(folder));
+    Ok(Planned { may_hold_sockets, step: Step { place: names(&at)?, action }, at, is_needed })
 }
 
 /// The steps in the order to take them. `readable` are more of the host's paths. Of those and the system's, any below one of
@@ -78,7 +74,9 @@ pub fn plan(own: &[Mount], readable: &[Mount], replaced: &[PathBuf]) -> io::Resu
             Source::Link(target) => Action::Link(c_path(target)?),
             Source::Again(other) => Action::Again(names(other)?),
         };
-        steps.push(planned(at, action, matches!(source, Source::Writable(_)))?);
+        let mut step = planned(at, action, matches!(source, Source::Writable(_)))?;
+        step.may_hold_sockets |= matches!(source, Source::Live(_));
+        steps.push(step);
     }
     Ok(steps)
 }

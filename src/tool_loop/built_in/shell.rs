@@ -49,7 +49,8 @@ impl Shell {
         let permit = cx.tools().would_permit(cx.tools().need(SHELL)).await?;
         let about = format!(
             "Run a command in your own copy of the workspace. Each starts in its top folder, and nothing that it starts \
-             outlives it. Git shows your edits; commits there reach nobody. {}",
+             outlives it. Git shows your edits. Its last commit includes any that the user has not committed, and your \
+             own commits reach nobody. {}",
             permit.map_or_else(|why| format!("For now {why}."), |permit| files.confinement.describe(&permit)),
         );
         let mut workspaces = cx.assignment().roots().iter().filter_map(|root| files.named(root).ok());
@@ -156,7 +157,7 @@ impl Tool for Shell {
     }
 
     fn works_in_background(&self) -> bool {
-        !lock(&self.jobs).is_empty()
+        lock(&self.jobs).values().any(|job| !job.has_ended())
     }
 
     async fn stop_background(&self) {

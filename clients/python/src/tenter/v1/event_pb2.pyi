@@ -1321,21 +1321,49 @@ class Accepting(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class PrivateModesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     FROM_FIELD_NUMBER: _builtins.int
     TO_FIELD_NUMBER: _builtins.int
     REVERTS_FIELD_NUMBER: _builtins.int
+    PRIVATE_MODES_FIELD_NUMBER: _builtins.int
     to: _builtins.str
     reverts: _builtins.bool
     """The write takes the merged change back, for a Revert."""
+    @_builtins.property
+    def private_modes(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """The permission bits of the first 200 files of each root that the Accept deletes and that
+        not everyone could read. A Revert restores them so. Each path starts with its root's name.
+        """
+
     def __init__(
         self,
         *,
         to: _builtins.str = ...,
         reverts: _builtins.bool = ...,
+        private_modes: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["from", b"from", "reverts", b"reverts", "to", b"to"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from", b"from", "private_modes", b"private_modes", "reverts", b"reverts", "to", b"to"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
