@@ -143,7 +143,8 @@ pub async fn accept_locked(
         None => plan(&host, &queues, &roots, &facts).await?,
     };
     if let Log::Ended(id) = &log {
-        let (files, id) = (host.workspaces.clone(), id.clone());
+        let files = host.workspaces.clone();
+        let id = id.clone();
         blocking::always(move || files.clear_after_checks(id.as_str())).await;
     }
     let _unbroken = host.drain_guard(&queues).await;
@@ -204,7 +205,8 @@ pub(super) async fn merge_with_folders(
     base: Tree,
     theirs: Tree,
 ) -> Result<Result<Tree, Planned>, FilesError> {
-    let (run, roots) = (run.clone(), roots.clone());
+    let run = run.clone();
+    let roots = roots.clone();
     let merging = host.workspaces.work(move |_, repository| repository.merge(run.as_str(), base, now, theirs, &roots));
     let why = "the same lines were changed in the folder meanwhile, or a file that is too large to merge by lines";
     Ok(match merging.await? {

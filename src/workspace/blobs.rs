@@ -22,6 +22,8 @@ use crate::util::blocking::Cancel;
 pub const EXECUTABLE: u32 = 0o100_755;
 pub const REGULAR: u32 = 0o100_644;
 pub const LINK: u32 = 0o120_000;
+/// The start of the name of an object that is still being written.
+pub const PARTIAL: &str = "tmp_";
 /// Up to this size a file is simply read whole.
 const SMALL_BYTES: u64 = 1 << 20;
 const PIECE_BYTES: usize = 64 << 10;
@@ -105,28 +107,32 @@ impl<'a> Objects<'a> {
         let whole = [format!("{kind} {}\0", content.len()).as_bytes(), content].concat();
         let object = Oid::from_bytes(&Sha1::digest(&whole))?;
         if keep == Keep::Content && !self.path_of(object).exists() {
-            self.store(|out| Ok(out.write_all(&whole).map(|()| object)?))?;
+            self.store(object, |out| Ok(out.write_all(&whole).map(|()| object)?))?;
         }
         Ok(object)
     }
 
-    /// Stores what `write` writes, under the hash that it returns.
-    fn store(&self, write: impl FnOnce(&mut dyn Write) -> Result<Oid>) -> Result<Oid> {
-        let mut partial = tempfile::Builder::new().prefix("tmp_").tempfile_in(&self.folder)?;
+    /// Stores what `write` writes, under the hash that it returns. That is nearly always `expected`, so the file is begun
+    /// in the folder of that: threads that all used one folder would wait for each other.
+    fn store(&self, expected: Oid, write: impl FnOnce(&mut dyn Write) -> Result<Oid>) -> Result<Oid> {
+        let folder_of = |object| self.path_of(object).with_file_name("");
+        let begin = || tempfile::Builder::new().prefix(PARTIAL).tempfile_in(folder_of(expected));
+        let mut partial = begin().or_else(|_| std::fs::create_dir_all(folder_of(expected)).and_then(|()| begin()))?;
         let mut deflated = ZlibEncoder::new(BufWriter::new(&mut partial), Compression::fast());
         let object = write(&mut deflated)?;
         deflated.finish()?.flush()?;
-        let path = self.path_of(object);
-        if let Err(refused) = partial.persist(&path) {
-            std::fs::create_dir_all(path.parent().unwrap_or(&path))?;
-            refused.file.persist(path).map_err(io::Error::from)?;
+        if object != expected {
+            std::fs::create_dir_all(folder_of(object))?;
         }
+        partial.persist(self.path_of(object)).map_err(io::Error::from)?;
         Ok(object)
     }
 
     /// Hashes the file or link that is at `path` now. `None` if there is neither.
     pub(super) fn version_at(&self, folder: &Folder, path: &Path, keep: Keep) -> Result<Option<Version>> {
         let small = |content: &[u8]| self.small(ObjectType::Blob, content, keep);
+        let Some(folder) = if_there(folder.folder(path.parent().unwrap_or(Path::new(""))))? else { return Ok(None) };
+        let path = Path::new(path.file_name().unwrap_or_default());
         let file = match if_there(folder.entry(path))? {
             Some(entry) if entry.is_link() => {
                 return Ok(Some(Version { blob: small(folder.read_link(path)?.as_bytes())?, mode: LINK }));
@@ -153,7 +159,7 @@ impl<'a> Objects<'a> {
             return Ok(blob);
         }
         // Hash it again: the user may have saved the file meanwhile, and the object's name must match what is written.
-        self.store(|out| self.write_object(file, size, out))
+        self.store(blob, |out| self.write_object(file, size, out))
     }
 
     /// Writes the header and the first `size` bytes of `file` to `out`, and returns their hash.

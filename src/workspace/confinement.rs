@@ -7,7 +7,7 @@ use crate::process::{self, Caps, ControlGroups, Namespaces};
 use crate::run::Permit;
 
 const SWITCH: &str = "the operator can run commands unconfined with --no-sandbox";
-const LOST_WITHOUT_NAMESPACES: &str = "commands cannot listen on loopback, policy.hosts means no network, and \
+const LOST_WITHOUT_NAMESPACES: &str = "commands have no loopback of their own, policy.hosts means no network, and \
     dependency folders need `share`";
 
 pub struct Confinement {

@@ -104,15 +104,17 @@ impl GitInCopy<'_> {
         }
         let own = repository.objects();
         let lent = Objects { folder: self.objects.to_owned(), cancel: own.cancel };
-        // A tree is lent after all that it holds. So one that is there is whole, whichever thread lent it.
-        let mut trees = vec![self.base];
+        // A tree is lent after all that it holds. So one that is there is whole, whether in the history or from another thread.
+        let present = git2::Odb::new()?;
+        present.add_disk_alternate(&self.objects.to_string_lossy())?;
+        let mut trees = Vec::new();
         let mut blobs = Vec::new();
-        let mut next = 0;
-        while let Some(&tree) = trees.get(next) {
-            next += 1;
-            if !lent.path_of(tree).exists() {
+        let mut unseen = vec![self.base];
+        while let Some(tree) = unseen.pop() {
+            if !present.exists_ext(tree, git2::OdbLookupFlags::NO_REFRESH) {
+                trees.push(tree);
                 for entry in &repository.git.find_tree(tree)? {
-                    if entry.kind() == Some(ObjectType::Tree) { &mut trees } else { &mut blobs }.push(entry.id());
+                    if entry.kind() == Some(ObjectType::Tree) { &mut unseen } else { &mut blobs }.push(entry.id());
                 }
             }
         }

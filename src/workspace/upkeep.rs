@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use git2::{ObjectType, Oid};
 use walkdir::WalkDir;
 
+use super::blobs::PARTIAL;
 use super::error::Result;
 use super::locks::{POLL_PAUSE, was_free};
 use super::repository::{IDENTITY, KEPT};
@@ -127,13 +128,14 @@ fn sweep(path: &Path) -> Result<()> {
             }
         }
     }
-    // A crash leaves the object that was being written, under a temporary name.
+    // A crash leaves the object that was being written, under a temporary name. Release 0.1.0 began those at the top.
     let partial = files_at(path.join("objects"), 1).flatten().filter(|entry| entry.file_type().is_file());
     let mut garbage: Vec<PathBuf> = partial.map(walkdir::DirEntry::into_path).collect();
     for object in files_at(path.join("objects"), 2).flatten() {
         let name: String =
             object.path().strip_prefix(path.join("objects")).unwrap_or(path).to_string_lossy().replace('/', "");
-        garbage.extend(name.parse::<Oid>().is_ok_and(|id| !reached.contains(&id)).then(|| object.into_path()));
+        let is_unused = name.contains(PARTIAL) || name.parse::<Oid>().is_ok_and(|id| !reached.contains(&id));
+        garbage.extend(is_unused.then(|| object.into_path()));
     }
     Ok(garbage.iter().try_for_each(fs::remove_file)?)
 }

@@ -4,6 +4,9 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use crossterm::cursor::MoveToColumn;
+use crossterm::style::Print;
+use crossterm::terminal::{Clear, ClearType};
 use rustix::termios::{self, OptionalActions, Termios};
 use rustyline::error::ReadlineError;
 use rustyline::{
@@ -70,7 +73,8 @@ impl Editor {
         let keys = Keys { inputs: sender.clone(), begun: begun.clone() };
         editor.bind_sequence(Event::Any, EventHandler::Conditional(Box::new(keys)));
         for kind in [SignalKind::terminate(), SignalKind::hangup()] {
-            let (mut signals, sender) = (signal(kind)?, sender.clone());
+            let mut signals = signal(kind)?;
+            let sender = sender.clone();
             tokio::spawn(async move { signals.recv().await.map(|()| sender.send(Input::End).is_ok()) });
         }
         std::thread::spawn(move || {
@@ -97,11 +101,14 @@ impl Editor {
 
 impl Drop for Editor {
     fn drop(&mut self) {
-        use crossterm::terminal::{Clear, ClearType};
         const END_BRACKETED_PASTE: &str = "\x1b[?2004l";
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Drain, &self.settings);
-        let clear = (crossterm::style::Print(END_BRACKETED_PASTE), crossterm::cursor::MoveToColumn(0));
-        let _ = crossterm::execute!(io::stdout(), clear.0, clear.1, Clear(ClearType::CurrentLine));
+        let _ = crossterm::execute!(
+            io::stdout(),
+            Print(END_BRACKETED_PASTE),
+            MoveToColumn(0),
+            Clear(ClearType::CurrentLine)
+        );
     }
 }
 
