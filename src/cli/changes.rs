@@ -62,7 +62,10 @@ pub fn described(change: &Change) -> String {
     } else {
         format!(" to {}", crate::util::text::counted(change.file_count as usize, "file"))
     };
-    let conflicts = change.conflicts.join(", ");
+    let mut conflicts = change.conflicts.join(", ");
+    if change.was_merged() && !conflicts.is_empty() {
+        conflicts += " changed meanwhile, and stayed so";
+    }
     let why = [&change.reason, &conflicts].into_iter().filter(|part| !part.is_empty()).map(|part| format!(": {part}"));
     format!("the change{files} is {}{}", change.state().word(), why.collect::<String>())
 }

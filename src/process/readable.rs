@@ -8,8 +8,18 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /opt /nix/store /sys/de
     /etc/nsswitch.conf /etc/services /etc/protocols /etc/localtime /etc/timezone /etc/os-release /etc/mime.types \
     /etc/ssl/certs /etc/ssl/openssl.cnf /etc/pki/ca-trust /etc/pki/tls/certs /etc/ca-certificates /etc/crypto-policies \
     /etc/fonts /etc/terminfo /etc/maven/m2.conf /etc/maven/logging";
-const TOOLCHAINS_IN_HOME: [&str; 6] =
-    [".rustup", ".cargo/bin", ".pyenv", ".nvm/versions", ".local/share/uv/python", ".sdkman/candidates"];
+/// The last three hold what links in `~/.local/bin` lead to.
+const TOOLCHAINS_IN_HOME: [&str; 9] = [
+    ".rustup",
+    ".cargo/bin",
+    ".pyenv",
+    ".nvm/versions",
+    ".local/share/uv/python",
+    ".sdkman/candidates",
+    ".local/lib/node_modules",
+    ".local/share/pipx/venvs",
+    ".local/share/uv/tools",
+];
 const TOOLCHAIN_VARIABLES: [&str; 4] = ["RUSTUP_HOME", "PYENV_ROOT", "JAVA_HOME", "GOROOT"];
 
 /// The path of `folder` in the home directory, or `None` if it does not exist.

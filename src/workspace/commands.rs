@@ -25,13 +25,15 @@ use crate::util::blocking;
 const PASSED_ON: [&str; 9] =
     ["PATH", "LANG", "LC_ALL", "TZ", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "PYENV_ROOT", "JAVA_HOME", "GOROOT"];
 /// With no network, these have package managers use what they have, and not try again and again.
-const OFFLINE: [(&str, &str); 6] = [
+const OFFLINE: [(&str, &str); 7] = [
     ("CARGO_NET_OFFLINE", "true"),
     ("GOPROXY", "off"),
     ("MAVEN_ARGS", "--offline"),
     ("npm_config_offline", "true"),
     ("PIP_RETRIES", "0"),
     ("UV_OFFLINE", "1"),
+    // A copy's files are new, so uv would build the project again, with tools that it cannot fetch.
+    ("UV_NO_SYNC", "1"),
 ];
 const KILLED: i32 = 128 + 9;
 const DISK_PAUSE: Duration = Duration::from_millis(200);

@@ -104,14 +104,17 @@ impl GitInCopy<'_> {
         }
         let own = repository.objects();
         let lent = Objects { folder: self.objects.to_owned(), cancel: own.cancel };
-        // A tree is lent after all that it holds. So one that is there is whole, whether in the history or from another thread.
-        let present = git2::Odb::new()?;
-        present.add_disk_alternate(&self.objects.to_string_lossy())?;
+        let packed = git2::Odb::new()?;
+        if self.history.is_some_and(|history| !history.is_partial) {
+            packed.add_disk_alternate(&self.objects.to_string_lossy())?;
+        }
+        // A tree is lent after all that it holds. So one that is there is whole, whichever thread has lent it.
+        let is_whole = |tree| lent.path_of(tree).exists() || packed.exists_ext(tree, git2::OdbLookupFlags::NO_REFRESH);
         let mut trees = Vec::new();
         let mut blobs = Vec::new();
         let mut unseen = vec![self.base];
         while let Some(tree) = unseen.pop() {
-            if !present.exists_ext(tree, git2::OdbLookupFlags::NO_REFRESH) {
+            if !is_whole(tree) {
                 trees.push(tree);
                 for entry in &repository.git.find_tree(tree)? {
                     if entry.kind() == Some(ObjectType::Tree) { &mut unseen } else { &mut blobs }.push(entry.id());
@@ -126,8 +129,8 @@ impl GitInCopy<'_> {
                     // Tenter packs nothing, but an operator may have run `git gc`.
                     let git = git2::Repository::open_bare(git_folder)?;
                     let database = git.odb()?;
-                    let packed = database.read(object)?;
-                    lent.small(packed.kind(), packed.data(), Keep::Content)?;
+                    let found = database.read(object)?;
+                    lent.small(found.kind(), found.data(), Keep::Content)?;
                 }
             }
             Ok(Vec::new())

@@ -23,6 +23,8 @@ pub const SHALLOW: &str = "shallow";
 pub struct History {
     pub head: Oid,
     pub tree: Oid,
+    /// Whether it is of a partial clone, in which a tree may lack its files.
+    pub is_partial: bool,
     /// It holds `objects/pack`, and `SHALLOW` for a shallow clone.
     pub folder: PathBuf,
 }
@@ -31,11 +33,12 @@ pub struct History {
 /// caller has locked it.
 pub async fn of(workspace: &Path, cache: &Path) -> Result<Option<History>> {
     let top = workspace.to_owned();
-    let find = move || top.join(".git").exists().then(|| GitFolders::at(&top)).transpose();
-    let Some(users) = blocking::always(find).await? else { return Ok(None) };
+    let find =
+        move || top.join(".git").exists().then(|| GitFolders::at(&top).map(|git| (is_partial(&git), git))).transpose();
+    let Some((is_partial, users)) = blocking::always(find).await? else { return Ok(None) };
     let Ok(names) = git(&users.own, None, &["rev-parse", "HEAD", "HEAD^{tree}"], "").await? else { return Ok(None) };
     let Some((head, tree)) = names.trim().split_once('\n') else { return Ok(None) };
-    let history = History { head: head.parse()?, tree: tree.parse()?, folder: cache.join(head) };
+    let history = History { head: head.parse()?, tree: tree.parse()?, is_partial, folder: cache.join(head) };
     if history.folder.exists() {
         return Ok(Some(history));
     }
@@ -63,6 +66,11 @@ pub async fn of(workspace: &Path, cache: &Path) -> Result<Option<History>> {
         Ok(Some(history))
     })
     .await
+}
+
+fn is_partial(git: &GitFolders) -> bool {
+    let mut packs = fs::read_dir(git.shared.join("objects/pack")).into_iter().flatten().flatten();
+    packs.any(|pack| pack.path().extension().is_some_and(|ending| ending == "promisor"))
 }
 
 /// Returns what git printed, or how it ended if it failed.

@@ -179,9 +179,9 @@ impl Preparation<'_> {
 
         dependencies.extend(workspace.shared_inside().map(Path::to_owned));
         // Commands have written in the caches, so no link in one may be followed on the way to another.
-        fs::create_dir_all(&self.caches[index])?;
         let mut caches = Vec::new();
         for inside in outermost(workspace.caches.clone()) {
+            fs::create_dir_all(&self.caches[index])?;
             Folder::open(&self.caches[index])?.make_folder(&inside)?;
             caches.push((inside.clone(), self.caches[index].join(inside)));
         }

@@ -64,6 +64,18 @@ async fn history_is_off_for_serve_and_on_for_run_and_follows_a_shallow_clone() {
 }
 
 #[tokio::test]
+async fn a_partial_clone_that_lacks_the_content_of_an_edit_still_gives_git_the_whole_base() {
+    let project = with_history("").await;
+    git(&project, &["config", "uploadpack.allowFilter", "true"]).await;
+    let origin = format!("file://{}", project.path("repo").display());
+    git_in(&project, "", &["clone", "-q", "--filter=blob:none", &origin, "clone"]).await;
+    project.write("clone/a.txt", "one\n");
+    let model = Model::playing([("solo", vec![calls([shell("git show HEAD:a.txt")])])]).await;
+    project.tenter(&["run", ".", "g", "--workspace", "clone", "--llm-url", &model.url]).await;
+    assert_eq!(model.results_of("solo"), ["one\n\n[exit code 0]"]);
+}
+
+#[tokio::test]
 async fn no_tool_finds_the_project_that_holds_the_data_folder() {
     for level in LEVELS {
         let project = Project::coder("").file(".cargo/config.toml", "not = [valid").file("mine.txt", "committed");
