@@ -33,6 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tenter.store.v1.Record.detail.taken_over")
         .boxed(".tenter.v1.Value.kind.reference")
         .boxed(".tenter.v1.Value.kind.media")
+        .boxed(".tenter.v1.Table.settings")
         .boxed(".tenter.store.v1.TranscriptEdit.kind.attach")
         .boxed(".tenter.store.v1.Record.detail.answer")
         .boxed(".tenter.store.v1.Record.detail.birth")

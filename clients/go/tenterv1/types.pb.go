@@ -23,15 +23,68 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// How to read a date such as `01/02/03`.
+type DateOrder int32
+
+const (
+	DateOrder_DATE_ORDER_UNSPECIFIED DateOrder = 0
+	DateOrder_DATE_ORDER_DAY_FIRST   DateOrder = 1
+	DateOrder_DATE_ORDER_MONTH_FIRST DateOrder = 2
+	DateOrder_DATE_ORDER_YEAR_FIRST  DateOrder = 3
+)
+
+// Enum value maps for DateOrder.
+var (
+	DateOrder_name = map[int32]string{
+		0: "DATE_ORDER_UNSPECIFIED",
+		1: "DATE_ORDER_DAY_FIRST",
+		2: "DATE_ORDER_MONTH_FIRST",
+		3: "DATE_ORDER_YEAR_FIRST",
+	}
+	DateOrder_value = map[string]int32{
+		"DATE_ORDER_UNSPECIFIED": 0,
+		"DATE_ORDER_DAY_FIRST":   1,
+		"DATE_ORDER_MONTH_FIRST": 2,
+		"DATE_ORDER_YEAR_FIRST":  3,
+	}
+)
+
+func (x DateOrder) Enum() *DateOrder {
+	p := new(DateOrder)
+	*p = x
+	return p
+}
+
+func (x DateOrder) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DateOrder) Descriptor() protoreflect.EnumDescriptor {
+	return file_tenter_v1_types_proto_enumTypes[0].Descriptor()
+}
+
+func (DateOrder) Type() protoreflect.EnumType {
+	return &file_tenter_v1_types_proto_enumTypes[0]
+}
+
+func (x DateOrder) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DateOrder.Descriptor instead.
+func (DateOrder) EnumDescriptor() ([]byte, []int) {
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{0}
+}
+
 // How the bytes of a Table are laid out.
 type TableFormat int32
 
 const (
 	TableFormat_TABLE_FORMAT_UNSPECIFIED TableFormat = 0
-	// UTF-8, separated by commas, semicolons, tabs or bars.
+	// Text, separated by commas, semicolons, tabs, bars or spaces.
 	TableFormat_TABLE_FORMAT_CSV TableFormat = 1
 	TableFormat_TABLE_FORMAT_TSV TableFormat = 2
-	// The first sheet that holds a table.
+	// One sheet: by default the first that holds a table.
 	TableFormat_TABLE_FORMAT_XLSX    TableFormat = 3
 	TableFormat_TABLE_FORMAT_PARQUET TableFormat = 4
 )
@@ -65,11 +118,11 @@ func (x TableFormat) String() string {
 }
 
 func (TableFormat) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_types_proto_enumTypes[0].Descriptor()
+	return file_tenter_v1_types_proto_enumTypes[1].Descriptor()
 }
 
 func (TableFormat) Type() protoreflect.EnumType {
-	return &file_tenter_v1_types_proto_enumTypes[0]
+	return &file_tenter_v1_types_proto_enumTypes[1]
 }
 
 func (x TableFormat) Number() protoreflect.EnumNumber {
@@ -78,7 +131,7 @@ func (x TableFormat) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TableFormat.Descriptor instead.
 func (TableFormat) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{0}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{1}
 }
 
 // Who spoke.
@@ -115,11 +168,11 @@ func (x Role) String() string {
 }
 
 func (Role) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_types_proto_enumTypes[1].Descriptor()
+	return file_tenter_v1_types_proto_enumTypes[2].Descriptor()
 }
 
 func (Role) Type() protoreflect.EnumType {
-	return &file_tenter_v1_types_proto_enumTypes[1]
+	return &file_tenter_v1_types_proto_enumTypes[2]
 }
 
 func (x Role) Number() protoreflect.EnumNumber {
@@ -128,7 +181,7 @@ func (x Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Role.Descriptor instead.
 func (Role) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{1}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{2}
 }
 
 // How a thread ended. Anything but OUTCOME_OK is not a success.
@@ -180,11 +233,11 @@ func (x Outcome) String() string {
 }
 
 func (Outcome) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_types_proto_enumTypes[2].Descriptor()
+	return file_tenter_v1_types_proto_enumTypes[3].Descriptor()
 }
 
 func (Outcome) Type() protoreflect.EnumType {
-	return &file_tenter_v1_types_proto_enumTypes[2]
+	return &file_tenter_v1_types_proto_enumTypes[3]
 }
 
 func (x Outcome) Number() protoreflect.EnumNumber {
@@ -193,7 +246,7 @@ func (x Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Outcome.Descriptor instead.
 func (Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{3}
 }
 
 // What one thread is asked to do.
@@ -489,9 +542,11 @@ func (x *Media) GetName() string {
 
 // A table file, as it was saved.
 type Table struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Format        TableFormat            `protobuf:"varint,1,opt,name=format,proto3,enum=tenter.v1.TableFormat" json:"format,omitempty"`
-	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Format TableFormat            `protobuf:"varint,1,opt,name=format,proto3,enum=tenter.v1.TableFormat" json:"format,omitempty"`
+	Data   []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	// Settles what the server would otherwise work out from the file.
+	Settings      *TableSettings `protobuf:"bytes,3,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -540,6 +595,124 @@ func (x *Table) GetData() []byte {
 	return nil
 }
 
+func (x *Table) GetSettings() *TableSettings {
+	if x != nil {
+		return x.Settings
+	}
+	return nil
+}
+
+// How to read a Table. What is unset is worked out from the file, and the result's
+// `notes` give each guess. A setting that the format has no use for is refused.
+type TableSettings struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// CSV and TSV: one ASCII character, such as `;`, a tab or a space.
+	Separator string `protobuf:"bytes,1,opt,name=separator,proto3" json:"separator,omitempty"`
+	// The line or row that names the columns, from 1. Those above it are skipped.
+	HeaderLine uint32 `protobuf:"varint,2,opt,name=header_line,json=headerLine,proto3" json:"header_line,omitempty"`
+	// No line names the columns, so they are `column_1`, `column_2` and so on.
+	NoHeader bool `protobuf:"varint,3,opt,name=no_header,json=noHeader,proto3" json:"no_header,omitempty"`
+	// XLSX: a sheet's name, or else its number from 1.
+	Sheet string `protobuf:"bytes,4,opt,name=sheet,proto3" json:"sheet,omitempty"`
+	// `.` or `,`. The other may group thousands.
+	DecimalMark string    `protobuf:"bytes,5,opt,name=decimal_mark,json=decimalMark,proto3" json:"decimal_mark,omitempty"`
+	DateOrder   DateOrder `protobuf:"varint,6,opt,name=date_order,json=dateOrder,proto3,enum=tenter.v1.DateOrder" json:"date_order,omitempty"`
+	// The texts that stand for no value, exactly as written. If set, they replace the
+	// usual ones, such as `NA`. A blank cell is always missing.
+	MissingValues *Names `protobuf:"bytes,7,opt,name=missing_values,json=missingValues,proto3" json:"missing_values,omitempty"`
+	// CSV and TSV: a label of the WHATWG Encoding Standard, such as `windows-1252`.
+	// The default is UTF-8, and a byte-order mark overrides either.
+	Encoding      string `protobuf:"bytes,8,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableSettings) Reset() {
+	*x = TableSettings{}
+	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableSettings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableSettings) ProtoMessage() {}
+
+func (x *TableSettings) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableSettings.ProtoReflect.Descriptor instead.
+func (*TableSettings) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *TableSettings) GetSeparator() string {
+	if x != nil {
+		return x.Separator
+	}
+	return ""
+}
+
+func (x *TableSettings) GetHeaderLine() uint32 {
+	if x != nil {
+		return x.HeaderLine
+	}
+	return 0
+}
+
+func (x *TableSettings) GetNoHeader() bool {
+	if x != nil {
+		return x.NoHeader
+	}
+	return false
+}
+
+func (x *TableSettings) GetSheet() string {
+	if x != nil {
+		return x.Sheet
+	}
+	return ""
+}
+
+func (x *TableSettings) GetDecimalMark() string {
+	if x != nil {
+		return x.DecimalMark
+	}
+	return ""
+}
+
+func (x *TableSettings) GetDateOrder() DateOrder {
+	if x != nil {
+		return x.DateOrder
+	}
+	return DateOrder_DATE_ORDER_UNSPECIFIED
+}
+
+func (x *TableSettings) GetMissingValues() *Names {
+	if x != nil {
+		return x.MissingValues
+	}
+	return nil
+}
+
+func (x *TableSettings) GetEncoding() string {
+	if x != nil {
+		return x.Encoding
+	}
+	return ""
+}
+
 // Where a stored value is.
 type Reference struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -557,7 +730,7 @@ type Reference struct {
 
 func (x *Reference) Reset() {
 	*x = Reference{}
-	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	mi := &file_tenter_v1_types_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +742,7 @@ func (x *Reference) String() string {
 func (*Reference) ProtoMessage() {}
 
 func (x *Reference) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[4]
+	mi := &file_tenter_v1_types_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +755,7 @@ func (x *Reference) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reference.ProtoReflect.Descriptor instead.
 func (*Reference) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{4}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Reference) GetRunId() string {
@@ -631,7 +804,7 @@ type HistoryMessage struct {
 
 func (x *HistoryMessage) Reset() {
 	*x = HistoryMessage{}
-	mi := &file_tenter_v1_types_proto_msgTypes[5]
+	mi := &file_tenter_v1_types_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -643,7 +816,7 @@ func (x *HistoryMessage) String() string {
 func (*HistoryMessage) ProtoMessage() {}
 
 func (x *HistoryMessage) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[5]
+	mi := &file_tenter_v1_types_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -656,7 +829,7 @@ func (x *HistoryMessage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryMessage.ProtoReflect.Descriptor instead.
 func (*HistoryMessage) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{5}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *HistoryMessage) GetRole() Role {
@@ -699,7 +872,7 @@ type Budget struct {
 
 func (x *Budget) Reset() {
 	*x = Budget{}
-	mi := &file_tenter_v1_types_proto_msgTypes[6]
+	mi := &file_tenter_v1_types_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +884,7 @@ func (x *Budget) String() string {
 func (*Budget) ProtoMessage() {}
 
 func (x *Budget) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[6]
+	mi := &file_tenter_v1_types_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +897,7 @@ func (x *Budget) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Budget.ProtoReflect.Descriptor instead.
 func (*Budget) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{6}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Budget) GetMaxDepth() uint32 {
@@ -799,7 +972,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_tenter_v1_types_proto_msgTypes[7]
+	mi := &file_tenter_v1_types_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -811,7 +984,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[7]
+	mi := &file_tenter_v1_types_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -824,7 +997,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{7}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Usage) GetAgentRuns() uint32 {
@@ -902,7 +1075,7 @@ type ThreadResult struct {
 
 func (x *ThreadResult) Reset() {
 	*x = ThreadResult{}
-	mi := &file_tenter_v1_types_proto_msgTypes[8]
+	mi := &file_tenter_v1_types_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1087,7 @@ func (x *ThreadResult) String() string {
 func (*ThreadResult) ProtoMessage() {}
 
 func (x *ThreadResult) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[8]
+	mi := &file_tenter_v1_types_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1100,7 @@ func (x *ThreadResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThreadResult.ProtoReflect.Descriptor instead.
 func (*ThreadResult) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{8}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ThreadResult) GetOutcome() Outcome {
@@ -1029,7 +1202,7 @@ type ChildOutcome struct {
 
 func (x *ChildOutcome) Reset() {
 	*x = ChildOutcome{}
-	mi := &file_tenter_v1_types_proto_msgTypes[9]
+	mi := &file_tenter_v1_types_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1214,7 @@ func (x *ChildOutcome) String() string {
 func (*ChildOutcome) ProtoMessage() {}
 
 func (x *ChildOutcome) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[9]
+	mi := &file_tenter_v1_types_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1227,7 @@ func (x *ChildOutcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChildOutcome.ProtoReflect.Descriptor instead.
 func (*ChildOutcome) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{9}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ChildOutcome) GetThreadId() string {
@@ -1101,7 +1274,7 @@ type Error struct {
 
 func (x *Error) Reset() {
 	*x = Error{}
-	mi := &file_tenter_v1_types_proto_msgTypes[10]
+	mi := &file_tenter_v1_types_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1113,7 +1286,7 @@ func (x *Error) String() string {
 func (*Error) ProtoMessage() {}
 
 func (x *Error) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[10]
+	mi := &file_tenter_v1_types_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1126,7 +1299,7 @@ func (x *Error) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Error.ProtoReflect.Descriptor instead.
 func (*Error) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{10}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Error) GetCategory() string {
@@ -1171,7 +1344,7 @@ type ErrorDetail struct {
 
 func (x *ErrorDetail) Reset() {
 	*x = ErrorDetail{}
-	mi := &file_tenter_v1_types_proto_msgTypes[11]
+	mi := &file_tenter_v1_types_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1183,7 +1356,7 @@ func (x *ErrorDetail) String() string {
 func (*ErrorDetail) ProtoMessage() {}
 
 func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_types_proto_msgTypes[11]
+	mi := &file_tenter_v1_types_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1196,7 +1369,7 @@ func (x *ErrorDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ErrorDetail.ProtoReflect.Descriptor instead.
 func (*ErrorDetail) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_types_proto_rawDescGZIP(), []int{11}
+	return file_tenter_v1_types_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ErrorDetail) GetLoc() string {
@@ -1251,10 +1424,22 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\n" +
 	"media_type\x18\x01 \x01(\tR\tmediaType\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"K\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\x81\x01\n" +
 	"\x05Table\x12.\n" +
 	"\x06format\x18\x01 \x01(\x0e2\x16.tenter.v1.TableFormatR\x06format\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"\x91\x01\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x124\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.tenter.v1.TableSettingsR\bsettings\"\xae\x02\n" +
+	"\rTableSettings\x12\x1c\n" +
+	"\tseparator\x18\x01 \x01(\tR\tseparator\x12\x1f\n" +
+	"\vheader_line\x18\x02 \x01(\rR\n" +
+	"headerLine\x12\x1b\n" +
+	"\tno_header\x18\x03 \x01(\bR\bnoHeader\x12\x14\n" +
+	"\x05sheet\x18\x04 \x01(\tR\x05sheet\x12!\n" +
+	"\fdecimal_mark\x18\x05 \x01(\tR\vdecimalMark\x123\n" +
+	"\n" +
+	"date_order\x18\x06 \x01(\x0e2\x14.tenter.v1.DateOrderR\tdateOrder\x127\n" +
+	"\x0emissing_values\x18\a \x01(\v2\x10.tenter.v1.NamesR\rmissingValues\x12\x1a\n" +
+	"\bencoding\x18\b \x01(\tR\bencoding\"\x91\x01\n" +
 	"\tReference\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1d\n" +
@@ -1324,7 +1509,12 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\x03loc\x18\x01 \x01(\tR\x03loc\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x10\n" +
 	"\x03msg\x18\x03 \x01(\tR\x03msg\x12\x12\n" +
-	"\x04hint\x18\x04 \x01(\tR\x04hint*\x88\x01\n" +
+	"\x04hint\x18\x04 \x01(\tR\x04hint*x\n" +
+	"\tDateOrder\x12\x1a\n" +
+	"\x16DATE_ORDER_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14DATE_ORDER_DAY_FIRST\x10\x01\x12\x1a\n" +
+	"\x16DATE_ORDER_MONTH_FIRST\x10\x02\x12\x19\n" +
+	"\x15DATE_ORDER_YEAR_FIRST\x10\x03*\x88\x01\n" +
 	"\vTableFormat\x12\x1c\n" +
 	"\x18TABLE_FORMAT_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10TABLE_FORMAT_CSV\x10\x01\x12\x14\n" +
@@ -1360,55 +1550,60 @@ func file_tenter_v1_types_proto_rawDescGZIP() []byte {
 	return file_tenter_v1_types_proto_rawDescData
 }
 
-var file_tenter_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenter_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_tenter_v1_types_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_tenter_v1_types_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_tenter_v1_types_proto_goTypes = []any{
-	(TableFormat)(0),       // 0: tenter.v1.TableFormat
-	(Role)(0),              // 1: tenter.v1.Role
-	(Outcome)(0),           // 2: tenter.v1.Outcome
-	(*Assignment)(nil),     // 3: tenter.v1.Assignment
-	(*Value)(nil),          // 4: tenter.v1.Value
-	(*Media)(nil),          // 5: tenter.v1.Media
-	(*Table)(nil),          // 6: tenter.v1.Table
-	(*Reference)(nil),      // 7: tenter.v1.Reference
-	(*HistoryMessage)(nil), // 8: tenter.v1.HistoryMessage
-	(*Budget)(nil),         // 9: tenter.v1.Budget
-	(*Usage)(nil),          // 10: tenter.v1.Usage
-	(*ThreadResult)(nil),   // 11: tenter.v1.ThreadResult
-	(*ChildOutcome)(nil),   // 12: tenter.v1.ChildOutcome
-	(*Error)(nil),          // 13: tenter.v1.Error
-	(*ErrorDetail)(nil),    // 14: tenter.v1.ErrorDetail
-	(*Check)(nil),          // 15: tenter.v1.Check
-	(*Names)(nil),          // 16: tenter.v1.Names
-	(Risk)(0),              // 17: tenter.v1.Risk
-	(*Verification)(nil),   // 18: tenter.v1.Verification
-	(*Change)(nil),         // 19: tenter.v1.Change
-	(*Evidence)(nil),       // 20: tenter.v1.Evidence
+	(DateOrder)(0),         // 0: tenter.v1.DateOrder
+	(TableFormat)(0),       // 1: tenter.v1.TableFormat
+	(Role)(0),              // 2: tenter.v1.Role
+	(Outcome)(0),           // 3: tenter.v1.Outcome
+	(*Assignment)(nil),     // 4: tenter.v1.Assignment
+	(*Value)(nil),          // 5: tenter.v1.Value
+	(*Media)(nil),          // 6: tenter.v1.Media
+	(*Table)(nil),          // 7: tenter.v1.Table
+	(*TableSettings)(nil),  // 8: tenter.v1.TableSettings
+	(*Reference)(nil),      // 9: tenter.v1.Reference
+	(*HistoryMessage)(nil), // 10: tenter.v1.HistoryMessage
+	(*Budget)(nil),         // 11: tenter.v1.Budget
+	(*Usage)(nil),          // 12: tenter.v1.Usage
+	(*ThreadResult)(nil),   // 13: tenter.v1.ThreadResult
+	(*ChildOutcome)(nil),   // 14: tenter.v1.ChildOutcome
+	(*Error)(nil),          // 15: tenter.v1.Error
+	(*ErrorDetail)(nil),    // 16: tenter.v1.ErrorDetail
+	(*Check)(nil),          // 17: tenter.v1.Check
+	(*Names)(nil),          // 18: tenter.v1.Names
+	(Risk)(0),              // 19: tenter.v1.Risk
+	(*Verification)(nil),   // 20: tenter.v1.Verification
+	(*Change)(nil),         // 21: tenter.v1.Change
+	(*Evidence)(nil),       // 22: tenter.v1.Evidence
 }
 var file_tenter_v1_types_proto_depIdxs = []int32{
-	15, // 0: tenter.v1.Assignment.checks:type_name -> tenter.v1.Check
-	16, // 1: tenter.v1.Assignment.workspace_roots:type_name -> tenter.v1.Names
-	17, // 2: tenter.v1.Assignment.risk:type_name -> tenter.v1.Risk
-	6,  // 3: tenter.v1.Value.table:type_name -> tenter.v1.Table
-	7,  // 4: tenter.v1.Value.reference:type_name -> tenter.v1.Reference
-	5,  // 5: tenter.v1.Value.media:type_name -> tenter.v1.Media
-	0,  // 6: tenter.v1.Table.format:type_name -> tenter.v1.TableFormat
-	1,  // 7: tenter.v1.HistoryMessage.role:type_name -> tenter.v1.Role
-	2,  // 8: tenter.v1.ThreadResult.outcome:type_name -> tenter.v1.Outcome
-	4,  // 9: tenter.v1.ThreadResult.output:type_name -> tenter.v1.Value
-	12, // 10: tenter.v1.ThreadResult.children:type_name -> tenter.v1.ChildOutcome
-	13, // 11: tenter.v1.ThreadResult.error:type_name -> tenter.v1.Error
-	10, // 12: tenter.v1.ThreadResult.usage:type_name -> tenter.v1.Usage
-	18, // 13: tenter.v1.ThreadResult.verification:type_name -> tenter.v1.Verification
-	19, // 14: tenter.v1.ThreadResult.change:type_name -> tenter.v1.Change
-	20, // 15: tenter.v1.ThreadResult.evidence:type_name -> tenter.v1.Evidence
-	2,  // 16: tenter.v1.ChildOutcome.outcome:type_name -> tenter.v1.Outcome
-	14, // 17: tenter.v1.Error.details:type_name -> tenter.v1.ErrorDetail
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	17, // 0: tenter.v1.Assignment.checks:type_name -> tenter.v1.Check
+	18, // 1: tenter.v1.Assignment.workspace_roots:type_name -> tenter.v1.Names
+	19, // 2: tenter.v1.Assignment.risk:type_name -> tenter.v1.Risk
+	7,  // 3: tenter.v1.Value.table:type_name -> tenter.v1.Table
+	9,  // 4: tenter.v1.Value.reference:type_name -> tenter.v1.Reference
+	6,  // 5: tenter.v1.Value.media:type_name -> tenter.v1.Media
+	1,  // 6: tenter.v1.Table.format:type_name -> tenter.v1.TableFormat
+	8,  // 7: tenter.v1.Table.settings:type_name -> tenter.v1.TableSettings
+	0,  // 8: tenter.v1.TableSettings.date_order:type_name -> tenter.v1.DateOrder
+	18, // 9: tenter.v1.TableSettings.missing_values:type_name -> tenter.v1.Names
+	2,  // 10: tenter.v1.HistoryMessage.role:type_name -> tenter.v1.Role
+	3,  // 11: tenter.v1.ThreadResult.outcome:type_name -> tenter.v1.Outcome
+	5,  // 12: tenter.v1.ThreadResult.output:type_name -> tenter.v1.Value
+	14, // 13: tenter.v1.ThreadResult.children:type_name -> tenter.v1.ChildOutcome
+	15, // 14: tenter.v1.ThreadResult.error:type_name -> tenter.v1.Error
+	12, // 15: tenter.v1.ThreadResult.usage:type_name -> tenter.v1.Usage
+	20, // 16: tenter.v1.ThreadResult.verification:type_name -> tenter.v1.Verification
+	21, // 17: tenter.v1.ThreadResult.change:type_name -> tenter.v1.Change
+	22, // 18: tenter.v1.ThreadResult.evidence:type_name -> tenter.v1.Evidence
+	3,  // 19: tenter.v1.ChildOutcome.outcome:type_name -> tenter.v1.Outcome
+	16, // 20: tenter.v1.Error.details:type_name -> tenter.v1.ErrorDetail
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_types_proto_init() }
@@ -1425,14 +1620,14 @@ func file_tenter_v1_types_proto_init() {
 		(*Value_Reference)(nil),
 		(*Value_Media)(nil),
 	}
-	file_tenter_v1_types_proto_msgTypes[6].OneofWrappers = []any{}
+	file_tenter_v1_types_proto_msgTypes[7].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_types_proto_rawDesc), len(file_tenter_v1_types_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   12,
+			NumEnums:      4,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1656,7 +1656,8 @@ type FrameColumn struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// `boolean`, `numeric`, `datetime`, `categorical` or `text`. Only the server sets it.
 	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	// A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601.
+	// A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601,
+	// and a time keeps the offset that it was written with.
 	Cells         string `protobuf:"bytes,3,opt,name=cells,proto3" json:"cells,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -21,6 +21,26 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _DateOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DateOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_DateOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DATE_ORDER_UNSPECIFIED: _DateOrder.ValueType  # 0
+    DATE_ORDER_DAY_FIRST: _DateOrder.ValueType  # 1
+    DATE_ORDER_MONTH_FIRST: _DateOrder.ValueType  # 2
+    DATE_ORDER_YEAR_FIRST: _DateOrder.ValueType  # 3
+
+class DateOrder(_DateOrder, metaclass=_DateOrderEnumTypeWrapper):
+    """How to read a date such as `01/02/03`."""
+
+DATE_ORDER_UNSPECIFIED: DateOrder.ValueType  # 0
+DATE_ORDER_DAY_FIRST: DateOrder.ValueType  # 1
+DATE_ORDER_MONTH_FIRST: DateOrder.ValueType  # 2
+DATE_ORDER_YEAR_FIRST: DateOrder.ValueType  # 3
+Global___DateOrder: _TypeAlias = DateOrder  # noqa: Y015
+
 class _TableFormat:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -29,10 +49,10 @@ class _TableFormatEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_TableForm
     DESCRIPTOR: _descriptor.EnumDescriptor
     TABLE_FORMAT_UNSPECIFIED: _TableFormat.ValueType  # 0
     TABLE_FORMAT_CSV: _TableFormat.ValueType  # 1
-    """UTF-8, separated by commas, semicolons, tabs or bars."""
+    """Text, separated by commas, semicolons, tabs, bars or spaces."""
     TABLE_FORMAT_TSV: _TableFormat.ValueType  # 2
     TABLE_FORMAT_XLSX: _TableFormat.ValueType  # 3
-    """The first sheet that holds a table."""
+    """One sheet: by default the first that holds a table."""
     TABLE_FORMAT_PARQUET: _TableFormat.ValueType  # 4
 
 class TableFormat(_TableFormat, metaclass=_TableFormatEnumTypeWrapper):
@@ -40,10 +60,10 @@ class TableFormat(_TableFormat, metaclass=_TableFormatEnumTypeWrapper):
 
 TABLE_FORMAT_UNSPECIFIED: TableFormat.ValueType  # 0
 TABLE_FORMAT_CSV: TableFormat.ValueType  # 1
-"""UTF-8, separated by commas, semicolons, tabs or bars."""
+"""Text, separated by commas, semicolons, tabs, bars or spaces."""
 TABLE_FORMAT_TSV: TableFormat.ValueType  # 2
 TABLE_FORMAT_XLSX: TableFormat.ValueType  # 3
-"""The first sheet that holds a table."""
+"""One sheet: by default the first that holds a table."""
 TABLE_FORMAT_PARQUET: TableFormat.ValueType  # 4
 Global___TableFormat: _TypeAlias = TableFormat  # noqa: Y015
 
@@ -231,21 +251,84 @@ class Table(_message.Message):
 
     FORMAT_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
+    SETTINGS_FIELD_NUMBER: _builtins.int
     format: Global___TableFormat.ValueType
     data: _builtins.bytes
+    @_builtins.property
+    def settings(self) -> Global___TableSettings:
+        """Settles what the server would otherwise work out from the file."""
+
     def __init__(
         self,
         *,
         format: Global___TableFormat.ValueType = ...,
         data: _builtins.bytes = ...,
+        settings: Global___TableSettings | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settings", b"settings"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "format", b"format"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "format", b"format", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Table: _TypeAlias = Table  # noqa: Y015
+
+@_typing.final
+class TableSettings(_message.Message):
+    """How to read a Table. What is unset is worked out from the file, and the result's
+    `notes` give each guess. A setting that the format has no use for is refused.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SEPARATOR_FIELD_NUMBER: _builtins.int
+    HEADER_LINE_FIELD_NUMBER: _builtins.int
+    NO_HEADER_FIELD_NUMBER: _builtins.int
+    SHEET_FIELD_NUMBER: _builtins.int
+    DECIMAL_MARK_FIELD_NUMBER: _builtins.int
+    DATE_ORDER_FIELD_NUMBER: _builtins.int
+    MISSING_VALUES_FIELD_NUMBER: _builtins.int
+    ENCODING_FIELD_NUMBER: _builtins.int
+    separator: _builtins.str
+    """CSV and TSV: one ASCII character, such as `;`, a tab or a space."""
+    header_line: _builtins.int
+    """The line or row that names the columns, from 1. Those above it are skipped."""
+    no_header: _builtins.bool
+    """No line names the columns, so they are `column_1`, `column_2` and so on."""
+    sheet: _builtins.str
+    """XLSX: a sheet's name, or else its number from 1."""
+    decimal_mark: _builtins.str
+    """`.` or `,`. The other may group thousands."""
+    date_order: Global___DateOrder.ValueType
+    encoding: _builtins.str
+    """CSV and TSV: a label of the WHATWG Encoding Standard, such as `windows-1252`.
+    The default is UTF-8, and a byte-order mark overrides either.
+    """
+    @_builtins.property
+    def missing_values(self) -> _policy_pb2.Names:
+        """The texts that stand for no value, exactly as written. If set, they replace the
+        usual ones, such as `NA`. A blank cell is always missing.
+        """
+
+    def __init__(
+        self,
+        *,
+        separator: _builtins.str = ...,
+        header_line: _builtins.int = ...,
+        no_header: _builtins.bool = ...,
+        sheet: _builtins.str = ...,
+        decimal_mark: _builtins.str = ...,
+        date_order: Global___DateOrder.ValueType = ...,
+        missing_values: _policy_pb2.Names | None = ...,
+        encoding: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["missing_values", b"missing_values"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["date_order", b"date_order", "decimal_mark", b"decimal_mark", "encoding", b"encoding", "header_line", b"header_line", "missing_values", b"missing_values", "no_header", b"no_header", "separator", b"separator", "sheet", b"sheet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TableSettings: _TypeAlias = TableSettings  # noqa: Y015
 
 @_typing.final
 class Reference(_message.Message):

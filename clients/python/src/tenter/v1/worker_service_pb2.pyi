@@ -772,7 +772,9 @@ class FrameColumn(_message.Message):
     kind: _builtins.str
     """`boolean`, `numeric`, `datetime`, `categorical` or `text`. Only the server sets it."""
     cells: _builtins.str
-    """A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601."""
+    """A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601,
+    and a time keeps the offset that it was written with.
+    """
     def __init__(
         self,
         *,

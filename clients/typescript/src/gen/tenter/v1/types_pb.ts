@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/types.proto.
  */
 export const file_tenter_v1_types: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvdHlwZXMucHJvdG8SCXRlbnRlci52MSKoAQoKQXNzaWdubWVudBIMCgRnb2FsGAEgASgJEhAKCGNyaXRlcmlhGAIgAygJEiAKBmNoZWNrcxgDIAMoCzIQLnRlbnRlci52MS5DaGVjaxIpCg93b3Jrc3BhY2Vfcm9vdHMYBCABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoEcmlzaxgFIAEoDjIPLnRlbnRlci52MS5SaXNrEg4KBnJldmlldxgGIAEoCCKgAQoFVmFsdWUSDgoEdGV4dBgBIAEoCUgAEg4KBGpzb24YAiABKAlIABIhCgV0YWJsZRgDIAEoCzIQLnRlbnRlci52MS5UYWJsZUgAEikKCXJlZmVyZW5jZRgEIAEoCzIULnRlbnRlci52MS5SZWZlcmVuY2VIABIhCgVtZWRpYRgFIAEoCzIQLnRlbnRlci52MS5NZWRpYUgAQgYKBGtpbmQiNwoFTWVkaWESEgoKbWVkaWFfdHlwZRgBIAEoCRIMCgRkYXRhGAIgASgMEgwKBG5hbWUYAyABKAkiPQoFVGFibGUSJgoGZm9ybWF0GAEgASgOMhYudGVudGVyLnYxLlRhYmxlRm9ybWF0EgwKBGRhdGEYAiABKAwiZAoJUmVmZXJlbmNlEg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkSEgoKc2l6ZV9ieXRlcxgDIAEoBBISCgptZWRpYV90eXBlGAQgASgJEhIKCm1lZGlhX25hbWUYBSABKAkiPQoOSGlzdG9yeU1lc3NhZ2USHQoEcm9sZRgBIAEoDjIPLnRlbnRlci52MS5Sb2xlEgwKBHRleHQYAiABKAki8AIKBkJ1ZGdldBIWCgltYXhfZGVwdGgYASABKA1IAIgBARIbCg5tYXhfYWdlbnRfcnVucxgCIAEoDUgBiAEBEhwKD21heF9kZWxlZ2F0aW9ucxgDIAEoDUgCiAEBEhoKDW1heF9sbG1fY2FsbHMYBCABKA1IA4gBARIZCgxtYXhfcGFyYWxsZWwYBSABKA1IBIgBARIXCgptYXhfdG9rZW5zGAYgASgESAWIAQESFgoJdGltZW91dF9zGAcgASgBSAaIAQESHwoSbWF4X2Nvc3RfbWljcm9fdXNkGAggASgESAeIAQFCDAoKX21heF9kZXB0aEIRCg9fbWF4X2FnZW50X3J1bnNCEgoQX21heF9kZWxlZ2F0aW9uc0IQCg5fbWF4X2xsbV9jYWxsc0IPCg1fbWF4X3BhcmFsbGVsQg0KC19tYXhfdG9rZW5zQgwKCl90aW1lb3V0X3NCFQoTX21heF9jb3N0X21pY3JvX3VzZCKIAQoFVXNhZ2USEgoKYWdlbnRfcnVucxgBIAEoDRITCgtkZWxlZ2F0aW9ucxgCIAEoDRIRCglsbG1fY2FsbHMYAyABKA0SFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSFgoOY29zdF9taWNyb191c2QYBiABKAQigwMKDFRocmVhZFJlc3VsdBIjCgdvdXRjb21lGAEgASgOMhIudGVudGVyLnYxLk91dGNvbWUSDwoHc3VtbWFyeRgCIAEoCRIgCgZvdXRwdXQYAyABKAsyEC50ZW50ZXIudjEuVmFsdWUSEQoJYXJ0aWZhY3RzGAQgAygJEikKCGNoaWxkcmVuGAUgAygLMhcudGVudGVyLnYxLkNoaWxkT3V0Y29tZRINCgVub3RlcxgGIAMoCRIfCgVlcnJvchgHIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgIIAEoCzIQLnRlbnRlci52MS5Vc2FnZRItCgx2ZXJpZmljYXRpb24YCSABKAsyFy50ZW50ZXIudjEuVmVyaWZpY2F0aW9uEiEKBmNoYW5nZRgKIAEoCzIRLnRlbnRlci52MS5DaGFuZ2USJQoIZXZpZGVuY2UYCyABKAsyEy50ZW50ZXIudjEuRXZpZGVuY2USEwoLaGFuZGVkX2JhY2sYDCABKAgiZQoMQ2hpbGRPdXRjb21lEhEKCXRocmVhZF9pZBgBIAEoCRIMCgRwYXRoGAIgASgJEiMKB291dGNvbWUYAyABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIPCgdzdW1tYXJ5GAQgASgJImEKBUVycm9yEhAKCGNhdGVnb3J5GAEgASgJEgwKBGNvZGUYAiABKAkSDwoHbWVzc2FnZRgDIAEoCRInCgdkZXRhaWxzGAQgAygLMhYudGVudGVyLnYxLkVycm9yRGV0YWlsIkMKC0Vycm9yRGV0YWlsEgsKA2xvYxgBIAEoCRIMCgR0eXBlGAIgASgJEgsKA21zZxgDIAEoCRIMCgRoaW50GAQgASgJKogBCgtUYWJsZUZvcm1hdBIcChhUQUJMRV9GT1JNQVRfVU5TUEVDSUZJRUQQABIUChBUQUJMRV9GT1JNQVRfQ1NWEAESFAoQVEFCTEVfRk9STUFUX1RTVhACEhUKEVRBQkxFX0ZPUk1BVF9YTFNYEAMSGAoUVEFCTEVfRk9STUFUX1BBUlFVRVQQBCo/CgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABINCglST0xFX1VTRVIQARISCg5ST0xFX0FTU0lTVEFOVBACKp0BCgdPdXRjb21lEhcKE09VVENPTUVfVU5TUEVDSUZJRUQQABIOCgpPVVRDT01FX09LEAESEwoPT1VUQ09NRV9QQVJUSUFMEAISEgoOT1VUQ09NRV9GQUlMRUQQAxITCg9PVVRDT01FX1NLSVBQRUQQBBIVChFPVVRDT01FX0NBTkNFTExFRBAFEhQKEE9VVENPTUVfUkVKRUNURUQQBmIGcHJvdG8z", [file_tenter_v1_acceptance, file_tenter_v1_policy]);
+  fileDesc("ChV0ZW50ZXIvdjEvdHlwZXMucHJvdG8SCXRlbnRlci52MSKoAQoKQXNzaWdubWVudBIMCgRnb2FsGAEgASgJEhAKCGNyaXRlcmlhGAIgAygJEiAKBmNoZWNrcxgDIAMoCzIQLnRlbnRlci52MS5DaGVjaxIpCg93b3Jrc3BhY2Vfcm9vdHMYBCABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoEcmlzaxgFIAEoDjIPLnRlbnRlci52MS5SaXNrEg4KBnJldmlldxgGIAEoCCKgAQoFVmFsdWUSDgoEdGV4dBgBIAEoCUgAEg4KBGpzb24YAiABKAlIABIhCgV0YWJsZRgDIAEoCzIQLnRlbnRlci52MS5UYWJsZUgAEikKCXJlZmVyZW5jZRgEIAEoCzIULnRlbnRlci52MS5SZWZlcmVuY2VIABIhCgVtZWRpYRgFIAEoCzIQLnRlbnRlci52MS5NZWRpYUgAQgYKBGtpbmQiNwoFTWVkaWESEgoKbWVkaWFfdHlwZRgBIAEoCRIMCgRkYXRhGAIgASgMEgwKBG5hbWUYAyABKAkiaQoFVGFibGUSJgoGZm9ybWF0GAEgASgOMhYudGVudGVyLnYxLlRhYmxlRm9ybWF0EgwKBGRhdGEYAiABKAwSKgoIc2V0dGluZ3MYAyABKAsyGC50ZW50ZXIudjEuVGFibGVTZXR0aW5ncyLVAQoNVGFibGVTZXR0aW5ncxIRCglzZXBhcmF0b3IYASABKAkSEwoLaGVhZGVyX2xpbmUYAiABKA0SEQoJbm9faGVhZGVyGAMgASgIEg0KBXNoZWV0GAQgASgJEhQKDGRlY2ltYWxfbWFyaxgFIAEoCRIoCgpkYXRlX29yZGVyGAYgASgOMhQudGVudGVyLnYxLkRhdGVPcmRlchIoCg5taXNzaW5nX3ZhbHVlcxgHIAEoCzIQLnRlbnRlci52MS5OYW1lcxIQCghlbmNvZGluZxgIIAEoCSJkCglSZWZlcmVuY2USDgoGcnVuX2lkGAEgASgJEgsKA2tleRgCIAEoCRISCgpzaXplX2J5dGVzGAMgASgEEhIKCm1lZGlhX3R5cGUYBCABKAkSEgoKbWVkaWFfbmFtZRgFIAEoCSI9Cg5IaXN0b3J5TWVzc2FnZRIdCgRyb2xlGAEgASgOMg8udGVudGVyLnYxLlJvbGUSDAoEdGV4dBgCIAEoCSLwAgoGQnVkZ2V0EhYKCW1heF9kZXB0aBgBIAEoDUgAiAEBEhsKDm1heF9hZ2VudF9ydW5zGAIgASgNSAGIAQESHAoPbWF4X2RlbGVnYXRpb25zGAMgASgNSAKIAQESGgoNbWF4X2xsbV9jYWxscxgEIAEoDUgDiAEBEhkKDG1heF9wYXJhbGxlbBgFIAEoDUgEiAEBEhcKCm1heF90b2tlbnMYBiABKARIBYgBARIWCgl0aW1lb3V0X3MYByABKAFIBogBARIfChJtYXhfY29zdF9taWNyb191c2QYCCABKARIB4gBAUIMCgpfbWF4X2RlcHRoQhEKD19tYXhfYWdlbnRfcnVuc0ISChBfbWF4X2RlbGVnYXRpb25zQhAKDl9tYXhfbGxtX2NhbGxzQg8KDV9tYXhfcGFyYWxsZWxCDQoLX21heF90b2tlbnNCDAoKX3RpbWVvdXRfc0IVChNfbWF4X2Nvc3RfbWljcm9fdXNkIogBCgVVc2FnZRISCgphZ2VudF9ydW5zGAEgASgNEhMKC2RlbGVnYXRpb25zGAIgASgNEhEKCWxsbV9jYWxscxgDIAEoDRIUCgxpbnB1dF90b2tlbnMYBCABKAQSFQoNb3V0cHV0X3Rva2VucxgFIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgGIAEoBCKDAwoMVGhyZWFkUmVzdWx0EiMKB291dGNvbWUYASABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIPCgdzdW1tYXJ5GAIgASgJEiAKBm91dHB1dBgDIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIRCglhcnRpZmFjdHMYBCADKAkSKQoIY2hpbGRyZW4YBSADKAsyFy50ZW50ZXIudjEuQ2hpbGRPdXRjb21lEg0KBW5vdGVzGAYgAygJEh8KBWVycm9yGAcgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAggASgLMhAudGVudGVyLnYxLlVzYWdlEi0KDHZlcmlmaWNhdGlvbhgJIAEoCzIXLnRlbnRlci52MS5WZXJpZmljYXRpb24SIQoGY2hhbmdlGAogASgLMhEudGVudGVyLnYxLkNoYW5nZRIlCghldmlkZW5jZRgLIAEoCzITLnRlbnRlci52MS5FdmlkZW5jZRITCgtoYW5kZWRfYmFjaxgMIAEoCCJlCgxDaGlsZE91dGNvbWUSEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSIwoHb3V0Y29tZRgDIAEoDjISLnRlbnRlci52MS5PdXRjb21lEg8KB3N1bW1hcnkYBCABKAkiYQoFRXJyb3ISEAoIY2F0ZWdvcnkYASABKAkSDAoEY29kZRgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEicKB2RldGFpbHMYBCADKAsyFi50ZW50ZXIudjEuRXJyb3JEZXRhaWwiQwoLRXJyb3JEZXRhaWwSCwoDbG9jGAEgASgJEgwKBHR5cGUYAiABKAkSCwoDbXNnGAMgASgJEgwKBGhpbnQYBCABKAkqeAoJRGF0ZU9yZGVyEhoKFkRBVEVfT1JERVJfVU5TUEVDSUZJRUQQABIYChREQVRFX09SREVSX0RBWV9GSVJTVBABEhoKFkRBVEVfT1JERVJfTU9OVEhfRklSU1QQAhIZChVEQVRFX09SREVSX1lFQVJfRklSU1QQAyqIAQoLVGFibGVGb3JtYXQSHAoYVEFCTEVfRk9STUFUX1VOU1BFQ0lGSUVEEAASFAoQVEFCTEVfRk9STUFUX0NTVhABEhQKEFRBQkxFX0ZPUk1BVF9UU1YQAhIVChFUQUJMRV9GT1JNQVRfWExTWBADEhgKFFRBQkxFX0ZPUk1BVF9QQVJRVUVUEAQqPwoEUm9sZRIUChBST0xFX1VOU1BFQ0lGSUVEEAASDQoJUk9MRV9VU0VSEAESEgoOUk9MRV9BU1NJU1RBTlQQAiqdAQoHT3V0Y29tZRIXChNPVVRDT01FX1VOU1BFQ0lGSUVEEAASDgoKT1VUQ09NRV9PSxABEhMKD09VVENPTUVfUEFSVElBTBACEhIKDk9VVENPTUVfRkFJTEVEEAMSEwoPT1VUQ09NRV9TS0lQUEVEEAQSFQoRT1VUQ09NRV9DQU5DRUxMRUQQBRIUChBPVVRDT01FX1JFSkVDVEVEEAZiBnByb3RvMw", [file_tenter_v1_acceptance, file_tenter_v1_policy]);
 
 /**
  * What one thread is asked to do.
@@ -180,6 +180,13 @@ export type Table = Message<"tenter.v1.Table"> & {
    * @generated from field: bytes data = 2;
    */
   data: Uint8Array;
+
+  /**
+   * Settles what the server would otherwise work out from the file.
+   *
+   * @generated from field: tenter.v1.TableSettings settings = 3;
+   */
+  settings?: TableSettings | undefined;
 };
 
 /**
@@ -188,6 +195,77 @@ export type Table = Message<"tenter.v1.Table"> & {
  */
 export const TableSchema: GenMessage<Table> = /*@__PURE__*/
   messageDesc(file_tenter_v1_types, 3);
+
+/**
+ * How to read a Table. What is unset is worked out from the file, and the result's
+ * `notes` give each guess. A setting that the format has no use for is refused.
+ *
+ * @generated from message tenter.v1.TableSettings
+ */
+export type TableSettings = Message<"tenter.v1.TableSettings"> & {
+  /**
+   * CSV and TSV: one ASCII character, such as `;`, a tab or a space.
+   *
+   * @generated from field: string separator = 1;
+   */
+  separator: string;
+
+  /**
+   * The line or row that names the columns, from 1. Those above it are skipped.
+   *
+   * @generated from field: uint32 header_line = 2;
+   */
+  headerLine: number;
+
+  /**
+   * No line names the columns, so they are `column_1`, `column_2` and so on.
+   *
+   * @generated from field: bool no_header = 3;
+   */
+  noHeader: boolean;
+
+  /**
+   * XLSX: a sheet's name, or else its number from 1.
+   *
+   * @generated from field: string sheet = 4;
+   */
+  sheet: string;
+
+  /**
+   * `.` or `,`. The other may group thousands.
+   *
+   * @generated from field: string decimal_mark = 5;
+   */
+  decimalMark: string;
+
+  /**
+   * @generated from field: tenter.v1.DateOrder date_order = 6;
+   */
+  dateOrder: DateOrder;
+
+  /**
+   * The texts that stand for no value, exactly as written. If set, they replace the
+   * usual ones, such as `NA`. A blank cell is always missing.
+   *
+   * @generated from field: tenter.v1.Names missing_values = 7;
+   */
+  missingValues?: Names | undefined;
+
+  /**
+   * CSV and TSV: a label of the WHATWG Encoding Standard, such as `windows-1252`.
+   * The default is UTF-8, and a byte-order mark overrides either.
+   *
+   * @generated from field: string encoding = 8;
+   */
+  encoding: string;
+};
+
+/**
+ * Describes the message tenter.v1.TableSettings.
+ * Use `create(TableSettingsSchema)` to create a new message.
+ */
+export const TableSettingsSchema: GenMessage<TableSettings> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_types, 4);
 
 /**
  * Where a stored value is.
@@ -232,7 +310,7 @@ export type Reference = Message<"tenter.v1.Reference"> & {
  * Use `create(ReferenceSchema)` to create a new message.
  */
 export const ReferenceSchema: GenMessage<Reference> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 4);
+  messageDesc(file_tenter_v1_types, 5);
 
 /**
  * One turn of the conversation that led to a run.
@@ -256,7 +334,7 @@ export type HistoryMessage = Message<"tenter.v1.HistoryMessage"> & {
  * Use `create(HistoryMessageSchema)` to create a new message.
  */
 export const HistoryMessageSchema: GenMessage<HistoryMessage> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 5);
+  messageDesc(file_tenter_v1_types, 6);
 
 /**
  * Limits on a thread and everything below it. An unset field narrows nothing,
@@ -326,7 +404,7 @@ export type Budget = Message<"tenter.v1.Budget"> & {
  * Use `create(BudgetSchema)` to create a new message.
  */
 export const BudgetSchema: GenMessage<Budget> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 6);
+  messageDesc(file_tenter_v1_types, 7);
 
 /**
  * What a thread and everything below it has used.
@@ -372,7 +450,7 @@ export type Usage = Message<"tenter.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 7);
+  messageDesc(file_tenter_v1_types, 8);
 
 /**
  * The one result of a thread.
@@ -468,7 +546,7 @@ export type ThreadResult = Message<"tenter.v1.ThreadResult"> & {
  * Use `create(ThreadResultSchema)` to create a new message.
  */
 export const ThreadResultSchema: GenMessage<ThreadResult> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 8);
+  messageDesc(file_tenter_v1_types, 9);
 
 /**
  * How one delegation ended.
@@ -506,7 +584,7 @@ export type ChildOutcome = Message<"tenter.v1.ChildOutcome"> & {
  * Use `create(ChildOutcomeSchema)` to create a new message.
  */
 export const ChildOutcomeSchema: GenMessage<ChildOutcome> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 9);
+  messageDesc(file_tenter_v1_types, 10);
 
 /**
  * Why work failed. Match on `category` and `code`; the wording may improve.
@@ -545,7 +623,7 @@ export type Error = Message<"tenter.v1.Error"> & {
  * Use `create(ErrorSchema)` to create a new message.
  */
 export const ErrorSchema: GenMessage<Error> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 10);
+  messageDesc(file_tenter_v1_types, 11);
 
 /**
  * One cause of an Error.
@@ -581,7 +659,40 @@ export type ErrorDetail = Message<"tenter.v1.ErrorDetail"> & {
  * Use `create(ErrorDetailSchema)` to create a new message.
  */
 export const ErrorDetailSchema: GenMessage<ErrorDetail> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_types, 11);
+  messageDesc(file_tenter_v1_types, 12);
+
+/**
+ * How to read a date such as `01/02/03`.
+ *
+ * @generated from enum tenter.v1.DateOrder
+ */
+export enum DateOrder {
+  /**
+   * @generated from enum value: DATE_ORDER_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: DATE_ORDER_DAY_FIRST = 1;
+   */
+  DAY_FIRST = 1,
+
+  /**
+   * @generated from enum value: DATE_ORDER_MONTH_FIRST = 2;
+   */
+  MONTH_FIRST = 2,
+
+  /**
+   * @generated from enum value: DATE_ORDER_YEAR_FIRST = 3;
+   */
+  YEAR_FIRST = 3,
+}
+
+/**
+ * Describes the enum tenter.v1.DateOrder.
+ */
+export const DateOrderSchema: GenEnum<DateOrder> = /*@__PURE__*/
+  enumDesc(file_tenter_v1_types, 0);
 
 /**
  * How the bytes of a Table are laid out.
@@ -595,7 +706,7 @@ export enum TableFormat {
   UNSPECIFIED = 0,
 
   /**
-   * UTF-8, separated by commas, semicolons, tabs or bars.
+   * Text, separated by commas, semicolons, tabs, bars or spaces.
    *
    * @generated from enum value: TABLE_FORMAT_CSV = 1;
    */
@@ -607,7 +718,7 @@ export enum TableFormat {
   TSV = 2,
 
   /**
-   * The first sheet that holds a table.
+   * One sheet: by default the first that holds a table.
    *
    * @generated from enum value: TABLE_FORMAT_XLSX = 3;
    */
@@ -623,7 +734,7 @@ export enum TableFormat {
  * Describes the enum tenter.v1.TableFormat.
  */
 export const TableFormatSchema: GenEnum<TableFormat> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_types, 0);
+  enumDesc(file_tenter_v1_types, 1);
 
 /**
  * Who spoke.
@@ -651,7 +762,7 @@ export enum Role {
  * Describes the enum tenter.v1.Role.
  */
 export const RoleSchema: GenEnum<Role> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_types, 1);
+  enumDesc(file_tenter_v1_types, 2);
 
 /**
  * How a thread ended. Anything but OUTCOME_OK is not a success.
@@ -705,5 +816,5 @@ export enum Outcome {
  * Describes the enum tenter.v1.Outcome.
  */
 export const OutcomeSchema: GenEnum<Outcome> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_types, 2);
+  enumDesc(file_tenter_v1_types, 3);
 

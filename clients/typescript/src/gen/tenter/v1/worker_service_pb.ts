@@ -808,7 +808,8 @@ export type FrameColumn = Message<"tenter.v1.FrameColumn"> & {
   kind: string;
 
   /**
-   * A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601.
+   * A JSON list of null, booleans, numbers and strings. Dates are in ISO 8601,
+   * and a time keeps the offset that it was written with.
    *
    * @generated from field: string cells = 3;
    */
