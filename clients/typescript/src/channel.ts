@@ -12,6 +12,7 @@ import {
 import * as grpc from "@grpc/grpc-js";
 
 import type { Endpoint } from "./connection.js";
+import { deeplyPrintable } from "./printable.js";
 import { fromStatus } from "./status.js";
 import { traceHeaders } from "./trace.js";
 
@@ -101,7 +102,7 @@ export class Channel {
     try {
       for await (const message of call as AsyncIterable<Buffer>) {
         this.#throwIfStopped(signal);
-        yield fromBinary(schema, message);
+        yield deeplyPrintable(fromBinary(schema, message));
       }
     } catch (error) {
       this.#throwIfStopped(signal);

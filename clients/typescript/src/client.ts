@@ -10,6 +10,7 @@ import { type Reason, TenterError } from "./errors.js";
 import { Feed, isLive, type LiveOptions } from "./feed.js";
 import { parseJson, stringifyJson } from "./json.js";
 import type { OutputOptions, TypedResult } from "./output.js";
+import { printable } from "./printable.js";
 import type { Prompt } from "./prompt.js";
 import * as proto from "./proto.js";
 import { encodePolicy, encodeTime, type Policy, type SpawnOptions, spawnRequest } from "./requests.js";
@@ -239,7 +240,7 @@ export class Client implements Disposable {
       page = await this.#unary(rpc.getRun, { runId, pageToken: page.nextPageToken }, signal);
       view.threads.push(...page.threads);
     }
-    return view;
+    return printable(view);
   }
 
   /** Runs, newest first. Pages are fetched as they are needed. */

@@ -1,5 +1,7 @@
 import type { status } from "@grpc/grpc-js";
 
+import { printable } from "./printable.js";
+
 /** Why the server refused a call. The comments in the protos say which call gives which; more may be added. */
 export type Reason =
   | "AMBIGUOUS_ROOT"
@@ -74,6 +76,7 @@ export class TenterError extends Error {
     this.reason = reason;
     this.field = field;
     this.retryAfterMs = retryAfterMs;
+    printable(this);
   }
 }
 

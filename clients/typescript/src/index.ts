@@ -22,6 +22,7 @@ export type { Prompt, PromptMessage, PromptPart, PromptTool, PromptToolCall } fr
 export * as proto from "./proto.js";
 export {
   ChangeState,
+  DateOrder,
   Network,
   Outcome,
   Risk,
@@ -34,8 +35,9 @@ export {
 } from "./proto.js";
 export type { Reply } from "./reply.js";
 export type { Budget, Message, Policy, SpawnOptions } from "./requests.js";
+export { TableFile, type TableSettings } from "./table.js";
 export type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";
-export { Reference, TableFile, type Input, type Value } from "./values.js";
+export { Reference, type Input, type Value } from "./values.js";
 export { Failure, type Call, type ModelOptions } from "./worker/call.js";
 export { Frame, type Cell, type Column, type Data } from "./worker/data.js";
 export type { Logger } from "./worker/link.js";

@@ -1,6 +1,8 @@
 // JSON in which large integers survive. Node 20 shows a reviver no source text, so they cross as marked strings.
 import { randomUUID } from "node:crypto";
 
+import { isPrintable, printable } from "./printable.js";
+
 /** Parsed JSON. An integer that a `number` cannot hold exactly is a `bigint`. */
 export type JsonValue = null | boolean | number | bigint | string | JsonValue[] | { [key: string]: JsonValue };
 
@@ -16,6 +18,8 @@ export class Json {
 export function stringifyJson(value: unknown): string {
   const mark = randomUUID();
   const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
+    // Its printed form would turn large integers and bytes into strings.
+    if (isPrintable(this[key])) return this[key];
     if (typeof item === "bigint") return `${mark}${item}`;
     // JSON.stringify would turn each of these into something else, in silence.
     if (typeof item === "number" && !Number.isFinite(item)) throw new TypeError(`${item} cannot be sent as JSON`);
@@ -40,7 +44,10 @@ export function parseJson(text: string): JsonValue {
     const isLarge = !isInString && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
     return isLarge ? `"${mark}${token}"` : token;
   });
-  const revive = (_key: string, item: unknown) =>
-    typeof item === "string" && item.startsWith(mark) ? BigInt(item.slice(mark.length)) : item;
+  function revive(this: object, _key: string, item: unknown) {
+    if (typeof item !== "string" || !item.startsWith(mark)) return item;
+    printable(this);
+    return BigInt(item.slice(mark.length));
+  }
   return JSON.parse(marked, revive) as JsonValue;
 }

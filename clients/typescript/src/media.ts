@@ -4,6 +4,7 @@ import { basename } from "node:path";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
 import type { JsonValue } from "./json.js";
+import { printable } from "./printable.js";
 import type * as proto from "./proto.js";
 
 /** A PNG, JPEG, GIF, WebP or PDF file of at most 20 MiB. A model is shown it as such. */
@@ -16,6 +17,7 @@ export class Media {
     readonly mediaType = "",
   ) {
     if (!ArrayBuffer.isView(data)) throw new TypeError("Media takes a Uint8Array; Media.read(path) reads a file");
+    printable(this);
   }
 
   /** Reads a file, and keeps its name without the folders. */

@@ -1,4 +1,5 @@
 // Output types, by the Standard Schema and Standard JSON Schema interfaces, so that no schema library is a dependency.
+import { deeplyPrintable, printable } from "./printable.js";
 import type { Result } from "./thread.js";
 
 /** A schema of Zod 4.2 or later, or of another library that has both standard interfaces. */
@@ -35,6 +36,7 @@ export class OutputError extends Error {
     readonly result: Result,
   ) {
     super(`the output does not fit its type: ${issues.map(describe).join("; ")}`);
+    deeplyPrintable(printable(this));
   }
 }
 
@@ -46,10 +48,11 @@ export function jsonSchemaOf(type: OutputType<unknown>): object {
 }
 
 export async function parseOutput<T>(type: OutputType<T>, result: Result): Promise<TypedResult<T>> {
-  if (!result.ok) return { ...result, ok: false };
-  const parsed = await type["~standard"].validate(result.output);
+  if (!result.ok) return printable({ ...result, ok: false });
+  // The copy has no hidden `toJSON`, which a record of Zod 4.2 would take for one of its keys.
+  const parsed = await type["~standard"].validate(structuredClone(result.output));
   if (parsed.issues) throw new OutputError(parsed.issues, result);
-  return { ...result, ok: true, output: parsed.value };
+  return deeplyPrintable({ ...result, ok: true, output: parsed.value });
 }
 
 function describe({ message, path = [] }: OutputIssue): string {

@@ -3,8 +3,8 @@ import type { Client } from "./client.js";
 import type { Update } from "./feed.js";
 import { stringifyJson } from "./json.js";
 import { Media } from "./media.js";
+import { TableFile } from "./table.js";
 import type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";
-import { TableFile } from "./values.js";
 
 /**
  * The run that one message began. Iterate over it for the text that is meant for the user, one reader at a time. After

@@ -2,6 +2,7 @@ import { type Callbacks, Responder } from "./callbacks.js";
 import type { CallOptions, Client } from "./client.js";
 import type { Feed, Update } from "./feed.js";
 import { type OutputOptions, type OutputType, parseOutput } from "./output.js";
+import { printable } from "./printable.js";
 import * as proto from "./proto.js";
 import type { Value } from "./values.js";
 
@@ -110,7 +111,7 @@ export async function readResult(
   const output = await client.resolve(result.output, { signal });
   const { outcome, summary, artifacts, children, notes, error, usage, verification, change, evidence } = result;
   const ok = outcome === proto.Outcome.OK;
-  return {
+  return printable({
     runId,
     threadId,
     ok,
@@ -126,5 +127,5 @@ export async function readResult(
     change,
     evidence,
     handedBack: result.handedBack,
-  };
+  });
 }

@@ -1,34 +1,9 @@
-import { readFile } from "node:fs/promises";
-import { extname } from "node:path";
-
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
 import { type JsonValue, parseJson, stringifyJson } from "./json.js";
 import { decodeMedia, encodeMedia, Media, type ReceivedMedia } from "./media.js";
-import * as proto from "./proto.js";
-
-const FORMATS = {
-  csv: proto.TableFormat.CSV,
-  tsv: proto.TableFormat.TSV,
-  xlsx: proto.TableFormat.XLSX,
-  parquet: proto.TableFormat.PARQUET,
-};
-type Format = keyof typeof FORMATS;
-
-/** A table file, as it was saved. The server reads it. */
-export class TableFile {
-  constructor(
-    readonly format: Format,
-    readonly data: Uint8Array,
-  ) {}
-
-  /** Reads a file, whose suffix gives the format. */
-  static async read(path: string): Promise<TableFile> {
-    const format = extname(path).slice(1).toLowerCase();
-    if (!Object.hasOwn(FORMATS, format)) throw new TypeError(`${path} is not a .csv, .tsv, .xlsx or .parquet file`);
-    return new TableFile(format as Format, await readFile(path));
-  }
-}
+import type * as proto from "./proto.js";
+import { decodeTable, encodeTable, TableFile } from "./table.js";
 
 /** As an input, copies a value out of an earlier run without downloading it. */
 export class Reference {
@@ -49,9 +24,7 @@ export type Value = JsonValue | TableFile | ReceivedMedia;
 
 export function encodeValue(input: Input): MessageInitShape<typeof proto.ValueSchema> {
   if (typeof input === "string") return { kind: { case: "text", value: input } };
-  if (input instanceof TableFile) {
-    return { kind: { case: "table", value: { format: FORMATS[input.format], data: input.data } } };
-  }
+  if (input instanceof TableFile) return { kind: { case: "table", value: encodeTable(input) } };
   if (input instanceof Media) return { kind: { case: "media", value: encodeMedia(input) } };
   if (input instanceof Reference) return { kind: { case: "reference", value: { runId: input.runId, key: input.key } } };
   return { kind: { case: "json", value: stringifyJson(input) } };
@@ -65,9 +38,8 @@ export function decodeValue(pieces: proto.Value[]): Value {
   if (first?.case === "text") return text();
   if (first?.case === "json") return parseJson(text());
   if (first?.case === "table") {
-    const format = (Object.keys(FORMATS) as Format[]).find((name) => FORMATS[name] === first.value.format);
-    const data = Buffer.concat(kinds.flatMap((kind) => (kind.case === "table" ? [kind.value.data] : [])));
-    if (format) return new TableFile(format, data);
+    const table = decodeTable(kinds.flatMap((kind) => (kind.case === "table" ? [kind.value] : [])));
+    if (table) return table;
   }
   if (first?.case === "media") return decodeMedia(kinds.flatMap((kind) => (kind.case === "media" ? [kind.value] : [])));
   throw new TypeError("the value is of a kind that this version of the client does not know");

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { inspect } from "node:util";
@@ -84,6 +84,19 @@ test("mutual TLS works from options and from the environment", async (t) => {
   Object.assign(process.env, env);
   t.after(() => Object.keys(env).forEach((name) => Reflect.deleteProperty(process.env, name)));
   assert.equal((await server.client({ server: undefined }).run("Work")).output, "Done.");
+});
+
+test("PEM files may start with a byte-order mark", async (t) => {
+  const path = makeCertificates();
+  const flags = ["--tls-cert", path("server.pem"), "--tls-key", path("server.key"), "--tls-client-ca", path("ca.pem")];
+  const server = await Server.start(t, WORKERS, flags);
+  const marked = (file: string) => {
+    writeFileSync(path(`marked-${file}`), `\ufeff${readFileSync(path(file), "utf8")}`);
+    return path(`marked-${file}`);
+  };
+  const tls = { ca: marked("ca.pem"), clientCert: marked("client.pem"), clientKey: marked("client.key") };
+  const client = server.client({ ...tls, server: `https://${server.address}`, patienceMs: 0 });
+  assert.equal((await client.listProfiles()).root, "job");
 });
 
 test("bad settings are refused at once, without quoting a secret", () => {

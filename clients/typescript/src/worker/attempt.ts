@@ -8,7 +8,7 @@ import type * as proto from "../proto.js";
 import { encodeMessage, type Message } from "../requests.js";
 import { contextFrom } from "../trace.js";
 import { type Call, Failure, type ModelOptions } from "./call.js";
-import { decodeData, encodeData } from "./data.js";
+import { decodeInputs, encodeData } from "./data.js";
 import type { Offers } from "./offers.js";
 
 export type Send = (request: MessageInitShape<typeof proto.AttachRequestSchema>) => void;
@@ -70,7 +70,7 @@ export class Attempt {
       labels,
       deadline: deadline && timestampDate(deadline),
       goal,
-      inputs: Object.fromEntries(inputs.map(({ name, data }) => [name, decodeData(data)])),
+      inputs: decodeInputs(inputs),
       approver: work.case === "tool" ? work.value.approver : undefined,
       traceContext,
       signal: this.#stopped.signal,

@@ -1,3 +1,4 @@
+import { printable } from "../printable.js";
 import type * as proto from "../proto.js";
 import type { Message } from "../requests.js";
 import type { Data } from "./data.js";
@@ -51,5 +52,6 @@ export class Failure extends Error {
     readonly details: proto.ErrorDetail[] = [],
   ) {
     super(message);
+    printable(this);
   }
 }

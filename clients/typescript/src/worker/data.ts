@@ -2,8 +2,10 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 
 import { type JsonValue, parseJson, stringifyJson } from "../json.js";
 import { decodeMedia, encodeMedia, Media, type ReceivedMedia } from "../media.js";
+import { printable } from "../printable.js";
 import type * as proto from "../proto.js";
-import { Reference, TableFile } from "../values.js";
+import { TableFile } from "../table.js";
+import { Reference } from "../values.js";
 
 /** Dates are strings in ISO 8601. */
 export type Cell = null | boolean | number | string;
@@ -28,7 +30,12 @@ export class Frame {
 /** Text, JSON, a table or a `Media`. */
 export type Data = JsonValue | Frame | ReceivedMedia;
 
-export function decodeData(data: proto.Data | undefined): Data {
+export function decodeInputs(inputs: proto.Call["inputs"]): Record<string, Data> {
+  const byName = Object.fromEntries(inputs.map(({ name, data }) => [name, decodeData(data)]));
+  return Object.values(byName).some((data) => typeof data === "bigint") ? printable(byName) : byName;
+}
+
+function decodeData(data: proto.Data | undefined): Data {
   switch (data?.kind.case) {
     case "text":
       return data.kind.value;
