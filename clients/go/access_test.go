@@ -115,6 +115,21 @@ func TestMutualTLSFromFieldsAndFromTheEnvironment(t *testing.T) {
 	outputIs(t, must(connect(t, tenter.Connection{}).Run(t.Context(), work))(t), tenter.Text("Done."))
 }
 
+func TestPEMFilesMayStartWithAByteOrderMark(t *testing.T) {
+	path := makeCertificates(t)
+	server := startServer(t, scenario,
+		"--tls-cert", path("server.pem"), "--tls-key", path("server.key"), "--tls-client-ca", path("ca.pem"))
+	marked := func(file string) string {
+		check(t, os.WriteFile(path("marked-"+file), append([]byte("\ufeff"), must(os.ReadFile(path(file)))(t)...), 0o600))
+		return path("marked-" + file)
+	}
+	client := connect(t, tenter.Connection{
+		Server: "https://" + server.address,
+		CA:     marked("ca.pem"), ClientCert: marked("client.pem"), ClientKey: marked("client.key"),
+	})
+	outputIs(t, must(client.Run(t.Context(), tenter.Task{Goal: "Count to three"}))(t), tenter.Text("One two three."))
+}
+
 func TestBadSettingsAreRefusedAtOnce(t *testing.T) {
 	for connection, complaint := range map[tenter.Connection]string{
 		{Server: "tenter.test:50051"}:                             "must be http",

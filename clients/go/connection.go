@@ -1,6 +1,7 @@
 package tenter
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -104,7 +105,7 @@ func (c Connection) transport(secure bool) (credentials.TransportCredentials, er
 	}
 	config := new(tls.Config)
 	if c.CA != "" {
-		pem, err := os.ReadFile(c.CA)
+		pem, err := readPEM(c.CA)
 		if err != nil {
 			return nil, fmt.Errorf("reading the CA: %w", err)
 		}
@@ -114,13 +115,28 @@ func (c Connection) transport(secure bool) (credentials.TransportCredentials, er
 		}
 	}
 	if c.ClientCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.ClientCert, c.ClientKey)
+		pair, err := readKeyPair(c.ClientCert, c.ClientKey)
 		if err != nil {
 			return nil, fmt.Errorf("reading the client certificate: %w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return credentials.NewTLS(config), nil
+}
+
+func readKeyPair(certPath, keyPath string) (tls.Certificate, error) {
+	cert, certErr := readPEM(certPath)
+	key, keyErr := readPEM(keyPath)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
+}
+
+// readPEM drops a byte-order mark, which would hide the first block from Go's parser.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }
 
 func (e *endpoint) dial() (*grpc.ClientConn, error) {

@@ -4,15 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
 	"tenter.example/tenter/tenterv1"
 )
 
-// Value is [Text], [JSON], a [Table], [Media] or, in a worker, a [Frame].
+// Value is [Text], [JSON], a [Table], a [TableWithSettings], [Media] or, in a worker, a [Frame].
 //
 // Where this package takes any value, a string is Text, and what is neither a Value nor a [Reference] is marshalled
 // as JSON.
@@ -24,31 +22,14 @@ type Text string
 // JSON is a Value that holds one JSON document. Read it with [Decode].
 type JSON string
 
-// Table is a Value that holds a table file, as it was saved. The server reads it.
-type Table struct {
-	Format tenterv1.TableFormat
-	Data   []byte
-}
-
 // Reference is an input that copies a value out of an earlier run without downloading it.
 type Reference struct{ RunID, Key string }
 
-func (Text) isValue()  {}
-func (JSON) isValue()  {}
-func (Table) isValue() {}
+func (Text) isValue() {}
+func (JSON) isValue() {}
 
 // MarshalJSON lets a document be part of a larger one.
 func (j JSON) MarshalJSON() ([]byte, error) { return []byte(j), nil }
-
-// ReadTable reads a table file, whose suffix gives the format.
-func ReadTable(path string) (Table, error) {
-	format := tenterv1.TableFormat_value["TABLE_FORMAT_"+strings.ToUpper(strings.TrimPrefix(filepath.Ext(path), "."))]
-	if format == 0 {
-		return Table{}, fmt.Errorf("tenter: %s is not a .csv, .tsv, .xlsx or .parquet file", path)
-	}
-	data, err := os.ReadFile(path)
-	return Table{Format: tenterv1.TableFormat(format), Data: data}, err
-}
 
 // Decode stores a value in the variable that into points to, as [json.Unmarshal] does. Text is a JSON string, and a
 // Frame a list of rows. Numbers of no declared type become [json.Number], so that large integers survive.
@@ -97,6 +78,8 @@ func toValue(native any) (Value, error) {
 		}
 		return native, nil
 	case Table:
+		return native.With(TableSettings{}), nil
+	case TableWithSettings:
 		return native, nil
 	case Frame:
 		return native, nil
@@ -105,7 +88,7 @@ func toValue(native any) (Value, error) {
 			return nil, errors.New("a file's name must be valid UTF-8")
 		}
 		return native, nil
-	case []byte, *Table, *Frame, *Media, []Media, Reference, *Reference:
+	case []byte, *Table, *TableWithSettings, *Frame, *Media, []Media, Reference, *Reference:
 		// As JSON, these would arrive as something that nobody meant.
 		return nil, fmt.Errorf("a %T cannot be sent here", native)
 	}
@@ -130,9 +113,8 @@ func encodeInput(native any) (*tenterv1.Value, error) {
 		return &tenterv1.Value{Kind: &tenterv1.Value_Text{Text: string(value)}}, nil
 	case JSON:
 		return &tenterv1.Value{Kind: &tenterv1.Value_Json{Json: string(value)}}, nil
-	case Table:
-		table := &tenterv1.Table{Format: value.Format, Data: value.Data}
-		return &tenterv1.Value{Kind: &tenterv1.Value_Table{Table: table}}, nil
+	case TableWithSettings:
+		return &tenterv1.Value{Kind: &tenterv1.Value_Table{Table: value.message()}}, nil
 	case Media:
 		return &tenterv1.Value{Kind: &tenterv1.Value_Media{Media: value.message()}}, nil
 	}
@@ -157,7 +139,7 @@ func joinPieces(pieces ...*tenterv1.Value) (Value, error) {
 	case *tenterv1.Value_Json:
 		return JSON(data), nil
 	case *tenterv1.Value_Table:
-		return Table{Format: kind.Table.GetFormat(), Data: data}, nil
+		return decodeTable(kind.Table, data), nil
 	case *tenterv1.Value_Media:
 		return Media{MediaType: kind.Media.GetMediaType(), Data: data, Name: kind.Media.GetName()}, nil
 	}
