@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 import grpc
 from typing_extensions import Unpack
 
+from tenter.forking import process
+
 DEFAULT_SERVER = "http://127.0.0.1:50051"
 
 Metadata = tuple[tuple[str, str], ...]
@@ -98,10 +100,12 @@ class Connection:
         """With `address`, it dials that one of the host's addresses, and still expects the host's certificate."""
         target, options = self._dial(address)
         if self.tls is None:
-            return grpc.aio.insecure_channel(target, options)
-        return grpc.aio.secure_channel(target, self.tls, options)
+            return process.asyncio_channel(grpc.aio.insecure_channel(target, options))
+        return process.asyncio_channel(grpc.aio.secure_channel(target, self.tls, options))
 
     def _dial(self, address: str | None) -> tuple[str, ChannelOptions]:
+        process.check()
+        process.anchor()
         options = [*_CHANNEL_OPTIONS, ("grpc.default_authority", self.authority)]
         # A proxy's loopback is not ours, and `no_proxy` lists the host's name and not its addresses.
         if address or self.host in ("localhost", "127.0.0.1", "::1"):

@@ -1,17 +1,14 @@
-"""Python values as JSON and as conversation turns, for clients and workers alike."""
+"""Python values as JSON, for clients and workers alike."""
 
 import sys
-from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any
 
 import pydantic_core
 
-from tenter.v1.types_pb2 import ROLE_ASSISTANT, ROLE_USER, HistoryMessage
+from tenter.fields import listed
+from tenter.turns import Turn, to_messages
 
-Turn = tuple[Literal["user", "assistant"], str]
-"""Who spoke, and what they said."""
-
-_ROLES = {"user": ROLE_USER, "assistant": ROLE_ASSISTANT}
+__all__ = ["Turn", "listed", "plain", "to_json", "to_messages"]
 
 
 def to_json(value: object) -> str:
@@ -26,19 +23,3 @@ def plain(value: Any) -> Any:
     if (pandas := sys.modules.get("pandas")) and value is pandas.NA:
         return None
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
-
-
-def to_messages(turns: Iterable[Turn]) -> list[HistoryMessage]:
-    messages = []
-    for role, text in turns:
-        if role not in _ROLES:
-            raise ValueError(f"a role is 'user' or 'assistant', not {role!r}")
-        messages.append(HistoryMessage(role=_ROLES[role], text=text))
-    return messages
-
-
-def listed(name: str, items: Iterable[Any]) -> list[Any]:
-    """Refuses a lone string, which would pass for a list of its letters."""
-    if isinstance(items, str):
-        raise TypeError(f"`{name}` takes a list, such as [{items!r}]")
-    return list(items)

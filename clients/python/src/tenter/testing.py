@@ -15,7 +15,7 @@ from typing import Any
 from typing_extensions import Self
 
 from tenter.client import AsyncClient, Client
-from tenter.encoding import listed
+from tenter.fields import listed
 
 _READY = "listening on "
 _START_S = 150  # Longer than the server waits for its workers, so that it can say which one failed.

@@ -6,6 +6,7 @@ import copy
 import inspect
 import json
 import logging
+import os
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import timezone
@@ -45,10 +46,17 @@ class Attendant:
         self._on_approval = on_approval
         self._report = report
         self._task: asyncio.Task[None] | None = None
+        self._pid = os.getpid()
 
     def start(self) -> None:
         """Does nothing if it has started, or has no callback."""
+        if self._task is not None and self._pid != os.getpid():
+            raise RuntimeError(
+                "this thread's callbacks run in the process that forked this one; "
+                "to follow it here, use `client.watch(thread.id)`"
+            )
         if self._task is None and (self._on_question or self._on_approval):
+            self._pid = os.getpid()
             self._task = self._client._transport.in_background(self._attend)
 
     def stop(self) -> None:

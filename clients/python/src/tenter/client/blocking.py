@@ -87,13 +87,16 @@ class Thread(Generic[Output]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def result(self) -> Result[Output]:
-        """Waits for the thread to end, passing over the events that have not been read."""
-        return _run(self._inner.result())
+    def result(self, timeout: float | None = None) -> Result[Output]:
+        """Waits for the thread to end, passing over the events that have not been read.
 
-    def cancel(self, reason: str = "") -> Result[Output]:
+        After `timeout` seconds it raises `TimeoutError`. The thread goes on, and can be waited for again.
+        """
+        return _run(self._inner.result(timeout))
+
+    def cancel(self, reason: str = "", *, timeout: float | None = None) -> Result[Output]:
         """As the client's `cancel`."""
-        return _run(self._inner.cancel(reason))
+        return _run(self._inner.cancel(reason, timeout=timeout))
 
     steer = _blocking(AsyncThread.steer)
     close = _through(AsyncThread.close, lambda nothing: nothing)
@@ -120,13 +123,13 @@ class Reply(Generic[Output]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def result(self) -> Result[Output]:
-        """Waits for the run to end."""
-        return _run(self._inner.result())
+    def result(self, timeout: float | None = None) -> Result[Output]:
+        """Waits for the run to end. After `timeout` seconds it raises `TimeoutError`, and the run goes on."""
+        return _run(self._inner.result(timeout))
 
-    def cancel(self, reason: str = "") -> Result[Output]:
+    def cancel(self, reason: str = "", *, timeout: float | None = None) -> Result[Output]:
         """As the client's `cancel`. The conversation goes on from what the run had done."""
-        return _run(self._inner.cancel(reason))
+        return _run(self._inner.cancel(reason, timeout=timeout))
 
     run_id = _blocking(AsyncReply.run_id)
     steer = _blocking(AsyncReply.steer)

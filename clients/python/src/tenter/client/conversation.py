@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 from tenter.client.options import ConversationOptions, SendOptions
 from tenter.client.reply import AsyncReply
 from tenter.client.thread import AsyncThread
+from tenter.fields import build, mapped
 from tenter.v1 import agent_service_pb2 as pb
 from tenter.v1.conversation_pb2 import Conversation, ConversationMessage
 
@@ -58,8 +59,12 @@ class AsyncConversation:
 
         `principal` is whose conversation it is, by default your own.
         """
-        request = pb.GetConversationRequest(
-            conversation_id=self.id, newest_first=newest_first, page_size=page_size, principal=principal
+        request = build(
+            pb.GetConversationRequest,
+            conversation_id=self.id,
+            newest_first=newest_first,
+            page_size=page_size,
+            principal=principal,
         )
         async for page in self._client._pages("GetConversation", request):
             for message in page.messages:
@@ -67,13 +72,13 @@ class AsyncConversation:
 
     async def info(self, *, principal: str = "") -> Conversation:
         """Its record, as `list_conversations` gives it."""
-        request = pb.GetConversationRequest(conversation_id=self.id, page_size=1, principal=principal)
+        request = build(pb.GetConversationRequest, conversation_id=self.id, page_size=1, principal=principal)
         response: pb.GetConversationResponse = await self._client._call("GetConversation", request)
         return response.conversation
 
     async def delete(self, *, principal: str = "") -> None:
         """Deletes all its runs, which must have ended. A later message begins it anew."""
-        request = pb.DeleteConversationRequest(conversation_id=self.id, principal=principal)
+        request = build(pb.DeleteConversationRequest, conversation_id=self.id, principal=principal)
         await self._client._delete("DeleteConversation", request)
 
     def _settings(self, output_type: Any, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +87,9 @@ class AsyncConversation:
         defaults: dict[str, Any] = dict(self._defaults)
         if output_type is not None:
             defaults.pop("output_schema", None)
-        merged = {key: {**(defaults.get(key) or {}), **(options.get(key) or {})} for key in ("variables", "labels")}
+        merged = {
+            key: mapped(key, defaults.get(key)) | mapped(key, options.get(key)) for key in ("variables", "labels")
+        }
         return {**defaults, **options, **merged, "output_type": output_type, "conversation_id": self.id, "deltas": True}
 
 

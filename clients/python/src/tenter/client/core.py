@@ -15,15 +15,28 @@ from tenter import tracing
 from tenter.client.attendant import Attendant
 from tenter.client.callbacks import OnApproval, OnCommandOutput, OnQuestion
 from tenter.client.conversation import AsyncConversation
+from tenter.client.deadline import Deadline
 from tenter.client.feed import Feed
-from tenter.client.options import ConversationOptions, Policy, SpawnOptions, enum, json_text, names, timestamp
+from tenter.client.options import (
+    ConversationOptions,
+    Labels,
+    Policy,
+    SpawnOptions,
+    enum,
+    json_text,
+    layer,
+    names,
+    timestamp,
+)
 from tenter.client.patience import Patience
+from tenter.client.streams import Stream
 from tenter.client.thread import AsyncThread, Result
 from tenter.client.transport import AsyncioTransport, Transport
-from tenter.client.values import from_pieces, text_of, to_value
+from tenter.client.values import from_pieces, text_of, to_inputs
 from tenter.connection import Connection, Credentials
-from tenter.encoding import Turn, listed, to_messages
 from tenter.errors import NotFound, Unavailable
+from tenter.fields import build, listed, mistaken
+from tenter.turns import Turn, to_messages
 from tenter.v1 import agent_service_pb2 as pb
 from tenter.v1.acceptance_pb2 import Change, Check, Risk
 from tenter.v1.conversation_pb2 import Conversation, WhenBusy
@@ -84,7 +97,7 @@ class AsyncClient:
         inputs: Mapping[str, Any] | None = None,
         history: Sequence[Turn] = (),
         session_id: str = "",
-        labels: Mapping[str, str] | None = None,
+        labels: Labels | None = None,
         parent_thread_id: str = "",
         criteria: Sequence[str] = (),
         checks: Sequence[str | Check] = (),
@@ -104,7 +117,7 @@ class AsyncClient:
         discard_change: bool = False,
         when_busy: Literal["queue", "reject", "interrupt"] | None = None,
         interactive: bool = False,
-        variables: Mapping[str, str] | None = None,
+        variables: Labels | None = None,
         model: str = "",
         output_schema: Mapping[str, Any] | str | None = None,
         output_type: Any = None,
@@ -128,25 +141,27 @@ class AsyncClient:
         if output_type is not None and output_schema is not None:
             raise ValueError("give `output_type` or `output_schema`, not both")
         adapter = None if output_type is None else TypeAdapter(output_type)
-        assignment = Assignment(
+        assignment = build(
+            Assignment,
             goal=goal,
             criteria=listed("criteria", criteria),
             checks=[Check(command=one) if isinstance(one, str) else one for one in listed("checks", checks)],
             workspace_roots=names("workspace_roots", workspace_roots),
-            risk=enum(Risk, "RISK_", risk),
+            risk=enum("risk", Risk, "RISK_", risk),
             review=review,
         )
-        request = pb.SpawnRequest(
+        request = build(
+            pb.SpawnRequest,
             request_id=request_id or str(uuid.uuid4()),
             profile=profile,
             assignment=assignment,
-            inputs={name: to_value(native) for name, native in (inputs or {}).items()},
+            inputs=to_inputs(inputs),
             history=to_messages(history),
             session_id=session_id,
             labels=labels,
             parent_thread_id=parent_thread_id,
             budget=budget,
-            policy=policy.to_proto() if policy else None,
+            policy=layer(policy),
             auto_accept=auto_accept,
             cancel_on_disconnect=cancel_on_disconnect,
             deltas=deltas or on_command_output is not None,
@@ -154,13 +169,15 @@ class AsyncClient:
             after_run_id=after_run_id,
             from_start=from_start,
             discard_change=discard_change,
-            when_busy=enum(WhenBusy, "WHEN_BUSY_", when_busy),
+            when_busy=enum("when_busy", WhenBusy, "WHEN_BUSY_", when_busy),
             # A child is interactive if its run is.
             interactive=interactive or (on_question is not None and not parent_thread_id),
             variables=variables,
             model=model,
             output_schema=json_text(adapter.json_schema() if adapter else output_schema),
         )
+        if traceparent and not isinstance(traceparent, str):
+            raise mistaken("traceparent", "text", traceparent)
         trace = {"traceparent": traceparent} if traceparent else tracing.current()
         thread_id = ""
         feed = Feed(
@@ -175,7 +192,7 @@ class AsyncClient:
         thread_id = spawned.thread_id
         # A Watch spares sending the inputs again, but only a Spawn's stream can cancel on disconnect.
         if not cancel_on_disconnect:
-            feed.open = self._watcher(thread_id)
+            feed.resume_with(self._watcher(thread_id))
         attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
         attendant.start()
         return AsyncThread(self, thread_id, feed, spawned, attendant=attendant, adapter=adapter)
@@ -218,14 +235,19 @@ class AsyncClient:
         `interrupt` abandons the answer that is being written. Without `wait` it returns `None` once it is logged.
         """
         request_id = request_id or str(uuid.uuid4())
-        request = pb.SteerRequest(request_id=request_id, thread_id=thread_id, message=message, interrupt=interrupt)
+        request = build(
+            pb.SteerRequest, request_id=request_id, thread_id=thread_id, message=message, interrupt=interrupt
+        )
         feed = self._repeating("Steer", request, lambda event: event.HasField("steer_settled" if wait else "steered"))
         last = await feed.finish()
         return last.steer_settled.delivered if wait else None
 
-    async def cancel(self, thread_id: str, reason: str = "") -> Result:
-        """Stops a thread and all below it, and returns its result. A thread that had ended keeps its own."""
-        return await Result.of(await self._cancel(thread_id, reason), self)
+    async def cancel(self, thread_id: str, reason: str = "", *, timeout: float | None = None) -> Result:
+        """Stops a thread and all below it, and returns its result. A thread that had ended keeps its own.
+
+        After `timeout` seconds it raises `TimeoutError`. The server may not have got the cancel, which can be repeated.
+        """
+        return await Result.of(await self._cancel(thread_id, reason, timeout), self)
 
     async def approve(
         self,
@@ -241,29 +263,36 @@ class AsyncClient:
         `arguments` replace all of the call's, and must fit the tool's schema.
         """
         decision = DECISION_ALLOW if allow else DECISION_DENY
-        request = pb.ApproveRequest(
-            approval_id=approval_id, decision=decision, reason=reason, approver=approver, arguments=json_text(arguments)
+        request = build(
+            pb.ApproveRequest,
+            approval_id=approval_id,
+            decision=decision,
+            reason=reason,
+            approver=approver,
+            arguments=json_text(arguments),
         )
         response: pb.ApproveResponse = await self._call("Approve", request)
         return response.settled
 
     async def answer(self, question_id: str, text: str) -> QuestionAnswered:
         """Answers a `question_asked` event. `text` is the result of the model's `ask_user`."""
-        response: pb.AnswerResponse = await self._call("Answer", pb.AnswerRequest(question_id=question_id, text=text))
+        response: pb.AnswerResponse = await self._call(
+            "Answer", build(pb.AnswerRequest, question_id=question_id, text=text)
+        )
         return response.answered
 
     async def list_pending(
-        self, *, conversation_id: str = "", labels: Mapping[str, str] | None = None, page_size: int = 0
+        self, *, conversation_id: str = "", labels: Labels | None = None, page_size: int = 0
     ) -> AsyncIterator[pb.Pending]:
         """The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed."""
-        request = pb.ListPendingRequest(conversation_id=conversation_id, labels=labels, page_size=page_size)
+        request = build(pb.ListPendingRequest, conversation_id=conversation_id, labels=labels, page_size=page_size)
         async for page in self._pages("ListPending", request):
             for pending in page.pending:
                 yield pending
 
     async def accept(self, run_id: str, tree: str) -> Change:
         """Merges an ended run's change, whose `tree` you looked at. The `state` returned is merged, or in conflict."""
-        response: pb.AcceptResponse = await self._call("Accept", pb.AcceptRequest(run_id=run_id, tree=tree))
+        response: pb.AcceptResponse = await self._call("Accept", build(pb.AcceptRequest, run_id=run_id, tree=tree))
         return response.change
 
     async def revert(self, run_id: str) -> Change:
@@ -272,23 +301,23 @@ class AsyncClient:
         The `state` returned is reverted, or still merged, with `conflicts`. A change that was never merged raises
         `FailedPrecondition` with the reason `NOT_REVERTIBLE`.
         """
-        response: pb.RevertResponse = await self._call("Revert", pb.RevertRequest(run_id=run_id))
+        response: pb.RevertResponse = await self._call("Revert", build(pb.RevertRequest, run_id=run_id))
         return response.change
 
     async def set_policy(self, thread_id: str, policy: Policy | None) -> int:
         """Replaces the thread's own layer of policy, or removes it. Returns the `seq` of the `policy_set` event."""
-        request = pb.SetPolicyRequest(thread_id=thread_id, policy=policy.to_proto() if policy else None)
+        request = build(pb.SetPolicyRequest, thread_id=thread_id, policy=layer(policy))
         response: pb.SetPolicyResponse = await self._call("SetPolicy", request)
         return response.seq
 
     async def get_change(self, thread_id: str) -> bytes:
         """An ended thread's change, as a patch for `git apply`."""
-        pieces = await self._collect("GetChange", pb.GetChangeRequest(thread_id=thread_id))
+        pieces = await self._collect("GetChange", build(pb.GetChangeRequest, thread_id=thread_id))
         return b"".join(piece.patch for piece in pieces)
 
     async def get_run(self, run_id: str) -> pb.GetRunResponse:
         """A run and all its threads. A `watch` after its `last_seq` misses nothing."""
-        first, *rest = [page async for page in self._pages("GetRun", pb.GetRunRequest(run_id=run_id))]
+        first, *rest = [page async for page in self._pages("GetRun", build(pb.GetRunRequest, run_id=run_id))]
         threads = [thread for page in (first, *rest) for thread in page.threads]
         return pb.GetRunResponse(run=first.run, threads=threads, last_seq=first.last_seq)
 
@@ -296,7 +325,7 @@ class AsyncClient:
         self,
         *,
         state: Literal["queued", "running", "ended", "parked"] | None = None,
-        labels: Mapping[str, str] | None = None,
+        labels: Labels | None = None,
         session_id: str = "",
         pending_approval: bool = False,
         profile: str = "",
@@ -312,13 +341,14 @@ class AsyncClient:
         `profile` is the root's. A datetime needs a time zone, and a run that was spawned at just that time is left out.
         To bound by another run, give its `spawn_time` as it is, since a datetime holds only microseconds.
         """
-        request = pb.ListRunsRequest(
-            state=enum(pb.RunState, "RUN_STATE_", state),
+        request = build(
+            pb.ListRunsRequest,
+            state=enum("state", pb.RunState, "RUN_STATE_", state),
             labels=labels,
             session_id=session_id,
             pending_approval=pending_approval,
             profile=profile,
-            outcome=enum(Outcome, "OUTCOME_", outcome),
+            outcome=enum("outcome", Outcome, "OUTCOME_", outcome),
             config_hash=config_hash,
             spawned_after=timestamp("spawned_after", spawned_after),
             spawned_before=timestamp("spawned_before", spawned_before),
@@ -331,21 +361,21 @@ class AsyncClient:
 
     async def list_conversations(self, *, page_size: int = 0) -> AsyncIterator[Conversation]:
         """Conversations, the one with the newest message first. Pages are fetched as they are needed."""
-        async for page in self._pages("ListConversations", pb.ListConversationsRequest(page_size=page_size)):
+        async for page in self._pages("ListConversations", build(pb.ListConversationsRequest, page_size=page_size)):
             for conversation in page.conversations:
                 yield conversation
 
     async def delete_run(self, run_id: str) -> None:
         """Deletes an ended or parked run, with its log, values and prompts."""
-        await self._delete("DeleteRun", pb.DeleteRunRequest(run_id=run_id))
+        await self._delete("DeleteRun", build(pb.DeleteRunRequest, run_id=run_id))
 
     async def get_value(self, run_id: str, key: str) -> Any:
         """The value under a blackboard key, or a `Reference`'s: text, a JSON value, a `Table` or a `Media`."""
-        return await self.read(Value(reference=Reference(run_id=run_id, key=key)))
+        return await self.read(Value(reference=build(Reference, run_id=run_id, key=key)))
 
     async def get_prompt(self, run_id: str, seq: int) -> dict[str, Any]:
         """The request of the `llm_call` event with this `seq`, in the shape of Chat Completions whatever the API."""
-        pieces = await self._collect("GetPrompt", pb.GetPromptRequest(run_id=run_id, call=seq))
+        pieces = await self._collect("GetPrompt", build(pb.GetPromptRequest, run_id=run_id, call=seq))
         prompt: dict[str, Any] = json.loads("".join(piece.json for piece in pieces))
         return prompt
 
@@ -358,9 +388,13 @@ class AsyncClient:
         pages = [page async for page in self._pages("ListProfiles", pb.ListProfilesRequest())]
         return pb.ListProfilesResponse(profiles=[one for page in pages for one in page.profiles], root=pages[0].root)
 
-    async def _cancel(self, thread_id: str, reason: str) -> Event:
-        request = pb.CancelRequest(thread_id=thread_id, reason=reason)
-        return await self._repeating("Cancel", request, lambda event: _ends(thread_id, event)).finish()
+    async def _cancel(self, thread_id: str, reason: str, timeout: float | None) -> Event:
+        request = build(pb.CancelRequest, thread_id=thread_id, reason=reason)
+        feed = self._repeating("Cancel", request, lambda event: _ends(thread_id, event))
+        try:
+            return await feed.finish(Deadline(timeout))
+        finally:
+            feed.disconnect()
 
     async def _delete(self, method: str, request: Message) -> None:
         tries = 0
@@ -381,7 +415,7 @@ class AsyncClient:
         """Its pieces."""
         if not value.HasField("reference"):
             return [value]
-        request = pb.GetValueRequest(run_id=value.reference.run_id, key=value.reference.key)
+        request = build(pb.GetValueRequest, run_id=value.reference.run_id, key=value.reference.key)
         return [response.piece for response in await self._collect("GetValue", request)]
 
     async def _read_text(self, value: Value) -> str:
@@ -390,10 +424,17 @@ class AsyncClient:
     def _repeating(self, method: str, request: Message, is_last: Callable[[Event], bool]) -> Feed:
         return Feed(self._transport, self._patience, lambda _: self._transport.start(method, request), is_last)
 
-    def _watcher(self, thread_id: str) -> Callable[[Feed], Any]:
+    def _watcher(self, thread_id: str) -> Callable[[Feed], Stream]:
         return lambda feed: self._transport.start(
             "Watch",
-            pb.WatchRequest(thread_id=thread_id, after_seq=feed.cursor, deltas=feed.is_live, no_follow=not feed.follow),
+            build(
+                pb.WatchRequest,
+                thread_id=thread_id,
+                after_seq=feed.cursor,
+                deltas=feed.is_live,
+                no_follow=not feed.follow,
+            ),
+            resumable=not feed.is_live,
         )
 
     async def _call(self, method: str, request: Message) -> Any:
@@ -427,7 +468,7 @@ class AsyncClient:
 
 def _ends(thread_id: str, event: Event) -> bool:
     # Ids are in hex, which the server writes in lower case.
-    return event.HasField("ended") and event.thread_id == thread_id.lower()
+    return event.HasField("ended") and event.thread_id == str(thread_id).lower()
 
 
 async def _first_event(feed: Feed) -> Event:

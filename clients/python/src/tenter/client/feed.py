@@ -4,12 +4,14 @@ import asyncio
 import inspect
 from collections import deque
 from collections.abc import Callable
-from typing import Any, cast
+from typing import cast
 
 import grpc
 
 from tenter.client.callbacks import OnCommandOutput
+from tenter.client.deadline import NEVER, Deadline
 from tenter.client.patience import Patience
+from tenter.client.streams import Stream
 from tenter.client.transport import Transport
 from tenter.errors import Unavailable
 from tenter.v1.event_pb2 import Delta, Event, Update
@@ -22,7 +24,7 @@ class Feed:
         self,
         transport: Transport,
         patience: float,
-        open: Callable[["Feed"], Any],
+        open: Callable[["Feed"], Stream],
         is_last: Callable[[Event], bool],
         *,
         cursor: int = 0,
@@ -32,7 +34,7 @@ class Feed:
     ) -> None:
         if inspect.iscoroutinefunction(on_command_output):
             raise TypeError("`on_command_output` is not awaited, so it cannot be an `async def`")
-        self.open = open
+        self._open = open
         self.cursor = cursor
         """Nothing at or before this number is still to come. It belongs to the feed, so no connection can lose it."""
         self.follow = follow
@@ -43,7 +45,7 @@ class Feed:
         self._is_last = is_last
         self._deltas = deltas
         self._on_command_output = on_command_output
-        self._stream: Any = None
+        self._stream: Stream | None = None
         self._interruptions: deque[BaseException] = deque()
 
     @property
@@ -51,10 +53,16 @@ class Feed:
         """The `deltas` of a request, which brings both model text and commands' output."""
         return self._deltas or self._on_command_output is not None
 
-    async def next(self) -> Event | Delta | None:
+    def resume_with(self, open: Callable[["Feed"], Stream]) -> None:
+        """Lets another kind of stream take the place of the present one."""
+        self._open = open
+        if self._stream is not None:
+            self._stream.resumable = not self.is_live
+
+    async def next(self, deadline: Deadline = NEVER) -> Event | Delta | None:
         """`None` after the last event."""
         self._raise_if_interrupted()
-        while self.last is None and (update := await self._read()):
+        while self.last is None and (update := await self._read(deadline)):
             match update.WhichOneof("kind"):
                 case "heartbeat":
                     self._patience.renew()
@@ -79,13 +87,13 @@ class Feed:
                         return event
         return None
 
-    async def finish(self) -> Event:
+    async def finish(self, deadline: Deadline = NEVER) -> Event:
         self._raise_if_interrupted()
         if not self.follow:
             self.follow = True
             self.disconnect()
         while self.last is None:
-            await self.next()
+            await self.next(deadline)
         return self.last
 
     def disconnect(self) -> None:
@@ -105,27 +113,31 @@ class Feed:
             self.disconnect()
             raise self._interruptions.popleft()
 
-    async def _read(self) -> Update | None:
+    async def _read(self, deadline: Deadline) -> Update | None:
         while True:
             update: Update | None = None
+            timed_out = False
             try:
                 if self._stream is None:
-                    self._stream = self.open(self)
+                    self._stream = self._open(self)
                 # An interruption that came before the stream did not cancel it.
                 if not self._interruptions:
-                    update = cast("Update | None", await self._transport.read(self._stream))
+                    update = cast("Update | None", await self._transport.read(self._stream, deadline))
                     if update or not self.follow:
                         return update
                 failure = Unavailable("the stream closed before its last event", grpc.StatusCode.UNAVAILABLE)
             except Unavailable as error:
                 failure = error
+            except TimeoutError:
+                timed_out = True
+                raise
             except asyncio.CancelledError:
                 # It is also how an asyncio stream says that `interrupt` cancelled it.
                 if not self._interruptions:
                     raise
             finally:
-                # Also after a timeout or Ctrl-C of the caller's, which leaves the stream in no state to be read.
-                if update is None:
+                # Also after the caller's `asyncio.wait_for` or Ctrl-C, which leaves the stream in no state to be read.
+                if update is None and not timed_out:
                     self.disconnect()
             self._raise_if_interrupted()
-            await self._patience.wait(failure)
+            await self._patience.wait(failure, deadline)

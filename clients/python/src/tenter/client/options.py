@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, TypedDict
+from uuid import UUID
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from tenter.client.callbacks import OnApproval, OnCommandOutput, OnQuestion
-from tenter.encoding import Turn, listed, to_json
+from tenter.encoding import to_json
+from tenter.fields import build, listed, mistaken, text
+from tenter.turns import Turn
 from tenter.v1 import policy_pb2 as pb
 from tenter.v1.acceptance_pb2 import Check
 from tenter.v1.types_pb2 import Budget
@@ -30,24 +33,29 @@ class Policy:
     mcp: Sequence[str] | None = None
 
     def to_proto(self) -> pb.Policy:
-        return pb.Policy(
+        return build(
+            pb.Policy,
             tools=names("tools", self.tools),
             ask=listed("ask", self.ask),
-            sandbox=enum(pb.Sandbox, "SANDBOX_", self.sandbox),
-            network=enum(pb.Network, "NETWORK_", self.network),
+            sandbox=enum("sandbox", pb.Sandbox, "SANDBOX_", self.sandbox),
+            network=enum("network", pb.Network, "NETWORK_", self.network),
             hosts=names("hosts", self.hosts),
             skills=names("skills", self.skills),
             mcp=names("mcp", self.mcp),
         )
 
 
+Labels = Mapping[str, str | float | UUID]
+"""A number or a UUID stands for its text."""
+
+
 class ConversationOptions(TypedDict, total=False):
     """The options of `spawn` that can hold for every message."""
 
     profile: str
-    variables: Mapping[str, str] | None
+    variables: Labels | None
     model: str
-    labels: Mapping[str, str] | None
+    labels: Labels | None
     on_question: OnQuestion | None
     on_approval: OnApproval | None
     on_command_output: OnCommandOutput | None
@@ -82,19 +90,29 @@ class SpawnOptions(SendOptions, total=False):
     deltas: bool
 
 
+def layer(given: Policy | Mapping[str, Any] | None) -> pb.Policy | None:
+    if given and isinstance(given, Mapping):
+        given = Policy(**given)
+    if given and not isinstance(given, Policy):
+        raise mistaken("policy", "a Policy", given)
+    return given.to_proto() if isinstance(given, Policy) else None
+
+
 def json_text(given: object) -> str:
     """A string is taken to be JSON already."""
     return "" if given is None else given if isinstance(given, str) else to_json(given)
 
 
 def names(option: str, given: Sequence[str] | None) -> pb.Names | None:
-    return None if given is None else pb.Names(names=listed(option, given))
+    if given is None:
+        return None
+    return pb.Names(names=[text(f"{option}[{i}]", one) for i, one in enumerate(listed(option, given))])
 
 
-def enum(kind: Any, prefix: str, word: str | None) -> Any:
+def enum(option: str, kind: Any, prefix: str, word: str | None) -> Any:
     numbers = {name.removeprefix(prefix).lower(): number for name, number in kind.items() if number}
-    if word is not None and word not in numbers:
-        raise ValueError(f"{word!r} is not one of {', '.join(numbers)}")
+    if word is not None and word not in list(numbers):
+        raise ValueError(f"`{option}` is one of {', '.join(numbers)}, not {word!r}")
     return numbers.get(word, 0)
 
 

@@ -1,8 +1,11 @@
 """How long, and how often, a call is tried again while the server is unavailable."""
 
 import logging
+import math
 import time
 
+from tenter.client.deadline import NEVER, Deadline
+from tenter.client.streams import HungUp
 from tenter.client.transport import Transport
 from tenter.connection import pauses
 from tenter.errors import Unavailable
@@ -22,8 +25,10 @@ class Patience:
     def renew(self) -> None:
         self._give_up_at = None
 
-    async def wait(self, error: Unavailable) -> None:
+    async def wait(self, error: Unavailable, deadline: Deadline = NEVER) -> None:
         """Returns when it is time for another try, or raises `error` if there will be none."""
+        if isinstance(error, HungUp):
+            return
         now = time.monotonic()
         if self._give_up_at is None:
             self._give_up_at, self._pauses = now + self._seconds, pauses()
@@ -34,4 +39,4 @@ class Patience:
         if left <= 0:
             self.renew()
             raise error
-        await self._transport.sleep(min(next(self._pauses), left))
+        await self._transport.sleep(min(next(self._pauses), left, deadline.left() or math.inf))

@@ -2,15 +2,21 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Generator
-from typing import Any, Generic
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from typing_extensions import Self
 
+from tenter.client.deadline import NEVER, Deadline
 from tenter.client.thread import AsyncThread, Output, Result
 from tenter.client.user_text import UserText
 from tenter.client.values import text_of
+from tenter.forking import process
 from tenter.v1.event_pb2 import Delta, Event
+
+T = TypeVar("T")
 
 
 class AsyncReply(Generic[Output]):
@@ -21,6 +27,7 @@ class AsyncReply(Generic[Output]):
 
     def __init__(self, thread: "AsyncThread[Output] | asyncio.Task[AsyncThread[Output]]") -> None:
         self._thread = thread
+        self._is_blocking = isinstance(thread, AsyncThread)
         self._text = UserText()
         self._streams = True
         self._pieces: deque[str] = deque()
@@ -34,9 +41,9 @@ class AsyncReply(Generic[Output]):
 
     async def __anext__(self) -> str:
         while not self._pieces and not self._ended:
-            async with self._reading:
+            async with self._turn(NEVER):
                 if not self._pieces:
-                    await self._read()
+                    await self._read(NEVER)
         if not self._pieces:
             raise StopAsyncIteration
         return self._pieces.popleft()
@@ -44,11 +51,12 @@ class AsyncReply(Generic[Output]):
     def __await__(self) -> Generator[Any, None, Result[Output]]:
         return self.result().__await__()
 
-    async def result(self) -> Result[Output]:
-        """Waits for the run to end."""
+    async def result(self, timeout: float | None = None) -> Result[Output]:
+        """Waits for the run to end. After `timeout` seconds it raises `TimeoutError`, and the run goes on."""
+        deadline = Deadline(timeout)
         while not self._ended:
-            async with self._reading:
-                await self._read()
+            async with self._turn(deadline):
+                await self._read(deadline)
         return await (await self._spawned()).result()
 
     async def run_id(self) -> str:
@@ -61,9 +69,10 @@ class AsyncReply(Generic[Output]):
         """As the client's `steer`. After a handoff, it goes to the agent that took over."""
         return await (await self._spawned()).steer(message, interrupt=interrupt, wait=wait, request_id=request_id)
 
-    async def cancel(self, reason: str = "") -> Result[Output]:
+    async def cancel(self, reason: str = "", *, timeout: float | None = None) -> Result[Output]:
         """As the client's `cancel`. The conversation goes on from what the run had done."""
-        return await (await self._spawned()).cancel(reason)
+        deadline = Deadline(timeout)
+        return await (await self._spawned(deadline)).cancel(reason, timeout=deadline.left())
 
     async def close(self) -> None:
         """As a thread's `close`."""
@@ -76,16 +85,27 @@ class AsyncReply(Generic[Output]):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _spawned(self) -> AsyncThread[Output]:
+    async def _spawned(self, deadline: Deadline = NEVER) -> AsyncThread[Output]:
         if not isinstance(self._thread, AsyncThread):
             # A wait that times out must not withdraw the message.
-            self._thread = await asyncio.shield(self._thread)
+            self._thread = await _within(deadline, partial(asyncio.shield, self._thread))
         return self._thread
 
-    async def _read(self) -> None:
+    @asynccontextmanager
+    async def _turn(self, deadline: Deadline) -> AsyncIterator[None]:
+        # After a fork, the lock may be held by a reader that only the parent has.
+        process.check()
+        await self._spawned(deadline)
+        await _within(NEVER if self._is_blocking else deadline, self._reading.acquire)
+        try:
+            yield
+        finally:
+            self._reading.release()
+
+    async def _read(self, deadline: Deadline) -> None:
         thread = await self._spawned()
         # An update is kept until its text is, since the fetch of a long one may fail or be cancelled.
-        self._update = self._update or await anext(thread, None)
+        self._update = self._update or await thread._next(deadline)
         if self._update is None:
             self._ended = True
         elif piece := await self._text_of(self._update, thread):
@@ -109,3 +129,12 @@ class AsyncReply(Generic[Output]):
                 output = await client._fetch(update.ended.result.output)
                 return self._text.finish(text_of(output), is_json=any(piece.json for piece in output))
         return ""
+
+
+async def _within(deadline: Deadline, wait: Callable[[], Awaitable[T]]) -> T:
+    if (left := deadline.left()) is None:
+        return await wait()
+    try:
+        return await asyncio.wait_for(wait(), left)
+    except asyncio.TimeoutError:  # In Python 3.10 it is not the built-in one.
+        raise deadline.error() from None

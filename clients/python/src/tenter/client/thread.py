@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import Self, TypeVar
 
 from tenter.client.attendant import Attendant
+from tenter.client.deadline import NEVER, Deadline
 from tenter.client.feed import Feed
 from tenter.errors import Failure
 from tenter.v1.acceptance_pb2 import Change, Evidence, Verification
@@ -120,20 +121,20 @@ class AsyncThread(Generic[Output]):
         return self
 
     async def __anext__(self) -> Event | Delta:
-        self._attend()
-        first, self._first = self._first, None
-        update = first or await self._feed.next()
-        self._attend()
-        if update is None:
+        if (update := await self._next(NEVER)) is None:
             raise StopAsyncIteration
         return update
 
-    async def result(self) -> Result[Output]:
-        """Waits for the thread to end, passing over the events that have not been read."""
+    async def result(self, timeout: float | None = None) -> Result[Output]:
+        """Waits for the thread to end, passing over the events that have not been read.
+
+        After `timeout` seconds it raises `TimeoutError`. The thread goes on, and can be waited for again.
+        """
+        deadline = Deadline(timeout)
         if self._result is None:
             self._first = None
             self._attend()
-            ended = await self._feed.finish()
+            ended = await self._feed.finish(deadline)
             self._attend()
             self._result = await Result.of(ended, self._client, self._adapter)
         return self._result
@@ -144,9 +145,9 @@ class AsyncThread(Generic[Output]):
         """As the client's `steer`."""
         return await self._client.steer(self.id, message, interrupt=interrupt, wait=wait, request_id=request_id)
 
-    async def cancel(self, reason: str = "") -> Result[Output]:
+    async def cancel(self, reason: str = "", *, timeout: float | None = None) -> Result[Output]:
         """As the client's `cancel`."""
-        return await Result.of(await self._client._cancel(self.id, reason), self._client, self._adapter)
+        return await Result.of(await self._client._cancel(self.id, reason, timeout), self._client, self._adapter)
 
     def close(self) -> None:
         """Closes the stream, and stops the callbacks. The thread goes on, unless it has `cancel_on_disconnect`."""
@@ -159,6 +160,13 @@ class AsyncThread(Generic[Output]):
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+    async def _next(self, deadline: Deadline) -> Event | Delta | None:
+        self._attend()
+        first, self._first = self._first, None
+        update = first or await self._feed.next(deadline)
+        self._attend()
+        return update
 
     def _attend(self) -> None:
         """Keeps the callbacks going until the thread's end, also after a `close`."""

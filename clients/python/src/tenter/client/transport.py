@@ -11,8 +11,12 @@ import grpc
 from google.protobuf.message import Message
 
 from tenter.client import background
+from tenter.client.channel import BlockingChannel
+from tenter.client.deadline import NEVER, Deadline
+from tenter.client.streams import AsyncioStream, Stream
 from tenter.connection import Connection, Metadata
 from tenter.errors import from_rpc
+from tenter.forking import process
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
 
 Work = Callable[["Transport"], Coroutine[Any, Any, None]]
@@ -29,14 +33,7 @@ def _typed_errors() -> Iterator[None]:
 class Transport(ABC):
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._closed = False
         self._tasks: set[asyncio.Task[None]] = set()
-
-    def start(self, method: str, request: Message, headers: Metadata = ()) -> Any:
-        """Makes a unary call, or opens a stream for `read`, which has a method `cancel`."""
-        if self._closed:
-            raise ValueError("the client is closed")
-        return getattr(self._stub(), method)(request, metadata=self.connection.metadata + headers)
 
     def in_background(self, work: Work) -> "asyncio.Task[None]":
         """Runs `work` in an event loop until `close` at the latest. It is given a transport that suits that loop."""
@@ -49,14 +46,15 @@ class Transport(ABC):
         return asyncio.create_task(work(self))
 
     @abstractmethod
-    def _stub(self) -> object: ...
+    def start(self, method: str, request: Message, headers: Metadata = (), *, resumable: bool = False) -> Stream:
+        """Opens a stream for `read`."""
 
     @abstractmethod
     async def call(self, method: str, request: Message) -> Any: ...
 
     @abstractmethod
-    async def read(self, stream: Any) -> Any:
-        """The next message, or `None` once the stream has closed OK."""
+    async def read(self, stream: Any, deadline: Deadline = NEVER) -> Any:
+        """The next message, or `None` once the stream has closed OK. After a `TimeoutError` it can be read on."""
 
     @abstractmethod
     async def sleep(self, seconds: float) -> None: ...
@@ -66,85 +64,87 @@ class Transport(ABC):
 
 
 class AsyncioTransport(Transport):
-    _channel: grpc.aio.Channel | None = None
+    _dialled: tuple[grpc.aio.Channel, object] | None = None
+    _closed = False
 
-    def _stub(self) -> object:
-        # A channel belongs to the loop that it is made in, and a client may be made before there is one.
-        if self._channel is None:
-            self._channel = self.connection.aio_channel()
-            self._agents = AgentServiceStub(self._channel)
-        return self._agents
+    def start(self, method: str, request: Message, headers: Metadata = (), *, resumable: bool = False) -> Stream:
+        return AsyncioStream(self._invoke(method, request, headers))
 
     async def call(self, method: str, request: Message) -> Any:
         with _typed_errors():
-            return await self.start(method, request)
+            return await self._invoke(method, request, ())
 
-    async def read(self, stream: Any) -> Any:
+    async def read(self, stream: AsyncioStream, deadline: Deadline = NEVER) -> Any:
         with _typed_errors():
-            message = await stream.read()
-        return message if isinstance(message, Message) else None
+            return await stream.read(deadline)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
         self._closed = True
+        if not process.has_grpc:
+            return  # Its tasks and its channel are the parent's.
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._channel:
-            await self._channel.close()
+        self._tasks.clear()
+        dialled, self._dialled = self._dialled, None
+        if dialled:
+            await dialled[0].close()
+
+    def _invoke(self, method: str, request: Message, headers: Metadata) -> Any:
+        if self._closed:
+            raise ValueError("the client is closed")
+        process.check()
+        # A channel belongs to the loop that it is made in, and a client may be made before there is one.
+        if self._dialled is None:
+            channel = self.connection.aio_channel()
+            self._dialled = (channel, AgentServiceStub(channel))
+        invoke = getattr(self._dialled[1], method)
+        return process.asyncio_call(invoke(request, metadata=self.connection.metadata + headers))
 
 
 class BlockingTransport(Transport):
     """Its coroutines never suspend, so they need no event loop."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, channel: BlockingChannel | None = None) -> None:
         super().__init__(connection)
-        self._channel = connection.channel()
-        self._agents = AgentServiceStub(self._channel)
-
-    def _stub(self) -> object:
-        return self._agents
+        self._channel = channel or BlockingChannel(connection)
 
     def _create_task(self, work: Work) -> "asyncio.Task[None]":
-        return background.on_own_loop(work(_ThreadedTransport(self)))
+        return background.on_own_loop(work(_ThreadedTransport(self.connection, self._channel)))
+
+    def start(self, method: str, request: Message, headers: Metadata = (), *, resumable: bool = False) -> Stream:
+        return self._channel.open(method, request, headers, resumable)
 
     async def call(self, method: str, request: Message) -> Any:
         with _typed_errors():
-            return self.start(method, request)
+            return self._channel.call(method, request)
 
-    async def read(self, stream: Any) -> Any:
+    async def read(self, stream: Any, deadline: Deadline = NEVER) -> Any:
         with _typed_errors():
-            return next(stream, None)
+            return stream.read(deadline)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
     async def close(self) -> None:
-        self._closed = True
         for task in list(self._tasks):
             background.stop(task)
         self._channel.close()
 
 
-class _ThreadedTransport(Transport):
+class _ThreadedTransport(BlockingTransport):
     """Lends a blocking channel to an event loop. gRPC's asyncio channels do not work well in several loops at once."""
-
-    def __init__(self, blocking: BlockingTransport) -> None:
-        super().__init__(blocking.connection)
-        self._blocking = blocking
-
-    def _stub(self) -> object:
-        return self._blocking._stub()
 
     async def call(self, method: str, request: Message) -> Any:
         with _typed_errors():
-            return await background.in_thread(lambda: self.start(method, request))
+            return await background.in_thread(lambda: self._channel.call(method, request))
 
-    async def read(self, stream: Any) -> Any:
+    async def read(self, stream: Any, deadline: Deadline = NEVER) -> Any:
         with _typed_errors():
-            return await background.in_thread(lambda: next(stream, None))
+            return await background.in_thread(lambda: stream.read(deadline))
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)

@@ -1,54 +1,38 @@
 """Native values to and from `tenter.v1.Value`."""
 
-import io
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
+
+from pydantic_core import PydanticSerializationError
 
 from tenter import frames
+from tenter.client.table import FORMATS, Table, decode_table, encode_table
+from tenter.client.table_from_pandas import to_table
 from tenter.encoding import to_json
+from tenter.fields import build, mapped
 from tenter.media import Media, decode_media, encode_media
 from tenter.v1 import types_pb2 as pb
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-TableFormat = Literal["csv", "tsv", "xlsx", "parquet"]
-_FORMATS: dict[TableFormat, pb.TableFormat.ValueType] = {
-    "csv": pb.TABLE_FORMAT_CSV,
-    "tsv": pb.TABLE_FORMAT_TSV,
-    "xlsx": pb.TABLE_FORMAT_XLSX,
-    "parquet": pb.TABLE_FORMAT_PARQUET,
-}
-_FORMAT_NAMES = {number: name for name, number in _FORMATS.items()}
 # Images that no model takes are among them, since the server's refusal says more than an error in decoding text.
 _MEDIA_SUFFIXES = {"png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"}
 
 
-@dataclass(frozen=True)
-class Table:
-    """A table file, as it was saved."""
-
-    format: TableFormat
-    data: bytes = field(repr=False)
-
-    def __post_init__(self) -> None:
-        if self.format not in _FORMATS:
-            raise ValueError(f"a table's format is one of {', '.join(_FORMATS)}, not {self.format!r}")
-
-    def to_pandas(self, **options: Any) -> "pd.DataFrame":
-        """Reads it with pandas, whose reader gets `options`, such as `sep=";"`.
-
-        A table that a worker made is in Parquet, for which pandas needs pyarrow.
-        """
-        import pandas as pd
-
-        readers = {"csv": "read_csv", "tsv": "read_table", "xlsx": "read_excel", "parquet": "read_parquet"}
-        frame: pd.DataFrame = getattr(pd, readers[self.format])(io.BytesIO(self.data), **options)
-        return frame
+def to_inputs(inputs: Mapping[str, Any] | None) -> dict[str, pb.Value]:
+    values = {}
+    for name, native in mapped("inputs", inputs).items():
+        try:
+            values[name] = to_value(native)
+        except PydanticSerializationError as error:
+            raise PydanticSerializationError(f"`inputs[{name!r}]`: {error}") from None
+        except (TypeError, ValueError) as error:
+            # The error keeps its class, since a caller may catch a subclass. One of decoding words itself.
+            if not isinstance(error, UnicodeError):
+                error.args = (f"`inputs[{name!r}]`: {error}",)
+            raise
+    return values
 
 
 def to_value(native: object) -> pb.Value:
@@ -57,15 +41,15 @@ def to_value(native: object) -> pb.Value:
     if isinstance(native, pb.Reference):
         return pb.Value(reference=native)
     if isinstance(native, str):
-        return pb.Value(text=native)
+        return build(pb.Value, text=native)
     if isinstance(native, PathLike):
         return _of_file(Path(native))
     if isinstance(native, Table):
-        return pb.Value(table=pb.Table(format=_FORMATS[native.format], data=native.data))
+        return pb.Value(table=encode_table(native))
     if isinstance(native, Media):
         return pb.Value(media=encode_media(native))
     if frames.is_table_type(type(native)):
-        return to_value(Table("csv", frames.as_dataframe(native).to_csv(index=False).encode()))
+        return to_value(to_table(frames.as_dataframe(native)))
     if isinstance(native, bytes | bytearray):
         raise TypeError("bytes are no value: decode them, or wrap a file as Table(format, data) or Media(data)")
     return pb.Value(json=to_json(native))
@@ -74,8 +58,8 @@ def to_value(native: object) -> pb.Value:
 def _of_file(path: Path) -> pb.Value:
     """By its suffix, as the command line's `--input` does."""
     suffix = path.suffix.lower().removeprefix(".")
-    if suffix in _FORMATS:
-        return to_value(Table(suffix, path.read_bytes()))
+    if suffix in FORMATS:
+        return to_value(Table.read(path))
     if suffix in _MEDIA_SUFFIXES:
         return to_value(Media.read(path))
     if suffix in ("xls", "ods"):
@@ -99,7 +83,7 @@ def from_pieces(pieces: Sequence[pb.Value]) -> Any:
         case "json":
             return json.loads("".join(piece.json for piece in pieces))
         case "table":
-            return Table(_FORMAT_NAMES[pieces[0].table.format], b"".join(piece.table.data for piece in pieces))
+            return decode_table(*(piece.table for piece in pieces))
         case "media":
             return decode_media(*(piece.media for piece in pieces))
         case _:

@@ -12,7 +12,7 @@ import dspy
 from dspy import lm15
 
 from tenter import Call, Failure
-from tenter.encoding import Turn
+from tenter.turns import Turn
 
 
 class _Engine:

@@ -67,6 +67,7 @@ class _Input:
         self._takes_anything = Any in kinds or object in kinds
         self._takes_dataframe = any(frames.is_table_type(kind, "DataFrame") for kind in kinds)
         self._takes_series = any(frames.is_table_type(kind, "Series") for kind in kinds)
+        self._keeps_offsets = any(mark is frames.KEEP_OFFSETS for mark in get_args(annotation))
         self._adapter: TypeAdapter[Any] = adapter_for(annotation)
 
     def read(self, name: str, data: Data) -> Any:
@@ -85,7 +86,7 @@ class _Input:
             if self._takes_series and len(data.frame.columns) == 1:
                 return frames.to_dataframe(data.frame).iloc[:, 0]
             if self._takes_dataframe:
-                return frames.to_dataframe(data.frame)
+                return frames.to_dataframe(data.frame, keep_offsets=self._keeps_offsets)
             return self._adapter.validate_python(frames.to_columns(data.frame))
         except ValidationError as error:
             raise misfit("data", "bad_input", "an input does not fit", error, name) from None

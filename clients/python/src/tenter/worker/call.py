@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import CancelledError
 from datetime import datetime, timezone
 
-from tenter.encoding import Turn, to_messages
 from tenter.errors import Failure
+from tenter.turns import Turn, to_messages
 from tenter.v1 import worker_service_pb2 as pb
 
 
@@ -99,7 +99,7 @@ class Call:
             attempt=self.attempt,
             key=key,
             system=system,
-            messages=to_messages([("user", prompt)] if isinstance(prompt, str) else prompt),
+            messages=to_messages([("user", prompt)] if isinstance(prompt, str) else prompt, "prompt"),
             model=model,
             temperature=temperature,
             json=json,

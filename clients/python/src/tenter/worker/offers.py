@@ -9,8 +9,9 @@ from typing import Any, Generic, get_args, get_origin
 from pydantic import BaseModel
 from typing_extensions import TypeVar
 
-from tenter.encoding import listed, to_json
+from tenter.encoding import to_json
 from tenter.errors import Failure
+from tenter.fields import listed
 from tenter.v1 import worker_service_pb2 as pb
 from tenter.worker.arguments import Inputs, Signature, model_of, read_params, to_native
 from tenter.worker.call import Call
