@@ -25,4 +25,10 @@ def test_numbers_that_json_lacks_are_null_at_any_depth():
 
     step = compute(lambda: Report(result, n_used=1, headline="Headline", findings=[], warnings=["own"]))
 
-    assert step.result == {"warnings": ["own"], "n_used": 1, "by_k": {"2": None}, "rows": [[1.5, None], [None, 3]]}
+    assert step.result == {
+        "warnings": ["own"],
+        "n_used": 1,
+        "n_dropped": 0,
+        "by_k": {"2": None},
+        "rows": [[1.5, None], [None, 3]],
+    }

@@ -96,3 +96,27 @@ def test_what_it_cannot_plan_for(table, refused):
         steps(table, hints={"response": "sale"})
     with refused("params", "invalid_params", "options.hints.target"):
         steps(table, hints={"target": "sales"})
+
+
+def rationale(table, **more):
+    return plan({"data": table}, **more)["steps"][0]["rationale"]
+
+
+def test_the_plan_says_which_columns_were_guessed_and_which_passed_over(table):
+    assert rationale(table.assign(profit="a lot")) == (
+        "Guessed: response `sales`; features `price`, `staff`, `rain`; factors `shop`; time_col `day`. "
+        "Passed over for the response: `constant` (has one value), `sparse` (is 32% missing), `profit` (is text). "
+        "Set `options.hints` to choose."
+    )
+    assert "response" not in rationale(table, hints={"response": "price"})
+
+
+def test_a_hinted_response_that_cannot_be_one_is_not_replaced(table):
+    assert "regression" not in steps(table, hints={"response": "shop"})
+    assert "The response `shop` is categorical" in rationale(table, hints={"response": "shop"})
+
+
+def test_a_numeric_column_that_is_hinted_as_a_factor_gets_no_other_part(table):
+    hinted = steps(table.assign(dose=np.resize([5, 10], 40)), hints={"factors": ["dose"]})
+
+    assert hinted["regression"] == {"response": "sales", "predictors": ["price", "staff", "rain", "dose"]}

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Factor, Floats, complete_rows, floats
+from tenter.statistics.columns import Factor, Floats, floats
 from tenter.statistics.design import Block
+from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data
 from tenter.statistics.normality import shapiro_p
 from tenter.statistics.params import Alpha, Params
@@ -51,7 +52,7 @@ class _Source:
 
 def anova(params: AnovaParams, data: pd.DataFrame) -> Report:
     """Tests whether the response's mean differs between the factors' levels."""
-    rows = complete_rows(data, [params.response, *params.factors])
+    rows, dropped = complete_rows(data, [params.response, *params.factors], params.factors)
     response, factors = floats(rows[params.response]), [_factor(rows, name) for name in params.factors]
     cell_of_row = np.ravel_multi_index([factor.codes for factor in factors], [len(factor.levels) for factor in factors])
     cells = [response[cell_of_row == cell] for cell in np.unique(cell_of_row)]
@@ -75,6 +76,7 @@ def anova(params: AnovaParams, data: pd.DataFrame) -> Report:
     return Report(
         result=result,
         n_used=len(rows),
+        dropped=dropped,
         headline="; ".join(f"{row.source}: F = {figure(row.f_value)}, {p_text(row.p_value)}" for row in effects),
         findings=_findings(effects, pairs),
         warnings=list(_warnings(result, cells, params)),

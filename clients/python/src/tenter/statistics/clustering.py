@@ -8,10 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from pydantic import Field
 
-from tenter.statistics.columns import Floats, complete_rows, floats, kind_of
+from tenter.statistics.columns import Floats, floats, kind_of
+from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Params
-from tenter.statistics.report import MAX_FINDINGS, Report, counted, listed
+from tenter.statistics.report import Report, counted, listed
 
 Labels: TypeAlias = NDArray[np.intp]
 
@@ -39,7 +40,7 @@ def clustering(
 ) -> Report:
     """Groups the rows of `matrix`, or those of `data` by its features."""
     source = _source(params, data, matrix)
-    rows = complete_rows(source, list(source.columns))
+    rows, dropped = complete_rows(source, list(source.columns))
     values, space = floats(rows), "features" if matrix is None else "matrix"
     candidates = _candidates(values, params)
     points = (values - values.mean(axis=0)) / (values.std(axis=0) if matrix is None and params.standardize else 1)
@@ -61,10 +62,11 @@ def clustering(
             },
         },
         n_used=len(rows),
+        dropped=dropped,
         headline=f"{k} clusters in the {space}, with a silhouette of {silhouettes[k]:.2f}",
         findings=[
             f"Cluster {i} has {counted(size, 'row')} ({size / len(rows):.0%})"
-            for i, size in list(enumerate(sizes))[-MAX_FINDINGS:]
+            for i, size in list(enumerate(sizes))[-dropped.room :]
         ],
         warnings=list(_warnings(silhouettes[k], sizes, unscaled=matrix is None and not params.standardize)),
         # Dropped rows stay in, without a label, so that the labels line up with the table.

@@ -1,6 +1,5 @@
 """Reading a table's columns as numbers and as levels."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -25,12 +24,8 @@ def kind_of(column: pd.Series) -> Kind:
         return "boolean"
     if pd.api.types.is_numeric_dtype(column):
         return "numeric"
-    return "datetime" if pd.api.types.is_datetime64_any_dtype(column) else "text"
-
-
-def complete_rows(table: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Those columns, in the rows where none of them is missing."""
-    return table[list(names)].dropna()
+    # Times with several offsets are objects.
+    return "datetime" if pd.api.types.infer_dtype(column) in ("datetime64", "datetime") else "text"
 
 
 def floats(columns: pd.Series | pd.DataFrame) -> Floats:
@@ -43,13 +38,22 @@ def labels(column: pd.Series) -> list[str]:
     if kind_of(column) == "boolean":
         return ["true" if cell else "false" for cell in column]
     if kind_of(column) == "datetime":
-        return iso_dates(pd.DatetimeIndex(column))
+        return iso_dates(as_written(column))
+    if kind_of(column) == "numeric":
+        return [str(cell).removesuffix(".0") for cell in column]
     return [str(cell) for cell in column]
 
 
+def as_written(times: pd.Series) -> pd.DatetimeIndex:
+    """What the local clocks showed, without the offsets."""
+    if times.dtype == object:
+        return pd.DatetimeIndex([time.tz_localize(None) for time in times])
+    return pd.DatetimeIndex(times).tz_localize(None)
+
+
 def iso_dates(moments: pd.DatetimeIndex) -> list[str]:
-    """ISO 8601, without the time of day if none of them has one."""
-    are_days = bool((moments == moments.normalize()).all())
+    """ISO 8601, without the time of day if none of them has one or an offset."""
+    are_days = moments.tz is None and bool((moments == moments.normalize()).all())
     return [moment.date().isoformat() if are_days else moment.isoformat() for moment in moments]
 
 
@@ -65,7 +69,7 @@ class Factor:
     def of(cls, rows: pd.DataFrame, name: str) -> Self:
         """Fails unless the column has between two and `MAX_LEVELS` levels."""
         cells = labels(rows[name])
-        levels = sorted(set(cells))
+        levels = sorted(set(cells), key=float if kind_of(rows[name]) == "numeric" else str)
         if len(levels) < 2:
             raise bad_data("single_level", f"`{name}` has only one level in the complete rows")
         if len(levels) > MAX_LEVELS:

@@ -29,5 +29,5 @@ def compute(component: Callable[..., Report], *arguments: object) -> StepResult:
         report.as_json(),
         outputs=report.tables,
         warnings=list(dict.fromkeys(remarks)),
-        description=[report.headline, *report.findings],
+        description=report.description(),
     )

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Factor, Floats, complete_rows, floats, kind_of
+from tenter.statistics.columns import Factor, Floats, floats, kind_of
 from tenter.statistics.design import Block
+from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Alpha, Params
 from tenter.statistics.report import DIAGNOSTIC_ALPHA, Report, counted, figure, listed, p_text
@@ -37,7 +38,8 @@ class LinearModelParams(Params):
 def linear_model(params: LinearModelParams, data: pd.DataFrame) -> Report:
     """Regresses the response on the predictors."""
     _check_interactions(params)
-    rows = complete_rows(data, [params.response, *params.predictors])
+    factors = [name for name in params.predictors if kind_of(data[name]) != "numeric"]
+    rows, dropped = complete_rows(data, [params.response, *params.predictors], factors)
     response = _response(rows, params)
     design, aliased = _design(rows, params).without_aliases()
     result = {"formula": _formula(params), **_fit(response, design, params)}
@@ -47,12 +49,16 @@ def linear_model(params: LinearModelParams, data: pd.DataFrame) -> Report:
     return Report(
         result=result,
         n_used=len(rows),
+        dropped=dropped,
         headline=(
             f"R² = {result['r_squared']:.3f} for {params.response}, "
             f"with {len(significant)} of {counted(len(slopes), 'term')} significant"
         ),
         findings=[
-            *(f"{term['term']}: {figure(term['estimate'])} ({p_text(term['p_value'])})" for term in significant[:5]),
+            *(
+                f"{term['term']}: {figure(term['estimate'])} ({p_text(term['p_value'])})"
+                for term in significant[: dropped.room - 1]
+            ),
             # Collinear terms can each be insignificant in a model that explains nearly everything.
             f"All terms together: F = {figure(result['f_statistic'])}, {p_text(result['f_p_value'])}",
         ],

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Floats, complete_rows, floats
+from tenter.statistics.columns import Floats, floats
+from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Params
-from tenter.statistics.report import DIAGNOSTIC_ALPHA, MAX_FINDINGS, Report, counted, figure, listed, p_text
+from tenter.statistics.report import DIAGNOSTIC_ALPHA, Report, counted, figure, listed, p_text
 
 RESULT_FIELDS = (
     *("n_components", "selection", "cumulative_variance", "kaiser_n", "bartlett_p", "kmo"),
@@ -37,7 +38,7 @@ def pca(params: PcaParams, data: pd.DataFrame) -> Report:
     """Finds the few directions in which the features vary most."""
     from sklearn.decomposition import PCA
 
-    rows = complete_rows(data, params.features)
+    rows, dropped = complete_rows(data, params.features)
     values = floats(rows)
     _check(params, len(rows))
     centred = (values - values.mean(axis=0)) / (values.std(axis=0) if params.standardize else 1)
@@ -68,10 +69,11 @@ def pca(params: PcaParams, data: pd.DataFrame) -> Report:
     return Report(
         result=result,
         n_used=len(rows),
+        dropped=dropped,
         headline=f"{cumulative[k - 1]:.1%} of the features' variance is in {counted(k, 'component')}",
         findings=[
             f"{name} holds {component['explained_variance_ratio']:.1%}, led by {listed(component['top_features'])}"
-            for name, component in list(components.items())[:MAX_FINDINGS]
+            for name, component in list(components.items())
         ],
         warnings=list(_warnings(result, values, params)),
         tables={

@@ -7,6 +7,7 @@ from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
 from tenter.errors import Failure
+from tenter.statistics.columns import as_written
 from tenter.statistics.failures import bad_data, bad_params
 
 Aggregate: TypeAlias = Literal["mean", "sum", "last"]
@@ -25,6 +26,21 @@ _CYCLES = (
     ((offsets.MonthBegin, offsets.MonthEnd, offsets.BusinessMonthBegin, offsets.BusinessMonthEnd), 12),
     ((offsets.QuarterBegin, offsets.QuarterEnd, offsets.BQuarterBegin, offsets.BQuarterEnd), 4),
 )
+
+
+def timeline(times: pd.Series, freq: str | None) -> pd.DatetimeIndex:
+    """The times as they are to be divided into periods.
+
+    Days and longer periods follow the local calendar. Shorter ones are measured in the last time's offset, so that a
+    change of the clocks neither skips an hour nor repeats one.
+    """
+    local = as_written(times)
+    if (zone := times.max().tzinfo) is None:
+        return local
+    instants = pd.DatetimeIndex(pd.to_datetime(times, utc=True)).tz_convert(zone)
+    distinct = instants.unique().sort_values()
+    step = _parse(freq) if freq is not None else to_offset(pd.infer_freq(distinct)) if len(distinct) > 2 else None
+    return instants if isinstance(step, offsets.Tick) and step.nanos < pd.Timedelta(days=1).value else local
 
 
 def on_grid(dated: pd.Series, freq: str | None, aggregate: Aggregate) -> tuple[pd.Series, offsets.BaseOffset]:

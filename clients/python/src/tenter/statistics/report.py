@@ -15,6 +15,20 @@ _MAX_LISTED = 5
 
 
 @dataclass(frozen=True)
+class Dropped:
+    """The rows that an analysis left out."""
+
+    count: int = 0
+    account: str = ""
+    """How many and why, as it follows the word `dropped`."""
+
+    @property
+    def room(self) -> int:
+        """How many findings fit beside the one about these rows."""
+        return MAX_FINDINGS - bool(self.count)
+
+
+@dataclass(frozen=True)
 class Report:
     """A step's result, the same in words, and the tables for its output ports."""
 
@@ -24,10 +38,22 @@ class Report:
     findings: list[str]
     warnings: list[str]
     tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    dropped: Dropped = Dropped()
+
+    def description(self) -> list[str]:
+        """The headline, then the findings."""
+        first = [f"Dropped {self.dropped.account}"] if self.dropped.count else []
+        return [self.headline, *first, *self.findings[: self.dropped.room]]
 
     def as_json(self) -> dict[str, Any]:
         """The whole result, with null for every number that is not finite."""
-        return {"warnings": self.warnings, "n_used": self.n_used, **_plain(self.result)}
+        first = [f"dropped {self.dropped.account}"] if self.dropped.count else []
+        return {
+            "warnings": first + self.warnings,
+            "n_used": self.n_used,
+            "n_dropped": self.dropped.count,
+            **_plain(self.result),
+        }
 
 
 def _plain(value: Any) -> Any:

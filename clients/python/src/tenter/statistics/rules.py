@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from tenter.statistics.columns import MAX_LEVELS, Kind, kind_of
 from tenter.statistics.failures import bad_data
+from tenter.statistics.report import listed
 from tenter.worker import PlanRequest
 from tenter.worker.misfit import misfit
 
@@ -41,12 +42,16 @@ def stats_rules(request: PlanRequest) -> dict[str, Any]:
     offered = {skill["name"] for skill in request.catalog}
 
     steps: dict[str, dict[str, Any]] = {}
-    for step_id, component, params in _candidates(table, _read_hints(request.options.get("hints"), table)):
+    hints = _read_hints(request.options.get("hints"), table)
+    roles = _roles(table, hints)
+    for step_id, component, params in _candidates(table, roles):
         if component not in offered or len(table) < _MIN_ROWS[component]:
             continue
         step = {"id": step_id, "component": component, "params": params, "inputs": {"data": f"$inputs.{name}"}}
         if component == "clustering" and "pca" in steps:
             step |= {"params": {}, "inputs": {"matrix": "pca.scores"}}
+        if not steps:
+            step["rationale"] = " ".join(_account(table, hints, roles))
         steps[step_id] = step
     return {
         "objective": request.goal if len(request.goal.strip()) >= 3 else f"Analyse {name}",
@@ -66,24 +71,58 @@ def _read_hints(given: object, table: pd.DataFrame) -> Hints:
     return hints
 
 
+def _flaw(column: pd.Series, kind: Kind, max_missing: float = _MAX_MISSING) -> str:
+    """Why it cannot serve as a column of that kind, if it cannot."""
+    if kind_of(column) != kind:
+        return f"is {kind_of(column)}"
+    if (missing := column.isna().mean()) > max_missing:
+        return f"is {missing:.0%} missing"
+    return "" if column.nunique() > 1 else "has one value"
+
+
 def _usable(table: pd.DataFrame, kind: Kind, max_missing: float = _MAX_MISSING) -> list[str]:
-    return [
-        str(name)
-        for name, column in table.items()
-        if kind_of(column) == kind and column.isna().mean() <= max_missing and column.nunique() > 1
-    ]
+    return [str(name) for name, column in table.items() if not _flaw(column, kind, max_missing)]
 
 
-def _candidates(table: pd.DataFrame, hints: Hints) -> Iterator[_Step]:
-    numeric = _usable(table, "numeric")
+def _roles(table: pd.DataFrame, hints: Hints) -> Hints:
+    """The hints, with a guess for each that is not given."""
+    # A numeric column, such as one of doses, may be hinted as a factor.
+    numeric = [name for name in _usable(table, "numeric") if name not in (hints.factors or ())]
     categorical = [name for name in _usable(table, "categorical") if table[name].nunique() <= MAX_LEVELS]
     response = hints.response or next(reversed(numeric), None)
-    features = [name for name in numeric if name != response] if hints.features is None else hints.features
-    factors = categorical[:1] if hints.factors is None else hints.factors
-    time_col = hints.time_col or next(iter(_usable(table, "datetime", _MAX_MISSING_TIMES)), None)
+    return Hints(
+        response=response,
+        features=[name for name in numeric if name != response] if hints.features is None else hints.features,
+        factors=categorical[:1] if hints.factors is None else hints.factors,
+        time_col=hints.time_col or next(iter(_usable(table, "datetime", _MAX_MISSING_TIMES)), None),
+    )
+
+
+def _account(table: pd.DataFrame, hints: Hints, roles: Hints) -> Iterator[str]:
+    """Sentences on what was guessed, since one odd cell in the last column is enough to change the response."""
+    guesses = [
+        f"{role} {listed(f'`{name}`' for name in ([names] if isinstance(names, str) else names))}"
+        for role, names in roles
+        if names and not getattr(hints, role)
+    ]
+    if guesses:
+        yield f"Guessed: {'; '.join(guesses)}."
+    if not hints.response:
+        names = list(table.columns)
+        later = names[names.index(roles.response) + 1 :] if roles.response else names
+        if passed := [f"`{name}` ({flaw})" for name in later if (flaw := _flaw(table[name], "numeric"))]:
+            yield f"Passed over for the response: {listed(passed)}."
+    elif flaw := _flaw(table[hints.response], "numeric"):
+        yield f"The response `{hints.response}` {flaw}, so no step that needs one is planned."
+    if guesses:
+        yield "Set `options.hints` to choose."
+
+
+def _candidates(table: pd.DataFrame, roles: Hints) -> Iterator[_Step]:
+    response, features, factors, time_col = roles.response, roles.features or [], roles.factors or [], roles.time_col
 
     yield "summary", "summary", {}
-    if response in numeric:
+    if response and not _flaw(table[response], "numeric"):
         covariates = [name for name in features if name != response][:_MAX_NUMERIC_PREDICTORS]
         if predictors := covariates + factors[:1]:
             yield "regression", "linear_model", {"response": response, "predictors": predictors}

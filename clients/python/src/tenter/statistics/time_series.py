@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Floats, complete_rows, floats, iso_dates
+from tenter.statistics.columns import Floats, floats, iso_dates
+from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Alpha, Params
-from tenter.statistics.periods import Aggregate, on_grid, usual_cycle
+from tenter.statistics.periods import Aggregate, on_grid, timeline, usual_cycle
 from tenter.statistics.report import DIAGNOSTIC_ALPHA, Report, counted, figure, p_text
 
 RESULT_FIELDS = (
@@ -39,15 +40,17 @@ class TimeSeriesParams(Params):
 
 def time_series(params: TimeSeriesParams, data: pd.DataFrame) -> Report:
     """Analyses the values as one series with a value for every period."""
-    rows = complete_rows(data, [params.time_col, params.value_col])
+    rows, dropped = complete_rows(data, [params.time_col, params.value_col])
     if rows.empty:  # The server counts a cell that is no date, such as `soon`, as present.
         raise bad_data("too_few_periods", f"no row has both a date and a value of `{params.value_col}`")
-    dated = pd.Series(floats(rows[params.value_col]), index=pd.DatetimeIndex(rows[params.time_col]))
+    dated = pd.Series(floats(rows[params.value_col]), index=timeline(rows[params.time_col], params.freq))
     series, step = on_grid(dated, params.freq, params.aggregate)
     values, times = floats(series.interpolate()), pd.DatetimeIndex(series.index)
     _check(values, params)
 
     start, end = iso_dates(times[[0, -1]])
+    if times.tz:  # The clocks may have changed since the first time.
+        start = times[0].tz_convert(rows[params.time_col].min().tzinfo).isoformat()
     result = {
         "start": start,
         "end": end,
@@ -61,6 +64,7 @@ def time_series(params: TimeSeriesParams, data: pd.DataFrame) -> Report:
     return Report(
         result=result,
         n_used=len(rows),
+        dropped=dropped,
         headline=(
             f"{params.value_col} over {len(values)} periods at the frequency {step.freqstr} "
             f"is {verdict[result['stationary']]} (ADF {p_text(result['adf_p_value'])})"
