@@ -136,6 +136,32 @@ def csv_of(size: int) -> types.Value:
     return types.Value(table=types.Table(format=types.TABLE_FORMAT_CSV, data=data.encode()))
 
 
+def filled(header: str, row_of: Callable[[int], str], size: int, encoding: str = "utf-8") -> types.Value:
+    """As many rows as fit into `size` bytes."""
+    row_bytes = len((row_of(0) * 2).encode(encoding)) - len(row_of(0).encode(encoding))
+    text = header + "".join(map(row_of, range((size - len(header.encode(encoding))) // row_bytes)))
+    return types.Value(table=types.Table(format=types.TABLE_FORMAT_CSV, data=text.encode(encoding)))
+
+
+def exported(encoding: str, size: int) -> types.Value:
+    """As a German spreadsheet saves it: with a title, dates, money, quotes and missing values."""
+
+    def row_of(i: int) -> str:
+        amount = "None".ljust(12) if i % 50 == 49 else f"1.{i % 1000:03},{i % 100:02} €"
+        return f'{i % 28 + 1:02}.{i % 12 + 1:02}.2024;{amount};"Köln; {i:07}";{i % 90 + 10}%\r\n'
+
+    return filled("Umsatz;;;\r\n\r\nTag;Betrag;Ort;Anteil\r\n", row_of, size, encoding)
+
+
+def one_column(size: int) -> types.Value:
+    return filled("code\n", lambda i: f"t{i:07x}\n", size)
+
+
+def wide(size: int) -> types.Value:
+    cells = ",".join(f"{1000 + i % 9000}.25" for i in range(5000)) + "\n"
+    return filled(",".join(f"c{i}" for i in range(5000)) + "\n", lambda _: cells, size)
+
+
 async def served(value_of: Callable[[int], types.Value], home: Path, mib: float) -> Figures:
     value = value_of(int(mib * MIB))
     async with serving(home) as server:
@@ -216,6 +242,10 @@ CASES: list[tuple[str, Work, list[float]]] = [
     ("JSON of numbers, {} MiB", partial(served, NUMBERS), [0.6, 6, 60]),
     ("JSON of objects, {} MiB", partial(served, OBJECTS), [0.6, 6, 60]),
     ("CSV, {} MiB", partial(served, csv_of), [6, 60]),
+    ("CSV from a spreadsheet, {} MiB", partial(served, partial(exported, "utf-8-sig")), [6, 60]),
+    ("The same in UTF-16, {} MiB", partial(served, partial(exported, "utf-16")), [6, 60]),
+    ("CSV of one column, {} MiB", partial(served, one_column), [6, 60]),
+    ("CSV of 5,000 columns, {} MiB", partial(served, wide), [6, 60]),
     ("A merged file of text, {} MiB", partial(written, "yes a line of text"), [25, 250]),
     ("A merged file of random bytes, {} MiB", partial(written, "cat /dev/urandom"), [25, 250]),
     (f"{{}} reads of {READ_BYTES // MIB} MiB in a turn", reads, [2, 20]),

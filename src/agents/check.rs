@@ -124,7 +124,7 @@ impl Registry {
             "output_schema".into(),
             "schema",
             profile.output_schema.as_ref(),
-            parsed.definition.schemas.keys().collect(),
+            parsed.definition.schemas.keys().filter(|name| *name != crate::fabric::REVIEWER).collect(),
         );
         expect("function".into(), "function", profile.function.as_ref(), self.functions.keys().collect());
         // A skill that could not be read may be the only one of its domain.

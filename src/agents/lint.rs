@@ -13,12 +13,13 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::{one_line, suggest};
 
-const ALWAYS_KNOWN: [&str; 11] = [
+const ALWAYS_KNOWN: [&str; 12] = [
     "p_value",
     "p_adj",
     "r_squared",
     "adj_r_squared",
     "n_used",
+    "n_dropped",
     "f_value",
     "eta_sq_partial",
     "depends_on",

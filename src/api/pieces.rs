@@ -92,9 +92,9 @@ fn piece_of(whole: &Value, from: usize) -> Value {
     match &whole.kind {
         Some(value::Kind::Text(text)) => Value::text(first_bytes(&text[from..], PIECE_BYTES)),
         Some(value::Kind::Json(text)) => Value::json(first_bytes(&text[from..], PIECE_BYTES)),
-        Some(value::Kind::Table(Table { format, data })) => {
-            let data = data.slice(from..data.len().min(from + PIECE_BYTES));
-            Value { kind: Some(value::Kind::Table(Table { format: *format, data })) }
+        Some(value::Kind::Table(table)) => {
+            let data = table.data.slice(from..table.data.len().min(from + PIECE_BYTES));
+            Value { kind: Some(value::Kind::Table(Table { data, ..table.clone() })) }
         }
         Some(value::Kind::Media(media)) => {
             let data = media.data.slice(from..media.data.len().min(from + PIECE_BYTES));

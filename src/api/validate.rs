@@ -10,7 +10,7 @@ use super::call::CallHeaders;
 use super::error::{ApiError, invalid, too_large};
 use super::request_room::make_room;
 use crate::context::HISTORY_KEY;
-use crate::data::{Data, check_json};
+use crate::data::{Data, Table, check_json};
 use crate::fabric::OutputSchema;
 use crate::proto::value::Kind;
 use crate::proto::{
@@ -23,6 +23,7 @@ use crate::scheduler::{RootOptions, Scheduler, SpawnOrder, SteerOrder};
 
 pub const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
+const MAX_INPUT_NOTES: usize = 64;
 const MAX_HISTORY: usize = 10_000;
 const MAX_VARIABLES: usize = 128;
 /// With the goal and the inputs, these keep a `spawned` event within one message.
@@ -146,7 +147,7 @@ pub async fn spawn(
     let root = root_options(&request).await?;
     let (key, request) = request_key("spawn", request.request_id.clone(), request).await?;
 
-    let mut inputs = inputs(scheduler, principal, request.inputs, held).await?;
+    let (mut inputs, input_notes) = inputs(scheduler, principal, request.inputs, held).await?;
     if !request.history.is_empty() {
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
@@ -160,6 +161,7 @@ pub async fn spawn(
         policy: request.policy.map(policy).transpose()?,
         auto_accept: request.auto_accept,
         inputs,
+        input_notes,
         session: request.session_id,
         labels: request.labels,
         budget,
@@ -285,12 +287,13 @@ fn budget(budget: Budget) -> Result<Budget, ApiError> {
     }
 }
 
+/// Also returns the notes on how the tables among them were read.
 async fn inputs(
     scheduler: &Scheduler,
     principal: &str,
     mut inputs: BTreeMap<String, Value>,
     held: &mut Held,
-) -> Result<BTreeMap<String, Value>, ApiError> {
+) -> Result<(BTreeMap<String, Value>, Vec<String>), ApiError> {
     if inputs.len() > MAX_VALUES_IN_EVENT {
         return Err(too_large("inputs", inputs.len(), MAX_VALUES_IN_EVENT, "entries"));
     }
@@ -298,6 +301,7 @@ async fn inputs(
     let mut total = 0;
     let sent: usize = inputs.values().map(Value::size).sum();
     let mut referred = 0;
+    let mut notes = Vec::new();
     for (name, value) in &mut inputs {
         let field = format!("inputs.{name}");
         if !(1..=64).contains(&name.chars().count())
@@ -339,12 +343,19 @@ async fn inputs(
             }
             _ => {
                 let _slot = scheduler.read_slot().await;
-                Data::read(value.clone(), limits.value_bytes.0).await.map(drop)
+                Data::read(value.clone(), limits.value_bytes.0).await.map(|data| {
+                    let of_table = data.as_table().map(Table::notes).unwrap_or_default();
+                    notes.extend(of_table.iter().map(|note| format!("input `{name}`: {note}")));
+                })
             }
         };
         readable.map_err(|unreadable| invalid(&field, unreadable.message()))?;
     }
-    Ok(inputs)
+    if notes.len() > MAX_INPUT_NOTES {
+        let more = notes.split_off(MAX_INPUT_NOTES).len();
+        notes.push(format!("and {more} more notes on how inputs were read"));
+    }
+    Ok((inputs, notes))
 }
 
 fn history(messages: Vec<HistoryMessage>, max_bytes: usize) -> Result<Value, ApiError> {

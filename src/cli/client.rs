@@ -1,13 +1,14 @@
 //! One client type for a server on the network and for the one that `run` embeds.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use tonic::body::Body;
 use tonic::codegen::http::header::AUTHORIZATION;
 use tonic::codegen::http::{HeaderValue, Request, Response};
-use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
+use tonic::transport::{ClientTlsConfig, Endpoint, Identity};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
@@ -16,6 +17,7 @@ use super::exit::bad_usage;
 use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::value::Kind;
 use crate::proto::{GetValueRequest, Table, Value, *};
+use crate::util::tls::{Roots, Verifier, read_pem};
 
 pub type Client = AgentServiceClient<BoxCloneService<Request<Body>, Response<Body>, BoxError>>;
 
@@ -27,14 +29,13 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
         std::fs::read(path).map_err(|error| bad_usage(format!("cannot read {}: {error}", path.display())))
     };
     if url.starts_with("https:") {
-        let mut tls = match ca {
-            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(read(path)?)),
-            None => ClientTlsConfig::new().with_enabled_roots(),
-        };
+        let roots = |path: &PathBuf| Roots::new(read_pem(path, "certificate")?, Vec::new()).map(Verifier::Roots);
+        let verifier = ca.as_ref().map_or(Ok(Verifier::system()), roots).map_err(bad_usage)?;
+        let mut tls = ClientTlsConfig::new();
         if let (Some(certificate), Some(key)) = (client_cert, client_key) {
             tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));
         }
-        endpoint = endpoint.tls_config(tls)?;
+        endpoint = endpoint.tls_config_with_verifier(tls, Arc::new(verifier))?;
     } else if ca.is_some() || client_cert.is_some() {
         return Err(bad_usage("--ca and --client-cert need a --server that starts with https://"));
     }

@@ -24,6 +24,7 @@ async fn parsed(tenter: Tenter, config: &Config) -> anyhow::Result<ParsedConfig>
 pub async fn lint(tenter: Tenter, Lint { config, strict }: &Lint) -> anyhow::Result<Exit> {
     let mut parsed = parsed(tenter.clone(), config).await?;
     tenter.registry.with_workers(&parsed.definition).lint(&mut parsed);
+    parsed.problems.insist_on_every_file();
     say(&parsed.problems)?;
     Ok(if parsed.problems.has_errors() || (*strict && !parsed.problems.is_empty()) { Exit::NotOk } else { Exit::Ok })
 }

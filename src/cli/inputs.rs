@@ -9,23 +9,18 @@ use anyhow::{Context, bail};
 
 use super::args::{GoalArgs, IfBusy, RiskLevel};
 use super::exit::bad_usage;
+use super::input_settings::{InputSettings, table_format};
 use crate::data::{Media, media_type_of, parse_json};
 use crate::proto::value::Kind;
-use crate::proto::{Assignment, Check, Risk, SpawnRequest, Table, TableFormat, Value, WhenBusy};
+use crate::proto::{Assignment, Check, Risk, SpawnRequest, Table, TableFormat, TableSettings, Value, WhenBusy};
+use crate::util::decode::{decode, encoding_named};
 
 /// A file with one of these suffixes is never text, also if it is of a kind that models do not take.
 const MEDIA_SUFFIXES: [&str; 11] = ["png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"];
 
 /// Builds the Spawn request. `max_bytes` bounds each input, so that a wrong path, such as a device, cannot fill memory.
 pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::Result<SpawnRequest> {
-    let mut inputs = BTreeMap::new();
-    for (name, path) in work.inputs {
-        let value = read(Path::new(&path), max_bytes)
-            .map_err(|error| bad_usage(format!("bad_input: --input {name}={path}: {error:#}")))?;
-        if inputs.insert(name.clone(), value).is_some() {
-            return Err(bad_usage(format!("bad_input: --input {name} is given twice")));
-        }
-    }
+    let inputs = read_inputs(work.inputs, max_bytes)?;
     let risk = work.risk.map_or(Risk::Unspecified, |level| match level {
         RiskLevel::Low => Risk::Low,
         RiskLevel::Medium => Risk::Medium,
@@ -66,13 +61,38 @@ pub fn request(work: GoalArgs, roots: Vec<String>, max_bytes: usize) -> anyhow::
     })
 }
 
+fn read_inputs(given: Vec<(String, String)>, max_bytes: usize) -> anyhow::Result<BTreeMap<String, Value>> {
+    let wrong =
+        |name: &str, value: &str, why: anyhow::Error| bad_usage(format!("bad_input: --input {name}={value}: {why:#}"));
+    let mut settings = BTreeMap::<&str, InputSettings>::new();
+    for (key, value) in &given {
+        let Some((name, setting)) = key.split_once('.') else { continue };
+        settings.entry(name).or_default().set(setting, value).map_err(|why| wrong(key, value, why))?;
+        if !given.iter().any(|(other, _)| other == name) {
+            return Err(wrong(key, value, anyhow::anyhow!("there is no --input {name}=PATH")));
+        }
+    }
+    let mut inputs = BTreeMap::new();
+    for (name, path) in given.iter().filter(|(name, _)| !name.contains('.')) {
+        let settings = settings.remove(name.as_str()).unwrap_or_default();
+        let value = read(Path::new(path), settings, max_bytes).map_err(|why| wrong(name, path, why))?;
+        if inputs.insert(name.clone(), value).is_some() {
+            return Err(bad_usage(format!("bad_input: --input {name} is given twice")));
+        }
+    }
+    Ok(inputs)
+}
+
 /// An empty schema would be sent as none at all.
 fn read_schema(path: &Path, max_bytes: usize) -> anyhow::Result<String> {
-    let text = read(path, max_bytes)?.as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
+    let text = read(path, InputSettings::default(), max_bytes)?
+        .as_str()
+        .filter(|text| !text.trim().is_empty())
+        .map(str::to_owned);
     text.context("it holds no JSON Schema")
 }
 
-fn read(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {
+fn read(path: &Path, settings: InputSettings, max_bytes: usize) -> anyhow::Result<Value> {
     let file: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
     let mut bytes = Vec::new();
@@ -81,23 +101,34 @@ fn read(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {
     }
     let suffix = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     if media_type_of(&bytes).is_some() || MEDIA_SUFFIXES.contains(&suffix.as_str()) {
+        if settings.format.is_some() || settings.table != TableSettings::default() {
+            bail!("an image or a PDF takes no settings");
+        }
         let name = path.file_name().filter(|name| *name != "-").unwrap_or_default().to_string_lossy();
         let media = Media::new(&name, bytes).map_err(|wrong| anyhow::anyhow!("{}", wrong.message()))?;
         return Ok(Value::media(media.to_proto()));
     }
-    let format = match suffix.as_str() {
-        "csv" => TableFormat::Csv,
-        "tsv" => TableFormat::Tsv,
-        "xlsx" => TableFormat::Xlsx,
-        "parquet" => TableFormat::Parquet,
-        "xls" | "ods" => bail!("save it as .xlsx or .csv"),
-        _ => return from_text(&suffix, &String::from_utf8(bytes).context("save it as UTF-8")?),
+    let is_json = ["json", "jsonl", "ndjson"].contains(&suffix.as_str());
+    let implied = (settings.is_for_table() && !is_json).then_some(TableFormat::Csv);
+    if let Some(format) = settings.format.or(table_format(&suffix)).or(implied) {
+        let settings = Some(Box::new(settings.table)).filter(|table| **table != TableSettings::default());
+        return Ok(Value { kind: Some(Kind::Table(Table { format: format.into(), data: bytes.into(), settings })) });
+    }
+    if settings.is_for_table() {
+        bail!("JSON takes no setting but `encoding`");
+    }
+    if ["xls", "ods"].contains(&suffix.as_str()) {
+        bail!("a spreadsheet in this format cannot be read; save it as .xlsx or .csv");
+    }
+    let encoding = match settings.table.encoding.as_str() {
+        "" => encoding_rs::UTF_8,
+        label => encoding_named(label).map_err(anyhow::Error::msg)?,
     };
-    Ok(Value { kind: Some(Kind::Table(Table { format: format.into(), data: bytes.into() })) })
+    from_text(&suffix, &decode(&bytes, encoding).map_err(|why| anyhow::Error::msg(why.or_set_encoding()))?)
 }
 
 fn from_text(suffix: &str, text: &str) -> anyhow::Result<Value> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     match suffix {
         "json" => Ok(Value::json(text)),
         "jsonl" | "ndjson" => {

@@ -25,9 +25,10 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
     if !fabric.warnings().is_empty() {
-        tell(fabric.warnings());
+        tell(fabric.warnings().in_brief());
     }
     let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
+    exporter.warnings.iter().for_each(tell);
     // Opening the store may migrate it, which cannot be undone. So check the arguments first.
     let roots = fabric.workspace_names().map_err(bad_usage)?;
     let request = inputs::request(work, roots, fabric.parsed().limits.value_bytes.0)?;

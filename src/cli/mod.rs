@@ -12,6 +12,7 @@ mod doctor;
 mod exit;
 mod follow;
 mod init;
+mod input_settings;
 mod inputs;
 mod local;
 mod questions;

@@ -12,6 +12,7 @@ use super::exit::{Exit, bad_usage};
 use super::local::{load, source_of_answers};
 use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
+use crate::fabric::Problems;
 use crate::fabric::TokenGrant;
 use crate::grpc::TlsFiles;
 use crate::server::{Fabric, Server, Tenter};
@@ -27,16 +28,15 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     let mut hangups = signal(SignalKind::hangup())?;
 
     let fabric = load(tenter, Some(&args.config.config), &args.config.extras, &args.runtime).await?;
-    let warnings = Some(fabric.warnings()).filter(|warnings| !warnings.is_empty()).map(ToString::to_string);
+    let warnings = Some(fabric.warnings()).filter(|warnings| !warnings.is_empty()).map(Problems::in_brief);
     // Bind before any run resumes, so that exiting over a taken port does not count as a crash of those runs.
     let listener = listen(&args).await?;
     let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
     let server = open(fabric, &args, listener.local_addr()?).await?;
     let shutdown = stop_signal()?;
     server.start().await.map_err(bad_usage)?;
-    for remark in
-        warnings.into_iter().chain(source_of_answers(&server).map(str::to_owned)).chain(server.sandbox_warnings())
-    {
+    let remarks = warnings.into_iter().chain(exporter.warnings.clone());
+    for remark in remarks.chain(source_of_answers(&server).map(str::to_owned)).chain(server.sandbox_warnings()) {
         if args.log_format == LogFormat::Json { tracing::warn!("{remark}") } else { tell(remark) }
     }
     say(format_args!("listening on {}", listener.local_addr()?))?;

@@ -148,6 +148,23 @@ fn is_collection(schema: &Json) -> bool {
     schema["type"] == "object" || schema["type"] == "array"
 }
 
+/// Digits may be grouped as in YAML 1.1: `1_000`.
+fn written_number(text: &str) -> Option<f64> {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let is_grouped =
+        text.trim().split('_').skip(1).all(|group| group.starts_with(is_digit)) && !text.trim().starts_with('_');
+    text.trim().replace('_', "").parse().ok().filter(|_| is_grouped)
+}
+
+/// These are booleans only where one is expected, since `n` is also a name.
+fn initial(word: &str) -> Option<bool> {
+    match word {
+        "y" | "Y" | "t" | "T" => Some(true),
+        "n" | "N" | "f" | "F" => Some(false),
+        _ => None,
+    }
+}
+
 fn coerce(value: &mut Json, schema: &Json) -> Result<(), ErrorDetail> {
     let wanted = match &schema["type"] {
         Json::String(only) => only.as_str(),
@@ -155,7 +172,7 @@ fn coerce(value: &mut Json, schema: &Json) -> Result<(), ErrorDetail> {
         Json::Array(types) if types.len() == 2 && types[1] == "null" => types[0].as_str().unwrap_or_default(),
         _ => return Ok(()),
     };
-    let number = || value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|number| number.is_finite());
+    let number = || value.as_f64().or_else(|| written_number(value.as_str()?)).filter(|number| number.is_finite());
     let (coerced, code, expected) = match wanted {
         "string" if !value.is_string() => (None, "string_type", "text; put it in quotes"),
         "array" if !value.is_array() => (None, "list_type", "a list, like [a, b]"),
@@ -166,8 +183,10 @@ fn coerce(value: &mut Json, schema: &Json) -> Result<(), ErrorDetail> {
         }
         "number" if value.as_f64().is_none() => (number().map(Json::from), "float_parsing", "a number"),
         "boolean" if !value.is_boolean() => {
-            let truth =
-                value.as_str().and_then(yes_or_no).or(number().filter(|n| [0.0, 1.0].contains(n)).map(|n| n == 1.0));
+            let truth = value
+                .as_str()
+                .and_then(|word| yes_or_no(word).or_else(|| initial(word)))
+                .or(number().filter(|n| [0.0, 1.0].contains(n)).map(|n| n == 1.0));
             (truth.map(Json::from), "bool_parsing", "true or false")
         }
         _ => return Ok(()),

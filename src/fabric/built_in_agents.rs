@@ -19,6 +19,10 @@ const SHADOWABLE: [(&str, &str); 3] = [
     ("explorer", include_str!("builtin/agents/explorer.md")),
 ];
 
+pub(super) fn is_built_in(name: &str) -> bool {
+    SHADOWABLE.iter().any(|(own, _)| *own == name)
+}
+
 impl ParsedConfig {
     /// Adds the reviewer, and each built-in profile whose name is not yet in `declared`. If `default` is a supervisor,
     /// the Claude Code agents become its sub-agents.

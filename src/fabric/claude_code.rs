@@ -1,4 +1,4 @@
-//! Reads agents and skills in Claude Code's format. A setting that restricts an agent is either honoured or an error.
+//! Reads agents in Claude Code's format. An agent is never loaded without a restriction that its file has.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,14 +7,13 @@ use serde_json::Value as Json;
 
 use super::authority::Sandbox;
 use super::budget::BudgetSettings;
-use super::guide::Guide;
 use super::parsed::ParsedConfig;
-use super::problem::Problem;
+use super::problem::{Problem, Problems};
 use super::profile::{Profile, ProfileSource};
 use super::source::Source;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::util::text::suggest;
+use crate::util::text::{first_chars, suggest};
 
 const FIELDS: [&str; 12] = [
     "name",
@@ -49,41 +48,49 @@ struct Findings {
 }
 
 impl ParsedConfig {
-    /// Loads an agent that is a single Markdown file, and returns its name. `None` if the file is unreadable, is not an
-    /// agent, or is disabled.
+    /// Loads an agent that is a single Markdown file, and returns its name. `None` if the file is not an agent, is
+    /// disabled, or has an error, for which it is left out.
     pub(super) fn read_flat_agent(&mut self, path: &Path) -> Option<String> {
-        let mut source = Source::new(path, &with_examples_indented(self.open(path)?.text()));
-        if !source.text().lines().any(|line| line.trim_end() == "---") || source.text().trim_start().starts_with('#') {
-            let ignored = detail("", "not_an_agent", "this has no frontmatter, and is not loaded");
-            self.problems.push(Problem::with_file(path, ignored).into_warning());
-            return None;
-        }
-        let fields = source.frontmatter(&mut self.problems)?;
-        let mut found = Findings::default();
-        if fields["disabled"] == true {
-            return None;
-        }
-        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let mut profile = self.flat_profile(fields["name"].as_str().unwrap_or(&stem), &fields, &mut found);
-        profile.instructions.insert_str(0, source.body());
-        if self.definition.profiles.contains_key(&profile.name) {
-            found.errors.push(detail("name", "duplicate_name", format!("another agent is named `{}`", profile.name)));
-        }
-        self.problems.extend(found.errors.into_iter().map(|wrong| source.problem(wrong)));
-        self.problems.extend(found.warnings.into_iter().map(|doubtful| source.problem(doubtful).into_warning()));
-        let name = profile.name.clone();
-        self.definition.profiles.entry(name.clone()).or_insert(Arc::new(profile));
-        self.agent_sources.entry(name.clone()).or_insert(source);
+        let mut name = agent_name(&path.file_stem().unwrap_or_default().to_string_lossy());
+        let mut problems = Problems::default();
+        let read = self.flat_agent(path, &mut name, &mut problems).filter(|_| !problems.has_errors());
+        self.problems.extend(problems.into_vec().into_iter().map(|problem| problem.leaving_out(&name)));
+        let (profile, source) = read?;
+        self.definition.profiles.insert(name.clone(), Arc::new(profile));
+        self.agent_sources.insert(name.clone(), source);
         Some(name)
     }
 
+    /// `name` is the file's, and becomes the one in the frontmatter if there is one.
+    fn flat_agent(&self, path: &Path, name: &mut String, problems: &mut Problems) -> Option<(Profile, Source)> {
+        let as_saved = Source::read(path).map_err(|problem| problems.push(*problem)).ok()?;
+        let mut source = Source::new(path, &with_examples_indented(as_saved.text()));
+        if !source.text().lines().any(|line| line.trim_end() == "---") || source.text().trim_start().starts_with('#') {
+            let ignored = detail("", "not_an_agent", "this has no frontmatter, and is not loaded");
+            problems.push(Problem::with_file(path, ignored).into_minor());
+            return None;
+        }
+        let fields = source.frontmatter(problems).filter(|fields| fields["disabled"] != true)?;
+        let mut found = Findings::default();
+        if let Some(written) = fields["name"].as_str() {
+            *name = agent_name(written);
+            if name != written {
+                found.warnings.push(detail("name", "invalid_name", format!("the agent is named `{name}` here")));
+            }
+        }
+        let mut profile = self.flat_profile(name, &fields, &mut found);
+        profile.instructions.insert_str(0, source.body());
+        if self.definition.profiles.contains_key(name) {
+            found.errors.push(detail("name", "duplicate_name", format!("another agent is named `{name}`")));
+        }
+        problems.extend(found.errors.into_iter().map(|wrong| source.problem(wrong)));
+        problems.extend(found.warnings.into_iter().map(|doubtful| source.problem(doubtful).into_minor()));
+        Some((profile, source))
+    }
+
     fn flat_profile(&self, name: &str, fields: &Json, found: &mut Findings) -> Profile {
-        if super::resources::plain_name(name) != name {
-            found.errors.push(detail(
-                "name",
-                "string_pattern_mismatch",
-                "a name is up to 64 letters, digits, `_` and `-`",
-            ));
+        if !name.contains(|letter: char| letter.is_ascii_alphanumeric()) {
+            found.errors.push(detail("name", "string_pattern_mismatch", "a name needs a Latin letter or a digit"));
         }
         for key in fields
             .as_object()
@@ -107,11 +114,12 @@ impl ParsedConfig {
         };
         let mode = fields["permissionMode"].as_str();
         if !fields["permissionMode"].is_null()
-            && !["default", "acceptEdits", "auto", "bypassPermissions", "plan"].contains(&mode.unwrap_or_default())
+            && !["default", "manual", "acceptEdits", "auto", "bypassPermissions", "plan"]
+                .contains(&mode.unwrap_or_default())
         {
             found.errors.push(cannot_honour("permissionMode", "use `tools`, or `policy.ask` in fabric.md"));
         }
-        if !fields["hooks"].is_null() {
+        if !fields["hooks"].is_null() && fields["hooks"] != serde_json::json!({}) {
             found.errors.push(cannot_honour("hooks", "use `policy` and `acceptance.checks` in fabric.md"));
         }
         if !fields["isolation"].is_null() && fields["isolation"] != "worktree" {
@@ -151,39 +159,27 @@ impl ParsedConfig {
             ..Profile::default()
         }
     }
+}
 
-    pub(super) fn add_guide(&mut self, folder_name: &str, fields: &Json, source: &Source) {
-        match fields["description"].as_str() {
-            None => self.problems.push(source.problem(detail(
-                "description",
-                "missing",
-                "`description` is required, and must be text",
-            ))),
-            // Only a user may invoke such a skill, and Tenter gives users no way to, so it is left out.
-            Some(_) if fields["disable-model-invocation"] == true => {}
-            Some(description) => {
-                let name = fields["name"].as_str().unwrap_or(folder_name);
-                let guide = Guide { description: description.to_owned(), body: source.body().to_owned() };
-                let folder = source.path.canonicalize().ok().and_then(|file| Some(file.parent()?.to_owned()));
-                let folder = folder.filter(|folder| super::load::entries(folder).len() > 1);
-                self.skill_folders.extend(folder.map(|folder| (name.to_owned(), folder)));
-                if self.definition.guides.insert(name.to_owned(), guide).is_some() {
-                    self.problems.push(source.problem(detail(
-                        "name",
-                        "duplicate_name",
-                        format!("another skill is named `{name}`"),
-                    )));
-                }
-            }
-        }
-    }
+/// `written` with `-` for each character that a thread's path cannot hold.
+fn agent_name(written: &str) -> String {
+    let is_kept = |letter: char| letter.is_ascii_alphanumeric() || "_-.".contains(letter);
+    first_chars(written.trim(), 64).replace(|letter| !is_kept(letter), "-")
 }
 
 /// The items of a YAML list, or of one string that is separated by commas or spaces.
 fn list_in(value: &Json) -> Option<Vec<String>> {
     let items: Vec<&str> = match value {
-        Json::String(text) if !text.contains([',', '(']) => text.split_whitespace().collect(),
-        Json::String(text) => text.split(',').collect(),
+        Json::String(text) => {
+            // A tool's arguments may hold either, as in `Agent(a, b)`.
+            let mut depth = 0_usize;
+            let has_commas = text.contains(',');
+            let separates = |letter: char| {
+                depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
+                depth == 0 && if has_commas { letter == ',' } else { letter.is_whitespace() && !text.contains(" (") }
+            };
+            text.split(separates).collect()
+        }
         Json::Array(items) => items.iter().map(Json::as_str).collect::<Option<_>>()?,
         _ => return None,
     };
@@ -201,7 +197,8 @@ fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String
             written.split_once('(').map_or((written.as_str(), "*)"), |(name, scope)| (name.trim(), scope));
         let own = super::authority::BUILT_IN_TOOLS.into_iter().map(|tool| (tool, tool));
         match TOOLS.into_iter().chain(own).find(|(theirs, _)| theirs.eq_ignore_ascii_case(name)) {
-            Some((_, ours)) if scope == "*)" => mapped.push(ours.to_owned()),
+            // In Claude Code too, to refuse some of a tool's calls here takes away the whole tool.
+            Some((_, ours)) if scope == "*)" || key == "disallowedTools" => mapped.push(ours.to_owned()),
             Some(_) => {
                 let scoped = detail(
                     key,

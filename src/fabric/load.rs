@@ -9,13 +9,14 @@ use serde_json::Value as Json;
 
 use super::authority::Network;
 use super::parsed::{File, ParsedConfig};
-use super::problem::Problem;
+use super::problem::{Problem, Problems};
 use super::profile::{AGENT_NAME, Profile};
 use super::schema::OutputSchema;
 use super::script::Script;
 use super::settings::Header;
 use super::source::Source;
 use super::tree;
+use super::typing_slips::without_added_suffix;
 use crate::data::shape::schema_of;
 use crate::failure::detail;
 use crate::run::flaw_in_host_pattern;
@@ -46,10 +47,11 @@ pub fn load(config: Option<&Path>, additions: &Additions) -> ParsedConfig {
     if let Some(path) = script {
         parsed.script = parsed.open(path).and_then(|source| Script::load(source, &mut parsed.problems));
     }
-    parsed.read_skills(&skill_dirs, workers);
+    let skill_files = parsed.read_skills(&skill_dirs, workers);
     let mut declared = BTreeSet::new();
     if let Some(folder) = folder {
-        parsed.read_guides(folder, &skill_dirs);
+        parsed.report_added_suffixes(folder, &skill_dirs);
+        parsed.read_guides(folder, &skill_files);
         declared = parsed.read_agents(folder, *needs_no_agents);
     }
     parsed.add_built_in_agents(&mut declared);
@@ -102,6 +104,32 @@ impl ParsedConfig {
 
     pub(super) fn open(&mut self, path: &Path) -> Option<Source> {
         Source::read(path).map_err(|problem| self.problems.push(*problem)).ok()
+    }
+
+    /// Names each file that is passed over for a second suffix. For `fabric.md` that is an error, since to go on would
+    /// be to run without its policy.
+    fn report_added_suffixes(&mut self, folder: &Path, skill_dirs: &[PathBuf]) {
+        let is_named = |path: &Path, name: &str| file_name(path).eq_ignore_ascii_case(name);
+        let below = |folders: Vec<PathBuf>| {
+            let walk = |folder| walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).into_iter().flatten();
+            folders.into_iter().flat_map(walk).map(walkdir::DirEntry::into_path).collect::<BTreeSet<_>>()
+        };
+        let skill_dirs = find(folder, "skills").into_iter().chain(skill_dirs.iter().cloned()).collect();
+        let places = [
+            (entries(folder).into_iter().collect(), Some("fabric.md")),
+            (below(skill_dirs), Some("SKILL.md")),
+            (below(["agents", "schemas"].iter().filter_map(|name| find(folder, name)).collect()), None),
+        ];
+        for (paths, only) in places {
+            for path in paths {
+                let meant = without_added_suffix(&path).filter(|meant| only.is_none_or(|name| is_named(meant, name)));
+                let Some(meant) = meant else { continue };
+                let misnamed = detail("", "misnamed_file", format!("{} is not read", file_name(&path)));
+                let problem =
+                    Problem::with_file(&path, misnamed.hinting(format!("rename it to {}", file_name(&meant))));
+                self.problems.push(if only == Some("fabric.md") { problem } else { problem.into_warning() });
+            }
+        }
     }
 
     /// Reads `fabric.md`, and returns the skill folders that it names.
@@ -241,13 +269,22 @@ impl ParsedConfig {
         let is_flat = |path: &PathBuf| {
             path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("md"))
                 && !file_name(path).eq_ignore_ascii_case("README.md")
+                && without_added_suffix(path).is_none_or(|meant| !file_name(&meant).eq_ignore_ascii_case("AGENT.md"))
         };
         let flat: Vec<PathBuf> = others.map(walkdir::DirEntry::into_path).filter(is_flat).collect();
-        if declared.is_empty() && flat.is_empty() && !may_be_none {
+        if declared.is_empty() && flat.is_empty() && self.definition.guides.is_empty() && !may_be_none {
             let none = detail("", "no_agents", "there are no agents");
             self.problems.push(Problem::with_file(&agents, none.hinting("each is a file, agents/<name>/AGENT.md")));
         }
         declared.extend(flat.iter().filter_map(|path| self.read_flat_agent(path)));
+        // Without its own file, an agent that has a built-in one's name would get that one's rights.
+        let listed = self.definition.profiles.values().flat_map(|profile| &profile.sub_agents);
+        let named: BTreeSet<&String> = listed.chain(&self.definition.root).collect();
+        self.problems.insist_on(|name| {
+            (declared.is_empty() && !flat.is_empty())
+                || named.contains(&name.to_owned())
+                || super::built_in_agents::is_built_in(name)
+        });
         declared
     }
 
@@ -284,20 +321,37 @@ impl ParsedConfig {
     fn read_schemas(&mut self, folder: &Path) {
         let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         for path in find(folder, "schemas").iter().flat_map(|schemas| entries(schemas)).filter(is_json) {
-            let schema = self.open(&path).and_then(|source| OutputSchema::load(&source, &mut self.problems));
-            // An unreadable schema keeps its name and accepts anything, so that its users are not reported too.
             let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let mut found = Problems::default();
+            let source = Source::read(&path).map_err(|problem| found.push(*problem));
+            let schema = source.ok().and_then(|source| OutputSchema::load(&source, &mut found));
+            let is_used =
+                self.definition.profiles.values().any(|profile| profile.output_schema.as_ref() == Some(&name));
+            // Other JSON may lie in this folder, such as an example.
+            if schema.is_none() && !is_used {
+                self.problems.extend(found.into_vec().into_iter().map(Problem::into_warning));
+                continue;
+            }
+            self.problems.extend(found.into_vec());
+            // An unreadable schema keeps its name and accepts anything, so that its users are not reported too.
             self.definition.schemas.insert(name, schema.unwrap_or(Json::Bool(true)));
         }
     }
 }
 
-/// `text` with each `${VAR}` replaced. The error is the name of a variable that is not set.
+/// `text` with each `${VAR}` or `${VAR:-default}` replaced. The error is the name of a variable that is not set.
 pub(super) fn expand_variables(text: &str) -> Result<String, String> {
-    static VARIABLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("a valid pattern"));
+    static VARIABLE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid pattern"));
     let mut unset = None;
-    let expanded = VARIABLE.replace_all(text, |found: &regex::Captures| {
-        std::env::var(&found[1]).inspect_err(|_| unset = Some(found[1].to_owned())).unwrap_or_default()
-    });
+    let expanded =
+        VARIABLE.replace_all(text, |found: &regex::Captures| match (std::env::var(&found[1]), found.get(2)) {
+            (Ok(value), default) if !value.is_empty() || default.is_none() => value,
+            (_, Some(default)) => default.as_str().to_owned(),
+            _ => {
+                unset = Some(found[1].to_owned());
+                String::new()
+            }
+        });
     unset.map_or_else(|| Ok(expanded.into_owned()), Err)
 }

@@ -9,6 +9,7 @@ use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
 use super::load::file_name;
+use super::load_guides::{folder_name, is_plain};
 use super::parsed::ParsedConfig;
 use super::port::PortType;
 use super::problem::Problem;
@@ -33,7 +34,12 @@ const RESERVED: [(&str, &str); 5] =
 const REPLACEABLE: [(&str, &str); 1] = built_in!("key_sentences");
 
 impl ParsedConfig {
-    pub(super) fn read_skills(&mut self, folders: &[PathBuf], workers: &[crate::proto::Announcement]) {
+    /// Returns the canonical paths of the files that it read.
+    pub(super) fn read_skills(
+        &mut self,
+        folders: &[PathBuf],
+        workers: &[crate::proto::Announcement],
+    ) -> HashSet<PathBuf> {
         let built_in =
             |(name, text): (&str, &str)| Source::new(&Path::new("<built in>").join(name).join("SKILL.md"), text);
         for source in RESERVED.map(built_in) {
@@ -55,29 +61,7 @@ impl ParsedConfig {
                 self.add_skill(source, true);
             }
         }
-    }
-
-    /// Loads the instruction-only skills in the config's own `skills/`, where Claude Code keeps them. It does nothing
-    /// if one of the folders already `read` is that folder or is inside it.
-    pub(super) fn read_guides(&mut self, config: &Path, read: &[PathBuf]) {
-        let is_unread = |folder: &PathBuf| {
-            !read.iter().any(|read| {
-                read.canonicalize()
-                    .ok()
-                    .zip(folder.canonicalize().ok())
-                    .is_some_and(|(read, own)| read.starts_with(own))
-            })
-        };
-        let folders = super::load::find(config, "skills")
-            .filter(is_unread)
-            .into_iter()
-            .flat_map(|skills| super::load::entries(&skills));
-        for path in folders.filter_map(|folder| super::load::find(&folder, "SKILL.md")) {
-            let Some(mut source) = self.open(&path) else { continue };
-            if let Some(fields) = source.frontmatter(&mut self.problems).filter(is_plain) {
-                self.add_guide(&folder_name(&path), &fields, &source);
-            }
-        }
+        seen
     }
 
     fn skill_files(&mut self, folder: &Path) -> Vec<PathBuf> {
@@ -109,9 +93,10 @@ impl ParsedConfig {
 
     fn add_skill(&mut self, mut source: Source, is_built_in: bool) {
         let name = folder_name(&source.path);
-        let fields = source.frontmatter(&mut self.problems);
+        let fields = source.optional_frontmatter(&mut self.problems);
         if let Some(fields) = fields.as_ref().filter(|fields| is_plain(fields) && fields.get("version").is_none()) {
-            return self.add_guide(&name, fields, &source);
+            let added = self.add_guide(fields, &source);
+            return self.problems.extend(added.err().map(|wrong| source.problem(wrong)));
         }
         let Some(skill) = fields.and_then(|fields| self.read_skill(&name, fields, &mut source)) else {
             return self.unreadable_skills.extend([name]);
@@ -174,18 +159,6 @@ impl ParsedConfig {
         }
         Some(Skill { name: name.to_owned(), ..skill })
     }
-}
-
-/// Whether the frontmatter has none of the keys of a component or a pipeline.
-fn is_plain(fields: &Json) -> bool {
-    ["kind", "runtime", "inputs", "outputs", "params", "steps", "domain", "prompt"]
-        .iter()
-        .all(|key| fields.get(key).is_none())
-}
-
-fn folder_name(file: &Path) -> String {
-    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
-    file.parent().map(file_name).unwrap_or_default()
 }
 
 fn is_legacy_spec(path: &Path) -> bool {
@@ -263,16 +236,15 @@ fn template_problems(skill: &Skill, source: &Source) -> Vec<Problem> {
     };
     let mut problems = Vec::new();
     let mut offset = 0;
-    for part in parts(&template) {
-        let (written, is_known) = match part {
-            Part::Text(text) => (if ["{", "}"].contains(&text) { text.repeat(2) } else { text.to_owned() }, true),
-            Part::Objective => ("{objective}".to_owned(), true),
-            Part::Param(name) => (format!("{{params.{name}}}"), skill.params.contains_key(name)),
-            Part::Input(name) => (format!("{{inputs.{name}}}"), skill.inputs.contains_key(name)),
-            Part::Unknown(text) => (text.to_owned(), false),
+    for (part, written) in parts(&template) {
+        let is_known = match part {
+            Part::Text(_) | Part::Objective(_) => true,
+            Part::Param(name, _) => skill.params.contains_key(name),
+            Part::Input(name, _) => skill.inputs.contains_key(name),
+            Part::Unknown => false,
         };
         if !is_known && problems.len() < 20 {
-            let hint = Some(suggest(&written, known())).filter(|hint| hint.starts_with("did you mean"));
+            let hint = Some(suggest(written, known())).filter(|hint| hint.starts_with("did you mean"));
             let unknown = detail("", "unknown_placeholder", format!("`{written}` is not a placeholder"));
             let unknown = unknown.hinting(hint.as_deref().unwrap_or("write a brace that is just text as `{{` or `}}`"));
             problems.push(source.problem_in_body(&template, offset..offset + written.len(), unknown));

@@ -9,10 +9,11 @@ use serde_json::Value as Json;
 
 use super::positions::{Positions, Spot};
 use super::problem::{Problem, Problems};
-use super::yaml;
+use super::{typing_slips, yaml};
 use crate::data::shape;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
+use crate::util::decode::decode;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 /// After this many, a file's other problems are not worth reading.
@@ -38,8 +39,7 @@ impl Source {
         if bytes.len() as u64 > MAX_FILE_BYTES {
             return Err(problem("too_large", "a config file may hold at most 4 MiB".into()));
         }
-        let text = String::from_utf8(bytes)
-            .map_err(|error| problem("unreadable", format!("save the file as UTF-8: {error}")))?;
+        let text = decode(&bytes, encoding_rs::UTF_8).map_err(|why| problem("unreadable", why.to_string()))?;
         Ok(Self::new(path, &text))
     }
 
@@ -86,7 +86,18 @@ impl Source {
         self.body_start = body_start;
         // The opening line stays, as YAML's own start of a document, so that line numbers are the file's.
         let blank_lines = "\n".repeat(self.text[..opens].matches('\n').count());
-        self.map_in(&format!("{blank_lines}{}", &self.text[opens..closes]), problems)
+        let mut fields = self.map_in(&format!("{blank_lines}{}", &self.text[opens..closes]), problems)?;
+        typing_slips::straighten(&mut fields, "", &self.positions);
+        Some(fields)
+    }
+
+    /// As `frontmatter`, but a file that has none is all body.
+    pub fn optional_frontmatter(&mut self, problems: &mut Problems) -> Option<Json> {
+        if self.text.trim_start().starts_with("---") {
+            return self.frontmatter(problems);
+        }
+        self.body_start = 0;
+        Some(Json::Object(serde_json::Map::new()))
     }
 
     /// The whole file as one YAML map.
@@ -95,16 +106,24 @@ impl Source {
     }
 
     fn map_in(&mut self, text: &str, problems: &mut Problems) -> Option<Json> {
-        let document = yaml::parse(text)
-            .map_err(|error| problems.push(self.problem_at(error.spot, detail("", error.code, error.message))))
-            .ok()?;
+        let located = |error: yaml::SyntaxError| {
+            let wrong = detail("", error.code, error.message);
+            match typing_slips::false_space_near(text, error.spot.line).filter(|_| error.code == "yaml_error") {
+                Some((spot, why)) => self.problem_at(spot, wrong.hinting(why)),
+                None => self.problem_at(error.spot, wrong),
+            }
+        };
+        let document = yaml::parse(text).map_err(|error| problems.push(located(error))).ok()?;
         self.positions = document.positions;
         problems.extend(document.duplicates.into_iter().take(MAX_PROBLEMS_SHOWN).map(|twice| self.problem(twice)));
         match document.value {
             Json::Null => Some(Json::Object(serde_json::Map::new())),
             map @ Json::Object(_) => Some(map),
             _ => {
-                problems.push(self.problem(detail("", "not_a_mapping", "expected `key: value` lines")));
+                let wrong = detail("", "not_a_mapping", "expected `key: value` lines");
+                let (spot, why) =
+                    typing_slips::false_space_near(text, text.lines().count()).unwrap_or((Spot::START, ""));
+                problems.push(self.problem_at(spot, wrong.hinting(why)));
                 None
             }
         }
@@ -142,7 +161,12 @@ impl Source {
         ];
         let about_key = ABOUT_KEYS.contains(&detail.r#type.as_str());
         let spot = if about_key { self.positions.key(&detail.loc) } else { self.positions.value(&detail.loc) };
-        self.problem_at(spot, detail)
+        // A false space makes an odd key or value more often than a syntax error.
+        let line = self.text.lines().nth(spot.line.saturating_sub(1)).unwrap_or_default();
+        match typing_slips::false_space(line) {
+            Some((_, why)) => self.problem_at(spot, detail.hinting(why)),
+            None => self.problem_at(spot, detail),
+        }
     }
 
     pub fn line_of(&self, loc: &str) -> usize {

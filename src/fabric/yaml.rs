@@ -15,7 +15,7 @@ use crate::proto::ErrorDetail;
 /// `NODE_BYTES`.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 64;
-const PROSE: [&str; 5] = ["description", "goal", "role", "backstory", "title"];
+const PROSE: [&str; 7] = ["description", "goal", "role", "backstory", "title", "argument-hint", "when_to_use"];
 
 pub struct Document {
     pub value: Json,
@@ -80,7 +80,8 @@ fn spot_of(error: &serde_yaml::Error, text: &str) -> Spot {
     opened().or_else(unprintable).or_else(noticed).map_or(Spot::START, |(line, column)| Spot { line, column, width: 1 })
 }
 
-/// People write `description: Use when: ...`, which YAML refuses. This quotes such values, and moves no line.
+/// People write `description: Use when: ...` and `argument-hint: [file] [format]`, which YAML refuses.
+/// This quotes such values, and moves no line.
 fn quote_prose(text: &str) -> Option<String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let lines: Vec<&str> = text.lines().collect();
@@ -103,11 +104,17 @@ fn quote_prose(text: &str) -> Option<String> {
         let reads_as_prose =
             |(key, _): (&str, _)| key.trim().contains(|letter: char| letter == ' ' || letter.is_uppercase());
         let starts_below = first_line.trim().is_empty() && !value.trim_start().starts_with(['"', '\'', '#', '{']);
-        let needs_quotes = has_colon
-            && match starts_below {
-                true => value.split_once(':').is_some_and(reads_as_prose),
-                false => parse_strictly(&format!("{key}:{value}")).is_err(),
-            };
+        let needs_quotes = match starts_below {
+            true => has_colon && value.split_once(':').is_some_and(reads_as_prose),
+            false => {
+                // A quote that is never closed is a mistake, and may have taken in other keys.
+                let start = value.trim_start();
+                let is_left_open =
+                    ['"', '\''].iter().any(|quote| start.starts_with(*quote) && start.matches(*quote).count() == 1);
+                let opens_with_mark = start.starts_with(|first: char| first.is_ascii_punctuation()) && !is_left_open;
+                (has_colon || opens_with_mark) && parse_strictly(&format!("{key}:{value}")).is_err()
+            }
+        };
         changed |= needs_quotes;
         quoted.push(match needs_quotes {
             true => {

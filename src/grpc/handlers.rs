@@ -64,7 +64,7 @@ impl AgentService for Handlers {
     async fn spawn(&self, request: Request<SpawnRequest>) -> Reply<Stream<Update>> {
         let (headers, request) = split(request);
         let cancels_on_disconnect = request.cancel_on_disconnect;
-        let new_field = request.root_option().or(request.policy.as_ref().and_then(Policy::field_of_format_2));
+        let new_field = request.field_of_format_2();
         let mut response = streamed(match older_client(&self.api, &self.peers, new_field).await? {
             Some(mut older) => older.spawn(passed_on(&headers, request)).await?.into_inner().err_into().boxed(),
             None => self.api.spawn(headers, request).await?,

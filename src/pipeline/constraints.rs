@@ -129,7 +129,7 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
     let suits = |column: &&Column| match role.dtype {
         ColumnType::Any => true,
         ColumnType::Numeric => column.kind() == ColumnKind::Numeric,
-        ColumnType::Categorical => matches!(column.kind(), ColumnKind::Categorical | ColumnKind::Boolean),
+        ColumnType::Categorical => column.names_groups(),
         ColumnType::Datetime => column.kind() == ColumnKind::Datetime,
     };
     let name = column.name();
@@ -137,11 +137,13 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
     let most_missing = role.max_missing_ratio.unwrap_or(USUAL_MISSING_RATIO);
     if !suits(&column) {
         let wanted = format!("{:?}", role.dtype).to_lowercase();
-        let wrong = detail(
-            loc,
-            "wrong_dtype",
-            format!("`{name}` is {}, and the role `{}` takes {wanted}", column.kind().word(), role.role),
-        );
+        let mut message = format!("`{name}` is {}, and the role `{}` takes {wanted}", column.kind().word(), role.role);
+        if let Some(why) = column.why_text() {
+            // Naming other columns here would invite a repair that analyses the wrong one.
+            message.push_str(&format!(": {why}"));
+            return Some(detail(loc, "wrong_dtype", message));
+        }
+        let wrong = detail(loc, "wrong_dtype", message);
         return Some(wrong.hinting(suggest("", table.columns().iter().filter(suits).map(Column::name))));
     }
     if missing > most_missing {
@@ -151,7 +153,9 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
             format!("`{name}` is {:.0}% missing, and {:.0}% is the most", missing * 100.0, most_missing * 100.0),
         ));
     }
-    let max = role.max_levels.filter(|_| column.kind() == ColumnKind::Categorical)?;
+    let max = role
+        .max_levels
+        .filter(|_| column.kind() == ColumnKind::Categorical || role.dtype == ColumnType::Categorical)?;
     let levels = column.levels().len();
     (levels > max)
         .then(|| detail(loc, "too_many_levels", format!("`{name}` has {levels} levels, and {max} is the most")))

@@ -58,16 +58,18 @@ pub async fn run(cx: &Context, skill: &Skill, spec: &ComponentSpec, call: &StepC
 
 fn render(cx: &Context, skill: &Skill, call: &StepCall) -> String {
     let template = skill.section("instructions").unwrap_or_default();
-    let fill = |part| match part {
-        TemplatePart::Text(text) | TemplatePart::Unknown(text) => text.to_owned(),
-        TemplatePart::Objective => call.objective.clone(),
-        TemplatePart::Param(name) => Data::from(call.params[name].clone()).render(),
-        TemplatePart::Input(port) => bounded(
-            cx,
-            port,
-            call.input(port).map(Data::render).unwrap_or_default(),
-            cx.shown_limits().input_shown_bytes as usize,
-        ),
+    let fill = |(part, written): (TemplatePart, &str)| match part {
+        TemplatePart::Text(text) => text.to_owned(),
+        TemplatePart::Unknown => written.to_owned(),
+        TemplatePart::Objective(format) => format.apply(None, call.objective.clone()),
+        TemplatePart::Param(name, format) => {
+            format.apply(Some(&call.params[name]), Data::from(call.params[name].clone()).render())
+        }
+        TemplatePart::Input(port, format) => {
+            let rendered = call.input(port).map(Data::render).unwrap_or_default();
+            let shown = bounded(cx, port, rendered, cx.shown_limits().input_shown_bytes as usize);
+            format.apply(call.input(port).and_then(Data::as_json), shown)
+        }
     };
     template_parts(&template).into_iter().map(fill).collect()
 }

@@ -72,6 +72,14 @@ impl Policy {
 }
 
 impl SpawnRequest {
+    /// The name of a field in use that release 0.1.0 would ignore.
+    pub fn field_of_format_2(&self) -> Option<&'static str> {
+        let has_settings =
+            |input: &Value| matches!(&input.kind, Some(value::Kind::Table(table)) if table.settings.is_some());
+        let of_table = self.inputs.values().any(has_settings).then_some("table.settings");
+        self.root_option().or(self.policy.as_ref().and_then(Policy::field_of_format_2)).or(of_table)
+    }
+
     /// The name of the first field in use among those that only a root takes, and that release 0.1.0 does not have.
     pub fn root_option(&self) -> Option<&'static str> {
         let options = [

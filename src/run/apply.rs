@@ -162,6 +162,7 @@ impl Run {
             output_schema: spawned.output_schema.clone(),
             model: spawned.model.clone(),
             handed_message: birth.handed_message.clone(),
+            input_notes: birth.input_notes.clone(),
         };
         // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));

@@ -134,6 +134,8 @@ pub struct ThreadExtras {
     pub output_schema: String,
     pub model: String,
     pub handed_message: Option<NewMessage>,
+    /// How the tables among its inputs were read.
+    pub input_notes: Vec<String>,
 }
 
 #[derive(Debug)]

@@ -29,6 +29,8 @@ pub struct SpawnOrder {
     pub auto_accept: bool,
     /// The values themselves, with no references among them.
     pub inputs: BTreeMap<String, Value>,
+    /// How the tables among them were read.
+    pub input_notes: Vec<String>,
     pub session: String,
     pub labels: BTreeMap<String, String>,
     pub budget: Budget,
@@ -366,6 +368,7 @@ async fn prepare(
     new.spawned.labels = order.labels;
     new.spawned.session_id = order.session;
     order.root.add_to(&mut new.spawned);
+    new.birth.input_notes = order.input_notes;
     new.birth.caller_traceparent = order.traceparent;
     new.birth.caller_tracestate = order.tracestate;
 

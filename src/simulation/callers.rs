@@ -34,6 +34,7 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
         policy: world.chance(20).then(|| world.policy()),
         inputs: inputs.into_iter().collect(),
+        input_notes: Vec::new(),
         session: String::new(),
         labels: BTreeMap::new(),
         budget: Budget { max_delegations: world.chance(15).then(|| world.below(6)), ..Budget::default() },

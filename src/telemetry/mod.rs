@@ -5,10 +5,13 @@ mod console;
 pub mod content;
 mod export;
 mod ids;
+mod limits;
 mod metrics;
 mod names;
 mod spans;
 mod trace_file;
+mod transport;
+mod variables;
 
 pub use self::export::Exporter;
 pub use self::ids::SpanIds;

@@ -27,8 +27,8 @@ pub struct Tracing {
 impl Tracing {
     /// Traces to the global provider, whoever installed it.
     pub fn global() -> Self {
-        let capture = std::env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
-        Self { tracer: opentelemetry::global::tracer("tenter"), captures_content: capture.eq_ignore_ascii_case("true") }
+        let captures_content = super::variables::Variables::default().captures_content();
+        Self { tracer: opentelemetry::global::tracer("tenter"), captures_content }
     }
 }
 

@@ -5,19 +5,18 @@ use std::net::IpAddr;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Client, ClientBuilder, Response, Url};
 
+use super::tls::{Verifier, https_config};
+
 /// A client for `url` alone. It follows the proxy variables unless `url` is on this machine, which a proxy could not
 /// reach.
 pub fn client_for(url: &Url) -> ClientBuilder {
     let mut client = Client::builder()
         .user_agent(concat!("tenter/", env!("CARGO_PKG_VERSION")))
+        .tls_backend_preconfigured(https_config(Verifier::system(), None))
         // A redirect would send the request, and its keys, somewhere that the operator did not name.
         .redirect(reqwest::redirect::Policy::none());
     if is_local(url) {
         client = client.no_proxy();
-    }
-    if url.scheme() == "http" && proxy_for(url).is_none() {
-        // Plain HTTP needs no root certificates, and a minimal image has none.
-        client = client.tls_certs_only([]);
     }
     client
 }

@@ -1,7 +1,9 @@
 //! Small helpers that any layer may use.
 
 pub mod blocking;
+pub mod decode;
 pub mod http;
 pub mod order;
 pub mod secrets;
 pub mod text;
+pub mod tls;

@@ -71,3 +71,76 @@ async fn a_tree_of_them_runs_within_their_tool_lists_and_loads_plain_skills() {
     assert!(reader.body["tools"].to_string().contains("tone: How to sound") && reader.body["model"] != "opus");
     assert_eq!(model.results_of("code-reader")[1], "Be brief.");
 }
+
+#[tokio::test]
+async fn an_agent_with_a_dot_or_a_space_in_its_name_can_be_delegated_to() {
+    let project = agent(Project::empty(), "php", "description: PHP\npermissionMode: manual", "php-8.3-expert");
+    let project = agent(project, "front", "description: Pages\ndisallowedTools: Bash(git push *)", "Front End");
+    let model = Model::playing([("", vec![calls(["php-8.3-expert", "Front-End"].map(delegate))])]).await;
+    let done = project
+        .file("repo/a", "")
+        .tenter(&["run", ".claude", "g", "--workspace", "repo", "--llm-url", &model.url])
+        .await;
+
+    assert!(done.code == 0 && done.err.contains("default/php-8.3-expert"), "{done}");
+    let front = model.asked().into_iter().find(|asked| asked.holds("I am Front End")).unwrap();
+    assert!(front.offered().contains(&"grep") && !front.offered().contains(&"shell"));
+}
+
+#[tokio::test]
+async fn a_folder_of_only_skills_loads_and_every_field_of_theirs_is_optional() {
+    let project = Project::empty()
+        .file(".claude/skills/bare/SKILL.md", "# Explain a diff\n\nGo hunk by hunk.")
+        .file(
+            ".claude/skills/hinted/SKILL.md",
+            "---\nargument-hint: [file] [format]\n---\nConvert a file.\n\nCarefully.",
+        )
+        .file(
+            ".claude/skills/sorted/SKILL.md",
+            "---\ndescription: [beta] Sorts\nwhen_to_use: For lists.\ndomain: data\n---\nSort.",
+        );
+    let model = Model::playing([("", vec![calls([("load_skill", json!({"name": "bare"}))])])]).await;
+    let listed = project.tenter(&["agents", ".claude"]).await;
+    let done = project.tenter(&["run", ".claude", "g", "--llm-url", &model.url]).await;
+
+    assert!(listed.code == 0 && listed.err.is_empty() && done.code == 0, "{listed}\n{done}");
+    let tools = model.asked()[0].body["tools"].to_string();
+    for listed in ["bare: Explain a diff", "hinted: Convert a file.", "sorted: [beta] Sorts For lists."] {
+        assert!(tools.contains(listed), "{listed} in {tools}");
+    }
+    assert_eq!(model.results_of(""), ["# Explain a diff\n\nGo hunk by hunk."]);
+}
+
+fn with_two_bad_files() -> Project {
+    let project = agent(Project::empty(), "guarded", "description: d\nhooks: {PreToolUse: []}", "guarded");
+    let project = project.file(".claude/skills/torn/SKILL.md", "---\nname: [torn\n---\nBody");
+    (0..12).fold(project, |project, i| {
+        agent(project, &format!("a{i}"), "color: red\ntools: Read, WebFetch", &format!("a{i}"))
+    })
+}
+
+#[tokio::test]
+async fn a_file_that_cannot_be_honoured_is_left_out_and_a_run_says_so_in_one_line() {
+    let model = Model::start(|_| text("done")).await;
+    let done = with_two_bad_files().tenter(&["run", ".claude", "g", "--llm-url", &model.url]).await;
+
+    let warnings: Vec<&str> = done.err.lines().filter(|line| line.contains("warning")).collect();
+    let expected = "warning: Claude Code files: left out: `guarded`, `torn`; 24 settings with no effect here. `tenter lint` has the details.";
+    assert!(done.code == 0 && warnings == [expected], "{done}");
+    assert!(
+        model.asked()[0].body.to_string().contains("a11") && !model.asked()[0].body.to_string().contains("guarded")
+    );
+}
+
+#[tokio::test]
+async fn such_a_file_is_an_error_for_lint_and_where_its_agent_is_needed() {
+    let linted = with_two_bad_files().tenter(&["lint", ".claude"]).await;
+    assert!(linted.code == 1 && linted.out.contains("error[unsupported_restriction]"), "{linted}");
+    for project in [
+        with_two_bad_files().file(".claude/fabric.md", "---\nroot: guarded\n---\n"),
+        agent(with_two_bad_files(), "own", "tools: Bash(ls:*)", "worker"),
+    ] {
+        let listed = project.tenter(&["agents", ".claude"]).await;
+        assert!(listed.code == 1 && listed.err.contains("error[unsupported_restriction]"), "{listed}");
+    }
+}

@@ -253,7 +253,7 @@ async fn problems_in_a_component() {
         ("invalid_schema", prompt("params: {n: {description: x, schema: {type: §whole}}}")),
         ("unknown_placeholder", template("§{inputs.txet}")),
         ("unknown_placeholder", template("§{inputs.text.length}")),
-        ("unknown_placeholder", template("§{objective!r}")),
+        ("unknown_placeholder", template("§{objective!z}")),
         ("unknown_placeholder", template("§{}")),
         ("unknown_placeholder", template("a lone §{ brace")),
     ];

@@ -46,7 +46,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         std::env::split_paths(&path).any(|folder| folder.join("bash").exists()).then(|| "bash".to_owned());
     let fabric = load(tenter, args.config.as_deref(), &args.extras, &args.runtime).await?;
     if !fabric.warnings().is_empty() {
-        tell(fabric.warnings());
+        tell(fabric.warnings().in_brief());
     }
     let mut next = first_request(&args, fabric.workspace_names().map_err(bad_usage)?);
     if !next.profile.is_empty() {
@@ -56,6 +56,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
     let data = args.data.clone().map_or_else(|| usual_data_folder(&folders), Ok)?;
     let settings = SavedSettings::of(&fabric).map_err(bad_usage)?;
     let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
+    exporter.warnings.iter().for_each(tell);
     let server = fabric.open_as(crate::store::Role::Guest, &data).await.map_err(bad_usage)?;
     if source_of_answers(&server) == Some(NO_MODEL_NOTICE) {
         return Err(bad_usage(

@@ -51,6 +51,10 @@ impl<'a> CellRef<'a> {
         }
     }
 
+    pub fn is_present(&self) -> bool {
+        *self != Self::Missing
+    }
+
     pub fn text(self) -> Option<&'a str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
@@ -94,6 +98,14 @@ impl Cells {
         self.kinds.push(kind);
     }
 
+    /// Like `push`, but spells out a number or a boolean.
+    pub fn push_as_text(&mut self, cell: CellRef) {
+        match cell {
+            CellRef::Missing | CellRef::Text(_) => self.push(cell),
+            other => self.push(CellRef::Text(&other.owned().to_string())),
+        }
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = CellRef<'_>> {
         let mut numbers = self.numbers.iter().copied();
         let mut long_lengths = self.long_lengths.iter().copied();
@@ -113,12 +125,17 @@ impl Cells {
     }
 
     pub fn present(&self) -> impl Iterator<Item = CellRef<'_>> {
-        self.iter().filter(|cell| *cell != CellRef::Missing)
+        self.iter().filter(CellRef::is_present)
     }
 
-    /// The cell in `row`. This walks all the cells before it, so use it only for error messages.
+    /// The cell in `row`. This walks all the cells before it, so use it only for messages.
     pub fn at(&self, row: usize) -> Cell {
         self.iter().nth(row).map_or(Cell::Missing, CellRef::owned)
+    }
+
+    /// Whether values repeat enough to name groups.
+    pub fn has_few_values(&self) -> bool {
+        self.count_distinct() <= (self.present().count() / 2).max(20)
     }
 
     /// Missing cells are not counted.

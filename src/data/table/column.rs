@@ -12,6 +12,8 @@ pub struct Column {
     pub(super) name: String,
     pub(super) kind: ColumnKind,
     pub(super) packed: Cells,
+    why_text: Option<String>,
+    may_name_groups: bool,
     /// Filled on the first call of `cells`, since it takes far more memory than `packed`.
     unpacked: OnceLock<Vec<Cell>>,
 }
@@ -38,9 +40,26 @@ pub enum ColumnKind {
     Text,
 }
 
+/// A column whose kind is being worked out.
+pub struct Pending {
+    pub name: String,
+    pub cells: Cells,
+    pub kind: Option<ColumnKind>,
+    /// What keeps it from being numbers or dates, if it mostly looks like them.
+    pub why_text: Option<String>,
+    /// Its values were written as labels are, such as `5%` or `2024Q1`.
+    pub may_name_groups: bool,
+}
+
+impl Pending {
+    pub fn new(name: String, cells: Cells) -> Self {
+        Self { name, cells, kind: None, why_text: None, may_name_groups: false }
+    }
+}
+
 impl Column {
-    pub(super) fn new(name: String, kind: ColumnKind, packed: Cells) -> Self {
-        Self { name, kind, packed, unpacked: OnceLock::new() }
+    pub(super) fn new(Pending { name, cells, why_text, may_name_groups, .. }: Pending, kind: ColumnKind) -> Self {
+        Self { name, kind, packed: cells, why_text, may_name_groups, unpacked: OnceLock::new() }
     }
 
     /// The column's name, from the table's header.
@@ -60,6 +79,17 @@ impl Column {
 
     pub(in crate::data) fn iter(&self) -> impl Iterator<Item = CellRef<'_>> {
         self.packed.iter()
+    }
+
+    /// What keeps a column that mostly looks like numbers or dates from being that.
+    pub(crate) fn why_text(&self) -> Option<&str> {
+        self.why_text.as_deref()
+    }
+
+    /// Whether it can stand where categories are needed, as few doses such as `5%` or quarters such as `2024Q1` can.
+    pub(crate) fn names_groups(&self) -> bool {
+        matches!(self.kind, ColumnKind::Categorical | ColumnKind::Boolean)
+            || (self.may_name_groups && self.packed.has_few_values())
     }
 
     pub(crate) fn missing_ratio(&self) -> f64 {

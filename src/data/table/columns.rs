@@ -1,118 +1,92 @@
-//! Decides what a column holds. All its cells are read the same way, and it is an error if the file is ambiguous.
+//! Decides what each column holds. All its cells are read the same way, and every guess goes into the notes.
 
-use super::cell::Cell;
 use super::cells::{CellRef, Cells};
-use super::column::{Column, ColumnKind};
-use super::numbers::Decimal;
-use super::{dates, numbers};
+use super::column::{Column, ColumnKind, Pending};
+use super::context::Context;
+use super::missing::Missing;
+use super::notes::{Notes, Topic};
+use super::settings::Settings;
+use super::{date_columns, number_columns};
 
-const MISSING: [&str; 10] = ["na", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"];
+const LEFT_AS_TEXT: Topic = Topic { lead: "left as text", remedy: "" };
 
-pub fn says_missing(cell: &Cell) -> bool {
-    is_word_for_missing(cell.borrowed())
-}
-
-fn is_word_for_missing(cell: CellRef) -> bool {
-    cell.text().is_some_and(|text| MISSING.iter().any(|word| text.eq_ignore_ascii_case(word)))
-}
-
-/// What `interpret` needs to know about the file that the cells came from.
-pub struct Spelling<'a> {
-    /// The line number of each row, for error messages.
-    pub lines: &'a [u64],
-    pub may_group_with_dots: bool,
-}
-
-/// Makes typed columns from the cells of a CSV file or a sheet, reading their texts as numbers, booleans or dates.
-pub fn interpret(mut named: Vec<(String, Cells)>, spelling: &Spelling) -> Result<Vec<Column>, String> {
-    for (_, cells) in named.iter_mut().filter(|(_, cells)| cells.iter().any(is_word_for_missing)) {
-        *cells = cells.iter().map(|cell| if is_word_for_missing(cell) { CellRef::Missing } else { cell }).collect();
+/// Makes columns from the cells of a CSV file or a sheet, reading their texts as numbers, booleans or dates.
+pub fn of_texts(
+    mut columns: Vec<Pending>,
+    lines: &[u64],
+    may_group_with_dots: bool,
+    settings: &Settings,
+    notes: &mut Notes,
+) -> Result<Vec<Column>, String> {
+    let among_texts = settings.missing_values.map_or(Missing::AmongTexts, Missing::Listed);
+    let among_values = settings.missing_values.map_or(Missing::AmongValues, Missing::Listed);
+    let mut cx = Context { settings, notes, lines, may_group_with_dots, among_texts, among_values };
+    number_columns::read(&mut columns, &mut cx)?;
+    for column in columns.iter_mut().filter(|column| column.kind.is_none()) {
+        read_booleans(column, &mut cx);
     }
+    Ok(finish(columns, cx))
+}
 
-    // Columns that can be read only one way show which decimal mark the file uses, and that settles the others.
-    let mut points = false;
-    let mut commas = false;
-    let mut doubtful = Vec::new();
-    for (i, (name, cells)) in named.iter_mut().enumerate() {
-        match (numbers::read_all(cells, Decimal::Point), numbers::read_all(cells, Decimal::Comma)) {
-            (Some(one), Some(other)) if one != other => doubtful.push((i, one, other)),
-            (Some(same), Some(_)) => *cells = same,
-            (Some(read), None) => (*cells, points) = (read, true),
-            (None, Some(read)) => (*cells, commas) = (read, true),
-            (None, None) if cells.present().all(numbers::reads_as_number) => {
-                let row = cells.iter().position(|cell| numbers::read(cell, Decimal::Point).is_none());
-                return Err(format!(
-                    "column `{name}` has decimal points and, on line {}, a decimal comma",
-                    spelling.lines[row.unwrap_or(0)]
-                ));
-            }
-            (None, None) => read_booleans(cells),
+/// Makes columns from cells that have their types. Only dates are looked for among the texts.
+pub fn of_typed(mut columns: Vec<Pending>, settings: &Settings, notes: &mut Notes) -> Vec<Column> {
+    let missing = Missing::Listed(settings.missing_values.unwrap_or_default());
+    for column in &mut columns {
+        if missing.occurs_in(&column.cells) {
+            column.cells = missing.applied_to(&column.cells).collect();
+        }
+        if column.cells.present().all(|cell| matches!(cell, CellRef::Number(_))) {
+            column.kind = Some(ColumnKind::Numeric);
+        } else if column.cells.present().all(|cell| matches!(cell, CellRef::Bool(_))) {
+            column.kind = Some(ColumnKind::Boolean);
         }
     }
-    for (i, with_point, with_comma) in doubtful {
-        let (name, cells) = &mut named[i];
-        let row = with_point.iter().zip(with_comma.iter()).position(|(one, other)| one != other).unwrap_or(0);
-        let has_comma = cells.iter().any(|cell| cell.text().is_some_and(|text| text.contains(',')));
-        *cells = match (points, commas) {
-            // In a semicolon-separated file, the points in another column are as likely to be versions or dates.
-            (true, false) if !(has_comma && spelling.may_group_with_dots) => with_point,
-            (false, true) => with_comma,
-            (false, false) if !has_comma && !spelling.may_group_with_dots => with_point,
-            _ => {
-                return Err(format!(
-                    "`{}` on line {} of column `{name}` could be {} or {}, and nothing else in the file tells; \
-                     save it with commas between fields, decimal points and no thousands separators",
-                    cells.at(row),
-                    spelling.lines[row],
-                    with_point.at(row),
-                    with_comma.at(row)
-                ));
-            }
-        };
-    }
-    named.into_iter().map(|(name, cells)| classify(name, cells, |row| spelling.lines[row])).collect()
+    let cx = Context {
+        settings,
+        notes,
+        lines: &[],
+        may_group_with_dots: false,
+        among_texts: missing,
+        among_values: missing,
+    };
+    finish(columns, cx)
 }
 
-fn read_booleans(cells: &mut Cells) {
+fn read_booleans(column: &mut Pending, cx: &mut Context) {
     let read = |cell| match cell {
-        CellRef::Text(text) => text.to_ascii_lowercase().parse().ok().map(CellRef::Bool),
-        CellRef::Number(_) => None,
+        CellRef::Text(text) if text.eq_ignore_ascii_case("true") => Some(CellRef::Bool(true)),
+        CellRef::Text(text) if text.eq_ignore_ascii_case("false") => Some(CellRef::Bool(false)),
+        CellRef::Text(_) | CellRef::Number(_) => None,
         other => Some(other),
     };
-    if let Some(booleans) = cells.iter().map(read).collect() {
-        *cells = booleans;
+    if let Some(booleans) = cx.among_texts.applied_to(&column.cells).map(read).collect() {
+        cx.among_texts.note(&column.name, &column.cells, cx.notes);
+        column.cells = booleans;
+        column.kind = Some(ColumnKind::Boolean);
     }
 }
 
-/// Picks the column's kind, and rewrites dates in ISO 8601. `line_of` gives a row's line number, for error messages.
-pub fn classify(name: String, cells: Cells, line_of: impl Fn(usize) -> u64) -> Result<Column, String> {
-    if cells.present().all(|cell| matches!(cell, CellRef::Number(_))) {
-        return Ok(Column::new(name, ColumnKind::Numeric, cells));
-    }
-    if cells.present().all(|cell| matches!(cell, CellRef::Bool(_))) {
-        return Ok(Column::new(name, ColumnKind::Boolean, cells));
-    }
-    let ambiguous = |row: usize| {
-        let date = cells.at(row);
-        let line = line_of(row);
-        format!(
-            "`{date}` on line {line} of column `{name}` could be day first or month first, or year first; write dates as YYYY-MM-DD"
-        )
+/// Reads dates, and makes text of what is left.
+fn finish(mut columns: Vec<Pending>, mut cx: Context) -> Vec<Column> {
+    date_columns::read(&mut columns, &mut cx);
+    let finished = |mut column: Pending| {
+        let kind = column.kind.unwrap_or_else(|| read_texts(&mut column, &mut cx));
+        Column::new(column, kind)
     };
-    if let Some(cells) = dates::read_all(&cells).map_err(ambiguous)? {
-        return Ok(Column::new(name, ColumnKind::Datetime, cells));
+    columns.into_iter().map(finished).collect()
+}
+
+fn read_texts(column: &mut Pending, cx: &mut Context) -> ColumnKind {
+    if let Some(why) = &column.why_text {
+        cx.notes.add(LEFT_AS_TEXT, why);
     }
-    let few = cells.count_distinct() <= (cells.present().count() / 2).max(20);
-    let kind = if few { ColumnKind::Categorical } else { ColumnKind::Text };
-    if cells.present().all(|cell| cell.text().is_some()) {
-        return Ok(Column::new(name, kind, cells));
-    }
-    let mut texts = Cells::default();
-    for cell in cells.iter() {
-        match cell {
-            CellRef::Missing | CellRef::Text(_) => texts.push(cell),
-            other => texts.push(CellRef::Text(&other.owned().to_string())),
+    if cx.among_texts.occurs_in(&column.cells) || column.cells.present().any(|cell| cell.text().is_none()) {
+        cx.among_texts.note(&column.name, &column.cells, cx.notes);
+        let mut texts = Cells::default();
+        for cell in cx.among_texts.applied_to(&column.cells) {
+            texts.push_as_text(cell);
         }
+        column.cells = texts;
     }
-    Ok(Column::new(name, kind, texts))
+    if column.cells.has_few_values() { ColumnKind::Categorical } else { ColumnKind::Text }
 }

@@ -1,83 +1,222 @@
-//! Dates as people write them, into ISO 8601.
+//! One date as people write it. A date such as `01/02/03` is kept in parts, since its column decides their order.
 
-use jiff::civil::{Date, DateTime, Time};
+use jiff::civil::{Date, DateTime, ISOWeekDate, Time, Weekday};
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 
-use super::cell::Cell;
-use super::cells::{CellRef, Cells};
-
-/// Spellings that can be read only one way.
-const PLAIN: [&str; 14] = [
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d, %Y",
-    "%B %d, %Y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%d %b %y",
+const MAX_BYTES: usize = 64;
+const MONTHS: [&str; 12] = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
 ];
-const DAY_FIRST: [&str; 4] = ["%d/%m/%Y", "%d/%m/%y", "%d-%m-%Y", "%d-%m-%y"];
-/// The last format is year first. It is here so that `24-01-15` has two readings, and so counts as ambiguous too.
-const MONTH_FIRST: [&str; 5] = ["%m/%d/%Y", "%m/%d/%y", "%m-%d-%Y", "%m-%d-%y", "%y-%m-%d"];
-const TIMES: [&str; 4] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p"];
-const SAMPLE: usize = 50;
+const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+const TIMES: [&str; 6] = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p", "%I:%M:%S%p", "%I:%M%p"];
+/// Outside these years, `1234-05` is more likely a code than a month.
+const PERIOD_YEARS: std::ops::Range<i16> = 1600..2200;
 
-/// A date with no time of day is written without one.
-pub fn iso(moment: DateTime) -> Cell {
-    Cell::Text(if moment.time() == Time::midnight() { moment.date().to_string() } else { moment.to_string() }.into())
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    DayFirst,
+    MonthFirst,
+    YearFirst,
 }
 
-fn parse(text: &str, slashed: &[&str]) -> Option<Cell> {
-    // `1.2.10` is a version.
-    if text.len() > 40 || (text.contains('.') && text.len() < "01.02.10".len()) {
-        return None;
-    }
-    // A moment with an offset is kept as the instant that it is.
-    if let Ok(instant) = text.parse::<jiff::Timestamp>() {
-        return Some(Cell::Text(instant.to_string().into()));
-    }
-    let (day, time) = match text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T'])) {
-        Some(split) => {
-            (&text[..split], TIMES.iter().find_map(|format| Time::strptime(format, &text[split + 1..]).ok())?)
+#[derive(Clone, Copy)]
+pub enum Day {
+    Known(Date),
+    /// The first day of a month, a quarter or a week.
+    Period(Date),
+    Unordered {
+        parts: [i16; 3],
+        separator: char,
+    },
+}
+
+pub struct Written<'a> {
+    /// A year of two digits stands here as it was written, with no century.
+    pub day: Day,
+    pub has_short_year: bool,
+    time: Time,
+    offset: Option<Offset>,
+    /// An abbreviation such as `CET`, which names no one offset.
+    pub zone: Option<&'a str>,
+}
+
+impl<'a> Written<'a> {
+    pub fn of(text: &'a str) -> Option<Self> {
+        if text.len() > MAX_BYTES || !text.contains(|c: char| c.is_ascii_digit()) {
+            return None;
         }
-        None => (text, Time::midnight()),
-    };
-    // `%Y` also takes two digits, which would put the date in antiquity.
-    let mut readings = PLAIN.iter().chain(slashed).filter_map(|format| Date::strptime(format, day).ok());
-    Some(iso(readings.find(|date| date.year() >= 1000)?.to_datetime(time)))
+        // ISO 8601 also allows `20240131`, which is more often a number.
+        if let Some(pieces) = Pieces::parse(text).ok().filter(|_| text.contains(['-', 'T'])) {
+            let day = Some(pieces.date()).filter(|date| date.year() >= 1000).map(Day::Known)?;
+            let time = pieces.time().unwrap_or_default();
+            return Some(Self { day, has_short_year: false, time, offset: pieces.to_numeric_offset(), zone: None });
+        }
+        let time_at = text.find(':').and_then(|colon| text[..colon].rfind([' ', 'T']));
+        let (day, has_short_year) = day(&text[..time_at.unwrap_or(text.len())])?;
+        let written = Self { day, has_short_year, time: Time::midnight(), offset: None, zone: None };
+        match time_at {
+            Some(_) if matches!(day, Day::Period(_)) => None,
+            Some(at) => written.with_time(&text[at + 1..]),
+            None => Some(written),
+        }
+    }
+
+    fn with_time(mut self, text: &'a str) -> Option<Self> {
+        let (text, offset) = text.split_at(text.find(['+', '-']).unwrap_or(text.len()));
+        let mut time = text.trim_end();
+        let word = time.rsplit(|c: char| !c.is_ascii_uppercase()).next().unwrap_or_default();
+        if !["", "AM", "PM"].contains(&word) {
+            time = time[..time.len() - word.len()].trim_end();
+            match word {
+                "Z" | "UTC" | "GMT" => self.offset = Some(Offset::UTC),
+                _ if (3..=5).contains(&word.len()) => self.zone = Some(word),
+                _ => return None,
+            }
+        }
+        // Go and git write a name after the offset.
+        if let Some(offset) = offset.split_whitespace().next() {
+            self.offset = Pieces::parse(&format!("2000-01-01T00:00{offset}")).ok()?.to_numeric_offset();
+        }
+        self.time = TIMES.iter().find_map(|format| Time::strptime(format, time.replace('\u{202f}', " ")).ok())?;
+        Some(self)
+    }
+
+    /// The date, if it is one with its parts in that order. A short year has no century yet.
+    pub fn date(&self, order: Order) -> Option<Date> {
+        match (self.day, order) {
+            (Day::Known(date) | Day::Period(date), _) => Some(date),
+            (Day::Unordered { parts: [day, month, year], .. }, Order::DayFirst) => date(year, month, day),
+            (Day::Unordered { parts: [month, day, year], .. }, Order::MonthFirst) => date(year, month, day),
+            (Day::Unordered { parts: [year, month, day], .. }, Order::YearFirst) => date(year, month, day),
+        }
+    }
+
+    /// The orders in which people write such a date, unless they say otherwise.
+    pub fn usual_orders(&self) -> &'static [Order] {
+        match self.day {
+            // `10.15.07` is a version.
+            Day::Unordered { separator: '.', .. } if self.has_short_year => &[Order::DayFirst],
+            Day::Unordered { separator: '-', .. } if self.has_short_year => {
+                &[Order::DayFirst, Order::MonthFirst, Order::YearFirst]
+            }
+            _ => &[Order::DayFirst, Order::MonthFirst],
+        }
+    }
+
+    /// A short year from `pivot` on is in the 1900s, and one below it in the 2000s.
+    pub fn iso(&self, order: Order, pivot: i16) -> Option<String> {
+        let mut date = self.date(order)?;
+        if self.has_short_year {
+            date = date.with().year(date.year() + if date.year() >= pivot { 1900 } else { 2000 }).build().ok()?;
+        }
+        Some(iso(date.to_datetime(self.time), self.offset))
+    }
 }
 
-/// The column in ISO 8601, if nine in ten of its first values are dates. The error is the row of a date that could
-/// be day first or month first, in a column where no other date tells.
-pub fn read_all(cells: &Cells) -> Result<Option<Cells>, usize> {
-    let sample: Vec<CellRef> = cells.present().take(SAMPLE).collect();
-    let is_date = |text: &&str| parse(text, &DAY_FIRST).or_else(|| parse(text, &MONTH_FIRST)).is_some();
-    if sample.is_empty() || sample.iter().filter_map(|cell| cell.text()).filter(is_date).count() * 10 < sample.len() * 9
-    {
-        return Ok(None);
+pub fn is_date(text: &str) -> bool {
+    Written::of(text).is_some_and(|written| written.usual_orders().iter().any(|order| written.date(*order).is_some()))
+}
+
+/// A date with no time of day is written without one. An offset is kept, since it says which day the author meant.
+pub fn iso(moment: DateTime, offset: Option<Offset>) -> String {
+    match offset.and_then(|offset| Some((offset, offset.to_timestamp(moment).ok()?))) {
+        Some((Offset::UTC, instant)) => instant.to_string(),
+        Some((offset, instant)) => instant.display_with_offset(offset).to_string(),
+        None if moment.time() == Time::midnight() => moment.date().to_string(),
+        None => moment.to_string(),
     }
-    let mut day_first = Cells::default();
-    let mut month_first = Cells::default();
-    let mut only_day_first = false;
-    let mut only_month_first = false;
-    let mut differs = None;
-    for (row, cell) in cells.iter().enumerate() {
-        let [by_day, by_month] = [&DAY_FIRST[..], &MONTH_FIRST].map(|slashed| parse(cell.text()?, slashed));
-        only_day_first |= by_day.is_some() && by_month.is_none();
-        only_month_first |= by_month.is_some() && by_day.is_none();
-        differs = differs.or((by_day != by_month).then_some(row));
-        day_first.push(by_day.as_ref().map_or(cell, Cell::borrowed));
-        month_first.push(by_month.as_ref().map_or(cell, Cell::borrowed));
-    }
-    match (only_day_first, only_month_first, differs) {
-        (true, false, _) | (_, _, None) => Ok(Some(day_first)),
-        (false, true, _) => Ok(Some(month_first)),
-        (_, _, Some(row)) => Err(row),
+}
+
+fn date(year: i16, month: i16, day: i16) -> Option<Date> {
+    Date::new(year, month.try_into().ok()?, day.try_into().ok()?).ok()
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    /// Four digits.
+    Year(i16),
+    /// One or two digits.
+    Small(i16),
+    Month(i16),
+    /// `Q`, `M` or `W`, before the number of a quarter, a month or a week.
+    Letter(u8),
+}
+
+/// Also returns whether the year has two digits.
+fn day(text: &str) -> Option<(Day, bool)> {
+    use Part::{Letter, Month, Small, Year};
+    let mut separators = text.chars().filter(|c| !c.is_ascii_alphanumeric() && *c != ' ' && *c != ',');
+    let first = separators.next();
+    // `1.2.10` is a version.
+    let is_version = first == Some('.') && text.len() < "01.02.10".len();
+    let twice = first.filter(|first| "-/.".contains(*first) && separators.next() == Some(*first) && !is_version);
+    let ends_in_two_digits =
+        text.trim_end_matches([',', ' ']).bytes().rev().take_while(u8::is_ascii_digit).count() == 2;
+    let known = |year, month, day| date(year, month, day).map(Day::Known);
+    let period = |year, month| date(year, month, 1).filter(|_| PERIOD_YEARS.contains(&year)).map(Day::Period);
+    let long = match parts(text)?[..] {
+        [Year(year), Small(month), Small(day)] if twice.is_some() || first == Some('年') => known(year, month, day),
+        [Small(one), Small(other), Year(year)] => Some(Day::Unordered { parts: [one, other, year], separator: twice? }),
+        [Small(day), Month(month), Year(year)]
+        | [Month(month), Small(day), Year(year)]
+        | [Year(year), Month(month), Small(day)] => known(year, month, day),
+        [Month(month), Year(year)] | [Year(year), Month(month)] | [Year(year), Letter(b'm'), Small(month)] => {
+            period(year, month)
+        }
+        [Year(year), Small(month)] | [Small(month), Year(year)] if "-/年".contains(first?) => period(year, month),
+        [Year(year), Letter(b'q'), Small(quarter)]
+        | [Letter(b'q'), Small(quarter), Year(year)]
+        | [Small(quarter), Letter(b'q'), Year(year)] => period(year, quarter * 3 - 2),
+        [Year(year), Letter(b'w'), Small(week)] if PERIOD_YEARS.contains(&year) => {
+            ISOWeekDate::new(year, week as i8, Weekday::Monday).ok().map(|week| Day::Period(week.date()))
+        }
+        ref short if ends_in_two_digits => {
+            let day = match *short {
+                [Small(a), Small(b), Small(c)] => Day::Unordered { parts: [a, b, c], separator: twice? },
+                [Small(day), Month(month), Small(year)] | [Month(month), Small(day), Small(year)] => {
+                    known(year, month, day)?
+                }
+                // Excel shows a month as `Jan-24`.
+                [Month(month), Small(year)] if first == Some('-') => Day::Period(date(year, month, 1)?),
+                _ => return None,
+            };
+            return Some((day, true));
+        }
+        _ => None,
+    };
+    long.map(|day| (day, false))
+}
+
+/// The runs of digits and of letters. A weekday's name and the `st` of `1st` say nothing, and are left out.
+fn parts(mut text: &str) -> Option<Vec<Part>> {
+    let mut parts = Vec::new();
+    loop {
+        text = text.trim_start_matches([' ', '-', '/', '.', ',', '年', '月', '日']);
+        let Some(first) = text.bytes().next() else { return Some(parts) };
+        let is_alike = if first.is_ascii_digit() { u8::is_ascii_digit } else { u8::is_ascii_alphabetic };
+        let run;
+        (run, text) = text.split_at(text.bytes().take_while(is_alike).count());
+        let word = run.to_ascii_lowercase();
+        let is_short_for = |name: &&str| word.len() >= 3 && name.starts_with(&word);
+        parts.push(match (run.parse(), word.as_str()) {
+            (Ok(year @ 1000..), _) if run.len() == 4 => Part::Year(year),
+            (Ok(number), _) if run.len() <= 2 => Part::Small(number),
+            (_, "q" | "m" | "w") => Part::Letter(first.to_ascii_lowercase()),
+            (_, "st" | "nd" | "rd" | "th" | "at") => continue,
+            _ if WEEKDAYS.iter().any(is_short_for) => continue,
+            _ => Part::Month(MONTHS.iter().position(is_short_for)? as i16 + 1),
+        });
     }
 }

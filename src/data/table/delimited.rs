@@ -1,125 +1,147 @@
-//! CSV and TSV, with whichever of the usual separators the file turns out to use.
+//! Reads CSV and TSV, with whichever of the usual separators and kinds of quoting the file turns out to use.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
-use csv::{Reader, ReaderBuilder, StringRecord};
+use super::grid::Grid;
+use super::notes::{Notes, Topic};
+use super::records::{Quotes, Quoting, Record, Records, from_line, without_backslashes, without_spaces_before_quotes};
+use super::room::{MAX_COLUMNS, Room, too_wide};
+use super::separator::{self, SEPARATORS};
+use super::settings::{Header, Settings};
+use crate::util::decode::{NotText, decode, other_kind};
+use crate::util::text::first_bytes;
 
-use super::cell::Cell;
-use super::grid::{Grid, MAX_COLUMNS, Room, too_wide};
-use super::header::Row;
-use super::numbers::is_number;
-
-/// In rising order of preference: a comma is the likeliest to stand inside a value.
-const SEPARATORS: [u8; 4] = [b',', b'|', b';', b'\t'];
-const SAMPLE_ROWS: usize = 200;
+const SEPARATOR: Topic = Topic { lead: "the separator", remedy: "Set `separator` if that is wrong" };
+const QUOTES: Topic = Topic { lead: "quotes", remedy: "" };
+const MISPLACED_QUOTES: Topic =
+    Topic { lead: "quotes that end inside a field were dropped", remedy: "Write a quote in a quoted field twice" };
+const BACKSLASHES: Topic =
+    Topic { lead: "backslashes", remedy: "If they are escapes, export the table as standard CSV" };
 
 /// `declared` is the separator that the file's format names.
-pub fn read(bytes: &[u8], declared: u8, room: Room) -> Result<Grid, String> {
-    let text = std::str::from_utf8(bytes).map_err(|error| format!("save it as UTF-8 ({error})"))?;
-    let text = with_plain_line_ends(text.trim_start_matches('\u{feff}'));
-    if has_too_wide_row(&text) {
+pub fn read<'a>(bytes: &[u8], declared: u8, settings: &'a Settings, room: Room) -> Result<Grid<'a>, String> {
+    let text = decode(bytes, settings.encoding).map_err(NotText::or_set_encoding)?;
+    let text = text.trim_start_matches('\u{feff}');
+    if text.lines().next().is_some_and(|line| first_bytes(line, 200).contains('\0')) {
+        let utf16 = || "it has zero bytes, as UTF-16 with no byte-order mark does; set `encoding`".to_owned();
+        return Err(other_kind(bytes).unwrap_or_else(utf16));
+    }
+    // A first line such as `sep=;` is how Excel names the separator.
+    let named = match text.as_bytes() {
+        [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] => Some(*named),
+        _ => None,
+    };
+    let first_line = match settings.header {
+        Header::OnLine(line) => line,
+        _ => 1 + u64::from(named.is_some()),
+    };
+    let text = from_line(text, first_line);
+    let given = settings.separator.or(named);
+    if has_too_wide_row(text, given) {
         return Err(too_wide());
     }
-    // A first line such as `sep=;` is how Excel names the separator. Its newline is kept, so line numbers stay right.
-    let (separator, text) = match text.strip_prefix("sep=").map(str::as_bytes) {
-        Some([named, b'\n', ..]) => (*named, &text[5..]),
-        _ => (find_separator(&text, declared), &text[..]),
-    };
+    let separator = given.unwrap_or_else(|| separator::find(text, declared));
+    let mut grid = Grid::new(settings, Some(separator), room);
+    if given.is_none() {
+        note_separator(text, separator, declared, &mut grid);
+    }
+    let (text, quoting) = with_quoting(without_spaces_before_quotes(text, separator), separator, &mut grid.notes);
+    fill(&mut grid, Records::new(&text, first_line, separator, quoting), room)?;
+    Ok(grid)
+}
 
-    let mut grid = Grid::of_lines(room, separator == b';');
-    let mut reader = reader(text, separator);
-    let mut record = StringRecord::new();
-    let mut unpacked = room;
+fn fill(grid: &mut Grid, records: Records, mut room: Room) -> Result<(), String> {
     let mut after_blank = false;
-    while reader.read_record(&mut record).map_err(|error| error.to_string())? {
-        unpacked.take_cells(record.len())?;
-        if record.len() > MAX_COLUMNS {
+    for Record { mut row, empty_lines_before, quotes } in records {
+        room.take_cells(row.cells.len())?;
+        if row.cells.len() > MAX_COLUMNS {
             return Err(too_wide());
         }
-        let start = record.position().map_or(0, csv::Position::byte) as usize;
-        let end = reader.position().byte() as usize;
-        let blank_lines = text[start..].bytes().take_while(|byte| *byte == b'\n').count() as u64;
-        let line = record.position().map_or(1, csv::Position::line) + blank_lines;
-        // The reader is lenient, and would let a stray quote swallow the rows up to the next one.
-        let is_well_quoted = |field: &str| text[start..end].contains(&format!("\"{}\"", field.replace('"', "\"\"")));
-        if !record.iter().filter(|field| field.contains('\n')).all(is_well_quoted) {
-            return Err(format!(
-                "a quote on line {line} is never closed; a quote inside a quoted field is written twice"
-            ));
+        match quotes {
+            Quotes::Regular | Quotes::InText => {}
+            Quotes::Misplaced => grid.notes.add(MISPLACED_QUOTES, row.described()),
+            Quotes::Runaway => {
+                let line = row.line;
+                return Err(format!(
+                    "a quote on line {line} is never closed; a quote inside a quoted field is written twice"
+                ));
+            }
         }
-        let row = Row { line, cells: record.iter().map(cell).collect(), after_blank: after_blank || blank_lines > 0 };
+        row.after_blank |= after_blank;
         after_blank = row.width() == 0;
+        grid.skip_empty_rows(empty_lines_before + u64::from(after_blank));
         if !after_blank {
             grid.push(row)?;
         }
     }
-    Ok(grid)
+    Ok(())
 }
 
-fn with_plain_line_ends(text: &str) -> Cow<'_, str> {
-    let Some((first, rest)) = text.split_once('\r') else { return text.into() };
-    let mut plain = String::with_capacity(text.len());
-    plain.push_str(first);
-    for line in rest.split('\r') {
-        plain.push('\n');
-        plain.push_str(line.strip_prefix('\n').unwrap_or(line));
+fn note_separator(text: &str, separator: u8, declared: u8, grid: &mut Grid) {
+    let words = |separator: u8| match separator {
+        b'\t' => "a tab".to_owned(),
+        b' ' => "a space".to_owned(),
+        other => format!("`{}`", char::from(other)),
+    };
+    if separator == declared {
+        if separator::may_be_decimal_comma(text) {
+            grid.notes.add(SEPARATOR, "`,`, though the lines could also be one column with decimal commas");
+        }
+        return;
     }
-    plain.into()
+    if separator != separator::NONE {
+        grid.notes.add(SEPARATOR, words(separator));
+        return;
+    }
+    let unquoted: String = first_bytes(text, 1 << 16).split('"').step_by(2).collect();
+    if let Some(held) = SEPARATORS.into_iter().find(|separator| unquoted.as_bytes().contains(separator)) {
+        grid.notes.add(SEPARATOR, format!("there is none, and {} is part of the one column's values", words(held)));
+    }
 }
 
-/// Checked before parsing, because the CSV reader allocates eight bytes for each field before a row can be counted.
-fn has_too_wide_row(text: &str) -> bool {
+/// The text to parse, and how. Quoting is the usual one, unless the file breaks its rules and keeps those of another.
+fn with_quoting<'a>(text: Cow<'a, str>, separator: u8, notes: &mut Notes) -> (Cow<'a, str>, Quoting) {
+    let is_regular =
+        |text: &str| Records::new(text, 1, separator, Quoting::Doubled).all(|it| it.quotes < Quotes::Misplaced);
+    let may_have_escapes = text.contains("\\\"");
+    let may_be_unquoted = separator == b'\t' && text.contains('"');
+    let is_irregular = (may_have_escapes || may_be_unquoted) && !is_regular(&text);
+    if is_irregular && may_have_escapes {
+        let unescaped = without_backslashes(&text);
+        if is_regular(&unescaped) {
+            notes.add(QUOTES, "`\\\"` was read as a quote, and `\\\\` as one backslash");
+            return (unescaped.into(), Quoting::Doubled);
+        }
+    }
+    if text.contains("\\\\") || (separator == b'\t' && (text.contains("\\t") || text.contains("\\n"))) {
+        notes.add(BACKSLASHES, "they were kept as they stand, also in `\\t`, `\\n` and `\\\\`");
+    }
+    if is_irregular && may_be_unquoted {
+        notes.add(QUOTES, "they do not pair up, so all were kept as text");
+        return (text, Quoting::Unquoted);
+    }
+    (text, Quoting::Doubled)
+}
+
+/// Checked before parsing, because the parser allocates for each field before a row can be counted. It looks at each line
+/// alone and then at each record, since a file may or may not be read with its quotes.
+fn has_too_wide_row(text: &str, given: Option<u8>) -> bool {
     let mut is_quoted = false;
-    let mut separators = 0;
+    let mut in_record = 0;
+    let mut tabs_in_line = 0;
     text.bytes().any(|byte| {
         match byte {
             b'"' => is_quoted = !is_quoted,
-            b'\n' if !is_quoted => separators = 0,
-            _ => separators += usize::from(!is_quoted && SEPARATORS.contains(&byte)),
+            b'\n' | b'\r' => {
+                tabs_in_line = 0;
+                in_record *= usize::from(is_quoted);
+            }
+            _ => {
+                tabs_in_line += usize::from(byte == b'\t');
+                in_record += usize::from(!is_quoted && (SEPARATORS.contains(&byte) || given == Some(byte)));
+            }
         }
         // A row may hold the other separators as text.
-        separators > MAX_COLUMNS * SEPARATORS.len()
+        in_record.max(tabs_in_line) > MAX_COLUMNS * SEPARATORS.len()
     })
-}
-
-pub(super) fn cell(field: &str) -> Cell {
-    let field = field.trim();
-    // After `, ` a quote does not open a quoted field, and is left in the text.
-    let field = field
-        .strip_prefix('"')
-        .and_then(|inner| inner.strip_suffix('"'))
-        .filter(|inner| !inner.contains('"'))
-        .unwrap_or(field);
-    if field.is_empty() { Cell::Missing } else { Cell::Text(field.into()) }
-}
-
-fn reader(text: &str, separator: u8) -> Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes())
-}
-
-/// The separator that splits the most rows into the same number of fields.
-fn find_separator(text: &str, declared: u8) -> u8 {
-    let agreeing_rows = |separator: u8| {
-        let records = reader(text, separator).into_records().map_while(Result::ok);
-        let rows: Vec<StringRecord> =
-            records.filter(|row| !row.as_slice().trim().is_empty()).take(SAMPLE_ROWS).collect();
-        let mut widths = BTreeMap::new();
-        rows.iter().for_each(|row| *widths.entry(row.len()).or_insert(0) += 1);
-        let (width, count) = widths.into_iter().max_by_key(|(width, count)| (*count, *width))?;
-        // A single name above rows like `1,5` is one column with decimal commas, not a title above two columns.
-        let header = rows.iter().find(|row| row.len() == width)?;
-        let splits_numbers =
-            separator == b',' && rows[0].len() == 1 && header.iter().all(|field| is_number(&cell(field)));
-        let splits_prose = declared == b'\t' && separator != declared && rows[0].len() == 1;
-        (width > 1 && !splits_numbers && !splits_prose).then_some(count)
-    };
-    let best = SEPARATORS
-        .into_iter()
-        .filter_map(|separator| Some((separator, agreeing_rows(separator)?)))
-        .max_by_key(|(_, rows)| *rows);
-    let header_splits =
-        |separator: &u8| reader(text, *separator).into_records().flatten().next().is_some_and(|row| row.len() > 1);
-    // A file of one column has no separator, so use ASCII's unit separator, which text is unlikely to hold.
-    best.map(|(separator, _)| separator).or_else(|| SEPARATORS.into_iter().find(header_splits)).unwrap_or(0x1f)
 }

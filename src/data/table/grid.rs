@@ -1,107 +1,173 @@
-//! Turns a file's rows into columns, skipping titles, empty rows and empty margins.
+//! Turns a file's rows into columns. It skips what stands around and between the data, and says so in the notes.
 
-use std::collections::HashSet;
+use std::collections::VecDeque;
 
 use super::cell::Cell;
 use super::cells::{CellRef, Cells};
 use super::column::Column;
-use super::columns::Spelling;
-use super::header::Row;
-use super::{columns, header};
+use super::header::Start;
+use super::notes::{Notes, Topic};
+use super::room::{MAX_COLUMNS, Room, too_wide};
+use super::row::{Row, Shape, shapes_of};
+use super::settings::{Header, Settings};
+use super::{columns, footer, header, names};
+use crate::util::text::counted;
 
-/// Each column costs memory however few cells it has, so their number has its own limit.
-pub const MAX_COLUMNS: usize = 200_000;
+/// The header is looked for among this many rows, and the footer among that many.
+const FIRST_ROWS: usize = 200;
+const LAST_ROWS: usize = 30;
+/// Rows take far more memory than packed columns, so of a wide table fewer are kept.
+const CELLS_KEPT: usize = 100_000;
+const LEAST_ROWS_KEPT: usize = 8;
 
-/// What is left of the size that a table may unpack to.
-#[derive(Clone, Copy)]
-pub struct Room {
-    left: usize,
-    max: usize,
-}
+const HEADER: Topic = Topic { lead: "the header", remedy: "Set `header_line` or `no_header` if that is wrong" };
+const SKIPPED: Topic = Topic { lead: "rows skipped", remedy: "" };
+const SHORT: Topic = Topic { lead: "short lines were filled with missing cells", remedy: "" };
+const TOTALS: Topic = Topic { lead: "rows that may be totals were kept as data", remedy: "" };
 
-impl Room {
-    /// Every cell counts as at least this many bytes, so that a file of empty cells is bounded too.
-    const LEAST_CELL_BYTES: usize = 8;
-
-    pub fn new(max: usize) -> Self {
-        Self { left: max, max }
-    }
-
-    pub fn left(&self) -> usize {
-        self.left
-    }
-
-    pub fn take(&mut self, bytes: usize) -> Result<(), String> {
-        let too_large = || format!("it unpacks to more than limits.value_bytes ({}, at 8 or more a cell)", self.max);
-        self.left = self.left.checked_sub(bytes).ok_or_else(too_large)?;
-        Ok(())
-    }
-
-    pub fn take_cells(&mut self, count: usize) -> Result<(), String> {
-        self.take(count.saturating_mul(Self::LEAST_CELL_BYTES))
-    }
-
-    /// Counts the bytes of a text cell beyond the minimum that `take_cells` counts for every cell.
-    pub fn take_text(&mut self, cell: &Cell) -> Result<(), String> {
-        let Cell::Text(text) = cell else { return Ok(()) };
-        self.take(text.len().saturating_sub(Self::LEAST_CELL_BYTES))
-    }
-}
-
-/// Takes rows one by one. Once it has seen enough to find the header, it keeps them only as packed columns.
-pub struct Grid {
+/// Takes rows one by one. Between the first rows and the last, it keeps them only as packed columns.
+pub struct Grid<'a> {
+    settings: &'a Settings<'a>,
+    pub notes: Notes,
     room: Room,
-    /// The file's separator suggests a locale that writes `1.234` for a thousand and more.
-    may_group_with_dots: bool,
-    /// True for CSV and TSV, where a row with the wrong number of fields is a mistake. In a sheet it is not.
-    typed_by_line: bool,
-    /// The first rows, until the header is found among them.
-    sample: Vec<Row>,
+    /// `None` for a sheet, where a row of another length is no mistake.
+    separator: Option<u8>,
+    /// The first rows until the table's start is found among them, and then the last rows.
+    held: VecDeque<Row>,
+    has_started: bool,
     header: Option<Row>,
+    /// What the first rows of data hold in each column.
+    shapes: Vec<Shape>,
     columns: Vec<Cells>,
-    /// The line number of each row below the header.
+    /// The line number of each row in `columns`.
     lines: Vec<u64>,
-    /// The first line below the header that has only one field. That is an error in a table of more than two columns.
-    lone_field: Option<u64>,
+    /// How many of those rows follow an empty one.
+    gaps: usize,
+    empty_rows: u64,
 }
 
-pub fn too_wide() -> String {
-    format!("it has more than {MAX_COLUMNS} columns")
-}
-
-impl Grid {
-    pub fn of_lines(room: Room, may_group_with_dots: bool) -> Self {
-        Self { may_group_with_dots, typed_by_line: true, ..Self::of_sheet(room) }
-    }
-
-    pub fn of_sheet(room: Room) -> Self {
+impl<'a> Grid<'a> {
+    pub fn new(settings: &'a Settings, separator: Option<u8>, room: Room) -> Self {
         Self {
+            settings,
+            notes: Notes::default(),
             room,
-            may_group_with_dots: false,
-            typed_by_line: false,
-            sample: Vec::new(),
+            separator,
+            held: VecDeque::new(),
+            has_started: false,
             header: None,
+            shapes: Vec::new(),
             columns: Vec::new(),
             lines: Vec::new(),
-            lone_field: None,
+            gaps: 0,
+            empty_rows: 0,
+        }
+    }
+
+    /// Counts empty rows for the notes, unless they stand above everything.
+    pub fn skip_empty_rows(&mut self, count: u64) {
+        if self.has_started || !self.held.is_empty() {
+            self.empty_rows += count;
         }
     }
 
     /// `row` must not be empty.
     pub fn push(&mut self, row: Row) -> Result<(), String> {
-        let Some(header) = &self.header else {
-            self.sample.push(row);
-            return if self.sample.len() < header::SAMPLE_ROWS { Ok(()) } else { self.find_header() };
+        if matches!(self.settings.header, Header::OnLine(line) if row.line < line) {
+            return Ok(());
+        }
+        if !self.has_started && self.held.len() < 3 && row.is_rule() {
+            self.notes.add(SKIPPED, row.described());
+            return Ok(());
+        }
+        let most_rows = (CELLS_KEPT / row.cells.len()).max(LEAST_ROWS_KEPT);
+        self.held.push_back(row);
+        if !self.has_started && self.held.len() >= FIRST_ROWS.min(most_rows) {
+            self.start()?;
+        }
+        if self.has_started { self.pack_all_but(LAST_ROWS.min(most_rows)) } else { Ok(()) }
+    }
+
+    /// Takes the titles and the header out of the rows that are held.
+    fn start(&mut self) -> Result<(), String> {
+        let rows = self.held.make_contiguous();
+        let start = match self.settings.header {
+            Header::OnLine(line) if rows.first().is_none_or(|row| row.line != line) => {
+                return Err(format!("`header_line` is {line}, which is empty or past the end"));
+            }
+            _ if rows.is_empty() => return Err("it is empty".to_owned()),
+            Header::OnLine(_) => Start::Header(0),
+            Header::Absent => Start::Data(header::first_of_data(rows)),
+            Header::Unknown => header::find(rows)?,
         };
+        let (Start::Header(at) | Start::Data(at)) = start;
+        let mut titles: Vec<Row> = self.held.drain(..at).collect();
+        match start {
+            Start::Header(_) => self.take_header(&mut titles),
+            Start::Data(_) if self.settings.header == Header::Unknown => {
+                let first = self.held[0].described();
+                self.notes.add(HEADER, format!("there is none, since {first} looks like data"));
+            }
+            Start::Data(_) => {}
+        }
+        for title in titles {
+            self.notes.add(SKIPPED, title.described());
+        }
+        self.shapes = shapes_of(self.held.make_contiguous());
+        if let Some(header) = &self.header {
+            // A long line of notes adds no columns.
+            let widest = if self.separator.is_some() { header.cells.len() } else { usize::MAX };
+            self.shapes.resize(self.shapes.len().clamp(header.width(), widest), Shape::Word);
+        }
+        self.has_started = true;
+        Ok(())
+    }
+
+    fn take_header(&mut self, titles: &mut Vec<Row>) {
+        let Some(mut header) = self.held.pop_front() else { return };
+        let is_set_apart = self.held.front().is_some_and(|first| first.after_blank);
+        let is_unusual = is_set_apart || header.cells.iter().any(|cell| Shape::of(cell).is_value());
+        if let Some(joined) = titles.last().and_then(|above| names::join_with_groups(above, &header)) {
+            let above = titles.pop().map_or(0, |above| above.line);
+            self.notes.add(HEADER, format!("lines {above} and {} together", header.line));
+            header = joined;
+        } else if self.settings.header == Header::Unknown && (is_unusual || !titles.is_empty()) {
+            self.notes.add(HEADER, header.described());
+        }
+        if self.separator.is_some() && header::lacks_row_names(&header, self.held.make_contiguous()) {
+            self.notes.add(HEADER, "it is one field short, so the first column was taken for row names");
+            header.cells.insert(0, Cell::Missing);
+        }
+        if let Some(units) = self.held.pop_front_if(|row| has_only_units(row)) {
+            self.notes.add(SKIPPED, units.described());
+        }
+        self.columns.resize(header.width(), Cells::default());
+        self.header = Some(header);
+    }
+
+    fn pack_all_but(&mut self, kept: usize) -> Result<(), String> {
+        while self.held.len() > kept
+            && let Some(row) = self.held.pop_front()
+        {
+            let is_header_again = self.header.as_ref().is_some_and(|header| header.cells == row.cells);
+            let is_comment = row.is_comment() && (row.cells.len() == 1 || row.fit(&self.shapes).alike == 0);
+            let has_values = || self.shapes.iter().any(|shape| shape.is_value());
+            if (is_header_again || is_comment) && (has_values() || row.cells.len() < self.shapes.len()) {
+                self.notes.add(SKIPPED, row.described());
+                continue;
+            }
+            if footer::says_total(&row) && has_values() {
+                self.notes.add(TOTALS, row.described());
+            }
+            self.pack(&row)?;
+        }
+        Ok(())
+    }
+
+    fn pack(&mut self, row: &Row) -> Result<(), String> {
         let width = self.columns.len().max(row.width());
-        if self.typed_by_line {
-            if row.width() > header.cells.len() {
-                return Err(misfit(row.line, row.cells.len(), header));
-            }
-            self.lone_field = self.lone_field.or((row.cells.len() == 1).then_some(row.line));
-            if let Some(line) = self.lone_field.filter(|_| width > 2) {
-                return Err(misfit(line, 1, header));
-            }
+        if self.separator.is_some() {
+            self.check_length(row)?;
         }
         if width > MAX_COLUMNS {
             return Err(too_wide());
@@ -112,42 +178,71 @@ impl Grid {
         for (i, column) in self.columns.iter_mut().enumerate() {
             column.push(row.cells.get(i).map_or(CellRef::Missing, Cell::borrowed));
         }
+        self.gaps += usize::from(row.after_blank && rows_before > 0);
         self.lines.push(row.line);
         Ok(())
     }
 
-    fn find_header(&mut self) -> Result<(), String> {
-        let at = header::find(&self.sample)?;
-        let mut rows = std::mem::take(&mut self.sample).into_iter().skip(at);
-        let header = rows.next().ok_or("it is empty")?;
-        self.columns.resize(header.width(), Cells::default());
-        self.header = Some(header);
-        rows.try_for_each(|row| self.push(row))
+    fn check_length(&mut self, row: &Row) -> Result<(), String> {
+        let fields = row.cells.len();
+        if let Some(header) = &self.header
+            && (row.width() > header.cells.len() || (fields == 1 && self.columns.len() > 2))
+        {
+            return Err(format!(
+                "line {} has {}, and the header on line {} has {}; mend the line, or set `separator`, `header_line` or `no_header`",
+                row.line,
+                counted(fields, "field"),
+                header.line,
+                header.cells.len()
+            ));
+        }
+        if fields < self.columns.len().max(self.shapes.len()) {
+            self.notes.add(SHORT, format_args!("line {}", row.line));
+        }
+        Ok(())
     }
 
-    pub fn into_columns(mut self) -> Result<Vec<Column>, String> {
-        if self.header.is_none() {
-            self.find_header()?;
+    /// Packs the last rows, but for notes and totals below the data.
+    fn end(&mut self) -> Result<(), String> {
+        let rows = self.held.make_contiguous();
+        let gaps = self.gaps + rows.iter().skip(1).filter(|row| row.after_blank && row.filled().count() > 1).count();
+        let at = footer::start(rows, &footer::Body { shapes: &self.shapes, has_gaps: gaps > 1 });
+        let mut skipped = self.held.split_off(at);
+        self.pack_all_but(1)?;
+        if let Some(total) = self.held.pop_front_if(|last| footer::is_total(last, &self.columns, &self.shapes)) {
+            skipped.push_front(total);
         }
-        let header = self.header.ok_or("it is empty")?;
-        let mut named = Vec::new();
-        let mut names = HashSet::new();
-        for (i, cells) in self.columns.into_iter().enumerate() {
-            let name = match header.cells.get(i) {
-                Some(Cell::Missing) | None if cells.present().next().is_none() => continue,
-                Some(Cell::Missing) | None => format!("column_{}", named.len() + 1),
-                Some(name) => name.to_string(),
-            };
-            if !names.insert(name.clone()) {
-                return Err(format!("the header on line {} has two columns named `{name}`", header.line));
-            }
-            named.push((name, cells));
+        if let Some(last) = self.held.front().filter(|last| footer::says_summary(last) && !footer::says_total(last))
+            && self.shapes.contains(&Shape::Number)
+        {
+            self.notes.add(TOTALS, last.described());
         }
-        columns::interpret(named, &Spelling { lines: &self.lines, may_group_with_dots: self.may_group_with_dots })
+        self.pack_all_but(0)?;
+        for row in skipped {
+            self.notes.add(SKIPPED, row.described());
+        }
+        if self.empty_rows > 0 {
+            self.notes.add(SKIPPED, counted(self.empty_rows as usize, "empty row"));
+        }
+        Ok(())
+    }
+
+    pub fn into_columns(mut self) -> Result<(Vec<Column>, Notes), String> {
+        if !self.has_started {
+            self.start()?;
+        }
+        self.end()?;
+        let named = names::name_columns(self.header.as_ref(), self.columns, &mut self.notes)?;
+        let may_group_with_dots = self.separator == Some(b';');
+        let columns = columns::of_texts(named, &self.lines, may_group_with_dots, self.settings, &mut self.notes)?;
+        Ok((columns, self.notes))
     }
 }
 
-fn misfit(line: u64, fields: usize, header: &Row) -> String {
-    let found = crate::util::text::counted(fields, "field");
-    format!("line {line} has {found}, and the header on line {} has {}", header.line, header.cells.len())
+/// Whether `row` is like `,(kg),[m]`.
+fn has_only_units(row: &Row) -> bool {
+    let is_unit = |text: &&str| {
+        text.starts_with(['(', '[']) && text.ends_with([')', ']']) && !text.contains(|c: char| c.is_ascii_digit())
+    };
+    row.cells.len() > 1 && row.texts().filter(is_unit).count() == row.filled().count()
 }

@@ -1,76 +1,159 @@
-//! Finds the header row. Titles above it are skipped, and a row that could be a title or the header is an error.
+//! Finds where a table begins: past any titles, at a header or else at a row of data. A row that could as well be a title
+//! as the header is an error.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use super::cell::Cell;
-use super::columns;
-use super::numbers::is_number;
+use super::numbers::Written;
+use super::row::{Row, Shape, shapes_of};
 
-pub const SAMPLE_ROWS: usize = 200;
 const MAX_TITLE_ROWS: usize = 20;
+const YEARS: std::ops::Range<f64> = 1800.0..2200.0;
 
-/// The index of the header in `rows`.
-pub fn find(rows: &[Row]) -> Result<usize, String> {
-    let rows = &rows[..rows.len().min(SAMPLE_ROWS)];
-    let mut widths = BTreeMap::new();
-    rows.iter().for_each(|row| *widths.entry(row.width()).or_insert(0) += 1);
-    let (usual, _) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).ok_or("it is empty")?;
+/// Each holds an index into the rows.
+pub enum Start {
+    Header(usize),
+    Data(usize),
+}
 
-    for at in 0..MAX_TITLE_ROWS {
-        let [row, next, below @ ..] = &rows[at..] else { return Ok(at) };
-        let set_apart = next.after_blank && below.first().is_some_and(|after| !after.after_blank);
-        let next_is_data = next.cells.iter().any(|cell| is_number(cell) || columns::says_missing(cell));
-        let next_names_numbers = !next_is_data && names_numbers(next, below);
-        let is_title = match row.filled().count() {
-            _ if row.width() >= usual => match next_names_numbers {
-                false => Some(false),
-                // This row could as well be the header, above a row of units. Only a blank line below makes it a title.
-                true => set_apart.then_some(true),
-            },
-            // `name,` above `ann,1` is a header that leaves a column unnamed.
-            1 => Some(usual > 2 || row.cells.len() == 1 || set_apart || !next_is_data),
-            _ if set_apart || next_names_numbers || next.width() < usual => Some(true),
-            _ => next_is_data.then_some(false),
-        };
-        match is_title {
-            Some(true) => {}
-            Some(false) => return Ok(at),
+/// `rows` are the first of the file, and there is at least one.
+pub fn find(rows: &[Row]) -> Result<Start, String> {
+    if let [only] = rows
+        && only.filled().all(|column| Shape::of(&only.cells[column]).is_value())
+    {
+        return Ok(Start::Data(0));
+    }
+    let usual = usual_width(rows);
+    let mut titles = 0;
+    for at in 0..rows.len() {
+        let [row, next, below @ ..] = &rows[at..] else { break };
+        if row.is_comment() && next.is_comment() {
+            continue;
+        }
+        let fills_most = row.filled().count() * 2 > usual;
+        if fills_most && is_data(row, &rows[at + 1..]) && next.fit(&shapes_of(below)).unlike == 0 {
+            return Ok(Start::Data(at));
+        }
+        match is_title(&rows[at..], usual) {
+            Some(false) => return Ok(Start::Header(at)),
+            Some(true) if titles < MAX_TITLE_ROWS => titles += 1,
+            Some(true) => {
+                return Err(format!("there is no header in the first {MAX_TITLE_ROWS} rows; set `header_line`"));
+            }
             None => {
-                return Err(format!(
-                    "line {} or line {} could be the header; leave an empty row below a title, and keep the header to one row",
-                    row.line, next.line
-                ));
+                return Err(format!("line {} or line {} could be the header; set `header_line`", row.line, next.line));
             }
         }
     }
-    Err(format!("there is no header in the first {MAX_TITLE_ROWS} rows"))
+    Ok(Start::Header(rows.len() - 1))
 }
 
-/// Whether `row` has a word above a column that is all numbers.
-fn names_numbers(row: &Row, below: &[Row]) -> bool {
-    row.filled().any(|column| {
-        let is_word = matches!(&row.cells[column], Cell::Text(text) if text.starts_with(char::is_alphabetic));
-        let cells = below.iter().filter_map(|row| row.cells.get(column));
-        let values: Vec<&Cell> = cells.filter(|cell| **cell != Cell::Missing && !columns::says_missing(cell)).collect();
-        is_word && values.len() >= 2 && values.into_iter().all(is_number)
-    })
+/// The index of the first row of a table that is known to have no header.
+pub fn first_of_data(rows: &[Row]) -> usize {
+    let usual = usual_width(rows);
+    let is_title = |row: &Row| row.is_comment() || row.cells.len() * 2 <= usual;
+    rows.iter().position(|row| !is_title(row)).unwrap_or_default()
 }
 
-pub struct Row {
-    /// The row's number, as the user's editor or spreadsheet shows it.
-    pub line: u64,
-    pub cells: Vec<Cell>,
-    pub after_blank: bool,
+/// R writes no name above its row names, so its header is one field short.
+pub fn lacks_row_names(header: &Row, below: &[Row]) -> bool {
+    let width = header.cells.len() + 1;
+    let mut names = HashSet::new();
+    usual_width(below) == width
+        && below.iter().filter(|row| row.cells.len() == width).all(|row| names.insert(row.cells[0].to_string()))
 }
 
-impl Row {
-    /// The number of cells up to and including the last one that is not missing.
-    pub fn width(&self) -> usize {
-        self.filled().next_back().map_or(0, |last| last + 1)
+fn usual_width(rows: &[Row]) -> usize {
+    let mut widths = BTreeMap::new();
+    for row in rows.iter().filter(|row| !row.is_comment()) {
+        *widths.entry(row.width()).or_insert(0) += 1;
     }
+    widths.into_iter().max_by_key(|(width, count)| (*count, *width)).map_or(1, |(width, _)| width)
+}
 
-    /// The indexes of the cells that are not missing.
-    pub fn filled(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.cells.iter().enumerate().filter(|(_, cell)| **cell != Cell::Missing).map(|(i, _)| i)
+/// Whether the first of `rows` is a title, and not the header. `None` if it could be either.
+fn is_title(rows: &[Row], usual: usize) -> Option<bool> {
+    let [row, next, below @ ..] = rows else { return Some(false) };
+    let is_set_apart = next.after_blank && below.first().is_some_and(|after| !after.after_blank);
+    let next_has_labels = has_numbers_as_names(next, below);
+    let next_has_values = next.cells.iter().map(Shape::of).any(|shape| !matches!(shape, Shape::Blank | Shape::Word));
+    let next_names = if next_has_values || recurs(next, below) { 0 } else { names_above_numbers(next, below) };
+    let next_is_data = is_data(next, below) || recurs(next, below);
+    let is_sentence = row.is_spaced && !next.is_spaced;
+    if row.is_comment() && usual > 1 && !next_is_data && !below.is_empty() {
+        return Some(true);
     }
+    if row.width() >= usual {
+        let next_is_unlike = !next_has_values && next.fit(&shapes_of(below)).unlike > 0 && !next_is_data;
+        let next_is_header = next_is_unlike || next_has_labels || (is_sentence && !next_has_values);
+        if next_is_header && (is_set_apart || (next_names > 0 && row.label().starts_with('#'))) {
+            return Some(true);
+        }
+        // One odd cell does not make a header of the second row. More could, unless that row has the units.
+        let has_number = row.cells.iter().any(|cell| Shape::of(cell).is_value());
+        let is_in_doubt = next_names > 1 || (next_names == 1 && (is_sentence || has_number));
+        return (!is_in_doubt).then_some(false);
+    }
+    // `name,` above `ann,1` is a header that leaves a column unnamed.
+    let has_row_names = lacks_row_names(row, &rows[1..]);
+    let spans_table = row.cells.len() >= usual || has_row_names;
+    let next_is_data = next_is_data || (has_row_names && next.label() == "1");
+    if spans_table && !is_set_apart && (next_is_data || (below.is_empty() && row.cells.len() > 1)) {
+        return Some(false);
+    }
+    match row.filled().count() {
+        1 => Some(usual > 2 || row.cells.len() == 1 || is_set_apart || !next_has_values || next_has_labels),
+        _ if is_set_apart || next_names > 0 || next_has_labels || next.width() < usual => Some(true),
+        _ => next_has_values.then_some(false),
+    }
+}
+
+/// Whether `row` has values like those below it, and no name above any.
+fn is_data(row: &Row, below: &[Row]) -> bool {
+    let fit = row.fit(&shapes_of(below));
+    fit.alike > 0 && fit.unlike == 0 && !has_numbers_as_names(row, below)
+}
+
+/// Whether a word of `row` comes again in its column, as a category does and a column's name does not.
+fn recurs(row: &Row, below: &[Row]) -> bool {
+    let is_word = |column: &usize| Shape::of(&row.cells[*column]) == Shape::Word;
+    let mut others = below.iter().filter(|other| other.cells != row.cells);
+    let words: Vec<usize> = row.filled().filter(is_word).collect();
+    row.fit(&shapes_of(below)).unlike < 2
+        && others.any(|other| words.iter().any(|column| other.cells.get(*column) == row.cells.get(*column)))
+}
+
+/// How many words `row` has above columns that are all numbers.
+fn names_above_numbers(row: &Row, below: &[Row]) -> usize {
+    let names_numbers = |column: &usize| {
+        let is_word = matches!(&row.cells[*column], Cell::Text(text) if text.starts_with(char::is_alphabetic));
+        let shapes = below.iter().filter_map(|row| row.cells.get(*column)).map(Shape::of);
+        let shapes: Vec<Shape> = shapes.filter(|shape| !matches!(shape, Shape::Blank | Shape::NoValue)).collect();
+        is_word && shapes.len() >= 2 && shapes.iter().all(|shape| *shape == Shape::Number)
+    };
+    row.filled().filter(names_numbers).count()
+}
+
+/// Whether the numbers of `row` name their columns: years, pandas' 0, 1, 2, or rising steps such as doses.
+fn has_numbers_as_names(row: &Row, below: &[Row]) -> bool {
+    let number = |row: &Row, column: usize| match row.cells.get(column)? {
+        Cell::Number(number) => Some(*number),
+        cell => Written::of(cell.borrowed().text()?).any_value(),
+    };
+    let columns: Vec<usize> = row.filled().filter(|column| number(row, *column).is_some()).collect();
+    let numbers = |row: &Row| columns.iter().filter_map(|column| number(row, *column)).collect::<Vec<f64>>();
+    let sets_apart = |holds: &dyn Fn(&[f64]) -> bool| {
+        holds(&numbers(row)) && below.iter().filter(|row| holds(&numbers(row))).count() * 2 < below.len()
+    };
+    let has_other_cell = columns.len() < row.width();
+    let run_to_end = columns.first().is_some_and(|first| first + columns.len() == row.width());
+    let are_years = |numbers: &[f64]| numbers.iter().all(|number| YEARS.contains(number) && number.fract() == 0.0);
+    let count_from_zero = |numbers: &[f64]| numbers.iter().zip(0..).all(|(number, i)| *number == f64::from(i));
+    let rise = |numbers: &[f64]| numbers.is_sorted_by(|one, next| one < next);
+    let leaves_corner_blank = row.cells[0] == Cell::Missing && below.iter().all(|row| row.cells[0] != Cell::Missing);
+    !columns.is_empty()
+        && (leaves_corner_blank
+            || sets_apart(&are_years)
+            || (!has_other_cell && sets_apart(&count_from_zero))
+            || (run_to_end && columns.len() >= if has_other_cell { 2 } else { 3 } && sets_apart(&rise)))
 }

@@ -1,15 +1,28 @@
-//! Tables. The same data gives the same table however it was saved, or an error that says what is ambiguous.
+//! Tables. The same data gives the same table however it was saved. Where the file leaves a doubt, a note says what was
+//! guessed, or an error says what to set.
 
 mod cell;
 mod cells;
 mod column;
 mod columns;
+mod context;
+mod date_columns;
 mod dates;
 mod delimited;
+mod footer;
 mod grid;
 mod header;
+mod missing;
+mod names;
+mod notes;
+mod number_columns;
 mod numbers;
 mod parquet;
+mod records;
+mod room;
+mod row;
+mod separator;
+mod settings;
 #[cfg(test)]
 mod tests;
 mod xlsx;
@@ -20,6 +33,7 @@ use std::fmt::{self, Write};
 pub use self::cell::Cell;
 pub use self::cells::CellRef;
 pub use self::column::{Column, ColumnKind};
+use self::settings::Settings;
 use crate::failure::{Category, Failure};
 use crate::proto::{self, TableFormat};
 use crate::util::text::{clip, counted};
@@ -30,6 +44,7 @@ const COLUMNS_DESCRIBED: usize = 40;
 #[derive(Clone, Debug)]
 pub struct Table {
     columns: Vec<Column>,
+    notes: Vec<String>,
     /// The file that the table was read from. It is kept so that passing the table on never encodes it again.
     file: proto::Table,
 }
@@ -52,20 +67,26 @@ impl Table {
         }
         let data = parquet::write(&columns).map_err(bad_table)?.into();
         // Read the table back from its stored form, so that it is the same before and after a restart.
-        Self::read(proto::Table { format: TableFormat::Parquet.into(), data }, usize::MAX)
+        Self::read(proto::Table { format: TableFormat::Parquet.into(), data, settings: None }, usize::MAX)
     }
 
     pub(crate) fn read(file: proto::Table, max_bytes: usize) -> Result<Self, Failure> {
-        let room = grid::Room::new(max_bytes);
-        let columns = std::panic::catch_unwind(|| match file.format() {
-            TableFormat::Csv => delimited::read(&file.data, b',', room)?.into_columns(),
-            TableFormat::Tsv => delimited::read(&file.data, b'\t', room)?.into_columns(),
-            TableFormat::Xlsx => xlsx::read(&file.data, room)?.into_columns(),
-            TableFormat::Parquet => parquet::read(&file.data, room),
+        let settings = Settings::of(&file).map_err(bad_table)?;
+        let room = room::Room::new(max_bytes);
+        let read = std::panic::catch_unwind(|| match file.format() {
+            TableFormat::Csv => delimited::read(&file.data, b',', &settings, room)?.into_columns(),
+            TableFormat::Tsv => delimited::read(&file.data, b'\t', &settings, room)?.into_columns(),
+            TableFormat::Xlsx => xlsx::read(&file.data, &settings, room)?.into_columns(),
+            TableFormat::Parquet => parquet::read(&file.data, &settings, room),
             TableFormat::Unspecified => Err("its format is not set".to_owned()),
         });
-        let columns = columns.unwrap_or_else(|_| Err("the file is damaged".to_owned())).map_err(bad_table)?;
-        Ok(Self { columns, file })
+        let (columns, notes) = read.unwrap_or_else(|_| Err("the file is damaged".to_owned())).map_err(bad_table)?;
+        Ok(Self { columns, notes: notes.into_lines(), file })
+    }
+
+    /// Each guess that reading the file took, and what was skipped or taken as missing. A plain file has none.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
     }
 
     pub(crate) fn file(&self) -> &proto::Table {
@@ -105,6 +126,9 @@ impl Table {
         }
         if self.columns.len() > COLUMNS_DESCRIBED {
             let _ = write!(text, "\n- and {} more", self.columns.len() - COLUMNS_DESCRIBED);
+        }
+        for note in &self.notes {
+            let _ = write!(text, "\nNote on how it was read: {note}");
         }
         text
     }

@@ -1,60 +1,160 @@
-//! Reads an xlsx workbook: the first of its visible sheets that holds a table.
+//! Reads one sheet of an xlsx workbook: the one that the user names, or else the first visible one that holds a table.
 
 use std::io::{self, Cursor, Read};
 
-use calamine::{DataRef, Reader, Xlsx};
+use calamine::{DataRef, Dimensions, Reader, SheetType, SheetVisible, Xlsx};
+use zip::ZipArchive;
 
 use super::cell::Cell;
-use super::grid::{Grid, Room};
-use super::header::Row;
-use super::{dates, delimited};
+use super::grid::Grid;
+use super::notes::{Notes, Topic, quoted};
+use super::room::Room;
+use super::row::Row;
+use super::settings::Settings;
+use super::{dates, records};
+use crate::util::decode::{other_kind, suffix_by_content};
+use crate::util::text::suggest;
 
-pub fn read(bytes: &[u8], room: Room) -> Result<Grid, String> {
-    check_unpacked_size(bytes, room)?;
-    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable)?;
-    let mut chosen = Vec::new();
-    let is_shown = |sheet: &&calamine::Sheet| {
-        sheet.visible == calamine::SheetVisible::Visible && sheet.typ == calamine::SheetType::WorkSheet
-    };
-    let sheets: Vec<String> = book.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect();
+const SHEET: Topic = Topic { lead: "the sheet", remedy: "Set `sheet` for another" };
+const NO_VALUE: Topic = Topic { lead: "errors, and formulas that were saved with no value, are missing", remedy: "" };
+const MERGED: Topic =
+    Topic { lead: "a merged cell's value was given to each of its rows, in its first column", remedy: "" };
+
+type Book<'a> = Xlsx<Cursor<&'a [u8]>>;
+
+struct Sheet {
+    name: String,
+    rows: Vec<Row>,
+    notes: Notes,
+}
+
+pub fn read<'a>(bytes: &[u8], settings: &'a Settings, room: Room) -> Result<Grid<'a>, String> {
+    let not_a_workbook =
+        |why: String| other_kind(bytes).filter(|_| suffix_by_content(bytes) != Some("xlsx")).unwrap_or(why);
+    let archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable);
+    check_unpacked_size(
+        archive.map_err(|why| if bytes.starts_with(b"PK") { why } else { not_a_workbook(why) })?,
+        room,
+    )?;
+    let mut book = Xlsx::new(Cursor::new(bytes)).map_err(unreadable).map_err(not_a_workbook)?;
     let mut unpacked = room;
-    for sheet in sheets {
-        // Read cell by cell, since calamine's `Range` allocates the whole rectangle, however empty it is.
-        let mut cells = book.worksheet_cells_reader(&sheet).map_err(unreadable)?;
-        let mut rows = Vec::<Row>::new();
-        while let Some(next) = cells.next_cell().map_err(unreadable)? {
-            let (index, column) = next.get_position();
-            let value = cell(next.get_value());
-            let line = u64::from(index) + 1;
-            let column = column as usize;
-            let last_line = rows.last().map(|row| row.line);
-            let row = match rows.last_mut() {
-                _ if value == Cell::Missing => continue,
-                Some(row) if row.line == line => row,
-                _ => rows.push_mut(Row { line, cells: Vec::new(), after_blank: last_line != Some(line - 1) }),
-            };
-            unpacked.take_text(&value)?;
-            unpacked.take_cells((column + 1).saturating_sub(row.cells.len()))?;
-            row.cells.resize(row.cells.len().max(column + 1), Cell::Missing);
-            row.cells[column] = value;
+    let mut sheet = match settings.sheet {
+        Some(wanted) => {
+            let name = sheet_named(&book, wanted)?;
+            read_sheet(&mut book, name, &mut unpacked)?
         }
+        None => first_table(&mut book, &mut unpacked)?,
+    };
+    for merged in book.merge_cells_by_sheet_name(&sheet.name).map_err(unreadable)? {
+        fill_merged(&mut sheet, merged, &mut unpacked)?;
+    }
+    let mut grid = Grid::new(settings, None, room);
+    grid.notes = sheet.notes;
+    let mut last_line = 0;
+    for row in sheet.rows {
+        grid.skip_empty_rows(row.line.saturating_sub(last_line + 1));
+        last_line = row.line;
+        grid.push(row)?;
+    }
+    Ok(grid)
+}
+
+fn sheet_named(book: &Book, wanted: &str) -> Result<String, String> {
+    let names = book.sheet_names();
+    // Excel does not tell names apart by letter case.
+    let by_name = names.iter().find(|name| name.to_lowercase() == wanted.to_lowercase());
+    let by_number = || names.get(wanted.parse::<usize>().ok()?.checked_sub(1)?);
+    let unknown = || format!("it has no sheet {}; {}", quoted(wanted), suggest(wanted, &names));
+    by_name.or_else(by_number).cloned().ok_or_else(unknown)
+}
+
+fn first_table(book: &mut Book, room: &mut Room) -> Result<Sheet, String> {
+    let is_shown =
+        |sheet: &&calamine::Sheet| sheet.visible == SheetVisible::Visible && sheet.typ == SheetType::WorkSheet;
+    let names: Vec<String> = book.sheets_metadata().iter().filter(is_shown).map(|sheet| sheet.name.clone()).collect();
+    let mut chosen: Option<Sheet> = None;
+    for name in &names {
+        let sheet = read_sheet(book, name.clone(), room)?;
         // A sheet of one column is used only if no other has more, since it is often a cover.
-        let is_table = rows.iter().filter(|row| row.filled().count() > 1).count() > 1;
-        if is_table || chosen.is_empty() {
-            chosen = rows;
+        let is_table = sheet.rows.iter().filter(|row| row.filled().count() > 1).count() > 1;
+        if is_table || chosen.as_ref().is_none_or(|chosen| chosen.rows.is_empty()) {
+            chosen = Some(sheet);
         }
         if is_table {
             break;
         }
     }
-    let mut grid = Grid::of_sheet(room);
-    chosen.into_iter().try_for_each(|row| grid.push(row))?;
-    Ok(grid)
+    let mut chosen = chosen.ok_or("it has no visible sheet; set `sheet`")?;
+    let others: Vec<String> = names.iter().filter(|name| **name != chosen.name).take(10).map(quoted).collect();
+    if !others.is_empty() {
+        chosen.notes.add(SHEET, format!("{}, and not {}", quoted(&chosen.name), others.join(", ")));
+    }
+    Ok(chosen)
+}
+
+/// Reads cell by cell, since calamine's `Range` allocates the whole rectangle, however empty it is.
+fn read_sheet(book: &mut Book, name: String, room: &mut Room) -> Result<Sheet, String> {
+    let mut rows = Vec::<Row>::new();
+    let mut notes = Notes::default();
+    let mut cells = book.worksheet_cells_reader(&name).map_err(unreadable)?;
+    while let Some(next) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
+        let has_no_result = next.formula.is_some() && next.value == DataRef::Empty;
+        if has_no_result || matches!(next.value, DataRef::Error(_)) {
+            notes.add(NO_VALUE, address(next.pos));
+        }
+        let value = cell(&next.value);
+        let line = u64::from(next.pos.0) + 1;
+        let last_line = rows.last().map(|row| row.line);
+        let row = match rows.last_mut() {
+            _ if value == Cell::Missing => continue,
+            Some(row) if row.line == line => row,
+            _ => rows.push_mut(Row {
+                line,
+                cells: Vec::new(),
+                after_blank: last_line != Some(line - 1),
+                is_spaced: false,
+            }),
+        };
+        set(row, next.pos.1 as usize, value, room)?;
+    }
+    drop(cells);
+    Ok(Sheet { name, rows, notes })
+}
+
+fn set(row: &mut Row, column: usize, value: Cell, room: &mut Room) -> Result<(), String> {
+    room.take_text(&value)?;
+    room.take_cells((column + 1).saturating_sub(row.cells.len()))?;
+    row.cells.resize(row.cells.len().max(column + 1), Cell::Missing);
+    row.cells[column] = value;
+    Ok(())
+}
+
+/// A group's name that is merged over its rows belongs to each. A cell that is merged across is more often a title.
+fn fill_merged(sheet: &mut Sheet, Dimensions { start, end }: Dimensions, room: &mut Room) -> Result<(), String> {
+    let column = start.1 as usize;
+    let Ok(top) = sheet.rows.binary_search_by_key(&(u64::from(start.0) + 1), |row| row.line) else { return Ok(()) };
+    let value = sheet.rows[top].cells.get(column).cloned().unwrap_or(Cell::Missing);
+    if value == Cell::Missing || start.0 >= end.0 {
+        return Ok(());
+    }
+    for row in sheet.rows[top + 1..].iter_mut().take_while(|row| row.line <= u64::from(end.0) + 1) {
+        // Regions may overlap in a crafted file, so each write is counted.
+        room.take(1)?;
+        set(row, column, value.clone(), room)?;
+    }
+    sheet.notes.add(MERGED, format_args!("{}:{}", address(start), address(end)));
+    Ok(())
+}
+
+/// Such as `B3`.
+fn address((row, column): (u32, u32)) -> String {
+    let letters = std::iter::successors(Some(column), |column| (column / 26).checked_sub(1));
+    let letters: Vec<char> = letters.map(|column| char::from(b'A' + (column % 26) as u8)).collect();
+    format!("{}{}", letters.into_iter().rev().collect::<String>(), u64::from(row) + 1)
 }
 
 /// The sizes that a zip declares can be false, so each part is inflated and measured.
-fn check_unpacked_size(bytes: &[u8], mut room: Room) -> Result<(), String> {
-    let mut archive = zip::ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
+fn check_unpacked_size(mut archive: ZipArchive<Cursor<&[u8]>>, mut room: Room) -> Result<(), String> {
     for index in 0..archive.len() {
         let part = archive.by_index(index).map_err(unreadable)?;
         room.clone().take(usize::try_from(part.size()).unwrap_or(usize::MAX))?;
@@ -74,25 +174,19 @@ fn cell(value: &DataRef) -> Cell {
         DataRef::Int(whole) => Cell::Number(*whole as f64),
         DataRef::Float(number) if number.is_finite() => Cell::Number(*number),
         DataRef::Bool(truth) => Cell::Bool(*truth),
-        DataRef::SharedString(text) => delimited::cell(text),
-        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => delimited::cell(text),
+        DataRef::SharedString(text) => records::cell(text),
+        DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => records::cell(text),
         DataRef::DateTime(span) if span.is_duration() => Cell::Number(span.as_f64()),
-        DataRef::DateTime(time) if time.as_f64() < 1.0 => {
-            let (.., hour, minute, second, _) = time.to_ymd_hms_milli();
-            Cell::Text(format!("{hour:02}:{minute:02}:{second:02}").into())
-        }
         DataRef::DateTime(moment) => {
-            let (year, month, day, hour, minute, second, _) = moment.to_ymd_hms_milli();
-            let moment = jiff::civil::DateTime::new(
-                year as i16,
-                month as i8,
-                day as i8,
-                hour as i8,
-                minute as i8,
-                second as i8,
-                0,
-            );
-            moment.map_or(Cell::Missing, dates::iso)
+            let (year, month, day, hour, minute, second, milli) = moment.to_ymd_hms_milli();
+            let time = jiff::civil::Time::new(hour as i8, minute as i8, second as i8, i32::from(milli) * 1_000_000);
+            let text = match moment.as_f64() < 1.0 {
+                true => time.map(|time| time.to_string()),
+                false => jiff::civil::Date::new(year as i16, month as i8, day as i8)
+                    .and_then(|date| Ok(dates::iso(date.to_datetime(time?), None))),
+            };
+            // Excel has a 29 February 1900, which stays the number that it is stored as.
+            text.map_or(Cell::Number(moment.as_f64()), |text| Cell::Text(text.into()))
         }
         DataRef::Float(_) | DataRef::Error(_) | DataRef::Empty => Cell::Missing,
     }

@@ -163,7 +163,8 @@ impl Decider<'_> {
             result.set_outcome(Outcome::Partial);
         }
         result.summary = clip(&result.summary, SUMMARY_CHARS);
-        result.notes = first_notes(&result.notes, 0);
+        let input_notes = thread.extras.as_ref().map_or(&[][..], |extras| &extras.input_notes);
+        result.notes = [input_notes, &first_notes(&result.notes, 0)].concat();
         // The notes of a child that took over are among the thread's own, and hold some of these.
         doubts.retain(|doubt| !result.notes.contains(doubt));
         result.notes.extend(first_notes(&doubts, thread.work().doubt_count - thread.work().doubts.len()));

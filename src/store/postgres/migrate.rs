@@ -3,7 +3,8 @@
 use prost::Message;
 use tokio_postgres::{GenericClient, Row, Transaction};
 
-use super::connect::{Connections, explain};
+use super::address::explain;
+use super::connect::Connections;
 use crate::proto;
 use crate::store::columns::{migrated_summary, spawn_of};
 use crate::store::{FORMAT, Migration, StoreError, too_new};

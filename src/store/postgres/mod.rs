@@ -1,6 +1,7 @@
 //! The store that replicas share. Every transaction but the migration is one statement, so a frozen replica holds no
 //! lock.
 
+mod address;
 mod connect;
 mod conversations;
 mod leases;
@@ -19,7 +20,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_postgres::Row;
 use tokio_postgres::types::ToSql;
 
-use self::connect::{Address, Connections};
+use self::address::Address;
+use self::connect::Connections;
 use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
 use super::{
     Append, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError,
@@ -44,8 +46,8 @@ pub struct PostgresStore {
 impl PostgresStore {
     /// Connects, and creates the tables if need be. The store is not migrated yet, and holds no lease.
     pub async fn open(url: &str, address: String, term: Duration) -> Result<Self, StoreError> {
-        let database = Address::parse(url).map_err(StoreError::Unavailable)?;
-        let connections = |max| database.connections(max).map_err(StoreError::Unavailable);
+        let database = Arc::new(Address::parse(url, |name| std::env::var(name).ok()).map_err(StoreError::Unavailable)?);
+        let connections = |max| Connections::new(&database, max).map_err(StoreError::Unavailable);
         let readers = connections(READERS)?;
         let renewer = connections(1)?;
         migrate::prepare(&renewer).await?;

@@ -16,7 +16,7 @@ use tonic::transport::server::TcpIncoming;
 #[derive(Clone)]
 pub struct Collector {
     protocol: &'static str,
-    url: String,
+    pub url: String,
     spans: Arc<Mutex<Vec<Span>>>,
     /// Only over HTTP.
     pub metrics: Arc<Mutex<Vec<Metric>>>,

@@ -48,7 +48,13 @@ pub fn with_input(name: &str, value: Value) -> SpawnRequest {
 }
 
 pub fn csv_value(csv: &str) -> Value {
-    Value { kind: Some(value::Kind::Table(Table { format: TableFormat::Csv.into(), data: csv.to_owned().into() })) }
+    Value {
+        kind: Some(value::Kind::Table(Table {
+            format: TableFormat::Csv.into(),
+            data: csv.to_owned().into(),
+            settings: None,
+        })),
+    }
 }
 
 pub fn media_value(name: &str, data: &[u8]) -> Value {

@@ -1,51 +1,48 @@
-use std::io::Write;
+mod exports;
+mod layouts;
+mod parquet_types;
+mod settings;
+mod values;
+mod workbooks;
 
 use super::*;
+use crate::proto::TableSettings;
 
 const CLEAN: &str = "plot,yield,cost,sown,ok\nnorth,4.25,1200.5,2024-04-10,true\n\"south, low\",,980,2024-04-23,false\neast,-0.5,15,2024-05-02,true\n";
 
+fn read_with(format: TableFormat, data: impl Into<bytes::Bytes>, settings: TableSettings) -> Result<Table, String> {
+    let file = proto::Table { format: format.into(), data: data.into(), settings: Some(settings.into()) };
+    Table::read(file, 100_000).map_err(|failure| failure.message().to_owned())
+}
+
 fn read(format: TableFormat, data: impl Into<bytes::Bytes>) -> Result<Table, String> {
-    Table::read(proto::Table { format: format.into(), data: data.into() }, 100_000)
-        .map_err(|failure| failure.message().to_owned())
+    read_with(format, data, TableSettings::default())
 }
 
 fn csv(text: &str) -> Result<Table, String> {
     read(TableFormat::Csv, text.to_owned())
 }
 
-fn workbook(rows: &str) -> Vec<u8> {
-    const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let parts = [
-        (
-            "_rels/.rels",
-            format!(
-                r#"<Relationships><Relationship Id="r" Type="{RELATIONS}/officeDocument" Target="xl/workbook.xml"/></Relationships>"#
-            ),
-        ),
-        (
-            "xl/workbook.xml",
-            format!(
-                r#"<workbook xmlns:r="{RELATIONS}"><sheets><sheet name="s" sheetId="1" r:id="r1"/></sheets></workbook>"#
-            ),
-        ),
-        (
-            "xl/_rels/workbook.xml.rels",
-            format!(
-                r#"<Relationships><Relationship Id="r1" Type="{RELATIONS}/worksheet" Target="worksheets/s.xml"/></Relationships>"#
-            ),
-        ),
-        (
-            "xl/styles.xml",
-            r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>"#.to_owned(),
-        ),
-        ("xl/worksheets/s.xml", format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
-    ];
-    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, xml) in parts {
-        zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        zip.write_all(xml.as_bytes()).unwrap();
-    }
-    zip.finish().unwrap().into_inner()
+/// Each column as `name:kind=cell|cell`, with a space between columns. Categories and texts are both `text`.
+fn shown(table: &Table) -> String {
+    let column = |column: &Column| {
+        let kind = if column.kind() == ColumnKind::Categorical { ColumnKind::Text } else { column.kind() };
+        let cells: Vec<String> = column.cells().iter().map(Cell::to_string).collect();
+        format!("{}:{}={}", column.name(), kind.word(), cells.join("|"))
+    };
+    table.columns().iter().map(column).collect::<Vec<_>>().join(" ")
+}
+
+/// Checks the table, and that its notes hold `noted`. If that is empty, there must be none.
+#[track_caller]
+fn check(read: Result<Table, String>, expected: &str, noted: &str) {
+    let table = read.unwrap_or_else(|why| panic!("{expected}: {why}"));
+    let notes = table.notes().join("\n");
+    assert_eq!(shown(&table), expected, "{notes}");
+    assert!(
+        if noted.is_empty() { notes.is_empty() } else { notes.contains(noted) },
+        "{expected}: {noted:?} in {notes:?}"
+    );
 }
 
 #[test]
@@ -95,7 +92,6 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line() {
     for (saved, cause) in [
         ("a;b\nx;7\n\ny;1.234\n", "`1.234` on line 4 of column `b` could be 1.234 or 1234"),
         ("a,b\nx,\"1,234\"\n", "could be 1234 or 1.234"),
-        ("a,b\nx,01/02/2024\n", "`01/02/2024` on line 2 of column `b` could be day first or month first"),
         ("a,b\n1,2\n3,4\n5,6,7\n", "line 4 has 3 fields, and the header on line 1 has 2"),
         ("a,b\n1,\"2\n3,4\n", "a quote on line 2 is never closed"),
         ("a,b\n1,\"He said\n2,fine\n3,a 5\" disk\n", "a quote on line 2 is never closed"),
@@ -103,7 +99,8 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line() {
         ("name,city\nann,Rome,x,y\nbob,Oslo,x,y\n", "line 1 or line 2 could be the header"),
         ("version;price\n1.2;1,250\n1.3;2,500\n", "could be 1250 or 1.25"),
         ("a;b\nx;2.5\ny;1,5\n", "on line 3, a decimal comma"),
-        ("a,b\nx,24-01-15\n", "or year first"),
+        ("plot,yield,cost\nname,kg,euro\na,1,2\nb,2,3\n", "could be the header; set `header_line`"),
+        ("a,b,c\r1,2,3\r\r4\r5,6,7", "line 4 has 1 field"),
         ("a,a\n1,2\n", "two columns named `a`"),
         ("\n,,\n", "it is empty"),
     ] {
@@ -114,18 +111,6 @@ fn what_is_ambiguous_or_broken_is_refused_with_its_line() {
         [Cell::Number(1234.0)],
         "another column settles it"
     );
-}
-
-#[test]
-fn a_workbook_with_a_title_and_margins_is_the_clean_table() {
-    let text = |at: &str, text: &str| format!(r#"<c r="{at}" t="inlineStr"><is><t>{text}</t></is></c>"#);
-    let rows = [
-        text("B1", "Trial"),
-        text("B3", "plot") + &text("C3", "yield") + &text("D3", "sown"),
-        text("B4", "north") + r#"<c r="C4"><v>1.234</v></c><c r="D4" s="1"><v>45392</v></c>"#,
-    ];
-    let sheet: String = rows.iter().map(|cells| format!("<row>{cells}</row>")).collect();
-    assert_eq!(read(TableFormat::Xlsx, workbook(&sheet)), csv("plot,yield,sown\nnorth,1.234,2024-04-10"));
 }
 
 #[test]
@@ -143,8 +128,8 @@ fn what_unpacks_past_the_limit_or_is_damaged_is_refused() {
         Table::new(vec![("a".into(), vec![Cell::Text("x".repeat(1000).into()); 1000])]).unwrap().file().data.clone();
     let far_apart: String = (1..99).map(|row| format!(r#"<row><c r="XFD{row}"><v>1</v></c></row>"#)).collect();
     for (format, data) in [
-        (TableFormat::Xlsx, workbook(&"<row/>".repeat(100_000))),
-        (TableFormat::Xlsx, workbook(&far_apart)),
+        (TableFormat::Xlsx, workbooks::workbook(&"<row/>".repeat(100_000))),
+        (TableFormat::Xlsx, workbooks::workbook(&far_apart)),
         (TableFormat::Parquet, repetitive.to_vec()),
         (TableFormat::Csv, format!("a,b\n{}", "1,2\n".repeat(20_000)).into_bytes()),
     ] {

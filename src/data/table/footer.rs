@@ -1,0 +1,98 @@
+//! Finds where a table ends: before notes such as its source, and before a row of totals.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::cell::Cell;
+use super::cells::{CellRef, Cells};
+use super::numbers::{Decimal, Written};
+use super::row::{Row, Shape};
+
+/// A total of rounded figures may differ from their sum by this share.
+const ROUNDING: f64 = 0.001;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("the pattern is valid")
+}
+
+static SOURCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i-u:(data )?(sources?|quelle) ?:)"));
+static REMARK: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"^(?i-u:notes? ?:|[*#] |\*[a-z*]|\(\d+ rows?|\d+ rows? |\+-|(generated|exported|printed|copyright)[ :])|^©",
+    )
+});
+static TOTAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?i-u:(grand |sub[- ]?)?(totals?|totale|totaal|sum|summe|gesamt[a-z]*) ?:?)$| Total$"));
+static SUMMARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i-u:total\b|(all|overall|average|mean) ?:?$)"));
+
+/// What the rows above the last ones show.
+pub struct Body<'a> {
+    pub shapes: &'a [Shape],
+    /// It has empty rows in it, so one more sets nothing apart.
+    pub has_gaps: bool,
+}
+
+/// The index in `last_rows` of the first row of notes, or their number if there is none. The first row is never one.
+pub fn start(last_rows: &[Row], body: &Body) -> usize {
+    let remarks = last_rows.iter().rev().take_while(|row| is_remark(row, body)).count();
+    let mut candidates = (last_rows.len() - remarks).max(1)..last_rows.len();
+    let is_column_of_sources = last_rows.first().is_some_and(|row| SOURCE.is_match(row.label()));
+    candidates.find(|at| !is_column_of_sources && begins_notes(&last_rows[*at], body)).unwrap_or(last_rows.len())
+}
+
+/// Whether `row` holds nothing that looks like the table's data.
+fn is_remark(row: &Row, body: &Body) -> bool {
+    let fit = row.fit(body.shapes);
+    let is_lone = body.shapes.len() > 1 && row.filled().count() == 1;
+    // In a column of texts, only an empty row above it tells a remark from one more text.
+    let is_labelled =
+        SOURCE.is_match(row.label()) || (fit.alike == 0 && row.after_blank && REMARK.is_match(row.label()));
+    (fit.alike == 0 && (is_lone || fit.unlike > 0)) || (is_labelled && (body.shapes.len() > 1 || row.after_blank))
+}
+
+fn begins_notes(row: &Row, body: &Body) -> bool {
+    let label = row.label();
+    let is_misplaced =
+        row.fit(body.shapes.get(..1).unwrap_or_default()).unlike > 0 || (row.cells.len() == 1 && body.shapes.len() > 2);
+    let is_sentence = label.contains(' ') && row.filled().count() == 1;
+    SOURCE.is_match(label)
+        || REMARK.is_match(label)
+        || (row.after_blank && !body.has_gaps)
+        || (is_misplaced && is_sentence)
+}
+
+/// Whether `row` is labelled as a total or a subtotal.
+pub fn says_total(row: &Row) -> bool {
+    TOTAL.is_match(row.label())
+}
+
+/// Like `says_total`, with the words that mean this only in a table's last row.
+pub fn says_summary(last_row: &Row) -> bool {
+    says_total(last_row) || SUMMARY.is_match(last_row.label())
+}
+
+/// Whether the last row is surely one of totals. A label is not enough, since `Total` is also a company.
+pub fn is_total(last_row: &Row, columns: &[Cells], shapes: &[Shape]) -> bool {
+    let mut sums = last_row.cells.iter().zip(columns).filter(|(cell, _)| Shape::of(cell) == Shape::Number);
+    if says_summary(last_row) {
+        let stands_among_values = last_row.fit(shapes.get(..1).unwrap_or_default()).unlike > 0;
+        return columns.len() > 1 && (stands_among_values || sums.any(|(total, column)| is_sum(total, column)));
+    }
+    // A spreadsheet's sum often has no label.
+    let has_no_label = last_row.texts().all(super::numbers::is_number)
+        && last_row.cells[0] == Cell::Missing
+        && columns.first().is_some_and(|first| first.len() > 2 && first.iter().all(|cell| cell.is_present()));
+    has_no_label && sums.clone().next().is_some() && sums.all(|(total, column)| is_sum(total, column))
+}
+
+fn is_sum(total: &Cell, column: &Cells) -> bool {
+    [Decimal::Point, Decimal::Comma].into_iter().any(|mark| {
+        let value = |cell: CellRef| match cell {
+            CellRef::Number(number) => Some(number),
+            other => Written::of(other.text()?).value(mark),
+        };
+        let sum: f64 = column.iter().filter_map(value).sum();
+        column.len() > 1 && value(total.borrowed()).is_some_and(|total| (sum - total).abs() < total.abs() * ROUNDING)
+    })
+}

@@ -1,0 +1,84 @@
+//! How an OTLP exporter reaches its collector. The exporters read most variables themselves, but not those for TLS.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry_otlp::Protocol;
+use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Identity};
+
+use super::variables::{Variables, otlp, text};
+use crate::failure::root_cause;
+use crate::util::tls::{Roots, Verifier, https_config, read_identity, read_pem};
+
+const TIMEOUT_MS: u64 = 10_000;
+
+/// Each holds a connection of its own only if that has TLS.
+pub enum Transport {
+    Grpc(Option<Channel>),
+    Http(Protocol, Option<reqwest::blocking::Client>),
+}
+
+impl Transport {
+    /// `signal` is `TRACES` or `METRICS`.
+    pub fn of(signal: &str, variables: &mut Variables) -> Result<Self, String> {
+        let setting = |name: &str| otlp(signal, name).iter().find_map(|name| text(name));
+        let protocols = ["grpc", "http/protobuf", "http/json"];
+        let protocol = otlp(signal, "PROTOCOL").iter().find_map(|name| variables.choice(name, &protocols));
+        let endpoint = setting("ENDPOINT").unwrap_or_default();
+        let is_insecure = otlp(signal, "INSECURE").iter().find_map(|name| variables.is_true(name)) == Some(true);
+        let timeout = Duration::from_millis(variables.number(&otlp(signal, "TIMEOUT")).unwrap_or(TIMEOUT_MS));
+        let verifier = || match setting("CERTIFICATE") {
+            Some(path) => Roots::new(read_pem(path.as_ref(), "certificate")?, Vec::new()).map(Verifier::Roots),
+            None => Ok(Verifier::system()),
+        };
+        let own_files = || match (setting("CLIENT_CERTIFICATE"), setting("CLIENT_KEY")) {
+            (Some(certificate), Some(key)) => Ok(Some([certificate, key].map(PathBuf::from))),
+            (None, None) => Ok(None),
+            _ => Err("set both OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY".to_owned()),
+        };
+        let is_https = endpoint.to_ascii_lowercase().starts_with("https:");
+        // Only for gRPC may an endpoint lack its scheme.
+        let implies_tls = !endpoint.is_empty() && !endpoint.contains(":/") && !is_insecure;
+        let encoding = if protocol == Some("http/json") { Protocol::HttpJson } else { Protocol::HttpBinary };
+        Ok(match protocol {
+            Some("grpc") if is_https => Self::Grpc(Some(channel(endpoint, verifier()?, own_files()?, timeout)?)),
+            Some("grpc") if implies_tls => {
+                Self::Grpc(Some(channel(format!("https://{endpoint}"), verifier()?, own_files()?, timeout)?))
+            }
+            Some("grpc") => Self::Grpc(None),
+            _ if is_https => Self::Http(encoding, Some(client(verifier()?, own_files()?, timeout)?)),
+            _ => Self::Http(encoding, None),
+        })
+    }
+}
+
+/// `own_files` are the client's certificate and its key.
+fn channel(
+    url: String,
+    verifier: Verifier,
+    own_files: Option<[PathBuf; 2]>,
+    timeout: Duration,
+) -> Result<Channel, String> {
+    let mut tls = ClientTlsConfig::new();
+    if let Some(files) = own_files {
+        let [certificate, key] =
+            files.map(|path| std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display())));
+        tls = tls.identity(Identity::from_pem(certificate?, key?));
+    }
+    let endpoint =
+        Endpoint::from_shared(url).and_then(|endpoint| endpoint.tls_config_with_verifier(tls, Arc::new(verifier)));
+    Ok(endpoint.map_err(|error| root_cause(&error))?.timeout(timeout).connect_lazy())
+}
+
+fn client(
+    verifier: Verifier,
+    own_files: Option<[PathBuf; 2]>,
+    timeout: Duration,
+) -> Result<reqwest::blocking::Client, String> {
+    let identity = own_files.map(|[certificate, key]| read_identity(&certificate, &key)).transpose()?;
+    let builder = reqwest::blocking::Client::builder().tls_backend_preconfigured(https_config(verifier, identity));
+    // A blocking client cannot be built on a thread of the async runtime.
+    let built = std::thread::spawn(move || builder.timeout(timeout).build()).join();
+    built.map_err(|_| "cannot start the HTTP client")?.map_err(|error| root_cause(&error))
+}
