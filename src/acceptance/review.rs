@@ -170,7 +170,7 @@ async fn diff_of(cx: &Context, change: &Change) -> Result<String, Failure> {
 async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verification) -> Result<Json, Failure> {
     // A file tool's arguments are left out: they are the author's words, and the diff shows their effect.
     let call = |call: &ObservedCall| {
-        let is_action = ["shell", "check"].contains(&&*call.tool) || call.outside_effect;
+        let is_action = crate::proto::runs_command(&call.tool) || call.outside_effect;
         json!({"tool": call.tool, "arguments": is_action.then_some(&call.arguments), "status": call.status, "exit_code": call.exit_code})
     };
     let evidence = &state.work.evidence;

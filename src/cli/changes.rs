@@ -21,7 +21,7 @@ async fn connect(tenter: Tenter, thread_id: &str, RunSource { data, remote }: &R
         return client::connect(remote).await;
     };
     let server = fabric.open_as(crate::store::Role::Guest, data).await.map_err(bad_usage)?;
-    Ok(client::embedded(crate::grpc::service(server.handlers.clone())))
+    Ok(client::embedded(&server))
 }
 
 pub async fn accept(tenter: Tenter, Accept { run_id, tree, source }: Accept) -> anyhow::Result<Exit> {

@@ -54,8 +54,9 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
     Ok(Client::new(BoxCloneService::new(channel.map_request(sign).map_err(BoxError::from))))
 }
 
-/// A client that calls `service` in this process. No port is opened, so nobody else can reach the run.
-pub fn embedded(service: crate::grpc::Service) -> Client {
+/// A client that calls `server` in this process. No port is opened, so nobody else can reach the run.
+pub fn embedded(server: &crate::server::Server) -> Client {
+    let service = crate::grpc::service(server.handlers.clone());
     Client::new(BoxCloneService::new(service.map_err(BoxError::from)))
 }
 

@@ -10,7 +10,6 @@ use super::terminal::{can_ask, start_logging, tell};
 use super::{client, inputs};
 use crate::api::DEFAULT_PRINCIPAL;
 use crate::fabric::ModelApi;
-use crate::grpc;
 use crate::proto::{SpawnRequest, WhenBusy};
 use crate::runtime::Rejection;
 use crate::server::{Fabric, SavedSettings, Server, Tenter};
@@ -57,7 +56,7 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     }
 
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
-    let mut client = client::embedded(grpc::service(server.handlers.clone()));
+    let mut client = client::embedded(&server);
     let request =
         SpawnRequest { deltas: follower.wants_deltas(), cancel_on_disconnect: true, auto_accept: !dry_run, ..request };
     let followed = async {

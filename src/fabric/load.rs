@@ -8,15 +8,16 @@ use regex::Regex;
 use serde_json::Value as Json;
 
 use super::authority::Network;
+use super::environment::expand_variables;
+use super::folders::{entries, file_name, find};
+use super::misnamed_files::without_added_suffix;
 use super::parsed::{File, ParsedConfig};
-use super::problem::{Problem, Problems};
+use super::problem::Problem;
 use super::profile::{AGENT_NAME, Profile};
-use super::schema::OutputSchema;
 use super::script::Script;
 use super::settings::Header;
 use super::source::Source;
 use super::tree;
-use super::typing_slips::without_added_suffix;
 use crate::data::shape::schema_of;
 use crate::failure::detail;
 use crate::run::flaw_in_host_pattern;
@@ -77,25 +78,6 @@ fn folder_of(config: &Path) -> Result<&Path, (&Path, &'static str, &'static str)
 const LEGACY: &str = "YAML-only configs are not supported: put the settings in the frontmatter of fabric.md, \
                       and each agent in agents/<name>/AGENT.md";
 
-/// The entries of a folder in name order, without hidden ones; none if it is absent.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-    let found = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut found: Vec<PathBuf> = found.filter(|path| !file_name(path).starts_with('.')).collect();
-    found.sort();
-    found
-}
-
-/// Finds `name` in `folder` in any letter case, so that a config which loads on macOS or Windows loads on Linux too.
-pub(super) fn find(folder: &Path, name: &str) -> Option<PathBuf> {
-    let exact = Some(folder.join(name)).filter(|path| path.exists());
-    exact.or_else(|| entries(folder).into_iter().find(|path| file_name(path).eq_ignore_ascii_case(name)))
-}
-
-pub(super) fn file_name(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 impl ParsedConfig {
     fn failing(mut self, path: &Path, code: &str, message: &str) -> Self {
         self.problems.push(Problem::with_file(path, detail("", code, message)));
@@ -104,32 +86,6 @@ impl ParsedConfig {
 
     pub(super) fn open(&mut self, path: &Path) -> Option<Source> {
         Source::read(path).map_err(|problem| self.problems.push(*problem)).ok()
-    }
-
-    /// Names each file that is passed over for a second suffix. For `fabric.md` that is an error, since to go on would
-    /// be to run without its policy.
-    fn report_added_suffixes(&mut self, folder: &Path, skill_dirs: &[PathBuf]) {
-        let is_named = |path: &Path, name: &str| file_name(path).eq_ignore_ascii_case(name);
-        let below = |folders: Vec<PathBuf>| {
-            let walk = |folder| walkdir::WalkDir::new(folder).min_depth(1).max_depth(2).into_iter().flatten();
-            folders.into_iter().flat_map(walk).map(walkdir::DirEntry::into_path).collect::<BTreeSet<_>>()
-        };
-        let skill_dirs = find(folder, "skills").into_iter().chain(skill_dirs.iter().cloned()).collect();
-        let places = [
-            (entries(folder).into_iter().collect(), Some("fabric.md")),
-            (below(skill_dirs), Some("SKILL.md")),
-            (below(["agents", "schemas"].iter().filter_map(|name| find(folder, name)).collect()), None),
-        ];
-        for (paths, only) in places {
-            for path in paths {
-                let meant = without_added_suffix(&path).filter(|meant| only.is_none_or(|name| is_named(meant, name)));
-                let Some(meant) = meant else { continue };
-                let misnamed = detail("", "misnamed_file", format!("{} is not read", file_name(&path)));
-                let problem =
-                    Problem::with_file(&path, misnamed.hinting(format!("rename it to {}", file_name(&meant))));
-                self.problems.push(if only == Some("fabric.md") { problem } else { problem.into_warning() });
-            }
-        }
     }
 
     /// Reads `fabric.md`, and returns the skill folders that it names.
@@ -317,41 +273,4 @@ impl ParsedConfig {
         self.problems.extend(wrong.into_iter().map(|wrong| source.problem(wrong)));
         Some(profile)
     }
-
-    fn read_schemas(&mut self, folder: &Path) {
-        let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        for path in find(folder, "schemas").iter().flat_map(|schemas| entries(schemas)).filter(is_json) {
-            let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-            let mut found = Problems::default();
-            let source = Source::read(&path).map_err(|problem| found.push(*problem));
-            let schema = source.ok().and_then(|source| OutputSchema::load(&source, &mut found));
-            let is_used =
-                self.definition.profiles.values().any(|profile| profile.output_schema.as_ref() == Some(&name));
-            // Other JSON may lie in this folder, such as an example.
-            if schema.is_none() && !is_used {
-                self.problems.extend(found.into_vec().into_iter().map(Problem::into_warning));
-                continue;
-            }
-            self.problems.extend(found.into_vec());
-            // An unreadable schema keeps its name and accepts anything, so that its users are not reported too.
-            self.definition.schemas.insert(name, schema.unwrap_or(Json::Bool(true)));
-        }
-    }
-}
-
-/// `text` with each `${VAR}` or `${VAR:-default}` replaced. The error is the name of a variable that is not set.
-pub(super) fn expand_variables(text: &str) -> Result<String, String> {
-    static VARIABLE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\$\{(\w+)(?::-([^}]*))?\}").expect("a valid pattern"));
-    let mut unset = None;
-    let expanded =
-        VARIABLE.replace_all(text, |found: &regex::Captures| match (std::env::var(&found[1]), found.get(2)) {
-            (Ok(value), default) if !value.is_empty() || default.is_none() => value,
-            (_, Some(default)) => default.as_str().to_owned(),
-            _ => {
-                unset = Some(found[1].to_owned());
-                String::new()
-            }
-        });
-    unset.map_or_else(|| Ok(expanded.into_owned()), Err)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
+use super::folders::{entries, file_name, find};
 use super::guide::Guide;
-use super::load::{entries, file_name, find};
 use super::parsed::ParsedConfig;
 use super::problem::Problems;
 use super::source::Source;

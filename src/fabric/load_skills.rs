@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
-use super::load::file_name;
+use super::folders::file_name;
 use super::load_guides::{folder_name, is_plain};
 use super::parsed::ParsedConfig;
 use super::port::PortType;

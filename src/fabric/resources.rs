@@ -31,6 +31,11 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// The program that runs a command in these workspaces: the first that one of them names.
+    pub fn shell_of<'a>(workspaces: impl IntoIterator<Item = &'a Self>) -> &'a str {
+        workspaces.into_iter().find_map(|workspace| workspace.shell.as_deref()).unwrap_or("/bin/sh")
+    }
+
     /// The folders of `share` that lie inside the workspace, relative to it.
     pub fn shared_inside(&self) -> impl Iterator<Item = &Path> {
         let inside = self.share.iter().map(|shared| shared.strip_prefix(&self.path).unwrap_or(shared));

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
-use super::load::expand_variables;
+use super::environment::expand_variables;
 use super::problem::Problems;
 use super::source::Source;
 use crate::data::shape;

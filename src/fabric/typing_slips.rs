@@ -1,6 +1,4 @@
-//! What editors and web pages put into a config unseen: tabs, no-break spaces, curly quotes, and a second suffix.
-
-use std::path::{Path, PathBuf};
+//! What editors and web pages put into a config unseen: tabs, no-break spaces and curly quotes.
 
 use serde_json::Value as Json;
 
@@ -9,7 +7,6 @@ use crate::data::shape::join;
 
 const ODD_SPACES: [char; 4] = ['\u{a0}', '\u{202f}', '\u{2007}', '\u{3000}'];
 const CURLY_QUOTES: [(char, char); 6] = [('“', '”'), ('‘', '’'), ('„', '“'), ('”', '”'), ('«', '»'), ('“', '“')];
-const ADDED_SUFFIXES: [&str; 5] = ["txt", "rtf", "docx", "md", "json"];
 
 /// A character on `line` that looks like a space and is none to YAML: its column, and what to say of it.
 pub fn false_space(line: &str) -> Option<(usize, &'static str)> {
@@ -47,14 +44,4 @@ pub fn straighten(value: &mut Json, loc: &str, positions: &Positions) {
         }
         _ => {}
     }
-}
-
-/// The file that was meant, if `path` is like `fabric.md.txt` and that file is not there. Editors add such a suffix, and
-/// file managers hide it.
-pub fn without_added_suffix(path: &Path) -> Option<PathBuf> {
-    let has_suffix = |path: &Path, suffixes: &[&str]| {
-        path.extension().is_some_and(|suffix| suffixes.iter().any(|known| suffix.eq_ignore_ascii_case(known)))
-    };
-    let meant = path.with_extension("");
-    (has_suffix(path, &ADDED_SUFFIXES) && has_suffix(&meant, &["md", "json"]) && !meant.exists()).then_some(meant)
 }

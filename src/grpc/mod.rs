@@ -13,5 +13,5 @@ mod tls;
 mod worker_body;
 
 pub use self::handlers::Handlers;
-pub use self::listener::{Service, serve, serve_workers, service};
+pub use self::listener::{serve, serve_workers, service};
 pub use self::tls::{Tls, TlsFiles};

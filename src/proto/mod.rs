@@ -24,6 +24,11 @@ pub use generated::v1::{event::Kind, *};
 /// The public package with its imports, for reflection and proto JSON.
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
+/// Whether the calls of a tool that events name so run a command, which is their argument `command`.
+pub fn runs_command(tool: &str) -> bool {
+    ["shell", "check"].contains(&tool)
+}
+
 impl Record {
     pub fn kind(&self) -> Option<&Kind> {
         self.event.as_ref()?.kind.as_ref()

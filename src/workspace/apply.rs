@@ -14,6 +14,7 @@ use super::error::Result;
 use super::folder::{Entry, Folder, if_there};
 use super::parallel::in_shares;
 use super::repository::{Delta, Repository, Tree};
+use super::root_prefix::root_prefix;
 use super::walk::MAX_DEPTH;
 use crate::util::blocking::Cancel;
 
@@ -64,7 +65,7 @@ pub fn apply_to_roots(
         let deltas = repository.deltas_in(root, from, to)?;
         let paths =
             apply(repository, &folder_of(root)?, &deltas, mode, |path| modes.get(&key_of(root, path)).copied())?;
-        in_the_way.extend(paths.into_iter().map(|path| if roots.len() == 1 { path } else { format!("{root}/{path}") }));
+        in_the_way.extend(paths.into_iter().map(|path| root_prefix(root, roots).join(path).display().to_string()));
     }
     Ok(in_the_way)
 }

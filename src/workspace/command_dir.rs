@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::dependencies::{has_dependency_name, holds_only_dependencies};
 use super::folder::Folder;
+use super::root_prefix::root_prefix;
 use crate::fabric::Workspace;
 
 #[derive(Clone, Debug)]
@@ -30,18 +31,18 @@ impl CommandDir {
     /// `path` as file tools name it. A command prints absolute paths, and a model passes those on.
     pub fn relative(&self, path: &Path) -> PathBuf {
         let places = self.roots.iter().flat_map(|(root, workspace)| {
-            let start = if self.roots.len() == 1 { "" } else { root };
+            let start = root_prefix(root, &self.roots);
             [workspace.path.clone(), self.copy_path.join(root), Path::new(SEVERAL_ROOTS).join(root)]
                 .map(|at| (at, start))
         });
-        let below = places.filter_map(|(at, start)| Some(Path::new(start).join(path.strip_prefix(at).ok()?)));
+        let below = places.filter_map(|(at, start)| Some(start.join(path.strip_prefix(at).ok()?)));
         below.min_by_key(|path| path.components().count()).unwrap_or_else(|| path.to_owned())
     }
 
     /// Each workspace that `path` may lie in, with the path relative to it.
     fn within<'a>(&self, path: &'a Path) -> impl Iterator<Item = (&Workspace, &'a Path)> {
         self.roots.iter().filter_map(move |(root, workspace)| {
-            Some((&**workspace, path.strip_prefix(if self.roots.len() == 1 { "" } else { root }).ok()?))
+            Some((&**workspace, path.strip_prefix(root_prefix(root, &self.roots)).ok()?))
         })
     }
 

@@ -123,8 +123,8 @@ impl Sandbox {
         let folder = open_root(&self.dir.copy, root)?;
         let has_host_network = permit.has_network && permit.hosts.is_unlimited();
 
-        let mut workspaces = self.dir.roots.iter().filter(|(name, _)| root.is_empty() || name == root);
-        let shell = workspaces.find_map(|(_, workspace)| workspace.shell.as_deref()).unwrap_or("/bin/sh");
+        let workspaces = self.dir.roots.iter().filter(|(name, _)| root.is_empty() || name == root);
+        let shell = crate::fabric::Workspace::shell_of(workspaces.map(|(_, workspace)| &**workspace));
         let mut command = process::command(shell, &PASSED_ON);
         if self.confinement.is_enforced() && !has_host_network && to_proxy.is_none() {
             command.envs(OFFLINE);

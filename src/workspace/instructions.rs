@@ -9,6 +9,7 @@ use git2::{Oid, TreeWalkMode, TreeWalkResult};
 use super::blobs::{self, LINK};
 use super::error::Result;
 use super::repository::{Repository, Tree};
+use super::root_prefix::root_prefix;
 use crate::util::text::first_bytes;
 
 const NAMES: [&str; 2] = ["AGENTS.md", "CLAUDE.md"];
@@ -35,7 +36,7 @@ impl Repository {
         let mut text = String::new();
         for root in roots {
             let tree = self.git.find_tree(self.root_of(tree, root)?)?;
-            let prefix = Path::new(if roots.len() == 1 { "" } else { root });
+            let prefix = root_prefix(root, roots);
             let mut reader = Reader { repository: self, tree, prefix, seen: HashSet::new(), room: SHOWN_BYTES, text };
             reader.read_all()?;
             text = reader.text;

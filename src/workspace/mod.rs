@@ -27,6 +27,7 @@ mod patch;
 mod preparation;
 mod proxy;
 mod repository;
+mod root_prefix;
 mod sandbox;
 mod scratch;
 mod snapshot;

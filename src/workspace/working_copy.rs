@@ -12,6 +12,7 @@ use super::ignore_rules::Rules;
 use super::left_out::LeftOut;
 use super::preparation::{Histories, Preparation, SkillFolders};
 use super::repository::{Merge, Repository, Tree};
+use super::root_prefix::root_prefix;
 use super::sandbox::Sandbox;
 use super::scratch::{TempFolder, remove_all};
 use super::snapshot::{Look, Snapshot};
@@ -179,7 +180,7 @@ impl WorkingCopy {
 
     /// Each root's snapshot, with what the thread's paths in that root start with.
     fn snapshots(&self) -> impl Iterator<Item = (&Path, &Snapshot)> {
-        let prefixes = self.roots.iter().map(|root| Path::new(if self.roots.len() == 1 { "" } else { root }));
+        let prefixes = self.roots.iter().map(|root| root_prefix(root, &self.roots));
         prefixes.zip(self.copy.iter().flat_map(|copy| &copy.snapshots))
     }
 

@@ -133,6 +133,9 @@ async fn a_replica_is_ready_and_passes_calls_on_while_it_waits_to_migrate() {
     let narrowed = SetPolicyRequest { thread_id: "any".into(), policy: policy.clone() };
     assert_eq!(refused(waiting.client().set_policy(narrowed).await).2, "policy.hosts");
     assert_eq!(refused(waiting.client().spawn(SpawnRequest { policy, ..goal("g") }).await).2, "policy.hosts");
+    let table = Table { format: TableFormat::Csv.into(), data: "a".into(), settings: Some(Box::default()) };
+    let with_settings = with_input("a", Value { kind: Some(value::Kind::Table(table)) });
+    assert_eq!(refused(waiting.client().spawn(with_settings).await).2, "table.settings");
     assert_eq!(refused(waiting.client().revert(RevertRequest { run_id: "any".into() }).await).2, "Revert");
     let edit = ApproveRequest { approval_id: "run-5".into(), arguments: "{}".into(), ..ApproveRequest::default() };
     assert_eq!(refused(waiting.client().approve(edit).await), (Code::Unavailable, not_yet.1, "arguments".into()));

@@ -185,7 +185,7 @@ impl Activity {
             return;
         }
         call.name_once(screen);
-        let is_command = ["shell", "check"].contains(&&*call.tool);
+        let is_command = crate::proto::runs_command(&call.tool);
         match (status, result.exit_code) {
             (ToolStatus::Unknown, _) => {
                 call.output.finish(screen, "");

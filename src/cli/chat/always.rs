@@ -2,6 +2,8 @@
 
 use serde_json::Value as Json;
 
+use crate::proto::runs_command;
+
 use crate::run::fits;
 
 /// With one of these, a command can do more than its first words say.
@@ -17,11 +19,7 @@ pub struct Always {
 }
 
 fn subject_of<'a>(tool: &str, arguments: &'a Json) -> &'a str {
-    arguments[if is_command(tool) { "command" } else { "path" }].as_str().unwrap_or_default()
-}
-
-fn is_command(tool: &str) -> bool {
-    ["shell", "check"].contains(&tool)
+    arguments[if runs_command(tool) { "command" } else { "path" }].as_str().unwrap_or_default()
 }
 
 fn is_simple(command: &str) -> bool {
@@ -35,7 +33,7 @@ impl Always {
 
     /// For a simple command, its program and any subcommand. For any other, just that command. For other tools, every call.
     pub fn suggested(tool: &str, arguments: &Json) -> Self {
-        if !is_command(tool) {
+        if !runs_command(tool) {
             return Self::typed(tool, "*");
         }
         let command = subject_of(tool, arguments);
@@ -57,7 +55,7 @@ impl Always {
 
     pub fn covers(&self, tool: &str, arguments: &Json) -> bool {
         let subject = subject_of(tool, arguments);
-        let may_fit = if is_command(tool) { is_simple(subject) } else { !subject.contains("..") };
+        let may_fit = if runs_command(tool) { is_simple(subject) } else { !subject.contains("..") };
         let fits_it = fits(&self.pattern, subject) || fits(&self.pattern, &format!("{subject} "));
         self.tool == tool
             && if self.is_exact { self.pattern == subject } else { self.pattern == "*" || (may_fit && fits_it) }

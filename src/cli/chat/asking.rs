@@ -175,7 +175,7 @@ fn show_approval(screen: &mut Screen, call: &mut Call, folder: Option<&std::path
             screen.say(Tone::Quiet, INDENT, "Compared with the file in your folder:");
         }
         diff::show(screen, INDENT, &lines, usize::MAX, "");
-    } else if let Some(command) = arguments["command"].as_str().filter(|_| ["shell", "check"].contains(&&**tool)) {
+    } else if let Some(command) = arguments["command"].as_str().filter(|_| crate::proto::runs_command(tool)) {
         take("command");
         screen.say(Tone::Asking, "? ", &format!("{by}Run this command?"));
         for line in command.split('\n') {

@@ -64,7 +64,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         ));
     }
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
-    let mut client = client::embedded(crate::grpc::service(server.handlers.clone()));
+    let mut client = client::embedded(&server);
     let earlier = match &args.resume {
         Some(id) => Some(find_earlier(&mut client, &server, id).await?),
         None => None,

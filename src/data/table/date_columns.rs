@@ -9,7 +9,7 @@ use super::dates::{Day, Order, Written};
 use super::notes::{Topic, quoted};
 
 const SAMPLE: usize = 50;
-const ORDERS: [Order; 3] = [Order::DayFirst, Order::MonthFirst, Order::YearFirst];
+const ORDERS: [Order; 3] = [Order::DayMonthYear, Order::MonthDayYear, Order::YearMonthDay];
 
 const GUESSED_ORDER: Topic =
     Topic { lead: "the order of day and month was guessed", remedy: "Set `date_order` if that is wrong" };
@@ -152,7 +152,7 @@ fn choose_order(column: &Pending, survey: &Survey, proved: &[usize], cx: &mut Co
     let Some(row) = best.iter().find_map(|other| survey.differs_at[first][*other]) else { return Ok(ORDERS[first]) };
     let (order, reason) = match proved {
         [only] if best.contains(only) => (ORDERS[*only], "as in another column"),
-        _ if survey.separator == Some('.') => (Order::DayFirst, "as is usual with dots"),
+        _ if survey.separator == Some('.') => (Order::DayMonthYear, "as is usual with dots"),
         _ => {
             let orders: Vec<&str> = best.iter().map(|order| ORDERS[*order].words()).collect();
             return Err(format!("{} could be {}; set `date_order`", cx.cell_at(column, row), orders.join(" or ")));
@@ -217,9 +217,9 @@ fn century_pivot(cells: &Cells, order: Order) -> i16 {
 impl Order {
     fn words(self) -> &'static str {
         match self {
-            Self::DayFirst => "day first",
-            Self::MonthFirst => "month first",
-            Self::YearFirst => "year first",
+            Self::DayMonthYear => "day first",
+            Self::MonthDayYear => "month first",
+            Self::YearMonthDay => "year first",
         }
     }
 }

@@ -26,9 +26,9 @@ const PERIOD_YEARS: std::ops::Range<i16> = 1600..2200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order {
-    DayFirst,
-    MonthFirst,
-    YearFirst,
+    DayMonthYear,
+    MonthDayYear,
+    YearMonthDay,
 }
 
 #[derive(Clone, Copy)]
@@ -97,9 +97,9 @@ impl<'a> Written<'a> {
     pub fn date(&self, order: Order) -> Option<Date> {
         match (self.day, order) {
             (Day::Known(date) | Day::Period(date), _) => Some(date),
-            (Day::Unordered { parts: [day, month, year], .. }, Order::DayFirst) => date(year, month, day),
-            (Day::Unordered { parts: [month, day, year], .. }, Order::MonthFirst) => date(year, month, day),
-            (Day::Unordered { parts: [year, month, day], .. }, Order::YearFirst) => date(year, month, day),
+            (Day::Unordered { parts: [day, month, year], .. }, Order::DayMonthYear) => date(year, month, day),
+            (Day::Unordered { parts: [month, day, year], .. }, Order::MonthDayYear) => date(year, month, day),
+            (Day::Unordered { parts: [year, month, day], .. }, Order::YearMonthDay) => date(year, month, day),
         }
     }
 
@@ -107,11 +107,11 @@ impl<'a> Written<'a> {
     pub fn usual_orders(&self) -> &'static [Order] {
         match self.day {
             // `10.15.07` is a version.
-            Day::Unordered { separator: '.', .. } if self.has_short_year => &[Order::DayFirst],
+            Day::Unordered { separator: '.', .. } if self.has_short_year => &[Order::DayMonthYear],
             Day::Unordered { separator: '-', .. } if self.has_short_year => {
-                &[Order::DayFirst, Order::MonthFirst, Order::YearFirst]
+                &[Order::DayMonthYear, Order::MonthDayYear, Order::YearMonthDay]
             }
-            _ => &[Order::DayFirst, Order::MonthFirst],
+            _ => &[Order::DayMonthYear, Order::MonthDayYear],
         }
     }
 

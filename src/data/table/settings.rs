@@ -65,9 +65,9 @@ impl<'a> Settings<'a> {
             },
             date_order: match DateOrder::try_from(given.date_order).map_err(|why| format!("`date_order`: {why}"))? {
                 DateOrder::Unspecified => None,
-                DateOrder::DayFirst => Some(Order::DayFirst),
-                DateOrder::MonthFirst => Some(Order::MonthFirst),
-                DateOrder::YearFirst => Some(Order::YearFirst),
+                DateOrder::DayFirst => Some(Order::DayMonthYear),
+                DateOrder::MonthFirst => Some(Order::MonthDayYear),
+                DateOrder::YearFirst => Some(Order::YearMonthDay),
             },
             missing_values,
             encoding: if given.encoding.is_empty() { UTF_8 } else { encoding_named(&given.encoding)? },

@@ -53,8 +53,8 @@ impl Shell {
              own commits reach nobody. {}",
             permit.map_or_else(|why| format!("For now {why}."), |permit| files.confinement.describe(&permit)),
         );
-        let mut workspaces = cx.assignment().roots().iter().filter_map(|root| files.named(root).ok());
-        let shell = workspaces.find_map(|workspace| workspace.shell.as_deref()).unwrap_or("/bin/sh");
+        let workspaces = cx.assignment().roots().iter().filter_map(|root| files.named(root).ok());
+        let shell = crate::fabric::Workspace::shell_of(workspaces.map(|workspace| &**workspace));
         let properties = json!({
             "command": text(&format!("For {shell}.")),
             "timeout_s": {"type": "number", "minimum": 0.001, "description": "For a job, how long to wait for it."},
