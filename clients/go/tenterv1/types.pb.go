@@ -622,7 +622,13 @@ type TableSettings struct {
 	MissingValues *Names `protobuf:"bytes,7,opt,name=missing_values,json=missingValues,proto3" json:"missing_values,omitempty"`
 	// CSV and TSV: a label of the WHATWG Encoding Standard, such as `windows-1252`.
 	// The default is UTF-8, and a byte-order mark overrides either.
-	Encoding      string `protobuf:"bytes,8,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	Encoding string `protobuf:"bytes,8,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	// The first line or row of data. Those between the header and it, such as units,
+	// are not read.
+	FirstDataLine uint32 `protobuf:"varint,9,opt,name=first_data_line,json=firstDataLine,proto3" json:"first_data_line,omitempty"`
+	// The last line or row of data; it may be past the end. Those below it are not read,
+	// and none up to it is skipped as a note, a comment or a total.
+	LastDataLine  uint32 `protobuf:"varint,10,opt,name=last_data_line,json=lastDataLine,proto3" json:"last_data_line,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -711,6 +717,20 @@ func (x *TableSettings) GetEncoding() string {
 		return x.Encoding
 	}
 	return ""
+}
+
+func (x *TableSettings) GetFirstDataLine() uint32 {
+	if x != nil {
+		return x.FirstDataLine
+	}
+	return 0
+}
+
+func (x *TableSettings) GetLastDataLine() uint32 {
+	if x != nil {
+		return x.LastDataLine
+	}
+	return 0
 }
 
 // Where a stored value is.
@@ -1428,7 +1448,7 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\x05Table\x12.\n" +
 	"\x06format\x18\x01 \x01(\x0e2\x16.tenter.v1.TableFormatR\x06format\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x124\n" +
-	"\bsettings\x18\x03 \x01(\v2\x18.tenter.v1.TableSettingsR\bsettings\"\xae\x02\n" +
+	"\bsettings\x18\x03 \x01(\v2\x18.tenter.v1.TableSettingsR\bsettings\"\xfc\x02\n" +
 	"\rTableSettings\x12\x1c\n" +
 	"\tseparator\x18\x01 \x01(\tR\tseparator\x12\x1f\n" +
 	"\vheader_line\x18\x02 \x01(\rR\n" +
@@ -1439,7 +1459,10 @@ const file_tenter_v1_types_proto_rawDesc = "" +
 	"\n" +
 	"date_order\x18\x06 \x01(\x0e2\x14.tenter.v1.DateOrderR\tdateOrder\x127\n" +
 	"\x0emissing_values\x18\a \x01(\v2\x10.tenter.v1.NamesR\rmissingValues\x12\x1a\n" +
-	"\bencoding\x18\b \x01(\tR\bencoding\"\x91\x01\n" +
+	"\bencoding\x18\b \x01(\tR\bencoding\x12&\n" +
+	"\x0ffirst_data_line\x18\t \x01(\rR\rfirstDataLine\x12$\n" +
+	"\x0elast_data_line\x18\n" +
+	" \x01(\rR\flastDataLine\"\x91\x01\n" +
 	"\tReference\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1d\n" +

@@ -289,6 +289,8 @@ class TableSettings(_message.Message):
     DATE_ORDER_FIELD_NUMBER: _builtins.int
     MISSING_VALUES_FIELD_NUMBER: _builtins.int
     ENCODING_FIELD_NUMBER: _builtins.int
+    FIRST_DATA_LINE_FIELD_NUMBER: _builtins.int
+    LAST_DATA_LINE_FIELD_NUMBER: _builtins.int
     separator: _builtins.str
     """CSV and TSV: one ASCII character, such as `;`, a tab or a space."""
     header_line: _builtins.int
@@ -303,6 +305,14 @@ class TableSettings(_message.Message):
     encoding: _builtins.str
     """CSV and TSV: a label of the WHATWG Encoding Standard, such as `windows-1252`.
     The default is UTF-8, and a byte-order mark overrides either.
+    """
+    first_data_line: _builtins.int
+    """The first line or row of data. Those between the header and it, such as units,
+    are not read.
+    """
+    last_data_line: _builtins.int
+    """The last line or row of data; it may be past the end. Those below it are not read,
+    and none up to it is skipped as a note, a comment or a total.
     """
     @_builtins.property
     def missing_values(self) -> _policy_pb2.Names:
@@ -321,10 +331,12 @@ class TableSettings(_message.Message):
         date_order: Global___DateOrder.ValueType = ...,
         missing_values: _policy_pb2.Names | None = ...,
         encoding: _builtins.str = ...,
+        first_data_line: _builtins.int = ...,
+        last_data_line: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["missing_values", b"missing_values"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["date_order", b"date_order", "decimal_mark", b"decimal_mark", "encoding", b"encoding", "header_line", b"header_line", "missing_values", b"missing_values", "no_header", b"no_header", "separator", b"separator", "sheet", b"sheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["date_order", b"date_order", "decimal_mark", b"decimal_mark", "encoding", b"encoding", "first_data_line", b"first_data_line", "header_line", b"header_line", "last_data_line", b"last_data_line", "missing_values", b"missing_values", "no_header", b"no_header", "separator", b"separator", "sheet", b"sheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
