@@ -33,6 +33,11 @@ type TableSettings struct {
 	HeaderLine uint32
 	// NoHeader says that no line names the columns, so they are column_1, column_2 and so on.
 	NoHeader bool
+	// FirstDataLine is the first line or row of data. Those between the header and it, such as units, are not read.
+	FirstDataLine uint32
+	// LastDataLine is the last line or row of data; it may be past the end. Those below it are not read, and none up to
+	// it is skipped as a note, a comment or a total.
+	LastDataLine uint32
 	// Sheet is for XLSX: a sheet's name, or else its number from 1.
 	Sheet string
 	// DecimalMark is "." or ",". The other may group thousands.
@@ -70,6 +75,7 @@ func (t TableWithSettings) message() *tenterv1.Table {
 	settings := &tenterv1.TableSettings{
 		Separator: s.Separator, HeaderLine: s.HeaderLine, NoHeader: s.NoHeader, Sheet: s.Sheet,
 		DecimalMark: s.DecimalMark, DateOrder: s.DateOrder, MissingValues: names(s.MissingValues), Encoding: s.Encoding,
+		FirstDataLine: s.FirstDataLine, LastDataLine: s.LastDataLine,
 	}
 	if proto.Size(settings) > 0 {
 		table.Settings = settings
@@ -86,6 +92,7 @@ func decodeTable(piece *tenterv1.Table, data []byte) Value {
 	settings := TableSettings{
 		Separator: s.Separator, HeaderLine: s.HeaderLine, NoHeader: s.NoHeader, Sheet: s.Sheet,
 		DecimalMark: s.DecimalMark, DateOrder: s.DateOrder, Encoding: s.Encoding,
+		FirstDataLine: s.FirstDataLine, LastDataLine: s.LastDataLine,
 	}
 	if s.MissingValues != nil {
 		// An empty list arrives as nil, which would mean unset.

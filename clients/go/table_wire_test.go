@@ -25,11 +25,11 @@ func TestEachTableSettingIsSentUnderItsNameAndReadBack(t *testing.T) {
 		{
 			value: sales.With(TableSettings{
 				Separator: ";", HeaderLine: 2, Sheet: "Q1", DecimalMark: ",", DateOrder: dayFirst,
-				MissingValues: []string{"-"}, Encoding: "latin1",
+				MissingValues: []string{"-"}, Encoding: "latin1", FirstDataLine: 4, LastDataLine: 9,
 			}),
 			want: &tenterv1.TableSettings{
 				Separator: ";", HeaderLine: 2, Sheet: "Q1", DecimalMark: ",", DateOrder: dayFirst,
-				MissingValues: &tenterv1.Names{Names: []string{"-"}}, Encoding: "latin1",
+				MissingValues: &tenterv1.Names{Names: []string{"-"}}, Encoding: "latin1", FirstDataLine: 4, LastDataLine: 9,
 			},
 		},
 	} {

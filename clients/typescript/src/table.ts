@@ -22,6 +22,13 @@ export interface TableSettings {
   headerLine?: number | undefined;
   /** No line names the columns, so they are `column_1`, `column_2` and so on. */
   noHeader?: boolean | undefined;
+  /** The first line or row of data. Those between the header and it, such as units, are not read. */
+  firstDataLine?: number | undefined;
+  /**
+   * The last line or row of data; it may be past the end. Those below it are not read, and none up to it is skipped as
+   * a note, a comment or a total.
+   */
+  lastDataLine?: number | undefined;
   /** XLSX: a sheet's name, or else its number from 1. It is kept as a string. */
   sheet?: string | number | undefined;
   /** `.` or `,`. The other may group thousands. */
@@ -76,16 +83,17 @@ export function decodeTable(pieces: proto.Table[]): TableFile | undefined {
 
 /** Drops what the server takes for unset, so that a table which comes back equals the one that was sent. */
 function onlySet(settings: TableSettings): TableSettings | undefined {
-  const { separator, headerLine, noHeader, sheet, decimalMark, dateOrder, missingValues, encoding } = settings;
   const all = {
-    separator,
-    headerLine,
-    noHeader,
-    sheet: sheet?.toString(),
-    decimalMark,
-    dateOrder,
-    missingValues,
-    encoding,
+    separator: settings.separator,
+    headerLine: settings.headerLine,
+    noHeader: settings.noHeader,
+    firstDataLine: settings.firstDataLine,
+    lastDataLine: settings.lastDataLine,
+    sheet: settings.sheet?.toString(),
+    decimalMark: settings.decimalMark,
+    dateOrder: settings.dateOrder,
+    missingValues: settings.missingValues,
+    encoding: settings.encoding,
   };
   const set = Object.entries(all).filter(([, value]) => value);
   return set.length > 0 ? Object.fromEntries(set) : undefined;

@@ -33,7 +33,8 @@ async function startReader(t: TestContext) {
 
 test("each setting is sent under its name, and read back", () => {
   const same = { separator: ";", headerLine: 2, noHeader: true, sheet: "Q1", decimalMark: ",", encoding: "latin1" };
-  const settings = { ...same, dateOrder: DateOrder.DAY_FIRST, missingValues: ["-"] };
+  const lines = { firstDataLine: 4, lastDataLine: 9 };
+  const settings = { ...same, ...lines, dateOrder: DateOrder.DAY_FIRST, missingValues: ["-"] };
   const message = create(proto.TableSettingsSchema, { ...settings, missingValues: { names: ["-"] } });
   assert.deepEqual(settingsOf(sent(settings)), message);
   assert.deepEqual((decodeValue([sent(settings)]) as TableFile).settings, settings);
@@ -65,6 +66,17 @@ test("settings change what a worker gets", async (t) => {
   assert.match(JSON.stringify(european.output), /^\[{"country":"NA","sold":1.25,"day":"2026-02-01/);
   const american = await read({ decimalMark: ".", dateOrder: DateOrder.MONTH_FIRST, missingValues: ["NA"] });
   assert.match(JSON.stringify(american.output), /^\[{"country":null,"sold":1250,"day":"2026-01-02/);
+});
+
+test("a worker gets only the lines of data", async (t) => {
+  const path = save("city,sold\nname,count\nOslo,1\nRome,2\nTotal,3\nLima,4\n");
+  const table = await TableFile.read(path, { headerLine: 1, firstDataLine: 3, lastDataLine: 5 });
+  const { output } = await (await startReader(t)).run("Read", { inputs: { table } });
+  assert.deepEqual(output, [
+    { city: "Oslo", sold: 1 },
+    { city: "Rome", sold: 2 },
+    { city: "Total", sold: 3 },
+  ]);
 });
 
 test("notes say how a table was read, and a setting of another format is refused", async (t) => {

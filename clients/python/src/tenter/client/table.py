@@ -36,6 +36,8 @@ class TableSettings(TypedDict, total=False):
     separator: str | None
     header_line: int | None
     no_header: bool
+    first_data_line: int | None
+    last_data_line: int | None
     sheet: str | int | None
     decimal_mark: Literal[".", ","] | None
     date_order: DateOrder | None
@@ -56,6 +58,10 @@ class Table:
     """The line or row that names the columns, from 1."""
     no_header: bool = False
     """The columns are `column_1`, `column_2` and so on."""
+    first_data_line: int | None = None
+    """The first line or row of data. Those between the header and it, such as units, are not read."""
+    last_data_line: int | None = None
+    """The last line or row of data; it may be past the end. None up to it is skipped as a note or a total."""
     sheet: str | int | None = None
     """XLSX: a sheet's name, or else its number from 1. It is kept as text."""
     decimal_mark: Literal[".", ","] | None = None
@@ -68,8 +74,9 @@ class Table:
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
             raise ValueError(f"a table's format is one of {', '.join(FORMATS)}, not {self.format!r}")
-        if self.header_line == 0:
-            raise ValueError("`header_line` counts from 1")
+        for name in ("header_line", "first_data_line", "last_data_line"):
+            if getattr(self, name) == 0:
+                raise ValueError(f"`{name}` counts from 1")
         # In the form that the server returns, so that a table equals its round trip and can be hashed.
         for name, value in _from_wire(self._settings()).items():
             object.__setattr__(self, name, value)
@@ -101,6 +108,8 @@ class Table:
             separator=self.separator,
             header_line=self.header_line,
             no_header=self.no_header,
+            first_data_line=self.first_data_line,
+            last_data_line=self.last_data_line,
             sheet=self.sheet,
             decimal_mark=self.decimal_mark,
             date_order=enum("date_order", pb.DateOrder, "DATE_ORDER_", self.date_order),
@@ -126,6 +135,8 @@ def _from_wire(settings: pb.TableSettings) -> dict[str, Any]:
         "separator": settings.separator or None,
         "header_line": settings.header_line or None,
         "no_header": settings.no_header,
+        "first_data_line": settings.first_data_line or None,
+        "last_data_line": settings.last_data_line or None,
         "sheet": settings.sheet or None,
         "decimal_mark": settings.decimal_mark or None,
         "date_order": _DATE_ORDERS.get(settings.date_order),

@@ -9,6 +9,7 @@ import pandas as pd
 import webencodings
 
 from tenter.client.table import DateOrder, Table
+from tenter.client.table_lines import Lines
 
 _DATE = re.compile(r"\s*(\d{1,4})([-/.])(\d{1,2})\2(\d{1,4})([ T].*)?")
 # The places of the year, the month and the day.
@@ -30,33 +31,42 @@ def read(table: Table, options: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _read_file(table: Table, options: Mapping[str, Any]) -> pd.DataFrame:
-    source: io.BytesIO | io.StringIO = io.BytesIO(table.data)
     if table.format == "parquet":
         typed = pd.read_parquet(io.BytesIO(table.data), **options)
         return typed.mask(typed.isin(table.missing_values)) if table.missing_values else typed
 
-    settings: dict[str, Any] = {}
+    lines = Lines.of(table, options)
+    settings: dict[str, Any] = lines.sheet_options() if table.format == "xlsx" else {}
     if table.no_header:
         settings["header"] = None
-    if table.header_line:
-        settings["skiprows"] = table.header_line - 1
     if table.decimal_mark:
         settings["decimal"] = table.decimal_mark
     if table.missing_values is not None:
         settings |= {"keep_default_na": False, "na_values": ["", *table.missing_values]}
     if table.separator and "delimiter" not in options:
         settings |= {"sep": table.separator, "skipinitialspace": table.separator == " "}
-    if table.encoding and "encoding" not in options:
-        # Python's names differ: to the web, `latin1` is windows-1252.
-        source = io.StringIO(webencodings.decode(table.data, table.encoding, errors="strict")[0])
     if table.sheet and table.format == "xlsx" and "sheet_name" not in options:
         with pd.ExcelFile(io.BytesIO(table.data), engine=options.get("engine")) as book:
             sheet = str(table.sheet)
             is_number = sheet not in book.sheet_names and sheet.isdecimal() and int(sheet) > 0
         settings["sheet_name"] = int(sheet) - 1 if is_number else sheet
     reader = {"csv": "read_csv", "tsv": "read_table", "xlsx": "read_excel"}[table.format]
-    frame: pd.DataFrame = getattr(pd, reader)(source, **{**settings, **options})
+    frame: pd.DataFrame = getattr(pd, reader)(_source(table, lines, options), **{**settings, **options})
     return frame
+
+
+def _source(table: Table, lines: Lines, options: Mapping[str, Any]) -> io.BytesIO | io.StringIO:
+    if table.format == "xlsx":
+        return io.BytesIO(table.data)
+    if table.encoding and "encoding" not in options:
+        # Python's names differ: to the web, `latin1` is windows-1252.
+        text = webencodings.decode(table.data, table.encoding, errors="strict")[0]
+    elif lines.are_all:
+        return io.BytesIO(table.data)
+    else:
+        text = table.data.decode(options.get("encoding") or "utf-8-sig", options.get("encoding_errors") or "strict")
+    separator = options.get("delimiter") or options.get("sep") or table.separator
+    return io.StringIO(lines.cut(text, separator or ("\t" if table.format == "tsv" else ",")))
 
 
 def _converted(frame: pd.DataFrame, convert: Callable[["pd.Series[Any]"], "pd.Series[Any]"]) -> pd.DataFrame:
