@@ -343,9 +343,10 @@ async fn inputs(
             }
             _ => {
                 let _slot = scheduler.read_slot().await;
-                Data::read(value.clone(), limits.value_bytes.0).await.map(|data| {
+                Data::read(value.clone(), limits.value_bytes.0).await.and_then(|data| {
                     let of_table = data.as_table().map(Table::notes).unwrap_or_default();
                     notes.extend(of_table.iter().map(|note| format!("input `{name}`: {note}")));
+                    data.as_table().map_or(Ok(()), Table::check_as_input)
                 })
             }
         };

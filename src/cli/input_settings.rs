@@ -5,11 +5,13 @@ use anyhow::{Context, bail};
 use crate::proto::{DateOrder, TableFormat, TableSettings};
 use crate::util::text::suggest;
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 11] = [
     "format",
     "separator",
     "header_line",
     "no_header",
+    "first_data_line",
+    "last_data_line",
     "sheet",
     "decimal_mark",
     "date_order",
@@ -27,6 +29,7 @@ impl InputSettings {
     pub fn set(&mut self, setting: &str, value: &str) -> anyhow::Result<()> {
         let table = &mut self.table;
         let word = value.to_lowercase().replace('-', "_");
+        let line = || value.parse().ok().filter(|line| *line > 0).context("it must be a line's number, from 1");
         match setting.replace('-', "_").as_str() {
             "missing_values" => {
                 table
@@ -38,10 +41,9 @@ impl InputSettings {
             known if SETTINGS.contains(&known) && value.is_empty() => bail!("it needs a value"),
             "format" => self.format = Some(table_format(&word).context("it must be csv, tsv, xlsx or parquet")?),
             "separator" => table.separator = character(value),
-            "header_line" => {
-                table.header_line =
-                    value.parse().ok().filter(|line| *line > 0).context("it must be a line's number, from 1")?;
-            }
+            "header_line" => table.header_line = line()?,
+            "first_data_line" => table.first_data_line = line()?,
+            "last_data_line" => table.last_data_line = line()?,
             "no_header" => table.no_header = word.parse().ok().context("it must be true or false")?,
             "sheet" => table.sheet = value.to_owned(),
             "decimal_mark" => table.decimal_mark = character(value),

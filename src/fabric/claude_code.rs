@@ -29,6 +29,7 @@ const FIELDS: [&str; 12] = [
     "hooks",
     "disabled",
 ];
+const MAX_TOOLS: usize = 500;
 const TOOLS: [(&str, &str); 9] = [
     ("Read", "read_file"),
     ("Write", "write_file"),
@@ -67,7 +68,10 @@ impl ParsedConfig {
         let mut source = Source::new(path, &with_examples_indented(as_saved.text()));
         if !source.text().lines().any(|line| line.trim_end() == "---") || source.text().trim_start().starts_with('#') {
             let ignored = detail("", "not_an_agent", "this has no frontmatter, and is not loaded");
-            problems.push(Problem::with_file(path, ignored).into_minor());
+            // Such folders hold documentation too.
+            let was_meant = source.text().lines().any(|line| line.starts_with("description:"));
+            let ignored = Problem::with_file(path, ignored);
+            problems.push(if was_meant { ignored.into_warning() } else { ignored.into_minor() });
             return None;
         }
         let fields = source.frontmatter(problems).filter(|fields| fields["disabled"] != true)?;
@@ -104,6 +108,9 @@ impl ParsedConfig {
             // A misspelt `tools` key was meant to restrict the agent, so it is an error and not a warning.
             if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
                 found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
+            } else if ["permissionmode", "hooks", "hook"].contains(&key.to_lowercase().replace(['-', '_'], "").as_str())
+            {
+                found.errors.push(unknown.hinting("did you mean `permissionMode` or `hooks`?"));
             } else {
                 found.warnings.push(unknown.hinting(if hint.starts_with("did you") { &*hint } else { "" }));
             }
@@ -167,23 +174,21 @@ fn agent_name(written: &str) -> String {
     first_chars(written.trim(), 64).replace(|letter| !is_kept(letter), "-")
 }
 
-/// The items of a YAML list, or of one string that is separated by commas or spaces.
+/// The items of a YAML list, or of one string that is separated by commas or spaces. `None` if a bracket is not closed.
 fn list_in(value: &Json) -> Option<Vec<String>> {
-    let items: Vec<&str> = match value {
-        Json::String(text) => {
-            // A tool's arguments may hold either, as in `Agent(a, b)`.
-            let mut depth = 0_usize;
-            let has_commas = text.contains(',');
-            let separates = |letter: char| {
-                depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
-                depth == 0 && if has_commas { letter == ',' } else { letter.is_whitespace() && !text.contains(" (") }
-            };
-            text.split(separates).collect()
-        }
-        Json::Array(items) => items.iter().map(Json::as_str).collect::<Option<_>>()?,
+    let text = match value {
+        Json::String(text) => text.replace(" (", "("),
+        Json::Array(items) => return items.iter().map(|item| Some(item.as_str()?.trim().to_owned())).collect(),
         _ => return None,
     };
-    Some(items.into_iter().map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    // A tool's arguments may hold either, as in `Agent(a, b)`.
+    let mut depth = 0_usize;
+    let separates = |letter: char| {
+        depth = (depth + usize::from(letter == '(')).saturating_sub(usize::from(letter == ')'));
+        depth == 0 && (letter == ',' || letter.is_whitespace())
+    };
+    let items = text.split(separates).filter(|item| !item.is_empty()).map(str::to_owned).collect();
+    (depth == 0).then_some(items)
 }
 
 fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String>> {
@@ -192,7 +197,10 @@ fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String
         Vec::new()
     });
     let mut mapped = Vec::new();
-    for written in listed.iter().take(500) {
+    if listed.len() > MAX_TOOLS {
+        found.errors.push(detail(key, "too_long", format!("must have at most {MAX_TOOLS} entries")));
+    }
+    for written in listed.iter().take(MAX_TOOLS).filter(|written| !written.is_empty()) {
         let (name, scope) =
             written.split_once('(').map_or((written.as_str(), "*)"), |(name, scope)| (name.trim(), scope));
         let own = super::authority::BUILT_IN_TOOLS.into_iter().map(|tool| (tool, tool));
@@ -208,6 +216,12 @@ fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String
                 found
                     .errors
                     .push(scoped.hinting("allow or refuse the whole tool, or list it under `policy.ask` in fabric.md"));
+            }
+            // It may be a garbled name of a tool that the agent must not have.
+            None if key == "disallowedTools"
+                && name.contains(|letter: char| !letter.is_ascii_alphanumeric() && !"_-.*".contains(letter)) =>
+            {
+                found.errors.push(detail(key, "value_error", format!("`{name}` is not the name of a tool")));
             }
             None if name.starts_with("mcp__") && name.matches("__").count() == 1 => mapped.push(format!("{name}__*")),
             None if name.starts_with("mcp__") || name == "*" => mapped.push(name.to_owned()),
@@ -229,10 +243,13 @@ fn with_examples_indented(text: &str) -> String {
     let mut fences = 0;
     let mut in_description = false;
     let indented = |line: &str| {
-        let key = line.split_once(':').map(|(key, _)| key.trim_end()).filter(|key| is_field(key));
+        let key =
+            line.split_once(':').map(|(key, _)| key.trim_end().trim_matches(['"', '\''])).filter(|key| is_field(key));
         fences += usize::from(line.trim_end() == "---");
         let runs_on = in_description && fences == 1 && key.is_none() && !line.starts_with([' ', '#']);
         in_description = key.map_or(in_description, |key| key == "description");
+        // To YAML, a bare `*` begins an alias.
+        let line = if fences == 1 && line.trim_end() == "tools: *" { "tools: '*'" } else { line };
         format!("{}{line}\n", if runs_on { "  " } else { "" })
     };
     text.lines().map(indented).collect()

@@ -16,6 +16,8 @@ use crate::proto::ErrorDetail;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 64;
 const PROSE: [&str; 7] = ["description", "goal", "role", "backstory", "title", "argument-hint", "when_to_use"];
+const RESTRICTIONS: [&str; 8] =
+    ["tools", "disallowedTools", "permissionMode", "hooks", "sandbox", "network", "hosts", "ask"];
 
 pub struct Document {
     pub value: Json,
@@ -115,6 +117,10 @@ fn quote_prose(text: &str) -> Option<String> {
                 (has_colon || opens_with_mark) && parse_strictly(&format!("{key}:{value}")).is_err()
             }
         };
+        // A restriction that was indented by mistake must stay an error, and not become part of the text.
+        let restricts =
+            |line: &str| line.trim_start().split_once(':').is_some_and(|(key, _)| RESTRICTIONS.contains(&key));
+        let needs_quotes = needs_quotes && !value.lines().skip(1).any(restricts);
         changed |= needs_quotes;
         quoted.push(match needs_quotes {
             true => {

@@ -12,7 +12,7 @@ use super::batches::InSmallBatches;
 use super::console::Console;
 use super::ids::SpanIds;
 use super::limits::WithinLimit;
-use super::transport::Transport;
+use super::transport::{Link, Transport};
 use super::variables::{Variables, otlp, text};
 
 const FLUSH_WAIT: Duration = Duration::from_secs(2);
@@ -26,19 +26,18 @@ pub struct Exporter {
 
 /// A macro, since the two builders have the same methods and no trait for them.
 macro_rules! over_otlp {
-    ($builder:expr, $transport:expr) => {
-        match $transport {
-            Transport::Grpc(Some(channel)) => {
-                $builder.with_tonic().with_protocol(Protocol::Grpc).with_channel(channel).build()
-            }
-            Transport::Grpc(None) => $builder.with_tonic().with_protocol(Protocol::Grpc).build(),
-            Transport::Http(protocol, Some(client)) => {
-                $builder.with_http().with_protocol(protocol).with_http_client(client).build()
-            }
-            Transport::Http(protocol, None) => $builder.with_http().with_protocol(protocol).build(),
+    ($builder:expr, $transport:expr) => {{
+        let Transport { link, timeout } = $transport;
+        let grpc = || $builder.with_tonic().with_protocol(Protocol::Grpc).with_timeout(timeout);
+        let http = |protocol| $builder.with_http().with_protocol(protocol).with_timeout(timeout);
+        match link {
+            Link::Grpc(Some(channel)) => grpc().with_channel(channel).build(),
+            Link::Grpc(None) => grpc().build(),
+            Link::Http(protocol, Some(client)) => http(protocol).with_http_client(client).build(),
+            Link::Http(protocol, None) => http(protocol).build(),
         }
         .map_err(|error| format!("cannot set up the OTLP exporter: {error}"))?
-    };
+    }};
 }
 
 impl Exporter {
@@ -122,7 +121,7 @@ fn with_sampler_and_counts(mut builder: TracerProviderBuilder, variables: &mut V
         let root = match name.trim_start_matches("parentbased_") {
             "always_on" => Sampler::AlwaysOn,
             "always_off" => Sampler::AlwaysOff,
-            _ => Sampler::TraceIdRatioBased(variables.number(&["OTEL_TRACES_SAMPLER_ARG"]).unwrap_or(1.0)),
+            _ => Sampler::TraceIdRatioBased(variables.share("OTEL_TRACES_SAMPLER_ARG").unwrap_or(1.0)),
         };
         builder =
             builder.with_sampler(if name.starts_with("parent") { Sampler::ParentBased(root.into()) } else { root });

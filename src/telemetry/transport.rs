@@ -13,8 +13,16 @@ use crate::util::tls::{Roots, Verifier, https_config, read_identity, read_pem};
 
 const TIMEOUT_MS: u64 = 10_000;
 
+/// Stands for a timeout of 0, which means no limit.
+const LONGEST_MS: u64 = 86_400_000;
+
+pub struct Transport {
+    pub link: Link,
+    pub timeout: Duration,
+}
+
 /// Each holds a connection of its own only if that has TLS.
-pub enum Transport {
+pub enum Link {
     Grpc(Option<Channel>),
     Http(Protocol, Option<reqwest::blocking::Client>),
 }
@@ -27,7 +35,12 @@ impl Transport {
         let protocol = otlp(signal, "PROTOCOL").iter().find_map(|name| variables.choice(name, &protocols));
         let endpoint = setting("ENDPOINT").unwrap_or_default();
         let is_insecure = otlp(signal, "INSECURE").iter().find_map(|name| variables.is_true(name)) == Some(true);
-        let timeout = Duration::from_millis(variables.number(&otlp(signal, "TIMEOUT")).unwrap_or(TIMEOUT_MS));
+        let timeout = Duration::from_millis(match variables.number(&otlp(signal, "TIMEOUT")).unwrap_or(TIMEOUT_MS) {
+            0 => LONGEST_MS,
+            milliseconds => milliseconds.min(LONGEST_MS),
+        });
+        // The exporter reads this itself, but its warning is not shown.
+        otlp(signal, "COMPRESSION").iter().find_map(|name| variables.choice(name, &["gzip", "none"]));
         let verifier = || match setting("CERTIFICATE") {
             Some(path) => Roots::new(read_pem(path.as_ref(), "certificate")?, Vec::new()).map(Verifier::Roots),
             None => Ok(Verifier::system()),
@@ -41,15 +54,16 @@ impl Transport {
         // Only for gRPC may an endpoint lack its scheme.
         let implies_tls = !endpoint.is_empty() && !endpoint.contains(":/") && !is_insecure;
         let encoding = if protocol == Some("http/json") { Protocol::HttpJson } else { Protocol::HttpBinary };
-        Ok(match protocol {
-            Some("grpc") if is_https => Self::Grpc(Some(channel(endpoint, verifier()?, own_files()?, timeout)?)),
+        let link = match protocol {
+            Some("grpc") if is_https => Link::Grpc(Some(channel(endpoint, verifier()?, own_files()?, timeout)?)),
             Some("grpc") if implies_tls => {
-                Self::Grpc(Some(channel(format!("https://{endpoint}"), verifier()?, own_files()?, timeout)?))
+                Link::Grpc(Some(channel(format!("https://{endpoint}"), verifier()?, own_files()?, timeout)?))
             }
-            Some("grpc") => Self::Grpc(None),
-            _ if is_https => Self::Http(encoding, Some(client(verifier()?, own_files()?, timeout)?)),
-            _ => Self::Http(encoding, None),
-        })
+            Some("grpc") => Link::Grpc(None),
+            _ if is_https => Link::Http(encoding, Some(client(verifier()?, own_files()?, timeout)?)),
+            _ => Link::Http(encoding, None),
+        };
+        Ok(Self { link, timeout })
     }
 }
 

@@ -56,6 +56,15 @@ impl Variables {
         })
     }
 
+    pub fn share(&mut self, name: &str) -> Option<f64> {
+        let value = text(name)?;
+        let share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
+        if share.is_none() {
+            self.ignore(name, &value, "a number from 0 to 1");
+        }
+        share
+    }
+
     /// Whether prompts and answers go into spans. Tenter emits no events that could carry them.
     pub fn captures_content(&mut self) -> bool {
         let choices = ["true", "span_only", "span_and_event", "false", "no_content"];

@@ -144,3 +144,31 @@ async fn such_a_file_is_an_error_for_lint_and_where_its_agent_is_needed() {
         assert!(listed.code == 1 && listed.err.contains("error[unsupported_restriction]"), "{listed}");
     }
 }
+
+#[tokio::test]
+async fn a_restriction_that_is_mistyped_never_gives_more_rights() {
+    let model = Model::start(|_| text("done")).await;
+    for (frontmatter, loads) in [
+        ("description: d\n  tools: Read", false),
+        ("argument-hint: [a] [b]\n  tools: Read", false),
+        ("permission-mode: plan", false),
+        ("disallowedTools: Bash(echo :-(), Write", false),
+        ("disallowedTools: “Write”, “Bash”", false),
+        ("description: d\n\"tools\": Read", true),
+        ("disallowedTools: Write Edit, Bash", true),
+        ("disallowedTools: Write Bash (rm *)", true),
+        ("tools: *\ndisallowedTools: Write", true),
+    ] {
+        let project = agent(Project::empty(), "a", frontmatter, "a").file("repo/a", "");
+        let done = project
+            .tenter(&["run", ".claude", "g", "--profile", "a", "--workspace", "repo", "--llm-url", &model.url])
+            .await;
+        assert_eq!(done.code == 0, loads, "{frontmatter}: {done}");
+    }
+    assert!(
+        model
+            .asked()
+            .iter()
+            .all(|asked| asked.offered().contains(&"read_file") && !asked.offered().contains(&"write_file"))
+    );
+}

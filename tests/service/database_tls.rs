@@ -98,6 +98,17 @@ async fn each_mode_and_option_connects_as_it_does_for_psql() {
     ];
     agree(&postgres, &postgres.url, &cases).await;
 
+    // psql lets `ssl=true` lower the mode.
+    for (query, mode) in
+        [("sslmode=verify-full&ssl=true", ""), ("ssl=true", "verify-full"), ("sslmode=", "verify-full")]
+    {
+        assert_eq!(
+            tenter(&postgres, &format!("{}?{query}", postgres.url), &[("PGSSLMODE", mode)]).await,
+            Refused,
+            "{query}"
+        );
+    }
+
     // The certificate names the address alone.
     let by_name = postgres.url.replace("127.0.0.1", "localhost");
     let cases = [

@@ -32,7 +32,24 @@ async fn a_certificate_is_trusted_as_curl_trusts_it() {
     project.write("deep.pem", project.read("deep.pem") + &project.read("middle.pem"));
     project.openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=bound -addext nameConstraints=permitted;DNS:example.com -keyout bound.key -out bound.pem");
     project.openssl("req -x509 -newkey rsa:2048 -nodes -subj /CN=x -addext subjectAltName=DNS:localhost -CA bound.pem -CAkey bound.key -keyout outside.key -out outside.pem");
+    let new_key = "-newkey rsa:2048 -nodes -subj /CN=localhost";
+    project.openssl(&format!("req {new_key} -keyout common.key -out common.csr"));
+    project.write("leaf.cnf", "basicConstraints=CA:FALSE");
+    project.openssl("x509 -req -in common.csr -CA bound.pem -CAkey bound.key -extfile leaf.cnf -out common.pem");
+    for (name, extension) in [
+        ("signer", "keyUsage=critical,cRLSign"),
+        ("client", "nsCertType=client"),
+        ("aliased", "subjectAltName=IP:10.0.0.1"),
+    ] {
+        project.openssl(&format!(
+            "req -x509 {new_key} -addext {extension} -CA root.pem -CAkey root.key -keyout {name}.key -out {name}.pem"
+        ));
+    }
     for (name, root, is_trusted) in [
+        ("signer", "root", false),
+        ("client", "root", false),
+        ("aliased", "root", false),
+        ("forged", "elsewhere", false),
         ("own", "own", true),
         ("old", "root", true),
         ("deep", "root", true),
@@ -45,6 +62,8 @@ async fn a_certificate_is_trusted_as_curl_trusts_it() {
     ] {
         assert_eq!(reaches(&project, name, root).await, [is_trusted; 2], "{name} under {root}");
     }
+    // OpenSSL holds a common name to the constraints only if it has a dot, so curl is no guide here.
+    assert!(!reaches(&project, "common", "bound").await[0]);
 }
 
 #[tokio::test]

@@ -23,8 +23,15 @@ async fn the_result_and_the_model_are_told_how_a_table_was_read_also_after_a_cra
     let log = project.serve(&model).await.watch(&id, 0).await.finish().await;
 
     let leads: Vec<&str> = log.result().notes.iter().map(|note| note.split(": ").nth(1).unwrap()).collect();
-    let expected =
-        ["the separator", "the header", "rows skipped", "read with decimal commas", "taken as missing", "left as text"];
+    let expected = [
+        "the separator",
+        "the header",
+        "titles skipped",
+        "empty rows skipped",
+        "read with decimal commas",
+        "taken as missing",
+        "left as text",
+    ];
     assert_eq!(leads, expected);
     assert!(log.result().notes.iter().all(|note| note.starts_with("input `sales`: ")));
     assert!(model.asked()[0].holds("`01/02/2024` on line 4 of column `day` could be day first or month first"));

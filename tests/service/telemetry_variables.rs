@@ -40,9 +40,20 @@ async fn a_value_that_is_not_understood_gets_one_warning_and_counts_as_unset() {
         ("OTEL_EXPORTER_OTLP_PROTOCOL", "thrift"),
         ("OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT", "-1"),
         ("OTEL_SDK_DISABLED", "yes"),
+        ("OTEL_TRACES_SAMPLER_ARG", "-1"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "rar"),
     ] {
         let collector = Collector::start("http/protobuf").await;
-        let run = run_with(&Project::solo(""), &[("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url), (name, value)]).await;
+        let run = run_with(
+            &Project::solo(""),
+            &[
+                ("OTEL_EXPORTER_OTLP_ENDPOINT", &collector.url),
+                ("OTEL_EXPORTER_OTLP_TIMEOUT", "0"),
+                ("OTEL_TRACES_SAMPLER", "traceidratio"),
+                (name, value),
+            ],
+        )
+        .await;
         assert!(run.err.starts_with(&format!("warning: {name}")) && run.err.lines().count() == 1, "{run}");
         assert_eq!(collector.spans().len(), 2, "{name}");
     }

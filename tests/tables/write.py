@@ -1,6 +1,7 @@
 """Writes the Parquet files beside it. It needs pandas, pyarrow and polars."""
 
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 
 import pandas as pd
@@ -18,6 +19,7 @@ pd.DataFrame(
         "week": days.to_period("W"),
         "day": days.to_period("D"),
         "berlin": pd.to_datetime(["2024-01-01", "2024-07-01"]).tz_localize("Europe/Berlin"),
+        "code": [Decimal(12345678901234567891), Decimal(12345678901234567892)],
         "lap": pd.to_timedelta([90, 5], unit="s").as_unit("s"),
     }
 ).to_parquet(here / "pandas.parquet")

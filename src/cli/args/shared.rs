@@ -17,8 +17,8 @@ pub struct GoalArgs {
     /// A file for the agents: .json, .jsonl, .csv, .tsv, .xlsx, .parquet, an image, a PDF, or else text; - is standard input
     ///
     /// NAME.SETTING=VALUE says how to read it, as in `--input data=sales.csv --input data.date_order=day_first`. The
-    /// settings are format, separator, header_line, no_header, sheet, decimal_mark, date_order, missing_values (once for
-    /// each) and encoding.
+    /// settings are format, separator, encoding, sheet, header_line, no_header, first_data_line, last_data_line,
+    /// decimal_mark, date_order and missing_values (once for each).
     #[arg(long = "input", value_name = "NAME=PATH", value_parser = pair)]
     pub inputs: Vec<(String, String)>,
     /// Share memory with other runs of this name

@@ -17,15 +17,15 @@ pub fn of_texts(
     may_group_with_dots: bool,
     settings: &Settings,
     notes: &mut Notes,
-) -> Result<Vec<Column>, String> {
+) -> Vec<Column> {
     let among_texts = settings.missing_values.map_or(Missing::AmongTexts, Missing::Listed);
     let among_values = settings.missing_values.map_or(Missing::AmongValues, Missing::Listed);
     let mut cx = Context { settings, notes, lines, may_group_with_dots, among_texts, among_values };
-    number_columns::read(&mut columns, &mut cx)?;
+    number_columns::read(&mut columns, &mut cx);
     for column in columns.iter_mut().filter(|column| column.kind.is_none()) {
         read_booleans(column, &mut cx);
     }
-    Ok(finish(columns, cx))
+    finish(columns, cx)
 }
 
 /// Makes columns from cells that have their types. Only dates are looked for among the texts.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use jiff::civil::Date;
+
 use super::cells::{CellRef, Cells};
 use super::column::{ColumnKind, Pending};
 use super::context::Context;
@@ -13,8 +15,10 @@ const ORDERS: [Order; 3] = [Order::DayMonthYear, Order::MonthDayYear, Order::Yea
 
 const GUESSED_ORDER: Topic =
     Topic { lead: "the order of day and month was guessed", remedy: "Set `date_order` if that is wrong" };
-const SHORT_YEARS: Topic =
-    Topic { lead: "the century was guessed", remedy: "Write years with four digits if that is wrong" };
+const SHORT_YEARS: Topic = Topic {
+    lead: "the year was guessed from two digits",
+    remedy: "Write it with four, or set `date_order`, if that is wrong",
+};
 const PERIODS: Topic = Topic { lead: "periods were read as their first day", remedy: "" };
 const ZONES: Topic = Topic { lead: "times were read without their zone", remedy: "Write an offset to keep it" };
 const NOT_DATES: Topic = Topic { lead: "cells among dates were left as text", remedy: "" };
@@ -33,11 +37,14 @@ struct Survey {
     first_period: Option<usize>,
     /// Some value is not of the form `2010-11`, which is as often a season.
     has_other_than_seasons: bool,
+    /// Among values such as `Jan-24`: how much more often the month changes than the number, which may be a day.
+    month_changes: Option<isize>,
 }
 
 impl Survey {
     fn of<'a>(cells: impl Iterator<Item = CellRef<'a>>, given: Option<Order>) -> Self {
         let mut survey = Self::default();
+        let mut last_month: Option<Date> = None;
         for (row, cell) in cells.enumerate().filter(|(_, cell)| cell.is_present()) {
             let Some((written, dates)) = readings(cell, given) else {
                 survey.first_odd = survey.first_odd.or(Some(row));
@@ -46,7 +53,14 @@ impl Survey {
             survey.has_other_than_seasons |= !is_season(cell, written.day);
             match written.day {
                 Day::Known(_) => {}
-                Day::Period(_) => survey.first_period = survey.first_period.or(Some(row)),
+                Day::Period(date) => {
+                    survey.first_period = survey.first_period.or(Some(row));
+                    if written.has_short_year {
+                        let last = last_month.replace(date).unwrap_or(date);
+                        let lead = isize::from(date.month() != last.month()) - isize::from(date.year() != last.year());
+                        *survey.month_changes.get_or_insert(0) += if date.year() > 31 { 1 } else { lead };
+                    }
+                }
                 Day::Unordered { separator, .. } => {
                     survey.separator = Some(separator);
                     survey.add(row, dates);
@@ -84,7 +98,7 @@ impl Survey {
 }
 
 /// The date in each of `ORDERS`.
-type Readings = [Option<jiff::civil::Date>; 3];
+type Readings = [Option<Date>; 3];
 
 fn readings(cell: CellRef<'_>, given: Option<Order>) -> Option<(Written<'_>, Readings)> {
     let written = Written::of(cell.text()?)?;
@@ -115,6 +129,10 @@ pub fn read(columns: &mut [Pending], cx: &mut Context) {
         let is_doubtful = dates * 10 < sample.len() * 9 || survey.first_period.is_some();
         match survey.first_odd {
             Some(row) if is_doubtful => column.why_text = Some(format!("{} is not a date", cx.cell_at(column, row))),
+            _ if survey.month_changes.is_some_and(|lead| lead <= 0) => {
+                let cell = cx.cell_at(column, survey.first_period.unwrap_or_default());
+                column.why_text = Some(format!("{cell} could have a day or a year; write the year with four digits"));
+            }
             _ if survey.has_other_than_seasons => surveyed.push((column, survey)),
             _ => {
                 let cell = cx.cell_at(column, survey.first_period.unwrap_or_default());

@@ -28,29 +28,27 @@ pub fn read<'a>(bytes: &[u8], declared: u8, settings: &'a Settings, room: Room) 
     }
     // A first line such as `sep=;` is how Excel names the separator.
     let named = match text.as_bytes() {
-        [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] => Some(*named),
+        [b's', b'e', b'p', b'=', named, b'\r' | b'\n', ..] if settings.header != Header::OnLine(1) => Some(*named),
         _ => None,
     };
-    let first_line = match settings.header {
-        Header::OnLine(line) => line,
-        _ => 1 + u64::from(named.is_some()),
-    };
+    let first_line = settings.first_line().max(1 + u64::from(named.is_some()));
     let text = from_line(text, first_line);
     let given = settings.separator.or(named);
-    if has_too_wide_row(text, given) {
+    let separator = given.unwrap_or_else(|| separator::find(text, declared));
+    if has_too_wide_row(text, separator) {
         return Err(too_wide());
     }
-    let separator = given.unwrap_or_else(|| separator::find(text, declared));
     let mut grid = Grid::new(settings, Some(separator), room);
     if given.is_none() {
         note_separator(text, separator, declared, &mut grid);
     }
     let (text, quoting) = with_quoting(without_spaces_before_quotes(text, separator), separator, &mut grid.notes);
-    fill(&mut grid, Records::new(&text, first_line, separator, quoting), room)?;
+    let records = Records::new(&text, first_line, separator, quoting);
+    fill(&mut grid, records.take_while(|record| settings.reaches(record.row.line)), room)?;
     Ok(grid)
 }
 
-fn fill(grid: &mut Grid, records: Records, mut room: Room) -> Result<(), String> {
+fn fill(grid: &mut Grid, records: impl Iterator<Item = Record>, mut room: Room) -> Result<(), String> {
     let mut after_blank = false;
     for Record { mut row, empty_lines_before, quotes } in records {
         room.take_cells(row.cells.len())?;
@@ -123,25 +121,22 @@ fn with_quoting<'a>(text: Cow<'a, str>, separator: u8, notes: &mut Notes) -> (Co
     (text, Quoting::Doubled)
 }
 
-/// Checked before parsing, because the parser allocates for each field before a row can be counted. It looks at each line
-/// alone and then at each record, since a file may or may not be read with its quotes.
-fn has_too_wide_row(text: &str, given: Option<u8>) -> bool {
+/// Checked before parsing, because the parser allocates for each field before a row can be counted. A stray quote would
+/// hide the fields after it, so a line has a looser bound of its own.
+fn has_too_wide_row(text: &str, separator: u8) -> bool {
     let mut is_quoted = false;
     let mut in_record = 0;
-    let mut tabs_in_line = 0;
+    let mut in_line = 0;
     text.bytes().any(|byte| {
-        match byte {
-            b'"' => is_quoted = !is_quoted,
-            b'\n' | b'\r' => {
-                tabs_in_line = 0;
-                in_record *= usize::from(is_quoted);
-            }
-            _ => {
-                tabs_in_line += usize::from(byte == b'\t');
-                in_record += usize::from(!is_quoted && (SEPARATORS.contains(&byte) || given == Some(byte)));
-            }
+        if byte == b'"' {
+            is_quoted = !is_quoted;
+        } else if byte == separator {
+            in_line += 1;
+            in_record += usize::from(!is_quoted);
+        } else if byte == b'\n' || byte == b'\r' {
+            in_line = 0;
+            in_record *= usize::from(is_quoted);
         }
-        // A row may hold the other separators as text.
-        in_record.max(tabs_in_line) > MAX_COLUMNS * SEPARATORS.len()
+        in_record > MAX_COLUMNS * 4 || in_line > MAX_COLUMNS * 20
     })
 }

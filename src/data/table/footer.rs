@@ -22,8 +22,9 @@ static REMARK: LazyLock<Regex> = LazyLock::new(|| {
         r"^(?i-u:notes? ?:|[*#] |\*[a-z*]|\(\d+ rows?|\d+ rows? |\+-|(generated|exported|printed|copyright)[ :])|^©",
     )
 });
-static TOTAL: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?i-u:(grand |sub[- ]?)?(totals?|totale|totaal|sum|summe|gesamt[a-z]*) ?:?)$| Total$"));
+static TOTAL: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^(?i-u:(grand |sub[- ]?)?(totals?|totale|totaal|sum|summe|(ins)?gesamt[a-z]*) ?:?)$| Total$")
+});
 static SUMMARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i-u:total\b|(all|overall|average|mean) ?:?$)"));
 
 /// What the rows above the last ones show.
@@ -58,7 +59,7 @@ fn begins_notes(row: &Row, body: &Body) -> bool {
     let is_sentence = label.contains(' ') && row.filled().count() == 1;
     SOURCE.is_match(label)
         || REMARK.is_match(label)
-        || (row.after_blank && !body.has_gaps)
+        || (row.after_blank && !body.has_gaps && (is_misplaced || row.cells.len() == 1 || label.split(' ').count() > 3))
         || (is_misplaced && is_sentence)
 }
 
@@ -68,22 +69,45 @@ pub fn says_total(row: &Row) -> bool {
 }
 
 /// Like `says_total`, with the words that mean this only in a table's last row.
-pub fn says_summary(last_row: &Row) -> bool {
+fn says_summary(last_row: &Row) -> bool {
     says_total(last_row) || SUMMARY.is_match(last_row.label())
 }
 
 /// Whether the last row is surely one of totals. A label is not enough, since `Total` is also a company.
 pub fn is_total(last_row: &Row, columns: &[Cells], shapes: &[Shape]) -> bool {
-    let mut sums = last_row.cells.iter().zip(columns).filter(|(cell, _)| Shape::of(cell) == Shape::Number);
     if says_summary(last_row) {
         let stands_among_values = last_row.fit(shapes.get(..1).unwrap_or_default()).unlike > 0;
-        return columns.len() > 1 && (stands_among_values || sums.any(|(total, column)| is_sum(total, column)));
+        // Such a row may have a mean where a sum makes no sense.
+        let sums: Vec<bool> = sums(last_row, columns).collect();
+        return columns.len() > 1
+            && (stands_among_values || sums.iter().filter(|is_sum| **is_sum).count() * 2 > sums.len());
     }
     // A spreadsheet's sum often has no label.
-    let has_no_label = last_row.texts().all(super::numbers::is_number)
+    last_row.texts().all(super::numbers::is_number)
         && last_row.cells[0] == Cell::Missing
-        && columns.first().is_some_and(|first| first.len() > 2 && first.iter().all(|cell| cell.is_present()));
-    has_no_label && sums.clone().next().is_some() && sums.all(|(total, column)| is_sum(total, column))
+        && columns.first().is_some_and(|first| first.iter().all(|cell| cell.is_present()))
+        && adds_up(last_row, columns)
+}
+
+/// Whether the last row has the label of a summary, or under any label the sums of the rows above.
+pub fn may_be_total(last_row: &Row, columns: &[Cells]) -> bool {
+    let has_numbers = last_row.filled().any(|column| last_row.number(column).is_some());
+    !last_row.label().is_empty()
+        && columns.len() > 1
+        && has_numbers
+        && (says_summary(last_row) || adds_up(last_row, columns))
+}
+
+/// Two rows add up to a third too often by chance, so it takes three.
+fn adds_up(last_row: &Row, columns: &[Cells]) -> bool {
+    let mut sums = sums(last_row, columns).peekable();
+    columns.first().is_some_and(|first| first.len() > 2) && sums.peek().is_some() && sums.all(|is_sum| is_sum)
+}
+
+/// For each number of `last_row`, whether it is the sum of its column.
+fn sums(last_row: &Row, columns: &[Cells]) -> impl Iterator<Item = bool> {
+    let numbers = last_row.cells.iter().zip(columns).filter(|(cell, _)| Shape::of(cell) == Shape::Number);
+    numbers.map(|(total, column)| is_sum(total, column))
 }
 
 fn is_sum(total: &Cell, column: &Cells) -> bool {

@@ -21,9 +21,12 @@ const CELLS_KEPT: usize = 100_000;
 const LEAST_ROWS_KEPT: usize = 8;
 
 const HEADER: Topic = Topic { lead: "the header", remedy: "Set `header_line` or `no_header` if that is wrong" };
-const SKIPPED: Topic = Topic { lead: "rows skipped", remedy: "" };
+const SKIPPED: Topic = Topic { lead: "rows skipped", remedy: "Set `last_data_line` to keep all below the header" };
+const ABOVE: Topic = Topic { lead: "titles skipped", remedy: "" };
+const EMPTY: Topic = Topic { lead: "empty rows skipped", remedy: "" };
 const SHORT: Topic = Topic { lead: "short lines were filled with missing cells", remedy: "" };
-const TOTALS: Topic = Topic { lead: "rows that may be totals were kept as data", remedy: "" };
+const TOTALS: Topic =
+    Topic { lead: "rows that may be totals were kept as data", remedy: "Set `last_data_line` to end above one" };
 
 /// Takes rows one by one. Between the first rows and the last, it keeps them only as packed columns.
 pub struct Grid<'a> {
@@ -38,6 +41,8 @@ pub struct Grid<'a> {
     header: Option<Row>,
     /// What the first rows of data hold in each column.
     shapes: Vec<Shape>,
+    /// Some column has numbers, dates or booleans.
+    has_values: bool,
     columns: Vec<Cells>,
     /// The line number of each row in `columns`.
     lines: Vec<u64>,
@@ -57,6 +62,7 @@ impl<'a> Grid<'a> {
             has_started: false,
             header: None,
             shapes: Vec::new(),
+            has_values: false,
             columns: Vec::new(),
             lines: Vec::new(),
             gaps: 0,
@@ -73,10 +79,10 @@ impl<'a> Grid<'a> {
 
     /// `row` must not be empty.
     pub fn push(&mut self, row: Row) -> Result<(), String> {
-        if matches!(self.settings.header, Header::OnLine(line) if row.line < line) {
+        if row.line < self.settings.first_line() || (self.has_started && row.line < self.settings.first_data_line) {
             return Ok(());
         }
-        if !self.has_started && self.held.len() < 3 && row.is_rule() {
+        if !self.has_started && self.held.len() < 3 && row.is_rule() && self.settings.skips_rows() {
             self.notes.add(SKIPPED, row.described());
             return Ok(());
         }
@@ -91,29 +97,34 @@ impl<'a> Grid<'a> {
     /// Takes the titles and the header out of the rows that are held.
     fn start(&mut self) -> Result<(), String> {
         let rows = self.held.make_contiguous();
+        let above_data = rows.partition_point(|row| row.line < self.settings.first_data_line);
+        let is_guessed = self.settings.header == Header::Unknown && self.settings.first_data_line == 0;
         let start = match self.settings.header {
             Header::OnLine(line) if rows.first().is_none_or(|row| row.line != line) => {
                 return Err(format!("`header_line` is {line}, which is empty or past the end"));
             }
             _ if rows.is_empty() => return Err("it is empty".to_owned()),
             Header::OnLine(_) => Start::Header(0),
-            Header::Absent => Start::Data(header::first_of_data(rows)),
-            Header::Unknown => header::find(rows)?,
+            Header::Unknown if is_guessed => header::find(rows)?,
+            Header::Unknown if above_data > 0 => Start::Header(header::first_full_row(rows).min(above_data - 1)),
+            _ if self.settings.first_data_line > 0 => Start::Data(0),
+            _ => Start::Data(header::first_full_row(rows)),
         };
         let (Start::Header(at) | Start::Data(at)) = start;
         let mut titles: Vec<Row> = self.held.drain(..at).collect();
         match start {
             Start::Header(_) => self.take_header(&mut titles),
-            Start::Data(_) if self.settings.header == Header::Unknown => {
+            Start::Data(_) if is_guessed => {
                 let first = self.held[0].described();
                 self.notes.add(HEADER, format!("there is none, since {first} looks like data"));
             }
             Start::Data(_) => {}
         }
         for title in titles {
-            self.notes.add(SKIPPED, title.described());
+            self.notes.add(ABOVE, title.described());
         }
         self.shapes = shapes_of(self.held.make_contiguous());
+        self.has_values = self.shapes.iter().any(|shape| shape.is_value());
         if let Some(header) = &self.header {
             // A long line of notes adds no columns.
             let widest = if self.separator.is_some() { header.cells.len() } else { usize::MAX };
@@ -125,12 +136,18 @@ impl<'a> Grid<'a> {
 
     fn take_header(&mut self, titles: &mut Vec<Row>) {
         let Some(mut header) = self.held.pop_front() else { return };
+        self.held.retain(|row| row.line >= self.settings.first_data_line);
         let is_set_apart = self.held.front().is_some_and(|first| first.after_blank);
         let is_unusual = is_set_apart || header.cells.iter().any(|cell| Shape::of(cell).is_value());
         if let Some(joined) = titles.last().and_then(|above| names::join_with_groups(above, &header)) {
             let above = titles.pop().map_or(0, |above| above.line);
             self.notes.add(HEADER, format!("lines {above} and {} together", header.line));
             header = joined;
+            // pandas names the index in a row of its own.
+            let names_index = |row: &mut Row| header.cells[0] == Cell::Missing && row.width() == 1;
+            if let Some(mut index) = self.held.pop_front_if(names_index) {
+                header.cells[0] = index.cells.swap_remove(0);
+            }
         } else if self.settings.header == Header::Unknown && (is_unusual || !titles.is_empty()) {
             self.notes.add(HEADER, header.described());
         }
@@ -138,7 +155,7 @@ impl<'a> Grid<'a> {
             self.notes.add(HEADER, "it is one field short, so the first column was taken for row names");
             header.cells.insert(0, Cell::Missing);
         }
-        if let Some(units) = self.held.pop_front_if(|row| has_only_units(row)) {
+        if let Some(units) = self.held.pop_front_if(|row| self.settings.skips_rows() && has_only_units(row)) {
             self.notes.add(SKIPPED, units.described());
         }
         self.columns.resize(header.width(), Cells::default());
@@ -151,12 +168,12 @@ impl<'a> Grid<'a> {
         {
             let is_header_again = self.header.as_ref().is_some_and(|header| header.cells == row.cells);
             let is_comment = row.is_comment() && (row.cells.len() == 1 || row.fit(&self.shapes).alike == 0);
-            let has_values = || self.shapes.iter().any(|shape| shape.is_value());
-            if (is_header_again || is_comment) && (has_values() || row.cells.len() < self.shapes.len()) {
+            let stands_out = self.has_values || row.cells.len() < self.shapes.len();
+            if (is_header_again || is_comment) && stands_out && self.settings.skips_rows() {
                 self.notes.add(SKIPPED, row.described());
                 continue;
             }
-            if footer::says_total(&row) && has_values() {
+            if self.has_values && self.settings.skips_rows() && footer::says_total(&row) {
                 self.notes.add(TOTALS, row.described());
             }
             self.pack(&row)?;
@@ -212,17 +229,14 @@ impl<'a> Grid<'a> {
         if let Some(total) = self.held.pop_front_if(|last| footer::is_total(last, &self.columns, &self.shapes)) {
             skipped.push_front(total);
         }
-        if let Some(last) = self.held.front().filter(|last| footer::says_summary(last) && !footer::says_total(last))
-            && self.shapes.contains(&Shape::Number)
-        {
+        // One that is labelled as a total is noted when it is packed.
+        let may_be_total = |last: &&Row| !footer::says_total(last) && footer::may_be_total(last, &self.columns);
+        if let Some(last) = self.held.front().filter(may_be_total) {
             self.notes.add(TOTALS, last.described());
         }
         self.pack_all_but(0)?;
         for row in skipped {
             self.notes.add(SKIPPED, row.described());
-        }
-        if self.empty_rows > 0 {
-            self.notes.add(SKIPPED, counted(self.empty_rows as usize, "empty row"));
         }
         Ok(())
     }
@@ -231,10 +245,16 @@ impl<'a> Grid<'a> {
         if !self.has_started {
             self.start()?;
         }
-        self.end()?;
+        if self.settings.skips_rows() {
+            self.end()?;
+        }
+        self.pack_all_but(0)?;
+        if self.empty_rows > 0 {
+            self.notes.add(EMPTY, self.empty_rows);
+        }
         let named = names::name_columns(self.header.as_ref(), self.columns, &mut self.notes)?;
         let may_group_with_dots = self.separator == Some(b';');
-        let columns = columns::of_texts(named, &self.lines, may_group_with_dots, self.settings, &mut self.notes)?;
+        let columns = columns::of_texts(named, &self.lines, may_group_with_dots, self.settings, &mut self.notes);
         Ok((columns, self.notes))
     }
 }

@@ -4,11 +4,11 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::cell::Cell;
-use super::numbers::Written;
+use super::names;
+use super::numbers_as_names::{has_numbers_as_names, stands_out};
 use super::row::{Row, Shape, shapes_of};
 
 const MAX_TITLE_ROWS: usize = 20;
-const YEARS: std::ops::Range<f64> = 1800.0..2200.0;
 
 /// Each holds an index into the rows.
 pub enum Start {
@@ -31,7 +31,12 @@ pub fn find(rows: &[Row]) -> Result<Start, String> {
             continue;
         }
         let fills_most = row.filled().count() * 2 > usual;
-        if fills_most && is_data(row, &rows[at + 1..]) && next.fit(&shapes_of(below)).unlike == 0 {
+        let rest = &rows[at + 1..];
+        if fills_most
+            && is_data(row, rest)
+            && (recurs(row, rest) || !stands_out(row, rest))
+            && next.fit(&shapes_of(below)).unlike == 0
+        {
             return Ok(Start::Data(at));
         }
         match is_title(&rows[at..], usual) {
@@ -41,26 +46,41 @@ pub fn find(rows: &[Row]) -> Result<Start, String> {
                 return Err(format!("there is no header in the first {MAX_TITLE_ROWS} rows; set `header_line`"));
             }
             None => {
-                return Err(format!("line {} or line {} could be the header; set `header_line`", row.line, next.line));
+                return Err(format!(
+                    "line {} or line {} could be the header; set `header_line`, or `first_data_line` to skip units",
+                    row.line, next.line
+                ));
             }
         }
     }
     Ok(Start::Header(rows.len() - 1))
 }
 
-/// The index of the first row of a table that is known to have no header.
-pub fn first_of_data(rows: &[Row]) -> usize {
+/// The index of the first row that is plainly no title, for a table whose start the user has settled in part.
+pub fn first_full_row(rows: &[Row]) -> usize {
     let usual = usual_width(rows);
-    let is_title = |row: &Row| row.is_comment() || row.cells.len() * 2 <= usual;
+    let is_title =
+        |row: &Row| row.is_comment() || row.cells.len() * 2 <= usual || (usual > 2 && row.filled().count() == 1);
     rows.iter().position(|row| !is_title(row)).unwrap_or_default()
 }
 
 /// R writes no name above its row names, so its header is one field short.
 pub fn lacks_row_names(header: &Row, below: &[Row]) -> bool {
     let width = header.cells.len() + 1;
+    let full = || below.iter().filter(|row| row.cells.len() == width);
     let mut names = HashSet::new();
+    // R quotes by default. With no quotes, the extra field may come from `Paris, France` or `1,200`.
+    let splits_thousands = |column: usize| {
+        let digits = |row: &Row, at: usize| {
+            row.cells[at].borrowed().text().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit())).map(str::len)
+        };
+        full().all(|row| matches!((digits(row, column), digits(row, column + 1)), (Some(1..=3), Some(3))))
+    };
+    let splits_values =
+        || full().any(|row| row.spaces > header.spaces && !row.is_spaced()) || (1..width - 1).any(splits_thousands);
     usual_width(below) == width
-        && below.iter().filter(|row| row.cells.len() == width).all(|row| names.insert(row.cells[0].to_string()))
+        && full().all(|row| names.insert(row.cells[0].to_string()))
+        && (header.is_quoted || !splits_values())
 }
 
 fn usual_width(rows: &[Row]) -> usize {
@@ -79,8 +99,12 @@ fn is_title(rows: &[Row], usual: usize) -> Option<bool> {
     let next_has_values = next.cells.iter().map(Shape::of).any(|shape| !matches!(shape, Shape::Blank | Shape::Word));
     let next_names = if next_has_values || recurs(next, below) { 0 } else { names_above_numbers(next, below) };
     let next_is_data = is_data(next, below) || recurs(next, below);
-    let is_sentence = row.is_spaced && !next.is_spaced;
+    let is_sentence = row.is_spaced() && !next.is_spaced();
     if row.is_comment() && usual > 1 && !next_is_data && !below.is_empty() {
+        return Some(true);
+    }
+    // The upper of two header rows is joined with the lower one later.
+    if next_names > 1 && names::join_with_groups(row, next).is_some() {
         return Some(true);
     }
     if row.width() >= usual {
@@ -132,28 +156,4 @@ fn names_above_numbers(row: &Row, below: &[Row]) -> usize {
         is_word && shapes.len() >= 2 && shapes.iter().all(|shape| *shape == Shape::Number)
     };
     row.filled().filter(names_numbers).count()
-}
-
-/// Whether the numbers of `row` name their columns: years, pandas' 0, 1, 2, or rising steps such as doses.
-fn has_numbers_as_names(row: &Row, below: &[Row]) -> bool {
-    let number = |row: &Row, column: usize| match row.cells.get(column)? {
-        Cell::Number(number) => Some(*number),
-        cell => Written::of(cell.borrowed().text()?).any_value(),
-    };
-    let columns: Vec<usize> = row.filled().filter(|column| number(row, *column).is_some()).collect();
-    let numbers = |row: &Row| columns.iter().filter_map(|column| number(row, *column)).collect::<Vec<f64>>();
-    let sets_apart = |holds: &dyn Fn(&[f64]) -> bool| {
-        holds(&numbers(row)) && below.iter().filter(|row| holds(&numbers(row))).count() * 2 < below.len()
-    };
-    let has_other_cell = columns.len() < row.width();
-    let run_to_end = columns.first().is_some_and(|first| first + columns.len() == row.width());
-    let are_years = |numbers: &[f64]| numbers.iter().all(|number| YEARS.contains(number) && number.fract() == 0.0);
-    let count_from_zero = |numbers: &[f64]| numbers.iter().zip(0..).all(|(number, i)| *number == f64::from(i));
-    let rise = |numbers: &[f64]| numbers.is_sorted_by(|one, next| one < next);
-    let leaves_corner_blank = row.cells[0] == Cell::Missing && below.iter().all(|row| row.cells[0] != Cell::Missing);
-    !columns.is_empty()
-        && (leaves_corner_blank
-            || sets_apart(&are_years)
-            || (!has_other_cell && sets_apart(&count_from_zero))
-            || (run_to_end && columns.len() >= if has_other_cell { 2 } else { 3 } && sets_apart(&rise)))
 }

@@ -17,6 +17,7 @@ mod names;
 mod notes;
 mod number_columns;
 mod numbers;
+mod numbers_as_names;
 mod parquet;
 mod records;
 mod room;
@@ -45,6 +46,7 @@ const COLUMNS_DESCRIBED: usize = 40;
 pub struct Table {
     columns: Vec<Column>,
     notes: Vec<String>,
+    refusal: Option<String>,
     /// The file that the table was read from. It is kept so that passing the table on never encodes it again.
     file: proto::Table,
 }
@@ -80,8 +82,14 @@ impl Table {
             TableFormat::Parquet => parquet::read(&file.data, &settings, room),
             TableFormat::Unspecified => Err("its format is not set".to_owned()),
         });
-        let (columns, notes) = read.unwrap_or_else(|_| Err("the file is damaged".to_owned())).map_err(bad_table)?;
-        Ok(Self { columns, notes: notes.into_lines(), file })
+        let (columns, mut notes) = read.unwrap_or_else(|_| Err("the file is damaged".to_owned())).map_err(bad_table)?;
+        Ok(Self { columns, refusal: notes.refusal.take(), notes: notes.into_lines(), file })
+    }
+
+    /// Fails if its numbers could be read two ways. Only a new input is held to this, so that a run which an earlier
+    /// release began goes on, with such a column as text.
+    pub(crate) fn check_as_input(&self) -> Result<(), Failure> {
+        self.refusal.as_ref().map_or(Ok(()), |why| Err(bad_table(why)))
     }
 
     /// Each guess that reading the file took, and what was skipped or taken as missing. A plain file has none.

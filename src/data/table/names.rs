@@ -8,6 +8,9 @@ use super::column::Pending;
 use super::notes::{Notes, Topic, quoted};
 use super::row::Row;
 
+/// A group's name is copied into each of its columns.
+const MAX_GROUP_BYTES: usize = 100;
+
 const UNNAMED: Topic = Topic { lead: "columns that the header does not name", remedy: "" };
 
 /// Drops the columns that have neither a name nor a value.
@@ -38,14 +41,18 @@ pub fn name_columns(header: Option<&Row>, columns: Vec<Cells>, notes: &mut Notes
     Ok(named)
 }
 
-/// A header of two rows, such as `2023` and `2024` above `low`, `high`, `low` and `high`, as one. `None` unless `header`
-/// repeats a name and `above` tells them all apart.
+/// A header of two rows, such as `2023` and `2024` above `low`, `high`, `low` and `high`, as one. `None` unless one of
+/// them repeats a name, and together they tell all columns apart.
 pub fn join_with_groups(above: &Row, header: &Row) -> Option<Row> {
     let are_distinct = |row: &Row| {
         let mut names = HashSet::new();
         row.filled().all(|i| names.insert(row.cells[i].to_string()))
     };
-    if header.after_blank || are_distinct(header) {
+    let is_short = above.texts().all(|group| group.len() <= MAX_GROUP_BYTES);
+    if header.after_blank
+        || !is_short
+        || (are_distinct(header) && (are_distinct(above) || above.width() != header.width()))
+    {
         return None;
     }
     let mut group = &Cell::Missing;

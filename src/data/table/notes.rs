@@ -19,7 +19,11 @@ pub struct Topic {
 }
 
 #[derive(Default)]
-pub struct Notes(IndexMap<Topic, Findings>);
+pub struct Notes {
+    by_topic: IndexMap<Topic, Findings>,
+    /// A doubt for which the table is not taken as a new input.
+    pub refusal: Option<String>,
+}
 
 #[derive(Default)]
 struct Findings {
@@ -29,7 +33,7 @@ struct Findings {
 
 impl Notes {
     pub fn add(&mut self, topic: Topic, finding: impl Display) {
-        let findings = self.0.entry(topic).or_default();
+        let findings = self.by_topic.entry(topic).or_default();
         if findings.listed.len() > LISTED_BYTES {
             findings.more += 1;
             return;
@@ -46,7 +50,7 @@ impl Notes {
             let remedy = if remedy.is_empty() { String::new() } else { format!(". {remedy}") };
             format!("{lead}: {listed}{more}{remedy}")
         };
-        self.0.into_iter().map(line).collect()
+        self.by_topic.into_iter().map(line).collect()
     }
 }
 

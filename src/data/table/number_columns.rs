@@ -5,7 +5,7 @@ use super::column::{ColumnKind, Pending};
 use super::context::Context;
 use super::missing::Missing;
 use super::notes::{Topic, quoted};
-use super::numbers::{Decimal, Written};
+use super::numbers::{Decimal, Written, is_number};
 
 const SAMPLE: usize = 200;
 const MAX_LEVELS: usize = 5;
@@ -15,7 +15,7 @@ const DECIMAL_POINTS: Topic =
     Topic { lead: "read with decimal points", remedy: "Set `decimal_mark` if they group thousands" };
 const THOUSANDS: Topic =
     Topic { lead: "read with commas between thousands", remedy: "Set `decimal_mark` if that is wrong" };
-const UNITS: Topic = Topic { lead: "read as numbers, without their signs", remedy: "" };
+const UNITS: Topic = Topic { lead: "read as numbers, without their unit", remedy: "" };
 const BRACKETS: Topic = Topic { lead: "numbers in brackets were read as negative", remedy: "" };
 
 /// What the cells of a column allow, when each is a number.
@@ -27,6 +27,8 @@ struct Survey {
     differs_at: Option<usize>,
     unit: &'static str,
     has_brackets: bool,
+    /// Some number has no mark at all.
+    has_whole: bool,
     /// No unit, bracket or doubtful word for a missing value had to be passed over.
     is_plain: bool,
 }
@@ -40,6 +42,7 @@ impl Survey {
             differs_at: None,
             unit: "",
             has_brackets: false,
+            has_whole: false,
             is_plain: true,
         };
         let mut first_row = None;
@@ -60,6 +63,7 @@ impl Survey {
             first_row = first_row.or(Some(row));
             survey.unit = survey.unit.max(written.unit);
             survey.has_brackets |= written.is_bracketed;
+            survey.has_whole |= written.is_same_with_either_mark();
             has_unbracketed |= !written.is_bracketed;
             let with_point = written.value(Decimal::Point);
             let with_comma =
@@ -88,7 +92,7 @@ impl Survey {
 }
 
 /// Converts each column that holds numbers, and gives a reason to each that mostly does.
-pub fn read(columns: &mut [Pending], cx: &mut Context) -> Result<(), String> {
+pub fn read(columns: &mut [Pending], cx: &mut Context) {
     let is_only_column = columns.len() == 1;
     let mut surveyed = Vec::new();
     for column in columns {
@@ -123,18 +127,22 @@ pub fn read(columns: &mut [Pending], cx: &mut Context) -> Result<(), String> {
     for (column, survey) in surveyed {
         match choose_mark(column, &survey, &proved, cx) {
             Ok(mark) => {
-                // With one column, not even the separator hints at a locale.
-                let is_unsettled = is_only_column && survey.only_mark().is_none() && cx.settings.decimal.is_none();
+                // A program that writes `1.250` writes `900.000` too. And with one column, no separator hints at a locale.
+                let is_unsettled = proved.is_empty() && cx.settings.decimal.is_none() && survey.unit.is_empty();
+                let is_unsettled = is_unsettled && (is_only_column || survey.has_whole);
                 if let Some(row) = survey.differs_at.filter(|_| is_unsettled) {
                     cx.notes.add(DECIMAL_POINTS, cx.cell_at(column, row));
                 }
                 convert(column, &survey, mark, cx);
             }
-            Err(why) if survey.is_plain && cx.settings.decimal.is_none() => return Err(why),
-            Err(why) => column.why_text = Some(why),
+            Err(why) => {
+                if survey.is_plain && cx.settings.decimal.is_none() {
+                    cx.notes.refusal.get_or_insert_with(|| why.clone());
+                }
+                column.why_text = Some(why);
+            }
         }
     }
-    Ok(())
 }
 
 /// `proved` has the marks that other columns allow no doubt of.
@@ -159,7 +167,10 @@ fn choose_mark(column: &Pending, survey: &Survey, proved: &[Decimal], cx: &Conte
         // In a semicolon-separated file, the points in another column are as likely to be versions or dates.
         [Decimal::Point] if !(has_comma && cx.may_group_with_dots) => Ok(Decimal::Point),
         [Decimal::Comma] => Ok(Decimal::Comma),
-        [] if !cx.may_group_with_dots && (!has_comma || ["$", "£", "¥", "₹"].contains(&survey.unit)) => {
+        [] if !cx.may_group_with_dots
+            && ((!has_comma && ["", "%"].contains(&survey.unit))
+                || ["$", "US$", "£", "¥", "₹"].contains(&survey.unit)) =>
+        {
             Ok(Decimal::Point)
         }
         _ => {
@@ -216,8 +227,10 @@ fn level_named_none(column: &Pending, cx: &Context) -> Option<usize> {
 }
 
 fn is_mostly_numbers(column: &Pending, cx: &Context) -> bool {
+    let has_short_unit =
+        |text: &str| text.rsplit_once(' ').is_some_and(|(number, unit)| unit.len() <= 4 && is_number(number));
     let looks_like_one = |cell: &&CellRef| match cell {
-        CellRef::Text(text) => Written::of(text).is_identifier() || super::numbers::is_number(text),
+        CellRef::Text(text) => Written::of(text).is_identifier() || is_number(text) || has_short_unit(text),
         other => matches!(other, CellRef::Number(_)),
     };
     let sample: Vec<_> = cx.among_values.applied_to(&column.cells).filter(CellRef::is_present).take(SAMPLE).collect();

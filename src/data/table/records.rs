@@ -6,6 +6,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use regex::{Captures, Regex};
 
 use super::cell::Cell;
+use super::room::MAX_COLUMNS;
 use super::row::Row;
 
 /// How a quote inside a quoted field is written.
@@ -100,8 +101,13 @@ impl Iterator for Records<'_> {
         self.line = line + count_line_ends(own);
         self.counted += span.len() - raw.len() + own.len();
         let fields = self.record.iter().filter(|field| !(self.is_aligned && field.is_empty()));
-        let is_spaced = self.record.len() > 1 && self.record.iter().skip(1).all(|field| field.starts_with(' '));
-        let row = Row { line, cells: fields.map(cell).collect(), after_blank: empty_lines_before > 0, is_spaced };
+        let row = Row {
+            line,
+            cells: fields.take(MAX_COLUMNS + 1).map(cell).collect(),
+            after_blank: empty_lines_before > 0,
+            spaces: self.record.iter().skip(1).filter(|field| field.starts_with(' ')).count(),
+            is_quoted: raw.starts_with('"'),
+        };
         Some(Record { row, empty_lines_before, quotes: self.judge_quotes(raw) })
     }
 }

@@ -10,8 +10,10 @@ pub struct Row {
     pub line: u64,
     pub cells: Vec<Cell>,
     pub after_blank: bool,
-    /// A space follows each separator, as in a sentence.
-    pub is_spaced: bool,
+    /// How many of its separators a space follows.
+    pub spaces: usize,
+    /// Its first field is in quotes.
+    pub is_quoted: bool,
 }
 
 /// What one cell looks like.
@@ -47,13 +49,20 @@ impl Shape {
 
 /// For each column of `rows`, the shape of half its values or more, or else `Word`.
 pub fn shapes_of(rows: &[Row]) -> Vec<Shape> {
-    let shape_of = |column: usize| {
-        let shapes = rows.iter().filter_map(|row| row.cells.get(column)).map(Shape::of);
-        let shapes: Vec<Shape> = shapes.filter(|shape| !matches!(shape, Shape::Blank | Shape::NoValue)).collect();
-        let is_usual = |usual: &Shape| shapes.iter().filter(|shape| *shape == usual).count() * 2 >= shapes.len().max(1);
-        [Shape::Number, Shape::Date, Shape::Boolean].into_iter().find(is_usual).unwrap_or(Shape::Word)
+    const COUNTED: [Shape; 4] = [Shape::Number, Shape::Date, Shape::Boolean, Shape::Word];
+    let mut counts = vec![[0; COUNTED.len()]; rows.iter().map(Row::width).max().unwrap_or_default()];
+    for row in rows {
+        for (shape, counts) in row.cells.iter().map(Shape::of).zip(&mut counts) {
+            if let Some(at) = COUNTED.iter().position(|counted| *counted == shape) {
+                counts[at] += 1;
+            }
+        }
+    }
+    let usual = |counts: [usize; 4]| {
+        let all: usize = counts.iter().sum();
+        counts.iter().position(|count| count * 2 >= all.max(1)).map_or(Shape::Word, |at| COUNTED[at])
     };
-    (0..rows.iter().map(Row::width).max().unwrap_or_default()).map(shape_of).collect()
+    counts.into_iter().map(usual).collect()
 }
 
 /// How a row's cells compare with columns of numbers, dates or booleans.
@@ -83,16 +92,31 @@ impl Row {
         self.filled().next().and_then(|first| self.cells[first].borrowed().text()).unwrap_or_default()
     }
 
-    /// `#id` and `#` alone are names, and `#1` is a value.
+    /// Whether a space follows each separator, as in a sentence.
+    pub fn is_spaced(&self) -> bool {
+        self.spaces > 0 && self.spaces + 1 >= self.cells.len()
+    }
+
+    /// The cell in `column` as a number, under whichever decimal mark fits.
+    pub fn number(&self, column: usize) -> Option<f64> {
+        match self.cells.get(column)? {
+            Cell::Number(number) => Some(*number),
+            cell => numbers::Written::of(cell.borrowed().text()?).any_value(),
+        }
+    }
+
+    /// `#id`, `# of rooms` and `#` alone are names, and `#1` is a value.
     pub fn is_comment(&self) -> bool {
         let label = self.label();
-        label.starts_with("# ") || label.starts_with("##") || (label.starts_with('#') && self.cells.len() == 1)
+        (label.starts_with("# ") && !label.starts_with("# of "))
+            || label.starts_with("##")
+            || (label.starts_with('#') && self.cells.len() == 1)
     }
 
     /// A line such as `----+----`, which SQL shells and Markdown put below a header.
     pub fn is_rule(&self) -> bool {
         let is_drawn = |text: &str| text.bytes().all(|byte| b"-=+:| ".contains(&byte));
-        self.texts().any(|text| text.contains("---") || text.contains("==="))
+        self.texts().any(|text| ["---", "===", ":-", "-:"].iter().any(|mark| text.contains(mark)))
             && self.texts().filter(|text| is_drawn(text)).count() == self.filled().count()
     }
 

@@ -31,7 +31,8 @@ impl Split {
         let sample = without_spaces_before_quotes(sample, separator);
         let sample = if sample.contains("\\\"") { without_backslashes(&sample).into() } else { sample };
         let records = Records::new(&sample, 1, separator, Quoting::Doubled);
-        let mut records: Vec<_> = records.filter(|record| record.row.width() > 0).take(SAMPLE_ROWS).collect();
+        let mut records: Vec<_> =
+            records.filter(|record| record.row.width() > 0 && !record.row.is_rule()).take(SAMPLE_ROWS).collect();
         if !is_whole && records.len() > 1 {
             records.pop();
         }
@@ -54,7 +55,7 @@ impl Split {
         let [name, values @ ..] = &self.rows[..] else { return false };
         let has_decimal_commas = self.splits_numbers();
         let is_prose = values.first().is_some_and(|first| !first.after_blank)
-            && values.iter().all(|row| row.is_spaced || row.cells.len() == 1)
+            && values.iter().all(|row| row.is_spaced() || row.cells.len() == 1)
             && !shapes_of(values).iter().any(|shape| shape.is_value());
         name.cells.len() == 1 && (has_decimal_commas || is_prose || (declared == b'\t' && self.separator != declared))
     }
@@ -64,23 +65,34 @@ impl Split {
         let is_number =
             |row: &Row| Written::of(&row.texts().collect::<Vec<_>>().join(",")).value(Decimal::Comma).is_some();
         let split = self.rows.iter().skip(1).filter(|row| row.cells.len() > 1);
-        let numbers = split.filter(|row| row.filled().count() == 2 && !row.is_spaced && is_number(row)).count();
-        self.separator == b',' && self.width == 2 && !self.quotes_values && numbers * 2 >= self.agreeing
+        let numbers: Vec<bool> =
+            split.map(|row| row.filled().count() == 2 && !row.is_spaced() && is_number(row)).collect();
+        // If the first is none, it is the header below a title.
+        let are_numbers =
+            numbers.first() == Some(&true) && numbers.iter().filter(|is| **is).count() * 2 >= self.agreeing;
+        self.separator == b',' && self.width == 2 && !self.quotes_values && are_numbers
     }
 
-    /// Spaces separate only if every row agrees and a column has numbers, since most texts hold spaces.
+    /// Spaces separate only if every row agrees and its words are unlike `70 kg` or `Pixel 7`, since most texts hold spaces.
     fn is_table_of_words(&self) -> bool {
         let [header, values @ ..] = &self.rows[..] else { return false };
         let is_one_value = |row: &Row| {
             let line = row.texts().collect::<Vec<_>>().join(" ");
             super::dates::is_date(&line) || super::numbers::is_number(&line)
         };
+        let shapes = shapes_of(values);
+        let has_unit = |column: usize| {
+            shapes[column] == Shape::Word
+                && values.iter().all(|row| row.cells.get(column) == values[0].cells.get(column))
+        };
+        let has_measures =
+            shapes.iter().filter(|shape| **shape == Shape::Number).count() > 1 && !(0..shapes.len()).any(has_unit);
         self.has_regular_quotes
             && header.cells.len() > 1
             && (self.width - 1..=self.width).contains(&header.cells.len())
             && values.len() > 1
             && values.iter().all(|row| row.cells.len() == self.width)
-            && shapes_of(values).contains(&Shape::Number)
+            && (has_measures || header.is_quoted)
             && !values.iter().all(is_one_value)
     }
 }
@@ -94,7 +106,7 @@ pub fn find(text: &str, declared: u8) -> u8 {
     let mut splitting_header = None;
     for split in SEPARATORS.into_iter().filter(|separator| sample.as_bytes().contains(separator)).map(split) {
         // A name such as `mass, dry` stands above one column.
-        let is_one_name = |row: &Row| row.is_spaced && split.agreeing + 1 == split.rows.len();
+        let is_one_name = |row: &Row| row.is_spaced() && split.agreeing + 1 == split.rows.len();
         if split.rows.first().is_none_or(|row| row.cells.len() > 1 && !(split.width == 1 && is_one_name(row))) {
             splitting_header = splitting_header.or(Some(split.separator));
         }

@@ -20,6 +20,9 @@ pub enum Header {
 pub struct Settings<'a> {
     pub separator: Option<u8>,
     pub header: Header,
+    /// 0 if it is not set.
+    pub first_data_line: u64,
+    pub last_data_line: Option<u64>,
     pub sheet: Option<&'a str>,
     pub decimal: Option<Decimal>,
     pub date_order: Option<Order>,
@@ -31,6 +34,11 @@ impl<'a> Settings<'a> {
     pub fn of(file: &'a proto::Table) -> Result<Self, String> {
         let Some(given) = file.settings.as_deref() else { return Ok(Self::default()) };
         check_use(given, file.format())?;
+        let mut lines = vec![given.header_line, given.first_data_line, given.last_data_line];
+        lines.retain(|line| *line > 0);
+        if !lines.is_sorted() || (given.header_line > 0 && given.header_line == given.first_data_line) {
+            return Err("`header_line`, `first_data_line` and `last_data_line` must be in that order".to_owned());
+        }
         let missing_values = given.missing_values.as_ref().map(|listed| &listed.names[..]);
         let listed = missing_values.unwrap_or_default();
         let texts = [&given.separator, &given.sheet, &given.decimal_mark, &given.encoding];
@@ -56,6 +64,8 @@ impl<'a> Settings<'a> {
                 (line, false) => Header::OnLine(line.into()),
                 (_, true) => return Err("set either `header_line` or `no_header`".to_owned()),
             },
+            first_data_line: given.first_data_line.into(),
+            last_data_line: Some(given.last_data_line.into()).filter(|line| *line > 0),
             sheet: Some(given.sheet.as_str()).filter(|sheet| !sheet.is_empty()),
             decimal: match given.decimal_mark.as_str() {
                 "" => None,
@@ -73,6 +83,24 @@ impl<'a> Settings<'a> {
             encoding: if given.encoding.is_empty() { UTF_8 } else { encoding_named(&given.encoding)? },
         })
     }
+
+    /// The first line that is read at all.
+    pub fn first_line(&self) -> u64 {
+        match self.header {
+            Header::OnLine(line) => line,
+            Header::Absent => self.first_data_line.max(1),
+            Header::Unknown => 1,
+        }
+    }
+
+    pub fn reaches(&self, line: u64) -> bool {
+        self.last_data_line.is_none_or(|last| line <= last)
+    }
+
+    /// Whether rows among and below the data may be taken for something else.
+    pub fn skips_rows(&self) -> bool {
+        self.last_data_line.is_none()
+    }
 }
 
 impl Default for Settings<'_> {
@@ -80,6 +108,8 @@ impl Default for Settings<'_> {
         Self {
             separator: None,
             header: Header::Unknown,
+            first_data_line: 0,
+            last_data_line: None,
             sheet: None,
             decimal: None,
             date_order: None,
@@ -98,6 +128,8 @@ fn check_use(given: &proto::TableSettings, format: TableFormat) -> Result<(), St
         ("encoding", !given.encoding.is_empty() && !is_text),
         ("sheet", !given.sheet.is_empty() && format != TableFormat::Xlsx),
         ("header_line", given.header_line > 0 && is_parquet),
+        ("first_data_line", given.first_data_line > 0 && is_parquet),
+        ("last_data_line", given.last_data_line > 0 && is_parquet),
         ("no_header", given.no_header && is_parquet),
         ("decimal_mark", !given.decimal_mark.is_empty() && is_parquet),
     ];

@@ -20,6 +20,10 @@ const NO_VALUE: Topic = Topic { lead: "errors, and formulas that were saved with
 const MERGED: Topic =
     Topic { lead: "a merged cell's value was given to each of its rows, in its first column", remedy: "" };
 
+const NOT_MERGED: Topic = Topic { lead: "merged cells that count only in their first row", remedy: "" };
+const NOT_COMPUTED: Topic =
+    Topic { lead: "formulas", remedy: "If they were never computed, open the file in a spreadsheet and save it" };
+
 type Book<'a> = Xlsx<Cursor<&'a [u8]>>;
 
 struct Sheet {
@@ -45,13 +49,14 @@ pub fn read<'a>(bytes: &[u8], settings: &'a Settings, room: Room) -> Result<Grid
         }
         None => first_table(&mut book, &mut unpacked)?,
     };
-    for merged in book.merge_cells_by_sheet_name(&sheet.name).map_err(unreadable)? {
+    let regions = book.merge_cells_by_sheet_name(&sheet.name);
+    for merged in regions.inspect_err(|_| sheet.notes.add(NOT_MERGED, "their list is damaged")).unwrap_or_default() {
         fill_merged(&mut sheet, merged, &mut unpacked)?;
     }
     let mut grid = Grid::new(settings, None, room);
     grid.notes = sheet.notes;
     let mut last_line = 0;
-    for row in sheet.rows {
+    for row in sheet.rows.into_iter().take_while(|row| settings.reaches(row.line)) {
         grid.skip_empty_rows(row.line.saturating_sub(last_line + 1));
         last_line = row.line;
         grid.push(row)?;
@@ -96,6 +101,7 @@ fn first_table(book: &mut Book, room: &mut Room) -> Result<Sheet, String> {
 fn read_sheet(book: &mut Book, name: String, room: &mut Room) -> Result<Sheet, String> {
     let mut rows = Vec::<Row>::new();
     let mut notes = Notes::default();
+    let mut are_formulas_zero = None;
     let mut cells = book.worksheet_cells_reader(&name).map_err(unreadable)?;
     while let Some(next) = cells.next_cell_with_formula_metadata().map_err(unreadable)? {
         let has_no_result = next.formula.is_some() && next.value == DataRef::Empty;
@@ -103,6 +109,9 @@ fn read_sheet(book: &mut Book, name: String, room: &mut Room) -> Result<Sheet, S
             notes.add(NO_VALUE, address(next.pos));
         }
         let value = cell(&next.value);
+        if next.formula.is_some() {
+            *are_formulas_zero.get_or_insert(true) &= value == Cell::Number(0.0);
+        }
         let line = u64::from(next.pos.0) + 1;
         let last_line = rows.last().map(|row| row.line);
         let row = match rows.last_mut() {
@@ -112,12 +121,16 @@ fn read_sheet(book: &mut Book, name: String, room: &mut Room) -> Result<Sheet, S
                 line,
                 cells: Vec::new(),
                 after_blank: last_line != Some(line - 1),
-                is_spaced: false,
+                spaces: 0,
+                is_quoted: false,
             }),
         };
         set(row, next.pos.1 as usize, value, room)?;
     }
     drop(cells);
+    if are_formulas_zero == Some(true) {
+        notes.add(NOT_COMPUTED, "all have the value 0, as Polars and XlsxWriter leave them");
+    }
     Ok(Sheet { name, rows, notes })
 }
 
@@ -134,15 +147,22 @@ fn fill_merged(sheet: &mut Sheet, Dimensions { start, end }: Dimensions, room: &
     let column = start.1 as usize;
     let Ok(top) = sheet.rows.binary_search_by_key(&(u64::from(start.0) + 1), |row| row.line) else { return Ok(()) };
     let value = sheet.rows[top].cells.get(column).cloned().unwrap_or(Cell::Missing);
-    if value == Cell::Missing || start.0 >= end.0 {
+    if value == Cell::Missing || start.0 >= end.0 || start.1 > end.1 {
         return Ok(());
     }
-    for row in sheet.rows[top + 1..].iter_mut().take_while(|row| row.line <= u64::from(end.0) + 1) {
-        // Regions may overlap in a crafted file, so each write is counted.
+    // Regions may overlap in a crafted file, so the work on each is counted.
+    room.take(column)?;
+    // A year that heads its rows names them. An amount would be counted twice.
+    let is_number = |cell: &Cell| matches!(cell, Cell::Number(_));
+    let (left, rest) = sheet.rows[top].cells.split_at(column);
+    let is_name = !is_number(&value) || (rest.len() > 1 && !left.iter().any(is_number));
+    for row in sheet.rows[top + 1..].iter_mut().take_while(|row| is_name && row.line <= u64::from(end.0) + 1) {
         room.take(1)?;
-        set(row, column, value.clone(), room)?;
+        if row.cells.get(column).is_none_or(|cell| *cell == Cell::Missing) {
+            set(row, column, value.clone(), room)?;
+        }
     }
-    sheet.notes.add(MERGED, format_args!("{}:{}", address(start), address(end)));
+    sheet.notes.add(if is_name { MERGED } else { NOT_MERGED }, format_args!("{}:{}", address(start), address(end)));
     Ok(())
 }
 

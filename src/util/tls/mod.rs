@@ -13,6 +13,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::sign::{CertifiedKey, SingleCertAndKey};
 use tokio_rustls::rustls::{self, ClientConfig, SupportedProtocolVersion};
 
+pub use self::private_certificates::Names;
 pub use self::verifier::{Roots, Verifier};
 
 pub type Identity = Arc<CertifiedKey>;

@@ -18,6 +18,20 @@ use x509_cert::{Certificate, Version};
 
 const MAX_INTERMEDIATES: usize = 6;
 
+/// Netscape's list of a certificate's uses, which OpenSSL still honours.
+const NETSCAPE_USES: &str = "2.16.840.1.113730.1.1";
+
+/// Which of a certificate's names may be the host's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Names {
+    /// The host is not checked.
+    Any,
+    /// The common name counts only if there is no alternative name.
+    AsCurl,
+    /// The common name counts if there is no alternative name of the host's kind, and a DNS name may spell an address.
+    AsLibpq,
+}
+
 fn parse(der: &CertificateDer) -> Option<Certificate> {
     Certificate::from_der(der).ok()
 }
@@ -39,6 +53,9 @@ pub fn check_chain(
 ) -> Result<(), CertificateError> {
     let mut current = parse(own).ok_or(CertificateError::BadEncoding)?;
     check_use(&current, now)?;
+    if !may_serve(&current) {
+        return Err(CertificateError::InvalidPurpose);
+    }
     if roots.contains(own) {
         return Ok(());
     }
@@ -47,7 +64,10 @@ pub fn check_chain(
     for below in 0..=intermediates.len() {
         let has_issued = |issuer: &&Certificate| is_signed_by(&current, issuer) && check_use(issuer, now).is_ok();
         // A root of version 1 cannot say that it is an authority.
-        let may_be_root = |root: &Certificate| root.tbs_certificate.version == Version::V1 || is_authority(root, below);
+        let may_be_root = |root: &Certificate| {
+            let fields = &root.tbs_certificate;
+            (fields.version == Version::V1 && fields.issuer == fields.subject) || is_authority(root, below)
+        };
         if roots.iter().filter(has_issued).any(may_be_root) {
             return Ok(());
         }
@@ -55,6 +75,15 @@ pub fn check_chain(
         current = next.ok_or(CertificateError::UnknownIssuer)?.clone();
     }
     Err(CertificateError::UnknownIssuer)
+}
+
+/// Whether the uses that a server's own certificate lists include a handshake.
+fn may_serve(own: &Certificate) -> bool {
+    let fields = &own.tbs_certificate;
+    let allows = |usage: KeyUsage| usage.digital_signature() || usage.key_encipherment() || usage.key_agreement();
+    let mut netscape = fields.extensions.iter().flatten().filter(|it| it.extn_id.to_string() == NETSCAPE_USES);
+    fields.get().is_ok_and(|found| found.is_none_or(|(_, usage)| allows(usage)))
+        && netscape.all(|uses| uses.extn_value.as_bytes().last().is_some_and(|bits| bits & 0x40 != 0))
 }
 
 /// Whether it may sign certificates, with this many intermediates `below` it.
@@ -132,9 +161,11 @@ fn alternative_names(certificate: &Certificate) -> Vec<GeneralName> {
     found.map(|(_, names)| names.0).unwrap_or_default()
 }
 
-/// As libpq has it, the common name counts only if the certificate has no alternative name of the host's kind.
-pub fn names(der: &CertificateDer, host: &ServerName) -> bool {
-    if ParsedCertificate::try_from(der).is_ok_and(|parsed| verify_server_name(&parsed, host).is_ok()) {
+/// Whether the certificate is for `host`.
+pub fn names(der: &CertificateDer, host: &ServerName, rule: Names) -> bool {
+    if rule == Names::Any
+        || ParsedCertificate::try_from(der).is_ok_and(|parsed| verify_server_name(&parsed, host).is_ok())
+    {
         return true;
     }
     let Some(certificate) = parse(der) else { return false };
@@ -147,6 +178,7 @@ pub fn names(der: &CertificateDer, host: &ServerName) -> bool {
     let mut has_name_of_kind = false;
     for name in alternative_names(&certificate) {
         match name {
+            GeneralName::DnsName(_) | GeneralName::IpAddress(_) if rule == Names::AsCurl => return false,
             GeneralName::DnsName(name) if fits(name.as_bytes()) => return true,
             GeneralName::DnsName(_) => has_name_of_kind |= !is_address,
             GeneralName::IpAddress(_) => has_name_of_kind |= is_address,

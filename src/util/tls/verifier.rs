@@ -9,7 +9,7 @@ use tokio_rustls::rustls::crypto::{self, WebPkiSupportedAlgorithms};
 use tokio_rustls::rustls::pki_types::{CertificateDer, CertificateRevocationListDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 
-use super::private_certificates;
+use super::private_certificates::{self, Names};
 
 #[derive(Debug)]
 pub enum Verifier {
@@ -25,7 +25,7 @@ pub struct Roots {
     certificates: Vec<CertificateDer<'static>>,
     by_web_rules: Arc<WebPkiServerVerifier>,
     has_revocations: bool,
-    checks_name: bool,
+    names: Names,
 }
 
 impl Verifier {
@@ -45,16 +45,15 @@ impl Roots {
         let builder =
             WebPkiServerVerifier::builder_with_provider(store.into(), default_provider().into()).with_crls(revocations);
         let by_web_rules = builder.enforce_revocation_expiration().build().map_err(|error| error.to_string())?;
-        Ok(Self { certificates, by_web_rules, has_revocations, checks_name: true })
+        Ok(Self { certificates, by_web_rules, has_revocations, names: Names::AsCurl })
     }
 
     pub fn of_system(revocations: Vec<CertificateRevocationListDer<'static>>) -> Result<Self, String> {
         Self::new(rustls_native_certs::load_native_certs().certs, revocations)
     }
 
-    /// Trusts whatever these roots signed, for any host.
-    pub fn for_any_name(self) -> Self {
-        Self { checks_name: false, ..self }
+    pub fn with_names(self, names: Names) -> Self {
+        Self { names, ..self }
     }
 
     fn verify(
@@ -74,18 +73,19 @@ impl Roots {
                 CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }
             )
         );
-        if !is_only_misnamed {
-            // Revocation lists are checked only under the web's rules.
-            if self.has_revocations || !private_certificates::breaks_web_rules(own) {
-                return Err(refusal);
-            }
-            private_certificates::check_chain(own, intermediates, &self.certificates, now)?;
+        if is_only_misnamed && self.names == Names::Any {
+            return Ok(ServerCertVerified::assertion());
         }
-        match !self.checks_name || private_certificates::names(own, name) {
-            true => Ok(ServerCertVerified::assertion()),
-            false if is_only_misnamed => Err(refusal),
-            false => Err(CertificateError::NotValidForName.into()),
+        // Revocation lists are checked only under the web's rules.
+        if !is_only_misnamed && (self.has_revocations || !private_certificates::breaks_web_rules(own)) {
+            return Err(refusal);
         }
+        if !private_certificates::names(own, name, self.names) {
+            return Err(if is_only_misnamed { refusal } else { CertificateError::NotValidForName.into() });
+        }
+        // Also for a chain that holds, since the web's rules do not bind a common name by an authority's name constraints.
+        private_certificates::check_chain(own, intermediates, &self.certificates, now)?;
+        Ok(ServerCertVerified::assertion())
     }
 }
 

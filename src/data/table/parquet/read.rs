@@ -60,6 +60,7 @@ pub fn read(bytes: &Bytes, settings: &Settings, mut room: Room) -> Result<(Vec<C
     }
     let mut notes = Notes::default();
     let mut named = Vec::new();
+    let mut names = std::collections::HashSet::new();
     for (field, ColumnReader { cells, remark, .. }) in fields.iter().zip(readers) {
         // pandas writes its row labels as a column `__index_level_N__`. If they are numbers, they only count the rows.
         if field.name().starts_with("__index_level_") && matches!(cells.iter().next(), Some(CellRef::Number(_))) {
@@ -68,6 +69,11 @@ pub fn read(bytes: &Bytes, settings: &Settings, mut room: Room) -> Result<(Vec<C
         }
         if let Some(remark) = remark {
             notes.add(TYPES, format!("{} {remark}", quoted(field.name())));
+        }
+        if !names.insert(field.name()) {
+            notes
+                .refusal
+                .get_or_insert_with(|| format!("it has two columns named {}; rename one", quoted(field.name())));
         }
         named.push(Pending::new(field.name().to_owned(), cells));
     }
@@ -132,6 +138,11 @@ impl<'a> ColumnReader<'a> {
             }
             (Field::Long(whole), _) if whole.unsigned_abs() > 1 << 53 => self.too_long(field),
             (Field::ULong(whole), _) if *whole > 1 << 53 => self.too_long(field),
+            (Field::Decimal(decimal), _)
+                if decimal.scale() == 0 && field.to_string().trim_matches(['-', '.']).len() > 15 =>
+            {
+                self.too_long(field)
+            }
             (other, _) => {
                 let written = other.to_string();
                 written.parse().map_or_else(|_| text(written), |number| self.number(number))
@@ -145,7 +156,10 @@ impl<'a> ColumnReader<'a> {
     }
 
     fn too_long(&mut self, whole: &Field) -> Cell {
-        self.changed("has whole numbers of over 15 digits, kept as text", Cell::Text(whole.to_string().into()))
+        self.changed(
+            "has whole numbers of over 15 digits, kept as text",
+            Cell::Text(whole.to_string().trim_end_matches('.').into()),
+        )
     }
 
     fn number(&mut self, number: f64) -> Cell {

@@ -14,8 +14,8 @@ fn the_separator_is_not_one_that_stands_inside_values() {
 #[test]
 fn a_separator_other_than_the_formats_is_noted() {
     check(csv("a;b\nx;1\n"), "a:text=x b:numeric=1", "the separator: `;`");
-    check(csv("a b\nx 1\ny 2\n"), "a:text=x|y b:numeric=1|2", "the separator: a space");
-    check(csv("  a    b\n  x    1\nyyy   20\n"), "a:text=x|yyy b:numeric=1|20", "the separator: a space");
+    check(csv("a b\n7 1\n5 2\n"), "a:numeric=7|5 b:numeric=1|2", "the separator: a space");
+    check(csv("  a    b\n  7    1\n555   20\n"), "a:numeric=7|555 b:numeric=1|20", "the separator: a space");
     check(csv("sep=;\na;b\nx;1\n"), "a:text=x b:numeric=1", "");
     check(read(TableFormat::Tsv, "a\tb\nx\t1\n"), "a:text=x b:numeric=1", "");
 }
@@ -50,15 +50,15 @@ fn an_odd_cell_in_the_first_row_does_not_make_it_the_header() {
 #[test]
 fn titles_and_comments_are_skipped_and_named() {
     let table = "x:text=a|b y:numeric=1|2";
-    check(csv("# by lab 3, in May\nx,y\na,1\nb,2"), table, "rows skipped: line 1");
+    check(csv("# by lab 3, in May\nx,y\na,1\nb,2"), table, "titles skipped: line 1");
     check(csv("#lab,May\nx,y\na,1\nb,2"), table, "the header: line 2");
-    check(csv(&format!("{}x,y\na,1\n# paused\nb,2", "# a; b; c\n".repeat(30))), table, "rows skipped: line 1");
-    check(csv("# lab, May\nx,y\na,b\nc,d"), "x:text=a|c y:text=b|d", "rows skipped: line 1");
+    check(csv(&format!("{}x,y\na,1\n# paused\nb,2", "# a; b; c\n".repeat(30))), table, "titles skipped: line 1");
+    check(csv("# lab, May\nx,y\na,b\nc,d"), "x:text=a|c y:text=b|d", "titles skipped: line 1");
     check(csv("x,y\n,(kg)\na,1\nb,2"), table, "rows skipped: line 2");
     check(csv("x,y\na,1\nx,y\nb,2"), table, "rows skipped: line 3");
     check(csv("| x | y |\n|---|--:|\n| a | 1 |\n| b | 2 |"), table, "rows skipped: line 2");
     check(csv(" x | y\n---+---\n a | 1\n b | 2\n(2 rows)\n"), table, "line 5 (`(2 rows)`)");
-    check(csv("x,y\na,1\n\n,\nb,2\n\n"), table, "2 empty rows");
+    check(csv("x,y\na,1\n\n,\nb,2\n\n"), table, "empty rows skipped: 2");
     check(csv("#,y\n1,5\n2,6"), "#:numeric=1|2 y:numeric=5|6", "");
     check(csv("#id,y\na,b\n#c,d"), "#id:text=a|#c y:text=b|d", "");
 }
@@ -168,4 +168,73 @@ fn the_notes_of_a_wide_table_stay_few_and_short() {
     let table = csv(&[line(&|i| format!("c{i}")), line(&|_| "1".into()), line(&|_| "NA".into())].join("\n")).unwrap();
     let [note] = table.notes() else { panic!("{:?}", table.notes()) };
     assert!(note.len() < 1000 && note.contains("more. Set `missing_values`"), "{note}");
+}
+
+#[test]
+fn names_and_amounts_with_a_space_are_one_column() {
+    check(csv("Body weight\n70 kg\n80 kg"), "Body weight:text=70 kg|80 kg", "`70 kg` on line 2");
+    check(csv("Product name\nPixel 7\nMoto 12"), "Product name:text=Pixel 7|Moto 12", "");
+}
+
+#[test]
+fn two_columns_of_whole_numbers_below_a_title_are_not_one_with_decimal_commas() {
+    check(csv("Sales\n\nyear,n\n2020,15\n2021,17"), "year:numeric=2020|2021 n:numeric=15|17", "titles skipped");
+}
+
+#[test]
+fn the_header_of_a_pivot_table_is_kept() {
+    for (header, below) in [
+        ("subject,1,2", "A,5.1,6.2\nB,4.0,7.1"),
+        ("question,3,2,1", "A,9,4,2\nB,3,1,0"),
+        ("sample,100,50,25", "A,0.9,0.5,0.2\nB,0.8,0.4,0.3"),
+        ("land,2023,2022", "A,1999,2001\nB,1500,1800"),
+        ("site,10,0,5", "A,1.5,2.5,0.5\nB,3.5,1.5,2.5"),
+        ("# of rooms,city", "two,a\nthree,b"),
+    ] {
+        let table = csv(&format!("{header}\n{below}")).unwrap();
+        assert_eq!(table.columns().iter().map(Column::name).collect::<Vec<_>>().join(","), header);
+    }
+}
+
+#[test]
+fn the_three_header_rows_of_pandas_are_one() {
+    let text = ",mass,mass\n,mean,std\nsite,,\na,1,2\nb,3,4";
+    check(csv(text), "site:text=a|b mass mean:numeric=1|3 mass std:numeric=2|4", "lines 1 and 2 together");
+}
+
+#[test]
+fn a_comma_that_lacks_its_quotes_makes_no_row_names() {
+    for text in ["name,amount\nAnn,1,200\nBob,2,500", "id,city\n1,Paris, France\n2,Rome, Italy"] {
+        assert!(csv(text).is_err_and(|why| why.contains("line 2 has 3 fields")), "{:?}", csv(text));
+    }
+}
+
+#[test]
+fn last_rows_that_could_be_data_are_kept() {
+    check(csv("name,v\nAnn,1\nBob,2\n,\nCy,\nDi Lee,"), "name:text=Ann|Bob|Cy|Di Lee v:numeric=1|2||", "empty rows");
+    check(
+        csv("firm,v,w\na,1,10\nb,2,30\nTotal,3,7"),
+        "firm:text=a|b|Total v:numeric=1|2|3 w:numeric=10|30|7",
+        "kept as data",
+    );
+    check(csv("land,v\na,1\nb,2\nc,4\nWorld,7"), "land:text=a|b|c|World v:numeric=1|2|4|7", "kept as data: line 5");
+}
+
+#[test]
+fn tables_that_are_drawn_with_lines_are_read() {
+    let table = "x:text=a|b y:numeric=1|2";
+    check(csv("| x | y |\n|:--|--:|\n| a | 1 |\n| b | 2 |"), table, "rows skipped: line 2");
+    check(csv("+---+---+\n| x | y |\n+---+---+\n| a | 1 |\n| b | 2 |\n+---+---+"), table, "line 6");
+}
+
+#[test]
+fn a_long_name_is_not_copied_into_every_column() {
+    let names: String = (0..1000).map(|i| format!(",c{i}")).collect();
+    let text = format!("{}{}\na,a{names}\n{}1\n", "G".repeat(20_000), ",".repeat(1001), "1,".repeat(1001));
+    assert!(csv(&text).is_err_and(|why| why.contains("two columns named `a`")));
+}
+
+#[test]
+fn a_first_row_that_repeats_a_value_is_not_part_of_the_header() {
+    check(csv("from,to\nOslo,Oslo\nRome,Lima"), "from:text=Oslo|Rome to:text=Oslo|Lima", "");
 }

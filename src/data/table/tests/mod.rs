@@ -12,7 +12,9 @@ const CLEAN: &str = "plot,yield,cost,sown,ok\nnorth,4.25,1200.5,2024-04-10,true\
 
 fn read_with(format: TableFormat, data: impl Into<bytes::Bytes>, settings: TableSettings) -> Result<Table, String> {
     let file = proto::Table { format: format.into(), data: data.into(), settings: Some(settings.into()) };
-    Table::read(file, 100_000).map_err(|failure| failure.message().to_owned())
+    Table::read(file, 100_000)
+        .and_then(|table| table.check_as_input().map(|()| table))
+        .map_err(|failure| failure.message().to_owned())
 }
 
 fn read(format: TableFormat, data: impl Into<bytes::Bytes>) -> Result<Table, String> {

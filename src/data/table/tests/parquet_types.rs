@@ -14,6 +14,7 @@ fn the_types_of_pandas_are_read_as_their_author_meant() {
         "week:datetime=2024-01-15|1949-12-12",
         "day:datetime=2024-01-17|1949-12-17",
         "berlin:datetime=2024-01-01T00:00:00+01:00|2024-07-01T00:00:00+02:00",
+        "code:text=12345678901234567891|12345678901234567892",
         "lap:numeric=90|5",
     ];
     check(table, &expected.join(" "), "`lap` has durations, read as numbers of seconds");

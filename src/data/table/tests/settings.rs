@@ -14,19 +14,24 @@ fn a_setting_settles_a_doubt_and_leaves_no_note() {
     check(with("tags\na;b\nc;d", |it| it.separator = ",".into()), "tags:text=a;b|c;d", "");
     check(with("a:b\n1:2", |it| it.separator = ":".into()), "a:numeric=1 b:numeric=2", "");
     check(with("\"Trial, 3\r\n\r\nx,y\r\na,1", |it| it.header_line = 3), "x:text=a y:numeric=1", "");
+    check(with("sep=;\n1", |it| (it.header_line, it.separator) = (1, ",".into())), "sep=;:numeric=1", "");
     check(with("ann,31\nbob,40", |it| it.header_line = 1), "ann:text=bob 31:numeric=40", "");
     check(with("a,b\nc,d", |it| it.no_header = true), "column_1:text=a|c column_2:text=b|d", "");
     check(
         with("2,kinds\n1,2,3,4\n5,6,7,8", |it| it.no_header = true)
             .map(|table| Table { columns: table.columns[3..].to_vec(), ..table }),
         "column_4:numeric=4|8",
-        "rows skipped: line 1",
+        "titles skipped: line 1",
     );
     check(with("a,b\nx,\"1,234\"", |it| it.decimal_mark = ",".into()), "a:text=x b:numeric=1.234", "");
     check(with("a,b\nx,\"1,234\"", |it| it.decimal_mark = ".".into()), "a:text=x b:numeric=1234", "");
     check(with("d\n01/02/2024", |it| it.set_date_order(DateOrder::DayFirst)), "d:datetime=2024-02-01", "");
     check(with("d\n01.02.2024", |it| it.set_date_order(DateOrder::MonthFirst)), "d:datetime=2024-01-02", "");
-    check(with("d\n24/01/02", |it| it.set_date_order(DateOrder::YearFirst)), "d:datetime=2024-01-02", "century");
+    check(
+        with("d\n24/01/02", |it| it.set_date_order(DateOrder::YearFirst)),
+        "d:datetime=2024-01-02",
+        "from two digits",
+    );
 }
 
 #[test]
@@ -70,4 +75,18 @@ fn a_setting_that_is_wrong_or_unused_is_refused_by_name() {
     ] {
         assert!(read.as_ref().is_err_and(|why| why.contains(cause)), "{cause}: {read:?}");
     }
+}
+
+#[test]
+fn the_first_and_last_line_of_data_settle_which_rows_count() {
+    let text = "time,heat\ns,degC\n1,20\n2,21\n# off,0\nTotal,41\n\"torn";
+    let lines = |first, last| with(text, |it| (it.first_data_line, it.last_data_line) = (first, last));
+    check(lines(3, 4), "time:numeric=1|2 heat:numeric=20|21", "");
+    check(lines(4, 6), "time:text=2|# off|Total heat:numeric=21|0|41", "");
+    check(
+        with(text, |it| (it.no_header, it.first_data_line, it.last_data_line) = (true, 4, 4)),
+        "column_1:numeric=2 column_2:numeric=21",
+        "",
+    );
+    assert!(lines(4, 3).is_err_and(|why| why.contains("in that order")));
 }

@@ -54,7 +54,7 @@ fn a_column_that_is_left_as_text_names_its_first_odd_cell() {
 
 #[test]
 fn a_period_is_its_first_day() {
-    for written in ["2024-04", "2024/4", "04/2024", "Apr 2024", "APRIL 2024", "2024 Apr", "Apr-24", "2024M04"] {
+    for written in ["2024-04", "2024/4", "04/2024", "Apr 2024", "APRIL 2024", "2024 Apr", "2024M04"] {
         check(column(&[written]), "v:datetime=2024-04-01", "first day");
     }
     for written in ["2024Q2", "2024-q2", "Q2 2024", "2Q2024", "2024-W14"] {
@@ -118,7 +118,7 @@ fn a_guessed_century_is_noted() {
         "`6/17/47` on line 2 of column `v` is 1947-06-17",
     );
     check(column(&["6/17/27", "6/17/47"]), "v:datetime=2027-06-17|2047-06-17", "is 2047-06-17");
-    check(column(&["17-Jun-69", "29-Feb-00"]), "v:datetime=1969-06-17|2000-02-29", "the century was guessed");
+    check(column(&["17-Jun-69", "29-Feb-00"]), "v:datetime=1969-06-17|2000-02-29", "the year was guessed");
 }
 
 #[test]
@@ -126,4 +126,26 @@ fn few_values_that_were_written_as_labels_can_name_groups() {
     let names_groups = |cells: &[&str]| column(cells).unwrap().columns[0].names_groups();
     assert!(names_groups(&["5%", "10%"]) && names_groups(&["2024Q1", "2024Q2"]));
     assert!(!names_groups(&["5", "10"]));
+}
+
+#[test]
+fn a_month_with_two_digits_is_a_period_only_if_they_are_no_days() {
+    check(column(&["Jan-24", "Feb-24"]), "v:datetime=2024-01-01|2024-02-01", "first day");
+    check(column(&["Jan-49"]), "v:datetime=1949-01-01", "first day");
+    check(column(&["Jan-01", "Jan-02"]), "v:text=Jan-01|Jan-02", "could have a day or a year");
+}
+
+#[test]
+fn a_point_that_may_group_thousands_is_never_read_in_silence() {
+    check(column(&["1.250 €", "900 €"]), "v:text=1.250 €|900 €", "could be 1.25 or 1250");
+    check(column(&["1.250", "900"]), "v:numeric=1.25|900", "read with decimal points");
+    check(column(&["1.250", "0.900"]), "v:numeric=1.25|0.9", "");
+}
+
+#[test]
+fn a_stored_table_whose_numbers_are_in_doubt_still_reads() {
+    let file = proto::Table { format: TableFormat::Csv.into(), data: "T\n\nv\n5\n\"1,234\"".into(), settings: None };
+    let stored = Table::read(file, usize::MAX).unwrap();
+    assert!(stored.check_as_input().is_err());
+    check(Ok(stored), "v:text=5|1,234", "left as text");
 }

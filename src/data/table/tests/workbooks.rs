@@ -92,3 +92,25 @@ fn the_sheet_is_noted_unless_it_is_named() {
     check(named("3"), "a:numeric=3 b:numeric=4", "");
     assert!(named("Q3").unwrap_err().contains("it has no sheet `Q3`"));
 }
+
+#[test]
+fn a_merged_amount_is_not_counted_twice() {
+    let merged = r#"<mergeCells><mergeCell ref="A2:A3"/><mergeCell ref="C2:C3"/></mergeCells>"#;
+    let xml = sheet(&["year,item,paid", "2024,a,100", ",b"]) + merged;
+    check(only(&xml), "year:numeric=2024|2024 item:text=a|b paid:numeric=100|", "only in their first row: C2:C3");
+}
+
+#[test]
+fn a_damaged_list_of_merged_cells_changes_no_cell() {
+    for region in ["", "B3:A1"] {
+        let xml = sheet(&["a,b", "1,2", "3,5"]) + &format!(r#"<mergeCells><mergeCell ref="{region}"/></mergeCells>"#);
+        assert_eq!(shown(&only(&xml).unwrap()), "a:numeric=1|3 b:numeric=2|5");
+    }
+}
+
+#[test]
+fn formulas_that_are_all_zero_are_noted() {
+    let xml = sheet(&["a,b"])
+        .replace("</sheetData>", r#"<row><c r="A2"><v>1</v></c><c r="B2"><f>A2*2</f><v>0</v></c></row></sheetData>"#);
+    check(only(&xml), "a:numeric=1 b:numeric=0", "all have the value 0");
+}

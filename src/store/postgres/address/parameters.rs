@@ -77,13 +77,14 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// The URL wins over a variable.
+    /// The URL wins over a variable, unless its value is empty.
     pub fn read(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Self, String> {
         let mut given = parse_url(url.trim())?;
         let mut values = BTreeMap::new();
         for (name, its_variable) in SUPPORTED.into_iter().chain(UNSUPPORTED) {
             let from_variable = || variable(its_variable).map(|value| (its_variable, value));
-            let found = given.remove(name).map(|value| (name, value)).or_else(from_variable);
+            let found =
+                given.remove(name).filter(|value| !value.is_empty()).map(|value| (name, value)).or_else(from_variable);
             values.extend(found.filter(|(_, value)| !value.is_empty()).map(|found| (name, found)));
         }
         if let Some((source, _)) = UNSUPPORTED.iter().find_map(|(name, _)| values.get(name)) {
@@ -91,7 +92,7 @@ impl Parameters {
         }
         match given.keys().next() {
             // It may be a piece of a password that was not percent-encoded.
-            Some(_) if url.rsplit_once('?').is_some_and(|(_, query)| query.contains('@')) => Err(EXPECTED.to_owned()),
+            Some(_) if url.split_once('?').is_some_and(|(_, query)| query.contains('@')) => Err(EXPECTED.to_owned()),
             Some(unknown) => Err(format!(
                 "the URL has the unknown parameter {unknown:?}; {}",
                 suggest(unknown, SUPPORTED.map(|(name, _)| name))
@@ -156,8 +157,9 @@ fn parse_url(url: &str) -> Result<BTreeMap<String, String>, String> {
     }
     for pair in query.split('&').filter(|pair| !pair.is_empty()) {
         let (name, value) = match pair.split_once('=').ok_or(EXPECTED)? {
-            // As JDBC writes it, and as the driver under release 0.1.0 named it.
-            ("ssl", "true") => ("sslmode", "require"),
+            // JDBC's spelling. It never lowers a mode that is set.
+            ("ssl", "true") => ("requiressl", "1"),
+            // Release 0.1.0 took this name.
             ("keepalives_retries", count) => ("keepalives_count", count),
             pair => pair,
         };

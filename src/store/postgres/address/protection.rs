@@ -5,7 +5,7 @@ use tokio_rustls::rustls::ClientConfig;
 use tokio_rustls::rustls::version::{TLS12, TLS13};
 
 use super::parameters::Parameters;
-use crate::util::tls::{Identity, Roots, Verifier, client_config, read_identity, read_pem};
+use crate::util::tls::{Identity, Names, Roots, Verifier, client_config, read_identity, read_pem};
 
 const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 
@@ -64,10 +64,7 @@ fn mode(given: &Parameters) -> Result<&'static str, String> {
             return Err(format!("`{}` is system, so `sslmode` must be verify-full", given.source("sslrootcert")));
         }
         (_, Some("system")) => "verify-full",
-        // The older parameter counts too if it is in the URL, and `sslmode` is not.
-        (Some("disable" | "allow" | "prefer"), _)
-            if is_required && given.source("requiressl") == "requiressl" && given.source("sslmode") != "sslmode" =>
-        {
+        (Some("disable" | "allow" | "prefer"), _) if is_required && given.source("requiressl") == "requiressl" => {
             "require"
         }
         (Some(mode), _) => mode,
@@ -92,7 +89,7 @@ fn verifier(given: &Parameters, mode: &str) -> Result<Verifier, String> {
         None => Roots::of_system(revocations),
         Some(path) => read_pem(&path, "certificate")
             .and_then(|certificates| Roots::new(certificates, revocations))
-            .map(|roots| if mode == "verify-full" { roots } else { roots.for_any_name() }),
+            .map(|roots| roots.with_names(if mode == "verify-full" { Names::AsLibpq } else { Names::Any })),
     };
     roots.map(Verifier::Roots).map_err(about("sslrootcert"))
 }

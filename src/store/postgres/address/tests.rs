@@ -63,7 +63,7 @@ fn what_is_not_supported_is_refused_by_name_and_never_quotes_the_password() {
         assert!(refusal.contains(named) && !refusal.contains("secret"), "{refusal}");
     }
     for password in ["a@secret", "1?secret=x", "a?b=1&secret=2"] {
-        let refusal = parse(&format!("postgres://u:{password}@db/d"), &[]).err().unwrap();
+        let refusal = parse(&format!("postgres://u:{password}@db/d?sslmode=require"), &[]).err().unwrap();
         assert!(!refusal.contains("secret"), "{refusal}");
     }
 }
