@@ -12,7 +12,7 @@ use super::environment::expand_variables;
 use super::folders::{entries, file_name, find};
 use super::misnamed_files::without_added_suffix;
 use super::parsed::{File, ParsedConfig};
-use super::problem::Problem;
+use super::problem::{Problem, Problems};
 use super::profile::{AGENT_NAME, Profile};
 use super::script::Script;
 use super::settings::Header;
@@ -77,6 +77,17 @@ fn folder_of(config: &Path) -> Result<&Path, (&Path, &'static str, &'static str)
 
 const LEGACY: &str = "YAML-only configs are not supported: put the settings in the frontmatter of fabric.md, \
                       and each agent in agents/<name>/AGENT.md";
+
+/// The folder's `AGENT.md`, in any letter case. A Claude Code agent may be called `agent.md` too, but has no `kind`, and
+/// a name that is not its folder's.
+fn own_agent_in(folder: &Path) -> Option<PathBuf> {
+    let is_foreign = |mut source: Source| {
+        let fields = source.frontmatter(&mut Problems::default()).unwrap_or_default();
+        fields["kind"].is_null() && fields["name"].as_str().is_some_and(|name| name != file_name(folder))
+    };
+    let path = entries(folder).into_iter().find(|path| file_name(path).eq_ignore_ascii_case("AGENT.md"))?;
+    (file_name(&path) == "AGENT.md" || !Source::read(&path).is_ok_and(is_foreign)).then_some(path)
+}
 
 impl ParsedConfig {
     fn failing(mut self, path: &Path, code: &str, message: &str) -> Self {
@@ -199,7 +210,7 @@ impl ParsedConfig {
     fn read_agents(&mut self, folder: &Path, may_be_none: bool) -> BTreeSet<String> {
         let agents = find(folder, "agents").unwrap_or_else(|| folder.join("agents"));
         let files: Vec<(String, PathBuf)> =
-            entries(&agents).iter().filter_map(|dir| Some((file_name(dir), find(dir, "AGENT.md")?))).collect();
+            entries(&agents).iter().filter_map(|dir| Some((file_name(dir), own_agent_in(dir)?))).collect();
         let schema = schema_of::<Profile>();
         for (name, path) in &files {
             let Some(mut source) = self.open(path) else { continue };
@@ -214,7 +225,7 @@ impl ParsedConfig {
         let is_searched = |entry: &walkdir::DirEntry| {
             entry.depth() == 0
                 || !(file_name(entry.path()).starts_with('.')
-                    || (entry.file_type().is_dir() && find(entry.path(), "AGENT.md").is_some()))
+                    || (entry.file_type().is_dir() && own_agent_in(entry.path()).is_some()))
         };
         let others = walkdir::WalkDir::new(&agents)
             .follow_links(true)

@@ -172,3 +172,10 @@ async fn a_restriction_that_is_mistyped_never_gives_more_rights() {
             .all(|asked| asked.offered().contains(&"read_file") && !asked.offered().contains(&"write_file"))
     );
 }
+
+#[tokio::test]
+async fn one_that_is_called_agent_md_loads_with_the_others_in_its_folder() {
+    let project = agent(Project::empty(), "planning/agent", "description: Plans", "goal-planner");
+    let listed = agent(project, "planning/other", "description: Helps", "helper").tenter(&["agents", ".claude"]).await;
+    assert!(listed.code == 0 && listed.out.contains("goal-planner") && listed.out.contains("helper"), "{listed}");
+}
