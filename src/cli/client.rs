@@ -17,7 +17,7 @@ use super::exit::bad_usage;
 use crate::proto::agent_service_client::AgentServiceClient;
 use crate::proto::value::Kind;
 use crate::proto::{GetValueRequest, Table, Value, *};
-use crate::util::tls::{Roots, Verifier, read_pem};
+use crate::util::tls::trusting;
 
 pub type Client = AgentServiceClient<BoxCloneService<Request<Body>, Response<Body>, BoxError>>;
 
@@ -29,8 +29,7 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
         std::fs::read(path).map_err(|error| bad_usage(format!("cannot read {}: {error}", path.display())))
     };
     if url.starts_with("https:") {
-        let roots = |path: &PathBuf| Roots::new(read_pem(path, "certificate")?, Vec::new()).map(Verifier::Roots);
-        let verifier = ca.as_ref().map_or(Ok(Verifier::system()), roots).map_err(bad_usage)?;
+        let verifier = trusting(ca.as_deref()).map_err(bad_usage)?;
         let mut tls = ClientTlsConfig::new();
         if let (Some(certificate), Some(key)) = (client_cert, client_key) {
             tls = tls.identity(Identity::from_pem(read(certificate)?, read(key)?));

@@ -120,10 +120,7 @@ fn read(path: &Path, settings: InputSettings, max_bytes: usize) -> anyhow::Resul
     if ["xls", "ods"].contains(&suffix.as_str()) {
         bail!("a spreadsheet in this format cannot be read; save it as .xlsx or .csv");
     }
-    let encoding = match settings.table.encoding.as_str() {
-        "" => encoding_rs::UTF_8,
-        label => encoding_named(label).map_err(anyhow::Error::msg)?,
-    };
+    let encoding = encoding_named(&settings.table.encoding).map_err(anyhow::Error::msg)?;
     from_text(&suffix, &decode(&bytes, encoding).map_err(|why| anyhow::Error::msg(why.or_set_encoding()))?)
 }
 

@@ -9,7 +9,7 @@ use tonic::transport::{Channel, ClientTlsConfig, Endpoint, Identity};
 
 use super::variables::{Variables, otlp, text};
 use crate::failure::root_cause;
-use crate::util::tls::{Roots, Verifier, https_config, read_identity, read_pem};
+use crate::util::tls::{Verifier, https_config, read_identity, trusting};
 
 const TIMEOUT_MS: u64 = 10_000;
 
@@ -41,10 +41,7 @@ impl Transport {
         });
         // The exporter reads this itself, but its warning is not shown.
         otlp(signal, "COMPRESSION").iter().find_map(|name| variables.choice(name, &["gzip", "none"]));
-        let verifier = || match setting("CERTIFICATE") {
-            Some(path) => Roots::new(read_pem(path.as_ref(), "certificate")?, Vec::new()).map(Verifier::Roots),
-            None => Ok(Verifier::system()),
-        };
+        let verifier = || trusting(setting("CERTIFICATE").map(PathBuf::from).as_deref());
         let own_files = || match (setting("CLIENT_CERTIFICATE"), setting("CLIENT_KEY")) {
             (Some(certificate), Some(key)) => Ok(Some([certificate, key].map(PathBuf::from))),
             (None, None) => Ok(None),

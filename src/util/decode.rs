@@ -32,8 +32,11 @@ impl NotText {
     }
 }
 
-/// The encoding that a user names, as browsers know it.
+/// The encoding that a user names, as browsers know it. With no name it is UTF-8.
 pub fn encoding_named(label: &str) -> Result<&'static Encoding, String> {
+    if label.is_empty() {
+        return Ok(encoding_rs::UTF_8);
+    }
     // Python and pandas users write `latin-1`, `utf_8` and `utf-8-sig`.
     let dashed = label.to_ascii_lowercase().replace('_', "-").replace("latin-", "latin").replace("-sig", "");
     let known = [label, &dashed].into_iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));

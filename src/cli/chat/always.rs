@@ -3,7 +3,6 @@
 use serde_json::Value as Json;
 
 use crate::proto::runs_command;
-
 use crate::run::fits;
 
 /// With one of these, a command can do more than its first words say.

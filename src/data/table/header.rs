@@ -1,12 +1,12 @@
 //! Finds where a table begins: past any titles, at a header or else at a row of data. A row that could as well be a title
 //! as the header is an error.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use super::cell::Cell;
 use super::names;
 use super::numbers_as_names::{has_numbers_as_names, stands_out};
-use super::row::{Row, Shape, shapes_of};
+use super::row::{Row, Shape, commonest, shapes_of};
 
 const MAX_TITLE_ROWS: usize = 20;
 
@@ -84,11 +84,7 @@ pub fn lacks_row_names(header: &Row, below: &[Row]) -> bool {
 }
 
 fn usual_width(rows: &[Row]) -> usize {
-    let mut widths = BTreeMap::new();
-    for row in rows.iter().filter(|row| !row.is_comment()) {
-        *widths.entry(row.width()).or_insert(0) += 1;
-    }
-    widths.into_iter().max_by_key(|(width, count)| (*count, *width)).map_or(1, |(width, _)| width)
+    commonest(rows.iter().filter(|row| !row.is_comment()).map(Row::width)).0
 }
 
 /// Whether the first of `rows` is a title, and not the header. `None` if it could be either.

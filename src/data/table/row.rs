@@ -1,5 +1,7 @@
 //! A row of a CSV file or a sheet, and how it compares with the rows below it.
 
+use std::collections::BTreeMap;
+
 use super::cell::Cell;
 use super::notes::quoted;
 use super::{dates, missing, numbers};
@@ -63,6 +65,15 @@ pub fn shapes_of(rows: &[Row]) -> Vec<Shape> {
         counts.iter().position(|count| count * 2 >= all.max(1)).map_or(Shape::Word, |at| COUNTED[at])
     };
     counts.into_iter().map(usual).collect()
+}
+
+/// The commonest of `widths`, and how often it occurs. Of two that are as common, the wider one wins.
+pub fn commonest(widths: impl Iterator<Item = usize>) -> (usize, usize) {
+    let mut counts = BTreeMap::new();
+    for width in widths {
+        *counts.entry(width).or_insert(0) += 1;
+    }
+    counts.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or((1, 0))
 }
 
 /// How a row's cells compare with columns of numbers, dates or booleans.

@@ -1,10 +1,8 @@
 //! Works out a file's separator from its first lines.
 
-use std::collections::BTreeMap;
-
 use super::numbers::{Decimal, Written};
 use super::records::{Quotes, Quoting, Records, without_backslashes, without_spaces_before_quotes};
-use super::row::{Row, Shape, shapes_of};
+use super::row::{Row, Shape, commonest, shapes_of};
 use crate::util::text::first_bytes;
 
 /// In rising order of preference: a comma is the likeliest to stand inside a value.
@@ -41,11 +39,7 @@ impl Split {
         }
         let has_regular_quotes = records.iter().all(|record| record.quotes == Quotes::Regular);
         let rows: Vec<Row> = records.into_iter().map(|record| record.row).collect();
-        let mut widths = BTreeMap::new();
-        for row in &rows {
-            *widths.entry(row.cells.len()).or_insert(0) += 1;
-        }
-        let (width, agreeing) = widths.into_iter().max_by_key(|(width, count)| (*count, *width)).unwrap_or((1, 0));
+        let (width, agreeing) = commonest(rows.iter().map(|row| row.cells.len()));
         let quotes_values = sample.contains("\n\"") || sample.contains("\r\"");
         Self { separator, rows, width, agreeing, has_regular_quotes, quotes_values }
     }

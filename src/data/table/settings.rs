@@ -80,7 +80,7 @@ impl<'a> Settings<'a> {
                 DateOrder::YearFirst => Some(Order::YearMonthDay),
             },
             missing_values,
-            encoding: if given.encoding.is_empty() { UTF_8 } else { encoding_named(&given.encoding)? },
+            encoding: encoding_named(&given.encoding)?,
         })
     }
 

@@ -47,6 +47,12 @@ pub fn read_pem<T: PemObject>(path: &Path, kind: &str) -> Result<Vec<T>, String>
     if items.is_empty() { Err(format!("{} holds no {kind} in PEM form", path.display())) } else { Ok(items) }
 }
 
+/// Trusts the certificates in the file `roots`, or with none the system's.
+pub fn trusting(roots: Option<&Path>) -> Result<Verifier, String> {
+    let Some(path) = roots else { return Ok(Verifier::system()) };
+    Roots::new(read_pem(path, "certificate")?, Vec::new()).map(Verifier::Roots)
+}
+
 pub fn read_identity(certificate: &Path, key: &Path) -> Result<Identity, String> {
     let chain: Vec<CertificateDer> = read_pem(certificate, "certificate")?;
     let der: PrivateKeyDer = read_pem(key, "unencrypted private key")?.swap_remove(0);
