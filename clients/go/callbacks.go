@@ -51,9 +51,15 @@ type responder struct {
 	onQuestion func(context.Context, Question) (string, error)
 	onApproval func(context.Context, Approval) (Decision, error)
 	open       map[string]context.CancelFunc // by the id of the question or approval
+	sourceSeq  uint64                        // the last event that a fork copied from its source
 }
 
 func (r *responder) hear(event *tenterv1.Event) {
+	r.sourceSeq = max(r.sourceSeq, event.GetSpawned().GetSourceSeq())
+	// A copied request is history. If it is still needed, the server asks again under a new id.
+	if event.GetSeq() <= r.sourceSeq {
+		return
+	}
 	switch kind := event.GetKind().(type) {
 	case *tenterv1.Event_QuestionAsked:
 		if r.onQuestion != nil {

@@ -61,17 +61,10 @@ func (c *Client) Spawn(ctx context.Context, task Task) (*Thread, error) {
 		return nil, err
 	}
 	// It may be sent again after this returns, when the caller is free to change its maps and slices.
-	request = proto.CloneOf(request)
-	thread := c.newThread(ctx, "", WatchOptions{Deltas: task.Deltas, CommandOutput: task.CommandOutput})
-	thread.spawn, thread.output = request, task.Output
-	thread.responder = responder{
-		thread: thread, onQuestion: task.OnQuestion, onApproval: task.OnApproval, open: map[string]context.CancelFunc{},
-	}
-	if thread.peeked, err = thread.next(); err != nil {
-		thread.Close()
-		return nil, err
-	}
-	return thread, nil
+	return start(ctx, c, c.rpc.Spawn, proto.CloneOf(request), reading{
+		options: WatchOptions{Deltas: task.Deltas, CommandOutput: task.CommandOutput},
+		output:  task.Output, onQuestion: task.OnQuestion, onApproval: task.OnApproval,
+	})
 }
 
 // WatchOptions say which updates to watch.

@@ -31,6 +31,8 @@ type Result struct {
 // OK reports whether the outcome is OK. If not, Error says why.
 func (r *Result) OK() bool { return r.GetOutcome() == tenterv1.Outcome_OUTCOME_OK }
 
+type updateStream = grpc.ServerStreamingClient[tenterv1.Update]
+
 // Thread follows a thread and all below it, over as many connections as it takes.
 //
 // Updates and Result are for one goroutine at a time. The other methods may be called from any.
@@ -40,11 +42,13 @@ type Thread struct {
 	close     context.CancelCauseFunc
 	id        string
 	options   WatchOptions
-	spawn     *tenterv1.SpawnRequest // nil for a watch
-	output    any                    // as in Task
+	output    any // as in Task
 	responder responder
 
-	stream grpc.ServerStreamingClient[tenterv1.Update]
+	start               func() (updateStream, error) // sends the request that starts the thread; nil for a watch
+	cancelsOnDisconnect bool
+
+	stream updateStream
 	cursor uint64 // only a newer event moves it, so an empty connection cannot lose it
 	peeked Update
 	ended  *tenterv1.Event
@@ -100,7 +104,7 @@ func (t *Thread) Cancel(ctx context.Context, reason string) (*Result, error) {
 	return t.client.Cancel(ctx, t.id, reason)
 }
 
-// Close stops following the thread. It runs on, unless it was spawned with CancelOnDisconnect.
+// Close stops following the thread. It runs on, unless it was started with CancelOnDisconnect.
 func (t *Thread) Close() { t.close(ErrClosed) }
 
 // next returns io.EOF at the end.
@@ -157,10 +161,10 @@ func (t *Thread) receive() (*tenterv1.Update, error) {
 	return t.stream.Recv()
 }
 
-func (t *Thread) open() (grpc.ServerStreamingClient[tenterv1.Update], error) {
-	// Only a Spawn can ask for cancel_on_disconnect, so then it is repeated and admit drops what it replays.
-	if t.spawn != nil && (t.id == "" || t.spawn.GetCancelOnDisconnect()) {
-		return t.client.rpc.Spawn(t.ctx, t.spawn)
+func (t *Thread) open() (updateStream, error) {
+	// A Watch cannot ask for cancel_on_disconnect, so then the request is repeated and admit drops what it replays.
+	if t.start != nil && (t.id == "" || t.cancelsOnDisconnect) {
+		return t.start()
 	}
 	return t.client.rpc.Watch(t.ctx, &tenterv1.WatchRequest{
 		ThreadId: t.id, AfterSeq: t.cursor, Deltas: t.options.Deltas || t.options.CommandOutput, NoFollow: t.options.NoFollow,

@@ -40,7 +40,7 @@ export type Decision =
 
 /** They are called while the thread is being read, and several calls may be open at once. */
 export interface Callbacks {
-  /** Gives the answer to a question. Having it makes the run `interactive`. */
+  /** Gives the answer to a question. Having it makes a spawned run `interactive`. */
   onQuestion?: (question: Question) => string | Promise<string>;
   onApproval?: (approval: Approval) => Decision | Promise<Decision>;
 }
@@ -52,6 +52,8 @@ export class Responder {
   readonly #callbacks: Callbacks;
   /** By the id of the question or approval. */
   readonly #open = new Map<string, AbortController>();
+  /** The last event that a fork copied from its source. */
+  #sourceSeq = 0n;
 
   constructor(client: Client, feed: Feed, { onQuestion, onApproval }: Callbacks) {
     this.#client = client;
@@ -60,7 +62,10 @@ export class Responder {
   }
 
   hear(event: proto.Event): void {
-    const { kind } = event;
+    const { kind, seq } = event;
+    if (kind.case === "spawned") this.#sourceSeq ||= kind.value.sourceSeq;
+    // A copied request is history. If it is still needed, the server asks again under a new id.
+    if (seq <= this.#sourceSeq) return;
     const { onQuestion, onApproval } = this.#callbacks;
     if (kind.case === "questionAsked" && onQuestion) {
       const { questionId, question: text, options } = kind.value;

@@ -8,12 +8,20 @@ import { type ConnectionOptions, Endpoint } from "./connection.js";
 import { Conversation, type ConversationOptions } from "./conversation.js";
 import { type Reason, TenterError } from "./errors.js";
 import { Feed, isLive, type LiveOptions } from "./feed.js";
+import { type ForkOptions, forkRequest, type RerunOptions, rerunRequest } from "./fork.js";
 import { parseJson, stringifyJson } from "./json.js";
 import type { OutputOptions, TypedResult } from "./output.js";
 import { printable } from "./printable.js";
 import type { Prompt } from "./prompt.js";
 import * as proto from "./proto.js";
-import { encodePolicy, encodeTime, type Policy, type SpawnOptions, spawnRequest } from "./requests.js";
+import {
+  encodePolicy,
+  encodeTime,
+  type Policy,
+  type SpawnOptions,
+  spawnRequest,
+  type StartOptions,
+} from "./requests.js";
 import { cutShort, Patience } from "./retry.js";
 import { type CancelOptions, readResult, type Result, type SteerOptions, Thread } from "./thread.js";
 import { decodeValue, type Value } from "./values.js";
@@ -120,24 +128,27 @@ export class Client implements Disposable {
   spawn<T>(goal: string, options: SpawnOptions & OutputOptions<T>): Promise<Thread<TypedResult<T>>>;
   spawn(goal: string, options?: SpawnOptions): Promise<Thread>;
   async spawn(goal: string, options: SpawnOptions = {}): Promise<Thread<unknown>> {
-    const request = spawnRequest(goal, options);
-    const { deltas, cancelOnDisconnect } = request;
-    const feed = new Feed({
-      threadId: "",
-      afterSeq: 0n,
-      follow: true,
-      patienceMs: this.#patienceMs,
-      signal: options.signal,
-      deltas: options.deltas,
-      onCommandOutput: options.onCommandOutput,
-      // Only a Spawn can ask for `cancelOnDisconnect`, so then it is repeated and the feed drops what it replays.
-      open: (threadId, afterSeq, signal) =>
-        threadId && !cancelOnDisconnect
-          ? this.#channel.stream(rpc.watch, { threadId, afterSeq, deltas }, signal)
-          : this.#channel.stream(rpc.spawn, request, signal),
-    });
-    await feed.peek();
-    return new Thread(this, feed, options);
+    return this.#start(rpc.spawn, spawnRequest(goal, options), options);
+  }
+
+  /**
+   * Starts a new run as another was at its event `atSeq`, under the config that this source began with. Its events
+   * before `forked` are copies of the source's. Read the thread to its end, or close it.
+   */
+  fork<T>(runId: string, atSeq: bigint, options: ForkOptions & OutputOptions<T>): Promise<Thread<TypedResult<T>>>;
+  fork(runId: string, atSeq: bigint, options?: ForkOptions): Promise<Thread>;
+  async fork(runId: string, atSeq: bigint, options: ForkOptions = {}): Promise<Thread<unknown>> {
+    return this.#start(rpc.fork, forkRequest(runId, atSeq, options), options);
+  }
+
+  /**
+   * Runs another run's spawn again under today's config. A model call that this source made too gets the recorded
+   * answer, which has no deltas. Read the thread to its end, or close it.
+   */
+  rerun<T>(runId: string, options: RerunOptions & OutputOptions<T>): Promise<Thread<TypedResult<T>>>;
+  rerun(runId: string, options?: RerunOptions): Promise<Thread>;
+  async rerun(runId: string, options: RerunOptions = {}): Promise<Thread<unknown>> {
+    return this.#start(rpc.rerun, rerunRequest(runId, options), options);
   }
 
   /** The conversation that you name `id`, with defaults for its messages. The server makes it at the first. */
@@ -329,6 +340,31 @@ export class Client implements Disposable {
 
   [Symbol.dispose](): void {
     this.close();
+  }
+
+  /** Sends a request that starts a thread, and waits for that thread's first event. */
+  async #start<I extends DescMessage>(
+    method: Method<I, typeof proto.UpdateSchema>,
+    request: MessageShape<I> & { deltas: boolean; cancelOnDisconnect: boolean },
+    options: StartOptions,
+  ): Promise<Thread<unknown>> {
+    const { deltas, cancelOnDisconnect } = request;
+    const feed = new Feed({
+      threadId: "",
+      afterSeq: 0n,
+      follow: true,
+      patienceMs: this.#patienceMs,
+      signal: options.signal,
+      deltas: options.deltas,
+      onCommandOutput: options.onCommandOutput,
+      // A Watch cannot ask for `cancelOnDisconnect`, so then the request is repeated and the feed drops what it replays.
+      open: (threadId, afterSeq, signal) =>
+        threadId && !cancelOnDisconnect
+          ? this.#channel.stream(rpc.watch, { threadId, afterSeq, deltas }, signal)
+          : this.#channel.stream(method, request, signal),
+    });
+    await feed.peek();
+    return new Thread(this, feed, options);
   }
 
   async #settle(approvalId: string, decision: proto.Decision, options: ApproveOptions = {}) {

@@ -15,6 +15,7 @@ export type { ConnectionOptions } from "./connection.js";
 export type { Conversation, ConversationOptions, SendOptions } from "./conversation.js";
 export { TenterError, type Reason } from "./errors.js";
 export type { LiveOptions, Update } from "./feed.js";
+export type { ForkOptions, ForkSteer, RerunOptions } from "./fork.js";
 export { Json, type JsonValue } from "./json.js";
 export { Media } from "./media.js";
 export { OutputError, type OutputIssue, type OutputOptions, type OutputType, type TypedResult } from "./output.js";
@@ -34,7 +35,7 @@ export {
   WhenBusy,
 } from "./proto.js";
 export type { Reply } from "./reply.js";
-export type { Budget, Message, Policy, SpawnOptions } from "./requests.js";
+export type { Budget, Message, Policy, SpawnOptions, StartOptions } from "./requests.js";
 export { TableFile, type TableSettings } from "./table.js";
 export type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";
 export { Reference, type Input, type Value } from "./values.js";

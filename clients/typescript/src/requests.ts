@@ -44,7 +44,17 @@ export interface Policy {
   mcp?: string[];
 }
 
-export interface SpawnOptions extends Callbacks, LiveOptions {
+/** What `spawn`, `fork` and `rerun` all take. */
+export interface StartOptions extends Callbacks, LiveOptions {
+  /** Cancels the thread if it is closed, `signal` aborts or the connection is lost. Otherwise it runs on. */
+  cancelOnDisconnect?: boolean;
+  /** Default: a new UUID. Give your own to make the call safe to repeat from another process. */
+  requestId?: string;
+  /** Stops the call, and all later reading of the thread. */
+  signal?: AbortSignal | undefined;
+}
+
+export interface SpawnOptions extends StartOptions {
   /** Default: the config's root. */
   profile?: string;
   inputs?: Record<string, Input>;
@@ -90,12 +100,11 @@ export interface SpawnOptions extends Callbacks, LiveOptions {
   outputSchema?: JsonSchema;
   /** An alias under `llm.models`, in place of the root's own model. */
   model?: string;
-  /** Cancels the thread if it is closed, `signal` aborts or the connection is lost. Otherwise it runs on. */
-  cancelOnDisconnect?: boolean;
-  /** Default: a new UUID. Give your own to make the spawn safe to repeat from another process. */
-  requestId?: string;
-  /** Stops the spawn, and all later reading of the thread. */
-  signal?: AbortSignal | undefined;
+}
+
+export function startFields(options: StartOptions) {
+  const { requestId, cancelOnDisconnect } = options;
+  return { requestId: requestId || randomUUID(), deltas: isLive(options), cancelOnDisconnect };
 }
 
 export function spawnRequest(
@@ -107,7 +116,7 @@ export function spawnRequest(
   const checks = options.checks?.map((check) => (typeof check === "string" ? { command: check } : check));
   const inputs = Object.entries(options.inputs ?? {}).map(([name, input]) => [name, encodeValue(input)] as const);
   return create(proto.SpawnRequestSchema, {
-    requestId: options.requestId || randomUUID(),
+    ...startFields(options),
     profile: options.profile,
     assignment: { goal, criteria, checks, workspaceRoots: names(options.workspaceRoots), risk, review },
     inputs: Object.fromEntries(inputs),
@@ -128,8 +137,6 @@ export function spawnRequest(
     variables: { ...options.variables },
     outputSchema: outputSchema && stringifyJson(outputSchema),
     model: options.model,
-    deltas: isLive(options),
-    cancelOnDisconnect: options.cancelOnDisconnect,
   });
 }
 

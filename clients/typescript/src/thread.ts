@@ -43,7 +43,7 @@ export class Thread<R = Result> implements AsyncIterable<Update>, Disposable {
   readonly #signal: AbortSignal | undefined;
   #isBeingRead = false;
 
-  /** Use `Client.spawn` or `Client.watch`. */
+  /** Use the client's `spawn`, `fork`, `rerun` or `watch`. */
   constructor(client: Client, feed: Feed, options: ThreadOptions) {
     this.#client = client;
     this.#feed = feed;

@@ -28,6 +28,7 @@ test("the packed package runs the README's examples outside the checkout", async
   assert.equal(await run("node", ["hello.mjs"], { env }), "One two three.\n");
   assert.equal(await run("node", ["follow.mjs"], { env }), "One two three.");
   assert.equal(await run("node", ["chat.mjs"], { env }), "One two three.");
+  assert.equal(await run("node", ["again.mjs"], { env }), "One two three.\n".repeat(2));
   writeFileSync(join(cwd, "chart.png"), PNG);
   assert.equal(await run("node", ["look.mjs"], { env }), "One two three.\n");
   assert.match(await run(BIN, ["run", "config", "hello", "--worker", "node worker.mjs"]), /HELLO/);
@@ -40,6 +41,7 @@ test("the packed package runs the README's examples outside the checkout", async
     "hello.mjs",
     "chat.mjs",
     "follow.mjs",
+    "again.mjs",
     "look.mjs",
     "worker.mjs",
   ]);
