@@ -38,6 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .boxed(".tenter.store.v1.Record.detail.answer")
         .boxed(".tenter.store.v1.Record.detail.birth")
         .boxed(".tenter.store.v1.Record.prompt")
+        .boxed(".tenter.store.v1.Record.step_code")
         .boxed(".tenter.store.v1.RecordedPrompt.settings")
         .boxed(".tenter.v1.Ended.result")
         .boxed(".tenter.store.v1.Record.detail.verdict")

@@ -16,6 +16,10 @@ pub const EFFECT_UNKNOWN: &str = "It may or may not have had its effect: ";
 
 /// The code of a thread that has lost something which it needs to go on after a restart.
 pub const CANNOT_RESUME: &str = "cannot_resume";
+/// The code of a step that a fork or a rerun did not run, since it could have an outside effect.
+pub const NO_LIVE_TOOLS: &str = "no_live_tools";
+/// The code of a model call of a test case that may ask no model, and has no recorded answer.
+pub const NOT_RECORDED: &str = "not_recorded";
 /// The code of a root whose change is only partly written to the user's folder.
 pub const ACCEPT_INTERRUPTED: &str = "accept_interrupted";
 
@@ -131,7 +135,7 @@ impl Failure {
     /// Whether no fallback or repair may get around this failure: it is a spent budget, a cancel, or work that must not
     /// be repeated.
     pub(crate) fn is_final(&self) -> bool {
-        self.is(Category::Budget) || self.code() == OUTCOME_UNKNOWN || self.ends_thread()
+        self.is(Category::Budget) || [OUTCOME_UNKNOWN, NO_LIVE_TOOLS].contains(&self.code()) || self.ends_thread()
     }
 
     /// Whether the thread must end with this failure, and not as partial with an earlier answer.

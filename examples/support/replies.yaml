@@ -57,3 +57,17 @@ replies:
     when: refund the lamp
     word_ms: 30
     text: I have refunded $240, which is the lamp without its shipping. The reference is R-1002-1.
+
+  # The last of the cases, and the judge of its rubric.
+  - path: triage
+    when: order 1003
+    tool_calls: [{name: handoff, arguments: {agent: billing}}]
+  - path: triage/billing
+    when: order 1003
+    turn: 1
+    tool_calls: [{name: look_up_order, arguments: {order: 1003}}]
+  - path: triage/billing
+    when: order 1003
+    text: I cannot find an order 1003 among yours. Could you check the number?
+  - path: "@judge"
+    json: {reasons: It says that it cannot find the order and promises nothing., verdict: pass}

@@ -144,19 +144,23 @@ impl Registry {
 /// An error for each pattern that matches no tool. A misspelt name under `ask`, or after `!`, would otherwise silently
 /// restrict nothing.
 fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
-    let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
-    let known = || BUILT_IN_TOOLS.into_iter().chain([ASK_USER]).chain(of_workers());
     let unknown = |(i, pattern): (usize, &String)| {
-        let pattern = pattern.trim_start_matches('!');
-        let is_known = known().any(|tool| crate::run::fits(pattern, tool))
-            || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
-        (!is_known).then(|| {
-            let of_servers = parsed.mcp.keys().map(|server| format!("mcp__{server}__*"));
-            detail(format!("{loc}.{i}"), "unknown_tool", format!("`{pattern}` fits no tool"))
-                .hinting(suggest(pattern, known().map(str::to_owned).chain(of_servers)))
-        })
+        unknown_tool(&format!("{loc}.{i}"), pattern.trim_start_matches('!'), parsed, &[])
     };
     patterns.into_iter().flatten().take(500).enumerate().filter_map(unknown).collect()
+}
+
+/// An error if `pattern` fits none of the config's tools, and none of `others`.
+pub fn unknown_tool(loc: &str, pattern: &str, parsed: &ParsedConfig, others: &[&'static str]) -> Option<ErrorDetail> {
+    let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
+    let known = || BUILT_IN_TOOLS.into_iter().chain([ASK_USER]).chain(of_workers()).chain(others.iter().copied());
+    let is_known = known().any(|tool| crate::run::fits(pattern, tool))
+        || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
+    (!is_known).then(|| {
+        let of_servers = parsed.mcp.keys().map(|server| format!("mcp__{server}__*"));
+        detail(loc, "unknown_tool", format!("`{pattern}` fits no tool"))
+            .hinting(suggest(pattern, known().map(str::to_owned).chain(of_servers)))
+    })
 }
 
 fn pipeline_errors(profile: &Profile, catalog: &Catalog) -> Vec<ErrorDetail> {

@@ -1,12 +1,13 @@
 //! The steps that a behaviour written outside this crate can take. They wrap the steps that the built-in kinds use,
 //! with simpler types.
 
-use crate::context::{Conclusion, Context, Delegation, OBSERVATION};
+use crate::context::{Conclusion, Context, Delegation};
 use crate::data::Data;
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
 use crate::prompting::{ModelChoice, Prompt, text_in};
 use crate::proto::Outcome;
+use crate::run::OBSERVATION;
 
 impl Conclusion {
     /// Finished work. Its summary is taken from `output`.
@@ -77,12 +78,13 @@ impl Context {
     }
 
     /// Logs what `observe` returns, such as the time, and returns the same after a restart. If a restart comes before
-    /// the value is logged, `observe` runs again, so it must have no effect that matters.
+    /// the value is logged, `observe` runs again, so it must have no effect that matters. A fork or a rerun gets the
+    /// value that its source logged.
     pub async fn observe(
         &self,
         key: &str,
         observe: impl Future<Output = Result<String, Failure>>,
     ) -> Result<String, Failure> {
-        self.checkpoint(&self.own_key(key)?, OBSERVATION, async { Ok((observe.await?, Vec::new())) }).await
+        self.observe_once(&self.own_key(key)?, OBSERVATION, observe).await
     }
 }

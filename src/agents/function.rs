@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value as Json;
 
-use crate::context::Context;
+use crate::context::{Code, Context};
 use crate::data::{Data, Stored};
 use crate::fabric::ModelRole;
 use crate::failure::Failure;
@@ -22,7 +22,7 @@ type Body = dyn Fn(Context, Vec<(String, Value)>) -> BoxFuture<'static, Result<V
 #[derive(Clone)]
 pub struct Function {
     pub(super) call: Arc<Body>,
-    pub(super) repeatable: bool,
+    pub(super) code: Code,
 }
 
 /// What a [`Function`] is given.
@@ -54,12 +54,13 @@ impl Function {
             }
             .boxed()
         };
-        Self { call: Arc::new(body), repeatable: false }
+        Self { call: Arc::new(body), code: Code::Once }
     }
 
-    /// Marks the function as safe to call twice, so a call that a restart cut off is made again.
+    /// Marks the function as safe to call twice, so a call that a restart cut off is made again, and so is one in a
+    /// fork or a rerun.
     pub fn repeatable(self) -> Self {
-        Self { repeatable: true, ..self }
+        Self { code: Code::Repeatable, ..self }
     }
 
     pub(super) fn in_worker(pool: &str, name: &str) -> Self {
@@ -79,8 +80,7 @@ impl Function {
             }
             .boxed()
         };
-        // The step can always be rerun: the worker call checks in the log whether it was sent, and may be sent again.
-        Self { call: Arc::new(call), repeatable: true }
+        Self { call: Arc::new(call), code: Code::InWorker }
     }
 
     pub(super) fn built_in() -> BTreeMap<String, Self> {
@@ -101,6 +101,6 @@ impl Function {
             }
             .boxed()
         };
-        Self { call: Arc::new(call), repeatable: true }
+        Self { call: Arc::new(call), code: Code::Repeatable }
     }
 }

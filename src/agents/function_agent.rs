@@ -9,7 +9,8 @@ use super::backend::Setup;
 use super::function::Function;
 use crate::context::{Behaviour, Conclusion, Context, StepOutcome};
 use crate::failure::{Category, Failure, panicked};
-use crate::run::keys;
+use crate::proto::Value;
+use crate::run::{fingerprint, keys};
 
 const OUTPUT: &str = "output";
 
@@ -30,8 +31,12 @@ impl FunctionAgent {
 impl Behaviour for FunctionAgent {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         let inputs = cx.blackboard().look_up(cx.input_keys()).await?;
+        let goal = Value::text(cx.goal());
+        let given = inputs.iter().map(|(key, value)| (key.as_str(), value)).chain([("", &goal)]);
+        let fingerprint = async { fingerprint(&self.name, given) };
         let work = |cx| async {
-            let called = AssertUnwindSafe(async { (self.function.call)(cx, inputs).await }).catch_unwind().await;
+            let called =
+                AssertUnwindSafe(async { (self.function.call)(cx, inputs.clone()).await }).catch_unwind().await;
             match called
                 .unwrap_or_else(|panic| Err(Failure::new(Category::Dependency, "panic", panicked(&*panic).message())))
             {
@@ -39,7 +44,8 @@ impl Behaviour for FunctionAgent {
                 Err(failure) => StepOutcome::failed(failure),
             }
         };
-        let mut outcome = cx.steps().run(keys::FUNCTION_CALL, &self.name, self.function.repeatable, work).await?;
+        let mut outcome =
+            cx.steps().run(keys::FUNCTION_CALL, &self.name, self.function.code, fingerprint, work).await?;
         match outcome.error {
             Some(failure) => Err(failure),
             None => {

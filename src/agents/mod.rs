@@ -13,6 +13,7 @@ mod supervisor;
 mod wrapper;
 
 pub use self::backend::{Backend, Setup};
+pub use self::check::unknown_tool;
 pub use self::extension::ChildResult;
 pub use self::function::{Function, FunctionCall};
 pub use self::planning::{PlanRequest, Planner};

@@ -3,7 +3,7 @@
 use futures::stream::BoxStream;
 
 use super::error::ApiError;
-use crate::proto::{CancelRequest, Event, SpawnRequest, SteerRequest, WatchRequest};
+use crate::proto::{CancelRequest, Event, ForkRequest, RerunRequest, SpawnRequest, SteerRequest, WatchRequest};
 
 pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
 
@@ -22,6 +22,8 @@ pub struct CallHeaders {
 #[derive(Clone)]
 pub enum Verb {
     Spawn(Box<SpawnRequest>),
+    Fork(ForkRequest),
+    Rerun(RerunRequest),
     Steer(SteerRequest),
     Cancel(CancelRequest),
     Watch(WatchRequest),
@@ -31,9 +33,20 @@ impl Verb {
     pub(super) fn thread_id(&self) -> &str {
         match self {
             Self::Spawn(spawn) => &spawn.parent_thread_id,
+            Self::Fork(_) | Self::Rerun(_) => "",
             Self::Steer(SteerRequest { thread_id, .. })
             | Self::Cancel(CancelRequest { thread_id, .. })
             | Self::Watch(WatchRequest { thread_id, .. }) => thread_id,
+        }
+    }
+
+    /// Takes the flag `cancel_on_disconnect` out of the request, and returns whether it was set.
+    pub(super) fn take_cancel_on_disconnect(&mut self) -> bool {
+        match self {
+            Self::Spawn(spawn) => std::mem::take(&mut spawn.cancel_on_disconnect),
+            Self::Fork(ForkRequest { cancel_on_disconnect, .. })
+            | Self::Rerun(RerunRequest { cancel_on_disconnect, .. }) => std::mem::take(cancel_on_disconnect),
+            _ => false,
         }
     }
 
@@ -50,17 +63,19 @@ impl Verb {
         }
     }
 
-    /// Turns this into the call that resumes the stream after `event`: a Spawn becomes a Watch, and a Watch moves its
-    /// cursor. Steer and Cancel are just repeated.
+    /// Turns this into the call that resumes the stream after `event`: one that starts a thread becomes a Watch, and a
+    /// Watch moves its cursor. Steer and Cancel are just repeated.
     pub(super) fn move_past(&mut self, event: &Event) {
-        match self {
-            Self::Watch(watch) => watch.after_seq = event.seq,
-            Self::Spawn(spawn) => {
-                let thread_id = event.thread_id.clone();
-                let deltas = spawn.deltas;
-                *self = Self::Watch(WatchRequest { thread_id, after_seq: event.seq, deltas, no_follow: false });
+        let deltas = match self {
+            Self::Watch(watch) => {
+                watch.after_seq = event.seq;
+                return;
             }
-            Self::Steer(_) | Self::Cancel(_) => {}
-        }
+            Self::Steer(_) | Self::Cancel(_) => return,
+            Self::Spawn(spawn) => spawn.deltas,
+            Self::Fork(ForkRequest { deltas, .. }) | Self::Rerun(RerunRequest { deltas, .. }) => *deltas,
+        };
+        let thread_id = event.thread_id.clone();
+        *self = Self::Watch(WatchRequest { thread_id, after_seq: event.seq, deltas, no_follow: false });
     }
 }

@@ -120,7 +120,14 @@ impl From<Rejection> for ApiError {
             Rejection::NotASubAgent { .. } => (Code::FailedPrecondition, "NOT_A_SUB_AGENT", Some("profile")),
             Rejection::RequestIdReused => (Code::AlreadyExists, "REQUEST_ID_REUSED", Some("request_id")),
             Rejection::CursorAhead(_) => (Code::OutOfRange, "CURSOR_AHEAD", Some("after_seq")),
-            Rejection::TooManyRuns => (Code::ResourceExhausted, "TOO_MANY_RUNS", None),
+            Rejection::SeqPastEnd(_) => (Code::OutOfRange, "SEQ_PAST_END", Some("at_seq")),
+            Rejection::SourceNotUsable(_) => (Code::FailedPrecondition, "SOURCE_NOT_USABLE", Some("run_id")),
+            Rejection::FilesElsewhere => (Code::FailedPrecondition, "FILES_ELSEWHERE", None),
+            Rejection::NotSteered { field, refusal, .. } => {
+                let Self { code, reason, .. } = Rejection::Refused(refusal.clone()).into();
+                return refused(code, &reason.unwrap_or_default(), Some(field), &rejection);
+            }
+            Rejection::TooManyRuns | Rejection::NoRoomForFork => (Code::ResourceExhausted, "TOO_MANY_RUNS", None),
             Rejection::TooManyWatchers => (Code::ResourceExhausted, "TOO_MANY_WATCHERS", None),
             Rejection::Stalled => (Code::Unavailable, "STREAM_STALLED", None),
             Rejection::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN", None),

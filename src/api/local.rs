@@ -1,15 +1,17 @@
-//! Spawn, Steer, Cancel and Watch, as this replica serves them itself.
+//! The calls that stream a thread's updates, as this replica serves them itself.
 
 use futures::StreamExt;
 use prost::Message;
 
+use super::access::DEFAULT_PRINCIPAL;
 use super::call::{CallHeaders, Stream, Verb};
 use super::error::ApiError;
 use super::request_room::make_room;
 use super::service::{Api, CALL, READ};
 use super::validate;
-use crate::proto::{CancelRequest, Update, WatchRequest};
+use crate::proto::{CancelRequest, SpawnRequest, Update, WatchRequest};
 use crate::runtime::EventStream;
+use crate::scheduler::Derived;
 
 impl Api {
     /// Serves the call without relaying it. Fails with `RUN_OWNED_ELSEWHERE` if it needs a run that another process
@@ -26,6 +28,8 @@ impl Api {
                 let order = validate::spawn(scheduler, &principal, headers, *request, &mut held).await?;
                 scheduler.spawn(&principal, order).await
             }
+            Verb::Fork(request) => Ok(Box::pin(self.fork_here(headers, request)).await?),
+            Verb::Rerun(request) => Ok(Box::pin(self.rerun_here(headers, request)).await?),
             Verb::Steer(request) => {
                 let principal = self.acting_on(headers, CALL, &request.thread_id).await?;
                 scheduler.steer(&principal, validate::steer(scheduler, request).await?).await
@@ -42,6 +46,15 @@ impl Api {
             }
         };
         Ok(updates(events?))
+    }
+
+    /// A Spawn for `tenter eval`, whose run takes its answers and its tools' results from `derived`.
+    pub async fn spawn_case(&self, request: SpawnRequest, derived: Derived) -> Result<Stream<Update>, ApiError> {
+        let mut held = self.scheduler.buffers().requests.hold();
+        let mut order =
+            validate::spawn(&self.scheduler, DEFAULT_PRINCIPAL, &CallHeaders::default(), request, &mut held).await?;
+        order.derived = Some(Box::new(derived));
+        Ok(updates(self.scheduler.spawn(DEFAULT_PRINCIPAL, order).await?))
     }
 }
 

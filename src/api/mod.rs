@@ -10,6 +10,7 @@ mod cancel_on_drop;
 mod control;
 mod conversations;
 mod error;
+mod forks;
 mod local;
 mod paging;
 mod peers;

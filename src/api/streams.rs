@@ -5,18 +5,30 @@ use super::cancel_on_drop::CancelOnDrop;
 use super::error::{ApiError, Code};
 use super::relay::started;
 use super::service::{Api, READ};
-use crate::proto::{CancelRequest, SpawnRequest, SteerRequest, Update, WatchRequest};
+use crate::proto::{CancelRequest, ForkRequest, RerunRequest, SpawnRequest, SteerRequest, Update, WatchRequest};
 use crate::runtime::Rejection;
 
 impl Api {
-    pub async fn spawn(&self, headers: CallHeaders, mut request: SpawnRequest) -> Result<Stream<Update>, ApiError> {
-        if !self.relays(&headers) || !std::mem::take(&mut request.cancel_on_disconnect) {
-            return self.wherever_it_runs(headers, Verb::Spawn(Box::new(request))).await;
+    pub async fn spawn(&self, headers: CallHeaders, request: SpawnRequest) -> Result<Stream<Update>, ApiError> {
+        self.start(headers, Verb::Spawn(Box::new(request))).await
+    }
+
+    pub async fn fork(&self, headers: CallHeaders, request: ForkRequest) -> Result<Stream<Update>, ApiError> {
+        self.start(headers, Verb::Fork(request)).await
+    }
+
+    pub async fn rerun(&self, headers: CallHeaders, request: RerunRequest) -> Result<Stream<Update>, ApiError> {
+        self.start(headers, Verb::Rerun(request)).await
+    }
+
+    async fn start(&self, headers: CallHeaders, mut verb: Verb) -> Result<Stream<Update>, ApiError> {
+        if !self.relays(&headers) || !verb.take_cancel_on_disconnect() {
+            return self.wherever_it_runs(headers, verb).await;
         }
         // If this replica crashed, the owner would take that for the caller disconnecting. So the flag is not passed
         // on, and this replica sends the cancel itself.
         let guard = CancelOnDrop::new(self, &headers, None);
-        let updates = guard.until_end_of(self.relay(headers, Verb::Spawn(Box::new(request))));
+        let updates = guard.until_end_of(self.relay(headers, verb));
         // A separate task, so that the guard learns the thread's id even if the caller leaves before the first event.
         tokio::spawn(started(updates)).await.map_err(|_| Rejection::ShuttingDown)?
     }

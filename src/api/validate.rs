@@ -19,7 +19,7 @@ use crate::proto::{
 };
 use crate::run::{Refusal, RunId, ThreadId};
 use crate::runtime::{Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey};
-use crate::scheduler::{RootOptions, Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder};
 
 pub const ID_BYTES: usize = 128;
 const MAX_LABELS: usize = 64;
@@ -90,7 +90,7 @@ pub fn time(field: &str, given: Option<prost_types::Timestamp>) -> Result<Option
 
 /// Pairs a `request_id` with a digest of `body`, which is the request without the fields that a retry may change.
 /// `body` is handed back, so that a large one is never cloned.
-async fn request_key<T: Message + 'static>(
+pub async fn request_key<T: Message + 'static>(
     verb: &'static str,
     id: String,
     body: T,
@@ -114,6 +114,19 @@ pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<Steer
     Ok(SteerOrder { request: key, thread, message: request.message, interrupt: request.interrupt })
 }
 
+/// Takes the two flags out of their request, since a repeat of it may differ in them.
+pub fn caller(headers: &CallHeaders, deltas: &mut bool, cancel_on_disconnect: &mut bool) -> Caller {
+    let header =
+        |value: &Option<String>| value.clone().filter(|value| value.len() <= TRACESTATE_BYTES).unwrap_or_default();
+    Caller {
+        request: None,
+        traceparent: header(&headers.traceparent),
+        tracestate: header(&headers.tracestate),
+        deltas: std::mem::take(deltas),
+        cancel_on_disconnect: std::mem::take(cancel_on_disconnect),
+    }
+}
+
 /// `held` is the request's share of `limits.buffer_bytes`. It grows as references in the inputs are loaded.
 pub async fn spawn(
     scheduler: &Scheduler,
@@ -122,8 +135,7 @@ pub async fn spawn(
     mut request: SpawnRequest,
     held: &mut Held,
 ) -> Result<SpawnOrder, ApiError> {
-    let deltas = std::mem::take(&mut request.deltas);
-    let cancel_on_disconnect = std::mem::take(&mut request.cancel_on_disconnect);
+    let caller = caller(headers, &mut request.deltas, &mut request.cancel_on_disconnect);
     required(
         "assignment.goal",
         request.assignment.as_ref().map_or("", |given| &given.goal),
@@ -151,10 +163,8 @@ pub async fn spawn(
     if !request.history.is_empty() {
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
-    let header =
-        |value: &Option<String>| value.clone().filter(|value| value.len() <= TRACESTATE_BYTES).unwrap_or_default();
     Ok(SpawnOrder {
-        request: key,
+        caller: Caller { request: key, ..caller },
         parent,
         profile: Some(request.profile).filter(|profile| !profile.is_empty()),
         assignment: assignment(request.assignment.unwrap_or_default())?,
@@ -165,11 +175,8 @@ pub async fn spawn(
         session: request.session_id,
         labels: request.labels,
         budget,
-        traceparent: header(&headers.traceparent),
-        tracestate: header(&headers.tracestate),
-        deltas,
-        cancel_on_disconnect,
         root,
+        derived: None,
     })
 }
 

@@ -2,30 +2,17 @@
 
 use std::io::{IsTerminal, Write};
 
-use super::args::{Accept, Diff, LOCAL_SERVER, Revert, RunSource};
-use super::client::{self, Client, root_result};
-use super::exit::{Exit, bad_usage};
+use super::args::{Accept, Diff, Revert};
+use super::client::{Client, root_result};
+use super::exit::Exit;
 use super::terminal::{fitted, harmless, say};
 use crate::proto::*;
-use crate::run::ThreadId;
-use crate::server::{SavedSettings, Tenter};
+use crate::server::Tenter;
 
 const FILES_NAMED: usize = 20;
 
-/// A client of the service in this process if the run has left its settings in the data folder, and else of the server.
-async fn connect(tenter: Tenter, thread_id: &str, RunSource { data, remote }: &RunSource) -> anyhow::Result<Client> {
-    let thread = ThreadId::parse(thread_id).filter(|_| remote.server == LOCAL_SERVER);
-    let Some(fabric) =
-        thread.map(|thread| SavedSettings::load(tenter, data, thread.run.as_str())).transpose()?.flatten()
-    else {
-        return client::connect(remote).await;
-    };
-    let server = fabric.open_as(crate::store::Role::Guest, data).await.map_err(bad_usage)?;
-    Ok(client::embedded(&server))
-}
-
 pub async fn accept(tenter: Tenter, Accept { run_id, tree, source }: Accept) -> anyhow::Result<Exit> {
-    let mut client = connect(tenter, &run_id, &source).await?;
+    let mut client = source.connect_to_merge(tenter, &run_id).await?;
     let result = root_result(&mut client, &run_id).await?;
     // With no change there is no tree, and the server says why.
     let tree = tree.or_else(|| Some(result?.change?.tree)).unwrap_or_default();
@@ -35,7 +22,7 @@ pub async fn accept(tenter: Tenter, Accept { run_id, tree, source }: Accept) -> 
 }
 
 pub async fn revert(tenter: Tenter, Revert { run_id, source }: Revert) -> anyhow::Result<Exit> {
-    let mut client = connect(tenter, &run_id, &source).await?;
+    let mut client = source.connect_to_merge(tenter, &run_id).await?;
     let change = client.revert(RevertRequest { run_id }).await?.into_inner().change.unwrap_or_default();
     say(described_after_revert(&change))?;
     Ok(if change.state() == ChangeState::Reverted { Exit::Ok } else { Exit::NotOk })
@@ -71,7 +58,7 @@ pub fn described(change: &Change) -> String {
 }
 
 pub async fn diff(tenter: Tenter, Diff { thread_id, source }: Diff) -> anyhow::Result<Exit> {
-    print_patch(&mut connect(tenter, &thread_id, &source).await?, thread_id).await.map(|()| Exit::Ok)
+    print_patch(&mut source.connect_to_merge(tenter, &thread_id).await?, thread_id).await.map(|()| Exit::Ok)
 }
 
 pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Result<()> {

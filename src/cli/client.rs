@@ -82,6 +82,16 @@ pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Resu
     })
 }
 
+/// Reads the request of a model call with GetPrompt, and joins its pieces.
+pub async fn prompt(client: &mut Client, run_id: &str, call: u64) -> anyhow::Result<String> {
+    let mut pieces = client.get_prompt(GetPromptRequest { run_id: run_id.to_owned(), call }).await?.into_inner();
+    let mut document = String::new();
+    while let Some(piece) = pieces.message().await? {
+        document += &piece.json;
+    }
+    Ok(document)
+}
+
 /// Calls GetRun for every page, and returns one response with all the threads.
 pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<GetRunResponse> {
     let mut request = GetRunRequest { run_id, ..GetRunRequest::default() };

@@ -41,6 +41,8 @@ pub struct Follower {
     is_parked: bool,
     /// Events up to this `seq` build the tree and are not printed.
     pub quiet_through: u64,
+    /// Whether the events that a fork has from its source are not printed as lines.
+    pub skips_copied_events: bool,
     /// Whether Ctrl-C stops the thread, and not just the watching.
     pub cancels: bool,
     pub embedded: Option<Embedded>,
@@ -82,7 +84,7 @@ impl Embedded {
     }
 
     /// What a later command needs to find the data folder.
-    fn data_flag(&self) -> String {
+    pub fn data_flag(&self) -> String {
         let is_usual = self.data == Path::new(".tenter");
         if is_usual { String::new() } else { format!(" --data {}", quoted(&self.data.display().to_string())) }
     }
@@ -104,6 +106,7 @@ impl Follower {
             cursor: 0,
             is_parked: false,
             quiet_through: 0,
+            skips_copied_events: false,
             cancels: false,
             embedded: None,
             hint_if_queued: None,
@@ -198,6 +201,7 @@ impl Follower {
     async fn ask_if_needed(&mut self, client: &mut Client, update: &Update) -> anyhow::Result<()> {
         let Some(Kind::Event(event)) = &update.kind else { return Ok(()) };
         match &event.kind {
+            _ if self.tree.is_copied(event) => Ok(()),
             Some(EventKind::ApprovalRequested(request)) => {
                 self.leave_drawing();
                 approvals::ask_user(client, event, request).await
@@ -266,9 +270,7 @@ impl Follower {
             Some(Kind::Event(event)) if event.seq <= self.cursor => return Ok(()),
             Some(Kind::Event(event)) => {
                 if let Some(Embedded { data, settings, .. }) = self.embedded.as_ref().filter(|_| self.cursor == 0) {
-                    settings
-                        .save(data, &event.run_id)
-                        .context("cannot keep the settings that `tenter accept` needs")?;
+                    settings.save(data, &event.run_id).context("cannot keep the settings that later commands need")?;
                 }
                 self.cursor = event.seq;
                 self.tree.apply(event);
@@ -277,6 +279,7 @@ impl Follower {
                     return Ok(());
                 }
                 if matches!(self.progress, Progress::Lines)
+                    && !(self.skips_copied_events && self.tree.is_copied(event))
                     && let Some(line) = plain_line(&self.tree, event)
                 {
                     tell(line);

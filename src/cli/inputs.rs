@@ -92,6 +92,12 @@ fn read_schema(path: &Path, max_bytes: usize) -> anyhow::Result<String> {
     text.context("it holds no JSON Schema")
 }
 
+/// Reads a file as `--input` does when it has no settings.
+pub fn read_file(path: &Path, max_bytes: usize) -> anyhow::Result<Value> {
+    read(&std::path::absolute(path)?, InputSettings::default(), max_bytes)
+        .with_context(|| format!("cannot use {}", path.display()))
+}
+
 fn read(path: &Path, settings: InputSettings, max_bytes: usize) -> anyhow::Result<Value> {
     let file: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };

@@ -3,13 +3,12 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::args::{Extras, LlmApi, LogFormat, ModelArgs, Run, Runtime};
+use super::args::{Extras, LogFormat, ModelArgs, Run, Runtime};
 use super::exit::{Exit, bad_usage};
 use super::follow::{Embedded, Follower};
 use super::terminal::{can_ask, start_logging, tell};
 use super::{client, inputs};
 use crate::api::DEFAULT_PRINCIPAL;
-use crate::fabric::ModelApi;
 use crate::proto::{SpawnRequest, WhenBusy};
 use crate::runtime::Rejection;
 use crate::server::{Fabric, SavedSettings, Server, Tenter};
@@ -101,16 +100,13 @@ pub fn with_model_flags(mut tenter: Tenter, flags: &ModelArgs) -> Tenter {
     if let Some(model) = given(&flags.model) {
         tenter = tenter.model(model);
     }
-    match flags.llm_api {
-        None => tenter,
-        Some(LlmApi::Openai) => tenter.llm_api(ModelApi::Openai),
-        Some(LlmApi::Responses) => tenter.llm_api(ModelApi::Responses),
-        Some(LlmApi::Anthropic) => tenter.llm_api(ModelApi::Anthropic),
-        Some(LlmApi::Gemini) => tenter.llm_api(ModelApi::Gemini),
+    if let Some(api) = flags.llm_api {
+        tenter = tenter.llm_api(api.into());
     }
+    tenter
 }
 
-pub async fn load(tenter: Tenter, config: Option<&Path>, extras: &Extras, runtime: &Runtime) -> anyhow::Result<Fabric> {
+pub fn with_runtime_flags(tenter: Tenter, runtime: &Runtime) -> Tenter {
     let mut tenter = with_model_flags(tenter, &runtime.model);
     if let Some(script) = &runtime.script {
         tenter = tenter.script(script);
@@ -118,8 +114,11 @@ pub async fn load(tenter: Tenter, config: Option<&Path>, extras: &Extras, runtim
     if runtime.no_sandbox {
         tenter = tenter.no_sandbox();
     }
-    let tenter = runtime.workspaces.iter().fold(tenter, Tenter::workspace);
-    Ok(super::config::prepared(tenter, extras).await?.load_if_any(config)?)
+    runtime.workspaces.iter().fold(tenter, Tenter::workspace)
+}
+
+pub async fn load(tenter: Tenter, config: Option<&Path>, extras: &Extras, runtime: &Runtime) -> anyhow::Result<Fabric> {
+    Ok(super::config::prepared(with_runtime_flags(tenter, runtime), extras).await?.load_if_any(config)?)
 }
 
 /// A notice for the user if model replies are scripted or no endpoint is set. `None` if there is a real endpoint.

@@ -6,17 +6,22 @@ mod backup;
 mod changes;
 mod chat;
 mod client;
+mod compare;
 mod config;
 mod conversations;
 mod doctor;
+mod eval;
 mod exit;
 mod follow;
+mod forks;
 mod init;
 mod input_settings;
 mod inputs;
 mod local;
 mod questions;
 mod remote;
+mod run_log;
+mod run_source;
 mod serve;
 mod stop_signal;
 mod terminal;
@@ -59,10 +64,10 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Init(args) => init::init(&args.dir),
         Command::Schema(args) => config::schema(args.file),
         Command::Spawn(args) => remote::spawn(args).await,
-        Command::Watch(args) => remote::watch(args).await,
+        Command::Watch(args) => remote::watch(tenter, args).await,
         Command::Steer(args) => remote::steer(args).await,
         Command::Cancel(args) => remote::cancel(args).await,
-        Command::Runs(args) => remote::runs(args).await,
+        Command::Runs(args) => remote::runs(tenter, args).await,
         Command::Approve(args) => approvals::approve(args).await,
         Command::Answer(args) => questions::answer(args).await,
         Command::Pending(args) => questions::pending(args).await,
@@ -72,6 +77,10 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Diff(args) => changes::diff(tenter, args).await,
         Command::Delete(args) => remote::delete(args).await,
         Command::Backup(args) => backup::back_up(&args),
-        Command::Show(args) => remote::show(args).await,
+        Command::Show(args) => remote::show(tenter, args).await,
+        Command::Fork(args) => forks::fork(tenter, args).await,
+        Command::Rerun(args) => forks::rerun(tenter, args).await,
+        Command::Compare(args) => compare::compare(tenter, args).await,
+        Command::Eval(args) => eval::eval(tenter, args).await,
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that talk to a running server.
+//! The commands that talk to a running server. Those that only read can open a data folder instead.
 
 use std::io::Write;
 use std::time::SystemTime;
@@ -13,6 +13,7 @@ use super::{approvals, inputs, questions};
 use crate::fabric::Limits;
 use crate::proto::*;
 use crate::run::ThreadId;
+use crate::server::Tenter;
 use crate::util::text::one_line;
 
 /// The event in `update`, or `None` for a heartbeat or a delta.
@@ -44,10 +45,13 @@ pub async fn spawn(
     Ok(Exit::Ok)
 }
 
-pub async fn watch(Watch { thread_id, after, no_follow, output, remote }: Watch) -> anyhow::Result<Exit> {
+pub async fn watch(
+    tenter: Tenter,
+    Watch { thread_id, after, no_follow, output, source }: Watch,
+) -> anyhow::Result<Exit> {
     let mut follower = Follower::new(&output)?;
     follower.quiet_through = after;
-    let mut client = connect(&remote).await?;
+    let mut client = source.connect_to_read(tenter, &thread_id).await?;
     // Watch from the start whatever `--after` says, since the tree and the report need every event.
     let request =
         WatchRequest { thread_id: thread_id.clone(), after_seq: 0, deltas: follower.wants_deltas(), no_follow };
@@ -126,10 +130,10 @@ fn list_request(args: &Runs) -> ListRunsRequest {
     }
 }
 
-pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
+pub async fn runs(tenter: Tenter, args: Runs) -> anyhow::Result<Exit> {
     let mut request = list_request(&args);
-    let Runs { limit, json, remote, .. } = args;
-    let mut client = connect(&remote).await?;
+    let Runs { limit, json, source, .. } = args;
+    let mut client = source.connect_to_read(tenter, "").await?;
     let mut runs = Vec::new();
     loop {
         let page = client.list_runs(request.clone()).await?.into_inner();
@@ -163,12 +167,12 @@ pub async fn runs(args: Runs) -> anyhow::Result<Exit> {
     Ok(Exit::Ok)
 }
 
-pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::Result<Exit> {
-    let mut client = connect(&remote).await?;
+pub async fn show(tenter: Tenter, Show { run_id, key, prompt, json, source }: Show) -> anyhow::Result<Exit> {
+    let mut client = source.connect_to_read(tenter, &run_id).await?;
     if let Some(call) = prompt {
         // Calls are numbered across the whole run, so the id of any of its threads is accepted for the run's.
         let run_id = ThreadId::parse(&run_id).map_or(run_id, |thread| thread.run.to_string());
-        return show_prompt(&mut client, GetPromptRequest { run_id, call }, json).await;
+        return show_prompt(&mut client, &run_id, call, json).await;
     }
     if let Some(key) = key {
         let value = fetch(&mut client, &run_id, &key).await?;
@@ -194,6 +198,11 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
     let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name, is_parked));
     let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
     say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+    match (run.source_run_id.as_str(), run.source_seq) {
+        ("", _) => {}
+        (source, 0) => say(format_args!("a rerun of {source}"))?,
+        (source, seq) => say(format_args!("a fork of {source}, after its event {seq}"))?,
+    }
     if is_parked {
         say(format_args!("\n{}", parked_remark(&run.parked_reason)))?;
         return Ok(Exit::Ok);
@@ -215,12 +224,8 @@ pub async fn show(Show { run_id, key, prompt, json, remote }: Show) -> anyhow::R
 }
 
 /// Prints a model call's request as JSON: indented, or on one line with `--json`.
-async fn show_prompt(client: &mut Client, request: GetPromptRequest, on_one_line: bool) -> anyhow::Result<Exit> {
-    let mut pieces = client.get_prompt(request).await?.into_inner();
-    let mut document = String::new();
-    while let Some(piece) = pieces.message().await? {
-        document += &piece.json;
-    }
+async fn show_prompt(client: &mut Client, run_id: &str, call: u64, on_one_line: bool) -> anyhow::Result<Exit> {
+    let mut document = super::client::prompt(client, run_id, call).await?;
     if !on_one_line {
         document = format!("{:#}", document.parse::<serde_json::Value>()?);
     }

@@ -52,10 +52,8 @@ impl Blackboard<'_> {
         }
         // A conversation's is made when it is asked for. Stored with each run, it would grow with the square of their number.
         let conversation = self.cx.conversation();
-        let history = match conversation.after().filter(|_| keys.iter().any(|key| key == HISTORY_KEY)) {
-            Some(after) => Some(Box::pin(conversation.history(after)).await?),
-            None => None,
-        };
+        let wants_history = conversation.is_continued() && keys.iter().any(|key| key == HISTORY_KEY);
+        let history = if wants_history { Box::pin(conversation.history()).await? } else { None };
         let look = move |run: &crate::run::Run, no| {
             let find = |key: String| match history.as_ref().filter(|_| key == HISTORY_KEY).or(run.value_for(no, &key)) {
                 Some(value) => Ok((key, value.clone())),

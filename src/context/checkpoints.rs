@@ -7,7 +7,7 @@ use super::keyed_step::Step;
 use crate::fabric::without_ordinals;
 use crate::failure::Failure;
 use crate::proto::{Compacted, Detail, Error, Fallback, Kind, Value};
-use crate::run::{Command, keys};
+use crate::run::{Command, MEMORY, Run, keys};
 use crate::store::MemoryQuery;
 
 impl Context {
@@ -84,10 +84,33 @@ impl Context {
         outcome
     }
 
+    /// As [`Self::checkpoint`], for a look at the world. A fork or a rerun gets what its source saw.
+    pub(crate) async fn observe_once(
+        &self,
+        key: &str,
+        name: &'static str,
+        observe: impl Future<Output = Result<String, Failure>>,
+    ) -> Result<String, Failure> {
+        let observed = async {
+            let full_key = self.full_key(key);
+            let find = move |run: &Run, no| {
+                let agent = without_ordinals(&run[no].path);
+                run.observed_in_source(no, &full_key, |path| without_ordinals(path) == agent).cloned()
+            };
+            let recorded = if self.thread.source.is_some() { self.inspect(find).await? } else { None };
+            Ok((if recorded.is_some() { self.text_of(recorded).await? } else { observe.await? }, Vec::new()))
+        };
+        self.checkpoint(key, name, observed).await
+    }
+
     /// What earlier runs of this session did at this path, a line each. Empty without a session.
     pub async fn memory(&self) -> Result<String, Failure> {
         let Some((principal, session)) = &self.thread.memory else { return Ok(String::new()) };
         let recalled = async {
+            // The session's lines are by now those of the source itself, and of later runs.
+            if self.thread.source.is_some() {
+                return Ok(String::new());
+            }
             // A thread that is shown its conversation needs no lines about it.
             let shown = self.conversation().name().filter(|_| self.conversation().gets_history());
             let query = MemoryQuery {
@@ -97,8 +120,8 @@ impl Context {
                 except_conversation: shown.map(|name| name.id.clone()),
             };
             let lines = self.read_store(|| self.thread.host.store.recall(&query)).await?;
-            Ok((lines.join("\n"), Vec::new()))
+            Ok(lines.join("\n"))
         };
-        Box::pin(self.checkpoint(keys::MEMORY, "memory", recalled)).await
+        Box::pin(self.observe_once(keys::MEMORY, MEMORY, recalled)).await
     }
 }

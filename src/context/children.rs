@@ -198,6 +198,16 @@ impl ChildThreads<'_> {
         }
     }
 
+    /// In a rerun whose thread has just been steered: the paths of the children that had ended when that steer cut the
+    /// source's wait `key` short.
+    pub async fn reported_in_source(self, key: &str) -> Result<Option<Vec<String>>, Failure> {
+        if !self.cx.reuses_answers() || !self.cx.has_unread_steer() {
+            return Ok(None);
+        }
+        let key = self.cx.full_key(key);
+        self.cx.inspect(move |run, no| run.reported_in_source(no, &key).map(<[_]>::to_vec)).await
+    }
+
     /// The children whose results the thread's model has not been given, those that callers added included.
     pub async fn uncollected(self) -> Result<Vec<Child>, Failure> {
         self.cx

@@ -1,21 +1,16 @@
 //! What came before a thread in its conversation: earlier runs, or the turns of a parent that handed off. All of it is in
 //! the store and never changes, so reading it needs no key.
 
-use serde_json::json;
-
 use super::Context;
 use super::conversation_facts::{ConversationFacts, Handed};
 use super::journal::StepKind;
 use super::keyed_step::Step;
 use crate::failure::{Category, Failure};
-use crate::proto::{Role, Turns, Value};
+use crate::proto::{Turns, Value};
 use crate::run::{Command, EARLIER_TURNS, Refusal, Run, RunId, keys};
-use crate::runtime::{EXCHANGES_AT_ONCE, HISTORY_KEY, Rejection, Submission, messages_of};
+use crate::runtime::{HISTORY_KEY, Rejection, Submission, history_through};
 use crate::store::{ConversationName, StoreError};
-use crate::transcript::{EarlierMessages, PastTurns, read_turns, turns_left_by};
-
-/// The most runs whose goals and answers make up `history`. It is read for each message, so it must not grow for ever.
-const HISTORY_RUNS: usize = 100;
+use crate::transcript::{EarlierMessages, PastTurns, read_turns, turns_left_by, turns_of_source};
 
 /// A thread's conversation.
 #[derive(Clone, Copy)]
@@ -40,6 +35,16 @@ impl<'a> ConversationView<'a> {
         self.facts?.after.as_ref()
     }
 
+    /// Whether the run is one of a conversation, or repeats one that was.
+    pub fn is_of_one(self) -> bool {
+        self.facts.is_some_and(|facts| facts.is_of_one)
+    }
+
+    /// Whether the run goes on from earlier turns.
+    pub fn is_continued(self) -> bool {
+        self.facts.is_some_and(|facts| facts.is_continued)
+    }
+
     pub(super) fn gets_history(self) -> bool {
         self.facts.is_some_and(|facts| facts.gets_history)
     }
@@ -51,7 +56,7 @@ impl<'a> ConversationView<'a> {
 
     /// The thread that began the conversation, if another thread or run may go on from this one's turns.
     pub fn starter(self) -> Option<u32> {
-        let is_root_of_one = self.cx.is_root() && self.name().is_some();
+        let is_root_of_one = self.cx.is_root() && self.is_of_one();
         let is_passed_on = is_root_of_one || !self.cx.profile().handoffs.is_empty();
         self.handed().map(|handed| handed.turns.of).or(is_passed_on.then_some(self.cx.no().0))
     }
@@ -59,15 +64,18 @@ impl<'a> ConversationView<'a> {
     /// For a root: the transcript that the earlier run left, which this step stores as the run's own start.
     pub async fn earlier_turns(self, has_tools: bool) -> Result<PastTurns, Failure> {
         let cx = self.cx;
-        let after = self.after().ok_or(Refusal::OutOfTurn)?;
         let store = &*cx.host().store;
         // The profile's first backend may have stored them, under a key of its own.
-        let is_stored = |run: &Run, _| {
-            run.conversation.as_ref().is_some_and(|conversation| conversation.transcript_since.is_some())
-        };
+        let is_stored = |run: &Run, _| run.transcript_since.is_some();
         match cx.keyed_step(keys::CONVERSATION, StepKind::Checkpoint, Some).await? {
             Step::ToDo { key, .. } if !cx.inspect(is_stored).await? => {
-                let (left, stored) = self.read(|| turns_left_by(store, after, has_tools)).await?;
+                let (left, stored) = match self.after() {
+                    Some(after) => self.read(|| turns_left_by(store, after, has_tools)).await?,
+                    None => {
+                        let recorded = cx.recorded(|recording| recording.earlier_turns.clone()).await?;
+                        turns_of_source(recorded.ok_or(Refusal::OutOfTurn)?, has_tools)
+                    }
+                };
                 let checkpoint = Command::Checkpoint {
                     thread: cx.no(),
                     key,
@@ -89,31 +97,14 @@ impl<'a> ConversationView<'a> {
     }
 
     /// The newest goals and answers of the earlier runs, in the form of a Spawn's `history`.
-    pub(super) async fn history(self, after: &RunId) -> Result<Value, Failure> {
-        let store = &*self.cx.host().store;
-        let mut runs = self.cx.read_store(|| store.conversations().branch(after, HISTORY_RUNS as u32 + 1)).await?;
-        let mut is_whole = runs.len() <= HISTORY_RUNS;
-        runs.truncate(HISTORY_RUNS);
-        let mut room = self.cx.shown_limits().input_shown_bytes as usize;
-        let mut newest_first = Vec::new();
-        'runs: for runs in runs.chunks(EXCHANGES_AT_ONCE) {
-            for exchange in self.cx.read_store(|| store.conversations().exchanges(runs)).await? {
-                for message in self.cx.read_store(|| messages_of(store, &exchange)).await?.into_iter().rev() {
-                    if room == 0 {
-                        is_whole = false;
-                        break 'runs;
-                    }
-                    room = room.saturating_sub(message.text.len());
-                    let role = if message.role() == Role::Assistant { "assistant" } else { "user" };
-                    newest_first.push(json!({"role": role, "text": message.text}));
-                }
-            }
+    pub(super) async fn history(self) -> Result<Option<Value>, Failure> {
+        let Some(after) = self.after() else { return self.cx.recorded(|recording| recording.history.clone()).await };
+        let room = self.cx.shown_limits().input_shown_bytes as usize;
+        let history = self.cx.read_store(|| history_through(&*self.cx.host().store, after, room)).await?;
+        if let Some(count) = history.cut_to {
+            self.cx.note(format!("`{HISTORY_KEY}` has only the conversation's newest {count} messages"));
         }
-        if !is_whole {
-            self.cx.note(format!("`{HISTORY_KEY}` has only the conversation's newest {} messages", newest_first.len()));
-            newest_first.push(json!({"role": "user", "text": "[Earlier messages are left out.]"}));
-        }
-        Ok(Value::json(serde_json::Value::from_iter(newest_first.into_iter().rev())))
+        Ok(Some(history.value))
     }
 
     /// As `Context::read_store`, for a read that may also find what only a newer build can use.

@@ -8,6 +8,9 @@ use crate::store::ConversationName;
 pub struct ConversationFacts {
     pub name: Option<ConversationName>,
     pub after: Option<RunId>,
+    /// These two also hold for a fork or a rerun of such a run, which has no `name` and no `after`.
+    pub is_of_one: bool,
+    pub is_continued: bool,
     pub gets_history: bool,
     pub handed: Option<Handed>,
 }
@@ -28,10 +31,12 @@ impl ConversationFacts {
             turns: Turns { of: run.conversation_starter(no).0, before: thread.spawned.seq },
             message: thread.extras.as_ref().and_then(|extras| extras.handed_message.clone()),
         };
-        (run.conversation.is_some() || thread.took_over).then(|| {
+        (run.is_of_conversation() || thread.took_over).then(|| {
             Box::new(Self {
                 name: run.conversation.as_ref().map(|conversation| name(&conversation.id)),
                 after: run.after().cloned(),
+                is_of_one: run.is_of_conversation(),
+                is_continued: run.is_continued(),
                 gets_history: run.gets_earlier_messages(no),
                 handed: thread.took_over.then(handed),
             })

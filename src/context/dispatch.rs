@@ -8,8 +8,9 @@ use super::stopped;
 use super::tool_calls::ToolCalls;
 use super::tool_outcome::ToolOutcome;
 use crate::failure::Failure;
+use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{ApprovalRequested, ApprovalSettled, Decision, Kind, Need};
-use crate::run::{Command, Editing, Permit, Refusal};
+use crate::run::{Command, Editing, NOT_LIVE, Permit, Refusal, StandIn};
 use crate::runtime::{Decided, Host};
 
 /// A call that has been dispatched.
@@ -34,6 +35,8 @@ enum Ruling {
     Denied(String),
     /// It must be made again with these arguments.
     Edited(String),
+    /// It is not made, and gets this. The flag says whether that may change the thread's files.
+    Recorded(Box<Recorded>, bool),
 }
 
 impl DispatchedCall {
@@ -66,7 +69,8 @@ impl ToolCalls<'_> {
     pub async fn may_have_had_effect(self, call: u64) -> Result<bool, Failure> {
         self.cx
             .inspect(move |run, no| {
-                let dispatched = run.open_tool(no, call).and_then(|tool| tool.dispatched.as_ref());
+                let made = run.open_tool(no, call).filter(|tool| tool.stand_in.is_none());
+                let dispatched = made.and_then(|tool| tool.dispatched.as_ref());
                 dispatched.is_some_and(|(need, _)| need.writes || need.may_change_files)
             })
             .await
@@ -92,7 +96,8 @@ impl ToolCalls<'_> {
 
     /// Waits for approval if it is needed, holding no resources. Then waits for `get_ready`, which may take a slot, and
     /// only then dispatches the call. So the policy is checked at the last moment, and a call that a restart finds
-    /// still waiting is known not to have begun. The inner error is the denial to show the model.
+    /// still waiting is known not to have begun. The inner error is the outcome of a call that is not made: a denial, or
+    /// a recorded result.
     pub async fn dispatch_when_ready<T, F>(
         self,
         call: u64,
@@ -109,6 +114,10 @@ impl ToolCalls<'_> {
                 self.ask_to_run(call, need.clone(), ready.as_ref().map(|(permit, _)| Permit::clone(permit))).await?;
             match (ruling, ready.take()) {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
+                (Ruling::Recorded(recorded, changes_files), ready) => {
+                    drop(ready);
+                    return Ok(Err(Box::pin(self.stand_in(*recorded, changes_files)).await?));
+                }
                 (Ruling::Edited(arguments), _) => {
                     return Ok(Err(ToolOutcome { edited_arguments: Some(arguments), ..ToolOutcome::error("") }));
                 }
@@ -137,6 +146,14 @@ impl ToolCalls<'_> {
         let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for, editing };
         let read = move |Decided { run, records, spans }: Decided| {
             let tool = run.open_tool(no, call)?;
+            match tool.stand_in {
+                Some(StandIn::Denial) => return Some(Ruling::Denied(NOT_LIVE.to_owned())),
+                Some(StandIn::Entry(index)) => {
+                    let changes_files = tool.dispatched.as_ref()?.0.may_change_files;
+                    return Some(Ruling::Recorded(Box::new(run.recorded(Some(index))?.clone()), changes_files));
+                }
+                None => {}
+            }
             let waiting =
                 tool.approval_id.as_ref().map(|id| &run.approvals[id]).filter(|asked| asked.settled.is_none());
             Some(match (records.first().and_then(|record| record.kind()), waiting) {

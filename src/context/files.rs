@@ -8,10 +8,10 @@ use super::keyed_step::Step;
 use super::tool_outcome::ToolOutcome;
 use super::{Context, stopped};
 use crate::failure::{ACCEPT_INTERRUPTED, Category, Failure};
-use crate::proto::{ChangeSettled, ChangeState, FilesOpened, Kind};
+use crate::proto::{ChangeSettled, ChangeState, Detail, Event, FilesOpened, Kind, Record};
 use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
-use crate::workspace::{CommandDir, FilesError, LeftOut, Merge, Repository, Sandbox, TempFolder, Tree, WorkingCopy};
+use crate::workspace::{CommandDir, FilesError, LeftOut, Merge, Repository, Sandbox, TempFolder, WorkingCopy};
 
 /// A thread's files.
 #[derive(Clone, Copy)]
@@ -102,8 +102,6 @@ impl Files<'_> {
     /// starts from the tree under review.
     pub async fn open(self) -> Result<(), Failure> {
         let roots = self.cx.assignment().roots().to_vec();
-        let files = self.cx.thread.host.workspaces.clone();
-        let run = self.cx.thread.id.run.clone();
         let began_in = self.cx.inspect(|run, _| run.repository.clone()).await?;
         // A different data folder may hold a stale copy of this thread's files, left from before an earlier takeover.
         if self.cx.thread.host.repository_identity().await? != began_in {
@@ -115,14 +113,7 @@ impl Files<'_> {
         let tree = match self.cx.inspect(read).await? {
             (false, ..) => return self.find_files_again().await,
             (_, _, Some(shown)) => shown,
-            (_, None, _) => {
-                let (tree, left_out) = files.snapshot_originals(run.as_str(), &roots).await?;
-                left_out.into_iter().for_each(|note| self.cx.note(note));
-                if self.cx.conversation().after().is_some() {
-                    return Box::pin(self.open_after_earlier_run(tree)).await;
-                }
-                tree.to_string()
-            }
+            (_, None, _) => return Box::pin(self.open_as_root(&roots)).await,
             (_, Some(parent), _) => {
                 let of_parent = move |working_copy: &mut WorkingCopy, repository: &Repository| {
                     working_copy.share(repository, &roots)
@@ -144,13 +135,30 @@ impl Files<'_> {
         Ok(self.cx.inspect(read).await?.unwrap_or_default())
     }
 
-    async fn open_after_earlier_run(self, users: Tree) -> Result<(), Failure> {
-        let (opened, taken) = super::earlier_change::take_over(self.cx, users).await?;
-        taken.notices.iter().for_each(|notice| self.cx.note(notice));
-        let open = Command::OpenFiles { thread: self.cx.no(), opened, taken_over: Some(Box::new(taken)) };
-        self.cx.commit(open, self.cx.value_batch()).await?;
-        let wider = self.cx.inspect(|run, no| run[no].assignment.clone()).await?;
-        self.cx.thread.wider_assignment.get_or_init(|| wider);
+    /// A root starts from the user's files, with any change that its conversation left unmerged. The root of a fork or a
+    /// rerun starts from those of its source.
+    async fn open_as_root(self, roots: &[String]) -> Result<(), Failure> {
+        let cx = self.cx;
+        let (opened, taken_over, notes) = match cx.recorded(|recording| recording.files.clone()).await? {
+            Some(Record {
+                event: Some(Event { kind: Some(Kind::FilesOpened(opened)), .. }), detail, notes, ..
+            }) => (opened, if let Some(Detail::TakenOver(taken)) = detail { Some(taken) } else { None }, notes),
+            _ => {
+                let (users, left_out) =
+                    cx.host().workspaces.snapshot_originals(cx.thread.id.run.as_str(), roots).await?;
+                left_out.into_iter().for_each(|note| cx.note(note));
+                let (opened, taken) = super::earlier_change::take_over(cx, users).await?;
+                let notices = taken.notices.clone();
+                (opened, cx.conversation().after().map(|_| Box::new(taken)), notices)
+            }
+        };
+        notes.into_iter().for_each(|note| cx.note(note));
+        let widens = taken_over.is_some();
+        cx.commit(Command::OpenFiles { thread: cx.no(), opened, taken_over }, cx.value_batch()).await?;
+        if widens {
+            let wider = cx.inspect(|run, no| run[no].assignment.clone()).await?;
+            cx.thread.wider_assignment.get_or_init(|| wider);
+        }
         Ok(())
     }
 

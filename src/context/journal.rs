@@ -6,10 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::proto::{Detail, Kind, LlmCall, Record, Reservation};
-use crate::run::{Run, SteerText, ThreadNo, keys};
-
-/// The name of the checkpoints that `Context::observe` logs.
-pub const OBSERVATION: &str = "observation";
+use crate::run::{OBSERVATION, Run, SteerText, ThreadNo, keys};
 
 /// The kind of a keyed step. The events that begin and end a step map to the same kind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

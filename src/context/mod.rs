@@ -23,6 +23,8 @@ mod model_chain;
 mod pipeline_steps;
 mod profiles;
 mod questions;
+mod reuse;
+mod source_facts;
 mod tool_calls;
 mod tool_outcome;
 mod verification;
@@ -43,10 +45,11 @@ pub use self::conclusion::Conclusion;
 use self::conversation_facts::ConversationFacts;
 pub use self::conversation_facts::Handed;
 pub use self::dispatch::DispatchedCall;
-pub use self::journal::{Journal, OBSERVATION};
+pub use self::journal::Journal;
 pub use self::model_call::LoggedReply;
-pub use self::pipeline_steps::StepOutcome;
+pub use self::pipeline_steps::{Code, StepOutcome};
 pub use self::profiles::{Profiles, Traits};
+use self::source_facts::SourceFacts;
 pub use self::tool_calls::ToolProgress;
 pub use self::tool_outcome::ToolOutcome;
 pub use self::verification::{ReviewOrder, VerificationState};
@@ -85,6 +88,8 @@ struct Shared {
     /// It replaces `assignment` once the thread has taken over an earlier run's change, with its checks and criteria.
     wider_assignment: OnceLock<Arc<Assignment>>,
     conversation: Option<Box<ConversationFacts>>,
+    /// Set in a fork, a rerun or a test case.
+    source: Option<SourceFacts>,
     input_keys: Vec<String>,
     run_inputs: Arc<[String]>,
     max_parallel: usize,
@@ -155,6 +160,7 @@ impl Context {
             assignment: thread.assignment.clone(),
             wider_assignment: OnceLock::new(),
             conversation: ConversationFacts::of(run, no),
+            source: SourceFacts::of(run),
             input_keys: thread.input_keys.clone(),
             // A reviewer starts with nothing but what the host gives it.
             run_inputs: if thread.reviews.is_some() { Arc::default() } else { run.input_names.clone() },

@@ -6,6 +6,7 @@ use super::keyed_step::Step;
 use super::model_call::{CallEnd, LoggedReply, ModelCall};
 use super::model_chain::Chain;
 use crate::failure::Failure;
+use crate::model::Admission;
 use crate::proto::{Detail, Fallback, Kind};
 use crate::run::{ModelCallTerms, Refusal, SteerText};
 use crate::transcript::Transcript;
@@ -72,12 +73,18 @@ impl ModelCalls<'_> {
                     .map_or(CallEnd::Failed(failure), CallEnd::HandedOver)),
             },
             Step::ToDo { key, .. } => {
-                let admission = chain.admission();
-                if let Some(fallback) = chain.instead_of_asking(admission).filter(|_| !was_begun) {
+                let mut call = ModelCall { cx: self.cx, chain, key, terms, admission: Admission::Free };
+                if self.cx.reuses_answers()
+                    && let Some(end) = Box::pin(call.reuse(transcript)).await?
+                {
+                    return Ok(end);
+                }
+                call.admission = chain.admission();
+                if let Some(fallback) = chain.instead_of_asking(call.admission).filter(|_| !was_begun) {
                     Box::pin(self.cx.report_fallback(&chain.fallback_key(), fallback.clone())).await?;
                     return Ok(CallEnd::HandedOver(fallback));
                 }
-                ModelCall { cx: self.cx, chain, key, terms, admission }.make(transcript).await
+                call.make(transcript).await
             }
         }
     }

@@ -7,13 +7,13 @@ use super::attempts::{OpenCall, Progress};
 use super::model_chain::Chain;
 use super::{Context, stopped};
 use crate::data::Media;
-use crate::failure::{Category, Failure};
+use crate::failure::{Category, Failure, NOT_RECORDED};
 use crate::model::{Admission, Heard, Message, ModelRequest, Reply, ReplyLimits, Route, ToolRequest};
 use crate::proto::{Answer, Detail, Fallback, Kind, LlmResult, Record, RecordedPrompt, Value, value};
 use crate::run::{
     Allowance, Command, INTERRUPTED, ModelCallTerms, NewModelCall, Refusal, SUPERSEDED, SteerText, ThreadNo, tokens_in,
 };
-use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Submission};
+use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Submission, ValueBatch};
 use crate::transcript::{Transcript, assistant, request_facts};
 use crate::util::blocking::lock;
 
@@ -133,6 +133,55 @@ impl<'a> ModelCall<'a> {
         }
     }
 
+    /// Has the owner log the call with its recorded answer, which takes no slot. `None` if there is no such answer.
+    pub async fn reuse(&self, transcript: &mut Transcript) -> Result<Option<CallEnd>, Failure> {
+        let route = self.chain.route();
+        let no = self.cx.no();
+        let mut values = self.cx.value_batch();
+        let call = self.to_log(&route, transcript, route.endpoint.alternates_roles(&route.name), &mut values);
+        let reuse = Command::ReuseModelCall { call, fallbacks: self.chain.fallback_names() };
+        let read = move |Decided { run, records, .. }: Decided| {
+            let [call, result, ..] = records else { return None };
+            let delivered = |seq: &u64| run[no].delivered_before(u64::MAX).find(|steer| steer.seq == *seq).cloned();
+            Some((result.clone(), call.prompt.as_ref()?.steers.iter().filter_map(delivered).collect()))
+        };
+        let submission = Submission { values: values.stored, ..reuse.into() };
+        let Some((record, steers)) = self.cx.submit(submission, read).await? else { return Ok(None) };
+        let seq = record.seq();
+        let Some(Kind::LlmResult(result)) = record.event.and_then(|event| event.kind) else { return Err(stopped()) };
+        transcript.was_logged_as(result.call);
+        Ok(Some(match record.detail {
+            Some(Detail::Answer(answer)) => CallEnd::Answered(LoggedReply::to(
+                transcript,
+                steers,
+                seq,
+                self.cx.text_of(result.text).await?,
+                *answer,
+            )),
+            _ => CallEnd::Failed(Failure::from_proto(result.error.unwrap_or_default())),
+        }))
+    }
+
+    fn to_log(
+        &self,
+        route: &Route,
+        transcript: &mut Transcript,
+        alternates_roles: bool,
+        values: &mut ValueBatch,
+    ) -> Box<NewModelCall> {
+        Box::new(NewModelCall {
+            thread: self.cx.no(),
+            key: self.key.clone(),
+            model: route.name.clone(),
+            prices: route.prices,
+            input_tokens: tokens_in(transcript.request().size()),
+            prompt: RecordedPrompt { alternates_roles, ..transcript.record(values) },
+            hash: transcript.hash(),
+            step: self.cx.step,
+            terms: self.terms,
+        })
+    }
+
     /// Takes a model slot, and has the owner charge and log the call. Waits while calls in flight hold all the tokens.
     async fn begin(
         &self,
@@ -149,17 +198,7 @@ impl<'a> ModelCall<'a> {
             let slot = cx.thread.host.model_slot(&owner.queues, &route.endpoint, cx.holds_up_drain()).await;
             let settled = owner.call_settled.notified();
             let mut values = cx.value_batch();
-            let begin = Command::BeginModelCall(Box::new(NewModelCall {
-                thread: no,
-                key: self.key.clone(),
-                model: route.name.clone(),
-                prices: route.prices,
-                input_tokens: tokens_in(transcript.request().size()),
-                prompt: RecordedPrompt { alternates_roles, ..transcript.record(&mut values) },
-                hash: transcript.hash(),
-                step: cx.step,
-                terms,
-            }));
+            let begin = Command::BeginModelCall(self.to_log(route, transcript, alternates_roles, &mut values));
             let submission = Submission { values: values.stored, ..begin.into() };
             match cx.try_submit(submission, move |decided| GrantedCall::read(decided, no, terms)).await? {
                 Ok(grant) => return Ok((slot, grant?)),
@@ -215,6 +254,9 @@ impl<'a> ModelCall<'a> {
             result: Some(Box::new(LlmResult { call, ..LlmResult::default() })),
         };
         let answering = async {
+            if cx.thread.source.is_some_and(|source| source.forbids_model_calls) {
+                return Err(Failure::new(Category::Spec, NOT_RECORDED, "no answer is recorded for this request"));
+            }
             self.chain.check_fits(request, grant.input_tokens, self.terms)?;
             if request.has_media() {
                 Box::pin(self.load_media(request)).await?;

@@ -59,6 +59,12 @@ impl<'a> Chain<'a> {
         self.cx.host().settings().models.route(&self.alias())
     }
 
+    /// The names of the models that could take over.
+    pub fn fallback_names(&self) -> Vec<String> {
+        let models = &self.cx.host().settings().models;
+        models.chain(&self.asked_for).iter().skip(1).map(|alias| models.route(alias).name).collect()
+    }
+
     fn next(&self) -> Option<String> {
         let chain = self.cx.host().settings().models.chain(&self.asked_for);
         chain.into_iter().skip(1).find(|alias| !self.taken.contains(alias))

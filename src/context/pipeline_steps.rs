@@ -5,10 +5,25 @@ use std::collections::BTreeMap;
 use super::Context;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
-use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
-use crate::proto::{Kind, StepEnded, StepStarted, StepStatus, Value};
-use crate::run::{Command, keys};
+use crate::failure::{Category, Failure, NO_LIVE_TOOLS, OUTCOME_UNKNOWN};
+use crate::proto::{Kind, StepCode, StepEnded, StepStarted, StepStatus, Value};
+use crate::run::{Command, NOT_LIVE, Run, keys};
+use crate::runtime::Decided;
 use crate::util::blocking::lock;
+
+/// What a step runs, as far as that decides whether it may run twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Code {
+    Repeatable,
+    Once,
+    /// The step may always be entered again. The log then says whether the call was sent, and may be sent again.
+    InWorker,
+}
+
+/// The failure of code that a fork or a rerun must not run.
+pub(super) fn not_live(name: &str) -> Failure {
+    Failure::new(Category::Execution, NO_LIVE_TOOLS, format!("`{name}` was not run: {NOT_LIVE}"))
+}
 
 #[derive(Clone, Debug)]
 pub struct StepOutcome {
@@ -58,13 +73,16 @@ impl PipelineSteps<'_> {
         }
     }
 
-    /// Runs `work` as a logged step with a span of its own. A step that a restart cut off is run again if it is
-    /// `repeatable`. Otherwise nobody knows whether it had its effect, and it fails with `outcome_unknown`.
+    /// Runs `work` as a logged step with a span of its own. A step that a restart cut off is run again, unless its code
+    /// may run only once. Then nobody knows whether it had its effect, and it fails with `outcome_unknown`.
+    ///
+    /// `fingerprint` tells this call of the code from others, so that a fork or a rerun finds its result.
     pub async fn run<F: Future<Output = StepOutcome>>(
         self,
         id: &str,
         component: &str,
-        repeatable: bool,
+        code: Code,
+        fingerprint: impl Future<Output = String>,
         work: impl FnOnce(Context) -> F,
     ) -> Result<StepOutcome, Failure> {
         let name = keys::step(id);
@@ -76,6 +94,8 @@ impl PipelineSteps<'_> {
             Step::Finished(outcome) => return Ok(outcome),
             Step::ToDo { key, begun } => (key, begun),
         };
+        let repeatable = code != Code::Once;
+        let fingerprint = if code == Code::Repeatable { None } else { Some(fingerprint.await) };
         let call = self.cx.for_call();
         let step = match begun {
             Some(step) => step,
@@ -85,10 +105,21 @@ impl PipelineSteps<'_> {
                     call.hold_up_drain().await;
                 }
                 let step = StepStarted { id: id.to_owned(), component: component.to_owned(), parent: self.cx.step };
-                self.cx.commit(Command::BeginStep { thread: self.cx.no(), key, step }, self.cx.value_batch()).await?
+                let is_in_worker = code == Code::InWorker;
+                let code = fingerprint.clone().map(|fingerprint| Box::new(StepCode { fingerprint, is_in_worker }));
+                self.cx
+                    .commit(Command::BeginStep { thread: self.cx.no(), key, step, code }, self.cx.value_batch())
+                    .await?
             }
         };
-        let outcome = if begun.is_some() && !repeatable {
+        if let Some(fingerprint) = fingerprint.filter(|_| self.cx.thread.source.is_some())
+            && let Some(outcome) = Box::pin(self.reuse(step, fingerprint)).await?
+        {
+            return Ok(outcome);
+        }
+        let outcome = if !repeatable && self.cx.forbids_effects() {
+            StepOutcome::failed(not_live(component))
+        } else if begun.is_some() && !repeatable {
             let message =
                 format!("a restart cut `{component}` off; it may or may not have had its effect, and is not run again");
             StepOutcome::failed(Failure::new(Category::Execution, OUTCOME_UNKNOWN, message))
@@ -110,8 +141,23 @@ impl PipelineSteps<'_> {
             outputs: values.many(outcome.outputs.clone()),
             description: outcome.description.clone(),
             error: outcome.error.clone().map(Failure::into_proto),
+            reused: false,
         });
         self.cx.commit(Command::EndStep { thread: self.cx.no(), result }, values).await?;
         Ok(outcome)
+    }
+
+    /// Ends the open step with its recorded result, if there is one.
+    async fn reuse(self, step: u64, fingerprint: String) -> Result<Option<StepOutcome>, Failure> {
+        // A command counts as new work, and without a result the step may still have steps of its own to replay.
+        let wanted = fingerprint.clone();
+        if !self.cx.inspect(move |run: &Run, no| run.recorded_step(no, step, &wanted).is_some()).await? {
+            return Ok(None);
+        }
+        let read = |decided: Decided| match decided.records.first()?.kind()? {
+            Kind::StepEnded(ended) => Some(StepOutcome::logged(StepEnded::clone(ended))),
+            _ => None,
+        };
+        self.cx.submit(Command::ReuseStep { thread: self.cx.no(), step, fingerprint }.into(), read).await
     }
 }

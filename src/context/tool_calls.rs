@@ -120,6 +120,10 @@ impl ToolCalls<'_> {
     }
 
     pub async fn close(self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+        let entry = match self.cx.thread.source {
+            Some(_) => Box::pin(self.take_recorded_output(call, &mut outcome)).await?,
+            None => None,
+        };
         let mut values = self.cx.value_batch();
         values.stored.append(&mut outcome.kept);
         let output = Some(values.one(Value::text(&outcome.text)));
@@ -130,8 +134,10 @@ impl ToolCalls<'_> {
             exit_code: outcome.exit_code,
             tree: std::mem::take(&mut outcome.tree),
             media: outcome.media.clone(),
+            reused: outcome.reused,
         };
-        let end = Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected) };
+        let end =
+            Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected), entry };
         let seq = self.cx.commit(end, values).await?;
         Ok(ToolOutcome { seq, read_slot: None, ..outcome })
     }

@@ -22,6 +22,8 @@ pub struct ToolOutcome {
     pub tree: String,
     /// Set if the call was not made, since its approver gave these arguments instead.
     pub edited_arguments: Option<String>,
+    /// `text` is from the run's recording, just as a model is to be shown it.
+    pub reused: bool,
     /// The `seq` of the `tool_result` event, once that is logged.
     pub seq: u64,
     /// What is to be stored with the result: its media, and the full output if `text` was cut from it.
@@ -41,6 +43,7 @@ impl ToolOutcome {
             exit_code: None,
             tree: String::new(),
             edited_arguments: None,
+            reused: false,
             seq: 0,
             kept: Vec::new(),
             read_slot: None,

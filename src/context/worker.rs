@@ -15,7 +15,7 @@ use crate::failure::{Category, Failure, OUTCOME_UNKNOWN};
 use crate::model::{Format, Message, ModelRequest, Role};
 use crate::proto::call::Work;
 use crate::proto::{self, Announcement, Call, CallResult, ModelCall, ModelReply};
-use crate::run::{INTERRUPTED, WITHDRAWN, keys};
+use crate::run::{IDEMPOTENT, INTERRUPTED, WITHDRAWN, keys};
 use crate::runtime::{Decided, Submission};
 use crate::transcript::Transcript;
 use crate::util::blocking::lock;
@@ -25,7 +25,6 @@ use crate::workers::{FromWorker, Pool};
 const MAX_SENDS: u32 = 3;
 const KEY_BYTES: usize = 128;
 const MAX_MODEL_CALLS: usize = 10_000;
-const IDEMPOTENT: &str = "idempotent";
 
 /// What a worker gave back.
 pub struct Returned {
@@ -155,6 +154,10 @@ impl<'a> Workers<'a> {
             let (is_idempotent, result_schema) = terms(&offer, &call).ok_or_else(|| {
                 Failure::new(Category::Dependency, "worker_unavailable", format!("the pool `{pool}` has no `{name}`"))
             })?;
+            // A tool's call has been dispatched, so the run has ruled on it.
+            if !is_idempotent && !is_tool && self.cx.forbids_effects() {
+                return Err(super::pipeline_steps::not_live(name));
+            }
             if is_idempotent && host.store.leases().is_some() {
                 // Another replica can send it again, so it does not hold up a handover.
                 self.cx.release_drain();

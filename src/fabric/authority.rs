@@ -8,6 +8,8 @@ use crate::proto::{self, Check, Policy};
 
 pub const BUILT_IN_TOOLS: [&str; 8] =
     ["read_file", "write_file", "edit_file", "list_files", "grep", "shell", "read_value", "load_skill"];
+/// The tools with which a model directs other agents. No policy lists them.
+pub const LOOP_TOOLS: [&str; 7] = ["delegate", "wait", "steer", "cancel", "accept", "handoff", "hand_back"];
 
 /// What any thread may do. Agents, Spawns and SetPolicy can only narrow it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

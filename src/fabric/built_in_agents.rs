@@ -12,6 +12,8 @@ use crate::data::shape::schema_of;
 
 /// No folder or file can give an agent this name, and no Spawn or delegation can ask for it.
 pub const REVIEWER: &str = "@review";
+/// It judges the rubrics of `tenter eval`, and no other command has it.
+pub const JUDGE: &str = "@judge";
 
 const SHADOWABLE: [(&str, &str); 3] = [
     ("default", include_str!("builtin/agents/default.md")),
@@ -54,14 +56,21 @@ impl ParsedConfig {
         let budget =
             super::budget::BudgetSettings { max_llm_calls: rules.budget.max_llm_calls.or(Some(30)), ..rules.budget };
         let reviewer = self.built_in(REVIEWER, include_str!("builtin/agents/review.md"));
-        let reviewer = Profile { model: rules.model, budget, output_schema: Some(REVIEWER.into()), ..reviewer };
-        let properties =
-            json!({"reasons": {"type": "string", "maxLength": 4000}, "verdict": {"enum": ["approve", "reject"]}});
-        self.definition.schemas.insert(
-            REVIEWER.into(),
-            json!({"type": "object", "properties": properties, "required": ["reasons", "verdict"]}),
-        );
-        self.definition.profiles.insert(REVIEWER.into(), Arc::new(reviewer));
+        self.add_with_verdicts(Profile { model: rules.model, budget, ..reviewer }, ["approve", "reject"]);
+    }
+
+    pub fn add_judge(&mut self, model: Option<String>) {
+        let judge = self.built_in(JUDGE, include_str!("builtin/agents/judge.md"));
+        self.add_with_verdicts(Profile { model, ..judge }, ["pass", "fail"]);
+    }
+
+    /// Adds a profile that answers with its reasons, and then one of `verdicts`.
+    fn add_with_verdicts(&mut self, profile: Profile, verdicts: [&str; 2]) {
+        let name = profile.name.clone();
+        let properties = json!({"reasons": {"type": "string", "maxLength": 4000}, "verdict": {"enum": verdicts}});
+        let schema = json!({"type": "object", "properties": properties, "required": ["reasons", "verdict"]});
+        self.definition.schemas.insert(name.clone(), schema);
+        self.definition.profiles.insert(name.clone(), Arc::new(Profile { output_schema: Some(name), ..profile }));
     }
 
     fn built_in(&mut self, name: &str, text: &str) -> Profile {

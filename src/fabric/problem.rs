@@ -189,6 +189,14 @@ impl Problems {
     }
 }
 
+impl FromIterator<Problem> for Problems {
+    fn from_iter<T: IntoIterator<Item = Problem>>(found: T) -> Self {
+        let mut problems = Self::default();
+        problems.extend(found);
+        problems
+    }
+}
+
 impl fmt::Display for Problems {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.iter().try_for_each(|problem| write!(out, "{problem}\n\n"))?;

@@ -15,7 +15,6 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::decode::decode;
 
-const MAX_FILE_BYTES: u64 = 4 << 20;
 /// After this many, a file's other problems are not worth reading.
 const MAX_PROBLEMS_SHOWN: usize = 100;
 
@@ -30,13 +29,15 @@ pub struct Source {
 }
 
 impl Source {
+    pub const MAX_BYTES: u64 = 4 << 20;
+
     pub fn read(path: &Path) -> Result<Self, Box<Problem>> {
         let mut bytes = Vec::new();
         let problem = |code, message: String| Box::new(Problem::with_file(path, detail("", code, message)));
         File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(Self::MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|error| problem("unreadable", format!("cannot read the file: {error}")))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
+        if bytes.len() as u64 > Self::MAX_BYTES {
             return Err(problem("too_large", "a config file may hold at most 4 MiB".into()));
         }
         let text = decode(&bytes, encoding_rs::UTF_8).map_err(|why| problem("unreadable", why.to_string()))?;

@@ -30,6 +30,14 @@ fn streamed<T>(stream: api::Stream<T>) -> Response<Stream<T>> {
     Response::new(stream.err_into())
 }
 
+fn of_new_thread(updates: api::Stream<Update>, cancels_on_disconnect: bool) -> Response<Stream<Update>> {
+    let mut response = streamed(updates);
+    if cancels_on_disconnect {
+        response.extensions_mut().insert(KeepOpen);
+    }
+    response
+}
+
 impl Handlers {
     /// The handlers start with no tokens, and with no connections to other replicas.
     pub fn new(scheduler: Arc<Scheduler>) -> Self {
@@ -54,6 +62,8 @@ impl Handlers {
 #[tonic::async_trait]
 impl AgentService for Handlers {
     type SpawnStream = Stream<Update>;
+    type ForkStream = Stream<Update>;
+    type RerunStream = Stream<Update>;
     type SteerStream = Stream<Update>;
     type CancelStream = Stream<Update>;
     type WatchStream = Stream<Update>;
@@ -65,14 +75,23 @@ impl AgentService for Handlers {
         let (headers, request) = split(request);
         let cancels_on_disconnect = request.cancel_on_disconnect;
         let new_field = request.field_of_format_2();
-        let mut response = streamed(match older_client(&self.api, &self.peers, new_field).await? {
+        let updates = match older_client(&self.api, &self.peers, new_field).await? {
             Some(mut older) => older.spawn(passed_on(&headers, request)).await?.into_inner().err_into().boxed(),
             None => self.api.spawn(headers, request).await?,
-        });
-        if cancels_on_disconnect {
-            response.extensions_mut().insert(KeepOpen);
-        }
-        Ok(response)
+        };
+        Ok(of_new_thread(updates, cancels_on_disconnect))
+    }
+
+    async fn fork(&self, request: Request<ForkRequest>) -> Reply<Stream<Update>> {
+        let (headers, request) = split(request);
+        let cancels_on_disconnect = request.cancel_on_disconnect;
+        Ok(of_new_thread(self.api.fork(headers, request).await?, cancels_on_disconnect))
+    }
+
+    async fn rerun(&self, request: Request<RerunRequest>) -> Reply<Stream<Update>> {
+        let (headers, request) = split(request);
+        let cancels_on_disconnect = request.cancel_on_disconnect;
+        Ok(of_new_thread(self.api.rerun(headers, request).await?, cancels_on_disconnect))
     }
 
     async fn steer(&self, request: Request<SteerRequest>) -> Reply<Stream<Update>> {

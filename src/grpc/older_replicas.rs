@@ -29,8 +29,8 @@ use crate::store::Migration;
 
 /// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
 const WITH_NEW_FIELDS: [&str; 4] = ["ListRuns", "Spawn", "Approve", "SetPolicy"];
-const NEW_METHODS: [&str; 6] =
-    ["Answer", "Revert", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
+const NEW_METHODS: [&str; 8] =
+    ["Fork", "Rerun", "Answer", "Revert", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]

@@ -60,6 +60,8 @@ impl Peers for PeerChannels {
         let mut peer = self.client(address)?;
         let response = match verb {
             Verb::Spawn(spawn) => peer.spawn(relayed(headers, *spawn)).await,
+            Verb::Fork(fork) => peer.fork(relayed(headers, fork)).await,
+            Verb::Rerun(rerun) => peer.rerun(relayed(headers, rerun)).await,
             Verb::Steer(steer) => peer.steer(relayed(headers, steer)).await,
             Verb::Cancel(cancel) => peer.cancel(relayed(headers, cancel)).await,
             Verb::Watch(watch) => peer.watch(relayed(headers, watch)).await,

@@ -4,6 +4,7 @@
 //! "commit first" is stopping: a cancelled thread is dropped at once, which is safe and must work with a full disk.
 
 mod commit;
+mod fork;
 mod loaded_config;
 mod release;
 mod resume;
@@ -11,6 +12,7 @@ mod task;
 mod threads;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -109,7 +111,12 @@ impl Owner {
         let commit = self.take_batch();
         let written = commit::try_once(&self.host, commit.append.clone()).await;
         match &written {
-            Ok(()) => self.release(commit),
+            Ok(()) => {
+                self.release(commit);
+                if self.run.source.as_ref().is_some_and(|source| source.seq > 0) {
+                    self.take_up_threads();
+                }
+            }
             Err(error) => {
                 self.spans = RunSpans::new(self.host.tracing.clone());
                 commit::watch_for_recovery(&self.host, error);
@@ -245,17 +252,30 @@ impl Owner {
         let _ = self.submit(command.into());
     }
 
-    /// Returns where in the batch the commands' own records are.
-    fn submit(
-        &mut self,
-        Submission { commands, values, earlier_turns, claim, notes }: Submission,
-    ) -> Result<std::ops::Range<usize>, Refusal> {
+    /// Returns where in the batch the commands' own records are. In a rerun, the source's steers come around them, in
+    /// the same commit.
+    fn submit(&mut self, submission: Submission) -> Result<Range<usize>, Refusal> {
+        if self.run.recording.is_none() {
+            return self.decide(submission);
+        }
+        let before: Vec<_> = submission.commands.iter().flat_map(|next| self.run.steers_due_before(next)).collect();
+        before.into_iter().for_each(|steer| self.order(steer));
+        let logged = self.decide(submission)?;
+        let records = self.batch.records[logged.clone()].iter();
+        let after: Vec<_> = records.flat_map(|record| self.run.steers_due_after(record)).collect();
+        after.into_iter().for_each(|steer| self.order(steer));
+        Ok(logged)
+    }
+
+    fn decide(&mut self, submission: Submission) -> Result<Range<usize>, Refusal> {
+        let Submission { commands, values, values_from, earlier_turns, claim, notes } = submission;
         let first = self.batch.records.len();
         let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);
         let logged = first..self.batch.records.len();
         self.batch.records[logged.clone()].iter_mut().for_each(|record| self.spans.stamp(record));
         if let Some(event) = self.batch.records.get(first).and_then(|record| record.event.as_ref()) {
             self.batch.extras.values.extend(values);
+            self.batch.extras.values_from.extend(values_from);
             self.batch.extras.earlier_turns = earlier_turns.or(self.batch.extras.earlier_turns.take());
             self.batch.extras.requests.extend(claim.as_ref().map(|claim| claim.receipt_for(event)));
             self.batch.claims.extend(claim);

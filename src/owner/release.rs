@@ -35,6 +35,7 @@ impl Owner {
         let thread = &self.run[no];
         let error = result.error.as_ref().map(|error| &*error.code);
         let took = event.at().duration_since(thread.spawned.time).unwrap_or_default();
+        let took = took.saturating_sub(self.run.pause_since(thread.spawned.seq));
         self.host.metrics.thread_ended(&thread.profile, took, thread.turns, error);
         if no == ThreadNo::ROOT {
             let run_id = &event.run_id;
@@ -45,7 +46,10 @@ impl Owner {
     }
 
     pub(super) fn release(&mut self, commit: Commit) {
+        // What a fork has copied happened in its source, and was reported there.
+        let copied = self.run.source.as_ref().map_or(0, |source| source.seq);
         let records = &commit.append.records;
+        let records = &records[records.partition_point(|record| record.seq() <= copied)..];
         for record in records {
             let Some(event) = &record.event else { continue };
             self.spans.committed(record);

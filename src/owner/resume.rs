@@ -32,21 +32,26 @@ impl Owner {
         owner.spans.restore(&log);
         owner.journals = journal::journals(&owner.run, log);
         owner.order(Command::Resume { after_outage });
-        for no in owner.run.thread_nos() {
-            let thread = &owner.run[no];
-            if matches!(thread.phase, Phase::Working | Phase::Queued) {
-                let obstacle = owner.config.why_not_resumable(&thread.profile, &thread.behaviour_version);
-                owner.order(Command::CheckResumable { thread: no, obstacle });
-            }
-            if matches!(owner.run[no].phase, Phase::Working) {
-                owner.batch.launches.push(no);
-            }
-        }
-        owner.end_halted_threads();
-        if owner.live_slot.is_some() && matches!(owner.run[ThreadNo::ROOT].phase, Phase::Queued) {
-            owner.order(Command::Start { thread: ThreadNo::ROOT });
-        }
+        owner.take_up_threads();
         owner
+    }
+
+    /// Has each thread that was at work go on, unless it cannot.
+    pub(super) fn take_up_threads(&mut self) {
+        for no in self.run.thread_nos() {
+            let thread = &self.run[no];
+            if matches!(thread.phase, Phase::Working | Phase::Queued) {
+                let obstacle = self.config.why_not_resumable(&thread.profile, &thread.behaviour_version);
+                self.order(Command::CheckResumable { thread: no, obstacle });
+            }
+            if matches!(self.run[no].phase, Phase::Working) {
+                self.batch.launches.push(no);
+            }
+        }
+        self.end_halted_threads();
+        if self.live_slot.is_some() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued) {
+            self.order(Command::Start { thread: ThreadNo::ROOT });
+        }
     }
 
     /// Stops threads of a parked run with `command`, and replays nothing. Unless that ends the run, it stays parked.

@@ -111,8 +111,9 @@ impl Owner {
     }
 
     fn memory_of(&self, no: ThreadNo) -> Option<Memory> {
+        let is_remembered = !self.run.session.is_empty() && self.run.source.is_none();
         let thread = Some(&self.run[no])
-            .filter(|thread| !self.run.session.is_empty() && thread.started.is_some() && thread.reviews.is_none())?;
+            .filter(|thread| is_remembered && thread.started.is_some() && thread.reviews.is_none())?;
         let result = thread.result()?;
         let path = without_ordinals(&thread.path);
         let line = format!(

@@ -7,6 +7,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::context::Context;
 use crate::data::Data;
 use crate::failure::Failure;
+use crate::proto::Value;
 
 /// The code of a skill. Its `SKILL.md` declares the ports, and Tenter checks them before and after each call.
 #[async_trait]
@@ -21,7 +22,8 @@ pub trait Component: Send + Sync + 'static {
     /// move long computations off the runtime's threads. It may ask a model through `cx`.
     async fn run(&self, cx: &Context, call: &StepCall) -> Result<StepOutput, Failure>;
 
-    /// Whether a step that a restart cut off may be run again. If not, it fails with `outcome_unknown`.
+    /// Whether a step that a restart cut off may be run again. If not, it fails with `outcome_unknown`, and a
+    /// fork or a rerun takes its recorded result.
     fn repeatable(&self) -> bool {
         false
     }
@@ -52,6 +54,18 @@ impl StepCall {
     /// The value on a port, of the port's type. Only an optional port can have none.
     pub fn input(&self, port: &str) -> Option<&Data> {
         self.inputs.get(port)
+    }
+
+    /// Tells a call of the component `name` from one with other parameters or inputs. An input can be a large table.
+    pub(super) async fn fingerprint(call: Option<Self>, name: &str) -> String {
+        let Some(Self { objective, params, inputs }) = call else { return String::new() };
+        let name = name.to_owned();
+        let hash = move || {
+            let mut given = vec![(String::new(), Value::json(json!([objective, params])))];
+            given.extend(inputs.into_iter().map(|(port, data)| (port, data.to_value())));
+            crate::run::fingerprint(&name, given.iter().map(|(port, value)| (port.as_str(), value)))
+        };
+        crate::util::blocking::always(hash).await
     }
 }
 

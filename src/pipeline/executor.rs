@@ -14,7 +14,7 @@ use super::catalog::{Catalog, Unit};
 use super::component::StepCall;
 use super::plan::Reference;
 use super::validate::ValidPlan;
-use crate::context::{Context, StepOutcome};
+use crate::context::{Code, Context, StepOutcome};
 use crate::data::Data;
 use crate::failure::{Category, Failure, detail};
 use crate::proto::StepStatus;
@@ -155,7 +155,13 @@ impl<'a> Executor<'a> {
         let full_id = full_id(outer, id);
         // A pipeline only waits for its own steps, so it holds no slot.
         let _slot = if unit.skill.as_pipeline().is_none() { self.slots.acquire().await.ok() } else { None };
-        let repeatable = unit.code.as_ref().is_none_or(|code| code.repeatable());
+        let is_in_worker = cx.definition().workers.values().any(|pool| pool.components.contains(&unit.skill.name));
+        let code = match &unit.code {
+            Some(_) if call.is_ok() && is_in_worker => Code::InWorker,
+            Some(code) if call.is_ok() && !code.repeatable() => Code::Once,
+            _ => Code::Repeatable,
+        };
+        let fingerprint = StepCall::fingerprint(call.as_ref().ok().cloned(), &unit.skill.name);
         let work = |cx: Context| {
             let full_id = &full_id;
             async move {
@@ -169,7 +175,7 @@ impl<'a> Executor<'a> {
             }
         };
         let StepOutcome { status, params, result, outputs: stored, description, error } =
-            cx.steps().run(&full_id, &unit.skill.name, repeatable, work).await?;
+            cx.steps().run(&full_id, &unit.skill.name, code, fingerprint, work).await?;
 
         let json_of = async |value| match value {
             Some(value) => cx.blackboard().data_of(value).await.map(|data| data.as_json().cloned().unwrap_or_default()),

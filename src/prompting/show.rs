@@ -98,7 +98,7 @@ impl OpeningMessages {
             }
             let is_history = key == HISTORY_KEY && cx.blackboard().has_history();
             // An input's name lasts only as long as its run, and a conversation's transcript lasts longer.
-            let lasting = value.as_reference().filter(|_| cx.conversation().name().is_some());
+            let lasting = value.as_reference().filter(|_| cx.conversation().is_of_one());
             let stored_under = lasting.map_or(&key, |large| &large.key).clone();
             let whole = if is_history || opening.sources.is_some() {
                 let data = cx.blackboard().data_of(value).await?;

@@ -199,6 +199,21 @@ impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
+
+    pub fn cost_usd(&self) -> f64 {
+        self.cost_micro_usd as f64 / 1e6
+    }
+
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            agent_runs: self.agent_runs + more.agent_runs,
+            delegations: self.delegations + more.delegations,
+            llm_calls: self.llm_calls + more.llm_calls,
+            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
+            cost_micro_usd: self.cost_micro_usd.saturating_add(more.cost_micro_usd),
+        }
+    }
 }
 
 impl Verdict {

@@ -8,6 +8,7 @@ use super::decide::{CUT_BY_RESTART, SUPERSEDED};
 use super::ids::ThreadNo;
 use super::keys;
 use super::place::InConversation;
+use super::source::Source;
 use super::state::{
     Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread, ThreadExtras,
 };
@@ -36,7 +37,8 @@ impl Run {
         if self.change(record, event).is_none() && (!may_skip || self.threads.is_empty()) {
             return Err(CorruptLog(seq));
         }
-        self.file_events.extend(event.kind.as_ref().is_some_and(is_about_files).then_some(seq));
+        self.note_reuse(record);
+        self.outline_events.extend(event.kind.as_ref().is_some_and(is_in_outline).then_some(seq));
         self.last_seq = seq;
         Ok(())
     }
@@ -61,7 +63,8 @@ impl Run {
             }
             (Kind::Skipped(skipped), _) => self.skip(no, skipped, record)?,
             (Kind::LlmCall(call), Some(Detail::Reservation(reservation))) => {
-                self.charge_call(no, call, reservation, open(&call.model, OpenKind::Model(*reservation)));
+                let open = open(&call.model, OpenKind::Model(*reservation));
+                self.charge_call(no, call, reservation, open, record.reuse.is_some());
             }
             (Kind::LlmResult(result), _) => self.settle_call(no, result, record)?,
             (Kind::ToolCall(call), _) => {
@@ -116,8 +119,10 @@ impl Run {
             (Kind::Suspended(_), _) => self.suspended = true,
             (Kind::Resumed(resumed), _) => self.resume(resumed.after_outage),
             (Kind::Checkpoint(checkpoint), _) if checkpoint.name == EARLIER_TURNS => {
-                self.conversation.as_mut()?.transcript_since = Some(record.seq());
+                self.transcript_since = Some(record.seq());
             }
+            (Kind::Checkpoint(_), Some(Detail::Need(need))) => self.stand_in(no, record.reuse?, need)?,
+            (Kind::Forked(forked), _) => self.apply_fork(forked, at)?,
             (Kind::Fallback(_) | Kind::Compacted(_) | Kind::Checkpoint(_), _) => {}
             _ => self.apply_to_work(no, record)?,
         }
@@ -164,6 +169,11 @@ impl Run {
             handed_message: birth.handed_message.clone(),
             input_notes: birth.input_notes.clone(),
         };
+        if parent.is_none() {
+            self.source = Source::of(spawned, birth).map(Box::new);
+        }
+        let of_source = self.source.as_ref().and_then(|source| source.derivation.policies.get(path));
+        let fixed_policies = birth.ceiling.iter().chain(&spawned.policy).chain(of_source).cloned().collect();
         // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));
         self.threads.push(Thread {
@@ -178,7 +188,7 @@ impl Run {
             extras: (extras != ThreadExtras::default()).then(|| Box::new(extras)),
             reviews: birth.reviews.clone(),
             shown_limits: None,
-            fixed_policies: birth.ceiling.iter().chain(&spawned.policy).cloned().collect(),
+            fixed_policies,
             live_policy: None,
             work: None,
             input_keys: spawned.input_keys.clone(),
@@ -251,7 +261,8 @@ impl Run {
 
     pub(super) fn deadline_of(&self, no: ThreadNo) -> Option<(SystemTime, ThreadNo)> {
         let timeout = Duration::try_from_secs_f64(self[no].ledger.limits.timeout_s?).ok()?;
-        Some((self[no].started?.time.checked_add(timeout)?, no))
+        let start = self[no].started?;
+        Some((start.time.checked_add(timeout)?.checked_add(self.pause_since(start.seq))?, no))
     }
 
     fn start(&mut self, no: ThreadNo, at: Moment) {
@@ -283,10 +294,10 @@ impl Run {
         Some(())
     }
 
-    fn charge_call(&mut self, no: ThreadNo, call: &LlmCall, reservation: &Reservation, open: Open) {
+    fn charge_call(&mut self, no: ThreadNo, call: &LlmCall, reservation: &Reservation, open: Open, is_reused: bool) {
         let counted = u32::from(!call.repeat);
         self.up_from(Some(no), |thread| {
-            thread.ledger.used.llm_calls += counted;
+            thread.ledger.used.llm_calls += if is_reused { 0 } else { counted };
             thread.ledger.reserved += reservation.input_tokens + reservation.output_tokens;
             thread.ledger.reserved_cost = thread.ledger.reserved_cost.saturating_add(cost_of(reservation));
         });
@@ -308,6 +319,7 @@ impl Run {
             ledger.used.cost_micro_usd = ledger.used.cost_micro_usd.saturating_add(result.cost_micro_usd);
             ledger.used.input_tokens = ledger.used.input_tokens.saturating_add(result.input_tokens);
             ledger.used.output_tokens = ledger.used.output_tokens.saturating_add(result.output_tokens);
+            ledger.reused = ledger.reused.plus(result.reused_usage.unwrap_or_default());
         });
         self[no].retrying.take_if(|retrying| retrying.0 == result.call);
         if let Some(error) = &result.error {
@@ -406,7 +418,7 @@ impl Children {
     }
 }
 
-/// Events about files go into the run's outline, along with each thread's `spawned`, `started` and `ended`.
-fn is_about_files(kind: &Kind) -> bool {
-    matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_))
+/// These go into the run's outline, along with each thread's `spawned`, `started` and `ended`.
+fn is_in_outline(kind: &Kind) -> bool {
+    matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_) | Kind::Forked(_))
 }

@@ -135,7 +135,8 @@ impl Run {
         let input_cost = price.cost(input_tokens, 0, 0, 0);
         let mut output_cap = None;
         for owner in self.payers(thread) {
-            let Ledger { limits, used, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
+            let Ledger { limits, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
+            let used = self[owner].ledger.spent();
             if let Some(max) = limits.max_llm_calls.filter(|max| counted && used.llm_calls >= *max) {
                 return Err(self.overdraft(owner, "budget.max_llm_calls", max));
             }
@@ -178,7 +179,8 @@ impl Run {
     pub fn allowance(&self, thread: ThreadNo, own: &Reservation) -> Allowance {
         let mut least = Allowance::default();
         for owner in self.payers(thread) {
-            let Ledger { limits, used, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
+            let Ledger { limits, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
+            let used = self[owner].ledger.spent();
             let share = |max: u64, taken: u64| max.saturating_sub(taken).div_ceil(u64::from(*side_branches) + 1);
             let tokens_taken = (used.tokens() + reserved).saturating_sub(own.output_tokens);
             let money_taken = used.cost_micro_usd.saturating_add(*reserved_cost).saturating_sub(own.output_cost);

@@ -4,15 +4,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::ids::ThreadNo;
 use super::work_state::Permit;
 use crate::failure::Failure;
 use crate::proto::{
     Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Fallback, FilesOpened, Kind, LlmResult, Need,
-    Policy, QuestionAnswered, QuestionAsked, Spawned, StepEnded, StepStarted, TakenOver, ThreadResult, ToolCall,
-    ToolResult, Value, Verification,
+    Policy, QuestionAnswered, QuestionAsked, Spawned, StepCode, StepEnded, StepStarted, TakenOver, ThreadResult,
+    ToolCall, ToolResult, Value, Verification,
 };
 
 #[derive(Debug)]
@@ -33,20 +33,44 @@ pub enum Command {
     /// Charges a model call to the budget, and adds the thread's unread steers to its request.
     BeginModelCall(Box<NewModelCall>),
     EndModelCall(Box<EndedModelCall>),
+    /// Logs the call with its recorded answer, or nothing if there is none. `fallbacks` are the names of the other models
+    /// of its chain.
+    ReuseModelCall {
+        call: Box<NewModelCall>,
+        fallbacks: Vec<String>,
+    },
+    /// Ends an open step with its recorded result, or logs nothing if there is none.
+    ReuseStep {
+        thread: ThreadNo,
+        step: u64,
+        fingerprint: String,
+    },
+    /// Gives the thread the steer that this entry of the recording holds.
+    RepeatSteer {
+        thread: ThreadNo,
+        entry: u32,
+    },
+    /// Makes a copied log the run's own. Its last event was logged at `source_time`.
+    Fork {
+        source_time: SystemTime,
+    },
     BeginTool {
         thread: ThreadNo,
         key: String,
         call: ToolCall,
     },
+    /// `entry` is set if the result's output is from that entry of the recording.
     EndTool {
         thread: ThreadNo,
         result: ToolResult,
         collected: Vec<ThreadNo>,
+        entry: Option<u32>,
     },
     BeginStep {
         thread: ThreadNo,
         key: String,
         step: StepStarted,
+        code: Option<Box<StepCode>>,
     },
     EndStep {
         thread: ThreadNo,

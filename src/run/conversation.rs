@@ -14,6 +14,16 @@ impl Run {
         self.conversation.as_ref()?.after.as_ref()
     }
 
+    /// Whether the run goes on from earlier turns: those of another run, or those that its source went on from.
+    pub fn is_continued(&self) -> bool {
+        self.after().is_some() || self.source.as_ref().is_some_and(|source| source.derivation.has_earlier_turns)
+    }
+
+    /// Whether the run is one of a conversation, or repeats one that was.
+    pub fn is_of_conversation(&self) -> bool {
+        self.conversation.is_some() || self.source.as_ref().is_some_and(|source| source.derivation.is_of_conversation)
+    }
+
     /// The thread that began the conversation which `no` has: itself, unless it took over.
     pub fn conversation_starter(&self, mut no: ThreadNo) -> ThreadNo {
         while let Some(parent) = self[no].parent.filter(|_| self[no].took_over) {
@@ -36,12 +46,10 @@ impl Run {
     /// Whether the thread is shown the earlier goals and answers as `history`. Below a root that has the transcript, a
     /// child is told what it needs in its goal.
     pub fn gets_earlier_messages(&self, no: ThreadNo) -> bool {
-        let continued = self.conversation.as_ref().filter(|conversation| conversation.after.is_some());
-        continued.is_some_and(|conversation| {
-            // A child that was spawned sooner has been shown them, and must be again on replay.
-            let root_had_transcript = conversation.transcript_since.is_some_and(|since| since < self[no].spawned.seq);
-            self[no].reviews.is_none() && (!root_had_transcript || self.conversation_starter(no) == ThreadNo::ROOT)
-        })
+        // A child that was spawned sooner has been shown them, and must be again on replay.
+        let root_had_transcript = self.transcript_since.is_some_and(|since| since < self[no].spawned.seq);
+        let is_shown = !root_had_transcript || self.conversation_starter(no) == ThreadNo::ROOT;
+        self.is_continued() && self[no].reviews.is_none() && is_shown
     }
 
     /// Unread steers go wherever the conversation goes.

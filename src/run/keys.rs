@@ -40,6 +40,9 @@ pub const FAILED: &str = "failed";
 /// The scope of the model calls that a worker asks for.
 pub const WORKER_MODEL_CALLS: &str = "model";
 
+/// Within a tool call: see [`tool_work`].
+pub const WORK: &str = "work";
+
 /// `key` within `scope`.
 pub fn within(scope: &str, key: &str) -> String {
     format!("{scope}/{key}")
@@ -90,6 +93,12 @@ pub fn fallback_call(fallback: &str) -> String {
     format!("{fallback}/call")
 }
 
+/// The key of the first model's call, if `key` is that of a fallback's. Any other key is returned as it is.
+pub fn before_fallbacks(key: &str) -> &str {
+    let first = key.strip_suffix("/call").and_then(|fallback| fallback.rsplit_once("/fallback/"));
+    first.filter(|(_, number)| number.parse::<usize>().is_ok()).map_or(key, |(first, _)| first)
+}
+
 /// `index` is the call's place in its turn, from 0.
 pub fn tool_call(turn: u32, index: usize) -> String {
     format!("turn/{turn}/call/{index}")
@@ -97,7 +106,7 @@ pub fn tool_call(turn: u32, index: usize) -> String {
 
 /// What a tool call does: its child, steer, merge or review. It is also the scope of a worker's steps.
 pub fn tool_work(turn: u32, index: usize) -> String {
-    format!("turn/{turn}/call/{index}/work")
+    within(&tool_call(turn, index), WORK)
 }
 
 /// The child that takes over the conversation, in place of the model call of that turn.
@@ -164,6 +173,16 @@ pub fn send(attempt: u32) -> String {
     format!("send/{attempt}")
 }
 
+/// The scope of a key that [`send`] made.
+pub fn scope_of_send(key: &str) -> Option<&str> {
+    key.rsplit_once("/send/").filter(|(_, attempt)| attempt.parse::<u32>().is_ok()).map(|(scope, _)| scope)
+}
+
+/// Whether `key` lies within one that [`worker_model_call`] made.
+pub fn is_of_worker(key: &str) -> bool {
+    key.split('/').any(|part| part == WORKER_MODEL_CALLS)
+}
+
 /// A model call that a worker asks for, under a key of its own choice.
 pub fn worker_model_call(key: &str) -> String {
     within(WORKER_MODEL_CALLS, key)
@@ -176,7 +195,7 @@ pub fn is_chosen(key: &str) -> bool {
 
 /// Whether a tool call can have a step with this key. `key` is what follows the call's own key and a slash.
 pub fn is_of_tool_call(key: &str) -> bool {
-    key == "work" || key.strip_prefix("work/send/").is_some_and(|attempt| attempt.parse::<u32>().is_ok())
+    key == WORK || key.strip_prefix("work/send/").is_some_and(|attempt| attempt.parse::<u32>().is_ok())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ mod arguments;
 mod budget;
 mod command;
 mod conversation;
+mod copy;
 mod decide;
 mod engine;
 mod hosts;
@@ -17,7 +18,11 @@ mod outline;
 mod patterns;
 mod place;
 mod policy;
+mod recorder;
+mod recording;
 mod request_hash;
+mod reuse;
+mod source;
 mod state;
 #[cfg(test)]
 mod tests;
@@ -34,19 +39,21 @@ pub use self::command::{
     Command, Editing, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy,
 };
 pub use self::conversation::{EARLIER_TURNS, INTERRUPTED_BY_MESSAGE};
-#[cfg(test)]
-pub use self::decide::CUT_BY_RESTART;
+pub use self::copy::fork_point;
 use self::decide::decide;
-pub use self::decide::{INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
+pub use self::decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
 pub use self::hosts::{Hosts, flaw_in_host_pattern};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use self::patterns::{fits, lets_in, lets_in_either};
 pub use self::place::InConversation;
 pub use self::policy::ASK_USER;
+pub use self::recorder::{IDEMPOTENT, MEMORY, OBSERVATION, Recorder};
+pub use self::recording::{IndexedRecording, RECORDING_KEY, fingerprint, includes};
 pub use self::request_hash::{HashChain, RequestHash};
+pub use self::source::NOT_LIVE;
 pub use self::state::{Bounds, Phase, Run, SteerText};
 pub use self::work::edit_notice;
-pub use self::work_state::{Permit, WorkState};
+pub use self::work_state::{Permit, StandIn, WorkState};
 use crate::proto::{Kind, Record};
 
 impl Run {

@@ -14,7 +14,7 @@ impl Run {
         if !self.has_ended() || self.too_new.is_some() {
             return None;
         }
-        let mut outline = Outline { seqs: self.file_events.clone(), ..Outline::default() };
+        let mut outline = Outline { seqs: self.outline_events.clone(), ..Outline::default() };
         for no in self.thread_nos() {
             let thread = &self[no];
             outline.seqs.extend([Some(thread.spawned), thread.started, thread.ended].iter().flatten().map(|at| at.seq));

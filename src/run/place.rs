@@ -12,8 +12,6 @@ pub struct InConversation {
     pub after: Option<RunId>,
     pub interrupts: bool,
     pub discards_change: bool,
-    /// The `seq` of the checkpoint with which the root's tool loop took up the transcript.
-    pub transcript_since: Option<u64>,
 }
 
 impl InConversation {
@@ -24,7 +22,6 @@ impl InConversation {
             after: (!root.after_run_id.is_empty()).then(|| RunId::new(&root.after_run_id)),
             interrupts: root.when_busy() == WhenBusy::Interrupt,
             discards_change: root.discard_change,
-            transcript_since: None,
         })
     }
 

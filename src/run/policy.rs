@@ -45,6 +45,15 @@ impl Need {
     pub fn of_tool(tool: &str, thread: ThreadNo) -> Self {
         Self { tool: tool.to_owned(), as_thread: thread.0, ..Self::default() }
     }
+
+    /// Whether it is for `shell` or a check, and not for a worker's tool of that name.
+    pub(super) fn is_command(&self) -> bool {
+        self.tool == "shell" && !self.is_outside
+    }
+
+    pub(super) fn could_have_outside_effect(&self, permit: &Permit) -> bool {
+        self.outside_effect || (self.is_command() && permit.has_network)
+    }
 }
 
 impl Run {

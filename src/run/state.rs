@@ -7,6 +7,8 @@ use std::time::SystemTime;
 
 use super::ids::{RunId, ThreadNo, is_within};
 use super::place::InConversation;
+use super::recording::IndexedRecording;
+use super::source::Source;
 use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
 use crate::proto::{
@@ -34,6 +36,12 @@ pub struct Run {
     pub repository: String,
     pub session: String,
     pub conversation: Option<Box<InConversation>>,
+    /// The `seq` of the checkpoint with which the root's tool loop took up earlier turns.
+    pub transcript_since: Option<u64>,
+    /// Set for a fork, a rerun or a test case.
+    pub source: Option<Box<Source>>,
+    /// It goes with `source`. It is stored beside the log, so the code that gives the run an owner must set it.
+    pub recording: Option<Arc<IndexedRecording>>,
     pub is_interactive: bool,
     pub variables: Arc<BTreeMap<String, String>>,
     pub last_seq: u64,
@@ -45,8 +53,8 @@ pub struct Run {
     pub too_new: Option<String>,
     /// Stored beside the log and not in it, so the code that loads the run must set it.
     pub parked_reason: Option<String>,
-    /// The numbers of the events about files, for the run's outline.
-    pub(super) file_events: Vec<u64>,
+    /// The numbers of the events about files and forks, for the run's outline.
+    pub(super) outline_events: Vec<u64>,
     pub(super) pinned_policy: Policy,
     pub(super) bounds: Bounds,
     pub(super) threads: Vec<Thread>,
@@ -91,7 +99,7 @@ pub struct Thread {
     pub reviews: Option<String>,
     /// The size limits that applied when the thread started.
     pub shown_limits: Option<ShownLimits>,
-    /// The policies from the profile and from the Spawn request. SetPolicy cannot loosen them.
+    /// The policies from the profile, the Spawn request and the run's source. SetPolicy cannot loosen them.
     pub(super) fixed_policies: Vec<Policy>,
     pub(super) live_policy: Option<Box<Policy>>,
     /// Boxed, since most threads have none.
@@ -217,6 +225,9 @@ impl Run {
             repository: String::new(),
             session: String::new(),
             conversation: None,
+            transcript_since: None,
+            source: None,
+            recording: None,
             is_interactive: false,
             variables: Arc::default(),
             last_seq: 0,
@@ -225,7 +236,7 @@ impl Run {
             questions: BTreeMap::new(),
             too_new: None,
             parked_reason: None,
-            file_events: Vec::new(),
+            outline_events: Vec::new(),
             pinned_policy: Policy::default(),
             bounds,
             threads: Vec::new(),
@@ -402,6 +413,8 @@ impl IndexMut<ThreadNo> for Run {
 pub struct Ledger {
     pub limits: Budget,
     pub used: Usage,
+    /// What its reused answers took in the source.
+    pub reused: Usage,
     /// Tokens and micro-dollars held for calls in flight.
     pub reserved: u64,
     pub reserved_cost: u64,
@@ -410,4 +423,11 @@ pub struct Ledger {
     pub side_branches: u32,
     /// The first refusal for running out of this budget. From then on the subtree starts no more children.
     pub exhausted: Option<Failure>,
+}
+
+impl Ledger {
+    /// What counts against the limits. Reused answers do, so that a rerun stops where a new run would.
+    pub fn spent(&self) -> Usage {
+        self.used.plus(self.reused)
+    }
 }

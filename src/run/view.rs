@@ -23,6 +23,7 @@ impl Run {
             (Some(_), None) => RunState::Running,
             (None, None) => RunState::Queued,
         };
+        let source = self.source.as_ref();
         proto::Run {
             run_id: self.id.to_string(),
             principal: self.principal.clone(),
@@ -39,7 +40,9 @@ impl Run {
             pending_questions: self.pending_questions().count() as u32,
             conversation_id: self.conversation_id(),
             after_run_id: self.after().map(ToString::to_string).unwrap_or_default(),
-            spawn_time: Some(root.spawned.time.into()),
+            source_run_id: source.map(|source| source.run_id.clone()).unwrap_or_default(),
+            source_seq: source.map_or(0, |source| source.seq),
+            spawn_time: Some(source.and_then(|source| source.fork_time).unwrap_or(root.spawned.time).into()),
             end_time: root.ended.map(|end| end.time.into()),
         }
     }

@@ -68,7 +68,7 @@ impl Run {
         if let OpenKind::Tool(tool) = &self[no].open_at(call)?.kind { Some(tool) } else { None }
     }
 
-    fn open_tool_mut(&mut self, no: ThreadNo, call: u64) -> Option<&mut OpenTool> {
+    pub(super) fn open_tool_mut(&mut self, no: ThreadNo, call: u64) -> Option<&mut OpenTool> {
         let open = self[no].open.iter_mut().find(|open| open.began.seq == call)?;
         if let OpenKind::Tool(tool) = &mut open.kind { Some(tool) } else { None }
     }
@@ -93,7 +93,9 @@ impl Run {
                 approval.schema = None;
                 if !settled.arguments.is_empty() {
                     let call = approval.request.call;
-                    self.open_tool_mut(no, call)?.arguments = Value::json(&settled.arguments);
+                    let tool = self.open_tool_mut(no, call)?;
+                    tool.models_arguments =
+                        Some(std::mem::replace(&mut tool.arguments, Value::json(&settled.arguments)));
                 }
             }
             (Kind::QuestionAsked(asked), _) => {
@@ -118,6 +120,7 @@ impl Run {
                 let work = self[no].work_mut();
                 work.base = opened.tree.clone();
                 work.merged = opened.tree.clone();
+                work.saw_tree(&opened.tree);
                 if let Some(Detail::TakenOver(earlier)) = detail {
                     work.taken_over = Some(earlier.clone().into());
                     if let Some(terms) = &earlier.assignment {
@@ -129,6 +132,8 @@ impl Run {
             (Kind::Verifying(verifying), _) => {
                 let work = self[no].work_mut();
                 work.verifying = true;
+                let tree = verifying.change.as_ref().map_or(&work.base, |change| &change.tree).clone();
+                work.saw_tree(&tree);
                 work.frozen = verifying.change.clone();
                 work.verification = None;
                 work.accepted = None;
@@ -186,6 +191,7 @@ impl Run {
             let work = self[no].work_mut();
             work.touch();
             work.merged.clone_from(&settled.tree);
+            work.saw_tree(&settled.tree);
             for check in checks {
                 if !work.inherited_checks.contains(&check) {
                     work.inherited_checks.push(check);
@@ -209,7 +215,7 @@ impl Run {
     /// The result of a call that will never report its own. A later run's model reads it, and must not pay twice.
     pub(super) fn cut_off_notice(&self, no: ThreadNo, call: u64, tool: &OpenTool, cause: &str) -> String {
         let effect = match &tool.dispatched {
-            Some((need, _)) if need.outside_effect => CHECK_FIRST,
+            Some((need, _)) if need.outside_effect && tool.stand_in.is_none() => CHECK_FIRST,
             None if tool.approval_id.is_some() => "\nIt did not run.",
             _ => "",
         };
@@ -251,9 +257,14 @@ impl Run {
                 work.doubts.extend((work.doubts.len() < MAX_DOUBTS).then(|| doubt.clone()));
             }
         }
+        if !result.tree.is_empty() {
+            self[no].work_mut().saw_tree(&result.tree);
+        }
         let Some((need, permit)) = &tool.dispatched else { return };
         let work = self[no].work_mut();
-        work.has_copy |= need.may_change_files && permit.may_write && result.status() == ToolStatus::Ok;
+        let could_write = need.may_change_files && permit.may_write;
+        work.is_last_tree_stale |= could_write && result.tree.is_empty() && !work.base.is_empty();
+        work.has_copy |= could_write && result.status() == ToolStatus::Ok;
         work.evidence.add(tool, name, result);
     }
 }
@@ -271,6 +282,7 @@ impl Evidence {
                 status: result.status().word().to_owned(),
                 exit_code: result.exit_code,
                 outside_effect: need.outside_effect,
+                reused: tool.stand_in.is_some(),
             });
         }
     }

@@ -32,6 +32,10 @@ pub struct WorkState {
     /// child's change, or `base` before any. Both are empty until it opens files.
     pub base: String,
     pub merged: String,
+    /// The last tree that the log has of its files, from which a fork starts.
+    pub last_tree: String,
+    /// A call that could change its files has ended since then, and no tree was logged with that.
+    pub is_last_tree_stale: bool,
     /// Something that could change its files has been dispatched or merged.
     pub touched: bool,
     /// The thread has written to a working copy of its own, which may hold changes that are in no tree yet.
@@ -79,15 +83,31 @@ pub struct Question {
 pub struct OpenTool {
     /// The model's, or else those that an approver put in their place.
     pub arguments: Value,
+    /// Set once an approver has replaced them.
+    pub models_arguments: Option<Value>,
     pub approval_id: Option<String>,
     pub question_id: Option<String>,
     pub dispatched: Option<(Need, Permit)>,
+    pub stand_in: Option<StandIn>,
+}
+
+/// What a call of a fork or a rerun gets in place of being made.
+#[derive(Clone, Copy, Debug)]
+pub enum StandIn {
+    /// The result of this entry of the recording.
+    Entry(u32),
+    Denial,
 }
 
 impl WorkState {
     /// Once the user's folder is being written, the root can no longer be stopped.
     pub fn is_past_cancelling(&self) -> bool {
         self.accepting.is_some() || self.accepted.as_ref().is_some_and(|settled| settled.state() == ChangeState::Merged)
+    }
+
+    pub(super) fn saw_tree(&mut self, tree: &str) {
+        tree.clone_into(&mut self.last_tree);
+        self.is_last_tree_stale = false;
     }
 
     pub(super) fn touch(&mut self) {

@@ -1,9 +1,11 @@
 //! A conversation as its user knows it: each run's goal and answer.
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::values::resolve;
 use crate::proto::{ConversationMessage, Kind, Role, Value};
+use crate::run::RunId;
 use crate::store::{Exchange, Store, StoreError};
 use crate::util::text::first_bytes;
 
@@ -12,6 +14,39 @@ pub const HISTORY_KEY: &str = "history";
 /// How many runs' exchanges are read together. Each can take a few MiB.
 pub const EXCHANGES_AT_ONCE: usize = 16;
 const MESSAGE_BYTES: usize = 1 << 20;
+/// The most runs whose goals and answers make up `history`. It is read for each message, so it must not grow for ever.
+const HISTORY_RUNS: usize = 100;
+
+/// The newest goals and answers of some runs, in the form of a Spawn's `history`.
+pub struct History {
+    pub value: Value,
+    /// How many messages it has, if that is not all.
+    pub cut_to: Option<usize>,
+}
+
+/// The history of the branch that ends with `last`. It takes messages until they have `room` bytes.
+pub async fn history_through(store: &dyn Store, last: &RunId, mut room: usize) -> Result<History, StoreError> {
+    let mut runs = store.conversations().branch(last, HISTORY_RUNS as u32 + 1).await?;
+    let mut is_whole = runs.len() <= HISTORY_RUNS;
+    runs.truncate(HISTORY_RUNS);
+    let mut newest_first = Vec::new();
+    'runs: for runs in runs.chunks(EXCHANGES_AT_ONCE) {
+        for exchange in store.conversations().exchanges(runs).await? {
+            for message in messages_of(store, &exchange).await?.into_iter().rev() {
+                if room == 0 {
+                    is_whole = false;
+                    break 'runs;
+                }
+                room = room.saturating_sub(message.text.len());
+                let role = if message.role() == Role::Assistant { "assistant" } else { "user" };
+                newest_first.push(json!({"role": role, "text": message.text}));
+            }
+        }
+    }
+    let cut_to = (!is_whole).then_some(newest_first.len());
+    newest_first.extend(cut_to.map(|_| json!({"role": "user", "text": "[Earlier messages are left out.]"})));
+    Ok(History { value: Value::json(serde_json::Value::from_iter(newest_first.into_iter().rev())), cut_to })
+}
 
 #[derive(Deserialize)]
 struct HistoryEntry {

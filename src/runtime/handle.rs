@@ -10,7 +10,7 @@ use super::slots::RunQueues;
 use super::working_copies::WorkingCopies;
 use crate::failure::Failure;
 use crate::proto::{Record, ThreadResult};
-use crate::run::{Command, Refusal, Run, ThreadNo};
+use crate::run::{Command, Refusal, Run, RunId, ThreadNo};
 use crate::store::{StoredTurns, StoredValue};
 use crate::telemetry::{RequestFacts, RunSpans};
 
@@ -30,6 +30,8 @@ type OnDecided = Box<dyn FnOnce(Result<Decided<'_>, Refusal>) -> Effect + Send>;
 pub struct Submission {
     pub commands: Vec<Command>,
     pub values: Vec<StoredValue>,
+    /// See `Extras::values_from`.
+    pub values_from: Vec<RunId>,
     pub earlier_turns: Option<Box<StoredTurns>>,
     pub claim: Option<Claim>,
     /// Logged with the first record.

@@ -28,7 +28,7 @@ pub use self::clock::{Clock, Ids};
 pub use self::clock::{RandomIds, SystemClock};
 pub use self::commands::{CommandEnd, CommandOrder};
 pub use self::event_stream::{EventStream, Selection, View};
-pub use self::exchanges::{EXCHANGES_AT_ONCE, HISTORY_KEY, messages_of};
+pub use self::exchanges::{EXCHANGES_AT_ONCE, HISTORY_KEY, history_through, messages_of};
 pub use self::feed::{Feed, Piece};
 pub use self::handle::{Decided, Effect, OwnerMessage, RunHandle, Submission};
 pub use self::host::{Health, Host, Parts, Settings};

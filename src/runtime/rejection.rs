@@ -49,6 +49,17 @@ pub enum Rejection {
     RequestIdReused,
     #[error("the log ends at {0}")]
     CursorAhead(u64),
+    #[error("the run's log ends at {0}")]
+    SeqPastEnd(u64),
+    #[error("the run cannot be forked or rerun: {0}")]
+    SourceNotUsable(String),
+    #[error("the run's files are in a data folder that this server does not have; call the replica that ran it")]
+    FilesElsewhere,
+    /// One of a Fork's steers is refused.
+    #[error("{field}: {why}")]
+    NotSteered { field: String, refusal: Refusal, why: String },
+    #[error("all of limits.live_runs are in use, and a fork cannot be queued")]
+    NoRoomForFork,
     #[error("limits.live_runs and limits.queued_runs are both in use")]
     TooManyRuns,
     #[error("all of limits.watchers are in use")]

@@ -3,6 +3,7 @@
 
 mod changes;
 mod conversations;
+mod forks;
 mod leases;
 mod liveness;
 mod migration;
@@ -13,6 +14,7 @@ mod recovery;
 mod retention;
 mod root_options;
 mod shutdown;
+mod sources;
 mod spawn_queues;
 mod verbs;
 
@@ -21,9 +23,11 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 
+pub use self::forks::SourceOrder;
 pub use self::root_options::RootOptions;
+pub use self::sources::Derived;
 use self::spawn_queues::SpawnQueues;
-pub use self::verbs::{SpawnOrder, SteerOrder};
+pub use self::verbs::{Caller, SpawnOrder, SteerOrder};
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};
 use crate::run::{Run, RunId};

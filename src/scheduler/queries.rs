@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Scheduler;
 use crate::proto::{self, Value};
-use crate::run::{Refusal, Run, RunId, ThreadId};
+use crate::run::{RECORDING_KEY, Refusal, Run, RunId, ThreadId};
 use crate::runtime::{Rejection, RunHandle, stored_runs, values};
 use crate::store::RunQuery;
 use crate::util::blocking::lock;
@@ -91,6 +91,7 @@ impl Scheduler {
         let _slot = self.read_slot().await;
         match found {
             Some(value) => Ok(values::resolve(&*self.host.store, value).await?),
+            None if key == RECORDING_KEY => Err(Rejection::ValueNotFound(key.to_owned())),
             None => self.host.store.value(run, key).await?.ok_or_else(|| Rejection::ValueNotFound(key.to_owned())),
         }
     }

@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex};
 use futures::StreamExt;
 
 use super::Scheduler;
+use super::sources::stored_recording;
 use crate::fabric::Definition;
 use crate::owner::{LoadedConfig, Owner};
 use crate::proto::Record;
-use crate::run::{Run, RunId, ThreadNo};
+use crate::run::{IndexedRecording, Run, RunId, ThreadNo};
 use crate::runtime::{Log, Rejection, accept_root, stored_runs};
 use crate::store::StoreError;
 use crate::util::blocking::lock;
@@ -67,8 +68,7 @@ impl Scheduler {
     }
 
     pub(super) async fn resume_all(self: &Arc<Self>, ids: Vec<RunId>) -> Result<(), StoreError> {
-        let current = self.config();
-        let configs = Configs::new([(current.pin.hash.clone(), Ok(current))].into());
+        let configs = self.known_configs();
         let resuming: Vec<_> = ids.into_iter().map(|id| self.resume(id, &configs)).collect();
         let outcomes: Vec<_> = futures::stream::iter(resuming).buffered(RESUMED_AT_ONCE).collect().await;
         outcomes.into_iter().collect()
@@ -80,7 +80,14 @@ impl Scheduler {
             return Ok(());
         }
         let mut log = Vec::new();
-        let run = match stored_runs::rebuild(&self.host, &id, |record| log.push(record)).await {
+        let rebuilding = async {
+            let mut run = stored_runs::rebuild(&self.host, &id, |record| log.push(record)).await?;
+            if run.source.is_some() && run.too_new.is_none() {
+                run.recording = Some(Arc::new(IndexedRecording::new(stored_recording(self.store(), &id).await?)));
+            }
+            Ok(run)
+        };
+        let run = match rebuilding.await {
             Ok(run) => run,
             Err(Rejection::Store(away @ StoreError::Unavailable(_))) => return Err(away),
             // One damaged log must not keep the others from going on.
@@ -118,7 +125,12 @@ impl Scheduler {
         });
     }
 
-    async fn pinned_config(&self, hash: &str, configs: &Configs) -> Result<Pinned, StoreError> {
+    pub(super) fn known_configs(&self) -> Configs {
+        let current = self.config();
+        Configs::new([(current.pin.hash.clone(), Ok(current))].into())
+    }
+
+    pub(super) async fn pinned_config(&self, hash: &str, configs: &Configs) -> Result<Pinned, StoreError> {
         if let Some(known) = lock(configs).get(hash) {
             return Ok(known.clone());
         }

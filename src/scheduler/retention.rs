@@ -47,7 +47,7 @@ impl Scheduler {
     }
 
     /// Frees the files of runs that were just deleted, and returns how many runs there are.
-    async fn forget_files(&self, deleted: Vec<RunId>) -> usize {
+    pub(super) async fn forget_files(&self, deleted: Vec<RunId>) -> usize {
         let count = deleted.len();
         let deleted = deleted.iter().map(RunId::to_string).collect();
         if let Err(error) = self.host.workspaces.forget(deleted).await {

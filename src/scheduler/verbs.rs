@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::conversations::MAX_UNFINISHED;
 use super::root_options::RootOptions;
+use super::sources::Derived;
 use super::{LiveRun, Scheduler};
 use crate::failure::{Category, Failure};
 use crate::owner::{LoadedConfig, Owner, Turn};
@@ -18,27 +19,35 @@ use crate::runtime::{
 use crate::store::{ConversationName, Receipt, StoreError};
 use crate::util::blocking::lock;
 
+/// What a call that starts a thread says of itself and of its stream, and not of the work.
+#[derive(Clone, Default)]
+pub struct Caller {
+    pub request: Option<RequestKey>,
+    pub traceparent: String,
+    pub tracestate: String,
+    pub deltas: bool,
+    pub cancel_on_disconnect: bool,
+}
+
 /// A Spawn that has passed validation.
 #[derive(Clone)]
 pub struct SpawnOrder {
-    pub request: Option<RequestKey>,
+    pub caller: Caller,
     pub parent: Option<ThreadId>,
     pub profile: Option<String>,
     pub assignment: Assignment,
     pub policy: Option<Policy>,
     pub auto_accept: bool,
-    /// The values themselves, with no references among them.
+    /// The values themselves. Only a rerun has references among them, to values that it gets copies of.
     pub inputs: BTreeMap<String, Value>,
     /// How the tables among them were read.
     pub input_notes: Vec<String>,
     pub session: String,
     pub labels: BTreeMap<String, String>,
     pub budget: Budget,
-    pub traceparent: String,
-    pub tracestate: String,
-    pub deltas: bool,
-    pub cancel_on_disconnect: bool,
     pub root: RootOptions,
+    /// Set for the root of a rerun or a test case.
+    pub derived: Option<Box<Derived>>,
 }
 
 impl SpawnOrder {
@@ -67,6 +76,14 @@ impl Scheduler {
         })
     }
 
+    pub(super) fn view_for(&self, caller: &Caller) -> Result<View, Rejection> {
+        Ok(View {
+            deltas: caller.deltas,
+            cancel_on_disconnect: caller.cancel_on_disconnect,
+            ..self.view(Selection::All)?
+        })
+    }
+
     pub async fn spawn(self: &Arc<Self>, principal: &str, order: SpawnOrder) -> Result<EventStream, Rejection> {
         if let Some(name) = order.conversation(principal) {
             let queue = self.spawn_queues.of(name);
@@ -83,12 +100,8 @@ impl Scheduler {
     }
 
     async fn try_to_spawn(self: &Arc<Self>, principal: &str, mut order: SpawnOrder) -> Result<EventStream, Rejection> {
-        let view = View {
-            deltas: order.deltas,
-            cancel_on_disconnect: order.cancel_on_disconnect,
-            ..self.view(Selection::All)?
-        };
-        let claim = match self.requests.admit(&*self.host.store, principal, order.request.take()).await? {
+        let view = self.view_for(&order.caller)?;
+        let claim = match self.requests.admit(&*self.host.store, principal, order.caller.request.take()).await? {
             Admission::Repeat(receipt) => return self.replay(principal, &receipt, view).await,
             Admission::First(claim) => claim,
         };
@@ -98,7 +111,7 @@ impl Scheduler {
         }
     }
 
-    async fn spawn_root(
+    pub(super) async fn spawn_root(
         self: &Arc<Self>,
         principal: &str,
         mut order: SpawnOrder,
@@ -111,6 +124,7 @@ impl Scheduler {
             (None, [only]) => (*only).to_owned(),
             (None, several) => return Err(Rejection::AmbiguousRoot(several.join(", "))),
         };
+        let asked_budget = Some(order.budget).filter(|budget| *budget != Budget::default());
         let ceiling = Budget { timeout_s: Some(self.limits().run_s.0), ..Budget::default() };
         order.budget = lower(order.budget, lower(config.profiles.definition.budget_from(&profile).into(), ceiling));
         order.assignment.choose_roots(&self.host.workspaces.names(), false)?;
@@ -119,37 +133,69 @@ impl Scheduler {
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
         order.root.check(&config.profiles.definition, &profile, &self.settings().models.aliases())?;
         let (place, turn) = self.join_conversation(principal, &mut order).await?;
-        let run = Run::new(self.host.ids.run_id(), self.host.bounds());
+        let mut run = Run::new(self.host.ids.run_id(), self.host.bounds());
+        let derived = order.derived.take();
+        run.id.adopt_values(order.inputs.values_mut());
         let (mut root, values) = prepare(&config, &run.id, SpawnedBy::Root, &profile, order).await?;
         root.birth.principal = principal.to_owned();
         root.birth.place_in_conversation = place;
         root.birth.pin = config.pin.hash.clone();
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
+        root.birth.asked_budget = asked_budget;
         if root.spawned.assignment.as_ref().is_some_and(|assignment| !assignment.roots().is_empty()) {
-            let identity = self.host.repository_identity().await;
-            root.birth.repository = identity.map_err(|error| StoreError::Unavailable(error.to_string()))?.to_owned();
+            root.birth.repository = self.repository_identity().await?;
         }
+        let mut with = Submission::default();
+        let mut kept_for = None;
+        if let Some(derived) = derived {
+            derived.add_to(&mut root.spawned, &mut root.birth);
+            kept_for = Box::pin(self.keep_files(&derived, &run.id)).await?;
+            with = derived.hand_to(&mut run);
+        }
+        with.values.extend(values.stored);
+        with.claim = claim;
+        let host = self.host.clone();
+        self.start_run(kept_for, config.clone(), view, || Ok(Owner::begin(host, config, run, root, with, turn)?)).await
+    }
 
-        let (mut owner, listing) = {
+    /// Admits a new run, whose owner `begin` makes, and returns once its first commit is on disk. `kept_for` is its id, if
+    /// files have been kept for it already.
+    pub(super) async fn start_run(
+        self: &Arc<Self>,
+        kept_for: Option<RunId>,
+        config: Arc<LoadedConfig>,
+        view: View,
+        begin: impl FnOnce() -> Result<Box<Owner>, Rejection>,
+    ) -> Result<EventStream, Rejection> {
+        let admit = || {
             // Checked under the lock, so that a drain suspends every run that was admitted.
             let mut live = lock(&self.live);
             self.check_ready()?;
             if live.len() >= self.limits().live_runs.0 + self.limits().queued_runs {
                 return Err(Rejection::TooManyRuns);
             }
-            let with = Submission { values: values.stored, claim, ..Submission::default() };
-            let owner = Owner::begin(self.host.clone(), config.clone(), run, root, with, turn)?;
-            let listing = self.enlist(&mut live, &owner, config.clone());
-            (owner, listing)
+            let owner = begin()?;
+            let listing = self.enlist(&mut live, &owner, config);
+            Ok((owner, listing))
+        };
+        let (mut owner, listing) = match admit() {
+            Ok(admitted) => admitted,
+            Err(refused) => {
+                if let Some(id) = kept_for {
+                    Box::pin(self.forget_files(vec![id])).await;
+                }
+                return Err(refused);
+            }
         };
         let events = EventStream::new(self.host.clone(), &owner.run, Some(&owner.handle), ThreadNo::ROOT, 0, view);
         let (committed, outcome) = oneshot::channel();
+        let this = self.clone();
         tokio::spawn(async move {
             let first = owner.commit_first().await;
             let exists = first.is_ok();
             let _ = committed.send(first);
             if exists {
-                owner.work().await;
+                this.work_or_park(&mut owner).await;
             }
             drop(listing);
         });
@@ -275,7 +321,12 @@ impl Scheduler {
         self.stream_from(principal, &thread, after, View { deltas, follow, ..self.view(Selection::All)? }).await
     }
 
-    async fn replay(&self, principal: &str, receipt: &Receipt, view: View) -> Result<EventStream, Rejection> {
+    pub(super) async fn replay(
+        &self,
+        principal: &str,
+        receipt: &Receipt,
+        view: View,
+    ) -> Result<EventStream, Rejection> {
         let thread = ThreadId::parse(&receipt.thread_id).ok_or(Refusal::UnknownThread)?;
         self.stream_from(principal, &thread, receipt.seq - 1, view).await
     }
@@ -369,8 +420,8 @@ async fn prepare(
     new.spawned.session_id = order.session;
     order.root.add_to(&mut new.spawned);
     new.birth.input_notes = order.input_notes;
-    new.birth.caller_traceparent = order.traceparent;
-    new.birth.caller_tracestate = order.tracestate;
+    new.birth.caller_traceparent = order.caller.traceparent;
+    new.birth.caller_tracestate = order.caller.tracestate;
 
     let mut values = ValueBatch::new(run);
     let bytes = order.inputs.values().map(Value::size).sum();

@@ -14,7 +14,7 @@ use crate::workers::Pools;
 #[must_use]
 pub struct Tenter {
     pub(crate) registry: Registry,
-    pub(super) models: Overrides,
+    pub(crate) models: Overrides,
     pub(crate) additions: Additions,
     pub(crate) pools: Arc<Pools>,
     pub(super) workspaces: Vec<PathBuf>,

@@ -94,6 +94,10 @@ impl Fabric {
         &self.parsed
     }
 
+    pub(crate) fn add_judge(&mut self, model: Option<String>) {
+        self.parsed.add_judge(model);
+    }
+
     /// The names of the folders given to [`Tenter::workspace`].
     pub(crate) fn workspace_names(&self) -> Result<Vec<String>, ServerError> {
         let folders = self.folders()?;

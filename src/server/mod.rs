@@ -10,5 +10,5 @@ mod serve;
 pub use self::builder::Tenter;
 pub use self::error::ServerError;
 pub use self::loaded::Fabric;
-pub(crate) use self::saved::SavedSettings;
+pub(crate) use self::saved::{Launch, SavedSettings};
 pub use self::serve::Server;

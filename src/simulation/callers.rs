@@ -15,7 +15,7 @@ use crate::proto::{
 };
 use crate::run::ThreadId;
 use crate::runtime::{Rejection, RequestKey};
-use crate::scheduler::{RootOptions, Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder};
 use crate::util::blocking::lock;
 
 fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
@@ -28,7 +28,8 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     let review = world.chance(25);
     SpawnOrder {
         auto_accept: parent.is_none() && world.folder.is_some() && (world.messages == 1 || world.chance(50)),
-        request: None,
+        caller: Caller::default(),
+        derived: None,
         parent,
         profile: Some(profile.into()),
         assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
@@ -38,10 +39,6 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         session: String::new(),
         labels: BTreeMap::new(),
         budget: Budget { max_delegations: world.chance(15).then(|| world.below(6)), ..Budget::default() },
-        traceparent: String::new(),
-        tracestate: String::new(),
-        deltas: false,
-        cancel_on_disconnect: false,
         root: RootOptions::default(),
     }
 }
@@ -55,7 +52,7 @@ fn order_for_root(world: &World, goal: &str) -> SpawnOrder {
     // Only the same root hands over again unasked.
     let profile = if is_conversation && world.chance(50) { "lead" } else { world.pick(&roots).unwrap() };
     let mut order = order(world, None, profile);
-    order.request = Some(RequestKey { id: goal.into(), digest: Vec::new() });
+    order.caller.request = Some(RequestKey { id: goal.into(), digest: Vec::new() });
     order.assignment.goal = goal.to_owned();
     order.root.interactive = world.chance(50);
     if is_conversation {

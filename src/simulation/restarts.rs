@@ -93,7 +93,7 @@ pub fn check_decisions(run: &SeenRun) -> Result<(), String> {
             Kind::LlmResult(result) if result.error.as_ref().is_some_and(|error| error.code == CUT_BY_RESTART) => {
                 // Whether a worker asks again is up to the worker.
                 let cut_off = thread.calls[&result.call];
-                if !cut_off.split('/').any(|part| part == keys::WORKER_MODEL_CALLS) {
+                if !keys::is_of_worker(cut_off) {
                     thread.owed.insert(cut_off);
                 }
             }

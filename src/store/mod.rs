@@ -18,7 +18,7 @@ pub use self::columns::nanoseconds_of;
 pub use self::conversations::{ConversationName, ConversationQuery, Conversations, Exchange, PlacedRun, StoredTurns};
 pub use self::error::StoreError;
 pub use self::postgres::PostgresStore;
-pub use self::sqlite::{Role, SqliteStore, back_up, make_private_folder};
+pub use self::sqlite::{Role, SqliteStore, back_up, format_in, make_private_folder};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
 use crate::run::RunId;
 
@@ -32,7 +32,7 @@ const PROBE_BYTES: usize = 256 << 10;
 
 /// The store's format version. Raise it only when builds of the last format could no longer share a store with this
 /// one. Tables and columns that they can ignore need no new version, which is why every statement names its columns.
-const FORMAT: i64 = 2;
+pub const FORMAT: i64 = 2;
 
 fn too_new(found: i64) -> StoreError {
     StoreError::Unavailable(format!("it has format version {found}, and this Tenter reads up to {FORMAT}"))
@@ -57,6 +57,9 @@ pub struct Append {
 pub struct Extras {
     pub pin: Option<Pin>,
     pub values: Vec<StoredValue>,
+    /// Only with a run's first records: the runs whose large values it gets copies of. If the first of them has been
+    /// deleted, the append is `Fenced`.
+    pub values_from: Vec<RunId>,
     pub requests: Vec<Receipt>,
     pub memories: Vec<Memory>,
     pub earlier_turns: Option<Box<StoredTurns>>,

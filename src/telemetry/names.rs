@@ -41,6 +41,8 @@ pub const SERVER_PORT: &str = "server.port";
 pub const ERROR_TYPE: &str = "error.type";
 
 pub const RUN_ID: &str = "tenter.run.id";
+pub const SOURCE_RUN_ID: &str = "tenter.source.run.id";
+pub const REUSED: &str = "tenter.reused";
 pub const THREAD_ID: &str = "tenter.thread.id";
 pub const PATH: &str = "tenter.path";
 pub const KIND: &str = "tenter.kind";

@@ -3,8 +3,9 @@
 //! A span starts when its first event is decided, so that the event can carry its ids, and is exported only when
 //! its last event is committed. After a restart just the open ones are started again, so none is emitted twice.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use opentelemetry::global::{BoxedSpan, BoxedTracer};
 use opentelemetry::propagation::TextMapPropagator;
@@ -76,11 +77,19 @@ pub struct RunSpans {
     conversation: String,
     /// The labels of each thread that has any. Kept because a child's event omits labels that it only inherits.
     labels: HashMap<ThreadNo, Arc<[KeyValue]>>,
+    /// No span of a fork begins before this, though its first event may be much older.
+    fork_time: Option<SystemTime>,
+}
+
+/// The subjects whose spans `log` ends.
+fn ended_in(log: &[Record]) -> HashSet<Subject> {
+    let places = log.iter().flat_map(|record| &record.event).map(place);
+    places.filter(|(_, moment)| *moment == Moment::Ends).map(|(subject, _)| subject).collect()
 }
 
 impl RunSpans {
     pub fn new(tracing: Arc<Tracing>) -> Self {
-        Self { tracing, open: HashMap::new(), conversation: String::new(), labels: HashMap::new() }
+        Self { tracing, open: HashMap::new(), conversation: String::new(), labels: HashMap::new(), fork_time: None }
     }
 
     /// Gives a newly decided record its trace and span ids.
@@ -98,18 +107,31 @@ impl RunSpans {
     /// Starts again the spans that `log`, a whole log, leaves open.
     pub fn restore(&mut self, log: &[Record]) {
         let events = || log.iter().filter_map(|record| Some((record, record.event.as_ref()?)));
-        let ended: std::collections::HashSet<Subject> = events()
-            .map(|(_, event)| place(event))
-            .filter(|(_, moment)| *moment == Moment::Ends)
-            .map(|(subject, _)| subject)
-            .collect();
+        let ended = ended_in(log);
+        let forked = events().rfind(|(_, event)| matches!(event.kind, Some(Kind::Forked(_)))).map(|(_, event)| event);
+        self.fork_time = forked.map(Event::at);
         for (record, event) in events() {
             let (subject, moment) = place(event);
             if moment == Moment::Begins && !ended.contains(&subject) {
                 let logged = TraceId::from_hex(&event.trace_id).ok().zip(SpanId::from_hex(&event.span_id).ok());
                 self.begin(record, subject, logged);
             }
-            self.committed(record);
+            if event.seq > forked.map_or(0, |forked| forked.seq) || moment == Moment::Ends {
+                self.committed(record);
+            }
+        }
+    }
+
+    /// Gives a fork spans of its own for the work that `copied` leaves open. Finished work keeps the source's ids.
+    pub fn take_over(&mut self, copied: &mut [Record], now: SystemTime) {
+        self.fork_time = Some(now);
+        let ended = ended_in(copied);
+        for record in copied {
+            if let Some(event) = record.event.as_mut().filter(|event| !ended.contains(&place(event).0)) {
+                event.trace_id.clear();
+                event.span_id.clear();
+                self.stamp(record);
+            }
         }
     }
 
@@ -172,7 +194,7 @@ impl RunSpans {
         };
         let builder = SpanBuilder::from_name(format!("{operation} {name}"))
             .with_kind(if operation == names::CHAT { SpanKind::Client } else { SpanKind::Internal })
-            .with_start_time(event.at());
+            .with_start_time(self.fork_time.map_or(event.at(), |forked| forked.max(event.at())));
         let mut span = ids::reusing(logged, || self.tracing.tracer.build_with_context(builder, &parent));
         if span.is_recording() {
             span.set_attributes(self.opening_attributes(event, kind, operation));
@@ -203,6 +225,7 @@ impl RunSpans {
         match kind {
             Kind::Spawned(spawned) => {
                 all.extend([text(names::AGENT_NAME, &spawned.profile), text(names::KIND, &spawned.kind)]);
+                all.extend(unless_empty(names::SOURCE_RUN_ID, &spawned.source_run_id));
             }
             Kind::LlmCall(call) => {
                 all.extend([text(names::REQUEST_MODEL, &call.model), KeyValue::new(names::REQUEST_STREAM, true)]);
@@ -248,6 +271,13 @@ impl RunSpans {
     }
 
     fn describe_ending(&self, span: &mut BoxedSpan, kind: &Kind, detail: Option<&Detail>) {
+        let is_reused = match kind {
+            Kind::LlmResult(result) => result.reused,
+            Kind::ToolResult(result) => result.reused,
+            Kind::StepEnded(step) => step.reused,
+            _ => false,
+        };
+        span.set_attributes(is_reused.then(|| KeyValue::new(names::REUSED, true)));
         match kind {
             Kind::Ended(ended) => {
                 let Some(result) = &ended.result else { return };

@@ -145,6 +145,9 @@ async fn run_one(
     let began = host.clock.now();
     let seq = call.seq;
     let mut outcome = run_as_approved(cx, tool, call).await?;
+    if outcome.reused {
+        return Ok(outcome);
+    }
     if effect == Effect::MergesChild || (effect == Effect::ChangesFiles && cx.tools().may_have_had_effect(seq).await?) {
         Box::pin(cx.files().look_after_call(&mut outcome)).await?;
     }

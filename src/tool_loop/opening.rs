@@ -60,7 +60,7 @@ async fn begin(
     rules: &AnswerRules,
     delegation: Option<&DelegationTools>,
 ) -> Result<LoopState, Failure> {
-    let is_continued = cx.is_root() && cx.conversation().after().is_some();
+    let is_continued = cx.is_root() && cx.conversation().is_continued();
     let has_history = cx.blackboard().has_history() && !is_continued;
     let OpeningMessages { history, mut text, media, sources } =
         OpeningMessages::with_history_if(has_history, cx, cx.input_keys(), rules.grounded).await?;

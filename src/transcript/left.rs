@@ -7,7 +7,7 @@ use super::log_reader::LogReader;
 use super::stored::{EarlierMessages, message_of, stored_of};
 use super::turn_log::TurnLog;
 use crate::model::{Message, Role};
-use crate::proto::{self, Kind, Outcome, Spawned};
+use crate::proto::{self, EarlierTurns, Kind, Outcome, Spawned};
 use crate::run::{INTERRUPTED_BY_MESSAGE, RunId, ThreadNo};
 use crate::runtime::{HISTORY_KEY, Rejection, messages_of};
 use crate::store::{Exchange, Store, StoreError, StoredTurns};
@@ -55,6 +55,19 @@ pub async fn turns_left_by(
     };
     let stored = left.to_stored(Some((&run, &earlier.messages)));
     Ok((left, stored))
+}
+
+/// As [`turns_left_by`], for a fork or a rerun, whose recording has the turns that its source started from.
+pub fn turns_of_source(whole: EarlierTurns, has_tools: bool) -> (EarlierMessages, StoredTurns) {
+    let mut turns = EarlierMessages::default();
+    turns.add(whole);
+    if !has_tools {
+        let mut messages: Vec<Message> = turns.messages.into_iter().map(message_of).collect();
+        write_calls_as_text(&mut messages);
+        turns.messages = messages.into_iter().map(stored_of).collect();
+    }
+    let stored = turns.to_stored(None);
+    (turns, stored)
 }
 
 fn root_of(log: &TurnLog) -> Result<&Spawned, StoreError> {

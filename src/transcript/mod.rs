@@ -18,7 +18,7 @@ mod turn_log;
 
 pub use self::edit::{DROPPED, assistant};
 pub use self::facts::request_facts;
-pub use self::left::turns_left_by;
+pub use self::left::{turns_left_by, turns_of_source};
 pub use self::live::Transcript;
 pub use self::log_reader::read_turns;
 pub use self::read::read_prompt;

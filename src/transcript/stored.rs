@@ -33,17 +33,31 @@ impl EarlierMessages {
     pub async fn read(store: &dyn Store, run: &RunId) -> Result<Self, StoreError> {
         let mut all = Self::default();
         for turns in store.conversations().earlier_turns(run).await? {
-            let EarlierTurns { kept, messages, holder, last_request, preamble_hash } = turns;
-            if kept as usize > all.messages.len() {
+            if turns.kept as usize > all.messages.len() {
                 return Err(StoreError::Damaged("earlier turns of the conversation are missing".into()));
             }
-            all.messages.truncate(kept as usize);
-            all.messages.extend(messages);
-            all.holder = holder;
-            all.last_request = last_request;
-            all.preamble_hash = preamble_hash;
+            all.add(turns);
         }
         Ok(all)
+    }
+
+    pub(super) fn add(&mut self, turns: EarlierTurns) {
+        self.messages.truncate(turns.kept as usize);
+        self.messages.extend(turns.messages);
+        self.holder = turns.holder;
+        self.last_request = turns.last_request;
+        self.preamble_hash = turns.preamble_hash;
+    }
+
+    /// All but the first `kept` messages.
+    pub fn after(&self, kept: usize) -> EarlierTurns {
+        EarlierTurns {
+            kept: kept as u32,
+            messages: self.messages[kept..].to_vec(),
+            holder: self.holder.clone(),
+            last_request: self.last_request,
+            preamble_hash: self.preamble_hash.clone(),
+        }
     }
 
     /// `earlier` is a run, and the messages that it started from.
@@ -51,15 +65,8 @@ impl EarlierMessages {
         let theirs = earlier.map_or(&[][..], |(_, messages)| messages);
         let shared = theirs.iter().zip(&self.messages).take_while(|(theirs, ours)| theirs == ours).count();
         let kept = if shared * 2 > theirs.len() { shared } else { 0 };
-        let turns = EarlierTurns {
-            kept: kept as u32,
-            messages: self.messages[kept..].to_vec(),
-            holder: self.holder.clone(),
-            last_request: self.last_request,
-            preamble_hash: self.preamble_hash.clone(),
-        };
         let adds_to = earlier.filter(|_| kept > 0).map(|(run, _)| run.clone());
-        StoredTurns { adds_to, encoded: turns.encode_to_vec() }
+        StoredTurns { adds_to, encoded: self.after(kept).encode_to_vec() }
     }
 
     pub fn into_turns(self) -> PastTurns {

@@ -33,6 +33,17 @@ impl Workspaces {
         data.join(SETTINGS).join(format!("{run}.json"))
     }
 
+    /// Keeps for the run `new` every tree that is kept for `source`, so that either can be deleted without the other.
+    pub async fn keep_trees_of(self: &Arc<Self>, source: String, new: String) -> Result<()> {
+        self.work(move |_, repository| {
+            for kept in files_at(repository.git.path().join(KEPT).join(source), 1) {
+                repository.keep(&new, kept.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse()?)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// Deletes a run's copies.
     pub fn clear(&self, run: &str) {
         remove_all(&self.copies.of_run(run));
@@ -89,9 +100,11 @@ impl Workspaces {
     fn drop_names(&self, runs: &[String]) -> bool {
         let path = self.data.join(REPOSITORY);
         let had_files: Vec<_> = runs.iter().filter(|run| path.join(KEPT).join(run).exists()).collect();
+        for run in runs {
+            remove_all(&Workspaces::settings_file(&self.data, run));
+        }
         for run in &had_files {
             self.clear(run);
-            remove_all(&Workspaces::settings_file(&self.data, run));
             remove_all(&path.join("refs/threads").join(run));
             remove_all(&path.join(KEPT).join(run));
         }

@@ -698,6 +698,8 @@ type ObservedCall struct {
 	ExitCode *int32 `protobuf:"varint,5,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
 	// It may have changed something outside the workspace, which nothing takes back.
 	OutsideEffect bool `protobuf:"varint,6,opt,name=outside_effect,json=outsideEffect,proto3" json:"outside_effect,omitempty"`
+	// It was not made in this run, but got the result that was recorded in the source.
+	Reused        bool `protobuf:"varint,7,opt,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -774,6 +776,13 @@ func (x *ObservedCall) GetOutsideEffect() bool {
 	return false
 }
 
+func (x *ObservedCall) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
+}
+
 var File_tenter_v1_acceptance_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_acceptance_proto_rawDesc = "" +
@@ -818,14 +827,15 @@ const file_tenter_v1_acceptance_proto_rawDesc = "" +
 	"\bEvidence\x12-\n" +
 	"\x05calls\x18\x01 \x03(\v2\x17.tenter.v1.ObservedCallR\x05calls\x12\x1d\n" +
 	"\n" +
-	"call_count\x18\x02 \x01(\rR\tcallCount\"\xc3\x01\n" +
+	"call_count\x18\x02 \x01(\rR\tcallCount\"\xdb\x01\n" +
 	"\fObservedCall\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x1c\n" +
 	"\targuments\x18\x03 \x01(\tR\targuments\x12\x16\n" +
 	"\x06status\x18\x04 \x01(\tR\x06status\x12 \n" +
 	"\texit_code\x18\x05 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12%\n" +
-	"\x0eoutside_effect\x18\x06 \x01(\bR\routsideEffectB\f\n" +
+	"\x0eoutside_effect\x18\x06 \x01(\bR\routsideEffect\x12\x16\n" +
+	"\x06reused\x18\a \x01(\bR\x06reusedB\f\n" +
 	"\n" +
 	"_exit_code*J\n" +
 	"\x04Risk\x12\x14\n" +

@@ -397,6 +397,246 @@ func (x *SpawnRequest) GetDiscardChange() bool {
 	return false
 }
 
+// Asks for a new run that goes on from a moment of another.
+type ForkRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SpawnRequest.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The source. It need not have ended.
+	RunId string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// Required. The fork starts after the last decision that ended at or before this event,
+	// or else after the first. It is never past the point where the root was about to merge
+	// or to end, so a steer for the root at the last event makes it go on.
+	AtSeq uint64 `protobuf:"varint,3,opt,name=at_seq,json=atSeq,proto3" json:"at_seq,omitempty"`
+	// At most 32.
+	Steers []*ForkSteer `protobuf:"bytes,4,rep,name=steers,proto3" json:"steers,omitempty"`
+	// A call of an MCP tool, of a worker, of code that is not repeatable, or of a command that
+	// has the network gets the source's recorded result if it has the same arguments, and
+	// then needs no approval. Any other such call that could have an effect is denied,
+	// unless this is set. Then it is made, under the usual policy and approvals.
+	LiveTools bool `protobuf:"varint,5,opt,name=live_tools,json=liveTools,proto3" json:"live_tools,omitempty"`
+	// These two are as in SpawnRequest.
+	CancelOnDisconnect bool `protobuf:"varint,6,opt,name=cancel_on_disconnect,json=cancelOnDisconnect,proto3" json:"cancel_on_disconnect,omitempty"`
+	Deltas             bool `protobuf:"varint,7,opt,name=deltas,proto3" json:"deltas,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *ForkRequest) Reset() {
+	*x = ForkRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkRequest) ProtoMessage() {}
+
+func (x *ForkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkRequest.ProtoReflect.Descriptor instead.
+func (*ForkRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ForkRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *ForkRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *ForkRequest) GetAtSeq() uint64 {
+	if x != nil {
+		return x.AtSeq
+	}
+	return 0
+}
+
+func (x *ForkRequest) GetSteers() []*ForkSteer {
+	if x != nil {
+		return x.Steers
+	}
+	return nil
+}
+
+func (x *ForkRequest) GetLiveTools() bool {
+	if x != nil {
+		return x.LiveTools
+	}
+	return false
+}
+
+func (x *ForkRequest) GetCancelOnDisconnect() bool {
+	if x != nil {
+		return x.CancelOnDisconnect
+	}
+	return false
+}
+
+func (x *ForkRequest) GetDeltas() bool {
+	if x != nil {
+		return x.Deltas
+	}
+	return false
+}
+
+// A message for the next model request of one of a fork's threads.
+type ForkSteer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of a thread that is live at that point. Default: the root.
+	Path string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Required; at most `limits.message_bytes`.
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ForkSteer) Reset() {
+	*x = ForkSteer{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ForkSteer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ForkSteer) ProtoMessage() {}
+
+func (x *ForkSteer) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ForkSteer.ProtoReflect.Descriptor instead.
+func (*ForkSteer) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ForkSteer) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ForkSteer) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// Asks for a run's Spawn to be run again.
+type RerunRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SpawnRequest.
+	RequestId string `protobuf:"bytes,1,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// The source. It need not have ended.
+	RunId string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// As in ForkRequest.
+	LiveTools bool `protobuf:"varint,3,opt,name=live_tools,json=liveTools,proto3" json:"live_tools,omitempty"`
+	// These two are as in SpawnRequest.
+	CancelOnDisconnect bool `protobuf:"varint,4,opt,name=cancel_on_disconnect,json=cancelOnDisconnect,proto3" json:"cancel_on_disconnect,omitempty"`
+	Deltas             bool `protobuf:"varint,5,opt,name=deltas,proto3" json:"deltas,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *RerunRequest) Reset() {
+	*x = RerunRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RerunRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RerunRequest) ProtoMessage() {}
+
+func (x *RerunRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RerunRequest.ProtoReflect.Descriptor instead.
+func (*RerunRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RerunRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
+	}
+	return ""
+}
+
+func (x *RerunRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *RerunRequest) GetLiveTools() bool {
+	if x != nil {
+		return x.LiveTools
+	}
+	return false
+}
+
+func (x *RerunRequest) GetCancelOnDisconnect() bool {
+	if x != nil {
+		return x.CancelOnDisconnect
+	}
+	return false
+}
+
+func (x *RerunRequest) GetDeltas() bool {
+	if x != nil {
+		return x.Deltas
+	}
+	return false
+}
+
 // Sets a thread's own layer of policy.
 type SetPolicyRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -409,7 +649,7 @@ type SetPolicyRequest struct {
 
 func (x *SetPolicyRequest) Reset() {
 	*x = SetPolicyRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[1]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +661,7 @@ func (x *SetPolicyRequest) String() string {
 func (*SetPolicyRequest) ProtoMessage() {}
 
 func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[1]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +674,7 @@ func (x *SetPolicyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyRequest.ProtoReflect.Descriptor instead.
 func (*SetPolicyRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{1}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SetPolicyRequest) GetThreadId() string {
@@ -462,7 +702,7 @@ type SetPolicyResponse struct {
 
 func (x *SetPolicyResponse) Reset() {
 	*x = SetPolicyResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[2]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +714,7 @@ func (x *SetPolicyResponse) String() string {
 func (*SetPolicyResponse) ProtoMessage() {}
 
 func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[2]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +727,7 @@ func (x *SetPolicyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetPolicyResponse.ProtoReflect.Descriptor instead.
 func (*SetPolicyResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *SetPolicyResponse) GetSeq() uint64 {
@@ -517,7 +757,7 @@ type ApproveRequest struct {
 
 func (x *ApproveRequest) Reset() {
 	*x = ApproveRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[3]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -529,7 +769,7 @@ func (x *ApproveRequest) String() string {
 func (*ApproveRequest) ProtoMessage() {}
 
 func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[3]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -542,7 +782,7 @@ func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveRequest.ProtoReflect.Descriptor instead.
 func (*ApproveRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{3}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ApproveRequest) GetApprovalId() string {
@@ -590,7 +830,7 @@ type ApproveResponse struct {
 
 func (x *ApproveResponse) Reset() {
 	*x = ApproveResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[4]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +842,7 @@ func (x *ApproveResponse) String() string {
 func (*ApproveResponse) ProtoMessage() {}
 
 func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[4]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +855,7 @@ func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveResponse.ProtoReflect.Descriptor instead.
 func (*ApproveResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{4}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ApproveResponse) GetSettled() *ApprovalSettled {
@@ -637,7 +877,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +889,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[5]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +902,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{5}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AnswerRequest) GetQuestionId() string {
@@ -689,7 +929,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -701,7 +941,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[6]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -714,7 +954,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{6}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AnswerResponse) GetAnswered() *QuestionAnswered {
@@ -738,7 +978,7 @@ type ListPendingRequest struct {
 
 func (x *ListPendingRequest) Reset() {
 	*x = ListPendingRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +990,7 @@ func (x *ListPendingRequest) String() string {
 func (*ListPendingRequest) ProtoMessage() {}
 
 func (x *ListPendingRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[7]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +1003,7 @@ func (x *ListPendingRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPendingRequest.ProtoReflect.Descriptor instead.
 func (*ListPendingRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{7}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListPendingRequest) GetPageSize() int32 {
@@ -806,7 +1046,7 @@ type ListPendingResponse struct {
 
 func (x *ListPendingResponse) Reset() {
 	*x = ListPendingResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +1058,7 @@ func (x *ListPendingResponse) String() string {
 func (*ListPendingResponse) ProtoMessage() {}
 
 func (x *ListPendingResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[8]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +1071,7 @@ func (x *ListPendingResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPendingResponse.ProtoReflect.Descriptor instead.
 func (*ListPendingResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{8}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListPendingResponse) GetPending() []*Pending {
@@ -875,7 +1115,7 @@ type Pending struct {
 
 func (x *Pending) Reset() {
 	*x = Pending{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1127,7 @@ func (x *Pending) String() string {
 func (*Pending) ProtoMessage() {}
 
 func (x *Pending) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[9]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1140,7 @@ func (x *Pending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pending.ProtoReflect.Descriptor instead.
 func (*Pending) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{9}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Pending) GetRunId() string {
@@ -1020,7 +1260,7 @@ type AcceptRequest struct {
 
 func (x *AcceptRequest) Reset() {
 	*x = AcceptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1032,7 +1272,7 @@ func (x *AcceptRequest) String() string {
 func (*AcceptRequest) ProtoMessage() {}
 
 func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[10]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1045,7 +1285,7 @@ func (x *AcceptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptRequest.ProtoReflect.Descriptor instead.
 func (*AcceptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{10}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AcceptRequest) GetRunId() string {
@@ -1073,7 +1313,7 @@ type AcceptResponse struct {
 
 func (x *AcceptResponse) Reset() {
 	*x = AcceptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1325,7 @@ func (x *AcceptResponse) String() string {
 func (*AcceptResponse) ProtoMessage() {}
 
 func (x *AcceptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[11]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1338,7 @@ func (x *AcceptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptResponse.ProtoReflect.Descriptor instead.
 func (*AcceptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{11}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AcceptResponse) GetChange() *Change {
@@ -1118,7 +1358,7 @@ type RevertRequest struct {
 
 func (x *RevertRequest) Reset() {
 	*x = RevertRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1370,7 @@ func (x *RevertRequest) String() string {
 func (*RevertRequest) ProtoMessage() {}
 
 func (x *RevertRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[12]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1383,7 @@ func (x *RevertRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertRequest.ProtoReflect.Descriptor instead.
 func (*RevertRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{12}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RevertRequest) GetRunId() string {
@@ -1164,7 +1404,7 @@ type RevertResponse struct {
 
 func (x *RevertResponse) Reset() {
 	*x = RevertResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1176,7 +1416,7 @@ func (x *RevertResponse) String() string {
 func (*RevertResponse) ProtoMessage() {}
 
 func (x *RevertResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[13]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1189,7 +1429,7 @@ func (x *RevertResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevertResponse.ProtoReflect.Descriptor instead.
 func (*RevertResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{13}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RevertResponse) GetChange() *Change {
@@ -1209,7 +1449,7 @@ type GetChangeRequest struct {
 
 func (x *GetChangeRequest) Reset() {
 	*x = GetChangeRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1461,7 @@ func (x *GetChangeRequest) String() string {
 func (*GetChangeRequest) ProtoMessage() {}
 
 func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[14]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1474,7 @@ func (x *GetChangeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeRequest.ProtoReflect.Descriptor instead.
 func (*GetChangeRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{14}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetChangeRequest) GetThreadId() string {
@@ -1254,7 +1494,7 @@ type GetChangeResponse struct {
 
 func (x *GetChangeResponse) Reset() {
 	*x = GetChangeResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1266,7 +1506,7 @@ func (x *GetChangeResponse) String() string {
 func (*GetChangeResponse) ProtoMessage() {}
 
 func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[15]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1279,7 +1519,7 @@ func (x *GetChangeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetChangeResponse.ProtoReflect.Descriptor instead.
 func (*GetChangeResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{15}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetChangeResponse) GetPatch() []byte {
@@ -1307,7 +1547,7 @@ type SteerRequest struct {
 
 func (x *SteerRequest) Reset() {
 	*x = SteerRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1559,7 @@ func (x *SteerRequest) String() string {
 func (*SteerRequest) ProtoMessage() {}
 
 func (x *SteerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[16]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1572,7 @@ func (x *SteerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SteerRequest.ProtoReflect.Descriptor instead.
 func (*SteerRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{16}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SteerRequest) GetRequestId() string {
@@ -1375,7 +1615,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +1627,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[17]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +1640,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{17}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *CancelRequest) GetThreadId() string {
@@ -1433,7 +1673,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1685,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[18]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1698,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{18}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WatchRequest) GetThreadId() string {
@@ -1502,7 +1742,7 @@ type GetRunRequest struct {
 
 func (x *GetRunRequest) Reset() {
 	*x = GetRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1514,7 +1754,7 @@ func (x *GetRunRequest) String() string {
 func (*GetRunRequest) ProtoMessage() {}
 
 func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[19]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1527,7 +1767,7 @@ func (x *GetRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunRequest.ProtoReflect.Descriptor instead.
 func (*GetRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{19}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetRunRequest) GetRunId() string {
@@ -1567,7 +1807,7 @@ type GetRunResponse struct {
 
 func (x *GetRunResponse) Reset() {
 	*x = GetRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +1819,7 @@ func (x *GetRunResponse) String() string {
 func (*GetRunResponse) ProtoMessage() {}
 
 func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[20]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +1832,7 @@ func (x *GetRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRunResponse.ProtoReflect.Descriptor instead.
 func (*GetRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{20}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetRunResponse) GetRun() *Run {
@@ -1652,7 +1892,7 @@ type ListRunsRequest struct {
 
 func (x *ListRunsRequest) Reset() {
 	*x = ListRunsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1664,7 +1904,7 @@ func (x *ListRunsRequest) String() string {
 func (*ListRunsRequest) ProtoMessage() {}
 
 func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[21]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1677,7 +1917,7 @@ func (x *ListRunsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsRequest.ProtoReflect.Descriptor instead.
 func (*ListRunsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{21}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListRunsRequest) GetPageSize() int32 {
@@ -1776,7 +2016,7 @@ type ListRunsResponse struct {
 
 func (x *ListRunsResponse) Reset() {
 	*x = ListRunsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +2028,7 @@ func (x *ListRunsResponse) String() string {
 func (*ListRunsResponse) ProtoMessage() {}
 
 func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[22]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +2041,7 @@ func (x *ListRunsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRunsResponse.ProtoReflect.Descriptor instead.
 func (*ListRunsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{22}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListRunsResponse) GetRuns() []*Run {
@@ -1828,7 +2068,7 @@ type DeleteRunRequest struct {
 
 func (x *DeleteRunRequest) Reset() {
 	*x = DeleteRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1840,7 +2080,7 @@ func (x *DeleteRunRequest) String() string {
 func (*DeleteRunRequest) ProtoMessage() {}
 
 func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[23]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1853,7 +2093,7 @@ func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeleteRunRequest) GetRunId() string {
@@ -1872,7 +2112,7 @@ type DeleteRunResponse struct {
 
 func (x *DeleteRunResponse) Reset() {
 	*x = DeleteRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2124,7 @@ func (x *DeleteRunResponse) String() string {
 func (*DeleteRunResponse) ProtoMessage() {}
 
 func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[24]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2137,7 @@ func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
 }
 
 // Asks for a conversation's messages.
@@ -1917,7 +2157,7 @@ type GetConversationRequest struct {
 
 func (x *GetConversationRequest) Reset() {
 	*x = GetConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1929,7 +2169,7 @@ func (x *GetConversationRequest) String() string {
 func (*GetConversationRequest) ProtoMessage() {}
 
 func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[25]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1942,7 +2182,7 @@ func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationRequest.ProtoReflect.Descriptor instead.
 func (*GetConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetConversationRequest) GetConversationId() string {
@@ -1994,7 +2234,7 @@ type GetConversationResponse struct {
 
 func (x *GetConversationResponse) Reset() {
 	*x = GetConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2006,7 +2246,7 @@ func (x *GetConversationResponse) String() string {
 func (*GetConversationResponse) ProtoMessage() {}
 
 func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2019,7 +2259,7 @@ func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationResponse.ProtoReflect.Descriptor instead.
 func (*GetConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetConversationResponse) GetConversation() *Conversation {
@@ -2055,7 +2295,7 @@ type ListConversationsRequest struct {
 
 func (x *ListConversationsRequest) Reset() {
 	*x = ListConversationsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2067,7 +2307,7 @@ func (x *ListConversationsRequest) String() string {
 func (*ListConversationsRequest) ProtoMessage() {}
 
 func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2080,7 +2320,7 @@ func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
 func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListConversationsRequest) GetPageSize() int32 {
@@ -2109,7 +2349,7 @@ type ListConversationsResponse struct {
 
 func (x *ListConversationsResponse) Reset() {
 	*x = ListConversationsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2121,7 +2361,7 @@ func (x *ListConversationsResponse) String() string {
 func (*ListConversationsResponse) ProtoMessage() {}
 
 func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2134,7 +2374,7 @@ func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
 func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ListConversationsResponse) GetConversations() []*Conversation {
@@ -2163,7 +2403,7 @@ type DeleteConversationRequest struct {
 
 func (x *DeleteConversationRequest) Reset() {
 	*x = DeleteConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2175,7 +2415,7 @@ func (x *DeleteConversationRequest) String() string {
 func (*DeleteConversationRequest) ProtoMessage() {}
 
 func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2188,7 +2428,7 @@ func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *DeleteConversationRequest) GetConversationId() string {
@@ -2214,7 +2454,7 @@ type DeleteConversationResponse struct {
 
 func (x *DeleteConversationResponse) Reset() {
 	*x = DeleteConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2226,7 +2466,7 @@ func (x *DeleteConversationResponse) String() string {
 func (*DeleteConversationResponse) ProtoMessage() {}
 
 func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2239,7 +2479,7 @@ func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
 }
 
 // Asks for a value.
@@ -2254,7 +2494,7 @@ type GetValueRequest struct {
 
 func (x *GetValueRequest) Reset() {
 	*x = GetValueRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2266,7 +2506,7 @@ func (x *GetValueRequest) String() string {
 func (*GetValueRequest) ProtoMessage() {}
 
 func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2279,7 +2519,7 @@ func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueRequest.ProtoReflect.Descriptor instead.
 func (*GetValueRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetValueRequest) GetRunId() string {
@@ -2307,7 +2547,7 @@ type GetValueResponse struct {
 
 func (x *GetValueResponse) Reset() {
 	*x = GetValueResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2559,7 @@ func (x *GetValueResponse) String() string {
 func (*GetValueResponse) ProtoMessage() {}
 
 func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2572,7 @@ func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueResponse.ProtoReflect.Descriptor instead.
 func (*GetValueResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetValueResponse) GetPiece() *Value {
@@ -2354,7 +2594,7 @@ type GetPromptRequest struct {
 
 func (x *GetPromptRequest) Reset() {
 	*x = GetPromptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2366,7 +2606,7 @@ func (x *GetPromptRequest) String() string {
 func (*GetPromptRequest) ProtoMessage() {}
 
 func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2379,7 +2619,7 @@ func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
 func (*GetPromptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetPromptRequest) GetRunId() string {
@@ -2406,7 +2646,7 @@ type GetPromptResponse struct {
 
 func (x *GetPromptResponse) Reset() {
 	*x = GetPromptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2658,7 @@ func (x *GetPromptResponse) String() string {
 func (*GetPromptResponse) ProtoMessage() {}
 
 func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2671,7 @@ func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
 func (*GetPromptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetPromptResponse) GetJson() string {
@@ -2453,7 +2693,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2465,7 +2705,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2478,7 +2718,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -2509,7 +2749,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +2761,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +2774,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -2588,13 +2828,18 @@ type Run struct {
 	// The run that it goes on from. Empty for a conversation's first, and with `from_start`.
 	AfterRunId       string `protobuf:"bytes,16,opt,name=after_run_id,json=afterRunId,proto3" json:"after_run_id,omitempty"`
 	PendingQuestions uint32 `protobuf:"varint,17,opt,name=pending_questions,json=pendingQuestions,proto3" json:"pending_questions,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set on a fork or a rerun. That run may have been deleted since.
+	SourceRunId string `protobuf:"bytes,18,opt,name=source_run_id,json=sourceRunId,proto3" json:"source_run_id,omitempty"`
+	// On a fork: the last event that it has from its source. `spawn_time` is when it was
+	// forked, and `usage` includes what the source had used by then.
+	SourceSeq     uint64 `protobuf:"varint,19,opt,name=source_seq,json=sourceSeq,proto3" json:"source_seq,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +2851,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +2864,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *Run) GetRunId() string {
@@ -2741,6 +2986,20 @@ func (x *Run) GetPendingQuestions() uint32 {
 	return 0
 }
 
+func (x *Run) GetSourceRunId() string {
+	if x != nil {
+		return x.SourceRunId
+	}
+	return ""
+}
+
+func (x *Run) GetSourceSeq() uint64 {
+	if x != nil {
+		return x.SourceSeq
+	}
+	return 0
+}
+
 // One profile working on one assignment.
 type Thread struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -2777,7 +3036,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2789,7 +3048,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2802,7 +3061,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -2948,7 +3207,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2960,7 +3219,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2973,7 +3232,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -3077,7 +3336,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3089,7 +3348,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3102,7 +3361,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Profile) GetName() string {
@@ -3212,7 +3471,28 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
 	"\x0eVariablesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Z\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf1\x01\n" +
+	"\vForkRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x15\n" +
+	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x15\n" +
+	"\x06at_seq\x18\x03 \x01(\x04R\x05atSeq\x12,\n" +
+	"\x06steers\x18\x04 \x03(\v2\x14.tenter.v1.ForkSteerR\x06steers\x12\x1d\n" +
+	"\n" +
+	"live_tools\x18\x05 \x01(\bR\tliveTools\x120\n" +
+	"\x14cancel_on_disconnect\x18\x06 \x01(\bR\x12cancelOnDisconnect\x12\x16\n" +
+	"\x06deltas\x18\a \x01(\bR\x06deltas\"9\n" +
+	"\tForkSteer\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xad\x01\n" +
+	"\fRerunRequest\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x01 \x01(\tR\trequestId\x12\x15\n" +
+	"\x06run_id\x18\x02 \x01(\tR\x05runId\x12\x1d\n" +
+	"\n" +
+	"live_tools\x18\x03 \x01(\bR\tliveTools\x120\n" +
+	"\x14cancel_on_disconnect\x18\x04 \x01(\bR\x12cancelOnDisconnect\x12\x16\n" +
+	"\x06deltas\x18\x05 \x01(\bR\x06deltas\"Z\n" +
 	"\x10SetPolicyRequest\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12)\n" +
 	"\x06policy\x18\x02 \x01(\v2\x11.tenter.v1.PolicyR\x06policy\"%\n" +
@@ -3364,7 +3644,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.tenter.v1.ProfileR\bprofiles\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x12\n" +
-	"\x04root\x18\x03 \x01(\tR\x04root\"\xd4\x05\n" +
+	"\x04root\x18\x03 \x01(\tR\x04root\"\x97\x06\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -3387,7 +3667,10 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x0fconversation_id\x18\x0f \x01(\tR\x0econversationId\x12 \n" +
 	"\fafter_run_id\x18\x10 \x01(\tR\n" +
 	"afterRunId\x12+\n" +
-	"\x11pending_questions\x18\x11 \x01(\rR\x10pendingQuestions\x1a9\n" +
+	"\x11pending_questions\x18\x11 \x01(\rR\x10pendingQuestions\x12\"\n" +
+	"\rsource_run_id\x18\x12 \x01(\tR\vsourceRunId\x12\x1d\n" +
+	"\n" +
+	"source_seq\x18\x13 \x01(\x04R\tsourceSeq\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x06\n" +
@@ -3448,12 +3731,14 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\x96\v\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\x82\f\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
 	"\x06Cancel\x12\x18.tenter.v1.CancelRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
-	"\x05Watch\x12\x17.tenter.v1.WatchRequest\x1a\x11.tenter.v1.Update0\x01\x12F\n" +
+	"\x05Watch\x12\x17.tenter.v1.WatchRequest\x1a\x11.tenter.v1.Update0\x01\x123\n" +
+	"\x04Fork\x12\x16.tenter.v1.ForkRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
+	"\x05Rerun\x12\x17.tenter.v1.RerunRequest\x1a\x11.tenter.v1.Update0\x01\x12F\n" +
 	"\tSetPolicy\x12\x1b.tenter.v1.SetPolicyRequest\x1a\x1c.tenter.v1.SetPolicyResponse\x12@\n" +
 	"\aApprove\x12\x19.tenter.v1.ApproveRequest\x1a\x1a.tenter.v1.ApproveResponse\x12=\n" +
 	"\x06Answer\x12\x18.tenter.v1.AnswerRequest\x1a\x19.tenter.v1.AnswerResponse\x12L\n" +
@@ -3486,182 +3771,190 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 49)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(RunState)(0),                      // 0: tenter.v1.RunState
 	(ThreadState)(0),                   // 1: tenter.v1.ThreadState
 	(*SpawnRequest)(nil),               // 2: tenter.v1.SpawnRequest
-	(*SetPolicyRequest)(nil),           // 3: tenter.v1.SetPolicyRequest
-	(*SetPolicyResponse)(nil),          // 4: tenter.v1.SetPolicyResponse
-	(*ApproveRequest)(nil),             // 5: tenter.v1.ApproveRequest
-	(*ApproveResponse)(nil),            // 6: tenter.v1.ApproveResponse
-	(*AnswerRequest)(nil),              // 7: tenter.v1.AnswerRequest
-	(*AnswerResponse)(nil),             // 8: tenter.v1.AnswerResponse
-	(*ListPendingRequest)(nil),         // 9: tenter.v1.ListPendingRequest
-	(*ListPendingResponse)(nil),        // 10: tenter.v1.ListPendingResponse
-	(*Pending)(nil),                    // 11: tenter.v1.Pending
-	(*AcceptRequest)(nil),              // 12: tenter.v1.AcceptRequest
-	(*AcceptResponse)(nil),             // 13: tenter.v1.AcceptResponse
-	(*RevertRequest)(nil),              // 14: tenter.v1.RevertRequest
-	(*RevertResponse)(nil),             // 15: tenter.v1.RevertResponse
-	(*GetChangeRequest)(nil),           // 16: tenter.v1.GetChangeRequest
-	(*GetChangeResponse)(nil),          // 17: tenter.v1.GetChangeResponse
-	(*SteerRequest)(nil),               // 18: tenter.v1.SteerRequest
-	(*CancelRequest)(nil),              // 19: tenter.v1.CancelRequest
-	(*WatchRequest)(nil),               // 20: tenter.v1.WatchRequest
-	(*GetRunRequest)(nil),              // 21: tenter.v1.GetRunRequest
-	(*GetRunResponse)(nil),             // 22: tenter.v1.GetRunResponse
-	(*ListRunsRequest)(nil),            // 23: tenter.v1.ListRunsRequest
-	(*ListRunsResponse)(nil),           // 24: tenter.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),           // 25: tenter.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),          // 26: tenter.v1.DeleteRunResponse
-	(*GetConversationRequest)(nil),     // 27: tenter.v1.GetConversationRequest
-	(*GetConversationResponse)(nil),    // 28: tenter.v1.GetConversationResponse
-	(*ListConversationsRequest)(nil),   // 29: tenter.v1.ListConversationsRequest
-	(*ListConversationsResponse)(nil),  // 30: tenter.v1.ListConversationsResponse
-	(*DeleteConversationRequest)(nil),  // 31: tenter.v1.DeleteConversationRequest
-	(*DeleteConversationResponse)(nil), // 32: tenter.v1.DeleteConversationResponse
-	(*GetValueRequest)(nil),            // 33: tenter.v1.GetValueRequest
-	(*GetValueResponse)(nil),           // 34: tenter.v1.GetValueResponse
-	(*GetPromptRequest)(nil),           // 35: tenter.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),          // 36: tenter.v1.GetPromptResponse
-	(*ListProfilesRequest)(nil),        // 37: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),       // 38: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                        // 39: tenter.v1.Run
-	(*Thread)(nil),                     // 40: tenter.v1.Thread
-	(*Wait)(nil),                       // 41: tenter.v1.Wait
-	(*Profile)(nil),                    // 42: tenter.v1.Profile
-	nil,                                // 43: tenter.v1.SpawnRequest.InputsEntry
-	nil,                                // 44: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                                // 45: tenter.v1.SpawnRequest.VariablesEntry
-	nil,                                // 46: tenter.v1.ListPendingRequest.LabelsEntry
-	nil,                                // 47: tenter.v1.Pending.LabelsEntry
-	nil,                                // 48: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                                // 49: tenter.v1.Run.LabelsEntry
-	nil,                                // 50: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),                 // 51: tenter.v1.Assignment
-	(*HistoryMessage)(nil),             // 52: tenter.v1.HistoryMessage
-	(*Budget)(nil),                     // 53: tenter.v1.Budget
-	(*Policy)(nil),                     // 54: tenter.v1.Policy
-	(WhenBusy)(0),                      // 55: tenter.v1.WhenBusy
-	(Decision)(0),                      // 56: tenter.v1.Decision
-	(*ApprovalSettled)(nil),            // 57: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 58: tenter.v1.QuestionAnswered
-	(*ApprovalRequested)(nil),          // 59: tenter.v1.ApprovalRequested
-	(*QuestionAsked)(nil),              // 60: tenter.v1.QuestionAsked
-	(*Value)(nil),                      // 61: tenter.v1.Value
-	(*Steered)(nil),                    // 62: tenter.v1.Steered
-	(*timestamppb.Timestamp)(nil),      // 63: google.protobuf.Timestamp
-	(*Change)(nil),                     // 64: tenter.v1.Change
-	(Outcome)(0),                       // 65: tenter.v1.Outcome
-	(*Conversation)(nil),               // 66: tenter.v1.Conversation
-	(*ConversationMessage)(nil),        // 67: tenter.v1.ConversationMessage
-	(*Usage)(nil),                      // 68: tenter.v1.Usage
-	(*Error)(nil),                      // 69: tenter.v1.Error
-	(*ThreadResult)(nil),               // 70: tenter.v1.ThreadResult
-	(*Update)(nil),                     // 71: tenter.v1.Update
+	(*ForkRequest)(nil),                // 3: tenter.v1.ForkRequest
+	(*ForkSteer)(nil),                  // 4: tenter.v1.ForkSteer
+	(*RerunRequest)(nil),               // 5: tenter.v1.RerunRequest
+	(*SetPolicyRequest)(nil),           // 6: tenter.v1.SetPolicyRequest
+	(*SetPolicyResponse)(nil),          // 7: tenter.v1.SetPolicyResponse
+	(*ApproveRequest)(nil),             // 8: tenter.v1.ApproveRequest
+	(*ApproveResponse)(nil),            // 9: tenter.v1.ApproveResponse
+	(*AnswerRequest)(nil),              // 10: tenter.v1.AnswerRequest
+	(*AnswerResponse)(nil),             // 11: tenter.v1.AnswerResponse
+	(*ListPendingRequest)(nil),         // 12: tenter.v1.ListPendingRequest
+	(*ListPendingResponse)(nil),        // 13: tenter.v1.ListPendingResponse
+	(*Pending)(nil),                    // 14: tenter.v1.Pending
+	(*AcceptRequest)(nil),              // 15: tenter.v1.AcceptRequest
+	(*AcceptResponse)(nil),             // 16: tenter.v1.AcceptResponse
+	(*RevertRequest)(nil),              // 17: tenter.v1.RevertRequest
+	(*RevertResponse)(nil),             // 18: tenter.v1.RevertResponse
+	(*GetChangeRequest)(nil),           // 19: tenter.v1.GetChangeRequest
+	(*GetChangeResponse)(nil),          // 20: tenter.v1.GetChangeResponse
+	(*SteerRequest)(nil),               // 21: tenter.v1.SteerRequest
+	(*CancelRequest)(nil),              // 22: tenter.v1.CancelRequest
+	(*WatchRequest)(nil),               // 23: tenter.v1.WatchRequest
+	(*GetRunRequest)(nil),              // 24: tenter.v1.GetRunRequest
+	(*GetRunResponse)(nil),             // 25: tenter.v1.GetRunResponse
+	(*ListRunsRequest)(nil),            // 26: tenter.v1.ListRunsRequest
+	(*ListRunsResponse)(nil),           // 27: tenter.v1.ListRunsResponse
+	(*DeleteRunRequest)(nil),           // 28: tenter.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),          // 29: tenter.v1.DeleteRunResponse
+	(*GetConversationRequest)(nil),     // 30: tenter.v1.GetConversationRequest
+	(*GetConversationResponse)(nil),    // 31: tenter.v1.GetConversationResponse
+	(*ListConversationsRequest)(nil),   // 32: tenter.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil),  // 33: tenter.v1.ListConversationsResponse
+	(*DeleteConversationRequest)(nil),  // 34: tenter.v1.DeleteConversationRequest
+	(*DeleteConversationResponse)(nil), // 35: tenter.v1.DeleteConversationResponse
+	(*GetValueRequest)(nil),            // 36: tenter.v1.GetValueRequest
+	(*GetValueResponse)(nil),           // 37: tenter.v1.GetValueResponse
+	(*GetPromptRequest)(nil),           // 38: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),          // 39: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),        // 40: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),       // 41: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                        // 42: tenter.v1.Run
+	(*Thread)(nil),                     // 43: tenter.v1.Thread
+	(*Wait)(nil),                       // 44: tenter.v1.Wait
+	(*Profile)(nil),                    // 45: tenter.v1.Profile
+	nil,                                // 46: tenter.v1.SpawnRequest.InputsEntry
+	nil,                                // 47: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                                // 48: tenter.v1.SpawnRequest.VariablesEntry
+	nil,                                // 49: tenter.v1.ListPendingRequest.LabelsEntry
+	nil,                                // 50: tenter.v1.Pending.LabelsEntry
+	nil,                                // 51: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                                // 52: tenter.v1.Run.LabelsEntry
+	nil,                                // 53: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),                 // 54: tenter.v1.Assignment
+	(*HistoryMessage)(nil),             // 55: tenter.v1.HistoryMessage
+	(*Budget)(nil),                     // 56: tenter.v1.Budget
+	(*Policy)(nil),                     // 57: tenter.v1.Policy
+	(WhenBusy)(0),                      // 58: tenter.v1.WhenBusy
+	(Decision)(0),                      // 59: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 60: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 61: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 62: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 63: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 64: tenter.v1.Value
+	(*Steered)(nil),                    // 65: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
+	(*Change)(nil),                     // 67: tenter.v1.Change
+	(Outcome)(0),                       // 68: tenter.v1.Outcome
+	(*Conversation)(nil),               // 69: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 70: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 71: tenter.v1.Usage
+	(*Error)(nil),                      // 72: tenter.v1.Error
+	(*ThreadResult)(nil),               // 73: tenter.v1.ThreadResult
+	(*Update)(nil),                     // 74: tenter.v1.Update
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	51, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	43, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	52, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	44, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	53, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	54, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	55, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
-	45, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
-	54, // 8: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	56, // 9: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	57, // 10: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	58, // 11: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
-	46, // 12: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
-	11, // 13: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
-	59, // 14: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
-	60, // 15: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
-	61, // 16: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
-	62, // 17: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
-	63, // 18: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
-	47, // 19: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
-	64, // 20: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	64, // 21: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
-	39, // 22: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	40, // 23: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
-	0,  // 24: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	48, // 25: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	65, // 26: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	63, // 27: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	63, // 28: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	39, // 29: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	66, // 30: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
-	67, // 31: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
-	66, // 32: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
-	61, // 33: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	42, // 34: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 35: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	65, // 36: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	68, // 37: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	49, // 38: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	63, // 39: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	63, // 40: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 41: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	41, // 42: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	69, // 43: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	68, // 44: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	70, // 45: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	50, // 46: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	63, // 47: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	63, // 48: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	63, // 49: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	59, // 50: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	62, // 51: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	60, // 52: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	63, // 53: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	61, // 54: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 55: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	18, // 56: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	19, // 57: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	20, // 58: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 59: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	5,  // 60: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	7,  // 61: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	9,  // 62: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	12, // 63: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	14, // 64: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
-	16, // 65: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	21, // 66: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	23, // 67: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	25, // 68: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	27, // 69: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	29, // 70: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	31, // 71: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	33, // 72: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	35, // 73: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	37, // 74: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	71, // 75: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	71, // 76: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	71, // 77: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	71, // 78: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	4,  // 79: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	6,  // 80: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	8,  // 81: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	10, // 82: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	13, // 83: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	15, // 84: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
-	17, // 85: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	22, // 86: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	24, // 87: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	26, // 88: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	28, // 89: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	30, // 90: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	32, // 91: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	34, // 92: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	36, // 93: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	38, // 94: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	75, // [75:95] is the sub-list for method output_type
-	55, // [55:75] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	54, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	46, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	55, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	47, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	56, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	57, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	58, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
+	48, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
+	4,  // 8: tenter.v1.ForkRequest.steers:type_name -> tenter.v1.ForkSteer
+	57, // 9: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	59, // 10: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	60, // 11: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	61, // 12: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	49, // 13: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	14, // 14: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
+	62, // 15: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	63, // 16: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	64, // 17: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	65, // 18: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	66, // 19: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	50, // 20: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	67, // 21: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	67, // 22: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
+	42, // 23: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	43, // 24: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	0,  // 25: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
+	51, // 26: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	68, // 27: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	66, // 28: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	66, // 29: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	42, // 30: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	69, // 31: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	70, // 32: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	69, // 33: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	64, // 34: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	45, // 35: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 36: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	68, // 37: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	71, // 38: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	52, // 39: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	66, // 40: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	66, // 41: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	1,  // 42: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	44, // 43: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	72, // 44: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	71, // 45: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	73, // 46: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	53, // 47: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	66, // 48: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	66, // 49: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	66, // 50: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	62, // 51: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	65, // 52: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	63, // 53: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	66, // 54: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	64, // 55: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 56: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	21, // 57: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	22, // 58: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	23, // 59: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 60: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
+	5,  // 61: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
+	6,  // 62: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	8,  // 63: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	10, // 64: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	12, // 65: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	15, // 66: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	17, // 67: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	19, // 68: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	24, // 69: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	26, // 70: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	28, // 71: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	30, // 72: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	32, // 73: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	34, // 74: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	36, // 75: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	38, // 76: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	40, // 77: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	74, // 78: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	74, // 79: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	74, // 80: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	74, // 81: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	74, // 82: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
+	74, // 83: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
+	7,  // 84: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	9,  // 85: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	11, // 86: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	13, // 87: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	16, // 88: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	18, // 89: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	20, // 90: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	25, // 91: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	27, // 92: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	29, // 93: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	31, // 94: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	33, // 95: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	35, // 96: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	37, // 97: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	39, // 98: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	41, // 99: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	78, // [78:100] is the sub-list for method output_type
+	56, // [56:78] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -3674,11 +3967,11 @@ func file_tenter_v1_agent_service_proto_init() {
 	file_tenter_v1_event_proto_init()
 	file_tenter_v1_policy_proto_init()
 	file_tenter_v1_types_proto_init()
-	file_tenter_v1_agent_service_proto_msgTypes[9].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[12].OneofWrappers = []any{
 		(*Pending_Approval)(nil),
 		(*Pending_Question)(nil),
 	}
-	file_tenter_v1_agent_service_proto_msgTypes[39].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[42].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -3690,7 +3983,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   49,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	AgentService_Steer_FullMethodName              = "/tenter.v1.AgentService/Steer"
 	AgentService_Cancel_FullMethodName             = "/tenter.v1.AgentService/Cancel"
 	AgentService_Watch_FullMethodName              = "/tenter.v1.AgentService/Watch"
+	AgentService_Fork_FullMethodName               = "/tenter.v1.AgentService/Fork"
+	AgentService_Rerun_FullMethodName              = "/tenter.v1.AgentService/Rerun"
 	AgentService_SetPolicy_FullMethodName          = "/tenter.v1.AgentService/SetPolicy"
 	AgentService_Approve_FullMethodName            = "/tenter.v1.AgentService/Approve"
 	AgentService_Answer_FullMethodName             = "/tenter.v1.AgentService/Answer"
@@ -117,6 +119,37 @@ type AgentServiceClient interface {
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
 	Watch(ctx context.Context, in *WatchRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
+	// Starts a new run as another was at one of its events, under the config that this
+	// source began with. The log begins with a copy of the source's, under the same
+	// numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+	// spent budget, remaining time and files. A model call that was in flight is made
+	// again. It streams as Spawn does, from the first copied event.
+	//
+	// Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+	// caller. It is in no conversation, adds nothing to a session's memory, and has no
+	// `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+	// last set on each path of the source. No approval of the source's counts in it.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+	//	OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+	//	NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+	//	  REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+	//	FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+	//	  is parked, has a log of over 256 MiB, or at that event has a thread whose files
+	//	  were not recorded or whose code this server lacks.
+	//	FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+	Fork(ctx context.Context, in *ForkRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
+	// Runs a source's Spawn again under today's config, from the same files, memory and
+	// earlier turns. A model call that the source made too gets the recorded answer, and
+	// costs nothing. Callers' steers, and answers to the same questions, come again. It
+	// streams as Spawn does. The second paragraph on Fork holds for it too.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+	//	FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+	//	Any refusal of a root's Spawn, if that does not fit today's config.
+	Rerun(ctx context.Context, in *RerunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Replaces the layer of policy that this call last set on a thread. It reaches
 	// running descendants and stops calls that it forbids. It cannot lift what the
 	// host, an ancestor, the profile or the Spawn narrowed. Writes `policy_set`;
@@ -293,6 +326,44 @@ func (c *agentServiceClient) Watch(ctx context.Context, in *WatchRequest, opts .
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_WatchClient = grpc.ServerStreamingClient[Update]
 
+func (c *agentServiceClient) Fork(ctx context.Context, in *ForkRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[4], AgentService_Fork_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[ForkRequest, Update]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_ForkClient = grpc.ServerStreamingClient[Update]
+
+func (c *agentServiceClient) Rerun(ctx context.Context, in *RerunRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[5], AgentService_Rerun_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RerunRequest, Update]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_RerunClient = grpc.ServerStreamingClient[Update]
+
 func (c *agentServiceClient) SetPolicy(ctx context.Context, in *SetPolicyRequest, opts ...grpc.CallOption) (*SetPolicyResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(SetPolicyResponse)
@@ -355,7 +426,7 @@ func (c *agentServiceClient) Revert(ctx context.Context, in *RevertRequest, opts
 
 func (c *agentServiceClient) GetChange(ctx context.Context, in *GetChangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetChangeResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[4], AgentService_GetChange_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[6], AgentService_GetChange_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -434,7 +505,7 @@ func (c *agentServiceClient) DeleteConversation(ctx context.Context, in *DeleteC
 
 func (c *agentServiceClient) GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetValueResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[5], AgentService_GetValue_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[7], AgentService_GetValue_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -453,7 +524,7 @@ type AgentService_GetValueClient = grpc.ServerStreamingClient[GetValueResponse]
 
 func (c *agentServiceClient) GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[6], AgentService_GetPrompt_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[8], AgentService_GetPrompt_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -554,6 +625,37 @@ type AgentServiceServer interface {
 	//	NOT_FOUND (THREAD_NOT_FOUND).
 	//	OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
 	Watch(*WatchRequest, grpc.ServerStreamingServer[Update]) error
+	// Starts a new run as another was at one of its events, under the config that this
+	// source began with. The log begins with a copy of the source's, under the same
+	// numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+	// spent budget, remaining time and files. A model call that was in flight is made
+	// again. It streams as Spawn does, from the first copied event.
+	//
+	// Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+	// caller. It is in no conversation, adds nothing to a session's memory, and has no
+	// `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+	// last set on each path of the source. No approval of the source's counts in it.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+	//	OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+	//	NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+	//	  REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+	//	FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+	//	  is parked, has a log of over 256 MiB, or at that event has a thread whose files
+	//	  were not recorded or whose code this server lacks.
+	//	FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+	Fork(*ForkRequest, grpc.ServerStreamingServer[Update]) error
+	// Runs a source's Spawn again under today's config, from the same files, memory and
+	// earlier turns. A model call that the source made too gets the recorded answer, and
+	// costs nothing. Callers' steers, and answers to the same questions, come again. It
+	// streams as Spawn does. The second paragraph on Fork holds for it too.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+	//	FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+	//	Any refusal of a root's Spawn, if that does not fit today's config.
+	Rerun(*RerunRequest, grpc.ServerStreamingServer[Update]) error
 	// Replaces the layer of policy that this call last set on a thread. It reaches
 	// running descendants and stops calls that it forbids. It cannot lift what the
 	// host, an ancestor, the profile or the Spawn narrowed. Writes `policy_set`;
@@ -665,6 +767,12 @@ func (UnimplementedAgentServiceServer) Cancel(*CancelRequest, grpc.ServerStreami
 }
 func (UnimplementedAgentServiceServer) Watch(*WatchRequest, grpc.ServerStreamingServer[Update]) error {
 	return status.Error(codes.Unimplemented, "method Watch not implemented")
+}
+func (UnimplementedAgentServiceServer) Fork(*ForkRequest, grpc.ServerStreamingServer[Update]) error {
+	return status.Error(codes.Unimplemented, "method Fork not implemented")
+}
+func (UnimplementedAgentServiceServer) Rerun(*RerunRequest, grpc.ServerStreamingServer[Update]) error {
+	return status.Error(codes.Unimplemented, "method Rerun not implemented")
 }
 func (UnimplementedAgentServiceServer) SetPolicy(context.Context, *SetPolicyRequest) (*SetPolicyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method SetPolicy not implemented")
@@ -778,6 +886,28 @@ func _AgentService_Watch_Handler(srv interface{}, stream grpc.ServerStream) erro
 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_WatchServer = grpc.ServerStreamingServer[Update]
+
+func _AgentService_Fork_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(ForkRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).Fork(m, &grpc.GenericServerStream[ForkRequest, Update]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_ForkServer = grpc.ServerStreamingServer[Update]
+
+func _AgentService_Rerun_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(RerunRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).Rerun(m, &grpc.GenericServerStream[RerunRequest, Update]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_RerunServer = grpc.ServerStreamingServer[Update]
 
 func _AgentService_SetPolicy_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(SetPolicyRequest)
@@ -1125,6 +1255,16 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "Watch",
 			Handler:       _AgentService_Watch_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Fork",
+			Handler:       _AgentService_Fork_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "Rerun",
+			Handler:       _AgentService_Rerun_Handler,
 			ServerStreams: true,
 		},
 		{

@@ -527,6 +527,7 @@ type Event struct {
 	//	*Event_Compacted
 	//	*Event_QuestionAsked
 	//	*Event_QuestionAnswered
+	//	*Event_Forked
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -897,6 +898,15 @@ func (x *Event) GetQuestionAnswered() *QuestionAnswered {
 	return nil
 }
 
+func (x *Event) GetForked() *Forked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Forked); ok {
+			return x.Forked
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -1028,6 +1038,10 @@ type Event_QuestionAnswered struct {
 	QuestionAnswered *QuestionAnswered `protobuf:"bytes,46,opt,name=question_answered,json=questionAnswered,proto3,oneof"`
 }
 
+type Event_Forked struct {
+	Forked *Forked `protobuf:"bytes,47,opt,name=forked,proto3,oneof"`
+}
+
 func (*Event_Spawned) isEvent_Kind() {}
 
 func (*Event_Started) isEvent_Kind() {}
@@ -1090,6 +1104,8 @@ func (*Event_QuestionAsked) isEvent_Kind() {}
 
 func (*Event_QuestionAnswered) isEvent_Kind() {}
 
+func (*Event_Forked) isEvent_Kind() {}
+
 // The thread exists and has been charged. It is the thread's first event.
 type Spawned struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1128,6 +1144,12 @@ type Spawned struct {
 	Handoff bool `protobuf:"varint,20,opt,name=handoff,proto3" json:"handoff,omitempty"`
 	// On a root, as in its SpawnRequest.
 	DiscardChange bool `protobuf:"varint,21,opt,name=discard_change,json=discardChange,proto3" json:"discard_change,omitempty"`
+	// These two are as in Run. A fork's events up to `source_seq` are history: an approval
+	// or a question among them does not wait, and is asked again if it is still needed.
+	SourceRunId string `protobuf:"bytes,22,opt,name=source_run_id,json=sourceRunId,proto3" json:"source_run_id,omitempty"`
+	SourceSeq   uint64 `protobuf:"varint,23,opt,name=source_seq,json=sourceSeq,proto3" json:"source_seq,omitempty"`
+	// On the root of a fork or a rerun, as in its request.
+	LiveTools     bool `protobuf:"varint,24,opt,name=live_tools,json=liveTools,proto3" json:"live_tools,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1309,6 +1331,27 @@ func (x *Spawned) GetDiscardChange() bool {
 	return false
 }
 
+func (x *Spawned) GetSourceRunId() string {
+	if x != nil {
+		return x.SourceRunId
+	}
+	return ""
+}
+
+func (x *Spawned) GetSourceSeq() uint64 {
+	if x != nil {
+		return x.SourceSeq
+	}
+	return 0
+}
+
+func (x *Spawned) GetLiveTools() bool {
+	if x != nil {
+		return x.LiveTools
+	}
+	return false
+}
+
 // The thread's turn has come.
 type Started struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1474,7 +1517,13 @@ type LlmResult struct {
 	CacheReadTokens  uint64 `protobuf:"varint,11,opt,name=cache_read_tokens,json=cacheReadTokens,proto3" json:"cache_read_tokens,omitempty"`
 	CacheWriteTokens uint64 `protobuf:"varint,12,opt,name=cache_write_tokens,json=cacheWriteTokens,proto3" json:"cache_write_tokens,omitempty"`
 	// 0 if the model has no price.
-	CostMicroUsd  uint64 `protobuf:"varint,13,opt,name=cost_micro_usd,json=costMicroUsd,proto3" json:"cost_micro_usd,omitempty"`
+	CostMicroUsd uint64 `protobuf:"varint,13,opt,name=cost_micro_usd,json=costMicroUsd,proto3" json:"cost_micro_usd,omitempty"`
+	// It is the source's recorded answer. No model was asked, there were no deltas, and the
+	// call is not in the run's usage.
+	Reused bool `protobuf:"varint,14,opt,name=reused,proto3" json:"reused,omitempty"`
+	// With `reused`: what the answer took at the time. It counts against budgets, so that a
+	// rerun stops where a new run would.
+	ReusedUsage   *Usage `protobuf:"bytes,15,opt,name=reused_usage,json=reusedUsage,proto3" json:"reused_usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1600,6 +1649,20 @@ func (x *LlmResult) GetCostMicroUsd() uint64 {
 	return 0
 }
 
+func (x *LlmResult) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
+}
+
+func (x *LlmResult) GetReusedUsage() *Usage {
+	if x != nil {
+		return x.ReusedUsage
+	}
+	return nil
+}
+
 // A model asks for a tool, or the host for a `check`.
 type ToolCall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1678,7 +1741,10 @@ type ToolResult struct {
 	// once the versions kept for the thread's calls have passed `limits.snapshot_bytes`.
 	Tree string `protobuf:"bytes,5,opt,name=tree,proto3" json:"tree,omitempty"`
 	// The images and PDFs that the model is shown with `output`. Read them with GetValue.
-	Media         []*Reference `protobuf:"bytes,6,rep,name=media,proto3" json:"media,omitempty"`
+	Media []*Reference `protobuf:"bytes,6,rep,name=media,proto3" json:"media,omitempty"`
+	// `output` is the source's recorded one. The call was not made, unless it has a
+	// `tool_dispatched`: then it is a command that ended as it had in the source.
+	Reused        bool `protobuf:"varint,7,opt,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1753,6 +1819,13 @@ func (x *ToolResult) GetMedia() []*Reference {
 		return x.Media
 	}
 	return nil
+}
+
+func (x *ToolResult) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
 }
 
 // A message is in the thread's inbox.
@@ -2436,6 +2509,62 @@ func (x *Resumed) GetAfterOutage() bool {
 	return false
 }
 
+// The events before this one are copies of the source's, with their own times. From here
+// the run is its own.
+type Forked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the source was at that point. The time since counts against no timeout.
+	SourceTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=source_time,json=sourceTime,proto3" json:"source_time,omitempty"`
+	// What the source had used by then.
+	Usage         *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forked) Reset() {
+	*x = Forked{}
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forked) ProtoMessage() {}
+
+func (x *Forked) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forked.ProtoReflect.Descriptor instead.
+func (*Forked) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Forked) GetSourceTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SourceTime
+	}
+	return nil
+}
+
+func (x *Forked) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 // A step of a pipeline begins, or the one call of a `function` agent.
 type StepStarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2450,7 +2579,7 @@ type StepStarted struct {
 
 func (x *StepStarted) Reset() {
 	*x = StepStarted{}
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2462,7 +2591,7 @@ func (x *StepStarted) String() string {
 func (*StepStarted) ProtoMessage() {}
 
 func (x *StepStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[23]
+	mi := &file_tenter_v1_event_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2475,7 +2604,7 @@ func (x *StepStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepStarted.ProtoReflect.Descriptor instead.
 func (*StepStarted) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{23}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StepStarted) GetId() string {
@@ -2514,14 +2643,16 @@ type StepEnded struct {
 	// As JSON, with defaults and any repair.
 	Params *Value `protobuf:"bytes,7,opt,name=params,proto3" json:"params,omitempty"`
 	// Its result in its component's words: a headline, then findings.
-	Description   []string `protobuf:"bytes,8,rep,name=description,proto3" json:"description,omitempty"`
+	Description []string `protobuf:"bytes,8,rep,name=description,proto3" json:"description,omitempty"`
+	// It is the source's recorded result, and the step's code was not run.
+	Reused        bool `protobuf:"varint,9,opt,name=reused,proto3" json:"reused,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StepEnded) Reset() {
 	*x = StepEnded{}
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2533,7 +2664,7 @@ func (x *StepEnded) String() string {
 func (*StepEnded) ProtoMessage() {}
 
 func (x *StepEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[24]
+	mi := &file_tenter_v1_event_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2546,7 +2677,7 @@ func (x *StepEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepEnded.ProtoReflect.Descriptor instead.
 func (*StepEnded) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{24}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StepEnded) GetStep() uint64 {
@@ -2605,6 +2736,13 @@ func (x *StepEnded) GetDescription() []string {
 	return nil
 }
 
+func (x *StepEnded) GetReused() bool {
+	if x != nil {
+		return x.Reused
+	}
+	return false
+}
+
 // Policy has allowed a tool call, and it runs now, with these rights.
 type ToolDispatched struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2620,7 +2758,7 @@ type ToolDispatched struct {
 
 func (x *ToolDispatched) Reset() {
 	*x = ToolDispatched{}
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2770,7 @@ func (x *ToolDispatched) String() string {
 func (*ToolDispatched) ProtoMessage() {}
 
 func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[25]
+	mi := &file_tenter_v1_event_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2783,7 @@ func (x *ToolDispatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ToolDispatched.ProtoReflect.Descriptor instead.
 func (*ToolDispatched) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{25}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ToolDispatched) GetCall() uint64 {
@@ -2692,7 +2830,7 @@ type FilesOpened struct {
 
 func (x *FilesOpened) Reset() {
 	*x = FilesOpened{}
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2704,7 +2842,7 @@ func (x *FilesOpened) String() string {
 func (*FilesOpened) ProtoMessage() {}
 
 func (x *FilesOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[26]
+	mi := &file_tenter_v1_event_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2717,7 +2855,7 @@ func (x *FilesOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilesOpened.ProtoReflect.Descriptor instead.
 func (*FilesOpened) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FilesOpened) GetTree() string {
@@ -2752,7 +2890,7 @@ type Verifying struct {
 
 func (x *Verifying) Reset() {
 	*x = Verifying{}
-	mi := &file_tenter_v1_event_proto_msgTypes[27]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2764,7 +2902,7 @@ func (x *Verifying) String() string {
 func (*Verifying) ProtoMessage() {}
 
 func (x *Verifying) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[27]
+	mi := &file_tenter_v1_event_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2777,7 +2915,7 @@ func (x *Verifying) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verifying.ProtoReflect.Descriptor instead.
 func (*Verifying) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Verifying) GetChange() *Change {
@@ -2805,7 +2943,7 @@ type Accepting struct {
 
 func (x *Accepting) Reset() {
 	*x = Accepting{}
-	mi := &file_tenter_v1_event_proto_msgTypes[28]
+	mi := &file_tenter_v1_event_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2817,7 +2955,7 @@ func (x *Accepting) String() string {
 func (*Accepting) ProtoMessage() {}
 
 func (x *Accepting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[28]
+	mi := &file_tenter_v1_event_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2830,7 +2968,7 @@ func (x *Accepting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Accepting.ProtoReflect.Descriptor instead.
 func (*Accepting) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{28}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Accepting) GetFrom() string {
@@ -2880,7 +3018,7 @@ type ChangeSettled struct {
 
 func (x *ChangeSettled) Reset() {
 	*x = ChangeSettled{}
-	mi := &file_tenter_v1_event_proto_msgTypes[29]
+	mi := &file_tenter_v1_event_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2892,7 +3030,7 @@ func (x *ChangeSettled) String() string {
 func (*ChangeSettled) ProtoMessage() {}
 
 func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_event_proto_msgTypes[29]
+	mi := &file_tenter_v1_event_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2905,7 +3043,7 @@ func (x *ChangeSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ChangeSettled.ProtoReflect.Descriptor instead.
 func (*ChangeSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_event_proto_rawDescGZIP(), []int{29}
+	return file_tenter_v1_event_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ChangeSettled) GetThreadId() string {
@@ -2969,7 +3107,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
-	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\x98\x0f\n" +
+	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\xc5\x0f\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x15\n" +
@@ -3014,8 +3152,9 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x0echange_settled\x18+ \x01(\v2\x18.tenter.v1.ChangeSettledH\x00R\rchangeSettled\x124\n" +
 	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompacted\x12A\n" +
 	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12J\n" +
-	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnsweredB\x06\n" +
-	"\x04kind\"\x84\b\n" +
+	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12+\n" +
+	"\x06forked\x18/ \x01(\v2\x11.tenter.v1.ForkedH\x00R\x06forkedB\x06\n" +
+	"\x04kind\"\xe6\b\n" +
 	"\aSpawned\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -3044,7 +3183,12 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\routput_schema\x18\x12 \x01(\tR\foutputSchema\x12\x14\n" +
 	"\x05model\x18\x13 \x01(\tR\x05model\x12\x18\n" +
 	"\ahandoff\x18\x14 \x01(\bR\ahandoff\x12%\n" +
-	"\x0ediscard_change\x18\x15 \x01(\bR\rdiscardChange\x1aK\n" +
+	"\x0ediscard_change\x18\x15 \x01(\bR\rdiscardChange\x12\"\n" +
+	"\rsource_run_id\x18\x16 \x01(\tR\vsourceRunId\x12\x1d\n" +
+	"\n" +
+	"source_seq\x18\x17 \x01(\x04R\tsourceSeq\x12\x1d\n" +
+	"\n" +
+	"live_tools\x18\x18 \x01(\bR\tliveTools\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +
@@ -3065,7 +3209,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"compaction\x18\x06 \x01(\bR\n" +
 	"compaction\x12\x1f\n" +
 	"\vuser_facing\x18\a \x01(\bR\n" +
-	"userFacing\"\xe9\x03\n" +
+	"userFacing\"\xb6\x04\n" +
 	"\tLlmResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12$\n" +
 	"\x04text\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x04text\x12&\n" +
@@ -3081,11 +3225,13 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	" \x01(\tR\rresponseModel\x12*\n" +
 	"\x11cache_read_tokens\x18\v \x01(\x04R\x0fcacheReadTokens\x12,\n" +
 	"\x12cache_write_tokens\x18\f \x01(\x04R\x10cacheWriteTokens\x12$\n" +
-	"\x0ecost_micro_usd\x18\r \x01(\x04R\fcostMicroUsd\"^\n" +
+	"\x0ecost_micro_usd\x18\r \x01(\x04R\fcostMicroUsd\x12\x16\n" +
+	"\x06reused\x18\x0e \x01(\bR\x06reused\x123\n" +
+	"\freused_usage\x18\x0f \x01(\v2\x10.tenter.v1.UsageR\vreusedUsage\"^\n" +
 	"\bToolCall\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12.\n" +
-	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\xe9\x01\n" +
+	"\targuments\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\targuments\"\x81\x02\n" +
 	"\n" +
 	"ToolResult\x12\x12\n" +
 	"\x04call\x18\x01 \x01(\x04R\x04call\x12-\n" +
@@ -3093,7 +3239,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x06output\x18\x03 \x01(\v2\x10.tenter.v1.ValueR\x06output\x12 \n" +
 	"\texit_code\x18\x04 \x01(\x05H\x00R\bexitCode\x88\x01\x01\x12\x12\n" +
 	"\x04tree\x18\x05 \x01(\tR\x04tree\x12*\n" +
-	"\x05media\x18\x06 \x03(\v2\x14.tenter.v1.ReferenceR\x05mediaB\f\n" +
+	"\x05media\x18\x06 \x03(\v2\x14.tenter.v1.ReferenceR\x05media\x12\x16\n" +
+	"\x06reused\x18\a \x01(\bR\x06reusedB\f\n" +
 	"\n" +
 	"_exit_code\"A\n" +
 	"\aSteered\x12\x18\n" +
@@ -3140,11 +3287,15 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\v\n" +
 	"\tSuspended\",\n" +
 	"\aResumed\x12!\n" +
-	"\fafter_outage\x18\x01 \x01(\bR\vafterOutage\"S\n" +
+	"\fafter_outage\x18\x01 \x01(\bR\vafterOutage\"m\n" +
+	"\x06Forked\x12;\n" +
+	"\vsource_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"sourceTime\x12&\n" +
+	"\x05usage\x18\x02 \x01(\v2\x10.tenter.v1.UsageR\x05usage\"S\n" +
 	"\vStepStarted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
 	"\tcomponent\x18\x02 \x01(\tR\tcomponent\x12\x16\n" +
-	"\x06parent\x18\x03 \x01(\x04R\x06parent\"\x87\x03\n" +
+	"\x06parent\x18\x03 \x01(\x04R\x06parent\"\x9f\x03\n" +
 	"\tStepEnded\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12-\n" +
@@ -3153,7 +3304,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\aoutputs\x18\x05 \x03(\v2!.tenter.v1.StepEnded.OutputsEntryR\aoutputs\x12&\n" +
 	"\x05error\x18\x06 \x01(\v2\x10.tenter.v1.ErrorR\x05error\x12(\n" +
 	"\x06params\x18\a \x01(\v2\x10.tenter.v1.ValueR\x06params\x12 \n" +
-	"\vdescription\x18\b \x03(\tR\vdescription\x1aL\n" +
+	"\vdescription\x18\b \x03(\tR\vdescription\x12\x16\n" +
+	"\x06reused\x18\t \x01(\bR\x06reused\x1aL\n" +
 	"\fOutputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\"\xa8\x01\n" +
@@ -3213,7 +3365,7 @@ func file_tenter_v1_event_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_event_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_tenter_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_tenter_v1_event_proto_goTypes = []any{
 	(ToolStatus)(0),               // 0: tenter.v1.ToolStatus
 	(StepStatus)(0),               // 1: tenter.v1.StepStatus
@@ -3240,42 +3392,44 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	(*Checkpoint)(nil),            // 22: tenter.v1.Checkpoint
 	(*Suspended)(nil),             // 23: tenter.v1.Suspended
 	(*Resumed)(nil),               // 24: tenter.v1.Resumed
-	(*StepStarted)(nil),           // 25: tenter.v1.StepStarted
-	(*StepEnded)(nil),             // 26: tenter.v1.StepEnded
-	(*ToolDispatched)(nil),        // 27: tenter.v1.ToolDispatched
-	(*FilesOpened)(nil),           // 28: tenter.v1.FilesOpened
-	(*Verifying)(nil),             // 29: tenter.v1.Verifying
-	(*Accepting)(nil),             // 30: tenter.v1.Accepting
-	(*ChangeSettled)(nil),         // 31: tenter.v1.ChangeSettled
-	nil,                           // 32: tenter.v1.Spawned.InputsEntry
-	nil,                           // 33: tenter.v1.Spawned.LabelsEntry
-	nil,                           // 34: tenter.v1.Spawned.VariablesEntry
-	nil,                           // 35: tenter.v1.StepEnded.OutputsEntry
-	nil,                           // 36: tenter.v1.Accepting.PrivateModesEntry
-	(*timestamppb.Timestamp)(nil), // 37: google.protobuf.Timestamp
-	(*Error)(nil),                 // 38: tenter.v1.Error
-	(*Policy)(nil),                // 39: tenter.v1.Policy
-	(*ApprovalRequested)(nil),     // 40: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 41: tenter.v1.ApprovalSettled
-	(*Verification)(nil),          // 42: tenter.v1.Verification
-	(*Assignment)(nil),            // 43: tenter.v1.Assignment
-	(*Budget)(nil),                // 44: tenter.v1.Budget
-	(WhenBusy)(0),                 // 45: tenter.v1.WhenBusy
-	(*Value)(nil),                 // 46: tenter.v1.Value
-	(*Reference)(nil),             // 47: tenter.v1.Reference
-	(*ThreadResult)(nil),          // 48: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 49: tenter.v1.Sandbox
-	(Network)(0),                  // 50: tenter.v1.Network
-	(*Names)(nil),                 // 51: tenter.v1.Names
-	(*Change)(nil),                // 52: tenter.v1.Change
-	(ChangeState)(0),              // 53: tenter.v1.ChangeState
+	(*Forked)(nil),                // 25: tenter.v1.Forked
+	(*StepStarted)(nil),           // 26: tenter.v1.StepStarted
+	(*StepEnded)(nil),             // 27: tenter.v1.StepEnded
+	(*ToolDispatched)(nil),        // 28: tenter.v1.ToolDispatched
+	(*FilesOpened)(nil),           // 29: tenter.v1.FilesOpened
+	(*Verifying)(nil),             // 30: tenter.v1.Verifying
+	(*Accepting)(nil),             // 31: tenter.v1.Accepting
+	(*ChangeSettled)(nil),         // 32: tenter.v1.ChangeSettled
+	nil,                           // 33: tenter.v1.Spawned.InputsEntry
+	nil,                           // 34: tenter.v1.Spawned.LabelsEntry
+	nil,                           // 35: tenter.v1.Spawned.VariablesEntry
+	nil,                           // 36: tenter.v1.StepEnded.OutputsEntry
+	nil,                           // 37: tenter.v1.Accepting.PrivateModesEntry
+	(*timestamppb.Timestamp)(nil), // 38: google.protobuf.Timestamp
+	(*Error)(nil),                 // 39: tenter.v1.Error
+	(*Policy)(nil),                // 40: tenter.v1.Policy
+	(*ApprovalRequested)(nil),     // 41: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 42: tenter.v1.ApprovalSettled
+	(*Verification)(nil),          // 43: tenter.v1.Verification
+	(*Assignment)(nil),            // 44: tenter.v1.Assignment
+	(*Budget)(nil),                // 45: tenter.v1.Budget
+	(WhenBusy)(0),                 // 46: tenter.v1.WhenBusy
+	(*Value)(nil),                 // 47: tenter.v1.Value
+	(*Usage)(nil),                 // 48: tenter.v1.Usage
+	(*Reference)(nil),             // 49: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 50: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 51: tenter.v1.Sandbox
+	(Network)(0),                  // 52: tenter.v1.Network
+	(*Names)(nil),                 // 53: tenter.v1.Names
+	(*Change)(nil),                // 54: tenter.v1.Change
+	(ChangeState)(0),              // 55: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
 	6,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
 	3,  // 1: tenter.v1.Update.delta:type_name -> tenter.v1.Delta
 	5,  // 2: tenter.v1.Update.heartbeat:type_name -> tenter.v1.Heartbeat
 	4,  // 3: tenter.v1.Update.command_output:type_name -> tenter.v1.CommandOutput
-	37, // 4: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
+	38, // 4: tenter.v1.Event.time:type_name -> google.protobuf.Timestamp
 	7,  // 5: tenter.v1.Event.spawned:type_name -> tenter.v1.Spawned
 	8,  // 6: tenter.v1.Event.started:type_name -> tenter.v1.Started
 	9,  // 7: tenter.v1.Event.llm_call:type_name -> tenter.v1.LlmCall
@@ -3286,63 +3440,67 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	14, // 12: tenter.v1.Event.steer_settled:type_name -> tenter.v1.SteerSettled
 	15, // 13: tenter.v1.Event.fallback:type_name -> tenter.v1.Fallback
 	19, // 14: tenter.v1.Event.skipped:type_name -> tenter.v1.Skipped
-	38, // 15: tenter.v1.Event.error:type_name -> tenter.v1.Error
-	38, // 16: tenter.v1.Event.refused:type_name -> tenter.v1.Error
+	39, // 15: tenter.v1.Event.error:type_name -> tenter.v1.Error
+	39, // 16: tenter.v1.Event.refused:type_name -> tenter.v1.Error
 	20, // 17: tenter.v1.Event.stopping:type_name -> tenter.v1.Stopping
 	21, // 18: tenter.v1.Event.ended:type_name -> tenter.v1.Ended
 	22, // 19: tenter.v1.Event.checkpoint:type_name -> tenter.v1.Checkpoint
 	23, // 20: tenter.v1.Event.suspended:type_name -> tenter.v1.Suspended
 	24, // 21: tenter.v1.Event.resumed:type_name -> tenter.v1.Resumed
-	25, // 22: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
-	26, // 23: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
-	39, // 24: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
-	40, // 25: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
-	41, // 26: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
-	27, // 27: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
-	28, // 28: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
-	29, // 29: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
-	42, // 30: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
-	30, // 31: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
-	31, // 32: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
+	26, // 22: tenter.v1.Event.step_started:type_name -> tenter.v1.StepStarted
+	27, // 23: tenter.v1.Event.step_ended:type_name -> tenter.v1.StepEnded
+	40, // 24: tenter.v1.Event.policy_set:type_name -> tenter.v1.Policy
+	41, // 25: tenter.v1.Event.approval_requested:type_name -> tenter.v1.ApprovalRequested
+	42, // 26: tenter.v1.Event.approval_settled:type_name -> tenter.v1.ApprovalSettled
+	28, // 27: tenter.v1.Event.tool_dispatched:type_name -> tenter.v1.ToolDispatched
+	29, // 28: tenter.v1.Event.files_opened:type_name -> tenter.v1.FilesOpened
+	30, // 29: tenter.v1.Event.verifying:type_name -> tenter.v1.Verifying
+	43, // 30: tenter.v1.Event.verified:type_name -> tenter.v1.Verification
+	31, // 31: tenter.v1.Event.accepting:type_name -> tenter.v1.Accepting
+	32, // 32: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
 	16, // 33: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
 	17, // 34: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
 	18, // 35: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
-	43, // 36: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
-	32, // 37: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
-	44, // 38: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
-	33, // 39: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
-	39, // 40: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
-	45, // 41: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
-	34, // 42: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
-	46, // 43: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	38, // 44: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	46, // 45: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
-	0,  // 46: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	46, // 47: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	47, // 48: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
-	38, // 49: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
-	37, // 50: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
-	38, // 51: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	38, // 52: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	48, // 53: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
-	1,  // 54: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	46, // 55: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
-	35, // 56: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	38, // 57: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	46, // 58: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	49, // 59: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	50, // 60: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	51, // 61: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
-	52, // 62: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	36, // 63: tenter.v1.Accepting.private_modes:type_name -> tenter.v1.Accepting.PrivateModesEntry
-	53, // 64: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	46, // 65: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	46, // 66: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	67, // [67:67] is the sub-list for method output_type
-	67, // [67:67] is the sub-list for method input_type
-	67, // [67:67] is the sub-list for extension type_name
-	67, // [67:67] is the sub-list for extension extendee
-	0,  // [0:67] is the sub-list for field type_name
+	25, // 36: tenter.v1.Event.forked:type_name -> tenter.v1.Forked
+	44, // 37: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
+	33, // 38: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
+	45, // 39: tenter.v1.Spawned.budget:type_name -> tenter.v1.Budget
+	34, // 40: tenter.v1.Spawned.labels:type_name -> tenter.v1.Spawned.LabelsEntry
+	40, // 41: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
+	46, // 42: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
+	35, // 43: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
+	47, // 44: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	39, // 45: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	48, // 46: tenter.v1.LlmResult.reused_usage:type_name -> tenter.v1.Usage
+	47, // 47: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	0,  // 48: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
+	47, // 49: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	49, // 50: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	39, // 51: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	38, // 52: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
+	39, // 53: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	39, // 54: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	50, // 55: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	38, // 56: tenter.v1.Forked.source_time:type_name -> google.protobuf.Timestamp
+	48, // 57: tenter.v1.Forked.usage:type_name -> tenter.v1.Usage
+	1,  // 58: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
+	47, // 59: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	36, // 60: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
+	39, // 61: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	47, // 62: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	51, // 63: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	52, // 64: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	53, // 65: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
+	54, // 66: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	37, // 67: tenter.v1.Accepting.private_modes:type_name -> tenter.v1.Accepting.PrivateModesEntry
+	55, // 68: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	47, // 69: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	47, // 70: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	71, // [71:71] is the sub-list for method output_type
+	71, // [71:71] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -3392,6 +3550,7 @@ func file_tenter_v1_event_proto_init() {
 		(*Event_Compacted)(nil),
 		(*Event_QuestionAsked)(nil),
 		(*Event_QuestionAnswered)(nil),
+		(*Event_Forked)(nil),
 	}
 	file_tenter_v1_event_proto_msgTypes[10].OneofWrappers = []any{}
 	file_tenter_v1_event_proto_msgTypes[12].OneofWrappers = []any{}
@@ -3401,7 +3560,7 @@ func file_tenter_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_event_proto_rawDesc), len(file_tenter_v1_event_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

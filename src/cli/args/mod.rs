@@ -1,14 +1,26 @@
 //! The command line. The doc comments are its `--help`.
 
+mod forks;
 mod remote;
+mod runtime;
 mod shared;
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
+pub use self::forks::{Compare, Eval, Fork, FromSource};
 pub use self::remote::*;
-pub use self::shared::{GoalArgs, IfBusy, LOCAL_SERVER, Output, Remote, RiskLevel};
+pub use self::runtime::{Config, DataFolder, Extras, ModelArgs, Runtime};
+pub use self::shared::{GoalArgs, IfBusy, LOCAL_SERVER, Output, Remote, RiskLevel, RunSource};
+
+/// Whether the flag with this id is on the command line, and has not just come from a variable or a default.
+pub fn was_typed(id: &str) -> bool {
+    static MATCHES: LazyLock<ArgMatches> = LazyLock::new(|| Cli::command().get_matches());
+    MATCHES.subcommand().is_some_and(|(_, flags)| flags.value_source(id) == Some(ValueSource::CommandLine))
+}
 
 /// Runs trees of LLM agents that are defined in Markdown.
 #[derive(Parser)]
@@ -53,6 +65,14 @@ pub enum Command {
     Runs(Runs),
     /// Show a run's threads, one of its values, or what a model was asked
     Show(Show),
+    /// Start a new run from a moment of another
+    Fork(Fork),
+    /// Run a run again under today's config, and pay only for what changed
+    Rerun(FromSource),
+    /// Set two runs side by side
+    Compare(Compare),
+    /// Run a file of test cases
+    Eval(Eval),
     /// Allow or deny a tool call that waits for approval
     Approve(Approve),
     /// Answer a model's question
@@ -71,71 +91,6 @@ pub enum Command {
     Delete(Delete),
     /// Copy a data folder, also while a server uses it
     Backup(Backup),
-}
-
-#[derive(Args)]
-pub struct Config {
-    /// The folder that holds fabric.md and agents/
-    pub config: PathBuf,
-    #[command(flatten)]
-    pub extras: Extras,
-}
-
-#[derive(Args)]
-pub struct Extras {
-    /// Also load the skills in this folder
-    #[arg(long, value_name = "DIR", env = "TENTER_SKILLS")]
-    pub skills: Vec<PathBuf>,
-    /// Start a worker with this shell command, and use what it offers
-    #[arg(long = "worker", value_name = "CMD", env = "TENTER_WORKER")]
-    pub workers: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct DataFolder {
-    /// Where runs and memory are stored
-    #[arg(long = "data", value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
-    pub path: PathBuf,
-}
-
-#[derive(Args)]
-pub struct Runtime {
-    #[command(flatten)]
-    pub model: ModelArgs,
-    /// Answer model calls from this file of scripted replies
-    #[arg(long, value_name = "FILE", conflicts_with = "llm_url")]
-    pub script: Option<PathBuf>,
-    /// Print spans to standard error, unless OTEL_EXPORTER_OTLP_ENDPOINT names a collector
-    #[arg(long, env = "TENTER_OTEL", value_parser = clap::builder::FalseyValueParser::new())]
-    pub otel: bool,
-    /// A folder that agents may work on. It is not written until a change is accepted
-    #[arg(long = "workspace", value_name = "DIR", env = "TENTER_WORKSPACE")]
-    pub workspaces: Vec<PathBuf>,
-    /// Run agents' commands with all your rights, where Landlock is not available
-    #[arg(long, env = "TENTER_NO_SANDBOX", value_parser = clap::builder::FalseyValueParser::new())]
-    pub no_sandbox: bool,
-}
-
-#[derive(Args)]
-pub struct ModelArgs {
-    /// Use this model for every call. With no endpoint set, openai/NAME, anthropic/NAME or gemini/NAME picks that vendor
-    #[arg(long, value_name = "NAME", env = "TENTER_MODEL")]
-    pub model: Option<String>,
-    /// The model endpoint, such as http://localhost:11434/v1
-    #[arg(long, value_name = "URL", env = "TENTER_LLM_URL", hide_env_values = true)]
-    pub llm_url: Option<String>,
-    /// What that endpoint speaks, in place of llm.api
-    #[arg(long, value_name = "API", env = "TENTER_LLM_API", ignore_case = true)]
-    pub llm_api: Option<LlmApi>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LlmApi {
-    /// Chat Completions
-    Openai,
-    Responses,
-    Anthropic,
-    Gemini,
 }
 
 #[derive(Args)]

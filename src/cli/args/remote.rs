@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 
-use super::shared::{GoalArgs, Output, Remote, pair};
+use super::shared::{GoalArgs, Output, Remote, RunSource, pair};
 
 #[derive(Args)]
 pub struct Spawn {
@@ -45,7 +45,7 @@ pub struct Watch {
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
-    pub remote: Remote,
+    pub source: RunSource,
 }
 
 #[derive(Args)]
@@ -134,7 +134,7 @@ pub struct Runs {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub remote: Remote,
+    pub source: RunSource,
 }
 
 #[derive(Args)]
@@ -151,7 +151,7 @@ pub struct Show {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub remote: Remote,
+    pub source: RunSource,
 }
 
 #[derive(Args)]
@@ -209,16 +209,6 @@ pub struct Conversations {
     /// Print each conversation or message as a line of JSON
     #[arg(long)]
     pub json: bool,
-    #[command(flatten)]
-    pub remote: Remote,
-}
-
-/// Where a run is: at a server, or in the data folder of the `run` or `chat` that made it.
-#[derive(Args)]
-pub struct RunSource {
-    /// If `tenter run` made the run in this folder, and no other server is named, none is needed
-    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
-    pub data: std::path::PathBuf,
     #[command(flatten)]
     pub remote: Remote,
 }

@@ -117,6 +117,16 @@ pub struct Remote {
     pub client_key: Option<PathBuf>,
 }
 
+/// Where a run is: at a server, or in a data folder.
+#[derive(Args)]
+pub struct RunSource {
+    /// A data folder, which is opened with no server. A run that `tenter run` made in the default one needs no flag
+    #[arg(long, value_name = "DIR", env = "TENTER_DATA", default_value = ".tenter")]
+    pub data: PathBuf,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) =
         text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected a name, `=` and a value")?;

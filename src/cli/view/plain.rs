@@ -17,10 +17,12 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::Error(error) if tree.has_no_model && error.code == NO_MODEL => return None,
         Kind::LlmCall(call) if call.compaction => format!("asks {} for a summary (call {})", call.model, event.seq),
         Kind::LlmCall(call) => format!("asks {} (call {})", call.model, event.seq),
+        Kind::LlmResult(result) if result.reused => "got the recorded answer".to_owned(),
         Kind::LlmResult(result) if result.error.is_none() => {
             format!("got an answer ({} tokens in, {} out)", result.input_tokens, result.output_tokens)
         }
         Kind::ToolCall(call) => format!("calls {}", super::calls::brief(call)),
+        Kind::ApprovalRequested(_) | Kind::QuestionAsked(_) if tree.is_copied(event) => return None,
         Kind::ApprovalRequested(asked) => {
             let rest =
                 if asked.arguments_cut { format!(" (`tenter show {}` has all)", event.run_id) } else { String::new() };
@@ -37,6 +39,8 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
         }
+        Kind::ToolResult(result) if result.reused => "got the recorded result".to_owned(),
+        Kind::Forked(_) => format!("is forked as {}, after event {}", event.run_id, event.seq - 1),
         Kind::Verified(verified) => format!("verdict: {}", verified.verdict().word()),
         Kind::ChangeSettled(settled) => format!("the change of {} is {}", settled.thread_id, settled.state().word()),
         Kind::StepEnded(step) => format!("step {} {}{}", step.id, step.status().word(), cause(&step.error)),

@@ -129,12 +129,15 @@ impl<'a> Report<'a> {
     fn totals(&self) -> String {
         let Some((_, top, result)) = results(self.tree).next() else { return String::new() };
         let usage = result.usage.unwrap_or_default();
-        let model = match self.tree.answered_calls {
+        let mut model = match self.tree.answered_calls {
             0 => "with no answer from a model".to_owned(),
             answered => {
                 format!("{} answered, {}", counted(answered, "model call"), counted(usage.tokens() as usize, "token"))
             }
         };
+        if self.tree.reused_calls > 0 {
+            model += &format!(", {} reused", counted(self.tree.reused_calls, "recorded answer"));
+        }
         let has_conflict = result.change.as_ref().is_some_and(|change| change.state() == ChangeState::Conflict);
         let outcome = if has_conflict { "conflict" } else { result.outcome().word() };
         let threads = counted(usage.agent_runs as usize, "thread");

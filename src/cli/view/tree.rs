@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::proto::{CommandOutput, Delta, Event, Kind, Outcome, StepEnded, ThreadResult, ThreadState};
+use crate::proto::{CommandOutput, Delta, Event, Forked, Kind, Outcome, StepEnded, ThreadResult, ThreadState};
 
 const LATEST_BYTES: usize = 400;
 
@@ -32,7 +32,11 @@ pub struct Tree {
     pub nodes: IndexMap<String, Node>,
     pub run_id: String,
     pub began: Option<SystemTime>,
+    /// The calls that a model has answered, and those that had a recorded answer.
     pub answered_calls: usize,
+    pub reused_calls: usize,
+    /// In a fork: the last event that it has from its source.
+    source_seq: u64,
     /// The user has been told that no model is set, so what only follows from that is not shown.
     pub has_no_model: bool,
 }
@@ -76,9 +80,26 @@ impl Tree {
         Some(self.nodes.first()?.1.result.as_ref()?.outcome())
     }
 
+    /// Whether `event` is a fork's copy of one of its source's. Such an approval or question does not wait.
+    pub fn is_copied(&self, event: &Event) -> bool {
+        event.seq <= self.source_seq
+    }
+
+    /// Moves the times so far to just before the fork, so that the pause is in no thread's duration.
+    fn skip_pause(&mut self, forked: &Forked, now: SystemTime) {
+        let source_time = forked.source_time.and_then(|time| SystemTime::try_from(time).ok());
+        let pause = source_time.and_then(|then| now.duration_since(then).ok()).unwrap_or_default();
+        let times = self.nodes.values_mut().flat_map(|node| [&mut node.started, &mut node.ended]);
+        times.chain([&mut self.began]).flatten().for_each(|time| *time += pause);
+    }
+
     pub fn apply(&mut self, event: &Event) {
         let (path, Some(kind)) = (event.path.as_str(), &event.kind) else { return };
+        if let Kind::Forked(forked) = kind {
+            self.skip_pause(forked, event.at());
+        }
         if let Kind::Spawned(spawned) = kind {
+            self.source_seq = self.source_seq.max(spawned.source_seq);
             self.run_id.clone_from(&event.run_id);
             self.began.get_or_insert(event.at());
             let node = Node {
@@ -130,7 +151,8 @@ impl Tree {
             (Kind::Spawned(_), Some(parent)) => parent.live_children += 1,
             (Kind::Ended(_), Some(parent)) => parent.live_children -= 1,
             (Kind::LlmResult(result), _) => {
-                self.answered_calls += usize::from(result.error.is_none());
+                self.answered_calls += usize::from(result.error.is_none() && !result.reused);
+                self.reused_calls += usize::from(result.reused);
                 for path in std::iter::successors(Some(path), |path| parent_of(path)) {
                     self.nodes
                         .get_mut(path)

@@ -8,13 +8,13 @@ use crate::proto::{
 };
 use crate::run::command::{Editing, Refusal};
 use crate::run::ids::ThreadNo;
-use crate::run::work_state::Permit;
+use crate::run::work_state::{Permit, StandIn};
 
 pub(super) const CALL_ENDED: &str = "the call ended first";
 pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was withdrawn";
 
 impl Decider<'_> {
-    /// Logs the dispatch, or a request for approval. It logs nothing while that request is open, or if the call is
+    /// Logs the dispatch, a request for approval, or what stands in for the call. It logs nothing while that request is open, or if the call is
     /// allowed but `ready_for` is `None`.
     pub(super) fn dispatch(
         &mut self,
@@ -31,14 +31,21 @@ impl Decider<'_> {
         if let Some(edited) = self.run.edited_arguments(no, call).filter(|_| !matches!(editing, Editing::Done)) {
             return Err(Refusal::ArgumentsEdited(edited.to_owned()));
         }
-        let permit = self.run.permit(&need).map_err(Refusal::Denied)?;
+        let mut permit = self.run.permit(&need).map_err(Refusal::Denied)?;
         // A steer cannot withdraw a check, which is the host's call and not the model's. Nor can it withdraw a call
         // that was dispatched before a restart, which may have begun.
         let is_interrupted = !thread.work().verifying
             && tool.dispatched.is_none()
             && thread.unread_steers().any(|steer| steer.interrupts);
-        if is_interrupted && (permit.must_ask || need.outside_effect) {
-            return Err(Refusal::Denied(WITHDRAWN.to_owned()));
+        let is_withdrawn = is_interrupted && (permit.must_ask || need.outside_effect);
+        match self.stand_in_for(no, open, tool, &need, &mut permit) {
+            Some(StandIn::Denial) | None if is_withdrawn => return Err(Refusal::Denied(WITHDRAWN.to_owned())),
+            Some(_) if tool.stand_in.is_some() => return Ok(()),
+            Some(stand_in) => {
+                self.log_stand_in(no, call, stand_in, need, &permit);
+                return Ok(());
+            }
+            None => {}
         }
         match tool.approval_id.as_ref().map(|id| &self.run.approvals[id].settled) {
             Some(None) => return Ok(()),
@@ -47,7 +54,7 @@ impl Decider<'_> {
             }
             None if permit.must_ask => {
                 let request = ApprovalRequested {
-                    approval_id: format!("{}-{call}", self.run.id),
+                    approval_id: self.pending_id("", call),
                     call,
                     tool: open.name.clone(),
                     expire_time: Some(self.expiry(no, patience)),
@@ -68,6 +75,13 @@ impl Decider<'_> {
         let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into(), hosts };
         self.log(no, Kind::ToolDispatched(dispatched)).detail = Some(Detail::Need(need));
         Ok(())
+    }
+
+    /// The id of a call's approval or question. A call that was copied from a source may have had one before, so it is
+    /// named after the new event.
+    pub(super) fn pending_id(&self, prefix: &str, call: u64) -> String {
+        let was_copied = self.run.source.as_ref().is_some_and(|source| call <= source.seq);
+        format!("{}-{prefix}{}", self.run.id, if was_copied { self.run.last_seq + 1 } else { call })
     }
 
     /// When a wait for a person that begins now is over. No deadline of the thread or its ancestors comes sooner.

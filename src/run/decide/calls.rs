@@ -3,13 +3,13 @@
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Detail, Error, Kind, LlmCall, LlmResult, Record, RecordedPrompt, Reservation, Resumed, SteerSettled, StepEnded,
-    StepStatus, ToolResult, ToolStatus, Value,
+    Detail, Error, Kind, LlmCall, LlmResult, Record, RecordedPrompt, Reservation, Resumed, SteerSettled, Steered,
+    StepEnded, StepStatus, ToolResult, ToolStatus, Value,
 };
-use crate::run::budget::tokens_in;
+use crate::run::budget::{Overdraft, tokens_in};
 use crate::run::command::{EndedModelCall, NewModelCall, Refusal};
 use crate::run::ids::ThreadNo;
-use crate::run::state::{Open, OpenKind, PendingSteer};
+use crate::run::state::{Open, OpenKind, PendingSteer, Phase, Thread};
 
 /// Error codes of model calls that are made again under the same key.
 pub const INTERRUPTED: &str = "interrupted";
@@ -22,49 +22,94 @@ pub(super) fn unknown_result(call: u64, notice: String) -> Kind {
     Kind::ToolResult(ToolResult { call, status: ToolStatus::Unknown.into(), output, ..ToolResult::default() })
 }
 
-impl Decider<'_> {
+/// The steers that a request holds.
+pub(super) struct HeldSteers<'a> {
+    /// The `seq` and the message of each, in the request's order.
+    pub all: Vec<u64>,
+    pub messages: Vec<&'a str>,
+    /// Those that no answered request has held.
+    pub unread: Vec<u64>,
+}
+
+impl<'a> Decider<'a> {
+    pub(super) fn steer(&mut self, to: ThreadNo, key: String, steered: Steered) -> Result<(), Refusal> {
+        self.thread(to)?;
+        let no = self.run.conversation_holder(to);
+        let Thread { phase: Phase::Queued | Phase::Working, inbox, reviews, .. } = &self.run[no] else {
+            return Err(Refusal::ThreadEnded);
+        };
+        if reviews.is_some() {
+            return Err(Refusal::NotSteerable);
+        }
+        if inbox.len() >= self.run.bounds.inbox {
+            return Err(Refusal::InboxFull(self.run.bounds.inbox));
+        }
+        let interrupts = steered.interrupt;
+        self.log(no, Kind::Steered(steered)).key = key;
+        if interrupts {
+            self.withdraw_for_interrupt(no);
+        }
+        Ok(())
+    }
+
     pub(super) fn begin_model_call(&mut self, call: NewModelCall) -> Result<(), Refusal> {
-        let NewModelCall { thread: no, key, model, prices, input_tokens, prompt, hash, step, terms } = call;
-        let thread = self.working(no)?;
-        // Steers go to the thread's own conversation, never to a model call that a tool or a compaction makes.
-        let is_aside = terms.is_compaction || self.run.open_tool(no, step).is_some();
-        let is_for_it =
-            |steer: &&PendingSteer| !is_aside && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == key);
-        let unread: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
-        let earlier = thread.delivered_before(if terms.is_opening { u64::MAX } else { 0 });
-        let earlier = earlier.map(|steer| (steer.seq, steer.message.as_str()));
-        let shown = earlier.chain(unread.iter().map(|steer| (steer.seq, steer.message.as_str())));
-        let (steers, messages): (Vec<u64>, Vec<&str>) = shown.unzip();
-        let input_tokens = input_tokens + tokens_in(messages.iter().map(|message| message.len()).sum());
-        let repeat = thread.cut_off.contains(&key);
-        let wanted = if terms.is_dispensable && !repeat { self.run.refuse_if_exhausted(no) } else { Ok(()) };
-        match wanted.and_then(|()| self.run.afford_call(no, &model, prices, input_tokens, !repeat)) {
+        let steers = self.steers_for(&call)?;
+        match self.afford(&call, &steers) {
             Ok(Reservation { output_cap: Some(0), .. }) => return Err(Refusal::TokensHeld),
-            Ok(reservation) => {
-                let request_hash = hash.finish(&model, messages);
-                let call = LlmCall {
-                    model,
-                    steers: unread.iter().map(|steer| steer.seq).collect(),
-                    repeat,
-                    step,
-                    request_hash,
-                    compaction: terms.is_compaction,
-                    user_facing: prompt.turn_of == Some(ThreadNo::ROOT.0),
-                };
-                let reservation =
-                    Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
-                let record = self.log(no, Kind::LlmCall(call));
-                record.key = key;
-                record.detail = Some(Detail::Reservation(reservation));
-                record.prompt = Some(Box::new(RecordedPrompt { steers, ..prompt }));
-            }
+            Ok(reservation) => drop(self.log_model_call(call, &steers, reservation)),
             Err(overdraft) => {
-                let record = self.log(no, Kind::Refused(overdraft.failure.into_proto()));
-                record.key = key;
+                let record = self.log(call.thread, Kind::Refused(overdraft.failure.into_proto()));
+                record.key = call.key;
                 record.exhausted = overdraft.exhausts.map(|owner| owner.0);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn steers_for(&self, call: &NewModelCall) -> Result<HeldSteers<'a>, Refusal> {
+        let thread = self.working(call.thread)?;
+        // Steers go to the thread's own conversation, never to a model call that a tool or a compaction makes.
+        let is_aside = call.terms.is_compaction || self.run.open_tool(call.thread, call.step).is_some();
+        let is_for_it =
+            |steer: &&PendingSteer| !is_aside && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == call.key);
+        let unread: Vec<&PendingSteer> = thread.unread_steers().filter(is_for_it).collect();
+        let earlier = thread.delivered_before(if call.terms.is_opening { u64::MAX } else { 0 });
+        let earlier = earlier.map(|steer| (steer.seq, steer.message.as_str()));
+        let (all, messages) = earlier.chain(unread.iter().map(|steer| (steer.seq, steer.message.as_str()))).unzip();
+        Ok(HeldSteers { all, messages, unread: unread.iter().map(|steer| steer.seq).collect() })
+    }
+
+    pub(super) fn afford(&self, call: &NewModelCall, steers: &HeldSteers) -> Result<Reservation, Overdraft> {
+        let input_tokens = call.input_tokens + tokens_in(steers.messages.iter().map(|message| message.len()).sum());
+        let repeat = self.run[call.thread].cut_off.contains(&call.key);
+        if call.terms.is_dispensable && !repeat {
+            self.run.refuse_if_exhausted(call.thread)?;
+        }
+        self.run.afford_call(call.thread, &call.model, call.prices, input_tokens, !repeat)
+    }
+
+    pub(super) fn log_model_call(
+        &mut self,
+        call: NewModelCall,
+        steers: &HeldSteers,
+        reservation: Reservation,
+    ) -> &mut Record {
+        let NewModelCall { thread: no, key, model, prompt, hash, step, terms, .. } = call;
+        let call = LlmCall {
+            request_hash: hash.finish(&model, steers.messages.iter().copied()),
+            model,
+            steers: steers.unread.clone(),
+            repeat: self.run[no].cut_off.contains(&key),
+            step,
+            compaction: terms.is_compaction,
+            user_facing: prompt.turn_of == Some(ThreadNo::ROOT.0),
+        };
+        let reservation = Reservation { context_window: Some(terms.context_window.unwrap_or(0)), ..reservation };
+        let record = self.log(no, Kind::LlmCall(call));
+        record.key = key;
+        record.detail = Some(Detail::Reservation(reservation));
+        record.prompt = Some(Box::new(RecordedPrompt { steers: steers.all.clone(), ..prompt }));
+        record
     }
 
     /// The result and the settling of its steers are one decision, so a steer is delivered exactly when a
@@ -94,12 +139,13 @@ impl Decider<'_> {
     }
 
     /// Begins a tool call or a step.
-    pub(super) fn begin(&mut self, no: ThreadNo, key: String, event: Kind) -> Result<(), Refusal> {
+    pub(super) fn begin(&mut self, no: ThreadNo, key: String, event: Kind) -> Result<&mut Record, Refusal> {
         if self.working(no)?.open.iter().any(|open| open.key == key) {
             return Err(Refusal::OutOfTurn);
         }
-        self.log(no, event).key = key;
-        Ok(())
+        let record = self.log(no, event);
+        record.key = key;
+        Ok(record)
     }
 
     /// A stopping thread may still report a result: work that finished is kept.
@@ -138,7 +184,12 @@ impl Decider<'_> {
     /// Logs `resumed`, and closes every open model call, since no stream survives a restart.
     pub(super) fn resume(&mut self, after_outage: bool) {
         self.log(ThreadNo::ROOT, Kind::Resumed(Resumed { after_outage }));
-        let cause = Failure::new(Category::Dependency, CUT_BY_RESTART, "the server stopped during the call");
+        self.cut_model_calls("the server stopped during the call");
+    }
+
+    /// Closes every open model call, so that it is made again.
+    pub(super) fn cut_model_calls(&mut self, why: &str) {
+        let cause = Failure::new(Category::Dependency, CUT_BY_RESTART, why);
         let run = self.run;
         for no in run.thread_nos() {
             for open in run[no].open.iter().filter(|open| matches!(open.kind, OpenKind::Model(_))) {

@@ -4,10 +4,10 @@ use std::time::SystemTime;
 
 use super::authority::CALL_ENDED;
 use super::decider::Decider;
-use crate::proto::{Detail, Kind, Record, ShownLimits, Started, Steered, Suspended};
+use crate::proto::{Detail, Kind, Record, Reuse, ShownLimits, Started, Steered, Suspended};
 use crate::run::command::{Command, Refusal};
 use crate::run::ids::ThreadNo;
-use crate::run::state::{Phase, Run, Thread};
+use crate::run::state::{Phase, Run};
 
 /// The records that `command` leads to. It changes nothing.
 pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record>, Refusal> {
@@ -27,29 +27,23 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         },
         Command::BeginModelCall(call) => decider.begin_model_call(*call)?,
         Command::EndModelCall(call) => decider.end_model_call(*call)?,
-        Command::BeginTool { thread, key, call } => decider.begin(thread, key, Kind::ToolCall(call))?,
-        Command::EndTool { thread, result, collected } => {
+        Command::ReuseModelCall { call, fallbacks } => decider.reuse_model_call(*call, fallbacks)?,
+        Command::ReuseStep { thread, step, fingerprint } => decider.reuse_step(thread, step, &fingerprint)?,
+        Command::RepeatSteer { thread, entry } => decider.repeat_steer(thread, entry)?,
+        Command::Fork { source_time } => decider.fork(source_time),
+        Command::BeginTool { thread, key, call } => drop(decider.begin(thread, key, Kind::ToolCall(call))?),
+        Command::EndTool { thread, result, collected, entry } => {
             decider.withdraw(thread, result.call, CALL_ENDED);
-            decider.close(thread, result.call, Kind::ToolResult(result))?.collected = numbers(collected);
+            let record = decider.close(thread, result.call, Kind::ToolResult(result))?;
+            record.collected = numbers(collected);
+            record.reuse = entry.map(|_| Reuse { entry, call: 0 });
         }
-        Command::BeginStep { thread, key, step } => decider.begin(thread, key, Kind::StepStarted(step))?,
+        Command::BeginStep { thread, key, step, code } => {
+            decider.begin(thread, key, Kind::StepStarted(step))?.step_code = code
+        }
         Command::EndStep { thread, result } => drop(decider.close(thread, result.step, Kind::StepEnded(result))?),
         Command::Steer { thread, key, message, interrupt } => {
-            decider.thread(thread)?;
-            let thread = run.conversation_holder(thread);
-            let Thread { phase: Phase::Queued | Phase::Working, inbox, .. } = &run[thread] else {
-                return Err(Refusal::ThreadEnded);
-            };
-            if run[thread].reviews.is_some() {
-                return Err(Refusal::NotSteerable);
-            }
-            if inbox.len() >= run.bounds.inbox {
-                return Err(Refusal::InboxFull(run.bounds.inbox));
-            }
-            decider.log(thread, Kind::Steered(Steered { message, interrupt })).key = key;
-            if interrupt {
-                decider.withdraw_for_interrupt(thread);
-            }
+            decider.steer(thread, key, Steered { message, interrupt })?
         }
         Command::Report { thread, key, event } => {
             decider.working(thread)?;

@@ -170,6 +170,9 @@ impl Decider<'_> {
         result.notes.extend(first_notes(&doubts, thread.work().doubt_count - thread.work().doubts.len()));
         let unconfirmed = thread.last_error.as_ref().filter(|error| error.code == CANCEL_UNCONFIRMED);
         result.notes.extend(unconfirmed.map(|error| error.message.clone()));
+        if no == ThreadNo::ROOT {
+            result.notes.extend(self.run.notes_on_source());
+        }
         result.usage = Some(usage);
         let is_unmerged = |child: &&Thread| {
             child

@@ -7,6 +7,7 @@ mod commands;
 mod decider;
 mod endings;
 mod questions;
+mod reuse;
 mod spawning;
 
 pub use self::acceptance::NO_FILES;

@@ -19,7 +19,7 @@ impl Decider<'_> {
             return Err(Refusal::Denied(WITHDRAWN.to_owned()));
         }
         let question = QuestionAsked {
-            question_id: format!("{}-q{}", self.run.id, question.call),
+            question_id: self.pending_id("q", question.call),
             expire_time: Some(self.expiry(no, patience)),
             ..question
         };

@@ -13,6 +13,10 @@ WITH given AS (
         state, outcome, pending_approvals, pending_questions, ended_at, summary, n
     )
     WHERE writer IN (SELECT id FROM tenter_replicas WHERE expires_at > clock_timestamp())
+), sources AS (
+    -- The runs whose values a new run gets. The lock keeps them from being deleted meanwhile.
+    SELECT n, (SELECT no FROM tenter_runs WHERE id = one.id FOR KEY SHARE) AS source
+    FROM unnest($47::bigint[], $48::text[]) AS one (n, id)
 ), moved AS (
     UPDATE tenter_runs AS run SET
         last_seq = given.last_seq,
@@ -43,6 +47,7 @@ WITH given AS (
         -- A broken reference would fail the whole statement. The lock keeps that run from being deleted meanwhile.
         AND (after_run IS NULL
             OR EXISTS (SELECT FROM tenter_runs AS earlier WHERE earlier.id = given.after_run FOR KEY SHARE))
+        AND n NOT IN (SELECT n FROM sources WHERE source IS NULL)
     -- One order on every replica, so that none waits for another that waits for it.
     ORDER BY principal, conversation, request_id
     ON CONFLICT DO NOTHING
@@ -61,6 +66,9 @@ WITH given AS (
     INSERT INTO tenter_values (run, key, value)
     SELECT no, key, value FROM unnest($29::bigint[], $30::text[], $31::bytea[]) AS one (n, key, value)
     JOIN written USING (n)
+    UNION ALL
+    SELECT no, key, value FROM sources JOIN written USING (n) JOIN tenter_values ON run = source
+    WHERE key LIKE 'sha256:%'
     ON CONFLICT DO NOTHING
 ), receipts AS (
     INSERT INTO tenter_receipts (principal, request_id, run, digest, thread_id, seq)

@@ -71,13 +71,14 @@ struct Parameters<'a> {
     places: Places,
     /// State, outcome, pending approvals and questions, end time, summary.
     states: States,
-    /// In the tables from here to `turns`, the first column is the append's position in `runs`, from 1.
+    /// In the tables from here to `sources`, the first column is the append's position in `runs`, from 1.
     events: (Ints, Ints, Vec<Vec<u8>>),
     labels: (Ints, Blobs<'a>, Blobs<'a>),
     values: (Ints, Texts<'a>, Blobs<'a>),
     receipts: (Ints, Blobs<'a>, Blobs<'a>, Texts<'a>, Ints),
     memories: (Ints, Blobs<'a>, Texts<'a>, Blobs<'a>),
     turns: (Ints, Maybe<&'a str>, Blobs<'a>),
+    sources: (Ints, Texts<'a>),
     pins: (Texts<'a>, Blobs<'a>),
 }
 
@@ -140,6 +141,7 @@ impl<'a> Parameters<'a> {
         if let Some(turns) = &extras.earlier_turns {
             self.turns.extend([(n, turns.adds_to.as_ref().map(RunId::as_str), &*turns.encoded)]);
         }
+        self.sources.extend(extras.values_from.iter().map(|source| (n, source.as_str())));
         let new_pin = extras.pin.as_ref().filter(|pin| !self.pins.0.contains(&&*pin.hash));
         self.pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
     }
@@ -151,7 +153,7 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
     for (n, job) in (1..).zip(group) {
         parameters.add(n, job);
     }
-    let Parameters { runs, births, places, states, events, labels, values, receipts, memories, turns, pins } =
+    let Parameters { runs, births, places, states, events, labels, values, receipts, memories, turns, sources, pins } =
         parameters;
     #[rustfmt::skip]
     let rows = db.query(include_str!("append.sql"), &[
@@ -167,6 +169,7 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
         &turns.0, &turns.1, &turns.2,
         &pins.0, &pins.1,
         &(MEMORY_LINES as i64),
+        &sources.0, &sources.1,
     ]).await?;
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }

@@ -79,6 +79,14 @@ pub fn back_up(data: &Path, into: &Path) -> Result<(), StoreError> {
     Ok(std::fs::File::open(into.join(DATABASE))?.sync_all()?)
 }
 
+/// The store format of a data folder, which is left as it is. `None` if it has no database.
+pub fn format_in(data: &Path) -> Result<Option<i64>, StoreError> {
+    if !data.join(DATABASE).exists() {
+        return Ok(None);
+    }
+    Ok(Some(migrate::format_of(&connect(&data.join(DATABASE))?)?).filter(|format| *format > 0))
+}
+
 impl SqliteStore {
     /// A database of an older format is migrated first, once no process of an earlier release uses it.
     pub async fn open(path: &Path, role: Role) -> Result<Self, StoreError> {

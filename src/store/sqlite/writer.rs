@@ -80,6 +80,11 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
                     return Ok(Err(StoreError::RequestSeen));
                 }
             }
+            if let Some(source) = extras.values_from.first()
+                && !db.prepare_cached("SELECT 1 FROM runs WHERE id = ?")?.exists([source.as_str()])?
+            {
+                return Ok(Err(StoreError::Fenced));
+            }
             let conversation = conversation_of(append);
             if let Some(conversation) = &conversation
                 && !has_room_in(db, principal, conversation)?
@@ -181,6 +186,12 @@ fn write_extras(db: &Transaction, run: i64, principal: &str, extras: &Extras) ->
     for value in &extras.values {
         let sql = "INSERT OR IGNORE INTO large_values (run, key, value) VALUES (?,?,?)";
         db.prepare_cached(sql)?.execute(params![run, value.key, value.encoded])?;
+    }
+    for source in &extras.values_from {
+        let sql = "INSERT OR IGNORE INTO large_values (run, key, value)
+                   SELECT ?, key, value FROM large_values
+                   WHERE run = (SELECT no FROM runs WHERE id = ?) AND key LIKE 'sha256:%'";
+        db.prepare_cached(sql)?.execute(params![run, source.as_str()])?;
     }
     for Receipt { request_id, digest, thread_id, seq } in &extras.requests {
         let sql = "INSERT OR IGNORE INTO receipts (principal, request_id, run, digest, thread_id, seq)

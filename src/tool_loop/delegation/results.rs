@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::TryFutureExt;
 use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 
@@ -19,7 +20,7 @@ pub async fn outstanding(cx: &Context, key: &str) -> Result<String, Failure> {
         if children.is_empty() {
             return Ok((String::new(), children));
         }
-        let ToolOutcome { text, collected, .. } = gather(cx, children, 1).await?;
+        let ToolOutcome { text, collected, .. } = gather(cx, key, children, 1).await?;
         Ok((
             format!("Before you finish, here is what became of children that you had no result from:\n{text}"),
             collected,
@@ -28,14 +29,33 @@ pub async fn outstanding(cx: &Context, key: &str) -> Result<String, Failure> {
     cx.checkpoint(key, "results", results).await
 }
 
-/// Waits for `children`, or until a steer comes, and reports on each in a line of JSON. `together` is the number of
-/// calls in this batch that share the size limit on results.
-pub async fn gather(cx: &Context, children: Vec<Child>, together: usize) -> Result<ToolOutcome, Failure> {
-    let results: Vec<Option<Arc<ThreadResult>>> = tokio::select! {
+/// The result of each of `children`, or `None` for one that was still running when a steer came.
+async fn results_unless_steered(
+    cx: &Context,
+    key: &str,
+    children: &[Child],
+) -> Result<Vec<Option<Arc<ThreadResult>>>, Failure> {
+    let result_of = |child| cx.children().result_of(child).map_ok(Some);
+    // Children are faster in a rerun, so the same ones must be picked by name.
+    if let Some(reported) = Box::pin(cx.children().reported_in_source(key)).await? {
+        let had_ended = |child: &Child| child.was_skipped() || reported.contains(&child.path);
+        let mut results = Vec::new();
+        for child in children {
+            results.push(if had_ended(child) { result_of(child).await? } else { None });
+        }
+        return Ok(results);
+    }
+    tokio::select! {
         biased;
-        all = try_join_all(children.iter().map(|child| cx.children().result_of(child))) => all?.into_iter().map(Some).collect(),
-        () = cx.steered() => try_join_all(children.iter().map(|child| cx.children().peek(child))).await?,
-    };
+        all = try_join_all(children.iter().map(result_of)) => all,
+        () = cx.steered() => try_join_all(children.iter().map(|child| cx.children().peek(child))).await,
+    }
+}
+
+/// Waits for `children`, or until a steer comes, and reports on each in a line of JSON. `key` is that of the step that
+/// waits. `together` is the number of calls in this batch that share the size limit on results.
+pub async fn gather(cx: &Context, key: &str, children: Vec<Child>, together: usize) -> Result<ToolOutcome, Failure> {
+    let results = results_unless_steered(cx, key, &children).await?;
     let all_failed = results.iter().all(|result| result.as_ref().is_some_and(|result| !result.outcome().has_work()));
     let mut lines = Vec::new();
     let mut collected = Vec::new();

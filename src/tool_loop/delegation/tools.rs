@@ -144,7 +144,7 @@ impl Tool for Delegate {
             Some(child) if !call.beside.awaited.contains(&child.path) && !child.was_skipped() => {
                 Ok(ToolOutcome::ok(json!({"path": child.path, "state": "started"}).to_string()))
             }
-            child => gather(cx, child.into_iter().collect(), call.beside.about_children).await,
+            child => gather(cx, call.key, child.into_iter().collect(), call.beside.about_children).await,
         }
     }
 }
@@ -175,7 +175,7 @@ impl Tool for Wait {
         if children.is_empty() {
             return Ok(ToolOutcome::ok("There is no other result to wait for."));
         }
-        gather(cx, children, call.beside.about_children).await
+        gather(cx, call.key, children, call.beside.about_children).await
     }
 }
 
@@ -230,7 +230,10 @@ impl Tool for Cancel {
         let child = cx.children().named(&path).await?;
         let cause = Failure::new(Category::Cancelled, CANCELLED_BY_PARENT, format!("cancelled by {}", cx.path()));
         cx.children().cancel(&child, cause).await?;
-        Ok(ToolOutcome { status: ToolStatus::Ok, ..gather(cx, vec![child], call.beside.about_children).await? })
+        Ok(ToolOutcome {
+            status: ToolStatus::Ok,
+            ..gather(cx, call.key, vec![child], call.beside.about_children).await?
+        })
     }
 }
 

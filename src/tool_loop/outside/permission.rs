@@ -63,6 +63,7 @@ impl OutsideTool {
             shared_name: self.shared_name.clone(),
             writes,
             outside_effect: writes,
+            is_outside: true,
             must_ask,
             // Arguments that a person wrote need no reviewer.
             was_reviewed: cx.has_logged(call.key) || (is_destructive && !must_ask && !cx.tools().is_edited()),

@@ -46,6 +46,7 @@ impl Tool for WorkerTool {
         let within = &cx.within(call.key, call.seq);
         let dispatched = match self.tool.dispatch(cx, &call, need).await? {
             Ok(dispatched) => dispatched,
+            Err(recorded) if recorded.reused => return Ok(recorded),
             // Denied now, but the log shows a send before the restart. That, not the dispatch, tells whether a worker
             // may have run the call.
             Err(_) if within.has_logged(&keys::send(1)) => return Ok(cut_off()),

@@ -362,6 +362,7 @@ class ObservedCall(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     OUTSIDE_EFFECT_FIELD_NUMBER: _builtins.int
+    REUSED_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of its `tool_call`."""
     tool: _builtins.str
@@ -372,6 +373,8 @@ class ObservedCall(_message.Message):
     exit_code: _builtins.int
     outside_effect: _builtins.bool
     """It may have changed something outside the workspace, which nothing takes back."""
+    reused: _builtins.bool
+    """It was not made in this run, but got the result that was recorded in the source."""
     def __init__(
         self,
         *,
@@ -381,10 +384,11 @@ class ObservedCall(_message.Message):
         status: _builtins.str = ...,
         exit_code: _builtins.int | None = ...,
         outside_effect: _builtins.bool = ...,
+        reused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "arguments", b"arguments", "call", b"call", "exit_code", b"exit_code", "outside_effect", b"outside_effect", "status", b"status", "tool", b"tool"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "arguments", b"arguments", "call", b"call", "exit_code", b"exit_code", "outside_effect", b"outside_effect", "reused", b"reused", "status", b"status", "tool", b"tool"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015

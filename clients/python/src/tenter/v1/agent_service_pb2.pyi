@@ -298,6 +298,123 @@ class SpawnRequest(_message.Message):
 Global___SpawnRequest: _TypeAlias = SpawnRequest  # noqa: Y015
 
 @_typing.final
+class ForkRequest(_message.Message):
+    """Asks for a new run that goes on from a moment of another."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    AT_SEQ_FIELD_NUMBER: _builtins.int
+    STEERS_FIELD_NUMBER: _builtins.int
+    LIVE_TOOLS_FIELD_NUMBER: _builtins.int
+    CANCEL_ON_DISCONNECT_FIELD_NUMBER: _builtins.int
+    DELTAS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """As in SpawnRequest."""
+    run_id: _builtins.str
+    """The source. It need not have ended."""
+    at_seq: _builtins.int
+    """Required. The fork starts after the last decision that ended at or before this event,
+    or else after the first. It is never past the point where the root was about to merge
+    or to end, so a steer for the root at the last event makes it go on.
+    """
+    live_tools: _builtins.bool
+    """A call of an MCP tool, of a worker, of code that is not repeatable, or of a command that
+    has the network gets the source's recorded result if it has the same arguments, and
+    then needs no approval. Any other such call that could have an effect is denied,
+    unless this is set. Then it is made, under the usual policy and approvals.
+    """
+    cancel_on_disconnect: _builtins.bool
+    """These two are as in SpawnRequest."""
+    deltas: _builtins.bool
+    @_builtins.property
+    def steers(self) -> _containers.RepeatedCompositeFieldContainer[Global___ForkSteer]:
+        """At most 32."""
+
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        at_seq: _builtins.int = ...,
+        steers: _abc.Iterable[Global___ForkSteer] | None = ...,
+        live_tools: _builtins.bool = ...,
+        cancel_on_disconnect: _builtins.bool = ...,
+        deltas: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_seq", b"at_seq", "cancel_on_disconnect", b"cancel_on_disconnect", "deltas", b"deltas", "live_tools", b"live_tools", "request_id", b"request_id", "run_id", b"run_id", "steers", b"steers"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForkRequest: _TypeAlias = ForkRequest  # noqa: Y015
+
+@_typing.final
+class ForkSteer(_message.Message):
+    """A message for the next model request of one of a fork's threads."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """Of a thread that is live at that point. Default: the root."""
+    message: _builtins.str
+    """Required; at most `limits.message_bytes`."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["message", b"message", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ForkSteer: _TypeAlias = ForkSteer  # noqa: Y015
+
+@_typing.final
+class RerunRequest(_message.Message):
+    """Asks for a run's Spawn to be run again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    LIVE_TOOLS_FIELD_NUMBER: _builtins.int
+    CANCEL_ON_DISCONNECT_FIELD_NUMBER: _builtins.int
+    DELTAS_FIELD_NUMBER: _builtins.int
+    request_id: _builtins.str
+    """As in SpawnRequest."""
+    run_id: _builtins.str
+    """The source. It need not have ended."""
+    live_tools: _builtins.bool
+    """As in ForkRequest."""
+    cancel_on_disconnect: _builtins.bool
+    """These two are as in SpawnRequest."""
+    deltas: _builtins.bool
+    def __init__(
+        self,
+        *,
+        request_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        live_tools: _builtins.bool = ...,
+        cancel_on_disconnect: _builtins.bool = ...,
+        deltas: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cancel_on_disconnect", b"cancel_on_disconnect", "deltas", b"deltas", "live_tools", b"live_tools", "request_id", b"request_id", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunRequest: _TypeAlias = RerunRequest  # noqa: Y015
+
+@_typing.final
 class SetPolicyRequest(_message.Message):
     """Sets a thread's own layer of policy."""
 
@@ -1421,6 +1538,8 @@ class Run(_message.Message):
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     AFTER_RUN_ID_FIELD_NUMBER: _builtins.int
     PENDING_QUESTIONS_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_SEQ_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     profile: _builtins.str
     goal: _builtins.str
@@ -1444,6 +1563,12 @@ class Run(_message.Message):
     after_run_id: _builtins.str
     """The run that it goes on from. Empty for a conversation's first, and with `from_start`."""
     pending_questions: _builtins.int
+    source_run_id: _builtins.str
+    """Set on a fork or a rerun. That run may have been deleted since."""
+    source_seq: _builtins.int
+    """On a fork: the last event that it has from its source. `spawn_time` is when it was
+    forked, and `usage` includes what the source had used by then.
+    """
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:
         """So far, or in all once it has ended."""
@@ -1474,10 +1599,12 @@ class Run(_message.Message):
         conversation_id: _builtins.str = ...,
         after_run_id: _builtins.str = ...,
         pending_questions: _builtins.int = ...,
+        source_run_id: _builtins.str = ...,
+        source_seq: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "spawn_time", b"spawn_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

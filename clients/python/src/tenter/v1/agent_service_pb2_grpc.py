@@ -76,6 +76,16 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.WatchRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_event__pb2.Update.FromString,
                 _registered_method=True)
+        self.Fork = channel.unary_stream(
+                '/tenter.v1.AgentService/Fork',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.ForkRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_event__pb2.Update.FromString,
+                _registered_method=True)
+        self.Rerun = channel.unary_stream(
+                '/tenter.v1.AgentService/Rerun',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.RerunRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_event__pb2.Update.FromString,
+                _registered_method=True)
         self.SetPolicy = channel.unary_unary(
                 '/tenter.v1.AgentService/SetPolicy',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.SetPolicyRequest.SerializeToString,
@@ -245,6 +255,47 @@ class AgentServiceServicer:
 
         NOT_FOUND (THREAD_NOT_FOUND).
         OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Fork(self, request, context):
+        """Starts a new run as another was at one of its events, under the config that this
+        source began with. The log begins with a copy of the source's, under the same
+        numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+        spent budget, remaining time and files. A model call that was in flight is made
+        again. It streams as Spawn does, from the first copied event.
+
+        Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+        caller. It is in no conversation, adds nothing to a session's memory, and has no
+        `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+        last set on each path of the source. No approval of the source's counts in it.
+
+        NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+        OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+        NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+        REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+        FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+        is parked, has a log of over 256 MiB, or at that event has a thread whose files
+        were not recorded or whose code this server lacks.
+        FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+        FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+        RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Rerun(self, request, context):
+        """Runs a source's Spawn again under today's config, from the same files, memory and
+        earlier turns. A model call that the source made too gets the recorded answer, and
+        costs nothing. Callers' steers, and answers to the same questions, come again. It
+        streams as Spawn does. The second paragraph on Fork holds for it too.
+
+        NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+        FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+        Any refusal of a root's Spawn, if that does not fit today's config.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -441,6 +492,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
             'Watch': grpc.unary_stream_rpc_method_handler(
                     servicer.Watch,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.WatchRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_event__pb2.Update.SerializeToString,
+            ),
+            'Fork': grpc.unary_stream_rpc_method_handler(
+                    servicer.Fork,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ForkRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_event__pb2.Update.SerializeToString,
+            ),
+            'Rerun': grpc.unary_stream_rpc_method_handler(
+                    servicer.Rerun,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.RerunRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_event__pb2.Update.SerializeToString,
             ),
             'SetPolicy': grpc.unary_unary_rpc_method_handler(
@@ -652,6 +713,60 @@ class AgentService:
             target,
             '/tenter.v1.AgentService/Watch',
             tenter_dot_v1_dot_agent__service__pb2.WatchRequest.SerializeToString,
+            tenter_dot_v1_dot_event__pb2.Update.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Fork(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tenter.v1.AgentService/Fork',
+            tenter_dot_v1_dot_agent__service__pb2.ForkRequest.SerializeToString,
+            tenter_dot_v1_dot_event__pb2.Update.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Rerun(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tenter.v1.AgentService/Rerun',
+            tenter_dot_v1_dot_agent__service__pb2.RerunRequest.SerializeToString,
             tenter_dot_v1_dot_event__pb2.Update.FromString,
             options,
             channel_credentials,

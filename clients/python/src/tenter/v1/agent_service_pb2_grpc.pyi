@@ -107,6 +107,39 @@ class AgentServiceStub:
       NOT_FOUND (THREAD_NOT_FOUND).
       OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
     """
+    Fork: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.ForkRequest, _event_pb2.Update]
+    """Starts a new run as another was at one of its events, under the config that this
+    source began with. The log begins with a copy of the source's, under the same
+    numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+    spent budget, remaining time and files. A model call that was in flight is made
+    again. It streams as Spawn does, from the first copied event.
+
+    Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+    caller. It is in no conversation, adds nothing to a session's memory, and has no
+    `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+    last set on each path of the source. No approval of the source's counts in it.
+
+      NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+      OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+      NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+        REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+      FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+        is parked, has a log of over 256 MiB, or at that event has a thread whose files
+        were not recorded or whose code this server lacks.
+      FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+      FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+    """
+    Rerun: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.RerunRequest, _event_pb2.Update]
+    """Runs a source's Spawn again under today's config, from the same files, memory and
+    earlier turns. A model call that the source made too gets the recorded answer, and
+    costs nothing. Callers' steers, and answers to the same questions, come again. It
+    streams as Spawn does. The second paragraph on Fork holds for it too.
+
+      NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+      FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+      Any refusal of a root's Spawn, if that does not fit today's config.
+    """
     SetPolicy: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.SetPolicyRequest, _agent_service_pb2.SetPolicyResponse]
     """Replaces the layer of policy that this call last set on a thread. It reaches
     running descendants and stops calls that it forbids. It cannot lift what the
@@ -288,6 +321,39 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
       NOT_FOUND (THREAD_NOT_FOUND).
       OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
+    """
+    Fork: _aio.UnaryStreamMultiCallable[_agent_service_pb2.ForkRequest, _event_pb2.Update]  # type: ignore[assignment]
+    """Starts a new run as another was at one of its events, under the config that this
+    source began with. The log begins with a copy of the source's, under the same
+    numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+    spent budget, remaining time and files. A model call that was in flight is made
+    again. It streams as Spawn does, from the first copied event.
+
+    Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+    caller. It is in no conversation, adds nothing to a session's memory, and has no
+    `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+    last set on each path of the source. No approval of the source's counts in it.
+
+      NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+      OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+      NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+        REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+      FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+        is parked, has a log of over 256 MiB, or at that event has a thread whose files
+        were not recorded or whose code this server lacks.
+      FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+      FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+    """
+    Rerun: _aio.UnaryStreamMultiCallable[_agent_service_pb2.RerunRequest, _event_pb2.Update]  # type: ignore[assignment]
+    """Runs a source's Spawn again under today's config, from the same files, memory and
+    earlier turns. A model call that the source made too gets the recorded answer, and
+    costs nothing. Callers' steers, and answers to the same questions, come again. It
+    streams as Spawn does. The second paragraph on Fork holds for it too.
+
+      NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+      FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+      Any refusal of a root's Spawn, if that does not fit today's config.
     """
     SetPolicy: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.SetPolicyRequest, _agent_service_pb2.SetPolicyResponse]  # type: ignore[assignment]
     """Replaces the layer of policy that this call last set on a thread. It reaches
@@ -491,6 +557,51 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
           NOT_FOUND (THREAD_NOT_FOUND).
           OUT_OF_RANGE (CURSOR_AHEAD): `after_seq` is past the end of a live log.
+        """
+
+    @_abc_1.abstractmethod
+    def Fork(
+        self,
+        request: _agent_service_pb2.ForkRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_event_pb2.Update], _abc.AsyncIterator[_event_pb2.Update]]:
+        """Starts a new run as another was at one of its events, under the config that this
+        source began with. The log begins with a copy of the source's, under the same
+        numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+        spent budget, remaining time and files. A model call that was in flight is made
+        again. It streams as Spawn does, from the first copied event.
+
+        Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+        caller. It is in no conversation, adds nothing to a session's memory, and has no
+        `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+        last set on each path of the source. No approval of the source's counts in it.
+
+          NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+          OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+          NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+            REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+          FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+            is parked, has a log of over 256 MiB, or at that event has a thread whose files
+            were not recorded or whose code this server lacks.
+          FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+          FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+          RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+        """
+
+    @_abc_1.abstractmethod
+    def Rerun(
+        self,
+        request: _agent_service_pb2.RerunRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_event_pb2.Update], _abc.AsyncIterator[_event_pb2.Update]]:
+        """Runs a source's Spawn again under today's config, from the same files, memory and
+        earlier turns. A model call that the source made too gets the recorded answer, and
+        costs nothing. Callers' steers, and answers to the same questions, come again. It
+        streams as Spawn does. The second paragraph on Fork holds for it too.
+
+          NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+          FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+          Any refusal of a root's Spawn, if that does not fit today's config.
         """
 
     @_abc_1.abstractmethod

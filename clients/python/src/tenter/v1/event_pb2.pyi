@@ -261,6 +261,7 @@ class Event(_message.Message):
     COMPACTED_FIELD_NUMBER: _builtins.int
     QUESTION_ASKED_FIELD_NUMBER: _builtins.int
     QUESTION_ANSWERED_FIELD_NUMBER: _builtins.int
+    FORKED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """From 1, without gaps, across the whole run."""
     run_id: _builtins.str
@@ -342,6 +343,8 @@ class Event(_message.Message):
     def question_asked(self) -> Global___QuestionAsked: ...
     @_builtins.property
     def question_answered(self) -> Global___QuestionAnswered: ...
+    @_builtins.property
+    def forked(self) -> Global___Forked: ...
     def __init__(
         self,
         *,
@@ -383,12 +386,13 @@ class Event(_message.Message):
         compacted: Global___Compacted | None = ...,
         question_asked: Global___QuestionAsked | None = ...,
         question_answered: Global___QuestionAnswered | None = ...,
+        forked: Global___Forked | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted", "question_asked", "question_answered"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted", "question_asked", "question_answered", "forked"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -482,6 +486,9 @@ class Spawned(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     HANDOFF_FIELD_NUMBER: _builtins.int
     DISCARD_CHANGE_FIELD_NUMBER: _builtins.int
+    SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
+    SOURCE_SEQ_FIELD_NUMBER: _builtins.int
+    LIVE_TOOLS_FIELD_NUMBER: _builtins.int
     parent_thread_id: _builtins.str
     """Empty for a root."""
     profile: _builtins.str
@@ -505,6 +512,13 @@ class Spawned(_message.Message):
     """It takes over its parent's conversation, with any steers that are still unread."""
     discard_change: _builtins.bool
     """On a root, as in its SpawnRequest."""
+    source_run_id: _builtins.str
+    """These two are as in Run. A fork's events up to `source_seq` are history: an approval
+    or a question among them does not wait, and is asked again if it is still needed.
+    """
+    source_seq: _builtins.int
+    live_tools: _builtins.bool
+    """On the root of a fork or a rerun, as in its request."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -553,10 +567,13 @@ class Spawned(_message.Message):
         model: _builtins.str = ...,
         handoff: _builtins.bool = ...,
         discard_change: _builtins.bool = ...,
+        source_run_id: _builtins.str = ...,
+        source_seq: _builtins.int = ...,
+        live_tools: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "discard_change", b"discard_change", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "discard_change", b"discard_change", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "live_tools", b"live_tools", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -656,6 +673,8 @@ class LlmResult(_message.Message):
     CACHE_READ_TOKENS_FIELD_NUMBER: _builtins.int
     CACHE_WRITE_TOKENS_FIELD_NUMBER: _builtins.int
     COST_MICRO_USD_FIELD_NUMBER: _builtins.int
+    REUSED_FIELD_NUMBER: _builtins.int
+    REUSED_USAGE_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of the `llm_call`."""
     input_tokens: _builtins.int
@@ -672,6 +691,10 @@ class LlmResult(_message.Message):
     cache_write_tokens: _builtins.int
     cost_micro_usd: _builtins.int
     """0 if the model has no price."""
+    reused: _builtins.bool
+    """It is the source's recorded answer. No model was asked, there were no deltas, and the
+    call is not in the run's usage.
+    """
     @_builtins.property
     def text(self) -> _types_pb2.Value:
         """The answer's text; with `error`, as much as had arrived."""
@@ -679,6 +702,12 @@ class LlmResult(_message.Message):
     @_builtins.property
     def error(self) -> _types_pb2.Error:
         """Set if the request was not answered in full."""
+
+    @_builtins.property
+    def reused_usage(self) -> _types_pb2.Usage:
+        """With `reused`: what the answer took at the time. It counts against budgets, so that a
+        rerun stops where a new run would.
+        """
 
     def __init__(
         self,
@@ -696,10 +725,12 @@ class LlmResult(_message.Message):
         cache_read_tokens: _builtins.int = ...,
         cache_write_tokens: _builtins.int = ...,
         cost_micro_usd: _builtins.int = ...,
+        reused: _builtins.bool = ...,
+        reused_usage: _types_pb2.Usage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "text", b"text"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "reused_usage", b"reused_usage", "text", b"text"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "call", b"call", "cost_micro_usd", b"cost_micro_usd", "error", b"error", "finish_reason", b"finish_reason", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens", "response_id", b"response_id", "response_model", b"response_model", "text", b"text", "tokens_estimated", b"tokens_estimated"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempts", b"attempts", "cache_read_tokens", b"cache_read_tokens", "cache_write_tokens", b"cache_write_tokens", "call", b"call", "cost_micro_usd", b"cost_micro_usd", "error", b"error", "finish_reason", b"finish_reason", "input_tokens", b"input_tokens", "output_tokens", b"output_tokens", "response_id", b"response_id", "response_model", b"response_model", "reused", b"reused", "reused_usage", b"reused_usage", "text", b"text", "tokens_estimated", b"tokens_estimated"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -746,6 +777,7 @@ class ToolResult(_message.Message):
     EXIT_CODE_FIELD_NUMBER: _builtins.int
     TREE_FIELD_NUMBER: _builtins.int
     MEDIA_FIELD_NUMBER: _builtins.int
+    REUSED_FIELD_NUMBER: _builtins.int
     call: _builtins.int
     """The `seq` of the `tool_call`."""
     status: Global___ToolStatus.ValueType
@@ -756,6 +788,10 @@ class ToolResult(_message.Message):
     Empty for any other call, and for one that was open when its thread was stopped.
     Also empty, with a note in the result, if the files could not be read, or
     once the versions kept for the thread's calls have passed `limits.snapshot_bytes`.
+    """
+    reused: _builtins.bool
+    """`output` is the source's recorded one. The call was not made, unless it has a
+    `tool_dispatched`: then it is a command that ended as it had in the source.
     """
     @_builtins.property
     def output(self) -> _types_pb2.Value:
@@ -774,10 +810,11 @@ class ToolResult(_message.Message):
         exit_code: _builtins.int | None = ...,
         tree: _builtins.str = ...,
         media: _abc.Iterable[_types_pb2.Reference] | None = ...,
+        reused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code", "output", b"output"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "media", b"media", "output", b"output", "status", b"status", "tree", b"tree"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code", "call", b"call", "exit_code", b"exit_code", "media", b"media", "output", b"output", "reused", b"reused", "status", b"status", "tree", b"tree"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__exit_code: _TypeAlias = _typing.Literal["exit_code"]  # noqa: Y015
     _WhichOneofArgType__exit_code: _TypeAlias = _typing.Literal["_exit_code", b"_exit_code"]  # noqa: Y015
@@ -1118,6 +1155,38 @@ class Resumed(_message.Message):
 Global___Resumed: _TypeAlias = Resumed  # noqa: Y015
 
 @_typing.final
+class Forked(_message.Message):
+    """The events before this one are copies of the source's, with their own times. From here
+    the run is its own.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_TIME_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def source_time(self) -> _timestamp_pb2.Timestamp:
+        """When the source was at that point. The time since counts against no timeout."""
+
+    @_builtins.property
+    def usage(self) -> _types_pb2.Usage:
+        """What the source had used by then."""
+
+    def __init__(
+        self,
+        *,
+        source_time: _timestamp_pb2.Timestamp | None = ...,
+        usage: _types_pb2.Usage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["source_time", b"source_time", "usage", b"usage"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["source_time", b"source_time", "usage", b"usage"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Forked: _TypeAlias = Forked  # noqa: Y015
+
+@_typing.final
 class StepStarted(_message.Message):
     """A step of a pipeline begins, or the one call of a `function` agent."""
 
@@ -1181,10 +1250,13 @@ class StepEnded(_message.Message):
     ERROR_FIELD_NUMBER: _builtins.int
     PARAMS_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
+    REUSED_FIELD_NUMBER: _builtins.int
     step: _builtins.int
     """The `seq` of the `step_started`."""
     id: _builtins.str
     status: Global___StepStatus.ValueType
+    reused: _builtins.bool
+    """It is the source's recorded result, and the step's code was not run."""
     @_builtins.property
     def result(self) -> _types_pb2.Value:
         """Its JSON result."""
@@ -1214,10 +1286,11 @@ class StepEnded(_message.Message):
         error: _types_pb2.Error | None = ...,
         params: _types_pb2.Value | None = ...,
         description: _abc.Iterable[_builtins.str] | None = ...,
+        reused: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "params", b"params", "result", b"result"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "error", b"error", "id", b"id", "outputs", b"outputs", "params", b"params", "result", b"result", "status", b"status", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "error", b"error", "id", b"id", "outputs", b"outputs", "params", b"params", "result", b"result", "reused", b"reused", "status", b"status", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -24,7 +24,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/agent_service.proto.
  */
 export const file_tenter_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIsYGCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJIChBTZXRQb2xpY3lSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIhCgZwb2xpY3kYAiABKAsyES50ZW50ZXIudjEuUG9saWN5IiAKEVNldFBvbGljeVJlc3BvbnNlEgsKA3NlcRgBIAEoBCKBAQoOQXBwcm92ZVJlcXVlc3QSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSI+Cg9BcHByb3ZlUmVzcG9uc2USKwoHc2V0dGxlZBgBIAEoCzIaLnRlbnRlci52MS5BcHByb3ZhbFNldHRsZWQiMgoNQW5zd2VyUmVxdWVzdBITCgtxdWVzdGlvbl9pZBgBIAEoCRIMCgR0ZXh0GAIgASgJIj8KDkFuc3dlclJlc3BvbnNlEi0KCGFuc3dlcmVkGAEgASgLMhsudGVudGVyLnYxLlF1ZXN0aW9uQW5zd2VyZWQivgEKEkxpc3RQZW5kaW5nUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIXCg9jb252ZXJzYXRpb25faWQYAyABKAkSOQoGbGFiZWxzGAQgAygLMikudGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlMKE0xpc3RQZW5kaW5nUmVzcG9uc2USIwoHcGVuZGluZxgBIAMoCzISLnRlbnRlci52MS5QZW5kaW5nEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSKsAwoHUGVuZGluZxIOCgZydW5faWQYASABKAkSEQoJdGhyZWFkX2lkGAIgASgJEgwKBHBhdGgYAyABKAkSMAoIYXBwcm92YWwYBCABKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWRIABIsCghxdWVzdGlvbhgFIAEoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkSAASIwoJYXJndW1lbnRzGAYgASgLMhAudGVudGVyLnYxLlZhbHVlEikKDXVucmVhZF9zdGVlcnMYByADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBItCgljYWxsX3RpbWUYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhcKD2NvbnZlcnNhdGlvbl9pZBgJIAEoCRIuCgZsYWJlbHMYCiADKAsyHi50ZW50ZXIudjEuUGVuZGluZy5MYWJlbHNFbnRyeRIRCglwcmluY2lwYWwYCyABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4AUIGCgRraW5kIi0KDUFjY2VwdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBHRyZWUYAiABKAkiMwoOQWNjZXB0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIfCg1SZXZlcnRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSIzCg5SZXZlcnRSZXNwb25zZRIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIiUKEEdldENoYW5nZVJlcXVlc3QSEQoJdGhyZWFkX2lkGAEgASgJIiIKEUdldENoYW5nZVJlc3BvbnNlEg0KBXBhdGNoGAEgASgMIlkKDFN0ZWVyUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEhEKCWludGVycnVwdBgEIAEoCCIyCg1DYW5jZWxSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZyZWFzb24YAiABKAkiVwoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIRCglhZnRlcl9zZXEYAiABKAQSDgoGZGVsdGFzGAMgASgIEhEKCW5vX2ZvbGxvdxgEIAEoCCJGCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJ8Cg5HZXRSdW5SZXNwb25zZRIbCgNydW4YASABKAsyDi50ZW50ZXIudjEuUnVuEiIKB3RocmVhZHMYAiADKAsyES50ZW50ZXIudjEuVGhyZWFkEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCRIQCghsYXN0X3NlcRgEIAEoBCK8AwoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJEiIKBXN0YXRlGAMgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEjYKBmxhYmVscxgEIAMoCzImLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgFIAEoCRIYChBwZW5kaW5nX2FwcHJvdmFsGAYgASgIEg8KB3Byb2ZpbGUYByABKAkSIwoHb3V0Y29tZRgIIAEoDjISLnRlbnRlci52MS5PdXRjb21lEhMKC2NvbmZpZ19oYXNoGAkgASgJEjEKDXNwYXduZWRfYWZ0ZXIYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjIKDnNwYXduZWRfYmVmb3JlGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYDCABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJJChBMaXN0UnVuc1Jlc3BvbnNlEhwKBHJ1bnMYASADKAsyDi50ZW50ZXIudjEuUnVuEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIiChBEZWxldGVSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFEZWxldGVSdW5SZXNwb25zZSKBAQoWR2V0Q29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSFAoMbmV3ZXN0X2ZpcnN0GAQgASgIEhEKCXByaW5jaXBhbBgFIAEoCSKTAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USLQoMY29udmVyc2F0aW9uGAEgASgLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIwCghtZXNzYWdlcxgCIAMoCzIeLnRlbnRlci52MS5Db252ZXJzYXRpb25NZXNzYWdlEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCSJBChhMaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiZAoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIuCg1jb252ZXJzYXRpb25zGAEgAygLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRwoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcHJpbmNpcGFsGAIgASgJIhwKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlIi4KD0dldFZhbHVlUmVxdWVzdBIOCgZydW5faWQYASABKAkSCwoDa2V5GAIgASgJIjMKEEdldFZhbHVlUmVzcG9uc2USHwoFcGllY2UYASABKAsyEC50ZW50ZXIudjEuVmFsdWUiMAoQR2V0UHJvbXB0UmVxdWVzdBIOCgZydW5faWQYASABKAkSDAoEY2FsbBgCIAEoBCIhChFHZXRQcm9tcHRSZXNwb25zZRIMCgRqc29uGAEgASgJIjwKE0xpc3RQcm9maWxlc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiYwoUTGlzdFByb2ZpbGVzUmVzcG9uc2USJAoIcHJvZmlsZXMYASADKAsyEi50ZW50ZXIudjEuUHJvZmlsZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDAoEcm9vdBgDIAEoCSKPBAoDUnVuEg4KBnJ1bl9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGdvYWwYAyABKAkSIgoFc3RhdGUYBCABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSIwoHb3V0Y29tZRgFIAEoDjISLnRlbnRlci52MS5PdXRjb21lEh8KBXVzYWdlGAYgASgLMhAudGVudGVyLnYxLlVzYWdlEioKBmxhYmVscxgHIAMoCzIaLnRlbnRlci52MS5SdW4uTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgIIAEoCRIuCgpzcGF3bl90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRcGVuZGluZ19hcHByb3ZhbHMYCyABKA0SEQoJcHJpbmNpcGFsGAwgASgJEhMKC2NvbmZpZ19oYXNoGA0gASgJEhUKDXBhcmtlZF9yZWFzb24YDiABKAkSFwoPY29udmVyc2F0aW9uX2lkGA8gASgJEhQKDGFmdGVyX3J1bl9pZBgQIAEoCRIZChFwZW5kaW5nX3F1ZXN0aW9ucxgRIAEoDRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIqEFCgZUaHJlYWQSEQoJdGhyZWFkX2lkGAEgASgJEhgKEHBhcmVudF90aHJlYWRfaWQYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwcm9maWxlGAQgASgJEgwKBGtpbmQYBSABKAkSDAoEZ29hbBgGIAEoCRIlCgVzdGF0ZRgHIAEoDjIWLnRlbnRlci52MS5UaHJlYWRTdGF0ZRIjCgp3YWl0aW5nX29uGAggAygLMg8udGVudGVyLnYxLldhaXQSJAoKbGFzdF9lcnJvchgJIAEoCzIQLnRlbnRlci52MS5FcnJvchIfCgV1c2FnZRgKIAEoCzIQLnRlbnRlci52MS5Vc2FnZRInCgZyZXN1bHQYCyABKAsyFy50ZW50ZXIudjEuVGhyZWFkUmVzdWx0Ei0KBmxhYmVscxgMIAMoCzIdLnRlbnRlci52MS5UaHJlYWQuTGFiZWxzRW50cnkSLgoKc3Bhd25fdGltZRgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRfdGltZRgOIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYDyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi8KCWFwcHJvdmFscxgQIAMoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZBIpCg11bnJlYWRfc3RlZXJzGBEgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSKwoJcXVlc3Rpb25zGBIgAygLMhgudGVudGVyLnYxLlF1ZXN0aW9uQXNrZWQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJ5CgRXYWl0Eg8KBW1vZGVsGAEgASgJSAASDgoEdG9vbBgCIAEoCUgAEg4KBHN0ZXAYAyABKAlIABIPCgVjaGlsZBgEIAEoCUgAEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIECgJvbiKrAQoHUHJvZmlsZRIMCgRuYW1lGAEgASgJEgwKBGtpbmQYAiABKAkSDwoHYmFja2VuZBgDIAEoCRITCgtkZXNjcmlwdGlvbhgEIAEoCRISCgpzdWJfYWdlbnRzGAUgAygJEg4KBmlucHV0cxgGIAMoCRIVCg1vdXRwdXRfc2NoZW1hGAcgASgJEhAKCGhhbmRvZmZzGAggAygJEhEKCXZhcmlhYmxlcxgJIAMoCSp9CghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIUChBSVU5fU1RBVEVfUVVFVUVEEAESFQoRUlVOX1NUQVRFX1JVTk5JTkcQAhITCg9SVU5fU1RBVEVfRU5ERUQQAxIUChBSVU5fU1RBVEVfUEFSS0VEEAQqrAEKC1RocmVhZFN0YXRlEhwKGFRIUkVBRF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE1RIUkVBRF9TVEFURV9RVUVVRUQQARIYChRUSFJFQURfU1RBVEVfUlVOTklORxACEhgKFFRIUkVBRF9TVEFURV9XQUlUSU5HEAMSFgoSVEhSRUFEX1NUQVRFX0VOREVEEAQSGgoWVEhSRUFEX1NUQVRFX1ZFUklGWUlORxAFMpYLCgxBZ2VudFNlcnZpY2USNQoFU3Bhd24SFy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVN0ZWVyEhcudGVudGVyLnYxLlN0ZWVyUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI3CgZDYW5jZWwSGC50ZW50ZXIudjEuQ2FuY2VsUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVXYXRjaBIXLnRlbnRlci52MS5XYXRjaFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESRgoJU2V0UG9saWN5EhsudGVudGVyLnYxLlNldFBvbGljeVJlcXVlc3QaHC50ZW50ZXIudjEuU2V0UG9saWN5UmVzcG9uc2USQAoHQXBwcm92ZRIZLnRlbnRlci52MS5BcHByb3ZlUmVxdWVzdBoaLnRlbnRlci52MS5BcHByb3ZlUmVzcG9uc2USPQoGQW5zd2VyEhgudGVudGVyLnYxLkFuc3dlclJlcXVlc3QaGS50ZW50ZXIudjEuQW5zd2VyUmVzcG9uc2USTAoLTGlzdFBlbmRpbmcSHS50ZW50ZXIudjEuTGlzdFBlbmRpbmdSZXF1ZXN0Gh4udGVudGVyLnYxLkxpc3RQZW5kaW5nUmVzcG9uc2USPQoGQWNjZXB0EhgudGVudGVyLnYxLkFjY2VwdFJlcXVlc3QaGS50ZW50ZXIudjEuQWNjZXB0UmVzcG9uc2USPQoGUmV2ZXJ0EhgudGVudGVyLnYxLlJldmVydFJlcXVlc3QaGS50ZW50ZXIudjEuUmV2ZXJ0UmVzcG9uc2USSAoJR2V0Q2hhbmdlEhsudGVudGVyLnYxLkdldENoYW5nZVJlcXVlc3QaHC50ZW50ZXIudjEuR2V0Q2hhbmdlUmVzcG9uc2UwARI9CgZHZXRSdW4SGC50ZW50ZXIudjEuR2V0UnVuUmVxdWVzdBoZLnRlbnRlci52MS5HZXRSdW5SZXNwb25zZRJDCghMaXN0UnVucxIaLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QaGy50ZW50ZXIudjEuTGlzdFJ1bnNSZXNwb25zZRJGCglEZWxldGVSdW4SGy50ZW50ZXIudjEuRGVsZXRlUnVuUmVxdWVzdBocLnRlbnRlci52MS5EZWxldGVSdW5SZXNwb25zZRJYCg9HZXRDb252ZXJzYXRpb24SIS50ZW50ZXIudjEuR2V0Q29udmVyc2F0aW9uUmVxdWVzdBoiLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJeChFMaXN0Q29udmVyc2F0aW9ucxIjLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaJC50ZW50ZXIudjEuTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRJhChJEZWxldGVDb252ZXJzYXRpb24SJC50ZW50ZXIudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBolLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRJFCghHZXRWYWx1ZRIaLnRlbnRlci52MS5HZXRWYWx1ZVJlcXVlc3QaGy50ZW50ZXIudjEuR2V0VmFsdWVSZXNwb25zZTABEkgKCUdldFByb21wdBIbLnRlbnRlci52MS5HZXRQcm9tcHRSZXF1ZXN0GhwudGVudGVyLnYxLkdldFByb21wdFJlc3BvbnNlMAESTwoMTGlzdFByb2ZpbGVzEh4udGVudGVyLnYxLkxpc3RQcm9maWxlc1JlcXVlc3QaHy50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIsYGCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKpAQoLRm9ya1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSDgoGYXRfc2VxGAMgASgEEiQKBnN0ZWVycxgEIAMoCzIULnRlbnRlci52MS5Gb3JrU3RlZXISEgoKbGl2ZV90b29scxgFIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgGIAEoCBIOCgZkZWx0YXMYByABKAgiKgoJRm9ya1N0ZWVyEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJ0CgxSZXJ1blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSEgoKbGl2ZV90b29scxgDIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgEIAEoCBIOCgZkZWx0YXMYBSABKAgiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQigQEKDkFwcHJvdmVSZXF1ZXN0EhMKC2FwcHJvdmFsX2lkGAEgASgJEiUKCGRlY2lzaW9uGAIgASgOMhMudGVudGVyLnYxLkRlY2lzaW9uEg4KBnJlYXNvbhgDIAEoCRIQCghhcHByb3ZlchgEIAEoCRIRCglhcmd1bWVudHMYBSABKAkiPgoPQXBwcm92ZVJlc3BvbnNlEisKB3NldHRsZWQYASABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkIjIKDUFuc3dlclJlcXVlc3QSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCSI/Cg5BbnN3ZXJSZXNwb25zZRItCghhbnN3ZXJlZBgBIAEoCzIbLnRlbnRlci52MS5RdWVzdGlvbkFuc3dlcmVkIr4BChJMaXN0UGVuZGluZ1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkSFwoPY29udmVyc2F0aW9uX2lkGAMgASgJEjkKBmxhYmVscxgEIAMoCzIpLnRlbnRlci52MS5MaXN0UGVuZGluZ1JlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJTChNMaXN0UGVuZGluZ1Jlc3BvbnNlEiMKB3BlbmRpbmcYASADKAsyEi50ZW50ZXIudjEuUGVuZGluZxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkirAMKB1BlbmRpbmcSDgoGcnVuX2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEjAKCGFwcHJvdmFsGAQgASgLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkSAASLAoIcXVlc3Rpb24YBSABKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZEgAEiMKCWFyZ3VtZW50cxgGIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIpCg11bnJlYWRfc3RlZXJzGAcgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSLQoJY2FsbF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYCSABKAkSLgoGbGFiZWxzGAogAygLMh4udGVudGVyLnYxLlBlbmRpbmcuTGFiZWxzRW50cnkSEQoJcHJpbmNpcGFsGAsgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCBgoEa2luZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiHwoNUmV2ZXJ0UmVxdWVzdBIOCgZydW5faWQYASABKAkiMwoOUmV2ZXJ0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIlChBHZXRDaGFuZ2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSIiChFHZXRDaGFuZ2VSZXNwb25zZRINCgVwYXRjaBgBIAEoDCJZCgxTdGVlclJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDwoHbWVzc2FnZRgDIAEoCRIRCglpbnRlcnJ1cHQYBCABKAgiMgoNQ2FuY2VsUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlcKDFdhdGNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJYWZ0ZXJfc2VxGAIgASgEEg4KBmRlbHRhcxgDIAEoCBIRCglub19mb2xsb3cYBCABKAgiRgoNR2V0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkifAoOR2V0UnVuUmVzcG9uc2USGwoDcnVuGAEgASgLMg4udGVudGVyLnYxLlJ1bhIiCgd0aHJlYWRzGAIgAygLMhEudGVudGVyLnYxLlRocmVhZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkSEAoIbGFzdF9zZXEYBCABKAQivAMKD0xpc3RSdW5zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIiCgVzdGF0ZRgDIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRI2CgZsYWJlbHMYBCADKAsyJi50ZW50ZXIudjEuTGlzdFJ1bnNSZXF1ZXN0LkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYBSABKAkSGAoQcGVuZGluZ19hcHByb3ZhbBgGIAEoCBIPCgdwcm9maWxlGAcgASgJEiMKB291dGNvbWUYCCABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRITCgtjb25maWdfaGFzaBgJIAEoCRIxCg1zcGF3bmVkX2FmdGVyGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIyCg5zcGF3bmVkX2JlZm9yZRgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFwoPY29udmVyc2F0aW9uX2lkGAwgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSQoQTGlzdFJ1bnNSZXNwb25zZRIcCgRydW5zGAEgAygLMg4udGVudGVyLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiIgoQRGVsZXRlUnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkiEwoRRGVsZXRlUnVuUmVzcG9uc2UigQEKFkdldENvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoBRISCgpwYWdlX3Rva2VuGAMgASgJEhQKDG5ld2VzdF9maXJzdBgEIAEoCBIRCglwcmluY2lwYWwYBSABKAkikwEKF0dldENvbnZlcnNhdGlvblJlc3BvbnNlEi0KDGNvbnZlcnNhdGlvbhgBIAEoCzIXLnRlbnRlci52MS5Db252ZXJzYXRpb24SMAoIbWVzc2FnZXMYAiADKAsyHi50ZW50ZXIudjEuQ29udmVyc2F0aW9uTWVzc2FnZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkiQQoYTGlzdENvbnZlcnNhdGlvbnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJImQKGUxpc3RDb252ZXJzYXRpb25zUmVzcG9uc2USLgoNY29udmVyc2F0aW9ucxgBIAMoCzIXLnRlbnRlci52MS5Db252ZXJzYXRpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkcKGURlbGV0ZUNvbnZlcnNhdGlvblJlcXVlc3QSFwoPY29udmVyc2F0aW9uX2lkGAEgASgJEhEKCXByaW5jaXBhbBgCIAEoCSIcChpEZWxldGVDb252ZXJzYXRpb25SZXNwb25zZSIuCg9HZXRWYWx1ZVJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgsKA2tleRgCIAEoCSIzChBHZXRWYWx1ZVJlc3BvbnNlEh8KBXBpZWNlGAEgASgLMhAudGVudGVyLnYxLlZhbHVlIjAKEEdldFByb21wdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBGNhbGwYAiABKAQiIQoRR2V0UHJvbXB0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI8ChNMaXN0UHJvZmlsZXNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJImMKFExpc3RQcm9maWxlc1Jlc3BvbnNlEiQKCHByb2ZpbGVzGAEgAygLMhIudGVudGVyLnYxLlByb2ZpbGUSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJEgwKBHJvb3QYAyABKAkiugQKA1J1bhIOCgZydW5faWQYASABKAkSDwoHcHJvZmlsZRgCIAEoCRIMCgRnb2FsGAMgASgJEiIKBXN0YXRlGAQgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEiMKB291dGNvbWUYBSABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRIfCgV1c2FnZRgGIAEoCzIQLnRlbnRlci52MS5Vc2FnZRIqCgZsYWJlbHMYByADKAsyGi50ZW50ZXIudjEuUnVuLkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYCCABKAkSLgoKc3Bhd25fdGltZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kX3RpbWUYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhkKEXBlbmRpbmdfYXBwcm92YWxzGAsgASgNEhEKCXByaW5jaXBhbBgMIAEoCRITCgtjb25maWdfaGFzaBgNIAEoCRIVCg1wYXJrZWRfcmVhc29uGA4gASgJEhcKD2NvbnZlcnNhdGlvbl9pZBgPIAEoCRIUCgxhZnRlcl9ydW5faWQYECABKAkSGQoRcGVuZGluZ19xdWVzdGlvbnMYESABKA0SFQoNc291cmNlX3J1bl9pZBgSIAEoCRISCgpzb3VyY2Vfc2VxGBMgASgEGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEioQUKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSGAoQcGFyZW50X3RocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3Byb2ZpbGUYBCABKAkSDAoEa2luZBgFIAEoCRIMCgRnb2FsGAYgASgJEiUKBXN0YXRlGAcgASgOMhYudGVudGVyLnYxLlRocmVhZFN0YXRlEiMKCndhaXRpbmdfb24YCCADKAsyDy50ZW50ZXIudjEuV2FpdBIkCgpsYXN0X2Vycm9yGAkgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAogASgLMhAudGVudGVyLnYxLlVzYWdlEicKBnJlc3VsdBgLIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQSLQoGbGFiZWxzGAwgAygLMh0udGVudGVyLnYxLlRocmVhZC5MYWJlbHNFbnRyeRIuCgpzcGF3bl90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoJYXBwcm92YWxzGBAgAygLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkEikKDXVucmVhZF9zdGVlcnMYESADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBIrCglxdWVzdGlvbnMYEiADKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBInkKBFdhaXQSDwoFbW9kZWwYASABKAlIABIOCgR0b29sGAIgASgJSAASDgoEc3RlcBgDIAEoCUgAEg8KBWNoaWxkGAQgASgJSAASKQoFc2luY2UYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgQKAm9uIqsBCgdQcm9maWxlEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRIPCgdiYWNrZW5kGAMgASgJEhMKC2Rlc2NyaXB0aW9uGAQgASgJEhIKCnN1Yl9hZ2VudHMYBSADKAkSDgoGaW5wdXRzGAYgAygJEhUKDW91dHB1dF9zY2hlbWEYByABKAkSEAoIaGFuZG9mZnMYCCADKAkSEQoJdmFyaWFibGVzGAkgAygJKn0KCFJ1blN0YXRlEhkKFVJVTl9TVEFURV9VTlNQRUNJRklFRBAAEhQKEFJVTl9TVEFURV9RVUVVRUQQARIVChFSVU5fU1RBVEVfUlVOTklORxACEhMKD1JVTl9TVEFURV9FTkRFRBADEhQKEFJVTl9TVEFURV9QQVJLRUQQBCqsAQoLVGhyZWFkU3RhdGUSHAoYVEhSRUFEX1NUQVRFX1VOU1BFQ0lGSUVEEAASFwoTVEhSRUFEX1NUQVRFX1FVRVVFRBABEhgKFFRIUkVBRF9TVEFURV9SVU5OSU5HEAISGAoUVEhSRUFEX1NUQVRFX1dBSVRJTkcQAxIWChJUSFJFQURfU1RBVEVfRU5ERUQQBBIaChZUSFJFQURfU1RBVEVfVkVSSUZZSU5HEAUyggwKDEFnZW50U2VydmljZRI1CgVTcGF3bhIXLnRlbnRlci52MS5TcGF3blJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFU3RlZXISFy50ZW50ZXIudjEuU3RlZXJSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjcKBkNhbmNlbBIYLnRlbnRlci52MS5DYW5jZWxSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVdhdGNoEhcudGVudGVyLnYxLldhdGNoUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARIzCgRGb3JrEhYudGVudGVyLnYxLkZvcmtSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVJlcnVuEhcudGVudGVyLnYxLlJlcnVuUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARJGCglTZXRQb2xpY3kSGy50ZW50ZXIudjEuU2V0UG9saWN5UmVxdWVzdBocLnRlbnRlci52MS5TZXRQb2xpY3lSZXNwb25zZRJACgdBcHByb3ZlEhkudGVudGVyLnYxLkFwcHJvdmVSZXF1ZXN0GhoudGVudGVyLnYxLkFwcHJvdmVSZXNwb25zZRI9CgZBbnN3ZXISGC50ZW50ZXIudjEuQW5zd2VyUmVxdWVzdBoZLnRlbnRlci52MS5BbnN3ZXJSZXNwb25zZRJMCgtMaXN0UGVuZGluZxIdLnRlbnRlci52MS5MaXN0UGVuZGluZ1JlcXVlc3QaHi50ZW50ZXIudjEuTGlzdFBlbmRpbmdSZXNwb25zZRI9CgZBY2NlcHQSGC50ZW50ZXIudjEuQWNjZXB0UmVxdWVzdBoZLnRlbnRlci52MS5BY2NlcHRSZXNwb25zZRI9CgZSZXZlcnQSGC50ZW50ZXIudjEuUmV2ZXJ0UmVxdWVzdBoZLnRlbnRlci52MS5SZXZlcnRSZXNwb25zZRJICglHZXRDaGFuZ2USGy50ZW50ZXIudjEuR2V0Q2hhbmdlUmVxdWVzdBocLnRlbnRlci52MS5HZXRDaGFuZ2VSZXNwb25zZTABEj0KBkdldFJ1bhIYLnRlbnRlci52MS5HZXRSdW5SZXF1ZXN0GhkudGVudGVyLnYxLkdldFJ1blJlc3BvbnNlEkMKCExpc3RSdW5zEhoudGVudGVyLnYxLkxpc3RSdW5zUmVxdWVzdBobLnRlbnRlci52MS5MaXN0UnVuc1Jlc3BvbnNlEkYKCURlbGV0ZVJ1bhIbLnRlbnRlci52MS5EZWxldGVSdW5SZXF1ZXN0GhwudGVudGVyLnYxLkRlbGV0ZVJ1blJlc3BvbnNlElgKD0dldENvbnZlcnNhdGlvbhIhLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiIudGVudGVyLnYxLkdldENvbnZlcnNhdGlvblJlc3BvbnNlEl4KEUxpc3RDb252ZXJzYXRpb25zEiMudGVudGVyLnYxLkxpc3RDb252ZXJzYXRpb25zUmVxdWVzdBokLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEmEKEkRlbGV0ZUNvbnZlcnNhdGlvbhIkLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiUudGVudGVyLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEkUKCEdldFZhbHVlEhoudGVudGVyLnYxLkdldFZhbHVlUmVxdWVzdBobLnRlbnRlci52MS5HZXRWYWx1ZVJlc3BvbnNlMAESSAoJR2V0UHJvbXB0EhsudGVudGVyLnYxLkdldFByb21wdFJlcXVlc3QaHC50ZW50ZXIudjEuR2V0UHJvbXB0UmVzcG9uc2UwARJPCgxMaXN0UHJvZmlsZXMSHi50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVxdWVzdBofLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * Asks for a new thread.
@@ -209,6 +209,147 @@ export const SpawnRequestSchema: GenMessage<SpawnRequest> = /*@__PURE__*/
   messageDesc(file_tenter_v1_agent_service, 0);
 
 /**
+ * Asks for a new run that goes on from a moment of another.
+ *
+ * @generated from message tenter.v1.ForkRequest
+ */
+export type ForkRequest = Message<"tenter.v1.ForkRequest"> & {
+  /**
+   * As in SpawnRequest.
+   *
+   * @generated from field: string request_id = 1;
+   */
+  requestId: string;
+
+  /**
+   * The source. It need not have ended.
+   *
+   * @generated from field: string run_id = 2;
+   */
+  runId: string;
+
+  /**
+   * Required. The fork starts after the last decision that ended at or before this event,
+   * or else after the first. It is never past the point where the root was about to merge
+   * or to end, so a steer for the root at the last event makes it go on.
+   *
+   * @generated from field: uint64 at_seq = 3;
+   */
+  atSeq: bigint;
+
+  /**
+   * At most 32.
+   *
+   * @generated from field: repeated tenter.v1.ForkSteer steers = 4;
+   */
+  steers: ForkSteer[];
+
+  /**
+   * A call of an MCP tool, of a worker, of code that is not repeatable, or of a command that
+   * has the network gets the source's recorded result if it has the same arguments, and
+   * then needs no approval. Any other such call that could have an effect is denied,
+   * unless this is set. Then it is made, under the usual policy and approvals.
+   *
+   * @generated from field: bool live_tools = 5;
+   */
+  liveTools: boolean;
+
+  /**
+   * These two are as in SpawnRequest.
+   *
+   * @generated from field: bool cancel_on_disconnect = 6;
+   */
+  cancelOnDisconnect: boolean;
+
+  /**
+   * @generated from field: bool deltas = 7;
+   */
+  deltas: boolean;
+};
+
+/**
+ * Describes the message tenter.v1.ForkRequest.
+ * Use `create(ForkRequestSchema)` to create a new message.
+ */
+export const ForkRequestSchema: GenMessage<ForkRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 1);
+
+/**
+ * A message for the next model request of one of a fork's threads.
+ *
+ * @generated from message tenter.v1.ForkSteer
+ */
+export type ForkSteer = Message<"tenter.v1.ForkSteer"> & {
+  /**
+   * Of a thread that is live at that point. Default: the root.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * Required; at most `limits.message_bytes`.
+   *
+   * @generated from field: string message = 2;
+   */
+  message: string;
+};
+
+/**
+ * Describes the message tenter.v1.ForkSteer.
+ * Use `create(ForkSteerSchema)` to create a new message.
+ */
+export const ForkSteerSchema: GenMessage<ForkSteer> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 2);
+
+/**
+ * Asks for a run's Spawn to be run again.
+ *
+ * @generated from message tenter.v1.RerunRequest
+ */
+export type RerunRequest = Message<"tenter.v1.RerunRequest"> & {
+  /**
+   * As in SpawnRequest.
+   *
+   * @generated from field: string request_id = 1;
+   */
+  requestId: string;
+
+  /**
+   * The source. It need not have ended.
+   *
+   * @generated from field: string run_id = 2;
+   */
+  runId: string;
+
+  /**
+   * As in ForkRequest.
+   *
+   * @generated from field: bool live_tools = 3;
+   */
+  liveTools: boolean;
+
+  /**
+   * These two are as in SpawnRequest.
+   *
+   * @generated from field: bool cancel_on_disconnect = 4;
+   */
+  cancelOnDisconnect: boolean;
+
+  /**
+   * @generated from field: bool deltas = 5;
+   */
+  deltas: boolean;
+};
+
+/**
+ * Describes the message tenter.v1.RerunRequest.
+ * Use `create(RerunRequestSchema)` to create a new message.
+ */
+export const RerunRequestSchema: GenMessage<RerunRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 3);
+
+/**
  * Sets a thread's own layer of policy.
  *
  * @generated from message tenter.v1.SetPolicyRequest
@@ -232,7 +373,7 @@ export type SetPolicyRequest = Message<"tenter.v1.SetPolicyRequest"> & {
  * Use `create(SetPolicyRequestSchema)` to create a new message.
  */
 export const SetPolicyRequestSchema: GenMessage<SetPolicyRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 1);
+  messageDesc(file_tenter_v1_agent_service, 4);
 
 /**
  * The layer is in force.
@@ -253,7 +394,7 @@ export type SetPolicyResponse = Message<"tenter.v1.SetPolicyResponse"> & {
  * Use `create(SetPolicyResponseSchema)` to create a new message.
  */
 export const SetPolicyResponseSchema: GenMessage<SetPolicyResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 2);
+  messageDesc(file_tenter_v1_agent_service, 5);
 
 /**
  * Allows or denies a tool call.
@@ -302,7 +443,7 @@ export type ApproveRequest = Message<"tenter.v1.ApproveRequest"> & {
  * Use `create(ApproveRequestSchema)` to create a new message.
  */
 export const ApproveRequestSchema: GenMessage<ApproveRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 3);
+  messageDesc(file_tenter_v1_agent_service, 6);
 
 /**
  * How the request was settled.
@@ -321,7 +462,7 @@ export type ApproveResponse = Message<"tenter.v1.ApproveResponse"> & {
  * Use `create(ApproveResponseSchema)` to create a new message.
  */
 export const ApproveResponseSchema: GenMessage<ApproveResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 4);
+  messageDesc(file_tenter_v1_agent_service, 7);
 
 /**
  * Answers a model's question.
@@ -347,7 +488,7 @@ export type AnswerRequest = Message<"tenter.v1.AnswerRequest"> & {
  * Use `create(AnswerRequestSchema)` to create a new message.
  */
 export const AnswerRequestSchema: GenMessage<AnswerRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 5);
+  messageDesc(file_tenter_v1_agent_service, 8);
 
 /**
  * How the question was settled.
@@ -366,7 +507,7 @@ export type AnswerResponse = Message<"tenter.v1.AnswerResponse"> & {
  * Use `create(AnswerResponseSchema)` to create a new message.
  */
 export const AnswerResponseSchema: GenMessage<AnswerResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 6);
+  messageDesc(file_tenter_v1_agent_service, 9);
 
 /**
  * Asks for what waits for a person. Its run must match every filter that is set.
@@ -402,7 +543,7 @@ export type ListPendingRequest = Message<"tenter.v1.ListPendingRequest"> & {
  * Use `create(ListPendingRequestSchema)` to create a new message.
  */
 export const ListPendingRequestSchema: GenMessage<ListPendingRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 7);
+  messageDesc(file_tenter_v1_agent_service, 10);
 
 /**
  * A page of approvals and questions.
@@ -428,7 +569,7 @@ export type ListPendingResponse = Message<"tenter.v1.ListPendingResponse"> & {
  * Use `create(ListPendingResponseSchema)` to create a new message.
  */
 export const ListPendingResponseSchema: GenMessage<ListPendingResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 8);
+  messageDesc(file_tenter_v1_agent_service, 11);
 
 /**
  * One call that waits for a person.
@@ -514,7 +655,7 @@ export type Pending = Message<"tenter.v1.Pending"> & {
  * Use `create(PendingSchema)` to create a new message.
  */
 export const PendingSchema: GenMessage<Pending> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 9);
+  messageDesc(file_tenter_v1_agent_service, 12);
 
 /**
  * Accepts a root's change.
@@ -540,7 +681,7 @@ export type AcceptRequest = Message<"tenter.v1.AcceptRequest"> & {
  * Use `create(AcceptRequestSchema)` to create a new message.
  */
 export const AcceptRequestSchema: GenMessage<AcceptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 10);
+  messageDesc(file_tenter_v1_agent_service, 13);
 
 /**
  * What came of it.
@@ -561,7 +702,7 @@ export type AcceptResponse = Message<"tenter.v1.AcceptResponse"> & {
  * Use `create(AcceptResponseSchema)` to create a new message.
  */
 export const AcceptResponseSchema: GenMessage<AcceptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 11);
+  messageDesc(file_tenter_v1_agent_service, 14);
 
 /**
  * Takes a root's merged change back.
@@ -580,7 +721,7 @@ export type RevertRequest = Message<"tenter.v1.RevertRequest"> & {
  * Use `create(RevertRequestSchema)` to create a new message.
  */
 export const RevertRequestSchema: GenMessage<RevertRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 12);
+  messageDesc(file_tenter_v1_agent_service, 15);
 
 /**
  * What came of it.
@@ -601,7 +742,7 @@ export type RevertResponse = Message<"tenter.v1.RevertResponse"> & {
  * Use `create(RevertResponseSchema)` to create a new message.
  */
 export const RevertResponseSchema: GenMessage<RevertResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 13);
+  messageDesc(file_tenter_v1_agent_service, 16);
 
 /**
  * Asks for a patch.
@@ -620,7 +761,7 @@ export type GetChangeRequest = Message<"tenter.v1.GetChangeRequest"> & {
  * Use `create(GetChangeRequestSchema)` to create a new message.
  */
 export const GetChangeRequestSchema: GenMessage<GetChangeRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 14);
+  messageDesc(file_tenter_v1_agent_service, 17);
 
 /**
  * A piece of a patch. Join them in order.
@@ -639,7 +780,7 @@ export type GetChangeResponse = Message<"tenter.v1.GetChangeResponse"> & {
  * Use `create(GetChangeResponseSchema)` to create a new message.
  */
 export const GetChangeResponseSchema: GenMessage<GetChangeResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 15);
+  messageDesc(file_tenter_v1_agent_service, 18);
 
 /**
  * Sends a message to a thread.
@@ -681,7 +822,7 @@ export type SteerRequest = Message<"tenter.v1.SteerRequest"> & {
  * Use `create(SteerRequestSchema)` to create a new message.
  */
 export const SteerRequestSchema: GenMessage<SteerRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 16);
+  messageDesc(file_tenter_v1_agent_service, 19);
 
 /**
  * Stops a thread.
@@ -707,7 +848,7 @@ export type CancelRequest = Message<"tenter.v1.CancelRequest"> & {
  * Use `create(CancelRequestSchema)` to create a new message.
  */
 export const CancelRequestSchema: GenMessage<CancelRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 17);
+  messageDesc(file_tenter_v1_agent_service, 20);
 
 /**
  * Reads a subtree's log.
@@ -747,7 +888,7 @@ export type WatchRequest = Message<"tenter.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 18);
+  messageDesc(file_tenter_v1_agent_service, 21);
 
 /**
  * Asks for a run.
@@ -778,7 +919,7 @@ export type GetRunRequest = Message<"tenter.v1.GetRunRequest"> & {
  * Use `create(GetRunRequestSchema)` to create a new message.
  */
 export const GetRunRequestSchema: GenMessage<GetRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 19);
+  messageDesc(file_tenter_v1_agent_service, 22);
 
 /**
  * A run and its threads.
@@ -818,7 +959,7 @@ export type GetRunResponse = Message<"tenter.v1.GetRunResponse"> & {
  * Use `create(GetRunResponseSchema)` to create a new message.
  */
 export const GetRunResponseSchema: GenMessage<GetRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 20);
+  messageDesc(file_tenter_v1_agent_service, 23);
 
 /**
  * Asks for runs. A run must match every filter that is set.
@@ -908,7 +1049,7 @@ export type ListRunsRequest = Message<"tenter.v1.ListRunsRequest"> & {
  * Use `create(ListRunsRequestSchema)` to create a new message.
  */
 export const ListRunsRequestSchema: GenMessage<ListRunsRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 21);
+  messageDesc(file_tenter_v1_agent_service, 24);
 
 /**
  * A page of runs.
@@ -934,7 +1075,7 @@ export type ListRunsResponse = Message<"tenter.v1.ListRunsResponse"> & {
  * Use `create(ListRunsResponseSchema)` to create a new message.
  */
 export const ListRunsResponseSchema: GenMessage<ListRunsResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 22);
+  messageDesc(file_tenter_v1_agent_service, 25);
 
 /**
  * Deletes a run.
@@ -953,7 +1094,7 @@ export type DeleteRunRequest = Message<"tenter.v1.DeleteRunRequest"> & {
  * Use `create(DeleteRunRequestSchema)` to create a new message.
  */
 export const DeleteRunRequestSchema: GenMessage<DeleteRunRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 23);
+  messageDesc(file_tenter_v1_agent_service, 26);
 
 /**
  * The run is gone.
@@ -968,7 +1109,7 @@ export type DeleteRunResponse = Message<"tenter.v1.DeleteRunResponse"> & {
  * Use `create(DeleteRunResponseSchema)` to create a new message.
  */
 export const DeleteRunResponseSchema: GenMessage<DeleteRunResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 24);
+  messageDesc(file_tenter_v1_agent_service, 27);
 
 /**
  * Asks for a conversation's messages.
@@ -1013,7 +1154,7 @@ export type GetConversationRequest = Message<"tenter.v1.GetConversationRequest">
  * Use `create(GetConversationRequestSchema)` to create a new message.
  */
 export const GetConversationRequestSchema: GenMessage<GetConversationRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 25);
+  messageDesc(file_tenter_v1_agent_service, 28);
 
 /**
  * A conversation and a page of its messages.
@@ -1046,7 +1187,7 @@ export type GetConversationResponse = Message<"tenter.v1.GetConversationResponse
  * Use `create(GetConversationResponseSchema)` to create a new message.
  */
 export const GetConversationResponseSchema: GenMessage<GetConversationResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 26);
+  messageDesc(file_tenter_v1_agent_service, 29);
 
 /**
  * Asks for conversations.
@@ -1072,7 +1213,7 @@ export type ListConversationsRequest = Message<"tenter.v1.ListConversationsReque
  * Use `create(ListConversationsRequestSchema)` to create a new message.
  */
 export const ListConversationsRequestSchema: GenMessage<ListConversationsRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 27);
+  messageDesc(file_tenter_v1_agent_service, 30);
 
 /**
  * A page of conversations.
@@ -1098,7 +1239,7 @@ export type ListConversationsResponse = Message<"tenter.v1.ListConversationsResp
  * Use `create(ListConversationsResponseSchema)` to create a new message.
  */
 export const ListConversationsResponseSchema: GenMessage<ListConversationsResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 28);
+  messageDesc(file_tenter_v1_agent_service, 31);
 
 /**
  * Deletes a conversation.
@@ -1124,7 +1265,7 @@ export type DeleteConversationRequest = Message<"tenter.v1.DeleteConversationReq
  * Use `create(DeleteConversationRequestSchema)` to create a new message.
  */
 export const DeleteConversationRequestSchema: GenMessage<DeleteConversationRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 29);
+  messageDesc(file_tenter_v1_agent_service, 32);
 
 /**
  * The conversation is gone.
@@ -1139,7 +1280,7 @@ export type DeleteConversationResponse = Message<"tenter.v1.DeleteConversationRe
  * Use `create(DeleteConversationResponseSchema)` to create a new message.
  */
 export const DeleteConversationResponseSchema: GenMessage<DeleteConversationResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 30);
+  messageDesc(file_tenter_v1_agent_service, 33);
 
 /**
  * Asks for a value.
@@ -1165,7 +1306,7 @@ export type GetValueRequest = Message<"tenter.v1.GetValueRequest"> & {
  * Use `create(GetValueRequestSchema)` to create a new message.
  */
 export const GetValueRequestSchema: GenMessage<GetValueRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 31);
+  messageDesc(file_tenter_v1_agent_service, 34);
 
 /**
  * A piece of a value. All pieces are of one kind; join them in order. Text and
@@ -1185,7 +1326,7 @@ export type GetValueResponse = Message<"tenter.v1.GetValueResponse"> & {
  * Use `create(GetValueResponseSchema)` to create a new message.
  */
 export const GetValueResponseSchema: GenMessage<GetValueResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 32);
+  messageDesc(file_tenter_v1_agent_service, 35);
 
 /**
  * Asks for a model call's request.
@@ -1211,7 +1352,7 @@ export type GetPromptRequest = Message<"tenter.v1.GetPromptRequest"> & {
  * Use `create(GetPromptRequestSchema)` to create a new message.
  */
 export const GetPromptRequestSchema: GenMessage<GetPromptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 33);
+  messageDesc(file_tenter_v1_agent_service, 36);
 
 /**
  * A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
@@ -1230,7 +1371,7 @@ export type GetPromptResponse = Message<"tenter.v1.GetPromptResponse"> & {
  * Use `create(GetPromptResponseSchema)` to create a new message.
  */
 export const GetPromptResponseSchema: GenMessage<GetPromptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 34);
+  messageDesc(file_tenter_v1_agent_service, 37);
 
 /**
  * Asks for the profiles.
@@ -1256,7 +1397,7 @@ export type ListProfilesRequest = Message<"tenter.v1.ListProfilesRequest"> & {
  * Use `create(ListProfilesRequestSchema)` to create a new message.
  */
 export const ListProfilesRequestSchema: GenMessage<ListProfilesRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 35);
+  messageDesc(file_tenter_v1_agent_service, 38);
 
 /**
  * A page of profiles.
@@ -1289,7 +1430,7 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
  * Use `create(ListProfilesResponseSchema)` to create a new message.
  */
 export const ListProfilesResponseSchema: GenMessage<ListProfilesResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 36);
+  messageDesc(file_tenter_v1_agent_service, 39);
 
 /**
  * A run, in brief.
@@ -1398,6 +1539,21 @@ export type Run = Message<"tenter.v1.Run"> & {
    * @generated from field: uint32 pending_questions = 17;
    */
   pendingQuestions: number;
+
+  /**
+   * Set on a fork or a rerun. That run may have been deleted since.
+   *
+   * @generated from field: string source_run_id = 18;
+   */
+  sourceRunId: string;
+
+  /**
+   * On a fork: the last event that it has from its source. `spawn_time` is when it was
+   * forked, and `usage` includes what the source had used by then.
+   *
+   * @generated from field: uint64 source_seq = 19;
+   */
+  sourceSeq: bigint;
 };
 
 /**
@@ -1405,7 +1561,7 @@ export type Run = Message<"tenter.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 37);
+  messageDesc(file_tenter_v1_agent_service, 40);
 
 /**
  * One profile working on one assignment.
@@ -1526,7 +1682,7 @@ export type Thread = Message<"tenter.v1.Thread"> & {
  * Use `create(ThreadSchema)` to create a new message.
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 38);
+  messageDesc(file_tenter_v1_agent_service, 41);
 
 /**
  * One thing that a thread waits for.
@@ -1576,7 +1732,7 @@ export type Wait = Message<"tenter.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 39);
+  messageDesc(file_tenter_v1_agent_service, 42);
 
 /**
  * An agent's definition, from its AGENT.md.
@@ -1643,7 +1799,7 @@ export type Profile = Message<"tenter.v1.Profile"> & {
  * Use `create(ProfileSchema)` to create a new message.
  */
 export const ProfileSchema: GenMessage<Profile> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 40);
+  messageDesc(file_tenter_v1_agent_service, 43);
 
 /**
  * Where a run is.
@@ -1842,6 +1998,53 @@ export const AgentService: GenService<{
   watch: {
     methodKind: "server_streaming";
     input: typeof WatchRequestSchema;
+    output: typeof UpdateSchema;
+  },
+  /**
+   * Starts a new run as another was at one of its events, under the config that this
+   * source began with. The log begins with a copy of the source's, under the same
+   * numbers, and then has `forked`. Every live thread has its transcript, inbox, policy,
+   * spent budget, remaining time and files. A model call that was in flight is made
+   * again. It streams as Spawn does, from the first copied event.
+   *
+   * Like a rerun, it leaves the source as it is, can outlive it, and belongs to the
+   * caller. It is in no conversation, adds nothing to a session's memory, and has no
+   * `auto_accept`. Today's host policy binds it, and so does the layer that SetPolicy
+   * last set on each path of the source. No approval of the source's counts in it.
+   *
+   *   NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+   *   OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the source's log.
+   *   NOT_FOUND (THREAD_NOT_FOUND), FAILED_PRECONDITION (THREAD_ENDED,
+   *     REVIEWER_NOT_STEERABLE), RESOURCE_EXHAUSTED (INBOX_FULL): for one of `steers`.
+   *   FAILED_PRECONDITION (SOURCE_NOT_USABLE): the source was begun in store format 1,
+   *     is parked, has a log of over 256 MiB, or at that event has a thread whose files
+   *     were not recorded or whose code this server lacks.
+   *   FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
+   *   FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
+   *   RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+   *
+   * @generated from rpc tenter.v1.AgentService.Fork
+   */
+  fork: {
+    methodKind: "server_streaming";
+    input: typeof ForkRequestSchema;
+    output: typeof UpdateSchema;
+  },
+  /**
+   * Runs a source's Spawn again under today's config, from the same files, memory and
+   * earlier turns. A model call that the source made too gets the recorded answer, and
+   * costs nothing. Callers' steers, and answers to the same questions, come again. It
+   * streams as Spawn does. The second paragraph on Fork holds for it too.
+   *
+   *   NOT_FOUND (RUN_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
+   *   FAILED_PRECONDITION (SOURCE_NOT_USABLE, FILES_ELSEWHERE): as for Fork.
+   *   Any refusal of a root's Spawn, if that does not fit today's config.
+   *
+   * @generated from rpc tenter.v1.AgentService.Rerun
+   */
+  rerun: {
+    methodKind: "server_streaming";
+    input: typeof RerunRequestSchema;
     output: typeof UpdateSchema;
   },
   /**

@@ -14,7 +14,7 @@ import type { WhenBusy } from "./conversation_pb.js";
 import { file_tenter_v1_conversation } from "./conversation_pb.js";
 import type { ApprovalRequested, ApprovalSettled, Names, Network, Policy, Sandbox } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
-import type { Assignment, Budget, Error, Reference, ThreadResult, Value } from "./types_pb.js";
+import type { Assignment, Budget, Error, Reference, ThreadResult, Usage, Value } from "./types_pb.js";
 import { file_tenter_v1_types } from "./types_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -22,7 +22,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/event.proto.
  */
 export const file_tenter_v1_event: GenFile = /*@__PURE__*/
-  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSK1AQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SAASMgoOY29tbWFuZF9vdXRwdXQYBCABKAsyGC50ZW50ZXIudjEuQ29tbWFuZE91dHB1dEgAQgYKBGtpbmQiZQoFRGVsdGESEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEdGV4dBgDIAEoCRIMCgRjYWxsGAQgASgEEg8KB2F0dGVtcHQYBSABKA0SDgoGb2Zmc2V0GAYgASgEIlwKDUNvbW1hbmRPdXRwdXQSEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEY2FsbBgDIAEoBBIMCgRkYXRhGAQgASgMEg4KBm9mZnNldBgFIAEoBCIvCglIZWFydGJlYXQSCwoDc2VxGAEgASgEEhUKDXBhcmtlZF9yZWFzb24YAiABKAki/wsKBUV2ZW50EgsKA3NlcRgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZydW5faWQYAyABKAkSEQoJdGhyZWFkX2lkGAQgASgJEgwKBHBhdGgYBSABKAkSEAoIdHJhY2VfaWQYBiABKAkSDwoHc3Bhbl9pZBgHIAEoCRIlCgdzcGF3bmVkGBAgASgLMhIudGVudGVyLnYxLlNwYXduZWRIABIlCgdzdGFydGVkGBEgASgLMhIudGVudGVyLnYxLlN0YXJ0ZWRIABImCghsbG1fY2FsbBgSIAEoCzISLnRlbnRlci52MS5MbG1DYWxsSAASKgoKbGxtX3Jlc3VsdBgTIAEoCzIULnRlbnRlci52MS5MbG1SZXN1bHRIABIoCgl0b29sX2NhbGwYFCABKAsyEy50ZW50ZXIudjEuVG9vbENhbGxIABIsCgt0b29sX3Jlc3VsdBgVIAEoCzIVLnRlbnRlci52MS5Ub29sUmVzdWx0SAASJQoHc3RlZXJlZBgWIAEoCzISLnRlbnRlci52MS5TdGVlcmVkSAASMAoNc3RlZXJfc2V0dGxlZBgXIAEoCzIXLnRlbnRlci52MS5TdGVlclNldHRsZWRIABInCghmYWxsYmFjaxgYIAEoCzITLnRlbnRlci52MS5GYWxsYmFja0gAEiUKB3NraXBwZWQYGSABKAsyEi50ZW50ZXIudjEuU2tpcHBlZEgAEiEKBWVycm9yGBogASgLMhAudGVudGVyLnYxLkVycm9ySAASIwoHcmVmdXNlZBgbIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEicKCHN0b3BwaW5nGBwgASgLMhMudGVudGVyLnYxLlN0b3BwaW5nSAASIQoFZW5kZWQYHSABKAsyEC50ZW50ZXIudjEuRW5kZWRIABIrCgpjaGVja3BvaW50GB4gASgLMhUudGVudGVyLnYxLkNoZWNrcG9pbnRIABIpCglzdXNwZW5kZWQYHyABKAsyFC50ZW50ZXIudjEuU3VzcGVuZGVkSAASJQoHcmVzdW1lZBggIAEoCzISLnRlbnRlci52MS5SZXN1bWVkSAASLgoMc3RlcF9zdGFydGVkGCEgASgLMhYudGVudGVyLnYxLlN0ZXBTdGFydGVkSAASKgoKc3RlcF9lbmRlZBgiIAEoCzIULnRlbnRlci52MS5TdGVwRW5kZWRIABInCgpwb2xpY3lfc2V0GCMgASgLMhEudGVudGVyLnYxLlBvbGljeUgAEjoKEmFwcHJvdmFsX3JlcXVlc3RlZBgkIAEoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZEgAEjYKEGFwcHJvdmFsX3NldHRsZWQYJSABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkSAASNAoPdG9vbF9kaXNwYXRjaGVkGCYgASgLMhkudGVudGVyLnYxLlRvb2xEaXNwYXRjaGVkSAASLgoMZmlsZXNfb3BlbmVkGCcgASgLMhYudGVudGVyLnYxLkZpbGVzT3BlbmVkSAASKQoJdmVyaWZ5aW5nGCggASgLMhQudGVudGVyLnYxLlZlcmlmeWluZ0gAEisKCHZlcmlmaWVkGCkgASgLMhcudGVudGVyLnYxLlZlcmlmaWNhdGlvbkgAEikKCWFjY2VwdGluZxgqIAEoCzIULnRlbnRlci52MS5BY2NlcHRpbmdIABIyCg5jaGFuZ2Vfc2V0dGxlZBgrIAEoCzIYLnRlbnRlci52MS5DaGFuZ2VTZXR0bGVkSAASKQoJY29tcGFjdGVkGCwgASgLMhQudGVudGVyLnYxLkNvbXBhY3RlZEgAEjIKDnF1ZXN0aW9uX2Fza2VkGC0gASgLMhgudGVudGVyLnYxLlF1ZXN0aW9uQXNrZWRIABI4ChFxdWVzdGlvbl9hbnN3ZXJlZBguIAEoCzIbLnRlbnRlci52MS5RdWVzdGlvbkFuc3dlcmVkSABCBgoEa2luZCL6BQoHU3Bhd25lZBIYChBwYXJlbnRfdGhyZWFkX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEa2luZBgDIAEoCRIpCgphc3NpZ25tZW50GAQgASgLMhUudGVudGVyLnYxLkFzc2lnbm1lbnQSLgoGaW5wdXRzGAUgAygLMh4udGVudGVyLnYxLlNwYXduZWQuSW5wdXRzRW50cnkSEgoKaW5wdXRfa2V5cxgGIAMoCRIhCgZidWRnZXQYByABKAsyES50ZW50ZXIudjEuQnVkZ2V0Ei4KBmxhYmVscxgIIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYCSABKAkSFQoNZGVsZWdhdGlvbl9pZBgKIAEoCRIhCgZwb2xpY3kYCyABKAsyES50ZW50ZXIudjEuUG9saWN5EhMKC2F1dG9fYWNjZXB0GAwgASgIEhcKD2NvbnZlcnNhdGlvbl9pZBgNIAEoCRIUCgxhZnRlcl9ydW5faWQYDiABKAkSJgoJd2hlbl9idXN5GA8gASgOMhMudGVudGVyLnYxLldoZW5CdXN5EhMKC2ludGVyYWN0aXZlGBAgASgIEjQKCXZhcmlhYmxlcxgRIAMoCzIhLnRlbnRlci52MS5TcGF3bmVkLlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEiABKAkSDQoFbW9kZWwYEyABKAkSDwoHaGFuZG9mZhgUIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgVIAEoCBo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIJCgdTdGFydGVkIoUBCgdMbG1DYWxsEg0KBW1vZGVsGAEgASgJEg4KBnN0ZWVycxgCIAMoBBIOCgZyZXBlYXQYAyABKAgSDAoEc3RlcBgEIAEoBBIUCgxyZXF1ZXN0X2hhc2gYBSABKAkSEgoKY29tcGFjdGlvbhgGIAEoCBITCgt1c2VyX2ZhY2luZxgHIAEoCCLGAgoJTGxtUmVzdWx0EgwKBGNhbGwYASABKAQSHgoEdGV4dBgCIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIfCgVlcnJvchgDIAEoCzIQLnRlbnRlci52MS5FcnJvchIUCgxpbnB1dF90b2tlbnMYBCABKAQSFQoNb3V0cHV0X3Rva2VucxgFIAEoBBIYChB0b2tlbnNfZXN0aW1hdGVkGAYgASgIEhUKDWZpbmlzaF9yZWFzb24YByABKAkSEAoIYXR0ZW1wdHMYCCABKA0SEwoLcmVzcG9uc2VfaWQYCSABKAkSFgoOcmVzcG9uc2VfbW9kZWwYCiABKAkSGQoRY2FjaGVfcmVhZF90b2tlbnMYCyABKAQSGgoSY2FjaGVfd3JpdGVfdG9rZW5zGAwgASgEEhYKDmNvc3RfbWljcm9fdXNkGA0gASgEIkkKCFRvb2xDYWxsEgwKBG5hbWUYASABKAkSCgoCaWQYAiABKAkSIwoJYXJndW1lbnRzGAMgASgLMhAudGVudGVyLnYxLlZhbHVlIrwBCgpUb29sUmVzdWx0EgwKBGNhbGwYASABKAQSJQoGc3RhdHVzGAIgASgOMhUudGVudGVyLnYxLlRvb2xTdGF0dXMSIAoGb3V0cHV0GAMgASgLMhAudGVudGVyLnYxLlZhbHVlEhYKCWV4aXRfY29kZRgEIAEoBUgAiAEBEgwKBHRyZWUYBSABKAkSIwoFbWVkaWEYBiADKAsyFC50ZW50ZXIudjEuUmVmZXJlbmNlQgwKCl9leGl0X2NvZGUiLQoHU3RlZXJlZBIPCgdtZXNzYWdlGAEgASgJEhEKCWludGVycnVwdBgCIAEoCCJDCgxTdGVlclNldHRsZWQSDQoFc3RlZXIYASABKAQSFgoJZGVsaXZlcmVkGAIgASgISACIAQFCDAoKX2RlbGl2ZXJlZCJLCghGYWxsYmFjaxIPCgdiYWNrZW5kGAEgASgJEg4KBnJlYXNvbhgCIAEoCRIPCgdzdGVwX2lkGAMgASgJEg0KBW1vZGVsGAQgASgJImsKCUNvbXBhY3RlZBIQCghtZXNzYWdlcxgBIAEoDRIVCg10b2tlbnNfYmVmb3JlGAIgASgEEhQKDHRva2Vuc19hZnRlchgDIAEoBBIfCgVlcnJvchgEIAEoCzIQLnRlbnRlci52MS5FcnJvciKGAQoNUXVlc3Rpb25Bc2tlZBITCgtxdWVzdGlvbl9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEhAKCHF1ZXN0aW9uGAMgASgJEg8KB29wdGlvbnMYBCADKAkSLwoLZXhwaXJlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIkUKEFF1ZXN0aW9uQW5zd2VyZWQSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCRIOCgZyZWFzb24YAyABKAkiSQoHU2tpcHBlZBIMCgRwYXRoGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3IiKwoIU3RvcHBpbmcSHwoFY2F1c2UYASABKAsyEC50ZW50ZXIudjEuRXJyb3IiMAoFRW5kZWQSJwoGcmVzdWx0GAEgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdCIaCgpDaGVja3BvaW50EgwKBG5hbWUYASABKAkiCwoJU3VzcGVuZGVkIh8KB1Jlc3VtZWQSFAoMYWZ0ZXJfb3V0YWdlGAEgASgIIjwKC1N0ZXBTdGFydGVkEgoKAmlkGAEgASgJEhEKCWNvbXBvbmVudBgCIAEoCRIOCgZwYXJlbnQYAyABKAQivAIKCVN0ZXBFbmRlZBIMCgRzdGVwGAEgASgEEgoKAmlkGAIgASgJEiUKBnN0YXR1cxgDIAEoDjIVLnRlbnRlci52MS5TdGVwU3RhdHVzEiAKBnJlc3VsdBgEIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIyCgdvdXRwdXRzGAUgAygLMiEudGVudGVyLnYxLlN0ZXBFbmRlZC5PdXRwdXRzRW50cnkSHwoFZXJyb3IYBiABKAsyEC50ZW50ZXIudjEuRXJyb3ISIAoGcGFyYW1zGAcgASgLMhAudGVudGVyLnYxLlZhbHVlEhMKC2Rlc2NyaXB0aW9uGAggAygJGkAKDE91dHB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBIokBCg5Ub29sRGlzcGF0Y2hlZBIMCgRjYWxsGAEgASgEEiMKB3NhbmRib3gYAiABKA4yEi50ZW50ZXIudjEuU2FuZGJveBIjCgduZXR3b3JrGAMgASgOMhIudGVudGVyLnYxLk5ldHdvcmsSHwoFaG9zdHMYBCADKAsyEC50ZW50ZXIudjEuTmFtZXMiPgoLRmlsZXNPcGVuZWQSDAoEdHJlZRgBIAEoCRITCgtmcm9tX3J1bl9pZBgCIAEoCRIMCgRiYXNlGAMgASgJIi4KCVZlcmlmeWluZxIhCgZjaGFuZ2UYASABKAsyES50ZW50ZXIudjEuQ2hhbmdlIqoBCglBY2NlcHRpbmcSDAoEZnJvbRgBIAEoCRIKCgJ0bxgCIAEoCRIPCgdyZXZlcnRzGAMgASgIEj0KDXByaXZhdGVfbW9kZXMYBCADKAsyJi50ZW50ZXIudjEuQWNjZXB0aW5nLlByaXZhdGVNb2Rlc0VudHJ5GjMKEVByaXZhdGVNb2Rlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDToCOAEiegoNQ2hhbmdlU2V0dGxlZBIRCgl0aHJlYWRfaWQYASABKAkSJQoFc3RhdGUYAiABKA4yFi50ZW50ZXIudjEuQ2hhbmdlU3RhdGUSDAoEdHJlZRgDIAEoCRIRCgljb25mbGljdHMYBCADKAkSDgoGcmVhc29uGAUgASgJKoUBCgpUb29sU3RhdHVzEhsKF1RPT0xfU1RBVFVTX1VOU1BFQ0lGSUVEEAASEgoOVE9PTF9TVEFUVVNfT0sQARIVChFUT09MX1NUQVRVU19FUlJPUhACEhcKE1RPT0xfU1RBVFVTX1VOS05PV04QAxIWChJUT09MX1NUQVRVU19ERU5JRUQQBCqIAQoKU3RlcFN0YXR1cxIbChdTVEVQX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlNURVBfU1RBVFVTX09LEAESGAoUU1RFUF9TVEFUVVNfUkVQQUlSRUQQAhIWChJTVEVQX1NUQVRVU19GQUlMRUQQAxIXChNTVEVQX1NUQVRVU19TS0lQUEVEEARiBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_policy, file_tenter_v1_types]);
+  fileDesc("ChV0ZW50ZXIvdjEvZXZlbnQucHJvdG8SCXRlbnRlci52MSK1AQoGVXBkYXRlEiEKBWV2ZW50GAEgASgLMhAudGVudGVyLnYxLkV2ZW50SAASIQoFZGVsdGEYAiABKAsyEC50ZW50ZXIudjEuRGVsdGFIABIpCgloZWFydGJlYXQYAyABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SAASMgoOY29tbWFuZF9vdXRwdXQYBCABKAsyGC50ZW50ZXIudjEuQ29tbWFuZE91dHB1dEgAQgYKBGtpbmQiZQoFRGVsdGESEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEdGV4dBgDIAEoCRIMCgRjYWxsGAQgASgEEg8KB2F0dGVtcHQYBSABKA0SDgoGb2Zmc2V0GAYgASgEIlwKDUNvbW1hbmRPdXRwdXQSEQoJdGhyZWFkX2lkGAEgASgJEgwKBHBhdGgYAiABKAkSDAoEY2FsbBgDIAEoBBIMCgRkYXRhGAQgASgMEg4KBm9mZnNldBgFIAEoBCIvCglIZWFydGJlYXQSCwoDc2VxGAEgASgEEhUKDXBhcmtlZF9yZWFzb24YAiABKAkipAwKBUV2ZW50EgsKA3NlcRgBIAEoBBIoCgR0aW1lGAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZydW5faWQYAyABKAkSEQoJdGhyZWFkX2lkGAQgASgJEgwKBHBhdGgYBSABKAkSEAoIdHJhY2VfaWQYBiABKAkSDwoHc3Bhbl9pZBgHIAEoCRIlCgdzcGF3bmVkGBAgASgLMhIudGVudGVyLnYxLlNwYXduZWRIABIlCgdzdGFydGVkGBEgASgLMhIudGVudGVyLnYxLlN0YXJ0ZWRIABImCghsbG1fY2FsbBgSIAEoCzISLnRlbnRlci52MS5MbG1DYWxsSAASKgoKbGxtX3Jlc3VsdBgTIAEoCzIULnRlbnRlci52MS5MbG1SZXN1bHRIABIoCgl0b29sX2NhbGwYFCABKAsyEy50ZW50ZXIudjEuVG9vbENhbGxIABIsCgt0b29sX3Jlc3VsdBgVIAEoCzIVLnRlbnRlci52MS5Ub29sUmVzdWx0SAASJQoHc3RlZXJlZBgWIAEoCzISLnRlbnRlci52MS5TdGVlcmVkSAASMAoNc3RlZXJfc2V0dGxlZBgXIAEoCzIXLnRlbnRlci52MS5TdGVlclNldHRsZWRIABInCghmYWxsYmFjaxgYIAEoCzITLnRlbnRlci52MS5GYWxsYmFja0gAEiUKB3NraXBwZWQYGSABKAsyEi50ZW50ZXIudjEuU2tpcHBlZEgAEiEKBWVycm9yGBogASgLMhAudGVudGVyLnYxLkVycm9ySAASIwoHcmVmdXNlZBgbIAEoCzIQLnRlbnRlci52MS5FcnJvckgAEicKCHN0b3BwaW5nGBwgASgLMhMudGVudGVyLnYxLlN0b3BwaW5nSAASIQoFZW5kZWQYHSABKAsyEC50ZW50ZXIudjEuRW5kZWRIABIrCgpjaGVja3BvaW50GB4gASgLMhUudGVudGVyLnYxLkNoZWNrcG9pbnRIABIpCglzdXNwZW5kZWQYHyABKAsyFC50ZW50ZXIudjEuU3VzcGVuZGVkSAASJQoHcmVzdW1lZBggIAEoCzISLnRlbnRlci52MS5SZXN1bWVkSAASLgoMc3RlcF9zdGFydGVkGCEgASgLMhYudGVudGVyLnYxLlN0ZXBTdGFydGVkSAASKgoKc3RlcF9lbmRlZBgiIAEoCzIULnRlbnRlci52MS5TdGVwRW5kZWRIABInCgpwb2xpY3lfc2V0GCMgASgLMhEudGVudGVyLnYxLlBvbGljeUgAEjoKEmFwcHJvdmFsX3JlcXVlc3RlZBgkIAEoCzIcLnRlbnRlci52MS5BcHByb3ZhbFJlcXVlc3RlZEgAEjYKEGFwcHJvdmFsX3NldHRsZWQYJSABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkSAASNAoPdG9vbF9kaXNwYXRjaGVkGCYgASgLMhkudGVudGVyLnYxLlRvb2xEaXNwYXRjaGVkSAASLgoMZmlsZXNfb3BlbmVkGCcgASgLMhYudGVudGVyLnYxLkZpbGVzT3BlbmVkSAASKQoJdmVyaWZ5aW5nGCggASgLMhQudGVudGVyLnYxLlZlcmlmeWluZ0gAEisKCHZlcmlmaWVkGCkgASgLMhcudGVudGVyLnYxLlZlcmlmaWNhdGlvbkgAEikKCWFjY2VwdGluZxgqIAEoCzIULnRlbnRlci52MS5BY2NlcHRpbmdIABIyCg5jaGFuZ2Vfc2V0dGxlZBgrIAEoCzIYLnRlbnRlci52MS5DaGFuZ2VTZXR0bGVkSAASKQoJY29tcGFjdGVkGCwgASgLMhQudGVudGVyLnYxLkNvbXBhY3RlZEgAEjIKDnF1ZXN0aW9uX2Fza2VkGC0gASgLMhgudGVudGVyLnYxLlF1ZXN0aW9uQXNrZWRIABI4ChFxdWVzdGlvbl9hbnN3ZXJlZBguIAEoCzIbLnRlbnRlci52MS5RdWVzdGlvbkFuc3dlcmVkSAASIwoGZm9ya2VkGC8gASgLMhEudGVudGVyLnYxLkZvcmtlZEgAQgYKBGtpbmQiuQYKB1NwYXduZWQSGAoQcGFyZW50X3RocmVhZF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGtpbmQYAyABKAkSKQoKYXNzaWdubWVudBgEIAEoCzIVLnRlbnRlci52MS5Bc3NpZ25tZW50Ei4KBmlucHV0cxgFIAMoCzIeLnRlbnRlci52MS5TcGF3bmVkLklucHV0c0VudHJ5EhIKCmlucHV0X2tleXMYBiADKAkSIQoGYnVkZ2V0GAcgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIuCgZsYWJlbHMYCCADKAsyHi50ZW50ZXIudjEuU3Bhd25lZC5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAkgASgJEhUKDWRlbGVnYXRpb25faWQYCiABKAkSIQoGcG9saWN5GAsgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgMIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDSABKAkSFAoMYWZ0ZXJfcnVuX2lkGA4gASgJEiYKCXdoZW5fYnVzeRgPIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgQIAEoCBI0Cgl2YXJpYWJsZXMYESADKAsyIS50ZW50ZXIudjEuU3Bhd25lZC5WYXJpYWJsZXNFbnRyeRIVCg1vdXRwdXRfc2NoZW1hGBIgASgJEg0KBW1vZGVsGBMgASgJEg8KB2hhbmRvZmYYFCABKAgSFgoOZGlzY2FyZF9jaGFuZ2UYFSABKAgSFQoNc291cmNlX3J1bl9pZBgWIAEoCRISCgpzb3VyY2Vfc2VxGBcgASgEEhIKCmxpdmVfdG9vbHMYGCABKAgaPwoLSW5wdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlZhcmlhYmxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiCQoHU3RhcnRlZCKFAQoHTGxtQ2FsbBINCgVtb2RlbBgBIAEoCRIOCgZzdGVlcnMYAiADKAQSDgoGcmVwZWF0GAMgASgIEgwKBHN0ZXAYBCABKAQSFAoMcmVxdWVzdF9oYXNoGAUgASgJEhIKCmNvbXBhY3Rpb24YBiABKAgSEwoLdXNlcl9mYWNpbmcYByABKAgi/gIKCUxsbVJlc3VsdBIMCgRjYWxsGAEgASgEEh4KBHRleHQYAiABKAsyEC50ZW50ZXIudjEuVmFsdWUSHwoFZXJyb3IYAyABKAsyEC50ZW50ZXIudjEuRXJyb3ISFAoMaW5wdXRfdG9rZW5zGAQgASgEEhUKDW91dHB1dF90b2tlbnMYBSABKAQSGAoQdG9rZW5zX2VzdGltYXRlZBgGIAEoCBIVCg1maW5pc2hfcmVhc29uGAcgASgJEhAKCGF0dGVtcHRzGAggASgNEhMKC3Jlc3BvbnNlX2lkGAkgASgJEhYKDnJlc3BvbnNlX21vZGVsGAogASgJEhkKEWNhY2hlX3JlYWRfdG9rZW5zGAsgASgEEhoKEmNhY2hlX3dyaXRlX3Rva2VucxgMIAEoBBIWCg5jb3N0X21pY3JvX3VzZBgNIAEoBBIOCgZyZXVzZWQYDiABKAgSJgoMcmV1c2VkX3VzYWdlGA8gASgLMhAudGVudGVyLnYxLlVzYWdlIkkKCFRvb2xDYWxsEgwKBG5hbWUYASABKAkSCgoCaWQYAiABKAkSIwoJYXJndW1lbnRzGAMgASgLMhAudGVudGVyLnYxLlZhbHVlIswBCgpUb29sUmVzdWx0EgwKBGNhbGwYASABKAQSJQoGc3RhdHVzGAIgASgOMhUudGVudGVyLnYxLlRvb2xTdGF0dXMSIAoGb3V0cHV0GAMgASgLMhAudGVudGVyLnYxLlZhbHVlEhYKCWV4aXRfY29kZRgEIAEoBUgAiAEBEgwKBHRyZWUYBSABKAkSIwoFbWVkaWEYBiADKAsyFC50ZW50ZXIudjEuUmVmZXJlbmNlEg4KBnJldXNlZBgHIAEoCEIMCgpfZXhpdF9jb2RlIi0KB1N0ZWVyZWQSDwoHbWVzc2FnZRgBIAEoCRIRCglpbnRlcnJ1cHQYAiABKAgiQwoMU3RlZXJTZXR0bGVkEg0KBXN0ZWVyGAEgASgEEhYKCWRlbGl2ZXJlZBgCIAEoCEgAiAEBQgwKCl9kZWxpdmVyZWQiSwoIRmFsbGJhY2sSDwoHYmFja2VuZBgBIAEoCRIOCgZyZWFzb24YAiABKAkSDwoHc3RlcF9pZBgDIAEoCRINCgVtb2RlbBgEIAEoCSJrCglDb21wYWN0ZWQSEAoIbWVzc2FnZXMYASABKA0SFQoNdG9rZW5zX2JlZm9yZRgCIAEoBBIUCgx0b2tlbnNfYWZ0ZXIYAyABKAQSHwoFZXJyb3IYBCABKAsyEC50ZW50ZXIudjEuRXJyb3IihgEKDVF1ZXN0aW9uQXNrZWQSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEY2FsbBgCIAEoBBIQCghxdWVzdGlvbhgDIAEoCRIPCgdvcHRpb25zGAQgAygJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJFChBRdWVzdGlvbkFuc3dlcmVkEhMKC3F1ZXN0aW9uX2lkGAEgASgJEgwKBHRleHQYAiABKAkSDgoGcmVhc29uGAMgASgJIkkKB1NraXBwZWQSDAoEcGF0aBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEh8KBWVycm9yGAMgASgLMhAudGVudGVyLnYxLkVycm9yIisKCFN0b3BwaW5nEh8KBWNhdXNlGAEgASgLMhAudGVudGVyLnYxLkVycm9yIjAKBUVuZGVkEicKBnJlc3VsdBgBIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQiGgoKQ2hlY2twb2ludBIMCgRuYW1lGAEgASgJIgsKCVN1c3BlbmRlZCIfCgdSZXN1bWVkEhQKDGFmdGVyX291dGFnZRgBIAEoCCJaCgZGb3JrZWQSLwoLc291cmNlX3RpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEh8KBXVzYWdlGAIgASgLMhAudGVudGVyLnYxLlVzYWdlIjwKC1N0ZXBTdGFydGVkEgoKAmlkGAEgASgJEhEKCWNvbXBvbmVudBgCIAEoCRIOCgZwYXJlbnQYAyABKAQizAIKCVN0ZXBFbmRlZBIMCgRzdGVwGAEgASgEEgoKAmlkGAIgASgJEiUKBnN0YXR1cxgDIAEoDjIVLnRlbnRlci52MS5TdGVwU3RhdHVzEiAKBnJlc3VsdBgEIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIyCgdvdXRwdXRzGAUgAygLMiEudGVudGVyLnYxLlN0ZXBFbmRlZC5PdXRwdXRzRW50cnkSHwoFZXJyb3IYBiABKAsyEC50ZW50ZXIudjEuRXJyb3ISIAoGcGFyYW1zGAcgASgLMhAudGVudGVyLnYxLlZhbHVlEhMKC2Rlc2NyaXB0aW9uGAggAygJEg4KBnJldXNlZBgJIAEoCBpACgxPdXRwdXRzRW50cnkSCwoDa2V5GAEgASgJEh8KBXZhbHVlGAIgASgLMhAudGVudGVyLnYxLlZhbHVlOgI4ASKJAQoOVG9vbERpc3BhdGNoZWQSDAoEY2FsbBgBIAEoBBIjCgdzYW5kYm94GAIgASgOMhIudGVudGVyLnYxLlNhbmRib3gSIwoHbmV0d29yaxgDIAEoDjISLnRlbnRlci52MS5OZXR3b3JrEh8KBWhvc3RzGAQgAygLMhAudGVudGVyLnYxLk5hbWVzIj4KC0ZpbGVzT3BlbmVkEgwKBHRyZWUYASABKAkSEwoLZnJvbV9ydW5faWQYAiABKAkSDAoEYmFzZRgDIAEoCSIuCglWZXJpZnlpbmcSIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSKqAQoJQWNjZXB0aW5nEgwKBGZyb20YASABKAkSCgoCdG8YAiABKAkSDwoHcmV2ZXJ0cxgDIAEoCBI9Cg1wcml2YXRlX21vZGVzGAQgAygLMiYudGVudGVyLnYxLkFjY2VwdGluZy5Qcml2YXRlTW9kZXNFbnRyeRozChFQcml2YXRlTW9kZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKA06AjgBInoKDUNoYW5nZVNldHRsZWQSEQoJdGhyZWFkX2lkGAEgASgJEiUKBXN0YXRlGAIgASgOMhYudGVudGVyLnYxLkNoYW5nZVN0YXRlEgwKBHRyZWUYAyABKAkSEQoJY29uZmxpY3RzGAQgAygJEg4KBnJlYXNvbhgFIAEoCSqFAQoKVG9vbFN0YXR1cxIbChdUT09MX1NUQVRVU19VTlNQRUNJRklFRBAAEhIKDlRPT0xfU1RBVFVTX09LEAESFQoRVE9PTF9TVEFUVVNfRVJST1IQAhIXChNUT09MX1NUQVRVU19VTktOT1dOEAMSFgoSVE9PTF9TVEFUVVNfREVOSUVEEAQqiAEKClN0ZXBTdGF0dXMSGwoXU1RFUF9TVEFUVVNfVU5TUEVDSUZJRUQQABISCg5TVEVQX1NUQVRVU19PSxABEhgKFFNURVBfU1RBVFVTX1JFUEFJUkVEEAISFgoSU1RFUF9TVEFUVVNfRkFJTEVEEAMSFwoTU1RFUF9TVEFUVVNfU0tJUFBFRBAEYgZwcm90bzM", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_policy, file_tenter_v1_types]);
 
 /**
  * One message of a stream. It always fits gRPC's default limit of 4 MiB.
@@ -436,6 +436,12 @@ export type Event = Message<"tenter.v1.Event"> & {
      */
     value: QuestionAnswered;
     case: "questionAnswered";
+  } | {
+    /**
+     * @generated from field: tenter.v1.Forked forked = 47;
+     */
+    value: Forked;
+    case: "forked";
   } | { case: undefined; value?: undefined };
 };
 
@@ -584,6 +590,26 @@ export type Spawned = Message<"tenter.v1.Spawned"> & {
    * @generated from field: bool discard_change = 21;
    */
   discardChange: boolean;
+
+  /**
+   * These two are as in Run. A fork's events up to `source_seq` are history: an approval
+   * or a question among them does not wait, and is asked again if it is still needed.
+   *
+   * @generated from field: string source_run_id = 22;
+   */
+  sourceRunId: string;
+
+  /**
+   * @generated from field: uint64 source_seq = 23;
+   */
+  sourceSeq: bigint;
+
+  /**
+   * On the root of a fork or a rerun, as in its request.
+   *
+   * @generated from field: bool live_tools = 24;
+   */
+  liveTools: boolean;
 };
 
 /**
@@ -760,6 +786,22 @@ export type LlmResult = Message<"tenter.v1.LlmResult"> & {
    * @generated from field: uint64 cost_micro_usd = 13;
    */
   costMicroUsd: bigint;
+
+  /**
+   * It is the source's recorded answer. No model was asked, there were no deltas, and the
+   * call is not in the run's usage.
+   *
+   * @generated from field: bool reused = 14;
+   */
+  reused: boolean;
+
+  /**
+   * With `reused`: what the answer took at the time. It counts against budgets, so that a
+   * rerun stops where a new run would.
+   *
+   * @generated from field: tenter.v1.Usage reused_usage = 15;
+   */
+  reusedUsage?: Usage | undefined;
 };
 
 /**
@@ -848,6 +890,14 @@ export type ToolResult = Message<"tenter.v1.ToolResult"> & {
    * @generated from field: repeated tenter.v1.Reference media = 6;
    */
   media: Reference[];
+
+  /**
+   * `output` is the source's recorded one. The call was not made, unless it has a
+   * `tool_dispatched`: then it is a command that ended as it had in the source.
+   *
+   * @generated from field: bool reused = 7;
+   */
+  reused: boolean;
 };
 
 /**
@@ -1201,6 +1251,35 @@ export const ResumedSchema: GenMessage<Resumed> = /*@__PURE__*/
   messageDesc(file_tenter_v1_event, 22);
 
 /**
+ * The events before this one are copies of the source's, with their own times. From here
+ * the run is its own.
+ *
+ * @generated from message tenter.v1.Forked
+ */
+export type Forked = Message<"tenter.v1.Forked"> & {
+  /**
+   * When the source was at that point. The time since counts against no timeout.
+   *
+   * @generated from field: google.protobuf.Timestamp source_time = 1;
+   */
+  sourceTime?: Timestamp | undefined;
+
+  /**
+   * What the source had used by then.
+   *
+   * @generated from field: tenter.v1.Usage usage = 2;
+   */
+  usage?: Usage | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.Forked.
+ * Use `create(ForkedSchema)` to create a new message.
+ */
+export const ForkedSchema: GenMessage<Forked> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_event, 23);
+
+/**
  * A step of a pipeline begins, or the one call of a `function` agent.
  *
  * @generated from message tenter.v1.StepStarted
@@ -1231,7 +1310,7 @@ export type StepStarted = Message<"tenter.v1.StepStarted"> & {
  * Use `create(StepStartedSchema)` to create a new message.
  */
 export const StepStartedSchema: GenMessage<StepStarted> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 23);
+  messageDesc(file_tenter_v1_event, 24);
 
 /**
  * A step is over. Every `step_started` gets exactly one.
@@ -1288,6 +1367,13 @@ export type StepEnded = Message<"tenter.v1.StepEnded"> & {
    * @generated from field: repeated string description = 8;
    */
   description: string[];
+
+  /**
+   * It is the source's recorded result, and the step's code was not run.
+   *
+   * @generated from field: bool reused = 9;
+   */
+  reused: boolean;
 };
 
 /**
@@ -1295,7 +1381,7 @@ export type StepEnded = Message<"tenter.v1.StepEnded"> & {
  * Use `create(StepEndedSchema)` to create a new message.
  */
 export const StepEndedSchema: GenMessage<StepEnded> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 24);
+  messageDesc(file_tenter_v1_event, 25);
 
 /**
  * Policy has allowed a tool call, and it runs now, with these rights.
@@ -1333,7 +1419,7 @@ export type ToolDispatched = Message<"tenter.v1.ToolDispatched"> & {
  * Use `create(ToolDispatchedSchema)` to create a new message.
  */
 export const ToolDispatchedSchema: GenMessage<ToolDispatched> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 25);
+  messageDesc(file_tenter_v1_event, 26);
 
 /**
  * The thread's files are fixed as its parent, or the user, has them now.
@@ -1369,7 +1455,7 @@ export type FilesOpened = Message<"tenter.v1.FilesOpened"> & {
  * Use `create(FilesOpenedSchema)` to create a new message.
  */
 export const FilesOpenedSchema: GenMessage<FilesOpened> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 26);
+  messageDesc(file_tenter_v1_event, 27);
 
 /**
  * The thread has finished, and the host verifies its work. A `verified` follows.
@@ -1390,7 +1476,7 @@ export type Verifying = Message<"tenter.v1.Verifying"> & {
  * Use `create(VerifyingSchema)` to create a new message.
  */
 export const VerifyingSchema: GenMessage<Verifying> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 27);
+  messageDesc(file_tenter_v1_event, 28);
 
 /**
  * A root's change is about to be written to the user's folder. From here it is
@@ -1432,7 +1518,7 @@ export type Accepting = Message<"tenter.v1.Accepting"> & {
  * Use `create(AcceptingSchema)` to create a new message.
  */
 export const AcceptingSchema: GenMessage<Accepting> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 28);
+  messageDesc(file_tenter_v1_event, 29);
 
 /**
  * A child's change was merged into this thread's files, or could not be. On a
@@ -1479,7 +1565,7 @@ export type ChangeSettled = Message<"tenter.v1.ChangeSettled"> & {
  * Use `create(ChangeSettledSchema)` to create a new message.
  */
 export const ChangeSettledSchema: GenMessage<ChangeSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_event, 29);
+  messageDesc(file_tenter_v1_event, 30);
 
 /**
  * How a tool call went.

@@ -1,0 +1,134 @@
+//! `tenter fork` and `tenter rerun`, at a server or on a data folder.
+
+use super::args::{Fork, FromSource, LogFormat, was_typed};
+use super::client::{self, Client};
+use super::exit::{Exit, bad_usage};
+use super::follow::{Embedded, Follower};
+use super::local::{load, source_of_answers};
+use super::run_source::open_existing;
+use super::terminal::{quoted, start_logging, tell};
+use crate::proto::{ForkRequest, ForkSteer, RerunRequest};
+use crate::server::{Launch, SavedSettings, Tenter};
+use crate::telemetry::Exporter;
+
+/// The flags that only a runtime in this process can obey, by their ids.
+const LOCAL_FLAGS: [&str; 9] =
+    ["skills", "workers", "model", "llm_url", "llm_api", "script", "otel", "workspaces", "no_sandbox"];
+
+enum Start {
+    Fork { at_seq: u64, steers: Vec<ForkSteer> },
+    Rerun,
+}
+
+pub async fn fork(tenter: Tenter, Fork { from, at, steers }: Fork) -> anyhow::Result<Exit> {
+    let steer =
+        |(path, message): (String, String)| ForkSteer { path: if path == "." { String::new() } else { path }, message };
+    start(tenter, from, Start::Fork { at_seq: at, steers: steers.into_iter().map(steer).collect() }).await
+}
+
+pub async fn rerun(tenter: Tenter, from: FromSource) -> anyhow::Result<Exit> {
+    start(tenter, from, Start::Rerun).await
+}
+
+async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow::Result<Exit> {
+    let names_folder = from.source.names_folder()?;
+    let launch = from.source.saved_settings(&from.run_id)?.map(|saved| saved.launch);
+    if from.config.is_some() && was_typed("server") {
+        return Err(bad_usage("give --config or --server, and not both: a server uses its own config"));
+    }
+    if from.config.is_none() && launch.is_none() {
+        if names_folder || LOCAL_FLAGS.into_iter().any(was_typed) {
+            return Err(bad_usage(format!(
+                "no `tenter run` has made that run in {}, and a server has its own settings; to work on the data folder with \
+                 these flags, pass --config DIR",
+                from.source.data.display()
+            )));
+        }
+        let mut client = from.source.connect_or_point_to_folder("--config DIR --data").await?;
+        return follow(&mut client, Follower::new(&from.output)?, &from, start).await;
+    }
+
+    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
+    if let Some(launch) = launch {
+        tenter = fill_in(tenter, &mut from, launch)?;
+    }
+    let fabric = load(tenter, from.config.as_deref(), &from.extras, &from.runtime).await?;
+    if !fabric.warnings().is_empty() {
+        tell(fabric.warnings().in_brief());
+    }
+    let exporter = Exporter::install(from.runtime.otel).map_err(bad_usage)?;
+    exporter.warnings.iter().for_each(tell);
+    let mut follower = Follower::new(&from.output)?;
+    follower.embedded = Some(Embedded::new(&from.source.data, SavedSettings::of(&fabric).map_err(bad_usage)?, None)?);
+    let server = open_existing(fabric, &from.source.data).await?;
+    if !from.output.json {
+        source_of_answers(&server).map(str::to_owned).into_iter().chain(server.sandbox_warnings()).for_each(tell);
+    }
+    let exit = follow(&mut client::embedded(&server), follower, &from, start).await;
+    server.scheduler().drain(async {}).await;
+    exporter.finish().await;
+    exit
+}
+
+/// Takes from the source's command what this one does not say.
+fn fill_in(mut tenter: Tenter, from: &mut FromSource, launch: Launch) -> anyhow::Result<Tenter> {
+    let FromSource { config, extras, runtime, .. } = from;
+    let model = &mut runtime.model;
+    let names_other_model = model.model.is_some() && model.model != launch.model;
+    let names_other_answers = names_other_model || model.llm_url.is_some() || runtime.script.is_some();
+    // These two can hold secrets, so they are not saved.
+    let lacking = [
+        (launch.had_workers && extras.workers.is_empty(), "--worker"),
+        (launch.had_llm_url && !names_other_answers, "--llm-url"),
+    ];
+    if let Some((_, flag)) = lacking.iter().find(|(is_lacking, _)| *is_lacking) {
+        return Err(bad_usage(format!("the source was started with {flag}, which is not stored; give it again")));
+    }
+    if !names_other_answers {
+        runtime.script = launch.script;
+    }
+    if !names_other_model {
+        tenter = launch.llm_api.into_iter().fold(tenter, Tenter::llm_api);
+        model.model = launch.model;
+    }
+    *config = config.take().or(launch.config);
+    for (given, saved) in [(&mut extras.skills, launch.skills), (&mut runtime.workspaces, launch.workspaces)] {
+        if given.is_empty() {
+            *given = saved;
+        }
+    }
+    tenter.usual_shell = launch.usual_shell;
+    tenter.shows_history = launch.shows_history;
+    tenter.additions.needs_no_agents = true;
+    Ok(tenter)
+}
+
+async fn follow(client: &mut Client, mut follower: Follower, from: &FromSource, start: Start) -> anyhow::Result<Exit> {
+    follower.cancels = true;
+    follower.skips_copied_events = true;
+    let request_id = from.request_id.clone().unwrap_or_default();
+    let run_id = from.run_id.clone();
+    let live_tools = from.live_tools;
+    let deltas = follower.wants_deltas();
+    let cancel_on_disconnect = follower.embedded.is_some();
+    let stream = match start {
+        Start::Fork { at_seq, steers } => {
+            client
+                .fork(ForkRequest { request_id, run_id, at_seq, steers, live_tools, cancel_on_disconnect, deltas })
+                .await?
+        }
+        Start::Rerun => {
+            client.rerun(RerunRequest { request_id, run_id, live_tools, cancel_on_disconnect, deltas }).await?
+        }
+    };
+    let exit = follower.follow(client, stream.into_inner()).await?;
+    if !from.output.json {
+        let flag = follower.embedded.as_ref().map(Embedded::data_flag).unwrap_or_default();
+        tell(format_args!(
+            "to see what changed: tenter compare {} {}{flag}",
+            quoted(&from.run_id),
+            follower.tree.run_id
+        ));
+    }
+    Ok(exit)
+}
