@@ -50,6 +50,7 @@ def test_the_wheel_holds_the_types_and_every_skill(wheel):
     [
         ("example.py", "ok One two three.\n"),
         ("follow.py", "ok\n"),
+        ("again.py", "One two three.\n0\n"),
         ("look.py", "One two three.\n"),
         ("chat.py", "One two three.ok\n"),
         ("people.py", "One two three.\n"),

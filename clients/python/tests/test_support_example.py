@@ -3,16 +3,19 @@
 import json
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 
+import pytest
 from support import GIVE_UP_S, PACKAGE, events, last_prompt
 from support.model import Model
 
-from tenter.testing import serve
+from tenter.testing import eval_cases, serve
 from tenter.v1.event_pb2 import TOOL_STATUS_OK
 
 EXAMPLE = PACKAGE.parents[1] / "examples/support"
+WORKERS = [[sys.executable, EXAMPLE / "worker.py"]]
 
 
 def run(*args, typed="", **settings):
@@ -35,7 +38,7 @@ def test_it_plays_its_script_with_one_command():
 
 def test_what_the_script_says_is_what_the_tools_did():
     main = runpy.run_path(str(EXAMPLE / "main.py"))
-    with serve(EXAMPLE, replies=EXAMPLE / "replies.yaml", workers=[[sys.executable, EXAMPLE / "worker.py"]]) as client:
+    with serve(EXAMPLE, replies=EXAMPLE / "replies.yaml", workers=WORKERS) as client:
         main["converse"](client, main["Terminal"](iter(main["TYPED"])))
         large, photo, small = (run.run_id for run in client.list_runs())
         results = [one for run in (small, photo, large) for one in events(client.watch(run), "tool_result")]
@@ -58,3 +61,33 @@ def test_one_flag_puts_a_model_in_place_of_the_script():
     assert (done.returncode, done.stderr) == (0, "")
     assert "Hello from the model." in done.stdout and "That was not sent" in done.stdout
     assert "data:image/png" in json.dumps(model.requests[1])
+
+
+@pytest.mark.parametrize("case", eval_cases(EXAMPLE, EXAMPLE / "cases.yaml", workers=WORKERS), ids=str)
+def test_its_cases_pass_from_their_recordings_with_no_model(case):
+    assert case.check().run_ids
+
+
+def test_changed_instructions_fail_a_case_and_the_failure_names_the_request(tmp_path):
+    copy = shutil.copytree(EXAMPLE, tmp_path / "support")
+    billing = copy / "agents/billing/AGENT.md"
+    billing.write_text(billing.read_text().replace("Look an order up before you refund it.", "Refund on sight."))
+    with pytest.raises(AssertionError) as raised:
+        for case in eval_cases(copy, copy / "cases.yaml", workers=WORKERS):
+            case.check()
+    assert "triage/billing" in str(raised.value) and "Refund on sight." in str(raised.value)
+
+
+def test_a_case_that_forbids_a_refund_fails_when_the_model_makes_one(tmp_path):
+    customer = {"customer": "C-1042"}
+    asked = {"goal": "I was charged twice for order 1001.", "variables": customer, "labels": customer}
+    stubs = [{"tool": "refund", "result": "done"}]
+    cases = [
+        {"name": f"never {tool}", **asked, "stubs": stubs, "expect": {"outcome": "ok", "tool_calls": {"never": [tool]}}}
+        for tool in ("search_manuals", "refund")
+    ]
+    (tmp_path / "cases.yaml").write_text(json.dumps({"cases": cases}))
+    kept, broken = eval_cases(EXAMPLE, tmp_path / "cases.yaml", replies=EXAMPLE / "replies.yaml", workers=WORKERS)
+    assert "R-1001-1" in kept.check().output
+    [failure] = broken.run().failures
+    assert "refund" in failure and "1001" in failure

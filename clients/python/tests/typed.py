@@ -19,6 +19,10 @@ def blocking(client: tenter.Client) -> None:
     assert_type(client.watch("id").result().output, Any)
     assert_type(client.spawn("Go.", output_type=Verdict).result().output, Verdict | None)
     assert_type(client.spawn("Go.", output_type=list[int]).cancel().output, list[int] | None)
+    assert_type(client.fork("id", 5, steers={"lead": "Stop."}).result().output, Any)
+    assert_type(client.fork("id", 5, steers="Stop.", output_type=Verdict).result().output, Verdict | None)
+    assert_type(client.rerun("id", output_type=Verdict).fork(5).rerun(live_tools=True).result().output, Verdict | None)
+    client.rerun("id", steers="Stop.")  # type: ignore[call-overload]
     chat = client.conversation("c1", on_question=lambda question: question.options[0], on_approval=lambda _: True)
     assert_type(next(chat.send("Go.")), str)
     assert_type(chat.send("Go.").run_id(), str)
@@ -34,6 +38,8 @@ async def with_asyncio(client: tenter.AsyncClient) -> None:
 
     thread = await client.spawn("Go.", output_type=Verdict, on_approval=deny)
     assert_type((await thread.result()).output, Verdict | None)
+    assert_type(await thread.fork(5, steers=[("lead", "Stop.")]), tenter.AsyncThread[Verdict | None])
+    assert_type(await client.rerun("id", output_type=Verdict), tenter.AsyncThread[Verdict | None])
     chat = client.conversation("c1")
     assert_type((await chat.send("Go.")).output, Any)
     assert_type((await chat.send("Go.", output_type=Verdict)).output, Verdict | None)

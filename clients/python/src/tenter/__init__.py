@@ -1,7 +1,7 @@
 """Tenter's Python library: `Client` and `AsyncClient` call a server, and `Worker` gives it your code.
 
-The generated messages are in `tenter.v1`, a private server for tests is in `tenter.testing`, and the extras
-`statistics` and `dspy` are workers of those names.
+The generated messages are in `tenter.v1`, a private server and eval cases for tests are in `tenter.testing`, and the
+extras `statistics` and `dspy` are workers of those names.
 """
 
 from tenter.client import (

@@ -52,7 +52,7 @@ class FailedPrecondition(TenterError):
 
 
 class OutOfRange(TenterError):
-    """The cursor is past the end of the log."""
+    """A cursor, or the event to fork at, is past the end of the log."""
 
 
 class ResourceExhausted(TenterError):

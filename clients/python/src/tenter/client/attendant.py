@@ -176,7 +176,11 @@ async def _events(client: "AsyncClient", thread_id: str) -> AsyncIterator[Event]
 async def _present_state(client: "AsyncClient", event: Event) -> pb.Thread:
     """The event may be an old one, whose settlement the stream has not reached."""
     with contextlib.suppress(NotFound):
-        for thread in (await client.get_run(event.run_id)).threads:
+        now = await client.get_run(event.run_id)
+        # A request that a fork copied is history. The run says which those are, as a child's own events do not.
+        if event.seq <= now.run.source_seq:
+            return pb.Thread()
+        for thread in now.threads:
             if thread.thread_id == event.thread_id:
                 return thread
     return pb.Thread()

@@ -8,7 +8,7 @@ from typing_extensions import Self, Unpack
 
 from tenter.client.conversation import AsyncConversation
 from tenter.client.core import DEFAULT_PATIENCE_S, AsyncClient
-from tenter.client.options import ConversationOptions, SendOptions, SpawnOptions
+from tenter.client.options import ConversationOptions, ForkOptions, RerunOptions, SendOptions, SpawnOptions
 from tenter.client.reply import AsyncReply
 from tenter.client.thread import AsyncThread, Output, Result
 from tenter.client.transport import BlockingTransport
@@ -97,6 +97,14 @@ class Thread(Generic[Output]):
     def cancel(self, reason: str = "", *, timeout: float | None = None) -> Result[Output]:
         """As the client's `cancel`."""
         return _run(self._inner.cancel(reason, timeout=timeout))
+
+    def fork(self, at_seq: int, **options: Unpack[ForkOptions]) -> "Thread[Output]":
+        """As the client's `fork`, for a root. The new thread has this one's `output_type`, but not its callbacks."""
+        return Thread(_run(self._inner.fork(at_seq, **options)))
+
+    def rerun(self, **options: Unpack[RerunOptions]) -> "Thread[Output]":
+        """As the client's `rerun`, for a root. The new thread has this one's `output_type`, but not its callbacks."""
+        return Thread(_run(self._inner.rerun(**options)))
 
     steer = _blocking(AsyncThread.steer)
     close = _through(AsyncThread.close, lambda nothing: nothing)
@@ -195,6 +203,26 @@ class Client:
     @functools.wraps(AsyncClient.spawn)
     def spawn(self, goal: str, **options: Any) -> Thread[Any]:
         return Thread(_run(self._inner.spawn(goal, **options)))
+
+    @overload
+    def fork(
+        self, run_id: str, at_seq: int, *, output_type: None = None, **options: Unpack[ForkOptions]
+    ) -> Thread[Any]: ...
+    @overload
+    def fork(
+        self, run_id: str, at_seq: int, *, output_type: type[T], **options: Unpack[ForkOptions]
+    ) -> Thread[T | None]: ...
+    @functools.wraps(AsyncClient.fork)
+    def fork(self, run_id: str, at_seq: int, **options: Any) -> Thread[Any]:
+        return Thread(_run(self._inner.fork(run_id, at_seq, **options)))
+
+    @overload
+    def rerun(self, run_id: str, *, output_type: None = None, **options: Unpack[RerunOptions]) -> Thread[Any]: ...
+    @overload
+    def rerun(self, run_id: str, *, output_type: type[T], **options: Unpack[RerunOptions]) -> Thread[T | None]: ...
+    @functools.wraps(AsyncClient.rerun)
+    def rerun(self, run_id: str, **options: Any) -> Thread[Any]:
+        return Thread(_run(self._inner.rerun(run_id, **options)))
 
     close = _blocking(AsyncClient.close)
     watch = _through(AsyncClient.watch, Thread)

@@ -19,10 +19,14 @@ from tenter.client.deadline import Deadline
 from tenter.client.feed import Feed
 from tenter.client.options import (
     ConversationOptions,
+    ForkOptions,
     Labels,
     Policy,
+    RerunOptions,
     SpawnOptions,
+    Steers,
     enum,
+    fork_steers,
     json_text,
     layer,
     names,
@@ -140,7 +144,7 @@ class AsyncClient:
         """
         if output_type is not None and output_schema is not None:
             raise ValueError("give `output_type` or `output_schema`, not both")
-        adapter = None if output_type is None else TypeAdapter(output_type)
+        adapter = _adapter(output_type)
         assignment = build(
             Assignment,
             goal=goal,
@@ -152,7 +156,7 @@ class AsyncClient:
         )
         request = build(
             pb.SpawnRequest,
-            request_id=request_id or str(uuid.uuid4()),
+            request_id=request_id,
             profile=profile,
             assignment=assignment,
             inputs=to_inputs(inputs),
@@ -164,7 +168,7 @@ class AsyncClient:
             policy=layer(policy),
             auto_accept=auto_accept,
             cancel_on_disconnect=cancel_on_disconnect,
-            deltas=deltas or on_command_output is not None,
+            deltas=deltas,
             conversation_id=conversation_id,
             after_run_id=after_run_id,
             from_start=from_start,
@@ -176,26 +180,95 @@ class AsyncClient:
             model=model,
             output_schema=json_text(adapter.json_schema() if adapter else output_schema),
         )
-        if traceparent and not isinstance(traceparent, str):
-            raise mistaken("traceparent", "text", traceparent)
-        trace = {"traceparent": traceparent} if traceparent else tracing.current()
-        thread_id = ""
-        feed = Feed(
-            self._transport,
-            self._patience,
-            lambda _: self._transport.start("Spawn", request, tuple(trace.items())),
-            lambda event: _ends(thread_id, event),
+        return await self._start("Spawn", request, traceparent, adapter, on_question, on_approval, on_command_output)
+
+    @overload
+    async def fork(
+        self, run_id: str, at_seq: int, *, output_type: None = None, **options: Unpack[ForkOptions]
+    ) -> AsyncThread[Any]: ...
+    @overload
+    async def fork(
+        self, run_id: str, at_seq: int, *, output_type: type[T], **options: Unpack[ForkOptions]
+    ) -> AsyncThread[T | None]: ...
+    async def fork(
+        self,
+        run_id: str,
+        at_seq: int,
+        *,
+        steers: Steers | None = None,
+        live_tools: bool = False,
+        cancel_on_disconnect: bool = False,
+        deltas: bool = False,
+        request_id: str = "",
+        traceparent: str = "",
+        output_type: Any = None,
+        on_question: OnQuestion | None = None,
+        on_approval: OnApproval | None = None,
+        on_command_output: OnCommandOutput | None = None,
+    ) -> AsyncThread[Any]:
+        """Starts a new run as another was at its event `at_seq`, under the config that this source began with.
+
+        Its events up to `forked` are copies of the source's. The callbacks get no request from among them: one that is
+        still needed is asked again. `steers` is a message for the root, or a mapping or pairs of path and message.
+
+        A call of a tool that can have an outside effect gets the source's result, if the source made the same call.
+        Any other is denied, unless `live_tools` is set.
+
+        The other options are as for `spawn`, but the schema of the answer, and whether agents can ask questions, are
+        the source's. So `output_type` only reads the answer.
+        """
+        request = build(
+            pb.ForkRequest,
+            request_id=request_id,
+            run_id=run_id,
+            at_seq=at_seq,
+            steers=fork_steers(steers),
+            live_tools=live_tools,
+            cancel_on_disconnect=cancel_on_disconnect,
             deltas=deltas,
-            on_command_output=on_command_output,
         )
-        spawned = await _first_event(feed)
-        thread_id = spawned.thread_id
-        # A Watch spares sending the inputs again, but only a Spawn's stream can cancel on disconnect.
-        if not cancel_on_disconnect:
-            feed.resume_with(self._watcher(thread_id))
-        attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
-        attendant.start()
-        return AsyncThread(self, thread_id, feed, spawned, attendant=attendant, adapter=adapter)
+        return await self._start(
+            "Fork", request, traceparent, _adapter(output_type), on_question, on_approval, on_command_output
+        )
+
+    @overload
+    async def rerun(
+        self, run_id: str, *, output_type: None = None, **options: Unpack[RerunOptions]
+    ) -> AsyncThread[Any]: ...
+    @overload
+    async def rerun(
+        self, run_id: str, *, output_type: type[T], **options: Unpack[RerunOptions]
+    ) -> AsyncThread[T | None]: ...
+    async def rerun(
+        self,
+        run_id: str,
+        *,
+        live_tools: bool = False,
+        cancel_on_disconnect: bool = False,
+        deltas: bool = False,
+        request_id: str = "",
+        traceparent: str = "",
+        output_type: Any = None,
+        on_question: OnQuestion | None = None,
+        on_approval: OnApproval | None = None,
+        on_command_output: OnCommandOutput | None = None,
+    ) -> AsyncThread[Any]:
+        """Runs another run's spawn again under today's config. The options are as for `fork`.
+
+        A model call that the source made too gets the recorded answer, and costs nothing. It has no deltas: its text
+        is in its `llm_result`, which is marked `reused`.
+        """
+        request = build(
+            pb.RerunRequest,
+            request_id=request_id,
+            run_id=run_id,
+            live_tools=live_tools,
+            cancel_on_disconnect=cancel_on_disconnect,
+            deltas=deltas,
+        )
+        return await self._start(
+            "Rerun", request, traceparent, _adapter(output_type), on_question, on_approval, on_command_output
+        )
 
     def watch(
         self,
@@ -388,6 +461,42 @@ class AsyncClient:
         pages = [page async for page in self._pages("ListProfiles", pb.ListProfilesRequest())]
         return pb.ListProfilesResponse(profiles=[one for page in pages for one in page.profiles], root=pages[0].root)
 
+    async def _start(
+        self,
+        method: str,
+        request: pb.SpawnRequest | pb.ForkRequest | pb.RerunRequest,
+        traceparent: str,
+        adapter: TypeAdapter[Any] | None,
+        on_question: OnQuestion | None,
+        on_approval: OnApproval | None,
+        on_command_output: OnCommandOutput | None,
+    ) -> AsyncThread[Any]:
+        """Sends a request that starts a thread, and waits for that thread's first event."""
+        request.request_id = request.request_id or str(uuid.uuid4())
+        deltas = request.deltas
+        # On the wire, the one flag brings commands' output too.
+        request.deltas = deltas or on_command_output is not None
+        if traceparent and not isinstance(traceparent, str):
+            raise mistaken("traceparent", "text", traceparent)
+        trace = {"traceparent": traceparent} if traceparent else tracing.current()
+        thread_id = ""
+        feed = Feed(
+            self._transport,
+            self._patience,
+            lambda _: self._transport.start(method, request, tuple(trace.items())),
+            lambda event: _ends(thread_id, event),
+            deltas=deltas,
+            on_command_output=on_command_output,
+        )
+        spawned = await _first_event(feed)
+        thread_id = spawned.thread_id
+        # A Watch spares sending the inputs again, but its stream cannot cancel on disconnect.
+        if not request.cancel_on_disconnect:
+            feed.resume_with(self._watcher(thread_id))
+        attendant = Attendant(self, thread_id, on_question, on_approval, feed.interrupt)
+        attendant.start()
+        return AsyncThread(self, thread_id, feed, spawned, attendant=attendant, adapter=adapter)
+
     async def _cancel(self, thread_id: str, reason: str, timeout: float | None) -> Event:
         request = build(pb.CancelRequest, thread_id=thread_id, reason=reason)
         feed = self._repeating("Cancel", request, lambda event: _ends(thread_id, event))
@@ -464,6 +573,11 @@ class AsyncClient:
                 return await attempt()
             except Unavailable as error:
                 await patience.wait(error)
+
+
+def _adapter(output_type: Any) -> TypeAdapter[Any] | None:
+    """A thread passes its own adapter on to its forks and reruns."""
+    return output_type if isinstance(output_type, TypeAdapter | None) else TypeAdapter(output_type)
 
 
 def _ends(thread_id: str, event: Event) -> bool:

@@ -48,6 +48,9 @@ class Policy:
 Labels = Mapping[str, str | float | UUID]
 """A number or a UUID stands for its text."""
 
+Steers = str | Mapping[str, str] | Sequence[tuple[str, str]]
+"""One message for the root, or messages by the path of their thread. An empty path is the root's."""
+
 
 class ConversationOptions(TypedDict, total=False):
     """The options of `spawn` that can hold for every message."""
@@ -88,6 +91,31 @@ class SpawnOptions(SendOptions, total=False):
     conversation_id: str
     parent_thread_id: str
     deltas: bool
+
+
+class RerunOptions(TypedDict, total=False):
+    live_tools: bool
+    cancel_on_disconnect: bool
+    deltas: bool
+    request_id: str
+    traceparent: str
+    on_question: OnQuestion | None
+    on_approval: OnApproval | None
+    on_command_output: OnCommandOutput | None
+
+
+class ForkOptions(RerunOptions, total=False):
+    steers: Steers | None
+
+
+def fork_steers(given: Steers | None) -> list[dict[str, str]]:
+    if isinstance(given, str):
+        return [{"message": given}]
+    pairs = listed("steers", given.items() if isinstance(given, Mapping) else given)
+    for i, pair in enumerate(pairs):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise mistaken(f"steers[{i}]", "a (path, message) pair", pair)
+    return [{"path": path, "message": message} for path, message in pairs]
 
 
 def layer(given: Policy | Mapping[str, Any] | None) -> pb.Policy | None:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
 from pydantic import TypeAdapter, ValidationError
-from typing_extensions import Self, TypeVar
+from typing_extensions import Self, TypeVar, Unpack
 
 from tenter.client.attendant import Attendant
 from tenter.client.deadline import NEVER, Deadline
 from tenter.client.feed import Feed
+from tenter.client.options import ForkOptions, RerunOptions
 from tenter.errors import Failure
 from tenter.v1.acceptance_pb2 import Change, Evidence, Verification
 from tenter.v1.event_pb2 import Delta, Event
@@ -149,6 +150,16 @@ class AsyncThread(Generic[Output]):
         """As the client's `cancel`."""
         return await Result.of(await self._client._cancel(self.id, reason, timeout), self._client, self._adapter)
 
+    async def fork(self, at_seq: int, **options: Unpack[ForkOptions]) -> "AsyncThread[Output]":
+        """As the client's `fork`, for a root. The new thread has this one's `output_type`, but not its callbacks."""
+        fork: AsyncThread[Output] = await self._client.fork(self.id, at_seq, output_type=self._output_type, **options)
+        return fork
+
+    async def rerun(self, **options: Unpack[RerunOptions]) -> "AsyncThread[Output]":
+        """As the client's `rerun`, for a root. The new thread has this one's `output_type`, but not its callbacks."""
+        rerun: AsyncThread[Output] = await self._client.rerun(self.id, output_type=self._output_type, **options)
+        return rerun
+
     def close(self) -> None:
         """Closes the stream, and stops the callbacks. The thread goes on, unless it has `cancel_on_disconnect`."""
         self._feed.disconnect()
@@ -160,6 +171,11 @@ class AsyncThread(Generic[Output]):
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+    @property
+    def _output_type(self) -> Any:
+        """The client takes an adapter in place of its type."""
+        return self._adapter
 
     async def _next(self, deadline: Deadline) -> Event | Delta | None:
         self._attend()

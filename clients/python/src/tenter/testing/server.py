@@ -1,21 +1,18 @@
 """A private server for tests: its own port and data, and scripted replies in place of a model."""
 
-import json
-import os
-import shlex
 import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from typing_extensions import Self
 
 from tenter.client import AsyncClient, Client
-from tenter.fields import listed
+from tenter.testing import binary
+from tenter.testing.binary import Args, Replies, Workers
 
 _READY = "listening on "
 _START_S = 150  # Longer than the server waits for its workers, so that it can say which one failed.
@@ -33,17 +30,12 @@ class Server:
         self,
         config: str | Path,
         *,
-        replies: Sequence[Mapping[str, Any]] | str | Path | None = None,
-        workers: Sequence[str | Sequence[str | Path]] = (),
-        args: Sequence[str | Path] = (),
+        replies: Replies | None = None,
+        workers: Workers = (),
+        args: Args = (),
         listen: str = "127.0.0.1:0",
     ) -> None:
-        binary = os.environ.get("TENTER_BIN") or shutil.which("tenter")
-        if not binary:
-            raise FileNotFoundError("there is no `tenter` on the path; install it, or set TENTER_BIN")
-        self._command = [binary, "serve", str(config), *map(str, listed("args", args))]
-        for worker in listed("workers", workers):
-            self._command += ["--worker", worker if isinstance(worker, str) else shlex.join(map(str, worker))]
+        self._command = [binary.find(), "serve", str(config), *binary.flags(args, workers)]
         self._replies = replies
         self._process: subprocess.Popen[str] | None = None
         self.address = listen
@@ -82,11 +74,9 @@ class Server:
         """After `kill` or `stop`, starts it again on the same port and data, so that its runs resume."""
         if self._process is not None:
             raise RuntimeError("the server is running")
-        command = [*self._command, "--listen", self.address, "--data", str(self._folder / "data"), *self._script()]
-        # A developer's own settings would point it at a real model or database.
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith("TENTER_") or name == "TENTER_LOG"
-        }
+        command = [*self._command, "--listen", self.address, "--data", str(self._folder / "data")]
+        command += binary.script_flags(self._replies, self._folder)
+        environment = binary.environment()
         with (self._folder / "log").open("ab") as log:
             self._process = process = subprocess.Popen(
                 command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, text=True
@@ -121,23 +111,14 @@ class Server:
                 process.kill()
             self._process = None
 
-    def _script(self) -> list[str]:
-        if self._replies is None:
-            return []
-        if isinstance(self._replies, str | Path):
-            return ["--script", str(self._replies)]
-        file = self._folder / "replies.yaml"
-        file.write_text(json.dumps({"replies": list(map(dict, self._replies))}, ensure_ascii=False), "utf-8")
-        return ["--script", str(file)]
-
 
 @contextmanager
 def serve(
     config: str | Path,
     *,
-    replies: Sequence[Mapping[str, Any]] | str | Path | None = None,
-    workers: Sequence[str | Sequence[str | Path]] = (),
-    args: Sequence[str | Path] = (),
+    replies: Replies | None = None,
+    workers: Workers = (),
+    args: Args = (),
 ) -> Iterator[Client]:
     """A client of a `Server` with these settings."""
     with Server(config, replies=replies, workers=workers, args=args) as server, server.client() as client:
