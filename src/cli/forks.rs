@@ -37,12 +37,15 @@ async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow
         return Err(bad_usage("give --config or --server, and not both: a server uses its own config"));
     }
     if from.config.is_none() && launch.is_none() {
-        if names_folder || LOCAL_FLAGS.into_iter().any(was_typed) {
+        if names_folder {
+            let folder = from.source.data.display();
             return Err(bad_usage(format!(
-                "no `tenter run` has made that run in {}, and a server has its own settings; to work on the data folder with \
-                 these flags, pass --config DIR",
-                from.source.data.display()
+                "`tenter run` made no such run in {folder}; for a server's run there, pass --config DIR"
             )));
+        } else if LOCAL_FLAGS.into_iter().any(was_typed) {
+            return Err(bad_usage(
+                "a server uses its own model, workers and workspaces; to use these flags on its data folder, pass --config DIR",
+            ));
         }
         let mut client = from.source.connect_or_point_to_folder("--config DIR --data").await?;
         return follow(&mut client, Follower::new(&from.output)?, &from, start).await;

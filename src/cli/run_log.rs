@@ -2,17 +2,16 @@
 
 use std::collections::HashMap;
 
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::client::{Client, text_of};
 use super::view::{Report, Tree};
-use crate::failure::NOT_RECORDED;
-use crate::model::NO_MODEL;
+use crate::failure::Category;
 use crate::proto::{
     Decision, Error, Event, Kind, LlmResult, Spawned, ThreadResult, ToolResult, Usage, Value, WatchRequest, update,
     value,
 };
-use crate::run::{CUT_BY_RESTART, INTERRUPTED, SUPERSEDED};
+use crate::run::{CUT_BY_RESTART, INTERRUPTED, SUPERSEDED, has_fields, is_lasting, names_thread};
 
 pub struct RunLog {
     pub tree: Tree,
@@ -32,6 +31,8 @@ pub struct ModelCall {
     pub path: String,
     pub request_hash: String,
     pub result: Option<LlmResult>,
+    /// It failed, and another model was asked in its place.
+    was_handed_over: bool,
 }
 
 pub struct ToolCall {
@@ -53,6 +54,11 @@ impl ModelCall {
 }
 
 impl ToolCall {
+    /// Whether a thread that `agent` names made it, with `arguments` among its own.
+    pub fn is_by_and_has(&self, agent: Option<&str>, arguments: &Map<String, Json>) -> bool {
+        agent.is_none_or(|agent| names_thread(agent, &self.path)) && has_fields(&self.arguments, arguments)
+    }
+
     /// The tool and its arguments, whose keys are sorted so that equal calls read alike.
     pub fn described(&self) -> String {
         let mut arguments = self.arguments.clone();
@@ -94,7 +100,13 @@ impl RunLog {
             let Event { seq, path, kind, .. } = event;
             match kind {
                 Some(Kind::LlmCall(call)) => {
-                    log.model_calls.push(ModelCall { seq, path, request_hash: call.request_hash, result: None });
+                    log.model_calls.push(ModelCall {
+                        seq,
+                        path,
+                        request_hash: call.request_hash,
+                        result: None,
+                        was_handed_over: false,
+                    });
                 }
                 Some(Kind::LlmResult(result)) => {
                     if let Ok(index) = log.model_calls.binary_search_by_key(&result.call, |call| call.seq) {
@@ -125,6 +137,10 @@ impl RunLog {
                     log.update_call(seq, |call| call.decision = Some(settled.decision()));
                 }
                 Some(Kind::QuestionAnswered(answer)) if answer.reason.is_empty() => log.answers.push(answer.text),
+                Some(Kind::Fallback(to)) if !to.model.is_empty() => {
+                    let failed = log.model_calls.iter_mut().rfind(|call| call.path == path && call.error().is_some());
+                    failed.into_iter().for_each(|call| call.was_handed_over = true);
+                }
                 Some(Kind::Steered(_)) => log.steers += 1,
                 _ => {}
             }
@@ -149,12 +165,17 @@ impl RunLog {
         self.tree.nodes.first()?.1.result.as_ref()
     }
 
+    /// The first failure to get an answer that lay with the model's endpoint, and not with the request.
+    pub fn outage(&self) -> Option<(&str, &Error)> {
+        let unanswered = self.model_calls.iter().filter(|call| !call.was_handed_over);
+        let mut errors = unanswered.filter_map(|call| Some((&*call.path, call.error()?)));
+        errors.find(|(_, error)| error.category == Category::Dependency.word() && !is_lasting(error))
+    }
+
     /// What the answers that a model gave in this run took. A fork's copied calls are among them.
     pub fn paid(&self) -> Usage {
-        let was_sent =
-            |call: &&ModelCall| call.error().is_none_or(|error| ![NOT_RECORDED, NO_MODEL].contains(&&*error.code));
-        let results = self.model_calls.iter().filter(was_sent).filter_map(|call| call.result.as_ref());
-        let results = results.filter(|result| !result.reused);
+        let results = self.model_calls.iter().filter_map(|call| call.result.as_ref());
+        let results = results.filter(|result| !result.reused && (result.error.is_none() || result.input_tokens > 0));
         results.fold(Usage::default(), |sum, result| {
             let LlmResult { input_tokens, output_tokens, cost_micro_usd, .. } = *result;
             sum.plus(Usage { llm_calls: 1, input_tokens, output_tokens, cost_micro_usd, ..Usage::default() })

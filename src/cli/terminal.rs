@@ -13,7 +13,11 @@ use crate::proto::DESCRIPTOR;
 /// Replaces control characters other than newline and tab, and those that reorder text, with U+FFFD.
 pub fn harmless(text: &str) -> String {
     let reorders = |letter: char| matches!(letter, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let acts = |letter: char| (letter.is_control() && !matches!(letter, '\n' | '\t')) || reorders(letter);
+    // Neither XML nor YAML can hold these.
+    let is_no_text = |letter: char| matches!(letter, '\u{fffe}' | '\u{ffff}');
+    let acts = |letter: char| {
+        (letter.is_control() && !matches!(letter, '\n' | '\t')) || reorders(letter) || is_no_text(letter)
+    };
     text.replace("\r\n", "\n").replace(acts, "\u{fffd}")
 }
 

@@ -75,6 +75,10 @@ impl Script {
         Some(Self(replies))
     }
 
+    pub fn has_when(&self) -> bool {
+        self.0.iter().any(|(_, reply)| reply.when.is_some())
+    }
+
     /// The first reply that fits. A pattern with no `#n` also fits `name#2`. `said` is the last user message.
     pub fn reply_for(&self, path: &str, turn: u32, said: &str) -> Option<&ScriptedReply> {
         let plain = super::thread_path::without_ordinals(path);

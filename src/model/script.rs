@@ -16,8 +16,14 @@ pub struct Scripted(pub Script);
 impl ModelProvider for Scripted {
     async fn answer(&self, request: &ModelRequest, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         let ModelRequest { path, turn, .. } = request;
-        let missing =
-            || ModelError::permanent("no_scripted_reply", format!("llm.script has no reply for {path}, turn {turn}"));
+        let missing = || {
+            let hint = if self.0.has_when() {
+                "; `when` is looked for in the last user message, which may be a steer"
+            } else {
+                ""
+            };
+            ModelError::permanent("no_scripted_reply", format!("llm.script has no reply for {path}, turn {turn}{hint}"))
+        };
         let said = request.messages.iter().rfind(|message| message.role == Role::User).map_or("", |last| &last.text);
         let scripted = self.0.reply_for(path, *turn, said).ok_or_else(missing)?;
 

@@ -8,7 +8,7 @@ use super::decide::{CUT_BY_RESTART, SUPERSEDED};
 use super::ids::ThreadNo;
 use super::keys;
 use super::place::InConversation;
-use super::source::Source;
+use super::source::SourceState;
 use super::state::{
     Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread, ThreadExtras,
 };
@@ -170,9 +170,10 @@ impl Run {
             input_notes: birth.input_notes.clone(),
         };
         if parent.is_none() {
-            self.source = Source::of(spawned, birth).map(Box::new);
+            self.source = SourceState::of(spawned, birth).map(Box::new);
         }
-        let of_source = self.source.as_ref().and_then(|source| source.derivation.policies.get(path));
+        let of_source = self.source.iter().flat_map(|source| &source.derivation.policies);
+        let of_source = of_source.filter(|layer| layer.path == *path).flat_map(|layer| &layer.policy);
         let fixed_policies = birth.ceiling.iter().chain(&spawned.policy).chain(of_source).cloned().collect();
         // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));

@@ -8,12 +8,12 @@ use crate::proto::{
     Detail, Kind, Record, Recording, Reference, StepEnded, ThreadResult, ToolResult, Value, Verification, value,
 };
 
-/// The last event that a fork at `at_seq` copies. It comes before the root merges its change or ends, since a fork must
+/// The last event that a fork at `at_seq` copies. It comes before the root merges its change, is stopped or ends, since a fork must
 /// not write the user's folder, and must be able to go on.
 pub fn fork_point(log: &[Record], at_seq: u64) -> Option<u64> {
     let is_last_step = |record: &Record| match record.kind() {
         Some(Kind::ChangeSettled(settled)) => ThreadNo::in_id(&settled.thread_id) == ThreadNo::ROOT,
-        Some(Kind::Accepting(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
+        Some(Kind::Accepting(_) | Kind::Stopping(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
         _ => false,
     };
     let decisions = log.iter().take_while(|record| !is_last_step(record)).filter(|record| record.ends_decision);

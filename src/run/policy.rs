@@ -52,7 +52,7 @@ impl Need {
     }
 
     pub(super) fn could_have_outside_effect(&self, permit: &Permit) -> bool {
-        self.outside_effect || (self.is_command() && permit.has_network)
+        self.outside_effect || (self.is_command() && (permit.has_network || self.is_unconfined))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads a source's log into the recording of a fork or a rerun.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::ids::ThreadNo;
 use super::keys;
@@ -11,12 +11,15 @@ use super::work_state::{OpenTool, StandIn};
 use crate::failure::{Category, EFFECT_UNKNOWN, Failure, NO_LIVE_TOOLS, OUTCOME_UNKNOWN};
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
-    Detail, Kind, LlmCall, LlmResult, Policy, Record, RecordedAnswer, RecordedCall, RecordedSteer, Recording,
-    RecordingEntry, StepCode, StepEnded, StepStatus, ToolResult, ToolStatus, Usage, Value,
+    Detail, Error, Kind, LlmCall, LlmResult, Policy, Record, RecordedAnswer, RecordedCall, RecordedSteer, Recording,
+    RecordingEntry, SourcePolicy, StepCode, StepEnded, StepStatus, ToolResult, ToolStatus, Usage, Value,
 };
 
-/// The server would refuse the same request again. Other failures of a call may pass, so it is made anew.
-const LASTING_REFUSALS: [&str; 2] = ["context_overflow", "media_refused"];
+/// Whether the same request would fail again. Other failures of a model call may pass, so it is made anew.
+pub fn is_lasting(error: &Error) -> bool {
+    error.category == Category::LlmOutput.word() || ["context_overflow", "media_refused"].contains(&&*error.code)
+}
+
 /// The names of the checkpoints whose values come again.
 pub const MEMORY: &str = "memory";
 pub const OBSERVATION: &str = "observation";
@@ -32,10 +35,10 @@ pub struct Recorder {
     recording: Recording,
     policies: BTreeMap<String, Policy>,
     /// The open model calls, and the open steps that have a fingerprint, by `seq`.
-    model_calls: HashMap<u64, (LlmCall, Option<u64>)>,
-    steps: HashMap<u64, OpenStep>,
+    model_calls: BTreeMap<u64, (LlmCall, Option<u64>)>,
+    steps: BTreeMap<u64, OpenStep>,
     /// For each thread, the `seq` and the key of the last step that it began.
-    last_steps: HashMap<ThreadNo, (u64, String)>,
+    last_steps: BTreeMap<ThreadNo, (u64, String)>,
     /// The callers' steers that are not settled, by `seq`, each with the `seq` of the step that it came during.
     steers: BTreeMap<u64, (RecordingEntry, u64)>,
 }
@@ -64,9 +67,13 @@ impl Recorder {
         let event = record.event.as_ref()?;
         let no = ThreadNo::of(record);
         let found = match (event.kind.as_ref()?, &record.detail) {
-            (Kind::PolicySet(policy), _) => return self.policies.insert(event.path.clone(), *policy.clone()).map(drop),
+            (Kind::PolicySet(policy), _) => {
+                self.policies.insert(event.path.clone(), *policy.clone());
+                None
+            }
             (Kind::FilesOpened(_), _) if no == ThreadNo::ROOT => {
-                return self.recording.files.replace(record.clone()).map(drop);
+                self.recording.files = Some(record.clone());
+                None
             }
             (Kind::StepStarted(_), _) => {
                 let code = *record.step_code.clone()?;
@@ -131,8 +138,8 @@ impl Recorder {
         Some(())
     }
 
-    /// `run` is the source at the end of its log. Also returns the last layer of policy that was set on each path.
-    pub fn finish(mut self, run: &Run) -> (Recording, BTreeMap<String, Policy>) {
+    /// `run` is the source at the end of its log. Also returns the layers of policy that bind the new run.
+    pub fn finish(mut self, run: &Run) -> (Recording, Vec<SourcePolicy>) {
         for no in run.thread_nos() {
             for open in &run[no].open {
                 let output = Some(Value::text(format!("{EFFECT_UNKNOWN}the source had no result yet.")));
@@ -144,12 +151,18 @@ impl Recorder {
         }
         let entries = &mut self.recording.entries;
         let is_steer = |entry: &&RecordingEntry| matches!(entry.kind, Some(Recorded::Steer(_)));
-        let steered: HashSet<String> = entries.iter().filter(is_steer).map(|entry| entry.path.clone()).collect();
+        let steered: BTreeSet<String> = entries.iter().filter(is_steer).map(|entry| entry.path.clone()).collect();
         entries.retain(|entry| !matches!(entry.kind, Some(Recorded::Reported(_))) || steered.contains(&entry.path));
         entries.sort_by_key(|entry| entry.began);
         // A source that is a fork or a rerun was bound by those of its own source.
-        let inherited = run.source.iter().flat_map(|source| source.derivation.policies.clone());
-        (self.recording, inherited.chain(self.policies).collect())
+        let mut layers = run.source.as_ref().map(|source| source.derivation.policies.clone()).unwrap_or_default();
+        for (path, policy) in self.policies {
+            let layer = SourcePolicy { path, policy: Some(policy) };
+            if !layers.contains(&layer) {
+                layers.push(layer);
+            }
+        }
+        (self.recording, layers)
     }
 
     fn answer(&mut self, record: &Record, result: &LlmResult) -> Option<()> {
@@ -169,9 +182,6 @@ impl Recorder {
                 }
             }
         }
-        let is_lasting = |error: &crate::proto::Error| {
-            error.category == Category::LlmOutput.word() || LASTING_REFUSALS.contains(&&*error.code)
-        };
         if !result.error.as_ref().is_none_or(is_lasting) {
             return None;
         }
@@ -209,11 +219,16 @@ impl Recorder {
         let OpenTool { arguments, models_arguments, approval_id, stand_in, dispatched, .. } = &**tool;
         let is_rerun = self.fork_seq.is_none();
         let runs_again = match dispatched {
+            // Whatever came of it, it is never made twice.
             Some((need, permit)) if need.could_have_outside_effect(permit) => false,
+            // So is a command for which the source itself had a recorded result.
             Some((need, _)) if need.is_command() && matches!(stand_in, Some(StandIn::Entry(_))) => false,
             _ if was_cut_off => return None,
+            // What was read outside, or said by a person, may be different by now.
             Some((need, _)) if need.is_outside || (need.tool == ASK_USER && is_rerun) => false,
+            // A command with no network is kept only for the wording of its output.
             Some((need, _)) if need.is_command() && is_rerun && models_arguments.is_none() => true,
+            // A person did not allow it.
             None if approval_id.is_some() && run.allowance_of(tool).is_none() && !self.live_tools => false,
             _ => return None,
         };

@@ -6,6 +6,7 @@ use prost::Message;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
+use super::patterns::fits;
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{Recording, RecordingEntry, Value};
 
@@ -82,12 +83,23 @@ pub fn fingerprint_of_call(tool: &str, arguments: &Value) -> String {
     fingerprint(tool, [("", arguments)])
 }
 
-/// Whether `whole` has all that `part` has. An object may have further fields, at any depth, and 6 is the same as 6.0.
+/// Whether `pattern` fits the profile of the thread at `path`, or that path itself.
+pub fn names_thread(pattern: &str, path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or_default();
+    fits(pattern, name.split('#').next().unwrap_or_default()) || (pattern.contains('/') && fits(pattern, path))
+}
+
+/// Whether each of `fields` is in `whole`, by the rules of `includes`.
+pub fn has_fields(whole: &Json, fields: &serde_json::Map<String, Json>) -> bool {
+    fields.iter().all(|(name, part)| includes(whole.get(name).unwrap_or(&Json::Null), part))
+}
+
+/// Whether `whole` has all that `part` has. An object may have further fields, at any depth, 6 is the same as 6.0, and a
+/// `*` in a text stands for any characters.
 pub fn includes(whole: &Json, part: &Json) -> bool {
     match (whole, part) {
-        (Json::Object(whole), Json::Object(part)) => {
-            part.iter().all(|(name, part)| includes(whole.get(name).unwrap_or(&Json::Null), part))
-        }
+        (Json::Object(_), Json::Object(part)) => has_fields(whole, part),
+        (Json::String(whole), Json::String(part)) => fits(part, whole),
         (Json::Array(whole), Json::Array(part)) => {
             whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| includes(whole, part))
         }

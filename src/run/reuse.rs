@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::command::Command;
 use super::ids::ThreadNo;
-use super::recording::{Found, fingerprint_of_call, includes};
+use super::recording::{Found, fingerprint_of_call, has_fields, names_thread};
 use super::state::{Moment, OpenKind, Run};
 use super::work_state::{OpenTool, Permit, StandIn};
 use crate::proto::recording_entry::Kind as Recorded;
@@ -49,18 +49,33 @@ impl Run {
         })
     }
 
-    /// The first stub that fits the call and has not been used, or else the last that fits.
-    pub(super) fn stub_for(&self, tool: &str, arguments: &Value) -> Option<u32> {
+    /// The first stub that fits the call and that its thread has not used, or else the last that fits.
+    pub(super) fn stub_for(&self, no: ThreadNo, tool: &str, arguments: &Value) -> Option<u32> {
+        let given = arguments.as_str().and_then(|json| json.parse().ok()).unwrap_or_default();
         let fits = |(_, entry): &Found| match &entry.kind {
             Some(Recorded::Stub(stub)) => {
-                let given =
-                    arguments.as_str().and_then(|json| json.parse().ok()).unwrap_or_else(|| serde_json::json!({}));
-                stub.arguments.parse().is_ok_and(|wanted| includes(&given, &wanted))
+                (stub.agent.is_empty() || names_thread(&stub.agent, &self[no].path))
+                    && serde_json::from_str(&stub.arguments).is_ok_and(|wanted| has_fields(&given, &wanted))
             }
             _ => false,
         };
         let stubs: Vec<u32> = self.recording.as_ref()?.at(tool, "").filter(fits).map(|(index, _)| index).collect();
-        stubs.iter().find(|index| self.is_unused(**index)).or(stubs.last()).copied()
+        let used_by = &self.source.as_ref()?.used_by;
+        stubs.iter().find(|index| !used_by.contains(&(no, **index))).or(stubs.last()).copied()
+    }
+
+    pub(super) fn has_stubs_for(&self, tool: &str) -> bool {
+        self.recording.as_ref().is_some_and(|recording| recording.at(tool, "").next().is_some())
+    }
+
+    /// The results in `recording`, which is this run's, of outside work that it never came to. A fork or a rerun of it may.
+    pub fn unused_effects(&self, recording: Vec<RecordingEntry>) -> Vec<RecordingEntry> {
+        let is_effect = |entry: &RecordingEntry| {
+            matches!(entry.kind, Some(Recorded::Step(_) | Recorded::Call(RecordedCall { runs_again: false, .. })))
+        };
+        let unused = (0..).zip(recording).filter(|(index, entry)| self.is_unused(*index) && is_effect(entry));
+        // They are tied to no event of this run's.
+        unused.map(|(_, entry)| RecordingEntry { began: u64::MAX, ..entry }).collect()
     }
 
     /// The recorded result of a command that has just run again, if it began and ended as it had in the source.
@@ -137,6 +152,11 @@ impl Run {
                 "call",
                 "that could have had an outside effect got a denial, for want of `live_tools`",
             ),
+            (
+                source.offline_checks,
+                "check",
+                "with no recorded result ran without the network, for want of `live_tools`",
+            ),
             (lost_steers, "steer", "of the source's had no thread to go to"),
         ];
         let notes = notes.into_iter().filter(|(count, ..)| *count > 0);
@@ -155,6 +175,8 @@ impl Run {
             && record.seq() > source.seq
         {
             source.used.extend(reuse.entry);
+            source.used_by.extend(reuse.entry.map(|entry| (ThreadNo::of(record), entry)));
+            source.offline_checks += usize::from(matches!(record.kind(), Some(Kind::ToolDispatched(_))));
             source.reused_effects += usize::from(matches!(record.kind(), Some(Kind::StepEnded(_))));
         }
     }

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use super::ids::{RunId, ThreadNo, is_within};
 use super::place::InConversation;
 use super::recording::IndexedRecording;
-use super::source::Source;
+use super::source::SourceState;
 use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
 use crate::proto::{
@@ -39,7 +39,7 @@ pub struct Run {
     /// The `seq` of the checkpoint with which the root's tool loop took up earlier turns.
     pub transcript_since: Option<u64>,
     /// Set for a fork, a rerun or a test case.
-    pub source: Option<Box<Source>>,
+    pub source: Option<Box<SourceState>>,
     /// It goes with `source`. It is stored beside the log, so the code that gives the run an owner must set it.
     pub recording: Option<Arc<IndexedRecording>>,
     pub is_interactive: bool,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Scheduler;
 use super::root_options::RootOptions;
-use super::sources::{Source, root_in};
+use super::sources::{UsableSource, root_in};
 use super::verbs::{Caller, SpawnOrder};
 use crate::owner::{LoadedConfig, Owner};
 use crate::proto::{ForkSteer, Names, WhenBusy};
@@ -48,7 +48,11 @@ impl Scheduler {
     }
 
     /// The source's Spawn, without its conversation and its `auto_accept`.
-    fn spawn_again(&self, caller: Caller, Source { derived, mut log }: Source) -> Result<SpawnOrder, Rejection> {
+    fn spawn_again(
+        &self,
+        caller: Caller,
+        UsableSource { derived, mut log }: UsableSource,
+    ) -> Result<SpawnOrder, Rejection> {
         let (spawned, birth) = root_in(&mut log)?;
         let spawned = std::mem::take(spawned);
         let mut assignment = spawned.assignment.unwrap_or_default();
@@ -84,7 +88,7 @@ impl Scheduler {
         self: &Arc<Self>,
         principal: &str,
         order: SourceOrder,
-        Source { derived, mut log }: Source,
+        UsableSource { derived, mut log }: UsableSource,
         claim: Option<Claim>,
         view: View,
     ) -> Result<EventStream, Rejection> {
@@ -161,7 +165,8 @@ fn steer_commands(run: &Run, steers: Vec<ForkSteer>, inbox_messages: usize) -> R
                 continue;
             }
         };
-        let mut why = format!("after event {}, {refusal}", run.last_seq);
+        let named = found.map_or(&*path, |no| &*run[no].path);
+        let mut why = format!("`{named}` after event {}: {refusal}", run.last_seq);
         if found.is_none() {
             why += &format!("; {}", suggest(&path, run.thread_nos().filter(is_live).map(|no| &*run[no].path)));
         }

@@ -27,7 +27,7 @@ pub struct Derived {
 }
 
 /// A source that can be used.
-pub struct Source {
+pub struct UsableSource {
     pub derived: Derived,
     /// For a fork, up to the point at which it starts. For a rerun, only the root's `spawned`.
     pub log: Vec<Record>,
@@ -76,7 +76,7 @@ impl Scheduler {
         id: &RunId,
         at_seq: Option<u64>,
         live_tools: bool,
-    ) -> Result<Source, Rejection> {
+    ) -> Result<UsableSource, Rejection> {
         let stored = self.store().find(id).await?.filter(|stored| stored.principal == principal);
         if let Some(reason) = stored.ok_or(Rejection::RunNotFound)?.parked_reason {
             return Err(Rejection::SourceNotUsable(format!("it is parked: {reason}")));
@@ -119,7 +119,7 @@ impl Scheduler {
         let mut derived =
             Derived { source: Some(id.clone()), live_tools, derivation, recording, values_from: vec![id.clone()] };
         self.add_what_came_before(&run, &mut derived).await?;
-        Ok(Source { derived, log })
+        Ok(UsableSource { derived, log })
     }
 
     async fn read_log(&self, id: &RunId) -> Result<(Vec<Record>, usize), Rejection> {
@@ -137,19 +137,21 @@ impl Scheduler {
         Ok((log, bytes))
     }
 
-    /// Adds the turns and the files that the source has from earlier runs, or from a source of its own.
+    /// Adds the turns, files and results that the source has from earlier runs, or from a source of its own.
     async fn add_what_came_before(&self, source: &Run, derived: &mut Derived) -> Result<(), Rejection> {
         let store = self.store();
         let recording = &mut derived.recording;
+        if source.source.is_some() {
+            let Recording { entries, files, earlier_turns, history } = stored_recording(store, &source.id).await?;
+            recording.entries.extend(source.unused_effects(entries));
+            recording.files = recording.files.take().or(files);
+            recording.earlier_turns = earlier_turns;
+            recording.history = history;
+        }
         if let Some(after) = source.after() {
             let limits = source[ROOT].shown_limits.unwrap_or_else(|| self.host.shown_limits());
             recording.history = Some(history_through(store, after, limits.input_shown_bytes as usize).await?.value);
             derived.values_from.extend(store.conversations().branch(after, u32::MAX).await?);
-        } else if source.source.is_some() {
-            let Recording { files, earlier_turns, history, .. } = stored_recording(store, &source.id).await?;
-            recording.files = recording.files.take().or(files);
-            recording.earlier_turns = earlier_turns;
-            recording.history = history;
         }
         match source.after() {
             _ if source.transcript_since.is_some() => {

@@ -94,8 +94,8 @@ impl Fabric {
         &self.parsed
     }
 
-    pub(crate) fn add_judge(&mut self, model: Option<String>) {
-        self.parsed.add_judge(model);
+    pub(crate) fn parsed_mut(&mut self) -> &mut ParsedConfig {
+        &mut self.parsed
     }
 
     /// The names of the folders given to [`Tenter::workspace`].

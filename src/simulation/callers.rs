@@ -14,11 +14,11 @@ use crate::proto::{
     WhenBusy, update,
 };
 use crate::run::ThreadId;
-use crate::runtime::{Rejection, RequestKey};
+use crate::runtime::{EventStream, Rejection, RequestKey};
 use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder};
 use crate::util::blocking::lock;
 
-fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
+pub fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
     world.pick(&lock(servers)).unwrap().scheduler
 }
 
@@ -38,7 +38,10 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         input_notes: Vec::new(),
         session: String::new(),
         labels: BTreeMap::new(),
-        budget: Budget { max_delegations: world.chance(15).then(|| world.below(6)), ..Budget::default() },
+        budget: Budget {
+            max_delegations: (world.chance(15) && !world.is_calm).then(|| world.below(6)),
+            ..Budget::default()
+        },
         root: RootOptions::default(),
     }
 }
@@ -64,6 +67,9 @@ fn order_for_root(world: &World, goal: &str) -> SpawnOrder {
         order.root.when_busy =
             world.pick(&[WhenBusy::Queue, WhenBusy::Queue, WhenBusy::Reject, WhenBusy::Interrupt]).unwrap();
     }
+    if world.is_calm {
+        order.root.when_busy = WhenBusy::Unspecified;
+    }
     order
 }
 
@@ -74,24 +80,13 @@ pub async fn send_and_watch(world: &World, servers: &Servers, message: u32) {
     let follow = async || -> Result<(), Rejection> {
         let scheduler = any_of(world, servers);
         let seen = world.state().runs.iter().find(|run| run.goal() == goal).map(|run| (run.id.clone(), run.watched));
-        let mut events = match seen {
+        let events = match seen {
             Some((run, cursor @ 1..)) => {
                 scheduler.watch(PRINCIPAL, ThreadId::parse(run.as_str()).unwrap(), cursor, false, true).await?
             }
             _ => scheduler.spawn(PRINCIPAL, order_for_root(world, &goal)).await?,
         };
-        while let Some(update) = events.next().await? {
-            let (update::Kind::Event(event), mut state) = (update, world.state()) else { continue };
-            let run = state.run_mut(&event.run_id).unwrap();
-            if event.seq > run.watched || event.result().is_none() {
-                let is_next = run.log.get(run.watched as usize).and_then(|next| next.event.as_ref()) == Some(&event);
-                run.watched = event.seq;
-                state.require(is_next, || {
-                    format!("P5: a watcher was shown {}, which is not the next on disk", event.seq)
-                });
-            }
-        }
-        Ok(())
+        watch_to_end(world, events).await
     };
     if world.chance(60) {
         world.step(message * 1000).await;
@@ -99,6 +94,19 @@ pub async fn send_and_watch(world: &World, servers: &Servers, message: u32) {
     while follow().await.is_err() {
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+pub async fn watch_to_end(world: &World, mut events: EventStream) -> Result<(), Rejection> {
+    while let Some(update) = events.next().await? {
+        let (update::Kind::Event(event), mut state) = (update, world.state()) else { continue };
+        let run = state.run_mut(&event.run_id).unwrap();
+        if event.seq > run.watched || event.result().is_none() {
+            let is_next = run.log.get(run.watched as usize).and_then(|next| next.event.as_ref()) == Some(&event);
+            run.watched = event.seq;
+            state.require(is_next, || format!("P5: a watcher was shown {}, which is not the next on disk", event.seq));
+        }
+    }
+    Ok(())
 }
 
 pub async fn meddle(world: Arc<World>, servers: Servers) {
@@ -113,7 +121,7 @@ pub async fn meddle(world: Arc<World>, servers: Servers) {
 
 /// Makes the run read-only between a child's write and its merge, which random meddling seldom does, and then lifts that.
 pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
-    if world.folder.is_none() || world.chance(40) {
+    if world.folder.is_none() || world.is_calm || world.chance(40) {
         return;
     }
     let root_once_written = || {
@@ -139,7 +147,7 @@ pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
 /// Settles approvals and answers questions, not always in time and not always once.
 pub async fn attend(world: Arc<World>, servers: Servers) {
     let mut seen = (0, 0);
-    while world.chance(98) {
+    while world.is_calm || world.chance(98) {
         tokio::time::sleep(Duration::from_millis(world.below(300).into())).await;
         let state = world.state();
         let Some(index) = state.current() else { continue };
@@ -147,7 +155,9 @@ pub async fn attend(world: Arc<World>, servers: Servers) {
         let from = if seen.0 == index && world.chance(80) { seen.1 } else { 0 };
         seen = (index, log.len());
         for kind in log[from..].iter().filter_map(|record| record.kind().cloned()) {
-            if matches!(kind, Kind::ApprovalRequested(_) | Kind::QuestionAsked(_)) && world.chance(80) {
+            if matches!(kind, Kind::ApprovalRequested(_) | Kind::QuestionAsked(_))
+                && (world.is_calm || world.chance(80))
+            {
                 let (world, scheduler) = (world.clone(), any_of(&world, &servers));
                 tokio::spawn(async move { drop(respond(&world, &scheduler, index, kind).await) });
             }
@@ -157,9 +167,12 @@ pub async fn attend(world: Arc<World>, servers: Servers) {
 
 async fn respond(world: &World, scheduler: &Scheduler, run: usize, to: Kind) -> Result<(), Rejection> {
     match to {
-        Kind::ApprovalRequested(request) => drop(scheduler.approve(PRINCIPAL, decision_on(world, request)).await?),
+        Kind::ApprovalRequested(request) => {
+            let decision = world.always_the_same_for(request.tool.clone(), || decision_on(world, request));
+            scheduler.approve(PRINCIPAL, decision).await?;
+        }
         Kind::QuestionAsked(asked) => {
-            let text = format!("answer-{}.", world.below(u32::MAX));
+            let text = format!("answer-{}.", world.always_the_same_for("answer", || world.below(u32::MAX)));
             let answer = QuestionAnswered { question_id: asked.question_id, text: text.clone(), reason: String::new() };
             scheduler.answer(PRINCIPAL, answer).await?;
             world.state().runs[run].acknowledged.push(text);
@@ -176,7 +189,7 @@ fn decision_on(world: &World, ApprovalRequested { approval_id, tool, .. }: Appro
         _ => json!({"edited": world.below(u32::MAX)}),
     };
     let arguments = if decision == Decision::Allow && world.chance(50) { edited.to_string() } else { String::new() };
-    let approver = approval_id.clone();
+    let approver = approval_id.rsplit('-').next().unwrap().to_owned();
     ApprovalSettled { approval_id, decision: decision.into(), approver, arguments, reason: String::new() }
 }
 

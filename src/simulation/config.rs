@@ -78,10 +78,16 @@ limits: {{model_calls: {MODEL_SLOTS}, inbox_messages: {INBOX}, approval_s: 1, qu
     (parsed, registry)
 });
 
-/// The agents, with random budgets and tools. These depend only on `seed`, so they are the same after every restart.
-pub fn definition(seed: u64) -> Definition {
+/// The agents, with random budgets and tools. These depend only on the seed, so they are the same after every restart.
+pub fn definition(world: &World) -> Definition {
     let mut definition = CONFIG.0.definition.clone();
-    let mut dice = fastrand::Rng::with_seed(seed);
+    if world.is_calm {
+        // Threads that work at once would race for the end of a budget.
+        definition.budget.max_llm_calls = Some(10_000);
+        definition.budget.max_agent_runs = Some(1000);
+        return definition;
+    }
+    let mut dice = fastrand::Rng::with_seed(world.seed);
     for (name, _) in AGENTS {
         let profile = Arc::make_mut(definition.profiles.get_mut(name).unwrap());
         let mut limit = |range| (dice.u8(..10) == 0).then(|| dice.u32(range));
@@ -114,6 +120,9 @@ pub fn limits(world: &World) -> Limits {
             *limit = lower;
         }
     }
+    if world.is_calm {
+        limits.threads_per_run = CONFIG.0.limits.threads_per_run;
+    }
     limits
 }
 
@@ -122,7 +131,7 @@ pub fn models(world: &World) -> LlmSettings {
     let mut llm = CONFIG.0.definition.llm.clone();
     let first = llm.models.get_mut("m").unwrap();
     first.context_window = world.chance(50).then(|| 500 + u64::from(world.below(1500)));
-    if world.chance(40) {
+    if world.chance(40) || world.is_calm {
         first.fallback.clear();
     }
     llm

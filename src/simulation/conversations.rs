@@ -15,8 +15,10 @@ pub fn check_start(state: &State, record: &Record) -> Result<(), String> {
 }
 
 pub fn check_requests(state: &State, run: &SeenRun) -> Result<(), String> {
-    let branch: Vec<&SeenRun> = state.branch(run.id.as_str()).collect();
-    for other in state.runs.iter().filter(|other| !branch.iter().any(|on| on.id == other.id)) {
+    // A fork or a rerun is on the branch of its source.
+    let original = std::iter::successors(Some(run), |run| state.run(&run.root().source_run_id)).last().unwrap();
+    let branch: Vec<&SeenRun> = state.branch(original.id.as_str()).collect();
+    for other in state.runs.iter().filter(|other| !other.has_source() && !branch.iter().any(|on| on.id == other.id)) {
         let shown = run.received.iter().find(|(_, request)| request.to_string().contains(other.goal()));
         require!(shown.is_none(), "{} is of another branch, and was shown in {shown:?}", other.goal());
     }

@@ -51,9 +51,10 @@ impl FakeModel {
             "delegate" => {
                 let agent = world.pick(tool.parameters["properties"]["agent"]["enum"].as_array().unwrap());
                 let agent = if world.folder.is_some() && world.chance(30) { Some(json!("writer")) } else { agent };
-                let budget = world.chance(20).then(|| json!({"max_llm_calls": world.below(5)}));
+                let background = world.chance(30) && !world.is_calm;
+                let budget = (world.chance(20) && !world.is_calm).then(|| json!({"max_llm_calls": world.below(5)}));
                 let risk = world.chance(10).then_some("high");
-                json!({"agent": agent, "goal": "work", "inputs": ["text"], "background": world.chance(30), "budget": budget, "risk": risk})
+                json!({"agent": agent, "goal": "work", "inputs": ["text"], "background": background, "budget": budget, "risk": risk})
             }
             "steer" => json!({"path": child(), "message": format!("steer-{}.", world.below(u32::MAX))}),
             "handoff" => {
@@ -83,11 +84,19 @@ impl FakeModel {
         } else if request.tools.is_empty() || world.chance(request.turn * 22) {
             return reply.push_text(&self.some_text());
         }
+        let mut chosen: Vec<ToolSpec> = Vec::new();
         for _ in 0..=world.below(3) {
             let named = |name: &str| request.tools.iter().find(|tool| tool.name == name);
             let favourite = named("delegate").or(named("write_file")).unwrap_or(&request.tools[0]);
             let tool = if world.chance(45) { favourite.clone() } else { world.pick(&request.tools).unwrap() };
-            reply.push_tool_call(ToolRequest::new("", &tool.name, self.arguments_for(&tool).to_string()))?;
+            // These race with a delegation of the same turn.
+            let races = |one: &ToolSpec, other: &ToolSpec| {
+                one.name == "delegate" && ["steer", "cancel", "wait", "accept"].contains(&&*other.name)
+            };
+            if !(world.is_calm && chosen.iter().any(|earlier| races(earlier, &tool) || races(&tool, earlier))) {
+                reply.push_tool_call(ToolRequest::new("", &tool.name, self.arguments_for(&tool).to_string()))?;
+                chosen.push(tool);
+            }
         }
         Ok(())
     }
@@ -110,7 +119,11 @@ impl ModelProvider for FakeModel {
         if world.chance(world.trouble) {
             return Err(ModelError::transient("http_error", "try again", None));
         }
-        self.write(request, reply)?;
+        let step = {
+            let run = &world.state().runs[run];
+            (run.goal().to_owned(), &request.path, run.log[call as usize - 1].key.clone())
+        };
+        world.always_the_same_for(step, || self.write(request, reply))?;
         world.step(40).await;
         if world.chance(world.trouble * if request.tools.is_empty() { 4 } else { 1 }) {
             return Err(ModelError::permanent("http_error", "no"));

@@ -18,6 +18,7 @@ mod config;
 mod conversations;
 mod fakes;
 mod files;
+mod forks;
 mod people;
 mod promises;
 mod reads;
@@ -29,14 +30,17 @@ mod store;
 mod store_conversations;
 mod world;
 
+use std::ops::Range;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use self::world::World;
 use crate::proto::{Detail, Record};
 
-const USUAL_SEEDS: std::ops::Range<u64> = 0..500;
+const USUAL_SEEDS: Range<u64> = 0..500;
+const CALM_SEEDS: Range<u64> = 0..40;
 
 struct Simulated {
     /// The runs' logs, one after the other.
@@ -46,9 +50,8 @@ struct Simulated {
     broken: Option<String>,
 }
 
-fn simulate(seed: u64) -> Simulated {
+fn simulate(world: Arc<World>) -> Simulated {
     crate::util::blocking::RUNS_INLINE.set(true);
-    let world = World::new(seed);
     // Dropping a runtime drops every task where it stands, as a crash does.
     let life = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
@@ -61,13 +64,15 @@ fn simulate(seed: u64) -> Simulated {
     let state = world.state();
     let broken = state.broken.clone().or(lived.err().map(|_| "it panicked".to_owned())).or(misread);
     let check = || {
-        require!(state.runs.len() == world.messages as usize, "P9: the messages made {} runs", state.runs.len());
+        let runs = state.runs.len() as u32;
+        require!(world.is_calm || runs == world.messages + world.forks, "P9: the callers made {runs} runs");
         for run in &state.runs {
-            let checked = promises::check(run)
+            let checked = promises::check(&state, run)
+                .and_then(|()| forks::check(&world, &state, run))
                 .and_then(|()| reads::check_outline(run))
                 .and_then(|()| restarts::check_decisions(run))
                 .and_then(|()| conversations::check_requests(&state, run));
-            checked.map_err(|broken| format!("in the run of {} {broken}", run.goal()))?;
+            checked.map_err(|broken| format!("in {}, the run of {} {broken:.3000}", run.id, run.goal()))?;
         }
         world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.runs))
     };
@@ -82,7 +87,16 @@ fn simulate(seed: u64) -> Simulated {
 
 #[test]
 fn every_promise_holds_under_faults() {
-    let seeds = std::env::var("TENTER_SEEDS").map_or(USUAL_SEEDS, |given| match given.split_once("..") {
+    try_worlds(World::new, USUAL_SEEDS);
+}
+
+#[test]
+fn a_fork_at_any_event_and_a_rerun_end_as_their_source_did() {
+    try_worlds(World::calm, CALM_SEEDS);
+}
+
+fn try_worlds(world_of: fn(u64) -> Arc<World>, usual_seeds: Range<u64>) {
+    let seeds = std::env::var("TENTER_SEEDS").map_or(usual_seeds, |given| match given.split_once("..") {
         Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
         None => given.parse().map(|seed: u64| seed..seed + 1).unwrap(),
     });
@@ -91,10 +105,17 @@ fn every_promise_holds_under_faults() {
         while let seed = next.fetch_add(1, SeqCst)
             && seed < seeds.end
         {
-            let Simulated { log, broken, .. } = simulate(seed);
+            let Simulated { log, broken, .. } = simulate(world_of(seed));
             for record in log.iter().filter(|_| seeds.end - seeds.start == 1) {
                 let event = record.event.as_ref().unwrap();
-                println!("{} {} [{}] {:.300}", event.seq, event.path, record.key, format!("{:?}", event.kind));
+                println!(
+                    "{} {} {} [{}] {:.300}",
+                    event.run_id,
+                    event.seq,
+                    event.path,
+                    record.key,
+                    format!("{:?}", event.kind)
+                );
             }
             if let Some(broken) = broken {
                 next.store(seeds.end, SeqCst);
@@ -110,8 +131,8 @@ fn every_promise_holds_under_faults() {
 #[test]
 fn a_seed_replays_exactly() {
     for seed in 0..100 {
-        let log = simulate(seed).log;
-        let again = simulate(seed).log;
+        let log = simulate(World::new(seed)).log;
+        let again = simulate(World::new(seed)).log;
         let parting = log.iter().zip(&again).find(|(one, other)| one != other);
         assert!(log == again, "seed {seed} went two ways: {parting:?}");
     }
@@ -122,10 +143,11 @@ fn the_usual_seeds_reach_every_kind_of_trouble() {
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
         was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call handoff/1 handed_back:true answer- \
-        name:\"conversation edited from_run_id:\"run alatermessageinterruptedit";
+        name:\"conversation edited from_run_id:\"run alatermessageinterruptedit \
+        Forked reused:true name:\"recording therunwasforked;";
     let mut unseen: Vec<&str> = troubles.split_whitespace().collect();
     for seed in USUAL_SEEDS {
-        let Simulated { log, was_parked, .. } = simulate(seed);
+        let Simulated { log, was_parked, .. } = simulate(World::new(seed));
         let seen = format!("{log:?} was_parked:{was_parked}").replace(' ', "");
         unseen.retain(|trouble| !seen.contains(trouble));
         if unseen.is_empty() {

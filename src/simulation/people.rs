@@ -16,7 +16,10 @@ pub fn check_questions(run: &SeenRun) -> Result<(), String> {
             }
             Kind::QuestionAnswered(answer) => {
                 let call = waiting.remove(&answer.question_id).ok_or("P2: a question was settled twice")?;
-                answers.insert(call, &*answer.text);
+                // A fork withdraws the question that waited, and asks it again.
+                if !answer.reason.contains("forked") {
+                    answers.insert(call, &*answer.text);
+                }
             }
             Kind::ToolResult(result) => {
                 require!(!waiting.values().any(|call| *call == result.call), "P2: a question outlived its call");
@@ -30,12 +33,12 @@ pub fn check_questions(run: &SeenRun) -> Result<(), String> {
     Ok(())
 }
 
-/// The simulated approvers go by the id of the approval that they settle, and the model's own arguments are empty.
+/// The simulated approvers go by the number of the approval that they settle, and the model's own arguments are empty.
 pub fn check_arguments(run: &SeenRun, work: &ToolWork) -> Result<(), String> {
     let mut expected = "{}";
     if let Some(approver) = &work.approver {
         let allowed = run.events().find_map(|(_, kind)| match kind {
-            Kind::ApprovalSettled(settled) if settled.approval_id == *approver => Some(settled),
+            Kind::ApprovalSettled(settled) if settled.approver == *approver => Some(settled),
             _ => None,
         });
         let allowed = allowed.filter(|settled| settled.decision() == Decision::Allow);

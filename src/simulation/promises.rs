@@ -39,6 +39,8 @@ pub fn check_worker_call(state: &mut State, call: &Call) -> Result<(), String> {
         require!(times == 1, "P9: {} had its effect twice", call.call_id);
     }
     let run = state.run_mut(&call.run_id).unwrap();
+    let may_act = call.name == "look" || !run.has_source() || run.root().live_tools;
+    require!(may_act, "{} had an effect in a fork or a rerun, unasked", call.call_id);
     run.worker_calls.insert((call.call_id.clone(), call.attempt), call.path.clone());
     let Some(Work::Tool(work)) = &call.work else { return Ok(()) };
     let dispatched = |record: &Record| {
@@ -69,7 +71,9 @@ pub fn check_while_committing(run: &SeenRun, record: &Record) -> Result<(), Stri
 #[derive(Default)]
 struct Thread<'a> {
     budget: Budget,
+    /// All that counts against the budget, and the part of it that had recorded answers.
     used: Usage,
+    reused: Usage,
     fixed_policies: Vec<&'a Policy>,
     live_policy: Option<&'a Policy>,
     needs_review: bool,
@@ -106,7 +110,13 @@ fn payers(path: &str) -> impl Iterator<Item = &str> {
 
 type Threads<'a> = BTreeMap<&'a str, Thread<'a>>;
 
-pub fn check(run: &SeenRun) -> Result<(), String> {
+pub fn check(state: &State, run: &SeenRun) -> Result<(), String> {
+    let mut source_layers = BTreeMap::new();
+    for (event, kind) in state.run(&run.root().source_run_id).into_iter().flat_map(SeenRun::events) {
+        if let Kind::PolicySet(policy) = kind {
+            source_layers.insert(&*event.path, &**policy);
+        }
+    }
     let mut threads = Threads::new();
     let mut answered_keys = BTreeSet::new();
     for ((record, (event, kind)), seq) in run.log.iter().zip(run.events()).zip(1..) {
@@ -141,7 +151,7 @@ pub fn check(run: &SeenRun) -> Result<(), String> {
             pass_on_steers(&mut threads, path, parent_of(path).unwrap());
         }
         check_budgets(&mut threads, path, kind)?;
-        check_authority(run, &threads, path, record)?;
+        check_authority(run, &threads, &source_layers, path, record)?;
         check_life(run, &mut threads, event)?;
     }
     require!(run.has_ended() && run.watched == run.log.len() as u64, "P5: the watcher missed the end");
@@ -169,7 +179,7 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
         require!(max.is_none_or(|max| beside < max as usize), "P7: {parent} has too many children at work");
     }
     for (levels, payer) in (0..).zip(payers(path)) {
-        let Thread { budget, used, .. } = threads.get_mut(payer).unwrap();
+        let Thread { budget, used, reused, .. } = threads.get_mut(payer).unwrap();
         let within = |used: u32, max: Option<u32>| max.is_none_or(|max| used <= max);
         match kind {
             Kind::Spawned(_) => {
@@ -185,6 +195,11 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
                 let fits = within(used.llm_calls, budget.max_llm_calls) && has_tokens && has_money;
                 require!(fits, "P7: a call of {path} does not fit the budget of {payer}");
             }
+            Kind::LlmResult(result) if result.reused => {
+                let then = result.reused_usage.unwrap();
+                *used = used.plus(Usage { llm_calls: 0, ..then });
+                *reused = reused.plus(then);
+            }
             Kind::LlmResult(result) => {
                 used.input_tokens += result.input_tokens;
                 used.output_tokens += result.output_tokens;
@@ -192,7 +207,7 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
             }
             Kind::Ended(ended) if levels == 0 => {
                 require!(
-                    ended.result.as_ref().unwrap().usage == Some(*used),
+                    ended.result.as_ref().unwrap().usage.unwrap().plus(*reused) == *used,
                     "P7: the usage of {path} is not the log's"
                 );
             }
@@ -202,14 +217,23 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
     Ok(())
 }
 
-fn check_authority(run: &SeenRun, threads: &Threads, path: &str, record: &Record) -> Result<(), String> {
+fn check_authority(
+    run: &SeenRun,
+    threads: &Threads,
+    source_layers: &BTreeMap<&str, &Policy>,
+    path: &str,
+    record: &Record,
+) -> Result<(), String> {
     let (Some(Kind::ToolDispatched(dispatched)), Some(Detail::Need(need))) = (record.kind(), &record.detail) else {
         return Ok(());
     };
     let tool = &need.tool;
     let mut must_ask = need.tool == "wipe";
-    for layer in lineage(path).flat_map(|above| threads[above].fixed_policies.iter().chain(&threads[above].live_policy))
-    {
+    let is_own = record.seq() > run.root().source_seq;
+    let of_source = |above: &str| source_layers.get(above).copied().filter(|_| is_own);
+    let layers =
+        |above| threads[above].fixed_policies.iter().copied().chain(threads[above].live_policy).chain(of_source(above));
+    for layer in lineage(path).flat_map(layers) {
         let is_listed = layer.tools.as_ref().is_none_or(|tools| tools.names.contains(tool));
         require!(
             is_listed && (["look", "read_file", "ask_user"].contains(&&**tool) || layer.sandbox() != Sandbox::ReadOnly),
@@ -217,13 +241,15 @@ fn check_authority(run: &SeenRun, threads: &Threads, path: &str, record: &Record
         );
         must_ask |= layer.ask.contains(tool);
     }
-    let allows = |kind: &Kind| match kind {
-        Kind::ApprovalSettled(settled) => {
-            settled.approval_id.ends_with(&format!("-{}", dispatched.call)) && settled.decision() == Decision::Allow
-        }
-        _ => false,
+    // No approval from before a fork counts after it.
+    let before = run.events().take(record.seq() as usize).map(|(_, kind)| kind).collect::<Vec<_>>();
+    let since_fork = before.rsplit(|kind| matches!(kind, Kind::Forked(_))).next().unwrap();
+    let is_for_call = |id: &String| {
+        since_fork.iter().any(|kind| matches!(kind, Kind::ApprovalRequested(asked) if asked.approval_id == *id && asked.call == dispatched.call))
     };
-    let is_approved = run.events().take(record.seq() as usize).any(|(_, kind)| allows(kind));
+    let is_approved = since_fork.iter().any(|kind| {
+        matches!(kind, Kind::ApprovalSettled(settled) if settled.decision() == Decision::Allow && is_for_call(&settled.approval_id))
+    });
     require!(!must_ask || is_approved, "P6: {path} did {tool} without asking");
     Ok(())
 }

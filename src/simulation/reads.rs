@@ -23,7 +23,15 @@ pub fn check_prompts(world: &Arc<World>, log: &[Record]) -> Result<(), String> {
         let mut read: Json = serde_json::from_str(&read).unwrap();
         // The rest of a format is the same wherever it is used.
         read["response_format"] = json!(read.get("response_format").is_some());
-        if let Some(received) = world.state().run(&event.run_id).unwrap().received.get(&event.seq) {
+        let mut state = world.state();
+        let run = state.run_mut(&event.run_id).unwrap();
+        // A recorded answer was given to this very request, though no model got it again.
+        if matches!(run.log.get(event.seq as usize).and_then(Record::kind), Some(Kind::LlmResult(result)) if result.reused)
+        {
+            let texts = read["messages"].as_array().unwrap().iter().filter_map(|message| message["content"].as_str());
+            run.answered.insert(event.seq, texts.collect());
+        }
+        if let Some(received) = run.received.get(&event.seq) {
             require!(read == *received, "P11: the call {} sent {received}, and reads {read}", event.seq);
         }
     }

@@ -10,6 +10,7 @@ pub struct SeenRun {
     pub id: RunId,
     pub log: Vec<Record>,
     pub outline: Option<Outline>,
+    pub values: BTreeMap<String, Vec<u8>>,
     /// With the run whose turns they add to.
     pub earlier_turns: Option<(Option<RunId>, EarlierTurns)>,
     pub parked_reason: Option<String>,
@@ -42,6 +43,7 @@ impl SeenRun {
             id,
             log: Vec::new(),
             outline: None,
+            values: BTreeMap::new(),
             earlier_turns: None,
             parked_reason: None,
             owner: None,
@@ -62,7 +64,8 @@ impl SeenRun {
     }
 
     pub fn as_read(&self, record: &Record) -> Record {
-        let is_renamed = self.renamed_key.as_ref() == Some(&record.key) && record.seq() <= self.renamed_through;
+        let is_renamed =
+            self.renamed_key.as_ref() == Some(&record.key) && record.seq() <= self.renamed_through && !self.has_ended();
         Record { key: if is_renamed { format!("old-{}", record.key) } else { record.key.clone() }, ..record.clone() }
     }
 
@@ -86,9 +89,18 @@ impl SeenRun {
         self.spawned(path).is_some_and(|spawned| spawned.handoff)
     }
 
+    pub fn root(&self) -> &Spawned {
+        let Some(Kind::Spawned(root)) = self.log[0].kind() else { panic!("a log begins with `spawned`") };
+        root
+    }
+
+    /// Whether it is a fork or a rerun.
+    pub fn has_source(&self) -> bool {
+        !self.root().source_run_id.is_empty()
+    }
+
     pub fn goal(&self) -> &str {
-        let (root, _) = self.events().next().unwrap();
-        &self.spawned(&root.path).unwrap().assignment.as_ref().unwrap().goal
+        &self.root().assignment.as_ref().unwrap().goal
     }
 
     pub fn conversation(&self) -> Option<InConversation> {

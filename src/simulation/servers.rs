@@ -12,7 +12,7 @@ use super::config::CONFIG;
 use super::fakes::FakeModel;
 use super::store::{FakeStore, Server, Servers};
 use super::world::World;
-use super::{callers, config, fakes, files};
+use super::{callers, config, fakes, files, forks};
 use crate::model::{Models, Overrides};
 use crate::runtime::{Parts, Settings};
 use crate::scheduler::Scheduler;
@@ -20,7 +20,7 @@ use crate::telemetry::{Metrics, Tracing};
 use crate::tools::McpServers;
 use crate::util::blocking::lock;
 
-const LONGEST_LIFE: Duration = Duration::from_secs(3600);
+const LONGEST_LIFE: Duration = Duration::from_secs(36_000);
 
 /// Starts a server. If the start fails, that server is stopped and another is tried.
 async fn start(world: &Arc<World>) -> Server {
@@ -40,7 +40,7 @@ async fn start(world: &Arc<World>) -> Server {
         };
         let overrides = Overrides { provider: Some(Arc::new(FakeModel(world.clone()))), ..Overrides::default() };
         let models = Models::new(&config::models(world), None, &overrides).unwrap();
-        let policy = Arc::new(if world.chance(10) { world.policy() } else { Default::default() });
+        let policy = Arc::new(if world.chance(10) && !world.is_calm { world.policy() } else { Default::default() });
         let settings = Settings {
             models,
             mcp: Arc::new(McpServers::new(BTreeMap::new())),
@@ -48,7 +48,7 @@ async fn start(world: &Arc<World>) -> Server {
             skill_folders: BTreeMap::new(),
         };
         let build_behaviours = Arc::new(|definition: &Arc<_>| registry.clone().into_builder(definition));
-        let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world.seed), build_behaviours));
+        let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world), build_behaviours));
         let has_started = scheduler.start().await.is_ok();
         if has_started {
             tokio::spawn(fakes::work(world.clone(), scheduler.workers().clone()));
@@ -65,7 +65,7 @@ async fn stop(server: &Server) {
 
 /// Restarts a server in good order, or cuts it off from the store for a while.
 async fn disturb(world: Arc<World>, servers: Servers) {
-    for _ in 0..world.below(3) {
+    for _ in 0..if world.is_calm { 0 } else { world.below(3) } {
         world.step(600).await;
         let which = world.below(lock(&servers).len() as u32) as usize;
         let server = lock(&servers)[which].clone();
@@ -95,6 +95,7 @@ pub async fn live(world: &Arc<World>) -> ControlFlow<()> {
         tokio::spawn(callers::forbid_a_merge(world.clone(), servers.clone()));
         tokio::spawn(callers::attend(world.clone(), servers.clone()));
         join_all((0..world.messages).map(|message| callers::send_and_watch(world, &servers, message))).await;
+        forks::fork_and_rerun(world, &servers).await;
     };
     let flow = tokio::select! {
         biased;

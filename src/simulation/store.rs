@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::runs::SeenRun;
 use super::world::{PRINCIPAL, State, World};
 use super::{conversations, promises};
-use crate::proto::{self, Outline, Record, Value};
+use crate::proto::{self, Kind, Outline, Record, Value};
 use crate::run::{InConversation, RunId};
 use crate::runtime::{Clock, Ids};
 use crate::scheduler::Scheduler;
@@ -37,7 +37,17 @@ fn create(state: &mut State, append: &Append, lease: u64) -> Result<(), StoreErr
     if state.runs.iter().flat_map(SeenRun::conversation).any(|other| Some(other.place) == place) {
         return Err(StoreError::Fenced);
     }
-    state.runs.push(SeenRun { owner: Some(lease), ..SeenRun::new(append.run.clone()) });
+    let mut run = SeenRun { owner: Some(lease), ..SeenRun::new(append.run.clone()) };
+    for source in append.extras.values_from.iter().filter_map(|id| state.run(id.as_str())) {
+        run.values.extend(source.values.clone().into_iter().filter(|(key, _)| key.starts_with("sha256:")));
+    }
+    // What the model was sent for a copied call, it was sent in the source.
+    if let Some(Kind::Spawned(root)) = append.records[0].kind()
+        && let Some(source) = state.run(&root.source_run_id)
+    {
+        run.answered.extend(source.answered.range(..=root.source_seq).map(|(call, text)| (*call, text.clone())));
+    }
+    state.runs.push(run);
     Ok(())
 }
 
@@ -78,8 +88,17 @@ impl FakeStore {
         if self.is_reliable { Ok(read(&self.world.state())) } else { self.with(|state, _, _| Ok(read(state))).await }
     }
 
-    pub async fn stored_value(&self, key: &str) -> Result<Option<Value>, StoreError> {
-        self.reading(|state| state.values.get(key).map(|encoded| prost::Message::decode(&**encoded).unwrap())).await
+    /// The value under `key` in the first run that has one and passes `is_searched`.
+    pub async fn stored_value(
+        &self,
+        key: &str,
+        is_searched: impl Fn(&SeenRun) -> bool,
+    ) -> Result<Option<Value>, StoreError> {
+        let find = |state: &State| {
+            let encoded = state.runs.iter().filter(|run| is_searched(run)).find_map(|run| run.values.get(key))?;
+            Some(prost::Message::decode(&**encoded).unwrap())
+        };
+        self.reading(find).await
     }
 }
 
@@ -98,9 +117,9 @@ impl Store for FakeStore {
                 _ => return Err(StoreError::Fenced),
             }
             state.pins.extend(append.extras.pin.clone().map(|pin| (pin.hash, pin.content)));
-            state.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             state.receipts.extend(append.extras.requests.iter().map(|one| (one.request_id.clone(), one.clone())));
             let run = state.run_mut(id).unwrap();
+            run.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             run.outline = append.extras.outline.clone();
             run.parked_reason.take_if(|_| append.summary.is_some());
             if let Some(turns) = &append.extras.earlier_turns {
@@ -206,8 +225,8 @@ impl Store for FakeStore {
         unreachable!("no caller lists runs")
     }
 
-    async fn value(&self, _: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
-        self.stored_value(key).await
+    async fn value(&self, id: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
+        self.stored_value(key, |run| run.id == *id).await
     }
 
     async fn recall(&self, _: &MemoryQuery) -> Result<Vec<String>, StoreError> {

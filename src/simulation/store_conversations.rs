@@ -52,7 +52,7 @@ impl Conversations for FakeStore {
     }
 
     async fn value_in(&self, _: &ConversationName, key: &str) -> Result<Option<Value>, StoreError> {
-        self.stored_value(key).await
+        self.stored_value(key, |run| run.conversation().is_some()).await
     }
 
     async fn list_conversations(&self, _: ConversationQuery) -> Result<Vec<Conversation>, StoreError> {

@@ -2,6 +2,7 @@
 //! seen.
 
 use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime};
 
@@ -27,7 +28,6 @@ pub struct State {
     pub runs: Vec<SeenRun>,
     pub parkings: u32,
     pub pins: BTreeMap<String, Bytes>,
-    pub values: BTreeMap<String, Vec<u8>>,
     pub receipts: BTreeMap<String, Receipt>,
     /// When each lease expires.
     pub leases: BTreeMap<u64, SystemTime>,
@@ -84,6 +84,11 @@ pub struct World {
     pub folder: Option<UserFolder>,
     /// How many runs there will be. Several are the messages of one conversation.
     pub messages: u32,
+    /// How many forks and reruns follow them.
+    pub forks: u32,
+    /// Nothing goes wrong, nothing races, and the model and people always say the same at the same step. So a fork must end
+    /// as its source did.
+    pub is_calm: bool,
 }
 
 impl World {
@@ -97,6 +102,8 @@ impl World {
         Arc::new(Self {
             folder,
             messages,
+            forks: [0, 0, 1, 2][dice.usize(..4)],
+            is_calm: false,
             seed,
             state: Mutex::new(state),
             dice: Mutex::new(dice),
@@ -104,6 +111,25 @@ impl World {
             is_shared,
             trouble,
         })
+    }
+
+    pub fn calm(seed: u64) -> Arc<Self> {
+        let troubled = Arc::into_inner(Self::new(seed)).unwrap();
+        let messages = troubled.messages.min(2);
+        Arc::new(Self { state: Mutex::default(), is_shared: false, trouble: 0, messages, is_calm: true, ..troubled })
+    }
+
+    /// In a calm world, what `choose` draws depends on nothing but the seed and `step`.
+    pub fn always_the_same_for<T>(&self, step: impl Hash, choose: impl FnOnce() -> T) -> T {
+        if !self.is_calm {
+            return choose();
+        }
+        let mut hasher = DefaultHasher::new();
+        (self.seed, step).hash(&mut hasher);
+        let usual = std::mem::replace(&mut *lock(&self.dice), fastrand::Rng::with_seed(hasher.finish()));
+        let chosen = choose();
+        *lock(&self.dice) = usual;
+        chosen
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -136,7 +162,7 @@ impl World {
     }
 
     pub fn begin_life(&self) {
-        let steps = 1 + self.below(120 * self.messages);
+        let steps = 1 + self.below(120 * (self.messages + self.forks));
         let mut state = self.state();
         let was_parked = state.runs.iter().any(|run| run.parked_reason.is_some());
         for run in &mut state.runs {

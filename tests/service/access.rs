@@ -48,6 +48,8 @@ async fn another_principals_run_is_not_found_by_any_call() {
             refused(two.value(&id(), "a").await),
             refused(two.prompt(&id(), 3).await),
             refused(two.delete(&id()).await),
+            refused(two.fork(fork_at(&id(), 1)).await),
+            refused(two.rerun(rerun_of(&id())).await),
         ];
         assert!(refusals.iter().all(|(code, ..)| *code == Code::NotFound), "{refusals:?}");
         assert_eq!(two.runs().await, []);
@@ -63,6 +65,29 @@ async fn another_principals_run_is_not_found_by_any_call() {
     own.until("solo approval_requested").await;
     assert_ne!(own.id(), id);
     assert!(!model.asked().last().unwrap().holds("a private answer"), "memory is a principal's own");
+}
+
+#[tokio::test]
+async fn who_may_only_read_a_run_cannot_fork_it_and_a_fork_is_its_callers() {
+    let project = Project::solo("");
+    let model = Model::answering([text("an answer")]).await;
+    let server = serve(&project, &model).await;
+    let one = server.to("token-of-the-first").await;
+    let source = one.run(goal("mine")).await;
+    for token in ["token-of-the-approver", "token-of-the-dashboard"] {
+        let reader = server.to(token).await;
+        assert_eq!(reader.get_run(source.id()).await.threads.len(), 1);
+        let refusals =
+            [refused(reader.fork(fork_at(source.id(), 2)).await), refused(reader.rerun(rerun_of(source.id())).await)];
+        assert!(
+            refusals.iter().all(|(code, ..)| [Code::PermissionDenied, Code::NotFound].contains(code)),
+            "{refusals:?}"
+        );
+    }
+    let ops = server.to("token-of-the-operator").await;
+    let fork = ops.fork(fork_at(source.id(), 2)).await.unwrap().finish().await;
+    assert_eq!(ops.get_run(fork.id()).await.run.unwrap().principal, "ops");
+    assert_eq!(one.runs().await.len(), 1);
 }
 
 #[tokio::test]

@@ -25,8 +25,11 @@ mod doctor;
 mod edited_approvals;
 mod endpoints;
 #[cfg(target_os = "linux")]
+mod evals;
 mod faults;
 mod file_tools;
+mod fork_commands;
+mod forks;
 mod git_in_copies;
 mod grounding;
 mod handoffs;
@@ -69,6 +72,7 @@ mod quirks;
 #[cfg(target_os = "linux")]
 mod recorded_runs;
 mod replicas;
+mod reruns;
 mod restarts;
 mod reverts;
 mod reviews;

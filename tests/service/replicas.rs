@@ -39,7 +39,7 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
     ];
     let postgres = Postgres::start();
     let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
-    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: handoffs:: questions:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
+    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
     tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
     let done = tokio::task::spawn_blocking(move || tests.output().unwrap()).await.unwrap();
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));
@@ -295,4 +295,25 @@ async fn replicas_reach_each_other_over_tls_with_the_callers_token() {
         assert_eq!(at(&other, &["cancel", id.trim()]).await.code, 0);
         model.holding(0).await;
     }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn any_replica_forks_a_run_unless_another_has_its_files() {
+    let postgres = Postgres::start();
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![text("first")])]).await;
+    let one = Server::start(replica(&project, &model, &postgres).args(["--data", "one"])).await;
+    let other = Server::start(replica(&project, &model, &postgres).args(["--data", "other"])).await;
+    let without_files = one.run(with_roots(goal("talk"), &[])).await;
+    other.fork(fork_at(without_files.id(), 2)).await.unwrap().finish().await.ended(Outcome::Ok);
+
+    let model = Model::playing([("solo", vec![calls([write("b.txt", "b")])])]).await;
+    one.stop().await;
+    let one = Server::start(replica(&project, &model, &postgres).args(["--data", "one"])).await;
+    let with_files = one.run(goal("write")).await;
+    assert_eq!(reason(other.fork(fork_at(with_files.id(), 2)).await), "FILES_ELSEWHERE");
+    assert_eq!(reason(other.rerun(rerun_of(with_files.id())).await), "FILES_ELSEWHERE");
+    let rerun = one.rerun(rerun_of(with_files.id())).await.unwrap().finish().await;
+    assert_eq!(one.patch(rerun.id()).await, one.patch(with_files.id()).await);
 }

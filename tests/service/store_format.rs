@@ -44,6 +44,22 @@ async fn a_sqlite_store_of_version_1_opens_and_resumes() {
 }
 
 #[tokio::test]
+async fn a_run_of_version_1_cannot_be_a_source_and_reading_its_folder_does_not_migrate_it() {
+    let project = Project::solo("").file(".tenter/tenter.db", std::fs::read(fixture("tenter.db")).unwrap());
+    let listed = project.tenter(&["runs", "--data", ".tenter"]).await;
+    assert!(listed.code == 2 && listed.err.contains("store format 1"), "{listed}");
+    assert_eq!(project.database().pragma_query_value(None, "user_version", |row| row.get(0)), Ok(1));
+
+    let server = check_fixture(&project, None).await;
+    for Run { run_id, .. } in server.runs().await {
+        for refusal in [server.fork(fork_at(&run_id, 3)).await, server.rerun(rerun_of(&run_id)).await] {
+            assert!(refusal.as_ref().is_err_and(|status| status.message().contains("store format 1")));
+            assert_eq!(reason(refusal), "SOURCE_NOT_USABLE");
+        }
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn a_postgres_store_of_version_1_opens_and_resumes() {
     let postgres = Postgres::start();

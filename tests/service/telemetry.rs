@@ -222,3 +222,27 @@ async fn spans_name_the_conversation_and_mark_a_handoff_and_a_question() {
     assert!(spans.iter().all(|span| attribute(span, "gen_ai.conversation.id").contains("\"c\"")));
     assert!(!format!("{spans:?}").contains("PRIVATE"));
 }
+
+#[tokio::test]
+async fn a_rerun_and_a_fork_name_their_source_and_export_no_copied_call() {
+    let project = Project::solo("llm: {model: m}");
+    let model = Model::playing([("solo", vec![text("an answer")])]).await;
+    let server = project.serve(&model).await;
+    let source = server.run(goal("the goal")).await;
+    server.stop().await;
+
+    let collector = Collector::start("grpc").await;
+    let server = Server::start(collector.receives_from(&mut project.serving(&model))).await;
+    server.rerun(rerun_of(source.id())).await.unwrap().finish().await;
+    server.fork(fork_at(source.id(), source.0.len() as u64)).await.unwrap().finish().await;
+    server.stop().await;
+    let spans = collector.spans();
+    let (calls, threads): (Vec<&Span>, Vec<&Span>) = spans.iter().partition(|span| span.name == "chat m");
+    assert!(
+        threads.len() == 2 && threads.iter().all(|span| attribute(span, "tenter.source.run.id").contains(source.id()))
+    );
+    assert_eq!(
+        calls.iter().map(|span| attribute(span, "tenter.reused")).collect::<Vec<_>>(),
+        ["Some(BoolValue(true))"]
+    );
+}

@@ -64,7 +64,7 @@ pub struct Eval {
     pub config: Config,
     /// A YAML file of cases. If NAME.recorded.json is beside it, the answers come from there and no model is asked
     pub cases: PathBuf,
-    /// Run only the case of this name. With --from-run, the new case's name
+    /// Run only the case of this name
     #[arg(long = "case", value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub only: Vec<String>,
     /// Ask the model what is not recorded yet, and keep its answers beside the cases
@@ -93,8 +93,11 @@ pub struct Eval {
     pub list: bool,
     /// Add a case that is made from this run, and run none
     #[arg(long, value_name = "RUN_ID")]
-    #[arg(conflicts_with_all = ["record", "fresh", "baseline", "live_tools", "jobs", "junit", "json", "list"])]
+    #[arg(conflicts_with_all = ["only", "record", "fresh", "baseline", "live_tools", "jobs", "junit", "json", "list"])]
     pub from_run: Option<String>,
+    /// The name of that case. Default: the start of the run's goal
+    #[arg(long, value_name = "NAME", requires = "from_run", value_parser = NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
     #[command(flatten)]
     pub runtime: Runtime,
     #[command(flatten, next_help_heading = "Where --from-run finds its run; --data alone keeps the cases' runs")]

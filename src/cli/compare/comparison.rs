@@ -84,7 +84,10 @@ impl Side<'_> {
         if let Some(result) = &node.result {
             lines.extend(result.error.iter().map(|error| format!("(error: {})", error.message)));
             let changes = result.change.iter().filter(|change| !change.tree.is_empty());
-            lines.extend(changes.map(|change| format!("(files: the tree {})", change.tree)));
+            for change in changes {
+                lines.push(format!("(files: the tree {}, for which `tenter diff` has the patch)", change.tree));
+                lines.extend(change.files.iter().map(|file| format!("({} {})", file.how, file.path)));
+            }
             let output = text_of(&mut self.client, result.output.as_ref()).await?;
             // JSON has a line for each field, so that only those which differ are shown.
             let json = output.parse::<serde_json::Value>().ok().filter(|json| json.is_object());
@@ -133,7 +136,10 @@ async fn first_different_request(
     };
     for (place, new) in placed(after.log) {
         let Some(old) = unmatched.remove(&place) else { return Ok(Some(only(new, None, Some(new.seq)))) };
-        if old.request_hash == new.request_hash && !old.request_hash.is_empty() {
+        if old.request_hash.is_empty() || new.request_hash.is_empty() {
+            let changes = vec!["it cannot be compared, since store format 1 kept no requests".to_owned()];
+            return Ok(Some(DifferentRequest { changes, ..only(new, Some(old.seq), Some(new.seq)) }));
+        } else if old.request_hash == new.request_hash {
             continue;
         }
         let old_request = request_of(&mut before.client, before.log.run_id(), old.seq).await?;

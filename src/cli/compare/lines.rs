@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-use crate::util::text::clip;
+use crate::util::text::cut;
 
 const LINES_SHOWN: usize = 20;
 const LINE_CHARS: usize = 400;
@@ -39,8 +39,8 @@ pub fn changed_lines(before: &str, after: &str) -> Vec<String> {
 fn from_difference(line: &str, other: &str) -> String {
     let shared = line.chars().zip(other.chars()).take_while(|(one, other)| one == other).count();
     match shared.checked_sub(LEAD_CHARS).filter(|_| shared > LINE_CHARS / 2) {
-        Some(skipped) => format!("…{}", clip(&line.chars().skip(skipped).collect::<String>(), LINE_CHARS)),
-        None => clip(line, LINE_CHARS),
+        Some(skipped) => format!("…{}", cut(&line.chars().skip(skipped).collect::<String>(), LINE_CHARS)),
+        None => cut(line, LINE_CHARS),
     }
 }
 

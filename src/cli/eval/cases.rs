@@ -7,6 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 
+use crate::data::shape::join;
+
 #[derive(Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct CasesFile {
@@ -80,6 +82,7 @@ pub struct Input {
 #[schemars(deny_unknown_fields)]
 pub struct Stub {
     pub tool: String,
+    pub agent: Option<String>,
     #[serde(default)]
     pub arguments: Map<String, Json>,
     pub result: Option<Json>,
@@ -116,8 +119,11 @@ pub enum Ending {
 #[schemars(deny_unknown_fields)]
 pub struct ExpectedOutput {
     pub equals: Option<String>,
+    #[schemars(inner(length(min = 1)))]
     pub contains: Vec<String>,
+    #[schemars(inner(length(min = 1)))]
     pub excludes: Vec<String>,
+    #[schemars(inner(length(min = 1)))]
     pub matches: Vec<String>,
     pub json: Option<Json>,
 }
@@ -227,4 +233,20 @@ fn as_list(json: &mut Json, pointer: &str) {
     if let Some(one) = json.pointer_mut(pointer).filter(|value| !value.is_array() && !value.is_null()) {
         *one = json!([one.take()]);
     }
+}
+
+/// The dotted path of each key under an `expect` that has no value. It would hold for any run, and `contains: #1001` is one.
+pub fn empty_expectations(json: &Json, loc: &str, is_expected: bool) -> Vec<String> {
+    let inner: Vec<(String, &Json)> = match json {
+        Json::Null if is_expected => return vec![loc.to_owned()],
+        Json::Object(fields) => fields.iter().map(|(key, value)| (key.clone(), value)).collect(),
+        Json::Array(items) => items.iter().enumerate().map(|(i, item)| (i.to_string(), item)).collect(),
+        _ => Vec::new(),
+    };
+    // Within the user's own data, a null is a value.
+    let is_data = |key: &str, value: &Json| {
+        !value.is_null() && ["json", "arguments", "result", "inputs", "output_schema"].contains(&key)
+    };
+    let inner = inner.into_iter().filter(|(key, value)| !is_data(key, value));
+    inner.flat_map(|(key, value)| empty_expectations(value, &join(loc, &key), is_expected || key == "expect")).collect()
 }

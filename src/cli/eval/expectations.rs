@@ -6,10 +6,9 @@ use serde_json::Value as Json;
 use super::cases::{CallPattern, Ending, Expect, ExpectedCalls, ExpectedOutput};
 use crate::cli::run_log::{RunLog, ToolCall};
 use crate::cli::view::explained;
-use crate::fabric::without_ordinals;
 use crate::proto::Usage;
 use crate::run::{fits, includes};
-use crate::util::text::clip;
+use crate::util::text::cut;
 
 const OUTPUT_SHOWN_CHARS: usize = 600;
 const CALLS_SHOWN: usize = 20;
@@ -55,7 +54,7 @@ fn output_failures(expect: &ExpectedOutput, output: &str) -> Vec<String> {
     if wrong.is_empty() {
         return wrong;
     }
-    let shown = clip(output.trim(), OUTPUT_SHOWN_CHARS).replace('\n', "\n  > ");
+    let shown = cut(output.trim(), OUTPUT_SHOWN_CHARS).replace('\n', "\n  > ");
     vec![format!("the output {}\n  > {shown}", wrong.join(", and "))]
 }
 
@@ -75,11 +74,7 @@ fn cost_failures(expect: &Expect, usage: Usage) -> Vec<String> {
 
 impl CallPattern {
     fn fits(&self, call: &ToolCall) -> bool {
-        let path = without_ordinals(&call.path);
-        let profile = path.rsplit('/').next().unwrap_or_default();
-        fits(&self.tool, &call.tool)
-            && self.agent.as_ref().is_none_or(|agent| fits(agent, profile))
-            && self.arguments.iter().all(|(name, part)| includes(call.arguments.get(name).unwrap_or(&Json::Null), part))
+        fits(&self.tool, &call.tool) && call.is_by_and_has(self.agent.as_deref(), &self.arguments)
     }
 
     fn described(&self) -> String {
@@ -120,12 +115,12 @@ fn call_failures(expect: &ExpectedCalls, calls: &[&ToolCall]) -> Vec<String> {
     }
     if let Some(last) = missed.last_mut() {
         last.push_str(if calls.is_empty() { "; no tool was called" } else { "; these were made:" });
-        last.extend(calls.iter().take(CALLS_SHOWN).map(|call| format!("\n  {}", clip(&call.described(), 200))));
+        last.extend(calls.iter().take(CALLS_SHOWN).map(|call| format!("\n  {}", cut(&call.described(), 200))));
         last.extend((calls.len() > CALLS_SHOWN).then(|| format!("\n  and {} more", calls.len() - CALLS_SHOWN)));
     }
     let forbidden = expect.never.iter().filter_map(|pattern| {
         let call = calls.iter().find(|call| pattern.fits(call))?;
-        Some(format!("{} must never be called, and was:\n  {}", pattern.described(), clip(&call.described(), 400)))
+        Some(format!("{} must never be called, and was:\n  {}", pattern.described(), cut(&call.described(), 400)))
     });
     missed.into_iter().chain(forbidden).collect()
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use serde_json::{Map, Value as Json};
+use serde_json::Value as Json;
 
 use super::cases::{CallPattern, Case, Expect, Input, Message, MessageTerms, Setting, Stub};
 use super::suite::Suite;
@@ -19,11 +19,11 @@ use crate::util::text::{clip, one_line};
 const NAME_CHARS: usize = 60;
 
 pub async fn add_case(client: &mut Client, run_id: &str, path: &Path, name: Option<String>) -> anyhow::Result<()> {
-    let suite = path.exists().then(|| Suite::read(path)).transpose()?;
-    let mut logs = vec![RunLog::read(client, run_id).await?];
-    while !logs[0].root.after_run_id.is_empty() {
-        logs.insert(0, RunLog::read(client, &logs[0].root.after_run_id).await?);
-    }
+    let text = std::fs::read_to_string(path).ok();
+    let has_none =
+        text.is_some_and(|text| ["", "cases:", "cases: []"].contains(&text.trim_start_matches('\u{feff}').trim()));
+    let suite = (path.exists() && !has_none).then(|| Suite::read(path)).transpose()?;
+    let (logs, is_conversation) = conversation_through(client, run_id).await?;
     let last = &logs[logs.len() - 1];
     let is_taken = |name: &String| suite.iter().flat_map(|suite| &suite.file.cases).any(|case| case.name == *name);
     let name = match name {
@@ -45,14 +45,14 @@ pub async fn add_case(client: &mut Client, run_id: &str, path: &Path, name: Opti
     let approved = logs.iter().flat_map(|log| &log.tool_calls).filter(|call| call.decision == Some(Decision::Allow));
     let approve: indexmap::IndexSet<_> =
         approved.filter(|call| !is_outside(call)).map(|call| call.tool.clone()).collect();
-    let Spawned { profile, variables, labels, conversation_id, .. } = last.root.clone();
+    let Spawned { profile, variables, labels, .. } = last.root.clone();
     let approve = Some(Vec::from_iter(approve)).filter(|tools| !tools.is_empty());
     let mut case = Case {
         name,
         setting: Setting { profile: Some(profile), variables, labels, approve, stubs: Vec::new() },
         ..Case::default()
     };
-    match messages.pop_if(|_| conversation_id.is_empty()) {
+    match messages.pop_if(|_| !is_conversation) {
         Some(Message { terms, stubs }) => (case.message, case.setting.stubs) = (terms, stubs),
         None => case.conversation = messages,
     }
@@ -76,6 +76,39 @@ pub async fn add_case(client: &mut Client, run_id: &str, path: &Path, name: Opti
         path.display()
     ))?;
     Ok(())
+}
+
+/// The runs of the conversation up to this one, and whether there is a conversation. A fork or a rerun has its source's.
+async fn conversation_through(client: &mut Client, run_id: &str) -> anyhow::Result<(Vec<RunLog>, bool)> {
+    let mut logs = vec![RunLog::read(client, run_id).await?];
+    let mut original = logs[0].root.clone();
+    while !original.source_run_id.is_empty() {
+        let Ok(source) = RunLog::read(client, &original.source_run_id).await else {
+            tell("note: the run's source cannot be read, so the case leaves out any earlier messages");
+            break;
+        };
+        original = source.root;
+    }
+    let mut before = original.after_run_id;
+    while !before.is_empty() {
+        logs.insert(0, RunLog::read(client, &before).await?);
+        before.clone_from(&logs[0].root.after_run_id);
+    }
+    Ok((logs, !original.conversation_id.is_empty()))
+}
+
+/// A stub that fits `call`, and no other of `calls`, as far as that does not depend on a model's choice of words.
+fn stub_for(call: &ToolCall, calls: &[&ToolCall]) -> Stub {
+    let others = || calls.iter().filter(|other| other.tool == call.tool && other.seq != call.seq);
+    let is_stable = |value: &Json| {
+        value.is_number()
+            || value.is_boolean()
+            || value.as_str().is_some_and(|text| !text.contains(char::is_whitespace))
+    };
+    let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
+    arguments.retain(|name, value| is_stable(value) && others().any(|other| other.arguments.get(name) != Some(value)));
+    let agent = others().any(|other| other.path != call.path).then(|| call.path.clone());
+    Stub { tool: call.tool.clone(), agent, arguments, ..Stub::default() }
 }
 
 /// What the run had, and no case can.
@@ -137,11 +170,11 @@ async fn message_of(
         terms.inputs.insert(name.clone(), input);
     }
     let mut stubs = Vec::new();
-    for call in log.tool_calls.iter().filter(|call| is_outside(call)) {
+    let calls: Vec<&ToolCall> = log.tool_calls.iter().filter(|call| is_outside(call)).collect();
+    for call in &calls {
         let Some(result) = &call.result else { continue };
         let text = Some(text_of(client, result.output.as_ref()).await?);
-        let arguments: Map<String, Json> = call.arguments.as_object().cloned().unwrap_or_default();
-        let stub = Stub { tool: call.tool.clone(), arguments, ..Stub::default() };
+        let stub = stub_for(call, &calls);
         stubs.push(match result.status() {
             ToolStatus::Ok => Stub { result: text.map(Json::from), ..stub },
             ToolStatus::Denied => Stub { denied: text, ..stub },
@@ -202,7 +235,7 @@ fn append(path: &Path, suite: Option<&Suite>, yaml: &str) -> anyhow::Result<()> 
         _ => {
             say(yaml)?;
             anyhow::bail!(
-                "that case cannot be added to {} as it is laid out, or would take it past 4 MiB",
+                "that case cannot be added to {}; it must be UTF-8, list its cases one below the other, and stay under 4 MiB",
                 path.display()
             )
         }

@@ -4,6 +4,7 @@ mod answers;
 mod cases;
 mod expectations;
 mod from_run;
+mod offered_tools;
 mod play;
 mod recorded_run;
 mod recordings;
@@ -13,6 +14,7 @@ mod session;
 mod suite;
 mod yaml;
 
+use std::fs::File;
 use std::path::Path;
 
 use self::answers::Answers;
@@ -26,6 +28,7 @@ use super::config::prepared;
 use super::exit::{Exit, bad_usage};
 use super::local::{for_one_user, source_of_answers, with_runtime_flags};
 use super::terminal::{fitted, say, say_json_text, start_logging, tell};
+use crate::fabric::Seconds;
 use crate::server::Tenter;
 use crate::store::Role;
 use crate::telemetry::Exporter;
@@ -33,11 +36,8 @@ use crate::util::text::{counted, suggest};
 
 pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
     if let Some(run_id) = &args.from_run {
-        if args.only.len() > 1 {
-            return Err(bad_usage("--from-run adds one case, so it takes one --case"));
-        }
         let mut client = args.source.connect_to_read(tenter, run_id).await?;
-        return from_run::add_case(&mut client, run_id, &args.cases, args.only.pop()).await.map(|()| Exit::Ok);
+        return from_run::add_case(&mut client, run_id, &args.cases, args.name).await.map(|()| Exit::Ok);
     }
     if ["server", "token", "ca", "client_cert"].into_iter().any(was_typed) {
         return Err(bad_usage("cases run in this process; only --from-run talks to a server"));
@@ -57,12 +57,6 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
 
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let (tenter, answers) = Answers::choose(for_one_user(tenter), &mut args)?;
-    let unwritable = |path: &Path, error| bad_usage(format!("cannot write {}: {error}", path.display()));
-    let junit = args
-        .junit
-        .as_ref()
-        .map(|path| std::fs::File::create(path).map_err(|error| unwritable(path, error)))
-        .transpose()?;
     let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
     exporter.warnings.iter().for_each(tell);
     let tenter = prepared(with_runtime_flags(tenter, &args.runtime), &args.config.extras).await?;
@@ -77,6 +71,10 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
     let model = RecordedModel { model: args.runtime.model.model.clone().filter(|name| !name.is_empty()), has_endpoint };
     if args.record {
         answers.check_model(&model, &args.only)?;
+    }
+    let junit = args.junit.as_deref().map(|path| create_report(path, [&args.cases, &answers.path])).transpose()?;
+    if args.record {
+        warn_if_in_a_workspace(&runner, &args.cases);
     }
     if !args.json {
         let from_file = format!("No model is asked: the answers come from {}.", answers.path.display());
@@ -95,7 +93,8 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
     let ended = ended?;
     if args.record && !ended.recorded.is_empty() {
         let told = format!("Recorded {} in {}.", counted(ended.recorded.len(), "case"), answers.path.display());
-        answers.save(model, ended.recorded, |name| suite.file.cases.iter().any(|case| case.name == name))?;
+        answers
+            .save(model, ended.recorded, |name| !args.only.is_empty() || cases.iter().any(|case| case.name == name))?;
         tell(told);
     }
     if let Some(file) = junit {
@@ -105,10 +104,31 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
         say(format_args!("\n{}", report::summary(&ended.results, ended.duration)))?;
     }
     Ok(match ended.results.iter().all(|result| result.passed) {
-        _ if ended.results.len() < cases.len() => Exit::Interrupted,
+        _ if ended.was_interrupted => Exit::Interrupted,
         true => Exit::Ok,
         false => Exit::NotOk,
     })
+}
+
+fn create_report(path: &Path, inputs: [&Path; 2]) -> anyhow::Result<File> {
+    if path
+        .canonicalize()
+        .is_ok_and(|path| inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == path)))
+    {
+        return Err(bad_usage(format!("--junit would overwrite {}", path.display())));
+    }
+    File::create(path).map_err(|error| bad_usage(format!("cannot write {}: {error}", path.display())))
+}
+
+fn warn_if_in_a_workspace(runner: &Runner, cases: &Path) {
+    let Ok(cases) = cases.canonicalize() else { return };
+    if let Some(folder) = runner.folders.iter().find(|folder| cases.starts_with(folder)) {
+        tell(format_args!(
+            "warning: the recordings will lie in the workspace {}, whose files they change, so they may never replay; keep the \
+             cases outside it",
+            folder.display()
+        ));
+    }
 }
 
 /// The cases with these names, or all.
@@ -144,16 +164,18 @@ async fn open(
             tell(fabric.warnings().in_brief());
         }
     }
-    for pool in fabric.parsed().definition.workers.keys().filter(|pool| !started.contains(pool)) {
-        tell(format_args!(
-            "warning: no --worker has started the pool `{pool}`, so an agent that needs it waits and then fails"
-        ));
+    let parsed = fabric.parsed_mut();
+    for pool in parsed.definition.workers.keys().filter(|pool| !started.contains(pool)) {
+        tell(format_args!("warning: no --worker has started the pool `{pool}`, so an agent that needs it fails"));
+        // No other worker can attach to this process, so a longer wait would be in vain.
+        parsed.limits.worker_wait_s = Seconds(1.0);
     }
     if suite.has_rubric() {
-        fabric.add_judge(suite.file.judge_model.clone());
+        parsed.add_judge(suite.file.judge_model.clone());
     }
     Ok(Runner {
         roots: fabric.workspace_names().map_err(bad_usage)?,
+        folders: fabric.folders().map_err(bad_usage)?.into_values().map(|workspace| workspace.path).collect(),
         server: fabric.open_as(Role::Guest, data).await.map_err(bad_usage)?,
         asks_model: answers.asks_model,
         live_tools: args.live_tools,

@@ -6,13 +6,14 @@ use serde_json::{Value as Json, json};
 
 use super::cases::{Case, Ending, Expect, MessageTerms, Setting, stubs_over};
 use super::expectations::{failures, outcome_failure};
+use super::offered_tools::find_slips;
 use super::recordings::RecordedCase;
 use super::runner::{Finished, Runner, StandIns};
 use super::suite::Suite;
 use crate::cli::client::text_of;
 use crate::cli::run_log::RunLog;
 use crate::fabric::JUDGE;
-use crate::proto::{Assignment, Check, Names, Outcome, SpawnRequest, Usage, Value};
+use crate::proto::{Assignment, Check, Names, SpawnRequest, Usage, Value};
 use crate::util::text::{cut, one_line};
 
 /// How much of a tool's result the judge is shown.
@@ -22,6 +23,8 @@ const RESULT_CHARS: usize = 4000;
 #[derive(Default)]
 pub struct Played {
     pub failures: Vec<String>,
+    /// What does not fail the case, and may still make it prove less than it seems to.
+    pub notes: Vec<String>,
     /// One for each message that was sent.
     pub runs: Vec<Finished>,
     /// What a model was paid for, the judge included.
@@ -77,6 +80,16 @@ impl Player<'_> {
             let of_case = case.message.expect.outcome.filter(|_| number == messages.len());
             let wrong_outcome =
                 outcome_failure(message.expect.outcome.or(of_case).unwrap_or(Ending::Ok), &finished.log);
+            let missed = finished
+                .missed_stubs
+                .iter()
+                .map(|call| format!("{prefix}no stub fits this call, so it was denied:\n  {call}"));
+            self.played.failures.extend(missed);
+            let denied = finished
+                .unstubbed
+                .iter()
+                .map(|call| format!("{prefix}denied for want of a stub or --live-tools: {call}"));
+            self.played.notes.extend(denied);
             let spoiled_by = finished.spoiled_by.clone();
             self.played.runs.push(finished);
             if let Some(why) = spoiled_by {
@@ -94,6 +107,9 @@ impl Player<'_> {
             let found = self.check(&case.message.expect, 0, "rubric").await?;
             self.played.failures.extend(found);
         }
+        let slips = find_slips(&mut self.runner.client(), case, &setting.stubs, &self.played.runs).await?;
+        self.played.failures.extend(slips.failures);
+        self.played.notes.extend(slips.notes);
         Ok(())
     }
 
@@ -132,8 +148,7 @@ impl Player<'_> {
         let (log, played) = (&finished.log, &mut self.played);
         played.paid = played.paid.plus(log.paid());
         played.reused_calls += log.full_price().llm_calls - log.paid().llm_calls;
-        let has_failed = log.result().is_none_or(|result| result.outcome() != Outcome::Ok);
-        played.is_incomplete |= has_failed && finished.recorded.answers.len() < log.model_calls.len();
+        played.is_incomplete |= log.outage().is_some();
         played.recorded.insert(name.to_owned(), std::mem::take(&mut finished.recorded));
         Ok(finished)
     }

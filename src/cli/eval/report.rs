@@ -19,6 +19,7 @@ pub struct CaseResult {
     pub name: String,
     pub passed: bool,
     failures: Vec<String>,
+    notes: Vec<String>,
     output: String,
     seconds: f64,
     run_ids: Vec<String>,
@@ -48,6 +49,7 @@ impl CaseResult {
             name: name.to_owned(),
             passed: played.failures.is_empty(),
             failures: played.failures.clone(),
+            notes: played.notes.clone(),
             output: played.runs.last().map(|last| last.output.clone()).unwrap_or_default(),
             seconds: played.duration.as_secs_f64(),
             run_ids: played.runs.iter().map(|run| run.log.run_id().to_owned()).collect(),
@@ -72,6 +74,7 @@ impl CaseResult {
             });
         let line = format!("{count} {verdict} {} ({:.1} s{against_baseline})", fitted(&self.name, 200), self.seconds);
         let mut details = self.failures.clone();
+        details.extend(self.notes.iter().map(|note| format!("note: {note}")));
         if let Some(BaselineResult { result: before, comparisons }) = self.baseline.as_deref() {
             let sections = (1..).zip(comparisons).flat_map(|(number, comparison)| {
                 let prefix = if comparisons.len() > 1 { format!("message {number}: ") } else { String::new() };
@@ -117,13 +120,8 @@ pub fn summary(results: &[CaseResult], duration: Duration) -> String {
     text
 }
 
-/// XML cannot hold these characters at all, even escaped.
-fn for_xml(text: &str) -> String {
-    harmless(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
-}
-
 pub fn write_junit(out: impl Write, suite: &str, results: &[CaseResult], duration: Duration) -> io::Result<()> {
-    let suite = for_xml(suite);
+    let suite = harmless(suite);
     let totals = [
         ("name", suite.clone()),
         ("tests", results.len().to_string()),
@@ -143,16 +141,16 @@ pub fn write_junit(out: impl Write, suite: &str, results: &[CaseResult], duratio
 }
 
 fn write_case(xml: &mut Writer<impl Write>, suite: &str, result: &CaseResult) -> io::Result<()> {
-    let (name, time) = (for_xml(&result.name), format!("{:.3}", result.seconds));
+    let (name, time) = (harmless(&result.name), format!("{:.3}", result.seconds));
     let case =
         xml.create_element("testcase").with_attributes([("name", &*name), ("classname", suite), ("time", &time)]);
     case.write_inner_content(|xml| {
         if let Some(first) = result.failures.first() {
-            let message = for_xml(first.lines().next().unwrap_or_default());
+            let message = harmless(first.lines().next().unwrap_or_default());
             let failure = xml.create_element("failure").with_attribute(("message", &*message));
-            failure.write_text_content(BytesText::new(&for_xml(&result.failures.join("\n"))))?;
+            failure.write_text_content(BytesText::new(&harmless(&result.failures.join("\n"))))?;
         }
-        xml.create_element("system-out").write_text_content(BytesText::new(&for_xml(&result.output))).map(drop)
+        xml.create_element("system-out").write_text_content(BytesText::new(&harmless(&result.output))).map(drop)
     })
     .map(drop)
 }

@@ -11,22 +11,26 @@ use crate::cli::approvals;
 use crate::cli::client::{self, Client};
 use crate::cli::compare::{difference, request_of};
 use crate::cli::run_log::{ModelCall, RunLog, ToolCall};
+use crate::cli::view::explained;
 use crate::failure::NOT_RECORDED;
+use crate::model::NO_MODEL;
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
-    self, AnswerRequest, CancelRequest, Derivation, Kind, Recording, RecordingEntry, SpawnRequest, ToolResult,
+    self, AnswerRequest, CancelRequest, Derivation, Kind, Outcome, Recording, RecordingEntry, SpawnRequest, ToolResult,
     ToolStatus, Value, update,
 };
-use crate::run::{ASK_USER, RunId, includes, lets_in};
+use crate::run::{ASK_USER, NOT_LIVE, RunId, lets_in};
 use crate::scheduler::Derived;
 use crate::server::Server;
-use crate::util::text::clip;
+use crate::util::text::{clip, cut};
 
 /// A config that is open for cases.
 pub struct Runner {
     pub server: Server,
     /// The workspaces that `--workspace` gave.
     pub roots: Vec<String>,
+    /// The folders of all workspaces.
+    pub folders: Vec<std::path::PathBuf>,
     pub asks_model: bool,
     pub live_tools: bool,
     pub records: bool,
@@ -46,14 +50,16 @@ pub struct Finished {
     pub output: String,
     /// Why the run says nothing of what the agents would have done.
     pub spoiled_by: Option<String>,
+    /// The calls that were denied for want of a stub: of tools that have stubs, and of those that have none.
+    pub missed_stubs: Vec<String>,
+    pub unstubbed: Vec<String>,
     /// Empty unless the runner records.
     pub recorded: RecordedRun,
 }
 
 impl Stub {
     fn fits(&self, call: &ToolCall) -> bool {
-        self.tool == call.tool
-            && self.arguments.iter().all(|(name, part)| includes(call.arguments.get(name).unwrap_or(&Json::Null), part))
+        self.tool == call.tool && call.is_by_and_has(self.agent.as_deref(), &self.arguments)
     }
 
     fn entry(&self) -> RecordingEntry {
@@ -64,7 +70,11 @@ impl Stub {
             (None, None) => (ToolStatus::Denied, self.denied.clone().unwrap_or_default()),
         };
         let result = ToolResult { status: status.into(), output: Some(Value::text(text)), ..ToolResult::default() };
-        let stub = proto::Stub { arguments: Json::from(self.arguments.clone()).to_string(), result: Some(result) };
+        let stub = proto::Stub {
+            arguments: Json::from(self.arguments.clone()).to_string(),
+            result: Some(result),
+            agent: self.agent.clone().unwrap_or_default(),
+        };
         RecordingEntry { identity: self.tool.clone(), kind: Some(Recorded::Stub(stub)), ..RecordingEntry::default() }
     }
 }
@@ -84,10 +94,18 @@ impl Runner {
             Some(call) => Some(explain_missing_answer(&mut client, &log, call, stand_ins.recorded).await?),
             None => unanswered.map(|question| format!("the case has no more `answers`, and {question}")),
         };
+        let spoiled_by = spoiled_by.or_else(|| self.outage_in(&log));
+        let (missed_stubs, unstubbed): (Vec<&ToolCall>, Vec<_>) = log
+            .tool_calls
+            .iter()
+            .filter(|call| was_denied_for_want_of_a_result(call))
+            .partition(|call| stand_ins.stubs.iter().any(|stub| stub.tool == call.tool));
+        let [missed_stubs, unstubbed] =
+            [missed_stubs, unstubbed].map(|calls| calls.iter().map(|call| cut(&call.described(), 400)).collect());
         let mut recorded = RecordedRun::default();
         if self.records {
             let source =
-                self.server.scheduler().read_source(DEFAULT_PRINCIPAL, &RunId::new(&run_id), None, true).await?;
+                self.server.scheduler().read_source(DEFAULT_PRINCIPAL, &RunId::new(&run_id), None, false).await?;
             // What the case itself says is not recorded, so that a change to it counts. Nor are the stored values that
             // `read_value` reads, so the calls that made them are made again.
             let reads_values = log.tool_calls.iter().any(|call| call.tool == "read_value");
@@ -99,7 +117,17 @@ impl Runner {
             };
             recorded = RecordedRun::of(&mut client, &log, source.derived.recording, keeps).await?;
         }
-        Ok(Finished { output: log.output(&mut client).await?, log, spoiled_by, recorded })
+        Ok(Finished { output: log.output(&mut client).await?, log, spoiled_by, missed_stubs, unstubbed, recorded })
+    }
+
+    /// A fallback to rules, or an `outcome: failed`, must not hide that the model was down. A script's failure is meant, and
+    /// a config that needs no model may have none.
+    fn outage_in(&self, log: &RunLog) -> Option<String> {
+        let (path, error) = log.outage()?;
+        let is_scripted = self.server.scheduler().settings().models.usual.provider.name() == "script";
+        let needed_none = error.code == NO_MODEL && log.result().is_some_and(|result| result.outcome() == Outcome::Ok);
+        let is_meant = needed_none || (is_scripted && error.code == "http_error");
+        (!is_meant).then(|| format!("{path} got no answer from its model: {}", explained(error)))
     }
 
     /// Returns the run's id, and the question at which it was cancelled if the answers ran out.
@@ -108,10 +136,18 @@ impl Runner {
         request: SpawnRequest,
         stand_ins: &StandIns<'_>,
     ) -> anyhow::Result<(String, Option<String>)> {
+        // With live tools, the case's `approve` decides again.
+        let still_holds = |entry: &RecordingEntry| match &entry.kind {
+            Some(Recorded::Call(call)) if self.live_tools => {
+                call.result.as_ref().is_none_or(|result| result.status() != ToolStatus::Denied)
+            }
+            _ => true,
+        };
         let entries = stand_ins
             .recorded
             .into_iter()
             .flat_map(RecordedRun::entries)
+            .filter(still_holds)
             .chain(stand_ins.stubs.iter().map(Stub::entry));
         let derived = Derived {
             live_tools: self.live_tools,
@@ -130,7 +166,7 @@ impl Runner {
             let sent = match event.kind {
                 Some(Kind::ApprovalRequested(asked)) => {
                     let is_allowed = lets_in(stand_ins.approve, &asked.tool);
-                    let reason = if is_allowed { "" } else { "it was not approved" };
+                    let reason = if is_allowed { "" } else { "the case does not approve it" };
                     let answer = approvals::answer(asked.approval_id, is_allowed, reason.to_owned());
                     client.approve(proto::ApproveRequest { approver: "eval".to_owned(), ..answer }).await.map(drop)
                 }
@@ -154,6 +190,14 @@ impl Runner {
     }
 }
 
+fn was_denied_for_want_of_a_result(call: &ToolCall) -> bool {
+    let is_such = |result: &ToolResult| {
+        result.status() == ToolStatus::Denied
+            && result.output.as_ref().and_then(Value::as_str).is_some_and(|text| text.contains(NOT_LIVE))
+    };
+    call.result.as_ref().is_some_and(|result| !result.reused && is_such(result))
+}
+
 /// Names the request, and says how it differs from the one that was recorded in its place.
 async fn explain_missing_answer(
     client: &mut Client,
@@ -173,6 +217,11 @@ async fn explain_missing_answer(
     let mut changes = difference(&old, &request_of(client, log.run_id(), call.seq).await?);
     if changes.is_empty() {
         changes.push("only the ids of its tool calls, or the content of an attached file".to_owned());
+    }
+    if changes.iter().any(|line| line.starts_with("result of shell")) {
+        changes.push(
+            "(A command's recorded output is used only if the workspace has the same name and files.)".to_owned(),
+        );
     }
     Ok(format!("{named}. It differs from the recorded one in:\n  {}\n{WAY_OUT}", changes.join("\n  ")))
 }

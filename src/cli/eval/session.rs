@@ -1,5 +1,6 @@
 //! Running many cases at once, and saying how far they are.
 
+use std::collections::HashSet;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -31,8 +32,9 @@ pub struct Session<'a> {
 }
 
 pub struct Ended {
-    /// In the order of the file. After an interrupt, only those that had finished.
+    /// In the order of the file. A case that an interrupt cut off has failed.
     pub results: Vec<CaseResult>,
+    pub was_interrupted: bool,
     pub recorded: Vec<(String, RecordedCase)>,
     pub duration: Duration,
 }
@@ -72,17 +74,22 @@ impl Session<'_> {
                 false => say(result.described(&count(results.len() + 1), was_typed("data")))?,
             }
             match (self.args.record, played.is_incomplete) {
-                (true, true) => tell(format_args!(
-                    "`{}` is not recorded, since it was not played to its end.",
-                    fitted(&result.name, 200)
-                )),
+                (true, true) => {
+                    tell(format_args!("`{}` is not recorded, since it lacks an answer.", fitted(&result.name, 200)))
+                }
                 (true, false) => recorded.push((result.name.clone(), played.recorded)),
                 (false, _) => {}
             }
             results.push(result);
         }
+        let was_interrupted = results.len() < cases.len();
+        let finished: HashSet<String> = results.iter().map(|result| result.name.clone()).collect();
+        let cut_off = Played { failures: vec!["the eval was interrupted".to_owned()], ..Played::default() };
+        results.extend(
+            cases.iter().filter(|case| !finished.contains(&case.name)).map(|case| CaseResult::of(&case.name, &cut_off)),
+        );
         results.sort_by_cached_key(|result| cases.iter().position(|case| case.name == result.name));
-        Ok(Ended { results, recorded, duration: began.elapsed() })
+        Ok(Ended { results, was_interrupted, recorded, duration: began.elapsed() })
     }
 
     /// The baseline goes first, and its answers are reused. So what differs comes from the config, and not from chance.

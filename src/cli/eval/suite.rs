@@ -5,11 +5,13 @@ use std::path::Path;
 
 use regex::Regex;
 
-use super::cases::{Case, CasesFile, Expect, Input, MessageTerms, Setting, Stub, expand_short_forms};
+use super::cases::{
+    Case, CasesFile, Expect, Input, MessageTerms, Setting, Stub, empty_expectations, expand_short_forms,
+};
 use crate::agents::unknown_tool;
 use crate::cli::inputs::read_file;
 use crate::data::shape::schema_of;
-use crate::fabric::{LOOP_TOOLS, ParsedConfig, Problems, Source};
+use crate::fabric::{LOOP_TOOLS, ParsedConfig, Problems, Source, without_ordinals};
 use crate::failure::detail;
 use crate::proto::{ErrorDetail, Value};
 use crate::run::fits;
@@ -39,6 +41,10 @@ impl Suite {
     pub fn parse(mut source: Source) -> Result<Self, Problems> {
         let mut problems = Problems::default();
         let file = source.yaml(&mut problems).and_then(|mut yaml| {
+            for loc in empty_expectations(&yaml, "", false) {
+                let empty = detail(loc, "missing", "it has no value, so it would check nothing");
+                problems.push(source.problem(empty.hinting("a text that begins with `#` must be in quotes")));
+            }
             expand_short_forms(&mut yaml);
             source.typed(yaml, &schema_of::<CasesFile>(), &mut problems)
         });
@@ -128,6 +134,10 @@ impl Checker<'_> {
         for (key, _) in of_one_message.into_iter().filter(|(_, is_set)| *is_set) {
             self.wrong(format!("{loc}.{key}"), "the case has a `conversation`", "move this to one of its messages");
         }
+        if expect.outcome.is_some() && case.conversation.last().is_some_and(|last| last.terms.expect.outcome.is_some())
+        {
+            self.wrong(format!("{loc}.expect.outcome"), "the last message has an `outcome` too", "keep one of them");
+        }
         self.expect(&format!("{loc}.expect"), expect);
         for (i, message) in case.conversation.iter().enumerate() {
             self.message(&format!("{loc}.conversation.{i}"), &message.terms);
@@ -170,7 +180,7 @@ impl Checker<'_> {
     }
 
     fn stubs(&mut self, loc: &str, stubs: &[Stub]) {
-        for (i, Stub { tool, result, error, denied, .. }) in stubs.iter().enumerate() {
+        for (i, Stub { tool, agent, result, error, denied, .. }) in stubs.iter().enumerate() {
             let loc = format!("{loc}.stubs.{i}");
             let given = [("result", result.is_some()), ("error", error.is_some()), ("denied", denied.is_some())];
             let is_given =
@@ -178,6 +188,7 @@ impl Checker<'_> {
             if given.iter().filter(is_given).count() != 1 {
                 self.wrong(loc.clone(), "give one of `result`, `error` and `denied`", "");
             }
+            self.agent(format!("{loc}.agent"), agent.as_deref());
             if tool.contains('*') {
                 self.wrong(format!("{loc}.tool"), "a stub is for one tool", "write its whole name");
             } else if LOOP_TOOLS.contains(&tool.as_str()) && !self.is_workers_tool(tool) {
@@ -209,13 +220,18 @@ impl Checker<'_> {
         for (list, patterns) in expect.tool_calls.lists() {
             for (i, pattern) in patterns.iter().enumerate() {
                 self.tool(format!("{loc}.tool_calls.{list}.{i}.tool"), &pattern.tool);
-                let Some((agent, config)) = pattern.agent.as_ref().zip(self.config) else { continue };
-                let agents = || config.definition.profiles.keys().filter(|name| !name.starts_with('@'));
-                if !agents().any(|name| fits(agent, name)) {
-                    let place = format!("{loc}.tool_calls.{list}.{i}.agent");
-                    self.wrong(place, format!("there is no agent `{agent}`"), suggest(agent, agents()));
-                }
+                self.agent(format!("{loc}.tool_calls.{list}.{i}.agent"), pattern.agent.as_deref());
             }
+        }
+    }
+
+    /// `pattern` is of a profile, or of a path.
+    fn agent(&mut self, loc: String, pattern: Option<&str>) {
+        let Some((pattern, config)) = pattern.zip(self.config) else { return };
+        let agents = || config.definition.profiles.keys().filter(|name| !name.starts_with('@'));
+        let path = without_ordinals(pattern);
+        if let Some(unknown) = path.split('/').find(|part| !agents().any(|name| fits(part, name))) {
+            self.wrong(loc, format!("there is no agent `{unknown}`"), suggest(unknown, agents()));
         }
     }
 

@@ -135,6 +135,9 @@ impl<'a> Report<'a> {
                 format!("{} answered, {}", counted(answered, "model call"), counted(usage.tokens() as usize, "token"))
             }
         };
+        if self.tree.copied_usage.tokens() > 0 {
+            model += &format!(" ({} of them before the fork)", self.tree.copied_usage.tokens());
+        }
         if self.tree.reused_calls > 0 {
             model += &format!(", {} reused", counted(self.tree.reused_calls, "recorded answer"));
         }

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::proto::{CommandOutput, Delta, Event, Forked, Kind, Outcome, StepEnded, ThreadResult, ThreadState};
+use crate::proto::{CommandOutput, Delta, Event, Forked, Kind, Outcome, StepEnded, ThreadResult, ThreadState, Usage};
 
 const LATEST_BYTES: usize = 400;
 
@@ -35,6 +35,8 @@ pub struct Tree {
     /// The calls that a model has answered, and those that had a recorded answer.
     pub answered_calls: usize,
     pub reused_calls: usize,
+    /// In a fork: what its source had used by then, which the totals include.
+    pub copied_usage: Usage,
     /// In a fork: the last event that it has from its source.
     source_seq: u64,
     /// The user has been told that no model is set, so what only follows from that is not shown.
@@ -97,6 +99,7 @@ impl Tree {
         let (path, Some(kind)) = (event.path.as_str(), &event.kind) else { return };
         if let Kind::Forked(forked) = kind {
             self.skip_pause(forked, event.at());
+            self.copied_usage = forked.usage.unwrap_or_default();
         }
         if let Kind::Spawned(spawned) = kind {
             self.source_seq = self.source_seq.max(spawned.source_seq);

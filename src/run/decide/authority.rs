@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::decider::Decider;
 use crate::proto::{
-    ApprovalRequested, ApprovalSettled, Decision, Detail, Kind, Need, Network, Sandbox, ToolDispatched,
+    ApprovalRequested, ApprovalSettled, Decision, Detail, Kind, Need, Network, Reuse, Sandbox, ToolDispatched,
 };
 use crate::run::command::{Editing, Refusal};
 use crate::run::ids::ThreadNo;
@@ -14,7 +14,8 @@ pub(super) const CALL_ENDED: &str = "the call ended first";
 pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was withdrawn";
 
 impl Decider<'_> {
-    /// Logs the dispatch, a request for approval, or what stands in for the call. It logs nothing while that request is open, or if the call is
+    /// Logs the dispatch, a request for approval, or what stands in for the call. It logs nothing while that request
+    /// is open, or if the call is
     /// allowed but `ready_for` is `None`.
     pub(super) fn dispatch(
         &mut self,
@@ -38,6 +39,7 @@ impl Decider<'_> {
             && tool.dispatched.is_none()
             && thread.unread_steers().any(|steer| steer.interrupts);
         let is_withdrawn = is_interrupted && (permit.must_ask || need.outside_effect);
+        let had_network = permit.has_network;
         match self.stand_in_for(no, open, tool, &need, &mut permit) {
             Some(StandIn::Denial) | None if is_withdrawn => return Err(Refusal::Denied(WITHDRAWN.to_owned())),
             Some(_) if tool.stand_in.is_some() => return Ok(()),
@@ -73,7 +75,9 @@ impl Decider<'_> {
         let network = if permit.has_network && ready_for.has_network { Network::All } else { Network::None };
         let hosts = if network == Network::All { permit.hosts.layers() } else { Vec::new() };
         let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into(), hosts };
-        self.log(no, Kind::ToolDispatched(dispatched)).detail = Some(Detail::Need(need));
+        let record = self.log(no, Kind::ToolDispatched(dispatched));
+        record.detail = Some(Detail::Need(need));
+        record.reuse = (had_network && !permit.has_network).then_some(Reuse { entry: None, call });
         Ok(())
     }
 

@@ -184,12 +184,7 @@ impl<'a> Decider<'a> {
     /// Logs `resumed`, and closes every open model call, since no stream survives a restart.
     pub(super) fn resume(&mut self, after_outage: bool) {
         self.log(ThreadNo::ROOT, Kind::Resumed(Resumed { after_outage }));
-        self.cut_model_calls("the server stopped during the call");
-    }
-
-    /// Closes every open model call, so that it is made again.
-    pub(super) fn cut_model_calls(&mut self, why: &str) {
-        let cause = Failure::new(Category::Dependency, CUT_BY_RESTART, why);
+        let cause = Failure::new(Category::Dependency, CUT_BY_RESTART, "the server stopped during the call");
         let run = self.run;
         for no in run.thread_nos() {
             for open in run[no].open.iter().filter(|open| matches!(open.kind, OpenKind::Model(_))) {

@@ -2,7 +2,9 @@
 
 use std::time::SystemTime;
 
+use super::calls::CUT_BY_RESTART;
 use super::decider::Decider;
+use crate::failure::{Category, Failure};
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
     Detail, Forked, Kind, LlmResult, Need, RecordedAnswer, RecordedCall, RecordingEntry, Reuse, SteerSettled, StepEnded,
@@ -12,7 +14,7 @@ use crate::run::ids::ThreadNo;
 use crate::run::policy::ASK_USER;
 use crate::run::recording::fingerprint_of_call;
 use crate::run::source::FROM_RECORDING;
-use crate::run::state::Open;
+use crate::run::state::{Open, OpenKind};
 use crate::run::work_state::{OpenTool, Permit, StandIn};
 
 const FORKED: &str = "the run was forked; this is asked again if it is still needed";
@@ -27,10 +29,17 @@ impl Decider<'_> {
         let run = self.run;
         let forked = Forked { source_time: Some(source_time.into()), usage: Some(run[ThreadNo::ROOT].ledger.used) };
         self.log(ThreadNo::ROOT, Kind::Forked(forked));
-        self.cut_model_calls("the run was forked during the call");
+        let cause =
+            Failure::new(Category::Dependency, CUT_BY_RESTART, "the run was forked during the call").into_proto();
         for no in run.thread_nos() {
             for open in &run[no].open {
-                self.withdraw(no, open.began.seq, FORKED);
+                let call = open.began.seq;
+                self.withdraw(no, call, FORKED);
+                if matches!(open.kind, OpenKind::Model(_)) {
+                    // It takes no tokens, since it was the source that sent the request.
+                    let result = LlmResult { call, error: Some(cause.clone()), ..LlmResult::default() };
+                    self.log(no, Kind::LlmResult(Box::new(result)));
+                }
             }
         }
     }
@@ -125,7 +134,7 @@ impl Decider<'_> {
             }
             _ => false,
         };
-        let stub = run.stub_for(&open.name, arguments).filter(|_| !is_check);
+        let stub = run.stub_for(no, &open.name, arguments).filter(|_| !is_check);
         let entry = stub.or_else(|| {
             let is_recorded_kind = need.is_outside || could_have_effect || need.tool == ASK_USER;
             let identity = is_recorded_kind.then(|| fingerprint_of_call(&open.name, arguments))?;
@@ -133,7 +142,10 @@ impl Decider<'_> {
         });
         match entry {
             Some(index) => Some(StandIn::Entry(index)),
-            None if source.live_tools || !could_have_effect => None,
+            None if !could_have_effect => None,
+            // A stub that misses by a slip must not let the real call through.
+            None if !is_check && run.has_stubs_for(&open.name) => Some(StandIn::Denial),
+            None if source.live_tools => None,
             None if is_check => {
                 permit.has_network = false;
                 None

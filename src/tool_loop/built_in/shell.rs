@@ -81,7 +81,11 @@ impl Shell {
             Ok(slot) => slot,
             Err(refusal) => return Ok(ToolOutcome::error(refusal)),
         };
-        let need = Need { may_change_files: true, ..tools.need(SHELL) };
+        let need = Need {
+            may_change_files: true,
+            is_unconfined: !cx.host().workspaces.confinement.is_enforced(),
+            ..tools.need(SHELL)
+        };
         let get_ready = |permit: Permit| async move {
             let (sandbox, locked) = cx.files().sandbox(permit.may_write).await?;
             Ok((sandbox, (locked, tools.command_slot().await)))

@@ -137,6 +137,7 @@ impl Log {
             match kind {
                 _ if path.contains("/@review") => {}
                 Kind::LlmCall(call) => usage.llm_calls += u32::from(!call.repeat),
+                Kind::LlmResult(result) if result.reused => usage.llm_calls -= 1,
                 Kind::LlmResult(result) => {
                     usage.input_tokens += result.input_tokens;
                     usage.output_tokens += result.output_tokens;

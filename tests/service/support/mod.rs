@@ -3,6 +3,7 @@
 mod certificates;
 mod collector;
 mod conversation;
+mod forks;
 pub mod http;
 mod imports;
 mod levels;
@@ -23,6 +24,7 @@ mod worker;
 pub use certificates::*;
 pub use collector::*;
 pub use conversation::*;
+pub use forks::*;
 pub use imports::*;
 pub use levels::*;
 pub use log::*;

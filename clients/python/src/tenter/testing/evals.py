@@ -20,6 +20,7 @@ class EvalResult:
     name: str
     passed: bool
     failures: list[str]
+    notes: list[str]
     output: str
     seconds: float
     run_ids: list[str]
