@@ -141,3 +141,29 @@ async fn half_an_emoji_in_a_result_is_read_or_reported_at_once() {
         assert!(status == Unknown || model.results_of("solo")[0] == "Cut \u{fffd}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs tests/mcp/setup"]
+async fn no_fork_rerun_or_replayed_case_calls_a_tool_again() {
+    let project = project_for("python", "stdio", 0);
+    let model = Model::start(|asked| if asked.turn() == 1 { add() } else { text(asked.last()) }).await;
+    let server = project.serve(&model).await;
+    let source = server.run(goal("add")).await;
+    let once = project.read("calls.txt");
+    let rerun = server.rerun(rerun_of(source.id())).await.unwrap().finish().await;
+    assert!(rerun.paid_paths().is_empty());
+    for at_seq in 1..=source.0.len() as u64 {
+        let fork = server.fork(fork_at(source.id(), at_seq)).await.unwrap().finish().await;
+        assert_eq!(fork.result().output, source.result().output);
+    }
+    assert_eq!(project.read("calls.txt"), once);
+
+    let expect = "{output: {contains: '42'}, tool_calls: {never: mcp__s__ad}}";
+    project.write("cases.yaml", format!("cases: [{{name: adds, goal: add, expect: {expect}}}]"));
+    let recorded =
+        project.tenter(&["eval", ".", "cases.yaml", "--record", "--live-tools", "--llm-url", &model.url]).await;
+    assert!(recorded.code == 0 && recorded.out.contains("did you mean `mcp__s__add`"), "{recorded}");
+    let twice = project.read("calls.txt");
+    assert_eq!(project.tenter(&["eval", ".", "cases.yaml"]).await.code, 0);
+    assert!(twice != once && project.read("calls.txt") == twice);
+}

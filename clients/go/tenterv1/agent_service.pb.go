@@ -405,8 +405,8 @@ type ForkRequest struct {
 	// The source. It need not have ended.
 	RunId string `protobuf:"bytes,2,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	// Required. The fork starts after the last decision that ended at or before this event,
-	// or else after the first. It is never past the point where the root was about to merge
-	// or to end, so a steer for the root at the last event makes it go on.
+	// or else after the first. It is never past the point where the root was about to merge,
+	// to stop or to end, so a steer for the root at the last event makes it go on.
 	AtSeq uint64 `protobuf:"varint,3,opt,name=at_seq,json=atSeq,proto3" json:"at_seq,omitempty"`
 	// At most 32.
 	Steers []*ForkSteer `protobuf:"bytes,4,rep,name=steers,proto3" json:"steers,omitempty"`

@@ -316,8 +316,8 @@ class ForkRequest(_message.Message):
     """The source. It need not have ended."""
     at_seq: _builtins.int
     """Required. The fork starts after the last decision that ended at or before this event,
-    or else after the first. It is never past the point where the root was about to merge
-    or to end, so a steer for the root at the last event makes it go on.
+    or else after the first. It is never past the point where the root was about to merge,
+    to stop or to end, so a steer for the root at the last event makes it go on.
     """
     live_tools: _builtins.bool
     """A call of an MCP tool, of a worker, of code that is not repeatable, or of a command that

@@ -230,8 +230,8 @@ export type ForkRequest = Message<"tenter.v1.ForkRequest"> & {
 
   /**
    * Required. The fork starts after the last decision that ended at or before this event,
-   * or else after the first. It is never past the point where the root was about to merge
-   * or to end, so a steer for the root at the last event makes it go on.
+   * or else after the first. It is never past the point where the root was about to merge,
+   * to stop or to end, so a steer for the root at the last event makes it go on.
    *
    * @generated from field: uint64 at_seq = 3;
    */
