@@ -175,10 +175,13 @@ async fn evidence_of(cx: &Context, state: &VerificationState, so_far: &Verificat
     };
     let evidence = &state.work.evidence;
     let children = cx.children().outcomes().await?;
+    // In the order in which they were asked for. Calls of one turn end in any order, which would change the request.
+    let mut calls: Vec<_> = evidence.calls.iter().collect();
+    calls.sort_by_key(|observed| observed.call);
     let mut shown = json!({
         "why_it_is_reviewed": so_far.risk_reasons,
         "checks_that_passed": so_far.checks.iter().filter_map(|result| Some(&result.check.as_ref()?.command)).collect::<Vec<_>>(),
-        "calls": evidence.calls.iter().map(call).collect::<Json>(),
+        "calls": calls.into_iter().map(call).collect::<Json>(),
         "calls_not_listed": evidence.call_count as usize - evidence.calls.len(),
         "children": children.iter().map(|(path, result)| (path.as_str(), result.outcome().word())).collect::<Json>(),
     });

@@ -149,7 +149,7 @@ impl ToolCalls<'_> {
             match tool.stand_in {
                 Some(StandIn::Denial) => return Some(Ruling::Denied(NOT_LIVE.to_owned())),
                 Some(StandIn::Entry(index)) => {
-                    let changes_files = tool.dispatched.as_ref()?.0.may_change_files;
+                    let changes_files = tool.dispatched.as_ref().is_some_and(|(need, _)| need.may_change_files);
                     return Some(Ruling::Recorded(Box::new(run.recorded(Some(index))?.clone()), changes_files));
                 }
                 None => {}

@@ -121,7 +121,7 @@ impl Run {
             (Kind::Checkpoint(checkpoint), _) if checkpoint.name == EARLIER_TURNS => {
                 self.transcript_since = Some(record.seq());
             }
-            (Kind::Checkpoint(_), Some(Detail::Need(need))) => self.stand_in(no, record.reuse?, need)?,
+            (Kind::Checkpoint(_), Some(Detail::Need(need))) => self.stand_in(no, record.reuse.as_ref()?, need)?,
             (Kind::Forked(forked), _) => self.apply_fork(forked, at)?,
             (Kind::Fallback(_) | Kind::Compacted(_) | Kind::Checkpoint(_), _) => {}
             _ => self.apply_to_work(no, record)?,

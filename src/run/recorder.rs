@@ -228,12 +228,19 @@ impl Recorder {
             Some((need, _)) if need.is_outside || (need.tool == ASK_USER && is_rerun) => false,
             // A command with no network is kept only for the wording of its output.
             Some((need, _)) if need.is_command() && is_rerun && models_arguments.is_none() => true,
-            // A person did not allow it.
+            // A person did not allow it, in the source or in a source of its own.
             None if approval_id.is_some() && run.allowance_of(tool).is_none() && !self.live_tools => false,
+            None if matches!(stand_in, Some(StandIn::Entry(_))) && !self.live_tools => false,
             _ => return None,
         };
         let files = run[no].work().last_tree.clone();
-        let recorded = RecordedCall { result: Some(ToolResult { reused: true, ..result.clone() }), files, runs_again };
+        let recorded = RecordedCall {
+            result: Some(ToolResult { reused: true, ..result.clone() }),
+            files,
+            runs_again,
+            was_refused: dispatched.is_none(),
+            edited_arguments: models_arguments.as_ref().and(arguments.as_str()).unwrap_or_default().to_owned(),
+        };
         let identity = fingerprint_of_call(&open.name, models_arguments.as_ref().unwrap_or(arguments));
         Some(entry(&run[no].path, &identity, open.began.seq, Recorded::Call(recorded)))
     }

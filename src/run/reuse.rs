@@ -84,7 +84,7 @@ impl Run {
         let identity = fingerprint_of_call(&self[no].open_at(call)?.name, &tool.arguments);
         let files = &self[no].work().last_tree;
         self.recording.as_ref()?.at(&identity, &self[no].path).find_map(|(index, entry)| match &entry.kind {
-            Some(Recorded::Call(RecordedCall { result: Some(result), files: before, runs_again: true })) => {
+            Some(Recorded::Call(RecordedCall { result: Some(result), files: before, runs_again: true, .. })) => {
                 let is_same = before == files && result.exit_code == Some(exit_code) && result.tree == tree;
                 (is_same && self.is_unused(index)).then_some((index, result))
             }
@@ -181,16 +181,21 @@ impl Run {
         }
     }
 
-    /// The call is not made. It counts as dispatched if it has a result, so that it is in the thread's evidence.
-    pub(super) fn stand_in(&mut self, no: ThreadNo, reuse: Reuse, need: &Need) -> Option<()> {
+    /// The call is not made. It counts as dispatched if the source made it, so that the thread's evidence is as it was there.
+    pub(super) fn stand_in(&mut self, no: ThreadNo, reuse: &Reuse, need: &Need) -> Option<()> {
         let source = self.source.as_mut()?;
         match reuse.entry {
+            Some(_) if reuse.was_refused => {}
             Some(_) => source.reused_effects += usize::from(need.outside_effect || need.may_change_files),
             None => source.denied_effects += 1,
         }
         let tool = self.open_tool_mut(no, reuse.call)?;
         tool.stand_in = Some(reuse.entry.map_or(StandIn::Denial, StandIn::Entry));
-        if reuse.entry.is_some() {
+        if !reuse.edited_arguments.is_empty() {
+            let models = std::mem::replace(&mut tool.arguments, Value::json(&reuse.edited_arguments));
+            tool.models_arguments.get_or_insert(models);
+        }
+        if reuse.entry.is_some() && !reuse.was_refused {
             let permit = Permit { must_ask: false, may_write: true, has_network: false, hosts: Default::default() };
             tool.dispatched = Some((need.clone(), permit));
             if need.may_change_files {

@@ -121,7 +121,9 @@ pub fn limits(world: &World) -> Limits {
         }
     }
     if world.is_calm {
+        // Threads would race for the first, and a rerun asks again where the second has failed a call.
         limits.threads_per_run = CONFIG.0.limits.threads_per_run;
+        limits.tool_calls_per_turn = CONFIG.0.limits.tool_calls_per_turn;
     }
     limits
 }

@@ -51,6 +51,8 @@ impl FakeModel {
             "delegate" => {
                 let agent = world.pick(tool.parameters["properties"]["agent"]["enum"].as_array().unwrap());
                 let agent = if world.folder.is_some() && world.chance(30) { Some(json!("writer")) } else { agent };
+                // A router is shown the keys that threads beside it have written by then, which is a race.
+                let agent = agent.map(|agent| if world.is_calm && agent == "router" { json!("leaf") } else { agent });
                 let background = world.chance(30) && !world.is_calm;
                 let budget = (world.chance(20) && !world.is_calm).then(|| json!({"max_llm_calls": world.below(5)}));
                 let risk = world.chance(10).then_some("high");

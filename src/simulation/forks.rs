@@ -96,8 +96,17 @@ pub fn check(world: &World, state: &State, run: &SeenRun) -> Result<(), String> 
     let expected = requests_of(source, |result| copied > 0 && result > copied as u64);
     let made = requests_of(run, |_| true);
     require!(made.keys().eq(expected.keys()), "it made the calls {:?}, and not {:?}", made.keys(), expected.keys());
-    let other = made.iter().find(|(step, request)| expected[*step] != **request);
-    require!(other.is_none(), "it sent {other:?}, and its source {:?}", other.map(|(step, _)| expected[step]));
+    for (step, request) in made {
+        let (sent, before) = (request.to_string(), expected[&step].to_string());
+        let alike =
+            sent.bytes().zip(before.bytes()).take_while(|(one, other)| one == other).count().saturating_sub(200);
+        require!(
+            sent == before,
+            "at {step:?} it sent {:.600}, and its source {:.600}",
+            &sent[alike..],
+            &before[alike..]
+        );
+    }
     require!(
         endings_of(run) == endings_of(source),
         "it ended {:#?}, and its source {:#?}",

@@ -40,7 +40,7 @@ use self::world::World;
 use crate::proto::{Detail, Record};
 
 const USUAL_SEEDS: Range<u64> = 0..500;
-const CALM_SEEDS: Range<u64> = 0..40;
+const CALM_SEEDS: Range<u64> = 0..45;
 
 struct Simulated {
     /// The runs' logs, one after the other.
@@ -72,7 +72,7 @@ fn simulate(world: Arc<World>) -> Simulated {
                 .and_then(|()| reads::check_outline(run))
                 .and_then(|()| restarts::check_decisions(run))
                 .and_then(|()| conversations::check_requests(&state, run));
-            checked.map_err(|broken| format!("in {}, the run of {} {broken:.3000}", run.id, run.goal()))?;
+            checked.map_err(|broken| format!("in {}, the run of {} {broken}", run.id, run.goal()))?;
         }
         world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.runs))
     };

@@ -150,3 +150,31 @@ async fn recorded_answers_count_against_todays_budget_and_a_passing_failure_is_a
     let poor = server.rerun(rerun_of(rerun.id())).await.unwrap().finish().await;
     assert_eq!((poor.result().code(), model.asked().len()), ("budget_exceeded", 3));
 }
+
+#[tokio::test]
+async fn a_reviewer_is_shown_a_refused_and_an_edited_call_as_they_were() {
+    let project = Project::payer();
+    let model =
+        Model::playing([("solo", vec![calls([pay(500), pay(900)])]), ("@review", vec![verdict("approve")])]).await;
+    let server = project.serve(&model).await;
+    server.effects().await;
+    let mut request = goal("pay");
+    request.assignment.as_mut().unwrap().review = true;
+    let mut source = server.spawn(request).await;
+    while let Some(event) = source.next().await {
+        match &event.kind {
+            Some(Kind::ApprovalRequested(asked)) if asked.arguments.contains("500") => {
+                drop(server.approve(&event, Decision::Deny).await.unwrap())
+            }
+            Some(Kind::ApprovalRequested(_)) => drop(server.approve_with(&event, json!({"cents": 700})).await.unwrap()),
+            _ => {}
+        }
+    }
+    let mut last = source.finish().await;
+    for _ in 0..2 {
+        last = server.rerun(rerun_of(last.id())).await.unwrap().finish().await;
+        let calls = &last.result().evidence.as_ref().unwrap().calls;
+        assert!(matches!(&calls[..], [only] if only.reused && only.arguments.contains("700")), "{calls:?}");
+        assert!(last.paid_paths().is_empty());
+    }
+}

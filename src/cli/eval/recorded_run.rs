@@ -256,6 +256,12 @@ impl RecordedResult {
             reused: true,
             ..ToolResult::default()
         };
-        proto::RecordedCall { result: Some(result), files: self.tree_before.clone(), runs_again: self.runs_again }
+        proto::RecordedCall {
+            result: Some(result),
+            files: self.tree_before.clone(),
+            runs_again: self.runs_again,
+            was_refused: status == Some(ToolStatus::Denied),
+            edited_arguments: String::new(),
+        }
     }
 }

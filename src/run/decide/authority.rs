@@ -77,7 +77,7 @@ impl Decider<'_> {
         let dispatched = ToolDispatched { call, sandbox: sandbox.into(), network: network.into(), hosts };
         let record = self.log(no, Kind::ToolDispatched(dispatched));
         record.detail = Some(Detail::Need(need));
-        record.reuse = (had_network && !permit.has_network).then_some(Reuse { entry: None, call });
+        record.reuse = (had_network && !permit.has_network).then_some(Reuse { call, ..Reuse::default() });
         Ok(())
     }
 

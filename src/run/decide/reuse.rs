@@ -7,7 +7,8 @@ use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
-    Detail, Forked, Kind, LlmResult, Need, RecordedAnswer, RecordedCall, RecordingEntry, Reuse, SteerSettled, StepEnded,
+    Detail, Forked, Kind, LlmResult, Need, RecordedAnswer, RecordedCall, RecordingEntry, Reuse, SteerSettled,
+    StepEnded, ToolStatus,
 };
 use crate::run::command::{NewModelCall, Refusal};
 use crate::run::ids::ThreadNo;
@@ -20,7 +21,7 @@ use crate::run::work_state::{OpenTool, Permit, StandIn};
 const FORKED: &str = "the run was forked; this is asked again if it is still needed";
 
 fn taking(entry: u32) -> Option<Reuse> {
-    Some(Reuse { entry: Some(entry), call: 0 })
+    Some(Reuse { entry: Some(entry), ..Reuse::default() })
 }
 
 impl Decider<'_> {
@@ -159,8 +160,15 @@ impl Decider<'_> {
         // A recorded command brings its change with it, and a stub has none.
         let is_recorded_call = matches!(self.run.recorded(entry), Some(Recorded::Call(_)));
         let may_change_files = need.may_change_files && permit.may_write && is_recorded_call;
+        let (was_refused, edited_arguments) = match self.run.recorded(entry) {
+            Some(Recorded::Call(recorded)) => (recorded.was_refused, recorded.edited_arguments.clone()),
+            Some(Recorded::Stub(stub)) => {
+                (stub.result.iter().any(|result| result.status() == ToolStatus::Denied), String::new())
+            }
+            _ => Default::default(),
+        };
         let record = self.checkpoint(no, String::new(), FROM_RECORDING);
-        record.reuse = Some(Reuse { entry, call });
+        record.reuse = Some(Reuse { entry, call, was_refused, edited_arguments });
         record.detail = Some(Detail::Need(Need { may_change_files, ..need }));
     }
 }
