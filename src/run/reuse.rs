@@ -70,6 +70,10 @@ impl Run {
 
     /// The results in `recording`, which is this run's, of outside work that it never came to. A fork or a rerun of it may.
     pub fn unused_effects(&self, recording: Vec<RecordingEntry>) -> Vec<RecordingEntry> {
+        // A test case has its results from a file, into which they would be written back for ever.
+        if self.source.as_ref().is_none_or(|source| source.run_id.is_empty()) {
+            return Vec::new();
+        }
         let is_effect = |entry: &RecordingEntry| {
             matches!(entry.kind, Some(Recorded::Step(_) | Recorded::Call(RecordedCall { runs_again: false, .. })))
         };

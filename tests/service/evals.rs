@@ -313,3 +313,19 @@ async fn each_thread_has_the_stubs_to_itself_and_a_call_that_misses_them_is_neve
         "{unstubbed}"
     );
 }
+
+#[tokio::test]
+async fn recording_again_drops_the_results_of_calls_that_are_no_longer_made() {
+    let project = Project::coder("policy: {network: all}").file("cases.yaml", GREETS);
+    let model = Model::start(|asked| match asked.turn() {
+        1 if !asked.holds("Do not look.") => calls([shell("echo what it saw")]),
+        _ => text("Hello!"),
+    })
+    .await;
+    let flags = ["--record", "--live-tools", "--llm-url", &model.url];
+    eval(&project, &flags).await;
+    assert!(project.read("cases.recorded.json").contains("what it saw"));
+    project.write("agents/solo/AGENT.md", project.read("agents/solo/AGENT.md") + "Do not look.");
+    assert_eq!(eval(&project, &flags).await.code, 0);
+    assert!(!project.read("cases.recorded.json").contains("what it saw"));
+}
