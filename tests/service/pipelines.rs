@@ -337,6 +337,8 @@ async fn a_table_is_stored_once_and_passed_by_reference() {
         .into_inner();
     assert_eq!(pieces.message().await.unwrap().unwrap().piece, Some(table));
     server.stop().await;
+    // A server may exit with its last commits still in the write-ahead log.
+    project.database().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
     let stored = String::from_utf8_lossy(&std::fs::read(project.path(".tenter/tenter.db")).unwrap()).into_owned();
     assert_eq!(stored.matches("LAST-CELL").count(), 1);
 }
