@@ -4,12 +4,11 @@ use super::args::{Fork, FromSource, LogFormat, was_typed};
 use super::client::{self, Client};
 use super::exit::{Exit, bad_usage};
 use super::follow::{Embedded, Follower};
-use super::local::{load, source_of_answers};
+use super::local::{load, source_of_answers, start_exporter, tell_warnings};
 use super::run_source::open_existing;
 use super::terminal::{quoted, start_logging, tell};
 use crate::proto::{ForkRequest, ForkSteer, RerunRequest};
 use crate::server::{Launch, SavedSettings, Tenter};
-use crate::telemetry::Exporter;
 
 /// The flags that only a runtime in this process can obey, by their ids.
 const LOCAL_FLAGS: [&str; 9] =
@@ -56,11 +55,8 @@ async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow
         tenter = fill_in(tenter, &mut from, launch)?;
     }
     let fabric = load(tenter, from.config.as_deref(), &from.extras, &from.runtime).await?;
-    if !fabric.warnings().is_empty() {
-        tell(fabric.warnings().in_brief());
-    }
-    let exporter = Exporter::install(from.runtime.otel).map_err(bad_usage)?;
-    exporter.warnings.iter().for_each(tell);
+    tell_warnings(&fabric);
+    let exporter = start_exporter(&from.runtime)?;
     let mut follower = Follower::new(&from.output)?;
     follower.embedded = Some(Embedded::new(&from.source.data, SavedSettings::of(&fabric).map_err(bad_usage)?, None)?);
     let server = open_existing(fabric, &from.source.data).await?;

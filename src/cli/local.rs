@@ -22,11 +22,8 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     let Run { config, work, dry_run, patch, output, data, runtime } = args;
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
-    if !fabric.warnings().is_empty() {
-        tell(fabric.warnings().in_brief());
-    }
-    let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
-    exporter.warnings.iter().for_each(tell);
+    tell_warnings(&fabric);
+    let exporter = start_exporter(&runtime)?;
     // Opening the store may migrate it, which cannot be undone. So check the arguments first.
     let roots = fabric.workspace_names().map_err(bad_usage)?;
     let request = inputs::request(work, roots, fabric.parsed().limits.value_bytes.0)?;
@@ -67,6 +64,18 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
     exit
+}
+
+pub fn tell_warnings(fabric: &Fabric) {
+    if !fabric.warnings().is_empty() {
+        tell(fabric.warnings().in_brief());
+    }
+}
+
+pub fn start_exporter(runtime: &Runtime) -> anyhow::Result<Exporter> {
+    let exporter = Exporter::install(runtime.otel).map_err(bad_usage)?;
+    exporter.warnings.iter().for_each(tell);
+    Ok(exporter)
 }
 
 /// The defaults of a command that works for the owner of the files, and not for a server's callers.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value as Json};
 
 use super::client::{Client, text_of};
-use super::view::{Report, Tree};
+use super::view::{Report, Tree, lists_children};
 use crate::failure::Category;
 use crate::proto::{
     Decision, Error, Event, Kind, LlmResult, Spawned, ThreadResult, ToolResult, Usage, Value, WatchRequest, update,
@@ -176,10 +176,19 @@ impl RunLog {
     pub fn paid(&self) -> Usage {
         let results = self.model_calls.iter().filter_map(|call| call.result.as_ref());
         let results = results.filter(|result| !result.reused && (result.error.is_none() || result.input_tokens > 0));
-        results.fold(Usage::default(), |sum, result| {
-            let LlmResult { input_tokens, output_tokens, cost_micro_usd, .. } = *result;
-            sum.plus(Usage { llm_calls: 1, input_tokens, output_tokens, cost_micro_usd, ..Usage::default() })
-        })
+        results.map(LlmResult::usage).fold(Usage::default(), Usage::plus)
+    }
+
+    /// How many model calls got a recorded answer.
+    pub fn reused_calls(&self) -> u32 {
+        self.full_price().llm_calls - self.paid().llm_calls
+    }
+
+    /// The same order each time, though threads that work at once take turns by chance.
+    pub fn tool_calls_by_thread(&self) -> Vec<&ToolCall> {
+        let mut calls: Vec<_> = self.tool_calls.iter().collect();
+        calls.sort_by_key(|call| &call.path);
+        calls
     }
 
     /// What the run would have taken with no recorded answers.
@@ -192,8 +201,7 @@ impl RunLog {
         let output = self.result().and_then(|result| result.output.as_ref());
         let text = text_of(client, output).await?;
         let is_text = matches!(output, Some(Value { kind: Some(value::Kind::Text(_)) }));
-        let lists_children = |json: Json| json.get("strategy").is_some() && json.get("delegations").is_some();
-        if !is_text && (text.is_empty() || text.parse().is_ok_and(lists_children)) {
+        if !is_text && (text.is_empty() || text.parse().is_ok_and(|json| lists_children(&json))) {
             return Ok(Report::gather(client, &self.tree).await?.answer());
         }
         Ok(text)

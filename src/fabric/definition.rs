@@ -1,6 +1,6 @@
 //! The part of a config that a run keeps to its end, and reading it back from the store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -48,6 +48,11 @@ impl Definition {
             aliases.insert(llm.model_for(ModelRole::Interpreter));
         }
         aliases.into_iter().map(str::to_owned).collect()
+    }
+
+    /// The names of the variables that any agent declares.
+    pub fn variables(&self) -> BTreeSet<&String> {
+        self.profiles.values().flat_map(|profile| profile.variables.0.keys()).collect()
     }
 
     /// The alias that an agent asks for. `None` if it names none, and its kind needs none.

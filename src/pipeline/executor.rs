@@ -161,7 +161,8 @@ impl<'a> Executor<'a> {
             Some(code) if call.is_ok() && !code.repeatable() => Code::Once,
             _ => Code::Repeatable,
         };
-        let fingerprint = StepCall::fingerprint(call.as_ref().ok().cloned(), &unit.skill.name);
+        let to_hash = call.as_ref().ok().filter(|_| code != Code::Repeatable).cloned();
+        let fingerprint = StepCall::fingerprint(to_hash, &unit.skill.name);
         let work = |cx: Context| {
             let full_id = &full_id;
             async move {

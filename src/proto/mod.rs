@@ -195,6 +195,14 @@ impl ToolStatus {
     }
 }
 
+impl LlmResult {
+    /// What the call took, as one model call.
+    pub fn usage(&self) -> Usage {
+        let Self { input_tokens, output_tokens, cost_micro_usd, .. } = *self;
+        Usage { llm_calls: 1, input_tokens, output_tokens, cost_micro_usd, ..Usage::default() }
+    }
+}
+
 impl Usage {
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)

@@ -12,7 +12,7 @@ use crate::failure::{Category, EFFECT_UNKNOWN, Failure, NO_LIVE_TOOLS, OUTCOME_U
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
     Detail, Error, Kind, LlmCall, LlmResult, Policy, Record, RecordedAnswer, RecordedCall, RecordedSteer, Recording,
-    RecordingEntry, SourcePolicy, StepCode, StepEnded, StepStatus, ToolResult, ToolStatus, Usage, Value,
+    RecordingEntry, SourcePolicy, StepCode, StepEnded, StepStatus, ToolResult, ToolStatus, Value,
 };
 
 /// Whether the same request would fail again. Other failures of a model call may pass, so it is made anew.
@@ -185,15 +185,13 @@ impl Recorder {
         if !result.error.as_ref().is_none_or(is_lasting) {
             return None;
         }
-        let LlmResult { input_tokens, output_tokens, cost_micro_usd, .. } = *result;
-        let usage = Usage { llm_calls: 1, input_tokens, output_tokens, cost_micro_usd, ..Usage::default() };
         let reused = LlmResult {
             text: result.text.clone(),
             error: result.error.clone(),
             finish_reason: result.finish_reason.clone(),
             response_model: result.response_model.clone(),
             reused: true,
-            reused_usage: result.reused_usage.or(Some(usage)),
+            reused_usage: result.reused_usage.or(Some(result.usage())),
             ..LlmResult::default()
         };
         let recorded = RecordedAnswer {

@@ -60,7 +60,8 @@ impl Scheduler {
         assignment.workspace_roots.get_or_insert_with(Names::default);
         let definition = self.definition();
         let mut variables = spawned.variables;
-        variables.retain(|name, _| definition.profiles.values().any(|profile| profile.variables.0.contains_key(name)));
+        let declared = definition.variables();
+        variables.retain(|name, _| declared.contains(name));
         Ok(SpawnOrder {
             caller,
             parent: None,

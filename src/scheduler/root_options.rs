@@ -1,6 +1,6 @@
 //! What only a root's Spawn can ask for, and checking it against the config.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use crate::fabric::{Definition, Profile};
 use crate::proto::{Spawned, WhenBusy};
@@ -28,12 +28,12 @@ impl RootOptions {
             let hint = suggest(&self.model, aliases.iter().copied());
             return invalid("model".into(), format!("`{}` is no alias under llm.models; {hint}", self.model));
         }
-        let declared = || definition.profiles.values().flat_map(|profile| profile.variables.0.keys());
-        if let Some(name) = self.variables.keys().find(|name| !declared().any(|known| known == *name)) {
-            let hint = suggest(name, declared().collect::<BTreeSet<_>>());
+        let declared = definition.variables();
+        if let Some(name) = self.variables.keys().find(|name| !declared.contains(name)) {
+            let hint = suggest(name, &declared);
             return invalid(format!("variables.{name}"), format!("no agent declares it; {hint}"));
         }
-        if declared().next().is_none() {
+        if declared.is_empty() {
             return Ok(());
         }
         // A child that lacked one would fail only once it is delegated to, after work has been paid for.

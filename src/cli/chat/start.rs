@@ -11,8 +11,8 @@ use super::state::Chat;
 use crate::cli::args::{self, LogFormat};
 use crate::cli::client::{self, Client, root_result};
 use crate::cli::exit::{Exit, bad_usage};
-use crate::cli::local::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers};
-use crate::cli::terminal::{can_ask, say, start_logging, tell};
+use crate::cli::local::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers, start_exporter, tell_warnings};
+use crate::cli::terminal::{can_ask, say, start_logging};
 use crate::proto::{
     Assignment, Check, Conversation, Event, GetConversationRequest, Kind, ListConversationsRequest, Policy, Role,
     SpawnRequest, WatchRequest, WhenBusy, update,
@@ -20,7 +20,6 @@ use crate::proto::{
 use crate::run::RunId;
 use crate::runtime::Rejection;
 use crate::server::{SavedSettings, Server, Tenter};
-use crate::telemetry::Exporter;
 use crate::util::text::cut;
 
 const ID_PREFIX: &str = "chat-";
@@ -45,9 +44,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
     tenter.usual_shell =
         std::env::split_paths(&path).any(|folder| folder.join("bash").exists()).then(|| "bash".to_owned());
     let fabric = load(tenter, args.config.as_deref(), &args.extras, &args.runtime).await?;
-    if !fabric.warnings().is_empty() {
-        tell(fabric.warnings().in_brief());
-    }
+    tell_warnings(&fabric);
     let mut next = first_request(&args, fabric.workspace_names().map_err(bad_usage)?);
     if !next.profile.is_empty() {
         Rejection::check_profile(&fabric.parsed().definition, &next.profile).map_err(bad_usage)?;
@@ -55,8 +52,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
     let folders = args.runtime.workspaces.iter().map(|folder| folder.canonicalize()).collect::<Result<Vec<_>, _>>()?;
     let data = args.data.clone().map_or_else(|| usual_data_folder(&folders), Ok)?;
     let settings = SavedSettings::of(&fabric).map_err(bad_usage)?;
-    let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
-    exporter.warnings.iter().for_each(tell);
+    let exporter = start_exporter(&args.runtime)?;
     let server = fabric.open_as(crate::store::Role::Guest, &data).await.map_err(bad_usage)?;
     if source_of_answers(&server) == Some(NO_MODEL_NOTICE) {
         return Err(bad_usage(

@@ -97,11 +97,8 @@ impl Side<'_> {
     }
 }
 
-/// Sorted by thread, since threads that work at once take turns by chance.
 fn listed_calls(log: &RunLog) -> String {
-    let mut calls: Vec<_> = log.tool_calls.iter().collect();
-    calls.sort_by_key(|call| &call.path);
-    let lines = calls.into_iter().map(|call| {
+    let lines = log.tool_calls_by_thread().into_iter().map(|call| {
         let how = match call.result.as_ref().map(|result| result.status()) {
             Some(ToolStatus::Ok) => "",
             Some(ToolStatus::Denied) => " (denied)",

@@ -67,7 +67,7 @@ async fn totals(client: &mut Client, log: &RunLog) -> anyhow::Result<Totals> {
         state: log.tree.nodes[0].state(),
         config_hash: run.config_hash,
         llm_calls: whole.llm_calls,
-        reused_llm_calls: whole.llm_calls - paid.llm_calls,
+        reused_llm_calls: log.reused_calls(),
         tool_calls: log.tool_calls.len(),
         tokens: whole.tokens(),
         cost_usd: whole.cost_usd(),

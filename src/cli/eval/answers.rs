@@ -42,12 +42,11 @@ impl ModelProvider for RecordedEndpoint {
 
 impl Answers {
     /// Reads the recordings, and sets the flags in `args` so that requests name the model that they were made with.
-    pub fn choose(tenter: Tenter, args: &mut Eval) -> anyhow::Result<(Tenter, Self)> {
+    pub fn choose(mut tenter: Tenter, args: &mut Eval) -> anyhow::Result<(Tenter, Self)> {
         let path = Recordings::path_for(&args.cases);
         let is_needed = !args.fresh || (args.record && !args.only.is_empty());
         let recordings = if is_needed { Recordings::read(&path)? } else { None };
         let asks_model = recordings.is_none() || args.fresh || args.record || args.baseline.is_some();
-        let mut tenter = tenter;
         if let Some(RecordedModel { model, has_endpoint }) =
             recordings.as_ref().filter(|_| !args.fresh).map(|file| &file.model)
         {

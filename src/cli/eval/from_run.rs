@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde_json::Value as Json;
 
-use super::cases::{CallPattern, Case, Expect, Input, Message, MessageTerms, Setting, Stub};
+use super::cases::{CallPattern, Case, Input, Message, MessageTerms, Setting, Stub};
 use super::suite::Suite;
 use crate::cli::client::{Client, fetch, text_of};
 use crate::cli::exit::bad_usage;
@@ -153,7 +153,6 @@ async fn message_of(
         criteria: assignment.criteria,
         output_schema: serde_json::from_str(&log.root.output_schema).ok(),
         answers: log.root.interactive.then(|| log.answers.clone()),
-        expect: Expect::default(),
         ..MessageTerms::default()
     };
     for (name, value) in &log.root.inputs {

@@ -26,12 +26,11 @@ use self::suite::Suite;
 use super::args::{Eval, LogFormat, was_typed};
 use super::config::prepared;
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, source_of_answers, with_runtime_flags};
+use super::local::{for_one_user, source_of_answers, start_exporter, tell_warnings, with_runtime_flags};
 use super::terminal::{fitted, say, say_json_text, start_logging, tell};
 use crate::fabric::Seconds;
 use crate::server::Tenter;
 use crate::store::Role;
-use crate::telemetry::Exporter;
 use crate::util::text::{counted, suggest};
 
 pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
@@ -57,8 +56,7 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
 
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let (tenter, answers) = Answers::choose(for_one_user(tenter), &mut args)?;
-    let exporter = Exporter::install(args.runtime.otel).map_err(bad_usage)?;
-    exporter.warnings.iter().for_each(tell);
+    let exporter = start_exporter(&args.runtime)?;
     let tenter = prepared(with_runtime_flags(tenter, &args.runtime), &args.config.extras).await?;
     let scratch = tempfile::Builder::new().prefix("tenter-eval-").tempdir()?;
     let data = if was_typed("data") { &args.source.data } else { scratch.path() };
@@ -160,9 +158,7 @@ async fn open(
     let mut fabric = tenter.load(config)?;
     if purpose == Purpose::UnderTest {
         suite.check(fabric.parsed())?;
-        if !fabric.warnings().is_empty() {
-            tell(fabric.warnings().in_brief());
-        }
+        tell_warnings(&fabric);
     }
     let parsed = fabric.parsed_mut();
     for pool in parsed.definition.workers.keys().filter(|pool| !started.contains(pool)) {

@@ -147,7 +147,7 @@ impl Player<'_> {
         let mut finished = self.runner.run(request, StandIns { recorded, ..stand_ins }).await?;
         let (log, played) = (&finished.log, &mut self.played);
         played.paid = played.paid.plus(log.paid());
-        played.reused_calls += log.full_price().llm_calls - log.paid().llm_calls;
+        played.reused_calls += log.reused_calls();
         played.is_incomplete |= log.outage().is_some();
         played.recorded.insert(name.to_owned(), std::mem::take(&mut finished.recorded));
         Ok(finished)
@@ -185,15 +185,13 @@ impl Player<'_> {
         Ok((verdict["verdict"] != "pass").then(|| format!("the judge finds the rubric not met: {reasons}")))
     }
 
-    /// As JSON, so that no text in it can pose as another speaker's. Calls are sorted by thread to be the same each time.
+    /// As JSON, so that no text in it can pose as another speaker's.
     async fn transcript(&self) -> anyhow::Result<Json> {
         let mut client = self.runner.client();
         let mut messages = Vec::new();
         for ((message, _), run) in self.case.messages().iter().zip(&self.played.runs) {
-            let mut calls: Vec<_> = run.log.tool_calls.iter().collect();
-            calls.sort_by_key(|call| &call.path);
             let mut shown = Vec::new();
-            for call in calls {
+            for call in run.log.tool_calls_by_thread() {
                 let result =
                     text_of(&mut client, call.result.as_ref().and_then(|result| result.output.as_ref())).await?;
                 let result = cut(&result, RESULT_CHARS);

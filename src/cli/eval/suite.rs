@@ -1,6 +1,6 @@
 //! Reading a file of cases, and checking it against a config, so that a slip is found before a model is paid.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use regex::Regex;
@@ -171,8 +171,7 @@ impl Checker<'_> {
         {
             self.wrong(format!("{loc}.profile"), format!("there is no agent `{name}`"), hint);
         }
-        let declared: BTreeSet<_> =
-            definition.profiles.values().flat_map(|profile| profile.variables.0.keys()).collect();
+        let declared = definition.variables();
         for name in setting.variables.keys().filter(|name| !declared.contains(name)) {
             let unknown = detail(format!("{loc}.variables.{name}"), "invalid_name", "no agent declares this variable");
             self.found.push(unknown.hinting(suggest(name, &declared)));

@@ -8,5 +8,5 @@ mod tree;
 
 pub use self::live::Live;
 pub use self::plain::{parked_remark, plain_line};
-pub use self::report::{Report, explained};
+pub use self::report::{Report, explained, lists_children};
 pub use self::tree::{Tree, outline, state_word};

@@ -59,7 +59,7 @@ impl<'a> Report<'a> {
     fn said_by(&self, path: &str) -> Vec<String> {
         let Some(output) = self.values.get(path) else { return Vec::new() };
         let Some(json) = output.as_json() else { return vec![shown(output)] };
-        if json.get("strategy").is_some() && json.get("delegations").is_some() {
+        if lists_children(json) {
             return json["answer"]["text"].as_str().map(str::to_owned).into_iter().collect();
         }
         let (Some(interpretations), Some(results)) = (json["interpretations"].as_array(), json["results"].as_object())
@@ -195,6 +195,11 @@ impl<'a> Report<'a> {
         };
         node.steps.iter().map(step).collect()
     }
+}
+
+/// Whether `output` is that of a router or a sequential supervisor.
+pub fn lists_children(output: &Json) -> bool {
+    output.get("strategy").is_some() && output.get("delegations").is_some()
 }
 
 fn results(tree: &Tree) -> impl Iterator<Item = (&String, &Node, &ThreadResult)> {

@@ -15,8 +15,7 @@ pub const WITHDRAWN: &str = "a steer interrupted the thread, so the call was wit
 
 impl Decider<'_> {
     /// Logs the dispatch, a request for approval, or what stands in for the call. It logs nothing while that request
-    /// is open, or if the call is
-    /// allowed but `ready_for` is `None`.
+    /// is open, or if the call is allowed but `ready_for` is `None`.
     pub(super) fn dispatch(
         &mut self,
         no: ThreadNo,
