@@ -49,6 +49,7 @@ mod tools;
 
 // Adapters, none of which imports another.
 mod model;
+mod oidc;
 mod store;
 mod telemetry;
 mod workers;

@@ -60,6 +60,8 @@ impl Context {
         inputs: &[String],
     ) -> Result<ChildResult, Failure> {
         let key = self.own_key(key)?;
+        // The calling code may do anything while it waits.
+        let _awake = self.keep_awake();
         let profile = agent.to_owned();
         let input_keys = inputs.to_vec();
         let assignment = crate::proto::Assignment { goal: goal.to_owned(), ..Default::default() };

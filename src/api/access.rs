@@ -1,86 +1,109 @@
-//! Who is calling, and what they may do.
+//! Tells from a bearer token who is calling, and ends the streams of one who may call no more.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use futures::StreamExt;
+use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use super::call::{CallHeaders, Stream};
+use super::caller::{Caller, not_permitted};
 use super::error::{ApiError, Code, refused};
-use crate::fabric::{Right, TokenGrant};
+use crate::fabric::{JwtGrants, TokenFile, TokenGrant};
+use crate::oidc::{Issuer, NotVerified, Verified};
 
-/// Every caller of a server that has no tokens.
-pub const DEFAULT_PRINCIPAL: &str = "default";
-
-#[derive(Clone, Debug)]
-pub struct Caller {
-    pub principal: Arc<str>,
-    rights: Arc<[Right]>,
-    /// False on a server that has no tokens.
-    pub is_known: bool,
-}
-
-impl Caller {
-    pub fn may(&self, right: Right) -> bool {
-        self.rights.contains(&right)
-    }
-
-    /// Whose runs a list shows the caller. `None` is everyone's.
-    pub fn principal_to_list(&self) -> Option<String> {
-        (!self.reaches_all(Right::SeeAll)).then(|| self.principal.to_string())
-    }
-
-    /// Whether the caller may use `right` on other principals' runs, and not only on its own.
-    pub fn reaches_all(&self, right: Right) -> bool {
-        self.is_known && (self.may(Right::ControlAll) || right != Right::Call && self.may(Right::SeeAll))
-    }
-}
-
-/// The known callers, keyed by the hash of their token, so that a lookup's timing reveals nothing about any token.
-/// `None` means that the server has no tokens and lets everyone in.
 #[derive(Default)]
-pub struct Access(watch::Sender<Option<HashMap<Vec<u8>, Caller>>>);
+pub struct Access {
+    /// `None` means that the server has no tokens and lets everyone in.
+    rules: watch::Sender<Option<Rules>>,
+    issuer: OnceLock<Issuer>,
+}
+
+struct Rules {
+    /// Keyed by the hash of their token, so that a lookup's timing reveals nothing about any token.
+    callers: HashMap<Vec<u8>, Caller>,
+    for_jwts: JwtGrants,
+}
+
+/// What a caller has shown. What that allows can change with a reload.
+enum Proof {
+    Nothing,
+    TokenHash(Vec<u8>),
+    Claims(Json, SystemTime),
+}
+
+fn bad_token(why: impl std::fmt::Display) -> ApiError {
+    refused(Code::Unauthenticated, "BAD_TOKEN", None, why)
+}
+
+impl From<NotVerified> for ApiError {
+    fn from(refusal: NotVerified) -> Self {
+        match refusal {
+            NotVerified::Invalid(why) => bad_token(why),
+            NotVerified::Expired => refused(Code::Unauthenticated, "TOKEN_EXPIRED", None, refusal),
+            NotVerified::IssuerUnavailable => refused(Code::Unavailable, "ISSUER_UNAVAILABLE", None, refusal),
+        }
+    }
+}
 
 impl Access {
-    pub fn only_to(grants: Vec<TokenGrant>) -> Self {
+    pub fn only_to(token: TokenGrant) -> Self {
         let access = Self::default();
-        access.replace(grants);
+        access.replace(TokenFile { tokens: vec![token], oidc: None });
         access
     }
 
-    pub fn replace(&self, grants: Vec<TokenGrant>) {
-        let entry = |TokenGrant { principal, token_sha256, may }| {
-            (token_sha256, Caller { principal: principal.into(), rights: may.into(), is_known: true })
-        };
-        self.0.send_replace(Some(grants.into_iter().map(entry).collect()));
+    pub fn replace(&self, TokenFile { tokens, oidc }: TokenFile) {
+        let callers = tokens.into_iter().map(|token| (token.token_sha256, Caller::with(token.grant))).collect();
+        self.rules.send_replace(Some(Rules { callers, for_jwts: oidc.unwrap_or_default() }));
     }
 
-    pub fn identify(&self, authorization: Option<&str>) -> Result<Caller, ApiError> {
-        let Some(callers) = &*self.0.borrow() else {
-            return Ok(Caller { principal: DEFAULT_PRINCIPAL.into(), rights: Right::ALL.into(), is_known: false });
-        };
+    /// Also takes the JWTs of `issuer`. False if it has an issuer already.
+    pub fn trust(&self, issuer: Issuer) -> bool {
+        if self.rules.borrow().is_none() {
+            self.replace(TokenFile::default());
+        }
+        self.issuer.set(issuer).is_ok()
+    }
+
+    pub fn issuer(&self) -> Option<&Issuer> {
+        self.issuer.get()
+    }
+
+    pub async fn identify(&self, authorization: Option<&str>) -> Result<Caller, ApiError> {
+        self.caller_with(&self.proof_in(authorization).await?)
+    }
+
+    async fn proof_in(&self, authorization: Option<&str>) -> Result<Proof, ApiError> {
         let token = authorization.and_then(|value| value.trim().split_once(' '));
         let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        token.and_then(|token| callers.get(&Sha256::digest(token)[..])).cloned().ok_or_else(|| {
-            let why = if token.is_some() { "the token is not known" } else { "send `authorization: Bearer <token>`" };
-            refused(Code::Unauthenticated, "BAD_TOKEN", None, why)
-        })
+        let Some(token) = token else { return Ok(Proof::Nothing) };
+        let hash = Sha256::digest(token).to_vec();
+        let is_listed = self.rules.borrow().as_ref().is_some_and(|rules| rules.callers.contains_key(&hash));
+        let Some(issuer) = self.issuer().filter(|_| !is_listed) else { return Ok(Proof::TokenHash(hash)) };
+        let Verified { claims, expires } = Box::pin(issuer.verify(token)).await?;
+        Ok(Proof::Claims(claims, expires))
     }
 
-    /// Identifies the caller, and refuses it unless it has at least one of the `needed` rights.
-    pub fn admit(&self, headers: &CallHeaders, needed: &[Right]) -> Result<Caller, ApiError> {
-        Some(self.identify(headers.authorization.as_deref())?)
-            .filter(|caller| needed.iter().any(|right| caller.may(*right)))
-            .ok_or_else(|| {
-                let message = format!("the token does not give the right `{}`", needed[0].word());
-                refused(Code::PermissionDenied, "NOT_PERMITTED", None, message)
-            })
+    fn caller_with(&self, proof: &Proof) -> Result<Caller, ApiError> {
+        let Some(rules) = &*self.rules.borrow() else { return Ok(Caller::anyone()) };
+        match proof {
+            Proof::Nothing => Err(bad_token("send `authorization: Bearer <token>`")),
+            Proof::TokenHash(hash) => {
+                rules.callers.get(hash).cloned().ok_or_else(|| bad_token("the token is not known"))
+            }
+            Proof::Claims(claims, expires) => {
+                let grant = rules.for_jwts.for_claims(claims).map_err(|why| not_permitted(None, why))?;
+                Ok(Caller { expires: Some(*expires), ..Caller::with(grant) })
+            }
+        }
     }
 
-    /// Ends `stream` with an error once a reload revokes the caller's token, or changes its principal, or takes a right
-    /// from it. `was` is the caller as it was admitted.
+    /// Ends `stream` with an error once the caller's token expires, or a reload revokes it, changes its principal, or takes
+    /// a right or a part of a scope from it. `was` is the caller as `identify` gave it.
     pub fn guard<T: Send + 'static>(
         self: &Arc<Self>,
         headers: CallHeaders,
@@ -91,21 +114,16 @@ impl Access {
             return stream;
         }
         let access = self.clone();
-        let mut reloads = self.0.subscribe();
-        let revoked = async move {
-            loop {
-                match access.identify(headers.authorization.as_deref()) {
-                    Ok(now) if now.principal == was.principal && was.rights.iter().all(|right| now.may(*right)) => {}
-                    Ok(_) => {
-                        break refused(Code::PermissionDenied, "NOT_PERMITTED", None, "the token has lost a right");
-                    }
-                    Err(unknown) => break unknown,
-                }
-                let _ = reloads.changed().await;
+        let ended = async move {
+            let left = was.expires.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
+            let revoked = access.until_revoked(&headers, &was);
+            match left {
+                Some(left) => tokio::time::timeout(left, revoked).await.unwrap_or_else(|_| NotVerified::Expired.into()),
+                None => revoked.await,
             }
         };
         let guarded = async_stream::stream! {
-            let mut stream = stream.take_until(Box::pin(revoked));
+            let mut stream = stream.take_until(Box::pin(ended));
             while let Some(item) = stream.next().await {
                 yield item;
             }
@@ -114,5 +132,21 @@ impl Access {
             }
         };
         guarded.boxed()
+    }
+
+    async fn until_revoked(&self, headers: &CallHeaders, was: &Caller) -> ApiError {
+        let mut reloads = self.rules.subscribe();
+        let proof = match self.proof_in(headers.authorization.as_deref()).await {
+            Ok(proof) => proof,
+            Err(refusal) => return refusal,
+        };
+        loop {
+            match self.caller_with(&proof) {
+                Ok(now) if now.covers(was) => {}
+                Ok(_) => return not_permitted(None, "the token has lost a right"),
+                Err(unknown) => return unknown,
+            }
+            let _ = reloads.changed().await;
+        }
     }
 }

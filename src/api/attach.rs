@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::access::Access;
 use super::call::{CallHeaders, Stream};
 use super::error::{ApiError, invalid};
+use super::scopes::outside;
 use crate::fabric::Right;
 use crate::proto::attach_request::Kind as In;
 use crate::proto::attach_response::Kind as Out;
@@ -33,14 +34,16 @@ impl WorkerApi {
         headers: CallHeaders,
         mut incoming: Stream<AttachRequest>,
     ) -> Result<Stream<AttachResponse>, ApiError> {
-        let caller = self.access.admit(&headers, &[Right::Attach])?;
+        let caller = self.access.identify(headers.authorization.as_deref()).await?.needing(&[Right::Attach])?;
         let mut health = self.health.clone();
         let heartbeat = self.heartbeat;
         let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.next()).await.unwrap_or(None).transpose()?;
         let Some(In::Announce(offer)) = first.and_then(|first| first.kind) else {
             return Err(invalid("announce", "it must be the first message"));
         };
-        if health.borrow().draining {
+        if let Some(allowed) = caller.grant.pools.as_ref().filter(|_| !caller.may_use_pool(&offer.pool)) {
+            return Err(outside("announce.pool", "pools", allowed));
+        } else if health.borrow().draining {
             return Err(Rejection::ShuttingDown.into());
         }
         let admitted = self.pools.admit(offer.clone());

@@ -2,7 +2,9 @@
 
 use futures::stream::BoxStream;
 
+use super::caller::{CALL, CONVERSE, READ};
 use super::error::ApiError;
+use crate::fabric::Right;
 use crate::proto::{CancelRequest, Event, ForkRequest, RerunRequest, SpawnRequest, SteerRequest, WatchRequest};
 
 pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
@@ -30,6 +32,15 @@ pub enum Verb {
 }
 
 impl Verb {
+    /// The caller needs one of these.
+    pub(super) fn rights(&self) -> &'static [Right] {
+        match self {
+            Self::Spawn(_) | Self::Steer(_) | Self::Cancel(_) => CONVERSE,
+            Self::Fork(_) | Self::Rerun(_) => CALL,
+            Self::Watch(_) => READ,
+        }
+    }
+
     pub(super) fn thread_id(&self) -> &str {
         match self {
             Self::Spawn(spawn) => &spawn.parent_thread_id,

@@ -1,8 +1,9 @@
 //! The calls that change a run and have one answer.
 
 use super::call::CallHeaders;
+use super::caller::{CALL, CONVERSE};
 use super::error::ApiError;
-use super::service::{Api, CALL};
+use super::service::Api;
 use super::validate;
 use crate::proto::{
     AcceptRequest, AcceptResponse, DeleteRunRequest, DeleteRunResponse, RevertRequest, RevertResponse,
@@ -45,7 +46,7 @@ impl Api {
         request: DeleteRunRequest,
     ) -> Result<DeleteRunResponse, ApiError> {
         let DeleteRunRequest { run_id } = request;
-        let principal = self.acting_on(headers, CALL, &run_id).await?;
+        let principal = self.acting_on(headers, CONVERSE, &run_id).await?;
         self.scheduler.delete_run(&principal, &validate::run_id("run_id", &run_id)?).await?;
         Ok(DeleteRunResponse {})
     }

@@ -3,9 +3,10 @@
 use futures::{Stream, TryStreamExt};
 
 use super::call::CallHeaders;
-use super::error::{ApiError, Code, invalid, refused};
+use super::caller::{CONVERSE, READ, not_permitted};
+use super::error::{ApiError, invalid};
 use super::paging::Pager;
-use super::service::{Api, CALL, READ};
+use super::service::Api;
 use super::validate;
 use crate::fabric::Right;
 use crate::proto::{
@@ -22,7 +23,7 @@ impl Api {
         headers: &CallHeaders,
         mut request: GetConversationRequest,
     ) -> Result<GetConversationResponse, ApiError> {
-        let name = self.conversation_named(headers, READ, &request.principal, &request.conversation_id)?;
+        let name = self.conversation_named(headers, READ, &request.principal, &request.conversation_id).await?;
         let size = std::mem::take(&mut request.page_size);
         let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 100, 500)?;
@@ -60,15 +61,24 @@ impl Api {
         headers: &CallHeaders,
         request: ListConversationsRequest,
     ) -> Result<ListConversationsResponse, ApiError> {
-        let caller = self.access.admit(headers, READ)?;
+        let caller = self.admit(headers, READ).await?;
         let pager = Pager::new(&"conversations".to_owned(), request.page_size, &request.page_token, 50, 500)?;
-        let query = ConversationQuery {
-            principal: caller.principal_to_list(),
-            id: None,
-            before: pager.after.clone(),
-            limit: pager.size + 1,
-        };
-        let found = self.scheduler.store().conversations().list_conversations(query).await?;
+        let limit = pager.size + 1;
+        let mut before = pager.after.clone();
+        let mut found = Vec::new();
+        loop {
+            let query = ConversationQuery { principal: caller.principal_to_list(), id: None, before, limit };
+            let listed = self.scheduler.store().conversations().list_conversations(query).await?;
+            before = listed.last().filter(|_| listed.len() == limit).map(|oldest| oldest.last_run_id.clone());
+            for conversation in listed {
+                if self.is_in_scope(&caller, &RunId::new(&conversation.last_run_id)).await? {
+                    found.push(conversation);
+                }
+            }
+            if found.len() >= limit || before.is_none() {
+                break;
+            }
+        }
         let (conversations, next_page_token) = pager.fill(found, |conversation| &conversation.last_run_id);
         Ok(ListConversationsResponse { conversations, next_page_token })
     }
@@ -78,27 +88,29 @@ impl Api {
         headers: &CallHeaders,
         request: DeleteConversationRequest,
     ) -> Result<DeleteConversationResponse, ApiError> {
-        let name = self.conversation_named(headers, CALL, &request.principal, &request.conversation_id)?;
+        let name = self.conversation_named(headers, CONVERSE, &request.principal, &request.conversation_id).await?;
         self.scheduler.delete_conversation(&name).await?;
         Ok(DeleteConversationResponse {})
     }
 
     /// Unlike a run's id, a conversation's does not say whose it is.
-    fn conversation_named(
+    async fn conversation_named(
         &self,
         headers: &CallHeaders,
         needed: &[Right],
         principal: &str,
         id: &str,
     ) -> Result<ConversationName, ApiError> {
-        let caller = self.access.admit(headers, needed)?;
+        let caller = self.admit(headers, needed).await?;
         validate::required("conversation_id", id, validate::ID_BYTES)?;
         let principal = if principal.is_empty() { &*caller.principal } else { principal };
         if *principal != *caller.principal && !needed.iter().any(|right| caller.reaches_all(*right)) {
             let message = "the token does not reach other principals' conversations";
-            return Err(refused(Code::PermissionDenied, "NOT_PERMITTED", Some("principal"), message));
+            return Err(not_permitted(Some("principal"), message));
         }
-        Ok(ConversationName { principal: principal.to_owned(), id: id.to_owned() })
+        let name = ConversationName { principal: principal.to_owned(), id: id.to_owned() };
+        let is_in_scope = self.is_conversation_in_scope(&caller, &name).await?;
+        Ok(is_in_scope.then_some(name).ok_or(Rejection::ConversationNotFound)?)
     }
 }
 

@@ -39,22 +39,18 @@ pub struct ApiError {
     /// The request's field that is at fault.
     pub field: Option<String>,
     pub message: String,
-}
-
-impl ApiError {
     /// How long a caller should wait before it asks again, where waiting helps.
-    pub fn retry_delay(&self) -> Option<Duration> {
-        let is_busy = matches!(
-            self.reason.as_deref()?,
-            "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "CONVERSATION_FULL" | "REQUEST_BUFFERS_FULL"
-        );
-        is_busy.then_some(RETRY_DELAY)
-    }
+    pub retry_delay: Option<Duration>,
 }
 
 pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std::fmt::Display) -> ApiError {
+    let is_busy = matches!(
+        reason,
+        "TOO_MANY_RUNS" | "TOO_MANY_WATCHERS" | "CONVERSATION_FULL" | "REQUEST_BUFFERS_FULL" | "ISSUER_UNAVAILABLE"
+    );
     ApiError {
         code,
+        retry_delay: is_busy.then_some(RETRY_DELAY),
         reason: Some(reason.to_owned()),
         field: field.map(|field| first_bytes(field, 200).to_owned()),
         message: first_bytes(&message.to_string(), MESSAGE_BYTES).to_owned(),
@@ -127,8 +123,17 @@ impl From<Rejection> for ApiError {
                 let Self { code, reason, .. } = Rejection::Refused(refusal.clone()).into();
                 return refused(code, &reason.unwrap_or_default(), Some(field), &rejection);
             }
-            Rejection::TooManyRuns | Rejection::NoRoomForFork => (Code::ResourceExhausted, "TOO_MANY_RUNS", None),
-            Rejection::TooManyWatchers => (Code::ResourceExhausted, "TOO_MANY_WATCHERS", None),
+            Rejection::TooManyRuns
+            | Rejection::TooManyRunsOfPrincipal
+            | Rejection::NoRoomForFork
+            | Rejection::NoRoomToWake => (Code::ResourceExhausted, "TOO_MANY_RUNS", None),
+            Rejection::TooManyWatchers | Rejection::TooManyWatchersOfPrincipal => {
+                (Code::ResourceExhausted, "TOO_MANY_WATCHERS", None)
+            }
+            Rejection::QuotaExceeded { retry_after, .. } => {
+                let error = refused(Code::ResourceExhausted, "QUOTA_EXCEEDED", None, &rejection);
+                return Self { retry_delay: Some(*retry_after), ..error };
+            }
             Rejection::Stalled => (Code::Unavailable, "STREAM_STALLED", None),
             Rejection::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN", None),
             Rejection::OwnedElsewhere | Rejection::Store(StoreError::Fenced | StoreError::RequestSeen) => {

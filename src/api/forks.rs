@@ -1,12 +1,13 @@
 //! Fork and Rerun, as this replica serves them. The new run is the caller's, whoever owns its source.
 
 use super::call::CallHeaders;
+use super::caller::{CALL, Caller};
 use super::error::{ApiError, invalid, too_large};
-use super::service::{Api, CALL};
+use super::service::Api;
 use super::validate;
 use crate::proto::{ForkRequest, RerunRequest};
 use crate::runtime::EventStream;
-use crate::scheduler::{Caller, SourceOrder};
+use crate::scheduler::{self, SourceOrder};
 
 const MAX_STEERS: usize = 32;
 
@@ -14,10 +15,11 @@ impl Api {
     pub(super) async fn fork_here(
         &self,
         headers: &CallHeaders,
+        caller: &Caller,
         mut request: ForkRequest,
     ) -> Result<EventStream, ApiError> {
-        let caller = validate::caller(headers, &mut request.deltas, &mut request.cancel_on_disconnect);
-        let mut order = self.order_for(headers, caller, &request.run_id, request.live_tools).await?;
+        let stream = validate::caller(headers, caller, &mut request.deltas, &mut request.cancel_on_disconnect);
+        let mut order = self.order_for(caller, stream, &request.run_id, request.live_tools).await?;
         if request.at_seq == 0 {
             return Err(invalid("at_seq", "it is required, and events are numbered from 1"));
         } else if request.steers.len() > MAX_STEERS {
@@ -28,35 +30,41 @@ impl Api {
         }
         let (key, request) = validate::request_key("fork", request.request_id.clone(), request).await?;
         order.caller.request = key;
-        self.start_from_source(headers, SourceOrder { at_seq: Some(request.at_seq), steers: request.steers, ..order })
-            .await
+        self.start_from_source(SourceOrder { at_seq: Some(request.at_seq), steers: request.steers, ..order }).await
     }
 
     pub(super) async fn rerun_here(
         &self,
         headers: &CallHeaders,
+        caller: &Caller,
         mut request: RerunRequest,
     ) -> Result<EventStream, ApiError> {
-        let caller = validate::caller(headers, &mut request.deltas, &mut request.cancel_on_disconnect);
-        let mut order = self.order_for(headers, caller, &request.run_id, request.live_tools).await?;
+        let stream = validate::caller(headers, caller, &mut request.deltas, &mut request.cancel_on_disconnect);
+        let mut order = self.order_for(caller, stream, &request.run_id, request.live_tools).await?;
         order.caller.request = validate::request_key("rerun", request.request_id.clone(), request).await?.0;
-        self.start_from_source(headers, order).await
+        self.start_from_source(order).await
     }
 
     async fn order_for(
         &self,
-        headers: &CallHeaders,
-        caller: Caller,
+        caller: &Caller,
+        stream: scheduler::Caller,
         run_id: &str,
         live_tools: bool,
     ) -> Result<SourceOrder, ApiError> {
-        let source_principal = self.acting_on(headers, CALL, run_id).await?;
-        let source = validate::run_id("run_id", run_id)?;
-        Ok(SourceOrder { caller, source, source_principal, live_tools, at_seq: None, steers: Vec::new() })
+        Ok(SourceOrder {
+            caller: stream,
+            source_principal: self.principal_for(caller, CALL, run_id).await?,
+            source: validate::run_id("run_id", run_id)?,
+            scopes: caller.scopes(),
+            live_tools,
+            at_seq: None,
+            steers: Vec::new(),
+        })
     }
 
-    async fn start_from_source(&self, headers: &CallHeaders, order: SourceOrder) -> Result<EventStream, ApiError> {
-        let principal = self.access.admit(headers, CALL)?.principal;
+    async fn start_from_source(&self, order: SourceOrder) -> Result<EventStream, ApiError> {
+        let principal = order.caller.principal.clone();
         Ok(self.scheduler.fork_or_rerun(&principal, order).await?)
     }
 }

@@ -3,46 +3,52 @@
 use futures::StreamExt;
 use prost::Message;
 
-use super::access::DEFAULT_PRINCIPAL;
 use super::call::{CallHeaders, Stream, Verb};
+use super::caller::{Caller, DEFAULT_PRINCIPAL, not_permitted};
 use super::error::ApiError;
 use super::request_room::make_room;
-use super::service::{Api, CALL, READ};
+use super::service::Api;
 use super::validate;
 use crate::proto::{CancelRequest, SpawnRequest, Update, WatchRequest};
+use crate::run::{ThreadId, ThreadNo};
 use crate::runtime::EventStream;
-use crate::scheduler::Derived;
+use crate::scheduler::{Derived, WatchOrder};
 
 impl Api {
     /// Serves the call without relaying it. Fails with `RUN_OWNED_ELSEWHERE` if it needs a run that another process
     /// owns.
     pub(super) async fn here(&self, headers: &CallHeaders, verb: Verb) -> Result<Stream<Update>, ApiError> {
         let scheduler = &self.scheduler;
+        let needed = verb.rights();
+        let caller = self.admit(headers, needed).await?;
+        let is_inner_thread = ThreadId::parse(verb.thread_id()).is_some_and(|thread| thread.no != ThreadNo::ROOT);
+        if caller.only_converses() && is_inner_thread && matches!(verb, Verb::Steer(_) | Verb::Cancel(_)) {
+            return Err(not_permitted(Some("thread_id"), "a token that may only converse reaches only a run's root"));
+        }
+        let principal = self.principal_for(&caller, needed, verb.thread_id()).await?;
         let events = match verb {
-            Verb::Spawn(request) => {
-                let principal = self.acting_on(headers, CALL, &request.parent_thread_id).await?;
+            Verb::Spawn(mut request) => {
                 // The transport has stopped counting the request against `limits.buffer_bytes`, and may have counted
                 // only its compressed size. So count it again here.
                 let mut held = scheduler.buffers().requests.hold();
                 make_room(&mut held, request.encoded_len())?;
-                let order = validate::spawn(scheduler, &principal, headers, *request, &mut held).await?;
+                self.hold_spawn_to_token(&caller, &mut request).await?;
+                let order = validate::spawn(scheduler, &principal, headers, &caller, *request, &mut held).await?;
                 scheduler.spawn(&principal, order).await
             }
-            Verb::Fork(request) => Ok(Box::pin(self.fork_here(headers, request)).await?),
-            Verb::Rerun(request) => Ok(Box::pin(self.rerun_here(headers, request)).await?),
+            Verb::Fork(request) => Ok(Box::pin(self.fork_here(headers, &caller, request)).await?),
+            Verb::Rerun(request) => Ok(Box::pin(self.rerun_here(headers, &caller, request)).await?),
             Verb::Steer(request) => {
-                let principal = self.acting_on(headers, CALL, &request.thread_id).await?;
-                scheduler.steer(&principal, validate::steer(scheduler, request).await?).await
+                scheduler.steer(&principal, validate::steer(scheduler, &caller, request).await?).await
             }
             Verb::Cancel(CancelRequest { thread_id, reason }) => {
-                let principal = self.acting_on(headers, CALL, &thread_id).await?;
                 validate::at_most("reason", &reason, validate::REASON_BYTES)?;
                 scheduler.cancel(&principal, validate::thread_id("thread_id", &thread_id)?, &reason).await
             }
-            Verb::Watch(WatchRequest { thread_id, after_seq, deltas, no_follow }) => {
-                let principal = self.acting_on(headers, READ, &thread_id).await?;
+            Verb::Watch(WatchRequest { thread_id, after_seq: after, deltas, no_follow }) => {
                 let thread = validate::thread_id("thread_id", &thread_id)?;
-                scheduler.watch(&principal, thread, after_seq, deltas, !no_follow).await
+                let order = WatchOrder { watcher: caller.principal, thread, after, deltas, follow: !no_follow };
+                scheduler.watch(&principal, order).await
             }
         };
         Ok(updates(events?))
@@ -51,8 +57,15 @@ impl Api {
     /// A Spawn for `tenter eval`, whose run takes its answers and its tools' results from `derived`.
     pub async fn spawn_case(&self, request: SpawnRequest, derived: Derived) -> Result<Stream<Update>, ApiError> {
         let mut held = self.scheduler.buffers().requests.hold();
-        let mut order =
-            validate::spawn(&self.scheduler, DEFAULT_PRINCIPAL, &CallHeaders::default(), request, &mut held).await?;
+        let mut order = validate::spawn(
+            &self.scheduler,
+            DEFAULT_PRINCIPAL,
+            &CallHeaders::default(),
+            &Caller::anyone(),
+            request,
+            &mut held,
+        )
+        .await?;
         order.derived = Some(Box::new(derived));
         Ok(updates(self.scheduler.spawn(DEFAULT_PRINCIPAL, order).await?))
     }

@@ -6,6 +6,7 @@
 mod access;
 mod attach;
 mod call;
+mod caller;
 mod cancel_on_drop;
 mod control;
 mod conversations;
@@ -19,13 +20,16 @@ mod pieces;
 mod queries;
 mod relay;
 mod request_room;
+mod scopes;
 mod service;
 mod streams;
+mod usage;
 mod validate;
 
-pub use self::access::{Access, DEFAULT_PRINCIPAL};
+pub use self::access::Access;
 pub use self::attach::WorkerApi;
 pub use self::call::{CallHeaders, Stream, Verb};
+pub use self::caller::DEFAULT_PRINCIPAL;
 pub use self::error::needs_format_2;
 pub use self::error::{ApiError, Code, invalid, refused};
 pub use self::peers::Peers;

@@ -71,6 +71,11 @@ impl Pager {
         Ok((page, String::new()))
     }
 
+    /// For a page that holds items of several kinds.
+    pub fn page_by_place(&self) -> Page<'_> {
+        Page { pager: self, items: 0, bytes: 0, last: String::new(), has_more: false }
+    }
+
     /// Where the last page of `fill_from_runs` stopped.
     pub fn place_in_run(&self) -> Result<Option<(RunId, u64)>, ApiError> {
         let read = |place: &str| {
@@ -86,6 +91,34 @@ impl Pager {
 
     fn token(&self, place: &str) -> String {
         format!("{}{}", self.query, hex::encode(place))
+    }
+}
+
+/// Is offered all the items in the order of their places, and picks those of one page.
+pub struct Page<'a> {
+    pager: &'a Pager,
+    items: usize,
+    bytes: usize,
+    last: String,
+    has_more: bool,
+}
+
+impl Page<'_> {
+    pub fn takes(&mut self, place: String, bytes: usize) -> bool {
+        if self.pager.after.as_ref().is_some_and(|after| place <= *after) {
+            return false;
+        }
+        self.bytes += bytes;
+        self.has_more |= self.items > 0 && self.pager.is_full(self.items, self.bytes);
+        if !self.has_more {
+            self.items += 1;
+            self.last = place;
+        }
+        !self.has_more
+    }
+
+    pub fn next_token(&self) -> String {
+        if self.has_more { self.pager.token(&self.last) } else { String::new() }
     }
 }
 

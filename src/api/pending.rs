@@ -1,9 +1,10 @@
 //! The calls with which people see what waits for them, and answer it.
 
 use super::call::CallHeaders;
+use super::caller::{CONVERSE, READ};
 use super::error::{ApiError, invalid};
 use super::paging::{PAGE_BYTES, Pager};
-use super::service::{Api, CALL, READ};
+use super::service::Api;
 use super::validate;
 use crate::fabric::Right;
 use crate::proto::{
@@ -18,9 +19,9 @@ const ARGUMENTS_BYTES: usize = 256 << 10;
 
 impl Api {
     pub async fn approve(&self, headers: &CallHeaders, request: ApproveRequest) -> Result<ApproveResponse, ApiError> {
-        let caller = self.access.admit(headers, &[Right::Approve])?;
+        let caller = self.admit(headers, &[Right::Approve]).await?;
         let run = RunId::of_pending(&request.approval_id);
-        let principal = self.acting_on(headers, &[Right::Approve], run.as_ref().map_or("", RunId::as_str)).await?;
+        let principal = self.principal_for(&caller, &[Right::Approve], run.as_ref().map_or("", RunId::as_str)).await?;
         if request.decision() == Decision::Unspecified {
             return Err(invalid("decision", "it must be DECISION_ALLOW or DECISION_DENY"));
         }
@@ -44,7 +45,7 @@ impl Api {
 
     pub async fn answer(&self, headers: &CallHeaders, request: AnswerRequest) -> Result<AnswerResponse, ApiError> {
         let run = RunId::of_pending(&request.question_id);
-        let principal = self.acting_on(headers, CALL, run.as_ref().map_or("", RunId::as_str)).await?;
+        let principal = self.acting_on(headers, CONVERSE, run.as_ref().map_or("", RunId::as_str)).await?;
         let AnswerRequest { question_id, text } = request.clone();
         validate::required("question_id", &question_id, validate::REASON_BYTES)?;
         validate::required("text", &text, self.scheduler.limits().message_bytes)?;
@@ -62,7 +63,7 @@ impl Api {
         headers: &CallHeaders,
         mut request: ListPendingRequest,
     ) -> Result<ListPendingResponse, ApiError> {
-        let caller = self.access.admit(headers, READ)?;
+        let caller = self.admit(headers, READ).await?;
         let size = std::mem::take(&mut request.page_size);
         let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 50, 500)?;
@@ -80,7 +81,7 @@ impl Api {
         };
         let all = async_stream::try_stream! {
             loop {
-                let runs = self.scheduler.list_runs(query.clone()).await?;
+                let runs = self.runs_in_scope(&caller, query.clone()).await?;
                 for run in &runs {
                     let id = RunId::new(&run.run_id);
                     let after_call = after.as_ref().filter(|(run, _)| *run == id).map_or(0, |(_, call)| *call);

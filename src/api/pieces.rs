@@ -5,8 +5,9 @@ use std::io::Read;
 use futures::StreamExt;
 
 use super::call::{CallHeaders, Stream};
+use super::caller::{READ, READ_ALL_OF};
 use super::error::{ApiError, invalid};
-use super::service::{Api, READ};
+use super::service::Api;
 use super::validate;
 use crate::proto::{
     GetChangeRequest, GetChangeResponse, GetPromptRequest, GetPromptResponse, GetValueRequest, GetValueResponse, Media,
@@ -57,7 +58,7 @@ impl Api {
         request: GetPromptRequest,
     ) -> Result<Pieces<GetPromptResponse>, ApiError> {
         let GetPromptRequest { run_id, call } = request;
-        let principal = self.acting_on(headers, READ, &run_id).await?;
+        let principal = self.acting_on(headers, READ_ALL_OF, &run_id).await?;
         let run = validate::run_id("run_id", &run_id)?;
         if call == 0 {
             return Err(invalid("call", "it is required: the `seq` of an `llm_call`"));
@@ -73,7 +74,7 @@ impl Api {
         request: GetChangeRequest,
     ) -> Result<Stream<GetChangeResponse>, ApiError> {
         let GetChangeRequest { thread_id } = request;
-        let principal = self.acting_on(headers, READ, &thread_id).await?;
+        let principal = self.acting_on(headers, READ_ALL_OF, &thread_id).await?;
         let patch = self.scheduler.patch(&principal, &validate::thread_id("thread_id", &thread_id)?).await?;
         let next_piece = |mut patch: std::fs::File| {
             crate::util::blocking::always(move || {

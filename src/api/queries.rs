@@ -1,13 +1,15 @@
 //! The calls that read, and are answered in pages.
 
 use super::call::CallHeaders;
+use super::caller::READ;
 use super::error::{ApiError, invalid};
 use super::paging::Pager;
-use super::service::{Api, READ};
+use super::service::Api;
 use super::validate;
+use crate::fabric::Grant;
 use crate::proto::{
-    GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest, ListRunsResponse,
-    Profile, RunState,
+    GetCallerResponse, GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest,
+    ListRunsResponse, Names, Profile, RunState,
 };
 use crate::run::ThreadNo;
 use crate::store::RunQuery;
@@ -33,7 +35,7 @@ impl Api {
         headers: &CallHeaders,
         mut request: ListRunsRequest,
     ) -> Result<ListRunsResponse, ApiError> {
-        let caller = self.access.admit(headers, READ)?;
+        let caller = self.admit(headers, READ).await?;
         let size = std::mem::take(&mut request.page_size);
         let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 50, 500)?;
@@ -56,7 +58,7 @@ impl Api {
             before: pager.after.clone(),
             limit: pager.size + 1,
         };
-        let (runs, next_page_token) = pager.fill(self.scheduler.list_runs(query).await?, |run| &run.run_id);
+        let (runs, next_page_token) = pager.fill(self.runs_in_scope(&caller, query).await?, |run| &run.run_id);
         Ok(ListRunsResponse { runs, next_page_token })
     }
 
@@ -65,14 +67,15 @@ impl Api {
         headers: &CallHeaders,
         request: ListProfilesRequest,
     ) -> Result<ListProfilesResponse, ApiError> {
-        self.access.admit(headers, READ)?;
+        let caller = self.admit(headers, READ).await?;
         let ListProfilesRequest { page_size, page_token } = request;
         let pager = Pager::new(&(), page_size, &page_token, 500, 500)?;
         let definition = self.scheduler.definition();
         let rest = definition
             .profiles
             .values()
-            .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER);
+            .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER)
+            .filter(|profile| caller.may_use_profile(&profile.name));
         let listed = rest.map(|profile| Profile {
             name: profile.name.clone(),
             kind: profile.kind.clone(),
@@ -85,7 +88,21 @@ impl Api {
             output_schema: profile.output_schema.clone().unwrap_or_default(),
         });
         let (profiles, next_page_token) = pager.fill(listed, |profile| &profile.name);
-        let root = if let [only] = definition.roots()[..] { only.to_owned() } else { String::new() };
-        Ok(ListProfilesResponse { profiles, next_page_token, root })
+        Ok(ListProfilesResponse { profiles, next_page_token, root: self.default_profile(&caller).unwrap_or_default() })
+    }
+
+    pub async fn get_caller(&self, headers: &CallHeaders) -> Result<GetCallerResponse, ApiError> {
+        let caller = self.admit(headers, &[]).await?;
+        let Grant { principal, may, profiles, workspaces, pools, labels } = Grant::clone(&caller.grant);
+        Ok(GetCallerResponse {
+            principal,
+            rights: may.into_iter().map(|right| right.word().to_owned()).collect(),
+            profiles: profiles.map(Names::from_iter),
+            workspaces: workspaces.map(Names::from_iter),
+            pools: pools.map(Names::from_iter),
+            labels,
+            expire_time: caller.expires.map(Into::into),
+            authenticated: caller.is_known,
+        })
     }
 }

@@ -90,6 +90,7 @@ impl Api {
                     Box::pin(api.at_owner(&headers, &verb)).await
                 };
                 let mut updates = opened.unwrap_or_else(|error| futures::stream::iter([Err(error)]).boxed());
+                let mut has_delivered = false;
                 let broke = loop {
                     // A local stream stays open during a drain, to show the work that is allowed to finish.
                     let next = if is_local { updates.next().await } else { api.next_unless_draining(&mut updates).await };
@@ -106,8 +107,12 @@ impl Api {
                         verb.move_past(event);
                     }
                     yield update;
-                    deadline = api.relay_deadline();
+                    has_delivered = true;
                 };
+                // The time to find the run's next owner counts from when a stream that worked has broken.
+                if has_delivered {
+                    deadline = api.relay_deadline();
+                }
                 if may_change_with_owner(&broke) && api.scheduler.health().borrow().draining {
                     Err(Rejection::ShuttingDown)?;
                 } else if !is_local && may_change_with_owner(&broke) {

@@ -7,15 +7,15 @@ use tokio::time::Instant;
 
 use super::access::Access;
 use super::call::CallHeaders;
+use super::caller::Caller;
 use super::error::ApiError;
 use super::peers::Peers;
 use crate::fabric::Right;
 use crate::run::ThreadId;
 use crate::scheduler::Scheduler;
 
-/// Any right that has to do with runs lets a caller read those that it can see.
-pub const READ: &[Right] = &[Right::Call, Right::Approve, Right::SeeAll, Right::ControlAll];
-pub const CALL: &[Right] = &[Right::Call];
+/// It has no runs. A call about a run outside the caller's scopes acts as this, and so is refused as if there were none.
+const NOBODY: &str = "";
 
 /// `tenter.v1.AgentService`.
 #[derive(Clone)]
@@ -31,19 +31,41 @@ impl Api {
         Self { scheduler, access: Arc::default(), peers }
     }
 
-    /// Checks the caller's rights, and returns the principal that a call about `run` acts as. That is the run's
-    /// principal if the caller may act on everyone's runs, and otherwise the caller's.
+    /// Identifies the caller, and refuses it unless it has at least one of the `needed` rights.
+    pub(super) async fn admit(&self, headers: &CallHeaders, needed: &[Right]) -> Result<Caller, ApiError> {
+        let caller = self.access.identify(headers.authorization.as_deref()).await?.needing(needed)?;
+        Ok(caller.with_default_scopes(|| self.root_profile()))
+    }
+
+    /// `None` if the config has several roots.
+    pub(super) fn root_profile(&self) -> Option<String> {
+        if let [only] = self.scheduler.definition().roots()[..] { Some(only.to_owned()) } else { None }
+    }
+
+    /// Admits the caller, and returns the principal that its call about `run` acts as.
     pub(super) async fn acting_on(
         &self,
         headers: &CallHeaders,
         needed: &[Right],
         run: &str,
     ) -> Result<Arc<str>, ApiError> {
-        let caller = self.access.admit(headers, needed)?;
-        match ThreadId::parse(run).filter(|_| needed.iter().any(|right| caller.reaches_all(*right))) {
-            Some(thread) => Ok(self.scheduler.principal_of(&thread.run).await?.map_or(caller.principal, Arc::from)),
-            None => Ok(caller.principal),
+        self.principal_for(&self.admit(headers, needed).await?, needed, run).await
+    }
+
+    /// The run's principal if the caller may act on everyone's runs, and otherwise the caller's.
+    pub(super) async fn principal_for(
+        &self,
+        caller: &Caller,
+        needed: &[Right],
+        run: &str,
+    ) -> Result<Arc<str>, ApiError> {
+        let Some(ThreadId { run, .. }) = ThreadId::parse(run) else { return Ok(caller.principal.clone()) };
+        if !self.is_in_scope(caller, &run).await? {
+            return Ok(NOBODY.into());
+        } else if !needed.iter().any(|right| caller.reaches_all(*right)) {
+            return Ok(caller.principal.clone());
         }
+        Ok(self.scheduler.principal_of(&run).await?.map_or_else(|| caller.principal.clone(), Arc::from))
     }
 
     /// When a call should stop looking for a replica that can serve it. This leaves time for a dead owner's lease to

@@ -1,10 +1,11 @@
 //! The calls that are answered with a thread's updates, wherever its run is.
 
 use super::call::{CallHeaders, Stream, Verb};
+use super::caller::Caller;
 use super::cancel_on_drop::CancelOnDrop;
 use super::error::{ApiError, Code};
 use super::relay::started;
-use super::service::{Api, READ};
+use super::service::Api;
 use crate::proto::{CancelRequest, ForkRequest, RerunRequest, SpawnRequest, SteerRequest, Update, WatchRequest};
 use crate::runtime::Rejection;
 
@@ -22,19 +23,44 @@ impl Api {
     }
 
     async fn start(&self, headers: CallHeaders, mut verb: Verb) -> Result<Stream<Update>, ApiError> {
-        if !self.relays(&headers) || !verb.take_cancel_on_disconnect() {
-            return self.wherever_it_runs(headers, verb).await;
+        let expiring = self.caller_if_expiring(&headers).await?;
+        let cancels_itself = (self.relays(&headers) || expiring.is_some()) && verb.take_cancel_on_disconnect();
+        if !cancels_itself {
+            return self.until_expiry(headers, expiring, verb).await;
         }
-        // If this replica crashed, the owner would take that for the caller disconnecting. So the flag is not passed
-        // on, and this replica sends the cancel itself.
+        // If this replica crashed or the token expired, the owner would take that for the caller disconnecting. So the
+        // flag is not passed on, and this replica sends the cancel itself.
         let guard = CancelOnDrop::new(self, &headers, None);
-        let updates = guard.until_end_of(self.relay(headers, verb));
+        let api = self.clone();
+        let open = async move { started(guard.until_end_of(api.until_expiry(headers, expiring, verb).await?)).await };
         // A separate task, so that the guard learns the thread's id even if the caller leaves before the first event.
-        tokio::spawn(started(updates)).await.map_err(|_| Rejection::ShuttingDown)?
+        tokio::spawn(open).await.map_err(|_| Rejection::ShuttingDown)?
+    }
+
+    /// The caller, if it has a JWT.
+    async fn caller_if_expiring(&self, headers: &CallHeaders) -> Result<Option<Caller>, ApiError> {
+        if self.access.issuer().is_none() {
+            return Ok(None);
+        }
+        Ok(Some(self.access.identify(headers.authorization.as_deref()).await?)
+            .filter(|caller| caller.expires.is_some()))
+    }
+
+    /// A listed token's stream of its own command outlasts the token, so that rotating one breaks no call.
+    async fn until_expiry(
+        &self,
+        headers: CallHeaders,
+        expiring: Option<Caller>,
+        verb: Verb,
+    ) -> Result<Stream<Update>, ApiError> {
+        let Some(caller) = expiring else { return self.wherever_it_runs(headers, verb).await };
+        let updates = self.wherever_it_runs(headers.clone(), verb).await?;
+        Ok(self.access.guard(headers, caller, updates))
     }
 
     pub async fn steer(&self, headers: CallHeaders, request: SteerRequest) -> Result<Stream<Update>, ApiError> {
-        self.wherever_it_runs(headers, Verb::Steer(request)).await
+        let expiring = self.caller_if_expiring(&headers).await?;
+        self.until_expiry(headers, expiring, Verb::Steer(request)).await
     }
 
     pub async fn cancel(&self, headers: CallHeaders, request: CancelRequest) -> Result<Stream<Update>, ApiError> {
@@ -52,7 +78,7 @@ impl Api {
     }
 
     pub async fn watch(&self, headers: CallHeaders, request: WatchRequest) -> Result<Stream<Update>, ApiError> {
-        let caller = self.access.admit(&headers, READ)?;
+        let caller = self.access.identify(headers.authorization.as_deref()).await?;
         let updates = self.wherever_it_runs(headers.clone(), Verb::Watch(request)).await?;
         Ok(self.access.guard(headers, caller, updates))
     }

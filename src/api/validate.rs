@@ -7,29 +7,28 @@ use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::call::CallHeaders;
+use super::caller::Caller;
 use super::error::{ApiError, invalid, too_large};
 use super::request_room::make_room;
 use crate::context::HISTORY_KEY;
 use crate::data::{Data, Table, check_json};
-use crate::fabric::OutputSchema;
+use crate::fabric::{LABEL_BYTES, LABEL_KEY_BYTES, MAX_LABELS, OutputSchema};
 use crate::proto::value::Kind;
 use crate::proto::{
-    Assignment, Budget, HistoryMessage, Network, Outcome, Policy, Risk, Role, Sandbox, SpawnRequest, SteerRequest,
-    Value, WhenBusy,
+    Assignment, Budget, HistoryMessage, Network, Outcome, Policy, Priority, Risk, Role, Sandbox, SpawnRequest,
+    SteerRequest, Value, WhenBusy,
 };
 use crate::run::{Refusal, RunId, ThreadId};
 use crate::runtime::{Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey};
-use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{self, RootOptions, Scheduler, SpawnOrder, SteerOrder};
 
 pub const ID_BYTES: usize = 128;
-const MAX_LABELS: usize = 64;
 const MAX_INPUT_NOTES: usize = 64;
 const MAX_HISTORY: usize = 10_000;
 const MAX_VARIABLES: usize = 128;
 /// With the goal and the inputs, these keep a `spawned` event within one message.
 const VARIABLES_BYTES: usize = 256 << 10;
 const SCHEMA_BYTES: usize = 256 << 10;
-const LABEL_BYTES: usize = 1024;
 pub const REASON_BYTES: usize = 1024;
 /// The W3C limit.
 const TRACESTATE_BYTES: usize = 512;
@@ -56,7 +55,7 @@ pub fn labels(labels: &BTreeMap<String, String>) -> Result<(), ApiError> {
         return Err(too_large("labels", labels.len(), MAX_LABELS, "entries"));
     }
     labels.iter().try_for_each(|(key, value)| {
-        required("labels.key", key, ID_BYTES)?;
+        required("labels.key", key, LABEL_KEY_BYTES)?;
         at_most(&format!("labels.{key}"), value, LABEL_BYTES)
     })
 }
@@ -107,18 +106,30 @@ pub async fn request_key<T: Message + 'static>(
     Ok(crate::util::blocking::if_large(size, hash).await)
 }
 
-pub async fn steer(scheduler: &Scheduler, request: SteerRequest) -> Result<SteerOrder, ApiError> {
+pub async fn steer(scheduler: &Scheduler, by: &Caller, request: SteerRequest) -> Result<SteerOrder, ApiError> {
     required("message", &request.message, scheduler.limits().message_bytes)?;
     let thread = thread_id("thread_id", &request.thread_id)?;
     let (key, request) = request_key("steer", request.request_id.clone(), request).await?;
-    Ok(SteerOrder { request: key, thread, message: request.message, interrupt: request.interrupt })
+    Ok(SteerOrder {
+        watcher: by.principal.clone(),
+        request: key,
+        thread,
+        message: request.message,
+        interrupt: request.interrupt,
+    })
 }
 
 /// Takes the two flags out of their request, since a repeat of it may differ in them.
-pub fn caller(headers: &CallHeaders, deltas: &mut bool, cancel_on_disconnect: &mut bool) -> Caller {
+pub fn caller(
+    headers: &CallHeaders,
+    by: &Caller,
+    deltas: &mut bool,
+    cancel_on_disconnect: &mut bool,
+) -> scheduler::Caller {
     let header =
         |value: &Option<String>| value.clone().filter(|value| value.len() <= TRACESTATE_BYTES).unwrap_or_default();
-    Caller {
+    scheduler::Caller {
+        principal: by.principal.clone(),
         request: None,
         traceparent: header(&headers.traceparent),
         tracestate: header(&headers.tracestate),
@@ -132,10 +143,11 @@ pub async fn spawn(
     scheduler: &Scheduler,
     principal: &str,
     headers: &CallHeaders,
+    by: &Caller,
     mut request: SpawnRequest,
     held: &mut Held,
 ) -> Result<SpawnOrder, ApiError> {
-    let caller = caller(headers, &mut request.deltas, &mut request.cancel_on_disconnect);
+    let caller = caller(headers, by, &mut request.deltas, &mut request.cancel_on_disconnect);
     required(
         "assignment.goal",
         request.assignment.as_ref().map_or("", |given| &given.goal),
@@ -164,7 +176,7 @@ pub async fn spawn(
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
     Ok(SpawnOrder {
-        caller: Caller { request: key, ..caller },
+        caller: scheduler::Caller { request: key, ..caller },
         parent,
         profile: Some(request.profile).filter(|profile| !profile.is_empty()),
         assignment: assignment(request.assignment.unwrap_or_default())?,
@@ -176,6 +188,7 @@ pub async fn spawn(
         labels: request.labels,
         budget,
         root,
+        scopes: by.scopes(),
         derived: None,
     })
 }
@@ -212,6 +225,7 @@ async fn root_options(request: &SpawnRequest) -> Result<RootOptions, ApiError> {
         variables: variables.clone(),
         output_schema: output_schema(&request.output_schema).await?,
         model: request.model.clone(),
+        priority: Priority::try_from(request.priority).map_err(|unknown| invalid("priority", unknown))?,
     })
 }
 

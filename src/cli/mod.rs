@@ -24,6 +24,7 @@ mod run_log;
 mod run_source;
 mod serve;
 mod stop_signal;
+mod tenants;
 mod terminal;
 mod view;
 mod workers;
@@ -72,6 +73,8 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Answer(args) => questions::answer(args).await,
         Command::Pending(args) => questions::pending(args).await,
         Command::Conversations(args) => conversations::conversations(args).await,
+        Command::Usage(args) => tenants::usage(tenter, args).await,
+        Command::Caller(args) => tenants::caller(args).await,
         Command::Accept(args) => changes::accept(tenter, args).await,
         Command::Revert(args) => changes::revert(tenter, args).await,
         Command::Diff(args) => changes::diff(tenter, args).await,

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::time::SystemTime;
 
-use super::args::{Cancel, Delete, Ending, Runs, Show, Spawn, State, Steer, Watch};
+use super::args::{Cancel, Delete, Ending, Runs, Show, Spawn, State, Steer, Urgency, Watch};
 use super::client::{Client, connect, fetch, whole_run};
 use super::exit::Exit;
 use super::follow::Follower;
@@ -22,7 +22,7 @@ fn event_in(update: &Update) -> Option<&Event> {
 }
 
 pub async fn spawn(
-    Spawn { work, parent, request_id, roots, auto_accept, detach, output, remote }: Spawn,
+    Spawn { work, parent, request_id, roots, auto_accept, priority, detach, output, remote }: Spawn,
 ) -> anyhow::Result<Exit> {
     let mut follower = Follower::new(&output)?;
     follower.cancels = true;
@@ -31,6 +31,7 @@ pub async fn spawn(
         parent_thread_id: parent.unwrap_or_default(),
         deltas: follower.wants_deltas(),
         auto_accept,
+        priority: if priority == Some(Urgency::Batch) { Priority::Batch } else { Priority::Unspecified }.into(),
         ..inputs::request(work, roots, Limits::default().request_bytes.0)?
     };
     follower.hint_if_queued = (!request.conversation_id.is_empty())

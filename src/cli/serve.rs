@@ -13,8 +13,9 @@ use super::local::{load, source_of_answers};
 use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
 use crate::fabric::Problems;
-use crate::fabric::TokenGrant;
+use crate::fabric::TokenFile;
 use crate::grpc::TlsFiles;
+use crate::oidc::Issuer;
 use crate::server::{Fabric, Server, Tenter};
 use crate::telemetry::Exporter;
 
@@ -68,9 +69,12 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
 async fn listen(args: &Serve) -> anyhow::Result<TcpListener> {
     let unusable = |error: io::Error| bad_usage(format!("cannot listen on {}: {error}", args.listen));
     let addresses: Vec<SocketAddr> = tokio::net::lookup_host(&args.listen).await.map_err(unusable)?.collect();
-    let is_guarded = args.tokens.is_some() || args.tls_client_ca.is_some() || args.allow_unauthenticated;
+    let is_guarded = args.tokens.is_some()
+        || args.oidc_issuer.is_some()
+        || args.tls_client_ca.is_some()
+        || args.allow_unauthenticated;
     if !is_guarded && addresses.iter().any(|address| !address.ip().is_loopback()) {
-        let needs = "pass --tokens or --tls-client-ca or, if your mesh authenticates callers, --allow-unauthenticated";
+        let needs = "pass --tokens, --oidc-issuer or --tls-client-ca or, if your mesh authenticates callers, --allow-unauthenticated";
         return Err(bad_usage(format!("{} is reachable beyond this machine: {needs}", args.listen)));
     }
     let bind = |address: &SocketAddr| {
@@ -84,13 +88,18 @@ async fn listen(args: &Serve) -> anyhow::Result<TcpListener> {
 async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result<Server> {
     let tls = tls_files(args);
     // Opening the store may migrate it, which cannot be undone. So check the token and TLS files first.
-    args.tokens.as_deref().map(TokenGrant::read_all).transpose().map_err(bad_usage)?;
+    let oidc = args.oidc_issuer.as_deref().zip(args.oidc_audience.as_deref());
+    oidc.map(|(issuer, audience)| Issuer::new(issuer, audience)).transpose().map_err(bad_usage)?;
+    args.tokens.as_deref().map(|file| TokenFile::read(file, oidc.is_some())).transpose().map_err(bad_usage)?;
     tls.as_ref().map(TlsFiles::load).transpose().map_err(bad_usage)?;
     let opened = match args.database.as_deref().filter(|url| !url.is_empty()) {
         None => fabric.open(&args.data.path).await,
         Some(database) => fabric.open_replica(&args.data.path, database, &own_url(args, bound)?).await,
     };
     let mut server = opened.map_err(bad_usage)?;
+    if let Some((issuer, audience)) = oidc {
+        server = server.with_oidc(issuer, audience).map_err(bad_usage)?;
+    }
     if let Some(file) = &args.tokens {
         server = server.with_tokens(file).map_err(bad_usage)?;
     }

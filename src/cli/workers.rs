@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use super::exit::bad_usage;
 use crate::api::{Access, WorkerApi};
-use crate::fabric::{Limits, Right, TokenGrant};
+use crate::fabric::{Grant, Limits, Right, TokenGrant};
 use crate::grpc;
 use crate::process::Process;
 use crate::proto::Announcement;
@@ -45,9 +45,10 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
     let launch = Launch { line: line.to_owned(), server: format!("http://{}", listener.local_addr()?), token };
 
     let (heard, mut announcements) = watch::channel(None);
+    let grant = Grant { principal: "worker".to_owned(), may: vec![Right::Attach], ..Grant::default() };
     let worker_api = WorkerApi {
         pools: pools.clone(),
-        access: Arc::new(Access::only_to(vec![TokenGrant::new("worker", &launch.token, vec![Right::Attach])])),
+        access: Arc::new(Access::only_to(TokenGrant::new(&launch.token, grant))),
         health: watch::channel(Default::default()).1,
         heartbeat: Limits::default().heartbeat_s.duration(),
         heard,

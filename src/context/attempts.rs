@@ -12,7 +12,7 @@ use crate::failure::{Category, Failure};
 use crate::model::{Admission, Endpoint, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
 use crate::proto::{Answer, Fallback, LlmResult, RequestedCall, Value};
 use crate::run::{Allowance, Command, EndedModelCall, SUPERSEDED, tokens_in};
-use crate::runtime::{ModelSlot, OwnerMessage, Submission};
+use crate::runtime::{ModelSlot, OwnerMessage, Reserved, Submission};
 use crate::util::blocking::lock;
 
 /// The part of the time before a fallback that a silent server gets to respond, and then again to answer a probe. The
@@ -46,6 +46,7 @@ pub struct OpenCall<'cx, 'a> {
     pub progress: &'a Mutex<Progress>,
     pub input_tokens: u64,
     pub allowance: Allowance,
+    pub reserved: Option<Reserved>,
     pub reply: Reply<'a>,
     pub result: Option<Box<LlmResult>>,
 }
@@ -242,7 +243,12 @@ impl<'cx> OpenCall<'cx, '_> {
         let ended = EndedModelCall { thread: self.cx.no(), result, answer: answer.clone(), fallback };
         let notes = lock(&self.cx.thread.notes).take_unlogged();
         Some((
-            Submission { values: values.stored, notes, ..Command::EndModelCall(Box::new(ended)).into() },
+            Submission {
+                values: values.stored,
+                notes,
+                reserved: self.reserved.take(),
+                ..Command::EndModelCall(Box::new(ended)).into()
+            },
             text,
             answer,
         ))

@@ -72,7 +72,9 @@ impl ToolCalls<'_> {
         let output = Arc::new(Output::new(cx.limits().tool_shown_bytes.0));
         let printed = output.clone();
         let (stop, stopping) = oneshot::channel::<()>();
+        let awake = cx.keep_awake();
         let running = tokio::spawn(async move {
+            let _awake = awake;
             let running = cx.tools().run_stoppable(&dispatched, |_, forbidden| async move {
                 let _held = held;
                 let stop = async { drop(futures::future::select(forbidden, stopping).await) };

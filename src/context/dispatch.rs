@@ -143,6 +143,7 @@ impl ToolCalls<'_> {
         let no = self.cx.no();
         let patience = self.cx.limits().approval_s.duration();
         let editing = self.cx.editing.clone().unwrap_or_default();
+        let is_ready = ready_for.is_some();
         let command = Command::Dispatch { thread: no, call, need: need.clone(), patience, ready_for, editing };
         let read = move |Decided { run, records, spans }: Decided| {
             let tool = run.open_tool(no, call)?;
@@ -156,8 +157,11 @@ impl ToolCalls<'_> {
             }
             let waiting =
                 tool.approval_id.as_ref().map(|id| &run.approvals[id]).filter(|asked| asked.settled.is_none());
-            Some(match (records.first().and_then(|record| record.kind()), waiting) {
-                (Some(Kind::ToolDispatched(_)), _) => {
+            let is_dispatched =
+                matches!(records.first().and_then(|record| record.kind()), Some(Kind::ToolDispatched(_)))
+                    || (is_ready && tool.question_id.is_some());
+            Some(match (is_dispatched, waiting) {
+                (true, None) => {
                     let permit = tool.dispatched.as_ref()?.1.clone();
                     let allowance = run.allowance_of(tool);
                     Ruling::Dispatched(Box::new(DispatchedCall {

@@ -23,6 +23,7 @@ mod model_chain;
 mod pipeline_steps;
 mod profiles;
 mod questions;
+mod quotas;
 mod reuse;
 mod source_facts;
 mod tool_calls;
@@ -31,7 +32,7 @@ mod verification;
 mod worker;
 mod worker_cancel;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
@@ -58,7 +59,7 @@ use crate::failure::{Category, Failure};
 use crate::proto::{Assignment, ShownLimits, Value};
 use crate::run::{Editing, Run, ThreadId, ThreadNo, keys};
 pub use crate::runtime::HISTORY_KEY;
-use crate::runtime::{DrainGuard, Host, OwnerMessage, RunHandle, Signals, ValueBatch, values};
+use crate::runtime::{DrainGuard, Host, KeepAwake, OwnerMessage, RunHandle, Signals, ValueBatch, values};
 use crate::store::StoreError;
 use crate::util::blocking::lock;
 
@@ -92,6 +93,10 @@ struct Shared {
     source: Option<SourceFacts>,
     input_keys: Vec<String>,
     run_inputs: Arc<[String]>,
+    /// The root's, which quotas go by.
+    run_labels: Arc<BTreeMap<String, String>>,
+    /// The only pools that the run may call, if there is such a list.
+    pools: Option<Arc<[String]>>,
     max_parallel: usize,
     /// The principal and the session whose memory the thread reads. `None` without a session, and for a reviewer.
     memory: Option<(String, String)>,
@@ -164,6 +169,8 @@ impl Context {
             input_keys: thread.input_keys.clone(),
             // A reviewer starts with nothing but what the host gives it.
             run_inputs: if thread.reviews.is_some() { Arc::default() } else { run.input_names.clone() },
+            run_labels: run[ThreadNo::ROOT].labels.clone(),
+            pools: run.pools.clone(),
             max_parallel: run.max_parallel(no),
             memory: (!run.session.is_empty() && thread.reviews.is_none())
                 .then(|| (run.principal.clone(), run.session.clone())),
@@ -196,6 +203,15 @@ impl Context {
         if !notes.all.contains(&note) {
             notes.all.push(note);
         }
+    }
+
+    fn principal(&self) -> &str {
+        &self.thread.owner.queues.requester.principal
+    }
+
+    /// Keeps the run from sleeping, for work that sleep would cut off and that the log does not show.
+    pub(crate) fn keep_awake(&self) -> KeepAwake {
+        self.thread.owner.queues.keep_awake()
     }
 
     pub(crate) fn is_root(&self) -> bool {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 
 use super::attempts::{OpenCall, Progress};
 use super::model_chain::Chain;
+use super::quotas::{CallQuota, QuotaRuling};
 use super::{Context, stopped};
 use crate::data::Media;
 use crate::failure::{Category, Failure, NOT_RECORDED};
@@ -13,7 +14,7 @@ use crate::proto::{Answer, Detail, Fallback, Kind, LlmResult, Record, RecordedPr
 use crate::run::{
     Allowance, Command, INTERRUPTED, ModelCallTerms, NewModelCall, Refusal, SUPERSEDED, SteerText, ThreadNo, tokens_in,
 };
-use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Submission, ValueBatch};
+use crate::runtime::{Decided, ModelSlot, OwnerMessage, Piece, Reserved, Submission, ValueBatch};
 use crate::transcript::{Transcript, assistant, request_facts};
 use crate::util::blocking::lock;
 
@@ -31,6 +32,7 @@ struct GrantedCall {
     allowance: Allowance,
     trace_headers: Vec<(&'static str, String)>,
     traced: bool,
+    reserved: Option<Reserved>,
 }
 
 impl GrantedCall {
@@ -53,9 +55,20 @@ impl GrantedCall {
                     allowance: run.allowance(no, reservation),
                     trace_headers: spans.trace_context(no, call),
                     traced: spans.is_recording(call),
+                    reserved: None,
                 })
             }
             _ => Err(stopped()),
+        }
+    }
+
+    fn under(self, quota: Option<Box<CallQuota>>) -> Self {
+        let Some(CallQuota { reserved, output_cap }) = quota.map(|quota| *quota) else { return self };
+        Self {
+            reserved: Some(reserved),
+            output_cap: Some(self.output_cap.map_or(output_cap, |of_budget| of_budget.min(output_cap))),
+            allowance: self.allowance.with_at_most(output_cap),
+            ..self
         }
     }
 }
@@ -195,17 +208,44 @@ impl<'a> ModelCall<'a> {
         cx.before_new_work().await?;
         loop {
             // The slot comes first, so that the request holds every steer that arrived during the wait for it.
-            let slot = cx.thread.host.model_slot(&owner.queues, &route.endpoint, cx.holds_up_drain()).await;
+            let (slot, quota) = self.take_slot_and_quota(route, tokens_in(transcript.request().size())).await?;
             let settled = owner.call_settled.notified();
             let mut values = cx.value_batch();
             let begin = Command::BeginModelCall(self.to_log(route, transcript, alternates_roles, &mut values));
             let submission = Submission { values: values.stored, ..begin.into() };
             match cx.try_submit(submission, move |decided| GrantedCall::read(decided, no, terms)).await? {
-                Ok(grant) => return Ok((slot, grant?)),
-                Err(Refusal::TokensHeld) => drop(slot),
+                Ok(grant) => return Ok((slot, grant?.under(quota))),
+                Err(Refusal::TokensHeld) => drop((slot, quota)),
                 Err(refusal) => return Err(refusal.into()),
             }
             settled.await;
+        }
+    }
+
+    /// Quotas are asked with the slot in hand, so that calls which are only queued reserve nothing. A call that has to
+    /// wait for a quota gives its slot up meanwhile. A refusal is logged.
+    async fn take_slot_and_quota(
+        &self,
+        route: &Route,
+        input_tokens: u64,
+    ) -> Result<(ModelSlot<'a>, Option<Box<CallQuota>>), Failure> {
+        let cx = self.cx;
+        let take_slot = || cx.thread.host.model_slot(&cx.thread.owner.queues, &route.endpoint, cx.holds_up_drain());
+        let mut slot = Some(take_slot().await);
+        loop {
+            match cx.ask_quotas(route, input_tokens, slot.is_none()).await? {
+                QuotaRuling::Allowed(quota) => {
+                    return Ok((if let Some(slot) = slot { slot } else { take_slot().await }, quota));
+                }
+                QuotaRuling::Held => slot = None,
+                QuotaRuling::Refused(cause) => {
+                    drop(slot);
+                    let refuse =
+                        Command::RefuseModelCall { thread: cx.no(), key: self.key.clone(), cause: cause.clone() };
+                    cx.submit(refuse.into(), |_| ()).await?;
+                    return Err(cause);
+                }
+            }
         }
     }
 
@@ -250,6 +290,7 @@ impl<'a> ModelCall<'a> {
             progress: &progress,
             input_tokens: grant.input_tokens,
             allowance: grant.allowance,
+            reserved: grant.reserved,
             reply: Reply::new(limits, &listener),
             result: Some(Box::new(LlmResult { call, ..LlmResult::default() })),
         };

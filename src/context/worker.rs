@@ -102,6 +102,12 @@ impl<'a> Workers<'a> {
         }
     }
 
+    /// Why the run may not call `pool`, if it may not.
+    pub fn why_closed(self, pool: &str) -> Option<String> {
+        let is_closed = self.cx.thread.pools.as_ref().is_some_and(|open| !open.iter().any(|name| name == pool));
+        is_closed.then(|| format!("the token that started the run is not allowed the pool `{pool}`"))
+    }
+
     /// What the pool's workers offer, once one has attached. This depends on timing, so call it inside a checkpoint.
     pub async fn offer_of(self, pool: &str) -> Result<Arc<Announcement>, Failure> {
         self.cx.before_new_work().await?;
@@ -120,8 +126,8 @@ impl<'a> Workers<'a> {
         let mut model_calls = AskedByWorker::new();
         let members = host.workers.named(pool);
         let call_id = format!("{}/{}", self.cx.thread.id, self.cx.scope);
-        let queues = &self.cx.thread.owner.queues;
-        let queue = format!("pool {pool}");
+        let requester = &self.cx.thread.owner.queues.requester;
+        let queue = host.pool_queue(pool);
         let mut attempt = 0;
         let mut sends = 0;
         while sends < MAX_SENDS {
@@ -134,11 +140,14 @@ impl<'a> Workers<'a> {
                 continue;
             }
             self.cx.before_new_work().await?;
+            if let Some(why) = self.why_closed(pool) {
+                return Err(Failure::new(Category::Agent, "pool_not_permitted", why));
+            }
             // A drain disconnects the workers, so it must not wait for a call that is still waiting for a worker.
             self.cx.release_drain();
             let room = async {
-                let _counted = host.metrics.queued("worker_calls");
-                let _first = queues.first_in_line(&queue).await;
+                let _counted = host.metrics.queued("worker_calls", requester.priority);
+                let _front = queue.front(requester).await;
                 members.reserve(call_id.trim_end_matches('/'), attempt).await
             };
             let is_unsent_tool = attempt == 1 && is_tool;
@@ -193,6 +202,7 @@ impl<'a> Workers<'a> {
             thread_id: id.to_string(),
             path: path.to_string(),
             labels: labels.as_ref().clone(),
+            principal: self.cx.principal().to_owned(),
             deadline: Some((host.clock.now() + host.limits.outside_tool_s.duration()).into()),
             trace_context: trace.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
             ..call

@@ -196,9 +196,10 @@ fn coerce(value: &mut Json, schema: &Json) -> Result<(), ErrorDetail> {
 }
 
 fn check_bounds(value: &Json, schema: &Json) -> Result<(), ErrorDetail> {
-    let choices = schema["enum"].as_array().into_iter().flatten();
-    let documented = schema["oneOf"].as_array().into_iter().flatten().filter_map(|choice| choice.get("const"));
-    let choices: Vec<&Json> = choices.chain(documented).collect();
+    // An enum with documented variants is a `oneOf`: a constant for each of those, and one list of the others.
+    let parts = schema["oneOf"].as_array().into_iter().flatten().chain([schema]);
+    let choices: Vec<&Json> =
+        parts.flat_map(|part| part["enum"].as_array().into_iter().flatten().chain(part.get("const"))).collect();
     if !choices.is_empty() && !choices.contains(&value) {
         let given = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let hint = suggest(&given, choices.iter().filter_map(|choice| choice.as_str()));

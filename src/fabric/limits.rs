@@ -43,6 +43,10 @@ pub struct Limits {
     /// Runs that wait for their turn. More are refused.
     #[schemars(range(max = 2_147_483_647))]
     pub queued_runs: usize,
+    /// How many of those one principal may have. Default: all.
+    pub queued_runs_per_principal: Option<usize>,
+    /// How long a run that only waits for people stays in memory.
+    pub sleep_after_s: Seconds,
     /// Threads in one run. At most 10,000.
     #[schemars(range(min = 1, max = 10_000))]
     pub threads_per_run: usize,
@@ -112,6 +116,8 @@ pub struct Limits {
     pub lease_s: Seconds,
     /// Open streams.
     pub watchers: NonZeroLimit,
+    /// How many of those one principal may have. Default: all.
+    pub watchers_per_principal: Option<NonZeroLimit>,
     /// How long a stream that is not read keeps its place among them.
     pub stalled_send_s: Seconds,
     /// Silence on a stream before a heartbeat.
@@ -131,6 +137,8 @@ impl Default for Limits {
             inbox_messages: NonZeroLimit(256),
             live_runs: NonZeroLimit(10_000),
             queued_runs: 10_000,
+            queued_runs_per_principal: None,
+            sleep_after_s: Seconds(5.0),
             threads_per_run: 10_000,
             model_calls: NonZeroLimit(256),
             model_reply_bytes: NonZeroLimit(8 * MIB),
@@ -164,6 +172,7 @@ impl Default for Limits {
             retention_s: None,
             lease_s: Seconds(10.0),
             watchers: NonZeroLimit(10_000),
+            watchers_per_principal: None,
             stalled_send_s: Seconds(300.0),
             heartbeat_s: Seconds(15.0),
             buffer_bytes: NonZeroLimit(512 * MIB),

@@ -60,6 +60,7 @@ pub fn load(config: Option<&Path>, additions: &Additions) -> ParsedConfig {
         parsed.read_schemas(folder);
     }
     parsed.add_started_workers(workers);
+    parsed.check_prices_for_quotas();
     tree::check(&mut parsed, &declared);
     parsed
 }
@@ -127,12 +128,24 @@ impl ParsedConfig {
         });
         self.skills_incomplete =
             self.header_source.as_ref().is_some_and(|source| header.is_none() || source.is_spoiled("skill_dirs"));
-        let Header { root, skill_dirs, budget, mut llm, mut policy, acceptance, workspaces, mcp, workers, limits } =
-            header.unwrap_or_default();
+        let Header {
+            root,
+            skill_dirs,
+            budget,
+            mut llm,
+            mut policy,
+            acceptance,
+            workspaces,
+            mcp,
+            workers,
+            limits,
+            quotas,
+        } = header.unwrap_or_default();
         // With no folder there is no header, and so no path that is relative to it.
         let folder = folder.unwrap_or(Path::new(""));
         self.add_workspaces(folder, workspaces);
         self.add_mcp_servers(mcp);
+        self.add_quotas(quotas);
         self.definition.workers = workers;
         for (i, invalid) in acceptance
             .protected

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::definition::Definition;
 use super::limits::Limits;
 use super::problem::{Problem, Problems};
+use super::quotas::Quota;
 use super::resources::{McpServer, Workspace};
 use super::script::Script;
 use super::source::Source;
@@ -16,6 +17,7 @@ use crate::proto::ErrorDetail;
 pub struct ParsedConfig {
     pub definition: Definition,
     pub limits: Limits,
+    pub quotas: Vec<Quota>,
     pub script: Option<Script>,
     pub workspaces: BTreeMap<String, Workspace>,
     pub mcp: BTreeMap<String, McpServer>,

@@ -9,6 +9,7 @@ use super::authority::{AcceptanceSettings, PolicySettings};
 use super::budget::BudgetSettings;
 use super::limits::Limits;
 use super::models::{MaxTokensField, ModelAlias, ModelApi};
+use super::quotas::Quota;
 use super::resources::{McpServer, Workspace};
 use super::workers::WorkerPool;
 
@@ -39,6 +40,8 @@ pub struct Header {
     pub workers: BTreeMap<String, WorkerPool>,
     /// The server's own bounds.
     pub limits: Limits,
+    /// What each principal, or each value of a label, may use over all its runs.
+    pub quotas: Vec<Quota>,
 }
 
 /// The model server, and how it is asked.

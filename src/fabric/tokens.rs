@@ -1,52 +1,54 @@
 //! The file that `--tokens` names. Its problems never quote it, since a line of it may be a token.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::environment::expand_variables;
+use super::grants::{Grant, JwtGrants, Right, flaw_in_labels};
 use super::problem::Problems;
 use super::source::Source;
 use crate::data::shape;
 
 const SHORTEST_TOKEN: usize = 16;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Right {
-    Call,
-    Approve,
-    Attach,
-    SeeAll,
-    ControlAll,
-}
-
-impl Right {
-    pub const ALL: [Self; 5] = [Self::Call, Self::Approve, Self::Attach, Self::SeeAll, Self::ControlAll];
-
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Call => "call",
-            Self::Approve => "approve",
-            Self::Attach => "attach",
-            Self::SeeAll => "see_all",
-            Self::ControlAll => "control_all",
-        }
-    }
-}
+/// The keys that an error may name. Any other could be a token.
+const KEYS: [&str; 13] = [
+    "tokens",
+    "principal",
+    "token",
+    "sha256",
+    "may",
+    "profiles",
+    "workspaces",
+    "pools",
+    "labels",
+    "oidc",
+    "grants",
+    "when",
+    "claim",
+];
 
 pub struct TokenGrant {
-    pub principal: String,
     pub token_sha256: Vec<u8>,
-    pub may: Vec<Right>,
+    pub grant: Grant,
+}
+
+#[derive(Default)]
+pub struct TokenFile {
+    pub tokens: Vec<TokenGrant>,
+    pub oidc: Option<JwtGrants>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct TokenFile {
-    tokens: Vec<Entry>,
+struct Written {
+    tokens: Option<Vec<Entry>>,
+    oidc: Option<JwtGrants>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -57,57 +59,105 @@ struct Entry {
     token: Option<String>,
     sha256: Option<String>,
     may: Option<Vec<Right>>,
+    profiles: Option<Vec<String>>,
+    workspaces: Option<Vec<String>>,
+    pools: Option<Vec<String>>,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
 }
 
 impl TokenGrant {
-    pub fn new(principal: &str, token: &str, may: Vec<Right>) -> Self {
-        Self { principal: principal.to_owned(), token_sha256: Sha256::digest(token.trim()).to_vec(), may }
+    pub fn new(token: &str, grant: Grant) -> Self {
+        Self { token_sha256: Sha256::digest(token.trim()).to_vec(), grant }
+    }
+}
+
+impl TokenFile {
+    /// `has_issuer` says whether the server takes JWTs.
+    pub fn read(path: &Path, has_issuer: bool) -> Result<Self, String> {
+        Self::try_to_read(path, has_issuer).map_err(|why| format!("cannot use the tokens in {}: {why}", path.display()))
     }
 
-    pub fn read_all(path: &Path) -> Result<Vec<Self>, String> {
-        let wrong = |why: String| format!("cannot use the tokens in {}: {why}", path.display());
-        let mut source = Source::read(path).map_err(|problem| wrong(problem.message().to_owned()))?;
-        let mut problems = Problems::default();
-        let yaml = source.yaml(&mut problems);
-        let line = problems.iter().next().map_or(1, |problem| problem.place().1);
-        let yaml = yaml.ok_or_else(|| wrong(format!("it is not a YAML map (line {line})")))?;
-        // Refuse duplicate keys. Two entries with no `-` between them would merge, with one's token and one's rights.
-        if !problems.is_empty() {
-            return Err(wrong(format!("line {line} repeats a key of its entry; start each entry with `-`")));
+    fn try_to_read(path: &Path, has_issuer: bool) -> Result<Self, String> {
+        let mut source = Source::read(path).map_err(|problem| problem.message().to_owned())?;
+        let Written { tokens: entries, oidc } = parse(&mut source)?;
+        if entries.is_none() && oidc.is_none() {
+            return Err("it has neither `tokens` nor `oidc`".to_owned());
+        } else if oidc.is_some() && !has_issuer {
+            return Err("it has an `oidc` section, which needs --oidc-issuer and --oidc-audience".to_owned());
+        } else if let Some((place, why)) = oidc.as_ref().and_then(JwtGrants::flaw) {
+            return Err(format!("{place} (line {}) {why}", source.line_of(&place)));
         }
-        let file: TokenFile = shape::parse(yaml, &shape::schema_of::<TokenFile>()).map_err(|details| {
-            const KEYS: [&str; 5] = ["tokens", "principal", "token", "sha256", "may"];
-            let is_ours = |part: &&str| KEYS.contains(part) || part.parse::<u16>().is_ok();
-            let place = details[0].loc.split('.').take_while(is_ours).collect::<Vec<_>>().join(".");
-            let rights = Right::ALL.map(Right::word).join(", ");
-            let form = format!("`tokens` lists entries of principal, token or sha256, and may ({rights})");
-            wrong(format!("{} at `{place}`; {form}", details[0].r#type))
-        })?;
-        let mut grants: Vec<Self> = Vec::new();
-        for (i, Entry { principal, token, sha256, may }) in file.tokens.into_iter().enumerate() {
-            let may = may.unwrap_or_else(|| vec![Right::Call]);
-            let expanded = |key: &str, text: Option<String>| {
-                let at_line = |why| {
-                    wrong(format!("tokens.{i}.{key} (line {}) {why}", source.line_of(&format!("tokens.{i}.{key}"))))
-                };
-                text.map(|text| expand(&text).map_err(at_line)).transpose()
-            };
-            let token = expanded("token", token)?;
-            let sha256 = expanded("sha256", sha256)?;
-            let grant = match (token, sha256.map(|hash| hex::decode(hash.trim()))) {
-                (Some(token), None) if token.trim().len() >= SHORTEST_TOKEN => Self::new(&principal, &token, may),
-                (None, Some(Ok(hash))) if hash.len() == 32 => Self { principal, token_sha256: hash, may },
-                _ => {
-                    let needs = format!("either a token of {SHORTEST_TOKEN} characters or more, or its sha256 in hex");
-                    return Err(wrong(format!("tokens.{i} needs {needs}")));
-                }
-            };
-            if grants.iter().any(|earlier| earlier.token_sha256 == grant.token_sha256) {
-                return Err(wrong(format!("tokens.{i} repeats an earlier token")));
+        let mut tokens: Vec<TokenGrant> = Vec::new();
+        for (i, entry) in entries.into_iter().flatten().enumerate() {
+            let token = entry.read(&source, &format!("tokens.{i}"))?;
+            if tokens.iter().any(|earlier| earlier.token_sha256 == token.token_sha256) {
+                return Err(format!("tokens.{i} repeats an earlier token"));
             }
-            grants.push(grant);
+            tokens.push(token);
         }
-        Ok(grants)
+        Ok(Self { tokens, oidc })
+    }
+}
+
+fn parse(source: &mut Source) -> Result<Written, String> {
+    let mut problems = Problems::default();
+    let yaml = source.yaml(&mut problems);
+    let line = problems.iter().next().map_or(1, |problem| problem.place().1);
+    let yaml = yaml.ok_or_else(|| format!("it is not a YAML map (line {line})"))?;
+    // Refuse duplicate keys. Two entries with no `-` between them would merge, with one's token and one's rights.
+    if !problems.is_empty() {
+        return Err(format!("line {line} repeats a key of its entry; start each entry with `-`"));
+    }
+    if let Some(place) = empty_scope(&yaml) {
+        return Err(format!(
+            "{place} (line {}) has no value; write [] for none, or leave it out",
+            source.line_of(&place)
+        ));
+    }
+    shape::parse(yaml, &shape::schema_of::<Written>()).map_err(|details| {
+        let is_ours = |part: &&str| KEYS.contains(part) || part.parse::<u16>().is_ok();
+        let place = details[0].loc.split('.').take_while(is_ours).collect::<Vec<_>>().join(".");
+        let rights = Right::ALL.map(Right::word).join(", ");
+        let entries = match place.starts_with("oidc") {
+            true => "`oidc` has a principal and a list of grants, each of when",
+            false => "`tokens` lists entries of principal, token or sha256",
+        };
+        let form = format!("{entries}, may ({rights}), profiles, workspaces, pools and labels");
+        format!("{} at `{place}` (line {}); {form}", details[0].r#type, source.line_of(&details[0].loc))
+    })
+}
+
+/// The place of a key that narrows a token and has no value. To read it as left out would give the token everything.
+fn empty_scope(yaml: &Json) -> Option<String> {
+    let lists = [("tokens", &yaml["tokens"]), ("oidc.grants", &yaml["oidc"]["grants"])];
+    lists.into_iter().find_map(|(list, entries)| {
+        entries.as_array()?.iter().enumerate().find_map(|(i, entry)| {
+            let keys = ["profiles", "workspaces", "pools", "labels", "when"];
+            keys.iter().find(|key| entry.get(key).is_some_and(Json::is_null)).map(|key| format!("{list}.{i}.{key}"))
+        })
+    })
+}
+
+impl Entry {
+    fn read(self, source: &Source, place: &str) -> Result<TokenGrant, String> {
+        let Self { principal, token, sha256, may, profiles, workspaces, pools, labels } = self;
+        if let Some(why) = flaw_in_labels(labels.iter().map(|(key, value)| (key, value.as_str()))) {
+            return Err(format!("{place} (line {}) {why}", source.line_of(place)));
+        }
+        let may = may.unwrap_or_else(|| vec![Right::Call]);
+        let grant = Grant { principal, may, profiles, workspaces, pools, labels };
+        let expanded = |key: &str, text: Option<String>| {
+            let at_line = |why| format!("{place}.{key} (line {}) {why}", source.line_of(&format!("{place}.{key}")));
+            text.map(|text| expand(&text).map_err(at_line)).transpose()
+        };
+        match (expanded("token", token)?, expanded("sha256", sha256)?.map(|hash| hex::decode(hash.trim()))) {
+            (Some(token), None) if token.trim().len() >= SHORTEST_TOKEN => Ok(TokenGrant::new(&token, grant)),
+            (None, Some(Ok(hash))) if hash.len() == 32 => Ok(TokenGrant { token_sha256: hash, grant }),
+            _ => Err(format!(
+                "{place} needs either a token of {SHORTEST_TOKEN} characters or more, or its sha256 in hex"
+            )),
+        }
     }
 }
 

@@ -4,13 +4,13 @@
 
 use std::task::{Context, Poll};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
-use futures::{FutureExt, TryFutureExt};
 use tonic::Status;
 use tonic::body::Body;
 use tonic::codegen::http::{Request, Response};
 use tonic::server::NamedService;
-use tower::Service;
+use tower::{Service, ServiceExt};
 
 use super::handlers::Handlers;
 use super::headers::authorization;
@@ -30,6 +30,7 @@ impl<S: NamedService> NamedService for AuthLayer<S> {
 impl<S> Service<Request<Body>> for AuthLayer<S>
 where
     S: Service<Request<RequestBody>, Response = Response<Body>, Error: Send + 'static, Future: Send + 'static>,
+    S: Clone + Send + 'static,
 {
     type Response = Response<Body>;
     type Error = S::Error;
@@ -40,21 +41,20 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let Handlers { api: Api { scheduler, access, .. }, readers, .. } = &self.1;
-        if let Err(stranger) = access.identify(authorization(request.headers())) {
-            return std::future::ready(Ok(Status::from(stranger).into_http())).boxed();
-        }
-        let limits = scheduler.limits();
-        let held = scheduler.buffers().requests.hold();
-        let request =
-            request.map(|body| RequestBody::new(body, held, limits.request_bytes.0, limits.stalled_send_s.duration()));
-        let readers = readers.clone();
-        let counted = move |response: Response<Body>| {
-            let (head, body) = explain(response).into_parts();
+        let Self(mut inner, Handlers { api: Api { scheduler, access, .. }, readers, .. }) = self.clone();
+        let answer = async move {
+            if let Err(stranger) = access.identify(authorization(request.headers())).await {
+                return Ok(Status::from(stranger).into_http());
+            }
+            let limits = scheduler.limits();
+            let held = scheduler.buffers().requests.hold();
+            let request = request
+                .map(|body| RequestBody::new(body, held, limits.request_bytes.0, limits.stalled_send_s.duration()));
+            let (head, body) = explain(inner.ready().await?.call(request).await?).into_parts();
             let body = Body::new(ResponseBody::new(body, readers, &head.extensions));
-            Response::from_parts(head, body)
+            Ok(Response::from_parts(head, body))
         };
-        self.0.call(request).map_ok(counted).boxed()
+        answer.boxed()
     }
 }
 

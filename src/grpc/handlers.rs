@@ -188,6 +188,16 @@ impl AgentService for Handlers {
         Ok(Response::new(self.api.list_profiles(&headers, request).await?))
     }
 
+    async fn get_usage(&self, request: Request<GetUsageRequest>) -> Reply<GetUsageResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.get_usage(&headers, request).await?))
+    }
+
+    async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
+        let (headers, GetCallerRequest {}) = split(request);
+        Ok(Response::new(self.api.get_caller(&headers).await?))
+    }
+
     async fn get_change(&self, request: Request<GetChangeRequest>) -> Reply<Stream<GetChangeResponse>> {
         let (headers, request) = split(request);
         Ok(streamed(self.api.get_change(&headers, request).await?))

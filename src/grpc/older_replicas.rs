@@ -29,8 +29,18 @@ use crate::store::Migration;
 
 /// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
 const WITH_NEW_FIELDS: [&str; 4] = ["ListRuns", "Spawn", "Approve", "SetPolicy"];
-const NEW_METHODS: [&str; 8] =
-    ["Fork", "Rerun", "Answer", "Revert", "ListPending", "GetConversation", "ListConversations", "DeleteConversation"];
+const NEW_METHODS: [&str; 10] = [
+    "Fork",
+    "Rerun",
+    "Answer",
+    "Revert",
+    "ListPending",
+    "GetConversation",
+    "ListConversations",
+    "DeleteConversation",
+    "GetUsage",
+    "GetCaller",
+];
 const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
@@ -58,15 +68,19 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        if self.api.scheduler.is_migrated() || WITH_NEW_FIELDS.contains(&method_of(&request)) {
+        if self.api.scheduler.is_migrated() {
             return self.inner.call(request).left_future();
         }
         let Self { inner, api, peers } = self.clone();
         let answer = async move {
-            if let Err(stranger) = api.access.identify(authorization(request.headers())) {
-                return Ok(Status::from(stranger).into_http());
-            }
+            let caller = match api.access.identify(authorization(request.headers())).await {
+                Ok(caller) => caller,
+                Err(stranger) => return Ok(Status::from(stranger).into_http()),
+            };
             match older_replica(&api, &peers).await {
+                // That release would not hold the caller to its scopes.
+                Ok(Some(_)) if caller.needs_format_2() => Ok(Status::from(needs_format_2("authorization")).into_http()),
+                Ok(Some(_)) if WITH_NEW_FIELDS.contains(&method_of(&request)) => inner.oneshot(request).await,
                 Ok(None) => inner.oneshot(request).await,
                 Ok(Some(_)) if method_of(&request) == "GetPrompt" => {
                     Ok(Status::from(ApiError::from(Rejection::PromptOfFormat1)).into_http())

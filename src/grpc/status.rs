@@ -27,7 +27,7 @@ impl From<ApiError> for Status {
             Code::Unauthenticated => tonic::Code::Unauthenticated,
             Code::Other(number) => tonic::Code::from_i32(number),
         };
-        let retry_delay = error.retry_delay();
+        let retry_delay = error.retry_delay;
         let Some(reason) = error.reason else { return Self::new(code, error.message) };
         let metadata: HashMap<String, String> =
             error.field.map(|field| (FIELD.to_owned(), field)).into_iter().collect();
@@ -61,6 +61,7 @@ impl From<Status> for ApiError {
                 code,
                 reason: None,
                 field: None,
+                retry_delay: None,
                 message: cause.unwrap_or_else(|| status.message().to_owned()),
             };
         };
@@ -68,6 +69,7 @@ impl From<Status> for ApiError {
             code,
             field: info.metadata.remove(FIELD),
             reason: Some(info.reason),
+            retry_delay: status.get_details_retry_info().and_then(|retry| retry.retry_delay),
             message: status.message().to_owned(),
         }
     }

@@ -7,7 +7,7 @@ use backon::{BackoffBuilder, ExponentialBuilder};
 
 use crate::proto::Record;
 use crate::run::ThreadNo;
-use crate::runtime::{Claim, Effect, Host};
+use crate::runtime::{Claim, Effect, Host, Reserved};
 use crate::store::{Append, Extras, StoreError};
 
 /// What has been decided since the last commit began.
@@ -18,6 +18,7 @@ pub struct Batch {
     pub launches: Vec<ThreadNo>,
     pub effects: Vec<Effect>,
     pub claims: Vec<Claim>,
+    pub reserved: Vec<Reserved>,
 }
 
 pub struct Commit {
@@ -25,6 +26,7 @@ pub struct Commit {
     pub launches: Vec<ThreadNo>,
     pub effects: Vec<Effect>,
     pub _claims: Vec<Claim>,
+    pub reserved: Vec<Reserved>,
 }
 
 impl Commit {

@@ -8,6 +8,7 @@ mod fork;
 mod loaded_config;
 mod release;
 mod resume;
+mod sleep;
 mod task;
 mod threads;
 
@@ -21,11 +22,12 @@ use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use self::commit::{Batch, Commit};
 pub use self::loaded_config::{BuildBehaviour, BuildBehaviours, LoadedConfig};
+pub use self::resume::Resumption;
 use self::task::Task;
 use crate::context::Journal;
 use crate::proto::{Kind, ThreadResult};
 use crate::run::{Command, NewThread, Phase, Refusal, Run, ThreadNo};
-use crate::runtime::{Decided, Feed, Host, OwnerMessage, RunHandle, Submission};
+use crate::runtime::{Decided, Host, OwnerMessage, RunHandle, RunQueues, Submission, Tallied};
 use crate::store::StoreError;
 use crate::telemetry::RunSpans;
 
@@ -48,6 +50,8 @@ pub struct Owner {
     waiters: BTreeMap<ThreadNo, Vec<oneshot::Sender<Arc<ThreadResult>>>>,
     /// One of `limits.live_runs`.
     live_slot: Option<OwnedSemaphorePermit>,
+    /// Set while the run waits for that slot: before it starts, or after it has been woken.
+    queue_place: Option<Tallied>,
     /// The run takes no slot before this, since an earlier run of its conversation may need that slot.
     turn: Option<Turn>,
     suspended: bool,
@@ -61,17 +65,18 @@ pub struct Owner {
 impl Owner {
     fn new(host: Arc<Host>, config: Arc<LoadedConfig>, run: Run, turn: Option<Turn>) -> Box<Self> {
         let (sender, inbox) = mpsc::unbounded_channel();
-        Box::new(Self {
+        let mut owner = Box::new(Self {
             handle: RunHandle {
                 inbox: sender,
-                feed: Arc::new(Feed::after(run.last_seq)),
+                feed: host.sleeping_feeds.take(&run.id, run.last_seq),
                 call_settled: Arc::default(),
                 authority_changed: Arc::default(),
                 working_copies: Arc::default(),
-                queues: Arc::default(),
+                queues: Arc::new(RunQueues::of(&run)),
             },
             spans: RunSpans::new(host.tracing.clone()),
-            live_slot: if turn.is_none() { host.live_runs.clone().try_acquire_owned().ok() } else { None },
+            live_slot: if turn.is_none() { host.live_runs.try_take() } else { None },
+            queue_place: None,
             turn,
             host,
             config,
@@ -85,18 +90,30 @@ impl Owner {
             abandoned: false,
             parked_reason: None,
             unanswered: Vec::new(),
-        })
+        });
+        if owner.run.get(ThreadNo::ROOT).is_none_or(|root| matches!(root.phase, Phase::Queued)) {
+            owner.queue_unless_it_has_a_slot();
+        }
+        owner
+    }
+
+    fn queue_unless_it_has_a_slot(&mut self) {
+        let principal = &self.handle.queues.requester.principal;
+        self.queue_place = self.live_slot.is_none().then(|| self.host.queued_runs.add(principal.clone()));
     }
 
     /// A new run, of which nothing is on disk until [`Self::commit_first`].
     pub fn begin(
         host: Arc<Host>,
         config: Arc<LoadedConfig>,
-        run: Run,
+        mut run: Run,
         root: NewThread,
         mut with: Submission,
         turn: Option<Turn>,
     ) -> Result<Box<Self>, Refusal> {
+        // The queues must know these before the root is spawned.
+        run.principal.clone_from(&root.birth.principal);
+        run.priority = root.spawned.priority();
         let mut owner = Self::new(host, config, run, turn);
         // Every run writes its pinned config, since the store deletes a config with the last run that used it.
         owner.batch.extras.pin = Some(owner.config.pin.clone());
@@ -125,7 +142,7 @@ impl Owner {
         written
     }
 
-    /// Returns when the run has ended, has been suspended, or has been taken by another owner. `Some(reason)` means
+    /// Returns when the run has ended, sleeps, has been suspended, or has been taken by another owner. `Some(reason)` means
     /// that the caller must park the run.
     pub async fn work(&mut self) -> Option<String> {
         if self.journals.is_empty() || Box::pin(self.replay()).await {
@@ -137,8 +154,9 @@ impl Owner {
     async fn decide_and_commit(&mut self) {
         let mut writing: Option<BoxFuture<Option<Commit>>> = None;
         let mut timer: Option<(SystemTime, BoxFuture<()>)> = None;
-        let queued = self.live_slot.is_none() && matches!(self.run[ThreadNo::ROOT].phase, Phase::Queued);
-        let mut next_slot = queued.then(|| Box::pin(wait_to_start(self.host.clone(), self.turn.take())));
+        let mut quiet = self.quiet_timer();
+        let wait = || Box::pin(wait_to_start(self.host.clone(), self.handle.queues.clone(), self.turn.take()));
+        let mut next_slot = self.queue_place.is_some().then(wait);
         while !self.abandoned {
             if writing.is_none() {
                 let commit = self.take_batch();
@@ -159,11 +177,16 @@ impl Owner {
                 timer = deadline.map(|(at, _)| (at, self.host.clock.sleep(wait(at))));
             }
 
+            let is_all_committed = writing.is_none();
             tokio::select! {
                 biased;
                 written = or_never(writing.as_mut()) => {
                     let Some(commit) = written else { return };
                     writing = None;
+                    // A wait for a person changes the summary.
+                    if commit.append.summary.is_some() {
+                        quiet = self.quiet_timer();
+                    }
                     self.release(commit);
                 }
                 () = or_never(timer.as_mut().map(|(_, sleep)| sleep)) => {
@@ -172,8 +195,10 @@ impl Owner {
                 }
                 live_slot = or_never(next_slot.as_mut().filter(|_| !self.suspended)) => {
                     next_slot = None;
-                    self.live_slot = live_slot;
+                    self.live_slot = Some(live_slot);
+                    self.queue_place = None;
                     self.order(Command::Start { thread: ThreadNo::ROOT });
+                    self.end_replay();
                 }
                 Some(first) = self.inbox.recv() => {
                     self.receive(first);
@@ -181,6 +206,13 @@ impl Owner {
                         let Ok(next) = self.inbox.try_recv() else { break };
                         self.receive(next);
                     }
+                }
+                () = or_never(quiet.as_mut().filter(|_| is_all_committed).map(|quiet| &mut quiet.due)) => {
+                    let wake_at = quiet.and_then(|timer| self.can_sleep_until(&timer));
+                    if let Some(wake_at) = wake_at && Box::pin(self.fall_asleep(wake_at)).await {
+                        return;
+                    }
+                    quiet = self.quiet_timer();
                 }
             }
         }
@@ -268,7 +300,8 @@ impl Owner {
     }
 
     fn decide(&mut self, submission: Submission) -> Result<Range<usize>, Refusal> {
-        let Submission { commands, values, values_from, earlier_turns, claim, notes } = submission;
+        let Submission { commands, values, values_from, earlier_turns, claim, reserved, notes } = submission;
+        self.batch.reserved.extend(reserved);
         let first = self.batch.records.len();
         let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);
         let logged = first..self.batch.records.len();
@@ -298,20 +331,22 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if !self.run.has_ended() {
+        self.spans.leave_open();
+        if self.run.is_asleep {
+            return;
+        } else if !self.run.has_ended() {
             self.host.note_possible_orphan();
         }
-        self.spans.leave_open();
         self.handle.feed.close();
     }
 }
 
-async fn wait_to_start(host: Arc<Host>, turn: Option<Turn>) -> Option<OwnedSemaphorePermit> {
-    let _counted = host.metrics.queued("runs");
+async fn wait_to_start(host: Arc<Host>, queues: Arc<RunQueues>, turn: Option<Turn>) -> OwnedSemaphorePermit {
+    let _counted = host.metrics.queued("runs", queues.requester.priority);
     if let Some(turn) = turn {
         turn.await;
     }
-    host.live_runs.clone().acquire_owned().await.ok()
+    host.live_runs.wait(&queues).await
 }
 
 async fn or_never<F: Future>(future: Option<F>) -> F::Output {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::Owner;
 use super::commit::{Batch, Commit};
 use crate::proto::{Event, Kind, Record};
-use crate::run::ThreadNo;
-use crate::store::Append;
+use crate::run::{Charge, ThreadNo};
+use crate::runtime::Payer;
+use crate::store::{Append, Charges};
 
 impl Owner {
     pub(super) fn take_batch(&mut self) -> Commit {
-        let Batch { records, mut extras, launches, effects, claims } = std::mem::take(&mut self.batch);
+        let Batch { records, mut extras, launches, effects, claims, reserved } = std::mem::take(&mut self.batch);
         let changes_summary = |record: &Record| match record.kind() {
             Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_) | Kind::Resumed(_)) => true,
             Some(Kind::QuestionAsked(_) | Kind::QuestionAnswered(_)) => true,
@@ -25,9 +26,23 @@ impl Owner {
         let summary = records.iter().any(changes_summary).then(|| self.run.summary());
         let usage = records.iter().any(changes_usage).then(|| self.run[ThreadNo::ROOT].ledger.used);
         extras.outline = summary.as_ref().and_then(|_| self.run.outline());
+        let is_new = records.first().is_some_and(|first| first.seq() == 1);
+        let spawn_time = summary.as_ref().filter(|_| is_new).and_then(|run| run.spawn_time?.try_into().ok());
+        self.run.new_charges.extend(spawn_time.map(Charge::of_new_run));
+        extras.charges = self.take_charges();
         let principal = self.run.principal.clone();
         let append = Append { run: self.run.id.clone(), principal, records, summary, usage, extras };
-        Commit { append: Arc::new(append), launches, effects, _claims: claims }
+        Commit { append: Arc::new(append), launches, effects, _claims: claims, reserved }
+    }
+
+    fn payer(&self) -> Payer<'_> {
+        Payer { principal: &self.run.principal, labels: &self.run[ThreadNo::ROOT].labels }
+    }
+
+    fn take_charges(&mut self) -> Option<Box<Charges>> {
+        let items = Some(std::mem::take(&mut self.run.new_charges)).filter(|items| !items.is_empty())?;
+        let labels = self.payer().counted_labels(&self.host.settings().quotas);
+        Some(Box::new(Charges { profile: self.run[ThreadNo::ROOT].profile.clone(), labels, items }))
     }
 
     fn report(&self, event: &Event) {
@@ -46,6 +61,10 @@ impl Owner {
     }
 
     pub(super) fn release(&mut self, commit: Commit) {
+        for charge in commit.append.extras.charges.iter().flat_map(|charges| &charges.items) {
+            self.host.quotas.note_spent(&self.payer().limits(&self.host.settings().quotas, charge.time), charge);
+        }
+        drop(commit.reserved);
         // What a fork has copied happened in its source, and was reported there.
         let copied = self.run.source.as_ref().map_or(0, |source| source.seq);
         let records = &commit.append.records;

@@ -18,6 +18,16 @@ use crate::runtime::{Host, OwnerMessage};
 /// steps. Then the others go on, but a slow thread still does nothing new before it has replayed its own log.
 const LONGEST_REPLAY: Duration = Duration::from_secs(10);
 
+/// Why a run gets a new owner.
+#[derive(Clone, Copy)]
+pub enum Resumption {
+    /// Its last owner stopped, or was lost. `after_outage` is as in the event `resumed`.
+    Restart {
+        after_outage: bool,
+    },
+    Wake,
+}
+
 impl Owner {
     /// `log` is the run's whole log.
     pub fn resume(
@@ -25,13 +35,16 @@ impl Owner {
         config: Arc<LoadedConfig>,
         run: Run,
         log: Vec<Record>,
-        after_outage: bool,
+        why: Resumption,
         turn: Option<Turn>,
     ) -> Box<Self> {
         let mut owner = Self::new(host, config, run, turn);
         owner.spans.restore(&log);
         owner.journals = journal::journals(&owner.run, log);
-        owner.order(Command::Resume { after_outage });
+        match why {
+            Resumption::Restart { after_outage } => owner.order(Command::Resume { after_outage }),
+            Resumption::Wake => owner.queue_unless_it_has_a_slot(),
+        }
         owner.take_up_threads();
         owner
     }
@@ -102,14 +115,21 @@ impl Owner {
                 return false;
             }
         }
-        for task in self.tasks.values() {
-            let signals = task.signals.clone();
-            self.batch.effects.push(Box::new(move || signals.end_replay()));
+        // A woken run takes commands at once, but its threads do nothing new until it has one of `limits.live_runs`.
+        if self.queue_place.is_none() {
+            self.end_replay();
         }
         for message in postponed {
             self.receive(message);
         }
         true
+    }
+
+    pub(super) fn end_replay(&mut self) {
+        for task in self.tasks.values() {
+            let signals = task.signals.clone();
+            self.batch.effects.push(Box::new(move || signals.end_replay()));
+        }
     }
 
     fn launch_replays(&mut self) -> BTreeSet<ThreadNo> {

@@ -15,6 +15,7 @@ mod system_calls;
 mod watchdog;
 
 mod caps;
+mod memory;
 mod readable;
 mod rights;
 mod view;
@@ -26,6 +27,7 @@ use std::process::ExitStatus;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 pub use self::caps::{CapReached, Caps, ControlGroups};
+pub use self::memory::give_back_free_memory;
 pub use self::namespaces::Namespaces;
 pub use self::readable::{in_home, is_python_environment, system_and_toolchains};
 pub use self::rights::{Files, Rights};

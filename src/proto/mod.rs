@@ -97,6 +97,7 @@ impl SpawnRequest {
             ("variables", !self.variables.is_empty()),
             ("output_schema", !self.output_schema.is_empty()),
             ("model", !self.model.is_empty()),
+            ("priority", self.priority != 0),
         ];
         options.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
     }
@@ -220,6 +221,29 @@ impl Usage {
             input_tokens: self.input_tokens.saturating_add(more.input_tokens),
             output_tokens: self.output_tokens.saturating_add(more.output_tokens),
             cost_micro_usd: self.cost_micro_usd.saturating_add(more.cost_micro_usd),
+        }
+    }
+}
+
+impl UsageSum {
+    pub fn tokens(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+
+    pub fn add(&mut self, more: &Self) {
+        self.runs += more.runs;
+        self.llm_calls += more.llm_calls;
+        self.input_tokens = self.input_tokens.saturating_add(more.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(more.output_tokens);
+        self.cost_micro_usd = self.cost_micro_usd.saturating_add(more.cost_micro_usd);
+    }
+}
+
+impl Priority {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Unspecified => "default",
+            Self::Batch => "batch",
         }
     }
 }

@@ -243,6 +243,8 @@ impl Run {
             }
             None => {
                 self.principal.clone_from(&birth.principal);
+                self.priority = spawned.priority();
+                self.pools = birth.pools.as_ref().map(|pools| pools.names.as_slice().into());
                 self.repository.clone_from(&birth.repository);
                 self.pin.clone_from(&birth.pin);
                 self.pinned_policy = birth.host_policy.clone().unwrap_or_default();

@@ -6,7 +6,7 @@ use crate::failure::{Category, Failure, detail};
 use crate::proto::{Budget, LlmResult, Reservation};
 
 /// Enough for a typical answer. If one call reserved all of a large budget, concurrent calls would have to wait for it.
-const MAX_OUTPUT_RESERVED: u64 = 4096;
+pub const MAX_OUTPUT_RESERVED: u64 = 4096;
 
 /// In micro-dollars per token, which equals dollars per million tokens.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,7 +28,7 @@ impl Prices {
     }
 
     /// How many output tokens the money that is `left` buys: none after an overdraft, and any number if they are free.
-    fn output_for(&self, left: Option<u64>) -> u64 {
+    pub fn output_for(&self, left: Option<u64>) -> u64 {
         match left {
             Some(_) if self.output == 0.0 => u64::MAX,
             left => (left.unwrap_or(0) as f64 / self.output) as u64,
@@ -44,6 +44,10 @@ pub struct Allowance {
 }
 
 impl Allowance {
+    pub fn with_at_most(self, tokens: u64) -> Self {
+        Self { tokens: Some(self.tokens.map_or(tokens, |own| own.min(tokens))), ..self }
+    }
+
     /// The output that another attempt may have, after the failed ones have `spent` theirs.
     pub fn output_after(self, spent: &LlmResult, prices: Prices) -> Option<u64> {
         let by_tokens = self.tokens.map(|tokens| tokens.saturating_sub(spent.input_tokens + spent.output_tokens));

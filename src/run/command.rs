@@ -33,6 +33,12 @@ pub enum Command {
     /// Charges a model call to the budget, and adds the thread's unread steers to its request.
     BeginModelCall(Box<NewModelCall>),
     EndModelCall(Box<EndedModelCall>),
+    /// Logs that a quota has no room for the call.
+    RefuseModelCall {
+        thread: ThreadNo,
+        key: String,
+        cause: Failure,
+    },
     /// Logs the call with its recorded answer, or nothing if there is none. `fallbacks` are the names of the other models
     /// of its chain.
     ReuseModelCall {

@@ -6,6 +6,7 @@
 mod apply;
 mod arguments;
 mod budget;
+mod charges;
 mod command;
 mod conversation;
 mod copy;
@@ -21,6 +22,7 @@ mod policy;
 mod recorder;
 mod recording;
 mod request_hash;
+mod rest;
 mod reuse;
 mod source;
 mod state;
@@ -34,7 +36,7 @@ use std::time::SystemTime;
 
 pub use self::apply::CorruptLog;
 pub use self::arguments::as_run;
-pub use self::budget::{Allowance, Prices, lower, tokens_in};
+pub use self::budget::{Allowance, MAX_OUTPUT_RESERVED, Prices, lower, tokens_in};
 pub use self::command::{
     Command, Editing, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy,
 };
@@ -51,7 +53,7 @@ pub use self::recorder::{IDEMPOTENT, MEMORY, OBSERVATION, Recorder, is_lasting};
 pub use self::recording::{IndexedRecording, RECORDING_KEY, fingerprint, has_fields, includes, names_thread};
 pub use self::request_hash::{HashChain, RequestHash};
 pub use self::source::NOT_LIVE;
-pub use self::state::{Bounds, Phase, Run, SteerText};
+pub use self::state::{Bounds, Charge, Phase, Run, SteerText};
 pub use self::work::edit_notice;
 pub use self::work_state::{Permit, StandIn, WorkState};
 use crate::proto::{Kind, Record};
@@ -91,6 +93,8 @@ impl Run {
 
     fn step(&mut self, command: Command, now: SystemTime, log: &mut Vec<Record>) -> Result<(), Refusal> {
         for record in decide(self, command, now)? {
+            let charge = self.charge_in(&record);
+            self.new_charges.extend(charge);
             self.apply(&record).expect("decide makes only records that follow from the state");
             log.push(record);
         }

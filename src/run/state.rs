@@ -12,7 +12,8 @@ use super::source::SourceState;
 use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
 use crate::proto::{
-    Assignment, Budget, Error, NewMessage, Policy, Reservation, ShownLimits, ThreadResult, Usage, Value,
+    Assignment, Budget, Error, NewMessage, Policy, Priority, Reservation, ShownLimits, ThreadResult, Usage, UsageSum,
+    Value,
 };
 
 /// The server's limits that a run enforces itself.
@@ -30,6 +31,9 @@ pub struct Bounds {
 pub struct Run {
     pub id: RunId,
     pub principal: String,
+    pub priority: Priority,
+    /// The only pools that it may call, if its caller was held to some.
+    pub pools: Option<Arc<[String]>>,
     /// The hash of the config that the run started with.
     pub pin: String,
     /// The identity of the repository that holds its files, if it has any.
@@ -53,6 +57,10 @@ pub struct Run {
     pub too_new: Option<String>,
     /// Stored beside the log and not in it, so the code that loads the run must set it.
     pub parked_reason: Option<String>,
+    /// Likewise.
+    pub is_asleep: bool,
+    /// For the records that have been decided here, until the owner takes them into a commit.
+    pub new_charges: Vec<Charge>,
     /// The numbers of the events about files and forks, for the run's outline.
     pub(super) outline_events: Vec<u64>,
     pub(super) pinned_policy: Policy,
@@ -64,6 +72,14 @@ pub struct Run {
     pub(super) deadlines: BTreeSet<(SystemTime, ThreadNo)>,
     /// The last server suspended the run in an orderly way, so the next resume does not count as a crash.
     pub(super) suspended: bool,
+}
+
+/// A new run, or a model call that has ended.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub time: SystemTime,
+    pub model: String,
+    pub used: UsageSum,
 }
 
 /// A value on the blackboard. Each key is written only once, since it is built from a thread's unique path.
@@ -221,6 +237,8 @@ impl Run {
         Self {
             id,
             principal: String::new(),
+            priority: Priority::Unspecified,
+            pools: None,
             pin: String::new(),
             repository: String::new(),
             session: String::new(),
@@ -236,6 +254,8 @@ impl Run {
             questions: BTreeMap::new(),
             too_new: None,
             parked_reason: None,
+            is_asleep: false,
+            new_charges: Vec::new(),
             outline_events: Vec::new(),
             pinned_policy: Policy::default(),
             bounds,

@@ -41,6 +41,8 @@ impl Run {
             conversation_id: self.conversation_id(),
             after_run_id: self.after().map(ToString::to_string).unwrap_or_default(),
             source_run_id: source.map(|source| source.run_id.clone()).unwrap_or_default(),
+            priority: self.priority.into(),
+            workspace_roots: root.assignment.roots().to_vec(),
             source_seq: source.map_or(0, |source| source.seq),
             spawn_time: Some(source.and_then(|source| source.fork_time).unwrap_or(root.spawned.time).into()),
             end_time: root.ended.map(|end| end.time.into()),

@@ -8,14 +8,13 @@ use std::time::{Duration, SystemTime};
 use prost::Message;
 
 use super::buffers::Held;
-use super::feed::{Next, Subscription, UNCOUNTED_BYTES};
+use super::feed::{Feed, Next, Subscription, UNCOUNTED_BYTES};
 use super::handle::RunHandle;
 use super::host::Host;
 use super::rejection::Rejection;
 use super::watchers::WatcherPermit;
-use crate::failure::{Category, Failure};
 use crate::proto::{Event, Heartbeat, Kind, update};
-use crate::run::{Command, Run, ThreadId, ThreadNo, is_within};
+use crate::run::{Run, ThreadId, ThreadNo, is_within};
 use crate::store::PAGE_BYTES;
 
 /// After a delta, further text gathers for this long or until an event. It is about one frame of a screen.
@@ -38,7 +37,8 @@ pub struct View {
     pub selection: Selection,
     pub deltas: bool,
     pub follow: bool,
-    pub cancel_on_disconnect: bool,
+    /// Called with the stream's thread if the caller goes away before the stream ends.
+    pub on_disconnect: Option<Box<dyn FnOnce(ThreadId) + Send + Sync>>,
     /// One of `limits.watchers`.
     pub permit: Option<WatcherPermit>,
 }
@@ -54,7 +54,7 @@ pub struct EventStream {
     history: VecDeque<Event>,
     /// Counts the memory of `history` against `limits.buffer_bytes`.
     held: Held,
-    live: Option<(RunHandle, Arc<Subscription>)>,
+    live: Option<(Arc<Feed>, Arc<Subscription>)>,
     /// When the next heartbeat is due, if the run is parked.
     parked: Option<SystemTime>,
     has_sent_delta: bool,
@@ -64,12 +64,16 @@ pub struct EventStream {
 
 impl EventStream {
     /// `live` is the handle of the run's owner. If it is set, `run` must be that owner's state with no command decided
-    /// in between, so that no event falls between history and feed.
+    /// in between, so that no event falls between history and feed. If `run` sleeps, nothing here may be waking it.
     pub fn new(host: Arc<Host>, run: &Run, live: Option<&RunHandle>, no: ThreadNo, after: u64, view: View) -> Self {
         let path = run[no].path.clone();
-        let live = live.filter(|_| view.follow).map(|handle| {
-            (handle.clone(), handle.feed.subscribe(path.clone(), view.deltas, host.buffers.streams.hold()))
-        });
+        let feed = match live {
+            _ if !view.follow => None,
+            Some(handle) => Some(handle.feed.clone()),
+            None => run.is_asleep.then(|| host.sleeping_feeds.join(&run.id, run.last_seq)),
+        };
+        let live =
+            feed.map(|feed| (feed.clone(), feed.subscribe(path.clone(), view.deltas, host.buffers.streams.hold())));
         Self {
             held: host.buffers.streams.hold(),
             host,
@@ -214,10 +218,10 @@ impl EventStream {
 
 impl Drop for EventStream {
     fn drop(&mut self) {
-        let caller_left = self.view.cancel_on_disconnect && !self.finished && !self.host.is_draining();
-        if let Some((handle, _)) = self.live.as_ref().filter(|_| caller_left) {
-            let cause = Failure::new(Category::Cancelled, "cancelled", "the caller disconnected");
-            handle.tell(Command::Stop { thread: self.thread.no, cause });
+        if let Some(on_disconnect) =
+            self.view.on_disconnect.take().filter(|_| !self.finished && !self.host.is_draining())
+        {
+            on_disconnect(self.thread.clone());
         }
     }
 }

@@ -78,6 +78,14 @@ impl Feed {
         Self(Mutex::new(Published { last_seq, ..Published::default() }))
     }
 
+    pub fn last_seq(&self) -> u64 {
+        lock(&self.0).last_seq
+    }
+
+    pub fn has_subscribers(&self) -> bool {
+        lock(&self.0).subscribers.iter().any(|subscriber| subscriber.strong_count() > 0)
+    }
+
     pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
         let mut published = lock(&self.0);
         let queue = Queue {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use super::feed::Feed;
+use super::quotas::Reserved;
 use super::requests::Claim;
 use super::slots::RunQueues;
 use super::working_copies::WorkingCopies;
@@ -34,6 +35,8 @@ pub struct Submission {
     pub values_from: Vec<RunId>,
     pub earlier_turns: Option<Box<StoredTurns>>,
     pub claim: Option<Claim>,
+    /// Kept until the commit, which counts what was used in its place.
+    pub reserved: Option<Reserved>,
     /// Logged with the first record.
     pub notes: Vec<String>,
 }

@@ -1,16 +1,22 @@
 //! What every run shares. The clock, ids, store and model are handed in, so a test can replace any of them.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, watch};
 
 use super::buffers::Buffers;
 use super::clock::{Clock, Ids};
+use super::fair_queue::FairQueue;
 use super::model_slots::{ModelSlot, ModelSlots};
+use super::quotas::Quotas;
+use super::sleeping_feeds::SleepingFeeds;
 use super::slots::{DrainGuard, RunQueues, Slots};
+use super::tally::Tally;
 use super::watchers::Watchers;
-use crate::fabric::Limits;
+use crate::fabric::{Limits, Quota};
 use crate::model::{Endpoint, Models};
 use crate::proto::{Policy, ShownLimits};
 use crate::run::Bounds;
@@ -31,7 +37,7 @@ pub struct Parts {
     pub clock: Arc<dyn Clock>,
     pub ids: Arc<dyn Ids>,
     pub tracing: Arc<Tracing>,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
     pub limits: Limits,
 }
 
@@ -41,6 +47,7 @@ pub struct Settings {
     pub mcp: Arc<McpServers>,
     pub policy: Arc<Policy>,
     pub skill_folders: SkillFolders,
+    pub quotas: Vec<Quota>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,7 +65,13 @@ pub struct Host {
     parts: Parts,
     settings: Mutex<Arc<Settings>>,
     pub health: watch::Sender<Health>,
-    pub live_runs: Arc<Semaphore>,
+    pub live_runs: Slots,
+    pub queued_runs: Tally,
+    pub quotas: Arc<Quotas>,
+    pub sleeping_feeds: SleepingFeeds,
+    /// Set in a server. A command that only works on its own run lets none sleep, and wakes none.
+    lets_runs_sleep: AtomicBool,
+    pool_queues: Mutex<BTreeMap<String, Arc<FairQueue>>>,
     pub watchers: Watchers,
     pub buffers: Buffers,
     pub model_slots: ModelSlots,
@@ -90,15 +103,25 @@ impl Host {
         Self {
             settings: Mutex::new(Arc::new(settings)),
             health: watch::Sender::default(),
-            live_runs: Arc::new(Semaphore::new(parts.limits.live_runs.0)),
-            watchers: Watchers::new(parts.limits.watchers.0),
+            live_runs: Slots::new("runs", parts.limits.live_runs.0),
+            queued_runs: Tally::default(),
+            quotas: Arc::new(Quotas::new(
+                parts.store.clone(),
+                parts.clock.clone(),
+                parts.ids.clone(),
+                parts.metrics.clone(),
+            )),
+            sleeping_feeds: SleepingFeeds::default(),
+            lets_runs_sleep: AtomicBool::default(),
+            pool_queues: Mutex::default(),
+            watchers: Watchers::new(&parts.limits),
             buffers: Buffers::new(parts.limits.buffer_bytes.0),
             model_slots,
             background_slots: Arc::new(Semaphore::new(parts.limits.background_commands.min(Semaphore::MAX_PERMITS))),
             read_slots: Slots::new("reads", READS_AT_ONCE),
             callers_read_slots: Slots::new("reads", READS_AT_ONCE),
             command_slots: Slots::new("commands", parts.limits.commands.map_or_else(usual_commands, |max| max.0)),
-            unowned: Arc::default(),
+            unowned: Arc::new(RunQueues::of_no_run()),
             may_have_orphans: AtomicBool::default(),
             repository_identity: OnceCell::new(),
             parts,
@@ -112,6 +135,20 @@ impl Host {
     pub fn replace_settings(&self, settings: Settings) {
         self.model_slots.share_among(&settings.models.endpoint_ids());
         *lock(&self.settings) = Arc::new(settings);
+        self.quotas.distrust_holds();
+    }
+
+    pub fn let_runs_sleep(&self) {
+        self.lets_runs_sleep.store(true, SeqCst);
+    }
+
+    pub fn lets_runs_sleep(&self) -> bool {
+        self.lets_runs_sleep.load(SeqCst)
+    }
+
+    /// Where calls wait for a worker of `pool`.
+    pub fn pool_queue(&self, pool: &str) -> Arc<FairQueue> {
+        lock(&self.pool_queues).entry(pool.to_owned()).or_default().clone()
     }
 
     pub fn bounds(&self) -> Bounds {
@@ -129,7 +166,7 @@ impl Host {
     }
 
     pub fn note_possible_orphan(&self) {
-        self.may_have_orphans.store(true, std::sync::atomic::Ordering::SeqCst);
+        self.may_have_orphans.store(true, SeqCst);
     }
 
     pub fn is_draining(&self) -> bool {

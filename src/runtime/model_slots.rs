@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
+use super::fair_queue::FairQueue;
 use super::slots::RunQueues;
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
@@ -21,8 +22,8 @@ struct Share {
     /// How many slots are reserved for this endpoint.
     kept: usize,
     in_use: usize,
-    /// Calls wait here in order, so that only the first of them is woken.
-    queue: Arc<tokio::sync::Mutex<()>>,
+    /// Each endpoint has its own, so that calls to a healthy one do not wait behind those to a hung one.
+    queue: Arc<FairQueue>,
 }
 
 pub struct ModelSlot<'a> {
@@ -53,16 +54,14 @@ impl ModelSlots {
 
     pub async fn take(&self, endpoint: &Arc<str>, queues: &RunQueues, metrics: &Metrics) -> ModelSlot<'_> {
         let queue = lock(&self.endpoints).entry(endpoint.clone()).or_default().queue.clone();
-        if queue.try_lock().is_ok()
+        if queue.is_empty()
             && let Some(slot) = self.try_take(endpoint)
         {
             return slot;
         }
         let wait = async {
-            let _counted = metrics.queued("model_calls");
-            // One queue per endpoint, so that the run's calls to a healthy one do not wait behind those to a hung one.
-            let _first_of_run = queues.first_in_line(&format!("model {endpoint}")).await;
-            let _first = queue.lock().await;
+            let _counted = metrics.queued("model_calls", queues.requester.priority);
+            let _front = queue.front(&queues.requester).await;
             self.until(|| self.try_take(endpoint)).await
         };
         Box::pin(wait).await

@@ -1,6 +1,8 @@
 //! Why the scheduler refuses a caller. Nothing has changed when it does, except that an Accept may have begun to
 //! write. Another Accept, or a restart, finishes that.
 
+use std::time::Duration;
+
 use crate::fabric::{Definition, REVIEWER};
 use crate::run::Refusal;
 use crate::store::StoreError;
@@ -62,6 +64,15 @@ pub enum Rejection {
     NoRoomForFork,
     #[error("limits.live_runs and limits.queued_runs are both in use")]
     TooManyRuns,
+    #[error("the principal has all the queued runs that limits.queued_runs_per_principal allows")]
+    TooManyRunsOfPrincipal,
+    #[error("the run sleeps, and so many others wait for limits.live_runs that there is no room to wake it")]
+    NoRoomToWake,
+    /// `retry_after` is how long it is until the quota has room again, or a guess at that.
+    #[error("{message}")]
+    QuotaExceeded { message: String, retry_after: Duration },
+    #[error("the principal has all the open streams that limits.watchers_per_principal allows")]
+    TooManyWatchersOfPrincipal,
     #[error("all of limits.watchers are in use")]
     TooManyWatchers,
     #[error("the stream was not read for limits.stalled_send_s, and another needed its place")]

@@ -43,6 +43,7 @@ pub async fn read_to_show(host: &Host, principal: &str, id: &RunId) -> Result<Ru
     }
     let mut run = rebuild(host, id, drop).await?;
     run.parked_reason = stored.parked_reason.filter(|_| !run.has_ended());
+    run.is_asleep = stored.is_asleep && host.lets_runs_sleep();
     if let Some(outline) = run.outline().filter(|_| stored.has_ended)
         && let Err(error) = host.store.save_outline(id, &outline).await
     {

@@ -6,15 +6,21 @@ use std::time::{Duration, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::rejection::Rejection;
+use super::tally::{Tallied, Tally};
+use crate::fabric::Limits;
 use crate::util::blocking::lock;
 
 pub struct Watchers {
     free: Arc<Semaphore>,
+    by_principal: Tally,
+    max_per_principal: usize,
+    patience: Duration,
     permits: Mutex<Vec<Weak<Mutex<State>>>>,
 }
 
 struct State {
-    permit: Option<OwnedSemaphorePermit>,
+    permit: Option<(OwnedSemaphorePermit, Tallied)>,
     /// The latest time by which the transport should ask for the stream's next update.
     due: SystemTime,
 }
@@ -22,26 +28,37 @@ struct State {
 pub struct WatcherPermit(Arc<Mutex<State>>);
 
 impl Watchers {
-    pub fn new(max: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(max)), permits: Mutex::default() }
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            free: Arc::new(Semaphore::new(limits.watchers.0)),
+            by_principal: Tally::default(),
+            max_per_principal: limits.watchers_per_principal.map_or(usize::MAX, |max| max.0),
+            patience: limits.stalled_send_s.duration(),
+            permits: Mutex::default(),
+        }
     }
 
-    /// If no permit is free, first revokes those of streams that are overdue by `patience`. `None` if that frees none.
-    pub fn take(&self, now: SystemTime, patience: Duration) -> Option<WatcherPermit> {
+    /// If no permit is free for `principal`, this first revokes those of streams that have long been left unread.
+    pub fn take(&self, principal: &str, now: SystemTime) -> Result<WatcherPermit, Rejection> {
         let mut permits = lock(&self.permits);
-        if self.free.available_permits() == 0 {
+        let has_all_its_own = || self.by_principal.of(principal) >= self.max_per_principal;
+        if self.free.available_permits() == 0 || has_all_its_own() {
             for permit in permits.iter().filter_map(Weak::upgrade) {
                 let State { permit, due } = &mut *lock(&permit);
-                permit.take_if(|_| *due + patience <= now);
+                permit.take_if(|_| *due + self.patience <= now);
             }
         }
-        let permit = Some(self.free.clone().try_acquire_owned().ok()?);
+        if has_all_its_own() {
+            return Err(Rejection::TooManyWatchersOfPrincipal);
+        }
+        let free = self.free.clone().try_acquire_owned().map_err(|_| Rejection::TooManyWatchers)?;
+        let permit = Some((free, self.by_principal.add(principal.into())));
         if permits.len() == permits.capacity() {
             permits.retain(|permit| permit.strong_count() > 0);
         }
         let state = Arc::new(Mutex::new(State { permit, due: now }));
         permits.push(Arc::downgrade(&state));
-        Some(WatcherPermit(state))
+        Ok(WatcherPermit(state))
     }
 }
 

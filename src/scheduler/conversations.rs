@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::Scheduler;
 use super::root_options::RootOptions;
+use super::waking::Purpose;
 use crate::failure::{Category, Failure};
 use crate::owner::Turn;
 use crate::proto::WhenBusy;
@@ -110,11 +111,15 @@ impl Scheduler {
             // A refusal means that it is tried again.
             let _ = self.stop_parked(&run.id, interruption()).await;
         } else {
-            self.interrupt_if_live(&run.id);
+            self.interrupt_if_here(&run.id).await;
         }
     }
 
-    pub(super) fn interrupt_if_live(&self, id: &RunId) {
+    pub(super) async fn interrupt_if_here(self: &Arc<Self>, id: &RunId) {
+        if !self.is_live(id) {
+            // A refusal means that it is tried again.
+            let _ = self.wake(None, id, Purpose::Stop).await;
+        }
         if let Some(live) = lock(&self.live).get(id) {
             live.handle.tell(interruption());
         }

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::Scheduler;
 use super::root_options::RootOptions;
 use super::sources::{UsableSource, root_in};
-use super::verbs::{Caller, SpawnOrder};
+use super::spawning::{Scopes, SpawnOrder};
+use super::streams::Caller;
 use crate::owner::{LoadedConfig, Owner};
 use crate::proto::{ForkSteer, Names, WhenBusy};
 use crate::run::{Command, Phase, Refusal, Run, RunId};
-use crate::runtime::{Admission, Claim, EventStream, ROOT, Rejection, Submission, View};
+use crate::runtime::{Admission, Claim, EventStream, Payer, ROOT, Rejection, Submission, View};
 use crate::store::Receipt;
 use crate::transcript::turns_of_source;
 use crate::util::text::suggest;
@@ -20,6 +21,7 @@ pub struct SourceOrder {
     pub source: RunId,
     /// Whose the source must be.
     pub source_principal: Arc<str>,
+    pub scopes: Scopes,
     pub live_tools: bool,
     /// Set for a Fork, as are any `steers`.
     pub at_seq: Option<u64>,
@@ -33,7 +35,7 @@ impl Scheduler {
         principal: &str,
         mut order: SourceOrder,
     ) -> Result<EventStream, Rejection> {
-        let view = self.view_for(&order.caller)?;
+        let view = self.view_for(principal, &order.caller)?;
         let claim = match self.requests.admit(&*self.host.store, principal, order.caller.request.take()).await? {
             // A fork's receipt is at `forked`, and its stream begins with the copied events.
             Admission::Repeat(receipt) => return self.replay(principal, &Receipt { seq: 1, ..receipt }, view).await,
@@ -43,18 +45,19 @@ impl Scheduler {
         let source = self.read_source(&order.source_principal, &order.source, order.at_seq, order.live_tools).await?;
         match order.at_seq {
             Some(_) => self.fork(principal, order, source, claim, view).await,
-            None => self.spawn_root(principal, self.spawn_again(order.caller, source)?, claim, view).await,
+            None => self.spawn_root(principal, self.spawn_again(order, source)?, claim, view).await,
         }
     }
 
     /// The source's Spawn, without its conversation and its `auto_accept`.
     fn spawn_again(
         &self,
-        caller: Caller,
+        SourceOrder { caller, scopes, .. }: SourceOrder,
         UsableSource { derived, mut log }: UsableSource,
     ) -> Result<SpawnOrder, Rejection> {
         let (spawned, birth) = root_in(&mut log)?;
         let spawned = std::mem::take(spawned);
+        let priority = spawned.priority();
         let mut assignment = spawned.assignment.unwrap_or_default();
         // Unset would now mean the only workspace, if one has been added since.
         assignment.workspace_roots.get_or_insert_with(Names::default);
@@ -64,6 +67,7 @@ impl Scheduler {
         variables.retain(|name, _| declared.contains(name));
         Ok(SpawnOrder {
             caller,
+            scopes,
             parent: None,
             profile: Some(spawned.profile),
             assignment,
@@ -79,6 +83,7 @@ impl Scheduler {
                 variables,
                 output_schema: spawned.output_schema,
                 model: spawned.model,
+                priority,
                 ..RootOptions::default()
             },
             derived: Some(Box::new(derived)),
@@ -104,11 +109,12 @@ impl Scheduler {
         spawned.set_when_busy(WhenBusy::Unspecified);
         birth.place_in_conversation = 0;
         birth.principal = principal.to_owned();
+        birth.pools = order.scopes.pools.clone().map(Names::from_iter);
         birth.caller_traceparent = order.caller.traceparent;
         birth.caller_tracestate = order.caller.tracestate;
         let mut assignment = spawned.assignment.clone().unwrap_or_default();
         if !assignment.roots().is_empty() {
-            assignment.choose_roots(&self.host.workspaces.names(), false)?;
+            assignment.choose_roots(&self.workspaces_within(&order.scopes), false)?;
             birth.repository = self.repository_identity().await?;
         }
 
@@ -117,12 +123,13 @@ impl Scheduler {
             run.id.adopt_record(record);
             run.apply(record)?;
         }
-        let config = self.pinned_config(&run.pin, &self.known_configs()).await?.map_err(Rejection::SourceNotUsable)?;
+        let config = self.pinned_config(&run.pin).await?.map_err(Rejection::SourceNotUsable)?;
         check_resumable(&run, &config)?;
         let commands = steer_commands(&run, order.steers, self.limits().inbox_messages.0)?;
 
+        let reserved = self.admit_under_quotas(Payer { principal, labels: &run[ROOT].labels }, true).await?;
         let kept_for = self.keep_files(&derived, &run.id).await?;
-        let mut first = Submission { commands, claim, ..derived.hand_to(&mut run) };
+        let mut first = Submission { commands, claim, reserved, ..derived.hand_to(&mut run) };
         // The copied log has the step that would store these.
         let turns = run.transcript_since.and_then(|_| run.recording.as_ref()?.whole.earlier_turns.clone());
         first.earlier_turns = turns.map(|whole| Box::new(turns_of_source(whole, true).1));

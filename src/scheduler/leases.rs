@@ -46,6 +46,7 @@ impl Scheduler {
                 }
                 asked = Instant::now();
                 if leases.join().await.is_ok() {
+                    self.host.quotas.distrust_holds();
                     break self.set_lease_lost(None);
                 }
                 sleep(leases.term().mul_f64(RENEW_EVERY)).await;
@@ -93,7 +94,7 @@ impl Scheduler {
             // If the reply to a claim or to a first commit is lost, this replica owns a run that has no task here.
             let orphans = async {
                 if self.host.may_have_orphans.swap(false, SeqCst) {
-                    let _alone = self.claiming.lock().await;
+                    let _alone = self.claiming.write().await;
                     self.resume_all(leases.owned().await?).await
                 } else {
                     Ok(())
@@ -104,7 +105,7 @@ impl Scheduler {
             }
             // The replica that has the later message may be another, and may have died since.
             for id in leases.interrupted().await.unwrap_or_default() {
-                self.interrupt_if_live(&id);
+                self.interrupt_if_here(&id).await;
             }
             sleep(leases.term().mul_f64(CLAIM_EVERY).min(Duration::from_secs(1))).await;
         }

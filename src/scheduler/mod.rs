@@ -4,6 +4,7 @@
 mod changes;
 mod conversations;
 mod forks;
+mod keyed_locks;
 mod leases;
 mod liveness;
 mod migration;
@@ -15,8 +16,10 @@ mod retention;
 mod root_options;
 mod shutdown;
 mod sources;
-mod spawn_queues;
+mod spawning;
+mod streams;
 mod verbs;
+mod waking;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -24,15 +27,17 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::watch;
 
 pub use self::forks::SourceOrder;
+use self::keyed_locks::KeyedLocks;
 pub use self::root_options::RootOptions;
 pub use self::sources::Derived;
-use self::spawn_queues::SpawnQueues;
-pub use self::verbs::{Caller, SpawnOrder, SteerOrder};
+pub use self::spawning::{Scopes, SpawnOrder};
+pub use self::streams::{Caller, WatchOrder};
+pub use self::verbs::SteerOrder;
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};
 use crate::run::{Run, RunId};
 use crate::runtime::{Buffers, Health, Host, OwnerMessage, Parts, Requests, RunHandle, Settings};
-use crate::store::{Migration, Store};
+use crate::store::{ConversationName, Migration, Store};
 use crate::util::blocking::lock;
 
 #[derive(Clone)]
@@ -50,9 +55,15 @@ pub struct Scheduler {
     build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
-    spawn_queues: Arc<SpawnQueues>,
-    /// Held from the claim of a run until it has an owner or is parked, so that no run is resumed twice.
-    claiming: tokio::sync::Mutex<()>,
+    /// Has this server's Spawns for one conversation take their places in the order in which they came.
+    spawning: KeyedLocks<ConversationName>,
+    /// Held while a run is woken, and while a stream is opened on one that may sleep.
+    waking: KeyedLocks<RunId>,
+    /// The configs of earlier runs by their hashes, or why this build cannot run them.
+    pinned: Mutex<BTreeMap<String, Result<Arc<LoadedConfig>, String>>>,
+    /// Held from the claim of a run until it has an owner or is parked, so that no run is resumed twice. Those who
+    /// wake runs share it, since each also has that run's own lock.
+    claiming: tokio::sync::RwLock<()>,
     /// When this replica last lost or regained its database.
     last_outage: Mutex<Option<tokio::time::Instant>>,
     /// The state of the store's migration. Until that is done, this replica works on no run.
@@ -79,7 +90,9 @@ impl Scheduler {
             build_behaviours,
             live: Arc::default(),
             requests: Requests::default(),
-            spawn_queues: Arc::default(),
+            spawning: KeyedLocks::new(),
+            waking: KeyedLocks::new(),
+            pinned: Mutex::default(),
             claiming: Default::default(),
             last_outage: Mutex::default(),
             migration: watch::Sender::new(Migration::Done),
@@ -117,6 +130,15 @@ impl Scheduler {
 
     pub fn limits(&self) -> &Limits {
         &self.host.limits
+    }
+
+    pub fn now(&self) -> std::time::SystemTime {
+        self.host.clock.now()
+    }
+
+    /// How many runs may be in memory before a new one is refused.
+    fn max_runs(&self) -> usize {
+        self.limits().live_runs.0 + self.limits().queued_runs
     }
 
     pub fn buffers(&self) -> &Buffers {

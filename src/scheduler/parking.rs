@@ -63,7 +63,7 @@ impl Scheduler {
         let id = id.clone();
         // In a task, so that a caller who leaves cannot stop it half way.
         let stopping = tokio::spawn(async move {
-            let _alone = this.claiming.lock().await;
+            let _alone = this.claiming.write().await;
             this.check_ready()?;
             this.claim_and_stop(&id, command).await.inspect_err(|_| this.host.note_possible_orphan())
         });

@@ -1,6 +1,9 @@
 //! SetPolicy, Approve and Answer: what people tell a live run.
 
+use std::sync::Arc;
+
 use super::Scheduler;
+use super::waking::Purpose;
 use crate::fabric::OutputSchema;
 use crate::proto::{ApprovalSettled, Policy, QuestionAnswered, Record};
 use crate::run::{Command, Refusal, Run, RunId, ThreadId};
@@ -8,7 +11,17 @@ use crate::runtime::{Decided, Rejection, RunHandle, stored_runs};
 
 impl Scheduler {
     /// Returns the `seq` of the `policy_set` event.
-    pub async fn set_policy(&self, principal: &str, thread: &ThreadId, policy: Policy) -> Result<u64, Rejection> {
+    pub async fn set_policy(
+        self: &Arc<Self>,
+        principal: &str,
+        thread: &ThreadId,
+        policy: Policy,
+    ) -> Result<u64, Rejection> {
+        let attempt = || self.try_to_set_policy(principal, thread, policy.clone());
+        self.while_awake(principal, &thread.run, Purpose::GoOn, attempt).await
+    }
+
+    async fn try_to_set_policy(&self, principal: &str, thread: &ThreadId, policy: Policy) -> Result<u64, Rejection> {
         let live = self.owner_of(principal, thread).await?;
         let command = Command::SetPolicy { thread: thread.no, policy: Box::new(policy) };
         match live
@@ -21,35 +34,52 @@ impl Scheduler {
         }
     }
 
-    pub async fn approve(&self, principal: &str, answer: ApprovalSettled) -> Result<ApprovalSettled, Rejection> {
+    pub async fn approve(
+        self: &Arc<Self>,
+        principal: &str,
+        answer: ApprovalSettled,
+    ) -> Result<ApprovalSettled, Rejection> {
+        let run = RunId::of_pending(&answer.approval_id).ok_or(Refusal::UnknownApproval)?;
+        self.while_awake(principal, &run, Purpose::GoOn, || self.try_to_approve(principal, &run, &answer)).await
+    }
+
+    async fn try_to_approve(
+        &self,
+        principal: &str,
+        run: &RunId,
+        answer: &ApprovalSettled,
+    ) -> Result<ApprovalSettled, Rejection> {
         let id = answer.approval_id.clone();
-        let run = RunId::of_pending(&id).ok_or(Refusal::UnknownApproval)?;
-        if let Some(live) = self.live_run(principal, &run) {
-            check_edit(&live.handle, &answer).await?;
+        if let Some(live) = self.live_run(principal, run) {
+            check_edit(&live.handle, answer).await?;
             let id = id.clone();
             let read = move |decided: Decided| decided.run.approvals[&id].settled.clone();
             if let Ok(decided) = live.handle.submit(Command::SettleApproval(answer.clone()).into(), read).await {
                 return Ok(decided?.ok_or(Refusal::OutOfTurn)?);
             }
         }
-        let (mut run, why_not_live) = self.whole_run(principal, &run).await?.ok_or(Refusal::UnknownApproval)?;
+        let (mut run, why_not_live) = self.whole_run(principal, run).await?.ok_or(Refusal::UnknownApproval)?;
         match run.approvals.remove(&id).ok_or(Refusal::UnknownApproval)?.settled {
-            Some(settled) if settled.agrees_with(&answer) => Ok(settled),
+            Some(settled) if settled.agrees_with(answer) => Ok(settled),
             Some(_) => Err(Refusal::ApprovalSettled.into()),
             None => Err(why_not_live),
         }
     }
 
-    pub async fn answer(&self, principal: &str, answer: QuestionAnswered) -> Result<(), Rejection> {
+    pub async fn answer(self: &Arc<Self>, principal: &str, answer: QuestionAnswered) -> Result<(), Rejection> {
         let run = RunId::of_pending(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
-        if let Some(live) = self.live_run(principal, &run)
+        self.while_awake(principal, &run, Purpose::GoOn, || self.try_to_answer(principal, &run, &answer)).await
+    }
+
+    async fn try_to_answer(&self, principal: &str, run: &RunId, answer: &QuestionAnswered) -> Result<(), Rejection> {
+        if let Some(live) = self.live_run(principal, run)
             && let Ok(decided) = live.handle.submit(Command::SettleQuestion(answer.clone()).into(), |_| ()).await
         {
             return Ok(decided?);
         }
-        let (run, why_not_live) = self.whole_run(principal, &run).await?.ok_or(Refusal::UnknownQuestion)?;
+        let (run, why_not_live) = self.whole_run(principal, run).await?.ok_or(Refusal::UnknownQuestion)?;
         match &run.questions.get(&answer.question_id).ok_or(Refusal::UnknownQuestion)?.answered {
-            Some(earlier) if *earlier == answer => Ok(()),
+            Some(earlier) if earlier == answer => Ok(()),
             Some(_) => Err(Refusal::QuestionSettled.into()),
             None => Err(why_not_live),
         }

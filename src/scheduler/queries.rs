@@ -6,7 +6,7 @@ use super::Scheduler;
 use crate::proto::{self, Value};
 use crate::run::{RECORDING_KEY, Refusal, Run, RunId, ThreadId};
 use crate::runtime::{Rejection, RunHandle, stored_runs, values};
-use crate::store::RunQuery;
+use crate::store::{RunQuery, StoreError, StoredRun};
 use crate::util::blocking::lock;
 
 impl Scheduler {
@@ -68,6 +68,12 @@ impl Scheduler {
     pub async fn principal_of(&self, id: &RunId) -> Result<Option<String>, Rejection> {
         let of_live = lock(&self.live).get(id).map(|live| live.principal.to_string());
         if of_live.is_some() { Ok(of_live) } else { Ok(self.store().find(id).await?.map(|stored| stored.principal)) }
+    }
+
+    /// The run as ListRuns shows it, but for its usage and whether it is parked.
+    pub async fn summary_of(&self, id: &RunId) -> Result<Option<proto::Run>, Rejection> {
+        let decode = |stored: StoredRun| prost::Message::decode(&*stored.summary).map_err(StoreError::from);
+        Ok(self.store().find(id).await?.map(decode).transpose()?)
     }
 
     pub async fn list_runs(&self, query: RunQuery) -> Result<Vec<proto::Run>, Rejection> {

@@ -1,14 +1,13 @@
 //! Resumes unfinished runs: at start-up, and on a shared store whenever another replica has released one.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use futures::StreamExt;
 
 use super::Scheduler;
 use super::sources::stored_recording;
 use crate::fabric::Definition;
-use crate::owner::{LoadedConfig, Owner};
+use crate::owner::{LoadedConfig, Owner, Resumption};
 use crate::proto::Record;
 use crate::run::{IndexedRecording, Run, RunId, ThreadNo};
 use crate::runtime::{Log, Rejection, accept_root, stored_runs};
@@ -17,15 +16,17 @@ use crate::util::blocking::lock;
 
 const RESUMED_AT_ONCE: usize = 4;
 
+/// How many configs of earlier runs are kept loaded, so that runs which are resumed or woken share them.
+const PINNED_CONFIGS: usize = 16;
+
 /// A pinned config, or why this build cannot run it.
 type Pinned = Result<Arc<LoadedConfig>, String>;
-/// By hash, so that runs which are resumed together share each config.
-type Configs = Mutex<HashMap<String, Pinned>>;
 
 impl Scheduler {
     /// Resumes unfinished runs, and starts the background tasks. If a shared store has to be migrated first, this may
     /// return early and do the rest in the background.
     pub async fn start(self: &Arc<Self>) -> Result<(), StoreError> {
+        self.host.let_runs_sleep();
         self.spawn_until_drain(super::liveness::watch_for_stalls(self.host.clone()));
         if self.store().leases().is_some() { self.migrate_and_join().await } else { self.begin_work().await }
     }
@@ -33,6 +34,7 @@ impl Scheduler {
     pub(super) async fn begin_work(self: &Arc<Self>) -> Result<(), StoreError> {
         self.spawn_until_drain(self.clone().delete_old_runs());
         let claimed = self.claim_runs().await;
+        self.spawn_until_drain(self.clone().look_after_sleeping_runs());
         self.spawn_until_drain(self.clone().clear_abandoned_files());
         claimed
     }
@@ -50,7 +52,7 @@ impl Scheduler {
     }
 
     pub(super) async fn claim_runs(self: &Arc<Self>) -> Result<(), StoreError> {
-        let _alone = self.claiming.lock().await;
+        let _alone = self.claiming.write().await;
         while !self.host.is_draining()
             && let claimed = self.store().claim_unfinished().await?
             && !claimed.is_empty()
@@ -68,14 +70,14 @@ impl Scheduler {
     }
 
     pub(super) async fn resume_all(self: &Arc<Self>, ids: Vec<RunId>) -> Result<(), StoreError> {
-        let configs = self.known_configs();
-        let resuming: Vec<_> = ids.into_iter().map(|id| self.resume(id, &configs)).collect();
+        let why = Resumption::Restart { after_outage: self.follows_outage() };
+        let resuming: Vec<_> = ids.into_iter().map(|id| self.resume(id, why)).collect();
         let outcomes: Vec<_> = futures::stream::iter(resuming).buffered(RESUMED_AT_ONCE).collect().await;
         outcomes.into_iter().collect()
     }
 
     /// Resumes a claimed run on its pinned config, or parks it if this build cannot read the log or that config.
-    async fn resume(self: &Arc<Self>, id: RunId, configs: &Configs) -> Result<(), StoreError> {
+    pub(super) async fn resume(self: &Arc<Self>, id: RunId, why: Resumption) -> Result<(), StoreError> {
         if self.is_live(&id) {
             return Ok(());
         }
@@ -104,8 +106,8 @@ impl Scheduler {
             self.finish_accepting(&run);
             return Ok(());
         }
-        match self.pinned_config(&run.pin, configs).await? {
-            Ok(config) => self.start_owner(config, run, log),
+        match self.pinned_config(&run.pin).await? {
+            Ok(config) => self.start_owner(config, run, log, why),
             Err(reason) => self.park(&id, &reason, run.own_deadline()).await?,
         }
         Ok(())
@@ -125,34 +127,37 @@ impl Scheduler {
         });
     }
 
-    pub(super) fn known_configs(&self) -> Configs {
+    pub(super) async fn pinned_config(&self, hash: &str) -> Result<Pinned, StoreError> {
         let current = self.config();
-        Configs::new([(current.pin.hash.clone(), Ok(current))].into())
-    }
-
-    pub(super) async fn pinned_config(&self, hash: &str, configs: &Configs) -> Result<Pinned, StoreError> {
-        if let Some(known) = lock(configs).get(hash) {
+        if current.pin.hash == hash {
+            return Ok(Ok(current));
+        } else if let Some(known) = lock(&self.pinned).get(hash) {
             return Ok(known.clone());
         }
-        let definition = match self.store().pin(hash).await? {
-            Some(json) => Definition::from_pin(&json),
-            None => Err("the config that it started with is missing from the store".to_owned()),
+        let Some(json) = self.store().pin(hash).await? else {
+            return Ok(Err("the config that it started with is missing from the store".to_owned()));
         };
-        let pinned = definition.map(|definition| Arc::new(LoadedConfig::new(definition, &self.build_behaviours)));
-        lock(configs).insert(hash.to_owned(), pinned.clone());
+        let pinned = Definition::from_pin(&json).map(|read| Arc::new(LoadedConfig::new(read, &self.build_behaviours)));
+        let mut known = lock(&self.pinned);
+        if known.len() >= PINNED_CONFIGS {
+            known.pop_first();
+        }
+        known.insert(hash.to_owned(), pinned.clone());
         Ok(pinned)
     }
 
-    fn start_owner(self: &Arc<Self>, config: Arc<LoadedConfig>, run: Run, log: Vec<Record>) {
+    fn start_owner(self: &Arc<Self>, config: Arc<LoadedConfig>, run: Run, log: Vec<Record>, why: Resumption) {
         let mut live = lock(&self.live);
         // Checked under the lock, so that a drain suspends every run that was admitted.
         if self.host.is_draining() {
             return;
         }
         let trace_id = log.first().and_then(|record| record.event.as_ref()).map(|event| &event.trace_id);
-        tracing::info!(run_id = %run.id, trace_id, "resuming a run");
+        if let Resumption::Restart { .. } = why {
+            tracing::info!(run_id = %run.id, trace_id, "resuming a run");
+        }
         let turn = self.turn_of(&run).filter(|_| run[ThreadNo::ROOT].started.is_none());
-        let mut owner = Owner::resume(self.host.clone(), config.clone(), run, log, self.follows_outage(), turn);
+        let mut owner = Owner::resume(self.host.clone(), config.clone(), run, log, why, turn);
         let listing = self.enlist(&mut live, &owner, config);
         drop(live);
         let this = self.clone();

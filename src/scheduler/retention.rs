@@ -61,7 +61,9 @@ impl Scheduler {
         let files = self.host.workspaces.clone();
         for name in blocking::always(move || files.clear_abandoned()).await {
             let id = RunId::new(&name);
-            if self.is_live(&id) {
+            if self.is_live(&id)
+                || self.store().find(&id).await.is_ok_and(|found| found.is_some_and(|run| run.is_asleep))
+            {
                 continue;
             }
             // Live runs are skipped above: an owner clears its run's files, and stays listed until it has.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::fabric::{Definition, Profile};
-use crate::proto::{Spawned, WhenBusy};
+use crate::proto::{Priority, Spawned, WhenBusy};
 use crate::runtime::Rejection;
 use crate::util::text::suggest;
 
@@ -19,6 +19,7 @@ pub struct RootOptions {
     pub variables: BTreeMap<String, String>,
     pub output_schema: String,
     pub model: String,
+    pub priority: Priority,
 }
 
 impl RootOptions {
@@ -56,6 +57,7 @@ impl RootOptions {
         root.variables = self.variables;
         root.output_schema = self.output_schema;
         root.model = self.model;
+        root.priority = self.priority.into();
     }
 }
 

@@ -39,6 +39,7 @@ impl Scheduler {
             }
         };
         join_all(self.handles().into_iter().map(suspend)).await;
+        self.host.sleeping_feeds.watched().iter().for_each(|(id, _)| self.host.sleeping_feeds.close(id));
         tokio::select! {
             biased;
             _ = self.host.unowned.drain.write() => {}

@@ -56,6 +56,7 @@ impl Fabric {
             models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
             mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),
             policy: Arc::new(definition.policy.clone().into()),
+            quotas: self.parsed.quotas.clone(),
             skill_folders: self.parsed.skill_folders.clone(),
         })
     }

@@ -52,7 +52,7 @@ impl Fabric {
             clock: Arc::new(SystemClock),
             ids: Arc::new(RandomIds),
             tracing: Arc::new(Tracing::global()),
-            metrics: Metrics::global(),
+            metrics: Arc::new(Metrics::global()),
             limits: self.parsed.limits.clone(),
         };
         let registry = self.tenter.registry.clone();

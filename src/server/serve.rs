@@ -7,8 +7,9 @@ use tokio::net::TcpListener;
 
 use super::builder::Tenter;
 use super::error::{ServerError, unusable};
-use crate::fabric::TokenGrant;
+use crate::fabric::TokenFile;
 use crate::grpc::{self, Handlers, Tls, TlsFiles};
+use crate::oidc::Issuer;
 use crate::scheduler::Scheduler;
 
 /// A loaded config with its store open, ready to serve.
@@ -29,6 +30,15 @@ impl Server {
         server.read_credentials().map(|()| server)
     }
 
+    /// As `--oidc-issuer` and `--oidc-audience`: callers with a JWT of this issuer are let in. Call it before
+    /// [`with_tokens`](Self::with_tokens), whose file says what they may do.
+    pub fn with_oidc(self, issuer: &str, audience: &str) -> Result<Self, ServerError> {
+        match self.handlers.api.access.trust(Issuer::new(issuer, audience).map_err(ServerError)?) {
+            true => Ok(self),
+            false => Err(ServerError("a server takes the JWTs of only one issuer".to_owned())),
+        }
+    }
+
     /// As the flags `--tls-*`: the port then takes no plain text.
     pub fn with_tls(self, files: TlsFiles) -> Result<Self, ServerError> {
         let server = Self { tls_files: Some(files), ..self };
@@ -37,7 +47,9 @@ impl Server {
 
     /// Reads the token and TLS files. If any is invalid, none is applied.
     fn read_credentials(&self) -> Result<(), ServerError> {
-        let grants = self.token_file.as_deref().map(TokenGrant::read_all).transpose().map_err(ServerError)?;
+        let has_issuer = self.handlers.api.access.issuer().is_some();
+        let grants = self.token_file.as_deref().map(|file| TokenFile::read(file, has_issuer));
+        let grants = grants.transpose().map_err(ServerError)?;
         if let Some((acceptor, to_peers)) =
             self.tls_files.as_ref().map(TlsFiles::load).transpose().map_err(ServerError)?
         {
@@ -86,6 +98,9 @@ impl Server {
     }
 
     pub(crate) async fn start(&self) -> Result<(), ServerError> {
+        if let Some(issuer) = self.handlers.api.access.issuer() {
+            issuer.start();
+        }
         self.scheduler().start().await.map_err(|error| unusable("the store", error))
     }
 

@@ -10,12 +10,12 @@ use super::files::{PATHS, ROOT};
 use super::store::Servers;
 use super::world::{PRINCIPAL, World};
 use crate::proto::{
-    ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, QuestionAnswered, Sandbox, Value,
-    WhenBusy, update,
+    ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Priority, QuestionAnswered,
+    Sandbox, Value, WhenBusy, update,
 };
-use crate::run::ThreadId;
+use crate::run::{RunId, ThreadId};
 use crate::runtime::{EventStream, Rejection, RequestKey};
-use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder};
+use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder, WatchOrder};
 use crate::util::blocking::lock;
 
 pub fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
@@ -30,6 +30,7 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
         auto_accept: parent.is_none() && world.folder.is_some() && (world.messages == 1 || world.chance(50)),
         caller: Caller::default(),
         derived: None,
+        scopes: Default::default(),
         parent,
         profile: Some(profile.into()),
         assignment: Assignment { goal: "work".into(), review, workspace_roots, ..Assignment::default() },
@@ -58,6 +59,7 @@ fn order_for_root(world: &World, goal: &str) -> SpawnOrder {
     order.caller.request = Some(RequestKey { id: goal.into(), digest: Vec::new() });
     order.assignment.goal = goal.to_owned();
     order.root.interactive = world.chance(50);
+    order.root.priority = if world.chance(30) { Priority::Batch } else { Priority::Unspecified };
     if is_conversation {
         let earlier: Vec<String> = world.state().runs.iter().map(|run| run.id.to_string()).collect();
         order.root.conversation_id = "chat".to_owned();
@@ -81,9 +83,7 @@ pub async fn send_and_watch(world: &World, servers: &Servers, message: u32) {
         let scheduler = any_of(world, servers);
         let seen = world.state().runs.iter().find(|run| run.goal() == goal).map(|run| (run.id.clone(), run.watched));
         let events = match seen {
-            Some((run, cursor @ 1..)) => {
-                scheduler.watch(PRINCIPAL, ThreadId::parse(run.as_str()).unwrap(), cursor, false, true).await?
-            }
+            Some((run, cursor @ 1..)) => watch_from(&scheduler, &run, cursor).await?,
             _ => scheduler.spawn(PRINCIPAL, order_for_root(world, &goal)).await?,
         };
         watch_to_end(world, events).await
@@ -91,9 +91,16 @@ pub async fn send_and_watch(world: &World, servers: &Servers, message: u32) {
     if world.chance(60) {
         world.step(message * 1000).await;
     }
-    while follow().await.is_err() {
-        tokio::time::sleep(Duration::from_millis(100)).await;
+    while let Err(refusal) = follow().await {
+        world.pause_after(refusal).await;
     }
+}
+
+pub async fn watch_from(scheduler: &Scheduler, run: &RunId, after: u64) -> Result<EventStream, Rejection> {
+    let thread = ThreadId::parse(run.as_str()).unwrap();
+    scheduler
+        .watch(PRINCIPAL, WatchOrder { watcher: PRINCIPAL.into(), thread, after, deltas: false, follow: true })
+        .await
 }
 
 pub async fn watch_to_end(world: &World, mut events: EventStream) -> Result<(), Rejection> {
@@ -165,7 +172,7 @@ pub async fn attend(world: Arc<World>, servers: Servers) {
     }
 }
 
-async fn respond(world: &World, scheduler: &Scheduler, run: usize, to: Kind) -> Result<(), Rejection> {
+async fn respond(world: &World, scheduler: &Arc<Scheduler>, run: usize, to: Kind) -> Result<(), Rejection> {
     match to {
         Kind::ApprovalRequested(request) => {
             let decision = world.always_the_same_for(request.tool.clone(), || decision_on(world, request));
@@ -212,7 +219,16 @@ async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection>
             let interrupt = world.chance(30);
             let run = thread.run.clone();
             scheduler
-                .steer(PRINCIPAL, SteerOrder { request: None, thread, message: message.clone(), interrupt })
+                .steer(
+                    PRINCIPAL,
+                    SteerOrder {
+                        watcher: PRINCIPAL.into(),
+                        request: None,
+                        thread,
+                        message: message.clone(),
+                        interrupt,
+                    },
+                )
                 .await?;
             world.state().run_mut(run.as_str()).unwrap().acknowledged.push(message);
         }

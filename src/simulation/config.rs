@@ -107,6 +107,7 @@ pub fn definition(world: &World) -> Definition {
 /// Draws new limits for each server, as if an operator edited them before every restart.
 pub fn limits(world: &World) -> Limits {
     let mut limits = CONFIG.0.limits.clone();
+    limits.sleep_after_s.0 = world.pick(&[0.001, 0.02, 0.2, 5.0]).unwrap();
     limits.revisions = world.below(4) as usize;
     for (limit, lower, percent) in [
         (&mut limits.repeated_failures.0, 1, 35),

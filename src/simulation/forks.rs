@@ -1,14 +1,13 @@
 //! The callers who fork and rerun, once every message has been answered, and what they are promised.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use super::callers::{any_of, watch_to_end};
+use super::callers::{any_of, watch_from, watch_to_end};
 use super::runs::SeenRun;
 use super::store::Servers;
 use super::world::{PRINCIPAL, State, World};
 use crate::proto::{ForkSteer, Kind, Outcome, Record, ToolStatus};
-use crate::run::{ThreadId, keys};
+use crate::run::keys;
 use crate::runtime::{Rejection, RequestKey};
 use crate::scheduler::{Caller, SourceOrder};
 
@@ -39,9 +38,7 @@ pub async fn fork_and_rerun(world: &World, servers: &Servers) {
             let scheduler = any_of(world, servers);
             let seen = world.state().runs.get(last + 1 + number).map(|run| (run.id.clone(), run.watched));
             let events = match seen {
-                Some((run, cursor @ 1..)) => {
-                    scheduler.watch(PRINCIPAL, ThreadId::parse(run.as_str()).unwrap(), cursor, false, true).await?
-                }
+                Some((run, cursor @ 1..)) => watch_from(&scheduler, &run, cursor).await?,
                 _ => scheduler.fork_or_rerun(PRINCIPAL, order()).await?,
             };
             watch_to_end(world, events).await
@@ -51,7 +48,7 @@ pub async fn fork_and_rerun(world: &World, servers: &Servers) {
             if world.is_calm {
                 return;
             }
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            world.pause_after(refusal).await;
         }
     }
 }
@@ -62,6 +59,7 @@ fn order_for(source: &SeenRun, number: usize) -> SourceOrder {
         caller: Caller { request, ..Caller::default() },
         source: source.id.clone(),
         source_principal: PRINCIPAL.into(),
+        scopes: Default::default(),
         live_tools: false,
         at_seq: None,
         steers: Vec::new(),

@@ -28,6 +28,8 @@ mod sent;
 mod servers;
 mod store;
 mod store_conversations;
+mod store_tenants;
+mod tenants;
 mod world;
 
 use std::ops::Range;
@@ -46,6 +48,7 @@ struct Simulated {
     /// The runs' logs, one after the other.
     log: Vec<Record>,
     was_parked: bool,
+    has_slept: bool,
     /// The promise that was broken, if one was.
     broken: Option<String>,
 }
@@ -74,6 +77,7 @@ fn simulate(world: Arc<World>) -> Simulated {
                 .and_then(|()| conversations::check_requests(&state, run));
             checked.map_err(|broken| format!("in {}, the run of {} {broken}", run.id, run.goal()))?;
         }
+        tenants::check_usage(&state)?;
         world.folder.as_ref().map_or(Ok(()), |folder| folder.check(&state.runs))
     };
     for record in &mut log {
@@ -82,7 +86,8 @@ fn simulate(world: Arc<World>) -> Simulated {
             birth.repository.clear();
         }
     }
-    Simulated { log, was_parked: state.parkings > 0, broken: broken.or_else(|| check().err()) }
+    let has_slept = state.runs.iter().any(|run| run.has_slept);
+    Simulated { log, has_slept, was_parked: state.parkings > 0, broken: broken.or_else(|| check().err()) }
 }
 
 #[test]
@@ -144,11 +149,11 @@ fn the_usual_seeds_reach_every_kind_of_trouble() {
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
         was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call handoff/1 handed_back:true answer- \
         name:\"conversation edited from_run_id:\"run alatermessageinterruptedit \
-        Forked reused:true name:\"recording therunwasforked;";
+        Forked reused:true name:\"recording therunwasforked; quota_exceeded has_slept:true";
     let mut unseen: Vec<&str> = troubles.split_whitespace().collect();
     for seed in USUAL_SEEDS {
-        let Simulated { log, was_parked, .. } = simulate(World::new(seed));
-        let seen = format!("{log:?} was_parked:{was_parked}").replace(' ', "");
+        let Simulated { log, was_parked, has_slept, .. } = simulate(World::new(seed));
+        let seen = format!("{log:?} was_parked:{was_parked} has_slept:{has_slept}").replace(' ', "");
         unseen.retain(|trouble| !seen.contains(trouble));
         if unseen.is_empty() {
             return;

@@ -1,6 +1,7 @@
 //! One run in the simulated world: what is on disk of it, and what the fakes have seen of it.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use super::sent::Sent;
 use crate::proto::{EarlierTurns, Event, Kind, Outline, Record, Spawned};
@@ -14,6 +15,8 @@ pub struct SeenRun {
     /// With the run whose turns they add to.
     pub earlier_turns: Option<(Option<RunId>, EarlierTurns)>,
     pub parked_reason: Option<String>,
+    pub wake_at: Option<SystemTime>,
+    pub has_slept: bool,
     /// The lease that owns the run.
     pub owner: Option<u64>,
     /// Until the next crash, the servers read the step with this key under another key, as if their build had renamed
@@ -46,6 +49,8 @@ impl SeenRun {
             values: BTreeMap::new(),
             earlier_turns: None,
             parked_reason: None,
+            wake_at: None,
+            has_slept: false,
             owner: None,
             renamed_key: None,
             renamed_through: 0,
@@ -76,6 +81,11 @@ impl SeenRun {
 
     pub fn has_ended(&self) -> bool {
         self.ended().is_some()
+    }
+
+    /// Whether `max_live_runs` counts it.
+    pub fn is_live(&self) -> bool {
+        !self.has_ended() && self.wake_at.is_none() && self.parked_reason.is_none()
     }
 
     pub fn spawned(&self, path: &str) -> Option<&Spawned> {

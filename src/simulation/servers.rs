@@ -35,7 +35,7 @@ async fn start(world: &Arc<World>) -> Server {
             clock: world.clone(),
             ids: world.clone(),
             tracing: Arc::new(Tracing::global()),
-            metrics: Metrics::global(),
+            metrics: Arc::new(Metrics::global()),
             limits,
         };
         let overrides = Overrides { provider: Some(Arc::new(FakeModel(world.clone()))), ..Overrides::default() };
@@ -46,6 +46,7 @@ async fn start(world: &Arc<World>) -> Server {
             mcp: Arc::new(McpServers::new(BTreeMap::new())),
             policy,
             skill_folders: BTreeMap::new(),
+            quotas: world.quota.iter().cloned().collect(),
         };
         let build_behaviours = Arc::new(|definition: &Arc<_>| registry.clone().into_builder(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world), build_behaviours));
@@ -61,6 +62,7 @@ async fn start(world: &Arc<World>) -> Server {
 async fn stop(server: &Server) {
     server.scheduler.drain(std::future::pending()).await;
     server.store.is_cut_off.store(true, SeqCst);
+    server.store.exit();
 }
 
 /// Restarts a server in good order, or cuts it off from the store for a while.

@@ -10,19 +10,20 @@ use bytes::Bytes;
 
 use super::runs::SeenRun;
 use super::world::{PRINCIPAL, State, World};
-use super::{conversations, promises};
+use super::{conversations, promises, tenants};
 use crate::proto::{self, Kind, Outline, Record, Value};
 use crate::run::{InConversation, RunId};
 use crate::runtime::{Clock, Ids};
 use crate::scheduler::Scheduler;
 use crate::store::{
-    Append, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, Store, StoreError, StoredRun,
+    Append, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, SleepingRuns, Store, StoreError,
+    StoredRun, UsageStore,
 };
 
 const TERM: Duration = Duration::from_secs(2);
 
 pub struct FakeStore {
-    world: Arc<World>,
+    pub world: Arc<World>,
     lease: AtomicU64,
     pub is_cut_off: AtomicBool,
     is_reliable: bool,
@@ -66,8 +67,17 @@ impl FakeStore {
         Self { is_reliable: true, ..Self::new(world) }
     }
 
+    /// Its process has exited.
+    pub fn exit(&self) {
+        let lease = self.lease.load(SeqCst);
+        self.world.state().holds.retain(|(holder, _), _| self.world.is_shared || *holder != lease);
+    }
+
     /// Runs `act` with random delays and failures. `act` is given this server's lease, and whether that is still valid.
-    async fn with<T>(&self, act: impl FnOnce(&mut State, u64, bool) -> Result<T, StoreError>) -> Result<T, StoreError> {
+    pub async fn with<T>(
+        &self,
+        act: impl FnOnce(&mut State, u64, bool) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
         let world = &self.world;
         let lease = self.lease.load(SeqCst);
         let fail_if = |fails| if fails { Err(StoreError::Unavailable("simulated".into())) } else { Ok(()) };
@@ -118,7 +128,9 @@ impl Store for FakeStore {
             }
             state.pins.extend(append.extras.pin.clone().map(|pin| (pin.hash, pin.content)));
             state.receipts.extend(append.extras.requests.iter().map(|one| (one.request_id.clone(), one.clone())));
+            state.charges.extend(append.extras.charges.iter().flat_map(|charges| charges.items.clone()));
             let run = state.run_mut(id).unwrap();
+            run.wake_at = None;
             run.values.extend(append.extras.values.iter().map(|one| (one.key.clone(), one.encoded.clone())));
             run.outline = append.extras.outline.clone();
             run.parked_reason.take_if(|_| append.summary.is_some());
@@ -128,6 +140,7 @@ impl Store for FakeStore {
             }
             for record in &append.records {
                 state.note(promises::check_while_committing(state.run(id).unwrap(), record));
+                state.note(tenants::check_while_committing(&self.world, state, state.run(id).unwrap(), record));
                 state.note(conversations::check_start(state, record));
                 state.run_mut(id).unwrap().log.push(record.clone());
             }
@@ -152,6 +165,8 @@ impl Store for FakeStore {
             principal: PRINCIPAL.to_owned(),
             conversation: run.conversation().map(|conversation| conversation.id),
             has_ended: run.has_ended(),
+            is_asleep: run.wake_at.is_some(),
+            summary: Vec::new(),
             parked_reason: run.parked_reason.clone(),
             outline: run.outline.clone(),
         };
@@ -190,7 +205,7 @@ impl Store for FakeStore {
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
         let claim = |state: &mut State, lease, holds: bool| {
             let mut claimed = Vec::new();
-            for run in state.runs.iter_mut().filter(|run| holds && !run.has_ended()) {
+            for run in state.runs.iter_mut().filter(|run| holds && !run.has_ended() && run.wake_at.is_none()) {
                 if !run.owner.is_some_and(|owner| owner == lease || state.leases.contains_key(&owner)) {
                     run.owner = Some(lease);
                     claimed.push(run.id.clone());
@@ -218,6 +233,14 @@ impl Store for FakeStore {
     }
 
     fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn sleeping_runs(&self) -> &dyn SleepingRuns {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
         self
     }
 
@@ -275,7 +298,18 @@ impl Leases for FakeStore {
     }
 
     async fn owned(&self) -> Result<Vec<RunId>, StoreError> {
-        self.with(|state, lease, _| Ok(owned_among(&state.runs, lease).collect())).await
+        let is_awake = |state: &State, id: &RunId| state.run(id.as_str()).unwrap().wake_at.is_none();
+        self.with(|state, lease, _| Ok(owned_among(&state.runs, lease).filter(|id| is_awake(state, id)).collect()))
+            .await
+    }
+
+    async fn woken(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>, StoreError> {
+        let has_moved = |run: &SeenRun, seq: u64| run.wake_at.is_none() || run.log.len() as u64 != seq;
+        let woken = |state: &State| {
+            let moved = runs.iter().filter(|(id, seq)| has_moved(state.run(id.as_str()).unwrap(), *seq));
+            moved.map(|(id, _)| id.clone()).collect()
+        };
+        self.reading(woken).await
     }
 
     async fn interrupted(&self) -> Result<Vec<RunId>, StoreError> {

@@ -13,13 +13,16 @@ use tokio::time::Instant;
 
 use super::files::UserFolder;
 use super::runs::SeenRun;
+use crate::fabric::{Quota, Window};
 use crate::proto::{Names, Policy, Sandbox};
-use crate::run::RunId;
-use crate::runtime::{Clock, Ids};
-use crate::store::Receipt;
+use crate::run::{Charge, RunId};
+use crate::runtime::{Clock, Ids, Rejection};
+use crate::store::{Account, Hold, Receipt};
 use crate::util::blocking::lock;
 
 pub const WORKER_TOOLS: [&str; 3] = ["look", "pay", "wipe"];
+/// A few seconds before a quota's window ends.
+const START: Duration = Duration::from_secs(3597);
 const BUILT_IN_TOOLS: [&str; 3] = ["read_file", "write_file", "ask_user"];
 
 #[derive(Default)]
@@ -33,6 +36,11 @@ pub struct State {
     pub leases: BTreeMap<u64, SystemTime>,
     /// How often the worker began each call that is not idempotent.
     pub effects: BTreeMap<String, u32>,
+    pub charges: Vec<Charge>,
+    /// By lease and account.
+    pub holds: BTreeMap<(u64, Account), Hold>,
+    /// How long the servers stay down after the next crash.
+    downtime: Duration,
     pub actions_left: u32,
     pub broken: Option<String>,
     crashes_left: u32,
@@ -89,6 +97,7 @@ pub struct World {
     /// Nothing goes wrong, nothing races, and the model and people always say the same at the same step. So a fork must end
     /// as its source did.
     pub is_calm: bool,
+    pub quota: Option<Quota>,
 }
 
 impl World {
@@ -104,6 +113,7 @@ impl World {
             messages,
             forks: [0, 0, 1, 2][dice.usize(..4)],
             is_calm: false,
+            quota: quota(&mut dice),
             seed,
             state: Mutex::new(state),
             dice: Mutex::new(dice),
@@ -116,7 +126,15 @@ impl World {
     pub fn calm(seed: u64) -> Arc<Self> {
         let troubled = Arc::into_inner(Self::new(seed)).unwrap();
         let messages = troubled.messages.min(2);
-        Arc::new(Self { state: Mutex::default(), is_shared: false, trouble: 0, messages, is_calm: true, ..troubled })
+        Arc::new(Self {
+            state: Mutex::default(),
+            is_shared: false,
+            trouble: 0,
+            messages,
+            is_calm: true,
+            quota: None,
+            ..troubled
+        })
     }
 
     /// In a calm world, what `choose` draws depends on nothing but the seed and `step`.
@@ -179,7 +197,23 @@ impl World {
     pub fn end_life(&self) {
         let mut state = self.state();
         let lived = state.began.take().unwrap().elapsed();
-        state.passed += lived;
+        let downtime = std::mem::take(&mut state.downtime);
+        state.passed += lived + downtime;
+        if !self.is_shared {
+            state.holds.clear();
+        }
+    }
+
+    /// Waits as a caller does who has been refused. A quota's hour passes with the servers down, which takes no time.
+    pub async fn pause_after(&self, refusal: Rejection) {
+        if let Rejection::QuotaExceeded { retry_after, .. } = refusal
+            && retry_after > Duration::from_secs(60)
+            && self.state().current().is_none()
+        {
+            self.state().downtime = retry_after;
+            self.crash.notify_one();
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
     }
 
     /// Sleeps for a random time of up to `most_ms`. Any such step may trigger the next crash.
@@ -196,7 +230,7 @@ impl World {
 impl Clock for World {
     fn now(&self) -> SystemTime {
         let state = self.state();
-        SystemTime::UNIX_EPOCH + state.passed + state.began.map(|began| began.elapsed()).unwrap_or_default()
+        SystemTime::UNIX_EPOCH + START + state.passed + state.began.map(|began| began.elapsed()).unwrap_or_default()
     }
 
     fn sleep(&self, span: Duration) -> BoxFuture<'static, ()> {
@@ -215,3 +249,18 @@ impl Ids for World {
 }
 
 pub const PRINCIPAL: &str = "caller";
+
+/// In a third of the worlds, the caller has a quota that a few dozen calls spend.
+fn quota(dice: &mut fastrand::Rng) -> Option<Quota> {
+    let by_cost = dice.bool();
+    let quota = Quota {
+        per: if dice.bool() { "principal" } else { "label.customer" }.to_owned(),
+        window: Some(Window::Hour),
+        max_tokens: (!by_cost).then(|| dice.u64(500..20_000)),
+        max_cost_usd: by_cost.then(|| f64::from(dice.u32(500..30_000)) / 1e6),
+        max_live_runs: dice.bool().then(|| dice.u64(1..3)),
+        only: None,
+        except: Vec::new(),
+    };
+    (dice.u8(..3) == 0).then_some(quota)
+}

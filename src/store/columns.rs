@@ -7,7 +7,7 @@ use prost_types::Timestamp;
 
 use super::conversations::Exchange;
 use super::{Append, StoreError};
-use crate::proto::{self, Detail, Outline, Record, RunState, Usage};
+use crate::proto::{self, Detail, Kind, Outline, Record, RunState, Usage};
 use crate::run::InConversation;
 
 pub fn seconds_of(time: SystemTime) -> f64 {
@@ -81,13 +81,15 @@ pub fn listed_run(
     Ok(run)
 }
 
-/// Upgrades a run's summary from format 1, where the config hash is only in the run's first record. `None` if the
+/// Upgrades a run's summary from format 1, where the config hash and the workspaces are only in the run's first record. `None` if the
 /// summary is damaged.
 pub fn migrated_summary(summary: &[u8], first_record: Option<&[u8]>) -> Option<proto::Run> {
     let mut run = proto::Run::decode(summary).ok()?;
-    if let Some(Detail::Birth(birth)) = first_record.and_then(|record| Record::decode(record).ok()?.detail) {
+    let first = first_record.and_then(|record| Record::decode(record).ok()).unwrap_or_default();
+    if let (Some(Kind::Spawned(spawned)), Some(Detail::Birth(birth))) = (first.kind(), &first.detail) {
         // Keep the hash only if it is hex, so that a damaged one is safe in any column and statement.
-        run.config_hash = hex::decode(&birth.pin).map(|_| birth.pin).unwrap_or_default();
+        run.config_hash = hex::decode(&birth.pin).map(|_| birth.pin.clone()).unwrap_or_default();
+        run.workspace_roots = spawned.assignment.as_ref().map(|given| given.roots().to_vec()).unwrap_or_default();
     }
     Some(run)
 }

@@ -4,8 +4,11 @@
 mod columns;
 mod conversations;
 mod error;
+mod listing;
 mod postgres;
+mod sleeping;
 mod sqlite;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,7 +21,9 @@ pub use self::columns::nanoseconds_of;
 pub use self::conversations::{ConversationName, ConversationQuery, Conversations, Exchange, PlacedRun, StoredTurns};
 pub use self::error::StoreError;
 pub use self::postgres::PostgresStore;
+pub use self::sleeping::{Sleep, SleepingRuns};
 pub use self::sqlite::{Role, SqliteStore, back_up, format_in, make_private_folder};
+pub use self::usage::{Account, Balance, Charges, Hold, Measure, UsageQuery, UsageRow, UsageStore};
 use crate::proto::{self, Outcome, Outline, Record, RunState, Usage, Value};
 use crate::run::RunId;
 
@@ -65,6 +70,7 @@ pub struct Extras {
     pub earlier_turns: Option<Box<StoredTurns>>,
     /// Set when the run ends, so the root's `ended` is the last of the records.
     pub outline: Option<Outline>,
+    pub charges: Option<Box<Charges>>,
 }
 
 /// What is stored of a run beside its log.
@@ -73,6 +79,9 @@ pub struct StoredRun {
     pub principal: String,
     pub conversation: Option<String>,
     pub has_ended: bool,
+    pub is_asleep: bool,
+    /// An encoded `tenter.v1.Run`, as it was when the state last changed.
+    pub summary: Vec<u8>,
     pub parked_reason: Option<String>,
     /// A run that ended in format 1 has none until it is first read.
     pub outline: Option<Outline>,
@@ -158,7 +167,7 @@ pub trait Store: Send + Sync {
 
     async fn save_outline(&self, run: &RunId, outline: &Outline) -> Result<(), StoreError>;
 
-    /// Takes over unfinished runs that no live process owns, except those that this process has parked. Call it until
+    /// Takes over unfinished runs that no live process owns, except those that sleep or that this process has parked. Call it until
     /// it finds none.
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError>;
 
@@ -189,6 +198,10 @@ pub trait Store: Send + Sync {
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError>;
 
     fn conversations(&self) -> &dyn Conversations;
+
+    fn sleeping_runs(&self) -> &dyn SleepingRuns;
+
+    fn usage(&self) -> &dyn UsageStore;
 
     /// Succeeds if a commit would.
     async fn probe(&self) -> Result<(), StoreError>;
@@ -228,11 +241,14 @@ pub trait Leases: Send + Sync {
     /// Gives up the lease, which frees all of this replica's runs.
     async fn leave(&self) -> Result<(), StoreError>;
 
-    /// The unfinished runs that the database lists this replica as the owner of.
+    /// The unfinished runs that are awake, and that the database lists this replica as the owner of.
     async fn owned(&self) -> Result<Vec<RunId>, StoreError>;
 
     /// Those of this replica's runs that a later run of their conversation waits to interrupt, newest first.
     async fn interrupted(&self) -> Result<Vec<RunId>, StoreError>;
+
+    /// Those of `runs` that do not sleep any more, or whose logs no longer end at the given `seq`.
+    async fn woken(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>, StoreError>;
 
     /// Gives up one run, so that any replica can claim it.
     async fn release(&self, run: &RunId) -> Result<(), StoreError>;

@@ -10,6 +10,7 @@ use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider, TracerProviderBuilder
 
 use super::batches::InSmallBatches;
 use super::console::Console;
+use super::discarding::UnlessDiscarded;
 use super::ids::SpanIds;
 use super::limits::WithinLimit;
 use super::transport::{Link, Transport};
@@ -98,11 +99,11 @@ fn span_provider(otel_flag: bool, variables: &mut Variables) -> Result<Option<Sd
     let mut builder = with_sampler_and_counts(builder, variables);
     let max_chars = variables.number(&["OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT"]);
     if wanted.contains(&"console") {
-        builder = builder.with_batch_exporter(WithinLimit { inner: Console, max_chars });
+        builder = builder.with_span_processor(UnlessDiscarded::sending_to(WithinLimit { inner: Console, max_chars }));
     }
     if let Some(transport) = transport {
         let inner = InSmallBatches(over_otlp!(SpanExporter::builder(), transport));
-        builder = builder.with_batch_exporter(WithinLimit { inner, max_chars });
+        builder = builder.with_span_processor(UnlessDiscarded::sending_to(WithinLimit { inner, max_chars }));
     }
     Ok(Some(builder.build()))
 }

@@ -1,13 +1,13 @@
 //! The instruments. With no meter provider installed they do nothing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Counter, Histogram, UpDownCounter};
+use opentelemetry::metrics::{Counter, Gauge, Histogram, UpDownCounter};
 
 use super::names;
 use super::names::metric;
-use crate::proto::LlmResult;
+use crate::proto::{LlmResult, Priority};
 
 pub struct Metrics {
     call_duration: Histogram<f64>,
@@ -23,6 +23,32 @@ pub struct Metrics {
     commit_duration: Histogram<f64>,
     live_threads: UpDownCounter<i64>,
     queue_depth: UpDownCounter<i64>,
+    queue_wait: Histogram<f64>,
+    quota_refusals: Counter<u64>,
+    quota_utilization: Histogram<f64>,
+    sleeping_runs: Gauge<u64>,
+    wake_duration: Histogram<f64>,
+}
+
+/// Counts as waiting in a queue until this is dropped, and then reports how long that was.
+pub struct Queued<'a> {
+    _counted: Counted,
+    wait: &'a Histogram<f64>,
+    queue: &'static str,
+    priority: Priority,
+    since: Instant,
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let about = [KeyValue::new(names::QUEUE, self.queue), KeyValue::new(names::PRIORITY, self.priority.word())];
+        self.wait.record(self.since.elapsed().as_secs_f64(), &about);
+    }
+}
+
+/// A quota's principal or value is left out, since there can be millions.
+fn of_quota(per: &str, limit: &'static str) -> Vec<KeyValue> {
+    vec![KeyValue::new(names::QUOTA_PER, per.to_owned()), KeyValue::new(names::QUOTA_LIMIT, limit)]
 }
 
 /// Adds one to a gauge until this is dropped.
@@ -70,6 +96,15 @@ impl Metrics {
             commit_duration: seconds(metric::COMMIT_DURATION, growing(0.0005, 2.0)),
             live_threads: meter.i64_up_down_counter(metric::LIVE_THREADS).with_unit("{thread}").build(),
             queue_depth: meter.i64_up_down_counter(metric::QUEUE_DEPTH).with_unit("{item}").build(),
+            queue_wait: seconds(metric::QUEUE_WAIT, growing(0.005, 3.0)),
+            quota_refusals: meter.u64_counter(metric::QUOTA_REFUSALS).with_unit("{refusal}").build(),
+            quota_utilization: meter
+                .f64_histogram(metric::QUOTA_UTILIZATION)
+                .with_unit("1")
+                .with_boundaries(vec![0.25, 0.5, 0.75, 0.9, 0.99])
+                .build(),
+            sleeping_runs: meter.u64_gauge(metric::SLEEPING_RUNS).with_unit("{run}").build(),
+            wake_duration: seconds(metric::WAKE_DURATION, growing(0.0005, 2.0)),
         }
     }
 
@@ -121,8 +156,28 @@ impl Metrics {
         self.count(&self.live_threads, None)
     }
 
-    pub fn queued(&self, queue: &'static str) -> Counted {
-        self.count(&self.queue_depth, Some(queue))
+    pub fn queued(&self, queue: &'static str, priority: Priority) -> Queued<'_> {
+        let _counted = self.count(&self.queue_depth, Some(queue));
+        Queued { _counted, wait: &self.queue_wait, queue, priority, since: Instant::now() }
+    }
+
+    pub fn quota_refused(&self, per: &str, limit: &'static str, what: &'static str) {
+        let mut about = of_quota(per, limit);
+        about.push(KeyValue::new(names::QUOTA_REFUSED, what));
+        self.quota_refusals.add(1, &about);
+    }
+
+    pub fn quota_read(&self, per: &str, limit: &'static str, used: u64, max: u64) {
+        let share = if max == 0 { 1.0 } else { used as f64 / max as f64 };
+        self.quota_utilization.record(share, &of_quota(per, limit));
+    }
+
+    pub fn sleeping_runs(&self, count: u64) {
+        self.sleeping_runs.record(count, &[]);
+    }
+
+    pub fn woken(&self, took: Duration) {
+        self.wake_duration.record(took.as_secs_f64(), &[]);
     }
 
     fn count(&self, gauge: &UpDownCounter<i64>, queue: Option<&'static str>) -> Counted {

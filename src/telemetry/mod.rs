@@ -3,6 +3,7 @@
 mod batches;
 mod console;
 pub mod content;
+mod discarding;
 mod export;
 mod ids;
 mod limits;

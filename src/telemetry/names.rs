@@ -61,6 +61,11 @@ pub const DETAIL: &str = "tenter.detail";
 pub const LABEL_PREFIX: &str = "tenter.label.";
 pub const COST: &str = "tenter.cost.micro_usd";
 pub const QUEUE: &str = "tenter.queue";
+pub const PRINCIPAL: &str = "tenter.principal";
+pub const PRIORITY: &str = "tenter.priority";
+pub const QUOTA_PER: &str = "tenter.quota.per";
+pub const QUOTA_LIMIT: &str = "tenter.quota.limit";
+pub const QUOTA_REFUSED: &str = "tenter.quota.refused";
 
 pub mod metric {
     pub const CALL_DURATION: &str = "gen_ai.client.inference.duration";
@@ -80,4 +85,9 @@ pub mod metric {
     pub const COMMIT_DURATION: &str = "tenter.commit.duration";
     pub const LIVE_THREADS: &str = "tenter.threads.live";
     pub const QUEUE_DEPTH: &str = "tenter.queue.depth";
+    pub const QUEUE_WAIT: &str = "tenter.queue.wait";
+    pub const QUOTA_REFUSALS: &str = "tenter.quota.refusals";
+    pub const QUOTA_UTILIZATION: &str = "tenter.quota.utilization";
+    pub const SLEEPING_RUNS: &str = "tenter.runs.sleeping";
+    pub const WAKE_DURATION: &str = "tenter.wake.duration";
 }

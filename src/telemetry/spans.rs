@@ -160,9 +160,9 @@ impl RunSpans {
         span.set_attributes(facts.messages.map(|messages| KeyValue::new(names::INPUT_MESSAGES, messages)));
     }
 
-    /// Leaks the open spans. The SDK exports a span when it is dropped, which must not happen if the run will resume.
+    /// The open spans are not exported, since the run may go on.
     pub fn leave_open(&mut self) {
-        self.open.drain().for_each(|(_, span)| std::mem::forget(span));
+        self.open.drain().for_each(|(_, span)| super::discarding::discard(span));
     }
 
     fn context(&self, subject: Subject) -> Option<&SpanContext> {
@@ -199,6 +199,10 @@ impl RunSpans {
         if span.is_recording() {
             span.set_attributes(self.opening_attributes(event, kind, operation));
             if let (Kind::Spawned(spawned), Subject::Thread(no)) = (kind, subject) {
+                if let (ThreadNo::ROOT, Some(Detail::Birth(birth))) = (no, &record.detail) {
+                    span.set_attribute(text(names::PRINCIPAL, &birth.principal));
+                    span.set_attribute(KeyValue::new(names::PRIORITY, spawned.priority().word()));
+                }
                 span.set_attributes(self.labels_of(no, spawned).iter().flat_map(|labels| labels.iter().cloned()));
             }
         }

@@ -44,7 +44,7 @@ fn proxy_for(url: &Url) -> Option<String> {
     Some(proxy.uri().authority()?.as_str().rsplit('@').next()?.to_owned())
 }
 
-fn is_local(url: &Url) -> bool {
+pub fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default();
     match host.trim_matches(['[', ']']).parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),

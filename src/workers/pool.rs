@@ -18,8 +18,6 @@ pub struct Pool {
     pub(super) members: Mutex<Vec<Arc<Member>>>,
     /// Notified when a member joins, leaves or finishes a call.
     pub(super) changed: Notify,
-    /// Calls wait here in order, so that only the first of them is woken.
-    queue: tokio::sync::Mutex<()>,
 }
 
 impl Pool {
@@ -33,9 +31,8 @@ impl Pool {
         self.until(|| self.offer()).await
     }
 
-    /// Waits until a member has room, and reserves one call on the least loaded.
+    /// Waits until a member has room, and reserves one call on the least loaded. Callers queue for this themselves.
     pub async fn reserve(self: &Arc<Self>, call_id: &str, attempt: u32) -> WorkerCall {
-        let _first = self.queue.lock().await;
         let find = || {
             let members = lock(&self.members);
             let member = members.iter().filter(|member| member.has_room()).min_by_key(|member| member.load())?;

@@ -23,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
     &["transcript"],
     &["runtime"],
     &["tools"],
-    &["model", "store", "telemetry", "workers", "workspace"],
+    &["model", "oidc", "store", "telemetry", "workers", "workspace"],
     &["process"],
     &["fabric"],
     &["data"],

@@ -26,6 +26,8 @@ mod edited_approvals;
 mod endpoints;
 #[cfg(target_os = "linux")]
 mod evals;
+mod every_rpc;
+mod fairness;
 mod faults;
 mod file_tools;
 mod fork_commands;
@@ -37,6 +39,7 @@ mod handoffs;
 mod hostile_copies;
 mod hosts;
 mod interrupted_calls;
+mod jwts;
 mod library;
 mod listing;
 mod local_changes;
@@ -69,6 +72,7 @@ mod project_instructions;
 mod providers;
 mod questions;
 mod quirks;
+mod quotas;
 #[cfg(target_os = "linux")]
 mod recorded_runs;
 mod replicas;
@@ -78,8 +82,10 @@ mod reverts;
 mod reviews;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scopes;
 #[cfg(target_os = "linux")]
 mod shared_resources;
+mod sleeping;
 mod slips;
 mod spawn_options;
 mod store_format;
@@ -88,6 +94,7 @@ mod supervisors;
 mod tables;
 mod telemetry;
 mod telemetry_variables;
+mod tenants_on_replicas;
 mod text_domain;
 mod tools;
 mod workers;

@@ -39,7 +39,7 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
     ];
     let postgres = Postgres::start();
     let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
-    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
+    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: quotas:: scopes:: sleeping:: every_rpc:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
     tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
     let done = tokio::task::spawn_blocking(move || tests.output().unwrap()).await.unwrap();
     assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));

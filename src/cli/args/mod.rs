@@ -81,6 +81,10 @@ pub enum Command {
     Pending(Pending),
     /// List a server's conversations, or show the messages of one
     Conversations(Conversations),
+    /// Sum what runs have used, and show what is left of each quota
+    Usage(Usage),
+    /// Show whom a token stands for, and what it may do
+    Caller(Caller),
     /// Merge an ended run's change into its folder
     Accept(Accept),
     /// Take a merged change out of its folder again
@@ -165,6 +169,12 @@ pub struct Serve {
     /// Let in only the bearer tokens of this YAML file
     #[arg(long, value_name = "FILE", env = "TENTER_TOKENS")]
     pub tokens: Option<PathBuf>,
+    /// Let in the JWTs of this OpenID Connect issuer. The section `oidc` of --tokens says what they may do
+    #[arg(long, value_name = "URL", env = "TENTER_OIDC_ISSUER", requires = "oidc_audience")]
+    pub oidc_issuer: Option<String>,
+    /// What their `aud` must be
+    #[arg(long, value_name = "NAME", env = "TENTER_OIDC_AUDIENCE", requires = "oidc_issuer")]
+    pub oidc_audience: Option<String>,
     /// Serve TLS with this PEM certificate chain
     #[arg(long, value_name = "FILE", env = "TENTER_TLS_CERT", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,

@@ -23,6 +23,9 @@ pub struct Spawn {
     /// Merge the change into the folder if the run ends ok
     #[arg(long, conflicts_with = "parent")]
     pub auto_accept: bool,
+    /// batch yields to other runs in the server's queues
+    #[arg(long, value_name = "PRIORITY", conflicts_with = "parent", ignore_case = true)]
+    pub priority: Option<Urgency>,
     /// Print the thread's id and leave it running
     #[arg(long, conflicts_with_all = ["out", "trace_out", "plain", "json"])]
     pub detach: bool,
@@ -30,6 +33,12 @@ pub struct Spawn {
     pub output: Output,
     #[command(flatten)]
     pub remote: Remote,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Urgency {
+    Default,
+    Batch,
 }
 
 #[derive(Args)]
@@ -207,6 +216,39 @@ pub struct Conversations {
     #[arg(long, value_name = "N", default_value_t = 50, conflicts_with = "conversation_id")]
     pub limit: usize,
     /// Print each conversation or message as a line of JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Usage {
+    /// A row for each principal, profile, model, hour, day, month, or label.KEY for a label that a quota names
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    pub group_by: Vec<String>,
+    /// From this hour on: a time with its offset, a date in UTC, or how long ago, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub start_time: Option<SystemTime>,
+    /// Up to this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    pub end_time: Option<SystemTime>,
+    /// Only this principal's runs
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub principal: Option<String>,
+    /// Only runs with this label, which a quota must name
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
+    pub labels: Vec<(String, String)>,
+    /// Print it all as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub source: RunSource,
+}
+
+#[derive(Args)]
+pub struct Caller {
+    /// Print it as JSON
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]

@@ -69,7 +69,8 @@ impl Decider<'_> {
             }
             _ => {}
         }
-        let Some(ready_for) = ready_for else { return Ok(()) };
+        // A call that has asked its question only takes up its wait again, as after a sleep.
+        let Some(ready_for) = ready_for.filter(|_| tool.question_id.is_none()) else { return Ok(()) };
         let sandbox = if permit.may_write && ready_for.may_write { Sandbox::WorkspaceWrite } else { Sandbox::ReadOnly };
         let network = if permit.has_network && ready_for.has_network { Network::All } else { Network::None };
         let hosts = if network == Network::All { permit.hosts.layers() } else { Vec::new() };

@@ -27,6 +27,10 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
         },
         Command::BeginModelCall(call) => decider.begin_model_call(*call)?,
         Command::EndModelCall(call) => decider.end_model_call(*call)?,
+        Command::RefuseModelCall { thread, key, cause } => {
+            decider.working(thread)?;
+            decider.log(thread, Kind::Refused(cause.into_proto())).key = key;
+        }
         Command::ReuseModelCall { call, fallbacks } => decider.reuse_model_call(*call, fallbacks)?,
         Command::ReuseStep { thread, step, fingerprint } => decider.reuse_step(thread, step, &fingerprint)?,
         Command::RepeatSteer { thread, entry } => decider.repeat_steer(thread, entry)?,

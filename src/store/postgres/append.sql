@@ -30,6 +30,7 @@ WITH given AS (
         outcome = coalesce(given.outcome, run.outcome),
         usage = coalesce(given.usage, run.usage),
         outline = coalesce(given.outline, run.outline),
+        wake_at = NULL,
         parked_reason = CASE WHEN given.summary IS NULL THEN run.parked_reason END,
         parked_by = CASE WHEN given.summary IS NULL THEN run.parked_by END
     FROM given
@@ -59,9 +60,10 @@ WITH given AS (
     SELECT no, seq, record FROM unnest($23::bigint[], $24::bigint[], $25::bytea[]) AS one (n, seq, record)
     JOIN written USING (n)
 ), labels AS (
-    INSERT INTO tenter_labels (run, key, value)
-    SELECT no, key, value FROM unnest($26::bigint[], $27::bytea[], $28::bytea[]) AS one (n, key, value)
-    JOIN written USING (n)
+    INSERT INTO tenter_labels (run, key, value, id, principal)
+    SELECT no, key, value, given.id, written.principal
+    FROM unnest($26::bigint[], $27::bytea[], $28::bytea[]) AS one (n, key, value)
+    JOIN written USING (n) JOIN given USING (n)
 ), large AS (
     INSERT INTO tenter_values (run, key, value)
     SELECT no, key, value FROM unnest($29::bigint[], $30::text[], $31::bytea[]) AS one (n, key, value)
@@ -103,5 +105,32 @@ WITH given AS (
     JOIN written USING (n)
 ), pins AS (
     INSERT INTO tenter_pins (hash, content) SELECT * FROM unnest($44::text[], $45::bytea[]) ON CONFLICT DO NOTHING
+), usage AS (
+    INSERT INTO tenter_usage AS so_far
+        (principal, hour, profile, model, labels, shard, runs, llm_calls, input_tokens, output_tokens, cost)
+    SELECT written.principal, hour, one.profile, model, labels, writer % 16,
+        sum(runs), sum(llm_calls), sum(input_tokens), sum(output_tokens), sum(cost)
+    FROM unnest(
+        $49::bigint[], $50::bigint[], $51::bytea[], $52::bytea[], $53::bytea[],
+        $54::bigint[], $55::bigint[], $56::bigint[], $57::bigint[], $58::bigint[]
+    ) AS one (n, hour, profile, model, labels, runs, llm_calls, input_tokens, output_tokens, cost)
+    JOIN written USING (n) JOIN given USING (n)
+    -- As above, the order keeps two replicas from waiting for each other.
+    GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1, 2, 3, 4, 5, 6
+    ON CONFLICT (principal, hour, profile, model, sha256(labels), shard) DO UPDATE SET
+        runs = so_far.runs + excluded.runs,
+        llm_calls = so_far.llm_calls + excluded.llm_calls,
+        input_tokens = so_far.input_tokens + excluded.input_tokens,
+        output_tokens = so_far.output_tokens + excluded.output_tokens,
+        cost = so_far.cost + excluded.cost
+), spending AS (
+    INSERT INTO tenter_spending AS so_far (per, value, hour, shard, tokens, cost)
+    SELECT per, value, hour, writer % 16, sum(tokens), sum(cost)
+    FROM unnest($59::bigint[], $60::bytea[], $61::bytea[], $62::bigint[], $63::bigint[], $64::bigint[])
+        AS one (n, per, value, hour, tokens, cost)
+    JOIN written USING (n) JOIN given USING (n)
+    GROUP BY 1, 2, 3, 4 ORDER BY 1, 2, 3, 4
+    ON CONFLICT (per, value, hour, shard) DO UPDATE SET
+        tokens = so_far.tokens + excluded.tokens, cost = so_far.cost + excluded.cost
 )
 SELECT n FROM written

@@ -22,7 +22,7 @@ impl PostgresStore {
                     (SELECT id FROM tenter_replicas WHERE expires_at < clock_timestamp() FOR UPDATE SKIP LOCKED)
             )
             UPDATE tenter_runs SET owner = $1
-            WHERE no = ANY (ARRAY(SELECT no FROM tenter_runs WHERE owner IS NULL AND state <> 3
+            WHERE no = ANY (ARRAY(SELECT no FROM tenter_runs WHERE owner IS NULL AND state <> 3 AND wake_at IS NULL
                                       AND (parked_by IS NULL OR $1 <> ALL (parked_by))
                                   ORDER BY no LIMIT 64 FOR UPDATE SKIP LOCKED))
                 AND EXISTS (SELECT FROM tenter_replicas WHERE id = $1 AND expires_at > clock_timestamp())
@@ -65,7 +65,16 @@ impl Leases for PostgresStore {
     }
 
     async fn owned(&self) -> Result<Vec<RunId>, StoreError> {
-        self.readers.query("SELECT id FROM tenter_runs WHERE owner = $1", &[&self.lease()]).await.map(ids_in)
+        let sql = "SELECT id FROM tenter_runs WHERE owner = $1 AND wake_at IS NULL";
+        self.readers.query(sql, &[&self.lease()]).await.map(ids_in)
+    }
+
+    async fn woken(&self, runs: &[(RunId, u64)]) -> Result<Vec<RunId>, StoreError> {
+        let sql = "SELECT seen.id FROM unnest($1::text[], $2::bigint[]) AS seen (id, last_seq)
+            WHERE (SELECT last_seq FROM tenter_runs WHERE id = seen.id AND num_nonnulls(wake_at) = 1)
+                IS DISTINCT FROM seen.last_seq";
+        let (ids, seqs): (Vec<&str>, Vec<i64>) = runs.iter().map(|(id, seq)| (id.as_str(), *seq as i64)).unzip();
+        self.readers.query(sql, &[&ids, &seqs]).await.map(ids_in)
     }
 
     async fn interrupted(&self) -> Result<Vec<RunId>, StoreError> {

@@ -5,7 +5,10 @@ mod address;
 mod connect;
 mod conversations;
 mod leases;
+mod list;
 mod migrate;
+mod sleeping;
+mod usage;
 mod writer;
 
 use std::collections::BTreeSet;
@@ -22,12 +25,12 @@ use tokio_postgres::types::ToSql;
 
 use self::address::Address;
 use self::connect::Connections;
-use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
+use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
-    Append, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, Store, StoreError,
-    StoredRun,
+    Append, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, SleepingRuns, Store,
+    StoreError, StoredRun, UsageStore,
 };
-use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
+use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
 
 const READERS: usize = 6;
@@ -62,14 +65,15 @@ impl PostgresStore {
 
     /// Deletes the runs that meet the condition `which`, with all that they stored, and returns them.
     async fn delete_where(&self, which: &str, given: &[&(dyn ToSql + Sync)]) -> Result<Vec<RunId>, StoreError> {
+        // As joins, under a plan that was made for small tables, these would read each whole table.
         let sql = format!(
             "WITH gone AS (DELETE FROM tenter_runs WHERE {which} RETURNING no, id, config_hash),
-            events AS (DELETE FROM tenter_events USING gone WHERE run = gone.no),
-            labels AS (DELETE FROM tenter_labels USING gone WHERE run = gone.no),
-            large AS (DELETE FROM tenter_values USING gone WHERE run = gone.no),
-            receipts AS (DELETE FROM tenter_receipts USING gone WHERE run = gone.no),
-            memories AS (DELETE FROM tenter_memories USING gone WHERE run = gone.no),
-            turns AS (DELETE FROM tenter_earlier_turns USING gone WHERE run = gone.no)
+            events AS (DELETE FROM tenter_events WHERE run = ANY (ARRAY(SELECT no FROM gone))),
+            labels AS (DELETE FROM tenter_labels WHERE run = ANY (ARRAY(SELECT no FROM gone))),
+            large AS (DELETE FROM tenter_values WHERE run = ANY (ARRAY(SELECT no FROM gone))),
+            receipts AS (DELETE FROM tenter_receipts WHERE run = ANY (ARRAY(SELECT no FROM gone))),
+            memories AS (DELETE FROM tenter_memories WHERE run = ANY (ARRAY(SELECT no FROM gone))),
+            turns AS (DELETE FROM tenter_earlier_turns WHERE run = ANY (ARRAY(SELECT no FROM gone)))
             SELECT id, config_hash FROM gone"
         );
         let rows = self.readers.query(&sql, given).await?;
@@ -145,11 +149,14 @@ impl Store for PostgresStore {
     }
 
     async fn find(&self, run: &RunId) -> Result<Option<StoredRun>, StoreError> {
-        let sql = "SELECT principal, state = 3, parked_reason, outline, conversation FROM tenter_runs WHERE id = $1";
+        let sql = "SELECT principal, state = 3, parked_reason, outline, conversation, wake_at IS NOT NULL, summary
+            FROM tenter_runs WHERE id = $1";
         Ok(self.one(sql, &[&as_text(run.as_str())]).await?.map(|row| StoredRun {
             principal: text_in(&row),
             conversation: row.get::<_, Option<&[u8]>>(4).map(text_of),
             has_ended: row.get(1),
+            is_asleep: row.get(5),
+            summary: row.get(6),
             parked_reason: row.get(2),
             outline: decode_outline(row.get(3)),
         }))
@@ -180,66 +187,7 @@ impl Store for PostgresStore {
     }
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        type Given = Box<dyn ToSql + Send + Sync>;
-        let mut sql = String::from("SELECT summary, usage, parked_reason FROM tenter_runs WHERE true");
-        let mut given = Vec::<Given>::new();
-        let mut and = |condition: &str, value: Option<Given>| {
-            given.extend(value);
-            sql.push_str(&condition.replace('?', &format!("${}", given.len())));
-        };
-        let bytes = |text: String| Some(Box::new(text.into_bytes()) as Given);
-        // The conditions that look redundant match those of the partial indexes, so that the planner uses them.
-        match query.state {
-            Some(RunState::Ended) => and(" AND state = 3", None),
-            Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", None),
-            Some(state) => {
-                and(" AND state <> 3 AND state = ? AND parked_reason IS NULL", Some(Box::new(i32::from(state))));
-            }
-            None => {}
-        }
-        match query.outcome {
-            Some(Outcome::Ok) => and(" AND outcome = 1", None),
-            Some(outcome) => and(" AND outcome > 1 AND outcome = ?", Some(Box::new(i32::from(outcome)))),
-            None => {}
-        }
-        if query.pending_approval {
-            and(" AND state <> 3 AND pending_approvals > 0", None);
-        }
-        if query.waits_for_person {
-            and(" AND state <> 3 AND parked_reason IS NULL AND pending_approvals + pending_questions > 0", None);
-        }
-        if let Some(conversation) = query.conversation {
-            and(" AND conversation = ?", bytes(conversation));
-        }
-        if let Some(session) = query.session {
-            and(" AND session <> '' AND session = ?", bytes(session));
-        }
-        if let Some(principal) = query.principal {
-            and(" AND principal = ?", bytes(principal));
-        }
-        for (key, value) in query.labels {
-            and(" AND no IN (SELECT run FROM tenter_labels WHERE key = ?", bytes(key));
-            and(" AND value = ?)", bytes(value));
-        }
-        if let Some(profile) = query.profile {
-            and(" AND profile = ?", bytes(profile));
-        }
-        if let Some(hash) = query.config_hash {
-            and(" AND config_hash = ?", Some(Box::new(as_text(&hash))));
-        }
-        if let Some(time) = query.spawned_after {
-            and(" AND spawned_at > ?", Some(Box::new(time)));
-        }
-        if let Some(time) = query.spawned_before {
-            and(" AND spawned_at < ?", Some(Box::new(time)));
-        }
-        if let Some(before) = query.before {
-            and(" AND id < ?", Some(Box::new(as_text(&before))));
-        }
-        and(" ORDER BY id DESC LIMIT ?", Some(Box::new(query.limit as i64)));
-        let given: Vec<_> = given.iter().map(|value| &**value as &(dyn ToSql + Sync)).collect();
-        let rows = self.readers.query(&sql, &given).await?;
-        rows.iter().map(|row| listed_run(row.get(0), row.get(1), row.get(2))).collect()
+        self.list_runs(query).await
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
@@ -289,11 +237,19 @@ impl Store for PostgresStore {
 
     async fn delete(&self, runs: Vec<RunId>) -> Result<Vec<RunId>, StoreError> {
         let which = "id = ANY ($1) AND (state = 3 OR parked_reason IS NOT NULL)
-            AND NOT EXISTS (SELECT FROM tenter_runs AS later WHERE later.after_run = tenter_runs.id)";
+            AND (SELECT true FROM tenter_runs AS later WHERE later.after_run = tenter_runs.id LIMIT 1) IS NULL";
         self.delete_where(which, &[&runs.iter().map(|run| as_text(run.as_str())).collect::<Vec<_>>()]).await
     }
 
     fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn sleeping_runs(&self) -> &dyn SleepingRuns {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
         self
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::connect::Connections;
 use crate::run::RunId;
 use crate::store::columns::{conversation_of, end_of, spawn_of};
-use crate::store::{Append, MAX_IN_ONE_COMMIT, MEMORY_LINES, StoreError};
+use crate::store::{Append, Charges, MAX_IN_ONE_COMMIT, MEMORY_LINES, StoreError};
 
 /// A group takes no more appends past this size, since PostgreSQL refuses a message of 1 GiB.
 const GROUP_BYTES: usize = 32 << 20;
@@ -80,6 +80,12 @@ struct Parameters<'a> {
     turns: (Ints, Maybe<&'a str>, Blobs<'a>),
     sources: (Ints, Texts<'a>),
     pins: (Texts<'a>, Blobs<'a>),
+    /// The append's position, then hour, profile, model and labels.
+    usage: (Ints, Ints, Blobs<'a>, Blobs<'a>, Vec<Vec<u8>>),
+    /// For each of those: runs, calls, input tokens, output tokens, cost.
+    counts: (Ints, Ints, Ints, Ints, Ints),
+    /// The append's position, then `per`, value, hour, tokens and cost.
+    spending: (Ints, Vec<Vec<u8>>, Blobs<'a>, Ints, Ints, Ints),
 }
 
 type Ints = Vec<i64>;
@@ -144,6 +150,20 @@ impl<'a> Parameters<'a> {
         self.sources.extend(extras.values_from.iter().map(|source| (n, source.as_str())));
         let new_pin = extras.pin.as_ref().filter(|pin| !self.pins.0.contains(&&*pin.hash));
         self.pins.extend(new_pin.map(|pin| (&*pin.hash, &*pin.content)));
+        if let Some(charges) = &extras.charges {
+            self.add_charges(n, principal, charges);
+        }
+    }
+
+    fn add_charges(&mut self, n: i64, principal: &'a str, charges: &'a Charges) {
+        for (hour, model, [runs, calls, input, output, cost]) in charges.rows() {
+            let labels = charges.labels_as_json().into_bytes();
+            self.usage.extend([(n, hour, charges.profile.as_bytes(), model.as_bytes(), labels)]);
+            self.counts.extend([(runs, calls, input, output, cost)]);
+            for (per, value) in charges.payers(principal).filter(|_| calls > 0) {
+                self.spending.extend([(n, per.into_bytes(), value.as_bytes(), hour, input + output, cost)]);
+            }
+        }
     }
 }
 
@@ -153,8 +173,23 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
     for (n, job) in (1..).zip(group) {
         parameters.add(n, job);
     }
-    let Parameters { runs, births, places, states, events, labels, values, receipts, memories, turns, sources, pins } =
-        parameters;
+    let Parameters {
+        runs,
+        births,
+        places,
+        states,
+        events,
+        labels,
+        values,
+        receipts,
+        memories,
+        turns,
+        sources,
+        pins,
+        usage,
+        counts,
+        spending,
+    } = parameters;
     #[rustfmt::skip]
     let rows = db.query(include_str!("append.sql"), &[
         &runs.0, &runs.1, &runs.2, &runs.3, &runs.4, &runs.5, &runs.6, &runs.7,
@@ -170,6 +205,9 @@ async fn write(db: &Connections, group: &[Job]) -> Result<HashSet<i64>, StoreErr
         &pins.0, &pins.1,
         &(MEMORY_LINES as i64),
         &sources.0, &sources.1,
+        &usage.0, &usage.1, &usage.2, &usage.3, &usage.4,
+        &counts.0, &counts.1, &counts.2, &counts.3, &counts.4,
+        &spending.0, &spending.1, &spending.2, &spending.3, &spending.4, &spending.5,
     ]).await?;
     Ok(rows.iter().map(|row| row.get(0)).collect())
 }

@@ -12,7 +12,7 @@ use crate::run::RunId;
 use crate::store::{FORMAT, StoreError, too_new};
 
 /// Enough for all that one connection runs for a message of a conversation.
-const CACHED_STATEMENTS: usize = 32;
+const CACHED_STATEMENTS: usize = 48;
 /// How long a write waits for another process's write.
 pub const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 /// What the write-ahead log shrinks back to.
@@ -61,7 +61,18 @@ pub fn set_up(path: &Path, role: Role) -> Result<SetUp, StoreError> {
     if format < FORMAT {
         migrate(&mut connection, format)?;
     }
-    Ok(SetUp::Done(Folder::enter(path, server_lock)?, connection))
+    let folder = Folder::enter(path, server_lock)?;
+    drop_dead_holds(&connection, &folder)?;
+    Ok(SetUp::Done(folder, connection))
+}
+
+fn drop_dead_holds(db: &Connection, folder: &Folder) -> rusqlite::Result<()> {
+    let mut select = db.prepare("SELECT DISTINCT holder FROM holds")?;
+    let holders: Vec<String> = select.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
+    for holder in holders.iter().filter(|holder| !folder.is_alive(holder)) {
+        db.execute("DELETE FROM holds WHERE holder = ?", [holder])?;
+    }
+    Ok(())
 }
 
 /// Ids as one parameter, for `json_each`.

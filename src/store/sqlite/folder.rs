@@ -46,14 +46,21 @@ pub fn setup_lock(path: &Path) -> io::Result<File> {
 pub fn live_processes(path: &Path) -> io::Result<usize> {
     let mut count = 0;
     for entry in fs::read_dir(path.join("owners"))? {
-        // A file that has vanished since the listing belonged to a process that exited.
-        let is_locked = |file: File| matches!(file.try_lock(), Err(TryLockError::WouldBlock));
-        count += usize::from(File::open(entry?.path()).is_ok_and(is_locked));
+        count += usize::from(is_locked(&entry?.path()));
     }
     Ok(count)
 }
 
+/// A file that has vanished belonged to a process that exited.
+fn is_locked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
 impl Folder {
+    pub fn is_alive(&self, owner: &str) -> bool {
+        is_locked(&self.path.join("owners").join(owner))
+    }
+
     pub fn enter(path: &Path, server_lock: Option<File>) -> io::Result<Self> {
         let owner = uuid::Uuid::now_v7().simple().to_string();
         let own_lock = try_lock(&path.join("owners").join(&owner))?;

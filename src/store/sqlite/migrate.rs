@@ -22,6 +22,7 @@ pub fn migrate(db: &mut Connection, from: i64) -> Result<(), StoreError> {
     }
     transaction.execute_batch(include_str!("formats/2.sql"))?;
     fill_new_columns(&transaction)?;
+    transaction.execute_batch(include_str!("formats/2_indexes.sql"))?;
     transaction.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)
 }

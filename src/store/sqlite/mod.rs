@@ -4,7 +4,10 @@ mod connect;
 mod conversations;
 mod delete;
 mod folder;
+mod list;
 mod migrate;
+mod sleeping;
+mod usage;
 mod writer;
 
 use std::path::Path;
@@ -16,21 +19,23 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use prost::Message;
 use rusqlite::types::Value as Sql;
-use rusqlite::{Connection, OptionalExtension, params, params_from_iter};
+use rusqlite::{Connection, OptionalExtension, params};
 use tokio::sync::{Semaphore, oneshot};
 
 use self::connect::{SetUp, connect, set_up};
 use self::folder::{DATABASE, Folder};
 pub use self::folder::{Role, make_private_folder};
-use super::columns::{decode_outline, decode_record, listed_run, seconds_of};
+use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
-    Append, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, Store, StoreError,
-    StoredRun,
+    Append, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, SleepingRuns, Store,
+    StoreError, StoredRun, UsageStore,
 };
-use crate::proto::{self, Outcome, Outline, Record, RunState, Value};
+use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
 
 const READERS: usize = 4;
+/// The condition of the index `awake_runs`.
+const AWAKE: &str = "state <> 3 AND wake_at IS NULL";
 /// The pause between checks of whether an earlier release still uses the folder.
 const MIGRATION_PAUSE: Duration = Duration::from_millis(200);
 
@@ -132,6 +137,14 @@ impl SqliteStore {
         outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
     }
 
+    /// Runs one statement in the writer's next commit, so that it shares that commit's sync. Returns how many rows it
+    /// changed.
+    async fn change_with_appends(&self, sql: &'static str, given: Vec<Sql>) -> Result<usize, StoreError> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(writer::Job::Statement(writer::Statement { sql, given, done }));
+        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
+    }
+
     async fn query<T: Send + 'static>(
         &self,
         query: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
@@ -208,12 +221,15 @@ impl Store for SqliteStore {
                 principal: row.get(0)?,
                 conversation: row.get(4)?,
                 has_ended: row.get(1)?,
+                is_asleep: row.get(5)?,
+                summary: row.get(6)?,
                 parked_reason: row.get(2)?,
                 outline,
             })
         };
         self.query(move |db| {
-            let sql = "SELECT principal, state = 3, parked_reason, outline, conversation FROM runs WHERE id = ?";
+            let sql = "SELECT principal, state = 3, parked_reason, outline, conversation, wake_at IS NOT NULL, summary
+                FROM runs WHERE id = ?";
             Ok(db.prepare_cached(sql)?.query_row([run.as_str()], stored_run).optional()?)
         })
         .await
@@ -242,9 +258,13 @@ impl Store for SqliteStore {
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
         let folder = self.folder.clone();
         self.change(move |db| {
-            let mut owners = db.prepare("SELECT DISTINCT owner FROM runs WHERE state <> 3 AND owner <> ?")?;
+            let mut owners = db.prepare(&format!(
+                "SELECT DISTINCT owner FROM runs INDEXED BY awake_runs WHERE {AWAKE} AND owner <> ?"
+            ))?;
             let owners: Vec<String> = owners.query_map([&folder.owner], |row| row.get(0))?.collect::<Result<_, _>>()?;
-            let mut claim = db.prepare("UPDATE runs SET owner = ? WHERE state <> 3 AND owner = ? RETURNING id")?;
+            let mut claim = db.prepare(&format!(
+                "UPDATE runs INDEXED BY awake_runs SET owner = ? WHERE {AWAKE} AND owner = ? RETURNING id"
+            ))?;
             let mut claimed = Vec::new();
             for owner in owners {
                 if folder.forget_if_dead(&owner)? {
@@ -258,72 +278,7 @@ impl Store for SqliteStore {
     }
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        let mut sql = String::from("SELECT summary, usage, parked_reason FROM runs WHERE true");
-        let mut arguments = Vec::new();
-        let mut and = |condition: &str, values: Vec<Sql>| {
-            sql.push_str(condition);
-            arguments.extend(values);
-        };
-        if let Some(principal) = query.principal {
-            and(" AND principal = ?", vec![principal.into()]);
-        }
-        // The conditions that look redundant match those of the partial indexes, so that the planner uses them.
-        match query.state {
-            Some(RunState::Ended) => and(" AND state = 3", vec![]),
-            Some(RunState::Parked) => and(" AND state <> 3 AND parked_reason IS NOT NULL", vec![]),
-            Some(state) => {
-                and(" AND state <> 3 AND state = ? AND parked_reason IS NULL", vec![i32::from(state).into()]);
-            }
-            None => {}
-        }
-        if query.pending_approval {
-            and(" AND state <> 3 AND pending_approvals > 0", vec![]);
-        }
-        if query.waits_for_person {
-            and(" AND state <> 3 AND parked_reason IS NULL AND pending_approvals + pending_questions > 0", vec![]);
-        }
-        if let Some(conversation) = query.conversation {
-            and(" AND conversation = ?", vec![conversation.into()]);
-        }
-        if let Some(session) = query.session {
-            and(" AND session <> '' AND session = ?", vec![session.into()]);
-        }
-        for (key, value) in query.labels {
-            and(" AND no IN (SELECT run FROM labels WHERE key = ? AND value = ?)", vec![key.into(), value.into()]);
-        }
-        if let Some(profile) = query.profile {
-            and(" AND profile = ?", vec![profile.into()]);
-        }
-        match query.outcome {
-            Some(Outcome::Ok) => and(" AND outcome = 1", vec![]),
-            Some(outcome) => and(" AND outcome > 1 AND outcome = ?", vec![i32::from(outcome).into()]),
-            None => {}
-        }
-        if let Some(hash) = query.config_hash {
-            and(" AND config_hash = ?", vec![hash.into()]);
-        }
-        if let Some(time) = query.spawned_after {
-            and(" AND spawned_at > ?", vec![time.into()]);
-        }
-        if let Some(time) = query.spawned_before {
-            and(" AND spawned_at < ?", vec![time.into()]);
-        }
-        if let Some(before) = query.before {
-            and(" AND id < ?", vec![before.into()]);
-        }
-        and(" ORDER BY id DESC LIMIT ?", vec![(query.limit as i64).into()]);
-        self.query(move |db| {
-            let mut select = db.prepare(&sql)?;
-            let mut rows = select.query(params_from_iter(arguments))?;
-            let mut runs = Vec::new();
-            while let Some(row) = rows.next()? {
-                let summary: Vec<u8> = row.get(0)?;
-                let usage: Option<Vec<u8>> = row.get(1)?;
-                runs.push(listed_run(&summary, usage.as_deref(), row.get(2)?)?);
-            }
-            Ok(runs)
-        })
-        .await
+        self.list_runs(query).await
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {
@@ -392,6 +347,14 @@ impl Store for SqliteStore {
     }
 
     fn conversations(&self) -> &dyn Conversations {
+        self
+    }
+
+    fn sleeping_runs(&self) -> &dyn SleepingRuns {
+        self
+    }
+
+    fn usage(&self) -> &dyn UsageStore {
         self
     }
 

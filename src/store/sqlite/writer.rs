@@ -1,18 +1,20 @@
 //! The one writer. It puts all appends that are waiting into one transaction, so many runs share each fsync.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 
 use prost::Message;
-use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params, params_from_iter};
 use tokio::sync::oneshot;
 
 use crate::proto;
 use crate::run::{InConversation, RunId};
 use crate::store::columns::{conversation_of, end_of, spawn_of};
-use crate::store::{Append, Extras, MAX_IN_ONE_COMMIT, MEMORY_LINES, Receipt, StoreError};
+use crate::store::{Append, Charges, Extras, MAX_IN_ONE_COMMIT, MEMORY_LINES, Receipt, StoreError};
 
 pub enum Job {
     Append(Appending),
+    Statement(Statement),
     Other(Box<dyn FnOnce(&Connection) + Send>),
 }
 
@@ -21,24 +23,43 @@ pub struct Appending {
     pub done: oneshot::Sender<Result<(), StoreError>>,
 }
 
+pub struct Statement {
+    pub sql: &'static str,
+    pub given: Vec<rusqlite::types::Value>,
+    pub done: oneshot::Sender<Result<usize, StoreError>>,
+}
+
+/// What came of each append of a commit, and how many rows each of its statements changed.
+struct Committed {
+    appends: Vec<Result<(), StoreError>>,
+    statements: Vec<Result<usize, StoreError>>,
+}
+
 /// Runs until every sender is gone.
 pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
         let mut group = Vec::new();
+        let mut statements = Vec::new();
         for job in std::iter::once(first).chain(jobs.try_iter().take(MAX_IN_ONE_COMMIT - 1)) {
             match job {
                 Job::Append(appending) => group.push(appending),
+                Job::Statement(statement) => statements.push(statement),
                 Job::Other(change) => change(&connection),
             }
         }
-        if group.is_empty() {
+        if group.is_empty() && statements.is_empty() {
             continue;
         }
-        let outcomes =
-            commit(&mut connection, owner, &group).unwrap_or_else(|error| vec![Err(error.into()); group.len()]);
-        for (Appending { append, done }, outcome) in group.into_iter().zip(outcomes) {
+        let committed = commit(&mut connection, owner, &group, &statements).unwrap_or_else(|error| {
+            let error = StoreError::from(error);
+            Committed { appends: vec![Err(error.clone()); group.len()], statements: vec![Err(error); statements.len()] }
+        });
+        for (Appending { append, done }, outcome) in group.into_iter().zip(committed.appends) {
             drop(append);
             let _ = done.send(outcome);
+        }
+        for (statement, outcome) in statements.into_iter().zip(committed.statements) {
+            let _ = statement.done.send(outcome);
         }
     }
 }
@@ -47,11 +68,51 @@ fn commit(
     connection: &mut Connection,
     owner: &str,
     group: &[Appending],
-) -> rusqlite::Result<Vec<Result<(), StoreError>>> {
+    statements: &[Statement],
+) -> rusqlite::Result<Committed> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let outcomes = group.iter().map(|job| write(&transaction, owner, &job.append)).collect::<Result<_, _>>()?;
+    let appends: Vec<_> = group.iter().map(|job| write(&transaction, owner, &job.append)).collect::<Result<_, _>>()?;
+    let written = group.iter().zip(&appends).filter(|(_, outcome)| outcome.is_ok());
+    add_usage(&transaction, written.map(|(job, _)| &*job.append))?;
+    let execute = |one: &Statement| transaction.prepare_cached(one.sql)?.execute(params_from_iter(&one.given)).map(Ok);
+    let statements = statements.iter().map(execute).collect::<Result<_, _>>()?;
     transaction.commit()?;
-    Ok(outcomes)
+    Ok(Committed { appends, statements })
+}
+
+/// A commit's charges mostly go to the same few rows, so they are summed first.
+fn add_usage<'a>(db: &Transaction, appends: impl Iterator<Item = &'a Append>) -> rusqlite::Result<()> {
+    let mut sums = BTreeMap::<_, (&Charges, [i64; 5])>::new();
+    for Append { principal, extras, .. } in appends {
+        let Some(charges) = extras.charges.as_deref() else { continue };
+        for (hour, model, counts) in charges.rows() {
+            let key = (principal, hour, model, &charges.profile, &charges.labels);
+            let (_, sum) = sums.entry(key).or_insert((charges, [0; 5]));
+            sum.iter_mut().zip(counts).for_each(|(sum, count)| *sum += count);
+        }
+    }
+    let mut spending = BTreeMap::<_, [i64; 2]>::new();
+    for ((principal, hour, model, profile, _), (charges, [runs, calls, input, output, cost])) in sums {
+        let sql = "INSERT INTO usage
+                (principal, hour, profile, model, labels, runs, llm_calls, input_tokens, output_tokens, cost)
+            VALUES (?1,?2,?3,?4,?5,?6,?7,?8,?9,?10)
+            ON CONFLICT DO UPDATE SET runs = runs + ?6, llm_calls = llm_calls + ?7, input_tokens = input_tokens + ?8,
+                output_tokens = output_tokens + ?9, cost = cost + ?10";
+        let labels = charges.labels_as_json();
+        db.prepare_cached(sql)?
+            .execute(params![principal, hour, profile, model, labels, runs, calls, input, output, cost])?;
+        for (per, value) in charges.payers(principal).filter(|_| calls > 0) {
+            let [tokens_so_far, cost_so_far] = spending.entry((per, value, hour)).or_default();
+            *tokens_so_far += input + output;
+            *cost_so_far += cost;
+        }
+    }
+    for ((per, value, hour), [tokens, cost]) in spending {
+        let sql = "INSERT INTO spending (per, value, hour, tokens, cost) VALUES (?1,?2,?3,?4,?5)
+            ON CONFLICT DO UPDATE SET tokens = tokens + ?4, cost = cost + ?5";
+        db.prepare_cached(sql)?.execute(params![per, value, hour, tokens, cost])?;
+    }
+    Ok(())
 }
 
 /// The inner error refuses only this append, before any of it is written. The outer error fails the whole transaction.
@@ -149,7 +210,8 @@ fn insert_run(
         conversation.map(|of| of.interrupts),
     ])?;
     for (key, value) in &run.labels {
-        db.prepare_cached("INSERT INTO labels (key, value, run) VALUES (?,?,?)")?.execute(params![key, value, no])?;
+        let sql = "INSERT INTO labels (key, value, id, principal, run) VALUES (?,?,?,?,?)";
+        db.prepare_cached(sql)?.execute(params![key, value, run.run_id, run.principal, no])?;
     }
     Ok(no)
 }

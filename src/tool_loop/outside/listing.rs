@@ -66,6 +66,10 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
             tools.extend(of_server(server, &listed));
         }
         for (pool, declared) in pools {
+            if let Some(why) = cx.workers().why_closed(pool) {
+                notes.push(format!("some tools were not offered: {why}"));
+                continue;
+            }
             let offer = cx.workers().offer_of(pool).await?;
             tools.extend(offer.tools.iter().filter(|tool| declared.tools.contains(&tool.name)).map(|tool| {
                 ListedTool {

@@ -23,12 +23,15 @@ pub struct Collector {
 }
 
 impl Collector {
-    /// The sum of a counter, or the count of a histogram.
+    /// The sum of a counter or a gauge, or the count of a histogram.
     pub fn total(&self, name: &str) -> Option<i64> {
         let metrics = self.metrics.lock().unwrap();
         Some(match metrics.iter().find(|metric| metric.name == name)?.data.as_ref()? {
             Data::Sum(sum) => {
                 sum.data_points.iter().map(|point| if let Some(Number::AsInt(n)) = point.value { n } else { 0 }).sum()
+            }
+            Data::Gauge(gauge) => {
+                gauge.data_points.iter().map(|point| if let Some(Number::AsInt(n)) = point.value { n } else { 0 }).sum()
             }
             Data::Histogram(all) => all.data_points.iter().map(|point| point.count as i64).sum::<i64>(),
             other => panic!("{other:?}"),

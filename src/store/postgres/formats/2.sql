@@ -29,7 +29,56 @@ ALTER TABLE tenter_runs
     ADD COLUMN place bigint,
     -- The run that it goes on from. The reference decides a race between a Spawn and a delete.
     ADD COLUMN after_run text COLLATE "C" REFERENCES tenter_runs (id),
-    ADD COLUMN interrupts boolean;
+    ADD COLUMN interrupts boolean,
+    -- Set while the run sleeps: when it is to be woken at the latest, in seconds since 1970.
+    ADD COLUMN wake_at double precision;
+
+-- Replicas look for runs to claim twice a second, and must not read past the sleeping ones.
+DROP INDEX tenter_runs_no_idx;
+CREATE INDEX tenter_runs_to_claim ON tenter_runs (no) WHERE owner IS NULL AND state <> 3 AND wake_at IS NULL;
+CREATE INDEX tenter_runs_awake ON tenter_runs (principal) WHERE state <> 3 AND wake_at IS NULL;
+CREATE INDEX tenter_runs_asleep ON tenter_runs (wake_at) WHERE wake_at IS NOT NULL;
+
+-- What runs have used. Hours are counted from 1970, and cost is in micro-dollars. Each replica adds to the rows of one
+-- `shard`, so that the replicas' commits seldom wait for each other.
+CREATE TABLE tenter_usage (
+    principal bytea NOT NULL,
+    hour bigint NOT NULL,
+    profile bytea NOT NULL,
+    model bytea NOT NULL,
+    -- A JSON object of the labels that quotas named.
+    labels bytea NOT NULL,
+    shard bigint NOT NULL,
+    runs bigint NOT NULL,
+    llm_calls bigint NOT NULL,
+    input_tokens bigint NOT NULL,
+    output_tokens bigint NOT NULL,
+    cost bigint NOT NULL
+) WITH (fillfactor = 70);
+-- The labels can be too long for an index.
+CREATE UNIQUE INDEX ON tenter_usage (principal, hour, profile, model, sha256(labels), shard);
+CREATE INDEX ON tenter_usage (hour);
+
+-- The same usage, summed as quotas read it.
+CREATE TABLE tenter_spending (
+    per bytea NOT NULL,
+    value bytea NOT NULL,
+    hour bigint NOT NULL,
+    shard bigint NOT NULL,
+    tokens bigint NOT NULL,
+    cost bigint NOT NULL,
+    PRIMARY KEY (per, value, hour, shard)
+) WITH (fillfactor = 70);
+
+-- What each replica has set aside of a quota.
+CREATE TABLE tenter_holds (
+    account bytea NOT NULL,
+    holder bigint NOT NULL REFERENCES tenter_replicas ON DELETE CASCADE,
+    amount bigint NOT NULL,
+    waits boolean NOT NULL,
+    PRIMARY KEY (account, holder)
+);
+CREATE INDEX ON tenter_holds (waits, holder);
 
 CREATE TABLE tenter_earlier_turns (
     run bigint PRIMARY KEY,

@@ -14,12 +14,6 @@ ALTER TABLE runs ADD COLUMN usage BLOB;
 -- tenter.store.v1.Outline
 ALTER TABLE runs ADD COLUMN outline BLOB;
 
-CREATE INDEX runs_by_profile ON runs (profile, id);
-CREATE INDEX runs_by_config ON runs (config_hash, id);
-CREATE INDEX runs_by_spawn ON runs (spawned_at);
--- Most runs end OK, and a scan finds those at once.
-CREATE INDEX runs_not_ok ON runs (outcome, id) WHERE outcome > 1;
-
 ALTER TABLE runs ADD COLUMN pending_questions INTEGER NOT NULL DEFAULT 0;
 -- The `seq` of the root's `ended`.
 ALTER TABLE runs ADD COLUMN ended_seq INTEGER;
@@ -41,3 +35,46 @@ CREATE TABLE earlier_turns (
   -- tenter.store.v1.EarlierTurns
   turns BLOB NOT NULL
 ) STRICT;
+
+-- Set while the run sleeps: when it is to be woken at the latest, in seconds since 1970.
+ALTER TABLE runs ADD COLUMN wake_at REAL;
+-- Start-up reads only this index, so it does not slow down as runs fall asleep.
+CREATE INDEX awake_runs ON runs (principal) WHERE state <> 3 AND wake_at IS NULL;
+CREATE INDEX sleeping_runs ON runs (wake_at) WHERE wake_at IS NOT NULL;
+
+-- What runs have used. Hours are counted from 1970, and cost is in micro-dollars.
+CREATE TABLE usage (
+  principal TEXT NOT NULL,
+  hour INTEGER NOT NULL,
+  profile TEXT NOT NULL,
+  model TEXT NOT NULL,
+  -- A JSON object of the labels that quotas named.
+  labels TEXT NOT NULL,
+  runs INTEGER NOT NULL,
+  llm_calls INTEGER NOT NULL,
+  input_tokens INTEGER NOT NULL,
+  output_tokens INTEGER NOT NULL,
+  cost INTEGER NOT NULL,
+  PRIMARY KEY (principal, hour, profile, model, labels)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX usage_by_hour ON usage (hour);
+
+-- The same usage, summed as quotas read it.
+CREATE TABLE spending (
+  per TEXT NOT NULL,
+  value TEXT NOT NULL,
+  hour INTEGER NOT NULL,
+  tokens INTEGER NOT NULL,
+  cost INTEGER NOT NULL,
+  PRIMARY KEY (per, value, hour)
+) STRICT, WITHOUT ROWID;
+
+-- What each process has set aside of a quota. `holder` is the name of a lock file under owners/.
+CREATE TABLE holds (
+  account BLOB NOT NULL,
+  holder TEXT NOT NULL,
+  amount INTEGER NOT NULL,
+  waits INTEGER NOT NULL,
+  PRIMARY KEY (account, holder)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX waiting_holds ON holds (holder) WHERE waits;

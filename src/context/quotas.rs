@@ -1,0 +1,66 @@
+//! What the quotas of a thread's run allow one model call.
+
+use super::Context;
+use crate::failure::{Category, Failure};
+use crate::model::Route;
+use crate::proto::UsageSum;
+use crate::run::MAX_OUTPUT_RESERVED;
+use crate::runtime::{Payer, Reservation, Reserved};
+use crate::store::Measure;
+
+pub enum QuotaRuling {
+    /// `None` if the run is under no quota on tokens or cost.
+    Allowed(Option<Box<CallQuota>>),
+    /// Calls in flight have reserved all that is left.
+    Held,
+    Refused(Failure),
+}
+
+pub struct CallQuota {
+    pub reserved: Reserved,
+    /// What is left of the quotas after the call's input, and at least a usual answer's room. So the last call that a
+    /// quota allows is of use, and one that runs on is still cut off.
+    pub output_cap: u64,
+}
+
+impl Context {
+    /// Reserves the call's input and a usual answer. The ruling is never `Held` if it `may_wait`.
+    pub(super) async fn ask_quotas(
+        &self,
+        route: &Route,
+        input_tokens: u64,
+        may_wait: bool,
+    ) -> Result<QuotaRuling, Failure> {
+        let host = &self.thread.host;
+        let payer = Payer { principal: self.principal(), labels: &self.thread.run_labels };
+        let mut limits = payer.limits(&host.settings().quotas, host.clock.now());
+        limits.retain(|limit| limit.account.measure != Measure::LiveRuns);
+        let is_cost = |measure| matches!(measure, Measure::Cost(..));
+        if limits.is_empty() {
+            return Ok(QuotaRuling::Allowed(None));
+        } else if route.prices.is_none() && limits.iter().any(|limit| is_cost(limit.account.measure)) {
+            let message =
+                format!("the run is under a quota on cost, and `{}` has no `prices` under llm.models", route.name);
+            return Ok(QuotaRuling::Refused(Failure::new(Category::Budget, "no_price", message)));
+        }
+        let prices = route.prices.unwrap_or_default();
+        let output_tokens = self.definition().llm.max_output_tokens.unwrap_or(u64::MAX).min(MAX_OUTPUT_RESERVED);
+        let cost_micro_usd = prices.cost(input_tokens, 0, 0, output_tokens);
+        let need = UsageSum { input_tokens, output_tokens, cost_micro_usd, ..UsageSum::default() };
+        Ok(match self.read_store(|| host.quotas.reserve(&limits, &need, may_wait)).await? {
+            Reservation::Granted(reserved) => {
+                let by_tokens =
+                    reserved.least_left(|measure| !is_cost(measure)).map(|left| left.saturating_sub(input_tokens));
+                let input_cost = prices.cost(input_tokens, 0, 0, 0);
+                let by_cost = reserved.least_left(is_cost).map(|left| prices.output_for(left.checked_sub(input_cost)));
+                let output_cap = by_tokens.into_iter().chain(by_cost).min().unwrap_or(u64::MAX).max(output_tokens);
+                QuotaRuling::Allowed(Some(Box::new(CallQuota { reserved, output_cap })))
+            }
+            Reservation::Held => QuotaRuling::Held,
+            Reservation::Spent(limit) => {
+                host.metrics.quota_refused(&limit.account.per, limit.account.measure.key(), "model_call");
+                QuotaRuling::Refused(limit.failure())
+            }
+        })
+    }
+}

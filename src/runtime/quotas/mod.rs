@@ -1,0 +1,189 @@
+//! Quotas: budgets that all the runs of a principal or a label's value share, on every replica.
+//!
+//! Work reserves its part before it begins, and gives that up once what it used is on disk. It may begin while anything
+//! is left beyond what other work has reserved. So only work in flight can take a quota past its limit.
+
+mod limits;
+mod share;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+pub use self::limits::{Limit, Payer};
+use self::share::{Answer, Part, Share};
+use super::clock::{Clock, Ids};
+use super::rejection::Rejection;
+use crate::proto::UsageSum;
+use crate::run::Charge;
+use crate::store::{Account, Measure, Store, StoreError};
+use crate::telemetry::Metrics;
+use crate::util::blocking::lock;
+
+/// How often a process looks whether another waits for what it holds.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+/// Every so many looks, it gives up the accounts that nothing has used since the last time.
+const LOOKS_UNTIL_IDLE: u32 = 240;
+/// The least time between two reads of an account by work that waits for other processes.
+const WAIT_MS: u64 = 50;
+
+pub struct Quotas {
+    store: Arc<dyn Store>,
+    clock: Arc<dyn Clock>,
+    ids: Arc<dyn Ids>,
+    metrics: Arc<Metrics>,
+    shares: Mutex<BTreeMap<Account, Arc<Share>>>,
+}
+
+/// One piece of work's parts of its quotas. Keep it until what the work used has been committed.
+#[derive(Default)]
+pub struct Reserved(Vec<Part>);
+
+pub enum Reservation {
+    Granted(Reserved),
+    /// Other work has reserved all that is left.
+    Held,
+    /// Nothing is left of this one.
+    Spent(Limit),
+}
+
+impl Reserved {
+    /// The least that was left of the accounts whose measure `fits`.
+    pub fn least_left(&self, fits: impl Fn(Measure) -> bool) -> Option<u64> {
+        self.0.iter().filter(|part| fits(part.measure())).map(|part| part.left).min()
+    }
+}
+
+impl Quotas {
+    pub fn new(store: Arc<dyn Store>, clock: Arc<dyn Clock>, ids: Arc<dyn Ids>, metrics: Arc<Metrics>) -> Self {
+        Self { store, clock, ids, metrics, shares: Mutex::default() }
+    }
+
+    /// Reserves `need` of each limit. Unless it `may_wait`, it gives `Held` where it would have to wait for other work.
+    /// `limits` are in one order for all work, so no two wait for each other.
+    pub async fn reserve(
+        self: &Arc<Self>,
+        limits: &[Limit],
+        need: &UsageSum,
+        may_wait: bool,
+    ) -> Result<Reservation, StoreError> {
+        let mut parts = Vec::new();
+        for limit in limits {
+            let share = self.share_of(&limit.account);
+            let need = limit.account.measure.of(need);
+            let answer = match share.line.try_lock().is_ok() {
+                true => self.ask(&share, limit.max, need, false).await?,
+                false => Answer::Held,
+            };
+            let answer = match answer {
+                Answer::Held if may_wait => Box::pin(self.wait_for(&share, limit.max, need)).await?,
+                other => other,
+            };
+            match answer {
+                Answer::Granted(part) => parts.push(part),
+                Answer::Held => return Ok(Reservation::Held),
+                Answer::Spent => return Ok(Reservation::Spent(limit.clone())),
+            }
+        }
+        Ok(Reservation::Granted(Reserved(parts)))
+    }
+
+    /// Refuses a Spawn if a quota is spent. A root's also takes one of the live runs, which it keeps until it is stored.
+    pub async fn admit(self: &Arc<Self>, limits: Vec<Limit>, is_root: bool) -> Result<Reserved, Rejection> {
+        let refuse = |limit: &Limit| {
+            self.metrics.quota_refused(&limit.account.per, limit.account.measure.key(), "spawn");
+            Err(Rejection::QuotaExceeded { message: limit.why_spent(), retry_after: limit.time_left(self.clock.now()) })
+        };
+        let (mut of_spending, of_runs): (Vec<_>, Vec<_>) =
+            limits.into_iter().partition(|limit| limit.account.measure != Measure::LiveRuns);
+        // If several are spent, the caller must hear of the one that stays so longest.
+        of_spending.sort_by_key(|limit| limit.account.measure.hours().map(|hours| -hours.end));
+        for limit in &of_spending {
+            if let Answer::Spent = self.ask(&self.share_of(&limit.account), limit.max, 0, false).await? {
+                return refuse(limit);
+            }
+        }
+        let one_run = UsageSum { runs: 1, ..UsageSum::default() };
+        match self.reserve(if is_root { &of_runs } else { &[] }, &one_run, true).await? {
+            Reservation::Granted(reserved) => Ok(reserved),
+            Reservation::Spent(limit) => refuse(&limit),
+            Reservation::Held => unreachable!("it waits while the rest is held"),
+        }
+    }
+
+    async fn ask(&self, share: &Arc<Share>, max: u64, need: u64, waits: bool) -> Result<Answer, StoreError> {
+        if let Some(part) = share.take(need) {
+            return Ok(Answer::Granted(part));
+        }
+        // In a task, since a write that was given up half way might land after a later one.
+        let renewing = share.clone().renew(self.store.clone(), self.metrics.clone(), max, need, waits);
+        tokio::spawn(renewing).await?
+    }
+
+    async fn wait_for(&self, share: &Arc<Share>, max: u64, need: u64) -> Result<Answer, StoreError> {
+        let _counted = self.metrics.queued("quotas", Default::default());
+        let _first = share.line.lock().await;
+        loop {
+            let freed = share.freed.notified();
+            match self.ask(share, max, need, true).await? {
+                Answer::Held => {}
+                answer => return Ok(answer),
+            }
+            // The pause varies, so that two replicas which back off for each other do not meet again.
+            self.clock.within(Duration::from_millis(WAIT_MS + self.ids.seed() % WAIT_MS), freed).await;
+        }
+    }
+
+    /// Call once `charge` is on disk, and before the reservation that it was made under is dropped.
+    pub fn note_spent(&self, limits: &[Limit], charge: &Charge) {
+        let shares = lock(&self.shares);
+        for share in limits.iter().filter_map(|limit| shares.get(&limit.account)) {
+            share.note_spent(share.account.measure.of(&charge.used));
+        }
+    }
+
+    /// Has all work ask the store again, since the limits have changed or the holds are gone with a lease.
+    pub fn distrust_holds(&self) {
+        lock(&self.shares).values().for_each(|share| share.distrust());
+    }
+
+    fn share_of(self: &Arc<Self>, account: &Account) -> Arc<Share> {
+        let mut shares = lock(&self.shares);
+        if let Some(share) = shares.get(account) {
+            return share.clone();
+        } else if shares.is_empty() {
+            tokio::spawn(Self::give_back_holds(Arc::downgrade(self)));
+        }
+        shares.entry(account.clone()).or_insert(Arc::new(Share::new(account.clone()))).clone()
+    }
+
+    /// Runs while this process has any share. It must not keep the store open, so it has no strong reference.
+    async fn give_back_holds(this: Weak<Self>) {
+        for look in (1..=LOOKS_UNTIL_IDLE).cycle() {
+            let Some(pause) = this.upgrade().map(|this| this.clock.sleep(LOOK_EVERY)) else { return };
+            pause.await;
+            let Some(this) = this.upgrade() else { return };
+            let awaited = this.store.usage().awaited_accounts().await.unwrap_or_default();
+            if !awaited.is_empty() {
+                this.shrink(|share| awaited.contains(&share.name)).await;
+            }
+            if look == LOOKS_UNTIL_IDLE {
+                this.shrink(Share::has_been_idle).await;
+                let mut shares = lock(&this.shares);
+                shares.retain(|_, share| Arc::strong_count(share) > 1 || share.may_hold_any());
+                if shares.is_empty() {
+                    return;
+                }
+            }
+        }
+    }
+
+    async fn shrink(&self, is_due: impl Fn(&Share) -> bool) {
+        let due: Vec<_> = lock(&self.shares).values().filter(|share| is_due(share)).cloned().collect();
+        for outcome in futures::future::join_all(due.iter().map(|share| share.shrink(&*self.store))).await {
+            if let Err(error) = outcome {
+                tracing::debug!("cannot give back a part of a quota yet: {error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a token's scopes let it start, and what workers are told of it.
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_token_starts_only_its_profiles_on_its_workspaces_with_its_labels() {
+    let header = "workspaces: {open: {path: open}, hidden: {path: hidden}}";
+    let project = Project::solo(header).agent("secret", "kind: llm").file("open/a", "").file("hidden/a", "");
+    let model = Model::echoing().await;
+    let scoped = "principal: shop, profiles: [solo], workspaces: [open], labels: {customer: acme}";
+    let server = project.serve_to(&model, &[("scoped", scoped), ("whole", "principal: shop")]).await;
+    let scoped = server.as_caller("scoped").await;
+    let labels = [("ticket".to_owned(), "7".to_owned())].into();
+    scoped.run(SpawnRequest { labels, ..goal("g") }).await.ended(Outcome::Ok);
+    let run = scoped.runs().await.remove(0);
+    assert_eq!((&*run.profile, run.workspace_roots), ("solo", vec!["open".to_owned()]));
+    assert_eq!(run.labels, [("customer".to_owned(), "acme".to_owned()), ("ticket".to_owned(), "7".to_owned())].into());
+    let listed = scoped.client().list_profiles(ListProfilesRequest::default()).await.unwrap().into_inner();
+    assert_eq!((listed.profiles.len(), &*listed.root), (1, "solo"));
+
+    let refusal = async |request| scoped.client().spawn(request).await.unwrap_err().message().to_owned();
+    assert_eq!(refusal(profile("secret")).await, refusal(profile("secre")).await);
+    assert_eq!(refusal(with_roots(goal("g"), &["hidden"])).await, refusal(with_roots(goal("g"), &["hidde"])).await);
+    assert_eq!(refused(scoped.client().spawn(of_customer("other")).await).2, "labels.customer");
+
+    server.as_caller("whole").await.run(SpawnRequest { profile: "secret".into(), ..message("private") }).await;
+    assert_eq!(refused(scoped.client().spawn(message("what was said?")).await).2, "conversation_id");
+    assert!(!model.last_asked().holds("what was said?"));
+}
+
+#[tokio::test]
+async fn pages_of_a_scoped_token_are_full_and_miss_nothing() {
+    let project = Project::solo("").agent("second", "kind: llm").agent("secret", "kind: llm");
+    let model = Model::echoing().await;
+    let tokens = [("scoped", "principal: shop, profiles: [solo, second]"), ("whole", "principal: shop")];
+    let server = project.serve_to(&model, &tokens).await;
+    let whole = server.as_caller("whole").await;
+    for name in ["solo", "secret", "secret", "secret", "secret", "second", "secret", "solo", "secret"] {
+        whole.run(profile(name)).await;
+    }
+    let mut client = server.as_caller("scoped").await.client();
+    let mut request = ListRunsRequest { page_size: 2, ..Default::default() };
+    let first = client.list_runs(request.clone()).await.unwrap().into_inner();
+    request.page_token = first.next_page_token;
+    let second = client.list_runs(request).await.unwrap().into_inner();
+    let profiles = [first.runs, second.runs].map(|runs| runs.into_iter().map(|run| run.profile).collect::<Vec<_>>());
+    assert_eq!(
+        (profiles, &*second.next_page_token),
+        ([vec!["solo".into(), "second".into()], vec!["solo".to_owned()]], "")
+    );
+}
+
+#[tokio::test]
+async fn pools_bind_both_who_attaches_and_whose_runs_call_and_workers_are_told_the_principal() {
+    let project =
+        Project::new(POOL).agent("solo", "kind: llm\nuse: [pay]").agent("job", "kind: function\nfunction: once");
+    let model = Model::playing([("solo", vec![calls([pay(5)])])]).await;
+    let tokens = [
+        ("worker", "principal: w, may: [attach], pools: [pool]"),
+        ("other-worker", "principal: w, may: [attach], pools: [another]"),
+        ("shop", "principal: shop, pools: [pool]"),
+        ("guest", "principal: guest, pools: []"),
+    ];
+    let server = project.serve_to(&model, &tokens).await;
+    let refusal = refused(Worker::attach(&server.as_caller("other-worker").await, offer()).await);
+    assert_eq!(refusal, (Code::PermissionDenied, "NOT_PERMITTED".into(), "announce.pool".into()));
+    let mut worker = Worker::attach(&server.as_caller("worker").await, offer()).await.unwrap();
+
+    let guest = server.as_caller("guest").await;
+    assert_eq!(guest.run(profile("job")).await.ended(Outcome::Failed).code(), "pool_not_permitted");
+    guest.run(profile("solo")).await.result().assert_notes("not allowed the pool `pool`");
+    assert_eq!(model.asked()[0].offered(), [""; 0]);
+
+    let run = server.as_caller("shop").await.spawn(profile("solo")).await;
+    let call = worker.call().await;
+    assert_eq!((&*call.principal, &*call.run_id), ("shop", &*run.id()));
+    project.write_tokens(&[("worker", "principal: w, may: [attach], pools: []")]);
+    server.reload().await;
+    assert_eq!(reason(worker.next().await), "NOT_PERMITTED");
+}
+
+#[tokio::test]
+async fn a_scope_with_no_value_is_refused_and_not_read_as_no_scope() {
+    let project = Project::solo("")
+        .file("tokens.yaml", "tokens:\n  - principal: a\n    token: token-of-the-first\n    profiles:\n");
+    let failed = output(project.serving(&Model::echoing().await).args(["--tokens", "tokens.yaml"])).await;
+    assert!(failed.code == 2 && failed.err.contains("tokens.0.profiles (line 4) has no value"), "{failed}");
+}
+
+#[tokio::test]
+async fn the_command_line_shows_what_a_token_may_do() {
+    let project = Project::solo("");
+    let model = Model::echoing().await;
+    let server =
+        project.serve_to(&model, &[("a", "principal: shop, profiles: [solo], labels: {customer: acme}")]).await;
+    let shown = server.command(&project, &["caller", "--token", "the-secret-token-of-a"]).await.out;
+    let words: Vec<&str> = shown.split_whitespace().collect();
+    let wanted =
+        "principal shop rights call profiles solo workspaces (any) pools (any) labels customer=acme expires never";
+    assert_eq!(words.join(" "), wanted);
+}
