@@ -21,6 +21,8 @@ type Call struct {
 	Attempt               int
 	RunID, ThreadID, Path string
 	Labels                map[string]string
+	// Principal says whose run it is. Unlike a label, no caller can choose it.
+	Principal string
 	// Deadline is when the server will cancel the call. It is not the context's, since only the server can tell a
 	// call that failed from one whose effect is unknown.
 	Deadline time.Time
@@ -102,7 +104,7 @@ func newCall(s *session, r *tenterv1.Call) *Call {
 	return &Call{
 		ID: r.GetCallId(), Attempt: int(r.GetAttempt()), RunID: r.GetRunId(), ThreadID: r.GetThreadId(), Path: r.GetPath(),
 		Labels: r.GetLabels(), Deadline: r.GetDeadline().AsTime(), Goal: r.GetGoal(), Inputs: map[string]Value{},
-		Arguments: JSON(r.GetTool().GetArguments()), TraceContext: r.GetTraceContext(),
+		Principal: r.GetPrincipal(), Arguments: JSON(r.GetTool().GetArguments()), TraceContext: r.GetTraceContext(),
 		Approved: r.GetTool() != nil && r.GetTool().Approver != nil, Approver: r.GetTool().GetApprover(),
 		session: s, id: idOf(r), questions: map[string][]chan *tenterv1.ModelReply{},
 	}

@@ -23,8 +23,9 @@ type Client struct {
 	// Set it before the first call.
 	Patience time.Duration
 
-	conn *grpc.ClientConn
-	rpc  tenterv1.AgentServiceClient
+	conn           *grpc.ClientConn
+	rpc            tenterv1.AgentServiceClient
+	hasTokenSource bool
 }
 
 // NewClient checks the settings. The connection is made on first use.
@@ -37,7 +38,9 @@ func NewClient(connection Connection) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tenter: %w", err)
 	}
-	return &Client{Patience: time.Minute, conn: conn, rpc: tenterv1.NewAgentServiceClient(conn)}, nil
+	return &Client{
+		Patience: time.Minute, conn: conn, rpc: tenterv1.NewAgentServiceClient(conn), hasTokenSource: endpoint.hasTokenSource,
+	}, nil
 }
 
 // Close closes the connection. Open calls return [ErrClosed].
@@ -184,12 +187,12 @@ func (c *Client) DeleteConversation(ctx context.Context, conversationID string, 
 }
 
 func remove[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, Out], request *In, notFound Reason) error {
-	attempts := 0
-	_, err := retry(ctx, c, func(ctx context.Context, _ *patience) (*Out, error) {
-		attempts++
+	wasCutOff := false
+	_, err := retry(ctx, c, request, func(ctx context.Context, _ *patience) (*Out, error) {
 		response, err := method(ctx, request)
 		// An attempt whose answer was lost may have deleted it.
-		if attempts > 1 && errors.Is(fromStatus(err), notFound) {
+		wasCutOff = wasCutOff || isTransient(fromStatus(err))
+		if wasCutOff && errors.Is(fromStatus(err), notFound) {
 			return nil, nil
 		}
 		return response, err
@@ -201,7 +204,7 @@ func remove[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, 
 func command[In any](
 	ctx context.Context, c *Client, method streamMethod[In, tenterv1.Update], request *In, wanted func(*tenterv1.Event) bool,
 ) (*tenterv1.Event, error) {
-	return retry(ctx, c, func(ctx context.Context, p *patience) (*tenterv1.Event, error) {
+	return retry(ctx, c, request, func(ctx context.Context, p *patience) (*tenterv1.Event, error) {
 		stream, err := method(ctx, request)
 		if err != nil {
 			return nil, unfinished(err)

@@ -8,7 +8,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"net"
 	"net/url"
@@ -30,27 +29,19 @@ type Connection struct {
 	Server string
 	// Token is TENTER_TOKEN. It is sent as a bearer token, with or without TLS.
 	Token Token
+	// TokenSource takes the place of Token, for tokens that expire. With it, streams outlast their tokens.
+	TokenSource TokenSource `json:"-"`
 	// CA is TENTER_CA: the path of the PEM certificates to trust instead of the system's.
 	CA string
 	// ClientCert and ClientKey are TENTER_CLIENT_CERT and TENTER_CLIENT_KEY: the paths of PEM files, for mutual TLS.
 	ClientCert, ClientKey string
 }
 
-// Token is a secret that does not show when it is printed, logged or marshalled.
-type Token string
-
-const redacted = "[redacted]"
-
-// Format implements [fmt.Formatter].
-func (Token) Format(f fmt.State, _ rune) { io.WriteString(f, redacted) }
-
-// MarshalText implements [encoding.TextMarshaler].
-func (Token) MarshalText() ([]byte, error) { return []byte(redacted), nil }
-
 // endpoint is a Connection that has been checked, so that a mistake in it is never retried.
 type endpoint struct {
-	host, port string
-	options    []grpc.DialOption
+	host, port     string
+	options        []grpc.DialOption
+	hasTokenSource bool
 }
 
 func (c Connection) endpoint() (*endpoint, error) {
@@ -60,9 +51,9 @@ func (c Connection) endpoint() (*endpoint, error) {
 		// The address is not quoted, since it may hold a password.
 		return nil, errors.New("tenter: the server's address must be http://HOST:PORT or https://HOST:PORT")
 	}
-	token := strings.TrimSpace(cmp.Or(string(c.Token), os.Getenv("TENTER_TOKEN")))
-	if strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, errors.New("tenter: the token must be printable ASCII")
+	bearer, err := c.bearer()
+	if err != nil {
+		return nil, err
 	}
 	secure, port := u.Scheme == "https", "80"
 	if secure {
@@ -72,9 +63,11 @@ func (c Connection) endpoint() (*endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tenter: %w", err)
 	}
-	return &endpoint{host: u.Hostname(), port: cmp.Or(u.Port(), port), options: []grpc.DialOption{
+	return &endpoint{host: u.Hostname(), port: cmp.Or(u.Port(), port), hasTokenSource: c.TokenSource != nil, options: []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
-		grpc.WithPerRPCCredentials(headers{Token(token)}),
+		grpc.WithPerRPCCredentials(headers{}),
+		grpc.WithUnaryInterceptor(bearer.unary),
+		grpc.WithStreamInterceptor(bearer.stream),
 		grpc.WithDisableServiceConfig(),
 		// A worker's messages are as large as the server's limits.request_bytes.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
@@ -149,16 +142,13 @@ func (e *endpoint) dialAddress(ip string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+url.PathEscape(net.JoinHostPort(ip, e.port)), append(options, e.options...)...)
 }
 
-// headers adds the token and the caller's trace context to each call.
-type headers struct{ token Token }
+// headers adds the caller's trace context to each call.
+type headers struct{}
 
-func (h headers) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+func (headers) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
 	fields := propagation.MapCarrier{}
 	// The server reads only W3C Trace Context, so the global propagator is not used.
 	propagation.TraceContext{}.Inject(ctx, fields)
-	if h.token != "" {
-		fields["authorization"] = "Bearer " + string(h.token)
-	}
 	return fields, nil
 }
 

@@ -37,6 +37,7 @@ const (
 	ErrFilesElsewhere       Reason = "FILES_ELSEWHERE"
 	ErrInboxFull            Reason = "INBOX_FULL"
 	ErrInvalidField         Reason = "INVALID_FIELD"
+	ErrIssuerUnavailable    Reason = "ISSUER_UNAVAILABLE"
 	ErrNoChange             Reason = "NO_CHANGE"
 	ErrNotASubAgent         Reason = "NOT_A_SUB_AGENT"
 	ErrNotAcceptable        Reason = "NOT_ACCEPTABLE"
@@ -47,6 +48,7 @@ const (
 	ErrPromptNotRecorded    Reason = "PROMPT_NOT_RECORDED"
 	ErrQuestionNotFound     Reason = "QUESTION_NOT_FOUND"
 	ErrQuestionSettled      Reason = "QUESTION_SETTLED"
+	ErrQuotaExceeded        Reason = "QUOTA_EXCEEDED"
 	ErrRequestBuffersFull   Reason = "REQUEST_BUFFERS_FULL"
 	ErrRequestIDReused      Reason = "REQUEST_ID_REUSED"
 	ErrRequestTooLarge      Reason = "REQUEST_TOO_LARGE"
@@ -63,6 +65,7 @@ const (
 	ErrStreamBuffersFull    Reason = "STREAM_BUFFERS_FULL"
 	ErrThreadEnded          Reason = "THREAD_ENDED"
 	ErrThreadNotFound       Reason = "THREAD_NOT_FOUND"
+	ErrTokenExpired         Reason = "TOKEN_EXPIRED"
 	ErrTooManyRuns          Reason = "TOO_MANY_RUNS"
 	ErrTooManyWatchers      Reason = "TOO_MANY_WATCHERS"
 	ErrUnknownWorker        Reason = "UNKNOWN_WORKER"
@@ -79,7 +82,7 @@ type Error struct {
 	// Field is the field of the request that is at fault, such as "assignment.goal".
 	Field   string
 	Message string
-	// RetryAfter is set if the server is busy and says when to try again.
+	// RetryAfter is set if the server says when to try again. For a quota, that may be weeks.
 	RetryAfter time.Duration
 }
 

@@ -20,6 +20,7 @@ type link struct {
 	logger *slog.Logger
 
 	backoff       backoff
+	renewals      renewals
 	lastComplaint string
 	handlers      sync.WaitGroup // including those of streams that broke
 }
@@ -35,6 +36,14 @@ func (l *link) run(ctx, wanted context.Context, e *endpoint, address string) err
 	defer conn.Close()
 	for ; wanted.Err() == nil; sleep(wanted, l.backoff.next()) {
 		err := fromStatus(unfinished(l.attach(ctx, wanted, tenterv1.NewWorkerServiceClient(conn))))
+		if errors.Is(err, ErrTokenExpired) {
+			if _, ok := l.renewals.next(e.hasTokenSource); !ok {
+				return err
+			}
+			l.logger.Info("the token has expired; attaching with a new one")
+			l.backoff = backoff{}
+			continue
+		}
 		if isFatal(err) {
 			return err
 		}
@@ -84,7 +93,7 @@ func (l *link) attach(ctx, wanted context.Context, rpc tenterv1.WorkerServiceCli
 		switch kind := response.GetKind().(type) {
 		case *tenterv1.AttachResponse_Attached:
 			timer.Stop()
-			l.backoff, l.lastComplaint = backoff{}, ""
+			l.backoff, l.renewals, l.lastComplaint = backoff{}, 0, ""
 			l.logger.Info("attached")
 		case *tenterv1.AttachResponse_Call:
 			call := s.begin(ctx, kind.Call)

@@ -185,6 +185,44 @@ func (c *Client) ListProfiles(ctx context.Context) (profiles []*tenterv1.Profile
 	}
 }
 
+// UsageFilter picks the runs that count, which match every field that is set, and says how to group them.
+type UsageFilter struct {
+	// StartTime and EndTime are widened to whole hours. The zero time is no bound.
+	StartTime, EndTime time.Time
+	// GroupBy has any of principal, profile, model, hour, day, month and label.<key>. With none, there are no rows.
+	GroupBy []string
+	// Principal, if it is another's, takes the right see_all or control_all.
+	Principal string
+	// Labels are the root's. A quota must name each key, here and in GroupBy.
+	Labels map[string]string
+	// PageSize is how many rows and quotas are fetched at a time.
+	PageSize int32
+}
+
+// GetUsage returns what runs have used, as a Total and in Rows, and what is left of the Quotas. All pages are joined.
+func (c *Client) GetUsage(ctx context.Context, f UsageFilter) (*tenterv1.GetUsageResponse, error) {
+	request := &tenterv1.GetUsageRequest{
+		StartTime: bound(f.StartTime), EndTime: bound(f.EndTime), GroupBy: f.GroupBy, Principal: f.Principal,
+		Labels: f.Labels, PageSize: f.PageSize,
+	}
+	usage, err := unary(ctx, c, c.rpc.GetUsage, request)
+	for usage.GetNextPageToken() != "" {
+		request.PageToken = usage.NextPageToken
+		page, err := unary(ctx, c, c.rpc.GetUsage, request)
+		if err != nil {
+			return nil, err
+		}
+		usage.Rows, usage.Quotas = append(usage.Rows, page.GetRows()...), append(usage.Quotas, page.GetQuotas()...)
+		usage.NextPageToken = page.GetNextPageToken()
+	}
+	return usage, err
+}
+
+// GetCaller returns whom the token stands for, and its rights and scopes.
+func (c *Client) GetCaller(ctx context.Context) (*tenterv1.GetCallerResponse, error) {
+	return unary(ctx, c, c.rpc.GetCaller, &tenterv1.GetCallerRequest{})
+}
+
 // GetChange returns an ended thread's change, as a patch for `git apply`.
 func (c *Client) GetChange(ctx context.Context, threadID string) ([]byte, error) {
 	responses, err := collect(ctx, c, c.rpc.GetChange, &tenterv1.GetChangeRequest{ThreadId: threadID})

@@ -11,11 +11,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
+
+	"tenter.example/tenter/tenterv1"
 )
 
 const (
 	firstPause   = 50 * time.Millisecond
 	longestPause = 2 * time.Second
+	maxRenewals  = 3
 )
 
 // backoff gives pauses that double, with jitter so that clients do not all return at once.
@@ -34,11 +37,23 @@ func sleep(ctx context.Context, pause time.Duration) {
 	}
 }
 
+// renewals counts the expiries since a token last worked, so that a source which has no fresh one is given up on.
+type renewals int
+
+// next gives the pause before the try with a new token, if there will be one.
+func (r *renewals) next(hasTokenSource bool) (pause time.Duration, ok bool) {
+	*r++
+	return time.Duration(*r) * firstPause, hasTokenSource && *r <= maxRenewals
+}
+
 // patience decides whether a failed call is made again: for the client's Patience from the first of a row of failures.
 type patience struct {
 	client   *Client
 	giveUpAt time.Time
 	backoff  backoff
+	renewals renewals
+	// waitsForRoom also tries again while there is no room to wake a sleeping run.
+	waitsForRoom bool
 }
 
 // endure returns nil when it is time to try again, or else the error for the caller.
@@ -47,20 +62,41 @@ func (p *patience) endure(ctx context.Context, err error) error {
 		p.giveUpAt = time.Now().Add(p.client.Patience)
 	}
 	err = fromStatus(err)
+	refusal, _ := errors.AsType[*Error](err)
 	left := time.Until(p.giveUpAt)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case p.client.conn.GetState() == connectivity.Shutdown:
 		return ErrClosed
-	case !isTransient(err) || left <= 0:
+	case errors.Is(err, ErrTokenExpired):
+		pause, ok := p.renewals.next(p.client.hasTokenSource)
+		if !ok {
+			return err
+		}
+		p.giveUpAt = time.Time{}
+		sleep(ctx, pause)
+	case left > 0 && isTransient(err):
+		sleep(ctx, min(p.backoff.next(), left))
+	case left > 0 && p.waitsForRoom && refusal != nil && refusal.Reason == ErrTooManyRuns:
+		sleep(ctx, min(max(p.backoff.next(), refusal.RetryAfter), left))
+	default:
 		return err
 	}
-	sleep(ctx, min(p.backoff.next(), left))
 	return ctx.Err()
 }
 
-func (p *patience) renew() { *p = patience{client: p.client} }
+func (p *patience) renew() { *p = patience{client: p.client, waitsForRoom: p.waitsForRoom} }
+
+// wakes picks the requests that wake a sleeping run. They wait for room to do so, since a refusal would lose what a
+// person has said.
+func wakes(request any) bool {
+	switch request.(type) {
+	case *tenterv1.SteerRequest, *tenterv1.ApproveRequest, *tenterv1.AnswerRequest, *tenterv1.SetPolicyRequest:
+		return true
+	}
+	return false
+}
 
 func isTransient(err error) bool {
 	e, ok := errors.AsType[*Error](err)
@@ -87,8 +123,10 @@ func unfinished(err error) error {
 }
 
 // retry makes attempts until one succeeds or patience runs out. Each has a context that ends with it.
-func retry[T any](ctx context.Context, c *Client, attempt func(context.Context, *patience) (T, error)) (T, error) {
-	p := &patience{client: c}
+func retry[T any](
+	ctx context.Context, c *Client, request any, attempt func(context.Context, *patience) (T, error),
+) (T, error) {
+	p := &patience{client: c, waitsForRoom: wakes(request)}
 	for {
 		attemptCtx, cancel := context.WithCancel(ctx)
 		answer, err := attempt(attemptCtx, p)
@@ -109,12 +147,12 @@ type (
 )
 
 func unary[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, Out], request *In) (*Out, error) {
-	return retry(ctx, c, func(ctx context.Context, _ *patience) (*Out, error) { return method(ctx, request) })
+	return retry(ctx, c, request, func(ctx context.Context, _ *patience) (*Out, error) { return method(ctx, request) })
 }
 
 // collect returns all responses of one attempt, so that pieces of two are never mixed.
 func collect[In, Out any](ctx context.Context, c *Client, method streamMethod[In, Out], request *In) ([]*Out, error) {
-	return retry(ctx, c, func(ctx context.Context, _ *patience) ([]*Out, error) {
+	return retry(ctx, c, request, func(ctx context.Context, _ *patience) ([]*Out, error) {
 		stream, err := method(ctx, request)
 		if err != nil {
 			return nil, unfinished(err)

@@ -14,6 +14,7 @@ import (
 
 const (
 	scenario = "../scenario"
+	tenants  = "../tenants"
 	workers  = "testdata/workers"
 	files    = "testdata/files"
 	media    = "testdata/media"

@@ -37,6 +37,8 @@ type Task struct {
 	Policy         *Policy
 	// AutoAccept merges a root's change if it ends OK.
 	AutoAccept bool
+	// Priority, if it is PRIORITY_BATCH, makes the whole run yield to others in the server's queues.
+	Priority tenterv1.Priority
 	// Deltas also streams model text as it is written.
 	Deltas bool
 	// CommandOutput also streams what `shell` calls and checks print, with or without Deltas.
@@ -135,6 +137,7 @@ func (t Task) request() (*tenterv1.SpawnRequest, error) {
 		Budget:             t.Budget,
 		Policy:             t.Policy.message(),
 		AutoAccept:         t.AutoAccept,
+		Priority:           t.Priority,
 		Deltas:             t.Deltas || t.CommandOutput,
 		CancelOnDisconnect: t.CancelOnDisconnect,
 		ConversationId:     t.ConversationID,

@@ -30,7 +30,8 @@ type RunState int32
 const (
 	RunState_RUN_STATE_UNSPECIFIED RunState = 0
 	// It waits for one of `limits.live_runs`, or for an earlier run of its conversation.
-	RunState_RUN_STATE_QUEUED  RunState = 1
+	RunState_RUN_STATE_QUEUED RunState = 1
+	// Also while it sleeps, which is when it only waits for people and has left memory.
 	RunState_RUN_STATE_RUNNING RunState = 2
 	RunState_RUN_STATE_ENDED   RunState = 3
 	// This build cannot replay its log, so nothing works on it until one that can is
@@ -209,6 +210,8 @@ type SpawnRequest struct {
 	// Starts from the user's folder, without the change that earlier runs left unmerged
 	// and without that change's checks, criteria and risk. The model is told.
 	DiscardChange bool `protobuf:"varint,22,opt,name=discard_change,json=discardChange,proto3" json:"discard_change,omitempty"`
+	// How the whole run waits in the server's queues. Its forks and reruns inherit it.
+	Priority      Priority `protobuf:"varint,23,opt,name=priority,proto3,enum=tenter.v1.Priority" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +398,13 @@ func (x *SpawnRequest) GetDiscardChange() bool {
 		return x.DiscardChange
 	}
 	return false
+}
+
+func (x *SpawnRequest) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
 }
 
 // Asks for a new run that goes on from a moment of another.
@@ -2832,9 +2842,12 @@ type Run struct {
 	SourceRunId string `protobuf:"bytes,18,opt,name=source_run_id,json=sourceRunId,proto3" json:"source_run_id,omitempty"`
 	// On a fork: the last event that it has from its source. `spawn_time` is when it was
 	// forked, and `usage` includes what the source had used by then.
-	SourceSeq     uint64 `protobuf:"varint,19,opt,name=source_seq,json=sourceSeq,proto3" json:"source_seq,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	SourceSeq uint64   `protobuf:"varint,19,opt,name=source_seq,json=sourceSeq,proto3" json:"source_seq,omitempty"`
+	Priority  Priority `protobuf:"varint,20,opt,name=priority,proto3,enum=tenter.v1.Priority" json:"priority,omitempty"`
+	// The workspaces that it works on.
+	WorkspaceRoots []string `protobuf:"bytes,21,rep,name=workspace_roots,json=workspaceRoots,proto3" json:"workspace_roots,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -2998,6 +3011,20 @@ func (x *Run) GetSourceSeq() uint64 {
 		return x.SourceSeq
 	}
 	return 0
+}
+
+func (x *Run) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
+}
+
+func (x *Run) GetWorkspaceRoots() []string {
+	if x != nil {
+		return x.WorkspaceRoots
+	}
+	return nil
 }
 
 // One profile working on one assignment.
@@ -3431,7 +3458,7 @@ var File_tenter_v1_agent_service_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\xe3\b\n" +
+	"\x1dtenter/v1/agent_service.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x15tenter/v1/event.proto\x1a\x16tenter/v1/policy.proto\x1a\x17tenter/v1/tenants.proto\x1a\x15tenter/v1/types.proto\"\x94\t\n" +
 	"\fSpawnRequest\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x01 \x01(\tR\trequestId\x12\x18\n" +
@@ -3462,7 +3489,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x05model\x18\x14 \x01(\tR\x05model\x12\x1d\n" +
 	"\n" +
 	"from_start\x18\x15 \x01(\bR\tfromStart\x12%\n" +
-	"\x0ediscard_change\x18\x16 \x01(\bR\rdiscardChange\x1aK\n" +
+	"\x0ediscard_change\x18\x16 \x01(\bR\rdiscardChange\x12/\n" +
+	"\bpriority\x18\x17 \x01(\x0e2\x13.tenter.v1.PriorityR\bpriority\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +
@@ -3644,7 +3672,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.tenter.v1.ProfileR\bprofiles\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x12\n" +
-	"\x04root\x18\x03 \x01(\tR\x04root\"\x97\x06\n" +
+	"\x04root\x18\x03 \x01(\tR\x04root\"\xf1\x06\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -3670,7 +3698,9 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x11pending_questions\x18\x11 \x01(\rR\x10pendingQuestions\x12\"\n" +
 	"\rsource_run_id\x18\x12 \x01(\tR\vsourceRunId\x12\x1d\n" +
 	"\n" +
-	"source_seq\x18\x13 \x01(\x04R\tsourceSeq\x1a9\n" +
+	"source_seq\x18\x13 \x01(\x04R\tsourceSeq\x12/\n" +
+	"\bpriority\x18\x14 \x01(\x0e2\x13.tenter.v1.PriorityR\bpriority\x12'\n" +
+	"\x0fworkspace_roots\x18\x15 \x03(\tR\x0eworkspaceRoots\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x06\n" +
@@ -3731,7 +3761,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\x82\f\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\x8f\r\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -3754,7 +3784,9 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x12DeleteConversation\x12$.tenter.v1.DeleteConversationRequest\x1a%.tenter.v1.DeleteConversationResponse\x12E\n" +
 	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12H\n" +
 	"\tGetPrompt\x12\x1b.tenter.v1.GetPromptRequest\x1a\x1c.tenter.v1.GetPromptResponse0\x01\x12O\n" +
-	"\fListProfiles\x12\x1e.tenter.v1.ListProfilesRequest\x1a\x1f.tenter.v1.ListProfilesResponseB\x87\x01\n" +
+	"\fListProfiles\x12\x1e.tenter.v1.ListProfilesRequest\x1a\x1f.tenter.v1.ListProfilesResponse\x12C\n" +
+	"\bGetUsage\x12\x1a.tenter.v1.GetUsageRequest\x1a\x1b.tenter.v1.GetUsageResponse\x12F\n" +
+	"\tGetCaller\x12\x1b.tenter.v1.GetCallerRequest\x1a\x1c.tenter.v1.GetCallerResponseB\x87\x01\n" +
 	"\rcom.tenter.v1B\x11AgentServiceProtoP\x01Z\x1etenter.example/tenter/tenterv1\xa2\x02\x03TXX\xaa\x02\tTenter.V1\xca\x02\tTenter\\V1\xe2\x02\x15Tenter\\V1\\GPBMetadata\xea\x02\n" +
 	"Tenter::V1b\x06proto3"
 
@@ -3832,22 +3864,27 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*Budget)(nil),                     // 56: tenter.v1.Budget
 	(*Policy)(nil),                     // 57: tenter.v1.Policy
 	(WhenBusy)(0),                      // 58: tenter.v1.WhenBusy
-	(Decision)(0),                      // 59: tenter.v1.Decision
-	(*ApprovalSettled)(nil),            // 60: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 61: tenter.v1.QuestionAnswered
-	(*ApprovalRequested)(nil),          // 62: tenter.v1.ApprovalRequested
-	(*QuestionAsked)(nil),              // 63: tenter.v1.QuestionAsked
-	(*Value)(nil),                      // 64: tenter.v1.Value
-	(*Steered)(nil),                    // 65: tenter.v1.Steered
-	(*timestamppb.Timestamp)(nil),      // 66: google.protobuf.Timestamp
-	(*Change)(nil),                     // 67: tenter.v1.Change
-	(Outcome)(0),                       // 68: tenter.v1.Outcome
-	(*Conversation)(nil),               // 69: tenter.v1.Conversation
-	(*ConversationMessage)(nil),        // 70: tenter.v1.ConversationMessage
-	(*Usage)(nil),                      // 71: tenter.v1.Usage
-	(*Error)(nil),                      // 72: tenter.v1.Error
-	(*ThreadResult)(nil),               // 73: tenter.v1.ThreadResult
-	(*Update)(nil),                     // 74: tenter.v1.Update
+	(Priority)(0),                      // 59: tenter.v1.Priority
+	(Decision)(0),                      // 60: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 61: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 62: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 63: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 64: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 65: tenter.v1.Value
+	(*Steered)(nil),                    // 66: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 67: google.protobuf.Timestamp
+	(*Change)(nil),                     // 68: tenter.v1.Change
+	(Outcome)(0),                       // 69: tenter.v1.Outcome
+	(*Conversation)(nil),               // 70: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 71: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 72: tenter.v1.Usage
+	(*Error)(nil),                      // 73: tenter.v1.Error
+	(*ThreadResult)(nil),               // 74: tenter.v1.ThreadResult
+	(*GetUsageRequest)(nil),            // 75: tenter.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),           // 76: tenter.v1.GetCallerRequest
+	(*Update)(nil),                     // 77: tenter.v1.Update
+	(*GetUsageResponse)(nil),           // 78: tenter.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),          // 79: tenter.v1.GetCallerResponse
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	54, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
@@ -3858,103 +3895,109 @@ var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	57, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
 	58, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
 	48, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
-	4,  // 8: tenter.v1.ForkRequest.steers:type_name -> tenter.v1.ForkSteer
-	57, // 9: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	59, // 10: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	60, // 11: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	61, // 12: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
-	49, // 13: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
-	14, // 14: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
-	62, // 15: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
-	63, // 16: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
-	64, // 17: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
-	65, // 18: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
-	66, // 19: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
-	50, // 20: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
-	67, // 21: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	67, // 22: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
-	42, // 23: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	43, // 24: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
-	0,  // 25: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	51, // 26: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	68, // 27: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	66, // 28: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	66, // 29: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	42, // 30: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	69, // 31: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
-	70, // 32: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
-	69, // 33: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
-	64, // 34: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	45, // 35: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 36: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	68, // 37: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	71, // 38: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	52, // 39: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	66, // 40: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	66, // 41: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	1,  // 42: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	44, // 43: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	72, // 44: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	71, // 45: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	73, // 46: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	53, // 47: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	66, // 48: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	66, // 49: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	66, // 50: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	62, // 51: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	65, // 52: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	63, // 53: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	66, // 54: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	64, // 55: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 56: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	21, // 57: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	22, // 58: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	23, // 59: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 60: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
-	5,  // 61: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
-	6,  // 62: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	8,  // 63: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	10, // 64: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	12, // 65: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	15, // 66: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	17, // 67: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
-	19, // 68: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	24, // 69: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	26, // 70: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	28, // 71: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	30, // 72: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	32, // 73: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	34, // 74: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	36, // 75: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	38, // 76: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	40, // 77: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	74, // 78: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	74, // 79: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	74, // 80: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	74, // 81: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	74, // 82: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
-	74, // 83: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
-	7,  // 84: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	9,  // 85: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	11, // 86: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	13, // 87: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	16, // 88: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	18, // 89: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
-	20, // 90: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	25, // 91: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	27, // 92: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	29, // 93: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	31, // 94: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	33, // 95: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	35, // 96: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	37, // 97: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	39, // 98: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	41, // 99: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	78, // [78:100] is the sub-list for method output_type
-	56, // [56:78] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	59, // 8: tenter.v1.SpawnRequest.priority:type_name -> tenter.v1.Priority
+	4,  // 9: tenter.v1.ForkRequest.steers:type_name -> tenter.v1.ForkSteer
+	57, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	60, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	61, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	62, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	49, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	14, // 15: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
+	63, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	64, // 17: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	65, // 18: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	66, // 19: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	67, // 20: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	50, // 21: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	68, // 22: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	68, // 23: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
+	42, // 24: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	43, // 25: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	0,  // 26: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
+	51, // 27: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	69, // 28: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	67, // 29: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	67, // 30: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	42, // 31: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	70, // 32: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	71, // 33: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	70, // 34: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	65, // 35: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	45, // 36: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 37: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	69, // 38: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	72, // 39: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	52, // 40: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	67, // 41: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	67, // 42: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	59, // 43: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
+	1,  // 44: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	44, // 45: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	73, // 46: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	72, // 47: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	74, // 48: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	53, // 49: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	67, // 50: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	67, // 51: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	67, // 52: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	63, // 53: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	66, // 54: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	64, // 55: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	67, // 56: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	65, // 57: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 58: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	21, // 59: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	22, // 60: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	23, // 61: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 62: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
+	5,  // 63: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
+	6,  // 64: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	8,  // 65: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	10, // 66: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	12, // 67: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	15, // 68: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	17, // 69: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	19, // 70: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	24, // 71: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	26, // 72: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	28, // 73: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	30, // 74: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	32, // 75: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	34, // 76: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	36, // 77: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	38, // 78: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	40, // 79: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	75, // 80: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
+	76, // 81: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
+	77, // 82: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	77, // 83: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	77, // 84: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	77, // 85: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	77, // 86: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
+	77, // 87: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
+	7,  // 88: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	9,  // 89: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	11, // 90: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	13, // 91: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	16, // 92: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	18, // 93: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	20, // 94: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	25, // 95: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	27, // 96: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	29, // 97: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	31, // 98: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	33, // 99: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	35, // 100: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	37, // 101: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	39, // 102: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	41, // 103: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	78, // 104: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
+	79, // 105: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
+	82, // [82:106] is the sub-list for method output_type
+	58, // [58:82] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -3966,6 +4009,7 @@ func file_tenter_v1_agent_service_proto_init() {
 	file_tenter_v1_conversation_proto_init()
 	file_tenter_v1_event_proto_init()
 	file_tenter_v1_policy_proto_init()
+	file_tenter_v1_tenants_proto_init()
 	file_tenter_v1_types_proto_init()
 	file_tenter_v1_agent_service_proto_msgTypes[12].OneofWrappers = []any{
 		(*Pending_Approval)(nil),

@@ -43,6 +43,8 @@ const (
 	AgentService_GetValue_FullMethodName           = "/tenter.v1.AgentService/GetValue"
 	AgentService_GetPrompt_FullMethodName          = "/tenter.v1.AgentService/GetPrompt"
 	AgentService_ListProfiles_FullMethodName       = "/tenter.v1.AgentService/ListProfiles"
+	AgentService_GetUsage_FullMethodName           = "/tenter.v1.AgentService/GetUsage"
+	AgentService_GetCaller_FullMethodName          = "/tenter.v1.AgentService/GetCaller"
 )
 
 // AgentServiceClient is the client API for AgentService service.
@@ -58,7 +60,14 @@ const (
 //
 //	INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-//	  that has tokens. There, another principal's run is NOT_FOUND.
+//	  that has tokens. There, a run of another principal or outside the token's
+//	  scopes is NOT_FOUND.
+//	UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+//	  and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+//	UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+//	  and its issuer does not answer.
+//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+//	  a sleeping run. Cancel is never refused so.
 //	DATA_LOSS (STORE_DAMAGED).
 //	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
 //	  of a child, on a run that is RUN_STATE_PARKED.
@@ -86,6 +95,8 @@ type AgentServiceClient interface {
 	//	FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
 	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
 	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+	//	RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+	//	  quota's window ends, or a second for `max_live_runs`.
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
@@ -139,7 +150,8 @@ type AgentServiceClient interface {
 	//	  were not recorded or whose code this server lacks.
 	//	FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
 	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+	//	  never queued.
 	Fork(ctx context.Context, in *ForkRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Runs a source's Spawn again under today's config, from the same files, memory and
 	// earlier turns. A model call that the source made too gets the recorded answer, and
@@ -240,6 +252,11 @@ type AgentServiceClient interface {
 	GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error)
 	// The profiles that a new run can start at, by name.
 	ListProfiles(ctx context.Context, in *ListProfilesRequest, opts ...grpc.CallOption) (*ListProfilesResponse, error)
+	// What runs have used, deleted ones included, and what is left of each quota.
+	// Without `see_all` or `control_all`, only the runs of the caller's principal count.
+	GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error)
+	// Whom the caller's token stands for, and what it may do. It needs no right.
+	GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error)
 }
 
 type agentServiceClient struct {
@@ -551,6 +568,26 @@ func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesR
 	return out, nil
 }
 
+func (c *agentServiceClient) GetUsage(ctx context.Context, in *GetUsageRequest, opts ...grpc.CallOption) (*GetUsageResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetUsageResponse)
+	err := c.cc.Invoke(ctx, AgentService_GetUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *agentServiceClient) GetCaller(ctx context.Context, in *GetCallerRequest, opts ...grpc.CallOption) (*GetCallerResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCallerResponse)
+	err := c.cc.Invoke(ctx, AgentService_GetCaller_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AgentServiceServer is the server API for AgentService service.
 // All implementations must embed UnimplementedAgentServiceServer
 // for forward compatibility.
@@ -564,7 +601,14 @@ func (c *agentServiceClient) ListProfiles(ctx context.Context, in *ListProfilesR
 //
 //	INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
 //	UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-//	  that has tokens. There, another principal's run is NOT_FOUND.
+//	  that has tokens. There, a run of another principal or outside the token's
+//	  scopes is NOT_FOUND.
+//	UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+//	  and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+//	UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+//	  and its issuer does not answer.
+//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+//	  a sleeping run. Cancel is never refused so.
 //	DATA_LOSS (STORE_DAMAGED).
 //	FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
 //	  of a child, on a run that is RUN_STATE_PARKED.
@@ -592,6 +636,8 @@ type AgentServiceServer interface {
 	//	FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
 	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
 	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+	//	RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+	//	  quota's window ends, or a second for `max_live_runs`.
 	Spawn(*SpawnRequest, grpc.ServerStreamingServer[Update]) error
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
@@ -645,7 +691,8 @@ type AgentServiceServer interface {
 	//	  were not recorded or whose code this server lacks.
 	//	FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
 	//	FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+	//	  never queued.
 	Fork(*ForkRequest, grpc.ServerStreamingServer[Update]) error
 	// Runs a source's Spawn again under today's config, from the same files, memory and
 	// earlier turns. A model call that the source made too gets the recorded answer, and
@@ -746,6 +793,11 @@ type AgentServiceServer interface {
 	GetPrompt(*GetPromptRequest, grpc.ServerStreamingServer[GetPromptResponse]) error
 	// The profiles that a new run can start at, by name.
 	ListProfiles(context.Context, *ListProfilesRequest) (*ListProfilesResponse, error)
+	// What runs have used, deleted ones included, and what is left of each quota.
+	// Without `see_all` or `control_all`, only the runs of the caller's principal count.
+	GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error)
+	// Whom the caller's token stands for, and what it may do. It needs no right.
+	GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error)
 	mustEmbedUnimplementedAgentServiceServer()
 }
 
@@ -821,6 +873,12 @@ func (UnimplementedAgentServiceServer) GetPrompt(*GetPromptRequest, grpc.ServerS
 }
 func (UnimplementedAgentServiceServer) ListProfiles(context.Context, *ListProfilesRequest) (*ListProfilesResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListProfiles not implemented")
+}
+func (UnimplementedAgentServiceServer) GetUsage(context.Context, *GetUsageRequest) (*GetUsageResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
+}
+func (UnimplementedAgentServiceServer) GetCaller(context.Context, *GetCallerRequest) (*GetCallerResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCaller not implemented")
 }
 func (UnimplementedAgentServiceServer) mustEmbedUnimplementedAgentServiceServer() {}
 func (UnimplementedAgentServiceServer) testEmbeddedByValue()                      {}
@@ -1176,6 +1234,42 @@ func _AgentService_ListProfiles_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentService_GetUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetUsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).GetUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_GetUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).GetUsage(ctx, req.(*GetUsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _AgentService_GetCaller_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallerRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).GetCaller(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_GetCaller_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).GetCaller(ctx, req.(*GetCallerRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AgentService_ServiceDesc is the grpc.ServiceDesc for AgentService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1234,6 +1328,14 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListProfiles",
 			Handler:    _AgentService_ListProfiles_Handler,
+		},
+		{
+			MethodName: "GetUsage",
+			Handler:    _AgentService_GetUsage_Handler,
+		},
+		{
+			MethodName: "GetCaller",
+			Handler:    _AgentService_GetCaller_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

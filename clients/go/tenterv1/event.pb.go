@@ -1149,7 +1149,9 @@ type Spawned struct {
 	SourceRunId string `protobuf:"bytes,22,opt,name=source_run_id,json=sourceRunId,proto3" json:"source_run_id,omitempty"`
 	SourceSeq   uint64 `protobuf:"varint,23,opt,name=source_seq,json=sourceSeq,proto3" json:"source_seq,omitempty"`
 	// On the root of a fork or a rerun, as in its request.
-	LiveTools     bool `protobuf:"varint,24,opt,name=live_tools,json=liveTools,proto3" json:"live_tools,omitempty"`
+	LiveTools bool `protobuf:"varint,24,opt,name=live_tools,json=liveTools,proto3" json:"live_tools,omitempty"`
+	// On a root.
+	Priority      Priority `protobuf:"varint,25,opt,name=priority,proto3,enum=tenter.v1.Priority" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1350,6 +1352,13 @@ func (x *Spawned) GetLiveTools() bool {
 		return x.LiveTools
 	}
 	return false
+}
+
+func (x *Spawned) GetPriority() Priority {
+	if x != nil {
+		return x.Priority
+	}
+	return Priority_PRIORITY_UNSPECIFIED
 }
 
 // The thread's turn has come.
@@ -3085,7 +3094,7 @@ var File_tenter_v1_event_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x16tenter/v1/policy.proto\x1a\x15tenter/v1/types.proto\"\xdd\x01\n" +
+	"\x15tenter/v1/event.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1atenter/v1/acceptance.proto\x1a\x1ctenter/v1/conversation.proto\x1a\x16tenter/v1/policy.proto\x1a\x17tenter/v1/tenants.proto\x1a\x15tenter/v1/types.proto\"\xdd\x01\n" +
 	"\x06Update\x12(\n" +
 	"\x05event\x18\x01 \x01(\v2\x10.tenter.v1.EventH\x00R\x05event\x12(\n" +
 	"\x05delta\x18\x02 \x01(\v2\x10.tenter.v1.DeltaH\x00R\x05delta\x124\n" +
@@ -3154,7 +3163,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12J\n" +
 	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12+\n" +
 	"\x06forked\x18/ \x01(\v2\x11.tenter.v1.ForkedH\x00R\x06forkedB\x06\n" +
-	"\x04kind\"\xe6\b\n" +
+	"\x04kind\"\x97\t\n" +
 	"\aSpawned\x12(\n" +
 	"\x10parent_thread_id\x18\x01 \x01(\tR\x0eparentThreadId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -3188,7 +3197,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\n" +
 	"source_seq\x18\x17 \x01(\x04R\tsourceSeq\x12\x1d\n" +
 	"\n" +
-	"live_tools\x18\x18 \x01(\bR\tliveTools\x1aK\n" +
+	"live_tools\x18\x18 \x01(\bR\tliveTools\x12/\n" +
+	"\bpriority\x18\x19 \x01(\x0e2\x13.tenter.v1.PriorityR\bpriority\x1aK\n" +
 	"\vInputsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
 	"\x05value\x18\x02 \x01(\v2\x10.tenter.v1.ValueR\x05value:\x028\x01\x1a9\n" +
@@ -3414,15 +3424,16 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	(*Assignment)(nil),            // 44: tenter.v1.Assignment
 	(*Budget)(nil),                // 45: tenter.v1.Budget
 	(WhenBusy)(0),                 // 46: tenter.v1.WhenBusy
-	(*Value)(nil),                 // 47: tenter.v1.Value
-	(*Usage)(nil),                 // 48: tenter.v1.Usage
-	(*Reference)(nil),             // 49: tenter.v1.Reference
-	(*ThreadResult)(nil),          // 50: tenter.v1.ThreadResult
-	(Sandbox)(0),                  // 51: tenter.v1.Sandbox
-	(Network)(0),                  // 52: tenter.v1.Network
-	(*Names)(nil),                 // 53: tenter.v1.Names
-	(*Change)(nil),                // 54: tenter.v1.Change
-	(ChangeState)(0),              // 55: tenter.v1.ChangeState
+	(Priority)(0),                 // 47: tenter.v1.Priority
+	(*Value)(nil),                 // 48: tenter.v1.Value
+	(*Usage)(nil),                 // 49: tenter.v1.Usage
+	(*Reference)(nil),             // 50: tenter.v1.Reference
+	(*ThreadResult)(nil),          // 51: tenter.v1.ThreadResult
+	(Sandbox)(0),                  // 52: tenter.v1.Sandbox
+	(Network)(0),                  // 53: tenter.v1.Network
+	(*Names)(nil),                 // 54: tenter.v1.Names
+	(*Change)(nil),                // 55: tenter.v1.Change
+	(ChangeState)(0),              // 56: tenter.v1.ChangeState
 }
 var file_tenter_v1_event_proto_depIdxs = []int32{
 	6,  // 0: tenter.v1.Update.event:type_name -> tenter.v1.Event
@@ -3469,38 +3480,39 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	40, // 41: tenter.v1.Spawned.policy:type_name -> tenter.v1.Policy
 	46, // 42: tenter.v1.Spawned.when_busy:type_name -> tenter.v1.WhenBusy
 	35, // 43: tenter.v1.Spawned.variables:type_name -> tenter.v1.Spawned.VariablesEntry
-	47, // 44: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
-	39, // 45: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
-	48, // 46: tenter.v1.LlmResult.reused_usage:type_name -> tenter.v1.Usage
-	47, // 47: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
-	0,  // 48: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
-	47, // 49: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
-	49, // 50: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
-	39, // 51: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
-	38, // 52: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
-	39, // 53: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
-	39, // 54: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
-	50, // 55: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
-	38, // 56: tenter.v1.Forked.source_time:type_name -> google.protobuf.Timestamp
-	48, // 57: tenter.v1.Forked.usage:type_name -> tenter.v1.Usage
-	1,  // 58: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
-	47, // 59: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
-	36, // 60: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
-	39, // 61: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
-	47, // 62: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
-	51, // 63: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
-	52, // 64: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
-	53, // 65: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
-	54, // 66: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
-	37, // 67: tenter.v1.Accepting.private_modes:type_name -> tenter.v1.Accepting.PrivateModesEntry
-	55, // 68: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
-	47, // 69: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
-	47, // 70: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
-	71, // [71:71] is the sub-list for method output_type
-	71, // [71:71] is the sub-list for method input_type
-	71, // [71:71] is the sub-list for extension type_name
-	71, // [71:71] is the sub-list for extension extendee
-	0,  // [0:71] is the sub-list for field type_name
+	47, // 44: tenter.v1.Spawned.priority:type_name -> tenter.v1.Priority
+	48, // 45: tenter.v1.LlmResult.text:type_name -> tenter.v1.Value
+	39, // 46: tenter.v1.LlmResult.error:type_name -> tenter.v1.Error
+	49, // 47: tenter.v1.LlmResult.reused_usage:type_name -> tenter.v1.Usage
+	48, // 48: tenter.v1.ToolCall.arguments:type_name -> tenter.v1.Value
+	0,  // 49: tenter.v1.ToolResult.status:type_name -> tenter.v1.ToolStatus
+	48, // 50: tenter.v1.ToolResult.output:type_name -> tenter.v1.Value
+	50, // 51: tenter.v1.ToolResult.media:type_name -> tenter.v1.Reference
+	39, // 52: tenter.v1.Compacted.error:type_name -> tenter.v1.Error
+	38, // 53: tenter.v1.QuestionAsked.expire_time:type_name -> google.protobuf.Timestamp
+	39, // 54: tenter.v1.Skipped.error:type_name -> tenter.v1.Error
+	39, // 55: tenter.v1.Stopping.cause:type_name -> tenter.v1.Error
+	51, // 56: tenter.v1.Ended.result:type_name -> tenter.v1.ThreadResult
+	38, // 57: tenter.v1.Forked.source_time:type_name -> google.protobuf.Timestamp
+	49, // 58: tenter.v1.Forked.usage:type_name -> tenter.v1.Usage
+	1,  // 59: tenter.v1.StepEnded.status:type_name -> tenter.v1.StepStatus
+	48, // 60: tenter.v1.StepEnded.result:type_name -> tenter.v1.Value
+	36, // 61: tenter.v1.StepEnded.outputs:type_name -> tenter.v1.StepEnded.OutputsEntry
+	39, // 62: tenter.v1.StepEnded.error:type_name -> tenter.v1.Error
+	48, // 63: tenter.v1.StepEnded.params:type_name -> tenter.v1.Value
+	52, // 64: tenter.v1.ToolDispatched.sandbox:type_name -> tenter.v1.Sandbox
+	53, // 65: tenter.v1.ToolDispatched.network:type_name -> tenter.v1.Network
+	54, // 66: tenter.v1.ToolDispatched.hosts:type_name -> tenter.v1.Names
+	55, // 67: tenter.v1.Verifying.change:type_name -> tenter.v1.Change
+	37, // 68: tenter.v1.Accepting.private_modes:type_name -> tenter.v1.Accepting.PrivateModesEntry
+	56, // 69: tenter.v1.ChangeSettled.state:type_name -> tenter.v1.ChangeState
+	48, // 70: tenter.v1.Spawned.InputsEntry.value:type_name -> tenter.v1.Value
+	48, // 71: tenter.v1.StepEnded.OutputsEntry.value:type_name -> tenter.v1.Value
+	72, // [72:72] is the sub-list for method output_type
+	72, // [72:72] is the sub-list for method input_type
+	72, // [72:72] is the sub-list for extension type_name
+	72, // [72:72] is the sub-list for extension extendee
+	0,  // [0:72] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_event_proto_init() }
@@ -3511,6 +3523,7 @@ func file_tenter_v1_event_proto_init() {
 	file_tenter_v1_acceptance_proto_init()
 	file_tenter_v1_conversation_proto_init()
 	file_tenter_v1_policy_proto_init()
+	file_tenter_v1_tenants_proto_init()
 	file_tenter_v1_types_proto_init()
 	file_tenter_v1_event_proto_msgTypes[0].OneofWrappers = []any{
 		(*Update_Event)(nil),

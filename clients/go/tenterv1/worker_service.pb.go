@@ -961,6 +961,8 @@ type Call struct {
 	// A function's by blackboard key, a component's by port, and a planner's by the
 	// name that a plan writes after `$inputs.`. A tool has none.
 	Inputs []*NamedData `protobuf:"bytes,11,rep,name=inputs,proto3" json:"inputs,omitempty"`
+	// Whose run it is. Unlike a label, no caller can choose it.
+	Principal string `protobuf:"bytes,12,opt,name=principal,proto3" json:"principal,omitempty"`
 	// Types that are valid to be assigned to Work:
 	//
 	//	*Call_Function
@@ -1077,6 +1079,13 @@ func (x *Call) GetInputs() []*NamedData {
 		return x.Inputs
 	}
 	return nil
+}
+
+func (x *Call) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
 }
 
 func (x *Call) GetWork() isCall_Work {
@@ -2114,7 +2123,7 @@ const file_tenter_v1_worker_service_proto_rawDesc = "" +
 	"\x06Notice\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\"\x11\n" +
-	"\x0fWorkerHeartbeat\"\xe0\x05\n" +
+	"\x0fWorkerHeartbeat\"\xfe\x05\n" +
 	"\x04Call\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x15\n" +
@@ -2127,7 +2136,8 @@ const file_tenter_v1_worker_service_proto_rawDesc = "" +
 	"\x04goal\x18\t \x01(\tR\x04goal\x12\x12\n" +
 	"\x04name\x18\n" +
 	" \x01(\tR\x04name\x12,\n" +
-	"\x06inputs\x18\v \x03(\v2\x14.tenter.v1.NamedDataR\x06inputs\x125\n" +
+	"\x06inputs\x18\v \x03(\v2\x14.tenter.v1.NamedDataR\x06inputs\x12\x1c\n" +
+	"\tprincipal\x18\f \x01(\tR\tprincipal\x125\n" +
 	"\bfunction\x18\x10 \x01(\v2\x17.tenter.v1.FunctionWorkH\x00R\bfunction\x12)\n" +
 	"\x04tool\x18\x11 \x01(\v2\x13.tenter.v1.ToolWorkH\x00R\x04tool\x128\n" +
 	"\tcomponent\x18\x12 \x01(\v2\x18.tenter.v1.ComponentWorkH\x00R\tcomponent\x122\n" +

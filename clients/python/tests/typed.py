@@ -28,6 +28,8 @@ def blocking(client: tenter.Client) -> None:
     assert_type(chat.send("Go.").run_id(), str)
     assert_type(chat.send("Go.", output_type=Verdict).result().output, Verdict | None)
     chat.send("Go.", on_command_output=lambda piece: len(piece.data))
+    chat.send("Go.", priority="batch")
+    assert_type(tenter.Client(token=lambda: "jwt").get_usage(group_by=["day"]).total.runs, int)
     assert_type(next(thread), tenter.Event | tenter.Delta)
     chat.send("Go.", when_busy="wait")  # type: ignore[call-overload]
 

@@ -63,7 +63,9 @@ export class Channel {
   ): AsyncGenerator<MessageShape<O>, void> {
     this.#throwIfStopped(signal);
     const body = encode<I>(method.input, request);
-    const call = this.#client.makeServerStreamRequest(pathOf(method), asIs, asIs, body, this.#headers());
+    const headers = await this.headers(signal);
+    this.#throwIfStopped(signal);
+    const call = this.#client.makeServerStreamRequest(pathOf(method), asIs, asIs, body, headers);
     yield* this.#read<O>(method.output, call, signal);
   }
 
@@ -71,16 +73,37 @@ export class Channel {
   duplex<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     first: MessageInitShape<I>,
+    headers: grpc.Metadata,
     signal: AbortSignal,
   ) {
     this.#throwIfStopped(signal);
     const body = encode<I>(method.input, first);
-    const call = this.#client.makeBidiStreamRequest(pathOf(method), asIs, asIs, this.#headers());
+    const call = this.#client.makeBidiStreamRequest(pathOf(method), asIs, asIs, headers);
     call.write(body);
     const send = (request: MessageInitShape<I>): void => {
       if (this.#open.has(call)) call.write(encode<I>(method.input, request));
     };
     return { send, responses: this.#read<O>(method.output, call, signal) };
+  }
+
+  /** For one call. A token function that hangs does not outlast `signal` or `close`. */
+  async headers(signal?: AbortSignal): Promise<grpc.Metadata> {
+    this.#throwIfStopped(signal);
+    const trace = traceHeaders();
+    let cancel!: () => void;
+    const stopped = new Promise<grpc.Metadata>((resolve) => (cancel = () => resolve(new grpc.Metadata())));
+    const asking = { cancel };
+    signal?.addEventListener("abort", cancel);
+    this.#open.add(asking);
+    try {
+      const headers = await Promise.race([this.#endpoint.headers(), stopped]);
+      this.#throwIfStopped(signal);
+      for (const [name, value] of Object.entries(trace)) headers.set(name, value);
+      return headers;
+    } finally {
+      this.#open.delete(asking);
+      signal?.removeEventListener("abort", cancel);
+    }
   }
 
   close(): void {
@@ -112,12 +135,6 @@ export class Channel {
       signal?.removeEventListener("abort", cancel);
       cancel();
     }
-  }
-
-  #headers(): grpc.Metadata {
-    const headers = this.#endpoint.headers();
-    for (const [name, value] of Object.entries(traceHeaders())) headers.set(name, value);
-    return headers;
   }
 
   #throwIfStopped(signal?: AbortSignal): void {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 
-import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import type { DescMessage, DescMethod, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 
 import { Channel, type Method } from "./channel.js";
@@ -22,11 +22,13 @@ import {
   spawnRequest,
   type StartOptions,
 } from "./requests.js";
-import { cutShort, Patience } from "./retry.js";
+import { cutShort, isTransient, Patience, type RetryRules } from "./retry.js";
 import { type CancelOptions, readResult, type Result, type SteerOptions, Thread } from "./thread.js";
 import { decodeValue, type Value } from "./values.js";
 
 const rpc = proto.AgentService.method;
+/** These wake a sleeping run. They wait for room to do so, since a refusal would lose what a person has said. */
+const WAKING = new Set<DescMethod>([rpc.steer, rpc.approve, rpc.answer, rpc.setPolicy]);
 
 export interface ClientOptions extends ConnectionOptions {
   /** How long a call keeps trying while the server is away. Default 60,000; 0 tries once. */
@@ -101,15 +103,32 @@ export interface ListRunsOptions extends CallOptions {
   pageSize?: number;
 }
 
+/** Only runs that match every filter count. */
+export interface GetUsageOptions extends CallOptions {
+  /** The range is widened to whole hours. Default: from the beginning. */
+  startTime?: Date | Timestamp;
+  /** Default: no end. */
+  endTime?: Date | Timestamp;
+  /** With none, there are no `rows`. A quota must name a label's key. */
+  groupBy?: ("principal" | "profile" | "model" | "hour" | "day" | "month" | `label.${string}`)[];
+  /** Another's takes the right `see_all` or `control_all`. */
+  principal?: string;
+  /** The root's. A quota must name each key. */
+  labels?: Record<string, string>;
+  /** How many rows and quotas are fetched at a time. */
+  pageSize?: number;
+}
+
 /** Calls a Tenter server. It connects on first use, and repeats calls that a lost connection cut off. */
 export class Client implements Disposable {
   readonly #channel: Channel;
-  readonly #patienceMs: number;
+  readonly #rules: RetryRules;
 
   constructor({ patienceMs = 60_000, ...connection }: ClientOptions = {}) {
     if (!(patienceMs >= 0)) throw new RangeError("patienceMs must be 0 or more");
-    this.#channel = new Channel(new Endpoint(connection));
-    this.#patienceMs = patienceMs;
+    const endpoint = new Endpoint(connection);
+    this.#channel = new Channel(endpoint);
+    this.#rules = { patienceMs, hasTokenSource: endpoint.hasTokenSource };
   }
 
   /** Starts a thread and waits for its result. */
@@ -166,7 +185,7 @@ export class Client implements Disposable {
       threadId,
       afterSeq,
       follow,
-      patienceMs: this.#patienceMs,
+      retry: this.#rules,
       signal,
       deltas: options.deltas,
       onCommandOutput: options.onCommandOutput,
@@ -333,6 +352,28 @@ export class Client implements Disposable {
     return { profiles, root: root || undefined };
   }
 
+  /** What runs have used, as a `total` and in `rows`, and what is left of the `quotas`. All pages are joined. */
+  async getUsage({ signal, ...filters }: GetUsageOptions = {}): Promise<proto.GetUsageResponse> {
+    const query = {
+      ...filters,
+      startTime: encodeTime("startTime", filters.startTime),
+      endTime: encodeTime("endTime", filters.endTime),
+    };
+    const usage = await this.#unary(rpc.getUsage, query, signal);
+    while (usage.nextPageToken) {
+      const page = await this.#unary(rpc.getUsage, { ...query, pageToken: usage.nextPageToken }, signal);
+      usage.rows.push(...page.rows);
+      usage.quotas.push(...page.quotas);
+      usage.nextPageToken = page.nextPageToken;
+    }
+    return usage;
+  }
+
+  /** Whom the token stands for, and its rights and scopes. */
+  getCaller({ signal }: CallOptions = {}): Promise<proto.GetCallerResponse> {
+    return this.#unary(rpc.getCaller, {}, signal);
+  }
+
   /** Rejects open calls with an `AbortError`, and closes the connection. */
   close(): void {
     this.#channel.close();
@@ -353,7 +394,7 @@ export class Client implements Disposable {
       threadId: "",
       afterSeq: 0n,
       follow: true,
-      patienceMs: this.#patienceMs,
+      retry: this.#rules,
       signal: options.signal,
       deltas: options.deltas,
       onCommandOutput: options.onCommandOutput,
@@ -380,14 +421,14 @@ export class Client implements Disposable {
     notFound: Reason,
     signal: AbortSignal | undefined,
   ): Promise<void> {
-    let attempts = 0;
-    await this.#retry(signal, async () => {
-      attempts++;
+    let wasCutOff = false;
+    await this.#retry(method, signal, async () => {
       try {
         await toArray(this.#channel.stream(method, request, signal));
       } catch (error) {
         // An attempt whose answer was lost may have deleted it.
-        if (!(attempts > 1 && error instanceof TenterError && error.reason === notFound)) throw error;
+        wasCutOff ||= isTransient(error);
+        if (!(wasCutOff && error instanceof TenterError && error.reason === notFound)) throw error;
       }
     });
   }
@@ -399,7 +440,7 @@ export class Client implements Disposable {
     signal: AbortSignal | undefined,
     find: (event: proto.Event) => T | undefined,
   ): Promise<T> {
-    return this.#retry(signal, async (patience) => {
+    return this.#retry(method, signal, async (patience) => {
       for await (const { kind } of this.#channel.stream(method, request, signal)) {
         if (kind.case === "heartbeat") patience.renew();
         const found = kind.case === "event" ? find(kind.value) : undefined;
@@ -423,11 +464,15 @@ export class Client implements Disposable {
     request: MessageInitShape<I>,
     signal?: AbortSignal,
   ): Promise<MessageShape<O>[]> {
-    return this.#retry(signal, () => toArray(this.#channel.stream(method, request, signal)));
+    return this.#retry(method, signal, () => toArray(this.#channel.stream(method, request, signal)));
   }
 
-  async #retry<T>(signal: AbortSignal | undefined, attempt: (patience: Patience) => Promise<T>): Promise<T> {
-    const patience = new Patience(this.#patienceMs, signal);
+  async #retry<T>(
+    method: DescMethod,
+    signal: AbortSignal | undefined,
+    attempt: (patience: Patience) => Promise<T>,
+  ): Promise<T> {
+    const patience = new Patience({ ...this.#rules, waitsForRoom: WAKING.has(method) }, signal);
     for (;;) {
       try {
         return await attempt(patience);

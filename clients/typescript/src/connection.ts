@@ -2,12 +2,15 @@ import { readFileSync } from "node:fs";
 
 import { type ChannelCredentials, credentials, Metadata } from "@grpc/grpc-js";
 
+/** Gives the current token. It is asked for each call, so it should keep a token until shortly before it expires. */
+export type TokenSource = () => string | Promise<string>;
+
 /** How to reach a server. Each option defaults to the environment variable that is named. */
 export interface ConnectionOptions {
   /** `TENTER_SERVER`, or else `http://127.0.0.1:50051`. `https://` means TLS. */
   server?: string | undefined;
-  /** `TENTER_TOKEN`. Sent as a bearer token, with or without TLS. */
-  token?: string | undefined;
+  /** `TENTER_TOKEN`. Sent as a bearer token, with or without TLS. With a function, streams outlast their tokens. */
+  token?: string | TokenSource | undefined;
   /** `TENTER_CA`. The path of the PEM certificates to trust instead of Node's. */
   ca?: string | undefined;
   /** `TENTER_CLIENT_CERT`. The path of a PEM certificate, for mutual TLS. */
@@ -24,7 +27,7 @@ export class Endpoint {
   readonly authority: string;
   // Private, so that logging an object that holds an endpoint shows no secret.
   readonly #credentials: ChannelCredentials;
-  readonly #token: string;
+  readonly #token: string | TokenSource;
 
   constructor(options: ConnectionOptions) {
     const url = parseServer(options.server ?? (process.env.TENTER_SERVER || "http://127.0.0.1:50051"));
@@ -33,20 +36,32 @@ export class Endpoint {
     this.port = url.port || (isSecure ? "443" : "80");
     this.authority = `${url.hostname}:${this.port}`;
     this.#credentials = readCredentials(options, isSecure);
-    this.#token = (options.token ?? process.env.TENTER_TOKEN ?? "").trim();
-    // gRPC would refuse it too, but quotes it in the error.
-    if (/[^ -~]/.test(this.#token)) throw new TypeError("the token must be printable ASCII");
+    const token = options.token ?? process.env.TENTER_TOKEN ?? "";
+    this.#token = typeof token === "function" ? token : checkToken(token);
   }
 
   get credentials(): ChannelCredentials {
     return this.#credentials;
   }
 
-  headers(): Metadata {
+  get hasTokenSource(): boolean {
+    return typeof this.#token === "function";
+  }
+
+  async headers(): Promise<Metadata> {
+    const given = this.#token;
+    const token = typeof given === "function" ? checkToken(await given()) : given;
     const headers = new Metadata();
-    if (this.#token) headers.set("authorization", `Bearer ${this.#token}`);
+    if (token) headers.set("authorization", `Bearer ${token}`);
     return headers;
   }
+}
+
+function checkToken(token: unknown): string {
+  if (typeof token !== "string") throw new TypeError("the token must be a string, or a function that gives one");
+  // gRPC would refuse it too, but quotes it in the error.
+  if (/[^ -~]/.test(token.trim())) throw new TypeError("the token must be printable ASCII");
+  return token.trim();
 }
 
 function parseServer(server: string): URL {

@@ -20,6 +20,7 @@ export type Reason =
   | "FILES_ELSEWHERE"
   | "INBOX_FULL"
   | "INVALID_FIELD"
+  | "ISSUER_UNAVAILABLE"
   | "NO_CHANGE"
   | "NOT_A_SUB_AGENT"
   | "NOT_ACCEPTABLE"
@@ -30,6 +31,7 @@ export type Reason =
   | "PROMPT_NOT_RECORDED"
   | "QUESTION_NOT_FOUND"
   | "QUESTION_SETTLED"
+  | "QUOTA_EXCEEDED"
   | "REQUEST_BUFFERS_FULL"
   | "REQUEST_ID_REUSED"
   | "REQUEST_TOO_LARGE"
@@ -46,6 +48,7 @@ export type Reason =
   | "STREAM_BUFFERS_FULL"
   | "THREAD_ENDED"
   | "THREAD_NOT_FOUND"
+  | "TOKEN_EXPIRED"
   | "TOO_MANY_RUNS"
   | "TOO_MANY_WATCHERS"
   | "UNKNOWN_WORKER"
@@ -70,7 +73,7 @@ export class TenterError extends Error {
   readonly reason: Reason | undefined;
   /** The field of the request that is at fault, such as `assignment.goal`. */
   readonly field: string | undefined;
-  /** Set if the server is busy and says when to try again. */
+  /** Set if the server says when to try again. For a quota, that may be weeks. */
   readonly retryAfterMs: number | undefined;
 
   constructor(code: keyof typeof status, message: string, { reason, field, retryAfterMs }: Details = {}) {

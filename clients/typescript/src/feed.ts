@@ -1,5 +1,5 @@
 import type * as proto from "./proto.js";
-import { cutShort, Patience } from "./retry.js";
+import { cutShort, Patience, type RetryRules } from "./retry.js";
 
 /** An entry of the run's log, or a piece of a model's answer. */
 export type Update = { type: "event"; event: proto.Event } | { type: "delta"; delta: proto.Delta };
@@ -26,7 +26,7 @@ export interface Source extends LiveOptions {
   afterSeq: bigint;
   /** If false, a stream that closes OK is the end, whether or not the thread has ended. */
   follow: boolean;
-  patienceMs: number;
+  retry: RetryRules;
   signal: AbortSignal | undefined;
   open(threadId: string, afterSeq: bigint, signal: AbortSignal): AsyncGenerator<proto.Update, void>;
 }
@@ -85,7 +85,7 @@ export class Feed {
   }
 
   async #receive(): Promise<Update | undefined> {
-    const patience = new Patience(this.#source.patienceMs, this.signal);
+    const patience = new Patience(this.#source.retry, this.signal);
     while (!this.#isOver) {
       let output: proto.CommandOutput | undefined;
       try {

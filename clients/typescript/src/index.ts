@@ -5,13 +5,14 @@ export type {
   CallOptions,
   ClientOptions,
   ConversationCallOptions,
+  GetUsageOptions,
   ListConversationsOptions,
   ListMessagesOptions,
   ListPendingOptions,
   ListRunsOptions,
   WatchOptions,
 } from "./client.js";
-export type { ConnectionOptions } from "./connection.js";
+export type { ConnectionOptions, TokenSource } from "./connection.js";
 export type { Conversation, ConversationOptions, SendOptions } from "./conversation.js";
 export { TenterError, type Reason } from "./errors.js";
 export type { LiveOptions, Update } from "./feed.js";
@@ -26,6 +27,7 @@ export {
   DateOrder,
   Network,
   Outcome,
+  Priority,
   Risk,
   RunState,
   Sandbox,

@@ -79,6 +79,8 @@ export interface SpawnOptions extends StartOptions {
   policy?: Policy;
   /** Merges a root's change if it ends OK. */
   autoAccept?: boolean;
+  /** `Priority.BATCH` makes the whole run yield to others in the server's queues. */
+  priority?: proto.Priority;
   /** Your name for the conversation that the run goes on with. `Client.conversation` sets it. */
   conversationId?: string;
   /** Goes on from this run of the conversation and not from its last, to edit or regenerate a message. */
@@ -127,6 +129,7 @@ export function spawnRequest(
     budget: budget && { ...budget, maxTokens: big(budget.maxTokens), maxCostMicroUsd: big(budget.maxCostMicroUsd) },
     policy: options.policy && encodePolicy(options.policy),
     autoAccept: options.autoAccept,
+    priority: options.priority,
     conversationId: options.conversationId,
     afterRunId: options.afterRunId,
     fromStart: options.fromStart,

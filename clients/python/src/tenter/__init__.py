@@ -35,6 +35,7 @@ from tenter.errors import (
     Unavailable,
 )
 from tenter.media import Media
+from tenter.tokens import TokenSource
 from tenter.v1.acceptance_pb2 import Check
 from tenter.v1.event_pb2 import CommandOutput, Delta, Event
 from tenter.v1.types_pb2 import Budget, ErrorDetail, Reference
@@ -78,6 +79,7 @@ __all__ = [
     "Table",
     "TenterError",
     "Thread",
+    "TokenSource",
     "Unauthenticated",
     "Unavailable",
     "Worker",

@@ -12,10 +12,10 @@ import grpc
 from typing_extensions import Unpack
 
 from tenter.forking import process
+from tenter.tokens import Bearer, TokenSource
 
 DEFAULT_SERVER = "http://127.0.0.1:50051"
 
-Metadata = tuple[tuple[str, str], ...]
 ChannelOptions = list[tuple[str, int | str]]
 
 _CHANNEL_OPTIONS: ChannelOptions = [
@@ -36,10 +36,11 @@ _TLS_FILES = ("ca", "client_key", "client_cert")
 class Credentials(TypedDict, total=False):
     """Each defaults to its variable: `TENTER_TOKEN`, `TENTER_CA`, `TENTER_CLIENT_CERT` and `TENTER_CLIENT_KEY`.
 
-    The last three are paths of PEM files. An empty string means none, whatever the variable says.
+    `token` may be a function that gives the current one. The last three are paths of PEM files. An empty string means
+    none, whatever the variable says.
     """
 
-    token: str | None
+    token: str | TokenSource | None
     ca: str | Path | None
     client_cert: str | Path | None
     client_key: str | Path | None
@@ -50,7 +51,7 @@ class Connection:
     host: str
     port: int
     tls: grpc.ChannelCredentials | None = field(repr=False)
-    metadata: Metadata = field(repr=False)
+    bearer: Bearer = field(repr=False)
 
     @classmethod
     def to(cls, server: str | None = None, **given: Unpack[Credentials]) -> "Connection":
@@ -68,20 +69,18 @@ class Connection:
         if url.scheme not in ("http", "https") or not url.hostname or "@" in url.netloc or url.path.strip("/"):
             raise ValueError("the server must be http://HOST:PORT or https://HOST:PORT")
 
-        token = setting("token").strip()
-        if not (token.isascii() and token.isprintable()):
-            raise ValueError("the token must be printable ASCII")
-        metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        token = given.get("token")
+        bearer = Bearer(token if callable(token) else setting("token"))
 
         ca, key, cert = map(setting, _TLS_FILES)
         if url.scheme == "http":
             if ca or key or cert:
                 raise ValueError(f"a CA or client certificate is set, so the server must be https://{url.netloc}")
-            return cls(url.hostname, url.port or 80, None, metadata)
+            return cls(url.hostname, url.port or 80, None, bearer)
         if bool(key) != bool(cert):
             raise ValueError("a client certificate and its key must be given together")
         tls = grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in (ca, key, cert)))
-        return cls(url.hostname, url.port or 443, tls, metadata)
+        return cls(url.hostname, url.port or 443, tls, bearer)
 
     @property
     def authority(self) -> str:

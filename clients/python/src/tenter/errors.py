@@ -56,11 +56,11 @@ class OutOfRange(TenterError):
 
 
 class ResourceExhausted(TenterError):
-    """A budget or one of the server's limits is used up."""
+    """A budget, a quota or one of the server's limits is used up. For a quota, `retry_after` may be weeks."""
 
 
 class Unauthenticated(TenterError):
-    """The token is missing or unknown."""
+    """The token is missing, unknown or expired."""
 
 
 class PermissionDenied(TenterError):

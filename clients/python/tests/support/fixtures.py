@@ -23,13 +23,13 @@ def connect(request):
 
 
 class WorkerProcess(subprocess.Popen):
-    """`sample_worker.py`, deployed on its own."""
+    """A worker of this folder, deployed on its own."""
 
-    def __init__(self, log_file, url, settings):
+    def __init__(self, log_file, url, program, settings):
         self._log_file = log_file
         environment = os.environ | {"TENTER_SERVER": url} | {name: str(value) for name, value in settings.items()}
         with log_file.open("w") as log:
-            command = [sys.executable, PACKAGE / "tests/support/sample_worker.py", "--verbose"]
+            command = [sys.executable, PACKAGE / "tests/support" / program, "--verbose"]
             super().__init__(command, env=environment, stderr=log)
 
     @property
@@ -41,8 +41,8 @@ class WorkerProcess(subprocess.Popen):
 def start_worker(tmp_path):
     started = []
 
-    def start(url, **settings):
-        started.append(WorkerProcess(tmp_path / f"worker{len(started)}.log", url, settings))
+    def start(url, program="sample_worker.py", **settings):
+        started.append(WorkerProcess(tmp_path / f"worker{len(started)}.log", url, program, settings))
         return started[-1]
 
     yield start

@@ -59,7 +59,7 @@ export class Attempt {
   }
 
   #call(): Call {
-    const { callId, attempt, runId, threadId, path, labels, deadline, goal, inputs, traceContext, work } =
+    const { callId, attempt, runId, threadId, path, labels, principal, deadline, goal, inputs, traceContext, work } =
       this.#request;
     return {
       id: callId,
@@ -68,6 +68,7 @@ export class Attempt {
       threadId,
       path,
       labels,
+      principal,
       deadline: deadline && timestampDate(deadline),
       goal,
       inputs: decodeInputs(inputs),

@@ -2,7 +2,7 @@ import { Channel } from "../channel.js";
 import type { Endpoint } from "../connection.js";
 import { messageOf, type Reason, TenterError } from "../errors.js";
 import * as proto from "../proto.js";
-import { Backoff, cutShort, sleep } from "../retry.js";
+import { Backoff, cutShort, hasExpired, Renewals, sleep } from "../retry.js";
 import { Attempt, type Send } from "./attempt.js";
 import type { Offers } from "./offers.js";
 
@@ -23,6 +23,7 @@ export class Link {
   readonly #offers: Offers;
   readonly #logger: Logger;
   readonly #backoff = new Backoff();
+  readonly #renewals: Renewals;
   readonly #leaving = new AbortController();
   /** Code that has not returned yet, including that of streams that broke. */
   readonly #running = new Set<Promise<void>>();
@@ -32,6 +33,7 @@ export class Link {
   constructor(endpoint: Endpoint, address: string, offers: Offers, logger: Logger) {
     this.#address = `${address} port ${endpoint.port}`;
     this.#channel = new Channel(endpoint, address);
+    this.#renewals = new Renewals(endpoint.hasTokenSource);
     this.#offers = offers;
     this.#logger = logger;
   }
@@ -40,8 +42,8 @@ export class Link {
   async run(): Promise<void> {
     try {
       while (!this.#leaving.signal.aborted) {
-        await this.#attach().catch((error: unknown) => this.#complain(error));
-        await sleep(this.#backoff.next(), this.#leaving.signal).catch(() => undefined);
+        const error = await this.#attach().catch((error: unknown) => error);
+        await sleep(this.#pauseAfter(error), this.#leaving.signal).catch(() => undefined);
       }
     } finally {
       this.#channel.close();
@@ -64,10 +66,17 @@ export class Link {
   }
 
   /** Serves one stream to its end. */
-  async #attach(): Promise<void> {
+  async #attach(): Promise<never> {
+    const headers = await this.#channel.headers(this.#leaving.signal);
+    this.#leaving.signal.throwIfAborted();
     const hangUp = new AbortController();
     const announce = { kind: { case: "announce", value: this.#offers.announcement } } as const;
-    const { send, responses } = this.#channel.duplex(proto.WorkerService.method.attach, announce, hangUp.signal);
+    const { send, responses } = this.#channel.duplex(
+      proto.WorkerService.method.attach,
+      announce,
+      headers,
+      hangUp.signal,
+    );
     const stream = (this.#stream = { send, hangUp, isAttached: false as boolean });
     const timer = setTimeout(() => hangUp.abort(new Error("the server did not answer")), ATTACH_WAIT_MS);
     const open = new Map<string, Attempt>();
@@ -78,6 +87,7 @@ export class Link {
             clearTimeout(timer);
             stream.isAttached = true;
             this.#backoff.reset();
+            this.#renewals.reset();
             this.#lastComplaint = "";
             this.#logger.info(`attached to ${this.#address}`);
             break;
@@ -119,9 +129,20 @@ export class Link {
     this.#running.add(running);
   }
 
+  /** Throws an error that trying again cannot mend. */
+  #pauseAfter(error: unknown): number {
+    if (hasExpired(error)) {
+      const pauseMs = this.#renewals.next(error);
+      this.#logger.info(`the token for ${this.#address} has expired; attaching with a new one`);
+      return pauseMs;
+    }
+    if (error instanceof TenterError && FATAL.has(error.reason)) throw error;
+    this.#complain(error);
+    return this.#backoff.next();
+  }
+
   /** Logs a trouble once, however long it lasts. */
   #complain(error: unknown): void {
-    if (error instanceof TenterError && FATAL.has(error.reason)) throw error;
     // gRPC puts the time into its messages, so those of one trouble differ.
     const complaint = messageOf(error).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, "");
     if (this.#leaving.signal.aborted || complaint === this.#lastComplaint) return;

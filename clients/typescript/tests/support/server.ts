@@ -12,6 +12,7 @@ import { Client, type ClientOptions } from "../../src/index.js";
 
 export const PACKAGE = fileURLToPath(new URL("../../../", import.meta.url));
 export const SCENARIO = join(PACKAGE, "../scenario");
+export const TENANTS = join(PACKAGE, "../tenants");
 export const WORKERS = join(PACKAGE, "tests/configs/workers");
 export const FILES = join(PACKAGE, "tests/configs/files");
 export const MEDIA = join(PACKAGE, "tests/configs/media");

@@ -243,3 +243,5 @@ class Client:
     get_prompt = _blocking(AsyncClient.get_prompt)
     read = _blocking(AsyncClient.read)
     list_profiles = _blocking(AsyncClient.list_profiles)
+    get_usage = _blocking(AsyncClient.get_usage)
+    get_caller = _blocking(AsyncClient.get_caller)

@@ -8,8 +8,9 @@ import grpc
 from google.protobuf.message import Message
 
 from tenter.client.streams import BlockingStream
-from tenter.connection import Connection, Metadata
+from tenter.connection import Connection
 from tenter.forking import process
+from tenter.tokens import Metadata
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
 
 
@@ -22,18 +23,21 @@ class BlockingChannel:
         self._closed = False
 
     def call(self, method: str, request: Message) -> Any:
+        # Outside the lock, since the caller's function may be slow.
+        metadata = self._connection.bearer.metadata()
         with process.lock:
             invoke = self._method(method)
             self._calls += 1
         try:
-            return invoke(request, metadata=self._connection.metadata)
+            return invoke(request, metadata=metadata)
         finally:
             with process.lock:
                 self._calls -= 1
 
     def open(self, method: str, request: Message, headers: Metadata, resumable: bool) -> BlockingStream:
+        metadata = self._connection.bearer.metadata() + headers
         with process.lock:
-            stream = BlockingStream(self._method(method)(request, metadata=self._connection.metadata + headers))
+            stream = BlockingStream(self._method(method)(request, metadata=metadata))
             stream.resumable = resumable
             self._streams.add(stream)
             # A fork must find this channel until gRPC is done with the call, even if the client is dropped.

@@ -38,7 +38,7 @@ from tenter.client.thread import AsyncThread, Result
 from tenter.client.transport import AsyncioTransport, Transport
 from tenter.client.values import from_pieces, text_of, to_inputs
 from tenter.connection import Connection, Credentials
-from tenter.errors import NotFound, Unavailable
+from tenter.errors import NotFound, TenterError, Unavailable
 from tenter.fields import build, listed, mistaken
 from tenter.turns import Turn, to_messages
 from tenter.v1 import agent_service_pb2 as pb
@@ -46,6 +46,7 @@ from tenter.v1.acceptance_pb2 import Change, Check, Risk
 from tenter.v1.conversation_pb2 import Conversation, WhenBusy
 from tenter.v1.event_pb2 import Event, QuestionAnswered
 from tenter.v1.policy_pb2 import DECISION_ALLOW, DECISION_DENY, ApprovalSettled
+from tenter.v1.tenants_pb2 import GetCallerRequest, GetCallerResponse, GetUsageRequest, GetUsageResponse, Priority
 from tenter.v1.types_pb2 import Assignment, Budget, Outcome, Reference, Value
 
 T = TypeVar("T")
@@ -56,8 +57,9 @@ DEFAULT_PATIENCE_S = 60.0
 class AsyncClient:
     """A connection to `server`, by default `$TENTER_SERVER` or `http://127.0.0.1:50051`. `https://` means TLS.
 
-    While the server is unavailable a call is tried for up to `patience` seconds, and then raises `Unavailable`. Any
-    other refusal raises its `TenterError` at once.
+    While the server is unavailable a call is tried for up to `patience` seconds, and then raises `Unavailable`. A
+    call that finds no room to wake a sleeping run waits as long. If `token` is a function, a call or a stream whose
+    token has expired goes on with a new one. Any other refusal raises its `TenterError` at once.
     """
 
     _open_transport: Callable[[Connection], Transport] = AsyncioTransport
@@ -111,6 +113,7 @@ class AsyncClient:
         budget: Budget | None = None,
         policy: Policy | None = None,
         auto_accept: bool = False,
+        priority: Literal["batch"] | None = None,
         cancel_on_disconnect: bool = False,
         deltas: bool = False,
         request_id: str = "",
@@ -167,6 +170,7 @@ class AsyncClient:
             budget=budget,
             policy=layer(policy),
             auto_accept=auto_accept,
+            priority=enum("priority", Priority, "PRIORITY_", priority),
             cancel_on_disconnect=cancel_on_disconnect,
             deltas=deltas,
             conversation_id=conversation_id,
@@ -461,6 +465,43 @@ class AsyncClient:
         pages = [page async for page in self._pages("ListProfiles", pb.ListProfilesRequest())]
         return pb.ListProfilesResponse(profiles=[one for page in pages for one in page.profiles], root=pages[0].root)
 
+    async def get_usage(
+        self,
+        *,
+        start_time: datetime | Timestamp | None = None,
+        end_time: datetime | Timestamp | None = None,
+        group_by: Sequence[str] = (),
+        principal: str = "",
+        labels: Labels | None = None,
+        page_size: int = 0,
+    ) -> GetUsageResponse:
+        """What runs have used, as a `total` and in `rows`, and what is left of the `quotas`. All pages are joined.
+
+        `group_by` has any of `principal`, `profile`, `model`, `hour`, `day`, `month` and `label.<key>`. A quota must
+        name each label's key. A datetime needs a time zone, and the range is widened to whole hours.
+        """
+        request = build(
+            GetUsageRequest,
+            start_time=timestamp("start_time", start_time),
+            end_time=timestamp("end_time", end_time),
+            group_by=listed("group_by", group_by),
+            principal=principal,
+            labels=labels,
+            page_size=page_size,
+        )
+        pages: list[GetUsageResponse] = [page async for page in self._pages("GetUsage", request)]
+        usage, *rest = pages
+        for page in rest:
+            usage.rows.extend(page.rows)
+            usage.quotas.extend(page.quotas)
+        usage.next_page_token = ""
+        return usage
+
+    async def get_caller(self) -> GetCallerResponse:
+        """Whom the token stands for, and its rights and scopes."""
+        response: GetCallerResponse = await self._call("GetCaller", GetCallerRequest())
+        return response
+
     async def _start(
         self,
         method: str,
@@ -506,19 +547,21 @@ class AsyncClient:
             feed.disconnect()
 
     async def _delete(self, method: str, request: Message) -> None:
-        tries = 0
+        was_cut_off = False
 
         async def delete() -> None:
-            nonlocal tries
-            tries += 1
+            nonlocal was_cut_off
             try:
                 await self._transport.call(method, request)
+            except Unavailable:
+                was_cut_off = True
+                raise
             except NotFound:
                 # An earlier try may have deleted it, and lost its answer.
-                if tries == 1:
+                if not was_cut_off:
                     raise
 
-        await self._patiently(delete)
+        await self._patiently(method, delete)
 
     async def _fetch(self, value: Value) -> list[Value]:
         """Its pieces."""
@@ -531,7 +574,9 @@ class AsyncClient:
         return text_of(await self._fetch(value))
 
     def _repeating(self, method: str, request: Message, is_last: Callable[[Event], bool]) -> Feed:
-        return Feed(self._transport, self._patience, lambda _: self._transport.start(method, request), is_last)
+        return Feed(
+            self._transport, self._patience, lambda _: self._transport.start(method, request), is_last, method=method
+        )
 
     def _watcher(self, thread_id: str) -> Callable[[Feed], Stream]:
         return lambda feed: self._transport.start(
@@ -547,7 +592,7 @@ class AsyncClient:
         )
 
     async def _call(self, method: str, request: Message) -> Any:
-        return await self._patiently(lambda: self._transport.call(method, request))
+        return await self._patiently(method, lambda: self._transport.call(method, request))
 
     async def _pages(self, method: str, request: Any) -> AsyncIterator[Any]:
         while True:
@@ -564,14 +609,14 @@ class AsyncClient:
                 pieces.append(piece)
             return pieces
 
-        return await self._patiently(whole)
+        return await self._patiently(method, whole)
 
-    async def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
-        patience = Patience(self._transport, self._patience)
+    async def _patiently(self, method: str, attempt: Callable[[], Awaitable[T]]) -> T:
+        patience = Patience(self._transport, self._patience, method)
         while True:
             try:
                 return await attempt()
-            except Unavailable as error:
+            except TenterError as error:
                 await patience.wait(error)
 
 

@@ -13,7 +13,7 @@ from tenter.client.deadline import NEVER, Deadline
 from tenter.client.patience import Patience
 from tenter.client.streams import Stream
 from tenter.client.transport import Transport
-from tenter.errors import Unavailable
+from tenter.errors import TenterError, Unavailable
 from tenter.v1.event_pb2 import Delta, Event, Update
 
 
@@ -28,6 +28,7 @@ class Feed:
         is_last: Callable[[Event], bool],
         *,
         cursor: int = 0,
+        method: str = "",
         follow: bool = True,
         deltas: bool = False,
         on_command_output: OnCommandOutput | None = None,
@@ -41,7 +42,7 @@ class Feed:
         """Whether a stream that closes before the last event was cut short."""
         self.last: Event | None = None
         self._transport = transport
-        self._patience = Patience(transport, patience)
+        self._patience = Patience(transport, patience, method)
         self._is_last = is_last
         self._deltas = deltas
         self._on_command_output = on_command_output
@@ -116,6 +117,7 @@ class Feed:
     async def _read(self, deadline: Deadline) -> Update | None:
         while True:
             update: Update | None = None
+            failure: TenterError
             timed_out = False
             try:
                 if self._stream is None:
@@ -126,10 +128,11 @@ class Feed:
                     if update or not self.follow:
                         return update
                 failure = Unavailable("the stream closed before its last event", grpc.StatusCode.UNAVAILABLE)
-            except Unavailable as error:
+            except TenterError as error:
                 failure = error
             except TimeoutError:
-                timed_out = True
+                # One from the token function, unlike the deadline's, leaves no stream to read on.
+                timed_out = self._stream is not None and not self._stream.failed_to_open
                 raise
             except asyncio.CancelledError:
                 # It is also how an asyncio stream says that `interrupt` cancelled it.

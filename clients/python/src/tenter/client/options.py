@@ -74,6 +74,7 @@ class ConversationOptions(TypedDict, total=False):
     budget: Budget | None
     policy: Policy | None
     auto_accept: bool
+    priority: Literal["batch"] | None
     cancel_on_disconnect: bool
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import threading
+from collections.abc import Awaitable, Callable
 from concurrent import futures
 from typing import Any
 
@@ -24,6 +25,10 @@ class Stream:
         self.resumable = False
         """Whether another stream could take its place, with nothing lost."""
         self._pid = os.getpid()
+
+    @property
+    def failed_to_open(self) -> bool:
+        return False
 
     def cancel(self) -> None:
         """Another thread may call it on a blocking stream."""
@@ -67,6 +72,18 @@ class BlockingStream(Stream):
 class AsyncioStream(Stream):
     _pending: "asyncio.Task[Any] | None" = None
 
+    def __init__(self, begin: Callable[[], Awaitable[Any]]) -> None:
+        async def opening() -> None:
+            self.call = await begin()
+
+        # While the token is awaited there is no call yet, so `cancel` and a read's deadline apply to this task.
+        self._opening = asyncio.create_task(opening())
+        super().__init__(self._opening)
+
+    @property
+    def failed_to_open(self) -> bool:
+        return self.call is self._opening and self._opening.done()
+
     async def read(self, deadline: Deadline = NEVER) -> Any:
         process.check()
         left = deadline.left()
@@ -83,5 +100,6 @@ class AsyncioStream(Stream):
         return done.pop().result()
 
     async def _next(self) -> Any:
+        await self._opening
         message = await self.call.read()
         return message if isinstance(message, Message) else None

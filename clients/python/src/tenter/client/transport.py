@@ -14,9 +14,10 @@ from tenter.client import background
 from tenter.client.channel import BlockingChannel
 from tenter.client.deadline import NEVER, Deadline
 from tenter.client.streams import AsyncioStream, Stream
-from tenter.connection import Connection, Metadata
+from tenter.connection import Connection
 from tenter.errors import from_rpc
 from tenter.forking import process
+from tenter.tokens import Metadata
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
 
 Work = Callable[["Transport"], Coroutine[Any, Any, None]]
@@ -68,11 +69,12 @@ class AsyncioTransport(Transport):
     _closed = False
 
     def start(self, method: str, request: Message, headers: Metadata = (), *, resumable: bool = False) -> Stream:
-        return AsyncioStream(self._invoke(method, request, headers))
+        return AsyncioStream(lambda: self._invoke(method, request, headers))
 
     async def call(self, method: str, request: Message) -> Any:
+        call = await self._invoke(method, request, ())
         with _typed_errors():
-            return await self._invoke(method, request, ())
+            return await call
 
     async def read(self, stream: AsyncioStream, deadline: Deadline = NEVER) -> Any:
         with _typed_errors():
@@ -93,7 +95,9 @@ class AsyncioTransport(Transport):
         if dialled:
             await dialled[0].close()
 
-    def _invoke(self, method: str, request: Message, headers: Metadata) -> Any:
+    async def _invoke(self, method: str, request: Message, headers: Metadata) -> Any:
+        """The call, once it has begun."""
+        metadata = await self.connection.bearer.metadata_async() + headers
         if self._closed:
             raise ValueError("the client is closed")
         process.check()
@@ -102,7 +106,7 @@ class AsyncioTransport(Transport):
             channel = self.connection.aio_channel()
             self._dialled = (channel, AgentServiceStub(channel))
         invoke = getattr(self._dialled[1], method)
-        return process.asyncio_call(invoke(request, metadata=self.connection.metadata + headers))
+        return process.asyncio_call(invoke(request, metadata=metadata))
 
 
 class BlockingTransport(Transport):

@@ -13,6 +13,7 @@ from typing_extensions import Self
 from tenter.client import AsyncClient, Client
 from tenter.testing import binary
 from tenter.testing.binary import Args, Replies, Workers
+from tenter.tokens import TokenSource
 
 _READY = "listening on "
 _START_S = 150  # Longer than the server waits for its workers, so that it can say which one failed.
@@ -63,12 +64,12 @@ class Server:
         """What the server and its workers have written to standard error."""
         return (self._folder / "log").read_text(errors="replace")
 
-    def client(self) -> Client:
+    def client(self, *, token: str | TokenSource = "") -> Client:
         """It takes no credentials from the environment, where they would be meant for another server."""
-        return Client(self.url, token="", ca="", client_cert="", client_key="")
+        return Client(self.url, token=token, ca="", client_cert="", client_key="")
 
-    def async_client(self) -> AsyncClient:
-        return AsyncClient(self.url, token="", ca="", client_cert="", client_key="")
+    def async_client(self, *, token: str | TokenSource = "") -> AsyncClient:
+        return AsyncClient(self.url, token=token, ca="", client_cert="", client_key="")
 
     def start(self) -> None:
         """After `kill` or `stop`, starts it again on the same port and data, so that its runs resume."""

@@ -13,6 +13,7 @@ from tenter.v1 import acceptance_pb2 as _acceptance_pb2
 from tenter.v1 import conversation_pb2 as _conversation_pb2
 from tenter.v1 import event_pb2 as _event_pb2
 from tenter.v1 import policy_pb2 as _policy_pb2
+from tenter.v1 import tenants_pb2 as _tenants_pb2
 from tenter.v1 import types_pb2 as _types_pb2
 import builtins as _builtins
 import sys
@@ -35,6 +36,7 @@ class _RunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunState.Val
     RUN_STATE_QUEUED: _RunState.ValueType  # 1
     """It waits for one of `limits.live_runs`, or for an earlier run of its conversation."""
     RUN_STATE_RUNNING: _RunState.ValueType  # 2
+    """Also while it sleeps, which is when it only waits for people and has left memory."""
     RUN_STATE_ENDED: _RunState.ValueType  # 3
     RUN_STATE_PARKED: _RunState.ValueType  # 4
     """This build cannot replay its log, so nothing works on it until one that can is
@@ -49,6 +51,7 @@ RUN_STATE_UNSPECIFIED: RunState.ValueType  # 0
 RUN_STATE_QUEUED: RunState.ValueType  # 1
 """It waits for one of `limits.live_runs`, or for an earlier run of its conversation."""
 RUN_STATE_RUNNING: RunState.ValueType  # 2
+"""Also while it sleeps, which is when it only waits for people and has left memory."""
 RUN_STATE_ENDED: RunState.ValueType  # 3
 RUN_STATE_PARKED: RunState.ValueType  # 4
 """This build cannot replay its log, so nothing works on it until one that can is
@@ -176,6 +179,7 @@ class SpawnRequest(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     FROM_START_FIELD_NUMBER: _builtins.int
     DISCARD_CHANGE_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     request_id: _builtins.str
     """Makes the call safe to repeat. At most 128 bytes; a UUID is a good choice.
     It lasts as long as the run. A repeat may differ in `deltas` and
@@ -229,6 +233,8 @@ class SpawnRequest(_message.Message):
     """Starts from the user's folder, without the change that earlier runs left unmerged
     and without that change's checks, criteria and risk. The model is told.
     """
+    priority: _tenants_pb2.Priority.ValueType
+    """How the whole run waits in the server's queues. Its forks and reruns inherit it."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -288,10 +294,11 @@ class SpawnRequest(_message.Message):
         model: _builtins.str = ...,
         from_start: _builtins.bool = ...,
         discard_change: _builtins.bool = ...,
+        priority: _tenants_pb2.Priority.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "conversation_id", b"conversation_id", "deltas", b"deltas", "discard_change", b"discard_change", "from_start", b"from_start", "history", b"history", "inputs", b"inputs", "interactive", b"interactive", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "cancel_on_disconnect", b"cancel_on_disconnect", "conversation_id", b"conversation_id", "deltas", b"deltas", "discard_change", b"discard_change", "from_start", b"from_start", "history", b"history", "inputs", b"inputs", "interactive", b"interactive", "labels", b"labels", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "priority", b"priority", "profile", b"profile", "request_id", b"request_id", "session_id", b"session_id", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1540,6 +1547,8 @@ class Run(_message.Message):
     PENDING_QUESTIONS_FIELD_NUMBER: _builtins.int
     SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     SOURCE_SEQ_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    WORKSPACE_ROOTS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     profile: _builtins.str
     goal: _builtins.str
@@ -1569,6 +1578,7 @@ class Run(_message.Message):
     """On a fork: the last event that it has from its source. `spawn_time` is when it was
     forked, and `usage` includes what the source had used by then.
     """
+    priority: _tenants_pb2.Priority.ValueType
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:
         """So far, or in all once it has ended."""
@@ -1579,6 +1589,10 @@ class Run(_message.Message):
     def spawn_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
+    @_builtins.property
+    def workspace_roots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The workspaces that it works on."""
+
     def __init__(
         self,
         *,
@@ -1601,10 +1615,12 @@ class Run(_message.Message):
         pending_questions: _builtins.int = ...,
         source_run_id: _builtins.str = ...,
         source_seq: _builtins.int = ...,
+        priority: _tenants_pb2.Priority.ValueType = ...,
+        workspace_roots: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "spawn_time", b"spawn_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "priority", b"priority", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage", "workspace_roots", b"workspace_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

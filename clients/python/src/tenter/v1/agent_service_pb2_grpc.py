@@ -5,6 +5,7 @@ import warnings
 
 from tenter.v1 import agent_service_pb2 as tenter_dot_v1_dot_agent__service__pb2
 from tenter.v1 import event_pb2 as tenter_dot_v1_dot_event__pb2
+from tenter.v1 import tenants_pb2 as tenter_dot_v1_dot_tenants__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
 GRPC_VERSION = grpc.__version__
@@ -36,7 +37,14 @@ class AgentServiceStub:
 
     INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-    that has tokens. There, another principal's run is NOT_FOUND.
+    that has tokens. There, a run of another principal or outside the token's
+    scopes is NOT_FOUND.
+    UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+    and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+    UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+    and its issuer does not answer.
+    RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+    a sleeping run. Cancel is never refused so.
     DATA_LOSS (STORE_DAMAGED).
     FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
     of a child, on a run that is RUN_STATE_PARKED.
@@ -166,6 +174,16 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesResponse.FromString,
                 _registered_method=True)
+        self.GetUsage = channel.unary_unary(
+                '/tenter.v1.AgentService/GetUsage',
+                request_serializer=tenter_dot_v1_dot_tenants__pb2.GetUsageRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_tenants__pb2.GetUsageResponse.FromString,
+                _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/tenter.v1.AgentService/GetCaller',
+                request_serializer=tenter_dot_v1_dot_tenants__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_tenants__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
 
 
 class AgentServiceServicer:
@@ -178,7 +196,14 @@ class AgentServiceServicer:
 
     INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-    that has tokens. There, another principal's run is NOT_FOUND.
+    that has tokens. There, a run of another principal or outside the token's
+    scopes is NOT_FOUND.
+    UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+    and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+    UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+    and its issuer does not answer.
+    RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+    a sleeping run. Cancel is never refused so.
     DATA_LOSS (STORE_DAMAGED).
     FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
     of a child, on a run that is RUN_STATE_PARKED.
@@ -208,6 +233,8 @@ class AgentServiceServicer:
         FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
         RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
         RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+        RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+        quota's window ends, or a second for `max_live_runs`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -281,7 +308,8 @@ class AgentServiceServicer:
         were not recorded or whose code this server lacks.
         FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
         FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-        RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+        RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+        never queued.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -471,6 +499,21 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetUsage(self, request, context):
+        """What runs have used, deleted ones included, and what is left of each quota.
+        Without `see_all` or `control_all`, only the runs of the caller's principal count.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCaller(self, request, context):
+        """Whom the caller's token stands for, and what it may do. It needs no right.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -584,6 +627,16 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.ListProfilesResponse.SerializeToString,
             ),
+            'GetUsage': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetUsage,
+                    request_deserializer=tenter_dot_v1_dot_tenants__pb2.GetUsageRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_tenants__pb2.GetUsageResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=tenter_dot_v1_dot_tenants__pb2.GetCallerRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_tenants__pb2.GetCallerResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'tenter.v1.AgentService', rpc_method_handlers)
@@ -602,7 +655,14 @@ class AgentService:
 
     INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
     UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-    that has tokens. There, another principal's run is NOT_FOUND.
+    that has tokens. There, a run of another principal or outside the token's
+    scopes is NOT_FOUND.
+    UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+    and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+    UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+    and its issuer does not answer.
+    RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+    a sleeping run. Cancel is never refused so.
     DATA_LOSS (STORE_DAMAGED).
     FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
     of a child, on a run that is RUN_STATE_PARKED.
@@ -1200,6 +1260,60 @@ class AgentService:
             '/tenter.v1.AgentService/ListProfiles',
             tenter_dot_v1_dot_agent__service__pb2.ListProfilesRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.ListProfilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/GetUsage',
+            tenter_dot_v1_dot_tenants__pb2.GetUsageRequest.SerializeToString,
+            tenter_dot_v1_dot_tenants__pb2.GetUsageResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/GetCaller',
+            tenter_dot_v1_dot_tenants__pb2.GetCallerRequest.SerializeToString,
+            tenter_dot_v1_dot_tenants__pb2.GetCallerResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from grpc import aio as _aio
 from tenter.v1 import agent_service_pb2 as _agent_service_pb2
 from tenter.v1 import event_pb2 as _event_pb2
+from tenter.v1 import tenants_pb2 as _tenants_pb2
 import abc as _abc_1
 import grpc as _grpc
 import sys
@@ -37,7 +38,14 @@ class AgentServiceStub:
 
       INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-        that has tokens. There, another principal's run is NOT_FOUND.
+        that has tokens. There, a run of another principal or outside the token's
+        scopes is NOT_FOUND.
+      UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+        and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+      UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+        and its issuer does not answer.
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+        a sleeping run. Cancel is never refused so.
       DATA_LOSS (STORE_DAMAGED).
       FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
         of a child, on a run that is RUN_STATE_PARKED.
@@ -71,6 +79,8 @@ class AgentServiceStub:
       FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
       RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
       RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+      RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+        quota's window ends, or a second for `max_live_runs`.
     """
     Steer: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]
     """Puts a message into a thread's next model request. Streams `steered`, then
@@ -128,7 +138,8 @@ class AgentServiceStub:
         were not recorded or whose code this server lacks.
       FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
       FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+        never queued.
     """
     Rerun: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.RerunRequest, _event_pb2.Update]
     """Runs a source's Spawn again under today's config, from the same files, memory and
@@ -243,6 +254,12 @@ class AgentServiceStub:
     """
     ListProfiles: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListProfilesRequest, _agent_service_pb2.ListProfilesResponse]
     """The profiles that a new run can start at, by name."""
+    GetUsage: _grpc.UnaryUnaryMultiCallable[_tenants_pb2.GetUsageRequest, _tenants_pb2.GetUsageResponse]
+    """What runs have used, deleted ones included, and what is left of each quota.
+    Without `see_all` or `control_all`, only the runs of the caller's principal count.
+    """
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_tenants_pb2.GetCallerRequest, _tenants_pb2.GetCallerResponse]
+    """Whom the caller's token stands for, and what it may do. It needs no right."""
 
 @_typing.type_check_only
 class AgentServiceAsyncStub(AgentServiceStub):
@@ -255,7 +272,14 @@ class AgentServiceAsyncStub(AgentServiceStub):
 
       INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-        that has tokens. There, another principal's run is NOT_FOUND.
+        that has tokens. There, a run of another principal or outside the token's
+        scopes is NOT_FOUND.
+      UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+        and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+      UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+        and its issuer does not answer.
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+        a sleeping run. Cancel is never refused so.
       DATA_LOSS (STORE_DAMAGED).
       FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
         of a child, on a run that is RUN_STATE_PARKED.
@@ -286,6 +310,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
       FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
       RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
       RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+      RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+        quota's window ends, or a second for `max_live_runs`.
     """
     Steer: _aio.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Puts a message into a thread's next model request. Streams `steered`, then
@@ -343,7 +369,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
         were not recorded or whose code this server lacks.
       FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
       FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+        never queued.
     """
     Rerun: _aio.UnaryStreamMultiCallable[_agent_service_pb2.RerunRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Runs a source's Spawn again under today's config, from the same files, memory and
@@ -458,6 +485,12 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
     ListProfiles: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListProfilesRequest, _agent_service_pb2.ListProfilesResponse]  # type: ignore[assignment]
     """The profiles that a new run can start at, by name."""
+    GetUsage: _aio.UnaryUnaryMultiCallable[_tenants_pb2.GetUsageRequest, _tenants_pb2.GetUsageResponse]  # type: ignore[assignment]
+    """What runs have used, deleted ones included, and what is left of each quota.
+    Without `see_all` or `control_all`, only the runs of the caller's principal count.
+    """
+    GetCaller: _aio.UnaryUnaryMultiCallable[_tenants_pb2.GetCallerRequest, _tenants_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Whom the caller's token stands for, and what it may do. It needs no right."""
 
 class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
     """Spawn, Steer, Cancel and Watch are each a command followed by a view of the
@@ -469,7 +502,14 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
 
       INVALID_ARGUMENT (INVALID_FIELD, FIELD_TOO_LARGE): `metadata.field` names it.
       UNAUTHENTICATED (BAD_TOKEN), PERMISSION_DENIED (NOT_PERMITTED): on a server
-        that has tokens. There, another principal's run is NOT_FOUND.
+        that has tokens. There, a run of another principal or outside the token's
+        scopes is NOT_FOUND.
+      UNAUTHENTICATED (TOKEN_EXPIRED): a JWT has expired. That also ends its streams,
+        and cancels nothing. Get a new one, and Watch from the last `seq` that you saw.
+      UNAVAILABLE (ISSUER_UNAVAILABLE), with a RetryInfo: a JWT's key is not known,
+        and its issuer does not answer.
+      RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo: there is no room to wake
+        a sleeping run. Cancel is never refused so.
       DATA_LOSS (STORE_DAMAGED).
       FAILED_PRECONDITION (RUN_PARKED): Steer, SetPolicy, Approve, Answer and the Spawn
         of a child, on a run that is RUN_STATE_PARKED.
@@ -504,6 +544,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
           FAILED_PRECONDITION (CONVERSATION_BUSY): see `when_busy`.
           RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
           RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
+          RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
+            quota's window ends, or a second for `max_live_runs`.
         """
 
     @_abc_1.abstractmethod
@@ -585,7 +627,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
             were not recorded or whose code this server lacks.
           FAILED_PRECONDITION (FILES_ELSEWHERE): another replica has the source's files.
           FAILED_PRECONDITION (UNKNOWN_WORKSPACE).
-          RESOURCE_EXHAUSTED (TOO_MANY_RUNS), with a RetryInfo. A fork is never queued.
+          RESOURCE_EXHAUSTED (TOO_MANY_RUNS, QUOTA_EXCEEDED), with a RetryInfo. A fork is
+            never queued.
         """
 
     @_abc_1.abstractmethod
@@ -802,5 +845,23 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.ListProfilesResponse, _abc.Awaitable[_agent_service_pb2.ListProfilesResponse]]:
         """The profiles that a new run can start at, by name."""
+
+    @_abc_1.abstractmethod
+    def GetUsage(
+        self,
+        request: _tenants_pb2.GetUsageRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tenants_pb2.GetUsageResponse, _abc.Awaitable[_tenants_pb2.GetUsageResponse]]:
+        """What runs have used, deleted ones included, and what is left of each quota.
+        Without `see_all` or `control_all`, only the runs of the caller's principal count.
+        """
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _tenants_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_tenants_pb2.GetCallerResponse, _abc.Awaitable[_tenants_pb2.GetCallerResponse]]:
+        """Whom the caller's token stands for, and what it may do. It needs no right."""
 
 def add_AgentServiceServicer_to_server(servicer: AgentServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

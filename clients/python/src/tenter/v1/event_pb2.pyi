@@ -12,6 +12,7 @@ from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from tenter.v1 import acceptance_pb2 as _acceptance_pb2
 from tenter.v1 import conversation_pb2 as _conversation_pb2
 from tenter.v1 import policy_pb2 as _policy_pb2
+from tenter.v1 import tenants_pb2 as _tenants_pb2
 from tenter.v1 import types_pb2 as _types_pb2
 import builtins as _builtins
 import sys
@@ -489,6 +490,7 @@ class Spawned(_message.Message):
     SOURCE_RUN_ID_FIELD_NUMBER: _builtins.int
     SOURCE_SEQ_FIELD_NUMBER: _builtins.int
     LIVE_TOOLS_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
     parent_thread_id: _builtins.str
     """Empty for a root."""
     profile: _builtins.str
@@ -519,6 +521,8 @@ class Spawned(_message.Message):
     source_seq: _builtins.int
     live_tools: _builtins.bool
     """On the root of a fork or a rerun, as in its request."""
+    priority: _tenants_pb2.Priority.ValueType
+    """On a root."""
     @_builtins.property
     def assignment(self) -> _types_pb2.Assignment: ...
     @_builtins.property
@@ -570,10 +574,11 @@ class Spawned(_message.Message):
         source_run_id: _builtins.str = ...,
         source_seq: _builtins.int = ...,
         live_tools: _builtins.bool = ...,
+        priority: _tenants_pb2.Priority.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "discard_change", b"discard_change", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "live_tools", b"live_tools", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "profile", b"profile", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "assignment", b"assignment", "auto_accept", b"auto_accept", "budget", b"budget", "conversation_id", b"conversation_id", "delegation_id", b"delegation_id", "discard_change", b"discard_change", "handoff", b"handoff", "input_keys", b"input_keys", "inputs", b"inputs", "interactive", b"interactive", "kind", b"kind", "labels", b"labels", "live_tools", b"live_tools", "model", b"model", "output_schema", b"output_schema", "parent_thread_id", b"parent_thread_id", "policy", b"policy", "priority", b"priority", "profile", b"profile", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "variables", b"variables", "when_busy", b"when_busy"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -466,6 +466,7 @@ class Call(_message.Message):
     GOAL_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     INPUTS_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
     FUNCTION_FIELD_NUMBER: _builtins.int
     TOOL_FIELD_NUMBER: _builtins.int
     COMPONENT_FIELD_NUMBER: _builtins.int
@@ -481,6 +482,8 @@ class Call(_message.Message):
     """The thread's goal or, for a component, its plan's objective."""
     name: _builtins.str
     """As announced."""
+    principal: _builtins.str
+    """Whose run it is. Unlike a label, no caller can choose it."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -519,6 +522,7 @@ class Call(_message.Message):
         goal: _builtins.str = ...,
         name: _builtins.str = ...,
         inputs: _abc.Iterable[Global___NamedData] | None = ...,
+        principal: _builtins.str = ...,
         function: Global___FunctionWork | None = ...,
         tool: Global___ToolWork | None = ...,
         component: Global___ComponentWork | None = ...,
@@ -526,7 +530,7 @@ class Call(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["component", b"component", "deadline", b"deadline", "function", b"function", "planner", b"planner", "tool", b"tool", "work", b"work"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "call_id", b"call_id", "component", b"component", "deadline", b"deadline", "function", b"function", "goal", b"goal", "inputs", b"inputs", "labels", b"labels", "name", b"name", "path", b"path", "planner", b"planner", "run_id", b"run_id", "thread_id", b"thread_id", "tool", b"tool", "trace_context", b"trace_context", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "call_id", b"call_id", "component", b"component", "deadline", b"deadline", "function", b"function", "goal", b"goal", "inputs", b"inputs", "labels", b"labels", "name", b"name", "path", b"path", "planner", b"planner", "principal", b"principal", "run_id", b"run_id", "thread_id", b"thread_id", "tool", b"tool", "trace_context", b"trace_context", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_work: _TypeAlias = _typing.Literal["function", "tool", "component", "planner"]  # noqa: Y015
     _WhichOneofArgType_work: _TypeAlias = _typing.Literal["work", b"work"]  # noqa: Y015

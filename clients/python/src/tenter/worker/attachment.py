@@ -9,6 +9,7 @@ import grpc
 
 from tenter.connection import Connection, pauses
 from tenter.errors import InvalidArgument, NotFound, PermissionDenied, TenterError, Unauthenticated, from_rpc
+from tenter.tokens import Metadata, Renewals, has_expired
 from tenter.v1 import worker_service_pb2 as pb
 from tenter.v1.worker_service_pb2_grpc import WorkerServiceStub
 from tenter.worker.execution import Execution
@@ -44,21 +45,42 @@ class Attachment:
     async def run(self) -> None:
         """Returns after a drain, and raises a refusal that trying again cannot cure."""
         endpoint = self._connection.endpoint(self._address)
-        backoff, last_complaint = pauses(), None
+        backoff, last_complaint, renewals = pauses(), None, Renewals(self._connection.bearer)
         while not self._draining.is_set():
             self._stream = stream = _Stream(endpoint, self._announcement, self._handlers, self._running)
-            error = await stream.run(self._connection, self._address)
-            if isinstance(error, _FATAL):
-                raise error
+            error = await self._serve(stream)
             if stream.attached:
                 backoff, last_complaint = pauses(), None
-            if error and (error.code, error.reason) != last_complaint and not self._draining.is_set():
-                last_complaint = (error.code, error.reason)
-                log.warning("not attached to %s, and trying again: %s", endpoint, error)
+                renewals.reset()
+            if error and has_expired(error):
+                pause = renewals.next_pause(error)
+                log.info("the token for %s has expired; attaching with a new one", endpoint)
+            elif isinstance(error, _FATAL):
+                raise error
+            else:
+                pause = next(backoff)
+                if error and (error.code, error.reason) != last_complaint and not self._draining.is_set():
+                    last_complaint = (error.code, error.reason)
+                    log.warning("not attached to %s, and trying again: %s", endpoint, error)
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._draining.wait(), next(backoff))
+                await asyncio.wait_for(self._draining.wait(), pause)
         if self._running:
             await asyncio.wait(self._running)
+
+    async def _serve(self, stream: "_Stream") -> TenterError | None:
+        """What ended the stream. A token function that fails may work later, as a server that is away may."""
+        asking = asyncio.create_task(self._connection.bearer.metadata_async())
+        draining = asyncio.create_task(self._draining.wait())
+        try:
+            await asyncio.wait([asking, draining], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asking.cancel()
+            draining.cancel()
+        if not asking.done():
+            return None
+        if error := asking.exception():
+            return TenterError(f"cannot get a token: {type(error).__name__}: {error}")
+        return await stream.run(self._connection, self._address, asking.result())
 
 
 class _Stream:
@@ -79,10 +101,10 @@ class _Stream:
     def drain(self) -> None:
         self._outbox.put_nowait(pb.AttachRequest(drain=pb.Drain()))
 
-    async def run(self, connection: Connection, address: str) -> TenterError | None:
+    async def run(self, connection: Connection, address: str, metadata: Metadata) -> TenterError | None:
         async with connection.aio_channel(address) as channel:
             try:
-                async for response in WorkerServiceStub(channel).Attach(self._requests(), metadata=connection.metadata):
+                async for response in WorkerServiceStub(channel).Attach(self._requests(), metadata=metadata):
                     self._receive(response)
             except grpc.RpcError as error:
                 return from_rpc(error)

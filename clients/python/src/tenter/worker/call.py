@@ -29,6 +29,8 @@ class Call:
         self.thread_id: str = call.thread_id
         self.path: str = call.path
         self.labels: dict[str, str] = dict(call.labels)
+        self.principal: str = call.principal
+        """Whose run it is. Unlike a label, no caller can choose it."""
         self.deadline: datetime = call.deadline.ToDatetime(timezone.utc)
         """Then the server cancels the call."""
         self.goal: str = call.goal

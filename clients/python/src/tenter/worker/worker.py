@@ -145,7 +145,8 @@ class Worker:
         """Serves until SIGTERM or SIGINT, then answers its open calls and returns. A second signal does not wait.
 
         It attaches to every address of the server, and again whenever a stream ends. It raises `TenterError` only for
-        a refusal that trying again cannot cure: an unknown pool, an invalid announcement or a bad token.
+        a refusal that trying again cannot cure: an unknown pool, an invalid announcement, a bad token, or an expired
+        one that no `token` function replaces.
         """
 
         async def until_signalled() -> None:

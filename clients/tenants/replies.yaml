@@ -1,0 +1,2 @@
+replies:
+  - {path: quick, text: One two three.}
