@@ -49,6 +49,18 @@ impl From<NotVerified> for ApiError {
     }
 }
 
+impl Caller {
+    /// Resolves to the error for its streams once its JWT has expired, and never for any other token.
+    pub(super) fn until_expired(&self) -> impl Future<Output = ApiError> + use<> {
+        let expires = self.expires;
+        async move {
+            let Some(expires) = expires else { return std::future::pending().await };
+            tokio::time::sleep(expires.duration_since(SystemTime::now()).unwrap_or_default()).await;
+            NotVerified::Expired.into()
+        }
+    }
+}
+
 impl Access {
     pub fn only_to(token: TokenGrant) -> Self {
         let access = Self::default();
@@ -115,11 +127,10 @@ impl Access {
         }
         let access = self.clone();
         let ended = async move {
-            let left = was.expires.map(|expires| expires.duration_since(SystemTime::now()).unwrap_or_default());
-            let revoked = access.until_revoked(&headers, &was);
-            match left {
-                Some(left) => tokio::time::timeout(left, revoked).await.unwrap_or_else(|_| NotVerified::Expired.into()),
-                None => revoked.await,
+            tokio::select! {
+                biased;
+                revoked = access.until_revoked(&headers, &was) => revoked,
+                expired = was.until_expired() => expired,
             }
         };
         let guarded = async_stream::stream! {

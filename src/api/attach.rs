@@ -34,7 +34,7 @@ impl WorkerApi {
         headers: CallHeaders,
         mut incoming: Stream<AttachRequest>,
     ) -> Result<Stream<AttachResponse>, ApiError> {
-        let caller = self.access.identify(headers.authorization.as_deref()).await?.needing(&[Right::Attach])?;
+        let mut caller = self.access.identify(headers.authorization.as_deref()).await?.needing(&[Right::Attach])?;
         let mut health = self.health.clone();
         let heartbeat = self.heartbeat;
         let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.next()).await.unwrap_or(None).transpose()?;
@@ -49,9 +49,18 @@ impl WorkerApi {
         let admitted = self.pools.admit(offer.clone());
         self.heard.send_replace(Some(admitted.as_ref().map(|_| offer).map_err(NotAdmitted::to_string)));
         let mut connection = admitted?;
+        // To cut the stream when its token expires would leave the open calls in doubt, so the worker is drained instead.
+        let expired = caller.until_expired();
+        caller.expires = None;
+        let mut must_leave = Box::pin(async move {
+            tokio::select! {
+                true = async { health.wait_for(|health| health.draining).await.is_ok() } => Rejection::ShuttingDown.into(),
+                expired = expired => expired,
+            }
+        });
         let stream = async_stream::stream! {
             yield Ok(Out::Attached(Attached {}));
-            let mut is_shutting_down = false;
+            let mut why_drained = None;
             loop {
                 tokio::select! {
                     outgoing = connection.next() => match outgoing {
@@ -72,16 +81,16 @@ impl WorkerApi {
                         }
                         None => break,
                     },
-                    true = async { health.wait_for(|health| health.draining).await.is_ok() }, if !is_shutting_down => {
-                        is_shutting_down = true;
+                    why = &mut must_leave, if why_drained.is_none() => {
+                        why_drained = Some(why);
                         connection.drain();
                         yield Ok(Out::Drain(Drain {}));
                     }
                     () = tokio::time::sleep(heartbeat) => yield Ok(Out::Heartbeat(WorkerHeartbeat {})),
                 }
             }
-            if is_shutting_down {
-                yield Err(Rejection::ShuttingDown.into());
+            if let Some(why) = why_drained {
+                yield Err(why);
             }
         };
         let responses = stream.map(|kind| kind.map(|kind| AttachResponse { kind: Some(kind) })).boxed();

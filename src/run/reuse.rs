@@ -229,7 +229,7 @@ impl Run {
             }
             for open in &mut thread.open {
                 let OpenKind::Tool(tool) = &mut open.kind else { continue };
-                let OpenTool { arguments, models_arguments, approval_id, question_id, .. } =
+                let OpenTool { arguments, models_arguments, approval_id, question_id, dispatched, .. } =
                     std::mem::take(&mut **tool);
                 let was_denied = |id: &String| {
                     approvals[id].settled.as_ref().is_some_and(|settled| settled.decision() == Decision::Deny)
@@ -237,6 +237,8 @@ impl Run {
                 tool.arguments = models_arguments.unwrap_or(arguments);
                 tool.approval_id = approval_id.filter(was_denied);
                 tool.question_id = question_id.filter(|id| questions[id].answered.is_some());
+                // A call whose question has its answer goes on, and is not dispatched again.
+                tool.dispatched = dispatched.filter(|_| tool.question_id.is_some());
             }
         }
         Some(())

@@ -183,6 +183,8 @@ fn any_commands_keep_every_budget_and_replay_to_the_same_state() {
         }
         let mut replayed = Run::new(RunId::new("r"), bounds());
         harness.log.iter().for_each(|record| replayed.apply(record).unwrap());
+        // Only a record that is newly decided is charged for.
+        harness.run.new_charges.clear();
         assert_eq!(format!("{replayed:?}"), format!("{:?}", harness.run), "seed {seed}");
     }
 }

@@ -178,6 +178,28 @@ async fn a_caller_with_a_jwt_who_leaves_still_cancels_its_run() {
     user.watch(&id, 0).await.finish().await.ended(Outcome::Cancelled);
 }
 
+#[tokio::test]
+async fn a_worker_whose_token_expires_finishes_its_call_first() {
+    let issuer = Issuer::start().await;
+    let project = Project::new(POOL)
+        .agent("job", "kind: function\nfunction: once")
+        .file("tokens.yaml", "oidc: {grants: [{may: [call, attach]}]}");
+    let server = serve(&project, &Model::echoing().await, &issuer).await;
+    let run = server.to(&issuer.token(json!({}))).await.spawn(profile("job")).await;
+    // A slow machine may need a second token.
+    let (mut worker, call) = until("a call to a worker whose token soon expires", async || {
+        let brief = server.to(&issuer.token(json!({"exp": seconds_from_now(3)}))).await;
+        let mut worker = Worker::attach(&brief, offer()).await.ok()?;
+        let Ok(Some(ToWorker::Call(call))) = worker.next().await else { return None };
+        Some((worker, call))
+    })
+    .await;
+    assert!(matches!(worker.next().await, Ok(Some(ToWorker::Drain(_)))));
+    worker.answer(&call, json!("done"));
+    assert_eq!(reason(worker.next().await), "TOKEN_EXPIRED");
+    run.finish().await.ended(Outcome::Ok);
+}
+
 const GRANTS: &str = "oidc:
   grants:
     - {when: {realm_access.roles: staff, email_verified: true}, may: [call, approve, see_all]}
