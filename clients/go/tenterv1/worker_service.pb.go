@@ -279,7 +279,8 @@ type AttachResponse_ModelReply struct {
 }
 
 type AttachResponse_Drain struct {
-	// The server is shutting down. Answer the open calls; then the stream ends.
+	// The server is shutting down, or the worker's JWT has expired. Answer the open
+	// calls; then the stream ends.
 	Drain *Drain `protobuf:"bytes,5,opt,name=drain,proto3,oneof"`
 }
 

@@ -42,7 +42,8 @@ type WorkerServiceClient interface {
 	//	  declares, or differs from the pool's members, who get a `notice`. Once
 	//	  they have all drained it is let in, so a new version should keep trying.
 	//	UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-	//	UNAVAILABLE (SHUTTING_DOWN): attach again.
+	//	UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+	//	UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
 	Attach(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[AttachRequest, AttachResponse], error)
 }
 
@@ -85,7 +86,8 @@ type WorkerServiceServer interface {
 	//	  declares, or differs from the pool's members, who get a `notice`. Once
 	//	  they have all drained it is let in, so a new version should keep trying.
 	//	UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-	//	UNAVAILABLE (SHUTTING_DOWN): attach again.
+	//	UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+	//	UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
 	Attach(grpc.BidiStreamingServer[AttachRequest, AttachResponse]) error
 	mustEmbedUnimplementedWorkerServiceServer()
 }

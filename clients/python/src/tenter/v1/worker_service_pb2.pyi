@@ -83,7 +83,9 @@ class AttachResponse(_message.Message):
     def model_reply(self) -> Global___ModelReply: ...
     @_builtins.property
     def drain(self) -> Global___Drain:
-        """The server is shutting down. Answer the open calls; then the stream ends."""
+        """The server is shutting down, or the worker's JWT has expired. Answer the open
+        calls; then the stream ends.
+        """
 
     @_builtins.property
     def notice(self) -> Global___Notice: ...

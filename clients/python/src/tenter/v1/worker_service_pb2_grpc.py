@@ -60,7 +60,8 @@ class WorkerServiceServicer:
         declares, or differs from the pool's members, who get a `notice`. Once
         they have all drained it is let in, so a new version should keep trying.
         UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-        UNAVAILABLE (SHUTTING_DOWN): attach again.
+        UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+        UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

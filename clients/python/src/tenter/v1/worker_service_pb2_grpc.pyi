@@ -47,7 +47,8 @@ class WorkerServiceStub:
         declares, or differs from the pool's members, who get a `notice`. Once
         they have all drained it is let in, so a new version should keep trying.
       UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-      UNAVAILABLE (SHUTTING_DOWN): attach again.
+      UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+      UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
     """
 
 @_typing.type_check_only
@@ -69,7 +70,8 @@ class WorkerServiceAsyncStub(WorkerServiceStub):
         declares, or differs from the pool's members, who get a `notice`. Once
         they have all drained it is let in, so a new version should keep trying.
       UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-      UNAVAILABLE (SHUTTING_DOWN): attach again.
+      UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+      UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
     """
 
 class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
@@ -94,7 +96,8 @@ class WorkerServiceServicer(metaclass=_abc_1.ABCMeta):
             declares, or differs from the pool's members, who get a `notice`. Once
             they have all drained it is let in, so a new version should keep trying.
           UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-          UNAVAILABLE (SHUTTING_DOWN): attach again.
+          UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+          UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
         """
 
 def add_WorkerServiceServicer_to_server(servicer: WorkerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -99,7 +99,8 @@ export type AttachResponse = Message<"tenter.v1.AttachResponse"> & {
     case: "modelReply";
   } | {
     /**
-     * The server is shutting down. Answer the open calls; then the stream ends.
+     * The server is shutting down, or the worker's JWT has expired. Answer the open
+     * calls; then the stream ends.
      *
      * @generated from field: tenter.v1.Drain drain = 5;
      */
@@ -1028,7 +1029,8 @@ export const WorkerService: GenService<{
    *     declares, or differs from the pool's members, who get a `notice`. Once
    *     they have all drained it is let in, so a new version should keep trying.
    *   UNAUTHENTICATED (BAD_TOKEN). PERMISSION_DENIED (NOT_PERMITTED).
-   *   UNAVAILABLE (SHUTTING_DOWN): attach again.
+   *   UNAUTHENTICATED (TOKEN_EXPIRED): attach again with a new JWT.
+   *   UNAVAILABLE (SHUTTING_DOWN, ISSUER_UNAVAILABLE): attach again.
    *
    * @generated from rpc tenter.v1.WorkerService.Attach
    */
