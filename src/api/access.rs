@@ -12,7 +12,7 @@ use tokio::sync::watch;
 use super::call::{CallHeaders, Stream};
 use super::caller::{Caller, not_permitted};
 use super::error::{ApiError, Code, refused};
-use crate::fabric::{JwtGrants, TokenFile, TokenGrant};
+use crate::fabric::{Grant, JwtGrants, TokenFile, TokenGrant};
 use crate::oidc::{Issuer, NotVerified, Verified};
 
 #[derive(Default)]
@@ -79,6 +79,10 @@ impl Access {
             self.replace(TokenFile::default());
         }
         self.issuer.set(issuer).is_ok()
+    }
+
+    pub fn listed_grants(&self) -> Vec<Arc<Grant>> {
+        self.rules.borrow().iter().flat_map(|rules| rules.callers.values()).map(|caller| caller.grant.clone()).collect()
     }
 
     pub fn issuer(&self) -> Option<&Issuer> {

@@ -74,9 +74,16 @@ impl Caller {
         }
     }
 
-    /// Whose runs a list shows the caller. `None` is everyone's.
-    pub fn principal_to_list(&self) -> Option<String> {
-        (!self.reaches_all(Right::SeeAll)).then(|| self.principal.to_string())
+    /// Whose runs a list shows the caller, who may have `named` a principal. `None` is everyone's.
+    pub fn principal_to_list(&self, named: &str) -> Result<Option<String>, ApiError> {
+        match (named, self.reaches_all(Right::SeeAll)) {
+            ("", true) => Ok(None),
+            ("", false) => Ok(Some(self.principal.to_string())),
+            (_, false) if named != &*self.principal => {
+                Err(not_permitted(Some("principal"), "the token does not reach other principals' runs"))
+            }
+            _ => Ok(Some(named.to_owned())),
+        }
     }
 
     /// Whether the caller may use `right` on other principals' runs, and not only on its own.

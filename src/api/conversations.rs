@@ -67,11 +67,15 @@ impl Api {
         let mut before = pager.after.clone();
         let mut found = Vec::new();
         loop {
-            let query = ConversationQuery { principal: caller.principal_to_list(), id: None, before, limit };
+            let query = ConversationQuery { principal: caller.principal_to_list("")?, id: None, before, limit };
             let listed = self.scheduler.store().conversations().list_conversations(query).await?;
             before = listed.last().filter(|_| listed.len() == limit).map(|oldest| oldest.last_run_id.clone());
             for conversation in listed {
-                if self.is_in_scope(&caller, &RunId::new(&conversation.last_run_id)).await? {
+                let name = ConversationName {
+                    principal: conversation.principal.clone(),
+                    id: conversation.conversation_id.clone(),
+                };
+                if self.is_conversation_in_scope(&caller, &name).await? {
                     found.push(conversation);
                 }
             }

@@ -1,5 +1,6 @@
 //! Every refusal has a standard code and a reason that programs can rely on.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::run::Refusal;
@@ -38,6 +39,8 @@ pub struct ApiError {
     pub reason: Option<String>,
     /// The request's field that is at fault.
     pub field: Option<String>,
+    /// Other facts for a program to read.
+    pub metadata: BTreeMap<String, String>,
     pub message: String,
     /// How long a caller should wait before it asks again, where waiting helps.
     pub retry_delay: Option<Duration>,
@@ -53,6 +56,7 @@ pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std:
         retry_delay: is_busy.then_some(RETRY_DELAY),
         reason: Some(reason.to_owned()),
         field: field.map(|field| first_bytes(field, 200).to_owned()),
+        metadata: BTreeMap::new(),
         message: first_bytes(&message.to_string(), MESSAGE_BYTES).to_owned(),
     }
 }
@@ -130,9 +134,9 @@ impl From<Rejection> for ApiError {
             Rejection::TooManyWatchers | Rejection::TooManyWatchersOfPrincipal => {
                 (Code::ResourceExhausted, "TOO_MANY_WATCHERS", None)
             }
-            Rejection::QuotaExceeded { retry_after, .. } => {
+            Rejection::QuotaExceeded { retry_after, quota, .. } => {
                 let error = refused(Code::ResourceExhausted, "QUOTA_EXCEEDED", None, &rejection);
-                return Self { retry_delay: Some(*retry_after), ..error };
+                return Self { retry_delay: Some(*retry_after), metadata: quota.clone(), ..error };
             }
             Rejection::Stalled => (Code::Unavailable, "STREAM_STALLED", None),
             Rejection::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN", None),

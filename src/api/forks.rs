@@ -6,7 +6,7 @@ use super::error::{ApiError, invalid, too_large};
 use super::service::Api;
 use super::validate;
 use crate::proto::{ForkRequest, RerunRequest};
-use crate::runtime::EventStream;
+use crate::runtime::{EventStream, Rejection};
 use crate::scheduler::{self, SourceOrder};
 
 const MAX_STEERS: usize = 32;
@@ -52,6 +52,10 @@ impl Api {
         run_id: &str,
         live_tools: bool,
     ) -> Result<SourceOrder, ApiError> {
+        // Checked here, since a repeated request id would be answered before the source is looked for.
+        if !self.is_in_scope(caller, &validate::run_id("run_id", run_id)?).await? {
+            return Err(Rejection::RunNotFound.into());
+        }
         Ok(SourceOrder {
             caller: stream,
             source_principal: self.principal_for(caller, CALL, run_id).await?,

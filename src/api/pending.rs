@@ -70,7 +70,7 @@ impl Api {
         validate::labels(&request.labels)?;
         let after = pager.place_in_run()?;
         let mut query = RunQuery {
-            principal: caller.principal_to_list(),
+            principal: caller.principal_to_list(&request.principal)?,
             conversation: Some(request.conversation_id).filter(|id| !id.is_empty()),
             labels: request.labels,
             waits_for_person: true,

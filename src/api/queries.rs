@@ -1,7 +1,7 @@
 //! The calls that read, and are answered in pages.
 
 use super::call::CallHeaders;
-use super::caller::READ;
+use super::caller::{READ, READ_ALL_OF};
 use super::error::{ApiError, invalid};
 use super::paging::Pager;
 use super::service::Api;
@@ -43,7 +43,7 @@ impl Api {
         validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
         let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
         let query = RunQuery {
-            principal: caller.principal_to_list(),
+            principal: caller.principal_to_list(&request.principal)?,
             state: Some(state).filter(|state| *state != RunState::Unspecified),
             session: Some(request.session_id).filter(|session| !session.is_empty()),
             conversation: Some(request.conversation_id).filter(|id| !id.is_empty()),
@@ -76,11 +76,13 @@ impl Api {
             .values()
             .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER)
             .filter(|profile| caller.may_use_profile(&profile.name));
+        // For want of a description, others are shown the start of the instructions.
+        let may_read_prompts = READ_ALL_OF.iter().any(|right| caller.may(*right));
         let listed = rest.map(|profile| Profile {
             name: profile.name.clone(),
             kind: profile.kind.clone(),
             backend: profile.backend.clone(),
-            description: clip(&profile.card_text(), 2000),
+            description: clip(&if may_read_prompts { profile.card_text() } else { profile.description.clone() }, 2000),
             sub_agents: profile.sub_agents.clone(),
             handoffs: profile.handoffs.clone(),
             variables: profile.variables.0.keys().cloned().collect(),

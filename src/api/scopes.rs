@@ -9,13 +9,15 @@ use crate::runtime::{MAX_VALUES_IN_EVENT, Rejection};
 use crate::store::{ConversationName, RunQuery};
 use crate::util::text::first_chars;
 
+const RUNS_AT_ONCE: usize = 500;
+
 impl Api {
     /// A run that does not exist is in any scope, so that the caller goes on to be told so.
     pub(super) async fn is_in_scope(&self, caller: &Caller, run: &RunId) -> Result<bool, Rejection> {
         Ok(!caller.has_scopes() || self.scheduler.summary_of(run).await?.is_none_or(|run| caller.has_in_scope(&run)))
     }
 
-    /// A conversation is in scope if its last run is.
+    /// A conversation is in scope if all its runs are, since each later one holds what was said in them.
     pub(super) async fn is_conversation_in_scope(
         &self,
         caller: &Caller,
@@ -24,9 +26,19 @@ impl Api {
         if !caller.has_scopes() {
             return Ok(true);
         }
-        match self.scheduler.store().conversations().newest_runs(name).await?.last() {
-            Some(last) => self.is_in_scope(caller, &last.id).await,
-            None => Ok(true),
+        let mut query = RunQuery {
+            principal: Some(name.principal.clone()),
+            conversation: Some(name.id.clone()),
+            limit: RUNS_AT_ONCE,
+            ..RunQuery::default()
+        };
+        loop {
+            let runs = self.scheduler.list_runs(query.clone()).await?;
+            if !runs.iter().all(|run| caller.has_in_scope(run)) {
+                return Ok(false);
+            }
+            let Some(oldest) = runs.last().filter(|_| runs.len() == RUNS_AT_ONCE) else { return Ok(true) };
+            query.before = Some(oldest.run_id.clone());
         }
     }
 
@@ -108,8 +120,6 @@ impl Api {
         let name = ConversationName { principal: caller.principal.to_string(), id: request.conversation_id.clone() };
         if !self.is_conversation_in_scope(caller, &name).await? {
             return Err(not_permitted(Some("conversation_id"), "that conversation is outside the token's scopes"));
-        } else if !self.is_in_scope(caller, &RunId::new(&request.after_run_id)).await? {
-            return Err(Rejection::NotInConversation.into());
         }
         Ok(())
     }

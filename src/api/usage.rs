@@ -38,18 +38,19 @@ struct Selection<'a> {
     /// Whether the caller may ask about anyone.
     sees_all: bool,
     principal: Option<String>,
+    /// Those that it asks for, without those that its token fixes.
     labels: BTreeMap<String, String>,
 }
 
 impl<'a> Column<'a> {
-    fn named(name: &str, labels: &BTreeSet<&'a str>) -> Result<Self, String> {
+    fn named(name: &'a str) -> Result<Self, String> {
         let fixed = [(PER_PRINCIPAL, Self::Principal), ("profile", Self::Profile), ("model", Self::Model)];
         let times = Window::ALL.map(|window| (window.word(), Self::Time(window)));
-        let mut all: BTreeMap<_, _> = fixed.into_iter().chain(times).map(|(name, of)| (name.to_owned(), of)).collect();
-        all.extend(labels.iter().map(|label| (format!("{PER_LABEL}{label}"), Self::Label(label))));
-        all.get(name).copied().ok_or_else(|| match name.strip_prefix(PER_LABEL) {
-            Some(label) => not_counted(label),
-            None => format!("there is no `{}`; {}", first_chars(name, 100), suggest(name, all.keys())),
+        let all: BTreeMap<_, _> = fixed.into_iter().chain(times).collect();
+        let column = name.strip_prefix(PER_LABEL).map(Self::Label).or_else(|| all.get(name).copied());
+        column.ok_or_else(|| {
+            let hint = suggest(name, all.into_keys().chain(["label.<key>"]));
+            format!("there is no `{}`; {hint}", first_chars(name, 100))
         })
     }
 
@@ -68,53 +69,78 @@ impl<'a> Column<'a> {
     }
 }
 
-fn not_counted(label: &str) -> String {
-    format!("usage is kept only by the labels that a quota names, and none names `{}`", first_chars(label, 100))
+/// Refuses a label that usage is not kept by now, and was not in any of `rows`. Its sums would all be under no value.
+fn check_counted(field: &str, label: &str, counted: &BTreeSet<String>, rows: &[UsageRow]) -> Result<(), ApiError> {
+    if counted.contains(label) || rows.iter().any(|row| row.labels.contains_key(label)) {
+        return Ok(());
+    }
+    let why = "neither `usage.labels` nor a quota names it";
+    Err(invalid(field, format!("usage is not kept by the label `{}`: {why}", first_chars(label, 100))))
 }
 
 impl<'a> Selection<'a> {
-    fn of(caller: &'a Caller, request: &GetUsageRequest, counted: &BTreeSet<&str>) -> Result<Self, ApiError> {
+    fn of(caller: &'a Caller, request: &GetUsageRequest) -> Result<Self, ApiError> {
         validate::labels(&request.labels)?;
         validate::at_most("principal", &request.principal, validate::REASON_BYTES)?;
-        if let Some(label) = request.labels.keys().find(|label| !counted.contains(label.as_str())) {
-            return Err(invalid(&format!("labels.{label}"), not_counted(label)));
-        }
-        let fixed = &caller.grant.labels;
         let mut labels = request.labels.clone();
-        for (key, value) in fixed.iter().filter(|(key, _)| counted.contains(key.as_str())) {
-            if labels.insert(key.clone(), value.clone()).is_some_and(|asked| asked != *value) {
+        for (key, fixed) in &caller.grant.labels {
+            if labels.remove(key).is_some_and(|asked| asked != *fixed) {
                 return Err(not_permitted(
                     Some(&format!("labels.{key}")),
                     format!("the token fixes the label `{key}`"),
                 ));
             }
         }
-        // Others' usage is shown only if it can be told apart by the token's scopes.
-        let can_be_scoped = caller.grant.workspaces.is_none() && fixed.keys().all(|key| counted.contains(key.as_str()));
-        let sees_all = !caller.is_known || (caller.reaches_all(Right::SeeAll) && can_be_scoped);
+        let sees_all = !caller.is_known || caller.reaches_all(Right::SeeAll);
         let principal = match request.principal.as_str() {
-            "" if sees_all => None,
-            "" => Some(caller.principal.to_string()),
-            named if sees_all || named == &*caller.principal => Some(named.to_owned()),
-            _ => return Err(not_permitted(Some("principal"), "the token does not reach other principals' usage")),
+            named if named == &*caller.principal => Some(named.to_owned()),
+            "" if !sees_all => Some(caller.principal.to_string()),
+            _ if !sees_all => {
+                return Err(not_permitted(Some("principal"), "the token does not reach other principals' usage"));
+            }
+            _ if caller.grant.workspaces.is_some() => {
+                let why = "usage is not kept by workspace, so a token with `workspaces` must name its own principal";
+                return Err(not_permitted(Some("principal"), why));
+            }
+            "" => None,
+            named => Some(named.to_owned()),
         };
         Ok(Self { caller, sees_all, principal, labels })
     }
 
     fn has(&self, row: &UsageRow) -> bool {
+        // Where a label that the token fixes was not counted, only the caller's own runs are known to be in scope.
+        let is_own = row.principal == *self.caller.principal;
+        let is_in_scope = |(key, fixed)| row.labels.get(key).map_or(is_own, |value| value == fixed);
         self.caller.may_use_profile(&row.profile)
+            && self.caller.grant.labels.iter().all(is_in_scope)
             && self.labels.iter().all(|(key, value)| Column::Label(key).value_in(row) == *value)
+    }
+
+    /// Whether it may see how others' quotas stand. Those count all their runs, also any outside a token's scopes.
+    fn sees_all_quotas(&self) -> bool {
+        self.sees_all && !self.caller.has_scopes()
     }
 
     /// The value whose quota is shown even if it has used nothing.
     fn own_value(&self, column: Column) -> Option<String> {
         let starts_runs = self.caller.may(Right::Call) || self.caller.may(Right::Converse);
         match column {
-            Column::Label(label) if self.sees_all => self.labels.get(label).cloned(),
+            Column::Label(label) if self.sees_all_quotas() => self.labels.get(label).cloned(),
             Column::Label(label) => self.caller.grant.labels.get(label).cloned(),
-            _ => self.principal.clone().or_else(|| starts_runs.then(|| self.caller.principal.to_string())),
+            _ if self.sees_all && self.principal.is_none() => starts_runs.then(|| self.caller.principal.to_string()),
+            _ => self.principal.clone().filter(|named| self.sees_all_quotas() || **named == *self.caller.principal),
         }
     }
+}
+
+/// The sums of `rows`, by their values in `columns`.
+fn sums_of(rows: &[UsageRow], columns: &[Column]) -> BTreeMap<Vec<String>, UsageSum> {
+    let mut sums = BTreeMap::<_, UsageSum>::new();
+    for row in rows {
+        sums.entry(columns.iter().map(|column| column.value_in(row)).collect()).or_default().add(&row.used);
+    }
+    sums
 }
 
 fn hours_asked_for(request: &GetUsageRequest) -> Result<Range<Hour>, ApiError> {
@@ -138,23 +164,30 @@ impl Api {
         let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 1000, 1000)?;
         let settings = self.scheduler.settings();
-        let counted: BTreeSet<&str> = settings.quotas.iter().filter_map(Quota::label).collect();
-        let selection = Selection::of(&caller, &request, &counted)?;
+        let selection = Selection::of(&caller, &request)?;
         let hours = hours_asked_for(&request)?;
         if request.group_by.len() > MAX_GROUP_BY {
             return Err(too_large("group_by", request.group_by.len(), MAX_GROUP_BY, "entries"));
         }
-        let columns = request.group_by.iter().map(|name| Column::named(name, &counted));
+        let columns = request.group_by.iter().map(|name| Column::named(name));
         let columns: Vec<_> = columns.collect::<Result<_, _>>().map_err(|why| invalid("group_by", why))?;
 
         let _slot = self.scheduler.read_slot().await;
-        let (sums, is_cut) = self.sums(&selection, hours.clone(), &columns).await?;
+        let (mut rows, is_cut) = self.rows(&selection, hours.clone(), &columns).await?;
         if is_cut {
             return Err(invalid(
                 "group_by",
                 format!("that is over {MAX_ROWS} rows; ask for less time, or for one principal"),
             ));
         }
+        for label in selection.labels.keys() {
+            check_counted(&format!("labels.{label}"), label, &settings.usage_labels, &rows)?;
+        }
+        for label in request.group_by.iter().filter_map(|name| name.strip_prefix(PER_LABEL)) {
+            check_counted("group_by", label, &settings.usage_labels, &rows)?;
+        }
+        rows.retain(|row| selection.has(row));
+        let sums = sums_of(&rows, &columns);
         let mut total = UsageSum::default();
         sums.values().for_each(|sum| total.add(sum));
         let mut response = GetUsageResponse {
@@ -182,13 +215,14 @@ impl Api {
         Ok(GetUsageResponse { next_page_token: page.next_token(), ..response })
     }
 
-    /// The sums by the values of `columns`, and whether the store had more rows than were read.
-    async fn sums(
+    /// The store's sums, told apart by all that `columns` and `selection` go by, and whether it had more than were read.
+    async fn rows(
         &self,
         selection: &Selection<'_>,
         hours: Range<Hour>,
         columns: &[Column<'_>],
-    ) -> Result<(BTreeMap<Vec<String>, UsageSum>, bool), StoreError> {
+    ) -> Result<(Vec<UsageRow>, bool), StoreError> {
+        let fixes_labels = !selection.caller.grant.labels.is_empty();
         let hours_in_row = |column: &Column| match column {
             Column::Time(window) => Some(if *window == Window::Hour { 1 } else { 24 }),
             _ => None,
@@ -197,18 +231,17 @@ impl Api {
             principal: selection.principal.clone(),
             hours,
             hours_in_row: columns.iter().filter_map(hours_in_row).min(),
-            by_principal: columns.contains(&Column::Principal),
+            by_principal: columns.contains(&Column::Principal) || fixes_labels,
             by_profile: columns.contains(&Column::Profile) || selection.caller.grant.profiles.is_some(),
             by_model: columns.contains(&Column::Model),
-            by_labels: columns.iter().any(|column| matches!(column, Column::Label(_))) || !selection.labels.is_empty(),
+            by_labels: columns.iter().any(|column| matches!(column, Column::Label(_)))
+                || !selection.labels.is_empty()
+                || fixes_labels,
             limit: MAX_ROWS + 1,
         };
         let rows = self.scheduler.store().usage().sum_usage(query).await?;
-        let mut sums = BTreeMap::<_, UsageSum>::new();
-        for row in rows.iter().filter(|row| selection.has(row)) {
-            sums.entry(columns.iter().map(|column| column.value_in(row)).collect()).or_default().add(&row.used);
-        }
-        Ok((sums, rows.len() > MAX_ROWS))
+        let is_cut = rows.len() > MAX_ROWS;
+        Ok((rows, is_cut))
     }
 
     /// The principals or values for which the caller is shown `quota`, and whether some are left out.
@@ -219,8 +252,13 @@ impl Api {
     ) -> Result<(BTreeSet<String>, bool), StoreError> {
         let column = Column::of_quota(quota);
         let hours = quota.window.unwrap_or(Window::Month).around(hour_of(self.scheduler.now()));
-        let (sums, is_cut) = self.sums(selection, hours, &[column]).await?;
-        let values = sums.into_keys().flatten().chain(selection.own_value(column));
+        let (rows, is_cut) =
+            match selection.sees_all_quotas() || selection.principal.as_deref() == Some(&selection.caller.principal) {
+                true => self.rows(selection, hours, &[column]).await?,
+                false => Default::default(),
+            };
+        let used = rows.iter().filter(|row| selection.has(row)).map(|row| column.value_in(row));
+        let values = used.chain(selection.own_value(column));
         Ok((values.filter(|value| quota.holds_for(value)).collect(), is_cut))
     }
 

@@ -5,6 +5,7 @@ use super::args::{Answer, Pending};
 use super::client::{Client, connect};
 use super::exit::Exit;
 use super::terminal::{can_ask, fitted, say, say_json, tell, typed_line};
+use crate::api::DEFAULT_PRINCIPAL;
 use crate::proto::{self, AnswerRequest, CancelRequest, Event, ListPendingRequest, QuestionAsked, pending};
 
 /// On one line, so that it cannot pose as one of Tenter's.
@@ -31,10 +32,11 @@ pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Res
     Ok(Exit::Ok)
 }
 
-pub async fn pending(Pending { conversation, labels, json, remote }: Pending) -> anyhow::Result<Exit> {
+pub async fn pending(Pending { conversation, principal, labels, json, remote }: Pending) -> anyhow::Result<Exit> {
     let mut client = connect(&remote).await?;
     let mut request = ListPendingRequest {
         conversation_id: conversation.unwrap_or_default(),
+        principal: principal.unwrap_or_default(),
         labels: labels.into_iter().collect(),
         ..ListPendingRequest::default()
     };
@@ -70,7 +72,11 @@ fn entry(pending: &proto::Pending) -> String {
         "" => String::new(),
         id => format!(" in {}", visible(&serde_json::json!(id).to_string())),
     };
-    format!("{}{conversation} {what}{}\n  {command}", pending.path, unread_steers(&pending.unread_steers))
+    let whose = match pending.principal.as_str() {
+        DEFAULT_PRINCIPAL => String::new(),
+        principal => format!(" for {}", visible(&serde_json::json!(principal).to_string())),
+    };
+    format!("{}{whose}{conversation} {what}{}\n  {command}", pending.path, unread_steers(&pending.unread_steers))
 }
 
 /// Asks at the terminal, for `tenter run`, which has no server that `tenter answer` could reach.

@@ -116,6 +116,7 @@ fn list_request(args: &Runs) -> ListRunsRequest {
         Ending::Rejected => Outcome::Rejected,
     });
     ListRunsRequest {
+        principal: args.principal.clone().unwrap_or_default(),
         page_size: args.limit.try_into().unwrap_or(i32::MAX),
         page_token: String::new(),
         state: state.into(),
@@ -151,6 +152,7 @@ pub async fn runs(tenter: Tenter, args: Runs) -> anyhow::Result<Exit> {
     if json {
         return runs.iter().try_for_each(|run| say_json("Run", run)).map(|()| Exit::Ok);
     }
+    let has_several_principals = runs.iter().any(|run| run.principal != runs[0].principal);
     let row = |run: Run| {
         let state = match run.state() {
             RunState::Ended => run.outcome().word(),
@@ -161,9 +163,13 @@ pub async fn runs(tenter: Tenter, args: Runs) -> anyhow::Result<Exit> {
         };
         let spawned =
             run.spawn_time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok()).unwrap_or_default();
-        vec![run.run_id, state.to_owned(), spawned.to_string(), run.profile, fitted(&run.goal, 60)]
+        let principal = has_several_principals.then(|| fitted(&run.principal, 60));
+        let first = [run.run_id, state.to_owned(), spawned.to_string(), run.profile];
+        first.into_iter().chain(principal).chain([fitted(&run.goal, 60)]).collect()
     };
-    let header = ["RUN", "STATE", "SPAWNED", "PROFILE", "GOAL"].map(str::to_owned).to_vec();
+    let titles =
+        ["RUN", "STATE", "SPAWNED", "PROFILE"].into_iter().chain(has_several_principals.then_some("PRINCIPAL"));
+    let header: Vec<_> = titles.chain(["GOAL"]).map(str::to_owned).collect();
     say(aligned(&[header].into_iter().chain(runs.into_iter().map(row)).collect::<Vec<_>>()))?;
     Ok(Exit::Ok)
 }

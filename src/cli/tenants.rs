@@ -42,7 +42,7 @@ pub async fn usage(tenter: Tenter, args: Usage) -> anyhow::Result<Exit> {
 }
 
 fn dollars(micro_usd: u64) -> String {
-    format!("${:.4}", micro_usd as f64 / 1e6)
+    format!("${}.{:06}", micro_usd / 1_000_000, micro_usd % 1_000_000)
 }
 
 fn shown(value: &str) -> String {

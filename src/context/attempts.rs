@@ -10,7 +10,7 @@ use super::{Context, Shared, stopped};
 use crate::fabric::Seconds;
 use crate::failure::{Category, Failure};
 use crate::model::{Admission, Endpoint, ModelError, ModelRequest, Reply, Retry, Route, ToolRequest};
-use crate::proto::{Answer, Fallback, LlmResult, RequestedCall, Value};
+use crate::proto::{Answer, Fallback, LlmResult, RequestedCall, UsageSum, Value};
 use crate::run::{Allowance, Command, EndedModelCall, SUPERSEDED, tokens_in};
 use crate::runtime::{ModelSlot, OwnerMessage, Reserved, Submission};
 use crate::util::blocking::lock;
@@ -94,13 +94,19 @@ impl<'cx> OpenCall<'cx, '_> {
             if matches!(error.retry, Retry::RateLimited(_)) {
                 self.route.endpoint.pause_until(host.clock.now() + wait);
             }
+            let used = self.charge_attempt(false);
             if !self.make_room_for_retry() {
                 self.cx.note("a model call failed, and the budget has no room for another attempt");
                 return Err(error.failure);
             }
             self.report_retry(request, &error.failure, wait);
             *slot = None;
+            let quotas_have_room = Box::pin(self.reserve_also(used)).await;
             host.clock.sleep(wait).await;
+            if !quotas_have_room {
+                // As a new call it waits for the quota or is refused, once this one's tokens are on disk.
+                return Err(superseded("a quota has no room for another attempt"));
+            }
             let route = self.chain.route();
             if route.name != self.route.name {
                 return Err(superseded(format_args!("the alias now stands for `{}`", route.name)));
@@ -176,9 +182,16 @@ impl<'cx> OpenCall<'cx, '_> {
         }
     }
 
-    /// Charges the failed attempt and clears its reply. Returns whether the budget has room for another.
+    /// Adds what a failed attempt `used` to the call's part of its quotas. Returns whether they had room for that.
+    async fn reserve_also(&mut self, used: Option<UsageSum>) -> bool {
+        let Some(used) = used else { return true };
+        let Some(more) = self.cx.reserve_failed_attempt(&used).await else { return false };
+        self.reserved.get_or_insert_default().add(more);
+        true
+    }
+
+    /// Clears the failed attempt's reply. Returns whether the budget has room for another.
     fn make_room_for_retry(&mut self) -> bool {
-        self.charge_attempt(false);
         self.reply.clear();
         let prices = self.route.prices.unwrap_or_default();
         let left = self.result.as_ref().and_then(|spent| self.allowance.output_after(spent, prices));
@@ -186,15 +199,15 @@ impl<'cx> OpenCall<'cx, '_> {
         left != Some(0)
     }
 
-    /// Adds the current attempt's tokens and cost to the result. An attempt that the server refused before any output
-    /// costs nothing; `accepted` means that the server did not refuse this one.
-    fn charge_attempt(&mut self, accepted: bool) {
-        let Some(result) = self.result.as_mut() else { return };
+    /// Adds the current attempt's tokens and cost to the result, and returns them. An attempt that the server refused
+    /// before any output costs nothing; `accepted` means that the server did not refuse this one.
+    fn charge_attempt(&mut self, accepted: bool) -> Option<UsageSum> {
+        let result = self.result.as_mut()?;
         result.attempts += self.reply.refused_requests;
         let input = self.reply.input_tokens.unwrap_or(self.input_tokens);
         let estimate = (input, tokens_in(self.reply.bytes).max(self.reply.least_tokens()));
         let is_billed = accepted || self.reply.bytes > 0 || self.reply.input_tokens.is_some();
-        let Some((input, output)) = self.reply.usage.or(is_billed.then_some(estimate)) else { return };
+        let (input, output) = self.reply.usage.or(is_billed.then_some(estimate))?;
         result.input_tokens += input;
         result.output_tokens += output;
         let Reply { cache_read_tokens, cache_write_tokens, .. } = self.reply;
@@ -204,6 +217,7 @@ impl<'cx> OpenCall<'cx, '_> {
             self.route.prices.map_or(0, |prices| prices.cost(input, cache_read_tokens, cache_write_tokens, output));
         result.cost_micro_usd = result.cost_micro_usd.saturating_add(cost);
         result.tokens_estimated |= self.reply.usage.is_none();
+        Some(UsageSum { input_tokens: input, output_tokens: output, cost_micro_usd: cost, ..UsageSum::default() })
     }
 
     /// Builds the submission that logs the call's result, and returns it with the reply's text and the rest of the

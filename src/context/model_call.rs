@@ -67,7 +67,6 @@ impl GrantedCall {
         Self {
             reserved: Some(reserved),
             output_cap: Some(self.output_cap.map_or(output_cap, |of_budget| of_budget.min(output_cap))),
-            allowance: self.allowance.with_at_most(output_cap),
             ..self
         }
     }

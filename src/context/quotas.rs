@@ -5,7 +5,7 @@ use crate::failure::{Category, Failure};
 use crate::model::Route;
 use crate::proto::UsageSum;
 use crate::run::MAX_OUTPUT_RESERVED;
-use crate::runtime::{Payer, Reservation, Reserved};
+use crate::runtime::{Limit, Payer, Reservation, Reserved};
 use crate::store::Measure;
 
 pub enum QuotaRuling {
@@ -24,6 +24,22 @@ pub struct CallQuota {
 }
 
 impl Context {
+    fn limits_on_spending(&self) -> Vec<Limit> {
+        let host = &self.thread.host;
+        let payer = Payer { principal: self.principal(), labels: &self.thread.run_labels };
+        let mut limits = payer.limits(&host.settings().quotas, host.clock.now());
+        limits.retain(|limit| limit.account.measure != Measure::LiveRuns);
+        limits
+    }
+
+    /// Reserves what a failed attempt `used`, which is not on disk until its call ends. `None` if there is no room now.
+    pub(super) async fn reserve_failed_attempt(&self, used: &UsageSum) -> Option<Reserved> {
+        match self.thread.host.quotas.reserve(&self.limits_on_spending(), used, None).await {
+            Ok(Reservation::Granted(reserved)) => Some(reserved),
+            _ => None,
+        }
+    }
+
     /// Reserves the call's input and a usual answer. The ruling is never `Held` if it `may_wait`.
     pub(super) async fn ask_quotas(
         &self,
@@ -32,9 +48,7 @@ impl Context {
         may_wait: bool,
     ) -> Result<QuotaRuling, Failure> {
         let host = &self.thread.host;
-        let payer = Payer { principal: self.principal(), labels: &self.thread.run_labels };
-        let mut limits = payer.limits(&host.settings().quotas, host.clock.now());
-        limits.retain(|limit| limit.account.measure != Measure::LiveRuns);
+        let limits = self.limits_on_spending();
         let is_cost = |measure| matches!(measure, Measure::Cost(..));
         if limits.is_empty() {
             return Ok(QuotaRuling::Allowed(None));
@@ -47,7 +61,8 @@ impl Context {
         let output_tokens = self.definition().llm.max_output_tokens.unwrap_or(u64::MAX).min(MAX_OUTPUT_RESERVED);
         let cost_micro_usd = prices.cost(input_tokens, 0, 0, output_tokens);
         let need = UsageSum { input_tokens, output_tokens, cost_micro_usd, ..UsageSum::default() };
-        Ok(match self.read_store(|| host.quotas.reserve(&limits, &need, may_wait)).await? {
+        let waiter = may_wait.then_some(&self.thread.owner.queues.requester);
+        Ok(match self.read_store(|| host.quotas.reserve(&limits, &need, waiter)).await? {
             Reservation::Granted(reserved) => {
                 let by_tokens =
                     reserved.least_left(|measure| !is_cost(measure)).map(|left| left.saturating_sub(input_tokens));
@@ -58,7 +73,7 @@ impl Context {
             }
             Reservation::Held => QuotaRuling::Held,
             Reservation::Spent(limit) => {
-                host.metrics.quota_refused(&limit.account.per, limit.account.measure.key(), "model_call");
+                host.quotas.report_refusal(&limit, "model_call");
                 QuotaRuling::Refused(limit.failure())
             }
         })

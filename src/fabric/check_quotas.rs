@@ -1,19 +1,41 @@
 //! Checks the quotas that a config names.
 
+use serde_json::Value as Json;
+
 use super::grants::LABEL_KEY_BYTES;
 use super::parsed::{File, ParsedConfig};
-use super::quotas::{PER_PRINCIPAL, Quota};
+use super::quotas::{PER_PRINCIPAL, Quota, UsageSettings};
 use crate::failure::detail;
 
 impl ParsedConfig {
-    pub(super) fn add_quotas(&mut self, quotas: Vec<Quota>) {
-        for (i, quota) in quotas.iter().enumerate() {
-            self.check_quota(&format!("quotas.{i}"), quota);
+    /// `written` is the list as the file has it.
+    pub(super) fn add_quotas(&mut self, quotas: Vec<Quota>, usage: UsageSettings, written: &Json) {
+        for (i, entry) in written.as_array().into_iter().flatten().enumerate() {
+            // To read such a key as left out would lift a limit, or put everyone under it.
+            let keys = entry.as_object().into_iter().flatten();
+            for (key, _) in keys.filter(|(key, value)| value.is_null() && *key != "per") {
+                let empty = detail(format!("quotas.{i}.{key}"), "value_error", format!("`{key}` has no value"));
+                self.error(File::Header, empty.hinting("give it one, or leave the key out"));
+            }
         }
+        for (i, quota) in quotas.iter().enumerate() {
+            let loc = format!("quotas.{i}");
+            let is_spoiled = |key: &String| {
+                self.header_source.as_ref().is_some_and(|source| source.is_spoiled(&format!("{loc}.{key}")))
+            };
+            // A key that could not be read has its own error, and must not be reported as missing too.
+            if !written[i].as_object().is_some_and(|entry| entry.keys().any(is_spoiled)) {
+                self.check_quota(&loc, quota);
+            }
+        }
+        self.usage_labels = quotas.iter().filter_map(Quota::label).map(str::to_owned).chain(usage.labels).collect();
         self.quotas = quotas;
     }
 
     fn check_quota(&mut self, loc: &str, quota: &Quota) {
+        if quota.only.as_ref().is_some_and(|only| only.iter().all(|value| quota.except.contains(value))) {
+            self.warning(File::Header, detail(format!("{loc}.only"), "unused_field", "the quota holds for nobody"));
+        }
         let is_key = |key: &str| (1..=LABEL_KEY_BYTES).contains(&key.len()) && key.trim() == key;
         if quota.per != PER_PRINCIPAL && !quota.label().is_some_and(is_key) {
             let wrong = detail(format!("{loc}.per"), "value_error", format!("a quota cannot go by `{}`", quota.per));

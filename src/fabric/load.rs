@@ -110,6 +110,7 @@ impl ParsedConfig {
         self.header_source = path.and_then(|path| self.open(&path));
         let mut has_budget = false;
         let mut has_temperature = false;
+        let mut written_quotas = Json::Null;
         let header = self.header_source.as_mut().and_then(|source| {
             let mut fields = source.frontmatter(&mut self.problems)?;
             if fields.as_object_mut()?.shift_remove("agents").is_some() {
@@ -118,6 +119,7 @@ impl ParsedConfig {
             }
             has_temperature = fields.pointer("/llm/temperature").is_some();
             has_budget = fields.get("budget").is_some();
+            written_quotas = fields["quotas"].clone();
             let checks = fields.pointer_mut("/acceptance/checks").and_then(Json::as_array_mut);
             checks
                 .into_iter()
@@ -140,12 +142,13 @@ impl ParsedConfig {
             workers,
             limits,
             quotas,
+            usage,
         } = header.unwrap_or_default();
         // With no folder there is no header, and so no path that is relative to it.
         let folder = folder.unwrap_or(Path::new(""));
         self.add_workspaces(folder, workspaces);
         self.add_mcp_servers(mcp);
-        self.add_quotas(quotas);
+        self.add_quotas(quotas, usage, &written_quotas);
         self.definition.workers = workers;
         for (i, invalid) in acceptance
             .protected

@@ -18,6 +18,8 @@ pub struct ParsedConfig {
     pub definition: Definition,
     pub limits: Limits,
     pub quotas: Vec<Quota>,
+    /// The keys of the labels that usage is kept by.
+    pub usage_labels: std::collections::BTreeSet<String>,
     pub script: Option<Script>,
     pub workspaces: BTreeMap<String, Workspace>,
     pub mcp: BTreeMap<String, McpServer>,

@@ -6,6 +6,8 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::run::fits;
+
 pub const PER_PRINCIPAL: &str = "principal";
 pub const PER_LABEL: &str = "label.";
 
@@ -40,11 +42,20 @@ pub struct Quota {
     pub max_cost_usd: Option<f64>,
     /// Runs that are queued or at work. Sleeping ones do not count.
     pub max_live_runs: Option<u64>,
-    /// It holds only for these principals or values.
+    /// It holds only for these principals or values. `*` matches any text.
     pub only: Option<Vec<String>>,
     /// It does not hold for these.
     #[serde(default)]
     pub except: Vec<String>,
+}
+
+/// How usage is kept.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct UsageSettings {
+    /// The keys of labels to sum usage by, beside those that quotas name.
+    #[schemars(length(max = 64), inner(length(min = 1, max = 128)))]
+    pub labels: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
@@ -89,7 +100,7 @@ impl Quota {
     }
 
     pub fn holds_for(&self, value: &str) -> bool {
-        let is_among = |values: &Vec<String>| values.iter().any(|listed| listed == value);
+        let is_among = |values: &Vec<String>| values.iter().any(|listed| fits(listed, value));
         self.only.as_ref().is_none_or(is_among) && !is_among(&self.except)
     }
 

@@ -9,7 +9,7 @@ use super::authority::{AcceptanceSettings, PolicySettings};
 use super::budget::BudgetSettings;
 use super::limits::Limits;
 use super::models::{MaxTokensField, ModelAlias, ModelApi};
-use super::quotas::Quota;
+use super::quotas::{Quota, UsageSettings};
 use super::resources::{McpServer, Workspace};
 use super::workers::WorkerPool;
 
@@ -42,6 +42,8 @@ pub struct Header {
     pub limits: Limits,
     /// What each principal, or each value of a label, may use over all its runs.
     pub quotas: Vec<Quota>,
+    /// How usage is kept.
+    pub usage: UsageSettings,
 }
 
 /// The model server, and how it is asked.

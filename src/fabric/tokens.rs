@@ -5,7 +5,7 @@ use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
 use super::environment::expand_variables;
@@ -115,7 +115,15 @@ fn parse(source: &mut Source) -> Result<Written, String> {
             source.line_of(&place)
         ));
     }
-    shape::parse(yaml, &shape::schema_of::<Written>()).map_err(|details| {
+    let grants = yaml["oidc"]["grants"].as_array().cloned().unwrap_or_default();
+    shape::parse(yaml, &shape::schema_of::<Written>()).map_err(|mut details| {
+        // A value that may also be a claim is refused with no place.
+        let is_unreadable = |grant: &Json| {
+            shape::parse::<JwtGrants>(json!({"grants": [grant]}), &shape::schema_of::<JwtGrants>()).is_err()
+        };
+        if let Some(i) = grants.iter().position(is_unreadable).filter(|_| details[0].loc.is_empty()) {
+            details[0].loc = format!("oidc.grants.{i}");
+        }
         let is_ours = |part: &&str| KEYS.contains(part) || part.parse::<u16>().is_ok();
         let place = details[0].loc.split('.').take_while(is_ours).collect::<Vec<_>>().join(".");
         let rights = Right::ALL.map(Right::word).join(", ");
@@ -130,6 +138,9 @@ fn parse(source: &mut Source) -> Result<Written, String> {
 
 /// The place of a key that narrows a token and has no value. To read it as left out would give the token everything.
 fn empty_scope(yaml: &Json) -> Option<String> {
+    if yaml["oidc"].get("grants").is_some_and(Json::is_null) {
+        return Some("oidc.grants".to_owned());
+    }
     let lists = [("tokens", &yaml["tokens"]), ("oidc.grants", &yaml["oidc"]["grants"])];
     lists.into_iter().find_map(|(list, entries)| {
         entries.as_array()?.iter().enumerate().find_map(|(i, entry)| {
@@ -141,7 +152,11 @@ fn empty_scope(yaml: &Json) -> Option<String> {
 
 impl Entry {
     fn read(self, source: &Source, place: &str) -> Result<TokenGrant, String> {
-        let Self { principal, token, sha256, may, profiles, workspaces, pools, labels } = self;
+        let Self { principal, token, sha256, may, profiles, workspaces, pools, mut labels } = self;
+        for value in labels.values_mut() {
+            *value = expand(value)
+                .map_err(|why| format!("{place}.labels (line {}) {why}", source.line_of(&format!("{place}.labels"))))?;
+        }
         if let Some(why) = flaw_in_labels(labels.iter().map(|(key, value)| (key, value.as_str()))) {
             return Err(format!("{place} (line {}) {why}", source.line_of(place)));
         }

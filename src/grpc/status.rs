@@ -30,7 +30,7 @@ impl From<ApiError> for Status {
         let retry_delay = error.retry_delay;
         let Some(reason) = error.reason else { return Self::new(code, error.message) };
         let metadata: HashMap<String, String> =
-            error.field.map(|field| (FIELD.to_owned(), field)).into_iter().collect();
+            error.field.map(|field| (FIELD.to_owned(), field)).into_iter().chain(error.metadata).collect();
         let mut details = ErrorDetails::with_error_info(reason, DOMAIN, metadata);
         if retry_delay.is_some() {
             details.set_retry_info(retry_delay);
@@ -61,6 +61,7 @@ impl From<Status> for ApiError {
                 code,
                 reason: None,
                 field: None,
+                metadata: Default::default(),
                 retry_delay: None,
                 message: cause.unwrap_or_else(|| status.message().to_owned()),
             };
@@ -68,6 +69,7 @@ impl From<Status> for ApiError {
         Self {
             code,
             field: info.metadata.remove(FIELD),
+            metadata: info.metadata.into_iter().collect(),
             reason: Some(info.reason),
             retry_delay: status.get_details_retry_info().and_then(|retry| retry.retry_delay),
             message: status.message().to_owned(),

@@ -14,8 +14,9 @@ use self::keys::{Key, Keys};
 
 const TOKEN_BYTES: usize = 16 << 10;
 /// How far the issuer's clock may be ahead of this one. `exp` gets no such grace.
-const CLOCK_SKEW_S: u64 = 60;
-const NOT_A_JWT: &str = "the token is not known, and is no JWT with an asymmetric signature";
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
+const NOT_A_JWT: &str = "the token is not known, and is no JWT with an asymmetric signature \
+    of RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384 or EdDSA";
 
 pub struct Issuer {
     url: String,
@@ -35,7 +36,7 @@ pub enum NotVerified {
     Invalid(String),
     #[error("the token has expired")]
     Expired,
-    #[error("the token's key is not known, and its issuer does not answer")]
+    #[error("the token's key is not known, and its issuer's keys cannot be fetched")]
     IssuerUnavailable,
 }
 
@@ -64,6 +65,8 @@ impl Issuer {
             header.filter(|header| header.alg.family() != AlgorithmFamily::Hmac).ok_or_else(|| invalid(NOT_A_JWT))?;
         if header.crit.is_some() {
             return Err(invalid("the token's header has `crit`, and no extension is supported"));
+        } else if header.typ.as_deref().is_some_and(is_for_another_purpose) {
+            return Err(invalid("the token's `typ` says that it is no access token"));
         }
         let check = |keys: &[Key]| {
             let fitting = keys.iter().filter(|key| key.fits(&header));
@@ -77,25 +80,31 @@ impl Issuer {
                 .ok_or_else(|| invalid("the token is not signed by any of the issuer's keys"))?,
         };
         let claims = checked.map_err(|error| self.explain(&error))?;
-        let expires = claims["exp"].as_f64().and_then(|seconds| Duration::try_from_secs_f64(seconds.min(1e11)).ok());
-        let expires = SystemTime::UNIX_EPOCH + expires.ok_or_else(|| invalid("the token's `exp` is no time"))?;
-        if expires <= SystemTime::now() { Err(NotVerified::Expired) } else { Ok(Verified { claims, expires }) }
+        let now = SystemTime::now();
+        let expires = time_in(&claims, "exp")?;
+        if !claims["iss"].is_string() {
+            Err(invalid("the token has no valid claim `iss`"))
+        } else if claims.get("nbf").is_some() && time_in(&claims, "nbf")? > now + CLOCK_SKEW {
+            Err(invalid("the token is not valid yet"))
+        } else if expires <= now {
+            Err(NotVerified::Expired)
+        } else {
+            Ok(Verified { claims, expires })
+        }
     }
 
     fn check(&self, token: &str, algorithm: Algorithm, key: &Key) -> jsonwebtoken::errors::Result<Json> {
         let mut validation = Validation::new(algorithm);
         validation.set_issuer(&[&self.url]);
         validation.set_audience(&[&self.audience]);
-        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
-        validation.validate_nbf = true;
-        validation.leeway = CLOCK_SKEW_S;
+        validation.set_required_spec_claims(&["iss", "aud"]);
+        // Times may have fractions, which the library cannot read with this build's `serde_json`.
+        validation.validate_exp = false;
         Ok(jsonwebtoken::decode(token, &key.public, &validation)?.claims)
     }
 
     fn explain(&self, error: &jsonwebtoken::errors::Error) -> NotVerified {
         match error.kind() {
-            ErrorKind::ExpiredSignature => NotVerified::Expired,
-            ErrorKind::ImmatureSignature => invalid("the token is not valid yet"),
             ErrorKind::InvalidAudience => invalid(format!("the token's audience is not `{}`", self.audience)),
             ErrorKind::InvalidIssuer => invalid(format!("the token's issuer is not {}", self.url)),
             ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
@@ -104,6 +113,17 @@ impl Issuer {
             _ => invalid(NOT_A_JWT),
         }
     }
+}
+
+fn time_in(claims: &Json, name: &str) -> Result<SystemTime, NotVerified> {
+    let seconds = claims[name].as_f64().ok_or_else(|| invalid(format!("the token has no valid claim `{name}`")))?;
+    Ok(SystemTime::UNIX_EPOCH + Duration::from_secs_f64(seconds.clamp(0.0, 1e11)))
+}
+
+/// An issuer also signs tokens such as `logout+jwt`, which must not let anyone in (RFC 8725, section 3.11).
+fn is_for_another_purpose(media_type: &str) -> bool {
+    let media_type = media_type.to_ascii_lowercase();
+    media_type.trim_start_matches("application/").strip_suffix("+jwt").is_some_and(|purpose| purpose != "at")
 }
 
 fn is_of_another_key(error: &jsonwebtoken::errors::Error) -> bool {

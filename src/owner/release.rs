@@ -41,7 +41,7 @@ impl Owner {
 
     fn take_charges(&mut self) -> Option<Box<Charges>> {
         let items = Some(std::mem::take(&mut self.run.new_charges)).filter(|items| !items.is_empty())?;
-        let labels = self.payer().counted_labels(&self.host.settings().quotas);
+        let labels = self.payer().counted_labels(&self.host.settings().usage_labels);
         Some(Box::new(Charges { profile: self.run[ThreadNo::ROOT].profile.clone(), labels, items }))
     }
 
@@ -56,7 +56,16 @@ impl Owner {
             let run_id = &event.run_id;
             let trace_id = &event.trace_id;
             let span_id = &event.span_id;
-            tracing::info!(run_id, trace_id, span_id, outcome = result.outcome().word(), error, "a run ended");
+            let principal = &self.run.principal;
+            tracing::info!(
+                run_id,
+                trace_id,
+                span_id,
+                outcome = result.outcome().word(),
+                error,
+                principal,
+                "a run ended"
+            );
         }
     }
 

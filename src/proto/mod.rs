@@ -63,6 +63,7 @@ impl ListRunsRequest {
             ("spawned_after", self.spawned_after.is_some()),
             ("spawned_before", self.spawned_before.is_some()),
             ("conversation_id", !self.conversation_id.is_empty()),
+            ("principal", !self.principal.is_empty()),
             ("state", self.state() == RunState::Parked),
         ];
         filters.into_iter().find_map(|(field, is_set)| is_set.then_some(field))

@@ -44,10 +44,6 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn with_at_most(self, tokens: u64) -> Self {
-        Self { tokens: Some(self.tokens.map_or(tokens, |own| own.min(tokens))), ..self }
-    }
-
     /// The output that another attempt may have, after the failed ones have `spent` theirs.
     pub fn output_after(self, spent: &LlmResult, prices: Prices) -> Option<u64> {
         let by_tokens = self.tokens.map(|tokens| tokens.saturating_sub(spent.input_tokens + spent.output_tokens));

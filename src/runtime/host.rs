@@ -48,6 +48,8 @@ pub struct Settings {
     pub policy: Arc<Policy>,
     pub skill_folders: SkillFolders,
     pub quotas: Vec<Quota>,
+    /// The keys of the labels that usage is kept by.
+    pub usage_labels: std::collections::BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

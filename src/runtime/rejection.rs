@@ -70,7 +70,7 @@ pub enum Rejection {
     NoRoomToWake,
     /// `retry_after` is how long it is until the quota has room again, or a guess at that.
     #[error("{message}")]
-    QuotaExceeded { message: String, retry_after: Duration },
+    QuotaExceeded { message: String, retry_after: Duration, quota: std::collections::BTreeMap<String, String> },
     #[error("the principal has all the open streams that limits.watchers_per_principal allows")]
     TooManyWatchersOfPrincipal,
     #[error("all of limits.watchers are in use")]

@@ -24,9 +24,12 @@ const PAUSE_PER_RUN_AHEAD: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Where a new run goes in its conversation.
+#[derive(Default)]
 pub struct Place {
     pub number: u64,
     pub after: Option<RunId>,
+    pub follows_unfinished: bool,
+    /// Also while the run before it has ended, and still puts its files away.
     pub must_wait: bool,
 }
 
@@ -58,7 +61,12 @@ impl Scheduler {
             return Err(Rejection::ConversationFull(MAX_UNFINISHED));
         }
         let must_wait = unfinished > 0 || after.as_ref().is_some_and(|after| self.is_live(after));
-        Ok(Place { number: newest.last().map_or(1, |last| last.place + 1), after, must_wait })
+        Ok(Place {
+            number: newest.last().map_or(1, |last| last.place + 1),
+            after,
+            follows_unfinished: unfinished > 0,
+            must_wait,
+        })
     }
 
     /// Resolves when the run's turn has come. `None` if it is of no conversation.

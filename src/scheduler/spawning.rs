@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::Scheduler;
-use super::conversations::MAX_UNFINISHED;
+use super::conversations::{MAX_UNFINISHED, Place};
 use super::root_options::RootOptions;
 use super::sources::Derived;
 use super::streams::Caller;
@@ -108,16 +108,18 @@ impl Scheduler {
             !order.assignment.roots().is_empty() && !config.profiles.definition.acceptance.checks.is_empty();
         self.host.refuse_if_no_commands(operator_checks || !order.assignment.checks.is_empty())?;
         order.root.check(&config.profiles.definition, &profile, &self.settings().models.aliases())?;
-        let reserved = self.admit_under_quotas(Payer { principal, labels: &order.labels }, true).await?;
         let pools = order.scopes.pools.take().map(Names::from_iter);
         let (place, turn) = self.join_conversation(principal, &mut order).await?;
+        // A message that waits behind another does no work beside it, and may be the one that interrupts it.
+        let adds_live_run = !place.follows_unfinished;
+        let reserved = self.admit_under_quotas(Payer { principal, labels: &order.labels }, adds_live_run).await?;
         let mut run = Run::new(self.host.ids.run_id(), self.host.bounds());
         let derived = order.derived.take();
         run.id.adopt_values(order.inputs.values_mut());
         let (mut root, values) = prepare(&config, &run.id, SpawnedBy::Root, &profile, order).await?;
         root.birth.principal = principal.to_owned();
         root.birth.pools = pools;
-        root.birth.place_in_conversation = place;
+        root.birth.place_in_conversation = place.number;
         root.birth.pin = config.pin.hash.clone();
         root.birth.host_policy = Some(Policy::clone(&self.settings().policy));
         root.birth.asked_budget = asked_budget;
@@ -195,15 +197,16 @@ impl Scheduler {
         self: &Arc<Self>,
         principal: &str,
         order: &mut SpawnOrder,
-    ) -> Result<(u64, Option<Turn>), Rejection> {
-        let Some(name) = order.conversation(principal) else { return Ok((0, None)) };
+    ) -> Result<(Place, Option<Turn>), Rejection> {
+        let Some(name) = order.conversation(principal) else { return Ok((Place::default(), None)) };
         let place = self.next_place(&name, &order.root).await?;
         if place.after.is_some() && order.inputs.contains_key(HISTORY_KEY) {
             let why = "only a conversation's first run takes one".to_owned();
             return Err(Rejection::InvalidField { field: HISTORY_KEY.to_owned(), why });
         }
         order.root.after_run_id = place.after.as_ref().map(RunId::to_string).unwrap_or_default();
-        Ok((place.number, place.must_wait.then(|| self.turn_at(name, place.number, place.after))))
+        let turn = place.must_wait.then(|| self.turn_at(name, place.number, place.after.clone()));
+        Ok((place, turn))
     }
 
     async fn spawn_child(
@@ -236,18 +239,18 @@ impl Scheduler {
         self.command(principal, &parent, &live, submission, |_| view).await
     }
 
-    /// Refuses a Spawn whose quota is spent. A root's gets a reservation, to be kept until its first commit.
+    /// Refuses a Spawn whose quota is spent. One that adds a live run must keep the reservation until its first commit.
     pub(super) async fn admit_under_quotas(
         &self,
         payer: Payer<'_>,
-        is_root: bool,
+        adds_live_run: bool,
     ) -> Result<Option<Reserved>, Rejection> {
         let limits = payer.limits(&self.settings().quotas, self.now());
         if limits.is_empty() {
             return Ok(None);
         }
         self.check_ready()?;
-        Box::pin(self.host.quotas.admit(limits, is_root)).await.map(Some)
+        Box::pin(self.host.quotas.admit(payer.principal, limits, adds_live_run)).await.map(Some)
     }
 
     pub(super) fn workspaces_within(&self, scopes: &Scopes) -> Vec<String> {

@@ -23,7 +23,10 @@ const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// Why a run is woken.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
+    /// A caller has something to tell it.
     GoOn,
+    /// Its timer is due.
+    Expire,
     /// No limit may keep a run from being stopped.
     Stop,
 }
@@ -79,12 +82,11 @@ impl Scheduler {
         }
         let stored = self.store().find(&id).await?;
         let stored = stored.filter(|stored| principal.is_none_or(|principal| stored.principal == principal));
-        if !self.host.lets_runs_sleep() || !stored.is_some_and(|stored| stored.is_asleep) {
+        let Some(stored) = stored.filter(|stored| stored.is_asleep && self.host.lets_runs_sleep()) else {
             return Ok(false);
-        }
+        };
         self.check_ready()?;
-        // Woken runs get room of their own, so that a queue full of new runs keeps nobody from answering.
-        if purpose == Purpose::GoOn && lock(&self.live).len() >= 2 * self.max_runs() {
+        if !self.has_room_to_wake(&stored.principal, purpose) {
             return Err(Rejection::NoRoomToWake);
         }
         let _claiming = self.claiming.read().await;
@@ -94,6 +96,17 @@ impl Scheduler {
             self.host.metrics.woken(self.host.clock.since(began));
         }
         Ok(is_woken)
+    }
+
+    /// Woken runs get as much room again as new ones, so that a queue full of those keeps nobody from answering.
+    fn has_room_to_wake(&self, principal: &str, purpose: Purpose) -> bool {
+        let server_has_room = || lock(&self.live).len() < 2 * self.max_runs();
+        let has_share = |max: usize| self.host.queued_runs.of(principal) < max.saturating_mul(2).max(1);
+        match purpose {
+            Purpose::GoOn => server_has_room() && self.limits().queued_runs_per_principal.is_none_or(has_share),
+            Purpose::Expire => server_has_room(),
+            Purpose::Stop => true,
+        }
     }
 
     async fn claim_and_wake(self: &Arc<Self>, id: &RunId) -> Result<bool, StoreError> {
@@ -133,7 +146,7 @@ impl Scheduler {
     async fn wake_due(self: &Arc<Self>) -> usize {
         let due = self.store().sleeping_runs().due_to_wake(self.host.clock.now(), DUE_AT_ONCE).await;
         let due = due.unwrap_or_default().into_iter().filter(|id| !self.is_live(id));
-        let waking: Vec<_> = due.map(|id| async move { self.wake(None, &id, Purpose::GoOn).await }).collect();
+        let waking: Vec<_> = due.map(|id| async move { self.wake(None, &id, Purpose::Expire).await }).collect();
         let outcomes: Vec<_> = futures::stream::iter(waking).buffered(DUE_AT_ONCE).collect().await;
         outcomes.iter().filter(|outcome| matches!(outcome, Ok(true))).count()
     }

@@ -57,6 +57,7 @@ impl Fabric {
             mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),
             policy: Arc::new(definition.policy.clone().into()),
             quotas: self.parsed.quotas.clone(),
+            usage_labels: self.parsed.usage_labels.clone(),
             skill_folders: self.parsed.skill_folders.clone(),
         })
     }

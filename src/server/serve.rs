@@ -27,7 +27,9 @@ impl Server {
     /// As `--tokens`: only callers with a bearer token from this file are let in.
     pub fn with_tokens(self, file: impl Into<PathBuf>) -> Result<Self, ServerError> {
         let server = Self { token_file: Some(file.into()), ..self };
-        server.read_credentials().map(|()| server)
+        server.read_credentials()?;
+        server.warn_of_unknown_scopes();
+        Ok(server)
     }
 
     /// As `--oidc-issuer` and `--oidc-audience`: callers with a JWT of this issuer are let in. Call it before
@@ -62,6 +64,20 @@ impl Server {
         Ok(())
     }
 
+    /// Only a warning, since tokens and config are often deployed apart.
+    fn warn_of_unknown_scopes(&self) {
+        let definition = self.scheduler().definition();
+        let workspaces = self.scheduler().workspaces().names();
+        for grant in self.handlers.api.access.listed_grants() {
+            let unknown = (grant.profiles.iter().flatten().filter(|name| !definition.profiles.contains_key(*name)))
+                .chain(grant.workspaces.iter().flatten().filter(|name| !workspaces.contains(name)))
+                .chain(grant.pools.iter().flatten().filter(|name| !definition.workers.contains_key(*name)));
+            for name in unknown {
+                tracing::warn!(principal = grant.principal, name, "a token's scope has a name that the config lacks");
+            }
+        }
+    }
+
     /// As SIGHUP: reads the tokens, the certificates and then the config again. Invalid files leave the earlier
     /// settings in force. Runs that have begun keep their agents and skills. Blocks while it reads.
     pub fn reload(&self) -> Result<(), ServerError> {
@@ -73,6 +89,7 @@ impl Server {
             tracing::warn!("changes to `limits` and `workspaces` wait for a restart");
         }
         self.scheduler().reconfigure(settings, fabric.parsed.definition);
+        self.warn_of_unknown_scopes();
         Ok(())
     }
 

@@ -47,6 +47,7 @@ async fn start(world: &Arc<World>) -> Server {
             policy,
             skill_folders: BTreeMap::new(),
             quotas: world.quota.iter().cloned().collect(),
+            usage_labels: ["customer".to_owned()].into(),
         };
         let build_behaviours = Arc::new(|definition: &Arc<_>| registry.clone().into_builder(definition));
         let scheduler = Arc::new(Scheduler::new(parts, settings, config::definition(world), build_behaviours));

@@ -82,7 +82,7 @@ impl UsageStore for FakeStore {
                     let in_window = state.charges.iter().filter(|charge| hours.contains(&hour_of(charge.time)));
                     in_window.map(|charge| account.measure.of(&charge.used)).sum()
                 }
-                None => state.runs.iter().filter(|run| run.is_live()).count() as u64,
+                None => state.live_runs().count() as u64,
             };
             let holds = || self.others_holds(state, lease).filter(|(of, _)| *of == account).map(|(_, hold)| hold);
             Ok(Balance {

@@ -55,9 +55,9 @@ pub fn check_while_committing(world: &World, state: &State, run: &SeenRun, recor
             let is_due = was_spent(event.at()) || was_spent(event.at() - RULING_TO_LOG);
             require!(is_due, "P7: event {} is refused by a quota that has room", event.seq);
         }
-        Kind::Spawned(_) if event.seq == 1 && state.parkings == 0 => {
+        Kind::Spawned(root) if event.seq == 1 && state.parkings == 0 && root.conversation_id.is_empty() => {
             // Waking a run is never refused, so those that have slept are left out.
-            let others = state.runs.iter().filter(|other| other.id != run.id && other.is_live() && !other.has_slept);
+            let others = state.live_runs().filter(|other| other.id != run.id && !other.has_slept);
             let fits = quota.max_live_runs.is_none_or(|max| (others.count() as u64) < max);
             require!(fits || world.is_shared, "P7: {} is one more live run than the quota allows", run.id);
         }

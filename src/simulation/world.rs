@@ -51,6 +51,17 @@ pub struct State {
 }
 
 impl State {
+    /// Those that count under `max_live_runs`. The runs of a conversation are stored in their order.
+    pub fn live_runs(&self) -> impl Iterator<Item = &SeenRun> {
+        let waits_behind = |run: &SeenRun, earlier: &SeenRun| {
+            let of = |run: &SeenRun| run.log.first().map(|_| run.root().conversation_id.clone()).unwrap_or_default();
+            !earlier.has_ended() && !of(run).is_empty() && of(run) == of(earlier)
+        };
+        let counts =
+            move |(i, run): &(usize, &SeenRun)| run.is_live() && !(*i > 0 && waits_behind(run, &self.runs[i - 1]));
+        self.runs.iter().enumerate().filter(counts).map(|(_, run)| run)
+    }
+
     pub fn run(&self, id: &str) -> Option<&SeenRun> {
         self.runs.iter().find(|run| run.id.as_str() == id)
     }

@@ -207,6 +207,8 @@ quotas: [{{per: label.customer, max_live_runs: 100}}]"
                     answer == of_none && matches!(answer, Err((Code::NotFound, ..))),
                     "{outsider} {name}: {answer:?}"
                 );
+            } else if (name, &**outsider) == ("GetUsage", "all-workspaces") {
+                assert_eq!(answer.unwrap_err().1, "NOT_PERMITTED");
             } else if (name, &**outsider) != ("GetUsage", "own-workspaces") {
                 // Usage is not kept by workspace, so that token sees all of its own principal's.
                 assert!(!shows_the_run(&answer.unwrap()), "{outsider} {name}");

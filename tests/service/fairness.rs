@@ -100,3 +100,23 @@ async fn a_principals_streams_are_bounded_whosever_runs_they_show() {
     until("a place is free", async || ops.client().watch(watch()).await.ok()).await;
     a.cancel(&run.id()).await.ended(Outcome::Cancelled);
 }
+
+#[tokio::test]
+async fn one_principal_cannot_fill_the_server_by_waking_its_runs() {
+    let limits = format!("limits: {{{SOON_ASLEEP}, live_runs: 1, queued_runs: 3, queued_runs_per_principal: 1}}");
+    let project = Project::solo(&limits);
+    let model = Model::start(|asked| if asked.holds("my answer") { held() } else { calls([ask_user("Which?")]) }).await;
+    let server = project.serve_to(&model, &[("a", "principal: a"), ("b", "principal: b")]).await;
+    let mut woken = Vec::new();
+    let mut questions = Vec::new();
+    for name in ["a", "a", "a", "a", "b"] {
+        let caller = server.as_caller(name).await;
+        let mut run = caller.spawn(SpawnRequest { interactive: true, ..goal("g") }).await;
+        questions.push((caller, run.until("solo question_asked").await));
+        server.until_asleep(&run.id(), 1).await;
+    }
+    for (caller, asked) in &questions {
+        woken.push(caller.answer(asked, "my answer").await.is_ok());
+    }
+    assert_eq!(woken, [true, true, true, false, true]);
+}

@@ -70,6 +70,8 @@ async fn a_token_that_is_not_right_is_refused_with_the_reason() {
         (issuer.token(json!({"exp": "never"})), "BAD_TOKEN", "`exp`"),
         (issuer.token(json!({"exp": seconds_from_now(-2)})), "TOKEN_EXPIRED", "expired"),
         (issuer.token(json!({"nbf": seconds_from_now(600)})), "BAD_TOKEN", "not valid yet"),
+        (issuer.token(json!({"iss": [issuer.url]})), "BAD_TOKEN", "`iss`"),
+        (issuer.key.sign_as("logout+jwt", &claims), "BAD_TOKEN", "`typ`"),
         (issuer.token(json!({"sub": null})), "NOT_PERMITTED", "`sub`"),
         (issuer.token(json!({"sub": "a\nb"})), "NOT_PERMITTED", "`sub`"),
         (format!("{}.{}.", encoded(&json!({"alg": "none"})), encoded(&claims)), "BAD_TOKEN", "asymmetric"),
@@ -85,6 +87,9 @@ async fn a_token_that_is_not_right_is_refused_with_the_reason() {
     }
     assert_eq!(reason(server.caller().await), "BAD_TOKEN");
     server.to(&issuer.token(json!({"aud": ["other", "tenter"]}))).await.caller().await.unwrap();
+    server.to(&issuer.key.sign_as("at+JWT", &claims)).await.caller().await.unwrap();
+    let with_fractions = json!({"exp": seconds_from_now(600) as f64 + 0.5, "nbf": 1.5, "iat": 1.5});
+    server.to(&issuer.token(with_fractions)).await.caller().await.unwrap();
     assert!(!server.log.lock().unwrap().contains("eyJ"));
 }
 
@@ -260,6 +265,8 @@ async fn settings_that_could_not_work_are_refused_at_the_start() {
             "when (line 3) has no value",
         ),
         (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n    - profile: [a]", "`oidc.grants.0` (line 3)"),
+        (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n    - profiles: solo", "`oidc.grants.0` (line 3)"),
+        (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n", "oidc.grants (line 2) has no value"),
     ] {
         project.write("tokens.yaml", tokens);
         let failed = output(project.serving(&model).args(flags).args(["--tokens", "tokens.yaml"])).await;

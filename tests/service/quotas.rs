@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tonic_types::StatusExt;
+
 use crate::support::*;
 
 const PRICED: &str = "llm: {model: m, models: {m: {prices: {input: 1, output: 4}}}}";
@@ -140,7 +142,115 @@ async fn live_runs_are_bounded_and_a_sleeping_one_does_not_count() {
 
     server.cancel(&server.runs().await[1].run_id).await;
     server.spawn(of_customer("acme")).await;
-    assert_eq!(reason(spawn(0).await), "QUOTA_EXCEEDED");
+    let facts = spawn(0).await.unwrap_err().get_details_error_info().unwrap().metadata;
+    assert_eq!(json!(facts), json!({"per": "label.customer", "value": "acme", "limit": "max_live_runs"}));
+    let logged = || server.log.lock().unwrap().matches("a quota refuses work").count();
+    eventually("the refusals are logged", || (logged() > 0).then_some(())).await;
+}
+
+#[tokio::test]
+async fn messages_that_wait_in_a_conversation_are_no_further_live_runs() {
+    let project = Project::solo(&format!("limits: {{{SOON_ASLEEP}}}\nquotas: [{{per: principal, max_live_runs: 1}}]"));
+    let model =
+        Model::start(|asked| if asked.offered().is_empty() { held() } else { calls([ask_user("Which?")]) }).await;
+    let server = Server::start(&mut project.telling_of_sleep(&model)).await;
+    let asleep = server.spawn(SpawnRequest { interactive: true, ..message("first") }).await;
+    server.until_asleep(&asleep.id(), 1).await;
+    for text in ["second", "third"] {
+        server.spawn(message(text)).await;
+    }
+    server.spawn(goal("another user's")).await;
+    assert_eq!(reason(server.client().spawn(goal("one too many")).await), "QUOTA_EXCEEDED");
+    server.spawn(SpawnRequest { when_busy: WhenBusy::Interrupt.into(), ..message("never mind") }).await;
+    asleep.finish().await.ended(Outcome::Cancelled);
+}
+
+#[tokio::test]
+async fn attempts_that_fail_after_they_were_billed_stay_within_the_quota() {
+    keep_clear_of_midnight().await;
+    let project = Project::solo("quotas: [{per: principal, window: day, max_tokens: 40000}]");
+    let model = Model::start(|_| stream([chunk(json!({"content": "word ".repeat(2400)}), None)])).await;
+    let server = project.serve(&model).await;
+    let runs = futures::future::join_all((0..6).map(|_| server.spawn(goal("g")))).await;
+    for run in runs {
+        assert_eq!(run.finish().await.ended(Outcome::Failed).code(), "quota_exceeded");
+    }
+    // An attempt is about 3,000 tokens.
+    let used = quotas(&server.usage(grouped_by(&[])).await.unwrap())[0].1;
+    assert!((40_000..50_000).contains(&used), "{used}");
+}
+
+#[tokio::test]
+async fn one_dropped_stream_does_not_fail_a_call_that_takes_most_of_a_quota() {
+    keep_clear_of_midnight().await;
+    let project = Project::solo("quotas: [{per: principal, window: day, max_tokens: 12000}]");
+    let model = Model::answering([stream([chunk(json!({"content": "word"}), None)]), text("done")]).await;
+    project.serve(&model).await.run(goal(&"word ".repeat(5600))).await.ended(Outcome::Ok);
+}
+
+#[tokio::test]
+async fn calls_that_wait_for_their_own_quota_hold_none_of_a_shared_one() {
+    keep_clear_of_midnight().await;
+    let project = Project::solo(
+        "quotas: [{per: principal, window: day, max_tokens: 4000, only: [a]}, {per: label.team, window: day, max_tokens: 20000}]",
+    );
+    let model = Model::start(|asked| if asked.holds("slow") { held() } else { text("done") }).await;
+    let server = project.serve_to(&model, &[("a", "principal: a"), ("b", "principal: b")]).await;
+    let a = server.as_caller("a").await;
+    for _ in 0..12 {
+        a.spawn(goal("slow")).await.until("solo started").await;
+    }
+    server.as_caller("b").await.run(goal("quick")).await.ended(Outcome::Ok);
+    assert_eq!(model.asked().len(), 2);
+}
+
+#[tokio::test]
+async fn principals_take_turns_at_a_quota_that_they_share() {
+    keep_clear_of_midnight().await;
+    let project = Project::solo("quotas: [{per: label.team, window: day, max_tokens: 4000}]");
+    let gate = Gate::default();
+    let model = Model::answering([text("done").until(&gate)]).await;
+    let server = project.serve_to(&model, &[("a", "principal: a"), ("b", "principal: b")]).await;
+    let a = server.as_caller("a").await;
+    for _ in 0..30 {
+        a.spawn(goal("bulk")).await.until("solo started").await;
+    }
+    let mut run = server.as_caller("b").await.spawn(goal("urgent")).await;
+    run.until("solo started").await;
+    gate.open();
+    run.finish().await.ended(Outcome::Ok);
+    assert!(model.asked().iter().take(15).any(|asked| asked.holds("urgent")));
+}
+
+#[tokio::test]
+async fn usage_is_kept_by_a_label_with_no_quota_and_can_be_read_once_it_is_no_longer_named() {
+    let project = Project::solo("usage: {labels: [customer]}");
+    let model = done().await;
+    let server = project.serve_to(&model, &[("x", "principal: p, labels: {customer: x}")]).await;
+    let caller = server.as_caller("x").await;
+    caller.run(goal("g")).await;
+    project.set_header("");
+    server.reload().await;
+    caller.run(goal("g")).await;
+    assert_eq!(rows(&caller.usage(grouped_by(&["label.customer"])).await.unwrap()), [" 1 1 15", "x 1 1 15"]);
+}
+
+#[tokio::test]
+async fn a_token_for_one_customer_is_not_shown_the_quotas_of_principals() {
+    let header =
+        "quotas: [{per: principal, window: day, max_tokens: 100}, {per: label.customer, window: day, max_tokens: 50}]";
+    let project = Project::solo(header);
+    let model = done().await;
+    let tokens = [("shop", "principal: shop"), ("x", "principal: admin, may: [see_all], labels: {customer: x}")];
+    let server = project.serve_to(&model, &tokens).await;
+    for customer in ["x", "y"] {
+        server.as_caller("shop").await.run(of_customer(customer)).await;
+    }
+    for principal in ["", "shop"] {
+        let request = GetUsageRequest { principal: principal.into(), ..grouped_by(&["principal"]) };
+        let usage = server.as_caller("x").await.usage(request).await.unwrap();
+        assert_eq!((rows(&usage), quotas(&usage)), (vec!["shop 1 1 15".to_owned()], vec![("x", 15, 35)]));
+    }
 }
 
 #[tokio::test]
@@ -158,7 +268,7 @@ async fn a_reload_changes_quotas_for_runs_that_have_begun_and_finds_what_a_princ
     gate.open();
     assert_eq!(run.finish().await.result_of("lead/second").code(), "quota_exceeded");
 
-    let tiers = "{per: principal, window: day, max_tokens: 30, except: [default]}, \
+    let tiers = "{per: principal, window: day, max_tokens: 30, except: ['def*']}, \
                  {per: principal, window: day, max_tokens: 45, only: [default]}";
     project.set_header(&format!("quotas: [{tiers}]"));
     server.reload().await;
@@ -244,7 +354,7 @@ async fn usage_is_summed_as_asked_and_shown_only_to_those_whose_it_is() {
     let shown =
         server.command(&project, &["usage", "--group-by", "profile", "--token", "the-secret-token-of-a"]).await.out;
     let lines: Vec<String> = shown.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(lines[1..4], ["other 1 1 10 5 $0.0000", "solo 1 1 10 5 $0.0000", "total 2 2 20 10 $0.0000"]);
+    assert_eq!(lines[1..4], ["other 1 1 10 5 $0.000000", "solo 1 1 10 5 $0.000000", "total 2 2 20 10 $0.000000"]);
     assert!(lines[6].starts_with("principal a 100 tokens per day 30 70 20"), "{shown}");
 }
 
@@ -257,9 +367,12 @@ async fn a_quota_that_is_written_wrongly_is_refused_with_its_place() {
         ("{per: principal, window: week, max_tokens: 1}", "month"),
         ("{per: principal, window: day, max_token: 1}", "max_tokens"),
         ("{per: principal, window: day, max_cost_usd: -1}", "max_cost_usd"),
+        ("{per: principal, window: day, max_tokens: 1, max_cost_usd: }", "`max_cost_usd` has no value"),
+        ("{per: principal, max_live_runs: 1, only: }", "`only` has no value"),
     ] {
         let failed = Project::solo(&format!("quotas:\n  - {quota}")).tenter(&["lint", "."]).await;
         let said = format!("{}{}", failed.out, failed.err);
         assert!(failed.code != 0 && said.contains(words) && said.contains("fabric.md:3"), "{quota}: {failed}");
+        assert!(!quota.contains("week") || !said.contains("needs a `window`"), "{failed}");
     }
 }

@@ -29,6 +29,76 @@ async fn a_token_starts_only_its_profiles_on_its_workspaces_with_its_labels() {
 }
 
 #[tokio::test]
+async fn a_conversation_or_a_request_id_is_no_way_to_a_run_outside_the_scope() {
+    let project = Project::solo("");
+    let model = Model::echoing().await;
+    let tokens = [("scoped", "principal: shop, labels: {customer: x}"), ("whole", "principal: shop")];
+    let server = project.serve_to(&model, &tokens).await;
+    let whole = server.as_caller("whole").await;
+    for customer in ["x", "y", "x"] {
+        whole.run(SpawnRequest { conversation_id: "mixed".into(), ..of_customer(customer) }).await;
+    }
+    let mut scoped = server.as_caller("scoped").await.client();
+    let get = GetConversationRequest { conversation_id: "mixed".into(), ..Default::default() };
+    assert_eq!(reason(scoped.get_conversation(get).await), "CONVERSATION_NOT_FOUND");
+    let delete = DeleteConversationRequest { conversation_id: "mixed".into(), ..Default::default() };
+    assert_eq!(reason(scoped.delete_conversation(delete).await), "CONVERSATION_NOT_FOUND");
+    assert_eq!(
+        scoped.list_conversations(ListConversationsRequest::default()).await.unwrap().get_ref().conversations,
+        []
+    );
+
+    let run_id = whole.runs().await.remove(1).run_id;
+    let rerun = RerunRequest { run_id, request_id: "again".into(), ..Default::default() };
+    whole.client().rerun(rerun.clone()).await.unwrap();
+    assert_eq!(reason(scoped.rerun(rerun).await), "RUN_NOT_FOUND");
+}
+
+#[tokio::test]
+async fn one_who_only_converses_is_not_shown_instructions_as_a_description() {
+    let project = Project::solo("");
+    let tokens = [("user", "principal: user, may: [converse]"), ("staff", "principal: staff")];
+    let server = project.serve_to(&Model::echoing().await, &tokens).await;
+    for (name, is_shown) in [("user", false), ("staff", true)] {
+        let listed = server.as_caller(name).await.client().list_profiles(ListProfilesRequest::default()).await;
+        let solo = listed.unwrap().into_inner().profiles.into_iter().find(|profile| profile.name == "solo").unwrap();
+        assert_eq!(!solo.description.is_empty(), is_shown);
+    }
+}
+
+#[tokio::test]
+async fn lists_name_and_filter_by_principal() {
+    let project = Project::solo("");
+    let model = Model::start(|_| calls([ask_user("Which?")])).await;
+    let tokens = [("a", "principal: a"), ("b", "principal: b"), ("ops", "principal: ops, may: [see_all]")];
+    let server = project.serve_to(&model, &tokens).await;
+    for name in ["a", "b"] {
+        let mut run = server.as_caller(name).await.spawn(SpawnRequest { interactive: true, ..goal(name) }).await;
+        run.until("solo question_asked").await;
+    }
+    let as_ops = async |args: &[&str]| {
+        server.command(&project, &[args, &["--token", "the-secret-token-of-ops"]].concat()).await.out
+    };
+    assert!(as_ops(&["runs"]).await.contains("PRINCIPAL"));
+    let of_b = as_ops(&["runs", "--principal", "b"]).await;
+    assert!(of_b.lines().count() == 2 && of_b.ends_with(" b\n"), "{of_b}");
+    let of_b = as_ops(&["pending", "--principal", "b"]).await;
+    assert!(of_b.lines().count() == 2 && of_b.starts_with("solo for \"b\" asks"), "{of_b}");
+    let of_b = ListRunsRequest { principal: "b".into(), ..Default::default() };
+    assert_eq!(reason(server.as_caller("a").await.client().list_runs(of_b).await), "NOT_PERMITTED");
+}
+
+#[tokio::test]
+async fn a_label_may_come_from_a_variable_and_a_misspelt_scope_is_warned_of() {
+    let project = Project::solo("");
+    project.write_tokens(&[("a", "principal: a, profiles: [sola], labels: {customer: '${CUSTOMER}'}")]);
+    let mut command = project.serving(&Model::echoing().await);
+    let server = Server::start(command.args(["--tokens", "tokens.yaml"]).env("CUSTOMER", "acme")).await;
+    assert_eq!(server.as_caller("a").await.caller().await.unwrap().labels["customer"], "acme");
+    eventually("the warning", || server.log.lock().unwrap().contains("sola").then_some(())).await;
+}
+
+#[tokio::test]
 async fn pages_of_a_scoped_token_are_full_and_miss_nothing() {
     let project = Project::solo("").agent("second", "kind: llm").agent("secret", "kind: llm");
     let model = Model::echoing().await;

@@ -982,8 +982,10 @@ type ListPendingRequest struct {
 	PageToken      string            `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	ConversationId string            `protobuf:"bytes,3,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
 	Labels         map[string]string `protobuf:"bytes,4,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// As in ListRunsRequest.
+	Principal     string `protobuf:"bytes,5,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListPendingRequest) Reset() {
@@ -1042,6 +1044,13 @@ func (x *ListPendingRequest) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *ListPendingRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
 }
 
 // A page of approvals and questions.
@@ -1896,8 +1905,10 @@ type ListRunsRequest struct {
 	SpawnedBefore *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=spawned_before,json=spawnedBefore,proto3" json:"spawned_before,omitempty"`
 	// The runs of all its branches.
 	ConversationId string `protobuf:"bytes,12,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Only this principal's. Another's takes `see_all` or `control_all`.
+	Principal     string `protobuf:"bytes,13,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRunsRequest) Reset() {
@@ -2010,6 +2021,13 @@ func (x *ListRunsRequest) GetSpawnedBefore() *timestamppb.Timestamp {
 func (x *ListRunsRequest) GetConversationId() string {
 	if x != nil {
 		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *ListRunsRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
 	}
 	return ""
 }
@@ -3540,13 +3558,14 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"questionId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\"I\n" +
 	"\x0eAnswerResponse\x127\n" +
-	"\banswered\x18\x01 \x01(\v2\x1b.tenter.v1.QuestionAnsweredR\banswered\"\xf7\x01\n" +
+	"\banswered\x18\x01 \x01(\v2\x1b.tenter.v1.QuestionAnsweredR\banswered\"\x95\x02\n" +
 	"\x12ListPendingRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\x12'\n" +
 	"\x0fconversation_id\x18\x03 \x01(\tR\x0econversationId\x12A\n" +
-	"\x06labels\x18\x04 \x03(\v2).tenter.v1.ListPendingRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x04 \x03(\v2).tenter.v1.ListPendingRequest.LabelsEntryR\x06labels\x12\x1c\n" +
+	"\tprincipal\x18\x05 \x01(\tR\tprincipal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"k\n" +
@@ -3606,7 +3625,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x03run\x18\x01 \x01(\v2\x0e.tenter.v1.RunR\x03run\x12+\n" +
 	"\athreads\x18\x02 \x03(\v2\x11.tenter.v1.ThreadR\athreads\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x19\n" +
-	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xd3\x04\n" +
+	"\blast_seq\x18\x04 \x01(\x04R\alastSeq\"\xf1\x04\n" +
 	"\x0fListRunsRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -3623,7 +3642,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\rspawned_after\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\fspawnedAfter\x12A\n" +
 	"\x0espawned_before\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\rspawnedBefore\x12'\n" +
-	"\x0fconversation_id\x18\f \x01(\tR\x0econversationId\x1a9\n" +
+	"\x0fconversation_id\x18\f \x01(\tR\x0econversationId\x12\x1c\n" +
+	"\tprincipal\x18\r \x01(\tR\tprincipal\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +

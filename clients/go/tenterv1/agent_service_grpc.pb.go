@@ -96,7 +96,8 @@ type AgentServiceClient interface {
 	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
 	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
 	//	RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-	//	  quota's window ends, or a second for `max_live_runs`.
+	//	  quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+	//	  metadata has the quota's `per`, `value`, `limit` and any `window`.
 	Spawn(ctx context.Context, in *SpawnRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Update], error)
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.
@@ -637,7 +638,8 @@ type AgentServiceServer interface {
 	//	RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
 	//	RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
 	//	RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-	//	  quota's window ends, or a second for `max_live_runs`.
+	//	  quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+	//	  metadata has the quota's `per`, `value`, `limit` and any `window`.
 	Spawn(*SpawnRequest, grpc.ServerStreamingServer[Update]) error
 	// Puts a message into a thread's next model request. Streams `steered`, then
 	// `steer_settled` once that request is answered or the thread ends without one.

@@ -224,11 +224,12 @@ type GetUsageRequest struct {
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	EndTime   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Any of `principal`, `profile` (the root's), `model`, `hour`, `day`, `month`, and
-	// `label.<key>` for a label that a quota names. With none, there are no `rows`.
+	// `label.<key>` for a label that usage is kept by, as `usage.labels` and quotas say.
+	// With none, there are no `rows`.
 	GroupBy []string `protobuf:"bytes,3,rep,name=group_by,json=groupBy,proto3" json:"group_by,omitempty"`
 	// Only this principal's. Another's takes `see_all` or `control_all`.
 	Principal string `protobuf:"bytes,4,opt,name=principal,proto3" json:"principal,omitempty"`
-	// Only runs whose roots have these. A quota must name each key.
+	// Only runs whose roots have these. Usage must be kept by each key.
 	Labels map[string]string `protobuf:"bytes,5,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Rows and quotas in a page, the rows first. Default and most 1,000.
 	PageSize      int32  `protobuf:"varint,6,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
@@ -324,7 +325,8 @@ type GetUsageResponse struct {
 	// In the order of their values.
 	Rows []*UsageSum `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
 	// As they stand now, whatever the range: the caller's own, and any other that the
-	// matching runs have been counted under in its current window.
+	// matching runs have been counted under in its current window. A token with scopes
+	// is shown none that only other principals' runs have been counted under.
 	Quotas []*QuotaStatus `protobuf:"bytes,3,rep,name=quotas,proto3" json:"quotas,omitempty"`
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,4,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`

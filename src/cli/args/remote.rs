@@ -112,6 +112,9 @@ pub struct Runs {
     /// Only runs with this label
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
     pub labels: Vec<(String, String)>,
+    /// Only this principal's runs
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub principal: Option<String>,
     /// Only runs of this session
     #[arg(long, value_name = "ID")]
     pub session: Option<String>,
@@ -198,6 +201,9 @@ pub struct Pending {
     /// Only those of this conversation
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     pub conversation: Option<String>,
+    /// Only this principal's
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub principal: Option<String>,
     /// Only those of runs with this label
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
     pub labels: Vec<(String, String)>,
@@ -224,7 +230,7 @@ pub struct Conversations {
 
 #[derive(Args)]
 pub struct Usage {
-    /// A row for each principal, profile, model, hour, day, month, or label.KEY for a label that a quota names
+    /// A row for each principal, profile, model, hour, day, month, or label.KEY for a label that usage is kept by
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     pub group_by: Vec<String>,
     /// From this hour on: a time with its offset, a date in UTC, or how long ago, such as 7d
@@ -236,7 +242,7 @@ pub struct Usage {
     /// Only this principal's runs
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub principal: Option<String>,
-    /// Only runs with this label, which a quota must name
+    /// Only runs with this label, which usage must be kept by
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = pair)]
     pub labels: Vec<(String, String)>,
     /// Print it all as one line of JSON

@@ -36,6 +36,10 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::ApprovalSettled(settled) if !settled.arguments.is_empty() => {
             format!("is allowed the call with other arguments: {}", settled.arguments)
         }
+        Kind::ApprovalSettled(settled) if settled.decision() == crate::proto::Decision::Allow => {
+            let by = if settled.approver.is_empty() { "" } else { " by " };
+            format!("is allowed the call{by}{}", settled.approver)
+        }
         Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
         }

@@ -1,6 +1,6 @@
 //! Which quotas a run is under at some moment.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
 use crate::fabric::{Quota, hour_of, spelt, start_of};
@@ -42,13 +42,9 @@ impl Payer<'_> {
         limits
     }
 
-    /// The labels that its usage is kept under.
-    pub fn counted_labels(self, quotas: &[Quota]) -> BTreeMap<String, String> {
-        quotas
-            .iter()
-            .filter_map(Quota::label)
-            .map(|label| (label.to_owned(), self.value_of(label).to_owned()))
-            .collect()
+    /// Its values of the labels that usage is kept by.
+    pub fn counted_labels(self, keys: &BTreeSet<String>) -> BTreeMap<String, String> {
+        keys.iter().map(|key| (key.clone(), self.value_of(key).to_owned())).collect()
     }
 }
 
@@ -84,6 +80,17 @@ impl Limit {
         };
         let end = spelt(window.around(start).end);
         format!("the quota of {amount} per {} for {whose} is spent until {end}", window.word())
+    }
+
+    /// Which limit it is, for a program to read.
+    pub(super) fn facts(&self) -> BTreeMap<String, String> {
+        let Account { measure, per, value } = &self.account;
+        let window = match measure {
+            Measure::Tokens(window, _) | Measure::Cost(window, _) => Some(("window", window.word())),
+            Measure::LiveRuns => None,
+        };
+        let facts = [("per", per.as_str()), ("value", value), ("limit", measure.key())].into_iter().chain(window);
+        facts.map(|(key, text)| (key.to_owned(), text.to_owned())).collect()
     }
 
     /// Why a model call is refused.

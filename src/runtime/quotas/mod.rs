@@ -13,9 +13,10 @@ use std::time::Duration;
 pub use self::limits::{Limit, Payer};
 use self::share::{Answer, Part, Share};
 use super::clock::{Clock, Ids};
+use super::fair_queue::Requester;
 use super::rejection::Rejection;
 use crate::proto::UsageSum;
-use crate::run::Charge;
+use crate::run::{Charge, RunId};
 use crate::store::{Account, Measure, Store, StoreError};
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
@@ -48,6 +49,10 @@ pub enum Reservation {
 }
 
 impl Reserved {
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     /// The least that was left of the accounts whose measure `fits`.
     pub fn least_left(&self, fits: impl Fn(Measure) -> bool) -> Option<u64> {
         self.0.iter().filter(|part| fits(part.measure())).map(|part| part.left).min()
@@ -59,40 +64,69 @@ impl Quotas {
         Self { store, clock, ids, metrics, shares: Mutex::default() }
     }
 
-    /// Reserves `need` of each limit. Unless it `may_wait`, it gives `Held` where it would have to wait for other work.
-    /// `limits` are in one order for all work, so no two wait for each other.
+    /// Reserves `need` of each limit. With no `waiter`, it gives `Held` where it would have to wait for other work.
+    ///
+    /// Work that waits for one account holds no part of another, which others may need who have room in all of theirs.
     pub async fn reserve(
         self: &Arc<Self>,
         limits: &[Limit],
         need: &UsageSum,
-        may_wait: bool,
+        waiter: Option<&Requester>,
     ) -> Result<Reservation, StoreError> {
-        let mut parts = Vec::new();
-        for limit in limits {
-            let share = self.share_of(&limit.account);
-            let need = limit.account.measure.of(need);
-            let answer = match share.line.try_lock().is_ok() {
-                true => self.ask(&share, limit.max, need, false).await?,
-                false => Answer::Held,
+        let mut awaited = None;
+        loop {
+            let has_waited = awaited.is_some();
+            let held = match self.reserve_all(limits, need, waiter.zip(awaited)).await? {
+                Ok(parts) => return Ok(Reservation::Granted(Reserved(parts))),
+                Err((index, Answer::Spent)) => return Ok(Reservation::Spent(limits[index].clone())),
+                Err(_) if waiter.is_none() => return Ok(Reservation::Held),
+                Err((index, _)) => index,
             };
-            let answer = match answer {
-                Answer::Held if may_wait => Box::pin(self.wait_for(&share, limit.max, need)).await?,
-                other => other,
+            awaited = Some(held);
+            if has_waited {
+                self.clock.sleep(self.pause()).await;
+            }
+        }
+    }
+
+    /// Waits only for the limit whose index is in `awaited`. The error is the first limit that gave no part.
+    async fn reserve_all(
+        self: &Arc<Self>,
+        limits: &[Limit],
+        need: &UsageSum,
+        awaited: Option<(&Requester, usize)>,
+    ) -> Result<Result<Vec<Part>, (usize, Answer)>, StoreError> {
+        let first = awaited.map_or(0, |(_, index)| index);
+        let mut parts = Vec::new();
+        for index in (first..limits.len()).chain(0..first) {
+            let Limit { account, max } = &limits[index];
+            let share = self.share_of(account);
+            let need = account.measure.of(need);
+            let answer = match awaited {
+                Some((waiter, _)) if index == first => Box::pin(self.wait_for(&share, *max, need, waiter)).await?,
+                // Only work that has stood in one line may pass another. Otherwise two lines could pass work back and forth.
+                None if !share.line.is_empty() => Answer::Held,
+                _ => self.ask(&share, *max, need, false).await?,
             };
             match answer {
                 Answer::Granted(part) => parts.push(part),
-                Answer::Held => return Ok(Reservation::Held),
-                Answer::Spent => return Ok(Reservation::Spent(limit.clone())),
+                none => return Ok(Err((index, none))),
             }
         }
-        Ok(Reservation::Granted(Reserved(parts)))
+        Ok(Ok(parts))
     }
 
-    /// Refuses a Spawn if a quota is spent. A root's also takes one of the live runs, which it keeps until it is stored.
-    pub async fn admit(self: &Arc<Self>, limits: Vec<Limit>, is_root: bool) -> Result<Reserved, Rejection> {
+    /// Refuses a Spawn if a quota is spent. One that adds a live run also reserves that, until it is stored.
+    pub async fn admit(
+        self: &Arc<Self>,
+        principal: &str,
+        limits: Vec<Limit>,
+        adds_live_run: bool,
+    ) -> Result<Reserved, Rejection> {
         let refuse = |limit: &Limit| {
-            self.metrics.quota_refused(&limit.account.per, limit.account.measure.key(), "spawn");
-            Err(Rejection::QuotaExceeded { message: limit.why_spent(), retry_after: limit.time_left(self.clock.now()) })
+            self.report_refusal(limit, "spawn");
+            let retry_after = limit.time_left(self.clock.now());
+            Err(Rejection::QuotaExceeded { message: limit.why_spent(), retry_after, quota: limit.facts() })
         };
         let (mut of_spending, of_runs): (Vec<_>, Vec<_>) =
             limits.into_iter().partition(|limit| limit.account.measure != Measure::LiveRuns);
@@ -104,10 +138,21 @@ impl Quotas {
             }
         }
         let one_run = UsageSum { runs: 1, ..UsageSum::default() };
-        match self.reserve(if is_root { &of_runs } else { &[] }, &one_run, true).await? {
+        // The run has no id yet, so a principal's Spawns keep their order.
+        let waiter = Requester { principal: principal.into(), run: RunId::new(""), priority: Default::default() };
+        match self.reserve(if adds_live_run { &of_runs } else { &[] }, &one_run, Some(&waiter)).await? {
             Reservation::Granted(reserved) => Ok(reserved),
             Reservation::Spent(limit) => refuse(&limit),
             Reservation::Held => unreachable!("it waits while the rest is held"),
+        }
+    }
+
+    /// Counts a refusal of `what`. It is logged at most once a minute for each account, since a caller may keep trying.
+    pub fn report_refusal(self: &Arc<Self>, limit: &Limit, what: &'static str) {
+        let Account { per, measure, .. } = &limit.account;
+        self.metrics.quota_refused(per, measure.key(), what);
+        if self.share_of(&limit.account).note_refusal() {
+            tracing::info!(refused = what, reason = ?limit.why_spent(), "a quota refuses work");
         }
     }
 
@@ -120,18 +165,28 @@ impl Quotas {
         tokio::spawn(renewing).await?
     }
 
-    async fn wait_for(&self, share: &Arc<Share>, max: u64, need: u64) -> Result<Answer, StoreError> {
-        let _counted = self.metrics.queued("quotas", Default::default());
-        let _first = share.line.lock().await;
+    async fn wait_for(
+        &self,
+        share: &Arc<Share>,
+        max: u64,
+        need: u64,
+        waiter: &Requester,
+    ) -> Result<Answer, StoreError> {
+        let _counted = self.metrics.queued("quotas", waiter.priority);
+        let _first = share.line.front(waiter).await;
         loop {
             let freed = share.freed.notified();
             match self.ask(share, max, need, true).await? {
                 Answer::Held => {}
                 answer => return Ok(answer),
             }
-            // The pause varies, so that two replicas which back off for each other do not meet again.
-            self.clock.within(Duration::from_millis(WAIT_MS + self.ids.seed() % WAIT_MS), freed).await;
+            self.clock.within(self.pause(), freed).await;
         }
+    }
+
+    /// It varies, so that two which back off for each other do not meet again.
+    fn pause(&self) -> Duration {
+        Duration::from_millis(WAIT_MS + self.ids.seed() % WAIT_MS)
     }
 
     /// Call once `charge` is on disk, and before the reservation that it was made under is dropped.
@@ -170,6 +225,7 @@ impl Quotas {
             if look == LOOKS_UNTIL_IDLE {
                 this.shrink(Share::has_been_idle).await;
                 let mut shares = lock(&this.shares);
+                shares.values().for_each(|share| share.forget_refusal());
                 shares.retain(|_, share| Arc::strong_count(share) > 1 || share.may_hold_any());
                 if shares.is_empty() {
                     return;

@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::Notify;
 
+use crate::runtime::fair_queue::FairQueue;
 use crate::store::{Account, Balance, Hold, Measure, Store, StoreError};
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
@@ -21,8 +22,8 @@ pub struct Share {
     state: Mutex<State>,
     /// Held while the hold is being changed.
     changing: tokio::sync::Mutex<()>,
-    /// Work that must wait does so here, in order.
-    pub line: tokio::sync::Mutex<()>,
+    /// Work that must wait does so here.
+    pub line: FairQueue,
     pub freed: Notify,
 }
 
@@ -36,6 +37,7 @@ struct State {
     /// What this process has committed since it last read the balance.
     spent: u64,
     was_used: bool,
+    has_refused: bool,
     /// Counts the calls of `distrust`, so that a renewal which one overlaps is not trusted either.
     doubts: u64,
 }
@@ -90,8 +92,15 @@ impl Terms {
 
 impl Share {
     pub fn new(account: Account) -> Self {
-        let state =
-            State { terms: None, stored: Some(Hold::default()), reserved: 0, spent: 0, was_used: true, doubts: 0 };
+        let state = State {
+            terms: None,
+            stored: Some(Hold::default()),
+            reserved: 0,
+            spent: 0,
+            was_used: true,
+            has_refused: false,
+            doubts: 0,
+        };
         Self {
             name: account.name(),
             account,
@@ -165,7 +174,7 @@ impl Share {
     }
 
     fn has_waiters(&self) -> bool {
-        self.line.try_lock().is_err()
+        !self.line.is_empty()
     }
 
     /// Returns the count of doubts so far.
@@ -206,6 +215,15 @@ impl Share {
     /// Whether nothing has asked for any since the last call of this.
     pub fn has_been_idle(&self) -> bool {
         !std::mem::take(&mut lock(&self.state).was_used)
+    }
+
+    /// Returns whether it is the first since `forget_refusal`.
+    pub fn note_refusal(&self) -> bool {
+        !std::mem::replace(&mut lock(&self.state).has_refused, true)
+    }
+
+    pub fn forget_refusal(&self) {
+        lock(&self.state).has_refused = false;
     }
 
     pub fn may_hold_any(&self) -> bool {

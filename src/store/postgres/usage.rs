@@ -10,8 +10,11 @@ use crate::store::{Account, Balance, Hold, Measure, StoreError, UsageQuery, Usag
 /// The holds of the replicas that are alive, but for the one whose lease is `$1`.
 const OTHERS_HOLDS: &str = "tenter_holds JOIN tenter_replicas AS replica
     ON replica.id = holder AND holder <> $1 AND expires_at > clock_timestamp()";
-const LIVE_RUNS: &str =
-    "SELECT count(*) FROM tenter_runs WHERE state <> 3 AND wake_at IS NULL AND parked_reason IS NULL";
+/// A run that waits behind another of its conversation does not count. `OFFSET 0` keeps that a look-up for each run.
+const LIVE_RUNS: &str = "SELECT count(*) FROM tenter_runs AS live
+    WHERE state <> 3 AND wake_at IS NULL AND parked_reason IS NULL
+    AND (conversation IS NULL OR NOT EXISTS (SELECT FROM tenter_runs AS earlier WHERE earlier.principal = live.principal
+        AND earlier.conversation = live.conversation AND earlier.place = live.place - 1 AND earlier.state <> 3 OFFSET 0))";
 
 /// One statement reads the holds and what is `used`, so both are of one moment.
 fn balance_with(used: &str) -> String {

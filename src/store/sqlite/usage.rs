@@ -15,7 +15,12 @@ fn used_of(db: &Connection, account: &Account) -> rusqlite::Result<i64> {
         let given = params![matches!(measure, Measure::Cost(..)), per, value, hours.start, hours.end];
         return db.prepare_cached(sql)?.query_row(given, |row| row.get(0));
     }
-    let live = format!("SELECT count(*) FROM runs INDEXED BY awake_runs WHERE {AWAKE} AND parked_reason IS NULL");
+    // A run that waits behind another of its conversation does not count.
+    let live = format!(
+        "SELECT count(*) FROM runs INDEXED BY awake_runs WHERE {AWAKE} AND parked_reason IS NULL
+        AND NOT EXISTS (SELECT 1 FROM runs AS earlier WHERE earlier.principal = runs.principal
+            AND earlier.conversation = runs.conversation AND earlier.place = runs.place - 1 AND earlier.state <> 3)"
+    );
     let label = "SELECT value FROM labels INDEXED BY labels_by_run WHERE run = no AND key = ?";
     match account.label() {
         None => db.prepare_cached(&format!("{live} AND principal = ?"))?.query_row([value], |row| row.get(0)),

@@ -28,7 +28,11 @@ impl SigningKey {
     }
 
     pub fn sign(&self, claims: &Json) -> String {
-        let header = Header { kid: Some(self.id.clone()), ..Header::new(Algorithm::ES256) };
+        self.sign_as("JWT", claims)
+    }
+
+    pub fn sign_as(&self, typ: &str, claims: &Json) -> String {
+        let header = Header { kid: Some(self.id.clone()), typ: Some(typ.to_owned()), ..Header::new(Algorithm::ES256) };
         jsonwebtoken::encode(&header, claims, &self.key).unwrap()
     }
 }

@@ -610,10 +610,13 @@ class ListPendingRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB."""
     page_token: _builtins.str
     conversation_id: _builtins.str
+    principal: _builtins.str
+    """As in ListRunsRequest."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     def __init__(
@@ -623,10 +626,11 @@ class ListPendingRequest(_message.Message):
         page_token: _builtins.str = ...,
         conversation_id: _builtins.str = ...,
         labels: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        principal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["conversation_id", b"conversation_id", "labels", b"labels", "page_size", b"page_size", "page_token", b"page_token", "principal", b"principal"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1079,6 +1083,7 @@ class ListRunsRequest(_message.Message):
     SPAWNED_AFTER_FIELD_NUMBER: _builtins.int
     SPAWNED_BEFORE_FIELD_NUMBER: _builtins.int
     CONVERSATION_ID_FIELD_NUMBER: _builtins.int
+    PRINCIPAL_FIELD_NUMBER: _builtins.int
     page_size: _builtins.int
     """Default 50; more than 500 means 500, and fewer come if they would pass 3 MiB."""
     page_token: _builtins.str
@@ -1095,6 +1100,8 @@ class ListRunsRequest(_message.Message):
     """A whole `Run.config_hash`."""
     conversation_id: _builtins.str
     """The runs of all its branches."""
+    principal: _builtins.str
+    """Only this principal's. Another's takes `see_all` or `control_all`."""
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]: ...
     @_builtins.property
@@ -1118,10 +1125,11 @@ class ListRunsRequest(_message.Message):
         spawned_after: _timestamp_pb2.Timestamp | None = ...,
         spawned_before: _timestamp_pb2.Timestamp | None = ...,
         conversation_id: _builtins.str = ...,
+        principal: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["spawned_after", b"spawned_after", "spawned_before", b"spawned_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "conversation_id", b"conversation_id", "labels", b"labels", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "profile", b"profile", "session_id", b"session_id", "spawned_after", b"spawned_after", "spawned_before", b"spawned_before", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["config_hash", b"config_hash", "conversation_id", b"conversation_id", "labels", b"labels", "outcome", b"outcome", "page_size", b"page_size", "page_token", b"page_token", "pending_approval", b"pending_approval", "principal", b"principal", "profile", b"profile", "session_id", b"session_id", "spawned_after", b"spawned_after", "spawned_before", b"spawned_before", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -234,7 +234,8 @@ class AgentServiceServicer:
         RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
         RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
         RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-        quota's window ends, or a second for `max_live_runs`.
+        quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+        metadata has the quota's `per`, `value`, `limit` and any `window`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

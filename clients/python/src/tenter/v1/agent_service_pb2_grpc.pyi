@@ -80,7 +80,8 @@ class AgentServiceStub:
       RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
       RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
       RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-        quota's window ends, or a second for `max_live_runs`.
+        quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+        metadata has the quota's `per`, `value`, `limit` and any `window`.
     """
     Steer: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]
     """Puts a message into a thread's next model request. Streams `steered`, then
@@ -311,7 +312,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
       RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
       RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
       RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-        quota's window ends, or a second for `max_live_runs`.
+        quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+        metadata has the quota's `per`, `value`, `limit` and any `window`.
     """
     Steer: _aio.UnaryStreamMultiCallable[_agent_service_pb2.SteerRequest, _event_pb2.Update]  # type: ignore[assignment]
     """Puts a message into a thread's next model request. Streams `steered`, then
@@ -545,7 +547,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
           RESOURCE_EXHAUSTED (BUDGET_EXCEEDED).
           RESOURCE_EXHAUSTED (TOO_MANY_RUNS, CONVERSATION_FULL), with a RetryInfo.
           RESOURCE_EXHAUSTED (QUOTA_EXCEEDED), with a RetryInfo: the time until the
-            quota's window ends, or a second for `max_live_runs`.
+            quota's window ends, or a second for `max_live_runs`. The ErrorInfo's
+            metadata has the quota's `per`, `value`, `limit` and any `window`.
         """
 
     @_abc_1.abstractmethod

@@ -184,12 +184,13 @@ class GetUsageRequest(_message.Message):
     @_builtins.property
     def group_by(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Any of `principal`, `profile` (the root's), `model`, `hour`, `day`, `month`, and
-        `label.<key>` for a label that a quota names. With none, there are no `rows`.
+        `label.<key>` for a label that usage is kept by, as `usage.labels` and quotas say.
+        With none, there are no `rows`.
         """
 
     @_builtins.property
     def labels(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Only runs whose roots have these. A quota must name each key."""
+        """Only runs whose roots have these. Usage must be kept by each key."""
 
     def __init__(
         self,
@@ -238,7 +239,8 @@ class GetUsageResponse(_message.Message):
     @_builtins.property
     def quotas(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuotaStatus]:
         """As they stand now, whatever the range: the caller's own, and any other that the
-        matching runs have been counted under in its current window.
+        matching runs have been counted under in its current window. A token with scopes
+        is shown none that only other principals' runs have been counted under.
         """
 
     @_builtins.property

@@ -118,7 +118,8 @@ export type GetUsageRequest = Message<"tenter.v1.GetUsageRequest"> & {
 
   /**
    * Any of `principal`, `profile` (the root's), `model`, `hour`, `day`, `month`, and
-   * `label.<key>` for a label that a quota names. With none, there are no `rows`.
+   * `label.<key>` for a label that usage is kept by, as `usage.labels` and quotas say.
+   * With none, there are no `rows`.
    *
    * @generated from field: repeated string group_by = 3;
    */
@@ -132,7 +133,7 @@ export type GetUsageRequest = Message<"tenter.v1.GetUsageRequest"> & {
   principal: string;
 
   /**
-   * Only runs whose roots have these. A quota must name each key.
+   * Only runs whose roots have these. Usage must be kept by each key.
    *
    * @generated from field: map<string, string> labels = 5;
    */
@@ -180,7 +181,8 @@ export type GetUsageResponse = Message<"tenter.v1.GetUsageResponse"> & {
 
   /**
    * As they stand now, whatever the range: the caller's own, and any other that the
-   * matching runs have been counted under in its current window.
+   * matching runs have been counted under in its current window. A token with scopes
+   * is shown none that only other principals' runs have been counted under.
    *
    * @generated from field: repeated tenter.v1.QuotaStatus quotas = 3;
    */
