@@ -2,6 +2,7 @@ package tenter
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -84,6 +85,16 @@ type Error struct {
 	Message string
 	// RetryAfter is set if the server says when to try again. For a quota, that may be weeks.
 	RetryAfter time.Duration
+	// metadata is JSON, since a map would make an Error incomparable.
+	metadata string
+}
+
+// Metadata returns a copy of the ErrorInfo's metadata, or nil if there is none.
+// For a quota, it has "per", "value", "limit" and, if the quota has one, "window".
+func (e *Error) Metadata() map[string]string {
+	var metadata map[string]string
+	_ = json.Unmarshal([]byte(e.metadata), &metadata) // It fails only if there is none.
+	return metadata
 }
 
 func (e *Error) Error() string {
@@ -105,6 +116,10 @@ func fromStatus(err error) error {
 		case *errdetails.ErrorInfo:
 			if detail.GetDomain() == "tenter" {
 				e.Reason, e.Field = Reason(detail.GetReason()), detail.GetMetadata()["field"]
+				if metadata := detail.GetMetadata(); len(metadata) > 0 {
+					encoded, _ := json.Marshal(metadata) // A map of strings cannot fail.
+					e.metadata = string(encoded)
+				}
 			}
 		case *errdetails.RetryInfo:
 			e.RetryAfter = detail.GetRetryDelay().AsDuration()

@@ -59,6 +59,8 @@ type RunFilter struct {
 	PageSize int32
 	// ConversationID picks the runs of all that conversation's branches.
 	ConversationID string
+	// Principal picks that principal's. Another's takes see_all or control_all.
+	Principal string
 }
 
 // ListRuns yields runs, newest first, and fetches pages as they are needed. An error is the last thing yielded.
@@ -67,7 +69,7 @@ func (c *Client) ListRuns(ctx context.Context, f RunFilter) iter.Seq2[*tenterv1.
 		page, err := unary(ctx, c, c.rpc.ListRuns, &tenterv1.ListRunsRequest{
 			State: f.State, Labels: f.Labels, SessionId: f.SessionID, PendingApproval: f.PendingApproval, PageSize: f.PageSize,
 			Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash, ConversationId: f.ConversationID,
-			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore), PageToken: token,
+			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore), Principal: f.Principal, PageToken: token,
 		})
 		return page.GetRuns(), page.GetNextPageToken(), err
 	})
@@ -79,13 +81,15 @@ type PendingFilter struct {
 	Labels         map[string]string
 	// PageSize is how many are fetched at a time.
 	PageSize int32
+	// Principal picks that principal's. Another's takes see_all or control_all.
+	Principal string
 }
 
 // ListPending yields the approvals and questions that wait, the newest run's first. It pages as ListRuns does.
 func (c *Client) ListPending(ctx context.Context, f PendingFilter) iter.Seq2[*tenterv1.Pending, error] {
 	return paged(func(token string) ([]*tenterv1.Pending, string, error) {
 		page, err := unary(ctx, c, c.rpc.ListPending, &tenterv1.ListPendingRequest{
-			ConversationId: f.ConversationID, Labels: f.Labels, PageSize: f.PageSize, PageToken: token,
+			ConversationId: f.ConversationID, Labels: f.Labels, Principal: f.Principal, PageSize: f.PageSize, PageToken: token,
 		})
 		return page.GetPending(), page.GetNextPageToken(), err
 	})

@@ -89,6 +89,17 @@ func TestUsageIsJoinedFromItsPagesAndFiltered(t *testing.T) {
 	}
 }
 
+func TestListsAreFilteredByPrincipal(t *testing.T) {
+	server, _ := startTenants(t)
+	ada, audit := connect(t, server.with(adaToken)), connect(t, server.with(auditToken))
+	must(ada.Run(t.Context(), forCustomer("a")))(t)
+	must(connect(t, server.with(bobToken)).Run(t.Context(), forCustomer("shop")))(t)
+	runs := must(gather(audit.ListRuns(t.Context(), tenter.RunFilter{Principal: "bob"})))(t)
+	equal(t, []any{len(runs), runs[0].Principal}, []any{1, "bob"})
+	is(t, errorOf(gather(ada.ListRuns(t.Context(), tenter.RunFilter{Principal: "bob"}))), tenter.ErrNotPermitted)
+	is(t, errorOf(gather(ada.ListPending(t.Context(), tenter.PendingFilter{Principal: "bob"}))), tenter.ErrNotPermitted)
+}
+
 func TestQuotaIsReturnedAndNotWaitedFor(t *testing.T) {
 	server, _ := startTenants(t)
 	connection, asked := server.asking(func(int32) (tenter.Token, error) { return adaToken, nil })
@@ -102,10 +113,13 @@ func TestQuotaIsReturnedAndNotWaitedFor(t *testing.T) {
 	}
 	must(client.Run(t.Context(), forCustomer("a")))(t)
 	equal(t, refusal("a").RetryAfter > 0, true)
+	equal(t, refusal("a").Metadata(),
+		map[string]string{"per": "label.customer", "value": "a", "limit": "max_tokens", "window": "month"})
 
 	attachGated(t, server)
 	must(client.Spawn(t.Context(), work))(t)
 	equal(t, refusal("b").RetryAfter, time.Second)
+	equal(t, refusal("b").Metadata(), map[string]string{"per": "principal", "value": "ada", "limit": "max_live_runs"})
 }
 
 func TestRunHasItsPriorityAndCallItsPrincipal(t *testing.T) {

@@ -66,6 +66,15 @@ def test_usage_is_joined_from_its_pages_and_filtered(server, connect):
         assert audit.get_usage(**filters).total.runs == runs, filters
 
 
+def test_lists_are_filtered_by_principal(server, connect):
+    ada, bob, audit = (connect(server.url, token=token) for token in (ADA, BOB, AUDIT))
+    assert all(result.ok for result in (ask(ada, "a"), ask(bob, "shop")))
+    assert [run.principal for run in audit.list_runs(principal="bob")] == ["bob"]
+    for listing in (ada.list_runs, ada.list_pending):
+        with pytest.raises(tenter.PermissionDenied, match="NOT_PERMITTED"):
+            list(listing(principal="bob"))
+
+
 def test_a_quota_is_raised_and_not_waited_for(server, attach, connect, tmp_path):
     asked = []
     client = connect(server.url, token=lambda: asked.append(1) or ADA)
@@ -74,6 +83,7 @@ def test_a_quota_is_raised_and_not_waited_for(server, attach, connect, tmp_path)
     with pytest.raises(tenter.ResourceExhausted, match="QUOTA_EXCEEDED") as spent:
         ask(client, "a")
     assert (spent.value.retry_after > 0, len(asked)) == (True, 1)
+    assert spent.value.metadata == {"per": "label.customer", "value": "a", "limit": "max_tokens", "window": "month"}
 
     attach(TENTER_TOKEN=WORKER)
     client.spawn("Go.", inputs={"gate": str(tmp_path / "never")})
@@ -81,6 +91,7 @@ def test_a_quota_is_raised_and_not_waited_for(server, attach, connect, tmp_path)
     with pytest.raises(tenter.ResourceExhausted, match="QUOTA_EXCEEDED") as full:
         ask(client, "b")
     assert (full.value.retry_after, len(asked)) == (1, 1)
+    assert full.value.metadata == {"per": "principal", "value": "ada", "limit": "max_live_runs"}
 
 
 def test_a_run_has_its_priority_and_a_call_its_principal(server, attach, connect):

@@ -76,6 +76,8 @@ export interface ListConversationsOptions extends CallOptions {
 export interface ListPendingOptions extends CallOptions {
   conversationId?: string;
   labels?: Record<string, string>;
+  /** Only this principal's. Another's takes `see_all` or `control_all`. */
+  principal?: string;
   /** How many are fetched at a time. */
   pageSize?: number;
 }
@@ -99,6 +101,8 @@ export interface ListRunsOptions extends CallOptions {
   spawnedAfter?: Date | Timestamp;
   /** Exclusive, as `spawnedAfter` is. */
   spawnedBefore?: Date | Timestamp;
+  /** Only this principal's. Another's takes `see_all` or `control_all`. */
+  principal?: string;
   /** How many are fetched at a time. */
   pageSize?: number;
 }

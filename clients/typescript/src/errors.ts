@@ -62,6 +62,7 @@ export interface Details {
   reason?: Reason | undefined;
   field?: string | undefined;
   retryAfterMs?: number | undefined;
+  metadata?: Readonly<Record<string, string>> | undefined;
 }
 
 /** The server refused a call, or could not be reached. A run that fails is a `Result`, not an error. */
@@ -75,13 +76,16 @@ export class TenterError extends Error {
   readonly field: string | undefined;
   /** Set if the server says when to try again. For a quota, that may be weeks. */
   readonly retryAfterMs: number | undefined;
+  /** The `ErrorInfo`'s metadata. For a quota: `per`, `value`, `limit` and, if it has one, `window`. */
+  readonly metadata: Readonly<Record<string, string>>;
 
-  constructor(code: keyof typeof status, message: string, { reason, field, retryAfterMs }: Details = {}) {
+  constructor(code: keyof typeof status, message: string, { reason, field, retryAfterMs, metadata }: Details = {}) {
     super(`${reason ?? code}: ${message}`);
     this.code = code;
     this.reason = reason;
     this.field = field;
     this.retryAfterMs = retryAfterMs;
+    this.metadata = metadata ?? {};
     printable(this);
   }
 }

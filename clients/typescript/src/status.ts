@@ -27,9 +27,11 @@ function readDetails(encoded: Uint8Array): Details {
   for (const any of fields(encoded, STATUS.details)) {
     const { typeUrl, value } = fromBinary(AnySchema, any);
     if (typeUrl.endsWith("/google.rpc.ErrorInfo") && text(value, ERROR_INFO.domain) === "tenter") {
-      const entry = fields(value, ERROR_INFO.metadata).find((entry) => text(entry, MAP_ENTRY.key) === "field");
+      details.metadata = Object.fromEntries(
+        fields(value, ERROR_INFO.metadata).map((entry) => [text(entry, MAP_ENTRY.key), text(entry, MAP_ENTRY.value)]),
+      );
       details.reason = text(value, ERROR_INFO.reason);
-      details.field = entry && text(entry, MAP_ENTRY.value);
+      details.field = details.metadata.field;
     } else if (typeUrl.endsWith("/google.rpc.RetryInfo")) {
       const [delay] = fields(value, RETRY_INFO.delay);
       details.retryAfterMs = delay && durationMs(fromBinary(DurationSchema, delay));

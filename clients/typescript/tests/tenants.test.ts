@@ -65,6 +65,17 @@ test("usage is joined from its pages, and filtered", async (t) => {
   }
 });
 
+test("lists are filtered by principal", async (t) => {
+  const { server } = await start(t);
+  const ada = server.client({ token: ADA });
+  await ask(ada, "a");
+  await ask(server.client({ token: BOB }), "shop");
+  const runs = await toArray(server.client({ token: AUDIT }).listRuns({ principal: "bob" }));
+  assert.deepEqual([runs.length, runs[0]?.principal], [1, "bob"]);
+  await assert.rejects(toArray(ada.listRuns({ principal: "bob" })), { reason: "NOT_PERMITTED" });
+  await assert.rejects(toArray(ada.listPending({ principal: "bob" })), { reason: "NOT_PERMITTED" });
+});
+
 test("a quota rejects, and is not waited for", async (t) => {
   const { server, attach } = await start(t);
   const token = t.mock.fn(() => ADA);
@@ -76,11 +87,19 @@ test("a quota rejects, and is not waited for", async (t) => {
     ({ reason, retryAfterMs = 0 }: TenterError) => reason === "QUOTA_EXCEEDED" && retryAfterMs > 0,
   );
   assert.equal(token.mock.callCount(), 1);
+  await assert.rejects(ask(client, "a"), {
+    metadata: { per: "label.customer", value: "a", limit: "max_tokens", window: "month" },
+  });
 
   attach(gate().opened);
   await client.spawn("Go");
   token.mock.resetCalls();
-  await assert.rejects(ask(client, "b"), { code: "RESOURCE_EXHAUSTED", reason: "QUOTA_EXCEEDED", retryAfterMs: 1000 });
+  await assert.rejects(ask(client, "b"), {
+    code: "RESOURCE_EXHAUSTED",
+    reason: "QUOTA_EXCEEDED",
+    retryAfterMs: 1000,
+    metadata: { per: "principal", value: "ada", limit: "max_live_runs" },
+  });
   assert.equal(token.mock.callCount(), 1);
 });
 

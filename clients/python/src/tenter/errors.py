@@ -20,6 +20,8 @@ class TenterError(Exception):
         reason: str = "",
         field: str = "",
         retry_after: float | None = None,
+        *,
+        metadata: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
@@ -30,6 +32,8 @@ class TenterError(Exception):
         """The field of the request that is at fault, if one is."""
         self.retry_after = retry_after
         """Seconds after which the call may succeed, if the server said."""
+        self.metadata = dict(metadata or {})
+        """The `ErrorInfo`'s metadata. For a quota: `per`, `value`, `limit` and, if it has one, `window`."""
 
     def __str__(self) -> str:
         return f"{self.message} ({self.reason or self.code.name})"
@@ -99,7 +103,8 @@ def from_rpc(error: Any) -> TenterError:
                 break
     kind = Unavailable if code in _RESET and not info.reason else _CLASSES.get(code, TenterError)
     retry_after = retry.retry_delay.ToTimedelta().total_seconds() if retry.HasField("retry_delay") else None
-    return kind(error.details() or "", code, info.reason, info.metadata.get("field", ""), retry_after)
+    field = info.metadata.get("field", "")
+    return kind(error.details() or "", code, info.reason, field, retry_after, metadata=info.metadata)
 
 
 class Failure(Exception):

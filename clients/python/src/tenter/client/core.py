@@ -359,10 +359,19 @@ class AsyncClient:
         return response.answered
 
     async def list_pending(
-        self, *, conversation_id: str = "", labels: Labels | None = None, page_size: int = 0
+        self, *, conversation_id: str = "", labels: Labels | None = None, principal: str = "", page_size: int = 0
     ) -> AsyncIterator[pb.Pending]:
-        """The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed."""
-        request = build(pb.ListPendingRequest, conversation_id=conversation_id, labels=labels, page_size=page_size)
+        """The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed.
+
+        A `principal` other than the caller takes `see_all` or `control_all`.
+        """
+        request = build(
+            pb.ListPendingRequest,
+            conversation_id=conversation_id,
+            labels=labels,
+            principal=principal,
+            page_size=page_size,
+        )
         async for page in self._pages("ListPending", request):
             for pending in page.pending:
                 yield pending
@@ -411,12 +420,14 @@ class AsyncClient:
         spawned_after: datetime | Timestamp | None = None,
         spawned_before: datetime | Timestamp | None = None,
         conversation_id: str = "",
+        principal: str = "",
         page_size: int = 0,
     ) -> AsyncIterator[pb.Run]:
         """The runs that match every filter, newest first. Pages are fetched as they are needed.
 
         `profile` is the root's. A datetime needs a time zone, and a run that was spawned at just that time is left out.
         To bound by another run, give its `spawn_time` as it is, since a datetime holds only microseconds.
+        A `principal` other than the caller takes `see_all` or `control_all`.
         """
         request = build(
             pb.ListRunsRequest,
@@ -430,6 +441,7 @@ class AsyncClient:
             spawned_after=timestamp("spawned_after", spawned_after),
             spawned_before=timestamp("spawned_before", spawned_before),
             conversation_id=conversation_id,
+            principal=principal,
             page_size=page_size,
         )
         async for page in self._pages("ListRuns", request):
