@@ -35,7 +35,7 @@ pub enum Source {
     All,
     Principal(String),
     Conversation { id: String, principal: Option<String> },
-    Session(String),
+    Session { id: String, principal: Option<String> },
     Label { key: String, value: String, principal: Option<String> },
     Status { any_of: Vec<i32>, principal: Option<String> },
     Profile { name: String, principal: Option<String> },
@@ -101,18 +101,16 @@ async fn sparsest(
 fn sources_of(query: &RunQuery) -> Vec<Source> {
     let principal = || query.principal.clone();
     let mut sources = Vec::new();
+    sources.extend(query.session.clone().map(|id| Source::Session { id, principal: principal() }));
     sources.extend(query.conversation.clone().map(|id| Source::Conversation { id, principal: principal() }));
     for (key, value) in &query.labels {
         sources.push(Source::Label { key: key.clone(), value: value.clone(), principal: principal() });
     }
     sources.extend(statuses_of(query).map(|any_of| Source::Status { any_of, principal: principal() }));
     sources.extend(query.profile.clone().map(|name| Source::Profile { name, principal: principal() }));
-    // Each source so far keeps to the principal's runs. The other two do not.
+    // Each source so far keeps to the principal's runs. A config's does not.
     if sources.is_empty() {
         sources.extend(principal().map(Source::Principal));
-    }
-    if let Some(session) = &query.session {
-        sources.insert(0, Source::Session(session.clone()));
     }
     sources.extend(query.config_hash.clone().map(Source::Config));
     if sources.is_empty() {

@@ -218,7 +218,11 @@ quotas: [{{per: label.customer, max_live_runs: 100}}]"
     assert_eq!(server.sleeps_of(&id), 1, "no outsider has woken it");
 
     for (row, (name, request, needed, about)) in table().into_iter().enumerate() {
-        let request = filled(&request, &id, "chat");
+        let mut request = filled(&request, &id, "chat");
+        if name == "GetUsage" {
+            // These tokens have `workspaces`.
+            request.insert_str(1, r#""principal": "owner", "#);
+        }
         assert_eq!(call(&server, name, &request).await.unwrap_err().1, "BAD_TOKEN", "{name}");
         let answer = call(&server.as_caller(&format!("without-{row}")).await, name, &request).await;
         assert!(name == "GetCaller" || matches!(answer, Err((Code::PermissionDenied, ..))), "{name}: {answer:?}");

@@ -56,7 +56,7 @@ async fn a_conversation_or_a_request_id_is_no_way_to_a_run_outside_the_scope() {
 
 #[tokio::test]
 async fn one_who_only_converses_is_not_shown_instructions_as_a_description() {
-    let project = Project::solo("");
+    let project = Project::new("").file("agents/solo/AGENT.md", "---\nkind: llm\n---\nThe discount code is ZEBRA.");
     let tokens = [("user", "principal: user, may: [converse]"), ("staff", "principal: staff")];
     let server = project.serve_to(&Model::echoing().await, &tokens).await;
     for (name, is_shown) in [("user", false), ("staff", true)] {

@@ -39,6 +39,8 @@ fn joined(parts: &[&[u8]]) -> Vec<u8> {
 /// The statement that gives `$2` ids of `source` before `$1`, and its further arguments.
 fn lookup(source: &Source) -> (String, Vec<Given>) {
     const RUNS: &str = "tenter_runs WHERE true";
+    // The condition is that of the partial indexes.
+    const WITH_SESSION: &str = "tenter_runs WHERE session <> ''";
     const LABELS: &str = "tenter_labels WHERE true";
     let by_bytes =
         |table: &str, key: &str, wanted: Vec<Vec<u8>>| (walk(table, key, "bytea"), vec![Box::new(wanted) as Given]);
@@ -59,8 +61,11 @@ fn lookup(source: &Source) -> (String, Vec<Given>) {
             );
             (sql, std::iter::once(id).chain(principal).map(|text| Box::new(bytes(text)) as Given).collect())
         }
-        // The condition is that of the partial index.
-        Source::Session(session) => by_bytes("tenter_runs WHERE session <> ''", "session", vec![bytes(session)]),
+        Source::Session { id, principal: None } => by_bytes(WITH_SESSION, "session", vec![bytes(id)]),
+        Source::Session { id, principal: Some(principal) } => {
+            let wanted = joined(&[principal.as_bytes(), id.as_bytes()]);
+            by_bytes(WITH_SESSION, r"(principal || '\xff'::bytea || session)", vec![wanted])
+        }
         Source::Label { key, value, principal: None } => {
             by_bytes(LABELS, r"(key || '\xff'::bytea || value)", vec![joined(&[key.as_bytes(), value.as_bytes()])])
         }

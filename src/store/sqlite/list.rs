@@ -32,8 +32,14 @@ fn lookups(source: &Source) -> (&'static str, Vec<Vec<Sql>>) {
             (place, principal.as_ref(), vec![vec![text(id)]])
         }
         // The condition that looks redundant is that of the partial index.
-        Source::Session(session) => {
-            ("runs INDEXED BY runs_by_session WHERE session <> '' AND session = ?", None, vec![vec![text(session)]])
+        Source::Session { id, principal } => {
+            let place = match principal {
+                Some(_) => {
+                    "runs INDEXED BY runs_by_principal_session WHERE session <> '' AND principal = ? AND session = ?"
+                }
+                None => "runs INDEXED BY runs_by_session WHERE session <> '' AND session = ?",
+            };
+            (place, principal.as_ref(), vec![vec![text(id)]])
         }
         Source::Label { key, value, principal } => {
             let place = match principal {

@@ -19,6 +19,8 @@ ALTER TABLE tenter_runs
 -- must spell each the same.
 CREATE INDEX ON tenter_runs (status, id);
 CREATE INDEX tenter_runs_principal_status_idx ON tenter_runs ((principal || int4send(status)), id);
+CREATE INDEX tenter_runs_principal_session_idx ON tenter_runs ((principal || '\xff'::bytea || session), id)
+    WHERE session <> '';
 CREATE INDEX ON tenter_runs (profile, id);
 CREATE INDEX tenter_runs_principal_profile_idx ON tenter_runs ((principal || '\xff'::bytea || profile), id);
 CREATE INDEX ON tenter_runs (config_hash, id);

@@ -14,6 +14,7 @@ ALTER TABLE runs ADD COLUMN off_time INTEGER GENERATED ALWAYS AS (
 
 CREATE INDEX runs_by_status ON runs (status, id);
 CREATE INDEX runs_by_principal_status ON runs (principal, status, id);
+CREATE INDEX runs_by_principal_session ON runs (principal, session, id) WHERE session <> '';
 CREATE INDEX runs_by_profile ON runs (profile, id);
 CREATE INDEX runs_by_principal_profile ON runs (principal, profile, id);
 CREATE INDEX runs_by_config ON runs (config_hash, id);
