@@ -150,7 +150,7 @@ async def database_work(size: int, idle_runs: int) -> None:
             await next_event(thread, "approval_requested")
 
         await repeat(idle_runs, AT_ONCE, wait_for_approval)
-        while cluster.database.sql("SELECT count(*) FROM tenter_runs WHERE wake_at IS NULL").strip() != "0":
+        while cluster.database.sql("SELECT count(*) FROM tenter_runs WHERE wake_at IS NULL") != [["0"]]:
             await asyncio.sleep(0.5)
         idle = await while_idle(cluster.database)
         for at_once in (1, AT_ONCE):
