@@ -13,8 +13,8 @@ export interface Call {
   readonly threadId: string;
   readonly path: string;
   readonly labels: Readonly<Record<string, string>>;
-  /** Whose run it is. Unlike a label, no caller can choose it. */
-  readonly principal: string;
+  /** Whose run it is. Unlike a label, no caller can choose it. Only a `Call` that you make yourself can lack it. */
+  readonly principal?: string;
   /** When the server will cancel it. */
   readonly deadline: Date | undefined;
   readonly goal: string;
