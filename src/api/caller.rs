@@ -1,5 +1,6 @@
 //! Who is calling, and what their token reaches.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -60,6 +61,10 @@ impl Caller {
         self.grant.may.contains(&right)
     }
 
+    pub fn may_any(&self, rights: &[Right]) -> bool {
+        rights.iter().any(|right| self.may(*right))
+    }
+
     pub fn only_converses(&self) -> bool {
         self.may(Right::Converse) && !self.may(Right::Call)
     }
@@ -67,7 +72,7 @@ impl Caller {
     /// Refuses the caller unless it has at least one of the `needed` rights.
     pub(super) fn needing(self, needed: &[Right]) -> Result<Self, ApiError> {
         match needed.first() {
-            Some(first) if !needed.iter().any(|right| self.may(*right)) => {
+            Some(first) if !self.may_any(needed) => {
                 Err(not_permitted(None, format!("the token does not give the right `{}`", first.word())))
             }
             _ => Ok(self),
@@ -102,6 +107,16 @@ impl Caller {
 
     pub fn may_use_pool(&self, name: &str) -> bool {
         allows(&self.grant.pools, name)
+    }
+
+    /// Refuses `labels` if they give another value to one that the token fixes.
+    pub(super) fn check_labels(&self, labels: &BTreeMap<String, String>) -> Result<(), ApiError> {
+        match self.grant.labels.iter().find(|(key, fixed)| labels.get(*key).is_some_and(|asked| asked != *fixed)) {
+            Some((key, _)) => {
+                Err(not_permitted(Some(&format!("labels.{key}")), format!("the token fixes the label `{key}`")))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Whether any run could be outside its scopes.

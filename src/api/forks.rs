@@ -3,7 +3,7 @@
 use super::call::CallHeaders;
 use super::caller::{CALL, Caller};
 use super::error::{ApiError, invalid, too_large};
-use super::service::Api;
+use super::service::{Api, NOBODY};
 use super::validate;
 use crate::proto::{ForkRequest, RerunRequest};
 use crate::runtime::{EventStream, Rejection};
@@ -52,15 +52,18 @@ impl Api {
         run_id: &str,
         live_tools: bool,
     ) -> Result<SourceOrder, ApiError> {
-        // Checked here, since a repeated request id would be answered before the source is looked for.
-        if !self.is_in_scope(caller, &validate::run_id("run_id", run_id)?).await? {
+        let source = validate::run_id("run_id", run_id)?;
+        let source_principal = self.principal_for(caller, CALL, run_id).await?;
+        // Refused here, since a repeated request id would be answered before the source is looked for.
+        if *source_principal == *NOBODY {
             return Err(Rejection::RunNotFound.into());
         }
+        let scopes = caller.scopes();
         Ok(SourceOrder {
             caller: stream,
-            source_principal: self.principal_for(caller, CALL, run_id).await?,
-            source: validate::run_id("run_id", run_id)?,
-            scopes: caller.scopes(),
+            source_principal,
+            source,
+            scopes,
             live_tools,
             at_seq: None,
             steers: Vec::new(),

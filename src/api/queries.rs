@@ -77,7 +77,7 @@ impl Api {
             .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER)
             .filter(|profile| caller.may_use_profile(&profile.name));
         // For want of a description, others are shown the start of the instructions.
-        let may_read_prompts = READ_ALL_OF.iter().any(|right| caller.may(*right));
+        let may_read_prompts = caller.may_any(READ_ALL_OF);
         let listed = rest.map(|profile| Profile {
             name: profile.name.clone(),
             kind: profile.kind.clone(),

@@ -44,11 +44,10 @@ impl Api {
 
     /// As many of the runs that match as `query` asks for, without those outside the caller's scopes.
     pub(super) async fn runs_in_scope(&self, caller: &Caller, mut query: RunQuery) -> Result<Vec<Run>, Rejection> {
-        for (key, fixed) in &caller.grant.labels {
-            if query.labels.insert(key.clone(), fixed.clone()).is_some_and(|asked| asked != *fixed) {
-                return Ok(Vec::new());
-            }
+        if caller.check_labels(&query.labels).is_err() {
+            return Ok(Vec::new());
         }
+        query.labels.extend(caller.grant.labels.clone());
         if query.profile.as_ref().is_some_and(|profile| !caller.may_use_profile(profile)) {
             return Ok(Vec::new());
         } else if let Some([only]) = caller.grant.profiles.as_deref() {
@@ -83,14 +82,8 @@ impl Api {
         if caller.only_converses() {
             refuse_all_but_conversing(caller, request)?;
         }
-        for (key, fixed) in &caller.grant.labels {
-            if request.labels.insert(key.clone(), fixed.clone()).is_some_and(|asked| asked != *fixed) {
-                return Err(not_permitted(
-                    Some(&format!("labels.{key}")),
-                    format!("the token fixes the label `{key}`"),
-                ));
-            }
-        }
+        caller.check_labels(&request.labels)?;
+        request.labels.extend(caller.grant.labels.clone());
         if let Some(allowed) = &caller.grant.profiles {
             if request.profile.is_empty() && request.parent_thread_id.is_empty() {
                 request.profile = self.default_profile(caller).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::ops::Range;
 use prost::Message;
 
 use super::call::CallHeaders;
-use super::caller::{Caller, READ, not_permitted};
+use super::caller::{CONVERSE, Caller, READ, not_permitted};
 use super::error::{ApiError, invalid, too_large};
 use super::paging::Pager;
 use super::service::Api;
@@ -82,15 +82,9 @@ impl<'a> Selection<'a> {
     fn of(caller: &'a Caller, request: &GetUsageRequest) -> Result<Self, ApiError> {
         validate::labels(&request.labels)?;
         validate::at_most("principal", &request.principal, validate::REASON_BYTES)?;
+        caller.check_labels(&request.labels)?;
         let mut labels = request.labels.clone();
-        for (key, fixed) in &caller.grant.labels {
-            if labels.remove(key).is_some_and(|asked| asked != *fixed) {
-                return Err(not_permitted(
-                    Some(&format!("labels.{key}")),
-                    format!("the token fixes the label `{key}`"),
-                ));
-            }
-        }
+        labels.retain(|key, _| !caller.grant.labels.contains_key(key));
         let sees_all = !caller.is_known || caller.reaches_all(Right::SeeAll);
         let principal = match request.principal.as_str() {
             named if named == &*caller.principal => Some(named.to_owned()),
@@ -124,7 +118,7 @@ impl<'a> Selection<'a> {
 
     /// The value whose quota is shown even if it has used nothing.
     fn own_value(&self, column: Column) -> Option<String> {
-        let starts_runs = self.caller.may(Right::Call) || self.caller.may(Right::Converse);
+        let starts_runs = self.caller.may_any(CONVERSE);
         match column {
             Column::Label(label) if self.sees_all_quotas() => self.labels.get(label).cloned(),
             Column::Label(label) => self.caller.grant.labels.get(label).cloned(),

@@ -1,4 +1,4 @@
-//! Putting a run to sleep, and what is particular to an owner that has woken one.
+//! Putting a run to sleep.
 //!
 //! A sleeping run has no owner. It is woken by replay, as after a restart, but neither step is logged.
 

@@ -20,6 +20,13 @@ pub struct Requester {
     pub priority: Priority,
 }
 
+impl Requester {
+    /// For work that has no run, or none yet. One principal's keeps its order.
+    pub fn with_no_run(principal: &str) -> Self {
+        Self { principal: principal.into(), run: RunId::new(""), priority: Priority::Unspecified }
+    }
+}
+
 /// Only the one at the front waits for what the queue is for. The next comes forward when it has that, or leaves.
 #[derive(Default)]
 pub struct FairQueue(Mutex<State>);

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
 
 use super::fair_queue::{FairQueue, Requester};
-use crate::proto::Priority;
-use crate::run::{Run, RunId};
+use crate::run::Run;
 use crate::telemetry::Metrics;
 
 /// Whom one run waits as in the server's queues, and its work in flight.
@@ -31,7 +30,7 @@ impl RunQueues {
     }
 
     pub fn of_no_run() -> Self {
-        Self::new(Requester { principal: "".into(), run: RunId::new(""), priority: Priority::Unspecified })
+        Self::new(Requester::with_no_run(""))
     }
 
     fn new(requester: Requester) -> Self {

@@ -19,7 +19,7 @@ const LARGEST_CHARGE: u64 = 1 << 40;
 pub struct Charges {
     /// The root's.
     pub profile: String,
-    /// The root's value for each label that a quota names, or else the empty one.
+    /// The root's value for each label that usage is kept by, or else the empty one.
     pub labels: BTreeMap<String, String>,
     pub items: Vec<Charge>,
 }

@@ -16,7 +16,7 @@ use super::clock::{Clock, Ids};
 use super::fair_queue::Requester;
 use super::rejection::Rejection;
 use crate::proto::UsageSum;
-use crate::run::{Charge, RunId};
+use crate::run::Charge;
 use crate::store::{Account, Measure, Store, StoreError};
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
@@ -138,8 +138,7 @@ impl Quotas {
             }
         }
         let one_run = UsageSum { runs: 1, ..UsageSum::default() };
-        // The run has no id yet, so a principal's Spawns keep their order.
-        let waiter = Requester { principal: principal.into(), run: RunId::new(""), priority: Default::default() };
+        let waiter = Requester::with_no_run(principal);
         match self.reserve(if adds_live_run { &of_runs } else { &[] }, &one_run, Some(&waiter)).await? {
             Reservation::Granted(reserved) => Ok(reserved),
             Reservation::Spent(limit) => refuse(&limit),

@@ -7,16 +7,10 @@ use tokio_postgres::types::ToSql;
 use super::{PostgresStore, as_text};
 use crate::proto::{self, RunState};
 use crate::store::columns::listed_run;
-use crate::store::listing::{self, Indexes, Source};
+use crate::store::listing::{Indexes, Source};
 use crate::store::{RunQuery, StoreError};
 
 type Given = Box<dyn ToSql + Send + Sync>;
-
-impl PostgresStore {
-    pub(super) async fn list_runs(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        listing::list(self, &query).await
-    }
-}
 
 /// Reads an index on `(key, id)` backwards from `$1`, for `$2` ids at each of the keys `$3`, an array of `kind`.
 ///

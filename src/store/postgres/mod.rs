@@ -187,7 +187,7 @@ impl Store for PostgresStore {
     }
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        self.list_runs(query).await
+        super::listing::list(self, &query).await
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {

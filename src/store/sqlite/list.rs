@@ -7,14 +7,8 @@ use rusqlite::types::Value as Sql;
 use super::SqliteStore;
 use crate::proto::{self, RunState};
 use crate::store::columns::listed_run;
-use crate::store::listing::{self, Indexes, Source};
+use crate::store::listing::{Indexes, Source};
 use crate::store::{RunQuery, StoreError};
-
-impl SqliteStore {
-    pub(super) async fn list_runs(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
-        listing::list(self, &query).await
-    }
-}
 
 /// Where the ids of `source` are, as a statement's text after `FROM`, and the arguments of each lookup there.
 fn lookups(source: &Source) -> (&'static str, Vec<Vec<Sql>>) {

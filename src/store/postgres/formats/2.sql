@@ -46,7 +46,7 @@ CREATE TABLE tenter_usage (
     hour bigint NOT NULL,
     profile bytea NOT NULL,
     model bytea NOT NULL,
-    -- A JSON object of the labels that quotas named.
+    -- A JSON object of the labels that usage was kept by.
     labels bytea NOT NULL,
     shard bigint NOT NULL,
     runs bigint NOT NULL,

@@ -48,7 +48,7 @@ CREATE TABLE usage (
   hour INTEGER NOT NULL,
   profile TEXT NOT NULL,
   model TEXT NOT NULL,
-  -- A JSON object of the labels that quotas named.
+  -- A JSON object of the labels that usage was kept by.
   labels TEXT NOT NULL,
   runs INTEGER NOT NULL,
   llm_calls INTEGER NOT NULL,
