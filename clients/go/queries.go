@@ -197,7 +197,7 @@ type UsageFilter struct {
 	GroupBy []string
 	// Principal, if it is another's, takes the right see_all or control_all.
 	Principal string
-	// Labels are the root's. A quota must name each key, here and in GroupBy.
+	// Labels are the root's. Usage must be kept by each key, here and in GroupBy.
 	Labels map[string]string
 	// PageSize is how many rows and quotas are fetched at a time.
 	PageSize int32

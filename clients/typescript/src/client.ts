@@ -113,11 +113,11 @@ export interface GetUsageOptions extends CallOptions {
   startTime?: Date | Timestamp;
   /** Default: no end. */
   endTime?: Date | Timestamp;
-  /** With none, there are no `rows`. A quota must name a label's key. */
+  /** With none, there are no `rows`. Usage must be kept by a label. */
   groupBy?: ("principal" | "profile" | "model" | "hour" | "day" | "month" | `label.${string}`)[];
   /** Another's takes the right `see_all` or `control_all`. */
   principal?: string;
-  /** The root's. A quota must name each key. */
+  /** The root's. Usage must be kept by each key. */
   labels?: Record<string, string>;
   /** How many rows and quotas are fetched at a time. */
   pageSize?: number;

@@ -489,8 +489,8 @@ class AsyncClient:
     ) -> GetUsageResponse:
         """What runs have used, as a `total` and in `rows`, and what is left of the `quotas`. All pages are joined.
 
-        `group_by` has any of `principal`, `profile`, `model`, `hour`, `day`, `month` and `label.<key>`. A quota must
-        name each label's key. A datetime needs a time zone, and the range is widened to whole hours.
+        `group_by` has any of `principal`, `profile`, `model`, `hour`, `day`, `month` and `label.<key>`. Usage must be
+        kept by each label. A datetime needs a time zone, and the range is widened to whole hours.
         """
         request = build(
             GetUsageRequest,
