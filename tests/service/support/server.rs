@@ -263,12 +263,21 @@ impl Following {
         Ok(kind)
     }
 
-    pub async fn next(&mut self) -> Option<Event> {
-        loop {
-            if let update::Kind::Event(event) = self.update().await.unwrap()? {
-                return Some(event);
+    /// It has a time limit of its own, since heartbeats keep updates coming from a run that hangs.
+    async fn event(&mut self) -> Result<Option<Event>, Status> {
+        let event = async {
+            while let Some(update) = self.update().await? {
+                if let update::Kind::Event(event) = update {
+                    return Ok(Some(event));
+                }
             }
-        }
+            Ok(None)
+        };
+        soon("an event", event).await
+    }
+
+    pub async fn next(&mut self) -> Option<Event> {
+        self.event().await.unwrap()
     }
 
     /// The first event, seen already or to come, whose `path kind` is this.
@@ -282,7 +291,7 @@ impl Following {
     }
 
     pub async fn drain(&mut self) -> Result<(), Status> {
-        while self.update().await?.is_some() {}
+        while self.event().await?.is_some() {}
         Ok(())
     }
 
