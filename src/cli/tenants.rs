@@ -31,6 +31,11 @@ pub async fn usage(tenter: Tenter, args: Usage) -> anyhow::Result<Exit> {
     if json {
         return say_json("GetUsageResponse", &all).map(|()| Exit::Ok);
     }
+    if (all.start_time, all.end_time) != (request.start_time, request.end_time) {
+        let from = spelt(all.start_time).map(|time| format!(" from {time}")).unwrap_or_default();
+        let until = spelt(all.end_time).map(|time| format!(" until {time}")).unwrap_or_default();
+        tell(format_args!("Usage is kept by whole hours in UTC, so this is the usage{from}{until}."));
+    }
     say(table_of_sums(&request.group_by, &all.rows, &all.total.unwrap_or_default()))?;
     if !all.quotas.is_empty() {
         say(format_args!("\n{}", table_of_quotas(&all.quotas)))?;
@@ -39,6 +44,10 @@ pub async fn usage(tenter: Tenter, args: Usage) -> anyhow::Result<Exit> {
         tell("Some quotas are left out. Ask for one with --principal or --label.");
     }
     Ok(Exit::Ok)
+}
+
+fn spelt(time: Option<prost_types::Timestamp>) -> Option<String> {
+    Some(jiff::Timestamp::from_second(time?.seconds).ok()?.to_string())
 }
 
 fn dollars(micro_usd: u64) -> String {
@@ -68,8 +77,7 @@ fn table_of_sums(group_by: &[String], rows: &[UsageSum], total: &UsageSum) -> St
 fn table_of_quotas(quotas: &[QuotaStatus]) -> String {
     let mut lines = vec![["QUOTA", "FOR", "LIMIT", "USED", "LEFT", "RESETS"].map(str::to_owned).to_vec()];
     for quota in quotas {
-        let resets = quota.reset_time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
-        let resets = resets.map(|time| time.to_string()).unwrap_or_default();
+        let resets = spelt(quota.reset_time).unwrap_or_default();
         let mut add = |amount: Option<QuotaAmount>, write: fn(u64) -> String, unit: &str, resets: &str| {
             let Some(QuotaAmount { max, used, left }) = amount else { return };
             let limit = format!("{}{unit}", write(max));
@@ -98,7 +106,6 @@ pub async fn caller(Caller { json, remote }: Caller) -> anyhow::Result<Exit> {
     let scope = |scope: &Option<Names>| scope.as_ref().map_or("(any)".to_owned(), |scope| list(&scope.names));
     let labels: Vec<_> = caller.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let remark = if caller.authenticated { "" } else { " (the server has no tokens)" };
-    let expires = caller.expire_time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok());
     let lines = [
         ("principal", format!("{}{remark}", caller.principal)),
         ("rights", list(&caller.rights)),
@@ -106,7 +113,7 @@ pub async fn caller(Caller { json, remote }: Caller) -> anyhow::Result<Exit> {
         ("workspaces", scope(&caller.workspaces)),
         ("pools", scope(&caller.pools)),
         ("labels", list(&labels)),
-        ("expires", expires.map_or("never".to_owned(), |time| time.to_string())),
+        ("expires", spelt(caller.expire_time).unwrap_or_else(|| "never".to_owned())),
     ];
     say(aligned(&lines.map(|(name, value)| vec![name.to_owned(), value])))?;
     Ok(Exit::Ok)

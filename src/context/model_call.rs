@@ -63,7 +63,7 @@ impl GrantedCall {
     }
 
     fn under(self, quota: Option<Box<CallQuota>>) -> Self {
-        let Some(CallQuota { reserved, output_cap }) = quota.map(|quota| *quota) else { return self };
+        let Some(CallQuota { reserved, output_cap, .. }) = quota.map(|quota| *quota) else { return self };
         Self {
             reserved: Some(reserved),
             output_cap: Some(self.output_cap.map_or(output_cap, |of_budget| of_budget.min(output_cap))),
@@ -234,7 +234,14 @@ impl<'a> ModelCall<'a> {
         loop {
             match cx.ask_quotas(route, input_tokens, slot.is_none()).await? {
                 QuotaRuling::Allowed(quota) => {
-                    return Ok((if let Some(slot) = slot { slot } else { take_slot().await }, quota));
+                    if let Some(slot) = slot {
+                        return Ok((slot, quota));
+                    }
+                    let taken = take_slot().await;
+                    if cx.still_allows(quota.as_deref()) {
+                        return Ok((taken, quota));
+                    }
+                    slot = Some(taken);
                 }
                 QuotaRuling::Held => slot = None,
                 QuotaRuling::Refused(cause) => {

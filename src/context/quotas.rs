@@ -5,13 +5,13 @@ use crate::failure::{Category, Failure};
 use crate::model::Route;
 use crate::proto::UsageSum;
 use crate::run::MAX_OUTPUT_RESERVED;
-use crate::runtime::{Limit, Payer, Reservation, Reserved};
+use crate::runtime::{Limit, Payer, Reservation, Reserved, Waiter};
 use crate::store::Measure;
 
 pub enum QuotaRuling {
     /// `None` if the run is under no quota on tokens or cost.
     Allowed(Option<Box<CallQuota>>),
-    /// Calls in flight have reserved all that is left.
+    /// Calls in flight have reserved all that is left, or the quotas changed during the wait. Ask again.
     Held,
     Refused(Failure),
 }
@@ -21,6 +21,7 @@ pub struct CallQuota {
     /// What is left of the quotas after the call's input, and at least a usual answer's room. So the last call that a
     /// quota allows is of use, and one that runs on is still cut off.
     pub output_cap: u64,
+    limits: Vec<Limit>,
 }
 
 impl Context {
@@ -32,6 +33,11 @@ impl Context {
         limits
     }
 
+    /// Whether the run's limits are still those that allowed `quota`.
+    pub(super) fn still_allows(&self, quota: Option<&CallQuota>) -> bool {
+        self.limits_on_spending() == quota.map_or(&[][..], |quota| &quota.limits)
+    }
+
     /// Reserves what a failed attempt `used`, which is not on disk until its call ends. `None` if there is no room now.
     pub(super) async fn reserve_failed_attempt(&self, used: &UsageSum) -> Option<Reserved> {
         match self.thread.host.quotas.reserve(&self.limits_on_spending(), used, None).await {
@@ -40,7 +46,7 @@ impl Context {
         }
     }
 
-    /// Reserves the call's input and a usual answer. The ruling is never `Held` if it `may_wait`.
+    /// Reserves the call's input and a usual answer.
     pub(super) async fn ask_quotas(
         &self,
         route: &Route,
@@ -61,7 +67,8 @@ impl Context {
         let output_tokens = self.definition().llm.max_output_tokens.unwrap_or(u64::MAX).min(MAX_OUTPUT_RESERVED);
         let cost_micro_usd = prices.cost(input_tokens, 0, 0, output_tokens);
         let need = UsageSum { input_tokens, output_tokens, cost_micro_usd, ..UsageSum::default() };
-        let waiter = may_wait.then_some(&self.thread.owner.queues.requester);
+        let has_same_limits = &|| self.limits_on_spending() == limits;
+        let waiter = may_wait.then_some(Waiter { requester: &self.thread.owner.queues.requester, has_same_limits });
         Ok(match self.read_store(|| host.quotas.reserve(&limits, &need, waiter)).await? {
             Reservation::Granted(reserved) => {
                 let by_tokens =
@@ -69,7 +76,7 @@ impl Context {
                 let input_cost = prices.cost(input_tokens, 0, 0, 0);
                 let by_cost = reserved.least_left(is_cost).map(|left| prices.output_for(left.checked_sub(input_cost)));
                 let output_cap = by_tokens.into_iter().chain(by_cost).min().unwrap_or(u64::MAX).max(output_tokens);
-                QuotaRuling::Allowed(Some(Box::new(CallQuota { reserved, output_cap })))
+                QuotaRuling::Allowed(Some(Box::new(CallQuota { reserved, output_cap, limits })))
             }
             Reservation::Held => QuotaRuling::Held,
             Reservation::Spent(limit) => {

@@ -37,7 +37,7 @@ pub use self::feed::Piece;
 pub use self::handle::{Decided, Effect, OwnerMessage, RunHandle, Submission};
 pub use self::host::{Health, Host, Parts, Settings};
 pub use self::model_slots::ModelSlot;
-pub use self::quotas::{Limit, Payer, Reservation, Reserved};
+pub use self::quotas::{Limit, Payer, Reservation, Reserved, Waiter};
 pub use self::rejection::Rejection;
 pub use self::requests::{Admission, Claim, RequestKey, Requests};
 pub use self::revert::revert_locked;

@@ -156,9 +156,11 @@ async fn messages_that_wait_in_a_conversation_are_no_further_live_runs() {
     let server = Server::start(&mut project.telling_of_sleep(&model)).await;
     let asleep = server.spawn(SpawnRequest { interactive: true, ..message("first") }).await;
     server.until_asleep(&asleep.id(), 1).await;
-    for text in ["second", "third"] {
+    let second = server.spawn(message("second")).await;
+    for text in ["third", "fourth"] {
         server.spawn(message(text)).await;
     }
+    server.cancel(&second.id()).await.ended(Outcome::Cancelled);
     server.spawn(goal("another user's")).await;
     assert_eq!(reason(server.client().spawn(goal("one too many")).await), "QUOTA_EXCEEDED");
     server.spawn(SpawnRequest { when_busy: WhenBusy::Interrupt.into(), ..message("never mind") }).await;
@@ -276,6 +278,47 @@ async fn a_reload_changes_quotas_for_runs_that_have_begun_and_finds_what_a_princ
     assert_eq!(reason(server.client().spawn(goal("g")).await), "QUOTA_EXCEEDED");
 }
 
+/// Starts ten runs under a quota that has room for one call at a time, and then reloads with `quota`.
+async fn reloaded_while_nine_calls_wait(quota: &str, gate: &Gate) -> (Project, Model, Server, Vec<Following>) {
+    keep_clear_of_midnight().await;
+    let project = Project::solo("quotas: [{per: principal, window: day, max_tokens: 4000}]");
+    let model = Model::answering([text("done").until(gate)]).await;
+    let server = project.serve(&model).await;
+    let mut runs = Vec::new();
+    for _ in 0..10 {
+        runs.push_mut(server.spawn(goal("g")).await).until("solo started").await;
+    }
+    model.holding(1).await;
+    project.set_header(&format!("quotas: [{quota}]"));
+    server.reload().await;
+    (project, model, server, runs)
+}
+
+/// Another window is another account, as the next day is.
+#[tokio::test]
+async fn calls_that_wait_go_by_a_lower_quota_or_by_another_window() {
+    for window in ["day", "month"] {
+        let gate = Gate::default();
+        let quota = format!("{{per: principal, window: {window}, max_tokens: 30}}");
+        let (_project, model, _server, runs) = reloaded_while_nine_calls_wait(&quota, &gate).await;
+        gate.open();
+        let logs = futures::future::join_all(runs.into_iter().map(Following::finish)).await;
+        let refused = logs.iter().filter(|log| !log.paths("refused").is_empty()).count();
+        // Two calls spend it. The one in flight had reserved nothing in another window, so there a third may begin.
+        let most = if window == "day" { 2 } else { 3 };
+        assert!((2..=most).contains(&model.asked().len()), "{window}: {}", model.asked().len());
+        assert_eq!(refused + model.asked().len(), 10);
+    }
+}
+
+#[tokio::test]
+async fn calls_that_wait_begin_once_their_quota_is_raised() {
+    let quota = "{per: principal, window: day, max_tokens: 1000000}";
+    let (_project, model, _server, _runs) = reloaded_while_nine_calls_wait(quota, &Gate::default()).await;
+    model.holding(10).await;
+    assert_eq!(model.asked().len(), 10);
+}
+
 #[tokio::test]
 async fn a_model_with_no_prices_is_not_called_under_a_quota_on_cost() {
     let project = Project::solo("quotas: [{per: principal, window: day, max_cost_usd: 5}]");
@@ -356,6 +399,17 @@ async fn usage_is_summed_as_asked_and_shown_only_to_those_whose_it_is() {
     let lines: Vec<String> = shown.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(lines[1..4], ["other 1 1 10 5 $0.000000", "solo 1 1 10 5 $0.000000", "total 2 2 20 10 $0.000000"]);
     assert!(lines[6].starts_with("principal a 100 tokens per day 30 70 20"), "{shown}");
+}
+
+#[tokio::test]
+async fn the_command_line_says_when_it_has_summed_a_wider_range_than_was_asked_for() {
+    let project = Project::solo("");
+    let server = project.serve(&done().await).await;
+    let remark =
+        async |start, end| server.command(&project, &["usage", "--start-time", start, "--end-time", end]).await.err;
+    let said = remark("2026-01-01T00:00:00+05:30", "2026-02-01T00:00:00+05:30").await;
+    assert!(said.contains("from 2025-12-31T18:00:00Z until 2026-01-31T19:00:00Z"), "{said}");
+    assert_eq!(remark("2026-01-01T00:00:00+01:00", "2026-02-01T00:00:00+01:00").await, "");
 }
 
 #[tokio::test]

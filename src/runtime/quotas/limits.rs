@@ -19,7 +19,7 @@ pub struct Payer<'a> {
     pub labels: &'a BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
     pub account: Account,
     pub max: u64,

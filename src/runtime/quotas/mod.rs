@@ -42,10 +42,18 @@ pub struct Reserved(Vec<Part>);
 
 pub enum Reservation {
     Granted(Reserved),
-    /// Other work has reserved all that is left.
+    /// Other work has reserved all that is left, or the limits changed during the wait for that.
     Held,
     /// Nothing is left of this one.
     Spent(Limit),
+}
+
+/// Work that may wait for its part.
+#[derive(Clone, Copy)]
+pub struct Waiter<'a> {
+    pub requester: &'a Requester,
+    /// Whether the limits that it waits for are still its limits. A new window or a reload gives it others.
+    pub has_same_limits: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Reserved {
@@ -71,12 +79,13 @@ impl Quotas {
         self: &Arc<Self>,
         limits: &[Limit],
         need: &UsageSum,
-        waiter: Option<&Requester>,
+        waiter: Option<Waiter<'_>>,
     ) -> Result<Reservation, StoreError> {
         let mut awaited = None;
         loop {
             let has_waited = awaited.is_some();
             let held = match self.reserve_all(limits, need, waiter.zip(awaited)).await? {
+                _ if waiter.is_some_and(|waiter| !(waiter.has_same_limits)()) => return Ok(Reservation::Held),
                 Ok(parts) => return Ok(Reservation::Granted(Reserved(parts))),
                 Err((index, Answer::Spent)) => return Ok(Reservation::Spent(limits[index].clone())),
                 Err(_) if waiter.is_none() => return Ok(Reservation::Held),
@@ -94,7 +103,7 @@ impl Quotas {
         self: &Arc<Self>,
         limits: &[Limit],
         need: &UsageSum,
-        awaited: Option<(&Requester, usize)>,
+        awaited: Option<(Waiter<'_>, usize)>,
     ) -> Result<Result<Vec<Part>, (usize, Answer)>, StoreError> {
         let first = awaited.map_or(0, |(_, index)| index);
         let mut parts = Vec::new();
@@ -138,8 +147,9 @@ impl Quotas {
             }
         }
         let one_run = UsageSum { runs: 1, ..UsageSum::default() };
-        let waiter = Requester::with_no_run(principal);
-        match self.reserve(if adds_live_run { &of_runs } else { &[] }, &one_run, Some(&waiter)).await? {
+        // It waits only for other Spawns' first commits, so it keeps the limits that it came with.
+        let waiter = Waiter { requester: &Requester::with_no_run(principal), has_same_limits: &|| true };
+        match self.reserve(if adds_live_run { &of_runs } else { &[] }, &one_run, Some(waiter)).await? {
             Reservation::Granted(reserved) => Ok(reserved),
             Reservation::Spent(limit) => refuse(&limit),
             Reservation::Held => unreachable!("it waits while the rest is held"),
@@ -156,7 +166,7 @@ impl Quotas {
     }
 
     async fn ask(&self, share: &Arc<Share>, max: u64, need: u64, waits: bool) -> Result<Answer, StoreError> {
-        if let Some(part) = share.take(need) {
+        if let Some(part) = share.take(max, need) {
             return Ok(Answer::Granted(part));
         }
         // In a task, since a write that was given up half way might land after a later one.
@@ -169,11 +179,11 @@ impl Quotas {
         share: &Arc<Share>,
         max: u64,
         need: u64,
-        waiter: &Requester,
+        waiter: Waiter<'_>,
     ) -> Result<Answer, StoreError> {
-        let _counted = self.metrics.queued("quotas", waiter.priority);
-        let _first = share.line.front(waiter).await;
-        loop {
+        let _counted = self.metrics.queued("quotas", waiter.requester.priority);
+        let _first = share.line.front(waiter.requester).await;
+        while (waiter.has_same_limits)() {
             let freed = share.freed.notified();
             match self.ask(share, max, need, true).await? {
                 Answer::Held => {}
@@ -181,6 +191,7 @@ impl Quotas {
             }
             self.clock.within(self.pause(), freed).await;
         }
+        Ok(Answer::Held)
     }
 
     /// It varies, so that two which back off for each other do not meet again.

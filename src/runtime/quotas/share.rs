@@ -44,6 +44,8 @@ struct State {
 
 #[derive(Clone, Copy)]
 struct Terms {
+    /// The limit that they were worked out from.
+    max: u64,
     held: u64,
     /// What was left of the account, and what of that no other process held.
     left: u64,
@@ -86,7 +88,7 @@ impl State {
 impl Terms {
     fn of(max: u64, held: u64, balance: Balance) -> Self {
         let left = max.saturating_sub(balance.used);
-        Self { held, left, room: left.saturating_sub(balance.held_by_others) }
+        Self { max, held, left, room: left.saturating_sub(balance.held_by_others) }
     }
 }
 
@@ -112,11 +114,12 @@ impl Share {
     }
 
     /// Reserves from what this process holds, if that is enough.
-    pub fn take(self: &Arc<Self>, need: u64) -> Option<Part> {
+    pub fn take(self: &Arc<Self>, max: u64, need: u64) -> Option<Part> {
         let mut state = lock(&self.state);
         state.was_used = true;
         let taken = state.taken();
-        let terms = state.terms.filter(|terms| taken < terms.room && taken.saturating_add(need) <= terms.held)?;
+        let has_room = |terms: &Terms| taken < terms.room && taken.saturating_add(need) <= terms.held;
+        let terms = state.terms.filter(|terms| terms.max == max && has_room(terms))?;
         state.reserved += need;
         Some(Part { share: self.clone(), amount: need, left: terms.left - state.spent })
     }
@@ -136,7 +139,7 @@ impl Share {
         waits: bool,
     ) -> Result<Answer, StoreError> {
         let _alone = self.changing.lock().await;
-        if let Some(part) = self.take(need) {
+        if let Some(part) = self.take(max, need) {
             return Ok(Answer::Granted(part));
         }
         let doubts = self.stop_reserving();
@@ -158,7 +161,7 @@ impl Share {
             let mut state = lock(&self.state);
             state.terms = (state.doubts == doubts).then_some(terms);
         }
-        Ok(self.take(need).map_or(Answer::Held, Answer::Granted))
+        Ok(self.take(max, need).map_or(Answer::Held, Answer::Granted))
     }
 
     /// Gives back all that no work has reserved.

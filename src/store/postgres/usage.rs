@@ -14,7 +14,7 @@ const OTHERS_HOLDS: &str = "tenter_holds JOIN tenter_replicas AS replica
 const LIVE_RUNS: &str = "SELECT count(*) FROM tenter_runs AS live
     WHERE state <> 3 AND wake_at IS NULL AND parked_reason IS NULL
     AND (conversation IS NULL OR NOT EXISTS (SELECT FROM tenter_runs AS earlier WHERE earlier.principal = live.principal
-        AND earlier.conversation = live.conversation AND earlier.place = live.place - 1 AND earlier.state <> 3 OFFSET 0))";
+        AND earlier.conversation = live.conversation AND earlier.place < live.place AND earlier.state <> 3 OFFSET 0))";
 
 /// One statement reads the holds and what is `used`, so both are of one moment.
 fn balance_with(used: &str) -> String {

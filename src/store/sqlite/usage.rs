@@ -18,8 +18,9 @@ fn used_of(db: &Connection, account: &Account) -> rusqlite::Result<i64> {
     // A run that waits behind another of its conversation does not count.
     let live = format!(
         "SELECT count(*) FROM runs INDEXED BY awake_runs WHERE {AWAKE} AND parked_reason IS NULL
-        AND NOT EXISTS (SELECT 1 FROM runs AS earlier WHERE earlier.principal = runs.principal
-            AND earlier.conversation = runs.conversation AND earlier.place = runs.place - 1 AND earlier.state <> 3)"
+        AND NOT EXISTS (SELECT 1 FROM runs AS earlier INDEXED BY unfinished_by_conversation
+            WHERE earlier.principal = runs.principal AND earlier.conversation = runs.conversation
+            AND earlier.place < runs.place AND earlier.state <> 3)"
     );
     let label = "SELECT value FROM labels INDEXED BY labels_by_run WHERE run = no AND key = ?";
     match account.label() {

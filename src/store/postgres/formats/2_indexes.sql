@@ -35,6 +35,6 @@ CREATE INDEX tenter_labels_principal_key_value_idx
     ON tenter_labels ((principal || '\xff'::bytea || key || '\xff'::bytea || value), id);
 
 CREATE UNIQUE INDEX ON tenter_runs (conversation, principal, place) WHERE conversation IS NOT NULL;
-CREATE INDEX ON tenter_runs (conversation, principal) WHERE conversation IS NOT NULL AND state <> 3;
+CREATE INDEX ON tenter_runs (conversation, principal, place) WHERE conversation IS NOT NULL AND state <> 3;
 CREATE INDEX ON tenter_runs (after_run) WHERE after_run IS NOT NULL;
 CREATE INDEX ON tenter_runs (no) WHERE interrupts AND state = 1;
