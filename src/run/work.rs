@@ -1,5 +1,6 @@
 //! How events about policy, approvals, files and verification change a run.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::hosts::Hosts;
@@ -9,7 +10,7 @@ use super::work_state::{Approval, OpenTool, Permit, Question};
 use crate::failure::EFFECT_UNKNOWN;
 use crate::proto::{
     ApprovalSettled, Assignment, Change, ChangeSettled, ChangeState, Check, CheckResult, Decision, Detail, Evidence,
-    Kind, Network, ObservedCall, Record, Sandbox, ToolResult, ToolStatus, Value, Verification,
+    Kind, Network, ObservedCall, Outcome, Record, Sandbox, ThreadResult, ToolResult, ToolStatus, Value, Verification,
 };
 use crate::util::text::{cut, first_chars, one_line};
 
@@ -221,6 +222,22 @@ impl Run {
         };
         let edit = self.edited_arguments(no, call).map(edit_notice).unwrap_or_default();
         format!("The call was cut off: {cause}{effect}{edit}")
+    }
+
+    /// A note for a root's `result` that has no answer, if calls in its run have had outside effects. Its caller might
+    /// otherwise take it that nothing was done, and ask again.
+    pub(super) fn note_on_unreported_effects(&self, result: &ThreadResult) -> Option<String> {
+        if result.outcome() == Outcome::Ok || result.output.is_some() {
+            return None;
+        }
+        let tools: BTreeSet<&str> = (self.threads.iter().flat_map(|thread| &thread.work().evidence.calls))
+            .filter(|call| call.outside_effect && !call.reused && call.status == ToolStatus::Ok.word())
+            .map(|call| call.tool.as_str())
+            .collect();
+        let names = Vec::from_iter(tools).join("`, `");
+        let note =
+            format!("calls of `{}` succeeded before the run ended, and any outside effect stands", cut(&names, 300));
+        (!names.is_empty()).then_some(note)
     }
 
     /// A note for the thread's result, if the call was approved and did not succeed, or if its outside effect is

@@ -149,6 +149,22 @@ async fn the_result_says_that_an_approved_call_never_ran() {
 }
 
 #[tokio::test]
+async fn a_run_that_ends_with_no_answer_says_that_its_approved_call_was_made() {
+    keep_clear_of_midnight().await;
+    let project = cashier("quotas: [{per: principal, window: day, max_tokens: 15}]");
+    let server = project.serve(&paying().await).await;
+    let mut worker = Worker::attach(&server, offer()).await.unwrap();
+    let mut run = server.spawn(goal("g")).await;
+    server.approve(&run.until("solo approval_requested").await, Decision::Allow).await.unwrap();
+    let Ok(Some(ToWorker::Call(call))) = worker.next().await else { panic!("no call came") };
+    worker.answer(&call, json!("paid"));
+
+    let log = run.finish().await;
+    assert_eq!(log.ended(Outcome::Failed).code(), "quota_exceeded");
+    log.result().assert_notes("calls of `pay` succeeded before the run ended");
+}
+
+#[tokio::test]
 async fn an_interrupting_steer_withdraws_an_approved_call_that_waits_for_a_worker() {
     let project = cashier("");
     let model = paying().await;

@@ -172,6 +172,7 @@ impl Decider<'_> {
         result.notes.extend(unconfirmed.map(|error| error.message.clone()));
         if no == ThreadNo::ROOT {
             result.notes.extend(self.run.notes_on_source());
+            result.notes.extend(self.run.note_on_unreported_effects(&result));
         }
         result.usage = Some(usage);
         let is_unmerged = |child: &&Thread| {
