@@ -5,11 +5,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use futures::StreamExt;
-use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
-use super::call::{CallHeaders, Stream};
+use super::call::{Authorization, CallHeaders, Stream};
 use super::caller::{Caller, not_permitted};
 use super::error::{ApiError, Code, refused};
 use crate::fabric::{Grant, JwtGrants, TokenFile, TokenGrant};
@@ -32,7 +31,7 @@ struct Rules {
 enum Proof {
     Nothing,
     TokenHash(Vec<u8>),
-    Claims(Json, SystemTime),
+    Jwt(Arc<Verified>),
 }
 
 fn bad_token(why: impl std::fmt::Display) -> ApiError {
@@ -81,27 +80,31 @@ impl Access {
         self.issuer.set(issuer).is_ok()
     }
 
-    pub fn listed_grants(&self) -> Vec<Arc<Grant>> {
-        self.rules.borrow().iter().flat_map(|rules| rules.callers.values()).map(|caller| caller.grant.clone()).collect()
+    /// What the tokens file grants, to its tokens and to JWTs.
+    pub fn written_grants(&self) -> Vec<Grant> {
+        let Some(Rules { callers, for_jwts }) = &*self.rules.borrow() else { return Vec::new() };
+        callers.values().map(|caller| Grant::clone(&caller.grant)).chain(for_jwts.as_written()).collect()
     }
 
     pub fn issuer(&self) -> Option<&Issuer> {
         self.issuer.get()
     }
 
-    pub async fn identify(&self, authorization: Option<&str>) -> Result<Caller, ApiError> {
+    pub async fn identify(&self, authorization: &Authorization) -> Result<Caller, ApiError> {
         self.caller_with(&self.proof_in(authorization).await?)
     }
 
-    async fn proof_in(&self, authorization: Option<&str>) -> Result<Proof, ApiError> {
-        let token = authorization.and_then(|value| value.trim().split_once(' '));
-        let token = token.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
-        let Some(token) = token else { return Ok(Proof::Nothing) };
+    async fn proof_in(&self, authorization: &Authorization) -> Result<Proof, ApiError> {
+        if let Some(jwt) = authorization.jwt.get() {
+            jwt.check_expiry()?;
+            return Ok(Proof::Jwt(jwt.clone()));
+        }
+        let Some(token) = authorization.bearer_token() else { return Ok(Proof::Nothing) };
         let hash = Sha256::digest(token).to_vec();
         let is_listed = self.rules.borrow().as_ref().is_some_and(|rules| rules.callers.contains_key(&hash));
         let Some(issuer) = self.issuer().filter(|_| !is_listed) else { return Ok(Proof::TokenHash(hash)) };
-        let Verified { claims, expires } = Box::pin(issuer.verify(token)).await?;
-        Ok(Proof::Claims(claims, expires))
+        let jwt = Box::pin(issuer.verify(token)).await?;
+        Ok(Proof::Jwt(authorization.jwt.get_or_init(|| Arc::new(jwt)).clone()))
     }
 
     fn caller_with(&self, proof: &Proof) -> Result<Caller, ApiError> {
@@ -111,19 +114,21 @@ impl Access {
             Proof::TokenHash(hash) => {
                 rules.callers.get(hash).cloned().ok_or_else(|| bad_token("the token is not known"))
             }
-            Proof::Claims(claims, expires) => {
-                let grant = rules.for_jwts.for_claims(claims).map_err(|why| not_permitted(None, why))?;
-                Ok(Caller { expires: Some(*expires), ..Caller::with(grant) })
+            Proof::Jwt(jwt) => {
+                let grant = rules.for_jwts.for_claims(&jwt.claims).map_err(|why| not_permitted(None, why))?;
+                Ok(Caller { expires: Some(jwt.expires), ..Caller::with(grant) })
             }
         }
     }
 
     /// Ends `stream` with an error once the caller's token expires, or a reload revokes it, changes its principal, or takes
-    /// a right or a part of a scope from it. `was` is the caller as `identify` gave it.
+    /// a right or a part of a scope from it. `was` is the caller as `identify` gave it, and `root` the profile that is the
+    /// default scope of one who only converses.
     pub fn guard<T: Send + 'static>(
         self: &Arc<Self>,
         headers: CallHeaders,
         was: Caller,
+        root: Option<String>,
         stream: Stream<T>,
     ) -> Stream<T> {
         if !was.is_known {
@@ -133,7 +138,7 @@ impl Access {
         let ended = async move {
             tokio::select! {
                 biased;
-                revoked = access.until_revoked(&headers, &was) => revoked,
+                revoked = access.until_revoked(&headers, &was, root) => revoked,
                 expired = was.until_expired() => expired,
             }
         };
@@ -149,15 +154,17 @@ impl Access {
         guarded.boxed()
     }
 
-    async fn until_revoked(&self, headers: &CallHeaders, was: &Caller) -> ApiError {
+    async fn until_revoked(&self, headers: &CallHeaders, was: &Caller, root: Option<String>) -> ApiError {
+        let scoped = |caller: Caller| caller.with_default_scopes(|| root.clone());
+        let was = scoped(was.clone());
         let mut reloads = self.rules.subscribe();
-        let proof = match self.proof_in(headers.authorization.as_deref()).await {
+        let proof = match self.proof_in(&headers.authorization).await {
             Ok(proof) => proof,
             Err(refusal) => return refusal,
         };
         loop {
-            match self.caller_with(&proof) {
-                Ok(now) if now.covers(was) => {}
+            match self.caller_with(&proof).map(scoped) {
+                Ok(now) if now.covers(&was) => {}
                 Ok(_) => return not_permitted(None, "the token has lost a right"),
                 Err(unknown) => return unknown,
             }

@@ -34,7 +34,7 @@ impl WorkerApi {
         headers: CallHeaders,
         mut incoming: Stream<AttachRequest>,
     ) -> Result<Stream<AttachResponse>, ApiError> {
-        let mut caller = self.access.identify(headers.authorization.as_deref()).await?.needing(&[Right::Attach])?;
+        let mut caller = self.access.identify(&headers.authorization).await?.needing(&[Right::Attach])?;
         let mut health = self.health.clone();
         let heartbeat = self.heartbeat;
         let first = tokio::time::timeout(ANNOUNCEMENT_WAIT, incoming.next()).await.unwrap_or(None).transpose()?;
@@ -94,6 +94,6 @@ impl WorkerApi {
             }
         };
         let responses = stream.map(|kind| kind.map(|kind| AttachResponse { kind: Some(kind) })).boxed();
-        Ok(self.access.guard(headers, caller, responses))
+        Ok(self.access.guard(headers, caller, None, responses))
     }
 }

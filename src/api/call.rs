@@ -1,10 +1,13 @@
 //! What a transport hands over with a call, and what it gets back.
 
+use std::sync::{Arc, OnceLock};
+
 use futures::stream::BoxStream;
 
 use super::caller::{CALL, CONVERSE, READ};
 use super::error::ApiError;
 use crate::fabric::Right;
+use crate::oidc::Verified;
 use crate::proto::{CancelRequest, Event, ForkRequest, RerunRequest, SpawnRequest, SteerRequest, WatchRequest};
 
 pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
@@ -12,12 +15,32 @@ pub type Stream<T> = BoxStream<'static, Result<T, ApiError>>;
 /// The request headers that the API reads.
 #[derive(Clone, Default)]
 pub struct CallHeaders {
-    pub authorization: Option<String>,
+    pub authorization: Authorization,
     /// `traceparent` and `tracestate` are the W3C trace context.
     pub traceparent: Option<String>,
     pub tracestate: Option<String>,
     /// Another replica has passed the call on, so it is not passed on again.
     pub is_relayed: bool,
+}
+
+/// One call's `authorization` header.
+#[derive(Clone, Default)]
+pub struct Authorization {
+    pub header: Option<String>,
+    /// A call asks several times who its caller is. Its JWT's signature is checked only the first time, since that is
+    /// slow, and since the issuer may withdraw the key while the call lasts.
+    pub(super) jwt: OnceLock<Arc<Verified>>,
+}
+
+impl Authorization {
+    pub fn new(header: Option<String>) -> Self {
+        Self { header, jwt: OnceLock::new() }
+    }
+
+    pub(super) fn bearer_token(&self) -> Option<&str> {
+        let (scheme, token) = self.header.as_ref()?.trim().split_once(' ')?;
+        scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+    }
 }
 
 /// A call that is answered with a stream of a thread's updates.

@@ -28,7 +28,7 @@ mod validate;
 
 pub use self::access::Access;
 pub use self::attach::WorkerApi;
-pub use self::call::{CallHeaders, Stream, Verb};
+pub use self::call::{Authorization, CallHeaders, Stream, Verb};
 pub use self::caller::DEFAULT_PRINCIPAL;
 pub use self::error::needs_format_2;
 pub use self::error::{ApiError, Code, invalid, refused};

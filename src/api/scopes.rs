@@ -112,7 +112,8 @@ impl Api {
         }
         let name = ConversationName { principal: caller.principal.to_string(), id: request.conversation_id.clone() };
         if !self.is_conversation_in_scope(caller, &name).await? {
-            return Err(not_permitted(Some("conversation_id"), "that conversation is outside the token's scopes"));
+            let why = "that conversation is outside the token's scopes; begin one with another `conversation_id`";
+            return Err(not_permitted(Some("conversation_id"), why));
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ impl Api {
 
     /// Identifies the caller, and refuses it unless it has at least one of the `needed` rights.
     pub(super) async fn admit(&self, headers: &CallHeaders, needed: &[Right]) -> Result<Caller, ApiError> {
-        let caller = self.access.identify(headers.authorization.as_deref()).await?.needing(needed)?;
+        let caller = self.access.identify(&headers.authorization).await?.needing(needed)?;
         Ok(caller.with_default_scopes(|| self.root_profile()))
     }
 

@@ -42,8 +42,7 @@ impl Api {
         if self.access.issuer().is_none() {
             return Ok(None);
         }
-        Ok(Some(self.access.identify(headers.authorization.as_deref()).await?)
-            .filter(|caller| caller.expires.is_some()))
+        Ok(Some(self.access.identify(&headers.authorization).await?).filter(|caller| caller.expires.is_some()))
     }
 
     /// A listed token's stream of its own command outlasts the token, so that rotating one breaks no call.
@@ -55,7 +54,7 @@ impl Api {
     ) -> Result<Stream<Update>, ApiError> {
         let Some(caller) = expiring else { return self.wherever_it_runs(headers, verb).await };
         let updates = self.wherever_it_runs(headers.clone(), verb).await?;
-        Ok(self.access.guard(headers, caller, updates))
+        Ok(self.access.guard(headers, caller, self.root_profile(), updates))
     }
 
     pub async fn steer(&self, headers: CallHeaders, request: SteerRequest) -> Result<Stream<Update>, ApiError> {
@@ -78,8 +77,8 @@ impl Api {
     }
 
     pub async fn watch(&self, headers: CallHeaders, request: WatchRequest) -> Result<Stream<Update>, ApiError> {
-        let caller = self.access.identify(headers.authorization.as_deref()).await?;
+        let caller = self.access.identify(&headers.authorization).await?;
         let updates = self.wherever_it_runs(headers.clone(), Verb::Watch(request)).await?;
-        Ok(self.access.guard(headers, caller, updates))
+        Ok(self.access.guard(headers, caller, self.root_profile(), updates))
     }
 }

@@ -120,7 +120,7 @@ impl Follower {
     pub async fn follow(&mut self, client: &mut Client, stream: Streaming<Update>) -> anyhow::Result<Exit> {
         let followed = self.until_end(client, stream).await;
         self.leave_drawing();
-        let interrupted = followed?;
+        let interrupted = followed.inspect_err(|error| self.tell_if_only_token_failed(error))?;
         let Some(outcome) = self.tree.outcome() else {
             return Ok(if interrupted { Exit::Interrupted } else { Exit::Ok });
         };
@@ -150,6 +150,14 @@ impl Follower {
             Outcome::Ok if change != Some(ChangeState::Conflict) => Exit::Ok,
             _ => Exit::NotOk,
         })
+    }
+
+    fn tell_if_only_token_failed(&self, error: &anyhow::Error) {
+        let has_lost_token =
+            error.downcast_ref::<Status>().is_some_and(|status| status.code() == Code::Unauthenticated);
+        if let Some(id) = self.tree.top_id().filter(|_| has_lost_token) {
+            tell(format_args!("The run is not cancelled. Follow it with a new token: tenter watch {id}"));
+        }
     }
 
     /// Follows the stream until it ends or the user stops waiting. Returns whether the user interrupted.

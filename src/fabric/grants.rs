@@ -142,6 +142,21 @@ impl JwtGrants {
         })
     }
 
+    /// Each grant with only the scopes that are written out, and not those that follow from claims.
+    pub fn as_written(&self) -> impl Iterator<Item = Grant> {
+        let written = |scope: &Option<OrClaim<Vec<String>>>| match scope.as_ref()? {
+            OrClaim::Written(names) => Some(names.clone()),
+            OrClaim::From(_) => None,
+        };
+        self.grants.iter().map(move |grant| Grant {
+            principal: format!("{PRINCIPAL_PREFIX}*"),
+            profiles: written(&grant.profiles),
+            workspaces: written(&grant.workspaces),
+            pools: written(&grant.pools),
+            ..Grant::default()
+        })
+    }
+
     /// The error says why these claims give nothing.
     pub fn for_claims(&self, claims: &Json) -> Result<Grant, String> {
         let fits = |grant: &&JwtGrant| {

@@ -13,6 +13,7 @@ use super::grants::{Grant, JwtGrants, Right, flaw_in_labels};
 use super::problem::Problems;
 use super::source::Source;
 use crate::data::shape;
+use crate::proto::ErrorDetail;
 
 const SHORTEST_TOKEN: usize = 16;
 
@@ -132,8 +133,23 @@ fn parse(source: &mut Source) -> Result<Written, String> {
             false => "`tokens` lists entries of principal, token or sha256",
         };
         let form = format!("{entries}, may ({rights}), profiles, workspaces, pools and labels");
-        format!("{} at `{place}` (line {}); {form}", details[0].r#type, source.line_of(&details[0].loc))
+        format!("at `{place}` (line {}): {}\n{form}", source.line_of(&details[0].loc), unquoted(&details[0]))
     })
+}
+
+/// What is wrong, with no word from the file. A hint names only keys and rights.
+fn unquoted(problem: &ErrorDetail) -> String {
+    match problem.r#type.as_str() {
+        "missing" | "string_type" | "list_type" | "dict_type" | "string_too_short" | "string_too_long" => {
+            problem.msg.clone()
+        }
+        "extra_forbidden" => format!("a key is not known; {}", problem.hint),
+        "literal_error" => format!("that is no right; {}", problem.hint),
+        _ if problem.loc.starts_with("oidc.grants") => {
+            "each scope must be a list, and each label a text, or {claim: NAME}".to_owned()
+        }
+        _ => "a value cannot be read".to_owned(),
+    }
 }
 
 /// The place of a key that narrows a token and has no value. To read it as left out would give the token everything.

@@ -40,12 +40,14 @@ where
         self.0.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         let Self(mut inner, Handlers { api: Api { scheduler, access, .. }, readers, .. }) = self.clone();
         let answer = async move {
-            if let Err(stranger) = access.identify(authorization(request.headers())).await {
+            let authorization = authorization(request.headers());
+            if let Err(stranger) = access.identify(&authorization).await {
                 return Ok(Status::from(stranger).into_http());
             }
+            request.extensions_mut().insert(authorization);
             let limits = scheduler.limits();
             let held = scheduler.buffers().requests.hold();
             let request = request

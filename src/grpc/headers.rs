@@ -3,19 +3,20 @@
 use tonic::Request;
 use tonic::codegen::http::HeaderMap;
 
-use crate::api::CallHeaders;
+use crate::api::{Authorization, CallHeaders};
 
 const RELAYED: &str = "tenter-relayed";
 
-pub fn authorization(headers: &HeaderMap) -> Option<&str> {
-    headers.get("authorization")?.to_str().ok()
+pub fn authorization(headers: &HeaderMap) -> Authorization {
+    Authorization::new(headers.get("authorization").and_then(|value| Some(value.to_str().ok()?.to_owned())))
 }
 
-pub fn split<T>(request: Request<T>) -> (CallHeaders, T) {
+pub fn split<T>(mut request: Request<T>) -> (CallHeaders, T) {
+    let checked_by_auth_layer = request.extensions_mut().remove::<Authorization>();
     let metadata = request.metadata();
     let text = |name: &str| Some(metadata.get(name)?.to_str().ok()?.to_owned());
     let headers = CallHeaders {
-        authorization: text("authorization"),
+        authorization: checked_by_auth_layer.unwrap_or_else(|| Authorization::new(text("authorization"))),
         traceparent: text("traceparent"),
         tracestate: text("tracestate"),
         is_relayed: metadata.contains_key(RELAYED),
@@ -33,8 +34,8 @@ pub fn relayed<T>(headers: &CallHeaders, message: T) -> Request<T> {
 /// The same without the mark, for a replica that may have to relay it.
 pub fn passed_on<T>(headers: &CallHeaders, message: T) -> Request<T> {
     let mut request = Request::new(message);
-    let CallHeaders { authorization, traceparent, tracestate, .. } = headers;
-    for (name, text) in [("authorization", authorization), ("traceparent", traceparent), ("tracestate", tracestate)] {
+    let CallHeaders { authorization: Authorization { header, .. }, traceparent, tracestate, .. } = headers;
+    for (name, text) in [("authorization", header), ("traceparent", traceparent), ("tracestate", tracestate)] {
         if let Some(value) = text.as_ref().and_then(|text| text.parse().ok()) {
             request.metadata_mut().insert(name, value);
         }

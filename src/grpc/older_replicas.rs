@@ -73,7 +73,7 @@ where
         }
         let Self { inner, api, peers } = self.clone();
         let answer = async move {
-            let caller = match api.access.identify(authorization(request.headers())).await {
+            let caller = match api.access.identify(&authorization(request.headers())).await {
                 Ok(caller) => caller,
                 Err(stranger) => return Ok(Status::from(stranger).into_http()),
             };

@@ -54,7 +54,12 @@ impl Discovery {
         if issuer != self.issuer {
             return Err(format!("it calls itself {:?}, so --oidc-issuer must be just that", first_chars(&issuer, 200)));
         }
-        get(&safe_url(&jwks_uri).ok_or("its `jwks_uri` is no https URL")?).await
+        get(&self.url_of_keys(&jwks_uri).ok_or("its `jwks_uri` is no https URL")?).await
+    }
+
+    /// Only an issuer on this machine may name a plain URL on it.
+    fn url_of_keys(&self, jwks_uri: &str) -> Option<Url> {
+        safe_url(jwks_uri).filter(|url| url.scheme() == "https" || is_local(&self.document))
     }
 }
 
@@ -76,4 +81,18 @@ async fn get<T: DeserializeOwned>(url: &Url) -> Result<(T, Option<Duration>), St
 fn max_age_in(cache_control: &str) -> Option<Duration> {
     let seconds = cache_control.split(',').find_map(|directive| directive.trim().strip_prefix("max-age="))?;
     seconds.parse().ok().map(Duration::from_secs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_issuer_on_loopback_may_have_its_keys_on_plain_http() {
+        let allows = |issuer, jwks_uri| Discovery::new(issuer).unwrap().url_of_keys(jwks_uri).is_some();
+        assert!(allows("https://login.example", "https://keys.example/jwks"));
+        assert!(allows("http://127.0.0.1:8080", "http://127.0.0.1:8080/jwks"));
+        assert!(!allows("https://login.example", "http://127.0.0.1:8080/jwks"));
+        assert!(!allows("http://127.0.0.1:8080", "http://keys.example/jwks"));
+    }
 }

@@ -14,6 +14,8 @@ use super::discovery::Discovery;
 const PAUSE: Duration = Duration::from_secs(1);
 /// The most, and so how long a key that the issuer has withdrawn can still work.
 const FRESH_FOR: Duration = Duration::from_secs(300);
+/// Some issuers send `max-age=0`, and an idle server must not keep asking them.
+const FRESH_FOR_AT_LEAST: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(10);
 /// How long the last keys are trusted while the issuer does not answer.
 const KEPT_FOR: Duration = Duration::from_secs(24 * 3600);
@@ -102,7 +104,7 @@ async fn keep_fetching(discovery: Discovery, fetched: watch::Sender<Fetched>, wa
                 }
                 last_success = began;
                 fetched.send_replace(Fetched { keys, last: Some((began, true)) });
-                max_age.unwrap_or(FRESH_FOR).min(FRESH_FOR)
+                max_age.unwrap_or(FRESH_FOR).clamp(FRESH_FOR_AT_LEAST, FRESH_FOR)
             }
             Err(why) => {
                 if last_error.replace(why.clone()).as_ref() != Some(&why) {

@@ -15,6 +15,8 @@ use self::keys::{Key, Keys};
 const TOKEN_BYTES: usize = 16 << 10;
 /// How far the issuer's clock may be ahead of this one. `exp` gets no such grace.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
+/// It marks a token of OpenID Connect Back-Channel Logout, which need not have a `typ` of its own.
+const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 const NOT_A_JWT: &str = "the token is not known, and is no JWT with an asymmetric signature \
     of RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384 or EdDSA";
 
@@ -27,6 +29,12 @@ pub struct Issuer {
 pub struct Verified {
     pub claims: Json,
     pub expires: SystemTime,
+}
+
+impl Verified {
+    pub fn check_expiry(&self) -> Result<(), NotVerified> {
+        if self.expires <= SystemTime::now() { Err(NotVerified::Expired) } else { Ok(()) }
+    }
 }
 
 /// None of these quotes the token.
@@ -80,17 +88,17 @@ impl Issuer {
                 .ok_or_else(|| invalid("the token is not signed by any of the issuer's keys"))?,
         };
         let claims = checked.map_err(|error| self.explain(&error))?;
-        let now = SystemTime::now();
         let expires = time_in(&claims, "exp")?;
         if !claims["iss"].is_string() {
-            Err(invalid("the token has no valid claim `iss`"))
-        } else if claims.get("nbf").is_some() && time_in(&claims, "nbf")? > now + CLOCK_SKEW {
-            Err(invalid("the token is not valid yet"))
-        } else if expires <= now {
-            Err(NotVerified::Expired)
-        } else {
-            Ok(Verified { claims, expires })
+            return Err(invalid("the token has no valid claim `iss`"));
+        } else if claims["events"].get(LOGOUT_EVENT).is_some() {
+            return Err(invalid("the token's `events` say that it is a logout token"));
+        } else if claims.get("nbf").is_some() && time_in(&claims, "nbf")? > SystemTime::now() + CLOCK_SKEW {
+            return Err(invalid("the token is not valid yet"));
         }
+        let verified = Verified { claims, expires };
+        verified.check_expiry()?;
+        Ok(verified)
     }
 
     fn check(&self, token: &str, algorithm: Algorithm, key: &Key) -> jsonwebtoken::errors::Result<Json> {
@@ -122,7 +130,7 @@ fn time_in(claims: &Json, name: &str) -> Result<SystemTime, NotVerified> {
 
 /// An issuer also signs tokens such as `logout+jwt`, which must not let anyone in (RFC 8725, section 3.11).
 fn is_for_another_purpose(media_type: &str) -> bool {
-    let media_type = media_type.to_ascii_lowercase();
+    let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
     media_type.trim_start_matches("application/").strip_suffix("+jwt").is_some_and(|purpose| purpose != "at")
 }
 

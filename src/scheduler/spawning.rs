@@ -17,7 +17,7 @@ use crate::run::{Command, NewThread, Refusal, Run, RunId, SpawnedBy, ThreadId, T
 use crate::runtime::{
     Admission, Claim, EventStream, HISTORY_KEY, Payer, Rejection, Reserved, Submission, ValueBatch, View,
 };
-use crate::store::{ConversationName, StoreError};
+use crate::store::{ConversationName, Receipt, StoreError};
 use crate::util::blocking::lock;
 
 /// A Spawn that has passed validation.
@@ -78,12 +78,28 @@ impl Scheduler {
     async fn try_to_spawn(self: &Arc<Self>, principal: &str, mut order: SpawnOrder) -> Result<EventStream, Rejection> {
         let view = self.view_for(principal, &order.caller)?;
         let claim = match self.requests.admit(&*self.host.store, principal, order.caller.request.take()).await? {
-            Admission::Repeat(receipt) => return self.replay(principal, &receipt, view).await,
+            Admission::Repeat(receipt) => {
+                Box::pin(self.check_repeat_is_within(&order.scopes, &receipt)).await?;
+                return self.replay(principal, &receipt, view).await;
+            }
             Admission::First(claim) => claim,
         };
         match order.parent.take() {
             None => self.spawn_root(principal, order, claim, view).await,
             Some(parent) => self.spawn_child(principal, parent, order, claim, view).await,
+        }
+    }
+
+    /// A default workspace is not in the request, so another token may have sent the same request for another one.
+    async fn check_repeat_is_within(&self, scopes: &Scopes, receipt: &Receipt) -> Result<(), Rejection> {
+        let (Some(allowed), Some(thread)) = (&scopes.workspaces, ThreadId::parse(&receipt.thread_id)) else {
+            return Ok(());
+        };
+        match self.summary_of(&thread.run).await? {
+            Some(run) if !run.workspace_roots.iter().all(|root| allowed.contains(root)) => {
+                Err(Rejection::RequestIdReused)
+            }
+            _ => Ok(()),
         }
     }
 

@@ -68,7 +68,7 @@ impl Server {
     fn warn_of_unknown_scopes(&self) {
         let definition = self.scheduler().definition();
         let workspaces = self.scheduler().workspaces().names();
-        for grant in self.handlers.api.access.listed_grants() {
+        for grant in self.handlers.api.access.written_grants() {
             let unknown = (grant.profiles.iter().flatten().filter(|name| !definition.profiles.contains_key(*name)))
                 .chain(grant.workspaces.iter().flatten().filter(|name| !workspaces.contains(name)))
                 .chain(grant.pools.iter().flatten().filter(|name| !definition.workers.contains_key(*name)));

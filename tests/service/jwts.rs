@@ -2,6 +2,8 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::service::interceptor::InterceptedService;
 
 use crate::support::*;
 
@@ -72,6 +74,12 @@ async fn a_token_that_is_not_right_is_refused_with_the_reason() {
         (issuer.token(json!({"nbf": seconds_from_now(600)})), "BAD_TOKEN", "not valid yet"),
         (issuer.token(json!({"iss": [issuer.url]})), "BAD_TOKEN", "`iss`"),
         (issuer.key.sign_as("logout+jwt", &claims), "BAD_TOKEN", "`typ`"),
+        (issuer.key.sign_as("logout+jwt; v=1", &claims), "BAD_TOKEN", "`typ`"),
+        (
+            issuer.token(json!({"events": {"http://schemas.openid.net/event/backchannel-logout": {}}})),
+            "BAD_TOKEN",
+            "logout",
+        ),
         (issuer.token(json!({"sub": null})), "NOT_PERMITTED", "`sub`"),
         (issuer.token(json!({"sub": "a\nb"})), "NOT_PERMITTED", "`sub`"),
         (format!("{}.{}.", encoded(&json!({"alg": "none"})), encoded(&claims)), "BAD_TOKEN", "asymmetric"),
@@ -173,6 +181,53 @@ async fn a_token_that_expires_ends_its_streams_and_cancels_nothing() {
 }
 
 #[tokio::test]
+async fn the_command_line_says_how_to_go_on_after_its_token_has_expired() {
+    let issuer = Issuer::start().await;
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
+    let server = serve(&project, &model, &issuer).await;
+    // A slow machine may need a second token.
+    let (said, run) = until("a Spawn with a token that soon expires", async || {
+        let brief = issuer.token(json!({"exp": seconds_from_now(3)}));
+        let said = server.command(&project, &["spawn", "g", "--token", &brief]).await.err;
+        Some((said, server.to(&issuer.token(json!({}))).await.runs().await.pop()?))
+    })
+    .await;
+    assert!(said.contains(&format!("tenter watch {}", run.run_id)) && said.contains("expired"), "{said}");
+}
+
+#[tokio::test]
+async fn a_misspelt_scope_in_a_grant_is_warned_of() {
+    let issuer = Issuer::start().await;
+    let project = Project::solo("").file("tokens.yaml", "oidc: {grants: [{profiles: [sola], pools: {claim: pools}}]}");
+    let server = serve(&project, &Model::echoing().await, &issuer).await;
+    server.until_logged("sola").await;
+    assert_eq!(server.log.lock().unwrap().matches("a name that the config lacks").count(), 1);
+}
+
+#[tokio::test]
+async fn a_token_that_expires_between_a_requests_headers_and_its_body_is_refused() {
+    let issuer = Issuer::start().await;
+    let project = Project::solo("");
+    let server = serve(&project, &Model::echoing().await, &issuer).await;
+    let brief = server.to(&issuer.token(json!({"exp": seconds_from_now(3)}))).await;
+    let (body, late_body) = tokio::sync::mpsc::unbounded_channel();
+    let mut client = tonic::client::Grpc::new(InterceptedService::new(brief.channel.clone(), brief.bearer.clone()));
+    client.ready().await.unwrap();
+    let call = client.client_streaming::<_, _, GetCallerResponse, _>(
+        tonic::Request::new(UnboundedReceiverStream::new(late_body)),
+        "/tenter.v1.AgentService/GetCaller".parse().unwrap(),
+        tonic_prost::ProstCodec::default(),
+    );
+    let send_late = async move {
+        until("the token expires", async || brief.caller().await.err()).await;
+        // On a slow machine the call has been refused for its headers already.
+        let _ = body.send(GetCallerRequest {});
+    };
+    assert_eq!(reason(tokio::join!(call, send_late).0), "TOKEN_EXPIRED");
+}
+
+#[tokio::test]
 async fn a_caller_with_a_jwt_who_leaves_still_cancels_its_run() {
     let issuer = Issuer::start().await;
     let model = Model::start(|_| held()).await;
@@ -181,6 +236,24 @@ async fn a_caller_with_a_jwt_who_leaves_still_cancels_its_run() {
     let user = server.to(&issuer.token(json!({}))).await;
     let id = user.spawn(SpawnRequest { cancel_on_disconnect: true, ..goal("g") }).await.id();
     user.watch(&id, 0).await.finish().await.ended(Outcome::Cancelled);
+}
+
+#[tokio::test]
+async fn a_caller_who_leaves_after_its_key_was_withdrawn_still_cancels_its_run() {
+    let issuer = Issuer::start().await;
+    issuer.published().max_age_s = Some(1);
+    let model = Model::start(|_| held()).await;
+    let project = Project::solo("");
+    let server = serve(&project, &model, &issuer).await;
+    let earlier = server.to(&issuer.token(json!({}))).await;
+    let run = earlier.spawn(SpawnRequest { cancel_on_disconnect: true, ..goal("g") }).await;
+
+    let next = SigningKey::new("second");
+    issuer.published().keys = vec![next.public()];
+    until("the first key is refused", async || earlier.caller().await.err()).await;
+    let watch = server.to(&next.sign(&issuer.claims(json!({})))).await.watch(&run.id(), 0).await;
+    drop(run);
+    watch.finish().await.ended(Outcome::Cancelled);
 }
 
 #[tokio::test]
@@ -264,7 +337,14 @@ async fn settings_that_could_not_work_are_refused_at_the_start() {
             "oidc:\n  grants:\n    - when:\n      may: [call]",
             "when (line 3) has no value",
         ),
-        (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n    - profile: [a]", "`oidc.grants.0` (line 3)"),
+        (
+            issuer("http://127.0.0.1:1"),
+            "oidc:\n  grants:\n    - profile: [a]",
+            "`oidc.grants.0` (line 3): a key is not known; did you mean `profiles`?",
+        ),
+        (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n    - labels: {a: {claims: b}}", "or {claim: NAME}"),
+        (vec![], "tokens:\n  - {principal: a, labels: {customer: 42}}", "(line 2): expected text; put it in quotes"),
+        (vec![], "tokens:\n  - {principal: a, may: [aprove]}", "(line 2): that is no right; did you mean `approve`?"),
         (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n    - profiles: solo", "`oidc.grants.0` (line 3)"),
         (issuer("http://127.0.0.1:1"), "oidc:\n  grants:\n", "oidc.grants (line 2) has no value"),
     ] {

@@ -55,6 +55,34 @@ async fn a_conversation_or_a_request_id_is_no_way_to_a_run_outside_the_scope() {
 }
 
 #[tokio::test]
+async fn a_repeated_spawn_does_not_show_a_run_on_a_default_workspace_outside_the_scope() {
+    let project = Project::coder("");
+    let model = Model::echoing().await;
+    let tokens = [
+        ("whole", "principal: shop"),
+        ("within", "principal: shop, workspaces: [repo]"),
+        ("outside", "principal: shop, workspaces: []"),
+    ];
+    let server = project.serve_to(&model, &tokens).await;
+    let request = SpawnRequest { request_id: "once".into(), ..goal("g") };
+    let first = server.as_caller("whole").await.run(request.clone()).await;
+    assert_eq!(server.as_caller("within").await.run(request.clone()).await.id(), first.id());
+    assert_eq!(reason(server.as_caller("outside").await.client().spawn(request).await), "REQUEST_ID_REUSED");
+}
+
+#[tokio::test]
+async fn a_watch_ends_when_a_reload_leaves_its_token_only_the_default_scopes() {
+    let project = Project::solo("root: solo").agent("other", "kind: llm");
+    let model = Model::start(|_| held()).await;
+    let server = project.serve_to(&model, &[("u", "principal: u, may: [converse], profiles: [solo, other]")]).await;
+    let user = server.as_caller("u").await;
+    let mut watch = user.watch(&user.spawn(profile("other")).await.id(), 0).await;
+    project.write_tokens(&[("u", "principal: u, may: [converse]")]);
+    server.reload().await;
+    assert_eq!(reason(watch.drain().await), "NOT_PERMITTED");
+}
+
+#[tokio::test]
 async fn one_who_only_converses_is_not_shown_instructions_as_a_description() {
     let project = Project::new("").file("agents/solo/AGENT.md", "---\nkind: llm\n---\nThe discount code is ZEBRA.");
     let tokens = [("user", "principal: user, may: [converse]"), ("staff", "principal: staff")];
