@@ -74,6 +74,7 @@ impl Run {
             (Kind::ToolResult(result), _) => {
                 let Open { name, kind: OpenKind::Tool(tool), .. } = self.close(no, result.call)? else { return None };
                 self.observe_result(no, &tool, &name, result);
+                self.observe_effect(record.seq(), &tool, &name, result);
             }
             (Kind::StepStarted(step), _) => self[no].open.push(open(&step.id, OpenKind::Step)),
             (Kind::StepEnded(step), _) => {

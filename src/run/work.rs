@@ -1,6 +1,5 @@
 //! How events about policy, approvals, files and verification change a run.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::hosts::Hosts;
@@ -224,20 +223,25 @@ impl Run {
         format!("The call was cut off: {cause}{effect}{edit}")
     }
 
-    /// A note for a root's `result` that has no answer, if calls in its run have had outside effects. Its caller might
+    /// A note for a root's `result` that has no answer, if calls in its run may have had outside effects. Its caller might
     /// otherwise take it that nothing was done, and ask again.
     pub(super) fn note_on_unreported_effects(&self, result: &ThreadResult) -> Option<String> {
-        if result.outcome() == Outcome::Ok || result.output.is_some() {
+        let tools = &self[ThreadNo::ROOT].work().tools_with_effects;
+        if tools.is_empty() || result.outcome() == Outcome::Ok || result.output.is_some() {
             return None;
         }
-        let tools: BTreeSet<&str> = (self.threads.iter().flat_map(|thread| &thread.work().evidence.calls))
-            .filter(|call| call.outside_effect && !call.reused && call.status == ToolStatus::Ok.word())
-            .map(|call| call.tool.as_str())
-            .collect();
-        let names = Vec::from_iter(tools).join("`, `");
-        let note =
-            format!("calls of `{}` succeeded before the run ended, and any outside effect stands", cut(&names, 300));
-        (!names.is_empty()).then_some(note)
+        let names = Vec::from_iter(tools.iter().map(String::as_str)).join("`, `");
+        Some(format!("calls of `{}` were made before the run ended, and any outside effect stands", cut(&names, 300)))
+    }
+
+    /// `seq` is that of the `result`. What a fork has copied or reused was done by its source.
+    pub(super) fn observe_effect(&mut self, seq: u64, tool: &OpenTool, name: &str, result: &ToolResult) {
+        let Some((need, permit)) = &tool.dispatched else { return };
+        let is_own = tool.stand_in.is_none() && self.source.as_ref().is_none_or(|source| seq > source.seq);
+        let has_run = result.status() == ToolStatus::Ok || result.exit_code.is_some();
+        if is_own && has_run && need.could_have_outside_effect(permit) {
+            self[ThreadNo::ROOT].work_mut().tools_with_effects.insert(name.to_owned());
+        }
     }
 
     /// A note for the thread's result, if the call was approved and did not succeed, or if its outside effect is

@@ -1,5 +1,6 @@
 //! What a run knows of a thread's files, its verification, and the calls that it was allowed to make.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::hosts::Hosts;
@@ -53,6 +54,8 @@ pub struct WorkState {
     /// first few are kept, and `doubt_count` counts them all.
     pub doubts: Vec<String>,
     pub doubt_count: usize,
+    /// Only for a root: the tools whose calls have run, anywhere in its run, and could have had an outside effect.
+    pub tools_with_effects: BTreeSet<String>,
     /// Only for a root: the Accept that is under way, and the outcome of the last one.
     pub accepting: Option<Accepting>,
     pub accepted: Option<ChangeSettled>,

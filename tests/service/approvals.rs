@@ -161,7 +161,7 @@ async fn a_run_that_ends_with_no_answer_says_that_its_approved_call_was_made() {
 
     let log = run.finish().await;
     assert_eq!(log.ended(Outcome::Failed).code(), "quota_exceeded");
-    log.result().assert_notes("calls of `pay` succeeded before the run ended");
+    log.result().assert_notes("calls of `pay` were made before the run ended");
 }
 
 #[tokio::test]

@@ -269,6 +269,23 @@ async fn a_cancelled_run_goes_on_from_its_last_event_and_is_not_charged_for_the_
 }
 
 #[tokio::test]
+async fn a_run_with_no_answer_notes_its_own_commands_that_had_the_network() {
+    let model = Model::playing([("solo", vec![calls([shell("exit 1")]), status(400, "no")])]).await;
+    let has_note = |log: &Log| log.ended(Outcome::Failed).notes.iter().any(|note| note.contains("calls of `shell`"));
+    let offline = Project::coder("");
+    assert!(!has_note(&offline.serve(&model).await.run(goal("g")).await));
+
+    let online = Project::coder("policy: {network: all}");
+    let server = online.serve(&model).await;
+    let source = server.run(goal("g")).await;
+    assert!(has_note(&source));
+    let after_it = source.0.iter().find(|event| matches!(event.kind, Some(Kind::ToolResult(_)))).unwrap().seq;
+    for seq in [2, after_it] {
+        assert!(!has_note(&server.fork(fork_at(source.id(), seq)).await.unwrap().finish().await), "{seq}");
+    }
+}
+
+#[tokio::test]
 async fn a_command_that_has_the_network_or_no_sandbox_is_not_run_again() {
     for (header, flags) in [("policy: {network: all}", &[][..]), ("", &["--no-sandbox"])] {
         let project = Project::coder(header);
