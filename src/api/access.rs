@@ -72,6 +72,11 @@ impl Access {
         self.rules.send_replace(Some(Rules { callers, for_jwts: oidc.unwrap_or_default() }));
     }
 
+    /// Has open streams check their callers again, since default scopes follow the config.
+    pub fn check_streams_again(&self) {
+        self.rules.send_modify(|_| ());
+    }
+
     /// Also takes the JWTs of `issuer`. False if it has an issuer already.
     pub fn trust(&self, issuer: Issuer) -> bool {
         if self.rules.borrow().is_none() {
@@ -122,23 +127,24 @@ impl Access {
     }
 
     /// Ends `stream` with an error once the caller's token expires, or a reload revokes it, changes its principal, or takes
-    /// a right or a part of a scope from it. `was` is the caller as `identify` gave it, and `root` the profile that is the
-    /// default scope of one who only converses.
+    /// a right or a part of a scope from it. `was` is the caller as `identify` gave it. `scoped` adds the scopes that a
+    /// caller has by default, under the config of that moment.
     pub fn guard<T: Send + 'static>(
         self: &Arc<Self>,
         headers: CallHeaders,
         was: Caller,
-        root: Option<String>,
+        scoped: impl Fn(Caller) -> Caller + Send + Sync + 'static,
         stream: Stream<T>,
     ) -> Stream<T> {
         if !was.is_known {
             return stream;
         }
         let access = self.clone();
+        let was = scoped(was);
         let ended = async move {
             tokio::select! {
                 biased;
-                revoked = access.until_revoked(&headers, &was, root) => revoked,
+                revoked = access.until_revoked(&headers, &was, &scoped) => revoked,
                 expired = was.until_expired() => expired,
             }
         };
@@ -154,17 +160,15 @@ impl Access {
         guarded.boxed()
     }
 
-    async fn until_revoked(&self, headers: &CallHeaders, was: &Caller, root: Option<String>) -> ApiError {
-        let scoped = |caller: Caller| caller.with_default_scopes(|| root.clone());
-        let was = scoped(was.clone());
+    async fn until_revoked(&self, headers: &CallHeaders, was: &Caller, scoped: impl Fn(Caller) -> Caller) -> ApiError {
         let mut reloads = self.rules.subscribe();
         let proof = match self.proof_in(&headers.authorization).await {
             Ok(proof) => proof,
             Err(refusal) => return refusal,
         };
         loop {
-            match self.caller_with(&proof).map(scoped) {
-                Ok(now) if now.covers(&was) => {}
+            match self.caller_with(&proof).map(&scoped) {
+                Ok(now) if now.covers(was) => {}
                 Ok(_) => return not_permitted(None, "the token has lost a right"),
                 Err(unknown) => return unknown,
             }

@@ -94,6 +94,6 @@ impl WorkerApi {
             }
         };
         let responses = stream.map(|kind| kind.map(|kind| AttachResponse { kind: Some(kind) })).boxed();
-        Ok(self.access.guard(headers, caller, None, responses))
+        Ok(self.access.guard(headers, caller, std::convert::identity, responses))
     }
 }

@@ -54,7 +54,12 @@ impl Api {
     ) -> Result<Stream<Update>, ApiError> {
         let Some(caller) = expiring else { return self.wherever_it_runs(headers, verb).await };
         let updates = self.wherever_it_runs(headers.clone(), verb).await?;
-        Ok(self.access.guard(headers, caller, self.root_profile(), updates))
+        Ok(self.guard(headers, caller, updates))
+    }
+
+    fn guard(&self, headers: CallHeaders, caller: Caller, updates: Stream<Update>) -> Stream<Update> {
+        let api = self.clone();
+        self.access.guard(headers, caller, move |caller| caller.with_default_scopes(|| api.root_profile()), updates)
     }
 
     pub async fn steer(&self, headers: CallHeaders, request: SteerRequest) -> Result<Stream<Update>, ApiError> {
@@ -79,6 +84,6 @@ impl Api {
     pub async fn watch(&self, headers: CallHeaders, request: WatchRequest) -> Result<Stream<Update>, ApiError> {
         let caller = self.access.identify(&headers.authorization).await?;
         let updates = self.wherever_it_runs(headers.clone(), Verb::Watch(request)).await?;
-        Ok(self.access.guard(headers, caller, self.root_profile(), updates))
+        Ok(self.guard(headers, caller, updates))
     }
 }

@@ -15,8 +15,6 @@ use self::keys::{Key, Keys};
 const TOKEN_BYTES: usize = 16 << 10;
 /// How far the issuer's clock may be ahead of this one. `exp` gets no such grace.
 const CLOCK_SKEW: Duration = Duration::from_secs(60);
-/// It marks a token of OpenID Connect Back-Channel Logout, which need not have a `typ` of its own.
-const LOGOUT_EVENT: &str = "http://schemas.openid.net/event/backchannel-logout";
 const NOT_A_JWT: &str = "the token is not known, and is no JWT with an asymmetric signature \
     of RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384 or EdDSA";
 
@@ -91,8 +89,9 @@ impl Issuer {
         let expires = time_in(&claims, "exp")?;
         if !claims["iss"].is_string() {
             return Err(invalid("the token has no valid claim `iss`"));
-        } else if claims["events"].get(LOGOUT_EVENT).is_some() {
-            return Err(invalid("the token's `events` say that it is a logout token"));
+        } else if claims["events"].is_object() {
+            // The mark of a security event token (RFC 8417), which need not have a `typ` of its own.
+            return Err(invalid("the token has `events`, so it tells of a logout or the like, and lets nobody in"));
         } else if claims.get("nbf").is_some() && time_in(&claims, "nbf")? > SystemTime::now() + CLOCK_SKEW {
             return Err(invalid("the token is not valid yet"));
         }

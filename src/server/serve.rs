@@ -89,6 +89,7 @@ impl Server {
             tracing::warn!("changes to `limits` and `workspaces` wait for a restart");
         }
         self.scheduler().reconfigure(settings, fabric.parsed.definition);
+        self.handlers.api.access.check_streams_again();
         self.warn_of_unknown_scopes();
         Ok(())
     }

@@ -80,6 +80,7 @@ async fn a_token_that_is_not_right_is_refused_with_the_reason() {
             "BAD_TOKEN",
             "logout",
         ),
+        (issuer.token(json!({"events": {"urn:example:account-disabled": {}}})), "BAD_TOKEN", "`events`"),
         (issuer.token(json!({"sub": null})), "NOT_PERMITTED", "`sub`"),
         (issuer.token(json!({"sub": "a\nb"})), "NOT_PERMITTED", "`sub`"),
         (format!("{}.{}.", encoded(&json!({"alg": "none"})), encoded(&claims)), "BAD_TOKEN", "asymmetric"),

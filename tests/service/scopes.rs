@@ -72,14 +72,33 @@ async fn a_repeated_spawn_does_not_show_a_run_on_a_default_workspace_outside_the
 
 #[tokio::test]
 async fn a_watch_ends_when_a_reload_leaves_its_token_only_the_default_scopes() {
-    let project = Project::solo("root: solo").agent("other", "kind: llm");
-    let model = Model::start(|_| held()).await;
-    let server = project.serve_to(&model, &[("u", "principal: u, may: [converse], profiles: [solo, other]")]).await;
-    let user = server.as_caller("u").await;
-    let mut watch = user.watch(&user.spawn(profile("other")).await.id(), 0).await;
-    project.write_tokens(&[("u", "principal: u, may: [converse]")]);
+    for (watched, later_root) in [("other", "solo"), ("solo", "other")] {
+        let project = Project::solo("root: solo").agent("other", "kind: llm");
+        let model = Model::start(|_| held()).await;
+        let token = format!("principal: u, may: [converse], profiles: [{watched}]");
+        let server = project.serve_to(&model, &[("u", &token)]).await;
+        let user = server.as_caller("u").await;
+        let mut watch = user.watch(&user.spawn(profile(watched)).await.id(), 0).await;
+        project.write_tokens(&[("u", "principal: u, may: [converse]")]);
+        project.set_header(&format!("root: {later_root}"));
+        server.reload().await;
+        assert_eq!(reason(watch.drain().await), "NOT_PERMITTED");
+    }
+}
+
+#[tokio::test]
+async fn a_worker_stays_attached_when_its_token_gains_a_right() {
+    let project = Project::new(POOL).agent("solo", "kind: llm\nuse: [pay]");
+    let model = Model::playing([("solo", vec![calls([("pay", json!({"cents": 500}))])])]).await;
+    let server = project.serve_to(&model, &[("w", "principal: w, may: [attach]")]).await;
+    let caller = server.as_caller("w").await;
+    let mut worker = Worker::attach(&caller, offer()).await.unwrap();
+    project.write_tokens(&[("w", "principal: w, may: [attach, converse]")]);
     server.reload().await;
-    assert_eq!(reason(watch.drain().await), "NOT_PERMITTED");
+    let run = caller.spawn(goal("g")).await;
+    let call = worker.call().await;
+    worker.answer(&call, json!("paid"));
+    run.finish().await.ended(Outcome::Ok);
 }
 
 #[tokio::test]
