@@ -138,7 +138,7 @@ impl From<Rejection> for ApiError {
                 let error = refused(Code::ResourceExhausted, "QUOTA_EXCEEDED", None, &rejection);
                 return Self { retry_delay: Some(*retry_after), metadata: quota.clone(), ..error };
             }
-            Rejection::Stalled => (Code::Unavailable, "STREAM_STALLED", None),
+            Rejection::Stalled | Rejection::MissedChanges => (Code::Unavailable, "STREAM_STALLED", None),
             Rejection::ShuttingDown => (Code::Unavailable, "SHUTTING_DOWN", None),
             Rejection::OwnedElsewhere | Rejection::Store(StoreError::Fenced | StoreError::RequestSeen) => {
                 (Code::Unavailable, "RUN_OWNED_ELSEWHERE", None)

@@ -1,7 +1,9 @@
-//! The calls that read, and are answered in pages.
+//! The calls that read runs and profiles.
 
-use super::call::CallHeaders;
-use super::caller::{READ, READ_ALL_OF};
+use futures::{StreamExt, TryStreamExt};
+
+use super::call::{CallHeaders, Stream};
+use super::caller::{Caller, READ, READ_ALL_OF};
 use super::error::{ApiError, invalid};
 use super::paging::Pager;
 use super::service::Api;
@@ -9,7 +11,7 @@ use super::validate;
 use crate::fabric::Grant;
 use crate::proto::{
     GetCallerResponse, GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest,
-    ListRunsResponse, Names, Profile, RunState,
+    ListRunsResponse, Names, Profile, Run, RunState, WatchRunsRequest, WatchRunsResponse,
 };
 use crate::run::ThreadNo;
 use crate::store::RunQuery;
@@ -39,27 +41,24 @@ impl Api {
         let size = std::mem::take(&mut request.page_size);
         let token = std::mem::take(&mut request.page_token);
         let pager = Pager::new(&request, size, &token, 50, 500)?;
-        validate::labels(&request.labels)?;
-        validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
-        let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
-        let query = RunQuery {
-            principal: caller.principal_to_list(&request.principal)?,
-            state: Some(state).filter(|state| *state != RunState::Unspecified),
-            session: Some(request.session_id).filter(|session| !session.is_empty()),
-            conversation: Some(request.conversation_id).filter(|id| !id.is_empty()),
-            waits_for_person: false,
-            pending_approval: request.pending_approval,
-            labels: request.labels,
-            profile: Some(request.profile).filter(|profile| !profile.is_empty()),
-            outcome: validate::outcome_of_run(request.outcome)?,
-            config_hash: validate::config_hash(&request.config_hash)?,
-            spawned_after: validate::time("spawned_after", request.spawned_after)?,
-            spawned_before: validate::time("spawned_before", request.spawned_before)?,
-            before: pager.after.clone(),
-            limit: pager.size + 1,
-        };
+        let query = RunQuery { before: pager.after.clone(), limit: pager.size + 1, ..filters(&caller, request)? };
         let (runs, next_page_token) = pager.fill(self.runs_in_scope(&caller, query).await?, |run| &run.run_id);
         Ok(ListRunsResponse { runs, next_page_token })
+    }
+
+    pub async fn watch_runs(
+        &self,
+        headers: CallHeaders,
+        request: WatchRunsRequest,
+    ) -> Result<Stream<WatchRunsResponse>, ApiError> {
+        let unscoped = self.access.identify(&headers.authorization).await?;
+        let caller = self.admit(&headers, READ).await?;
+        let query = filters(&caller, request.into())?;
+        let watcher = caller.principal.clone();
+        let is_wanted = Box::new(move |run: &Run| query.matches(run) && caller.has_in_scope(run));
+        let changes = self.scheduler.watch_runs(&watcher, is_wanted).await?;
+        let changes = changes.map_ok(|kind| WatchRunsResponse { kind: Some(kind) }).err_into();
+        Ok(self.guard(headers, unscoped, changes.boxed()))
     }
 
     pub async fn list_profiles(
@@ -107,4 +106,25 @@ impl Api {
             authenticated: caller.is_known,
         })
     }
+}
+
+fn filters(caller: &Caller, request: ListRunsRequest) -> Result<RunQuery, ApiError> {
+    validate::labels(&request.labels)?;
+    validate::at_most("profile", &request.profile, validate::ID_BYTES)?;
+    let state = RunState::try_from(request.state).map_err(|unknown| invalid("state", unknown))?;
+    Ok(RunQuery {
+        principal: caller.principal_to_list(&request.principal)?,
+        state: Some(state).filter(|state| *state != RunState::Unspecified),
+        session: Some(request.session_id).filter(|session| !session.is_empty()),
+        conversation: Some(request.conversation_id).filter(|id| !id.is_empty()),
+        waits_for_person: false,
+        pending_approval: request.pending_approval,
+        labels: request.labels,
+        profile: Some(request.profile).filter(|profile| !profile.is_empty()),
+        outcome: validate::outcome_of_run(request.outcome)?,
+        config_hash: validate::config_hash(&request.config_hash)?,
+        spawned_after: validate::time("spawned_after", request.spawned_after)?,
+        spawned_before: validate::time("spawned_before", request.spawned_before)?,
+        ..RunQuery::default()
+    })
 }

@@ -57,7 +57,12 @@ impl Api {
         Ok(self.guard(headers, caller, updates))
     }
 
-    fn guard(&self, headers: CallHeaders, caller: Caller, updates: Stream<Update>) -> Stream<Update> {
+    pub(super) fn guard<T: Send + 'static>(
+        &self,
+        headers: CallHeaders,
+        caller: Caller,
+        updates: Stream<T>,
+    ) -> Stream<T> {
         let api = self.clone();
         self.access.guard(headers, caller, move |caller| caller.with_default_scopes(|| api.root_profile()), updates)
     }

@@ -67,6 +67,7 @@ impl AgentService for Handlers {
     type SteerStream = Stream<Update>;
     type CancelStream = Stream<Update>;
     type WatchStream = Stream<Update>;
+    type WatchRunsStream = Stream<WatchRunsResponse>;
     type GetChangeStream = Stream<GetChangeResponse>;
     type GetValueStream = Stream<GetValueResponse>;
     type GetPromptStream = Stream<GetPromptResponse>;
@@ -176,6 +177,11 @@ impl AgentService for Handlers {
             return older.list_runs(relayed(&headers, request)).await;
         }
         Ok(Response::new(self.api.list_runs(&headers, request).await?))
+    }
+
+    async fn watch_runs(&self, request: Request<WatchRunsRequest>) -> Reply<Stream<WatchRunsResponse>> {
+        let (headers, request) = split(request);
+        Ok(streamed(self.api.watch_runs(headers, request).await?))
     }
 
     async fn delete_run(&self, request: Request<DeleteRunRequest>) -> Reply<DeleteRunResponse> {

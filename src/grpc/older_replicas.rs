@@ -29,7 +29,8 @@ use crate::store::Migration;
 
 /// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
 const WITH_NEW_FIELDS: [&str; 4] = ["ListRuns", "Spawn", "Approve", "SetPolicy"];
-const NEW_METHODS: [&str; 10] = [
+const NEW_METHODS: [&str; 11] = [
+    "WatchRuns",
     "Fork",
     "Rerun",
     "Answer",

@@ -93,6 +93,9 @@ impl Owner {
             self.handle.authority_changed.notify_waiters();
         }
         self.handle.feed.publish(records);
+        if let Some(summary) = &commit.append.summary {
+            self.host.run_changes.publish(summary);
+        }
         for thread in commit.launches {
             self.launch(thread, false);
         }

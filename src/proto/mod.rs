@@ -53,6 +53,27 @@ impl Event {
     }
 }
 
+impl From<WatchRunsRequest> for ListRunsRequest {
+    /// With no `..`, a filter that is added to lists cannot be forgotten here.
+    fn from(filters: WatchRunsRequest) -> Self {
+        Self {
+            page_size: 0,
+            page_token: String::new(),
+            state: filters.state,
+            labels: filters.labels,
+            session_id: filters.session_id,
+            pending_approval: filters.pending_approval,
+            profile: filters.profile,
+            outcome: filters.outcome,
+            config_hash: filters.config_hash,
+            spawned_after: filters.spawned_after,
+            spawned_before: filters.spawned_before,
+            conversation_id: filters.conversation_id,
+            principal: filters.principal,
+        }
+    }
+}
+
 impl ListRunsRequest {
     /// The field name of the first filter in use that release 0.1.0 does not have.
     pub fn filter_of_format_2(&self) -> Option<&'static str> {

@@ -3,7 +3,7 @@
 //! If a watcher falls behind, or the server has no room for its queue, the queue is dropped and the watcher catches up
 //! from the store. So it misses no event.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, Weak};
 
 use prost::Message;
@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::buffers::Held;
 use crate::proto::update::Kind;
-use crate::proto::{CommandOutput, Delta, Event, Record};
+use crate::proto::{CommandOutput, Delta, Event, Record, event};
 use crate::run::{ThreadId, is_within};
 use crate::util::blocking::lock;
 
@@ -31,6 +31,8 @@ struct Published {
     last_seq: u64,
     closed: bool,
     subscribers: Vec<Weak<Subscription>>,
+    /// The text so far of each model call in flight, by the call's `seq`, for watchers that come in mid-answer.
+    answers: BTreeMap<u64, Box<Delta>>,
 }
 
 pub struct Subscription {
@@ -88,13 +90,16 @@ impl Feed {
 
     pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
         let mut published = lock(&self.0);
-        let queue = Queue {
+        let mut queue = Queue {
             stored_through: published.last_seq,
             closed: published.closed,
             held,
             updates: VecDeque::new(),
             bytes: 0,
         };
+        for answer in published.answers.values().filter(|answer| deltas && is_within(&answer.path, &path)) {
+            queue.add_live(answer.text.len(), || Kind::Delta(Delta::clone(answer)));
+        }
         let subscription =
             Arc::new(Subscription { path, deltas, queue: Mutex::new(queue), news: Notify::new(), text: Notify::new() });
         let subscribers = &mut published.subscribers;
@@ -109,6 +114,11 @@ impl Feed {
         let Some(last) = records.last() else { return };
         let mut published = lock(&self.0);
         published.last_seq = last.seq();
+        for record in records {
+            if let Some(event::Kind::LlmResult(result)) = record.kind() {
+                published.answers.remove(&result.call);
+            }
+        }
         published.each(|subscription| {
             let events = records.iter().filter_map(|record| record.event.as_ref());
             let mut events = events.filter(|event| is_within(&event.path, &subscription.path)).peekable();
@@ -121,7 +131,9 @@ impl Feed {
     }
 
     pub fn publish_piece(&self, piece: &Piece) {
-        lock(&self.0).each(|subscription| {
+        let mut published = lock(&self.0);
+        published.keep(piece);
+        published.each(|subscription| {
             let is_wanted = subscription.deltas && is_within(piece.path, &subscription.path);
             if is_wanted && lock(&subscription.queue).add_piece(piece) {
                 subscription.text.notify_one();
@@ -133,7 +145,8 @@ impl Feed {
     pub fn publish_output(&self, path: &str, output: impl Fn() -> CommandOutput) {
         lock(&self.0).each(|subscription| {
             if subscription.deltas && is_within(path, &subscription.path) {
-                lock(&subscription.queue).add_output(output());
+                let output = output();
+                lock(&subscription.queue).add_live(output.data.len(), || Kind::CommandOutput(output));
                 subscription.text.notify_one();
             }
         });
@@ -142,6 +155,7 @@ impl Feed {
     pub fn close(&self) {
         let mut published = lock(&self.0);
         published.closed = true;
+        published.answers.clear();
         published.each(|subscription| {
             lock(&subscription.queue).closed = true;
             subscription.news.notify_one();
@@ -149,7 +163,32 @@ impl Feed {
     }
 }
 
+impl Piece<'_> {
+    fn to_delta(&self) -> Delta {
+        Delta {
+            thread_id: self.thread.to_string(),
+            path: self.path.to_owned(),
+            text: self.text.to_owned(),
+            call: self.call,
+            attempt: self.attempt,
+            offset: self.offset as u64,
+        }
+    }
+}
+
 impl Published {
+    fn keep(&mut self, piece: &Piece) {
+        // A new attempt starts at 0 again.
+        if piece.offset == 0 {
+            self.answers.insert(piece.call, Box::new(piece.to_delta()));
+        } else if piece.offset > QUEUE_BYTES / 2 {
+            // No queue would take it.
+            self.answers.remove(&piece.call);
+        } else if let Some(answer) = self.answers.get_mut(&piece.call) {
+            answer.text.push_str(piece.text);
+        }
+    }
+
     fn each(&mut self, mut visit: impl FnMut(&Subscription)) {
         self.subscribers.retain(|subscriber| subscriber.upgrade().inspect(|alive| visit(alive)).is_some());
     }
@@ -173,12 +212,12 @@ impl Queue {
         }
     }
 
-    /// As a delta, it is dropped once half the room is taken.
-    fn add_output(&mut self, output: CommandOutput) {
-        let size = UPDATE_BYTES + output.data.len();
+    /// Adds an update that is not stored, with `bytes` of content. It is dropped once half the room is taken.
+    fn add_live(&mut self, bytes: usize, update: impl FnOnce() -> Kind) {
+        let size = UPDATE_BYTES + bytes;
         if self.has_room_for(size, QUEUE_BYTES / 2) {
             self.bytes += size;
-            self.updates.push_back(Kind::CommandOutput(output));
+            self.updates.push_back(update());
         }
     }
 
@@ -201,11 +240,8 @@ impl Queue {
                 false
             }
             _ => {
-                let thread_id = piece.thread.to_string();
-                let path = piece.path.to_owned();
-                let text = piece.text.to_owned();
                 self.bytes += UPDATE_BYTES;
-                self.updates.push_back(Kind::Delta(Delta { thread_id, path, text, call, attempt, offset }));
+                self.updates.push_back(Kind::Delta(piece.to_delta()));
                 true
             }
         }

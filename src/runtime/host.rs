@@ -12,6 +12,7 @@ use super::clock::{Clock, Ids};
 use super::fair_queue::FairQueue;
 use super::model_slots::{ModelSlot, ModelSlots};
 use super::quotas::Quotas;
+use super::run_changes::RunChanges;
 use super::sleeping_feeds::SleepingFeeds;
 use super::slots::{DrainGuard, RunQueues, Slots};
 use super::tally::Tally;
@@ -71,6 +72,7 @@ pub struct Host {
     pub queued_runs: Tally,
     pub quotas: Arc<Quotas>,
     pub sleeping_feeds: SleepingFeeds,
+    pub run_changes: Arc<RunChanges>,
     /// Set in a server. A command that only works on its own run lets none sleep, and wakes none.
     lets_runs_sleep: AtomicBool,
     pool_queues: Mutex<BTreeMap<String, Arc<FairQueue>>>,
@@ -114,6 +116,7 @@ impl Host {
                 parts.metrics.clone(),
             )),
             sleeping_feeds: SleepingFeeds::default(),
+            run_changes: Arc::new(RunChanges::new(parts.store.clone(), parts.clock.clone())),
             lets_runs_sleep: AtomicBool::default(),
             pool_queues: Mutex::default(),
             watchers: Watchers::new(&parts.limits),

@@ -77,6 +77,8 @@ pub enum Rejection {
     TooManyWatchers,
     #[error("the stream was not read for limits.stalled_send_s, and another needed its place")]
     Stalled,
+    #[error("runs changed faster than the stream was read; open it again, and list them")]
+    MissedChanges,
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error("the run is not being worked on by this server")]

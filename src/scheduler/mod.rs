@@ -20,6 +20,7 @@ mod spawning;
 mod streams;
 mod verbs;
 mod waking;
+mod watching_runs;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};

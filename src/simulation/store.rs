@@ -16,7 +16,7 @@ use crate::run::{InConversation, RunId};
 use crate::runtime::{Clock, Ids};
 use crate::scheduler::Scheduler;
 use crate::store::{
-    Append, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, SleepingRuns, Store, StoreError,
+    Append, Changes, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, SleepingRuns, Store, StoreError,
     StoredRun, UsageStore,
 };
 
@@ -246,6 +246,10 @@ impl Store for FakeStore {
 
     async fn list(&self, _: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
         unreachable!("no caller lists runs")
+    }
+
+    async fn changes_by_others(&self, _: Option<&str>) -> Result<Changes, StoreError> {
+        Ok(Changes::default())
     }
 
     async fn value(&self, id: &RunId, key: &str) -> Result<Option<Value>, StoreError> {

@@ -32,6 +32,8 @@ const PAGE_RECORDS: i64 = 512;
 pub const PAGE_BYTES: usize = 1 << 20;
 /// The most appends that share a transaction.
 const MAX_IN_ONE_COMMIT: usize = 1024;
+/// The most runs that `changes_by_others` gives.
+pub const MAX_CHANGES: usize = 2000;
 /// How much `probe` writes, which is more than a usual commit does.
 const PROBE_BYTES: usize = 256 << 10;
 
@@ -153,6 +155,36 @@ pub struct RunQuery {
     pub limit: usize,
 }
 
+impl RunQuery {
+    /// Whether `run` passes the filters, as `list` would decide it. Paging plays no part.
+    pub fn matches(&self, run: &proto::Run) -> bool {
+        let is = |wanted: &Option<String>, found: &String| wanted.as_ref().is_none_or(|wanted| wanted == found);
+        let spawned = columns::spawn_of(run);
+        let has_ended = run.state() == RunState::Ended;
+        let can_be_answered = !has_ended && run.state() != RunState::Parked;
+        is(&self.principal, &run.principal)
+            && is(&self.session, &run.session_id)
+            && is(&self.conversation, &run.conversation_id)
+            && is(&self.profile, &run.profile)
+            && is(&self.config_hash, &run.config_hash)
+            && self.state.is_none_or(|state| state == run.state())
+            && self.outcome.is_none_or(|outcome| outcome == run.outcome())
+            && (!self.pending_approval || !has_ended && run.pending_approvals > 0)
+            && (!self.waits_for_person || can_be_answered && run.pending_approvals + run.pending_questions > 0)
+            && self.labels.iter().all(|(key, value)| run.labels.get(key) == Some(value))
+            && self.spawned_after.is_none_or(|time| spawned > time)
+            && self.spawned_before.is_none_or(|time| spawned < time)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Changes {
+    /// Each as it is now. If there are `MAX_CHANGES` of them, some may be missing.
+    pub runs: Vec<proto::Run>,
+    /// Where the next call goes on from.
+    pub cursor: String,
+}
+
 #[async_trait]
 pub trait Store: Send + Sync {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError>;
@@ -180,6 +212,9 @@ pub trait Store: Send + Sync {
 
     /// Newest first.
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError>;
+
+    /// The runs whose summaries other processes have written since `cursor`. Without one, it gives only a cursor.
+    async fn changes_by_others(&self, cursor: Option<&str>) -> Result<Changes, StoreError>;
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError>;
 

@@ -50,6 +50,7 @@ fn table() -> Vec<(&'static str, Json, &'static [&'static str], About)> {
         ("GetRun", json!({"run_id": "RUN"}), READ, TheRun),
         ("ListRuns", json!({}), READ, AllRuns),
         ("ListRuns", json!({"labels": {"customer": SECRET}, "profile": "solo"}), READ, AllRuns),
+        ("WatchRuns", json!({}), READ, NoRun),
         ("DeleteRun", json!({"run_id": "RUN"}), CONVERSE, TheRun),
         ("GetConversation", json!({"conversation_id": "CHAT"}), READ, TheRun),
         ("ListConversations", json!({}), READ, AllRuns),

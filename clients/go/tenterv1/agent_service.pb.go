@@ -2086,6 +2086,216 @@ func (x *ListRunsResponse) GetNextPageToken() string {
 	return ""
 }
 
+// Asks for runs as they change. The filters are those of ListRunsRequest, and a run must
+// match them as it is after the change. So with RUN_STATE_RUNNING no ending is sent.
+type WatchRunsRequest struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	State           RunState               `protobuf:"varint,1,opt,name=state,proto3,enum=tenter.v1.RunState" json:"state,omitempty"`
+	Labels          map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	SessionId       string                 `protobuf:"bytes,3,opt,name=session_id,json=sessionId,proto3" json:"session_id,omitempty"`
+	PendingApproval bool                   `protobuf:"varint,4,opt,name=pending_approval,json=pendingApproval,proto3" json:"pending_approval,omitempty"`
+	Profile         string                 `protobuf:"bytes,5,opt,name=profile,proto3" json:"profile,omitempty"`
+	Outcome         Outcome                `protobuf:"varint,6,opt,name=outcome,proto3,enum=tenter.v1.Outcome" json:"outcome,omitempty"`
+	ConfigHash      string                 `protobuf:"bytes,7,opt,name=config_hash,json=configHash,proto3" json:"config_hash,omitempty"`
+	SpawnedAfter    *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=spawned_after,json=spawnedAfter,proto3" json:"spawned_after,omitempty"`
+	SpawnedBefore   *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=spawned_before,json=spawnedBefore,proto3" json:"spawned_before,omitempty"`
+	ConversationId  string                 `protobuf:"bytes,10,opt,name=conversation_id,json=conversationId,proto3" json:"conversation_id,omitempty"`
+	Principal       string                 `protobuf:"bytes,11,opt,name=principal,proto3" json:"principal,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *WatchRunsRequest) Reset() {
+	*x = WatchRunsRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRunsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRunsRequest) ProtoMessage() {}
+
+func (x *WatchRunsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRunsRequest.ProtoReflect.Descriptor instead.
+func (*WatchRunsRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *WatchRunsRequest) GetState() RunState {
+	if x != nil {
+		return x.State
+	}
+	return RunState_RUN_STATE_UNSPECIFIED
+}
+
+func (x *WatchRunsRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *WatchRunsRequest) GetSessionId() string {
+	if x != nil {
+		return x.SessionId
+	}
+	return ""
+}
+
+func (x *WatchRunsRequest) GetPendingApproval() bool {
+	if x != nil {
+		return x.PendingApproval
+	}
+	return false
+}
+
+func (x *WatchRunsRequest) GetProfile() string {
+	if x != nil {
+		return x.Profile
+	}
+	return ""
+}
+
+func (x *WatchRunsRequest) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+func (x *WatchRunsRequest) GetConfigHash() string {
+	if x != nil {
+		return x.ConfigHash
+	}
+	return ""
+}
+
+func (x *WatchRunsRequest) GetSpawnedAfter() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpawnedAfter
+	}
+	return nil
+}
+
+func (x *WatchRunsRequest) GetSpawnedBefore() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SpawnedBefore
+	}
+	return nil
+}
+
+func (x *WatchRunsRequest) GetConversationId() string {
+	if x != nil {
+		return x.ConversationId
+	}
+	return ""
+}
+
+func (x *WatchRunsRequest) GetPrincipal() string {
+	if x != nil {
+		return x.Principal
+	}
+	return ""
+}
+
+// One change. Skip kinds that you do not know: more may come.
+type WatchRunsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*WatchRunsResponse_Run
+	//	*WatchRunsResponse_Heartbeat
+	Kind          isWatchRunsResponse_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchRunsResponse) Reset() {
+	*x = WatchRunsResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchRunsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchRunsResponse) ProtoMessage() {}
+
+func (x *WatchRunsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchRunsResponse.ProtoReflect.Descriptor instead.
+func (*WatchRunsResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *WatchRunsResponse) GetKind() isWatchRunsResponse_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *WatchRunsResponse) GetRun() *Run {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchRunsResponse_Run); ok {
+			return x.Run
+		}
+	}
+	return nil
+}
+
+func (x *WatchRunsResponse) GetHeartbeat() *Heartbeat {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchRunsResponse_Heartbeat); ok {
+			return x.Heartbeat
+		}
+	}
+	return nil
+}
+
+type isWatchRunsResponse_Kind interface {
+	isWatchRunsResponse_Kind()
+}
+
+type WatchRunsResponse_Run struct {
+	Run *Run `protobuf:"bytes,1,opt,name=run,proto3,oneof"`
+}
+
+type WatchRunsResponse_Heartbeat struct {
+	// Sent first, and then after each `limits.heartbeat_s` of silence. Its fields are unset.
+	Heartbeat *Heartbeat `protobuf:"bytes,2,opt,name=heartbeat,proto3,oneof"`
+}
+
+func (*WatchRunsResponse_Run) isWatchRunsResponse_Kind() {}
+
+func (*WatchRunsResponse_Heartbeat) isWatchRunsResponse_Kind() {}
+
 // Deletes a run.
 type DeleteRunRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2096,7 +2306,7 @@ type DeleteRunRequest struct {
 
 func (x *DeleteRunRequest) Reset() {
 	*x = DeleteRunRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2108,7 +2318,7 @@ func (x *DeleteRunRequest) String() string {
 func (*DeleteRunRequest) ProtoMessage() {}
 
 func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[26]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2121,7 +2331,7 @@ func (x *DeleteRunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunRequest.ProtoReflect.Descriptor instead.
 func (*DeleteRunRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{26}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *DeleteRunRequest) GetRunId() string {
@@ -2140,7 +2350,7 @@ type DeleteRunResponse struct {
 
 func (x *DeleteRunResponse) Reset() {
 	*x = DeleteRunResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2152,7 +2362,7 @@ func (x *DeleteRunResponse) String() string {
 func (*DeleteRunResponse) ProtoMessage() {}
 
 func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[27]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2165,7 +2375,7 @@ func (x *DeleteRunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteRunResponse.ProtoReflect.Descriptor instead.
 func (*DeleteRunResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{27}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
 }
 
 // Asks for a conversation's messages.
@@ -2185,7 +2395,7 @@ type GetConversationRequest struct {
 
 func (x *GetConversationRequest) Reset() {
 	*x = GetConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2197,7 +2407,7 @@ func (x *GetConversationRequest) String() string {
 func (*GetConversationRequest) ProtoMessage() {}
 
 func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[28]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2210,7 +2420,7 @@ func (x *GetConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationRequest.ProtoReflect.Descriptor instead.
 func (*GetConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{28}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetConversationRequest) GetConversationId() string {
@@ -2262,7 +2472,7 @@ type GetConversationResponse struct {
 
 func (x *GetConversationResponse) Reset() {
 	*x = GetConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2274,7 +2484,7 @@ func (x *GetConversationResponse) String() string {
 func (*GetConversationResponse) ProtoMessage() {}
 
 func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[29]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2287,7 +2497,7 @@ func (x *GetConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetConversationResponse.ProtoReflect.Descriptor instead.
 func (*GetConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{29}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetConversationResponse) GetConversation() *Conversation {
@@ -2323,7 +2533,7 @@ type ListConversationsRequest struct {
 
 func (x *ListConversationsRequest) Reset() {
 	*x = ListConversationsRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2335,7 +2545,7 @@ func (x *ListConversationsRequest) String() string {
 func (*ListConversationsRequest) ProtoMessage() {}
 
 func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[30]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2348,7 +2558,7 @@ func (x *ListConversationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsRequest.ProtoReflect.Descriptor instead.
 func (*ListConversationsRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{30}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ListConversationsRequest) GetPageSize() int32 {
@@ -2377,7 +2587,7 @@ type ListConversationsResponse struct {
 
 func (x *ListConversationsResponse) Reset() {
 	*x = ListConversationsResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2599,7 @@ func (x *ListConversationsResponse) String() string {
 func (*ListConversationsResponse) ProtoMessage() {}
 
 func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[31]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2612,7 @@ func (x *ListConversationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListConversationsResponse.ProtoReflect.Descriptor instead.
 func (*ListConversationsResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{31}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ListConversationsResponse) GetConversations() []*Conversation {
@@ -2431,7 +2641,7 @@ type DeleteConversationRequest struct {
 
 func (x *DeleteConversationRequest) Reset() {
 	*x = DeleteConversationRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2443,7 +2653,7 @@ func (x *DeleteConversationRequest) String() string {
 func (*DeleteConversationRequest) ProtoMessage() {}
 
 func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[32]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2456,7 +2666,7 @@ func (x *DeleteConversationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationRequest.ProtoReflect.Descriptor instead.
 func (*DeleteConversationRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{32}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeleteConversationRequest) GetConversationId() string {
@@ -2482,7 +2692,7 @@ type DeleteConversationResponse struct {
 
 func (x *DeleteConversationResponse) Reset() {
 	*x = DeleteConversationResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2494,7 +2704,7 @@ func (x *DeleteConversationResponse) String() string {
 func (*DeleteConversationResponse) ProtoMessage() {}
 
 func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[33]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2507,7 +2717,7 @@ func (x *DeleteConversationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteConversationResponse.ProtoReflect.Descriptor instead.
 func (*DeleteConversationResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{33}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
 }
 
 // Asks for a value.
@@ -2522,7 +2732,7 @@ type GetValueRequest struct {
 
 func (x *GetValueRequest) Reset() {
 	*x = GetValueRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2534,7 +2744,7 @@ func (x *GetValueRequest) String() string {
 func (*GetValueRequest) ProtoMessage() {}
 
 func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[34]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2547,7 +2757,7 @@ func (x *GetValueRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueRequest.ProtoReflect.Descriptor instead.
 func (*GetValueRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{34}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetValueRequest) GetRunId() string {
@@ -2575,7 +2785,7 @@ type GetValueResponse struct {
 
 func (x *GetValueResponse) Reset() {
 	*x = GetValueResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2587,7 +2797,7 @@ func (x *GetValueResponse) String() string {
 func (*GetValueResponse) ProtoMessage() {}
 
 func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[35]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2600,7 +2810,7 @@ func (x *GetValueResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetValueResponse.ProtoReflect.Descriptor instead.
 func (*GetValueResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{35}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetValueResponse) GetPiece() *Value {
@@ -2622,7 +2832,7 @@ type GetPromptRequest struct {
 
 func (x *GetPromptRequest) Reset() {
 	*x = GetPromptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2634,7 +2844,7 @@ func (x *GetPromptRequest) String() string {
 func (*GetPromptRequest) ProtoMessage() {}
 
 func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[36]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2647,7 +2857,7 @@ func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
 func (*GetPromptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{36}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetPromptRequest) GetRunId() string {
@@ -2674,7 +2884,7 @@ type GetPromptResponse struct {
 
 func (x *GetPromptResponse) Reset() {
 	*x = GetPromptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2686,7 +2896,7 @@ func (x *GetPromptResponse) String() string {
 func (*GetPromptResponse) ProtoMessage() {}
 
 func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[37]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2699,7 +2909,7 @@ func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
 func (*GetPromptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{37}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetPromptResponse) GetJson() string {
@@ -2721,7 +2931,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2733,7 +2943,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2746,7 +2956,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -2777,7 +2987,7 @@ type ListProfilesResponse struct {
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2789,7 +2999,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2802,7 +3012,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -2870,7 +3080,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2882,7 +3092,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2895,7 +3105,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *Run) GetRunId() string {
@@ -3081,7 +3291,7 @@ type Thread struct {
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3093,7 +3303,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3106,7 +3316,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{41}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -3252,7 +3462,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3264,7 +3474,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3277,7 +3487,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{42}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -3381,7 +3591,7 @@ type Profile struct {
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3603,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3616,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{43}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *Profile) GetName() string {
@@ -3649,7 +3859,29 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"^\n" +
 	"\x10ListRunsResponse\x12\"\n" +
 	"\x04runs\x18\x01 \x03(\v2\x0e.tenter.v1.RunR\x04runs\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\")\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb7\x04\n" +
+	"\x10WatchRunsRequest\x12)\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x13.tenter.v1.RunStateR\x05state\x12?\n" +
+	"\x06labels\x18\x02 \x03(\v2'.tenter.v1.WatchRunsRequest.LabelsEntryR\x06labels\x12\x1d\n" +
+	"\n" +
+	"session_id\x18\x03 \x01(\tR\tsessionId\x12)\n" +
+	"\x10pending_approval\x18\x04 \x01(\bR\x0fpendingApproval\x12\x18\n" +
+	"\aprofile\x18\x05 \x01(\tR\aprofile\x12,\n" +
+	"\aoutcome\x18\x06 \x01(\x0e2\x12.tenter.v1.OutcomeR\aoutcome\x12\x1f\n" +
+	"\vconfig_hash\x18\a \x01(\tR\n" +
+	"configHash\x12?\n" +
+	"\rspawned_after\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\fspawnedAfter\x12A\n" +
+	"\x0espawned_before\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\rspawnedBefore\x12'\n" +
+	"\x0fconversation_id\x18\n" +
+	" \x01(\tR\x0econversationId\x12\x1c\n" +
+	"\tprincipal\x18\v \x01(\tR\tprincipal\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"u\n" +
+	"\x11WatchRunsResponse\x12\"\n" +
+	"\x03run\x18\x01 \x01(\v2\x0e.tenter.v1.RunH\x00R\x03run\x124\n" +
+	"\theartbeat\x18\x02 \x01(\v2\x14.tenter.v1.HeartbeatH\x00R\theartbeatB\x06\n" +
+	"\x04kind\")\n" +
 	"\x10DeleteRunRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\"\x13\n" +
 	"\x11DeleteRunResponse\"\xbe\x01\n" +
@@ -3781,7 +4013,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\x8f\r\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\xd9\r\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -3797,7 +4029,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06Revert\x12\x18.tenter.v1.RevertRequest\x1a\x19.tenter.v1.RevertResponse\x12H\n" +
 	"\tGetChange\x12\x1b.tenter.v1.GetChangeRequest\x1a\x1c.tenter.v1.GetChangeResponse0\x01\x12=\n" +
 	"\x06GetRun\x12\x18.tenter.v1.GetRunRequest\x1a\x19.tenter.v1.GetRunResponse\x12C\n" +
-	"\bListRuns\x12\x1a.tenter.v1.ListRunsRequest\x1a\x1b.tenter.v1.ListRunsResponse\x12F\n" +
+	"\bListRuns\x12\x1a.tenter.v1.ListRunsRequest\x1a\x1b.tenter.v1.ListRunsResponse\x12H\n" +
+	"\tWatchRuns\x12\x1b.tenter.v1.WatchRunsRequest\x1a\x1c.tenter.v1.WatchRunsResponse0\x01\x12F\n" +
 	"\tDeleteRun\x12\x1b.tenter.v1.DeleteRunRequest\x1a\x1c.tenter.v1.DeleteRunResponse\x12X\n" +
 	"\x0fGetConversation\x12!.tenter.v1.GetConversationRequest\x1a\".tenter.v1.GetConversationResponse\x12^\n" +
 	"\x11ListConversations\x12#.tenter.v1.ListConversationsRequest\x1a$.tenter.v1.ListConversationsResponse\x12a\n" +
@@ -3823,7 +4056,7 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(RunState)(0),                      // 0: tenter.v1.RunState
 	(ThreadState)(0),                   // 1: tenter.v1.ThreadState
@@ -3853,171 +4086,184 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*GetRunResponse)(nil),             // 25: tenter.v1.GetRunResponse
 	(*ListRunsRequest)(nil),            // 26: tenter.v1.ListRunsRequest
 	(*ListRunsResponse)(nil),           // 27: tenter.v1.ListRunsResponse
-	(*DeleteRunRequest)(nil),           // 28: tenter.v1.DeleteRunRequest
-	(*DeleteRunResponse)(nil),          // 29: tenter.v1.DeleteRunResponse
-	(*GetConversationRequest)(nil),     // 30: tenter.v1.GetConversationRequest
-	(*GetConversationResponse)(nil),    // 31: tenter.v1.GetConversationResponse
-	(*ListConversationsRequest)(nil),   // 32: tenter.v1.ListConversationsRequest
-	(*ListConversationsResponse)(nil),  // 33: tenter.v1.ListConversationsResponse
-	(*DeleteConversationRequest)(nil),  // 34: tenter.v1.DeleteConversationRequest
-	(*DeleteConversationResponse)(nil), // 35: tenter.v1.DeleteConversationResponse
-	(*GetValueRequest)(nil),            // 36: tenter.v1.GetValueRequest
-	(*GetValueResponse)(nil),           // 37: tenter.v1.GetValueResponse
-	(*GetPromptRequest)(nil),           // 38: tenter.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),          // 39: tenter.v1.GetPromptResponse
-	(*ListProfilesRequest)(nil),        // 40: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),       // 41: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                        // 42: tenter.v1.Run
-	(*Thread)(nil),                     // 43: tenter.v1.Thread
-	(*Wait)(nil),                       // 44: tenter.v1.Wait
-	(*Profile)(nil),                    // 45: tenter.v1.Profile
-	nil,                                // 46: tenter.v1.SpawnRequest.InputsEntry
-	nil,                                // 47: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                                // 48: tenter.v1.SpawnRequest.VariablesEntry
-	nil,                                // 49: tenter.v1.ListPendingRequest.LabelsEntry
-	nil,                                // 50: tenter.v1.Pending.LabelsEntry
-	nil,                                // 51: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                                // 52: tenter.v1.Run.LabelsEntry
-	nil,                                // 53: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),                 // 54: tenter.v1.Assignment
-	(*HistoryMessage)(nil),             // 55: tenter.v1.HistoryMessage
-	(*Budget)(nil),                     // 56: tenter.v1.Budget
-	(*Policy)(nil),                     // 57: tenter.v1.Policy
-	(WhenBusy)(0),                      // 58: tenter.v1.WhenBusy
-	(Priority)(0),                      // 59: tenter.v1.Priority
-	(Decision)(0),                      // 60: tenter.v1.Decision
-	(*ApprovalSettled)(nil),            // 61: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 62: tenter.v1.QuestionAnswered
-	(*ApprovalRequested)(nil),          // 63: tenter.v1.ApprovalRequested
-	(*QuestionAsked)(nil),              // 64: tenter.v1.QuestionAsked
-	(*Value)(nil),                      // 65: tenter.v1.Value
-	(*Steered)(nil),                    // 66: tenter.v1.Steered
-	(*timestamppb.Timestamp)(nil),      // 67: google.protobuf.Timestamp
-	(*Change)(nil),                     // 68: tenter.v1.Change
-	(Outcome)(0),                       // 69: tenter.v1.Outcome
-	(*Conversation)(nil),               // 70: tenter.v1.Conversation
-	(*ConversationMessage)(nil),        // 71: tenter.v1.ConversationMessage
-	(*Usage)(nil),                      // 72: tenter.v1.Usage
-	(*Error)(nil),                      // 73: tenter.v1.Error
-	(*ThreadResult)(nil),               // 74: tenter.v1.ThreadResult
-	(*GetUsageRequest)(nil),            // 75: tenter.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),           // 76: tenter.v1.GetCallerRequest
-	(*Update)(nil),                     // 77: tenter.v1.Update
-	(*GetUsageResponse)(nil),           // 78: tenter.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),          // 79: tenter.v1.GetCallerResponse
+	(*WatchRunsRequest)(nil),           // 28: tenter.v1.WatchRunsRequest
+	(*WatchRunsResponse)(nil),          // 29: tenter.v1.WatchRunsResponse
+	(*DeleteRunRequest)(nil),           // 30: tenter.v1.DeleteRunRequest
+	(*DeleteRunResponse)(nil),          // 31: tenter.v1.DeleteRunResponse
+	(*GetConversationRequest)(nil),     // 32: tenter.v1.GetConversationRequest
+	(*GetConversationResponse)(nil),    // 33: tenter.v1.GetConversationResponse
+	(*ListConversationsRequest)(nil),   // 34: tenter.v1.ListConversationsRequest
+	(*ListConversationsResponse)(nil),  // 35: tenter.v1.ListConversationsResponse
+	(*DeleteConversationRequest)(nil),  // 36: tenter.v1.DeleteConversationRequest
+	(*DeleteConversationResponse)(nil), // 37: tenter.v1.DeleteConversationResponse
+	(*GetValueRequest)(nil),            // 38: tenter.v1.GetValueRequest
+	(*GetValueResponse)(nil),           // 39: tenter.v1.GetValueResponse
+	(*GetPromptRequest)(nil),           // 40: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),          // 41: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),        // 42: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),       // 43: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                        // 44: tenter.v1.Run
+	(*Thread)(nil),                     // 45: tenter.v1.Thread
+	(*Wait)(nil),                       // 46: tenter.v1.Wait
+	(*Profile)(nil),                    // 47: tenter.v1.Profile
+	nil,                                // 48: tenter.v1.SpawnRequest.InputsEntry
+	nil,                                // 49: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                                // 50: tenter.v1.SpawnRequest.VariablesEntry
+	nil,                                // 51: tenter.v1.ListPendingRequest.LabelsEntry
+	nil,                                // 52: tenter.v1.Pending.LabelsEntry
+	nil,                                // 53: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                                // 54: tenter.v1.WatchRunsRequest.LabelsEntry
+	nil,                                // 55: tenter.v1.Run.LabelsEntry
+	nil,                                // 56: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),                 // 57: tenter.v1.Assignment
+	(*HistoryMessage)(nil),             // 58: tenter.v1.HistoryMessage
+	(*Budget)(nil),                     // 59: tenter.v1.Budget
+	(*Policy)(nil),                     // 60: tenter.v1.Policy
+	(WhenBusy)(0),                      // 61: tenter.v1.WhenBusy
+	(Priority)(0),                      // 62: tenter.v1.Priority
+	(Decision)(0),                      // 63: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 64: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 65: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 66: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 67: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 68: tenter.v1.Value
+	(*Steered)(nil),                    // 69: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 70: google.protobuf.Timestamp
+	(*Change)(nil),                     // 71: tenter.v1.Change
+	(Outcome)(0),                       // 72: tenter.v1.Outcome
+	(*Heartbeat)(nil),                  // 73: tenter.v1.Heartbeat
+	(*Conversation)(nil),               // 74: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 75: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 76: tenter.v1.Usage
+	(*Error)(nil),                      // 77: tenter.v1.Error
+	(*ThreadResult)(nil),               // 78: tenter.v1.ThreadResult
+	(*GetUsageRequest)(nil),            // 79: tenter.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),           // 80: tenter.v1.GetCallerRequest
+	(*Update)(nil),                     // 81: tenter.v1.Update
+	(*GetUsageResponse)(nil),           // 82: tenter.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),          // 83: tenter.v1.GetCallerResponse
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	54, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	46, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	55, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	47, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	56, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	57, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	58, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
-	48, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
-	59, // 8: tenter.v1.SpawnRequest.priority:type_name -> tenter.v1.Priority
+	57, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	48, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	58, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	49, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	59, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	60, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	61, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
+	50, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
+	62, // 8: tenter.v1.SpawnRequest.priority:type_name -> tenter.v1.Priority
 	4,  // 9: tenter.v1.ForkRequest.steers:type_name -> tenter.v1.ForkSteer
-	57, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	60, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	61, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	62, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
-	49, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	60, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	63, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	64, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	65, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	51, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
 	14, // 15: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
-	63, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
-	64, // 17: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
-	65, // 18: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
-	66, // 19: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
-	67, // 20: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
-	50, // 21: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
-	68, // 22: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	68, // 23: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
-	42, // 24: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	43, // 25: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	66, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	67, // 17: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	68, // 18: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	69, // 19: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	70, // 20: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	52, // 21: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	71, // 22: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	71, // 23: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
+	44, // 24: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	45, // 25: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
 	0,  // 26: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	51, // 27: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	69, // 28: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	67, // 29: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	67, // 30: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	42, // 31: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
-	70, // 32: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
-	71, // 33: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
-	70, // 34: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
-	65, // 35: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	45, // 36: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 37: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	69, // 38: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	72, // 39: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	52, // 40: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	67, // 41: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	67, // 42: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	59, // 43: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
-	1,  // 44: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	44, // 45: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	73, // 46: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	72, // 47: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	74, // 48: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	53, // 49: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	67, // 50: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	67, // 51: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	67, // 52: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	63, // 53: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	66, // 54: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	64, // 55: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	67, // 56: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	65, // 57: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 58: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	21, // 59: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	22, // 60: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	23, // 61: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 62: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
-	5,  // 63: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
-	6,  // 64: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	8,  // 65: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	10, // 66: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	12, // 67: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	15, // 68: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	17, // 69: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
-	19, // 70: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	24, // 71: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	26, // 72: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	28, // 73: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	30, // 74: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	32, // 75: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	34, // 76: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	36, // 77: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	38, // 78: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	40, // 79: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	75, // 80: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
-	76, // 81: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
-	77, // 82: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	77, // 83: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	77, // 84: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	77, // 85: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	77, // 86: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
-	77, // 87: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
-	7,  // 88: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	9,  // 89: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	11, // 90: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	13, // 91: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	16, // 92: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	18, // 93: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
-	20, // 94: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	25, // 95: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	27, // 96: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	29, // 97: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	31, // 98: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	33, // 99: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	35, // 100: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	37, // 101: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	39, // 102: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	41, // 103: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	78, // 104: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
-	79, // 105: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
-	82, // [82:106] is the sub-list for method output_type
-	58, // [58:82] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	53, // 27: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	72, // 28: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	70, // 29: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	70, // 30: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	44, // 31: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	0,  // 32: tenter.v1.WatchRunsRequest.state:type_name -> tenter.v1.RunState
+	54, // 33: tenter.v1.WatchRunsRequest.labels:type_name -> tenter.v1.WatchRunsRequest.LabelsEntry
+	72, // 34: tenter.v1.WatchRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	70, // 35: tenter.v1.WatchRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	70, // 36: tenter.v1.WatchRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	44, // 37: tenter.v1.WatchRunsResponse.run:type_name -> tenter.v1.Run
+	73, // 38: tenter.v1.WatchRunsResponse.heartbeat:type_name -> tenter.v1.Heartbeat
+	74, // 39: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	75, // 40: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	74, // 41: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	68, // 42: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	47, // 43: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 44: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	72, // 45: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	76, // 46: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	55, // 47: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	70, // 48: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	70, // 49: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	62, // 50: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
+	1,  // 51: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	46, // 52: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	77, // 53: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	76, // 54: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	78, // 55: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	56, // 56: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	70, // 57: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	70, // 58: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	70, // 59: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	66, // 60: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	69, // 61: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	67, // 62: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	70, // 63: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	68, // 64: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 65: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	21, // 66: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	22, // 67: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	23, // 68: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 69: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
+	5,  // 70: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
+	6,  // 71: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	8,  // 72: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	10, // 73: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	12, // 74: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	15, // 75: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	17, // 76: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	19, // 77: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	24, // 78: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	26, // 79: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	28, // 80: tenter.v1.AgentService.WatchRuns:input_type -> tenter.v1.WatchRunsRequest
+	30, // 81: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	32, // 82: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	34, // 83: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	36, // 84: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	38, // 85: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	40, // 86: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	42, // 87: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	79, // 88: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
+	80, // 89: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
+	81, // 90: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	81, // 91: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	81, // 92: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	81, // 93: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	81, // 94: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
+	81, // 95: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
+	7,  // 96: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	9,  // 97: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	11, // 98: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	13, // 99: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	16, // 100: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	18, // 101: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	20, // 102: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	25, // 103: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	27, // 104: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	29, // 105: tenter.v1.AgentService.WatchRuns:output_type -> tenter.v1.WatchRunsResponse
+	31, // 106: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	33, // 107: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	35, // 108: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	37, // 109: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	39, // 110: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	41, // 111: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	43, // 112: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	82, // 113: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
+	83, // 114: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
+	90, // [90:115] is the sub-list for method output_type
+	65, // [65:90] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -4035,7 +4281,11 @@ func file_tenter_v1_agent_service_proto_init() {
 		(*Pending_Approval)(nil),
 		(*Pending_Question)(nil),
 	}
-	file_tenter_v1_agent_service_proto_msgTypes[42].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[27].OneofWrappers = []any{
+		(*WatchRunsResponse_Run)(nil),
+		(*WatchRunsResponse_Heartbeat)(nil),
+	}
+	file_tenter_v1_agent_service_proto_msgTypes[44].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -4047,7 +4297,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   52,
+			NumMessages:   55,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -36,6 +36,7 @@ const (
 	AgentService_GetChange_FullMethodName          = "/tenter.v1.AgentService/GetChange"
 	AgentService_GetRun_FullMethodName             = "/tenter.v1.AgentService/GetRun"
 	AgentService_ListRuns_FullMethodName           = "/tenter.v1.AgentService/ListRuns"
+	AgentService_WatchRuns_FullMethodName          = "/tenter.v1.AgentService/WatchRuns"
 	AgentService_DeleteRun_FullMethodName          = "/tenter.v1.AgentService/DeleteRun"
 	AgentService_GetConversation_FullMethodName    = "/tenter.v1.AgentService/GetConversation"
 	AgentService_ListConversations_FullMethodName  = "/tenter.v1.AgentService/ListConversations"
@@ -219,6 +220,16 @@ type AgentServiceClient interface {
 	GetRun(ctx context.Context, in *GetRunRequest, opts ...grpc.CallOption) (*GetRunResponse, error)
 	// Runs, newest first.
 	ListRuns(ctx context.Context, in *ListRunsRequest, opts ...grpc.CallOption) (*ListRunsResponse, error)
+	// Streams a run each time that one which the caller may list is spawned, starts,
+	// begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+	// and no change after it is missed: so wait for it, then call ListRuns for the past.
+	// There is no cursor. If the stream breaks, do both again.
+	//
+	// A change that another process makes arrives within a second, and several such
+	// changes of one run may arrive as the last of them. Deletions are not reported.
+	//
+	//	UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+	WatchRuns(ctx context.Context, in *WatchRunsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchRunsResponse], error)
 	// Deletes an ended or parked run: its log, values, prompts, request ids, memory
 	// lines and patches. A repeat is NOT_FOUND.
 	//
@@ -481,6 +492,25 @@ func (c *agentServiceClient) ListRuns(ctx context.Context, in *ListRunsRequest, 
 	return out, nil
 }
 
+func (c *agentServiceClient) WatchRuns(ctx context.Context, in *WatchRunsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchRunsResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[7], AgentService_WatchRuns_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchRunsRequest, WatchRunsResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_WatchRunsClient = grpc.ServerStreamingClient[WatchRunsResponse]
+
 func (c *agentServiceClient) DeleteRun(ctx context.Context, in *DeleteRunRequest, opts ...grpc.CallOption) (*DeleteRunResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteRunResponse)
@@ -523,7 +553,7 @@ func (c *agentServiceClient) DeleteConversation(ctx context.Context, in *DeleteC
 
 func (c *agentServiceClient) GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetValueResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[7], AgentService_GetValue_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[8], AgentService_GetValue_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -542,7 +572,7 @@ type AgentService_GetValueClient = grpc.ServerStreamingClient[GetValueResponse]
 
 func (c *agentServiceClient) GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[8], AgentService_GetPrompt_FullMethodName, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[9], AgentService_GetPrompt_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -761,6 +791,16 @@ type AgentServiceServer interface {
 	GetRun(context.Context, *GetRunRequest) (*GetRunResponse, error)
 	// Runs, newest first.
 	ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error)
+	// Streams a run each time that one which the caller may list is spawned, starts,
+	// begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+	// and no change after it is missed: so wait for it, then call ListRuns for the past.
+	// There is no cursor. If the stream breaks, do both again.
+	//
+	// A change that another process makes arrives within a second, and several such
+	// changes of one run may arrive as the last of them. Deletions are not reported.
+	//
+	//	UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+	WatchRuns(*WatchRunsRequest, grpc.ServerStreamingServer[WatchRunsResponse]) error
 	// Deletes an ended or parked run: its log, values, prompts, request ids, memory
 	// lines and patches. A repeat is NOT_FOUND.
 	//
@@ -854,6 +894,9 @@ func (UnimplementedAgentServiceServer) GetRun(context.Context, *GetRunRequest) (
 }
 func (UnimplementedAgentServiceServer) ListRuns(context.Context, *ListRunsRequest) (*ListRunsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRuns not implemented")
+}
+func (UnimplementedAgentServiceServer) WatchRuns(*WatchRunsRequest, grpc.ServerStreamingServer[WatchRunsResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchRuns not implemented")
 }
 func (UnimplementedAgentServiceServer) DeleteRun(context.Context, *DeleteRunRequest) (*DeleteRunResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteRun not implemented")
@@ -1124,6 +1167,17 @@ func _AgentService_ListRuns_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AgentService_WatchRuns_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchRunsRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(AgentServiceServer).WatchRuns(m, &grpc.GenericServerStream[WatchRunsRequest, WatchRunsResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type AgentService_WatchRunsServer = grpc.ServerStreamingServer[WatchRunsResponse]
+
 func _AgentService_DeleteRun_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DeleteRunRequest)
 	if err := dec(in); err != nil {
@@ -1374,6 +1428,11 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			StreamName:    "GetChange",
 			Handler:       _AgentService_GetChange_Handler,
+			ServerStreams: true,
+		},
+		{
+			StreamName:    "WatchRuns",
+			Handler:       _AgentService_WatchRuns_Handler,
 			ServerStreams: true,
 		},
 		{

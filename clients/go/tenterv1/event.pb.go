@@ -257,6 +257,7 @@ func (*Update_CommandOutput) isUpdate_Kind() {}
 
 // A piece of a model's answer, while it is being written. Deltas are live only:
 // they may be merged, or dropped for a slow reader. LlmResult has the full text.
+// A stream that begins in mid-answer first gets the text so far, from `offset` 0.
 type Delta struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`

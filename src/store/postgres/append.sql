@@ -27,6 +27,8 @@ WITH given AS (
         ended_seq = CASE WHEN given.outline IS NULL THEN run.ended_seq ELSE given.last_seq END,
         ended_at = coalesce(given.ended_at, run.ended_at),
         summary = coalesce(given.summary, run.summary),
+        changed_in = CASE WHEN given.summary IS NULL THEN run.changed_in ELSE pg_current_xact_id() END,
+        changed_by = CASE WHEN given.summary IS NULL THEN run.changed_by ELSE given.writer END,
         outcome = coalesce(given.outcome, run.outcome),
         usage = coalesce(given.usage, run.usage),
         outline = coalesce(given.outline, run.outline),
@@ -40,10 +42,10 @@ WITH given AS (
 ), born AS (
     INSERT INTO tenter_runs (
         id, owner, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        conversation, place, after_run, interrupts, state, pending_approvals, summary
+        conversation, place, after_run, interrupts, state, pending_approvals, summary, changed_in, changed_by
     )
     SELECT id, writer, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        conversation, place, after_run, interrupts, state, pending_approvals, summary
+        conversation, place, after_run, interrupts, state, pending_approvals, summary, pg_current_xact_id(), writer
     FROM given WHERE first_seq = 1
         -- A broken reference would fail the whole statement. The lock keeps that run from being deleted meanwhile.
         AND (after_run IS NULL

@@ -2,6 +2,7 @@
 //! lock.
 
 mod address;
+mod changes;
 mod connect;
 mod conversations;
 mod leases;
@@ -27,8 +28,8 @@ use self::address::Address;
 use self::connect::Connections;
 use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
-    Append, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, SleepingRuns, Store,
-    StoreError, StoredRun, UsageStore,
+    Append, Changes, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, SleepingRuns,
+    Store, StoreError, StoredRun, UsageStore,
 };
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
@@ -188,6 +189,10 @@ impl Store for PostgresStore {
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
         super::listing::list(self, &query).await
+    }
+
+    async fn changes_by_others(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {
+        self.changes_since(cursor).await
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {

@@ -21,6 +21,7 @@ pub enum Role {
 pub struct Folder {
     path: PathBuf,
     pub owner: String,
+    pub role: Role,
     _locks: Vec<File>,
 }
 
@@ -64,7 +65,8 @@ impl Folder {
     pub fn enter(path: &Path, server_lock: Option<File>) -> io::Result<Self> {
         let owner = uuid::Uuid::now_v7().simple().to_string();
         let own_lock = try_lock(&path.join("owners").join(&owner))?;
-        Ok(Self { path: path.to_owned(), owner, _locks: server_lock.into_iter().chain(own_lock).collect() })
+        let role = if server_lock.is_some() { Role::Server } else { Role::Guest };
+        Ok(Self { path: path.to_owned(), owner, role, _locks: server_lock.into_iter().chain(own_lock).collect() })
     }
 
     pub fn database(&self) -> PathBuf {

@@ -61,6 +61,13 @@ fn lookups(source: &Source) -> (&'static str, Vec<Vec<Sql>>) {
     (place, keys.into_iter().map(|key: Vec<Sql>| principal.map(text).into_iter().chain(key).collect()).collect())
 }
 
+/// Reads a row of `summary, usage, parked_reason`.
+pub fn listed_run_in(row: &rusqlite::Row) -> Result<proto::Run, StoreError> {
+    let summary: Vec<u8> = row.get(0)?;
+    let usage: Option<Vec<u8>> = row.get(1)?;
+    listed_run(&summary, usage.as_deref(), row.get(2)?)
+}
+
 #[async_trait]
 impl Indexes for SqliteStore {
     async fn newest_ids(&self, source: &Source, before: &str, count: usize) -> Result<Vec<String>, StoreError> {
@@ -158,9 +165,7 @@ impl Indexes for SqliteStore {
             let mut rows = select.query(params_from_iter(arguments))?;
             let mut runs = Vec::new();
             while let Some(row) = rows.next()? {
-                let summary: Vec<u8> = row.get(0)?;
-                let usage: Option<Vec<u8>> = row.get(1)?;
-                runs.push(listed_run(&summary, usage.as_deref(), row.get(2)?)?);
+                runs.push(listed_run_in(row)?);
             }
             Ok(runs)
         })

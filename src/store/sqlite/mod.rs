@@ -1,5 +1,6 @@
 //! The embedded store: one SQLite file in WAL mode, synced on every commit.
 
+mod changes;
 mod connect;
 mod conversations;
 mod delete;
@@ -27,8 +28,8 @@ use self::folder::{DATABASE, Folder};
 pub use self::folder::{Role, make_private_folder};
 use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
-    Append, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, SleepingRuns, Store,
-    StoreError, StoredRun, UsageStore,
+    Append, Changes, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, SleepingRuns,
+    Store, StoreError, StoredRun, UsageStore,
 };
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
@@ -115,9 +116,9 @@ impl SqliteStore {
 
     fn start(folder: Arc<Folder>, connection: Connection) -> Result<Self, StoreError> {
         let (jobs, waiting) = mpsc::channel();
-        let owner = folder.owner.clone();
+        let writers_folder = folder.clone();
         let thread = std::thread::Builder::new().name("tenter-store".into());
-        let writer = thread.spawn(move || writer::write_all(connection, &owner, &waiting))?;
+        let writer = thread.spawn(move || writer::write_all(connection, &writers_folder, &waiting))?;
         Ok(Self {
             jobs,
             _writer: Joined(Some(writer)),
@@ -279,6 +280,10 @@ impl Store for SqliteStore {
 
     async fn list(&self, query: RunQuery) -> Result<Vec<proto::Run>, StoreError> {
         super::listing::list(self, &query).await
+    }
+
+    async fn changes_by_others(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {
+        self.changes_since(cursor).await
     }
 
     async fn value(&self, run: &RunId, key: &str) -> Result<Option<Value>, StoreError> {

@@ -7,6 +7,8 @@ use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params, params_from_iter};
 use tokio::sync::oneshot;
 
+use super::changes::mark_as_changed;
+use super::folder::{Folder, Role};
 use crate::proto;
 use crate::run::{InConversation, RunId};
 use crate::store::columns::{conversation_of, end_of, spawn_of};
@@ -36,7 +38,7 @@ struct Committed {
 }
 
 /// Runs until every sender is gone.
-pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<Job>) {
+pub fn write_all(mut connection: Connection, folder: &Folder, jobs: &mpsc::Receiver<Job>) {
     while let Ok(first) = jobs.recv() {
         let mut group = Vec::new();
         let mut statements = Vec::new();
@@ -50,7 +52,7 @@ pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<
         if group.is_empty() && statements.is_empty() {
             continue;
         }
-        let committed = commit(&mut connection, owner, &group, &statements).unwrap_or_else(|error| {
+        let committed = commit(&mut connection, folder, &group, &statements).unwrap_or_else(|error| {
             let error = StoreError::from(error);
             Committed { appends: vec![Err(error.clone()); group.len()], statements: vec![Err(error); statements.len()] }
         });
@@ -66,12 +68,12 @@ pub fn write_all(mut connection: Connection, owner: &str, jobs: &mpsc::Receiver<
 
 fn commit(
     connection: &mut Connection,
-    owner: &str,
+    folder: &Folder,
     group: &[Appending],
     statements: &[Statement],
 ) -> rusqlite::Result<Committed> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let appends: Vec<_> = group.iter().map(|job| write(&transaction, owner, &job.append)).collect::<Result<_, _>>()?;
+    let appends: Vec<_> = group.iter().map(|job| write(&transaction, folder, &job.append)).collect::<Result<_, _>>()?;
     let written = group.iter().zip(&appends).filter(|(_, outcome)| outcome.is_ok());
     add_usage(&transaction, written.map(|(job, _)| &*job.append))?;
     let execute = |one: &Statement| transaction.prepare_cached(one.sql)?.execute(params_from_iter(&one.given)).map(Ok);
@@ -116,7 +118,7 @@ fn add_usage<'a>(db: &Transaction, appends: impl Iterator<Item = &'a Append>) ->
 }
 
 /// The inner error refuses only this append, before any of it is written. The outer error fails the whole transaction.
-fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Result<(), StoreError>> {
+fn write(db: &Transaction, folder: &Folder, append: &Append) -> rusqlite::Result<Result<(), StoreError>> {
     let Append { run: id, principal, records, summary, usage, extras } = append;
     let found: Option<(i64, i64)> = db
         .prepare_cached("SELECT no, (SELECT max(seq) FROM events WHERE run = no) FROM runs WHERE id = ?")?
@@ -152,9 +154,12 @@ fn write(db: &Transaction, owner: &str, append: &Append) -> rusqlite::Result<Res
             {
                 return Ok(Err(StoreError::Fenced));
             }
-            insert_run(db, owner, summary, conversation.as_ref())?
+            insert_run(db, &folder.owner, summary, conversation.as_ref())?
         }
     };
+    if summary.is_some() && folder.role == Role::Guest {
+        mark_as_changed(db, run)?;
+    }
     if let Some(usage) = usage {
         db.prepare_cached("UPDATE runs SET usage = ? WHERE no = ?")?.execute(params![usage.encode_to_vec(), run])?;
     }

@@ -31,7 +31,12 @@ ALTER TABLE tenter_runs
     ADD COLUMN after_run text COLLATE "C" REFERENCES tenter_runs (id),
     ADD COLUMN interrupts boolean,
     -- Set while the run sleeps: when it is to be woken at the latest, in seconds since 1970.
-    ADD COLUMN wake_at double precision;
+    ADD COLUMN wake_at double precision,
+    -- The transaction and the lease that last wrote `summary`, so that the other replicas can tell their watchers.
+    ADD COLUMN changed_in xid8,
+    ADD COLUMN changed_by bigint;
+
+CREATE INDEX tenter_runs_changed ON tenter_runs (changed_in) WHERE changed_in IS NOT NULL;
 
 -- Replicas look for runs to claim twice a second, and must not read past the sleeping ones.
 DROP INDEX tenter_runs_no_idx;

@@ -42,6 +42,10 @@ ALTER TABLE runs ADD COLUMN wake_at REAL;
 CREATE INDEX awake_runs ON runs (principal) WHERE state <> 3 AND wake_at IS NULL;
 CREATE INDEX sleeping_runs ON runs (wake_at) WHERE wake_at IS NOT NULL;
 
+-- Set when a process that is no server writes the summary, so that the server can tell its watchers. It only rises.
+ALTER TABLE runs ADD COLUMN guest_change INTEGER;
+CREATE INDEX runs_by_guest_change ON runs (guest_change) WHERE guest_change IS NOT NULL;
+
 -- What runs have used. Hours are counted from 1970, and cost is in micro-dollars.
 CREATE TABLE usage (
   principal TEXT NOT NULL,

@@ -139,6 +139,11 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.ListRunsRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListRunsResponse.FromString,
                 _registered_method=True)
+        self.WatchRuns = channel.unary_stream(
+                '/tenter.v1.AgentService/WatchRuns',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.WatchRunsRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.WatchRunsResponse.FromString,
+                _registered_method=True)
         self.DeleteRun = channel.unary_unary(
                 '/tenter.v1.AgentService/DeleteRun',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.DeleteRunRequest.SerializeToString,
@@ -431,6 +436,21 @@ class AgentServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchRuns(self, request, context):
+        """Streams a run each time that one which the caller may list is spawned, starts,
+        begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+        and no change after it is missed: so wait for it, then call ListRuns for the past.
+        There is no cursor. If the stream breaks, do both again.
+
+        A change that another process makes arrives within a second, and several such
+        changes of one run may arrive as the last of them. Deletions are not reported.
+
+        UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeleteRun(self, request, context):
         """Deletes an ended or parked run: its log, values, prompts, request ids, memory
         lines and patches. A repeat is NOT_FOUND.
@@ -592,6 +612,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.ListRuns,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.ListRunsRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.ListRunsResponse.SerializeToString,
+            ),
+            'WatchRuns': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchRuns,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.WatchRunsRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.WatchRunsResponse.SerializeToString,
             ),
             'DeleteRun': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteRun,
@@ -1072,6 +1097,33 @@ class AgentService:
             '/tenter.v1.AgentService/ListRuns',
             tenter_dot_v1_dot_agent__service__pb2.ListRunsRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.ListRunsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchRuns(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/tenter.v1.AgentService/WatchRuns',
+            tenter_dot_v1_dot_agent__service__pb2.WatchRunsRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.WatchRunsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -216,6 +216,17 @@ class AgentServiceStub:
     """
     ListRuns: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.ListRunsRequest, _agent_service_pb2.ListRunsResponse]
     """Runs, newest first."""
+    WatchRuns: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.WatchRunsRequest, _agent_service_pb2.WatchRunsResponse]
+    """Streams a run each time that one which the caller may list is spawned, starts,
+    begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+    and no change after it is missed: so wait for it, then call ListRuns for the past.
+    There is no cursor. If the stream breaks, do both again.
+
+    A change that another process makes arrives within a second, and several such
+    changes of one run may arrive as the last of them. Deletions are not reported.
+
+      UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+    """
     DeleteRun: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteRunRequest, _agent_service_pb2.DeleteRunResponse]
     """Deletes an ended or parked run: its log, values, prompts, request ids, memory
     lines and patches. A repeat is NOT_FOUND.
@@ -448,6 +459,17 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
     ListRuns: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.ListRunsRequest, _agent_service_pb2.ListRunsResponse]  # type: ignore[assignment]
     """Runs, newest first."""
+    WatchRuns: _aio.UnaryStreamMultiCallable[_agent_service_pb2.WatchRunsRequest, _agent_service_pb2.WatchRunsResponse]  # type: ignore[assignment]
+    """Streams a run each time that one which the caller may list is spawned, starts,
+    begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+    and no change after it is missed: so wait for it, then call ListRuns for the past.
+    There is no cursor. If the stream breaks, do both again.
+
+    A change that another process makes arrives within a second, and several such
+    changes of one run may arrive as the last of them. Deletions are not reported.
+
+      UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+    """
     DeleteRun: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.DeleteRunRequest, _agent_service_pb2.DeleteRunResponse]  # type: ignore[assignment]
     """Deletes an ended or parked run: its log, values, prompts, request ids, memory
     lines and patches. A repeat is NOT_FOUND.
@@ -767,6 +789,23 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.ListRunsResponse, _abc.Awaitable[_agent_service_pb2.ListRunsResponse]]:
         """Runs, newest first."""
+
+    @_abc_1.abstractmethod
+    def WatchRuns(
+        self,
+        request: _agent_service_pb2.WatchRunsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_agent_service_pb2.WatchRunsResponse], _abc.AsyncIterator[_agent_service_pb2.WatchRunsResponse]]:
+        """Streams a run each time that one which the caller may list is spawned, starts,
+        begins or ceases to wait for a person, or ends. The first message is a heartbeat,
+        and no change after it is missed: so wait for it, then call ListRuns for the past.
+        There is no cursor. If the stream breaks, do both again.
+
+        A change that another process makes arrives within a second, and several such
+        changes of one run may arrive as the last of them. Deletions are not reported.
+
+          UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
+        """
 
     @_abc_1.abstractmethod
     def DeleteRun(

@@ -117,6 +117,7 @@ Global___Update: _TypeAlias = Update  # noqa: Y015
 class Delta(_message.Message):
     """A piece of a model's answer, while it is being written. Deltas are live only:
     they may be merged, or dropped for a slow reader. LlmResult has the full text.
+    A stream that begins in mid-answer first gets the text so far, from `offset` 0.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -73,6 +73,7 @@ export const UpdateSchema: GenMessage<Update> = /*@__PURE__*/
 /**
  * A piece of a model's answer, while it is being written. Deltas are live only:
  * they may be merged, or dropped for a slow reader. LlmResult has the full text.
+ * A stream that begins in mid-answer first gets the text so far, from `offset` 0.
  *
  * @generated from message tenter.v1.Delta
  */

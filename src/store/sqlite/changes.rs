@@ -1,0 +1,37 @@
+//! How the server learns of what `tenter run` and the like write beside it. Its own commits pay nothing for that.
+
+use std::time::SystemTime;
+
+use rusqlite::{Transaction, params};
+
+use super::SqliteStore;
+use super::list::listed_run_in;
+use crate::store::{Changes, MAX_CHANGES, StoreError, nanoseconds_of};
+
+const LAST_CHANGE: &str = "SELECT coalesce(max(guest_change), 0) FROM runs WHERE guest_change IS NOT NULL";
+
+/// The number is at least the time, so that it goes on rising after the run with the highest has been deleted.
+pub fn mark_as_changed(db: &Transaction, run: i64) -> rusqlite::Result<()> {
+    let sql = format!("UPDATE runs SET guest_change = max(?, ({LAST_CHANGE}) + 1) WHERE no = ?");
+    db.prepare_cached(&sql)?.execute(params![nanoseconds_of(SystemTime::now().into()), run]).map(drop)
+}
+
+impl SqliteStore {
+    pub(super) async fn changes_since(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {
+        let after = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(i64::MAX);
+        self.query(move |db| {
+            let last: i64 = db.prepare_cached(LAST_CHANGE)?.query_row([], |row| row.get(0))?;
+            let mut select = db.prepare_cached(
+                "SELECT summary, usage, parked_reason FROM runs INDEXED BY runs_by_guest_change
+                WHERE guest_change > ? AND guest_change <= ? ORDER BY guest_change LIMIT ? + 0",
+            )?;
+            let mut rows = select.query([after, last, MAX_CHANGES as i64])?;
+            let mut runs = Vec::new();
+            while let Some(row) = rows.next()? {
+                runs.push(listed_run_in(row)?);
+            }
+            Ok(Changes { runs, cursor: last.to_string() })
+        })
+        .await
+    }
+}
