@@ -22,6 +22,8 @@ mod cli;
 
 mod server;
 
+mod http;
+
 mod grpc;
 
 mod api;

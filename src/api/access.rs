@@ -91,6 +91,10 @@ impl Access {
         callers.values().map(|caller| Grant::clone(&caller.grant)).chain(for_jwts.as_written()).collect()
     }
 
+    pub fn needs_token(&self) -> bool {
+        self.rules.borrow().is_some()
+    }
+
     pub fn issuer(&self) -> Option<&Issuer> {
         self.issuer.get()
     }

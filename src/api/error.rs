@@ -17,12 +17,14 @@ const MESSAGE_BYTES: usize = 700;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Code {
     InvalidArgument,
+    DeadlineExceeded,
     NotFound,
     AlreadyExists,
     PermissionDenied,
     ResourceExhausted,
     FailedPrecondition,
     OutOfRange,
+    Unimplemented,
     Internal,
     Unavailable,
     DataLoss,

@@ -97,6 +97,8 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
         Some(database) => fabric.open_replica(&args.data.path, database, &own_url(args, bound)?).await,
     };
     let mut server = opened.map_err(bad_usage)?;
+    server.http.allowed_origins.clone_from(&args.allowed_origins);
+    server.http.allowed_hosts.clone_from(&args.allowed_hosts);
     if let Some((issuer, audience)) = oidc {
         server = server.with_oidc(issuer, audience).map_err(bad_usage)?;
     }

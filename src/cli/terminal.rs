@@ -4,11 +4,11 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage};
+use prost_reflect::DynamicMessage;
 use tracing_subscriber::EnvFilter;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::proto::DESCRIPTOR;
+use crate::proto::descriptors;
 
 /// Replaces control characters other than newline and tab, and those that reorder text, with U+FFFD.
 pub fn harmless(text: &str) -> String {
@@ -47,10 +47,9 @@ pub fn tell(text: impl Display) {
 
 /// Prints `message` as one line of proto JSON. `name` is the name of its type in `tenter.v1`.
 pub fn say_json(name: &str, message: &impl Message) -> anyhow::Result<()> {
-    static POOL: std::sync::LazyLock<DescriptorPool> =
-        std::sync::LazyLock::new(|| DescriptorPool::decode(DESCRIPTOR).expect("the build made a valid descriptor"));
-    let descriptor =
-        POOL.get_message_by_name(&format!("tenter.v1.{name}")).ok_or_else(|| anyhow::anyhow!("no message {name}"))?;
+    let descriptor = descriptors()
+        .get_message_by_name(&format!("tenter.v1.{name}"))
+        .ok_or_else(|| anyhow::anyhow!("no message {name}"))?;
     say_json_text(&serde_json::to_string(&DynamicMessage::decode(descriptor, &message.encode_to_vec()[..])?)?)
 }
 

@@ -77,11 +77,16 @@ pub fn check_json(text: &str) -> Result<(), Failure> {
     check_nesting(text)
 }
 
+/// About how many keys and values a parsed tree would have.
+pub fn count_json_values(text: &str) -> usize {
+    structure(text).filter(|byte| b",:[".contains(byte)).count()
+}
+
 /// Parses a value that was checked when it came in. `MAX_NESTING` is not enforced again, since each supervisor nests
 /// its children's outputs deeper.
 pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failure> {
     let max = ALWAYS_PARSED_VALUES.max(value_bytes / LIMIT_BYTES_PER_VALUE);
-    if text.len() > max && structure(text).filter(|byte| b",:[".contains(byte)).count() > max {
+    if text.len() > max && count_json_values(text) > max {
         let why =
             format!("the JSON has more than {max} keys and values, too many to parse; pass it as a table or as text");
         return Err(invalid(format!("{why}, or raise limits.value_bytes")));

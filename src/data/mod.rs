@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-pub use self::json::{check_json, parse_json, referred_schema};
+pub use self::json::{check_json, count_json_values, parse_json, referred_schema};
 pub use self::media::{MAX_MEDIA_BYTES, Media, PDF, media_type_of};
 pub use self::slips::{Surrogates, mend_json, unquote_nested};
 pub use self::stored::{Stored, render_stored};

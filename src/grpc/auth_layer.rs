@@ -15,7 +15,7 @@ use tower::{Service, ServiceExt};
 use super::handlers::Handlers;
 use super::headers::authorization;
 use super::request_body::RequestBody;
-use super::response_body::ResponseBody;
+use super::response_body::{Closing, ResponseBody};
 use super::status::{invalid, refused};
 use crate::api::{Api, Code};
 use crate::proto::TOO_MANY_FIELDS;
@@ -43,7 +43,8 @@ where
     fn call(&mut self, mut request: Request<Body>) -> Self::Future {
         let Self(mut inner, Handlers { api: Api { scheduler, access, .. }, readers, .. }) = self.clone();
         let answer = async move {
-            let authorization = authorization(request.headers());
+            // The transcoder has checked it already, and a JWT's signature is slow to check.
+            let authorization = request.extensions_mut().remove().unwrap_or_else(|| authorization(request.headers()));
             if let Err(stranger) = access.identify(&authorization).await {
                 return Ok(Status::from(stranger).into_http());
             }
@@ -53,7 +54,7 @@ where
             let request = request
                 .map(|body| RequestBody::new(body, held, limits.request_bytes.0, limits.stalled_send_s.duration()));
             let (head, body) = explain(inner.ready().await?.call(request).await?).into_parts();
-            let body = Body::new(ResponseBody::new(body, readers, &head.extensions));
+            let body = Body::new(ResponseBody::new(body, readers, &head.extensions, Closing::WithStatus));
             Ok(Response::from_parts(head, body))
         };
         answer.boxed()

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use futures::stream::ErrInto;
 use futures::{StreamExt, TryStreamExt};
+use tonic::body::Body;
+use tonic::codegen::http;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::headers::{passed_on, relayed, split};
 use super::older_replicas::older_client;
 use super::peers::PeerChannels;
-use super::response_body::{HasRoom, KeepOpen, Readers};
+use super::response_body::{Closing, HasRoom, KeepOpen, Readers, ResponseBody};
 use crate::api::{self, Api, Pieces, WorkerApi};
 use crate::proto::agent_service_server::AgentService;
 use crate::proto::worker_service_server::WorkerService;
@@ -44,6 +46,13 @@ impl Handlers {
         let readers = Arc::new(Readers::new(scheduler.buffers().streams.clone()));
         let peers = Arc::new(PeerChannels::default());
         Self { api: Api::new(scheduler, peers.clone()), peers, readers }
+    }
+
+    /// Counts what the caller has not taken of another protocol's response, as is done for gRPC's.
+    pub fn bounded(&self, response: http::Response<Body>) -> http::Response<Body> {
+        let (head, body) = response.into_parts();
+        let body = ResponseBody::new(body, self.readers.clone(), &head.extensions, Closing::Abruptly);
+        http::Response::from_parts(head, Body::new(body))
     }
 
     /// The whole value counts against `limits.buffer_bytes` for as long as its stream is open.

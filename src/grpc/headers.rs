@@ -7,21 +7,32 @@ use crate::api::{Authorization, CallHeaders};
 
 const RELAYED: &str = "tenter-relayed";
 
-pub fn authorization(headers: &HeaderMap) -> Authorization {
-    Authorization::new(headers.get("authorization").and_then(|value| Some(value.to_str().ok()?.to_owned())))
+fn text(headers: &HeaderMap, name: &str) -> Option<String> {
+    Some(headers.get(name)?.to_str().ok()?.to_owned())
 }
 
-pub fn split<T>(mut request: Request<T>) -> (CallHeaders, T) {
-    let checked_by_auth_layer = request.extensions_mut().remove::<Authorization>();
-    let metadata = request.metadata();
-    let text = |name: &str| Some(metadata.get(name)?.to_str().ok()?.to_owned());
-    let headers = CallHeaders {
-        authorization: checked_by_auth_layer.unwrap_or_else(|| Authorization::new(text("authorization"))),
-        traceparent: text("traceparent"),
-        tracestate: text("tracestate"),
-        is_relayed: metadata.contains_key(RELAYED),
-    };
-    (headers, request.into_inner())
+pub fn authorization(headers: &HeaderMap) -> Authorization {
+    Authorization::new(text(headers, "authorization"))
+}
+
+/// The headers of a call that no replica has relayed.
+pub fn call_headers(headers: &HeaderMap) -> CallHeaders {
+    CallHeaders {
+        authorization: authorization(headers),
+        traceparent: text(headers, "traceparent"),
+        tracestate: text(headers, "tracestate"),
+        is_relayed: false,
+    }
+}
+
+pub fn split<T>(request: Request<T>) -> (CallHeaders, T) {
+    let (metadata, mut extensions, message) = request.into_parts();
+    let sent = metadata.into_headers();
+    let mut headers = CallHeaders { is_relayed: sent.contains_key(RELAYED), ..call_headers(&sent) };
+    if let Some(checked_by_auth_layer) = extensions.remove() {
+        headers.authorization = checked_by_auth_layer;
+    }
+    (headers, message)
 }
 
 /// Builds a request for another replica, with the caller's headers and the mark that stops a second relay.

@@ -34,6 +34,14 @@ pub struct KeepOpen;
 #[derive(Clone)]
 pub struct HasRoom;
 
+/// How a caller learns that its stream was closed to make room.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    WithStatus,
+    /// For a protocol that has no trailers: the response breaks off, as if its connection had failed.
+    Abruptly,
+}
+
 /// The streams that have had a large message to send, so that stalled ones can be closed to free buffer space.
 pub struct Readers {
     pool: Arc<BufferPool>,
@@ -57,6 +65,7 @@ struct Sending {
 pub struct ResponseBody {
     sending: Arc<Mutex<Sending>>,
     readers: Arc<Readers>,
+    closing: Closing,
     must_stay_open: bool,
     has_room: bool,
     is_listed: bool,
@@ -134,7 +143,7 @@ impl Sending {
 }
 
 impl ResponseBody {
-    pub fn new(inner: Body, readers: Arc<Readers>, marks: &Extensions) -> Self {
+    pub fn new(inner: Body, readers: Arc<Readers>, marks: &Extensions, closing: Closing) -> Self {
         let sending = Sending {
             inner: Some(inner),
             large: Bytes::new(),
@@ -146,6 +155,7 @@ impl ResponseBody {
         Self {
             sending: Arc::new(Mutex::new(sending)),
             readers,
+            closing,
             must_stay_open: marks.get::<KeepOpen>().is_some(),
             has_room: marks.get::<HasRoom>().is_some(),
             is_listed: false,
@@ -167,7 +177,7 @@ impl http_body::Body for ResponseBody {
             }
             sending.waiting_since = None;
             sending.held.set(0);
-            if sending.is_cut_short {
+            if sending.is_cut_short || sending.inner.is_none() && this.closing == Closing::Abruptly {
                 return Poll::Ready(Some(Err(as_reset(buffers_full()))));
             }
             let Some(inner) = &mut sending.inner else {

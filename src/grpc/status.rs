@@ -25,6 +25,8 @@ impl From<ApiError> for Status {
             Code::Unavailable => tonic::Code::Unavailable,
             Code::DataLoss => tonic::Code::DataLoss,
             Code::Unauthenticated => tonic::Code::Unauthenticated,
+            Code::DeadlineExceeded => tonic::Code::DeadlineExceeded,
+            Code::Unimplemented => tonic::Code::Unimplemented,
             Code::Other(number) => tonic::Code::from_i32(number),
         };
         let retry_delay = error.retry_delay;
@@ -53,6 +55,8 @@ impl From<Status> for ApiError {
             tonic::Code::Unavailable => Code::Unavailable,
             tonic::Code::DataLoss => Code::DataLoss,
             tonic::Code::Unauthenticated => Code::Unauthenticated,
+            tonic::Code::DeadlineExceeded => Code::DeadlineExceeded,
+            tonic::Code::Unimplemented => Code::Unimplemented,
             other => Code::Other(other.into()),
         };
         let Some(mut info) = status.get_details_error_info() else {

@@ -82,7 +82,7 @@ impl TlsFiles {
         let private = PrivateKeyDer::from_pem_slice(&key).map_err(|_| unusable(&self.key, "it holds no PEM key"))?;
         let server = server.with_single_cert(certificates_in(&self.certificate)?, private);
         let mut server = server.map_err(|error| unusable(&self.key, error))?;
-        server.alpn_protocols = vec![b"h2".to_vec()];
+        server.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let peer = ClientTlsConfig::new().ca_certificates(trusted).identity(Identity::from_pem(chain, key));
         Ok((Arc::new(server).into(), self.peer_name.iter().fold(peer, ClientTlsConfig::domain_name)))
     }

@@ -2,7 +2,10 @@
 
 mod codec;
 
+use std::sync::LazyLock;
 use std::time::SystemTime;
+
+use prost_reflect::DescriptorPool;
 
 #[allow(clippy::all, dead_code)]
 mod generated {
@@ -23,6 +26,12 @@ pub use generated::v1::{event::Kind, *};
 
 /// The public package with its imports, for reflection and proto JSON.
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
+
+pub fn descriptors() -> &'static DescriptorPool {
+    static POOL: LazyLock<DescriptorPool> =
+        LazyLock::new(|| DescriptorPool::decode(DESCRIPTOR).expect("the build made a valid descriptor"));
+    &POOL
+}
 
 /// Whether the calls of a tool that events name so run a command, which is their argument `command`.
 pub fn runs_command(tool: &str) -> bool {

@@ -64,6 +64,17 @@ pub struct Health {
     pub is_stuck: bool,
 }
 
+impl Health {
+    /// It says only that the process is not stuck, so that a database outage does not get replicas restarted.
+    pub fn is_live(self) -> bool {
+        !self.is_stuck
+    }
+
+    pub fn is_ready(self) -> bool {
+        self == Self::default()
+    }
+}
+
 pub struct Host {
     parts: Parts,
     settings: Mutex<Arc<Settings>>,

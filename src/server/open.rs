@@ -62,6 +62,7 @@ impl Fabric {
         let scheduler = Arc::new(Scheduler::new(parts, settings, self.parsed.definition, build_behaviours));
         Ok(Server {
             handlers: Handlers::new(scheduler),
+            http: Default::default(),
             tls: Default::default(),
             tls_files: None,
             token_file: None,

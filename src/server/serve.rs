@@ -8,13 +8,15 @@ use tokio::net::TcpListener;
 use super::builder::Tenter;
 use super::error::{ServerError, unusable};
 use crate::fabric::TokenFile;
-use crate::grpc::{self, Handlers, Tls, TlsFiles};
+use crate::grpc::{Handlers, Tls, TlsFiles};
+use crate::http;
 use crate::oidc::Issuer;
 use crate::scheduler::Scheduler;
 
 /// A loaded config with its store open, ready to serve.
 pub struct Server {
     pub(crate) handlers: Handlers,
+    pub(crate) http: http::Options,
     pub(super) tls: Tls,
     pub(super) tls_files: Option<TlsFiles>,
     pub(super) token_file: Option<PathBuf>,
@@ -45,6 +47,18 @@ impl Server {
     pub fn with_tls(self, files: TlsFiles) -> Result<Self, ServerError> {
         let server = Self { tls_files: Some(files), ..self };
         server.read_credentials().map(|()| server)
+    }
+
+    /// As `--allow-origin`: web pages of this origin, such as `https://app.example.com`, may call the server.
+    pub fn with_allowed_origin(mut self, origin: &str) -> Result<Self, ServerError> {
+        self.http.allowed_origins.push(origin.parse().map_err(ServerError)?);
+        Ok(self)
+    }
+
+    /// As `--allow-host`: callers that do not use native gRPC may reach the server under this name.
+    pub fn with_allowed_host(mut self, host: &str) -> Result<Self, ServerError> {
+        self.http.allowed_hosts.push(host.parse().map_err(ServerError)?);
+        Ok(self)
     }
 
     /// Reads the token and TLS files. If any is invalid, none is applied.
@@ -108,7 +122,7 @@ impl Server {
         &self.handlers.api.scheduler
     }
 
-    /// Resumes unfinished runs and serves gRPC until `shutdown`. Then it drains, and the next server resumes the runs
+    /// Resumes unfinished runs and serves until `shutdown`. Then it drains, and the next server resumes the runs
     /// that have not ended. Without tokens or client certificates anyone who reaches `listener` can do anything.
     pub async fn serve(&self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> Result<(), ServerError> {
         self.start().await?;
@@ -133,7 +147,7 @@ impl Server {
             shutdown.await;
             self.scheduler().drain(hurry).await;
         };
-        let served = grpc::serve(self.handlers.clone(), &self.tls, listener, drained).await;
+        let served = http::serve(self.handlers.clone(), self.http.clone(), &self.tls, listener, drained).await;
         served.map_err(|error| ServerError(format!("cannot serve: {error}")))
     }
 }

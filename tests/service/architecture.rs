@@ -11,6 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["simulation"],
     &["cli"],
     &["server"],
+    &["http"],
     &["grpc"],
     &["api"],
     &["agents"],

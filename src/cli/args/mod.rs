@@ -15,6 +15,7 @@ pub use self::forks::{Compare, Eval, Fork, FromSource};
 pub use self::remote::*;
 pub use self::runtime::{Config, DataFolder, Extras, ModelArgs, Runtime};
 pub use self::shared::{GoalArgs, IfBusy, LOCAL_SERVER, Output, Remote, RiskLevel, RunSource};
+use crate::http::{AllowedHost, AllowedOrigin};
 
 /// Whether the flag with this id is on the command line, and has not just come from a variable or a default.
 pub fn was_typed(id: &str) -> bool {
@@ -39,7 +40,7 @@ pub enum Command {
     Run(Run),
     /// Work on the current folder in a conversation, with no server or config
     Chat(Chat),
-    /// Serve gRPC, and resume unfinished runs
+    /// Serve gRPC and HTTP, and resume unfinished runs
     Serve(Serve),
     /// Check a config and print its tree of agents
     Agents(Config),
@@ -196,6 +197,12 @@ pub struct Serve {
     /// Allow an address beyond loopback with no tokens or client certificates, for a mesh that authenticates callers
     #[arg(long, env = "TENTER_ALLOW_UNAUTHENTICATED", value_parser = clap::builder::FalseyValueParser::new())]
     pub allow_unauthenticated: bool,
+    /// Let web pages of this origin call the server, such as https://app.example.com
+    #[arg(long = "allow-origin", value_name = "ORIGIN", env = "TENTER_ALLOW_ORIGIN", value_delimiter = ',')]
+    pub allowed_origins: Vec<AllowedOrigin>,
+    /// Answer HTTP callers under this name too. With no tokens, only loopback's names are allowed
+    #[arg(long = "allow-host", value_name = "NAME", env = "TENTER_ALLOW_HOST", value_delimiter = ',')]
+    pub allowed_hosts: Vec<AllowedHost>,
     #[command(flatten)]
     pub data: DataFolder,
     #[command(flatten)]

@@ -1,32 +1,29 @@
-//! The listener, and the services on it: Tenter's two, health and reflection.
+//! The gRPC services: Tenter's two, health and reflection. And how their connections are taken and kept.
 
 use std::time::Duration;
 
-use futures::{FutureExt, Stream};
+use futures::Stream;
 use tokio::net::{TcpListener, TcpStream};
 use tonic::codec::CompressionEncoding;
+use tonic::service::Routes;
+use tonic::transport::Server;
 use tonic_health::ServingStatus;
 
 use super::auth_layer::AuthLayer;
 use super::handlers::Handlers;
 use super::older_replicas::UntilMigrated;
-use super::tls::Tls;
 use super::worker_body::BoundedMessages;
 use crate::api::WorkerApi;
+use crate::fabric::Limits;
 use crate::proto::DESCRIPTOR;
 use crate::proto::agent_service_server::{self, AgentServiceServer};
 use crate::proto::worker_service_server::{self, WorkerServiceServer};
-use crate::runtime::Health;
 
-/// Service names for health checks. `LIVE` says only that the process is not stuck, so that a database outage does not
-/// get replicas restarted.
+/// Service names for health checks.
 const LIVE: &str = "liveness";
 const READY: [&str; 4] = ["", "readiness", agent_service_server::SERVICE_NAME, worker_service_server::SERVICE_NAME];
 /// The HTTP/2 ping interval, which detects a caller that vanished without closing its connection.
 const KEEPALIVE: Duration = Duration::from_secs(30);
-/// How long the last statuses get to reach callers after a drain. Serving then stops, even if some are unread.
-const CLOSE_WAIT: Duration = Duration::from_secs(1);
-
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 pub type Service = AuthLayer<AgentServiceServer<Handlers>>;
@@ -38,7 +35,7 @@ pub fn service(handlers: Handlers) -> Service {
 
 /// Pauses after a failed `accept`. With no file descriptors left, it would otherwise spin for as long as a caller
 /// waits.
-fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
+pub fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpStream>> {
     async_stream::stream! {
         let mut is_failing = false;
         loop {
@@ -63,17 +60,17 @@ fn connections(listener: TcpListener) -> impl Stream<Item = std::io::Result<TcpS
 /// Serves only `WorkerService`, for the workers that this process starts itself.
 pub async fn serve_workers(worker_api: WorkerApi, listener: TcpListener) -> Result<(), tonic::transport::Error> {
     let service = WorkerServiceServer::new(worker_api).max_decoding_message_size(usize::MAX);
-    let mut server = tonic::transport::Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
+    let mut server = Server::builder().http2_keepalive_interval(Some(KEEPALIVE));
     server.add_service(service).serve_with_incoming(connections(listener)).await
 }
 
-/// Serves until `drained` resolves. It keeps answering meanwhile, so that health can say "not serving".
-pub async fn serve(
-    handlers: Handlers,
-    tls: &Tls,
-    listener: TcpListener,
-    drained: impl Future<Output = ()>,
-) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+pub fn http2_server(limits: &Limits) -> Server {
+    let streams = u32::try_from(limits.watchers.0).unwrap_or(u32::MAX).saturating_add(1000);
+    Server::builder().http2_keepalive_interval(Some(KEEPALIVE)).max_concurrent_streams(Some(streams))
+}
+
+/// Also returns the endless work that keeps the health service up to date.
+pub fn services(handlers: Handlers) -> Result<(Routes, impl Future<Output = ()>), tonic_reflection::server::Error> {
     let scheduler = handlers.api.scheduler.clone();
     let reflection = || {
         let descriptors = [DESCRIPTOR, tonic_health::pb::FILE_DESCRIPTOR_SET, tonic_types::pb::FILE_DESCRIPTOR_SET];
@@ -82,13 +79,13 @@ pub async fn serve(
     };
     let (reporter, health_service) = tonic_health::server::health_reporter();
     let mut health = scheduler.health();
-    let report_health = async {
+    let report_health = async move {
         let status = |serves| if serves { ServingStatus::Serving } else { ServingStatus::NotServing };
         loop {
             let now = *health.borrow_and_update();
-            reporter.set_service_status(LIVE, status(!now.is_stuck)).await;
+            reporter.set_service_status(LIVE, status(now.is_live())).await;
             for service in READY {
-                reporter.set_service_status(service, status(now == Health::default())).await;
+                reporter.set_service_status(service, status(now.is_ready())).await;
             }
             let _ = health.changed().await;
         }
@@ -103,13 +100,7 @@ pub async fn serve(
     };
     let workers = WorkerServiceServer::new(worker_api).max_decoding_message_size(usize::MAX);
     let workers = BoundedMessages(workers, scheduler.limits().request_bytes.0);
-    let (close, closing) = tokio::sync::oneshot::channel::<()>();
-    let router = tonic::transport::Server::builder()
-        .http2_keepalive_interval(Some(KEEPALIVE))
-        .max_concurrent_streams(Some(
-            u32::try_from(scheduler.limits().watchers.0).unwrap_or(u32::MAX).saturating_add(1000),
-        ))
-        .add_service(health_service)
+    let routes = Routes::new(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
         .add_service(UntilMigrated {
@@ -118,21 +109,5 @@ pub async fn serve(
             peers: handlers.peers.clone(),
         })
         .add_service(UntilMigrated { inner: workers, api: handlers.api, peers: handlers.peers });
-    let incoming = connections(listener);
-    let closing = closing.map(drop);
-    let serving = match tls.is_on() {
-        true => router.serve_with_incoming_shutdown(tls.secure(incoming), closing).left_future(),
-        false => router.serve_with_incoming_shutdown(incoming, closing).right_future(),
-    };
-    let give_up = async {
-        drained.await;
-        drop(close);
-        tokio::time::sleep(CLOSE_WAIT).await;
-    };
-    tokio::select! {
-        biased;
-        () = report_health => Ok(()),
-        served = serving => Ok(served?),
-        () = give_up => Ok(()),
-    }
+    Ok((routes.prepare(), report_health))
 }
