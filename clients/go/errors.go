@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// ErrClosed is returned by a [Client] or a [Thread] that has been closed.
+// ErrClosed is returned by a [Client], a [Thread] or [RunChanges] that has been closed.
 var ErrClosed = errors.New("tenter: closed")
 
 // Reason says why the server refused a call. Test for one with [errors.Is].
@@ -64,6 +64,7 @@ const (
 	ErrSourceNotUsable      Reason = "SOURCE_NOT_USABLE"
 	ErrStoreUnavailable     Reason = "STORE_UNAVAILABLE"
 	ErrStreamBuffersFull    Reason = "STREAM_BUFFERS_FULL"
+	ErrStreamStalled        Reason = "STREAM_STALLED"
 	ErrThreadEnded          Reason = "THREAD_ENDED"
 	ErrThreadNotFound       Reason = "THREAD_NOT_FOUND"
 	ErrTokenExpired         Reason = "TOKEN_EXPIRED"

@@ -85,7 +85,7 @@ func (l *liveReply) hasRead(t *testing.T, text string) {
 	until(t, func() bool { return l.read.Load() == text })
 }
 
-func TestTextThatALostConnectionDroppedComesFromTheResult(t *testing.T) {
+func TestTextThatALostConnectionDroppedComesOnceWithTheTextSoFar(t *testing.T) {
 	l := begin(t, "Één. ")
 	l.call.say("Twéé. ")
 	l.hasRead(t, "Één. Twéé. ")
@@ -93,12 +93,32 @@ func TestTextThatALostConnectionDroppedComesFromTheResult(t *testing.T) {
 	l.call.say("Lost. ")
 	until(t, func() bool { return l.proxy.hasDropped("Lost. ") })
 	l.proxy.cut()
-	until(t, func() bool { return l.proxy.hasCarried([]byte(l.RunID())) })
+	l.hasRead(t, "Één. Twéé. Lost. ")
 	// So long that its event holds only a reference.
 	rest := strings.Repeat("After the gap. ", 20_000) + "End."
 	l.call.finishWith(rest)
 
 	equal(t, must(l.whole())(t), "Één. Twéé. Lost. "+rest)
+}
+
+func TestDeltasBeginWithTheTextSoFarAndRepeatNoneOfIt(t *testing.T) {
+	l := begin(t, "Één. ")
+	late := connect(t, l.proxy.connection()).Watch(t.Context(), l.RunID(), tenter.WatchOptions{Deltas: true})
+	nextDeltaIs := func(offset uint64, text string) {
+		t.Helper()
+		for update, err := range late.Updates() {
+			if check(t, err); update.Delta != nil {
+				equal(t, []any{update.Delta.GetOffset(), update.Delta.GetText()}, []any{offset, text})
+				return
+			}
+		}
+		t.Fatal("there was no delta")
+	}
+	nextDeltaIs(0, "Één. ")
+	l.proxy.cut()
+	l.call.say("Twéé.")
+	l.hasRead(t, "Één. Twéé.")
+	nextDeltaIs(7, "Twéé.")
 }
 
 func TestSecondAttemptThatSaysTheSameGoesOnWhereTheFirstStopped(t *testing.T) {

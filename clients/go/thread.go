@@ -50,6 +50,7 @@ type Thread struct {
 
 	stream updateStream
 	cursor uint64 // only a newer event moves it, so an empty connection cannot lose it
+	deltas freshDeltas
 	peeked Update
 	ended  *tenterv1.Event
 	isOver bool
@@ -57,7 +58,9 @@ type Thread struct {
 
 func (c *Client) newThread(ctx context.Context, id string, options WatchOptions) *Thread {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return &Thread{client: c, ctx: ctx, close: cancel, id: id, options: options, cursor: options.AfterSeq}
+	return &Thread{
+		client: c, ctx: ctx, close: cancel, id: id, options: options, cursor: options.AfterSeq, deltas: freshDeltas{},
+	}
 }
 
 // ID returns the thread's id. A root's is also its run's.
@@ -130,14 +133,15 @@ func (t *Thread) next() (Update, error) {
 			} else if err != nil {
 				return Update{}, cmp.Or(t.callbackFailure(), err)
 			}
-		case update.GetDelta() != nil && t.options.Deltas:
+		case update.GetDelta() != nil && t.options.Deltas && t.deltas.trim(update.GetDelta()):
 			return Update{Delta: update.GetDelta()}, nil
 		case update.GetCommandOutput() != nil && t.options.CommandOutput:
 			return Update{CommandOutput: update.GetCommandOutput()}, nil
 		case update.GetEvent() == nil:
-			// A heartbeat, or a piece that was not asked for: the server sends both kinds or neither.
+			// A heartbeat, a repeated delta, or a piece that was not asked for: the server sends both kinds or neither.
 			p.renew()
 		case t.admit(update.GetEvent()):
+			t.deltas.note(update.GetEvent())
 			t.responder.hear(update.GetEvent())
 			return Update{Event: update.GetEvent()}, nil
 		}
