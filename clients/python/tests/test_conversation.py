@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import threading
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import calls, events, last_prompt, read_to, write_config
+from support import GIVE_UP_S, calls, events, last_prompt, read_to, write_config
 from support.pictures import PNG
 from support.proxy import Proxy
 
@@ -205,6 +207,28 @@ def test_what_a_lost_connection_missed_is_filled_in(server, connect):
         begun = next(reply)
         proxy.cut()
         assert begun + "".join(reply) == SLOW
+
+
+def test_the_text_so_far_that_follows_a_reconnect_is_not_given_twice(connect, config):
+    # The model stalls after its first word, so the second connection can have that only as the text so far.
+    caught_up = threading.Event()
+
+    def note(number, data):
+        if number > 1 and b"Begun " in data:
+            caught_up.set()
+        return True
+
+    with Server(config, replies=REPLIES) as server, Proxy(server.address, note) as proxy, server.client() as direct:
+        reply = connect(proxy.url).conversation("c1").send("Stall.")
+        run_id = reply.run_id()
+        assert next(reply) == "Begun "
+        proxy.cut()
+        with ThreadPoolExecutor(1) as pool:
+            steered = pool.submit(
+                lambda: (caught_up.wait(GIVE_UP_S), direct.steer(run_id, "Greet me.", interrupt=True))
+            )
+            assert "".join(reply) == "\n\nHello there."
+            assert steered.result() == (True, True)
 
 
 def test_a_call_that_a_crash_makes_again_repeats_no_text(config, connect):

@@ -7,11 +7,12 @@ import pytest
 
 from tenter.v1.agent_service_pb2 import GetPromptResponse
 from tenter.v1.agent_service_pb2_grpc import add_AgentServiceServicer_to_server
-from tenter.v1.event_pb2 import Event, Heartbeat, Update
+from tenter.v1.event_pb2 import Delta, Event, Heartbeat, Update
 
 
 class StandIn:
     prompts = 0
+    spawns = 0
 
     def __getattr__(self, method):
         return lambda request, context: context.abort(grpc.StatusCode.UNIMPLEMENTED, method)
@@ -22,6 +23,16 @@ class StandIn:
         if self.prompts == 1:
             context.abort(grpc.StatusCode.UNAVAILABLE, "going away")
         yield GetPromptResponse(json='"messages": []}')
+
+    def Spawn(self, request, context):
+        yield Update(event=Event(seq=1, thread_id="run", spawned={}))
+        self.spawns += 1
+        if self.spawns == 1:
+            yield Update(delta=Delta(call=1, attempt=1, text="Één "))
+            context.abort(grpc.StatusCode.UNAVAILABLE, "going away")
+        yield Update(delta=Delta(call=1, attempt=1, text="Één twéé"))
+        yield Update(delta=Delta(call=1, attempt=2, text="Één"))
+        yield Update(event=Event(seq=2, thread_id="run", ended={}))
 
     def Watch(self, request, context):
         yield Update(heartbeat=Heartbeat(parked_reason="It cannot be replayed."))
@@ -41,6 +52,12 @@ def client(connect):
 
 def test_a_prompt_that_breaks_off_is_read_again_from_its_start(client):
     assert client.get_prompt("run", 3) == {"model": "m", "messages": []}
+
+
+def test_deltas_repeat_no_text_of_their_attempt(client):
+    thread = client.spawn("Go.", deltas=True, cancel_on_disconnect=True)
+    deltas = [(one.attempt, one.offset, one.text) for one in thread if isinstance(one, Delta)]
+    assert deltas == [(1, 0, "Één "), (1, 6, "twéé"), (2, 0, "Één")]
 
 
 def test_a_watch_waits_through_the_heartbeats_of_a_parked_run(client):

@@ -31,6 +31,8 @@ def blocking(client: tenter.Client) -> None:
     chat.send("Go.", priority="batch")
     assert_type(tenter.Client(token=lambda: "jwt").get_usage(group_by=["day"]).total.runs, int)
     assert_type(next(thread), tenter.Event | tenter.Delta)
+    assert_type(next(client.watch_runs(state="ended")).run_id, str)
+    client.watch_runs(page_size=1)  # type: ignore[call-arg]
     chat.send("Go.", when_busy="wait")  # type: ignore[call-overload]
 
 
@@ -42,6 +44,7 @@ async def with_asyncio(client: tenter.AsyncClient) -> None:
     assert_type((await thread.result()).output, Verdict | None)
     assert_type(await thread.fork(5, steers=[("lead", "Stop.")]), tenter.AsyncThread[Verdict | None])
     assert_type(await client.rerun("id", output_type=Verdict), tenter.AsyncThread[Verdict | None])
+    assert_type(await client.watch_runs(labels={"team": 7}), tenter.AsyncRunChanges)
     chat = client.conversation("c1")
     assert_type((await chat.send("Go.")).output, Any)
     assert_type((await chat.send("Go.", output_type=Verdict)).output, Verdict | None)

@@ -2,7 +2,7 @@
 
 import inspect
 
-from tenter import AsyncConversation, AsyncReply, AsyncThread
+from tenter import AsyncConversation, AsyncReply, AsyncRunChanges, AsyncThread
 
 
 class Driven:
@@ -40,5 +40,5 @@ class Driven:
             self._loop.run_until_complete(value.run_id())  # As the blocking `send` waits for the log.
         elif inspect.isawaitable(value):
             value = self._loop.run_until_complete(value)
-        held = isinstance(value, AsyncThread | AsyncConversation | AsyncReply) or inspect.isasyncgen(value)
-        return Driven(value, self._loop) if held else value
+        held = isinstance(value, AsyncThread | AsyncConversation | AsyncReply | AsyncRunChanges)
+        return Driven(value, self._loop) if held or inspect.isasyncgen(value) else value

@@ -6,12 +6,13 @@ Both read `streams` up to a `deadline`, and the blocking `channel` hangs up for 
 A `conversation` sends messages, and each `reply` streams its `user_text`. An `attendant` serves the `callbacks`.
 """
 
-from tenter.client.blocking import Client, Conversation, Reply, Thread
+from tenter.client.blocking import Client, Conversation, Reply, RunChanges, Thread
 from tenter.client.callbacks import Allow, Approval, Deny, Question
 from tenter.client.conversation import AsyncConversation
 from tenter.client.core import AsyncClient
 from tenter.client.options import Policy
 from tenter.client.reply import AsyncReply
+from tenter.client.run_changes import AsyncRunChanges
 from tenter.client.table import Table
 from tenter.client.thread import AsyncThread, Result
 
@@ -21,6 +22,7 @@ __all__ = [
     "AsyncClient",
     "AsyncConversation",
     "AsyncReply",
+    "AsyncRunChanges",
     "AsyncThread",
     "Client",
     "Conversation",
@@ -29,6 +31,7 @@ __all__ = [
     "Question",
     "Reply",
     "Result",
+    "RunChanges",
     "Table",
     "Thread",
 ]

@@ -10,9 +10,11 @@ from tenter.client.conversation import AsyncConversation
 from tenter.client.core import DEFAULT_PATIENCE_S, AsyncClient
 from tenter.client.options import ConversationOptions, ForkOptions, RerunOptions, SendOptions, SpawnOptions
 from tenter.client.reply import AsyncReply
+from tenter.client.run_changes import AsyncRunChanges
 from tenter.client.thread import AsyncThread, Output, Result
 from tenter.client.transport import BlockingTransport
 from tenter.connection import Credentials
+from tenter.v1.agent_service_pb2 import Run
 from tenter.v1.event_pb2 import Delta, Event
 
 P = ParamSpec("P")
@@ -171,6 +173,30 @@ class Conversation:
     delete = _blocking(AsyncConversation.delete)
 
 
+class RunChanges:
+    """Iterating gives a `Run` for each change, until `close`. A loop that is left can be taken up again.
+
+    If the stream breaks, or a read is interrupted, changes may have been missed, and every later read raises.
+    """
+
+    def __init__(self, inner: AsyncRunChanges) -> None:
+        self._inner = inner
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Run:
+        return next(_iterate(self._inner))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    close = _through(AsyncRunChanges.close, lambda nothing: nothing)
+
+
 class _Inner(AsyncClient):
     _open_transport = BlockingTransport
 
@@ -237,6 +263,7 @@ class Client:
     get_change = _blocking(AsyncClient.get_change)
     get_run = _blocking(AsyncClient.get_run)
     list_runs = _iterating(AsyncClient.list_runs)
+    watch_runs = _through(AsyncClient.watch_runs, lambda opening: RunChanges(_run(opening)))
     list_conversations = _iterating(AsyncClient.list_conversations)
     delete_run = _blocking(AsyncClient.delete_run)
     get_value = _blocking(AsyncClient.get_value)

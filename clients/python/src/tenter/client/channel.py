@@ -53,7 +53,9 @@ class BlockingChannel:
 
     def obstacle(self) -> str:
         if self._calls or any(not stream.resumable and stream.call.is_active() for stream in self._streams):
-            return "a call was under way, or a stream with live output or `cancel_on_disconnect` was open"
+            return (
+                "a call was under way, or `watch_runs` or a stream with live output or `cancel_on_disconnect` was open"
+            )
         return ""
 
     def hang_up(self) -> None:

@@ -33,6 +33,8 @@ from tenter.client.options import (
     timestamp,
 )
 from tenter.client.patience import Patience
+from tenter.client.run_changes import AsyncRunChanges
+from tenter.client.run_filters import RunFilters, to_fields
 from tenter.client.streams import Stream
 from tenter.client.thread import AsyncThread, Result
 from tenter.client.transport import AsyncioTransport, Transport
@@ -47,7 +49,7 @@ from tenter.v1.conversation_pb2 import Conversation, WhenBusy
 from tenter.v1.event_pb2 import Event, QuestionAnswered
 from tenter.v1.policy_pb2 import DECISION_ALLOW, DECISION_DENY, ApprovalSettled
 from tenter.v1.tenants_pb2 import GetCallerRequest, GetCallerResponse, GetUsageRequest, GetUsageResponse, Priority
-from tenter.v1.types_pb2 import Assignment, Budget, Outcome, Reference, Value
+from tenter.v1.types_pb2 import Assignment, Budget, Reference, Value
 
 T = TypeVar("T")
 
@@ -407,46 +409,26 @@ class AsyncClient:
         threads = [thread for page in (first, *rest) for thread in page.threads]
         return pb.GetRunResponse(run=first.run, threads=threads, last_seq=first.last_seq)
 
-    async def list_runs(
-        self,
-        *,
-        state: Literal["queued", "running", "ended", "parked"] | None = None,
-        labels: Labels | None = None,
-        session_id: str = "",
-        pending_approval: bool = False,
-        profile: str = "",
-        outcome: Literal["ok", "partial", "failed", "rejected", "cancelled"] | None = None,
-        config_hash: str = "",
-        spawned_after: datetime | Timestamp | None = None,
-        spawned_before: datetime | Timestamp | None = None,
-        conversation_id: str = "",
-        principal: str = "",
-        page_size: int = 0,
-    ) -> AsyncIterator[pb.Run]:
+    async def list_runs(self, *, page_size: int = 0, **filters: Unpack[RunFilters]) -> AsyncIterator[pb.Run]:
         """The runs that match every filter, newest first. Pages are fetched as they are needed.
 
         `profile` is the root's. A datetime needs a time zone, and a run that was spawned at just that time is left out.
         To bound by another run, give its `spawn_time` as it is, since a datetime holds only microseconds.
         A `principal` other than the caller takes `see_all` or `control_all`.
         """
-        request = build(
-            pb.ListRunsRequest,
-            state=enum("state", pb.RunState, "RUN_STATE_", state),
-            labels=labels,
-            session_id=session_id,
-            pending_approval=pending_approval,
-            profile=profile,
-            outcome=enum("outcome", Outcome, "OUTCOME_", outcome),
-            config_hash=config_hash,
-            spawned_after=timestamp("spawned_after", spawned_after),
-            spawned_before=timestamp("spawned_before", spawned_before),
-            conversation_id=conversation_id,
-            principal=principal,
-            page_size=page_size,
-        )
+        request = build(pb.ListRunsRequest, page_size=page_size, **to_fields(filters))
         async for page in self._pages("ListRuns", request):
             for run in page.runs:
                 yield run
+
+    async def watch_runs(self, **filters: Unpack[RunFilters]) -> AsyncRunChanges:
+        """Gives a run each time that one is spawned, starts, begins or ceases to wait for a person, or ends.
+
+        It returns once no later change can be missed, so call `list_runs` next for the past. If reading raises, do both
+        again. The filters are those of `list_runs`, and a run must match them as it is after the change.
+        """
+        request = build(pb.WatchRunsRequest, **to_fields(filters))
+        return await self._patiently("WatchRuns", lambda: AsyncRunChanges.open(self._transport, request))
 
     async def list_conversations(self, *, page_size: int = 0) -> AsyncIterator[Conversation]:
         """Conversations, the one with the newest message first. Pages are fetched as they are needed."""

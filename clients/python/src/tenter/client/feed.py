@@ -10,6 +10,7 @@ import grpc
 
 from tenter.client.callbacks import OnCommandOutput
 from tenter.client.deadline import NEVER, Deadline
+from tenter.client.deltas import FreshDeltas
 from tenter.client.patience import Patience
 from tenter.client.streams import Stream
 from tenter.client.transport import Transport
@@ -45,6 +46,7 @@ class Feed:
         self._patience = Patience(transport, patience, method)
         self._is_last = is_last
         self._deltas = deltas
+        self._fresh = FreshDeltas()
         self._on_command_output = on_command_output
         self._stream: Stream | None = None
         self._interruptions: deque[BaseException] = deque()
@@ -70,7 +72,7 @@ class Feed:
                     self.cursor = max(self.cursor, update.heartbeat.seq)
                 case "delta":
                     self._patience.renew()
-                    if self._deltas:
+                    if self._deltas and self._fresh.trim(update.delta):
                         return update.delta
                 case "command_output":
                     self._patience.renew()
@@ -85,6 +87,7 @@ class Feed:
                     if event.seq > self.cursor:
                         self._patience.renew()
                         self.cursor = event.seq
+                        self._fresh.note(event)
                         return event
         return None
 
