@@ -3,6 +3,7 @@ import type * as proto from "./proto.js";
 
 const PARAGRAPH = "\n\n";
 const REASONING_TAGS = ["think", "thinking", "reasoning"];
+const encoder = new TextEncoder();
 
 /** A user-facing model call that has no result yet. */
 interface OpenCall {
@@ -42,11 +43,10 @@ export class AnswerText {
     const call = this.#call;
     if (call?.seq !== seq || attempt < call.attempt) return "";
     if (attempt > call.attempt) Object.assign(call, { attempt, heard: "", heardBytes: 0 });
-    // Only the result can fill a gap.
-    if (offset > call.heardBytes) return "";
-    const fresh = Buffer.from(text).subarray(call.heardBytes - Number(offset));
-    call.heard += fresh.toString();
-    call.heardBytes += fresh.length;
+    // Only the result can fill a gap. The feed has taken out any overlap.
+    if (offset !== BigInt(call.heardBytes)) return "";
+    call.heard += text;
+    call.heardBytes += encoder.encode(text).length;
     return this.#advance(afterReasoning(call.heard));
   }
 

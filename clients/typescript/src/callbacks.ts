@@ -1,7 +1,7 @@
 // Puts a run's questions and approval requests to the caller's code, and sends back what it says.
 import { timestampDate } from "@bufbuild/protobuf/wkt";
 
-import type { Client } from "./client.js";
+import type { BaseClient } from "./client.js";
 import { TenterError } from "./errors.js";
 import type { Feed } from "./feed.js";
 import { type JsonValue, parseJson } from "./json.js";
@@ -47,7 +47,7 @@ export interface Callbacks {
 
 /** Runs the callbacks of one feed beside its reader, and fails the feed with the first error. */
 export class Responder {
-  readonly #client: Client;
+  readonly #client: BaseClient;
   readonly #feed: Feed;
   readonly #callbacks: Callbacks;
   /** By the id of the question or approval. */
@@ -55,7 +55,7 @@ export class Responder {
   /** The last event that a fork copied from its source. */
   #sourceSeq = 0n;
 
-  constructor(client: Client, feed: Feed, { onQuestion, onApproval }: Callbacks) {
+  constructor(client: BaseClient, feed: Feed, { onQuestion, onApproval }: Callbacks) {
     this.#client = client;
     this.#feed = feed;
     this.#callbacks = { onQuestion, onApproval };

@@ -1,4 +1,5 @@
-import type { Client, ConversationCallOptions, ListMessagesOptions } from "./client.js";
+import type { BaseClient } from "./client.js";
+import type { ConversationCallOptions, ListMessagesOptions } from "./options.js";
 import type { OutputOptions, TypedResult } from "./output.js";
 import type * as proto from "./proto.js";
 import { Reply } from "./reply.js";
@@ -19,11 +20,11 @@ type MaybeTyped = Partial<OutputOptions<unknown>>;
 /** A chain of runs, one for each message. The server keeps it, so any process can go on with it by its id. */
 export class Conversation<R = Result> {
   readonly id: string;
-  readonly #client: Client;
+  readonly #client: BaseClient;
   readonly #defaults: ConversationOptions & MaybeTyped;
 
   /** Use `Client.conversation`. */
-  constructor(client: Client, id: string, defaults: ConversationOptions & MaybeTyped) {
+  constructor(client: BaseClient, id: string, defaults: ConversationOptions & MaybeTyped) {
     // To the server an empty id means no conversation, so every message would start afresh.
     if (!id) throw new TypeError("a conversation needs an id");
     this.id = id;

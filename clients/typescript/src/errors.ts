@@ -1,6 +1,27 @@
-import type { status } from "@grpc/grpc-js";
-
 import { printable } from "./printable.js";
+
+/** gRPC's statuses, each at its number. */
+export const CODES = [
+  "OK",
+  "CANCELLED",
+  "UNKNOWN",
+  "INVALID_ARGUMENT",
+  "DEADLINE_EXCEEDED",
+  "NOT_FOUND",
+  "ALREADY_EXISTS",
+  "PERMISSION_DENIED",
+  "RESOURCE_EXHAUSTED",
+  "FAILED_PRECONDITION",
+  "ABORTED",
+  "OUT_OF_RANGE",
+  "UNIMPLEMENTED",
+  "INTERNAL",
+  "UNAVAILABLE",
+  "DATA_LOSS",
+  "UNAUTHENTICATED",
+] as const;
+
+export type Code = (typeof CODES)[number];
 
 /** Why the server refused a call. The comments in the protos say which call gives which; more may be added. */
 export type Reason =
@@ -46,6 +67,7 @@ export type Reason =
   | "SOURCE_NOT_USABLE"
   | "STORE_UNAVAILABLE"
   | "STREAM_BUFFERS_FULL"
+  | "STREAM_STALLED"
   | "THREAD_ENDED"
   | "THREAD_NOT_FOUND"
   | "TOKEN_EXPIRED"
@@ -69,7 +91,7 @@ export interface Details {
 export class TenterError extends Error {
   override readonly name = "TenterError";
   /** The gRPC status, such as `NOT_FOUND`. */
-  readonly code: keyof typeof status;
+  readonly code: Code;
   /** Unset if the error is the connection's and not the server's. */
   readonly reason: Reason | undefined;
   /** The field of the request that is at fault, such as `assignment.goal`. */
@@ -79,7 +101,7 @@ export class TenterError extends Error {
   /** The `ErrorInfo`'s metadata. For a quota: `per`, `value`, `limit` and, if it has one, `window`. */
   readonly metadata: Readonly<Record<string, string>>;
 
-  constructor(code: keyof typeof status, message: string, { reason, field, retryAfterMs, metadata }: Details = {}) {
+  constructor(code: Code, message: string, { reason, field, retryAfterMs, metadata }: Details = {}) {
     super(`${reason ?? code}: ${message}`);
     this.code = code;
     this.reason = reason;

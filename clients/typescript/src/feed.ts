@@ -1,3 +1,4 @@
+import { FreshDeltas } from "./deltas.js";
 import type * as proto from "./proto.js";
 import { cutShort, Patience, type RetryRules } from "./retry.js";
 
@@ -43,6 +44,7 @@ export class Feed {
 
   readonly #source: Source;
   readonly #closed = new AbortController();
+  readonly #deltas = new FreshDeltas();
   #stream: AsyncGenerator<proto.Update, void> | undefined;
   #peeked: Update | undefined;
   #isOver = false;
@@ -97,12 +99,14 @@ export class Feed {
         } else if (value.kind.case === "heartbeat") {
           patience.renew();
         } else if (value.kind.case === "delta") {
-          if (this.#source.deltas) return { type: "delta", delta: value.kind.value };
+          const delta = this.#source.deltas && this.#deltas.trim(value.kind.value);
+          if (delta) return { type: "delta", delta };
           patience.renew();
         } else if (value.kind.case === "commandOutput") {
           patience.renew();
           output = value.kind.value;
         } else if (value.kind.case === "event" && (await this.#admit(value.kind.value))) {
+          this.#deltas.note(value.kind.value);
           return { type: "event", event: value.kind.value };
         }
       } catch (error) {

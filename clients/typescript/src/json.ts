@@ -1,7 +1,6 @@
 // JSON in which large integers survive. Node 20 shows a reviver no source text, so they cross as marked strings.
-import { randomUUID } from "node:crypto";
-
 import { isPrintable, printable } from "./printable.js";
+import { randomUuid } from "./uuid.js";
 
 /** Parsed JSON. An integer that a `number` cannot hold exactly is a `bigint`. */
 export type JsonValue = null | boolean | number | bigint | string | JsonValue[] | { [key: string]: JsonValue };
@@ -16,7 +15,7 @@ export class Json {
 }
 
 export function stringifyJson(value: unknown): string {
-  const mark = randomUUID();
+  const mark = randomUuid();
   const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
     // Its printed form would turn large integers and bytes into strings.
     if (isPrintable(this[key])) return this[key];
@@ -36,7 +35,7 @@ export function stringifyJson(value: unknown): string {
 
 export function parseJson(text: string): JsonValue {
   if (!/\d{16}/.test(text)) return JSON.parse(text) as JsonValue;
-  const mark = randomUUID();
+  const mark = randomUuid();
   let isInString = false;
   // Strings are tracked by their quotes, since a pattern for a whole string overflows the stack on a long one.
   const marked = text.replace(/\\.|"|-?\d[\d.eE+-]*/g, (token) => {

@@ -1,8 +1,6 @@
-import { readFile } from "node:fs/promises";
-import { basename } from "node:path";
-
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
+import { joinBytes } from "./bytes.js";
 import type { JsonValue } from "./json.js";
 import { printable } from "./printable.js";
 import type * as proto from "./proto.js";
@@ -16,13 +14,9 @@ export class Media {
     /** Such as `image/png`. The server sets it from the bytes, so it is empty in one that you made. */
     readonly mediaType = "",
   ) {
-    if (!ArrayBuffer.isView(data)) throw new TypeError("Media takes a Uint8Array; Media.read(path) reads a file");
+    if (!ArrayBuffer.isView(data))
+      throw new TypeError("Media takes a Uint8Array; in Node, Media.read(path) reads a file");
     printable(this);
-  }
-
-  /** Reads a file, and keeps its name without the folders. */
-  static async read(path: string): Promise<Media> {
-    return new Media(await readFile(path), basename(path));
   }
 }
 
@@ -38,5 +32,5 @@ export function encodeMedia({ mediaType, data, name }: Media): MessageInitShape<
 
 export function decodeMedia(pieces: proto.Media[]): ReceivedMedia {
   const [first] = pieces;
-  return new Media(Buffer.concat(pieces.map(({ data }) => data)), first?.name, first?.mediaType) as ReceivedMedia;
+  return new Media(joinBytes(pieces.map(({ data }) => data)), first?.name, first?.mediaType) as ReceivedMedia;
 }

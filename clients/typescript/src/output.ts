@@ -2,6 +2,8 @@
 import { deeplyPrintable, printable } from "./printable.js";
 import type { Result } from "./thread.js";
 
+export type JsonSchema = object;
+
 /** A schema of Zod 4.2 or later, or of another library that has both standard interfaces. */
 export interface OutputType<T> {
   readonly "~standard": {

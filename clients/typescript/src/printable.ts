@@ -3,6 +3,8 @@
 import { isMessage, toJson } from "@bufbuild/protobuf";
 import { TimestampSchema } from "@bufbuild/protobuf/wkt";
 
+import { toBase64 } from "./bytes.js";
+
 // Writable, so that a program can still assign its own.
 const HIDDEN = { value: toJSON, writable: true, configurable: true };
 
@@ -46,6 +48,6 @@ function toJSON(this: object): unknown {
 /** These are the forms of Protobuf's own JSON. Most readers would round a large number. */
 function printField(item: unknown): unknown {
   if (typeof item === "bigint") return item.toString();
-  if (item instanceof Uint8Array) return Buffer.from(item.buffer, item.byteOffset, item.byteLength).toString("base64");
+  if (item instanceof Uint8Array) return toBase64(item);
   return item;
 }

@@ -1,5 +1,5 @@
 import { AnswerText } from "./answer.js";
-import type { Client } from "./client.js";
+import type { BaseClient } from "./client.js";
 import type { Update } from "./feed.js";
 import { stringifyJson } from "./json.js";
 import { Media } from "./media.js";
@@ -11,14 +11,14 @@ import type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";
  * a loop that is left early, the next one goes on from there.
  */
 export class Reply<R = Result> implements AsyncIterable<string>, Disposable {
-  readonly #client: Client;
+  readonly #client: BaseClient;
   readonly #thread: Thread<R>;
   readonly #isTyped: boolean;
   readonly #signal: AbortSignal | undefined;
   readonly #text = new AnswerText();
 
   /** Use `Conversation.send`. */
-  constructor(client: Client, thread: Thread<R>, isTyped: boolean, signal: AbortSignal | undefined) {
+  constructor(client: BaseClient, thread: Thread<R>, isTyped: boolean, signal: AbortSignal | undefined) {
     this.#client = client;
     this.#thread = thread;
     this.#isTyped = isTyped;

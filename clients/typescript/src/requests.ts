@@ -1,17 +1,15 @@
 // Plain options, and the messages that they become.
-import { randomUUID } from "node:crypto";
-import { isDate } from "node:util/types";
-
 import { create, isMessage, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromDate, TimestampSchema } from "@bufbuild/protobuf/wkt";
 
 import type { Callbacks } from "./callbacks.js";
 import { isLive, type LiveOptions } from "./feed.js";
 import { stringifyJson } from "./json.js";
-import { jsonSchemaOf, type OutputOptions } from "./output.js";
+import type { RunFilters } from "./options.js";
+import { type JsonSchema, jsonSchemaOf, type OutputOptions } from "./output.js";
 import * as proto from "./proto.js";
+import { randomUuid } from "./uuid.js";
 import { encodeValue, type Input } from "./values.js";
-import type { JsonSchema } from "./worker/offers.js";
 
 /** One turn of a conversation. */
 export interface Message {
@@ -106,7 +104,7 @@ export interface SpawnOptions extends StartOptions {
 
 export function startFields(options: StartOptions) {
   const { requestId, cancelOnDisconnect } = options;
-  return { requestId: requestId || randomUUID(), deltas: isLive(options), cancelOnDisconnect };
+  return { requestId: requestId || randomUuid(), deltas: isLive(options), cancelOnDisconnect };
 }
 
 export function spawnRequest(
@@ -157,6 +155,19 @@ export function encodeTime(option: string, time: Date | Timestamp | undefined): 
   if (isDate(time) && !Number.isNaN(time.getTime())) return timestampFromDate(time);
   if (isMessage(time, TimestampSchema)) return time;
   throw new TypeError(`${option} must be a valid Date or a Timestamp`);
+}
+
+export function encodeFilters<Filters extends RunFilters>(filters: Filters) {
+  return {
+    ...filters,
+    spawnedAfter: encodeTime("spawnedAfter", filters.spawnedAfter),
+    spawnedBefore: encodeTime("spawnedBefore", filters.spawnedBefore),
+  };
+}
+
+/** `instanceof` would miss a date from another frame or `vm` context. */
+function isDate(value: unknown): value is Date {
+  return Object.prototype.toString.call(value) === "[object Date]";
 }
 
 function names(list?: string[]) {

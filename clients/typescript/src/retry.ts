@@ -1,5 +1,3 @@
-import { setTimeout } from "node:timers/promises";
-
 import { TenterError } from "./errors.js";
 
 const FIRST_PAUSE_MS = 50;
@@ -10,7 +8,17 @@ const BROKEN = new Set<TenterError["code"]>(["CANCELLED", "DEADLINE_EXCEEDED", "
 
 /** Waits, or rejects with the signal's reason. */
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  await setTimeout(ms, undefined, { signal }).catch(() => signal?.throwIfAborted());
+  signal?.throwIfAborted();
+  await new Promise<void>((resolve) => {
+    const wake = () => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", wake);
+      resolve();
+    };
+    const timer = setTimeout(wake, ms);
+    signal?.addEventListener("abort", wake);
+  });
+  signal?.throwIfAborted();
 }
 
 /** Pauses that double, with jitter so that clients do not all return at once. */

@@ -2,37 +2,46 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import { BinaryReader, WireType } from "@bufbuild/protobuf/wire";
 import { AnySchema, durationMs, DurationSchema } from "@bufbuild/protobuf/wkt";
-import { type ServiceError, status } from "@grpc/grpc-js";
 
-import { type Details, TenterError } from "./errors.js";
+import { type Code, type Details, TenterError } from "./errors.js";
 
 const STATUS = { details: 3 };
 const ERROR_INFO = { reason: 1, domain: 2, metadata: 3 };
 const MAP_ENTRY = { key: 1, value: 2 };
 const RETRY_INFO = { delay: 1 };
 
-export function fromStatus({ code, details: message, metadata }: ServiceError): TenterError {
-  const name = (status[code] as keyof typeof status | undefined) ?? "UNKNOWN";
-  const [encoded] = metadata.get("grpc-status-details-bin");
+/** One message that comes with an error, under its full name. */
+export interface Detail {
+  type: string;
+  value: Uint8Array;
+}
+
+export function errorWithDetails(code: Code, message: string, decode: () => Detail[]): TenterError {
   try {
-    return new TenterError(name, message, encoded instanceof Uint8Array ? readDetails(encoded) : {});
+    return new TenterError(code, message, readDetails(decode()));
   } catch {
     // Details that cannot be read must not hide the status itself.
-    return new TenterError(name, message);
+    return new TenterError(code, message);
   }
 }
 
-function readDetails(encoded: Uint8Array): Details {
-  const details: Details = {};
-  for (const any of fields(encoded, STATUS.details)) {
+export function detailsOfStatus(status: Uint8Array): Detail[] {
+  return fields(status, STATUS.details).map((any) => {
     const { typeUrl, value } = fromBinary(AnySchema, any);
-    if (typeUrl.endsWith("/google.rpc.ErrorInfo") && text(value, ERROR_INFO.domain) === "tenter") {
+    return { type: typeUrl.slice(typeUrl.lastIndexOf("/") + 1), value };
+  });
+}
+
+function readDetails(messages: Detail[]): Details {
+  const details: Details = {};
+  for (const { type, value } of messages) {
+    if (type === "google.rpc.ErrorInfo" && text(value, ERROR_INFO.domain) === "tenter") {
       details.metadata = Object.fromEntries(
         fields(value, ERROR_INFO.metadata).map((entry) => [text(entry, MAP_ENTRY.key), text(entry, MAP_ENTRY.value)]),
       );
       details.reason = text(value, ERROR_INFO.reason);
       details.field = details.metadata.field;
-    } else if (typeUrl.endsWith("/google.rpc.RetryInfo")) {
+    } else if (type === "google.rpc.RetryInfo") {
       const [delay] = fields(value, RETRY_INFO.delay);
       details.retryAfterMs = delay && durationMs(fromBinary(DurationSchema, delay));
     }

@@ -1,8 +1,6 @@
-import { readFile } from "node:fs/promises";
-import { extname } from "node:path";
-
 import type { MessageInitShape } from "@bufbuild/protobuf";
 
+import { joinBytes } from "./bytes.js";
 import { printable } from "./printable.js";
 import * as proto from "./proto.js";
 
@@ -55,16 +53,10 @@ export class TableFile {
     if (set) this.settings = set;
     printable(this);
   }
+}
 
-  /** Reads a file, whose suffix gives the format. */
-  // eslint-disable-next-line @typescript-eslint/unified-signatures -- An optional parameter would refuse `map`'s index.
-  static read(path: string, settings: TableSettings | undefined): Promise<TableFile>;
-  static read(path: string): Promise<TableFile>;
-  static async read(path: string, settings?: TableSettings): Promise<TableFile> {
-    const format = extname(path).slice(1).toLowerCase();
-    if (!Object.hasOwn(FORMATS, format)) throw new TypeError(`${path} is not a .csv, .tsv, .xlsx or .parquet file`);
-    return new TableFile(format as Format, await readFile(path), settings);
-  }
+export function isFormat(name: string): name is Format {
+  return Object.hasOwn(FORMATS, name);
 }
 
 export function encodeTable({ format, data, settings }: TableFile): MessageInitShape<typeof proto.TableSchema> {
@@ -78,7 +70,7 @@ export function decodeTable(pieces: proto.Table[]): TableFile | undefined {
   const [first] = pieces;
   const format = (Object.keys(FORMATS) as Format[]).find((name) => FORMATS[name] === first?.format);
   const settings = first?.settings && { ...first.settings, missingValues: first.settings.missingValues?.names };
-  return format && new TableFile(format, Buffer.concat(pieces.map(({ data }) => data)), settings);
+  return format && new TableFile(format, joinBytes(pieces.map(({ data }) => data)), settings);
 }
 
 /** Drops what the server takes for unset, so that a table which comes back equals the one that was sent. */

@@ -1,6 +1,7 @@
 import { type Callbacks, Responder } from "./callbacks.js";
-import type { CallOptions, Client } from "./client.js";
+import type { BaseClient } from "./client.js";
 import type { Feed, Update } from "./feed.js";
+import type { CallOptions } from "./options.js";
 import { type OutputOptions, type OutputType, parseOutput } from "./output.js";
 import { printable } from "./printable.js";
 import * as proto from "./proto.js";
@@ -35,7 +36,7 @@ type ThreadOptions = CallOptions & Callbacks & Partial<OutputOptions<unknown>> &
  * (unless that would cancel the thread), and the next loop or `result` goes on from there.
  */
 export class Thread<R = Result> implements AsyncIterable<Update>, Disposable {
-  readonly #client: Client;
+  readonly #client: BaseClient;
   readonly #feed: Feed;
   readonly #responder: Responder;
   readonly #output: OutputType<unknown> | undefined;
@@ -44,7 +45,7 @@ export class Thread<R = Result> implements AsyncIterable<Update>, Disposable {
   #isBeingRead = false;
 
   /** Use the client's `spawn`, `fork`, `rerun` or `watch`. */
-  constructor(client: Client, feed: Feed, options: ThreadOptions) {
+  constructor(client: BaseClient, feed: Feed, options: ThreadOptions) {
     this.#client = client;
     this.#feed = feed;
     this.#responder = new Responder(client, feed, options);
@@ -104,7 +105,7 @@ export class Thread<R = Result> implements AsyncIterable<Update>, Disposable {
 }
 
 export async function readResult(
-  client: Client,
+  client: BaseClient,
   { runId, threadId, result }: { runId: string; threadId: string; result: proto.ThreadResult },
   signal?: AbortSignal,
 ): Promise<Result> {

@@ -29,6 +29,7 @@ test("the packed package runs the README's examples outside the checkout", async
   assert.equal(await run("node", ["follow.mjs"], { env }), "One two three.");
   assert.equal(await run("node", ["chat.mjs"], { env }), "One two three.");
   assert.equal(await run("node", ["again.mjs"], { env }), "One two three.\n".repeat(2));
+  assert.equal(await run("node", ["web.mjs", env.TENTER_SERVER]), "One two three.\n");
   writeFileSync(join(cwd, "chart.png"), PNG);
   assert.equal(await run("node", ["look.mjs"], { env }), "One two three.\n");
   assert.match(await run(BIN, ["run", "config", "hello", "--worker", "node worker.mjs"]), /HELLO/);
@@ -44,5 +45,6 @@ test("the packed package runs the README's examples outside the checkout", async
     "again.mjs",
     "look.mjs",
     "worker.mjs",
+    "web.mjs",
   ]);
 });

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test, type TestContext } from "node:test";
 
+import type { Thread } from "../src/index.js";
 import { startDesk, textOf } from "./support/desk.js";
 import { until } from "./support/helpers.js";
 import { startModel } from "./support/model.js";
@@ -51,24 +52,43 @@ async function begin(t: TestContext, opening: string) {
   call.say(opening);
   const hasRead = (wanted: string) => until(() => text === wanted);
   await hasRead(opening);
-  return { model, server, proxy, reply, call, hasRead, whole };
+  return { model, server, proxy, call, hasRead, whole };
 }
 
-test("text that a lost connection dropped comes from the call's result", async (t) => {
-  const { proxy, reply, call, hasRead, whole } = await begin(t, "Één. ");
+test("text that a lost connection dropped comes once, with the text so far", async (t) => {
+  const { proxy, call, hasRead, whole } = await begin(t, "Één. ");
   call.say("Twéé. ");
   await hasRead("Één. Twéé. ");
   proxy.isDeaf = true;
   call.say("Lost. ");
   await until(() => proxy.dropped.includes("Lost. "));
   proxy.cut();
-  await proxy.carries(Buffer.from(reply.runId));
+  await hasRead("Één. Twéé. Lost. ");
   // So long that its event holds only a reference.
   const rest = "After the gap. ".repeat(20_000) + "End.";
   call.say(rest);
   call.finish();
 
   assert.equal(await whole, `Één. Twéé. Lost. ${rest}`);
+});
+
+test("a thread's deltas begin with the text so far, and repeat none of it after a reconnect", async (t) => {
+  const model = await startModel(t);
+  const client = (await Server.start(t, LIVE, ["--llm-url", model.url])).client();
+  // Leaving the loop hangs up, so each call is a new connection.
+  async function nextDelta(thread: Thread) {
+    for await (const update of thread) if (update.type === "delta") return [update.delta.offset, update.delta.text];
+  }
+  const first = await client.spawn("Go", { deltas: true });
+  const call = await model.nextCall();
+  call.say("Één. ");
+  assert.deepEqual(await nextDelta(first), [0n, "Één. "]);
+
+  const late = client.watch(first.id, { deltas: true });
+  assert.deepEqual(await nextDelta(late), [0n, "Één. "]);
+  call.say("Twéé.");
+  assert.deepEqual(await nextDelta(first), [7n, "Twéé."]);
+  assert.deepEqual(await nextDelta(late), [7n, "Twéé."]);
 });
 
 test("a second attempt that says the same goes on where the first stopped", async (t) => {

@@ -51,7 +51,6 @@ test("no settings are sent unless one is set, and an empty list is set", () => {
 
 test("read can be given to map, which also passes an index", async () => {
   const paths = [save("a\n"), save("a\n")];
-  // eslint-disable-next-line @typescript-eslint/unbound-method
   const tables = await Promise.all(paths.map(TableFile.read));
   assert.deepEqual(tables.map(Object.keys), Array(2).fill(["format", "data"]));
 });

@@ -2,8 +2,8 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 
-import { Channel } from "../src/channel.js";
-import { Endpoint } from "../src/connection.js";
+import { GrpcChannel } from "../src/node/channel.js";
+import { Endpoint } from "../src/node/endpoint.js";
 import { type Call, Failure, Frame, Outcome, proto, TableFile } from "../src/index.js";
 import { eventsOf, firstOf, gate, ofKind, until } from "./support/helpers.js";
 import { Proxy } from "./support/proxy.js";
@@ -12,7 +12,7 @@ import { startWorker } from "./support/worker.js";
 
 /** Returns once the server has sent so many heartbeats, and the thread has not ended. */
 async function heartbeats(server: Server, threadId: string, count: number): Promise<void> {
-  const channel = new Channel(new Endpoint({ server: server.url }));
+  const channel = new GrpcChannel(new Endpoint({ server: server.url }));
   for await (const { kind } of channel.stream(proto.AgentService.method.watch, { threadId })) {
     if (kind.case === "heartbeat" && --count === 0) break;
   }

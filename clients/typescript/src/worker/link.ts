@@ -1,6 +1,6 @@
-import { Channel } from "../channel.js";
-import type { Endpoint } from "../connection.js";
 import { messageOf, type Reason, TenterError } from "../errors.js";
+import { GrpcChannel } from "../node/channel.js";
+import type { Endpoint } from "../node/endpoint.js";
 import * as proto from "../proto.js";
 import { Backoff, cutShort, hasExpired, Renewals, sleep } from "../retry.js";
 import { Attempt, type Send } from "./attempt.js";
@@ -19,7 +19,7 @@ const ATTACH_WAIT_MS = 20_000;
 /** Keeps a worker attached to one address, until it is drained or stopped. */
 export class Link {
   readonly #address: string;
-  readonly #channel: Channel;
+  readonly #channel: GrpcChannel;
   readonly #offers: Offers;
   readonly #logger: Logger;
   readonly #backoff = new Backoff();
@@ -32,8 +32,8 @@ export class Link {
 
   constructor(endpoint: Endpoint, address: string, offers: Offers, logger: Logger) {
     this.#address = `${address} port ${endpoint.port}`;
-    this.#channel = new Channel(endpoint, address);
-    this.#renewals = new Renewals(endpoint.hasTokenSource);
+    this.#channel = new GrpcChannel(endpoint, address);
+    this.#renewals = new Renewals(endpoint.token.hasSource);
     this.#offers = offers;
     this.#logger = logger;
   }

@@ -1,10 +1,9 @@
 import { create } from "@bufbuild/protobuf";
 
 import { parseJson, stringifyJson } from "../json.js";
+import type { JsonSchema } from "../output.js";
 import * as proto from "../proto.js";
 import type { Call } from "./call.js";
-
-export type JsonSchema = object;
 
 export interface FunctionOptions {
   /** Calling it twice does no harm, so a call that was cut off is sent again. */

@@ -1,8 +1,8 @@
 import { lookup } from "node:dns/promises";
 
-import { type ConnectionOptions, Endpoint } from "../connection.js";
 import { messageOf } from "../errors.js";
 import type { JsonValue } from "../json.js";
+import { type ConnectionOptions, Endpoint } from "../node/endpoint.js";
 import { sleep } from "../retry.js";
 import { Link, type Logger } from "./link.js";
 import { type FunctionBody, type FunctionOptions, Offers, type ToolBody, type ToolOptions } from "./offers.js";

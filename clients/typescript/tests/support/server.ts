@@ -1,14 +1,11 @@
-import assert from "node:assert/strict";
-import { type ChildProcess, spawn } from "node:child_process";
-import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
-import type { TestContext } from "node:test";
 import { fileURLToPath } from "node:url";
 
 import { Client, type ClientOptions } from "../../src/index.js";
+import { Client as WebClient } from "../../src/web.js";
+import { ServerProcess } from "./process.js";
+
+export { BIN, tempDir } from "./process.js";
 
 export const PACKAGE = fileURLToPath(new URL("../../../", import.meta.url));
 export const SCENARIO = join(PACKAGE, "../scenario");
@@ -18,75 +15,15 @@ export const FILES = join(PACKAGE, "tests/configs/files");
 export const MEDIA = join(PACKAGE, "tests/configs/media");
 export const SUPPORT = join(PACKAGE, "tests/configs/support");
 export const LIVE = join(PACKAGE, "tests/configs/live");
-export const BIN = process.env.TENTER_BIN ?? join(PACKAGE, "../../target/debug/tenter");
 
-// A developer's own settings must not point a test at their server, model or collector.
-for (const name of Object.keys(process.env)) {
-  if (/^(TENTER|OTEL|OPENAI|LITELLM)_/.test(name)) Reflect.deleteProperty(process.env, name);
-}
+/** `./test` runs some files again with the client for the web, whose type differs only in what `getChange` gives. */
+const ClientUnderTest = process.env.TEST_CLIENT === "web" ? (WebClient as typeof Client) : Client;
 
-// Removed at exit, when no server is left to write there.
-const scratch = mkdtempSync(join(tmpdir(), "tenter-test-"));
-process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
-
-export function tempDir(): string {
-  return mkdtempSync(join(scratch, "dir-"));
-}
-
-/** A real server that lasts as long as one test. */
-export class Server {
-  address = "";
-  readonly #t: TestContext;
-  readonly #args: string[];
-  #process: ChildProcess | undefined;
-
-  private constructor(t: TestContext, args: string[]) {
-    this.#t = t;
-    this.#args = args;
-  }
-
-  static async start(t: TestContext, config: string, flags: string[] = [], listen = "127.0.0.1:0"): Promise<Server> {
-    const server = new Server(t, ["serve", config, "--data", tempDir(), ...flags]);
-    t.after(() => server.kill());
-    await server.#listen(listen);
-    return server;
-  }
-
-  get url(): string {
-    return `http://${this.address}`;
-  }
-
-  get port(): number {
-    return Number(this.address.split(":")[1]);
-  }
-
+/** A real server that lasts as long as one test, as do its clients. */
+export class Server extends ServerProcess {
   client(options?: ClientOptions): Client {
-    const client = new Client({ server: this.url, ...options });
-    this.#t.after(() => client.close());
+    const client = new ClientUnderTest({ server: this.url, ...options });
+    this.t.after(() => client.close());
     return client;
-  }
-
-  async kill(): Promise<void> {
-    if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
-  }
-
-  /** Kills it without warning, and starts another on the same data and port. */
-  async crash(): Promise<void> {
-    await this.kill();
-    await this.#listen(this.address);
-  }
-
-  async #listen(address: string): Promise<void> {
-    const child = spawn(BIN, [...this.#args, "--listen", address], { stdio: ["ignore", "pipe", "pipe"] });
-    this.#process = child;
-    let log = "";
-    child.stderr.on("data", (chunk: Buffer) => (log += chunk.toString()));
-    for await (const line of createInterface(child.stdout)) {
-      const [, listening] = /^listening on (\S+)/.exec(line) ?? [];
-      if (!listening) continue;
-      this.address = listening;
-      return;
-    }
-    assert.fail(`the server did not start: ${log}`);
   }
 }

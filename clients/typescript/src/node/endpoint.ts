@@ -1,9 +1,8 @@
 import { readFileSync } from "node:fs";
 
-import { type ChannelCredentials, credentials, Metadata } from "@grpc/grpc-js";
+import { type ChannelCredentials, credentials } from "@grpc/grpc-js";
 
-/** Gives the current token. It is asked for each call, so it should keep a token until shortly before it expires. */
-export type TokenSource = () => string | Promise<string>;
+import { Token, type TokenSource } from "../token.js";
 
 /** How to reach a server. Each option defaults to the environment variable that is named. */
 export interface ConnectionOptions {
@@ -25,9 +24,9 @@ export class Endpoint {
   readonly host: string;
   readonly port: string;
   readonly authority: string;
+  readonly token: Token;
   // Private, so that logging an object that holds an endpoint shows no secret.
   readonly #credentials: ChannelCredentials;
-  readonly #token: string | TokenSource;
 
   constructor(options: ConnectionOptions) {
     const url = parseServer(options.server ?? (process.env.TENTER_SERVER || "http://127.0.0.1:50051"));
@@ -36,32 +35,12 @@ export class Endpoint {
     this.port = url.port || (isSecure ? "443" : "80");
     this.authority = `${url.hostname}:${this.port}`;
     this.#credentials = readCredentials(options, isSecure);
-    const token = options.token ?? process.env.TENTER_TOKEN ?? "";
-    this.#token = typeof token === "function" ? token : checkToken(token);
+    this.token = new Token(options.token ?? process.env.TENTER_TOKEN ?? "");
   }
 
   get credentials(): ChannelCredentials {
     return this.#credentials;
   }
-
-  get hasTokenSource(): boolean {
-    return typeof this.#token === "function";
-  }
-
-  async headers(): Promise<Metadata> {
-    const given = this.#token;
-    const token = typeof given === "function" ? checkToken(await given()) : given;
-    const headers = new Metadata();
-    if (token) headers.set("authorization", `Bearer ${token}`);
-    return headers;
-  }
-}
-
-function checkToken(token: unknown): string {
-  if (typeof token !== "string") throw new TypeError("the token must be a string, or a function that gives one");
-  // gRPC would refuse it too, but quotes it in the error.
-  if (/[^ -~]/.test(token.trim())) throw new TypeError("the token must be printable ASCII");
-  return token.trim();
 }
 
 function parseServer(server: string): URL {
