@@ -1,0 +1,33 @@
+package tenter;
+
+import static java.util.Objects.requireNonNull;
+
+/**
+ * What a caller wants of a thread's stream.
+ *
+ * @param onQuestion null if there is none, as {@code onApproval} is
+ */
+record Reading(boolean deltas, boolean commandOutput, QuestionHandler onQuestion, ApprovalHandler onApproval) {
+    static final Reading EVENTS = new Reading(false, false, null, null);
+
+    /** The server sends both kinds of live piece or neither. */
+    boolean needsPieces() {
+        return deltas || commandOutput;
+    }
+
+    Reading withDeltas(boolean wanted) {
+        return new Reading(wanted, commandOutput, onQuestion, onApproval);
+    }
+
+    Reading withCommandOutput(boolean wanted) {
+        return new Reading(deltas, wanted, onQuestion, onApproval);
+    }
+
+    Reading withOnQuestion(QuestionHandler handler) {
+        return new Reading(deltas, commandOutput, requireNonNull(handler, "handler"), onApproval);
+    }
+
+    Reading withOnApproval(ApprovalHandler handler) {
+        return new Reading(deltas, commandOutput, onQuestion, requireNonNull(handler, "handler"));
+    }
+}
