@@ -24,7 +24,11 @@ mod server;
 
 mod http;
 
+mod a2a;
 mod grpc;
+mod mcp_server;
+
+mod run_report;
 
 mod api;
 

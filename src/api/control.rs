@@ -9,6 +9,7 @@ use crate::proto::{
     AcceptRequest, AcceptResponse, DeleteRunRequest, DeleteRunResponse, RevertRequest, RevertResponse,
     SetPolicyRequest, SetPolicyResponse,
 };
+use crate::store::Receipt;
 
 impl Api {
     pub async fn set_policy(
@@ -24,6 +25,18 @@ impl Api {
         };
         let there = |owner| self.peers.set_policy(owner, headers, request.clone());
         self.here_or_at_owner(headers, Some(&thread.run), here, there).await
+    }
+
+    /// The thread and the `seq` of the event that a call with this `request_id` has led to, for a protocol whose callers
+    /// name a request and not what it did. A repeat of that call would tell the same. `run` may be empty.
+    pub async fn outcome_of_request(
+        &self,
+        headers: &CallHeaders,
+        run: &str,
+        request_id: &str,
+    ) -> Result<Option<Receipt>, ApiError> {
+        let principal = self.acting_on(headers, CONVERSE, run).await?;
+        Ok(self.scheduler.store().receipt(&principal, request_id).await?)
     }
 
     pub async fn accept(&self, headers: &CallHeaders, request: AcceptRequest) -> Result<AcceptResponse, ApiError> {

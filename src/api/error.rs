@@ -9,6 +9,9 @@ use crate::store::StoreError;
 use crate::util::text::first_bytes;
 use crate::workers::NotAdmitted;
 
+/// Of every `ErrorInfo`, and the key in its metadata that names the field at fault.
+pub const DOMAIN: &str = "tenter";
+pub const FIELD: &str = "field";
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// gRPC sends an error's message in headers, twice, and clients refuse more than 8 KiB of headers.
 const MESSAGE_BYTES: usize = 700;
@@ -46,6 +49,17 @@ pub struct ApiError {
     pub message: String,
     /// How long a caller should wait before it asks again, where waiting helps.
     pub retry_delay: Option<Duration>,
+}
+
+impl ApiError {
+    /// Its `google.rpc.ErrorInfo`, for the protocols that write JSON.
+    pub fn info_as_json(&self) -> serde_json::Value {
+        serde_json::json!({"reason": self.reason, "domain": DOMAIN, "metadata": self.metadata_with_field()})
+    }
+
+    pub fn metadata_with_field(&self) -> BTreeMap<String, String> {
+        self.field.clone().map(|field| (FIELD.to_owned(), field)).into_iter().chain(self.metadata.clone()).collect()
+    }
 }
 
 pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std::fmt::Display) -> ApiError {

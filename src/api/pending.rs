@@ -46,12 +46,13 @@ impl Api {
     pub async fn answer(&self, headers: &CallHeaders, request: AnswerRequest) -> Result<AnswerResponse, ApiError> {
         let run = RunId::of_pending(&request.question_id);
         let principal = self.acting_on(headers, CONVERSE, run.as_ref().map_or("", RunId::as_str)).await?;
-        let AnswerRequest { question_id, text } = request.clone();
+        let (key, request) = validate::request_key("answer", request.request_id.clone(), request).await?;
+        let AnswerRequest { question_id, text, .. } = request.clone();
         validate::required("question_id", &question_id, validate::REASON_BYTES)?;
         validate::required("text", &text, self.scheduler.limits().message_bytes)?;
         let answer = QuestionAnswered { question_id, text, reason: String::new() };
         let here = || async {
-            self.scheduler.answer(&principal, answer.clone()).await?;
+            self.scheduler.answer(&principal, answer.clone(), key.clone()).await?;
             Ok(AnswerResponse { answered: Some(answer.clone()) })
         };
         let there = |owner| self.peers.answer(owner, headers, request.clone());

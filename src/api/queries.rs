@@ -87,6 +87,10 @@ impl Api {
             variables: profile.variables.0.keys().cloned().collect(),
             inputs: profile.inputs.clone(),
             output_schema: profile.output_schema.clone().unwrap_or_default(),
+            output_schema_json: (profile.output_schema.as_ref())
+                .and_then(|name| definition.schemas.get(name))
+                .map(ToString::to_string)
+                .unwrap_or_default(),
         });
         let (profiles, next_page_token) = pager.fill(listed, |profile| &profile.name);
         Ok(ListProfilesResponse { profiles, next_page_token, root: self.default_profile(&caller).unwrap_or_default() })

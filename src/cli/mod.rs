@@ -18,6 +18,7 @@ mod init;
 mod input_settings;
 mod inputs;
 mod local;
+mod mcp;
 mod questions;
 mod remote;
 mod run_log;
@@ -58,6 +59,7 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Run(args) => local::run(tenter, args).await,
         Command::Chat(args) => chat::chat(tenter, args).await,
         Command::Serve(args) => serve::serve(tenter, args).await,
+        Command::Mcp(args) => mcp::mcp(tenter, args).await,
         Command::Agents(args) => config::agents(tenter, &args).await,
         Command::Lint(args) => config::lint(tenter, &args).await,
         Command::Doctor(args) => doctor::doctor(tenter, &args).await,

@@ -27,7 +27,7 @@ pub fn answer_meant(asked: &QuestionAsked, typed: String) -> String {
 }
 
 pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Result<Exit> {
-    connect(&remote).await?.answer(AnswerRequest { question_id, text }).await?;
+    connect(&remote).await?.answer(AnswerRequest { question_id, text, ..AnswerRequest::default() }).await?;
     say("answered")?;
     Ok(Exit::Ok)
 }
@@ -93,7 +93,10 @@ pub async fn ask_user(client: &mut Client, event: &Event, asked: &QuestionAsked)
             break answer_meant(asked, typed);
         }
     };
-    match client.answer(AnswerRequest { question_id: asked.question_id.clone(), text }).await {
+    match client
+        .answer(AnswerRequest { question_id: asked.question_id.clone(), text, ..AnswerRequest::default() })
+        .await
+    {
         Err(late) if late.code() == tonic::Code::FailedPrecondition => {
             tell(format_args!("not used: {}", late.message()))
         }

@@ -15,6 +15,7 @@ use super::terminal::{say, start_logging, tell};
 use crate::fabric::Problems;
 use crate::fabric::TokenFile;
 use crate::grpc::TlsFiles;
+use crate::http;
 use crate::oidc::Issuer;
 use crate::server::{Fabric, Server, Tenter};
 use crate::telemetry::Exporter;
@@ -97,8 +98,12 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
         Some(database) => fabric.open_replica(&args.data.path, database, &own_url(args, bound)?).await,
     };
     let mut server = opened.map_err(bad_usage)?;
-    server.http.allowed_origins.clone_from(&args.allowed_origins);
-    server.http.allowed_hosts.clone_from(&args.allowed_hosts);
+    server.http = http::Options {
+        allowed_origins: args.allowed_origins.clone(),
+        allowed_hosts: args.allowed_hosts.clone(),
+        a2a: args.a2a,
+        mcp: args.mcp,
+    };
     if let Some((issuer, audience)) = oidc {
         server = server.with_oidc(issuer, audience).map_err(bad_usage)?;
     }

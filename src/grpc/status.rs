@@ -5,11 +5,8 @@ use std::collections::HashMap;
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::api::{ApiError, Code};
+use crate::api::{ApiError, Code, DOMAIN, FIELD};
 use crate::failure::root_cause;
-
-const DOMAIN: &str = "tenter";
-const FIELD: &str = "field";
 
 impl From<ApiError> for Status {
     fn from(error: ApiError) -> Self {
@@ -30,9 +27,8 @@ impl From<ApiError> for Status {
             Code::Other(number) => tonic::Code::from_i32(number),
         };
         let retry_delay = error.retry_delay;
+        let metadata = HashMap::from_iter(error.metadata_with_field());
         let Some(reason) = error.reason else { return Self::new(code, error.message) };
-        let metadata: HashMap<String, String> =
-            error.field.map(|field| (FIELD.to_owned(), field)).into_iter().chain(error.metadata).collect();
         let mut details = ErrorDetails::with_error_info(reason, DOMAIN, metadata);
         if retry_delay.is_some() {
             details.set_retry_info(retry_delay);

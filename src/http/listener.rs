@@ -54,7 +54,7 @@ pub async fn serve(
     drained: impl Future<Output = ()>,
 ) -> Result<(), Error> {
     let (services, report_health) = grpc::services(handlers.clone())?;
-    let router = Arc::new(Router::new(handlers, services, options));
+    let router = Arc::new(Router::new(handlers, services, options, tls.is_on()));
     let (close, closing) = watch::channel(false);
     let incoming = grpc::connections(listener);
     let serving = async {

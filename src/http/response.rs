@@ -64,13 +64,6 @@ fn name_and_status(status: &Status) -> (&'static str, u16) {
     CODES[(status.code() as usize).saturating_sub(1)]
 }
 
-/// What `details` says of the reason, in a form that people can read too.
-pub fn error_info(error: &ApiError) -> Json {
-    let mut metadata = error.metadata.clone();
-    metadata.extend(error.field.clone().map(|field| ("field".to_owned(), field)));
-    json!({"reason": error.reason, "domain": "tenter", "metadata": metadata})
-}
-
 pub fn error_json(error: &ApiError) -> Json {
     let status = Status::from(error.clone());
     let details = tonic_types::pb::Status::decode(status.details()).unwrap_or_default().details;
@@ -78,7 +71,7 @@ pub fn error_json(error: &ApiError) -> Json {
         let name = detail.type_url.rsplit('/').next().unwrap_or_default();
         let mut written = json!({"type": name, "value": STANDARD_NO_PAD.encode(&detail.value)});
         if name == "google.rpc.ErrorInfo" {
-            written["debug"] = error_info(error);
+            written["debug"] = error.info_as_json();
         }
         written
     });

@@ -10,11 +10,13 @@ use tonic::body::Body;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
+use super::agent_paths::{CARD, RESOURCE_METADATA, Visit};
 use super::guard::{self, AllowedHost, AllowedOrigin, Guard};
 use super::response::{Response, not_found, refusal, whole, wrong_method};
 use super::rpc;
 use crate::fabric::Limits;
 use crate::grpc::Handlers;
+use crate::mcp_server::McpOverHttp;
 
 const PATHS: &str = "there is nothing at this path; call POST /tenter.v1.AgentService/<method>";
 
@@ -23,12 +25,44 @@ const PATHS: &str = "there is nothing at this path; call POST /tenter.v1.AgentSe
 pub struct Options {
     pub allowed_origins: Vec<AllowedOrigin>,
     pub allowed_hosts: Vec<AllowedHost>,
+    pub a2a: bool,
+    pub mcp: bool,
 }
 
 pub struct Router {
     handlers: Handlers,
     services: Routes,
     guard: Guard,
+    is_tls: bool,
+    a2a: bool,
+    mcp: Option<McpOverHttp>,
+}
+
+/// The paths of A2A and MCP. An empty name stands for the caller's default profile.
+enum Place<'a> {
+    Card(&'a str),
+    Agent(&'a str),
+    Mcp,
+    McpResourceMetadata,
+}
+
+impl<'a> Place<'a> {
+    fn at(path: &'a str) -> Option<Self> {
+        let agent = |path: &'a str| match path.strip_prefix("/a2a")? {
+            "" => Some(""),
+            rest => rest.strip_prefix('/').filter(|name| !name.contains('/')),
+        };
+        match path.trim_end_matches('/') {
+            "/mcp" => Some(Self::Mcp),
+            CARD => Some(Self::Card("")),
+            path if matches!(path.strip_prefix(RESOURCE_METADATA), Some("" | "/mcp")) => {
+                Some(Self::McpResourceMetadata)
+            }
+            path => {
+                path.strip_suffix(CARD).map_or_else(|| agent(path).map(Self::Agent), |rest| agent(rest).map(Self::Card))
+            }
+        }
+    }
 }
 
 /// A page needs the server's leave to send this content type, and can use HTTP/2 only under the server's certificate.
@@ -39,9 +73,10 @@ fn is_native_grpc(request: &Request<Body>) -> bool {
 }
 
 impl Router {
-    pub fn new(handlers: Handlers, services: Routes, options: Options) -> Self {
+    pub fn new(handlers: Handlers, services: Routes, options: Options, is_tls: bool) -> Self {
         let guard = Guard { origins: options.allowed_origins, hosts: options.allowed_hosts };
-        Self { handlers, services, guard }
+        let mcp = options.mcp.then(|| McpOverHttp::new(handlers.api.clone()));
+        Self { handlers, services, guard, is_tls, a2a: options.a2a, mcp }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -79,11 +114,21 @@ impl Router {
     }
 
     async fn route(&self, head: Parts, body: Body) -> Response {
-        match head.uri.path() {
-            path if path.starts_with("/tenter.v1.") => {
-                rpc::answer(&self.handlers.api, &self.services, head, body).await
+        let api = &self.handlers.api;
+        if head.uri.path().starts_with("/tenter.v1.") {
+            return rpc::answer(api, &self.services, head, body).await;
+        }
+        let visit = Visit { api, head, is_tls: self.is_tls };
+        match (Place::at(visit.head.uri.path()), &self.mcp) {
+            (None, _) => refusal(&not_found(PATHS)),
+            (Some(Place::Card(_) | Place::Agent(_)), _) if !self.a2a => {
+                refusal(&not_found("A2A is off; serve with --a2a"))
             }
-            _ => refusal(&not_found(PATHS)),
+            (Some(Place::Card(name)), _) => Box::pin(visit.a2a_card(name)).await,
+            (Some(Place::Agent(name)), _) => Box::pin(visit.a2a(name, body)).await,
+            (Some(_), None) => refusal(&not_found("MCP is off; serve with --mcp")),
+            (Some(Place::Mcp), Some(mcp)) => Box::pin(visit.mcp(mcp, body)).await,
+            (Some(Place::McpResourceMetadata), _) => visit.mcp_resource_metadata(),
         }
     }
 

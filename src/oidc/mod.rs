@@ -64,6 +64,10 @@ impl Issuer {
         self.keys.start();
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     pub async fn verify(&self, token: &str) -> Result<Verified, NotVerified> {
         let header = jsonwebtoken::decode_header(token).ok().filter(|_| token.len() <= TOKEN_BYTES);
         // With a symmetric algorithm, anyone who has the public key could sign.

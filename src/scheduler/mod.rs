@@ -175,6 +175,11 @@ impl Scheduler {
         lock(&self.live).contains_key(id)
     }
 
+    /// The runs that this process works on now.
+    pub fn live_run_ids(&self) -> Vec<RunId> {
+        lock(&self.live).keys().cloned().collect()
+    }
+
     fn handles(&self) -> Vec<(RunId, RunHandle)> {
         lock(&self.live).iter().map(|(id, live)| (id.clone(), live.handle.clone())).collect()
     }

@@ -7,7 +7,7 @@ use super::waking::Purpose;
 use crate::fabric::OutputSchema;
 use crate::proto::{ApprovalSettled, Policy, QuestionAnswered, Record};
 use crate::run::{Command, Refusal, Run, RunId, ThreadId};
-use crate::runtime::{Decided, Rejection, RunHandle, stored_runs};
+use crate::runtime::{Admission, Decided, Rejection, RequestKey, RunHandle, Submission, stored_runs};
 
 impl Scheduler {
     /// Returns the `seq` of the `policy_set` event.
@@ -66,14 +66,32 @@ impl Scheduler {
         }
     }
 
-    pub async fn answer(self: &Arc<Self>, principal: &str, answer: QuestionAnswered) -> Result<(), Rejection> {
+    pub async fn answer(
+        self: &Arc<Self>,
+        principal: &str,
+        answer: QuestionAnswered,
+        request: Option<RequestKey>,
+    ) -> Result<(), Rejection> {
         let run = RunId::of_pending(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
-        self.while_awake(principal, &run, Purpose::GoOn, || self.try_to_answer(principal, &run, &answer)).await
+        self.while_awake(principal, &run, Purpose::GoOn, || {
+            self.try_to_answer(principal, &run, &answer, request.clone())
+        })
+        .await
     }
 
-    async fn try_to_answer(&self, principal: &str, run: &RunId, answer: &QuestionAnswered) -> Result<(), Rejection> {
+    async fn try_to_answer(
+        &self,
+        principal: &str,
+        run: &RunId,
+        answer: &QuestionAnswered,
+        request: Option<RequestKey>,
+    ) -> Result<(), Rejection> {
+        let Admission::First(claim) = self.requests.admit(self.store(), principal, request).await? else {
+            return Ok(());
+        };
+        let settle = Submission { claim, ..Command::SettleQuestion(answer.clone()).into() };
         if let Some(live) = self.live_run(principal, run)
-            && let Ok(decided) = live.handle.submit(Command::SettleQuestion(answer.clone()).into(), |_| ()).await
+            && let Ok(decided) = live.handle.submit(settle, |_| ()).await
         {
             return Ok(decided?);
         }

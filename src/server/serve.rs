@@ -61,6 +61,18 @@ impl Server {
         Ok(self)
     }
 
+    /// As `--a2a`: each profile is an A2A agent.
+    pub fn with_a2a(mut self) -> Self {
+        self.http.a2a = true;
+        self
+    }
+
+    /// As `--mcp`: each profile is a tool of the MCP server at `/mcp`.
+    pub fn with_mcp(mut self) -> Self {
+        self.http.mcp = true;
+        self
+    }
+
     /// Reads the token and TLS files. If any is invalid, none is applied.
     fn read_credentials(&self) -> Result<(), ServerError> {
         let has_issuer = self.handlers.api.access.issuer().is_some();

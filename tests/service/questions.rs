@@ -121,7 +121,11 @@ async fn a_bad_answer_changes_nothing() {
     assert_eq!(reason(desk.answer(&asked, "red").await), "NOT_PERMITTED");
     for question_id in ["nonsense".to_owned(), format!("{}-q99", asked.run_id)] {
         assert_eq!(
-            reason(one.client().answer(AnswerRequest { question_id, text: "red".into() }).await),
+            reason(
+                one.client()
+                    .answer(AnswerRequest { question_id, text: "red".into(), ..AnswerRequest::default() })
+                    .await
+            ),
             "QUESTION_NOT_FOUND"
         );
     }

@@ -880,7 +880,9 @@ type AnswerRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	QuestionId string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
 	// Required; at most `limits.message_bytes`. It need not be one of the `options`.
-	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// As in SpawnRequest. A repeat is safe without it too.
+	RequestId     string `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -925,6 +927,13 @@ func (x *AnswerRequest) GetQuestionId() string {
 func (x *AnswerRequest) GetText() string {
 	if x != nil {
 		return x.Text
+	}
+	return ""
+}
+
+func (x *AnswerRequest) GetRequestId() string {
+	if x != nil {
+		return x.RequestId
 	}
 	return ""
 }
@@ -3584,9 +3593,11 @@ type Profile struct {
 	// Those of `sub_agents` that may take over its conversation.
 	Handoffs []string `protobuf:"bytes,8,rep,name=handoffs,proto3" json:"handoffs,omitempty"`
 	// The names that its instructions take from a Spawn's `variables`.
-	Variables     []string `protobuf:"bytes,9,rep,name=variables,proto3" json:"variables,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Variables []string `protobuf:"bytes,9,rep,name=variables,proto3" json:"variables,omitempty"`
+	// The JSON Schema that `output_schema` names.
+	OutputSchemaJson string `protobuf:"bytes,10,opt,name=output_schema_json,json=outputSchemaJson,proto3" json:"output_schema_json,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
@@ -3682,6 +3693,13 @@ func (x *Profile) GetVariables() []string {
 	return nil
 }
 
+func (x *Profile) GetOutputSchemaJson() string {
+	if x != nil {
+		return x.OutputSchemaJson
+	}
+	return ""
+}
+
 var File_tenter_v1_agent_service_proto protoreflect.FileDescriptor
 
 const file_tenter_v1_agent_service_proto_rawDesc = "" +
@@ -3762,11 +3780,13 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\bapprover\x18\x04 \x01(\tR\bapprover\x12\x1c\n" +
 	"\targuments\x18\x05 \x01(\tR\targuments\"G\n" +
 	"\x0fApproveResponse\x124\n" +
-	"\asettled\x18\x01 \x01(\v2\x1a.tenter.v1.ApprovalSettledR\asettled\"D\n" +
+	"\asettled\x18\x01 \x01(\v2\x1a.tenter.v1.ApprovalSettledR\asettled\"c\n" +
 	"\rAnswerRequest\x12\x1f\n" +
 	"\vquestion_id\x18\x01 \x01(\tR\n" +
 	"questionId\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"I\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1d\n" +
+	"\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\"I\n" +
 	"\x0eAnswerResponse\x127\n" +
 	"\banswered\x18\x01 \x01(\v2\x1b.tenter.v1.QuestionAnsweredR\banswered\"\x95\x02\n" +
 	"\x12ListPendingRequest\x12\x1b\n" +
@@ -3989,7 +4009,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\tH\x00R\x04step\x12\x16\n" +
 	"\x05child\x18\x04 \x01(\tH\x00R\x05child\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05sinceB\x04\n" +
-	"\x02on\"\x83\x02\n" +
+	"\x02on\"\xb1\x02\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -4000,7 +4020,9 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06inputs\x18\x06 \x03(\tR\x06inputs\x12#\n" +
 	"\routput_schema\x18\a \x01(\tR\foutputSchema\x12\x1a\n" +
 	"\bhandoffs\x18\b \x03(\tR\bhandoffs\x12\x1c\n" +
-	"\tvariables\x18\t \x03(\tR\tvariables*}\n" +
+	"\tvariables\x18\t \x03(\tR\tvariables\x12,\n" +
+	"\x12output_schema_json\x18\n" +
+	" \x01(\tR\x10outputSchemaJson*}\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +

@@ -3,6 +3,7 @@
 mod forks;
 mod remote;
 mod runtime;
+mod serve;
 mod shared;
 
 use std::path::PathBuf;
@@ -14,8 +15,8 @@ use clap::{ArgMatches, Args, CommandFactory, Parser, Subcommand, ValueEnum};
 pub use self::forks::{Compare, Eval, Fork, FromSource};
 pub use self::remote::*;
 pub use self::runtime::{Config, DataFolder, Extras, ModelArgs, Runtime};
+pub use self::serve::{LogFormat, Mcp, Serve};
 pub use self::shared::{GoalArgs, IfBusy, LOCAL_SERVER, Output, Remote, RiskLevel, RunSource};
-use crate::http::{AllowedHost, AllowedOrigin};
 
 /// Whether the flag with this id is on the command line, and has not just come from a variable or a default.
 pub fn was_typed(id: &str) -> bool {
@@ -42,6 +43,8 @@ pub enum Command {
     Chat(Chat),
     /// Serve gRPC and HTTP, and resume unfinished runs
     Serve(Serve),
+    /// Serve the agents as MCP tools on standard input and output
+    Mcp(Mcp),
     /// Check a config and print its tree of agents
     Agents(Config),
     /// Check a config, and how its agents and skills are written
@@ -152,67 +155,6 @@ pub struct Chat {
     pub extras: Extras,
     #[command(flatten)]
     pub runtime: Runtime,
-}
-
-#[derive(Args)]
-pub struct Serve {
-    #[command(flatten)]
-    pub config: Config,
-    /// Port 0 takes any free one
-    #[arg(long, value_name = "ADDR", env = "TENTER_LISTEN", default_value = "127.0.0.1:50051")]
-    pub listen: String,
-    /// Keep runs in PostgreSQL, as one of several replicas
-    #[arg(long, value_name = "URL", env = "TENTER_DATABASE", hide_env_values = true)]
-    pub database: Option<String>,
-    /// Where the other replicas reach this one. Default: the address that it listens on
-    #[arg(long, value_name = "HOST:PORT", env = "TENTER_ADVERTISE", requires = "database")]
-    pub advertise: Option<String>,
-    /// Let in only the bearer tokens of this YAML file
-    #[arg(long, value_name = "FILE", env = "TENTER_TOKENS")]
-    pub tokens: Option<PathBuf>,
-    /// Let in the JWTs of this OpenID Connect issuer. The section `oidc` of --tokens says what they may do
-    #[arg(long, value_name = "URL", env = "TENTER_OIDC_ISSUER", requires = "oidc_audience")]
-    pub oidc_issuer: Option<String>,
-    /// What their `aud` must be
-    #[arg(long, value_name = "NAME", env = "TENTER_OIDC_AUDIENCE", requires = "oidc_issuer")]
-    pub oidc_audience: Option<String>,
-    /// Serve TLS with this PEM certificate chain
-    #[arg(long, value_name = "FILE", env = "TENTER_TLS_CERT", requires = "tls_key")]
-    pub tls_cert: Option<PathBuf>,
-    /// Its key
-    #[arg(long, value_name = "FILE", env = "TENTER_TLS_KEY", requires = "tls_cert")]
-    pub tls_key: Option<PathBuf>,
-    /// Let in only callers with a certificate that this authority signed
-    #[arg(long, value_name = "FILE", env = "TENTER_TLS_CLIENT_CA", requires = "tls_cert")]
-    pub tls_client_ca: Option<PathBuf>,
-    /// Also trust this authority for the other replicas' certificates, beside that of --tls-client-ca
-    #[arg(long, value_name = "FILE", env = "TENTER_TLS_PEER_CA", requires_all = ["tls_cert", "database"])]
-    pub tls_peer_ca: Option<PathBuf>,
-    /// The name in the other replicas' certificates. Default: the host that each advertises
-    #[arg(long, value_name = "NAME", env = "TENTER_TLS_PEER_NAME", requires_all = ["tls_cert", "database"])]
-    pub tls_peer_name: Option<String>,
-    /// How to write the log to standard error
-    #[arg(long, env = "TENTER_LOG_FORMAT", default_value = "text", ignore_case = true)]
-    pub log_format: LogFormat,
-    /// Allow an address beyond loopback with no tokens or client certificates, for a mesh that authenticates callers
-    #[arg(long, env = "TENTER_ALLOW_UNAUTHENTICATED", value_parser = clap::builder::FalseyValueParser::new())]
-    pub allow_unauthenticated: bool,
-    /// Let web pages of this origin call the server, such as https://app.example.com
-    #[arg(long = "allow-origin", value_name = "ORIGIN", env = "TENTER_ALLOW_ORIGIN", value_delimiter = ',')]
-    pub allowed_origins: Vec<AllowedOrigin>,
-    /// Answer HTTP callers under this name too. With no tokens, only loopback's names are allowed
-    #[arg(long = "allow-host", value_name = "NAME", env = "TENTER_ALLOW_HOST", value_delimiter = ',')]
-    pub allowed_hosts: Vec<AllowedHost>,
-    #[command(flatten)]
-    pub data: DataFolder,
-    #[command(flatten)]
-    pub runtime: Runtime,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 #[derive(Args)]

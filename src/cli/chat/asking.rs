@@ -114,7 +114,15 @@ impl Asking {
             None => {}
             Some(Waiting::Question(_, asked)) => {
                 let text = answer_meant(asked, typed.to_owned());
-                unless_late(client.answer(AnswerRequest { question_id: asked.question_id.clone(), text }).await)?;
+                unless_late(
+                    client
+                        .answer(AnswerRequest {
+                            question_id: asked.question_id.clone(),
+                            text,
+                            ..AnswerRequest::default()
+                        })
+                        .await,
+                )?;
             }
             Some(Waiting::Approval(asked)) => {
                 let Some(Call { tool, arguments, .. }) = activity.calls.get(&asked.call) else { return Ok(()) };

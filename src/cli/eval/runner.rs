@@ -171,7 +171,10 @@ impl Runner {
                     client.approve(proto::ApproveRequest { approver: "eval".to_owned(), ..answer }).await.map(drop)
                 }
                 Some(Kind::QuestionAsked(asked)) => match answers.next() {
-                    Some(text) => client.answer(AnswerRequest { question_id: asked.question_id, text }).await.map(drop),
+                    Some(text) => client
+                        .answer(AnswerRequest { question_id: asked.question_id, text, ..AnswerRequest::default() })
+                        .await
+                        .map(drop),
                     None => {
                         unanswered.get_or_insert(format!("{} asks: {}", event.path, clip(&asked.question, 400)));
                         let reason = "the case has no answer to a question".to_owned();

@@ -79,7 +79,8 @@ impl Server {
 
     pub async fn answer(&self, asked: &Event, text: &str) -> Result<QuestionAnswered, Status> {
         let Some(Kind::QuestionAsked(asked)) = &asked.kind else { panic!("{asked:?}") };
-        let request = AnswerRequest { question_id: asked.question_id.clone(), text: text.into() };
+        let request =
+            AnswerRequest { question_id: asked.question_id.clone(), text: text.into(), ..AnswerRequest::default() };
         Ok(self.client().answer(request).await?.into_inner().answered.unwrap())
     }
 

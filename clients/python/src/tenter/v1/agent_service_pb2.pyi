@@ -541,18 +541,22 @@ class AnswerRequest(_message.Message):
 
     QUESTION_ID_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     question_id: _builtins.str
     text: _builtins.str
     """Required; at most `limits.message_bytes`. It need not be one of the `options`."""
+    request_id: _builtins.str
+    """As in SpawnRequest. A repeat is safe without it too."""
     def __init__(
         self,
         *,
         question_id: _builtins.str = ...,
         text: _builtins.str = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["question_id", b"question_id", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question_id", b"question_id", "request_id", b"request_id", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1912,12 +1916,15 @@ class Profile(_message.Message):
     OUTPUT_SCHEMA_FIELD_NUMBER: _builtins.int
     HANDOFFS_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
+    OUTPUT_SCHEMA_JSON_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     backend: _builtins.str
     description: _builtins.str
     output_schema: _builtins.str
     """The name of the schema that its output fits, if any."""
+    output_schema_json: _builtins.str
+    """The JSON Schema that `output_schema` names."""
     @_builtins.property
     def sub_agents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -1944,10 +1951,11 @@ class Profile(_message.Message):
         output_schema: _builtins.str = ...,
         handoffs: _abc.Iterable[_builtins.str] | None = ...,
         variables: _abc.Iterable[_builtins.str] | None = ...,
+        output_schema_json: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "description", b"description", "handoffs", b"handoffs", "inputs", b"inputs", "kind", b"kind", "name", b"name", "output_schema", b"output_schema", "sub_agents", b"sub_agents", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "description", b"description", "handoffs", b"handoffs", "inputs", b"inputs", "kind", b"kind", "name", b"name", "output_schema", b"output_schema", "output_schema_json", b"output_schema_json", "sub_agents", b"sub_agents", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -365,7 +365,7 @@ class AgentServiceServicer:
         """Answers a `question_asked`, and writes `question_answered`. The text is the result
         of the model's `ask_user`. A repeat with the same text writes nothing.
 
-        NOT_FOUND (QUESTION_NOT_FOUND).
+        NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
         FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
         was withdrawn.
         """
@@ -443,7 +443,8 @@ class AgentServiceServicer:
         There is no cursor. If the stream breaks, do both again.
 
         A change that another process makes arrives within a second, and several such
-        changes of one run may arrive as the last of them. Deletions are not reported.
+        changes of one run may arrive as the last of them. A run may be sent again
+        unchanged. That one is parked or deleted is not reported.
 
         UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
         """

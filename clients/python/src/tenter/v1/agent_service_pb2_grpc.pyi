@@ -174,7 +174,7 @@ class AgentServiceStub:
     """Answers a `question_asked`, and writes `question_answered`. The text is the result
     of the model's `ask_user`. A repeat with the same text writes nothing.
 
-      NOT_FOUND (QUESTION_NOT_FOUND).
+      NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
       FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
         was withdrawn.
     """
@@ -223,7 +223,8 @@ class AgentServiceStub:
     There is no cursor. If the stream breaks, do both again.
 
     A change that another process makes arrives within a second, and several such
-    changes of one run may arrive as the last of them. Deletions are not reported.
+    changes of one run may arrive as the last of them. A run may be sent again
+    unchanged. That one is parked or deleted is not reported.
 
       UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
     """
@@ -417,7 +418,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """Answers a `question_asked`, and writes `question_answered`. The text is the result
     of the model's `ask_user`. A repeat with the same text writes nothing.
 
-      NOT_FOUND (QUESTION_NOT_FOUND).
+      NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
       FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
         was withdrawn.
     """
@@ -466,7 +467,8 @@ class AgentServiceAsyncStub(AgentServiceStub):
     There is no cursor. If the stream breaks, do both again.
 
     A change that another process makes arrives within a second, and several such
-    changes of one run may arrive as the last of them. Deletions are not reported.
+    changes of one run may arrive as the last of them. A run may be sent again
+    unchanged. That one is parked or deleted is not reported.
 
       UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
     """
@@ -711,7 +713,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """Answers a `question_asked`, and writes `question_answered`. The text is the result
         of the model's `ask_user`. A repeat with the same text writes nothing.
 
-          NOT_FOUND (QUESTION_NOT_FOUND).
+          NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
           FAILED_PRECONDITION (QUESTION_SETTLED): it has another answer, has expired or
             was withdrawn.
         """
@@ -802,7 +804,8 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         There is no cursor. If the stream breaks, do both again.
 
         A change that another process makes arrives within a second, and several such
-        changes of one run may arrive as the last of them. Deletions are not reported.
+        changes of one run may arrive as the last of them. A run may be sent again
+        unchanged. That one is parked or deleted is not reported.
 
           UNAVAILABLE (STREAM_STALLED): the caller fell 1 MiB behind.
         """

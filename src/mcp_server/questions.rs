@@ -1,0 +1,39 @@
+//! An agent's question as an elicitation, and the reply to that as its answer.
+
+use rmcp::ErrorData;
+use rmcp::model::{ElicitRequest, ElicitRequestParams};
+use serde_json::{Value as Json, json};
+
+use crate::api::{Api, ApiError, CallHeaders};
+use crate::proto::{AnswerRequest, QuestionAsked};
+use crate::run_report::question_text;
+
+/// The field is free text also where there are options, since an answer need not be one of them.
+pub fn elicitation(asked: &QuestionAsked) -> Result<ElicitRequest, ErrorData> {
+    let schema = json!({
+        "type": "object",
+        "properties": {"answer": {"type": "string", "title": "Answer"}},
+        "required": ["answer"],
+    });
+    let requested_schema =
+        serde_json::from_value(schema).map_err(|why| ErrorData::internal_error(why.to_string(), None))?;
+    let message = question_text(asked);
+    Ok(ElicitRequest::new(ElicitRequestParams::FormElicitationParams { meta: None, message, requested_schema }))
+}
+
+/// `reply` is an `ElicitResult`, or null if the client failed to ask. The agent goes on in any case.
+pub async fn answer(api: &Api, headers: &CallHeaders, question_id: &str, reply: &Json) -> Result<(), ApiError> {
+    let text = match (reply["action"].as_str(), reply["content"]["answer"].as_str()) {
+        (Some("accept"), Some(text)) if !text.trim().is_empty() => text,
+        (Some("accept"), _) => "(The user left the answer empty.)",
+        (Some("decline"), _) => "(The user declined to answer.)",
+        (Some("cancel"), _) => "(The user dismissed the question without an answer.)",
+        _ => "(The question could not be put to the user.)",
+    };
+    let request = AnswerRequest { question_id: question_id.to_owned(), text: text.to_owned(), ..Default::default() };
+    match api.answer(headers, request).await {
+        // It has expired, or somebody has answered it another way. The run's log tells the call what came of that.
+        Err(late) if late.reason.as_deref() == Some("QUESTION_SETTLED") => Ok(()),
+        answered => answered.map(drop),
+    }
+}

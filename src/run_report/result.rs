@@ -1,0 +1,111 @@
+//! An ended run's output, and what the host has to say of it.
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use serde_json::{Value as Json, json};
+
+use crate::api::{Api, ApiError, CallHeaders};
+use crate::proto::value::Kind;
+use crate::proto::{ChangeState, GetValueRequest, Outcome, Reference, TableFormat, ThreadResult, Verdict};
+use crate::util::text::{counted, one_line};
+
+/// As for one gRPC message. Neither protocol can send a value in pieces.
+const MAX_OUTPUT_BYTES: u64 = 4 << 20;
+const FILES_NAMED: usize = 20;
+
+pub enum Output {
+    Text(String),
+    Json(Json),
+    File { name: String, media_type: String, data: Bytes },
+}
+
+pub struct Report {
+    pub output: Option<Output>,
+    /// For a model or a person. No agent writes it, but for an error's message and a reviewer's reasons.
+    pub remarks: String,
+    /// The same for a program.
+    pub facts: Json,
+}
+
+pub fn media_type_of_table(format: TableFormat) -> &'static str {
+    match format {
+        TableFormat::Csv | TableFormat::Unspecified => "text/csv",
+        TableFormat::Tsv => "text/tab-separated-values",
+        TableFormat::Xlsx => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        TableFormat::Parquet => "application/vnd.apache.parquet",
+    }
+}
+
+impl Report {
+    pub async fn read(api: &Api, headers: &CallHeaders, run_id: &str, result: &ThreadResult) -> Result<Self, ApiError> {
+        let mut report = Self::without_output(run_id, result);
+        match result.output.as_ref().and_then(|output| output.kind.clone()) {
+            Some(Kind::Reference(large)) if large.size_bytes > MAX_OUTPUT_BYTES => {
+                let Reference { size_bytes, key, .. } = *large;
+                report.remarks +=
+                    &format!("\nThe output has {size_bytes} bytes, too many to send. GetValue reads it, as {key}.");
+            }
+            Some(Kind::Reference(stored)) => report.output = output_of(fetch(api, headers, *stored).await?),
+            Some(whole) => report.output = output_of(vec![whole]),
+            None => {}
+        }
+        Ok(report)
+    }
+
+    pub fn without_output(run_id: &str, result: &ThreadResult) -> Self {
+        let verdict = result.verification.as_ref().map_or(Verdict::Unverified, |verification| verification.verdict());
+        let outcome = result.outcome().word();
+        let mut facts = json!({"runId": run_id, "outcome": outcome, "verdict": verdict.word()});
+        let mut lines = vec![format!("Tenter run {run_id}: outcome {outcome}, verdict {}.", verdict.word())];
+        if let Some(error) = result.error.as_ref().filter(|_| result.outcome() != Outcome::Ok) {
+            facts["errorCode"] = json!(error.code);
+            lines.push(format!("Error {}: {}", error.code, one_line(&error.message)));
+        }
+        for ran in result.verification.iter().flat_map(|verification| &verification.checks) {
+            let command = ran.check.as_ref().map_or("", |check| &check.command);
+            let how = ran.exit_code.map_or("did not finish".to_owned(), |code| format!("exited {code}"));
+            lines.push(format!("The check `{}` {how}.", one_line(command)));
+        }
+        if let Some(change) = &result.change {
+            let state = change.state().word();
+            facts["change"] = json!({"state": state, "tree": change.tree, "fileCount": change.file_count});
+            let names: Vec<_> = change.files.iter().take(FILES_NAMED).map(|file| one_line(&file.path)).collect();
+            let more = if change.file_count as usize > names.len() { ", and more" } else { "" };
+            let files = counted(change.file_count as usize, "file");
+            lines.push(format!("Its change of {files} is {state}: {}{more}.", names.join(", ")));
+            if change.state() == ChangeState::Pending {
+                lines.push(format!("The folder is as it was, until someone runs `tenter accept {run_id}`."));
+            }
+        }
+        lines.extend(result.notes.iter().map(|note| format!("Note: {}", one_line(note))));
+        Self { output: None, remarks: lines.join("\n"), facts }
+    }
+}
+
+async fn fetch(api: &Api, headers: &CallHeaders, stored: Reference) -> Result<Vec<Kind>, ApiError> {
+    let pieces = api.get_value(headers, GetValueRequest { run_id: stored.run_id, key: stored.key }).await?.stream;
+    pieces.try_filter_map(async |response| Ok(response.piece.and_then(|piece| piece.kind))).try_collect().await
+}
+
+fn output_of(pieces: Vec<Kind>) -> Option<Output> {
+    let mut bytes = Vec::new();
+    for piece in &pieces {
+        bytes.extend_from_slice(match piece {
+            Kind::Text(text) | Kind::Json(text) => text.as_bytes(),
+            Kind::Table(table) => &table.data,
+            Kind::Media(media) => &media.data,
+            Kind::Reference(_) => return None,
+        });
+    }
+    let file = |name: &str, media_type: &str, data: Vec<u8>| Output::File {
+        name: name.to_owned(),
+        media_type: media_type.to_owned(),
+        data: data.into(),
+    };
+    Some(match pieces.first()? {
+        Kind::Table(table) => file("", media_type_of_table(table.format()), bytes),
+        Kind::Media(media) => file(&media.name, &media.media_type, bytes),
+        Kind::Json(_) if let Ok(json) = serde_json::from_slice(&bytes) => Output::Json(json),
+        _ => Output::Text(String::from_utf8_lossy(&bytes).into_owned()),
+    })
+}
