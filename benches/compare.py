@@ -48,6 +48,7 @@ ALL = {
     "floor": rust("floor"),
     "tenter": python("tenter", "tenter", TENTER),
     "tenter_spans": python("tenter", "tenter", TENTER, "--otel"),
+    "tenter_sse": python("tenter", "tenter", TENTER, "--sse"),
     "tenter_postgres": python("tenter", "tenter", TENTER, "--database"),
     "rig": rust("rig"),
     "openai_sdk": python("openai_agents", "openai_sdk"),

@@ -19,3 +19,13 @@ need() {
   if [[ -d $tools/env/conda-meta ]]; then verb=install; fi
   micromamba "$verb" --quiet --yes --prefix "$tools/env" --channel conda-forge "${missing[@]}"
 }
+
+# conda-forge has no Chromium, so it comes from the system's packages.
+need_chromium() {
+  if [[ -n ${CHROMIUM:-} ]] || command -v chromium >/dev/null; then return 0; fi
+  if ((EUID)) || ! command -v apt-get >/dev/null; then
+    echo "install Chromium, and set CHROMIUM to its path if it is not on PATH as chromium" >&2 && exit 2
+  fi
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium >/dev/null
+}

@@ -1,6 +1,10 @@
-"""A gRPC client of `tenter serve`, which is the process that is measured. Arguments: the binary, then its flags."""
+"""A client of `tenter serve`, which is the process that is measured.
+
+Arguments: the binary, then its flags. With `--sse` among them it uses server-sent events, and otherwise gRPC.
+"""
 
 import asyncio
+import json
 import os
 import subprocess
 import sys
@@ -9,6 +13,7 @@ from typing import Any
 
 import grpc
 import harness
+import httpx
 from tenter.v1 import agent_service_pb2 as api
 from tenter.v1 import agent_service_pb2_grpc as stubs
 
@@ -23,26 +28,55 @@ CONFIG = {
 }
 
 
+def over_grpc(stub: Any, profile: str) -> harness.Entry:
+    async def start(run: harness.Run) -> None:
+        request = api.SpawnRequest(request_id=run.id, profile=profile, deltas=True)
+        request.assignment.goal = harness.TASK
+        async for update in stub.Spawn(request):
+            # Deltas that wait together are merged, so the chunks in each are counted.
+            harness.deltas += update.delta.text.count(" ")
+            if update.event.seq == 1:
+                cancel = api.CancelRequest(thread_id=update.event.thread_id)
+                run.cancel = lambda cancel=cancel: asyncio.ensure_future(finish(stub.Cancel(cancel)))
+        if update.event.ended.result.error.category not in ("", "cancelled"):
+            sys.exit(str(update))
+
+    return start
+
+
+def over_sse(client: httpx.AsyncClient, profile: str) -> harness.Entry:
+    async def start(run: harness.Run) -> None:
+        request = {"requestId": run.id, "profile": profile, "deltas": True, "assignment": {"goal": harness.TASK}}
+        async with client.stream("POST", "Spawn", json=request) as response:
+            async for line in response.aiter_lines():
+                update = json.loads(line[6:]) if line.startswith("data: ") else {}
+                harness.deltas += update.get("delta", {}).get("text", "").count(" ")
+                event = update.get("event", {})
+                if event.get("seq") == "1":
+                    cancel = {"threadId": event["threadId"]}
+                    run.cancel = lambda cancel=cancel: asyncio.ensure_future(client.post("Cancel", json=cancel))
+                if "ended" in event:
+                    result = event["ended"]["result"]
+        if result.get("error", {}).get("category") not in (None, "cancelled"):
+            sys.exit(str(result))
+
+    return start
+
+
 async def main(server: subprocess.Popen[str]) -> None:
     assert server.stdout
-    stub: Any = stubs.AgentServiceStub(grpc.aio.insecure_channel(server.stdout.readline().split()[-1]))
-
-    def entry(profile: str) -> harness.Entry:
-        async def start(run: harness.Run) -> None:
-            request = api.SpawnRequest(request_id=run.id, profile=profile, deltas=True)
-            request.assignment.goal = harness.TASK
-            async for update in stub.Spawn(request):
-                # Deltas that wait together are merged, so the chunks in each are counted.
-                harness.deltas += update.delta.text.count(" ")
-                if update.event.seq == 1:
-                    cancel = api.CancelRequest(thread_id=update.event.thread_id)
-                    run.cancel = lambda cancel=cancel: asyncio.ensure_future(finish(stub.Cancel(cancel)))
-            if update.event.ended.result.error.category not in ("", "cancelled"):
-                sys.exit(str(update))
-
-        return start
-
-    await harness.serve(entry("parent"), entry("worker"), server.pid)
+    address = server.stdout.readline().split()[-1]
+    if "--sse" in sys.argv:
+        client = httpx.AsyncClient(
+            base_url=f"http://{address}/tenter.v1.AgentService/",
+            headers={"accept": "text/event-stream"},
+            limits=httpx.Limits(max_connections=None),
+            timeout=None,
+        )
+        await harness.serve(over_sse(client, "parent"), over_sse(client, "worker"), server.pid)
+    else:
+        stub = stubs.AgentServiceStub(grpc.aio.insecure_channel(address))
+        await harness.serve(over_grpc(stub, "parent"), over_grpc(stub, "worker"), server.pid)
 
 
 async def finish(stream: Any) -> None:
@@ -57,5 +91,5 @@ environment = {name: value for name, value in os.environ.items() if name != "OTE
 if "--otel" in sys.argv:
     environment["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{harness.BASE_URL}/traces"
 with open("tenter.log", "w") as log:
-    command = [sys.argv[1], "serve", ".", "--listen", "127.0.0.1:0", *sys.argv[2:]]
+    command = [sys.argv[1], "serve", ".", "--listen", "127.0.0.1:0", *(flag for flag in sys.argv[2:] if flag != "--sse")]
     asyncio.run(main(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)))
