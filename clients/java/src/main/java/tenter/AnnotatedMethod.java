@@ -114,12 +114,12 @@ final class AnnotatedMethod {
 
         offers.add(offer.setParameters(Schemas.of(arguments)).build(), call -> {
             JsonNode given = call.arguments().as(JsonNode.class);
-            return invoke(
-                    call,
-                    arguments.stream()
-                            .map(argument -> argument.bind(
-                                    given.optional(argument.name()).map(Values::of))));
+            return invoke(call, arguments.stream().map(argument -> argument.bind(find(argument.name(), given))));
         });
+    }
+
+    private static Optional<Value> find(String name, JsonNode arguments) {
+        return arguments.optional(name).map(Values::of);
     }
 
     /** Finds an input by its key or else by its key's last part, as {@code text} in {@code lead/count.inputs.text}. */

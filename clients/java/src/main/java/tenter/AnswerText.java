@@ -2,7 +2,6 @@ package tenter;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 
-import com.google.protobuf.ByteString;
 import java.io.ByteArrayOutputStream;
 import java.util.List;
 import java.util.Optional;
@@ -52,6 +51,7 @@ final class AnswerText {
         return call != 0 && seq == call;
     }
 
+    /** Takes a delta that {@link FreshDeltas} has trimmed. */
     String delta(Delta delta) {
         if (!follows(delta.getCall()) || delta.getAttempt() < attempt) {
             return "";
@@ -60,13 +60,11 @@ final class AnswerText {
             attempt = delta.getAttempt();
             heard.reset();
         }
-        long overlap = heard.size() - delta.getOffset();
-        // After a gap, only the result or a delta that starts again can go on.
-        if (overlap < 0) {
+        // Only the result can fill a gap.
+        if (delta.getOffset() != heard.size()) {
             return "";
         }
-        ByteString text = delta.getTextBytes();
-        heard.writeBytes(text.substring((int) Math.min(overlap, text.size())).toByteArray());
+        heard.writeBytes(delta.getText().getBytes(UTF_8));
         return advance(afterReasoning(heard.toString(UTF_8)));
     }
 

@@ -127,8 +127,8 @@ public final class Client implements AutoCloseable {
      * Follows the runs that match, as each is spawned, starts, begins or ceases to wait for a person, or ends. No
      * change after this returns is missed, so call {@link #listRuns} afterwards for the past.
      */
-    public RunWatch watchRuns(WatchRunsRequest filter) {
-        return RunWatch.open(rpc.child(), requireNonNull(filter, "filter"));
+    public RunChanges watchRuns(WatchRunsRequest filter) {
+        return RunChanges.open(rpc.child(), requireNonNull(filter, "filter"));
     }
 
     /**

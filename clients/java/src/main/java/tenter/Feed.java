@@ -4,6 +4,7 @@ import static java.util.Objects.requireNonNull;
 
 import java.util.Iterator;
 import java.util.Optional;
+import java.util.concurrent.CancellationException;
 import tenter.proto.AgentServiceGrpc.AgentServiceBlockingStub;
 import tenter.proto.Event;
 import tenter.proto.Update;
@@ -24,6 +25,7 @@ final class Feed {
     /** Only a newer event moves it, so a connection that brings none cannot lose it. */
     private long lastSeq;
 
+    private final FreshDeltas deltas = new FreshDeltas();
     private Event ended;
     private boolean isOver;
 
@@ -64,19 +66,24 @@ final class Feed {
     Optional<Update> next() {
         Retries retries = rpc.retries();
         while (!isOver) {
-            rpc.scope().check();
             try {
-                Optional<Update> update = receive();
-                if (update.isPresent() && admit(update.get())) {
-                    return update;
+                rpc.scope().check();
+                Optional<Update> received = receive();
+                Optional<Update> wanted = received.flatMap(this::admit);
+                if (wanted.isPresent()) {
+                    return wanted;
                 }
                 // A replayed event shows no progress, since a server may replay and then fail each time.
-                if (update.isPresent() && !update.get().hasEvent()) {
+                if (received.isPresent() && !received.get().hasEvent()) {
                     retries.reset();
                 }
             } catch (TenterException failure) {
                 disconnect();
                 retries.awaitNext(rpc.scope(), failure);
+            } catch (CancellationException stopped) {
+                // An interrupt hangs up, whether it comes before the wait or during it.
+                disconnect();
+                throw stopped;
             }
         }
         return Optional.empty();
@@ -102,13 +109,15 @@ final class Feed {
                 .build());
     }
 
-    private boolean admit(Update update) {
-        return switch (update.getKindCase()) {
-            case EVENT -> admit(update.getEvent());
-            case DELTA -> reading.deltas();
-            case COMMAND_OUTPUT -> reading.commandOutput();
-            default -> false;
-        };
+    /** Returns as much of the update as the caller wants and has not had. */
+    private Optional<Update> admit(Update update) {
+        if (update.hasDelta() && reading.deltas()) {
+            return deltas.trim(update.getDelta())
+                    .map(fresh -> Update.newBuilder().setDelta(fresh).build());
+        }
+        boolean isWanted =
+                update.hasEvent() ? admit(update.getEvent()) : update.hasCommandOutput() && reading.commandOutput();
+        return isWanted ? Optional.of(update) : Optional.empty();
     }
 
     /** Tells whether the event is new. An {@code ended} that is not new still ends the updates. */
@@ -121,6 +130,7 @@ final class Feed {
             ended = event;
             finish();
         }
+        deltas.note(event);
         boolean isNew = event.getSeq() > lastSeq;
         lastSeq = Math.max(lastSeq, event.getSeq());
         return isNew;

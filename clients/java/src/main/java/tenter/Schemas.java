@@ -39,10 +39,8 @@ final class Schemas {
         // Only this fills in the references that were made above.
         ObjectNode definitions = types.collectDefinitions("$defs");
         for (MethodParameter parameter : parameters) {
-            parameter
-                    .description()
-                    .ifPresent(text ->
-                            properties.withObjectProperty(parameter.name()).put("description", text));
+            ObjectNode property = properties.withObjectProperty(parameter.name());
+            parameter.description().ifPresent(text -> property.put("description", text));
             if (parameter.isRequired()) {
                 schema.withArrayProperty("required").add(parameter.name());
             }

@@ -14,8 +14,10 @@ import java.util.concurrent.TimeUnit;
 import tenter.proto.AttachRequest;
 import tenter.proto.AttachResponse;
 import tenter.proto.CallResult;
+import tenter.proto.CancelCall;
 import tenter.proto.Drain;
 import tenter.proto.ModelReply;
+import tenter.proto.Notice;
 import tenter.proto.WorkerServiceGrpc.WorkerServiceStub;
 
 /** One Attach stream, and the calls that are open on it. */
@@ -81,19 +83,19 @@ final class Session implements ClientResponseObserver<AttachRequest, AttachRespo
                 log.write(Level.INFO, "attached");
             }
             case CALL -> begin(response.getCall());
-            case CANCEL ->
-                find(response.getCancel().getCallId(), response.getCancel().getAttempt())
-                        .ifPresent(Attempt::cancel);
+            case CANCEL -> {
+                CancelCall cancel = response.getCancel();
+                find(cancel.getCallId(), cancel.getAttempt()).ifPresent(Attempt::cancel);
+            }
             case MODEL_REPLY -> {
                 ModelReply reply = response.getModelReply();
                 find(reply.getCallId(), reply.getAttempt()).ifPresent(attempt -> attempt.hear(reply));
             }
             case DRAIN -> log.write(Level.INFO, "the server is shutting down, or the token has expired");
-            case NOTICE ->
-                log.write(
-                        Level.WARNING,
-                        response.getNotice().getReason() + ": "
-                                + response.getNotice().getMessage());
+            case NOTICE -> {
+                Notice notice = response.getNotice();
+                log.write(Level.WARNING, notice.getReason() + ": " + notice.getMessage());
+            }
             default -> {
                 // It is a heartbeat, or a kind that a newer server has added.
             }

@@ -190,6 +190,17 @@ class ClientTest extends ServerTest {
     }
 
     @Test
+    void interruptCancelsAThreadThatIsTiedToItsConnection() throws Exception {
+        Client client = connect(serve(SCENARIO));
+        AgentThread thread = client.spawn(STALLED.withCancelOnDisconnect(true));
+
+        Thread.currentThread().interrupt();
+        assertThatThrownBy(thread::result).isInstanceOf(CancellationException.class);
+        assertThat(Thread.interrupted()).isTrue();
+        assertThat(client.watch(thread.id()).result().outcome()).isEqualTo(Outcome.OUTCOME_CANCELLED);
+    }
+
+    @Test
     void threadOutlivesTheGrpcContextInWhichItWasSpawned() throws Exception {
         Client client = connect(serve(SCENARIO));
         AgentThread thread;

@@ -3,10 +3,11 @@ package tenter;
 import static org.assertj.core.api.Assertions.assertThat;
 import static tenter.Support.inBackground;
 
-import com.google.protobuf.ByteString;
 import java.util.concurrent.Future;
 import org.junit.jupiter.api.BeforeEach;
 import org.junit.jupiter.api.Test;
+import tenter.proto.Delta;
+import tenter.proto.Update;
 
 /** Reads a reply while the test writes its model's answer, and breaks things in between. */
 class LiveReplyTest extends ServerTest {
@@ -39,12 +40,24 @@ class LiveReplyTest extends ServerTest {
         answer.say("Lost. ");
         proxy.awaitDropped("Lost. ");
         proxy.cut();
-        proxy.awaitSent(ByteString.copyFromUtf8(reply.runId()));
+        read.await("Lost. ");
         // It is so long that its event holds only a reference.
         String rest = "After the gap. ".repeat(20_000) + "End.";
         answer.finishWith(rest);
 
         assertThat(whole.get()).isEqualTo("Één 🙂. Twéé. Lost. " + rest);
+    }
+
+    @Test
+    void deltasBeginWithTheTextSoFarAndRepeatNoneOfIt() throws Exception {
+        sayAndAwait("Één. ");
+        AgentThread late = connect(proxy.connection())
+                .watch(reply.runId(), WatchOptions.defaults().withDeltas(true));
+        assertThat(nextDelta(late)).returns(0L, Delta::getOffset).returns("Één. ", Delta::getText);
+
+        proxy.cut();
+        sayAndAwait("Twéé.");
+        assertThat(nextDelta(late)).returns(7L, Delta::getOffset).returns("Twéé.", Delta::getText);
     }
 
     @Test
@@ -76,6 +89,15 @@ class LiveReplyTest extends ServerTest {
         model.next().finishWith("One. Two.");
 
         assertThat(whole.get()).isEqualTo("One. Two.");
+    }
+
+    private static Delta nextDelta(AgentThread thread) {
+        for (Update update : thread.updates()) {
+            if (update.hasDelta()) {
+                return update.getDelta();
+            }
+        }
+        throw new AssertionError("no delta came");
     }
 
     private void sayAndAwait(String text) throws Exception {

@@ -6,6 +6,7 @@ import static tenter.Support.inBackground;
 import static tenter.Support.readAll;
 import static tenter.Support.refusal;
 
+import com.google.protobuf.ByteString;
 import io.grpc.Status;
 import java.util.ArrayList;
 import java.util.List;
@@ -77,13 +78,13 @@ class QueriesTest extends ServerTest {
     @Test
     void watchRunsMissesNoChangeAfterItHasReturned() throws Exception {
         Client client = connect(serve(SCENARIO));
-        RunWatch watch = client.watchRuns(
+        RunChanges watch = client.watchRuns(
                 WatchRunsRequest.newBuilder().putLabels("team", "a").build());
         client.run(WORK.withLabel("team", "b"));
         String id = client.run(WORK.withLabel("team", "a")).runId();
 
         List<Run> changes = new ArrayList<>();
-        for (Run run : watch) {
+        for (Run run : watch.runs()) {
             changes.add(run);
             if (run.getState() == RunState.RUN_STATE_ENDED) {
                 break;
@@ -92,22 +93,28 @@ class QueriesTest extends ServerTest {
         assertThat(changes).extracting(Run::getRunId).containsOnly(id);
         assertThat(changes).extracting(Run::getState).endsWith(RunState.RUN_STATE_RUNNING, RunState.RUN_STATE_ENDED);
 
-        Future<Run> next = inBackground(() -> watch.iterator().next());
+        Future<Run> next = inBackground(() -> watch.runs().iterator().next());
         watch.close();
         assertThatThrownBy(next::get).hasCauseInstanceOf(CancellationException.class);
     }
 
     @Test
-    void watchRunsReportsABreakAndDoesNotReconnect() throws Exception {
+    void watchRunsTriesAgainToOpenAndReportsALaterBreak() throws Exception {
         Proxy proxy = proxy(serve(SCENARIO));
         Client client = connect(proxy.connection());
-        RunWatch watch = client.watchRuns(WatchRunsRequest.getDefaultInstance());
+        client.getCaller();
+        proxy.deafen();
+        Future<RunChanges> opened = inBackground(() -> client.watchRuns(
+                WatchRunsRequest.newBuilder().setSessionId("marker").build()));
+        proxy.awaitSent(ByteString.copyFromUtf8("marker"));
+        proxy.cut();
+        RunChanges watch = opened.get();
 
         proxy.cut();
-        assertThat(refusal(() -> watch.iterator().next()).code()).isEqualTo(Status.Code.UNAVAILABLE);
-        RunWatch again = client.watchRuns(WatchRunsRequest.getDefaultInstance());
+        assertThat(refusal(() -> watch.runs().iterator().next()).code()).isEqualTo(Status.Code.UNAVAILABLE);
+        RunChanges again = client.watchRuns(WatchRunsRequest.getDefaultInstance());
         String id = client.run(WORK).runId();
-        assertThat(again.iterator().next().getRunId()).isEqualTo(id);
-        assertThat(refusal(() -> watch.iterator().next()).code()).isEqualTo(Status.Code.UNAVAILABLE);
+        assertThat(again.runs().iterator().next().getRunId()).isEqualTo(id);
+        assertThat(refusal(() -> watch.runs().iterator().next()).code()).isEqualTo(Status.Code.UNAVAILABLE);
     }
 }

@@ -221,7 +221,7 @@ class WorkerTest extends ServerTest {
         server.close();
         member.log().await("not attached");
         member.worker().drain();
-        member.join();
+        assertThat(catchThrowable(member::join)).isNull();
     }
 
     @Test

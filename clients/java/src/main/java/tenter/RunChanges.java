@@ -1,6 +1,5 @@
 package tenter;
 
-import java.util.Iterator;
 import java.util.Optional;
 import java.util.concurrent.CancellationException;
 import tenter.proto.Run;
@@ -10,33 +9,35 @@ import tenter.proto.WatchRunsResponse;
 /**
  * The runs that change, from {@link Client#watchRuns}. It has no end, so close it when you are done.
  *
- * <p>The iterator waits for each change, and is for one reader at a time. If the stream breaks it throws a
- * {@link TenterException}, and does not reconnect, since changes would be missed unseen. Watch again, and then list the
- * runs.
+ * <p>The iterator of {@link #runs} waits for each change, and is for one reader at a time. If the stream breaks it
+ * throws a {@link TenterException}, and does not reconnect, since changes would be missed unseen. Watch again, and then
+ * list the runs.
  */
-public final class RunWatch implements Iterable<Run>, AutoCloseable {
+public final class RunChanges implements AutoCloseable {
     private final Scope scope;
     private final Responses<WatchRunsResponse> responses;
     private final Cursor<Run> runs = new Cursor<>(this::read);
 
-    private RunWatch(Scope scope, Responses<WatchRunsResponse> responses) {
+    private RunChanges(Scope scope, Responses<WatchRunsResponse> responses) {
         this.scope = scope;
         this.responses = responses;
     }
 
     /** Tries until the first heartbeat has come. Up to then nothing was promised, so nothing can be missed. */
-    static RunWatch open(Rpc rpc, WatchRunsRequest request) {
+    static RunChanges open(Rpc rpc, WatchRunsRequest request) {
         return rpc.retry(rpc.retries(), () -> {
             Responses<WatchRunsResponse> responses = rpc.open(stub -> stub.watchRuns(request));
             responses.expect();
-            return new RunWatch(rpc.scope(), responses);
+            return new RunChanges(rpc.scope(), responses);
         });
     }
 
-    /** Returns each run as it is after a change. After a loop that is left early, the next one goes on from there. */
-    @Override
-    public Iterator<Run> iterator() {
-        return runs.iterator();
+    /**
+     * Returns each run as it is after a change, and now and then one that is unchanged. After a loop that is left
+     * early, the next one goes on from there.
+     */
+    public Iterable<Run> runs() {
+        return runs;
     }
 
     /** Ends the stream. A reader then gets a {@link CancellationException}. */
