@@ -21,10 +21,10 @@ const accept = (answer) => ({ action: "accept", content: { answer } });
 
 for (const sdk of SDKS) {
   describe(`${sdk.name}, over HTTP`, () => {
-    promises(async (t, ask) => ({ tenter: server, ...(await overHttp(t, sdk, server, { ask })) }));
+    promises(sdk, async (t, ask) => ({ tenter: server, ...(await overHttp(t, sdk, server, { ask })) }));
   });
   describe(`${sdk.name}, over stdio`, () => {
-    promises(async (t, ask) => {
+    promises(sdk, async (t, ask) => {
       const tenter = new Tenter();
       const connection = await overStdio(t, sdk, tenter, { ask, flags: LISTEN });
       // With no handshake, the client does not wait for the process.
@@ -34,7 +34,7 @@ for (const sdk of SDKS) {
   });
 }
 
-function promises(connect) {
+function promises(sdk, connect) {
   test("each agent is a tool", async (t) => {
     const { client } = await connect(t);
     const tools = Object.fromEntries((await client.listTools()).tools.map((tool) => [tool.name, tool]));
@@ -133,6 +133,17 @@ function promises(connect) {
     assert.equal((await call("writer", HELLO)).content[0].text, SENTENCE);
     assert.deepEqual(errors, []);
   });
+
+  // In 2026-07-28 no request is open while the user is asked, so the client has nothing to cancel.
+  if (sdk.revision !== "2026-07-28") {
+    test("a cancel ends a run that waits for the user's answer", async (t) => {
+      const stop = new AbortController();
+      const { tenter, call } = await connect(t, () => new Promise(() => stop.abort()));
+      const goal = unique();
+      await assert.rejects(call("clerk", { goal }, { signal: stop.signal }));
+      assert.equal(await tenter.outcome(await tenter.runWith(goal)), "OUTCOME_CANCELLED");
+    });
+  }
 
   test("a waiting approval is reported and left to a person", async (t) => {
     const { ask, questions } = user();
