@@ -16,6 +16,7 @@ use crate::api::{Api, CallHeaders, Code};
 use crate::proto::{self, AnswerRequest, Profile, SteerRequest, update};
 use crate::run_report::{Report, Snapshot, cancel_run, start_run};
 use crate::runtime::Rejection;
+use crate::store::nanoseconds_of;
 
 /// It has room for one task of the largest output, in base64 or with every character escaped.
 const PAGE_BYTES: usize = 32 << 20;
@@ -217,15 +218,17 @@ impl Agent {
         let mut bytes = 0;
         for run in page.runs {
             match Snapshot::read(&self.api, &self.headers, &run.run_id).await {
-                Ok(task) if listing.shows(&task) => tasks.push(self.written(&task, with_artifacts).await?),
+                Ok(task) if listing.shows(&task) => tasks.push((task.time, self.written(&task, with_artifacts).await?)),
                 Err(error) if error.code != Code::NotFound => return Err(error.into()),
                 _ => continue,
             }
-            bytes += tasks.last().map_or(0, |task| task.to_string().len());
+            bytes += tasks.last().map_or(0, |(_, task)| task.to_string().len());
             if bytes > PAGE_BYTES {
                 return Err(Kind::InvalidParams.because("pageSize: so many tasks are too large for one page; lower it"));
             }
         }
+        tasks.sort_by_key(|(time, _)| std::cmp::Reverse(time.map(nanoseconds_of)));
+        let tasks: Vec<Json> = tasks.into_iter().map(|(_, task)| task).collect();
         // Counting all that match would read the whole store.
         let at_least = tasks.len() + usize::from(!page.next_page_token.is_empty());
         let page_size = listing.request.page_size;

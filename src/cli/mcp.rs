@@ -6,6 +6,7 @@ use futures::FutureExt;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 use super::args::{LogFormat, Mcp};
 use super::exit::{Exit, bad_usage};
@@ -42,13 +43,19 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
             tracing::warn!(run_id, "cannot keep the settings that `tenter accept` and `tenter fork` need: {error}");
         }
     });
-    let defaults =
-        Defaults { workspace_roots, auto_accept, has_no_approver: listener.is_none(), on_start: Some(save_settings) };
+    let (input_is_open, input) = watch::channel(());
+    let defaults = Defaults {
+        workspace_roots,
+        auto_accept,
+        has_no_approver: listener.is_none(),
+        on_start: Some(save_settings),
+        input: Some(input),
+    };
     let stopped = stop_signal()?;
     let mut outcome = Ok(());
     let session = async {
         tokio::select! {
-            served = serve_client(Handler { api: api.clone(), defaults }) => outcome = served,
+            served = serve_client(Handler { api: api.clone(), defaults }, input_is_open) => outcome = served,
             () = stopped => {}
         }
         cancel_all(&api).await;
@@ -74,8 +81,14 @@ async fn on_loopback(address: &str) -> anyhow::Result<TcpListener> {
     TcpListener::bind(address).await.map_err(|error| unusable(&error))
 }
 
-async fn serve_client(handler: Handler) -> anyhow::Result<()> {
-    match handler.serve(rmcp::transport::io::stdio()).await {
+async fn serve_client(handler: Handler, input_is_open: watch::Sender<()>) -> anyhow::Result<()> {
+    let (mut stdin, stdout) = rmcp::transport::io::stdio();
+    let (mut passed_on, input) = tokio::io::duplex(64 << 10);
+    tokio::spawn(async move {
+        let _ = tokio::io::copy(&mut stdin, &mut passed_on).await;
+        drop(input_is_open);
+    });
+    match handler.serve((input, stdout)).await {
         Ok(running) => Ok(running.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
         Err(error) => Err(bad_usage(format!("standard input does not speak MCP: {error}"))),

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use futures::StreamExt;
 use hyper::Method;
-use hyper::header::{self, HeaderValue};
+use hyper::header;
 use hyper::http::request::Parts;
 use serde_json::{Value as Json, json};
 use tonic::body::Body;
@@ -138,9 +138,9 @@ impl Visit<'_> {
         let mut response = refusal_with(&error, &json!({"jsonrpc": "2.0", "id": null, "error": written}));
         if error.code == Code::Unauthenticated && self.api.access.issuer().is_some() {
             let challenge = format!(r#"Bearer resource_metadata="{}{RESOURCE_METADATA}/mcp""#, self.base_url());
-            response
-                .headers_mut()
-                .extend(HeaderValue::try_from(challenge).map(|value| (header::WWW_AUTHENTICATE, value)));
+            if let Ok(challenge) = challenge.try_into() {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+            }
         }
         response
     }

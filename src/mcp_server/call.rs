@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use rmcp::model::{
@@ -14,7 +14,7 @@ use rmcp::model::{
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value as Json, json};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::questions::{answer, elicitation};
 use super::tools;
@@ -33,6 +33,8 @@ pub struct Defaults {
     /// Nobody can call Approve, so a call that needs it fails at once and does not wait for a day.
     pub has_no_approver: bool,
     pub on_start: Option<OnStart>,
+    /// Closed when the client has closed standard input. rmcp would let calls go on for some seconds more.
+    pub input: Option<watch::Receiver<()>>,
 }
 
 /// It is given the id of each new run.
@@ -124,7 +126,12 @@ impl Call<'_> {
         };
         let cancel = CancelRequest { thread_id: run_id.clone(), reason: CANCEL_REASON.to_owned() };
         let mut cancel = CancelOnDrop::new(self.api, &self.headers, Some(cancel));
+        let mut input = self.defaults.input.clone();
         let followed = tokio::select! {
+            biased;
+            Some(_) = OptionFuture::from(input.as_mut().map(watch::Receiver::changed)) => {
+                Err(Stop::GivenUp(CANCEL_REASON.to_owned()))
+            }
             followed = self.follow(&run_id, request.input_responses.into_iter().flatten().collect()) => followed,
             () = self.context.ct.cancelled() => Err(Stop::GivenUp(CANCEL_REASON.to_owned())),
         };

@@ -181,7 +181,7 @@ async fn respond(world: &World, scheduler: &Arc<Scheduler>, run: usize, to: Kind
         Kind::QuestionAsked(asked) => {
             let text = format!("answer-{}.", world.always_the_same_for("answer", || world.below(u32::MAX)));
             let answer = QuestionAnswered { question_id: asked.question_id, text: text.clone(), reason: String::new() };
-            scheduler.answer(PRINCIPAL, answer).await?;
+            scheduler.answer(PRINCIPAL, answer, None).await?;
             world.state().runs[run].acknowledged.push(text);
         }
         _ => {}

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 
+use super::columns::spawn_of;
 use super::{RunQuery, StoreError};
 use crate::proto::{self, RunState};
 
@@ -52,6 +53,28 @@ pub trait Indexes: Sync {
 
     /// The `count` newest of the runs `ids` that pass the query's filters.
     async fn matching(&self, ids: Vec<String>, query: &RunQuery, count: usize) -> Result<Vec<proto::Run>, StoreError>;
+}
+
+impl RunQuery {
+    /// Whether `run` passes the filters, as `list` would decide it. Paging plays no part.
+    pub fn matches(&self, run: &proto::Run) -> bool {
+        let is = |wanted: &Option<String>, found: &String| wanted.as_ref().is_none_or(|wanted| wanted == found);
+        let spawned = spawn_of(run);
+        let has_ended = run.state() == RunState::Ended;
+        let can_be_answered = !has_ended && run.state() != RunState::Parked;
+        is(&self.principal, &run.principal)
+            && is(&self.session, &run.session_id)
+            && is(&self.conversation, &run.conversation_id)
+            && is(&self.profile, &run.profile)
+            && is(&self.config_hash, &run.config_hash)
+            && self.state.is_none_or(|state| state == run.state())
+            && self.outcome.is_none_or(|outcome| outcome == run.outcome())
+            && (!self.pending_approval || !has_ended && run.pending_approvals > 0)
+            && (!self.waits_for_person || can_be_answered && run.pending_approvals + run.pending_questions > 0)
+            && self.labels.iter().all(|(key, value)| run.labels.get(key) == Some(value))
+            && self.spawned_after.is_none_or(|time| spawned > time)
+            && self.spawned_before.is_none_or(|time| spawned < time)
+    }
 }
 
 /// Goes back through the ids in rounds. Each round reads the runs of the source that is the sparsest at that place, so

@@ -155,28 +155,6 @@ pub struct RunQuery {
     pub limit: usize,
 }
 
-impl RunQuery {
-    /// Whether `run` passes the filters, as `list` would decide it. Paging plays no part.
-    pub fn matches(&self, run: &proto::Run) -> bool {
-        let is = |wanted: &Option<String>, found: &String| wanted.as_ref().is_none_or(|wanted| wanted == found);
-        let spawned = columns::spawn_of(run);
-        let has_ended = run.state() == RunState::Ended;
-        let can_be_answered = !has_ended && run.state() != RunState::Parked;
-        is(&self.principal, &run.principal)
-            && is(&self.session, &run.session_id)
-            && is(&self.conversation, &run.conversation_id)
-            && is(&self.profile, &run.profile)
-            && is(&self.config_hash, &run.config_hash)
-            && self.state.is_none_or(|state| state == run.state())
-            && self.outcome.is_none_or(|outcome| outcome == run.outcome())
-            && (!self.pending_approval || !has_ended && run.pending_approvals > 0)
-            && (!self.waits_for_person || can_be_answered && run.pending_approvals + run.pending_questions > 0)
-            && self.labels.iter().all(|(key, value)| run.labels.get(key) == Some(value))
-            && self.spawned_after.is_none_or(|time| spawned > time)
-            && self.spawned_before.is_none_or(|time| spawned < time)
-    }
-}
-
 #[derive(Debug, Default)]
 pub struct Changes {
     /// Each as it is now. If there are `MAX_CHANGES` of them, some may be missing.

@@ -175,3 +175,15 @@ async fn grpcurl_drives_all_four_verbs_as_the_readme_shows() {
         ["tenter.v1.AgentService.Spawn", "\"spawned\"", "\"delivered\": true", "OUTCOME_CANCELLED", "\"stopping\""];
     assert!(run.code == 0 && shown.iter().all(|part| run.out.contains(part)), "{run}");
 }
+
+#[tokio::test]
+#[ignore = "needs curl on PATH; .ci/run runs it"]
+async fn curl_spawns_and_follows_a_run_as_the_readme_shows() {
+    let project = clone();
+    let mut serve = shell(&project, &readme_command("serve examples/scripted"));
+    let server = Server::start(serve.env("TENTER_LISTEN", "127.0.0.1:0")).await;
+    let run =
+        output(&mut shell(&project, &readme_command("curl -N").replace("localhost:50051", &server.address))).await;
+    let shown = ["id: 1\n", "\"delta\"", "OUTCOME_OK", "event: end\ndata: {}", "\"runs\""];
+    assert!(run.code == 0 && shown.iter().all(|part| run.out.contains(part)), "{run}");
+}

@@ -1,13 +1,8 @@
-//! Every RPC, as the descriptors list them, against other principals and with each right and scope withheld.
+//! Every RPC, as the descriptors list them, over each transport, against other principals and with each right and scope withheld.
 
 use std::collections::BTreeSet;
 
-use prost::Message;
-use prost::bytes::{Buf, BufMut, Bytes};
-use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor};
 use tonic::Status;
-use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
-use tonic::service::interceptor::InterceptedService;
 use tonic_types::StatusExt;
 
 use crate::support::*;
@@ -69,70 +64,11 @@ fn table() -> Vec<(&'static str, Json, &'static [&'static str], About)> {
     ]
 }
 
-fn methods() -> Vec<MethodDescriptor> {
-    let pool = DescriptorPool::decode(&include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"))[..]).unwrap();
-    pool.services().flat_map(|service| service.methods().collect::<Vec<_>>()).collect()
-}
-
-/// Sends and takes messages as their bytes.
-struct Raw;
-
-impl Codec for Raw {
-    type Encode = Vec<u8>;
-    type Decode = Bytes;
-    type Encoder = Self;
-    type Decoder = Self;
-
-    fn encoder(&mut self) -> Self {
-        Self
-    }
-
-    fn decoder(&mut self) -> Self {
-        Self
-    }
-}
-
-impl Encoder for Raw {
-    type Item = Vec<u8>;
-    type Error = Status;
-
-    fn encode(&mut self, item: Vec<u8>, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
-        out.put_slice(&item);
-        Ok(())
-    }
-}
-
-impl Decoder for Raw {
-    type Item = Bytes;
-    type Error = Status;
-
-    fn decode(&mut self, from: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
-        Ok(Some(from.copy_to_bytes(from.remaining())))
-    }
-}
-
 /// The first message of the answer as text, or the refusal's code, reason and message.
-async fn call(server: &Server, name: &str, request: &str) -> Result<String, (Code, String, String)> {
-    let method = methods().into_iter().find(|method| method.name() == name).unwrap();
-    let request =
-        DynamicMessage::deserialize(method.input(), &mut serde_json::Deserializer::from_str(request)).unwrap();
-    let path = format!("/{}/{name}", method.parent_service().full_name()).parse().unwrap();
-    let mut client = tonic::client::Grpc::new(InterceptedService::new(server.channel.clone(), server.bearer.clone()));
-    client.ready().await.unwrap();
-    let first = async {
-        client
-            .server_streaming(tonic::Request::new(request.encode_to_vec()), path, Raw)
-            .await?
-            .into_inner()
-            .message()
-            .await
-    };
-    match soon(name, first).await {
-        Ok(message) => Ok(String::from_utf8_lossy(&message.unwrap_or_default()).into_owned()),
-        Err(status) => {
-            Err((status.code(), status.get_details_error_info().unwrap().reason, status.message().to_owned()))
-        }
-    }
+async fn call(server: &Server, over: Transport, name: &str, request: &str) -> Result<String, (Code, String, String)> {
+    let parts =
+        |status: Status| (status.code(), status.get_details_error_info().unwrap().reason, status.message().to_owned());
+    server.call(over, name, request).await.map_err(parts)
 }
 
 fn tokens() -> Vec<(String, String)> {
@@ -164,7 +100,36 @@ fn the_table_has_every_rpc() {
 }
 
 #[tokio::test]
-async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes() {
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_grpc() {
+    try_every_rpc(Transport::Grpc).await;
+}
+
+#[tokio::test]
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_json_and_events() {
+    try_every_rpc(Transport::Json).await;
+}
+
+#[tokio::test]
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_connect_with_json() {
+    try_every_rpc(Transport::ConnectJson).await;
+}
+
+#[tokio::test]
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_connect_with_proto() {
+    try_every_rpc(Transport::ConnectProto).await;
+}
+
+#[tokio::test]
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_grpc_web() {
+    try_every_rpc(Transport::GrpcWeb).await;
+}
+
+#[tokio::test]
+async fn no_rpc_reaches_past_a_tokens_principal_rights_or_scopes_over_grpc_web_text() {
+    try_every_rpc(Transport::GrpcWebText).await;
+}
+
+async fn try_every_rpc(over: Transport) {
     let header = format!(
         "policy: {{ask: [read_file]}}\nworkers: {{pool: {{}}}}\nlimits: {{{SOON_ASLEEP}}}
 quotas: [{{per: label.customer, max_live_runs: 100}}]"
@@ -201,9 +166,9 @@ quotas: [{{per: label.customer, max_live_runs: 100}}]"
     for outsider in outsiders {
         let caller = server.as_caller(outsider).await;
         for (name, request, _, about) in table().into_iter().filter(|(.., about)| *about != About::NoRun) {
-            let answer = call(&caller, name, &filled(&request, &id, "chat")).await;
+            let answer = call(&caller, over, name, &filled(&request, &id, "chat")).await;
             if about == About::TheRun {
-                let of_none = call(&caller, name, &filled(&request, &"0".repeat(32), "no-chat")).await;
+                let of_none = call(&caller, over, name, &filled(&request, &"0".repeat(32), "no-chat")).await;
                 assert!(
                     answer == of_none && matches!(answer, Err((Code::NotFound, ..))),
                     "{outsider} {name}: {answer:?}"
@@ -224,11 +189,16 @@ quotas: [{{per: label.customer, max_live_runs: 100}}]"
             // These tokens have `workspaces`.
             request.insert_str(1, r#""principal": "owner", "#);
         }
-        assert_eq!(call(&server, name, &request).await.unwrap_err().1, "BAD_TOKEN", "{name}");
-        let answer = call(&server.as_caller(&format!("without-{row}")).await, name, &request).await;
+        if name == "Attach" && over != Transport::Grpc {
+            let refusal = call(&server.as_caller("only-attach").await, over, name, &request).await.unwrap_err();
+            assert_eq!(refusal.1, "NOT_SUPPORTED");
+            continue;
+        }
+        assert_eq!(call(&server, over, name, &request).await.unwrap_err().1, "BAD_TOKEN", "{name}");
+        let answer = call(&server.as_caller(&format!("without-{row}")).await, over, name, &request).await;
         assert!(name == "GetCaller" || matches!(answer, Err((Code::PermissionDenied, ..))), "{name}: {answer:?}");
         for right in needed {
-            match call(&server.as_caller(&format!("only-{right}")).await, name, &request).await {
+            match call(&server.as_caller(&format!("only-{right}")).await, over, name, &request).await {
                 Ok(answer) => assert!(about != About::AllRuns || shows_the_run(&answer), "{name} with {right}"),
                 Err(refusal) => assert_eq!(refusal.0, Code::FailedPrecondition, "{name} with {right}: {refusal:?}"),
             }

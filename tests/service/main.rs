@@ -2,7 +2,9 @@
 
 mod support;
 
+mod a2a;
 mod access;
+mod agent_access;
 mod apis;
 mod approvals;
 mod architecture;
@@ -38,6 +40,8 @@ mod handoffs;
 #[cfg(target_os = "linux")]
 mod hostile_copies;
 mod hosts;
+mod http_calls;
+mod http_limits;
 mod interrupted_calls;
 mod jwts;
 mod library;
@@ -45,6 +49,7 @@ mod listing;
 mod local_changes;
 mod mcp;
 mod mcp_official;
+mod mcp_server;
 mod media;
 mod memory;
 #[cfg(target_os = "linux")]
@@ -97,5 +102,7 @@ mod telemetry_variables;
 mod tenants_on_replicas;
 mod text_domain;
 mod tools;
+mod watch_runs;
+mod web_pages;
 mod workers;
 mod workspaces;

@@ -2,14 +2,6 @@
 
 use crate::support::*;
 
-async fn replicas<const N: usize>(project: &Project, model: &Model, postgres: &Postgres) -> [Server; N] {
-    let start = async |n: usize| {
-        let mut command = project.telling_of_sleep(model);
-        Server::start(command.env("TENTER_DATABASE", &postgres.url).args(["--data", &format!("data-{n}")])).await
-    };
-    futures::future::join_all((0..N).map(start)).await.try_into().ok().unwrap()
-}
-
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
 async fn two_hundred_runs_on_three_replicas_overshoot_a_quota_only_by_calls_in_flight() {

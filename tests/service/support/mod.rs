@@ -20,6 +20,8 @@ mod server;
 mod stored_log;
 mod tenants;
 mod terminal;
+mod transports;
+mod web;
 mod work;
 mod worker;
 
@@ -44,6 +46,8 @@ pub use stored_log::*;
 pub use tenants::*;
 pub use terminal::*;
 pub use tonic::Code;
+pub use transports::*;
+pub use web::*;
 pub use work::*;
 pub use worker::*;
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use super::{Project, free_port};
+use super::{Model, Project, Server, free_port};
 
 pub const DATABASE_PASSWORD: &str = "the-database-password";
 /// If set, every `serve` of a project gets a database of its own on that server.
@@ -101,4 +101,12 @@ impl Project {
         }
         Some(url)
     }
+}
+
+pub async fn replicas<const N: usize>(project: &Project, model: &Model, postgres: &Postgres) -> [Server; N] {
+    let start = async |n: usize| {
+        let mut command = project.telling_of_sleep(model);
+        Server::start(command.env("TENTER_DATABASE", &postgres.url).args(["--data", &format!("data-{n}")])).await
+    };
+    futures::future::join_all((0..N).map(start)).await.try_into().ok().unwrap()
 }

@@ -23,6 +23,12 @@ pub struct Server {
 #[derive(Clone, Default)]
 pub struct Bearer(Option<String>);
 
+impl Bearer {
+    pub fn token(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+}
+
 impl tonic::service::Interceptor for Bearer {
     fn call(&mut self, mut request: tonic::Request<()>) -> Result<tonic::Request<()>, Status> {
         if let Some(token) = &self.0 {
