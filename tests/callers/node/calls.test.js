@@ -134,7 +134,7 @@ function promises(sdk, connect) {
     assert.deepEqual(errors, []);
   });
 
-  // In 2026-07-28 no request is open while the user is asked, so the client has nothing to cancel.
+  // In 2026-07-28 no request is open while the user is asked, so a client cannot tell Tenter that it gives up.
   if (sdk.revision !== "2026-07-28") {
     test("a cancel ends a run that waits for the user's answer", async (t) => {
       const stop = new AbortController();
@@ -142,6 +142,13 @@ function promises(sdk, connect) {
       const goal = unique();
       await assert.rejects(call("clerk", { goal }, { signal: stop.signal }));
       assert.equal(await tenter.outcome(await tenter.runWith(goal)), "OUTCOME_CANCELLED");
+    });
+
+    test("a client that fails to ask its user gets an error, and the run is cancelled", async (t) => {
+      const { tenter, call } = await connect(t, () => Promise.reject(new Error("There is no window.")));
+      const result = await call("clerk", HELLO);
+      assert.equal(result.isError, true);
+      assert.equal(await tenter.outcome(runOf(result)), "OUTCOME_CANCELLED");
     });
   }
 

@@ -1,4 +1,4 @@
-from a2a.types import ListTasksRequest, TaskState
+from a2a.types import CancelTaskRequest, ListTasksRequest, TaskState
 from support.a2a_client import output, send
 from support.tenter import SENTENCE, unique
 
@@ -46,3 +46,10 @@ async def test_a_time_leaves_out_the_tasks_that_ended_before_it(agent):
     client = await agent("judge")
     _, second, third = [await send(client) for _ in range(3)]
     assert await listed(client, status_timestamp_after=second.status.timestamp) == [third.id, second.id]
+
+
+async def test_a_page_begins_with_the_task_that_changed_last(agent):
+    client = await agent("guarded", streaming=False)
+    older, newer = await send(client), await send(client)
+    await client.cancel_task(CancelTaskRequest(id=older.id))
+    assert await listed(client) == [older.id, newer.id]
