@@ -2,71 +2,28 @@
 //! cancels its run.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use futures::future::{BoxFuture, OptionFuture};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, TryStreamExt};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, ElicitationCapability, InputRequest, InputRequiredResult, JsonObject,
+    CallToolRequestParams, CallToolResponse, InputRequest, InputRequiredResult, InputResponses, JsonObject,
     ProgressNotificationParam, ProtocolVersion,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value as Json, json};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use super::questions::{answer, elicitation};
+use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use super::tools;
 use crate::api::{Api, ApiError, CallHeaders, CancelOnDrop, Code};
-use crate::proto::{CancelRequest, Profile, QuestionAsked, SpawnRequest, update};
+use crate::proto::{CancelRequest, ListRunsRequest, Profile, QuestionAsked, RunState, SpawnRequest, WhenBusy, update};
 use crate::run_report::{Report, Snapshot, approval_notice, progress_line, start_run};
 use crate::runtime::Rejection;
 
 pub const CANCEL_REASON: &str = "the MCP client cancelled the call";
-
-/// What the command that serves has decided for every call.
-#[derive(Clone, Default)]
-pub struct Defaults {
-    pub workspace_roots: Vec<String>,
-    pub auto_accept: bool,
-    /// Nobody can call Approve, so a call that needs it fails at once and does not wait for a day.
-    pub has_no_approver: bool,
-    pub on_start: Option<OnStart>,
-    /// Closed when the client has closed standard input. rmcp would let calls go on for some seconds more.
-    pub input: Option<watch::Receiver<()>>,
-}
-
-/// It is given the id of each new run.
-pub type OnStart = Arc<dyn Fn(&str) + Send + Sync>;
-
-/// What a request that came over HTTP brings along.
-#[derive(Clone)]
-pub struct OverHttp {
-    pub headers: CallHeaders,
-    /// Set for a client that has a session, and so speaks a revision before 2026-07-28.
-    pub session: Option<InSession>,
-}
-
-#[derive(Clone)]
-pub struct InSession {
-    /// By this the run is found again when the client cancels, on any replica.
-    pub request_id: String,
-    pub can_ask: bool,
-    /// Each message goes on the call's event stream. `None` ends that with no response.
-    pub stream: mpsc::UnboundedSender<Option<Json>>,
-}
-
-impl OverHttp {
-    pub fn of(context: &RequestContext<RoleServer>) -> Option<&Self> {
-        context.extensions.get::<hyper::http::request::Parts>()?.extensions.get()
-    }
-}
-
-/// A client that names no mode takes forms.
-pub fn takes_forms(capability: &ElicitationCapability) -> bool {
-    capability.form.is_some() || capability.url.is_none()
-}
 
 pub struct Call<'a> {
     pub api: &'a Api,
@@ -93,6 +50,15 @@ impl From<ApiError> for Stop {
 
 fn explained(error: &ApiError) -> String {
     format!("{} [{}]", error.message, error.reason.as_deref().unwrap_or("UNAVAILABLE"))
+}
+
+fn answer_refused(error: ApiError) -> Stop {
+    match error.code {
+        Code::InvalidArgument => {
+            Stop::GivenUp(format!("The run was cancelled, since the answer was refused: {}", explained(&error)))
+        }
+        _ => Stop::Broken(error),
+    }
 }
 
 impl Call<'_> {
@@ -132,7 +98,7 @@ impl Call<'_> {
             Some(_) = OptionFuture::from(input.as_mut().map(watch::Receiver::changed)) => {
                 Err(Stop::GivenUp(CANCEL_REASON.to_owned()))
             }
-            followed = self.follow(&run_id, request.input_responses.into_iter().flatten().collect()) => followed,
+            followed = self.follow(&run_id, request.input_responses.unwrap_or_default()) => followed,
             () = self.context.ct.cancelled() => Err(Stop::GivenUp(CANCEL_REASON.to_owned())),
         };
         match followed {
@@ -160,6 +126,10 @@ impl Call<'_> {
         };
         spawn.assignment.get_or_insert_default().workspace_roots =
             (!workspace_roots.is_empty()).then(|| workspace_roots.iter().cloned().collect());
+        // A client that gives up while its user is being asked tells nobody. Its next message must not wait for that run.
+        if self.returns_questions() && self.has_open_question(&spawn.conversation_id).await? {
+            spawn.set_when_busy(WhenBusy::Interrupt);
+        }
         let run_id = start_run(self.api, &self.headers, spawn).await?;
         if let Some(on_start) = on_start {
             on_start(&run_id);
@@ -167,18 +137,36 @@ impl Call<'_> {
         Ok(run_id)
     }
 
-    async fn follow(&self, run_id: &str, replies: Vec<(String, Json)>) -> Result<CallToolResponse, Stop> {
+    async fn has_open_question(&self, conversation_id: &str) -> Result<bool, ApiError> {
+        if conversation_id.is_empty() {
+            return Ok(false);
+        }
+        let principal = self.api.get_caller(&self.headers).await?.principal;
+        let request = ListRunsRequest {
+            conversation_id: conversation_id.to_owned(),
+            state: RunState::Running.into(),
+            principal,
+            ..ListRunsRequest::default()
+        };
+        Ok(self.api.list_runs(&self.headers, request).await?.runs.iter().any(|run| run.pending_questions > 0))
+    }
+
+    async fn follow(&self, run_id: &str, mut replies: InputResponses) -> Result<CallToolResponse, Stop> {
         let Self { api, headers, .. } = self;
-        let unknown_state = |error: ApiError| match error.code {
+        let mut run = Snapshot::read(api, headers, run_id).await.map_err(|error| match error.code {
             Code::NotFound | Code::InvalidArgument => {
-                Stop::Protocol(ErrorData::invalid_params(explained(&error), None))
+                Stop::Protocol(ErrorData::invalid_params("`requestState` is not one that this server gave you", None))
             }
             _ => Stop::Broken(error),
-        };
-        for (question_id, reply) in replies {
-            answer(api, headers, &question_id, &reply).await.map_err(unknown_state)?;
+        })?;
+        // A reply to anything else is ignored, and a question that has none is returned again.
+        replies.retain(|id, _| run.questions.values().any(|asked| asked.question_id == *id));
+        for (question_id, reply) in &replies {
+            answer(api, headers, question_id, reply).await.map_err(answer_refused)?;
         }
-        let mut run = Snapshot::read(api, headers, run_id).await.map_err(unknown_state)?;
+        if !replies.is_empty() {
+            run = Snapshot::read(api, headers, run_id).await?;
+        }
         let mut progress = Progress { call: self, count: 0 };
         progress.tell(format!("{} has started, as the run {run_id}", run.run.profile)).await;
         if run.result.is_none()
@@ -224,7 +212,7 @@ impl Call<'_> {
             let update = tokio::select! {
                 update = updates.try_next() => update?,
                 Some(answered) = replies.next() => {
-                    answered.map_err(|error| Stop::GivenUp(format!("The answer was refused: {}", explained(&error))))?;
+                    answered.map_err(answer_refused)?;
                     continue;
                 }
             };

@@ -5,8 +5,9 @@ mod call;
 mod handler;
 mod questions;
 mod streamable_http;
+mod surroundings;
 mod tools;
 
-pub use self::call::Defaults;
 pub use self::handler::Handler;
 pub use self::streamable_http::McpOverHttp;
+pub use self::surroundings::Defaults;

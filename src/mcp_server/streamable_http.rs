@@ -21,9 +21,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 use tonic::body::Body;
 
-use super::call::{CANCEL_REASON, Defaults, InSession, OverHttp, takes_forms};
+use super::call::CANCEL_REASON;
 use super::handler::Handler;
 use super::questions::answer;
+use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::run_report::cancel_run;
 

@@ -68,6 +68,26 @@ async fn a_client_that_fails_to_ask_its_user_cancels_the_run() {
 }
 
 #[tokio::test]
+async fn a_new_call_does_not_wait_behind_a_question_that_its_client_gave_up_on() {
+    let project = Project::solo("");
+    let model = asking_then_held().await;
+    let server = serve(&project, &model).await;
+    let call = async || {
+        let mut call = tool_call(1, "solo", json!({"goal": "g", "conversation_id": "c"}));
+        call["params"]["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}},
+            "io.modelcontextprotocol/clientInfo": {"name": "test", "version": "1"},
+        });
+        let request = server.mcp("", call).header("mcp-protocol-version", "2026-07-28");
+        Reading::of(request.header("mcp-method", "tools/call").header("mcp-name", "solo")).await.until("/result").await
+    };
+    assert_eq!(call().await["resultType"], "input_required");
+    assert_eq!(call().await["content"][0]["text"], "done");
+    assert_eq!(server.runs().await[1].outcome(), Outcome::Cancelled);
+}
+
+#[tokio::test]
 async fn a_caller_that_goes_away_cancels_its_run() {
     let project = Project::solo("");
     let model = Model::answering([held()]).await;

@@ -1,20 +1,9 @@
 //! How the server learns of what `tenter run` and the like write beside it. Its own commits pay nothing for that.
 
-use std::time::SystemTime;
-
-use rusqlite::{Transaction, params};
-
 use super::SqliteStore;
 use super::list::listed_run_in;
-use crate::store::{Changes, MAX_CHANGES, StoreError, nanoseconds_of};
-
-const LAST_CHANGE: &str = "SELECT coalesce(max(guest_change), 0) FROM runs WHERE guest_change IS NOT NULL";
-
-/// The number is at least the time, so that it goes on rising after the run with the highest has been deleted.
-pub fn mark_as_changed(db: &Transaction, run: i64) -> rusqlite::Result<()> {
-    let sql = format!("UPDATE runs SET guest_change = max(?, ({LAST_CHANGE}) + 1) WHERE no = ?");
-    db.prepare_cached(&sql)?.execute(params![nanoseconds_of(SystemTime::now().into()), run]).map(drop)
-}
+use super::writer::LAST_CHANGE;
+use crate::store::{Changes, MAX_CHANGES, StoreError};
 
 impl SqliteStore {
     pub(super) async fn changes_since(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {

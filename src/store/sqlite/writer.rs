@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
+use std::time::SystemTime;
 
 use prost::Message;
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params, params_from_iter};
 use tokio::sync::oneshot;
 
-use super::changes::mark_as_changed;
 use super::folder::{Folder, Role};
 use crate::proto;
 use crate::run::{InConversation, RunId};
-use crate::store::columns::{conversation_of, end_of, spawn_of};
+use crate::store::columns::{conversation_of, end_of, nanoseconds_of, spawn_of};
 use crate::store::{Append, Charges, Extras, MAX_IN_ONE_COMMIT, MEMORY_LINES, Receipt, StoreError};
+
+pub const LAST_CHANGE: &str = "SELECT coalesce(max(guest_change), 0) FROM runs WHERE guest_change IS NOT NULL";
 
 pub enum Job {
     Append(Appending),
@@ -237,6 +239,12 @@ fn update_run(db: &Transaction, no: i64, run: &proto::Run) -> rusqlite::Result<(
         no
     ])?;
     Ok(())
+}
+
+/// The number is at least the time, so that it goes on rising after the run with the highest has been deleted.
+fn mark_as_changed(db: &Transaction, run: i64) -> rusqlite::Result<()> {
+    let sql = format!("UPDATE runs SET guest_change = max(?, ({LAST_CHANGE}) + 1) WHERE no = ?");
+    db.prepare_cached(&sql)?.execute(params![nanoseconds_of(SystemTime::now().into()), run]).map(drop)
 }
 
 fn write_extras(db: &Transaction, run: i64, principal: &str, extras: &Extras) -> rusqlite::Result<()> {
