@@ -4,7 +4,7 @@ import pytest
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS, ElicitResult
 from support.mcp_client import REVISIONS, over_http, run_of
-from support.tenter import new_trace
+from support.tenter import SENTENCE, new_trace, unique
 
 each_revision = pytest.mark.parametrize("mode", REVISIONS, ids=REVISIONS.get)
 
@@ -54,3 +54,11 @@ async def test_an_altered_state_is_refused_and_answers_nothing(ask_clerk):
         )
     assert refused.value.code == INVALID_PARAMS
     assert (await ask_clerk(request_state=asked.request_state)).input_requests == asked.input_requests
+
+
+async def test_a_question_that_was_given_up_does_not_hold_up_its_conversation(tenter):
+    arguments = {"goal": "Hello", "conversation_id": unique()}
+    async with over_http(tenter, "auto", elicitation_callback=pytest.fail) as client:
+        asked = await client.session.call_tool("clerk", arguments, allow_input_required=True)
+        assert (await client.call_tool("writer", arguments)).content[0].text == SENTENCE
+    assert await tenter.outcome(asked.request_state) == "OUTCOME_CANCELLED"
