@@ -13,6 +13,10 @@ pub fn card(api: &Api, url: &str, profile: &Profile) -> Json {
     let Profile { name, description, .. } = profile;
     let description = if description.is_empty() { format!("The agent {name}.") } else { description.clone() };
     let mut card = described(api, url, name, &description);
+    if !profile.variables.is_empty() {
+        let variables = profile.variables.join(", ");
+        card["skills"][0]["description"] = format!("{description} It takes `metadata.variables`: {variables}.").into();
+    }
     if !profile.output_schema.is_empty() {
         card["defaultOutputModes"] = json!(["application/json"]);
     }

@@ -67,7 +67,16 @@ impl From<ApiError> for Error {
 
 impl Error {
     pub fn not_json(error: ApiError) -> Self {
-        if error.code == Code::InvalidArgument { Kind::NotJson.because(error.message) } else { error.into() }
+        if error.reason.as_deref() == Some("INVALID_FIELD") {
+            Kind::NotJson.because(error.message)
+        } else {
+            error.into()
+        }
+    }
+
+    /// For a call that fails after its task has begun.
+    pub(super) fn of_task(self, id: &str) -> Self {
+        Self { message: format!("{}; that does not stop the task, {id}", self.message), ..self }
     }
 
     /// Set for a refusal that HTTP has a status for, which clients and proxies act on.

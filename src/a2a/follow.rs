@@ -59,8 +59,8 @@ impl Follower {
         self.task.result.is_some() || self.ends_at_question && State::of(&self.task) == State::InputRequired
     }
 
-    /// Each item is a `StreamResponse`, or `None` for a heartbeat. The first is the task.
-    pub async fn stream(mut self) -> Result<impl Stream<Item = Result<Option<Json>, Error>>, Error> {
+    /// Each item is a `StreamResponse`. The first is the task.
+    pub async fn stream(mut self) -> Result<impl Stream<Item = Result<Json, Error>>, Error> {
         let mut updates: api::Stream<Update> = match self.is_over() {
             true => futures::stream::empty().boxed(),
             false => self.task.watch(&self.api, &self.headers, true).await?,
@@ -68,7 +68,7 @@ impl Follower {
         Ok(async_stream::try_stream! {
             // Clients look for an ending or a question among the updates, also if it came before the stream began.
             let first = if self.is_over() { status_with(&self.task, State::Working, None) } else { status(&self.task) };
-            yield Some(json!({"task": task::task(&self.task, first)}));
+            yield json!({"task": task::task(&self.task, first)});
             let mut draft = Draft::default();
             let mut open_calls = BTreeMap::new();
             while !self.is_over() {
@@ -82,19 +82,15 @@ impl Follower {
                         true => draft.add(&delta).map(|adds| self.chunk(json!({"text": delta.text}), adds, false)),
                         false => None,
                     },
-                    Some(Kind::Heartbeat(_)) => {
-                        yield None;
-                        continue;
-                    }
                     _ => None,
                 };
-                if next.is_some() {
+                if let Some(next) = next {
                     yield next;
                 }
             }
             drop(updates);
             for last in self.ending(&draft).await? {
-                yield Some(last);
+                yield last;
             }
         })
     }
@@ -138,7 +134,8 @@ impl Follower {
     async fn ending(&self, draft: &Draft) -> Result<Vec<Json>, Error> {
         let mut last = status_update(&self.task, status(&self.task));
         let Some(result) = &self.task.result else { return Ok(vec![last]) };
-        let report = Report::read(&self.api, &self.headers, &self.task.run.run_id, result).await?;
+        let mut room = self.api.scheduler.buffers().streams.hold();
+        let report = Report::read(&self.api, &self.headers, &self.task.run.run_id, result, &mut room).await?;
         last["statusUpdate"]["metadata"] = task::metadata(&report);
         // A draft that came to nothing is taken back.
         let nothing = || (draft.bytes > 0).then(|| json!({"text": ""}));

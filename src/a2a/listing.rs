@@ -17,7 +17,7 @@ pub struct ListParams {
     context_id: String,
     status: Json,
     #[serde(alias = "page_size")]
-    page_size: Option<i32>,
+    page_size: Json,
     #[serde(alias = "page_token")]
     page_token: String,
     #[serde(alias = "status_timestamp_after")]
@@ -34,10 +34,11 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(params: ListParams, profile: &str) -> Result<Self, Error> {
-        let page_size = params.page_size.unwrap_or(50);
-        if !(1..=100).contains(&page_size) {
-            return Err(Kind::InvalidParams.because("pageSize: it must be from 1 to 100"));
-        }
+        // Proto JSON may write a number as a string.
+        let page_size =
+            if params.page_size.is_null() { Ok(50) } else { params.page_size.to_string().trim_matches('"').parse() };
+        let page_size = page_size.ok().filter(|size| (1..=100).contains(size));
+        let page_size = page_size.ok_or_else(|| Kind::InvalidParams.because("pageSize: it must be from 1 to 100"))?;
         let since = params.status_timestamp_after.map(|time| time.parse()).transpose();
         let since = since.map_err(|_| Kind::InvalidParams.because("statusTimestampAfter: it is no RFC 3339 time"))?;
         let state = state_named(&params.status)?;
@@ -68,7 +69,8 @@ impl Listing {
 }
 
 fn state_named(given: &Json) -> Result<Option<State>, Error> {
-    if given.is_null() || given == 0 || given == "TASK_STATE_UNSPECIFIED" {
+    // The official JavaScript client sends `UNRECOGNIZED` for a filter that is not set.
+    if given.is_null() || given == 0 || given == "UNRECOGNIZED" || given == "TASK_STATE_UNSPECIFIED" {
         return Ok(None);
     }
     let found = (1..).zip(State::NAMES).find(|(number, (_, name))| given == *number || given == name);

@@ -11,10 +11,10 @@ use sha2::{Digest, Sha256};
 
 use super::error::{Error, Kind};
 use crate::data::media_type_of;
-use crate::proto::{Assignment, Media, SpawnRequest, Table, TableFormat, Value, value};
+use crate::proto::{Assignment, Media, SpawnRequest, Table, TableFormat, TableSettings, Value, value};
 use crate::run_report::media_type_of_table;
-use crate::runtime::HISTORY_KEY;
-use crate::util::decode::decode;
+use crate::runtime::{HISTORY_KEY, MAX_VALUES_IN_EVENT};
+use crate::util::decode::{decode, encoding_named};
 use crate::util::text::first_chars;
 
 const TABLES: [(&str, TableFormat); 4] = [
@@ -75,6 +75,8 @@ impl Message {
             "message.role: it must be ROLE_USER"
         } else if !self.parts.iter().all(has_one_content) {
             "message.parts: each has one of `text`, `data`, `raw` and `url`"
+        } else if self.parts.len() > MAX_VALUES_IN_EVENT {
+            &format!("message.parts: there may be at most {MAX_VALUES_IN_EVENT}")
         } else if self.text().trim().is_empty() {
             "message.parts: one must be a `text` with no `filename`, which says what to do"
         } else {
@@ -86,6 +88,10 @@ impl Message {
     pub fn text(&self) -> String {
         let words = self.parts.iter().filter(|part| part.is_words()).filter_map(|part| part.text.as_deref());
         words.collect::<Vec<_>>().join("\n\n")
+    }
+
+    pub fn file_bytes(&self) -> usize {
+        self.parts.iter().filter_map(|part| part.raw.as_ref().or(part.text.as_ref())).map(String::len).sum()
     }
 
     /// The text of a message to a task that has begun, which can take nothing else.
@@ -146,6 +152,12 @@ impl Part {
         let unusable = |why: &dyn std::fmt::Display| {
             Kind::ContentTypeNotSupported.because(format!("the part `{}` cannot be used: {why}", self.filename))
         };
+        let whole_type = self.media_type.to_lowercase();
+        let (media_type, parameters) = whole_type.split_once(';').unwrap_or((&whole_type, ""));
+        let media_type = media_type.trim();
+        // A `text` part has been decoded already.
+        let charset = parameters.split(';').find_map(|parameter| parameter.trim().strip_prefix("charset="));
+        let charset = charset.filter(|_| self.raw.is_some()).unwrap_or_default().trim_matches('"');
         let bytes = match (self.data, self.text, self.raw) {
             (Some(data), ..) => return Ok(Value::json(data)),
             (_, Some(text), _) => text.into_bytes(),
@@ -156,7 +168,6 @@ impl Part {
             }
             _ => return Err(unusable(&"Tenter fetches no `url`; send the file's bytes as `raw`")),
         };
-        let media_type = self.media_type.split(';').next().unwrap_or_default().trim().to_lowercase();
         let suffix = Path::new(&self.filename).extension().unwrap_or_default().to_string_lossy().to_lowercase();
         if media_type_of(&bytes).is_some() {
             return Ok(Value::media(Media { name: self.filename, data: bytes.into(), ..Media::default() }));
@@ -164,13 +175,18 @@ impl Part {
         let table =
             TABLES.iter().find(|(named, format)| *named == suffix || media_type_of_table(*format) == media_type);
         if let Some((_, format)) = table {
-            let table = Table { format: (*format).into(), data: bytes.into(), settings: None };
+            let settings = Some(TableSettings { encoding: charset.to_owned(), ..TableSettings::default() });
+            let settings = settings
+                .filter(|_| !charset.is_empty() && matches!(format, TableFormat::Csv | TableFormat::Tsv))
+                .map(Box::new);
+            let table = Table { format: (*format).into(), data: bytes.into(), settings };
             return Ok(Value { kind: Some(value::Kind::Table(table)) });
         }
         if ["audio/", "video/", "image/"].iter().any(|kind| media_type.starts_with(kind)) {
             return Err(unusable(&format!("agents take only {}", input_modes().join(", "))));
         }
-        let text = decode(&bytes, encoding_rs::UTF_8).map_err(|why| unusable(&why))?;
+        let encoding = encoding_named(charset).map_err(|why| unusable(&why))?;
+        let text = decode(&bytes, encoding).map_err(|why| unusable(&why))?;
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         Ok(if media_type == "application/json" || suffix == "json" { Value::json(text) } else { Value::text(text) })
     }

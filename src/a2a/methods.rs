@@ -14,9 +14,10 @@ use super::message::Message;
 use super::task::{self, State};
 use crate::api::{Api, CallHeaders, Code};
 use crate::proto::{self, AnswerRequest, Profile, SteerRequest, update};
-use crate::run_report::{Report, Snapshot, cancel_run, start_run};
-use crate::runtime::Rejection;
+use crate::run_report::{Report, Snapshot, cancel_run, run_that_asks, start_run};
+use crate::runtime::{Held, Rejection};
 use crate::store::nanoseconds_of;
+use crate::util::blocking::if_large;
 
 /// It has room for one task of the largest output, in base64 or with every character escaped.
 const PAGE_BYTES: usize = 32 << 20;
@@ -28,12 +29,13 @@ pub struct Agent {
     pub headers: CallHeaders,
     pub profile: Profile,
     pub url: String,
+    /// Counts the outputs in its answer.
+    pub room: Held,
 }
 
 pub enum Answer {
     One(Json),
-    /// Results, with `None` for a heartbeat.
-    Stream(BoxStream<'static, Result<Option<Json>, Error>>),
+    Stream(BoxStream<'static, Result<Json, Error>>),
 }
 
 #[derive(Deserialize)]
@@ -61,6 +63,18 @@ fn read<T: DeserializeOwned>(params: Json) -> Result<T, Error> {
     serde_path_to_error::deserialize(params).map_err(|why| Kind::InvalidParams.because(format!("params: {why}")))
 }
 
+/// In proto JSON a null field is one that is not set. A part's `data` is the caller's own JSON.
+fn drop_nulls(json: &mut Json) {
+    match json {
+        Json::Array(items) => items.iter_mut().for_each(drop_nulls),
+        Json::Object(fields) => {
+            fields.retain(|_, value| !value.is_null());
+            fields.iter_mut().filter(|(name, _)| *name != "data").for_each(|(_, value)| drop_nulls(value));
+        }
+        _ => {}
+    }
+}
+
 /// A caller that names no version speaks 0.3, whose methods and messages are others.
 fn check_version(named: Option<&str>) -> Result<(), Error> {
     let version = named.map(str::trim).filter(|version| !version.is_empty()).unwrap_or("0.3");
@@ -72,14 +86,17 @@ fn check_version(named: Option<&str>) -> Result<(), Error> {
 }
 
 impl Agent {
-    pub async fn call(self, version: Option<&str>, mut request: Json) -> Result<Answer, Error> {
+    pub async fn call(mut self, version: Option<&str>, mut request: Json) -> Result<Answer, Error> {
         let has_id = request["id"].is_string() || request["id"].is_number();
         let method = request["method"].as_str().filter(|_| request["jsonrpc"] == "2.0" && has_id).map(str::to_owned);
         let method = method.ok_or_else(|| {
             Kind::InvalidRequest.because(r#"a request is one object with "jsonrpc": "2.0", an `id` and a `method`"#)
         })?;
         check_version(version)?;
-        let params = request.get_mut("params").map_or_else(|| json!({}), Json::take);
+        let mut params = Some(request["params"].take()).filter(|params| !params.is_null()).unwrap_or(json!({}));
+        // It may be large, and a call can wait for hours.
+        drop(request);
+        drop_nulls(&mut params);
         let result = match &*method {
             "SendMessage" => json!({"task": self.send_and_wait(read(params)?).await?}),
             "SendStreamingMessage" => {
@@ -90,7 +107,10 @@ impl Agent {
                 let task = self.live_task(&read::<TaskParams>(params)?.id).await?;
                 return self.stream(task, false).await;
             }
-            "GetTask" => self.written(&self.task(&read::<TaskParams>(params)?.id).await?, true).await?,
+            "GetTask" => {
+                let task = self.task(&read::<TaskParams>(params)?.id).await?;
+                self.written(&task, true).await?
+            }
             "ListTasks" => self.list(read(params)?).await?,
             "CancelTask" => self.cancel(&read::<TaskParams>(params)?.id).await?,
             "GetExtendedAgentCard" if self.api.access.needs_token() => card(&self.api, &self.url, &self.profile),
@@ -119,13 +139,13 @@ impl Agent {
         if task.result.is_some() { Err(has_ended()) } else { Ok(task) }
     }
 
-    async fn written(&self, snapshot: &Snapshot, with_artifacts: bool) -> Result<Json, Error> {
+    async fn written(&mut self, snapshot: &Snapshot, with_artifacts: bool) -> Result<Json, Error> {
         let mut written = task::task(snapshot, task::status(snapshot));
         let Some(result) = &snapshot.result else { return Ok(written) };
         let run_id = &snapshot.run.run_id;
         written["metadata"] = task::metadata(&Report::without_output(run_id, result));
         if with_artifacts {
-            let report = Report::read(&self.api, &self.headers, run_id, result).await?;
+            let report = Report::read(&self.api, &self.headers, run_id, result, &mut self.room).await?;
             let part = task::output_part(report, result.output.is_some());
             written["artifacts"] = part.map(task::artifact).into_iter().collect();
         }
@@ -147,7 +167,17 @@ impl Agent {
             self.answer_or_steer(&message).await?;
             return self.task(&message.task_id).await;
         }
-        let run_id = start_run(&self.api, &self.headers, message.into_spawn(&self.profile.name)?).await?;
+        // The caller has most likely left the id out of its answer, and would wait for as long as the question does.
+        if let Some(asking) = run_that_asks(&self.api, &self.headers, &message.context_id).await?
+            && self.api.outcome_of_request(&self.headers, "", &message.message_id).await?.is_none()
+        {
+            let why =
+                format!("the task {asking} of this context has a question; answer with that taskId, or cancel it");
+            return Err(Kind::InvalidParams.because(why));
+        }
+        let profile = self.profile.name.clone();
+        let spawn = if_large(message.file_bytes(), move || message.into_spawn(&profile)).await?;
+        let run_id = start_run(&self.api, &self.headers, spawn).await?;
         self.task(&run_id).await
     }
 
@@ -163,10 +193,8 @@ impl Agent {
         let question_id = match api.outcome_of_request(headers, task_id, message_id).await? {
             None if task.result.is_some() => return Err(has_ended()),
             None => task.questions.into_values().next().map(|asked| asked.question_id),
-            Some(earlier) => match event_at(api, headers, task_id, earlier.seq.min(task.last_seq))
-                .await?
-                .and_then(|event| event.kind)
-            {
+            Some(earlier) if !earlier.thread_id.starts_with(task_id) => None,
+            Some(earlier) => match event_at(api, headers, task_id, earlier.seq).await?.and_then(|event| event.kind) {
                 Some(proto::Kind::QuestionAnswered(answered)) => Some(answered.question_id),
                 _ => None,
             },
@@ -182,9 +210,14 @@ impl Agent {
         Ok(())
     }
 
-    async fn send_and_wait(&self, params: SendParams) -> Result<Json, Error> {
+    async fn send_and_wait(&mut self, params: SendParams) -> Result<Json, Error> {
         let waits = !params.configuration.return_immediately;
-        let mut task = self.send(params).await?;
+        let task = self.send(params).await?;
+        let id = task.run.run_id.clone();
+        self.wait_for(task, waits).await.map_err(|error| error.of_task(&id))
+    }
+
+    async fn wait_for(&mut self, mut task: Snapshot, waits: bool) -> Result<Json, Error> {
         let is_at_work = |task: &Snapshot| matches!(State::of(task), State::Submitted | State::Working);
         if waits && is_at_work(&task) {
             let mut updates = task.watch(&self.api, &self.headers, false).await?;
@@ -199,7 +232,7 @@ impl Agent {
         self.written(&task, true).await
     }
 
-    async fn cancel(&self, id: &str) -> Result<Json, Error> {
+    async fn cancel(&mut self, id: &str) -> Result<Json, Error> {
         if self.task(id).await?.result.is_none() {
             cancel_run(&self.api, &self.headers, id, "the caller cancelled the task").await?;
         }
@@ -210,7 +243,7 @@ impl Agent {
         self.written(&task, true).await
     }
 
-    async fn list(&self, params: ListParams) -> Result<Json, Error> {
+    async fn list(&mut self, params: ListParams) -> Result<Json, Error> {
         let with_artifacts = params.include_artifacts;
         let listing = Listing::new(params, &self.profile.name)?;
         let page = self.api.list_runs(&self.headers, listing.request.clone()).await?;

@@ -4,6 +4,7 @@
 //! The comments in the protos say what each call does.
 
 mod access;
+mod answer_room;
 mod attach;
 mod call;
 mod caller;
@@ -27,6 +28,7 @@ mod usage;
 mod validate;
 
 pub use self::access::Access;
+pub use self::answer_room::AnswerRoom;
 pub use self::attach::WorkerApi;
 pub use self::call::{Authorization, CallHeaders, Stream, Verb};
 pub use self::caller::DEFAULT_PRINCIPAL;
@@ -35,5 +37,5 @@ pub use self::error::needs_format_2;
 pub use self::error::{ApiError, Code, DOMAIN, FIELD, invalid, refused};
 pub use self::peers::Peers;
 pub use self::pieces::Pieces;
-pub use self::request_room::{UNCOUNTED_BYTES, make_room};
+pub use self::request_room::{Pace, UNCOUNTED_BYTES, make_room};
 pub use self::service::Api;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::access::Access;
+use super::answer_room::AnswerRoom;
 use super::call::CallHeaders;
 use super::caller::Caller;
 use super::error::ApiError;
@@ -22,13 +23,14 @@ pub(super) const NOBODY: &str = "";
 pub struct Api {
     pub scheduler: Arc<Scheduler>,
     pub access: Arc<Access>,
+    pub answer_room: Arc<dyn AnswerRoom>,
     pub(super) peers: Arc<dyn Peers>,
 }
 
 impl Api {
     /// The API lets everyone in until `access` is given tokens.
-    pub fn new(scheduler: Arc<Scheduler>, peers: Arc<dyn Peers>) -> Self {
-        Self { scheduler, access: Arc::default(), peers }
+    pub fn new(scheduler: Arc<Scheduler>, answer_room: Arc<dyn AnswerRoom>, peers: Arc<dyn Peers>) -> Self {
+        Self { scheduler, access: Arc::default(), answer_room, peers }
     }
 
     /// Identifies the caller, and refuses it unless it has at least one of the `needed` rights.

@@ -16,14 +16,18 @@ use super::terminal::{start_logging, tell};
 use crate::api::{Api, CallHeaders};
 use crate::mcp_server::{Defaults, Handler};
 use crate::run_report::cancel_run;
+use crate::runtime::Rejection;
 use crate::server::{SavedSettings, Tenter};
 use crate::store::Role;
 
 pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
-    let Mcp { config, auto_accept, listen, data, runtime } = args;
+    let Mcp { config, profiles, auto_accept, listen, data, runtime } = args;
     start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
     let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
     tell_warnings(&fabric);
+    for profile in &profiles {
+        Rejection::check_profile(&fabric.parsed().definition, profile).map_err(bad_usage)?;
+    }
     let exporter = start_exporter(&runtime)?;
     let listener = match &listen {
         Some(address) => Some(on_loopback(address).await?),
@@ -45,6 +49,7 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
     });
     let (input_is_open, input) = watch::channel(());
     let defaults = Defaults {
+        profiles,
         workspace_roots,
         auto_accept,
         has_no_approver: listener.is_none(),

@@ -45,7 +45,7 @@ impl Handlers {
     pub fn new(scheduler: Arc<Scheduler>) -> Self {
         let readers = Arc::new(Readers::new(scheduler.buffers().streams.clone()));
         let peers = Arc::new(PeerChannels::default());
-        Self { api: Api::new(scheduler, peers.clone()), peers, readers }
+        Self { api: Api::new(scheduler, readers.clone(), peers.clone()), peers, readers }
     }
 
     /// Counts what the caller has not taken of another protocol's response, as is done for gRPC's.

@@ -11,14 +11,11 @@ use tonic::Status;
 use tonic::body::Body;
 
 use super::status::{invalid, refused};
-use crate::api::{Code, UNCOUNTED_BYTES, make_room};
+use crate::api::{Code, Pace, UNCOUNTED_BYTES, make_room};
 use crate::runtime::Held;
 
 /// Before each gRPC message: whether it is compressed, and its length.
 pub const PREFIX_BYTES: usize = 5;
-/// How often a counted request's progress is checked. If it delivered less than `UNCOUNTED_BYTES` since the last check,
-/// and another request was refused buffer space meanwhile, it is failed to free its space.
-const LOOK_EVERY: Duration = Duration::from_secs(2);
 
 /// The message length in a gRPC prefix, or `None` until the whole prefix has arrived.
 pub fn length_in(prefix: &[u8]) -> Option<usize> {
@@ -40,9 +37,11 @@ pub struct RequestBody {
 struct Progress {
     deadline: Instant,
     next_look: Pin<Box<Sleep>>,
-    /// `received` and `refusals` are the totals at the last check.
-    received: usize,
-    refusals: u64,
+    pace: Pace,
+}
+
+fn next_look(deadline: Instant) -> Instant {
+    deadline.min(Instant::now() + Pace::LOOK_EVERY)
 }
 
 impl RequestBody {
@@ -60,29 +59,23 @@ impl RequestBody {
         }
         if length >= UNCOUNTED_BYTES && self.progress.is_none() {
             make_room(&mut self.held, length)?;
-            self.start_look(Instant::now() + self.patience);
+            let deadline = Instant::now() + self.patience;
+            let next_look = Box::pin(tokio::time::sleep_until(next_look(deadline)));
+            self.progress = Some(Progress { deadline, next_look, pace: Pace::new(&self.held, self.received) });
         }
         Ok(())
     }
 
-    fn start_look(&mut self, deadline: Instant) {
-        let next_look = Box::pin(tokio::time::sleep_until(deadline.min(Instant::now() + LOOK_EVERY)));
-        self.progress = Some(Progress { deadline, next_look, received: self.received, refusals: self.held.refusals() });
-    }
-
     fn check_progress(&mut self, cx: &mut Context<'_>) -> Result<(), Status> {
-        let stalled = |message| Err(refused(Code::Unavailable, "STREAM_STALLED", None, message));
         while let Some(progress) = &mut self.progress
             && progress.next_look.as_mut().poll(cx).is_ready()
         {
-            let deadline = progress.deadline;
-            if Instant::now() >= deadline {
-                return stalled("the request did not arrive within limits.stalled_send_s");
+            if Instant::now() >= progress.deadline {
+                let message = "the request did not arrive within limits.stalled_send_s";
+                return Err(refused(Code::Unavailable, "STREAM_STALLED", None, message));
             }
-            if self.received - progress.received < UNCOUNTED_BYTES && self.held.refusals() > progress.refusals {
-                return stalled("the request stalled while others needed its room in limits.buffer_bytes");
-            }
-            self.start_look(deadline);
+            progress.pace.look(&self.held, self.received)?;
+            progress.next_look.as_mut().reset(next_look(progress.deadline));
         }
         Ok(())
     }

@@ -16,7 +16,7 @@ use tonic::body::Body;
 use tonic::codegen::http::{Extensions, HeaderMap};
 
 use super::status::refused;
-use crate::api::Code;
+use crate::api::{AnswerRoom, ApiError, Code};
 use crate::runtime::{BufferPool, Held};
 use crate::util::blocking::lock;
 
@@ -92,10 +92,8 @@ impl Readers {
     /// Reserves `bytes` of buffer space, closing stalled streams if need be.
     pub fn make_room(&self, bytes: usize) -> Result<Held, Status> {
         let mut held = self.pool.hold();
-        if !held.try_set(bytes) {
-            self.close_stalled(bytes);
-        }
-        if held.try_set(bytes) { Ok(held) } else { Err(buffers_full()) }
+        self.grow(&mut held, bytes)?;
+        Ok(held)
     }
 
     fn close_stalled(&self, wanted: usize) {
@@ -116,6 +114,16 @@ impl Readers {
             streams.retain(|stream| stream.strong_count() > 0);
         }
         streams.push(Arc::downgrade(stream));
+    }
+}
+
+impl AnswerRoom for Readers {
+    fn grow(&self, held: &mut Held, bytes: usize) -> Result<(), ApiError> {
+        let wanted = held.bytes() + bytes;
+        if !held.try_set(wanted) {
+            self.close_stalled(bytes);
+        }
+        if held.try_set(wanted) { Ok(()) } else { Err(buffers_full().into()) }
     }
 }
 

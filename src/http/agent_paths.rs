@@ -1,18 +1,21 @@
 //! The paths of A2A and MCP. Each checks the token, reads the body within the port's limits, and hands the message on.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use futures::StreamExt;
-use hyper::Method;
 use hyper::header;
 use hyper::http::request::Parts;
+use hyper::{Method, StatusCode};
 use serde_json::{Value as Json, json};
+use tokio::time::{Instant, interval_at};
+use tokio_stream::StreamExt;
 use tonic::body::Body;
 
-use super::guard::host_of;
+use super::guard::{authority, host_of};
 use super::request::{media_type, parse_json, query_parameter, receive, text_of, unsupported_media_type};
 use super::response::{EVENT_STREAM, JSON, Response, not_found, refusal, refusal_with, streamed, whole, wrong_method};
 use crate::a2a::{self, Agent, Answer};
-use crate::api::{Api, ApiError, CallHeaders, Code, needs_format_2};
+use crate::api::{Api, ApiError, CallHeaders, Code, needs_format_2, refused};
 use crate::grpc::call_headers;
 use crate::mcp_server::McpOverHttp;
 use crate::proto::Profile;
@@ -23,6 +26,10 @@ pub const CARD: &str = "/.well-known/agent-card.json";
 /// Where an MCP client learns who issues its tokens (RFC 9728).
 pub const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
+const KEPT_BYTES: usize = 16 << 10;
+/// A2A's official Python client gives up on a stream that is silent for 5 s.
+const A2A_SILENCE: Duration = Duration::from_secs(3);
+
 pub struct Visit<'a> {
     pub api: &'a Api,
     pub head: Parts,
@@ -30,12 +37,18 @@ pub struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// The server's address, as the caller has written it.
+    /// The server's address, as the caller has written it. A caller that forges a proxy's headers misleads only itself.
     fn base_url(&self) -> String {
-        let forwarded = text_of(&self.head.headers, "x-forwarded-proto").and_then(|all| all.split(',').next());
-        let is_tls = forwarded.map_or(self.is_tls, |scheme| scheme.trim().eq_ignore_ascii_case("https"));
-        let host = host_of(&self.head).map(|host| host.to_string()).unwrap_or_default();
-        format!("{}://{host}", if is_tls { "https" } else { "http" })
+        let forwarded = |name| text_of(&self.head.headers, name)?.split(',').next().map(str::trim);
+        let is_tls = forwarded("x-forwarded-proto").map_or(self.is_tls, |scheme| scheme.eq_ignore_ascii_case("https"));
+        let (scheme, usual_port) = if is_tls { ("https", 443) } else { ("http", 80) };
+        let Some(host) = forwarded("x-forwarded-host").and_then(authority).or_else(|| host_of(&self.head)) else {
+            return String::new();
+        };
+        let port = host.port_u16().or_else(|| forwarded("x-forwarded-port")?.parse().ok());
+        let port = port.filter(|port| *port != usual_port).map(|port| format!(":{port}")).unwrap_or_default();
+        let prefix = forwarded("x-forwarded-prefix").filter(|prefix| prefix.starts_with('/')).unwrap_or_default();
+        format!("{scheme}://{}{port}{}", host.host(), prefix.trim_end_matches('/'))
     }
 
     async fn admit(&self, protocol: &str) -> Result<CallHeaders, ApiError> {
@@ -50,7 +63,18 @@ impl Visit<'_> {
         }
         let received = receive(self.api, &self.head.headers, body).await?;
         let bytes = received.bytes.clone();
-        if_large(bytes.len(), move || parse_json(&bytes)).await
+        let message = if_large(bytes.len(), move || parse_json(&bytes)).await?;
+        // These stay in memory for as long as the call lasts, when its body is no longer counted.
+        let kept = [&message["id"], &message["params"]["_meta"]];
+        if kept.iter().map(|part| part.to_string().len()).sum::<usize>() > KEPT_BYTES {
+            return Err(refused(
+                Code::ResourceExhausted,
+                "REQUEST_TOO_LARGE",
+                None,
+                "`id` and `_meta` may have 16 KiB",
+            ));
+        }
+        Ok(message)
     }
 
     /// An empty `name` stands for the caller's default profile.
@@ -94,7 +118,8 @@ impl Visit<'_> {
             id = request.get("id").filter(|id| id.is_string() || id.is_number()).cloned().unwrap_or_default();
             let version = text_of(&self.head.headers, "a2a-version").map(str::to_owned);
             let version = version.or_else(|| query_parameter(&self.head, "A2A-Version"));
-            let agent = Agent { api: self.api.clone(), headers, url: self.agent_url(&profile.name), profile };
+            let room = self.api.scheduler.buffers().streams.hold();
+            let agent = Agent { api: self.api.clone(), headers, url: self.agent_url(&profile.name), profile, room };
             agent.call(version.as_deref(), request).await
         };
         let answer = answer.await;
@@ -102,15 +127,17 @@ impl Visit<'_> {
         match answer {
             Ok(Answer::One(result)) => whole(JSON, format!("{}\n", success(&id, result))),
             Ok(Answer::Stream(results)) => {
-                let event = move |next: Result<Option<Json>, a2a::Error>| match next {
-                    Ok(Some(result)) => Bytes::from(format!("data: {}\n\n", success(&id, result))),
-                    Ok(None) => Bytes::from_static(b":\n\n"),
-                    Err(error) => format!("data: {}\n\n", error.to_response(&id)).into(),
-                };
-                streamed(EVENT_STREAM, results.map(event))
+                let pause = A2A_SILENCE.min(self.api.scheduler.limits().heartbeat_s.duration());
+                let events =
+                    results.timeout_repeating(interval_at(Instant::now() + pause, pause)).map(move |next| match next {
+                        Ok(Ok(result)) => Bytes::from(format!("data: {}\n\n", success(&id, result))),
+                        Ok(Err(error)) => format!("data: {}\n\n", error.to_response(&id)).into(),
+                        Err(_silent) => Bytes::from_static(b":\n\n"),
+                    });
+                streamed(EVENT_STREAM, events)
             }
             Err(error) => match error.refusal() {
-                Some(refused) => refusal_with(refused, &error.to_response(&id)),
+                Some(cause) => refusal_with(cause, &error.to_response(&id)),
                 None => whole(JSON, format!("{}\n", error.to_response(&id))),
             },
         }
@@ -136,6 +163,10 @@ impl Visit<'_> {
         let code = if is_parsing && error.reason.as_deref() == Some("INVALID_FIELD") { -32700 } else { -32000 };
         let written = json!({"code": code, "message": error.message, "data": error.info_as_json()});
         let mut response = refusal_with(&error, &json!({"jsonrpc": "2.0", "id": null, "error": written}));
+        // A client takes 404 to mean that its session has ended.
+        if error.code == Code::NotFound {
+            *response.status_mut() = StatusCode::BAD_REQUEST;
+        }
         if error.code == Code::Unauthenticated && self.api.access.issuer().is_some() {
             let challenge = format!(r#"Bearer resource_metadata="{}{RESOURCE_METADATA}/mcp""#, self.base_url());
             if let Ok(challenge) = challenge.try_into() {

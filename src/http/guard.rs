@@ -60,7 +60,7 @@ impl FromStr for AllowedHost {
     }
 }
 
-fn authority(text: &str) -> Option<Authority> {
+pub fn authority(text: &str) -> Option<Authority> {
     let is_whole = |found: &Authority| found.as_str() == found.host() || found.port().is_some();
     text.parse().ok().filter(|found| !text.contains('@') && is_whole(found))
 }

@@ -23,6 +23,8 @@ use crate::grpc::{self, Handlers, Tls};
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 /// How an HTTP/2 connection begins, and no request of HTTP/1.1.
 const PREFACE: &[u8] = b"PRI";
+const PEEKS: u32 = 20;
+const PEEK_PAUSE: Duration = Duration::from_millis(50);
 
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
@@ -34,14 +36,22 @@ trait Socket: AsyncRead + AsyncWrite + Connected + Unpin + Send + 'static {
 impl Socket for TcpStream {
     async fn is_http2(&mut self) -> io::Result<bool> {
         let mut first = [0; PREFACE.len()];
-        self.peek(&mut first).await?;
-        Ok(first == PREFACE)
+        let mut count = self.peek(&mut first).await?;
+        // A peek does not wait for more than is there. A lone `P` could also begin a POST.
+        for _ in 0..PEEKS {
+            if first[..count] != PREFACE[..1] {
+                break;
+            }
+            tokio::time::sleep(PEEK_PAUSE).await;
+            count = self.peek(&mut first).await?;
+        }
+        Ok(count > 1 && PREFACE.starts_with(&first[..count]))
     }
 }
 
 impl Socket for TlsStream<TcpStream> {
     async fn is_http2(&mut self) -> io::Result<bool> {
-        Ok(self.fill_buf().await?.starts_with(PREFACE))
+        Ok(self.get_ref().1.alpn_protocol() == Some(b"h2") || self.fill_buf().await?.starts_with(PREFACE))
     }
 }
 

@@ -8,10 +8,10 @@ use http_body_util::BodyExt;
 use hyper::header::HeaderMap;
 use hyper::http::request::Parts;
 use serde_json::Value as Json;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout_at};
 use tonic::body::Body;
 
-use crate::api::{Api, ApiError, Code, invalid, make_room, refused};
+use crate::api::{Api, ApiError, Code, Pace, UNCOUNTED_BYTES, invalid, make_room, refused};
 use crate::data::count_json_values;
 use crate::fabric::Limits;
 use crate::proto::TOO_MANY_FIELDS;
@@ -73,16 +73,27 @@ pub async fn receive(api: &Api, headers: &HeaderMap, mut body: Body) -> Result<R
     let deadline = Instant::now() + limits.stalled_send_s.duration();
     let mut held = api.scheduler.buffers().requests.hold();
     let mut bytes = BytesMut::new();
+    let mut pace = Pace::new(&held, 0);
+    let mut looks = interval_at(Instant::now() + Pace::LOOK_EVERY, Pace::LOOK_EVERY);
+    looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut silent_since = Instant::now();
     loop {
         if body.size_hint().lower().saturating_add(bytes.len() as u64) > max as u64 {
             return Err(too_large(format!("the request is over limits.request_bytes ({max})")));
         }
-        let next = timeout_at(deadline.min(Instant::now() + silence_allowed(limits)), body.frame());
-        let Some(frame) = next.await.map_err(|_| too_slow())? else { break };
+        let next = tokio::select! {
+            next = timeout_at(deadline.min(silent_since + silence_allowed(limits)), body.frame()) => next,
+            _ = looks.tick(), if bytes.len() >= UNCOUNTED_BYTES => {
+                pace.look(&held, bytes.len())?;
+                continue;
+            }
+        };
+        let Some(frame) = next.map_err(|_| too_slow())? else { break };
         let frame = frame.map_err(|_| invalid("request", "its body is cut short, or its chunks are malformed"))?;
         if let Some(data) = frame.data_ref() {
             make_room(&mut held, bytes.len() + data.len())?;
             bytes.extend_from_slice(data);
+            silent_since = Instant::now();
         }
     }
     Ok(Received { bytes: bytes.freeze(), _held: held })

@@ -19,6 +19,7 @@ use crate::api::{ApiError, Code, refused};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
+const ERROR_INFO: &str = "google.rpc.ErrorInfo";
 
 pub type Response = hyper::Response<Body>;
 
@@ -66,11 +67,13 @@ fn name_and_status(status: &Status) -> (&'static str, u16) {
 
 pub fn error_json(error: &ApiError) -> Json {
     let status = Status::from(error.clone());
-    let details = tonic_types::pb::Status::decode(status.details()).unwrap_or_default().details;
+    let mut details = tonic_types::pb::Status::decode(status.details()).unwrap_or_default().details;
+    // A script can then find the reason in the same place each time.
+    details.sort_by_key(|detail| !detail.type_url.ends_with(ERROR_INFO));
     let details = details.iter().map(|detail| {
         let name = detail.type_url.rsplit('/').next().unwrap_or_default();
         let mut written = json!({"type": name, "value": STANDARD_NO_PAD.encode(&detail.value)});
-        if name == "google.rpc.ErrorInfo" {
+        if name == ERROR_INFO {
             written["debug"] = error.info_as_json();
         }
         written

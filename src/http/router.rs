@@ -15,7 +15,7 @@ use super::guard::{self, AllowedHost, AllowedOrigin, Guard};
 use super::response::{Response, not_found, refusal, whole, wrong_method};
 use super::rpc;
 use crate::fabric::Limits;
-use crate::grpc::Handlers;
+use crate::grpc::{Handlers, HasRoom};
 use crate::mcp_server::McpOverHttp;
 
 const PATHS: &str = "there is nothing at this path; call POST /tenter.v1.AgentService/<method>";
@@ -41,6 +41,8 @@ pub struct Router {
 /// The paths of A2A and MCP. An empty name stands for the caller's default profile.
 enum Place<'a> {
     Card(&'a str),
+    /// Where a client looks that resolves the card's path against `/a2a/<profile>`. It must not get the root's card.
+    CardBesideAgents,
     Agent(&'a str),
     Mcp,
     McpResourceMetadata,
@@ -55,6 +57,7 @@ impl<'a> Place<'a> {
         match path.trim_end_matches('/') {
             "/mcp" => Some(Self::Mcp),
             CARD => Some(Self::Card("")),
+            path if path.strip_suffix(CARD) == Some("/a2a") => Some(Self::CardBesideAgents),
             path if matches!(path.strip_prefix(RESOURCE_METADATA), Some("" | "/mcp")) => {
                 Some(Self::McpResourceMetadata)
             }
@@ -101,16 +104,26 @@ impl Router {
     async fn answer_http(&self, request: Request<Body>) -> Response {
         let (head, body) = request.into_parts();
         let allowed_origin = self.guard.allowed_origin(&head);
+        let is_head = head.method == Method::HEAD;
         let mut response = match self.health(&head) {
             Some(health) => health,
             None => match self.guard.check(&head, self.handlers.api.access.needs_token()) {
-                Err(stranger) => refusal(&stranger),
+                Err(stranger) => {
+                    tracing::debug!(why = ?stranger.message, "an HTTP request was refused");
+                    refusal(&stranger)
+                }
                 Ok(()) if head.method == Method::OPTIONS && allowed_origin.is_some() => guard::preflight(&head.headers),
-                Ok(()) => self.handlers.bounded(self.route(head, body).await),
+                Ok(()) => {
+                    let mut response = self.route(head, body).await;
+                    // Each protocol has found room for a large message, or refused it in its own words.
+                    response.extensions_mut().insert(HasRoom);
+                    self.handlers.bounded(response)
+                }
             },
         };
         guard::mark(response.headers_mut(), allowed_origin);
-        response
+        // hyper leaves the body out by itself only in HTTP/1.1.
+        if is_head { response.map(|_| Body::empty()) } else { response }
     }
 
     async fn route(&self, head: Parts, body: Body) -> Response {
@@ -121,10 +134,13 @@ impl Router {
         let visit = Visit { api, head, is_tls: self.is_tls };
         match (Place::at(visit.head.uri.path()), &self.mcp) {
             (None, _) => refusal(&not_found(PATHS)),
-            (Some(Place::Card(_) | Place::Agent(_)), _) if !self.a2a => {
+            (Some(Place::Card(_) | Place::CardBesideAgents | Place::Agent(_)), _) if !self.a2a => {
                 refusal(&not_found("A2A is off; serve with --a2a"))
             }
             (Some(Place::Card(name)), _) => Box::pin(visit.a2a_card(name)).await,
+            (Some(Place::CardBesideAgents), _) => {
+                refusal(&not_found("end an agent's URL with a slash: /a2a/<profile>/"))
+            }
             (Some(Place::Agent(name)), _) => Box::pin(visit.a2a(name, body)).await,
             (Some(_), None) => refusal(&not_found("MCP is off; serve with --mcp")),
             (Some(Place::Mcp), Some(mcp)) => Box::pin(visit.mcp(mcp, body)).await,

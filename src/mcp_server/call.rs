@@ -19,11 +19,13 @@ use super::questions::{answer, elicitation};
 use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use super::tools;
 use crate::api::{Api, ApiError, CallHeaders, CancelOnDrop, Code};
-use crate::proto::{CancelRequest, ListRunsRequest, Profile, QuestionAsked, RunState, SpawnRequest, WhenBusy, update};
-use crate::run_report::{Report, Snapshot, approval_notice, progress_line, start_run};
+use crate::proto::{CancelRequest, Profile, QuestionAsked, SpawnRequest, WhenBusy, update};
+use crate::run_report::{Report, Snapshot, approval_notice, progress_line, run_that_asks, start_run};
 use crate::runtime::Rejection;
 
+/// A call whose run has ended for this reason gets no response.
 pub const CANCEL_REASON: &str = "the MCP client cancelled the call";
+const GONE_REASON: &str = "the MCP client has stopped waiting";
 
 pub struct Call<'a> {
     pub api: &'a Api,
@@ -52,15 +54,6 @@ fn explained(error: &ApiError) -> String {
     format!("{} [{}]", error.message, error.reason.as_deref().unwrap_or("UNAVAILABLE"))
 }
 
-fn answer_refused(error: ApiError) -> Stop {
-    match error.code {
-        Code::InvalidArgument => {
-            Stop::GivenUp(format!("The run was cancelled, since the answer was refused: {}", explained(&error)))
-        }
-        _ => Stop::Broken(error),
-    }
-}
-
 impl Call<'_> {
     fn session(&self) -> Option<&InSession> {
         OverHttp::of(&self.context)?.session.as_ref()
@@ -84,22 +77,28 @@ impl Call<'_> {
     pub async fn make(&self, request: CallToolRequestParams) -> Result<CallToolResponse, ErrorData> {
         // The state that a client brings back is only a run's id. Its token decides whether it reaches that run.
         let run_id = match request.request_state {
-            Some(run_id) => run_id,
+            Some(run_id) => match Snapshot::read(self.api, &self.headers, &run_id).await {
+                Ok(run) if run.run.profile == self.profile.name => run_id,
+                Err(error) if error.code == Code::Unavailable => return Ok(tools::failure(explained(&error)).into()),
+                _ => {
+                    return Err(ErrorData::invalid_params("`requestState` is not one that this server gave you", None));
+                }
+            },
             None => match self.start(request.arguments.unwrap_or_default()).await {
                 Ok(run_id) => run_id,
                 Err(refused) => return Ok(tools::failure(explained(&refused)).into()),
             },
         };
-        let cancel = CancelRequest { thread_id: run_id.clone(), reason: CANCEL_REASON.to_owned() };
+        let cancel = CancelRequest { thread_id: run_id.clone(), reason: GONE_REASON.to_owned() };
         let mut cancel = CancelOnDrop::new(self.api, &self.headers, Some(cancel));
         let mut input = self.defaults.input.clone();
         let followed = tokio::select! {
             biased;
             Some(_) = OptionFuture::from(input.as_mut().map(watch::Receiver::changed)) => {
-                Err(Stop::GivenUp(CANCEL_REASON.to_owned()))
+                Err(Stop::GivenUp(GONE_REASON.to_owned()))
             }
             followed = self.follow(&run_id, request.input_responses.unwrap_or_default()) => followed,
-            () = self.context.ct.cancelled() => Err(Stop::GivenUp(CANCEL_REASON.to_owned())),
+            () = self.context.ct.cancelled() => Err(Stop::GivenUp(GONE_REASON.to_owned())),
         };
         match followed {
             Ok(response) => {
@@ -111,7 +110,7 @@ impl Call<'_> {
                 let why = format!("The call broke off: {}. That does not stop its run, {run_id}.", explained(&error));
                 Ok(tools::failure(why).into())
             }
-            Err(Stop::GivenUp(why)) => Ok(tools::failure(why).into()),
+            Err(Stop::GivenUp(why)) => Ok(tools::failure(format!("The run {run_id} was cancelled: {why}.")).into()),
             Err(Stop::Protocol(error)) => Err(error),
         }
     }
@@ -127,7 +126,7 @@ impl Call<'_> {
         spawn.assignment.get_or_insert_default().workspace_roots =
             (!workspace_roots.is_empty()).then(|| workspace_roots.iter().cloned().collect());
         // A client that gives up while its user is being asked tells nobody. Its next message must not wait for that run.
-        if self.returns_questions() && self.has_open_question(&spawn.conversation_id).await? {
+        if self.returns_questions() && run_that_asks(self.api, &self.headers, &spawn.conversation_id).await?.is_some() {
             spawn.set_when_busy(WhenBusy::Interrupt);
         }
         let run_id = start_run(self.api, &self.headers, spawn).await?;
@@ -137,34 +136,15 @@ impl Call<'_> {
         Ok(run_id)
     }
 
-    async fn has_open_question(&self, conversation_id: &str) -> Result<bool, ApiError> {
-        if conversation_id.is_empty() {
-            return Ok(false);
-        }
-        let principal = self.api.get_caller(&self.headers).await?.principal;
-        let request = ListRunsRequest {
-            conversation_id: conversation_id.to_owned(),
-            state: RunState::Running.into(),
-            principal,
-            ..ListRunsRequest::default()
-        };
-        Ok(self.api.list_runs(&self.headers, request).await?.runs.iter().any(|run| run.pending_questions > 0))
-    }
-
     async fn follow(&self, run_id: &str, mut replies: InputResponses) -> Result<CallToolResponse, Stop> {
         let Self { api, headers, .. } = self;
-        let mut run = Snapshot::read(api, headers, run_id).await.map_err(|error| match error.code {
-            Code::NotFound | Code::InvalidArgument => {
-                Stop::Protocol(ErrorData::invalid_params("`requestState` is not one that this server gave you", None))
-            }
-            _ => Stop::Broken(error),
-        })?;
+        let mut run = Snapshot::read(api, headers, run_id).await?;
         // A reply to anything else is ignored, and a question that has none is returned again.
         replies.retain(|id, _| run.questions.values().any(|asked| asked.question_id == *id));
-        for (question_id, reply) in &replies {
-            answer(api, headers, question_id, reply).await.map_err(answer_refused)?;
-        }
         if !replies.is_empty() {
+            for (question_id, reply) in replies {
+                answer(api, headers, &question_id, &reply).await?;
+            }
             run = Snapshot::read(api, headers, run_id).await?;
         }
         let mut progress = Progress { call: self, count: 0 };
@@ -181,7 +161,11 @@ impl Call<'_> {
             // A cancelled request gets no response.
             let _ = session.stream.send(None);
         }
-        let report = Report::read(api, headers, run_id, &result).await?;
+        let mut room = api.scheduler.buffers().streams.hold();
+        let report = Report::read(api, headers, run_id, &result, &mut room).await?;
+        if let Some(http) = OverHttp::of(&self.context) {
+            let _ = http.room.set(room);
+        }
         Ok(tools::result(&self.profile, run_id, &result, report).into())
     }
 
@@ -212,7 +196,7 @@ impl Call<'_> {
             let update = tokio::select! {
                 update = updates.try_next() => update?,
                 Some(answered) = replies.next() => {
-                    answered.map_err(answer_refused)?;
+                    answered?;
                     continue;
                 }
             };
@@ -261,8 +245,8 @@ fn questions_of(run: &Snapshot) -> Result<InputRequiredResult, ErrorData> {
 
 fn no_approver(tool: &str) -> String {
     format!(
-        "The run was cancelled: its policy has a person approve each call of {tool}, and nobody can reach this process \
-         to do that. The user can start `tenter mcp` with --listen, and then answer with `tenter approve`."
+        "its policy has a person approve each call of {tool}, and nobody can reach this process \
+         to do that. The user can start `tenter mcp` with --listen, and then answer with `tenter approve`"
     )
 }
 

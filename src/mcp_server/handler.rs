@@ -54,7 +54,8 @@ impl ServerHandler for Handler {
         let page_token = request.and_then(|request| request.cursor).unwrap_or_default();
         let request = ListProfilesRequest { page_token, page_size: 0 };
         let page = self.api.list_profiles(&headers_of(&context), request).await.map_err(protocol_error)?;
-        let mut listed = ListToolsResult::with_all_items(page.profiles.into_iter().map(tool).collect());
+        let offered = page.profiles.into_iter().filter(|profile| self.defaults.offers(&profile.name));
+        let mut listed = ListToolsResult::with_all_items(offered.map(tool).collect());
         listed.next_cursor = Some(page.next_page_token).filter(|token| !token.is_empty());
         Ok(listed)
     }
@@ -68,7 +69,9 @@ impl ServerHandler for Handler {
         let profile = find_profile(&self.api, &headers, &request.name).await.map_err(protocol_error)?;
         let unknown =
             || ErrorData::invalid_params(format!("there is no tool `{}`", first_chars(&request.name, 100)), None);
-        let profile = profile.filter(|profile| profile.name == request.name).ok_or_else(unknown)?;
+        let profile = profile
+            .filter(|profile| profile.name == request.name && self.defaults.offers(&profile.name))
+            .ok_or_else(unknown)?;
         Call { api: &self.api, defaults: &self.defaults, headers, profile, context }.make(request).await
     }
 }

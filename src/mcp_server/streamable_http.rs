@@ -4,7 +4,7 @@
 //! Its cancel names the call, whose run is found by a `request_id` that is made from the session's id and the call's.
 //! The session's id itself only says whether the client can ask its user, and gives no access.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,6 +14,7 @@ use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::header::HeaderValue;
 use hyper::http::request::Parts;
 use hyper::{Request, Response, StatusCode};
+use rmcp::model::ProtocolVersion;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value as Json;
@@ -27,6 +28,7 @@ use super::questions::answer;
 use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::run_report::cancel_run;
+use crate::runtime::Held;
 
 const SESSION_ID: &str = "mcp-session-id";
 /// Ends the id of a session whose client takes elicitations.
@@ -73,7 +75,10 @@ impl McpOverHttp {
 
     /// Serves the POST of one JSON-RPC message.
     pub async fn post(&self, headers: CallHeaders, mut head: Parts, message: Json) -> Result<Response<Body>, ApiError> {
-        let session = head.headers.get(SESSION_ID).cloned();
+        let version = head.headers.get("mcp-protocol-version");
+        let has_sessions =
+            version.is_none_or(|version| version.as_bytes() < ProtocolVersion::V_2026_07_28.as_str().as_bytes());
+        let session = head.headers.get(SESSION_ID).filter(|_| has_sessions).cloned();
         match (message["method"].as_str(), message["id"].as_str(), &session) {
             (None, Some(question_id), Some(_)) => {
                 return answer(&self.api, &headers, question_id, &message["result"]).await.map(|()| accepted());
@@ -90,13 +95,14 @@ impl McpOverHttp {
             can_ask: id.as_bytes().ends_with(CAN_ASK.as_bytes()),
             stream,
         });
-        head.extensions.insert(OverHttp { headers, session });
+        let room = Arc::default();
+        head.extensions.insert(OverHttp { headers, session, room: Arc::clone(&room) });
+        let new_session = (message["method"] == "initialize").then(|| new_session(&message)).flatten();
         let request = Request::from_parts(head, Full::new(Bytes::from(message.to_string())));
-        let mut response = self.service.handle(request).await.map(|body| with_extra(Body::new(body), extra));
-        if message["method"] == "initialize"
-            && response.status().is_success()
-            && let Some(id) = new_session(&message)
-        {
+        // It may be large, and the response may not begin for hours.
+        drop(message);
+        let mut response = self.service.handle(request).await.map(|body| with_extra(Body::new(body), extra, room));
+        if let Some(id) = new_session.filter(|_| response.status().is_success()) {
             response.headers_mut().insert(SESSION_ID, id);
         }
         Ok(response)
@@ -114,7 +120,7 @@ impl McpOverHttp {
 }
 
 /// Puts the call's own messages between rmcp's, each frame of which is a whole event.
-fn with_extra(body: Body, mut extra: mpsc::UnboundedReceiver<Option<Json>>) -> Body {
+fn with_extra(body: Body, mut extra: mpsc::UnboundedReceiver<Option<Json>>, room: Arc<OnceLock<Held>>) -> Body {
     let mut frames = body.into_data_stream();
     let merged = async_stream::stream! {
         loop {
@@ -126,6 +132,7 @@ fn with_extra(body: Body, mut extra: mpsc::UnboundedReceiver<Option<Json>>) -> B
             let Some(chunk) = next else { break };
             yield chunk.map(Frame::data);
         }
+        drop(room);
     };
     Body::new(StreamBody::new(merged))
 }

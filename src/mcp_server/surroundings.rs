@@ -1,6 +1,6 @@
 //! What a call is given by the command that serves it, and by its HTTP request.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rmcp::RoleServer;
 use rmcp::model::ElicitationCapability;
@@ -9,10 +9,13 @@ use serde_json::Value as Json;
 use tokio::sync::{mpsc, watch};
 
 use crate::api::CallHeaders;
+use crate::runtime::Held;
 
 /// What the command that serves has decided for every call.
 #[derive(Clone, Default)]
 pub struct Defaults {
+    /// The only profiles that are tools. Empty for all.
+    pub profiles: Vec<String>,
     pub workspace_roots: Vec<String>,
     pub auto_accept: bool,
     /// Nobody can call Approve, so a call that needs it fails at once and does not wait for a day.
@@ -22,6 +25,12 @@ pub struct Defaults {
     pub input: Option<watch::Receiver<()>>,
 }
 
+impl Defaults {
+    pub fn offers(&self, profile: &str) -> bool {
+        self.profiles.is_empty() || self.profiles.iter().any(|name| name == profile)
+    }
+}
+
 /// It is given the id of each new run.
 pub type OnStart = Arc<dyn Fn(&str) + Send + Sync>;
 
@@ -29,6 +38,8 @@ pub type OnStart = Arc<dyn Fn(&str) + Send + Sync>;
 #[derive(Clone)]
 pub struct OverHttp {
     pub headers: CallHeaders,
+    /// Counts the call's result until its response has been sent.
+    pub room: Arc<OnceLock<Held>>,
     /// Set for a client that has a session, and so speaks a revision before 2026-07-28.
     pub session: Option<InSession>,
 }

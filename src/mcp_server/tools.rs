@@ -39,7 +39,7 @@ pub fn tool(profile: Profile) -> Tool {
         "inputs": {
             "type": "object",
             "additionalProperties": {"type": "string"},
-            "description": format!("Texts to work on, by name.{reads}"),
+            "description": format!("Texts to work on, by name. A name has only letters, digits, _ and -.{reads}"),
         },
         "conversation_id": {
             "type": "string",

@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::proto::update::Kind;
-use crate::proto::{CancelRequest, ListProfilesRequest, Profile, SpawnRequest};
+use crate::proto::{CancelRequest, ListProfilesRequest, ListRunsRequest, Profile, RunState, SpawnRequest};
 use crate::runtime::Rejection;
 
 /// Returns the run's id, and leaves the run to go on.
@@ -19,6 +19,25 @@ pub async fn start_run(api: &Api, headers: &CallHeaders, spawn: SpawnRequest) ->
 pub async fn cancel_run(api: &Api, headers: &CallHeaders, run_id: &str, reason: &str) -> Result<(), ApiError> {
     let request = CancelRequest { thread_id: run_id.to_owned(), reason: reason.to_owned() };
     api.cancel(headers.clone(), request).await?.try_for_each(async |_| Ok(())).await
+}
+
+/// The run of the caller's conversation that waits for an answer, and that a new message would be queued behind.
+pub async fn run_that_asks(
+    api: &Api,
+    headers: &CallHeaders,
+    conversation_id: &str,
+) -> Result<Option<String>, ApiError> {
+    if conversation_id.is_empty() {
+        return Ok(None);
+    }
+    let request = ListRunsRequest {
+        conversation_id: conversation_id.to_owned(),
+        state: RunState::Running.into(),
+        principal: api.get_caller(headers).await?.principal,
+        ..ListRunsRequest::default()
+    };
+    let runs = api.list_runs(headers, request).await?.runs;
+    Ok(runs.into_iter().find(|run| run.pending_questions > 0).map(|run| run.run_id))
 }
 
 /// All that the caller may start, and the name of its default one, which may be empty.

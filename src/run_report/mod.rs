@@ -6,7 +6,7 @@ mod progress;
 mod result;
 mod snapshot;
 
-pub use self::calls::{cancel_run, find_profile, profiles, start_run};
+pub use self::calls::{cancel_run, find_profile, profiles, run_that_asks, start_run};
 pub use self::progress::{approval_notice, progress_line, question_text};
 pub use self::result::{Output, Report, media_type_of_table};
 pub use self::snapshot::Snapshot;

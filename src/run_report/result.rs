@@ -7,10 +7,13 @@ use serde_json::{Value as Json, json};
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::proto::value::Kind;
 use crate::proto::{ChangeState, GetValueRequest, Outcome, Reference, TableFormat, ThreadResult, Verdict};
+use crate::runtime::Held;
 use crate::util::text::{counted, one_line};
 
 /// As for one gRPC message. Neither protocol can send a value in pieces.
 const MAX_OUTPUT_BYTES: u64 = 4 << 20;
+/// An output is in memory as it is stored, as it is parsed and as it is sent.
+const COPIES: usize = 3;
 const FILES_NAMED: usize = 20;
 
 pub enum Output {
@@ -37,7 +40,14 @@ pub fn media_type_of_table(format: TableFormat) -> &'static str {
 }
 
 impl Report {
-    pub async fn read(api: &Api, headers: &CallHeaders, run_id: &str, result: &ThreadResult) -> Result<Self, ApiError> {
+    /// A large output is counted in `room`. Keep that until the answer is with its transport.
+    pub async fn read(
+        api: &Api,
+        headers: &CallHeaders,
+        run_id: &str,
+        result: &ThreadResult,
+        room: &mut Held,
+    ) -> Result<Self, ApiError> {
         let mut report = Self::without_output(run_id, result);
         match result.output.as_ref().and_then(|output| output.kind.clone()) {
             Some(Kind::Reference(large)) if large.size_bytes > MAX_OUTPUT_BYTES => {
@@ -45,7 +55,10 @@ impl Report {
                 report.remarks +=
                     &format!("\nThe output has {size_bytes} bytes, too many to send. GetValue reads it, as {key}.");
             }
-            Some(Kind::Reference(stored)) => report.output = output_of(fetch(api, headers, *stored).await?),
+            Some(Kind::Reference(stored)) => {
+                api.answer_room.grow(room, stored.size_bytes as usize * COPIES)?;
+                report.output = output_of(fetch(api, headers, *stored).await?);
+            }
             Some(whole) => report.output = output_of(vec![whole]),
             None => {}
         }
@@ -74,7 +87,9 @@ impl Report {
             let files = counted(change.file_count as usize, "file");
             lines.push(format!("Its change of {files} is {state}: {}{more}.", names.join(", ")));
             if change.state() == ChangeState::Pending {
-                lines.push(format!("The folder is as it was, until someone runs `tenter accept {run_id}`."));
+                lines.push(format!(
+                    "The folder is as it was, until someone runs `tenter accept {run_id}` with its --data or --server."
+                ));
             }
         }
         lines.extend(result.notes.iter().map(|note| format!("Note: {}", one_line(note))));

@@ -43,6 +43,10 @@ impl BufferPool {
 }
 
 impl Held {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// How many times any holder in this pool has been refused for lack of room.
     pub fn refusals(&self) -> u64 {
         self.pool.refusals.load(Relaxed)

@@ -63,6 +63,73 @@ async fn a_repeated_answer_does_not_answer_the_next_question() {
 }
 
 #[tokio::test]
+async fn an_answer_that_lacks_its_task_is_refused_and_not_queued_behind_the_question() {
+    let project = Project::solo("");
+    let model = Model::answering([calls([ask_user("Which?")])]).await;
+    let server = serve(&project, &model).await;
+    let in_context = |id, text| user_says(id, text, json!({"contextId": "c"}));
+    let asked = send(&server, in_context("m", "g")).await;
+    let refused = send(&server, in_context("a", "That one.")).await;
+    assert!(refused["error"]["message"].as_str().unwrap().contains(asked["result"]["task"]["id"].as_str().unwrap()));
+    assert_eq!(state(&send(&server, in_context("m", "g")).await), "TASK_STATE_INPUT_REQUIRED");
+}
+
+#[tokio::test]
+async fn a_file_is_read_in_the_charset_that_its_type_names() {
+    let project = Project::solo("");
+    let model = Model::answering([text("done")]).await;
+    let server = serve(&project, &model).await;
+    // `name\r\nRené\r\n` and `Zoë`.
+    let table =
+        json!({"raw": "bmFtZQ0KUmVu6Q0K", "filename": "Staff list.CSV", "mediaType": "text/csv; charset=windows-1252"});
+    let note = json!({"raw": "Wm/r", "mediaType": "text/plain;Charset=\"ISO-8859-1\""});
+    let ended = send(&server, user_says("m", "", json!({"parts": [{"text": "g"}, table, note]}))).await;
+    assert_eq!(state(&ended), "TASK_STATE_COMPLETED");
+    assert!(["Staff_list", "René", "Zoë"].iter().all(|shown| model.last_asked().holds(shown)));
+}
+
+#[tokio::test]
+async fn a_card_has_the_address_that_the_caller_used_and_is_never_another_agents() {
+    let project = Project::solo("");
+    let model = Model::echoing().await;
+    let server = serve(&project, &model).await;
+    let proxy = [("proto", "https"), ("host", "agents.test"), ("port", "8443"), ("prefix", "/tenter/")];
+    let request = server.request("GET", "/.well-known/agent-card.json");
+    let request =
+        proxy.iter().fold(request, |request, (name, value)| request.header(format!("x-forwarded-{name}"), *value));
+    assert_eq!(answer_to(request).await["supportedInterfaces"][0]["url"], "https://agents.test:8443/tenter/a2a/solo");
+    // Where a client ends up that was given `/a2a/other` with no slash.
+    assert_eq!(refusal_of(server.request("GET", "/a2a/.well-known/agent-card.json")).await.0, 404);
+}
+
+#[tokio::test]
+async fn null_is_read_as_unset_and_a_number_may_be_a_string() {
+    let project = Project::solo("");
+    let model = Model::answering([text("done")]).await;
+    let server = serve(&project, &model).await;
+    let parts = json!([{"text": "g", "raw": null, "filename": null}, {"data": {"kept": null}}]);
+    let message = user_says("m", "", json!({"parts": parts, "taskId": null, "contextId": null, "metadata": null}));
+    assert_eq!(state(&send(&server, message).await), "TASK_STATE_COMPLETED");
+    assert!(model.last_asked().holds("kept"));
+    for params in [Json::Null, json!({"pageSize": "1", "status": null})] {
+        let listed = answer_to(server.a2a("solo", "ListTasks", params)).await;
+        assert_eq!(listed["result"]["tasks"].as_array().map(Vec::len), Some(1), "{listed}");
+    }
+}
+
+#[tokio::test]
+async fn copies_of_an_answer_that_overlap_are_all_taken_as_one() {
+    let project = Project::solo("");
+    let model = Model::answering([calls([ask_user("Which?")]), text("done")]).await;
+    let server = serve(&project, &model).await;
+    let task = to_task(&send(&server, user_says("m", "g", json!({}))).await);
+    for answer in futures::future::join_all((0..24).map(|_| send(&server, user_says("a", "one", task.clone())))).await {
+        assert_eq!(state(&answer), "TASK_STATE_COMPLETED");
+    }
+    assert_eq!(model.asked().len(), 2);
+}
+
+#[tokio::test]
 async fn no_message_settles_an_approval() {
     let project = Project::coder("policy: {ask: [read_file]}");
     let model = Model::answering([calls([read("a.txt")]), text("done"), text("done")]).await;

@@ -94,7 +94,7 @@ async fn no_mcp_message_reaches_past_a_tokens_principal_rights_or_scopes() {
     // Each has learnt the ids of the session, the question and the run, none of which gives access.
     for outsider in ["stranger", "other-label"] {
         let caller = server.as_caller(outsider).await;
-        assert_eq!(refusal_of(caller.mcp(&session, reply.clone())).await, (404, "QUESTION_NOT_FOUND".into()));
+        assert_eq!(refusal_of(caller.mcp(&session, reply.clone())).await, (400, "QUESTION_NOT_FOUND".into()));
         sent(caller.mcp(&session, cancel.clone())).await;
         assert_eq!(Reading::of(caller.mcp(&session, resume.clone())).await.until("/error/code").await, -32602);
     }

@@ -66,6 +66,80 @@ async fn a_request_that_stops_in_its_head_or_its_body_is_told_so() {
 }
 
 #[tokio::test]
+async fn an_upload_that_trickles_gives_way_to_others() {
+    let (_project, _model, server) = serve("limits: {buffer_bytes: 1000000}").await;
+    let large = json!({"runId": "x".repeat(200_000)});
+    let is_refused = async || refusal_of(server.rpc("GetRun", &large)).await.1 == "REQUEST_BUFFERS_FULL";
+    let (mut answer, mut upload) = tokio::net::TcpStream::connect(&server.address).await.unwrap().into_split();
+    upload.write_all((head("/mcp", "content-length: 900000") + &" ".repeat(400_000)).as_bytes()).await.unwrap();
+    // The upload may itself be refused, if it meets one of the other requests on its way in.
+    let mut said = String::new();
+    let trickle = until("the upload is refused", async || {
+        let _ = upload.write_all(b" ").await;
+        is_refused().await;
+        None::<()>
+    });
+    tokio::select! {
+        _ = answer.read_to_string(&mut said) => {}
+        () = trickle => {}
+    }
+    assert!(said.starts_with("HTTP/1.1 503 "), "{said}");
+    assert!(!is_refused().await);
+}
+
+#[tokio::test]
+async fn what_a_waiting_call_keeps_of_its_request_is_bounded() {
+    let (_project, _model, server) = serve("").await;
+    let mut call = tool_call(1, "solo", json!({"goal": "g"}));
+    call["params"]["_meta"]["padding"] = "x".repeat(20_000).into();
+    assert_eq!(refusal_of(server.mcp("", call)).await.0, 413);
+    assert_eq!(refusal_of(server.post("/a2a/solo", &json!({"id": "x".repeat(20_000)}))).await.0, 413);
+    let parts = vec![json!({"text": "g", "filename": "x"}); 129];
+    let crowded = answer_to(server.a2a("solo", "SendMessage", user_says("m", "", json!({"parts": parts})))).await;
+    assert!(crowded["error"]["message"].as_str().unwrap().contains("at most 128"));
+}
+
+#[tokio::test]
+async fn a_large_answer_that_has_no_room_is_refused_in_words() {
+    let project = Project::solo("limits: {buffer_bytes: 1000000}");
+    let model = Model::start(|_| text("x".repeat(300_000))).await;
+    let server = Server::start(project.serving(&model).arg("--a2a")).await;
+    let run = server.run(with_input("a", text_value("x".repeat(8 << 20)))).await;
+    // A value's stream holds all the room until it is read, or has stalled for a second.
+    let get_value =
+        async || server.client().get_value(GetValueRequest { run_id: run.id().into(), key: "a".into() }).await;
+    let refused = until("a refusal", async || {
+        let _unread = get_value().await;
+        let response = sent(server.a2a("solo", "GetTask", json!({"id": run.id()}))).await;
+        (response.status() != 200).then_some(response)
+    })
+    .await;
+    assert_eq!(refused.status(), 503);
+    assert_eq!(body_of(refused).await["error"]["data"][0]["reason"], "STREAM_BUFFERS_FULL");
+}
+
+#[tokio::test]
+async fn http2_is_recognised_by_a_preface_that_comes_in_pieces() {
+    let (_project, _model, server) = serve("").await;
+    let preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let mut socket = tokio::net::TcpStream::connect(&server.address).await.unwrap();
+    socket.write_all(&preface[..2]).await.unwrap();
+    sent(server.request("GET", "/livez")).await;
+    socket.write_all(&preface[2..]).await.unwrap();
+    let mut frame = [0; 9];
+    soon("the server's settings", socket.read_exact(&mut frame)).await.unwrap();
+    assert_eq!(frame[3], 4, "{frame:?}");
+}
+
+#[tokio::test]
+async fn head_over_http2_has_no_body() {
+    let (_project, _model, server) = serve("").await;
+    let client = reqwest::Client::builder().no_proxy().http2_prior_knowledge().build().unwrap();
+    let response = sent(client.head(format!("http://{}/healthz", server.address))).await;
+    assert_eq!((response.status().as_u16(), response.bytes().await.unwrap().len()), (200, 0));
+}
+
+#[tokio::test]
 async fn an_idle_connection_outlasts_the_wait_for_a_head() {
     let (_project, _model, server) = serve("limits: {stalled_send_s: 0.2}").await;
     let mut socket = tokio::net::TcpStream::connect(&server.address).await.unwrap();
@@ -95,7 +169,7 @@ async fn a_malformed_call_is_told_what_is_wrong_and_starts_nothing() {
     let (_project, _model, server) = serve("").await;
     let goal = r#"{"assignment": {"goal": "g"}"#;
     let two = [framed(b""), framed(b"")].concat();
-    let cases: [(&str, &str, Vec<u8>, &str); 13] = [
+    let cases: [(&str, &str, Vec<u8>, &str); 14] = [
         ("Spawn", "application/json", format!("{goal}, \"polcy\": {{}}}}").into(), "polcy"),
         (
             "Spawn",
@@ -103,7 +177,18 @@ async fn a_malformed_call_is_told_what_is_wrong_and_starts_nothing() {
             format!("{goal}, \"budget\": {{\"maxTokens\": -1}}}}").into(),
             "budget.maxTokens",
         ),
-        ("Spawn", "application/json", format!("{goal}, \"priority\": \"HIGH\"}}").into(), "priority"),
+        (
+            "Spawn",
+            "application/json",
+            format!("{goal}, \"priority\": \"HIGH\"}}").into(),
+            "its values are PRIORITY_BATCH",
+        ),
+        (
+            "Spawn",
+            "application/json",
+            format!("{goal}, \"inputs\": {{\"a\": \"x\"}}}}").into(),
+            "its fields are text, json",
+        ),
         ("Spawn", "application/json", goal.into(), "not JSON"),
         ("Spawn", "application/json", "[".repeat(1000).into(), "not JSON"),
         ("Spawn", "application/json", b"{\"profile\": \"\xe9\"}".into(), "UTF-8"),

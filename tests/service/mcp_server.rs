@@ -195,6 +195,32 @@ async fn a_change_reaches_the_folder_only_by_accept_or_with_auto_accept() {
 }
 
 #[tokio::test]
+async fn only_the_profiles_that_are_named_are_tools() {
+    let project = Project::solo("").agent("other", "kind: llm");
+    let model = Model::echoing().await;
+    assert_eq!(call_on_stdio(&project, &model, &["--profile", "other"]).await, Json::Null);
+    assert_eq!(call_on_stdio(&project, &model, &["--profile", "solo"]).await["isError"], false);
+    assert_eq!(project.tenter(&["mcp", ".", "--profile", "none"]).await.code, 2);
+}
+
+#[tokio::test]
+async fn a_state_that_is_refused_cancels_nothing() {
+    let project = Project::team("", "backend: tools", &["child"]);
+    let gate = Gate::default();
+    let model =
+        Model::playing([("lead", vec![calls([delegate("child")])]), ("child", vec![text("done").until(&gate)])]).await;
+    let server = serve(&project, &model).await;
+    let mut run = server.spawn(goal("g")).await;
+    for state in [run.until("lead/child llm_call").await.thread_id, run.id()] {
+        let mut call = tool_call(1, "child", json!({}));
+        call["params"]["requestState"] = state.into();
+        assert_eq!(Reading::of(server.mcp("", call)).await.until("/error/code").await, -32602);
+    }
+    gate.open();
+    assert_eq!(run.finish().await.result_of("lead/child").outcome(), Outcome::Ok);
+}
+
+#[tokio::test]
 async fn a_call_that_needs_an_approver_whom_nobody_can_be_fails_at_once() {
     let project = Project::coder("policy: {ask: [read_file]}");
     let model = Model::answering([calls([read("a.txt")])]).await;

@@ -78,6 +78,9 @@ pub enum LogFormat {
 pub struct Mcp {
     #[command(flatten)]
     pub config: Config,
+    /// Offer only this agent. Default: all, with the built-in ones
+    #[arg(long = "profile", value_name = "NAME")]
+    pub profiles: Vec<String>,
     /// Merge a run's change into the folder if it ends ok
     #[arg(long)]
     pub auto_accept: bool,

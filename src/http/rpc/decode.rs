@@ -5,13 +5,15 @@ use base64::engine::general_purpose::STANDARD;
 use bytes::{BufMut, Bytes};
 use hyper::header::HeaderMap;
 use prost::Message;
-use prost_reflect::{DeserializeOptions, DynamicMessage, MessageDescriptor, Value};
+use prost_reflect::{DeserializeOptions, DynamicMessage, Kind, MessageDescriptor, Value};
 use serde_json::Value as Json;
+use serde_path_to_error::{Path, Segment};
 
 use super::protocol::{Framing, Protocol};
 use crate::api::{ApiError, invalid};
 use crate::grpc::{PREFIX_BYTES, length_in};
 use crate::http::request::parse_json;
+use crate::util::text::first_chars;
 
 const LAST_EVENT_ID: &str = "last-event-id";
 
@@ -93,10 +95,34 @@ fn from_json(text: &[u8], input: MessageDescriptor) -> Result<DynamicMessage, Ap
     shorten_numbers(&mut json);
     let mut place = serde_path_to_error::Track::new();
     let reader = serde_path_to_error::Deserializer::new(json, &mut place);
-    DynamicMessage::deserialize_with_options(input, reader, &DeserializeOptions::new()).map_err(|why| {
+    DynamicMessage::deserialize_with_options(input.clone(), reader, &DeserializeOptions::new()).map_err(|why| {
         let path = place.path();
-        invalid(&if path.iter().next().is_none() { "request".to_owned() } else { path.to_string() }, why)
+        let field = if path.iter().next().is_none() { "request".to_owned() } else { path.to_string() };
+        invalid(
+            &field,
+            format!("{}{}", first_chars(&why.to_string(), 200), choices_at(input, &path).unwrap_or_default()),
+        )
     })
+}
+
+/// The fields of the message, or the values of the enum, that the request should have at `path`.
+fn choices_at(input: MessageDescriptor, path: &Path) -> Option<String> {
+    let mut kind = Kind::Message(input);
+    for segment in path {
+        let (Segment::Map { key }, Kind::Message(message)) = (segment, &kind) else { continue };
+        kind = match message.is_map_entry() {
+            true => message.map_entry_value_field().kind(),
+            false => message.get_field_by_json_name(key).or_else(|| message.get_field_by_name(key))?.kind(),
+        };
+    }
+    let (what, names): (&str, Vec<String>) = match kind {
+        Kind::Message(message) if message.package_name() == "tenter.v1" && !message.is_map_entry() => {
+            ("fields", message.fields().map(|field| field.json_name().to_owned()).collect())
+        }
+        Kind::Enum(values) => ("values", values.values().skip(1).map(|value| value.name().to_owned()).collect()),
+        _ => return None,
+    };
+    (!names.is_empty()).then(|| format!("; its {what} are {}", names.join(", ")))
 }
 
 /// serde_json keeps a number as it was written, and hands on `1.50` or `1e3` as no number unless it is respelt.

@@ -24,7 +24,7 @@ use self::replies::Replies;
 use super::request::{query_parameter, receive};
 use super::response::{Response, not_found, refusal, streamed, whole, wrong_method};
 use crate::api::{Api, ApiError, Code, refused};
-use crate::grpc::{self, HasRoom};
+use crate::grpc;
 use crate::proto::descriptors;
 use crate::util::blocking::if_large;
 
@@ -52,7 +52,9 @@ pub async fn answer(api: &Api, services: &Routes, head: Parts, body: Body) -> Re
     };
     match protocol.framing {
         // An `EventSource` gives up for good at any status but 200, also where it only has to come back later.
-        Framing::Events if call.head.method == Method::GET && refused.code == Code::Unavailable => {}
+        Framing::Events
+            if call.head.method == Method::GET
+                && (refused.code == Code::Unavailable || refused.retry_delay.is_some()) => {}
         Framing::Unary | Framing::Events => return refusal(&refused),
         Framing::Connect | Framing::GrpcWeb | Framing::GrpcWebText => {}
     }
@@ -99,9 +101,7 @@ impl Call<'_> {
             Framing::Unary => whole(self.protocol.content_type(), encoder.only_message(replies).await?),
             _ => streamed(self.protocol.content_type(), encoder.stream(replies)),
         };
-        // The service has already found room for each message, or refused it.
         *response.extensions_mut() = reply_head.extensions;
-        response.extensions_mut().insert(HasRoom);
         Ok(response)
     }
 

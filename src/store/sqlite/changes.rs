@@ -1,5 +1,7 @@
 //! How the server learns of what `tenter run` and the like write beside it. Its own commits pay nothing for that.
 
+use rusqlite::params;
+
 use super::SqliteStore;
 use super::list::listed_run_in;
 use super::writer::LAST_CHANGE;
@@ -8,13 +10,14 @@ use crate::store::{Changes, MAX_CHANGES, StoreError};
 impl SqliteStore {
     pub(super) async fn changes_since(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {
         let after = cursor.and_then(|cursor| cursor.parse().ok()).unwrap_or(i64::MAX);
+        let own = self.folder.owner.clone();
         self.query(move |db| {
             let last: i64 = db.prepare_cached(LAST_CHANGE)?.query_row([], |row| row.get(0))?;
             let mut select = db.prepare_cached(
                 "SELECT summary, usage, parked_reason FROM runs INDEXED BY runs_by_guest_change
-                WHERE guest_change > ? AND guest_change <= ? ORDER BY guest_change LIMIT ? + 0",
+                WHERE guest_change > ? AND guest_change <= ? AND owner IS NOT ? ORDER BY guest_change LIMIT ? + 0",
             )?;
-            let mut rows = select.query([after, last, MAX_CHANGES as i64])?;
+            let mut rows = select.query(params![after, last, own, MAX_CHANGES as i64])?;
             let mut runs = Vec::new();
             while let Some(row) = rows.next()? {
                 runs.push(listed_run_in(row)?);
