@@ -13,6 +13,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     public.include_imports(true).include_source_info(true);
     public.open_files(SERVICES)?;
     fs::write(out.join("descriptor.bin"), public.encode_file_descriptor_set())?;
+    // Proto JSON needs no comments, and they take megabytes once they are decoded.
+    public.include_source_info(false);
+    fs::write(out.join("bare_descriptor.bin"), public.encode_file_descriptor_set())?;
 
     let files = SERVICES.into_iter().chain(["tenter/store/v1/record.proto"]);
     tonic_prost_build::configure()

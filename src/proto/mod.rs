@@ -24,12 +24,14 @@ pub use codec::TOO_MANY_FIELDS;
 pub use generated::store::v1::{record::Detail, *};
 pub use generated::v1::{event::Kind, *};
 
-/// The public package with its imports, for reflection and proto JSON.
+/// The public package with its imports, for reflection.
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
 
+/// The same without its comments, for proto JSON.
 pub fn descriptors() -> &'static DescriptorPool {
+    const BARE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/bare_descriptor.bin"));
     static POOL: LazyLock<DescriptorPool> =
-        LazyLock::new(|| DescriptorPool::decode(DESCRIPTOR).expect("the build made a valid descriptor"));
+        LazyLock::new(|| DescriptorPool::decode(BARE).expect("the build made a valid descriptor"));
     &POOL
 }
 
