@@ -91,5 +91,6 @@ environment = {name: value for name, value in os.environ.items() if name != "OTE
 if "--otel" in sys.argv:
     environment["OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"] = f"{harness.BASE_URL}/traces"
 with open("tenter.log", "w") as log:
-    command = [sys.argv[1], "serve", ".", "--listen", "127.0.0.1:0", *(flag for flag in sys.argv[2:] if flag != "--sse")]
+    flags = [flag for flag in sys.argv[2:] if flag != "--sse"]
+    command = [sys.argv[1], "serve", ".", "--listen", "127.0.0.1:0", *flags]
     asyncio.run(main(subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=log, text=True)))
