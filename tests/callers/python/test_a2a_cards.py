@@ -22,7 +22,8 @@ async def test_each_agent_has_a_card_that_says_how_to_call_it(tenter):
     card = await card_at(f"{tenter.url}/a2a/writer")
     (way,) = card.supported_interfaces
     assert (way.url, way.protocol_binding, way.protocol_version) == (f"{tenter.url}/a2a/writer", "JSONRPC", "1.0")
-    assert [(skill.id, skill.description) for skill in card.skills] == [("writer", "Answers in a sentence.")]
+    (skill,) = card.skills
+    assert (skill.id, skill.description) == ("writer", "Answers in a sentence. It takes `metadata.variables`: reader.")
     assert card.capabilities.streaming
     assert not card.capabilities.push_notifications
     assert not card.security_requirements
