@@ -139,14 +139,14 @@ impl Follower {
         last["statusUpdate"]["metadata"] = task::metadata(&report);
         // A draft that came to nothing is taken back.
         let nothing = || (draft.bytes > 0).then(|| json!({"text": ""}));
-        let chunk = task::output_part(report, result.output.is_some()).or_else(nothing).map(|part| match part["text"]
-            .as_str()
-            .and_then(|text| draft.rest_of(text))
-        {
+        let Some(part) = task::output_part(report, result.output.is_some()).or_else(nothing) else {
+            return Ok(vec![last]);
+        };
+        let chunk = match part["text"].as_str().and_then(|text| draft.rest_of(text)) {
             Some(rest) => self.chunk(json!({"text": rest}), true, true),
             None => self.chunk(part, false, true),
-        });
-        Ok(chunk.into_iter().chain([last]).collect())
+        };
+        Ok(vec![chunk, last])
     }
 }
 

@@ -11,7 +11,6 @@ use super::error::Code;
 use super::service::Api;
 use crate::proto::update::Kind;
 use crate::proto::{CancelRequest, Update};
-use crate::runtime::Health;
 
 const PAUSE: Duration = Duration::from_millis(100);
 /// Bounds the cancels that are being retried. Any more are tried once.
@@ -69,6 +68,6 @@ async fn deliver(api: Api, headers: CallHeaders, cancel: CancelRequest) {
             return;
         }
         tokio::time::sleep(PAUSE).await;
-        let _ = health.wait_for(|health| health.draining || *health == Health::default()).await;
+        let _ = health.wait_for(|health| health.draining || health.is_ready()).await;
     }
 }

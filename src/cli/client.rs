@@ -15,8 +15,7 @@ use tower::{BoxError, ServiceExt};
 use super::args::Remote;
 use super::exit::bad_usage;
 use crate::proto::agent_service_client::AgentServiceClient;
-use crate::proto::value::Kind;
-use crate::proto::{GetValueRequest, Table, Value, *};
+use crate::proto::{GetValueRequest, Value, *};
 use crate::util::tls::trusting;
 
 pub type Client = AgentServiceClient<BoxCloneService<Request<Body>, Response<Body>, BoxError>>;
@@ -61,25 +60,8 @@ pub fn embedded(server: &crate::server::Server) -> Client {
 
 /// Reads the blackboard value under `key` with GetValue, and joins its pieces.
 pub async fn fetch(client: &mut Client, run_id: &str, key: &str) -> anyhow::Result<Value> {
-    let mut pieces =
-        client.get_value(GetValueRequest { run_id: run_id.to_owned(), key: key.to_owned() }).await?.into_inner();
-    let mut last = None;
-    let mut bytes = Vec::new();
-    while let Some(response) = pieces.message().await? {
-        last = response.piece.and_then(|piece| piece.kind);
-        match &last {
-            Some(Kind::Text(text) | Kind::Json(text)) => bytes.extend_from_slice(text.as_bytes()),
-            Some(Kind::Table(table)) => bytes.extend_from_slice(&table.data),
-            Some(Kind::Media(media)) => bytes.extend_from_slice(&media.data),
-            _ => {}
-        }
-    }
-    Ok(match last {
-        Some(Kind::Table(table)) => Value { kind: Some(Kind::Table(Table { data: bytes.into(), ..table })) },
-        Some(Kind::Media(media)) => Value::media(crate::proto::Media { data: bytes.into(), ..*media }),
-        Some(Kind::Json(_)) => Value::json(String::from_utf8(bytes)?),
-        _ => Value::text(String::from_utf8(bytes)?),
-    })
+    let pieces = client.get_value(GetValueRequest { run_id: run_id.to_owned(), key: key.to_owned() }).await?;
+    Ok(Value::joined(pieces.into_inner()).await?)
 }
 
 /// Reads the request of a model call with GetPrompt, and joins its pieces.

@@ -7,20 +7,20 @@ use crate::api::{Authorization, CallHeaders};
 
 const RELAYED: &str = "tenter-relayed";
 
-fn text(headers: &HeaderMap, name: &str) -> Option<String> {
-    Some(headers.get(name)?.to_str().ok()?.to_owned())
+pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
 }
 
 pub fn authorization(headers: &HeaderMap) -> Authorization {
-    Authorization::new(text(headers, "authorization"))
+    Authorization::new(text_of(headers, "authorization").map(str::to_owned))
 }
 
 /// The headers of a call that no replica has relayed.
 pub fn call_headers(headers: &HeaderMap) -> CallHeaders {
     CallHeaders {
         authorization: authorization(headers),
-        traceparent: text(headers, "traceparent"),
-        tracestate: text(headers, "tracestate"),
+        traceparent: text_of(headers, "traceparent").map(str::to_owned),
+        tracestate: text_of(headers, "tracestate").map(str::to_owned),
         is_relayed: false,
     }
 }

@@ -13,7 +13,7 @@ mod tls;
 mod worker_body;
 
 pub use self::handlers::Handlers;
-pub use self::headers::call_headers;
+pub use self::headers::{call_headers, text_of};
 pub use self::request_body::{PREFIX_BYTES, length_in};
 pub use self::response_body::HasRoom;
 pub use self::services::{connections, http2_server, serve_workers, service, services};

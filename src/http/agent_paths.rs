@@ -12,11 +12,11 @@ use tokio_stream::StreamExt;
 use tonic::body::Body;
 
 use super::guard::{authority, host_of};
-use super::request::{media_type, parse_json, query_parameter, receive, text_of, unsupported_media_type};
+use super::request::{media_type, parse_json, query_parameter, receive, unsupported_media_type};
 use super::response::{EVENT_STREAM, JSON, Response, not_found, refusal, refusal_with, streamed, whole, wrong_method};
 use crate::a2a::{self, Agent, Answer};
 use crate::api::{Api, ApiError, CallHeaders, Code, needs_format_2, refused};
-use crate::grpc::call_headers;
+use crate::grpc::{call_headers, text_of};
 use crate::mcp_server::McpOverHttp;
 use crate::proto::Profile;
 use crate::run_report::{find_profile, profiles};

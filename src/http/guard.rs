@@ -11,9 +11,10 @@ use hyper::{Method, StatusCode};
 use reqwest::Url;
 use tonic::body::Body;
 
-use super::request::{media_type, text_of, unsupported_media_type};
+use super::request::{media_type, unsupported_media_type};
 use super::response::Response;
 use crate::api::{ApiError, Code, refused};
+use crate::grpc::text_of;
 
 /// A page may POST these, or a body with no type, without asking the server first.
 const OF_FORMS: [&str; 4] = ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain", ""];

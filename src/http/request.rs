@@ -14,6 +14,7 @@ use tonic::body::Body;
 use crate::api::{Api, ApiError, Code, Pace, UNCOUNTED_BYTES, invalid, make_room, refused};
 use crate::data::count_json_values;
 use crate::fabric::Limits;
+use crate::grpc::text_of;
 use crate::proto::TOO_MANY_FIELDS;
 use crate::runtime::Held;
 use crate::util::decode::decode;
@@ -26,10 +27,6 @@ const MAX_JSON_VALUES: usize = 500_000;
 pub struct Received {
     pub bytes: Bytes,
     _held: Held,
-}
-
-pub fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    headers.get(name)?.to_str().ok()
 }
 
 /// The content type in lower case, without its parameters. Empty if there is none.

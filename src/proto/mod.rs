@@ -5,6 +5,7 @@ mod codec;
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use futures::{Stream, TryStreamExt};
 use prost_reflect::DescriptorPool;
 
 #[allow(clippy::all, dead_code)]
@@ -143,6 +144,30 @@ impl Value {
 
     pub fn json(json: impl ToString) -> Self {
         Self { kind: Some(value::Kind::Json(json.to_string())) }
+    }
+
+    /// The whole of the pieces that GetValue sends. It takes the stream, so that no piece is kept beside the whole.
+    pub async fn joined<E>(pieces: impl Stream<Item = Result<GetValueResponse, E>>) -> Result<Self, E> {
+        let mut pieces = std::pin::pin!(pieces);
+        let mut last = None;
+        let mut text = String::new();
+        let mut data = Vec::new();
+        while let Some(response) = pieces.try_next().await? {
+            last = response.piece.and_then(|piece| piece.kind);
+            match &last {
+                Some(value::Kind::Text(piece) | value::Kind::Json(piece)) => text.push_str(piece),
+                Some(value::Kind::Table(piece)) => data.extend_from_slice(&piece.data),
+                Some(value::Kind::Media(piece)) => data.extend_from_slice(&piece.data),
+                _ => {}
+            }
+        }
+        let kind = match last {
+            Some(value::Kind::Table(table)) => value::Kind::Table(Table { data: data.into(), ..table }),
+            Some(value::Kind::Media(media)) => value::Kind::Media(Box::new(Media { data: data.into(), ..*media })),
+            Some(value::Kind::Json(_)) => value::Kind::Json(text),
+            _ => value::Kind::Text(text),
+        };
+        Ok(Self { kind: Some(kind) })
     }
 
     pub fn media(media: Media) -> Self {

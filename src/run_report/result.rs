@@ -1,12 +1,11 @@
 //! An ended run's output, and what the host has to say of it.
 
 use bytes::Bytes;
-use futures::TryStreamExt;
 use serde_json::{Value as Json, json};
 
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::proto::value::Kind;
-use crate::proto::{ChangeState, GetValueRequest, Outcome, Reference, TableFormat, ThreadResult, Verdict};
+use crate::proto::{ChangeState, GetValueRequest, Outcome, Reference, TableFormat, ThreadResult, Value, Verdict};
 use crate::runtime::Held;
 use crate::util::text::{counted, one_line};
 
@@ -57,9 +56,10 @@ impl Report {
             }
             Some(Kind::Reference(stored)) => {
                 api.answer_room.grow(room, stored.size_bytes as usize * COPIES)?;
-                report.output = output_of(fetch(api, headers, *stored).await?);
+                let pieces = api.get_value(headers, GetValueRequest { run_id: stored.run_id, key: stored.key }).await?;
+                report.output = Value::joined(pieces.stream).await?.kind.and_then(output_of);
             }
-            Some(whole) => report.output = output_of(vec![whole]),
+            Some(whole) => report.output = output_of(whole),
             None => {}
         }
         Ok(report)
@@ -97,30 +97,15 @@ impl Report {
     }
 }
 
-async fn fetch(api: &Api, headers: &CallHeaders, stored: Reference) -> Result<Vec<Kind>, ApiError> {
-    let pieces = api.get_value(headers, GetValueRequest { run_id: stored.run_id, key: stored.key }).await?.stream;
-    pieces.try_filter_map(async |response| Ok(response.piece.and_then(|piece| piece.kind))).try_collect().await
-}
-
-fn output_of(pieces: Vec<Kind>) -> Option<Output> {
-    let mut bytes = Vec::new();
-    for piece in &pieces {
-        bytes.extend_from_slice(match piece {
-            Kind::Text(text) | Kind::Json(text) => text.as_bytes(),
-            Kind::Table(table) => &table.data,
-            Kind::Media(media) => &media.data,
-            Kind::Reference(_) => return None,
-        });
-    }
-    let file = |name: &str, media_type: &str, data: Vec<u8>| Output::File {
-        name: name.to_owned(),
-        media_type: media_type.to_owned(),
-        data: data.into(),
-    };
-    Some(match pieces.first()? {
-        Kind::Table(table) => file("", media_type_of_table(table.format()), bytes),
-        Kind::Media(media) => file(&media.name, &media.media_type, bytes),
-        Kind::Json(_) if let Ok(json) = serde_json::from_slice(&bytes) => Output::Json(json),
-        _ => Output::Text(String::from_utf8_lossy(&bytes).into_owned()),
+fn output_of(whole: Kind) -> Option<Output> {
+    Some(match whole {
+        Kind::Text(text) => Output::Text(text),
+        Kind::Json(text) => serde_json::from_str(&text).map_or(Output::Text(text), Output::Json),
+        Kind::Table(table) => {
+            let media_type = media_type_of_table(table.format()).to_owned();
+            Output::File { name: String::new(), media_type, data: table.data }
+        }
+        Kind::Media(media) => Output::File { name: media.name, media_type: media.media_type, data: media.data },
+        Kind::Reference(_) => return None,
     })
 }

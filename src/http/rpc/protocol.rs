@@ -8,7 +8,8 @@ use hyper::http::request::Parts;
 use prost_reflect::MethodDescriptor;
 
 use crate::api::{ApiError, invalid};
-use crate::http::request::{media_type, text_of, unsupported_media_type};
+use crate::grpc::text_of;
+use crate::http::request::{media_type, unsupported_media_type};
 use crate::http::response::{EVENT_STREAM, JSON};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
