@@ -1,10 +1,13 @@
 package tenter
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"iter"
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -23,21 +26,30 @@ type RunView struct {
 
 // GetRun returns a run and all its threads.
 func (c *Client) GetRun(ctx context.Context, runID string) (*RunView, error) {
-	request := &tenterv1.GetRunRequest{RunId: runID}
+	return c.GetRunWith(ctx, runID, RunOptions{})
+}
+
+// RunOptions say how much of a run to read.
+type RunOptions struct {
+	// MaxThreads reads only so many threads, the root first. Zero reads all.
+	MaxThreads int
+}
+
+// GetRunWith is [Client.GetRun] with options.
+func (c *Client) GetRunWith(ctx context.Context, runID string, o RunOptions) (*RunView, error) {
 	var view *RunView
-	for {
-		page, err := unary(ctx, c, c.rpc.GetRun, request)
-		if err != nil {
-			return nil, err
-		}
+	threads, err := upTo("MaxThreads", o.MaxThreads, func(size int32, token string) ([]*tenterv1.Thread, string, error) {
+		page, err := unary(ctx, c, c.rpc.GetRun, &tenterv1.GetRunRequest{RunId: runID, PageSize: size, PageToken: token})
 		if view == nil {
 			view = &RunView{Run: page.GetRun(), LastSeq: page.GetLastSeq()}
 		}
-		view.Threads = append(view.Threads, page.GetThreads()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			return view, nil
-		}
+		return page.GetThreads(), page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, err
 	}
+	view.Threads = threads
+	return view, nil
 }
 
 // RunFilter picks the runs that match every field that is set.
@@ -167,6 +179,28 @@ func paged[T any](fetch func(token string) (items []*T, next string, err error))
 	}
 }
 
+// largestPage is the most threads or rows that the server puts in a page.
+const largestPage = 1000
+
+// upTo joins pages until it has limit items, or with zero all. It asks for no item that it would drop.
+func upTo[T any](option string, limit int, fetch func(size int32, token string) ([]*T, string, error)) ([]*T, error) {
+	if limit < 0 {
+		return nil, fmt.Errorf("tenter: %s cannot be negative", option)
+	}
+	limit = cmp.Or(limit, math.MaxInt)
+	var all []*T
+	for token := ""; ; {
+		items, next, err := fetch(int32(min(limit-len(all), largestPage)), token)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, items...)
+		if token = next; token == "" || len(all) >= limit {
+			return all, nil
+		}
+	}
+}
+
 func bound(t time.Time) *timestamppb.Timestamp {
 	if t.IsZero() {
 		return nil
@@ -176,17 +210,22 @@ func bound(t time.Time) *timestamppb.Timestamp {
 
 // ListProfiles returns the profiles that a run can start at, and the default one unless the config has several roots.
 func (c *Client) ListProfiles(ctx context.Context) (profiles []*tenterv1.Profile, root string, err error) {
-	request := new(tenterv1.ListProfilesRequest)
-	for {
-		page, err := unary(ctx, c, c.rpc.ListProfiles, request)
+	listing, err := c.ListProfilesInFull(ctx)
+	return listing.GetProfiles(), listing.GetRoot(), err
+}
+
+// ListProfilesInFull is [Client.ListProfiles] with the Workspaces and Models that the caller may name in a [Task].
+func (c *Client) ListProfilesInFull(ctx context.Context) (*tenterv1.ListProfilesResponse, error) {
+	listing, err := unary(ctx, c, c.rpc.ListProfiles, &tenterv1.ListProfilesRequest{})
+	for listing.GetNextPageToken() != "" {
+		page, err := unary(ctx, c, c.rpc.ListProfiles, &tenterv1.ListProfilesRequest{PageToken: listing.NextPageToken})
 		if err != nil {
-			return nil, "", err
+			return nil, err
 		}
-		profiles = append(profiles, page.GetProfiles()...)
-		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
-			return profiles, page.GetRoot(), nil
-		}
+		listing.Profiles = append(listing.Profiles, page.GetProfiles()...)
+		listing.NextPageToken = page.GetNextPageToken()
 	}
+	return listing, err
 }
 
 // UsageFilter picks the runs that count, which match every field that is set, and says how to group them.
@@ -229,7 +268,21 @@ func (c *Client) GetCaller(ctx context.Context) (*tenterv1.GetCallerResponse, er
 
 // GetChange returns an ended thread's change, as a patch for `git apply`.
 func (c *Client) GetChange(ctx context.Context, threadID string) ([]byte, error) {
-	responses, err := collect(ctx, c, c.rpc.GetChange, &tenterv1.GetChangeRequest{ThreadId: threadID})
+	return c.GetChangeWith(ctx, threadID, ChangeOptions{})
+}
+
+// ChangeOptions pick a part of a thread's change.
+type ChangeOptions struct {
+	// AtSeq makes the patch lead to the thread's files at this event. The thread need not have ended.
+	AtSeq uint64
+	// AfterSeq, with AtSeq, leaves out what the thread had changed by this earlier event.
+	AfterSeq uint64
+}
+
+// GetChangeWith is [Client.GetChange] with options.
+func (c *Client) GetChangeWith(ctx context.Context, threadID string, o ChangeOptions) ([]byte, error) {
+	request := &tenterv1.GetChangeRequest{ThreadId: threadID, AtSeq: o.AtSeq, AfterSeq: o.AfterSeq}
+	responses, err := collect(ctx, c, c.rpc.GetChange, request)
 	var patch []byte
 	for _, response := range responses {
 		patch = append(patch, response.GetPatch()...)
@@ -248,6 +301,29 @@ func (c *Client) GetValue(ctx context.Context, runID, key string) (Value, error)
 		pieces[i] = response.GetPiece()
 	}
 	return joinPieces(pieces...)
+}
+
+// TableOptions say how much of a stored table to read.
+type TableOptions struct {
+	// MaxRows reads only so many rows. Zero reads all.
+	MaxRows int
+}
+
+// GetTable returns a stored table's columns and rows, as the server reads them from its file. The key is as for
+// [Client.GetValue]. Any other kind of value gives [ErrNotATable].
+func (c *Client) GetTable(ctx context.Context, runID, key string, o TableOptions) (*tenterv1.GetTableResponse, error) {
+	// Each page has the columns, counts and notes.
+	var table *tenterv1.GetTableResponse
+	rows, err := upTo("MaxRows", o.MaxRows, func(size int32, token string) (_ []*tenterv1.TableRow, _ string, err error) {
+		request := &tenterv1.GetTableRequest{RunId: runID, Key: key, PageSize: size, PageToken: token}
+		table, err = unary(ctx, c, c.rpc.GetTable, request)
+		return table.GetRows(), table.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	table.Rows = rows
+	return table, nil
 }
 
 // GetPrompt returns the request of the llm_call event with this seq, in the shape of Chat Completions whichever API

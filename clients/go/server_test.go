@@ -17,6 +17,7 @@ const (
 	tenants  = "../tenants"
 	workers  = "testdata/workers"
 	files    = "testdata/files"
+	steps    = "testdata/steps"
 	media    = "testdata/media"
 	support  = "testdata/support"
 	live     = "testdata/live"

@@ -74,6 +74,7 @@ func TestUsageIsJoinedFromItsPagesAndFiltered(t *testing.T) {
 	usage := must(ada.GetUsage(t.Context(), tenter.UsageFilter{GroupBy: byCustomer, PageSize: 1}))(t)
 	equal(t, proto.Equal(usage, must(ada.GetUsage(t.Context(), tenter.UsageFilter{GroupBy: byCustomer}))(t)), true)
 	equal(t, []any{usage.Total.Runs, len(usage.Rows), usage.Rows[1].Group["label.customer"]}, []any{uint64(2), 2, "b"})
+	equal(t, usage.LabelKeys, []string{"customer"})
 	isSpent := func(q *tenterv1.QuotaStatus) bool { return q.Value == "b" && q.Tokens.Left == 0 }
 	equal(t, slices.ContainsFunc(usage.Quotas, isSpent), true)
 

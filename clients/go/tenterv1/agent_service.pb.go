@@ -1469,8 +1469,14 @@ func (x *RevertResponse) GetChange() *Change {
 
 // Asks for a patch.
 type GetChangeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ThreadId      string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ThreadId string                 `protobuf:"bytes,1,opt,name=thread_id,json=threadId,proto3" json:"thread_id,omitempty"`
+	// The patch leads to the thread's files as the log has them at this event. The
+	// thread need not have ended.
+	AtSeq uint64 `protobuf:"varint,2,opt,name=at_seq,json=atSeq,proto3" json:"at_seq,omitempty"`
+	// With `at_seq`, and below it: the patch starts from the files at this event, and not
+	// from those that the thread opened. For one call, give its `tool_result`'s `seq` less 1.
+	AfterSeq      uint64 `protobuf:"varint,3,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1510,6 +1516,20 @@ func (x *GetChangeRequest) GetThreadId() string {
 		return x.ThreadId
 	}
 	return ""
+}
+
+func (x *GetChangeRequest) GetAtSeq() uint64 {
+	if x != nil {
+		return x.AtSeq
+	}
+	return 0
+}
+
+func (x *GetChangeRequest) GetAfterSeq() uint64 {
+	if x != nil {
+		return x.AfterSeq
+	}
+	return 0
 }
 
 // A piece of a patch. Join them in order.
@@ -2829,6 +2849,268 @@ func (x *GetValueResponse) GetPiece() *Value {
 	return nil
 }
 
+// Asks for a table's rows.
+type GetTableRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// These two are as in GetValueRequest.
+	RunId string `protobuf:"bytes,1,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	Key   string `protobuf:"bytes,2,opt,name=key,proto3" json:"key,omitempty"`
+	// Default 100; more than 1,000 means 1,000, and fewer come if they would pass 3 MiB.
+	PageSize      int32  `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTableRequest) Reset() {
+	*x = GetTableRequest{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTableRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTableRequest) ProtoMessage() {}
+
+func (x *GetTableRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTableRequest.ProtoReflect.Descriptor instead.
+func (*GetTableRequest) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *GetTableRequest) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *GetTableRequest) GetKey() string {
+	if x != nil {
+		return x.Key
+	}
+	return ""
+}
+
+func (x *GetTableRequest) GetPageSize() int32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *GetTableRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A table's columns, and a page of its rows.
+type GetTableResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first 200.
+	Columns []*TableColumn `protobuf:"bytes,1,rep,name=columns,proto3" json:"columns,omitempty"`
+	Rows    []*TableRow    `protobuf:"bytes,2,rep,name=rows,proto3" json:"rows,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// These two are of the whole table.
+	RowCount    uint64 `protobuf:"varint,4,opt,name=row_count,json=rowCount,proto3" json:"row_count,omitempty"`
+	ColumnCount uint32 `protobuf:"varint,5,opt,name=column_count,json=columnCount,proto3" json:"column_count,omitempty"`
+	// Each guess that reading the file took.
+	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetTableResponse) Reset() {
+	*x = GetTableResponse{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetTableResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetTableResponse) ProtoMessage() {}
+
+func (x *GetTableResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetTableResponse.ProtoReflect.Descriptor instead.
+func (*GetTableResponse) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *GetTableResponse) GetColumns() []*TableColumn {
+	if x != nil {
+		return x.Columns
+	}
+	return nil
+}
+
+func (x *GetTableResponse) GetRows() []*TableRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *GetTableResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+func (x *GetTableResponse) GetRowCount() uint64 {
+	if x != nil {
+		return x.RowCount
+	}
+	return 0
+}
+
+func (x *GetTableResponse) GetColumnCount() uint32 {
+	if x != nil {
+		return x.ColumnCount
+	}
+	return 0
+}
+
+func (x *GetTableResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// One column of a table.
+type TableColumn struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Cut at 1,000 characters, with a mark.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// `boolean`, `numeric`, `datetime`, `categorical` or `text`.
+	Kind          string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableColumn) Reset() {
+	*x = TableColumn{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableColumn) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableColumn) ProtoMessage() {}
+
+func (x *TableColumn) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableColumn.ProtoReflect.Descriptor instead.
+func (*TableColumn) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *TableColumn) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *TableColumn) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+// One row of a table.
+type TableRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One for each of `columns`, as text, cut at 1,000 characters with a mark. A missing
+	// value is empty, and a date is in ISO 8601.
+	Cells         []string `protobuf:"bytes,1,rep,name=cells,proto3" json:"cells,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TableRow) Reset() {
+	*x = TableRow{}
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TableRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TableRow) ProtoMessage() {}
+
+func (x *TableRow) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TableRow.ProtoReflect.Descriptor instead.
+func (*TableRow) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *TableRow) GetCells() []string {
+	if x != nil {
+		return x.Cells
+	}
+	return nil
+}
+
 // Asks for a model call's request.
 type GetPromptRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -2841,7 +3123,7 @@ type GetPromptRequest struct {
 
 func (x *GetPromptRequest) Reset() {
 	*x = GetPromptRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2853,7 +3135,7 @@ func (x *GetPromptRequest) String() string {
 func (*GetPromptRequest) ProtoMessage() {}
 
 func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[38]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2866,7 +3148,7 @@ func (x *GetPromptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptRequest.ProtoReflect.Descriptor instead.
 func (*GetPromptRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{38}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *GetPromptRequest) GetRunId() string {
@@ -2893,7 +3175,7 @@ type GetPromptResponse struct {
 
 func (x *GetPromptResponse) Reset() {
 	*x = GetPromptResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2905,7 +3187,7 @@ func (x *GetPromptResponse) String() string {
 func (*GetPromptResponse) ProtoMessage() {}
 
 func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[39]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2918,7 +3200,7 @@ func (x *GetPromptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPromptResponse.ProtoReflect.Descriptor instead.
 func (*GetPromptResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{39}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetPromptResponse) GetJson() string {
@@ -2940,7 +3222,7 @@ type ListProfilesRequest struct {
 
 func (x *ListProfilesRequest) Reset() {
 	*x = ListProfilesRequest{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2952,7 +3234,7 @@ func (x *ListProfilesRequest) String() string {
 func (*ListProfilesRequest) ProtoMessage() {}
 
 func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[40]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2965,7 +3247,7 @@ func (x *ListProfilesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesRequest.ProtoReflect.Descriptor instead.
 func (*ListProfilesRequest) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{40}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListProfilesRequest) GetPageSize() int32 {
@@ -2989,14 +3271,18 @@ type ListProfilesResponse struct {
 	// Empty on the last page.
 	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// Where a Spawn starts by default. Empty if the config has several roots.
-	Root          string `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
+	Root string `protobuf:"bytes,3,opt,name=root,proto3" json:"root,omitempty"`
+	// The names that the caller may give as `workspace_roots`.
+	Workspaces []string `protobuf:"bytes,4,rep,name=workspaces,proto3" json:"workspaces,omitempty"`
+	// The aliases under `llm.models`, which the caller may give as a Spawn's `model`.
+	Models        []string `protobuf:"bytes,5,rep,name=models,proto3" json:"models,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListProfilesResponse) Reset() {
 	*x = ListProfilesResponse{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3008,7 +3294,7 @@ func (x *ListProfilesResponse) String() string {
 func (*ListProfilesResponse) ProtoMessage() {}
 
 func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[41]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3021,7 +3307,7 @@ func (x *ListProfilesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProfilesResponse.ProtoReflect.Descriptor instead.
 func (*ListProfilesResponse) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{41}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListProfilesResponse) GetProfiles() []*Profile {
@@ -3043,6 +3329,20 @@ func (x *ListProfilesResponse) GetRoot() string {
 		return x.Root
 	}
 	return ""
+}
+
+func (x *ListProfilesResponse) GetWorkspaces() []string {
+	if x != nil {
+		return x.Workspaces
+	}
+	return nil
+}
+
+func (x *ListProfilesResponse) GetModels() []string {
+	if x != nil {
+		return x.Models
+	}
+	return nil
 }
 
 // A run, in brief.
@@ -3089,7 +3389,7 @@ type Run struct {
 
 func (x *Run) Reset() {
 	*x = Run{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3101,7 +3401,7 @@ func (x *Run) String() string {
 func (*Run) ProtoMessage() {}
 
 func (x *Run) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[42]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3114,7 +3414,7 @@ func (x *Run) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Run.ProtoReflect.Descriptor instead.
 func (*Run) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{42}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *Run) GetRunId() string {
@@ -3293,14 +3593,17 @@ type Thread struct {
 	// the last 32, each cut at 2,000 characters with a mark; Watch has them whole.
 	UnreadSteers []*Steered `protobuf:"bytes,17,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
 	// Its calls that wait for Answer.
-	Questions     []*QuestionAsked `protobuf:"bytes,18,rep,name=questions,proto3" json:"questions,omitempty"`
+	Questions []*QuestionAsked `protobuf:"bytes,18,rep,name=questions,proto3" json:"questions,omitempty"`
+	// What it may do now or, once it has ended, what its run's log says that it could.
+	// Unset for a caller that may only converse.
+	Policy        *PolicyInForce `protobuf:"bytes,19,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Thread) Reset() {
 	*x = Thread{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3312,7 +3615,7 @@ func (x *Thread) String() string {
 func (*Thread) ProtoMessage() {}
 
 func (x *Thread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[43]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3325,7 +3628,7 @@ func (x *Thread) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Thread.ProtoReflect.Descriptor instead.
 func (*Thread) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{43}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *Thread) GetThreadId() string {
@@ -3454,6 +3757,13 @@ func (x *Thread) GetQuestions() []*QuestionAsked {
 	return nil
 }
 
+func (x *Thread) GetPolicy() *PolicyInForce {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 // One thing that a thread waits for.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -3471,7 +3781,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3483,7 +3793,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[44]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3496,7 +3806,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{44}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *Wait) GetOn() isWait_On {
@@ -3596,13 +3906,22 @@ type Profile struct {
 	Variables []string `protobuf:"bytes,9,rep,name=variables,proto3" json:"variables,omitempty"`
 	// The JSON Schema that `output_schema` names.
 	OutputSchemaJson string `protobuf:"bytes,10,opt,name=output_schema_json,json=outputSchemaJson,proto3" json:"output_schema_json,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Its body, cut at 65,536 characters with a mark.
+	Instructions string `protobuf:"bytes,11,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	// Set if it has a model of its own.
+	Model string `protobuf:"bytes,12,opt,name=model,proto3" json:"model,omitempty"`
+	// Patterns of the tools that it is offered.
+	Tools []string `protobuf:"bytes,13,rep,name=tools,proto3" json:"tools,omitempty"`
+	// These two are what it narrows, for itself and all below it.
+	Policy        *Policy `protobuf:"bytes,14,opt,name=policy,proto3" json:"policy,omitempty"`
+	Budget        *Budget `protobuf:"bytes,15,opt,name=budget,proto3" json:"budget,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Profile) Reset() {
 	*x = Profile{}
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3614,7 +3933,7 @@ func (x *Profile) String() string {
 func (*Profile) ProtoMessage() {}
 
 func (x *Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_agent_service_proto_msgTypes[45]
+	mi := &file_tenter_v1_agent_service_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3627,7 +3946,7 @@ func (x *Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profile.ProtoReflect.Descriptor instead.
 func (*Profile) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{45}
+	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Profile) GetName() string {
@@ -3698,6 +4017,41 @@ func (x *Profile) GetOutputSchemaJson() string {
 		return x.OutputSchemaJson
 	}
 	return ""
+}
+
+func (x *Profile) GetInstructions() string {
+	if x != nil {
+		return x.Instructions
+	}
+	return ""
+}
+
+func (x *Profile) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Profile) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *Profile) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *Profile) GetBudget() *Budget {
+	if x != nil {
+		return x.Budget
+	}
+	return nil
 }
 
 var File_tenter_v1_agent_service_proto protoreflect.FileDescriptor
@@ -3827,9 +4181,11 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\rRevertRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\";\n" +
 	"\x0eRevertResponse\x12)\n" +
-	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"/\n" +
+	"\x06change\x18\x01 \x01(\v2\x11.tenter.v1.ChangeR\x06change\"c\n" +
 	"\x10GetChangeRequest\x12\x1b\n" +
-	"\tthread_id\x18\x01 \x01(\tR\bthreadId\")\n" +
+	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12\x15\n" +
+	"\x06at_seq\x18\x02 \x01(\x04R\x05atSeq\x12\x1b\n" +
+	"\tafter_seq\x18\x03 \x01(\x04R\bafterSeq\")\n" +
 	"\x11GetChangeResponse\x12\x14\n" +
 	"\x05patch\x18\x01 \x01(\fR\x05patch\"\x82\x01\n" +
 	"\fSteerRequest\x12\x1d\n" +
@@ -3931,7 +4287,25 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
 	"\x03key\x18\x02 \x01(\tR\x03key\":\n" +
 	"\x10GetValueResponse\x12&\n" +
-	"\x05piece\x18\x01 \x01(\v2\x10.tenter.v1.ValueR\x05piece\"=\n" +
+	"\x05piece\x18\x01 \x01(\v2\x10.tenter.v1.ValueR\x05piece\"v\n" +
+	"\x0fGetTableRequest\x12\x15\n" +
+	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x10\n" +
+	"\x03key\x18\x02 \x01(\tR\x03key\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\x05R\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\xeb\x01\n" +
+	"\x10GetTableResponse\x120\n" +
+	"\acolumns\x18\x01 \x03(\v2\x16.tenter.v1.TableColumnR\acolumns\x12'\n" +
+	"\x04rows\x18\x02 \x03(\v2\x13.tenter.v1.TableRowR\x04rows\x12&\n" +
+	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x1b\n" +
+	"\trow_count\x18\x04 \x01(\x04R\browCount\x12!\n" +
+	"\fcolumn_count\x18\x05 \x01(\rR\vcolumnCount\x12\x14\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\"5\n" +
+	"\vTableColumn\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\" \n" +
+	"\bTableRow\x12\x14\n" +
+	"\x05cells\x18\x01 \x03(\tR\x05cells\"=\n" +
 	"\x10GetPromptRequest\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x12\n" +
 	"\x04call\x18\x02 \x01(\x04R\x04call\"'\n" +
@@ -3940,11 +4314,15 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x13ListProfilesRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x02 \x01(\tR\tpageToken\"\x82\x01\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"\xba\x01\n" +
 	"\x14ListProfilesResponse\x12.\n" +
 	"\bprofiles\x18\x01 \x03(\v2\x12.tenter.v1.ProfileR\bprofiles\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x12\n" +
-	"\x04root\x18\x03 \x01(\tR\x04root\"\xf1\x06\n" +
+	"\x04root\x18\x03 \x01(\tR\x04root\x12\x1e\n" +
+	"\n" +
+	"workspaces\x18\x04 \x03(\tR\n" +
+	"workspaces\x12\x16\n" +
+	"\x06models\x18\x05 \x03(\tR\x06models\"\xf1\x06\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -3975,7 +4353,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x0fworkspace_roots\x18\x15 \x03(\tR\x0eworkspaceRoots\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\a\n" +
 	"\x06Thread\x12\x1b\n" +
 	"\tthread_id\x18\x01 \x01(\tR\bthreadId\x12(\n" +
 	"\x10parent_thread_id\x18\x02 \x01(\tR\x0eparentThreadId\x12\x12\n" +
@@ -3999,7 +4377,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\bend_time\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12:\n" +
 	"\tapprovals\x18\x10 \x03(\v2\x1c.tenter.v1.ApprovalRequestedR\tapprovals\x127\n" +
 	"\runread_steers\x18\x11 \x03(\v2\x12.tenter.v1.SteeredR\funreadSteers\x126\n" +
-	"\tquestions\x18\x12 \x03(\v2\x18.tenter.v1.QuestionAskedR\tquestions\x1a9\n" +
+	"\tquestions\x18\x12 \x03(\v2\x18.tenter.v1.QuestionAskedR\tquestions\x120\n" +
+	"\x06policy\x18\x13 \x01(\v2\x18.tenter.v1.PolicyInForceR\x06policy\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x01\n" +
@@ -4009,7 +4388,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x04step\x18\x03 \x01(\tH\x00R\x04step\x12\x16\n" +
 	"\x05child\x18\x04 \x01(\tH\x00R\x05child\x120\n" +
 	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05sinceB\x04\n" +
-	"\x02on\"\xb1\x02\n" +
+	"\x02on\"\xd7\x03\n" +
 	"\aProfile\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x18\n" +
@@ -4022,7 +4401,12 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\bhandoffs\x18\b \x03(\tR\bhandoffs\x12\x1c\n" +
 	"\tvariables\x18\t \x03(\tR\tvariables\x12,\n" +
 	"\x12output_schema_json\x18\n" +
-	" \x01(\tR\x10outputSchemaJson*}\n" +
+	" \x01(\tR\x10outputSchemaJson\x12\"\n" +
+	"\finstructions\x18\v \x01(\tR\finstructions\x12\x14\n" +
+	"\x05model\x18\f \x01(\tR\x05model\x12\x14\n" +
+	"\x05tools\x18\r \x03(\tR\x05tools\x12)\n" +
+	"\x06policy\x18\x0e \x01(\v2\x11.tenter.v1.PolicyR\x06policy\x12)\n" +
+	"\x06budget\x18\x0f \x01(\v2\x11.tenter.v1.BudgetR\x06budget*}\n" +
 	"\bRunState\x12\x19\n" +
 	"\x15RUN_STATE_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10RUN_STATE_QUEUED\x10\x01\x12\x15\n" +
@@ -4035,7 +4419,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x14THREAD_STATE_RUNNING\x10\x02\x12\x18\n" +
 	"\x14THREAD_STATE_WAITING\x10\x03\x12\x16\n" +
 	"\x12THREAD_STATE_ENDED\x10\x04\x12\x1a\n" +
-	"\x16THREAD_STATE_VERIFYING\x10\x052\xd9\r\n" +
+	"\x16THREAD_STATE_VERIFYING\x10\x052\x9e\x0e\n" +
 	"\fAgentService\x125\n" +
 	"\x05Spawn\x12\x17.tenter.v1.SpawnRequest\x1a\x11.tenter.v1.Update0\x01\x125\n" +
 	"\x05Steer\x12\x17.tenter.v1.SteerRequest\x1a\x11.tenter.v1.Update0\x01\x127\n" +
@@ -4057,7 +4441,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\x0fGetConversation\x12!.tenter.v1.GetConversationRequest\x1a\".tenter.v1.GetConversationResponse\x12^\n" +
 	"\x11ListConversations\x12#.tenter.v1.ListConversationsRequest\x1a$.tenter.v1.ListConversationsResponse\x12a\n" +
 	"\x12DeleteConversation\x12$.tenter.v1.DeleteConversationRequest\x1a%.tenter.v1.DeleteConversationResponse\x12E\n" +
-	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12H\n" +
+	"\bGetValue\x12\x1a.tenter.v1.GetValueRequest\x1a\x1b.tenter.v1.GetValueResponse0\x01\x12C\n" +
+	"\bGetTable\x12\x1a.tenter.v1.GetTableRequest\x1a\x1b.tenter.v1.GetTableResponse\x12H\n" +
 	"\tGetPrompt\x12\x1b.tenter.v1.GetPromptRequest\x1a\x1c.tenter.v1.GetPromptResponse0\x01\x12O\n" +
 	"\fListProfiles\x12\x1e.tenter.v1.ListProfilesRequest\x1a\x1f.tenter.v1.ListProfilesResponse\x12C\n" +
 	"\bGetUsage\x12\x1a.tenter.v1.GetUsageRequest\x1a\x1b.tenter.v1.GetUsageResponse\x12F\n" +
@@ -4078,7 +4463,7 @@ func file_tenter_v1_agent_service_proto_rawDescGZIP() []byte {
 }
 
 var file_tenter_v1_agent_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 55)
+var file_tenter_v1_agent_service_proto_msgTypes = make([]protoimpl.MessageInfo, 59)
 var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(RunState)(0),                      // 0: tenter.v1.RunState
 	(ThreadState)(0),                   // 1: tenter.v1.ThreadState
@@ -4120,172 +4505,184 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*DeleteConversationResponse)(nil), // 37: tenter.v1.DeleteConversationResponse
 	(*GetValueRequest)(nil),            // 38: tenter.v1.GetValueRequest
 	(*GetValueResponse)(nil),           // 39: tenter.v1.GetValueResponse
-	(*GetPromptRequest)(nil),           // 40: tenter.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),          // 41: tenter.v1.GetPromptResponse
-	(*ListProfilesRequest)(nil),        // 42: tenter.v1.ListProfilesRequest
-	(*ListProfilesResponse)(nil),       // 43: tenter.v1.ListProfilesResponse
-	(*Run)(nil),                        // 44: tenter.v1.Run
-	(*Thread)(nil),                     // 45: tenter.v1.Thread
-	(*Wait)(nil),                       // 46: tenter.v1.Wait
-	(*Profile)(nil),                    // 47: tenter.v1.Profile
-	nil,                                // 48: tenter.v1.SpawnRequest.InputsEntry
-	nil,                                // 49: tenter.v1.SpawnRequest.LabelsEntry
-	nil,                                // 50: tenter.v1.SpawnRequest.VariablesEntry
-	nil,                                // 51: tenter.v1.ListPendingRequest.LabelsEntry
-	nil,                                // 52: tenter.v1.Pending.LabelsEntry
-	nil,                                // 53: tenter.v1.ListRunsRequest.LabelsEntry
-	nil,                                // 54: tenter.v1.WatchRunsRequest.LabelsEntry
-	nil,                                // 55: tenter.v1.Run.LabelsEntry
-	nil,                                // 56: tenter.v1.Thread.LabelsEntry
-	(*Assignment)(nil),                 // 57: tenter.v1.Assignment
-	(*HistoryMessage)(nil),             // 58: tenter.v1.HistoryMessage
-	(*Budget)(nil),                     // 59: tenter.v1.Budget
-	(*Policy)(nil),                     // 60: tenter.v1.Policy
-	(WhenBusy)(0),                      // 61: tenter.v1.WhenBusy
-	(Priority)(0),                      // 62: tenter.v1.Priority
-	(Decision)(0),                      // 63: tenter.v1.Decision
-	(*ApprovalSettled)(nil),            // 64: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 65: tenter.v1.QuestionAnswered
-	(*ApprovalRequested)(nil),          // 66: tenter.v1.ApprovalRequested
-	(*QuestionAsked)(nil),              // 67: tenter.v1.QuestionAsked
-	(*Value)(nil),                      // 68: tenter.v1.Value
-	(*Steered)(nil),                    // 69: tenter.v1.Steered
-	(*timestamppb.Timestamp)(nil),      // 70: google.protobuf.Timestamp
-	(*Change)(nil),                     // 71: tenter.v1.Change
-	(Outcome)(0),                       // 72: tenter.v1.Outcome
-	(*Heartbeat)(nil),                  // 73: tenter.v1.Heartbeat
-	(*Conversation)(nil),               // 74: tenter.v1.Conversation
-	(*ConversationMessage)(nil),        // 75: tenter.v1.ConversationMessage
-	(*Usage)(nil),                      // 76: tenter.v1.Usage
-	(*Error)(nil),                      // 77: tenter.v1.Error
-	(*ThreadResult)(nil),               // 78: tenter.v1.ThreadResult
-	(*GetUsageRequest)(nil),            // 79: tenter.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),           // 80: tenter.v1.GetCallerRequest
-	(*Update)(nil),                     // 81: tenter.v1.Update
-	(*GetUsageResponse)(nil),           // 82: tenter.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),          // 83: tenter.v1.GetCallerResponse
+	(*GetTableRequest)(nil),            // 40: tenter.v1.GetTableRequest
+	(*GetTableResponse)(nil),           // 41: tenter.v1.GetTableResponse
+	(*TableColumn)(nil),                // 42: tenter.v1.TableColumn
+	(*TableRow)(nil),                   // 43: tenter.v1.TableRow
+	(*GetPromptRequest)(nil),           // 44: tenter.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),          // 45: tenter.v1.GetPromptResponse
+	(*ListProfilesRequest)(nil),        // 46: tenter.v1.ListProfilesRequest
+	(*ListProfilesResponse)(nil),       // 47: tenter.v1.ListProfilesResponse
+	(*Run)(nil),                        // 48: tenter.v1.Run
+	(*Thread)(nil),                     // 49: tenter.v1.Thread
+	(*Wait)(nil),                       // 50: tenter.v1.Wait
+	(*Profile)(nil),                    // 51: tenter.v1.Profile
+	nil,                                // 52: tenter.v1.SpawnRequest.InputsEntry
+	nil,                                // 53: tenter.v1.SpawnRequest.LabelsEntry
+	nil,                                // 54: tenter.v1.SpawnRequest.VariablesEntry
+	nil,                                // 55: tenter.v1.ListPendingRequest.LabelsEntry
+	nil,                                // 56: tenter.v1.Pending.LabelsEntry
+	nil,                                // 57: tenter.v1.ListRunsRequest.LabelsEntry
+	nil,                                // 58: tenter.v1.WatchRunsRequest.LabelsEntry
+	nil,                                // 59: tenter.v1.Run.LabelsEntry
+	nil,                                // 60: tenter.v1.Thread.LabelsEntry
+	(*Assignment)(nil),                 // 61: tenter.v1.Assignment
+	(*HistoryMessage)(nil),             // 62: tenter.v1.HistoryMessage
+	(*Budget)(nil),                     // 63: tenter.v1.Budget
+	(*Policy)(nil),                     // 64: tenter.v1.Policy
+	(WhenBusy)(0),                      // 65: tenter.v1.WhenBusy
+	(Priority)(0),                      // 66: tenter.v1.Priority
+	(Decision)(0),                      // 67: tenter.v1.Decision
+	(*ApprovalSettled)(nil),            // 68: tenter.v1.ApprovalSettled
+	(*QuestionAnswered)(nil),           // 69: tenter.v1.QuestionAnswered
+	(*ApprovalRequested)(nil),          // 70: tenter.v1.ApprovalRequested
+	(*QuestionAsked)(nil),              // 71: tenter.v1.QuestionAsked
+	(*Value)(nil),                      // 72: tenter.v1.Value
+	(*Steered)(nil),                    // 73: tenter.v1.Steered
+	(*timestamppb.Timestamp)(nil),      // 74: google.protobuf.Timestamp
+	(*Change)(nil),                     // 75: tenter.v1.Change
+	(Outcome)(0),                       // 76: tenter.v1.Outcome
+	(*Heartbeat)(nil),                  // 77: tenter.v1.Heartbeat
+	(*Conversation)(nil),               // 78: tenter.v1.Conversation
+	(*ConversationMessage)(nil),        // 79: tenter.v1.ConversationMessage
+	(*Usage)(nil),                      // 80: tenter.v1.Usage
+	(*Error)(nil),                      // 81: tenter.v1.Error
+	(*ThreadResult)(nil),               // 82: tenter.v1.ThreadResult
+	(*PolicyInForce)(nil),              // 83: tenter.v1.PolicyInForce
+	(*GetUsageRequest)(nil),            // 84: tenter.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),           // 85: tenter.v1.GetCallerRequest
+	(*Update)(nil),                     // 86: tenter.v1.Update
+	(*GetUsageResponse)(nil),           // 87: tenter.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),          // 88: tenter.v1.GetCallerResponse
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
-	57, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
-	48, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
-	58, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
-	49, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
-	59, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
-	60, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
-	61, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
-	50, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
-	62, // 8: tenter.v1.SpawnRequest.priority:type_name -> tenter.v1.Priority
+	61, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
+	52, // 1: tenter.v1.SpawnRequest.inputs:type_name -> tenter.v1.SpawnRequest.InputsEntry
+	62, // 2: tenter.v1.SpawnRequest.history:type_name -> tenter.v1.HistoryMessage
+	53, // 3: tenter.v1.SpawnRequest.labels:type_name -> tenter.v1.SpawnRequest.LabelsEntry
+	63, // 4: tenter.v1.SpawnRequest.budget:type_name -> tenter.v1.Budget
+	64, // 5: tenter.v1.SpawnRequest.policy:type_name -> tenter.v1.Policy
+	65, // 6: tenter.v1.SpawnRequest.when_busy:type_name -> tenter.v1.WhenBusy
+	54, // 7: tenter.v1.SpawnRequest.variables:type_name -> tenter.v1.SpawnRequest.VariablesEntry
+	66, // 8: tenter.v1.SpawnRequest.priority:type_name -> tenter.v1.Priority
 	4,  // 9: tenter.v1.ForkRequest.steers:type_name -> tenter.v1.ForkSteer
-	60, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
-	63, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
-	64, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	65, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
-	51, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
+	64, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
+	67, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
+	68, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
+	69, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	55, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
 	14, // 15: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
-	66, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
-	67, // 17: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
-	68, // 18: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
-	69, // 19: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
-	70, // 20: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
-	52, // 21: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
-	71, // 22: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
-	71, // 23: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
-	44, // 24: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
-	45, // 25: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
+	70, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested
+	71, // 17: tenter.v1.Pending.question:type_name -> tenter.v1.QuestionAsked
+	72, // 18: tenter.v1.Pending.arguments:type_name -> tenter.v1.Value
+	73, // 19: tenter.v1.Pending.unread_steers:type_name -> tenter.v1.Steered
+	74, // 20: tenter.v1.Pending.call_time:type_name -> google.protobuf.Timestamp
+	56, // 21: tenter.v1.Pending.labels:type_name -> tenter.v1.Pending.LabelsEntry
+	75, // 22: tenter.v1.AcceptResponse.change:type_name -> tenter.v1.Change
+	75, // 23: tenter.v1.RevertResponse.change:type_name -> tenter.v1.Change
+	48, // 24: tenter.v1.GetRunResponse.run:type_name -> tenter.v1.Run
+	49, // 25: tenter.v1.GetRunResponse.threads:type_name -> tenter.v1.Thread
 	0,  // 26: tenter.v1.ListRunsRequest.state:type_name -> tenter.v1.RunState
-	53, // 27: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
-	72, // 28: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	70, // 29: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	70, // 30: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	44, // 31: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
+	57, // 27: tenter.v1.ListRunsRequest.labels:type_name -> tenter.v1.ListRunsRequest.LabelsEntry
+	76, // 28: tenter.v1.ListRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	74, // 29: tenter.v1.ListRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	74, // 30: tenter.v1.ListRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	48, // 31: tenter.v1.ListRunsResponse.runs:type_name -> tenter.v1.Run
 	0,  // 32: tenter.v1.WatchRunsRequest.state:type_name -> tenter.v1.RunState
-	54, // 33: tenter.v1.WatchRunsRequest.labels:type_name -> tenter.v1.WatchRunsRequest.LabelsEntry
-	72, // 34: tenter.v1.WatchRunsRequest.outcome:type_name -> tenter.v1.Outcome
-	70, // 35: tenter.v1.WatchRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
-	70, // 36: tenter.v1.WatchRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
-	44, // 37: tenter.v1.WatchRunsResponse.run:type_name -> tenter.v1.Run
-	73, // 38: tenter.v1.WatchRunsResponse.heartbeat:type_name -> tenter.v1.Heartbeat
-	74, // 39: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
-	75, // 40: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
-	74, // 41: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
-	68, // 42: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
-	47, // 43: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
-	0,  // 44: tenter.v1.Run.state:type_name -> tenter.v1.RunState
-	72, // 45: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
-	76, // 46: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
-	55, // 47: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
-	70, // 48: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
-	70, // 49: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
-	62, // 50: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
-	1,  // 51: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	46, // 52: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	77, // 53: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	76, // 54: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	78, // 55: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	56, // 56: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	70, // 57: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	70, // 58: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	70, // 59: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	66, // 60: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	69, // 61: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	67, // 62: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	70, // 63: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	68, // 64: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 65: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	21, // 66: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	22, // 67: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	23, // 68: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 69: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
-	5,  // 70: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
-	6,  // 71: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	8,  // 72: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	10, // 73: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	12, // 74: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	15, // 75: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	17, // 76: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
-	19, // 77: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	24, // 78: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	26, // 79: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	28, // 80: tenter.v1.AgentService.WatchRuns:input_type -> tenter.v1.WatchRunsRequest
-	30, // 81: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	32, // 82: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	34, // 83: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	36, // 84: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	38, // 85: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	40, // 86: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	42, // 87: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	79, // 88: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
-	80, // 89: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
-	81, // 90: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	81, // 91: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	81, // 92: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	81, // 93: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	81, // 94: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
-	81, // 95: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
-	7,  // 96: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	9,  // 97: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	11, // 98: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	13, // 99: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	16, // 100: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	18, // 101: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
-	20, // 102: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	25, // 103: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	27, // 104: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	29, // 105: tenter.v1.AgentService.WatchRuns:output_type -> tenter.v1.WatchRunsResponse
-	31, // 106: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	33, // 107: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	35, // 108: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	37, // 109: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	39, // 110: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	41, // 111: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	43, // 112: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	82, // 113: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
-	83, // 114: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
-	90, // [90:115] is the sub-list for method output_type
-	65, // [65:90] is the sub-list for method input_type
-	65, // [65:65] is the sub-list for extension type_name
-	65, // [65:65] is the sub-list for extension extendee
-	0,  // [0:65] is the sub-list for field type_name
+	58, // 33: tenter.v1.WatchRunsRequest.labels:type_name -> tenter.v1.WatchRunsRequest.LabelsEntry
+	76, // 34: tenter.v1.WatchRunsRequest.outcome:type_name -> tenter.v1.Outcome
+	74, // 35: tenter.v1.WatchRunsRequest.spawned_after:type_name -> google.protobuf.Timestamp
+	74, // 36: tenter.v1.WatchRunsRequest.spawned_before:type_name -> google.protobuf.Timestamp
+	48, // 37: tenter.v1.WatchRunsResponse.run:type_name -> tenter.v1.Run
+	77, // 38: tenter.v1.WatchRunsResponse.heartbeat:type_name -> tenter.v1.Heartbeat
+	78, // 39: tenter.v1.GetConversationResponse.conversation:type_name -> tenter.v1.Conversation
+	79, // 40: tenter.v1.GetConversationResponse.messages:type_name -> tenter.v1.ConversationMessage
+	78, // 41: tenter.v1.ListConversationsResponse.conversations:type_name -> tenter.v1.Conversation
+	72, // 42: tenter.v1.GetValueResponse.piece:type_name -> tenter.v1.Value
+	42, // 43: tenter.v1.GetTableResponse.columns:type_name -> tenter.v1.TableColumn
+	43, // 44: tenter.v1.GetTableResponse.rows:type_name -> tenter.v1.TableRow
+	51, // 45: tenter.v1.ListProfilesResponse.profiles:type_name -> tenter.v1.Profile
+	0,  // 46: tenter.v1.Run.state:type_name -> tenter.v1.RunState
+	76, // 47: tenter.v1.Run.outcome:type_name -> tenter.v1.Outcome
+	80, // 48: tenter.v1.Run.usage:type_name -> tenter.v1.Usage
+	59, // 49: tenter.v1.Run.labels:type_name -> tenter.v1.Run.LabelsEntry
+	74, // 50: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
+	74, // 51: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
+	66, // 52: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
+	1,  // 53: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	50, // 54: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	81, // 55: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	80, // 56: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	82, // 57: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	60, // 58: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	74, // 59: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	74, // 60: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	74, // 61: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	70, // 62: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	73, // 63: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	71, // 64: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	83, // 65: tenter.v1.Thread.policy:type_name -> tenter.v1.PolicyInForce
+	74, // 66: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	64, // 67: tenter.v1.Profile.policy:type_name -> tenter.v1.Policy
+	63, // 68: tenter.v1.Profile.budget:type_name -> tenter.v1.Budget
+	72, // 69: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 70: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	21, // 71: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	22, // 72: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	23, // 73: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 74: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
+	5,  // 75: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
+	6,  // 76: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	8,  // 77: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	10, // 78: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	12, // 79: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	15, // 80: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	17, // 81: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	19, // 82: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	24, // 83: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	26, // 84: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	28, // 85: tenter.v1.AgentService.WatchRuns:input_type -> tenter.v1.WatchRunsRequest
+	30, // 86: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	32, // 87: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	34, // 88: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	36, // 89: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	38, // 90: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	40, // 91: tenter.v1.AgentService.GetTable:input_type -> tenter.v1.GetTableRequest
+	44, // 92: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	46, // 93: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	84, // 94: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
+	85, // 95: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
+	86, // 96: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	86, // 97: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	86, // 98: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	86, // 99: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	86, // 100: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
+	86, // 101: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
+	7,  // 102: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	9,  // 103: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	11, // 104: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	13, // 105: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	16, // 106: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	18, // 107: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	20, // 108: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	25, // 109: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	27, // 110: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	29, // 111: tenter.v1.AgentService.WatchRuns:output_type -> tenter.v1.WatchRunsResponse
+	31, // 112: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	33, // 113: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	35, // 114: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	37, // 115: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	39, // 116: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	41, // 117: tenter.v1.AgentService.GetTable:output_type -> tenter.v1.GetTableResponse
+	45, // 118: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	47, // 119: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	87, // 120: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
+	88, // 121: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
+	96, // [96:122] is the sub-list for method output_type
+	70, // [70:96] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }
@@ -4307,7 +4704,7 @@ func file_tenter_v1_agent_service_proto_init() {
 		(*WatchRunsResponse_Run)(nil),
 		(*WatchRunsResponse_Heartbeat)(nil),
 	}
-	file_tenter_v1_agent_service_proto_msgTypes[44].OneofWrappers = []any{
+	file_tenter_v1_agent_service_proto_msgTypes[48].OneofWrappers = []any{
 		(*Wait_Model)(nil),
 		(*Wait_Tool)(nil),
 		(*Wait_Step)(nil),
@@ -4319,7 +4716,7 @@ func file_tenter_v1_agent_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_agent_service_proto_rawDesc), len(file_tenter_v1_agent_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   55,
+			NumMessages:   59,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

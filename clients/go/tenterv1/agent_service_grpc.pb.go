@@ -42,6 +42,7 @@ const (
 	AgentService_ListConversations_FullMethodName  = "/tenter.v1.AgentService/ListConversations"
 	AgentService_DeleteConversation_FullMethodName = "/tenter.v1.AgentService/DeleteConversation"
 	AgentService_GetValue_FullMethodName           = "/tenter.v1.AgentService/GetValue"
+	AgentService_GetTable_FullMethodName           = "/tenter.v1.AgentService/GetTable"
 	AgentService_GetPrompt_FullMethodName          = "/tenter.v1.AgentService/GetPrompt"
 	AgentService_ListProfiles_FullMethodName       = "/tenter.v1.AgentService/ListProfiles"
 	AgentService_GetUsage_FullMethodName           = "/tenter.v1.AgentService/GetUsage"
@@ -209,9 +210,13 @@ type AgentServiceClient interface {
 	//	  merged, policy forbids writing, or the folder is gone.
 	Revert(ctx context.Context, in *RevertRequest, opts ...grpc.CallOption) (*RevertResponse, error)
 	// An ended thread's change, whatever became of it, as a patch for `git apply`.
+	// With `at_seq`, it is what any thread had changed by that event.
 	// With several workspace roots, each path starts with its root's name.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+	//	OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+	//	FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+	//	  `after_seq` that could change the thread's files has no `tree`.
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
 	GetChange(ctx context.Context, in *GetChangeRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetChangeResponse], error)
 	// The state of a run and each of its threads, as the log has it now.
@@ -254,6 +259,10 @@ type AgentServiceClient interface {
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
 	GetValue(ctx context.Context, in *GetValueRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetValueResponse], error)
+	// A table's rows, as the server reads them from its file. GetValue has the file.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
+	GetTable(ctx context.Context, in *GetTableRequest, opts ...grpc.CallOption) (*GetTableResponse, error)
 	// The request of one model call, as a JSON document in the shape of a Chat
 	// Completions request, whichever API served it. For that API, `messages` and
 	// `tools` are what was sent. A provider's opaque state, such as reasoning that
@@ -571,6 +580,16 @@ func (c *agentServiceClient) GetValue(ctx context.Context, in *GetValueRequest, 
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_GetValueClient = grpc.ServerStreamingClient[GetValueResponse]
 
+func (c *agentServiceClient) GetTable(ctx context.Context, in *GetTableRequest, opts ...grpc.CallOption) (*GetTableResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetTableResponse)
+	err := c.cc.Invoke(ctx, AgentService_GetTable_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *agentServiceClient) GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[GetPromptResponse], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &AgentService_ServiceDesc.Streams[9], AgentService_GetPrompt_FullMethodName, cOpts...)
@@ -781,9 +800,13 @@ type AgentServiceServer interface {
 	//	  merged, policy forbids writing, or the folder is gone.
 	Revert(context.Context, *RevertRequest) (*RevertResponse, error)
 	// An ended thread's change, whatever became of it, as a patch for `git apply`.
+	// With `at_seq`, it is what any thread had changed by that event.
 	// With several workspace roots, each path starts with its root's name.
 	//
 	//	NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+	//	OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+	//	FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+	//	  `after_seq` that could change the thread's files has no `tree`.
 	//	FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
 	GetChange(*GetChangeRequest, grpc.ServerStreamingServer[GetChangeResponse]) error
 	// The state of a run and each of its threads, as the log has it now.
@@ -826,6 +849,10 @@ type AgentServiceServer interface {
 	//
 	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
 	GetValue(*GetValueRequest, grpc.ServerStreamingServer[GetValueResponse]) error
+	// A table's rows, as the server reads them from its file. GetValue has the file.
+	//
+	//	NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
+	GetTable(context.Context, *GetTableRequest) (*GetTableResponse, error)
 	// The request of one model call, as a JSON document in the shape of a Chat
 	// Completions request, whichever API served it. For that API, `messages` and
 	// `tools` are what was sent. A provider's opaque state, such as reasoning that
@@ -914,6 +941,9 @@ func (UnimplementedAgentServiceServer) DeleteConversation(context.Context, *Dele
 }
 func (UnimplementedAgentServiceServer) GetValue(*GetValueRequest, grpc.ServerStreamingServer[GetValueResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetValue not implemented")
+}
+func (UnimplementedAgentServiceServer) GetTable(context.Context, *GetTableRequest) (*GetTableResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetTable not implemented")
 }
 func (UnimplementedAgentServiceServer) GetPrompt(*GetPromptRequest, grpc.ServerStreamingServer[GetPromptResponse]) error {
 	return status.Error(codes.Unimplemented, "method GetPrompt not implemented")
@@ -1263,6 +1293,24 @@ func _AgentService_GetValue_Handler(srv interface{}, stream grpc.ServerStream) e
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type AgentService_GetValueServer = grpc.ServerStreamingServer[GetValueResponse]
 
+func _AgentService_GetTable_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetTableRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AgentServiceServer).GetTable(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AgentService_GetTable_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AgentServiceServer).GetTable(ctx, req.(*GetTableRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _AgentService_GetPrompt_Handler(srv interface{}, stream grpc.ServerStream) error {
 	m := new(GetPromptRequest)
 	if err := stream.RecvMsg(m); err != nil {
@@ -1382,6 +1430,10 @@ var AgentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteConversation",
 			Handler:    _AgentService_DeleteConversation_Handler,
+		},
+		{
+			MethodName: "GetTable",
+			Handler:    _AgentService_GetTable_Handler,
 		},
 		{
 			MethodName: "ListProfiles",

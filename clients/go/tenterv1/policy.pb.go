@@ -24,6 +24,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What set a layer.
+type PolicySource int32
+
+const (
+	PolicySource_POLICY_SOURCE_UNSPECIFIED PolicySource = 0
+	// `policy` in fabric.md, as it was when the run began and as it is now.
+	PolicySource_POLICY_SOURCE_HOST    PolicySource = 1
+	PolicySource_POLICY_SOURCE_PROFILE PolicySource = 2
+	// The thread's Spawn, or its parent's `delegate`.
+	PolicySource_POLICY_SOURCE_SPAWN PolicySource = 3
+	// SetPolicy, on this run or on the source of a fork or a rerun.
+	PolicySource_POLICY_SOURCE_SET_POLICY PolicySource = 4
+)
+
+// Enum value maps for PolicySource.
+var (
+	PolicySource_name = map[int32]string{
+		0: "POLICY_SOURCE_UNSPECIFIED",
+		1: "POLICY_SOURCE_HOST",
+		2: "POLICY_SOURCE_PROFILE",
+		3: "POLICY_SOURCE_SPAWN",
+		4: "POLICY_SOURCE_SET_POLICY",
+	}
+	PolicySource_value = map[string]int32{
+		"POLICY_SOURCE_UNSPECIFIED": 0,
+		"POLICY_SOURCE_HOST":        1,
+		"POLICY_SOURCE_PROFILE":     2,
+		"POLICY_SOURCE_SPAWN":       3,
+		"POLICY_SOURCE_SET_POLICY":  4,
+	}
+)
+
+func (x PolicySource) Enum() *PolicySource {
+	p := new(PolicySource)
+	*p = x
+	return p
+}
+
+func (x PolicySource) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (PolicySource) Descriptor() protoreflect.EnumDescriptor {
+	return file_tenter_v1_policy_proto_enumTypes[0].Descriptor()
+}
+
+func (PolicySource) Type() protoreflect.EnumType {
+	return &file_tenter_v1_policy_proto_enumTypes[0]
+}
+
+func (x PolicySource) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use PolicySource.Descriptor instead.
+func (PolicySource) EnumDescriptor() ([]byte, []int) {
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{0}
+}
+
 // Whether files may be written.
 type Sandbox int32
 
@@ -59,11 +118,11 @@ func (x Sandbox) String() string {
 }
 
 func (Sandbox) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_policy_proto_enumTypes[0].Descriptor()
+	return file_tenter_v1_policy_proto_enumTypes[1].Descriptor()
 }
 
 func (Sandbox) Type() protoreflect.EnumType {
-	return &file_tenter_v1_policy_proto_enumTypes[0]
+	return &file_tenter_v1_policy_proto_enumTypes[1]
 }
 
 func (x Sandbox) Number() protoreflect.EnumNumber {
@@ -72,7 +131,7 @@ func (x Sandbox) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Sandbox.Descriptor instead.
 func (Sandbox) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{0}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{1}
 }
 
 // Whether commands may reach beyond their sandbox.
@@ -109,11 +168,11 @@ func (x Network) String() string {
 }
 
 func (Network) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_policy_proto_enumTypes[1].Descriptor()
+	return file_tenter_v1_policy_proto_enumTypes[2].Descriptor()
 }
 
 func (Network) Type() protoreflect.EnumType {
-	return &file_tenter_v1_policy_proto_enumTypes[1]
+	return &file_tenter_v1_policy_proto_enumTypes[2]
 }
 
 func (x Network) Number() protoreflect.EnumNumber {
@@ -122,7 +181,7 @@ func (x Network) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Network.Descriptor instead.
 func (Network) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 // The answer to an approval request.
@@ -159,11 +218,11 @@ func (x Decision) String() string {
 }
 
 func (Decision) Descriptor() protoreflect.EnumDescriptor {
-	return file_tenter_v1_policy_proto_enumTypes[2].Descriptor()
+	return file_tenter_v1_policy_proto_enumTypes[3].Descriptor()
 }
 
 func (Decision) Type() protoreflect.EnumType {
-	return &file_tenter_v1_policy_proto_enumTypes[2]
+	return &file_tenter_v1_policy_proto_enumTypes[3]
 }
 
 func (x Decision) Number() protoreflect.EnumNumber {
@@ -172,7 +231,7 @@ func (x Decision) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Decision.Descriptor instead.
 func (Decision) EnumDescriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 // One layer of permissions. A call may do what the host, every ancestor and the
@@ -278,6 +337,140 @@ func (x *Policy) GetHosts() *Names {
 	return nil
 }
 
+// All that binds one thread. Patterns cannot be merged, so a call must fit every layer.
+type PolicyInForce struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Those that narrow anything: the host's, and then each thread's from the root down.
+	Layers []*PolicyLayer `protobuf:"bytes,1,rep,name=layers,proto3" json:"layers,omitempty"`
+	// These two are the narrowest of any layer, and are always set.
+	Sandbox Sandbox `protobuf:"varint,2,opt,name=sandbox,proto3,enum=tenter.v1.Sandbox" json:"sandbox,omitempty"`
+	Network Network `protobuf:"varint,3,opt,name=network,proto3,enum=tenter.v1.Network" json:"network,omitempty"`
+	// Some `layers` are left out, since they would pass 256 KiB.
+	LayersCut     bool `protobuf:"varint,4,opt,name=layers_cut,json=layersCut,proto3" json:"layers_cut,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyInForce) Reset() {
+	*x = PolicyInForce{}
+	mi := &file_tenter_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyInForce) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyInForce) ProtoMessage() {}
+
+func (x *PolicyInForce) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyInForce.ProtoReflect.Descriptor instead.
+func (*PolicyInForce) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *PolicyInForce) GetLayers() []*PolicyLayer {
+	if x != nil {
+		return x.Layers
+	}
+	return nil
+}
+
+func (x *PolicyInForce) GetSandbox() Sandbox {
+	if x != nil {
+		return x.Sandbox
+	}
+	return Sandbox_SANDBOX_UNSPECIFIED
+}
+
+func (x *PolicyInForce) GetNetwork() Network {
+	if x != nil {
+		return x.Network
+	}
+	return Network_NETWORK_UNSPECIFIED
+}
+
+func (x *PolicyInForce) GetLayersCut() bool {
+	if x != nil {
+		return x.LayersCut
+	}
+	return false
+}
+
+// A policy, and who set it.
+type PolicyLayer struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Source PolicySource           `protobuf:"varint,1,opt,name=source,proto3,enum=tenter.v1.PolicySource" json:"source,omitempty"`
+	// The thread that it was set on. Empty for the host's.
+	Path          string  `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Policy        *Policy `protobuf:"bytes,3,opt,name=policy,proto3" json:"policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyLayer) Reset() {
+	*x = PolicyLayer{}
+	mi := &file_tenter_v1_policy_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyLayer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyLayer) ProtoMessage() {}
+
+func (x *PolicyLayer) ProtoReflect() protoreflect.Message {
+	mi := &file_tenter_v1_policy_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyLayer.ProtoReflect.Descriptor instead.
+func (*PolicyLayer) Descriptor() ([]byte, []int) {
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PolicyLayer) GetSource() PolicySource {
+	if x != nil {
+		return x.Source
+	}
+	return PolicySource_POLICY_SOURCE_UNSPECIFIED
+}
+
+func (x *PolicyLayer) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *PolicyLayer) GetPolicy() *Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
 // A list that narrows, so that an empty one differs from none.
 type Names struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -288,7 +481,7 @@ type Names struct {
 
 func (x *Names) Reset() {
 	*x = Names{}
-	mi := &file_tenter_v1_policy_proto_msgTypes[1]
+	mi := &file_tenter_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -300,7 +493,7 @@ func (x *Names) String() string {
 func (*Names) ProtoMessage() {}
 
 func (x *Names) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_policy_proto_msgTypes[1]
+	mi := &file_tenter_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -313,7 +506,7 @@ func (x *Names) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Names.ProtoReflect.Descriptor instead.
 func (*Names) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Names) GetNames() []string {
@@ -345,7 +538,7 @@ type ApprovalRequested struct {
 
 func (x *ApprovalRequested) Reset() {
 	*x = ApprovalRequested{}
-	mi := &file_tenter_v1_policy_proto_msgTypes[2]
+	mi := &file_tenter_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -357,7 +550,7 @@ func (x *ApprovalRequested) String() string {
 func (*ApprovalRequested) ProtoMessage() {}
 
 func (x *ApprovalRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_policy_proto_msgTypes[2]
+	mi := &file_tenter_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -370,7 +563,7 @@ func (x *ApprovalRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalRequested.ProtoReflect.Descriptor instead.
 func (*ApprovalRequested) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ApprovalRequested) GetApprovalId() string {
@@ -431,7 +624,7 @@ type ApprovalSettled struct {
 
 func (x *ApprovalSettled) Reset() {
 	*x = ApprovalSettled{}
-	mi := &file_tenter_v1_policy_proto_msgTypes[3]
+	mi := &file_tenter_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -443,7 +636,7 @@ func (x *ApprovalSettled) String() string {
 func (*ApprovalSettled) ProtoMessage() {}
 
 func (x *ApprovalSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_tenter_v1_policy_proto_msgTypes[3]
+	mi := &file_tenter_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -456,7 +649,7 @@ func (x *ApprovalSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApprovalSettled.ProtoReflect.Descriptor instead.
 func (*ApprovalSettled) Descriptor() ([]byte, []int) {
-	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_tenter_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ApprovalSettled) GetApprovalId() string {
@@ -506,7 +699,17 @@ const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\anetwork\x18\x04 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\x12(\n" +
 	"\x06skills\x18\x05 \x01(\v2\x10.tenter.v1.NamesR\x06skills\x12\"\n" +
 	"\x03mcp\x18\x06 \x01(\v2\x10.tenter.v1.NamesR\x03mcp\x12&\n" +
-	"\x05hosts\x18\a \x01(\v2\x10.tenter.v1.NamesR\x05hosts\"\x1d\n" +
+	"\x05hosts\x18\a \x01(\v2\x10.tenter.v1.NamesR\x05hosts\"\xba\x01\n" +
+	"\rPolicyInForce\x12.\n" +
+	"\x06layers\x18\x01 \x03(\v2\x16.tenter.v1.PolicyLayerR\x06layers\x12,\n" +
+	"\asandbox\x18\x02 \x01(\x0e2\x12.tenter.v1.SandboxR\asandbox\x12,\n" +
+	"\anetwork\x18\x03 \x01(\x0e2\x12.tenter.v1.NetworkR\anetwork\x12\x1d\n" +
+	"\n" +
+	"layers_cut\x18\x04 \x01(\bR\tlayersCut\"}\n" +
+	"\vPolicyLayer\x12/\n" +
+	"\x06source\x18\x01 \x01(\x0e2\x17.tenter.v1.PolicySourceR\x06source\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12)\n" +
+	"\x06policy\x18\x03 \x01(\v2\x11.tenter.v1.PolicyR\x06policy\"\x1d\n" +
 	"\x05Names\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\xdc\x01\n" +
 	"\x11ApprovalRequested\x12\x1f\n" +
@@ -524,7 +727,13 @@ const file_tenter_v1_policy_proto_rawDesc = "" +
 	"\bdecision\x18\x02 \x01(\x0e2\x13.tenter.v1.DecisionR\bdecision\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x1a\n" +
 	"\bapprover\x18\x04 \x01(\tR\bapprover\x12\x1c\n" +
-	"\targuments\x18\x05 \x01(\tR\targuments*V\n" +
+	"\targuments\x18\x05 \x01(\tR\targuments*\x97\x01\n" +
+	"\fPolicySource\x12\x1d\n" +
+	"\x19POLICY_SOURCE_UNSPECIFIED\x10\x00\x12\x16\n" +
+	"\x12POLICY_SOURCE_HOST\x10\x01\x12\x19\n" +
+	"\x15POLICY_SOURCE_PROFILE\x10\x02\x12\x17\n" +
+	"\x13POLICY_SOURCE_SPAWN\x10\x03\x12\x1c\n" +
+	"\x18POLICY_SOURCE_SET_POLICY\x10\x04*V\n" +
 	"\aSandbox\x12\x17\n" +
 	"\x13SANDBOX_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11SANDBOX_READ_ONLY\x10\x01\x12\x1b\n" +
@@ -552,32 +761,40 @@ func file_tenter_v1_policy_proto_rawDescGZIP() []byte {
 	return file_tenter_v1_policy_proto_rawDescData
 }
 
-var file_tenter_v1_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenter_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_tenter_v1_policy_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_tenter_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_tenter_v1_policy_proto_goTypes = []any{
-	(Sandbox)(0),                  // 0: tenter.v1.Sandbox
-	(Network)(0),                  // 1: tenter.v1.Network
-	(Decision)(0),                 // 2: tenter.v1.Decision
-	(*Policy)(nil),                // 3: tenter.v1.Policy
-	(*Names)(nil),                 // 4: tenter.v1.Names
-	(*ApprovalRequested)(nil),     // 5: tenter.v1.ApprovalRequested
-	(*ApprovalSettled)(nil),       // 6: tenter.v1.ApprovalSettled
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(PolicySource)(0),             // 0: tenter.v1.PolicySource
+	(Sandbox)(0),                  // 1: tenter.v1.Sandbox
+	(Network)(0),                  // 2: tenter.v1.Network
+	(Decision)(0),                 // 3: tenter.v1.Decision
+	(*Policy)(nil),                // 4: tenter.v1.Policy
+	(*PolicyInForce)(nil),         // 5: tenter.v1.PolicyInForce
+	(*PolicyLayer)(nil),           // 6: tenter.v1.PolicyLayer
+	(*Names)(nil),                 // 7: tenter.v1.Names
+	(*ApprovalRequested)(nil),     // 8: tenter.v1.ApprovalRequested
+	(*ApprovalSettled)(nil),       // 9: tenter.v1.ApprovalSettled
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_tenter_v1_policy_proto_depIdxs = []int32{
-	4, // 0: tenter.v1.Policy.tools:type_name -> tenter.v1.Names
-	0, // 1: tenter.v1.Policy.sandbox:type_name -> tenter.v1.Sandbox
-	1, // 2: tenter.v1.Policy.network:type_name -> tenter.v1.Network
-	4, // 3: tenter.v1.Policy.skills:type_name -> tenter.v1.Names
-	4, // 4: tenter.v1.Policy.mcp:type_name -> tenter.v1.Names
-	4, // 5: tenter.v1.Policy.hosts:type_name -> tenter.v1.Names
-	7, // 6: tenter.v1.ApprovalRequested.expire_time:type_name -> google.protobuf.Timestamp
-	2, // 7: tenter.v1.ApprovalSettled.decision:type_name -> tenter.v1.Decision
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7,  // 0: tenter.v1.Policy.tools:type_name -> tenter.v1.Names
+	1,  // 1: tenter.v1.Policy.sandbox:type_name -> tenter.v1.Sandbox
+	2,  // 2: tenter.v1.Policy.network:type_name -> tenter.v1.Network
+	7,  // 3: tenter.v1.Policy.skills:type_name -> tenter.v1.Names
+	7,  // 4: tenter.v1.Policy.mcp:type_name -> tenter.v1.Names
+	7,  // 5: tenter.v1.Policy.hosts:type_name -> tenter.v1.Names
+	6,  // 6: tenter.v1.PolicyInForce.layers:type_name -> tenter.v1.PolicyLayer
+	1,  // 7: tenter.v1.PolicyInForce.sandbox:type_name -> tenter.v1.Sandbox
+	2,  // 8: tenter.v1.PolicyInForce.network:type_name -> tenter.v1.Network
+	0,  // 9: tenter.v1.PolicyLayer.source:type_name -> tenter.v1.PolicySource
+	4,  // 10: tenter.v1.PolicyLayer.policy:type_name -> tenter.v1.Policy
+	10, // 11: tenter.v1.ApprovalRequested.expire_time:type_name -> google.protobuf.Timestamp
+	3,  // 12: tenter.v1.ApprovalSettled.decision:type_name -> tenter.v1.Decision
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_policy_proto_init() }
@@ -590,8 +807,8 @@ func file_tenter_v1_policy_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenter_v1_policy_proto_rawDesc), len(file_tenter_v1_policy_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   4,
+			NumEnums:      4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

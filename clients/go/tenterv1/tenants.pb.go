@@ -334,7 +334,9 @@ type GetUsageResponse struct {
 	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
 	EndTime   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Some `quotas` are left out, since there are over 100,000. Ask for one principal or label.
-	QuotasCut     bool `protobuf:"varint,7,opt,name=quotas_cut,json=quotasCut,proto3" json:"quotas_cut,omitempty"`
+	QuotasCut bool `protobuf:"varint,7,opt,name=quotas_cut,json=quotasCut,proto3" json:"quotas_cut,omitempty"`
+	// The keys of the labels that usage is kept by now.
+	LabelKeys     []string `protobuf:"bytes,8,rep,name=label_keys,json=labelKeys,proto3" json:"label_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -416,6 +418,13 @@ func (x *GetUsageResponse) GetQuotasCut() bool {
 		return x.QuotasCut
 	}
 	return false
+}
+
+func (x *GetUsageResponse) GetLabelKeys() []string {
+	if x != nil {
+		return x.LabelKeys
+	}
+	return nil
 }
 
 // What some runs have used. Reviews and summaries count. Reused answers do not, nor
@@ -701,7 +710,7 @@ const file_tenter_v1_tenants_proto_rawDesc = "" +
 	"page_token\x18\a \x01(\tR\tpageToken\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcf\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xee\x02\n" +
 	"\x10GetUsageResponse\x12)\n" +
 	"\x05total\x18\x01 \x01(\v2\x13.tenter.v1.UsageSumR\x05total\x12'\n" +
 	"\x04rows\x18\x02 \x03(\v2\x13.tenter.v1.UsageSumR\x04rows\x12.\n" +
@@ -711,7 +720,9 @@ const file_tenter_v1_tenants_proto_rawDesc = "" +
 	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
 	"\bend_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12\x1d\n" +
 	"\n" +
-	"quotas_cut\x18\a \x01(\bR\tquotasCut\"\x99\x02\n" +
+	"quotas_cut\x18\a \x01(\bR\tquotasCut\x12\x1d\n" +
+	"\n" +
+	"label_keys\x18\b \x03(\tR\tlabelKeys\"\x99\x02\n" +
 	"\bUsageSum\x124\n" +
 	"\x05group\x18\x01 \x03(\v2\x1e.tenter.v1.UsageSum.GroupEntryR\x05group\x12\x12\n" +
 	"\x04runs\x18\x02 \x01(\x04R\x04runs\x12\x1b\n" +

@@ -53,6 +53,7 @@ def test_usage_is_joined_from_its_pages_and_filtered(server, connect):
     usage = ada.get_usage(group_by=["label.customer"], page_size=1)
     assert usage == ada.get_usage(group_by=["label.customer"])
     assert (usage.total.runs, [row.group["label.customer"] for row in usage.rows]) == (2, ["a", "b"])
+    assert usage.label_keys == ["customer"]
     assert {"a", "b"} <= {quota.value for quota in usage.quotas if quota.tokens.left == 0}
 
     later = datetime.now(timezone.utc) + timedelta(hours=2)

@@ -49,6 +49,7 @@ test("usage is joined from its pages, and filtered", async (t) => {
   const usage = await ada.getUsage({ groupBy: ["label.customer"], pageSize: 1 });
   assert.deepEqual(usage, await ada.getUsage({ groupBy: ["label.customer"] }));
   assert.deepEqual([usage.total?.runs, usage.rows.map(({ group }) => group["label.customer"])], [2n, ["a", "b"]]);
+  assert.deepEqual(usage.labelKeys, ["customer"]);
   assert.equal(usage.quotas.find(({ value }) => value === "b")?.tokens?.left, 0n);
   assert.match(JSON.stringify(usage), /"runs":"2"/);
 

@@ -56,7 +56,7 @@ class FailedPrecondition(TenterError):
 
 
 class OutOfRange(TenterError):
-    """A cursor, or the event to fork at, is past the end of the log."""
+    """A cursor, or the event to fork at or to end a patch at, is past the end of the log."""
 
 
 class ResourceExhausted(TenterError):

@@ -12,6 +12,7 @@ export const SCENARIO = join(PACKAGE, "../scenario");
 export const TENANTS = join(PACKAGE, "../tenants");
 export const WORKERS = join(PACKAGE, "tests/configs/workers");
 export const FILES = join(PACKAGE, "tests/configs/files");
+export const STEPS = join(PACKAGE, "tests/configs/steps");
 export const MEDIA = join(PACKAGE, "tests/configs/media");
 export const SUPPORT = join(PACKAGE, "tests/configs/support");
 export const LIVE = join(PACKAGE, "tests/configs/live");

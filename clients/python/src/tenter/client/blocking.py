@@ -267,6 +267,7 @@ class Client:
     list_conversations = _iterating(AsyncClient.list_conversations)
     delete_run = _blocking(AsyncClient.delete_run)
     get_value = _blocking(AsyncClient.get_value)
+    get_table = _blocking(AsyncClient.get_table)
     get_prompt = _blocking(AsyncClient.get_prompt)
     read = _blocking(AsyncClient.read)
     list_profiles = _blocking(AsyncClient.list_profiles)

@@ -1,10 +1,11 @@
 """`AsyncClient`: every call of the service. Each is safe to repeat, so each is repeated while the server is away."""
 
 import json
+import sys
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, SupportsIndex, TypeVar, overload
 
 from google.protobuf.message import Message
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -54,6 +55,7 @@ from tenter.v1.types_pb2 import Assignment, Budget, Reference, Value
 T = TypeVar("T")
 
 DEFAULT_PATIENCE_S = 60.0
+_LARGEST_PAGE = 1000
 
 
 class AsyncClient:
@@ -398,16 +400,19 @@ class AsyncClient:
         response: pb.SetPolicyResponse = await self._call("SetPolicy", request)
         return response.seq
 
-    async def get_change(self, thread_id: str) -> bytes:
-        """An ended thread's change, as a patch for `git apply`."""
-        pieces = await self._collect("GetChange", build(pb.GetChangeRequest, thread_id=thread_id))
-        return b"".join(piece.patch for piece in pieces)
+    async def get_change(self, thread_id: str, *, at_seq: int = 0, after_seq: int = 0) -> bytes:
+        """An ended thread's change, or with `at_seq` any thread's up to that event, as a patch for `git apply`.
 
-    async def get_run(self, run_id: str) -> pb.GetRunResponse:
-        """A run and all its threads. A `watch` after its `last_seq` misses nothing."""
-        first, *rest = [page async for page in self._pages("GetRun", build(pb.GetRunRequest, run_id=run_id))]
-        threads = [thread for page in (first, *rest) for thread in page.threads]
-        return pb.GetRunResponse(run=first.run, threads=threads, last_seq=first.last_seq)
+        `after_seq`, with `at_seq`, leaves out what the thread had changed by that earlier event.
+        """
+        request = build(pb.GetChangeRequest, thread_id=thread_id, at_seq=at_seq, after_seq=after_seq)
+        return b"".join(piece.patch for piece in await self._collect("GetChange", request))
+
+    async def get_run(self, run_id: str, *, max_threads: int | None = None) -> pb.GetRunResponse:
+        """A run and its threads, the root first: all, or `max_threads`. A `watch` after `last_seq` misses nothing."""
+        request = build(pb.GetRunRequest, run_id=run_id)
+        view: pb.GetRunResponse = await self._join("GetRun", request, "threads", _limit("max_threads", max_threads))
+        return view
 
     async def list_runs(self, *, page_size: int = 0, **filters: Unpack[RunFilters]) -> AsyncIterator[pb.Run]:
         """The runs that match every filter, newest first. Pages are fetched as they are needed.
@@ -444,6 +449,15 @@ class AsyncClient:
         """The value under a blackboard key, or a `Reference`'s: text, a JSON value, a `Table` or a `Media`."""
         return await self.read(Value(reference=build(Reference, run_id=run_id, key=key)))
 
+    async def get_table(self, run_id: str, key: str, *, max_rows: int | None = None) -> pb.GetTableResponse:
+        """A stored table's columns and rows, as the server reads them from its file: all rows, or `max_rows`.
+
+        `key` is as for `get_value`. Any other kind of value raises `FailedPrecondition` with the reason `NOT_A_TABLE`.
+        """
+        request = build(pb.GetTableRequest, run_id=run_id, key=key)
+        table: pb.GetTableResponse = await self._join("GetTable", request, "rows", _limit("max_rows", max_rows))
+        return table
+
     async def get_prompt(self, run_id: str, seq: int) -> dict[str, Any]:
         """The request of the `llm_call` event with this `seq`, in the shape of Chat Completions whatever the API."""
         pieces = await self._collect("GetPrompt", build(pb.GetPromptRequest, run_id=run_id, call=seq))
@@ -455,9 +469,9 @@ class AsyncClient:
         return from_pieces(await self._fetch(value))
 
     async def list_profiles(self) -> pb.ListProfilesResponse:
-        """All the profiles that a run can start at, and the default `root`."""
-        pages = [page async for page in self._pages("ListProfiles", pb.ListProfilesRequest())]
-        return pb.ListProfilesResponse(profiles=[one for page in pages for one in page.profiles], root=pages[0].root)
+        """All the profiles that a run can start at, the default `root`, and the caller's `workspaces` and `models`."""
+        listing: pb.ListProfilesResponse = await self._join("ListProfiles", pb.ListProfilesRequest(), "profiles")
+        return listing
 
     async def get_usage(
         self,
@@ -596,6 +610,19 @@ class AsyncClient:
                 return
             request.page_token = page.next_page_token
 
+    async def _join(self, method: str, request: Any, field: str, limit: int = sys.maxsize) -> Any:
+        """The first page, with the later ones' `field` added, up to `limit` items. It has a token if more are left."""
+        request.page_size = min(limit, _LARGEST_PAGE)
+        joined = await self._call(method, request)
+        items = getattr(joined, field)
+        while joined.next_page_token and len(items) < limit:
+            request.page_size = min(limit - len(items), _LARGEST_PAGE)
+            request.page_token = joined.next_page_token
+            page = await self._call(method, request)
+            items.extend(getattr(page, field))
+            joined.next_page_token = page.next_page_token
+        return joined
+
     async def _collect(self, method: str, request: Message) -> list[Any]:
         async def whole() -> list[Any]:
             stream, pieces = self._transport.start(method, request), []
@@ -617,6 +644,17 @@ class AsyncClient:
 def _adapter(output_type: Any) -> TypeAdapter[Any] | None:
     """A thread passes its own adapter on to its forks and reruns."""
     return output_type if isinstance(output_type, TypeAdapter | None) else TypeAdapter(output_type)
+
+
+def _limit(name: str, limit: int | None) -> int:
+    if limit is None:
+        return sys.maxsize
+    if not isinstance(limit, SupportsIndex):
+        raise mistaken(name, "a whole number", limit)
+    # The server would take a page size of 0 for its default.
+    if limit < 1:
+        raise ValueError(f"`{name}` must be 1 or more, or None for all")
+    return int(limit)
 
 
 def _ends(thread_id: str, event: Event) -> bool:

@@ -856,15 +856,27 @@ class GetChangeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     THREAD_ID_FIELD_NUMBER: _builtins.int
+    AT_SEQ_FIELD_NUMBER: _builtins.int
+    AFTER_SEQ_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
+    at_seq: _builtins.int
+    """The patch leads to the thread's files as the log has them at this event. The
+    thread need not have ended.
+    """
+    after_seq: _builtins.int
+    """With `at_seq`, and below it: the patch starts from the files at this event, and not
+    from those that the thread opened. For one call, give its `tool_result`'s `seq` less 1.
+    """
     def __init__(
         self,
         *,
         thread_id: _builtins.str = ...,
+        at_seq: _builtins.int = ...,
+        after_seq: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["thread_id", b"thread_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_seq", b"after_seq", "at_seq", b"at_seq", "thread_id", b"thread_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1520,6 +1532,135 @@ class GetValueResponse(_message.Message):
 Global___GetValueResponse: _TypeAlias = GetValueResponse  # noqa: Y015
 
 @_typing.final
+class GetTableRequest(_message.Message):
+    """Asks for a table's rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    PAGE_SIZE_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """These two are as in GetValueRequest."""
+    key: _builtins.str
+    page_size: _builtins.int
+    """Default 100; more than 1,000 means 1,000, and fewer come if they would pass 3 MiB."""
+    page_token: _builtins.str
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        key: _builtins.str = ...,
+        page_size: _builtins.int = ...,
+        page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "page_size", b"page_size", "page_token", b"page_token", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTableRequest: _TypeAlias = GetTableRequest  # noqa: Y015
+
+@_typing.final
+class GetTableResponse(_message.Message):
+    """A table's columns, and a page of its rows."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    ROW_COUNT_FIELD_NUMBER: _builtins.int
+    COLUMN_COUNT_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    next_page_token: _builtins.str
+    """Empty on the last page."""
+    row_count: _builtins.int
+    """These two are of the whole table."""
+    column_count: _builtins.int
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedCompositeFieldContainer[Global___TableColumn]:
+        """The first 200."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[Global___TableRow]: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each guess that reading the file took."""
+
+    def __init__(
+        self,
+        *,
+        columns: _abc.Iterable[Global___TableColumn] | None = ...,
+        rows: _abc.Iterable[Global___TableRow] | None = ...,
+        next_page_token: _builtins.str = ...,
+        row_count: _builtins.int = ...,
+        column_count: _builtins.int = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["column_count", b"column_count", "columns", b"columns", "next_page_token", b"next_page_token", "notes", b"notes", "row_count", b"row_count", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetTableResponse: _TypeAlias = GetTableResponse  # noqa: Y015
+
+@_typing.final
+class TableColumn(_message.Message):
+    """One column of a table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Cut at 1,000 characters, with a mark."""
+    kind: _builtins.str
+    """`boolean`, `numeric`, `datetime`, `categorical` or `text`."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        kind: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TableColumn: _TypeAlias = TableColumn  # noqa: Y015
+
+@_typing.final
+class TableRow(_message.Message):
+    """One row of a table."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CELLS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def cells(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One for each of `columns`, as text, cut at 1,000 characters with a mark. A missing
+        value is empty, and a date is in ISO 8601.
+        """
+
+    def __init__(
+        self,
+        *,
+        cells: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cells", b"cells"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TableRow: _TypeAlias = TableRow  # noqa: Y015
+
+@_typing.final
 class GetPromptRequest(_message.Message):
     """Asks for a model call's request."""
 
@@ -1599,22 +1740,34 @@ class ListProfilesResponse(_message.Message):
     PROFILES_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     ROOT_FIELD_NUMBER: _builtins.int
+    WORKSPACES_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     """Empty on the last page."""
     root: _builtins.str
     """Where a Spawn starts by default. Empty if the config has several roots."""
     @_builtins.property
     def profiles(self) -> _containers.RepeatedCompositeFieldContainer[Global___Profile]: ...
+    @_builtins.property
+    def workspaces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names that the caller may give as `workspace_roots`."""
+
+    @_builtins.property
+    def models(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The aliases under `llm.models`, which the caller may give as a Spawn's `model`."""
+
     def __init__(
         self,
         *,
         profiles: _abc.Iterable[Global___Profile] | None = ...,
         next_page_token: _builtins.str = ...,
         root: _builtins.str = ...,
+        workspaces: _abc.Iterable[_builtins.str] | None = ...,
+        models: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["next_page_token", b"next_page_token", "profiles", b"profiles", "root", b"root"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["models", b"models", "next_page_token", b"next_page_token", "profiles", b"profiles", "root", b"root", "workspaces", b"workspaces"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1788,6 +1941,7 @@ class Thread(_message.Message):
     APPROVALS_FIELD_NUMBER: _builtins.int
     UNREAD_STEERS_FIELD_NUMBER: _builtins.int
     QUESTIONS_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
     thread_id: _builtins.str
     parent_thread_id: _builtins.str
     path: _builtins.str
@@ -1834,6 +1988,12 @@ class Thread(_message.Message):
     def questions(self) -> _containers.RepeatedCompositeFieldContainer[_event_pb2.QuestionAsked]:
         """Its calls that wait for Answer."""
 
+    @_builtins.property
+    def policy(self) -> _policy_pb2.PolicyInForce:
+        """What it may do now or, once it has ended, what its run's log says that it could.
+        Unset for a caller that may only converse.
+        """
+
     def __init__(
         self,
         *,
@@ -1855,10 +2015,11 @@ class Thread(_message.Message):
         approvals: _abc.Iterable[_policy_pb2.ApprovalRequested] | None = ...,
         unread_steers: _abc.Iterable[_event_pb2.Steered] | None = ...,
         questions: _abc.Iterable[_event_pb2.QuestionAsked] | None = ...,
+        policy: _policy_pb2.PolicyInForce | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "last_error", b"last_error", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "last_error", b"last_error", "policy", b"policy", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "profile", b"profile", "questions", b"questions", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "unread_steers", b"unread_steers", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approvals", b"approvals", "end_time", b"end_time", "goal", b"goal", "kind", b"kind", "labels", b"labels", "last_error", b"last_error", "parent_thread_id", b"parent_thread_id", "path", b"path", "policy", b"policy", "profile", b"profile", "questions", b"questions", "result", b"result", "spawn_time", b"spawn_time", "start_time", b"start_time", "state", b"state", "thread_id", b"thread_id", "unread_steers", b"unread_steers", "usage", b"usage", "waiting_on", b"waiting_on"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1917,6 +2078,11 @@ class Profile(_message.Message):
     HANDOFFS_FIELD_NUMBER: _builtins.int
     VARIABLES_FIELD_NUMBER: _builtins.int
     OUTPUT_SCHEMA_JSON_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    MODEL_FIELD_NUMBER: _builtins.int
+    TOOLS_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    BUDGET_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: _builtins.str
     backend: _builtins.str
@@ -1925,6 +2091,13 @@ class Profile(_message.Message):
     """The name of the schema that its output fits, if any."""
     output_schema_json: _builtins.str
     """The JSON Schema that `output_schema` names."""
+    instructions: _builtins.str
+    """The rest is unset for a caller that may only converse.
+
+    Its body, cut at 65,536 characters with a mark.
+    """
+    model: _builtins.str
+    """Set if it has a model of its own."""
     @_builtins.property
     def sub_agents(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -1939,6 +2112,16 @@ class Profile(_message.Message):
     def variables(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The names that its instructions take from a Spawn's `variables`."""
 
+    @_builtins.property
+    def tools(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Patterns of the tools that it is offered."""
+
+    @_builtins.property
+    def policy(self) -> _policy_pb2.Policy:
+        """These two are what it narrows, for itself and all below it."""
+
+    @_builtins.property
+    def budget(self) -> _types_pb2.Budget: ...
     def __init__(
         self,
         *,
@@ -1952,10 +2135,15 @@ class Profile(_message.Message):
         handoffs: _abc.Iterable[_builtins.str] | None = ...,
         variables: _abc.Iterable[_builtins.str] | None = ...,
         output_schema_json: _builtins.str = ...,
+        instructions: _builtins.str = ...,
+        model: _builtins.str = ...,
+        tools: _abc.Iterable[_builtins.str] | None = ...,
+        policy: _policy_pb2.Policy | None = ...,
+        budget: _types_pb2.Budget | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["budget", b"budget", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "description", b"description", "handoffs", b"handoffs", "inputs", b"inputs", "kind", b"kind", "name", b"name", "output_schema", b"output_schema", "output_schema_json", b"output_schema_json", "sub_agents", b"sub_agents", "variables", b"variables"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backend", b"backend", "budget", b"budget", "description", b"description", "handoffs", b"handoffs", "inputs", b"inputs", "instructions", b"instructions", "kind", b"kind", "model", b"model", "name", b"name", "output_schema", b"output_schema", "output_schema_json", b"output_schema_json", "policy", b"policy", "sub_agents", b"sub_agents", "tools", b"tools", "variables", b"variables"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -169,6 +169,11 @@ class AgentServiceStub:
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.SerializeToString,
                 response_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.FromString,
                 _registered_method=True)
+        self.GetTable = channel.unary_unary(
+                '/tenter.v1.AgentService/GetTable',
+                request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetTableRequest.SerializeToString,
+                response_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetTableResponse.FromString,
+                _registered_method=True)
         self.GetPrompt = channel.unary_stream(
                 '/tenter.v1.AgentService/GetPrompt',
                 request_serializer=tenter_dot_v1_dot_agent__service__pb2.GetPromptRequest.SerializeToString,
@@ -411,9 +416,13 @@ class AgentServiceServicer:
 
     def GetChange(self, request, context):
         """An ended thread's change, whatever became of it, as a patch for `git apply`.
+        With `at_seq`, it is what any thread had changed by that event.
         With several workspace roots, each path starts with its root's name.
 
         NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+        OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+        FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+        `after_seq` that could change the thread's files has no `tree`.
         FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -495,6 +504,15 @@ class AgentServiceServicer:
         """A value, in pieces of at most 1 MiB.
 
         NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetTable(self, request, context):
+        """A table's rows, as the server reads them from its file. GetValue has the file.
+
+        NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -643,6 +661,11 @@ def add_AgentServiceServicer_to_server(servicer, server):
                     servicer.GetValue,
                     request_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.FromString,
                     response_serializer=tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.SerializeToString,
+            ),
+            'GetTable': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetTable,
+                    request_deserializer=tenter_dot_v1_dot_agent__service__pb2.GetTableRequest.FromString,
+                    response_serializer=tenter_dot_v1_dot_agent__service__pb2.GetTableResponse.SerializeToString,
             ),
             'GetPrompt': grpc.unary_stream_rpc_method_handler(
                     servicer.GetPrompt,
@@ -1260,6 +1283,33 @@ class AgentService:
             '/tenter.v1.AgentService/GetValue',
             tenter_dot_v1_dot_agent__service__pb2.GetValueRequest.SerializeToString,
             tenter_dot_v1_dot_agent__service__pb2.GetValueResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetTable(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenter.v1.AgentService/GetTable',
+            tenter_dot_v1_dot_agent__service__pb2.GetTableRequest.SerializeToString,
+            tenter_dot_v1_dot_agent__service__pb2.GetTableResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -204,9 +204,13 @@ class AgentServiceStub:
     """
     GetChange: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetChangeRequest, _agent_service_pb2.GetChangeResponse]
     """An ended thread's change, whatever became of it, as a patch for `git apply`.
+    With `at_seq`, it is what any thread had changed by that event.
     With several workspace roots, each path starts with its root's name.
 
       NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+      OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+      FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+        `after_seq` that could change the thread's files has no `tree`.
       FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
     """
     GetRun: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.GetRunRequest, _agent_service_pb2.GetRunResponse]
@@ -254,6 +258,11 @@ class AgentServiceStub:
     """A value, in pieces of at most 1 MiB.
 
       NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+    """
+    GetTable: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.GetTableRequest, _agent_service_pb2.GetTableResponse]
+    """A table's rows, as the server reads them from its file. GetValue has the file.
+
+      NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
     """
     GetPrompt: _grpc.UnaryStreamMultiCallable[_agent_service_pb2.GetPromptRequest, _agent_service_pb2.GetPromptResponse]
     """The request of one model call, as a JSON document in the shape of a Chat
@@ -448,9 +457,13 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """
     GetChange: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetChangeRequest, _agent_service_pb2.GetChangeResponse]  # type: ignore[assignment]
     """An ended thread's change, whatever became of it, as a patch for `git apply`.
+    With `at_seq`, it is what any thread had changed by that event.
     With several workspace roots, each path starts with its root's name.
 
       NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+      OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+      FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+        `after_seq` that could change the thread's files has no `tree`.
       FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
     """
     GetRun: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.GetRunRequest, _agent_service_pb2.GetRunResponse]  # type: ignore[assignment]
@@ -498,6 +511,11 @@ class AgentServiceAsyncStub(AgentServiceStub):
     """A value, in pieces of at most 1 MiB.
 
       NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+    """
+    GetTable: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.GetTableRequest, _agent_service_pb2.GetTableResponse]  # type: ignore[assignment]
+    """A table's rows, as the server reads them from its file. GetValue has the file.
+
+      NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
     """
     GetPrompt: _aio.UnaryStreamMultiCallable[_agent_service_pb2.GetPromptRequest, _agent_service_pb2.GetPromptResponse]  # type: ignore[assignment]
     """The request of one model call, as a JSON document in the shape of a Chat
@@ -767,9 +785,13 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_agent_service_pb2.GetChangeResponse], _abc.AsyncIterator[_agent_service_pb2.GetChangeResponse]]:
         """An ended thread's change, whatever became of it, as a patch for `git apply`.
+        With `at_seq`, it is what any thread had changed by that event.
         With several workspace roots, each path starts with its root's name.
 
           NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+          OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+          FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+            `after_seq` that could change the thread's files has no `tree`.
           FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
         """
 
@@ -865,6 +887,17 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         """A value, in pieces of at most 1 MiB.
 
           NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND).
+        """
+
+    @_abc_1.abstractmethod
+    def GetTable(
+        self,
+        request: _agent_service_pb2.GetTableRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_agent_service_pb2.GetTableResponse, _abc.Awaitable[_agent_service_pb2.GetTableResponse]]:
+        """A table's rows, as the server reads them from its file. GetValue has the file.
+
+          NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
         """
 
     @_abc_1.abstractmethod

@@ -25,25 +25,31 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tenter/v1/policy.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x01\n\x06Policy\x12\x1f\n\x05tools\x18\x01 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x0b\n\x03\x61sk\x18\x02 \x03(\t\x12#\n\x07sandbox\x18\x03 \x01(\x0e\x32\x12.tenter.v1.Sandbox\x12#\n\x07network\x18\x04 \x01(\x0e\x32\x12.tenter.v1.Network\x12 \n\x06skills\x18\x05 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1d\n\x03mcp\x18\x06 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1f\n\x05hosts\x18\x07 \x01(\x0b\x32\x10.tenter.v1.Names\"\x16\n\x05Names\x12\r\n\x05names\x18\x01 \x03(\t\"\x9f\x01\n\x11\x41pprovalRequested\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x02 \x01(\x04\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x11\n\targuments\x18\x04 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rarguments_cut\x18\x06 \x01(\x08\"\x82\x01\n\x0f\x41pprovalSettled\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12%\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x13.tenter.v1.Decision\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x61pprover\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t*V\n\x07Sandbox\x12\x17\n\x13SANDBOX_UNSPECIFIED\x10\x00\x12\x15\n\x11SANDBOX_READ_ONLY\x10\x01\x12\x1b\n\x17SANDBOX_WORKSPACE_WRITE\x10\x02*E\n\x07Network\x12\x17\n\x13NETWORK_UNSPECIFIED\x10\x00\x12\x10\n\x0cNETWORK_NONE\x10\x01\x12\x0f\n\x0bNETWORK_ALL\x10\x02*K\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45\x43ISION_ALLOW\x10\x01\x12\x11\n\rDECISION_DENY\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16tenter/v1/policy.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe2\x01\n\x06Policy\x12\x1f\n\x05tools\x18\x01 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x0b\n\x03\x61sk\x18\x02 \x03(\t\x12#\n\x07sandbox\x18\x03 \x01(\x0e\x32\x12.tenter.v1.Sandbox\x12#\n\x07network\x18\x04 \x01(\x0e\x32\x12.tenter.v1.Network\x12 \n\x06skills\x18\x05 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1d\n\x03mcp\x18\x06 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1f\n\x05hosts\x18\x07 \x01(\x0b\x32\x10.tenter.v1.Names\"\x95\x01\n\rPolicyInForce\x12&\n\x06layers\x18\x01 \x03(\x0b\x32\x16.tenter.v1.PolicyLayer\x12#\n\x07sandbox\x18\x02 \x01(\x0e\x32\x12.tenter.v1.Sandbox\x12#\n\x07network\x18\x03 \x01(\x0e\x32\x12.tenter.v1.Network\x12\x12\n\nlayers_cut\x18\x04 \x01(\x08\"g\n\x0bPolicyLayer\x12\'\n\x06source\x18\x01 \x01(\x0e\x32\x17.tenter.v1.PolicySource\x12\x0c\n\x04path\x18\x02 \x01(\t\x12!\n\x06policy\x18\x03 \x01(\x0b\x32\x11.tenter.v1.Policy\"\x16\n\x05Names\x12\r\n\x05names\x18\x01 \x03(\t\"\x9f\x01\n\x11\x41pprovalRequested\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12\x0c\n\x04\x63\x61ll\x18\x02 \x01(\x04\x12\x0c\n\x04tool\x18\x03 \x01(\t\x12\x11\n\targuments\x18\x04 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rarguments_cut\x18\x06 \x01(\x08\"\x82\x01\n\x0f\x41pprovalSettled\x12\x13\n\x0b\x61pproval_id\x18\x01 \x01(\t\x12%\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0e\x32\x13.tenter.v1.Decision\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08\x61pprover\x18\x04 \x01(\t\x12\x11\n\targuments\x18\x05 \x01(\t*\x97\x01\n\x0cPolicySource\x12\x1d\n\x19POLICY_SOURCE_UNSPECIFIED\x10\x00\x12\x16\n\x12POLICY_SOURCE_HOST\x10\x01\x12\x19\n\x15POLICY_SOURCE_PROFILE\x10\x02\x12\x17\n\x13POLICY_SOURCE_SPAWN\x10\x03\x12\x1c\n\x18POLICY_SOURCE_SET_POLICY\x10\x04*V\n\x07Sandbox\x12\x17\n\x13SANDBOX_UNSPECIFIED\x10\x00\x12\x15\n\x11SANDBOX_READ_ONLY\x10\x01\x12\x1b\n\x17SANDBOX_WORKSPACE_WRITE\x10\x02*E\n\x07Network\x12\x17\n\x13NETWORK_UNSPECIFIED\x10\x00\x12\x10\n\x0cNETWORK_NONE\x10\x01\x12\x0f\n\x0bNETWORK_ALL\x10\x02*K\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x12\n\x0e\x44\x45\x43ISION_ALLOW\x10\x01\x12\x11\n\rDECISION_DENY\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'tenter.v1.policy_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SANDBOX']._serialized_start=618
-  _globals['_SANDBOX']._serialized_end=704
-  _globals['_NETWORK']._serialized_start=706
-  _globals['_NETWORK']._serialized_end=775
-  _globals['_DECISION']._serialized_start=777
-  _globals['_DECISION']._serialized_end=852
+  _globals['_POLICYSOURCE']._serialized_start=876
+  _globals['_POLICYSOURCE']._serialized_end=1027
+  _globals['_SANDBOX']._serialized_start=1029
+  _globals['_SANDBOX']._serialized_end=1115
+  _globals['_NETWORK']._serialized_start=1117
+  _globals['_NETWORK']._serialized_end=1186
+  _globals['_DECISION']._serialized_start=1188
+  _globals['_DECISION']._serialized_end=1263
   _globals['_POLICY']._serialized_start=71
   _globals['_POLICY']._serialized_end=297
-  _globals['_NAMES']._serialized_start=299
-  _globals['_NAMES']._serialized_end=321
-  _globals['_APPROVALREQUESTED']._serialized_start=324
-  _globals['_APPROVALREQUESTED']._serialized_end=483
-  _globals['_APPROVALSETTLED']._serialized_start=486
-  _globals['_APPROVALSETTLED']._serialized_end=616
+  _globals['_POLICYINFORCE']._serialized_start=300
+  _globals['_POLICYINFORCE']._serialized_end=449
+  _globals['_POLICYLAYER']._serialized_start=451
+  _globals['_POLICYLAYER']._serialized_end=554
+  _globals['_NAMES']._serialized_start=556
+  _globals['_NAMES']._serialized_end=578
+  _globals['_APPROVALREQUESTED']._serialized_start=581
+  _globals['_APPROVALREQUESTED']._serialized_end=740
+  _globals['_APPROVALSETTLED']._serialized_start=743
+  _globals['_APPROVALSETTLED']._serialized_end=873
 # @@protoc_insertion_point(module_scope)

@@ -20,6 +20,34 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _PolicySource:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PolicySourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PolicySource.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    POLICY_SOURCE_UNSPECIFIED: _PolicySource.ValueType  # 0
+    POLICY_SOURCE_HOST: _PolicySource.ValueType  # 1
+    """`policy` in fabric.md, as it was when the run began and as it is now."""
+    POLICY_SOURCE_PROFILE: _PolicySource.ValueType  # 2
+    POLICY_SOURCE_SPAWN: _PolicySource.ValueType  # 3
+    """The thread's Spawn, or its parent's `delegate`."""
+    POLICY_SOURCE_SET_POLICY: _PolicySource.ValueType  # 4
+    """SetPolicy, on this run or on the source of a fork or a rerun."""
+
+class PolicySource(_PolicySource, metaclass=_PolicySourceEnumTypeWrapper):
+    """What set a layer."""
+
+POLICY_SOURCE_UNSPECIFIED: PolicySource.ValueType  # 0
+POLICY_SOURCE_HOST: PolicySource.ValueType  # 1
+"""`policy` in fabric.md, as it was when the run began and as it is now."""
+POLICY_SOURCE_PROFILE: PolicySource.ValueType  # 2
+POLICY_SOURCE_SPAWN: PolicySource.ValueType  # 3
+"""The thread's Spawn, or its parent's `delegate`."""
+POLICY_SOURCE_SET_POLICY: PolicySource.ValueType  # 4
+"""SetPolicy, on this run or on the source of a fork or a rerun."""
+Global___PolicySource: _TypeAlias = PolicySource  # noqa: Y015
+
 class _Sandbox:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -137,6 +165,70 @@ class Policy(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Policy: _TypeAlias = Policy  # noqa: Y015
+
+@_typing.final
+class PolicyInForce(_message.Message):
+    """All that binds one thread. Patterns cannot be merged, so a call must fit every layer."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LAYERS_FIELD_NUMBER: _builtins.int
+    SANDBOX_FIELD_NUMBER: _builtins.int
+    NETWORK_FIELD_NUMBER: _builtins.int
+    LAYERS_CUT_FIELD_NUMBER: _builtins.int
+    sandbox: Global___Sandbox.ValueType
+    """These two are the narrowest of any layer, and are always set."""
+    network: Global___Network.ValueType
+    layers_cut: _builtins.bool
+    """Some `layers` are left out, since they would pass 256 KiB."""
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___PolicyLayer]:
+        """Those that narrow anything: the host's, and then each thread's from the root down."""
+
+    def __init__(
+        self,
+        *,
+        layers: _abc.Iterable[Global___PolicyLayer] | None = ...,
+        sandbox: Global___Sandbox.ValueType = ...,
+        network: Global___Network.ValueType = ...,
+        layers_cut: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["layers", b"layers", "layers_cut", b"layers_cut", "network", b"network", "sandbox", b"sandbox"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PolicyInForce: _TypeAlias = PolicyInForce  # noqa: Y015
+
+@_typing.final
+class PolicyLayer(_message.Message):
+    """A policy, and who set it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    source: Global___PolicySource.ValueType
+    path: _builtins.str
+    """The thread that it was set on. Empty for the host's."""
+    @_builtins.property
+    def policy(self) -> Global___Policy: ...
+    def __init__(
+        self,
+        *,
+        source: Global___PolicySource.ValueType = ...,
+        path: _builtins.str = ...,
+        policy: Global___Policy | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["policy", b"policy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["path", b"path", "policy", b"policy", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PolicyLayer: _TypeAlias = PolicyLayer  # noqa: Y015
 
 @_typing.final
 class Names(_message.Message):

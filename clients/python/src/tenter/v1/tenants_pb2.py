@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from tenter.v1 import policy_pb2 as tenter_dot_v1_dot_policy__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tenter/v1/tenants.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenter/v1/policy.proto\"\x12\n\x10GetCallerRequest\"\xd2\x02\n\x11GetCallerResponse\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06rights\x18\x02 \x03(\t\x12\"\n\x08profiles\x18\x03 \x01(\x0b\x32\x10.tenter.v1.Names\x12$\n\nworkspaces\x18\x04 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1f\n\x05pools\x18\x05 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x38\n\x06labels\x18\x06 \x03(\x0b\x32(.tenter.v1.GetCallerResponse.LabelsEntry\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rauthenticated\x18\x08 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa2\x02\n\x0fGetUsageRequest\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08group_by\x18\x03 \x03(\t\x12\x11\n\tprincipal\x18\x04 \x01(\t\x12\x36\n\x06labels\x18\x05 \x03(\x0b\x32&.tenter.v1.GetUsageRequest.LabelsEntry\x12\x11\n\tpage_size\x18\x06 \x01(\x05\x12\x12\n\npage_token\x18\x07 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8c\x02\n\x10GetUsageResponse\x12\"\n\x05total\x18\x01 \x01(\x0b\x32\x13.tenter.v1.UsageSum\x12!\n\x04rows\x18\x02 \x03(\x0b\x32\x13.tenter.v1.UsageSum\x12&\n\x06quotas\x18\x03 \x03(\x0b\x32\x16.tenter.v1.QuotaStatus\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nquotas_cut\x18\x07 \x01(\x08\"\xcd\x01\n\x08UsageSum\x12-\n\x05group\x18\x01 \x03(\x0b\x32\x1e.tenter.v1.UsageSum.GroupEntry\x12\x0c\n\x04runs\x18\x02 \x01(\x04\x12\x11\n\tllm_calls\x18\x03 \x01(\x04\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x04\x12\x15\n\routput_tokens\x18\x05 \x01(\x04\x12\x16\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x04\x1a,\n\nGroupEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xec\x01\n\x0bQuotaStatus\x12\x0b\n\x03per\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0e\n\x06window\x18\x03 \x01(\t\x12.\n\nreset_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x06tokens\x18\x05 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\x12.\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\x12)\n\tlive_runs\x18\x07 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\"6\n\x0bQuotaAmount\x12\x0b\n\x03max\x18\x01 \x01(\x04\x12\x0c\n\x04used\x18\x02 \x01(\x04\x12\x0c\n\x04left\x18\x03 \x01(\x04*8\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x12\n\x0ePRIORITY_BATCH\x10\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17tenter/v1/tenants.proto\x12\ttenter.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16tenter/v1/policy.proto\"\x12\n\x10GetCallerRequest\"\xd2\x02\n\x11GetCallerResponse\x12\x11\n\tprincipal\x18\x01 \x01(\t\x12\x0e\n\x06rights\x18\x02 \x03(\t\x12\"\n\x08profiles\x18\x03 \x01(\x0b\x32\x10.tenter.v1.Names\x12$\n\nworkspaces\x18\x04 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x1f\n\x05pools\x18\x05 \x01(\x0b\x32\x10.tenter.v1.Names\x12\x38\n\x06labels\x18\x06 \x03(\x0b\x32(.tenter.v1.GetCallerResponse.LabelsEntry\x12/\n\x0b\x65xpire_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rauthenticated\x18\x08 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa2\x02\n\x0fGetUsageRequest\x12.\n\nstart_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08group_by\x18\x03 \x03(\t\x12\x11\n\tprincipal\x18\x04 \x01(\t\x12\x36\n\x06labels\x18\x05 \x03(\x0b\x32&.tenter.v1.GetUsageRequest.LabelsEntry\x12\x11\n\tpage_size\x18\x06 \x01(\x05\x12\x12\n\npage_token\x18\x07 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xa0\x02\n\x10GetUsageResponse\x12\"\n\x05total\x18\x01 \x01(\x0b\x32\x13.tenter.v1.UsageSum\x12!\n\x04rows\x18\x02 \x03(\x0b\x32\x13.tenter.v1.UsageSum\x12&\n\x06quotas\x18\x03 \x03(\x0b\x32\x16.tenter.v1.QuotaStatus\x12\x17\n\x0fnext_page_token\x18\x04 \x01(\t\x12.\n\nstart_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12,\n\x08\x65nd_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\nquotas_cut\x18\x07 \x01(\x08\x12\x12\n\nlabel_keys\x18\x08 \x03(\t\"\xcd\x01\n\x08UsageSum\x12-\n\x05group\x18\x01 \x03(\x0b\x32\x1e.tenter.v1.UsageSum.GroupEntry\x12\x0c\n\x04runs\x18\x02 \x01(\x04\x12\x11\n\tllm_calls\x18\x03 \x01(\x04\x12\x14\n\x0cinput_tokens\x18\x04 \x01(\x04\x12\x15\n\routput_tokens\x18\x05 \x01(\x04\x12\x16\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x04\x1a,\n\nGroupEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xec\x01\n\x0bQuotaStatus\x12\x0b\n\x03per\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\x12\x0e\n\x06window\x18\x03 \x01(\t\x12.\n\nreset_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12&\n\x06tokens\x18\x05 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\x12.\n\x0e\x63ost_micro_usd\x18\x06 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\x12)\n\tlive_runs\x18\x07 \x01(\x0b\x32\x16.tenter.v1.QuotaAmount\"6\n\x0bQuotaAmount\x12\x0b\n\x03max\x18\x01 \x01(\x04\x12\x0c\n\x04used\x18\x02 \x01(\x04\x12\x0c\n\x04left\x18\x03 \x01(\x04*8\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x12\n\x0ePRIORITY_BATCH\x10\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,8 +39,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETUSAGEREQUEST_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_USAGESUM_GROUPENTRY']._loaded_options = None
   _globals['_USAGESUM_GROUPENTRY']._serialized_options = b'8\001'
-  _globals['_PRIORITY']._serialized_start=1523
-  _globals['_PRIORITY']._serialized_end=1579
+  _globals['_PRIORITY']._serialized_start=1543
+  _globals['_PRIORITY']._serialized_end=1599
   _globals['_GETCALLERREQUEST']._serialized_start=95
   _globals['_GETCALLERREQUEST']._serialized_end=113
   _globals['_GETCALLERRESPONSE']._serialized_start=116
@@ -52,13 +52,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETUSAGEREQUEST_LABELSENTRY']._serialized_start=409
   _globals['_GETUSAGEREQUEST_LABELSENTRY']._serialized_end=454
   _globals['_GETUSAGERESPONSE']._serialized_start=750
-  _globals['_GETUSAGERESPONSE']._serialized_end=1018
-  _globals['_USAGESUM']._serialized_start=1021
-  _globals['_USAGESUM']._serialized_end=1226
-  _globals['_USAGESUM_GROUPENTRY']._serialized_start=1182
-  _globals['_USAGESUM_GROUPENTRY']._serialized_end=1226
-  _globals['_QUOTASTATUS']._serialized_start=1229
-  _globals['_QUOTASTATUS']._serialized_end=1465
-  _globals['_QUOTAAMOUNT']._serialized_start=1467
-  _globals['_QUOTAAMOUNT']._serialized_end=1521
+  _globals['_GETUSAGERESPONSE']._serialized_end=1038
+  _globals['_USAGESUM']._serialized_start=1041
+  _globals['_USAGESUM']._serialized_end=1246
+  _globals['_USAGESUM_GROUPENTRY']._serialized_start=1202
+  _globals['_USAGESUM_GROUPENTRY']._serialized_end=1246
+  _globals['_QUOTASTATUS']._serialized_start=1249
+  _globals['_QUOTASTATUS']._serialized_end=1485
+  _globals['_QUOTAAMOUNT']._serialized_start=1487
+  _globals['_QUOTAAMOUNT']._serialized_end=1541
 # @@protoc_insertion_point(module_scope)

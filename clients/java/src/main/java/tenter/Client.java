@@ -24,6 +24,7 @@ import tenter.proto.GetCallerRequest;
 import tenter.proto.GetCallerResponse;
 import tenter.proto.GetConversationRequest;
 import tenter.proto.GetRunResponse;
+import tenter.proto.GetTableResponse;
 import tenter.proto.GetUsageRequest;
 import tenter.proto.GetUsageResponse;
 import tenter.proto.ListConversationsRequest;
@@ -227,12 +228,22 @@ public final class Client implements AutoCloseable {
 
     /** Returns an ended thread's change, as a patch for {@code git apply}. */
     public byte[] getChange(String threadId) {
-        return queries.getChange(threadId);
+        return getChange(threadId, ChangeOptions.defaults());
+    }
+
+    /** Returns the part of a thread's change that the options pick. */
+    public byte[] getChange(String threadId, ChangeOptions options) {
+        return queries.getChange(threadId, options);
     }
 
     /** Returns a run and all its threads. Watch after its {@code lastSeq} to miss nothing that this view lacks. */
     public GetRunResponse getRun(String runId) {
-        return queries.getRun(runId);
+        return getRun(runId, Integer.MAX_VALUE);
+    }
+
+    /** Returns a run and at most so many of its threads, the root first. */
+    public GetRunResponse getRun(String runId, int maxThreads) {
+        return queries.getRun(runId, maxThreads);
     }
 
     /** Returns the runs that match, newest first. Pages are fetched as the stream is read, and it needs no closing. */
@@ -265,7 +276,10 @@ public final class Client implements AutoCloseable {
         return queries.listMessages(request);
     }
 
-    /** Returns all the profiles that a run can start at, and the default one unless the config has several roots. */
+    /**
+     * Returns all the profiles that a run can start at, the default one unless the config has several roots, and the
+     * workspaces and models that the caller may name in a {@link Task}.
+     */
     public ListProfilesResponse listProfiles() {
         return queries.listProfiles();
     }
@@ -283,6 +297,19 @@ public final class Client implements AutoCloseable {
     /** Returns the value under a blackboard key, or under the key of a reference in an event. */
     public Value getValue(String runId, String key) {
         return queries.getValue(runId, key);
+    }
+
+    /**
+     * Returns a stored table's columns and all its rows, as the server reads them from its file. The key is as for
+     * {@link #getValue}. Any other kind of value gives {@link Reason#NOT_A_TABLE}.
+     */
+    public GetTableResponse getTable(String runId, String key) {
+        return getTable(runId, key, Integer.MAX_VALUE);
+    }
+
+    /** Returns a stored table's columns and at most so many of its rows. Its {@code rowCount} counts them all. */
+    public GetTableResponse getTable(String runId, String key, int maxRows) {
+        return queries.getTable(runId, key, maxRows);
     }
 
     /** Returns the request of the {@code llm_call} event with this number, in the shape of Chat Completions. */

@@ -15,6 +15,8 @@ import tenter.proto.GetPromptRequest;
 import tenter.proto.GetPromptResponse;
 import tenter.proto.GetRunRequest;
 import tenter.proto.GetRunResponse;
+import tenter.proto.GetTableRequest;
+import tenter.proto.GetTableResponse;
 import tenter.proto.GetUsageRequest;
 import tenter.proto.GetUsageResponse;
 import tenter.proto.GetValueRequest;
@@ -38,17 +40,17 @@ final class Queries {
         this.rpc = rpc;
     }
 
-    GetRunResponse getRun(String runId) {
-        GetRunRequest request = GetRunRequest.newBuilder().setRunId(runId).build();
-        Pages<GetRunResponse> pages = new Pages<>(
-                "",
-                token -> rpc.unary(stub ->
-                        stub.getRun(request.toBuilder().setPageToken(token).build())),
-                GetRunResponse::getNextPageToken);
-        return pages.join((first, next) -> first.toBuilder()
-                .addAllThreads(next.getThreadsList())
-                .clearNextPageToken()
-                .build());
+    GetRunResponse getRun(String runId, int maxThreads) {
+        requirePositive("maxThreads", maxThreads);
+        GetRunRequest.Builder request =
+                GetRunRequest.newBuilder().setRunId(runId).setPageSize(maxThreads);
+        GetRunResponse.Builder view = rpc.unary(stub -> stub.getRun(request.build())).toBuilder();
+        while (!view.getNextPageToken().isEmpty() && view.getThreadsCount() < maxThreads) {
+            request.setPageSize(maxThreads - view.getThreadsCount()).setPageToken(view.getNextPageToken());
+            GetRunResponse page = rpc.unary(stub -> stub.getRun(request.build()));
+            view.addAllThreads(page.getThreadsList()).setNextPageToken(page.getNextPageToken());
+        }
+        return view.build();
     }
 
     Stream<Run> listRuns(ListRunsRequest request) {
@@ -121,9 +123,8 @@ final class Queries {
                 .build());
     }
 
-    byte[] getChange(String threadId) {
-        GetChangeRequest request =
-                GetChangeRequest.newBuilder().setThreadId(threadId).build();
+    byte[] getChange(String threadId, ChangeOptions options) {
+        GetChangeRequest request = options.toRequest(threadId);
         List<GetChangeResponse> pieces = rpc.collect(stub -> stub.getChange(request));
         return ByteString.copyFrom(
                         pieces.stream().map(GetChangeResponse::getPatch).toList())
@@ -138,6 +139,19 @@ final class Queries {
             throw TenterException.unfinished();
         }
         return Values.join(pieces.stream().map(GetValueResponse::getPiece).toList());
+    }
+
+    GetTableResponse getTable(String runId, String key, int maxRows) {
+        requirePositive("maxRows", maxRows);
+        GetTableRequest.Builder request =
+                GetTableRequest.newBuilder().setRunId(runId).setKey(key).setPageSize(maxRows);
+        GetTableResponse.Builder table = rpc.unary(stub -> stub.getTable(request.build())).toBuilder();
+        while (!table.getNextPageToken().isEmpty() && table.getRowsCount() < maxRows) {
+            request.setPageSize(maxRows - table.getRowsCount()).setPageToken(table.getNextPageToken());
+            GetTableResponse page = rpc.unary(stub -> stub.getTable(request.build()));
+            table.addAllRows(page.getRowsList()).setNextPageToken(page.getNextPageToken());
+        }
+        return table.build();
     }
 
     Json getPrompt(String runId, long seq) {
@@ -166,5 +180,12 @@ final class Queries {
     Result result(Event ended) {
         return new Result(
                 ended, resolve(ended.getEnded().getResult().getOutput()).orElse(null));
+    }
+
+    /** A limit is sent as a page size. The server lowers one that is too large, but would take 0 for its default. */
+    private static void requirePositive(String name, int limit) {
+        if (limit < 1) {
+            throw new IllegalArgumentException(name + " must be 1 or more, and is " + limit);
+        }
     }
 }

@@ -1,26 +1,41 @@
 package tenter;
 
+import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatIllegalArgumentException;
 import static org.assertj.core.api.Assertions.assertThatThrownBy;
+import static tenter.Support.firstOf;
 import static tenter.Support.inBackground;
 import static tenter.Support.readAll;
 import static tenter.Support.refusal;
 
 import com.google.protobuf.ByteString;
 import io.grpc.Status;
+import java.io.IOException;
+import java.nio.file.Files;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CancellationException;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.stream.IntStream;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.Test;
 import tenter.proto.Event;
+import tenter.proto.Event.KindCase;
 import tenter.proto.GetRunResponse;
+import tenter.proto.GetTableResponse;
+import tenter.proto.ListProfilesResponse;
 import tenter.proto.ListRunsRequest;
+import tenter.proto.Policy;
+import tenter.proto.PolicyInForce;
+import tenter.proto.PolicySource;
 import tenter.proto.Profile;
 import tenter.proto.Run;
 import tenter.proto.RunState;
+import tenter.proto.Sandbox;
+import tenter.proto.TableColumn;
+import tenter.proto.TableFormat;
 import tenter.proto.WatchRunsRequest;
 
 class QueriesTest extends ServerTest {
@@ -76,6 +91,82 @@ class QueriesTest extends ServerTest {
     }
 
     @Test
+    void rowsOfATableAreJoinedUpToMaxRows() throws Exception {
+        Client client = connect(serve(SCENARIO));
+        List<String> lines =
+                IntStream.range(0, 2100).mapToObj(n -> n + ",city " + n).toList();
+        Table file = Table.of(TableFormat.TABLE_FORMAT_CSV, ("n,city\n" + String.join("\n", lines)).getBytes(UTF_8));
+        String id = client.run(WORK.withInput("table", file).withInput("note", "Text."))
+                .runId();
+
+        for (int maxRows : List.of(2, 1001, 2100)) {
+            GetTableResponse table = client.getTable(id, "table", maxRows);
+            assertThat(table.getRowsList())
+                    .extracting(row -> String.join(",", row.getCellsList()))
+                    .isEqualTo(lines.subList(0, maxRows));
+            assertThat(table.getColumnsList()).extracting(TableColumn::getName).containsExactly("n", "city");
+            assertThat(table.getRowCount()).isEqualTo(2100);
+            assertThat(table.getNextPageToken().isEmpty()).isEqualTo(maxRows == 2100);
+        }
+        assertThat(client.getTable(id, "table").getRowsList()).hasSize(2100);
+        assertThat(refusal(() -> client.getTable(id, "note")).reason()).isEqualTo(Reason.NOT_A_TABLE);
+        assertThatIllegalArgumentException().isThrownBy(() -> client.getTable(id, "table", 0));
+    }
+
+    @Test
+    void eachStepHasItsPatchWhileTheThreadWorks() throws Exception {
+        Client client = connectToSteps();
+        AgentThread thread = client.spawn(WORK.withProfile("writer"));
+        List<Long> seqs = IntStream.range(0, 4)
+                .mapToObj(step -> firstOf(thread, KindCase.TOOL_RESULT).getSeq())
+                .toList();
+        ChangeOptions second = ChangeOptions.defaults().withAtSeq(seqs.get(1));
+
+        assertThat(edits(client.getChange(thread.id(), second))).containsExactly("+two");
+        assertThat(edits(client.getChange(thread.id(), second.withAfterSeq(seqs.get(0)))))
+                .containsExactly("-one", "+two");
+        assertThat(refusal(() -> client.getChange(thread.id(), second.withAtSeq(seqs.get(3))))
+                        .reason())
+                .isEqualTo(Reason.FILES_NOT_RECORDED);
+        assertThatIllegalArgumentException().isThrownBy(() -> second.withAfterSeq(-1));
+    }
+
+    @Test
+    void runHasItsThreadsUpToMaxThreadsEachWithItsPolicy() throws Exception {
+        Client client = connectToSteps();
+        Policy readOnly =
+                Policy.newBuilder().setSandbox(Sandbox.SANDBOX_READ_ONLY).build();
+        String id = client.run(WORK.withPolicy(readOnly)).runId();
+
+        assertThat(client.getRun(id, 1).getThreadsList())
+                .extracting(each -> each.getPath())
+                .containsExactly("lead");
+        PolicyInForce helpers = client.getRun(id).getThreads(1).getPolicy();
+        assertThat(helpers.getSandbox()).isEqualTo(Sandbox.SANDBOX_READ_ONLY);
+        assertThat(helpers.getLayersList())
+                .anyMatch(layer -> layer.getSource() == PolicySource.POLICY_SOURCE_SPAWN
+                        && layer.getPath().equals("lead"));
+        assertThatIllegalArgumentException().isThrownBy(() -> client.getRun(id, 0));
+    }
+
+    @Test
+    void profilesComeWithTheWorkspacesAndModels() throws Exception {
+        ListProfilesResponse listing = connectToSteps().listProfiles();
+        assertThat(listing.getWorkspacesList()).containsExactly("app");
+        assertThat(listing.getModelsList()).containsExactly("small");
+
+        Profile writer = listing.getProfilesList().stream()
+                .filter(each -> each.getName().equals("writer"))
+                .findAny()
+                .orElseThrow();
+        assertThat(writer.getInstructions()).contains("Writes four versions.");
+        assertThat(writer.getModel()).isEqualTo("small");
+        assertThat(writer.getToolsList()).containsExactly("write_file");
+        assertThat(writer.getPolicy().getTools().getNamesList()).containsExactly("write_file");
+        assertThat(writer.getBudget().getMaxLlmCalls()).isEqualTo(9);
+    }
+
+    @Test
     void watchRunsMissesNoChangeAfterItHasReturned() throws Exception {
         Client client = connect(serve(SCENARIO));
         RunChanges watch = client.watchRuns(
@@ -116,5 +207,14 @@ class QueriesTest extends ServerTest {
         String id = client.run(WORK).runId();
         assertThat(again.runs().iterator().next().getRunId()).isEqualTo(id);
         assertThat(refusal(() -> watch.runs().iterator().next()).code()).isEqualTo(Status.Code.UNAVAILABLE);
+    }
+
+    private Client connectToSteps() throws IOException {
+        String workspace = Files.createDirectory(folder.resolve("app")).toString();
+        return connect(serve("src/test/configs/steps", "--workspace", workspace, "--no-sandbox"));
+    }
+
+    private static Stream<String> edits(byte[] patch) {
+        return new String(patch, UTF_8).lines().filter(line -> line.matches("[+-]\\w+"));
     }
 }

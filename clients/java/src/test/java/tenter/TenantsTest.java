@@ -98,6 +98,7 @@ class TenantsTest extends ServerTest {
                 .extracting(row -> row.getGroupOrThrow("label.customer"))
                 .containsExactly("a", "b");
         assertThat(usage.getQuotasList()).extracting(QuotaStatus::getValue).contains("a", "b");
+        assertThat(usage.getLabelKeysList()).containsExactly("customer");
     }
 
     @Test
