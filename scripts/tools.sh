@@ -20,12 +20,21 @@ need() {
   micromamba "$verb" --quiet --yes --prefix "$tools/env" --channel conda-forge "${missing[@]}"
 }
 
+# Runs a command after a line that says when, so that a log shows where the time went.
+export STEPS_BEGAN=${STEPS_BEGAN:-$(date +%s)}
+step() {
+  echo "[$(($(date +%s) - STEPS_BEGAN)) s] ${*:1:6}"
+  "$@"
+}
+
 # conda-forge has no Chromium, so it comes from the system's packages.
 need_chromium() {
   if [[ -n ${CHROMIUM:-} ]] || command -v chromium >/dev/null; then return 0; fi
   if ((EUID)) || ! command -v apt-get >/dev/null; then
     echo "install Chromium, and set CHROMIUM to its path if it is not on PATH as chromium" >&2 && exit 2
   fi
-  apt-get update -qq
-  DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium >/dev/null
+  # A source that is down, and has nothing to do with Chromium, must not stall or fail this.
+  local apt=(apt-get -o Acquire::Retries=2 -o Acquire::http::Timeout=30 -o Acquire::https::Timeout=30)
+  "${apt[@]}" update -qq || true
+  DEBIAN_FRONTEND=noninteractive "${apt[@]}" install -qq --yes --no-install-recommends chromium >/dev/null
 }

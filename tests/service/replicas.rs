@@ -38,12 +38,16 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
         "a_data_folder_has_one_server",
     ];
     let postgres = Postgres::start();
+    postgres.sql("CREATE SEQUENCE databases_made");
     let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
-    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: quotas:: scopes:: sleeping:: every_rpc:: listing:: memory:: restarts:: reviews:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
+    tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: quotas:: scopes:: sleeping:: every_rpc:: listing:: memory:: policy_in_force:: restarts:: reviews:: step_patches:: table_rows:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
     tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
-    let done = tokio::task::spawn_blocking(move || tests.output().unwrap()).await.unwrap();
-    assert!(done.status.success(), "{}", String::from_utf8_lossy(&done.stdout));
-    assert!(postgres.sql("SELECT count(*) FROM pg_database").parse::<u32>().unwrap() > 80);
+    // Not a pipe: reading one to its end would wait for every process that a test has left behind.
+    let report = std::fs::File::create(postgres.home.path("report")).unwrap();
+    tests.stdin(std::process::Stdio::null()).stdout(report.try_clone().unwrap()).stderr(report);
+    let status = tokio::task::spawn_blocking(move || tests.status().unwrap()).await.unwrap();
+    assert!(status.success(), "{}", postgres.home.read("report"));
+    assert!(postgres.sql("SELECT last_value FROM databases_made").parse::<u32>().unwrap() > 80);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 mod certificates;
 mod collector;
 mod conversation;
+mod deadline;
 mod forks;
 pub mod http;
 mod imports;

@@ -7,7 +7,7 @@ use std::process::Command;
 use super::{Model, Project, Server, free_port};
 
 pub const DATABASE_PASSWORD: &str = "the-database-password";
-/// If set, every `serve` of a project gets a database of its own on that server.
+/// If set, every `serve` of a project gets a database of its own on that server, which counts them in a sequence.
 pub const SHARED_POSTGRES: &str = "TENTER_TEST_POSTGRES";
 const NOBODY: u32 = 65_534;
 
@@ -28,7 +28,7 @@ pub fn psql(url: &str, arguments: &[&str]) -> String {
 
 impl Postgres {
     pub fn start() -> Self {
-        let home = Project::empty().file("password", DATABASE_PASSWORD);
+        let home = Project::without_deadline().file("password", DATABASE_PASSWORD);
         let port = free_port();
         home.certify("db");
         std::fs::set_permissions(home.path("db.key"), PermissionsExt::from_mode(0o600)).unwrap();
@@ -96,10 +96,19 @@ impl Project {
         if self.has("database") {
             psql(&url, &["-c", "DELETE FROM tenter_replicas"]);
         } else {
-            psql(&server, &["-c", &format!("CREATE DATABASE {name}")]);
+            psql(&server, &["-c", &format!("CREATE DATABASE {name}"), "-c", "SELECT nextval('databases_made')"]);
             self.write("database", "");
         }
         Some(url)
+    }
+}
+
+/// The databases of all the tests together would take gigabytes.
+impl Drop for Project {
+    fn drop(&mut self) {
+        if let Some(server) = std::env::var(SHARED_POSTGRES).ok().filter(|_| self.has("database")) {
+            psql(&server, &["-c", &format!("DROP DATABASE {} WITH (FORCE)", self.database_name())]);
+        }
     }
 }
 

@@ -7,7 +7,10 @@ use tokio::process::Command;
 
 use super::{Json, Model, Server, soon};
 
-pub struct Project(tempfile::TempDir);
+pub struct Project {
+    folder: tempfile::TempDir,
+    _deadline: Option<super::deadline::Deadline>,
+}
 
 pub struct Output {
     pub code: i32,
@@ -54,7 +57,12 @@ impl Project {
     }
 
     pub fn empty() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { folder: tempfile::tempdir().unwrap(), _deadline: Some(super::deadline::Deadline::of_this_test()) }
+    }
+
+    /// For a folder that outlasts many tests.
+    pub fn without_deadline() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), _deadline: None }
     }
 
     /// A `lead` of this kind over `llm` agents.
@@ -107,12 +115,12 @@ impl Project {
     }
 
     pub fn path(&self, path: &str) -> PathBuf {
-        self.0.path().join(path)
+        self.folder.path().join(path)
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = isolated(binary());
-        command.current_dir(self.0.path()).args(args);
+        command.current_dir(self.folder.path()).args(args);
         command.envs(
             (args.first() == Some(&"serve")).then(|| Some(("TENTER_DATABASE", self.shared_database()?))).flatten(),
         );
