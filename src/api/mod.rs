@@ -18,12 +18,14 @@ mod paging;
 mod peers;
 mod pending;
 mod pieces;
+mod profiles;
 mod queries;
 mod relay;
 mod request_room;
 mod scopes;
 mod service;
 mod streams;
+mod tables;
 mod usage;
 mod validate;
 

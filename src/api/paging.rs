@@ -84,6 +84,11 @@ impl Pager {
         self.after.as_deref().map(|place| read(place).ok_or_else(foreign_token)).transpose()
     }
 
+    /// Where the last page stopped, if its places are numbers.
+    pub fn place_as_number(&self) -> Result<Option<usize>, ApiError> {
+        self.after.as_deref().map(|place| place.parse().map_err(|_| foreign_token())).transpose()
+    }
+
     /// `bytes` include those of the item that would come next.
     fn is_full(&self, items: usize, bytes: usize) -> bool {
         items == self.size || bytes > PAGE_BYTES

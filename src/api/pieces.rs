@@ -47,7 +47,7 @@ impl Api {
     ) -> Result<Pieces<GetValueResponse>, ApiError> {
         let GetValueRequest { run_id, key } = request;
         let principal = self.acting_on(headers, READ, &run_id).await?;
-        validate::required("key", &key, 2048)?;
+        validate::required("key", &key, validate::KEY_BYTES)?;
         let value = self.scheduler.value(&principal, &validate::run_id("run_id", &run_id)?, &key).await?;
         Ok(Pieces::of(value, |piece| GetValueResponse { piece: Some(piece) }))
     }
@@ -73,9 +73,14 @@ impl Api {
         headers: &CallHeaders,
         request: GetChangeRequest,
     ) -> Result<Stream<GetChangeResponse>, ApiError> {
-        let GetChangeRequest { thread_id } = request;
+        let GetChangeRequest { thread_id, at_seq, after_seq } = request;
         let principal = self.acting_on(headers, READ_ALL_OF, &thread_id).await?;
-        let patch = self.scheduler.patch(&principal, &validate::thread_id("thread_id", &thread_id)?).await?;
+        let thread = validate::thread_id("thread_id", &thread_id)?;
+        let patch = match (after_seq, at_seq) {
+            (0, 0) => self.scheduler.patch(&principal, &thread).await?,
+            _ if after_seq < at_seq => self.scheduler.patch_between(&principal, &thread, after_seq, at_seq).await?,
+            _ => return Err(invalid("after_seq", "it needs an `at_seq` that is above it")),
+        };
         let next_piece = |mut patch: std::fs::File| {
             crate::util::blocking::always(move || {
                 let mut piece = Vec::new();

@@ -1,4 +1,4 @@
-//! The calls that read runs and profiles.
+//! The calls that read runs, and the one that says who is calling.
 
 use futures::{StreamExt, TryStreamExt};
 
@@ -10,22 +10,24 @@ use super::service::Api;
 use super::validate;
 use crate::fabric::Grant;
 use crate::proto::{
-    GetCallerResponse, GetRunRequest, GetRunResponse, ListProfilesRequest, ListProfilesResponse, ListRunsRequest,
-    ListRunsResponse, Names, Profile, Run, RunState, WatchRunsRequest, WatchRunsResponse,
+    GetCallerResponse, GetRunRequest, GetRunResponse, ListRunsRequest, ListRunsResponse, Names, Run, RunState, Thread,
+    WatchRunsRequest, WatchRunsResponse,
 };
 use crate::run::ThreadNo;
 use crate::store::RunQuery;
-use crate::util::text::clip;
 
 impl Api {
     pub async fn get_run(&self, headers: &CallHeaders, request: GetRunRequest) -> Result<GetRunResponse, ApiError> {
         let GetRunRequest { run_id, page_size, page_token } = request;
-        let principal = self.acting_on(headers, READ, &run_id).await?;
+        let caller = self.admit(headers, READ).await?;
+        let principal = self.principal_for(&caller, READ, &run_id).await?;
+        let shows_policy = caller.may_any(READ_ALL_OF);
         let id = validate::run_id("run_id", &run_id)?;
         let pager = Pager::new(&run_id, page_size, &page_token, 1000, 1000)?;
         let page = move |run: &crate::run::Run| {
             let after = pager.after.as_deref().map(ThreadNo::in_id);
-            let rest = run.thread_nos().filter(|no| Some(*no) > after).map(|no| run.view(no));
+            let view = |no| Thread { policy: shows_policy.then(|| run.policy_in_force(no)), ..run.view(no) };
+            let rest = run.thread_nos().filter(|no| Some(*no) > after).map(view);
             let (threads, next_page_token) = pager.fill(rest, |thread| &thread.thread_id);
             GetRunResponse { run: Some(run.summary()), threads, next_page_token, last_seq: run.last_seq }
         };
@@ -59,41 +61,6 @@ impl Api {
         let changes = self.scheduler.watch_runs(&watcher, is_wanted).await?;
         let changes = changes.map_ok(|kind| WatchRunsResponse { kind: Some(kind) }).err_into();
         Ok(self.guard(headers, unscoped, changes.boxed()))
-    }
-
-    pub async fn list_profiles(
-        &self,
-        headers: &CallHeaders,
-        request: ListProfilesRequest,
-    ) -> Result<ListProfilesResponse, ApiError> {
-        let caller = self.admit(headers, READ).await?;
-        let ListProfilesRequest { page_size, page_token } = request;
-        let pager = Pager::new(&(), page_size, &page_token, 500, 500)?;
-        let definition = self.scheduler.definition();
-        let rest = definition
-            .profiles
-            .values()
-            .filter(|profile| Some(&profile.name) > pager.after.as_ref() && profile.name != crate::fabric::REVIEWER)
-            .filter(|profile| caller.may_use_profile(&profile.name));
-        // For want of a description, others are shown the start of the instructions.
-        let may_read_prompts = caller.may_any(READ_ALL_OF);
-        let listed = rest.map(|profile| Profile {
-            name: profile.name.clone(),
-            kind: profile.kind.clone(),
-            backend: profile.backend.clone(),
-            description: clip(&if may_read_prompts { profile.card_text() } else { profile.description.clone() }, 2000),
-            sub_agents: profile.sub_agents.clone(),
-            handoffs: profile.handoffs.clone(),
-            variables: profile.variables.0.keys().cloned().collect(),
-            inputs: profile.inputs.clone(),
-            output_schema: profile.output_schema.clone().unwrap_or_default(),
-            output_schema_json: (profile.output_schema.as_ref())
-                .and_then(|name| definition.schemas.get(name))
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-        });
-        let (profiles, next_page_token) = pager.fill(listed, |profile| &profile.name);
-        Ok(ListProfilesResponse { profiles, next_page_token, root: self.default_profile(&caller).unwrap_or_default() })
     }
 
     pub async fn get_caller(&self, headers: &CallHeaders) -> Result<GetCallerResponse, ApiError> {

@@ -188,6 +188,7 @@ impl Api {
             total: Some(total),
             start_time: request.start_time.map(|_| start_of(hours.start).into()),
             end_time: request.end_time.map(|_| start_of(hours.end).into()),
+            label_keys: settings.usage_labels.iter().cloned().collect(),
             ..GetUsageResponse::default()
         };
         // Places sort as the items do: the rows by their values, and then the quotas in the config's order.

@@ -22,6 +22,8 @@ use crate::run::{Refusal, RunId, ThreadId};
 use crate::runtime::{Held, MAX_VALUES_IN_EVENT, Rejection, RequestKey};
 use crate::scheduler::{self, RootOptions, Scheduler, SpawnOrder, SteerOrder};
 
+/// Of a key on the blackboard.
+pub const KEY_BYTES: usize = 2048;
 pub const ID_BYTES: usize = 128;
 const MAX_INPUT_NOTES: usize = 64;
 const MAX_HISTORY: usize = 10_000;

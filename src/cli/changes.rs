@@ -57,22 +57,29 @@ pub fn described(change: &Change) -> String {
     format!("the change{files} is {}{}", change.state().word(), why.collect::<String>())
 }
 
-pub async fn diff(tenter: Tenter, Diff { thread_id, source }: Diff) -> anyhow::Result<Exit> {
-    print_patch(&mut source.connect_to_merge(tenter, &thread_id).await?, thread_id).await.map(|()| Exit::Ok)
+pub async fn diff(tenter: Tenter, Diff { thread_id, at, after, source }: Diff) -> anyhow::Result<Exit> {
+    let mut client = source.connect_to_merge(tenter, &thread_id).await?;
+    let request = GetChangeRequest { thread_id, at_seq: at.unwrap_or(0), after_seq: after.unwrap_or(0) };
+    print_patch(&mut client, request).await.map(|()| Exit::Ok)
 }
 
-pub async fn print_patch(client: &mut Client, thread_id: String) -> anyhow::Result<()> {
-    write_patch(client, thread_id, &mut std::io::stdout(), std::io::stdout().is_terminal()).await
+/// Asks for all that an ended thread has changed.
+pub fn whole_change(thread_id: String) -> GetChangeRequest {
+    GetChangeRequest { thread_id, ..GetChangeRequest::default() }
+}
+
+pub async fn print_patch(client: &mut Client, request: GetChangeRequest) -> anyhow::Result<()> {
+    write_patch(client, request, &mut std::io::stdout(), std::io::stdout().is_terminal()).await
 }
 
 /// Writes the thread's patch byte for byte, except that control characters are replaced for a terminal.
 pub async fn write_patch(
     client: &mut Client,
-    thread_id: String,
+    request: GetChangeRequest,
     out: &mut impl Write,
     is_terminal: bool,
 ) -> anyhow::Result<()> {
-    let mut pieces = client.get_change(GetChangeRequest { thread_id }).await?.into_inner();
+    let mut pieces = client.get_change(request).await?.into_inner();
     let mut unwritten = Vec::new();
     loop {
         let piece = pieces.message().await?;

@@ -140,8 +140,10 @@ impl Follower {
             let top = self.tree.top_id().unwrap_or_default();
             match (patch, change) {
                 (None, _) | (_, None) | (Some(PatchOutput::AfterAnswer), Some(ChangeState::Merged)) => {}
-                (Some(PatchOutput::File(file)), _) => changes::write_patch(client, top, file, false).await?,
-                _ => changes::print_patch(client, top).await?,
+                (Some(PatchOutput::File(file)), _) => {
+                    changes::write_patch(client, changes::whole_change(top), file, false).await?
+                }
+                _ => changes::print_patch(client, changes::whole_change(top)).await?,
             }
             tell(report.remarks(self.embedded.as_ref().map(Embedded::data_flag).as_deref()));
         }

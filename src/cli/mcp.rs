@@ -68,6 +68,7 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
     match listener {
         Some(listener) => {
             tell(format_args!("listening on {}", listener.local_addr()?));
+            tell(format_args!("console at {}", super::console::url(listener.local_addr()?, false)));
             server.serve_until(listener, session, async {}).await?;
         }
         None => session.then(|()| server.scheduler().drain(async {})).await,

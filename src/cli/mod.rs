@@ -8,6 +8,7 @@ mod chat;
 mod client;
 mod compare;
 mod config;
+mod console;
 mod conversations;
 mod doctor;
 mod eval;

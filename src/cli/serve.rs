@@ -8,6 +8,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::args::{LogFormat, Serve};
+use super::console;
 use super::exit::{Exit, bad_usage};
 use super::local::{load, source_of_answers};
 use super::stop_signal::stop_signal;
@@ -23,6 +24,9 @@ use crate::telemetry::Exporter;
 const BACKLOG: u32 = 4096;
 
 pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
+    if args.open && args.no_console {
+        return Err(bad_usage("--open needs the console, which --no-console or TENTER_NO_CONSOLE switches off"));
+    }
     start_logging("warn,tenter=info,rmcp=off", args.log_format);
     // Each model call in flight holds a socket, so raise the limit on open files. If that fails, the old limit stays.
     let max = getrlimit(Resource::Nofile).maximum;
@@ -42,6 +46,18 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
         if args.log_format == LogFormat::Json { tracing::warn!("{remark}") } else { tell(remark) }
     }
     say(format_args!("listening on {}", listener.local_addr()?))?;
+    if !args.no_console {
+        let url = console::url(listener.local_addr()?, args.tls_cert.is_some());
+        // Scripts read standard output for its one line, so this goes where the log does.
+        if args.log_format == LogFormat::Json {
+            tracing::info!(url, "console")
+        } else {
+            tell(format_args!("console at {url}"))
+        }
+        if args.open {
+            tokio::spawn(console::open(url));
+        }
+    }
 
     let hurry = async {
         tracing::info!("draining; signal again to stop at once");
@@ -103,6 +119,7 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
         allowed_hosts: args.allowed_hosts.clone(),
         a2a: args.a2a,
         mcp: args.mcp,
+        no_console: args.no_console,
     };
     if let Some((issuer, audience)) = oidc {
         server = server.with_oidc(issuer, audience).map_err(bad_usage)?;

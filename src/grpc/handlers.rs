@@ -215,7 +215,16 @@ impl AgentService for Handlers {
 
     async fn get_change(&self, request: Request<GetChangeRequest>) -> Reply<Stream<GetChangeResponse>> {
         let (headers, request) = split(request);
+        if let Some(mut older) = older_client(&self.api, &self.peers, request.field_of_format_2()).await? {
+            let pieces = older.get_change(relayed(&headers, request)).await?.into_inner();
+            return Ok(streamed(pieces.err_into().boxed()));
+        }
         Ok(streamed(self.api.get_change(&headers, request).await?))
+    }
+
+    async fn get_table(&self, request: Request<GetTableRequest>) -> Reply<GetTableResponse> {
+        let (headers, request) = split(request);
+        Ok(Response::new(self.api.get_table(&headers, request).await?))
     }
 
     async fn get_value(&self, request: Request<GetValueRequest>) -> Reply<Stream<GetValueResponse>> {

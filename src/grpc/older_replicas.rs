@@ -28,8 +28,8 @@ use crate::runtime::Rejection;
 use crate::store::Migration;
 
 /// These are not passed on unread. The earlier release would ignore their new fields, so their handlers check for them.
-const WITH_NEW_FIELDS: [&str; 4] = ["ListRuns", "Spawn", "Approve", "SetPolicy"];
-const NEW_METHODS: [&str; 11] = [
+const WITH_NEW_FIELDS: [&str; 5] = ["GetChange", "ListRuns", "Spawn", "Approve", "SetPolicy"];
+const NEW_METHODS: [&str; 12] = [
     "WatchRuns",
     "Fork",
     "Rerun",
@@ -41,6 +41,7 @@ const NEW_METHODS: [&str; 11] = [
     "DeleteConversation",
     "GetUsage",
     "GetCaller",
+    "GetTable",
 ];
 const PAUSE: Duration = Duration::from_millis(50);
 

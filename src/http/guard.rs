@@ -20,7 +20,7 @@ use crate::grpc::text_of;
 const OF_FORMS: [&str; 4] = ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain", ""];
 const EXPOSED: &str =
     "grpc-status, grpc-message, grpc-status-details-bin, mcp-session-id, retry-after, www-authenticate";
-/// No response is markup, or for another page to frame or embed.
+/// No response is for another page to frame or embed. Only the console is markup, and it sets the first two itself.
 const ON_EVERY_RESPONSE: [(&str, &str); 5] = [
     ("cache-control", "no-store"),
     ("content-security-policy", "default-src 'none'; frame-ancestors 'none'"),
@@ -156,7 +156,7 @@ pub fn preflight(asked: &HeaderMap) -> Response {
 /// Tells browsers who may read the response. It never allows cookies.
 pub fn mark(headers: &mut HeaderMap, allowed_origin: Option<HeaderValue>) {
     for (name, value) in ON_EVERY_RESPONSE {
-        headers.insert(HeaderName::from_static(name), HeaderValue::from_static(value));
+        headers.entry(HeaderName::from_static(name)).or_insert(HeaderValue::from_static(value));
     }
     if let Some(origin) = allowed_origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);

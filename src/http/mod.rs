@@ -2,6 +2,7 @@
 //! coming from a web page, and then goes to the protocol that its path and content type name.
 
 mod agent_paths;
+mod console;
 mod guard;
 mod http1;
 mod listener;

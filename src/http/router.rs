@@ -13,7 +13,7 @@ use tower::ServiceExt;
 use super::agent_paths::{CARD, RESOURCE_METADATA, Visit};
 use super::guard::{self, AllowedHost, AllowedOrigin, Guard};
 use super::response::{Response, not_found, refusal, whole, wrong_method};
-use super::rpc;
+use super::{console, rpc};
 use crate::fabric::Limits;
 use crate::grpc::{Handlers, HasRoom};
 use crate::mcp_server::McpOverHttp;
@@ -27,6 +27,7 @@ pub struct Options {
     pub allowed_hosts: Vec<AllowedHost>,
     pub a2a: bool,
     pub mcp: bool,
+    pub no_console: bool,
 }
 
 pub struct Router {
@@ -36,6 +37,7 @@ pub struct Router {
     is_tls: bool,
     a2a: bool,
     mcp: Option<McpOverHttp>,
+    has_console: bool,
 }
 
 /// The paths of A2A and MCP. An empty name stands for the caller's default profile.
@@ -79,7 +81,7 @@ impl Router {
     pub fn new(handlers: Handlers, services: Routes, options: Options, is_tls: bool) -> Self {
         let guard = Guard { origins: options.allowed_origins, hosts: options.allowed_hosts };
         let mcp = options.mcp.then(|| McpOverHttp::new(handlers.api.clone()));
-        Self { handlers, services, guard, is_tls, a2a: options.a2a, mcp }
+        Self { handlers, services, guard, is_tls, a2a: options.a2a, mcp, has_console: !options.no_console }
     }
 
     pub fn limits(&self) -> &Limits {
@@ -130,6 +132,11 @@ impl Router {
         let api = &self.handlers.api;
         if head.uri.path().starts_with("/tenter.v1.") {
             return rpc::answer(api, &self.services, head, body).await;
+        }
+        match console::File::at(head.uri.path()) {
+            Some(file) if self.has_console => return file.answer(&head).await,
+            Some(_) => return refusal(&not_found("the console is off; serve without --no-console")),
+            None => {}
         }
         let visit = Visit { api, head, is_tls: self.is_tls };
         match (Place::at(visit.head.uri.path()), &self.mcp) {

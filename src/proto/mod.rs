@@ -110,6 +110,13 @@ impl Policy {
     }
 }
 
+impl GetChangeRequest {
+    /// The name of a field in use that release 0.1.0 would ignore.
+    pub fn field_of_format_2(&self) -> Option<&'static str> {
+        (self.at_seq > 0).then_some("at_seq").or((self.after_seq > 0).then_some("after_seq"))
+    }
+}
+
 impl SpawnRequest {
     /// The name of a field in use that release 0.1.0 would ignore.
     pub fn field_of_format_2(&self) -> Option<&'static str> {

@@ -15,8 +15,8 @@ use super::state::{
 use super::work_state::OpenTool;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, Record, Reservation, Skipped, Spawned, Steered,
-    ThreadResult, Value,
+    Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, PolicySource, Record, Reservation, Skipped, Spawned,
+    Steered, ThreadResult, Value,
 };
 
 /// A record that cannot follow those before it.
@@ -175,7 +175,10 @@ impl Run {
         }
         let of_source = self.source.iter().flat_map(|source| &source.derivation.policies);
         let of_source = of_source.filter(|layer| layer.path == *path).flat_map(|layer| &layer.policy);
-        let fixed_policies = birth.ceiling.iter().chain(&spawned.policy).chain(of_source).cloned().collect();
+        let fixed_policies = (birth.ceiling.iter().map(|policy| (PolicySource::Profile, policy.clone())))
+            .chain(spawned.policy.iter().map(|policy| (PolicySource::Spawn, policy.clone())))
+            .chain(of_source.map(|policy| (PolicySource::SetPolicy, policy.clone())))
+            .collect();
         // A first `push` would allocate room for four, and many runs have only one thread.
         self.threads.reserve_exact(usize::from(self.threads.is_empty()));
         self.threads.push(Thread {
@@ -424,5 +427,8 @@ impl Children {
 
 /// These go into the run's outline, along with each thread's `spawned`, `started` and `ended`.
 fn is_in_outline(kind: &Kind) -> bool {
-    matches!(kind, Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_) | Kind::Forked(_))
+    matches!(
+        kind,
+        Kind::FilesOpened(_) | Kind::Accepting(_) | Kind::ChangeSettled(_) | Kind::Forked(_) | Kind::PolicySet(_)
+    )
 }

@@ -1,15 +1,19 @@
 //! Policies only ever restrict: a call may do only what the host, its thread and every ancestor allow at the moment of
 //! dispatch.
 
+use prost::Message;
+
 use super::hosts::Hosts;
 use super::ids::ThreadNo;
 use super::patterns::{lets_in, lets_in_either};
 use super::state::Run;
 use super::work_state::Permit;
-use crate::proto::{Names, Need, Network, Policy, Sandbox};
+use crate::proto::{Names, Need, Network, Policy, PolicyInForce, PolicyLayer, PolicySource, Sandbox};
 
 /// The tool with which a model asks a person.
 pub const ASK_USER: &str = "ask_user";
+/// Of the layers that GetRun shows for one thread.
+const SHOWN_BYTES: usize = 256 << 10;
 
 /// The rights that all of `layers` allow. Each layer comes with the name of whoever set it, so that the error can say
 /// which one refuses.
@@ -64,8 +68,39 @@ impl Run {
         let trusted = need.trusted || (self[thread].reviews.is_some() && need.tool == "read_value");
         let host = [&*self.bounds.policy, &self.pinned_policy].map(|policy| ("the host", policy));
         let threads =
-            self.lineage(thread).flat_map(|no| self[no].layers().map(move |policy| (&*self[no].path, policy)));
+            self.lineage(thread).flat_map(|no| self[no].layers().map(move |(_, policy)| (&*self[no].path, policy)));
         permit(host.into_iter().chain(threads), &Need { trusted, ..need.clone() })
+    }
+
+    pub fn policy_in_force(&self, thread: ThreadNo) -> PolicyInForce {
+        // The host's policy of today says nothing of what a thread could do before it ended.
+        let of_today =
+            Some(&*self.bounds.policy).filter(|now| self[thread].ended.is_none() && **now != self.pinned_policy);
+        let host = [&self.pinned_policy].into_iter().chain(of_today).map(|policy| (PolicySource::Host, "", policy));
+        let lineage: Vec<ThreadNo> = self.lineage(thread).collect();
+        let threads = lineage
+            .into_iter()
+            .rev()
+            .flat_map(|no| self[no].layers().map(move |(source, policy)| (source, &*self[no].path, policy)));
+        let mut in_force = PolicyInForce::default();
+        in_force.set_sandbox(Sandbox::WorkspaceWrite);
+        in_force.set_network(Network::All);
+        let mut bytes = 0;
+        for (source, path, policy) in host.chain(threads).filter(|(.., policy)| **policy != Policy::default()) {
+            if policy.sandbox() == Sandbox::ReadOnly {
+                in_force.set_sandbox(Sandbox::ReadOnly);
+            }
+            if policy.network() == Network::None {
+                in_force.set_network(Network::None);
+            }
+            bytes += policy.encoded_len();
+            in_force.layers_cut = bytes > SHOWN_BYTES;
+            if !in_force.layers_cut {
+                let layer = PolicyLayer { source: source.into(), path: path.to_owned(), policy: Some(policy.clone()) };
+                in_force.layers.push(layer);
+            }
+        }
+        in_force
     }
 
     pub(super) fn may_ask_user(&self, thread: ThreadNo) -> bool {

@@ -12,8 +12,8 @@ use super::source::SourceState;
 use super::work_state::{Approval, OpenTool, Question, WorkState};
 use crate::failure::Failure;
 use crate::proto::{
-    Assignment, Budget, Error, NewMessage, Policy, Priority, Reservation, ShownLimits, ThreadResult, Usage, UsageSum,
-    Value,
+    Assignment, Budget, Error, NewMessage, Policy, PolicySource, Priority, Reservation, ShownLimits, ThreadResult,
+    Usage, UsageSum, Value,
 };
 
 /// The server's limits that a run enforces itself.
@@ -116,7 +116,7 @@ pub struct Thread {
     /// The size limits that applied when the thread started.
     pub shown_limits: Option<ShownLimits>,
     /// The policies from the profile, the Spawn request and the run's source. SetPolicy cannot loosen them.
-    pub(super) fixed_policies: Vec<Policy>,
+    pub(super) fixed_policies: Vec<(PolicySource, Policy)>,
     pub(super) live_policy: Option<Box<Policy>>,
     /// Boxed, since most threads have none.
     pub(super) work: Option<Box<WorkState>>,
@@ -371,8 +371,9 @@ impl Thread {
         self.work.get_or_insert_default()
     }
 
-    pub(super) fn layers(&self) -> impl Iterator<Item = &Policy> {
-        self.fixed_policies.iter().chain(self.live_policy.as_deref())
+    pub(super) fn layers(&self) -> impl Iterator<Item = (PolicySource, &Policy)> {
+        let fixed = self.fixed_policies.iter().map(|(source, policy)| (*source, policy));
+        fixed.chain(self.live_policy.as_deref().map(|policy| (PolicySource::SetPolicy, policy)))
     }
 
     /// The parent, if this thread also spends from its budget. A reviewer does not: the host pays for it.

@@ -49,6 +49,7 @@ impl Run {
         }
     }
 
+    /// Without its `policy`, which not every caller may see.
     pub fn view(&self, no: ThreadNo) -> proto::Thread {
         let thread = &self[no];
         let calls_model = thread.open.iter().any(|open| matches!(open.kind, OpenKind::Model(_)));
@@ -77,6 +78,7 @@ impl Run {
             state: state.into(),
             approvals,
             questions,
+            policy: None,
             unread_steers: self.shown_steers(no),
             waiting_on: self.waits(no),
             last_error: thread.retrying.as_deref().map(|(_, error)| error).or(thread.last_error.as_deref()).cloned(),

@@ -33,6 +33,10 @@ pub enum Rejection {
     Parked(String),
     #[error("the thread has not ended, or changed no file")]
     NoChange,
+    #[error("the thread changed no file in that part of the log")]
+    NoChangeThen,
+    #[error("the log does not have the thread's files as they were at event {0}")]
+    FilesNotRecorded(u64),
     #[error("there is no value `{0}`")]
     ValueNotFound(String),
     #[error("the run has no `llm_call` with the number {0}")]

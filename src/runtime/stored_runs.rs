@@ -30,6 +30,18 @@ async fn read_rest(host: &Host, mut run: Run, mut keep: impl FnMut(Record)) -> R
     }
 }
 
+/// Applies the log's further records to `run`, up to the one numbered `seq`.
+pub async fn read_up_to(host: &Host, run: &mut Run, seq: u64) -> Result<(), Rejection> {
+    while run.last_seq < seq {
+        let page = host.store.read(&run.id, run.last_seq, PAGE_BYTES).await?;
+        if page.is_empty() {
+            return Err(Rejection::RunNotFound);
+        }
+        page.iter().take((seq - run.last_seq) as usize).try_for_each(|record| run.apply(record))?;
+    }
+    Ok(())
+}
+
 /// Loads a run for display only: it may be built from its outline, so no command may be decided on it. Another
 /// principal's run is not found, just as if it did not exist.
 pub async fn read_to_show(host: &Host, principal: &str, id: &RunId) -> Result<Run, Rejection> {

@@ -1,17 +1,12 @@
-//! Accept, Revert and GetChange: what a caller may do with an ended thread's change.
+//! Accept and Revert: merging an ended root's change into the user's folder, and taking it out again.
 
-use std::fs::File;
-use std::io::{BufWriter, Seek, Write};
 use std::sync::Arc;
 
 use super::Scheduler;
 use crate::proto::{Change, ChangeState};
-use crate::run::{Refusal, Run, RunId, ThreadId};
-use crate::runtime::{
-    CopyLocation, Log, ROOT, Rejection, RunHandle, accept_locked, lock_folders, refuse_if_elsewhere, revert_locked,
-    tree,
-};
-use crate::workspace::{Binaries, FolderLock};
+use crate::run::{Refusal, Run, RunId};
+use crate::runtime::{Log, ROOT, Rejection, accept_locked, lock_folders, revert_locked};
+use crate::workspace::FolderLock;
 
 impl Scheduler {
     pub async fn accept(&self, principal: &str, id: &RunId, tree: String) -> Result<Change, Rejection> {
@@ -69,37 +64,5 @@ impl Scheduler {
             locked = lock_folders(&self.host, &log) => locked,
             _ = health.wait_for(|health| health.draining) => Err(Rejection::ShuttingDown),
         }
-    }
-
-    /// The thread's change as a patch, in an unnamed temporary file, since it can be as large as the workspace.
-    pub async fn patch(&self, principal: &str, thread: &ThreadId) -> Result<File, Rejection> {
-        let no = thread.no;
-        let find = move |run: &Run, live: Option<&RunHandle>| {
-            let change = run[no].result()?.change.as_ref()?;
-            Some((
-                run.repository.clone(),
-                run[no].work().base.clone(),
-                change.tree.clone(),
-                CopyLocation::of(run, no),
-                live.map(|owner| owner.working_copies.clone()),
-            ))
-        };
-        let (repository, base, frozen, location, working_copies) =
-            self.with_thread(principal, thread, find).await?.ok_or(Rejection::NoChange)?;
-        refuse_if_elsewhere(&self.host, &repository).await?;
-        let mut spool = self.host.workspaces.spool()?;
-        let locked = working_copies.unwrap_or_default().lock(&self.host.workspaces, location).await;
-        let written = locked.work(move |working_copy, repository| {
-            let last = if frozen.is_empty() { working_copy.close(repository)? } else { tree(&frozen)? };
-            let from = repository.as_seen(tree(&base)?, &working_copy.roots)?;
-            let to = repository.as_seen(last, &working_copy.roots)?;
-            let mut out = BufWriter::new(&mut spool);
-            repository.write_patch(from, to, Binaries::Encoded, &mut out)?;
-            out.flush()?;
-            drop(out);
-            spool.rewind()?;
-            Ok(spool)
-        });
-        Ok(written.await.map_err(|error| crate::store::StoreError::Unavailable(error.to_string()))?.0)
     }
 }

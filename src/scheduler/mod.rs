@@ -9,6 +9,7 @@ mod leases;
 mod liveness;
 mod migration;
 mod parking;
+mod patches;
 mod permissions;
 mod queries;
 mod recovery;

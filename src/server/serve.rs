@@ -73,6 +73,12 @@ impl Server {
         self
     }
 
+    /// As `--no-console`: there is no web page at `/`.
+    pub fn without_console(mut self) -> Self {
+        self.http.no_console = true;
+        self
+    }
+
     /// Reads the token and TLS files. If any is invalid, none is applied.
     fn read_credentials(&self) -> Result<(), ServerError> {
         let has_issuer = self.handlers.api.access.issuer().is_some();

@@ -43,7 +43,7 @@ async fn another_principals_run_is_not_found_by_any_call() {
             refused(two.approve(&asked, Decision::Deny).await),
             refused(client.accept(AcceptRequest { run_id: id(), tree: "t".into() }).await),
             refused(client.revert(RevertRequest { run_id: id() }).await),
-            refused(client.get_change(GetChangeRequest { thread_id: id() }).await),
+            refused(client.get_change(GetChangeRequest { thread_id: id(), ..Default::default() }).await),
             refused(client.get_run(GetRunRequest { run_id: id(), ..Default::default() }).await),
             refused(two.value(&id(), "a").await),
             refused(two.prompt(&id(), 3).await),

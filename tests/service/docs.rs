@@ -136,7 +136,7 @@ async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
         ["docs/config.md", "docs/skills.md"].iter().all(|page| loaded.iter().any(|loaded| loaded == page)),
         "{loaded:?}"
     );
-    for config in ["config", "examples/scripted"] {
+    for config in ["config", "examples/scripted", "examples/tour"] {
         assert_eq!(clone().tenter(&["lint", config, "--strict"]).await.code, 0, "{config}");
     }
 }

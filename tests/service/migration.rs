@@ -137,6 +137,9 @@ async fn a_replica_is_ready_and_passes_calls_on_while_it_waits_to_migrate() {
     let with_settings = with_input("a", Value { kind: Some(value::Kind::Table(table)) });
     assert_eq!(refused(waiting.client().spawn(with_settings).await).2, "table.settings");
     assert_eq!(refused(waiting.client().revert(RevertRequest { run_id: "any".into() }).await).2, "Revert");
+    assert_eq!(refused(waiting.patch_between("any", 0, 3).await).2, "at_seq");
+    assert_eq!(reason(waiting.patch_between(log.id(), 0, 0).await), "NO_CHANGE");
+    assert_eq!(refused(waiting.client().get_table(GetTableRequest::default()).await).2, "GetTable");
     let edit = ApproveRequest { approval_id: "run-5".into(), arguments: "{}".into(), ..ApproveRequest::default() };
     assert_eq!(refused(waiting.client().approve(edit).await), (Code::Unavailable, not_yet.1, "arguments".into()));
     assert_eq!(reason(waiting.delete_conversation().await), "STORE_UNAVAILABLE");

@@ -11,6 +11,9 @@ import type {
   ApproveOptions,
   CallOptions,
   ConversationCallOptions,
+  GetChangeOptions,
+  GetRunOptions,
+  GetTableOptions,
   GetUsageOptions,
   ListConversationsOptions,
   ListMessagesOptions,
@@ -38,6 +41,17 @@ import { randomUuid } from "./uuid.js";
 import { decodeValue, type Value } from "./values.js";
 
 const rpc = proto.AgentService.method;
+
+/** What `listProfiles` gives. It always sets the last two. */
+export interface Profiles {
+  profiles: proto.Profile[];
+  /** Where a run starts by default. Unset if the config has several roots. */
+  root: string | undefined;
+  /** The names that the caller may give as `workspaceRoots`. */
+  workspaces?: string[];
+  /** The aliases that the caller may give as `model`. */
+  models?: string[];
+}
 
 /** Every call of the service, over any channel. The `Client` of Node and that of the web each bring their own. */
 export abstract class BaseClient implements Disposable {
@@ -178,20 +192,22 @@ export abstract class BaseClient implements Disposable {
     return (await this.#caller.unary(rpc.setPolicy, request, signal)).seq;
   }
 
-  /** An ended thread's change, as a patch for `git apply`. */
-  async getChange(threadId: string, { signal }: CallOptions = {}): Promise<Uint8Array> {
-    return joinBytes((await this.#caller.collect(rpc.getChange, { threadId }, signal)).map(({ patch }) => patch));
+  /** An ended thread's change, or with `atSeq` any thread's up to that event, as a patch for `git apply`. */
+  async getChange(threadId: string, { atSeq, afterSeq, signal }: GetChangeOptions = {}): Promise<Uint8Array> {
+    const pieces = await this.#caller.collect(rpc.getChange, { threadId, atSeq, afterSeq }, signal);
+    return joinBytes(pieces.map(({ patch }) => patch));
   }
 
-  /** A run and all its threads. Watching after `lastSeq` misses nothing that the view lacks. */
+  /** A run and its threads. Watching after `lastSeq` misses nothing that the view lacks. */
   async getRun(
     runId: string,
-    { signal }: CallOptions = {},
+    { maxThreads = Infinity, signal }: GetRunOptions = {},
   ): Promise<{ run: proto.Run; threads: proto.Thread[]; lastSeq: bigint }> {
-    let page = await this.#caller.unary(rpc.getRun, { runId }, signal);
+    let page = await this.#caller.unary(rpc.getRun, { runId, pageSize: pageSizeFor("maxThreads", maxThreads) }, signal);
     const view = { run: required(page.run), threads: page.threads, lastSeq: page.lastSeq };
-    while (page.nextPageToken) {
-      page = await this.#caller.unary(rpc.getRun, { runId, pageToken: page.nextPageToken }, signal);
+    while (page.nextPageToken && view.threads.length < maxThreads) {
+      const pageSize = pageSizeFor("maxThreads", maxThreads - view.threads.length);
+      page = await this.#caller.unary(rpc.getRun, { runId, pageSize, pageToken: page.nextPageToken }, signal);
       view.threads.push(...page.threads);
     }
     return printable(view);
@@ -258,6 +274,30 @@ export abstract class BaseClient implements Disposable {
     );
   }
 
+  /** A stored table's columns and rows, as the server reads them from its file. `key` is as for `getValue`. */
+  async getTable(
+    runId: string,
+    key: string,
+    { maxRows = Infinity, signal }: GetTableOptions = {},
+  ): Promise<proto.GetTableResponse> {
+    const table = await this.#caller.unary(
+      rpc.getTable,
+      { runId, key, pageSize: pageSizeFor("maxRows", maxRows) },
+      signal,
+    );
+    while (table.nextPageToken && table.rows.length < maxRows) {
+      const pageSize = pageSizeFor("maxRows", maxRows - table.rows.length);
+      const page = await this.#caller.unary(
+        rpc.getTable,
+        { runId, key, pageSize, pageToken: table.nextPageToken },
+        signal,
+      );
+      table.rows.push(...page.rows);
+      table.nextPageToken = page.nextPageToken;
+    }
+    return table;
+  }
+
   /** The request of the `llmCall` event with this `seq`. */
   async getPrompt(runId: string, seq: bigint, { signal }: CallOptions = {}): Promise<Prompt> {
     const pieces = await this.#caller.collect(rpc.getPrompt, { runId, call: seq }, signal);
@@ -271,15 +311,15 @@ export abstract class BaseClient implements Disposable {
     return kind.case === "reference" ? this.getValue(kind.value.runId, kind.value.key, options) : decodeValue([value]);
   }
 
-  /** The profiles that a run can start at, and the default one, unless the config has several roots. */
-  async listProfiles({ signal }: CallOptions = {}): Promise<{ profiles: proto.Profile[]; root: string | undefined }> {
+  /** The profiles that a run can start at, and what else the caller may start one with. */
+  async listProfiles({ signal }: CallOptions = {}): Promise<Profiles> {
     let page = await this.#caller.unary(rpc.listProfiles, {}, signal);
-    const { profiles, root } = page;
+    const { profiles, root, workspaces, models } = page;
     while (page.nextPageToken) {
       page = await this.#caller.unary(rpc.listProfiles, { pageToken: page.nextPageToken }, signal);
       profiles.push(...page.profiles);
     }
-    return { profiles, root: root || undefined };
+    return { profiles, root: root || undefined, workspaces, models };
   }
 
   /** What runs have used, as a `total` and in `rows`, and what is left of the `quotas`. All pages are joined. */
@@ -344,6 +384,12 @@ export abstract class BaseClient implements Disposable {
     const request = { approvalId, decision, reason, approver, arguments: edited };
     return required((await this.#caller.unary(rpc.approve, request, signal)).settled);
   }
+}
+
+/** A page that holds no more than the `wanted` items. The server has none of over 1,000. */
+function pageSizeFor(option: string, wanted: number): number {
+  if (!(wanted >= 1)) throw new RangeError(`${option} must be 1 or more`);
+  return Math.min(Math.ceil(wanted), 1000);
 }
 
 async function* pages<Page extends { nextPageToken: string }>(

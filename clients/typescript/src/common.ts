@@ -1,9 +1,13 @@
 // What both entry points export.
 export type { Approval, Callbacks, Decision, Question } from "./callbacks.js";
+export type { Profiles } from "./client.js";
 export type {
   ApproveOptions,
   CallOptions,
   ConversationCallOptions,
+  GetChangeOptions,
+  GetRunOptions,
+  GetTableOptions,
   GetUsageOptions,
   ListConversationsOptions,
   ListMessagesOptions,
@@ -17,7 +21,7 @@ export type { Conversation, ConversationOptions, SendOptions } from "./conversat
 export { TenterError, type Reason } from "./errors.js";
 export type { LiveOptions, Update } from "./feed.js";
 export type { ForkOptions, ForkSteer, RerunOptions } from "./fork.js";
-export { Json, type JsonValue } from "./json.js";
+export { Json, type JsonValue, parseJson, stringifyJson } from "./json.js";
 export {
   type JsonSchema,
   OutputError,

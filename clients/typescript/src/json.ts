@@ -14,6 +14,7 @@ export class Json {
   }
 }
 
+/** As `JSON.stringify`, but a `bigint` is written as a number, and what JSON cannot hold is refused. */
 export function stringifyJson(value: unknown): string {
   const mark = randomUuid();
   const text = JSON.stringify(value, function (this: Record<string, unknown>, key, item: unknown) {
@@ -33,6 +34,7 @@ export function stringifyJson(value: unknown): string {
   return text.replace(new RegExp(`"${mark}(-?\\d+)"`, "g"), "$1");
 }
 
+/** As `JSON.parse`, but an integer that a `number` cannot hold exactly becomes a `bigint`. */
 export function parseJson(text: string): JsonValue {
   if (!/\d{16}/.test(text)) return JSON.parse(text) as JsonValue;
   const mark = randomUuid();

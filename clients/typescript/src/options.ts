@@ -21,6 +21,23 @@ export interface WatchOptions extends CallOptions, LiveOptions {
   follow?: boolean;
 }
 
+export interface GetRunOptions extends CallOptions {
+  /** Reads only so many threads, the root first. Default: all. */
+  maxThreads?: number;
+}
+
+export interface GetChangeOptions extends CallOptions {
+  /** The patch leads to the thread's files at this event. The thread need not have ended. */
+  atSeq?: bigint;
+  /** With `atSeq`: leaves out what it had changed by this earlier event. */
+  afterSeq?: bigint;
+}
+
+export interface GetTableOptions extends CallOptions {
+  /** Reads only so many rows. Default: all. */
+  maxRows?: number;
+}
+
 export interface ApproveOptions extends CallOptions {
   /** The model is told it. */
   reason?: string;

@@ -93,7 +93,7 @@ pub enum Command {
     Accept(Accept),
     /// Take a merged change out of its folder again
     Revert(Revert),
-    /// Print an ended thread's change as a patch
+    /// Print a thread's change as a patch
     Diff(Diff),
     /// Delete an ended or parked run, or a conversation, and all that it stored
     Delete(Delete),

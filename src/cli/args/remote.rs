@@ -284,6 +284,12 @@ pub struct Revert {
 pub struct Diff {
     /// A run's id is its root thread's
     pub thread_id: String,
+    /// What it had changed by this event. The thread need not have ended
+    #[arg(long, value_name = "SEQ", value_parser = clap::value_parser!(u64).range(1..))]
+    pub at: Option<u64>,
+    /// Leave out what it had changed by this earlier event
+    #[arg(long, value_name = "SEQ", requires = "at")]
+    pub after: Option<u64>,
     #[command(flatten)]
     pub source: RunSource,
 }

@@ -62,6 +62,12 @@ pub struct Serve {
     /// Serve each agent as a tool of an MCP server, at /mcp
     #[arg(long, env = "TENTER_MCP", value_parser = clap::builder::FalseyValueParser::new())]
     pub mcp: bool,
+    /// Do not serve the console, the web page at /
+    #[arg(long, env = "TENTER_NO_CONSOLE", value_parser = clap::builder::FalseyValueParser::new())]
+    pub no_console: bool,
+    /// Open the console in your browser, or with the program that BROWSER names
+    #[arg(long)]
+    pub open: bool,
     #[command(flatten)]
     pub data: DataFolder,
     #[command(flatten)]

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::diff;
 use super::screen::{INDENT, Tone};
 use super::state::{Chat, Unmerged};
-use crate::cli::changes::{described, described_after_revert, files_of, write_patch};
+use crate::cli::changes::{described, described_after_revert, files_of, whole_change, write_patch};
 use crate::cli::client::root_result;
 use crate::cli::terminal::quoted;
 use crate::proto::{
@@ -72,7 +72,7 @@ impl Chat {
 
     async fn patch_of(&mut self, run_id: &str) -> anyhow::Result<Vec<String>> {
         let mut patch = Vec::new();
-        write_patch(&mut self.client, run_id.to_owned(), &mut patch, false).await?;
+        write_patch(&mut self.client, whole_change(run_id.to_owned()), &mut patch, false).await?;
         Ok(diff::of_patch(&String::from_utf8_lossy(&patch)))
     }
 
@@ -95,7 +95,7 @@ impl Chat {
     pub(super) async fn save_patch(&mut self) -> anyhow::Result<()> {
         let run_id = self.latest_change().await?;
         let (mut file, path) = tempfile::Builder::new().prefix("tenter-").suffix(".patch").tempfile()?.keep()?;
-        write_patch(&mut self.client, run_id, &mut file, false).await?;
+        write_patch(&mut self.client, whole_change(run_id), &mut file, false).await?;
         self.screen.say(Tone::Quiet, INDENT, "Saved. To apply it yourself:");
         self.screen.code(Tone::Plain, INDENT, &format!("git apply {}", quoted(&path.display().to_string())));
         Ok(())

@@ -77,6 +77,11 @@ impl Column {
         self.unpacked.get_or_init(|| self.packed.iter().map(CellRef::owned).collect())
     }
 
+    /// The cells from `row` on, unpacked one at a time.
+    pub(crate) fn cells_from(&self, row: usize) -> impl Iterator<Item = Cell> {
+        self.packed.iter().skip(row).map(CellRef::owned)
+    }
+
     pub(in crate::data) fn iter(&self) -> impl Iterator<Item = CellRef<'_>> {
         self.packed.iter()
     }

@@ -100,13 +100,17 @@ impl Project {
 
 impl Server {
     pub async fn patch(&self, thread_id: &str) -> String {
-        let mut pieces =
-            self.client().get_change(GetChangeRequest { thread_id: thread_id.into() }).await.unwrap().into_inner();
+        self.patch_between(thread_id, 0, 0).await.unwrap()
+    }
+
+    pub async fn patch_between(&self, thread_id: &str, after_seq: u64, at_seq: u64) -> Result<String, Status> {
+        let request = GetChangeRequest { thread_id: thread_id.into(), after_seq, at_seq };
+        let mut pieces = self.client().get_change(request).await?.into_inner();
         let mut patch = Vec::new();
         while let Some(piece) = pieces.message().await.unwrap() {
             patch.extend_from_slice(&piece.patch);
         }
-        String::from_utf8(patch).unwrap()
+        Ok(String::from_utf8(patch).unwrap())
     }
 
     pub async fn accept(&self, log: &Log) -> Result<Change, Status> {

@@ -1,5 +1,5 @@
 import { BaseClient } from "../client.js";
-import type { CallOptions, PatienceOptions } from "../options.js";
+import type { GetChangeOptions, PatienceOptions } from "../options.js";
 import { asBuffer, GrpcChannel } from "./channel.js";
 import { type ConnectionOptions, Endpoint } from "./endpoint.js";
 
@@ -11,8 +11,8 @@ export class Client extends BaseClient {
     super(() => new GrpcChannel(new Endpoint(connection)), patienceMs);
   }
 
-  /** An ended thread's change, as a patch for `git apply`. */
-  override async getChange(threadId: string, options?: CallOptions): Promise<Buffer> {
+  /** A thread's change, as a patch for `git apply`. */
+  override async getChange(threadId: string, options?: GetChangeOptions): Promise<Buffer> {
     return asBuffer(await super.getChange(threadId, options));
   }
 }

@@ -14,7 +14,7 @@ import type { Conversation, ConversationMessage, WhenBusy } from "./conversation
 import { file_tenter_v1_conversation } from "./conversation_pb.js";
 import type { Heartbeat, QuestionAnswered, QuestionAsked, Steered, UpdateSchema } from "./event_pb.js";
 import { file_tenter_v1_event } from "./event_pb.js";
-import type { ApprovalRequested, ApprovalSettled, Decision, Policy } from "./policy_pb.js";
+import type { ApprovalRequested, ApprovalSettled, Decision, Policy, PolicyInForce } from "./policy_pb.js";
 import { file_tenter_v1_policy } from "./policy_pb.js";
 import type { GetCallerRequestSchema, GetCallerResponseSchema, GetUsageRequestSchema, GetUsageResponseSchema, Priority } from "./tenants_pb.js";
 import { file_tenter_v1_tenants } from "./tenants_pb.js";
@@ -26,7 +26,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/agent_service.proto.
  */
 export const file_tenter_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIu0GCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBIlCghwcmlvcml0eRgXIAEoDjITLnRlbnRlci52MS5Qcmlvcml0eRo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKpAQoLRm9ya1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSDgoGYXRfc2VxGAMgASgEEiQKBnN0ZWVycxgEIAMoCzIULnRlbnRlci52MS5Gb3JrU3RlZXISEgoKbGl2ZV90b29scxgFIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgGIAEoCBIOCgZkZWx0YXMYByABKAgiKgoJRm9ya1N0ZWVyEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJ0CgxSZXJ1blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSEgoKbGl2ZV90b29scxgDIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgEIAEoCBIOCgZkZWx0YXMYBSABKAgiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQigQEKDkFwcHJvdmVSZXF1ZXN0EhMKC2FwcHJvdmFsX2lkGAEgASgJEiUKCGRlY2lzaW9uGAIgASgOMhMudGVudGVyLnYxLkRlY2lzaW9uEg4KBnJlYXNvbhgDIAEoCRIQCghhcHByb3ZlchgEIAEoCRIRCglhcmd1bWVudHMYBSABKAkiPgoPQXBwcm92ZVJlc3BvbnNlEisKB3NldHRsZWQYASABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkIkYKDUFuc3dlclJlcXVlc3QSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIj8KDkFuc3dlclJlc3BvbnNlEi0KCGFuc3dlcmVkGAEgASgLMhsudGVudGVyLnYxLlF1ZXN0aW9uQW5zd2VyZWQi0QEKEkxpc3RQZW5kaW5nUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIXCg9jb252ZXJzYXRpb25faWQYAyABKAkSOQoGbGFiZWxzGAQgAygLMikudGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdC5MYWJlbHNFbnRyeRIRCglwcmluY2lwYWwYBSABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJTChNMaXN0UGVuZGluZ1Jlc3BvbnNlEiMKB3BlbmRpbmcYASADKAsyEi50ZW50ZXIudjEuUGVuZGluZxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkirAMKB1BlbmRpbmcSDgoGcnVuX2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEjAKCGFwcHJvdmFsGAQgASgLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkSAASLAoIcXVlc3Rpb24YBSABKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZEgAEiMKCWFyZ3VtZW50cxgGIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIpCg11bnJlYWRfc3RlZXJzGAcgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSLQoJY2FsbF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYCSABKAkSLgoGbGFiZWxzGAogAygLMh4udGVudGVyLnYxLlBlbmRpbmcuTGFiZWxzRW50cnkSEQoJcHJpbmNpcGFsGAsgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCBgoEa2luZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiHwoNUmV2ZXJ0UmVxdWVzdBIOCgZydW5faWQYASABKAkiMwoOUmV2ZXJ0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSIlChBHZXRDaGFuZ2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCSIiChFHZXRDaGFuZ2VSZXNwb25zZRINCgVwYXRjaBgBIAEoDCJZCgxTdGVlclJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIRCgl0aHJlYWRfaWQYAiABKAkSDwoHbWVzc2FnZRgDIAEoCRIRCglpbnRlcnJ1cHQYBCABKAgiMgoNQ2FuY2VsUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSDgoGcmVhc29uGAIgASgJIlcKDFdhdGNoUmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSEQoJYWZ0ZXJfc2VxGAIgASgEEg4KBmRlbHRhcxgDIAEoCBIRCglub19mb2xsb3cYBCABKAgiRgoNR2V0UnVuUmVxdWVzdBIOCgZydW5faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkifAoOR2V0UnVuUmVzcG9uc2USGwoDcnVuGAEgASgLMg4udGVudGVyLnYxLlJ1bhIiCgd0aHJlYWRzGAIgAygLMhEudGVudGVyLnYxLlRocmVhZBIXCg9uZXh0X3BhZ2VfdG9rZW4YAyABKAkSEAoIbGFzdF9zZXEYBCABKAQizwMKD0xpc3RSdW5zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIiCgVzdGF0ZRgDIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRI2CgZsYWJlbHMYBCADKAsyJi50ZW50ZXIudjEuTGlzdFJ1bnNSZXF1ZXN0LkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYBSABKAkSGAoQcGVuZGluZ19hcHByb3ZhbBgGIAEoCBIPCgdwcm9maWxlGAcgASgJEiMKB291dGNvbWUYCCABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRITCgtjb25maWdfaGFzaBgJIAEoCRIxCg1zcGF3bmVkX2FmdGVyGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIyCg5zcGF3bmVkX2JlZm9yZRgLIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFwoPY29udmVyc2F0aW9uX2lkGAwgASgJEhEKCXByaW5jaXBhbBgNIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkkKEExpc3RSdW5zUmVzcG9uc2USHAoEcnVucxgBIAMoCzIOLnRlbnRlci52MS5SdW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIqoDChBXYXRjaFJ1bnNSZXF1ZXN0EiIKBXN0YXRlGAEgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEjcKBmxhYmVscxgCIAMoCzInLnRlbnRlci52MS5XYXRjaFJ1bnNSZXF1ZXN0LkxhYmVsc0VudHJ5EhIKCnNlc3Npb25faWQYAyABKAkSGAoQcGVuZGluZ19hcHByb3ZhbBgEIAEoCBIPCgdwcm9maWxlGAUgASgJEiMKB291dGNvbWUYBiABKA4yEi50ZW50ZXIudjEuT3V0Y29tZRITCgtjb25maWdfaGFzaBgHIAEoCRIxCg1zcGF3bmVkX2FmdGVyGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIyCg5zcGF3bmVkX2JlZm9yZRgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASFwoPY29udmVyc2F0aW9uX2lkGAogASgJEhEKCXByaW5jaXBhbBgLIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBImUKEVdhdGNoUnVuc1Jlc3BvbnNlEh0KA3J1bhgBIAEoCzIOLnRlbnRlci52MS5SdW5IABIpCgloZWFydGJlYXQYAiABKAsyFC50ZW50ZXIudjEuSGVhcnRiZWF0SABCBgoEa2luZCIiChBEZWxldGVSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCSITChFEZWxldGVSdW5SZXNwb25zZSKBAQoWR2V0Q29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcGFnZV9zaXplGAIgASgFEhIKCnBhZ2VfdG9rZW4YAyABKAkSFAoMbmV3ZXN0X2ZpcnN0GAQgASgIEhEKCXByaW5jaXBhbBgFIAEoCSKTAQoXR2V0Q29udmVyc2F0aW9uUmVzcG9uc2USLQoMY29udmVyc2F0aW9uGAEgASgLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIwCghtZXNzYWdlcxgCIAMoCzIeLnRlbnRlci52MS5Db252ZXJzYXRpb25NZXNzYWdlEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCSJBChhMaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiZAoZTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRIuCg1jb252ZXJzYXRpb25zGAEgAygLMhcudGVudGVyLnYxLkNvbnZlcnNhdGlvbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiRwoZRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBIXCg9jb252ZXJzYXRpb25faWQYASABKAkSEQoJcHJpbmNpcGFsGAIgASgJIhwKGkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlIi4KD0dldFZhbHVlUmVxdWVzdBIOCgZydW5faWQYASABKAkSCwoDa2V5GAIgASgJIjMKEEdldFZhbHVlUmVzcG9uc2USHwoFcGllY2UYASABKAsyEC50ZW50ZXIudjEuVmFsdWUiMAoQR2V0UHJvbXB0UmVxdWVzdBIOCgZydW5faWQYASABKAkSDAoEY2FsbBgCIAEoBCIhChFHZXRQcm9tcHRSZXNwb25zZRIMCgRqc29uGAEgASgJIjwKE0xpc3RQcm9maWxlc1JlcXVlc3QSEQoJcGFnZV9zaXplGAEgASgFEhIKCnBhZ2VfdG9rZW4YAiABKAkiYwoUTGlzdFByb2ZpbGVzUmVzcG9uc2USJAoIcHJvZmlsZXMYASADKAsyEi50ZW50ZXIudjEuUHJvZmlsZRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkSDAoEcm9vdBgDIAEoCSL6BAoDUnVuEg4KBnJ1bl9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEgwKBGdvYWwYAyABKAkSIgoFc3RhdGUYBCABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSIwoHb3V0Y29tZRgFIAEoDjISLnRlbnRlci52MS5PdXRjb21lEh8KBXVzYWdlGAYgASgLMhAudGVudGVyLnYxLlVzYWdlEioKBmxhYmVscxgHIAMoCzIaLnRlbnRlci52MS5SdW4uTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgIIAEoCRIuCgpzcGF3bl90aW1lGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgKIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGQoRcGVuZGluZ19hcHByb3ZhbHMYCyABKA0SEQoJcHJpbmNpcGFsGAwgASgJEhMKC2NvbmZpZ19oYXNoGA0gASgJEhUKDXBhcmtlZF9yZWFzb24YDiABKAkSFwoPY29udmVyc2F0aW9uX2lkGA8gASgJEhQKDGFmdGVyX3J1bl9pZBgQIAEoCRIZChFwZW5kaW5nX3F1ZXN0aW9ucxgRIAEoDRIVCg1zb3VyY2VfcnVuX2lkGBIgASgJEhIKCnNvdXJjZV9zZXEYEyABKAQSJQoIcHJpb3JpdHkYFCABKA4yEy50ZW50ZXIudjEuUHJpb3JpdHkSFwoPd29ya3NwYWNlX3Jvb3RzGBUgAygJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEioQUKBlRocmVhZBIRCgl0aHJlYWRfaWQYASABKAkSGAoQcGFyZW50X3RocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3Byb2ZpbGUYBCABKAkSDAoEa2luZBgFIAEoCRIMCgRnb2FsGAYgASgJEiUKBXN0YXRlGAcgASgOMhYudGVudGVyLnYxLlRocmVhZFN0YXRlEiMKCndhaXRpbmdfb24YCCADKAsyDy50ZW50ZXIudjEuV2FpdBIkCgpsYXN0X2Vycm9yGAkgASgLMhAudGVudGVyLnYxLkVycm9yEh8KBXVzYWdlGAogASgLMhAudGVudGVyLnYxLlVzYWdlEicKBnJlc3VsdBgLIAEoCzIXLnRlbnRlci52MS5UaHJlYWRSZXN1bHQSLQoGbGFiZWxzGAwgAygLMh0udGVudGVyLnYxLlRocmVhZC5MYWJlbHNFbnRyeRIuCgpzcGF3bl90aW1lGA0gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpzdGFydF90aW1lGA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgPIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLwoJYXBwcm92YWxzGBAgAygLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkEikKDXVucmVhZF9zdGVlcnMYESADKAsyEi50ZW50ZXIudjEuU3RlZXJlZBIrCglxdWVzdGlvbnMYEiADKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBInkKBFdhaXQSDwoFbW9kZWwYASABKAlIABIOCgR0b29sGAIgASgJSAASDgoEc3RlcBgDIAEoCUgAEg8KBWNoaWxkGAQgASgJSAASKQoFc2luY2UYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgQKAm9uIscBCgdQcm9maWxlEgwKBG5hbWUYASABKAkSDAoEa2luZBgCIAEoCRIPCgdiYWNrZW5kGAMgASgJEhMKC2Rlc2NyaXB0aW9uGAQgASgJEhIKCnN1Yl9hZ2VudHMYBSADKAkSDgoGaW5wdXRzGAYgAygJEhUKDW91dHB1dF9zY2hlbWEYByABKAkSEAoIaGFuZG9mZnMYCCADKAkSEQoJdmFyaWFibGVzGAkgAygJEhoKEm91dHB1dF9zY2hlbWFfanNvbhgKIAEoCSp9CghSdW5TdGF0ZRIZChVSVU5fU1RBVEVfVU5TUEVDSUZJRUQQABIUChBSVU5fU1RBVEVfUVVFVUVEEAESFQoRUlVOX1NUQVRFX1JVTk5JTkcQAhITCg9SVU5fU1RBVEVfRU5ERUQQAxIUChBSVU5fU1RBVEVfUEFSS0VEEAQqrAEKC1RocmVhZFN0YXRlEhwKGFRIUkVBRF9TVEFURV9VTlNQRUNJRklFRBAAEhcKE1RIUkVBRF9TVEFURV9RVUVVRUQQARIYChRUSFJFQURfU1RBVEVfUlVOTklORxACEhgKFFRIUkVBRF9TVEFURV9XQUlUSU5HEAMSFgoSVEhSRUFEX1NUQVRFX0VOREVEEAQSGgoWVEhSRUFEX1NUQVRFX1ZFUklGWUlORxAFMtkNCgxBZ2VudFNlcnZpY2USNQoFU3Bhd24SFy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjUKBVN0ZWVyEhcudGVudGVyLnYxLlN0ZWVyUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI3CgZDYW5jZWwSGC50ZW50ZXIudjEuQ2FuY2VsUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVXYXRjaBIXLnRlbnRlci52MS5XYXRjaFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESMwoERm9yaxIWLnRlbnRlci52MS5Gb3JrUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVSZXJ1bhIXLnRlbnRlci52MS5SZXJ1blJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESRgoJU2V0UG9saWN5EhsudGVudGVyLnYxLlNldFBvbGljeVJlcXVlc3QaHC50ZW50ZXIudjEuU2V0UG9saWN5UmVzcG9uc2USQAoHQXBwcm92ZRIZLnRlbnRlci52MS5BcHByb3ZlUmVxdWVzdBoaLnRlbnRlci52MS5BcHByb3ZlUmVzcG9uc2USPQoGQW5zd2VyEhgudGVudGVyLnYxLkFuc3dlclJlcXVlc3QaGS50ZW50ZXIudjEuQW5zd2VyUmVzcG9uc2USTAoLTGlzdFBlbmRpbmcSHS50ZW50ZXIudjEuTGlzdFBlbmRpbmdSZXF1ZXN0Gh4udGVudGVyLnYxLkxpc3RQZW5kaW5nUmVzcG9uc2USPQoGQWNjZXB0EhgudGVudGVyLnYxLkFjY2VwdFJlcXVlc3QaGS50ZW50ZXIudjEuQWNjZXB0UmVzcG9uc2USPQoGUmV2ZXJ0EhgudGVudGVyLnYxLlJldmVydFJlcXVlc3QaGS50ZW50ZXIudjEuUmV2ZXJ0UmVzcG9uc2USSAoJR2V0Q2hhbmdlEhsudGVudGVyLnYxLkdldENoYW5nZVJlcXVlc3QaHC50ZW50ZXIudjEuR2V0Q2hhbmdlUmVzcG9uc2UwARI9CgZHZXRSdW4SGC50ZW50ZXIudjEuR2V0UnVuUmVxdWVzdBoZLnRlbnRlci52MS5HZXRSdW5SZXNwb25zZRJDCghMaXN0UnVucxIaLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QaGy50ZW50ZXIudjEuTGlzdFJ1bnNSZXNwb25zZRJICglXYXRjaFJ1bnMSGy50ZW50ZXIudjEuV2F0Y2hSdW5zUmVxdWVzdBocLnRlbnRlci52MS5XYXRjaFJ1bnNSZXNwb25zZTABEkYKCURlbGV0ZVJ1bhIbLnRlbnRlci52MS5EZWxldGVSdW5SZXF1ZXN0GhwudGVudGVyLnYxLkRlbGV0ZVJ1blJlc3BvbnNlElgKD0dldENvbnZlcnNhdGlvbhIhLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXF1ZXN0GiIudGVudGVyLnYxLkdldENvbnZlcnNhdGlvblJlc3BvbnNlEl4KEUxpc3RDb252ZXJzYXRpb25zEiMudGVudGVyLnYxLkxpc3RDb252ZXJzYXRpb25zUmVxdWVzdBokLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEmEKEkRlbGV0ZUNvbnZlcnNhdGlvbhIkLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0GiUudGVudGVyLnYxLkRlbGV0ZUNvbnZlcnNhdGlvblJlc3BvbnNlEkUKCEdldFZhbHVlEhoudGVudGVyLnYxLkdldFZhbHVlUmVxdWVzdBobLnRlbnRlci52MS5HZXRWYWx1ZVJlc3BvbnNlMAESSAoJR2V0UHJvbXB0EhsudGVudGVyLnYxLkdldFByb21wdFJlcXVlc3QaHC50ZW50ZXIudjEuR2V0UHJvbXB0UmVzcG9uc2UwARJPCgxMaXN0UHJvZmlsZXMSHi50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVxdWVzdBofLnRlbnRlci52MS5MaXN0UHJvZmlsZXNSZXNwb25zZRJDCghHZXRVc2FnZRIaLnRlbnRlci52MS5HZXRVc2FnZVJlcXVlc3QaGy50ZW50ZXIudjEuR2V0VXNhZ2VSZXNwb25zZRJGCglHZXRDYWxsZXISGy50ZW50ZXIudjEuR2V0Q2FsbGVyUmVxdWVzdBocLnRlbnRlci52MS5HZXRDYWxsZXJSZXNwb25zZWIGcHJvdG8z", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_tenants, file_tenter_v1_types]);
+  fileDesc("Ch10ZW50ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJdGVudGVyLnYxIu0GCgxTcGF3blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIPCgdwcm9maWxlGAIgASgJEikKCmFzc2lnbm1lbnQYAyABKAsyFS50ZW50ZXIudjEuQXNzaWdubWVudBIzCgZpbnB1dHMYBCADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LklucHV0c0VudHJ5EioKB2hpc3RvcnkYBSADKAsyGS50ZW50ZXIudjEuSGlzdG9yeU1lc3NhZ2USEgoKc2Vzc2lvbl9pZBgGIAEoCRIzCgZsYWJlbHMYByADKAsyIy50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LkxhYmVsc0VudHJ5EhgKEHBhcmVudF90aHJlYWRfaWQYCCABKAkSIQoGYnVkZ2V0GAkgASgLMhEudGVudGVyLnYxLkJ1ZGdldBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgKIAEoCBIOCgZkZWx0YXMYCyABKAgSIQoGcG9saWN5GAwgASgLMhEudGVudGVyLnYxLlBvbGljeRITCgthdXRvX2FjY2VwdBgNIAEoCBIXCg9jb252ZXJzYXRpb25faWQYDiABKAkSFAoMYWZ0ZXJfcnVuX2lkGA8gASgJEiYKCXdoZW5fYnVzeRgQIAEoDjITLnRlbnRlci52MS5XaGVuQnVzeRITCgtpbnRlcmFjdGl2ZRgRIAEoCBI5Cgl2YXJpYWJsZXMYEiADKAsyJi50ZW50ZXIudjEuU3Bhd25SZXF1ZXN0LlZhcmlhYmxlc0VudHJ5EhUKDW91dHB1dF9zY2hlbWEYEyABKAkSDQoFbW9kZWwYFCABKAkSEgoKZnJvbV9zdGFydBgVIAEoCBIWCg5kaXNjYXJkX2NoYW5nZRgWIAEoCBIlCghwcmlvcml0eRgXIAEoDjITLnRlbnRlci52MS5Qcmlvcml0eRo/CgtJbnB1dHNFbnRyeRILCgNrZXkYASABKAkSHwoFdmFsdWUYAiABKAsyEC50ZW50ZXIudjEuVmFsdWU6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASKpAQoLRm9ya1JlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSDgoGYXRfc2VxGAMgASgEEiQKBnN0ZWVycxgEIAMoCzIULnRlbnRlci52MS5Gb3JrU3RlZXISEgoKbGl2ZV90b29scxgFIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgGIAEoCBIOCgZkZWx0YXMYByABKAgiKgoJRm9ya1N0ZWVyEgwKBHBhdGgYASABKAkSDwoHbWVzc2FnZRgCIAEoCSJ0CgxSZXJ1blJlcXVlc3QSEgoKcmVxdWVzdF9pZBgBIAEoCRIOCgZydW5faWQYAiABKAkSEgoKbGl2ZV90b29scxgDIAEoCBIcChRjYW5jZWxfb25fZGlzY29ubmVjdBgEIAEoCBIOCgZkZWx0YXMYBSABKAgiSAoQU2V0UG9saWN5UmVxdWVzdBIRCgl0aHJlYWRfaWQYASABKAkSIQoGcG9saWN5GAIgASgLMhEudGVudGVyLnYxLlBvbGljeSIgChFTZXRQb2xpY3lSZXNwb25zZRILCgNzZXEYASABKAQigQEKDkFwcHJvdmVSZXF1ZXN0EhMKC2FwcHJvdmFsX2lkGAEgASgJEiUKCGRlY2lzaW9uGAIgASgOMhMudGVudGVyLnYxLkRlY2lzaW9uEg4KBnJlYXNvbhgDIAEoCRIQCghhcHByb3ZlchgEIAEoCRIRCglhcmd1bWVudHMYBSABKAkiPgoPQXBwcm92ZVJlc3BvbnNlEisKB3NldHRsZWQYASABKAsyGi50ZW50ZXIudjEuQXBwcm92YWxTZXR0bGVkIkYKDUFuc3dlclJlcXVlc3QSEwoLcXVlc3Rpb25faWQYASABKAkSDAoEdGV4dBgCIAEoCRISCgpyZXF1ZXN0X2lkGAMgASgJIj8KDkFuc3dlclJlc3BvbnNlEi0KCGFuc3dlcmVkGAEgASgLMhsudGVudGVyLnYxLlF1ZXN0aW9uQW5zd2VyZWQi0QEKEkxpc3RQZW5kaW5nUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCRIXCg9jb252ZXJzYXRpb25faWQYAyABKAkSOQoGbGFiZWxzGAQgAygLMikudGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdC5MYWJlbHNFbnRyeRIRCglwcmluY2lwYWwYBSABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASJTChNMaXN0UGVuZGluZ1Jlc3BvbnNlEiMKB3BlbmRpbmcYASADKAsyEi50ZW50ZXIudjEuUGVuZGluZxIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkirAMKB1BlbmRpbmcSDgoGcnVuX2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIMCgRwYXRoGAMgASgJEjAKCGFwcHJvdmFsGAQgASgLMhwudGVudGVyLnYxLkFwcHJvdmFsUmVxdWVzdGVkSAASLAoIcXVlc3Rpb24YBSABKAsyGC50ZW50ZXIudjEuUXVlc3Rpb25Bc2tlZEgAEiMKCWFyZ3VtZW50cxgGIAEoCzIQLnRlbnRlci52MS5WYWx1ZRIpCg11bnJlYWRfc3RlZXJzGAcgAygLMhIudGVudGVyLnYxLlN0ZWVyZWQSLQoJY2FsbF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYCSABKAkSLgoGbGFiZWxzGAogAygLMh4udGVudGVyLnYxLlBlbmRpbmcuTGFiZWxzRW50cnkSEQoJcHJpbmNpcGFsGAsgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCBgoEa2luZCItCg1BY2NlcHRSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIMCgR0cmVlGAIgASgJIjMKDkFjY2VwdFJlc3BvbnNlEiEKBmNoYW5nZRgBIAEoCzIRLnRlbnRlci52MS5DaGFuZ2UiHwoNUmV2ZXJ0UmVxdWVzdBIOCgZydW5faWQYASABKAkiMwoOUmV2ZXJ0UmVzcG9uc2USIQoGY2hhbmdlGAEgASgLMhEudGVudGVyLnYxLkNoYW5nZSJIChBHZXRDaGFuZ2VSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZhdF9zZXEYAiABKAQSEQoJYWZ0ZXJfc2VxGAMgASgEIiIKEUdldENoYW5nZVJlc3BvbnNlEg0KBXBhdGNoGAEgASgMIlkKDFN0ZWVyUmVxdWVzdBISCgpyZXF1ZXN0X2lkGAEgASgJEhEKCXRocmVhZF9pZBgCIAEoCRIPCgdtZXNzYWdlGAMgASgJEhEKCWludGVycnVwdBgEIAEoCCIyCg1DYW5jZWxSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIOCgZyZWFzb24YAiABKAkiVwoMV2F0Y2hSZXF1ZXN0EhEKCXRocmVhZF9pZBgBIAEoCRIRCglhZnRlcl9zZXEYAiABKAQSDgoGZGVsdGFzGAMgASgIEhEKCW5vX2ZvbGxvdxgEIAEoCCJGCg1HZXRSdW5SZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCSJ8Cg5HZXRSdW5SZXNwb25zZRIbCgNydW4YASABKAsyDi50ZW50ZXIudjEuUnVuEiIKB3RocmVhZHMYAiADKAsyES50ZW50ZXIudjEuVGhyZWFkEhcKD25leHRfcGFnZV90b2tlbhgDIAEoCRIQCghsYXN0X3NlcRgEIAEoBCLPAwoPTGlzdFJ1bnNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJEiIKBXN0YXRlGAMgASgOMhMudGVudGVyLnYxLlJ1blN0YXRlEjYKBmxhYmVscxgEIAMoCzImLnRlbnRlci52MS5MaXN0UnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgFIAEoCRIYChBwZW5kaW5nX2FwcHJvdmFsGAYgASgIEg8KB3Byb2ZpbGUYByABKAkSIwoHb3V0Y29tZRgIIAEoDjISLnRlbnRlci52MS5PdXRjb21lEhMKC2NvbmZpZ19oYXNoGAkgASgJEjEKDXNwYXduZWRfYWZ0ZXIYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjIKDnNwYXduZWRfYmVmb3JlGAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYDCABKAkSEQoJcHJpbmNpcGFsGA0gASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiSQoQTGlzdFJ1bnNSZXNwb25zZRIcCgRydW5zGAEgAygLMg4udGVudGVyLnYxLlJ1bhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiqgMKEFdhdGNoUnVuc1JlcXVlc3QSIgoFc3RhdGUYASABKA4yEy50ZW50ZXIudjEuUnVuU3RhdGUSNwoGbGFiZWxzGAIgAygLMicudGVudGVyLnYxLldhdGNoUnVuc1JlcXVlc3QuTGFiZWxzRW50cnkSEgoKc2Vzc2lvbl9pZBgDIAEoCRIYChBwZW5kaW5nX2FwcHJvdmFsGAQgASgIEg8KB3Byb2ZpbGUYBSABKAkSIwoHb3V0Y29tZRgGIAEoDjISLnRlbnRlci52MS5PdXRjb21lEhMKC2NvbmZpZ19oYXNoGAcgASgJEjEKDXNwYXduZWRfYWZ0ZXIYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEjIKDnNwYXduZWRfYmVmb3JlGAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIXCg9jb252ZXJzYXRpb25faWQYCiABKAkSEQoJcHJpbmNpcGFsGAsgASgJGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiZQoRV2F0Y2hSdW5zUmVzcG9uc2USHQoDcnVuGAEgASgLMg4udGVudGVyLnYxLlJ1bkgAEikKCWhlYXJ0YmVhdBgCIAEoCzIULnRlbnRlci52MS5IZWFydGJlYXRIAEIGCgRraW5kIiIKEERlbGV0ZVJ1blJlcXVlc3QSDgoGcnVuX2lkGAEgASgJIhMKEURlbGV0ZVJ1blJlc3BvbnNlIoEBChZHZXRDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIRCglwYWdlX3NpemUYAiABKAUSEgoKcGFnZV90b2tlbhgDIAEoCRIUCgxuZXdlc3RfZmlyc3QYBCABKAgSEQoJcHJpbmNpcGFsGAUgASgJIpMBChdHZXRDb252ZXJzYXRpb25SZXNwb25zZRItCgxjb252ZXJzYXRpb24YASABKAsyFy50ZW50ZXIudjEuQ29udmVyc2F0aW9uEjAKCG1lc3NhZ2VzGAIgAygLMh4udGVudGVyLnYxLkNvbnZlcnNhdGlvbk1lc3NhZ2USFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJIkEKGExpc3RDb252ZXJzYXRpb25zUmVxdWVzdBIRCglwYWdlX3NpemUYASABKAUSEgoKcGFnZV90b2tlbhgCIAEoCSJkChlMaXN0Q29udmVyc2F0aW9uc1Jlc3BvbnNlEi4KDWNvbnZlcnNhdGlvbnMYASADKAsyFy50ZW50ZXIudjEuQ29udmVyc2F0aW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJHChlEZWxldGVDb252ZXJzYXRpb25SZXF1ZXN0EhcKD2NvbnZlcnNhdGlvbl9pZBgBIAEoCRIRCglwcmluY2lwYWwYAiABKAkiHAoaRGVsZXRlQ29udmVyc2F0aW9uUmVzcG9uc2UiLgoPR2V0VmFsdWVSZXF1ZXN0Eg4KBnJ1bl9pZBgBIAEoCRILCgNrZXkYAiABKAkiMwoQR2V0VmFsdWVSZXNwb25zZRIfCgVwaWVjZRgBIAEoCzIQLnRlbnRlci52MS5WYWx1ZSJVCg9HZXRUYWJsZVJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgsKA2tleRgCIAEoCRIRCglwYWdlX3NpemUYAyABKAUSEgoKcGFnZV90b2tlbhgEIAEoCSKvAQoQR2V0VGFibGVSZXNwb25zZRInCgdjb2x1bW5zGAEgAygLMhYudGVudGVyLnYxLlRhYmxlQ29sdW1uEiEKBHJvd3MYAiADKAsyEy50ZW50ZXIudjEuVGFibGVSb3cSFwoPbmV4dF9wYWdlX3Rva2VuGAMgASgJEhEKCXJvd19jb3VudBgEIAEoBBIUCgxjb2x1bW5fY291bnQYBSABKA0SDQoFbm90ZXMYBiADKAkiKQoLVGFibGVDb2x1bW4SDAoEbmFtZRgBIAEoCRIMCgRraW5kGAIgASgJIhkKCFRhYmxlUm93Eg0KBWNlbGxzGAEgAygJIjAKEEdldFByb21wdFJlcXVlc3QSDgoGcnVuX2lkGAEgASgJEgwKBGNhbGwYAiABKAQiIQoRR2V0UHJvbXB0UmVzcG9uc2USDAoEanNvbhgBIAEoCSI8ChNMaXN0UHJvZmlsZXNSZXF1ZXN0EhEKCXBhZ2Vfc2l6ZRgBIAEoBRISCgpwYWdlX3Rva2VuGAIgASgJIocBChRMaXN0UHJvZmlsZXNSZXNwb25zZRIkCghwcm9maWxlcxgBIAMoCzISLnRlbnRlci52MS5Qcm9maWxlEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCRIMCgRyb290GAMgASgJEhIKCndvcmtzcGFjZXMYBCADKAkSDgoGbW9kZWxzGAUgAygJIvoECgNSdW4SDgoGcnVuX2lkGAEgASgJEg8KB3Byb2ZpbGUYAiABKAkSDAoEZ29hbBgDIAEoCRIiCgVzdGF0ZRgEIAEoDjITLnRlbnRlci52MS5SdW5TdGF0ZRIjCgdvdXRjb21lGAUgASgOMhIudGVudGVyLnYxLk91dGNvbWUSHwoFdXNhZ2UYBiABKAsyEC50ZW50ZXIudjEuVXNhZ2USKgoGbGFiZWxzGAcgAygLMhoudGVudGVyLnYxLlJ1bi5MYWJlbHNFbnRyeRISCgpzZXNzaW9uX2lkGAggASgJEi4KCnNwYXduX3RpbWUYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAogASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIZChFwZW5kaW5nX2FwcHJvdmFscxgLIAEoDRIRCglwcmluY2lwYWwYDCABKAkSEwoLY29uZmlnX2hhc2gYDSABKAkSFQoNcGFya2VkX3JlYXNvbhgOIAEoCRIXCg9jb252ZXJzYXRpb25faWQYDyABKAkSFAoMYWZ0ZXJfcnVuX2lkGBAgASgJEhkKEXBlbmRpbmdfcXVlc3Rpb25zGBEgASgNEhUKDXNvdXJjZV9ydW5faWQYEiABKAkSEgoKc291cmNlX3NlcRgTIAEoBBIlCghwcmlvcml0eRgUIAEoDjITLnRlbnRlci52MS5Qcmlvcml0eRIXCg93b3Jrc3BhY2Vfcm9vdHMYFSADKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLLBQoGVGhyZWFkEhEKCXRocmVhZF9pZBgBIAEoCRIYChBwYXJlbnRfdGhyZWFkX2lkGAIgASgJEgwKBHBhdGgYAyABKAkSDwoHcHJvZmlsZRgEIAEoCRIMCgRraW5kGAUgASgJEgwKBGdvYWwYBiABKAkSJQoFc3RhdGUYByABKA4yFi50ZW50ZXIudjEuVGhyZWFkU3RhdGUSIwoKd2FpdGluZ19vbhgIIAMoCzIPLnRlbnRlci52MS5XYWl0EiQKCmxhc3RfZXJyb3IYCSABKAsyEC50ZW50ZXIudjEuRXJyb3ISHwoFdXNhZ2UYCiABKAsyEC50ZW50ZXIudjEuVXNhZ2USJwoGcmVzdWx0GAsgASgLMhcudGVudGVyLnYxLlRocmVhZFJlc3VsdBItCgZsYWJlbHMYDCADKAsyHS50ZW50ZXIudjEuVGhyZWFkLkxhYmVsc0VudHJ5Ei4KCnNwYXduX3RpbWUYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGA8gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIvCglhcHByb3ZhbHMYECADKAsyHC50ZW50ZXIudjEuQXBwcm92YWxSZXF1ZXN0ZWQSKQoNdW5yZWFkX3N0ZWVycxgRIAMoCzISLnRlbnRlci52MS5TdGVlcmVkEisKCXF1ZXN0aW9ucxgSIAMoCzIYLnRlbnRlci52MS5RdWVzdGlvbkFza2VkEigKBnBvbGljeRgTIAEoCzIYLnRlbnRlci52MS5Qb2xpY3lJbkZvcmNlGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEieQoEV2FpdBIPCgVtb2RlbBgBIAEoCUgAEg4KBHRvb2wYAiABKAlIABIOCgRzdGVwGAMgASgJSAASDwoFY2hpbGQYBCABKAlIABIpCgVzaW5jZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBAoCb24iwQIKB1Byb2ZpbGUSDAoEbmFtZRgBIAEoCRIMCgRraW5kGAIgASgJEg8KB2JhY2tlbmQYAyABKAkSEwoLZGVzY3JpcHRpb24YBCABKAkSEgoKc3ViX2FnZW50cxgFIAMoCRIOCgZpbnB1dHMYBiADKAkSFQoNb3V0cHV0X3NjaGVtYRgHIAEoCRIQCghoYW5kb2ZmcxgIIAMoCRIRCgl2YXJpYWJsZXMYCSADKAkSGgoSb3V0cHV0X3NjaGVtYV9qc29uGAogASgJEhQKDGluc3RydWN0aW9ucxgLIAEoCRINCgVtb2RlbBgMIAEoCRINCgV0b29scxgNIAMoCRIhCgZwb2xpY3kYDiABKAsyES50ZW50ZXIudjEuUG9saWN5EiEKBmJ1ZGdldBgPIAEoCzIRLnRlbnRlci52MS5CdWRnZXQqfQoIUnVuU3RhdGUSGQoVUlVOX1NUQVRFX1VOU1BFQ0lGSUVEEAASFAoQUlVOX1NUQVRFX1FVRVVFRBABEhUKEVJVTl9TVEFURV9SVU5OSU5HEAISEwoPUlVOX1NUQVRFX0VOREVEEAMSFAoQUlVOX1NUQVRFX1BBUktFRBAEKqwBCgtUaHJlYWRTdGF0ZRIcChhUSFJFQURfU1RBVEVfVU5TUEVDSUZJRUQQABIXChNUSFJFQURfU1RBVEVfUVVFVUVEEAESGAoUVEhSRUFEX1NUQVRFX1JVTk5JTkcQAhIYChRUSFJFQURfU1RBVEVfV0FJVElORxADEhYKElRIUkVBRF9TVEFURV9FTkRFRBAEEhoKFlRIUkVBRF9TVEFURV9WRVJJRllJTkcQBTKeDgoMQWdlbnRTZXJ2aWNlEjUKBVNwYXduEhcudGVudGVyLnYxLlNwYXduUmVxdWVzdBoRLnRlbnRlci52MS5VcGRhdGUwARI1CgVTdGVlchIXLnRlbnRlci52MS5TdGVlclJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNwoGQ2FuY2VsEhgudGVudGVyLnYxLkNhbmNlbFJlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFV2F0Y2gSFy50ZW50ZXIudjEuV2F0Y2hSZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEjMKBEZvcmsSFi50ZW50ZXIudjEuRm9ya1JlcXVlc3QaES50ZW50ZXIudjEuVXBkYXRlMAESNQoFUmVydW4SFy50ZW50ZXIudjEuUmVydW5SZXF1ZXN0GhEudGVudGVyLnYxLlVwZGF0ZTABEkYKCVNldFBvbGljeRIbLnRlbnRlci52MS5TZXRQb2xpY3lSZXF1ZXN0GhwudGVudGVyLnYxLlNldFBvbGljeVJlc3BvbnNlEkAKB0FwcHJvdmUSGS50ZW50ZXIudjEuQXBwcm92ZVJlcXVlc3QaGi50ZW50ZXIudjEuQXBwcm92ZVJlc3BvbnNlEj0KBkFuc3dlchIYLnRlbnRlci52MS5BbnN3ZXJSZXF1ZXN0GhkudGVudGVyLnYxLkFuc3dlclJlc3BvbnNlEkwKC0xpc3RQZW5kaW5nEh0udGVudGVyLnYxLkxpc3RQZW5kaW5nUmVxdWVzdBoeLnRlbnRlci52MS5MaXN0UGVuZGluZ1Jlc3BvbnNlEj0KBkFjY2VwdBIYLnRlbnRlci52MS5BY2NlcHRSZXF1ZXN0GhkudGVudGVyLnYxLkFjY2VwdFJlc3BvbnNlEj0KBlJldmVydBIYLnRlbnRlci52MS5SZXZlcnRSZXF1ZXN0GhkudGVudGVyLnYxLlJldmVydFJlc3BvbnNlEkgKCUdldENoYW5nZRIbLnRlbnRlci52MS5HZXRDaGFuZ2VSZXF1ZXN0GhwudGVudGVyLnYxLkdldENoYW5nZVJlc3BvbnNlMAESPQoGR2V0UnVuEhgudGVudGVyLnYxLkdldFJ1blJlcXVlc3QaGS50ZW50ZXIudjEuR2V0UnVuUmVzcG9uc2USQwoITGlzdFJ1bnMSGi50ZW50ZXIudjEuTGlzdFJ1bnNSZXF1ZXN0GhsudGVudGVyLnYxLkxpc3RSdW5zUmVzcG9uc2USSAoJV2F0Y2hSdW5zEhsudGVudGVyLnYxLldhdGNoUnVuc1JlcXVlc3QaHC50ZW50ZXIudjEuV2F0Y2hSdW5zUmVzcG9uc2UwARJGCglEZWxldGVSdW4SGy50ZW50ZXIudjEuRGVsZXRlUnVuUmVxdWVzdBocLnRlbnRlci52MS5EZWxldGVSdW5SZXNwb25zZRJYCg9HZXRDb252ZXJzYXRpb24SIS50ZW50ZXIudjEuR2V0Q29udmVyc2F0aW9uUmVxdWVzdBoiLnRlbnRlci52MS5HZXRDb252ZXJzYXRpb25SZXNwb25zZRJeChFMaXN0Q29udmVyc2F0aW9ucxIjLnRlbnRlci52MS5MaXN0Q29udmVyc2F0aW9uc1JlcXVlc3QaJC50ZW50ZXIudjEuTGlzdENvbnZlcnNhdGlvbnNSZXNwb25zZRJhChJEZWxldGVDb252ZXJzYXRpb24SJC50ZW50ZXIudjEuRGVsZXRlQ29udmVyc2F0aW9uUmVxdWVzdBolLnRlbnRlci52MS5EZWxldGVDb252ZXJzYXRpb25SZXNwb25zZRJFCghHZXRWYWx1ZRIaLnRlbnRlci52MS5HZXRWYWx1ZVJlcXVlc3QaGy50ZW50ZXIudjEuR2V0VmFsdWVSZXNwb25zZTABEkMKCEdldFRhYmxlEhoudGVudGVyLnYxLkdldFRhYmxlUmVxdWVzdBobLnRlbnRlci52MS5HZXRUYWJsZVJlc3BvbnNlEkgKCUdldFByb21wdBIbLnRlbnRlci52MS5HZXRQcm9tcHRSZXF1ZXN0GhwudGVudGVyLnYxLkdldFByb21wdFJlc3BvbnNlMAESTwoMTGlzdFByb2ZpbGVzEh4udGVudGVyLnYxLkxpc3RQcm9maWxlc1JlcXVlc3QaHy50ZW50ZXIudjEuTGlzdFByb2ZpbGVzUmVzcG9uc2USQwoIR2V0VXNhZ2USGi50ZW50ZXIudjEuR2V0VXNhZ2VSZXF1ZXN0GhsudGVudGVyLnYxLkdldFVzYWdlUmVzcG9uc2USRgoJR2V0Q2FsbGVyEhsudGVudGVyLnYxLkdldENhbGxlclJlcXVlc3QaHC50ZW50ZXIudjEuR2V0Q2FsbGVyUmVzcG9uc2ViBnByb3RvMw", [file_google_protobuf_timestamp, file_tenter_v1_acceptance, file_tenter_v1_conversation, file_tenter_v1_event, file_tenter_v1_policy, file_tenter_v1_tenants, file_tenter_v1_types]);
 
 /**
  * Asks for a new thread.
@@ -777,6 +777,22 @@ export type GetChangeRequest = Message<"tenter.v1.GetChangeRequest"> & {
    * @generated from field: string thread_id = 1;
    */
   threadId: string;
+
+  /**
+   * The patch leads to the thread's files as the log has them at this event. The
+   * thread need not have ended.
+   *
+   * @generated from field: uint64 at_seq = 2;
+   */
+  atSeq: bigint;
+
+  /**
+   * With `at_seq`, and below it: the patch starts from the files at this event, and not
+   * from those that the thread opened. For one call, give its `tool_result`'s `seq` less 1.
+   *
+   * @generated from field: uint64 after_seq = 3;
+   */
+  afterSeq: bigint;
 };
 
 /**
@@ -1462,6 +1478,146 @@ export const GetValueResponseSchema: GenMessage<GetValueResponse> = /*@__PURE__*
   messageDesc(file_tenter_v1_agent_service, 37);
 
 /**
+ * Asks for a table's rows.
+ *
+ * @generated from message tenter.v1.GetTableRequest
+ */
+export type GetTableRequest = Message<"tenter.v1.GetTableRequest"> & {
+  /**
+   * These two are as in GetValueRequest.
+   *
+   * @generated from field: string run_id = 1;
+   */
+  runId: string;
+
+  /**
+   * @generated from field: string key = 2;
+   */
+  key: string;
+
+  /**
+   * Default 100; more than 1,000 means 1,000, and fewer come if they would pass 3 MiB.
+   *
+   * @generated from field: int32 page_size = 3;
+   */
+  pageSize: number;
+
+  /**
+   * @generated from field: string page_token = 4;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tenter.v1.GetTableRequest.
+ * Use `create(GetTableRequestSchema)` to create a new message.
+ */
+export const GetTableRequestSchema: GenMessage<GetTableRequest> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 38);
+
+/**
+ * A table's columns, and a page of its rows.
+ *
+ * @generated from message tenter.v1.GetTableResponse
+ */
+export type GetTableResponse = Message<"tenter.v1.GetTableResponse"> & {
+  /**
+   * The first 200.
+   *
+   * @generated from field: repeated tenter.v1.TableColumn columns = 1;
+   */
+  columns: TableColumn[];
+
+  /**
+   * @generated from field: repeated tenter.v1.TableRow rows = 2;
+   */
+  rows: TableRow[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 3;
+   */
+  nextPageToken: string;
+
+  /**
+   * These two are of the whole table.
+   *
+   * @generated from field: uint64 row_count = 4;
+   */
+  rowCount: bigint;
+
+  /**
+   * @generated from field: uint32 column_count = 5;
+   */
+  columnCount: number;
+
+  /**
+   * Each guess that reading the file took.
+   *
+   * @generated from field: repeated string notes = 6;
+   */
+  notes: string[];
+};
+
+/**
+ * Describes the message tenter.v1.GetTableResponse.
+ * Use `create(GetTableResponseSchema)` to create a new message.
+ */
+export const GetTableResponseSchema: GenMessage<GetTableResponse> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 39);
+
+/**
+ * One column of a table.
+ *
+ * @generated from message tenter.v1.TableColumn
+ */
+export type TableColumn = Message<"tenter.v1.TableColumn"> & {
+  /**
+   * Cut at 1,000 characters, with a mark.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * `boolean`, `numeric`, `datetime`, `categorical` or `text`.
+   *
+   * @generated from field: string kind = 2;
+   */
+  kind: string;
+};
+
+/**
+ * Describes the message tenter.v1.TableColumn.
+ * Use `create(TableColumnSchema)` to create a new message.
+ */
+export const TableColumnSchema: GenMessage<TableColumn> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 40);
+
+/**
+ * One row of a table.
+ *
+ * @generated from message tenter.v1.TableRow
+ */
+export type TableRow = Message<"tenter.v1.TableRow"> & {
+  /**
+   * One for each of `columns`, as text, cut at 1,000 characters with a mark. A missing
+   * value is empty, and a date is in ISO 8601.
+   *
+   * @generated from field: repeated string cells = 1;
+   */
+  cells: string[];
+};
+
+/**
+ * Describes the message tenter.v1.TableRow.
+ * Use `create(TableRowSchema)` to create a new message.
+ */
+export const TableRowSchema: GenMessage<TableRow> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_agent_service, 41);
+
+/**
  * Asks for a model call's request.
  *
  * @generated from message tenter.v1.GetPromptRequest
@@ -1485,7 +1641,7 @@ export type GetPromptRequest = Message<"tenter.v1.GetPromptRequest"> & {
  * Use `create(GetPromptRequestSchema)` to create a new message.
  */
 export const GetPromptRequestSchema: GenMessage<GetPromptRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 38);
+  messageDesc(file_tenter_v1_agent_service, 42);
 
 /**
  * A piece of the document, of at most 1 MiB and cut between characters. Join them in order.
@@ -1504,7 +1660,7 @@ export type GetPromptResponse = Message<"tenter.v1.GetPromptResponse"> & {
  * Use `create(GetPromptResponseSchema)` to create a new message.
  */
 export const GetPromptResponseSchema: GenMessage<GetPromptResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 39);
+  messageDesc(file_tenter_v1_agent_service, 43);
 
 /**
  * Asks for the profiles.
@@ -1530,7 +1686,7 @@ export type ListProfilesRequest = Message<"tenter.v1.ListProfilesRequest"> & {
  * Use `create(ListProfilesRequestSchema)` to create a new message.
  */
 export const ListProfilesRequestSchema: GenMessage<ListProfilesRequest> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 40);
+  messageDesc(file_tenter_v1_agent_service, 44);
 
 /**
  * A page of profiles.
@@ -1556,6 +1712,20 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
    * @generated from field: string root = 3;
    */
   root: string;
+
+  /**
+   * The names that the caller may give as `workspace_roots`.
+   *
+   * @generated from field: repeated string workspaces = 4;
+   */
+  workspaces: string[];
+
+  /**
+   * The aliases under `llm.models`, which the caller may give as a Spawn's `model`.
+   *
+   * @generated from field: repeated string models = 5;
+   */
+  models: string[];
 };
 
 /**
@@ -1563,7 +1733,7 @@ export type ListProfilesResponse = Message<"tenter.v1.ListProfilesResponse"> & {
  * Use `create(ListProfilesResponseSchema)` to create a new message.
  */
 export const ListProfilesResponseSchema: GenMessage<ListProfilesResponse> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 41);
+  messageDesc(file_tenter_v1_agent_service, 45);
 
 /**
  * A run, in brief.
@@ -1706,7 +1876,7 @@ export type Run = Message<"tenter.v1.Run"> & {
  * Use `create(RunSchema)` to create a new message.
  */
 export const RunSchema: GenMessage<Run> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 42);
+  messageDesc(file_tenter_v1_agent_service, 46);
 
 /**
  * One profile working on one assignment.
@@ -1820,6 +1990,14 @@ export type Thread = Message<"tenter.v1.Thread"> & {
    * @generated from field: repeated tenter.v1.QuestionAsked questions = 18;
    */
   questions: QuestionAsked[];
+
+  /**
+   * What it may do now or, once it has ended, what its run's log says that it could.
+   * Unset for a caller that may only converse.
+   *
+   * @generated from field: tenter.v1.PolicyInForce policy = 19;
+   */
+  policy?: PolicyInForce | undefined;
 };
 
 /**
@@ -1827,7 +2005,7 @@ export type Thread = Message<"tenter.v1.Thread"> & {
  * Use `create(ThreadSchema)` to create a new message.
  */
 export const ThreadSchema: GenMessage<Thread> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 43);
+  messageDesc(file_tenter_v1_agent_service, 47);
 
 /**
  * One thing that a thread waits for.
@@ -1877,7 +2055,7 @@ export type Wait = Message<"tenter.v1.Wait"> & {
  * Use `create(WaitSchema)` to create a new message.
  */
 export const WaitSchema: GenMessage<Wait> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 44);
+  messageDesc(file_tenter_v1_agent_service, 48);
 
 /**
  * An agent's definition, from its AGENT.md.
@@ -1944,6 +2122,39 @@ export type Profile = Message<"tenter.v1.Profile"> & {
    * @generated from field: string output_schema_json = 10;
    */
   outputSchemaJson: string;
+
+  /**
+   * Its body, cut at 65,536 characters with a mark.
+   *
+   * @generated from field: string instructions = 11;
+   */
+  instructions: string;
+
+  /**
+   * Set if it has a model of its own.
+   *
+   * @generated from field: string model = 12;
+   */
+  model: string;
+
+  /**
+   * Patterns of the tools that it is offered.
+   *
+   * @generated from field: repeated string tools = 13;
+   */
+  tools: string[];
+
+  /**
+   * These two are what it narrows, for itself and all below it.
+   *
+   * @generated from field: tenter.v1.Policy policy = 14;
+   */
+  policy?: Policy | undefined;
+
+  /**
+   * @generated from field: tenter.v1.Budget budget = 15;
+   */
+  budget?: Budget | undefined;
 };
 
 /**
@@ -1951,7 +2162,7 @@ export type Profile = Message<"tenter.v1.Profile"> & {
  * Use `create(ProfileSchema)` to create a new message.
  */
 export const ProfileSchema: GenMessage<Profile> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_agent_service, 45);
+  messageDesc(file_tenter_v1_agent_service, 49);
 
 /**
  * Where a run is.
@@ -2306,9 +2517,13 @@ export const AgentService: GenService<{
   },
   /**
    * An ended thread's change, whatever became of it, as a patch for `git apply`.
+   * With `at_seq`, it is what any thread had changed by that event.
    * With several workspace roots, each path starts with its root's name.
    *
    *   NOT_FOUND (THREAD_NOT_FOUND). FAILED_PRECONDITION (NO_CHANGE).
+   *   OUT_OF_RANGE (SEQ_PAST_END): `at_seq` is past the end of the log.
+   *   FAILED_PRECONDITION (FILES_NOT_RECORDED): the last call before `at_seq` or
+   *     `after_seq` that could change the thread's files has no `tree`.
    *   FAILED_PRECONDITION (NOT_ACCEPTABLE): this replica lacks the run's files.
    *
    * @generated from rpc tenter.v1.AgentService.GetChange
@@ -2421,6 +2636,18 @@ export const AgentService: GenService<{
     methodKind: "server_streaming";
     input: typeof GetValueRequestSchema;
     output: typeof GetValueResponseSchema;
+  },
+  /**
+   * A table's rows, as the server reads them from its file. GetValue has the file.
+   *
+   *   NOT_FOUND (RUN_NOT_FOUND, VALUE_NOT_FOUND). FAILED_PRECONDITION (NOT_A_TABLE).
+   *
+   * @generated from rpc tenter.v1.AgentService.GetTable
+   */
+  getTable: {
+    methodKind: "unary";
+    input: typeof GetTableRequestSchema;
+    output: typeof GetTableResponseSchema;
   },
   /**
    * The request of one model call, as a JSON document in the shape of a Chat

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenter/v1/policy.proto.
  */
 export const file_tenter_v1_policy: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEi4gEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzEh8KBWhvc3RzGAcgASgLMhAudGVudGVyLnYxLk5hbWVzIhYKBU5hbWVzEg0KBW5hbWVzGAEgAygJIp8BChFBcHByb3ZhbFJlcXVlc3RlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIMCgRjYWxsGAIgASgEEgwKBHRvb2wYAyABKAkSEQoJYXJndW1lbnRzGAQgASgJEi8KC2V4cGlyZV90aW1lGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIVCg1hcmd1bWVudHNfY3V0GAYgASgIIoIBCg9BcHByb3ZhbFNldHRsZWQSEwoLYXBwcm92YWxfaWQYASABKAkSJQoIZGVjaXNpb24YAiABKA4yEy50ZW50ZXIudjEuRGVjaXNpb24SDgoGcmVhc29uGAMgASgJEhAKCGFwcHJvdmVyGAQgASgJEhEKCWFyZ3VtZW50cxgFIAEoCSpWCgdTYW5kYm94EhcKE1NBTkRCT1hfVU5TUEVDSUZJRUQQABIVChFTQU5EQk9YX1JFQURfT05MWRABEhsKF1NBTkRCT1hfV09SS1NQQUNFX1dSSVRFEAIqRQoHTmV0d29yaxIXChNORVRXT1JLX1VOU1BFQ0lGSUVEEAASEAoMTkVUV09SS19OT05FEAESDwoLTkVUV09SS19BTEwQAipLCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhIKDkRFQ0lTSU9OX0FMTE9XEAESEQoNREVDSVNJT05fREVOWRACYgZwcm90bzM", [file_google_protobuf_timestamp]);
+  fileDesc("ChZ0ZW50ZXIvdjEvcG9saWN5LnByb3RvEgl0ZW50ZXIudjEi4gEKBlBvbGljeRIfCgV0b29scxgBIAEoCzIQLnRlbnRlci52MS5OYW1lcxILCgNhc2sYAiADKAkSIwoHc2FuZGJveBgDIAEoDjISLnRlbnRlci52MS5TYW5kYm94EiMKB25ldHdvcmsYBCABKA4yEi50ZW50ZXIudjEuTmV0d29yaxIgCgZza2lsbHMYBSABKAsyEC50ZW50ZXIudjEuTmFtZXMSHQoDbWNwGAYgASgLMhAudGVudGVyLnYxLk5hbWVzEh8KBWhvc3RzGAcgASgLMhAudGVudGVyLnYxLk5hbWVzIpUBCg1Qb2xpY3lJbkZvcmNlEiYKBmxheWVycxgBIAMoCzIWLnRlbnRlci52MS5Qb2xpY3lMYXllchIjCgdzYW5kYm94GAIgASgOMhIudGVudGVyLnYxLlNhbmRib3gSIwoHbmV0d29yaxgDIAEoDjISLnRlbnRlci52MS5OZXR3b3JrEhIKCmxheWVyc19jdXQYBCABKAgiZwoLUG9saWN5TGF5ZXISJwoGc291cmNlGAEgASgOMhcudGVudGVyLnYxLlBvbGljeVNvdXJjZRIMCgRwYXRoGAIgASgJEiEKBnBvbGljeRgDIAEoCzIRLnRlbnRlci52MS5Qb2xpY3kiFgoFTmFtZXMSDQoFbmFtZXMYASADKAkinwEKEUFwcHJvdmFsUmVxdWVzdGVkEhMKC2FwcHJvdmFsX2lkGAEgASgJEgwKBGNhbGwYAiABKAQSDAoEdG9vbBgDIAEoCRIRCglhcmd1bWVudHMYBCABKAkSLwoLZXhwaXJlX3RpbWUYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhUKDWFyZ3VtZW50c19jdXQYBiABKAgiggEKD0FwcHJvdmFsU2V0dGxlZBITCgthcHByb3ZhbF9pZBgBIAEoCRIlCghkZWNpc2lvbhgCIAEoDjITLnRlbnRlci52MS5EZWNpc2lvbhIOCgZyZWFzb24YAyABKAkSEAoIYXBwcm92ZXIYBCABKAkSEQoJYXJndW1lbnRzGAUgASgJKpcBCgxQb2xpY3lTb3VyY2USHQoZUE9MSUNZX1NPVVJDRV9VTlNQRUNJRklFRBAAEhYKElBPTElDWV9TT1VSQ0VfSE9TVBABEhkKFVBPTElDWV9TT1VSQ0VfUFJPRklMRRACEhcKE1BPTElDWV9TT1VSQ0VfU1BBV04QAxIcChhQT0xJQ1lfU09VUkNFX1NFVF9QT0xJQ1kQBCpWCgdTYW5kYm94EhcKE1NBTkRCT1hfVU5TUEVDSUZJRUQQABIVChFTQU5EQk9YX1JFQURfT05MWRABEhsKF1NBTkRCT1hfV09SS1NQQUNFX1dSSVRFEAIqRQoHTmV0d29yaxIXChNORVRXT1JLX1VOU1BFQ0lGSUVEEAASEAoMTkVUV09SS19OT05FEAESDwoLTkVUV09SS19BTEwQAipLCghEZWNpc2lvbhIYChRERUNJU0lPTl9VTlNQRUNJRklFRBAAEhIKDkRFQ0lTSU9OX0FMTE9XEAESEQoNREVDSVNJT05fREVOWRACYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * One layer of permissions. A call may do what the host, every ancestor and the
@@ -81,6 +81,77 @@ export const PolicySchema: GenMessage<Policy> = /*@__PURE__*/
   messageDesc(file_tenter_v1_policy, 0);
 
 /**
+ * All that binds one thread. Patterns cannot be merged, so a call must fit every layer.
+ *
+ * @generated from message tenter.v1.PolicyInForce
+ */
+export type PolicyInForce = Message<"tenter.v1.PolicyInForce"> & {
+  /**
+   * Those that narrow anything: the host's, and then each thread's from the root down.
+   *
+   * @generated from field: repeated tenter.v1.PolicyLayer layers = 1;
+   */
+  layers: PolicyLayer[];
+
+  /**
+   * These two are the narrowest of any layer, and are always set.
+   *
+   * @generated from field: tenter.v1.Sandbox sandbox = 2;
+   */
+  sandbox: Sandbox;
+
+  /**
+   * @generated from field: tenter.v1.Network network = 3;
+   */
+  network: Network;
+
+  /**
+   * Some `layers` are left out, since they would pass 256 KiB.
+   *
+   * @generated from field: bool layers_cut = 4;
+   */
+  layersCut: boolean;
+};
+
+/**
+ * Describes the message tenter.v1.PolicyInForce.
+ * Use `create(PolicyInForceSchema)` to create a new message.
+ */
+export const PolicyInForceSchema: GenMessage<PolicyInForce> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_policy, 1);
+
+/**
+ * A policy, and who set it.
+ *
+ * @generated from message tenter.v1.PolicyLayer
+ */
+export type PolicyLayer = Message<"tenter.v1.PolicyLayer"> & {
+  /**
+   * @generated from field: tenter.v1.PolicySource source = 1;
+   */
+  source: PolicySource;
+
+  /**
+   * The thread that it was set on. Empty for the host's.
+   *
+   * @generated from field: string path = 2;
+   */
+  path: string;
+
+  /**
+   * @generated from field: tenter.v1.Policy policy = 3;
+   */
+  policy?: Policy | undefined;
+};
+
+/**
+ * Describes the message tenter.v1.PolicyLayer.
+ * Use `create(PolicyLayerSchema)` to create a new message.
+ */
+export const PolicyLayerSchema: GenMessage<PolicyLayer> = /*@__PURE__*/
+  messageDesc(file_tenter_v1_policy, 2);
+
+/**
  * A list that narrows, so that an empty one differs from none.
  *
  * @generated from message tenter.v1.Names
@@ -97,7 +168,7 @@ export type Names = Message<"tenter.v1.Names"> & {
  * Use `create(NamesSchema)` to create a new message.
  */
 export const NamesSchema: GenMessage<Names> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_policy, 1);
+  messageDesc(file_tenter_v1_policy, 3);
 
 /**
  * A tool call waits for Approve.
@@ -152,7 +223,7 @@ export type ApprovalRequested = Message<"tenter.v1.ApprovalRequested"> & {
  * Use `create(ApprovalRequestedSchema)` to create a new message.
  */
 export const ApprovalRequestedSchema: GenMessage<ApprovalRequested> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_policy, 2);
+  messageDesc(file_tenter_v1_policy, 4);
 
 /**
  * Every `approval_requested` gets exactly one.
@@ -195,7 +266,51 @@ export type ApprovalSettled = Message<"tenter.v1.ApprovalSettled"> & {
  * Use `create(ApprovalSettledSchema)` to create a new message.
  */
 export const ApprovalSettledSchema: GenMessage<ApprovalSettled> = /*@__PURE__*/
-  messageDesc(file_tenter_v1_policy, 3);
+  messageDesc(file_tenter_v1_policy, 5);
+
+/**
+ * What set a layer.
+ *
+ * @generated from enum tenter.v1.PolicySource
+ */
+export enum PolicySource {
+  /**
+   * @generated from enum value: POLICY_SOURCE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * `policy` in fabric.md, as it was when the run began and as it is now.
+   *
+   * @generated from enum value: POLICY_SOURCE_HOST = 1;
+   */
+  HOST = 1,
+
+  /**
+   * @generated from enum value: POLICY_SOURCE_PROFILE = 2;
+   */
+  PROFILE = 2,
+
+  /**
+   * The thread's Spawn, or its parent's `delegate`.
+   *
+   * @generated from enum value: POLICY_SOURCE_SPAWN = 3;
+   */
+  SPAWN = 3,
+
+  /**
+   * SetPolicy, on this run or on the source of a fork or a rerun.
+   *
+   * @generated from enum value: POLICY_SOURCE_SET_POLICY = 4;
+   */
+  SET_POLICY = 4,
+}
+
+/**
+ * Describes the enum tenter.v1.PolicySource.
+ */
+export const PolicySourceSchema: GenEnum<PolicySource> = /*@__PURE__*/
+  enumDesc(file_tenter_v1_policy, 0);
 
 /**
  * Whether files may be written.
@@ -225,7 +340,7 @@ export enum Sandbox {
  * Describes the enum tenter.v1.Sandbox.
  */
 export const SandboxSchema: GenEnum<Sandbox> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_policy, 0);
+  enumDesc(file_tenter_v1_policy, 1);
 
 /**
  * Whether commands may reach beyond their sandbox.
@@ -253,7 +368,7 @@ export enum Network {
  * Describes the enum tenter.v1.Network.
  */
 export const NetworkSchema: GenEnum<Network> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_policy, 1);
+  enumDesc(file_tenter_v1_policy, 2);
 
 /**
  * The answer to an approval request.
@@ -281,5 +396,5 @@ export enum Decision {
  * Describes the enum tenter.v1.Decision.
  */
 export const DecisionSchema: GenEnum<Decision> = /*@__PURE__*/
-  enumDesc(file_tenter_v1_policy, 2);
+  enumDesc(file_tenter_v1_policy, 3);
 

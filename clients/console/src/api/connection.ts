@@ -1,0 +1,61 @@
+// Whether what the page shows is current, and trying again when it is not.
+import { Store } from "../store";
+import { isPassing, needsToken } from "./errors";
+
+const FIRST_PAUSE_MS = 250;
+const LONGEST_PAUSE_MS = 3000;
+
+/** Since when some view has been out of touch with the server. */
+export const outOfDateSince = new Store<number | undefined>(undefined);
+/** Why the server wants a token. It is set until one has been accepted. */
+export const tokenRefusal = new Store<unknown>(undefined);
+
+const failing = new Set<object>();
+
+function setFailing(source: object, isFailing: boolean): void {
+  if (isFailing) failing.add(source);
+  else failing.delete(source);
+  outOfDateSince.set(failing.size > 0 ? (outOfDateSince.get() ?? Date.now()) : undefined);
+}
+
+/** Resolves early if `signal` aborts. */
+export function pause(ms: number, signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const done = () => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", done);
+      resolve();
+    };
+    const timer = setTimeout(done, signal.aborted ? 0 : ms);
+    signal.addEventListener("abort", done);
+  });
+}
+
+/**
+ * Repeats `attempt` for as long as the server is away, and has the page say so meanwhile. An attempt that lasts, such
+ * as a stream, calls `reached` once it has heard from the server.
+ */
+export async function untilAnswered<T>(attempt: (reached: () => void) => Promise<T>, signal: AbortSignal): Promise<T> {
+  const source = {};
+  let pauseMs = FIRST_PAUSE_MS;
+  const reached = () => {
+    pauseMs = FIRST_PAUSE_MS;
+    setFailing(source, false);
+  };
+  try {
+    for (;;) {
+      try {
+        return await attempt(reached);
+      } catch (error) {
+        signal.throwIfAborted();
+        if (needsToken(error)) tokenRefusal.set(error);
+        if (!isPassing(error)) throw error;
+      }
+      setFailing(source, true);
+      await pause(pauseMs * (0.5 + Math.random() / 2), signal);
+      pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS);
+    }
+  } finally {
+    setFailing(source, false);
+  }
+}

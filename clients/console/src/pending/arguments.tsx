@@ -1,0 +1,49 @@
+// A tool call's arguments. A string is shown as the tool gets it, with real line ends, and not in JSON's escapes.
+import { useMemo } from "preact/hooks";
+import { parseJson, stringifyJson } from "tenter/web";
+
+import { indented, revealed } from "../format";
+import { LongText } from "../ui/text";
+
+const SUMMARY_CHARS = 200;
+/** The arguments that say most about a call of a built-in tool. */
+const TELLING = ["command", "agent", "pattern", "path", "query", "key"];
+
+/** Each argument's name and text. Unset if the model wrote no JSON object. */
+function named(json: string): [string, string][] | undefined {
+  try {
+    const parsed = parseJson(json);
+    if (typeof parsed !== "object" || parsed === null || Array.isArray(parsed)) return undefined;
+    return Object.entries(parsed).map(([name, value]) => [
+      name,
+      typeof value === "string" && value ? value : indented(stringifyJson(value)),
+    ]);
+  } catch {
+    return undefined;
+  }
+}
+
+export function summaryOfArguments(json: string): string {
+  const all = named(json) ?? [["", json]];
+  const telling = TELLING.flatMap((key) => all.filter(([name]) => name === key));
+  const texts = (telling.length > 0 ? telling : all).map(([, text]) => text.slice(0, SUMMARY_CHARS));
+  return revealed(texts.join(" · ").slice(0, SUMMARY_CHARS));
+}
+
+export function Arguments({ json, isWhole }: { json: string; isWhole?: boolean }) {
+  const all = useMemo(() => named(json), [json]);
+  if (!all) return <LongText text={json} isCode isWhole={isWhole} />;
+  if (all.length === 0) return <p class="muted">No arguments.</p>;
+  return (
+    <dl class="arguments">
+      {all.map(([name, text]) => (
+        <div key={name}>
+          <dt>{revealed(name)}</dt>
+          <dd>
+            <LongText text={text} isCode isWhole={isWhole} />
+          </dd>
+        </div>
+      ))}
+    </dl>
+  );
+}
