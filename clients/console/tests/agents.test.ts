@@ -17,7 +17,7 @@ test("the config is a tree, and each agent has its own address", async (t) => {
   const { page } = await start(t, TEAM);
   await page.goto("#/agents");
   const tree = page.getByRole("navigation", { name: "Agents" });
-  await tree.getByRole("link", { name: "lead supervisor · default" }).waitFor();
+  await tree.getByRole("link", { name: "lead supervisor · root" }).waitFor();
   const below = tree.locator("li").first().locator("li").getByRole("link");
   assert.deepEqual(await below.locator(".clip").allTextContents(), ["team", "writer", "writer"]);
 

@@ -44,7 +44,7 @@ function Branches({ nodes, current, root }: { nodes: Node[]; current: string | u
       {nodes.map(({ name, profile, isHandoff, isRepeated, children }) => {
         const notes = [
           profile?.kind ?? "outside your scope",
-          name === root && "default",
+          name === root && "root",
           isHandoff && "handoff",
           isRepeated && "as above",
         ];

@@ -35,7 +35,7 @@ export class Rights {
     return this.start && this.#controls(principal);
   }
 
-  /** Accept, Revert, Fork and Rerun. */
+  /** Accept, Revert, Fork and Rerun, and Steer and Cancel below the root. */
   operate(principal: string): boolean {
     return this.configure && this.#controls(principal);
   }

@@ -1,4 +1,5 @@
-import { useRef } from "preact/hooks";
+import type { RefObject } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import type { proto } from "tenter/web";
 
 import { useSession } from "../api/session";
@@ -13,6 +14,8 @@ import { Empty, Loaded } from "../ui/states";
 import { Labels } from "../ui/text";
 import { RelativeTime } from "../ui/time";
 
+const POINTER_PAUSE_MS = 600;
+
 function idOf({ kind }: proto.Pending): string {
   return (kind.case === "approval" ? kind.value.approvalId : kind.value?.questionId) ?? "";
 }
@@ -24,12 +27,26 @@ function useInOrderOfArrival(items: proto.Pending[]): proto.Pending[] {
   return items.toSorted((one, other) => (places.get(idOf(one)) ?? 0) - (places.get(idOf(other)) ?? 0));
 }
 
+/** When a card goes, those below it move up. A click that was meant for it must not land on the next. */
+function usePointerPause(items: proto.Pending[]): RefObject<HTMLDivElement | null> {
+  const page = useRef<HTMLDivElement>(null);
+  const earlier = useRef<string[]>([]);
+  useLayoutEffect(() => {
+    const now = items.map(idOf);
+    const hasMoved = earlier.current.some((id, place) => place < now.length && now[place] !== id);
+    earlier.current = now;
+    if (hasMoved) page.current?.animate({ pointerEvents: ["none", "none"] }, POINTER_PAUSE_MS);
+  });
+  return page;
+}
+
 export function InboxPage({ pending }: { pending: List<proto.Pending> }) {
   useTitle("Inbox");
   useObserved(pending.load);
   const items = useInOrderOfArrival(pending.load.value?.items ?? []);
+  const page = usePointerPause(items);
   return (
-    <div class="page narrow">
+    <div ref={page} class="page narrow">
       <h1>Inbox</h1>
       <Loaded load={pending.load}>
         {() =>

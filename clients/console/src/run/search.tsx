@@ -5,7 +5,7 @@ import type { proto } from "tenter/web";
 import { counted, revealed } from "../format";
 import { threadHref } from "../route";
 import { LongList } from "../ui/long-list";
-import { Empty, Notice } from "../ui/states";
+import { Empty } from "../ui/states";
 import type { Entry } from "./log/entry";
 import type { RunLog } from "./log/run-log";
 import type { ThreadLog } from "./log/thread-log";
@@ -113,11 +113,11 @@ export function SearchResults({ log, query }: { log: RunLog; query: string }) {
           {matches.length === 1 ? "1 match" : `${matches.length.toLocaleString("en-US")} matches`}
         </h2>
       </div>
-      <div class="scrolls padded" tabIndex={0} role="region" aria-label="Matches">
+      <div class="scrolls matches" tabIndex={0} role="region" aria-label="Matches">
         {unread > 0 && (
-          <Notice>
+          <p class="muted small-print">
             Tables and large values are stored apart from the log, so {counted(unread, "value")} could not be searched.
-          </Notice>
+          </p>
         )}
         {matches.length === 0 && <Empty icon="search" title="No event holds that text" />}
         <LongList items={matches} rowHeight={64}>

@@ -1,4 +1,4 @@
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import type { proto } from "tenter/web";
 
 import { useSession } from "../api/session";
@@ -26,7 +26,9 @@ interface PaneProps {
 
 export function ThreadPane({ thread, linked, rootChange, onSettled }: PaneProps) {
   const { may } = useSession();
-  const { maySteer, hasEnded } = useRun();
+  const { maySteer: maySteerRoot, mayOperate, hasEnded } = useRun();
+  // One who only converses has no say in how the root has the work done.
+  const maySteer = thread.parent ? mayOperate : maySteerRoot;
   const [isCancelling, setCancelling] = useState(false);
   const tabs = [
     { name: "", title: "Transcript" },
@@ -43,8 +45,13 @@ export function ThreadPane({ thread, linked, rootChange, onSettled }: PaneProps)
   ].filter(({ isHidden }) => !isHidden);
   const wanted = useRoute().query.get("tab");
   const tab = tabs.find(({ name }) => name === wanted) ?? tabs[0];
+  const pane = useRef<HTMLElement>(null);
+  useEffect(() => {
+    // On a phone the pane lies below the tree, and a link to one of its tabs would seem to do nothing.
+    if (wanted) pane.current?.scrollIntoView({ block: "nearest" });
+  }, [wanted]);
   return (
-    <section class="thread-pane" aria-label="Thread">
+    <section ref={pane} class="thread-pane" aria-label="Thread">
       <div class="pane-head">
         <h2 class="clip" title={thread.path}>
           {thread.parent && <span class="muted">{thread.parent.path}/</span>}

@@ -1,4 +1,4 @@
-import type { proto } from "tenter/web";
+import { Outcome, type proto } from "tenter/web";
 
 import { msOf } from "../../format";
 import { NEEDS_PERSON, QUEUED, RUNNING, type Status, statusOfOutcome } from "../../ui/status";
@@ -90,6 +90,8 @@ export class ThreadLog {
   }
 
   get status(): Status {
+    // A reviewer that refuses the work has still ended OK, which would read as its approval.
+    if (this.isReviewer && this.result?.outcome === Outcome.OK) return { label: "Done", tone: "quiet", icon: "shield" };
     if (this.result) return statusOfOutcome(this.result.outcome);
     if (this.isStopping) return { ...RUNNING, label: "Stopping" };
     if (this.startMs === undefined) return QUEUED;

@@ -82,7 +82,7 @@ function Children({ thread }: { thread: ThreadLog }) {
             <tr key={id}>
               <td>
                 <a href={threadHref(id, { tab: "budget" })}>{name}</a>{" "}
-                {isReviewer && <span class="muted">paid apart</span>}
+                {isReviewer && <span class="badge quiet">paid apart</span>}
               </td>
               <td class="number">{whole(used.modelCalls)}</td>
               <td class="number">{whole(used.tokens)}</td>

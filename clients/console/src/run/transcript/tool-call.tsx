@@ -44,14 +44,14 @@ function Details({ entry, call }: { entry: Entry; call: proto.ToolCall }) {
   const written = textOf(call.arguments);
   return (
     <>
+      {entry.changedFiles && may.inspect && (
+        <PatchView threadId={entry.first.threadId} afterSeq={resultSeq - 1} atSeq={resultSeq} />
+      )}
       {written ? <Arguments json={written} /> : <ValueView value={call.arguments} look="code" />}
       {result?.output && (
         <Part name="Output">
           <ValueView value={result.output} look="code" />
         </Part>
-      )}
-      {entry.changedFiles && may.inspect && (
-        <PatchView threadId={entry.first.threadId} afterSeq={resultSeq - 1} atSeq={resultSeq} />
       )}
       {rights && (
         <p class="muted small-print">

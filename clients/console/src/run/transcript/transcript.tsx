@@ -30,7 +30,7 @@ export function Transcript({ thread, linked }: { thread: ThreadLog; linked: Entr
           </LongList>
         </div>
       </div>
-      {!isFollowing && (!thread.result || thread.entries.length > 30) && (
+      {!isFollowing && (!thread.result || thread.entries.length > 12) && (
         <div class="to-end">
           <button type="button" class="small" onClick={() => setFollowing(true)}>
             <Icon name="down" /> Latest

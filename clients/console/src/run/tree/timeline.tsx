@@ -4,7 +4,7 @@ import type { Activity, Span, ThreadLog } from "../log/thread-log";
 import type { TimeScale } from "./time-scale";
 
 const WIDTH = 1000;
-const NARROWEST_BAR = 4;
+const NARROWEST_BAR = 7;
 /** In the order of drawing, so the later lie on top. */
 const ACTIVITIES: Activity[] = ["verifying", "step", "model", "tool", "person"];
 const KEYS = {
