@@ -6,7 +6,7 @@ import type { Page, Request } from "playwright-core";
 import { assertWholeLog, ofKind } from "../../typescript/tests/support/helpers.js";
 import { startModel } from "../../typescript/tests/support/model.js";
 import { assertAccessible, start } from "./support/console.js";
-import { entry, eventually, logOf, NEVER, row, runStatus, steer, transcript } from "./support/run-page.js";
+import { entry, eventually, logOf, NEVER, runStatus, steer, transcript } from "./support/run-page.js";
 
 const POET = { fabric: { root: "poet" }, agents: { poet: { kind: "llm" } } };
 /** Its runs go on until they are told to finish. */
@@ -20,6 +20,11 @@ const PATIENT = {
 
 function outOfDate(page: Page) {
   return page.getByRole("status").getByText("Out of date");
+}
+
+/** Once it is there, a steer has to wait for the next. */
+function modelCall(page: Page) {
+  return transcript(page).getByRole("link", { name: "Prompt" });
 }
 
 /** Gives the methods of the calls that the page has open. */
@@ -101,7 +106,7 @@ test("eight tabs on live runs all stay live and can act, over six connections", 
     const run = await client.spawn(`Poem ${number}`);
     const page = await profile.newPage();
     await page.goto(`#/runs/${run.id}`);
-    await row(page, "poet", "Running").waitFor();
+    await modelCall(page).waitFor();
     tabs.push({ run, page });
   }
   // The last tab goes first, so that it acts while the first ones hold all the streams.
@@ -125,6 +130,7 @@ test("a tab holds two streams, whatever it has looked at and however many steers
     const run = await client.spawn(goal);
     await page.goto(`#/runs/${run.id}`);
     await page.getByRole("heading", { name: goal }).waitFor();
+    await modelCall(page).waitFor();
     for (const count of [1, 2]) {
       await steer(page, "Take your time.");
       await eventually(() => transcript(page).getByText("Not read yet").count(), count);

@@ -178,7 +178,9 @@ test("each view of a thread survives a reload, and fits a screen of 375 px", asy
   const overflowing = () =>
     page
       .locator("html, main, .scrolls")
-      .evaluateAll((boxes) => boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.getAttribute("class")));
+      .evaluateAll((boxes) =>
+        boxes.filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.getAttribute("class")),
+      );
   for (const [name, text] of Object.entries(views)) {
     const view = await openTab(page, name);
     await page.reload();
