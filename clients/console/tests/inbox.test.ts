@@ -118,7 +118,9 @@ test("edited arguments replace the model's, and those that cannot are refused wi
   const id = await begin(client, "Write.");
   await page.goto("#/inbox");
   await button(page, "Edit").click();
-  assert.deepEqual(JSON.parse(await field(page, "Arguments").inputValue()), WRITE.arguments);
+  await field(page, "path").fill("other.txt");
+  await button(page, "As JSON").click();
+  assert.deepEqual(JSON.parse(await field(page, "Arguments").inputValue()), { ...WRITE.arguments, path: "other.txt" });
   for (const [text, words] of [
     ['{"path": ', "no JSON"],
     ["[]", "must be a JSON object"],

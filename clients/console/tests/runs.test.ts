@@ -37,7 +37,7 @@ test("the list says that it loads and that it is empty, and then follows each ru
   const stalled = await begin(client, "Stall.");
   await begin(client, "Ask.");
   await page.getByRole("row", { name: "Running Stall." }).waitFor();
-  await page.getByRole("row", { name: "Needs you Ask." }).waitFor();
+  await page.getByRole("row", { name: "Needs input Ask." }).waitFor();
   await assertAccessible(page);
   await client.cancel(stalled);
   await page.getByRole("row", { name: "Cancelled Stall." }).waitFor();
