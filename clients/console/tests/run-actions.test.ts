@@ -108,7 +108,7 @@ test("questions are answered, and calls allowed or denied, in the transcript", a
   const { page, client } = await start(t, { ...FIXER, replies });
   const run = await client.spawn("Translate", { interactive: true, policy: { ask: ["edit_file"] } });
   await page.goto(`#/runs/${run.id}?tab=budget`);
-  await runStatus(page, "Needs you").waitFor();
+  await runStatus(page, "Needs input").waitFor();
   await page.getByRole("link", { name: "Go to the approval" }).click();
   const approval = page.getByRole("group", { name: "Approval of edit_file" });
   await approval.getByText("uno").waitFor();
@@ -237,7 +237,7 @@ test("a fork of a run that waits for an approval asks for its own", async (t) =>
     await approval.filter({ hasText: word }).getByRole("button", { name: "Allow" }).click();
   await runStatus(page, "OK").waitFor();
   await row(page, "fixer", "OK").waitFor();
-  assert.equal(await page.getByText(/Needs you|Go to the approval/).count(), 0);
+  assert.equal(await page.getByText(/Needs input|Go to the approval/).count(), 0);
   assert.equal((await client.getRun(run.id)).run.pendingApprovals, 1);
 });
 

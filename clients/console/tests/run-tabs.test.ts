@@ -88,7 +88,7 @@ test("Checks shows each round with its output, and leads to the reviewer", async
   await openTab(page, "Checks");
   const [failed, passed] = [section(page, "Round 1: Verification failed"), section(page, "Round 2: Verified")];
   assert.match(await failed.innerText(), /Exit 1[^]*It failed before the change too\.\s+found 2/);
-  assert.match(await passed.innerText(), /Passed[^]*found 3[^]*Review approved[^]*Three is right\./);
+  assert.match(await passed.innerText(), /Review approved[^]*Three is right\.[^]*Passed[^]*found 3/);
   await assertAccessible(page);
 
   await passed.getByRole("link", { name: "The reviewer’s transcript" }).click();

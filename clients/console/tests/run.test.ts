@@ -106,7 +106,7 @@ test("a long wait for a person is drawn shorter", async (t) => {
   const run = await client.spawn("Ask", { interactive: true });
   await page.clock.setFixedTime(Date.now() + 3_600_000);
   await page.goto(`#/runs/${run.id}`);
-  await row(page, "reader", "Needs you").waitFor();
+  await row(page, "reader", "Needs input").waitFor();
   await page.getByText("Idle, drawn shorter").waitFor();
   const { left, right } = await bar(page, "reader", "person");
   assert.ok(right > 0.999 && left > 0.5, `the wait is drawn from ${left} to ${right}`);
