@@ -57,7 +57,7 @@ fn in_brief(profile: &fabric::Profile, definition: &Definition) -> Profile {
     }
 }
 
-/// For a caller that could read all this in prompts and logs too.
+/// For a caller that may read prompts, which hold the instructions too.
 fn in_full(profile: &fabric::Profile, definition: &Definition) -> Profile {
     Profile {
         // For want of a description, this is the start of the instructions.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use prost::Message;
 
 use super::call::CallHeaders;
-use super::caller::{CONVERSE, Caller, READ, not_permitted};
+use super::caller::{CONVERSE, Caller, READ, READ_ALL_OF, not_permitted};
 use super::error::{ApiError, invalid, too_large};
 use super::paging::Pager;
 use super::service::Api;
@@ -188,7 +188,7 @@ impl Api {
             total: Some(total),
             start_time: request.start_time.map(|_| start_of(hours.start).into()),
             end_time: request.end_time.map(|_| start_of(hours.end).into()),
-            label_keys: settings.usage_labels.iter().cloned().collect(),
+            label_keys: settings.usage_labels.iter().filter(|_| caller.may_any(READ_ALL_OF)).cloned().collect(),
             ..GetUsageResponse::default()
         };
         // Places sort as the items do: the rows by their values, and then the quotas in the config's order.

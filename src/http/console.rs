@@ -13,7 +13,6 @@ use sha2::{Digest, Sha256};
 use tonic::body::Body;
 
 use super::response::{Response, whole, wrong_method};
-use crate::grpc::text_of;
 use crate::util::blocking;
 
 /// The page runs only its own script, calls only this server, and shows only images that it has fetched by an RPC.
@@ -74,8 +73,12 @@ impl File {
             Some(prepared) => prepared,
             None => blocking::always(|| self.prepared.get_or_init(|| prepare(self.bytes))).await,
         };
-        let listed = |name| text_of(&head.headers, name).unwrap_or_default().split(',').map(str::trim);
-        let mut response = if listed("if-none-match").any(|tag| tag == etag) {
+        let listed = |name| {
+            let lines = head.headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+            lines.flat_map(|line| line.split(',')).map(str::trim)
+        };
+        let is_current = |tag: &str| tag == "*" || tag.trim_start_matches("W/") == etag.trim_start_matches("W/");
+        let mut response = if listed("if-none-match").any(is_current) {
             let mut unchanged = Response::new(Body::empty());
             *unchanged.status_mut() = StatusCode::NOT_MODIFIED;
             unchanged
@@ -96,7 +99,8 @@ impl File {
 /// Of one entry of `accept-encoding`, such as `gzip;q=0.8`.
 fn takes_gzip(entry: &str) -> bool {
     let (coding, weight) = entry.split_once(';').unwrap_or((entry, ""));
-    coding.trim().eq_ignore_ascii_case("gzip") && weight.trim().trim_start_matches("q=").parse() != Ok(0.0_f32)
+    coding.trim().eq_ignore_ascii_case("gzip")
+        && weight.trim().trim_start_matches(['q', 'Q', '=']).parse() != Ok(0.0_f32)
 }
 
 fn prepare(bytes: &[u8]) -> Prepared {

@@ -195,6 +195,7 @@ impl Run {
             shown_limits: None,
             fixed_policies,
             live_policy: None,
+            live_policies_at_end: Box::default(),
             work: None,
             input_keys: spawned.input_keys.clone(),
             labels: inherited.unwrap_or_else(|| Arc::new(spawned.labels.clone())),
@@ -369,7 +370,10 @@ impl Run {
 
     fn end(&mut self, no: ThreadNo, result: &ThreadResult, record: &Record, at: Moment) {
         self.drop_deadline(no);
+        let live_policies =
+            self.lineage(no).filter_map(|above| Some((above, self[above].live_policy.clone()?))).collect();
         let thread = &mut self[no];
+        thread.live_policies_at_end = live_policies;
         thread.phase = Phase::Ended(Arc::new(result.clone()));
         thread.ended = Some(at);
         let path = thread.path.clone();

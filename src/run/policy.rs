@@ -68,7 +68,7 @@ impl Run {
         let trusted = need.trusted || (self[thread].reviews.is_some() && need.tool == "read_value");
         let host = [&*self.bounds.policy, &self.pinned_policy].map(|policy| ("the host", policy));
         let threads =
-            self.lineage(thread).flat_map(|no| self[no].layers().map(move |(_, policy)| (&*self[no].path, policy)));
+            self.lineage(thread).flat_map(|no| self[no].layers().map(move |policy| (&*self[no].path, policy)));
         permit(host.into_iter().chain(threads), &Need { trusted, ..need.clone() })
     }
 
@@ -78,10 +78,11 @@ impl Run {
             Some(&*self.bounds.policy).filter(|now| self[thread].ended.is_none() && **now != self.pinned_policy);
         let host = [&self.pinned_policy].into_iter().chain(of_today).map(|policy| (PolicySource::Host, "", policy));
         let lineage: Vec<ThreadNo> = self.lineage(thread).collect();
-        let threads = lineage
-            .into_iter()
-            .rev()
-            .flat_map(|no| self[no].layers().map(move |(source, policy)| (source, &*self[no].path, policy)));
+        let threads = lineage.into_iter().rev().flat_map(|no| {
+            let fixed = self[no].fixed_policies.iter().map(|(source, policy)| (*source, policy));
+            let live = self.live_policy_for(thread, no).map(|policy| (PolicySource::SetPolicy, policy));
+            fixed.chain(live).map(move |(source, policy)| (source, &*self[no].path, policy))
+        });
         let mut in_force = PolicyInForce::default();
         in_force.set_sandbox(Sandbox::WorkspaceWrite);
         in_force.set_network(Network::All);
@@ -101,6 +102,16 @@ impl Run {
             }
         }
         in_force
+    }
+
+    /// The layer that SetPolicy has put on `above`, as it binds `thread` now or did when that ended.
+    fn live_policy_for(&self, thread: ThreadNo, above: ThreadNo) -> Option<&Policy> {
+        match self[thread].ended {
+            None => self[above].live_policy.as_deref(),
+            Some(_) => {
+                self[thread].live_policies_at_end.iter().find(|(no, _)| *no == above).map(|(_, policy)| &**policy)
+            }
+        }
     }
 
     pub(super) fn may_ask_user(&self, thread: ThreadNo) -> bool {

@@ -117,7 +117,9 @@ pub struct Thread {
     pub shown_limits: Option<ShownLimits>,
     /// The policies from the profile, the Spawn request and the run's source. SetPolicy cannot loosen them.
     pub(super) fixed_policies: Vec<(PolicySource, Policy)>,
-    pub(super) live_policy: Option<Box<Policy>>,
+    pub(super) live_policy: Option<Arc<Policy>>,
+    /// Once it has ended: the `live_policy` that each thread of its lineage had then.
+    pub(super) live_policies_at_end: Box<[(ThreadNo, Arc<Policy>)]>,
     /// Boxed, since most threads have none.
     pub(super) work: Option<Box<WorkState>>,
     pub input_keys: Vec<String>,
@@ -371,9 +373,8 @@ impl Thread {
         self.work.get_or_insert_default()
     }
 
-    pub(super) fn layers(&self) -> impl Iterator<Item = (PolicySource, &Policy)> {
-        let fixed = self.fixed_policies.iter().map(|(source, policy)| (*source, policy));
-        fixed.chain(self.live_policy.as_deref().map(|policy| (PolicySource::SetPolicy, policy)))
+    pub(super) fn layers(&self) -> impl Iterator<Item = &Policy> {
+        self.fixed_policies.iter().map(|(_, policy)| policy).chain(self.live_policy.as_deref())
     }
 
     /// The parent, if this thread also spends from its budget. A reviewer does not: the host pays for it.

@@ -31,6 +31,7 @@ impl Run {
             goal: first_chars(&root.assignment.goal, GOAL_CHARS).to_owned(),
             state: state.into(),
             outcome: root.result().map_or(0, |result| result.outcome),
+            change_state: root.result().and_then(|result| result.change.as_ref()).map_or(0, |change| change.state),
             usage: Some(root.ledger.used),
             config_hash: self.pin.clone(),
             parked_reason: self.parked_reason.clone().unwrap_or_default(),

@@ -76,7 +76,7 @@ impl Run {
     /// The part of `apply` for policy, approvals, files and verification.
     pub(super) fn apply_to_work(&mut self, no: ThreadNo, record: &Record) -> Option<()> {
         match (record.kind()?, &record.detail) {
-            (Kind::PolicySet(policy), _) => self[no].live_policy = Some(policy.clone()),
+            (Kind::PolicySet(policy), _) => self[no].live_policy = Some(policy.clone().into()),
             (Kind::ApprovalRequested(request), detail) => {
                 let tool = self.open_tool_mut(no, request.call)?;
                 tool.approval_id = Some(request.approval_id.clone());

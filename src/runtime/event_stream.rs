@@ -68,12 +68,17 @@ impl EventStream {
     pub fn new(host: Arc<Host>, run: &Run, live: Option<&RunHandle>, no: ThreadNo, after: u64, view: View) -> Self {
         let path = run[no].path.clone();
         let feed = match live {
-            _ if !view.follow => None,
-            Some(handle) => Some(handle.feed.clone()),
-            None => run.is_asleep.then(|| host.sleeping_feeds.join(&run.id, run.last_seq)),
+            Some(handle) => (view.follow || view.deltas).then(|| handle.feed.clone()),
+            None => (view.follow && run.is_asleep).then(|| host.sleeping_feeds.join(&run.id, run.last_seq)),
         };
-        let live =
-            feed.map(|feed| (feed.clone(), feed.subscribe(path.clone(), view.deltas, host.buffers.streams.hold())));
+        let live = feed.map(|feed| {
+            let held = host.buffers.streams.hold();
+            let subscription = match view.follow {
+                true => feed.subscribe(path.clone(), view.deltas, held),
+                false => feed.text_so_far(path.clone(), run.last_seq, held),
+            };
+            (feed, subscription)
+        });
         Self {
             held: host.buffers.streams.hold(),
             host,
@@ -147,6 +152,7 @@ impl EventStream {
                         () = silence => return Ok(Some(self.heartbeat(String::new()))),
                     }
                 }
+                _ if !self.view.follow => break,
                 _ if self.host.is_draining() => return Err(Rejection::ShuttingDown),
                 _ => return Err(Rejection::OwnedElsewhere),
             }

@@ -90,23 +90,22 @@ impl Feed {
 
     pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
         let mut published = lock(&self.0);
-        let mut queue = Queue {
-            stored_through: published.last_seq,
-            closed: published.closed,
-            held,
-            updates: VecDeque::new(),
-            bytes: 0,
-        };
-        for answer in published.answers.values().filter(|answer| deltas && is_within(&answer.path, &path)) {
-            queue.add_live(answer.text.len(), || Kind::Delta(Delta::clone(answer)));
-        }
-        let subscription =
-            Arc::new(Subscription { path, deltas, queue: Mutex::new(queue), news: Notify::new(), text: Notify::new() });
+        let subscription = published.subscription(path, deltas, held);
         let subscribers = &mut published.subscribers;
         if subscribers.len() == subscribers.capacity() {
             subscribers.retain(|subscriber| subscriber.strong_count() > 0);
         }
         subscribers.push(Arc::downgrade(&subscription));
+        subscription
+    }
+
+    /// For a stream that does not follow: the log up to `last_seq`, and then the text so far of the calls in flight.
+    pub fn text_so_far(&self, path: Arc<str>, last_seq: u64, held: Held) -> Arc<Subscription> {
+        let subscription = lock(&self.0).subscription(path, true, held);
+        let mut queue = lock(&subscription.queue);
+        queue.stored_through = last_seq;
+        queue.closed = true;
+        drop(queue);
         subscription
     }
 
@@ -177,6 +176,16 @@ impl Piece<'_> {
 }
 
 impl Published {
+    /// It gets nothing more unless it is added to `subscribers`.
+    fn subscription(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
+        let mut queue =
+            Queue { stored_through: self.last_seq, closed: self.closed, held, updates: VecDeque::new(), bytes: 0 };
+        for answer in self.answers.values().filter(|answer| deltas && is_within(&answer.path, &path)) {
+            queue.add_live(answer.text.len(), || Kind::Delta(Delta::clone(answer)));
+        }
+        Arc::new(Subscription { path, deltas, queue: Mutex::new(queue), news: Notify::new(), text: Notify::new() })
+    }
+
     fn keep(&mut self, piece: &Piece) {
         // A new attempt starts at 0 again.
         if piece.offset == 0 {

@@ -35,7 +35,7 @@ async fn a_file_is_compressed_for_those_who_ask_and_not_sent_to_those_who_have_i
     let script = |header, value: &str| sent(server.request("GET", "/console.js").header(header, value));
     let built = std::fs::read(repository().join("clients/console/dist/console.js")).unwrap();
 
-    for refusing in ["identity", "br, gzip;q=0"] {
+    for refusing in ["identity", "br, gzip;q=0", "gzip; Q=0.0"] {
         assert_eq!(script("accept-encoding", refusing).await.bytes().await.unwrap(), built, "{refusing}");
     }
     let compressed = script("accept-encoding", "br, GZIP;q=0.5").await;
@@ -45,7 +45,9 @@ async fn a_file_is_compressed_for_those_who_ask_and_not_sent_to_those_who_have_i
     flate2::read::GzDecoder::new(&*compressed.bytes().await.unwrap()).read_to_end(&mut unpacked).unwrap();
     assert_eq!(unpacked, built);
 
-    assert_eq!(script("if-none-match", &format!("\"older\", {etag}")).await.status(), 304);
+    for current in [&format!("\"older\", {etag}"), etag.trim_start_matches("W/"), "*"] {
+        assert_eq!(script("if-none-match", current).await.status(), 304, "{current}");
+    }
     assert_eq!(script("if-none-match", "\"older\"").await.status(), 200);
 }
 

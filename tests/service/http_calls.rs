@@ -28,6 +28,24 @@ async fn resume(server: &Server, run: &str, last_seen: u64) -> Reading {
     Reading::of(watch.header("last-event-id", last_seen)).await
 }
 
+#[tokio::test]
+async fn a_watch_that_does_not_follow_ends_with_the_text_so_far() {
+    let (project, model, _gate) = held_in_mid_answer("").await;
+    let server = project.serve(&model).await;
+    let run = spawn_and_drop(&server).await;
+    text_of_deltas(&mut resume(&server, &run, 3).await, "one two three").await;
+
+    let poll = async |after: u64, deltas: bool| {
+        let request = WatchRequest { thread_id: run.clone(), after_seq: after, deltas, no_follow: true };
+        let mut watch = Following::from(server.client().watch(request).await.unwrap());
+        watch.drain().await.unwrap();
+        (watch.log.0.len(), watch.deltas.iter().map(|delta| &*delta.text).collect::<String>())
+    };
+    assert_eq!(poll(0, true).await, (3, "one two three".to_owned()));
+    assert_eq!(poll(3, true).await, (0, "one two three".to_owned()));
+    assert_eq!(poll(0, false).await, (3, String::new()));
+}
+
 async fn text_of_deltas(events: &mut Reading, wanted: &str) {
     let mut text = String::new();
     while text != wanted {

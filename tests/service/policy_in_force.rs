@@ -41,6 +41,27 @@ async fn a_thread_shows_each_layer_that_binds_it_also_once_its_run_has_ended() {
 }
 
 #[tokio::test]
+async fn a_thread_that_has_ended_keeps_the_layers_that_it_had_then() {
+    let project = Project::team("", "backend: tools", &["a"]);
+    let gate = Gate::default();
+    let model = Model::playing([("lead", vec![calls([delegate("a")]), text("x ").until(&gate)])]).await;
+    let server = project.serve(&model).await;
+    let mut run = server.spawn(goal("g")).await;
+    run.until("lead/a ended").await;
+    let id = run.id();
+    server.set_policy(&id, read_only()).await;
+
+    let sandboxes = async |server: &Server| {
+        server.get_run(&id).await.threads.iter().map(|thread| rights(thread).0).collect::<Vec<_>>()
+    };
+    assert_eq!(sandboxes(&server).await, [Sandbox::ReadOnly, Sandbox::WorkspaceWrite]);
+    gate.open();
+    run.finish().await;
+    server.stop().await;
+    assert_eq!(sandboxes(&project.serve(&model).await).await, [Sandbox::ReadOnly, Sandbox::WorkspaceWrite]);
+}
+
+#[tokio::test]
 async fn the_hosts_policy_of_today_is_shown_only_on_threads_that_it_can_still_bind() {
     let project = Project::solo("");
     let model = Model::answering([text("done"), held()]).await;

@@ -49,4 +49,5 @@ async fn one_who_only_converses_learns_nothing_of_how_an_agent_works() {
         Profile { name: "solo".into(), kind: "llm".into(), backend: "fabric".into(), ..Profile::default() }
     );
     assert!(page.workspaces.is_empty() && page.models.is_empty());
+    assert!(server.as_caller("user").await.usage(GetUsageRequest::default()).await.unwrap().label_keys.is_empty());
 }

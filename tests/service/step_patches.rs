@@ -1,4 +1,4 @@
-//! GetChange with `at_seq` and `after_seq`: what a thread had changed at an event, and what one step changed.
+//! Looking at a change before it is accepted: what a thread had changed at an event, and what one step changed.
 
 use crate::support::*;
 
@@ -59,6 +59,17 @@ async fn a_merge_is_a_step_of_the_parent_and_a_childs_edit_is_not() {
     assert_eq!(edits(server.patch_between(&format!("{}.1", log.id()), 0, edited).await), ["-one", "+two"]);
     assert_eq!(reason(server.patch_between(log.id(), 0, edited).await), "NO_CHANGE");
     assert_eq!(edits(server.patch_between(log.id(), merged - 1, merged).await), ["-one", "+two"]);
+}
+
+#[tokio::test]
+async fn a_list_of_runs_says_which_change_waits_to_be_accepted() {
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([write("b.txt", "new")])])]).await;
+    let server = project.serve(&model).await;
+    let log = server.run(goal("g")).await;
+    assert_eq!(server.runs().await[0].change_state(), ChangeState::Pending);
+    server.accept(&log).await.unwrap();
+    assert_eq!(server.runs().await[0].change_state(), ChangeState::Merged);
 }
 
 #[tokio::test]

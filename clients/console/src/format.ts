@@ -8,8 +8,15 @@ const WHOLE = new Intl.NumberFormat("en-US");
 const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
-/** Controls and formatting marks, which a screen hides or which reorder what follows. Emoji need the joiner. */
-const HIDDEN = /(?![\t\n\u200d]|\r\n|\r$)[\p{Cc}\p{Cf}]/gu;
+/**
+ * Characters that a screen hides, draws as a space, or lets reorder what follows. The joiner and the selector that an
+ * emoji needs are none, and nor are the usual line ends.
+ */
+const HIDDEN =
+  /(?![ \t\n]|\r\n)(?!(?<=\p{Extended_Pictographic})\ufe0f)(?!(?<=[\p{Extended_Pictographic}\p{Emoji_Modifier}]\ufe0f?)\u200d\p{Extended_Pictographic})[\p{Cc}\p{Cf}\p{Z}\p{Default_Ignorable_Code_Point}]/gu;
+/** What a terminal would draw as a colour or a weight. */
+// eslint-disable-next-line no-control-regex -- It begins with the escape character.
+const COLOUR_CODE = /\x1b\[[\d;]*m/g;
 
 /** Milliseconds since 1970. */
 export function msOf(time: Timestamp | undefined): number {
@@ -35,8 +42,8 @@ export function tokensOf(usage: { inputTokens: bigint; outputTokens: bigint } | 
 export function dollars(microUsd: Count): string {
   const usd = Number(microUsd) / 1e6;
   if (usd > 0 && usd < 0.0001) return "<$0.0001";
-  const digits = usd > 0 && usd < 1 ? 4 : 2;
-  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: digits })}`;
+  const digits = usd < 1 && Number(microUsd) % 10_000 !== 0 ? 4 : 2;
+  return `$${usd.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
 /** A cost of 0 mostly means that the model has no price, so it is not shown as free. */
@@ -93,12 +100,27 @@ export function capitalised(text: string): string {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
-/** Spells out the characters with which code or a name could look like another. */
+function spelled(mark: string): string {
+  return `⟨U+${(mark.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}⟩`;
+}
+
+/** Spells out the characters with which code could look like other code. */
 export function revealed(text: string): string {
-  return text.replace(
-    HIDDEN,
-    (mark) => `⟨U+${(mark.codePointAt(0) ?? 0).toString(16).toUpperCase().padStart(4, "0")}⟩`,
-  );
+  return text.replace(HIDDEN, spelled);
+}
+
+/** The same for a name, which could also use a line end to look like two. */
+export function revealedName(name: string): string {
+  return revealed(name).replace(/[\t\r\n]/g, spelled);
+}
+
+/** For prose, where odd spaces are usual: only the marks that make text read in another order than it has. */
+export function inOwnOrder(text: string): string {
+  return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, spelled);
+}
+
+export function withoutColours(output: string): string {
+  return output.replace(COLOUR_CODE, "");
 }
 
 /** Lays JSON out without parsing its numbers, so that long ones keep their digits. Other text is left as it is. */

@@ -1713,7 +1713,8 @@ type WatchRequest struct {
 	// 0 starts at the beginning.
 	AfterSeq uint64 `protobuf:"varint,2,opt,name=after_seq,json=afterSeq,proto3" json:"after_seq,omitempty"`
 	Deltas   bool   `protobuf:"varint,3,opt,name=deltas,proto3" json:"deltas,omitempty"`
-	// Closes after the events that exist now, without waiting for more.
+	// Closes after the events that exist now, without waiting for more. With `deltas`, the
+	// replica that owns the run adds the text so far of the model calls in flight.
 	NoFollow      bool `protobuf:"varint,4,opt,name=no_follow,json=noFollow,proto3" json:"no_follow,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3383,8 +3384,10 @@ type Run struct {
 	Priority  Priority `protobuf:"varint,20,opt,name=priority,proto3,enum=tenter.v1.Priority" json:"priority,omitempty"`
 	// The workspaces that it works on.
 	WorkspaceRoots []string `protobuf:"bytes,21,rep,name=workspace_roots,json=workspaceRoots,proto3" json:"workspace_roots,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Of the root's change, once it has ended with one. ListRuns lacks it for runs that release 0.1.0 ended.
+	ChangeState   ChangeState `protobuf:"varint,22,opt,name=change_state,json=changeState,proto3,enum=tenter.v1.ChangeState" json:"change_state,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Run) Reset() {
@@ -3564,6 +3567,13 @@ func (x *Run) GetWorkspaceRoots() []string {
 	return nil
 }
 
+func (x *Run) GetChangeState() ChangeState {
+	if x != nil {
+		return x.ChangeState
+	}
+	return ChangeState_CHANGE_STATE_UNSPECIFIED
+}
+
 // One profile working on one assignment.
 type Thread struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -3594,8 +3604,8 @@ type Thread struct {
 	UnreadSteers []*Steered `protobuf:"bytes,17,rep,name=unread_steers,json=unreadSteers,proto3" json:"unread_steers,omitempty"`
 	// Its calls that wait for Answer.
 	Questions []*QuestionAsked `protobuf:"bytes,18,rep,name=questions,proto3" json:"questions,omitempty"`
-	// What it may do now or, once it has ended, what its run's log says that it could.
-	// Unset for a caller that may only converse.
+	// What it may do now or, once it has ended, what it could then. For that, the host's
+	// layer is the one that the run began with. Unset for a caller that may only converse.
 	Policy        *PolicyInForce `protobuf:"bytes,19,opt,name=policy,proto3" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -4322,7 +4332,7 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
 	"workspaces\x18\x04 \x03(\tR\n" +
 	"workspaces\x12\x16\n" +
-	"\x06models\x18\x05 \x03(\tR\x06models\"\xf1\x06\n" +
+	"\x06models\x18\x05 \x03(\tR\x06models\"\xac\a\n" +
 	"\x03Run\x12\x15\n" +
 	"\x06run_id\x18\x01 \x01(\tR\x05runId\x12\x18\n" +
 	"\aprofile\x18\x02 \x01(\tR\aprofile\x12\x12\n" +
@@ -4350,7 +4360,8 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"\n" +
 	"source_seq\x18\x13 \x01(\x04R\tsourceSeq\x12/\n" +
 	"\bpriority\x18\x14 \x01(\x0e2\x13.tenter.v1.PriorityR\bpriority\x12'\n" +
-	"\x0fworkspace_roots\x18\x15 \x03(\tR\x0eworkspaceRoots\x1a9\n" +
+	"\x0fworkspace_roots\x18\x15 \x03(\tR\x0eworkspaceRoots\x129\n" +
+	"\fchange_state\x18\x16 \x01(\x0e2\x16.tenter.v1.ChangeStateR\vchangeState\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\a\n" +
@@ -4546,14 +4557,15 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(*Conversation)(nil),               // 78: tenter.v1.Conversation
 	(*ConversationMessage)(nil),        // 79: tenter.v1.ConversationMessage
 	(*Usage)(nil),                      // 80: tenter.v1.Usage
-	(*Error)(nil),                      // 81: tenter.v1.Error
-	(*ThreadResult)(nil),               // 82: tenter.v1.ThreadResult
-	(*PolicyInForce)(nil),              // 83: tenter.v1.PolicyInForce
-	(*GetUsageRequest)(nil),            // 84: tenter.v1.GetUsageRequest
-	(*GetCallerRequest)(nil),           // 85: tenter.v1.GetCallerRequest
-	(*Update)(nil),                     // 86: tenter.v1.Update
-	(*GetUsageResponse)(nil),           // 87: tenter.v1.GetUsageResponse
-	(*GetCallerResponse)(nil),          // 88: tenter.v1.GetCallerResponse
+	(ChangeState)(0),                   // 81: tenter.v1.ChangeState
+	(*Error)(nil),                      // 82: tenter.v1.Error
+	(*ThreadResult)(nil),               // 83: tenter.v1.ThreadResult
+	(*PolicyInForce)(nil),              // 84: tenter.v1.PolicyInForce
+	(*GetUsageRequest)(nil),            // 85: tenter.v1.GetUsageRequest
+	(*GetCallerRequest)(nil),           // 86: tenter.v1.GetCallerRequest
+	(*Update)(nil),                     // 87: tenter.v1.Update
+	(*GetUsageResponse)(nil),           // 88: tenter.v1.GetUsageResponse
+	(*GetCallerResponse)(nil),          // 89: tenter.v1.GetCallerResponse
 }
 var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	61, // 0: tenter.v1.SpawnRequest.assignment:type_name -> tenter.v1.Assignment
@@ -4609,80 +4621,81 @@ var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	74, // 50: tenter.v1.Run.spawn_time:type_name -> google.protobuf.Timestamp
 	74, // 51: tenter.v1.Run.end_time:type_name -> google.protobuf.Timestamp
 	66, // 52: tenter.v1.Run.priority:type_name -> tenter.v1.Priority
-	1,  // 53: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
-	50, // 54: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
-	81, // 55: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
-	80, // 56: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
-	82, // 57: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
-	60, // 58: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
-	74, // 59: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
-	74, // 60: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
-	74, // 61: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
-	70, // 62: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
-	73, // 63: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
-	71, // 64: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
-	83, // 65: tenter.v1.Thread.policy:type_name -> tenter.v1.PolicyInForce
-	74, // 66: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
-	64, // 67: tenter.v1.Profile.policy:type_name -> tenter.v1.Policy
-	63, // 68: tenter.v1.Profile.budget:type_name -> tenter.v1.Budget
-	72, // 69: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
-	2,  // 70: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
-	21, // 71: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
-	22, // 72: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
-	23, // 73: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
-	3,  // 74: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
-	5,  // 75: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
-	6,  // 76: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
-	8,  // 77: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
-	10, // 78: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
-	12, // 79: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
-	15, // 80: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
-	17, // 81: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
-	19, // 82: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
-	24, // 83: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
-	26, // 84: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
-	28, // 85: tenter.v1.AgentService.WatchRuns:input_type -> tenter.v1.WatchRunsRequest
-	30, // 86: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
-	32, // 87: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
-	34, // 88: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
-	36, // 89: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
-	38, // 90: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
-	40, // 91: tenter.v1.AgentService.GetTable:input_type -> tenter.v1.GetTableRequest
-	44, // 92: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
-	46, // 93: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
-	84, // 94: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
-	85, // 95: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
-	86, // 96: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
-	86, // 97: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
-	86, // 98: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
-	86, // 99: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
-	86, // 100: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
-	86, // 101: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
-	7,  // 102: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
-	9,  // 103: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
-	11, // 104: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
-	13, // 105: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
-	16, // 106: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
-	18, // 107: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
-	20, // 108: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
-	25, // 109: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
-	27, // 110: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
-	29, // 111: tenter.v1.AgentService.WatchRuns:output_type -> tenter.v1.WatchRunsResponse
-	31, // 112: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
-	33, // 113: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
-	35, // 114: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
-	37, // 115: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
-	39, // 116: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
-	41, // 117: tenter.v1.AgentService.GetTable:output_type -> tenter.v1.GetTableResponse
-	45, // 118: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
-	47, // 119: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
-	87, // 120: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
-	88, // 121: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
-	96, // [96:122] is the sub-list for method output_type
-	70, // [70:96] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	81, // 53: tenter.v1.Run.change_state:type_name -> tenter.v1.ChangeState
+	1,  // 54: tenter.v1.Thread.state:type_name -> tenter.v1.ThreadState
+	50, // 55: tenter.v1.Thread.waiting_on:type_name -> tenter.v1.Wait
+	82, // 56: tenter.v1.Thread.last_error:type_name -> tenter.v1.Error
+	80, // 57: tenter.v1.Thread.usage:type_name -> tenter.v1.Usage
+	83, // 58: tenter.v1.Thread.result:type_name -> tenter.v1.ThreadResult
+	60, // 59: tenter.v1.Thread.labels:type_name -> tenter.v1.Thread.LabelsEntry
+	74, // 60: tenter.v1.Thread.spawn_time:type_name -> google.protobuf.Timestamp
+	74, // 61: tenter.v1.Thread.start_time:type_name -> google.protobuf.Timestamp
+	74, // 62: tenter.v1.Thread.end_time:type_name -> google.protobuf.Timestamp
+	70, // 63: tenter.v1.Thread.approvals:type_name -> tenter.v1.ApprovalRequested
+	73, // 64: tenter.v1.Thread.unread_steers:type_name -> tenter.v1.Steered
+	71, // 65: tenter.v1.Thread.questions:type_name -> tenter.v1.QuestionAsked
+	84, // 66: tenter.v1.Thread.policy:type_name -> tenter.v1.PolicyInForce
+	74, // 67: tenter.v1.Wait.since:type_name -> google.protobuf.Timestamp
+	64, // 68: tenter.v1.Profile.policy:type_name -> tenter.v1.Policy
+	63, // 69: tenter.v1.Profile.budget:type_name -> tenter.v1.Budget
+	72, // 70: tenter.v1.SpawnRequest.InputsEntry.value:type_name -> tenter.v1.Value
+	2,  // 71: tenter.v1.AgentService.Spawn:input_type -> tenter.v1.SpawnRequest
+	21, // 72: tenter.v1.AgentService.Steer:input_type -> tenter.v1.SteerRequest
+	22, // 73: tenter.v1.AgentService.Cancel:input_type -> tenter.v1.CancelRequest
+	23, // 74: tenter.v1.AgentService.Watch:input_type -> tenter.v1.WatchRequest
+	3,  // 75: tenter.v1.AgentService.Fork:input_type -> tenter.v1.ForkRequest
+	5,  // 76: tenter.v1.AgentService.Rerun:input_type -> tenter.v1.RerunRequest
+	6,  // 77: tenter.v1.AgentService.SetPolicy:input_type -> tenter.v1.SetPolicyRequest
+	8,  // 78: tenter.v1.AgentService.Approve:input_type -> tenter.v1.ApproveRequest
+	10, // 79: tenter.v1.AgentService.Answer:input_type -> tenter.v1.AnswerRequest
+	12, // 80: tenter.v1.AgentService.ListPending:input_type -> tenter.v1.ListPendingRequest
+	15, // 81: tenter.v1.AgentService.Accept:input_type -> tenter.v1.AcceptRequest
+	17, // 82: tenter.v1.AgentService.Revert:input_type -> tenter.v1.RevertRequest
+	19, // 83: tenter.v1.AgentService.GetChange:input_type -> tenter.v1.GetChangeRequest
+	24, // 84: tenter.v1.AgentService.GetRun:input_type -> tenter.v1.GetRunRequest
+	26, // 85: tenter.v1.AgentService.ListRuns:input_type -> tenter.v1.ListRunsRequest
+	28, // 86: tenter.v1.AgentService.WatchRuns:input_type -> tenter.v1.WatchRunsRequest
+	30, // 87: tenter.v1.AgentService.DeleteRun:input_type -> tenter.v1.DeleteRunRequest
+	32, // 88: tenter.v1.AgentService.GetConversation:input_type -> tenter.v1.GetConversationRequest
+	34, // 89: tenter.v1.AgentService.ListConversations:input_type -> tenter.v1.ListConversationsRequest
+	36, // 90: tenter.v1.AgentService.DeleteConversation:input_type -> tenter.v1.DeleteConversationRequest
+	38, // 91: tenter.v1.AgentService.GetValue:input_type -> tenter.v1.GetValueRequest
+	40, // 92: tenter.v1.AgentService.GetTable:input_type -> tenter.v1.GetTableRequest
+	44, // 93: tenter.v1.AgentService.GetPrompt:input_type -> tenter.v1.GetPromptRequest
+	46, // 94: tenter.v1.AgentService.ListProfiles:input_type -> tenter.v1.ListProfilesRequest
+	85, // 95: tenter.v1.AgentService.GetUsage:input_type -> tenter.v1.GetUsageRequest
+	86, // 96: tenter.v1.AgentService.GetCaller:input_type -> tenter.v1.GetCallerRequest
+	87, // 97: tenter.v1.AgentService.Spawn:output_type -> tenter.v1.Update
+	87, // 98: tenter.v1.AgentService.Steer:output_type -> tenter.v1.Update
+	87, // 99: tenter.v1.AgentService.Cancel:output_type -> tenter.v1.Update
+	87, // 100: tenter.v1.AgentService.Watch:output_type -> tenter.v1.Update
+	87, // 101: tenter.v1.AgentService.Fork:output_type -> tenter.v1.Update
+	87, // 102: tenter.v1.AgentService.Rerun:output_type -> tenter.v1.Update
+	7,  // 103: tenter.v1.AgentService.SetPolicy:output_type -> tenter.v1.SetPolicyResponse
+	9,  // 104: tenter.v1.AgentService.Approve:output_type -> tenter.v1.ApproveResponse
+	11, // 105: tenter.v1.AgentService.Answer:output_type -> tenter.v1.AnswerResponse
+	13, // 106: tenter.v1.AgentService.ListPending:output_type -> tenter.v1.ListPendingResponse
+	16, // 107: tenter.v1.AgentService.Accept:output_type -> tenter.v1.AcceptResponse
+	18, // 108: tenter.v1.AgentService.Revert:output_type -> tenter.v1.RevertResponse
+	20, // 109: tenter.v1.AgentService.GetChange:output_type -> tenter.v1.GetChangeResponse
+	25, // 110: tenter.v1.AgentService.GetRun:output_type -> tenter.v1.GetRunResponse
+	27, // 111: tenter.v1.AgentService.ListRuns:output_type -> tenter.v1.ListRunsResponse
+	29, // 112: tenter.v1.AgentService.WatchRuns:output_type -> tenter.v1.WatchRunsResponse
+	31, // 113: tenter.v1.AgentService.DeleteRun:output_type -> tenter.v1.DeleteRunResponse
+	33, // 114: tenter.v1.AgentService.GetConversation:output_type -> tenter.v1.GetConversationResponse
+	35, // 115: tenter.v1.AgentService.ListConversations:output_type -> tenter.v1.ListConversationsResponse
+	37, // 116: tenter.v1.AgentService.DeleteConversation:output_type -> tenter.v1.DeleteConversationResponse
+	39, // 117: tenter.v1.AgentService.GetValue:output_type -> tenter.v1.GetValueResponse
+	41, // 118: tenter.v1.AgentService.GetTable:output_type -> tenter.v1.GetTableResponse
+	45, // 119: tenter.v1.AgentService.GetPrompt:output_type -> tenter.v1.GetPromptResponse
+	47, // 120: tenter.v1.AgentService.ListProfiles:output_type -> tenter.v1.ListProfilesResponse
+	88, // 121: tenter.v1.AgentService.GetUsage:output_type -> tenter.v1.GetUsageResponse
+	89, // 122: tenter.v1.AgentService.GetCaller:output_type -> tenter.v1.GetCallerResponse
+	97, // [97:123] is the sub-list for method output_type
+	71, // [71:97] is the sub-list for method input_type
+	71, // [71:71] is the sub-list for extension type_name
+	71, // [71:71] is the sub-list for extension extendee
+	0,  // [0:71] is the sub-list for field type_name
 }
 
 func init() { file_tenter_v1_agent_service_proto_init() }

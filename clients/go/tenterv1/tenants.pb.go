@@ -335,7 +335,7 @@ type GetUsageResponse struct {
 	EndTime   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
 	// Some `quotas` are left out, since there are over 100,000. Ask for one principal or label.
 	QuotasCut bool `protobuf:"varint,7,opt,name=quotas_cut,json=quotasCut,proto3" json:"quotas_cut,omitempty"`
-	// The keys of the labels that usage is kept by now.
+	// The keys of the labels that usage is kept by now. Empty for a caller that may only converse.
 	LabelKeys     []string `protobuf:"bytes,8,rep,name=label_keys,json=labelKeys,proto3" json:"label_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

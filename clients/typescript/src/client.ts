@@ -128,11 +128,13 @@ export abstract class BaseClient implements Disposable {
   }
 
   /** Sends a message to a thread. Resolves to true once a model has answered it, or false if the thread ends first. */
-  steer(threadId: string, message: string, { interrupt, requestId, signal }: SteerOptions = {}): Promise<boolean> {
+  steer(threadId: string, message: string, options: SteerOptions = {}): Promise<boolean> {
+    const { interrupt, requestId, onSteered, signal } = options;
     const request = { requestId: requestId || randomUuid(), threadId, message, interrupt };
-    return this.#caller.command(rpc.steer, request, signal, ({ kind }) =>
-      kind.case === "steerSettled" ? kind.value.delivered === true : undefined,
-    );
+    return this.#caller.command(rpc.steer, request, signal, ({ kind }) => {
+      if (kind.case === "steered") onSteered?.();
+      return kind.case === "steerSettled" ? kind.value.delivered === true : undefined;
+    });
   }
 
   /** Stops a thread and all below it, and resolves once they have stopped. A thread that has ended keeps its result. */

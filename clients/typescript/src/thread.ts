@@ -22,6 +22,8 @@ export interface SteerOptions extends CallOptions {
   interrupt?: boolean;
   /** Default: a new UUID. */
   requestId?: string;
+  /** Called once the message is in the thread's inbox, and again if the call is repeated. Aborting then loses nothing. */
+  onSteered?: () => void;
 }
 
 export interface CancelOptions extends CallOptions {

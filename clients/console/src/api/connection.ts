@@ -4,6 +4,7 @@ import { isPassing, needsToken } from "./errors";
 
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 3000;
+const TOKEN_PAUSE_MS = 100;
 
 /** Since when some view has been out of touch with the server. */
 export const outOfDateSince = new Store<number | undefined>(undefined);
@@ -31,8 +32,15 @@ export function pause(ms: number, signal: AbortSignal): Promise<void> {
   });
 }
 
+/** Has the page ask for a token, and resolves once it has one. */
+async function newToken(refusal: unknown, signal: AbortSignal): Promise<void> {
+  tokenRefusal.set(refusal);
+  while (tokenRefusal.get() !== undefined && !signal.aborted) await pause(TOKEN_PAUSE_MS, signal);
+  signal.throwIfAborted();
+}
+
 /**
- * Repeats `attempt` for as long as the server is away, and has the page say so meanwhile. An attempt that lasts, such
+ * Repeats `attempt` while the server is away or wants a token, and has the page say so meanwhile. An attempt that lasts, such
  * as a stream, calls `reached` once it has heard from the server.
  */
 export async function untilAnswered<T>(attempt: (reached: () => void) => Promise<T>, signal: AbortSignal): Promise<T> {
@@ -48,7 +56,10 @@ export async function untilAnswered<T>(attempt: (reached: () => void) => Promise
         return await attempt(reached);
       } catch (error) {
         signal.throwIfAborted();
-        if (needsToken(error)) tokenRefusal.set(error);
+        if (needsToken(error)) {
+          await newToken(error, signal);
+          continue;
+        }
         if (!isPassing(error)) throw error;
       }
       setFailing(source, true);

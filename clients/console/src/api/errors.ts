@@ -21,5 +21,8 @@ export function isPassing(error: unknown): boolean {
 export function sentenceOf(error: unknown): string {
   if (isPassing(error) && error instanceof TenterError && !error.reason) return "The server cannot be reached.";
   const message = error instanceof Error ? error.message : String(error);
-  return capitalised(error instanceof TenterError ? message.replace(/^[A-Z_]+: /, "") : message);
+  if (!(error instanceof TenterError)) return message;
+  const said = message.replace(/^[A-Z_]+: /, "");
+  // A field's name must keep its letters.
+  return /^[a-z]+ /.test(said) ? capitalised(said) : said;
 }

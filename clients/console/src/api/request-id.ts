@@ -1,21 +1,20 @@
-import { useRef } from "preact/hooks";
-
 /** `crypto.randomUUID` is missing on a page that came over plain HTTP from another machine. */
 export function randomId(): string {
   return [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }
 
+/** The ids of the commands that may or may not have arrived, by their content. */
+const unanswered = new Map<string, string>();
+
 /**
- * Gives each command an id, and the same one again if it is sent again unchanged after a failure. So a person who
- * presses the button again, not knowing whether the first try arrived, starts nothing twice.
+ * Gives a command an id, and the same one if it is sent again unchanged after a failure. So a person who presses the
+ * button again, not knowing whether the first try arrived, starts nothing twice.
  */
-export function useRequestId(): <T>(content: unknown, send: (requestId: string) => Promise<T>) => Promise<T> {
-  const unanswered = useRef<{ content: string; id: string } | undefined>(undefined);
-  return async (given, send) => {
-    const content = JSON.stringify(given);
-    if (unanswered.current?.content !== content) unanswered.current = { content, id: randomId() };
-    const answer = await send(unanswered.current.id);
-    unanswered.current = undefined;
-    return answer;
-  };
+export async function once<T>(content: unknown[], send: (requestId: string) => Promise<T>): Promise<T> {
+  const key = JSON.stringify(content);
+  const id = unanswered.get(key) ?? randomId();
+  unanswered.set(key, id);
+  const answer = await send(id);
+  unanswered.delete(key);
+  return answer;
 }

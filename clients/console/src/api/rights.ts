@@ -40,6 +40,17 @@ export class Rights {
     return this.configure && this.#controls(principal);
   }
 
+  /** Whether it stands for the same principal, with the same rights and scopes. */
+  equals({ caller }: Rights): boolean {
+    const lasting = (one: proto.GetCallerResponse) => JSON.stringify({ ...one, expireTime: undefined });
+    return lasting(caller) === lasting(this.caller);
+  }
+
+  /** Whether it can settle what waits. */
+  settle({ kind, principal }: proto.Pending): boolean {
+    return kind.case === "approval" ? this.approve : this.steer(principal);
+  }
+
   #controls(principal: string): boolean {
     return principal === this.caller.principal || (this.caller.authenticated && this.#has("control_all"));
   }

@@ -14,7 +14,7 @@ const COMMAND_PATIENCE_MS = 10_000;
 export interface Session {
   /** It tries once, since the page repeats reads itself in order to say when it is out of date. */
   reader: Client;
-  /** For commands, which it repeats under the same request id. */
+  /** For what a button asks for. It repeats a call for some seconds, and a command under the same request id. */
   writer: Client;
   may: Rights;
   runChanges: RunChanges;
@@ -28,21 +28,27 @@ export function useSession(): Session {
   return session;
 }
 
-/** Rejects if the server does not take the token. A server that has no tokens takes any. */
-export async function openSession(token: string, signal?: AbortSignal): Promise<Session> {
-  const reader = new Client({ server: SERVER, token, patienceMs: 0 });
-  const writer = new Client({ server: SERVER, token, patienceMs: COMMAND_PATIENCE_MS });
+/** This tab's own copy, so that a sign-in in another tab does not change whom this one acts for. */
+let token = sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY) ?? "";
+
+export function hasToken(): boolean {
+  return token !== "";
+}
+
+/** Its clients take each new token, so one that is replaced leaves the page as it is. */
+export async function openSession(signal: AbortSignal): Promise<Session> {
+  const reader = new Client({ server: SERVER, token: () => token, patienceMs: 0 });
+  const writer = new Client({ server: SERVER, token: () => token, patienceMs: COMMAND_PATIENCE_MS });
   return { reader, writer, may: new Rights(await reader.getCaller({ signal })), runChanges: new RunChanges(reader) };
 }
 
-export function savedToken(): string {
-  return sessionStorage.getItem(TOKEN_KEY) ?? localStorage.getItem(TOKEN_KEY) ?? "";
-}
-
-/** Keeps it for this tab alone, unless `forEveryTab`. */
-export function saveToken(token: string, forEveryTab: boolean): void {
+/** Rejects if the server does not take the token. Otherwise it is kept for this tab alone, unless `forEveryTab`. */
+export async function signIn(given: string, forEveryTab: boolean): Promise<Rights> {
+  const caller = await new Client({ server: SERVER, token: given, patienceMs: 0 }).getCaller();
   forgetToken();
-  (forEveryTab ? localStorage : sessionStorage).setItem(TOKEN_KEY, token);
+  (forEveryTab ? localStorage : sessionStorage).setItem(TOKEN_KEY, given);
+  token = given;
+  return new Rights(caller);
 }
 
 export function forgetToken(): void {

@@ -17,7 +17,7 @@ export interface List<T> {
 /** Lists items, in pages of `pageSize`, only as far as they are read. */
 type Lister<T> = (options: { pageSize: number; signal: AbortSignal }) => AsyncIterable<T>;
 
-export async function firstOf<T>(count: number, all: AsyncIterable<T>): Promise<Page<T>> {
+async function firstOf<T>(count: number, all: AsyncIterable<T>): Promise<Page<T>> {
   const items: T[] = [];
   for await (const item of all) {
     if (items.length === count) return { items, hasMore: true };

@@ -1,7 +1,5 @@
-import { useState } from "preact/hooks";
 import type { Profiles } from "tenter/web";
 
-import { randomId } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { useList } from "../api/use-list";
@@ -14,6 +12,7 @@ import { ShowMore } from "../ui/show-more";
 import { Empty, Loaded } from "../ui/states";
 import { Mark, RUNNING } from "../ui/status";
 import { RelativeTime } from "../ui/time";
+import { useDraft } from "../ui/use-draft";
 import { Composer, type Message } from "./composer";
 import { Conversation } from "./conversation";
 
@@ -41,6 +40,7 @@ function Chats({ current }: { current: string | undefined }) {
   useReloadOnRuns(list.load, (run) => run.conversationId !== "" && run.principal === principal);
   return (
     <nav class="chats scrolls" aria-label="Chats">
+      <h1 class="narrow-only">Chats</h1>
       {may.start && (
         <a class="button" href={href(["chat"])}>
           <Icon name="plus" /> New chat
@@ -100,9 +100,14 @@ function NewChatPane() {
 function NewChat({ config }: { config: Profiles }) {
   const { writer, may } = useSession();
   const { query } = useRoute();
-  const [conversationId] = useState(randomId);
-  const [settings, setSettings] = useState(() => defaultSettings(config, query.get("profile")));
+  const profile = query.get("profile");
+  const { value: settings, set: setSettings } = useDraft(
+    `chat with ${profile ?? ""}`,
+    defaultSettings(config, profile),
+  );
   const send = async ({ text, inputs, requestId }: Message) => {
+    // So a first message that is sent again goes to the same conversation.
+    const conversationId = requestId;
     await idOfStarted(writer.spawn(text, { ...optionsOf(settings, config, may), conversationId, inputs, requestId }));
     go(href(["chat", conversationId]));
   };

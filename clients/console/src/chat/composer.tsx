@@ -1,14 +1,14 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
 import type { Input } from "tenter/web";
 
-import { useRequestId } from "../api/request-id";
+import { once } from "../api/request-id";
 import { useAction } from "../api/use-action";
-import { revealed } from "../format";
-import { type Draft, inputsOf, withFiles } from "../runs/inputs-editor";
+import { revealedName } from "../format";
+import { type InputField, inputsOf, withFiles } from "../runs/inputs-editor";
 import { Form } from "../ui/form";
 import { Icon } from "../ui/icon";
 import { Problem } from "../ui/states";
+import { afterSending, useDraft } from "../ui/use-draft";
 import { AttachButton } from "../values/attach";
 
 export interface Message {
@@ -16,9 +16,6 @@ export interface Message {
   inputs: Record<string, Input>;
   requestId: string;
 }
-
-/** What has been typed in each chat and not sent. It outlasts a look at another page. */
-const drafts = new Map<string, string>();
 
 interface ComposerProps {
   chatId: string;
@@ -31,20 +28,14 @@ interface ComposerProps {
 
 export function Composer({ chatId, context, send, children }: ComposerProps) {
   const action = useAction();
-  const once = useRequestId();
-  const [text, setText] = useState(drafts.get(chatId) ?? "");
-  const [files, setFiles] = useState<Draft[]>([]);
-  const write = (typed: string) => {
-    drafts.set(chatId, typed);
-    setText(typed);
-  };
+  const draft = useDraft(`message ${chatId}`, "");
+  const { value: files, set: setFiles, update: updateFiles } = useDraft<InputField[]>(`files ${chatId}`, []);
+  const text = draft.value;
   const submit = async () => {
     const inputs = await inputsOf(files);
-    await once([text, files, context], (requestId) => send({ text, inputs, requestId }));
-    // What was typed meanwhile is the next message.
-    const now = drafts.get(chatId) ?? "";
-    write(now.startsWith(text) ? now.slice(text.length) : now);
-    setFiles([]);
+    await once([chatId, text, files, context], (requestId) => send({ text, inputs, requestId }));
+    draft.update(afterSending(text));
+    updateFiles((now) => now.filter((file) => !files.includes(file)));
   };
   return (
     <Form class="composer" sendsOnEnter onSubmit={() => action.run(submit)}>
@@ -59,7 +50,7 @@ export function Composer({ chatId, context, send, children }: ComposerProps) {
               title="Remove"
               onClick={() => setFiles(files.filter((one) => one !== file))}
             >
-              {typeof file.content !== "string" && revealed(file.content.name)} <Icon name="close" />
+              {typeof file.content !== "string" && revealedName(file.content.name)} <Icon name="close" />
             </button>
           ))}
         </div>
@@ -71,7 +62,7 @@ export function Composer({ chatId, context, send, children }: ComposerProps) {
         aria-label="Message"
         placeholder="Message"
         value={text}
-        onInput={({ currentTarget }) => write(currentTarget.value)}
+        onInput={({ currentTarget }) => draft.set(currentTarget.value)}
       />
       <AttachButton label="Attach" onFiles={(added) => setFiles(withFiles(files, added))} />
       {children}

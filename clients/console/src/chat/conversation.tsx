@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { SpawnOptions } from "tenter/web";
 
-import { useRequestId } from "../api/request-id";
+import { once } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { useAction } from "../api/use-action";
@@ -21,7 +21,6 @@ export function Conversation({ id }: { id: string }) {
   const { reader, writer, may, runChanges } = useSession();
   const { scroller, setFollowing } = useFollowEnd(true);
   const stopping = useAction();
-  const once = useRequestId();
   const [isDeleting, setDeleting] = useState(false);
   const list = useList((options) => reader.listMessages(id, { ...options, newestFirst: true }), [reader, id]);
   useReloadOnRuns(list.load, ({ conversationId }) => conversationId === id);
@@ -79,6 +78,7 @@ export function Conversation({ id }: { id: string }) {
                   key={turn.runId}
                   turn={turn}
                   isAtWork={turn === atWork}
+                  isLast={turn.runId === lastId}
                   onEnded={list.load.reload}
                   resend={may.start ? (text) => resend(turn, text) : undefined}
                 />

@@ -18,7 +18,7 @@ function forUser(log: RunLog): Entry[] {
   return log.threads.flatMap(({ entries }) => entries.filter(isShown)).sort((one, other) => one.seq - other.seq);
 }
 
-function activityOf(log: RunLog): string {
+function wordsOfWork(log: RunLog): string {
   const open = log.threads.flatMap((thread) => [...thread.openSpans.keys()].map((entry) => ({ thread, entry }))).at(-1);
   const call = open?.entry.get("toolCall");
   if (!open) return log.root?.status.label ?? "Starting";
@@ -41,7 +41,7 @@ export function LiveTurn({ runId, mayAnswer, onEnded }: { runId: string; mayAnsw
       <Problem error={error} retry={retry} />
       {!hasEnded && !error && log.waiting.size === 0 && (
         <p class="activity muted">
-          <Icon name="ring" /> <span class="clip">{activityOf(log)}</span>
+          <Icon name="ring" /> <span class="clip">{wordsOfWork(log)}</span>
         </p>
       )}
     </>

@@ -1,4 +1,3 @@
-import { useState } from "preact/hooks";
 import { Outcome, proto } from "tenter/web";
 
 import { useSession } from "../api/session";
@@ -9,14 +8,16 @@ import { href } from "../route";
 import { ErrorView } from "../run/error-view";
 import { readInto } from "../run/log/follow";
 import { RunLog } from "../run/log/run-log";
+import { recordOf, ResultView } from "../run/result";
 import { AnswerText } from "../ui/answer-text";
 import { Form, TextField } from "../ui/form";
 import { Icon } from "../ui/icon";
 import { Notice, Problem } from "../ui/states";
 import { Badge, QUEUED, statusOfOutcome } from "../ui/status";
 import { CopyButton, LongText } from "../ui/text";
+import { useDraft } from "../ui/use-draft";
 import { NamedValues } from "../values/named-values";
-import { ReferenceView } from "../values/value-view";
+import { ReferenceView, ValueView } from "../values/value-view";
 import { Exchange, LiveTurn } from "./live-turn";
 import type { Turn } from "./turns";
 
@@ -27,6 +28,8 @@ interface TurnProps {
   turn: Turn;
   /** It is the oldest that has not ended. Only that one holds a stream. */
   isAtWork: boolean;
+  /** Only the last answer can be regenerated at a click, since that drops all later turns. */
+  isLast: boolean;
   onEnded: () => void;
   /** Sends this text in the turn's place. Unset for a caller who may not. */
   resend: ((text: string) => Promise<void>) | undefined;
@@ -41,25 +44,27 @@ function useRest({ runId, hasEnded }: Turn) {
       const { threads, lastSeq } = await reader.getRun(runId, { maxThreads: 1, signal });
       const log = new RunLog(runId);
       if (lastSeq <= MAX_EVENTS) await readInto(log, reader, { follow: false, signal });
-      const questions = log.threads.flatMap(({ entries }) => entries.filter((entry) => entry.get("questionAsked")));
+      const entries = log.threads.flatMap((thread) => thread.entries).sort((one, other) => one.seq - other.seq);
       return {
+        root: log.root,
         result: threads[0]?.result,
-        inputs: log.root?.spawned.inputs ?? {},
-        questions: questions.sort((one, other) => one.seq - other.seq),
+        questions: entries.filter((entry) => entry.get("questionAsked")),
+        /** What it had said last, for a turn that was stopped before it had an answer. */
+        lastWords: entries.findLast((entry) => entry.get("llmCall")?.userFacing)?.get("llmResult")?.text,
       };
     },
     [reader, runId, hasEnded],
   ).value;
 }
 
-export function TurnView({ turn, isAtWork, onEnded, resend }: TurnProps) {
+export function TurnView({ turn, isAtWork, isLast, onEnded, resend }: TurnProps) {
   const { may } = useSession();
   const { runId, earlier, goal, answer, hasEnded } = turn;
   const action = useAction();
   const rest = useRest(turn);
-  const [edited, setEdited] = useState<string | undefined>(undefined);
+  const { value: edited, set: setEdited } = useDraft<string | undefined>(`edit ${runId}`, undefined);
   const change = rest?.result?.change;
-  const files = Object.entries(rest?.inputs ?? {}).filter(
+  const files = Object.entries(rest?.root?.spawned.inputs ?? {}).filter(
     ([name, { kind }]) => name !== "history" && !(kind.case === "reference" && kind.value.mediaType),
   );
   return (
@@ -70,12 +75,20 @@ export function TurnView({ turn, isAtWork, onEnded, resend }: TurnProps) {
         </div>
       ))}
       {edited === undefined || !resend ? (
-        <div class="bubble own">
-          <LongText text={goal.text} />
-          {goal.media.map((reference) => (
-            <ReferenceView key={reference.key} reference={reference} />
-          ))}
-          <NamedValues values={Object.fromEntries(files)} />
+        <div class="own-message">
+          {" "}
+          {resend && (
+            <button type="button" class="plain small" onClick={() => setEdited(goal.text)}>
+              <Icon name="edit" /> Edit
+            </button>
+          )}
+          <div class="bubble own">
+            <LongText text={goal.text} />
+            {goal.media.map((reference) => (
+              <ReferenceView key={reference.key} reference={reference} />
+            ))}
+            <NamedValues values={Object.fromEntries(files)} />
+          </div>
         </div>
       ) : (
         <Form class="card stack" sendsOnEnter onSubmit={() => action.run(() => resend(edited))}>
@@ -84,6 +97,7 @@ export function TurnView({ turn, isAtWork, onEnded, resend }: TurnProps) {
             hint="It takes the place of this message and all after it."
             rows={2}
             required
+            isFocused
             value={edited}
             onChange={setEdited}
           />
@@ -101,21 +115,21 @@ export function TurnView({ turn, isAtWork, onEnded, resend }: TurnProps) {
       {rest?.questions.map((entry) => (
         <Exchange key={entry.seq} entry={entry} />
       ))}
-      {answer && <AnswerText text={answer.text} />}
+      {rest?.root && recordOf(rest.root) ? (
+        <ResultView thread={rest.root} />
+      ) : (
+        answer && <AnswerText text={answer.text} />
+      )}
+      {!answer && <ValueView value={rest?.lastWords} look="answer" />}
       {answer?.textCut && <Notice>This is only the start. The run has the whole answer.</Notice>}
-      <ErrorView error={rest?.result?.error} />
+      {goal.outcome !== Outcome.CANCELLED && <ErrorView error={rest?.result?.error} />}
       <Problem error={action.error} />
       <div class="buttons turn-actions">
         {hasEnded
           ? goal.outcome !== Outcome.OK && <Badge status={statusOfOutcome(goal.outcome)} />
           : !isAtWork && <Badge status={QUEUED} />}
         {answer && <CopyButton label="Copy the answer" text={() => answer.text} />}
-        {resend && (
-          <button type="button" class="plain small" onClick={() => setEdited(goal.text)}>
-            <Icon name="edit" /> Edit
-          </button>
-        )}
-        {resend && hasEnded && (
+        {resend && hasEnded && isLast && (
           <button
             type="button"
             class="plain small"

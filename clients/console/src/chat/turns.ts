@@ -69,7 +69,7 @@ export function carriedOver(spawned: proto.Spawned, may: Rights): SpawnOptions {
     criteria: assignment?.criteria,
     risk: assignment?.risk,
     review: assignment?.review,
-    workspaceRoots: assignment?.workspaceRoots?.names,
+    workspaceRoots: assignment?.workspaceRoots?.names ?? [],
     policy: policy && {
       ask: policy.ask,
       sandbox: policy.sandbox,
@@ -84,6 +84,8 @@ export function carriedOver(spawned: proto.Spawned, may: Rights): SpawnOptions {
 
 /** The options of a message that takes the place of `turn`, with that one's inputs. */
 export async function inPlaceOf(client: Client, turn: Turn, may: Rights): Promise<SpawnOptions> {
+  if ([turn.goal, ...turn.earlier].some(({ textCut }) => textCut))
+    throw new Error("The message is too long to send again from here.");
   const spawned = await spawnOf(client, turn.runId);
   const names = Object.keys(spawned.inputs).filter((name) => name !== "history" || turn.earlier.length === 0);
   const history = turn.earlier.map(({ role, text }) => ({
@@ -94,6 +96,7 @@ export async function inPlaceOf(client: Client, turn: Turn, may: Rights): Promis
     ...carriedOver(spawned, may),
     inputs: Object.fromEntries(names.map((name): [string, Input] => [name, new Reference(turn.runId, name)])),
     history,
+    discardChange: spawned.discardChange,
     afterRunId: spawned.afterRunId,
     fromStart: !spawned.afterRunId,
     whenBusy: WhenBusy.INTERRUPT,

@@ -5,13 +5,13 @@ import { useSession } from "../api/session";
 import { useLoad, useReloadOnRuns } from "../api/use-load";
 import { DiffLines } from "../diff/diff-view";
 import { linesBetween } from "../diff/lines";
-import { cost, counted, duration, msOf, shortId, whole } from "../format";
+import { cost, counted, dollars, duration, msOf, shortId, whole } from "../format";
 import { href, threadHref, useTitle } from "../route";
 import type { Entry } from "../run/log/entry";
 import { Part } from "../run/transcript/frame";
 import { Section } from "../ui/facts";
 import { LongList } from "../ui/long-list";
-import { Empty, Loaded } from "../ui/states";
+import { Empty, Loaded, Notice } from "../ui/states";
 import { Badge, statusOfRun } from "../ui/status";
 import {
   type Difference,
@@ -55,10 +55,12 @@ export function ComparePage({ beforeId, afterId }: { beforeId: string; afterId: 
         {({ before, after, parting, differences }) => (
           <>
             <Totals sides={[before, after]} />
+            {!isFinal && <Notice>A run has not ended, so what it has yet to do shows as a difference.</Notice>}
             {!parting && differences.length === 0 && (
               <Empty icon="check" title="Their requests, tool calls and outputs are the same" />
             )}
             {parting && <FirstDifference parting={parting} />}
+            {parting && differences.length === 0 && <p class="muted">Their tool calls and outputs are the same.</p>}
             {differences.length > 0 && (
               <Section level={2} title={`${counted(differences.length, "thread")} with other calls or another ending`}>
                 <div>
@@ -75,6 +77,10 @@ export function ComparePage({ beforeId, afterId }: { beforeId: string; afterId: 
   );
 }
 
+function differs([one, other]: ComponentChildren[]): boolean {
+  return typeof one === "string" && one !== other;
+}
+
 function Totals({ sides }: { sides: Side[] }) {
   const count = ({ log }: Side, counts: (entry: Entry) => unknown) =>
     log.threads.reduce((sum, { entries }) => sum + entries.filter(counts).length, 0);
@@ -86,13 +92,17 @@ function Totals({ sides }: { sides: Side[] }) {
       </a>
     ),
     Status: ({ run }) => <Badge status={statusOfRun(run)} />,
-    Config: ({ run }) => <code>{run.configHash.slice(0, 12)}</code>,
+    Config: ({ run }) => run.configHash.slice(0, 12),
     Threads: ({ log }) => whole(log.threads.length),
     "Model calls": (side) =>
       `${whole(side.log.root?.used.modelCalls ?? 0)}${reused(side) > 0 ? ` (${whole(reused(side))} reused)` : ""}`,
     "Tool calls": (side) => whole(count(side, (entry) => entry.get("toolCall"))),
     Tokens: ({ log }) => whole(log.root?.used.tokens ?? 0),
-    Cost: ({ log }) => cost(log.root?.used.costMicroUsd),
+    Cost: ({ log: { root, reused } }) => {
+      const full = root?.used.costMicroUsd ?? 0;
+      return `${cost(full)}${reused.costMicroUsd > 0 ? ` (${dollars(full - reused.costMicroUsd)} paid)` : ""}`;
+    },
+    Reviews: ({ log }) => cost(log.reviewCostMicroUsd),
     Took: ({ run }) => (run.endTime ? duration(msOf(run.endTime) - msOf(run.spawnTime)) : "–"),
   };
   return (
@@ -106,7 +116,7 @@ function Totals({ sides }: { sides: Side[] }) {
       </thead>
       <tbody>
         {Object.entries(rows).map(([name, cell]) => (
-          <tr key={name}>
+          <tr key={name} class={differs(sides.map(cell)) ? "differs" : undefined}>
             <th scope="row">{name}</th>
             {sides.map((side, index) => (
               <td key={index} class="clip">
@@ -169,8 +179,8 @@ function ThreadDifference({ difference }: { difference: Difference }) {
     <article class="card stack difference">
       <div class="buttons">
         <h3 class="grow clip">{path}</h3>
-        {before ? <a href={threadHref(before.id)}>Before</a> : <span class="muted">Only after</span>}
-        {after ? <a href={threadHref(after.id)}>After</a> : <span class="muted">Only before</span>}
+        {before ? <a href={threadHref(before.id)}>Before</a> : <span class="muted">New</span>}
+        {after ? <a href={threadHref(after.id)}>After</a> : <span class="muted">Gone</span>}
       </div>
       {Object.entries(parts).map(
         ([name, lines]) =>

@@ -7,12 +7,30 @@ export interface Line {
   /** Its numbers before and after, where it has them. */
   before?: number;
   after?: number;
+  /** On a line that stands for many: shows them. */
+  unfold?: () => void;
 }
 
 /** After this long, two texts are shown as replaced whole. */
 const PATIENCE_MS = 1000;
 /** What a header says that is worth showing. */
-const NOTED = /^(new file|deleted file|old mode|new mode|rename from|rename to|Binary files) /;
+const NOTED = /^(?:(new file|deleted file|old|new) mode|index \S+) (\d+)$/;
+const MODES: Partial<Record<string, string>> = {
+  "100755": "executable",
+  "120000": "a symbolic link",
+  "160000": "a submodule",
+};
+const WHAT: Partial<Record<string, string>> = { old: "It was", new: "It is now" };
+export const BINARY_NOTE = "Binary, or too large to compare. The saved patch holds it.";
+
+/** Empty if the header's line says nothing of note. */
+function noteOn(line: string): string {
+  if (line === "GIT binary patch" || line.startsWith("Binary files ")) return BINARY_NOTE;
+  const [, what = "", number = ""] = NOTED.exec(line) ?? [];
+  const mode = MODES[number];
+  if (WHAT[what]) return `${WHAT[what]} ${mode ?? "a plain file"}`;
+  return [what, mode].filter(Boolean).join(", ");
+}
 
 /** Numbers the lines of one hunk, each of which begins with its mark. */
 function numberer(before: number, after: number): (line: string) => Line {
@@ -54,10 +72,8 @@ export function linesOfPatch(patch: string): Line[] {
       lines.push({ kind: "hunk", text: line });
     } else if (inHunk && line) {
       lines.push(inHunk(line));
-    } else if (line === "GIT binary patch") {
-      lines.push({ kind: "note", text: "A binary file, which the saved patch holds" });
-    } else if (NOTED.test(line)) {
-      lines.push({ kind: "note", text: line.replace(/ file mode 100644$/, " file") });
+    } else if (noteOn(line)) {
+      lines.push({ kind: "note", text: noteOn(line) });
     }
   }
   return lines;

@@ -1,19 +1,12 @@
-import { useState } from "preact/hooks";
-import { parseJson, type proto, stringifyJson } from "tenter/web";
+import { type proto, stringifyJson } from "tenter/web";
 
 import { useSession } from "../api/session";
-import { useAction } from "../api/use-action";
 import { useLoad } from "../api/use-load";
-import { indented, revealed } from "../format";
-import { TextField } from "../ui/form";
-import { Icon } from "../ui/icon";
-import { Loaded, Notice, Problem } from "../ui/states";
+import { revealed } from "../format";
+import { Loaded, Notice } from "../ui/states";
 import { LongText } from "../ui/text";
 import { RelativeTime } from "../ui/time";
-import { Arguments } from "./arguments";
-
-/** The server logs it after the token's principal. */
-const APPROVER = "console";
+import { Decision } from "./decision";
 
 interface ApprovalProps {
   request: proto.ApprovalRequested;
@@ -58,70 +51,5 @@ export function Approval({ request, callArguments, unreadSteers }: ApprovalProps
       )}
       <Loaded load={load}>{(json) => <Decision approvalId={request.approvalId} json={json} />}</Loaded>
     </div>
-  );
-}
-
-function objectIn(text: string): object {
-  let parsed;
-  try {
-    parsed = parseJson(text);
-  } catch (error) {
-    throw new Error(`The arguments are no JSON: ${error instanceof Error ? error.message : ""}`, { cause: error });
-  }
-  if (typeof parsed === "object" && parsed !== null && !Array.isArray(parsed)) return parsed;
-  throw new Error("The arguments must be a JSON object.");
-}
-
-function Decision({ approvalId, json }: { approvalId: string; json: string }) {
-  const { writer, may, runChanges } = useSession();
-  const action = useAction();
-  const [edited, setEdited] = useState<string | undefined>(undefined);
-  const [reason, setReason] = useState("");
-  const decide = (allows: boolean) =>
-    action.run(async () => {
-      const options = { reason, approver: APPROVER };
-      const isEdited = edited !== undefined && edited !== indented(json);
-      if (!allows) await writer.deny(approvalId, options);
-      else await writer.approve(approvalId, { ...options, arguments: isEdited ? objectIn(edited) : undefined });
-      runChanges.announce();
-    });
-  return (
-    <>
-      {edited === undefined ? (
-        <Arguments json={json} isWhole />
-      ) : (
-        <TextField
-          label="Arguments"
-          hint="They replace the model’s, and the model is told."
-          rows={4}
-          isCode
-          value={edited}
-          onChange={setEdited}
-        />
-      )}
-      <Problem error={action.error} />
-      {may.approve ? (
-        <div class="buttons">
-          <button type="button" class="primary" aria-busy={action.isBusy} onClick={() => decide(true)}>
-            <Icon name="check" /> {edited === undefined ? "Allow" : "Allow as edited"}
-          </button>
-          <button type="button" aria-busy={action.isBusy} onClick={() => decide(false)}>
-            <Icon name="close" /> Deny
-          </button>
-          <button type="button" onClick={() => setEdited(edited === undefined ? indented(json) : undefined)}>
-            <Icon name="edit" /> {edited === undefined ? "Edit" : "Undo the edit"}
-          </button>
-          <input
-            class="grow"
-            aria-label="Reason"
-            placeholder="Reason, which the model is told (optional)"
-            value={reason}
-            onInput={({ currentTarget }) => setReason(currentTarget.value)}
-          />
-        </div>
-      ) : (
-        <p class="muted">It waits for somebody whose token may approve.</p>
-      )}
-    </>
   );
 }

@@ -2,31 +2,39 @@
 import { useMemo } from "preact/hooks";
 import { parseJson, stringifyJson } from "tenter/web";
 
-import { indented, revealed } from "../format";
+import { indented, revealed, revealedName } from "../format";
 import { LongText } from "../ui/text";
 
 const SUMMARY_CHARS = 200;
 /** The arguments that say most about a call of a built-in tool. */
 const TELLING = ["command", "agent", "pattern", "path", "query", "key"];
 
-/** Each argument's name and text. Unset if the model wrote no JSON object. */
-function named(json: string): [string, string][] | undefined {
+interface Argument {
+  name: string;
+  text: string;
+  /** So that the string `false` is not taken for the value. */
+  isString: boolean;
+}
+
+/** Unset if the model wrote no JSON object. */
+function named(json: string): Argument[] | undefined {
   try {
     const parsed = parseJson(json);
     if (typeof parsed !== "object" || parsed === null || Array.isArray(parsed)) return undefined;
-    return Object.entries(parsed).map(([name, value]) => [
-      name,
-      typeof value === "string" && value ? value : indented(stringifyJson(value)),
-    ]);
+    return Object.entries(parsed).map(([name, value]) =>
+      typeof value === "string" && value
+        ? { name, text: value, isString: true }
+        : { name, text: indented(stringifyJson(value)), isString: false },
+    );
   } catch {
     return undefined;
   }
 }
 
 export function summaryOfArguments(json: string): string {
-  const all = named(json) ?? [["", json]];
-  const telling = TELLING.flatMap((key) => all.filter(([name]) => name === key));
-  const texts = (telling.length > 0 ? telling : all).map(([, text]) => text.slice(0, SUMMARY_CHARS));
+  const all = named(json) ?? [{ name: "", text: json }];
+  const telling = TELLING.flatMap((key) => all.filter(({ name }) => name === key));
+  const texts = (telling.length > 0 ? telling : all).map(({ text }) => text.slice(0, SUMMARY_CHARS));
   return revealed(texts.join(" · ").slice(0, SUMMARY_CHARS));
 }
 
@@ -36,9 +44,12 @@ export function Arguments({ json, isWhole }: { json: string; isWhole?: boolean }
   if (all.length === 0) return <p class="muted">No arguments.</p>;
   return (
     <dl class="arguments">
-      {all.map(([name, text]) => (
+      {all.map(({ name, text, isString }) => (
         <div key={name}>
-          <dt>{revealed(name)}</dt>
+          <dt>
+            {revealedName(name)}
+            {!isString && " (JSON)"}
+          </dt>
           <dd>
             <LongText text={text} isCode isWhole={isWhole} />
           </dd>

@@ -1,17 +1,18 @@
-import { useState } from "preact/hooks";
 import type { proto } from "tenter/web";
 
 import { useSession } from "../api/session";
 import { useAction } from "../api/use-action";
+import { inOwnOrder, revealed } from "../format";
 import { Form } from "../ui/form";
 import { Problem } from "../ui/states";
 import { LongText } from "../ui/text";
 import { RelativeTime } from "../ui/time";
+import { useDraft } from "../ui/use-draft";
 
 export function Question({ asked, mayAnswer }: { asked: proto.QuestionAsked; mayAnswer: boolean }) {
   const { writer, runChanges } = useSession();
   const action = useAction();
-  const [text, setText] = useState("");
+  const { value: text, set: setText } = useDraft(`answer ${asked.questionId}`, "");
   const answer = (given: string) =>
     action.run(async () => {
       await writer.answer(asked.questionId, given);
@@ -20,13 +21,13 @@ export function Question({ asked, mayAnswer }: { asked: proto.QuestionAsked; may
   return (
     <div class="stack" role="group" aria-label="Question">
       <div class="question">
-        <LongText text={asked.question} isWhole />
+        <LongText text={inOwnOrder(asked.question)} isWhole />
       </div>
       {asked.options.length > 0 && (
         <div class="buttons">
           {asked.options.map((option, index) => (
             <button key={index} type="button" class="option" disabled={!mayAnswer} onClick={() => answer(option)}>
-              {option}
+              {revealed(option)}
             </button>
           ))}
         </div>

@@ -1,14 +1,13 @@
 // The commands on a run that ask first.
 import { useState } from "preact/hooks";
-import type { proto } from "tenter/web";
 
-import { useRequestId } from "../api/request-id";
+import { once } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { go, href } from "../route";
 import { CommandDialog } from "../ui/dialog";
 import { Checkbox, Select, TextField } from "../ui/form";
-import type { Entry } from "./log/entry";
+import { type Entry, type KindName, wordsOfKind } from "./log/entry";
 import type { RunLog } from "./log/run-log";
 
 interface Closable {
@@ -44,19 +43,23 @@ function LiveTools({ checked, onChange }: { checked: boolean; onChange: (on: boo
   );
 }
 
+const MOMENTS: Partial<Record<KindName, string>> = {
+  llmCall: "before it answers",
+  llmResult: "after its answer",
+  toolCall: "before the call",
+  toolResult: "after its result",
+};
+
 /** Each of an entry’s events, as a choice. */
-function momentsOf({ seq, events }: Entry): [string, string][] {
-  const words = (event: proto.Event) =>
-    (event.kind.case ?? "").replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-  return events.map((event) => [
-    String(event.seq),
-    `#${event.seq} ${words(event)}${Number(event.seq) === seq && event.kind.case === "llmCall" ? " (the model is asked again)" : ""}`,
+function momentsOf({ events }: Entry): [string, string][] {
+  return events.map(({ seq, kind }) => [
+    String(seq),
+    `#${seq} ${(kind.case && MOMENTS[kind.case]) ?? wordsOfKind(kind)}`,
   ]);
 }
 
 export function ForkDialog({ log, entry, onClose }: Closable & { log: RunLog; entry: Entry }) {
   const { writer } = useSession();
-  const once = useRequestId();
   const [atSeq, setAtSeq] = useState(String(entry.seq));
   const [chosen, setChosen] = useState(entry.first.path);
   const [message, setMessage] = useState("");
@@ -69,7 +72,7 @@ export function ForkDialog({ log, entry, onClose }: Closable & { log: RunLog; en
   const path = paths.includes(chosen) ? chosen : (paths[0] ?? "");
   const send = async () => {
     const options = { steers: message.trim() ? [{ path, message }] : [], liveTools };
-    const id = await once([atSeq, options], (requestId) =>
+    const id = await once(["fork", log.id, atSeq, options], (requestId) =>
       idOfStarted(writer.fork(log.id, BigInt(atSeq), { ...options, requestId })),
     );
     go(href(["runs", id]));
@@ -95,10 +98,11 @@ export function ForkDialog({ log, entry, onClose }: Closable & { log: RunLog; en
 
 export function RerunDialog({ runId, onClose }: Closable & { runId: string }) {
   const { writer } = useSession();
-  const once = useRequestId();
   const [liveTools, setLiveTools] = useState(false);
   const send = async () => {
-    const id = await once(liveTools, (requestId) => idOfStarted(writer.rerun(runId, { liveTools, requestId })));
+    const id = await once(["rerun", runId, liveTools], (requestId) =>
+      idOfStarted(writer.rerun(runId, { liveTools, requestId })),
+    );
     go(href(["runs", id]));
   };
   return (

@@ -2,8 +2,9 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { type proto, RunState } from "tenter/web";
 
 import { useSession } from "../api/session";
-import { compact, dollars, shortId } from "../format";
+import { compact, dollars, shortId, tokensOf } from "../format";
 import { href, hrefWith, replace, useRoute } from "../route";
+import { runsWithLabel } from "../runs/labels";
 import { Icon } from "../ui/icon";
 import { Notice } from "../ui/states";
 import { Badge, statusOfRun } from "../ui/status";
@@ -11,15 +12,17 @@ import { CopyButton, Labels } from "../ui/text";
 import { RelativeTime } from "../ui/time";
 import { CancelDialog, DeleteDialog, RerunDialog } from "./dialogs";
 import { useRun } from "./run-context";
+import { moveAmongMatches } from "./search";
 import { isAcceptable } from "./tabs/change";
 
 export function Header({ run, change }: { run: proto.Run; change: proto.Change | undefined }) {
   const { may } = useSession();
   const { log, hasEnded } = useRun();
   const [waiting] = log.waiting;
-  // The summary has only what was paid for. While the run goes on, the log is more current.
-  const used =
-    hasEnded && run.usage ? { tokens: run.usage.inputTokens + run.usage.outputTokens, ...run.usage } : log.root?.used;
+  // As the server counts them, which leaves out what a rerun has reused. While the run goes on, the log is more current.
+  const { reused, root } = log;
+  const tokens = hasEnded || !root ? tokensOf(run.usage) : root.used.tokens - reused.tokens;
+  const paid = hasEnded || !root ? (run.usage?.costMicroUsd ?? 0) : root.used.costMicroUsd - reused.costMicroUsd;
   return (
     <header class="run-head">
       <div class="run-title">
@@ -39,12 +42,20 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
         )}
         <Actions run={run} />
       </div>
+      <Summary />
       <div class="run-facts">
         <div class="run-meta">
           <a href={href(["agents", run.profile])}>{run.profile}</a>
           <RelativeTime time={run.spawnTime} />
-          {used && used.tokens > 0 && <span>{compact(used.tokens)} tokens</span>}
-          {used && used.costMicroUsd > 0 && <span>{dollars(used.costMicroUsd)}</span>}
+          {tokens > 0 && <span>{compact(tokens)} tokens</span>}
+          {paid > 0 && (
+            <span>
+              {dollars(paid)}
+              {run.sourceSeq > 0 && " with its source’s"}
+            </span>
+          )}
+          {reused.tokens > 0 && <span>+ {compact(reused.tokens)} reused for free</span>}
+          {log.reviewCostMicroUsd > 0 && <span>+ {dollars(log.reviewCostMicroUsd)} for reviews</span>}
           {may.seeOthers && <span>by {run.principal}</span>}
           {run.sourceRunId && (
             <a href={href(["runs", run.sourceRunId], { event: run.sourceSeq })}>
@@ -60,12 +71,26 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
             <code title={run.runId}>{shortId(run.runId)}</code>
             <CopyButton label="Copy the run’s id" text={() => run.runId} />
           </span>
-          <Labels labels={run.labels} linkTo={(label) => href(["runs"], { label })} />
+          <Labels labels={run.labels} linkTo={runsWithLabel} />
         </div>
         <SearchBox />
       </div>
       {run.state === RunState.PARKED && <Notice>This server cannot go on with the run: {run.parkedReason}</Notice>}
     </header>
+  );
+}
+
+/** How it ended, in a line. The end of the root's transcript may be far down. */
+function Summary() {
+  const { log } = useRun();
+  const ending = log.root?.entries.findLast((entry) => entry.get("ended"));
+  const result = log.root?.result;
+  if (!ending || !result) return null;
+  return (
+    <p class="run-summary">
+      <span class={result.error ? "clip" : "clip muted"}>{result.error?.message.slice(0, 300) ?? result.summary}</span>
+      <a href={href(["runs", log.id], { event: ending.seq })}>Go to the end</a>
+    </p>
   );
 }
 
@@ -124,7 +149,8 @@ function SearchBox() {
         aria-keyshortcuts="/"
         placeholder="Search in this run"
         value={query}
-        onInput={({ currentTarget }) => replace(hrefWith({ q: currentTarget.value }))}
+        onKeyDown={moveAmongMatches}
+        onInput={({ currentTarget }) => replace(hrefWith({ q: currentTarget.value, found: undefined }))}
       />
       {!query && <kbd aria-hidden="true">/</kbd>}
     </div>

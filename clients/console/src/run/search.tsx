@@ -6,7 +6,7 @@ import { counted, revealed } from "../format";
 import { threadHref } from "../route";
 import { LongList } from "../ui/long-list";
 import { Empty } from "../ui/states";
-import type { Entry } from "./log/entry";
+import { type Entry, wordsOfKind } from "./log/entry";
 import type { RunLog } from "./log/run-log";
 import type { ThreadLog } from "./log/thread-log";
 
@@ -44,12 +44,8 @@ interface Match {
 const searched = new WeakMap<Entry, Searched>();
 
 /** Tool arguments are JSON, in which a quote or a line end is escaped. People search for what they see. */
-function parsed(json: string): unknown {
-  try {
-    return JSON.parse(json);
-  } catch {
-    return json;
-  }
+function unescaped(json: string): string {
+  return json.replace(/\\(u[\da-fA-F]{4}|["\\/bfnrt])/g, (escape) => JSON.parse(`"${escape}"`) as string);
 }
 
 function searchable(entry: Entry): Searched {
@@ -69,10 +65,9 @@ function searchable(entry: Entry): Searched {
       continue;
     }
     for (const [key, inner] of Object.entries(item)) {
-      if (!UNSEARCHED.has(key))
-        pending.push(
-          isCall && key === "value" && typeof inner === "string" && inner.includes("\\") ? parsed(inner) : inner,
-        );
+      if (UNSEARCHED.has(key)) continue;
+      pending.push(inner);
+      if (isCall && key === "value" && typeof inner === "string" && inner.includes("\\")) texts.push(unescaped(inner));
     }
   }
   const found = { version: entry.version, text: texts.filter(Boolean).join(" · "), unread };
@@ -100,7 +95,17 @@ function search(log: RunLog, query: string): { matches: Match[]; unread: number 
 function titleOf({ first: { kind } }: Entry): string {
   if (kind.case === "toolCall") return kind.value.name;
   if (kind.case === "llmCall") return "model";
-  return kind.case === "spawned" ? "goal" : (kind.case ?? "").replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+  return kind.case === "spawned" ? "goal" : wordsOfKind(kind);
+}
+
+/** Down and Up go from match to match. From the search box, Down goes to the first. */
+export function moveAmongMatches(event: KeyboardEvent): void {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  const matches = [...document.querySelectorAll<HTMLElement>(".match")];
+  const next = step && matches[matches.findIndex((match) => match === event.target) + step];
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
 }
 
 export function SearchResults({ log, query }: { log: RunLog; query: string }) {
@@ -113,7 +118,7 @@ export function SearchResults({ log, query }: { log: RunLog; query: string }) {
           {matches.length === 1 ? "1 match" : `${matches.length.toLocaleString("en-US")} matches`}
         </h2>
       </div>
-      <div class="scrolls matches" tabIndex={0} role="region" aria-label="Matches">
+      <div class="scrolls matches" tabIndex={0} role="region" aria-label="Matches" onKeyDown={moveAmongMatches}>
         {unread > 0 && (
           <p class="muted small-print">
             Tables and large values are stored apart from the log, so {counted(unread, "value")} could not be searched.
@@ -122,7 +127,7 @@ export function SearchResults({ log, query }: { log: RunLog; query: string }) {
         {matches.length === 0 && <Empty icon="search" title="No event holds that text" />}
         <LongList items={matches} rowHeight={64}>
           {({ thread, entry, text, start, end }) => (
-            <a key={entry.seq} class="match" href={threadHref(thread.id, { event: entry.seq })}>
+            <a key={entry.seq} class="match" href={threadHref(thread.id, { event: entry.seq, found: query })}>
               <span class="muted small-print">
                 {thread.path} · {revealed(titleOf(entry))} · #{entry.seq}
               </span>

@@ -43,7 +43,9 @@ export function ThreadPane({ thread, linked, rootChange, onSettled }: PaneProps)
     { name: "budget", title: "Budget", content: <BudgetTab thread={thread} /> },
     { name: "policy", title: "Policy", isHidden: !may.inspect, content: <PolicyTab thread={thread} /> },
   ].filter(({ isHidden }) => !isHidden);
-  const wanted = useRoute().query.get("tab");
+  const { query } = useRoute();
+  const wanted = query.get("tab");
+  const found = query.get("found");
   const tab = tabs.find(({ name }) => name === wanted) ?? tabs[0];
   const pane = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -59,6 +61,11 @@ export function ThreadPane({ thread, linked, rootChange, onSettled }: PaneProps)
         </h2>
         <Badge status={thread.status} />
         <span class="muted grow roomy">{thread.spawned.kind}</span>
+        {found && (
+          <a class="button small" href={threadHref(thread.id, { q: found })}>
+            Back to the matches
+          </a>
+        )}
         {maySteer && thread.parent && !thread.result && !hasEnded && (
           <button type="button" class="small" onClick={() => setCancelling(true)}>
             <Icon name="stop" /> Cancel thread

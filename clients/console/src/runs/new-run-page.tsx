@@ -1,7 +1,7 @@
-import { useState } from "preact/hooks";
+import { useMemo } from "preact/hooks";
 import type { Profiles } from "tenter/web";
 
-import { useRequestId } from "../api/request-id";
+import { once } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { useAction } from "../api/use-action";
@@ -9,7 +9,8 @@ import { useProfiles } from "../api/use-profiles";
 import { go, href, useRoute, useTitle } from "../route";
 import { Form, TextField } from "../ui/form";
 import { Empty, Loaded, Problem } from "../ui/states";
-import { draft, InputsEditor, inputsOf } from "./inputs-editor";
+import { useDraft } from "../ui/use-draft";
+import { type InputField, inputField, InputsEditor, inputsOf } from "./inputs-editor";
 import { defaultSettings, MoreSettings, optionsOf, ProfileFields, type Settings } from "./settings";
 
 export function NewRunPage() {
@@ -32,34 +33,47 @@ export function NewRunPage() {
   );
 }
 
+/** The fields that have been filled in, and an empty one for each other input that the profile reads. */
+function fieldsFor({ profiles }: Profiles, profile: string, fields: InputField[]): InputField[] {
+  const kept = fields.filter(({ content }) => content !== "");
+  const read = profiles.find(({ name }) => name === profile)?.inputs ?? [];
+  const lacking = read.filter((name) => name !== "history" && !kept.some((field) => field.name === name));
+  return [...kept, ...lacking.map((name) => inputField(name, ""))];
+}
+
 function NewRun({ config }: { config: Profiles }) {
   const { writer, may } = useSession();
   const action = useAction();
-  const once = useRequestId();
   const { query } = useRoute();
-  const readBy = (profile: string) => config.profiles.find(({ name }) => name === profile)?.inputs ?? [];
-  const [goal, setGoal] = useState("");
-  const [settings, setSettings] = useState(() => defaultSettings(config, query.get("profile")));
-  const [drafts, setDrafts] = useState(() => readBy(settings.profile).map((name) => draft(name, "")));
+  const profile = query.get("profile");
+  const empty = useMemo(() => {
+    const settings = defaultSettings(config, profile);
+    return { goal: "", settings, fields: fieldsFor(config, settings.profile, []) };
+  }, [config, profile]);
+  const form = useDraft(`run of ${profile ?? ""}`, empty);
+  const { goal, settings, fields } = form.value;
   const changeSettings = (changed: Settings) => {
-    setSettings(changed);
-    if (changed.profile === settings.profile) return;
-    const kept = drafts.filter(({ content }) => content !== "");
-    const lacking = readBy(changed.profile).filter((name) => !kept.some((one) => one.name === name));
-    setDrafts([...kept, ...lacking.map((name) => draft(name, ""))]);
+    const isOtherProfile = changed.profile !== settings.profile;
+    form.set({ goal, settings: changed, fields: isOtherProfile ? fieldsFor(config, changed.profile, fields) : fields });
   };
   const start = async () => {
-    const options = { ...optionsOf(settings, config, may), inputs: await inputsOf(drafts) };
-    const id = await once([goal, settings, drafts], (requestId) =>
-      idOfStarted(writer.spawn(goal, { ...options, requestId })),
-    );
+    const options = { ...optionsOf(settings, config, may), inputs: await inputsOf(fields) };
+    const id = await once([form.value], (requestId) => idOfStarted(writer.spawn(goal, { ...options, requestId })));
     go(href(["runs", id]));
+    form.clear();
   };
   return (
     <Form class="card stack loose" onSubmit={() => action.run(start)}>
       <ProfileFields config={config} settings={settings} onChange={changeSettings} />
-      <TextField label="Goal" rows={4} required placeholder="What should it do?" value={goal} onChange={setGoal} />
-      <InputsEditor drafts={drafts} onChange={setDrafts} />
+      <TextField
+        label="Goal"
+        rows={4}
+        required
+        placeholder="What should it do?"
+        value={goal}
+        onChange={(typed) => form.set({ ...form.value, goal: typed })}
+      />
+      <InputsEditor fields={fields} onChange={(changed) => form.set({ ...form.value, fields: changed })} />
       <MoreSettings config={config} settings={settings} onChange={changeSettings} />
       <Problem error={action.error} />
       <div class="buttons end">

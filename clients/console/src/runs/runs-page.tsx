@@ -41,10 +41,15 @@ export function RunsPage() {
       <Loaded load={list.load}>
         {({ items }) => {
           if (items.length > 0) return <RunsTable runs={items} linkTo={({ runId }) => href(["runs", runId])} />;
-          if (query) return <Empty icon="search" title="No run fits these filters" />;
+          if (query)
+            return (
+              <Empty icon="search" title="No run fits these filters">
+                <p>They go by a run’s root, and not by the threads below it.</p>
+              </Empty>
+            );
           return (
             <Empty icon="runs" title="No runs yet">
-              <p>Runs appear here as they start, whoever starts them.</p>
+              <p>Runs appear here as they start, also from the command line or a program.</p>
               {may.start && <a href={href(["runs", "new"])}>Start the first</a>}
             </Empty>
           );

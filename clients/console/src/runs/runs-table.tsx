@@ -1,11 +1,16 @@
-import type { proto } from "tenter/web";
+import { ChangeState, type proto } from "tenter/web";
 
 import { useSession } from "../api/session";
 import { compact, cost, duration, msOf, tokensOf } from "../format";
-import { href } from "../route";
 import { Badge, statusOfRun } from "../ui/status";
 import { Labels } from "../ui/text";
 import { RelativeTime, useNow } from "../ui/time";
+import { runsWithLabel } from "./labels";
+
+const CHANGE_NOTES: Partial<Record<ChangeState, string>> = {
+  [ChangeState.PENDING]: "change not merged",
+  [ChangeState.CONFLICT]: "change in conflict",
+};
 
 function Elapsed({ run }: { run: proto.Run }) {
   const now = useNow(run.endTime ? undefined : 1000);
@@ -30,7 +35,9 @@ export function RunsTable({ runs, linkTo }: { runs: proto.Run[]; linkTo: (run: p
           <th class="time roomy">Started</th>
           <th class="number time wide-only">Took</th>
           <th class="number amount wide-only">Tokens</th>
-          <th class="number amount roomy">Cost</th>
+          <th class="number amount roomy" title="Without reviews, which the host pays for">
+            Cost
+          </th>
         </tr>
       </thead>
       <tbody>
@@ -49,7 +56,8 @@ export function RunsTable({ runs, linkTo }: { runs: proto.Run[]; linkTo: (run: p
                     {run.profile} · <RelativeTime time={run.spawnTime} />
                   </span>
                   {originOf(run) && <span class="muted">{originOf(run)}</span>}
-                  <Labels labels={run.labels} linkTo={(label) => href(["runs"], { label })} />
+                  {CHANGE_NOTES[run.changeState] && <span class="warn">{CHANGE_NOTES[run.changeState]}</span>}
+                  <Labels labels={run.labels} linkTo={runsWithLabel} />
                 </span>
               </div>
             </td>

@@ -1,7 +1,6 @@
-import { useState } from "preact/hooks";
-
 import { tokenRefusal } from "../api/connection";
-import { openSession, savedToken, type Session, SessionContext } from "../api/session";
+import type { Rights } from "../api/rights";
+import { openSession, SessionContext } from "../api/session";
 import { useLoad } from "../api/use-load";
 import { useStore } from "../store";
 import { Loaded } from "../ui/states";
@@ -10,21 +9,21 @@ import { SignIn } from "./sign-in";
 import { OutOfDate } from "./top-bar";
 
 export function App() {
-  const opened = useLoad((signal) => openSession(savedToken(), signal), []);
-  const [signedIn, setSignedIn] = useState<Session | undefined>(undefined);
+  const opened = useLoad((signal) => openSession(signal), []);
   const refusal = useStore(tokenRefusal);
-  const session = signedIn ?? opened.value;
-  const onSession = (fresh: Session) => {
-    setSignedIn(fresh);
-    tokenRefusal.set(undefined);
+  const session = opened.value;
+  const onSignedIn = (may: Rights) => {
+    // Nothing that was read or typed under other rights may stay on the page.
+    if (session && !session.may.equals(may)) location.reload();
+    else tokenRefusal.set(undefined);
   };
   const asksForToken = refusal !== undefined;
   return (
     <>
-      {asksForToken && <SignIn refusal={refusal} onSession={onSession} />}
+      {asksForToken && <SignIn refusal={refusal} onSignedIn={onSignedIn} />}
       {session ? (
         // Only hidden while a new token is asked for, so that what was being typed is still there afterwards.
-        <div key={session.may.caller.principal} class="shell" hidden={asksForToken}>
+        <div class="shell" hidden={asksForToken}>
           <SessionContext value={session}>{session.may.read ? <Screens /> : <NoRights />}</SessionContext>
         </div>
       ) : (

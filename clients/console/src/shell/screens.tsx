@@ -11,7 +11,7 @@ import { ChoosePage } from "../compare/choose-page";
 import { ComparePage } from "../compare/compare-page";
 import { InboxPage } from "../inbox/inbox-page";
 import { usePending } from "../pending/use-pending";
-import { href, useRoute } from "../route";
+import { href, useRoute, useTitle } from "../route";
 import { RunPage } from "../run/run-page";
 import { NewRunPage } from "../runs/new-run-page";
 import { RunsPage } from "../runs/runs-page";
@@ -29,6 +29,11 @@ function screenAt(path: string[], pending: List<proto.Pending>): ComponentChildr
   if (screen === "chat") return <ChatPage id={first} />;
   if (screen === "usage") return <UsagePage />;
   if (screen === "agents") return <AgentsPage name={first} />;
+  return <NotFound />;
+}
+
+function NotFound() {
+  useTitle("Not found");
   return (
     <div class="page">
       <h1>Not found</h1>
@@ -53,7 +58,7 @@ function Guarded({ children }: { children: ComponentChildren }) {
 }
 
 export function Screens() {
-  const { runChanges } = useSession();
+  const { runChanges, may } = useSession();
   const { path } = useRoute();
   const pending = usePending();
   const [refusal, setRefusal] = useState<unknown>(undefined);
@@ -74,10 +79,11 @@ export function Screens() {
   }, [place]);
 
   const { items = [], hasMore } = pending.load.value ?? {};
+  const own = items.filter((item) => may.settle(item)).length;
   const screen = path[0] === "compare" ? "runs" : (path[0] ?? "runs");
   return (
     <>
-      <TopBar screen={screen} waiting={items.length > 0 ? `${items.length}${hasMore ? "+" : ""}` : ""} />
+      <TopBar screen={screen} waiting={own > 0 ? `${own}${hasMore ? "+" : ""}` : ""} />
       <OutOfDate />
       <main ref={main} class="scrolls" tabIndex={-1}>
         <Problem error={refusal} retry={() => setTries(tries + 1)} />

@@ -21,7 +21,7 @@ function signOut(): void {
   location.reload();
 }
 
-/** `waiting` is how many calls wait for a person, in words. */
+/** `waiting` is how many calls wait that the caller can settle, in words. */
 export function TopBar({ screen, waiting }: { screen: string; waiting: string }) {
   const { may } = useSession();
   const [theme, setTheme] = useState(savedTheme);

@@ -4,14 +4,20 @@ import { Lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 
-import { indented } from "../format";
+import { indented, revealed } from "../format";
 import { LongText } from "./text";
 
 /** The lexer takes quadratic time on some texts, and recurses on nested quotes and lists. */
 const MAX_CHARS = 12_000;
+/** It fills each row of a table up to the header's width, so a short text could make millions of cells. */
+const MAX_CELLS = 20_000;
 
 function laidOut(tokens: Token[] | undefined): ComponentChildren {
-  return (tokens as MarkedToken[] | undefined)?.map(laidOutToken);
+  return (tokens as MarkedToken[] | undefined)?.map((token, index, all) => {
+    // `__init__` and `2*3*4` are no emphasis, and their marks must stay.
+    const isInWord = token.raw.startsWith("_") || /[\p{L}\p{N}/.]$/u.test(all[index - 1]?.raw ?? "");
+    return (token.type === "strong" || token.type === "em") && isInWord ? token.raw : laidOutToken(token);
+  });
 }
 
 function laidOutToken(token: MarkedToken): ComponentChildren {
@@ -25,29 +31,44 @@ function laidOutToken(token: MarkedToken): ComponentChildren {
       return <p class="heading">{laidOut(token.tokens)}</p>;
     case "text":
       return token.tokens ? laidOut(token.tokens) : token.raw;
-    case "escape":
-      return token.text;
     case "strong":
       return <strong>{laidOut(token.tokens)}</strong>;
     case "em":
       return <em>{laidOut(token.tokens)}</em>;
     case "codespan":
-      return <code>{token.text}</code>;
+      return <code>{revealed(token.text)}</code>;
     case "code":
-      return <LongText text={token.text} isCode />;
+      return (
+        <div class="part">
+          {token.lang && <span class="part-name">{token.lang}</span>}
+          <LongText text={token.text} isCode />
+        </div>
+      );
     case "blockquote":
       return <blockquote>{laidOut(token.tokens)}</blockquote>;
     case "hr":
       return <hr />;
     case "list": {
-      const items = token.items.map((item, index) => <li key={index}>{laidOut(item.tokens)}</li>);
-      return token.ordered ? <ol start={Number(token.start)}>{items}</ol> : <ul>{items}</ul>;
+      const items = token.items.map(({ raw, tokens }, index) => (
+        <li key={index} value={token.ordered ? parseInt(raw) : undefined}>
+          {laidOut(tokens)}
+        </li>
+      ));
+      return token.ordered ? <ol>{items}</ol> : <ul>{items}</ul>;
     }
     case "table":
-      return <AnswerTable table={token} />;
+      return hasAllItsText(token) ? <AnswerTable table={token} /> : <LongText text={token.raw.trim()} isCode />;
+    case "def":
+      return <p>{token.raw.trim()}</p>;
     default:
       return token.raw;
   }
+}
+
+/** The lexer drops the cells that a row has beyond its header's, as after a `|` in a command. */
+function hasAllItsText({ raw, header, rows }: Tokens.Table): boolean {
+  const content = (text: string) => text.replace(/[\s|:\\-]/g, "");
+  return content(raw) === content([header, ...rows].flatMap((row) => row.map((cell) => cell.text)).join(""));
 }
 
 function AnswerTable({ table }: { table: Tokens.Table }) {
@@ -73,9 +94,15 @@ function AnswerTable({ table }: { table: Tokens.Table }) {
   );
 }
 
+function isTooLarge(text: string): boolean {
+  if (text.length > MAX_CHARS) return true;
+  const lines = text.split(/[\r\n]/);
+  return Math.max(...lines.map((line) => line.split("|").length)) * lines.length > MAX_CELLS;
+}
+
 function tryToLayOut(text: string): ComponentChildren {
   try {
-    return text.length > MAX_CHARS ? undefined : laidOut(Lexer.lex(text));
+    return isTooLarge(text) ? undefined : laidOut(Lexer.lex(text));
   } catch {
     return undefined;
   }

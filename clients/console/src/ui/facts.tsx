@@ -1,5 +1,7 @@
 import type { ComponentChildren } from "preact";
 
+import { inOwnOrder } from "../format";
+
 /** Names and their values. One whose value is empty is left out. */
 export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
   return (
@@ -32,7 +34,7 @@ export function Bullets({ items }: { items: readonly string[] }) {
   return (
     <ul class="bullets">
       {items.map((item, index) => (
-        <li key={index}>{item}</li>
+        <li key={index}>{inOwnOrder(item)}</li>
       ))}
     </ul>
   );

@@ -55,6 +55,10 @@ function Field(props: { label: string; hint?: string; children: (ties: Ties) => 
   );
 }
 
+function focus(control: HTMLElement | null): void {
+  control?.focus();
+}
+
 interface TextProps extends FieldProps {
   type?: "text" | "password" | "datetime-local";
   /** Makes it a text area of at least so many lines. */
@@ -62,11 +66,24 @@ interface TextProps extends FieldProps {
   required?: boolean;
   placeholder?: string;
   isCode?: boolean;
+  /** Takes the focus when it appears. */
+  isFocused?: boolean;
 }
 
-export function TextField({ label, hint, value, onChange, type = "text", rows, isCode, ...rest }: TextProps) {
+export function TextField({
+  label,
+  hint,
+  value,
+  onChange,
+  type = "text",
+  rows,
+  isCode,
+  isFocused,
+  ...rest
+}: TextProps) {
   const shared = {
     ...rest,
+    ref: isFocused ? focus : undefined,
     value,
     class: isCode ? "code" : undefined,
     spellcheck: !isCode,

@@ -60,6 +60,6 @@ function Block({ guess, isKept, children }: { guess: number; isKept: boolean; ch
   );
 }
 
-export function scrollerOf(element: Element): HTMLElement | null {
+function scrollerOf(element: Element): HTMLElement | null {
   return element.closest<HTMLElement>(".scrolls");
 }

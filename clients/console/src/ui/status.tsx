@@ -14,7 +14,7 @@ export interface Status {
 
 export const RUNNING: Status = { label: "Running", tone: "busy", icon: "ring" };
 export const QUEUED: Status = { label: "Queued", tone: "quiet", icon: "clock" };
-export const NEEDS_PERSON: Status = { label: "Needs you", tone: "warn", icon: "person" };
+export const NEEDS_PERSON: Status = { label: "Needs input", tone: "warn", icon: "person" };
 
 export function good(label: string): Status {
   return { label, tone: "good", icon: "check" };

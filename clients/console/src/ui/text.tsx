@@ -1,7 +1,7 @@
 // Text that somebody else wrote. It may be of any length, and is only ever put into text nodes.
 import { useState } from "preact/hooks";
 
-import { counted, revealed } from "../format";
+import { counted, revealed, revealedName } from "../format";
 import { Icon } from "./icon";
 
 /** A browser lays out about this much without a pause that one would notice. */
@@ -36,15 +36,21 @@ export function GrowingText({ text, isCode }: TextProps) {
   return isCode ? <pre class="code-box growing">{revealed(shown)}</pre> : <p class="text growing">{shown}</p>;
 }
 
-export function Labels({ labels, linkTo }: { labels: Record<string, string>; linkTo?: (label: string) => string }) {
+export function Labels({
+  labels,
+  linkTo,
+}: {
+  labels: Record<string, string>;
+  linkTo?: (key: string, value: string) => string;
+}) {
   return (
     <>
       {Object.entries(labels).map(([key, value]) => {
         const label = `${key}=${value}`;
         const Chip = linkTo ? "a" : "span";
         return (
-          <Chip key={key} class="chip" title={label} href={linkTo?.(label)}>
-            {revealed(label)}
+          <Chip key={key} class="chip" title={label} href={linkTo?.(key, value)}>
+            {revealedName(label)}
           </Chip>
         );
       })}

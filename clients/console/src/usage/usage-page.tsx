@@ -4,6 +4,7 @@ import { useSession } from "../api/session";
 import { useLoad, useReloadEvery } from "../api/use-load";
 import { capitalised, cost, revealed, whole } from "../format";
 import { href, hrefWith, replace, useRoute, useTitle } from "../route";
+import { runsWithLabel } from "../runs/labels";
 import { type Choice, Select } from "../ui/form";
 import { Empty, Loaded, Notice } from "../ui/states";
 import { Chart } from "./chart";
@@ -76,6 +77,7 @@ export function UsagePage() {
           return (
             <>
               <Totals total={usage.total} />
+              <p class="muted small-print">These include reviews, which a run’s own figures leave out.</p>
               {groups.length === 0 ? (
                 <Empty icon="usage" title="Nothing was used in this time" />
               ) : (
@@ -116,7 +118,7 @@ function Totals({ total }: { total: proto.UsageSum | undefined }) {
 
 function runsOf(by: string, name: string): string | undefined {
   if (!name || by === "model") return undefined;
-  return href(["runs"], by.startsWith("label.") ? { label: `${by.slice("label.".length)}=${name}` } : { [by]: name });
+  return by.startsWith("label.") ? runsWithLabel(by.slice("label.".length), name) : href(["runs"], { [by]: name });
 }
 
 function Groups({ groups, by }: { groups: Group[]; by: string }) {

@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import type { proto } from "tenter/web";
 
-import { bytes, revealed } from "../format";
+import { bytes, revealedName } from "../format";
 import { Icon } from "../ui/icon";
 import { textOf, ValueView } from "./value-view";
 
@@ -13,7 +13,7 @@ export function Folded({ name, note, children }: { name: string; note?: string; 
     <details class="folded" onToggle={({ currentTarget }) => setOpen(currentTarget.open)}>
       <summary>
         <Icon name="chevron" />
-        <code>{revealed(name)}</code>
+        <code>{revealedName(name)}</code>
         <span class="muted clip">{note}</span>
       </summary>
       {isOpen && children}
@@ -24,7 +24,7 @@ export function Folded({ name, note, children }: { name: string; note?: string; 
 function noteOn(value: proto.Value): string {
   if (value.kind.case !== "reference") return textOf(value).slice(0, 200);
   const { mediaName, sizeBytes } = value.kind.value;
-  return [revealed(mediaName), bytes(sizeBytes)].filter(Boolean).join(" · ");
+  return [revealedName(mediaName), bytes(sizeBytes)].filter(Boolean).join(" · ");
 }
 
 export function NamedValues({ values }: { values: Record<string, proto.Value> }) {

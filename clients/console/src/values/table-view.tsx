@@ -3,7 +3,7 @@ import { type proto, TableFile } from "tenter/web";
 
 import { useSession } from "../api/session";
 import { useAction } from "../api/use-action";
-import { counted, whole } from "../format";
+import { counted, inOwnOrder, whole } from "../format";
 import { Bullets } from "../ui/facts";
 import { Icon } from "../ui/icon";
 import { Problem } from "../ui/states";
@@ -41,7 +41,7 @@ export function TableView({ runId, valueKey, first }: TableProps) {
             <tr>
               {columns.map(({ name, kind }, index) => (
                 <th key={index} class={classes[index]} title={kind}>
-                  {name}
+                  {inOwnOrder(name)}{" "}
                 </th>
               ))}
             </tr>
@@ -51,7 +51,7 @@ export function TableView({ runId, valueKey, first }: TableProps) {
               <tr key={row}>
                 {cells.map((cell, index) => (
                   <td key={index} class={classes[index]}>
-                    {cell}
+                    {inOwnOrder(cell)}{" "}
                   </td>
                 ))}
               </tr>

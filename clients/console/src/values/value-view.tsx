@@ -6,7 +6,7 @@ import { hasReason } from "../api/errors";
 import { useSession } from "../api/session";
 import { useAction } from "../api/use-action";
 import { useLoad } from "../api/use-load";
-import { bytes, indented, revealed } from "../format";
+import { bytes, indented, revealedName, withoutColours } from "../format";
 import { AnswerText } from "../ui/answer-text";
 import { Icon } from "../ui/icon";
 import { Loaded, Problem } from "../ui/states";
@@ -16,8 +16,8 @@ import { PREVIEW_ROWS, TableView } from "./table-view";
 /** No SVG is among them, since that can hold a script. */
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
-/** An answer is laid out, plain text is shown as it is, and code is put in a box. */
-export type Look = "answer" | "plain" | "code";
+/** An answer is laid out. Code is put in a box, and so is a tool's output, without a terminal's colour codes. */
+export type Look = "answer" | "output" | "code";
 
 /** The text of a value that an event holds whole. */
 export function textOf(value: proto.Value | undefined): string {
@@ -36,7 +36,8 @@ function JsonView({ json }: { json: string }) {
 }
 
 function TextView({ text, look }: { text: string; look: Look }) {
-  return look === "answer" ? <AnswerText text={text} /> : <LongText text={text} isCode={look === "code"} />;
+  if (look === "answer") return <AnswerText text={text} />;
+  return <LongText text={look === "output" ? withoutColours(text) : text} isCode />;
 }
 
 export function ReferenceView({ reference, look = "code" }: { reference: proto.Reference; look?: Look }) {
@@ -91,7 +92,7 @@ function MediaView({ media }: { media: Media }) {
       {IMAGE_TYPES.includes(media.mediaType) && <Image media={media} />}
       <figcaption>
         <button type="button" class="plain small" onClick={() => download(name, media.data)}>
-          <Icon name="down" /> {revealed(name)} · {bytes(media.data.length)}
+          <Icon name="down" /> {revealedName(name)} · {bytes(media.data.length)}
         </button>
       </figcaption>
     </figure>
@@ -119,7 +120,7 @@ function FileButton({ reference }: { reference: proto.Reference }) {
   return (
     <div>
       <button type="button" class="small" aria-busy={action.isBusy} onClick={() => action.run(save)}>
-        <Icon name="down" /> {revealed(name)} · {bytes(reference.sizeBytes)}
+        <Icon name="down" /> {revealedName(name)} · {bytes(reference.sizeBytes)}
       </button>
       <Problem error={action.error} />
     </div>

@@ -1,10 +1,13 @@
 import type { proto } from "tenter/web";
 
-import { msOf } from "../../format";
-
 export type Kind = proto.Event["kind"];
 export type KindName = NonNullable<Kind["case"]>;
 export type Payload<Name extends KindName> = Extract<Kind, { case: Name }>["value"];
+
+/** Such as `approval requested`. */
+export function wordsOfKind(kind: Kind): string {
+  return (kind.case ?? "").replace(/[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`);
+}
 
 /** One item of a transcript: an event, with the later ones that belong to it, such as a call and its result. */
 export class Entry {
@@ -26,10 +29,6 @@ export class Entry {
 
   get last(): proto.Event {
     return this.events.at(-1) ?? this.first;
-  }
-
-  get elapsedMs(): number {
-    return msOf(this.last.time) - msOf(this.first.time);
   }
 
   /** The newest of its events of this kind. A fork may ask for an approval again. */

@@ -4,7 +4,7 @@ import { msOf } from "../../format";
 import { Observable } from "../../store";
 import { Entry } from "./entry";
 import { LiveText } from "./live-text";
-import { type Activity, ThreadLog } from "./thread-log";
+import { type Activity, ThreadLog, Totals } from "./thread-log";
 
 /** These only wait for children, which have rows of their own in the timeline. */
 const WAITING_TOOLS = new Set(["delegate", "wait", "handoff"]);
@@ -24,6 +24,12 @@ export class RunLog extends Observable {
   readonly pauses: Pause[] = [];
   /** The calls that wait for a person. */
   readonly waiting = new Set<Entry>();
+  /** When it went on after a restart. */
+  restarts: number[] = [];
+  /** The part of the root's totals that a rerun took from its source, and did not pay for. */
+  readonly reused = new Totals();
+  /** The host pays for reviews, so they are not in the root's totals. */
+  reviewCostMicroUsd = 0;
   lastSeq = 0;
   lastMs = 0;
   /** How many model calls, tools and checks are at work. */
@@ -33,6 +39,8 @@ export class RunLog extends Observable {
   readonly #entries: (Entry | undefined)[] = [];
   /** By the id of the approval or the question. */
   readonly #unsettled = new Map<string, Entry>();
+  /** A fork of a fork has several. */
+  readonly #forks: { lastCopy: number; byMs: number }[] = [];
   readonly #liveTexts = new Map<Entry, LiveText>();
 
   constructor(readonly id: string) {
@@ -55,7 +63,15 @@ export class RunLog extends Observable {
     return this.#entries[Number(seq)];
   }
 
-  /** A fork's copies of its source's approvals and questions wait for nobody. */
+  /** An event's time on the timeline. */
+  timeOf({ seq, time }: proto.Event): number {
+    return this.#forks.reduce((ms, { lastCopy, byMs }) => (seq <= lastCopy ? ms + byMs : ms), msOf(time));
+  }
+
+  elapsedOf({ first, last }: Entry): number {
+    return this.timeOf(last) - this.timeOf(first);
+  }
+
   isWaiting(entry: Entry): boolean {
     return this.waiting.has(entry);
   }
@@ -70,17 +86,18 @@ export class RunLog extends Observable {
 
   add(event: proto.Event): void {
     if (event.seq <= this.lastSeq) return;
+    if (event.kind.case === "forked") this.#moveCopies(msOf(event.time) - msOf(event.kind.value.sourceTime));
     const ms = msOf(event.time);
-    const isAfterBreak = event.kind.case === "resumed" || event.kind.case === "forked";
-    if (this.lastSeq > 0 && (this.working === 0 || isAfterBreak) && ms - this.lastMs >= SHORTEST_PAUSE_MS) {
+    if (this.lastSeq > 0 && this.working === 0 && ms - this.lastMs >= SHORTEST_PAUSE_MS) {
       this.pauses.push({ start: this.lastMs, end: ms });
     }
-    if (isAfterBreak) this.#endWork(this.lastMs);
+    if (event.kind.case === "resumed") this.restarts.push(ms);
     this.lastSeq = Number(event.seq);
     this.lastMs = Math.max(ms, this.lastMs);
     if (event.kind.case === "spawned") this.#addThread(event, event.kind.value);
     const thread = this.#threadsById.get(event.threadId);
-    if (!thread) return;
+    // A checkpoint matters only to a replay.
+    if (!thread || event.kind.case === "checkpoint") return;
     const entry = this.#place(event, thread);
     this.#apply(event, thread, entry);
     this.#track(thread, entry, ms);
@@ -153,12 +170,7 @@ export class RunLog extends Observable {
         if (!kind.value.repeat) for (const payer of thread.payers) payer.used.modelCalls++;
         break;
       case "llmResult":
-        for (const { used } of thread.payers) {
-          const { inputTokens, outputTokens, costMicroUsd } = kind.value.reusedUsage ?? kind.value;
-          used.inputTokens += Number(inputTokens);
-          used.outputTokens += Number(outputTokens);
-          used.costMicroUsd += Number(costMicroUsd);
-        }
+        this.#charge(thread, kind.value);
         break;
       case "toolResult":
         this.#noteFiles(thread, entry, kind.value.tree);
@@ -176,10 +188,13 @@ export class RunLog extends Observable {
       case "verifying":
         this.#noteFiles(thread, entry, kind.value.change?.tree ?? "");
         break;
-      case "verified":
+      case "verified": {
+        const reviewer = this.thread(kind.value.review?.threadId ?? "");
+        if (reviewer) reviewer.approved = kind.value.review?.approved;
         for (const open of [...thread.openSpans.keys()])
           if (open.get("verifying")) this.#endSpan(thread, open, msOf(time));
         break;
+      }
       case "changeSettled": {
         const author = this.thread(kind.value.threadId);
         if (author) author.settled = kind.value;
@@ -203,6 +218,14 @@ export class RunLog extends Observable {
     }
   }
 
+  #charge(thread: ThreadLog, result: proto.LlmResult): void {
+    const { payers } = thread;
+    for (const { used } of payers) used.add(result.reusedUsage ?? result);
+    const isOfRoot = payers.at(-1) === this.root;
+    if (result.reusedUsage && isOfRoot) this.reused.add(result.reusedUsage);
+    if (!result.reusedUsage && !isOfRoot) this.reviewCostMicroUsd += Number(result.costMicroUsd);
+  }
+
   #noteFiles(thread: ThreadLog, entry: Entry, tree: string): void {
     if (!tree || tree === thread.files) return;
     thread.files = tree;
@@ -215,6 +238,7 @@ export class RunLog extends Observable {
     this.#endSpan(thread, entry, ms);
     this.#liveTexts.delete(entry);
     entry.live = "";
+    // A fork's copies of its source's approvals and questions wait for nobody.
     const isCopy = this.lastSeq <= (this.root?.spawned.sourceSeq ?? 0);
     if (entry.waitsFor && !isCopy) this.waiting.add(entry);
     else this.waiting.delete(entry);
@@ -234,11 +258,13 @@ export class RunLog extends Observable {
     if (isWork(span.activity)) this.working--;
   }
 
-  /** Nothing worked while the server was down, or between a source's event and its fork. */
-  #endWork(ms: number): void {
-    for (const thread of this.threads) {
-      for (const [entry, { activity }] of [...thread.openSpans]) if (isWork(activity)) this.#endSpan(thread, entry, ms);
-    }
+  /** A fork's copies have their source's times. They are moved up to the fork, since the time between is no part of it. */
+  #moveCopies(byMs: number): void {
+    this.#forks.push({ lastCopy: this.lastSeq, byMs });
+    this.lastMs += byMs;
+    this.restarts = this.restarts.map((ms) => ms + byMs);
+    for (const pause of this.pauses) Object.assign(pause, { start: pause.start + byMs, end: pause.end + byMs });
+    for (const thread of this.threads) thread.move(byMs);
   }
 }
 

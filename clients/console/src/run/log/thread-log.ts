@@ -1,7 +1,7 @@
-import { Outcome, type proto } from "tenter/web";
+import type { proto } from "tenter/web";
 
 import { msOf } from "../../format";
-import { NEEDS_PERSON, QUEUED, RUNNING, type Status, statusOfOutcome } from "../../ui/status";
+import { bad, good, NEEDS_PERSON, QUEUED, RUNNING, type Status, statusOfOutcome } from "../../ui/status";
 import type { Entry } from "./entry";
 
 export type Activity = "model" | "tool" | "step" | "person" | "verifying";
@@ -25,14 +25,20 @@ export class Totals {
   get tokens(): number {
     return this.inputTokens + this.outputTokens;
   }
+
+  add(call: Pick<proto.Usage, "inputTokens" | "outputTokens" | "costMicroUsd">): void {
+    this.inputTokens += Number(call.inputTokens);
+    this.outputTokens += Number(call.outputTokens);
+    this.costMicroUsd += Number(call.costMicroUsd);
+  }
 }
 
 /** One thread, as its run's log has it so far. */
 export class ThreadLog {
   readonly id: string;
+  readonly runId: string;
   readonly path: string;
   readonly depth: number;
-  readonly spawnMs: number;
   readonly children: ThreadLog[] = [];
   readonly entries: Entry[] = [];
   readonly spans: Span[] = [];
@@ -40,9 +46,12 @@ export class ThreadLog {
   readonly openSpans = new Map<Entry, Span>();
   /** What counts against its budget. That includes answers which a rerun took from its source. */
   readonly used = new Totals();
+  spawnMs: number;
   startMs: number | undefined;
   endMs: number | undefined;
   result: proto.ThreadResult | undefined;
+  /** Of a reviewer that has given its verdict. */
+  approved: boolean | undefined;
   isStopping = false;
   liveChildren = 0;
   /** The tree hash of its files, and the last event that changed them. */
@@ -61,6 +70,7 @@ export class ThreadLog {
     readonly spawned: proto.Spawned,
   ) {
     this.id = event.threadId;
+    this.runId = event.runId;
     this.path = event.path;
     this.depth = parent ? parent.depth + 1 : 0;
     this.spawnMs = msOf(event.time);
@@ -91,7 +101,7 @@ export class ThreadLog {
 
   get status(): Status {
     // A reviewer that refuses the work has still ended OK, which would read as its approval.
-    if (this.isReviewer && this.result?.outcome === Outcome.OK) return { label: "Done", tone: "quiet", icon: "shield" };
+    if (this.approved !== undefined) return this.approved ? good("Approved") : bad("Not approved");
     if (this.result) return statusOfOutcome(this.result.outcome);
     if (this.isStopping) return { ...RUNNING, label: "Stopping" };
     if (this.startMs === undefined) return QUEUED;
@@ -99,6 +109,17 @@ export class ThreadLog {
     if (activities.has("person")) return NEEDS_PERSON;
     if (activities.has("verifying")) return { label: "Verifying", tone: "busy", icon: "shield" };
     return this.liveChildren > 0 && !activities.has("model") ? { ...QUEUED, label: "Waiting" } : RUNNING;
+  }
+
+  /** Makes all its times later. */
+  move(byMs: number): void {
+    this.spawnMs += byMs;
+    this.startMs &&= this.startMs + byMs;
+    this.endMs &&= this.endMs + byMs;
+    for (const span of this.spans) {
+      span.start += byMs;
+      span.end &&= span.end + byMs;
+    }
   }
 
   elapsedMs(now: number): number {

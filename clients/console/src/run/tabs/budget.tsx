@@ -3,6 +3,7 @@ import { threadHref } from "../../route";
 import { Facts, Meter, Section } from "../../ui/facts";
 import { useNow } from "../../ui/time";
 import type { ThreadLog } from "../log/thread-log";
+import { useRun } from "../run-context";
 
 function limit(max: number | bigint | undefined): number | undefined {
   return max === undefined ? undefined : Number(max);
@@ -32,6 +33,7 @@ function Meters({ thread, now, onlyLimited }: { thread: ThreadLog; now: number; 
 
 /** A charge must fit the thread's budget and that of each thread above it, so all of them are shown. */
 export function BudgetTab({ thread }: { thread: ThreadLog }) {
+  const { log } = useRun();
   const now = useNow(thread.result ? undefined : 1000);
   const { used, spawned } = thread;
   const facts = {
@@ -45,6 +47,9 @@ export function BudgetTab({ thread }: { thread: ThreadLog }) {
       <Section title={thread.children.length > 0 ? "This thread and all below it" : "This thread"}>
         <Meters thread={thread} now={now} />
         <Facts facts={facts} />
+        {log.reused.tokens > 0 && (
+          <p class="muted">Reused answers cost nothing, but count against budgets as they did in the source.</p>
+        )}
       </Section>
       {thread.payers.slice(1).map((above) => (
         <Section key={above.id} title={`Within the budget of ${above.path}`}>

@@ -3,22 +3,23 @@ import { ChangeState, type proto } from "tenter/web";
 
 import { useSession } from "../../api/session";
 import { PatchView } from "../../diff/diff-view";
-import { counted, revealed } from "../../format";
+import { counted, revealed, revealedName } from "../../format";
 import { summaryOfArguments } from "../../pending/arguments";
-import { hrefWith } from "../../route";
+import { threadHref } from "../../route";
 import { CommandDialog } from "../../ui/dialog";
 import { Bullets, Section } from "../../ui/facts";
 import { Empty, Notice } from "../../ui/states";
 import { bad, Badge, doubtful, good, quiet, type Status } from "../../ui/status";
 import { textOf } from "../../values/value-view";
 import type { Entry } from "../log/entry";
+import type { RunLog } from "../log/run-log";
 import type { ThreadLog } from "../log/thread-log";
 import { useRun } from "../run-context";
 import { statusOfVerdict } from "./checks";
 
 const STEPS_LISTED = 200;
 
-export function statusOfChange(state: ChangeState): Status {
+function statusOfChange(state: ChangeState): Status {
   if (state === ChangeState.MERGED) return good("Merged");
   if (state === ChangeState.PENDING) return { label: "Not merged yet", tone: "warn", icon: "clock" };
   if (state === ChangeState.CONFLICT) return doubtful("In conflict");
@@ -37,11 +38,16 @@ interface ChangeProps {
 }
 
 export function ChangeTab({ thread, rootChange, onSettled }: ChangeProps) {
+  const { log } = useRun();
   const { result, lastChangeSeq } = thread;
-  const logged = result?.change && { ...result.change, ...pick(thread.settled) };
-  const change = thread.parent ? logged : (rootChange ?? logged);
+  const change = (thread.parent ? undefined : rootChange) ?? changeOf(thread);
   if (result ? !change : lastChangeSeq === 0) {
-    return <Empty icon="file" title={result ? "It changed no file" : "It has changed no file yet"} />;
+    return (
+      <>
+        <Empty icon="file" title={result ? "It changed no file" : "It has changed no file yet"} />
+        <Unmerged thread={thread} />
+      </>
+    );
   }
   const steps = thread.entries.filter((entry) => entry.changedFiles);
   return (
@@ -54,21 +60,25 @@ export function ChangeTab({ thread, rootChange, onSettled }: ChangeProps) {
           {!thread.parent && <Settle change={change} onSettled={onSettled} />}
         </div>
       )}
+      {change?.state === ChangeState.REVERTED && (
+        <p class="muted">A reverted change cannot be merged again. Its patch can be applied by hand.</p>
+      )}
       {change && (change.reason || change.conflicts.length > 0) && (
         <Notice>
           {change.reason || "These files stood in the way:"}
-          <Bullets items={change.conflicts.map(revealed)} />
+          <Bullets items={change.conflicts.map(revealedName)} />
         </Notice>
       )}
       <Section title={result ? "The whole change" : "The change so far"}>
         <PatchView threadId={thread.id} atSeq={result ? 0 : lastChangeSeq} />
       </Section>
+      <Unmerged thread={thread} />
       {steps.length > 0 && (
         <Section title={`Made in ${counted(steps.length, "step")}`}>
           <ol class="steps">
             {steps.slice(0, STEPS_LISTED).map((entry) => (
               <li key={entry.seq} class="clip">
-                <a href={hrefWith({ tab: undefined, event: entry.seq })}>#{entry.seq}</a> {wordsOfStep(entry)}
+                <a href={threadHref(thread.id, { event: entry.seq })}>#{entry.seq}</a> {wordsOfStep(entry, log)}
               </li>
             ))}
           </ol>
@@ -79,44 +89,78 @@ export function ChangeTab({ thread, rootChange, onSettled }: ChangeProps) {
   );
 }
 
-function pick(settled: proto.ChangeSettled | undefined): Partial<proto.Change> {
-  return settled ? { state: settled.state, conflicts: settled.conflicts, reason: settled.reason } : {};
+function changeOf({ result, settled }: ThreadLog): proto.Change | undefined {
+  if (!result?.change || !settled) return result?.change;
+  return { ...result.change, state: settled.state, conflicts: settled.conflicts, reason: settled.reason };
 }
 
-function wordsOfStep(entry: Entry): string {
+/** Children's changes that are no part of the thread's own. */
+function Unmerged({ thread }: { thread: ThreadLog }) {
+  const left = thread.children.flatMap((child) => {
+    const change = changeOf(child);
+    return change && change.state !== ChangeState.MERGED ? { child, state: change.state } : [];
+  });
+  if (left.length === 0) return null;
+  return (
+    <Section title="Changes of its children that it has not merged">
+      {left.map(({ child, state }) => (
+        <div key={child.id} class="buttons">
+          <Badge status={statusOfChange(state)} />
+          <a href={threadHref(child.id, { tab: "change" })}>{child.name}</a>
+        </div>
+      ))}
+    </Section>
+  );
+}
+
+function wordsOfStep(entry: Entry, log: RunLog): string {
   const call = entry.get("toolCall");
   if (call) return `${revealed(call.name)} ${summaryOfArguments(textOf(call.arguments))}`;
-  return entry.get("changeSettled") ? "A child’s change was merged" : "Changed after its last call";
+  const author = log.thread(entry.get("changeSettled")?.threadId ?? "");
+  return author ? `The change of ${author.name} was merged` : "Changed after its last call";
 }
 
 function Settle({ change, onSettled }: { change: proto.Change; onSettled: () => void }) {
-  const { log, mayOperate } = useRun();
+  const { mayOperate } = useRun();
+  // The dialog keeps the change as it was then. If another person accepts meanwhile, Accept must not turn into Revert.
+  const [asked, setAsked] = useState<proto.Change | undefined>(undefined);
+  const isMerged = change.state === ChangeState.MERGED;
+  return (
+    <>
+      {mayOperate && (isMerged || isAcceptable(change)) && (
+        <button type="button" class={isMerged ? undefined : "primary"} onClick={() => setAsked(change)}>
+          {isMerged ? "Revert…" : "Accept…"}
+        </button>
+      )}
+      {asked && <SettleDialog change={asked} onSettled={onSettled} onClose={() => setAsked(undefined)} />}
+    </>
+  );
+}
+
+function SettleDialog(props: { change: proto.Change; onSettled: () => void; onClose: () => void }) {
+  const { change, onSettled, onClose } = props;
+  const { log } = useRun();
   const { writer } = useSession();
-  const [isAsking, setAsking] = useState(false);
   const reverts = change.state === ChangeState.MERGED;
-  if (!mayOperate || !(reverts || isAcceptable(change))) return null;
   const verb = reverts ? "Revert" : "Accept";
   const send = async () => {
     const { state, reason, conflicts } = await (reverts ? writer.revert(log.id) : writer.accept(log.id, change.tree));
     onSettled();
     if (state === (reverts ? ChangeState.REVERTED : ChangeState.MERGED)) return;
-    throw new Error(`No file was changed: ${[reason, ...conflicts].filter(Boolean).join(", ")}`);
+    const inTheWay = conflicts.length > 0 ? ` In the way: ${conflicts.map(revealedName).join(", ")}.` : "";
+    throw new Error(
+      `No file was changed: ${reason}.${inTheWay} Mend the folder and try again, or apply the saved patch by hand.`,
+    );
   };
   const files = counted(change.fileCount, "file");
+  const folder = `the folder of ${log.root?.spawned.assignment?.workspaceRoots?.names.join(" and ") ?? "its workspace"}`;
   return (
-    <>
-      <button type="button" class={reverts ? undefined : "primary"} onClick={() => setAsking(true)}>
-        {verb}…
-      </button>
-      {isAsking && (
-        <CommandDialog title={`${verb} the change`} verb={verb} send={send} onClose={() => setAsking(false)}>
-          <p>
-            {reverts
-              ? `This takes the change to ${files} out of the workspace’s folder, and keeps the edits that were made there since.`
-              : `This writes the change to ${files} into the workspace’s folder. If that has moved on, the merged files must pass the checks again.`}
-          </p>
-        </CommandDialog>
-      )}
-    </>
+    <CommandDialog title={`${verb} the change`} verb={verb} send={send} onClose={onClose}>
+      <p>
+        {reverts
+          ? `This takes the change to ${files} out of ${folder}, and keeps the edits that were made there since.`
+          : `This writes the change to ${files} into ${folder}. If that has moved on, the merged files must pass the checks again.`}
+      </p>
+    </CommandDialog>
   );
 }

@@ -1,6 +1,6 @@
 import { type proto, Risk, Verdict } from "tenter/web";
 
-import { revealed, wordOf } from "../../format";
+import { revealed, withoutColours, wordOf } from "../../format";
 import { threadHref } from "../../route";
 import { Bullets, Section } from "../../ui/facts";
 import { Patterns } from "../../ui/policy";
@@ -28,11 +28,12 @@ function CheckView({ result: { check, exitCode, baseExitCode, output } }: { resu
       {baseExitCode !== undefined && (
         <p class="muted">{baseExitCode === 0 ? "It passed before the change." : "It failed before the change too."}</p>
       )}
-      {output && <LongText text={output} isCode />}
+      {output && <LongText text={withoutColours(output)} isCode />}
     </div>
   );
 }
 
+/** The last step comes first, since that is the one which failed, if any did. */
 export function VerificationView({
   verification: { risk, riskReasons, checks, review },
 }: {
@@ -40,15 +41,6 @@ export function VerificationView({
 }) {
   return (
     <div class="stack">
-      {risk !== Risk.UNSPECIFIED && (
-        <div>
-          <p>The risk is {wordOf(Risk, risk)}.</p>
-          <Bullets items={riskReasons} />
-        </div>
-      )}
-      {checks.map((result, index) => (
-        <CheckView key={index} result={result} />
-      ))}
       {review && (
         <div class="stack tight">
           <div class="buttons">
@@ -56,6 +48,15 @@ export function VerificationView({
             {review.threadId && <a href={threadHref(review.threadId)}>The reviewer’s transcript</a>}
           </div>
           <LongText text={review.reasons} />
+        </div>
+      )}
+      {checks.toReversed().map((result, index) => (
+        <CheckView key={index} result={result} />
+      ))}
+      {risk !== Risk.UNSPECIFIED && (
+        <div>
+          <p>The risk is {wordOf(Risk, risk)}.</p>
+          <Bullets items={riskReasons} />
         </div>
       )}
     </div>

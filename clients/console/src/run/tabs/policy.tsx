@@ -3,7 +3,7 @@ import { proto } from "tenter/web";
 import { useSession } from "../../api/session";
 import { useLoad } from "../../api/use-load";
 import { Facts, Section } from "../../ui/facts";
-import { PolicyFacts, wordsOfNetwork, wordsOfSandbox } from "../../ui/policy";
+import { Patterns, PolicyFacts, wordsOfNetwork, wordsOfSandbox } from "../../ui/policy";
 import { Loaded, Notice } from "../../ui/states";
 import type { ThreadLog } from "../log/thread-log";
 import { useRun } from "../run-context";
@@ -12,6 +12,12 @@ function titleOf({ source, path }: proto.PolicyLayer): string {
   if (source === proto.PolicySource.HOST) return "The host";
   if (source === proto.PolicySource.PROFILE) return `The profile of ${path}`;
   return source === proto.PolicySource.SPAWN ? `The spawn of ${path}` : `Set later on ${path}`;
+}
+
+/** The layers' lists add up. Each is kept whole, since a `!` takes names only out of its own. */
+function askedBefore({ layers }: proto.PolicyInForce) {
+  const lists = layers.flatMap(({ policy }) => (policy?.ask.length ? policy.ask.join(" ") : []));
+  return lists.length > 0 && <Patterns names={lists} />;
 }
 
 export function PolicyTab({ thread }: { thread: ThreadLog }) {
@@ -32,7 +38,13 @@ export function PolicyTab({ thread }: { thread: ThreadLog }) {
         policy ? (
           <>
             <Section title="In force">
-              <Facts facts={{ Files: wordsOfSandbox(policy.sandbox), Network: wordsOfNetwork(policy.network) }} />
+              <Facts
+                facts={{
+                  Files: wordsOfSandbox(policy.sandbox),
+                  Network: wordsOfNetwork(policy.network),
+                  "Asks before": askedBefore(policy),
+                }}
+              />
               <p class="muted">
                 {policy.layers.length > 0
                   ? "A call may do only what each of these layers allows."

@@ -1,8 +1,9 @@
 import { Section } from "../../ui/facts";
 import { Empty } from "../../ui/states";
 import { Folded, NamedValues } from "../../values/named-values";
-import { StoredValue, ValueView } from "../../values/value-view";
+import { StoredValue } from "../../values/value-view";
 import type { ThreadLog } from "../log/thread-log";
+import { ResultView } from "../result";
 import { useRun } from "../run-context";
 
 /** What went into a thread, and what came out. */
@@ -30,7 +31,7 @@ export function ValuesTab({ thread }: { thread: ThreadLog }) {
     <>
       {output && (
         <Section title="Output">
-          <ValueView value={output} look="answer" />
+          <ResultView thread={thread} />
         </Section>
       )}
       {artifacts.length > 0 && (

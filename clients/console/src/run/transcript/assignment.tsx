@@ -7,11 +7,12 @@ import { Patterns } from "../../ui/policy";
 import { statusOfOutcome } from "../../ui/status";
 import { LongText } from "../../ui/text";
 import { NamedValues } from "../../values/named-values";
-import { textOf, ValueView } from "../../values/value-view";
+import { textOf } from "../../values/value-view";
 import { ErrorView } from "../error-view";
 import type { Entry } from "../log/entry";
 import type { ThreadLog } from "../log/thread-log";
-import { Frame } from "./frame";
+import { ResultView } from "../result";
+import { Frame, Part } from "./frame";
 
 export function Assignment({ entry, spawned }: { entry: Entry; spawned: proto.Spawned }) {
   const { goal = "", criteria = [], checks = [], workspaceRoots, risk } = spawned.assignment ?? {};
@@ -41,6 +42,8 @@ export function Ending({ entry, thread, result }: { entry: Entry; thread: Thread
   const lastAnswer = thread.entries.findLast((earlier) => earlier.get("llmResult"))?.get("llmResult")?.text;
   const output = textOf(result.output);
   const isSaidAbove = output !== "" && output.trim() === textOf(lastAnswer).trim();
+  const before = thread.entries.at(-2);
+  const isErrorAbove = (before?.get("error") ?? before?.get("refused"))?.message === result.error?.message;
   return (
     <Frame
       entry={entry}
@@ -51,9 +54,13 @@ export function Ending({ entry, thread, result }: { entry: Entry; thread: Thread
         result.handedBack ? "it handed the conversation back" : isSaidAbove && "its output is the last answer above"
       }
     >
-      <ErrorView error={result.error} />
-      {!isSaidAbove && <ValueView value={result.output} look="answer" />}
-      <Bullets items={result.notes} />
+      {!isErrorAbove && <ErrorView error={result.error} />}
+      {!isSaidAbove && <ResultView thread={thread} />}
+      {result.notes.length > 0 && (
+        <Part name="Notes">
+          <Bullets items={result.notes} />
+        </Part>
+      )}
     </Frame>
   );
 }

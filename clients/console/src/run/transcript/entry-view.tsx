@@ -105,8 +105,6 @@ export function EntryView({ entry, thread }: { entry: Entry; thread: ThreadLog }
       return line("clock", "The server shut down");
     case "resumed":
       return line("rerun", "Resumed", kind.value.afterOutage ? "after an outage of the database" : "after a restart");
-    case "checkpoint":
-      return line("dot", "Checkpoint", kind.value.name);
     default:
       return line("dot", "An event that this page does not know");
   }
@@ -149,6 +147,7 @@ function Steer({ entry, steer }: { entry: Entry; steer: proto.Steered }) {
 }
 
 function Step({ entry, step }: { entry: Entry; step: proto.StepStarted }) {
+  const { log } = useRun();
   const ended = entry.get("stepEnded");
   const word = ended && wordOf(proto.StepStatus, ended.status);
   const status = !word ? RUNNING : word === "failed" ? bad(word) : word === "skipped" ? quiet(word) : good(word);
@@ -168,7 +167,7 @@ function Step({ entry, step }: { entry: Entry; step: proto.StepStarted }) {
         )}
       </>
     ));
-  const summary = [step.component, word, ended?.reused ? "reused" : ended && duration(entry.elapsedMs)];
+  const summary = [step.component, word, ended?.reused ? "reused" : ended && duration(log.elapsedOf(entry))];
   return (
     <Frame
       entry={entry}

@@ -3,7 +3,7 @@ import { type ComponentChildren, createContext } from "preact";
 import { useContext, useState } from "preact/hooks";
 
 import { duration, moment, msOf } from "../../format";
-import { hrefWith } from "../../route";
+import { threadHref } from "../../route";
 import { Icon, type IconName } from "../../ui/icon";
 import type { Tone } from "../../ui/status";
 import type { Entry } from "../log/entry";
@@ -72,8 +72,8 @@ export function Frame({
           {aside}
           <a
             class="entry-seq"
-            href={hrefWith({ event: entry.seq })}
-            title={`${moment(ms)}, ${duration(ms - (log.root?.spawnMs ?? ms))} into the run`}
+            href={threadHref(entry.first.threadId, { event: entry.seq })}
+            title={`${moment(ms)}, ${duration(log.timeOf(entry.first) - (log.root?.spawnMs ?? ms))} into the run`}
             aria-label={`Link to event ${entry.seq}`}
           >
             #{entry.seq}

@@ -2,18 +2,19 @@ import type { proto } from "tenter/web";
 
 import { useSession } from "../../api/session";
 import { compact, dollars, duration, tokensOf, whole } from "../../format";
-import { hrefWith } from "../../route";
+import { threadHref } from "../../route";
 import { Facts } from "../../ui/facts";
 import { GrowingText, LongText } from "../../ui/text";
 import { textOf, ValueView } from "../../values/value-view";
 import { ErrorView } from "../error-view";
 import type { Entry } from "../log/entry";
+import { useRun } from "../run-context";
 import { Frame, Part } from "./frame";
 
-function summaryOf(entry: Entry, result: proto.LlmResult): string {
+function summaryOf(elapsedMs: number, result: proto.LlmResult): string {
   if (result.reused) return "reused from the source";
   const tokens = `${result.tokensEstimated ? "about " : ""}${compact(tokensOf(result))} tokens`;
-  return [duration(entry.elapsedMs), tokens, result.costMicroUsd > 0 && dollars(result.costMicroUsd)]
+  return [duration(elapsedMs), tokens, result.costMicroUsd > 0 && dollars(result.costMicroUsd)]
     .filter(Boolean)
     .join(" · ");
 }
@@ -46,6 +47,7 @@ function Details({ call, result }: { call: proto.LlmCall; result: proto.LlmResul
 
 export function ModelCall({ entry, call }: { entry: Entry; call: proto.LlmCall }) {
   const { may } = useSession();
+  const { log } = useRun();
   const result = entry.get("llmResult");
   const remark = call.compaction ? "summarising old turns" : call.repeat && "made again";
   return (
@@ -54,8 +56,8 @@ export function ModelCall({ entry, call }: { entry: Entry; call: proto.LlmCall }
       icon={result ? "model" : "ring"}
       tone={result?.error ? "bad" : "busy"}
       title={call.model || "Model"}
-      summary={[remark, result && summaryOf(entry, result)].filter(Boolean).join(" · ")}
-      aside={may.inspect && <a href={hrefWith({ prompt: entry.seq })}>Prompt</a>}
+      summary={[remark, result && summaryOf(log.elapsedOf(entry), result)].filter(Boolean).join(" · ")}
+      aside={may.inspect && <a href={threadHref(entry.first.threadId, { prompt: entry.seq })}>Prompt</a>}
       details={result && (() => <Details call={call} result={result} />)}
     >
       {result ? <ValueView value={result.text} look="answer" /> : entry.live && <GrowingText text={entry.live} />}

@@ -2,7 +2,7 @@ import { proto, ToolStatus } from "tenter/web";
 
 import { useSession } from "../../api/session";
 import { PatchView } from "../../diff/diff-view";
-import { duration, revealed } from "../../format";
+import { duration, revealed, withoutColours } from "../../format";
 import { Arguments, summaryOfArguments } from "../../pending/arguments";
 import { Waiting } from "../../pending/waiting";
 import { wordsOfNetwork, wordsOfSandbox } from "../../ui/policy";
@@ -42,15 +42,20 @@ function Details({ entry, call }: { entry: Entry; call: proto.ToolCall }) {
   const rights = entry.get("toolDispatched");
   const resultSeq = Number(entry.last.seq);
   const written = textOf(call.arguments);
+  const asked = written ? <Arguments json={written} /> : <ValueView value={call.arguments} look="code" />;
   return (
     <>
       {entry.changedFiles && may.inspect && (
         <PatchView threadId={entry.first.threadId} afterSeq={resultSeq - 1} atSeq={resultSeq} />
       )}
-      {written ? <Arguments json={written} /> : <ValueView value={call.arguments} look="code" />}
+      {entry.get("approvalSettled")?.arguments ? (
+        <Part name="What the model had asked for, which was not run">{asked}</Part>
+      ) : (
+        asked
+      )}
       {result?.output && (
         <Part name="Output">
-          <ValueView value={result.output} look="code" />
+          <ValueView value={result.output} look="output" />
         </Part>
       )}
       {rights && (
@@ -79,16 +84,19 @@ export function ToolCall({ entry, call }: { entry: Entry; call: proto.ToolCall }
       icon={asked || isWaiting ? "person" : !result ? "ring" : entry.changedFiles ? "edit" : "tool"}
       tone={status?.tone ?? (result ? "quiet" : "busy")}
       title={<code>{revealed(call.name)}</code>}
-      summary={!asked && summaryOfArguments(textOf(call.arguments))}
+      summary={!asked && summaryOfArguments(settled?.arguments || textOf(call.arguments))}
       aside={
         <>
           {status && <Badge status={status} />}
-          {result && <span class="roomy">{duration(entry.elapsedMs)}</span>}
+          {result && <span class="roomy">{duration(log.elapsedOf(entry))}</span>}
         </>
       }
       details={() => <Details entry={entry} call={call} />}
     >
       {isWaiting && <Waiting log={log} entry={entry} mayAnswer={maySteer} />}
+      {result && !result.exitCode && !settled && troubleOf(result) && (
+        <p class="muted small-print clip">{revealed(textOf(result.output).slice(0, 200))}</p>
+      )}
       {settled && <Decided settled={settled} />}
       {asked && !isWaiting && <LongText text={asked.question} />}
       {answered && (
@@ -96,7 +104,7 @@ export function ToolCall({ entry, call }: { entry: Entry; call: proto.ToolCall }
           <LongText text={answered.text || answered.reason} />
         </Part>
       )}
-      {entry.live && <GrowingText text={entry.live} isCode />}
+      {entry.live && <GrowingText text={withoutColours(entry.live)} isCode />}
       {result?.media.map((reference) => (
         <ReferenceView key={reference.key} reference={reference} />
       ))}

@@ -18,7 +18,9 @@ export function Transcript({ thread, linked }: { thread: ThreadLog; linked: Entr
   useLayoutEffect(() => {
     if (!linked) return;
     setFollowing(false);
-    document.getElementById(`event-${linked.seq}`)?.scrollIntoView({ block: "start" });
+    const row = document.getElementById(`event-${linked.seq}`);
+    row?.scrollIntoView({ block: "start" });
+    row?.focus({ preventScroll: true });
   }, [linked, setFollowing]);
   const keep = isFollowing ? thread.entries.length - 1 : linked && thread.entries.indexOf(linked);
   return (
@@ -48,7 +50,7 @@ function Row({ entry, thread, isLinked }: { entry: Entry; thread: ThreadLog; isL
   // eslint-disable-next-line react-hooks/exhaustive-deps -- The entry changes in place, and `version` stands for that.
   const view = useMemo(() => <EntryView entry={entry} thread={thread} />, [entry, thread, version]);
   return (
-    <div id={`event-${entry.seq}`} class={isLinked ? "entry linked" : "entry"}>
+    <div id={`event-${entry.seq}`} class={isLinked ? "entry linked" : "entry"} tabIndex={isLinked ? -1 : undefined}>
       {view}
     </div>
   );

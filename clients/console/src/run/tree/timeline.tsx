@@ -14,7 +14,6 @@ const KEYS = {
   person: "Person",
   waiting: "Waiting",
   queued: "Queued",
-  pause: "Idle, drawn shorter",
 };
 
 type Stretch = Pick<Span, "start" | "end">;
@@ -37,7 +36,14 @@ function outline(stretches: Stretch[], scale: TimeScale, now: number, top: numbe
     .join("");
 }
 
-export function Bars({ thread, scale, now }: { thread: ThreadLog; scale: TimeScale; now: number }) {
+interface BarsProps {
+  thread: ThreadLog;
+  scale: TimeScale;
+  now: number;
+  restarts: number[];
+}
+
+export function Bars({ thread, scale, now, restarts }: BarsProps) {
   const { spawnMs, startMs, endMs, spans } = thread;
   const place = (ms: number) => scale.place(ms) * WIDTH;
   const draw = (stretches: Stretch[], top: number, height: number) => outline(stretches, scale, now, top, height);
@@ -50,6 +56,14 @@ export function Bars({ thread, scale, now }: { thread: ThreadLog; scale: TimeSca
         const own = spans.filter((span) => span.activity === activity);
         return own.length > 0 && <path key={activity} class={`bar-${activity}`} d={draw(own, 9, 12)} />;
       })}
+      <path
+        class="bar-restart"
+        d={draw(
+          restarts.map((ms) => ({ start: ms, end: ms })),
+          0,
+          30,
+        )}
+      />
     </svg>
   );
 }
@@ -64,8 +78,10 @@ export function Axis({ scale }: { scale: TimeScale }) {
   );
 }
 
-export function Legend({ scale }: { scale: TimeScale }) {
-  const keys = Object.entries(KEYS).filter(([name]) => name !== "pause" || scale.shortened.length > 0);
+export function Legend({ scale, restarts }: { scale: TimeScale; restarts: number[] }) {
+  const keys = Object.entries(KEYS);
+  if (scale.shortened.length > 0) keys.push(["pause", "Idle, drawn shorter"]);
+  if (restarts.length > 0) keys.push(["restart", "Restart"]);
   return (
     <ul class="legend" aria-label="The timeline's colours">
       {keys.map(([name, words]) => (

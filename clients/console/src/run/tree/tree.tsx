@@ -126,7 +126,7 @@ export function Tree({ log, root, selected, onSelect }: TreeProps) {
                 <RowName thread={thread} onToggle={() => toggle(thread)} />
                 <span class="number muted">{thread.used.tokens > 0 && compact(thread.used.tokens)}</span>
                 <span class="number muted">{thread.startMs !== undefined && duration(thread.elapsedMs(now))}</span>
-                <Bars thread={thread} scale={scale} now={now} />
+                <Bars thread={thread} scale={scale} now={now} restarts={log.restarts} />
               </div>
             ) : (
               []
@@ -135,7 +135,7 @@ export function Tree({ log, root, selected, onSelect }: TreeProps) {
         </div>
       </div>
       <div class="tree-foot">
-        <Legend scale={scale} />
+        <Legend scale={scale} restarts={log.restarts} />
         {selected !== root && (
           <button type="button" class="plain small" aria-pressed={isZoomed} onClick={() => setZoomed(!isZoomed)}>
             Zoom to thread

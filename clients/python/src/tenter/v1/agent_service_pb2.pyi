@@ -980,7 +980,9 @@ class WatchRequest(_message.Message):
     """0 starts at the beginning."""
     deltas: _builtins.bool
     no_follow: _builtins.bool
-    """Closes after the events that exist now, without waiting for more."""
+    """Closes after the events that exist now, without waiting for more. With `deltas`, the
+    replica that owns the run adds the text so far of the model calls in flight.
+    """
     def __init__(
         self,
         *,
@@ -1820,6 +1822,7 @@ class Run(_message.Message):
     SOURCE_SEQ_FIELD_NUMBER: _builtins.int
     PRIORITY_FIELD_NUMBER: _builtins.int
     WORKSPACE_ROOTS_FIELD_NUMBER: _builtins.int
+    CHANGE_STATE_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     profile: _builtins.str
     goal: _builtins.str
@@ -1850,6 +1853,8 @@ class Run(_message.Message):
     forked, and `usage` includes what the source had used by then.
     """
     priority: _tenants_pb2.Priority.ValueType
+    change_state: _acceptance_pb2.ChangeState.ValueType
+    """Of the root's change, once it has ended with one. ListRuns lacks it for runs that release 0.1.0 ended."""
     @_builtins.property
     def usage(self) -> _types_pb2.Usage:
         """So far, or in all once it has ended."""
@@ -1888,10 +1893,11 @@ class Run(_message.Message):
         source_seq: _builtins.int = ...,
         priority: _tenants_pb2.Priority.ValueType = ...,
         workspace_roots: _abc.Iterable[_builtins.str] | None = ...,
+        change_state: _acceptance_pb2.ChangeState.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["end_time", b"end_time", "spawn_time", b"spawn_time", "usage", b"usage"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "priority", b"priority", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage", "workspace_roots", b"workspace_roots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_run_id", b"after_run_id", "change_state", b"change_state", "config_hash", b"config_hash", "conversation_id", b"conversation_id", "end_time", b"end_time", "goal", b"goal", "labels", b"labels", "outcome", b"outcome", "parked_reason", b"parked_reason", "pending_approvals", b"pending_approvals", "pending_questions", b"pending_questions", "principal", b"principal", "priority", b"priority", "profile", b"profile", "run_id", b"run_id", "session_id", b"session_id", "source_run_id", b"source_run_id", "source_seq", b"source_seq", "spawn_time", b"spawn_time", "state", b"state", "usage", b"usage", "workspace_roots", b"workspace_roots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1990,8 +1996,8 @@ class Thread(_message.Message):
 
     @_builtins.property
     def policy(self) -> _policy_pb2.PolicyInForce:
-        """What it may do now or, once it has ended, what its run's log says that it could.
-        Unset for a caller that may only converse.
+        """What it may do now or, once it has ended, what it could then. For that, the host's
+        layer is the one that the run began with. Unset for a caller that may only converse.
         """
 
     def __init__(

@@ -252,7 +252,7 @@ class GetUsageResponse(_message.Message):
     def end_time(self) -> _timestamp_pb2.Timestamp: ...
     @_builtins.property
     def label_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The keys of the labels that usage is kept by now."""
+        """The keys of the labels that usage is kept by now. Empty for a caller that may only converse."""
 
     def __init__(
         self,

@@ -215,7 +215,7 @@ export type GetUsageResponse = Message<"tenter.v1.GetUsageResponse"> & {
   quotasCut: boolean;
 
   /**
-   * The keys of the labels that usage is kept by now.
+   * The keys of the labels that usage is kept by now. Empty for a caller that may only converse.
    *
    * @generated from field: repeated string label_keys = 8;
    */
