@@ -54,6 +54,7 @@ test("an answer shows as it is written, a message sent meanwhile waits, and Stop
   await button(page, "Stop").click();
   await turn(page, "Tell a story.").getByText("Cancelled", { exact: true }).waitFor();
   assert.equal((await client.getRun(await runOf(page, "Tell a story."))).run.outcome, Outcome.CANCELLED);
+  await turn(page, "Tell a story.").locator(".prose").waitFor();
 
   const second = await model.nextCall();
   second.say("Knock **knock**.");
@@ -165,6 +166,8 @@ test("a later answer can be regenerated when the root has no tool loop, or the c
   for (const text of ["Two.", "One."]) {
     const before = await runOf(page, text);
     await button(turn(page, text), "Regenerate").click();
+    // It would drop the later turn, so it asks first.
+    if (text === "One.") await button(page.getByRole("dialog"), "Regenerate").click();
     const outcome = async () => [await page.getByRole("alert").allInnerTexts(), (await runOf(page, text)) !== before];
     await eventually(outcome, [[], true]);
   }

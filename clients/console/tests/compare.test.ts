@@ -94,7 +94,7 @@ test("the other run is chosen from a list, or by its id or link", async (t) => {
   const live = await client.spawn("Wait");
   await choose(`${server.url}/#/runs/${live.id}?tab=budget`);
   await page.getByText("(it has not ended)").waitFor();
-  await page.getByText("Only before").waitFor();
+  await page.getByText("Gone").waitFor();
   await live.cancel();
   await page.getByRole("row", { name: "Status OK Cancelled" }).waitFor();
 });

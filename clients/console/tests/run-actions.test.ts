@@ -193,7 +193,7 @@ test("Accept writes the folder unless it conflicts, and Revert takes the change 
 
   await page.getByRole("button", { name: "Revert…" }).click();
   await confirm(page, "Revert the change", "Revert");
-  await change.getByText("Reverted").waitFor();
+  await change.getByText("Reverted", { exact: true }).waitFor();
   assert.deepEqual(await state(), [ChangeState.REVERTED, "one\ntwo\n"]);
   assert.equal(await change.getByRole("button", { name: /Accept|Revert/ }).count(), 0);
 });

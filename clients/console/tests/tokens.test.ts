@@ -1,6 +1,4 @@
 import assert from "node:assert/strict";
-import type { ChildProcess } from "node:child_process";
-import { subscribe } from "node:diagnostics_channel";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test, type TestContext } from "node:test";
@@ -21,9 +19,6 @@ const TOKENS = {
   worker: { principal: "pool", may: ["attach"] },
 };
 
-const children: ChildProcess[] = [];
-subscribe("child_process", (message) => children.push((message as { process: ChildProcess }).process));
-
 function secret(name: string): string {
   return `${name}-0123456789abcdef`;
 }
@@ -39,7 +34,7 @@ async function startWithTokens(t: TestContext) {
   const reload = async (entries: Record<string, object>) => {
     const from = started.server.log.length;
     write(entries);
-    children.find(({ spawnargs }) => spawnargs.includes(file))?.kill("SIGHUP");
+    started.server.hangUp();
     await until(() => started.server.log.includes("reloaded", from));
   };
   return { ...started, client: started.server.client(secret("caller")), reload };

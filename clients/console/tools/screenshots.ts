@@ -19,7 +19,7 @@ const LOOKS = {
 } as const;
 
 async function settled(page: Page): Promise<void> {
-  await page.locator("h1").first().waitFor();
+  await page.locator("h1:visible").first().waitFor();
   // Entries load their parts only once they are drawn.
   do await page.waitForTimeout(300);
   while ((await page.locator(".loading").count()) > 0);
@@ -34,9 +34,11 @@ async function takeReadmePicture(page: Page, url: string): Promise<void> {
     .first()
     .click();
   await page.getByRole("treeitem", { name: /@review/ }).waitFor();
-  await page
-    .locator(".entry", { has: page.locator(".diff") })
-    .evaluate((entry) => entry.previousElementSibling?.scrollIntoView());
+  await page.locator(".entry", { has: page.locator(".diff") }).evaluate((entry) => {
+    entry.previousElementSibling?.scrollIntoView();
+    // So that the picture begins with a whole row.
+    entry.closest(".scrolls")?.scrollBy(0, 12);
+  });
   await page.mouse.move(0, 0);
   await page.screenshot({ path: README_PICTURE });
 }
@@ -66,6 +68,7 @@ async function screensOf(client: Client, runId: string): Promise<Record<string, 
     "run-policy": `${run}?thread=1&tab=policy`,
     "run-waiting": `runs/${await runOf("releaser")}`,
     "run-rejected": `runs/${await runOf("quick_fixer")}`,
+    "run-fork": `runs/${fork.runId}`,
     "run-missing": `runs/${"0".repeat(32)}`,
     compare: `compare/${runId}/${fork.runId}`,
     inbox: "inbox",
@@ -87,7 +90,7 @@ try {
   const [url] = (await once(createInterface(demo.stdout), "line")) as [string];
   const [origin = "", runId = ""] = url.split("/#/runs/");
   await takeReadmePicture(
-    await browser.newPage({ ...LOOKS.light, viewport: { width: 1280, height: 680 }, deviceScaleFactor: 1.5 }),
+    await browser.newPage({ ...LOOKS.light, viewport: { width: 1360, height: 700 }, deviceScaleFactor: 1.5 }),
     url,
   );
   using client = new Client({ server: origin });

@@ -1,3 +1,4 @@
+import { useState } from "preact/hooks";
 import { Outcome, proto } from "tenter/web";
 
 import { useSession } from "../api/session";
@@ -10,6 +11,7 @@ import { readInto } from "../run/log/follow";
 import { RunLog } from "../run/log/run-log";
 import { recordOf, ResultView } from "../run/result";
 import { AnswerText } from "../ui/answer-text";
+import { CommandDialog } from "../ui/dialog";
 import { Form, TextField } from "../ui/form";
 import { Icon } from "../ui/icon";
 import { Notice, Problem } from "../ui/states";
@@ -28,7 +30,6 @@ interface TurnProps {
   turn: Turn;
   /** It is the oldest that has not ended. Only that one holds a stream. */
   isAtWork: boolean;
-  /** Only the last answer can be regenerated at a click, since that drops all later turns. */
   isLast: boolean;
   onEnded: () => void;
   /** Sends this text in the turn's place. Unset for a caller who may not. */
@@ -76,7 +77,6 @@ export function TurnView({ turn, isAtWork, isLast, onEnded, resend }: TurnProps)
       ))}
       {edited === undefined || !resend ? (
         <div class="own-message">
-          {" "}
           {resend && (
             <button type="button" class="plain small" onClick={() => setEdited(goal.text)}>
               <Icon name="edit" /> Edit
@@ -129,16 +129,7 @@ export function TurnView({ turn, isAtWork, isLast, onEnded, resend }: TurnProps)
           ? goal.outcome !== Outcome.OK && <Badge status={statusOfOutcome(goal.outcome)} />
           : !isAtWork && <Badge status={QUEUED} />}
         {answer && <CopyButton label="Copy the answer" text={() => answer.text} />}
-        {resend && hasEnded && isLast && (
-          <button
-            type="button"
-            class="plain small"
-            aria-busy={action.isBusy}
-            onClick={() => action.run(() => resend(goal.text))}
-          >
-            <Icon name="rerun" /> Regenerate
-          </button>
-        )}
+        {resend && hasEnded && <Regenerate asksFirst={!isLast} send={() => resend(goal.text)} />}
         <a class="button plain small" href={href(["runs", runId])}>
           <Icon name="runs" /> Its run
         </a>
@@ -149,5 +140,29 @@ export function TurnView({ turn, isAtWork, isLast, onEnded, resend }: TurnProps)
         )}
       </div>
     </article>
+  );
+}
+
+/** It asks first if there are later turns, since the chat goes on without them. */
+function Regenerate({ asksFirst, send }: { asksFirst: boolean; send: () => Promise<void> }) {
+  const action = useAction();
+  const [isAsking, setAsking] = useState(false);
+  return (
+    <>
+      <button
+        type="button"
+        class="plain small"
+        aria-busy={action.isBusy}
+        onClick={() => (asksFirst ? setAsking(true) : action.run(send))}
+      >
+        <Icon name="rerun" /> Regenerate
+      </button>
+      <Problem error={action.error} />
+      {isAsking && (
+        <CommandDialog title="Regenerate this answer" verb="Regenerate" send={send} onClose={() => setAsking(false)}>
+          <p>The chat goes on from here, without the later turns. Their runs stay in the list of runs.</p>
+        </CommandDialog>
+      )}
+    </>
   );
 }

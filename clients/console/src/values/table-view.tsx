@@ -41,7 +41,7 @@ export function TableView({ runId, valueKey, first }: TableProps) {
             <tr>
               {columns.map(({ name, kind }, index) => (
                 <th key={index} class={classes[index]} title={kind}>
-                  {inOwnOrder(name)}{" "}
+                  {inOwnOrder(name)}
                 </th>
               ))}
             </tr>
@@ -51,7 +51,7 @@ export function TableView({ runId, valueKey, first }: TableProps) {
               <tr key={row}>
                 {cells.map((cell, index) => (
                   <td key={index} class={classes[index]}>
-                    {inOwnOrder(cell)}{" "}
+                    {inOwnOrder(cell)}
                   </td>
                 ))}
               </tr>

@@ -8,6 +8,7 @@ import { eventsOf, ofKind, toArray, until } from "../../../typescript/tests/supp
 import type { Project } from "./project.js";
 
 export { toArray, until };
+export { eventually } from "./run-page.js";
 
 export const ASK = { name: "ask_user", arguments: { question: "Which colour?", options: ["Red", "Blue"] } };
 export const WRITE = { name: "write_file", arguments: { path: "note.txt", content: "Noted.\n" } };
@@ -57,23 +58,6 @@ export async function spawnedOf(client: Client, runId: string) {
   const [first] = await eventsOf(client.watch(runId, { follow: false }));
   assert.ok(first?.kind.case === "spawned");
   return first.kind.value;
-}
-
-/** Waits until what `read` gives equals `expected`. If it never does, the failure shows the difference. */
-export async function eventually<T>(read: () => Promise<T>, expected: T): Promise<void> {
-  let difference: unknown;
-  await until(async () => {
-    const actual = await read();
-    try {
-      assert.deepEqual(actual, expected);
-      return true;
-    } catch (error) {
-      difference = error;
-      return false;
-    }
-  }).catch((error: unknown) => {
-    throw difference ?? error;
-  });
 }
 
 export function button(within: Page | Locator, name: string): Locator {

@@ -58,6 +58,11 @@ export class ServerProcess {
     return Number(this.address.split(":")[1]);
   }
 
+  /** Has it read its config and tokens again. Its log says what came of that. */
+  hangUp(): void {
+    this.#process?.kill("SIGHUP");
+  }
+
   async kill(): Promise<void> {
     if (this.#process?.kill("SIGKILL")) await once(this.#process, "exit");
   }
