@@ -107,7 +107,9 @@ impl Project {
 impl Drop for Project {
     fn drop(&mut self) {
         if let Some(server) = std::env::var(SHARED_POSTGRES).ok().filter(|_| self.has("database")) {
-            psql(&server, &["-c", &format!("DROP DATABASE {} WITH (FORCE)", self.database_name())]);
+            // One that is still in use stays, which is no reason to fail its test.
+            let statement = format!("DROP DATABASE {} WITH (FORCE)", self.database_name());
+            let _ = Command::new("psql").args([&server, "-Xqc", &statement]).output();
         }
     }
 }

@@ -19,6 +19,8 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
   const { may } = useSession();
   const { log, hasEnded } = useRun();
   const [waiting] = log.waiting;
+  const ending = log.root?.result && log.root.entries.findLast((entry) => entry.get("ended"));
+  const error = log.root?.result?.error;
   // As the server counts them, which leaves out what a rerun has reused. While the run goes on, the log is more current.
   const { reused, root } = log;
   const tokens = hasEnded || !root ? tokensOf(run.usage) : root.used.tokens - reused.tokens;
@@ -42,7 +44,7 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
         )}
         <Actions run={run} />
       </div>
-      <Summary />
+      {error && <p class="run-error clip">{error.message.slice(0, 300)}</p>}
       <div class="run-facts">
         <div class="run-meta">
           <a href={href(["agents", run.profile])}>{run.profile}</a>
@@ -67,6 +69,7 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
           {run.conversationId && run.principal === may.caller.principal && (
             <a href={href(["chat", run.conversationId])}>Its chat</a>
           )}
+          {ending && <a href={href(["runs", run.runId], { event: ending.seq })}>Go to the end</a>}
           <span class="id">
             <code title={run.runId}>{shortId(run.runId)}</code>
             <CopyButton label="Copy the run’s id" text={() => run.runId} />
@@ -77,20 +80,6 @@ export function Header({ run, change }: { run: proto.Run; change: proto.Change |
       </div>
       {run.state === RunState.PARKED && <Notice>This server cannot go on with the run: {run.parkedReason}</Notice>}
     </header>
-  );
-}
-
-/** How it ended, in a line. The end of the root's transcript may be far down. */
-function Summary() {
-  const { log } = useRun();
-  const ending = log.root?.entries.findLast((entry) => entry.get("ended"));
-  const result = log.root?.result;
-  if (!ending || !result) return null;
-  return (
-    <p class="run-summary">
-      <span class={result.error ? "clip" : "clip muted"}>{result.error?.message.slice(0, 300) ?? result.summary}</span>
-      <a href={href(["runs", log.id], { event: ending.seq })}>Go to the end</a>
-    </p>
   );
 }
 
