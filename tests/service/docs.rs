@@ -115,7 +115,8 @@ async fn init_writes_the_default_config_and_the_command_that_it_prints_runs() {
 async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
     let pages = std::fs::read_dir(repository().join("docs"))
         .unwrap()
-        .map(|page| format!("docs/{}", page.unwrap().file_name().to_str().unwrap()));
+        .map(|page| format!("docs/{}", page.unwrap().file_name().to_str().unwrap()))
+        .filter(|page| page.ends_with(".md"));
     let mut loaded = Vec::new();
     for page in pages.chain(["README.md".to_owned()]) {
         let is_config = |(info, _): &(String, String)| {

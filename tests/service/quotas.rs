@@ -385,7 +385,7 @@ async fn usage_is_summed_as_asked_and_shown_only_to_those_whose_it_is() {
 
     let whole = ops.usage(grouped_by(&["model"])).await.unwrap();
     let mut request = GetUsageRequest { page_size: 2, ..grouped_by(&["model"]) };
-    let mut joined = GetUsageResponse { total: whole.total.clone(), ..Default::default() };
+    let mut joined = GetUsageResponse { rows: Vec::new(), quotas: Vec::new(), ..whole.clone() };
     for _ in 0..4 {
         let page = ops.usage(request.clone()).await.unwrap();
         joined.rows.extend(page.rows);
