@@ -41,6 +41,7 @@ import { randomUuid } from "./uuid.js";
 import { decodeValue, type Value } from "./values.js";
 
 const rpc = proto.AgentService.method;
+const LARGEST_PAGE = 1000;
 
 /** What `listProfiles` gives. It always sets the last two. */
 export interface Profiles {
@@ -205,13 +206,12 @@ export abstract class BaseClient implements Disposable {
     runId: string,
     { maxThreads = Infinity, signal }: GetRunOptions = {},
   ): Promise<{ run: proto.Run; threads: proto.Thread[]; lastSeq: bigint }> {
-    let page = await this.#caller.unary(rpc.getRun, { runId, pageSize: pageSizeFor("maxThreads", maxThreads) }, signal);
+    const page = await joinPages(
+      (paging) => this.#caller.unary(rpc.getRun, { runId, ...paging }, signal),
+      ({ threads }) => threads,
+      atLeastOne("maxThreads", maxThreads),
+    );
     const view = { run: required(page.run), threads: page.threads, lastSeq: page.lastSeq };
-    while (page.nextPageToken && view.threads.length < maxThreads) {
-      const pageSize = pageSizeFor("maxThreads", maxThreads - view.threads.length);
-      page = await this.#caller.unary(rpc.getRun, { runId, pageSize, pageToken: page.nextPageToken }, signal);
-      view.threads.push(...page.threads);
-    }
     return printable(view);
   }
 
@@ -282,22 +282,11 @@ export abstract class BaseClient implements Disposable {
     key: string,
     { maxRows = Infinity, signal }: GetTableOptions = {},
   ): Promise<proto.GetTableResponse> {
-    const table = await this.#caller.unary(
-      rpc.getTable,
-      { runId, key, pageSize: pageSizeFor("maxRows", maxRows) },
-      signal,
+    return joinPages(
+      (paging) => this.#caller.unary(rpc.getTable, { runId, key, ...paging }, signal),
+      ({ rows }) => rows,
+      atLeastOne("maxRows", maxRows),
     );
-    while (table.nextPageToken && table.rows.length < maxRows) {
-      const pageSize = pageSizeFor("maxRows", maxRows - table.rows.length);
-      const page = await this.#caller.unary(
-        rpc.getTable,
-        { runId, key, pageSize, pageToken: table.nextPageToken },
-        signal,
-      );
-      table.rows.push(...page.rows);
-      table.nextPageToken = page.nextPageToken;
-    }
-    return table;
   }
 
   /** The request of the `llmCall` event with this `seq`. */
@@ -388,10 +377,28 @@ export abstract class BaseClient implements Disposable {
   }
 }
 
-/** A page that holds no more than the `wanted` items. The server has none of over 1,000. */
-function pageSizeFor(option: string, wanted: number): number {
-  if (!(wanted >= 1)) throw new RangeError(`${option} must be 1 or more`);
-  return Math.min(Math.ceil(wanted), 1000);
+function atLeastOne(option: string, count: number): number {
+  if (!(count >= 1)) throw new RangeError(`${option} must be 1 or more`);
+  return Math.ceil(count);
+}
+
+/** The first page, with the items of later ones added until it has `wanted`. It has a token if more are left. */
+async function joinPages<Page extends { nextPageToken: string }>(
+  fetch: (paging: { pageSize: number; pageToken: string }) => Promise<Page>,
+  itemsOf: (page: Page) => unknown[],
+  wanted: number,
+): Promise<Page> {
+  const joined = await fetch({ pageSize: Math.min(wanted, LARGEST_PAGE), pageToken: "" });
+  const items = itemsOf(joined);
+  while (joined.nextPageToken && items.length < wanted) {
+    const page = await fetch({
+      pageSize: Math.min(wanted - items.length, LARGEST_PAGE),
+      pageToken: joined.nextPageToken,
+    });
+    items.push(...itemsOf(page));
+    joined.nextPageToken = page.nextPageToken;
+  }
+  return joined;
 }
 
 async function* pages<Page extends { nextPageToken: string }>(

@@ -48,6 +48,7 @@ export {
 } from "./proto.js";
 export type { Reply } from "./reply.js";
 export type { Budget, Message, Policy, SpawnOptions, StartOptions } from "./requests.js";
+export { isTransient } from "./retry.js";
 export type { RunChanges } from "./run-changes.js";
 export type { TableSettings } from "./table.js";
 export type { CancelOptions, Result, SteerOptions, Thread } from "./thread.js";

@@ -101,6 +101,7 @@ export function hasExpired(error: unknown): boolean {
   return error instanceof TenterError && error.reason === "TOKEN_EXPIRED";
 }
 
+/** Whether the same call may well work in a moment. The client repeats such calls for `patienceMs`. */
 export function isTransient(error: unknown): boolean {
   // The server's own refusals always have a reason.
   return error instanceof TenterError && (error.code === "UNAVAILABLE" || (!error.reason && BROKEN.has(error.code)));

@@ -1,6 +1,8 @@
 // Whether what the page shows is current, and trying again when it is not.
+import { isTransient } from "tenter/web";
+
 import { Store } from "../store";
-import { isPassing, needsToken } from "./errors";
+import { needsToken } from "./errors";
 
 const FIRST_PAUSE_MS = 250;
 const LONGEST_PAUSE_MS = 3000;
@@ -60,7 +62,7 @@ export async function untilAnswered<T>(attempt: (reached: () => void) => Promise
           await newToken(error, signal);
           continue;
         }
-        if (!isPassing(error)) throw error;
+        if (!isTransient(error)) throw error;
       }
       setFailing(source, true);
       await pause(pauseMs * (0.5 + Math.random() / 2), signal);

@@ -13,9 +13,9 @@ import { textOf, ValueView } from "../values/value-view";
 
 /** What the user is meant to read or answer: the root's words or those of who took over, and every question. */
 function forUser(log: RunLog): Entry[] {
-  const isShown = (entry: Entry) =>
-    entry.get("llmCall")?.userFacing || entry.get("questionAsked") || log.isWaiting(entry);
-  return log.threads.flatMap(({ entries }) => entries.filter(isShown)).sort((one, other) => one.seq - other.seq);
+  return log.entriesWhere(
+    (entry) => entry.get("llmCall")?.userFacing || entry.get("questionAsked") || log.isWaiting(entry),
+  );
 }
 
 function wordsOfWork(log: RunLog): string {

@@ -45,13 +45,15 @@ function useRest({ runId, hasEnded }: Turn) {
       const { threads, lastSeq } = await reader.getRun(runId, { maxThreads: 1, signal });
       const log = new RunLog(runId);
       if (lastSeq <= MAX_EVENTS) await readInto(log, reader, { follow: false, signal });
-      const entries = log.threads.flatMap((thread) => thread.entries).sort((one, other) => one.seq - other.seq);
       return {
         root: log.root,
         result: threads[0]?.result,
-        questions: entries.filter((entry) => entry.get("questionAsked")),
+        questions: log.entriesWhere((entry) => entry.get("questionAsked")),
         /** What it had said last, for a turn that was stopped before it had an answer. */
-        lastWords: entries.findLast((entry) => entry.get("llmCall")?.userFacing)?.get("llmResult")?.text,
+        lastWords: log
+          .entriesWhere((entry) => entry.get("llmCall")?.userFacing)
+          .at(-1)
+          ?.get("llmResult")?.text,
       };
     },
     [reader, runId, hasEnded],

@@ -1,9 +1,10 @@
 // A tool call's arguments. A string is shown as the tool gets it, with real line ends, and not in JSON's escapes.
 import { useMemo } from "preact/hooks";
-import { parseJson, stringifyJson } from "tenter/web";
+import { stringifyJson } from "tenter/web";
 
 import { indented, revealed, revealedName } from "../format";
 import { LongText } from "../ui/text";
+import { objectIn } from "./edit";
 
 const SUMMARY_CHARS = 200;
 /** The arguments that say most about a call of a built-in tool. */
@@ -19,9 +20,7 @@ interface Argument {
 /** Unset if the model wrote no JSON object. */
 function named(json: string): Argument[] | undefined {
   try {
-    const parsed = parseJson(json);
-    if (typeof parsed !== "object" || parsed === null || Array.isArray(parsed)) return undefined;
-    return Object.entries(parsed).map(([name, value]) =>
+    return Object.entries(objectIn(json)).map(([name, value]) =>
       typeof value === "string" && value
         ? { name, text: value, isString: true }
         : { name, text: indented(stringifyJson(value)), isString: false },

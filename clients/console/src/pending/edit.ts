@@ -20,7 +20,8 @@ function parsed(text: string, what: string): unknown {
   }
 }
 
-function objectIn(json: string): object {
+/** Throws unless `json` is an object. */
+export function objectIn(json: string): object {
   const value = parsed(json, "The arguments are");
   if (typeof value === "object" && value !== null && !Array.isArray(value)) return value;
   throw new Error("The arguments must be a JSON object.");

@@ -1,10 +1,11 @@
 // Which screen each URL shows.
 import type { ComponentChildren } from "preact";
-import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
+import { useCallback, useEffect, useErrorBoundary, useRef } from "preact/hooks";
 import type { proto } from "tenter/web";
 
 import { AgentsPage } from "../agents/agents-page";
 import { useSession } from "../api/session";
+import { useFollowing } from "../api/use-following";
 import type { List } from "../api/use-list";
 import { ChatPage } from "../chat/chat-page";
 import { ChoosePage } from "../compare/choose-page";
@@ -61,14 +62,7 @@ export function Screens() {
   const { runChanges, may } = useSession();
   const { path } = useRoute();
   const pending = usePending();
-  const [refusal, setRefusal] = useState<unknown>(undefined);
-  const [tries, setTries] = useState(0);
-  useEffect(() => {
-    const stop = new AbortController();
-    setRefusal(undefined);
-    runChanges.follow(stop.signal).catch((error: unknown) => setRefusal(error));
-    return () => stop.abort();
-  }, [runChanges, tries]);
+  const { error, retry } = useFollowing(useCallback((signal) => runChanges.follow(signal), [runChanges]));
 
   const main = useRef<HTMLElement>(null);
   const place = path.join("/");
@@ -86,7 +80,7 @@ export function Screens() {
       <TopBar screen={screen} waiting={own > 0 ? `${own}${hasMore ? "+" : ""}` : ""} />
       <OutOfDate />
       <main ref={main} class="scrolls" tabIndex={-1}>
-        <Problem error={refusal} retry={() => setTries(tries + 1)} />
+        <Problem error={error} retry={retry} />
         <Guarded key={path[0]}>{screenAt(path, pending)}</Guarded>
       </main>
     </>

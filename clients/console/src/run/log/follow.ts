@@ -1,9 +1,10 @@
 // Reads a run's log from the server, and keeps it current.
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useCallback, useMemo } from "preact/hooks";
 import type { Client } from "tenter/web";
 
 import { keepLive } from "../../api/keep-live";
 import { useSession } from "../../api/session";
+import { type Following, useFollowing } from "../../api/use-following";
 import { useObserved } from "../../store";
 import { RunLog } from "./run-log";
 
@@ -71,24 +72,9 @@ async function follow(log: RunLog, client: Client, signal: AbortSignal): Promise
   await keepLive({ kind: "run", stream, poll }, signal);
 }
 
-export interface FollowedLog {
-  log: RunLog;
-  /** Why the server would not go on. */
-  error: unknown;
-  retry: () => void;
-}
-
-export function useRunLog(runId: string): FollowedLog {
+export function useRunLog(runId: string): Following & { log: RunLog } {
   const { reader } = useSession();
   const log = useMemo(() => new RunLog(runId), [runId]);
-  const [error, setError] = useState<unknown>(undefined);
-  const [tries, setTries] = useState(0);
   useObserved(log);
-  useEffect(() => {
-    const stop = new AbortController();
-    setError(undefined);
-    follow(log, reader, stop.signal).catch((refusal: unknown) => setError(refusal));
-    return () => stop.abort();
-  }, [log, reader, tries]);
-  return { log, error, retry: () => setTries(tries + 1) };
+  return { log, ...useFollowing(useCallback((signal) => follow(log, reader, signal), [log, reader])) };
 }

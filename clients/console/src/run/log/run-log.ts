@@ -63,6 +63,11 @@ export class RunLog extends Observable {
     return this.#entries[Number(seq)];
   }
 
+  /** The entries of all threads for which `isWanted` holds, in the order of the log. */
+  entriesWhere(isWanted: (entry: Entry) => unknown): Entry[] {
+    return this.threads.flatMap(({ entries }) => entries.filter(isWanted)).sort((one, other) => one.seq - other.seq);
+  }
+
   /** An event's time on the timeline. */
   timeOf({ seq, time }: proto.Event): number {
     return this.#forks.reduce((ms, { lastCopy, byMs }) => (seq <= lastCopy ? ms + byMs : ms), msOf(time));
