@@ -1,4 +1,4 @@
-# One replica, PostgreSQL, a collector and Jaeger, for a try on your own machine. See docs/replicas.md.
+# One replica, PostgreSQL, a collector and Jaeger, for a try on your own machine. See docs/guides/replicas.md.
 name: tenter
 
 services:
@@ -22,7 +22,7 @@ services:
     ports: ["127.0.0.1:50051:50051"]
     read_only: true
     cap_drop: [ALL]
-    # Docker's default seccomp profile blocks user namespaces, so commands get the lower level of docs/sandbox.md.
+    # Docker's default seccomp profile blocks user namespaces, so commands get the lower level of docs/reference/sandbox.md.
     security_opt: ["no-new-privileges:true"]
     volumes: ["data:/data"]
     # Build tools run what they put in a temp folder.

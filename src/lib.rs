@@ -89,5 +89,5 @@ pub use telemetry::SpanIds;
 
 /// Compiles the examples in the manual.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/extending.md")]
+#[doc = include_str!("../docs/guides/extending.md")]
 struct Manual;

@@ -20,6 +20,13 @@ fn blocks(page: &str) -> Vec<(String, String)> {
     blocks
 }
 
+/// The README and every page of the manual, by their paths from the repository's root.
+fn pages() -> Vec<String> {
+    let files = walkdir::WalkDir::new(repository().join("docs")).sort_by_file_name().into_iter().flatten();
+    let paths = files.map(|file| file.path().strip_prefix(repository()).unwrap().to_str().unwrap().to_owned());
+    paths.filter(|path| path.ends_with(".md")).chain(["README.md".to_owned()]).collect()
+}
+
 fn readme_command(holding: &str) -> String {
     let block = blocks("README.md").into_iter().find(|(info, block)| info == "sh" && block.contains(holding));
     block.unwrap_or_else(|| panic!("the README has no command with {holding}")).1
@@ -113,12 +120,8 @@ async fn init_writes_the_default_config_and_the_command_that_it_prints_runs() {
 
 #[tokio::test]
 async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
-    let pages = std::fs::read_dir(repository().join("docs"))
-        .unwrap()
-        .map(|page| format!("docs/{}", page.unwrap().file_name().to_str().unwrap()))
-        .filter(|page| page.ends_with(".md"));
     let mut loaded = Vec::new();
-    for page in pages.chain(["README.md".to_owned()]) {
+    for page in pages() {
         let is_config = |(info, _): &(String, String)| {
             ["markdown", "yaml", "json"].iter().any(|language| info.starts_with(language))
         };
@@ -134,7 +137,9 @@ async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
         }
     }
     assert!(
-        ["docs/config.md", "docs/skills.md"].iter().all(|page| loaded.iter().any(|loaded| loaded == page)),
+        ["docs/reference/config.md", "docs/guides/skills.md"]
+            .iter()
+            .all(|page| loaded.iter().any(|loaded| loaded == page)),
         "{loaded:?}"
     );
     for config in ["config", "examples/scripted", "examples/tour"] {

@@ -25,7 +25,7 @@ spec:
         fsGroup: 10001
         # Else every start would walk all of a shared data folder.
         fsGroupChangePolicy: OnRootMismatch
-        # It commonly blocks user namespaces, so commands get the lower level of docs/sandbox.md.
+        # It commonly blocks user namespaces, so commands get the lower level of docs/reference/sandbox.md.
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
