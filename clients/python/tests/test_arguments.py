@@ -40,7 +40,7 @@ def test_a_number_or_a_uuid_stands_for_its_text(client):
     assert [run.run_id for run in client.list_runs(labels={"customer": 1042})] == [thread.id]
     chat = client.conversation(12, labels={"n": 1})
     assert chat.send("Count.").result().ok
-    assert chat.info().conversation_id == "12"
+    assert client.get_conversation(chat.id).conversation_id == "12"
 
 
 def test_a_budget_or_a_policy_may_be_a_dict_and_a_list_may_be_none(client):

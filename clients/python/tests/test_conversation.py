@@ -86,7 +86,9 @@ def test_a_message_sees_those_before_it_and_all_can_be_paged(client, chat):
         (ROLE_ASSISTANT, "Hello there.", second.run_id),
     ]
     assert list(chat.messages(newest_first=True, page_size=3)) == messages[::-1]
-    assert (chat.info().last_run_id, chat.info().busy) == (second.run_id, False)
+    assert list(client.list_messages(chat.id)) == messages
+    brief = client.get_conversation(chat.id)
+    assert (brief.last_run_id, brief.busy) == (second.run_id, False)
     assert [run.run_id for run in client.list_runs(conversation_id=chat.id)] == [second.run_id, first.run_id]
 
 
@@ -99,7 +101,8 @@ def test_conversations_are_listed_and_deleted(client, chat):
     with pytest.raises(tenter.FailedPrecondition, match="RUN_IS_CONTINUED"):
         client.delete_run(first.run_id)
     chat.delete()
-    for gone in (chat.delete, chat.info, lambda: list(chat.messages())):
+    client.delete_conversation(other.id)
+    for gone in (chat.delete, lambda: client.get_conversation(other.id), lambda: list(chat.messages())):
         with pytest.raises(tenter.NotFound, match="CONVERSATION_NOT_FOUND"):
             gone()
 
@@ -119,7 +122,7 @@ def test_a_message_can_replace_the_first_and_discard_the_change(client, chat):
     assert events(read_to(client.watch(edited.run_id), "spawned"))[0].spawned.discard_change
 
 
-def test_a_busy_conversation_queues_rejects_or_is_interrupted(chat):
+def test_a_busy_conversation_queues_rejects_or_is_interrupted(client, chat):
     stalled = chat.send("Stall.")
     assert next(stalled) == "Begun "
     with pytest.raises(tenter.FailedPrecondition, match="CONVERSATION_BUSY"):
@@ -128,7 +131,7 @@ def test_a_busy_conversation_queues_rejects_or_is_interrupted(chat):
     assert (list(stalled), stalled.result().outcome) == ([], "cancelled")
 
     stalled, queued = chat.send("Stall."), chat.send("Later.")
-    assert chat.info().busy
+    assert client.get_conversation(chat.id).busy
     assert stalled.cancel().outcome == "cancelled"
     assert "".join(queued) == "Hello there."
 
@@ -251,7 +254,7 @@ def test_a_steer_that_interrupts_starts_a_new_paragraph(client, chat):
 def test_a_plain_spawn_can_join_a_conversation(client, chat):
     thread = client.spawn("Hi.", conversation_id=chat.id, interactive=True)
     assert events(read_to(thread, "spawned"))[0].spawned.interactive
-    assert thread.result().run_id == chat.info().last_run_id
+    assert thread.result().run_id == client.get_conversation(chat.id).last_run_id
 
 
 def test_with_asyncio_messages_keep_their_order_and_a_reply_is_awaited_or_iterated(server):

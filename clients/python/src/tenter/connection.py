@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import grpc
 from typing_extensions import Unpack
 
-from tenter.forking import process
+from tenter.os_fork import process
 from tenter.tokens import Bearer, TokenSource
 
 DEFAULT_SERVER = "http://127.0.0.1:50051"

@@ -8,6 +8,7 @@ import pydantic_core
 from tenter.fields import listed
 from tenter.turns import Turn, to_messages
 
+# Programs of release 0.1.0 may import `Turn`, `listed` and `to_messages` from here.
 __all__ = ["Turn", "listed", "plain", "to_json", "to_messages"]
 
 

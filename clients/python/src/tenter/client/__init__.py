@@ -1,9 +1,13 @@
 """The clients of `tenter.v1.AgentService`.
 
-All logic is written once, as coroutines: `core` has the calls, `feed` the resuming of streams, and `values` and
-`options` the conversions. `blocking` runs the same coroutines over a `transport` that blocks instead of suspending.
-Both read `streams` up to a `deadline`, and the blocking `channel` hangs up for a fork.
-A `conversation` sends messages, and each `reply` streams its `user_text`. An `attendant` serves the `callbacks`.
+All logic is written once, as coroutines. `AsyncClient` is built up in four layers: `requester` repeats and pages calls,
+`queries` reads, `commands` acts on runs, and `core` starts and follows threads. A `feed` resumes a thread's stream, and
+`values` and `options` convert arguments.
+
+`blocking` runs the same coroutines over a `transport` that blocks instead of suspending. Both kinds of transport read
+`streams` up to a `deadline`, and the blocking `channel` hangs up before `os.fork`.
+
+A `conversation` sends messages, and each `reply` streams its `answer_text`. A `responder` calls the `callbacks`.
 """
 
 from tenter.client.blocking import Client, Conversation, Reply, RunChanges, Thread
@@ -12,9 +16,10 @@ from tenter.client.conversation import AsyncConversation
 from tenter.client.core import AsyncClient
 from tenter.client.options import Policy
 from tenter.client.reply import AsyncReply
+from tenter.client.result import Result
 from tenter.client.run_changes import AsyncRunChanges
 from tenter.client.table import Table
-from tenter.client.thread import AsyncThread, Result
+from tenter.client.thread import AsyncThread
 
 __all__ = [
     "Allow",

@@ -10,8 +10,9 @@ from tenter.client.conversation import AsyncConversation
 from tenter.client.core import DEFAULT_PATIENCE_S, AsyncClient
 from tenter.client.options import ConversationOptions, ForkOptions, RerunOptions, SendOptions, SpawnOptions
 from tenter.client.reply import AsyncReply
+from tenter.client.result import Output, Result
 from tenter.client.run_changes import AsyncRunChanges
-from tenter.client.thread import AsyncThread, Output, Result
+from tenter.client.thread import AsyncThread
 from tenter.client.transport import BlockingTransport
 from tenter.connection import Credentials
 from tenter.v1.agent_service_pb2 import Run
@@ -40,7 +41,7 @@ def _iterate(items: AsyncIterator[T]) -> Iterator[T]:
         yield item
 
 
-def _through(method: Callable[Concatenate[Any, P], T], finish: Callable[[T], U]) -> Callable[Concatenate[Any, P], U]:
+def _forwarding(method: Callable[Concatenate[Any, P], T], finish: Callable[[T], U]) -> Callable[Concatenate[Any, P], U]:
     """`method` of the inner object, with its signature and docstring."""
 
     @functools.wraps(method)
@@ -51,11 +52,11 @@ def _through(method: Callable[Concatenate[Any, P], T], finish: Callable[[T], U])
 
 
 def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
-    return _through(method, _run)
+    return _forwarding(method, _run)
 
 
 def _iterating(method: Callable[Concatenate[Any, P], AsyncIterator[T]]) -> Callable[Concatenate[Any, P], Iterator[T]]:
-    return _through(method, _iterate)
+    return _forwarding(method, _iterate)
 
 
 class Thread(Generic[Output]):
@@ -109,7 +110,7 @@ class Thread(Generic[Output]):
         return Thread(_run(self._inner.rerun(**options)))
 
     steer = _blocking(AsyncThread.steer)
-    close = _through(AsyncThread.close, lambda nothing: nothing)
+    close = _forwarding(AsyncThread.close, lambda nothing: nothing)
 
 
 class Reply(Generic[Output]):
@@ -169,7 +170,6 @@ class Conversation:
         return Reply(AsyncReply(_run(self._inner._client.spawn(text, **settings))))
 
     messages = _iterating(AsyncConversation.messages)
-    info = _blocking(AsyncConversation.info)
     delete = _blocking(AsyncConversation.delete)
 
 
@@ -194,10 +194,10 @@ class RunChanges:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    close = _through(AsyncRunChanges.close, lambda nothing: nothing)
+    close = _forwarding(AsyncRunChanges.close, lambda nothing: nothing)
 
 
-class _Inner(AsyncClient):
+class _NeverSuspendingClient(AsyncClient):
     _open_transport = BlockingTransport
 
 
@@ -207,7 +207,7 @@ class Client:
     def __init__(
         self, server: str | None = None, *, patience: float = DEFAULT_PATIENCE_S, **credentials: Unpack[Credentials]
     ) -> None:
-        self._inner = _Inner(server, patience=patience, **credentials)
+        self._inner = _NeverSuspendingClient(server, patience=patience, **credentials)
 
     def __repr__(self) -> str:
         return repr(self._inner).removeprefix("Async")
@@ -251,7 +251,7 @@ class Client:
         return Thread(_run(self._inner.rerun(run_id, **options)))
 
     close = _blocking(AsyncClient.close)
-    watch = _through(AsyncClient.watch, Thread)
+    watch = _forwarding(AsyncClient.watch, Thread)
     steer = _blocking(AsyncClient.steer)
     cancel = _blocking(AsyncClient.cancel)
     approve = _blocking(AsyncClient.approve)
@@ -263,8 +263,11 @@ class Client:
     get_change = _blocking(AsyncClient.get_change)
     get_run = _blocking(AsyncClient.get_run)
     list_runs = _iterating(AsyncClient.list_runs)
-    watch_runs = _through(AsyncClient.watch_runs, lambda opening: RunChanges(_run(opening)))
+    watch_runs = _forwarding(AsyncClient.watch_runs, lambda opening: RunChanges(_run(opening)))
     list_conversations = _iterating(AsyncClient.list_conversations)
+    get_conversation = _blocking(AsyncClient.get_conversation)
+    list_messages = _iterating(AsyncClient.list_messages)
+    delete_conversation = _blocking(AsyncClient.delete_conversation)
     delete_run = _blocking(AsyncClient.delete_run)
     get_value = _blocking(AsyncClient.get_value)
     get_table = _blocking(AsyncClient.get_table)

@@ -1,4 +1,4 @@
-"""A blocking channel that dials when it is needed, and can hang up for a fork."""
+"""A blocking channel that dials when it is needed, and can hang up for `os.fork`."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from tenter.client.streams import BlockingStream
 from tenter.connection import Connection
-from tenter.forking import process
+from tenter.os_fork import process
 from tenter.tokens import Metadata
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
 
@@ -40,7 +40,7 @@ class BlockingChannel:
             stream = BlockingStream(self._method(method)(request, metadata=metadata))
             stream.resumable = resumable
             self._streams.add(stream)
-            # A fork must find this channel until gRPC is done with the call, even if the client is dropped.
+            # `os.fork` must find this channel until gRPC is done with the call, even if the client is dropped.
             stream.call.add_callback(lambda: self)
         return stream
 

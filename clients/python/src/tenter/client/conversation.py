@@ -9,9 +9,8 @@ from typing_extensions import Unpack
 from tenter.client.options import ConversationOptions, SendOptions
 from tenter.client.reply import AsyncReply
 from tenter.client.thread import AsyncThread
-from tenter.fields import build, mapped
-from tenter.v1 import agent_service_pb2 as pb
-from tenter.v1.conversation_pb2 import Conversation, ConversationMessage
+from tenter.fields import mapped
+from tenter.v1.conversation_pb2 import ConversationMessage
 
 if TYPE_CHECKING:
     from tenter.client.core import AsyncClient
@@ -52,34 +51,15 @@ class AsyncConversation:
 
         return AsyncReply(asyncio.get_running_loop().create_task(in_turn()))
 
-    async def messages(
+    def messages(
         self, *, newest_first: bool = False, page_size: int = 0, principal: str = ""
     ) -> AsyncIterator[ConversationMessage]:
-        """The messages and answers of the current branch. Pages are fetched as they are needed.
-
-        `principal` is whose conversation it is, by default your own.
-        """
-        request = build(
-            pb.GetConversationRequest,
-            conversation_id=self.id,
-            newest_first=newest_first,
-            page_size=page_size,
-            principal=principal,
-        )
-        async for page in self._client._pages("GetConversation", request):
-            for message in page.messages:
-                yield message
-
-    async def info(self, *, principal: str = "") -> Conversation:
-        """Its record, as `list_conversations` gives it."""
-        request = build(pb.GetConversationRequest, conversation_id=self.id, page_size=1, principal=principal)
-        response: pb.GetConversationResponse = await self._client._call("GetConversation", request)
-        return response.conversation
+        """As the client's `list_messages`."""
+        return self._client.list_messages(self.id, newest_first=newest_first, page_size=page_size, principal=principal)
 
     async def delete(self, *, principal: str = "") -> None:
-        """Deletes all its runs, which must have ended. A later message begins it anew."""
-        request = build(pb.DeleteConversationRequest, conversation_id=self.id, principal=principal)
-        await self._client._delete("DeleteConversation", request)
+        """As the client's `delete_conversation`. A later message begins it anew."""
+        await self._client.delete_conversation(self.id, principal=principal)
 
     def _settings(self, output_type: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of a message's `spawn`."""

@@ -52,7 +52,7 @@ class Feed:
         self._interruptions: deque[BaseException] = deque()
 
     @property
-    def is_live(self) -> bool:
+    def wants_live_output(self) -> bool:
         """The `deltas` of a request, which brings both model text and commands' output."""
         return self._deltas or self._on_command_output is not None
 
@@ -60,7 +60,7 @@ class Feed:
         """Lets another kind of stream take the place of the present one."""
         self._open = open
         if self._stream is not None:
-            self._stream.resumable = not self.is_live
+            self._stream.resumable = not self.wants_live_output
 
     async def next(self, deadline: Deadline = NEVER) -> Event | Delta | None:
         """`None` after the last event."""
@@ -68,14 +68,14 @@ class Feed:
         while self.last is None and (update := await self._read(deadline)):
             match update.WhichOneof("kind"):
                 case "heartbeat":
-                    self._patience.renew()
+                    self._patience.reset()
                     self.cursor = max(self.cursor, update.heartbeat.seq)
                 case "delta":
-                    self._patience.renew()
+                    self._patience.reset()
                     if self._deltas and self._fresh.trim(update.delta):
                         return update.delta
                 case "command_output":
-                    self._patience.renew()
+                    self._patience.reset()
                     if self._on_command_output is not None:
                         self._on_command_output(update.command_output)
                 case "event":
@@ -85,7 +85,7 @@ class Feed:
                         self.last = event
                         self.disconnect()
                     if event.seq > self.cursor:
-                        self._patience.renew()
+                        self._patience.reset()
                         self.cursor = event.seq
                         self._fresh.note(event)
                         return event
@@ -147,3 +147,8 @@ class Feed:
                     self.disconnect()
             self._raise_if_interrupted()
             await self._patience.wait(failure, deadline)
+
+
+def is_end_of(thread_id: str, event: Event) -> bool:
+    # Ids are in hex, which the server writes in lower case.
+    return event.HasField("ended") and event.thread_id == str(thread_id).lower()

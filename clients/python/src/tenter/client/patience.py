@@ -28,7 +28,8 @@ class Patience:
         self._pauses = pauses()
         self._renewals = Renewals(transport.connection.bearer)
 
-    def renew(self) -> None:
+    def reset(self) -> None:
+        """Notes that the server has answered, so that the next failure is the first of a row."""
         self._give_up_at = None
         self._renewals.reset()
 
@@ -56,6 +57,6 @@ class Patience:
                 log.warning("%s is unavailable; trying for up to %g s: %s", server, self._seconds, error)
         left = self._give_up_at - now
         if left <= 0:
-            self.renew()
+            self.reset()
             raise error
         return min(max(next(self._pauses), at_least), left)

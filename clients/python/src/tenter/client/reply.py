@@ -9,11 +9,12 @@ from typing import Any, Generic, TypeVar
 
 from typing_extensions import Self
 
+from tenter.client.answer_text import AnswerText
 from tenter.client.deadline import NEVER, Deadline
-from tenter.client.thread import AsyncThread, Output, Result
-from tenter.client.user_text import UserText
+from tenter.client.result import Output, Result
+from tenter.client.thread import AsyncThread
 from tenter.client.values import text_of
-from tenter.forking import process
+from tenter.os_fork import process
 from tenter.v1.event_pb2 import Delta, Event
 
 T = TypeVar("T")
@@ -28,8 +29,8 @@ class AsyncReply(Generic[Output]):
     def __init__(self, thread: "AsyncThread[Output] | asyncio.Task[AsyncThread[Output]]") -> None:
         self._thread = thread
         self._is_blocking = isinstance(thread, AsyncThread)
-        self._text = UserText()
-        self._streams = True
+        self._text = AnswerText()
+        self._gives_pieces = True
         self._pieces: deque[str] = deque()
         self._update: Event | Delta | None = None
         self._ended = False
@@ -41,7 +42,7 @@ class AsyncReply(Generic[Output]):
 
     async def __anext__(self) -> str:
         while not self._pieces and not self._ended:
-            async with self._turn(NEVER):
+            async with self._sole_reader(NEVER):
                 if not self._pieces:
                     await self._read(NEVER)
         if not self._pieces:
@@ -55,7 +56,7 @@ class AsyncReply(Generic[Output]):
         """Waits for the run to end. After `timeout` seconds it raises `TimeoutError`, and the run goes on."""
         deadline = Deadline(timeout)
         while not self._ended:
-            async with self._turn(deadline):
+            async with self._sole_reader(deadline):
                 await self._read(deadline)
         return await (await self._spawned()).result()
 
@@ -92,8 +93,8 @@ class AsyncReply(Generic[Output]):
         return self._thread
 
     @asynccontextmanager
-    async def _turn(self, deadline: Deadline) -> AsyncIterator[None]:
-        # After a fork, the lock may be held by a reader that only the parent has.
+    async def _sole_reader(self, deadline: Deadline) -> AsyncIterator[None]:
+        # After `os.fork`, the lock may be held by a reader that only the parent has.
         process.check()
         await self._spawned(deadline)
         await _within(NEVER if self._is_blocking else deadline, self._reading.acquire)
@@ -119,8 +120,8 @@ class AsyncReply(Generic[Output]):
         match update.WhichOneof("kind"):
             case "spawned" if of_root:
                 # JSON is of no use in pieces, and the model may have to correct it.
-                self._streams = not update.spawned.output_schema
-            case "llm_call" if update.llm_call.user_facing and self._streams:
+                self._gives_pieces = not update.spawned.output_schema
+            case "llm_call" if update.llm_call.user_facing and self._gives_pieces:
                 self._text.begin(update.seq)
             case "llm_result" if update.llm_result.call == self._text.call:
                 result = update.llm_result

@@ -12,11 +12,11 @@ from google.protobuf.message import Message
 
 from tenter.client.deadline import NEVER, Deadline
 from tenter.errors import Unavailable
-from tenter.forking import process
+from tenter.os_fork import process
 
 
 class HungUp(Unavailable):
-    """The stream was closed for a fork, so the server is not at fault."""
+    """The stream was closed for `os.fork`, so the server is not at fault."""
 
 
 class Stream:

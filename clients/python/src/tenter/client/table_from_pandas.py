@@ -48,11 +48,13 @@ def _texts(column: "pd.Series[Any]") -> set[str]:
     return set() if column.dtype.kind in "biufmM" else {str(cell).strip() for cell in column.dropna()} - {""}
 
 
-def _look(text: str) -> tuple[bool, ...]:
+def _shape(text: str) -> tuple[bool, ...]:
+    """Equal for texts of one sort, such as two words or two numbers."""
     return text[0].isalpha(), any(map(str.isalpha, text)), any(map(str.isdigit, text))
 
 
 def _doubts_about_columns(frame: "pd.DataFrame") -> Iterator[bool]:
+    """Each is whether the server could guess one thing wrong."""
     is_alone = len(frame.columns) == 1
     has_fractions = any(dtype.kind == "f" for dtype in frame.dtypes)
     for name, column in frame.items():
@@ -63,7 +65,7 @@ def _doubts_about_columns(frame: "pd.DataFrame") -> Iterator[bool]:
         words = set(filter(_MISSING_AMONG_VALUES.fullmatch, texts))
         yield bool(words) and all(any(map(str.isdigit, text)) for text in texts - words)
         # A word among numbers or dates could make its row pass for a header or a note.
-        yield len({_look(text) for text in texts}) > 1
+        yield len({_shape(text) for text in texts}) > 1
         # With no other column, nothing tells a text from a note or from several fields.
         yield is_alone and bool(texts)
         # A text such as `1,5` would make thousands of another column's `1.234`.

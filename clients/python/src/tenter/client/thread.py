@@ -1,88 +1,19 @@
-"""A thread as its caller holds it, and its result."""
+"""A thread as its caller holds it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Generic
 
-from pydantic import TypeAdapter, ValidationError
-from typing_extensions import Self, TypeVar, Unpack
+from pydantic import TypeAdapter
+from typing_extensions import Self, Unpack
 
-from tenter.client.attendant import Attendant
 from tenter.client.deadline import NEVER, Deadline
 from tenter.client.feed import Feed
 from tenter.client.options import ForkOptions, RerunOptions
-from tenter.errors import Failure
-from tenter.v1.acceptance_pb2 import Change, Evidence, Verification
+from tenter.client.responder import Responder
+from tenter.client.result import Output, Result
 from tenter.v1.event_pb2 import Delta, Event
-from tenter.v1.types_pb2 import OUTCOME_OK, ChildOutcome, Outcome, ThreadResult, Usage
 
 if TYPE_CHECKING:
     from tenter.client.core import AsyncClient
-
-Output = TypeVar("Output", covariant=True, default=Any)
-
-_OUTCOMES: Mapping[int, str] = {number: name.removeprefix("OUTCOME_").lower() for name, number in Outcome.items()}
-
-
-@dataclass(frozen=True)
-class Result(Generic[Output]):
-    """How a thread ended. Work that failed is a result too, and not an exception."""
-
-    run_id: str
-    thread_id: str
-    outcome: str
-    """`ok`, `partial`, `failed`, `rejected` or `cancelled`."""
-    summary: str
-    error: Failure | None
-    """Set unless the outcome is `ok`."""
-    output: Output = field(repr=False)
-    """Text, a JSON value, a `Table`, a `Media`, or `None`. With an `output_type`, an instance of that or `None`."""
-    artifacts: Sequence[str] = field(repr=False)
-    """Keys for `get_value`."""
-    children: Sequence[ChildOutcome] = field(repr=False)
-    notes: Sequence[str] = field(repr=False)
-    usage: Usage = field(repr=False)
-    verification: Verification = field(repr=False)
-    change: Change | None = field(repr=False)
-    """Set if files changed."""
-    evidence: Evidence = field(repr=False)
-    handed_back: bool = field(default=False, repr=False)
-    """It had taken over its parent's conversation, and gave it back in place of an answer."""
-
-    @property
-    def ok(self) -> bool:
-        return self.outcome == "ok"
-
-    @classmethod
-    async def of(cls, ended: Event, client: "AsyncClient", adapter: TypeAdapter[Any] | None = None) -> "Result":
-        result = ended.ended.result
-        output: Any = await (_typed_output(result, client, adapter) if adapter else client.read(result.output))
-        return cls(
-            run_id=ended.run_id,
-            thread_id=ended.thread_id,
-            outcome=_OUTCOMES.get(result.outcome, "unspecified"),
-            summary=result.summary,
-            error=Failure.from_proto(result.error) if result.HasField("error") else None,
-            output=output,
-            artifacts=list(result.artifacts),
-            children=list(result.children),
-            notes=list(result.notes),
-            usage=result.usage,
-            verification=result.verification,
-            change=result.change if result.HasField("change") else None,
-            evidence=result.evidence,
-            handed_back=result.handed_back,
-        )
-
-
-async def _typed_output(result: ThreadResult, client: "AsyncClient", adapter: TypeAdapter[Any]) -> Any:
-    try:
-        return adapter.validate_json(await client._read_text(result.output))
-    except ValidationError:
-        # The server holds an answer to the schema, and knows nothing of the type's own validators.
-        if result.outcome == OUTCOME_OK:
-            raise
-        return None
 
 
 class AsyncThread(Generic[Output]):
@@ -98,7 +29,7 @@ class AsyncThread(Generic[Output]):
         feed: Feed,
         first: Event | None = None,
         *,
-        attendant: Attendant | None = None,
+        responder: Responder | None = None,
         adapter: TypeAdapter[Any] | None = None,
     ) -> None:
         self.id = thread_id
@@ -106,7 +37,7 @@ class AsyncThread(Generic[Output]):
         self._client = client
         self._feed = feed
         self._first = first
-        self._attendant = attendant
+        self._responder = responder
         self._adapter = adapter
         self._result: Result[Output] | None = None
 
@@ -134,9 +65,9 @@ class AsyncThread(Generic[Output]):
         deadline = Deadline(timeout)
         if self._result is None:
             self._first = None
-            self._attend()
+            self._start_or_stop_callbacks()
             ended = await self._feed.finish(deadline)
-            self._attend()
+            self._start_or_stop_callbacks()
             self._result = await Result.of(ended, self._client, self._adapter)
         return self._result
 
@@ -163,8 +94,8 @@ class AsyncThread(Generic[Output]):
     def close(self) -> None:
         """Closes the stream, and stops the callbacks. The thread goes on, unless it has `cancel_on_disconnect`."""
         self._feed.disconnect()
-        if self._attendant:
-            self._attendant.stop()
+        if self._responder:
+            self._responder.stop()
 
     async def __aenter__(self) -> Self:
         return self
@@ -178,15 +109,15 @@ class AsyncThread(Generic[Output]):
         return self._adapter
 
     async def _next(self, deadline: Deadline) -> Event | Delta | None:
-        self._attend()
+        self._start_or_stop_callbacks()
         first, self._first = self._first, None
         update = first or await self._feed.next(deadline)
-        self._attend()
+        self._start_or_stop_callbacks()
         return update
 
-    def _attend(self) -> None:
+    def _start_or_stop_callbacks(self) -> None:
         """Keeps the callbacks going until the thread's end, also after a `close`."""
-        if self._attendant and self._feed.last:
-            self._attendant.stop()
-        elif self._attendant:
-            self._attendant.start()
+        if self._responder and self._feed.last:
+            self._responder.stop()
+        elif self._responder:
+            self._responder.start()

@@ -16,7 +16,7 @@ from tenter.client.deadline import NEVER, Deadline
 from tenter.client.streams import AsyncioStream, Stream
 from tenter.connection import Connection
 from tenter.errors import from_rpc
-from tenter.forking import process
+from tenter.os_fork import process
 from tenter.tokens import Metadata
 from tenter.v1.agent_service_pb2_grpc import AgentServiceStub
 

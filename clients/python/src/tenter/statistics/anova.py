@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Factor, Floats, floats
+from tenter.statistics.columns import ROUNDING, Factor, Floats, floats
 from tenter.statistics.design import Block
 from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data
@@ -24,7 +24,6 @@ RESULT_FIELDS = (
 )
 
 _UNBALANCED = 1.5
-_ROUNDING = 1e-12
 
 
 class AnovaParams(Params):
@@ -121,7 +120,7 @@ def _table(response: Floats, terms: list[tuple[str, Block]], anova_type: int) ->
     fitted, rank = _project(centred, [ones, *blocks])
     residuals = centred - fitted
     error = _Source("Residual", float(residuals @ residuals), len(response) - rank)
-    if residuals.std() <= _ROUNDING * centred.std():
+    if residuals.std() <= ROUNDING * centred.std():
         raise bad_data(
             "no_residual_variance", "the factors determine the response exactly, so there is nothing to test"
         )

@@ -14,6 +14,8 @@ Floats: TypeAlias = NDArray[np.float64]
 Kind: TypeAlias = Literal["boolean", "numeric", "datetime", "categorical", "text"]
 
 MAX_LEVELS = 30
+# A relative difference below this is taken for a rounding error.
+ROUNDING = 1e-12
 
 
 def kind_of(column: pd.Series) -> Kind:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Factor, Floats, floats, kind_of
+from tenter.statistics.columns import ROUNDING, Factor, Floats, floats, kind_of
 from tenter.statistics.design import Block
 from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
@@ -21,7 +21,6 @@ RESULT_FIELDS = (
 )
 
 _HIGH_VIF = 10
-_ROUNDING = 1e-12
 
 
 class LinearModelParams(Params):
@@ -128,7 +127,7 @@ def _fit(response: Floats, design: Block, params: LinearModelParams) -> dict[str
     terms = _distinct(["Intercept", *design.labels])
     columns = zip(terms, tests.effect, tests.sd, tests.tvalue, tests.pvalue, tests.conf_int(params.alpha), strict=True)
     # The residuals of an exact fit are rounding errors, and testing them means nothing.
-    has_noise = fit.resid.std() > _ROUNDING * np.abs(response).max()
+    has_noise = fit.resid.std() > ROUNDING * np.abs(response).max()
     inflation = np.diag(np.linalg.inv(scores.T @ scores / len(scores)))
     return {
         "coefficients": [
@@ -159,7 +158,7 @@ def _fit(response: Floats, design: Block, params: LinearModelParams) -> dict[str
 
 def _check_leverage(matrix: Floats) -> None:
     """HC3 divides each residual by one minus its row's leverage."""
-    if (np.linalg.qr(matrix)[0] ** 2).sum(axis=1).max() > 1 - _ROUNDING:
+    if (np.linalg.qr(matrix)[0] ** 2).sum(axis=1).max() > 1 - ROUNDING:
         message = "HC3 is undefined when one row alone decides a term, as in a level that occurs once"
         raise bad_data("small_group", f"{message}; set `robust_se` to none, or leave that predictor out")
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Floats, floats
+from tenter.statistics.columns import ROUNDING, Floats, floats
 from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Params
@@ -21,7 +21,6 @@ RESULT_FIELDS = (
 
 _POOR_KMO = 0.5
 _UNEVEN_SCALES = 10
-_ROUNDING = 1e-12
 
 
 class PcaParams(Params):
@@ -45,7 +44,7 @@ def pca(params: PcaParams, data: pd.DataFrame) -> Report:
     fit = PCA(svd_solver="full").fit(centred)
 
     cumulative = np.cumsum(fit.explained_variance_ratio_)
-    k = params.n_components or int(np.searchsorted(cumulative, params.variance_threshold - _ROUNDING)) + 1
+    k = params.n_components or int(np.searchsorted(cumulative, params.variance_threshold - ROUNDING)) + 1
     names, vectors = [f"PC{i + 1}" for i in range(k)], _oriented(fit.components_[:k])
     # Standard scores divide by n, and the eigenvalues by n - 1. Loadings and Kaiser's rule need the eigenvalues of the
     # correlation matrix itself, or a loading could exceed 1.
@@ -62,7 +61,7 @@ def pca(params: PcaParams, data: pd.DataFrame) -> Report:
         "n_components": k,
         "selection": "fixed" if params.n_components else "variance_threshold",
         "cumulative_variance": cumulative[:k],
-        "kaiser_n": (variances > 1 + _ROUNDING).sum() if params.standardize else 0,
+        "kaiser_n": (variances > 1 + ROUNDING).sum() if params.standardize else 0,
         **_adequacy(values),
         "components": components,
     }
@@ -73,7 +72,7 @@ def pca(params: PcaParams, data: pd.DataFrame) -> Report:
         headline=f"{cumulative[k - 1]:.1%} of the features' variance is in {counted(k, 'component')}",
         findings=[
             f"{name} holds {component['explained_variance_ratio']:.1%}, led by {listed(component['top_features'])}"
-            for name, component in list(components.items())
+            for name, component in components.items()
         ],
         warnings=list(_warnings(result, values, params)),
         tables={
@@ -110,7 +109,7 @@ def _adequacy(values: Floats) -> dict[str, float]:
 
     (n, p), correlations = values.shape, np.asarray(np.corrcoef(values, rowvar=False))
     eigenvalues = np.linalg.eigvalsh(correlations)
-    if eigenvalues.min() < _ROUNDING:
+    if eigenvalues.min() < ROUNDING:
         return {"bartlett_p": math.nan, "kmo": math.nan}
     chi_squared = -(n - 1 - (2 * p + 5) / 6) * np.log(eigenvalues).sum()
     inverse = np.linalg.inv(correlations)
@@ -129,7 +128,7 @@ def _warnings(result: dict[str, Any], values: Floats, params: PcaParams) -> Iter
     if result["bartlett_p"] > DIAGNOSTIC_ALPHA:
         yield f"the features may be uncorrelated (Bartlett {p_text(result['bartlett_p'])})"
     # Two features always give exactly 0.5, which rounding must not turn into a warning.
-    if result["kmo"] < _POOR_KMO - _ROUNDING:
+    if result["kmo"] < _POOR_KMO - ROUNDING:
         yield f"the features have little variance in common (KMO {result['kmo']:.2f})"
     spreads = values.std(axis=0)
     if not params.standardize and (ratio := spreads.max() / spreads.min()) > _UNEVEN_SCALES:

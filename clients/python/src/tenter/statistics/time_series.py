@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from tenter.statistics.columns import Floats, floats, iso_dates
+from tenter.statistics.columns import ROUNDING, Floats, floats, iso_dates
 from tenter.statistics.dropping import complete_rows
 from tenter.statistics.failures import bad_data, bad_params
 from tenter.statistics.params import Alpha, Params
@@ -22,7 +22,6 @@ RESULT_FIELDS = (
 )
 
 _STRONG_SEASON = 0.6
-_ROUNDING = 1e-12
 
 
 class TimeSeriesParams(Params):
@@ -75,7 +74,7 @@ def time_series(params: TimeSeriesParams, data: pd.DataFrame) -> Report:
 
 
 def _check(values: Floats, params: TimeSeriesParams) -> None:
-    if np.ptp(values) <= _ROUNDING * np.abs(values).max():
+    if np.ptp(values) <= ROUNDING * np.abs(values).max():
         raise bad_data("constant_column", f"`{params.value_col}` is the same in every period")
     if params.period and len(values) < 2 * params.period:
         message = f"a `period` of {params.period} needs {2 * params.period} periods, and there are {len(values)}"
@@ -89,7 +88,7 @@ def _stationarity(values: Floats) -> dict[str, Any]:
 
     statistic = p = math.nan
     # A straight line leaves the test's regression nothing but rounding errors to judge by.
-    if np.diff(values).std() > _ROUNDING * np.abs(values).max():
+    if np.diff(values).std() > ROUNDING * np.abs(values).max():
         test = adfuller((values - values.mean()) / values.std(), regression="c", autolag="AIC")
         statistic, p = float(test[0]), float(test[1])
     return {"adf_statistic": statistic, "adf_p_value": p, "stationary": None if math.isnan(p) else p < DIAGNOSTIC_ALPHA}
@@ -104,7 +103,7 @@ def _strengths(values: Floats, period: int | None) -> dict[str, float]:
 
     def strength(component: Floats) -> float:
         total = np.var(component + parts.resid)
-        return max(0.0, float(1 - np.var(parts.resid) / total)) if total > _ROUNDING * values.var() else 0.0
+        return max(0.0, float(1 - np.var(parts.resid) / total)) if total > ROUNDING * values.var() else 0.0
 
     return {"trend_strength": strength(parts.trend), "seasonal_strength": strength(parts.seasonal)}
 

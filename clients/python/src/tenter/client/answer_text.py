@@ -8,10 +8,10 @@ from tenter.v1.event_pb2 import Delta
 
 _BREAK = "\n\n"
 _REASONING_TAGS = ("think", "thinking", "reasoning")
-_TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?]\s|[\n。])", re.S)
+_TO_LAST_SENTENCE_END = re.compile(r".*(?:[.!?]\s|[\n。\uff01\uff1f])", re.S)
 
 
-class UserText:
+class AnswerText:
     """Each method returns the text that is now due, which may be none.
 
     A passage is what one model turn says. A retry, or the call that follows one that failed, writes it again.

@@ -26,7 +26,7 @@ log = logging.getLogger("tenter.client")
 _RETRY_S = 1.0
 
 
-class Attendant:
+class Responder:
     """It has a stream of its own, so callbacks neither wait for the caller's reading nor hold it up.
 
     What goes wrong is given to `report`.
@@ -57,24 +57,25 @@ class Attendant:
             )
         if self._task is None and (self._on_question or self._on_approval):
             self._pid = os.getpid()
-            self._task = self._client._transport.in_background(self._attend)
+            self._task = self._client._transport.in_background(self._follow)
 
     def stop(self) -> None:
         task, self._task = self._task, None
         if task:
             background.stop(task)
 
-    async def _attend(self, transport: Transport) -> None:
+    async def _follow(self, transport: Transport) -> None:
+        # The same client, over a transport that suits the loop in which this runs.
         client = copy.copy(self._client)
         client._transport = transport
         # A person can take only one request at a time.
-        turn = asyncio.Lock()
+        one_at_a_time = asyncio.Lock()
         waiting: dict[str, asyncio.Task[None]] = {}
         tasks: list[asyncio.Task[None]] = []
 
         async def respond(request_id: str, event: Event) -> None:
             try:
-                async with turn:
+                async with one_at_a_time:
                     await (self._answer if event.HasField("question_asked") else self._decide)(client, event)
             except asyncio.CancelledError:
                 if request_id in waiting:

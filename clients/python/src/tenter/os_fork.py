@@ -1,4 +1,4 @@
-"""Keeps gRPC usable in a forked child, or has the child told why it is not.
+"""Keeps gRPC usable in the child of `os.fork`, or has the child told why it is not.
 
 gRPC survives a fork only if no thread is inside it, and each open stream keeps one there. So just before a fork the
 blocking channels are closed, and both processes dial again. Where that would harm the parent, the child is refused.
