@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,25 @@ Replies = Sequence[Mapping[str, Any]] | str | Path
 
 
 def find() -> str:
-    binary = os.environ.get("TENTER_BIN") or shutil.which("tenter")
+    """`$TENTER_BIN`, or else the binary of the wheel `tenter-server`, or else `tenter` on PATH."""
+    binary = os.environ.get("TENTER_BIN") or _from_wheel() or shutil.which("tenter")
     if not binary:
-        raise FileNotFoundError("there is no `tenter` on the path; install it, or set TENTER_BIN")
+        raise FileNotFoundError(
+            "there is no `tenter` binary: install the wheel `tenter-server` for this Python, put `tenter` on PATH, "
+            "or set TENTER_BIN"
+        )
     return binary
+
+
+def _from_wheel() -> str | None:
+    """The wheel's own record has the path, since its scripts folder is on PATH only in an activated environment."""
+    try:
+        files = metadata.files("tenter-server") or []
+    except metadata.PackageNotFoundError:
+        return None
+    paths = (Path(file.locate()).resolve() for file in files if file.name in ("tenter", "tenter.exe"))
+    # After `pip install --target`, the record names a place where the binary is not.
+    return next((str(path) for path in paths if path.is_file()), None)
 
 
 def environment() -> dict[str, str]:

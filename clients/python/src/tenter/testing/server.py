@@ -21,7 +21,9 @@ _STOP_S = 10
 
 
 class Server:
-    """`tenter serve CONFIG` for the length of a `with` block. The binary is `$TENTER_BIN`, or `tenter` on the path.
+    """`tenter serve CONFIG` for the length of a `with` block.
+
+    The binary is `$TENTER_BIN`, or else that of the installed wheel `tenter-server`, or else `tenter` on PATH.
 
     `replies` are the entries of a script, or a script's file; by default the config's own model settings hold. Each of
     `workers` is a shell command or a list of arguments. `args` are further flags.
