@@ -1,7 +1,9 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t tenter:0.2.0 .
+# See docs/guides/deploying.md.
 
 FROM rust:1.95-trixie AS build
 WORKDIR /source
+# .dockerignore lets in only what the build reads. The console is already built, so no Node is needed.
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/source/target \
@@ -17,13 +19,14 @@ RUN apt-get update \
     && useradd --uid 10001 --user-group --no-create-home --home-dir /nonexistent tenter \
     && install -d -o tenter -g tenter -m 700 /data
 COPY --from=build /tenter /usr/local/bin/tenter
-# The default config. Copy or mount your own over it.
+# The sample config. Mount your own here, or remove this one first: a COPY over it would keep its agents.
 COPY config /config
 
 # The server writes only /data and /tmp, so mount those two and the root can be read-only.
 ENV TENTER_DATA=/data TENTER_LISTEN=0.0.0.0:50051
 # By number, so that Kubernetes can check runAsNonRoot.
 USER 10001:10001
+# gRPC, HTTP, the console, A2A, MCP and the health paths.
 EXPOSE 50051
 # tini reaps what an MCP server or a worker orphans.
 ENTRYPOINT ["tini", "--", "tenter"]

@@ -9,8 +9,9 @@ exporters:
     endpoint: jaeger:4317
     tls:
       insecure: true
-  # Jaeger takes no metrics. Put your own backend here.
-  nop:
+  # Tenter pushes its metrics and has no /metrics of its own, so Prometheus scrapes them here.
+  prometheus:
+    endpoint: 0.0.0.0:8889
 
 service:
   pipelines:
@@ -19,4 +20,4 @@ service:
       exporters: [otlp]
     metrics:
       receivers: [otlp]
-      exporters: [nop]
+      exporters: [prometheus]

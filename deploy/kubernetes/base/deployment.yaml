@@ -47,20 +47,21 @@ spec:
             - {name: TENTER_TOKENS, value: /secrets/tokens.yaml}
             - {name: TENTER_LOG_FORMAT, value: json}
           envFrom:
-            # For TENTER_LLM_URL, model keys and OTEL_*.
+            # For model keys, OTEL_*, and settings such as TENTER_MODEL, TENTER_OIDC_ISSUER, TENTER_A2A and TENTER_MCP.
             - secretRef: {name: tenter-environment, optional: true}
           ports:
-            - {name: grpc, containerPort: 50051}
-          # `liveness` stays up while the database is away, since a restart would not help.
+            # gRPC, HTTP, the console, A2A and MCP share it.
+            - {name: api, containerPort: 50051}
+          # /livez stays up while the database is away, since a restart would not help.
           startupProbe:
-            grpc: {port: 50051, service: liveness}
+            httpGet: {port: 50051, path: /livez}
             periodSeconds: 2
             failureThreshold: 60
           livenessProbe:
-            grpc: {port: 50051, service: liveness}
+            httpGet: {port: 50051, path: /livez}
             timeoutSeconds: 5
           readinessProbe:
-            grpc: {port: 50051, service: readiness}
+            httpGet: {port: 50051, path: /readyz}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 2

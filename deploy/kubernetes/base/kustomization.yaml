@@ -1,4 +1,4 @@
-# Needs the Secrets tenter-database and tenter-tokens. See docs/guides/replicas.md.
+# Needs the Secrets tenter-database and tenter-tokens. See docs/guides/deploying.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -7,6 +7,8 @@ spec:
   selector: {app.kubernetes.io/name: tenter}
   ports:
     - {name: grpc, port: 50051, appProtocol: grpc}
+    # The same port of the pod, for curl, browsers, A2A and MCP. A mesh or a gateway picks one protocol for each port.
+    - {name: http, port: 8080, targetPort: 50051, appProtocol: http}
 ---
 # For workers, which attach to every address of this name.
 apiVersion: v1
