@@ -5,7 +5,7 @@
 
   <groupId>tenter</groupId>
   <artifactId>tenter-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <name>Tenter for Java</name>
   <description>Calls a Tenter server, and gives its agents your own functions and tools.</description>
   <licenses>

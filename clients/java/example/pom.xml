@@ -18,7 +18,7 @@
     <dependency>
       <groupId>tenter</groupId>
       <artifactId>tenter-client</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
   </dependencies>
 
