@@ -38,13 +38,13 @@ type Call struct {
 	// TraceContext has traceparent and tracestate, if the run is traced. So has the handler's context.
 	TraceContext map[string]string
 
-	session *session
-	id      attemptID
-	ctx     context.Context
-	cancel  context.CancelFunc
+	stream *attachStream
+	id     attemptID
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	mu        sync.Mutex
-	questions map[string][]chan *tenterv1.ModelReply // by key
+	mu      sync.Mutex
+	replies map[string][]chan *tenterv1.ModelReply // by key
 }
 
 // Failure is an error in Tenter's own terms. If a handler's error is or wraps one, that becomes the call's unchanged.
@@ -71,21 +71,21 @@ type Prompt struct {
 // answer at no cost, also in a later attempt. If the model or the budget refuses, the error is a [*Failure]. It is
 // safe for concurrent use.
 func (c *Call) Model(ctx context.Context, key string, prompt Prompt) (string, error) {
-	if c.session == nil {
+	if c.stream == nil {
 		return "", errors.New("tenter: only a call that came from a server can ask a model")
 	}
 	question := &tenterv1.ModelCall{
 		CallId: c.id.call, Attempt: c.id.attempt, Key: key, System: prompt.System, Messages: prompt.Messages,
 		Model: prompt.Model, Temperature: prompt.Temperature, Json: prompt.JSON,
 	}
-	if err := errors.Join(ctx.Err(), c.ctx.Err(), sendable(question)); err != nil {
+	if err := errors.Join(ctx.Err(), c.ctx.Err(), checkSendable(question)); err != nil {
 		return "", err
 	}
 	answered := make(chan *tenterv1.ModelReply, 1)
 	c.mu.Lock()
-	c.questions[key] = append(c.questions[key], answered)
+	c.replies[key] = append(c.replies[key], answered)
 	c.mu.Unlock()
-	c.session.send(&tenterv1.AttachRequest{Kind: &tenterv1.AttachRequest_ModelCall{ModelCall: question}})
+	c.stream.send(&tenterv1.AttachRequest{Kind: &tenterv1.AttachRequest_ModelCall{ModelCall: question}})
 
 	select {
 	case reply := <-answered:
@@ -100,23 +100,23 @@ func (c *Call) Model(ctx context.Context, key string, prompt Prompt) (string, er
 	}
 }
 
-func newCall(s *session, r *tenterv1.Call) *Call {
+func newCall(s *attachStream, r *tenterv1.Call) *Call {
 	return &Call{
 		ID: r.GetCallId(), Attempt: int(r.GetAttempt()), RunID: r.GetRunId(), ThreadID: r.GetThreadId(), Path: r.GetPath(),
 		Labels: r.GetLabels(), Deadline: r.GetDeadline().AsTime(), Goal: r.GetGoal(), Inputs: map[string]Value{},
 		Principal: r.GetPrincipal(), Arguments: JSON(r.GetTool().GetArguments()), TraceContext: r.GetTraceContext(),
 		Approved: r.GetTool() != nil && r.GetTool().Approver != nil, Approver: r.GetTool().GetApprover(),
-		session: s, id: idOf(r), questions: map[string][]chan *tenterv1.ModelReply{},
+		stream: s, id: idOf(r), replies: map[string][]chan *tenterv1.ModelReply{},
 	}
 }
 
 func (c *Call) hear(reply *tenterv1.ModelReply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, answered := range c.questions[reply.GetKey()] {
+	for _, answered := range c.replies[reply.GetKey()] {
 		answered <- reply
 	}
-	delete(c.questions, reply.GetKey())
+	delete(c.replies, reply.GetKey())
 }
 
 // serve sends the result only once the handler has returned, since that is also what confirms a cancel.
@@ -128,12 +128,12 @@ func (c *Call) serve(handler Handler, request *tenterv1.Call, logger *slog.Logge
 			logger.Error("a handler panicked", "name", request.GetName(), "panic", p, "stack", string(debug.Stack()))
 			result = &tenterv1.CallResult{Error: exception(fmt.Sprintf("panic: %T: %v", p, p))}
 		}
-		if err := sendable(result); err != nil {
+		if err := checkSendable(result); err != nil {
 			result = &tenterv1.CallResult{Error: encodeError(err)}
 		}
 		result.CallId, result.Attempt = c.id.call, c.id.attempt
 		c.cancel()
-		c.session.finish(result)
+		c.stream.finish(result)
 	}()
 	output, err := c.invoke(handler, request)
 	result = &tenterv1.CallResult{Output: output, Error: encodeError(err)}

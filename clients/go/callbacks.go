@@ -30,8 +30,10 @@ type Approval struct {
 	RunID, ThreadID, Path string
 	Tool                  string
 	// Arguments are whole, however large. Read them with [Decode].
-	Arguments  JSON
-	ExpireTime time.Time
+	Arguments JSON
+	// UnreadSteers are messages that the model had not read when it made the call, and that the approver should.
+	UnreadSteers []string
+	ExpireTime   time.Time
 }
 
 // Decision answers an [Approval]. The zero value denies it. The fields after Allow are as in [Note].
@@ -84,7 +86,8 @@ func (r *responder) forget(id string) {
 }
 
 func (r *responder) respond(
-	callback string, event *tenterv1.Event, id string, settle func(context.Context, *tenterv1.Event) error,
+	callback string, event *tenterv1.Event, id string,
+	settle func(context.Context, *tenterv1.Event, *tenterv1.Thread) error,
 ) {
 	ctx, cancel := context.WithCancel(r.thread.ctx)
 	r.open[id] = cancel
@@ -100,28 +103,32 @@ func (r *responder) respond(
 				r.thread.close(callbackError{fmt.Errorf("tenter: %s: %w", callback, err)})
 			}
 		}()
-		if waits, failure := r.waits(ctx, event.GetRunId(), id); waits {
-			err = settle(ctx, event)
+		if thread, failure := r.waitingThread(ctx, event.GetRunId(), id); thread != nil {
+			err = settle(ctx, event, thread)
 		} else {
 			err = failure
 		}
 	}()
 }
 
-// waits asks the server, since in a replayed history the event that settled the request is still to come.
-func (r *responder) waits(ctx context.Context, runID, id string) (bool, error) {
+// waitingThread returns nil if the request is settled. It asks the server, since in a replayed history the event that
+// settled the request is still to come.
+func (r *responder) waitingThread(ctx context.Context, runID, id string) (*tenterv1.Thread, error) {
 	view, err := r.thread.client.GetRun(ctx, runID)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	isApproval := func(a *tenterv1.ApprovalRequested) bool { return a.GetApprovalId() == id }
 	isQuestion := func(q *tenterv1.QuestionAsked) bool { return q.GetQuestionId() == id }
-	return slices.ContainsFunc(view.Threads, func(t *tenterv1.Thread) bool {
-		return slices.ContainsFunc(t.GetApprovals(), isApproval) || slices.ContainsFunc(t.GetQuestions(), isQuestion)
-	}), nil
+	for _, t := range view.Threads {
+		if slices.ContainsFunc(t.GetApprovals(), isApproval) || slices.ContainsFunc(t.GetQuestions(), isQuestion) {
+			return t, nil
+		}
+	}
+	return nil, nil
 }
 
-func (r *responder) ask(ctx context.Context, event *tenterv1.Event) error {
+func (r *responder) ask(ctx context.Context, event *tenterv1.Event, _ *tenterv1.Thread) error {
 	asked := event.GetQuestionAsked()
 	text, err := r.onQuestion(ctx, Question{
 		ID: asked.GetQuestionId(), RunID: event.GetRunId(), ThreadID: event.GetThreadId(), Path: event.GetPath(),
@@ -133,15 +140,19 @@ func (r *responder) ask(ctx context.Context, event *tenterv1.Event) error {
 	return err
 }
 
-func (r *responder) decide(ctx context.Context, event *tenterv1.Event) error {
+func (r *responder) decide(ctx context.Context, event *tenterv1.Event, thread *tenterv1.Thread) error {
 	client, asked := r.thread.client, event.GetApprovalRequested()
 	arguments, err := client.wholeArguments(ctx, event.GetThreadId(), asked)
 	if err != nil {
 		return err
 	}
+	var unread []string
+	for _, steer := range thread.GetUnreadSteers() {
+		unread = append(unread, steer.GetMessage())
+	}
 	decision, err := r.onApproval(ctx, Approval{
 		ID: asked.GetApprovalId(), RunID: event.GetRunId(), ThreadID: event.GetThreadId(), Path: event.GetPath(),
-		Tool: asked.GetTool(), Arguments: arguments, ExpireTime: asked.GetExpireTime().AsTime(),
+		Tool: asked.GetTool(), Arguments: arguments, UnreadSteers: unread, ExpireTime: asked.GetExpireTime().AsTime(),
 	})
 	if err != nil {
 		return err

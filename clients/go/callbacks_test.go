@@ -59,6 +59,23 @@ func TestOnApprovalAllowsEditsOrDenies(t *testing.T) {
 	contains(t, desk.lastPrompt(t, denied.RunID), "Too much.")
 }
 
+func TestOnApprovalIsShownTheSteersThatTheModelHasNotRead(t *testing.T) {
+	ctx, desk, shown := t.Context(), startDesk(t), make(chan tenter.Approval, 1)
+	attended := deciding(tenter.Decision{}, shown)
+	attended.RequestID = "refund"
+	unattended := attended
+	unattended.OnApproval = nil
+	thread := must(desk.Spawn(ctx, unattended))(t)
+	defer thread.Close()
+	must(readTo(thread, "approval_requested"))(t)
+	go thread.Steer(ctx, tenter.Steering{Message: "Not that much."})
+	must(readTo(thread, "steered"))(t)
+
+	must(desk.Run(ctx, attended))(t)
+
+	equal(t, (<-shown).UnreadSteers, []string{"Not that much."})
+}
+
 func TestOnApprovalIsShownArgumentsThatTheEventCuts(t *testing.T) {
 	type object = map[string]any
 	var whole []tenter.JSON

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -181,44 +180,7 @@ func (c *Client) DeleteRun(ctx context.Context, runID string) error {
 }
 
 // DeleteConversation deletes every run of a conversation. All must have ended.
-func (c *Client) DeleteConversation(ctx context.Context, conversationID string, o ConversationOptions) error {
+func (c *Client) DeleteConversation(ctx context.Context, conversationID string, o ConversationCallOptions) error {
 	request := &tenterv1.DeleteConversationRequest{ConversationId: conversationID, Principal: o.Principal}
 	return remove(ctx, c, c.rpc.DeleteConversation, request, ErrConversationNotFound)
-}
-
-func remove[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, Out], request *In, notFound Reason) error {
-	wasCutOff := false
-	_, err := retry(ctx, c, request, func(ctx context.Context, _ *patience) (*Out, error) {
-		response, err := method(ctx, request)
-		// An attempt whose answer was lost may have deleted it.
-		wasCutOff = wasCutOff || isTransient(fromStatus(err))
-		if wasCutOff && errors.Is(fromStatus(err), notFound) {
-			return nil, nil
-		}
-		return response, err
-	})
-	return err
-}
-
-// command sends a request until its stream has brought the event that is wanted.
-func command[In any](
-	ctx context.Context, c *Client, method streamMethod[In, tenterv1.Update], request *In, wanted func(*tenterv1.Event) bool,
-) (*tenterv1.Event, error) {
-	return retry(ctx, c, request, func(ctx context.Context, p *patience) (*tenterv1.Event, error) {
-		stream, err := method(ctx, request)
-		if err != nil {
-			return nil, unfinished(err)
-		}
-		for {
-			update, err := stream.Recv()
-			switch {
-			case err != nil:
-				return nil, unfinished(err)
-			case update.GetHeartbeat() != nil:
-				p.renew()
-			case wanted(update.GetEvent()):
-				return update.GetEvent(), nil
-			}
-		}
-	})
 }

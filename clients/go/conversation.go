@@ -58,13 +58,15 @@ func (c *Conversation) Send(ctx context.Context, text string, options ...func(*T
 }
 
 // Messages is [Client.ListMessages] for this conversation.
-func (c *Conversation) Messages(ctx context.Context, o MessageOptions) iter.Seq2[*tenterv1.ConversationMessage, error] {
+func (c *Conversation) Messages(
+	ctx context.Context, o ListMessagesOptions,
+) iter.Seq2[*tenterv1.ConversationMessage, error] {
 	return c.client.ListMessages(ctx, c.id, o)
 }
 
 // Delete is [Client.DeleteConversation] for this conversation.
 func (c *Conversation) Delete(ctx context.Context) error {
-	return c.client.DeleteConversation(ctx, c.id, ConversationOptions{})
+	return c.client.DeleteConversation(ctx, c.id, ConversationCallOptions{})
 }
 
 // editable returns a copy whose maps, lists, Budget and Policy can be edited without touching t.

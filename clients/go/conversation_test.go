@@ -10,7 +10,7 @@ import (
 	"tenter.example/tenter/tenterv1"
 )
 
-func messagesOf(t *testing.T, chat *tenter.Conversation, options tenter.MessageOptions) (texts []string) {
+func messagesOf(t *testing.T, chat *tenter.Conversation, options tenter.ListMessagesOptions) (texts []string) {
 	t.Helper()
 	for _, message := range must(gather(chat.Messages(t.Context(), options)))(t) {
 		texts = append(texts, message.GetText())
@@ -31,12 +31,12 @@ func TestMessageGoesOnFromTheLast(t *testing.T) {
 	prompt := desk.lastPrompt(t, second.RunID)
 	contains(t, prompt, "Look at this")
 	equal(t, strings.Count(prompt, `"type":"image_url"`), 1)
-	equal(t, messagesOf(t, chat, tenter.MessageOptions{PageSize: 1}), []string{"Look at this", greeting, "And now?", greeting})
-	equal(t, messagesOf(t, chat, tenter.MessageOptions{NewestFirst: true})[1], "And now?")
-	equal(t, must(desk.GetConversation(ctx, "c1", tenter.ConversationOptions{}))(t).GetLastRunId(), second.RunID)
+	equal(t, messagesOf(t, chat, tenter.ListMessagesOptions{PageSize: 1}), []string{"Look at this", greeting, "And now?", greeting})
+	equal(t, messagesOf(t, chat, tenter.ListMessagesOptions{NewestFirst: true})[1], "And now?")
+	equal(t, must(desk.GetConversation(ctx, "c1", tenter.ConversationCallOptions{}))(t).GetLastRunId(), second.RunID)
 	equal(t, runIDs(t, desk.Client, tenter.RunFilter{ConversationID: "c1"}), []string{second.RunID, first.RunID()})
 	ids := func() (ids []string) {
-		for _, each := range must(gather(desk.ListConversations(ctx, tenter.ConversationFilter{PageSize: 1})))(t) {
+		for _, each := range must(gather(desk.ListConversations(ctx, tenter.ListConversationsOptions{PageSize: 1})))(t) {
 			ids = append(ids, each.GetConversationId())
 		}
 		return ids
@@ -46,7 +46,7 @@ func TestMessageGoesOnFromTheLast(t *testing.T) {
 	is(t, desk.DeleteRun(ctx, first.RunID()), tenter.ErrRunIsContinued)
 	check(t, chat.Delete(ctx))
 	equal(t, ids(), []string{"c2"})
-	is(t, errorOf(gather(chat.Messages(ctx, tenter.MessageOptions{}))), tenter.ErrConversationNotFound)
+	is(t, errorOf(gather(chat.Messages(ctx, tenter.ListMessagesOptions{}))), tenter.ErrConversationNotFound)
 	is(t, chat.Delete(ctx), tenter.ErrConversationNotFound)
 }
 
@@ -57,7 +57,7 @@ func TestAfterRunIDEditsAMessageAway(t *testing.T) {
 	must(send(t, chat, "A typo").Result())(t)
 	edited := must(send(t, chat, "Mended", func(task *tenter.Task) { task.AfterRunID = first.RunID }).Result())(t)
 
-	equal(t, messagesOf(t, chat, tenter.MessageOptions{}), []string{"First", greeting, "Mended", greeting})
+	equal(t, messagesOf(t, chat, tenter.ListMessagesOptions{}), []string{"First", greeting, "Mended", greeting})
 	equal(t, strings.Contains(desk.lastPrompt(t, edited.RunID), "A typo"), false)
 }
 
@@ -68,7 +68,7 @@ func TestMessageReplacesTheFirstAndDiscardsTheChange(t *testing.T) {
 	afresh := func(task *tenter.Task) { task.FromStart, task.DiscardChange = true, true }
 	edited := must(send(t, chat, "Mended", afresh).Result())(t)
 
-	equal(t, messagesOf(t, chat, tenter.MessageOptions{}), []string{"Mended", greeting})
+	equal(t, messagesOf(t, chat, tenter.ListMessagesOptions{}), []string{"Mended", greeting})
 	root := desk.Watch(t.Context(), edited.RunID, tenter.WatchOptions{})
 	equal(t, firstOf(t, root, "spawned").GetSpawned().GetDiscardChange(), true)
 }

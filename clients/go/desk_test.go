@@ -17,7 +17,7 @@ type refund struct {
 	Approver string  `json:"-"`
 }
 
-// desk is a client of a server for testdata/support, whose worker notes each refund.
+// desk is a client of a server for clients/test-configs/support, whose worker notes each refund.
 type desk struct {
 	*tenter.Client
 	mu   sync.Mutex

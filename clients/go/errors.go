@@ -64,6 +64,7 @@ const (
 	ErrSeqPastEnd           Reason = "SEQ_PAST_END"
 	ErrShuttingDown         Reason = "SHUTTING_DOWN"
 	ErrSourceNotUsable      Reason = "SOURCE_NOT_USABLE"
+	ErrStoreDamaged         Reason = "STORE_DAMAGED"
 	ErrStoreUnavailable     Reason = "STORE_UNAVAILABLE"
 	ErrStreamBuffersFull    Reason = "STREAM_BUFFERS_FULL"
 	ErrStreamStalled        Reason = "STREAM_STALLED"

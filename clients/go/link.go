@@ -76,7 +76,7 @@ func (l *link) attach(ctx, wanted context.Context, rpc tenterv1.WorkerServiceCli
 	if err != nil {
 		return err
 	}
-	s := &session{stream: stream, open: map[attemptID]*Call{}}
+	s := &attachStream{stream: stream, open: map[attemptID]*Call{}}
 	s.send(&tenterv1.AttachRequest{Kind: &tenterv1.AttachRequest_Announce{Announce: l.offers.announcement}})
 	defer context.AfterFunc(wanted, func() {
 		s.send(&tenterv1.AttachRequest{Kind: &tenterv1.AttachRequest_Drain{Drain: &tenterv1.Drain{}}})

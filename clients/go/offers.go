@@ -67,7 +67,7 @@ func (w *Worker) offers() (*offers, error) {
 			Parameters: string(cmp.Or(t.Parameters, `{"type":"object"}`)),
 		})
 	}
-	if err := sendable(a); err != nil {
+	if err := checkSendable(a); err != nil {
 		return nil, fmt.Errorf("tenter: the worker's offers: %w", err)
 	}
 	return o, nil
@@ -84,8 +84,8 @@ func (o *offers) handler(call *tenterv1.Call) Handler {
 	return nil
 }
 
-// sendable finds text that is not UTF-8 before gRPC does, which would end the stream and every call on it.
-func sendable(message proto.Message) error {
+// checkSendable finds text that is not UTF-8 before gRPC does, which would end the stream and every call on it.
+func checkSendable(message proto.Message) error {
 	_, err := proto.Marshal(message)
 	return err
 }

@@ -12,7 +12,7 @@ import (
 
 var work = tenter.Task{Goal: "Work"}
 
-// member is a running worker for testdata/workers.
+// member is a running worker for clients/test-configs/workers.
 type member struct {
 	*tenter.Worker
 	stop context.CancelFunc

@@ -1,13 +1,10 @@
 package tenter
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"io"
 	"iter"
-	"math"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -26,19 +23,19 @@ type RunView struct {
 
 // GetRun returns a run and all its threads.
 func (c *Client) GetRun(ctx context.Context, runID string) (*RunView, error) {
-	return c.GetRunWith(ctx, runID, RunOptions{})
+	return c.GetRunWith(ctx, runID, GetRunOptions{})
 }
 
-// RunOptions say how much of a run to read.
-type RunOptions struct {
+// GetRunOptions say how much of a run to read.
+type GetRunOptions struct {
 	// MaxThreads reads only so many threads, the root first. Zero reads all.
 	MaxThreads int
 }
 
 // GetRunWith is [Client.GetRun] with options.
-func (c *Client) GetRunWith(ctx context.Context, runID string, o RunOptions) (*RunView, error) {
+func (c *Client) GetRunWith(ctx context.Context, runID string, o GetRunOptions) (*RunView, error) {
 	var view *RunView
-	threads, err := upTo("MaxThreads", o.MaxThreads, func(size int32, token string) ([]*tenterv1.Thread, string, error) {
+	threads, err := joinPages("MaxThreads", o.MaxThreads, func(size int32, token string) ([]*tenterv1.Thread, string, error) {
 		page, err := unary(ctx, c, c.rpc.GetRun, &tenterv1.GetRunRequest{RunId: runID, PageSize: size, PageToken: token})
 		if view == nil {
 			view = &RunView{Run: page.GetRun(), LastSeq: page.GetLastSeq()}
@@ -81,7 +78,8 @@ func (c *Client) ListRuns(ctx context.Context, f RunFilter) iter.Seq2[*tenterv1.
 		page, err := unary(ctx, c, c.rpc.ListRuns, &tenterv1.ListRunsRequest{
 			State: f.State, Labels: f.Labels, SessionId: f.SessionID, PendingApproval: f.PendingApproval, PageSize: f.PageSize,
 			Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash, ConversationId: f.ConversationID,
-			SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore), Principal: f.Principal, PageToken: token,
+			SpawnedAfter: timestampOrNil(f.SpawnedAfter), SpawnedBefore: timestampOrNil(f.SpawnedBefore),
+			Principal: f.Principal, PageToken: token,
 		})
 		return page.GetRuns(), page.GetNextPageToken(), err
 	})
@@ -107,38 +105,40 @@ func (c *Client) ListPending(ctx context.Context, f PendingFilter) iter.Seq2[*te
 	})
 }
 
-// ConversationFilter says how to list conversations.
-type ConversationFilter struct {
+// ListConversationsOptions say how to list conversations.
+type ListConversationsOptions struct {
 	// PageSize is how many are fetched at a time.
 	PageSize int32
 }
 
 // ListConversations yields conversations, the one with the newest message first. It pages as ListRuns does.
-func (c *Client) ListConversations(ctx context.Context, f ConversationFilter) iter.Seq2[*tenterv1.Conversation, error] {
+func (c *Client) ListConversations(
+	ctx context.Context, o ListConversationsOptions,
+) iter.Seq2[*tenterv1.Conversation, error] {
 	return paged(func(token string) ([]*tenterv1.Conversation, string, error) {
-		request := &tenterv1.ListConversationsRequest{PageSize: f.PageSize, PageToken: token}
+		request := &tenterv1.ListConversationsRequest{PageSize: o.PageSize, PageToken: token}
 		page, err := unary(ctx, c, c.rpc.ListConversations, request)
 		return page.GetConversations(), page.GetNextPageToken(), err
 	})
 }
 
-// ConversationOptions say whose conversation an id names.
-type ConversationOptions struct {
+// ConversationCallOptions say whose conversation an id names.
+type ConversationCallOptions struct {
 	// Principal defaults to the caller.
 	Principal string
 }
 
 // GetConversation returns a conversation in brief: its last run, and whether it is busy.
 func (c *Client) GetConversation(
-	ctx context.Context, conversationID string, o ConversationOptions,
+	ctx context.Context, conversationID string, o ConversationCallOptions,
 ) (*tenterv1.Conversation, error) {
 	request := &tenterv1.GetConversationRequest{ConversationId: conversationID, Principal: o.Principal, PageSize: 1}
 	page, err := unary(ctx, c, c.rpc.GetConversation, request)
 	return page.GetConversation(), err
 }
 
-// MessageOptions say how to list a conversation's messages.
-type MessageOptions struct {
+// ListMessagesOptions say how to list a conversation's messages.
+type ListMessagesOptions struct {
 	NewestFirst bool
 	// Principal says whose conversation it is, and defaults to the caller.
 	Principal string
@@ -148,7 +148,7 @@ type MessageOptions struct {
 
 // ListMessages yields the messages of a conversation's current branch, oldest first. It pages as ListRuns does.
 func (c *Client) ListMessages(
-	ctx context.Context, conversationID string, o MessageOptions,
+	ctx context.Context, conversationID string, o ListMessagesOptions,
 ) iter.Seq2[*tenterv1.ConversationMessage, error] {
 	return paged(func(token string) ([]*tenterv1.ConversationMessage, string, error) {
 		page, err := unary(ctx, c, c.rpc.GetConversation, &tenterv1.GetConversationRequest{
@@ -159,49 +159,7 @@ func (c *Client) ListMessages(
 	})
 }
 
-func paged[T any](fetch func(token string) (items []*T, next string, err error)) iter.Seq2[*T, error] {
-	return func(yield func(*T, error) bool) {
-		for token := ""; ; {
-			items, next, err := fetch(token)
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for _, item := range items {
-				if !yield(item, nil) {
-					return
-				}
-			}
-			if token = next; token == "" {
-				return
-			}
-		}
-	}
-}
-
-// largestPage is the most threads or rows that the server puts in a page.
-const largestPage = 1000
-
-// upTo joins pages until it has limit items, or with zero all. It asks for no item that it would drop.
-func upTo[T any](option string, limit int, fetch func(size int32, token string) ([]*T, string, error)) ([]*T, error) {
-	if limit < 0 {
-		return nil, fmt.Errorf("tenter: %s cannot be negative", option)
-	}
-	limit = cmp.Or(limit, math.MaxInt)
-	var all []*T
-	for token := ""; ; {
-		items, next, err := fetch(int32(min(limit-len(all), largestPage)), token)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, items...)
-		if token = next; token == "" || len(all) >= limit {
-			return all, nil
-		}
-	}
-}
-
-func bound(t time.Time) *timestamppb.Timestamp {
+func timestampOrNil(t time.Time) *timestamppb.Timestamp {
 	if t.IsZero() {
 		return nil
 	}
@@ -245,8 +203,8 @@ type UsageFilter struct {
 // GetUsage returns what runs have used, as a Total and in Rows, and what is left of the Quotas. All pages are joined.
 func (c *Client) GetUsage(ctx context.Context, f UsageFilter) (*tenterv1.GetUsageResponse, error) {
 	request := &tenterv1.GetUsageRequest{
-		StartTime: bound(f.StartTime), EndTime: bound(f.EndTime), GroupBy: f.GroupBy, Principal: f.Principal,
-		Labels: f.Labels, PageSize: f.PageSize,
+		StartTime: timestampOrNil(f.StartTime), EndTime: timestampOrNil(f.EndTime), GroupBy: f.GroupBy,
+		Principal: f.Principal, Labels: f.Labels, PageSize: f.PageSize,
 	}
 	usage, err := unary(ctx, c, c.rpc.GetUsage, request)
 	for usage.GetNextPageToken() != "" {
@@ -268,11 +226,11 @@ func (c *Client) GetCaller(ctx context.Context) (*tenterv1.GetCallerResponse, er
 
 // GetChange returns an ended thread's change, as a patch for `git apply`.
 func (c *Client) GetChange(ctx context.Context, threadID string) ([]byte, error) {
-	return c.GetChangeWith(ctx, threadID, ChangeOptions{})
+	return c.GetChangeWith(ctx, threadID, GetChangeOptions{})
 }
 
-// ChangeOptions pick a part of a thread's change.
-type ChangeOptions struct {
+// GetChangeOptions pick a part of a thread's change.
+type GetChangeOptions struct {
 	// AtSeq makes the patch lead to the thread's files at this event. The thread need not have ended.
 	AtSeq uint64
 	// AfterSeq, with AtSeq, leaves out what the thread had changed by this earlier event.
@@ -280,7 +238,7 @@ type ChangeOptions struct {
 }
 
 // GetChangeWith is [Client.GetChange] with options.
-func (c *Client) GetChangeWith(ctx context.Context, threadID string, o ChangeOptions) ([]byte, error) {
+func (c *Client) GetChangeWith(ctx context.Context, threadID string, o GetChangeOptions) ([]byte, error) {
 	request := &tenterv1.GetChangeRequest{ThreadId: threadID, AtSeq: o.AtSeq, AfterSeq: o.AfterSeq}
 	responses, err := collect(ctx, c, c.rpc.GetChange, request)
 	var patch []byte
@@ -303,18 +261,20 @@ func (c *Client) GetValue(ctx context.Context, runID, key string) (Value, error)
 	return joinPieces(pieces...)
 }
 
-// TableOptions say how much of a stored table to read.
-type TableOptions struct {
+// GetTableOptions say how much of a stored table to read.
+type GetTableOptions struct {
 	// MaxRows reads only so many rows. Zero reads all.
 	MaxRows int
 }
 
 // GetTable returns a stored table's columns and rows, as the server reads them from its file. The key is as for
 // [Client.GetValue]. Any other kind of value gives [ErrNotATable].
-func (c *Client) GetTable(ctx context.Context, runID, key string, o TableOptions) (*tenterv1.GetTableResponse, error) {
+func (c *Client) GetTable(
+	ctx context.Context, runID, key string, o GetTableOptions,
+) (*tenterv1.GetTableResponse, error) {
 	// Each page has the columns, counts and notes.
 	var table *tenterv1.GetTableResponse
-	rows, err := upTo("MaxRows", o.MaxRows, func(size int32, token string) (_ []*tenterv1.TableRow, _ string, err error) {
+	rows, err := joinPages("MaxRows", o.MaxRows, func(size int32, token string) (_ []*tenterv1.TableRow, _ string, err error) {
 		request := &tenterv1.GetTableRequest{RunId: runID, Key: key, PageSize: size, PageToken: token}
 		table, err = unary(ctx, c, c.rpc.GetTable, request)
 		return table.GetRows(), table.GetNextPageToken(), err

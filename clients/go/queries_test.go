@@ -38,7 +38,7 @@ func TestRowsOfATableAreJoinedUpToMaxRows(t *testing.T) {
 	id := must(client.Run(ctx, tenter.Task{Goal: "Read", Inputs: map[string]any{"table": file, "note": "Text."}}))(t).RunID
 
 	for maxRows, want := range map[int]int{0: 2100, 2: 2, 1001: 1001, math.MaxInt: 2100} {
-		table := must(client.GetTable(ctx, id, "table", tenter.TableOptions{MaxRows: maxRows}))(t)
+		table := must(client.GetTable(ctx, id, "table", tenter.GetTableOptions{MaxRows: maxRows}))(t)
 		var got []string
 		for _, row := range table.Rows {
 			got = append(got, strings.Join(row.Cells, ","))
@@ -46,8 +46,8 @@ func TestRowsOfATableAreJoinedUpToMaxRows(t *testing.T) {
 		equal(t, got, lines[:want])
 		equal(t, []any{table.Columns[1].Name, table.RowCount, table.NextPageToken != ""}, []any{"city", uint64(2100), want < 2100})
 	}
-	is(t, errorOf(client.GetTable(ctx, id, "note", tenter.TableOptions{})), tenter.ErrNotATable)
-	contains(t, fmt.Sprint(errorOf(client.GetTable(ctx, id, "table", tenter.TableOptions{MaxRows: -1}))), "MaxRows")
+	is(t, errorOf(client.GetTable(ctx, id, "note", tenter.GetTableOptions{})), tenter.ErrNotATable)
+	contains(t, fmt.Sprint(errorOf(client.GetTable(ctx, id, "table", tenter.GetTableOptions{MaxRows: -1}))), "MaxRows")
 }
 
 func TestEachStepHasItsPatchWhileTheThreadWorks(t *testing.T) {
@@ -57,14 +57,14 @@ func TestEachStepHasItsPatchWhileTheThreadWorks(t *testing.T) {
 	for i := range seqs {
 		seqs[i] = firstOf(t, thread, "tool_result").Seq
 	}
-	edits := func(o tenter.ChangeOptions) []string {
+	edits := func(o tenter.GetChangeOptions) []string {
 		patch := must(client.GetChangeWith(ctx, thread.ID(), o))(t)
 		return regexp.MustCompile(`(?m)^[+-]\w+$`).FindAllString(string(patch), -1)
 	}
 
-	equal(t, edits(tenter.ChangeOptions{AtSeq: seqs[1]}), []string{"+two"})
-	equal(t, edits(tenter.ChangeOptions{AtSeq: seqs[1], AfterSeq: seqs[0]}), []string{"-one", "+two"})
-	is(t, errorOf(client.GetChangeWith(ctx, thread.ID(), tenter.ChangeOptions{AtSeq: seqs[3]})), tenter.ErrFilesNotRecorded)
+	equal(t, edits(tenter.GetChangeOptions{AtSeq: seqs[1]}), []string{"+two"})
+	equal(t, edits(tenter.GetChangeOptions{AtSeq: seqs[1], AfterSeq: seqs[0]}), []string{"-one", "+two"})
+	is(t, errorOf(client.GetChangeWith(ctx, thread.ID(), tenter.GetChangeOptions{AtSeq: seqs[3]})), tenter.ErrFilesNotRecorded)
 }
 
 func TestRunHasItsThreadsUpToMaxThreadsEachWithItsPolicy(t *testing.T) {
@@ -72,13 +72,13 @@ func TestRunHasItsThreadsUpToMaxThreadsEachWithItsPolicy(t *testing.T) {
 	readOnly := tenterv1.Sandbox_SANDBOX_READ_ONLY
 	id := must(client.Run(ctx, tenter.Task{Goal: "Lead", Policy: &tenter.Policy{Sandbox: readOnly}}))(t).RunID
 
-	some, all := must(client.GetRunWith(ctx, id, tenter.RunOptions{MaxThreads: 1}))(t), must(client.GetRun(ctx, id))(t)
+	some, all := must(client.GetRunWith(ctx, id, tenter.GetRunOptions{MaxThreads: 1}))(t), must(client.GetRun(ctx, id))(t)
 	equal(t, []any{len(some.Threads), some.Threads[0].Path, len(all.Threads)}, []any{1, "lead", 2})
 	equal(t, all.Threads[1].Policy.Sandbox, readOnly)
 	equal(t, slices.ContainsFunc(all.Threads[1].Policy.Layers, func(layer *tenterv1.PolicyLayer) bool {
 		return layer.Source == tenterv1.PolicySource_POLICY_SOURCE_SPAWN && layer.Path == "lead"
 	}), true)
-	contains(t, fmt.Sprint(errorOf(client.GetRunWith(ctx, id, tenter.RunOptions{MaxThreads: -1}))), "MaxThreads")
+	contains(t, fmt.Sprint(errorOf(client.GetRunWith(ctx, id, tenter.GetRunOptions{MaxThreads: -1}))), "MaxThreads")
 }
 
 func TestProfilesComeWithTheWorkspacesAndModels(t *testing.T) {

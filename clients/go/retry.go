@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/connectivity"
 
@@ -56,8 +55,8 @@ type patience struct {
 	waitsForRoom bool
 }
 
-// endure returns nil when it is time to try again, or else the error for the caller.
-func (p *patience) endure(ctx context.Context, err error) error {
+// waitToRetry returns nil when it is time to try again, or else the error for the caller.
+func (p *patience) waitToRetry(ctx context.Context, err error) error {
 	if p.giveUpAt.IsZero() {
 		p.giveUpAt = time.Now().Add(p.client.Patience)
 	}
@@ -86,7 +85,8 @@ func (p *patience) endure(ctx context.Context, err error) error {
 	return ctx.Err()
 }
 
-func (p *patience) renew() { *p = patience{client: p.client, waitsForRoom: p.waitsForRoom} }
+// reset notes that the server has answered, so that the next failure is the first of a row.
+func (p *patience) reset() { *p = patience{client: p.client, waitsForRoom: p.waitsForRoom} }
 
 // wakes picks the requests that wake a sleeping run. They wait for room to do so, since a refusal would lose what a
 // person has said.
@@ -134,38 +134,9 @@ func retry[T any](
 		if err == nil {
 			return answer, nil
 		}
-		if err := p.endure(ctx, err); err != nil {
+		if err := p.waitToRetry(ctx, err); err != nil {
 			var none T
 			return none, err
 		}
 	}
-}
-
-type (
-	unaryMethod[In, Out any]  = func(context.Context, *In, ...grpc.CallOption) (*Out, error)
-	streamMethod[In, Out any] = func(context.Context, *In, ...grpc.CallOption) (grpc.ServerStreamingClient[Out], error)
-)
-
-func unary[In, Out any](ctx context.Context, c *Client, method unaryMethod[In, Out], request *In) (*Out, error) {
-	return retry(ctx, c, request, func(ctx context.Context, _ *patience) (*Out, error) { return method(ctx, request) })
-}
-
-// collect returns all responses of one attempt, so that pieces of two are never mixed.
-func collect[In, Out any](ctx context.Context, c *Client, method streamMethod[In, Out], request *In) ([]*Out, error) {
-	return retry(ctx, c, request, func(ctx context.Context, _ *patience) ([]*Out, error) {
-		stream, err := method(ctx, request)
-		if err != nil {
-			return nil, unfinished(err)
-		}
-		var all []*Out
-		for {
-			response, err := stream.Recv()
-			if err == io.EOF {
-				return all, nil
-			} else if err != nil {
-				return nil, err
-			}
-			all = append(all, response)
-		}
-	})
 }

@@ -32,7 +32,8 @@ func (c *Client) WatchRuns(ctx context.Context, f RunFilter) (*RunChanges, error
 	request := &tenterv1.WatchRunsRequest{
 		State: f.State, Labels: f.Labels, SessionId: f.SessionID, PendingApproval: f.PendingApproval,
 		Profile: f.Profile, Outcome: f.Outcome, ConfigHash: f.ConfigHash, ConversationId: f.ConversationID,
-		SpawnedAfter: bound(f.SpawnedAfter), SpawnedBefore: bound(f.SpawnedBefore), Principal: f.Principal,
+		SpawnedAfter: timestampOrNil(f.SpawnedAfter), SpawnedBefore: timestampOrNil(f.SpawnedBefore),
+		Principal: f.Principal,
 	}
 	// Nothing is promised before the first heartbeat, so up to there it is safe to try again. The stream outlasts its
 	// attempt, and so cannot use that context.

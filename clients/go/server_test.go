@@ -15,12 +15,12 @@ import (
 const (
 	scenario = "../scenario"
 	tenants  = "../tenants"
-	workers  = "testdata/workers"
-	files    = "testdata/files"
-	steps    = "testdata/steps"
-	media    = "testdata/media"
-	support  = "testdata/support"
-	live     = "testdata/live"
+	workers  = "../test-configs/workers"
+	files    = "../test-configs/files"
+	steps    = "../test-configs/steps"
+	media    = "../test-configs/media"
+	support  = "../test-configs/support"
+	live     = "../test-configs/live"
 )
 
 var serverBin, _ = filepath.Abs(cmp.Or(os.Getenv("TENTER_BIN"), "../../target/debug/tenter"))

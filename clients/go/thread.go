@@ -128,7 +128,7 @@ func (t *Thread) next() (Update, error) {
 			t.isOver = true
 		case err != nil:
 			t.stream = nil
-			if err := p.endure(t.ctx, unfinished(err)); context.Cause(t.ctx) == ErrClosed {
+			if err := p.waitToRetry(t.ctx, unfinished(err)); context.Cause(t.ctx) == ErrClosed {
 				return Update{}, ErrClosed
 			} else if err != nil {
 				return Update{}, cmp.Or(t.callbackFailure(), err)
@@ -139,7 +139,7 @@ func (t *Thread) next() (Update, error) {
 			return Update{CommandOutput: update.GetCommandOutput()}, nil
 		case update.GetEvent() == nil:
 			// A heartbeat, a repeated delta, or a piece that was not asked for: the server sends both kinds or neither.
-			p.renew()
+			p.reset()
 		case t.admit(update.GetEvent()):
 			t.deltas.note(update.GetEvent())
 			t.responder.hear(update.GetEvent())
@@ -175,7 +175,7 @@ func (t *Thread) open() (updateStream, error) {
 	})
 }
 
-// admit reports whether the event is new. An ended that is not still ends the thread's updates.
+// admit reports whether the event is new. An `ended` that is not new still ends the thread's updates.
 func (t *Thread) admit(event *tenterv1.Event) bool {
 	if t.id == "" {
 		t.id = event.GetThreadId()

@@ -9,8 +9,8 @@ import (
 	"tenter.example/tenter/tenterv1"
 )
 
-// session is one Attach stream, and the calls that are open on it.
-type session struct {
+// attachStream is one Attach stream, and the calls that are open on it.
+type attachStream struct {
 	stream tenterv1.WorkerService_AttachClient
 	// sending is apart from mu, so that a send that waits for the server never stops the receiving.
 	sending sync.Mutex
@@ -32,14 +32,14 @@ type addressed interface {
 
 func idOf(message addressed) attemptID { return attemptID{message.GetCallId(), message.GetAttempt()} }
 
-func (s *session) send(request *tenterv1.AttachRequest) {
+func (s *attachStream) send(request *tenterv1.AttachRequest) {
 	s.sending.Lock()
 	defer s.sending.Unlock()
 	// A send that fails ends the stream, and Recv reports why.
 	_ = s.stream.Send(request)
 }
 
-func (s *session) begin(ctx context.Context, request *tenterv1.Call) *Call {
+func (s *attachStream) begin(ctx context.Context, request *tenterv1.Call) *Call {
 	call := newCall(s, request)
 	call.ctx, call.cancel = context.WithCancel(
 		propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(request.GetTraceContext())))
@@ -50,13 +50,13 @@ func (s *session) begin(ctx context.Context, request *tenterv1.Call) *Call {
 }
 
 // find returns nil for a call that is no longer open.
-func (s *session) find(message addressed) *Call {
+func (s *attachStream) find(message addressed) *Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.open[idOf(message)]
 }
 
-func (s *session) finish(result *tenterv1.CallResult) {
+func (s *attachStream) finish(result *tenterv1.CallResult) {
 	s.mu.Lock()
 	delete(s.open, idOf(result))
 	s.mu.Unlock()
