@@ -15,16 +15,16 @@ public final class AgentThread implements AutoCloseable {
     private final Client client;
     private final Rpc rpc;
     private final Feed feed;
-    private final Callbacks callbacks;
+    private final Responder responder;
     private final Cursor<Update> updates = new Cursor<>(this::read);
     private Result result;
 
     /** The feed uses the same {@code rpc}, whose scope is the thread's own. */
-    AgentThread(Client client, Rpc rpc, Feed feed, Callbacks callbacks) {
+    AgentThread(Client client, Rpc rpc, Feed feed, Responder responder) {
         this.client = client;
         this.rpc = rpc;
         this.feed = feed;
-        this.callbacks = callbacks;
+        this.responder = responder;
     }
 
     /** Returns the thread's id. A root's is also its run's. */
@@ -89,7 +89,7 @@ public final class AgentThread implements AutoCloseable {
 
     private Optional<Update> read() {
         Optional<Update> update = feed.next();
-        update.filter(Update::hasEvent).map(Update::getEvent).ifPresent(callbacks::hear);
+        update.filter(Update::hasEvent).map(Update::getEvent).ifPresent(responder::hear);
         return update;
     }
 }

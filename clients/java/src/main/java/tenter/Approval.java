@@ -1,16 +1,19 @@
 package tenter;
 
 import java.time.Instant;
+import java.util.List;
 import tenter.proto.Event;
 
 /** A tool call that waits to be allowed. */
 public final class Approval {
     private final Event event;
     private final Json arguments;
+    private final List<String> unreadSteers;
 
-    Approval(Event event, Json arguments) {
+    Approval(Event event, Json arguments, List<String> unreadSteers) {
         this.event = event;
         this.arguments = arguments;
+        this.unreadSteers = unreadSteers;
     }
 
     /** Returns the id that {@link Client#decide} takes. */
@@ -41,6 +44,11 @@ public final class Approval {
     /** Returns the call's whole arguments, however large. */
     public Json arguments() {
         return arguments;
+    }
+
+    /** Returns the messages that the model had not read when it made the call, and that the approver should. */
+    public List<String> unreadSteers() {
+        return unreadSteers;
     }
 
     /** Returns when the call will be denied. */

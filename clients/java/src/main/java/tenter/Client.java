@@ -121,7 +121,7 @@ public final class Client implements AutoCloseable {
     public AgentThread watch(String threadId, WatchOptions options) {
         Rpc own = rpc.child();
         return new AgentThread(
-                this, own, Feed.watching(own, threadId, options), new Callbacks(this, own.scope(), options.reading()));
+                this, own, Feed.watching(own, threadId, options), new Responder(this, own.scope(), options.reading()));
     }
 
     /**
@@ -228,11 +228,11 @@ public final class Client implements AutoCloseable {
 
     /** Returns an ended thread's change, as a patch for {@code git apply}. */
     public byte[] getChange(String threadId) {
-        return getChange(threadId, ChangeOptions.defaults());
+        return getChange(threadId, GetChangeOptions.defaults());
     }
 
     /** Returns the part of a thread's change that the options pick. */
-    public byte[] getChange(String threadId, ChangeOptions options) {
+    public byte[] getChange(String threadId, GetChangeOptions options) {
         return queries.getChange(threadId, options);
     }
 
@@ -352,8 +352,8 @@ public final class Client implements AutoCloseable {
     /** Sends a request that starts a thread, and waits for that thread's first event. */
     private AgentThread start(Rpc.Request<Iterator<Update>> request, StartOptions<?> options) {
         Rpc own = rpc.child();
-        Callbacks callbacks = new Callbacks(this, own.scope(), options.shared().reading());
-        AgentThread thread = new AgentThread(this, own, Feed.starting(own, request, options.shared()), callbacks);
+        Responder responder = new Responder(this, own.scope(), options.shared().reading());
+        AgentThread thread = new AgentThread(this, own, Feed.starting(own, request, options.shared()), responder);
         try {
             thread.cursor().peek();
             return thread;

@@ -104,7 +104,7 @@ final class Feed {
         return stub.watch(WatchRequest.newBuilder()
                 .setThreadId(threadId)
                 .setAfterSeq(lastSeq)
-                .setDeltas(reading.needsPieces())
+                .setDeltas(reading.wantsLiveOutput())
                 .setNoFollow(noFollow)
                 .build());
     }

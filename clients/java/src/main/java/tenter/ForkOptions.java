@@ -39,7 +39,7 @@ public final class ForkOptions extends StartOptions<ForkOptions> {
                 .setRunId(runId)
                 .setAtSeq(atSeq)
                 .setRequestId(shared().requestIdOrRandom())
-                .setDeltas(shared().reading().needsPieces())
+                .setDeltas(shared().reading().wantsLiveOutput())
                 .setCancelOnDisconnect(shared().cancelOnDisconnect())
                 .build();
     }

@@ -64,9 +64,9 @@ final class Link {
         } catch (TenterException noToken) {
             return noToken;
         }
-        Session session = new Session(membership, running.child(), log);
-        TenterException ending = session.serve(stub, wanted);
-        if (session.wasAttached()) {
+        AttachStream stream = new AttachStream(membership, running.child(), log);
+        TenterException ending = stream.serve(stub, wanted);
+        if (stream.wasAttached()) {
             backoff.reset();
             renewals.reset();
             lastComplaint = "";

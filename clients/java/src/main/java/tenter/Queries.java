@@ -123,7 +123,7 @@ final class Queries {
                 .build());
     }
 
-    byte[] getChange(String threadId, ChangeOptions options) {
+    byte[] getChange(String threadId, GetChangeOptions options) {
         GetChangeRequest request = options.toRequest(threadId);
         List<GetChangeResponse> pieces = rpc.collect(stub -> stub.getChange(request));
         return ByteString.copyFrom(

@@ -10,8 +10,8 @@ import static java.util.Objects.requireNonNull;
 record Reading(boolean deltas, boolean commandOutput, QuestionHandler onQuestion, ApprovalHandler onApproval) {
     static final Reading EVENTS = new Reading(false, false, null, null);
 
-    /** The server sends both kinds of live piece or neither. */
-    boolean needsPieces() {
+    /** Returns the {@code deltas} of a request, which brings both model text and commands' output. */
+    boolean wantsLiveOutput() {
         return deltas || commandOutput;
     }
 

@@ -29,7 +29,7 @@ public final class RerunOptions extends StartOptions<RerunOptions> {
                 .setRunId(runId)
                 .setLiveTools(liveTools)
                 .setRequestId(shared().requestIdOrRandom())
-                .setDeltas(shared().reading().needsPieces())
+                .setDeltas(shared().reading().wantsLiveOutput())
                 .setCancelOnDisconnect(shared().cancelOnDisconnect())
                 .build();
     }

@@ -193,7 +193,8 @@ public final class Task extends StartOptions<Task> {
 
     /** Tells whether it has a setting that a conversation makes itself, or that a reply has no use for. */
     boolean conflictsWithConversation() {
-        return shared().reading().needsPieces() || !request.getConversationId().isEmpty();
+        return shared().reading().wantsLiveOutput()
+                || !request.getConversationId().isEmpty();
     }
 
     SpawnRequest toRequest() {
@@ -202,7 +203,7 @@ public final class Task extends StartOptions<Task> {
                 && request.getParentThreadId().isEmpty();
         return request.toBuilder()
                 .setRequestId(shared().requestIdOrRandom())
-                .setDeltas(shared().reading().needsPieces())
+                .setDeltas(shared().reading().wantsLiveOutput())
                 .setCancelOnDisconnect(shared().cancelOnDisconnect())
                 .setInteractive(request.getInteractive() || answersQuestions)
                 .build();

@@ -73,6 +73,20 @@ class CallbacksTest extends DeskTest {
     }
 
     @Test
+    void onApprovalIsShownTheSteersThatTheModelHasNotRead() throws Exception {
+        Client client = startDesk();
+        AgentThread unattended = client.spawn(REFUND.withRequestId("refund"));
+        firstOf(unattended, KindCase.APPROVAL_REQUESTED);
+        Future<Boolean> steered = inBackground(() -> unattended.steer(Steering.of("Not that much.")));
+        firstOf(unattended, KindCase.STEERED);
+
+        client.run(deciding(Decision.deny()).withRequestId("refund"));
+
+        assertThat(shown).singleElement().returns(List.of("Not that much."), Approval::unreadSteers);
+        assertThat(steered.get()).isTrue();
+    }
+
+    @Test
     void onApprovalIsShownArgumentsThatTheEventCuts() throws Exception {
         // One is in its tool_call, and the other is only a reference there.
         List<String> whole = Stream.of(20_000, 400_000)

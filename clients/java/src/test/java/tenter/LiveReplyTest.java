@@ -22,7 +22,7 @@ class LiveReplyTest extends ServerTest {
     @BeforeEach
     void beginToRead() throws Exception {
         model = keep(new Model());
-        server = serve("src/test/configs/live", "--llm-url", model.url());
+        server = serve("../test-configs/live", "--llm-url", model.url());
         proxy = proxy(server);
         reply = connect(proxy.connection()).conversation("c1").send("Go");
         whole = inBackground(() -> {

@@ -120,7 +120,7 @@ class QueriesTest extends ServerTest {
         List<Long> seqs = IntStream.range(0, 4)
                 .mapToObj(step -> firstOf(thread, KindCase.TOOL_RESULT).getSeq())
                 .toList();
-        ChangeOptions second = ChangeOptions.defaults().withAtSeq(seqs.get(1));
+        GetChangeOptions second = GetChangeOptions.defaults().withAtSeq(seqs.get(1));
 
         assertThat(edits(client.getChange(thread.id(), second))).containsExactly("+two");
         assertThat(edits(client.getChange(thread.id(), second.withAfterSeq(seqs.get(0)))))
@@ -211,7 +211,7 @@ class QueriesTest extends ServerTest {
 
     private Client connectToSteps() throws IOException {
         String workspace = Files.createDirectory(folder.resolve("app")).toString();
-        return connect(serve("src/test/configs/steps", "--workspace", workspace, "--no-sandbox"));
+        return connect(serve("../test-configs/steps", "--workspace", workspace, "--no-sandbox"));
     }
 
     private static Stream<String> edits(byte[] patch) {

@@ -33,7 +33,7 @@ class RealWorkTest extends ServerTest {
     void serveAWorkspace() throws Exception {
         Path workspace = Files.createDirectory(folder.resolve("workspace"));
         note = workspace.resolve("note.txt");
-        client = connect(serve("src/test/configs/files", "--workspace", workspace.toString(), "--no-sandbox"));
+        client = connect(serve("../test-configs/files", "--workspace", workspace.toString(), "--no-sandbox"));
     }
 
     @Test

@@ -16,8 +16,8 @@ import tenter.proto.ListRunsRequest;
 /** Starts servers, clients and workers that last as long as one test. */
 abstract class ServerTest {
     static final String SCENARIO = "../scenario";
-    static final String SUPPORT = "src/test/configs/support";
-    static final String WORKERS = "src/test/configs/workers";
+    static final String SUPPORT = "../test-configs/support";
+    static final String WORKERS = "../test-configs/workers";
 
     static final Task WORK = Task.of("Work");
     static final Task STALLED = Task.of("Wait").withProfile("stalled");

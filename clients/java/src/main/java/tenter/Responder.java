@@ -4,18 +4,25 @@ import static java.util.Objects.requireNonNull;
 
 import io.opentelemetry.context.Context;
 import java.util.HashMap;
+import java.util.List;
 import java.util.Map;
-import java.util.concurrent.Callable;
+import java.util.Optional;
 import java.util.concurrent.FutureTask;
 import java.util.stream.Stream;
 import tenter.proto.ApprovalRequested;
 import tenter.proto.Event;
 import tenter.proto.QuestionAsked;
+import tenter.proto.Steered;
 import tenter.proto.ToolCall;
 import tools.jackson.databind.JsonNode;
 
 /** Runs a thread's handlers of questions and approvals beside its reader. Only the reader calls {@link #hear}. */
-final class Callbacks {
+final class Responder {
+    /** Puts a request to the caller's handler, and returns what sends the answer. */
+    private interface Asking {
+        Runnable ask(tenter.proto.Thread waiting) throws Exception;
+    }
+
     private final Client client;
     private final Scope scope;
     private final Reading reading;
@@ -24,7 +31,7 @@ final class Callbacks {
     /** The last event that a fork copied from its source. */
     private long sourceSeq;
 
-    Callbacks(Client client, Scope scope, Reading reading) {
+    Responder(Client client, Scope scope, Reading reading) {
         this.client = client;
         this.scope = scope;
         this.reading = reading;
@@ -37,9 +44,13 @@ final class Callbacks {
             return;
         }
         if (event.hasQuestionAsked() && reading.onQuestion() != null) {
-            start("onQuestion", event.getRunId(), event.getQuestionAsked().getQuestionId(), () -> ask(event));
+            start("onQuestion", event.getRunId(), event.getQuestionAsked().getQuestionId(), waiting -> ask(event));
         } else if (event.hasApprovalRequested() && reading.onApproval() != null) {
-            start("onApproval", event.getRunId(), event.getApprovalRequested().getApprovalId(), () -> decide(event));
+            start(
+                    "onApproval",
+                    event.getRunId(),
+                    event.getApprovalRequested().getApprovalId(),
+                    waiting -> decide(event, waiting));
         } else if (event.hasQuestionAnswered()) {
             stop(event.getQuestionAnswered().getQuestionId());
         } else if (event.hasApprovalSettled()) {
@@ -47,7 +58,7 @@ final class Callbacks {
         }
     }
 
-    private void start(String callback, String runId, String id, Callable<Runnable> handler) {
+    private void start(String callback, String runId, String id, Asking handler) {
         Scope request = scope.child();
         open.put(id, request);
         FutureTask<Void> task =
@@ -66,11 +77,12 @@ final class Callbacks {
         }
     }
 
-    /** The handler returns what sends its answer, which is left unsent if nobody wants it any more. */
-    private void respond(String callback, Scope request, String runId, String id, Callable<Runnable> handler) {
+    /** The answer is left unsent if nobody wants it any more. */
+    private void respond(String callback, Scope request, String runId, String id, Asking handler) {
         try {
-            if (waits(runId, id)) {
-                Runnable send = handler.call();
+            Optional<tenter.proto.Thread> waiting = waitingThread(runId, id);
+            if (waiting.isPresent()) {
+                Runnable send = handler.ask(waiting.get());
                 request.check();
                 send.run();
             }
@@ -88,12 +100,13 @@ final class Callbacks {
     }
 
     /** Asks the server, since in a replayed history the event that settled the request is still to come. */
-    private boolean waits(String runId, String id) {
+    private Optional<tenter.proto.Thread> waitingThread(String runId, String id) {
         return client.getRun(runId).getThreadsList().stream()
-                .flatMap(thread -> Stream.concat(
-                        thread.getApprovalsList().stream().map(ApprovalRequested::getApprovalId),
-                        thread.getQuestionsList().stream().map(QuestionAsked::getQuestionId)))
-                .anyMatch(id::equals);
+                .filter(thread -> Stream.concat(
+                                thread.getApprovalsList().stream().map(ApprovalRequested::getApprovalId),
+                                thread.getQuestionsList().stream().map(QuestionAsked::getQuestionId))
+                        .anyMatch(id::equals))
+                .findAny();
     }
 
     private Runnable ask(Event event) throws Exception {
@@ -102,8 +115,10 @@ final class Callbacks {
         return () -> client.answer(question.id(), answer);
     }
 
-    private Runnable decide(Event event) throws Exception {
-        Approval approval = new Approval(event, wholeArguments(event));
+    private Runnable decide(Event event, tenter.proto.Thread waiting) throws Exception {
+        List<String> unread =
+                waiting.getUnreadSteersList().stream().map(Steered::getMessage).toList();
+        Approval approval = new Approval(event, wholeArguments(event), unread);
         Decision decision = requireNonNull(reading.onApproval().decide(approval), "it returned null");
         return () -> client.decide(approval.id(), decision);
     }

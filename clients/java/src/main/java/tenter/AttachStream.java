@@ -21,7 +21,7 @@ import tenter.proto.Notice;
 import tenter.proto.WorkerServiceGrpc.WorkerServiceStub;
 
 /** One Attach stream, and the calls that are open on it. */
-final class Session implements ClientResponseObserver<AttachRequest, AttachResponse> {
+final class AttachStream implements ClientResponseObserver<AttachRequest, AttachResponse> {
     private static final Duration ATTACH_WAIT = Duration.ofSeconds(20);
 
     private record AttemptId(String callId, int attempt) {}
@@ -41,7 +41,7 @@ final class Session implements ClientResponseObserver<AttachRequest, AttachRespo
     private boolean hasAnnounced;
 
     /** Closing the scope ends the stream, and so cancels the open calls. */
-    Session(Membership membership, Scope scope, WorkerLog log) {
+    AttachStream(Membership membership, Scope scope, WorkerLog log) {
         this.membership = membership;
         this.scope = scope;
         this.log = log;
