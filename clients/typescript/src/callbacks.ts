@@ -7,7 +7,7 @@ import type { Feed } from "./feed.js";
 import { type JsonValue, parseJson } from "./json.js";
 import type * as proto from "./proto.js";
 
-interface Request {
+interface PendingRequest {
   readonly id: string;
   readonly runId: string;
   /** The thread that waits, at any depth. */
@@ -19,17 +19,19 @@ interface Request {
 }
 
 /** A model's call of `ask_user`. */
-export interface Question extends Request {
+export interface Question extends PendingRequest {
   readonly text: string;
   /** Answers that the model suggests. Yours need not be one of them. */
   readonly options: string[];
 }
 
 /** A tool call that waits to be allowed. */
-export interface Approval extends Request {
+export interface Approval extends PendingRequest {
   readonly tool: string;
   /** In full, however large. */
   readonly arguments: Record<string, JsonValue>;
+  /** Messages that the model had not read when it made the call, and that the approver should. */
+  readonly unreadSteers: string[];
 }
 
 /** `true` allows a call as it is. `arguments` replaces all of the model's. The model is told `reason`. */
@@ -76,10 +78,11 @@ export class Responder {
       });
     } else if (kind.case === "approvalRequested" && onApproval) {
       const { approvalId, tool } = kind.value;
-      void this.#respond(event, approvalId, kind.value, async (request) => {
+      void this.#respond(event, approvalId, kind.value, async (request, thread) => {
+        const unreadSteers = thread.unreadSteers.map(({ message }) => message);
         const whole = await this.#wholeArguments(request, kind.value);
         request.signal.throwIfAborted();
-        await this.#decide(request, await onApproval({ ...request, tool, arguments: whole }));
+        await this.#decide(request, await onApproval({ ...request, tool, arguments: whole, unreadSteers }));
       });
     } else if (kind.case === "questionAnswered" || kind.case === "approvalSettled") {
       const id = kind.case === "questionAnswered" ? kind.value.questionId : kind.value.approvalId;
@@ -92,31 +95,35 @@ export class Responder {
     { runId, threadId, path }: proto.Event,
     id: string,
     { expireTime }: proto.QuestionAsked | proto.ApprovalRequested,
-    ask: (request: Request) => Promise<void>,
+    ask: (request: PendingRequest, thread: proto.Thread) => Promise<void>,
   ): Promise<void> {
     const settled = new AbortController();
     this.#open.set(id, settled);
     const signal = AbortSignal.any([settled.signal, this.#feed.signal]);
     const request = { id, runId, threadId, path, expireTime: expireTime && timestampDate(expireTime), signal };
     try {
-      if (await this.#waits(request)) await ask(request);
+      const thread = await this.#waitingThread(request);
+      if (thread) await ask(request, thread);
     } catch (error) {
       const isLate = error instanceof TenterError && /^(APPROVAL|QUESTION)_SETTLED$/.test(error.reason ?? "");
       if (!isLate && !signal.aborted) this.#feed.fail(error);
     }
   }
 
-  /** The stream cannot tell: in a replayed history, the event that settled the request is still to come. */
-  async #waits({ id, runId, signal }: Request): Promise<boolean> {
+  /** Undefined if the request is settled. The stream cannot tell, since that event may be still to come in a replay. */
+  async #waitingThread({ id, runId, signal }: PendingRequest): Promise<proto.Thread | undefined> {
     const { threads } = await this.#client.getRun(runId, { signal });
     signal.throwIfAborted();
-    return threads.some(
+    return threads.find(
       ({ approvals, questions }) =>
         approvals.some(({ approvalId }) => approvalId === id) || questions.some(({ questionId }) => questionId === id),
     );
   }
 
-  async #wholeArguments({ threadId, signal }: Request, asked: proto.ApprovalRequested): Promise<Approval["arguments"]> {
+  async #wholeArguments(
+    { threadId, signal }: PendingRequest,
+    asked: proto.ApprovalRequested,
+  ): Promise<Approval["arguments"]> {
     if (!asked.argumentsCut) return parseJson(asked.arguments) as Approval["arguments"];
     for await (const update of this.#client.watch(threadId, { afterSeq: asked.call - 1n, follow: false, signal })) {
       if (update.type !== "event" || update.event.seq !== asked.call || update.event.kind.case !== "toolCall") continue;
@@ -126,7 +133,7 @@ export class Responder {
     throw new TenterError("INTERNAL", "the log lacks the tool call that waits for approval");
   }
 
-  async #decide({ id, signal }: Request, decision: Decision | undefined): Promise<void> {
+  async #decide({ id, signal }: PendingRequest, decision: Decision | undefined): Promise<void> {
     const full = typeof decision === "boolean" ? { allow: decision } : decision;
     // Nothing that is merely truthy, such as "no", may allow a call.
     if (typeof full?.allow !== "boolean") throw new TypeError("onApproval must return a boolean or { allow: boolean }");

@@ -1,10 +1,9 @@
 import { create, type DescMessage, type MessageShape } from "@bufbuild/protobuf";
 
 import { joinBytes } from "./bytes.js";
-import { Caller, required } from "./caller.js";
 import type { Channel, Method } from "./channel.js";
 import { Conversation, type ConversationOptions } from "./conversation.js";
-import { Feed, isLive } from "./feed.js";
+import { Feed, wantsLiveOutput } from "./feed.js";
 import { type ForkOptions, forkRequest, type RerunOptions, rerunRequest } from "./fork.js";
 import { parseJson, stringifyJson } from "./json.js";
 import type {
@@ -23,9 +22,11 @@ import type {
   WatchRunsOptions,
 } from "./options.js";
 import type { OutputOptions, TypedResult } from "./output.js";
+import { atLeastOne, joinPages, pages } from "./pages.js";
 import { printable } from "./printable.js";
 import type { Prompt } from "./prompt.js";
 import * as proto from "./proto.js";
+import { Requester, required } from "./requester.js";
 import {
   encodeFilters,
   encodePolicy,
@@ -41,7 +42,6 @@ import { randomUuid } from "./uuid.js";
 import { decodeValue, type Value } from "./values.js";
 
 const rpc = proto.AgentService.method;
-const LARGEST_PAGE = 1000;
 
 /** What `listProfiles` gives. It always sets the last two. */
 export interface Profiles {
@@ -56,12 +56,12 @@ export interface Profiles {
 
 /** Every call of the service, over any channel. The `Client` of Node and that of the web each bring their own. */
 export abstract class BaseClient implements Disposable {
-  readonly #caller: Caller;
+  readonly #requester: Requester;
 
   /** The channel is opened last, so that a bad option leaves none open. */
   protected constructor(open: () => Channel, patienceMs = 60_000) {
     if (!(patienceMs >= 0)) throw new RangeError("patienceMs must be 0 or more");
-    this.#caller = new Caller(open(), patienceMs);
+    this.#requester = new Requester(open(), patienceMs);
   }
 
   /** Starts a thread and waits for its result. */
@@ -113,17 +113,17 @@ export abstract class BaseClient implements Disposable {
   /** Follows a thread: its history, then live. Nothing is sent until it is read. */
   watch(threadId: string, options: WatchOptions = {}): Thread {
     const { afterSeq = 0n, follow = true, signal } = options;
-    const deltas = isLive(options);
+    const deltas = wantsLiveOutput(options);
     const feed = new Feed({
       threadId,
       afterSeq,
       follow,
-      retry: this.#caller.rules,
+      retry: this.#requester.rules,
       signal,
       deltas: options.deltas,
       onCommandOutput: options.onCommandOutput,
       open: (threadId, afterSeq, signal) =>
-        this.#caller.channel.stream(rpc.watch, { threadId, afterSeq, deltas, noFollow: !follow }, signal),
+        this.#requester.channel.stream(rpc.watch, { threadId, afterSeq, deltas, noFollow: !follow }, signal),
     });
     return new Thread(this, feed, { signal });
   }
@@ -132,7 +132,7 @@ export abstract class BaseClient implements Disposable {
   steer(threadId: string, message: string, options: SteerOptions = {}): Promise<boolean> {
     const { interrupt, requestId, onSteered, signal } = options;
     const request = { requestId: requestId || randomUuid(), threadId, message, interrupt };
-    return this.#caller.command(rpc.steer, request, signal, ({ kind }) => {
+    return this.#requester.command(rpc.steer, request, signal, ({ kind }) => {
       if (kind.case === "steered") onSteered?.();
       return kind.case === "steerSettled" ? kind.value.delivered === true : undefined;
     });
@@ -140,7 +140,7 @@ export abstract class BaseClient implements Disposable {
 
   /** Stops a thread and all below it, and resolves once they have stopped. A thread that has ended keeps its result. */
   async cancel(threadId: string, { reason, signal }: CancelOptions = {}): Promise<Result> {
-    const ending = await this.#caller.command(
+    const ending = await this.#requester.command(
       rpc.cancel,
       { threadId, reason },
       signal,
@@ -164,13 +164,13 @@ export abstract class BaseClient implements Disposable {
 
   /** Answers the question of a `questionAsked` event. */
   async answer(questionId: string, text: string, { signal }: CallOptions = {}): Promise<proto.QuestionAnswered> {
-    return required((await this.#caller.unary(rpc.answer, { questionId, text }, signal)).answered);
+    return required((await this.#requester.unary(rpc.answer, { questionId, text }, signal)).answered);
   }
 
   /** The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed. */
   async *listPending({ signal, ...query }: ListPendingOptions = {}): AsyncGenerator<proto.Pending, void> {
     for await (const page of pages((pageToken) =>
-      this.#caller.unary(rpc.listPending, { ...query, pageToken }, signal),
+      this.#requester.unary(rpc.listPending, { ...query, pageToken }, signal),
     )) {
       yield* page.pending;
     }
@@ -178,7 +178,7 @@ export abstract class BaseClient implements Disposable {
 
   /** Merges an ended run's change, named by `change.tree` of its result. Look at `state`: it may be in conflict. */
   async accept(runId: string, tree: string, { signal }: CallOptions = {}): Promise<proto.Change> {
-    return required((await this.#caller.unary(rpc.accept, { runId, tree }, signal)).change);
+    return required((await this.#requester.unary(rpc.accept, { runId, tree }, signal)).change);
   }
 
   /**
@@ -186,18 +186,18 @@ export abstract class BaseClient implements Disposable {
    * `state`: after a conflict it is still merged.
    */
   async revert(runId: string, { signal }: CallOptions = {}): Promise<proto.Change> {
-    return required((await this.#caller.unary(rpc.revert, { runId }, signal)).change);
+    return required((await this.#requester.unary(rpc.revert, { runId }, signal)).change);
   }
 
   /** Replaces the thread's own layer of policy, or removes it with `null`. Resolves to the `seq` of its event. */
   async setPolicy(threadId: string, policy: Policy | null, { signal }: CallOptions = {}): Promise<bigint> {
     const request = { threadId, policy: policy ? encodePolicy(policy) : undefined };
-    return (await this.#caller.unary(rpc.setPolicy, request, signal)).seq;
+    return (await this.#requester.unary(rpc.setPolicy, request, signal)).seq;
   }
 
   /** An ended thread's change, or with `atSeq` any thread's up to that event, as a patch for `git apply`. */
   async getChange(threadId: string, { atSeq, afterSeq, signal }: GetChangeOptions = {}): Promise<Uint8Array> {
-    const pieces = await this.#caller.collect(rpc.getChange, { threadId, atSeq, afterSeq }, signal);
+    const pieces = await this.#requester.collect(rpc.getChange, { threadId, atSeq, afterSeq }, signal);
     return joinBytes(pieces.map(({ patch }) => patch));
   }
 
@@ -207,7 +207,7 @@ export abstract class BaseClient implements Disposable {
     { maxThreads = Infinity, signal }: GetRunOptions = {},
   ): Promise<{ run: proto.Run; threads: proto.Thread[]; lastSeq: bigint }> {
     const page = await joinPages(
-      (paging) => this.#caller.unary(rpc.getRun, { runId, ...paging }, signal),
+      (paging) => this.#requester.unary(rpc.getRun, { runId, ...paging }, signal),
       ({ threads }) => threads,
       atLeastOne("maxThreads", maxThreads),
     );
@@ -218,7 +218,9 @@ export abstract class BaseClient implements Disposable {
   /** Runs, newest first. Pages are fetched as they are needed. */
   async *listRuns({ signal, ...filters }: ListRunsOptions = {}): AsyncGenerator<proto.Run, void> {
     const query = encodeFilters(filters);
-    for await (const page of pages((pageToken) => this.#caller.unary(rpc.listRuns, { ...query, pageToken }, signal))) {
+    for await (const page of pages((pageToken) =>
+      this.#requester.unary(rpc.listRuns, { ...query, pageToken }, signal),
+    )) {
       yield* page.runs;
     }
   }
@@ -228,12 +230,12 @@ export abstract class BaseClient implements Disposable {
    * no later change can be missed, so call `listRuns` next for the past. If the loop rejects, do both again.
    */
   async watchRuns({ signal, ...filters }: WatchRunsOptions = {}): Promise<RunChanges> {
-    return RunChanges.open(this.#caller, create(proto.WatchRunsRequestSchema, encodeFilters(filters)), signal);
+    return RunChanges.open(this.#requester, create(proto.WatchRunsRequestSchema, encodeFilters(filters)), signal);
   }
 
   /** Deletes an ended or parked run and all that it stored. */
   async deleteRun(runId: string, { signal }: CallOptions = {}): Promise<void> {
-    await this.#caller.delete(rpc.deleteRun, { runId }, "RUN_NOT_FOUND", signal);
+    await this.#requester.delete(rpc.deleteRun, { runId }, "RUN_NOT_FOUND", signal);
   }
 
   /** Conversations, the one with the newest message first. Pages are fetched as they are needed. */
@@ -241,7 +243,7 @@ export abstract class BaseClient implements Disposable {
     proto.Conversation,
     void
   > {
-    const fetch = (pageToken: string) => this.#caller.unary(rpc.listConversations, { pageSize, pageToken }, signal);
+    const fetch = (pageToken: string) => this.#requester.unary(rpc.listConversations, { pageSize, pageToken }, signal);
     for await (const page of pages(fetch)) yield* page.conversations;
   }
 
@@ -251,7 +253,7 @@ export abstract class BaseClient implements Disposable {
     { principal, signal }: ConversationCallOptions = {},
   ): Promise<proto.Conversation> {
     const request = { conversationId, principal, pageSize: 1 };
-    return required((await this.#caller.unary(rpc.getConversation, request, signal)).conversation);
+    return required((await this.#requester.unary(rpc.getConversation, request, signal)).conversation);
   }
 
   /** The messages of a conversation's current branch, oldest first. Pages are fetched as they are needed. */
@@ -260,19 +262,24 @@ export abstract class BaseClient implements Disposable {
     { signal, ...query }: ListMessagesOptions = {},
   ): AsyncGenerator<proto.ConversationMessage, void> {
     const fetch = (pageToken: string) =>
-      this.#caller.unary(rpc.getConversation, { ...query, conversationId, pageToken }, signal);
+      this.#requester.unary(rpc.getConversation, { ...query, conversationId, pageToken }, signal);
     for await (const page of pages(fetch)) yield* page.messages;
   }
 
   /** Deletes every run of a conversation. All must have ended. */
   async deleteConversation(conversationId: string, { principal, signal }: ConversationCallOptions = {}): Promise<void> {
-    await this.#caller.delete(rpc.deleteConversation, { conversationId, principal }, "CONVERSATION_NOT_FOUND", signal);
+    await this.#requester.delete(
+      rpc.deleteConversation,
+      { conversationId, principal },
+      "CONVERSATION_NOT_FOUND",
+      signal,
+    );
   }
 
   /** The value under a blackboard key, or under the key of a reference in an event. */
   async getValue(runId: string, key: string, { signal }: CallOptions = {}): Promise<Value> {
     return decodeValue(
-      (await this.#caller.collect(rpc.getValue, { runId, key }, signal)).map(({ piece }) => required(piece)),
+      (await this.#requester.collect(rpc.getValue, { runId, key }, signal)).map(({ piece }) => required(piece)),
     );
   }
 
@@ -283,7 +290,7 @@ export abstract class BaseClient implements Disposable {
     { maxRows = Infinity, signal }: GetTableOptions = {},
   ): Promise<proto.GetTableResponse> {
     return joinPages(
-      (paging) => this.#caller.unary(rpc.getTable, { runId, key, ...paging }, signal),
+      (paging) => this.#requester.unary(rpc.getTable, { runId, key, ...paging }, signal),
       ({ rows }) => rows,
       atLeastOne("maxRows", maxRows),
     );
@@ -291,7 +298,7 @@ export abstract class BaseClient implements Disposable {
 
   /** The request of the `llmCall` event with this `seq`. */
   async getPrompt(runId: string, seq: bigint, { signal }: CallOptions = {}): Promise<Prompt> {
-    const pieces = await this.#caller.collect(rpc.getPrompt, { runId, call: seq }, signal);
+    const pieces = await this.#requester.collect(rpc.getPrompt, { runId, call: seq }, signal);
     return parseJson(pieces.map(({ json }) => json).join("")) as unknown as Prompt;
   }
 
@@ -304,10 +311,10 @@ export abstract class BaseClient implements Disposable {
 
   /** The profiles that a run can start at, and what else the caller may start one with. */
   async listProfiles({ signal }: CallOptions = {}): Promise<Profiles> {
-    let page = await this.#caller.unary(rpc.listProfiles, {}, signal);
+    let page = await this.#requester.unary(rpc.listProfiles, {}, signal);
     const { profiles, root, workspaces, models } = page;
     while (page.nextPageToken) {
-      page = await this.#caller.unary(rpc.listProfiles, { pageToken: page.nextPageToken }, signal);
+      page = await this.#requester.unary(rpc.listProfiles, { pageToken: page.nextPageToken }, signal);
       profiles.push(...page.profiles);
     }
     return { profiles, root: root || undefined, workspaces, models };
@@ -320,9 +327,9 @@ export abstract class BaseClient implements Disposable {
       startTime: encodeTime("startTime", filters.startTime),
       endTime: encodeTime("endTime", filters.endTime),
     };
-    const usage = await this.#caller.unary(rpc.getUsage, query, signal);
+    const usage = await this.#requester.unary(rpc.getUsage, query, signal);
     while (usage.nextPageToken) {
-      const page = await this.#caller.unary(rpc.getUsage, { ...query, pageToken: usage.nextPageToken }, signal);
+      const page = await this.#requester.unary(rpc.getUsage, { ...query, pageToken: usage.nextPageToken }, signal);
       usage.rows.push(...page.rows);
       usage.quotas.push(...page.quotas);
       usage.nextPageToken = page.nextPageToken;
@@ -332,12 +339,12 @@ export abstract class BaseClient implements Disposable {
 
   /** Whom the token stands for, and its rights and scopes. */
   getCaller({ signal }: CallOptions = {}): Promise<proto.GetCallerResponse> {
-    return this.#caller.unary(rpc.getCaller, {}, signal);
+    return this.#requester.unary(rpc.getCaller, {}, signal);
   }
 
   /** Rejects open calls with an `AbortError`, and closes the connection. */
   close(): void {
-    this.#caller.channel.close();
+    this.#requester.channel.close();
   }
 
   [Symbol.dispose](): void {
@@ -355,15 +362,15 @@ export abstract class BaseClient implements Disposable {
       threadId: "",
       afterSeq: 0n,
       follow: true,
-      retry: this.#caller.rules,
+      retry: this.#requester.rules,
       signal: options.signal,
       deltas: options.deltas,
       onCommandOutput: options.onCommandOutput,
       // A Watch cannot ask for `cancelOnDisconnect`, so then the request is repeated and the feed drops what it replays.
       open: (threadId, afterSeq, signal) =>
         threadId && !cancelOnDisconnect
-          ? this.#caller.channel.stream(rpc.watch, { threadId, afterSeq, deltas }, signal)
-          : this.#caller.channel.stream(method, request, signal),
+          ? this.#requester.channel.stream(rpc.watch, { threadId, afterSeq, deltas }, signal)
+          : this.#requester.channel.stream(method, request, signal),
     });
     await feed.peek();
     return new Thread(this, feed, options);
@@ -373,41 +380,6 @@ export abstract class BaseClient implements Disposable {
     const { reason, approver, signal } = options;
     const edited = options.arguments === undefined ? undefined : stringifyJson(options.arguments);
     const request = { approvalId, decision, reason, approver, arguments: edited };
-    return required((await this.#caller.unary(rpc.approve, request, signal)).settled);
+    return required((await this.#requester.unary(rpc.approve, request, signal)).settled);
   }
-}
-
-function atLeastOne(option: string, count: number): number {
-  if (!(count >= 1)) throw new RangeError(`${option} must be 1 or more`);
-  return Math.ceil(count);
-}
-
-/** The first page, with the items of later ones added until it has `wanted`. It has a token if more are left. */
-async function joinPages<Page extends { nextPageToken: string }>(
-  fetch: (paging: { pageSize: number; pageToken: string }) => Promise<Page>,
-  itemsOf: (page: Page) => unknown[],
-  wanted: number,
-): Promise<Page> {
-  const joined = await fetch({ pageSize: Math.min(wanted, LARGEST_PAGE), pageToken: "" });
-  const items = itemsOf(joined);
-  while (joined.nextPageToken && items.length < wanted) {
-    const page = await fetch({
-      pageSize: Math.min(wanted - items.length, LARGEST_PAGE),
-      pageToken: joined.nextPageToken,
-    });
-    items.push(...itemsOf(page));
-    joined.nextPageToken = page.nextPageToken;
-  }
-  return joined;
-}
-
-async function* pages<Page extends { nextPageToken: string }>(
-  fetch: (pageToken: string) => Promise<Page>,
-): AsyncGenerator<Page, void> {
-  let pageToken = "";
-  do {
-    const page = await fetch(pageToken);
-    yield page;
-    pageToken = page.nextPageToken;
-  } while (pageToken);
 }

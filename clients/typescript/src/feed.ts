@@ -17,11 +17,11 @@ export interface LiveOptions {
 }
 
 /** The `deltas` of a request, which brings both model text and commands' output. */
-export function isLive({ deltas, onCommandOutput }: LiveOptions): boolean {
+export function wantsLiveOutput({ deltas, onCommandOutput }: LiveOptions): boolean {
   return Boolean(deltas) || Boolean(onCommandOutput);
 }
 
-export interface Source extends LiveOptions {
+interface FeedOptions extends LiveOptions {
   /** Empty for a spawn, whose first event tells it. */
   threadId: string;
   afterSeq: bigint;
@@ -42,18 +42,18 @@ export class Feed {
   /** Aborts once the feed can no longer be read. */
   readonly signal: AbortSignal;
 
-  readonly #source: Source;
+  readonly #options: FeedOptions;
   readonly #closed = new AbortController();
   readonly #deltas = new FreshDeltas();
   #stream: AsyncGenerator<proto.Update, void> | undefined;
   #peeked: Update | undefined;
   #isOver = false;
 
-  constructor(source: Source) {
-    this.#source = source;
-    this.signal = source.signal ? AbortSignal.any([source.signal, this.#closed.signal]) : this.#closed.signal;
-    this.threadId = source.threadId;
-    this.cursor = source.afterSeq;
+  constructor(options: FeedOptions) {
+    this.#options = options;
+    this.signal = options.signal ? AbortSignal.any([options.signal, this.#closed.signal]) : this.#closed.signal;
+    this.threadId = options.threadId;
+    this.cursor = options.afterSeq;
   }
 
   /** Waits for an update, and leaves it for `next`. */
@@ -87,23 +87,23 @@ export class Feed {
   }
 
   async #receive(): Promise<Update | undefined> {
-    const patience = new Patience(this.#source.retry, this.signal);
+    const patience = new Patience(this.#options.retry, this.signal);
     while (!this.#isOver) {
       let output: proto.CommandOutput | undefined;
       try {
-        this.#stream ??= this.#source.open(this.threadId, this.cursor, this.signal);
+        this.#stream ??= this.#options.open(this.threadId, this.cursor, this.signal);
         const { done, value } = await this.#stream.next();
         if (done) {
-          if (this.#source.follow) throw cutShort();
+          if (this.#options.follow) throw cutShort();
           this.#isOver = true;
         } else if (value.kind.case === "heartbeat") {
-          patience.renew();
+          patience.reset();
         } else if (value.kind.case === "delta") {
-          const delta = this.#source.deltas && this.#deltas.trim(value.kind.value);
+          const delta = this.#options.deltas && this.#deltas.trim(value.kind.value);
           if (delta) return { type: "delta", delta };
-          patience.renew();
+          patience.reset();
         } else if (value.kind.case === "commandOutput") {
-          patience.renew();
+          patience.reset();
           output = value.kind.value;
         } else if (value.kind.case === "event" && (await this.#admit(value.kind.value))) {
           this.#deltas.note(value.kind.value);
@@ -111,15 +111,15 @@ export class Feed {
         }
       } catch (error) {
         this.#stream = undefined;
-        await patience.endure(error);
+        await patience.waitToRetry(error);
       }
       // Out here, what it throws cannot pass for a lost connection.
-      if (output) await this.#source.onCommandOutput?.(output);
+      if (output) await this.#options.onCommandOutput?.(output);
     }
     return undefined;
   }
 
-  /** Whether the event is new. An `ended` that is not still ends the feed. */
+  /** Whether the event is new. An `ended` that is not new still ends the feed. */
   async #admit({ seq, runId, threadId, kind }: proto.Event): Promise<boolean> {
     this.threadId ||= threadId;
     if (threadId === this.threadId && kind.case === "ended") {

@@ -3,7 +3,7 @@ import { create, isMessage, type MessageInitShape } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromDate, TimestampSchema } from "@bufbuild/protobuf/wkt";
 
 import type { Callbacks } from "./callbacks.js";
-import { isLive, type LiveOptions } from "./feed.js";
+import { wantsLiveOutput, type LiveOptions } from "./feed.js";
 import { stringifyJson } from "./json.js";
 import type { RunFilters } from "./options.js";
 import { type JsonSchema, jsonSchemaOf, type OutputOptions } from "./output.js";
@@ -104,7 +104,7 @@ export interface SpawnOptions extends StartOptions {
 
 export function startFields(options: StartOptions) {
   const { requestId, cancelOnDisconnect } = options;
-  return { requestId: requestId || randomUuid(), deltas: isLive(options), cancelOnDisconnect };
+  return { requestId: requestId || randomUuid(), deltas: wantsLiveOutput(options), cancelOnDisconnect };
 }
 
 export function spawnRequest(

@@ -1,25 +1,11 @@
 import { TenterError } from "./errors.js";
+import { sleep } from "./sleep.js";
 
 const FIRST_PAUSE_MS = 50;
 const LONGEST_PAUSE_MS = 2_000;
 const RENEWALS = 3;
 /** What a reset stream, or a proxy that lost the server or tired of the call, looks like. */
 const BROKEN = new Set<TenterError["code"]>(["CANCELLED", "DEADLINE_EXCEEDED", "INTERNAL", "UNKNOWN"]);
-
-/** Waits, or rejects with the signal's reason. */
-export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
-  signal?.throwIfAborted();
-  await new Promise<void>((resolve) => {
-    const wake = () => {
-      clearTimeout(timer);
-      signal?.removeEventListener("abort", wake);
-      resolve();
-    };
-    const timer = setTimeout(wake, ms);
-    signal?.addEventListener("abort", wake);
-  });
-  signal?.throwIfAborted();
-}
 
 /** Pauses that double, with jitter so that clients do not all return at once. */
 export class Backoff {
@@ -77,7 +63,7 @@ export class Patience {
   }
 
   /** Resolves when it is time to try again, or throws `error`. */
-  async endure(error: unknown): Promise<void> {
+  async waitToRetry(error: unknown): Promise<void> {
     if (hasExpired(error)) {
       this.#giveUpAt = undefined;
       return sleep(this.#renewals.next(error), this.signal);
@@ -90,7 +76,8 @@ export class Patience {
     await sleep(Math.min(Math.max(this.#backoff.next(), askedMs), leftMs), this.signal);
   }
 
-  renew(): void {
+  /** Notes that the server has answered, so that the next failure is the first of a row. */
+  reset(): void {
     this.#giveUpAt = undefined;
     this.#backoff.reset();
     this.#renewals.reset();

@@ -1,5 +1,5 @@
-import type { Caller } from "./caller.js";
 import * as proto from "./proto.js";
+import type { Requester } from "./requester.js";
 import { cutShort } from "./retry.js";
 
 type Responses = AsyncGenerator<proto.WatchRunsResponse, void>;
@@ -18,12 +18,16 @@ export class RunChanges implements AsyncIterable<proto.Run>, Disposable {
   }
 
   /** Use `Client.watchRuns`. Nothing is promised before the first heartbeat, so up to there it is safe to try again. */
-  static open(caller: Caller, request: proto.WatchRunsRequest, signal: AbortSignal | undefined): Promise<RunChanges> {
+  static open(
+    requester: Requester,
+    request: proto.WatchRunsRequest,
+    signal: AbortSignal | undefined,
+  ): Promise<RunChanges> {
     const method = proto.AgentService.method.watchRuns;
     const stop = new AbortController();
     const stopped = signal ? AbortSignal.any([signal, stop.signal]) : stop.signal;
-    return caller.retry(method, signal, async () => {
-      const responses = caller.channel.stream(method, request, stopped);
+    return requester.retry(method, signal, async () => {
+      const responses = requester.channel.stream(method, request, stopped);
       for (;;) {
         const { done, value } = await responses.next();
         if (done) throw cutShort();

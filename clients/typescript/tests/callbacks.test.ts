@@ -47,6 +47,22 @@ test("onApproval allows, edits or denies, and the worker is told who approved", 
   assert.match(await lastPrompt(client, denied.runId), /Too much\./);
 });
 
+test("onApproval is shown the steers that the model has not read", async (t) => {
+  const { client } = await startDesk(t);
+  const shown: string[][] = [];
+  const onApproval = ({ unreadSteers }: Approval) => (shown.push(unreadSteers), false);
+  const options = { profile, requestId: "refund" };
+  using unattended = await client.spawn("Refund", options);
+  await firstOf(unattended, "approvalRequested");
+  const steered = client.steer(unattended.id, "Not that much.");
+  await firstOf(unattended, "steered");
+
+  await client.run("Refund", { ...options, onApproval });
+
+  assert.deepEqual(shown, [["Not that much."]]);
+  assert.ok(await steered);
+});
+
 test("onApproval is shown arguments that the event cuts", async (t) => {
   const script = join(tempDir(), "replies.yaml");
   // One is in its `tool_call`, and the other only a reference there.

@@ -2,6 +2,7 @@
 import { isTransient } from "tenter/web";
 
 import { Store } from "../store";
+import { pause } from "./client-internals";
 import { needsToken } from "./errors";
 
 const FIRST_PAUSE_MS = 250;
@@ -19,19 +20,6 @@ function setFailing(source: object, isFailing: boolean): void {
   if (isFailing) failing.add(source);
   else failing.delete(source);
   outOfDateSince.set(failing.size > 0 ? (outOfDateSince.get() ?? Date.now()) : undefined);
-}
-
-/** Resolves early if `signal` aborts. */
-export function pause(ms: number, signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const done = () => {
-      clearTimeout(timer);
-      signal.removeEventListener("abort", done);
-      resolve();
-    };
-    const timer = setTimeout(done, signal.aborted ? 0 : ms);
-    signal.addEventListener("abort", done);
-  });
 }
 
 /** Has the page ask for a token, and resolves once it has one. */

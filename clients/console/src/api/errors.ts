@@ -1,6 +1,7 @@
 import { isTransient, TenterError } from "tenter/web";
 
 import { capitalised } from "../format";
+import { messageOf } from "./client-internals";
 
 export function hasReason(error: unknown, ...reasons: string[]): boolean {
   return error instanceof TenterError && reasons.includes(error.reason ?? "");
@@ -12,7 +13,7 @@ export function needsToken(error: unknown): boolean {
 
 /** The message as a sentence, without the reason that programs match on. */
 export function sentenceOf(error: unknown): string {
-  if (!(error instanceof TenterError)) return error instanceof Error ? error.message : String(error);
+  if (!(error instanceof TenterError)) return messageOf(error);
   if (isTransient(error) && !error.reason) return "The server cannot be reached.";
   const said = error.message.replace(/^[A-Z_]+: /, "");
   // A field's name must keep its letters.

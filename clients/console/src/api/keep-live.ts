@@ -1,7 +1,8 @@
 // Keeps a view current without using up the browser's connections. Over HTTP/1.1 all tabs together get six to a
 // server, and once streams held them all, no tab could load or send anything.
+import { pause } from "./client-internals";
+import { untilAnswered } from "./connection";
 import { hasReason } from "./errors";
-import { pause, untilAnswered } from "./connection";
 
 /** For each of the two kinds of stream. That leaves two connections for calls. */
 const STREAMS_ACROSS_TABS = 2;
@@ -22,7 +23,7 @@ function sharesConnections(): boolean {
 }
 
 /** Runs `stream` if this tab may hold one more connection open, and resolves to whether it did. */
-async function ifStreamIsFree(kind: string, stream: () => Promise<void>): Promise<boolean> {
+async function streamIfSlotIsFree(kind: string, stream: () => Promise<void>): Promise<boolean> {
   const run = () => stream().then(() => true);
   if (sharesConnections()) return run();
   // A page that came over plain HTTP from another machine has no locks, so it cannot count the other tabs' streams.
@@ -37,7 +38,7 @@ async function ifStreamIsFree(kind: string, stream: () => Promise<void>): Promis
 /** Streams if it can, or else polls once. Resolves to whether the source has ended. */
 async function read(source: LiveSource, signal: AbortSignal, reached: () => void): Promise<boolean> {
   try {
-    if (await ifStreamIsFree(source.kind, () => source.stream(signal, reached))) return true;
+    if (await streamIfSlotIsFree(source.kind, () => source.stream(signal, reached))) return true;
   } catch (error) {
     if (!hasReason(error, "TOO_MANY_WATCHERS")) throw error;
   }
@@ -55,19 +56,19 @@ function untilVisibilityChanges(signal: AbortSignal): AbortSignal {
 /** Follows `source` while the tab is visible, until it ends or `signal` aborts. It rejects if the server refuses. */
 export async function keepLive(source: LiveSource, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
-    const asItIs = untilVisibilityChanges(signal);
+    const interrupted = untilVisibilityChanges(signal);
     if (document.hidden) {
-      await new Promise((resolve) => asItIs.addEventListener("abort", resolve));
+      await new Promise((resolve) => interrupted.addEventListener("abort", resolve));
       continue;
     }
     try {
-      while (!(await untilAnswered((reached) => read(source, asItIs, reached), asItIs))) {
-        await pause(POLL_MS, asItIs);
-        asItIs.throwIfAborted();
+      while (!(await untilAnswered((reached) => read(source, interrupted, reached), interrupted))) {
+        await pause(POLL_MS, interrupted);
+        interrupted.throwIfAborted();
       }
       return;
     } catch (error) {
-      if (!asItIs.aborted) throw error;
+      if (!interrupted.aborted) throw error;
     }
   }
 }

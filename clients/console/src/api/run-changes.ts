@@ -6,7 +6,7 @@ import { keepLive } from "./keep-live";
 export type RunListener = (run?: proto.Run) => void;
 
 /** The tab's one WatchRuns stream, which all its views share. */
-export class RunChanges {
+export class SharedRunChanges {
   readonly #client: Client;
   readonly #listeners = new Set<RunListener>();
 

@@ -4,7 +4,7 @@ import { useContext } from "preact/hooks";
 import { Client } from "tenter/web";
 
 import { Rights } from "./rights";
-import { RunChanges } from "./run-changes";
+import { SharedRunChanges } from "./run-changes";
 
 const SERVER = new URL(".", location.href).href;
 const TOKEN_KEY = `tenter.token ${SERVER}`;
@@ -17,7 +17,7 @@ export interface Session {
   /** For what a button asks for. It repeats a call for some seconds, and a command under the same request id. */
   writer: Client;
   may: Rights;
-  runChanges: RunChanges;
+  runChanges: SharedRunChanges;
 }
 
 export const SessionContext = createContext<Session | undefined>(undefined);
@@ -39,7 +39,12 @@ export function hasToken(): boolean {
 export async function openSession(signal: AbortSignal): Promise<Session> {
   const reader = new Client({ server: SERVER, token: () => token, patienceMs: 0 });
   const writer = new Client({ server: SERVER, token: () => token, patienceMs: COMMAND_PATIENCE_MS });
-  return { reader, writer, may: new Rights(await reader.getCaller({ signal })), runChanges: new RunChanges(reader) };
+  return {
+    reader,
+    writer,
+    may: new Rights(await reader.getCaller({ signal })),
+    runChanges: new SharedRunChanges(reader),
+  };
 }
 
 /** Rejects if the server does not take the token. Otherwise it is kept for this tab alone, unless `forEveryTab`. */

@@ -28,14 +28,12 @@ async function firstOf<T>(count: number, all: AsyncIterable<T>): Promise<Page<T>
 
 /** The start of a list, which grows on request. Each reload reads all that is shown, so nothing shown goes stale. */
 export function useList<T>(list: Lister<T>, inputs: unknown[]): List<T> {
+  // The count lives with the function, so that new inputs start again from one page.
   // eslint-disable-next-line react-hooks/exhaustive-deps -- The linter checks `inputs` where this hook is called.
-  const stable = useMemo(() => ({ list, count: PAGE }), inputs);
-  const load = useLoad(
-    (signal) => firstOf(stable.count, stable.list({ pageSize: stable.count + 1, signal })),
-    [stable],
-  );
+  const query = useMemo(() => ({ list, count: PAGE }), inputs);
+  const load = useLoad((signal) => firstOf(query.count, query.list({ pageSize: query.count + 1, signal })), [query]);
   const showMore = () => {
-    stable.count += PAGE;
+    query.count += PAGE;
     load.reload();
   };
   return { load, showMore };

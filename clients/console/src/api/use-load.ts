@@ -2,7 +2,8 @@ import { useEffect, useMemo, useRef } from "preact/hooks";
 import type { proto } from "tenter/web";
 
 import { Observable, useObserved } from "../store";
-import { pause, untilAnswered } from "./connection";
+import { pause } from "./client-internals";
+import { untilAnswered } from "./connection";
 import { useSession } from "./session";
 
 /** However fast runs change, a view reads them no more often than this. */

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import type { Input } from "tenter/web";
 
-import { once } from "../api/request-id";
+import { withRequestId } from "../api/request-id";
 import { useAction } from "../api/use-action";
 import { revealedName } from "../format";
 import { type InputField, inputsOf, withFiles } from "../runs/inputs-editor";
@@ -33,7 +33,7 @@ export function Composer({ chatId, context, send, children }: ComposerProps) {
   const text = draft.value;
   const submit = async () => {
     const inputs = await inputsOf(files);
-    await once([chatId, text, files, context], (requestId) => send({ text, inputs, requestId }));
+    await withRequestId([chatId, text, files, context], (requestId) => send({ text, inputs, requestId }));
     draft.update(afterSending(text));
     updateFiles((now) => now.filter((file) => !files.includes(file)));
   };

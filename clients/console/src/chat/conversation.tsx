@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { SpawnOptions } from "tenter/web";
 
-import { once } from "../api/request-id";
+import { withRequestId } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { useAction } from "../api/use-action";
@@ -42,7 +42,9 @@ export function Conversation({ id }: { id: string }) {
   const send = async ({ text, inputs, requestId }: Message) =>
     start(text, { ...carriedOver(await spawnOf(writer, lastId ?? ""), may), inputs, requestId });
   const resend = (turn: Turn, text: string) =>
-    once([turn.runId, text], async (requestId) => start(text, { ...(await inPlaceOf(writer, turn, may)), requestId }));
+    withRequestId([turn.runId, text], async (requestId) =>
+      start(text, { ...(await inPlaceOf(writer, turn, may)), requestId }),
+    );
   const remove = async () => {
     await writer.deleteConversation(id);
     go(href(["chat"]));

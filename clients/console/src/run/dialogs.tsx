@@ -1,7 +1,7 @@
 // The commands on a run that ask first.
 import { useState } from "preact/hooks";
 
-import { once } from "../api/request-id";
+import { withRequestId } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { go, href } from "../route";
@@ -72,7 +72,7 @@ export function ForkDialog({ log, entry, onClose }: Closable & { log: RunLog; en
   const path = paths.includes(chosen) ? chosen : (paths[0] ?? "");
   const send = async () => {
     const options = { steers: message.trim() ? [{ path, message }] : [], liveTools };
-    const id = await once(["fork", log.id, atSeq, options], (requestId) =>
+    const id = await withRequestId(["fork", log.id, atSeq, options], (requestId) =>
       idOfStarted(writer.fork(log.id, BigInt(atSeq), { ...options, requestId })),
     );
     go(href(["runs", id]));
@@ -100,7 +100,7 @@ export function RerunDialog({ runId, onClose }: Closable & { runId: string }) {
   const { writer } = useSession();
   const [liveTools, setLiveTools] = useState(false);
   const send = async () => {
-    const id = await once(["rerun", runId, liveTools], (requestId) =>
+    const id = await withRequestId(["rerun", runId, liveTools], (requestId) =>
       idOfStarted(writer.rerun(runId, { liveTools, requestId })),
     );
     go(href(["runs", id]));

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import type { Client, SteerOptions } from "tenter/web";
 
-import { once } from "../api/request-id";
+import { withRequestId } from "../api/request-id";
 import { useSession } from "../api/session";
 import { useAction } from "../api/use-action";
 import { Checkbox, Form } from "../ui/form";
@@ -29,7 +29,7 @@ export function SteerBox({ thread }: { thread: ThreadLog }) {
   const message = draft.value;
   const [interrupt, setInterrupt] = useState(false);
   const send = async () => {
-    await once([thread.id, message, interrupt], (requestId) =>
+    await withRequestId([thread.id, message, interrupt], (requestId) =>
       steer(writer, thread.id, message, { interrupt, requestId }),
     );
     draft.update(afterSending(message));

@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import type { Profiles } from "tenter/web";
 
-import { once } from "../api/request-id";
+import { withRequestId } from "../api/request-id";
 import { useSession } from "../api/session";
 import { idOfStarted } from "../api/starting";
 import { useAction } from "../api/use-action";
@@ -58,7 +58,9 @@ function NewRun({ config }: { config: Profiles }) {
   };
   const start = async () => {
     const options = { ...optionsOf(settings, config, may), inputs: await inputsOf(fields) };
-    const id = await once([form.value], (requestId) => idOfStarted(writer.spawn(goal, { ...options, requestId })));
+    const id = await withRequestId([form.value], (requestId) =>
+      idOfStarted(writer.spawn(goal, { ...options, requestId })),
+    );
     go(href(["runs", id]));
     form.clear();
   };

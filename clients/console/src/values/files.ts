@@ -1,6 +1,7 @@
 // Files as the inputs of a run. A file's kind follows from its name, as on the command line.
 import { type Input, Json, Media, parseJson, TableFile } from "tenter/web";
 
+import { messageOf } from "../api/client-internals";
 import { bytes, revealedName } from "../format";
 
 const TABLES = ["csv", "tsv", "xlsx", "parquet"] as const;
@@ -22,12 +23,7 @@ export async function inputOf(file: File): Promise<Input> {
   try {
     return await read(file);
   } catch (error) {
-    throw new Error(
-      `Cannot use ${revealedName(file.name)}: ${error instanceof Error ? error.message : String(error)}`,
-      {
-        cause: error,
-      },
-    );
+    throw new Error(`Cannot use ${revealedName(file.name)}: ${messageOf(error)}`, { cause: error });
   }
 }
 

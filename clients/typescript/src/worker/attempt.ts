@@ -13,7 +13,7 @@ import type { Offers } from "./offers.js";
 
 export type Send = (request: MessageInitShape<typeof proto.AttachRequestSchema>) => void;
 
-interface Question {
+interface AwaitedReply {
   resolve(text: string): void;
   reject(error: unknown): void;
 }
@@ -24,7 +24,7 @@ export class Attempt {
   readonly #send: Send;
   readonly #stopped = new AbortController();
   /** Model calls that wait for their reply, by key. */
-  readonly #questions = new Map<string, Question[]>();
+  readonly #replies = new Map<string, AwaitedReply[]>();
   #isAnswered = false;
 
   constructor(request: proto.Call, send: Send) {
@@ -46,16 +46,16 @@ export class Attempt {
 
   stop(why: string): void {
     this.#stopped.abort(new DOMException(why, "AbortError"));
-    for (const question of [...this.#questions.values()].flat()) question.reject(this.#stopped.signal.reason);
-    this.#questions.clear();
+    for (const reply of [...this.#replies.values()].flat()) reply.reject(this.#stopped.signal.reason);
+    this.#replies.clear();
   }
 
   hear({ key, text, error }: proto.ModelReply): void {
-    for (const question of this.#questions.get(key) ?? []) {
-      if (error) question.reject(new Failure(error.category, error.code, error.message, error.details));
-      else question.resolve(text);
+    for (const reply of this.#replies.get(key) ?? []) {
+      if (error) reply.reject(new Failure(error.category, error.code, error.message, error.details));
+      else reply.resolve(text);
     }
-    this.#questions.delete(key);
+    this.#replies.delete(key);
   }
 
   #call(): Call {
@@ -93,7 +93,7 @@ export class Attempt {
       const turns: Message[] = typeof prompt === "string" ? [{ role: "user", text: prompt }] : prompt;
       const value = { ...options, callId, attempt, key, messages: turns.map(encodeMessage) };
       this.#send({ kind: { case: "modelCall", value } });
-      this.#questions.set(key, [...(this.#questions.get(key) ?? []), { resolve, reject }]);
+      this.#replies.set(key, [...(this.#replies.get(key) ?? []), { resolve, reject }]);
     });
   }
 }

@@ -2,7 +2,8 @@ import { messageOf, type Reason, TenterError } from "../errors.js";
 import { GrpcChannel } from "../node/channel.js";
 import type { Endpoint } from "../node/endpoint.js";
 import * as proto from "../proto.js";
-import { Backoff, cutShort, hasExpired, Renewals, sleep } from "../retry.js";
+import { Backoff, cutShort, hasExpired, Renewals } from "../retry.js";
+import { pause } from "../sleep.js";
 import { Attempt, type Send } from "./attempt.js";
 import type { Offers } from "./offers.js";
 
@@ -43,7 +44,7 @@ export class Link {
     try {
       while (!this.#leaving.signal.aborted) {
         const error = await this.#attach().catch((error: unknown) => error);
-        await sleep(this.#pauseAfter(error), this.#leaving.signal).catch(() => undefined);
+        await pause(this.#pauseAfter(error), this.#leaving.signal);
       }
     } finally {
       this.#channel.close();

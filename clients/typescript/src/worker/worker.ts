@@ -3,7 +3,7 @@ import { lookup } from "node:dns/promises";
 import { messageOf } from "../errors.js";
 import type { JsonValue } from "../json.js";
 import { type ConnectionOptions, Endpoint } from "../node/endpoint.js";
-import { sleep } from "../retry.js";
+import { pause } from "../sleep.js";
 import { Link, type Logger } from "./link.js";
 import { type FunctionBody, type FunctionOptions, Offers, type ToolBody, type ToolOptions } from "./offers.js";
 
@@ -104,7 +104,7 @@ export class Worker {
         if (messageOf(error) !== lastComplaint) this.#logger.warn(`cannot resolve ${host}: ${messageOf(error)}`);
         lastComplaint = messageOf(error);
       }
-      await sleep(LOOKUP_EVERY_MS, this.#leaving.signal).catch(() => undefined);
+      await pause(LOOKUP_EVERY_MS, this.#leaving.signal);
     }
   }
 

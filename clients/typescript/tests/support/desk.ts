@@ -5,7 +5,7 @@ import { type Client, Worker } from "../../src/index.js";
 import { eventsOf, ofKind, toArray, until } from "./helpers.js";
 import { Server, SUPPORT } from "./server.js";
 
-/** A server for tests/configs/support with its worker, which notes each refund. */
+/** A server for clients/test-configs/support with its worker, which notes each refund. */
 export async function startDesk(t: TestContext, flags: string[] = []) {
   const server = await Server.start(t, SUPPORT, flags);
   const refunds: { amount: number; approver: string | undefined }[] = [];

@@ -10,12 +10,12 @@ export { BIN, tempDir } from "./process.js";
 export const PACKAGE = fileURLToPath(new URL("../../../", import.meta.url));
 export const SCENARIO = join(PACKAGE, "../scenario");
 export const TENANTS = join(PACKAGE, "../tenants");
-export const WORKERS = join(PACKAGE, "tests/configs/workers");
-export const FILES = join(PACKAGE, "tests/configs/files");
-export const STEPS = join(PACKAGE, "tests/configs/steps");
-export const MEDIA = join(PACKAGE, "tests/configs/media");
-export const SUPPORT = join(PACKAGE, "tests/configs/support");
-export const LIVE = join(PACKAGE, "tests/configs/live");
+export const WORKERS = join(PACKAGE, "../test-configs/workers");
+export const FILES = join(PACKAGE, "../test-configs/files");
+export const STEPS = join(PACKAGE, "../test-configs/steps");
+export const MEDIA = join(PACKAGE, "../test-configs/media");
+export const SUPPORT = join(PACKAGE, "../test-configs/support");
+export const LIVE = join(PACKAGE, "../test-configs/live");
 
 /** `./test` runs some files again with the client for the web, whose type differs only in what `getChange` gives. */
 const ClientUnderTest = process.env.TEST_CLIENT === "web" ? (WebClient as typeof Client) : Client;

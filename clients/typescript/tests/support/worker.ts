@@ -3,7 +3,7 @@ import type { TestContext } from "node:test";
 import { type Call, type FunctionOptions, Worker, type WorkerOptions } from "../../src/index.js";
 import { until } from "./helpers.js";
 
-/** Runs a worker for tests/configs/workers, with `job` as its function, until the test ends. */
+/** Runs a worker for clients/test-configs/workers, with `job` as its function, until the test ends. */
 export function startWorker(
   t: TestContext,
   { offer = {}, pool = "pool", ...options }: WorkerOptions & { offer?: FunctionOptions; pool?: string },

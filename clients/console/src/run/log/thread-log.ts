@@ -57,7 +57,7 @@ export class ThreadLog {
   /** The tree hash of its files, and the last event that changed them. */
   files = "";
   lastChangeSeq = 0;
-  /** The last word on its own change. */
+  /** The newest `change_settled` of its own change. */
   settled: proto.ChangeSettled | undefined;
   /** How many times SetPolicy was called on it. */
   policyChanges = 0;

@@ -10,7 +10,7 @@ const rpc = proto.AgentService.method;
 const WAKING = new Set<DescMethod>([rpc.steer, rpc.approve, rpc.answer, rpc.setPolicy]);
 
 /** Makes calls on a channel, and repeats each in the way that is safe for its kind. */
-export class Caller {
+export class Requester {
   readonly channel: Channel;
   readonly rules: RetryRules;
 
@@ -46,7 +46,7 @@ export class Caller {
   ): Promise<T> {
     return this.retry(method, signal, async (patience) => {
       for await (const { kind } of this.channel.stream(method, request, signal)) {
-        if (kind.case === "heartbeat") patience.renew();
+        if (kind.case === "heartbeat") patience.reset();
         const found = kind.case === "event" ? find(kind.value) : undefined;
         if (found !== undefined) return found;
       }
@@ -81,7 +81,7 @@ export class Caller {
       try {
         return await attempt(patience);
       } catch (error) {
-        await patience.endure(error);
+        await patience.waitToRetry(error);
       }
     }
   }
