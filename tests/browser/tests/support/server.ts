@@ -15,7 +15,7 @@ export { Proxy } from "../../../../clients/typescript/tests/support/proxy.js";
 // This module runs as part of a bundle in build/.
 export const SCRIPTED = fileURLToPath(new URL("../config", import.meta.url));
 /** The test writes the model's answers. */
-export const LIVE = fileURLToPath(new URL("../../../clients/typescript/tests/configs/live", import.meta.url));
+export const LIVE = fileURLToPath(new URL("../../../clients/test-configs/live", import.meta.url));
 
 // The server then writes each span to its log, with the id of its parent.
 Object.assign(process.env, { OTEL_TRACES_EXPORTER: "console", OTEL_BSP_SCHEDULE_DELAY: "20" });
