@@ -1,7 +1,7 @@
 //! Showing a call that waits for approval, and answering it. Whoever decides sees all that will run.
 
 use super::args::Approve;
-use super::client::{Client, connect, text_of};
+use super::client::{Client, connect, event_after, text_of, unless_late, whole_run};
 use super::exit::Exit;
 use super::terminal::{can_ask, say, tell, typed_line};
 use crate::proto::*;
@@ -13,20 +13,28 @@ pub fn visible(json: &str) -> String {
     count_padding(&escape_hidden(&as_run(json)))
 }
 
+/// `text` as a JSON string, so that it shows where it ends.
+pub fn visible_string(text: &str) -> String {
+    visible(&serde_json::json!(text).to_string())
+}
+
 /// The arguments as the request has them, ready to print. If they were cut, the text says so.
-pub fn arguments_in(request: &ApprovalRequested) -> String {
+fn arguments_in(request: &ApprovalRequested) -> String {
     visible(&request.arguments)
+}
+
+/// Like [`arguments_in`], and names the command that prints the rest of cut arguments.
+pub fn arguments_with_hint(request: &ApprovalRequested, run_id: &str) -> String {
+    let arguments = arguments_in(request);
+    if request.arguments_cut { format!("{arguments} (`tenter show {run_id}` has all)") } else { arguments }
 }
 
 async fn whole_arguments(client: &mut Client, thread_id: &str, request: &ApprovalRequested) -> anyhow::Result<String> {
     if !request.arguments_cut {
         return Ok(arguments_in(request));
     }
-    let from_call =
-        WatchRequest { thread_id: thread_id.to_owned(), after_seq: request.call - 1, deltas: false, no_follow: true };
-    let first = client.watch(from_call).await?.into_inner().message().await?;
-    let Some(update::Kind::Event(Event { kind: Some(Kind::ToolCall(call)), .. })) = first.and_then(|first| first.kind)
-    else {
+    let event = event_after(client, thread_id, request.call - 1).await?;
+    let Some(Kind::ToolCall(call)) = event.and_then(|event| event.kind) else {
         anyhow::bail!("cannot read the arguments of the call {}", request.call);
     };
     Ok(visible(&text_of(client, call.arguments.as_ref()).await?))
@@ -44,11 +52,11 @@ pub async fn describe(client: &mut Client, thread: &Thread, request: &ApprovalRe
 }
 
 pub fn unread_steers(steers: &[Steered]) -> String {
-    let quoted = |steer: &Steered| visible(&serde_json::json!(steer.message).to_string());
-    steers.iter().map(|steer| format!("\n  It has not read this steer yet: {}", quoted(steer))).collect()
+    let line = |steer: &Steered| format!("\n  It has not read this steer yet: {}", visible_string(&steer.message));
+    steers.iter().map(line).collect()
 }
 
-pub fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
+pub fn approve_request(approval_id: String, allowed: bool, reason: String) -> ApproveRequest {
     let decision = if allowed { Decision::Allow } else { Decision::Deny };
     ApproveRequest {
         approval_id,
@@ -61,7 +69,7 @@ pub fn answer(approval_id: String, allowed: bool, reason: String) -> ApproveRequ
 
 pub async fn approve(args: Approve) -> anyhow::Result<Exit> {
     let Approve { approval_id, deny, reason, arguments, approver, remote } = args;
-    let mut request = answer(approval_id, !deny, reason.unwrap_or_default());
+    let mut request = approve_request(approval_id, !deny, reason.unwrap_or_default());
     request.arguments = arguments.unwrap_or_default();
     request.approver = approver.unwrap_or(request.approver);
     connect(&remote).await?.approve(request).await?;
@@ -73,7 +81,7 @@ pub async fn approve(args: Approve) -> anyhow::Result<Exit> {
 /// Without a terminal there is nobody to ask, so the call is denied at once.
 pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequested) -> anyhow::Result<()> {
     let (allowed, reason) = if can_ask() {
-        let threads = super::client::whole_run(client, event.run_id.clone()).await?.threads;
+        let threads = whole_run(client, event.run_id.clone()).await?.threads;
         let still_waits =
             |thread: &&Thread| thread.approvals.iter().any(|asked| asked.approval_id == request.approval_id);
         let Some(thread) = threads.iter().find(still_waits) else { return Ok(()) };
@@ -83,9 +91,6 @@ pub async fn ask_user(client: &mut Client, event: &Event, request: &ApprovalRequ
     } else {
         (false, "it needs approval, and `tenter run` has no terminal to ask at")
     };
-    match client.approve(answer(request.approval_id.clone(), allowed, reason.to_owned())).await {
-        // The approval expired, or its thread ended, before the user answered.
-        Err(late) if late.code() == tonic::Code::FailedPrecondition => Ok(()),
-        other => Ok(other.map(drop)?),
-    }
+    let decision = approve_request(request.approval_id.clone(), allowed, reason.to_owned());
+    Ok(unless_late(client.approve(decision).await)?)
 }

@@ -5,17 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use serde_json::Value as Json;
 use tonic::body::Body;
 use tonic::codegen::http::header::AUTHORIZATION;
 use tonic::codegen::http::{HeaderValue, Request, Response};
 use tonic::transport::{ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Status};
 use tower::util::BoxCloneService;
 use tower::{BoxError, ServiceExt};
 
 use super::args::Remote;
 use super::exit::bad_usage;
 use crate::proto::agent_service_client::AgentServiceClient;
-use crate::proto::{GetValueRequest, Value, *};
+use crate::proto::{
+    Event, GetPromptRequest, GetRunRequest, GetRunResponse, GetValueRequest, Reference, Run, ThreadResult, ToolCall,
+    Value, WatchRequest, update,
+};
 use crate::util::tls::trusting;
 
 pub type Client = AgentServiceClient<BoxCloneService<Request<Body>, Response<Body>, BoxError>>;
@@ -37,10 +42,8 @@ pub async fn connect(Remote { server, token, ca, client_cert, client_key }: &Rem
     } else if ca.is_some() || client_cert.is_some() {
         return Err(bad_usage("--ca and --client-cert need a --server that starts with https://"));
     }
-    let bearer = token
-        .iter()
-        .find(|token| !token.is_empty())
-        .map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim())));
+    let token = token.as_deref().filter(|token| !token.is_empty());
+    let bearer = token.map(|token| HeaderValue::try_from(format!("Bearer {}", token.trim())));
     let bearer = bearer.transpose().map_err(|_| bad_usage("the token holds a character that cannot go in a header"))?;
     let sign = move |mut request: Request<Body>| {
         request.headers_mut().extend(bearer.clone().map(|bearer| (AUTHORIZATION, bearer)));
@@ -87,10 +90,30 @@ pub async fn whole_run(client: &mut Client, run_id: String) -> anyhow::Result<Ge
     Ok(whole)
 }
 
+/// Calls GetRun for the root thread alone.
+async fn run_with_root(client: &mut Client, run_id: &str) -> anyhow::Result<GetRunResponse> {
+    let request = GetRunRequest { run_id: run_id.to_owned(), page_size: 1, page_token: String::new() };
+    Ok(client.get_run(request).await?.into_inner())
+}
+
+/// The run as ListRuns shows it, without its threads.
+pub async fn run_summary(client: &mut Client, run_id: &str) -> anyhow::Result<Run> {
+    Ok(run_with_root(client, run_id).await?.run.unwrap_or_default())
+}
+
 /// The result of a run's root. `None` until it has ended.
 pub async fn root_result(client: &mut Client, run_id: &str) -> anyhow::Result<Option<ThreadResult>> {
-    let request = GetRunRequest { run_id: run_id.to_owned(), page_size: 1, page_token: String::new() };
-    Ok(client.get_run(request).await?.into_inner().threads.pop().and_then(|root| root.result))
+    Ok(run_with_root(client, run_id).await?.threads.pop().and_then(|root| root.result))
+}
+
+/// The first logged event of the thread's subtree whose `seq` is above `after_seq`.
+pub async fn event_after(client: &mut Client, thread_id: &str, after_seq: u64) -> anyhow::Result<Option<Event>> {
+    let request = WatchRequest { thread_id: thread_id.to_owned(), after_seq, deltas: false, no_follow: true };
+    let first = client.watch(request).await?.into_inner().message().await?;
+    match first.and_then(|first| first.kind) {
+        Some(update::Kind::Event(event)) => Ok(Some(event)),
+        _ => Ok(None),
+    }
 }
 
 /// The text or the JSON of an event's value, which is fetched if the event only refers to it.
@@ -100,4 +123,18 @@ pub async fn text_of(client: &mut Client, value: Option<&Value>) -> anyhow::Resu
         None => value,
     };
     Ok(value.and_then(Value::as_str).unwrap_or_default().to_owned())
+}
+
+/// The call's arguments. They are a string if the model did not write JSON.
+pub async fn arguments_of(client: &mut Client, call: &ToolCall) -> anyhow::Result<Json> {
+    let text = text_of(client, call.arguments.as_ref()).await?;
+    Ok(text.parse().unwrap_or(Json::String(text)))
+}
+
+/// Ignores the refusal of an approval or an answer that came after its wait had ended. The run's events tell of that.
+pub fn unless_late<T>(sent: Result<T, Status>) -> Result<(), Status> {
+    match sent {
+        Err(late) if late.code() == Code::FailedPrecondition => Ok(()),
+        other => other.map(drop),
+    }
 }

@@ -1,6 +1,6 @@
 //! Showing a model's question and answering it, and listing all that waits for a person.
 
-use super::approvals::{arguments_in, unread_steers, visible};
+use super::approvals::{arguments_with_hint, unread_steers, visible_string};
 use super::args::{Answer, Pending};
 use super::client::{Client, connect};
 use super::exit::Exit;
@@ -8,7 +8,7 @@ use super::terminal::{can_ask, fitted, say, say_json, tell, typed_line};
 use crate::api::DEFAULT_PRINCIPAL;
 use crate::proto::{self, AnswerRequest, CancelRequest, Event, ListPendingRequest, QuestionAsked, pending};
 
-/// On one line, so that it cannot pose as one of Tenter's.
+/// The question and its options on one line, so that no part of them can pose as a line of Tenter's.
 pub fn described(asked: &QuestionAsked) -> String {
     let options = asked.options.iter().map(|option| format!(" [{option}]"));
     fitted(&format!("{}{}", asked.question, options.collect::<String>()), usize::MAX)
@@ -26,8 +26,12 @@ pub fn answer_meant(asked: &QuestionAsked, typed: String) -> String {
     option.filter(|_| !asked.options.contains(&typed)).cloned().unwrap_or(typed)
 }
 
+pub fn answer_request(question_id: String, text: String) -> AnswerRequest {
+    AnswerRequest { question_id, text, ..AnswerRequest::default() }
+}
+
 pub async fn answer(Answer { question_id, text, remote }: Answer) -> anyhow::Result<Exit> {
-    connect(&remote).await?.answer(AnswerRequest { question_id, text, ..AnswerRequest::default() }).await?;
+    connect(&remote).await?.answer(answer_request(question_id, text)).await?;
     say("answered")?;
     Ok(Exit::Ok)
 }
@@ -58,23 +62,18 @@ fn entry(pending: &proto::Pending) -> String {
             (format!("asks: {}", described(asked)), format!("tenter answer {} TEXT", asked.question_id))
         }
         Some(pending::Kind::Approval(asked)) => {
-            let rest = if asked.arguments_cut {
-                format!(" (`tenter show {}` has all)", pending.run_id)
-            } else {
-                String::new()
-            };
-            let what = format!("wants to call {} with {}{rest}", asked.tool, arguments_in(asked));
+            let what = format!("wants to call {} with {}", asked.tool, arguments_with_hint(asked, &pending.run_id));
             (what, format!("tenter approve {} [--deny]", asked.approval_id))
         }
         None => ("waits for something that this build does not know".to_owned(), String::new()),
     };
     let conversation = match pending.conversation_id.as_str() {
         "" => String::new(),
-        id => format!(" in {}", visible(&serde_json::json!(id).to_string())),
+        id => format!(" in {}", visible_string(id)),
     };
     let whose = match pending.principal.as_str() {
         DEFAULT_PRINCIPAL => String::new(),
-        principal => format!(" for {}", visible(&serde_json::json!(principal).to_string())),
+        principal => format!(" for {}", visible_string(principal)),
     };
     format!("{}{whose}{conversation} {what}{}\n  {command}", pending.path, unread_steers(&pending.unread_steers))
 }
@@ -93,10 +92,7 @@ pub async fn ask_user(client: &mut Client, event: &Event, asked: &QuestionAsked)
             break answer_meant(asked, typed);
         }
     };
-    match client
-        .answer(AnswerRequest { question_id: asked.question_id.clone(), text, ..AnswerRequest::default() })
-        .await
-    {
+    match client.answer(answer_request(asked.question_id.clone(), text)).await {
         Err(late) if late.code() == tonic::Code::FailedPrecondition => {
             tell(format_args!("not used: {}", late.message()))
         }

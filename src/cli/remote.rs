@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::SystemTime;
 
 use super::args::{Cancel, Delete, Ending, Runs, Show, Spawn, State, Steer, Urgency, Watch};
-use super::client::{Client, connect, fetch, whole_run};
+use super::client::{Client, connect, fetch, run_summary, whole_run};
 use super::exit::Exit;
 use super::follow::Follower;
 use super::terminal::{aligned, fitted, say, say_json, say_json_text, tell};
@@ -60,8 +60,7 @@ pub async fn watch(
     let exit = follower.follow(&mut client, stream.into_inner()).await?;
     // Only heartbeats say that a run is parked, and a stream that does not follow has none.
     if let Some(thread) = ThreadId::parse(&thread_id).filter(|_| no_follow && !output.json) {
-        let request = GetRunRequest { run_id: thread.run.to_string(), page_size: 1, ..GetRunRequest::default() };
-        let run = client.get_run(request).await?.into_inner().run.unwrap_or_default();
+        let run = run_summary(&mut client, thread.run.as_str()).await?;
         if run.state() == RunState::Parked {
             tell(parked_remark(&run.parked_reason));
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value as Json};
 
-use super::client::{Client, text_of};
+use super::client::{Client, arguments_of, text_of};
 use super::view::{Report, Tree, lists_children};
 use crate::failure::Category;
 use crate::proto::{
@@ -116,8 +116,7 @@ impl RunLog {
                 Some(Kind::ToolCall(call))
                     if log.tree.nodes.get(&path).is_some_and(|node| node.state() != "verifying") =>
                 {
-                    let text = text_of(client, call.arguments.as_ref()).await?;
-                    let arguments = text.parse().unwrap_or(Json::String(text));
+                    let arguments = arguments_of(client, &call).await?;
                     let tool = call.name;
                     log.tool_calls.push(ToolCall {
                         seq,

@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use super::command_output::LiveOutput;
 use super::diff;
 use super::screen::{INDENT, Screen, Tone};
-use crate::cli::client::{Client, text_of};
+use crate::cli::client::{Client, arguments_of, text_of};
 use crate::proto::{CommandOutput, Delta, Event, Kind, ToolResult, ToolStatus};
 use crate::util::text::{cut, one_line};
 
@@ -158,8 +158,7 @@ impl Activity {
                 speech.show(screen, true);
             }
             Some(Kind::ToolCall(call)) => {
-                let text = text_of(client, call.arguments.as_ref()).await?;
-                let arguments = text.parse().unwrap_or(Json::String(text));
+                let arguments = arguments_of(client, call).await?;
                 let output = LiveOutput::new(format!("{INDENT}{by}"));
                 let call =
                     Call { tool: call.name.clone(), arguments, by, is_named: false, was_shown_whole: false, output };

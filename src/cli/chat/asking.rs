@@ -7,10 +7,10 @@ use super::activity::{Activity, Call, by};
 use super::always::Always;
 use super::diff;
 use super::screen::{INDENT, Screen, Tone};
-use crate::cli::approvals::{answer, visible};
-use crate::cli::client::Client;
-use crate::cli::questions::answer_meant;
-use crate::proto::{AnswerRequest, ApprovalRequested, Event, Kind, QuestionAsked};
+use crate::cli::approvals::{approve_request, visible};
+use crate::cli::client::{Client, unless_late};
+use crate::cli::questions::{answer_meant, answer_request};
+use crate::proto::{ApprovalRequested, Event, Kind, QuestionAsked};
 use crate::util::text::{count_padding, escape_hidden, first_bytes};
 
 /// The most that Approve takes.
@@ -86,7 +86,8 @@ impl Asking {
                         anyhow::bail!("an approval has no call")
                     };
                     if self.always.iter().any(|rule| rule.covers(&call.tool, &call.arguments)) {
-                        unless_late(client.approve(answer(asked.approval_id.clone(), true, String::new())).await)?;
+                        let request = approve_request(asked.approval_id.clone(), true, String::new());
+                        unless_late(client.approve(request).await)?;
                         self.waiting.pop_front();
                         continue;
                     }
@@ -114,15 +115,7 @@ impl Asking {
             None => {}
             Some(Waiting::Question(_, asked)) => {
                 let text = answer_meant(asked, typed.to_owned());
-                unless_late(
-                    client
-                        .answer(AnswerRequest {
-                            question_id: asked.question_id.clone(),
-                            text,
-                            ..AnswerRequest::default()
-                        })
-                        .await,
-                )?;
+                unless_late(client.answer(answer_request(asked.question_id.clone(), text)).await)?;
             }
             Some(Waiting::Approval(asked)) => {
                 let Some(Call { tool, arguments, .. }) = activity.calls.get(&asked.call) else { return Ok(()) };
@@ -143,20 +136,13 @@ impl Asking {
                     }
                 };
                 let reason = first_bytes(reason, REASON_BYTES).to_owned();
-                unless_late(client.approve(answer(asked.approval_id.clone(), is_allowed, reason)).await)?;
+                unless_late(client.approve(approve_request(asked.approval_id.clone(), is_allowed, reason)).await)?;
             }
         }
         self.waiting.pop_front();
         self.shown = None;
         Ok(())
     }
-}
-
-/// What was asked may have expired or been withdrawn meanwhile, and the stream then says so.
-fn unless_late<T>(answered: Result<T, tonic::Status>) -> Result<(), tonic::Status> {
-    answered
-        .map(drop)
-        .or_else(|status| if status.code() == tonic::Code::FailedPrecondition { Ok(()) } else { Err(status) })
 }
 
 fn show_question(screen: &mut Screen, by: &str, asked: &QuestionAsked) {

@@ -9,13 +9,13 @@ use super::editor::Editor;
 use super::screen::{INDENT, Screen, Tone};
 use super::state::Chat;
 use crate::cli::args::{self, LogFormat};
-use crate::cli::client::{self, Client, root_result};
+use crate::cli::client::{self, Client, event_after, root_result};
 use crate::cli::exit::{Exit, bad_usage};
 use crate::cli::local::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers, start_exporter, tell_warnings};
 use crate::cli::terminal::{can_ask, say, start_logging};
 use crate::proto::{
-    Assignment, Check, Conversation, Event, GetConversationRequest, Kind, ListConversationsRequest, Policy, Role,
-    SpawnRequest, WatchRequest, WhenBusy, update,
+    Assignment, Check, Conversation, GetConversationRequest, Kind, ListConversationsRequest, Policy, Role,
+    SpawnRequest, WatchRequest, WhenBusy,
 };
 use crate::run::RunId;
 use crate::runtime::Rejection;
@@ -139,9 +139,7 @@ async fn keep_terms(
     args: &args::Chat,
     next: &mut SpawnRequest,
 ) -> anyhow::Result<()> {
-    let request = WatchRequest { thread_id: run_id.to_owned(), no_follow: true, ..WatchRequest::default() };
-    let first = client.watch(request).await?.into_inner().message().await?.and_then(|update| update.kind);
-    if let Some(update::Kind::Event(Event { kind: Some(Kind::Spawned(last)), .. })) = first {
+    if let Some(Kind::Spawned(last)) = event_after(client, run_id, 0).await?.and_then(|event| event.kind) {
         if args.checks.is_empty() {
             next.assignment.get_or_insert_default().checks = last.assignment.unwrap_or_default().checks;
         }

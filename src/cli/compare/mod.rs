@@ -9,11 +9,10 @@ use serde::Serialize;
 pub use self::comparison::{Comparison, Side};
 pub use self::request::{Part, difference, request_of};
 use super::args::Compare;
-use super::client::Client;
+use super::client::{Client, run_summary};
 use super::exit::Exit;
 use super::run_log::RunLog;
 use super::terminal::{aligned, say, say_json_text};
-use crate::proto::GetRunRequest;
 use crate::server::Tenter;
 
 /// One run's column. Its usage includes the answers that it did not pay for, so that the two columns are alike in kind.
@@ -59,8 +58,7 @@ pub async fn compare(tenter: Tenter, Compare { before, after, json, source }: Co
 }
 
 async fn totals(client: &mut Client, log: &RunLog) -> anyhow::Result<Totals> {
-    let request = GetRunRequest { run_id: log.run_id().to_owned(), page_size: 1, ..GetRunRequest::default() };
-    let run = client.get_run(request).await?.into_inner().run.unwrap_or_default();
+    let run = run_summary(client, log.run_id()).await?;
     let (whole, paid) = (log.full_price(), log.paid());
     Ok(Totals {
         run_id: run.run_id,

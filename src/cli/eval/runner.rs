@@ -7,17 +7,18 @@ use serde_json::Value as Json;
 use super::cases::Stub;
 use super::recorded_run::RecordedRun;
 use crate::api::DEFAULT_PRINCIPAL;
-use crate::cli::approvals;
-use crate::cli::client::{self, Client};
+use crate::cli::approvals::approve_request;
+use crate::cli::client::{self, Client, unless_late};
 use crate::cli::compare::{difference, request_of};
+use crate::cli::questions::answer_request;
 use crate::cli::run_log::{ModelCall, RunLog, ToolCall};
 use crate::cli::view::explained;
 use crate::failure::NOT_RECORDED;
 use crate::model::NO_MODEL;
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{
-    self, AnswerRequest, CancelRequest, Derivation, Kind, Outcome, Recording, RecordingEntry, SpawnRequest, ToolResult,
-    ToolStatus, Value, update,
+    self, CancelRequest, Derivation, Kind, Outcome, Recording, RecordingEntry, SpawnRequest, ToolResult, ToolStatus,
+    Value, update,
 };
 use crate::run::{ASK_USER, NOT_LIVE, RunId, lets_in};
 use crate::scheduler::Derived;
@@ -167,14 +168,11 @@ impl Runner {
                 Some(Kind::ApprovalRequested(asked)) => {
                     let is_allowed = lets_in(stand_ins.approve, &asked.tool);
                     let reason = if is_allowed { "" } else { "the case does not approve it" };
-                    let answer = approvals::answer(asked.approval_id, is_allowed, reason.to_owned());
+                    let answer = approve_request(asked.approval_id, is_allowed, reason.to_owned());
                     client.approve(proto::ApproveRequest { approver: "eval".to_owned(), ..answer }).await.map(drop)
                 }
                 Some(Kind::QuestionAsked(asked)) => match answers.next() {
-                    Some(text) => client
-                        .answer(AnswerRequest { question_id: asked.question_id, text, ..AnswerRequest::default() })
-                        .await
-                        .map(drop),
+                    Some(text) => client.answer(answer_request(asked.question_id, text)).await.map(drop),
                     None => {
                         unanswered.get_or_insert(format!("{} asks: {}", event.path, clip(&asked.question, 400)));
                         let reason = "the case has no answer to a question".to_owned();
@@ -183,10 +181,7 @@ impl Runner {
                 },
                 _ => Ok(()),
             };
-            // The thread may have ended meanwhile, which its events then say.
-            sent.or_else(
-                |refusal| if refusal.code() == tonic::Code::FailedPrecondition { Ok(()) } else { Err(refusal) },
-            )?;
+            unless_late(sent)?;
             run_id = Some(event.run_id);
         }
         Ok((run_id.context("the run has no events")?, unanswered))

@@ -1,7 +1,7 @@
 //! Progress as one line for each event that matters, for logs and pipes.
 
 use super::tree::Tree;
-use crate::cli::approvals::arguments_in;
+use crate::cli::approvals::arguments_with_hint;
 use crate::cli::questions::described;
 use crate::cli::terminal::fitted;
 use crate::model::NO_MODEL;
@@ -24,9 +24,8 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::ToolCall(call) => format!("calls {}", super::calls::brief(call)),
         Kind::ApprovalRequested(_) | Kind::QuestionAsked(_) if tree.is_copied(event) => return None,
         Kind::ApprovalRequested(asked) => {
-            let rest =
-                if asked.arguments_cut { format!(" (`tenter show {}` has all)", event.run_id) } else { String::new() };
-            format!("needs `tenter approve {}` for {} {}{rest}", asked.approval_id, asked.tool, arguments_in(asked))
+            let arguments = arguments_with_hint(asked, &event.run_id);
+            format!("needs `tenter approve {}` for {} {arguments}", asked.approval_id, asked.tool)
         }
         Kind::QuestionAsked(asked) => {
             format!("needs `tenter answer {} TEXT` for: {}", asked.question_id, described(asked))
