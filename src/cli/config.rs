@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::args::{Config, Extras, Frontmatter, Lint};
 use super::exit::{Exit, bad_usage};
-use super::terminal::{aligned, fitted, say, tell};
+use super::terminal::{aligned, fitted, say, table, tell};
 use crate::data::shape::schema_of;
 use crate::fabric::{Definition, Header, ParsedConfig, Profile, SkillKind, Strategy};
 use crate::server::Tenter;
@@ -35,8 +35,7 @@ pub async fn catalog(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
         return Err(parsed.problems.into());
     }
     let catalog = tenter.registry.with_workers(&parsed.definition).catalog(&parsed.definition);
-    let mut rows =
-        vec![["NAME", "VERSION", "DOMAIN", "KIND", "PORTS", "TAGS", "DESCRIPTION"].map(str::to_owned).to_vec()];
+    let mut rows: Vec<Vec<String>> = Vec::new();
     for unit in catalog.enabled() {
         let skill = &unit.skill;
         let kind = skill.as_pipeline().map(|_| "pipeline").or(skill.as_prompt().map(|_| "prompt")).unwrap_or("code");
@@ -54,7 +53,7 @@ pub async fn catalog(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
             skill.description.clone(),
         ]);
     }
-    say(aligned(&rows))?;
+    say(table(&["NAME", "VERSION", "DOMAIN", "KIND", "PORTS", "TAGS", "DESCRIPTION"], rows))?;
     Ok(Exit::Ok)
 }
 

@@ -3,7 +3,7 @@
 use super::args::Conversations;
 use super::client::{Client, connect};
 use super::exit::Exit;
-use super::terminal::{aligned, fitted, say, say_json};
+use super::terminal::{fitted, say, say_json, table, to_the_second};
 use crate::proto::{
     Conversation, ConversationMessage, GetConversationRequest, ListConversationsRequest, Outcome, Reference, Role,
 };
@@ -36,13 +36,12 @@ async fn list(client: &mut Client, limit: usize, json: bool) -> anyhow::Result<(
         return all.iter().try_for_each(|conversation| say_json("Conversation", conversation));
     }
     let row = |one: Conversation| {
-        let updated =
-            one.update_time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok()).unwrap_or_default();
+        let updated = to_the_second(one.update_time).unwrap_or_default();
         let state = if one.busy { "busy" } else { "idle" };
         vec![one.conversation_id, state.to_owned(), updated.to_string(), one.last_run_id, fitted(&one.goal, 60)]
     };
-    let header = ["CONVERSATION", "STATE", "UPDATED", "LAST RUN", "FIRST MESSAGE"].map(str::to_owned).to_vec();
-    Ok(say(aligned(&[header].into_iter().chain(all.into_iter().map(row)).collect::<Vec<_>>()))?)
+    let titles = ["CONVERSATION", "STATE", "UPDATED", "LAST RUN", "FIRST MESSAGE"];
+    Ok(say(table(&titles, all.into_iter().map(row)))?)
 }
 
 async fn show(client: &mut Client, conversation_id: String, json: bool) -> anyhow::Result<()> {

@@ -1,12 +1,12 @@
 //! `tenter fork` and `tenter rerun`, at a server or on a data folder.
 
-use super::args::{Fork, FromSource, LogFormat, was_typed};
+use super::args::{Fork, FromSource, was_typed};
 use super::client::{self, Client};
 use super::exit::{Exit, bad_usage};
 use super::follow::{Embedded, Follower};
-use super::local::{load, source_of_answers, start_exporter, tell_warnings};
+use super::local::{load, log_warnings, start_exporter, startup_notices, tell_warnings};
 use super::run_source::open_existing;
-use super::terminal::{quoted, start_logging, tell};
+use super::terminal::{quoted, tell};
 use crate::proto::{ForkRequest, ForkSteer, RerunRequest};
 use crate::server::{Launch, SavedSettings, Tenter};
 
@@ -50,7 +50,7 @@ async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow
         return follow(&mut client, Follower::new(&from.output)?, &from, start).await;
     }
 
-    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
+    log_warnings();
     if let Some(launch) = launch {
         tenter = fill_in(tenter, &mut from, launch)?;
     }
@@ -61,7 +61,7 @@ async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow
     follower.embedded = Some(Embedded::new(&from.source.data, SavedSettings::of(&fabric).map_err(bad_usage)?, None)?);
     let server = open_existing(fabric, &from.source.data).await?;
     if !from.output.json {
-        source_of_answers(&server).map(str::to_owned).into_iter().chain(server.sandbox_warnings()).for_each(tell);
+        startup_notices(&server).iter().for_each(tell);
     }
     let exit = follow(&mut client::embedded(&server), follower, &from, start).await;
     server.scheduler().drain(async {}).await;

@@ -20,7 +20,7 @@ pub const NO_MODEL_NOTICE: &str = "No model endpoint is set, so only rules and p
 
 pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     let Run { config, work, dry_run, patch, output, data, runtime } = args;
-    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
+    log_warnings();
     let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
     tell_warnings(&fabric);
     let exporter = start_exporter(&runtime)?;
@@ -64,6 +64,11 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
     exit
+}
+
+/// Starts the log of a command whose standard error a person reads.
+pub fn log_warnings() {
+    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
 }
 
 pub fn tell_warnings(fabric: &Fabric) {
@@ -128,6 +133,11 @@ pub fn with_runtime_flags(tenter: Tenter, runtime: &Runtime) -> Tenter {
 
 pub async fn load(tenter: Tenter, config: Option<&Path>, extras: &Extras, runtime: &Runtime) -> anyhow::Result<Fabric> {
     Ok(super::config::prepared(with_runtime_flags(tenter, runtime), extras).await?.load_if_any(config)?)
+}
+
+/// What to tell the user at the start: [`source_of_answers`], and what the sandbox lacks.
+pub fn startup_notices(server: &Server) -> Vec<String> {
+    source_of_answers(server).map(str::to_owned).into_iter().chain(server.sandbox_warnings()).collect()
 }
 
 /// A notice for the user if model replies are scripted or no endpoint is set. `None` if there is a real endpoint.

@@ -8,11 +8,11 @@ use rmcp::service::ServerInitializeError;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
-use super::args::{LogFormat, Mcp};
+use super::args::Mcp;
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, load, source_of_answers, start_exporter, tell_warnings};
+use super::local::{for_one_user, load, log_warnings, start_exporter, startup_notices, tell_warnings};
 use super::stop_signal::stop_signal;
-use super::terminal::{start_logging, tell};
+use super::terminal::tell;
 use crate::api::{Api, CallHeaders};
 use crate::mcp_server::{Defaults, Handler};
 use crate::run_report::cancel_run;
@@ -22,7 +22,7 @@ use crate::store::Role;
 
 pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
     let Mcp { config, profiles, auto_accept, listen, data, runtime } = args;
-    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
+    log_warnings();
     let fabric = load(for_one_user(tenter), Some(&config.config), &config.extras, &runtime).await?;
     tell_warnings(&fabric);
     for profile in &profiles {
@@ -37,8 +37,7 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
     let settings = SavedSettings::of(&fabric).map_err(bad_usage)?;
     // As a guest, so that several editors can each have their own process on one data folder.
     let server = fabric.open_as(Role::Guest, &data.path).await.map_err(bad_usage)?;
-    source_of_answers(&server).into_iter().for_each(tell);
-    server.sandbox_warnings().iter().for_each(tell);
+    startup_notices(&server).iter().for_each(tell);
     tokio::spawn(server.scheduler().clone().clear_abandoned_files());
 
     let api = server.handlers.api.clone();

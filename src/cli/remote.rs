@@ -1,13 +1,13 @@
 //! The commands that talk to a running server. Those that only read can open a data folder instead.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::time::SystemTime;
 
 use super::args::{Cancel, Delete, Ending, Runs, Show, Spawn, State, Steer, Urgency, Watch};
 use super::client::{Client, connect, fetch, run_summary, whole_run};
 use super::exit::Exit;
 use super::follow::Follower;
-use super::terminal::{aligned, fitted, say, say_json, say_json_text, tell};
+use super::terminal::{fitted, say, say_json, say_json_text, table, tell, to_the_second};
 use super::view::{outline, parked_remark, state_word};
 use super::{approvals, inputs, questions};
 use crate::fabric::Limits;
@@ -152,7 +152,7 @@ pub async fn runs(tenter: Tenter, args: Runs) -> anyhow::Result<Exit> {
         return runs.iter().try_for_each(|run| say_json("Run", run)).map(|()| Exit::Ok);
     }
     let has_several_principals = runs.iter().any(|run| run.principal != runs[0].principal);
-    let row = |run: Run| {
+    let row = |run: Run| -> Vec<String> {
         let state = match run.state() {
             RunState::Ended => run.outcome().word(),
             RunState::Queued => "queued",
@@ -160,16 +160,15 @@ pub async fn runs(tenter: Tenter, args: Runs) -> anyhow::Result<Exit> {
             _ if run.pending_approvals + run.pending_questions > 0 => "asking",
             _ => "running",
         };
-        let spawned =
-            run.spawn_time.and_then(|time| jiff::Timestamp::from_second(time.seconds).ok()).unwrap_or_default();
+        let spawned = to_the_second(run.spawn_time).unwrap_or_default();
         let principal = has_several_principals.then(|| fitted(&run.principal, 60));
         let first = [run.run_id, state.to_owned(), spawned.to_string(), run.profile];
         first.into_iter().chain(principal).chain([fitted(&run.goal, 60)]).collect()
     };
-    let titles =
-        ["RUN", "STATE", "SPAWNED", "PROFILE"].into_iter().chain(has_several_principals.then_some("PRINCIPAL"));
-    let header: Vec<_> = titles.chain(["GOAL"]).map(str::to_owned).collect();
-    say(aligned(&[header].into_iter().chain(runs.into_iter().map(row)).collect::<Vec<_>>()))?;
+    let mut titles = vec!["RUN", "STATE", "SPAWNED", "PROFILE"];
+    titles.extend(has_several_principals.then_some("PRINCIPAL"));
+    titles.push("GOAL");
+    say(table(&titles, runs.into_iter().map(row)))?;
     Ok(Exit::Ok)
 }
 
@@ -183,9 +182,7 @@ pub async fn show(tenter: Tenter, Show { run_id, key, prompt, json, source }: Sh
     if let Some(key) = key {
         let value = fetch(&mut client, &run_id, &key).await?;
         match value.kind {
-            Some(value::Kind::Table(_) | value::Kind::Media(_))
-                if std::io::IsTerminal::is_terminal(&std::io::stdout()) =>
-            {
+            Some(value::Kind::Table(_) | value::Kind::Media(_)) if std::io::stdout().is_terminal() => {
                 say(crate::data::Data::read(value, usize::MAX).await?.render())?;
             }
             Some(value::Kind::Table(file)) => std::io::stdout().write_all(&file.data)?,
@@ -202,8 +199,7 @@ pub async fn show(tenter: Tenter, Show { run_id, key, prompt, json, source }: Sh
     let run = whole.run.clone().unwrap_or_default();
     let is_parked = run.state() == RunState::Parked;
     let rows = outline(&paths).into_iter().map(|(index, name)| thread_row(&whole.threads[index], name, is_parked));
-    let header = ["THREAD", "ID", "STATE", "TOKENS", "DETAIL"].map(str::to_owned).to_vec();
-    say(aligned(&[header].into_iter().chain(rows).collect::<Vec<_>>()))?;
+    say(table(&["THREAD", "ID", "STATE", "TOKENS", "DETAIL"], rows))?;
     match (run.source_run_id.as_str(), run.source_seq) {
         ("", _) => {}
         (source, 0) => say(format_args!("a rerun of {source}"))?,

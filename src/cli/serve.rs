@@ -10,11 +10,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::args::{LogFormat, Serve};
 use super::console;
 use super::exit::{Exit, bad_usage};
-use super::local::{load, source_of_answers};
+use super::local::{load, startup_notices};
 use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
-use crate::fabric::Problems;
-use crate::fabric::TokenFile;
+use crate::fabric::{Problems, TokenFile};
 use crate::grpc::TlsFiles;
 use crate::http;
 use crate::oidc::Issuer;
@@ -41,8 +40,7 @@ pub async fn serve(tenter: Tenter, args: Serve) -> anyhow::Result<Exit> {
     let server = open(fabric, &args, listener.local_addr()?).await?;
     let shutdown = stop_signal()?;
     server.start().await.map_err(bad_usage)?;
-    let remarks = warnings.into_iter().chain(exporter.warnings.clone());
-    for remark in remarks.chain(source_of_answers(&server).map(str::to_owned)).chain(server.sandbox_warnings()) {
+    for remark in warnings.into_iter().chain(exporter.warnings.clone()).chain(startup_notices(&server)) {
         if args.log_format == LogFormat::Json { tracing::warn!("{remark}") } else { tell(remark) }
     }
     say(format_args!("listening on {}", listener.local_addr()?))?;

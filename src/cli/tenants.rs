@@ -3,7 +3,7 @@
 use super::args::{Caller, Usage};
 use super::client::connect;
 use super::exit::Exit;
-use super::terminal::{aligned, fitted, say, say_json, tell};
+use super::terminal::{aligned, fitted, say, say_json, table, tell, to_the_second};
 use crate::proto::{GetCallerRequest, GetUsageRequest, Names, QuotaAmount, QuotaStatus, UsageSum};
 use crate::server::Tenter;
 
@@ -32,8 +32,8 @@ pub async fn usage(tenter: Tenter, args: Usage) -> anyhow::Result<Exit> {
         return say_json("GetUsageResponse", &all).map(|()| Exit::Ok);
     }
     if (all.start_time, all.end_time) != (request.start_time, request.end_time) {
-        let from = spelt(all.start_time).map(|time| format!(" from {time}")).unwrap_or_default();
-        let until = spelt(all.end_time).map(|time| format!(" until {time}")).unwrap_or_default();
+        let from = to_the_second(all.start_time).map(|time| format!(" from {time}")).unwrap_or_default();
+        let until = to_the_second(all.end_time).map(|time| format!(" until {time}")).unwrap_or_default();
         tell(format_args!("Usage is kept by whole hours in UTC, so this is the usage{from}{until}."));
     }
     say(table_of_sums(&request.group_by, &all.rows, &all.total.unwrap_or_default()))?;
@@ -44,10 +44,6 @@ pub async fn usage(tenter: Tenter, args: Usage) -> anyhow::Result<Exit> {
         tell("Some quotas are left out. Ask for one with --principal or --label.");
     }
     Ok(Exit::Ok)
-}
-
-fn spelt(time: Option<prost_types::Timestamp>) -> Option<String> {
-    Some(jiff::Timestamp::from_second(time?.seconds).ok()?.to_string())
 }
 
 fn dollars(micro_usd: u64) -> String {
@@ -75,9 +71,9 @@ fn table_of_sums(group_by: &[String], rows: &[UsageSum], total: &UsageSum) -> St
 }
 
 fn table_of_quotas(quotas: &[QuotaStatus]) -> String {
-    let mut lines = vec![["QUOTA", "FOR", "LIMIT", "USED", "LEFT", "RESETS"].map(str::to_owned).to_vec()];
+    let mut lines: Vec<Vec<String>> = Vec::new();
     for quota in quotas {
-        let resets = spelt(quota.reset_time).unwrap_or_default();
+        let resets = to_the_second(quota.reset_time).map(|time| time.to_string()).unwrap_or_default();
         let mut add = |amount: Option<QuotaAmount>, write: fn(u64) -> String, unit: &str, resets: &str| {
             let Some(QuotaAmount { max, used, left }) = amount else { return };
             let limit = format!("{}{unit}", write(max));
@@ -94,7 +90,7 @@ fn table_of_quotas(quotas: &[QuotaStatus]) -> String {
         add(quota.cost_micro_usd, dollars, &format!(" per {}", quota.window), &resets);
         add(quota.live_runs, |count| count.to_string(), " live runs", "");
     }
-    aligned(&lines)
+    table(&["QUOTA", "FOR", "LIMIT", "USED", "LEFT", "RESETS"], lines)
 }
 
 pub async fn caller(Caller { json, remote }: Caller) -> anyhow::Result<Exit> {
@@ -113,7 +109,7 @@ pub async fn caller(Caller { json, remote }: Caller) -> anyhow::Result<Exit> {
         ("workspaces", scope(&caller.workspaces)),
         ("pools", scope(&caller.pools)),
         ("labels", list(&labels)),
-        ("expires", spelt(caller.expire_time).unwrap_or_else(|| "never".to_owned())),
+        ("expires", to_the_second(caller.expire_time).map_or("never".to_owned(), |time| time.to_string())),
     ];
     say(aligned(&lines.map(|(name, value)| vec![name.to_owned(), value])))?;
     Ok(Exit::Ok)

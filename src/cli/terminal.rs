@@ -3,11 +3,13 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use crossterm::terminal::{Clear, ClearType};
 use prost::Message;
 use prost_reflect::DynamicMessage;
 use tracing_subscriber::EnvFilter;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::args::LogFormat;
 use crate::proto::descriptors;
 
 /// Replaces control characters other than newline and tab, and those that reorder text, with U+FFFD.
@@ -73,30 +75,38 @@ pub fn aligned(rows: &[Vec<String>]) -> String {
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
+/// [`aligned`] rows below a row of titles.
+pub fn table(titles: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut all: Vec<Vec<String>> = vec![titles.iter().copied().map(str::to_owned).collect()];
+    all.extend(rows);
+    aligned(&all)
+}
+
+/// `time` without its fraction of a second. It prints as RFC 3339, in UTC.
+pub fn to_the_second(time: Option<prost_types::Timestamp>) -> Option<jiff::Timestamp> {
+    jiff::Timestamp::from_second(time?.seconds).ok()
+}
+
 /// Logs go to standard error, filtered by `TENTER_LOG`.
-pub fn start_logging(default: &str, format: super::args::LogFormat) {
+pub fn start_logging(default: &str, format: LogFormat) {
     let filter = EnvFilter::try_from_env("TENTER_LOG").unwrap_or_else(|_| EnvFilter::new(default));
     let writer = || {
         // Clears the live tree, which is drawn again below the line.
         if io::stderr().is_terminal() {
-            let _ = crossterm::execute!(
-                io::stderr(),
-                crossterm::terminal::Clear(crossterm::terminal::ClearType::FromCursorDown)
-            );
+            let _ = crossterm::execute!(io::stderr(), Clear(ClearType::FromCursorDown));
         }
         io::stderr()
     };
     // `try_init` fails only if the embedding program has installed its own subscriber, which then gets the logs.
     let lines = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(writer);
     let _ = match format {
-        super::args::LogFormat::Text => lines.try_init(),
-        super::args::LogFormat::Json => lines.json().flatten_event(true).try_init(),
+        LogFormat::Text => lines.try_init(),
+        LogFormat::Json => lines.json().flatten_event(true).try_init(),
     };
 }
 
 /// Whether there is a person at a terminal.
 pub fn can_ask() -> bool {
-    use std::io::IsTerminal;
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 

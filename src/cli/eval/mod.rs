@@ -23,11 +23,11 @@ use self::recordings::RecordedModel;
 use self::runner::Runner;
 use self::session::Session;
 use self::suite::Suite;
-use super::args::{Eval, LogFormat, was_typed};
+use super::args::{Eval, was_typed};
 use super::config::prepared;
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, source_of_answers, start_exporter, tell_warnings, with_runtime_flags};
-use super::terminal::{fitted, say, say_json_text, start_logging, tell};
+use super::local::{for_one_user, log_warnings, source_of_answers, start_exporter, tell_warnings, with_runtime_flags};
+use super::terminal::{fitted, say, say_json_text, tell};
 use crate::fabric::Seconds;
 use crate::server::Tenter;
 use crate::store::Role;
@@ -54,7 +54,7 @@ pub async fn eval(tenter: Tenter, mut args: Eval) -> anyhow::Result<Exit> {
         return Ok(Exit::Ok);
     }
 
-    start_logging("warn,opentelemetry=error,rmcp=off", LogFormat::Text);
+    log_warnings();
     let (tenter, answers) = Answers::choose(for_one_user(tenter), &mut args)?;
     let exporter = start_exporter(&args.runtime)?;
     let tenter = prepared(with_runtime_flags(tenter, &args.runtime), &args.config.extras).await?;
