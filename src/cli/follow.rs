@@ -11,6 +11,7 @@ use tonic::{Code, Status, Streaming};
 use super::args::Output;
 use super::client::Client;
 use super::exit::{Exit, bad_usage};
+use super::stop_signal::stop_signal;
 use super::terminal::{quoted, say, say_json, tell};
 use super::view::{Live, Report, Tree, parked_remark, plain_line};
 use super::{approvals, changes, questions};
@@ -121,21 +122,23 @@ impl Follower {
         let followed = self.until_end(client, stream).await;
         self.leave_drawing();
         let interrupted = followed.inspect_err(|error| self.tell_if_only_token_failed(error))?;
-        let Some(outcome) = self.tree.outcome() else {
+        let Some(result) = self.tree.top_result() else {
             return Ok(if interrupted { Exit::Interrupted } else { Exit::Ok });
         };
 
-        let change = self.tree.nodes.first().and_then(|(_, top)| Some(top.result.as_ref()?.change.as_ref()?.state()));
+        let outcome = result.outcome();
+        let change = result.change.as_ref().map(|change| change.state());
         let report = Report::gather(client, &self.tree).await?;
         if let Some(out) = &mut self.out {
             out.write_all(report.full().as_bytes()).context("cannot write the report")?;
         }
         if !matches!(self.progress, Progress::Json) {
-            let answer = Some(report.answer()).filter(|answer| !answer.is_empty());
+            let answer = report.answer();
             let patch = self.embedded.as_mut().map(|embedded| &mut embedded.patch);
             match patch {
-                Some(PatchOutput::Alone) => answer.into_iter().for_each(tell),
-                _ => answer.into_iter().try_for_each(say)?,
+                _ if answer.is_empty() => {}
+                Some(PatchOutput::Alone) => tell(answer),
+                _ => say(answer)?,
             }
             let top = self.tree.top_id().unwrap_or_default();
             match (patch, change) {
@@ -167,7 +170,7 @@ impl Follower {
         let mut frames = tokio::time::interval(FRAME);
         let hint_time = tokio::time::Instant::now() + QUEUED_PATIENCE;
         let mut interrupted = false;
-        let mut interrupt = Box::pin(super::stop_signal::stop_signal()?);
+        let mut interrupt = Box::pin(stop_signal()?);
         // A signal may also come while the user is being asked something.
         let mut is_signalled = false;
         loop {
@@ -176,7 +179,7 @@ impl Follower {
                     return Ok(true);
                 };
                 interrupted = true;
-                interrupt = Box::pin(super::stop_signal::stop_signal()?);
+                interrupt = Box::pin(stop_signal()?);
                 client.cancel(CancelRequest { thread_id, reason: "interrupted".into() }).await?;
             }
             tokio::select! {
@@ -241,15 +244,8 @@ impl Follower {
             self.tree.top_id().filter(|_| may_return(&lost) && began.elapsed() < RECONNECT_PATIENCE)
         {
             tokio::time::sleep(RECONNECT_PAUSE).await;
-            match client
-                .watch(WatchRequest {
-                    thread_id,
-                    after_seq: self.cursor,
-                    deltas: self.wants_deltas(),
-                    no_follow: false,
-                })
-                .await
-            {
+            let deltas = self.wants_deltas();
+            match client.watch(WatchRequest { thread_id, after_seq: self.cursor, deltas, no_follow: false }).await {
                 Ok(stream) => return Ok(stream.into_inner()),
                 Err(status) => lost = status,
             }
@@ -267,7 +263,7 @@ impl Follower {
     }
 
     fn tell_if_queued(&mut self) {
-        let is_queued = self.tree.nodes.first().is_some_and(|(_, top)| top.started.is_none() && top.result.is_none());
+        let is_queued = self.tree.top().is_some_and(|top| top.started.is_none() && top.result.is_none());
         if let Some(hint) = self.hint_if_queued.take().filter(|_| is_queued && !matches!(self.progress, Progress::Json))
         {
             self.leave_drawing();
@@ -284,7 +280,9 @@ impl Follower {
                 }
                 self.cursor = event.seq;
                 self.tree.apply(event);
-                self.trace.as_mut().map(|trace| trace.write(event)).transpose().context("cannot write the trace")?;
+                if let Some(trace) = &mut self.trace {
+                    trace.write(event).context("cannot write the trace")?;
+                }
                 if event.seq <= self.quiet_through {
                     return Ok(());
                 }

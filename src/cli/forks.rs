@@ -69,7 +69,7 @@ async fn start(mut tenter: Tenter, mut from: FromSource, start: Start) -> anyhow
     exit
 }
 
-/// Takes from the source's command what this one does not say.
+/// Fills the flags that this command was not given with those of the command that made the source run.
 fn fill_in(mut tenter: Tenter, from: &mut FromSource, launch: Launch) -> anyhow::Result<Tenter> {
     let FromSource { config, extras, runtime, .. } = from;
     let model = &mut runtime.model;
@@ -87,7 +87,9 @@ fn fill_in(mut tenter: Tenter, from: &mut FromSource, launch: Launch) -> anyhow:
         runtime.script = launch.script;
     }
     if !names_other_model {
-        tenter = launch.llm_api.into_iter().fold(tenter, Tenter::llm_api);
+        if let Some(api) = launch.llm_api {
+            tenter = tenter.llm_api(api);
+        }
         model.model = launch.model;
     }
     *config = config.take().or(launch.config);

@@ -76,7 +76,9 @@ pub async fn steer(Steer { thread_id, message, interrupt, json, remote }: Steer)
         if let Some(Kind::SteerSettled(settled)) = event_in(&update).and_then(|event| event.kind.as_ref()) {
             delivered = settled.delivered();
         }
-        json.then(|| say_json("Update", &update)).transpose()?;
+        if json {
+            say_json("Update", &update)?;
+        }
     }
     if !json {
         say(if delivered { "delivered" } else { "not delivered: the thread ended before a model answered it" })?;
@@ -85,11 +87,8 @@ pub async fn steer(Steer { thread_id, message, interrupt, json, remote }: Steer)
 }
 
 pub async fn cancel(Cancel { thread_id, reason, json, remote }: Cancel) -> anyhow::Result<Exit> {
-    let mut stream = connect(&remote)
-        .await?
-        .cancel(CancelRequest { thread_id, reason: reason.unwrap_or_default() })
-        .await?
-        .into_inner();
+    let request = CancelRequest { thread_id, reason: reason.unwrap_or_default() };
+    let mut stream = connect(&remote).await?.cancel(request).await?.into_inner();
     while let Some(update) = stream.message().await? {
         match event_in(&update).and_then(|event| Some((&event.path, event.result()?))) {
             _ if json => say_json("Update", &update)?,

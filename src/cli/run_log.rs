@@ -138,7 +138,9 @@ impl RunLog {
                 Some(Kind::QuestionAnswered(answer)) if answer.reason.is_empty() => log.answers.push(answer.text),
                 Some(Kind::Fallback(to)) if !to.model.is_empty() => {
                     let failed = log.model_calls.iter_mut().rfind(|call| call.path == path && call.error().is_some());
-                    failed.into_iter().for_each(|call| call.was_handed_over = true);
+                    if let Some(call) = failed {
+                        call.was_handed_over = true;
+                    }
                 }
                 Some(Kind::Steered(_)) => log.steers += 1,
                 _ => {}
@@ -161,7 +163,7 @@ impl RunLog {
 
     /// `None` until the run has ended.
     pub fn result(&self) -> Option<&ThreadResult> {
-        self.tree.nodes.first()?.1.result.as_ref()
+        self.tree.top_result()
     }
 
     /// The first failure to get an answer that lay with the model's endpoint, and not with the request.

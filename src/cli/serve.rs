@@ -96,6 +96,7 @@ async fn listen(args: &Serve) -> anyhow::Result<TcpListener> {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true).and_then(|()| socket.bind(*address)).and_then(|()| socket.listen(BACKLOG))
     };
+    // The first address that can be bound wins. If none can, the last error is reported.
     let none = Err(io::ErrorKind::AddrNotAvailable.into());
     addresses.iter().fold(none, |bound, address| bound.or_else(|_| bind(address))).map_err(unusable)
 }
@@ -104,9 +105,15 @@ async fn open(fabric: Fabric, args: &Serve, bound: SocketAddr) -> anyhow::Result
     let tls = tls_files(args);
     // Opening the store may migrate it, which cannot be undone. So check the token and TLS files first.
     let oidc = args.oidc_issuer.as_deref().zip(args.oidc_audience.as_deref());
-    oidc.map(|(issuer, audience)| Issuer::new(issuer, audience)).transpose().map_err(bad_usage)?;
-    args.tokens.as_deref().map(|file| TokenFile::read(file, oidc.is_some())).transpose().map_err(bad_usage)?;
-    tls.as_ref().map(TlsFiles::load).transpose().map_err(bad_usage)?;
+    if let Some((issuer, audience)) = oidc {
+        Issuer::new(issuer, audience).map_err(bad_usage)?;
+    }
+    if let Some(file) = &args.tokens {
+        TokenFile::read(file, oidc.is_some()).map_err(bad_usage)?;
+    }
+    if let Some(files) = &tls {
+        files.load().map_err(bad_usage)?;
+    }
     let opened = match args.database.as_deref().filter(|url| !url.is_empty()) {
         None => fabric.open(&args.data.path).await,
         Some(database) => fabric.open_replica(&args.data.path, database, &own_url(args, bound)?).await,

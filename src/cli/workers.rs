@@ -64,7 +64,7 @@ async fn start(pools: &Arc<Pools>, line: &str) -> anyhow::Result<Announcement> {
             }
             refused => format!("was refused: {}", refused.and_then(Result::err).unwrap_or_default()),
         },
-        how = &mut exit => format!("ended before it attached ({how})"),
+        how = &mut exit => format!("ended before it attached ({})", how.unwrap_or_default()),
         () = tokio::time::sleep(START_WAIT) => format!("did not attach in {} s", START_WAIT.as_secs()),
     };
     Err(bad_usage(format!("the worker `{line}` {why}")))
@@ -90,26 +90,27 @@ impl Launch {
     }
 }
 
-/// Waits for the worker to exit, and returns its status as text. After `stop_all` it kills the worker and never
-/// returns, so that the worker is not started again.
-async fn until_exit(mut process: Process) -> String {
+/// Waits for the worker to exit, and returns its status as text. `None` if `stop_all` had it killed.
+async fn until_exit(mut process: Process) -> Option<String> {
     let mut stopping = STOPPING.subscribe();
     tokio::select! {
-        ended = process.wait() => return ended.map_or_else(|error| error.to_string(), |status| status.to_string()),
+        ended = process.wait() => {
+            return Some(ended.map_or_else(|error| error.to_string(), |status| status.to_string()));
+        }
         _ = stopping.wait_for(|stopping| *stopping) => {}
     }
     let _ = process.kill().await;
-    drop(stopping);
-    std::future::pending().await
+    None
 }
 
-async fn keep_running(launch: &Launch, mut how: String) {
-    loop {
+/// Starts the worker again after each exit, until `stop_all`.
+async fn keep_running(launch: &Launch, mut ended: Option<String>) {
+    while let Some(how) = ended {
         tracing::warn!("the worker `{}` ended ({how}), and is started again", launch.line);
         tokio::time::sleep(RESTART_PAUSE).await;
-        how = match launch.start() {
+        ended = match launch.start() {
             Ok(process) => until_exit(process).await,
-            Err(error) => error.to_string(),
+            Err(error) => Some(error.to_string()),
         };
     }
 }

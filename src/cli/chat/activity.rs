@@ -166,7 +166,9 @@ impl Activity {
             }
             Some(Kind::ToolDispatched(dispatched)) => {
                 let call = self.calls.get_mut(&dispatched.call).filter(|call| !UNSHOWN_TOOLS.contains(&&*call.tool));
-                call.into_iter().for_each(|call| call.name_once(screen));
+                if let Some(call) = call {
+                    call.name_once(screen);
+                }
             }
             Some(Kind::ToolResult(result)) => {
                 if let Some(call) = self.calls.remove(&result.call) {

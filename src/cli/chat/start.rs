@@ -1,6 +1,7 @@
 //! Opening a chat: its config, its data folder, and the conversation that it goes on with.
 
-use std::path::{Path, PathBuf};
+use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
 
@@ -26,7 +27,7 @@ const ID_PREFIX: &str = "chat-";
 const MESSAGES_RECALLED: i32 = 6;
 
 pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> {
-    if !can_ask() || !std::io::IsTerminal::is_terminal(&std::io::stdout()) {
+    if !can_ask() || !std::io::stdout().is_terminal() {
         return Err(bad_usage("`tenter chat` needs a terminal; in a script, use `tenter run` with --conversation"));
     }
     start_logging("error,opentelemetry=off,rmcp=off", LogFormat::Text);
@@ -100,8 +101,11 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
     exporter.finish().await;
     let farewell =
         chat.has_runs.then(|| format!("To go on, run the same command with --resume={}", chat.next.conversation_id));
+    // The editor gives the terminal back when it is dropped.
     drop(chat);
-    farewell.into_iter().try_for_each(say)?;
+    if let Some(farewell) = farewell {
+        say(farewell)?;
+    }
     talked.map(|()| Exit::Ok)
 }
 
@@ -192,7 +196,7 @@ async fn find_earlier(client: &mut Client, server: &Server, id: &str) -> anyhow:
 
 impl Chat {
     fn greet(&mut self, server: &Server, folders: &[PathBuf], is_unconfined: bool) {
-        let names: Vec<_> = folders.iter().map(|folder| Path::display(folder).to_string()).collect();
+        let names: Vec<_> = folders.iter().map(|folder| folder.display().to_string()).collect();
         self.screen.say(Tone::Heading, "", &format!("Tenter, in {}", names.join(", ")));
         let promise = match is_unconfined {
             true => "There is no sandbox, so a command has all your rights.",

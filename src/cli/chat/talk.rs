@@ -26,14 +26,17 @@ impl Chat {
             self.screen.gap();
             self.screen.flush();
             let unsent = std::mem::take(&mut self.unsent).join("\n");
-            let done = match if unsent.is_empty() { Some(self.editor.next().await) } else { None } {
-                None => self.send(unsent).await,
-                Some(Input::End) => break,
-                Some(Input::Interrupt) => {
-                    self.screen.say(Tone::Quiet, INDENT, "Nothing is running. Ctrl-D ends the chat.");
-                    Ok(())
+            let done = if unsent.is_empty() {
+                match self.editor.next().await {
+                    Input::End => break,
+                    Input::Interrupt => {
+                        self.screen.say(Tone::Quiet, INDENT, "Nothing is running. Ctrl-D ends the chat.");
+                        Ok(())
+                    }
+                    Input::Line { text, begun } => self.obey(text.trim(), begun).await,
                 }
-                Some(Input::Line { text, begun }) => self.obey(text.trim(), begun).await,
+            } else {
+                self.send(unsent).await
             };
             if let Err(error) = done {
                 let message = error
@@ -73,7 +76,9 @@ impl Chat {
                 HELP.iter().for_each(|(key, does)| self.screen.say(Tone::Plain, &format!("{INDENT}{key:11}"), does))
             }
             Some("later") if as_answer.is_some() => {
-                self.unmerged.iter_mut().for_each(|unmerged| unmerged.asked = None);
+                if let Some(unmerged) = &mut self.unmerged {
+                    unmerged.asked = None;
+                }
                 self.screen.say(Tone::Quiet, INDENT, "Kept. Your next message goes on from it, and /merge merges it.");
             }
             Some(other) => anyhow::bail!("there is no command /{other}; /help lists them"),

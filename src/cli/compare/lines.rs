@@ -20,7 +20,8 @@ pub fn changed_lines(before: &str, after: &str) -> Vec<String> {
     let changes = capture_diff_slices_deadline(Algorithm::Myers, &before, &after, Some(Instant::now() + PATIENCE));
     let mut lines = Vec::new();
     for change in changes.iter().filter(|change| change.tag() != DiffTag::Equal) {
-        let (gone, new) = (&before[change.old_range()], &after[change.new_range()]);
+        let gone = &before[change.old_range()];
+        let new = &after[change.new_range()];
         for (mark, own, others) in [('-', gone, new), ('+', new, gone)] {
             let shown = own.iter().enumerate().map(|(i, line)| from_difference(line, others.get(i).unwrap_or(&"")));
             lines.extend(shown.take(LINES_SHOWN / 2).map(|line| format!("{mark} {line}")));

@@ -59,7 +59,7 @@ pub async fn compare(tenter: Tenter, Compare { before, after, json, source }: Co
 
 async fn totals(client: &mut Client, log: &RunLog) -> anyhow::Result<Totals> {
     let run = run_summary(client, log.run_id()).await?;
-    let (whole, paid) = (log.full_price(), log.paid());
+    let whole = log.full_price();
     Ok(Totals {
         run_id: run.run_id,
         state: log.tree.nodes[0].state(),
@@ -69,7 +69,7 @@ async fn totals(client: &mut Client, log: &RunLog) -> anyhow::Result<Totals> {
         tool_calls: log.tool_calls.len(),
         tokens: whole.tokens(),
         cost_usd: whole.cost_usd(),
-        paid_usd: paid.cost_usd(),
+        paid_usd: log.paid().cost_usd(),
     })
 }
 

@@ -53,7 +53,10 @@ pub async fn add_case(client: &mut Client, run_id: &str, path: &Path, name: Opti
         ..Case::default()
     };
     match messages.pop_if(|_| !is_conversation) {
-        Some(Message { terms, stubs }) => (case.message, case.setting.stubs) = (terms, stubs),
+        Some(Message { terms, stubs }) => {
+            case.message = terms;
+            case.setting.stubs = stubs;
+        }
         None => case.conversation = messages,
     }
 

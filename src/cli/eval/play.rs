@@ -145,7 +145,8 @@ impl Player<'_> {
     async fn run(&mut self, name: &str, request: SpawnRequest, stand_ins: StandIns<'_>) -> anyhow::Result<Finished> {
         let recorded = self.earlier.and_then(|runs| runs.get(name));
         let mut finished = self.runner.run(request, StandIns { recorded, ..stand_ins }).await?;
-        let (log, played) = (&finished.log, &mut self.played);
+        let log = &finished.log;
+        let played = &mut self.played;
         played.paid = played.paid.plus(log.paid());
         played.reused_calls += log.reused_calls();
         played.is_incomplete |= log.outage().is_some();

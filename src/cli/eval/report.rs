@@ -141,7 +141,8 @@ pub fn write_junit(out: impl Write, suite: &str, results: &[CaseResult], duratio
 }
 
 fn write_case(xml: &mut Writer<impl Write>, suite: &str, result: &CaseResult) -> io::Result<()> {
-    let (name, time) = (harmless(&result.name), format!("{:.3}", result.seconds));
+    let name = harmless(&result.name);
+    let time = format!("{:.3}", result.seconds);
     let case =
         xml.create_element("testcase").with_attributes([("name", &*name), ("classname", suite), ("time", &time)]);
     case.write_inner_content(|xml| {

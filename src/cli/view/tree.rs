@@ -5,7 +5,8 @@ use std::time::SystemTime;
 
 use indexmap::IndexMap;
 
-use crate::proto::{CommandOutput, Delta, Event, Forked, Kind, Outcome, StepEnded, ThreadResult, ThreadState, Usage};
+use crate::proto::{CommandOutput, Delta, Event, Forked, Kind, StepEnded, ThreadResult, ThreadState, Usage};
+use crate::util::text::clip;
 
 const LATEST_BYTES: usize = 400;
 
@@ -74,12 +75,18 @@ fn parent_of(path: &str) -> Option<&str> {
 }
 
 impl Tree {
-    pub fn top_id(&self) -> Option<String> {
-        self.nodes.first().map(|(_, top)| top.id.clone())
+    /// The thread that the stream was asked for. It is the root unless a subtree is watched.
+    pub fn top(&self) -> Option<&Node> {
+        self.nodes.first().map(|(_, top)| top)
     }
 
-    pub fn outcome(&self) -> Option<Outcome> {
-        Some(self.nodes.first()?.1.result.as_ref()?.outcome())
+    pub fn top_id(&self) -> Option<String> {
+        self.top().map(|top| top.id.clone())
+    }
+
+    /// `None` until the top thread has ended.
+    pub fn top_result(&self) -> Option<&ThreadResult> {
+        self.top()?.result.as_ref()
     }
 
     /// Whether `event` is a fork's copy of one of its source's. Such an approval or question does not wait.
@@ -96,7 +103,8 @@ impl Tree {
     }
 
     pub fn apply(&mut self, event: &Event) {
-        let (path, Some(kind)) = (event.path.as_str(), &event.kind) else { return };
+        let Some(kind) = &event.kind else { return };
+        let path = event.path.as_str();
         if let Kind::Forked(forked) = kind {
             self.skip_pause(forked, event.at());
             self.copied_usage = forked.usage.unwrap_or_default();
@@ -108,11 +116,7 @@ impl Tree {
             let node = Node {
                 id: event.thread_id.clone(),
                 kind: spawned.kind.clone(),
-                goal: spawned
-                    .assignment
-                    .as_ref()
-                    .map(|given| crate::util::text::clip(&given.goal, 500))
-                    .unwrap_or_default(),
+                goal: spawned.assignment.as_ref().map(|given| clip(&given.goal, 500)).unwrap_or_default(),
                 started: None,
                 ended: None,
                 result: None,
@@ -132,7 +136,10 @@ impl Tree {
                 node.open_calls += 1;
                 node.latest = format!("asking {}{}", call.model, if call.compaction { " for a summary" } else { "" });
             }
-            Kind::LlmResult(_) => (node.open_calls, node.latest) = (node.open_calls.saturating_sub(1), String::new()),
+            Kind::LlmResult(_) => {
+                node.open_calls = node.open_calls.saturating_sub(1);
+                node.latest.clear();
+            }
             Kind::ToolCall(call) => node.latest = format!("calling {}", super::calls::brief(call)),
             Kind::ApprovalRequested(asked) => {
                 node.latest = format!("{} needs approval: tenter show {}", asked.tool, event.run_id)
@@ -147,7 +154,10 @@ impl Tree {
             }
             Kind::StepStarted(step) => node.latest = format!("step {}", step.id),
             Kind::StepEnded(step) => node.steps.push(StepEnded::clone(step)),
-            Kind::Ended(ended) => (node.ended, node.result) = (Some(event.at()), ended.result.as_deref().cloned()),
+            Kind::Ended(ended) => {
+                node.ended = Some(event.at());
+                node.result = ended.result.as_deref().cloned();
+            }
             _ => {}
         }
         match (kind, parent_of(path).and_then(|parent| self.nodes.get_mut(parent))) {
@@ -157,10 +167,9 @@ impl Tree {
                 self.answered_calls += usize::from(result.error.is_none() && !result.reused);
                 self.reused_calls += usize::from(result.reused);
                 for path in std::iter::successors(Some(path), |path| parent_of(path)) {
-                    self.nodes
-                        .get_mut(path)
-                        .into_iter()
-                        .for_each(|node| node.tokens += result.input_tokens + result.output_tokens);
+                    if let Some(node) = self.nodes.get_mut(path) {
+                        node.tokens += result.input_tokens + result.output_tokens;
+                    }
                 }
             }
             _ => {}
