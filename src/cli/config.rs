@@ -6,7 +6,7 @@ use super::args::{Config, Extras, Frontmatter, Lint};
 use super::exit::{Exit, bad_usage};
 use super::terminal::{aligned, fitted, say, table, tell};
 use crate::data::shape::schema_of;
-use crate::fabric::{Definition, Header, ParsedConfig, Profile, SkillKind, Strategy};
+use crate::fabric::{Definition, Header, ParsedConfig, Profile, ProfileSource, SkillKind, Strategy};
 use crate::server::Tenter;
 
 /// Adds the `--skills` folders to `tenter`, and starts the `--worker` commands.
@@ -76,10 +76,10 @@ pub async fn agents(tenter: Tenter, config: &Config) -> anyhow::Result<Exit> {
         return Ok(Exit::NotOk);
     }
     let mut printer = TreePrinter { definition: &definition, rows: Vec::new(), seen: HashSet::new() };
-    let unlisted = Definition { root: None, ..definition.clone() };
-    let has_flat =
-        definition.profiles.values().any(|profile| profile.origin == crate::fabric::ProfileSource::ClaudeCode);
-    for root in definition.roots().into_iter().chain(unlisted.roots()).chain(has_flat.then_some("default")) {
+    // After the root come the agents that no other lists, and `default` if it has Claude Code's agents below it.
+    let without_root = Definition { root: None, ..definition.clone() };
+    let has_claude_code = definition.profiles.values().any(|profile| profile.origin == ProfileSource::ClaudeCode);
+    for root in definition.roots().into_iter().chain(without_root.roots()).chain(has_claude_code.then_some("default")) {
         if !printer.seen.contains(root) {
             printer.add(root, "", "");
         }

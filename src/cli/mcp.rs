@@ -76,7 +76,7 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
     outcome.map(|()| Exit::Ok)
 }
 
-/// The port has no tokens.
+/// Refuses any address beyond loopback, since this port asks for no token.
 async fn on_loopback(address: &str) -> anyhow::Result<TcpListener> {
     let unusable = |why: &dyn std::fmt::Display| bad_usage(format!("cannot listen on {address}: {why}"));
     let mut addresses = tokio::net::lookup_host(address).await.map_err(|error| unusable(&error))?;

@@ -18,7 +18,7 @@ pub struct RunLog {
     pub root: Spawned,
     /// In the order in which they began, without those that were dropped and made again.
     pub model_calls: Vec<ModelCall>,
-    /// Those that models asked for, and so not the host's checks.
+    /// The calls that models asked for. The checks that verify a thread's work are left out.
     pub tool_calls: Vec<ToolCall>,
     /// What people answered, in the order of their answers.
     pub answers: Vec<String>,
@@ -173,7 +173,7 @@ impl RunLog {
         errors.find(|(_, error)| error.category == Category::Dependency.word() && !is_lasting(error))
     }
 
-    /// What the answers that a model gave in this run took. A fork's copied calls are among them.
+    /// The usage of the answers that came from a model, and not from a recording. A fork's copied calls are among them.
     pub fn paid(&self) -> Usage {
         let results = self.model_calls.iter().filter_map(|call| call.result.as_ref());
         let results = results.filter(|result| !result.reused && (result.error.is_none() || result.input_tokens > 0));
@@ -185,7 +185,7 @@ impl RunLog {
         self.full_price().llm_calls - self.paid().llm_calls
     }
 
-    /// The same order each time, though threads that work at once take turns by chance.
+    /// The calls sorted by thread, so that the order does not depend on how concurrent threads were scheduled.
     pub fn tool_calls_by_thread(&self) -> Vec<&ToolCall> {
         let mut calls: Vec<_> = self.tool_calls.iter().collect();
         calls.sort_by_key(|call| &call.path);

@@ -21,6 +21,7 @@ pub struct Call {
     pub arguments: Json,
     /// The thread's name and a colon, or nothing for the root.
     pub by: String,
+    /// Whether its title is on the screen.
     is_named: bool,
     /// Its approval has shown all that it does.
     pub was_shown_whole: bool,
@@ -29,11 +30,11 @@ pub struct Call {
 
 /// The answer that is being written for the user.
 #[derive(Default)]
-struct Speech {
+struct StreamedAnswer {
     call: u64,
     attempt: u32,
-    heard: String,
-    /// How much of `heard` is on the screen.
+    received: String,
+    /// How much of `received` is on the screen.
     shown: usize,
 }
 
@@ -42,13 +43,13 @@ pub struct Activity {
     pub folder: Option<PathBuf>,
     /// The tool calls that have no result yet, by `seq`.
     pub calls: HashMap<u64, Call>,
-    speech: Speech,
-    /// Whether the last model call that spoke to the user said anything.
-    pub has_spoken: bool,
+    answer: StreamedAnswer,
+    /// Whether the last model call that wrote for the user had any text.
+    pub has_shown_answer: bool,
 }
 
 /// The name of the thread at `path`, to go before what it does.
-pub fn by(path: &str) -> String {
+pub fn thread_prefix(path: &str) -> String {
     path.split_once('/').map(|(_, below)| format!("{}: ", below.trim_start_matches('@'))).unwrap_or_default()
 }
 
@@ -58,17 +59,12 @@ impl Call {
     }
 
     fn title(&self) -> String {
-        let place = Some(self.text("path"))
-            .filter(|path| !path.is_empty())
-            .map(|path| format!(" in {path}"))
-            .unwrap_or_default();
+        let path = self.text("path");
+        let place = if path.is_empty() { String::new() } else { format!(" in {path}") };
         let title = match self.tool.as_str() {
             "shell" if self.arguments["job"].as_u64() > Some(0) => {
-                format!(
-                    "{} job {}",
-                    if self.arguments["stop"] == true { "Stop" } else { "Look at" },
-                    self.arguments["job"]
-                )
+                let verb = if self.arguments["stop"] == true { "Stop" } else { "Look at" };
+                format!("{verb} job {}", self.arguments["job"])
             }
             "shell" if self.arguments["background"] == true => {
                 format!("$ {} (in the background)", self.text("command"))
@@ -78,13 +74,12 @@ impl Call {
                 format!("Check without the change: {}", self.text("command"))
             }
             "check" => format!("Check: {}", self.text("command")),
-            "read_file" => format!("Read {}", self.text("path")),
-            "write_file" => format!("Write {}", self.text("path")),
-            "edit_file" => format!("Edit {}", self.text("path")),
+            "read_file" => format!("Read {path}"),
+            "write_file" => format!("Write {path}"),
+            "edit_file" => format!("Edit {path}"),
             "grep" => format!("Search for {}{place}", self.text("pattern")),
-            "list_files" => {
-                format!("List {}{place}", Some(self.text("pattern")).filter(|glob| !glob.is_empty()).unwrap_or("files"))
-            }
+            "list_files" if self.text("pattern").is_empty() => format!("List files{place}"),
+            "list_files" => format!("List {}{place}", self.text("pattern")),
             "load_skill" => format!("Load the skill {} {}", self.text("name"), self.text("file")),
             other => format!("{other} {}", self.arguments),
         };
@@ -100,32 +95,32 @@ impl Call {
 
 impl Activity {
     pub fn new(folder: Option<PathBuf>) -> Self {
-        Self { folder, calls: HashMap::new(), speech: Speech::default(), has_spoken: false }
+        Self { folder, calls: HashMap::new(), answer: StreamedAnswer::default(), has_shown_answer: false }
     }
 
-    pub fn hear(&mut self, screen: &mut Screen, delta: &Delta) {
-        let speech = &mut self.speech;
-        if delta.call != speech.call {
+    pub fn add_text(&mut self, screen: &mut Screen, delta: &Delta) {
+        let answer = &mut self.answer;
+        if delta.call != answer.call {
             return;
         }
-        if delta.attempt > speech.attempt {
-            *speech = Speech { call: delta.call, attempt: delta.attempt, ..Speech::default() };
+        if delta.attempt > answer.attempt {
+            *answer = StreamedAnswer { call: delta.call, attempt: delta.attempt, ..StreamedAnswer::default() };
         }
         // After a gap, the rest comes with the call's result.
-        if delta.offset == speech.heard.len() as u64 {
-            speech.heard += &delta.text;
-            speech.show(screen, false);
+        if delta.offset == answer.received.len() as u64 {
+            answer.received += &delta.text;
+            answer.show(screen, false);
         }
     }
 
-    pub fn print(&mut self, screen: &mut Screen, output: &CommandOutput) {
+    pub fn add_output(&mut self, screen: &mut Screen, output: &CommandOutput) {
         if let Some(call) = self.calls.get_mut(&output.call) {
             call.output.add(screen, output);
         }
     }
 
     pub async fn see(&mut self, client: &mut Client, screen: &mut Screen, event: &Event) -> anyhow::Result<()> {
-        let by = by(&event.path);
+        let by = thread_prefix(&event.path);
         let mut remark = |tone, text: String| screen.row(tone, &format!("• {by}{}", one_line(&text)));
         match &event.kind {
             Some(Kind::Spawned(child)) if child.handoff => remark(Tone::Heading, "takes over".to_owned()),
@@ -145,17 +140,17 @@ impl Activity {
                 remark(Tone::Quiet, format!("Falling back to {}{}: {}", to.model, to.backend, to.reason))
             }
             Some(Kind::LlmCall(call)) if call.user_facing => {
-                self.speech = Speech { call: event.seq, ..Speech::default() }
+                self.answer = StreamedAnswer { call: event.seq, ..StreamedAnswer::default() }
             }
-            Some(Kind::LlmResult(result)) if result.call == self.speech.call => {
+            Some(Kind::LlmResult(result)) if result.call == self.answer.call => {
                 let whole = text_of(client, result.text.as_ref()).await?;
-                let mut speech = std::mem::take(&mut self.speech);
-                if !whole.starts_with(&speech.heard[..speech.shown]) {
-                    speech.shown = 0;
+                let mut answer = std::mem::take(&mut self.answer);
+                if !whole.starts_with(&answer.received[..answer.shown]) {
+                    answer.shown = 0;
                 }
-                self.has_spoken = !whole.trim().is_empty();
-                speech.heard = whole;
-                speech.show(screen, true);
+                self.has_shown_answer = !whole.trim().is_empty();
+                answer.received = whole;
+                answer.show(screen, true);
             }
             Some(Kind::ToolCall(call)) => {
                 let arguments = arguments_of(client, call).await?;
@@ -218,21 +213,21 @@ impl Activity {
 /// The reason in the result of a call that failed. Arguments that do not fit are explained in JSON.
 fn why_in(result: &str, is_command: bool) -> String {
     let Ok(failure @ Json::Object(_)) = result.parse() else {
-        return if is_command { result.lines().next_back() } else { result.lines().next() }
-            .unwrap_or_default()
-            .to_owned();
+        let line = if is_command { result.lines().next_back() } else { result.lines().next() };
+        return line.unwrap_or_default().to_owned();
     };
     let details =
         failure["details"].as_array().into_iter().flatten().flat_map(|detail| [&detail["loc"], &detail["msg"]]);
     [&failure["message"]].into_iter().chain(details).filter_map(Json::as_str).collect::<Vec<_>>().join(": ")
 }
 
-impl Speech {
+impl StreamedAnswer {
     /// Shows each row that no later text can change, or all of them.
     fn show(&mut self, screen: &mut Screen, is_whole: bool) {
         let is_first = self.shown == 0;
-        let rest = &self.heard[self.shown..];
+        let rest = &self.received[self.shown..];
         let mut end = if is_whole { rest.len() } else { rest.rfind('\n').map_or(0, |last| last + 1) };
+        // Of an unfinished line that wraps, all rows but the last are settled.
         if !is_whole && let [_, .., last] = &screen.rows(INDENT, &rest[end..])[..] {
             end = rest.trim_end().strip_suffix(last.trim()).map_or(end, str::len);
         }

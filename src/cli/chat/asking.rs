@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use super::activity::{Activity, Call, by};
+use super::activity::{Activity, Call, thread_prefix};
 use super::always::Always;
 use super::diff;
 use super::screen::{INDENT, Screen, Tone};
@@ -13,7 +13,7 @@ use crate::cli::questions::{answer_meant, answer_request};
 use crate::proto::{ApprovalRequested, Event, Kind, QuestionAsked};
 use crate::util::text::{count_padding, escape_hidden, first_bytes};
 
-/// The most that Approve takes.
+/// The longest reason that Approve takes.
 const REASON_BYTES: usize = 1024;
 
 enum Waiting {
@@ -53,7 +53,9 @@ impl Asking {
         let settled = match &event.kind {
             Some(Kind::ApprovalRequested(asked)) => return self.waiting.push_back(Waiting::Approval(asked.clone())),
             Some(Kind::QuestionAsked(asked)) => {
-                return self.waiting.push_back(Waiting::Question(by(&event.path), QuestionAsked::clone(asked)));
+                return self
+                    .waiting
+                    .push_back(Waiting::Question(thread_prefix(&event.path), QuestionAsked::clone(asked)));
             }
             Some(Kind::ApprovalSettled(settled)) => &settled.approval_id,
             Some(Kind::QuestionAnswered(answered)) => &answered.question_id,
@@ -159,10 +161,12 @@ fn show_question(screen: &mut Screen, by: &str, asked: &QuestionAsked) {
 fn show_approval(screen: &mut Screen, call: &mut Call, folder: Option<&std::path::Path>) {
     let Call { tool, arguments, by, .. } = &*call;
     screen.gap();
+    // The arguments that the question does not show, which are printed below it.
     let mut rest = arguments.clone();
     let mut take = |name: &str| rest.as_object_mut().and_then(|fields| fields.shift_remove(name));
     if let Some(lines) = diff::of_call(tool, arguments, folder) {
-        let path = ["old", "new", "content", "path"].map(take)[3].clone().unwrap_or_default();
+        let [.., path] = ["old", "new", "content", "path"].map(take);
+        let path = path.unwrap_or_default();
         let what = if tool == "edit_file" { "Make this edit to" } else { "Write" };
         screen.say(Tone::Asking, "? ", &format!("{by}{what} {}?", visible(&path.to_string())));
         if tool == "write_file" && lines.iter().any(|line| !line.starts_with('+')) {

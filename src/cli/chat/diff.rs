@@ -58,9 +58,9 @@ pub fn of_patch(patch: &str) -> Vec<String> {
     lines
 }
 
-/// Shows at most `most` of the lines from [`of_call`] or [`of_patch`]. `rest` says how to see those that are left.
-pub fn show(screen: &mut Screen, lead: &str, lines: &[String], most: usize, rest: &str) {
-    for line in lines.iter().take(most) {
+/// Shows at most `max` of the lines from [`of_call`] or [`of_patch`]. `rest` says how to see those that are left.
+pub fn show(screen: &mut Screen, lead: &str, lines: &[String], max: usize, rest: &str) {
+    for line in lines.iter().take(max) {
         let (tone, text) = match line.as_bytes().first() {
             Some(b'#') => (Tone::Heading, &line[1..]),
             Some(b'+') => (Tone::Good, &line[..]),
@@ -70,7 +70,7 @@ pub fn show(screen: &mut Screen, lead: &str, lines: &[String], most: usize, rest
         };
         screen.code(tone, lead, &escape_hidden(&text.replace('\t', "    ")));
     }
-    if let left @ 1.. = lines.len().saturating_sub(most) {
+    if let left @ 1.. = lines.len().saturating_sub(max) {
         screen.row(Tone::Quiet, &format!("{lead}… {}{rest}", counted(left, "more line")));
     }
 }

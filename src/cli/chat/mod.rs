@@ -5,12 +5,12 @@ mod always;
 mod asking;
 mod changes;
 mod command_output;
+mod current_run;
 mod diff;
 mod editor;
 mod screen;
 mod start;
 mod state;
 mod talk;
-mod turn;
 
 pub use self::start::chat;

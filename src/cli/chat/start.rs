@@ -67,7 +67,7 @@ pub async fn chat(tenter: Tenter, mut args: args::Chat) -> anyhow::Result<Exit> 
         None => None,
     };
     if let Some(earlier) = &earlier {
-        keep_terms(&mut client, &earlier.last_run_id, &args, &mut next).await?;
+        keep_checks_and_approvals(&mut client, &earlier.last_run_id, &args, &mut next).await?;
     }
     next.conversation_id = earlier.as_ref().map_or_else(new_id, |earlier| earlier.conversation_id.clone());
 
@@ -137,7 +137,7 @@ fn first_request(args: &args::Chat, roots: Vec<String>) -> SpawnRequest {
 }
 
 /// A resumed chat keeps its checks and its approvals, unless the flags name others.
-async fn keep_terms(
+async fn keep_checks_and_approvals(
     client: &mut Client,
     run_id: &str,
     args: &args::Chat,
@@ -157,7 +157,7 @@ async fn keep_terms(
     Ok(())
 }
 
-/// It lies outside the workspace, so that a chat leaves nothing there.
+/// The default data folder lies outside the workspace, so that a chat leaves nothing there.
 fn usual_data_folder(workspaces: &[PathBuf]) -> anyhow::Result<PathBuf> {
     let named = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
     let state = named.or_else(|| Some(std::env::home_dir()?.join(".local/state")));

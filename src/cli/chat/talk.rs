@@ -33,7 +33,7 @@ impl Chat {
                         self.screen.say(Tone::Quiet, INDENT, "Nothing is running. Ctrl-D ends the chat.");
                         Ok(())
                     }
-                    Input::Line { text, begun } => self.obey(text.trim(), begun).await,
+                    Input::Line { text, begun } => self.take_line(text.trim(), begun).await,
                 }
             } else {
                 self.send(unsent).await
@@ -48,7 +48,7 @@ impl Chat {
         Ok(())
     }
 
-    async fn obey(&mut self, line: &str, begun: Instant) -> anyhow::Result<()> {
+    async fn take_line(&mut self, line: &str, begun: Instant) -> anyhow::Result<()> {
         self.screen.follow_typing();
         let asked = self.unmerged.as_ref().and_then(|unmerged| unmerged.asked);
         let word = line.to_lowercase();

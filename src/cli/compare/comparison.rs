@@ -113,11 +113,13 @@ fn listed_calls(log: &RunLog) -> String {
 /// Each call, with its path and its place among the calls of its thread.
 fn placed(log: &RunLog) -> Vec<((&str, usize), &ModelCall)> {
     let mut counts = HashMap::<&str, usize>::new();
-    let place = |call| {
-        let call: &ModelCall = call;
-        ((&*call.path, *counts.entry(&call.path).and_modify(|count| *count += 1).or_default()), call)
-    };
-    log.model_calls.iter().map(place).collect()
+    let mut calls = Vec::new();
+    for call in &log.model_calls {
+        let count = counts.entry(call.path.as_str()).or_default();
+        calls.push(((call.path.as_str(), *count), call));
+        *count += 1;
+    }
+    calls
 }
 
 async fn first_different_request(

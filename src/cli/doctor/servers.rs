@@ -9,7 +9,7 @@ use crate::tools::McpServers;
 use crate::util::text::{counted, suggest};
 
 /// OpenAI refuses a request with more.
-const MOST_TOOLS: usize = 128;
+const MAX_TOOLS: usize = 128;
 
 pub async fn examine(name: &str, server: &McpServer, servers: &McpServers, config: &ParsedConfig) -> Section {
     let title = format!("MCP server {name}");
@@ -32,9 +32,9 @@ pub async fn examine(name: &str, server: &McpServer, servers: &McpServers, confi
             findings.push(Finding::Fails { what: format!("agent `{agent}`: {absence}"), advice });
         }
     }
-    if tools.len() > MOST_TOOLS {
+    if tools.len() > MAX_TOOLS {
         findings.push(Finding::Remark(format!(
-            "some model APIs take at most {MOST_TOOLS} tools; name those that an agent needs under its `use`"
+            "some model APIs take at most {MAX_TOOLS} tools; name those that an agent needs under its `use`"
         )));
     }
     let trusted = || server.trust.read_only.iter().chain(&server.trust.harmless);

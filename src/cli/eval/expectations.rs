@@ -1,4 +1,4 @@
-//! Whether runs did what a case expects. A rubric is the judge's.
+//! Whether runs did what a case expects. A rubric is checked by a model, in `play.rs`.
 
 use regex::Regex;
 use serde_json::Value as Json;
@@ -23,7 +23,8 @@ pub fn outcome_failure(wanted: Ending, log: &RunLog) -> Option<String> {
     (got != wanted.word()).then(|| format!("the outcome is {got}, and not {}{causes}", wanted.word()))
 }
 
-/// All but the outcome. `output` is that of the last of `logs`, and the rest is about them all.
+/// How the runs miss `expect`, apart from its outcome and rubric.
+/// `output` is that of the last of `logs`, and the rest is about them all.
 pub fn failures(expect: &Expect, logs: &[&RunLog], output: &str) -> Vec<String> {
     let calls: Vec<&ToolCall> = logs.iter().flat_map(|log| &log.tool_calls).collect();
     let usage = logs.iter().map(|log| log.full_price()).fold(Usage::default(), Usage::plus);
@@ -126,7 +127,7 @@ fn call_failures(expect: &ExpectedCalls, calls: &[&ToolCall]) -> Vec<String> {
 }
 
 /// Finds the pattern `i` a call of its own. It may move an earlier pattern to another call that fits it, so that the order
-/// of the patterns does not matter.
+/// of the patterns does not matter. This is the search for an augmenting path in bipartite matching.
 fn give_own_call(
     i: usize,
     patterns: &[CallPattern],

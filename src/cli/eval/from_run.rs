@@ -44,7 +44,7 @@ pub async fn add_case(client: &mut Client, run_id: &str, path: &Path, name: Opti
     }
     let approved = logs.iter().flat_map(|log| &log.tool_calls).filter(|call| call.decision == Some(Decision::Allow));
     let approve: indexmap::IndexSet<_> =
-        approved.filter(|call| !is_outside(call)).map(|call| call.tool.clone()).collect();
+        approved.filter(|call| !needs_stub(call)).map(|call| call.tool.clone()).collect();
     let Spawned { profile, variables, labels, .. } = last.root.clone();
     let approve = Some(Vec::from_iter(approve)).filter(|tools| !tools.is_empty());
     let mut case = Case {
@@ -136,7 +136,8 @@ fn left_out(log: &RunLog) -> Vec<&'static str> {
     parts.into_iter().filter(|(is_left_out, _)| *is_left_out).map(|(_, what)| what).collect()
 }
 
-fn is_outside(call: &ToolCall) -> bool {
+/// Whether the call went to an MCP server or a worker, so that the case needs a stub for it.
+fn needs_stub(call: &ToolCall) -> bool {
     let is_own = BUILT_IN_TOOLS.iter().chain(&LOOP_TOOLS).chain([&ASK_USER]).any(|own| *own == call.tool);
     !is_own
         && (call.was_dispatched || call.decision.is_some() || call.result.as_ref().is_some_and(|result| result.reused))
@@ -172,7 +173,7 @@ async fn message_of(
         terms.inputs.insert(name.clone(), input);
     }
     let mut stubs = Vec::new();
-    let calls: Vec<&ToolCall> = log.tool_calls.iter().filter(|call| is_outside(call)).collect();
+    let calls: Vec<&ToolCall> = log.tool_calls.iter().filter(|call| needs_stub(call)).collect();
     for call in &calls {
         let Some(result) = &call.result else { continue };
         let text = Some(text_of(client, result.output.as_ref()).await?);

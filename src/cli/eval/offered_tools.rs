@@ -11,14 +11,19 @@ use crate::run::fits;
 use crate::util::text::suggest;
 
 #[derive(Default)]
-pub struct Slips {
+pub struct Mistakes {
     /// Arguments that no such tool has. Under `never`, one would pass for ever.
     pub failures: Vec<String>,
     /// MCP tools that no agent was offered. Policy may have meant that.
     pub notes: Vec<String>,
 }
 
-pub async fn find_slips(client: &mut Client, case: &Case, stubs: &[Stub], runs: &[Finished]) -> anyhow::Result<Slips> {
+pub async fn find_mistakes(
+    client: &mut Client,
+    case: &Case,
+    stubs: &[Stub],
+    runs: &[Finished],
+) -> anyhow::Result<Mistakes> {
     let stubs = stubs.iter().chain(case.conversation.iter().flat_map(|message| &message.stubs));
     let expects = case.conversation.iter().map(|message| &message.terms.expect).chain([&case.message.expect]);
     let patterns = expects.flat_map(|expect| expect.tool_calls.lists()).flat_map(|(_, patterns)| patterns);
@@ -27,16 +32,16 @@ pub async fn find_slips(client: &mut Client, case: &Case, stubs: &[Stub], runs: 
         .chain(stubs.map(|stub| (&stub.tool, &stub.arguments)))
         .filter(|(tool, arguments)| tool.starts_with("mcp__") || !arguments.is_empty())
         .collect();
-    let mut slips = Slips::default();
+    let mut mistakes = Mistakes::default();
     if named.is_empty() {
-        return Ok(slips);
+        return Ok(mistakes);
     }
     let offered = offered_in(client, runs).await?;
     for (tool, arguments) in named {
         let schemas: Vec<&Json> =
             offered.iter().filter(|(name, _)| fits(tool, name)).map(|(_, schema)| schema).collect();
         if schemas.is_empty() && tool.starts_with("mcp__") {
-            slips.notes.push(format!("no agent was offered `{tool}`; {}", suggest(tool, offered.keys())));
+            mistakes.notes.push(format!("no agent was offered `{tool}`; {}", suggest(tool, offered.keys())));
         }
         // A schema that lists no properties, or that invites others, says nothing of a name.
         let is_closed = |schema: &&Json| {
@@ -47,13 +52,13 @@ pub async fn find_slips(client: &mut Client, case: &Case, stubs: &[Stub], runs: 
         }
         let known = || schemas.iter().filter_map(|schema| schema["properties"].as_object()).flat_map(Map::keys);
         let unknown = arguments.keys().filter(|name| !known().any(|known| known == *name));
-        slips
+        mistakes
             .failures
             .extend(unknown.map(|name| format!("`{tool}` has no argument `{name}`; {}", suggest(name, known()))));
     }
-    slips.failures.dedup();
-    slips.notes.dedup();
-    Ok(slips)
+    mistakes.failures.dedup();
+    mistakes.notes.dedup();
+    Ok(mistakes)
 }
 
 /// The schema of each tool in the first request of any thread.

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::cases::{Case, Ending, Expect, MessageTerms, Setting, stubs_over};
 use super::expectations::{failures, outcome_failure};
-use super::offered_tools::find_slips;
+use super::offered_tools::find_mistakes;
 use super::recordings::RecordedCase;
 use super::runner::{Finished, Runner, StandIns};
 use super::suite::Suite;
@@ -107,9 +107,9 @@ impl Player<'_> {
             let found = self.check(&case.message.expect, 0, "rubric").await?;
             self.played.failures.extend(found);
         }
-        let slips = find_slips(&mut self.runner.client(), case, &setting.stubs, &self.played.runs).await?;
-        self.played.failures.extend(slips.failures);
-        self.played.notes.extend(slips.notes);
+        let mistakes = find_mistakes(&mut self.runner.client(), case, &setting.stubs, &self.played.runs).await?;
+        self.played.failures.extend(mistakes.failures);
+        self.played.notes.extend(mistakes.notes);
         Ok(())
     }
 
@@ -155,12 +155,12 @@ impl Player<'_> {
     }
 
     /// How the runs from the one numbered `first` on fall short of `expect`.
-    async fn check(&mut self, expect: &Expect, first: usize, judges_name: &str) -> anyhow::Result<Vec<String>> {
+    async fn check(&mut self, expect: &Expect, first: usize, recording_name: &str) -> anyhow::Result<Vec<String>> {
         let runs = &self.played.runs[first..];
         let logs: Vec<&RunLog> = runs.iter().map(|run| &run.log).collect();
         let mut found = failures(expect, &logs, runs.last().map_or("", |last| &last.output));
         if let Some(rubric) = &expect.rubric {
-            found.extend(self.judge(rubric, judges_name).await?);
+            found.extend(self.judge(rubric, recording_name).await?);
         }
         Ok(found)
     }

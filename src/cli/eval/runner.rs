@@ -103,22 +103,23 @@ impl Runner {
             .partition(|call| stand_ins.stubs.iter().any(|stub| stub.tool == call.tool));
         let [missed_stubs, unstubbed] =
             [missed_stubs, unstubbed].map(|calls| calls.iter().map(|call| cut(&call.described(), 400)).collect());
-        let mut recorded = RecordedRun::default();
-        if self.records {
-            let source =
-                self.server.scheduler().read_source(DEFAULT_PRINCIPAL, &RunId::new(&run_id), None, false).await?;
-            // What the case itself says is not recorded, so that a change to it counts. Nor are the stored values that
-            // `read_value` reads, so the calls that made them are made again.
-            let reads_values = log.tool_calls.iter().any(|call| call.tool == "read_value");
-            let keeps = |call: &ToolCall| {
-                let is_large = call.result.as_ref().and_then(|result| result.output.as_ref()?.as_reference()).is_some();
-                !(call.tool == ASK_USER
-                    || stand_ins.stubs.iter().any(|stub| stub.fits(call))
-                    || (reads_values && is_large))
-            };
-            recorded = RecordedRun::of(&mut client, &log, source.derived.recording, keeps).await?;
-        }
+        let recorded =
+            if self.records { self.record(&mut client, &log, stand_ins.stubs).await? } else { RecordedRun::default() };
         Ok(Finished { output: log.output(&mut client).await?, log, spoiled_by, missed_stubs, unstubbed, recorded })
+    }
+
+    /// The run's answers and tool results, for the file of recordings.
+    async fn record(&self, client: &mut Client, log: &RunLog, stubs: &[Stub]) -> anyhow::Result<RecordedRun> {
+        let run_id = RunId::new(log.run_id());
+        let source = self.server.scheduler().read_source(DEFAULT_PRINCIPAL, &run_id, None, false).await?;
+        // What the case itself says is not recorded, so that a change to it counts. Nor are the stored values that
+        // `read_value` reads, so the calls that made them are made again.
+        let reads_values = log.tool_calls.iter().any(|call| call.tool == "read_value");
+        let keeps = |call: &ToolCall| {
+            let is_large = call.result.as_ref().and_then(|result| result.output.as_ref()?.as_reference()).is_some();
+            !(call.tool == ASK_USER || stubs.iter().any(|stub| stub.fits(call)) || (reads_values && is_large))
+        };
+        RecordedRun::of(client, log, source.derived.recording, keeps).await
     }
 
     /// A fallback to rules, or an `outcome: failed`, must not hide that the model was down. A script's failure is meant, and

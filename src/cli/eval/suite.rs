@@ -1,4 +1,4 @@
-//! Reading a file of cases, and checking it against a config, so that a slip is found before a model is paid.
+//! Reading a file of cases, and checking it against a config, so that a mistake is found before a model is paid.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
@@ -202,7 +202,7 @@ impl Checker<'_> {
         }
     }
 
-    /// With no config, that cannot be ruled out.
+    /// Whether a worker offers a tool of this name. With no config, that cannot be ruled out.
     fn is_workers_tool(&self, tool: &String) -> bool {
         self.config.is_none_or(|config| config.definition.workers.values().any(|pool| pool.tools.contains(tool)))
     }

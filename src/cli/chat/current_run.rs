@@ -20,7 +20,7 @@ const KNOWN_TO_USER: [&str; 3] = [
     "the user has taken the last",
 ];
 
-struct Turn {
+struct CurrentRun {
     run_id: String,
     activity: Activity,
     /// The steers that the model has not read, by `seq`.
@@ -34,59 +34,59 @@ impl Chat {
     pub(super) async fn follow(&mut self, mut stream: Streaming<Update>) -> anyhow::Result<()> {
         let began = std::time::Instant::now();
         let activity = Activity::new(self.folder.clone());
-        let mut turn =
-            Turn { run_id: String::new(), activity, steers: HashMap::new(), is_interrupted: false, result: None };
+        let mut run =
+            CurrentRun { run_id: String::new(), activity, steers: HashMap::new(), is_interrupted: false, result: None };
         loop {
             self.screen.flush();
             tokio::select! {
                 update = stream.message() => match update?.map(|update| update.kind) {
                     None => break,
-                    Some(Some(update::Kind::Event(event))) => self.see(&mut turn, &event).await?,
-                    Some(Some(update::Kind::Delta(delta))) => turn.activity.hear(&mut self.screen, &delta),
-                    Some(Some(update::Kind::CommandOutput(output))) => turn.activity.print(&mut self.screen, &output),
+                    Some(Some(update::Kind::Event(event))) => self.see(&mut run, &event).await?,
+                    Some(Some(update::Kind::Delta(delta))) => run.activity.add_text(&mut self.screen, &delta),
+                    Some(Some(update::Kind::CommandOutput(output))) => run.activity.add_output(&mut self.screen, &output),
                     Some(Some(update::Kind::Heartbeat(beat))) if !beat.parked_reason.is_empty() => {
                         anyhow::bail!("the run is parked: {}", beat.parked_reason)
                     }
                     Some(_) => {}
                 },
-                input = self.editor.next(), if !turn.run_id.is_empty() && !self.is_over => self.take(&mut turn, input).await?,
+                input = self.editor.next(), if !run.run_id.is_empty() && !self.is_over => self.take_input(&mut run, input).await?,
             }
-            self.asking.go_on(&mut self.client, &mut self.screen, &mut turn.activity).await?;
+            self.asking.go_on(&mut self.client, &mut self.screen, &mut run.activity).await?;
         }
-        let Some(result) = turn.result.take() else { anyhow::bail!("the run's stream ended early") };
-        self.show_ending(&turn, &result, began.elapsed()).await?;
-        self.offer(&turn.run_id, &result).await
+        let Some(result) = run.result.take() else { anyhow::bail!("the run's stream ended early") };
+        self.show_ending(&run, &result, began.elapsed()).await?;
+        self.offer(&run.run_id, &result).await
     }
 
-    async fn see(&mut self, turn: &mut Turn, event: &Event) -> anyhow::Result<()> {
-        if turn.run_id.is_empty() {
-            turn.run_id.clone_from(&event.run_id);
-            self.settings.save(&self.data_folder, &turn.run_id)?;
+    async fn see(&mut self, run: &mut CurrentRun, event: &Event) -> anyhow::Result<()> {
+        if run.run_id.is_empty() {
+            run.run_id.clone_from(&event.run_id);
+            self.settings.save(&self.data_folder, &run.run_id)?;
         }
-        turn.activity.see(&mut self.client, &mut self.screen, event).await?;
+        run.activity.see(&mut self.client, &mut self.screen, event).await?;
         self.asking.see(&mut self.screen, event);
         match &event.kind {
             Some(Kind::Steered(steer)) if !event.path.contains('/') || self.steers_sent.contains(&steer.message) => {
-                turn.steers.insert(event.seq, steer.message.clone());
+                run.steers.insert(event.seq, steer.message.clone());
             }
             Some(Kind::SteerSettled(settled)) => {
-                match turn.steers.remove(&settled.steer).filter(|_| !settled.delivered()) {
-                    Some(unread) if turn.is_interrupted => {
+                match run.steers.remove(&settled.steer).filter(|_| !settled.delivered()) {
+                    Some(unread) if run.is_interrupted => {
                         self.screen.say(Tone::Quiet, INDENT, &format!("It had not read: {unread}"))
                     }
                     unread => self.unsent.extend(unread),
                 }
             }
-            Some(Kind::Ended(_)) if event.thread_id == event.run_id => turn.result = event.result().cloned(),
+            Some(Kind::Ended(_)) if event.thread_id == event.run_id => run.result = event.result().cloned(),
             _ => {}
         }
         Ok(())
     }
 
-    async fn take(&mut self, turn: &mut Turn, input: Input) -> anyhow::Result<()> {
+    async fn take_input(&mut self, run: &mut CurrentRun, input: Input) -> anyhow::Result<()> {
         let Input::Line { text, begun } = input else {
             self.is_over = matches!(input, Input::End);
-            return self.interrupt(turn).await;
+            return self.interrupt(run).await;
         };
         self.screen.follow_typing();
         let text = text.trim();
@@ -94,31 +94,31 @@ impl Chat {
             _ if text.is_empty() => {}
             Some("quit" | "exit") => {
                 self.is_over = true;
-                self.interrupt(turn).await?;
+                self.interrupt(run).await?;
             }
             Some(_) => {
                 self.screen.say(Tone::Quiet, INDENT, "That must wait until the agent is done. Escape interrupts it.")
             }
             None if self.asking.takes(begun) => {
-                self.asking.answer(&mut self.client, &mut self.screen, &turn.activity, text).await?
+                self.asking.answer(&mut self.client, &mut self.screen, &run.activity, text).await?
             }
-            None => self.steer(turn, text).await,
+            None => self.steer(run, text).await,
         }
         Ok(())
     }
 
-    async fn interrupt(&mut self, turn: &mut Turn) -> anyhow::Result<()> {
-        if !std::mem::replace(&mut turn.is_interrupted, true) {
+    async fn interrupt(&mut self, run: &mut CurrentRun) -> anyhow::Result<()> {
+        if !std::mem::replace(&mut run.is_interrupted, true) {
             self.client
-                .cancel(CancelRequest { thread_id: turn.run_id.clone(), reason: "the user interrupted".into() })
+                .cancel(CancelRequest { thread_id: run.run_id.clone(), reason: "the user interrupted".into() })
                 .await?;
         }
         Ok(())
     }
 
-    async fn steer(&mut self, turn: &Turn, text: &str) {
+    async fn steer(&mut self, run: &CurrentRun, text: &str) {
         let request =
-            SteerRequest { thread_id: turn.run_id.clone(), message: text.to_owned(), ..SteerRequest::default() };
+            SteerRequest { thread_id: run.run_id.clone(), message: text.to_owned(), ..SteerRequest::default() };
         match self.client.steer(request).await {
             Ok(_) => {
                 self.steers_sent.push(text.to_owned());
@@ -132,14 +132,14 @@ impl Chat {
 
     async fn show_ending(
         &mut self,
-        turn: &Turn,
+        run: &CurrentRun,
         result: &ThreadResult,
         took: std::time::Duration,
     ) -> anyhow::Result<()> {
         self.steers_sent.clear();
         self.screen.gap();
         // Only a tool loop's answer has been shown as it was written.
-        if !turn.activity.has_spoken && result.output.is_some() {
+        if !run.activity.has_shown_answer && result.output.is_some() {
             let answer = text_of(&mut self.client, result.output.as_ref()).await?;
             self.screen.say(Tone::Plain, INDENT, answer.trim());
             self.screen.gap();
@@ -148,8 +148,7 @@ impl Chat {
             self.screen.say(Tone::Quiet, "note: ", &one_line(note));
         }
         let usage = result.usage.unwrap_or_default();
-        let cost =
-            Some(usage.cost_micro_usd).filter(|cost| *cost > 0).map(|cost| format!(", ${:.2}", cost as f64 / 1e6));
+        let cost = (usage.cost_micro_usd > 0).then(|| format!(", ${:.2}", usage.cost_usd()));
         let calls = counted(usage.llm_calls as usize, "model call");
         let tokens = counted(usage.tokens() as usize, "token");
         let totals = format!("{:.1} s, {calls}, {tokens}{}", took.as_secs_f64(), cost.unwrap_or_default());
