@@ -12,14 +12,15 @@ use super::follow::{Follower, event_at};
 use super::listing::{ListParams, Listing};
 use super::message::Message;
 use super::task::{self, State};
-use crate::api::{Api, CallHeaders, Code};
+use crate::api::{Api, ApiError, CallHeaders, Code};
 use crate::proto::{self, AnswerRequest, Profile, SteerRequest, update};
 use crate::run_report::{Report, Snapshot, cancel_run, run_that_asks, start_run};
 use crate::runtime::{Held, Rejection};
 use crate::store::nanoseconds_of;
 use crate::util::blocking::if_large;
 
-/// It has room for one task of the largest output, in base64 or with every character escaped.
+/// The most that a page of ListTasks holds. One task fits even with the largest output, in base64 or
+/// with every character escaped.
 const PAGE_BYTES: usize = 32 << 20;
 const NO_PUSH: &str = "this agent sends no push notifications; use SubscribeToTask or GetTask";
 
@@ -29,12 +30,13 @@ pub struct Agent {
     pub headers: CallHeaders,
     pub profile: Profile,
     pub url: String,
-    /// Counts the outputs in its answer.
+    /// Counts the outputs in the answer against `limits.buffer_bytes`.
     pub room: Held,
 }
 
 pub enum Answer {
-    One(Json),
+    /// The `result`, as JSON text. A page of tasks is written only once, when it is measured.
+    One(String),
     Stream(BoxStream<'static, Result<Json, Error>>),
 }
 
@@ -94,7 +96,7 @@ impl Agent {
         })?;
         check_version(version)?;
         let mut params = Some(request["params"].take()).filter(|params| !params.is_null()).unwrap_or(json!({}));
-        // It may be large, and a call can wait for hours.
+        // The request may be large, and a call can wait for hours.
         drop(request);
         drop_nulls(&mut params);
         let result = match &*method {
@@ -109,9 +111,9 @@ impl Agent {
             }
             "GetTask" => {
                 let task = self.task(&read::<TaskParams>(params)?.id).await?;
-                self.written(&task, true).await?
+                self.task_json(&task, true).await?
             }
-            "ListTasks" => self.list(read(params)?).await?,
+            "ListTasks" => return self.list(read(params)?).await.map(Answer::One),
             "CancelTask" => self.cancel(&read::<TaskParams>(params)?.id).await?,
             "GetExtendedAgentCard" if self.api.access.needs_token() => card(&self.api, &self.url, &self.profile),
             "GetExtendedAgentCard" => {
@@ -123,13 +125,13 @@ impl Agent {
             | "DeleteTaskPushNotificationConfig" => return Err(Kind::PushNotificationNotSupported.because(NO_PUSH)),
             _ => return Err(Kind::MethodNotFound.because(format!("A2A {VERSION} has no method {method}"))),
         };
-        Ok(Answer::One(result))
+        Ok(Answer::One(result.to_string()))
     }
 
     async fn task(&self, id: &str) -> Result<Snapshot, Error> {
         let task = Snapshot::read(&self.api, &self.headers, id).await?;
         if task.run.profile != self.profile.name {
-            return Err(crate::api::ApiError::from(Rejection::RunNotFound).into());
+            return Err(ApiError::from(Rejection::RunNotFound).into());
         }
         Ok(task)
     }
@@ -139,7 +141,7 @@ impl Agent {
         if task.result.is_some() { Err(has_ended()) } else { Ok(task) }
     }
 
-    async fn written(&mut self, snapshot: &Snapshot, with_artifacts: bool) -> Result<Json, Error> {
+    async fn task_json(&mut self, snapshot: &Snapshot, with_artifacts: bool) -> Result<Json, Error> {
         let mut written = task::task(snapshot, task::status(snapshot));
         let Some(result) = &snapshot.result else { return Ok(written) };
         let run_id = &snapshot.run.run_id;
@@ -229,7 +231,7 @@ impl Agent {
                 }
             }
         }
-        self.written(&task, true).await
+        self.task_json(&task, true).await
     }
 
     async fn cancel(&mut self, id: &str) -> Result<Json, Error> {
@@ -240,32 +242,37 @@ impl Agent {
         if State::of(&task) != State::Canceled {
             return Err(Kind::TaskNotCancelable.because("the task had already ended"));
         }
-        self.written(&task, true).await
+        self.task_json(&task, true).await
     }
 
-    async fn list(&mut self, params: ListParams) -> Result<Json, Error> {
+    /// Returns the page as JSON text.
+    async fn list(&mut self, params: ListParams) -> Result<String, Error> {
         let with_artifacts = params.include_artifacts;
         let listing = Listing::new(params, &self.profile.name)?;
         let page = self.api.list_runs(&self.headers, listing.request.clone()).await?;
         let mut tasks = Vec::new();
         let mut bytes = 0;
         for run in page.runs {
-            match Snapshot::read(&self.api, &self.headers, &run.run_id).await {
-                Ok(task) if listing.shows(&task) => tasks.push((task.time, self.written(&task, with_artifacts).await?)),
+            let task = match Snapshot::read(&self.api, &self.headers, &run.run_id).await {
+                Ok(task) if listing.shows(&task) => task,
                 Err(error) if error.code != Code::NotFound => return Err(error.into()),
                 _ => continue,
-            }
-            bytes += tasks.last().map_or(0, |(_, task)| task.to_string().len());
+            };
+            let text = self.task_json(&task, with_artifacts).await?.to_string();
+            bytes += text.len();
             if bytes > PAGE_BYTES {
                 return Err(Kind::InvalidParams.because("pageSize: so many tasks are too large for one page; lower it"));
             }
+            tasks.push((task.time, text));
         }
         tasks.sort_by_key(|(time, _)| std::cmp::Reverse(time.map(nanoseconds_of)));
-        let tasks: Vec<Json> = tasks.into_iter().map(|(_, task)| task).collect();
+        let tasks: Vec<String> = tasks.into_iter().map(|(_, text)| text).collect();
         // Counting all that match would read the whole store.
         let at_least = tasks.len() + usize::from(!page.next_page_token.is_empty());
         let page_size = listing.request.page_size;
-        Ok(json!({"tasks": tasks, "nextPageToken": page.next_page_token, "pageSize": page_size, "totalSize": at_least}))
+        let tasks = tasks.join(",");
+        let token = Json::from(page.next_page_token);
+        Ok(format!(r#"{{"tasks":[{tasks}],"nextPageToken":{token},"pageSize":{page_size},"totalSize":{at_least}}}"#))
     }
 }
 

@@ -13,7 +13,9 @@ use tonic::body::Body;
 
 use super::guard::{authority, host_of};
 use super::request::{media_type, parse_json, query_parameter, receive, unsupported_media_type};
-use super::response::{EVENT_STREAM, JSON, Response, not_found, refusal, refusal_with, streamed, whole, wrong_method};
+use super::response::{
+    EVENT_STREAM, JSON, Response, not_found, refusal, refusal_with, streamed, whole_json, wrong_method,
+};
 use crate::a2a::{self, Agent, Answer};
 use crate::api::{Api, ApiError, CallHeaders, Code, needs_format_2, refused};
 use crate::grpc::{call_headers, text_of};
@@ -30,6 +32,12 @@ const KEPT_BYTES: usize = 16 << 10;
 /// A2A's official Python client gives up on a stream that is silent for 5 s.
 const A2A_SILENCE: Duration = Duration::from_secs(3);
 
+/// The JSON-RPC response that carries `result`, which is JSON or its text.
+fn success(id: &Json, result: impl std::fmt::Display) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#)
+}
+
+/// A request to one of these paths, without its body.
 pub struct Visit<'a> {
     pub api: &'a Api,
     pub head: Parts,
@@ -103,7 +111,7 @@ impl Visit<'_> {
             let profile = self.profile(&self.admit("A2A").await?, name).await?;
             Ok(a2a::card(self.api, &self.agent_url(&profile.name), &profile))
         };
-        card.await.map_or_else(|error: ApiError| refusal(&error), |card| whole(JSON, format!("{card}\n")))
+        card.await.map_or_else(|error: ApiError| refusal(&error), whole_json)
     }
 
     pub async fn a2a(&self, name: &str, body: Body) -> Response {
@@ -123,9 +131,8 @@ impl Visit<'_> {
             agent.call(version.as_deref(), request).await
         };
         let answer = answer.await;
-        let success = |id: &Json, result| json!({"jsonrpc": "2.0", "id": id, "result": result});
         match answer {
-            Ok(Answer::One(result)) => whole(JSON, format!("{}\n", success(&id, result))),
+            Ok(Answer::One(result)) => whole_json(success(&id, result)),
             Ok(Answer::Stream(results)) => {
                 let pause = A2A_SILENCE.min(self.api.scheduler.limits().heartbeat_s.duration());
                 let events =
@@ -138,7 +145,7 @@ impl Visit<'_> {
             }
             Err(error) => match error.refusal() {
                 Some(cause) => refusal_with(cause, &error.to_response(&id)),
-                None => whole(JSON, format!("{}\n", error.to_response(&id))),
+                None => whole_json(error.to_response(&id)),
             },
         }
     }
@@ -185,6 +192,6 @@ impl Visit<'_> {
             "authorization_servers": [issuer.url()],
             "bearer_methods_supported": ["header"],
         });
-        whole(JSON, format!("{metadata}\n"))
+        whole_json(metadata)
     }
 }

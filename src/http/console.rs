@@ -10,9 +10,8 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use sha2::{Digest, Sha256};
-use tonic::body::Body;
 
-use super::response::{Response, whole, wrong_method};
+use super::response::{Response, empty, whole, wrong_method};
 use crate::util::blocking;
 
 /// The page runs only its own script, calls only this server, and shows only images that it has fetched by an RPC.
@@ -79,9 +78,7 @@ impl File {
         };
         let is_current = |tag: &str| tag == "*" || tag.trim_start_matches("W/") == etag.trim_start_matches("W/");
         let mut response = if listed("if-none-match").any(is_current) {
-            let mut unchanged = Response::new(Body::empty());
-            *unchanged.status_mut() = StatusCode::NOT_MODIFIED;
-            unchanged
+            empty(StatusCode::NOT_MODIFIED)
         } else if listed("accept-encoding").any(takes_gzip) {
             let mut response = whole(self.content_type, gzipped.clone());
             response.headers_mut().insert(header::CONTENT_ENCODING, HeaderValue::from_static("gzip"));

@@ -9,10 +9,9 @@ use hyper::http::request::Parts;
 use hyper::http::uri::Authority;
 use hyper::{Method, StatusCode};
 use reqwest::Url;
-use tonic::body::Body;
 
 use super::request::{media_type, unsupported_media_type};
-use super::response::Response;
+use super::response::{Response, empty};
 use crate::api::{ApiError, Code, refused};
 use crate::grpc::text_of;
 
@@ -141,8 +140,7 @@ fn is_from_another_origin(head: &Parts, host: &Authority) -> bool {
 
 /// The answer to a browser that asks whether a page may send a request. Call it only for an allowed origin.
 pub fn preflight(asked: &HeaderMap) -> Response {
-    let mut response = Response::new(Body::empty());
-    *response.status_mut() = StatusCode::NO_CONTENT;
+    let mut response = empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
     headers.insert(header::ACCESS_CONTROL_MAX_AGE, HeaderValue::from_static("7200"));

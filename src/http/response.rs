@@ -52,6 +52,17 @@ pub fn whole(content_type: &'static str, bytes: impl Into<Bytes>) -> Response {
     response
 }
 
+/// `body` is JSON, or its text.
+pub fn whole_json(body: impl std::fmt::Display) -> Response {
+    whole(JSON, format!("{body}\n"))
+}
+
+pub fn empty(status: StatusCode) -> Response {
+    let mut response = Response::new(Body::empty());
+    *response.status_mut() = status;
+    response
+}
+
 pub fn streamed(content_type: &'static str, chunks: impl Stream<Item = Bytes> + Send + 'static) -> Response {
     let frames = chunks.map(|chunk| Ok::<_, Infallible>(Frame::data(chunk)));
     let mut response = Response::new(Body::new(StreamBody::new(frames)));
@@ -87,7 +98,7 @@ pub fn refusal(error: &ApiError) -> Response {
 
 /// The status and headers of `error`, with a body in another protocol's form.
 pub fn refusal_with(error: &ApiError, body: &Json) -> Response {
-    let mut response = whole(JSON, format!("{body}\n"));
+    let mut response = whole_json(body);
     let status = match error.reason.as_deref() {
         Some("METHOD_NOT_ALLOWED") => 405,
         Some("REQUEST_TOO_SLOW") => 408,
