@@ -66,7 +66,8 @@ impl From<ApiError> for Error {
 }
 
 impl Error {
-    pub fn not_json(error: ApiError) -> Self {
+    /// For a failure to read the request's body. One to parse it has JSON-RPC's own code.
+    pub fn of_body(error: ApiError) -> Self {
         if error.reason.as_deref() == Some("INVALID_FIELD") {
             Kind::NotJson.because(error.message)
         } else {

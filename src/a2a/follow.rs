@@ -34,17 +34,17 @@ struct Draft {
 }
 
 impl Draft {
-    /// Whether the delta adds to the artifact, or else replaces it. `None` after a gap, which the output will fill.
-    fn add(&mut self, delta: &Delta) -> Option<bool> {
+    /// A delta at offset 0 begins the text anew. Returns false for one after a gap, which the output will fill.
+    fn add(&mut self, delta: &Delta) -> bool {
         let source = (delta.call, delta.attempt);
         if delta.offset == 0 {
             *self = Self { source, ..Self::default() };
         } else if (source, delta.offset) != (self.source, self.bytes as u64) {
-            return None;
+            return false;
         }
         self.bytes += delta.text.len();
         self.hash.update(&delta.text);
-        Some(delta.offset > 0)
+        true
     }
 
     /// What `output` adds to the draft, if it begins with it.
@@ -61,9 +61,10 @@ impl Follower {
 
     /// Each item is a `StreamResponse`. The first is the task.
     pub async fn stream(mut self) -> Result<impl Stream<Item = Result<Json, Error>>, Error> {
-        let mut updates: api::Stream<Update> = match self.is_over() {
-            true => futures::stream::empty().boxed(),
-            false => self.task.watch(&self.api, &self.headers, true).await?,
+        let mut updates: api::Stream<Update> = if self.is_over() {
+            futures::stream::empty().boxed()
+        } else {
+            self.task.watch(&self.api, &self.headers, true).await?
         };
         Ok(async_stream::try_stream! {
             // Clients look for an ending or a question among the updates, also if it came before the stream began.
@@ -78,10 +79,11 @@ impl Follower {
                         note_call(&mut open_calls, &event);
                         self.take(&event)
                     }
-                    Some(Kind::Delta(delta)) => match self.is_for_user(&mut open_calls, delta.call).await? {
-                        true => draft.add(&delta).map(|adds| self.chunk(json!({"text": delta.text}), adds, false)),
-                        false => None,
-                    },
+                    Some(Kind::Delta(delta)) => {
+                        let is_for_user = self.is_for_user(&mut open_calls, delta.call).await?;
+                        let is_sent = is_for_user && draft.add(&delta);
+                        is_sent.then(|| self.chunk(json!({"text": delta.text}), delta.offset > 0, false))
+                    }
                     _ => None,
                 };
                 if let Some(next) = next {
@@ -111,7 +113,7 @@ impl Follower {
         Some(status_update(&self.task, status))
     }
 
-    /// A call that began before the stream did is looked up in the log.
+    /// Whether the model call's text is meant for the user. One that began before the stream did is looked up in the log.
     async fn is_for_user(&self, open_calls: &mut BTreeMap<u64, bool>, call: u64) -> Result<bool, Error> {
         if !open_calls.contains_key(&call)
             && let Some(event) = event_at(&self.api, &self.headers, &self.task.run.run_id, call).await?
@@ -121,12 +123,12 @@ impl Follower {
         Ok(*open_calls.entry(call).or_default())
     }
 
-    fn chunk(&self, part: Json, adds: bool, is_last: bool) -> Json {
+    fn chunk(&self, part: Json, append: bool, is_last: bool) -> Json {
         json!({"artifactUpdate": {
             "taskId": self.task.run.run_id,
             "contextId": context_id(&self.task),
             "artifact": task::artifact(part),
-            "append": adds,
+            "append": append,
             "lastChunk": is_last,
         }})
     }

@@ -34,11 +34,7 @@ pub struct Listing {
 
 impl Listing {
     pub fn new(params: ListParams, profile: &str) -> Result<Self, Error> {
-        // Proto JSON may write a number as a string.
-        let page_size =
-            if params.page_size.is_null() { Ok(50) } else { params.page_size.to_string().trim_matches('"').parse() };
-        let page_size = page_size.ok().filter(|size| (1..=100).contains(size));
-        let page_size = page_size.ok_or_else(|| Kind::InvalidParams.because("pageSize: it must be from 1 to 100"))?;
+        let page_size = page_size_in(&params.page_size)?;
         let since = params.status_timestamp_after.map(|time| time.parse()).transpose();
         let since = since.map_err(|_| Kind::InvalidParams.because("statusTimestampAfter: it is no RFC 3339 time"))?;
         let state = state_named(&params.status)?;
@@ -66,6 +62,15 @@ impl Listing {
         self.state.is_none_or(|state| state == State::of(task))
             && self.since.map(nanoseconds_of) <= task.time.map(nanoseconds_of)
     }
+}
+
+fn page_size_in(given: &Json) -> Result<i32, Error> {
+    if given.is_null() {
+        return Ok(50);
+    }
+    // Proto JSON may write a number as a string.
+    let size = given.to_string().trim_matches('"').parse::<i32>().ok().filter(|size| (1..=100).contains(size));
+    size.ok_or_else(|| Kind::InvalidParams.because("pageSize: it must be from 1 to 100"))
 }
 
 fn state_named(given: &Json) -> Result<Option<State>, Error> {

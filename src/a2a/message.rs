@@ -86,7 +86,7 @@ impl Message {
     }
 
     pub fn text(&self) -> String {
-        let words = self.parts.iter().filter(|part| part.is_words()).filter_map(|part| part.text.as_deref());
+        let words = self.parts.iter().filter(|part| part.is_goal_text()).filter_map(|part| part.text.as_deref());
         words.collect::<Vec<_>>().join("\n\n")
     }
 
@@ -96,7 +96,7 @@ impl Message {
 
     /// The text of a message to a task that has begun, which can take nothing else.
     pub fn only_text(&self) -> Result<String, Error> {
-        if self.parts.iter().all(Part::is_words) && self.metadata.variables.is_empty() {
+        if self.parts.iter().all(Part::is_goal_text) && self.metadata.variables.is_empty() {
             return Ok(self.text());
         }
         Err(Kind::ContentTypeNotSupported
@@ -106,7 +106,7 @@ impl Message {
     pub fn into_spawn(self, profile: &str) -> Result<SpawnRequest, Error> {
         let goal = self.text();
         let mut inputs = BTreeMap::new();
-        for part in self.parts.into_iter().filter(|part| !part.is_words()) {
+        for part in self.parts.into_iter().filter(|part| !part.is_goal_text()) {
             let stem = part.input_name();
             let mut name = stem.clone();
             let mut number = inputs.len();
@@ -135,7 +135,8 @@ impl Message {
 }
 
 impl Part {
-    fn is_words(&self) -> bool {
+    /// Whether the part is some of the goal, and not an input.
+    fn is_goal_text(&self) -> bool {
         self.text.is_some() && self.filename.is_empty()
     }
 
@@ -175,10 +176,9 @@ impl Part {
         let table =
             TABLES.iter().find(|(named, format)| *named == suffix || media_type_of_table(*format) == media_type);
         if let Some((_, format)) = table {
-            let settings = Some(TableSettings { encoding: charset.to_owned(), ..TableSettings::default() });
-            let settings = settings
-                .filter(|_| !charset.is_empty() && matches!(format, TableFormat::Csv | TableFormat::Tsv))
-                .map(Box::new);
+            let has_charset = !charset.is_empty() && matches!(format, TableFormat::Csv | TableFormat::Tsv);
+            let settings = has_charset
+                .then(|| Box::new(TableSettings { encoding: charset.to_owned(), ..TableSettings::default() }));
             let table = Table { format: (*format).into(), data: bytes.into(), settings };
             return Ok(Value { kind: Some(value::Kind::Table(table)) });
         }

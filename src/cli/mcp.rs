@@ -46,14 +46,14 @@ pub async fn mcp(tenter: Tenter, args: Mcp) -> anyhow::Result<Exit> {
             tracing::warn!(run_id, "cannot keep the settings that `tenter accept` and `tenter fork` need: {error}");
         }
     });
-    let (input_is_open, input) = watch::channel(());
+    let (input_is_open, stdin_open) = watch::channel(());
     let defaults = Defaults {
         profiles,
         workspace_roots,
         auto_accept,
         has_no_approver: listener.is_none(),
         on_start: Some(save_settings),
-        input: Some(input),
+        stdin_open: Some(stdin_open),
     };
     let stopped = stop_signal()?;
     let mut outcome = Ok(());

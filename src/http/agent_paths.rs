@@ -28,6 +28,10 @@ pub const CARD: &str = "/.well-known/agent-card.json";
 /// Where an MCP client learns who issues its tokens (RFC 9728).
 pub const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
 
+// JSON-RPC's error codes.
+const PARSE_ERROR: i32 = -32700;
+const SERVER_ERROR: i32 = -32000;
+/// Bounds a message's `id` and `_meta` together.
 const KEPT_BYTES: usize = 16 << 10;
 /// A2A's official Python client gives up on a stream that is silent for 5 s.
 const A2A_SILENCE: Duration = Duration::from_secs(3);
@@ -38,13 +42,13 @@ fn success(id: &Json, result: impl std::fmt::Display) -> String {
 }
 
 /// A request to one of these paths, without its body.
-pub struct Visit<'a> {
+pub struct AgentRequest<'a> {
     pub api: &'a Api,
     pub head: Parts,
     pub is_tls: bool,
 }
 
-impl Visit<'_> {
+impl AgentRequest<'_> {
     /// The server's address, as the caller has written it. A caller that forges a proxy's headers misleads only itself.
     fn base_url(&self) -> String {
         let forwarded = |name| text_of(&self.head.headers, name)?.split(',').next().map(str::trim);
@@ -122,7 +126,7 @@ impl Visit<'_> {
         let answer = async {
             let headers = self.admit("A2A").await?;
             let profile = self.profile(&headers, name).await?;
-            let request = self.message(body).await.map_err(a2a::Error::not_json)?;
+            let request = self.message(body).await.map_err(a2a::Error::of_body)?;
             id = request.get("id").filter(|id| id.is_string() || id.is_number()).cloned().unwrap_or_default();
             let version = text_of(&self.head.headers, "a2a-version").map(str::to_owned);
             let version = version.or_else(|| query_parameter(&self.head, "A2A-Version"));
@@ -151,25 +155,28 @@ impl Visit<'_> {
     }
 
     pub async fn mcp(&self, mcp: &McpOverHttp, body: Body) -> Response {
-        let mut is_parsing = false;
-        let served = async {
-            let headers = self.admit("MCP").await?;
-            // There is no stream to GET, and no session to DELETE.
-            if self.head.method != Method::POST {
-                return Ok(wrong_method("POST"));
+        let headers = match self.admit("MCP").await {
+            Ok(headers) => headers,
+            Err(error) => return self.mcp_refusal(SERVER_ERROR, &error),
+        };
+        // There is no stream to GET, and no session to DELETE.
+        if self.head.method != Method::POST {
+            return wrong_method("POST");
+        }
+        let message = match self.message(body).await {
+            Ok(message) => message,
+            Err(error) => {
+                let code = if error.reason.as_deref() == Some("INVALID_FIELD") { PARSE_ERROR } else { SERVER_ERROR };
+                return self.mcp_refusal(code, &error);
             }
-            is_parsing = true;
-            let message = self.message(body).await?;
-            is_parsing = false;
-            mcp.post(headers, self.head.clone(), message).await
         };
-        let error: ApiError = match served.await {
-            Ok(response) => return response,
-            Err(error) => error,
-        };
-        let code = if is_parsing && error.reason.as_deref() == Some("INVALID_FIELD") { -32700 } else { -32000 };
+        let served = mcp.post(headers, self.head.clone(), message).await;
+        served.unwrap_or_else(|error| self.mcp_refusal(SERVER_ERROR, &error))
+    }
+
+    fn mcp_refusal(&self, code: i32, error: &ApiError) -> Response {
         let written = json!({"code": code, "message": error.message, "data": error.info_as_json()});
-        let mut response = refusal_with(&error, &json!({"jsonrpc": "2.0", "id": null, "error": written}));
+        let mut response = refusal_with(error, &json!({"jsonrpc": "2.0", "id": null, "error": written}));
         // A client takes 404 to mean that its session has ended.
         if error.code == Code::NotFound {
             *response.status_mut() = StatusCode::BAD_REQUEST;

@@ -1,5 +1,5 @@
-//! A web page is a stranger. Any site that the user visits can make their browser send requests to this port, and a
-//! server with no tokens can run commands.
+//! Refuses the requests of other sites' pages (CSRF and DNS rebinding), and answers CORS. Any site that the user visits
+//! can make their browser send requests to this port, and a server with no tokens can run commands.
 
 use std::net::IpAddr;
 use std::str::FromStr;
@@ -16,8 +16,8 @@ use crate::api::{ApiError, Code, refused};
 use crate::grpc::text_of;
 
 /// A page may POST these, or a body with no type, without asking the server first.
-const OF_FORMS: [&str; 4] = ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain", ""];
-const EXPOSED: &str =
+const FORM_CONTENT_TYPES: [&str; 4] = ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain", ""];
+const EXPOSED_HEADERS: &str =
     "grpc-status, grpc-message, grpc-status-details-bin, mcp-session-id, retry-after, www-authenticate";
 /// No response is for another page to frame or embed. Only the console is markup, and it sets the first two itself.
 const ON_EVERY_RESPONSE: [(&str, &str); 5] = [
@@ -99,7 +99,7 @@ impl Guard {
             let message = format!("pages of {page} may not call this server, unless --allow-origin names it");
             return Err(refused(Code::PermissionDenied, "ORIGIN_NOT_ALLOWED", None, message));
         }
-        if head.method == Method::POST && OF_FORMS.contains(&&*media_type(&head.headers)) {
+        if head.method == Method::POST && FORM_CONTENT_TYPES.contains(&&*media_type(&head.headers)) {
             return Err(unsupported_media_type(
                 "a form could have sent this; add `content-type: application/json`, as `curl --json` does",
             ));
@@ -152,13 +152,13 @@ pub fn preflight(asked: &HeaderMap) -> Response {
 }
 
 /// Tells browsers who may read the response. It never allows cookies.
-pub fn mark(headers: &mut HeaderMap, allowed_origin: Option<HeaderValue>) {
+pub fn add_browser_headers(headers: &mut HeaderMap, allowed_origin: Option<HeaderValue>) {
     for (name, value) in ON_EVERY_RESPONSE {
         headers.entry(HeaderName::from_static(name)).or_insert(HeaderValue::from_static(value));
     }
     if let Some(origin) = allowed_origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED));
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(EXPOSED_HEADERS));
         headers.append(header::VARY, HeaderValue::from_static("origin"));
     }
 }

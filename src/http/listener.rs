@@ -23,6 +23,7 @@ use crate::grpc::{self, Handlers, Tls};
 const CLOSE_WAIT: Duration = Duration::from_secs(1);
 /// How an HTTP/2 connection begins, and no request of HTTP/1.1.
 const PREFACE: &[u8] = b"PRI";
+/// How often to look again for the second byte of a connection that has sent only `P`.
 const PEEKS: u32 = 20;
 const PEEK_PAUSE: Duration = Duration::from_millis(50);
 
@@ -91,7 +92,7 @@ async fn serve_both<S: Socket>(
     router: Arc<Router>,
     closing: watch::Receiver<bool>,
 ) -> Result<(), Error> {
-    let (to_http2, of_http2) = mpsc::unbounded_channel();
+    let (to_http2, http2_sockets) = mpsc::unbounded_channel();
     let until_closing = || {
         let mut closing = closing.clone();
         async move { drop(closing.wait_for(|closing| *closing).await) }
@@ -103,7 +104,7 @@ async fn serve_both<S: Socket>(
             tokio::select! {
                 socket = incoming.next() => {
                     let Some(socket) = socket else { break };
-                    connections.spawn(take(socket?, router.clone(), to_http2.clone(), until_closing()));
+                    connections.spawn(serve_connection(socket?, router.clone(), to_http2.clone(), until_closing()));
                 }
                 Some(_) = connections.join_next() => {}
             }
@@ -116,12 +117,12 @@ async fn serve_both<S: Socket>(
         let router = router.clone();
         tower::service_fn(move |request| router.answer(request))
     };
-    let sockets = UnboundedReceiverStream::new(of_http2).map(Ok::<_, Infallible>);
+    let sockets = UnboundedReceiverStream::new(http2_sockets).map(Ok::<_, Infallible>);
     let http2 = grpc::http2_server(router.limits()).serve_with_incoming_shutdown(service, sockets, until_closing());
     tokio::try_join!(accepting, async { Ok(http2.await?) }).map(drop)
 }
 
-async fn take<S: Socket>(
+async fn serve_connection<S: Socket>(
     mut socket: S,
     router: Arc<Router>,
     to_http2: mpsc::UnboundedSender<S>,

@@ -1,4 +1,4 @@
-//! Decides which protocol a request is of.
+//! Hands each request to the protocol that its path and content type name.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use tonic::body::Body;
 use tonic::service::Routes;
 use tower::ServiceExt;
 
-use super::agent_paths::{CARD, RESOURCE_METADATA, Visit};
+use super::agent_paths::{AgentRequest, CARD, RESOURCE_METADATA};
 use super::guard::{self, AllowedHost, AllowedOrigin, Guard};
 use super::response::{Response, not_found, refusal, whole, wrong_method};
 use super::{console, rpc};
@@ -18,7 +18,7 @@ use crate::fabric::Limits;
 use crate::grpc::{Handlers, HasRoom};
 use crate::mcp_server::McpOverHttp;
 
-const PATHS: &str = "there is nothing at this path; call POST /tenter.v1.AgentService/<method>";
+const NO_SUCH_PATH: &str = "there is nothing at this path; call POST /tenter.v1.AgentService/<method>";
 
 /// What a server offers over HTTP, and to which pages.
 #[derive(Clone, Default)]
@@ -41,7 +41,7 @@ pub struct Router {
 }
 
 /// The paths of A2A and MCP. An empty name stands for the caller's default profile.
-enum Place<'a> {
+enum AgentPath<'a> {
     Card(&'a str),
     /// Where a client looks that resolves the card's path against `/a2a/<profile>`. It must not get the root's card.
     CardBesideAgents,
@@ -50,7 +50,7 @@ enum Place<'a> {
     McpResourceMetadata,
 }
 
-impl<'a> Place<'a> {
+impl<'a> AgentPath<'a> {
     fn at(path: &'a str) -> Option<Self> {
         let agent = |path: &'a str| match path.strip_prefix("/a2a")? {
             "" => Some(""),
@@ -70,7 +70,8 @@ impl<'a> Place<'a> {
     }
 }
 
-/// A page needs the server's leave to send this content type, and can use HTTP/2 only under the server's certificate.
+/// Native gRPC skips the guard. A page can send its content type only after a CORS preflight, and can use HTTP/2 only
+/// under the server's certificate.
 fn is_native_grpc(request: &Request<Body>) -> bool {
     let content_type = request.headers().get("content-type").map_or(&[][..], |value| value.as_bytes());
     let rest = content_type.strip_prefix(b"application/grpc");
@@ -110,9 +111,9 @@ impl Router {
         let mut response = match self.health(&head) {
             Some(health) => health,
             None => match self.guard.check(&head, self.handlers.api.access.needs_token()) {
-                Err(stranger) => {
-                    tracing::debug!(why = ?stranger.message, "an HTTP request was refused");
-                    refusal(&stranger)
+                Err(error) => {
+                    tracing::debug!(why = ?error.message, "an HTTP request was refused");
+                    refusal(&error)
                 }
                 Ok(()) if head.method == Method::OPTIONS && allowed_origin.is_some() => guard::preflight(&head.headers),
                 Ok(()) => {
@@ -123,7 +124,7 @@ impl Router {
                 }
             },
         };
-        guard::mark(response.headers_mut(), allowed_origin);
+        guard::add_browser_headers(response.headers_mut(), allowed_origin);
         // hyper leaves the body out by itself only in HTTP/1.1.
         if is_head { response.map(|_| Body::empty()) } else { response }
     }
@@ -138,27 +139,27 @@ impl Router {
             Some(_) => return refusal(&not_found("the console is off; serve without --no-console")),
             None => {}
         }
-        let visit = Visit { api, head, is_tls: self.is_tls };
-        match (Place::at(visit.head.uri.path()), &self.mcp) {
-            (None, _) => refusal(&not_found(PATHS)),
-            (Some(Place::Card(_) | Place::CardBesideAgents | Place::Agent(_)), _) if !self.a2a => {
+        let request = AgentRequest { api, head, is_tls: self.is_tls };
+        match (AgentPath::at(request.head.uri.path()), &self.mcp) {
+            (None, _) => refusal(&not_found(NO_SUCH_PATH)),
+            (Some(AgentPath::Card(_) | AgentPath::CardBesideAgents | AgentPath::Agent(_)), _) if !self.a2a => {
                 refusal(&not_found("A2A is off; serve with --a2a"))
             }
-            (Some(Place::Card(name)), _) => Box::pin(visit.a2a_card(name)).await,
-            (Some(Place::CardBesideAgents), _) => {
+            (Some(AgentPath::Card(name)), _) => Box::pin(request.a2a_card(name)).await,
+            (Some(AgentPath::CardBesideAgents), _) => {
                 refusal(&not_found("end an agent's URL with a slash: /a2a/<profile>/"))
             }
-            (Some(Place::Agent(name)), _) => Box::pin(visit.a2a(name, body)).await,
+            (Some(AgentPath::Agent(name)), _) => Box::pin(request.a2a(name, body)).await,
             (Some(_), None) => refusal(&not_found("MCP is off; serve with --mcp")),
-            (Some(Place::Mcp), Some(mcp)) => Box::pin(visit.mcp(mcp, body)).await,
-            (Some(Place::McpResourceMetadata), _) => visit.mcp_resource_metadata(),
+            (Some(AgentPath::Mcp), Some(mcp)) => Box::pin(request.mcp(mcp, body)).await,
+            (Some(AgentPath::McpResourceMetadata), _) => request.mcp_resource_metadata(),
         }
     }
 
     /// A probe has no token, and names the server by its address. So these paths are open to all.
     fn health(&self, head: &Parts) -> Option<Response> {
         let health = || *self.handlers.api.scheduler.health().borrow();
-        let is_well = match head.uri.path() {
+        let is_serving = match head.uri.path() {
             "/livez" => health().is_live(),
             "/readyz" | "/healthz" => health().is_ready(),
             _ => return None,
@@ -166,8 +167,8 @@ impl Router {
         if ![Method::GET, Method::HEAD].contains(&head.method) {
             return Some(wrong_method("GET, HEAD"));
         }
-        let mut response = whole("text/plain", if is_well { "serving\n" } else { "not serving\n" });
-        *response.status_mut() = if is_well { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        let mut response = whole("text/plain", if is_serving { "serving\n" } else { "not serving\n" });
+        *response.status_mut() = if is_serving { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
         Some(response)
     }
 }

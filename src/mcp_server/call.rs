@@ -15,8 +15,8 @@ use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value as Json, json};
 use tokio::sync::watch;
 
+use super::call_context::{Defaults, InSession, OverHttp, takes_forms};
 use super::questions::{answer, elicitation};
-use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use super::tools;
 use crate::api::{Api, ApiError, CallHeaders, CancelOnDrop, Code};
 use crate::proto::{CancelRequest, Profile, QuestionAsked, SpawnRequest, WhenBusy, update};
@@ -91,10 +91,10 @@ impl Call<'_> {
         };
         let cancel = CancelRequest { thread_id: run_id.clone(), reason: GONE_REASON.to_owned() };
         let mut cancel = CancelOnDrop::new(self.api, &self.headers, Some(cancel));
-        let mut input = self.defaults.input.clone();
+        let mut stdin_open = self.defaults.stdin_open.clone();
         let followed = tokio::select! {
             biased;
-            Some(_) = OptionFuture::from(input.as_mut().map(watch::Receiver::changed)) => {
+            Some(_) = OptionFuture::from(stdin_open.as_mut().map(watch::Receiver::changed)) => {
                 Err(Stop::GivenUp(GONE_REASON.to_owned()))
             }
             followed = self.follow(&run_id, request.input_responses.unwrap_or_default()) => followed,

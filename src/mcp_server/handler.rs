@@ -8,7 +8,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::call::Call;
-use super::surroundings::{Defaults, OverHttp};
+use super::call_context::{Defaults, OverHttp};
 use super::tools::tool;
 use crate::api::{Api, ApiError, CallHeaders, Code};
 use crate::proto::ListProfilesRequest;

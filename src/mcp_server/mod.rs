@@ -2,12 +2,12 @@
 //! [`crate::tools`].
 
 mod call;
+mod call_context;
 mod handler;
 mod questions;
 mod streamable_http;
-mod surroundings;
 mod tools;
 
+pub use self::call_context::Defaults;
 pub use self::handler::Handler;
 pub use self::streamable_http::McpOverHttp;
-pub use self::surroundings::Defaults;

@@ -23,9 +23,9 @@ use tokio::sync::mpsc;
 use tonic::body::Body;
 
 use super::call::CANCEL_REASON;
+use super::call_context::{Defaults, InSession, OverHttp, takes_forms};
 use super::handler::Handler;
 use super::questions::answer;
-use super::surroundings::{Defaults, InSession, OverHttp, takes_forms};
 use crate::api::{Api, ApiError, CallHeaders};
 use crate::run_report::cancel_run;
 use crate::runtime::Held;
@@ -34,8 +34,8 @@ const SESSION_ID: &str = "mcp-session-id";
 /// Ends the id of a session whose client takes elicitations.
 const CAN_ASK: &str = ".ask";
 /// A cancel can overtake its call. So the run is looked for this often, with this pause.
-const LOOKS: u32 = 20;
-const LOOK_PAUSE: Duration = Duration::from_millis(100);
+const CANCEL_ATTEMPTS: u32 = 20;
+const CANCEL_PAUSE: Duration = Duration::from_millis(100);
 
 pub struct McpOverHttp {
     api: Api,
@@ -99,7 +99,7 @@ impl McpOverHttp {
         head.extensions.insert(OverHttp { headers, session, room: Arc::clone(&room) });
         let new_session = (message["method"] == "initialize").then(|| new_session(&message)).flatten();
         let request = Request::from_parts(head, Full::new(Bytes::from(message.to_string())));
-        // It may be large, and the response may not begin for hours.
+        // The message may be large, and the response may not begin for hours.
         drop(message);
         let mut response = self.service.handle(request).await.map(|body| with_extra(Body::new(body), extra, room));
         if let Some(id) = new_session.filter(|_| response.status().is_success()) {
@@ -109,11 +109,11 @@ impl McpOverHttp {
     }
 
     async fn cancel(&self, headers: CallHeaders, request_id: &str) -> Result<(), ApiError> {
-        for _ in 0..LOOKS {
+        for _ in 0..CANCEL_ATTEMPTS {
             if let Some(spawned) = self.api.outcome_of_request(&headers, "", request_id).await? {
                 return cancel_run(&self.api, &headers, &spawned.thread_id, CANCEL_REASON).await;
             }
-            tokio::time::sleep(LOOK_PAUSE).await;
+            tokio::time::sleep(CANCEL_PAUSE).await;
         }
         Ok(())
     }

@@ -21,8 +21,8 @@ use crate::http::response::error_json;
 const MESSAGE: u8 = 0;
 const CONNECT_ENDING: u8 = 0x02;
 const GRPC_WEB_TRAILERS: u8 = 0x80;
-/// A comment, since some proxies send a response's head on only with the first bytes of its body.
-const FIRST_OF_EVENTS: &[u8] = b":\n\n";
+/// Begins server-sent events, since some proxies send a response's head on only with the first bytes of its body.
+const OPENING_COMMENT: &[u8] = b":\n\n";
 
 pub struct Encoder {
     pub protocol: Protocol,
@@ -48,7 +48,7 @@ impl Encoder {
     pub fn stream(self, mut replies: Replies) -> impl Stream<Item = Bytes> {
         async_stream::stream! {
             if self.protocol.framing == Framing::Events {
-                yield Bytes::from_static(FIRST_OF_EVENTS);
+                yield Bytes::from_static(OPENING_COMMENT);
             }
             let error = loop {
                 match replies.next_batch().await.and_then(|batch| self.chunk(batch)) {

@@ -93,7 +93,7 @@ impl Call<'_> {
         let mut request = self.grpc_request(self.message(body, resumption).await?);
         request.extensions_mut().insert(authorization);
 
-        let Ok(response) = replies::before(deadline, services.clone().oneshot(request)).await?;
+        let Ok(response) = replies::within(deadline, services.clone().oneshot(request)).await?;
         let (reply_head, reply_body) = response.into_parts();
         let replies = Replies::new(&reply_head.headers, reply_body, deadline)?;
         let encoder = Encoder { protocol: self.protocol, output: self.method.output(), resumption };

@@ -17,7 +17,7 @@ pub struct Replies {
     begun: Vec<u8>,
 }
 
-pub async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, ApiError> {
+pub async fn within<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Result<T, ApiError> {
     let Some(deadline) = deadline else { return Ok(work.await) };
     let late = |_| refused(Code::DeadlineExceeded, "DEADLINE_EXCEEDED", None, "the call's own timeout has passed");
     timeout_at(deadline, work).await.map_err(late)
@@ -45,7 +45,7 @@ impl Replies {
     pub async fn next_batch(&mut self) -> Result<Vec<Bytes>, ApiError> {
         let mut messages = Vec::new();
         while messages.is_empty() {
-            let Some(frame) = before(self.deadline, self.body.frame()).await?.transpose()? else { break };
+            let Some(frame) = within(self.deadline, self.body.frame()).await?.transpose()? else { break };
             let mut rest = match frame.into_data() {
                 Ok(data) if self.begun.is_empty() => data,
                 Ok(data) => {

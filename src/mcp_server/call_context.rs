@@ -22,7 +22,7 @@ pub struct Defaults {
     pub has_no_approver: bool,
     pub on_start: Option<OnStart>,
     /// Closed when the client has closed standard input. rmcp would let calls go on for some seconds more.
-    pub input: Option<watch::Receiver<()>>,
+    pub stdin_open: Option<watch::Receiver<()>>,
 }
 
 impl Defaults {
@@ -31,7 +31,7 @@ impl Defaults {
     }
 }
 
-/// It is given the id of each new run.
+/// Called with the id of each new run.
 pub type OnStart = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a request that came over HTTP brings along.
@@ -46,7 +46,7 @@ pub struct OverHttp {
 
 #[derive(Clone)]
 pub struct InSession {
-    /// By this the run is found again when the client cancels, on any replica.
+    /// The `request_id` of the Spawn, which finds the run when the client cancels, on any replica.
     pub request_id: String,
     pub can_ask: bool,
     /// Each message goes on the call's event stream. `None` ends that with no response.
