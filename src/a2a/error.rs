@@ -66,7 +66,7 @@ impl From<ApiError> for Error {
 }
 
 impl Error {
-    /// For a failure to read the request's body. One to parse it has JSON-RPC's own code.
+    /// For a failure to read the request's body. A body that is not JSON gets JSON-RPC's parse error.
     pub fn of_body(error: ApiError) -> Self {
         if error.reason.as_deref() == Some("INVALID_FIELD") {
             Kind::NotJson.because(error.message)

@@ -53,9 +53,8 @@ impl Asking {
         let settled = match &event.kind {
             Some(Kind::ApprovalRequested(asked)) => return self.waiting.push_back(Waiting::Approval(asked.clone())),
             Some(Kind::QuestionAsked(asked)) => {
-                return self
-                    .waiting
-                    .push_back(Waiting::Question(thread_prefix(&event.path), QuestionAsked::clone(asked)));
+                let by = thread_prefix(&event.path);
+                return self.waiting.push_back(Waiting::Question(by, QuestionAsked::clone(asked)));
             }
             Some(Kind::ApprovalSettled(settled)) => &settled.approval_id,
             Some(Kind::QuestionAnswered(answered)) => &answered.question_id,

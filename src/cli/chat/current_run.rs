@@ -43,7 +43,9 @@ impl Chat {
                     None => break,
                     Some(Some(update::Kind::Event(event))) => self.see(&mut run, &event).await?,
                     Some(Some(update::Kind::Delta(delta))) => run.activity.add_text(&mut self.screen, &delta),
-                    Some(Some(update::Kind::CommandOutput(output))) => run.activity.add_output(&mut self.screen, &output),
+                    Some(Some(update::Kind::CommandOutput(output))) => {
+                        run.activity.add_output(&mut self.screen, &output)
+                    }
                     Some(Some(update::Kind::Heartbeat(beat))) if !beat.parked_reason.is_empty() => {
                         anyhow::bail!("the run is parked: {}", beat.parked_reason)
                     }
