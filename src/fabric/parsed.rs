@@ -5,12 +5,14 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::definition::Definition;
+use super::environment::expand_variables;
 use super::limits::Limits;
 use super::problem::{Problem, Problems};
 use super::quotas::Quota;
 use super::resources::{McpServer, Workspace};
 use super::script::Script;
 use super::source::Source;
+use crate::failure::detail;
 use crate::proto::ErrorDetail;
 
 #[derive(Debug, Default)]
@@ -19,7 +21,7 @@ pub struct ParsedConfig {
     pub limits: Limits,
     pub quotas: Vec<Quota>,
     /// The keys of the labels that usage is kept by.
-    pub usage_labels: std::collections::BTreeSet<String>,
+    pub usage_labels: BTreeSet<String>,
     pub script: Option<Script>,
     pub workspaces: BTreeMap<String, Workspace>,
     pub mcp: BTreeMap<String, McpServer>,
@@ -47,6 +49,23 @@ pub enum File<'a> {
 }
 
 impl ParsedConfig {
+    /// Reads a file, or reports why it cannot be read.
+    pub(super) fn open(&mut self, path: &Path) -> Option<Source> {
+        Source::read(path).map_err(|problem| self.problems.push(*problem)).ok()
+    }
+
+    /// Replaces each `${VAR}`. An unset variable gives `None` and only a warning, since `lint` must pass without
+    /// production's keys. An empty result is `None` too.
+    pub(super) fn expand(&mut self, loc: &str, text: &str) -> Option<String> {
+        let name = match expand_variables(text) {
+            Ok(expanded) => return Some(expanded).filter(|text| !text.is_empty()),
+            Err(unset) => unset,
+        };
+        let ignored = detail(loc, "unset_variable", format!("{name} is not set, so neither is this"));
+        self.problems.extend(self.header_source.as_ref().map(|source| source.problem(ignored).into_warning()));
+        None
+    }
+
     fn source(&self, file: File) -> Option<&Source> {
         match file {
             File::Header => self.header_source.as_ref(),
