@@ -20,3 +20,9 @@ pub(super) fn find(folder: &Path, name: &str) -> Option<PathBuf> {
 pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
+
+/// The name of the folder that `file` is in.
+pub(super) fn folder_name(file: &Path) -> String {
+    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
+    file.parent().map(file_name).unwrap_or_default()
+}

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value as Json;
 
-use super::folders::{entries, file_name, find};
+use super::folders::{entries, find, folder_name};
 use super::guide::Guide;
 use super::parsed::ParsedConfig;
 use super::problem::Problems;
@@ -75,9 +75,4 @@ pub(super) fn is_plain(fields: &Json) -> bool {
     ["kind", "runtime", "inputs", "outputs", "params", "steps", "domain", "prompt"]
         .iter()
         .all(|key| fields.get(key).is_none())
-}
-
-pub(super) fn folder_name(file: &Path) -> String {
-    let file = std::path::absolute(file).unwrap_or_else(|_| file.to_owned());
-    file.parent().map(file_name).unwrap_or_default()
 }

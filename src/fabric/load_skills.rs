@@ -1,28 +1,22 @@
-//! Finds and reads `SKILL.md` files, and checks what can be checked of each alone.
+//! Finds and reads `SKILL.md` files.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
-use regex::Regex;
 use serde_json::{Value as Json, json};
 use walkdir::WalkDir;
 
-use super::folders::file_name;
-use super::load_guides::{folder_name, is_plain};
+use super::check_skill::{frontmatter_mistakes, template_problems};
+use super::folders::{file_name, folder_name};
+use super::load_guides::is_plain;
+use super::load_workers::skill_sources;
 use super::parsed::ParsedConfig;
-use super::port::PortType;
 use super::problem::Problem;
-use super::schema::OutputSchema;
-use super::skill::{NAME, Runtime, Skill, SkillBody, SkillKind};
+use super::skill::{Skill, SkillBody, SkillKind};
 use super::source::Source;
-use super::template::{Part, parts};
 use crate::failure::detail;
-use crate::proto::ErrorDetail;
-use crate::util::text::suggest;
-
-/// The most inputs, and the most outputs, of one skill. It is limited so that all of a step's outputs fit its event.
-pub const MAX_PORTS: usize = 64;
+use crate::proto::Announcement;
 
 macro_rules! built_in {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("builtin/", $name, "/SKILL.md")))),*] };
@@ -35,11 +29,7 @@ const REPLACEABLE: [(&str, &str); 1] = built_in!("key_sentences");
 
 impl ParsedConfig {
     /// Returns the canonical paths of the files that it read.
-    pub(super) fn read_skills(
-        &mut self,
-        folders: &[PathBuf],
-        workers: &[crate::proto::Announcement],
-    ) -> HashSet<PathBuf> {
+    pub(super) fn read_skills(&mut self, folders: &[PathBuf], workers: &[Announcement]) -> HashSet<PathBuf> {
         let built_in =
             |(name, text): (&str, &str)| Source::new(&Path::new("<built in>").join(name).join("SKILL.md"), text);
         for source in RESERVED.map(built_in) {
@@ -54,9 +44,7 @@ impl ParsedConfig {
                 }
             }
         }
-        for (name, source) in
-            super::load_workers::skill_sources(workers).chain(REPLACEABLE.map(|own| (own.0, built_in(own))))
-        {
+        for (name, source) in skill_sources(workers).chain(REPLACEABLE.map(|own| (own.0, built_in(own)))) {
             if !self.definition.skills.contains_key(name) {
                 self.add_skill(source, true);
             }
@@ -96,10 +84,12 @@ impl ParsedConfig {
         let fields = source.optional_frontmatter(&mut self.problems);
         if let Some(fields) = fields.as_ref().filter(|fields| is_plain(fields) && fields.get("version").is_none()) {
             let added = self.add_guide(fields, &source);
-            return self.problems.extend(added.err().map(|wrong| source.problem(wrong)));
+            self.problems.extend(added.err().map(|wrong| source.problem(wrong)));
+            return;
         }
         let Some(skill) = fields.and_then(|fields| self.read_skill(&name, fields, &mut source)) else {
-            return self.unreadable_skills.extend([name]);
+            self.unreadable_skills.insert(name);
+            return;
         };
         match self.definition.skills.get(&name) {
             Some(earlier) if json!(earlier) == json!(skill) => {}
@@ -139,7 +129,7 @@ impl ParsedConfig {
         let skill =
             typed().map_err(|error| self.problems.push(source.problem(detail("", "invalid_spec", error)))).ok()?;
 
-        let mut wrong = port_mistakes(&skill);
+        let mut wrong = frontmatter_mistakes(&skill);
         wrong.retain(|wrong| wrong.loc != "prompt" || !source.is_spoiled("runtime"));
         if is_pipeline && skill.kind != SkillKind::Pipeline && !source.is_spoiled("kind") {
             wrong.push(detail("steps", "missing", "a skill with steps needs `kind: pipeline`"));
@@ -167,89 +157,4 @@ fn is_legacy_spec(path: &Path) -> bool {
     };
     path.extension().is_some_and(|extension| extension == "yaml" || extension == "yml")
         && Source::read(path).is_ok_and(declares_skill)
-}
-
-fn port_mistakes(skill: &Skill) -> Vec<ErrorDetail> {
-    static VALID: LazyLock<Regex> = LazyLock::new(|| Regex::new(NAME).expect("a valid pattern"));
-    let mut wrong = Vec::new();
-    let mut check_names = |group: &str, names: Vec<&String>| {
-        if names.len() > MAX_PORTS {
-            wrong.push(detail(group, "too_long", format!("must have at most {MAX_PORTS} entries")));
-        }
-        for name in names {
-            if !VALID.is_match(name) || name.len() > 100 {
-                wrong.push(detail(
-                    format!("{group}.{name}"),
-                    "invalid_name",
-                    format!("a port's name must match {NAME}"),
-                ));
-            } else if group == "outputs" && name == "result" {
-                wrong.push(detail(
-                    "outputs.result",
-                    "reserved_port",
-                    "every step has the output `result`, so it cannot be declared",
-                ));
-            }
-        }
-    };
-    check_names("inputs", skill.inputs.keys().collect());
-    match &skill.work {
-        SkillBody::Pipeline(pipeline) => check_names("outputs", pipeline.outputs.keys().collect()),
-        SkillBody::Component(component) => {
-            check_names("outputs", component.outputs.keys().collect());
-            for (name, port) in &component.outputs {
-                wrong.extend(port.mistakes().into_iter().map(|mistake| mistake.under(format!("outputs.{name}"))));
-                if component.runtime == Runtime::Prompt && matches!(port.kind(), PortType::Dataframe | PortType::Series)
-                {
-                    wrong.push(detail(
-                        format!("outputs.{name}.type"),
-                        "prompt_output_type",
-                        "a prompt can give only text, json, number or any",
-                    ));
-                }
-            }
-            if component.runtime == Runtime::Code && component.prompt.is_some() {
-                wrong.push(detail("prompt", "value_error", "`prompt` goes only with `runtime: prompt`"));
-            }
-        }
-    }
-    for (name, port) in &skill.inputs {
-        wrong.extend(port.mistakes().into_iter().map(|mistake| mistake.under(format!("inputs.{name}"))));
-    }
-    for (name, schema) in skill.params.iter().filter_map(|(name, param)| Some((name, param.schema.clone()?))) {
-        wrong.extend(
-            OutputSchema::new(schema.into()).err().map(|invalid| invalid.under(format!("params.{name}.schema"))),
-        );
-    }
-    wrong
-}
-
-fn template_problems(skill: &Skill, source: &Source) -> Vec<Problem> {
-    let Some(template) = skill.section("instructions") else {
-        let missing = detail("runtime", "missing_instructions", "a prompt skill needs a section `## Instructions`");
-        return vec![source.problem(missing)];
-    };
-    let known = || {
-        let params = skill.params.keys().map(|name| format!("{{params.{name}}}"));
-        let inputs = skill.inputs.keys().map(|name| format!("{{inputs.{name}}}"));
-        params.chain(inputs).chain(["{objective}".to_owned()])
-    };
-    let mut problems = Vec::new();
-    let mut offset = 0;
-    for (part, written) in parts(&template) {
-        let is_known = match part {
-            Part::Text(_) | Part::Objective(_) => true,
-            Part::Param(name, _) => skill.params.contains_key(name),
-            Part::Input(name, _) => skill.inputs.contains_key(name),
-            Part::Unknown => false,
-        };
-        if !is_known && problems.len() < 20 {
-            let hint = Some(suggest(written, known())).filter(|hint| hint.starts_with("did you mean"));
-            let unknown = detail("", "unknown_placeholder", format!("`{written}` is not a placeholder"));
-            let unknown = unknown.hinting(hint.as_deref().unwrap_or("write a brace that is just text as `{{` or `}}`"));
-            problems.push(source.problem_in_body(&template, offset..offset + written.len(), unknown));
-        }
-        offset += written.len();
-    }
-    problems
 }

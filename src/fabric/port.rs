@@ -9,6 +9,9 @@ use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::text::suggest;
 
+/// The most inputs, and the most outputs, of one skill. It is limited so that all of a step's outputs fit its event.
+pub const MAX_PORTS: usize = 64;
+
 /// An input or an output.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
