@@ -66,8 +66,12 @@ impl From<BudgetSettings> for Budget {
             max_llm_calls: settings.max_llm_calls,
             max_parallel: settings.max_parallel,
             max_tokens: settings.max_tokens,
-            max_cost_micro_usd: settings.max_cost_usd.map(|dollars| (dollars * 1e6).round() as u64),
+            max_cost_micro_usd: settings.max_cost_usd.map(micro_usd),
             timeout_s: settings.timeout_s,
         }
     }
+}
+
+pub(super) fn micro_usd(dollars: f64) -> u64 {
+    (dollars * 1e6).round() as u64
 }

@@ -6,9 +6,8 @@ use serde_json::Value as Json;
 use super::parsed::{File, ParsedConfig};
 use super::resources::Trust;
 use super::schema::OutputSchema;
-use crate::data::shape::join;
+use crate::data::shape::{Findings, join};
 use crate::failure::detail;
-use crate::proto::ErrorDetail;
 use crate::util::text::suggest;
 
 const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -26,6 +25,7 @@ const OTHER_KEYWORDS: &str = "type enum const allOf anyOf oneOf not if then else
     unevaluatedItems unevaluatedProperties $ref $defs $schema $comment title description default examples";
 /// Keywords whose schemas apply to the same value as the schema that has them.
 const SAME_VALUE: [&str; 7] = ["allOf", "anyOf", "oneOf", "not", "if", "then", "else"];
+/// Keywords whose schemas apply to a part of the value.
 const ONE_PART: [&str; 7] = [
     "items",
     "prefixItems",
@@ -35,6 +35,7 @@ const ONE_PART: [&str; 7] = [
     "unevaluatedItems",
     "unevaluatedProperties",
 ];
+/// Keywords that hold a map from names to schemas.
 const NAMED_PARTS: [&str; 4] = ["properties", "patternProperties", "dependentSchemas", "$defs"];
 
 impl ParsedConfig {
@@ -42,7 +43,7 @@ impl ParsedConfig {
     pub(super) fn check_trust(&mut self, loc: &str, trust: &Trust, tools: Option<&[String]>) {
         for (tool, schema) in &trust.harmless_when {
             let loc = format!("{loc}.harmless_when.{tool}");
-            let mut slips = Slips::default();
+            let mut slips = Findings::default();
             let errors = &mut slips.errors;
             if let Some(tools) = tools.filter(|tools| !tools.contains(tool)) {
                 let unknown = detail(&loc, "unknown_tool", format!("the pool has no tool `{tool}`"));
@@ -64,12 +65,6 @@ impl ParsedConfig {
     }
 }
 
-#[derive(Default)]
-struct Slips {
-    errors: Vec<ErrorDetail>,
-    warnings: Vec<ErrorDetail>,
-}
-
 /// What the schemas around one say of the same value.
 struct Known<'a> {
     /// Its `type`, or null.
@@ -77,7 +72,7 @@ struct Known<'a> {
     required: Vec<&'a Json>,
 }
 
-fn find_slips(schema: &Json, around: &Known, loc: &str, slips: &mut Slips) {
+fn find_slips(schema: &Json, around: &Known, loc: &str, slips: &mut Findings) {
     let Some(keywords) = schema.as_object() else { return };
     let declared = keywords.get("type").unwrap_or(around.kind);
     let required = schema["required"].as_array().into_iter().flatten().chain(around.required.iter().copied());

@@ -11,8 +11,8 @@ use super::parsed::ParsedConfig;
 use super::problem::{Problem, Problems};
 use super::profile::{Profile, ProfileSource};
 use super::source::Source;
+use crate::data::shape::Findings;
 use crate::failure::detail;
-use crate::proto::ErrorDetail;
 use crate::util::text::{first_chars, suggest};
 
 const FIELDS: [&str; 12] = [
@@ -29,7 +29,10 @@ const FIELDS: [&str; 12] = [
     "hooks",
     "disabled",
 ];
+/// The values of `permissionMode` that Tenter can honour.
+const MODES: [&str; 6] = ["default", "manual", "acceptEdits", "auto", "bypassPermissions", "plan"];
 const MAX_TOOLS: usize = 500;
+/// Claude Code's name for each tool, and Tenter's.
 const TOOLS: [(&str, &str); 9] = [
     ("Read", "read_file"),
     ("Write", "write_file"),
@@ -41,12 +44,6 @@ const TOOLS: [(&str, &str); 9] = [
     ("Bash", "shell"),
     ("Skill", "load_skill"),
 ];
-
-#[derive(Default)]
-struct Findings {
-    errors: Vec<ErrorDetail>,
-    warnings: Vec<ErrorDetail>,
-}
 
 impl ParsedConfig {
     /// Loads an agent that is a single Markdown file, and returns its name. `None` if the file is not an agent, is
@@ -96,44 +93,8 @@ impl ParsedConfig {
         if !name.contains(|letter: char| letter.is_ascii_alphanumeric()) {
             found.errors.push(detail("name", "string_pattern_mismatch", "a name needs a Latin letter or a digit"));
         }
-        for key in fields
-            .as_object()
-            .into_iter()
-            .flat_map(|fields| fields.keys())
-            .filter(|key| !FIELDS.contains(&key.as_str()))
-            .take(100)
-        {
-            let unknown = detail(key, "extra_forbidden", format!("`{key}` has no effect"));
-            let hint = suggest(key, FIELDS);
-            // A misspelt `tools` key was meant to restrict the agent, so it is an error and not a warning.
-            if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
-                found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
-            } else if ["permissionmode", "hooks", "hook"].contains(&key.to_lowercase().replace(['-', '_'], "").as_str())
-            {
-                found.errors.push(unknown.hinting("did you mean `permissionMode` or `hooks`?"));
-            } else {
-                found.warnings.push(unknown.hinting(if hint.starts_with("did you") { &*hint } else { "" }));
-            }
-        }
-        let cannot_honour = |key: &str, hint: &str| {
-            detail(key, "unsupported_restriction", "this would restrict the agent, and Tenter cannot honour it")
-                .hinting(hint)
-        };
-        let mode = fields["permissionMode"].as_str();
-        if !fields["permissionMode"].is_null()
-            && !["default", "manual", "acceptEdits", "auto", "bypassPermissions", "plan"]
-                .contains(&mode.unwrap_or_default())
-        {
-            found.errors.push(cannot_honour("permissionMode", "use `tools`, or `policy.ask` in fabric.md"));
-        }
-        if !fields["hooks"].is_null() && fields["hooks"] != serde_json::json!({}) {
-            found.errors.push(cannot_honour("hooks", "use `policy` and `acceptance.checks` in fabric.md"));
-        }
-        if !fields["isolation"].is_null() && fields["isolation"] != "worktree" {
-            found
-                .errors
-                .push(cannot_honour("isolation", "every agent that writes has a copy of its own, as with `worktree`"));
-        }
+        check_keys(fields, found);
+        check_restrictions(fields, found);
         let max_llm_calls = fields["maxTurns"].as_u64().and_then(|turns| turns.try_into().ok());
         if max_llm_calls.is_none() && !fields["maxTurns"].is_null() {
             found.errors.push(detail("maxTurns", "int_parsing", "expected a whole number"));
@@ -159,12 +120,45 @@ impl ParsedConfig {
                 .map(str::to_owned),
             reasoning: fields["effort"].as_str().map(str::to_owned),
             tools: Some(tools),
-            sandbox: (mode == Some("plan")).then_some(Sandbox::ReadOnly),
+            sandbox: (fields["permissionMode"] == "plan").then_some(Sandbox::ReadOnly),
             budget: BudgetSettings { max_llm_calls, ..BudgetSettings::default() },
             instructions: preloaded,
             origin: ProfileSource::ClaudeCode,
             ..Profile::default()
         }
+    }
+}
+
+/// An unknown key is a warning. One that may be a misspelt restriction is an error.
+fn check_keys(fields: &Json, found: &mut Findings) {
+    let keys = fields.as_object().into_iter().flat_map(|fields| fields.keys());
+    for key in keys.filter(|key| !FIELDS.contains(&key.as_str())).take(100) {
+        let unknown = detail(key, "extra_forbidden", format!("`{key}` has no effect"));
+        let hint = suggest(key, FIELDS);
+        if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
+            found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
+        } else if ["permissionmode", "hooks", "hook"].contains(&key.to_lowercase().replace(['-', '_'], "").as_str()) {
+            found.errors.push(unknown.hinting("did you mean `permissionMode` or `hooks`?"));
+        } else {
+            found.warnings.push(unknown.hinting(if hint.starts_with("did you") { &*hint } else { "" }));
+        }
+    }
+}
+
+fn check_restrictions(fields: &Json, found: &mut Findings) {
+    let mut cannot_honour = |key: &str, hint: &str| {
+        let message = "this would restrict the agent, and Tenter cannot honour it";
+        found.errors.push(detail(key, "unsupported_restriction", message).hinting(hint));
+    };
+    let mode = &fields["permissionMode"];
+    if !mode.is_null() && !MODES.contains(&mode.as_str().unwrap_or_default()) {
+        cannot_honour("permissionMode", "use `tools`, or `policy.ask` in fabric.md");
+    }
+    if !fields["hooks"].is_null() && fields["hooks"] != serde_json::json!({}) {
+        cannot_honour("hooks", "use `policy` and `acceptance.checks` in fabric.md");
+    }
+    if !fields["isolation"].is_null() && fields["isolation"] != "worktree" {
+        cannot_honour("isolation", "every agent that writes has a copy of its own, as with `worktree`");
     }
 }
 
@@ -191,6 +185,7 @@ fn list_in(value: &Json) -> Option<Vec<String>> {
     (depth == 0).then_some(items)
 }
 
+/// The tools that `key` lists, under Tenter's names. `None` if it is not set.
 fn tools_in(fields: &Json, key: &str, found: &mut Findings) -> Option<Vec<String>> {
     let listed = list_in(Some(&fields[key]).filter(|value| !value.is_null())?).unwrap_or_else(|| {
         found.errors.push(detail(key, "list_type", "expected names with commas between them, or a list"));

@@ -36,6 +36,25 @@ pub struct Definition {
 }
 
 impl Definition {
+    /// The budget of a run that starts at `profile`.
+    pub fn budget_from(&self, profile: &str) -> BudgetSettings {
+        let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != ProfileSource::Config);
+        self.built_in_budget.filter(|_| is_built_in).unwrap_or(self.budget)
+    }
+
+    /// The agents that a run may start at by default: the config's `root`, or else each `AGENT.md` that no other lists
+    /// as a sub-agent. A config with no `AGENT.md` has `default`.
+    pub fn roots(&self) -> Vec<&str> {
+        if let Some(root) = &self.root {
+            return vec![root];
+        }
+        let own = || self.profiles.values().filter(|profile| profile.origin == ProfileSource::Config);
+        let listed: BTreeSet<&String> = own().flat_map(|profile| &profile.sub_agents).collect();
+        let unlisted: Vec<&str> =
+            own().filter(|profile| !listed.contains(&profile.name)).map(|profile| profile.name.as_str()).collect();
+        if own().next().is_none() { vec!["default"] } else { unlisted }
+    }
+
     /// The models that this config names, or that its own agents get by default. Never empty.
     pub fn model_aliases(&self) -> Vec<String> {
         let llm = &self.llm;

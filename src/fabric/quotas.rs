@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::budget::micro_usd;
 use crate::run::fits;
 
 pub const PER_PRINCIPAL: &str = "principal";
@@ -105,7 +106,7 @@ impl Quota {
     }
 
     pub fn max_cost_micro_usd(&self) -> Option<u64> {
-        self.max_cost_usd.map(|dollars| (dollars * 1e6).round() as u64)
+        self.max_cost_usd.map(micro_usd)
     }
 }
 

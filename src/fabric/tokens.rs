@@ -87,7 +87,7 @@ impl TokenFile {
         } else if oidc.is_some() && !has_issuer {
             return Err("it has an `oidc` section, which needs --oidc-issuer and --oidc-audience".to_owned());
         } else if let Some((place, why)) = oidc.as_ref().and_then(JwtGrants::flaw) {
-            return Err(format!("{place} (line {}) {why}", source.line_of(&place)));
+            return Err(at(&source, &place, why));
         }
         let mut tokens: Vec<TokenGrant> = Vec::new();
         for (i, entry) in entries.into_iter().flatten().enumerate() {
@@ -101,6 +101,11 @@ impl TokenFile {
     }
 }
 
+/// An error about the dotted path `place`, which names its line and does not quote it.
+fn at(source: &Source, place: &str, why: &str) -> String {
+    format!("{place} (line {}) {why}", source.line_of(place))
+}
+
 fn parse(source: &mut Source) -> Result<Written, String> {
     let mut problems = Problems::default();
     let yaml = source.yaml(&mut problems);
@@ -111,10 +116,7 @@ fn parse(source: &mut Source) -> Result<Written, String> {
         return Err(format!("line {line} repeats a key of its entry; start each entry with `-`"));
     }
     if let Some(place) = empty_scope(&yaml) {
-        return Err(format!(
-            "{place} (line {}) has no value; write [] for none, or leave it out",
-            source.line_of(&place)
-        ));
+        return Err(at(source, &place, "has no value; write [] for none, or leave it out"));
     }
     let grants = yaml["oidc"]["grants"].as_array().cloned().unwrap_or_default();
     shape::parse(yaml, &shape::schema_of::<Written>()).map_err(|mut details| {
@@ -170,16 +172,15 @@ impl Entry {
     fn read(self, source: &Source, place: &str) -> Result<TokenGrant, String> {
         let Self { principal, token, sha256, may, profiles, workspaces, pools, mut labels } = self;
         for value in labels.values_mut() {
-            *value = expand(value)
-                .map_err(|why| format!("{place}.labels (line {}) {why}", source.line_of(&format!("{place}.labels"))))?;
+            *value = expand(value).map_err(|why| at(source, &format!("{place}.labels"), &why))?;
         }
         if let Some(why) = flaw_in_labels(labels.iter().map(|(key, value)| (key, value.as_str()))) {
-            return Err(format!("{place} (line {}) {why}", source.line_of(place)));
+            return Err(at(source, place, why));
         }
         let may = may.unwrap_or_else(|| vec![Right::Call]);
         let grant = Grant { principal, may, profiles, workspaces, pools, labels };
         let expanded = |key: &str, text: Option<String>| {
-            let at_line = |why| format!("{place}.{key} (line {}) {why}", source.line_of(&format!("{place}.{key}")));
+            let at_line = |why: String| at(source, &format!("{place}.{key}"), &why);
             text.map(|text| expand(&text).map_err(at_line)).transpose()
         };
         match (expanded("token", token)?, expanded("sha256", sha256)?.map(|hash| hex::decode(hash.trim()))) {

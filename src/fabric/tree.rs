@@ -2,33 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::definition::Definition;
 use super::parsed::{File, ParsedConfig};
-use super::profile::ProfileSource;
 use crate::failure::detail;
+use crate::util::order::dependencies_first;
 use crate::util::text::suggest;
 
-impl Definition {
-    /// The budget of a run that starts at `profile`.
-    pub fn budget_from(&self, profile: &str) -> super::budget::BudgetSettings {
-        let is_built_in = self.profiles.get(profile).is_some_and(|profile| profile.origin != ProfileSource::Config);
-        self.built_in_budget.filter(|_| is_built_in).unwrap_or(self.budget)
-    }
-
-    /// The agents that a run may start at by default: the config's `root`, or else each `AGENT.md` that no other lists
-    /// as a sub-agent. A config with no `AGENT.md` has `default`.
-    pub fn roots(&self) -> Vec<&str> {
-        if let Some(root) = &self.root {
-            return vec![root];
-        }
-        let own = || self.profiles.values().filter(|profile| profile.origin == ProfileSource::Config);
-        let listed: BTreeSet<&String> = own().flat_map(|profile| &profile.sub_agents).collect();
-        let unlisted: Vec<&str> =
-            own().filter(|profile| !listed.contains(&profile.name)).map(|profile| profile.name.as_str()).collect();
-        if own().next().is_none() { vec!["default"] } else { unlisted }
-    }
-}
-
+/// `declared` also has the agents whose file could not be read, so that a reference to one is no second error.
 pub(super) fn check(parsed: &mut ParsedConfig, declared: &BTreeSet<String>) {
     let profiles = parsed.definition.profiles.clone();
     if let Some(root) = parsed.definition.root.clone().filter(|root| !declared.contains(root)) {
@@ -55,7 +34,7 @@ pub(super) fn check(parsed: &mut ParsedConfig, declared: &BTreeSet<String>) {
         let listed = profiles.get(name).into_iter().flat_map(|profile| &profile.sub_agents);
         listed.filter(|child| *child != name).map(String::as_str).collect()
     };
-    let order = match crate::util::order::dependencies_first(profiles.keys().map(String::as_str), children) {
+    let order = match dependencies_first(profiles.keys().map(String::as_str), children) {
         Ok(order) => order,
         Err(cycle) => {
             let from = cycle[cycle.len() - 2];
