@@ -1,10 +1,12 @@
 //! The profiles that every config has: `default`, `worker`, `explorer`, and the host's own reviewer.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use serde_json::json;
 
+use super::budget::BudgetSettings;
 use super::parsed::ParsedConfig;
 use super::profile::{Profile, ProfileSource};
 use super::source::Source;
@@ -28,7 +30,7 @@ pub(super) fn is_built_in(name: &str) -> bool {
 impl ParsedConfig {
     /// Adds the reviewer, and each built-in profile whose name is not yet in `declared`. If `default` is a supervisor,
     /// the Claude Code agents become its sub-agents.
-    pub(super) fn add_built_in_agents(&mut self, declared: &mut std::collections::BTreeSet<String>) {
+    pub(super) fn add_built_in_agents(&mut self, declared: &mut BTreeSet<String>) {
         for (name, text) in SHADOWABLE {
             if declared.insert(name.to_owned()) {
                 let profile = self.built_in(name, text);
@@ -53,8 +55,7 @@ impl ParsedConfig {
         }
 
         let rules = self.definition.acceptance.clone();
-        let budget =
-            super::budget::BudgetSettings { max_llm_calls: rules.budget.max_llm_calls.or(Some(30)), ..rules.budget };
+        let budget = BudgetSettings { max_llm_calls: rules.budget.max_llm_calls.or(Some(30)), ..rules.budget };
         let reviewer = self.built_in(REVIEWER, include_str!("builtin/agents/review.md"));
         self.add_with_verdicts(Profile { model: rules.model, budget, ..reviewer }, ["approve", "reject"]);
     }

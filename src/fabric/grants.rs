@@ -38,7 +38,7 @@ impl Right {
     }
 }
 
-/// A scope that is `None` is not written.
+/// What one token may do. A scope is `None` if the tokens file leaves it out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Grant {
     pub principal: String,

@@ -14,6 +14,8 @@ use super::workers::WorkerPool;
 use crate::failure::detail;
 use crate::proto::Announcement;
 
+/// Reserved beside the built-in tools. A worker's tool may be named `handoff`, `hand_back` or `ask_user`, and then
+/// takes the place of Tenter's own.
 const OTHER_TOOLS: [&str; 6] = ["delegate", "wait", "steer", "cancel", "accept", "check"];
 
 fn file_of(worker: &Announcement, inside: &str) -> std::path::PathBuf {

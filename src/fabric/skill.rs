@@ -11,6 +11,7 @@ use crate::util::text::first_paragraph;
 
 pub const NAME: &str = "^[a-z][a-z0-9_]*$";
 
+/// Another heading for a section, and the usual one.
 const SECTION_ALIASES: [(&str, &str); 4] = [
     ("avoid when", "when not to use"),
     ("interpretation", "interpreting"),
@@ -235,7 +236,9 @@ impl Skill {
 
     /// The text under the last `## name`, in any letter case. A heading inside a code fence opens no section.
     pub fn section(&self, name: &str) -> Option<String> {
-        let (mut found, mut inside, mut fence): (Option<Vec<&str>>, _, Option<&str>) = (None, false, None);
+        let mut found: Vec<&str> = Vec::new();
+        let mut inside = false;
+        let mut fence: Option<&str> = None;
         for line in self.body.lines() {
             let marks = ["```", "~~~"]
                 .into_iter()
@@ -245,12 +248,15 @@ impl Skill {
                 Some(heading) => {
                     let heading = heading.trim().trim_end_matches('#').trim().to_lowercase();
                     inside = heading == name || SECTION_ALIASES.contains(&(&heading, name));
-                    found = if inside { Some(Vec::new()) } else { found };
+                    if inside {
+                        found.clear();
+                    }
                 }
-                None => found.iter_mut().filter(|_| inside).for_each(|lines| lines.push(line)),
+                None if inside => found.push(line),
+                None => {}
             }
         }
-        found.map(|lines| lines.join("\n").trim().to_owned()).filter(|text| !text.is_empty())
+        Some(found.join("\n").trim().to_owned()).filter(|text| !text.is_empty())
     }
 
     pub fn when_to_use(&self) -> Option<String> {

@@ -25,24 +25,28 @@ impl Format {
     /// `None` for a suffix that is not supported.
     pub fn parse(suffix: &str) -> Option<Self> {
         static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"^(?:!([rs]))?(?::(?:(.)?([<>^]))?(\+)?(0)?([0-9]{0,3})([,_])?(?:\.([0-9]{1,6}))?([sdf%])?)?$")
-                .expect("a valid pattern")
+            let pattern = concat!(
+                r"^(?:!(?<conversion>[rs]))?",
+                r"(?::(?:(?<fill>.)?(?<align>[<>^]))?(?<plus>\+)?(?<zero>0)?(?<width>[0-9]{0,3})",
+                r"(?<grouping>[,_])?(?:\.(?<precision>[0-9]{1,6}))?(?<kind>[sdf%])?)?$",
+            );
+            Regex::new(pattern).expect("a valid pattern")
         });
         if suffix.is_empty() {
             return Some(Self::default());
         }
         let found = PATTERN.captures(suffix)?;
-        let letter = |group: usize| found.get(group)?.as_str().chars().next();
-        let number = |group: usize| found.get(group)?.as_str().parse().ok();
+        let letter = |group: &str| found.name(group)?.as_str().chars().next();
+        let number = |group: &str| found.name(group)?.as_str().parse().ok();
         Some(Self {
-            is_quoted: letter(1) == Some('r'),
-            fill: letter(2).or(letter(5)),
-            align: letter(3),
-            shows_plus: letter(4).is_some(),
-            width: number(6).unwrap_or_default(),
-            grouping: letter(7),
-            precision: number(8),
-            kind: letter(9),
+            is_quoted: letter("conversion") == Some('r'),
+            fill: letter("fill").or(letter("zero")),
+            align: letter("align"),
+            shows_plus: letter("plus").is_some(),
+            width: number("width").unwrap_or_default(),
+            grouping: letter("grouping"),
+            precision: number("precision"),
+            kind: letter("kind"),
         })
     }
 

@@ -15,7 +15,9 @@ use crate::proto::ErrorDetail;
 /// `NODE_BYTES`.
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 const NODE_BYTES: usize = 64;
+/// Keys whose values are free text, which [`quote_prose`] may put in quotes.
 const PROSE: [&str; 7] = ["description", "goal", "role", "backstory", "title", "argument-hint", "when_to_use"];
+/// Keys that narrow what an agent may do.
 const RESTRICTIONS: [&str; 8] =
     ["tools", "disallowedTools", "permissionMode", "hooks", "sandbox", "network", "hosts", "ask"];
 
