@@ -1,8 +1,8 @@
 //! Whether a step's inputs fit its ports.
 
-use super::catalog::Unit;
 use super::component::StepCall;
 use super::constraints;
+use super::unit::Unit;
 use crate::fabric::PortType;
 use crate::failure::{Category, Failure, detail};
 

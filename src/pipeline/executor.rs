@@ -10,9 +10,10 @@ use indexmap::IndexMap;
 use serde_json::Value as Json;
 use tokio::sync::Semaphore;
 
-use super::catalog::{Catalog, Unit};
+use super::catalog::Catalog;
 use super::component::StepCall;
 use super::plan::Reference;
+use super::unit::Unit;
 use super::validate::ValidPlan;
 use crate::context::{Code, Context, StepOutcome};
 use crate::data::Data;

@@ -12,6 +12,7 @@ mod prompt_step;
 mod repair;
 mod step;
 mod text;
+mod unit;
 mod validate;
 
 pub use self::catalog::{Catalog, Components};

@@ -2,9 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::catalog::Unit;
 use super::check_inputs::check_inputs;
 use super::component::StepCall;
+use super::unit::Unit;
 use crate::context::Context;
 use crate::fabric::ModelRole;
 use crate::failure::{Category, Failure, detail};

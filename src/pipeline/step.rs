@@ -5,11 +5,11 @@ use std::panic::AssertUnwindSafe;
 use futures::FutureExt;
 use serde_json::{Value as Json, json};
 
-use super::catalog::Unit;
 use super::check_inputs::check_inputs;
 use super::component::{StepCall, StepOutput};
 use super::executor::Executor;
 use super::plan::{Input, Inputs};
+use super::unit::Unit;
 use super::{prompt_step, repair};
 use crate::context::{Context, StepOutcome};
 use crate::fabric::PortType;

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::catalog::{Catalog, Unit};
+use super::catalog::Catalog;
 use super::constraints;
 use super::plan::{Input, Inputs, MAX_STEPS, Plan, Reference, each_string};
+use super::unit::Unit;
 use crate::fabric::{PortType, Skill, Step};
 use crate::failure::{Failure, detail};
 use crate::proto::ErrorDetail;
