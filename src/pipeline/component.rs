@@ -56,7 +56,8 @@ impl StepCall {
         self.inputs.get(port)
     }
 
-    /// Tells a call of the component `name` from one with other parameters or inputs. An input can be a large table.
+    /// A hash that tells a call of the component `name` from one with other parameters or inputs. It is made on a
+    /// blocking thread, since an input can be a large table.
     pub(super) async fn fingerprint(call: Option<Self>, name: &str) -> String {
         let Some(Self { objective, params, inputs }) = call else { return String::new() };
         let name = name.to_owned();

@@ -16,6 +16,9 @@ use crate::proto::ErrorDetail;
 use crate::util::order::dependencies_first;
 use crate::util::text::suggest;
 
+/// The most steps in a plan, counting those of nested pipelines. Twenty on each of eight levels would be billions.
+pub const MAX_STEPS: usize = 1000;
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
@@ -29,6 +32,7 @@ pub struct Plan {
     pub outputs: IndexMap<String, String>,
 }
 
+/// `$inputs.<name>`, `<step>.<port>` or `$params.<name>`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reference {
     Input(String),
@@ -201,6 +205,3 @@ pub(super) fn each_string(value: &mut Json, loc: &str, visit: &mut impl FnMut(&m
         _ => {}
     }
 }
-
-/// The most steps in a plan, counting those of nested pipelines. Twenty on each of eight levels would be billions.
-pub const MAX_STEPS: usize = 1000;

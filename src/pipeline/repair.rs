@@ -39,7 +39,7 @@ pub async fn better_params(cx: &Context, unit: &Unit, id: &str, call: &StepCall,
         let params = unit
             .complete_params(given)
             .map_err(|details| wrong(details.into_iter().map(|cause| cause.under("params")).collect()))?;
-        check_inputs(unit, &StepCall { params: params.clone(), ..call.clone() }, false).map(|()| Some(params))
+        check_inputs(unit, &StepCall { params: params.clone(), ..call.clone() }).map(|()| Some(params))
     };
     let choice = ModelChoice::of(cx, ModelRole::Repair);
     let prompt =

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures::FutureExt;
 use serde_json::{Value as Json, json};
 
-use super::check_inputs::check_inputs;
+use super::check_inputs::{check_complete_rows, check_inputs};
 use super::component::{StepCall, StepOutput};
 use super::executor::Executor;
 use super::plan::{Input, Inputs};
@@ -14,8 +14,9 @@ use super::{prompt_step, repair};
 use crate::context::{Context, StepOutcome};
 use crate::fabric::PortType;
 use crate::failure::{Category, Failure, detail, panicked};
-use crate::proto::{StepStatus, Value};
+use crate::proto::{ErrorDetail, StepStatus, Value};
 use crate::run::keys;
+use crate::util::text::clip;
 
 impl Executor<'_> {
     pub(super) async fn perform(
@@ -44,8 +45,7 @@ impl Executor<'_> {
                 let outputs = output.outputs.iter().map(|(port, data)| (port.clone(), data.to_value())).collect();
                 let result = output.whole_result();
                 let lines = output.description.or_else(|| Some(unit.code.as_ref()?.describe(&result)));
-                let description =
-                    lines.iter().flatten().take(7).map(|line| crate::util::text::clip(line, 1000)).collect();
+                let description = lines.iter().flatten().take(7).map(|line| clip(line, 1000)).collect();
                 StepOutcome {
                     status,
                     params,
@@ -58,7 +58,8 @@ impl Executor<'_> {
     }
 
     async fn attempt(&self, cx: &Context, unit: &Unit, id: &str, call: &StepCall) -> Result<StepOutput, Failure> {
-        check_inputs(unit, call, true)?;
+        check_inputs(unit, call)?;
+        check_complete_rows(unit, call)?;
         let output = match (&unit.code, unit.skill.as_prompt()) {
             (Some(code), _) => AssertUnwindSafe(code.run(cx, call))
                 .catch_unwind()
@@ -74,21 +75,8 @@ impl Executor<'_> {
                 ));
             }
         };
-        let broken = output.outputs.iter().filter_map(|(port, data)| {
-            match unit.outputs.get(port).filter(|_| port != "result") {
-                None => {
-                    Some(detail(format!("outputs.{port}"), "undeclared_output", "the SKILL.md does not declare it"))
-                }
-                Some(kind) if !kind.accepts(data) => Some(detail(
-                    format!("outputs.{port}"),
-                    "output_type_mismatch",
-                    format!("it must be {}, and is {}", kind.word(), PortType::of(data).word()),
-                )),
-                Some(_) => None,
-            }
-        });
-        Failure::check(Category::Spec, format!("`{}` published what it may not", unit.skill.name), broken.collect())
-            .map(|()| output)
+        check_outputs(unit, &output)?;
+        Ok(output)
     }
 
     async fn run_nested(&self, cx: &Context, unit: &Unit, id: &str, call: &StepCall) -> Result<StepOutput, Failure> {
@@ -97,19 +85,8 @@ impl Executor<'_> {
         let plan = unit.instantiate(&call.objective, &call.params, &inputs);
         let ids: Vec<String> = plan.steps.iter().map(|step| step.id.clone()).collect();
         let valid = self.catalog.validate(plan, &inputs, &[]).map_err(|invalid| {
-            let by_id = |wrong: &crate::proto::ErrorDetail| {
-                let place = ids
-                    .iter()
-                    .enumerate()
-                    .find_map(|(i, id)| Some(format!("{id}.{}", wrong.loc.strip_prefix(&format!("steps.{i}."))?)));
-                crate::proto::ErrorDetail { loc: place.unwrap_or_else(|| wrong.loc.clone()), ..wrong.clone() }
-                    .under("pipeline")
-            };
-            Failure::of(
-                Category::Data,
-                format!("`{}` cannot run on these inputs", unit.skill.name),
-                invalid.details().iter().map(by_id).collect(),
-            )
+            let details = invalid.details().iter().map(|wrong| by_step_id(wrong, &ids).under("pipeline")).collect();
+            Failure::of(Category::Data, format!("`{}` cannot run on these inputs", unit.skill.name), details)
         })?;
 
         let steps = self.run(cx, &valid, Some(id)).await?;
@@ -132,4 +109,27 @@ impl Executor<'_> {
         output.outputs = valid.published(&steps).into_iter().collect();
         Ok(output)
     }
+}
+
+fn check_outputs(unit: &Unit, output: &StepOutput) -> Result<(), Failure> {
+    let mut wrong = Vec::new();
+    for (port, data) in &output.outputs {
+        let loc = format!("outputs.{port}");
+        match unit.outputs.get(port).filter(|_| port != "result") {
+            None => wrong.push(detail(loc, "undeclared_output", "the SKILL.md does not declare it")),
+            Some(kind) if !kind.accepts(data) => {
+                let message = format!("it must be {}, and is {}", kind.word(), PortType::of(data).word());
+                wrong.push(detail(loc, "output_type_mismatch", message));
+            }
+            Some(_) => {}
+        }
+    }
+    Failure::check(Category::Spec, format!("`{}` published what it may not", unit.skill.name), wrong)
+}
+
+/// `wrong` with the step's id in place of `steps.<position>` in its path. `ids` are in the plan's order.
+fn by_step_id(wrong: &ErrorDetail, ids: &[String]) -> ErrorDetail {
+    let mut steps = ids.iter().enumerate();
+    let loc = steps.find_map(|(i, id)| Some(format!("{id}.{}", wrong.loc.strip_prefix(&format!("steps.{i}."))?)));
+    ErrorDetail { loc: loc.unwrap_or_else(|| wrong.loc.clone()), ..wrong.clone() }
 }

@@ -89,11 +89,12 @@ pub fn built_in_components() -> Components {
 }
 
 fn text_stats(text: &str, params: &Json) -> Result<StepOutput, Failure> {
-    let mut count = 0;
-    let mut letters = 0;
+    let mut count = 0_usize;
+    let mut letters = 0_usize;
     let mut distinct = HashSet::new();
     for word in words::words(text) {
-        (count, letters) = (count + 1, letters + word.chars().count());
+        count += 1;
+        letters += word.chars().count();
         distinct.insert(if params["lowercase"] == true { word.to_lowercase() } else { word.to_owned() });
     }
     let per_word = |total: usize| (count > 0).then(|| total as f64 / count as f64);
@@ -127,7 +128,8 @@ fn keywords(text: &str, params: &Json) -> Result<StepOutput, Failure> {
     let extra = params["extra_stopwords"].as_array().into_iter().flatten().filter_map(Json::as_str);
     let stop_words: HashSet<String> =
         STOP_WORDS.split(' ').chain(extra).map(|word| words::normalized(word).to_lowercase()).collect();
-    let (mut counts, least) = (IndexMap::<String, usize>::new(), whole(&params["min_length"]));
+    let least = whole(&params["min_length"]);
+    let mut counts = IndexMap::<String, usize>::new();
     for word in words::words(text).filter(|word| words::length(word) >= least) {
         *counts.entry(word.to_lowercase()).or_default() += 1;
     }
