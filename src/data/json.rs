@@ -3,7 +3,8 @@
 use serde::de::IgnoredAny;
 use serde_json::Value as Json;
 
-use crate::failure::{Category, Failure};
+use super::error::bad_input;
+use crate::failure::Failure;
 
 const MAX_NESTING: usize = 64;
 /// Up to this size, the memory of a parsed tree does not matter.
@@ -36,12 +37,8 @@ fn structure(text: &str) -> impl Iterator<Item = u8> {
     pieces(text).filter(|piece| !piece.starts_with('"')).flat_map(str::bytes)
 }
 
-fn invalid(reason: impl std::fmt::Display) -> Failure {
-    Failure::new(Category::Data, "bad_input", reason)
-}
-
 fn not_json(error: serde_json::Error) -> Failure {
-    invalid(format!("it is not JSON: {error}"))
+    bad_input(format!("it is not JSON: {error}"))
 }
 
 fn check_nesting(text: &str) -> Result<(), Failure> {
@@ -49,7 +46,7 @@ fn check_nesting(text: &str) -> Result<(), Failure> {
     for byte in structure(text) {
         match byte {
             b'[' | b'{' if depth == MAX_NESTING => {
-                return Err(invalid(format!("it is nested more than {MAX_NESTING} levels deep")));
+                return Err(bad_input(format!("it is nested more than {MAX_NESTING} levels deep")));
             }
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
@@ -89,9 +86,9 @@ pub(super) fn parse_stored(text: &str, value_bytes: usize) -> Result<Json, Failu
     if text.len() > max && count_json_values(text) > max {
         let why =
             format!("the JSON has more than {max} keys and values, too many to parse; pass it as a table or as text");
-        return Err(invalid(format!("{why}, or raise limits.value_bytes")));
+        return Err(bad_input(format!("{why}, or raise limits.value_bytes")));
     }
-    serde_json::from_str(text).map_err(invalid)
+    serde_json::from_str(text).map_err(bad_input)
 }
 
 /// Whether `text` is a list or an object that is large enough to be worth keeping unparsed.

@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use crate::failure::{Category, Failure};
+use super::error::bad_input;
+use crate::failure::Failure;
 use crate::proto;
 use crate::util::text::{first_bytes, one_line};
 
@@ -37,12 +38,11 @@ pub fn media_type_of(data: &[u8]) -> Option<&'static str> {
 impl Media {
     /// `name` may be empty. It fails unless `data` is a PNG, JPEG, GIF, WebP or PDF file of at most 20 MiB.
     pub fn new(name: &str, data: impl Into<Bytes>) -> Result<Self, Failure> {
-        let invalid = |why: String| Failure::new(Category::Data, "bad_input", why);
         let data = data.into();
         let media_type =
-            media_type_of(&data).ok_or_else(|| invalid("it is not a PNG, JPEG, GIF, WebP or PDF file".to_owned()))?;
+            media_type_of(&data).ok_or_else(|| bad_input("it is not a PNG, JPEG, GIF, WebP or PDF file"))?;
         if data.len() > MAX_MEDIA_BYTES {
-            return Err(invalid(format!("it has {} bytes, and an image or a PDF may have 20 MiB", data.len())));
+            return Err(bad_input(format!("it has {} bytes, and an image or a PDF may have 20 MiB", data.len())));
         }
         Ok(Self { media_type, name: one_line(first_bytes(name, MAX_NAME_BYTES)), data })
     }

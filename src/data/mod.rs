@@ -1,5 +1,6 @@
 //! Values as agents and components see them: text, JSON, a table or media, read from the form that the log stores.
 
+mod error;
 mod json;
 mod media;
 pub mod shape;
@@ -12,12 +13,13 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
+use self::error::bad_input;
 pub use self::json::{check_json, count_json_values, parse_json, referred_schema};
 pub use self::media::{MAX_MEDIA_BYTES, Media, PDF, media_type_of};
 pub use self::slips::{Surrogates, mend_json, unquote_nested};
 pub use self::stored::{Stored, render_stored};
 pub use self::table::{Cell, Column, ColumnKind, Table};
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::proto::Value;
 use crate::proto::value::Kind;
 use crate::util::text::{clip, first_chars, one_line};
@@ -107,7 +109,7 @@ impl Data {
                 crate::util::blocking::always(move || Table::read(file, max_bytes).map(Self::from)).await
             }
             Some(Kind::Media(media)) => Media::from_proto(*media).map(Self::from),
-            Some(Kind::Reference(_)) | None => Err(Failure::new(Category::Data, "bad_input", "the value is empty")),
+            Some(Kind::Reference(_)) | None => Err(bad_input("the value is empty")),
         }
     }
 

@@ -4,10 +4,11 @@ use std::fmt::Write;
 
 use serde_json::{Value as Json, json};
 
+use super::error::bad_input;
 use super::json::parse_json;
 use super::table::{Cell, CellRef, Column, Table};
 use super::{Data, Media};
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::proto::data::Kind;
 use crate::proto::{self, Frame, FrameColumn, NamedData};
 
@@ -65,5 +66,5 @@ fn column_from_wire(FrameColumn { name, cells, .. }: FrameColumn) -> Result<(Str
     };
     let cells = serde_json::from_str::<Vec<Json>>(&cells).ok().and_then(|cells| cells.into_iter().map(cell).collect());
     let message = format!("the cells of the column `{name}` are not a list of nulls, booleans, numbers and strings");
-    Ok((name, cells.ok_or_else(|| Failure::new(Category::Data, "bad_input", message))?))
+    Ok((name, cells.ok_or_else(|| bad_input(message))?))
 }

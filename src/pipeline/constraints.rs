@@ -156,7 +156,7 @@ fn unfit(loc: &str, role: &ColumnRole, column: &Column, table: &Table) -> Option
     let max = role
         .max_levels
         .filter(|_| column.kind() == ColumnKind::Categorical || role.dtype == ColumnType::Categorical)?;
-    let levels = column.levels().len();
+    let levels = column.count_distinct();
     (levels > max)
         .then(|| detail(loc, "too_many_levels", format!("`{name}` has {levels} levels, and {max} is the most")))
 }

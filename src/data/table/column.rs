@@ -101,8 +101,9 @@ impl Column {
         (self.packed.len() - self.packed.present().count()) as f64 / self.packed.len().max(1) as f64
     }
 
-    pub(crate) fn levels(&self) -> Vec<Cell> {
-        self.distinct().map(CellRef::owned).collect()
+    /// How many different values it has.
+    pub(crate) fn count_distinct(&self) -> usize {
+        self.packed.count_distinct()
     }
 
     /// The values that are present, each once, in the order first seen.

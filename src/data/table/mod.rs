@@ -35,7 +35,8 @@ pub use self::cell::Cell;
 pub use self::cells::CellRef;
 pub use self::column::{Column, ColumnKind};
 use self::settings::Settings;
-use crate::failure::{Category, Failure};
+use super::error::bad_input;
+use crate::failure::Failure;
 use crate::proto::{self, TableFormat};
 use crate::util::text::{clip, counted};
 
@@ -128,7 +129,7 @@ impl Table {
             let _ = write!(
                 text,
                 "\n- {name}: {kind}, {missing:.0}% missing, {} distinct, such as {}",
-                column.packed.count_distinct(),
+                column.count_distinct(),
                 examples.join(", ")
             );
         }
@@ -143,5 +144,5 @@ impl Table {
 }
 
 fn bad_table(reason: impl fmt::Display) -> Failure {
-    Failure::new(Category::Data, "bad_input", format!("cannot read the table: {reason}"))
+    bad_input(format!("cannot read the table: {reason}"))
 }
