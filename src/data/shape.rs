@@ -90,6 +90,7 @@ impl Findings {
             Json::Array(items) if schema["items"].is_object() => {
                 let checked =
                     items.iter_mut().enumerate().map(|(i, item)| self.conform(item, &schema["items"], &join(loc, i)));
+                // Not `all`, which would stop at the first item that has a problem.
                 checked.filter(|usable| !usable).count() == 0
             }
             _ => true,
@@ -156,8 +157,8 @@ fn written_number(text: &str) -> Option<f64> {
     text.trim().replace('_', "").parse().ok().filter(|_| is_grouped)
 }
 
-/// These are booleans only where one is expected, since `n` is also a name.
-fn initial(word: &str) -> Option<bool> {
+/// A letter such as `y` or `n` is a boolean only where one is expected, since `n` is also a name.
+fn one_letter_boolean(word: &str) -> Option<bool> {
     match word {
         "y" | "Y" | "t" | "T" => Some(true),
         "n" | "N" | "f" | "F" => Some(false),
@@ -185,7 +186,7 @@ fn coerce(value: &mut Json, schema: &Json) -> Result<(), ErrorDetail> {
         "boolean" if !value.is_boolean() => {
             let truth = value
                 .as_str()
-                .and_then(|word| yes_or_no(word).or_else(|| initial(word)))
+                .and_then(|word| yes_or_no(word).or_else(|| one_letter_boolean(word)))
                 .or(number().filter(|n| [0.0, 1.0].contains(n)).map(|n| n == 1.0));
             (truth.map(Json::from), "bool_parsing", "true or false")
         }

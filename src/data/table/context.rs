@@ -11,9 +11,11 @@ pub struct Context<'a> {
     pub notes: &'a mut Notes,
     /// The line number of each row. It is empty for a file that has no lines.
     pub lines: &'a [u64],
-    /// The file's separator suggests a locale that writes `1.234` for a thousand and more.
+    /// The file's separator suggests a locale that writes `1.234` for 1234.
     pub may_group_with_dots: bool,
+    /// What counts as missing in a column of texts.
     pub among_texts: Missing<'a>,
+    /// What counts as missing in a column of numbers or dates.
     pub among_values: Missing<'a>,
 }
 

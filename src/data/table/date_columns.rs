@@ -11,6 +11,7 @@ use super::dates::{Day, Order, Written};
 use super::notes::{Topic, quoted};
 
 const SAMPLE: usize = 50;
+/// In the order of the variants, so that `order as usize` is an index into it.
 const ORDERS: [Order; 3] = [Order::DayMonthYear, Order::MonthDayYear, Order::YearMonthDay];
 
 const GUESSED_ORDER: Topic =
@@ -29,10 +30,12 @@ struct Survey {
     /// For each of `ORDERS`, how many dates in parts fit it, and the first row that does not.
     fits: [usize; 3],
     against: [Option<usize>; 3],
+    /// How many dates are in parts, such as `01/02/03`.
     in_parts: usize,
     /// For each pair of `ORDERS`, the first row that is another date in the one than in the other.
     differs_at: [[Option<usize>; 3]; 3],
     separator: Option<char>,
+    /// The first row that is not a date.
     first_odd: Option<usize>,
     first_period: Option<usize>,
     /// Some value is not of the form `2010-11`, which is as often a season.
@@ -151,7 +154,7 @@ pub fn read(columns: &mut [Pending], cx: &mut Context) {
     }
 }
 
-/// `proved` has the orders that columns with the same separator allow no doubt of.
+/// `proved` has the orders that columns with the same separator prove, as indexes into `ORDERS`.
 fn choose_order(column: &Pending, survey: &Survey, proved: &[usize], cx: &mut Context) -> Result<Order, String> {
     let best = survey.best_orders();
     if let Some(given) = cx.settings.date_order {

@@ -42,6 +42,7 @@ pub enum Day {
     },
 }
 
+/// One cell's date and time, as far as the cell alone settles them.
 pub struct Written<'a> {
     /// A year of two digits stands here as it was written, with no century.
     pub day: Day,

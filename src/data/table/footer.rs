@@ -30,11 +30,12 @@ static SUMMARY: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?i-u:total\b|(all
 /// What the rows above the last ones show.
 pub struct Body<'a> {
     pub shapes: &'a [Shape],
-    /// It has empty rows in it, so one more sets nothing apart.
+    /// The data has empty rows in it, so an empty row is no sign that notes follow.
     pub has_gaps: bool,
 }
 
-/// The index in `last_rows` of the first row of notes, or their number if there is none. The first row is never one.
+/// The index in `last_rows` at which the notes below the table begin, or `last_rows.len()` if there are none. The first
+/// row is always taken for data.
 pub fn start(last_rows: &[Row], body: &Body) -> usize {
     let remarks = last_rows.iter().rev().take_while(|row| is_remark(row, body)).count();
     let mut candidates = (last_rows.len() - remarks).max(1)..last_rows.len();

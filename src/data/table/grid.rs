@@ -13,8 +13,9 @@ use super::settings::{Header, Settings};
 use super::{columns, footer, header, names};
 use crate::util::text::counted;
 
-/// The header is looked for among this many rows, and the footer among that many.
+/// The header is looked for among this many rows.
 const FIRST_ROWS: usize = 200;
+/// The footer is looked for among this many rows.
 const LAST_ROWS: usize = 30;
 /// Rows take far more memory than packed columns, so of a wide table fewer are kept.
 const CELLS_KEPT: usize = 100_000;

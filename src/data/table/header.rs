@@ -10,7 +10,7 @@ use super::row::{Row, Shape, commonest, shapes_of};
 
 const MAX_TITLE_ROWS: usize = 20;
 
-/// Each holds an index into the rows.
+/// The row at which a table begins, as an index into the file's first rows.
 pub enum Start {
     Header(usize),
     Data(usize),

@@ -46,16 +46,16 @@ const TAKEN_AS_MISSING: Topic =
 
 /// Whether `text` may stand for no value, in a column of some kind.
 pub fn may_be_missing(text: &str) -> bool {
-    has_form_of_one(text) && (is_mark(text) || WORDS.iter().any(|word| text.eq_ignore_ascii_case(word)))
+    could_be_listed(text) && (is_mark(text) || WORDS.iter().any(|word| text.eq_ignore_ascii_case(word)))
 }
 
 fn is_mark(text: &str) -> bool {
-    has_form_of_one(text)
+    could_be_listed(text)
         && (MARKS.contains(&text) || SPREADSHEET_ERRORS.iter().any(|error| text.eq_ignore_ascii_case(error)))
 }
 
-/// Every cell is asked several times, and this spares most of them the lists.
-fn has_form_of_one(text: &str) -> bool {
+/// A quick test that rules out most cells before the lists are searched, since every cell is tested several times.
+fn could_be_listed(text: &str) -> bool {
     text.len() <= "-infinity".len() && !text.as_bytes().last().is_some_and(u8::is_ascii_digit)
 }
 

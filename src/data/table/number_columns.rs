@@ -145,7 +145,7 @@ pub fn read(columns: &mut [Pending], cx: &mut Context) {
     }
 }
 
-/// `proved` has the marks that other columns allow no doubt of.
+/// `proved` has the marks that other columns prove.
 fn choose_mark(column: &Pending, survey: &Survey, proved: &[Decimal], cx: &Context) -> Result<Decimal, String> {
     if let Some(mark) = cx.settings.decimal {
         let against = if mark == Decimal::Point { survey.against_point } else { survey.against_comma };

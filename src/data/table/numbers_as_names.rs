@@ -16,7 +16,7 @@ pub fn has_numbers_as_names(row: &Row, below: &[Row]) -> bool {
     let count_from_zero = |numbers: &[f64]| numbers.iter().zip(0..).all(|(number, i)| *number == f64::from(i));
     let rise = |numbers: &[f64]| numbers.is_sorted_by(|one, next| one < next);
     let fall = |numbers: &[f64]| numbers.len() > 2 && numbers.is_sorted_by(|one, next| one > next);
-    let count = |numbers: &[f64]| numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0);
+    let step_by_one = |numbers: &[f64]| numbers.windows(2).all(|pair| (pair[1] - pair[0]).abs() == 1.0);
 
     let has_other_cell = columns.len() < row.width();
     let run_to_end = columns.first().is_some_and(|first| first + columns.len() == row.width());
@@ -26,7 +26,8 @@ pub fn has_numbers_as_names(row: &Row, below: &[Row]) -> bool {
         && (leaves_corner_blank
             || sets_apart(&are_years)
             || (!has_other_cell && sets_apart(&count_from_zero))
-            || (may_be_steps && (sets_apart(&rise) || (has_other_cell && (sets_apart(&fall) || sets_apart(&count))))))
+            || (may_be_steps
+                && (sets_apart(&rise) || (has_other_cell && (sets_apart(&fall) || sets_apart(&step_by_one))))))
 }
 
 /// Whether `row` has a word, which may be a name, and half its numbers or more are unlike those below: far from their

@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 /// The numbers of Arrow's `Type` union, in its Schema.fbs.
 const ARROW_TIMESTAMP: u8 = 10;
 const ARROW_DURATION: u8 = 18;
-/// A zone's name and a period's frequency are short, and a column's name that is not has no meaning looked up.
+/// The longest text that is read from Arrow's schema. A column with a longer name gets no meaning from it.
 const MAX_TEXT_BYTES: usize = 256;
 
 pub enum Meaning {

@@ -41,6 +41,7 @@ pub fn read(bytes: &Bytes, settings: &Settings, mut room: Room) -> Result<(Vec<C
     {
         return Err(format!("column `{}` holds lists or records; flatten it, or pass the data as JSON", nested.name()));
     }
+    // The sizes that the file declares refuse a large one early. They can be false, so cells are counted again below.
     let mut packed = room;
     let mut counted = room;
     for group in file.metadata().row_groups() {

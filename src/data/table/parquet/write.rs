@@ -11,13 +11,8 @@ use parquet::schema::types::Type;
 use crate::data::table::cell::Cell;
 
 pub fn write(columns: &[(String, Vec<Cell>)]) -> Result<Vec<u8>, ParquetError> {
-    let physical = |cells: &[Cell]| match () {
-        () if cells.iter().all(|cell| matches!(cell, Cell::Missing | Cell::Number(_))) => Physical::DOUBLE,
-        () if cells.iter().all(|cell| matches!(cell, Cell::Missing | Cell::Bool(_))) => Physical::BOOLEAN,
-        () => Physical::BYTE_ARRAY,
-    };
     let field = |(name, cells): &(String, Vec<Cell>)| {
-        let physical = physical(cells);
+        let physical = physical_type(cells);
         let field = Type::primitive_type_builder(name, physical).with_repetition(Repetition::OPTIONAL);
         field.with_logical_type((physical == Physical::BYTE_ARRAY).then_some(LogicalType::String)).build().map(Arc::new)
     };
@@ -29,7 +24,7 @@ pub fn write(columns: &[(String, Vec<Cell>)]) -> Result<Vec<u8>, ParquetError> {
         let Some(mut column) = group.next_column()? else { break };
         let defined: Vec<i16> = cells.iter().map(|cell| i16::from(*cell != Cell::Missing)).collect();
         let present = cells.iter().filter(|cell| **cell != Cell::Missing);
-        match physical(cells) {
+        match physical_type(cells) {
             Physical::DOUBLE => {
                 let values: Vec<f64> =
                     present.map(|cell| if let Cell::Number(number) = cell { *number } else { f64::NAN }).collect();
@@ -48,4 +43,15 @@ pub fn write(columns: &[(String, Vec<Cell>)]) -> Result<Vec<u8>, ParquetError> {
     }
     group.close()?;
     file.into_inner()
+}
+
+/// A column of mixed kinds is written as text.
+fn physical_type(cells: &[Cell]) -> Physical {
+    if cells.iter().all(|cell| matches!(cell, Cell::Missing | Cell::Number(_))) {
+        Physical::DOUBLE
+    } else if cells.iter().all(|cell| matches!(cell, Cell::Missing | Cell::Bool(_))) {
+        Physical::BOOLEAN
+    } else {
+        Physical::BYTE_ARRAY
+    }
 }
