@@ -1,5 +1,7 @@
 //! Checks: commands that the host runs on a throwaway copy of the frozen files. Each is logged as a call of `check`.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use crate::context::{Context, ToolOutcome, ToolProgress, VerificationState};
@@ -10,7 +12,9 @@ use crate::run::{ThreadNo, WorkState, keys};
 use crate::runtime::CommandOrder;
 use crate::util::text::last_bytes;
 
-const OUTPUT_BYTES: usize = 8 << 10;
+/// What is kept of the end of a check's output.
+const FAILED_OUTPUT_BYTES: usize = 8 << 10;
+const PASSED_OUTPUT_BYTES: usize = 500;
 /// The most checks in one verification, those of merged children included. With more, the verdict is `unavailable`.
 const MAX_CHECKS: usize = 128;
 
@@ -26,9 +30,11 @@ pub fn needed(cx: &Context, risk: Risk, state: &VerificationState) -> Vec<(Check
         }
         all.extend(state.work.inherited_checks.iter().cloned());
     }
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     all.retain(|(check, _)| {
-        seen.insert((check.command.clone(), if roots.len() == 1 { String::new() } else { check.root.clone() }))
+        // With one workspace root, a check that names it is the same as one that names none.
+        let root = if roots.len() == 1 { String::new() } else { check.root.clone() };
+        seen.insert((check.command.clone(), root))
     });
     all
 }
@@ -61,7 +67,8 @@ pub async fn run_all(
                 base_exit_code = run_logged(cx, &key, &request, &work.base, &check, author).await?.exit_code;
             }
         }
-        let output = last_bytes(&outcome.text, if passed { 500 } else { OUTPUT_BYTES }).to_owned();
+        let output =
+            last_bytes(&outcome.text, if passed { PASSED_OUTPUT_BYTES } else { FAILED_OUTPUT_BYTES }).to_owned();
         results.push(CheckResult { check: Some(check), exit_code: outcome.exit_code, output, base_exit_code });
         if !passed {
             return Ok(if outcome.status == ToolStatus::Error { Verdict::Failed } else { Verdict::Unavailable });

@@ -11,7 +11,8 @@ use crate::context::{Conclusion, Context};
 use crate::failure::Failure;
 use crate::proto::{Change, ChangedFile, Risk, Verdict, Verification};
 use crate::run::keys;
-use crate::workspace::{FilesError, Repository, WorkingCopy};
+use crate::util::text::clip;
+use crate::workspace::{Delta, FilesError, Repository, WorkingCopy};
 
 const FILES_LISTED: usize = 1000;
 
@@ -37,10 +38,8 @@ async fn freeze(cx: &Context) -> Result<Option<Change>, Failure> {
         let tree = working_copy.current(repository)?;
         let deltas = repository
             .deltas(repository.as_seen(base, &working_copy.roots)?, repository.as_seen(tree, &working_copy.roots)?)?;
-        let listed = |delta: &crate::workspace::Delta| ChangedFile {
-            path: crate::util::text::clip(&delta.path.to_string_lossy(), 200),
-            how: delta.how().into(),
-        };
+        let listed =
+            |delta: &Delta| ChangedFile { path: clip(&delta.path.to_string_lossy(), 200), how: delta.how().into() };
         let files = deltas.iter().take(FILES_LISTED).map(listed).collect();
         let file_count = deltas.len() as u32;
         let change = (tree != base).then(|| Change {

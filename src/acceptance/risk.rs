@@ -1,10 +1,13 @@
 //! What makes a change high risk.
 
+use std::path::{Path, PathBuf};
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::proto::{Change, Check};
+use crate::util::text::clip;
 use crate::workspace::{FilesError, Repository, WorkingCopy};
 
 /// The default protected paths, matched at any depth. Changing one can alter what a check means, or what runs outside
@@ -83,21 +86,29 @@ pub async fn reasons_for_high(cx: &Context, change: &Change, checks: &[Check]) -
         reasons.extend((binary > MAX_BINARY_BYTES).then(|| format!("{binary} bytes of binary files change")));
         for delta in &deltas {
             // Drop the workspace root's name, which is not part of the path within the project.
-            let path: std::path::PathBuf = delta.path.iter().skip(1).collect();
-            let why = match () {
-                () if delta.makes_link() => "is a link",
-                () if protected.is_match(&path) => "is protected",
-                () if tests.is_match(&path) && delta.how() != "added" => "is an existing test",
-                () if programs.iter().any(|program| path == std::path::Path::new(program)) => "is run as a check",
-                () if !repository.can_compare(delta)? => "is too large to compare",
-                () if !tests.is_empty() && path.extension().is_some_and(|extension| extension == "rs") => {
-                    let [before, after] = repository.texts_of(delta)?;
-                    if alters_inline_tests(&before, &after) { "holds existing tests that change" } else { continue }
+            let path: PathBuf = delta.path.iter().skip(1).collect();
+            let may_have_tests = !tests.is_empty() && path.extension().is_some_and(|extension| extension == "rs");
+            let why = if delta.makes_link() {
+                "is a link"
+            } else if protected.is_match(&path) {
+                "is protected"
+            } else if tests.is_match(&path) && delta.how() != "added" {
+                "is an existing test"
+            } else if programs.iter().any(|program| path == Path::new(program)) {
+                "is run as a check"
+            } else if !repository.can_compare(delta)? {
+                "is too large to compare"
+            } else if may_have_tests {
+                let [before, after] = repository.texts_of(delta)?;
+                if !alters_inline_tests(&before, &after) {
+                    continue;
                 }
-                () => continue,
+                "holds existing tests that change"
+            } else {
+                continue;
             };
             let shown = if working_copy.roots.len() == 1 { &path } else { &delta.path };
-            reasons.push(format!("{} {why}", crate::util::text::clip(&shown.to_string_lossy(), 200)));
+            reasons.push(format!("{} {why}", clip(&shown.to_string_lossy(), 200)));
         }
         if reasons.len() > MAX_REASONS {
             let rest = reasons.split_off(MAX_REASONS - 1);

@@ -32,7 +32,7 @@ pub struct KeySet {
     pub keys: Vec<serde_json::Value>,
 }
 
-/// Whoever could change the keys on their way could be anyone.
+/// Plain HTTP is allowed only on this machine, since whoever can replace the keys in transit can forge any token.
 fn safe_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| url.scheme() == "https" || (url.scheme() == "http" && is_local(url)))
 }
@@ -48,7 +48,7 @@ impl Discovery {
         Ok(Self { issuer: issuer.to_owned(), document: document.ok_or(wrong)? })
     }
 
-    /// Also returns for how long the issuer says that they may be kept.
+    /// The keys, and for how long the issuer says that they may be kept.
     pub async fn fetch(&self) -> Result<(KeySet, Option<Duration>), String> {
         let (Document { issuer, jwks_uri }, _) = get(&self.document).await?;
         if issuer != self.issuer {

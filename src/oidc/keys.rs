@@ -12,7 +12,7 @@ use super::discovery::Discovery;
 
 /// The least time between two fetches, so that strangers' tokens cannot make this server flood the issuer.
 const PAUSE: Duration = Duration::from_secs(1);
-/// The most, and so how long a key that the issuer has withdrawn can still work.
+/// The most time between two fetches, and so how long a key that the issuer has withdrawn can still work.
 const FRESH_FOR: Duration = Duration::from_secs(300);
 /// Some issuers send `max-age=0`, and an idle server must not keep asking them.
 const FRESH_FOR_AT_LEAST: Duration = Duration::from_secs(10);
