@@ -34,6 +34,7 @@ pub struct Preparation<'a> {
     pub confinement: &'a Arc<Confinement>,
     pub limits: SnapshotLimits,
     pub data_folder: &'a Path,
+    /// The folder beside the copy that gets the commands' home and temporary folder.
     pub private: PathBuf,
     pub set_up_mark: Option<PathBuf>,
     /// The tree that git shows as the last commit.
@@ -52,7 +53,7 @@ impl Preparation<'_> {
         let mut remarks = Vec::new();
         let mut roots = Vec::new();
         let mut ecosystems = BTreeSet::new();
-        let is_new = !self.private.join("home").exists();
+        let is_first_use = !self.private.join("home").exists();
         for folder in ["home", "tmp"] {
             fs::create_dir_all(self.private.join(folder))?;
         }
@@ -62,10 +63,11 @@ impl Preparation<'_> {
             ecosystems.extend(found);
         }
 
-        let mut env = BTreeMap::new();
+        let mut env: BTreeMap<String, OsString> = BTreeMap::new();
         let layout = if self.confinement.has_namespaces() {
-            if let Some(sources) =
-                ecosystems.contains(&Ecosystem::Cargo).then(cargo_sources).flatten().filter(|_| is_new)
+            if is_first_use
+                && ecosystems.contains(&Ecosystem::Cargo)
+                && let Some(sources) = cargo_sources()
             {
                 fs::create_dir_all(self.private.join("home/.cargo"))?;
                 fs::write(self.private.join("home/.cargo/config.toml"), sources)?;
@@ -82,11 +84,15 @@ impl Preparation<'_> {
         };
         env.extend(usual_variables(&layout));
         for (name, value) in self.dir.roots.iter().flat_map(|(_, workspace)| &workspace.env) {
-            let own = env.remove(name).filter(|_| name == "PYTHONPATH");
-            env.insert(
-                name.clone(),
-                [value.into()].into_iter().chain(own).collect::<Vec<OsString>>().join(":".as_ref()),
-            );
+            let mut value = OsString::from(value);
+            // A workspace's PYTHONPATH adds to the one that leads Python to the copy, and must not replace it.
+            if name == "PYTHONPATH"
+                && let Some(earlier) = env.get(name)
+            {
+                value.push(":");
+                value.push(earlier);
+            }
+            env.insert(name.clone(), value);
         }
         let sandbox = Sandbox {
             dir: self.dir,
@@ -112,21 +118,15 @@ impl Preparation<'_> {
         remarks: &mut Vec<String>,
     ) -> Result<(RootToShow, BTreeSet<Ecosystem>)> {
         let (name, workspace) = &self.dir.roots[index];
-        let mut extras = Extras { remarks, cancel: &repository.cancel };
+        let mut optional = OptionalSteps { remarks, cancel: &repository.cancel };
         let folder = open_root(&self.dir.copy, name)?;
         let base = repository.root_of(self.base, name)?;
-        let outer_rules = &extras.or_remark(outer_rules(&workspace.path), "read the ignore rules")?;
-        let mut apart = workspace.kept_apart();
-        let passed_over =
-            [&apart[..], &Vec::from_iter(self.data_folder.strip_prefix(&workspace.path).map(Path::to_owned))];
-        let walk = Walk {
-            is_original: true,
-            apart: &passed_over.concat(),
-            outer_rules,
-            ..self.limits.walk(&repository.cancel)
-        };
+        let outer_rules = &optional.or_remark(outer_rules(&workspace.path), "read the ignore rules")?;
+        let mut passed_over = workspace.kept_apart();
+        passed_over.extend(self.data_folder.strip_prefix(&workspace.path).map(Path::to_owned));
+        let walk = Walk { is_original: true, apart: &passed_over, outer_rules, ..self.limits.walk(&repository.cancel) };
         let Dependencies { folders, generated, links_to_itself, ecosystems } =
-            extras.or_remark(Dependencies::find(&workspace.path, &walk), "find dependency folders")?;
+            optional.or_remark(Dependencies::find(&workspace.path, &walk), "find dependency folders")?;
 
         let base_tree = repository.git.find_tree(base)?;
         let is_tracked = |path: &Path| base_tree.get_path(path).is_ok();
@@ -140,7 +140,7 @@ impl Preparation<'_> {
         if !self.confinement.has_namespaces() && !dependencies.is_empty() {
             let names: Vec<_> = dependencies.drain(..).take(5).map(|path| format!("`{}`", path.display())).collect();
             let names = names.join(", ");
-            extras
+            optional
                 .remarks
                 .push(format!("without namespaces, commands see {names} only if workspaces.{name}.share lists it"));
         }
@@ -153,19 +153,21 @@ impl Preparation<'_> {
             linked_folders::turn_links(&links_to_itself, &workspace.path, &folder, &self.dir.copy_path.join(name))?;
         }
         for file in generated.iter().filter(wanted) {
-            extras.or_remark(copy_in(&workspace.path, file, &folder), &format!("copy {}", file.display()))?;
+            optional.or_remark(copy_in(&workspace.path, file, &folder), &format!("copy {}", file.display()))?;
         }
 
         let history = match self.histories.get(name) {
             Some(Err(why)) => {
-                extras.remarks.push(format!("git has no history of `{name}`: {why}"));
+                optional.remarks.push(format!("git has no history of `{name}`: {why}"));
                 None
             }
-            known => known.and_then(|history| history.as_ref().ok()),
+            Some(Ok(history)) => Some(history),
+            None => None,
         };
         let objects = self.git_objects.join(name);
         let objects_seen_at =
             if self.confinement.has_namespaces() { layout::git_objects_of(name) } else { objects.clone() };
+        let mut apart = workspace.kept_apart();
         apart.extend(dependencies.iter().cloned());
         let git = GitInCopy {
             base,
@@ -175,16 +177,10 @@ impl Preparation<'_> {
             apart: &apart,
             outer_rules,
         };
-        extras.or_remark(git.make(repository, &git_in_copy::folder_for(&self.private, name)), "set up git")?;
+        optional.or_remark(git.make(repository, &git_in_copy::folder_for(&self.private, name)), "set up git")?;
 
         dependencies.extend(workspace.shared_inside().map(Path::to_owned));
-        // Commands have written in the caches, so no link in one may be followed on the way to another.
-        let mut caches = Vec::new();
-        for inside in outermost(workspace.caches.clone()) {
-            fs::create_dir_all(&self.caches[index])?;
-            Folder::open(&self.caches[index])?.make_folder(&inside)?;
-            caches.push((inside.clone(), self.caches[index].join(inside)));
-        }
+        let caches = make_caches(&self.caches[index], &workspace.caches)?;
         let root = RootToShow {
             name: name.clone(),
             workspace: workspace.clone(),
@@ -198,19 +194,31 @@ impl Preparation<'_> {
     }
 }
 
-/// What commands can do without. If it fails, that is said and they still run.
-struct Extras<'a> {
+/// The steps of a preparation that commands can do without. One that fails adds a remark, and commands still run.
+struct OptionalSteps<'a> {
     remarks: &'a mut Vec<String>,
     cancel: &'a Cancel,
 }
 
-impl Extras<'_> {
+impl OptionalSteps<'_> {
     fn or_remark<T: Default>(&mut self, tried: Result<T>, what: &str) -> Result<T> {
         self.cancel.check()?;
         Ok(tried
             .inspect_err(|error| self.remarks.push(format!("cannot {what} for commands: {error}")))
             .unwrap_or_default())
     }
+}
+
+/// Makes each of the `wanted` caches below `folder`. Returns each one's place in the copy, and its own folder.
+fn make_caches(folder: &Path, wanted: &[PathBuf]) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let mut caches = Vec::new();
+    for inside in outermost(wanted.to_vec()) {
+        fs::create_dir_all(folder)?;
+        // Commands have written in the caches, so no link in one may be followed on the way to another.
+        Folder::open(folder)?.make_folder(&inside)?;
+        caches.push((inside.clone(), folder.join(inside)));
+    }
+    Ok(caches)
 }
 
 /// Copies one of the user's files, unless something is in its place or its folder is gone.
