@@ -10,6 +10,7 @@ mod command_dir;
 mod commands;
 mod confinement;
 mod copies_folder;
+mod copy_markers;
 mod dependencies;
 mod error;
 mod folder;
@@ -159,10 +160,10 @@ impl Workspaces {
         let thread = self.threads.clone().acquire_owned().await;
         let path = self.data.join(REPOSITORY);
         let unswept = Repository::keep_unswept(&path).await?;
-        let host = self.clone();
+        let this = self.clone();
         blocking::cancellable(move |cancel| {
             let _thread = thread;
-            work(&host, &Repository::open(&path, unswept, cancel)?)
+            work(&this, &Repository::open(&path, unswept, cancel)?)
         })
         .await
     }
@@ -187,10 +188,10 @@ impl Workspaces {
             let mut snapshot = self.originals[root].clone().lock_owned().await;
             let run = run.to_owned();
             let name = root.clone();
-            let look = move |host: &Self, repository: &Repository| {
+            let look = move |this: &Self, repository: &Repository| {
                 let changed = change.map(|[from, to]| repository.deltas_in(&name, from, to)).transpose()?;
                 let also = changed.into_iter().flatten().map(|delta| delta.path.into()).collect();
-                let tree = snapshot.refresh_original(host.limits, repository, host.named(&name)?, &host.data, also)?;
+                let tree = snapshot.refresh_original(this.limits, repository, this.named(&name)?, &this.data, also)?;
                 Ok((repository.keep(&run, tree)?, snapshot.left_out.list()))
             };
             let (tree, left_out) = self.work(look).await?;

@@ -1,11 +1,11 @@
 //! One thread's files: a tree until it first writes, and from then on a copy of its own.
 
 use std::collections::BTreeSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::command_dir::{CommandDir, open_root};
+use super::copy_markers::{ORIGIN, SET_UP, beside, mark_as_complete, origin_of, remove_copy};
 use super::error::{FilesError, Result};
 use super::folder::{Folder, if_there};
 use super::ignore_rules::Rules;
@@ -20,15 +20,8 @@ use super::users_git::outer_rules;
 use super::walk::Walk;
 use super::{GIT_OBJECTS, Workspaces, apply};
 
-/// The suffixes of two marker files that sit beside a copy. `ORIGIN` says that the copy is complete, and holds the hash
-/// of the tree that it was made from. `SET_UP` says that the set-up commands have run.
-///
-/// A copy that release 0.1.0 made has the markers inside it, under exactly these names, which no root can have.
-const ORIGIN: &str = ".origin";
-const SET_UP: &str = ".set-up";
-
 pub struct WorkingCopy {
-    host: Arc<Workspaces>,
+    workspaces: Arc<Workspaces>,
     pub roots: Vec<String>,
     run: String,
     thread: u32,
@@ -60,39 +53,18 @@ enum Purpose {
     Checks,
 }
 
-fn beside(copy: &Path, ending: &str) -> PathBuf {
-    let mut path = copy.as_os_str().to_owned();
-    path.push(ending);
-    path.into()
-}
-
-/// The tree that the copy was made from, or `None` if the copy is missing or incomplete.
-fn origin_of(copy: &Path) -> Result<Option<Tree>> {
-    if let Some(origin) = if_there(std::fs::read_to_string(beside(copy, ORIGIN)))? {
-        return Ok(origin.parse().ok());
-    }
-    let Some(folder) = if_there(Folder::open(copy))? else { return Ok(None) };
-    let Some(file) = if_there(folder.open_file(ORIGIN))? else { return Ok(None) };
-    let origin = std::io::read_to_string(file.take(100))?;
-    if if_there(folder.entry(SET_UP))?.is_some() {
-        std::fs::write(beside(copy, SET_UP), "")?;
-    }
-    std::fs::write(beside(copy, ORIGIN), &origin)?;
-    Ok(origin.parse().ok())
-}
-
-fn remove_copy(copy: &Path) {
-    // Remove the markers first, so that half a copy never passes for a complete one.
-    for path in [beside(copy, ORIGIN), beside(copy, SET_UP), copy.to_owned()] {
-        remove_all(&path);
-    }
-}
-
 impl WorkingCopy {
     /// `tree` is what the log says that the thread's files were, before it wrote any.
-    pub fn new(host: Arc<Workspaces>, run: &str, thread: u32, roots: Vec<String>, base: Tree, tree: Tree) -> Self {
+    pub fn new(
+        workspaces: Arc<Workspaces>,
+        run: &str,
+        thread: u32,
+        roots: Vec<String>,
+        base: Tree,
+        tree: Tree,
+    ) -> Self {
         Self {
-            host,
+            workspaces,
             roots,
             run: run.to_owned(),
             thread,
@@ -105,10 +77,11 @@ impl WorkingCopy {
         }
     }
 
-    fn own(&mut self, folder: Folder, snapshots: Vec<Snapshot>) -> Result<()> {
+    /// Makes `folder` the thread's own copy.
+    fn set_copy(&mut self, folder: Folder, snapshots: Vec<Snapshot>) -> Result<()> {
         // A workspace that is gone has no rules, and its copy can still be closed.
-        let users = |root: &String| self.host.named(root).ok().filter(|workspace| workspace.path.exists());
-        let of_root = |root| users(root).map_or_else(|| Ok(Vec::new()), |workspace| outer_rules(&workspace.path));
+        let configured = |root: &String| self.workspaces.named(root).ok().filter(|workspace| workspace.path.exists());
+        let of_root = |root| configured(root).map_or_else(|| Ok(Vec::new()), |workspace| outer_rules(&workspace.path));
         let outer_rules = self.roots.iter().map(of_root).collect::<Result<_>>()?;
         self.copy = Some(OwnCopy { folder: Arc::new(folder), snapshots, outer_rules });
         Ok(())
@@ -121,7 +94,7 @@ impl WorkingCopy {
             Some((origin, folder)) => {
                 let of_root = |root: &String| Snapshot::of_tree(repository, repository.root_of(origin, root)?);
                 let snapshots = self.roots.iter().map(of_root).collect::<Result<_>>()?;
-                self.own(folder, snapshots)
+                self.set_copy(folder, snapshots)
             }
             None if is_expected => Err(FilesError::Other("the thread's copy of them is gone".into())),
             None => Ok(()),
@@ -129,7 +102,7 @@ impl WorkingCopy {
     }
 
     fn copy_path(&self) -> PathBuf {
-        self.host.copies.of_run(&self.run).join(self.thread.to_string())
+        self.workspaces.copies.of_run(&self.run).join(self.thread.to_string())
     }
 
     /// The folder beside `copy` that has this thread's home, and the rest of its sandbox.
@@ -140,17 +113,17 @@ impl WorkingCopy {
     /// Fails if its tree or a workspace is not on this machine.
     pub fn confirm(&self, repository: &Repository) -> Result<()> {
         repository.git.find_tree(self.tree)?;
-        self.roots.iter().try_for_each(|root| self.host.named(root).map(drop))
+        self.roots.iter().try_for_each(|root| self.workspaces.named(root).map(drop))
     }
 
     /// Looks at every root, even after one that cannot be read, and returns the first error.
     fn refresh(&mut self, repository: &Repository, look: Look) -> Result<()> {
         let Some(OwnCopy { folder, snapshots, outer_rules }) = &mut self.copy else { return Ok(()) };
-        let limits = self.host.limits;
+        let limits = self.workspaces.limits;
         let mut outcome = Ok(());
         for ((root, snapshot), outer_rules) in self.roots.iter().zip(snapshots).zip(outer_rules) {
             let mut refresh = || {
-                let apart = &self.host.named(root)?.kept_apart();
+                let apart = &self.workspaces.named(root)?.kept_apart();
                 let walk = Walk { apart, outer_rules, ..limits.walk(&repository.cancel) };
                 snapshot.refresh_copy(limits, repository, &walk, &open_root(folder, root)?, look)
             };
@@ -200,6 +173,7 @@ impl WorkingCopy {
 
     /// Notes on the files that are in the copy but were left out of its last snapshot.
     pub fn left_out(&mut self) -> Result<Vec<String>> {
+        // Called for its effect: it brings `made_ignored` up to date.
         self.newly_ignored();
         let Some(copy) = &self.copy else { return Ok(Vec::new()) };
         let of_root = |(root, seen): (&String, &Snapshot)| {
@@ -223,7 +197,9 @@ impl WorkingCopy {
                 if entry.is_folder() { self.snapshots().any(lies_in_ignored) } else { !self.is_in_tree(path) }
             })
         };
-        self.made_ignored.iter().filter(is_ignored_still).for_each(|path| ignored.add(path, "is ignored"));
+        for path in self.made_ignored.iter().filter(is_ignored_still) {
+            ignored.add(path, "is ignored");
+        }
         notes.extend(ignored.list().map(|ignored| format!("left out of the change: {ignored}")));
         Ok(notes)
     }
@@ -239,7 +215,7 @@ impl WorkingCopy {
         let path = self.copy_path();
         if self.copy.is_none() {
             let (folder, snapshots) = self.make_copy(repository, &path)?;
-            self.own(folder, snapshots)?;
+            self.set_copy(folder, snapshots)?;
         }
         self.dir_to_read(repository)
     }
@@ -271,7 +247,7 @@ impl WorkingCopy {
         histories: &Histories,
         mut skills: SkillFolders,
     ) -> Result<Arc<Sandbox>> {
-        skills.retain(|name, folder| self.host.place_of_skill(name, folder).is_some());
+        skills.retain(|name, folder| self.workspaces.place_of_skill(name, folder).is_some());
         let preparation = self.preparation(dir, histories, Purpose::Work);
         let set_up_mark = preparation.set_up_mark.clone().filter(|_| self.copy.is_some());
         let sandbox = Arc::new(Preparation { skills, set_up_mark, ..preparation }.prepare(repository)?);
@@ -285,8 +261,8 @@ impl WorkingCopy {
         tree: Tree,
         histories: &Histories,
     ) -> Result<(Arc<Sandbox>, TempFolder)> {
-        std::fs::create_dir_all(&self.host.copies.path)?;
-        let temporary = TempFolder::new_in(&self.host.copies.path)?;
+        std::fs::create_dir_all(&self.workspaces.copies.path)?;
+        let temporary = TempFolder::new_in(&self.workspaces.copies.path)?;
         let path = temporary.path().join("check");
         let folder = self.check_out(repository, tree, &path)?.0;
         let preparation = self.preparation(self.dir_at(path, Arc::new(folder))?, histories, Purpose::Checks);
@@ -299,15 +275,15 @@ impl WorkingCopy {
             Purpose::Checks => "checks",
         };
         Preparation {
-            confinement: &self.host.confinement,
-            limits: self.host.limits,
-            data_folder: &self.host.data,
+            confinement: &self.workspaces.confinement,
+            limits: self.workspaces.limits,
+            data_folder: &self.workspaces.data,
             private: self.private_beside(&dir.copy_path),
             set_up_mark: Some(beside(&dir.copy_path, SET_UP)),
             base: self.base,
             histories,
-            git_objects: self.host.copies.of_run(&self.run).join(GIT_OBJECTS),
-            caches: self.roots.iter().map(|root| self.host.caches_of(root).join(set)).collect(),
+            git_objects: self.workspaces.copies.of_run(&self.run).join(GIT_OBJECTS),
+            caches: self.roots.iter().map(|root| self.workspaces.caches_of(root).join(set)).collect(),
             skills: SkillFolders::new(),
             is_for_check: matches!(purpose, Purpose::Checks),
             dir,
@@ -317,10 +293,7 @@ impl WorkingCopy {
     fn make_copy(&self, repository: &Repository, path: &Path) -> Result<(Folder, Vec<Snapshot>)> {
         remove_copy(path);
         let made = self.check_out(repository, self.tree, path)?;
-        // Write the marker by a rename, so that a crash cannot leave it empty.
-        let partial = beside(path, ".partial");
-        std::fs::write(&partial, self.tree.to_string())?;
-        std::fs::rename(partial, beside(path, ORIGIN))?;
+        mark_as_complete(path, self.tree)?;
         Ok(made)
     }
 
@@ -337,7 +310,7 @@ impl WorkingCopy {
     }
 
     fn dir_at(&self, copy_path: PathBuf, copy: Arc<Folder>) -> Result<CommandDir> {
-        let roots = self.roots.iter().map(|root| Ok((root.clone(), self.host.named(root)?.clone())));
+        let roots = self.roots.iter().map(|root| Ok((root.clone(), self.workspaces.named(root)?.clone())));
         Ok(CommandDir { copy, copy_path, roots: roots.collect::<Result<_>>()? })
     }
 
@@ -349,6 +322,7 @@ impl WorkingCopy {
             conflicts => return Ok(conflicts),
         };
         if let Some(copy) = &self.copy {
+            // The dry run comes first, so that a conflict leaves every file as it was.
             for mode in [apply::Mode::Look, apply::Mode::Write] {
                 let folder_of = |root: &str| Ok(open_root(&copy.folder, root)?);
                 let in_the_way = apply::apply_to_roots(
