@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::Mode as Permissions;
 
-use super::blobs;
-use super::blobs::{EXECUTABLE, Keep, LINK, Version};
+use super::blobs::{self, EXECUTABLE, Keep, LINK, Version};
 use super::error::Result;
 use super::folder::{Entry, Folder, if_there};
 use super::parallel::in_shares;
@@ -27,7 +26,7 @@ fn partial_name(version: Version) -> PathBuf {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
     /// Writes nothing.
-    Look,
+    DryRun,
     Write,
     /// Also syncs each file.
     Durable,
@@ -71,7 +70,7 @@ pub fn apply_to_roots(
 }
 
 /// Applies `deltas` to `folder`. Returns the paths that were left alone because something unexpected is there, and with
-/// `Mode::Look` also those that could not be written.
+/// `Mode::DryRun` also those that could not be written.
 fn apply(
     repository: &Repository,
     folder: &Folder,
@@ -90,7 +89,7 @@ fn apply(
         let is_done = match delta.after {
             _ if now == delta.after => true,
             _ if now != delta.before || (now.is_none() && is_blocked(folder, path, &deleted)) => false,
-            _ if mode == Mode::Look => may_write_beside(folder, delta),
+            _ if mode == Mode::DryRun => may_write_beside(folder, delta),
             Some(version) => {
                 let partial = path.with_file_name(partial_name(version));
                 stage(repository, folder, path, version, mode, mode_of_new(path))?;
@@ -108,7 +107,9 @@ fn apply(
                 true
             }
         };
-        in_the_way.extend((!is_done).then(|| path.display().to_string()));
+        if !is_done {
+            in_the_way.push(path.display().to_string());
+        }
     }
     Ok(in_the_way)
 }
@@ -160,6 +161,7 @@ fn stage(
     };
     // A tree knows only whether a file is executable. The rest of its mode is the user's.
     if let Some(bits) = earlier.map(|earlier| earlier.bits()).or(if_new).map(|bits| bits & 0o666) {
+        // Whoever may read an executable file may also run it.
         let bits = if version.mode == EXECUTABLE { bits | (bits & 0o444) >> 2 } else { bits };
         rustix::fs::fchmod(&file, Permissions::from_raw_mode(bits as _)).map_err(std::io::Error::from)?;
     }
@@ -196,10 +198,11 @@ pub struct CheckedOut {
 
 /// Fills a new, empty folder.
 pub fn check_out(repository: &Repository, tree: Tree, folder: &Folder) -> Result<Vec<CheckedOut>> {
-    let objects = repository.git.path();
+    let git_folder = repository.git.path();
     let cancel = &repository.cancel;
     in_shares(&repository.deltas(repository.empty()?, tree)?, |share| {
-        let git = git2::Repository::open_bare(objects)?;
+        // Threads cannot share a handle of libgit2's.
+        let git = git2::Repository::open_bare(git_folder)?;
         let mut parent_path = Path::new("");
         let mut parent = folder.folder(parent_path)?;
         let mut written = Vec::new();

@@ -228,7 +228,7 @@ impl Workspaces {
         roots: &[String],
         write: Option<&FileModes>,
     ) -> Result<Vec<String>> {
-        let mode = if write.is_some() { apply::Mode::Durable } else { apply::Mode::Look };
+        let mode = if write.is_some() { apply::Mode::Durable } else { apply::Mode::DryRun };
         let folder_of = |root: &str| Ok(Folder::open(&self.named(root)?.path)?);
         apply::apply_to_roots(repository, from, to, roots, folder_of, mode, write.unwrap_or(&FileModes::new()))
     }

@@ -49,11 +49,11 @@ impl SnapshotLimits {
 /// Whether the new files that a snapshot of a copy finds become tracked, and so stay in its tree if they are ignored
 /// later.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Look {
+pub enum NewFiles {
     /// They stay, as with git.
-    Tracking,
+    Track,
     /// They do not, since an agent often builds first and writes `.gitignore` after.
-    Passing,
+    LeaveUntracked,
 }
 
 struct File {
@@ -73,10 +73,11 @@ pub struct Snapshot {
     /// The tree of `files`, once it has been written.
     pub tree: Option<Tree>,
     scans: u64,
-    /// Tracked files that a `Look::Passing` has found deleted. They are tracked still if they come back.
+    /// Tracked files that a snapshot with `NewFiles::LeaveUntracked` found deleted. They are tracked still if they
+    /// come back.
     tracked_but_gone: BTreeSet<OsString>,
-    /// The total size of the new and changed files that were stored with `Look::Passing`.
-    stored_in_passing: u64,
+    /// The total size of the new and changed files that were stored with `NewFiles::LeaveUntracked`.
+    untracked_bytes_stored: u64,
     /// Those of `files` whose names git refuses.
     refused: BTreeSet<PathBuf>,
     /// Files that were found and are not in `tree`, though no ignore rule covers them.
@@ -177,9 +178,9 @@ impl Snapshot {
         repository: &Repository,
         walk: &Walk,
         folder: &Folder,
-        look: Look,
+        new_files: NewFiles,
     ) -> Result<Tree> {
-        if look == Look::Passing && self.stored_in_passing > limits.bytes {
+        if new_files == NewFiles::LeaveUntracked && self.untracked_bytes_stored > limits.bytes {
             let message = format!("the versions kept of them have passed limits.snapshot_bytes ({})", limits.bytes);
             return Err(FilesError::Other(message));
         }
@@ -194,11 +195,11 @@ impl Snapshot {
         self.ignored =
             ignored.into_iter().filter(|path| !holds_tracked(path) && !folder.is_empty_folder(path)).collect();
         self.tracked_but_gone.clear();
-        if look == Look::Tracking {
+        if new_files == NewFiles::Track {
             self.files.values_mut().for_each(|file| file.is_tracked = true);
             return Ok(tree);
         }
-        self.stored_in_passing += changed_bytes;
+        self.untracked_bytes_stored += changed_bytes;
         for path in missed {
             match self.files.get_mut(&path) {
                 Some(file) => file.is_tracked = true,
@@ -218,9 +219,8 @@ impl Snapshot {
                 // Skipping the path would make its files seem deleted.
                 Found::Unreadable(error) => return Err(unreadable(path, error)),
                 Found::Ignored(_) if walk.is_original || is_made_by_tools(path) => {}
-                Found::Ignored(_) => {
-                    scan.ignored.extend((scan.ignored.len() < MAX_IGNORED_KEPT).then(|| path.to_owned()))
-                }
+                Found::Ignored(_) if scan.ignored.len() >= MAX_IGNORED_KEPT => {}
+                Found::Ignored(_) => scan.ignored.push(path.to_owned()),
                 Found::GitFolder => scan.repositories.extend(path.parent().map(Path::to_owned)),
             }
             Ok(ControlFlow::Continue(()))

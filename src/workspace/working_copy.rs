@@ -15,7 +15,7 @@ use super::repository::{Merge, Repository, Tree};
 use super::root_prefix::root_prefix;
 use super::sandbox::Sandbox;
 use super::scratch::{TempFolder, remove_all};
-use super::snapshot::{Look, Snapshot};
+use super::snapshot::{NewFiles, Snapshot};
 use super::users_git::outer_rules;
 use super::walk::Walk;
 use super::{GIT_OBJECTS, Workspaces, apply};
@@ -117,7 +117,7 @@ impl WorkingCopy {
     }
 
     /// Looks at every root, even after one that cannot be read, and returns the first error.
-    fn refresh(&mut self, repository: &Repository, look: Look) -> Result<()> {
+    fn refresh(&mut self, repository: &Repository, new_files: NewFiles) -> Result<()> {
         let Some(OwnCopy { folder, snapshots, outer_rules }) = &mut self.copy else { return Ok(()) };
         let limits = self.workspaces.limits;
         let mut outcome = Ok(());
@@ -125,7 +125,7 @@ impl WorkingCopy {
             let mut refresh = || {
                 let apart = &self.workspaces.named(root)?.kept_apart();
                 let walk = Walk { apart, outer_rules, ..limits.walk(&repository.cancel) };
-                snapshot.refresh_copy(limits, repository, &walk, &open_root(folder, root)?, look)
+                snapshot.refresh_copy(limits, repository, &walk, &open_root(folder, root)?, new_files)
             };
             outcome = outcome.and(refresh().map(drop));
         }
@@ -141,13 +141,13 @@ impl WorkingCopy {
 
     /// Snapshots the thread's files, and returns their tree.
     pub fn current(&mut self, repository: &Repository) -> Result<Tree> {
-        self.refresh(repository, Look::Tracking)?;
+        self.refresh(repository, NewFiles::Track)?;
         self.last_seen(repository)
     }
 
     /// As [`Self::current`], but the new files that it finds do not become tracked, so it does not affect later trees.
     pub fn peek(&mut self, repository: &Repository) -> Result<Tree> {
-        self.refresh(repository, Look::Passing)?;
+        self.refresh(repository, NewFiles::LeaveUntracked)?;
         self.last_seen(repository)
     }
 
@@ -323,7 +323,7 @@ impl WorkingCopy {
         };
         if let Some(copy) = &self.copy {
             // The dry run comes first, so that a conflict leaves every file as it was.
-            for mode in [apply::Mode::Look, apply::Mode::Write] {
+            for mode in [apply::Mode::DryRun, apply::Mode::Write] {
                 let folder_of = |root: &str| Ok(open_root(&copy.folder, root)?);
                 let in_the_way = apply::apply_to_roots(
                     repository,
@@ -350,7 +350,7 @@ impl WorkingCopy {
         if self.copy.is_none() {
             return Ok(repository.git.refname_to_id(&kept_as).unwrap_or(self.tree));
         }
-        if let Err(error) = self.refresh(repository, Look::Tracking) {
+        if let Err(error) = self.refresh(repository, NewFiles::Track) {
             repository.cancel.check()?;
             tracing::warn!(run_id = self.run, self.thread, "an ended thread's patch lacks its last changes: {error}");
         }
