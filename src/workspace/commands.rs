@@ -35,7 +35,9 @@ const OFFLINE: [(&str, &str); 7] = [
     // A copy's files are new, so uv would build the project again, with tools that it cannot fetch.
     ("UV_NO_SYNC", "1"),
 ];
+/// The exit code with which a shell reports SIGKILL.
 const KILLED: i32 = 128 + 9;
+/// The shortest pause between two measurements of a thread's files.
 const DISK_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
@@ -63,10 +65,11 @@ impl Sandbox {
         }
         let proxy = Proxy::new(&line.permit.hosts);
         let listener = self.listener_for(&line.permit).await?;
-        let to_proxy = listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|at| proxy.variables(at.port()));
+        let proxy_variables =
+            listener.as_ref().map(TcpListener::local_addr).transpose()?.map(|at| proxy.variables(at.port()));
         let disk_room = self.disk_room().await;
         let (pipe, into_pipe) = io::pipe()?;
-        let mut process = self.start(line, to_proxy, into_pipe)?;
+        let mut process = self.start(line, proxy_variables, into_pipe)?;
         let mut pipe = tokio::net::unix::pipe::Receiver::from_owned_fd(pipe.into())?;
         let to_end = async {
             let mut buffer = vec![0; 16 << 10];
@@ -92,7 +95,9 @@ impl Sandbox {
             Some(CapReached::Processes) => output.remark("a process was refused at limits.command_processes"),
             None => {}
         }
-        proxy.refusals().iter().for_each(|refusal| output.remark(&format!("the proxy: {refusal}")));
+        for refusal in proxy.refusals() {
+            output.remark(&format!("the proxy: {refusal}"));
+        }
         Ok(exit_code)
     }
 
@@ -111,7 +116,7 @@ impl Sandbox {
     fn start(
         &self,
         line: &CommandLine,
-        to_proxy: Option<Vec<(String, String)>>,
+        proxy_variables: Option<Vec<(String, String)>>,
         output: io::PipeWriter,
     ) -> io::Result<Process> {
         let CommandLine { permit, skills, .. } = line;
@@ -126,27 +131,27 @@ impl Sandbox {
         let workspaces = self.dir.roots.iter().filter(|(name, _)| root.is_empty() || name == root);
         let shell = crate::fabric::Workspace::shell_of(workspaces.map(|(_, workspace)| &**workspace));
         let mut command = process::command(shell, &PASSED_ON);
-        if self.confinement.is_enforced() && !has_host_network && to_proxy.is_none() {
+        if self.confinement.is_enforced() && !has_host_network && proxy_variables.is_none() {
             command.envs(OFFLINE);
         }
-        command.arg("-c").arg(&line.command).envs(to_proxy.unwrap_or_default()).envs(&self.env);
+        command.arg("-c").arg(&line.command).envs(proxy_variables.unwrap_or_default()).envs(&self.env);
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
 
         let scratch = vec![layout.home.clone(), layout.temporary.clone()];
         let writable = layout.writable.iter().filter(|_| permit.may_write).cloned();
-        let skills_that = |are_allowed: bool| -> Vec<PathBuf> {
+        let skill_paths = |are_allowed: bool| -> Vec<PathBuf> {
             let chosen = layout.skills.iter().filter(|(name, _)| skills.contains(name) == are_allowed);
             chosen.flat_map(|(_, paths)| paths.clone()).collect()
         };
         let files = if let Some(namespaces) = &layout.namespaces {
             let writable = writable.chain(permit.may_write.then(|| layout.start.clone())).collect();
-            Files::Shown { namespaces, view: View { start_in, scratch, writable, hidden: skills_that(false) } }
+            Files::Shown { namespaces, view: View { start_in, scratch, writable, hidden: skill_paths(false) } }
         } else {
             command.current_dir(start_in);
             Files::OfHost {
                 readable_folder: self.dir.copy.as_fd(),
                 writable_folder: permit.may_write.then(|| folder.as_fd()),
-                readable: [layout.readable.clone(), skills_that(true)].concat(),
+                readable: [layout.readable.clone(), skill_paths(true)].concat(),
                 writable: writable.chain(scratch).collect(),
             }
         };
@@ -172,6 +177,7 @@ impl Sandbox {
             if self.disk_bytes().await > room {
                 return Some(());
             }
+            // Measuring a large copy takes at most a sixth of the time.
             pause = DISK_PAUSE.max(began.elapsed() * 5);
         }
     }

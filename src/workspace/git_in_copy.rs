@@ -94,6 +94,7 @@ impl GitInCopy<'_> {
         by_name.map(|line| format!("{line}\n")).chain(apart).collect()
     }
 
+    /// Fills `self.objects` with hard links to the history's packs, and to the objects of `base` that those lack.
     fn lend_objects(&self, repository: &Repository) -> Result<()> {
         fs::create_dir_all(self.objects.join("pack"))?;
         if let Some(history) = self.history {
@@ -117,7 +118,11 @@ impl GitInCopy<'_> {
             if !is_whole(tree) {
                 trees.push(tree);
                 for entry in &repository.git.find_tree(tree)? {
-                    if entry.kind() == Some(ObjectType::Tree) { &mut unseen } else { &mut blobs }.push(entry.id());
+                    if entry.kind() == Some(ObjectType::Tree) {
+                        unseen.push(entry.id());
+                    } else {
+                        blobs.push(entry.id());
+                    }
                 }
             }
         }
@@ -141,7 +146,7 @@ impl GitInCopy<'_> {
     }
 }
 
-/// Falls back to a copy, for another disk.
+/// Makes a hard link, and its folder if need be. It copies the file if `to` is on another disk.
 fn link(from: &Path, to: &Path) -> io::Result<()> {
     let linked = || fs::hard_link(from, to).or_else(|error| if to.exists() { Ok(()) } else { Err(error) });
     linked().or_else(|_| {

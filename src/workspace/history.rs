@@ -5,12 +5,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 
 use git2::Oid;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::error::{FilesError, Result};
+use super::repository::init_bare;
 use super::scratch::{TempFolder, remove_all};
 use super::users_git::GitFolders;
 use crate::process::{self, Process};
@@ -36,8 +37,11 @@ pub async fn of(workspace: &Path, cache: &Path) -> Result<Option<History>> {
     let find =
         move || top.join(".git").exists().then(|| GitFolders::at(&top).map(|git| (is_partial(&git), git))).transpose();
     let Some((is_partial, users)) = blocking::always(find).await? else { return Ok(None) };
-    let Ok(names) = git(&users.own, None, &["rev-parse", "HEAD", "HEAD^{tree}"], "").await? else { return Ok(None) };
-    let Some((head, tree)) = names.trim().split_once('\n') else { return Ok(None) };
+    let names = git(&users.own, None, &["rev-parse", "HEAD", "HEAD^{tree}"], "").await?;
+    if !names.status.success() {
+        return Ok(None);
+    }
+    let Some((head, tree)) = names.printed.trim().split_once('\n') else { return Ok(None) };
     let history = History { head: head.parse()?, tree: tree.parse()?, is_partial, folder: cache.join(head) };
     if history.folder.exists() {
         return Ok(Some(history));
@@ -45,7 +49,7 @@ pub async fn of(workspace: &Path, cache: &Path) -> Result<Option<History>> {
 
     let aside = TempFolder::new_in(cache)?;
     let fresh = aside.path().join("new");
-    git2::Repository::init_opts(&fresh, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
+    init_bare(&fresh)?;
     if users.shared.join(SHALLOW).exists() {
         fs::copy(users.shared.join(SHALLOW), fresh.join(SHALLOW))?;
     }
@@ -54,7 +58,9 @@ pub async fn of(workspace: &Path, cache: &Path) -> Result<Option<History>> {
     let arguments = ["pack-objects", "--revs", "-q", "--missing=allow-any", "--window=0", "--delta-base-offset"];
     let arguments = [&arguments[..], &[into.to_str().unwrap_or_default()]].concat();
     let packed = git(&fresh, Some(&users.shared.join("objects")), &arguments, &format!("{head}\n")).await?;
-    packed.map_err(|code| FilesError::Other(format!("git pack-objects ended with {code}")))?;
+    if !packed.status.success() {
+        return Err(FilesError::Other(format!("git pack-objects ended with {}", packed.status)));
+    }
 
     let cache = cache.to_owned();
     blocking::always(move || {
@@ -73,13 +79,13 @@ fn is_partial(git: &GitFolders) -> bool {
     packs.any(|pack| pack.path().extension().is_some_and(|ending| ending == "promisor"))
 }
 
-/// Returns what git printed, or how it ended if it failed.
-async fn git(
-    repository: &Path,
-    borrowed: Option<&Path>,
-    arguments: &[&str],
-    input: &str,
-) -> Result<std::result::Result<String, std::process::ExitStatus>> {
+struct GitOutput {
+    status: ExitStatus,
+    printed: String,
+}
+
+/// Runs git in `repository`, which also gets to read the folder of objects `borrowed`.
+async fn git(repository: &Path, borrowed: Option<&Path>, arguments: &[&str], input: &str) -> Result<GitOutput> {
     let mut command = process::command("git", &["PATH"]);
     command.args(arguments).env("GIT_DIR", repository).env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_NO_LAZY_FETCH", "1");
     if let Some(objects) = borrowed {
@@ -95,6 +101,5 @@ async fn git(
         drop(into_git);
         output.read_to_string(&mut printed).await?;
     }
-    let status = git.wait().await?;
-    Ok(if status.success() { Ok(printed) } else { Err(status) })
+    Ok(GitOutput { status: git.wait().await?, printed })
 }

@@ -50,7 +50,9 @@ impl Reader<'_> {
         let mut found = Vec::new();
         self.tree.walk(TreeWalkMode::PreOrder, |folder, entry| {
             let name = String::from_utf8_lossy(entry.name_bytes());
-            found.extend(NAMES.iter().any(|known| name.eq_ignore_ascii_case(known)).then(|| format!("{folder}{name}")));
+            if NAMES.iter().any(|known| name.eq_ignore_ascii_case(known)) {
+                found.push(format!("{folder}{name}"));
+            }
             TreeWalkResult::Ok
         })?;
         let (top, below): (Vec<String>, _) =

@@ -38,8 +38,13 @@ pub struct ChangeSize {
 
 impl Repository {
     /// The zero id stands for a file that is not there.
+    fn blob_size(&self, blob: Oid) -> Result<u64> {
+        if blob.is_zero() { Ok(0) } else { blobs::size_of(&self.git, blob) }
+    }
+
     fn is_too_large(&self, blob: Oid) -> Result<bool> {
-        let size = if blob.is_zero() { 0 } else { blobs::size_of(&self.git, blob)? };
+        let size = self.blob_size(blob)?;
+        // A file has no more lines than bytes, so the size alone decides for most files.
         if size <= MAX_COMPARED_LINES || size > MAX_COMPARED_BYTES {
             return Ok(size > MAX_COMPARED_BYTES);
         }
@@ -92,7 +97,7 @@ impl Repository {
                 let (_, added, removed) = patch.line_stats()?;
                 size.lines += added + removed;
                 if patch.delta().flags().is_binary() && delta.new_file().exists() {
-                    size.binary_bytes += blobs::size_of(&self.git, delta.new_file().id())?;
+                    size.binary_bytes += self.blob_size(delta.new_file().id())?;
                 }
             }
         }
@@ -132,7 +137,7 @@ impl Repository {
 
     /// One direction of a binary patch: the whole file, deflated, in base 85.
     fn write_literal(&self, blob: Oid, out: &mut impl Write) -> Result<()> {
-        writeln!(out, "literal {}", if blob.is_zero() { 0 } else { blobs::size_of(&self.git, blob)? })?;
+        writeln!(out, "literal {}", self.blob_size(blob)?)?;
         let mut deflated = ZlibEncoder::new(Base85Lines { out, line: Vec::new() }, Compression::fast());
         if !blob.is_zero() {
             blobs::copy_out(&self.git, blob, &self.cancel, &mut deflated)?;

@@ -30,6 +30,7 @@ pub struct Repository {
     pub(super) git: git2::Repository,
     /// Cancels the one piece of work that this handle was opened for.
     pub cancel: Cancel,
+    /// The shared lock on `IDENTITY`, which keeps sweeps away.
     _unswept: File,
 }
 
@@ -79,11 +80,12 @@ impl Repository {
     fn create(path: &Path) -> Result<()> {
         let aside = TempFolder::new_in(path.parent().unwrap_or(path))?;
         let fresh = aside.path().join("new");
-        git2::Repository::init_opts(&fresh, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
+        init_bare(&fresh)?;
         std::fs::create_dir_all(fresh.join("info"))?;
         // This overrides any `.gitattributes`, which could otherwise hide a diff or pick a side in a merge.
         std::fs::write(fresh.join("info/attributes"), "* !diff !merge !text !filter\n")?;
         std::fs::write(fresh.join(IDENTITY), uuid::Uuid::new_v4().simple().to_string())?;
+        // The rename fails for whoever loses the race, and the winner's repository serves both.
         let _ = std::fs::rename(fresh, path);
         Ok(())
     }
@@ -201,8 +203,8 @@ impl Repository {
                 Merge::Conflicts(paths) => BTreeSet::from_iter(paths),
             };
             let deltas = self.deltas(base, theirs)?;
-            let conflicts = |delta: &&Delta| conflicts.contains(&name_of(&delta.path, roots));
-            let mut undone: Vec<&Delta> = deltas.iter().filter(conflicts).collect();
+            let is_in_conflict = |delta: &&Delta| conflicts.contains(&name_of(&delta.path, roots));
+            let mut undone: Vec<&Delta> = deltas.iter().filter(is_in_conflict).collect();
             // After a rename, a conflict may have a path that only `ours` knows.
             if undone.is_empty() {
                 undone = deltas.iter().collect();
@@ -259,6 +261,12 @@ impl Repository {
             index.conflicts()?.flatten().filter_map(|conflict| conflict.our.or(conflict.their).or(conflict.ancestor));
         Ok(Merge::Conflicts(entries.map(|entry| named(OsStr::from_bytes(&entry.path).as_ref())).collect()))
     }
+}
+
+/// Creates a bare repository that takes nothing from the user's git templates.
+pub(super) fn init_bare(path: &Path) -> Result<()> {
+    git2::Repository::init_opts(path, git2::RepositoryInitOptions::new().bare(true).external_template(false))?;
+    Ok(())
 }
 
 /// `path` as a thread with these `roots` names it.

@@ -37,7 +37,10 @@ impl Sandbox {
 
     /// The set-up commands that have yet to run, each with its root.
     pub fn setup(&self) -> Vec<(String, String)> {
-        let roots = self.dir.roots.iter().filter(|_| self.set_up_mark.as_ref().is_some_and(|mark| !mark.exists()));
+        if self.set_up_mark.as_ref().is_none_or(|mark| mark.exists()) {
+            return Vec::new();
+        }
+        let roots = self.dir.roots.iter();
         roots.filter_map(|(root, workspace)| Some((workspace.setup.clone()?, root.clone()))).collect()
     }
 
@@ -53,6 +56,9 @@ impl Sandbox {
 
     pub fn mark_as_set_up(&self) -> std::io::Result<()> {
         self.install_git();
-        self.set_up_mark.iter().try_for_each(|mark| fs::write(mark, ""))
+        if let Some(mark) = &self.set_up_mark {
+            fs::write(mark, "")?;
+        }
+        Ok(())
     }
 }

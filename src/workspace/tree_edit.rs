@@ -27,7 +27,9 @@ pub fn edited(
     for &(path, version) in written {
         objects.cancel.check()?;
         let is_refused = is_refused(path, version)?;
-        refused.extend(is_refused.then(|| path.to_owned()));
+        if is_refused {
+            refused.insert(path.to_owned());
+        }
         // Any older entry goes too: git allows some names for a file but refuses them for a link.
         edits.push((path.as_os_str().as_bytes(), Some(version).filter(|_| !is_refused)));
     }

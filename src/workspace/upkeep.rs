@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use git2::{ObjectType, Oid};
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use super::blobs::PARTIAL;
 use super::error::Result;
@@ -19,11 +19,13 @@ use crate::util::blocking;
 
 const SETTINGS: &str = "settings";
 
-fn files_at(
-    folder: PathBuf,
-    depth: usize,
-) -> impl Iterator<Item = std::result::Result<walkdir::DirEntry, walkdir::Error>> {
+fn files_at(folder: PathBuf, depth: usize) -> impl Iterator<Item = std::result::Result<DirEntry, walkdir::Error>> {
     WalkDir::new(folder).min_depth(depth).max_depth(depth).into_iter()
+}
+
+/// The tree that a marker below `KEPT` is named after.
+fn kept_tree(marker: std::result::Result<DirEntry, walkdir::Error>) -> Result<Oid> {
+    Ok(marker.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse::<Oid>()?)
 }
 
 impl Workspaces {
@@ -37,7 +39,7 @@ impl Workspaces {
     pub async fn keep_trees_of(self: &Arc<Self>, source: String, new: String) -> Result<()> {
         self.work(move |_, repository| {
             for kept in files_at(repository.git.path().join(KEPT).join(source), 1) {
-                repository.keep(&new, kept.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse()?)?;
+                repository.keep(&new, kept_tree(kept)?)?;
             }
             Ok(())
         })
@@ -72,36 +74,35 @@ impl Workspaces {
 
     /// Frees the files of deleted runs. If the repository is in use, as by a backup, its objects are swept afterwards.
     pub async fn forget(self: &Arc<Self>, runs: Vec<String>) -> Result<()> {
-        let host = self.clone();
-        if !blocking::always(move || host.drop_names(&runs)).await || self.try_to_sweep().await? {
-            return Ok(());
-        }
-        if !self.sweep_is_due.swap(true, SeqCst) {
-            let host = self.clone();
-            tokio::spawn(async move {
-                // The flag is cleared during each try, so a run that is deleted meanwhile gets a sweep of its own.
-                while host.sweep_is_due.swap(false, SeqCst) {
-                    match host.try_to_sweep().await {
-                        Ok(false) if !host.sweep_is_due.swap(true, SeqCst) => tokio::time::sleep(POLL_PAUSE).await,
-                        Ok(_) => break,
-                        Err(error) => {
-                            tracing::warn!("cannot free the files of deleted runs: {error}");
-                            break;
-                        }
-                    }
-                }
-            });
+        let this = self.clone();
+        let had_files = blocking::always(move || this.delete_files_of(&runs)).await;
+        if had_files && !self.try_to_sweep().await? && !self.sweep_is_due.swap(true, SeqCst) {
+            tokio::spawn(self.clone().sweep_when_idle());
         }
         Ok(())
     }
 
+    async fn sweep_when_idle(self: Arc<Self>) {
+        // The flag is cleared during each try, so a run that is deleted meanwhile gets a sweep of its own.
+        while self.sweep_is_due.swap(false, SeqCst) {
+            match self.try_to_sweep().await {
+                Ok(false) if !self.sweep_is_due.swap(true, SeqCst) => tokio::time::sleep(POLL_PAUSE).await,
+                Ok(_) => break,
+                Err(error) => {
+                    tracing::warn!("cannot free the files of deleted runs: {error}");
+                    break;
+                }
+            }
+        }
+    }
+
     /// Deletes the runs' copies, and the refs and markers that keep their trees. Returns whether any of the runs had
     /// files.
-    fn drop_names(&self, runs: &[String]) -> bool {
+    fn delete_files_of(&self, runs: &[String]) -> bool {
         let path = self.data.join(REPOSITORY);
         let had_files: Vec<_> = runs.iter().filter(|run| path.join(KEPT).join(run).exists()).collect();
         for run in runs {
-            remove_all(&Workspaces::settings_file(&self.data, run));
+            remove_all(&Self::settings_file(&self.data, run));
         }
         for run in &had_files {
             self.clear(run);
@@ -126,35 +127,34 @@ impl Workspaces {
 fn sweep(path: &Path) -> Result<()> {
     let repository = git2::Repository::open_bare(path)?;
     let mut reached = HashSet::new();
-    let mut trees = Vec::new();
-    for kept in files_at(path.join(KEPT), 2) {
-        trees.push(kept.map_err(std::io::Error::from)?.file_name().to_string_lossy().parse::<Oid>()?);
-    }
+    let mut trees = files_at(path.join(KEPT), 2).map(kept_tree).collect::<Result<Vec<Oid>>>()?;
     while let Some(tree) = trees.pop() {
         if reached.insert(tree) {
             for entry in &repository.find_tree(tree)? {
                 if entry.kind() == Some(ObjectType::Tree) {
-                    trees.push(entry.id())
+                    trees.push(entry.id());
                 } else {
-                    _ = reached.insert(entry.id())
+                    reached.insert(entry.id());
                 }
             }
         }
     }
     // A crash leaves the object that was being written, under a temporary name. Release 0.1.0 began those at the top.
     let partial = files_at(path.join("objects"), 1).flatten().filter(|entry| entry.file_type().is_file());
-    let mut garbage: Vec<PathBuf> = partial.map(walkdir::DirEntry::into_path).collect();
+    let mut garbage: Vec<PathBuf> = partial.map(DirEntry::into_path).collect();
     for object in files_at(path.join("objects"), 2).flatten() {
         let name: String =
             object.path().strip_prefix(path.join("objects")).unwrap_or(path).to_string_lossy().replace('/', "");
         let is_unused = name.contains(PARTIAL) || name.parse::<Oid>().is_ok_and(|id| !reached.contains(&id));
-        garbage.extend(is_unused.then(|| object.into_path()));
+        if is_unused {
+            garbage.push(object.into_path());
+        }
     }
     Ok(garbage.iter().try_for_each(fs::remove_file)?)
 }
 
-/// Copies the repository of `data`, and the saved settings, into the folder `into`. The objects go last, so that every tree which the copied
-/// refs and markers name is in the backup.
+/// Copies the repository of `data`, and the saved settings, into the folder `into`. The objects go last, so that every
+/// tree which the copied refs and markers name is in the backup.
 pub fn back_up(data: &Path, into: &Path) -> Result<()> {
     let from = data.join(REPOSITORY);
     let Ok(unswept) = File::open(from.join(IDENTITY)) else { return Ok(()) };

@@ -22,7 +22,7 @@ pub enum Found {
     /// Something that git cannot hold, and why.
     LeftOut(&'static str),
     Unreadable(io::Error),
-    /// Nothing below it is visited. These and the next come before the rest of their folder, in no order.
+    /// Nothing below it is visited. `Ignored` and `GitFolder` come before the rest of their folder, in no order.
     Ignored(Entry),
     /// The `.git` of a repository.
     GitFolder,
@@ -134,7 +134,8 @@ impl Walker<'_> {
             let count = if is_folder { &mut self.folders } else { &mut self.files };
             *count += 1;
             // Folders have a higher limit, so that a small limit on files is not hit by the folders that hold them.
-            if *count > if is_folder { max_files.saturating_mul(2).max(10_000) } else { *max_files } {
+            let max = if is_folder { max_files.saturating_mul(2).max(10_000) } else { *max_files };
+            if *count > max {
                 let why = format!("there are more than limits.snapshot_files ({max_files}); ignore some in .gitignore");
                 return Err(FilesError::Other(why));
             }
