@@ -77,17 +77,17 @@ impl ControlGroups {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let name = format!("{PREFIX}{}-{}", std::process::id(), COUNT.fetch_add(1, Relaxed));
         let mut made = Self::default();
-        if let Some(most) = caps.processes
+        if let Some(max) = caps.processes
             && let Some(group) = made.group_in(PROCESSES_HOME.as_deref(), &name)
         {
-            made.caps_processes = set(&group, "pids.max", most);
+            made.caps_processes = set(&group, "pids.max", max);
         }
-        if let Some(most) = caps.memory_bytes
+        if let Some(max) = caps.memory_bytes
             && let Some(group) = made.group_in(MEMORY_HOME.as_deref(), &name)
         {
-            made.caps_memory = set(&group, "memory.max", most) || set(&group, "memory.limit_in_bytes", most);
+            made.caps_memory = set(&group, "memory.max", max) || set(&group, "memory.limit_in_bytes", max);
             // These exist only on a host that accounts for swap.
-            let _ = set(&group, "memory.swap.max", 0) || set(&group, "memory.memsw.limit_in_bytes", most);
+            let _ = set(&group, "memory.swap.max", 0) || set(&group, "memory.memsw.limit_in_bytes", max);
         }
         made
     }
@@ -96,24 +96,26 @@ impl ControlGroups {
         let group = home?.join(name);
         if !self.groups.iter().any(|(known, _)| *known == group) {
             fs::create_dir(&group).ok()?;
-            let door = File::options().write(true).open(group.join("cgroup.procs"));
-            self.groups.push((group.clone(), door.inspect_err(|_| drop(fs::remove_dir(&group))).ok()?));
+            let procs_file = File::options().write(true).open(group.join("cgroup.procs"));
+            self.groups.push((group.clone(), procs_file.inspect_err(|_| drop(fs::remove_dir(&group))).ok()?));
         }
         Some(group)
     }
 
-    pub fn cap_processes(&self) -> bool {
+    /// Whether a group keeps the cap on processes.
+    pub fn caps_processes(&self) -> bool {
         self.caps_processes
     }
 
-    pub fn cap_memory(&self) -> bool {
+    /// Whether a group keeps the cap on memory.
+    pub fn caps_memory(&self) -> bool {
         self.caps_memory
     }
 
     /// A process joins the groups by writing `0` to each of these.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has a sandbox"))]
-    pub fn doors(&self) -> Vec<RawFd> {
-        self.groups.iter().map(|(_, door)| door.as_raw_fd()).collect()
+    pub fn procs_files(&self) -> Vec<RawFd> {
+        self.groups.iter().map(|(_, procs_file)| procs_file.as_raw_fd()).collect()
     }
 
     pub fn reached(&self) -> Option<CapReached> {

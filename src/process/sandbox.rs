@@ -24,6 +24,7 @@ use super::system_calls::{CHILDREN, c_path, checked};
 /// Without namespaces, the rest of /proc would show other processes' arguments.
 const OF_KERNEL: [&str; 6] =
     ["/dev/zero", "/dev/random", "/dev/urandom", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat"];
+/// The most that `RLIMIT_DATA` gives one process, with or without a cap on memory.
 const DATA_BYTES: u64 = 16 << 30;
 const LIMITS: [(i32, u64); 3] =
     [(libc::RLIMIT_CORE as i32, 0), (libc::RLIMIT_FSIZE as i32, 4 << 30), (libc::RLIMIT_NOFILE as i32, 8192)];
@@ -96,7 +97,7 @@ impl Jail {
         let rules = Option::<OwnedFd>::from(rules_for(files, all).map_err(io::Error::other)?);
 
         let mut limits = LIMITS.to_vec();
-        let data_bytes = caps.memory_bytes.filter(|_| !groups.cap_memory()).unwrap_or(DATA_BYTES);
+        let data_bytes = caps.memory_bytes.filter(|_| !groups.caps_memory()).unwrap_or(DATA_BYTES);
         limits.push((libc::RLIMIT_DATA as i32, data_bytes.min(DATA_BYTES)));
         let mut entrance = None;
         let mut inner_rules = Vec::new();
@@ -108,8 +109,8 @@ impl Jail {
                 inner_rules.push((c_path(path)?, write.bits()));
             }
             // Outside a user namespace, this limit would count all the processes of the server's user.
-            let processes = caps.processes.filter(|_| !groups.cap_processes());
-            limits.extend(processes.map(|most| (libc::RLIMIT_NPROC as i32, most)));
+            let processes = caps.processes.filter(|_| !groups.caps_processes());
+            limits.extend(processes.map(|max| (libc::RLIMIT_NPROC as i32, max)));
         }
         Ok(Self {
             entrance,
@@ -117,7 +118,7 @@ impl Jail {
             inner_rules,
             filter: filter(has_namespaces, sockets).map_err(io::Error::other)?,
             limits,
-            groups: groups.doors(),
+            groups: groups.procs_files(),
         })
     }
 
@@ -125,6 +126,7 @@ impl Jail {
     /// Only in a forked child that is about to exec.
     pub(super) unsafe fn enter(&self) -> io::Result<()> {
         const PATH_BENEATH: i32 = 1;
+        const CAPABILITY_VERSION_3: u32 = 0x2008_0522;
         let rules = self.rules.as_raw_fd();
         // SAFETY: plain system calls, on memory that outlives each of them.
         unsafe {
@@ -142,7 +144,8 @@ impl Jail {
             }
             checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0).into())?;
             // Drop all capabilities: those of a server that runs as root, and those that a user namespace gives.
-            let (header, none): ([u32; 2], [u32; 6]) = ([0x2008_0522, 0], [0; 6]);
+            let header: [u32; 2] = [CAPABILITY_VERSION_3, 0];
+            let none = [0_u32; 6];
             checked(libc::syscall(libc::SYS_capset, &header, &none))?;
             checked(libc::syscall(libc::SYS_landlock_restrict_self, rules, 0))?;
         }

@@ -83,6 +83,7 @@ unsafe fn watch_over(program: libc::pid_t, lifeline: RawFd) -> ! {
         let mut watched = [0, exited].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         let mut status = 0;
         let mut code = 128 + libc::SIGKILL;
+        // Keeps the program's exit code when it is the one that was reaped, and passes the pid on.
         let mut note = |reaped: libc::pid_t, status: i32| {
             if reaped == program {
                 code = exit_code(status);

@@ -40,7 +40,7 @@ impl Confinement {
             true => process::probe_sandbox().map_or_else(Landlock::Unavailable, |()| Landlock::Enforced),
             false => Landlock::SwitchedOff,
         };
-        let processes = limits.command_processes.map(|most| most.0 as u64);
+        let processes = limits.command_processes.map(|max| max.0 as u64);
         let caps = Caps { processes, memory_bytes: limits.command_memory_bytes };
         Self { landlock, namespaces: OnceLock::new(), caps, disk_bytes: limits.command_disk_bytes }
     }
@@ -92,7 +92,7 @@ impl Confinement {
         let kind = |has_group: bool, has_limit: bool| {
             has_group.then_some(CapKind::ControlGroup).or(has_limit.then_some(CapKind::ResourceLimit))
         };
-        [kind(trial.cap_processes(), counts_processes), kind(trial.cap_memory(), true)]
+        [kind(trial.caps_processes(), counts_processes), kind(trial.caps_memory(), true)]
     }
 
     /// A line for each cap that is set, and that this machine cannot keep as it is meant.

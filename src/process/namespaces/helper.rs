@@ -17,18 +17,19 @@ use crate::process::system_calls::checked;
 pub struct Replies(OwnedFd);
 
 /// What a helper has sent.
-#[derive(Default)]
 pub struct Answer {
+    /// What the helper's work returned.
+    pub outcome: io::Result<()>,
     pub descriptors: Vec<OwnedFd>,
     /// The steps that failed and were passed over, by number.
     pub passed_over: Vec<(usize, io::Error)>,
-    /// Whether [`Replies::raise_flag`] was called.
-    pub is_flagged: bool,
+    /// Whether a mount may lead to a socket of the host's.
+    pub may_show_sockets: bool,
 }
 
 /// These take the place of a step's number.
 const DONE: i32 = -1;
-const FLAG: i32 = -2;
+const SHOWS_SOCKETS: i32 = -2;
 
 impl Replies {
     pub fn hand_over(&self, descriptor: impl AsFd) -> io::Result<()> {
@@ -43,8 +44,8 @@ impl Replies {
         self.send(step as i32, error.raw_os_error().unwrap_or(libc::EINVAL));
     }
 
-    pub fn raise_flag(&self) {
-        self.send(FLAG, 0);
+    pub fn report_sockets(&self) {
+        self.send(SHOWS_SOCKETS, 0);
     }
 
     fn send(&self, step: i32, code: i32) {
@@ -53,11 +54,11 @@ impl Replies {
     }
 }
 
-/// Runs `work` in a fork, and blocks until that has exited. The inner result is that of `work`.
+/// Runs `work` in a fork, and blocks until that has exited.
 ///
 /// # Safety
 /// `work` must make only async-signal-safe calls, and allocate nothing.
-pub unsafe fn in_fork(work: impl FnOnce(&Replies) -> io::Result<()>) -> io::Result<(Answer, io::Result<()>)> {
+pub unsafe fn in_fork(work: impl FnOnce(&Replies) -> io::Result<()>) -> io::Result<Answer> {
     let (ours, theirs) =
         rustix::net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, SocketFlags::CLOEXEC, None)?;
     // SAFETY: the child runs only `work`, for which the caller vouches, and then exits without unwinding.
@@ -75,8 +76,9 @@ pub unsafe fn in_fork(work: impl FnOnce(&Replies) -> io::Result<()>) -> io::Resu
     answer
 }
 
-fn receive(socket: &OwnedFd) -> io::Result<(Answer, io::Result<()>)> {
-    let mut answer = Answer::default();
+fn receive(socket: &OwnedFd) -> io::Result<Answer> {
+    let mut answer =
+        Answer { outcome: Ok(()), descriptors: Vec::new(), passed_over: Vec::new(), may_show_sockets: false };
     loop {
         let mut message = [[0; 4]; 2];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
@@ -92,9 +94,10 @@ fn receive(socket: &OwnedFd) -> io::Result<(Answer, io::Result<()>)> {
             }
         }
         match message.map(i32::from_ne_bytes) {
-            [DONE, 0] => return Ok((answer, Ok(()))),
-            [DONE, code] => return Ok((answer, Err(io::Error::from_raw_os_error(code)))),
-            [FLAG, _] => answer.is_flagged = true,
+            [DONE, 0] => return Ok(answer),
+            [DONE, code] => return Ok(Answer { outcome: Err(io::Error::from_raw_os_error(code)), ..answer }),
+            [SHOWS_SOCKETS, _] => answer.may_show_sockets = true,
+            // This message only carried a descriptor.
             [_, 0] => {}
             [step, code] => answer.passed_over.push((step as usize, io::Error::from_raw_os_error(code))),
         }

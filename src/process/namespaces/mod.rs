@@ -67,17 +67,18 @@ impl Namespaces {
         let user = as_itself(rustix::process::geteuid().as_raw());
         let group = as_itself(rustix::process::getegid().as_raw());
         // SAFETY: `set_up` makes only system calls.
-        let (mut answer, outcome) = unsafe { in_fork(|replies| set_up(&user, &group, &steps, &empty, replies)) }?;
-        if let Err(error) = outcome {
+        let mut answer = unsafe { in_fork(|replies| set_up(&user, &group, &steps, &empty, replies)) }?;
+        if let Err(error) = answer.outcome {
             let failed = answer.passed_over.pop().map(|(step, _)| &steps[step]).filter(|step| step.is_needed);
             let what = failed.map_or_else(|| "make namespaces".into(), |step| format!("mount {}", step.at.display()));
             return Err(io::Error::new(error.kind(), format!("cannot {what}: {error}")));
         }
+        // The kernel drops a descriptor that is sent to a process which has no room for another.
         let [user, mounts, network] = answer.descriptors.try_into().map_err(|_| rustix::io::Errno::MFILE)?;
         let shortfalls = answer.passed_over.into_iter().map(|(step, why)| (steps[step].at.clone(), why)).collect();
         Ok(Self {
             handles: Arc::new(Handles { user, mounts, network }),
-            may_show_sockets: answer.is_flagged,
+            may_show_sockets: answer.may_show_sockets,
             shortfalls,
         })
     }
@@ -90,9 +91,10 @@ impl Namespaces {
             replies.hand_over(rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None)?)
         };
         // SAFETY: `make_socket` makes only system calls.
-        let (mut answer, outcome) = unsafe { in_fork(make_socket) }?;
+        let mut answer = unsafe { in_fork(make_socket) }?;
+        answer.outcome?;
         // A socket stays in the namespace in which it was made, whoever holds it.
-        let socket = outcome.and(answer.descriptors.pop().ok_or(rustix::io::Errno::MFILE.into()))?;
+        let socket = answer.descriptors.pop().ok_or(rustix::io::Errno::MFILE)?;
         rustix::net::bind(&socket, &SocketAddrV4::new(Ipv4Addr::LOCALHOST, 0))?;
         rustix::net::listen(&socket, 1024)?;
         Ok(socket.into())
@@ -104,10 +106,10 @@ impl Namespaces {
         let enter = |_: &Replies| {
             entrance.before_fork()?;
             // SAFETY: `after_fork` makes only system calls. An answer with no descriptors or steps allocates nothing.
-            unsafe { in_fork(|_| entrance.after_fork()) }?.1
+            unsafe { in_fork(|_| entrance.after_fork()) }?.outcome
         };
         // SAFETY: `enter` makes only system calls.
-        let entered = unsafe { in_fork(enter) }?.1;
+        let entered = unsafe { in_fork(enter) }?.outcome;
         entered.map_err(|error| io::Error::new(error.kind(), format!("cannot mount /proc in them: {error}")))
     }
 
@@ -143,9 +145,11 @@ fn set_up(user: &str, group: &str, steps: &[Planned], empty: &CStr, replies: &Re
     for (number, planned) in steps.iter().enumerate() {
         match planned.step.take(root.as_fd(), empty.as_fd()) {
             Ok(Made { no_layer, shows_sockets }) => {
-                no_layer.iter().for_each(|why| replies.report(number, why));
+                if let Some(why) = no_layer {
+                    replies.report(number, &why);
+                }
                 if shows_sockets && planned.may_hold_sockets {
-                    replies.raise_flag();
+                    replies.report_sockets();
                 }
             }
             Err(why) => {
