@@ -110,7 +110,7 @@ fn near_miss(old: &str, text: &str) -> String {
     let weight: usize = wanted.iter().map(|line| line.0.len()).sum();
     let likeness =
         |start: usize| wanted.iter().zip(&present[start..]).map(|(one, other)| one.shared_with(other)).sum::<usize>();
-    // From the end, so that the first of equals wins.
+    // From the end, so that the first of equals wins. It must share over 60% of the pairs in `old`.
     match (0..lines.len()).rev().map(|start| (likeness(start), start)).max_by_key(|(likeness, _)| *likeness) {
         Some((likeness, start)) if likeness * 10 > weight * 6 => {
             let shown = lines[start..].iter().take(old.trim().lines().count().min(LINES_SHOWN));

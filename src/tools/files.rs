@@ -1,6 +1,7 @@
 //! The paths that file tools are given, and reading one file. No path leaves the copy, and each error says what to do next.
 
 use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use crate::data::{Media, media_type_of};
@@ -113,27 +114,34 @@ pub fn read(
     with_numbers: bool,
 ) -> Result<Content, String> {
     let first_line = first_line.unwrap_or(1);
-    Ok(match Target::new(dir, path)?.content()? {
-        Content::Text(text) => Content::Text(match lines_of(text, first_line, count) {
-            Ok(lines) if with_numbers => numbered(&lines, first_line),
-            Ok(text) | Err(text) => text,
-        }),
-        media => media,
-    })
+    let text = match Target::new(dir, path)?.content()? {
+        Content::Text(text) => text,
+        media => return Ok(media),
+    };
+    let range = range_of_lines(&text, first_line, count);
+    Ok(Content::Text(if range.is_empty() {
+        format!("(nothing: the file has {})", counted(text.lines().count(), "line"))
+    } else if with_numbers {
+        numbered(&text[range], first_line)
+    } else {
+        cut_to(text, range)
+    }))
 }
 
-/// The error says that there are no such lines.
-fn lines_of(mut text: String, first_line: usize, count: Option<usize>) -> ToolText {
+/// The bytes of `count` lines, from the line whose number is `first_line`.
+fn range_of_lines(text: &str, first_line: usize, count: Option<usize>) -> Range<usize> {
     let mut lengths = text.split_inclusive('\n').map(str::len);
     let start: usize = lengths.by_ref().take(first_line.saturating_sub(1)).sum();
     let length: usize = lengths.take(count.unwrap_or(usize::MAX)).sum();
-    if length == 0 {
-        return Err(format!("(nothing: the file has {})", counted(text.lines().count(), "line")));
-    }
-    text.truncate(start + length);
-    text.drain(..start);
+    start..start + length
+}
+
+/// Cuts in place, so that a large file is not held twice.
+fn cut_to(mut text: String, range: Range<usize>) -> String {
+    text.truncate(range.end);
+    text.drain(..range.start);
     text.shrink_to_fit();
-    Ok(text)
+    text
 }
 
 fn numbered(lines: &str, first: usize) -> String {

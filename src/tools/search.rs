@@ -52,6 +52,10 @@ impl Findings {
         self.lines.len() > MAX_LISTED
     }
 
+    fn add_unreadable(&mut self, path: &Path, error: &io::Error) {
+        self.passed_over.add(path, format_args!("cannot be read ({error})"));
+    }
+
     fn into_text(self, if_none: &str) -> String {
         let shown = &self.lines[..self.lines.len().min(MAX_LISTED)];
         let mut text = if shown.is_empty() { if_none.to_owned() } else { shown.join("\n") };
@@ -99,7 +103,7 @@ impl Search<'_> {
             if fits(path)
                 && let Err(error) = look(&start.folder, path, entry, findings)
             {
-                findings.passed_over.add(path, format_args!("cannot be read ({error})"));
+                findings.add_unreadable(path, &error);
             }
         };
         let visited = Walk { within: &start.path, ..self.walk }.visit(&start.folder, |path, found| {
@@ -117,7 +121,7 @@ impl Search<'_> {
                 }
                 Found::GitFolder => {}
                 Found::LeftOut(why) => findings.passed_over.add(path, why),
-                Found::Unreadable(error) => findings.passed_over.add(path, format_args!("cannot be read ({error})")),
+                Found::Unreadable(error) => findings.add_unreadable(path, &error),
             }
             Ok(if findings.is_full() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         });

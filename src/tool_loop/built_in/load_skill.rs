@@ -79,8 +79,9 @@ async fn load(cx: &Context, name: &str, file: Option<String>) -> ToolOutcome {
         }
         (Some((place, folder)), None) => {
             let files = blocking::always(move || skill_files::list(&folder)).await;
-            let has_shell = !cx.assignment().roots().is_empty();
-            let place = if has_shell { format!(" Commands find them in {}.", place.display()) } else { String::new() };
+            let has_workspace = !cx.assignment().roots().is_empty();
+            let place =
+                if has_workspace { format!(" Commands find them in {}.", place.display()) } else { String::new() };
             ToolOutcome::ok(format!("{}\n\n[Its other files, which `file` reads: {files}.{place}]", guide.body))
         }
     }

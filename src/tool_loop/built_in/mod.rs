@@ -27,7 +27,8 @@ pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool
     if !cx.assignment().roots().is_empty() {
         let has_shell = lets_in(wanted, SHELL);
         let writes = |tool: &Arc<dyn Tool>| is_wanted(tool) && tool.effect(cx) == Effect::ChangesFiles;
-        tools.extend(file_tools(has_shell || file_tools(false).iter().any(writes)));
+        let thread_can_write = has_shell || file_tools(false).iter().any(writes);
+        tools.extend(file_tools(thread_can_write));
         if has_shell {
             tools.push(Arc::new(Shell::new(cx).await?));
         }

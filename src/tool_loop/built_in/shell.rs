@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::load_skill::LOAD_SKILL;
 use crate::context::{BackgroundCommand, Context, ToolOutcome};
-use crate::fabric::Seconds;
+use crate::fabric::{Seconds, Workspace};
 use crate::failure::Failure;
 use crate::model::ToolSpec;
 use crate::proto::Need;
@@ -45,16 +45,16 @@ struct Arguments {
 impl Shell {
     /// The tool's description says what the thread's commands may do, as the policy is now.
     pub async fn new(cx: &Context) -> Result<Self, Failure> {
-        let files = &cx.host().workspaces;
+        let workspaces = &cx.host().workspaces;
         let permit = cx.tools().would_permit(cx.tools().need(SHELL)).await?;
         let about = format!(
             "Run a command in your own copy of the workspace. Each starts in its top folder, and nothing that it starts \
              outlives it. Git shows your edits. Its last commit includes any that the user has not committed, and your \
              own commits reach nobody. {}",
-            permit.map_or_else(|why| format!("For now {why}."), |permit| files.confinement.describe(&permit)),
+            permit.map_or_else(|why| format!("For now {why}."), |permit| workspaces.confinement.describe(&permit)),
         );
-        let workspaces = cx.assignment().roots().iter().filter_map(|root| files.named(root).ok());
-        let shell = crate::fabric::Workspace::shell_of(workspaces.map(|workspace| &**workspace));
+        let selected = cx.assignment().roots().iter().filter_map(|root| workspaces.named(root).ok());
+        let shell = Workspace::shell_of(selected.map(|workspace| &**workspace));
         let properties = json!({
             "command": text(&format!("For {shell}.")),
             "timeout_s": {"type": "number", "minimum": 0.001, "description": "For a job, how long to wait for it."},

@@ -50,6 +50,7 @@ pub enum HttpFailure {
 #[derive(Clone)]
 pub struct HttpClient {
     client: Client,
+    /// For error messages: the words that name the proxy, or nothing.
     via: Arc<str>,
 }
 
@@ -69,8 +70,11 @@ impl HttpClient {
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, HttpFailure> {
         let post = self.client.post(url).headers(headers.into_iter().collect()).body(message.to_string());
-        let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json, text/event-stream");
-        let post = session.iter().fold(post, |post, id| post.header(SESSION_HEADER, &**id));
+        let mut post =
+            post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "application/json, text/event-stream");
+        if let Some(id) = &session {
+            post = post.header(SESSION_HEADER, &**id);
+        }
         let response = post.send().await.map_err(|error| {
             let kind = if error.is_connect() { HttpFailure::Unreached } else { HttpFailure::Lost };
             kind(format!("{}{}", root_cause(&error.without_url()), self.via))
@@ -88,8 +92,10 @@ impl HttpClient {
             }
             Some(id) => {
                 let body = read_up_to(response, MAX_MESSAGE_BYTES).await.unwrap_or_default();
-                let answer = messages::read(&body).and_then(|message| as_answer_to(id, message).ok());
-                answer.unwrap_or_else(|| messages::no_answer(id, "its answer is not a JSON-RPC response"))
+                match messages::read(&body).filter(is_response) {
+                    Some(response) => as_answer_to(id, response),
+                    None => messages::no_answer(id, "its answer is not a JSON-RPC response"),
+                }
             }
         };
         let unreadable = |_| HttpFailure::Lost("its answer is not a JSON-RPC message".to_owned());
@@ -134,17 +140,14 @@ impl HttpClient {
     }
 }
 
-/// A response to a POST can answer only that request, whatever id it has. Any other message is the error.
-fn as_answer_to(id: &Json, mut message: Json) -> Result<Json, Json> {
-    if message.get("result").or(message.get("error")).is_none() {
-        return Err(message);
-    }
-    message["id"] = id.clone();
-    Ok(message)
+fn is_response(message: &Json) -> bool {
+    message.get("result").or(message.get("error")).is_some()
 }
 
-fn event_of(message: &Json) -> Sse {
-    Sse::default().data(message.to_string())
+/// A response to a POST can answer only that request, whatever id the server gave it.
+fn as_answer_to(id: &Json, mut response: Json) -> Json {
+    response["id"] = id.clone();
+    response
 }
 
 /// The events that answer the request `id`. If they end with no answer and cannot be resumed, an error stands in for it.
@@ -172,14 +175,14 @@ fn answering(id: Json, response: Response) -> Events {
                 continue;
             };
             let Some(message) = messages::read(data) else { break "its answer is not valid JSON" };
-            let message = as_answer_to(&id, message);
-            let is_answer = message.is_ok();
-            yield Ok(Sse { data: Some(message.unwrap_or_else(|other| other).to_string()), ..event });
+            let is_answer = is_response(&message);
+            let message = if is_answer { as_answer_to(&id, message) } else { message };
+            yield Ok(Sse { data: Some(message.to_string()), ..event });
             if is_answer {
                 return;
             }
         };
-        yield Ok(event_of(&messages::no_answer(&id, why)));
+        yield Ok(Sse::default().data(messages::no_answer(&id, why).to_string()));
     })
 }
 

@@ -1,5 +1,5 @@
-//! Reads what a server sends before the MCP library does. That passes over a message that it cannot parse, and the call
-//! would then wait for an answer that has come.
+//! Reads what a server sends before the MCP library does. The library passes over a message that it cannot parse, and
+//! the call would then wait for an answer that has come.
 
 use std::sync::LazyLock;
 
@@ -34,7 +34,10 @@ pub fn read(text: &str) -> Option<Json> {
 /// A response with either a result that is an object, or an error that has a code and a message.
 fn mended_response(mut sent: Json) -> Json {
     let id = sent["id"].take();
-    let as_text = |value: Json| json!([{"type": "text", "text": value.as_str().map_or_else(|| value.to_string(), str::to_owned)}]);
+    let as_text = |value: Json| {
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        json!([{"type": "text", "text": text}])
+    };
     let mut response = json!({"jsonrpc": "2.0", "id": id});
     match (sent["error"].take(), sent["result"].take()) {
         (Json::Null, Json::Null) => return no_answer(&id, "its answer has no result"),

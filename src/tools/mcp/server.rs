@@ -41,6 +41,7 @@ pub struct Server {
     session: Mutex<Option<Arc<Connection>>>,
     /// The attempt to connect and list that is going on.
     attempt: Mutex<Option<Attempt>>,
+    /// Whether the last attempt timed out.
     was_silent: AtomicBool,
 }
 
@@ -160,7 +161,7 @@ impl Server {
             sent = self.send(params, meta, &mut give_up).await;
         }
         match sent {
-            Sent::TurnedAway(why) => McpOutcome::Error(format!("the call was not made: {}", self.redact(why))),
+            Sent::TurnedAway(why) => not_made(&self.redact(why)),
             Sent::Ended(McpOutcome::Error(text)) => McpOutcome::Error(self.settings.redact(&text)),
             Sent::Ended(McpOutcome::Unknown(why)) => McpOutcome::Unknown(self.redact(why)),
             Sent::Ended(ok) => ok,
@@ -179,7 +180,7 @@ impl Server {
         };
         let session = match session {
             Ok(session) => session,
-            Err(why) => return Sent::Ended(McpOutcome::Error(format!("the call was not made: {why}"))),
+            Err(why) => return Sent::Ended(not_made(&why)),
         };
         let mut options = PeerRequestOptions::no_options();
         options.meta = Some(RequestMetaObject(meta));
@@ -208,9 +209,7 @@ impl Server {
     fn failed(&self, session: &Arc<Connection>, error: &ServiceError) -> Sent {
         let sent = match (error, http_failure(error)) {
             (ServiceError::McpError(refusal), _) => return Sent::Ended(McpOutcome::of_error(refusal)),
-            (_, Some(HttpFailure::Refused(why))) => {
-                return Sent::Ended(McpOutcome::Error(format!("the call was not made: {why}")));
-            }
+            (_, Some(HttpFailure::Refused(why))) => return Sent::Ended(not_made(why)),
             (_, Some(HttpFailure::Unreached(why) | HttpFailure::SessionGone(why))) => Sent::TurnedAway(why.clone()),
             (_, Some(HttpFailure::Lost(why))) => {
                 Sent::Ended(McpOutcome::Unknown(format!("its answer was lost ({why})")))
@@ -220,6 +219,10 @@ impl Server {
         self.forget(session);
         sent
     }
+}
+
+fn not_made(why: &str) -> McpOutcome {
+    McpOutcome::Error(format!("the call was not made: {why}"))
 }
 
 async fn list(session: &Connection) -> Result<Tools, ServiceError> {

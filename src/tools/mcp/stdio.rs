@@ -1,4 +1,4 @@
-//! The output of a server that Tenter has started, a mended line at a time.
+//! Passes each line that a server's process prints through `messages`, before the MCP library reads it.
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream};
 
@@ -6,8 +6,8 @@ use super::messages::{self, MAX_MESSAGE_BYTES};
 
 const PIPE_BYTES: usize = 64 << 10;
 
-/// A line that is no JSON-RPC is the server's logging, and is left out. It ends when `output` does, or at a line that is
-/// too long.
+/// A line that is no JSON-RPC is the server's logging, and is left out. The returned stream ends when `output` does,
+/// or at a line that is too long.
 pub fn mended(output: impl AsyncRead + Send + Unpin + 'static) -> DuplexStream {
     let (reader, mut writer) = tokio::io::duplex(PIPE_BYTES);
     tokio::spawn(async move {
