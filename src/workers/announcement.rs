@@ -1,6 +1,6 @@
 //! Validates a worker's announcement, and compares two of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use prost::Message;
 
@@ -8,8 +8,9 @@ use crate::data::parse_json;
 use crate::fabric::{OutputSchema, plain_name};
 use crate::proto::Announcement;
 
-const USUAL_CALLS: u32 = 16;
+const DEFAULT_MAX_CALLS: u32 = 16;
 const MAX_BYTES: usize = 4 << 20;
+const NAME_RULE: &str = "a name is 1 to 64 letters, digits, `_` and `-`";
 
 /// Everything that the worker offers, as `((group, name), encoded definition)`.
 fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String), Vec<u8>)> {
@@ -25,18 +26,17 @@ fn offers(worker: &Announcement) -> impl Iterator<Item = ((&'static str, &String
 /// Validates the announcement, and returns it with its defaults filled in.
 pub fn checked(worker: Announcement) -> Result<Announcement, NotAdmitted> {
     let invalid = |field: String, why: &str| Err(NotAdmitted::Invalid(format!("announce.{field}"), why.to_owned()));
-    const NAME: &str = "a name is 1 to 64 letters, digits, `_` and `-`";
     if worker.encoded_len() > MAX_BYTES {
         return invalid("pool".into(), "an announcement may hold at most 4 MiB");
     }
     if plain_name(&worker.pool) != worker.pool {
-        return invalid("pool".into(), NAME);
+        return invalid("pool".into(), NAME_RULE);
     }
-    let mut seen = BTreeMap::new();
+    let mut seen = BTreeSet::new();
     for ((group, name), _) in offers(&worker) {
         if plain_name(name) != *name {
-            return invalid(format!("{group}.{name}"), NAME);
-        } else if seen.insert((group, name), ()).is_some() {
+            return invalid(format!("{group}.{name}"), NAME_RULE);
+        } else if !seen.insert((group, name)) {
             return invalid(format!("{group}.{name}"), "it is offered twice");
         }
     }
@@ -50,7 +50,7 @@ pub fn checked(worker: Announcement) -> Result<Announcement, NotAdmitted> {
             return invalid(field, &format!("it is no JSON Schema: {why}"));
         }
     }
-    Ok(Announcement { max_calls: if worker.max_calls == 0 { USUAL_CALLS } else { worker.max_calls }, ..worker })
+    Ok(Announcement { max_calls: if worker.max_calls == 0 { DEFAULT_MAX_CALLS } else { worker.max_calls }, ..worker })
 }
 
 /// The first thing that only one of them offers, or that they offer differently. Order does not count.
@@ -62,6 +62,7 @@ pub fn difference(one: &Announcement, other: &Announcement) -> Option<String> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotAdmitted {
+    /// The field, and what is wrong with it.
     #[error("{0}: {1}")]
     Invalid(String, String),
     #[error("{0}")]

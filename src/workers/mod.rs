@@ -37,7 +37,8 @@ impl Pools {
     }
 
     pub fn admit(&self, offer: Announcement) -> Result<WorkerConnection, NotAdmitted> {
-        let (offer, name) = (announcement::checked(offer.clone())?, offer.pool);
+        let offer = announcement::checked(offer)?;
+        let name = offer.pool.clone();
         if let Some(declared) = lock(&self.declared).as_ref() {
             let hint = || suggest(&name, declared.keys());
             let unknown =

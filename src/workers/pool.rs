@@ -86,10 +86,10 @@ impl WorkerConnection {
     pub fn deliver(&self, message: FromWorker) {
         let (FromWorker::Result(CallResult { call_id, attempt, .. })
         | FromWorker::ModelCall(ModelCall { call_id, attempt, .. })) = &message;
-        let name = (call_id.clone(), *attempt);
-        if lock(&self.member.calls).get(&name).is_none_or(|call| call.send(message).is_err()) {
-            let call_id = first_chars(&name.0, 200);
-            let attempt = name.1;
+        let key = (call_id.clone(), *attempt);
+        if lock(&self.member.calls).get(&key).is_none_or(|call| call.send(message).is_err()) {
+            let call_id = first_chars(&key.0, 200);
+            let attempt = key.1;
             self.member.tell("STALE_ATTEMPT", &format!("attempt {attempt} of the call {call_id} is not open here"));
         }
     }
@@ -107,16 +107,17 @@ impl Drop for WorkerConnection {
 pub struct WorkerCall {
     pool: Arc<Pool>,
     member: Arc<Member>,
-    name: (String, u32),
+    /// The call's id and the attempt, as in `Member::calls`.
+    key: (String, u32),
     incoming: mpsc::UnboundedReceiver<FromWorker>,
 }
 
 impl WorkerCall {
     pub(super) fn open(pool: Arc<Pool>, member: Arc<Member>, call_id: &str, attempt: u32) -> Self {
-        let name = (call_id.to_owned(), attempt);
+        let key = (call_id.to_owned(), attempt);
         let (sender, incoming) = mpsc::unbounded_channel();
-        lock(&member.calls).insert(name.clone(), sender);
-        Self { pool, member, name, incoming }
+        lock(&member.calls).insert(key.clone(), sender);
+        Self { pool, member, key, incoming }
     }
 
     pub fn offer(&self) -> &Arc<Announcement> {
@@ -125,12 +126,12 @@ impl WorkerCall {
 
     /// False if the worker has gone, in which case the call was certainly not sent.
     pub fn send(&self, call: Call) -> bool {
-        let (call_id, attempt) = self.name.clone();
+        let (call_id, attempt) = self.key.clone();
         self.member.outbox.send(ToWorker::Call(Call { call_id, attempt, ..call })).is_ok()
     }
 
     pub fn reply(&self, reply: ModelReply) {
-        let (call_id, attempt) = self.name.clone();
+        let (call_id, attempt) = self.key.clone();
         let _ = self.member.outbox.send(ToWorker::ModelReply(ModelReply { call_id, attempt, ..reply }));
     }
 
@@ -141,7 +142,7 @@ impl WorkerCall {
 
     /// Tells the worker to stop the call, and waits for its result. `None` if it disconnects first.
     pub async fn cancel(mut self) -> Option<CallResult> {
-        let (call_id, attempt) = self.name.clone();
+        let (call_id, attempt) = self.key.clone();
         let _ = self.member.outbox.send(ToWorker::Cancel(CancelCall { call_id, attempt }));
         loop {
             if let FromWorker::Result(result) = self.next().await? {
@@ -153,7 +154,7 @@ impl WorkerCall {
 
 impl Drop for WorkerCall {
     fn drop(&mut self) {
-        lock(&self.member.calls).remove(&self.name);
+        lock(&self.member.calls).remove(&self.key);
         self.pool.changed.notify_waiters();
     }
 }
