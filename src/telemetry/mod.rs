@@ -1,5 +1,6 @@
 //! Views of the log for observers: OpenTelemetry spans and metrics, and the JSONL trace. None can slow or change a run.
 
+mod attributes;
 mod batches;
 mod console;
 pub mod content;
@@ -14,8 +15,9 @@ mod trace_file;
 mod transport;
 mod variables;
 
+pub use self::attributes::RequestFacts;
 pub use self::export::Exporter;
 pub use self::ids::SpanIds;
 pub use self::metrics::{Counted, Metrics};
-pub use self::spans::{RequestFacts, RunSpans, Tracing};
+pub use self::spans::{RunSpans, Tracing};
 pub use self::trace_file::TraceFile;
