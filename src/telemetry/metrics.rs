@@ -52,11 +52,20 @@ fn of_quota(per: &str, limit: &'static str) -> Vec<KeyValue> {
 }
 
 /// Adds one to a gauge until this is dropped.
-pub struct Counted(UpDownCounter<i64>, Option<&'static str>);
+pub struct Counted {
+    gauge: UpDownCounter<i64>,
+    queue: Option<&'static str>,
+}
 
 impl Counted {
+    fn new(gauge: &UpDownCounter<i64>, queue: Option<&'static str>) -> Self {
+        let counted = Self { gauge: gauge.clone(), queue };
+        counted.add(1);
+        counted
+    }
+
     fn add(&self, change: i64) {
-        self.0.add(change, self.1.map(|queue| KeyValue::new(names::QUEUE, queue)).as_slice());
+        self.gauge.add(change, self.queue.map(|queue| KeyValue::new(names::QUEUE, queue)).as_slice());
     }
 }
 
@@ -126,16 +135,16 @@ impl Metrics {
             self.first_chunk.record(wait.as_secs_f64(), &about);
         }
         let counts = [result.input_tokens, result.output_tokens, result.cache_read_tokens, result.cache_write_tokens];
-        self.call_tokens.iter().zip(counts).for_each(|(histogram, count)| histogram.record(count, &about));
+        for (histogram, count) in self.call_tokens.iter().zip(counts) {
+            histogram.record(count, &about);
+        }
         if result.cost_micro_usd > 0 {
             self.cost.add(result.cost_micro_usd as f64 / 1e6, &about);
         }
         about.push(KeyValue::new(names::TOKEN_MODALITY, "text"));
-        self.tokens
-            .iter()
-            .zip(counts)
-            .filter(|(_, count)| *count > 0)
-            .for_each(|(total, count)| total.add(count, &about));
+        for (total, count) in self.tokens.iter().zip(counts).filter(|(_, count)| *count > 0) {
+            total.add(count, &about);
+        }
     }
 
     pub fn thread_ended(&self, profile: &str, took: Duration, model_calls: u32, error: Option<&str>) {
@@ -153,11 +162,11 @@ impl Metrics {
     }
 
     pub fn live_thread(&self) -> Counted {
-        self.count(&self.live_threads, None)
+        Counted::new(&self.live_threads, None)
     }
 
     pub fn queued(&self, queue: &'static str, priority: Priority) -> Queued<'_> {
-        let _counted = self.count(&self.queue_depth, Some(queue));
+        let _counted = Counted::new(&self.queue_depth, Some(queue));
         Queued { _counted, wait: &self.queue_wait, queue, priority, since: Instant::now() }
     }
 
@@ -178,11 +187,5 @@ impl Metrics {
 
     pub fn woken(&self, took: Duration) {
         self.wake_duration.record(took.as_secs_f64(), &[]);
-    }
-
-    fn count(&self, gauge: &UpDownCounter<i64>, queue: Option<&'static str>) -> Counted {
-        let counted = Counted(gauge.clone(), queue);
-        counted.add(1);
-        counted
     }
 }

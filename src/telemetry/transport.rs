@@ -21,7 +21,7 @@ pub struct Transport {
     pub timeout: Duration,
 }
 
-/// Each holds a connection of its own only if that has TLS.
+/// Tenter makes the channel or the client only for TLS. With `None`, the exporter makes its own.
 pub enum Link {
     Grpc(Option<Channel>),
     Http(Protocol, Option<reqwest::blocking::Client>),

@@ -36,7 +36,7 @@ impl Variables {
         self.known(name, &text(name)?, choices)
     }
 
-    /// Those of a list with commas between its items.
+    /// The known items of a comma-separated list. `None` if it has none.
     pub fn choices(&mut self, name: &str, choices: &[&'static str]) -> Option<Vec<&'static str>> {
         let listed = text(name)?;
         let items = listed.split(',').filter(|item| !item.trim().is_empty());
@@ -68,7 +68,7 @@ impl Variables {
     /// Whether prompts and answers go into spans. Tenter emits no events that could carry them.
     pub fn captures_content(&mut self) -> bool {
         let choices = ["true", "span_only", "span_and_event", "false", "no_content"];
-        self.choice("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", &choices)
-            .is_some_and(|it| choices[..3].contains(&it))
+        let choice = self.choice("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", &choices);
+        matches!(choice, Some("true" | "span_only" | "span_and_event"))
     }
 }
