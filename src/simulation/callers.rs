@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::files::{PATHS, ROOT};
-use super::store::Servers;
+use super::servers::{Servers, any_of};
 use super::world::{PRINCIPAL, World};
 use crate::proto::{
     ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Priority, QuestionAnswered,
@@ -16,11 +16,6 @@ use crate::proto::{
 use crate::run::{RunId, ThreadId};
 use crate::runtime::{EventStream, Rejection, RequestKey};
 use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder, WatchOrder};
-use crate::util::blocking::lock;
-
-pub fn any_of(world: &World, servers: &Servers) -> Arc<Scheduler> {
-    world.pick(&lock(servers)).unwrap().scheduler
-}
 
 fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     let workspace_roots = world.folder.as_ref().map(|_| [ROOT].into_iter().collect());
@@ -105,7 +100,8 @@ pub async fn watch_from(scheduler: &Scheduler, run: &RunId, after: u64) -> Resul
 
 pub async fn watch_to_end(world: &World, mut events: EventStream) -> Result<(), Rejection> {
     while let Some(update) = events.next().await? {
-        let (update::Kind::Event(event), mut state) = (update, world.state()) else { continue };
+        let update::Kind::Event(event) = update else { continue };
+        let mut state = world.state();
         let run = state.run_mut(&event.run_id).unwrap();
         if event.seq > run.watched || event.result().is_none() {
             let is_next = run.log.get(run.watched as usize).and_then(|next| next.event.as_ref()) == Some(&event);
@@ -120,7 +116,8 @@ pub async fn meddle(world: Arc<World>, servers: Servers) {
     while world.state().actions_left > 0 {
         world.step(120).await;
         world.state().actions_left -= 1;
-        let (world, scheduler) = (world.clone(), any_of(&world, &servers));
+        let scheduler = any_of(&world, &servers);
+        let world = world.clone();
         // A refusal is a fair answer to any of these.
         tokio::spawn(async move { drop(act(&world, &scheduler).await) });
     }
@@ -153,19 +150,22 @@ pub async fn forbid_a_merge(world: Arc<World>, servers: Servers) {
 
 /// Settles approvals and answers questions, not always in time and not always once.
 pub async fn attend(world: Arc<World>, servers: Servers) {
-    let mut seen = (0, 0);
+    let mut seen_run = 0;
+    let mut seen_events = 0;
     while world.is_calm || world.chance(98) {
         tokio::time::sleep(Duration::from_millis(world.below(300).into())).await;
         let state = world.state();
         let Some(index) = state.current() else { continue };
         let log = &state.runs[index].log;
-        let from = if seen.0 == index && world.chance(80) { seen.1 } else { 0 };
-        seen = (index, log.len());
+        let from = if seen_run == index && world.chance(80) { seen_events } else { 0 };
+        seen_run = index;
+        seen_events = log.len();
         for kind in log[from..].iter().filter_map(|record| record.kind().cloned()) {
             if matches!(kind, Kind::ApprovalRequested(_) | Kind::QuestionAsked(_))
                 && (world.is_calm || world.chance(80))
             {
-                let (world, scheduler) = (world.clone(), any_of(&world, &servers));
+                let scheduler = any_of(&world, &servers);
+                let world = world.clone();
                 tokio::spawn(async move { drop(respond(&world, &scheduler, index, kind).await) });
             }
         }
@@ -218,18 +218,9 @@ async fn act(world: &World, scheduler: &Arc<Scheduler>) -> Result<(), Rejection>
             let message = format!("steer-{}.", world.below(u32::MAX));
             let interrupt = world.chance(30);
             let run = thread.run.clone();
-            scheduler
-                .steer(
-                    PRINCIPAL,
-                    SteerOrder {
-                        watcher: PRINCIPAL.into(),
-                        request: None,
-                        thread,
-                        message: message.clone(),
-                        interrupt,
-                    },
-                )
-                .await?;
+            let steer =
+                SteerOrder { watcher: PRINCIPAL.into(), request: None, thread, message: message.clone(), interrupt };
+            scheduler.steer(PRINCIPAL, steer).await?;
             world.state().run_mut(run.as_str()).unwrap().acknowledged.push(message);
         }
     }

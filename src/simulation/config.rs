@@ -6,6 +6,7 @@ use super::world::World;
 use crate::agents::Registry;
 use crate::fabric::{Definition, Limits, LlmSettings, ParsedConfig, load};
 use crate::model::ModelRequest;
+use crate::proto::LlmResult;
 
 pub const MODEL_SLOTS: usize = 3;
 pub const INBOX: usize = 2;
@@ -36,6 +37,11 @@ const PIPELINE: &str = "kind: pipeline\ninputs: {text: {type: text}}\nsteps:
   - {id: c, component: sim_c, inputs: {text: a.out}}
   - {id: d, component: sim_d, inputs: {text: c.out}}";
 const STEP_PROMPT: &str = "Take the step ";
+
+/// What a model call costs at `PRICES`, in millionths of a dollar.
+pub fn cost_of(result: &LlmResult) -> u64 {
+    result.input_tokens + 4 * result.output_tokens
+}
 
 /// The id of the pipeline's step that makes this request, if one does.
 pub fn step_of(request: &ModelRequest) -> Option<&str> {

@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::promises::lineage;
 use super::runs::SeenRun;
+use super::sent::{TEXT_SHORTENED, TURNS_REMOVED};
 use super::world::State;
 use crate::proto::{Kind, Record};
 
@@ -53,7 +54,7 @@ fn was_answered(run: &SeenRun, call: u64) -> bool {
 }
 
 fn was_cut_to_fit(request: &Json) -> bool {
-    texts_of(request).iter().any(|text| text.contains("[Earlier turns were") || text.contains("to save room"))
+    texts_of(request).iter().any(|text| text.contains(TURNS_REMOVED) || text.contains(TEXT_SHORTENED))
 }
 
 fn texts_of(request: &Json) -> Vec<&str> {

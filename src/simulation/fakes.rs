@@ -20,12 +20,17 @@ use crate::workers::{FromWorker, Pools};
 
 pub struct FakeModel(pub Arc<World>);
 
-/// The run's index, and the `seq` of the `llm_call`.
-struct OpenStream<'a>(&'a World, usize, u64);
+struct OpenStream<'a> {
+    world: &'a World,
+    /// The run's index.
+    run: usize,
+    /// The `seq` of the `llm_call`.
+    call: u64,
+}
 
 impl Drop for OpenStream<'_> {
     fn drop(&mut self) {
-        self.0.state().runs[self.1].streams.remove(&self.2);
+        self.world.state().runs[self.run].streams.remove(&self.call);
     }
 }
 
@@ -112,7 +117,7 @@ impl ModelProvider for FakeModel {
             world.state().note(Err(broken));
             ModelError::permanent("http_error", "a promise is broken")
         })?;
-        let _stream = OpenStream(world, run, call);
+        let _stream = OpenStream { world, run, call };
         if request.messages.iter().any(|message| message.role == Role::Tool) && world.chance(world.trouble) {
             return Err(ModelError::permanent(CONTEXT_OVERFLOW, "too long"));
         }
@@ -164,7 +169,8 @@ pub async fn work(world: Arc<World>, pools: Arc<Pools>) {
     };
     loop {
         let mut connection = pools.admit(offer.clone()).unwrap();
-        let (mut running, mut stops) = (FuturesUnordered::new(), BTreeMap::<_, AbortHandle>::new());
+        let mut running = FuturesUnordered::new();
+        let mut stops = BTreeMap::<_, AbortHandle>::new();
         loop {
             tokio::select! {
                 biased;

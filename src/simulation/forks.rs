@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::callers::{any_of, watch_from, watch_to_end};
+use super::callers::{watch_from, watch_to_end};
 use super::runs::SeenRun;
-use super::store::Servers;
+use super::servers::{Servers, any_of};
 use super::world::{PRINCIPAL, State, World};
 use crate::proto::{ForkSteer, Kind, Outcome, Record, ToolStatus};
 use crate::run::keys;
@@ -95,7 +95,8 @@ pub fn check(world: &World, state: &State, run: &SeenRun) -> Result<(), String> 
     let made = requests_of(run, |_| true);
     require!(made.keys().eq(expected.keys()), "it made the calls {:?}, and not {:?}", made.keys(), expected.keys());
     for (step, request) in made {
-        let (sent, before) = (request.to_string(), expected[&step].to_string());
+        let sent = request.to_string();
+        let before = expected[&step].to_string();
         let alike =
             sent.bytes().zip(before.bytes()).take_while(|(one, other)| one == other).count().saturating_sub(200);
         require!(

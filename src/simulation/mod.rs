@@ -19,6 +19,7 @@ mod conversations;
 mod fakes;
 mod files;
 mod forks;
+mod life;
 mod people;
 mod promises;
 mod reads;
@@ -56,12 +57,13 @@ struct Simulated {
 fn simulate(world: Arc<World>) -> Simulated {
     crate::util::blocking::RUNS_INLINE.set(true);
     // Dropping a runtime drops every task where it stands, as a crash does.
-    let life = || {
+    let live_once = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-        runtime.block_on(servers::live(&world))
+        runtime.block_on(life::live(&world))
     };
-    let lived =
-        std::panic::catch_unwind(AssertUnwindSafe(|| while life().is_continue() && world.state().broken.is_none() {}));
+    let lived = std::panic::catch_unwind(AssertUnwindSafe(|| {
+        while live_once().is_continue() && world.state().broken.is_none() {}
+    }));
     let mut log: Vec<Record> = world.state().runs.iter().flat_map(|run| run.log.clone()).collect();
     let misread = reads::check_prompts(&world, &log).err();
     let state = world.state();
@@ -129,7 +131,9 @@ fn try_worlds(world_of: fn(u64) -> Arc<World>, usual_seeds: Range<u64>) {
         }
     };
     std::thread::scope(|threads| {
-        (0..std::thread::available_parallelism().unwrap().get()).for_each(|_| drop(threads.spawn(work)));
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            threads.spawn(work);
+        }
     });
 }
 
@@ -145,6 +149,7 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn the_usual_seeds_reach_every_kind_of_trouble() {
+    // Each word is sought in the debug text of a log, from which all spaces are removed.
     let troubles = "Resumed Suspended SteerSettled PolicySet ApprovalSettled Fallback Skipped @review interrupted \
         cut_by_restart budget_exceeded worker_call ChangeSettled Accepting merge_refused sim_d repeated_failures \
         was_parked:true DropOutput Remove( model/1 Compacted fallback/1/call handoff/1 handed_back:true answer- \

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::config::{INBOX, MODEL_SLOTS, step_of};
+use super::config::{INBOX, MODEL_SLOTS, cost_of, step_of};
 use super::files::PATHS;
 use super::people;
 use super::runs::SeenRun;
@@ -183,7 +183,9 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
         let within = |used: u32, max: Option<u32>| max.is_none_or(|max| used <= max);
         match kind {
             Kind::Spawned(_) => {
-                (used.agent_runs, used.delegations) = (used.agent_runs + 1, used.agent_runs);
+                used.agent_runs += 1;
+                // Every thread but the payer itself is a delegation.
+                used.delegations = used.agent_runs - 1;
                 let fits =
                     within(used.agent_runs, budget.max_agent_runs) && within(used.delegations, budget.max_delegations);
                 require!(fits && within(levels, budget.max_depth), "P7: {path} does not fit the budget of {payer}");
@@ -203,7 +205,7 @@ fn check_budgets(threads: &mut Threads, path: &str, kind: &Kind) -> Result<(), S
             Kind::LlmResult(result) => {
                 used.input_tokens += result.input_tokens;
                 used.output_tokens += result.output_tokens;
-                used.cost_micro_usd += result.input_tokens + 4 * result.output_tokens;
+                used.cost_micro_usd += cost_of(result);
             }
             Kind::Ended(ended) if levels == 0 => {
                 require!(

@@ -7,6 +7,10 @@ use serde_json::{Value as Json, json};
 use crate::model::{Format, Message, ModelRequest, Role, ToolRequest, ToolSpec};
 use crate::proto::{Kind, Record};
 
+/// Parts of the notices that stand in a request where turns were removed, and where a text was shortened.
+pub const TURNS_REMOVED: &str = "[Earlier turns were";
+pub const TEXT_SHORTENED: &str = "to save room";
+
 /// The JSON that GetPrompt should return for `request`. This shares no code with the server's.
 pub fn as_document(request: &ModelRequest) -> Json {
     let call = |ToolRequest { id, name, arguments, .. }: &ToolRequest| json!({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}});
@@ -60,11 +64,11 @@ impl Sent {
     /// gave way to fit the context window does not count, and a steer never does give way.
     pub fn lost_from<'a>(&'a self, earlier: &'a Self) -> Option<(&'a String, Option<&'a String>)> {
         let lost_steer = earlier.steers.difference(&self.steers).next().map(|steer| (steer, None));
-        if self.parts.iter().any(|part| part.contains("[Earlier turns were")) {
+        if self.parts.iter().any(|part| part.contains(TURNS_REMOVED)) {
             return lost_steer;
         }
         let mut parts = earlier.parts.iter().enumerate().map(|(i, part)| (part, self.parts.get(i)));
-        let was_shrunk = |now: &String| now.contains("to save room");
+        let was_shrunk = |now: &String| now.contains(TEXT_SHORTENED);
         parts.find(|(before, now)| Some(*before) != *now && !now.is_some_and(was_shrunk)).or(lost_steer)
     }
 }

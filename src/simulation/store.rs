@@ -1,8 +1,8 @@
 //! One server's fake store, which is slow, fails, loses replies, and can be cut off.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -14,7 +14,6 @@ use super::{conversations, promises, tenants};
 use crate::proto::{self, Kind, Outline, Record, Value};
 use crate::run::{InConversation, RunId};
 use crate::runtime::{Clock, Ids};
-use crate::scheduler::Scheduler;
 use crate::store::{
     Append, Changes, Conversations, Leases, MemoryQuery, Migration, Receipt, RunQuery, SleepingRuns, Store, StoreError,
     StoredRun, UsageStore,
@@ -87,8 +86,8 @@ impl FakeStore {
         let done = {
             let mut state = world.state();
             state.leases.retain(|_, expiry| *expiry > now);
-            let holds = !world.is_shared || state.leases.contains_key(&lease);
-            act(&mut state, lease, holds)
+            let has_lease = !world.is_shared || state.leases.contains_key(&lease);
+            act(&mut state, lease, has_lease)
         };
         world.step(3).await;
         fail_if(world.is_shared && world.chance(world.trouble)).and(done)
@@ -115,12 +114,12 @@ impl FakeStore {
 #[async_trait]
 impl Store for FakeStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
-        let write = |state: &mut State, lease, holds: bool| {
+        let write = |state: &mut State, lease, has_lease: bool| {
             let id = append.run.as_str();
             let first = append.records[0].seq();
             match state.run(id) {
                 Some(run) if run.owner == Some(lease) && run.log.last() == append.records.last() => return Ok(()),
-                _ if !holds => return Err(StoreError::Fenced),
+                _ if !has_lease => return Err(StoreError::Fenced),
                 None if first == 1 => create(state, &append, lease)?,
                 Some(_) if first == 1 => return Err(StoreError::RequestSeen),
                 Some(run) if run.owner == Some(lease) && first == run.log.len() as u64 + 1 => {}
@@ -193,9 +192,9 @@ impl Store for FakeStore {
     }
 
     async fn claim_parked(&self, run: &RunId) -> Result<bool, StoreError> {
-        let claim = |state: &mut State, lease, holds: bool| {
+        let claim = |state: &mut State, lease, has_lease: bool| {
             let run = state.run_mut(run.as_str()).unwrap();
-            let is_free = holds && run.parked_reason.is_some() && run.owner.is_none_or(|owner| owner == lease);
+            let is_free = has_lease && run.parked_reason.is_some() && run.owner.is_none_or(|owner| owner == lease);
             run.owner = is_free.then_some(lease).or(run.owner);
             Ok(is_free)
         };
@@ -203,9 +202,9 @@ impl Store for FakeStore {
     }
 
     async fn claim_unfinished(&self) -> Result<Vec<RunId>, StoreError> {
-        let claim = |state: &mut State, lease, holds: bool| {
+        let claim = |state: &mut State, lease, has_lease: bool| {
             let mut claimed = Vec::new();
-            for run in state.runs.iter_mut().filter(|run| holds && !run.has_ended() && run.wake_at.is_none()) {
+            for run in state.runs.iter_mut().filter(|run| has_lease && !run.has_ended() && run.wake_at.is_none()) {
                 if !run.owner.is_some_and(|owner| owner == lease || state.leases.contains_key(&owner)) {
                     run.owner = Some(lease);
                     claimed.push(run.id.clone());
@@ -333,11 +332,3 @@ impl Leases for FakeStore {
         unreachable!("callers try each replica themselves")
     }
 }
-
-#[derive(Clone)]
-pub struct Server {
-    pub scheduler: Arc<Scheduler>,
-    pub store: Arc<FakeStore>,
-}
-
-pub type Servers = Arc<Mutex<Vec<Server>>>;

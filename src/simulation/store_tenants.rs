@@ -29,9 +29,9 @@ impl FakeStore {
 #[async_trait]
 impl SleepingRuns for FakeStore {
     async fn put_to_sleep(&self, sleep: Sleep) -> Result<(), StoreError> {
-        let put = |state: &mut State, lease, holds: bool| {
+        let put = |state: &mut State, lease, has_lease: bool| {
             let run = state.run_mut(sleep.run.as_str()).unwrap();
-            if holds && run.owner == Some(lease) && run.log.len() as u64 == sleep.last_seq {
+            if has_lease && run.owner == Some(lease) && run.log.len() as u64 == sleep.last_seq {
                 run.wake_at = Some(sleep.wake_at);
                 run.has_slept = true;
                 run.owner.take_if(|_| !sleep.stays_here);
@@ -44,8 +44,8 @@ impl SleepingRuns for FakeStore {
     }
 
     async fn claim_sleeping(&self, id: &RunId) -> Result<bool, StoreError> {
-        let claim = |state: &mut State, lease, holds: bool| {
-            let is_free = holds && self.may_wake(state, state.run(id.as_str()).unwrap(), lease);
+        let claim = |state: &mut State, lease, has_lease: bool| {
+            let is_free = has_lease && self.may_wake(state, state.run(id.as_str()).unwrap(), lease);
             if is_free {
                 let run = state.run_mut(id.as_str()).unwrap();
                 run.wake_at = None;
@@ -95,8 +95,8 @@ impl UsageStore for FakeStore {
     }
 
     async fn set_hold(&self, account: &Account, hold: Hold) -> Result<(), StoreError> {
-        let set = |state: &mut State, lease, holds: bool| {
-            if !holds {
+        let set = |state: &mut State, lease, has_lease: bool| {
+            if !has_lease {
                 return Err(StoreError::Unavailable("no lease".into()));
             }
             state.holds.insert((lease, account.clone()), hold);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use super::config::MODEL_SLOTS;
+use super::config::{MODEL_SLOTS, cost_of};
 use super::runs::SeenRun;
 use super::world::{State, World};
 use crate::fabric::{Hour, Quota, hour_of};
@@ -20,7 +20,7 @@ fn calls(state: &State) -> impl Iterator<Item = (Hour, UsageSum)> {
                     llm_calls: 1,
                     input_tokens: result.input_tokens,
                     output_tokens: result.output_tokens,
-                    cost_micro_usd: result.input_tokens + 4 * result.output_tokens,
+                    cost_micro_usd: cost_of(result),
                     ..UsageSum::default()
                 };
                 Some((hour_of(event.at()), used))
