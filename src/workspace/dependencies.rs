@@ -86,9 +86,9 @@ impl Dependencies {
         walk.visit(&Folder::open(workspace)?, |path, what| {
             match what {
                 Found::File(entry) if entry.is_link() => {
-                    if workspace.join(path).read_link().is_ok_and(|target| target.starts_with(workspace)) {
-                        found.links_to_itself.push(path.to_owned());
-                    }
+                    let is_to_itself =
+                        workspace.join(path).read_link().is_ok_and(|target| target.starts_with(workspace));
+                    found.links_to_itself.extend(is_to_itself.then(|| path.to_owned()));
                 }
                 Found::File(_) => found.ecosystems.extend(Ecosystem::of(name_of(path))),
                 Found::Ignored(_) if found.folders.len() + found.generated.len() >= MAX_FOUND => {}
