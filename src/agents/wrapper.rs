@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 
 use crate::acceptance;
 use crate::context::{Behaviour, Conclusion, Context};
@@ -29,18 +30,18 @@ pub struct WithFallbackAndChecks {
 impl Behaviour for WithFallbackAndChecks {
     async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
         if !cx.assignment().roots().is_empty() {
-            Box::pin(cx.files().open()).await?;
+            cx.files().open().boxed().await?;
         }
         if let Some(reason) = &self.standing_in {
-            Box::pin(announce(cx, &self.first.backend, reason)).await?;
+            announce(cx, &self.first.backend, reason).boxed().await?;
         }
-        let concluded = match Box::pin(cx.logged_error(keys::ERROR)).await? {
+        let concluded = match cx.logged_error(keys::ERROR).boxed().await? {
             // The first backend failed before a restart. It is not run again, since the cause may be gone by now.
-            Some(failure) => Box::pin(self.recover(cx, failure)).await,
+            Some(failure) => self.recover(cx, failure).boxed().await,
             None => match self.first.behaviour.run(cx).await {
                 Err(failure) if !failure.is_final() => {
-                    Box::pin(cx.report_error(keys::ERROR, failure.clone().into_proto())).await?;
-                    Box::pin(self.recover(cx, failure)).await
+                    cx.report_error(keys::ERROR, failure.clone().into_proto()).boxed().await?;
+                    self.recover(cx, failure).boxed().await
                 }
                 other => other,
             },
@@ -53,9 +54,9 @@ impl Behaviour for WithFallbackAndChecks {
         if conclusion.outcome.has_work()
             && (acceptance::has_begun(cx, keys::FINAL_VERIFY) || cx.verification().is_due(false).await?)
         {
-            Box::pin(acceptance::verify(cx, keys::FINAL_VERIFY, &conclusion)).await?;
+            acceptance::verify(cx, keys::FINAL_VERIFY, &conclusion).boxed().await?;
             if conclusion.outcome == Outcome::Ok {
-                Box::pin(cx.files().accept_own_change(false)).await?;
+                cx.files().accept_own_change(false).boxed().await?;
             }
         }
         Ok(conclusion)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
@@ -112,7 +112,7 @@ impl Access {
         let hash = Sha256::digest(token).to_vec();
         let is_listed = self.rules.borrow().as_ref().is_some_and(|rules| rules.callers.contains_key(&hash));
         let Some(issuer) = self.issuer().filter(|_| !is_listed) else { return Ok(Proof::TokenHash(hash)) };
-        let jwt = Box::pin(issuer.verify(token)).await?;
+        let jwt = issuer.verify(token).boxed().await?;
         Ok(Proof::Jwt(authorization.jwt.get_or_init(|| Arc::new(jwt)).clone()))
     }
 

@@ -1,6 +1,6 @@
 //! The calls that stream a thread's updates, as this replica serves them itself.
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use prost::Message;
 
 use super::call::{CallHeaders, Stream, Verb};
@@ -36,8 +36,8 @@ impl Api {
                 let order = validate::spawn(scheduler, &principal, headers, &caller, *request, &mut held).await?;
                 scheduler.spawn(&principal, order).await
             }
-            Verb::Fork(request) => Ok(Box::pin(self.fork_here(headers, &caller, request)).await?),
-            Verb::Rerun(request) => Ok(Box::pin(self.rerun_here(headers, &caller, request)).await?),
+            Verb::Fork(request) => Ok(self.fork_here(headers, &caller, request).boxed().await?),
+            Verb::Rerun(request) => Ok(self.rerun_here(headers, &caller, request).boxed().await?),
             Verb::Steer(request) => {
                 scheduler.steer(&principal, validate::steer(scheduler, &caller, request).await?).await
             }

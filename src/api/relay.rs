@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep};
 
 use super::call::{CallHeaders, Stream, Verb};
@@ -87,7 +87,7 @@ impl Api {
                 let opened = if is_local {
                     api.here(&headers, verb.clone()).await
                 } else {
-                    Box::pin(api.at_owner(&headers, &verb)).await
+                    api.at_owner(&headers, &verb).boxed().await
                 };
                 let mut updates = opened.unwrap_or_else(|error| futures::stream::iter([Err(error)]).boxed());
                 let mut has_delivered = false;

@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::time::{Duration, SystemTime};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::FutureExt;
 
 use super::model_chain::Chain;
 use super::{Context, Shared, stopped};
@@ -101,7 +102,7 @@ impl<'cx> OpenCall<'cx, '_> {
             }
             self.report_retry(request, &error.failure, wait);
             *slot = None;
-            let quotas_have_room = Box::pin(self.reserve_also(used)).await;
+            let quotas_have_room = self.reserve_also(used).boxed().await;
             host.clock.sleep(wait).await;
             if !quotas_have_room {
                 // As a new call it waits for the quota or is refused, once this one's tokens are on disk.
@@ -127,8 +128,7 @@ impl<'cx> OpenCall<'cx, '_> {
         let frozen = async {
             match self.chain.patience() {
                 Some(patience) => {
-                    Box::pin(frozen(cx, endpoint, progress, patience.saturating_sub(failing_for).max(patience / 4)))
-                        .await
+                    frozen(cx, endpoint, progress, patience.saturating_sub(failing_for).max(patience / 4)).boxed().await
                 }
                 None => std::future::pending().await,
             }

@@ -1,5 +1,7 @@
 //! Reading the run's blackboard. What a thread sees there is fixed when it starts, so these steps need no key.
 
+use futures::FutureExt;
+
 use super::{Context, HISTORY_KEY};
 use crate::data::{Data, Media, Stored};
 use crate::failure::{Category, Failure, detail};
@@ -53,7 +55,7 @@ impl Blackboard<'_> {
         // A conversation's is made when it is asked for. Stored with each run, it would grow with the square of their number.
         let conversation = self.cx.conversation();
         let wants_history = conversation.is_continued() && keys.iter().any(|key| key == HISTORY_KEY);
-        let history = if wants_history { Box::pin(conversation.history()).await? } else { None };
+        let history = if wants_history { conversation.history().boxed().await? } else { None };
         let look = move |run: &crate::run::Run, no| {
             let find = |key: String| match history.as_ref().filter(|_| key == HISTORY_KEY).or(run.value_for(no, &key)) {
                 Some(value) => Ok((key, value.clone())),

@@ -1,5 +1,7 @@
 //! Steps that only log a value or an event, so that replay sees the same one.
 
+use futures::FutureExt;
+
 use super::Context;
 use super::children::Child;
 use super::journal::{Logged, StepKind};
@@ -122,6 +124,6 @@ impl Context {
             let lines = self.read_store(|| self.thread.host.store.recall(&query)).await?;
             Ok(lines.join("\n"))
         };
-        Box::pin(self.observe_once(keys::MEMORY, MEMORY, recalled)).await
+        self.observe_once(keys::MEMORY, MEMORY, recalled).boxed().await
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::stopped;
@@ -116,7 +117,7 @@ impl ToolCalls<'_> {
                 (Ruling::Denied(why), _) => return Ok(Err(ToolOutcome::denied(why))),
                 (Ruling::Recorded(recorded, changes_files), ready) => {
                     drop(ready);
-                    return Ok(Err(Box::pin(self.stand_in(*recorded, changes_files)).await?));
+                    return Ok(Err(self.stand_in(*recorded, changes_files).boxed().await?));
                 }
                 (Ruling::Edited(arguments), _) => {
                     return Ok(Err(ToolOutcome { edited_arguments: Some(arguments), ..ToolOutcome::error("") }));

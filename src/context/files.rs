@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+
 use super::children::Child;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
@@ -113,7 +115,7 @@ impl Files<'_> {
         let tree = match self.cx.inspect(read).await? {
             (false, ..) => return self.find_files_again().await,
             (_, _, Some(shown)) => shown,
-            (_, None, _) => return Box::pin(self.open_as_root(&roots)).await,
+            (_, None, _) => return self.open_as_root(&roots).boxed().await,
             (_, Some(parent), _) => {
                 let of_parent = move |working_copy: &mut WorkingCopy, repository: &Repository| {
                     working_copy.share(repository, &roots)

@@ -7,6 +7,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::FutureExt;
+
 use super::journal::{Found, Logged, StepKind};
 use super::{Context, stopped};
 use crate::failure::{Category, Failure};
@@ -75,7 +77,7 @@ impl Context {
     /// Await this before any work that is not in the log. It waits for the run's replay to end, and fails if this
     /// thread has skipped a logged step.
     pub(super) async fn before_new_work(&self) -> Result<(), Failure> {
-        if self.thread.is_resumed { Box::pin(self.check_replay()).await } else { Ok(()) }
+        if self.thread.is_resumed { self.check_replay().boxed().await } else { Ok(()) }
     }
 
     async fn check_replay(&self) -> Result<(), Failure> {
@@ -105,7 +107,7 @@ impl Context {
     pub(super) async fn until_run_has_replayed(&self) {
         if self.is_replaying() {
             self.thread.owner.send(OwnerMessage::Replayed(self.no()));
-            Box::pin(self.thread.signals.until(|signals| !signals.is_replaying)).await;
+            self.thread.signals.until(|signals| !signals.is_replaying).boxed().await;
         }
     }
 

@@ -38,6 +38,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::FutureExt;
 
 pub use self::behaviour::Behaviour;
 pub use self::children::{Child, Delegation};
@@ -343,15 +344,15 @@ impl Context {
 
     /// Runs `read`, and retries while the store is unavailable. Like a commit, it keeps trying as long as the thread
     /// lives.
-    async fn read_store<T, F>(&self, read: impl Fn() -> F) -> Result<T, Failure>
+    async fn read_store<T, F>(&self, read: impl Fn() -> F + Send + Sync) -> Result<T, Failure>
     where
-        F: Future<Output = Result<T, StoreError>>,
+        F: Future<Output = Result<T, StoreError>> + Send,
     {
         let waits =
             ExponentialBuilder::new().with_min_delay(Duration::from_millis(50)).with_max_delay(Duration::from_secs(2));
         let mut waits = waits.without_max_times().build();
         loop {
-            match Box::pin(read()).await {
+            match read().boxed().await {
                 Err(StoreError::Unavailable(error)) => {
                     tracing::warn!(run_id = %self.thread.id.run, path = self.path(), error, "a read failed and will be retried");
                 }

@@ -1,5 +1,7 @@
 //! Asking a model: a keyed call, and one more for each fallback that takes it over.
 
+use futures::FutureExt;
+
 use super::Context;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
@@ -61,27 +63,27 @@ impl ModelCalls<'_> {
         let was_begun = self.cx.thread.is_resumed && lock(&self.cx.thread.journal).has_entry(&self.cx.full_key(&key));
         if self.cx.thread.is_resumed
             && !was_begun
-            && let Some(fallback) = Box::pin(self.logged_fallback(chain)).await?
+            && let Some(fallback) = self.logged_fallback(chain).boxed().await?
         {
             return Ok(CallEnd::HandedOver(fallback));
         }
         match self.cx.keyed_step(&key, StepKind::ModelCall, |logged| Some(Box::new(logged))).await? {
-            Step::Finished(logged) => match Box::pin(self.replay_call(*logged, transcript, terms)).await {
+            Step::Finished(logged) => match self.replay_call(*logged, transcript, terms).boxed().await {
                 Ok(reply) => Ok(CallEnd::Answered(reply)),
-                Err(failure) => Ok(Box::pin(self.logged_fallback(chain))
-                    .await?
-                    .map_or(CallEnd::Failed(failure), CallEnd::HandedOver)),
+                Err(failure) => {
+                    Ok(self.logged_fallback(chain).boxed().await?.map_or(CallEnd::Failed(failure), CallEnd::HandedOver))
+                }
             },
             Step::ToDo { key, .. } => {
                 let mut call = ModelCall { cx: self.cx, chain, key, terms, admission: Admission::Free };
                 if self.cx.reuses_answers()
-                    && let Some(end) = Box::pin(call.reuse(transcript)).await?
+                    && let Some(end) = call.reuse(transcript).boxed().await?
                 {
                     return Ok(end);
                 }
                 call.admission = chain.admission();
                 if let Some(fallback) = chain.instead_of_asking(call.admission).filter(|_| !was_begun) {
-                    Box::pin(self.cx.report_fallback(&chain.fallback_key(), fallback.clone())).await?;
+                    self.cx.report_fallback(&chain.fallback_key(), fallback.clone()).boxed().await?;
                     return Ok(CallEnd::HandedOver(fallback));
                 }
                 call.make(transcript).await

@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Mutex;
 
+use futures::FutureExt;
+
 use super::attempts::{OpenCall, Progress};
 use super::model_chain::Chain;
 use super::quotas::{CallQuota, QuotaRuling};
@@ -129,7 +131,7 @@ impl<'a> ModelCall<'a> {
         loop {
             let route = self.chain.route();
             let alternates_roles = route.endpoint.alternates_roles(&route.name);
-            let (slot, mut grant) = Box::pin(self.begin(&route, transcript, alternates_roles)).await?;
+            let (slot, mut grant) = self.begin(&route, transcript, alternates_roles).boxed().await?;
             transcript.was_logged_as(grant.call);
             let steers = std::mem::take(&mut grant.steers);
             let mut request = transcript.outgoing(&route.name, &steers);
@@ -306,7 +308,7 @@ impl<'a> ModelCall<'a> {
             }
             self.chain.check_fits(request, grant.input_tokens, self.terms)?;
             if request.has_media() {
-                Box::pin(self.load_media(request)).await?;
+                self.load_media(request).boxed().await?;
             }
             open.attempt_until_answered(request, &mut slot).await
         };

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use futures::FutureExt;
+
 use super::Context;
 use super::journal::{Logged, StepKind};
 use super::keyed_step::Step;
@@ -113,7 +115,7 @@ impl PipelineSteps<'_> {
             }
         };
         if let Some(fingerprint) = fingerprint.filter(|_| self.cx.thread.source.is_some())
-            && let Some(outcome) = Box::pin(self.reuse(step, fingerprint)).await?
+            && let Some(outcome) = self.reuse(step, fingerprint).boxed().await?
         {
             return Ok(outcome);
         }

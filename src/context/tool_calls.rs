@@ -1,5 +1,7 @@
 //! Tool calls: the intent is logged before the work, and the result after it.
 
+use futures::FutureExt;
+
 use super::Context;
 use super::children::Child;
 use super::journal::{Logged, StepKind};
@@ -121,7 +123,7 @@ impl ToolCalls<'_> {
 
     pub async fn close(self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
         let entry = match self.cx.thread.source {
-            Some(_) => Box::pin(self.take_recorded_output(call, &mut outcome)).await?,
+            Some(_) => self.take_recorded_output(call, &mut outcome).boxed().await?,
             None => None,
         };
         let mut values = self.cx.value_batch();

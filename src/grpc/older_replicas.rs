@@ -123,7 +123,7 @@ pub async fn older_client(
     if api.scheduler.is_migrated() {
         return Ok(None);
     }
-    match (Box::pin(older_replica(api, peers)).await?, new_field) {
+    match (older_replica(api, peers).boxed().await?, new_field) {
         (Some(_), Some(field)) => Err(needs_format_2(field).into()),
         (replica, _) => Ok(replica.map(AgentServiceClient::new)),
     }

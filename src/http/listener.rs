@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
@@ -126,7 +126,7 @@ async fn serve_connection<S: Socket>(
     mut socket: S,
     router: Arc<Router>,
     to_http2: mpsc::UnboundedSender<S>,
-    closing: impl Future<Output = ()>,
+    closing: impl Future<Output = ()> + Send,
 ) {
     let mut closing = std::pin::pin!(closing);
     let begun = tokio::select! {
@@ -137,6 +137,6 @@ async fn serve_connection<S: Socket>(
     if is_http2 {
         let _ = to_http2.send(socket);
     } else {
-        Box::pin(http1::serve(socket, router, closing)).await;
+        http1::serve(socket, router, closing).boxed().await;
     }
 }

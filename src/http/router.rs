@@ -145,13 +145,13 @@ impl Router {
             (Some(AgentPath::Card(_) | AgentPath::CardBesideAgents | AgentPath::Agent(_)), _) if !self.a2a => {
                 refusal(&not_found("A2A is off; serve with --a2a"))
             }
-            (Some(AgentPath::Card(name)), _) => Box::pin(request.a2a_card(name)).await,
+            (Some(AgentPath::Card(name)), _) => request.a2a_card(name).boxed().await,
             (Some(AgentPath::CardBesideAgents), _) => {
                 refusal(&not_found("end an agent's URL with a slash: /a2a/<profile>/"))
             }
-            (Some(AgentPath::Agent(name)), _) => Box::pin(request.a2a(name, body)).await,
+            (Some(AgentPath::Agent(name)), _) => request.a2a(name, body).boxed().await,
             (Some(_), None) => refusal(&not_found("MCP is off; serve with --mcp")),
-            (Some(AgentPath::Mcp), Some(mcp)) => Box::pin(request.mcp(mcp, body)).await,
+            (Some(AgentPath::Mcp), Some(mcp)) => request.mcp(mcp, body).boxed().await,
             (Some(AgentPath::McpResourceMetadata), _) => request.mcp_resource_metadata(),
         }
     }

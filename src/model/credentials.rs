@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::sync::Mutex;
@@ -90,7 +91,7 @@ impl Credentials {
         let outcome = match known {
             Some(Fetched { outcome, until }) if Instant::now() < until => outcome,
             aged => {
-                let key = Box::pin(run(command, &self.fixed.secrets)).await;
+                let key = run(command, &self.fixed.secrets).boxed().await;
                 let fresh = key.and_then(|key| identity(&self.settings, address, self.api, Some(&key)));
                 let lifetime = if fresh.is_ok() { KEY_LIFETIME } else { FAILURE_LIFETIME };
                 // The old key may have some time left.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 
 use super::anthropic::{self, MessagesAssembler};
 use super::error::{CONTEXT_OVERFLOW, MEDIA_REFUSED, ModelError, Retry};
@@ -67,7 +68,7 @@ impl RemoteModel {
 
     async fn ask(&self, wire: WireRequest<'_>, reply: &mut Reply<'_>) -> Result<(), ModelError> {
         // Boxed so that a call in mid-stream does not keep the memory that sending needed.
-        let Accepted { response, identity } = Box::pin(self.post(wire)).await?;
+        let Accepted { response, identity } = self.post(wire).boxed().await?;
         reply.keep_alive();
         let secrets = &identity.secrets;
         match wire.api {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use serde_json::Value as Json;
@@ -57,7 +57,7 @@ pub async fn read_response(
     let kind = response.headers().get(CONTENT_TYPE).map_or(&b""[..], HeaderValue::as_bytes);
     if kind.starts_with(b"application/json") || kind.starts_with(b"text/html") {
         let broke = |error: reqwest::Error| ModelError::transient("connection_error", root_cause(&error), None);
-        let body = Box::pin(read_up_to(response, reply.limits.bytes)).await.map_err(broke)?;
+        let body = read_up_to(response, reply.limits.bytes).boxed().await.map_err(broke)?;
         return assembler.take_whole(&mend_json(&body), reply);
     }
     read_stream(response.bytes_stream().map(|chunk| chunk.map_err(reqwest::Error::without_url)), assembler, reply).await

@@ -17,6 +17,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
@@ -145,7 +146,7 @@ impl Owner {
     /// Returns when the run has ended, sleeps, has been suspended, or has been taken by another owner. `Some(reason)` means
     /// that the caller must park the run.
     pub async fn work(&mut self) -> Option<String> {
-        if self.journals.is_empty() || Box::pin(self.replay()).await {
+        if self.journals.is_empty() || self.replay().boxed().await {
             self.decide_and_commit().await;
         }
         self.parked_reason.take().filter(|_| !self.run.has_ended())
@@ -165,7 +166,7 @@ impl Owner {
                 } else {
                     self.release(commit);
                     if self.run.has_ended() {
-                        return Box::pin(self.answer_while_clearing()).await;
+                        return self.answer_while_clearing().boxed().await;
                     } else if self.suspended {
                         return;
                     }
@@ -209,7 +210,7 @@ impl Owner {
                 }
                 () = or_never(quiet.as_mut().filter(|_| is_all_committed).map(|quiet| &mut quiet.due)) => {
                     let wake_at = quiet.and_then(|timer| self.can_sleep_until(&timer));
-                    if let Some(wake_at) = wake_at && Box::pin(self.fall_asleep(wake_at)).await {
+                    if let Some(wake_at) = wake_at && self.fall_asleep(wake_at).boxed().await {
                         return;
                     }
                     quiet = self.quiet_timer();

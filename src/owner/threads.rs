@@ -44,7 +44,7 @@ impl Owner {
                     .unwrap_or_else(|panic| Err(panicked(&*panic))),
                 Err(reason) => Err(Failure::new(Category::Agent, "unknown_backend", reason)),
             };
-            Box::pin(cx.finish(concluded)).await;
+            cx.finish(concluded).boxed().await;
         });
         self.tasks.insert(no, Task { abort: task.abort_handle(), signals, _counted: self.host.metrics.live_thread() });
     }

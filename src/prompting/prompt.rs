@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+
 use super::corrections::Corrections;
 use super::model_choice::ModelChoice;
 use super::shrink::what_is_left;
@@ -122,7 +124,7 @@ impl Prompt {
         self.terms.context_window = self.window.fit(cx, &mut self.transcript, key).await?;
         self.terms.can_shrink = self.transcript.messages().iter().any(|message| message.role == Role::Assistant);
         match self.call(cx, key).await {
-            Err(failure) if asks_for_less(&failure) => Box::pin(self.call_shorter(cx, key, failure)).await,
+            Err(failure) if asks_for_less(&failure) => self.call_shorter(cx, key, failure).boxed().await,
             other => other,
         }
     }

@@ -4,6 +4,8 @@
 //! All that decides this is in the log: the window of each call, and the server's counts and refusals. So replay shrinks
 //! a conversation at the same turns.
 
+use futures::FutureExt;
+
 use super::compaction::Compaction;
 use super::shrink::{self, Room};
 use crate::context::Context;
@@ -65,7 +67,7 @@ impl Window {
             window.map(|tokens| (tokens as f64 * self.bytes_per_token.unwrap_or(USUAL_BYTES_PER_TOKEN)) as usize);
         let room = Room(bytes.into_iter().chain(self.refused_bytes).min().unwrap_or(usize::MAX));
         if transcript.request().size() > room.percent(FULL) || cx.has_begun(&keys::summary(key, 1)) {
-            Box::pin(self.make_room(cx, transcript, key, window, room)).await?;
+            self.make_room(cx, transcript, key, window, room).boxed().await?;
         }
         // Release 0.1.0 learned nothing from a refusal beyond the next call.
         if cx.models().was_begun_by_first_release(key) {

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::FutureExt;
 use prost::Message;
 
 use super::buffers::Held;
@@ -123,7 +124,7 @@ impl EventStream {
                 }
                 (None, Some((_, subscription))) => subscription.next(self.cursor),
                 (None, None) if self.cursor < self.history_end => Next::Behind(self.history_end),
-                (None, None) if self.view.follow && self.parked.is_some() => Box::pin(self.wait_while_parked()).await?,
+                (None, None) if self.view.follow && self.parked.is_some() => self.wait_while_parked().boxed().await?,
                 (None, None) if self.view.follow => return Err(Rejection::OwnedElsewhere),
                 (None, None) => break,
             };
@@ -137,7 +138,7 @@ impl EventStream {
                     self.has_sent_delta = matches!(other, update::Kind::Delta(_) | update::Kind::CommandOutput(_));
                     return Ok(Some(other));
                 }
-                (Next::Behind(through), _) => Box::pin(self.read_history(through)).await?,
+                (Next::Behind(through), _) => self.read_history(through).boxed().await?,
                 (Next::Nothing, Some((_, subscription))) if self.has_sent_delta => {
                     self.host.clock.within(DELTA_PAUSE, subscription.news.notified()).await;
                     self.has_sent_delta = false;

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use futures::FutureExt;
 use tokio::sync::Notify;
 
 use super::fair_queue::FairQueue;
@@ -64,7 +65,7 @@ impl ModelSlots {
             let _front = queue.front(&queues.requester).await;
             self.until(|| self.try_take(endpoint)).await
         };
-        Box::pin(wait).await
+        wait.boxed().await
     }
 
     fn try_take(&self, endpoint: &Arc<str>) -> Option<ModelSlot<'_>> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::{OwnedRwLockReadGuard, OwnedSemaphorePermit, RwLock, Semaphore};
 
 use super::fair_queue::{FairQueue, Requester};
@@ -73,7 +74,7 @@ impl Slots {
         };
         match self.try_take() {
             Some(slot) => slot,
-            None => Box::pin(wait).await,
+            None => wait.boxed().await,
         }
     }
 

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Scheduler;
@@ -36,7 +37,7 @@ impl Scheduler {
     /// Runs `owner` to its end, and parks its run if that is how it ends.
     pub(super) async fn work_or_park(self: &Arc<Self>, owner: &mut Owner) {
         let Some(reason) = owner.work().await else { return };
-        while let Err(error) = Box::pin(self.park(&owner.run.id, &reason, owner.run.own_deadline())).await
+        while let Err(error) = self.park(&owner.run.id, &reason, owner.run.own_deadline()).boxed().await
             && self.check_ready().is_ok()
         {
             tracing::warn!(run_id = %owner.run.id, "cannot park the run yet: {error}");

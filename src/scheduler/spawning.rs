@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::FutureExt;
 use tokio::sync::oneshot;
 
 use super::Scheduler;
@@ -59,14 +60,14 @@ pub struct Scopes {
 impl Scheduler {
     pub async fn spawn(self: &Arc<Self>, principal: &str, order: SpawnOrder) -> Result<EventStream, Rejection> {
         if let Some(parent) = &order.parent {
-            let attempt = || Box::pin(self.try_to_spawn(principal, order.clone()));
+            let attempt = || self.try_to_spawn(principal, order.clone()).boxed();
             return self.while_awake(principal, &parent.run, Purpose::GoOn, attempt).await;
         }
         if let Some(name) = order.conversation(principal) {
             let _first_in_line = self.spawning.lock(name).await;
             // Each refusal means that a run of another process has taken the place.
             for _ in 0..MAX_UNFINISHED {
-                match Box::pin(self.try_to_spawn(principal, order.clone())).await {
+                match self.try_to_spawn(principal, order.clone()).boxed().await {
                     Err(Rejection::Store(StoreError::Fenced)) => {}
                     other => return other,
                 }
@@ -79,7 +80,7 @@ impl Scheduler {
         let view = self.view_for(principal, &order.caller)?;
         let claim = match self.requests.admit(&*self.host.store, principal, order.caller.request.take()).await? {
             Admission::Repeat(receipt) => {
-                Box::pin(self.check_repeat_is_within(&order.scopes, &receipt)).await?;
+                self.check_repeat_is_within(&order.scopes, &receipt).boxed().await?;
                 return self.replay(principal, &receipt, view).await;
             }
             Admission::First(claim) => claim,
@@ -146,7 +147,7 @@ impl Scheduler {
         let mut kept_for = None;
         if let Some(derived) = derived {
             derived.add_to(&mut root.spawned, &mut root.birth);
-            kept_for = Box::pin(self.keep_files(&derived, &run.id)).await?;
+            kept_for = self.keep_files(&derived, &run.id).boxed().await?;
             with = derived.hand_to(&mut run);
         }
         with.values.extend(values.stored);
@@ -187,7 +188,7 @@ impl Scheduler {
             Ok(admitted) => admitted,
             Err(refused) => {
                 if let Some(id) = kept_for {
-                    Box::pin(self.forget_files(vec![id])).await;
+                    self.forget_files(vec![id]).boxed().await;
                 }
                 return Err(refused);
             }
@@ -266,7 +267,7 @@ impl Scheduler {
             return Ok(None);
         }
         self.check_ready()?;
-        Box::pin(self.host.quotas.admit(payer.principal, limits, adds_live_run)).await.map(Some)
+        self.host.quotas.admit(payer.principal, limits, adds_live_run).boxed().await.map(Some)
     }
 
     pub(super) fn workspaces_within(&self, scopes: &Scopes) -> Vec<String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 
 use super::Scheduler;
 use crate::owner::Resumption;
@@ -44,7 +44,7 @@ impl Scheduler {
         F: Future<Output = Result<T, Rejection>>,
     {
         for _ in 0..MAX_TRIES {
-            let was_here = self.is_live(id) || Box::pin(self.wake(Some(principal), id, purpose)).await?;
+            let was_here = self.is_live(id) || self.wake(Some(principal), id, purpose).boxed().await?;
             match attempt().await {
                 // Its owner may just have put it to sleep.
                 Err(Rejection::OwnedElsewhere) if was_here => {}

@@ -1,6 +1,7 @@
 //! One turn's tool calls. They run together, or in the order asked if one changes something, and each gets exactly one
 //! result.
 
+use futures::FutureExt;
 use futures::future::try_join_all;
 use tokio::sync::Mutex;
 
@@ -82,7 +83,7 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
     for ((call, progress), child) in calls.iter().zip(progress).zip(children) {
         let order = order.as_ref().filter(|_| !call.effect.may_wait_for_child());
         let beside = &beside;
-        finishing.push(Box::pin(async move {
+        let finish = async move {
             let seq = match progress {
                 ToolProgress::Done(outcome) => return Ok(outcome),
                 ToolProgress::Open(seq) => seq,
@@ -99,7 +100,8 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
                 }
             };
             cx.tools().close(seq, outcome).await
-        }));
+        };
+        finishing.push(finish.boxed());
     }
     try_join_all(finishing).await
 }
@@ -149,7 +151,7 @@ async fn run_one(
         return Ok(outcome);
     }
     if effect == Effect::MergesChild || (effect == Effect::ChangesFiles && cx.tools().may_have_had_effect(seq).await?) {
-        Box::pin(cx.files().look_after_call(&mut outcome)).await?;
+        cx.files().look_after_call(&mut outcome).boxed().await?;
     }
     // Children's results have a limit of their own, and their time is measured as the children's.
     if effect.is_about_children() {

@@ -1,5 +1,7 @@
 //! How a tool loop begins: its tools, and its first request.
 
+use futures::FutureExt;
+
 use super::delegation::DelegationTools;
 use super::state::LoopState;
 use super::tool::Transfer;
@@ -24,11 +26,11 @@ pub async fn open(
 ) -> Result<LoopState, Failure> {
     let choice = ModelChoice::of(cx, role);
     let prompt = match cx.profile().project_instructions {
-        true => Prompt::begin(&choice, &(system.to_owned() + &Box::pin(cx.files().instructions()).await?)),
+        true => Prompt::begin(&choice, &(system.to_owned() + &cx.files().instructions().boxed().await?)),
         false => Prompt::begin(&choice, system),
     };
     let mut state = match cx.conversation().handed() {
-        Some(handed) => Box::pin(take_over(cx, prompt, rules, delegation, handed)).await?,
+        Some(handed) => take_over(cx, prompt, rules, delegation, handed).boxed().await?,
         None => begin(cx, prompt, rules, delegation).await?,
     };
     state.has_children = delegation.is_some();
@@ -67,7 +69,7 @@ async fn begin(
     let mut memory = cx.memory().await?;
     let mut state = LoopState::new(prompt.after(history), tools_of(cx, delegation).await?, sources);
     if is_continued {
-        let earlier = Box::pin(cx.conversation().earlier_turns(!state.tools.specs.is_empty())).await?;
+        let earlier = cx.conversation().earlier_turns(!state.tools.specs.is_empty()).boxed().await?;
         memory = lines_not_in(&earlier.messages, &memory);
         go_on_from(cx, &mut state, EARLIER_TURNS, earlier);
         text.extend(cx.files().notices().await?.iter().map(|notice| format!("\n\n[From the host: {notice}.]")));

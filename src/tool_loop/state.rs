@@ -1,5 +1,7 @@
 //! What a tool loop keeps from turn to turn, and the steps that change it.
 
+use futures::FutureExt;
+
 use super::built_in::LOAD_SKILL;
 use super::calls::run_all;
 use super::tool::Transfer;
@@ -98,7 +100,7 @@ impl LoopState {
                     "a background command was still running at the answer, and what it wrote later is in no change",
                 );
             }
-            let verification = Box::pin(acceptance::verify(cx, &verify, conclusion)).await?;
+            let verification = acceptance::verify(cx, &verify, conclusion).boxed().await?;
             let passes = verification.verdict().passes();
             let next = if self.has_children { keys::outstanding(turn) } else { keys::turn(turn + 1) };
             let may_revise = !self.tools.specs.is_empty() && self.revisions < cx.limits().revisions;
@@ -109,7 +111,7 @@ impl LoopState {
                 }
                 None if !passes => return Ok(AfterAnswer::End),
                 None if conclusion.outcome == Outcome::Ok && !went_on => {
-                    Box::pin(cx.files().accept_own_change(true)).await?
+                    cx.files().accept_own_change(true).boxed().await?
                 }
                 None => {}
             }

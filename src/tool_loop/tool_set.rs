@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+
 use super::built_in::AskUser;
 use super::handoff_tools::HandBack;
 use super::tool::Tool;
@@ -32,8 +34,8 @@ impl ToolSet {
     pub async fn for_thread(&self, cx: &Context) -> Result<Self, Failure> {
         let mut selected = Vec::new();
         if let Some(wanted) = cx.profile().offered_tools() {
-            selected.extend(Box::pin(built_in::offered(cx, wanted)).await?);
-            selected.extend(Box::pin(outside::offered(cx, wanted)).await?);
+            selected.extend(built_in::offered(cx, wanted).boxed().await?);
+            selected.extend(outside::offered(cx, wanted).boxed().await?);
         }
         let ask_user = cx.shown_limits().may_ask_user.then(|| Arc::new(AskUser) as Arc<dyn Tool>);
         let hand_back = cx.conversation().handed().map(|_| Arc::new(HandBack::default()) as Arc<dyn Tool>);

@@ -3,6 +3,8 @@
 //!
 //! Every call in the history has exactly one result after it, in the order that the model asked.
 
+use futures::FutureExt;
+
 use super::delegation::{DelegationTools, judge, outstanding};
 use super::handoff::hand_over;
 use super::opening::open;
@@ -26,9 +28,9 @@ pub struct ToolLoop<'a> {
 
 impl ToolLoop<'_> {
     pub async fn run(&self, cx: &Context) -> Result<Conclusion, Failure> {
-        let mut state = Box::pin(open(cx, self.system, self.role, self.rules, self.delegation)).await?;
+        let mut state = open(cx, self.system, self.role, self.rules, self.delegation).boxed().await?;
         let concluded = self.take_turns(cx, &mut state).await;
-        Box::pin(state.tools.stop_background()).await;
+        state.tools.stop_background().boxed().await;
         concluded
     }
 
@@ -39,7 +41,7 @@ impl ToolLoop<'_> {
             let taken = match state.transfer.take() {
                 None => self.take_turn(cx, state, turn).await,
                 Some(Transfer::To { agent, with_last_message }) => {
-                    Box::pin(hand_over(cx, self.rules, state, agent, with_last_message, turn)).await
+                    hand_over(cx, self.rules, state, agent, with_last_message, turn).boxed().await
                 }
                 Some(Transfer::Back) => {
                     return Ok(Conclusion { hands_back: true, ..Conclusion::without_output("handed back") });
@@ -55,7 +57,7 @@ impl ToolLoop<'_> {
         let is_current = |(_, steers): &(Data, usize)| *steers == state.prompt.steers.len() && !cx.has_unread_steer();
         match (state.flawed.take().filter(is_current), state.answered.take()) {
             _ if failure.ends_thread() => Err(failure),
-            (Some((answer, _)), _) => Box::pin(self.conclusion_of(cx, answer)).await,
+            (Some((answer, _)), _) => self.conclusion_of(cx, answer).boxed().await,
             (None, Some(answered)) => Ok(answered.partial(failure)),
             (None, None) => Err(failure),
         }
@@ -89,9 +91,9 @@ impl ToolLoop<'_> {
             ModelTurn::Slipped(slip) => return state.prompt.correct(None, slip).map(|()| None),
         };
         if reply.message.tool_calls.is_empty() || state.tools.specs.is_empty() {
-            Box::pin(self.try_to_end(cx, state, reply, turn)).await
+            self.try_to_end(cx, state, reply, turn).boxed().await
         } else {
-            Box::pin(state.use_tools(cx, reply, turn)).await.map(|()| None)
+            state.use_tools(cx, reply, turn).boxed().await.map(|()| None)
         }
     }
 
@@ -113,7 +115,7 @@ impl ToolLoop<'_> {
                     state.flawed = Some((answer, state.prompt.steers.len()));
                     return state.prompt.correct(Some(reply), flaw).map(|()| None);
                 }
-                if let Some(reminder) = Box::pin(state.reminder(cx, turn)).await? {
+                if let Some(reminder) = state.reminder(cx, turn).boxed().await? {
                     state.flawed = Some((answer, state.prompt.steers.len()));
                     news = reminder;
                 } else {

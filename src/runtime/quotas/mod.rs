@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures::FutureExt;
+
 pub use self::limits::{Limit, Payer};
 use self::share::{Answer, Part, Share};
 use super::clock::{Clock, Ids};
@@ -112,7 +114,7 @@ impl Quotas {
             let share = self.share_of(account);
             let need = account.measure.of(need);
             let answer = match awaited {
-                Some((waiter, _)) if index == first => Box::pin(self.wait_for(&share, *max, need, waiter)).await?,
+                Some((waiter, _)) if index == first => self.wait_for(&share, *max, need, waiter).boxed().await?,
                 // Only work that has stood in one line may pass another. Otherwise two lines could pass work back and forth.
                 None if !share.line.is_empty() => Answer::Held,
                 _ => self.ask(&share, *max, need, false).await?,

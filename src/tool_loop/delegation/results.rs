@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::TryFutureExt;
+use futures::{FutureExt, TryFutureExt};
 use futures::future::try_join_all;
 use serde_json::{Value as Json, json};
 
@@ -37,7 +37,7 @@ async fn results_unless_steered(
 ) -> Result<Vec<Option<Arc<ThreadResult>>>, Failure> {
     let result_of = |child| cx.children().result_of(child).map_ok(Some);
     // Children are faster in a rerun, so the same ones must be picked by name.
-    if let Some(reported) = Box::pin(cx.children().reported_in_source(key)).await? {
+    if let Some(reported) = cx.children().reported_in_source(key).boxed().await? {
         let had_ended = |child: &Child| child.was_skipped() || reported.contains(&child.path);
         let mut results = Vec::new();
         for child in children {
