@@ -108,7 +108,10 @@ impl<'a> ConversationView<'a> {
     }
 
     /// As `Context::read_store`, for a read that may also find what only a newer build can use.
-    async fn read<T, F: Future<Output = Result<T, Rejection>>>(self, read: impl Fn() -> F) -> Result<T, Failure> {
+    async fn read<T, F>(self, read: impl Fn() -> F + Send + Sync) -> Result<T, Failure>
+    where
+        F: Future<Output = Result<T, Rejection>> + Send,
+    {
         let attempt = || async {
             match read().await {
                 Err(Rejection::Store(away @ StoreError::Unavailable(_))) => Err(away),
