@@ -12,6 +12,7 @@ mod conversation;
 mod copy;
 mod decide;
 mod engine;
+mod evidence;
 mod hosts;
 mod ids;
 pub mod keys;
@@ -44,6 +45,7 @@ pub use self::conversation::{EARLIER_TURNS, INTERRUPTED_BY_MESSAGE};
 pub use self::copy::fork_point;
 use self::decide::decide;
 pub use self::decide::{CUT_BY_RESTART, INTERRUPTED, NO_FILES, SUMMARY_CHARS, SUPERSEDED, WITHDRAWN};
+pub use self::evidence::edit_notice;
 pub use self::hosts::{Hosts, flaw_in_host_pattern};
 pub use self::ids::{RunId, ThreadId, ThreadNo, is_within};
 pub use self::patterns::{fits, lets_in, lets_in_either};
@@ -54,7 +56,6 @@ pub use self::recording::{IndexedRecording, RECORDING_KEY, fingerprint, has_fiel
 pub use self::request_hash::{HashChain, RequestHash};
 pub use self::source::NOT_LIVE;
 pub use self::state::{Bounds, Charge, Phase, Run, SteerText};
-pub use self::work::edit_notice;
 pub use self::work_state::{Permit, StandIn, WorkState};
 use crate::proto::{Kind, Record};
 

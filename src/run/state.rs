@@ -389,6 +389,11 @@ impl Thread {
         }
     }
 
+    /// Whether a steer or a child's result waits for the thread's model.
+    pub fn has_news(&self) -> bool {
+        self.has_unread_steer() || !self.children.uncollected.is_empty()
+    }
+
     /// Whether the inbox has a steer that no open model call includes.
     pub fn has_unread_steer(&self) -> bool {
         self.unread_steers().next().is_some()

@@ -11,7 +11,8 @@ use crate::proto::{
 };
 use crate::run::command::Refusal;
 use crate::run::ids::ThreadNo;
-use crate::run::state::{Run, Thread};
+use crate::run::state::{Phase, Run, Thread};
+use crate::run::work::MAX_CONFLICTS;
 
 /// Stands in for the tree hash in `Thread::reviews` when the reviewed thread has no workspace. The reviewer of a tool
 /// call has an empty string there instead.
@@ -94,11 +95,6 @@ impl ThreadResult {
 }
 
 impl Thread {
-    /// Whether a steer or a child's result waits for the thread's model.
-    pub fn has_news(&self) -> bool {
-        self.has_unread_steer() || !self.children.uncollected.is_empty()
-    }
-
     /// Whether the thread must be verified before it can end `ok`.
     pub fn needs_verification(&self) -> bool {
         self.reviews.is_none() && (self.work().touched || self.assignment.asks_for_verification())
@@ -167,7 +163,7 @@ impl Decider<'_> {
             }
         }
         settled.thread_id = self.run.id.thread(author).to_string();
-        settled.conflicts.truncate(100);
+        settled.conflicts.truncate(MAX_CONFLICTS);
         self.log(into, Kind::ChangeSettled(settled)).key = key;
         Ok(())
     }
@@ -177,7 +173,7 @@ impl Decider<'_> {
     pub(super) fn attest(&self, thread: &Thread, result: &mut ThreadResult) {
         let work = thread.work();
         let verdict = work.verification.as_ref().map(Verification::verdict);
-        let finished = !matches!(thread.phase, crate::run::state::Phase::Stopping(_)) && result.outcome().has_work();
+        let finished = !matches!(thread.phase, Phase::Stopping(_)) && result.outcome().has_work();
         let rejection = match verdict {
             Some(Verdict::Failed) => Some(("verification_failed", "the work did not pass verification")),
             Some(Verdict::Unavailable) => Some(("verification_unavailable", "the work could not be verified")),
