@@ -10,7 +10,8 @@ use super::keys;
 use super::place::InConversation;
 use super::source::SourceState;
 use super::state::{
-    Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, Thread, ThreadExtras,
+    Children, Delegation, Entry, Ledger, Moment, Open, OpenKind, PendingSteer, Phase, Run, SteerText, Thread,
+    ThreadExtras,
 };
 use super::work_state::OpenTool;
 use crate::failure::{Category, Failure};
@@ -43,6 +44,7 @@ impl Run {
         Ok(())
     }
 
+    /// `None` if the record does not fit the state.
     fn change(&mut self, record: &Record, event: &Event) -> Option<()> {
         let no = ThreadNo::in_id(&event.thread_id);
         let at = Moment { seq: event.seq, time: event.at() };
@@ -99,7 +101,7 @@ impl Run {
                 thread.delivered.extend(
                     settled_steers
                         .filter(|_| settled.delivered())
-                        .map(|steer| (at.seq, super::state::SteerText { seq: steer.seq, message: steer.message })),
+                        .map(|steer| (at.seq, SteerText { seq: steer.seq, message: steer.message })),
                 );
             }
             (Kind::Error(error), _) => {
@@ -143,6 +145,7 @@ impl Run {
         }
     }
 
+    /// Changes the thread `next`, and each ancestor whose budget it spends from.
     fn up_from(&mut self, mut next: Option<ThreadNo>, mut change: impl FnMut(&mut Thread)) {
         while let Some(no) = next {
             change(&mut self[no]);
@@ -220,50 +223,54 @@ impl Run {
             retrying: None,
         });
         for (key, value) in &spawned.inputs {
-            self.write(key.clone(), value, at);
+            self.write_value(key.clone(), value, at);
         }
         self.up_from(Some(no), |thread| thread.ledger.used.agent_runs += 1);
         self.up_from(self[no].payer(), |thread| thread.ledger.used.delegations += 1);
         match parent {
-            Some(parent) if birth.reviews.is_some() => {
-                if !birth.review_subject.is_empty() {
-                    self.reviewers.insert(birth.review_subject.clone(), no);
-                }
-                let children = &mut self[parent].children;
-                *children.count_by_profile.entry(spawned.profile.clone()).or_default() += 1;
-                children.live.insert(no);
-                children.queued.insert(no);
-            }
-            Some(parent) => {
-                let children = &mut self[parent].children;
-                children.add(&spawned.profile, position, Delegation::Spawned(no));
-                children.live.insert(no);
-                children.queued.insert(no);
-                // The answer of a child that takes over is the parent's own, so its model is not told of it.
-                if spawned.handoff {
-                    self.pass_on_steers(parent, no);
-                } else {
-                    children.uncollected.insert(no);
-                }
-            }
-            None => {
-                self.principal.clone_from(&birth.principal);
-                self.priority = spawned.priority();
-                self.pools = birth.pools.as_ref().map(|pools| pools.names.as_slice().into());
-                self.repository.clone_from(&birth.repository);
-                self.pin.clone_from(&birth.pin);
-                self.pinned_policy = birth.host_policy.clone().unwrap_or_default();
-                self.session.clone_from(&spawned.session_id);
-                self.conversation = InConversation::of(spawned, birth).map(Box::new);
-                self.is_interactive = spawned.interactive;
-                self.variables = spawned.variables.clone().into();
-                self.input_names = spawned.inputs.keys().cloned().collect();
-            }
+            Some(parent) => self.add_child(parent, no, spawned, birth, position),
+            None => self.take_terms_of_root(spawned, birth),
         }
         Some(())
     }
 
-    fn write(&mut self, key: String, value: &Value, at: Moment) {
+    fn add_child(&mut self, parent: ThreadNo, no: ThreadNo, spawned: &Spawned, birth: &Birth, position: u32) {
+        let children = &mut self[parent].children;
+        children.live.insert(no);
+        children.queued.insert(no);
+        if birth.reviews.is_some() {
+            // A reviewer is no delegation, but its path is numbered like any child's.
+            children.count(&spawned.profile);
+            if !birth.review_subject.is_empty() {
+                self.reviewers.insert(birth.review_subject.clone(), no);
+            }
+            return;
+        }
+        children.add(&spawned.profile, position, Delegation::Spawned(no));
+        // The answer of a child that takes over is the parent's own, so its model is not told of it.
+        if spawned.handoff {
+            self.pass_on_steers(parent, no);
+        } else {
+            children.uncollected.insert(no);
+        }
+    }
+
+    /// The root's `spawned` also holds what applies to the whole run.
+    fn take_terms_of_root(&mut self, spawned: &Spawned, birth: &Birth) {
+        self.principal.clone_from(&birth.principal);
+        self.priority = spawned.priority();
+        self.pools = birth.pools.as_ref().map(|pools| pools.names.as_slice().into());
+        self.repository.clone_from(&birth.repository);
+        self.pin.clone_from(&birth.pin);
+        self.pinned_policy = birth.host_policy.clone().unwrap_or_default();
+        self.session.clone_from(&spawned.session_id);
+        self.conversation = InConversation::of(spawned, birth).map(Box::new);
+        self.is_interactive = spawned.interactive;
+        self.variables = spawned.variables.clone().into();
+        self.input_names = spawned.inputs.keys().cloned().collect();
+    }
+
+    fn write_value(&mut self, key: String, value: &Value, at: Moment) {
         self.blackboard.insert(key, Entry { seq: at.seq, value: value.clone() });
     }
 
@@ -315,6 +322,7 @@ impl Run {
         for steer in thread.inbox.iter_mut().filter(|steer| call.steers.contains(&steer.seq)) {
             steer.held_by = Some(open.began.seq);
         }
+        // A first `push` would allocate room for four, and many threads only ever have one call open.
         thread.open.reserve_exact(usize::from(thread.open.is_empty()));
         thread.open.push(open);
     }
@@ -386,11 +394,11 @@ impl Run {
             self.pass_on_steers(no, parent);
         }
         if let Some(output) = &result.output {
-            self.write(path.to_string(), output, at);
+            self.write_value(path.to_string(), output, at);
         }
         if let Some(Detail::Artifacts(artifacts)) = &record.detail {
             for (name, value) in &artifacts.values {
-                self.write(format!("{path}.{name}"), value, at);
+                self.write_value(format!("{path}.{name}"), value, at);
             }
         }
         let beside_others = u32::from(had_started && parent.is_some_and(|parent| self[parent].children.working() > 1));
@@ -407,8 +415,9 @@ impl Run {
 
     fn resume(&mut self, after_outage: bool) {
         if !std::mem::take(&mut self.suspended) && !after_outage {
-            let working = self.threads.iter_mut().filter(|thread| matches!(thread.phase, Phase::Working));
-            working.for_each(|thread| thread.crashes += 1);
+            for thread in self.threads.iter_mut().filter(|thread| matches!(thread.phase, Phase::Working)) {
+                thread.crashes += 1;
+            }
         }
         // A thread that waits for a person can make no progress, and is no cause of a crash.
         let approving = self.pending_approvals().map(|approval| approval.thread);
@@ -424,8 +433,12 @@ fn cost_of(reservation: &Reservation) -> u64 {
 
 impl Children {
     fn add(&mut self, profile: &str, position: u32, delegation: Delegation) {
-        *self.count_by_profile.entry(profile.to_owned()).or_default() += 1;
+        self.count(profile);
         self.delegations.push((position, delegation));
+    }
+
+    fn count(&mut self, profile: &str) {
+        *self.count_by_profile.entry(profile.to_owned()).or_default() += 1;
     }
 }
 

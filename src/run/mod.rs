@@ -71,14 +71,28 @@ impl Run {
     ) -> Result<(), Refusal> {
         let first = log.len();
         let handled = commands.into_iter().try_for_each(|command| self.step(command, now, log));
+        self.start_queued(first, now, log)?;
+        if let Some(last) = log[first..].last_mut() {
+            last.ends_decision = true;
+        }
+        handled
+    }
+
+    /// Starts the threads that the records from `log[first]` on have queued or made room for. A reviewer starts at once,
+    /// whatever its parent's `max_parallel` is.
+    fn start_queued(&mut self, first: usize, now: SystemTime, log: &mut Vec<Record>) -> Result<(), Refusal> {
         let parents: Vec<ThreadNo> = log[first..]
             .iter()
             .filter(|record| matches!(record.kind(), Some(Kind::Spawned(_) | Kind::Ended(_))))
             .filter_map(|record| self[ThreadNo::of(record)].parent)
             .collect();
-        let reviewers =
-            log[first..].iter().filter(|record| matches!(record.kind(), Some(Kind::Spawned(_)))).map(ThreadNo::of);
-        for thread in reviewers.filter(|no| self[*no].reviews.is_some()).collect::<Vec<_>>() {
+        let reviewers: Vec<ThreadNo> = log[first..]
+            .iter()
+            .filter(|record| matches!(record.kind(), Some(Kind::Spawned(_))))
+            .map(ThreadNo::of)
+            .filter(|no| self[*no].reviews.is_some())
+            .collect();
+        for thread in reviewers {
             self.step(Command::Start { thread }, now, log)?;
         }
         for parent in parents {
@@ -86,10 +100,7 @@ impl Run {
                 self.step(Command::Start { thread }, now, log)?;
             }
         }
-        if let Some(last) = log[first..].last_mut() {
-            last.ends_decision = true;
-        }
-        handled
+        Ok(())
     }
 
     fn step(&mut self, command: Command, now: SystemTime, log: &mut Vec<Record>) -> Result<(), Refusal> {

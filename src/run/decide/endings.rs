@@ -8,7 +8,8 @@ use super::calls::unknown_result;
 use super::decider::Decider;
 use crate::failure::{Category, Failure};
 use crate::proto::{
-    Artifacts, ChildOutcome, Detail, Ended, Error, Kind, Outcome, SteerSettled, Stopping, ThreadResult, Usage, Value,
+    Artifacts, ChangeState, ChildOutcome, Detail, Ended, Error, Kind, Outcome, SteerSettled, Stopping, ThreadResult,
+    Usage, Value,
 };
 use crate::run::budget::exceeded;
 use crate::run::command::Refusal;
@@ -147,6 +148,27 @@ impl Decider<'_> {
         }
 
         self.attest(thread, &mut result);
+        let doubts = self.observe_cut_off_calls(no, &mut result);
+        result.output = result.output.or_else(|| thread.offered.as_deref().cloned());
+        if result.outcome() == Outcome::Failed && thread.has_finished_work {
+            result.set_outcome(Outcome::Partial);
+        }
+        result.summary = clip(&result.summary, SUMMARY_CHARS);
+        result.usage = Some(usage);
+        self.add_notes(no, &mut result, doubts);
+        self.list_children(thread, &mut result);
+        let output_key = result.output.as_ref().map(|_| thread.path.to_string());
+        let named_keys = artifacts.keys().map(|name| format!("{}.{name}", thread.path));
+        result.artifacts = output_key.into_iter().chain(named_keys).collect();
+
+        let record = self.log(no, Kind::Ended(Ended { result: Some(Box::new(result)) }));
+        record.detail = (!artifacts.is_empty()).then_some(Detail::Artifacts(Artifacts { values: artifacts }));
+    }
+
+    /// Adds the calls that this decision has cut off to the evidence, since `apply` has not seen them yet. Returns the
+    /// thread's doubts, with those about these calls.
+    fn observe_cut_off_calls(&self, no: ThreadNo, result: &mut ThreadResult) -> Vec<String> {
+        let thread = &self.run[no];
         let mut doubts = thread.work().doubts.clone();
         for record in &self.records {
             if let Some(Kind::ToolResult(cut)) = record.kind()
@@ -158,32 +180,35 @@ impl Decider<'_> {
                 }
             }
         }
-        result.output = result.output.or_else(|| thread.offered.as_deref().cloned());
-        if result.outcome() == Outcome::Failed && thread.has_finished_work {
-            result.set_outcome(Outcome::Partial);
-        }
-        result.summary = clip(&result.summary, SUMMARY_CHARS);
+        doubts
+    }
+
+    /// Puts the host's notes around the behaviour's own.
+    fn add_notes(&self, no: ThreadNo, result: &mut ThreadResult, mut doubts: Vec<String>) {
+        let thread = &self.run[no];
         let input_notes = thread.extras.as_ref().map_or(&[][..], |extras| &extras.input_notes);
         result.notes = [input_notes, &first_notes(&result.notes, 0)].concat();
-        // The notes of a child that took over are among the thread's own, and hold some of these.
+        // The notes of a child that took over are among the thread's own, and hold some of these doubts.
         doubts.retain(|doubt| !result.notes.contains(doubt));
         result.notes.extend(first_notes(&doubts, thread.work().doubt_count - thread.work().doubts.len()));
         let unconfirmed = thread.last_error.as_ref().filter(|error| error.code == CANCEL_UNCONFIRMED);
         result.notes.extend(unconfirmed.map(|error| error.message.clone()));
         if no == ThreadNo::ROOT {
+            let unreported = self.run.note_on_unreported_effects(result);
             result.notes.extend(self.run.notes_on_source());
-            result.notes.extend(self.run.note_on_unreported_effects(&result));
+            result.notes.extend(unreported);
         }
-        result.usage = Some(usage);
         let is_unmerged = |child: &&Thread| {
-            child
-                .result()
-                .and_then(|result| result.change.as_ref())
-                .is_some_and(|change| change.state() != crate::proto::ChangeState::Merged)
+            let change = child.result().and_then(|result| result.change.as_ref());
+            change.is_some_and(|change| change.state() != ChangeState::Merged)
         };
         let unmerged = thread.children.spawned().map(|child| &self.run[child]).filter(is_unmerged);
         let unmerged: Vec<_> = unmerged.map(|child| format!("the change of {} was not merged", child.path)).collect();
         result.notes.extend(first_notes(&unmerged, 0));
+    }
+
+    /// Lists as many children as fit in `CHILDREN_BYTES`, with a note if that is not all.
+    fn list_children(&self, thread: &Thread, result: &mut ThreadResult) {
         result.children = self.children_of(thread);
         let mut bytes = 0;
         let past_limit = |child: &ChildOutcome| {
@@ -194,12 +219,6 @@ impl Decider<'_> {
             result.notes.push(format!("only the first {listed} of {} children are listed", result.children.len()));
             result.children.truncate(listed);
         }
-        let output_key = result.output.as_ref().map(|_| thread.path.to_string());
-        let named_keys = artifacts.keys().map(|name| format!("{}.{name}", thread.path));
-        result.artifacts = output_key.into_iter().chain(named_keys).collect();
-
-        let record = self.log(no, Kind::Ended(Ended { result: Some(Box::new(result)) }));
-        record.detail = (!artifacts.is_empty()).then_some(Detail::Artifacts(Artifacts { values: artifacts }));
     }
 
     fn children_of(&self, thread: &Thread) -> Vec<ChildOutcome> {
