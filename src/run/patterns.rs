@@ -17,9 +17,10 @@ pub fn lets_in(patterns: &[String], name: &str) -> bool {
 /// As `lets_in`, for a tool with two names: a pattern applies if it matches either. An empty `other` is ignored.
 pub fn lets_in_either(patterns: &[String], name: &str, other: &str) -> bool {
     let names_it = |pattern: &str| fits(pattern, name) || (!other.is_empty() && fits(pattern, other));
-    let (refusing, allowing): (Vec<&String>, Vec<_>) = patterns.iter().partition(|pattern| pattern.starts_with('!'));
-    let allowed = allowing.iter().any(|pattern| names_it(pattern)) || (allowing.is_empty() && !refusing.is_empty());
-    allowed && !refusing.iter().any(|pattern| names_it(&pattern[1..]))
+    let allowing = || patterns.iter().filter(|pattern| !pattern.starts_with('!'));
+    let only_refuses = !patterns.is_empty() && allowing().next().is_none();
+    let is_allowed = only_refuses || allowing().any(|pattern| names_it(pattern));
+    is_allowed && !patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(names_it)
 }
 
 #[cfg(test)]

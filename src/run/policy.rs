@@ -12,42 +12,59 @@ use crate::proto::{Names, Need, Network, Policy, PolicyInForce, PolicyLayer, Pol
 
 /// The tool with which a model asks a person.
 pub const ASK_USER: &str = "ask_user";
-/// Of the layers that GetRun shows for one thread.
+/// The size of all the layers that GetRun shows for one thread.
 const SHOWN_BYTES: usize = 256 << 10;
 
 /// The rights that all of `layers` allow. Each layer comes with the name of whoever set it, so that the error can say
-/// which one refuses.
-fn permit<'a>(layers: impl IntoIterator<Item = (&'a str, &'a Policy)>, need: &Need) -> Result<Permit, String> {
+/// which one refuses. A call that `is_trusted` is not held to `tools` or `ask`.
+fn permit<'a>(
+    layers: impl IntoIterator<Item = (&'a str, &'a Policy)>,
+    need: &Need,
+    is_trusted: bool,
+) -> Result<Permit, String> {
     let mut permit = Permit { must_ask: need.must_ask, may_write: true, has_network: true, hosts: Hosts::default() };
     for (owner, policy) in layers {
-        let refuses = |list: &Option<Names>, name: &str| {
-            !name.is_empty() && list.as_ref().is_some_and(|list| !lets_in(&list.names, name))
-        };
-        let has_tool = |patterns: &[String]| lets_in_either(patterns, &need.tool, &need.shared_name);
-        let refuses_tool = !need.tool.is_empty() && policy.tools.as_ref().is_some_and(|tools| !has_tool(&tools.names));
-        let read_only = policy.sandbox() == Sandbox::ReadOnly;
-        let refused = match () {
-            () if !need.trusted && refuses_tool => format!("the tool `{}`", need.tool),
-            () if refuses(&policy.skills, &need.skill) => format!("the skill `{}`", need.skill),
-            () if refuses(&policy.mcp, &need.mcp_server) => format!("the MCP server `{}`", need.mcp_server),
-            () if read_only && need.writes => "writing".to_owned(),
-            () => {
-                permit.must_ask |= !need.trusted && has_tool(&policy.ask);
-                // A trusted check writes only to its throwaway copy.
-                permit.may_write &= !read_only || need.trusted;
-                permit.has_network &= policy.network() != Network::None;
-                policy.hosts.iter().for_each(|hosts| permit.hosts.narrow(hosts));
-                continue;
-            }
-        };
-        return Err(format!("the policy of {owner} does not allow {refused}"));
+        if let Some(refused) = refused_by(policy, need, is_trusted) {
+            return Err(format!("the policy of {owner} does not allow {refused}"));
+        }
+        permit.must_ask |= !is_trusted && need.is_tool_in(&policy.ask);
+        // A trusted check writes only to its throwaway copy.
+        permit.may_write &= is_trusted || policy.sandbox() != Sandbox::ReadOnly;
+        permit.has_network &= policy.network() != Network::None;
+        if let Some(hosts) = &policy.hosts {
+            permit.hosts.narrow(hosts);
+        }
     }
     Ok(permit)
+}
+
+/// The first part of `need` that `policy` refuses, in words.
+fn refused_by(policy: &Policy, need: &Need, is_trusted: bool) -> Option<String> {
+    let refuses = |list: &Option<Names>, name: &str| {
+        !name.is_empty() && list.as_ref().is_some_and(|list| !lets_in(&list.names, name))
+    };
+    let refuses_tool =
+        !need.tool.is_empty() && policy.tools.as_ref().is_some_and(|tools| !need.is_tool_in(&tools.names));
+    if refuses_tool && !is_trusted {
+        Some(format!("the tool `{}`", need.tool))
+    } else if refuses(&policy.skills, &need.skill) {
+        Some(format!("the skill `{}`", need.skill))
+    } else if refuses(&policy.mcp, &need.mcp_server) {
+        Some(format!("the MCP server `{}`", need.mcp_server))
+    } else if need.writes && policy.sandbox() == Sandbox::ReadOnly {
+        Some("writing".to_owned())
+    } else {
+        None
+    }
 }
 
 impl Need {
     pub fn of_tool(tool: &str, thread: ThreadNo) -> Self {
         Self { tool: tool.to_owned(), as_thread: thread.0, ..Self::default() }
+    }
+
+    fn is_tool_in(&self, patterns: &[String]) -> bool {
+        lets_in_either(patterns, &self.tool, &self.shared_name)
     }
 
     /// Whether it is for `shell` or a check, and not for a worker's tool of that name.
@@ -65,11 +82,11 @@ impl Run {
     pub fn permit(&self, need: &Need) -> Result<Permit, String> {
         let thread = ThreadNo(need.as_thread);
         // A reviewer reads the diff with `read_value`, so no policy on the author may take that tool away.
-        let trusted = need.trusted || (self[thread].reviews.is_some() && need.tool == "read_value");
+        let is_trusted = need.trusted || (self[thread].reviews.is_some() && need.tool == "read_value");
         let host = [&*self.bounds.policy, &self.pinned_policy].map(|policy| ("the host", policy));
         let threads =
             self.lineage(thread).flat_map(|no| self[no].layers().map(move |policy| (&*self[no].path, policy)));
-        permit(host.into_iter().chain(threads), &Need { trusted, ..need.clone() })
+        permit(host.into_iter().chain(threads), need, is_trusted)
     }
 
     pub fn policy_in_force(&self, thread: ThreadNo) -> PolicyInForce {
