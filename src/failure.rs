@@ -85,6 +85,10 @@ impl Failure {
         Self(Box::new(Error { category: category.word().into(), code: clip(code, 80), message, details: Vec::new() }))
     }
 
+    pub(crate) fn cancelled(message: impl fmt::Display) -> Self {
+        Self::new(Category::Cancelled, "cancelled", message)
+    }
+
     pub(crate) fn cannot_resume(why: impl fmt::Display) -> Self {
         Self::new(Category::Execution, CANNOT_RESUME, format!("cannot resume: {why}"))
     }

@@ -14,7 +14,7 @@ use super::state::{
     ThreadExtras,
 };
 use super::work_state::OpenTool;
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::proto::{
     Birth, Detail, Error, Event, Kind, LlmCall, LlmResult, PolicySource, Record, Reservation, Skipped, Spawned,
     Steered, ThreadResult, Value,
@@ -359,7 +359,7 @@ impl Run {
 
     fn stop(&mut self, target: ThreadNo, verdict: &ThreadResult) {
         let reason = verdict.error.as_ref().map_or("it finished", |error| &error.message);
-        let cause = Failure::new(Category::Cancelled, "cancelled", format!("{} stopped: {reason}", self[target].path));
+        let cause = Failure::cancelled(format!("{} stopped: {reason}", self[target].path));
         let cancelled = Arc::new(ThreadResult::stopped_by(cause));
         for no in self.live_subtree(target) {
             if matches!(self[no].phase, Phase::Stopping(_)) {

@@ -48,7 +48,7 @@ impl Allowance {
     pub fn output_after(self, spent: &LlmResult, prices: Prices) -> Option<u64> {
         let by_tokens = self.tokens.map(|tokens| tokens.saturating_sub(spent.input_tokens + spent.output_tokens));
         let by_money = self.micro_usd.map(|money| prices.output_for(money.checked_sub(spent.cost_micro_usd)));
-        by_tokens.into_iter().chain(by_money).min()
+        least(by_tokens, by_money)
     }
 }
 
@@ -59,14 +59,16 @@ pub struct Overdraft {
     pub exhausts: Option<ThreadNo>,
 }
 
+/// The lower of two limits. `None` is no limit.
+fn least<T: PartialOrd>(one: Option<T>, other: Option<T>) -> Option<T> {
+    match (one, other) {
+        (Some(one), Some(other)) => Some(if other < one { other } else { one }),
+        (one, other) => one.or(other),
+    }
+}
+
 /// The stricter of two budgets, field by field.
 pub fn lower(one: Budget, other: Budget) -> Budget {
-    fn least<T: PartialOrd>(one: Option<T>, other: Option<T>) -> Option<T> {
-        match (one, other) {
-            (Some(one), Some(other)) => Some(if other < one { other } else { one }),
-            (one, other) => one.or(other),
-        }
-    }
     Budget {
         max_depth: least(one.max_depth, other.max_depth),
         max_agent_runs: least(one.max_agent_runs, other.max_agent_runs),
@@ -133,7 +135,7 @@ impl Run {
     ) -> Result<Reservation, Overdraft> {
         let price = prices.unwrap_or_default();
         let input_cost = price.cost(input_tokens, 0, 0, 0);
-        let mut output_cap = None;
+        let mut output_cap: Option<u64> = None;
         for owner in self.payers(thread) {
             let Ledger { limits, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
             let used = self[owner].ledger.spent();
@@ -143,7 +145,7 @@ impl Run {
             // Branches at work share what is left, so that the first to ask does not take it all.
             let mut allow = |tokens: u64| {
                 let share = tokens.div_ceil(u64::from(*side_branches) + 1);
-                output_cap = Some(output_cap.map_or(share, |cap: u64| cap.min(share)));
+                output_cap = least(output_cap, Some(share));
             };
             if let Some(max) = limits.max_tokens {
                 match max.saturating_sub(used.tokens()).saturating_sub(input_tokens) {
@@ -177,7 +179,7 @@ impl Run {
 
     /// The allowance of a call that has just been granted `own`. As with its first attempt, branches share what is left.
     pub fn allowance(&self, thread: ThreadNo, own: &Reservation) -> Allowance {
-        let mut least = Allowance::default();
+        let mut allowance = Allowance::default();
         for owner in self.payers(thread) {
             let Ledger { limits, reserved, reserved_cost, side_branches, .. } = &self[owner].ledger;
             let used = self[owner].ledger.spent();
@@ -186,9 +188,9 @@ impl Run {
             let money_taken = used.cost_micro_usd.saturating_add(*reserved_cost).saturating_sub(own.output_cost);
             let tokens = limits.max_tokens.map(|max| share(max, tokens_taken));
             let micro_usd = limits.max_cost_micro_usd.map(|max| share(max, money_taken));
-            least.tokens = least.tokens.into_iter().chain(tokens).min();
-            least.micro_usd = least.micro_usd.into_iter().chain(micro_usd).min();
+            allowance.tokens = least(allowance.tokens, tokens);
+            allowance.micro_usd = least(allowance.micro_usd, micro_usd);
         }
-        least
+        allowance
     }
 }

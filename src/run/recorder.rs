@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::ids::ThreadNo;
+use super::ids::{ThreadNo, is_within};
 use super::keys;
 use super::policy::ASK_USER;
-use super::recording::fingerprint_of_call;
+use super::recording::{begins_step, fingerprint_of_call};
 use super::state::{Open, OpenKind, Run};
 use super::work_state::{OpenTool, StandIn};
 use crate::failure::{Category, EFFECT_UNKNOWN, Failure, NO_LIVE_TOOLS, OUTCOME_UNKNOWN};
@@ -101,9 +101,7 @@ impl Recorder {
         let event = record.event.as_ref().filter(|_| self.fork_seq.is_none())?;
         let no = ThreadNo::of(record);
         let kind = event.kind.as_ref()?;
-        let begins_step =
-            matches!(kind, Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) | Kind::Verifying(_));
-        if begins_step && !keys::is_of_worker(&record.key) {
+        if begins_step(kind) && !keys::is_of_worker(&record.key) {
             self.last_steps.insert(no, (event.seq, keys::before_fallbacks(&record.key).to_owned()));
         }
         match (kind, &record.detail) {
@@ -246,7 +244,7 @@ impl Recorder {
     fn note_send(&mut self, key: &str, terms: &Value) {
         if let Some(scope) = keys::scope_of_send(key).filter(|_| terms.as_str() != Some(IDEMPOTENT)) {
             let steps = self.steps.values_mut().filter(|step| step.code.is_in_worker);
-            for step in steps.filter(|step| super::ids::is_within(scope, &step.key)) {
+            for step in steps.filter(|step| is_within(scope, &step.key)) {
                 step.may_have_had_effect = true;
             }
         }

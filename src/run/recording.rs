@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::patterns::fits;
 use crate::proto::recording_entry::Kind as Recorded;
-use crate::proto::{Recording, RecordingEntry, Value};
+use crate::proto::{Kind, Recording, RecordingEntry, Value, value};
 
 /// The key of a run's `Recording` among its values.
 pub const RECORDING_KEY: &str = "recording";
@@ -61,6 +61,11 @@ impl IndexedRecording {
     }
 }
 
+/// Whether the event begins a call, a step or a verification. A recorded steer names the one that it came during.
+pub fn begins_step(kind: &Kind) -> bool {
+    matches!(kind, Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) | Kind::Verifying(_))
+}
+
 /// A hash of some code's name and of what it is given. It is the same in every run, and however JSON is spaced or ordered.
 pub fn fingerprint<'a>(name: &str, given: impl IntoIterator<Item = (&'a str, &'a Value)>) -> String {
     let mut hash = Sha256::new_with_prefix(Value::text(name).encode_length_delimited_to_vec());
@@ -68,7 +73,7 @@ pub fn fingerprint<'a>(name: &str, given: impl IntoIterator<Item = (&'a str, &'a
         hash.update(Value::text(name).encode_length_delimited_to_vec());
         let normal = match (&value.kind, value.as_reference()) {
             (_, Some(stored)) => Some(Value::text(&stored.key)),
-            (Some(crate::proto::value::Kind::Json(json)), _) => json.parse::<Json>().ok().map(|mut json| {
+            (Some(value::Kind::Json(json)), _) => json.parse::<Json>().ok().map(|mut json| {
                 json.sort_all_objects();
                 Value::json(json)
             }),

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use super::command::Command;
 use super::ids::ThreadNo;
-use super::recording::{Found, fingerprint_of_call, has_fields, names_thread};
+use super::recording::{Found, begins_step, fingerprint_of_call, has_fields, names_thread};
 use super::state::{Moment, OpenKind, Run};
 use super::work_state::{OpenTool, Permit, StandIn};
 use crate::proto::recording_entry::Kind as Recorded;
@@ -131,12 +131,10 @@ impl Run {
 
     /// The source's steers that came while the step which `record` begins was at work.
     pub fn steers_due_after(&self, record: &Record) -> Vec<Command> {
-        match record.kind() {
-            Some(Kind::LlmCall(_) | Kind::ToolCall(_) | Kind::StepStarted(_) | Kind::Verifying(_)) => {
-                self.steers_left(ThreadNo::of(record), |entry| entry.identity == record.key)
-            }
-            _ => Vec::new(),
+        if !record.kind().is_some_and(begins_step) {
+            return Vec::new();
         }
+        self.steers_left(ThreadNo::of(record), |entry| entry.identity == record.key)
     }
 
     fn steers_left(&self, thread: ThreadNo, is_due: impl Fn(&RecordingEntry) -> bool) -> Vec<Command> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::state::OpenKind;
 use super::*;
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::proto::{Answer, Assignment, Birth, Budget, LlmResult, Outcome, Spawned, ThreadResult};
 
 const ROOT: ThreadNo = ThreadNo::ROOT;
@@ -52,7 +52,7 @@ fn finish(thread: ThreadNo, unless_news: bool) -> Command {
 }
 
 fn stop(thread: ThreadNo) -> Command {
-    Command::Stop { thread, cause: Failure::new(Category::Cancelled, "cancelled", "stop") }
+    Command::Stop { thread, cause: Failure::cancelled("stop") }
 }
 
 fn steer(thread: ThreadNo) -> Command {

@@ -46,10 +46,12 @@ impl Scheduler {
             "" if options.from_start => None,
             "" => newest.last().map(|last| last.id.clone()),
             named => {
-                let stored = self.store().find(&RunId::new(named)).await?;
-                let stored = stored.filter(|run| run.principal == name.principal);
-                stored.filter(|run| run.conversation.as_ref() == Some(&name.id)).ok_or(Rejection::NotInConversation)?;
-                Some(RunId::new(named))
+                let named = RunId::new(named);
+                let stored = self.stored_run(&name.principal, &named).await?;
+                if stored.is_none_or(|run| run.conversation.as_ref() != Some(&name.id)) {
+                    return Err(Rejection::NotInConversation);
+                }
+                Some(named)
             }
         };
         let unfinished = newest.iter().filter(|run| !run.has_ended).count();

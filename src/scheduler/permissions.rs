@@ -106,7 +106,7 @@ impl Scheduler {
     /// A run that has no owner here, and why it cannot be told anything. It is read from the whole log, since an outline
     /// has no approvals or questions.
     async fn whole_run(&self, principal: &str, id: &RunId) -> Result<Option<(Run, Rejection)>, Rejection> {
-        let Some(stored) = self.store().find(id).await?.filter(|stored| stored.principal == principal) else {
+        let Some(stored) = self.stored_run(principal, id).await? else {
             return Ok(None);
         };
         let run = stored_runs::rebuild(&self.host, id, drop).await?;

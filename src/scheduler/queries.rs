@@ -65,6 +65,11 @@ impl Scheduler {
         }
     }
 
+    /// The run's row in the store. `None` also if it is another principal's.
+    pub(super) async fn stored_run(&self, principal: &str, id: &RunId) -> Result<Option<StoredRun>, StoreError> {
+        Ok(self.store().find(id).await?.filter(|stored| stored.principal == principal))
+    }
+
     pub async fn principal_of(&self, id: &RunId) -> Result<Option<String>, Rejection> {
         let of_live = lock(&self.live).get(id).map(|live| live.principal.to_string());
         if of_live.is_some() { Ok(of_live) } else { Ok(self.store().find(id).await?.map(|stored| stored.principal)) }

@@ -14,8 +14,7 @@ const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(600);
 impl Scheduler {
     pub async fn delete_run(&self, principal: &str, id: &RunId) -> Result<(), Rejection> {
         // Checks the run's row and not its log, so that a damaged run can be deleted too.
-        let stored = self.store().find(id).await?.filter(|stored| stored.principal == principal);
-        let stored = stored.ok_or(Rejection::RunNotFound)?;
+        let stored = self.stored_run(principal, id).await?.ok_or(Rejection::RunNotFound)?;
         match self.forget_files(self.store().delete(vec![id.clone()]).await?).await {
             0 if stored.conversation.is_some() && (stored.has_ended || stored.parked_reason.is_some()) => {
                 Err(Rejection::RunIsContinued)

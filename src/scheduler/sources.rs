@@ -77,7 +77,7 @@ impl Scheduler {
         at_seq: Option<u64>,
         live_tools: bool,
     ) -> Result<UsableSource, Rejection> {
-        let stored = self.store().find(id).await?.filter(|stored| stored.principal == principal);
+        let stored = self.stored_run(principal, id).await?;
         if let Some(reason) = stored.ok_or(Rejection::RunNotFound)?.parked_reason {
             return Err(Rejection::SourceNotUsable(format!("it is parked: {reason}")));
         }

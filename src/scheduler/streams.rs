@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Scheduler;
 use super::waking::Purpose;
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::run::{Command, Refusal, Run, ThreadId};
 use crate::runtime::{EventStream, Rejection, RequestKey, RunHandle, Selection, View};
 use crate::store::Receipt;
@@ -59,7 +59,7 @@ impl Scheduler {
 
     async fn stop_for_disconnect(self: Arc<Self>, principal: String, thread: ThreadId) {
         let stop = || async {
-            let cause = Failure::new(Category::Cancelled, "cancelled", "the caller disconnected");
+            let cause = Failure::cancelled("the caller disconnected");
             let owner = self.live_run(&principal, &thread.run).ok_or(Rejection::OwnedElsewhere)?.handle;
             let stopped = owner.submit(Command::Stop { thread: thread.no, cause }.into(), |_| ());
             stopped.await.map_err(|_gone| Rejection::OwnedElsewhere)

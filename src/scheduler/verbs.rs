@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::waking::Purpose;
 use super::{LiveRun, Scheduler};
-use crate::failure::{Category, Failure};
+use crate::failure::Failure;
 use crate::proto::{Kind, Record};
 use crate::run::{Command, Refusal, Run, ThreadId, ThreadNo};
 use crate::runtime::{Admission, Decided, EventStream, Rejection, RequestKey, Selection, Submission, View};
@@ -63,7 +63,7 @@ impl Scheduler {
             || View { selection: Selection::Endings, deltas: false, follow: true, on_disconnect: None, permit: None };
         let no = thread.no;
         let message = if reason.is_empty() { "cancelled".to_owned() } else { format!("cancelled: {reason}") };
-        let stop = || Command::Stop { thread: no, cause: Failure::new(Category::Cancelled, "cancelled", &message) };
+        let stop = || Command::Stop { thread: no, cause: Failure::cancelled(&message) };
         if let Some(live) = self.live_run(principal, &thread.run) {
             let host = self.host.clone();
             let handle = live.handle.clone();

@@ -101,8 +101,7 @@ impl Decider<'_> {
             Some(_) => return Err(Refusal::ApprovalSettled),
             None => {}
         }
-        let expiry = approval.request.expire_time.and_then(|time| std::time::SystemTime::try_from(time).ok());
-        if answer.decision() == Decision::Allow && expiry.is_some_and(|expiry| expiry <= self.now) {
+        if answer.decision() == Decision::Allow && self.has_passed(approval.request.expire_time) {
             return Err(Refusal::ApprovalSettled);
         }
         if answer.reason.is_empty() && answer.decision() == Decision::Deny {

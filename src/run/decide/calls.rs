@@ -120,7 +120,7 @@ impl<'a> Decider<'a> {
         let call = result.call;
         let answered = result.error.is_none();
         // A cancelled call is not the step's result, so it is logged without its key and replay does not return it.
-        let dropped = result.error.as_ref().is_some_and(|error| error.category == "cancelled");
+        let dropped = result.error.as_ref().is_some_and(|error| error.category == Category::Cancelled.word());
 
         let record = self.close(no, call, Kind::LlmResult(result))?;
         if dropped {

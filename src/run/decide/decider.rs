@@ -29,6 +29,10 @@ impl<'a> Decider<'a> {
         }
     }
 
+    pub fn has_passed(&self, time: Option<prost_types::Timestamp>) -> bool {
+        time.and_then(|time| SystemTime::try_from(time).ok()).is_some_and(|time| time <= self.now)
+    }
+
     pub fn log(&mut self, thread: ThreadNo, kind: Kind) -> &mut Record {
         self.log_at(thread, self.run[thread].path.to_string(), kind)
     }

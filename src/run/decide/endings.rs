@@ -48,7 +48,7 @@ fn first_notes(notes: &[String], dropped: usize) -> Vec<String> {
 
 /// Why a call is cut off by a thread that has no error.
 fn thread_ended() -> Error {
-    Failure::new(Category::Cancelled, "cancelled", "the thread ended").into_proto()
+    Failure::cancelled("the thread ended").into_proto()
 }
 
 impl Decider<'_> {

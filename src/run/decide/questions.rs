@@ -1,6 +1,6 @@
 //! A model's questions to a person. Each is logged once, and settled once.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use super::authority::WITHDRAWN;
 use super::decider::Decider;
@@ -29,8 +29,8 @@ impl Decider<'_> {
 
     pub(super) fn settle_question(&mut self, answer: QuestionAnswered) -> Result<(), Refusal> {
         let question = self.run.questions.get(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
-        let expiry = question.asked.expire_time.and_then(|time| SystemTime::try_from(time).ok());
-        let is_late = answer.reason.is_empty() && expiry.is_some_and(|expiry| expiry <= self.now);
+        // An answer with a `reason` is no person's: it says why the question gets none.
+        let is_late = answer.reason.is_empty() && self.has_passed(question.asked.expire_time);
         match &question.answered {
             Some(earlier) if *earlier == answer => Ok(()),
             None if !is_late => {
