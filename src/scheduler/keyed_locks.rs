@@ -25,12 +25,13 @@ impl<K: Hash + Eq + Clone> KeyedLocks<K> {
     }
 
     pub async fn lock(&self, key: K) -> KeyLock<'_, K> {
-        let of_key = lock(&self.0)
-            .entry(key.clone())
-            .and_modify(|(_, users)| *users += 1)
-            .or_insert((Arc::default(), 1))
-            .0
-            .clone();
+        let of_key = {
+            let mut locks = lock(&self.0);
+            let (of_key, users) = locks.entry(key.clone()).or_default();
+            *users += 1;
+            of_key.clone()
+        };
+        // The guard exists before the wait, so that a waiter who is dropped is no longer counted.
         let mut user = KeyLock { locks: &self.0, key, held: None };
         user.held = Some(of_key.lock_owned().await);
         user

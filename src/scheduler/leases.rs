@@ -47,7 +47,8 @@ impl Scheduler {
                 asked = Instant::now();
                 if leases.join().await.is_ok() {
                     self.host.quotas.distrust_holds();
-                    break self.set_lease_lost(None);
+                    self.set_lease_lost(None);
+                    break;
                 }
                 sleep(leases.term().mul_f64(RENEW_EVERY)).await;
             }
@@ -74,12 +75,13 @@ impl Scheduler {
     }
 
     pub(super) fn set_lease_lost(&self, why: Option<&str>) {
-        let is_news = |health: &mut crate::runtime::Health| {
-            std::mem::replace(&mut health.lease_lost, why.is_some()) != why.is_some()
-        };
-        if self.host.health.send_if_modified(is_news) {
+        let is_lost = why.is_some();
+        if self.host.health.send_if_modified(|health| std::mem::replace(&mut health.lease_lost, is_lost) != is_lost) {
             *lock(&self.last_outage) = Some(Instant::now());
-            why.map_or_else(|| tracing::info!("the database is back"), |why| tracing::error!("not ready: {why}"));
+            match why {
+                Some(why) => tracing::error!("not ready: {why}"),
+                None => tracing::info!("the database is back"),
+            }
         }
     }
 
@@ -103,7 +105,7 @@ impl Scheduler {
             if self.check_ready().is_ok() && orphans.await.and(self.claim_runs().await).is_err() {
                 self.host.note_possible_orphan();
             }
-            // The replica that has the later message may be another, and may have died since.
+            // Another replica may have taken the message that interrupts a run of ours, and may have died since.
             for id in leases.interrupted().await.unwrap_or_default() {
                 self.interrupt_if_here(&id).await;
             }

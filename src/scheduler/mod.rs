@@ -38,8 +38,8 @@ pub use self::verbs::SteerOrder;
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};
 use crate::run::{Run, RunId};
-use crate::runtime::{Buffers, Health, Host, OwnerMessage, Parts, Requests, RunHandle, Settings};
-use crate::store::{ConversationName, Migration, Store};
+use crate::runtime::{Buffers, Health, Host, OwnerMessage, Parts, Rejection, Requests, RunHandle, Settings};
+use crate::store::{ConversationName, Migration, Store, StoreError};
 use crate::util::blocking::lock;
 
 #[derive(Clone)]
@@ -51,18 +51,21 @@ struct LiveRun {
 
 type LiveRuns = Mutex<BTreeMap<RunId, LiveRun>>;
 
+/// A pinned config, or why this build cannot run it.
+type Pinned = Result<Arc<LoadedConfig>, String>;
+
 pub struct Scheduler {
     host: Arc<Host>,
     config: Mutex<Arc<LoadedConfig>>,
     build_behaviours: BuildBehaviours,
     live: Arc<LiveRuns>,
     requests: Requests,
-    /// Has this server's Spawns for one conversation take their places in the order in which they came.
+    /// Held by a Spawn into a conversation, so that this server's Spawns take their places in the order that they came.
     spawning: KeyedLocks<ConversationName>,
     /// Held while a run is woken, and while a stream is opened on one that may sleep.
     waking: KeyedLocks<RunId>,
-    /// The configs of earlier runs by their hashes, or why this build cannot run them.
-    pinned: Mutex<BTreeMap<String, Result<Arc<LoadedConfig>, String>>>,
+    /// The configs of earlier runs, by their hashes.
+    pinned: Mutex<BTreeMap<String, Pinned>>,
     /// Held from the claim of a run until it has an owner or is parked, so that no run is resumed twice. Those who
     /// wake runs share it, since each also has that run's own lock.
     claiming: tokio::sync::RwLock<()>,
@@ -158,6 +161,17 @@ impl Scheduler {
 
     pub fn health(&self) -> watch::Receiver<Health> {
         self.host.health.subscribe()
+    }
+
+    /// Refuses new work during a drain, and while the store cannot be written.
+    fn check_ready(&self) -> Result<(), Rejection> {
+        let unavailable = |why: &str| Rejection::from(StoreError::Unavailable(why.into()));
+        match *self.host.health.borrow() {
+            Health { draining: true, .. } => Err(Rejection::ShuttingDown),
+            Health { stuck_commits: 1.., .. } => Err(unavailable("commits are failing")),
+            Health { lease_lost: true, .. } => Err(unavailable("it cannot be reached")),
+            _ => Ok(()),
+        }
     }
 
     fn enlist(&self, live: &mut BTreeMap<RunId, LiveRun>, owner: &Owner, config: Arc<LoadedConfig>) -> Listing {

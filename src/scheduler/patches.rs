@@ -2,12 +2,24 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Seek, Write};
+use std::sync::Arc;
 
 use super::Scheduler;
 use crate::run::{Run, ThreadId, ThreadNo};
-use crate::runtime::{CopyLocation, Rejection, RunHandle, refuse_if_elsewhere, stored_runs, tree};
+use crate::runtime::{CopyLocation, Rejection, RunHandle, WorkingCopies, refuse_if_elsewhere, stored_runs, tree};
 use crate::store::StoreError;
 use crate::workspace::{Binaries, FilesError, Repository, Tree};
+
+/// Where to find the change of a thread that has ended.
+struct EndedChange {
+    repository: String,
+    base: String,
+    /// The tree that was verified. If this is empty, the change is still only in the thread's working copy.
+    frozen: String,
+    location: CopyLocation,
+    /// Set while the run has an owner.
+    working_copies: Option<Arc<WorkingCopies>>,
+}
 
 impl Scheduler {
     /// The whole change of a thread that has ended.
@@ -15,15 +27,15 @@ impl Scheduler {
         let no = thread.no;
         let find = move |run: &Run, live: Option<&RunHandle>| {
             let change = run[no].result()?.change.as_ref()?;
-            Some((
-                run.repository.clone(),
-                run[no].work().base.clone(),
-                change.tree.clone(),
-                CopyLocation::of(run, no),
-                live.map(|owner| owner.working_copies.clone()),
-            ))
+            Some(EndedChange {
+                repository: run.repository.clone(),
+                base: run[no].work().base.clone(),
+                frozen: change.tree.clone(),
+                location: CopyLocation::of(run, no),
+                working_copies: live.map(|owner| owner.working_copies.clone()),
+            })
         };
-        let (repository, base, frozen, location, working_copies) =
+        let EndedChange { repository, base, frozen, location, working_copies } =
             self.with_thread(principal, thread, find).await?.ok_or(Rejection::NoChange)?;
         refuse_if_elsewhere(&self.host, &repository).await?;
         let spool = self.host.workspaces.spool()?;

@@ -24,11 +24,8 @@ impl Scheduler {
     async fn try_to_set_policy(&self, principal: &str, thread: &ThreadId, policy: Policy) -> Result<u64, Rejection> {
         let live = self.owner_of(principal, thread).await?;
         let command = Command::SetPolicy { thread: thread.no, policy: Box::new(policy) };
-        match live
-            .handle
-            .submit(command.into(), |decided: Decided| decided.records.first().map_or(0, Record::seq))
-            .await
-        {
+        let read = |decided: Decided| decided.records.first().map_or(0, Record::seq);
+        match live.handle.submit(command.into(), read).await {
             Ok(decided) => Ok(decided?),
             Err(_gone) => Err(self.why_not_live(principal, thread).await),
         }

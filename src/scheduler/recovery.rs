@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 
-use super::Scheduler;
 use super::sources::stored_recording;
+use super::{Pinned, Scheduler};
 use crate::fabric::Definition;
 use crate::owner::{LoadedConfig, Owner, Resumption};
 use crate::proto::Record;
@@ -18,9 +18,6 @@ const RESUMED_AT_ONCE: usize = 4;
 
 /// How many configs of earlier runs are kept loaded, so that runs which are resumed or woken share them.
 const PINNED_CONFIGS: usize = 16;
-
-/// A pinned config, or why this build cannot run it.
-type Pinned = Result<Arc<LoadedConfig>, String>;
 
 impl Scheduler {
     /// Resumes unfinished runs, and starts the background tasks. If a shared store has to be migrated first, this may
@@ -66,7 +63,10 @@ impl Scheduler {
     /// untouched, until it exits.
     pub async fn resume_if_orphaned(self: &Arc<Self>, id: &RunId) -> Result<bool, StoreError> {
         let is_orphaned = self.store().claim_unfinished().await?.contains(id);
-        self.resume_all(Vec::from_iter(is_orphaned.then(|| id.clone()))).await.map(|()| is_orphaned)
+        if is_orphaned {
+            self.resume_all(vec![id.clone()]).await?;
+        }
+        Ok(is_orphaned)
     }
 
     pub(super) async fn resume_all(self: &Arc<Self>, ids: Vec<RunId>) -> Result<(), StoreError> {

@@ -75,9 +75,8 @@ impl Scheduler {
     }
 
     pub(super) async fn delete_old_runs(self: Arc<Self>) {
-        let (Some(age), clock) = (self.limits().retention_s.map(|age| age.duration()), &self.host.clock) else {
-            return;
-        };
+        let Some(age) = self.limits().retention_s.map(|age| age.duration()) else { return };
+        let clock = &self.host.clock;
         loop {
             let deleted = self.delete_ended_before(clock.now() - age);
             if deleted.await.inspect_err(|error| tracing::warn!("cannot delete old runs: {error}")).unwrap_or(0) == 0 {

@@ -96,10 +96,8 @@ impl Scheduler {
         loop {
             // A run that was woken between the read of its log and the stream's start would leave the stream behind.
             let needs_owner = view.follow && std::mem::take(&mut seems_live);
-            let _not_woken = match view.follow && !needs_owner {
-                true => Some(self.waking.lock(thread.run.clone()).await),
-                false => None,
-            };
+            let _not_woken =
+                if view.follow && !needs_owner { Some(self.waking.lock(thread.run.clone()).await) } else { None };
             let host = self.host.clone();
             let open = move |run: &Run, live: Option<&RunHandle>| {
                 if after > run.last_seq && run[no].ended.is_none() {

@@ -8,7 +8,6 @@ use crate::failure::Failure;
 use crate::proto::{Kind, Record};
 use crate::run::{Command, Refusal, Run, ThreadId, ThreadNo};
 use crate::runtime::{Admission, Decided, EventStream, Rejection, RequestKey, Selection, Submission, View};
-use crate::store::StoreError;
 
 #[derive(Clone)]
 pub struct SteerOrder {
@@ -68,14 +67,8 @@ impl Scheduler {
             let host = self.host.clone();
             let handle = live.handle.clone();
             let read = move |Decided { run, records, .. }: Decided| {
-                EventStream::new(
-                    host,
-                    run,
-                    Some(&handle),
-                    no,
-                    records.first().map_or(run.last_seq, Record::seq),
-                    view(),
-                )
+                let after = records.first().map_or(run.last_seq, Record::seq);
+                EventStream::new(host, run, Some(&handle), no, after, view())
             };
             if let Ok(decided) = live.handle.submit(stop().into(), read).await {
                 return Ok(decided?);
@@ -133,19 +126,6 @@ impl Scheduler {
             Ok((false, None)) if self.host.is_draining() => Rejection::ShuttingDown,
             Ok((false, None)) => Rejection::OwnedElsewhere,
             Err(rejection) => rejection,
-        }
-    }
-
-    pub(super) fn check_ready(&self) -> Result<(), Rejection> {
-        match *self.host.health.borrow() {
-            crate::runtime::Health { draining: true, .. } => Err(Rejection::ShuttingDown),
-            crate::runtime::Health { stuck_commits: 1.., .. } => {
-                Err(StoreError::Unavailable("commits are failing".into()).into())
-            }
-            crate::runtime::Health { lease_lost: true, .. } => {
-                Err(StoreError::Unavailable("it cannot be reached".into()).into())
-            }
-            _ => Ok(()),
         }
     }
 }
