@@ -8,6 +8,7 @@ use super::caller::{Caller, DEFAULT_PRINCIPAL, not_permitted};
 use super::error::ApiError;
 use super::request_room::make_room;
 use super::service::Api;
+use super::spawn_order::spawn_order;
 use super::validate;
 use crate::proto::{CancelRequest, SpawnRequest, Update, WatchRequest};
 use crate::run::{ThreadId, ThreadNo};
@@ -33,7 +34,7 @@ impl Api {
                 let mut held = scheduler.buffers().requests.hold();
                 make_room(&mut held, request.encoded_len())?;
                 self.hold_spawn_to_token(&caller, &mut request).await?;
-                let order = validate::spawn(scheduler, &principal, headers, &caller, *request, &mut held).await?;
+                let order = spawn_order(scheduler, &principal, headers, &caller, *request, &mut held).await?;
                 scheduler.spawn(&principal, order).await
             }
             Verb::Fork(request) => Ok(self.fork_here(headers, &caller, request).boxed().await?),
@@ -57,15 +58,9 @@ impl Api {
     /// A Spawn for `tenter eval`, whose run takes its answers and its tools' results from `derived`.
     pub async fn spawn_case(&self, request: SpawnRequest, derived: Derived) -> Result<Stream<Update>, ApiError> {
         let mut held = self.scheduler.buffers().requests.hold();
-        let mut order = validate::spawn(
-            &self.scheduler,
-            DEFAULT_PRINCIPAL,
-            &CallHeaders::default(),
-            &Caller::anyone(),
-            request,
-            &mut held,
-        )
-        .await?;
+        let headers = CallHeaders::default();
+        let caller = Caller::anyone();
+        let mut order = spawn_order(&self.scheduler, DEFAULT_PRINCIPAL, &headers, &caller, request, &mut held).await?;
         order.derived = Some(Box::new(derived));
         Ok(updates(self.scheduler.spawn(DEFAULT_PRINCIPAL, order).await?))
     }
