@@ -1,11 +1,12 @@
 //! The generated contract, and small conveniences on it. Events are these messages, in memory and on disk.
 
 mod codec;
+mod format_2;
+mod values;
 
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use futures::{Stream, TryStreamExt};
 use prost_reflect::DescriptorPool;
 
 #[allow(clippy::all, dead_code)]
@@ -36,7 +37,7 @@ pub fn descriptors() -> &'static DescriptorPool {
     &POOL
 }
 
-/// Whether the calls of a tool that events name so run a command, which is their argument `command`.
+/// Whether a `tool_call` of this name runs a command. The command is then its argument `command`.
 pub fn runs_command(tool: &str) -> bool {
     ["shell", "check"].contains(&tool)
 }
@@ -82,135 +83,6 @@ impl From<WatchRunsRequest> for ListRunsRequest {
             spawned_before: filters.spawned_before,
             conversation_id: filters.conversation_id,
             principal: filters.principal,
-        }
-    }
-}
-
-impl ListRunsRequest {
-    /// The field name of the first filter in use that release 0.1.0 does not have.
-    pub fn filter_of_format_2(&self) -> Option<&'static str> {
-        let filters = [
-            ("profile", !self.profile.is_empty()),
-            ("outcome", self.outcome != 0),
-            ("config_hash", !self.config_hash.is_empty()),
-            ("spawned_after", self.spawned_after.is_some()),
-            ("spawned_before", self.spawned_before.is_some()),
-            ("conversation_id", !self.conversation_id.is_empty()),
-            ("principal", !self.principal.is_empty()),
-            ("state", self.state() == RunState::Parked),
-        ];
-        filters.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
-    }
-}
-
-impl Policy {
-    /// The name of a field in use that release 0.1.0 would ignore.
-    pub fn field_of_format_2(&self) -> Option<&'static str> {
-        self.hosts.as_ref().map(|_| "policy.hosts")
-    }
-}
-
-impl GetChangeRequest {
-    /// The name of a field in use that release 0.1.0 would ignore.
-    pub fn field_of_format_2(&self) -> Option<&'static str> {
-        (self.at_seq > 0).then_some("at_seq").or((self.after_seq > 0).then_some("after_seq"))
-    }
-}
-
-impl SpawnRequest {
-    /// The name of a field in use that release 0.1.0 would ignore.
-    pub fn field_of_format_2(&self) -> Option<&'static str> {
-        let has_settings =
-            |input: &Value| matches!(&input.kind, Some(value::Kind::Table(table)) if table.settings.is_some());
-        let of_table = self.inputs.values().any(has_settings).then_some("table.settings");
-        self.root_option().or(self.policy.as_ref().and_then(Policy::field_of_format_2)).or(of_table)
-    }
-
-    /// The name of the first field in use among those that only a root takes, and that release 0.1.0 does not have.
-    pub fn root_option(&self) -> Option<&'static str> {
-        let options = [
-            ("conversation_id", !self.conversation_id.is_empty()),
-            ("after_run_id", !self.after_run_id.is_empty()),
-            ("from_start", self.from_start),
-            ("discard_change", self.discard_change),
-            ("when_busy", self.when_busy != 0),
-            ("interactive", self.interactive),
-            ("variables", !self.variables.is_empty()),
-            ("output_schema", !self.output_schema.is_empty()),
-            ("model", !self.model.is_empty()),
-            ("priority", self.priority != 0),
-        ];
-        options.into_iter().find_map(|(field, is_set)| is_set.then_some(field))
-    }
-}
-
-impl Value {
-    pub fn text(text: impl Into<String>) -> Self {
-        Self { kind: Some(value::Kind::Text(text.into())) }
-    }
-
-    pub fn json(json: impl ToString) -> Self {
-        Self { kind: Some(value::Kind::Json(json.to_string())) }
-    }
-
-    /// The whole of the pieces that GetValue sends. It takes the stream, so that no piece is kept beside the whole.
-    pub async fn joined<E>(pieces: impl Stream<Item = Result<GetValueResponse, E>>) -> Result<Self, E> {
-        let mut pieces = std::pin::pin!(pieces);
-        let mut last = None;
-        let mut text = String::new();
-        let mut data = Vec::new();
-        while let Some(response) = pieces.try_next().await? {
-            last = response.piece.and_then(|piece| piece.kind);
-            match &last {
-                Some(value::Kind::Text(piece) | value::Kind::Json(piece)) => text.push_str(piece),
-                Some(value::Kind::Table(piece)) => data.extend_from_slice(&piece.data),
-                Some(value::Kind::Media(piece)) => data.extend_from_slice(&piece.data),
-                _ => {}
-            }
-        }
-        let kind = match last {
-            Some(value::Kind::Table(table)) => value::Kind::Table(Table { data: data.into(), ..table }),
-            Some(value::Kind::Media(media)) => value::Kind::Media(Box::new(Media { data: data.into(), ..*media })),
-            Some(value::Kind::Json(_)) => value::Kind::Json(text),
-            _ => value::Kind::Text(text),
-        };
-        Ok(Self { kind: Some(kind) })
-    }
-
-    pub fn media(media: Media) -> Self {
-        Self { kind: Some(value::Kind::Media(Box::new(media))) }
-    }
-
-    pub fn reference(reference: Reference) -> Self {
-        Self { kind: Some(value::Kind::Reference(Box::new(reference))) }
-    }
-
-    /// The reference, if it stands for an image or a PDF.
-    pub fn as_media_reference(&self) -> Option<&Reference> {
-        self.as_reference().filter(|reference| !reference.media_type.is_empty())
-    }
-
-    /// The characters of a text or JSON value.
-    pub fn as_str(&self) -> Option<&str> {
-        match &self.kind {
-            Some(value::Kind::Text(text) | value::Kind::Json(text)) => Some(text),
-            _ => None,
-        }
-    }
-
-    pub fn as_reference(&self) -> Option<&Reference> {
-        match &self.kind {
-            Some(value::Kind::Reference(reference)) => Some(reference),
-            _ => None,
-        }
-    }
-
-    /// The bytes that the value itself holds.
-    pub fn size(&self) -> usize {
-        match &self.kind {
-            Some(value::Kind::Table(table)) => table.data.len(),
-            Some(value::Kind::Media(media)) => media.data.len(),
-            _ => self.as_str().map_or(0, str::len),
         }
     }
 }
