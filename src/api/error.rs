@@ -9,12 +9,15 @@ use crate::store::StoreError;
 use crate::util::text::first_bytes;
 use crate::workers::NotAdmitted;
 
-/// Of every `ErrorInfo`, and the key in its metadata that names the field at fault.
+/// The domain of every `ErrorInfo`.
 pub const DOMAIN: &str = "tenter";
+/// The key in an `ErrorInfo`'s metadata that names the field at fault.
 pub const FIELD: &str = "field";
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// gRPC sends an error's message in headers, twice, and clients refuse more than 8 KiB of headers.
 const MESSAGE_BYTES: usize = 700;
+/// A field's name can hold a caller's own text, such as the key of a label.
+const FIELD_NAME_BYTES: usize = 200;
 
 /// The codes of `google.rpc.Code` that Tenter gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,18 +74,23 @@ pub fn refused(code: Code, reason: &str, field: Option<&str>, message: impl std:
         code,
         retry_delay: is_busy.then_some(RETRY_DELAY),
         reason: Some(reason.to_owned()),
-        field: field.map(|field| first_bytes(field, 200).to_owned()),
+        field: field.map(|field| first_bytes(field, FIELD_NAME_BYTES).to_owned()),
         metadata: BTreeMap::new(),
         message: first_bytes(&message.to_string(), MESSAGE_BYTES).to_owned(),
     }
 }
 
 pub fn invalid(field: &str, why: impl std::fmt::Display) -> ApiError {
-    refused(Code::InvalidArgument, "INVALID_FIELD", Some(field), format!("{}: {why}", first_bytes(field, 200)))
+    refused(
+        Code::InvalidArgument,
+        "INVALID_FIELD",
+        Some(field),
+        format!("{}: {why}", first_bytes(field, FIELD_NAME_BYTES)),
+    )
 }
 
 pub fn too_large(field: &str, size: usize, max: usize, unit: &str) -> ApiError {
-    let message = format!("{}: it has {size} {unit}, and the limit is {max}", first_bytes(field, 200));
+    let message = format!("{}: it has {size} {unit}, and the limit is {max}", first_bytes(field, FIELD_NAME_BYTES));
     refused(Code::InvalidArgument, "FIELD_TOO_LARGE", Some(field), message)
 }
 

@@ -247,11 +247,9 @@ impl Api {
     ) -> Result<(BTreeSet<String>, bool), StoreError> {
         let column = Column::of_quota(quota);
         let hours = quota.window.unwrap_or(Window::Month).around(hour_of(self.scheduler.now()));
-        let (rows, is_cut) =
-            match selection.sees_all_quotas() || selection.principal.as_deref() == Some(&selection.caller.principal) {
-                true => self.rows(selection, hours, &[column]).await?,
-                false => Default::default(),
-            };
+        let may_see =
+            selection.sees_all_quotas() || selection.principal.as_deref() == Some(&selection.caller.principal);
+        let (rows, is_cut) = if may_see { self.rows(selection, hours, &[column]).await? } else { (Vec::new(), false) };
         let used = rows.iter().filter(|row| selection.has(row)).map(|row| column.value_in(row));
         let values = used.chain(selection.own_value(column));
         Ok((values.filter(|value| quota.holds_for(value)).collect(), is_cut))

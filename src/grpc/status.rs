@@ -56,7 +56,7 @@ impl From<Status> for ApiError {
             other => Code::Other(other.into()),
         };
         let Some(mut info) = status.get_details_error_info() else {
-            let cause = std::error::Error::source(&status).map(|_| root_cause(&status).to_string());
+            let cause = std::error::Error::source(&status).map(|_| root_cause(&status));
             return Self {
                 code,
                 reason: None,

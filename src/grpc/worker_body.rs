@@ -101,16 +101,19 @@ fn stand_in(head: &[u8], length: usize, limit: usize) -> Result<Vec<u8>, Status>
 
 /// Reads the call's id and attempt from the start of an `AttachRequest`. A result and a model call both open with them.
 fn call_in(mut head: &[u8]) -> Option<(String, u32)> {
-    let mut field = |wanted: Option<u32>, kind| {
-        decode_key(&mut head)
-            .ok()
-            .filter(|(tag, found)| *found == kind && wanted.is_none_or(|wanted| wanted == *tag))?;
-        let number = decode_varint(&mut head).ok()?;
-        let content = if wanted == Some(1) { head.split_off(..usize::try_from(number).ok()?)? } else { &[] };
-        Some((number, content))
-    };
-    field(None, WireType::LengthDelimited)?;
-    let (_, call_id) = field(Some(1), WireType::LengthDelimited)?;
-    let (attempt, _) = field(Some(2), WireType::Varint)?;
+    // The whole request is one field of a `oneof`, whose length comes first.
+    let (_, WireType::LengthDelimited) = decode_key(&mut head).ok()? else { return None };
+    decode_varint(&mut head).ok()?;
+    let id_bytes = number_after_key(&mut head, 1, WireType::LengthDelimited)?;
+    let call_id = head.split_off(..usize::try_from(id_bytes).ok()?)?;
+    let attempt = number_after_key(&mut head, 2, WireType::Varint)?;
     Some((String::from_utf8(call_id.to_vec()).ok()?, attempt.try_into().ok()?))
+}
+
+/// Takes the key of the field `tag` and the number after it, which is the field's value or its length.
+fn number_after_key(bytes: &mut &[u8], tag: u32, kind: WireType) -> Option<u64> {
+    if decode_key(bytes).ok()? != (tag, kind) {
+        return None;
+    }
+    decode_varint(bytes).ok()
 }

@@ -34,7 +34,7 @@ impl Run {
         }
         // Once an event from a newer build is skipped, later ones may fail to apply. They are skipped too, so that the
         // run can still be shown.
-        let may_skip = self.too_new.is_some() || (event.kind.is_none() && record.has_only_optional_news());
+        let may_skip = self.too_new.is_some() || (event.kind.is_none() && record.may_skip_unknown_parts());
         if self.change(record, event).is_none() && (!may_skip || self.threads.is_empty()) {
             return Err(CorruptLog(seq));
         }

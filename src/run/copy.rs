@@ -5,7 +5,8 @@ use super::ids::{RunId, ThreadNo};
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::transcript_edit::Kind as Edit;
 use crate::proto::{
-    Detail, Kind, Record, Recording, Reference, StepEnded, ThreadResult, ToolResult, Value, Verification, value,
+    Detail, Ended, Kind, Record, RecordedAnswer, RecordedCall, Recording, Reference, StepEnded, ThreadResult,
+    ToolResult, Value, Verification, value,
 };
 
 /// The last event that a fork at `at_seq` copies. It comes before the root merges its change, is stopped or ends, since a fork must
@@ -52,10 +53,10 @@ impl RunId {
     pub fn adopt_recording(&self, recording: &mut Recording) {
         for entry in &mut recording.entries {
             match &mut entry.kind {
-                Some(Recorded::Answer(answer)) => {
-                    self.adopt_values(answer.result.iter_mut().flat_map(|it| &mut it.text))
+                Some(Recorded::Answer(RecordedAnswer { result: Some(result), .. })) => {
+                    self.adopt_values(&mut result.text)
                 }
-                Some(Recorded::Call(call)) => call.result.iter_mut().for_each(|result| self.adopt_tool_result(result)),
+                Some(Recorded::Call(RecordedCall { result: Some(result), .. })) => self.adopt_tool_result(result),
                 Some(Recorded::Step(step)) => self.adopt_step(step),
                 Some(Recorded::Observed(value)) => self.adopt_values([value]),
                 _ => {}
@@ -89,7 +90,7 @@ impl RunId {
             Kind::ToolCall(call) => self.adopt_values(&mut call.arguments),
             Kind::ToolResult(result) => self.adopt_tool_result(result),
             Kind::StepEnded(step) => self.adopt_step(step),
-            Kind::Ended(ended) => ended.result.iter_mut().for_each(|result| self.adopt_result(result)),
+            Kind::Ended(Ended { result: Some(result) }) => self.adopt_result(result),
             Kind::Verified(verification) => self.adopt_verification(verification),
             Kind::ChangeSettled(settled) => self.adopt_thread(&mut settled.thread_id),
             Kind::ApprovalRequested(request) => self.adopt_pending(&mut request.approval_id),

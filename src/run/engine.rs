@@ -11,7 +11,7 @@ pub const ENGINE: u32 = 1;
 
 impl Record {
     /// Whether the newer build that wrote this record allows this build to ignore the parts that it does not know.
-    pub(super) fn has_only_optional_news(&self) -> bool {
+    pub(super) fn may_skip_unknown_parts(&self) -> bool {
         self.replayable_from_engine.is_some_and(|oldest| oldest <= ENGINE)
     }
 
@@ -23,7 +23,7 @@ impl Record {
         };
         let what = match engine.max(self.replayable_from_engine.unwrap_or(0)) {
             needed if needed > ENGINE => format!("needs engine {needed}, and this build has {ENGINE}"),
-            _ if !self.has_unknown_fields || self.has_only_optional_news() => return None,
+            _ if !self.has_unknown_fields || self.may_skip_unknown_parts() => return None,
             _ if self.kind().is_none() => "is of a kind that this build does not know".to_owned(),
             _ => "has a field that this build does not know".to_owned(),
         };

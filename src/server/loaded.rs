@@ -19,7 +19,7 @@ pub struct Fabric {
 }
 
 /// The name of the workspace in `folders` whose folder is `given`.
-pub fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
+fn name_of(folders: &BTreeMap<String, Workspace>, given: &Path) -> Option<String> {
     let path = given.canonicalize().ok()?;
     folders.iter().find(|(_, workspace)| workspace.path == path).map(|(name, _)| name.clone())
 }
@@ -89,9 +89,7 @@ impl Fabric {
         }
         Ok(folders)
     }
-}
 
-impl Fabric {
     pub(crate) fn parsed(&self) -> &ParsedConfig {
         &self.parsed
     }

@@ -37,10 +37,10 @@ impl Server {
     /// As `--oidc-issuer` and `--oidc-audience`: callers with a JWT of this issuer are let in. Call it before
     /// [`with_tokens`](Self::with_tokens), whose file says what they may do.
     pub fn with_oidc(self, issuer: &str, audience: &str) -> Result<Self, ServerError> {
-        match self.handlers.api.access.trust(Issuer::new(issuer, audience).map_err(ServerError)?) {
-            true => Ok(self),
-            false => Err(ServerError("a server takes the JWTs of only one issuer".to_owned())),
+        if !self.handlers.api.access.trust(Issuer::new(issuer, audience).map_err(ServerError)?) {
+            return Err(ServerError("a server takes the JWTs of only one issuer".to_owned()));
         }
+        Ok(self)
     }
 
     /// As the flags `--tls-*`: the port then takes no plain text.

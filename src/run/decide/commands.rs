@@ -40,7 +40,7 @@ pub fn decide(run: &Run, command: Command, now: SystemTime) -> Result<Vec<Record
             decider.withdraw(thread, result.call, CALL_ENDED);
             let record = decider.close(thread, result.call, Kind::ToolResult(result))?;
             record.collected = numbers(collected);
-            record.reuse = entry.map(|_| Reuse { entry, call: 0, ..Reuse::default() });
+            record.reuse = entry.map(|_| Reuse { entry, ..Reuse::default() });
         }
         Command::BeginStep { thread, key, step, code } => {
             decider.begin(thread, key, Kind::StepStarted(step))?.step_code = code
