@@ -3,8 +3,8 @@
 use super::error::ApiError;
 use crate::runtime::Held;
 
-/// A transport provides it, since only that can close the streams that are not being read.
+/// Makes room for a large answer. A transport implements it, since only a transport can close stalled streams.
 pub trait AnswerRoom: Send + Sync {
-    /// Grows `held`, which is of the streams' half, by `bytes`.
+    /// Grows `held`, which is a share of the streams' half, by `bytes`.
     fn grow(&self, held: &mut Held, bytes: usize) -> Result<(), ApiError>;
 }

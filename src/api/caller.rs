@@ -14,7 +14,7 @@ pub const DEFAULT_PRINCIPAL: &str = "default";
 
 /// Any right that has to do with runs lets a caller read those that it can see.
 pub const READ: &[Right] = &[Right::Call, Right::Converse, Right::Approve, Right::SeeAll, Right::ControlAll];
-/// Prompts and patches are not for one who only converses.
+/// The rights that also show prompts, patches and policies. These are not for one who only converses.
 pub const READ_ALL_OF: &[Right] = &[Right::Call, Right::Approve, Right::SeeAll, Right::ControlAll];
 pub const CONVERSE: &[Right] = &[Right::Call, Right::Converse];
 pub const CALL: &[Right] = &[Right::Call];
@@ -141,7 +141,7 @@ impl Caller {
         Scopes { workspaces: self.grant.workspaces.clone(), pools: self.grant.pools.clone() }
     }
 
-    /// Whether it is still whom `earlier` was, and may do all that this could.
+    /// Whether the caller has the principal of `earlier`, and may do all that `earlier` could.
     pub(super) fn covers(&self, earlier: &Self) -> bool {
         let (now, then) = (&self.grant, &earlier.grant);
         let covers = |now: &Option<Vec<String>>, then: &Option<Vec<String>>| match then {

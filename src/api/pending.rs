@@ -98,7 +98,7 @@ impl Api {
         Ok(ListPendingResponse { pending, next_page_token })
     }
 
-    /// It stops at the first that is past a page's bytes, which shows that more follow.
+    /// The run's waiting calls, up to the first that no longer fits a page. That one shows the pager that more follow.
     async fn pending_in(&self, principal: &str, id: &RunId, after_call: u64) -> Result<Vec<(u64, Pending)>, Rejection> {
         let read = move |run: &Run| {
             let mut taken = Vec::new();
@@ -119,7 +119,7 @@ impl Api {
     }
 }
 
-/// As they will run: compact, and with each key once. Empty if the call keeps the model's.
+/// The approver's arguments as they will run: compact, and with each key once. Empty if the call keeps the model's.
 fn edited_arguments(request: &ApproveRequest) -> Result<String, ApiError> {
     if request.arguments.is_empty() {
         return Ok(String::new());

@@ -119,7 +119,7 @@ impl Api {
     }
 }
 
-/// It names only what the token has, so that it tells nothing of what else there is.
+/// Refuses a name outside a scope. The message lists only what the token has, so it tells nothing of what else exists.
 pub(super) fn outside(field: &str, scope: &str, allowed: &[String]) -> ApiError {
     let why = match allowed {
         [] => format!("{field}: the token allows no {scope}"),

@@ -15,7 +15,7 @@ use crate::fabric::Right;
 use crate::run::ThreadId;
 use crate::scheduler::Scheduler;
 
-/// It has no runs. A call about a run outside the caller's scopes acts as this, and so is refused as if there were none.
+/// A principal with no runs. A call about a run outside the caller's scopes acts as this one, and so finds no run.
 pub(super) const NOBODY: &str = "";
 
 /// `tenter.v1.AgentService`.

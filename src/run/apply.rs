@@ -105,7 +105,7 @@ impl Run {
                 );
             }
             (Kind::Error(error), _) => {
-                // The conversation that would report a new child to the model is over, even if a fallback follows.
+                // The tool loop that would report a new child to the model is over, even if a fallback follows.
                 self[no].adopts_children = false;
                 self.note_error(no, Some(error), record)?;
             }

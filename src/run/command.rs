@@ -234,7 +234,7 @@ pub struct EndedModelCall {
 pub struct ModelCallTerms {
     /// The call is optional, like a synthesis, so it is refused once the thread's budget or an ancestor's has run out.
     pub is_dispensable: bool,
-    /// The call opens a conversation, so it also gets the steers that the thread's earlier conversations have read.
+    /// The call opens a transcript, so it also gets the steers that the thread's earlier transcripts have held.
     pub is_opening: bool,
     /// The call asks for a summary of old turns. It takes no steers, and is no turn of the thread.
     pub is_compaction: bool,

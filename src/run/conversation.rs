@@ -24,7 +24,7 @@ impl Run {
         self.conversation.is_some() || self.source.as_ref().is_some_and(|source| source.derivation.is_of_conversation)
     }
 
-    /// The thread that began the conversation which `no` has: itself, unless it took over.
+    /// The thread that began the transcript which `no` has: itself, unless it took over.
     pub fn conversation_starter(&self, mut no: ThreadNo) -> ThreadNo {
         while let Some(parent) = self[no].parent.filter(|_| self[no].took_over) {
             no = parent;
@@ -32,7 +32,7 @@ impl Run {
         no
     }
 
-    /// The thread that has the conversation of `no` now: itself, unless it has handed off.
+    /// The thread that has the transcript of `no` now: itself, unless it has handed off.
     pub(super) fn conversation_holder(&self, mut no: ThreadNo) -> ThreadNo {
         let has_it = |child: &&ThreadNo| {
             self[**child].took_over && matches!(self[**child].phase, Phase::Queued | Phase::Working)
@@ -52,7 +52,7 @@ impl Run {
         self.is_continued() && self[no].reviews.is_none() && is_shown
     }
 
-    /// Unread steers go wherever the conversation goes.
+    /// Unread steers go wherever the transcript goes.
     pub(super) fn pass_on_steers(&mut self, from: ThreadNo, to: ThreadNo) {
         let mut steers = std::mem::take(&mut self[from].inbox);
         for steer in &mut steers {

@@ -109,7 +109,7 @@ pub fn tool_work(turn: u32, index: usize) -> String {
     within(&tool_call(turn, index), WORK)
 }
 
-/// The child that takes over the conversation, in place of the model call of that turn.
+/// The child that takes over the transcript, in place of the model call of that turn.
 pub fn handoff(turn: u32) -> String {
     format!("handoff/{turn}")
 }

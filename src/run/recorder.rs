@@ -20,7 +20,7 @@ pub fn is_lasting(error: &Error) -> bool {
     error.category == Category::LlmOutput.word() || ["context_overflow", "media_refused"].contains(&&*error.code)
 }
 
-/// The names of the checkpoints whose values come again.
+/// The names of the checkpoints whose values a fork or a rerun takes from its source.
 pub const MEMORY: &str = "memory";
 pub const OBSERVATION: &str = "observation";
 /// What the checkpoint before a send holds, if the worker may be sent that call again.
@@ -30,12 +30,13 @@ pub const IDEMPOTENT: &str = "idempotent";
 pub struct Recorder {
     /// Set for a fork, which has the log up to this event and asks its models anew.
     fork_seq: Option<u64>,
-    /// With it, a call that a person did not allow is put to a person again.
+    /// If set, a call that a person did not allow is put to a person again.
     live_tools: bool,
     recording: Recording,
     policies: BTreeMap<String, Policy>,
-    /// The open model calls, and the open steps that have a fingerprint, by `seq`.
+    /// The open model calls by `seq`, each with its output cap.
     model_calls: BTreeMap<u64, (LlmCall, Option<u64>)>,
+    /// The open steps that have a fingerprint, by `seq`.
     steps: BTreeMap<u64, OpenStep>,
     /// For each thread, the `seq` and the key of the last step that it began.
     last_steps: BTreeMap<ThreadNo, (u64, String)>,

@@ -1,4 +1,4 @@
-//! A run's state in memory. It holds only what is needed to decide commands; conversations stay in the log.
+//! A run's state in memory. It holds only what is needed to decide commands; transcripts stay in the log.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
@@ -44,7 +44,7 @@ pub struct Run {
     pub transcript_since: Option<u64>,
     /// Set for a fork, a rerun or a test case.
     pub source: Option<Box<SourceState>>,
-    /// It goes with `source`. It is stored beside the log, so the code that gives the run an owner must set it.
+    /// Set when `source` is. It is stored beside the log, so the code that gives the run an owner must set it.
     pub recording: Option<Arc<IndexedRecording>>,
     pub is_interactive: bool,
     pub variables: Arc<BTreeMap<String, String>>,
@@ -57,9 +57,9 @@ pub struct Run {
     pub too_new: Option<String>,
     /// Stored beside the log and not in it, so the code that loads the run must set it.
     pub parked_reason: Option<String>,
-    /// Likewise.
+    /// Like `parked_reason`, it is set by the code that loads the run.
     pub is_asleep: bool,
-    /// For the records that have been decided here, until the owner takes them into a commit.
+    /// What the records that have been decided here cost, until the owner takes them into a commit.
     pub new_charges: Vec<Charge>,
     /// The numbers of the events about files and forks, for the run's outline.
     pub(super) outline_events: Vec<u64>,
@@ -106,7 +106,7 @@ pub struct Thread {
     /// The parent's model wrote this thread's checks.
     pub checks_by_parent: bool,
     pub auto_accept: bool,
-    /// It has its parent's conversation, by a handoff.
+    /// It has its parent's transcript, by a handoff.
     pub took_over: bool,
     /// Boxed, since most threads have none.
     pub extras: Option<Box<ThreadExtras>>,

@@ -86,7 +86,7 @@ pub struct Question {
 pub struct OpenTool {
     /// The model's, or else those that an approver put in their place.
     pub arguments: Value,
-    /// Set once an approver has replaced them.
+    /// The model's own arguments, once an approver has replaced them.
     pub models_arguments: Option<Value>,
     pub approval_id: Option<String>,
     pub question_id: Option<String>,

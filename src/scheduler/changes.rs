@@ -23,7 +23,7 @@ impl Scheduler {
         // Until here, a caller who disconnects cancels the Accept. The rest is a task, so that it cannot stop half way.
         let accepting = tokio::spawn(accept_locked(self.host.clone(), Log::Ended(id.clone()), roots, locks));
         match accepting.await.map_err(|_| Rejection::ShuttingDown)?? {
-            // It has finished a Revert that had been cut off.
+            // The task found a Revert that had been cut off, and finished that instead.
             change if change.state() == ChangeState::Reverted => {
                 Err(Refusal::NotAcceptable("it has been reverted".into()).into())
             }
@@ -41,7 +41,7 @@ impl Scheduler {
             let reverting = tokio::spawn(revert_locked(self.host.clone(), id.clone(), roots, locks));
             reverting.await.map_err(|_| Rejection::ShuttingDown)?
         };
-        // The steps that it shares with Accept refuse in the words of that.
+        // The steps that Revert shares with Accept refuse with `NotAcceptable`.
         reverted.await.map_err(|rejection| match rejection {
             Rejection::Refused(Refusal::NotAcceptable(why)) => Refusal::NotRevertible(why).into(),
             other => other,

@@ -29,7 +29,7 @@ pub struct Place {
     pub number: u64,
     pub after: Option<RunId>,
     pub follows_unfinished: bool,
-    /// Also while the run before it has ended, and still puts its files away.
+    /// An earlier run is unfinished, or has ended and its owner is still storing its files.
     pub must_wait: bool,
 }
 
@@ -82,7 +82,7 @@ impl Scheduler {
         let this = self.clone();
         Box::pin(async move {
             this.until_earlier_runs_end(&name, place).await;
-            // Its owner still puts its files away, which this run may start from.
+            // The owner of `after` may still be storing its files, which this run may start from.
             if let Some(live) = after.and_then(|after| this.live_run(&name.principal, &after)) {
                 live.handle.inbox.closed().await;
             }
@@ -118,7 +118,7 @@ impl Scheduler {
     /// Another replica's run is left to its owner, which looks for such runs as it claims others.
     async fn interrupt(self: &Arc<Self>, run: &PlacedRun) {
         if run.is_parked {
-            // A refusal means that it is tried again.
+            // After a refusal, the next look at the conversation tries again.
             let _ = self.stop_parked(&run.id, interruption()).await;
         } else {
             self.interrupt_if_here(&run.id).await;
@@ -127,7 +127,7 @@ impl Scheduler {
 
     pub(super) async fn interrupt_if_here(self: &Arc<Self>, id: &RunId) {
         if !self.is_live(id) {
-            // A refusal means that it is tried again.
+            // Both callers poll, so a wake that is refused is tried again.
             let _ = self.wake(None, id, Purpose::Stop).await;
         }
         if let Some(live) = lock(&self.live).get(id) {

@@ -19,7 +19,7 @@ use crate::util::text::suggest;
 pub struct SourceOrder {
     pub caller: Caller,
     pub source: RunId,
-    /// Whose the source must be.
+    /// The principal that the source must belong to.
     pub source_principal: Arc<str>,
     pub scopes: Scopes,
     pub live_tools: bool,
@@ -130,7 +130,7 @@ impl Scheduler {
         let reserved = self.admit_under_quotas(Payer { principal, labels: &run[ROOT].labels }, true).await?;
         let kept_for = self.keep_files(&derived, &run.id).await?;
         let mut first = Submission { commands, claim, reserved, ..derived.hand_to(&mut run) };
-        // The copied log has the step that would store these.
+        // The step that stores the earlier turns is in the copied log and will not run again, so they are stored here.
         let turns = run.transcript_since.and_then(|_| run.recording.as_ref()?.whole.earlier_turns.clone());
         first.earlier_turns = turns.map(|whole| Box::new(turns_of_source(whole, true).1));
         let host = self.host.clone();

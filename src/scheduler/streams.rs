@@ -12,7 +12,7 @@ use crate::store::Receipt;
 /// What a call that starts a thread says of itself and of its stream, and not of the work.
 #[derive(Clone, Default)]
 pub struct Caller {
-    /// The token's, which need not be the run's.
+    /// The token's principal, which need not be the run's.
     pub principal: Arc<str>,
     pub request: Option<RequestKey>,
     pub traceparent: String,
@@ -22,7 +22,7 @@ pub struct Caller {
 }
 
 pub struct WatchOrder {
-    /// Whose streams it counts among.
+    /// The principal whose limit of open streams this one counts against.
     pub watcher: Arc<str>,
     pub thread: ThreadId,
     pub after: u64,

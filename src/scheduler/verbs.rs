@@ -11,7 +11,7 @@ use crate::runtime::{Admission, Decided, EventStream, Rejection, RequestKey, Sel
 
 #[derive(Clone)]
 pub struct SteerOrder {
-    /// Whose streams it counts among.
+    /// The principal whose limit of open streams this one counts against.
     pub watcher: Arc<str>,
     pub request: Option<RequestKey>,
     pub thread: ThreadId,

@@ -24,8 +24,9 @@ pub(super) fn unknown_result(call: u64, notice: String) -> Kind {
 
 /// The steers that a request holds.
 pub(super) struct HeldSteers<'a> {
-    /// The `seq` and the message of each, in the request's order.
+    /// The `seq` of each, in the request's order.
     pub all: Vec<u64>,
+    /// Their messages, in the same order.
     pub messages: Vec<&'a str>,
     /// Those that no answered request has held.
     pub unread: Vec<u64>,
@@ -68,7 +69,7 @@ impl<'a> Decider<'a> {
 
     pub(super) fn steers_for(&self, call: &NewModelCall) -> Result<HeldSteers<'a>, Refusal> {
         let thread = self.working(call.thread)?;
-        // Steers go to the thread's own conversation, never to a model call that a tool or a compaction makes.
+        // Steers go to the thread's own transcript, never to a model call that a tool or a compaction makes.
         let is_aside = call.terms.is_compaction || self.run.open_tool(call.thread, call.step).is_some();
         let is_for_it =
             |steer: &&PendingSteer| !is_aside && steer.kept_for.as_ref().is_none_or(|kept_for| *kept_for == call.key);

@@ -141,7 +141,7 @@ impl Decider<'_> {
             }
             self.abandon(no, open, result.error.clone().unwrap_or_else(thread_ended));
         }
-        // The parent has the conversation again, and gets the steers with it.
+        // The parent has the transcript again, and gets the steers with it.
         let hands_steers_back = thread.took_over && thread.parent.is_some_and(|parent| self.working(parent).is_ok());
         for steer in thread.inbox.iter().filter(|_| !hands_steers_back) {
             self.log(no, Kind::SteerSettled(SteerSettled { steer: steer.seq, delivered: Some(false) }));
