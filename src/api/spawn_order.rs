@@ -1,5 +1,5 @@
-//! Validates a Spawn, reads its inputs, and turns it into the scheduler's order. A Spawn that is refused here has started
-//! nothing.
+//! Validates a Spawn, reads its inputs, and turns it into the scheduler's order. A Spawn that is refused here has
+//! started nothing.
 
 use std::collections::BTreeMap;
 

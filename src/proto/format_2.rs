@@ -1,5 +1,5 @@
-//! The request fields that came with store format 2. A replica of release 0.1.0 would ignore them, so a request that uses
-//! one must not be passed on to it.
+//! The request fields that came with store format 2. A replica of release 0.1.0 would ignore them, so a request that
+//! uses one must not be passed on to it.
 
 use super::{GetChangeRequest, ListRunsRequest, Policy, RunState, SpawnRequest, Value, value};
 
