@@ -7,17 +7,17 @@ use serde_json::{Value as Json, json};
 
 use super::backend::Backend;
 use super::planning::pipeline_of;
-use super::registry::Registry;
-use crate::fabric::{BUILT_IN_TOOLS, File, ParsedConfig, Profile, ProfileSource, placeholders};
+use super::registry::{ANY_OPTION, Registry};
+use crate::fabric::{BUILT_IN_TOOLS, File, ParsedConfig, Profile, ProfileSource, REVIEWER, placeholders};
 use crate::failure::detail;
 use crate::pipeline::Catalog;
 use crate::proto::ErrorDetail;
-use crate::run::ASK_USER;
+use crate::run::{ASK_USER, fits};
 use crate::tool_loop::may_be_of;
 use crate::util::text::suggest;
 
 /// Fields that mean something to some backends only.
-const PARTICULAR: [&str; 9] =
+const BACKEND_FIELDS: [&str; 9] =
     ["handoffs", "strategy", "synthesize", "max_delegations", "domains", "pipeline", "function", "interpret", "use"];
 
 impl Registry {
@@ -25,74 +25,60 @@ impl Registry {
         let definition = parsed.definition.clone();
         let mut catalog =
             Catalog::new(&definition.skills, &self.components, parsed.unreadable_skills.iter().cloned().collect());
-        catalog.problems.drain(..).for_each(|(skill, wrong)| parsed.error(File::Skill(&skill), wrong));
+        for (skill, wrong) in catalog.problems.drain(..) {
+            parsed.error(File::Skill(&skill), wrong);
+        }
         let catalog = Arc::new(catalog);
-        for (loc, patterns) in
-            [("policy.tools", definition.policy.tools.as_deref()), ("policy.ask", Some(&definition.policy.ask[..]))]
-        {
-            unknown_tools(loc, patterns, parsed).into_iter().for_each(|unknown| parsed.error(File::Header, unknown));
+        let mut errors = unknown_tools("policy.tools", definition.policy.tools.as_deref(), parsed);
+        errors.extend(unknown_tools("policy.ask", Some(&definition.policy.ask[..]), parsed));
+        for error in errors {
+            parsed.error(File::Header, error);
         }
         for (name, profile) in &definition.profiles {
-            let backends = match self.backends_of(profile) {
-                Ok(backends) => backends,
-                Err(unknown) => {
-                    parsed.error(File::Agent(name), unknown);
-                    continue;
-                }
-            };
-            let mut errors = shape_errors(profile, &backends);
-            errors.extend(self.dangling_names(profile, parsed));
-            errors.extend(self.handoff_errors(profile, parsed));
-            errors.extend(pipeline_errors(profile, &catalog));
-            for (loc, patterns) in [("tools", &profile.tools), ("use", &profile.uses)]
-                .into_iter()
-                .filter(|_| profile.origin == ProfileSource::Config)
-            {
-                errors.extend(unknown_tools(loc, patterns.as_deref(), parsed));
-            }
-            if let Some(fallback) = profile.fallback.as_ref().filter(|_| backends.len() == 1) {
-                errors.push(self.unknown_backend("fallback", &profile.kind, fallback));
-            }
-            let mut warnings = unused_fields(profile, &backends);
-            warnings.extend(variable_warnings(profile));
-            warnings.extend(
-                raised_budgets(profile, parsed).into_iter().filter(|_| profile.origin == ProfileSource::Config),
-            );
-            if errors.is_empty() {
-                let unmet = |backend: &&Backend| (backend.build)(&self.setup(&definition, &catalog, profile)).err();
-                let unmet: Vec<Option<String>> = backends.iter().map(unmet).collect();
-                let unavailable = ["backend", "fallback"].iter().zip(&unmet);
-                let unavailable =
-                    unavailable.filter_map(|(loc, reason)| Some(detail(loc, "backend_unavailable", reason.as_ref()?)));
-                if unmet.iter().all(Option::is_some) {
-                    errors.extend(unavailable)
-                } else {
-                    warnings.extend(unavailable)
-                }
-            }
-            errors.into_iter().for_each(|error| parsed.error(File::Agent(name), error));
-            warnings.into_iter().for_each(|warning| parsed.warning(File::Agent(name), warning));
+            self.check_profile(parsed, &catalog, name, profile);
         }
     }
 
-    /// The profile's own backend, then its fallback if that is registered.
-    pub(super) fn backends_of(&self, profile: &Profile) -> Result<Vec<&Backend>, ErrorDetail> {
-        let kinds: BTreeSet<&String> = self.backends.iter().map(|backend| &backend.kind).collect();
-        if !kinds.contains(&profile.kind) {
-            let unknown = detail("kind", "unknown_kind", format!("there is no kind `{}`", profile.kind));
-            return Err(unknown.hinting(suggest(&profile.kind, kinds)));
+    fn check_profile(&self, parsed: &mut ParsedConfig, catalog: &Arc<Catalog>, name: &str, profile: &Profile) {
+        let backends = match self.backends_of(profile) {
+            Ok(backends) => backends,
+            Err(unknown) => return parsed.error(File::Agent(name), unknown),
+        };
+        let mut errors = shape_errors(profile, &backends);
+        errors.extend(self.dangling_names(profile, parsed));
+        errors.extend(self.handoff_errors(profile, parsed));
+        errors.extend(pipeline_errors(profile, catalog));
+        let mut warnings = unused_fields(profile, &backends);
+        warnings.extend(variable_warnings(profile));
+        if profile.origin == ProfileSource::Config {
+            errors.extend(unknown_tools("tools", profile.tools.as_deref(), parsed));
+            errors.extend(unknown_tools("use", profile.uses.as_deref(), parsed));
+            warnings.extend(raised_budgets(profile, parsed));
         }
-        let find =
-            |name: &String| self.backends.iter().rfind(|backend| backend.kind == profile.kind && backend.name == *name);
-        let own =
-            find(&profile.backend).ok_or_else(|| self.unknown_backend("backend", &profile.kind, &profile.backend))?;
-        Ok([own].into_iter().chain(profile.fallback.as_ref().and_then(find)).collect())
-    }
-
-    fn unknown_backend(&self, loc: &str, kind: &str, name: &str) -> ErrorDetail {
-        let known = self.backends.iter().filter(|backend| backend.kind == kind).map(|backend| &backend.name);
-        detail(loc, "unknown_backend", format!("the kind `{kind}` has no backend `{name}`"))
-            .hinting(suggest(name, known))
+        if let Some(fallback) = profile.fallback.as_ref().filter(|_| backends.len() == 1) {
+            errors.push(self.unknown_backend("fallback", &profile.kind, fallback));
+        }
+        if errors.is_empty() {
+            let setup = self.setup(&parsed.definition, catalog, profile);
+            let mut unavailable = Vec::new();
+            for (loc, backend) in ["backend", "fallback"].into_iter().zip(&backends) {
+                if let Err(reason) = (backend.build)(&setup) {
+                    unavailable.push(detail(loc, "backend_unavailable", reason));
+                }
+            }
+            // The agent can run as long as one of its backends can be built.
+            if unavailable.len() == backends.len() {
+                errors.extend(unavailable);
+            } else {
+                warnings.extend(unavailable);
+            }
+        }
+        for error in errors {
+            parsed.error(File::Agent(name), error);
+        }
+        for warning in warnings {
+            parsed.warning(File::Agent(name), warning);
+        }
     }
 
     fn handoff_errors(&self, profile: &Profile, parsed: &ParsedConfig) -> Vec<ErrorDetail> {
@@ -124,18 +110,15 @@ impl Registry {
             "output_schema".into(),
             "schema",
             profile.output_schema.as_ref(),
-            parsed.definition.schemas.keys().filter(|name| *name != crate::fabric::REVIEWER).collect(),
+            parsed.definition.schemas.keys().filter(|name| *name != REVIEWER).collect(),
         );
         expect("function".into(), "function", profile.function.as_ref(), self.functions.keys().collect());
         // A skill that could not be read may be the only one of its domain.
-        for (i, domain) in profile
-            .domains
-            .iter()
-            .enumerate()
-            .filter(|(_, domain)| *domain != "core" && parsed.unreadable_skills.is_empty())
-        {
+        if parsed.unreadable_skills.is_empty() {
             let known: BTreeSet<&String> = parsed.definition.skills.values().map(|skill| &skill.domain).collect();
-            expect(format!("domains.{i}"), "domain", Some(domain), known.into_iter().collect());
+            for (i, domain) in profile.domains.iter().enumerate().filter(|(_, domain)| *domain != "core") {
+                expect(format!("domains.{i}"), "domain", Some(domain), known.iter().copied().collect());
+            }
         }
         found
     }
@@ -154,8 +137,8 @@ fn unknown_tools(loc: &str, patterns: Option<&[String]>, parsed: &ParsedConfig) 
 pub fn unknown_tool(loc: &str, pattern: &str, parsed: &ParsedConfig, others: &[&'static str]) -> Option<ErrorDetail> {
     let of_workers = || parsed.definition.workers.values().flat_map(|pool| &pool.tools).map(String::as_str);
     let known = || BUILT_IN_TOOLS.into_iter().chain([ASK_USER]).chain(of_workers()).chain(others.iter().copied());
-    let is_known = known().any(|tool| crate::run::fits(pattern, tool))
-        || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
+    let is_known =
+        known().any(|tool| fits(pattern, tool)) || parsed.mcp.keys().any(|server| may_be_of(server, pattern));
     (!is_known).then(|| {
         let of_servers = parsed.mcp.keys().map(|server| format!("mcp__{server}__*"));
         detail(loc, "unknown_tool", format!("`{pattern}` fits no tool"))
@@ -212,18 +195,14 @@ fn unused_fields(profile: &Profile, backends: &[&Backend]) -> Vec<ErrorDetail> {
     let read: BTreeSet<&str> = backends.iter().flat_map(|backend| &backend.read).map(String::as_str).collect();
     let fields = json!(profile);
     let defaults = json!(Profile::default());
-    let set = PARTICULAR.into_iter().filter(|name| fields[name] != defaults[name] && !read.contains(name));
+    let set = BACKEND_FIELDS.into_iter().filter(|name| fields[name] != defaults[name] && !read.contains(name));
     let unread = |place: &str| {
         format!("`{place}` has no effect on a {} agent with the backend `{}`", profile.kind, profile.backend)
     };
     let mut found: Vec<_> = set.map(|name| detail(name, "unused_field", unread(name))).collect();
 
     let options = || read.iter().filter_map(|place| place.strip_prefix("options."));
-    for key in profile
-        .options
-        .keys()
-        .filter(|key| !options().any(|known| known == *key || known == super::registry::ANY_OPTION))
-    {
+    for key in profile.options.keys().filter(|key| !options().any(|known| known == *key || known == ANY_OPTION)) {
         let place = format!("options.{key}");
         found.push(detail(&place, "extra_forbidden", unread(&place)).hinting(suggest(key, options())));
     }

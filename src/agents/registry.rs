@@ -1,6 +1,6 @@
 //! Every kind, backend, function and component that a server knows, and how a config is built from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::backend::{Backend, Setup};
@@ -12,8 +12,11 @@ use super::supervisor::{Router, Sequential, ToolsSupervisor};
 use super::wrapper::{Built, WithFallbackAndChecks};
 use crate::context::Behaviour;
 use crate::fabric::{Definition, OutputSchema, Profile, Strategy};
+use crate::failure::detail;
 use crate::owner::BuildBehaviour;
 use crate::pipeline::{Catalog, Components, WorkerComponent, built_in_components};
+use crate::proto::ErrorDetail;
+use crate::util::text::suggest;
 
 #[derive(Clone)]
 pub struct Registry {
@@ -27,7 +30,7 @@ pub struct Registry {
 pub const ANY_OPTION: &str = "*";
 
 /// The profile fields that every backend which runs a plan reads.
-const OF_PLANS: [&str; 4] = ["interpret", "options.input_map", "options.repair", "options.fail_policy"];
+const PLAN_FIELDS: [&str; 4] = ["interpret", "options.input_map", "options.repair", "options.fail_policy"];
 
 impl Default for Registry {
     fn default() -> Self {
@@ -43,18 +46,20 @@ impl Default for Registry {
                 .reads(&[GROUNDING, "handoffs"])
         };
         let named_pipeline = |kind, name| {
-            Backend::new(kind, name, |setup| Ok(PipelineAgent::new(setup))).reads(&OF_PLANS).reads(&["options.params"])
+            Backend::new(kind, name, |setup| Ok(PipelineAgent::new(setup)))
+                .reads(&PLAN_FIELDS)
+                .reads(&["options.params"])
         };
         let by_model = |name, by| {
             Backend::new("planner", name, move |setup| Ok(ModelPlanner::new(setup, by)))
-                .reads(&OF_PLANS)
+                .reads(&PLAN_FIELDS)
                 .reads(&["domains"])
         };
         let in_worker = |name: &'static str, options| {
             let unmet = move |_: &Setup| {
                 Err(format!("the backend `{name}` runs in a worker, and none offers it (see --worker)"))
             };
-            Backend::of_any("planner", name, unmet).reads(&OF_PLANS).reads(&["domains"]).reads(options)
+            Backend::of_any("planner", name, unmet).reads(&PLAN_FIELDS).reads(&["domains"]).reads(options)
         };
         let backends = vec![
             Backend::new("llm", "fabric", |setup| Ok(Llm::new(setup))).with_tool_loop().reads(&[GROUNDING]),
@@ -82,9 +87,9 @@ impl Registry {
     pub fn add_planner(&mut self, name: &str, options: &[impl AsRef<str>], planner: Arc<dyn Planner>) {
         let own_name = name.to_owned();
         let build = move |setup: &Setup| Ok(CustomPlanner::new(setup, &own_name, planner.clone()));
-        let backend = Backend::new("planner", name, build).reads(&OF_PLANS).reads(&["domains"]);
-        let reading = |backend: Backend, key: &_| backend.reads(&[&format!("options.{}", AsRef::<str>::as_ref(key))]);
-        self.backends.push(options.iter().fold(backend, reading));
+        let mut backend = Backend::new("planner", name, build).reads(&PLAN_FIELDS).reads(&["domains"]);
+        backend.read.extend(options.iter().map(|key| format!("options.{}", AsRef::<str>::as_ref(key))));
+        self.backends.push(backend);
     }
 
     /// A copy of the registry with what the config's workers offer, which replaces anything of the same name.
@@ -136,6 +141,26 @@ impl Registry {
             variables: const { &BTreeMap::new() },
             schema,
         }
+    }
+
+    /// The profile's own backend, then its fallback if that is registered.
+    pub(super) fn backends_of(&self, profile: &Profile) -> Result<Vec<&Backend>, ErrorDetail> {
+        let kinds: BTreeSet<&String> = self.backends.iter().map(|backend| &backend.kind).collect();
+        if !kinds.contains(&profile.kind) {
+            let unknown = detail("kind", "unknown_kind", format!("there is no kind `{}`", profile.kind));
+            return Err(unknown.hinting(suggest(&profile.kind, kinds)));
+        }
+        let find =
+            |name: &String| self.backends.iter().rfind(|backend| backend.kind == profile.kind && backend.name == *name);
+        let own =
+            find(&profile.backend).ok_or_else(|| self.unknown_backend("backend", &profile.kind, &profile.backend))?;
+        Ok([own].into_iter().chain(profile.fallback.as_ref().and_then(find)).collect())
+    }
+
+    pub(super) fn unknown_backend(&self, loc: &str, kind: &str, name: &str) -> ErrorDetail {
+        let known = self.backends.iter().filter(|backend| backend.kind == kind).map(|backend| &backend.name);
+        detail(loc, "unknown_backend", format!("the kind `{kind}` has no backend `{name}`"))
+            .hinting(suggest(name, known))
     }
 
     fn build(&self, setup: Setup) -> Result<Arc<dyn Behaviour>, String> {
