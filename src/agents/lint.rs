@@ -8,11 +8,15 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::registry::Registry;
-use crate::fabric::{Definition, File, ParsedConfig, PortType, Profile, Skill, SkillBody, Strategy};
+use crate::fabric::{
+    BUILT_IN_TOOLS, Definition, File, ParsedConfig, PortType, Profile, ProfileSource, Skill, SkillBody, Strategy,
+};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
+use crate::run::ASK_USER;
 use crate::util::text::{one_line, suggest};
 
+/// Names that any body may have in backticks, though no config declares them: terms of statistics, and Tenter's fields.
 const ALWAYS_KNOWN: [&str; 12] = [
     "p_value",
     "p_adj",
@@ -27,7 +31,8 @@ const ALWAYS_KNOWN: [&str; 12] = [
     "output_schema",
     "check_grounding",
 ];
-const DESCRIPTION_CHARS: Range<usize> = 20..201;
+const MIN_DESCRIPTION_CHARS: usize = 20;
+const MAX_DESCRIPTION_CHARS: usize = 200;
 const SKILL_BODY_CHARS: usize = 6000;
 const AGENT_BODY_CHARS: usize = 4000;
 
@@ -38,10 +43,8 @@ fn pattern(source: &str) -> Regex {
 impl Registry {
     pub fn lint(&self, parsed: &mut ParsedConfig) {
         let definition = parsed.definition.clone();
-        let has_built_in_default = definition
-            .profiles
-            .get("default")
-            .is_some_and(|default| default.origin == crate::fabric::ProfileSource::BuiltIn);
+        let has_built_in_default =
+            definition.profiles.get("default").is_some_and(|default| default.origin == ProfileSource::BuiltIn);
         if parsed.leaves_calls_at_default && has_built_in_default {
             let message = "with a `budget` here, the built-in agent `default` gets 60 model calls and not 2,000";
             let lowered = detail("budget", "built_in_budget_lowered", message);
@@ -51,26 +54,27 @@ impl Registry {
         for (name, skill) in definition.skills.iter().filter(|(_, skill)| skill.enabled) {
             let earlier = *descriptions.entry(one_line(&skill.description).to_lowercase()).or_insert(name);
             if !parsed.is_built_in(name) {
-                let same =
-                    detail("description", "description_duplicate", format!("it is the same as that of `{earlier}`"));
-                let flaws = description_flaws(skill).into_iter().chain((earlier != name).then_some(same));
-                flaws.for_each(|flaw| parsed.warning(File::Skill(name), flaw));
+                for flaw in description_flaws(skill) {
+                    parsed.warning(File::Skill(name), flaw);
+                }
+                if earlier != name {
+                    let message = format!("it is the same as that of `{earlier}`");
+                    parsed.warning(File::Skill(name), detail("description", "description_duplicate", message));
+                }
                 self.lint_skill_body(parsed, &definition, skill);
             }
         }
-        definition
-            .profiles
-            .values()
-            .filter(|profile| profile.origin == crate::fabric::ProfileSource::Config)
-            .for_each(|profile| lint_agent(parsed, &definition, profile));
+        for profile in definition.profiles.values().filter(|profile| profile.origin == ProfileSource::Config) {
+            lint_agent(parsed, &definition, profile);
+        }
     }
 
     fn lint_skill_body(&self, parsed: &mut ParsedConfig, definition: &Definition, skill: &Skill) {
         let file = File::Skill(&skill.name);
         if skill.body.is_empty() {
-            let bare = detail("", "no_guidance", "it has no body, so a planner has only its description to go by");
             if skill.llm.is_none() {
-                parsed.warning(file, bare);
+                let message = "it has no body, so a planner has only its description to go by";
+                parsed.warning(file, detail("", "no_guidance", message));
             }
             return;
         }
@@ -112,11 +116,11 @@ fn description_flaws(skill: &Skill) -> Vec<ErrorDetail> {
     let chars = description.chars().count();
     let checks = [
         (
-            chars >= DESCRIPTION_CHARS.end,
+            chars > MAX_DESCRIPTION_CHARS,
             "description_too_long",
             "it is over 200 characters, and every plan pays for them",
         ),
-        (chars < DESCRIPTION_CHARS.start, "description_too_short", "it is under 20 characters, too few to choose by"),
+        (chars < MIN_DESCRIPTION_CHARS, "description_too_short", "it is under 20 characters, too few to choose by"),
         (FILLER.is_match(&description), "description_filler", "it opens with filler; start with what the skill does"),
         (
             FIRST_PERSON.is_match(&description),
@@ -147,8 +151,8 @@ fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Prof
         .keys()
         .chain(definition.skills.keys())
         .map(String::as_str)
-        .chain(crate::fabric::BUILT_IN_TOOLS)
-        .chain([crate::run::ASK_USER, "hand_back"])
+        .chain(BUILT_IN_TOOLS)
+        .chain([ASK_USER, "hand_back"])
         .collect();
     lint_body(parsed, file, body, AGENT_BODY_CHARS, &known);
     if profile.sub_agents.is_empty() {
@@ -156,7 +160,7 @@ fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Prof
     }
     let named = identifiers(body);
     for (name, at) in &named {
-        if definition.profiles.get(*name).is_some_and(|other| other.origin != crate::fabric::ProfileSource::BuiltIn)
+        if definition.profiles.get(*name).is_some_and(|other| other.origin != ProfileSource::BuiltIn)
             && *name != profile.name
             && !profile.sub_agents.iter().any(|child| child == name)
         {
@@ -169,9 +173,10 @@ fn lint_agent(parsed: &mut ParsedConfig, definition: &Definition, profile: &Prof
         }
     }
     let routes = profile.strategy == Strategy::Router && profile.backend == "fabric" && !body.is_empty();
-    for (i, child) in
-        profile.sub_agents.iter().enumerate().filter(|(_, child)| routes && !named.contains_key(child.as_str()))
-    {
+    if !routes {
+        return;
+    }
+    for (i, child) in profile.sub_agents.iter().enumerate().filter(|(_, child)| !named.contains_key(child.as_str())) {
         let unmentioned = detail(
             format!("sub_agents.{i}"),
             "undocumented_sub_agent",
