@@ -9,7 +9,7 @@ use crate::acceptance;
 use crate::context::{Behaviour, Conclusion, Context};
 use crate::fabric::OutputSchema;
 use crate::failure::{Category, Failure};
-use crate::proto::{Fallback, Outcome};
+use crate::proto::{Fallback, Outcome, value};
 use crate::run::keys;
 
 /// A backend's name and behaviour.
@@ -109,16 +109,16 @@ impl WithFallbackAndChecks {
             return conclusion;
         };
         let output = match conclusion.output.as_ref().and_then(|output| output.kind.as_ref()) {
-            Some(crate::proto::value::Kind::Json(json)) => serde_json::from_str(json).unwrap_or_default(),
-            Some(crate::proto::value::Kind::Text(text)) => text.as_str().into(),
+            Some(value::Kind::Json(json)) => serde_json::from_str(json).unwrap_or_default(),
+            Some(value::Kind::Text(text)) => text.as_str().into(),
             _ => serde_json::Value::Null,
         };
-        match schema.mismatches(&output) {
-            none if none.is_empty() => conclusion,
-            mismatches => conclusion.partial(
-                Failure::new(Category::Data, "output_schema", "the output does not fit the schema").with(mismatches),
-            ),
+        let mismatches = schema.mismatches(&output);
+        if mismatches.is_empty() {
+            return conclusion;
         }
+        let unfit = Failure::new(Category::Data, "output_schema", "the output does not fit the schema");
+        conclusion.partial(unfit.with(mismatches))
     }
 }
 

@@ -27,7 +27,9 @@ pub fn onto_ports(mut offered: Inputs, pipeline: &Skill) -> Result<Inputs, Failu
             continue;
         }
         match Input::only_for(port.kind(), offered.iter()).cloned().and_then(|only| offered.shift_remove(&only)) {
-            Some(input) => drop(bound.insert(name.clone(), input)),
+            Some(input) => {
+                bound.insert(name.clone(), input);
+            }
             None if port.required => {
                 let have: Vec<String> =
                     offered.iter().map(|(name, input)| format!("`{name}` ({})", input.kind.word())).collect();

@@ -50,11 +50,10 @@ async fn carry_out(
     output["failures"] =
         failures().map(|(id, error)| (id.clone(), error.feedback().into())).collect::<Map<_, _>>().into();
 
-    let conclusion = Conclusion::ok(output).with_summary(summary);
-    let conclusion = valid
-        .published(&steps)
-        .into_iter()
-        .fold(conclusion, |conclusion, (name, data)| conclusion.with_artifact(&name, data));
+    let mut conclusion = Conclusion::ok(output).with_summary(summary);
+    for (name, data) in valid.published(&steps) {
+        conclusion = conclusion.with_artifact(&name, data);
+    }
     let causes = failures().flat_map(|(id, error)| {
         error.causes(CAUSES_PER_STEP).into_iter().map(move |cause| cause.under(format!("steps.{id}")))
     });

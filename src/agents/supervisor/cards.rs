@@ -1,5 +1,7 @@
 //! How a supervisor's sub-agents are described to its model.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value as Json, json};
 
 use crate::agents::backend::Setup;
@@ -12,13 +14,8 @@ pub fn cards(setup: &Setup) -> Json {
         let mut card =
             json!({"name": name, "kind": child.kind, "role": child.role, "does": clip(&child.card_text(), 2000)});
         if !child.sub_agents.is_empty() {
-            card["sub_agents"] = child
-                .sub_agents
-                .iter()
-                .map(String::as_str)
-                .collect::<std::collections::BTreeSet<_>>()
-                .into_iter()
-                .collect();
+            let sorted: BTreeSet<&str> = child.sub_agents.iter().map(String::as_str).collect();
+            card["sub_agents"] = sorted.into_iter().collect();
         }
         Some(card)
     };

@@ -83,12 +83,9 @@ impl Plan {
         let invalid = |details| Failure::of(Category::Agent, "the plan is not valid", details);
         let mut written = json_in(cx, reply)?;
         unquote_nested(&mut written, &SCHEMA);
-        written
-            .get_mut("delegations")
-            .and_then(Json::as_array_mut)
-            .into_iter()
-            .flatten()
-            .for_each(Terms::spell_out_checks);
+        if let Some(delegations) = written.get_mut("delegations").and_then(Json::as_array_mut) {
+            delegations.iter_mut().for_each(Terms::spell_out_checks);
+        }
         let written: Json = shape::parse(written, &SCHEMA).map_err(invalid)?;
         let mut plan: Self = shape::parse(written.clone(), &Json::Null).map_err(invalid)?;
         for (i, planned) in plan.delegations.iter_mut().enumerate() {

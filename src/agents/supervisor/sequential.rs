@@ -8,6 +8,7 @@ use crate::context::{Behaviour, Conclusion, Context, Delegation};
 use crate::failure::Failure;
 use crate::proto::Assignment;
 use crate::run::keys;
+use crate::tool_loop::next_result_merged;
 
 pub struct Sequential(Option<Synthesis>);
 
@@ -39,7 +40,7 @@ impl Behaviour for Sequential {
             let delegation =
                 Delegation { key, profile: profile.clone(), assignment, input_keys, ..Delegation::default() };
             for child in cx.children().delegate_all(vec![delegation]).await? {
-                let (path, result) = crate::tool_loop::next_result_merged(cx, child).await?;
+                let (path, result) = next_result_merged(cx, child).await?;
                 carried.extend(result.artifacts.first().filter(|_| result.outcome().has_work()).cloned());
                 children.push((path, result));
             }

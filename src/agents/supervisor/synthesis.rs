@@ -23,9 +23,10 @@ pub struct Synthesis {
 
 impl Synthesis {
     pub fn if_wanted(setup: &Setup) -> Option<Self> {
-        let rules = setup.answer_rules(true);
-        let system = rules.instruct(format!("{}\n\n{MERGE}", setup.profile.system_prompt()));
-        setup.profile.synthesize.then_some(Self { system, rules })
+        setup.profile.synthesize.then(|| {
+            let rules = setup.answer_rules(true);
+            Self { system: rules.instruct(format!("{}\n\n{MERGE}", setup.profile.system_prompt())), rules }
+        })
     }
 
     async fn merge(
@@ -90,35 +91,34 @@ pub async fn conclude(
     let finished: Vec<&str> =
         children.iter().filter(|(_, result)| result.outcome().has_work()).map(|(_, result)| &*result.summary).collect();
 
-    let merged = match synthesis.filter(|_| !finished.is_empty()) {
-        Some(synthesis) => Some((synthesis, synthesis.merge(cx, children, &outputs).await)),
-        None => None,
-    };
-    let conclusion = match merged {
-        // With a schema the answer is the output, so that an OK output always fits it.
-        Some((synthesis, Ok(answer))) if synthesis.rules.schema.is_some() => Conclusion::ok(answer),
-        Some((_, Ok(answer))) => {
-            output["answer"] = answer.as_output();
-            Conclusion::ok(output).with_summary(answer.summary())
-        }
-        unmerged => {
-            output["outputs"] = outputs.into();
-            let summary = if finished.is_empty() { "no delegation succeeded".to_owned() } else { finished.join(" | ") };
-            let conclusion = Conclusion::ok(output).with_summary(summary);
-            match unmerged {
-                Some((_, Err(failure))) => conclusion.partial(report(cx, failure).await?),
-                _ => conclusion,
+    let mut failure = None;
+    if let Some(synthesis) = synthesis.filter(|_| !finished.is_empty()) {
+        match synthesis.merge(cx, children, &outputs).await {
+            // With a schema the answer is the output, so that an OK output always fits it.
+            Ok(answer) if synthesis.rules.schema.is_some() => return Ok(judged_by(children, Conclusion::ok(answer))),
+            Ok(answer) => {
+                output["answer"] = answer.as_output();
+                return Ok(judged_by(children, Conclusion::ok(output).with_summary(answer.summary())));
             }
+            Err(why) => failure = Some(why),
         }
-    };
+    }
+
+    output["outputs"] = outputs.into();
+    let summary = if finished.is_empty() { "no delegation succeeded".to_owned() } else { finished.join(" | ") };
+    let mut conclusion = Conclusion::ok(output).with_summary(summary);
+    if let Some(failure) = failure {
+        report_no_synthesis(cx, &failure).await?;
+        conclusion = conclusion.partial(failure);
+    }
     Ok(judged_by(children, conclusion))
 }
 
-async fn report(cx: &Context, failure: Failure) -> Result<Failure, Failure> {
+async fn report_no_synthesis(cx: &Context, failure: &Failure) -> Result<(), Failure> {
     cx.note(format!("no synthesis: {}", failure.message()));
     if !failure.is(Category::Budget) {
         let error = Error { message: format!("synthesis: {}", failure.message()), ..failure.clone().into_proto() };
         cx.report_error(keys::SYNTHESIS_ERROR, error).await?;
     }
-    Ok(failure)
+    Ok(())
 }

@@ -19,9 +19,11 @@ pub struct ToolsSupervisor {
 impl ToolsSupervisor {
     pub fn new(setup: &Setup) -> Self {
         let rules = setup.answer_rules(false);
-        let handoffs = match setup.profile.handoffs.join(", ") {
-            none if none.is_empty() => none,
-            agents => format!("\nWhen the user's matter is one for {agents}, call `handoff` and do not delegate."),
+        let handoffs = if setup.profile.handoffs.is_empty() {
+            String::new()
+        } else {
+            let agents = setup.profile.handoffs.join(", ");
+            format!("\nWhen the user's matter is one for {agents}, call `handoff` and do not delegate.")
         };
         let system = rules.instruct(format!(
             "{}\n\nYou can delegate to these agents:\n{}\n\
