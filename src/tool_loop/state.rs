@@ -23,11 +23,8 @@ pub struct LoopState {
     pub sources: Option<Sources>,
     /// The last valid answer, which is kept if a later turn fails.
     pub answered: Option<Box<Conclusion>>,
-    /// A valid answer that the model is being asked to mend, and how many steers it had read by then. It stands if
-    /// nothing better comes.
-    pub flawed: Option<(Data, usize)>,
-    /// The name and arguments of the last failing call, and how many times in a row it has failed.
-    failing: Option<(String, String, usize)>,
+    pub flawed: Option<FlawedAnswer>,
+    failing: Option<FailingCall>,
     /// How many times a failed verification has been sent back to the model.
     revisions: usize,
     /// Whether the model has been reminded of its children's unmerged changes.
@@ -35,8 +32,23 @@ pub struct LoopState {
     pub transfer: Option<Transfer>,
     /// An agent's name for each time that it has handed the conversation back, or could not take it.
     pub handed_back: Vec<String>,
-    /// Of the turns that it goes on from, until its own tools are set and the two can be compared.
+    /// The hash of the instructions and tools that the earlier turns had. It is kept only until this thread's tools are
+    /// set, and the two can be compared.
     pub earlier_preamble_hash: Option<String>,
+}
+
+/// A valid answer that the model is being asked to mend. It stands if nothing better comes.
+pub struct FlawedAnswer {
+    pub answer: Data,
+    /// How many steers the model had read when it gave the answer.
+    pub steers_read: usize,
+}
+
+/// The last tool call, if it failed.
+struct FailingCall {
+    name: String,
+    arguments: String,
+    times_in_a_row: usize,
 }
 
 /// What follows a valid answer.
@@ -64,6 +76,10 @@ impl LoopState {
             handed_back: Vec::new(),
             earlier_preamble_hash: None,
         }
+    }
+
+    pub fn keep_flawed(&mut self, answer: Data) {
+        self.flawed = Some(FlawedAnswer { answer, steers_read: self.prompt.steers.len() });
     }
 
     /// What a supervisor is told, once, if its answer would leave a child's change behind.
@@ -95,7 +111,7 @@ impl LoopState {
         // On replay the run's state is ahead of this turn, so the log says what was done here.
         let went_on = cx.has_logged(&end);
         if acceptance::has_begun(cx, &verify) || (!went_on && cx.verification().is_due(true).await?) {
-            if self.tools.work_in_background() {
+            if self.tools.has_background_work() {
                 cx.note(
                     "a background command was still running at the answer, and what it wrote later is in no change",
                 );
@@ -116,7 +132,7 @@ impl LoopState {
                 None => {}
             }
         }
-        if self.tools.work_in_background() && !cx.has_news().await? {
+        if self.tools.has_background_work() && !cx.has_news().await? {
             self.tools.stop_background().await;
         }
         let has_ended = cx.finish_unless_news(&end, conclusion.clone()).await?;
@@ -193,13 +209,12 @@ impl LoopState {
 
     /// How often in a row this call has now failed.
     fn count_failure(&mut self, call: &ToolRequest, status: ToolStatus) -> usize {
-        let same =
-            self.failing.take().filter(|(name, arguments, _)| (name, arguments) == (&call.name, &call.arguments));
+        let same = self.failing.take().filter(|last| last.name == call.name && last.arguments == call.arguments);
         if status == ToolStatus::Ok {
             return 0;
         }
-        let times = same.map_or(1, |(_, _, times)| times + 1);
-        self.failing = Some((call.name.clone(), call.arguments.clone(), times));
-        times
+        let times_in_a_row = same.map_or(1, |last| last.times_in_a_row + 1);
+        self.failing = Some(FailingCall { name: call.name.clone(), arguments: call.arguments.clone(), times_in_a_row });
+        times_in_a_row
     }
 }

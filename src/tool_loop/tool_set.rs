@@ -68,7 +68,7 @@ impl ToolSet {
         Self { specs, tools: self.tools.iter().cloned().chain(more).collect() }
     }
 
-    pub fn work_in_background(&self) -> bool {
+    pub fn has_background_work(&self) -> bool {
         self.tools.iter().any(|tool| tool.works_in_background())
     }
 

@@ -8,7 +8,7 @@ use futures::FutureExt;
 use super::delegation::{DelegationTools, judge, outstanding};
 use super::handoff::hand_over;
 use super::opening::open;
-use super::state::{AfterAnswer, LoopState};
+use super::state::{AfterAnswer, FlawedAnswer, LoopState};
 use super::tool::Transfer;
 use crate::context::{Conclusion, Context, LoggedReply};
 use crate::data::Data;
@@ -54,10 +54,11 @@ impl ToolLoop<'_> {
             }
         };
         // An answer from before a steer may no longer be what is wanted.
-        let is_current = |(_, steers): &(Data, usize)| *steers == state.prompt.steers.len() && !cx.has_unread_steer();
+        let is_current =
+            |flawed: &FlawedAnswer| flawed.steers_read == state.prompt.steers.len() && !cx.has_unread_steer();
         match (state.flawed.take().filter(is_current), state.answered.take()) {
             _ if failure.ends_thread() => Err(failure),
-            (Some((answer, _)), _) => self.conclusion_of(cx, answer).boxed().await,
+            (Some(flawed), _) => self.conclusion_of(cx, flawed.answer).boxed().await,
             (None, Some(answered)) => Ok(answered.partial(failure)),
             (None, None) => Err(failure),
         }
@@ -112,11 +113,11 @@ impl ToolLoop<'_> {
             Ok(answer) => {
                 state.answered = Some(Box::new(Conclusion::ok(answer.clone())));
                 if let Some(flaw) = self.rules.flaw_in(cx, &answer).filter(|_| state.prompt.can_correct()) {
-                    state.flawed = Some((answer, state.prompt.steers.len()));
+                    state.keep_flawed(answer);
                     return state.prompt.correct(Some(reply), flaw).map(|()| None);
                 }
                 if let Some(reminder) = state.reminder(cx, turn).boxed().await? {
-                    state.flawed = Some((answer, state.prompt.steers.len()));
+                    state.keep_flawed(answer);
                     news = reminder;
                 } else {
                     state.flawed = None;
