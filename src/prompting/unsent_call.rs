@@ -15,6 +15,9 @@ const ARGUMENT_FIELDS: [&str; 6] = ["arguments", "parameters", "args", "input", 
 
 /// The slip to correct, if `reply` holds a call of one of `tools`. A call inside a sentence is only quoted.
 pub fn unsent_call(reply: &str, tools: &[ToolSpec]) -> Option<Failure> {
+    if tools.is_empty() {
+        return None;
+    }
     let text = text_in(reply).ok()?;
     let name = in_markup(text, tools).or_else(|| in_json(&last_json_in(text)?, tools))?;
     let message = format!("the call of `{name}` was written as text, so it was not made");

@@ -62,11 +62,12 @@ impl Window {
         if transcript.request().has_media() && shrink::drop_surplus_media(transcript) {
             cx.note("older images or PDFs were dropped, since one request can hold only so many");
         }
-        let window = cx.models().context_window(&[&keys::summary(key, 1), key], &transcript.request().model);
+        let first_summary = keys::summary(key, 1);
+        let window = cx.models().context_window(&[&first_summary, key], &transcript.request().model);
         let bytes =
             window.map(|tokens| (tokens as f64 * self.bytes_per_token.unwrap_or(USUAL_BYTES_PER_TOKEN)) as usize);
         let room = Room(bytes.into_iter().chain(self.refused_bytes).min().unwrap_or(usize::MAX));
-        if transcript.request().size() > room.percent(FULL) || cx.has_begun(&keys::summary(key, 1)) {
+        if transcript.request().size() > room.percent(FULL) || cx.has_begun(&first_summary) {
             self.make_room(cx, transcript, key, window, room).boxed().await?;
         }
         // Release 0.1.0 learned nothing from a refusal beyond the next call.

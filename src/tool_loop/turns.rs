@@ -73,9 +73,9 @@ impl ToolLoop<'_> {
     fn read_answer(&self, cx: &Context, state: &LoopState, said: &str) -> Result<Data, Failure> {
         let answer = self.rules.read(cx, said, state.sources.as_ref(), &state.prompt.steers);
         // A schema may ask for an answer that looks just like a call.
-        let is_asked_for = answer.as_ref().is_ok_and(|answer| self.rules.names_all_fields_of(answer));
+        let is_asked_for = || answer.as_ref().is_ok_and(|answer| self.rules.names_all_fields_of(answer));
         match unsent_call(said, &state.tools.specs) {
-            Some(slip) if cx.reads_strictly() && !is_asked_for => Err(slip),
+            Some(slip) if cx.reads_strictly() && !is_asked_for() => Err(slip),
             _ => answer,
         }
     }
