@@ -25,9 +25,10 @@ pub async fn open(
     delegation: Option<&DelegationTools>,
 ) -> Result<LoopState, Failure> {
     let choice = ModelChoice::of(cx, role);
-    let prompt = match cx.profile().project_instructions {
-        true => Prompt::begin(&choice, &(system.to_owned() + &cx.files().instructions().boxed().await?)),
-        false => Prompt::begin(&choice, system),
+    let prompt = if cx.profile().project_instructions {
+        Prompt::begin(&choice, system.to_owned() + &cx.files().instructions().boxed().await?)
+    } else {
+        Prompt::begin(&choice, system)
     };
     let mut state = match cx.conversation().handed() {
         Some(handed) => take_over(cx, prompt, rules, delegation, handed).boxed().await?,

@@ -56,16 +56,6 @@ pub enum Effect {
     Transfers,
 }
 
-/// Who takes the conversation's next turn, in place of the thread's own model.
-pub enum Transfer {
-    /// `with_last_message` is set if the transcript ends with a message that no request has held yet.
-    To {
-        agent: String,
-        with_last_message: bool,
-    },
-    Back,
-}
-
 impl Effect {
     /// Whether it could change what a later call finds.
     pub fn is_change(self) -> bool {
@@ -80,6 +70,16 @@ impl Effect {
     pub fn may_wait_for_child(self) -> bool {
         matches!(self, Self::StartsChild | Self::DirectsChildren)
     }
+}
+
+/// Who takes the conversation's next turn, in place of the thread's own model.
+pub enum Transfer {
+    /// `with_last_message` is set if the transcript ends with a message that no request has held yet.
+    To {
+        agent: String,
+        with_last_message: bool,
+    },
+    Back,
 }
 
 pub struct NewChild {

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::outcome::ChildReport;
-use super::terms::conflict;
 use crate::context::{Child, Context};
 use crate::failure::{Category, Failure};
-use crate::proto::{ChangeState, Outcome, ThreadResult};
+use crate::proto::{ChangeSettled, ChangeState, Outcome, ThreadResult};
 use crate::run::keys;
 
 /// As [`result_merged`], for a supervisor that takes one step at a time. Replay can then tell from the log that a merge
@@ -29,13 +28,22 @@ async fn merge_unless(cx: &Context, child: Child, was_refused: bool) -> Result<C
     if result.outcome() != Outcome::Ok || result.change.is_none() {
         return Ok((child.path, result));
     }
-    let failure = match was_refused {
-        true => Some(not_acceptable("the change cannot be accepted: a policy did not allow writing".to_owned())),
-        false => merge(cx, &child).await?,
+    let failure = if was_refused {
+        Some(not_acceptable("the change cannot be accepted: a policy did not allow writing".to_owned()))
+    } else {
+        merge(cx, &child).await?
     };
     let Some(failure) = failure else { return Ok((child.path, result)) };
     let error = Some(failure.into_proto());
     Ok((child.path, Arc::new(ThreadResult { outcome: Outcome::Failed.into(), error, ..ThreadResult::clone(&result) })))
+}
+
+pub fn conflict(settled: &ChangeSettled) -> Failure {
+    Failure::new(
+        Category::Acceptance,
+        "conflict",
+        format!("its change conflicts in {}, and nothing was merged", settled.conflicts.join(", ")),
+    )
 }
 
 fn not_acceptable(why: String) -> Failure {

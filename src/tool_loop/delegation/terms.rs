@@ -4,8 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::fabric::CheckSettings;
-use crate::failure::{Category, Failure};
-use crate::proto::{Assignment, ChangeSettled, Risk};
+use crate::proto::{Assignment, Risk};
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -36,13 +35,8 @@ impl Terms {
 
     /// Lets models write a check as just its command.
     pub fn spell_out_checks(delegation: &mut serde_json::Value) {
-        for check in delegation
-            .get_mut("checks")
-            .and_then(|checks| checks.as_array_mut())
-            .into_iter()
-            .flatten()
-            .filter(|check| check.is_string())
-        {
+        let Some(checks) = delegation.get_mut("checks").and_then(|checks| checks.as_array_mut()) else { return };
+        for check in checks.iter_mut().filter(|check| check.is_string()) {
             *check = serde_json::json!({"command": check});
         }
     }
@@ -57,12 +51,4 @@ impl Terms {
         let workspace_roots = self.workspace_roots.map(FromIterator::from_iter);
         Assignment { goal, criteria: self.criteria, checks, workspace_roots, risk: risk.into(), review: false }
     }
-}
-
-pub fn conflict(settled: &ChangeSettled) -> Failure {
-    Failure::new(
-        Category::Acceptance,
-        "conflict",
-        format!("its change conflicts in {}, and nothing was merged", settled.conflicts.join(", ")),
-    )
 }

@@ -7,9 +7,10 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::merging::conflict;
 use super::outcome::CANCELLED_BY_PARENT;
 use super::results::gather;
-use super::terms::{Terms, conflict};
+use super::terms::Terms;
 use crate::context::{Context, Delegation, ToolOutcome};
 use crate::data::shape;
 use crate::fabric::{BudgetSettings, Profile};

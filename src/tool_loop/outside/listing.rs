@@ -1,6 +1,6 @@
 //! Which tools of MCP servers and workers a thread is offered, and under what names.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -12,7 +12,7 @@ use crate::model::MAX_TOOL_NAME;
 use crate::proto::Need;
 use crate::run::{keys, lets_in, lets_in_either};
 use crate::tools::McpTool;
-use crate::util::text::suggest;
+use crate::util::text::{first_chars, suggest};
 
 /// A tool of an MCP server or a pool. The list is logged as JSON, so this shape is part of the store's format.
 #[derive(Clone, Serialize, Deserialize)]
@@ -62,8 +62,10 @@ pub async fn listed(cx: &Context, wanted: &[String]) -> Result<Vec<ListedTool>, 
         }
         let lists = futures::future::join_all(permitted.iter().map(|server| mcp.tools_of(server))).await;
         for (server, listed) in permitted.into_iter().zip(lists) {
-            let listed = listed.map_err(|why| notes.push(why)).unwrap_or_default();
-            tools.extend(of_server(server, &listed));
+            match listed {
+                Ok(offered) => tools.extend(of_server(server, &offered)),
+                Err(why) => notes.push(why),
+            }
         }
         for (pool, declared) in pools {
             if let Some(why) = cx.workers().why_closed(pool) {
@@ -124,7 +126,7 @@ fn absence_of(wanted: &str, tools: &[ListedTool]) -> Option<String> {
 /// Renames tools whose name is too long or would be shared, by adding a hash of the tool's server and own name. The hash stays the same
 /// as other tools come and go. A worker's tool keeps its name, as does the only tool that had no characters replaced.
 fn name_apart(tools: &mut Vec<ListedTool>) {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     tools.retain(|tool| seen.insert((tool.home.clone(), tool.name.clone())));
     let mut by_name: HashMap<String, Vec<&mut ListedTool>> = HashMap::new();
     for tool in tools {
@@ -137,8 +139,7 @@ fn name_apart(tools: &mut Vec<ListedTool>) {
             let keeps_it = matches!(tool.home, Home::Pool(_)) || (spelt_so == 1 && tool.name_as_spelt() == shared);
             if !keeps_it || shared.len() > MAX_TOOL_NAME {
                 let hash = hex::encode(&Sha256::digest(json!([tool.home, tool.name]).to_string())[..4]);
-                tool.unique_name =
-                    Some(format!("{}_{hash}", crate::util::text::first_chars(&shared, MAX_TOOL_NAME - hash.len() - 1)));
+                tool.unique_name = Some(format!("{}_{hash}", first_chars(&shared, MAX_TOOL_NAME - hash.len() - 1)));
             }
         }
     }

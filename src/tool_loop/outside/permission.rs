@@ -49,9 +49,9 @@ impl OutsideTool {
 
     /// The tool's own schema counts too, since the operator wrote the condition with that in mind.
     fn is_harmless(&self, arguments: &Json, trust: &Trust) -> bool {
-        let fits =
+        let satisfies =
             |schema: &Json| OutputSchema::new(schema.clone()).is_ok_and(|rules| rules.mismatches(arguments).is_empty());
-        let meets_condition = |condition| fits(condition) && fits(&self.own_schema);
+        let meets_condition = |condition| satisfies(condition) && satisfies(&self.own_schema);
         self.is_among(&trust.harmless) || trust.harmless_when.get(&self.own_name).is_some_and(meets_condition)
     }
 
