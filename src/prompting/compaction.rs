@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::ops::Range;
 
 use super::extract::text_in;
-use super::shrink::{Room, size_of, start_of_newest, turns};
+use super::shrink::{Room, start_of_newest, total_size, turns};
 use crate::context::Context;
 use crate::failure::Failure;
 use crate::model::{CONTEXT_OVERFLOW, Format, Message, ModelRequest, Role};
@@ -17,8 +17,9 @@ use crate::run::{ModelCallTerms, keys, tokens_in};
 use crate::transcript::Transcript;
 use crate::util::text::{first_bytes, last_bytes};
 
-/// In percent of the window: the turns that one call is given, one message among them, and the summary.
+/// In percent of the window: the turns that one call is given, the goal, one message among the turns, and the summary.
 const GIVEN: usize = 55;
+const GOAL: usize = 5;
 const ONE_MESSAGE: usize = 20;
 const SUMMARY: usize = 10;
 /// Less than this is not worth a call, since the summary could be nearly as long.
@@ -58,7 +59,7 @@ impl Compaction {
             if given_bytes > room.percent(GIVEN) && plan.is_worth_a_call() {
                 break;
             }
-            plan.replaced_bytes += size_of(&messages[turn.clone()]);
+            plan.replaced_bytes += total_size(&messages[turn.clone()]);
             plan.replaced.push(turn);
         }
         plan
@@ -127,7 +128,7 @@ impl Compaction {
         });
         let turns: String =
             self.replaced.iter().map(|turn| self.as_text(&transcript.messages()[turn.clone()])).collect();
-        let goal = shortened(cx.goal(), self.room.percent(5));
+        let goal = shortened(cx.goal(), self.room.percent(GOAL));
         let turns = shortened(&turns, self.room.percent(GIVEN + 5));
         let words = self.summary_bytes() / BYTES_PER_WORD;
         question.append(Role::System, INSTRUCTIONS);

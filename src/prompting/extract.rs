@@ -3,6 +3,7 @@
 use serde_json::Value as Json;
 
 use crate::context::Context;
+use crate::data::parse_json;
 use crate::failure::{Category, Failure, detail};
 
 /// Prose with more brackets than this holds no answer worth finding.
@@ -46,7 +47,8 @@ struct Candidate {
     ends_text: bool,
 }
 
-/// Those in code fences, and then all. A fence counts only at the start of a line, which cannot be inside a JSON string.
+/// The candidates inside code fences, and then those of the whole text. A fence counts only at the start of a line,
+/// which cannot be inside a JSON string.
 fn candidates(text: &str) -> Vec<Candidate> {
     let lines = format!("\n{text}");
     let fences = lines.split("\n```").skip(1).step_by(2).map(|fence| (fence, true));
@@ -65,7 +67,7 @@ fn candidates(text: &str) -> Vec<Candidate> {
                 (before.is_empty() || before.ends_with('\n')) && (after.is_empty() || after.starts_with('\n'));
             let ends_text = !in_fence && after.trim_start_matches(['`', '\n', '\r', '.']).is_empty();
             found.push(Candidate {
-                parsed: crate::data::parse_json(&json),
+                parsed: parse_json(&json),
                 stands_alone: has_own_lines || (ends_text && before.ends_with(':')),
                 looks_like_json: json[1..].trim_start().starts_with(['"', '{']),
                 ends_text,
@@ -91,7 +93,7 @@ pub fn holds_json_object(reply: &str) -> bool {
 
 fn meant_json(reply: &str, fits: impl Fn(&Json) -> bool) -> Result<Json, Failure> {
     let text = text_in(reply)?;
-    if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = crate::data::parse_json(text) {
+    if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = parse_json(text) {
         return Ok(whole);
     }
     let mut found = candidates(text);
@@ -119,7 +121,7 @@ fn meant_json(reply: &str, fits: impl Fn(&Json) -> bool) -> Result<Json, Failure
 /// The rule of release 0.1.0: the first value in a code fence, or else the first anywhere.
 fn first_json(reply: &str) -> Result<Json, Failure> {
     let text = text_in(reply)?;
-    if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = crate::data::parse_json(text) {
+    if let Ok(whole @ (Json::Object(_) | Json::Array(_))) = parse_json(text) {
         return Ok(whole);
     }
     let found = candidates(text);

@@ -34,8 +34,12 @@ pub fn bounded(cx: &Context, key: &str, mut text: String, max_bytes: usize) -> S
 
 /// How many bytes each of `count` results that are shown together may take.
 pub fn share_of_results(cx: &Context, count: usize) -> usize {
-    let each = cx.shown_limits().child_result_bytes as usize;
-    each.min(each.saturating_mul(RESULTS_AT_FULL_SIZE) / count.max(1))
+    share_of(cx.shown_limits().child_result_bytes as usize, RESULTS_AT_FULL_SIZE, count)
+}
+
+/// Up to `at_full_size` items get `each_bytes` each. More than that divide the same total among them.
+fn share_of(each_bytes: usize, at_full_size: usize, count: usize) -> usize {
+    each_bytes.min(each_bytes.saturating_mul(at_full_size) / count.max(1))
 }
 
 pub async fn memory_section(cx: &Context) -> Result<String, Failure> {
@@ -87,8 +91,7 @@ impl OpeningMessages {
         if let Some(sources) = &mut opening.sources {
             sources.add_text(&opening.text);
         }
-        let each = cx.shown_limits().input_shown_bytes as usize;
-        let share = each.min(each.saturating_mul(INPUTS_AT_FULL_SIZE) / keys.len().max(1));
+        let share = share_of(cx.shown_limits().input_shown_bytes as usize, INPUTS_AT_FULL_SIZE, keys.len());
         for (key, value) in cx.blackboard().look_up(keys).await? {
             if let Some(file) = value.as_media_reference() {
                 let name = file.describe();
@@ -144,14 +147,20 @@ impl OpeningMessages {
     }
 }
 
-/// Returns whether anything was left out.
+/// Keeps the last `max_bytes` of the text, which may begin inside a message. Returns whether anything was left out.
 fn keep_newest(history: &mut Vec<Message>, max_bytes: usize) -> bool {
     let mut room = max_bytes;
-    let overflows = |message: &Message| room.checked_sub(message.text.len()).map(|left| room = left).is_none();
-    let Some(at) = history.iter().rposition(overflows) else { return false };
-    history[at].text = last_bytes(&history[at].text, room).to_owned();
-    history.drain(..at + usize::from(history[at].text.trim().is_empty()));
-    true
+    for at in (0..history.len()).rev() {
+        let text = &history[at].text;
+        if text.len() > room {
+            history[at].text = last_bytes(text, room).to_owned();
+            let first_kept = if history[at].text.trim().is_empty() { at + 1 } else { at };
+            history.drain(..first_kept);
+            return true;
+        }
+        room -= text.len();
+    }
+    false
 }
 
 fn as_conversation(history: &Data) -> Option<Vec<Message>> {

@@ -34,7 +34,7 @@ pub fn turns(messages: &[Message]) -> Vec<Range<usize>> {
     messages.chunk_by(|_, next| next.role == Role::Tool).map(place).collect()
 }
 
-pub fn size_of(messages: &[Message]) -> usize {
+pub fn total_size(messages: &[Message]) -> usize {
     messages.iter().map(Message::size).sum()
 }
 
@@ -46,7 +46,7 @@ pub fn what_is_left(transcript: &Transcript) -> String {
         "the request cannot be made short enough: the instructions, the goal, its inputs and steers have about {} \
          tokens, and the tools' definitions {}",
         tokens_in(kept),
-        tokens_in(transcript.request().size() - size_of(all))
+        tokens_in(transcript.request().size() - total_size(all))
     )
 }
 
@@ -65,7 +65,7 @@ pub fn start_of_newest(transcript: &Transcript, bytes: usize) -> usize {
     let messages = transcript.messages();
     let mut size = 0;
     let fits = |turn: &Range<usize>| {
-        size += size_of(&messages[turn.clone()]);
+        size += total_size(&messages[turn.clone()]);
         size <= bytes
     };
     let oldest = turns(messages).into_iter().rev().take_while(fits).last();
