@@ -98,10 +98,9 @@ async fn add_what_is_missing(
         }
     }
     let outcome = log.ended.as_ref().and_then(|ended| ended.result()).map(|result| result.outcome());
-    let text = match answer
-        .filter(|answer| outcome == Some(Outcome::Ok) && !answer.text.trim().is_empty() || turn.is_none())
-    {
-        Some(answer) if !answer.text.trim().is_empty() => answer.text,
+    let answer_stands = outcome == Some(Outcome::Ok) || turn.is_none();
+    let text = match answer {
+        Some(answer) if answer_stands && !answer.text.trim().is_empty() => answer.text,
         _ => {
             let begun = reader.text_of(&turn.and_then(|turn| turn.unfinished.clone())).await?;
             let how = match error_of(log).map(|error| &*error.code) {

@@ -80,7 +80,7 @@ impl<'a> LogReader<'a> {
     pub async fn through(&self, turn: &Turn) -> Result<Vec<Message>, Rejection> {
         let (_, mut prompt) = self.call(turn.call).await?.ok_or_else(|| damaged("a turn is missing"))?;
         if turn.reply.is_none() {
-            // They were not delivered.
+            // The steers of a call that was not answered were never delivered.
             prompt.steers.clear();
         }
         let (mut messages, _) = self.request(turn.call, prompt).await?;
@@ -150,7 +150,9 @@ impl<'a> LogReader<'a> {
                 Edit::InsertUser(InsertedText { at, text: Some(text) }) if *at as usize <= messages.len() => {
                     insert_user(messages, *at as usize, self.stored_text(text).await?);
                 }
-                other => drop(change(messages, other).ok_or_else(|| damaged("an edit does not fit the messages"))?),
+                other => {
+                    change(messages, other).ok_or_else(|| damaged("an edit does not fit the messages"))?;
+                }
             }
         }
         Ok(())

@@ -23,7 +23,7 @@ pub struct OutsideCalls {
 #[derive(Default)]
 struct OpenCall {
     tool: String,
-    /// Their start. An approver's replace the model's.
+    /// The start of the model's arguments, or of those that an approver gave instead.
     arguments: String,
     approval_id: String,
     /// It was sent, and may have an outside effect.

@@ -27,21 +27,21 @@ pub struct Turn {
 
 #[derive(Default)]
 pub struct TurnLog {
-    /// The root's.
+    /// The root's `spawned` and `ended` events.
     pub spawned: Event,
     pub ended: Option<Event>,
     pub has_earlier_turns: bool,
     /// The path, without ordinals, of the last agent to have the root's conversation, if the log shows one.
     pub holder: Option<String>,
-    /// Of the last turn of the root's conversation that was answered.
+    /// The size of the last request of the root's conversation that was answered.
     pub last_request: Option<RequestSize>,
-    /// Of the last turn of the root's conversation.
+    /// The hash of the instructions and tools in the last turn of the root's conversation.
     pub preamble_hash: Option<String>,
     /// The path of each delegated child whose change was not merged, by its id.
     pub unmerged: BTreeMap<String, String>,
-    /// Of the threads whose turns are not in the root's conversation.
+    /// The calls of the threads whose turns are not in the root's conversation.
     pub outside_calls: OutsideCalls,
-    /// By the thread that began the conversation.
+    /// Each conversation's last turn, by the thread that began the conversation.
     last_turns: BTreeMap<u32, Turn>,
     /// For each thread that has taken a turn: the thread that began its conversation.
     starters: HashMap<ThreadNo, u32>,
@@ -49,6 +49,7 @@ pub struct TurnLog {
     holders: HashSet<ThreadNo>,
     /// The other children of the root and of `holders`.
     delegated: HashSet<ThreadNo>,
+    /// The estimate for the last request of the root's conversation. It goes into `last_request` once that is answered.
     estimated_tokens: u64,
 }
 
@@ -59,7 +60,8 @@ impl TurnLog {
         let mut seq = 0;
         while seq + 1 < before && log.ended.is_none() {
             let page = store.read(run, seq, PAGE_BYTES).await?;
-            seq = page.last().map_or(u64::MAX - 1, Record::seq);
+            let Some(last) = page.last() else { break };
+            seq = last.seq();
             for record in page.into_iter().filter(|record| record.seq() < before) {
                 log.add(record);
             }
@@ -114,7 +116,9 @@ impl TurnLog {
                 let Some((starter, prompt)) = record.prompt.and_then(|it| Some((it.turn_of?, it))) else { return };
                 self.starters.insert(thread, starter);
                 self.last_turns.insert(starter, Turn { call: event.seq, ..Turn::default() });
-                if let (0, Some(Detail::Reservation(reservation))) = (starter, record.detail) {
+                if starter == ThreadNo::ROOT.0
+                    && let Some(Detail::Reservation(reservation)) = record.detail
+                {
                     self.holder = Some(without_ordinals(&event.path));
                     self.preamble_hash = Some(prompt.preamble_hash);
                     self.estimated_tokens = reservation.input_tokens;
@@ -132,7 +136,9 @@ impl TurnLog {
                 }
                 _ => turn.unfinished.clone_from(&result.text),
             },
-            (Some(Kind::ToolCall(call)), Some(turn)) => drop(turn.call_ids.insert(event.seq, call.id.clone())),
+            (Some(Kind::ToolCall(call)), Some(turn)) => {
+                turn.call_ids.insert(event.seq, call.id.clone());
+            }
             (Some(Kind::ToolResult(result)), Some(turn)) => {
                 // The host's checks are logged as calls too, later, and one could have the same id.
                 if let Some(id) = turn.call_ids.remove(&result.call) {
