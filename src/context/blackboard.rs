@@ -6,6 +6,7 @@ use super::{Context, HISTORY_KEY};
 use crate::data::{Data, Media, Stored};
 use crate::failure::{Category, Failure, detail};
 use crate::proto::{Reference, Value};
+use crate::run::Run;
 use crate::util::text::suggest;
 
 /// The run's blackboard, as one thread sees it.
@@ -52,11 +53,12 @@ impl Blackboard<'_> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        // A conversation's is made when it is asked for. Stored with each run, it would grow with the square of their number.
+        // A conversation's `history` is made when it is asked for. Stored with each run, it would grow with the square
+        // of their number.
         let conversation = self.cx.conversation();
         let wants_history = conversation.is_continued() && keys.iter().any(|key| key == HISTORY_KEY);
         let history = if wants_history { conversation.history().boxed().await? } else { None };
-        let look = move |run: &crate::run::Run, no| {
+        let look = move |run: &Run, no| {
             let find = |key: String| match history.as_ref().filter(|_| key == HISTORY_KEY).or(run.value_for(no, &key)) {
                 Some(value) => Ok((key, value.clone())),
                 None => {
@@ -82,12 +84,12 @@ impl Blackboard<'_> {
         Ok(inputs)
     }
 
-    pub async fn data_of(self, value: crate::proto::Value) -> Result<Data, Failure> {
+    pub async fn data_of(self, value: Value) -> Result<Data, Failure> {
         Data::read(self.cx.resolve(value).await?, self.value_bytes()).await
     }
 
     /// Like `data_of`, but for callers that do not need a large JSON value parsed into a tree.
-    pub async fn stored(self, value: crate::proto::Value) -> Result<Stored, Failure> {
+    pub async fn stored(self, value: Value) -> Result<Stored, Failure> {
         Stored::read(self.cx.resolve(value).await?, self.value_bytes()).await
     }
 

@@ -47,13 +47,13 @@ impl ToolCalls<'_> {
         remarks.iter().for_each(|remark| self.cx.note(remark));
         let running = self.run_stoppable(dispatched, |_, stop| async move {
             let ended = order.run(&sandbox, &output, stop).await;
-            // That may delete a copy.
+            // Dropping these may delete a copy of the files, which blocks.
             blocking::always(move || drop((sandbox, held))).await;
             ended
         });
         let (ended, forbidden) = running.await?;
         let mut outcome = ToolOutcome::of_command(ended, forbidden);
-        // They may be why it failed.
+        // The sandbox's remarks may explain why the command failed.
         if outcome.exit_code != Some(0) {
             remarks.iter().for_each(|remark| outcome.remark(remark));
         }
@@ -67,7 +67,7 @@ impl ToolCalls<'_> {
         sandbox: Arc<Sandbox>,
         held: impl Send + 'static,
     ) -> BackgroundCommand {
-        // It must not hold up a drain, as the call that starts it does.
+        // The call that starts the command holds up a drain, and the command itself must not.
         let cx = self.cx.for_call();
         let output = Arc::new(Output::new(cx.limits().tool_shown_bytes.0));
         let printed = output.clone();

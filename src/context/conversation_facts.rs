@@ -8,7 +8,7 @@ use crate::store::ConversationName;
 pub struct ConversationFacts {
     pub name: Option<ConversationName>,
     pub after: Option<RunId>,
-    /// These two also hold for a fork or a rerun of such a run, which has no `name` and no `after`.
+    /// This and `is_continued` also hold for a fork or a rerun of such a run, which has no `name` and no `after`.
     pub is_of_one: bool,
     pub is_continued: bool,
     pub gets_history: bool,

@@ -15,6 +15,28 @@ use crate::run::{Command, Run, ThreadNo};
 use crate::runtime::{CopyLocation, LockedCopy, Log, accept_root};
 use crate::workspace::{CommandDir, FilesError, LeftOut, Merge, Repository, Sandbox, TempFolder, WorkingCopy};
 
+/// Where the files that a thread starts from are to be found.
+enum StartingFiles {
+    /// The log has them from before a restart, or from the source of a fork.
+    AlreadyOpened,
+    UnderReview(String),
+    OfParent(ThreadNo),
+    OfUser,
+}
+
+impl StartingFiles {
+    fn of(run: &Run, no: ThreadNo) -> Self {
+        let thread = &run[no];
+        if !thread.work().base.is_empty() {
+            return Self::AlreadyOpened;
+        }
+        match thread.reviews.clone().filter(|tree| !tree.is_empty()) {
+            Some(tree) => Self::UnderReview(tree),
+            None => thread.parent.map_or(Self::OfUser, Self::OfParent),
+        }
+    }
+}
+
 /// A thread's files.
 #[derive(Clone, Copy)]
 pub struct Files<'a> {
@@ -109,14 +131,11 @@ impl Files<'_> {
         if self.cx.thread.host.repository_identity().await? != began_in {
             return Err(Failure::cannot_resume("the run's files are in a data folder that this server does not have"));
         }
-        let read = |run: &Run, no: ThreadNo| {
-            (run[no].work().base.is_empty(), run[no].parent, run[no].reviews.clone().filter(|tree| !tree.is_empty()))
-        };
-        let tree = match self.cx.inspect(read).await? {
-            (false, ..) => return self.find_files_again().await,
-            (_, _, Some(shown)) => shown,
-            (_, None, _) => return self.open_as_root(&roots).boxed().await,
-            (_, Some(parent), _) => {
+        let tree = match self.cx.inspect(StartingFiles::of).await? {
+            StartingFiles::AlreadyOpened => return self.find_files_again().await,
+            StartingFiles::UnderReview(tree) => tree,
+            StartingFiles::OfUser => return self.open_as_root(&roots).boxed().await,
+            StartingFiles::OfParent(parent) => {
                 let of_parent = move |working_copy: &mut WorkingCopy, repository: &Repository| {
                     working_copy.share(repository, &roots)
                 };
@@ -207,10 +226,8 @@ impl Files<'_> {
                 ChangeSettled { state: ChangeState::Conflict.into(), conflicts, ..ChangeSettled::default() }
             }
         };
-        self.cx
-            .commit(Command::SettleChange { author, key, settled: settled.clone() }, self.cx.value_batch())
-            .await
-            .map(|_| settled)
+        self.cx.commit(Command::SettleChange { author, key, settled: settled.clone() }, self.cx.value_batch()).await?;
+        Ok(settled)
     }
 
     /// Writes a root's change to the user's folder, if it was spawned with `auto_accept` and has passed verification.
@@ -218,7 +235,7 @@ impl Files<'_> {
     pub async fn accept_own_change(self, unless_news: bool) -> Result<(), Failure> {
         let is_due = move |run: &Run, no: ThreadNo| {
             let thread = &run[no];
-            let work = run[no].work();
+            let work = thread.work();
             let has_news = unless_news && thread.has_news();
             let has_passed = work.verification.as_ref().is_some_and(|verified| verified.verdict().passes());
             // The policy is not checked here. If it forbids the accept, the attempt below fails and leaves a note.

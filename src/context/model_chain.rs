@@ -88,7 +88,10 @@ impl<'a> Chain<'a> {
 
     /// The fallback to take without asking the current model, if it is barred.
     pub fn instead_of_asking(&self, admission: Admission) -> Option<Fallback> {
-        (admission == Admission::Barred).then(|| self.to_next(&format!("`{}` failed an earlier call", self.alias())))?
+        if admission != Admission::Barred {
+            return None;
+        }
+        self.to_next(&format!("`{}` failed an earlier call", self.alias()))
     }
 
     /// A request was fitted to the window of the model that was likely to answer. If a fallback has a smaller one, the

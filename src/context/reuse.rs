@@ -6,7 +6,8 @@ use super::tool_outcome::ToolOutcome;
 use crate::failure::Failure;
 use crate::proto::recording_entry::Kind as Recorded;
 use crate::proto::{RecordedCall, Recording, ToolResult};
-use crate::run::Run;
+use crate::run::{Refusal, Run};
+use crate::util::text::clip;
 use crate::workspace::Merge;
 
 impl Context {
@@ -33,10 +34,9 @@ impl Context {
 
     async fn outcome_of(&self, result: ToolResult) -> Result<ToolOutcome, Failure> {
         let text = self.text_of(result.output.clone()).await?;
-        let ToolResult { exit_code, .. } = result;
         Ok(ToolOutcome {
             status: result.status(),
-            exit_code,
+            exit_code: result.exit_code,
             media: result.media,
             reused: true,
             ..ToolOutcome::ok(text)
@@ -53,7 +53,7 @@ impl ToolCalls<'_> {
             Recorded::Stub(stub) => {
                 Ok(self.shortened(self.cx.outcome_of(stub.result.unwrap_or_default()).await?, true).await)
             }
-            _ => Err(crate::run::Refusal::OutOfTurn.into()),
+            _ => Err(Refusal::OutOfTurn.into()),
         }
     }
 
@@ -71,7 +71,7 @@ impl ToolCalls<'_> {
             let merging = files
                 .with_copy(locked, move |copy, repository| copy.merge(repository, call.files.parse()?, after.parse()?));
             if let (Merge::Conflicts(paths), _) = merging.await? {
-                let paths = crate::util::text::clip(&paths.join(", "), 1000);
+                let paths = clip(&paths.join(", "), 1000);
                 outcome.remark(&format!(
                     "Nothing that it changed then is in your files, since that conflicts in {paths}."
                 ));

@@ -8,7 +8,7 @@ use super::keyed_step::Step;
 use super::{Context, stopped};
 use crate::fabric::REVIEWER;
 use crate::failure::Failure;
-use crate::proto::{Assignment, Budget, Change, Check, Kind, ThreadResult, Value, Verification};
+use crate::proto::{Assignment, Budget, Change, Check, Kind, Record, ThreadResult, Value, Verification};
 use crate::run::{Command, NO_FILES, Run, SpawnedBy, ThreadNo, WorkState};
 use crate::runtime::Submission;
 
@@ -90,13 +90,9 @@ impl VerificationSteps<'_> {
             Step::ToDo { key, .. } => key,
         };
         let change = freeze.await?;
-        self.cx
-            .commit(
-                Command::BeginVerifying { thread: self.cx.no(), key, change: change.clone() },
-                self.cx.value_batch(),
-            )
-            .await
-            .map(|_| change)
+        let begin = Command::BeginVerifying { thread: self.cx.no(), key, change: change.clone() };
+        self.cx.commit(begin, self.cx.value_batch()).await?;
+        Ok(change)
     }
 
     /// Logs the verdict that `verify` comes to, and returns the same on replay.
@@ -114,20 +110,15 @@ impl VerificationSteps<'_> {
             Step::ToDo { key, .. } => key,
         };
         let verification = verify.await?;
-        self.cx
-            .commit(
-                Command::Verify { thread: self.cx.no(), key, verification: verification.clone() },
-                self.cx.value_batch(),
-            )
-            .await
-            .map(|_| verification)
+        let settle = Command::Verify { thread: self.cx.no(), key, verification: verification.clone() };
+        self.cx.commit(settle, self.cx.value_batch()).await?;
+        Ok(verification)
     }
 
     /// Spawns the reviewer as a child, and returns its thread id along with it.
     pub async fn spawn_reviewer(self, key: &str, order: ReviewOrder) -> Result<(String, Child), Failure> {
         let ReviewOrder { goal, tree, subject, inputs, input_keys } = order;
-        let found =
-            |record: &crate::proto::Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
+        let found = |record: &Record| Some((record.event.as_ref()?.thread_id.clone(), Child::logged(record)?));
         let key = match self.cx.keyed_step(key, StepKind::Child, |logged| found(&logged.record)).await? {
             Step::Finished(reviewer) => return Ok(reviewer),
             Step::ToDo { key, .. } => key,

@@ -45,13 +45,11 @@ struct Asking {
 }
 
 fn cut_off(name: &str, why: &str, is_idempotent: bool) -> Failure {
-    match is_idempotent {
-        true => Failure::new(Category::Dependency, "worker_lost", format!("`{name}` gave no answer: {why}")),
-        false => {
-            let message = format!("`{name}` may or may not have had its effect, and is not called again: {why}");
-            Failure::new(Category::Execution, OUTCOME_UNKNOWN, message)
-        }
+    if is_idempotent {
+        return Failure::new(Category::Dependency, "worker_lost", format!("`{name}` gave no answer: {why}"));
     }
+    let message = format!("`{name}` may or may not have had its effect, and is not called again: {why}");
+    Failure::new(Category::Execution, OUTCOME_UNKNOWN, message)
 }
 
 /// Whether the called code is idempotent, and its result's schema (empty if it has none). `None` if it is not on offer.
@@ -134,6 +132,7 @@ impl<'a> Workers<'a> {
             attempt += 1;
             let key = keys::send(attempt);
             if self.cx.has_logged(&key) {
+                // The checkpoint is in the log, so this only reads whether that send was idempotent.
                 if self.cx.checkpoint(&key, "", async { Err(super::stopped()) }).await? != IDEMPOTENT {
                     return Err(cut_off(name, "a restart cut it off", false));
                 }
@@ -258,20 +257,15 @@ impl<'a> Workers<'a> {
             format: if json && self.cx.definition().llm.json_mode { Format::Json } else { Format::Text },
             ..usual.clone()
         };
-        let answer = match (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
-            true => {
-                let mut transcript = lock(last).take().unwrap_or_else(|| Transcript::new(usual.clone()));
-                transcript.replace(request);
-                let reply =
-                    self.cx.models().ask(&keys::worker_model_call(&key), &mut transcript, Default::default()).await;
-                *lock(last) = Some(transcript);
-                reply
-            }
-            false => {
-                let message =
-                    format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");
-                Err(Failure::new(Category::Params, "invalid_model_call", message))
-            }
+        let answer = if (1..=KEY_BYTES).contains(&key.len()) && request.model.len() <= KEY_BYTES {
+            let mut transcript = lock(last).take().unwrap_or_else(|| Transcript::new(usual.clone()));
+            transcript.replace(request);
+            let reply = self.cx.models().ask(&keys::worker_model_call(&key), &mut transcript, Default::default()).await;
+            *lock(last) = Some(transcript);
+            reply
+        } else {
+            let message = format!("a model call needs a key, and that and its model have at most {KEY_BYTES} bytes");
+            Err(Failure::new(Category::Params, "invalid_model_call", message))
         };
         match answer {
             Ok(answer) => ModelReply { key, text: answer.message.text, ..ModelReply::default() },
