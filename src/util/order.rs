@@ -17,7 +17,9 @@ pub fn dependencies_first<N: Copy + Eq + Hash>(
             let node = *node;
             match rest.find(|need| !done.contains(need)) {
                 None => {
-                    order.extend(done.insert(node).then_some(node));
+                    if done.insert(node) {
+                        order.push(node);
+                    }
                     trail.pop();
                 }
                 Some(need) => match trail.iter().position(|(open, _)| *open == need) {

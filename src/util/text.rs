@@ -18,6 +18,14 @@ pub fn clip(text: &str, max: usize) -> String {
     format!("{kept}…")
 }
 
+/// At most `max` characters, cut anywhere and marked with an ellipsis.
+pub fn cut(text: &str, max: usize) -> String {
+    match text.chars().nth(max) {
+        Some(_) => format!("{}…", first_chars(text, max.saturating_sub(1))),
+        None => text.to_owned(),
+    }
+}
+
 pub fn first_chars(text: &str, count: usize) -> &str {
     text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
 }
@@ -68,14 +76,6 @@ pub fn count_padding(text: &str) -> String {
         rest = after;
     }
     counted + rest
-}
-
-/// At most `max` characters, cut anywhere and marked with an ellipsis.
-pub fn cut(text: &str, max: usize) -> String {
-    match text.chars().nth(max) {
-        Some(_) => format!("{}…", first_chars(text, max.saturating_sub(1))),
-        None => text.to_owned(),
-    }
 }
 
 pub fn first_paragraph(text: &str, max: usize) -> String {

@@ -20,6 +20,8 @@ const MAX_INTERMEDIATES: usize = 6;
 
 /// Netscape's list of a certificate's uses, which OpenSSL still honours.
 const NETSCAPE_USES: &str = "2.16.840.1.113730.1.1";
+/// The bit of that list which stands for a TLS server.
+const NETSCAPE_SERVER: u8 = 0x40;
 
 /// Which of a certificate's names may be the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,7 +85,7 @@ fn may_serve(own: &Certificate) -> bool {
     let allows = |usage: KeyUsage| usage.digital_signature() || usage.key_encipherment() || usage.key_agreement();
     let mut netscape = fields.extensions.iter().flatten().filter(|it| it.extn_id.to_string() == NETSCAPE_USES);
     fields.get().is_ok_and(|found| found.is_none_or(|(_, usage)| allows(usage)))
-        && netscape.all(|uses| uses.extn_value.as_bytes().last().is_some_and(|bits| bits & 0x40 != 0))
+        && netscape.all(|uses| uses.extn_value.as_bytes().last().is_some_and(|bits| bits & NETSCAPE_SERVER != 0))
 }
 
 /// Whether it may sign certificates, with this many intermediates `below` it.
