@@ -63,14 +63,15 @@ pub struct OpeningMessages {
 }
 
 impl OpeningMessages {
-    pub async fn new(cx: &Context, keys: Vec<String>, grounded: bool) -> Result<Self, Failure> {
-        Self::with_history_if(cx.blackboard().has_history(), cx, keys, grounded).await
+    /// The goal and any history. This is all that a model needs if it only plans, or merges results.
+    pub async fn without_inputs(cx: &Context, grounded: bool) -> Result<Self, Failure> {
+        Self::with_inputs(cx, Vec::new(), cx.blackboard().has_history(), grounded).await
     }
 
-    pub async fn with_history_if(
-        shows_history: bool,
+    pub async fn with_inputs(
         cx: &Context,
         mut keys: Vec<String>,
+        shows_history: bool,
         grounded: bool,
     ) -> Result<Self, Failure> {
         keys.retain(|key| key != HISTORY_KEY || !cx.blackboard().has_history());

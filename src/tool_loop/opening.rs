@@ -66,7 +66,7 @@ async fn begin(
     let is_continued = cx.is_root() && cx.conversation().is_continued();
     let has_history = cx.blackboard().has_history() && !is_continued;
     let OpeningMessages { history, mut text, media, sources } =
-        OpeningMessages::with_history_if(has_history, cx, cx.input_keys(), rules.grounded).await?;
+        OpeningMessages::with_inputs(cx, cx.input_keys(), has_history, rules.grounded).await?;
     let mut memory = cx.memory().await?;
     let mut state = LoopState::new(prompt.after(history), tools_of(cx, delegation).await?, sources);
     if is_continued {

@@ -68,7 +68,7 @@ impl ModelPlanner {
     }
 
     async fn prompt(&self, cx: &Context, inputs: &Inputs) -> Result<Prompt, Failure> {
-        let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
+        let OpeningMessages { history, text, .. } = OpeningMessages::without_inputs(cx, false).await?;
         let mut user = format!("Objective: {text}\n\nInputs:{}", if inputs.is_empty() { " none" } else { "" });
         for (name, input) in inputs {
             let _ = write!(

@@ -204,7 +204,7 @@ impl Router {
     async fn plan(&self, cx: &Context) -> Result<(Plan, Vec<usize>), Failure> {
         let keys = cx.blackboard().keys_at_start().await?;
         let choice = ModelChoice::of(cx, ModelRole::Planner);
-        let OpeningMessages { history, text, .. } = OpeningMessages::new(cx, Vec::new(), false).await?;
+        let OpeningMessages { history, text, .. } = OpeningMessages::without_inputs(cx, false).await?;
         let on_files = if cx.assignment().roots().is_empty() { "" } else { ON_FILES };
         let system = format!("{}{on_files}\n\nKeys: {}", self.system, json!(keys[..keys.len().min(MAX_KEYS_SHOWN)]));
         let prompt = Prompt::new(&choice, system, history, text + &memory_section(cx).await?)

@@ -36,7 +36,7 @@ impl Synthesis {
         outputs: &Map<String, Json>,
     ) -> Result<Data, Failure> {
         let OpeningMessages { history, text, mut sources, .. } =
-            OpeningMessages::new(cx, Vec::new(), self.rules.grounded).await?;
+            OpeningMessages::without_inputs(cx, self.rules.grounded).await?;
         let mut digest = Map::new();
         let share = share_of_results(cx, outputs.len());
         for (path, result) in children {
