@@ -2,10 +2,10 @@
 
 It builds Tenter and installs the peers first, which takes a while once. PostgreSQL's `initdb` must be on PATH.
 
-With `--binaries` it compares builds of Tenter in place of the peers. They take turns, so that a change in the
+With `--binaries` it compares builds of Tenter, beside any `--peers`. They take turns, so that a change in the
 machine's speed falls on all of them:
 
-    python3 benches/compare.py --binaries OLD NEW --tests burst --repeat 9
+    python3 benches/compare.py --binaries OLD NEW --peers floor tenter --tests burst --repeat 9
 """
 
 import argparse
@@ -58,14 +58,25 @@ ALL = {
 }
 
 
-def builds(peers: list[str], binaries: list[str]) -> dict[str, tuple[str, list[str]]]:
-    """Each of Tenter's rows among `peers`, once for each binary."""
-    return {
-        f"{name} {binary}": (environment, [os.path.abspath(binary) if word == TENTER else word for word in argv])
-        for name, (environment, argv) in ALL.items()
-        if name in peers and TENTER in argv
-        for binary in binaries
-    }
+def installed(name: str) -> list[str]:
+    """The command of a peer, which is installed first if need be."""
+    environment, argv = ALL[name]
+    if not Path(argv[0]).exists():
+        subprocess.run([PEERS / "setup.sh", environment], check=True)
+    return argv
+
+
+def commands(peers: list[str], binaries: list[str]) -> dict[str, list[str]]:
+    """The command of each row. Tenter's rows come once for each of `binaries`, if there are any."""
+    rows = {}
+    for name in peers:
+        argv = installed(name)
+        if not binaries or TENTER not in argv:
+            rows[name] = argv
+            continue
+        for binary in binaries:
+            rows[f"{name} {binary}"] = [os.path.abspath(binary) if word == TENTER else word for word in argv]
+    return rows
 
 
 def measure(name: str, argv: list[str], test: str) -> Json:
@@ -101,24 +112,17 @@ def main() -> None:
     tests = ["burst", "paced", "memory", "cancel"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="+", choices=ALL, help="by default all, or with --binaries only tenter")
-    parser.add_argument("--binaries", nargs="+", help="builds of Tenter to compare")
+    parser.add_argument("--binaries", nargs="+", default=[], help="builds of Tenter to compare")
     parser.add_argument("--tests", nargs="+", choices=tests, default=tests)
     parser.add_argument("--repeat", type=int, default=3, help="fresh processes for each figure, which is their median")
     args = parser.parse_args()
-    if args.binaries:
-        chosen = builds(args.peers or ["tenter"], args.binaries)
-        if not chosen:
-            parser.error("--binaries needs one of Tenter's rows among --peers")
-    else:
-        chosen = {name: ALL[name] for name in args.peers or ALL}
     if not args.binaries and "TENTER_BIN" not in os.environ:
         subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    if missing := {environment for environment, argv in chosen.values() if not Path(argv[0]).exists()}:
-        subprocess.run([PEERS / "setup.sh", *missing], check=True)
+    chosen = commands(args.peers or (["tenter"] if args.binaries else list(ALL)), args.binaries)
 
     samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in chosen}
     for test in args.tests * args.repeat:
-        for name, (_, argv) in chosen.items():
+        for name, argv in chosen.items():
             result = measure(name, argv, test)
             print(name, test, result, file=sys.stderr)
             for column, value in result.items():

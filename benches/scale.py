@@ -2,7 +2,6 @@
 
 crowd     10,000 agents in mid-stream, and how soon a cancel closes one tree's streams
 tenfold   CPU and stored bytes for ten times the turns, threads, watchers, input and stored runs
-million   a million model calls in a row, and the memory on the way
 """
 
 import asyncio
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import grpc
-from sessions import ENV, TENTER, Mock, cpu_ms, mock_model, process, read_line, rss_kib, status_kib, write_all
+from sessions import ENV, TENTER, Mock, cpu_ms, mock_model, process, read_line, rss_kib, write_all
 from tenter.v1 import agent_service_pb2 as api
 from tenter.v1 import agent_service_pb2_grpc as stubs
 from tenter.v1 import types_pb2 as types
@@ -156,18 +155,8 @@ async def tenfold(home: Path) -> None:
         print(f"{usual} {name} times 10: CPU x{cpu:.1f}, stored x{stored:.1f}, the next start-up x{start:.1f}")
 
 
-async def million(home: Path) -> None:
-    async with serving(home, "fanout", WRITER) as server:
-        for _ in range(10):
-            await server.runs(10_000)
-            # The kernel may take code pages back at any time, so what the server allocated is shown apart.
-            own = status_kib(server.pid, "RssAnon")
-            calls, resident = server.mock.stats()["calls"], rss_kib(server.pid)
-            print(f"{calls} calls: {resident / 1024:.1f} MiB, of which {own / 1024:.1f} allocated", flush=True)
-
-
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in (crowd, tenfold, million)}
+    benchmarks = {benchmark.__name__: benchmark for benchmark in (crowd, tenfold)}
     for chosen in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory() as scratch:
             asyncio.run(benchmarks[chosen](Path(scratch)))

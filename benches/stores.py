@@ -93,6 +93,7 @@ def fresh_store(server_url: str | None) -> Iterator[Store]:
 class Server:
     pid: int
     stub: Any
+    address: str
 
     def spawn(self, profile: str, metadata: Metadata = (), **fields: Any) -> Any:
         request = api.SpawnRequest(profile=profile, assignment=types.Assignment(goal="Go."), **fields)
@@ -105,8 +106,9 @@ async def serving(binary: str, store: Store, *options: str) -> AsyncIterator[Ser
     if store.url:
         argv += ["--database", store.url]
     with process(argv, cwd=store.home, env={**ENV, "TENTER_LOG": "warn"}) as server:
-        async with grpc.aio.insecure_channel(read_line(server).split()[-1]) as channel:
-            yield Server(server.pid, stubs.AgentServiceStub(channel))
+        address = read_line(server).split()[-1]
+        async with grpc.aio.insecure_channel(address) as channel:
+            yield Server(server.pid, stubs.AgentServiceStub(channel), address)
         server.terminate()
         if server.wait() != 0:
             raise RuntimeError(f"{binary} did not stop cleanly")

@@ -15,7 +15,10 @@ fn variable(name: &str) -> String {
 }
 
 async fn call(model: &str, tools: &str) {
-    let body = format!(r#"{{"model":"{model}","stream":true,"messages":[],"tools":[{tools}]}}"#);
+    post(format!(r#"{{"model":"{model}","stream":true,"messages":[],"tools":[{tools}]}}"#)).await;
+}
+
+async fn post(body: impl Into<reqwest::Body>) {
     let mut response = CLIENT.post(&*URL).body(body).send().await.unwrap();
     while response.chunk().await.unwrap().is_some() {
         CHUNKS.fetch_add(1, Relaxed);
@@ -46,6 +49,16 @@ fn main() {
             }
             ["spawn", "parent", runs] => (0..count(runs)).for_each(|_| drop(live.spawn(parent()))),
             ["spawn", _, runs] => (0..count(runs)).for_each(|_| drop(live.spawn(call(&WORKER_MODEL, "")))),
+            ["post", file, times] => {
+                let body: &'static [u8] = std::fs::read(file).unwrap().leak();
+                let times = count(times);
+                let posting = runtime.spawn(async move {
+                    for _ in 0..times {
+                        post(body).await;
+                    }
+                });
+                runtime.block_on(posting).unwrap();
+            }
             ["cancel" | "abort"] => live.abort_all(),
             _ => {}
         }
