@@ -7,6 +7,7 @@ mod changes;
 mod chat;
 mod client;
 mod compare;
+mod completions;
 mod config;
 mod console;
 mod conversations;
@@ -83,6 +84,7 @@ async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
         Command::Diff(args) => changes::diff(tenter, args).await,
         Command::Delete(args) => remote::delete(args).await,
         Command::Backup(args) => backup::back_up(&args),
+        Command::Completions(args) => completions::print(args.shell),
         Command::Show(args) => remote::show(tenter, args).await,
         Command::Fork(args) => forks::fork(tenter, args).await,
         Command::Rerun(args) => forks::rerun(tenter, args).await,

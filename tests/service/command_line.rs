@@ -168,3 +168,15 @@ async fn a_terminal_gets_the_live_tree_unless_plain_is_asked_for() {
     assert!(drawn.is_match(&on_terminal("").await), "{:?}", on_terminal("").await);
     assert!(on_terminal("--plain").await.contains("lead/b  ended ok"));
 }
+
+#[tokio::test]
+async fn bash_completes_commands_and_flags() {
+    let project = Project::empty();
+    project.write("completions", project.tenter(&["completions", "bash"]).await.out);
+    let script = r#"source completions
+        offered() { COMP_WORDS=(tenter "$@"); COMP_CWORD=$#; _tenter tenter "${!#}" "${COMP_WORDS[$#-1]}"; echo "${COMPREPLY[*]}"; }
+        offered rer
+        offered serve --lis"#;
+    let shown = output(isolated("bash").args(["-c", script]).current_dir(project.path(""))).await;
+    assert_eq!(shown.out, "rerun\n--listen\n", "{shown}");
+}

@@ -99,6 +99,8 @@ pub enum Command {
     Delete(Delete),
     /// Copy a data folder, also while a server uses it
     Backup(Backup),
+    /// Print the script with which a shell completes these commands and flags
+    Completions(Completions),
 }
 
 #[derive(Args)]
@@ -164,6 +166,11 @@ pub struct Lint {
     /// Exit 1 on warnings too
     #[arg(long)]
     pub strict: bool,
+}
+
+#[derive(Args)]
+pub struct Completions {
+    pub shell: clap_complete::Shell,
 }
 
 #[derive(Args)]
