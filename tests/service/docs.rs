@@ -4,6 +4,8 @@ use regex::Regex;
 
 use crate::support::*;
 
+const CALLING: &str = "docs/guides/calling.md";
+
 /// The info string and content of each fenced block.
 fn blocks(page: &str) -> Vec<(String, String)> {
     let text = std::fs::read_to_string(repository().join(page)).unwrap();
@@ -27,9 +29,31 @@ fn pages() -> Vec<String> {
     paths.filter(|path| path.ends_with(".md")).chain(["README.md".to_owned()]).collect()
 }
 
-fn readme_command(holding: &str) -> String {
-    let block = blocks("README.md").into_iter().find(|(info, block)| info == "sh" && block.contains(holding));
-    block.unwrap_or_else(|| panic!("the README has no command with {holding}")).1
+fn command_in(page: &str, holding: &str) -> String {
+    let block = blocks(page).into_iter().find(|(info, block)| info == "sh" && block.contains(holding));
+    block.unwrap_or_else(|| panic!("{page} has no command with {holding}")).1
+}
+
+/// A page's lines outside its fenced blocks.
+fn prose_of(page: &std::path::Path) -> String {
+    let fenced = Regex::new(r"(?ms)^````.*?^````$|^```.*?^```$").unwrap();
+    fenced.replace_all(&std::fs::read_to_string(page).unwrap(), "").into_owned()
+}
+
+/// The anchor that GitHub gives each heading.
+fn anchors_of(page: &std::path::Path) -> Vec<String> {
+    let is_kept = |letter: &char| letter.is_alphanumeric() || " -_".contains(*letter);
+    let anchor = |heading: &str| {
+        heading
+            .trim_start_matches('#')
+            .trim()
+            .to_lowercase()
+            .chars()
+            .filter(is_kept)
+            .collect::<String>()
+            .replace(' ', "-")
+    };
+    prose_of(page).lines().filter(|line| line.starts_with('#')).map(anchor).collect()
 }
 
 /// A folder that looks like a fresh clone to the README's commands.
@@ -62,7 +86,7 @@ fn shell(project: &Project, script: &str) -> tokio::process::Command {
 #[tokio::test]
 async fn the_first_command_digests_a_text_by_rules() {
     let project = clone();
-    let command = readme_command("run config");
+    let command = command_in("README.md", "run config");
     let by_rules = output(&mut shell(&project, &command)).await;
     assert!(by_rules.code == 0 && by_rules.out.contains("- On Tuesday the checkout service was slow"), "{by_rules}");
     assert!(
@@ -74,7 +98,7 @@ async fn the_first_command_digests_a_text_by_rules() {
 #[tokio::test]
 async fn the_first_command_uses_a_model_where_one_is_set() {
     let project = clone();
-    let command = readme_command("run config");
+    let command = command_in("README.md", "run config");
     let model = Model::start(|asked| match asked.content(0) {
         _ if asked.is_plan() => plan(&["w writer", "a analyst"]),
         system if system.starts_with("You design a pipeline") => {
@@ -92,7 +116,7 @@ async fn the_first_command_uses_a_model_where_one_is_set() {
 
 #[tokio::test]
 async fn the_scripted_example_runs_and_says_that_it_is_scripted() {
-    let run = output(&mut shell(&clone(), &readme_command("run examples/scripted"))).await;
+    let run = output(&mut shell(&clone(), &command_in(CALLING, "run examples/scripted"))).await;
     assert!(
         run.code == 0 && run.out.starts_with("A deploy used up") && run.err.contains("scripted. Pass --llm-url"),
         "{run}"
@@ -121,7 +145,8 @@ async fn init_writes_the_default_config_and_the_command_that_it_prints_runs() {
 #[tokio::test]
 async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
     let mut loaded = Vec::new();
-    for page in pages() {
+    // The tutorial builds on `tenter init`, and tests/tutorial follows it.
+    for page in pages().into_iter().filter(|page| page != "docs/tutorial.md") {
         let is_config = |(info, _): &(String, String)| {
             ["markdown", "yaml", "json"].iter().any(|language| info.starts_with(language))
         };
@@ -147,6 +172,32 @@ async fn every_example_in_the_docs_loads_and_passes_strict_lint() {
     }
 }
 
+#[test]
+fn every_link_in_the_docs_leads_somewhere() {
+    let link = Regex::new(r"\]\(([^):#\s]*)(?:#([^)]+))?\)").unwrap();
+    let of_clients = ["python", "typescript", "go", "java", "console"].map(|name| format!("clients/{name}/README.md"));
+    let mut broken = Vec::new();
+    for page in pages().into_iter().chain(of_clients) {
+        let from = repository().join(&page);
+        for found in link.captures_iter(&prose_of(&from)) {
+            let to = if found[1].is_empty() { from.clone() } else { from.with_file_name(&found[1]) };
+            let is_there = |anchor: regex::Match| anchors_of(&to).iter().any(|known| known == anchor.as_str());
+            if !to.exists() || !found.get(2).is_none_or(is_there) {
+                broken.push(format!("{page}: {}", &found[0]));
+            }
+        }
+    }
+    assert_eq!(broken, Vec::<String>::new());
+}
+
+#[test]
+fn the_index_lists_every_page() {
+    let index = prose_of(&repository().join("docs/README.md"));
+    for page in pages().iter().filter(|page| !page.ends_with("README.md")) {
+        assert!(index.contains(&format!("]({})", page.trim_start_matches("docs/"))), "{page}");
+    }
+}
+
 #[tokio::test]
 async fn the_rust_example_runs_with_each_of_its_extensions() {
     // `cargo test` builds the examples beside the binary.
@@ -163,7 +214,7 @@ async fn the_rust_example_runs_with_each_of_its_extensions() {
 
 #[tokio::test]
 #[ignore = "needs grpcurl on PATH; .ci/run runs it"]
-async fn grpcurl_drives_all_four_verbs_as_the_readme_shows() {
+async fn grpcurl_drives_all_four_verbs_as_the_guide_shows() {
     let project = clone();
     // The first reply waits, so that the run is still going however slowly the commands start.
     let replies = project.read("examples/scripted/replies.yaml");
@@ -172,11 +223,12 @@ async fn grpcurl_drives_all_four_verbs_as_the_readme_shows() {
         replies.replace("pause_ms: 300", "pause_ms: 600000").replace("word_ms: 80", "word_ms: 600000"),
     );
     project.write("examples/scripted/replies.yaml", project.read("examples/scripted/replies.yaml").replace("replies:", "replies:\n  - {path: lead, turn: 2, json: {delegations: [{id: s, agent: summarizer, instruction: Summarise}]}}"));
-    let server =
-        Server::start(shell(&project, &readme_command("serve examples/scripted")).env("TENTER_LISTEN", "127.0.0.1:0"))
-            .await;
+    let server = Server::start(
+        shell(&project, &command_in(CALLING, "serve examples/scripted")).env("TENTER_LISTEN", "127.0.0.1:0"),
+    )
+    .await;
     let run =
-        output(&mut shell(&project, &readme_command("grpcurl").replace("localhost:50051", &server.address))).await;
+        output(&mut shell(&project, &command_in(CALLING, "grpcurl").replace("localhost:50051", &server.address))).await;
     let shown =
         ["tenter.v1.AgentService.Spawn", "\"spawned\"", "\"delivered\": true", "OUTCOME_CANCELLED", "\"stopping\""];
     assert!(run.code == 0 && shown.iter().all(|part| run.out.contains(part)), "{run}");
@@ -184,12 +236,12 @@ async fn grpcurl_drives_all_four_verbs_as_the_readme_shows() {
 
 #[tokio::test]
 #[ignore = "needs curl on PATH; .ci/run runs it"]
-async fn curl_spawns_and_follows_a_run_as_the_readme_shows() {
+async fn curl_spawns_and_follows_a_run_as_the_guide_shows() {
     let project = clone();
-    let mut serve = shell(&project, &readme_command("serve examples/scripted"));
+    let mut serve = shell(&project, &command_in(CALLING, "serve examples/scripted"));
     let server = Server::start(serve.env("TENTER_LISTEN", "127.0.0.1:0")).await;
     let run =
-        output(&mut shell(&project, &readme_command("curl -N").replace("localhost:50051", &server.address))).await;
+        output(&mut shell(&project, &command_in(CALLING, "curl -N").replace("localhost:50051", &server.address))).await;
     let shown = ["id: 1\n", "\"delta\"", "OUTCOME_OK", "event: end\ndata: {}", "\"runs\""];
     assert!(run.code == 0 && shown.iter().all(|part| run.out.contains(part)), "{run}");
 }
