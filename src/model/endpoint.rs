@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::breaker::Breaker;
 use super::error::{MEDIA_REFUSED, ModelError};
+use super::long_texts::LongTexts;
 use super::provider::ModelProvider;
 use super::quirks::Quirks;
 use super::remote::RemoteModel;
@@ -78,6 +79,7 @@ impl Endpoint {
             is_vertex: false,
             allowance: None,
             origin: None,
+            long_texts: LongTexts::default(),
         }
         .temperature()
     }

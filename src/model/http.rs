@@ -1,11 +1,12 @@
 //! Posting a request to an endpoint, with its credentials.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT, CONTENT_TYPE};
-use reqwest::{Client, Response, StatusCode, Url};
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE};
+use reqwest::{Body, Client, RequestBuilder, Response, StatusCode, Url};
 
 use super::address::Address;
 use super::credentials::{CredentialSettings, Credentials, Identity};
@@ -39,9 +40,14 @@ impl Http {
     }
 
     /// After a 401, a key that comes from a command is fetched again and tried once.
-    pub async fn post(&self, url: Url, body: Bytes, trace: &[(&'static str, String)]) -> Result<Accepted, ModelError> {
+    pub async fn post(
+        &self,
+        url: Url,
+        body: &[Bytes],
+        trace: &[(&'static str, String)],
+    ) -> Result<Accepted, ModelError> {
         let mut identity = self.credentials.current(&self.address, None).await?;
-        let mut response = self.send(&url, body.clone(), &identity, trace).await?;
+        let mut response = self.send(&url, body, &identity, trace).await?;
         if response.status() == StatusCode::UNAUTHORIZED && self.credentials.can_refresh() {
             identity = self.credentials.current(&self.address, Some(&identity)).await?;
             response = self.send(&url, body, &identity, trace).await?;
@@ -58,11 +64,11 @@ impl Http {
     async fn send(
         &self,
         url: &Url,
-        body: Bytes,
+        body: &[Bytes],
         identity: &Identity,
         trace: &[(&'static str, String)],
     ) -> Result<Response, ModelError> {
-        let post = self.client.post(url.clone()).body(body);
+        let post = with_body(self.client.post(url.clone()), body);
         let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
         let post = trace.iter().fold(post, |post, (name, value)| post.header(*name, value));
         post.headers(identity.headers.clone()).send().await.map_err(|error| {
@@ -81,4 +87,14 @@ impl Http {
         let outcome = self.client.get(url).timeout(patience).send().await;
         !outcome.is_err_and(|error| error.is_connect() || error.is_timeout())
     }
+}
+
+/// The length is always stated, since some servers take no chunked request.
+fn with_body(request: RequestBuilder, pieces: &[Bytes]) -> RequestBuilder {
+    if let [whole] = pieces {
+        return request.body(whole.clone());
+    }
+    let length: usize = pieces.iter().map(Bytes::len).sum();
+    let stream = futures::stream::iter(Vec::from_iter(pieces.iter().cloned().map(Ok::<_, Infallible>)));
+    request.header(CONTENT_LENGTH, length).body(Body::wrap_stream(stream))
 }

@@ -12,6 +12,7 @@ mod endpoint;
 mod error;
 mod gemini;
 mod http;
+mod long_texts;
 mod openai;
 mod provider;
 mod quirks;

@@ -10,6 +10,7 @@ use super::anthropic::{self, MessagesAssembler};
 use super::error::{CONTEXT_OVERFLOW, MEDIA_REFUSED, ModelError, Retry};
 use super::gemini::{self, GeminiAssembler};
 use super::http::{Accepted, Http};
+use super::long_texts::LongTexts;
 use super::openai::{self, ChatAssembler};
 use super::provider::ModelProvider;
 use super::quirks::Quirks;
@@ -81,14 +82,14 @@ impl RemoteModel {
 
     async fn post(&self, wire: WireRequest<'_>) -> Result<Accepted, ModelError> {
         let body = match wire.api {
-            ModelApi::Openai => serde_json::to_vec(&openai::Body(wire, self.cap_field)),
-            ModelApi::Responses => serde_json::to_vec(&responses::body(wire)),
-            ModelApi::Anthropic => serde_json::to_vec(&anthropic::body(wire)),
-            ModelApi::Gemini => serde_json::to_vec(&gemini::body(wire)),
+            ModelApi::Openai => serde_json::to_string(&openai::Body(wire, self.cap_field)),
+            ModelApi::Responses => serde_json::to_string(&responses::body(wire)),
+            ModelApi::Anthropic => serde_json::to_string(&anthropic::body(wire)),
+            ModelApi::Gemini => serde_json::to_string(&gemini::body(wire)),
         };
         let body = body.map_err(|error| ModelError::permanent("bad_request", error))?;
         let url = self.http.address.url(wire.api, &wire.request.model);
-        self.http.post(url, body.into(), &wire.request.trace_headers).await
+        self.http.post(url, &wire.long_texts.fill_in(body), &wire.request.trace_headers).await
     }
 
     /// Gives a refusal that no other request would get around its code, and remembers what it shows.
@@ -171,6 +172,7 @@ impl ModelProvider for RemoteModel {
                 is_vertex,
                 allowance: reply.limits.output_tokens,
                 origin: sends_state.then_some(&origin),
+                long_texts: LongTexts::of(request),
             };
             let error = match self.ask(wire, reply).await {
                 Err(error) => error,

@@ -1,7 +1,8 @@
 //! What a model is asked, in the terms of no particular API.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use serde_json::Value as Json;
 
 use crate::data::{Media, PDF};
@@ -66,6 +67,8 @@ pub struct Message {
     pub(crate) is_error: bool,
     /// Compaction keeps it word for word.
     pub(crate) is_kept: bool,
+    /// A long `text` as the inside of a JSON string, once it has been sent. Change `text` only through `text_mut`.
+    pub(crate) escaped_text: OnceLock<Bytes>,
 }
 
 /// An image or a PDF in a message.
@@ -184,6 +187,11 @@ impl Message {
         self.state_for(origin).is_some()
     }
 
+    pub(crate) fn text_mut(&mut self) -> &mut String {
+        self.escaped_text.take();
+        &mut self.text
+    }
+
     pub(crate) fn forget_state(&mut self) {
         self.reasoning = None;
         for call in &mut self.tool_calls {
@@ -214,6 +222,11 @@ impl ModelRequest {
 
     pub(super) fn text_size(&self) -> usize {
         self.messages.iter().map(Message::text_size).sum()
+    }
+
+    /// Whether a later request is likely to begin with this one's messages, as it does after a call of a tool.
+    pub(super) fn is_likely_sent_again(&self) -> bool {
+        self.is_sent_again || !self.tools.is_empty()
     }
 
     pub(crate) fn has_media(&self) -> bool {

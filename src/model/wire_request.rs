@@ -5,6 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value as Json, json};
 use sha2::{Digest, Sha256};
 
+use super::long_texts::LongTexts;
 use super::quirks::Quirks;
 use super::request::{Attachment, Format, Message, ModelRequest, ToolRequest};
 use crate::fabric::ModelApi;
@@ -21,6 +22,7 @@ pub struct WireRequest<'a> {
     pub allowance: Option<u64>,
     /// Whose opaque state goes back. `None` once the server has refused that.
     pub origin: Option<&'a str>,
+    pub long_texts: LongTexts<'a>,
 }
 
 /// How hard a model is asked to think.

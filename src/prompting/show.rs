@@ -102,7 +102,7 @@ impl OpeningMessages {
             }
             let is_history = key == HISTORY_KEY && cx.blackboard().has_history();
             // An input's name lasts only as long as its run, and a conversation's transcript lasts longer.
-            let lasting = value.as_reference().filter(|_| cx.conversation().is_of_one());
+            let lasting = value.as_reference().filter(|_| cx.conversation().is_in_conversation());
             let stored_under = lasting.map_or(&key, |large| &large.key).clone();
             let whole = if is_history || opening.sources.is_some() {
                 let data = cx.blackboard().data_of(value).await?;
@@ -154,7 +154,7 @@ fn keep_newest(history: &mut Vec<Message>, max_bytes: usize) -> bool {
     for at in (0..history.len()).rev() {
         let text = &history[at].text;
         if text.len() > room {
-            history[at].text = last_bytes(text, room).to_owned();
+            *history[at].text_mut() = last_bytes(text, room).to_owned();
             let first_kept = if history[at].text.trim().is_empty() { at + 1 } else { at };
             history.drain(..first_kept);
             return true;

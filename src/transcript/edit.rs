@@ -66,12 +66,12 @@ pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
     let first = match *edit {
         Edit::DropOutput(message) => {
             let result = messages.get_mut(message as usize)?;
-            result.text = DROPPED.to_owned();
+            *result.text_mut() = DROPPED.to_owned();
             result.attachments.clear();
             message
         }
         Edit::CutOutput(CutOutput { message, kept_bytes }) => {
-            let text = &mut messages.get_mut(message as usize)?.text;
+            let text = messages.get_mut(message as usize)?.text_mut();
             *text = format!("{}{CUT}", text.get(..kept_bytes as usize)?);
             message
         }
@@ -90,8 +90,9 @@ pub fn change(messages: &mut Vec<Message>, edit: &Edit) -> Option<usize> {
             messages.len() as u32 - 1
         }
         Edit::DropMedia(message) => {
-            let Message { text, attachments, .. } = messages.get_mut(message as usize)?;
-            text.extend(attachments.drain(..).map(|file| format!("\n[{} {NOT_SHOWN}]", file.describe())));
+            let changed = messages.get_mut(message as usize)?;
+            let files = std::mem::take(&mut changed.attachments);
+            changed.text_mut().extend(files.iter().map(|file| format!("\n[{} {NOT_SHOWN}]", file.describe())));
             message
         }
         Edit::MendName(CallPosition { message, call }) => {

@@ -155,12 +155,12 @@ fn write_calls_as_text(messages: &mut [Message]) {
     for message in &mut messages[first..] {
         message.forget_state();
         for call in std::mem::take(&mut message.tool_calls) {
-            let _ = write!(message.text, "\n[Called {} with {}]", call.name, call.arguments);
+            let _ = write!(message.text_mut(), "\n[Called {} with {}]", call.name, call.arguments);
         }
         if message.tool_call_id.take().is_some() {
             message.role = Role::User;
             message.is_error = false;
-            message.text.insert_str(0, "[The call's result]\n");
+            message.text_mut().insert_str(0, "[The call's result]\n");
         }
     }
 }

@@ -57,6 +57,29 @@ async fn every_reply_goes_back_with_its_state_through_a_correction_and_a_crash()
     }
 }
 
+/// A large request is sent in pieces, and a piece is kept from turn to turn.
+#[tokio::test]
+async fn a_large_request_has_each_text_as_it_is_now() {
+    let file = |number: usize| format!("file {number}\n{}", "\"quoted\" \\ \t é 😀\n".repeat(1500));
+    for api in ["openai", "responses", "anthropic", "gemini"] {
+        let header = "llm: {model: m, models: {m: {context_window: 100000}}}";
+        let project = (1..=12).fold(Project::coder(header), |project, n| project.file(&format!("repo/{n}"), file(n)));
+        let model = Model::start(|asked| match asked.turn() {
+            turn @ ..=12 => calls([read(&turn.to_string())]),
+            _ => text("done"),
+        })
+        .await;
+        let server = project.serve_over(api, &model).await;
+        let log = server.run(goal("g")).await;
+        log.ended(Outcome::Ok);
+
+        let asked = model.asked();
+        assert_eq!(asked[7].tool_results(), Vec::from_iter((1..=7).map(file)), "{api}");
+        let last = asked[12].tool_results();
+        assert!(last[0].starts_with("[dropped to save room") && last[11] == file(12), "{api}");
+    }
+}
+
 #[tokio::test]
 async fn the_default_temperature_goes_only_to_chat_completions() {
     for api in APIS {

@@ -38,7 +38,8 @@ pub fn body(wire: WireRequest) -> Json {
     let request = wire.request;
     let (instructions, turns): (Vec<&Message>, Vec<_>) =
         request.messages.iter().partition(|one| one.role == Role::System);
-    let mut system: Vec<Json> = instructions.iter().flat_map(|message| text_block(&message.text)).collect();
+    let mut system: Vec<Json> =
+        instructions.iter().flat_map(|message| text_block(&wire.long_texts.text_of(message))).collect();
     // The API's own structured output refuses many valid schemas, and the answer is validated anyway. An optional
     // schema comes with a correction, and changing the instructions then would void the signatures of earlier thinking.
     if let (Format::Schema(schema), false) = (&request.format, request.format_is_optional) {
@@ -55,8 +56,7 @@ pub fn body(wire: WireRequest) -> Json {
     }
     // Set cache breakpoints. The instructions are shared by all threads of a profile. The conversation is cached only
     // if it is likely to be sent again, as it is with tools.
-    let is_sent_again = request.is_sent_again || !request.tools.is_empty();
-    let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && is_sent_again);
+    let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && request.is_likely_sent_again());
     let ends = system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut()));
     for end in ends.filter(|_| !wire.quirks.no_extras) {
         end["cache_control"] = json!({"type": "ephemeral"});
@@ -126,11 +126,11 @@ fn media_block(attachment: &Attachment) -> Json {
 }
 
 fn blocks_of(wire: WireRequest, message: &Message) -> Vec<Json> {
-    let content = || text_block(&message.text).into_iter().chain(message.attachments.iter().map(media_block));
+    let text = wire.long_texts.text_of(message);
+    let content = || text_block(&text).into_iter().chain(message.attachments.iter().map(media_block));
     if let Some(id) = &message.tool_call_id {
         let mut result = json!({"type": "tool_result", "tool_use_id": ToolRequest::portable_id(id)});
-        result["content"] =
-            if message.attachments.is_empty() { message.text.as_str().into() } else { content().collect() };
+        result["content"] = if message.attachments.is_empty() { Json::from(&*text) } else { content().collect() };
         if message.is_error {
             result["is_error"] = true.into();
         }

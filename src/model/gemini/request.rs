@@ -15,7 +15,7 @@ pub fn body(wire: WireRequest) -> Json {
     let request = wire.request;
     let mut body = json!({});
     let instructions = request.messages.iter().filter(|message| message.role == Role::System);
-    let instructions: Vec<Json> = instructions.flat_map(text_part).collect();
+    let instructions: Vec<Json> = instructions.flat_map(|message| text_part(wire, message)).collect();
     if !instructions.is_empty() {
         body["systemInstruction"] = json!({"parts": instructions});
     }
@@ -64,9 +64,9 @@ fn contents(wire: WireRequest) -> Vec<Json> {
     for turn in wire.request.messages.chunk_by(|one, next| one.role == next.role) {
         let parts: Vec<Json> = match turn[0].role {
             Role::System => continue,
-            Role::User => turn.iter().flat_map(user_parts).collect(),
+            Role::User => turn.iter().flat_map(|message| user_parts(wire, message)).collect(),
             Role::Assistant => turn.iter().flat_map(|message| model_parts(wire, message)).collect(),
-            Role::Tool => turn.iter().zip(&calls).map(|(result, call)| result_part(result, call)).collect(),
+            Role::Tool => turn.iter().zip(&calls).map(|(result, call)| result_part(wire, result, call)).collect(),
         };
         let called = parts.iter().filter_map(|part| part.get("functionCall"));
         calls = called.map(|call| json!({"name": call["name"], "id": call["id"]})).collect();
@@ -79,8 +79,8 @@ fn contents(wire: WireRequest) -> Vec<Json> {
 }
 
 /// `None` for empty text, which the API refuses.
-fn text_part(message: &Message) -> Option<Json> {
-    (!message.text.is_empty()).then(|| json!({"text": message.text}))
+fn text_part(wire: WireRequest, message: &Message) -> Option<Json> {
+    (!message.text.is_empty()).then(|| json!({"text": wire.long_texts.text_of(message)}))
 }
 
 fn media_part(attachment: &Attachment) -> Json {
@@ -89,14 +89,14 @@ fn media_part(attachment: &Attachment) -> Json {
     part
 }
 
-fn user_parts(message: &Message) -> impl Iterator<Item = Json> {
-    text_part(message).into_iter().chain(message.attachments.iter().map(media_part))
+fn user_parts(wire: WireRequest, message: &Message) -> impl Iterator<Item = Json> {
+    text_part(wire, message).into_iter().chain(message.attachments.iter().map(media_part))
 }
 
 fn model_parts(wire: WireRequest, message: &Message) -> Vec<Json> {
     let without_state = || {
         let calls = message.tool_calls.iter().map(|_| json!({"functionCall": {}}));
-        text_part(message).into_iter().chain(calls).collect()
+        text_part(wire, message).into_iter().chain(calls).collect()
     };
     let mut parts = wire.stored_parts(message, PARTS).unwrap_or_else(without_state);
     let call_parts = parts.iter_mut().filter(|part| part["functionCall"].is_object());
@@ -111,9 +111,9 @@ fn model_parts(wire: WireRequest, message: &Message) -> Vec<Json> {
 }
 
 /// A result has an id only if Gemini gave its call one.
-fn result_part(result: &Message, call: &Json) -> Json {
+fn result_part(wire: WireRequest, result: &Message, call: &Json) -> Json {
     let field = if result.is_error { "error" } else { "output" };
-    let mut response = json!({"name": call["name"], "response": {field: result.text}});
+    let mut response = json!({"name": call["name"], "response": {field: wire.long_texts.text_of(result)}});
     if !call["id"].is_null() {
         response["id"] = call["id"].clone();
     }

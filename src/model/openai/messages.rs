@@ -8,6 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value as Json, json};
 
 use crate::model::gemini::SIGNATURE_STAND_IN;
+use crate::model::long_texts::LongTexts;
 use crate::model::request::{Attachment, Message, Role, ToolRequest};
 use crate::model::wire_request::WireRequest;
 
@@ -18,6 +19,7 @@ const REASONING_CONTENT: &str = "reasoning_content";
 pub struct ChatMessages<'a> {
     messages: Vec<Cow<'a, Message>>,
     state: StatePolicy<'a>,
+    long_texts: LongTexts<'a>,
 }
 
 /// Which opaque state goes back.
@@ -34,11 +36,11 @@ impl<'a> ChatMessages<'a> {
     pub fn to_show(messages: &'a [Message], alternates_roles: bool) -> Self {
         let messages = with_tools_media_apart(messages);
         let messages = if alternates_roles { taking_turns(messages) } else { messages };
-        Self { messages, state: StatePolicy::default() }
+        Self { messages, state: StatePolicy::default(), long_texts: LongTexts::default() }
     }
 
     pub(super) fn to_send(wire: WireRequest<'a>) -> Self {
-        let WireRequest { request, origin, quirks, .. } = wire;
+        let WireRequest { request, origin, quirks, long_texts, .. } = wire;
         let has_tools = !request.tools.is_empty();
         let mut states = request.messages.iter().filter_map(|message| message.state_for(origin?));
         // DeepSeek wants the field on every assistant turn, also on those that have no reasoning.
@@ -49,7 +51,7 @@ impl<'a> ChatMessages<'a> {
             needs_reasoning_content: reasons_so || quirks.needs_reasoning_content,
             needs_signatures: quirks.needs_signatures,
         };
-        Self { state, ..Self::to_show(&request.messages, request.alternates_roles) }
+        Self { state, long_texts, ..Self::to_show(&request.messages, request.alternates_roles) }
     }
 }
 
@@ -76,7 +78,7 @@ fn taking_turns(messages: Vec<Cow<'_, Message>>) -> Vec<Cow<'_, Message>> {
             (Some(Role::User), Role::User) | (Some(Role::Assistant), Role::Assistant) => {
                 if let Some(earlier) = sent.pop() {
                     let joined = message.to_mut();
-                    joined.text = format!("{}\n\n{}", earlier.text, joined.text);
+                    *joined.text_mut() = format!("{}\n\n{}", earlier.text, joined.text);
                     joined.attachments.splice(..0, earlier.attachments.iter().cloned());
                 }
             }
@@ -93,25 +95,34 @@ fn taking_turns(messages: Vec<Cow<'_, Message>>) -> Vec<Cow<'_, Message>> {
 
 impl Serialize for ChatMessages<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.messages.iter().map(|message| ChatMessage(message, self.state)))
+        serializer.collect_seq(self.messages.iter().map(|message| ChatMessage {
+            message,
+            policy: self.state,
+            long_texts: self.long_texts,
+        }))
     }
 }
 
-struct ChatMessage<'a>(&'a Message, StatePolicy<'a>);
+struct ChatMessage<'a> {
+    message: &'a Message,
+    policy: StatePolicy<'a>,
+    long_texts: LongTexts<'a>,
+}
 
 impl Serialize for ChatMessage<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self(message, policy) = *self;
+        let Self { message, policy, long_texts } = *self;
+        let text = long_texts.text_of(message);
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("role", message.role.as_str())?;
         if message.role == Role::User && !message.attachments.is_empty() {
-            let text = json!({"type": "text", "text": message.text});
+            let text = json!({"type": "text", "text": text});
             map.serialize_entry(
                 "content",
                 &Json::from_iter([text].into_iter().chain(message.attachments.iter().map(part))),
             )?;
         } else {
-            map.serialize_entry("content", &message.text)?;
+            map.serialize_entry("content", &text)?;
         }
         let state = policy.origin.and_then(|origin| message.state_for(origin));
         if !message.tool_calls.is_empty() {

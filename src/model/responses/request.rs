@@ -60,7 +60,7 @@ fn tool(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Json {
 fn items_of(wire: WireRequest, message: &Message) -> Vec<Json> {
     if let Some(id) = &message.tool_call_id {
         let mut item = json!({"type": "function_call_output", "call_id": ToolRequest::portable_id(id)});
-        item["output"] = content_of(message);
+        item["output"] = content_of(wire, message);
         return vec![item];
     }
     let mut calls = message.tool_calls.iter();
@@ -72,7 +72,8 @@ fn items_of(wire: WireRequest, message: &Message) -> Vec<Json> {
     }
     let mut items = Vec::new();
     if message.role != Role::Assistant || !message.text.is_empty() {
-        items.push_mut(json!({"type": "message", "role": message.role.as_str()}))["content"] = content_of(message);
+        items.push_mut(json!({"type": "message", "role": message.role.as_str()}))["content"] =
+            content_of(wire, message);
     }
     for call in calls {
         fill_in(items.push_mut(json!({"type": "function_call"})), call);
@@ -86,11 +87,12 @@ fn fill_in(item: &mut Json, call: &ToolRequest) {
     item["arguments"] = call.arguments.as_str().into();
 }
 
-fn content_of(message: &Message) -> Json {
+fn content_of(wire: WireRequest, message: &Message) -> Json {
+    let text = wire.long_texts.text_of(message);
     if message.attachments.is_empty() {
-        return message.text.as_str().into();
+        return text.into();
     }
-    let text = json!({"type": "input_text", "text": message.text});
+    let text = json!({"type": "input_text", "text": text});
     [text].into_iter().chain(message.attachments.iter().map(part)).collect()
 }
 
