@@ -12,12 +12,17 @@ use crate::tool_loop::ToolLoop;
 pub struct Llm {
     system: String,
     rules: AnswerRules,
+    has_tools: bool,
 }
 
 impl Llm {
     pub fn new(setup: &Setup) -> Self {
         let rules = setup.answer_rules(false);
-        Self { system: rules.instruct(setup.profile.system_prompt()), rules }
+        Self {
+            system: rules.instruct(setup.profile.system_prompt()),
+            rules,
+            has_tools: setup.profile.offered_tools().is_some(),
+        }
     }
 }
 
@@ -27,5 +32,10 @@ impl Behaviour for Llm {
         ToolLoop { system: &self.system, role: ModelRole::Interpreter, rules: &self.rules, delegation: None }
             .run(cx)
             .await
+    }
+
+    /// Listing its tools may start an MCP server.
+    fn may_start_early(&self) -> bool {
+        !self.has_tools
     }
 }

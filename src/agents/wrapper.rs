@@ -82,6 +82,10 @@ impl Behaviour for WithFallbackAndChecks {
     fn adopts_children(&self) -> bool {
         self.first.behaviour.adopts_children()
     }
+
+    fn may_start_early(&self) -> bool {
+        self.first.behaviour.may_start_early()
+    }
 }
 
 impl WithFallbackAndChecks {

@@ -31,4 +31,11 @@ pub trait Behaviour: Send + Sync + 'static {
     fn adopts_children(&self) -> bool {
         false
     }
+
+    /// Whether it touches nothing outside the log before its first step is on disk. Its thread then starts at once, and
+    /// that step shares a commit with `started`. Only Tenter's own behaviours can promise this.
+    #[doc(hidden)]
+    fn may_start_early(&self) -> bool {
+        false
+    }
 }

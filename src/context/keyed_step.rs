@@ -43,6 +43,10 @@ impl From<Refusal> for Failure {
     }
 }
 
+pub fn last_seq(decided: Decided<'_>) -> u64 {
+    decided.records.last().map_or(0, Record::seq)
+}
+
 impl Context {
     /// Looks `key` up in the log. `read` takes what the caller needs from a logged result.
     pub(super) async fn keyed_step<T>(
@@ -155,9 +159,12 @@ impl Context {
     /// Logs a step's result with the values that it refers to, and the thread's new notes. Returns the number of the
     /// last event that this wrote.
     pub(super) async fn commit(&self, command: Command, values: ValueBatch) -> Result<u64, Failure> {
+        self.submit(self.with_new_notes(command, values), last_seq).await
+    }
+
+    pub(super) fn with_new_notes(&self, command: Command, values: ValueBatch) -> Submission {
         let notes = lock(&self.thread.notes).take_unlogged();
-        let submission = Submission { values: values.stored, notes, ..command.into() };
-        self.submit(submission, |decided| decided.records.last().map_or(0, Record::seq)).await
+        Submission { values: values.stored, notes, ..command.into() }
     }
 
     pub(super) fn full_key(&self, key: &str) -> String {

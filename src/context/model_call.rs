@@ -323,7 +323,10 @@ impl<'a> ModelCall<'a> {
         give_unique_ids(&mut open.reply.tool_calls, &request.messages, request.turn);
         let fallback = failure.as_ref().and_then(|failure| self.chain.after(failure, self.terms));
         let keyed = fallback.clone().map(|fallback| (cx.full_key(&self.chain.fallback_key()), fallback));
-        let (submission, text, answer) = open.close(failure.clone(), keyed).ok_or_else(stopped)?;
+        let (mut submission, text, answer) = open.close(failure.clone(), keyed).ok_or_else(stopped)?;
+        // Only the commit tells the thread of steers that a failed call gives back, and counts the call in its quotas.
+        submission.is_followed_by_step =
+            self.terms.is_followed_by_step && failure.is_none() && submission.reserved.is_none();
         // Sent before the slot is given back, so that a drain which waits for the slot finds the result logged.
         let logged = cx.thread.owner.submit(submission, |decided| decided.records.first().map_or(0, Record::seq));
         drop(slot);

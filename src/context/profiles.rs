@@ -12,6 +12,7 @@ use crate::run::{NewThread, Run, SpawnedBy, ThreadNo, lower};
 pub struct Traits {
     pub version: String,
     pub adopts_children: bool,
+    pub may_start_early: bool,
 }
 
 #[derive(Default)]

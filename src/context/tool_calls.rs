@@ -5,13 +5,14 @@ use futures::FutureExt;
 use super::Context;
 use super::children::Child;
 use super::journal::{Logged, StepKind};
-use super::keyed_step::Step;
+use super::keyed_step::{Step, last_seq};
 use super::tool_outcome::ToolOutcome;
 use crate::data::{MAX_MEDIA_BYTES, Media};
 use crate::failure::Failure;
 use crate::model::ToolRequest;
 use crate::proto::{Kind, ToolCall, ToolResult, Value};
 use crate::run::Command;
+use crate::runtime::Submission;
 use crate::util::text::{first_bytes, first_chars, last_bytes};
 
 const MAX_FILES_IN_RESULT: usize = 20;
@@ -121,7 +122,24 @@ impl ToolCalls<'_> {
         crate::util::blocking::if_large(size, attach).await
     }
 
-    pub async fn close(self, call: u64, mut outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+    /// Returns once the result is on disk.
+    pub async fn close(self, call: u64, outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+        self.log_result(call, outcome, false).await
+    }
+
+    /// May return before the result is on disk, so the caller must have no effect before it has committed another step.
+    pub async fn close_before_next_step(self, call: u64, outcome: ToolOutcome) -> Result<ToolOutcome, Failure> {
+        // The read slot and the drain guard must be kept until the commit.
+        let holds_nothing = outcome.read_slot.is_none() && !self.cx.holds_up_drain();
+        self.log_result(call, outcome, holds_nothing).await
+    }
+
+    async fn log_result(
+        self,
+        call: u64,
+        mut outcome: ToolOutcome,
+        is_followed_by_step: bool,
+    ) -> Result<ToolOutcome, Failure> {
         let entry = match self.cx.thread.source {
             Some(_) => self.take_recorded_output(call, &mut outcome).boxed().await?,
             None => None,
@@ -140,7 +158,10 @@ impl ToolCalls<'_> {
         };
         let end =
             Command::EndTool { thread: self.cx.no(), result, collected: Child::numbers(&outcome.collected), entry };
-        let seq = self.cx.commit(end, values).await?;
+        // Waiting for large values bounds the memory that they take.
+        let is_followed_by_step = is_followed_by_step && values.stored.is_empty();
+        let submission = Submission { is_followed_by_step, ..self.cx.with_new_notes(end, values) };
+        let seq = self.cx.submit(submission, last_seq).await?;
         Ok(ToolOutcome { seq, read_slot: None, ..outcome })
     }
 }

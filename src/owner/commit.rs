@@ -19,6 +19,8 @@ pub struct Batch {
     pub effects: Vec<Effect>,
     pub claims: Vec<Claim>,
     pub reserved: Vec<Reserved>,
+    /// A thread has been answered early, and is about to send its next step.
+    pub expects_step: bool,
 }
 
 pub struct Commit {

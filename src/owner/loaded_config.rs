@@ -39,8 +39,11 @@ impl LoadedConfig {
         let usual = |profile: &Profile| build(profile, &BTreeMap::new(), None);
         let behaviours: BTreeMap<_, _> =
             definition.profiles.iter().map(|(name, profile)| (name.clone(), usual(profile))).collect();
-        let traits_of =
-            |built: &Arc<dyn Behaviour>| Traits { version: built.version(), adopts_children: built.adopts_children() };
+        let traits_of = |built: &Arc<dyn Behaviour>| Traits {
+            version: built.version(),
+            adopts_children: built.adopts_children(),
+            may_start_early: built.may_start_early(),
+        };
         let traits =
             behaviours.iter().filter_map(|(name, built)| Some((name.clone(), traits_of(built.as_ref().ok()?))));
         Self {

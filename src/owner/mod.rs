@@ -1,7 +1,8 @@
 //! The one task that owns a run: it decides commands, commits what they logged, and only then acts on it.
 //!
-//! While one batch is being written the next fills, so a busy run pays for few commits. The single exception to
-//! "commit first" is stopping: a cancelled thread is dropped at once, which is safe and must work with a full disk.
+//! While one batch is being written the next fills, so a busy run pays for few commits. There are two exceptions to
+//! "commit first". A cancelled thread is dropped at once, which is safe and must work with a full disk. And a thread
+//! that can do nothing before its next step is on disk is started or answered early, so that this step joins the commit.
 
 mod commit;
 mod fork;
@@ -126,6 +127,7 @@ impl Owner {
 
     /// Not retried: until it succeeds the run does not exist, and the caller is refused.
     pub async fn commit_first(&mut self) -> Result<(), StoreError> {
+        self.launch_early();
         let commit = self.take_batch();
         let written = commit::try_once(&self.host, commit.append.clone()).await;
         match &written {
@@ -158,7 +160,13 @@ impl Owner {
         let mut quiet = self.quiet_timer();
         let wait = || Box::pin(wait_to_start(self.host.clone(), self.handle.queues.clone(), self.turn.take()));
         let mut next_slot = self.queue_place.is_some().then(wait);
-        while !self.abandoned {
+        loop {
+            if writing.is_none() {
+                self.fill_batch().await;
+            }
+            if self.abandoned {
+                return;
+            }
             if writing.is_none() {
                 let commit = self.take_batch();
                 if !commit.append.records.is_empty() {
@@ -203,10 +211,7 @@ impl Owner {
                 }
                 Some(first) = self.inbox.recv() => {
                     self.receive(first);
-                    for _ in 1..MAX_MESSAGES_AT_ONCE {
-                        let Ok(next) = self.inbox.try_recv() else { break };
-                        self.receive(next);
-                    }
+                    self.receive_waiting();
                 }
                 () = or_never(quiet.as_mut().filter(|_| is_all_committed).map(|quiet| &mut quiet.due)) => {
                     let wake_at = quiet.and_then(|timer| self.can_sleep_until(&timer));
@@ -217,6 +222,15 @@ impl Owner {
                 }
             }
         }
+    }
+
+    /// Takes in the steps that threads are about to send, so that those need no commit of their own.
+    async fn fill_batch(&mut self) {
+        if self.batch.expects_step {
+            tokio::task::yield_now().await;
+            self.receive_waiting();
+        }
+        self.launch_early();
     }
 
     /// Keeps answering messages while the working copies are deleted. That is slow for a large copy, and readers of the
@@ -239,9 +253,19 @@ impl Owner {
         }
     }
 
+    fn receive_waiting(&mut self) {
+        for _ in 0..MAX_MESSAGES_AT_ONCE {
+            let Ok(next) = self.inbox.try_recv() else { break };
+            self.receive(next);
+        }
+    }
+
     fn receive(&mut self, message: OwnerMessage) {
         match message {
-            OwnerMessage::Abandon => (self.abandoned, self.suspended) = (true, true),
+            OwnerMessage::Abandon => {
+                self.abandoned = true;
+                self.suspended = true;
+            }
             _ if self.suspended => {}
             OwnerMessage::Reconfigured => {
                 self.run.rebind(self.host.bounds());
@@ -249,14 +273,20 @@ impl Owner {
             }
             OwnerMessage::Submit(sent) => {
                 let (submission, reply) = *sent;
+                let is_followed_by_step = submission.is_followed_by_step;
                 let logged = self.submit(submission);
                 let decided = logged.map(|range| Decided {
                     run: &self.run,
                     records: &self.batch.records[range],
                     spans: &self.spans,
                 });
-                let effect = reply.map(|reply| reply(decided));
-                self.batch.effects.extend(effect);
+                let Some(effect) = reply.map(|reply| reply(decided)) else { return };
+                if is_followed_by_step {
+                    self.batch.expects_step = true;
+                    effect();
+                } else {
+                    self.batch.effects.push(effect);
+                }
             }
             OwnerMessage::Inspect(read) => self.batch.effects.push(read(&self.run)),
             OwnerMessage::Replayed(_) => {}
@@ -292,16 +322,20 @@ impl Owner {
             return self.decide(submission);
         }
         let before: Vec<_> = submission.commands.iter().flat_map(|next| self.run.steers_due_before(next)).collect();
-        before.into_iter().for_each(|steer| self.order(steer));
+        for steer in before {
+            self.order(steer);
+        }
         let logged = self.decide(submission)?;
         let records = self.batch.records[logged.clone()].iter();
         let after: Vec<_> = records.flat_map(|record| self.run.steers_due_after(record)).collect();
-        after.into_iter().for_each(|steer| self.order(steer));
+        for steer in after {
+            self.order(steer);
+        }
         Ok(logged)
     }
 
     fn decide(&mut self, submission: Submission) -> Result<Range<usize>, Refusal> {
-        let Submission { commands, values, values_from, earlier_turns, claim, reserved, notes } = submission;
+        let Submission { commands, values, values_from, earlier_turns, claim, reserved, notes, .. } = submission;
         self.batch.reserved.extend(reserved);
         let first = self.batch.records.len();
         let handled = self.run.handle(commands, self.host.clock.now(), &mut self.batch.records);

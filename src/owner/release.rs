@@ -11,10 +11,10 @@ use crate::store::{Append, Charges};
 
 impl Owner {
     pub(super) fn take_batch(&mut self) -> Commit {
-        let Batch { records, mut extras, launches, effects, claims, reserved } = std::mem::take(&mut self.batch);
+        let Batch { records, mut extras, launches, effects, claims, reserved, .. } = std::mem::take(&mut self.batch);
         let changes_summary = |record: &Record| match record.kind() {
             Some(Kind::ApprovalRequested(_) | Kind::ApprovalSettled(_) | Kind::Resumed(_)) => true,
-            Some(Kind::QuestionAsked(_) | Kind::QuestionAnswered(_)) => true,
+            Some(Kind::QuestionAsked(_) | Kind::QuestionSettled(_)) => true,
             Some(Kind::Spawned(_) | Kind::Started(_) | Kind::Ended(_)) => ThreadNo::of(record) == ThreadNo::ROOT,
             _ => false,
         };
@@ -88,7 +88,7 @@ impl Owner {
             self.handle.call_settled.notify_waiters();
         }
         let ends_a_wait =
-            |kind: &Kind| matches!(kind, Kind::PolicySet(_) | Kind::ApprovalSettled(_) | Kind::QuestionAnswered(_));
+            |kind: &Kind| matches!(kind, Kind::PolicySet(_) | Kind::ApprovalSettled(_) | Kind::QuestionSettled(_));
         if records.iter().filter_map(Record::kind).any(ends_a_wait) {
             self.handle.authority_changed.notify_waiters();
         }

@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use futures::future::{BoxFuture, maybe_done};
 
 use super::Owner;
 use super::task::Task;
@@ -19,10 +20,45 @@ use crate::util::text::{clip, one_line};
 impl Owner {
     /// `is_replaying` holds the thread back at the end of its log, until it is told to go on.
     pub(super) fn launch(&mut self, no: ThreadNo, is_replaying: bool) {
+        if let Some((work, signals)) = self.work_of(no, is_replaying) {
+            self.spawn_task(no, work, signals);
+        }
+    }
+
+    /// Starts those of the batch's new threads that need not wait for its commit, and takes their first steps into it.
+    /// So a model is asked one commit after a Spawn, and not two.
+    pub(super) fn launch_early(&mut self) {
+        let launches = std::mem::take(&mut self.batch.launches);
+        let (early, later): (Vec<_>, _) = launches.into_iter().partition(|no| self.may_start_early(*no));
+        self.batch.launches = later;
+        for &no in &early {
+            let Some((work, signals)) = self.work_of(no, false) else { continue };
+            // One poll takes it to its first step. Its task polls it again, and so leaves a real waker.
+            let mut work = maybe_done(work);
+            (&mut work).now_or_never();
+            self.spawn_task(no, work, signals);
+        }
+        if !early.is_empty() {
+            self.receive_waiting();
+        }
+    }
+
+    /// A thread that is resumed, copied, handed a conversation or in a session reads what its run has stored, which must be
+    /// on disk first.
+    fn may_start_early(&self, no: ThreadNo) -> bool {
         let thread = &self.run[no];
-        // The thread may have been cancelled while its `started` was being written.
+        let is_derived = self.run.source.is_some() || self.run.recording.is_some();
+        let reads_store =
+            is_derived || thread.took_over || !self.run.session.is_empty() || self.journals.contains_key(&no);
+        let traits = self.config.profiles.traits.get(&thread.profile);
+        !reads_store && thread.assignment.roots().is_empty() && traits.is_some_and(|traits| traits.may_start_early)
+    }
+
+    /// `None` if the thread has a task already, or was cancelled while its `started` was being written.
+    fn work_of(&mut self, no: ThreadNo, is_replaying: bool) -> Option<(BoxFuture<'static, ()>, Arc<Signals>)> {
+        let thread = &self.run[no];
         if !matches!(thread.phase, Phase::Working) || self.suspended || self.tasks.contains_key(&no) {
-            return;
+            return None;
         }
         let last_interrupt = thread.unread_steers().rfind(|steer| steer.interrupts).map_or(0, |steer| steer.seq);
         let signals = Arc::new(Signals::new(ThreadSignals {
@@ -35,18 +71,21 @@ impl Owner {
         let extras = thread.extras.clone();
         let variables = self.run.variables.clone();
         let cx = Context::new(&self.host, &self.config.profiles, &self.handle, &self.run, no, journal, signals.clone());
-        let task = tokio::spawn(async move {
-            let own_schema = extras.and_then(|extras| serde_json::from_str(&extras.output_schema).ok());
-            let concluded = match config.behaviour_of_thread(cx.profile(), &variables, own_schema) {
-                Ok(behaviour) => AssertUnwindSafe(behaviour.run(&cx))
-                    .catch_unwind()
-                    .await
-                    .unwrap_or_else(|panic| Err(panicked(&*panic))),
-                Err(reason) => Err(Failure::new(Category::Agent, "unknown_backend", reason)),
+        let work = async move {
+            let run = async {
+                let own_schema = extras.and_then(|extras| serde_json::from_str(&extras.output_schema).ok());
+                let built = config.behaviour_of_thread(cx.profile(), &variables, own_schema);
+                built.map_err(|reason| Failure::new(Category::Agent, "unknown_backend", reason))?.run(&cx).await
             };
+            let concluded = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|panic| Err(panicked(&*panic)));
             cx.finish(concluded).boxed().await;
-        });
-        self.tasks.insert(no, Task { abort: task.abort_handle(), signals, _counted: self.host.metrics.live_thread() });
+        };
+        Some((work.boxed(), signals))
+    }
+
+    fn spawn_task(&mut self, no: ThreadNo, work: impl Future<Output = ()> + Send + 'static, signals: Arc<Signals>) {
+        let abort = tokio::spawn(work).abort_handle();
+        self.tasks.insert(no, Task { abort, signals, _counted: self.host.metrics.live_thread() });
     }
 
     pub(super) fn signal(&self, event: &Event) {

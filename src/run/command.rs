@@ -11,7 +11,7 @@ use super::work_state::Permit;
 use crate::failure::Failure;
 use crate::proto::{
     Accepting, Answer, ApprovalSettled, Birth, Change, ChangeSettled, Fallback, FilesOpened, Kind, LlmResult, Need,
-    Policy, QuestionAnswered, QuestionAsked, Spawned, StepCode, StepEnded, StepStarted, TakenOver, ThreadResult,
+    Policy, QuestionAsked, QuestionSettled, Spawned, StepCode, StepEnded, StepStarted, TakenOver, ThreadResult,
     ToolCall, ToolResult, Value, Verification,
 };
 
@@ -119,7 +119,7 @@ pub enum Command {
         question: Box<QuestionAsked>,
         patience: Duration,
     },
-    SettleQuestion(QuestionAnswered),
+    SettleQuestion(QuestionSettled),
     SetPolicy {
         thread: ThreadNo,
         policy: Box<Policy>,
@@ -232,6 +232,8 @@ pub struct EndedModelCall {
 /// Options that a behaviour sets on a model call, apart from its request.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ModelCallTerms {
+    /// Whatever the thread does with the answer begins with a logged step.
+    pub is_followed_by_step: bool,
     /// The call is optional, like a synthesis, so it is refused once the thread's budget or an ancestor's has run out.
     pub is_dispensable: bool,
     /// The call opens a transcript, so it also gets the steers that the thread's earlier transcripts have held.

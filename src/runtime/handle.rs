@@ -39,6 +39,9 @@ pub struct Submission {
     pub reserved: Option<Reserved>,
     /// Logged with the first record.
     pub notes: Vec<String>,
+    /// Answer once it is decided, and not once it is on disk. That is only for a result whose thread does nothing
+    /// outside the log before it has committed another step, so that the two can share a commit.
+    pub is_followed_by_step: bool,
 }
 
 /// Large payloads are boxed, since every inbox allocates room for 32 messages from the start.

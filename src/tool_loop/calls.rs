@@ -99,7 +99,7 @@ async fn run_together(cx: &Context, tools: &ToolSet, calls: &[Asked<'_>]) -> Res
                     run_one(cx, tools, tool, call.effect, tool_use).await?
                 }
             };
-            cx.tools().close(seq, outcome).await
+            cx.tools().close_before_next_step(seq, outcome).await
         };
         finishing.push(finish.boxed());
     }

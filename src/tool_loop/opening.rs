@@ -35,6 +35,7 @@ pub async fn open(
         None => begin(cx, prompt, rules, delegation).await?,
     };
     state.has_children = delegation.is_some();
+    state.prompt.terms.is_followed_by_step = true;
     if let Some(starter) = cx.conversation().starter() {
         state.prompt.transcript.mark_as_turns_of(starter);
     }

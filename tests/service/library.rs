@@ -316,3 +316,19 @@ async fn a_program_with_its_own_tracer_provider_gets_the_spans() {
     assert_eq!(own.iter().map(|span| &*span.name).collect::<Vec<_>>(), ["chat local-writer", "invoke_agent solo"]);
     assert_eq!(own[0].parent_span_id.to_string(), log.0[0].span_id);
 }
+
+#[tokio::test]
+async fn a_builder_that_panics_for_one_thread_fails_it_and_its_run_is_listed_as_ended() {
+    let project = Project::new("").agent("solo", "kind: llm\nfallback: mine");
+    let is_loaded = Arc::new(AtomicUsize::new(0));
+    let seen = is_loaded.clone();
+    let build = move |_: &tenter::Setup| if seen.load(SeqCst) > 0 { panic!("not now") } else { Ok(Scripted("1")) };
+    let hosted = host(Tenter::new().backend(Backend::new("llm", "mine", build)), &project).await;
+    is_loaded.store(1, SeqCst);
+
+    // A schema of its own has the thread's behaviour built again, so the run ends in its first commit.
+    let request = SpawnRequest { output_schema: r#"{"type": "object"}"#.into(), ..goal("g") };
+    hosted.server.run(request).await.ended(Outcome::Failed);
+    let failed = ListRunsRequest { outcome: Outcome::Failed.into(), ..ListRunsRequest::default() };
+    assert_eq!(hosted.server.client().list_runs(failed).await.unwrap().into_inner().runs.len(), 1);
+}

@@ -75,6 +75,16 @@ async fn a_filter_that_could_match_nothing_is_refused() {
 }
 
 #[tokio::test]
+async fn a_run_is_listed_with_the_call_that_its_first_commit_holds() {
+    let model = Model::start(|_| held()).await;
+    let project = Project::solo("");
+    let server = project.serve(&model).await;
+    let _run = server.spawn(goal("go")).await;
+    model.holding(1).await;
+    assert_eq!(server.runs().await[0].usage.unwrap().llm_calls, 1);
+}
+
+#[tokio::test]
 async fn a_live_run_is_listed_with_its_usage_so_far() {
     let project = Project::coder("");
     let model = Model::playing([("solo", vec![calls([read("a.txt")]), held()])]).await;

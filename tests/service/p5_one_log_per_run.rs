@@ -178,6 +178,20 @@ async fn while_commits_fail_nothing_starts_reads_go_on_and_afterwards_so_does_th
 }
 
 #[tokio::test]
+async fn a_threads_first_model_call_shares_the_commit_that_starts_it() {
+    let project = Project::solo("");
+    let model = Model::start(|_| held()).await;
+    let server = project.serve(&model).await;
+    let db = rusqlite::Connection::open(project.path(".tenter/tenter.db")).unwrap();
+    db.execute_batch(
+        "CREATE TRIGGER no_call BEFORE INSERT ON events WHEN new.seq = 3 BEGIN SELECT RAISE(ABORT, 'disk full'); END",
+    )
+    .unwrap();
+    assert_eq!(reason(server.client().spawn(goal("go")).await), "STORE_UNAVAILABLE");
+    assert_eq!((model.asked().len(), server.runs().await.len()), (0, 0));
+}
+
+#[tokio::test]
 async fn a_read_that_waits_for_a_commit_is_answered_when_that_commit_fails() {
     let project = Project::solo("");
     let gate = Gate::default();

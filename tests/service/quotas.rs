@@ -104,6 +104,20 @@ async fn an_answer_that_runs_on_is_cut_off_once_the_quota_is_gone() {
 }
 
 #[tokio::test]
+async fn a_correction_is_not_asked_for_once_the_answer_before_it_has_spent_the_quota() {
+    keep_clear_of_midnight().await;
+    let project = Project::new("quotas: [{per: principal, window: day, max_tokens: 50000}]")
+        .agent("solo", "kind: llm\noutput_schema: N")
+        .file("schemas/N.json", r#"{"type": "object"}"#);
+    let usage = json!({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 49_990}});
+    let costly =
+        stream([chunk(json!({"content": "No JSON."}), Some("stop")), format!("data: {usage}\n\ndata: [DONE]\n\n")]);
+    let model = Model::start(move |_| costly.clone()).await;
+    let log = project.serve(&model).await.run(goal("g")).await;
+    assert_eq!((log.result().code(), model.asked().len()), ("quota_exceeded", 1));
+}
+
+#[tokio::test]
 async fn a_review_counts_and_a_fork_or_a_rerun_pays_only_for_its_own_calls() {
     let project = Project::solo(PRICED);
     let model = Model::playing([("@review", vec![verdict("approve")])]).await;

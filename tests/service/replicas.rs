@@ -29,7 +29,8 @@ async fn quick_then_slow(header: &str) -> (Project, Model, Gate) {
 #[ignore = "needs PostgreSQL"]
 async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
     // These reach into the SQLite file, or are about a restart that waits for model calls.
-    const OF_SQLITE: [&str; 6] = [
+    const OF_SQLITE: [&str; 7] = [
+        "a_threads_first_model_call_shares_the_commit",
         "nobody_hears_of_an_event_until_it_is_on_disk",
         "while_commits_fail_nothing_starts",
         "a_read_that_waits_for_a_commit",

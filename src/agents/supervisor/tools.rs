@@ -14,6 +14,7 @@ pub struct ToolsSupervisor {
     system: String,
     rules: AnswerRules,
     tools: DelegationTools,
+    has_other_tools: bool,
 }
 
 impl ToolsSupervisor {
@@ -32,7 +33,12 @@ impl ToolsSupervisor {
             setup.profile.system_prompt(),
             cards(setup),
         ));
-        Self { system, rules, tools: DelegationTools::of(setup.profile) }
+        Self {
+            system,
+            rules,
+            tools: DelegationTools::of(setup.profile),
+            has_other_tools: setup.profile.offered_tools().is_some(),
+        }
     }
 }
 
@@ -46,5 +52,10 @@ impl Behaviour for ToolsSupervisor {
 
     fn adopts_children(&self) -> bool {
         true
+    }
+
+    /// Listing its other tools may start an MCP server.
+    fn may_start_early(&self) -> bool {
+        !self.has_other_tools
     }
 }

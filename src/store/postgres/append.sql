@@ -42,10 +42,13 @@ WITH given AS (
 ), born AS (
     INSERT INTO tenter_runs (
         id, owner, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        conversation, place, after_run, interrupts, state, pending_approvals, summary, changed_in, changed_by
+        conversation, place, after_run, interrupts, state, pending_approvals, summary, usage, changed_in, changed_by,
+        outcome, ended_at, outline, ended_seq
     )
-    SELECT id, writer, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
-        conversation, place, after_run, interrupts, state, pending_approvals, summary, pg_current_xact_id(), writer
+    -- A run can end in its first commit.
+    SELECT id, CASE WHEN state <> 3 THEN writer END, last_seq, principal, request_id, session, profile, config_hash, spawned_at,
+        conversation, place, after_run, interrupts, state, pending_approvals, summary, usage, pg_current_xact_id(), writer,
+        outcome, ended_at, outline, CASE WHEN outline IS NOT NULL THEN last_seq END
     FROM given WHERE first_seq = 1
         -- A broken reference would fail the whole statement. The lock keeps that run from being deleted meanwhile.
         AND (after_run IS NULL

@@ -156,7 +156,12 @@ fn write(db: &Transaction, folder: &Folder, append: &Append) -> rusqlite::Result
             {
                 return Ok(Err(StoreError::Fenced));
             }
-            insert_run(db, &folder.owner, summary, conversation.as_ref())?
+            let run = insert_run(db, &folder.owner, summary, conversation.as_ref())?;
+            // A run can end in its first commit.
+            if extras.outline.is_some() {
+                update_run(db, run, summary)?;
+            }
+            run
         }
     };
     if summary.is_some() && folder.role == Role::Guest {
