@@ -60,7 +60,7 @@ pub async fn spawn_order(
         inputs.insert(HISTORY_KEY.to_owned(), history(request.history, scheduler.limits().value_bytes.0)?);
     }
     Ok(SpawnOrder {
-        caller: scheduler::Caller { request: key, ..caller },
+        caller: scheduler::CallOptions { request: key, ..caller },
         parent,
         profile: Some(request.profile).filter(|profile| !profile.is_empty()),
         assignment: assignment(request.assignment.unwrap_or_default())?,
@@ -179,7 +179,7 @@ async fn inputs(
         let is_reference = value.as_reference().is_some();
         if let Some(reference) = value.as_reference() {
             let run = validate::run_id(&format!("{field}.reference.run_id"), &reference.run_id)?;
-            required(&format!("{field}.reference.key"), &reference.key, LABEL_BYTES)?;
+            required(&format!("{field}.reference.key"), &reference.key, validate::KEY_BYTES)?;
             *value = scheduler.value(principal, &run, &reference.key).await?;
         }
         total += value.size();

@@ -27,9 +27,13 @@ impl RunSource {
 
     /// A client that can merge the run's change, which takes the settings of its workspaces.
     pub async fn connect_to_merge(&self, tenter: Tenter, thread_id: &str) -> anyhow::Result<Client> {
-        match self.saved_settings(thread_id)? {
-            Some(saved) => Ok(client::embedded(&open_existing(saved.into_fabric(tenter)?, &self.data).await?)),
-            None => client::connect(&self.remote).await,
+        match (self.names_folder()?, self.saved_settings(thread_id)?) {
+            (_, Some(saved)) => Ok(client::embedded(&open_existing(saved.into_fabric(tenter)?, &self.data).await?)),
+            (true, None) => Err(bad_usage(format!(
+                "{} has no such run of `tenter run` or `tenter chat`; for a server's run, leave --data out and ask that server",
+                self.data.display()
+            ))),
+            (false, None) => client::connect(&self.remote).await,
         }
     }
 

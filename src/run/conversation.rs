@@ -33,7 +33,7 @@ impl Run {
     }
 
     /// The thread that has the transcript of `no` now: itself, unless it has handed off.
-    pub(super) fn conversation_holder(&self, mut no: ThreadNo) -> ThreadNo {
+    pub fn conversation_holder(&self, mut no: ThreadNo) -> ThreadNo {
         let has_it = |child: &&ThreadNo| {
             self[**child].took_over && matches!(self[**child].phase, Phase::Queued | Phase::Working)
         };

@@ -6,7 +6,7 @@ use super::Scheduler;
 use super::root_options::RootOptions;
 use super::sources::{UsableSource, root_in};
 use super::spawning::{Scopes, SpawnOrder};
-use super::streams::Caller;
+use super::streams::CallOptions;
 use crate::owner::{LoadedConfig, Owner};
 use crate::proto::{ForkSteer, Names, WhenBusy};
 use crate::run::{Command, Phase, Refusal, Run, RunId};
@@ -17,7 +17,7 @@ use crate::util::text::suggest;
 
 /// A Fork or a Rerun that has passed validation.
 pub struct SourceOrder {
-    pub caller: Caller,
+    pub caller: CallOptions,
     pub source: RunId,
     /// The principal that the source must belong to.
     pub source_principal: Arc<str>,
@@ -158,16 +158,17 @@ fn steer_commands(run: &Run, steers: Vec<ForkSteer>, inbox_messages: usize) -> R
     let mut commands = Vec::new();
     for (i, ForkSteer { path, message }) in steers.into_iter().enumerate() {
         let found = run.thread_nos().find(|no| path.is_empty() || *run[*no].path == path);
-        let sent_before = |thread| {
-            commands.iter().filter(move |sent| matches!(sent, Command::Steer { thread: to, .. } if *to == thread))
+        // After a handoff, a steer goes to the inbox of the child that has the transcript.
+        let messages_for = |thread| {
+            let holder = run.conversation_holder(thread);
+            let is_for_holder = |sent: &&Command| matches!(sent, Command::Steer { thread: to, .. } if run.conversation_holder(*to) == holder);
+            run[holder].inbox.len() + commands.iter().filter(is_for_holder).count()
         };
         let refusal = match found {
             None => Refusal::UnknownThread,
             Some(no) if !is_live(&no) => Refusal::ThreadEnded,
             Some(no) if run[no].reviews.is_some() => Refusal::NotSteerable,
-            Some(no) if run[no].inbox.len() + sent_before(no).count() >= inbox_messages => {
-                Refusal::InboxFull(inbox_messages)
-            }
+            Some(no) if messages_for(no) >= inbox_messages => Refusal::InboxFull(inbox_messages),
             Some(thread) => {
                 commands.push(Command::Steer { thread, key: String::new(), message, interrupt: false });
                 continue;

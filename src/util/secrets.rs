@@ -1,6 +1,7 @@
 //! Redacts API keys from messages. Servers quote a rejected key back, often with some characters escaped.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 const REDACTED: &str = "[redacted]";
 /// Anything shorter is a placeholder, and too likely to be a word of the message.
@@ -11,7 +12,11 @@ pub struct Secrets(Vec<String>);
 
 impl<S: Into<String>> FromIterator<S> for Secrets {
     fn from_iter<I: IntoIterator<Item = S>>(secrets: I) -> Self {
-        Self(secrets.into_iter().map(Into::into).filter(|secret| secret.len() >= SHORTEST).collect())
+        let mut secrets: Vec<String> =
+            secrets.into_iter().map(Into::into).filter(|secret| secret.len() >= SHORTEST).collect();
+        // Longest first, or the rest of a key that holds another would be left in.
+        secrets.sort_unstable_by_key(|secret| Reverse(secret.len()));
+        Self(secrets)
     }
 }
 
@@ -42,6 +47,12 @@ fn spellings(letter: char) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_key_that_holds_another_is_taken_out_whole() {
+        let secrets = Secrets::from_iter(["sk-abcdefgh", "sk-abcdefgh-tail"]);
+        assert_eq!(secrets.redact("bad key sk-abcdefgh-tail!"), "bad key [redacted]!");
+    }
 
     #[test]
     fn a_key_is_found_however_it_is_escaped() {

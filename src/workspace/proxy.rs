@@ -54,8 +54,8 @@ impl<'a> Proxy<'a> {
         let url = format!("http://127.0.0.1:{port}");
         // Where the host's loopback is listed, its names lead there. Otherwise they lead to the command's own.
         let layers = self.hosts.layers();
-        let is_listed =
-            |name: &&str| layers.iter().flat_map(|layer| &layer.names).any(|pattern| pattern.starts_with(*name));
+        let patterns = || layers.iter().flat_map(|layer| &layer.names);
+        let is_listed = |name: &&str| patterns().any(|pattern| pattern.split(':').next() == Some(name));
         let own: Vec<&str> = ["localhost", "127.0.0.1"].into_iter().filter(|name| !is_listed(name)).collect();
         let usual = [("http_proxy", url.clone()), ("https_proxy", url), ("no_proxy", own.join(","))];
         let in_both_cases =

@@ -73,6 +73,14 @@ async fn a_wildcard_does_not_reach_the_hosts_loopback_and_no_caller_can_add_it()
 }
 
 #[tokio::test]
+async fn a_host_that_only_begins_like_the_loopback_leaves_a_command_its_own() {
+    let project = Project::coder("policy: {network: all, hosts: [127.0.0.10, localhost.example.test]}");
+    let model = Model::playing([("solo", vec![calls([shell("echo $no_proxy")])])]).await;
+    project.serve(&model).await.run(goal("g")).await;
+    assert!(model.results_of("solo")[0].contains("localhost,127.0.0.1"), "{:?}", model.results_of("solo"));
+}
+
+#[tokio::test]
 async fn an_ancestors_hosts_bind_a_child_and_a_narrower_list_stops_its_command() {
     let (port, reached) = echo_server().await;
     let project = Project::coders("policy: {network: all}", "backend: tools\nhosts: [a.test, b.test]", &["hand"]);

@@ -135,3 +135,20 @@ async fn a_budget_that_lowers_that_of_default_is_warned_of_and_the_starter_confi
     project.tenter(&["init", "config"]).await;
     assert_eq!(run(&project, &model, &["--profile", "default"]).await.code, 0);
 }
+
+#[tokio::test]
+async fn a_servers_data_folder_gives_a_diff_and_is_not_taken_for_a_server() {
+    let project = Project::coder("");
+    let model = Model::playing([("solo", vec![calls([write("a.txt", "two\n")])])]).await;
+    let server = project.serve(&model).await;
+    let id = server.spawn(goal("g")).await.id();
+    server.watch(&id, 0).await.finish().await;
+    server.crash().await;
+
+    let diff = project.tenter(&["diff", &id, "--data", ".tenter"]).await;
+    assert!(diff.code == 0 && diff.out.contains("+two"), "{diff}");
+    for command in ["accept", "revert"] {
+        let refused = project.tenter(&[command, &id, "--data", ".tenter"]).await;
+        assert!(refused.code == 2 && refused.err.contains("leave --data out"), "{refused}");
+    }
+}

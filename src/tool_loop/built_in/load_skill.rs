@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::files::outcome_of;
+use super::shell::SHELL;
 use crate::context::{Context, ToolOutcome};
 use crate::failure::Failure;
 use crate::model::ToolSpec;
@@ -79,9 +80,9 @@ async fn load(cx: &Context, name: &str, file: Option<String>) -> ToolOutcome {
         }
         (Some((place, folder)), None) => {
             let files = blocking::always(move || skill_files::list(&folder)).await;
-            let has_workspace = !cx.assignment().roots().is_empty();
-            let place =
-                if has_workspace { format!(" Commands find them in {}.", place.display()) } else { String::new() };
+            let has_shell = !cx.assignment().roots().is_empty()
+                && cx.profile().offered_tools().is_some_and(|tools| lets_in(tools, SHELL));
+            let place = if has_shell { format!(" Commands find them in {}.", place.display()) } else { String::new() };
             ToolOutcome::ok(format!("{}\n\n[Its other files, which `file` reads: {files}.{place}]", guide.body))
         }
     }

@@ -110,7 +110,7 @@ impl Shell {
             .run_command(call, &dispatched, order(":".into(), None, limits.shell_s), sandbox.clone(), held)
             .await?;
         if set_up.exit_code != Some(0) {
-            return Ok(set_up);
+            return Ok(dispatched.with_reason(set_up));
         }
         let job = tools.start_in_background(dispatched.clone(), order(command, None, limits.run_s), sandbox, job_slot);
         Ok(dispatched.with_reason(self.wait_for(cx, call, job, timeout_s.unwrap_or(FIRST_WAIT_S)).await?))

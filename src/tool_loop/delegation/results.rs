@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use futures::{FutureExt, TryFutureExt};
 use futures::future::try_join_all;
+use futures::{FutureExt, TryFutureExt};
 use serde_json::{Value as Json, json};
 
 use crate::context::{Child, Context, ToolOutcome};

@@ -170,7 +170,11 @@ impl Tool for Wait {
         let WaitArguments { paths } = arguments(&self.0, call.request)?;
         let mut children = if paths.is_empty() { cx.children().uncollected().await? } else { Vec::new() };
         for path in paths.iter().collect::<indexmap::IndexSet<_>>() {
-            children.push(cx.children().named(path).await?);
+            // One child has a short path and a full one.
+            let child = cx.children().named(path).await?;
+            if !children.iter().any(|named| named.path == child.path) {
+                children.push(child);
+            }
         }
         children.retain(|child| !call.beside.awaited.contains(&child.path));
         if children.is_empty() {

@@ -193,8 +193,9 @@ struct Period {
 impl Period {
     /// A frequency's suffix names the month or the weekday on which a year or a week ends.
     fn of(frequency: &str) -> Option<Self> {
-        let (name, end) =
-            frequency.trim_start_matches(|c: char| c.is_ascii_digit()).split_once('-').unwrap_or((frequency, ""));
+        // A multiple, as in `15min`, does not change how periods are numbered.
+        let frequency = frequency.trim_start_matches(|c: char| c.is_ascii_digit());
+        let (name, end) = frequency.split_once('-').unwrap_or((frequency, ""));
         let months_early = MONTHS.iter().position(|month| *month == end).map_or(0, |month| month as i64 - 11);
         let days_late = WEEKDAYS.iter().position(|day| *day == end).unwrap_or_default() as i64;
         let (unit, length, shift) = match name {
@@ -217,5 +218,17 @@ impl Period {
         let since =
             if self.unit == Unit::Month { Span::new().try_months(count) } else { Span::new().try_seconds(count) };
         EPOCH.checked_add(since.ok()?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_period_of_several_units_starts_where_pandas_has_it() {
+        let start = |frequency, number| Period::of(frequency).unwrap().start(number).unwrap().to_string();
+        assert_eq!(start("2M", 648), "2024-01-01T00:00:00");
+        assert_eq!(start("15min", 28_401_135), "2024-01-01T00:15:00");
     }
 }
