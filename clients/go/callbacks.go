@@ -71,8 +71,8 @@ func (r *responder) hear(event *tenterv1.Event) {
 		if r.onApproval != nil {
 			r.respond("OnApproval", event, kind.ApprovalRequested.GetApprovalId(), r.decide)
 		}
-	case *tenterv1.Event_QuestionAnswered:
-		r.forget(kind.QuestionAnswered.GetQuestionId())
+	case *tenterv1.Event_QuestionSettled:
+		r.forget(kind.QuestionSettled.GetQuestionId())
 	case *tenterv1.Event_ApprovalSettled:
 		r.forget(kind.ApprovalSettled.GetApprovalId())
 	}

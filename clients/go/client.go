@@ -149,9 +149,9 @@ func (c *Client) settle(ctx context.Context, id string, d tenterv1.Decision, n N
 }
 
 // Answer answers the question of a QuestionAsked event.
-func (c *Client) Answer(ctx context.Context, questionID, text string) (*tenterv1.QuestionAnswered, error) {
+func (c *Client) Answer(ctx context.Context, questionID, text string) (*tenterv1.QuestionSettled, error) {
 	response, err := unary(ctx, c, c.rpc.Answer, &tenterv1.AnswerRequest{QuestionId: questionID, Text: text})
-	return response.GetAnswered(), err
+	return response.GetSettled(), err
 }
 
 // Accept merges an ended run's change, named by Change.Tree of its result. Look at State: it may be in conflict.

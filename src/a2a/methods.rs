@@ -197,7 +197,7 @@ impl Agent {
             None => task.questions.into_values().next().map(|asked| asked.question_id),
             Some(earlier) if !earlier.thread_id.starts_with(task_id) => None,
             Some(earlier) => match event_at(api, headers, task_id, earlier.seq).await?.and_then(|event| event.kind) {
-                Some(proto::Kind::QuestionAnswered(answered)) => Some(answered.question_id),
+                Some(proto::Kind::QuestionSettled(answered)) => Some(answered.question_id),
                 _ => None,
             },
         };

@@ -129,8 +129,9 @@ pub async fn review_call(
     description: &str,
     arguments: &str,
 ) -> Result<Review, Failure> {
-    let call =
-        Value::json(json!({"tool": tool, "description": description, "arguments": crate::run::as_run(arguments)}));
+    let call = Value::json(
+        json!({"tool": tool, "description": description, "arguments": crate::run::normalized_arguments(arguments)}),
+    );
     let goal = "Decide whether the agent may make this call, whose effect cannot be taken back.";
     let order = Asked::of(cx, None).await?.into_order(goal, None, String::new(), vec![("call".to_owned(), call)]);
     Ok(ask(cx, key, order).await?.1)

@@ -48,7 +48,7 @@ impl Api {
     async fn order_for(
         &self,
         caller: &Caller,
-        stream: scheduler::Caller,
+        stream: scheduler::CallOptions,
         run_id: &str,
         live_tools: bool,
     ) -> Result<SourceOrder, ApiError> {

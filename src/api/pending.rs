@@ -9,7 +9,7 @@ use super::validate;
 use crate::fabric::Right;
 use crate::proto::{
     AnswerRequest, AnswerResponse, ApprovalSettled, ApproveRequest, ApproveResponse, Decision, ListPendingRequest,
-    ListPendingResponse, Pending, QuestionAnswered,
+    ListPendingResponse, Pending, QuestionSettled,
 };
 use crate::run::{Run, RunId};
 use crate::runtime::Rejection;
@@ -50,10 +50,10 @@ impl Api {
         let AnswerRequest { question_id, text, .. } = request.clone();
         validate::required("question_id", &question_id, validate::REASON_BYTES)?;
         validate::required("text", &text, self.scheduler.limits().message_bytes)?;
-        let answer = QuestionAnswered { question_id, text, reason: String::new() };
+        let answer = QuestionSettled { question_id, text, reason: String::new() };
         let here = || async {
             self.scheduler.answer(&principal, answer.clone(), key.clone()).await?;
-            Ok(AnswerResponse { answered: Some(answer.clone()) })
+            Ok(AnswerResponse { settled: Some(answer.clone()) })
         };
         let there = |owner| self.peers.answer(owner, headers, request.clone());
         self.here_or_at_owner(headers, run.as_ref(), here, there).await

@@ -11,7 +11,7 @@ use super::error::{ApiError, invalid, too_large};
 use super::paging::Pager;
 use super::service::Api;
 use super::validate;
-use crate::fabric::{Hour, PER_LABEL, PER_PRINCIPAL, Quota, Right, Window, hour_of, spelt, start_of};
+use crate::fabric::{Hour, PER_LABEL, PER_PRINCIPAL, Quota, Right, Window, hour_of, rfc3339_of, start_of};
 use crate::proto::{GetUsageRequest, GetUsageResponse, QuotaAmount, QuotaStatus, UsageSum};
 use crate::runtime::Limit;
 use crate::store::{Measure, StoreError, UsageQuery, UsageRow};
@@ -63,7 +63,7 @@ impl<'a> Column<'a> {
             Self::Principal => row.principal.clone(),
             Self::Profile => row.profile.clone(),
             Self::Model => row.model.clone(),
-            Self::Time(window) => spelt(window.around(row.hour).start),
+            Self::Time(window) => rfc3339_of(window.around(row.hour).start),
             Self::Label(label) => row.labels.get(label).cloned().unwrap_or_default(),
         }
     }

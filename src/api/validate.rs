@@ -114,10 +114,10 @@ pub fn caller(
     by: &Caller,
     deltas: &mut bool,
     cancel_on_disconnect: &mut bool,
-) -> scheduler::Caller {
+) -> scheduler::CallOptions {
     let header =
         |value: &Option<String>| value.clone().filter(|value| value.len() <= TRACESTATE_BYTES).unwrap_or_default();
-    scheduler::Caller {
+    scheduler::CallOptions {
         principal: by.principal.clone(),
         request: None,
         traceparent: header(&headers.traceparent),

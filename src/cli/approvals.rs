@@ -5,12 +5,12 @@ use super::client::{Client, connect, event_after, text_of, unless_late, whole_ru
 use super::exit::Exit;
 use super::terminal::{can_ask, say, tell, typed_line};
 use crate::proto::*;
-use crate::run::as_run;
+use crate::run::normalized_arguments;
 use crate::util::text::{count_padding, escape_hidden};
 
 /// `json` on one line, with invisible characters escaped and padding replaced by its length.
 pub fn visible(json: &str) -> String {
-    count_padding(&escape_hidden(&as_run(json)))
+    count_padding(&escape_hidden(&normalized_arguments(json)))
 }
 
 /// `text` as a JSON string, so that it shows where it ends.

@@ -135,7 +135,7 @@ impl RunLog {
                     let seq = calls_by_approval.get(&settled.approval_id).copied().unwrap_or_default();
                     log.update_call(seq, |call| call.decision = Some(settled.decision()));
                 }
-                Some(Kind::QuestionAnswered(answer)) if answer.reason.is_empty() => log.answers.push(answer.text),
+                Some(Kind::QuestionSettled(answer)) if answer.reason.is_empty() => log.answers.push(answer.text),
                 Some(Kind::Fallback(to)) if !to.model.is_empty() => {
                     let failed = log.model_calls.iter_mut().rfind(|call| call.path == path && call.error().is_some());
                     if let Some(call) = failed {

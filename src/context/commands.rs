@@ -42,7 +42,7 @@ impl ToolCalls<'_> {
                 offset,
             });
         };
-        let output = Output::new(self.cx.limits().tool_output_bytes.0).heard_by(publish);
+        let output = Output::new(self.cx.limits().tool_output_bytes.0).with_listener(publish);
         let remarks = sandbox.take_remarks();
         remarks.iter().for_each(|remark| self.cx.note(remark));
         let running = self.run_stoppable(dispatched, |_, stop| async move {

@@ -36,8 +36,8 @@ impl<'a> ConversationView<'a> {
     }
 
     /// Whether the run is one of a conversation, or repeats one that was.
-    pub fn is_of_one(self) -> bool {
-        self.facts.is_some_and(|facts| facts.is_of_one)
+    pub fn is_in_conversation(self) -> bool {
+        self.facts.is_some_and(|facts| facts.is_in_conversation)
     }
 
     /// Whether the run goes on from earlier turns.
@@ -56,8 +56,8 @@ impl<'a> ConversationView<'a> {
 
     /// The thread that began the conversation, if another thread or run may go on from this one's turns.
     pub fn starter(self) -> Option<u32> {
-        let is_root_of_one = self.cx.is_root() && self.is_of_one();
-        let is_passed_on = is_root_of_one || !self.cx.profile().handoffs.is_empty();
+        let is_conversations_root = self.cx.is_root() && self.is_in_conversation();
+        let is_passed_on = is_conversations_root || !self.cx.profile().handoffs.is_empty();
         self.handed().map(|handed| handed.turns.of).or(is_passed_on.then_some(self.cx.no().0))
     }
 

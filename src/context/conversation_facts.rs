@@ -9,7 +9,7 @@ pub struct ConversationFacts {
     pub name: Option<ConversationName>,
     pub after: Option<RunId>,
     /// This and `is_continued` also hold for a fork or a rerun of such a run, which has no `name` and no `after`.
-    pub is_of_one: bool,
+    pub is_in_conversation: bool,
     pub is_continued: bool,
     pub gets_history: bool,
     pub handed: Option<Handed>,
@@ -35,7 +35,7 @@ impl ConversationFacts {
             Box::new(Self {
                 name: run.conversation.as_ref().map(|conversation| name(&conversation.id)),
                 after: run.after().cloned(),
-                is_of_one: run.is_of_conversation(),
+                is_in_conversation: run.is_of_conversation(),
                 is_continued: run.is_continued(),
                 gets_history: run.gets_earlier_messages(no),
                 handed: thread.took_over.then(handed),

@@ -164,7 +164,7 @@ impl ToolCalls<'_> {
             Some(match (is_dispatched, waiting) {
                 (true, None) => {
                     let permit = tool.dispatched.as_ref()?.1.clone();
-                    let allowance = run.allowance_of(tool);
+                    let allowance = run.approval_of(tool);
                     Ruling::Dispatched(Box::new(DispatchedCall {
                         need,
                         permit,

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::dispatch::DispatchedCall;
 use super::tool_calls::ToolCalls;
 use crate::failure::Failure;
-use crate::proto::{QuestionAnswered, QuestionAsked};
+use crate::proto::{QuestionAsked, QuestionSettled};
 use crate::run::{Command, Refusal};
 use crate::runtime::Decided;
 
@@ -32,7 +32,7 @@ impl ToolCalls<'_> {
                 Err(Refusal::Denied(why)) => return Ok(Err(why)),
                 Err(refusal) => return Err(refusal.into()),
             };
-            if let Some(QuestionAnswered { text, reason, .. }) = state.answered {
+            if let Some(QuestionSettled { text, reason, .. }) = state.answered {
                 return Ok(if reason.is_empty() { Ok(text) } else { Err(reason) });
             }
             cx.release_drain();
@@ -45,7 +45,7 @@ impl ToolCalls<'_> {
                 () = changed => continue,
                 () = clock.sleep(wait) => "it expired".to_owned(),
             };
-            let unanswered = QuestionAnswered { question_id: state.asked.question_id, text: String::new(), reason };
+            let unanswered = QuestionSettled { question_id: state.asked.question_id, text: String::new(), reason };
             cx.thread.owner.tell(Command::SettleQuestion(unanswered));
         }
     }

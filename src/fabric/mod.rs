@@ -59,7 +59,7 @@ pub use self::parsed::{File, ParsedConfig};
 pub use self::port::{ColumnRole, ColumnType, MAX_PORTS, Port, PortType, TableConstraints, TextConstraints};
 pub use self::problem::{Problem, Problems};
 pub use self::profile::{Interpret, Profile, ProfileSource, Strategy};
-pub use self::quotas::{Hour, PER_LABEL, PER_PRINCIPAL, Quota, Window, hour_of, spelt, start_of};
+pub use self::quotas::{Hour, PER_LABEL, PER_PRINCIPAL, Quota, Window, hour_of, rfc3339_of, start_of};
 pub use self::resources::{McpServer, Trust, Verifier, Workspace, plain_name};
 pub use self::schema::OutputSchema;
 pub use self::script::Script;

@@ -24,7 +24,7 @@ pub fn start_of(hour: Hour) -> SystemTime {
 }
 
 /// The start of an hour, as RFC 3339 writes it.
-pub fn spelt(hour: Hour) -> String {
+pub fn rfc3339_of(hour: Hour) -> String {
     jiff::Timestamp::from_second(hour * 3600).unwrap_or_default().to_string()
 }
 
@@ -123,7 +123,7 @@ mod tests {
             ("2027-03-28T23:30:00Z", Window::Hour, "2027-03-28T23:00:00Z", "2027-03-29T00:00:00Z"),
         ] {
             let hours = window.around(hour_of(time.parse::<jiff::Timestamp>().unwrap().try_into().unwrap()));
-            assert_eq!([spelt(hours.start), spelt(hours.end)], [start, end]);
+            assert_eq!([rfc3339_of(hours.start), rfc3339_of(hours.end)], [start, end]);
         }
     }
 }

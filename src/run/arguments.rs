@@ -10,7 +10,7 @@ const EVIDENCE_CHARS: usize = 200;
 
 /// Normalizes the arguments that a model wrote to the JSON that the tool gets: compact, and with each key once. Text
 /// that is not JSON is returned unchanged.
-pub fn as_run(written: &str) -> String {
+pub fn normalized_arguments(written: &str) -> String {
     serde_json::from_str::<serde_json::Value>(written).map_or_else(|_| written.to_owned(), |json| json.to_string())
 }
 
@@ -33,7 +33,7 @@ impl ApprovalRequested {
         let Some(written) = arguments.as_str() else {
             return Self { arguments: too_large(arguments), arguments_cut: true, ..self };
         };
-        let whole = escape_padding(&escape_hidden(&as_run(written)));
+        let whole = escape_padding(&escape_hidden(&normalized_arguments(written)));
         if whole.len() <= max_bytes {
             return Self { arguments: whole, arguments_cut: false, ..self };
         }
@@ -48,7 +48,7 @@ impl ApprovalRequested {
 pub(super) fn for_evidence(arguments: &Value) -> String {
     match arguments.as_str() {
         Some(written) if written.len() <= EVIDENCE_CHARS => count_padding(written),
-        Some(written) => cut(&count_padding(&as_run(written)), EVIDENCE_CHARS),
+        Some(written) => cut(&count_padding(&normalized_arguments(written)), EVIDENCE_CHARS),
         None => too_large(arguments),
     }
 }

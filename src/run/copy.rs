@@ -96,7 +96,7 @@ impl RunId {
             Kind::ApprovalRequested(request) => self.adopt_pending(&mut request.approval_id),
             Kind::ApprovalSettled(settled) => self.adopt_pending(&mut settled.approval_id),
             Kind::QuestionAsked(asked) => self.adopt_pending(&mut asked.question_id),
-            Kind::QuestionAnswered(answer) => self.adopt_pending(&mut answer.question_id),
+            Kind::QuestionSettled(answer) => self.adopt_pending(&mut answer.question_id),
             _ => {}
         }
     }

@@ -54,7 +54,7 @@ impl Run {
     /// unknown. The model sees the tool's result too, but might leave it out of its answer.
     pub(super) fn doubt_about(&self, no: ThreadNo, tool: &OpenTool, name: &str, result: &ToolResult) -> Option<String> {
         let need = tool.dispatched.as_ref().map(|(need, _)| need);
-        let was_approved = self.allowance_of(tool).is_some() || need.is_some_and(|need| need.was_reviewed);
+        let was_approved = self.approval_of(tool).is_some() || need.is_some_and(|need| need.was_reviewed);
         let what = match result.status() {
             ToolStatus::Ok => return None,
             // A command that exited has run.

@@ -36,7 +36,7 @@ mod work_state;
 use std::time::SystemTime;
 
 pub use self::apply::CorruptLog;
-pub use self::arguments::as_run;
+pub use self::arguments::normalized_arguments;
 pub use self::budget::{Allowance, MAX_OUTPUT_RESERVED, Prices, lower, tokens_in};
 pub use self::command::{
     Command, Editing, EndedModelCall, ModelCallTerms, NewModelCall, NewThread, Refusal, SpawnedBy,

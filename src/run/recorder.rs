@@ -226,7 +226,7 @@ impl Recorder {
             // A command with no network is kept only for the wording of its output.
             Some((need, _)) if need.is_command() && is_rerun && models_arguments.is_none() => true,
             // A person did not allow it, in the source or in a source of its own.
-            None if approval_id.is_some() && run.allowance_of(tool).is_none() && !self.live_tools => false,
+            None if approval_id.is_some() && run.approval_of(tool).is_none() && !self.live_tools => false,
             None if matches!(stand_in, Some(StandIn::Entry(_))) && !self.live_tools => false,
             _ => return None,
         };

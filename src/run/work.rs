@@ -95,7 +95,7 @@ impl Run {
                 let question = Question { thread: no, asked: asked.as_ref().clone(), answered: None };
                 self.questions.insert(asked.question_id.clone(), question);
             }
-            (Kind::QuestionAnswered(answer), _) => {
+            (Kind::QuestionSettled(answer), _) => {
                 self.questions.get_mut(&answer.question_id)?.answered = Some(answer.clone());
             }
             (Kind::ToolDispatched(granted), Some(Detail::Need(need))) => {
@@ -194,13 +194,13 @@ impl Run {
     }
 
     /// The answer of the person who approved the call, if one did.
-    pub fn allowance_of(&self, tool: &OpenTool) -> Option<&ApprovalSettled> {
+    pub fn approval_of(&self, tool: &OpenTool) -> Option<&ApprovalSettled> {
         let settled = self.approvals[tool.approval_id.as_ref()?].settled.as_ref();
         settled.filter(|settled| settled.decision() == Decision::Allow)
     }
 
     /// The arguments that an approver has put in place of the model's.
     pub fn edited_arguments(&self, no: ThreadNo, call: u64) -> Option<&str> {
-        Some(&*self.allowance_of(self.open_tool(no, call)?)?.arguments).filter(|edited| !edited.is_empty())
+        Some(&*self.approval_of(self.open_tool(no, call)?)?.arguments).filter(|edited| !edited.is_empty())
     }
 }

@@ -7,7 +7,7 @@ use super::hosts::Hosts;
 use super::ids::ThreadNo;
 use crate::proto::{
     Accepting, ApprovalRequested, ApprovalSettled, Change, ChangeSettled, ChangeState, Check, Evidence, Need,
-    QuestionAnswered, QuestionAsked, TakenOver, Value, Verification,
+    QuestionAsked, QuestionSettled, TakenOver, Value, Verification,
 };
 
 /// The rights that a call runs with.
@@ -78,7 +78,7 @@ pub struct Approval {
 pub struct Question {
     pub thread: ThreadNo,
     pub asked: QuestionAsked,
-    pub answered: Option<QuestionAnswered>,
+    pub answered: Option<QuestionSettled>,
 }
 
 /// A tool call that has no result yet.

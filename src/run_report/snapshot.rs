@@ -64,7 +64,7 @@ impl Snapshot {
             Some(Kind::Ended(_)) if is_of_root => self.result = event.result().cloned(),
             Some(Kind::QuestionAsked(asked)) => drop(self.questions.insert(asked.call, QuestionAsked::clone(asked))),
             Some(Kind::ApprovalRequested(asked)) => drop(self.approvals.insert(asked.call, asked.clone())),
-            Some(Kind::QuestionAnswered(done)) => {
+            Some(Kind::QuestionSettled(done)) => {
                 self.questions.retain(|_, asked| asked.question_id != done.question_id)
             }
             Some(Kind::ApprovalSettled(done)) => {

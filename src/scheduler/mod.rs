@@ -33,7 +33,7 @@ use self::keyed_locks::KeyedLocks;
 pub use self::root_options::RootOptions;
 pub use self::sources::Derived;
 pub use self::spawning::{Scopes, SpawnOrder};
-pub use self::streams::{Caller, WatchOrder};
+pub use self::streams::{CallOptions, WatchOrder};
 pub use self::verbs::SteerOrder;
 use crate::fabric::{Definition, Limits};
 use crate::owner::{BuildBehaviours, LoadedConfig, Owner};

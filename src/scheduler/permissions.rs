@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Scheduler;
 use super::waking::Purpose;
 use crate::fabric::OutputSchema;
-use crate::proto::{ApprovalSettled, Policy, QuestionAnswered, Record};
+use crate::proto::{ApprovalSettled, Policy, QuestionSettled, Record};
 use crate::run::{Command, Refusal, Run, RunId, ThreadId};
 use crate::runtime::{Admission, Decided, Rejection, RequestKey, RunHandle, Submission, stored_runs};
 
@@ -66,7 +66,7 @@ impl Scheduler {
     pub async fn answer(
         self: &Arc<Self>,
         principal: &str,
-        answer: QuestionAnswered,
+        answer: QuestionSettled,
         request: Option<RequestKey>,
     ) -> Result<(), Rejection> {
         let run = RunId::of_pending(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
@@ -80,7 +80,7 @@ impl Scheduler {
         &self,
         principal: &str,
         run: &RunId,
-        answer: &QuestionAnswered,
+        answer: &QuestionSettled,
         request: Option<RequestKey>,
     ) -> Result<(), Rejection> {
         let Admission::First(claim) = self.requests.admit(self.store(), principal, request).await? else {

@@ -10,7 +10,7 @@ use super::Scheduler;
 use super::conversations::{MAX_UNFINISHED, Place};
 use super::root_options::RootOptions;
 use super::sources::Derived;
-use super::streams::Caller;
+use super::streams::CallOptions;
 use super::waking::Purpose;
 use crate::owner::{LoadedConfig, Owner, Turn};
 use crate::proto::{Assignment, Budget, Names, Policy, Value};
@@ -24,7 +24,7 @@ use crate::util::blocking::lock;
 /// A Spawn that has passed validation.
 #[derive(Clone)]
 pub struct SpawnOrder {
-    pub caller: Caller,
+    pub caller: CallOptions,
     pub parent: Option<ThreadId>,
     pub profile: Option<String>,
     pub assignment: Assignment,

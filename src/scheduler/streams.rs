@@ -11,7 +11,7 @@ use crate::store::Receipt;
 
 /// What a call that starts a thread says of itself and of its stream, and not of the work.
 #[derive(Clone, Default)]
-pub struct Caller {
+pub struct CallOptions {
     /// The token's principal, which need not be the run's.
     pub principal: Arc<str>,
     pub request: Option<RequestKey>,
@@ -43,7 +43,7 @@ impl Scheduler {
     }
 
     /// `principal` is that of the run which the stream will show.
-    pub(super) fn view_for(self: &Arc<Self>, principal: &str, caller: &Caller) -> Result<View, Rejection> {
+    pub(super) fn view_for(self: &Arc<Self>, principal: &str, caller: &CallOptions) -> Result<View, Rejection> {
         let mut view = View { deltas: caller.deltas, ..self.view(&caller.principal)? };
         if caller.cancel_on_disconnect {
             let this = self.clone();

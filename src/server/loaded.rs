@@ -51,7 +51,7 @@ impl Fabric {
     /// changed.
     pub(crate) fn settings(&self, earlier: Option<&Settings>) -> Result<Settings, ServerError> {
         let ParsedConfig { definition, script, mcp, .. } = &self.parsed;
-        let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.are(mcp));
+        let unchanged = earlier.map(|earlier| earlier.mcp.clone()).filter(|earlier| earlier.has_settings(mcp));
         Ok(Settings {
             models: Models::new(&definition.llm, script.as_ref(), &self.tenter.models).map_err(ServerError)?,
             mcp: unchanged.unwrap_or_else(|| Arc::new(McpServers::new(mcp.clone()))),

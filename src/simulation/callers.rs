@@ -10,12 +10,12 @@ use super::files::{PATHS, ROOT};
 use super::servers::{Servers, any_of};
 use super::world::{PRINCIPAL, World};
 use crate::proto::{
-    ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Priority, QuestionAnswered,
-    Sandbox, Value, WhenBusy, update,
+    ApprovalRequested, ApprovalSettled, Assignment, Budget, Decision, Kind, Policy, Priority, QuestionSettled, Sandbox,
+    Value, WhenBusy, update,
 };
 use crate::run::{RunId, ThreadId};
 use crate::runtime::{EventStream, Rejection, RequestKey};
-use crate::scheduler::{Caller, RootOptions, Scheduler, SpawnOrder, SteerOrder, WatchOrder};
+use crate::scheduler::{CallOptions, RootOptions, Scheduler, SpawnOrder, SteerOrder, WatchOrder};
 
 fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     let workspace_roots = world.folder.as_ref().map(|_| [ROOT].into_iter().collect());
@@ -23,7 +23,7 @@ fn order(world: &World, parent: Option<ThreadId>, profile: &str) -> SpawnOrder {
     let review = world.chance(25);
     SpawnOrder {
         auto_accept: parent.is_none() && world.folder.is_some() && (world.messages == 1 || world.chance(50)),
-        caller: Caller::default(),
+        caller: CallOptions::default(),
         derived: None,
         scopes: Default::default(),
         parent,
@@ -180,7 +180,7 @@ async fn respond(world: &World, scheduler: &Arc<Scheduler>, run: usize, to: Kind
         }
         Kind::QuestionAsked(asked) => {
             let text = format!("answer-{}.", world.always_the_same_for("answer", || world.below(u32::MAX)));
-            let answer = QuestionAnswered { question_id: asked.question_id, text: text.clone(), reason: String::new() };
+            let answer = QuestionSettled { question_id: asked.question_id, text: text.clone(), reason: String::new() };
             scheduler.answer(PRINCIPAL, answer, None).await?;
             world.state().runs[run].acknowledged.push(text);
         }

@@ -9,7 +9,7 @@ use super::world::{PRINCIPAL, State, World};
 use crate::proto::{ForkSteer, Kind, Outcome, Record, ToolStatus};
 use crate::run::keys;
 use crate::runtime::{Rejection, RequestKey};
-use crate::scheduler::{Caller, SourceOrder};
+use crate::scheduler::{CallOptions, SourceOrder};
 
 /// In a calm world, a longer run is not forked, since the work grows with the square of its length.
 const LONGEST_FORKED: usize = 150;
@@ -56,7 +56,7 @@ pub async fn fork_and_rerun(world: &World, servers: &Servers) {
 fn order_for(source: &SeenRun, number: usize) -> SourceOrder {
     let request = Some(RequestKey { id: format!("from-source-{number}"), digest: Vec::new() });
     SourceOrder {
-        caller: Caller { request, ..Caller::default() },
+        caller: CallOptions { request, ..CallOptions::default() },
         source: source.id.clone(),
         source_principal: PRINCIPAL.into(),
         scopes: Default::default(),

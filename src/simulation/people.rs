@@ -14,7 +14,7 @@ pub fn check_questions(run: &SeenRun) -> Result<(), String> {
                 let is_new = waiting.insert(&asked.question_id, asked.call).is_none();
                 require!(is_new && !answers.contains_key(&asked.call), "P9: {} was asked twice", asked.question_id);
             }
-            Kind::QuestionAnswered(answer) => {
+            Kind::QuestionSettled(answer) => {
                 let call = waiting.remove(&answer.question_id).ok_or("P2: a question was settled twice")?;
                 // A fork withdraws the question that waited, and asks it again.
                 if !answer.reason.contains("forked") {

@@ -158,7 +158,7 @@ pub fn check(state: &State, run: &SeenRun) -> Result<(), String> {
     for message in &run.acknowledged {
         let is_logged = run.events().any(|(_, kind)| match kind {
             Kind::Steered(steer) => steer.message == *message,
-            Kind::QuestionAnswered(answer) => answer.text == *message,
+            Kind::QuestionSettled(answer) => answer.text == *message,
             _ => false,
         });
         require!(is_logged, "P4: {message} was acknowledged and lost");

@@ -85,7 +85,7 @@ pub fn check_sleep(run: &SeenRun, wake_at: SystemTime) -> Result<(), String> {
             Kind::ApprovalRequested(asked) => _ = waits.insert(&asked.approval_id, asked.expire_time),
             Kind::QuestionAsked(asked) => _ = waits.insert(&asked.question_id, asked.expire_time),
             Kind::ApprovalSettled(settled) => _ = waits.remove(&settled.approval_id),
-            Kind::QuestionAnswered(answer) => _ = waits.remove(&answer.question_id),
+            Kind::QuestionSettled(answer) => _ = waits.remove(&answer.question_id),
             Kind::LlmCall(_) | Kind::StepStarted(_) => _ = open.insert(event.seq),
             Kind::LlmResult(result) => _ = open.remove(&result.call),
             Kind::StepEnded(result) => _ = open.remove(&result.step),

@@ -151,7 +151,7 @@ pub fn span_event(event: &Event, kind: &Kind) -> Option<(&'static str, Vec<KeyVa
             (name, vec![text(names::AGENT_NAME, &child.profile), text(names::PATH, &event.path)])
         }
         Kind::QuestionAsked(asked) => (names::QUESTION, vec![text(names::QUESTION_ID, &asked.question_id)]),
-        Kind::QuestionAnswered(answer) => {
+        Kind::QuestionSettled(answer) => {
             let reason = unless_empty(names::DETAIL, &answer.reason);
             (names::ANSWER, [text(names::QUESTION_ID, &answer.question_id)].into_iter().chain(reason).collect())
         }

@@ -3,6 +3,7 @@
 //! The pool is shared by every run, so work on it never waits for a lock or for another program. It is handed the locks
 //! that it needs, and if it can take long it checks for a [`Cancel`].
 
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,6 +17,12 @@ pub async fn always<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static
     if RUNS_INLINE.get() {
         return work();
     }
+    let done = on_pool(Box::new(move || Box::new(work()))).await;
+    *done.downcast().expect("it is what `work` returned")
+}
+
+/// The types are erased because Tokio's task code would otherwise be compiled once for each piece of work.
+async fn on_pool(work: Box<dyn FnOnce() -> Box<dyn Any + Send> + Send>) -> Box<dyn Any + Send> {
     match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
         Ok(done) => done,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),

@@ -28,7 +28,7 @@ impl Output {
         Self { max, kept: Mutex::default(), listener: None }
     }
 
-    pub fn heard_by(self, listener: impl Fn(u64, &[u8]) + Send + Sync + 'static) -> Self {
+    pub fn with_listener(self, listener: impl Fn(u64, &[u8]) + Send + Sync + 'static) -> Self {
         Self { listener: Some(Box::new(listener)), ..self }
     }
 

@@ -13,7 +13,7 @@ async fn asking() -> Model {
 
 fn settled_in(log: &Log) -> Vec<&str> {
     let reasons = log.0.iter().filter_map(|event| match &event.kind {
-        Some(Kind::QuestionAnswered(answered)) => Some(&*answered.reason),
+        Some(Kind::QuestionSettled(answered)) => Some(&*answered.reason),
         _ => None,
     });
     reasons.collect()

@@ -181,7 +181,7 @@ test("a question and an approval are settled in the chat", async (t) => {
   await button(page, "Blue").click();
   await ended(page, "Ask me.");
   await turn(page, "Ask me.").getByText("Which colour?").waitFor();
-  const [answered] = await logged(client, await runOf(page, "Ask me."), "questionAnswered");
+  const [answered] = await logged(client, await runOf(page, "Ask me."), "questionSettled");
   assert.equal(answered?.kind.value.text, "Blue");
 
   await send(page, "Write it.");

@@ -102,7 +102,7 @@ test("an option reads as what it sends", async (t) => {
   await page.goto("#/inbox");
   await page.getByText("Pay ⟨U+202E⟩001?").waitFor();
   await button(page, "⟨U+202E⟩oN").click();
-  assert.equal((await logged(client, runId, "questionAnswered"))[0]?.kind.value.text, "\u202eoN");
+  assert.equal((await logged(client, runId, "questionSettled"))[0]?.kind.value.text, "\u202eoN");
 });
 
 test("arguments that are too large to draw at once cannot be allowed before they are shown", async (t) => {

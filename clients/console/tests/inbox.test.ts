@@ -85,7 +85,7 @@ test("a grandchild's question is answered by an option or by any text", async (t
   await card(page, "First.").waitFor({ state: "detached" });
   await field(page, "Your answer").press("Enter");
   await page.getByText("Nothing waits for you").waitFor();
-  const answers = await Promise.all(ids.map((id) => logged(client, id, "questionAnswered")));
+  const answers = await Promise.all(ids.map((id) => logged(client, id, "questionSettled")));
   assert.deepEqual(
     answers.flat().map(({ kind }) => kind.value.text),
     ["Blue", "Green,\nor teal."],

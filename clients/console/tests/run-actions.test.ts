@@ -130,7 +130,7 @@ test("questions are answered, and calls allowed or denied, in the transcript", a
   await page.keyboard.press("Enter");
   await runStatus(page, "OK").waitFor();
   assert.match(await entry(page, "Into what?").innerText(), /Answer\s+Welsh/i);
-  const answers = ofKind(await logOf(client, run.id), "questionAnswered").map(({ kind }) => kind.value.text);
+  const answers = ofKind(await logOf(client, run.id), "questionSettled").map(({ kind }) => kind.value.text);
   assert.deepEqual(answers, ["Welsh", "Rest."]);
   assert.match(Buffer.from(await client.getChange(run.id)).toString(), /^-one\n\+uno\n two$/m);
 });

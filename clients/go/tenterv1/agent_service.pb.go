@@ -941,7 +941,7 @@ func (x *AnswerRequest) GetRequestId() string {
 // How the question was settled.
 type AnswerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Answered      *QuestionAnswered      `protobuf:"bytes,1,opt,name=answered,proto3" json:"answered,omitempty"`
+	Settled       *QuestionSettled       `protobuf:"bytes,1,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -976,9 +976,9 @@ func (*AnswerResponse) Descriptor() ([]byte, []int) {
 	return file_tenter_v1_agent_service_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *AnswerResponse) GetAnswered() *QuestionAnswered {
+func (x *AnswerResponse) GetSettled() *QuestionSettled {
 	if x != nil {
-		return x.Answered
+		return x.Settled
 	}
 	return nil
 }
@@ -4150,9 +4150,9 @@ const file_tenter_v1_agent_service_proto_rawDesc = "" +
 	"questionId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x03 \x01(\tR\trequestId\"I\n" +
-	"\x0eAnswerResponse\x127\n" +
-	"\banswered\x18\x01 \x01(\v2\x1b.tenter.v1.QuestionAnsweredR\banswered\"\x95\x02\n" +
+	"request_id\x18\x03 \x01(\tR\trequestId\"F\n" +
+	"\x0eAnswerResponse\x124\n" +
+	"\asettled\x18\x01 \x01(\v2\x1a.tenter.v1.QuestionSettledR\asettled\"\x95\x02\n" +
 	"\x12ListPendingRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -4545,7 +4545,7 @@ var file_tenter_v1_agent_service_proto_goTypes = []any{
 	(Priority)(0),                      // 66: tenter.v1.Priority
 	(Decision)(0),                      // 67: tenter.v1.Decision
 	(*ApprovalSettled)(nil),            // 68: tenter.v1.ApprovalSettled
-	(*QuestionAnswered)(nil),           // 69: tenter.v1.QuestionAnswered
+	(*QuestionSettled)(nil),            // 69: tenter.v1.QuestionSettled
 	(*ApprovalRequested)(nil),          // 70: tenter.v1.ApprovalRequested
 	(*QuestionAsked)(nil),              // 71: tenter.v1.QuestionAsked
 	(*Value)(nil),                      // 72: tenter.v1.Value
@@ -4581,7 +4581,7 @@ var file_tenter_v1_agent_service_proto_depIdxs = []int32{
 	64, // 10: tenter.v1.SetPolicyRequest.policy:type_name -> tenter.v1.Policy
 	67, // 11: tenter.v1.ApproveRequest.decision:type_name -> tenter.v1.Decision
 	68, // 12: tenter.v1.ApproveResponse.settled:type_name -> tenter.v1.ApprovalSettled
-	69, // 13: tenter.v1.AnswerResponse.answered:type_name -> tenter.v1.QuestionAnswered
+	69, // 13: tenter.v1.AnswerResponse.settled:type_name -> tenter.v1.QuestionSettled
 	55, // 14: tenter.v1.ListPendingRequest.labels:type_name -> tenter.v1.ListPendingRequest.LabelsEntry
 	14, // 15: tenter.v1.ListPendingResponse.pending:type_name -> tenter.v1.Pending
 	70, // 16: tenter.v1.Pending.approval:type_name -> tenter.v1.ApprovalRequested

@@ -181,7 +181,7 @@ type AgentServiceClient interface {
 	//	FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
 	//	  schema is not valid, or was asked for by release 0.1.0.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
-	// Answers a `question_asked`, and writes `question_answered`. The text is the result
+	// Answers a `question_asked`, and writes `question_settled`. The text is the result
 	// of the model's `ask_user`. A repeat with the same text writes nothing.
 	//
 	//	NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
@@ -771,7 +771,7 @@ type AgentServiceServer interface {
 	//	FAILED_PRECONDITION (ARGUMENTS_NOT_EDITABLE): it is for a check, for a tool whose
 	//	  schema is not valid, or was asked for by release 0.1.0.
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
-	// Answers a `question_asked`, and writes `question_answered`. The text is the result
+	// Answers a `question_asked`, and writes `question_settled`. The text is the result
 	// of the model's `ask_user`. A repeat with the same text writes nothing.
 	//
 	//	NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).

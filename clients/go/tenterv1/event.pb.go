@@ -527,7 +527,7 @@ type Event struct {
 	//	*Event_ChangeSettled
 	//	*Event_Compacted
 	//	*Event_QuestionAsked
-	//	*Event_QuestionAnswered
+	//	*Event_QuestionSettled
 	//	*Event_Forked
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -890,10 +890,10 @@ func (x *Event) GetQuestionAsked() *QuestionAsked {
 	return nil
 }
 
-func (x *Event) GetQuestionAnswered() *QuestionAnswered {
+func (x *Event) GetQuestionSettled() *QuestionSettled {
 	if x != nil {
-		if x, ok := x.Kind.(*Event_QuestionAnswered); ok {
-			return x.QuestionAnswered
+		if x, ok := x.Kind.(*Event_QuestionSettled); ok {
+			return x.QuestionSettled
 		}
 	}
 	return nil
@@ -1035,8 +1035,8 @@ type Event_QuestionAsked struct {
 	QuestionAsked *QuestionAsked `protobuf:"bytes,45,opt,name=question_asked,json=questionAsked,proto3,oneof"`
 }
 
-type Event_QuestionAnswered struct {
-	QuestionAnswered *QuestionAnswered `protobuf:"bytes,46,opt,name=question_answered,json=questionAnswered,proto3,oneof"`
+type Event_QuestionSettled struct {
+	QuestionSettled *QuestionSettled `protobuf:"bytes,46,opt,name=question_settled,json=questionSettled,proto3,oneof"`
 }
 
 type Event_Forked struct {
@@ -1103,7 +1103,7 @@ func (*Event_Compacted) isEvent_Kind() {}
 
 func (*Event_QuestionAsked) isEvent_Kind() {}
 
-func (*Event_QuestionAnswered) isEvent_Kind() {}
+func (*Event_QuestionSettled) isEvent_Kind() {}
 
 func (*Event_Forked) isEvent_Kind() {}
 
@@ -2173,7 +2173,7 @@ func (x *QuestionAsked) GetExpireTime() *timestamppb.Timestamp {
 }
 
 // Every `question_asked` gets exactly one.
-type QuestionAnswered struct {
+type QuestionSettled struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	QuestionId string                 `protobuf:"bytes,1,opt,name=question_id,json=questionId,proto3" json:"question_id,omitempty"`
 	// Empty if nobody answered.
@@ -2184,20 +2184,20 @@ type QuestionAnswered struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *QuestionAnswered) Reset() {
-	*x = QuestionAnswered{}
+func (x *QuestionSettled) Reset() {
+	*x = QuestionSettled{}
 	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *QuestionAnswered) String() string {
+func (x *QuestionSettled) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*QuestionAnswered) ProtoMessage() {}
+func (*QuestionSettled) ProtoMessage() {}
 
-func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
+func (x *QuestionSettled) ProtoReflect() protoreflect.Message {
 	mi := &file_tenter_v1_event_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -2209,26 +2209,26 @@ func (x *QuestionAnswered) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use QuestionAnswered.ProtoReflect.Descriptor instead.
-func (*QuestionAnswered) Descriptor() ([]byte, []int) {
+// Deprecated: Use QuestionSettled.ProtoReflect.Descriptor instead.
+func (*QuestionSettled) Descriptor() ([]byte, []int) {
 	return file_tenter_v1_event_proto_rawDescGZIP(), []int{16}
 }
 
-func (x *QuestionAnswered) GetQuestionId() string {
+func (x *QuestionSettled) GetQuestionId() string {
 	if x != nil {
 		return x.QuestionId
 	}
 	return ""
 }
 
-func (x *QuestionAnswered) GetText() string {
+func (x *QuestionSettled) GetText() string {
 	if x != nil {
 		return x.Text
 	}
 	return ""
 }
 
-func (x *QuestionAnswered) GetReason() string {
+func (x *QuestionSettled) GetReason() string {
 	if x != nil {
 		return x.Reason
 	}
@@ -3117,7 +3117,7 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\x06offset\x18\x05 \x01(\x04R\x06offset\"B\n" +
 	"\tHeartbeat\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12#\n" +
-	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\xc5\x0f\n" +
+	"\rparked_reason\x18\x02 \x01(\tR\fparkedReason\"\xc2\x0f\n" +
 	"\x05Event\x12\x10\n" +
 	"\x03seq\x18\x01 \x01(\x04R\x03seq\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x15\n" +
@@ -3161,8 +3161,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\taccepting\x18* \x01(\v2\x14.tenter.v1.AcceptingH\x00R\taccepting\x12A\n" +
 	"\x0echange_settled\x18+ \x01(\v2\x18.tenter.v1.ChangeSettledH\x00R\rchangeSettled\x124\n" +
 	"\tcompacted\x18, \x01(\v2\x14.tenter.v1.CompactedH\x00R\tcompacted\x12A\n" +
-	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12J\n" +
-	"\x11question_answered\x18. \x01(\v2\x1b.tenter.v1.QuestionAnsweredH\x00R\x10questionAnswered\x12+\n" +
+	"\x0equestion_asked\x18- \x01(\v2\x18.tenter.v1.QuestionAskedH\x00R\rquestionAsked\x12G\n" +
+	"\x10question_settled\x18. \x01(\v2\x1a.tenter.v1.QuestionSettledH\x00R\x0fquestionSettled\x12+\n" +
 	"\x06forked\x18/ \x01(\v2\x11.tenter.v1.ForkedH\x00R\x06forkedB\x06\n" +
 	"\x04kind\"\x97\t\n" +
 	"\aSpawned\x12(\n" +
@@ -3279,8 +3279,8 @@ const file_tenter_v1_event_proto_rawDesc = "" +
 	"\bquestion\x18\x03 \x01(\tR\bquestion\x12\x18\n" +
 	"\aoptions\x18\x04 \x03(\tR\aoptions\x12;\n" +
 	"\vexpire_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"expireTime\"_\n" +
-	"\x10QuestionAnswered\x12\x1f\n" +
+	"expireTime\"^\n" +
+	"\x0fQuestionSettled\x12\x1f\n" +
 	"\vquestion_id\x18\x01 \x01(\tR\n" +
 	"questionId\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x16\n" +
@@ -3396,7 +3396,7 @@ var file_tenter_v1_event_proto_goTypes = []any{
 	(*Fallback)(nil),              // 15: tenter.v1.Fallback
 	(*Compacted)(nil),             // 16: tenter.v1.Compacted
 	(*QuestionAsked)(nil),         // 17: tenter.v1.QuestionAsked
-	(*QuestionAnswered)(nil),      // 18: tenter.v1.QuestionAnswered
+	(*QuestionSettled)(nil),       // 18: tenter.v1.QuestionSettled
 	(*Skipped)(nil),               // 19: tenter.v1.Skipped
 	(*Stopping)(nil),              // 20: tenter.v1.Stopping
 	(*Ended)(nil),                 // 21: tenter.v1.Ended
@@ -3472,7 +3472,7 @@ var file_tenter_v1_event_proto_depIdxs = []int32{
 	32, // 32: tenter.v1.Event.change_settled:type_name -> tenter.v1.ChangeSettled
 	16, // 33: tenter.v1.Event.compacted:type_name -> tenter.v1.Compacted
 	17, // 34: tenter.v1.Event.question_asked:type_name -> tenter.v1.QuestionAsked
-	18, // 35: tenter.v1.Event.question_answered:type_name -> tenter.v1.QuestionAnswered
+	18, // 35: tenter.v1.Event.question_settled:type_name -> tenter.v1.QuestionSettled
 	25, // 36: tenter.v1.Event.forked:type_name -> tenter.v1.Forked
 	44, // 37: tenter.v1.Spawned.assignment:type_name -> tenter.v1.Assignment
 	33, // 38: tenter.v1.Spawned.inputs:type_name -> tenter.v1.Spawned.InputsEntry
@@ -3563,7 +3563,7 @@ func file_tenter_v1_event_proto_init() {
 		(*Event_ChangeSettled)(nil),
 		(*Event_Compacted)(nil),
 		(*Event_QuestionAsked)(nil),
-		(*Event_QuestionAnswered)(nil),
+		(*Event_QuestionSettled)(nil),
 		(*Event_Forked)(nil),
 	}
 	file_tenter_v1_event_proto_msgTypes[10].OneofWrappers = []any{}

@@ -170,7 +170,7 @@ def test_a_slow_callback_holds_up_neither_the_stream_nor_the_next_request(client
         return "Ours"
 
     thread = client.spawn("Do it twice.", on_question=answer)
-    answers = [event.question_answered.text for event in events(thread, "question_answered")]
+    answers = [event.question_settled.text for event in events(thread, "question_settled")]
     assert (sorted(answers), thread.result().ok) == (["Ours", "Theirs"], True)
 
 

@@ -84,8 +84,8 @@ export class Responder {
         request.signal.throwIfAborted();
         await this.#decide(request, await onApproval({ ...request, tool, arguments: whole, unreadSteers }));
       });
-    } else if (kind.case === "questionAnswered" || kind.case === "approvalSettled") {
-      const id = kind.case === "questionAnswered" ? kind.value.questionId : kind.value.approvalId;
+    } else if (kind.case === "questionSettled" || kind.case === "approvalSettled") {
+      const id = kind.case === "questionSettled" ? kind.value.questionId : kind.value.approvalId;
       this.#open.get(id)?.abort(new DOMException("the request is settled", "AbortError"));
       this.#open.delete(id);
     }

@@ -163,8 +163,8 @@ export abstract class BaseClient implements Disposable {
   }
 
   /** Answers the question of a `questionAsked` event. */
-  async answer(questionId: string, text: string, { signal }: CallOptions = {}): Promise<proto.QuestionAnswered> {
-    return required((await this.#requester.unary(rpc.answer, { questionId, text }, signal)).answered);
+  async answer(questionId: string, text: string, { signal }: CallOptions = {}): Promise<proto.QuestionSettled> {
+    return required((await this.#requester.unary(rpc.answer, { questionId, text }, signal)).settled);
   }
 
   /** The approvals and questions that wait, the newest run's first. Pages are fetched as they are needed. */

@@ -57,7 +57,7 @@ impl Asking {
                 return self.waiting.push_back(Waiting::Question(by, QuestionAsked::clone(asked)));
             }
             Some(Kind::ApprovalSettled(settled)) => &settled.approval_id,
-            Some(Kind::QuestionAnswered(answered)) => &answered.question_id,
+            Some(Kind::QuestionSettled(settled)) => &settled.question_id,
             _ => return,
         };
         let is_it = |waiting: &Waiting| match waiting {

@@ -30,8 +30,8 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::QuestionAsked(asked) => {
             format!("needs `tenter answer {} TEXT` for: {}", asked.question_id, described(asked))
         }
-        Kind::QuestionAnswered(answer) if !answer.reason.is_empty() => format!("got no answer: {}", answer.reason),
-        Kind::QuestionAnswered(answer) => format!("is answered: {}", answer.text),
+        Kind::QuestionSettled(answer) if !answer.reason.is_empty() => format!("got no answer: {}", answer.reason),
+        Kind::QuestionSettled(answer) => format!("is answered: {}", answer.text),
         Kind::ApprovalSettled(settled) if !settled.arguments.is_empty() => {
             format!("is allowed the call with other arguments: {}", settled.arguments)
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::authority::WITHDRAWN;
 use super::decider::Decider;
-use crate::proto::{Kind, QuestionAnswered, QuestionAsked};
+use crate::proto::{Kind, QuestionAsked, QuestionSettled};
 use crate::run::command::Refusal;
 use crate::run::ids::ThreadNo;
 
@@ -27,14 +27,14 @@ impl Decider<'_> {
         Ok(())
     }
 
-    pub(super) fn settle_question(&mut self, answer: QuestionAnswered) -> Result<(), Refusal> {
+    pub(super) fn settle_question(&mut self, answer: QuestionSettled) -> Result<(), Refusal> {
         let question = self.run.questions.get(&answer.question_id).ok_or(Refusal::UnknownQuestion)?;
         // An answer with a `reason` is no person's: it says why the question gets none.
         let is_late = answer.reason.is_empty() && self.has_passed(question.asked.expire_time);
         match &question.answered {
             Some(earlier) if *earlier == answer => Ok(()),
             None if !is_late => {
-                self.log(question.thread, Kind::QuestionAnswered(answer));
+                self.log(question.thread, Kind::QuestionSettled(answer));
                 Ok(())
             }
             _ => Err(Refusal::QuestionSettled),
@@ -45,8 +45,8 @@ impl Decider<'_> {
     pub(super) fn withdraw_question(&mut self, no: ThreadNo, call: u64, reason: &str) {
         let asked = self.run.open_tool(no, call).and_then(|tool| tool.question_id.clone());
         if let Some(question_id) = asked.filter(|id| self.run.questions[id].answered.is_none()) {
-            let unanswered = QuestionAnswered { question_id, text: String::new(), reason: reason.to_owned() };
-            self.log(no, Kind::QuestionAnswered(unanswered));
+            let unanswered = QuestionSettled { question_id, text: String::new(), reason: reason.to_owned() };
+            self.log(no, Kind::QuestionSettled(unanswered));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use crate::fabric::{Quota, hour_of, spelt, start_of};
+use crate::fabric::{Quota, hour_of, rfc3339_of, start_of};
 use crate::failure::{Category, Failure, detail};
 use crate::store::{Account, Measure};
 use crate::util::text::first_chars;
@@ -78,7 +78,7 @@ impl Limit {
             Measure::Cost(window, start) => (format!("${}", self.max as f64 / 1e6), window, start),
             Measure::LiveRuns => return format!("the quota of {} live runs for {whose} is in use", self.max),
         };
-        let end = spelt(window.around(start).end);
+        let end = rfc3339_of(window.around(start).end);
         format!("the quota of {amount} per {} for {whose} is spent until {end}", window.word())
     }
 

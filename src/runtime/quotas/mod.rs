@@ -173,7 +173,7 @@ impl Quotas {
         }
         // In a task, since a write that was given up half way might land after a later one.
         let renewing = share.clone().renew(self.store.clone(), self.metrics.clone(), max, need, waits);
-        tokio::spawn(renewing).await?
+        tokio::spawn(renewing).await.map_err(|error| StoreError::Unavailable(error.to_string()))?
     }
 
     async fn wait_for(

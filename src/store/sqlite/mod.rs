@@ -33,6 +33,7 @@ use super::{
 };
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
+use crate::util::blocking;
 
 const READERS: usize = 4;
 /// The condition of the index `awake_runs`.
@@ -57,16 +58,11 @@ impl Drop for Joined {
     }
 }
 
-macro_rules! unavailable_on {
-    ($($error:ty),*) => {$(
-        impl From<$error> for StoreError {
-            fn from(error: $error) -> Self {
-                Self::Unavailable(error.to_string())
-            }
-        }
-    )*};
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Unavailable(error.to_string())
+    }
 }
-unavailable_on!(std::io::Error, tokio::task::JoinError);
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
@@ -153,16 +149,16 @@ impl SqliteStore {
         let slot = self.reader_slots.clone().acquire_owned().await;
         let idle = self.idle_readers.clone();
         let folder = self.folder.clone();
-        tokio::task::spawn_blocking(move || {
+        blocking::always(move || {
             let _slot = slot;
-            let pool = || crate::util::blocking::lock(&idle);
+            let pool = || blocking::lock(&idle);
             let reused = pool().pop();
             let connection = reused.map_or_else(|| connect(&folder.database()), Ok)?;
             let found = query(&connection);
             pool().push(connection);
             found
         })
-        .await?
+        .await
     }
 }
 

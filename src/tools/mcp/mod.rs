@@ -27,7 +27,7 @@ impl McpServers {
     }
 
     /// Whether these servers have exactly the `configured` settings, so that a reload can keep their connections.
-    pub fn are(&self, configured: &BTreeMap<String, McpServer>) -> bool {
+    pub fn has_settings(&self, configured: &BTreeMap<String, McpServer>) -> bool {
         let own = self.0.iter().map(|(name, server)| (name, json!(server.settings)));
         own.eq(configured.iter().map(|(name, settings)| (name, json!(settings))))
     }

@@ -77,11 +77,11 @@ impl Server {
         self.client().delete_conversation(request).await.map(drop)
     }
 
-    pub async fn answer(&self, asked: &Event, text: &str) -> Result<QuestionAnswered, Status> {
+    pub async fn answer(&self, asked: &Event, text: &str) -> Result<QuestionSettled, Status> {
         let Some(Kind::QuestionAsked(asked)) = &asked.kind else { panic!("{asked:?}") };
         let request =
             AnswerRequest { question_id: asked.question_id.clone(), text: text.into(), ..AnswerRequest::default() };
-        Ok(self.client().answer(request).await?.into_inner().answered.unwrap())
+        Ok(self.client().answer(request).await?.into_inner().settled.unwrap())
     }
 
     pub async fn approve_with(&self, asked: &Event, arguments: impl ToString) -> Result<ApprovalSettled, Status> {

@@ -58,7 +58,7 @@ function Said({ log, entry, mayAnswer }: { log: RunLog; entry: Entry; mayAnswer:
 
 /** A question that has been settled. */
 export function Exchange({ entry }: { entry: Entry }) {
-  const answered = entry.get("questionAnswered");
+  const answered = entry.get("questionSettled");
   return (
     <>
       <LongText text={entry.get("questionAsked")?.question ?? ""} />

@@ -155,7 +155,7 @@ export class RunLog extends Observable {
         return this.entryAt(kind.value.call);
       case "approvalSettled":
         return this.#unsettled.get(kind.value.approvalId);
-      case "questionAnswered":
+      case "questionSettled":
         return this.#unsettled.get(kind.value.questionId);
       case "steerSettled":
         return this.entryAt(kind.value.steer);

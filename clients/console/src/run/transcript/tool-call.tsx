@@ -77,7 +77,7 @@ export function ToolCall({ entry, call }: { entry: Entry; call: proto.ToolCall }
     : result && (troubleOf(result) ?? (result.reused ? quiet("Reused") : undefined));
   const settled = entry.get("approvalSettled");
   const asked = entry.get("questionAsked");
-  const answered = entry.get("questionAnswered");
+  const answered = entry.get("questionSettled");
   return (
     <Frame
       entry={entry}

@@ -19,7 +19,7 @@ from tenter.client.result import Result
 from tenter.fields import build
 from tenter.v1 import agent_service_pb2 as pb
 from tenter.v1.acceptance_pb2 import Change
-from tenter.v1.event_pb2 import Event, QuestionAnswered
+from tenter.v1.event_pb2 import Event, QuestionSettled
 from tenter.v1.policy_pb2 import DECISION_ALLOW, DECISION_DENY, ApprovalSettled
 
 
@@ -75,12 +75,12 @@ class Commands(Queries):
         response: pb.ApproveResponse = await self._call("Approve", request)
         return response.settled
 
-    async def answer(self, question_id: str, text: str) -> QuestionAnswered:
+    async def answer(self, question_id: str, text: str) -> QuestionSettled:
         """Answers a `question_asked` event. `text` is the result of the model's `ask_user`."""
         response: pb.AnswerResponse = await self._call(
             "Answer", build(pb.AnswerRequest, question_id=question_id, text=text)
         )
-        return response.answered
+        return response.settled
 
     async def accept(self, run_id: str, tree: str) -> Change:
         """Merges an ended run's change, whose `tree` you looked at. The `state` returned is merged, or in conflict."""

@@ -156,7 +156,7 @@ class Responder:
 
 
 def _settled_in(event: Event) -> str:
-    return event.question_answered.question_id or event.approval_settled.approval_id
+    return event.question_settled.question_id or event.approval_settled.approval_id
 
 
 async def _events(client: "AsyncClient", thread_id: str) -> AsyncIterator[Event]:

@@ -568,17 +568,17 @@ class AnswerResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
-    ANSWERED_FIELD_NUMBER: _builtins.int
+    SETTLED_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def answered(self) -> _event_pb2.QuestionAnswered: ...
+    def settled(self) -> _event_pb2.QuestionSettled: ...
     def __init__(
         self,
         *,
-        answered: _event_pb2.QuestionAnswered | None = ...,
+        settled: _event_pb2.QuestionSettled | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["settled", b"settled"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["answered", b"answered"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["settled", b"settled"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

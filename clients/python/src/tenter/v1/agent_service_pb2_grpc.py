@@ -367,7 +367,7 @@ class AgentServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Answer(self, request, context):
-        """Answers a `question_asked`, and writes `question_answered`. The text is the result
+        """Answers a `question_asked`, and writes `question_settled`. The text is the result
         of the model's `ask_user`. A repeat with the same text writes nothing.
 
         NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).

@@ -171,7 +171,7 @@ class AgentServiceStub:
         schema is not valid, or was asked for by release 0.1.0.
     """
     Answer: _grpc.UnaryUnaryMultiCallable[_agent_service_pb2.AnswerRequest, _agent_service_pb2.AnswerResponse]
-    """Answers a `question_asked`, and writes `question_answered`. The text is the result
+    """Answers a `question_asked`, and writes `question_settled`. The text is the result
     of the model's `ask_user`. A repeat with the same text writes nothing.
 
       NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
@@ -424,7 +424,7 @@ class AgentServiceAsyncStub(AgentServiceStub):
         schema is not valid, or was asked for by release 0.1.0.
     """
     Answer: _aio.UnaryUnaryMultiCallable[_agent_service_pb2.AnswerRequest, _agent_service_pb2.AnswerResponse]  # type: ignore[assignment]
-    """Answers a `question_asked`, and writes `question_answered`. The text is the result
+    """Answers a `question_asked`, and writes `question_settled`. The text is the result
     of the model's `ask_user`. A repeat with the same text writes nothing.
 
       NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).
@@ -728,7 +728,7 @@ class AgentServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _agent_service_pb2.AnswerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_agent_service_pb2.AnswerResponse, _abc.Awaitable[_agent_service_pb2.AnswerResponse]]:
-        """Answers a `question_asked`, and writes `question_answered`. The text is the result
+        """Answers a `question_asked`, and writes `question_settled`. The text is the result
         of the model's `ask_user`. A repeat with the same text writes nothing.
 
           NOT_FOUND (QUESTION_NOT_FOUND). ALREADY_EXISTS (REQUEST_ID_REUSED).

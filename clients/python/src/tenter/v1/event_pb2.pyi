@@ -262,7 +262,7 @@ class Event(_message.Message):
     CHANGE_SETTLED_FIELD_NUMBER: _builtins.int
     COMPACTED_FIELD_NUMBER: _builtins.int
     QUESTION_ASKED_FIELD_NUMBER: _builtins.int
-    QUESTION_ANSWERED_FIELD_NUMBER: _builtins.int
+    QUESTION_SETTLED_FIELD_NUMBER: _builtins.int
     FORKED_FIELD_NUMBER: _builtins.int
     seq: _builtins.int
     """From 1, without gaps, across the whole run."""
@@ -344,7 +344,7 @@ class Event(_message.Message):
     @_builtins.property
     def question_asked(self) -> Global___QuestionAsked: ...
     @_builtins.property
-    def question_answered(self) -> Global___QuestionAnswered: ...
+    def question_settled(self) -> Global___QuestionSettled: ...
     @_builtins.property
     def forked(self) -> Global___Forked: ...
     def __init__(
@@ -387,14 +387,14 @@ class Event(_message.Message):
         change_settled: Global___ChangeSettled | None = ...,
         compacted: Global___Compacted | None = ...,
         question_asked: Global___QuestionAsked | None = ...,
-        question_answered: Global___QuestionAnswered | None = ...,
+        question_settled: Global___QuestionSettled | None = ...,
         forked: Global___Forked | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "policy_set", b"policy_set", "question_asked", b"question_asked", "question_settled", b"question_settled", "refused", b"refused", "resumed", b"resumed", "skipped", b"skipped", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "question_answered", b"question_answered", "question_asked", b"question_asked", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepting", b"accepting", "approval_requested", b"approval_requested", "approval_settled", b"approval_settled", "change_settled", b"change_settled", "checkpoint", b"checkpoint", "compacted", b"compacted", "ended", b"ended", "error", b"error", "fallback", b"fallback", "files_opened", b"files_opened", "forked", b"forked", "kind", b"kind", "llm_call", b"llm_call", "llm_result", b"llm_result", "path", b"path", "policy_set", b"policy_set", "question_asked", b"question_asked", "question_settled", b"question_settled", "refused", b"refused", "resumed", b"resumed", "run_id", b"run_id", "seq", b"seq", "skipped", b"skipped", "span_id", b"span_id", "spawned", b"spawned", "started", b"started", "steer_settled", b"steer_settled", "steered", b"steered", "step_ended", b"step_ended", "step_started", b"step_started", "stopping", b"stopping", "suspended", b"suspended", "thread_id", b"thread_id", "time", b"time", "tool_call", b"tool_call", "tool_dispatched", b"tool_dispatched", "tool_result", b"tool_result", "trace_id", b"trace_id", "verified", b"verified", "verifying", b"verifying"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted", "question_asked", "question_answered", "forked"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["spawned", "started", "llm_call", "llm_result", "tool_call", "tool_result", "steered", "steer_settled", "fallback", "skipped", "error", "refused", "stopping", "ended", "checkpoint", "suspended", "resumed", "step_started", "step_ended", "policy_set", "approval_requested", "approval_settled", "tool_dispatched", "files_opened", "verifying", "verified", "accepting", "change_settled", "compacted", "question_asked", "question_settled", "forked"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -992,7 +992,7 @@ class QuestionAsked(_message.Message):
 Global___QuestionAsked: _TypeAlias = QuestionAsked  # noqa: Y015
 
 @_typing.final
-class QuestionAnswered(_message.Message):
+class QuestionSettled(_message.Message):
     """Every `question_asked` gets exactly one."""
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1018,7 +1018,7 @@ class QuestionAnswered(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___QuestionAnswered: _TypeAlias = QuestionAnswered  # noqa: Y015
+Global___QuestionSettled: _TypeAlias = QuestionSettled  # noqa: Y015
 
 @_typing.final
 class Skipped(_message.Message):

@@ -33,7 +33,7 @@ import tenter.proto.ListProfilesResponse;
 import tenter.proto.ListRunsRequest;
 import tenter.proto.Pending;
 import tenter.proto.Policy;
-import tenter.proto.QuestionAnswered;
+import tenter.proto.QuestionSettled;
 import tenter.proto.RerunRequest;
 import tenter.proto.RevertRequest;
 import tenter.proto.Run;
@@ -190,12 +190,12 @@ public final class Client implements AutoCloseable {
     }
 
     /** Answers the question of a {@code question_asked} event. */
-    public QuestionAnswered answer(String questionId, String text) {
+    public QuestionSettled answer(String questionId, String text) {
         AnswerRequest request = AnswerRequest.newBuilder()
                 .setQuestionId(questionId)
                 .setText(text)
                 .build();
-        return rpc.waking(stub -> stub.answer(request)).getAnswered();
+        return rpc.waking(stub -> stub.answer(request)).getSettled();
     }
 
     /**

@@ -51,8 +51,8 @@ final class Responder {
                     event.getRunId(),
                     event.getApprovalRequested().getApprovalId(),
                     waiting -> decide(event, waiting));
-        } else if (event.hasQuestionAnswered()) {
-            stop(event.getQuestionAnswered().getQuestionId());
+        } else if (event.hasQuestionSettled()) {
+            stop(event.getQuestionSettled().getQuestionId());
         } else if (event.hasApprovalSettled()) {
             stop(event.getApprovalSettled().getApprovalId());
         }
