@@ -17,27 +17,29 @@ pub async fn rebuild(host: &Host, id: &RunId, keep: impl FnMut(Record)) -> Resul
     read_rest(host, Run::new(id.clone(), host.bounds()), keep).await
 }
 
-async fn read_rest(host: &Host, mut run: Run, mut keep: impl FnMut(Record)) -> Result<Run, Rejection> {
-    loop {
-        let page = host.store.read(&run.id, run.last_seq, PAGE_BYTES).await?;
-        if page.is_empty() {
-            return if run.last_seq == 0 { Err(Rejection::RunNotFound) } else { Ok(run) };
-        }
-        for record in page {
-            run.apply(&record)?;
-            keep(record);
-        }
-    }
+async fn read_rest(host: &Host, mut run: Run, keep: impl FnMut(Record)) -> Result<Run, Rejection> {
+    apply_log(host, &mut run, u64::MAX, keep).await?;
+    if run.last_seq == 0 { Err(Rejection::RunNotFound) } else { Ok(run) }
 }
 
 /// Applies the log's further records to `run`, up to the one numbered `seq`.
 pub async fn read_up_to(host: &Host, run: &mut Run, seq: u64) -> Result<(), Rejection> {
+    apply_log(host, run, seq, drop).await?;
+    if run.last_seq < seq { Err(Rejection::RunNotFound) } else { Ok(()) }
+}
+
+/// Stops after the record numbered `seq`, or at the end of the log if that comes first.
+async fn apply_log(host: &Host, run: &mut Run, seq: u64, mut keep: impl FnMut(Record)) -> Result<(), Rejection> {
     while run.last_seq < seq {
         let page = host.store.read(&run.id, run.last_seq, PAGE_BYTES).await?;
         if page.is_empty() {
-            return Err(Rejection::RunNotFound);
+            break;
         }
-        page.iter().take((seq - run.last_seq) as usize).try_for_each(|record| run.apply(record))?;
+        let wanted = usize::try_from(seq - run.last_seq).unwrap_or(usize::MAX);
+        for record in page.into_iter().take(wanted) {
+            run.apply(&record)?;
+            keep(record);
+        }
     }
     Ok(())
 }
