@@ -45,6 +45,10 @@ fn too_new(found: i64) -> StoreError {
     StoreError::Unavailable(format!("it has format version {found}, and this Tenter reads up to {FORMAT}"))
 }
 
+fn writer_stopped() -> StoreError {
+    StoreError::Unavailable("its writer has stopped".into())
+}
+
 /// All that one commit adds to one run.
 #[derive(Debug)]
 pub struct Append {

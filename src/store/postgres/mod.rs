@@ -29,7 +29,7 @@ use self::connect::Connections;
 use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
     Append, Changes, Conversations, Leases, MEMORY_LINES, MemoryQuery, PAGE_RECORDS, Receipt, RunQuery, SleepingRuns,
-    Store, StoreError, StoredRun, UsageStore,
+    Store, StoreError, StoredRun, UsageStore, writer_stopped,
 };
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
@@ -129,7 +129,7 @@ impl Store for PostgresStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
         let (done, outcome) = oneshot::channel();
         let _ = self.jobs.send(writer::Job { append, lease: self.lease(), done });
-        outcome.await.unwrap_or_else(|_| Err(StoreError::Unavailable("its writer has stopped".into())))
+        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
     }
 
     async fn read(&self, run: &RunId, after: u64, bytes: usize) -> Result<Vec<Record>, StoreError> {

@@ -29,7 +29,7 @@ pub use self::folder::{Role, make_private_folder};
 use super::columns::{decode_outline, decode_record, seconds_of};
 use super::{
     Append, Changes, Conversations, FORMAT, MemoryQuery, PAGE_RECORDS, PROBE_BYTES, Receipt, RunQuery, SleepingRuns,
-    Store, StoreError, StoredRun, UsageStore,
+    Store, StoreError, StoredRun, UsageStore, writer_stopped,
 };
 use crate::proto::{self, Outline, Record, Value};
 use crate::run::RunId;
@@ -124,22 +124,28 @@ impl SqliteStore {
         })
     }
 
+    /// Sends the writer the job that `job` makes around a reply channel, and waits for that reply.
+    async fn ask_writer<T>(
+        &self,
+        job: impl FnOnce(oneshot::Sender<Result<T, StoreError>>) -> writer::Job,
+    ) -> Result<T, StoreError> {
+        let (done, outcome) = oneshot::channel();
+        let _ = self.jobs.send(job(done));
+        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
+    }
+
     /// Runs a write on the writer's own thread, since a write may have to wait for another process.
     async fn change<T: Send + 'static>(
         &self,
         change: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (done, outcome) = oneshot::channel();
-        let _ = self.jobs.send(writer::Job::Other(Box::new(move |db| drop(done.send(change(db))))));
-        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
+        self.ask_writer::<T>(|done| writer::Job::Other(Box::new(move |db| drop(done.send(change(db)))))).await
     }
 
     /// Runs one statement in the writer's next commit, so that it shares that commit's sync. Returns how many rows it
     /// changed.
     async fn change_with_appends(&self, sql: &'static str, given: Vec<Sql>) -> Result<usize, StoreError> {
-        let (done, outcome) = oneshot::channel();
-        let _ = self.jobs.send(writer::Job::Statement(writer::Statement { sql, given, done }));
-        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
+        self.ask_writer(|done| writer::Job::Statement(writer::Statement { sql, given, done })).await
     }
 
     async fn query<T: Send + 'static>(
@@ -162,16 +168,10 @@ impl SqliteStore {
     }
 }
 
-fn writer_stopped() -> StoreError {
-    StoreError::Unavailable("its writer has stopped".into())
-}
-
 #[async_trait]
 impl Store for SqliteStore {
     async fn append(&self, append: Arc<Append>) -> Result<(), StoreError> {
-        let (done, outcome) = oneshot::channel();
-        let _ = self.jobs.send(writer::Job::Append(writer::Appending { append, done }));
-        outcome.await.unwrap_or_else(|_| Err(writer_stopped()))
+        self.ask_writer(|done| writer::Job::Append(writer::Appending { append, done })).await
     }
 
     async fn read(&self, run: &RunId, after: u64, page_bytes: usize) -> Result<Vec<Record>, StoreError> {
