@@ -17,11 +17,8 @@ impl SqliteStore {
                 "SELECT summary, usage, parked_reason FROM runs INDEXED BY runs_by_guest_change
                 WHERE guest_change > ? AND guest_change <= ? AND owner IS NOT ? ORDER BY guest_change LIMIT ? + 0",
             )?;
-            let mut rows = select.query(params![after, last, own, MAX_CHANGES as i64])?;
-            let mut runs = Vec::new();
-            while let Some(row) = rows.next()? {
-                runs.push(listed_run_in(row)?);
-            }
+            let rows = select.query_and_then(params![after, last, own, MAX_CHANGES as i64], listed_run_in)?;
+            let runs = rows.collect::<Result<Vec<_>, StoreError>>()?;
             Ok(Changes { runs, cursor: last.to_string() })
         })
         .await

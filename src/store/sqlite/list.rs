@@ -160,15 +160,7 @@ impl Indexes for SqliteStore {
             and(" AND spawned_at < ?", vec![time.into()]);
         }
         and(" ORDER BY id DESC LIMIT ?", vec![(count as i64).into()]);
-        self.query(move |db| {
-            let mut select = db.prepare(&sql)?;
-            let mut rows = select.query(params_from_iter(arguments))?;
-            let mut runs = Vec::new();
-            while let Some(row) = rows.next()? {
-                runs.push(listed_run_in(row)?);
-            }
-            Ok(runs)
-        })
-        .await
+        self.query(move |db| db.prepare(&sql)?.query_and_then(params_from_iter(arguments), listed_run_in)?.collect())
+            .await
     }
 }

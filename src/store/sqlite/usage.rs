@@ -1,7 +1,7 @@
 //! Reading usage and keeping holds in SQLite. The writer adds the usage.
 
 use async_trait::async_trait;
-use rusqlite::{Connection, params};
+use rusqlite::{Connection, Row, params};
 
 use super::{AWAKE, SqliteStore};
 use crate::store::usage::{labels_in, sum_of};
@@ -31,6 +31,17 @@ fn used_of(db: &Connection, account: &Account) -> rusqlite::Result<i64> {
     }
 }
 
+fn usage_row(row: &Row) -> Result<UsageRow, StoreError> {
+    Ok(UsageRow {
+        hour: row.get(0)?,
+        principal: row.get(1)?,
+        profile: row.get(2)?,
+        model: row.get(3)?,
+        labels: labels_in(row.get::<_, String>(4)?.as_bytes())?,
+        used: sum_of([row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?, row.get(9)?]),
+    })
+}
+
 #[async_trait]
 impl UsageStore for SqliteStore {
     async fn sum_usage(&self, query: UsageQuery) -> Result<Vec<UsageRow>, StoreError> {
@@ -42,8 +53,7 @@ impl UsageStore for SqliteStore {
             FROM usage WHERE {whose} AND hour >= ?2 AND hour < ?3 GROUP BY 1, 2, 3, 4, 5 LIMIT ?9"
         );
         self.query(move |db| {
-            let mut select = db.prepare(&sql)?;
-            let mut rows = select.query(params![
+            let given = params![
                 principal,
                 hours.start,
                 hours.end,
@@ -53,19 +63,8 @@ impl UsageStore for SqliteStore {
                 by_model,
                 by_labels,
                 limit as i64
-            ])?;
-            let mut found = Vec::new();
-            while let Some(row) = rows.next()? {
-                found.push(UsageRow {
-                    hour: row.get(0)?,
-                    principal: row.get(1)?,
-                    profile: row.get(2)?,
-                    model: row.get(3)?,
-                    labels: labels_in(row.get::<_, String>(4)?.as_bytes())?,
-                    used: sum_of([row.get(5)?, row.get(6)?, row.get(7)?, row.get(8)?, row.get(9)?]),
-                });
-            }
-            Ok(found)
+            ];
+            db.prepare(&sql)?.query_and_then(given, usage_row)?.collect()
         })
         .await
     }
