@@ -2,7 +2,7 @@
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
-    /// For a new run of a conversation: another has taken its place, or the run that it goes on from is gone.
+    /// Also for a new run of a conversation: another has taken its place, or the run that it goes on from is gone.
     #[error("another owner has written to the run")]
     Fenced,
     #[error("the request id has been used")]

@@ -176,7 +176,8 @@ async fn id_range(store: &impl Indexes, query: &RunQuery) -> Result<Range<String
     let mut start = query.spawned_after.map_or_else(String::new, |time| id_near(time, -ID_TIME_SLACK_MS));
     let mut end = query.spawned_before.map_or(AFTER_ALL_IDS.to_owned(), |time| id_near(time, ID_TIME_SLACK_MS + 1));
     if query.spawned_after.is_some() || query.spawned_before.is_some() {
-        let (after, before) = (query.spawned_after.unwrap_or(i64::MIN), query.spawned_before.unwrap_or(i64::MAX));
+        let after = query.spawned_after.unwrap_or(i64::MIN);
+        let before = query.spawned_before.unwrap_or(i64::MAX);
         if let Some((least, greatest)) = store.off_time_ids(after, before).await? {
             start = start.min(least);
             // The end is exclusive, and this sorts just after `greatest`.

@@ -68,7 +68,7 @@ impl Measure {
 }
 
 impl Account {
-    /// What holds on it are stored under.
+    /// The key under which the account's holds are stored.
     pub fn name(&self) -> Vec<u8> {
         let Range { start, end } = self.measure.hours().unwrap_or_default();
         format!("{} {start} {end} {} {}{}", self.measure.key(), self.per.len(), self.per, self.value).into_bytes()

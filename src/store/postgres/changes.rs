@@ -2,8 +2,6 @@
 //!
 //! The cursor is a snapshot, and not a time or a number, since transactions do not commit in the order of either.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use super::PostgresStore;
 use crate::store::columns::listed_run;
 use crate::store::{Changes, MAX_CHANGES, StoreError};
@@ -18,7 +16,8 @@ const CHANGED: &str = "SELECT summary, usage, parked_reason, present::text
 
 impl PostgresStore {
     pub(super) async fn changes_since(&self, cursor: Option<&str>) -> Result<Changes, StoreError> {
-        let rows = self.readers.query(CHANGED, &[&cursor, &self.lease.load(SeqCst), &(MAX_CHANGES as i64)]).await?;
+        let rows = self.readers.query(CHANGED, &[&cursor, &self.lease(), &(MAX_CHANGES as i64)]).await?;
+        // With no changes the join still gives one row, which has only the cursor.
         let runs = rows.iter().filter_map(|row| Some(listed_run(row.get::<_, Option<_>>(0)?, row.get(1), row.get(2))));
         Ok(Changes { runs: runs.collect::<Result<_, _>>()?, cursor: rows[0].get(3) })
     }

@@ -66,6 +66,7 @@ impl Connections {
         })
     }
 
+    /// With no `given`, the statement is not prepared.
     async fn run(&self, sql: &str, given: Option<&[&(dyn ToSql + Sync)]>) -> Result<Vec<Row>, StoreError> {
         let mut client = InUse(Some(self.borrow().await?));
         let connection = client.0.as_ref().ok_or_else(silent)?;
@@ -77,6 +78,7 @@ impl Connections {
         };
         let rows = tokio::time::timeout(STATEMENT_TIMEOUT, rows).await.map_err(|_| silent())?;
         let rows = rows.map_err(|error| StoreError::Unavailable(explain(&error)))?;
+        // The statement succeeded, so the connection goes back to the pool.
         client.0.take();
         Ok(rows)
     }

@@ -94,6 +94,6 @@ impl Leases for PostgresStore {
     async fn owner_address(&self, run: &RunId) -> Result<Option<String>, StoreError> {
         let sql = "SELECT address FROM tenter_runs AS run JOIN tenter_replicas AS replica ON replica.id = owner
             WHERE run.id = $1 AND owner <> $2 AND expires_at > clock_timestamp()";
-        Ok(self.readers.query(sql, &[&as_text(run.as_str()), &self.lease()]).await?.first().map(|row| row.get(0)))
+        Ok(self.one(sql, &[&as_text(run.as_str()), &self.lease()]).await?.map(|row| row.get(0)))
     }
 }

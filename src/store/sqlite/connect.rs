@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
-use super::folder;
-use super::folder::{DATABASE, Folder, Role};
+use super::folder::{self, DATABASE, Folder, Role};
 use super::migrate::{format_of, migrate};
 use crate::run::RunId;
 use crate::store::{FORMAT, StoreError, too_new};

@@ -8,6 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub const DATABASE: &str = "tenter.db";
+/// The subfolder with each process's lock file.
+const OWNERS: &str = "owners";
 
 /// How a process uses a data folder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +30,7 @@ pub struct Folder {
 /// Makes the folder if need be. For a server, it returns the lock that keeps other servers out.
 pub fn prepare(path: &Path, role: Role) -> io::Result<Option<File>> {
     make_private_folder(path)?;
-    fs::create_dir_all(path.join("owners"))?;
+    fs::create_dir_all(path.join(OWNERS))?;
     if role == Role::Guest {
         return Ok(None);
     }
@@ -46,7 +48,7 @@ pub fn setup_lock(path: &Path) -> io::Result<File> {
 /// How many processes have entered the folder and are still alive.
 pub fn live_processes(path: &Path) -> io::Result<usize> {
     let mut count = 0;
-    for entry in fs::read_dir(path.join("owners"))? {
+    for entry in fs::read_dir(path.join(OWNERS))? {
         count += usize::from(is_locked(&entry?.path()));
     }
     Ok(count)
@@ -59,12 +61,12 @@ fn is_locked(path: &Path) -> bool {
 
 impl Folder {
     pub fn is_alive(&self, owner: &str) -> bool {
-        is_locked(&self.path.join("owners").join(owner))
+        is_locked(&self.path.join(OWNERS).join(owner))
     }
 
     pub fn enter(path: &Path, server_lock: Option<File>) -> io::Result<Self> {
         let owner = uuid::Uuid::now_v7().simple().to_string();
-        let own_lock = try_lock(&path.join("owners").join(&owner))?;
+        let own_lock = try_lock(&path.join(OWNERS).join(&owner))?;
         let role = if server_lock.is_some() { Role::Server } else { Role::Guest };
         Ok(Self { path: path.to_owned(), owner, role, _locks: server_lock.into_iter().chain(own_lock).collect() })
     }
@@ -75,7 +77,7 @@ impl Folder {
 
     /// Whether `owner` has died. If so its file is removed.
     pub fn forget_if_dead(&self, owner: &str) -> io::Result<bool> {
-        let path = self.path.join("owners").join(owner);
+        let path = self.path.join(OWNERS).join(owner);
         let dead = try_lock(&path)?.is_some();
         if dead {
             fs::remove_file(path)?;
@@ -87,7 +89,7 @@ impl Folder {
 impl Drop for Folder {
     fn drop(&mut self) {
         // A file left behind is harmless: unlocked, it already says that its owner is gone.
-        let _ = fs::remove_file(self.path.join("owners").join(&self.owner));
+        let _ = fs::remove_file(self.path.join(OWNERS).join(&self.owner));
     }
 }
 

@@ -72,7 +72,7 @@ pub fn listed_run_in(row: &rusqlite::Row) -> Result<proto::Run, StoreError> {
 impl Indexes for SqliteStore {
     async fn newest_ids(&self, source: &Source, before: &str, count: usize) -> Result<Vec<String>, StoreError> {
         let (place, lookups) = lookups(source);
-        // The sum keeps SQLite from planning the statement anew for each limit that is bound.
+        // `+ 0` keeps SQLite from planning the statement anew for each limit that is bound.
         let sql = format!("SELECT id FROM {place} AND id < ? ORDER BY id DESC LIMIT ? + 0");
         let before = before.to_owned();
         self.query(move |db| {

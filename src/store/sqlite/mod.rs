@@ -50,6 +50,7 @@ pub struct SqliteStore {
     folder: Arc<Folder>,
 }
 
+/// Waits for the thread to finish when dropped.
 struct Joined(Option<JoinHandle<()>>);
 
 impl Drop for Joined {
@@ -307,8 +308,12 @@ impl Store for SqliteStore {
             let mut select = db
                 .prepare_cached("SELECT digest, thread_id, seq FROM receipts WHERE principal = ? AND request_id = ?")?;
             let receipt = select.query_row([&principal, &request_id], |row| {
-                let (digest, thread_id, seq) = (row.get(0)?, row.get(1)?, row.get::<_, i64>(2)? as u64);
-                Ok(Receipt { request_id: request_id.clone(), digest, thread_id, seq })
+                Ok(Receipt {
+                    request_id: request_id.clone(),
+                    digest: row.get(0)?,
+                    thread_id: row.get(1)?,
+                    seq: row.get::<_, i64>(2)? as u64,
+                })
             });
             Ok(receipt.optional()?)
         })
