@@ -7,14 +7,12 @@ use sha2::{Digest, Sha256};
 
 use super::breaker::Breaker;
 use super::error::{MEDIA_REFUSED, ModelError};
-use super::long_texts::LongTexts;
 use super::provider::ModelProvider;
 use super::quirks::Quirks;
 use super::remote::RemoteModel;
 use super::reply::Reply;
 use super::request::ModelRequest;
 use super::sources::EndpointSettings;
-use super::wire_request::WireRequest;
 use crate::fabric::ModelApi;
 use crate::util::blocking::lock;
 
@@ -72,16 +70,7 @@ impl Endpoint {
     /// The temperature that `request` is sent with, as far as is known yet.
     pub fn temperature_of(&self, request: &ModelRequest) -> Option<f64> {
         let api = self.api_of(&request.model).unwrap_or(ModelApi::Openai);
-        WireRequest {
-            request,
-            api,
-            quirks: self.quirks_of(&request.model),
-            is_vertex: false,
-            allowance: None,
-            origin: None,
-            long_texts: LongTexts::default(),
-        }
-        .temperature()
+        self.quirks_of(&request.model).temperature_of(request, api)
     }
 
     pub fn alternates_roles(&self, model: &str) -> bool {

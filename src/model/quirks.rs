@@ -59,6 +59,12 @@ impl Refusal {
 }
 
 impl Quirks {
+    /// The temperature to send. One that nobody asked for goes only to Chat Completions, and only if the model takes it.
+    pub fn temperature_of(self, request: &ModelRequest, api: ModelApi) -> Option<f64> {
+        let takes_default = api == ModelApi::Openai && !self.no_temperature;
+        request.temperature.filter(|_| takes_default || !request.temperature_is_default)
+    }
+
     /// These quirks with one more that would explain `refusal`, if there is one. `may_move` says that the config names no
     /// API. `default_cap` is the cap on output that was sent unasked, if any.
     pub fn explaining(

@@ -37,8 +37,7 @@ pub enum Thinking<'a> {
 
 impl<'a> WireRequest<'a> {
     pub fn temperature(&self) -> Option<f64> {
-        let takes_default = self.api == ModelApi::Openai && !self.quirks.no_temperature;
-        self.request.temperature.filter(|_| takes_default || !self.request.temperature_is_default)
+        self.quirks.temperature_of(self.request, self.api)
     }
 
     pub fn format(&self) -> &'a Format {
