@@ -13,7 +13,7 @@ const LONGEST_REST: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Admission {
     Free,
-    /// It may be back. This one call makes one attempt.
+    /// The model may be back. This one call makes one attempt.
     Trial,
     Barred,
 }

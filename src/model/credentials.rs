@@ -26,7 +26,7 @@ const FAILURE_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;
 const KEY_HEADERS: [&str; 4] = ["authorization", "api-key", "x-api-key", "x-goog-api-key"];
 
-/// As the config has them.
+/// An endpoint's credentials, as the config has them.
 #[derive(Clone, Default, PartialEq)]
 pub struct CredentialSettings {
     pub key: Option<String>,
@@ -55,7 +55,7 @@ pub struct Identity {
 pub struct Credentials {
     settings: CredentialSettings,
     api: ModelApi,
-    /// Without a command, all that there is.
+    /// Made from the settings alone. Requests send it unless there is a command.
     fixed: Arc<Identity>,
     fetched: Mutex<Option<Fetched>>,
 }

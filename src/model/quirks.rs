@@ -30,7 +30,7 @@ pub struct Quirks {
     pub no_schema: bool,
     pub no_json_mode: bool,
     pub no_extras: bool,
-    /// It knows only `max_tokens` of `max_completion_tokens` and `max_tokens`, or the other way round.
+    /// Of `max_tokens` and `max_completion_tokens`, it takes only the one that the config does not name.
     pub other_cap_field: bool,
     /// It takes a number of tokens to think for, and no level of effort.
     pub thinks_by_budget: bool,

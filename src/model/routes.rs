@@ -48,7 +48,7 @@ pub struct Models {
     routes: BTreeMap<String, Route>,
     llm: LlmSettings,
     overrides: Overrides,
-    /// Those with equal settings are one, so that they share a rate limit and a breaker.
+    /// Aliases with equal settings get one endpoint, so that they share a rate limit and a breaker.
     remote: Mutex<Vec<(EndpointSettings, Arc<Endpoint>)>>,
 }
 
@@ -92,9 +92,9 @@ impl Models {
         Ok(endpoint)
     }
 
-    fn route_of(&self, alias: &str, model: &ModelAlias, may_have_own: bool) -> Result<Route, String> {
-        let route = self.route_without_url(alias, model, may_have_own);
-        let Some(url) = model.base_url.clone().filter(|_| may_have_own) else { return Ok(route) };
+    fn route_of(&self, alias: &str, model: &ModelAlias, allows_own_endpoint: bool) -> Result<Route, String> {
+        let route = self.route_without_url(alias, model, allows_own_endpoint);
+        let Some(url) = model.base_url.clone().filter(|_| allows_own_endpoint) else { return Ok(route) };
         let endpoint = self.connect(EndpointSettings {
             url,
             api: model.api.or(self.llm.api),
@@ -104,13 +104,13 @@ impl Models {
         Ok(Route { endpoint, ..route })
     }
 
-    fn route_without_url(&self, alias: &str, model: &ModelAlias, may_have_own: bool) -> Route {
+    fn route_without_url(&self, alias: &str, model: &ModelAlias, allows_own_endpoint: bool) -> Route {
         let written = model.name.as_deref().unwrap_or(alias);
         let credentials = sources::own_credentials(model);
         // Settings of its own say that the alias means the vendor's endpoint, even where there is a usual one.
         let has_own_settings = credentials != CredentialSettings::default() || model.api.is_some();
         let names_url = model.base_url.is_some() || model.has_unset_url;
-        let picks_vendor = !names_url && (!self.usual.is_set() || (may_have_own && has_own_settings));
+        let picks_vendor = !names_url && (!self.usual.is_set() || (allows_own_endpoint && has_own_settings));
         let (endpoint, name) = match Vendor::named_in(written).filter(|_| picks_vendor) {
             Some((vendor, name)) => {
                 let credentials = if has_own_settings { credentials } else { self.credentials_for(vendor) };

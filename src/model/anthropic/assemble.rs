@@ -113,11 +113,9 @@ impl<'a> MessagesAssembler<'a> {
 
     fn finish(&mut self, reply: &mut Reply<'_>) {
         // A call with no arguments streams no JSON at all.
-        reply
-            .tool_calls
-            .iter_mut()
-            .filter(|call| call.arguments.is_empty())
-            .for_each(|call| call.arguments = "{}".into());
+        for call in reply.tool_calls.iter_mut().filter(|call| call.arguments.is_empty()) {
+            call.arguments = "{}".into();
+        }
         if self.blocks.values().any(|block| text_of(&block["type"]).ends_with("thinking")) {
             reply.keep_parts(BLOCKS, std::mem::take(&mut self.blocks).into_values().collect());
         }

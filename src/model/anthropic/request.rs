@@ -47,23 +47,23 @@ pub fn body(wire: WireRequest) -> Json {
     }
     // Merge consecutive turns of one side: tool results go in a user message, and the rest of that turn after them.
     let mut messages: Vec<(bool, Vec<Json>)> = Vec::new();
-    for (is_models, blocks) in turns.iter().map(|turn| (turn.role == Role::Assistant, blocks_of(wire, turn))) {
+    for (is_assistant, blocks) in turns.iter().map(|turn| (turn.role == Role::Assistant, blocks_of(wire, turn))) {
         match messages.last_mut() {
-            Some((was_models, earlier)) if *was_models == is_models => earlier.extend(blocks),
+            Some((was_assistant, earlier)) if *was_assistant == is_assistant => earlier.extend(blocks),
             _ if blocks.is_empty() => {}
-            _ => messages.push((is_models, blocks)),
+            _ => messages.push((is_assistant, blocks)),
         }
     }
     // Set cache breakpoints. The instructions are shared by all threads of a profile. The conversation is cached only
     // if it is likely to be sent again, as it is with tools.
-    let last_turn = messages.last_mut().filter(|(is_models, _)| !is_models && request.is_likely_sent_again());
+    let last_turn = messages.last_mut().filter(|(is_assistant, _)| !is_assistant && request.is_likely_sent_again());
     let ends = system.last_mut().into_iter().chain(last_turn.and_then(|(_, blocks)| blocks.last_mut()));
     for end in ends.filter(|_| !wire.quirks.no_extras) {
         end["cache_control"] = json!({"type": "ephemeral"});
     }
-    let message = |(is_models, blocks): (bool, Vec<Json>)| {
+    let message = |(is_assistant, blocks): (bool, Vec<Json>)| {
         Json::from_iter([
-            ("role", Json::from(if is_models { "assistant" } else { "user" })),
+            ("role", Json::from(if is_assistant { "assistant" } else { "user" })),
             ("content", blocks.into()),
         ])
     };
@@ -125,6 +125,11 @@ fn media_block(attachment: &Attachment) -> Json {
     block
 }
 
+fn tool_use_block(call: &ToolRequest) -> Json {
+    let id = ToolRequest::portable_id(&call.id);
+    json!({"type": "tool_use", "id": id, "name": call.name, "input": call.arguments_object()})
+}
+
 fn blocks_of(wire: WireRequest, message: &Message) -> Vec<Json> {
     let text = wire.long_texts.text_of(message);
     let content = || text_block(&text).into_iter().chain(message.attachments.iter().map(media_block));
@@ -136,9 +141,7 @@ fn blocks_of(wire: WireRequest, message: &Message) -> Vec<Json> {
         }
         return vec![result];
     }
-    let mut calls = message.tool_calls.iter().map(|call| {
-        json!({"type": "tool_use", "id": ToolRequest::portable_id(&call.id), "name": call.name, "input": call.arguments_object()})
-    });
+    let mut calls = message.tool_calls.iter().map(tool_use_block);
     let Some(kept) = wire.stored_parts(message, BLOCKS) else { return content().chain(calls).collect() };
     let restored = |block: Json| match block["type"].as_str() {
         Some("tool_use") => calls.next(),

@@ -21,14 +21,17 @@ pub fn body(wire: WireRequest) -> Json {
     }
     body["contents"] = contents(wire).into();
     if !request.tools.is_empty() {
-        let declared = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "parametersJsonSchema": parameters});
-        body["tools"] = json!([{"functionDeclarations": request.tools.iter().map(declared).collect::<Json>()}]);
+        body["tools"] = json!([{"functionDeclarations": request.tools.iter().map(declaration).collect::<Json>()}]);
     }
     let config = generation_config(wire);
     if !config.is_null() {
         body["generationConfig"] = config;
     }
     body
+}
+
+fn declaration(ToolSpec { name, description, parameters, .. }: &ToolSpec) -> Json {
+    json!({"name": name, "description": description, "parametersJsonSchema": parameters})
 }
 
 fn generation_config(wire: WireRequest) -> Json {

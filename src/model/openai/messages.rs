@@ -44,11 +44,11 @@ impl<'a> ChatMessages<'a> {
         let has_tools = !request.tools.is_empty();
         let mut states = request.messages.iter().filter_map(|message| message.state_for(origin?));
         // DeepSeek wants the field on every assistant turn, also on those that have no reasoning.
-        let reasons_so = has_tools && states.any(|state| state.field == REASONING_CONTENT);
+        let has_reasoning_content = has_tools && states.any(|state| state.field == REASONING_CONTENT);
         let state = StatePolicy {
             origin,
             has_tools,
-            needs_reasoning_content: reasons_so || quirks.needs_reasoning_content,
+            needs_reasoning_content: has_reasoning_content || quirks.needs_reasoning_content,
             needs_signatures: quirks.needs_signatures,
         };
         Self { state, long_texts, ..Self::to_show(&request.messages, request.alternates_roles) }
