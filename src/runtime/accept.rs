@@ -24,6 +24,7 @@ pub enum Log {
     Ended(RunId),
 }
 
+/// What an Accept needs from the run's state.
 struct Facts {
     change: Change,
     begun: Option<Accepting>,
@@ -107,12 +108,10 @@ pub fn tree(hash: &str) -> Result<Tree, FilesError> {
 
 /// Refuses unless `repository` is the identity of this server's repository of snapshots.
 pub async fn refuse_if_elsewhere(host: &Host, repository: &str) -> Result<(), Rejection> {
-    match repository == host.repository_identity().await? {
-        true => Ok(()),
-        false => {
-            Err(Refusal::NotAcceptable("its files are in a data folder that this server does not have".into()).into())
-        }
+    if repository == host.repository_identity().await? {
+        return Ok(());
     }
+    Err(Refusal::NotAcceptable("its files are in a data folder that this server does not have".into()).into())
 }
 
 /// Locks the run's workspace folders, queueing behind earlier Accepts. Returns the roots' names and the locks.

@@ -47,8 +47,8 @@ impl CommandOrder {
 
         let setup = if line.permit.may_write { sandbox.setup() } else { Vec::new() };
         for (command, root) in setup.clone() {
-            let setup = CommandLine { command, root, timeout: limit.duration(), ..line.clone() };
-            let exit_code = sandbox.run(&setup, output, stop.clone()).await?;
+            let setup_line = CommandLine { command, root, timeout: limit.duration(), ..line.clone() };
+            let exit_code = sandbox.run(&setup_line, output, stop.clone()).await?;
             let printed = output.take();
             if exit_code != Some(0) {
                 return Ok(CommandEnd {

@@ -1,6 +1,6 @@
 //! What every run shares. The clock, ids, store and model are handed in, so a test can replace any of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
@@ -50,7 +50,7 @@ pub struct Settings {
     pub skill_folders: SkillFolders,
     pub quotas: Vec<Quota>,
     /// The keys of the labels that usage is kept by.
-    pub usage_labels: std::collections::BTreeSet<String>,
+    pub usage_labels: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

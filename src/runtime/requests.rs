@@ -17,6 +17,7 @@ pub struct RequestKey {
     pub digest: Vec<u8>,
 }
 
+/// The claims that are held, by principal and request id. Each channel closes when its claim is dropped.
 type InFlight = Mutex<HashMap<(String, String), watch::Receiver<()>>>;
 
 #[derive(Default)]
@@ -25,6 +26,7 @@ pub struct Requests(Arc<InFlight>);
 /// The right to do a request's work. Repeats wait until it is dropped, which is after that work's first commit.
 pub struct Claim {
     in_flight: Arc<InFlight>,
+    /// The principal and the request id.
     name: (String, String),
     digest: Vec<u8>,
     _held: watch::Sender<()>,

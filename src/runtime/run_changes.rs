@@ -65,6 +65,7 @@ impl RunChanges {
         let subscription = RunSubscription { filter, queue, news: Notify::new(), _poller: self.poller().await? };
         let subscription = Arc::new(subscription);
         let mut subscribers = lock(&self.subscribers);
+        // Dead entries are cleared only when the list would have to grow, so adding one stays cheap.
         if subscribers.len() == subscribers.capacity() {
             subscribers.retain(|subscriber| subscriber.strong_count() > 0);
         }

@@ -53,6 +53,7 @@ impl Watchers {
         }
         let free = self.free.clone().try_acquire_owned().map_err(|_| Rejection::TooManyWatchers)?;
         let permit = Some((free, self.by_principal.add(principal.into())));
+        // Dead entries are cleared only when the list would have to grow, so adding one stays cheap.
         if permits.len() == permits.capacity() {
             permits.retain(|permit| permit.strong_count() > 0);
         }

@@ -42,7 +42,7 @@ pub struct CopyLocation {
 impl CopyLocation {
     pub fn of(run: &Run, no: ThreadNo) -> Self {
         let thread = &run[no];
-        let work = run[no].work();
+        let work = thread.work();
         let had_copy = work.has_copy && thread.ended.is_none();
         Self {
             thread: run.id.thread(no),
@@ -58,34 +58,39 @@ impl CopyLocation {
 pub struct LockedCopy {
     slot: OwnedMutexGuard<Option<WorkingCopy>>,
     working_copies: Arc<WorkingCopies>,
-    host: Arc<Workspaces>,
+    workspaces: Arc<Workspaces>,
     location: CopyLocation,
 }
 
 impl WorkingCopies {
-    pub async fn lock(self: &Arc<Self>, host: &Arc<Workspaces>, location: CopyLocation) -> LockedCopy {
+    pub async fn lock(self: &Arc<Self>, workspaces: &Arc<Workspaces>, location: CopyLocation) -> LockedCopy {
         let slot = lock(&self.slots).entry(location.thread.no).or_default().clone();
-        LockedCopy { slot: slot.lock_owned().await, working_copies: self.clone(), host: host.clone(), location }
+        LockedCopy {
+            slot: slot.lock_owned().await,
+            working_copies: self.clone(),
+            workspaces: workspaces.clone(),
+            location,
+        }
     }
 
     /// Deletes an ended thread's copy, and keeps its files as a tree. A failure is only logged.
-    pub async fn close(self: &Arc<Self>, host: &Arc<Workspaces>, location: CopyLocation) {
-        if let Err(error) = self.lock(host, location).await.work(WorkingCopy::close).await {
+    pub async fn close(self: &Arc<Self>, workspaces: &Arc<Workspaces>, location: CopyLocation) {
+        if let Err(error) = self.lock(workspaces, location).await.work(WorkingCopy::close).await {
             tracing::warn!("cannot keep the files of an ended thread: {error}");
         }
     }
 
     /// Deletes the copies of a run that has ended. The files of each are kept as a tree.
-    pub fn clear_run(self: Arc<Self>, host: Arc<Workspaces>, run: &Run) -> impl Future<Output = ()> + use<> {
+    pub fn clear_run(self: Arc<Self>, workspaces: Arc<Workspaces>, run: &Run) -> impl Future<Output = ()> + use<> {
         let id = Some(run.id.clone()).filter(|_| !run[ThreadNo::ROOT].assignment.roots().is_empty());
         let touched = run.thread_nos().filter(|no| run[*no].work().touched);
         let locations: Vec<_> = touched.map(|no| CopyLocation::of(run, no)).collect();
         async move {
             let Some(id) = id else { return };
             for location in locations {
-                self.close(&host, location).await;
+                self.close(&workspaces, location).await;
             }
-            blocking::always(move || host.clear(id.as_str())).await;
+            blocking::always(move || workspaces.clear(id.as_str())).await;
         }
     }
 }
@@ -98,9 +103,9 @@ impl LockedCopy {
         work: impl FnOnce(&mut WorkingCopy, &Repository) -> Result<T, FilesError> + Send + 'static,
     ) -> Result<(T, Self), FilesError> {
         let working_copies = self.working_copies.clone();
-        let host = self.host.clone();
+        let workspaces = self.workspaces.clone();
         let _at_work = working_copies.at_work.acquire().await;
-        host.work(move |_, repository| Ok((work(self.working_copy(repository)?, repository)?, self))).await
+        workspaces.work(move |_, repository| Ok((work(self.working_copy(repository)?, repository)?, self))).await
     }
 
     /// The thread's files on disk. `keep_alive` is dropped once nothing is being written there.
@@ -124,7 +129,7 @@ impl LockedCopy {
         if let Some(ready) = this.slot.as_ref().and_then(|working_copy| working_copy.sandbox_of(&dir)) {
             return Ok((ready, this));
         }
-        let (histories, locks) = this.host.histories(&this.location.roots).await?;
+        let (histories, locks) = this.workspaces.histories(&this.location.roots).await?;
         this.work(move |working_copy, repository| {
             let _held = (locks, keep_alive);
             working_copy.prepare_sandbox(repository, dir, &histories, skills)
@@ -138,7 +143,7 @@ impl LockedCopy {
         tree: Tree,
         keep_alive: impl Send + 'static,
     ) -> Result<(Arc<Sandbox>, TempFolder), FilesError> {
-        let (histories, locks) = self.host.histories(&self.location.roots).await?;
+        let (histories, locks) = self.workspaces.histories(&self.location.roots).await?;
         let check_out = move |working_copy: &mut WorkingCopy, repository: &Repository| {
             let _held = (locks, keep_alive);
             working_copy.throwaway(repository, tree, &histories)
@@ -151,9 +156,9 @@ impl LockedCopy {
         match &mut *self.slot {
             Some(working_copy) => Ok(working_copy),
             slot => {
-                let host = self.host.clone();
+                let workspaces = self.workspaces.clone();
                 let mut working_copy = WorkingCopy::new(
-                    host,
+                    workspaces,
                     thread.run.as_str(),
                     thread.no.0,
                     roots.clone(),

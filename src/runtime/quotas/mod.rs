@@ -196,7 +196,7 @@ impl Quotas {
         Ok(Answer::Held)
     }
 
-    /// It varies, so that two which back off for each other do not meet again.
+    /// The pause varies, so that two processes which back off for each other do not meet again.
     fn pause(&self) -> Duration {
         Duration::from_millis(WAIT_MS + self.ids.seed() % WAIT_MS)
     }

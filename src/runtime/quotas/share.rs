@@ -13,7 +13,7 @@ use crate::store::{Account, Balance, Hold, Measure, Store, StoreError};
 use crate::telemetry::Metrics;
 use crate::util::blocking::lock;
 
-/// Beyond what it needs, a process holds one in this many of what nobody holds.
+/// Beyond what it needs, a process holds the unheld rest of the account divided by this.
 const SPARE_FRACTION: u64 = 8;
 
 pub struct Share {
