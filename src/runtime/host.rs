@@ -1,5 +1,6 @@
 //! What every run shares. The clock, ids, store and model are handed in, so a test can replace any of them.
 
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -75,9 +76,13 @@ impl Health {
     }
 }
 
+/// A `T` whose fields the compiler does not look into when it proves that a future is `Send`. Nearly every future holds the
+/// host, and walking all the types in its adapters for each of them took a quarter of this crate's compile time.
+type Opaque<T> = Box<dyn Borrow<T> + Send + Sync>;
+
 pub struct Host {
-    parts: Parts,
-    settings: Mutex<Arc<Settings>>,
+    parts: Opaque<Parts>,
+    settings: Opaque<Mutex<Arc<Settings>>>,
     pub health: watch::Sender<Health>,
     pub live_runs: Slots,
     pub queued_runs: Tally,
@@ -106,7 +111,7 @@ impl std::ops::Deref for Host {
     type Target = Parts;
 
     fn deref(&self) -> &Parts {
-        &self.parts
+        (*self.parts).borrow()
     }
 }
 
@@ -116,7 +121,7 @@ impl Host {
         let model_slots = ModelSlots::new(parts.limits.model_calls.0);
         model_slots.share_among(&settings.models.endpoint_ids());
         Self {
-            settings: Mutex::new(Arc::new(settings)),
+            settings: Box::new(Mutex::new(Arc::new(settings))),
             health: watch::Sender::default(),
             live_runs: Slots::new("runs", parts.limits.live_runs.0),
             queued_runs: Tally::default(),
@@ -140,17 +145,17 @@ impl Host {
             unowned: Arc::new(RunQueues::of_no_run()),
             may_have_orphans: AtomicBool::default(),
             repository_identity: OnceCell::new(),
-            parts,
+            parts: Box::new(parts),
         }
     }
 
     pub fn settings(&self) -> Arc<Settings> {
-        lock(&self.settings).clone()
+        lock((*self.settings).borrow()).clone()
     }
 
     pub fn replace_settings(&self, settings: Settings) {
         self.model_slots.share_among(&settings.models.endpoint_ids());
-        *lock(&self.settings) = Arc::new(settings);
+        *lock((*self.settings).borrow()) = Arc::new(settings);
         self.quotas.distrust_holds();
     }
 
