@@ -22,6 +22,8 @@ pub const NO_LIVE_TOOLS: &str = "no_live_tools";
 pub const NOT_RECORDED: &str = "not_recorded";
 /// The code of a root whose change is only partly written to the user's folder.
 pub const ACCEPT_INTERRUPTED: &str = "accept_interrupted";
+/// The code of a supervisor's error that only sums up its children's.
+pub const CHILDREN_NOT_OK: &str = "children_not_ok";
 
 const MAX_DETAILS: usize = 32;
 const MAX_MESSAGE_CHARS: usize = 2000;

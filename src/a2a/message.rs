@@ -15,7 +15,7 @@ use crate::proto::{Assignment, Media, SpawnRequest, Table, TableFormat, TableSet
 use crate::run_report::media_type_of_table;
 use crate::runtime::{HISTORY_KEY, MAX_VALUES_IN_EVENT};
 use crate::util::decode::{decode, encoding_named};
-use crate::util::text::first_chars;
+use crate::util::text::{first_chars, with_plain_line_ends};
 
 const TABLES: [(&str, TableFormat); 4] = [
     ("csv", TableFormat::Csv),
@@ -187,7 +187,7 @@ impl Part {
         }
         let encoding = encoding_named(charset).map_err(|why| unusable(&why))?;
         let text = decode(&bytes, encoding).map_err(|why| unusable(&why))?;
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_plain_line_ends(&text);
         Ok(if media_type == "application/json" || suffix == "json" { Value::json(text) } else { Value::text(text) })
     }
 }

@@ -14,7 +14,7 @@ use crate::fabric::{
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::run::ASK_USER;
-use crate::util::text::{one_line, suggest};
+use crate::util::text::{did_you_mean, one_line};
 
 /// Names that any body may have in backticks, though no config declares them: terms of statistics, and Tenter's fields.
 const ALWAYS_KNOWN: [&str; 12] = [
@@ -205,7 +205,7 @@ fn lint_body(parsed: &mut ParsedConfig, file: File, body: &str, max_chars: usize
         name.contains('_') && !is_known(name) && !name.split_once('.').is_some_and(|(head, _)| is_known(head))
     };
     for (name, at) in identifiers(body).into_iter().filter(|(name, _)| is_unknown(name)).take(MAX_SHOWN) {
-        let hint = Some(suggest(name, known)).filter(|hint| hint.starts_with("did you mean")).unwrap_or_default();
+        let hint = did_you_mean(name, known).unwrap_or_default();
         parsed.warning_in_body(
             file,
             body,

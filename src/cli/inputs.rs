@@ -14,6 +14,7 @@ use crate::data::{Media, media_type_of, parse_json};
 use crate::proto::value::Kind;
 use crate::proto::{Assignment, Check, Risk, SpawnRequest, Table, TableFormat, TableSettings, Value, WhenBusy};
 use crate::util::decode::{decode, encoding_named};
+use crate::util::text::with_plain_line_ends;
 
 /// A file with one of these suffixes is never text, also if it is of a kind that models do not take.
 const MEDIA_SUFFIXES: [&str; 11] = ["png", "jpg", "jpeg", "gif", "webp", "pdf", "avif", "bmp", "heic", "tif", "tiff"];
@@ -131,7 +132,7 @@ fn read(path: &Path, settings: InputSettings, max_bytes: usize) -> anyhow::Resul
 }
 
 fn from_text(suffix: &str, text: &str) -> anyhow::Result<Value> {
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = with_plain_line_ends(text);
     match suffix {
         "json" => Ok(Value::json(text)),
         "jsonl" | "ndjson" => {

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 
 use super::args::Mcp;
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, load, log_warnings, start_exporter, startup_notices, tell_warnings};
+use super::setup::{for_one_user, load, log_warnings, start_exporter, startup_notices, tell_warnings};
 use super::stop_signal::stop_signal;
 use super::terminal::tell;
 use crate::api::{Api, CallHeaders};

@@ -19,13 +19,14 @@ mod forks;
 mod init;
 mod input_settings;
 mod inputs;
-mod local;
 mod mcp;
 mod questions;
 mod remote;
+mod run;
 mod run_log;
 mod run_source;
 mod serve;
+mod setup;
 mod stop_signal;
 mod tenants;
 mod terminal;
@@ -58,7 +59,7 @@ impl Tenter {
 
 async fn dispatch(tenter: Tenter, command: Command) -> anyhow::Result<Exit> {
     match command {
-        Command::Run(args) => local::run(tenter, args).await,
+        Command::Run(args) => run::run(tenter, args).await,
         Command::Chat(args) => chat::chat(tenter, args).await,
         Command::Serve(args) => serve::serve(tenter, args).await,
         Command::Mcp(args) => mcp::mcp(tenter, args).await,

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::args::{LogFormat, Serve};
 use super::console;
 use super::exit::{Exit, bad_usage};
-use super::local::{load, startup_notices};
+use super::setup::{load, startup_notices};
 use super::stop_signal::stop_signal;
 use super::terminal::{say, start_logging, tell};
 use crate::fabric::{Problems, TokenFile};

@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::util::text::{first_chars, suggest};
+use crate::util::text::{close_matches, first_chars, suggest};
 
 /// In a schema, turns an object's unknown keys into warnings.
 pub const WARN_UNKNOWN: &str = "x-warn-unknown";
@@ -106,14 +106,11 @@ impl Findings {
             let rule = schema["properties"].get(key).or(schema.get("additionalProperties"));
             let usable = match rule {
                 Some(Json::Bool(false)) => {
-                    let hint = if self.errors.len() + self.warnings.len() < MAX_SUGGESTIONS {
-                        suggest(key, known())
-                    } else {
-                        String::new()
-                    };
-                    if hint.starts_with("did you mean") {
-                        let meant =
-                            known().filter(|name| hint.contains(&format!("`{name}`")) && !written.contains(name));
+                    let mut hint = String::new();
+                    if self.errors.len() + self.warnings.len() < MAX_SUGGESTIONS {
+                        hint = suggest(key, known());
+                        let close = close_matches(key, &Vec::from_iter(known().map(String::as_str)));
+                        let meant = known().filter(|name| close.contains(&name.as_str()) && !written.contains(name));
                         self.spoiled.extend(meant.map(|name| join(loc, name)));
                     }
                     let unknown = detail(&place, "extra_forbidden", format!("unknown key `{}`", first_chars(key, 80)));

@@ -12,7 +12,7 @@ use super::source::Source;
 use super::template::{Part, parts};
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
-use crate::util::text::suggest;
+use crate::util::text::did_you_mean;
 
 pub(super) fn frontmatter_mistakes(skill: &Skill) -> Vec<ErrorDetail> {
     let mut wrong = name_mistakes("inputs", skill.inputs.keys());
@@ -84,7 +84,7 @@ pub(super) fn template_problems(skill: &Skill, source: &Source) -> Vec<Problem> 
             Part::Unknown => false,
         };
         if !is_known && problems.len() < 20 {
-            let hint = Some(suggest(written, known())).filter(|hint| hint.starts_with("did you mean"));
+            let hint = did_you_mean(written, known());
             let unknown = detail("", "unknown_placeholder", format!("`{written}` is not a placeholder"));
             let unknown = unknown.hinting(hint.as_deref().unwrap_or("write a brace that is just text as `{{` or `}}`"));
             problems.push(source.problem_in_body(&template, offset..offset + written.len(), unknown));

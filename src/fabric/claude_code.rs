@@ -13,7 +13,7 @@ use super::profile::{Profile, ProfileSource};
 use super::source::Source;
 use crate::data::shape::Findings;
 use crate::failure::detail;
-use crate::util::text::{first_chars, suggest};
+use crate::util::text::{close_matches, did_you_mean, first_chars};
 
 const FIELDS: [&str; 12] = [
     "name",
@@ -134,13 +134,12 @@ fn check_keys(fields: &Json, found: &mut Findings) {
     let keys = fields.as_object().into_iter().flat_map(|fields| fields.keys());
     for key in keys.filter(|key| !FIELDS.contains(&key.as_str())).take(100) {
         let unknown = detail(key, "extra_forbidden", format!("`{key}` has no effect"));
-        let hint = suggest(key, FIELDS);
-        if key.to_lowercase().contains("tool") || hint.starts_with("did you mean `tools`") {
+        if key.to_lowercase().contains("tool") || close_matches(key, &FIELDS).first() == Some(&"tools") {
             found.errors.push(unknown.hinting("did you mean `tools` or `disallowedTools`?"));
         } else if ["permissionmode", "hooks", "hook"].contains(&key.to_lowercase().replace(['-', '_'], "").as_str()) {
             found.errors.push(unknown.hinting("did you mean `permissionMode` or `hooks`?"));
         } else {
-            found.warnings.push(unknown.hinting(if hint.starts_with("did you") { &*hint } else { "" }));
+            found.warnings.push(unknown.hinting(did_you_mean(key, FIELDS).unwrap_or_default()));
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::data::shape;
 use crate::failure::detail;
 use crate::proto::ErrorDetail;
 use crate::util::decode::decode;
+use crate::util::text::with_plain_line_ends;
 
 /// After this many, a file's other problems are not worth reading.
 const MAX_PROBLEMS_SHOWN: usize = 100;
@@ -45,7 +46,7 @@ impl Source {
     }
 
     pub fn new(path: &Path, text: &str) -> Self {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let text = with_plain_line_ends(text.trim_start_matches('\u{feff}'));
         Self {
             path: path.to_owned(),
             body_start: text.len(),

@@ -5,7 +5,7 @@
 //! it.
 
 use std::pin::Pin;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
@@ -19,6 +19,7 @@ use super::status::refused;
 use crate::api::{AnswerRoom, ApiError, Code};
 use crate::runtime::{BufferPool, Held};
 use crate::util::blocking::lock;
+use crate::util::weak_list::WeakList;
 
 const SLICE_BYTES: usize = 16 << 10;
 /// A batch of small updates is at most about this large, and is sent whether or not there is room.
@@ -45,7 +46,7 @@ pub enum Closing {
 /// The streams that have had a large message to send, so that stalled ones can be closed to free buffer space.
 pub struct Readers {
     pool: Arc<BufferPool>,
-    streams: Mutex<Vec<Weak<Mutex<Sending>>>>,
+    streams: Mutex<WeakList<Mutex<Sending>>>,
 }
 
 struct Sending {
@@ -97,7 +98,7 @@ impl Readers {
     }
 
     fn close_stalled(&self, wanted: usize) {
-        let streams: Vec<_> = lock(&self.streams).iter().filter_map(Weak::upgrade).collect();
+        let streams: Vec<_> = lock(&self.streams).alive().collect();
         for stream in streams.iter().take_while(|_| !self.pool.has_room_for(wanted)) {
             // A locked stream is being polled, so it has not stalled.
             if let Ok(mut sending) = stream.try_lock()
@@ -106,14 +107,6 @@ impl Readers {
                 sending.close();
             }
         }
-    }
-
-    fn list(&self, stream: &Arc<Mutex<Sending>>) {
-        let mut streams = lock(&self.streams);
-        if streams.len() == streams.capacity() {
-            streams.retain(|stream| stream.strong_count() > 0);
-        }
-        streams.push(Arc::downgrade(stream));
     }
 }
 
@@ -203,7 +196,7 @@ impl http_body::Body for ResponseBody {
                 return Poll::Ready(frame);
             };
             if !this.must_stay_open && !std::mem::replace(&mut this.is_listed, true) {
-                this.readers.list(&this.sending);
+                lock(&this.readers.streams).add(&this.sending);
             }
             match this.readers.make_room(large.len()) {
                 Err(_) if large.len() > ALWAYS_SENT_BYTES && !this.must_stay_open && !this.has_room => sending.close(),

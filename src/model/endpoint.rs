@@ -3,8 +3,6 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, SystemTime};
 
-use sha2::{Digest, Sha256};
-
 use super::breaker::Breaker;
 use super::error::{MEDIA_REFUSED, ModelError};
 use super::provider::ModelProvider;
@@ -15,6 +13,7 @@ use super::request::ModelRequest;
 use super::sources::EndpointSettings;
 use crate::fabric::ModelApi;
 use crate::util::blocking::lock;
+use crate::util::text::short_hash;
 
 const LONGEST_PROBE: Duration = Duration::from_secs(10);
 
@@ -35,7 +34,7 @@ impl Endpoint {
 
     pub(super) fn remote(settings: &EndpointSettings) -> Result<Arc<Self>, String> {
         let remote = Arc::new(RemoteModel::new(settings)?);
-        let id = hex::encode(&Sha256::digest(&settings.url)[..8]).into();
+        let id = short_hash(&settings.url).into();
         Ok(Arc::new(Self { remote: Some(remote.clone()), id, ..Self::new(remote) }))
     }
 
@@ -52,6 +51,10 @@ impl Endpoint {
         }
         self.provider.answer(request, reply).await?;
         reply.check_whole()
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.provider.name() == "script"
     }
 
     /// Whether it can be called at all.

@@ -13,7 +13,7 @@ use super::sources::{self, EndpointSettings};
 use crate::fabric::{LlmSettings, ModelAlias, ModelApi, ModelRole, Script, Seconds, Vendor};
 use crate::run::Prices;
 use crate::util::blocking::lock;
-use crate::util::text::suggest;
+use crate::util::text::did_you_mean;
 
 const FALLBACK_AFTER: Duration = Duration::from_secs(10);
 
@@ -131,12 +131,12 @@ impl Models {
 
     /// With no usual endpoint, a name that is nearly an alias is more likely a slip than a missing setting.
     fn usual_for(&self, name: &str) -> Arc<Endpoint> {
-        if !self.usual.is_set() && !self.llm.models.contains_key(name) {
-            let hint = suggest(name, self.llm.models.keys());
-            if hint.starts_with("did you mean") {
-                let message = format!("`{name}` is no alias under llm.models, and has no endpoint; {hint}");
-                return Endpoint::local(Arc::new(Unavailable { code: NO_MODEL, message }));
-            }
+        if !self.usual.is_set()
+            && !self.llm.models.contains_key(name)
+            && let Some(hint) = did_you_mean(name, self.llm.models.keys())
+        {
+            let message = format!("`{name}` is no alias under llm.models, and has no endpoint; {hint}");
+            return Endpoint::local(Arc::new(Unavailable { code: NO_MODEL, message }));
         }
         self.usual.clone()
     }

@@ -4,7 +4,7 @@
 //! from the store. So it misses no event.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use prost::Message;
 use tokio::sync::Notify;
@@ -14,6 +14,7 @@ use crate::proto::update::Kind;
 use crate::proto::{CommandOutput, Delta, Event, Record, event};
 use crate::run::{ThreadId, is_within};
 use crate::util::blocking::lock;
+use crate::util::weak_list::WeakList;
 
 const QUEUE_BYTES: usize = 1 << 20;
 /// Each stream may queue this many bytes without counting against `limits.buffer_bytes`.
@@ -30,7 +31,7 @@ pub struct Feed(Mutex<Published>);
 struct Published {
     last_seq: u64,
     closed: bool,
-    subscribers: Vec<Weak<Subscription>>,
+    subscribers: WeakList<Subscription>,
     /// The text so far of each model call in flight, by the call's `seq`, for watchers that come in mid-answer.
     answers: BTreeMap<u64, Box<Delta>>,
 }
@@ -85,17 +86,13 @@ impl Feed {
     }
 
     pub fn has_subscribers(&self) -> bool {
-        lock(&self.0).subscribers.iter().any(|subscriber| subscriber.strong_count() > 0)
+        lock(&self.0).subscribers.alive().next().is_some()
     }
 
     pub fn subscribe(&self, path: Arc<str>, deltas: bool, held: Held) -> Arc<Subscription> {
         let mut published = lock(&self.0);
         let subscription = published.subscription(path, deltas, held);
-        let subscribers = &mut published.subscribers;
-        if subscribers.len() == subscribers.capacity() {
-            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
-        }
-        subscribers.push(Arc::downgrade(&subscription));
+        published.subscribers.add(&subscription);
         subscription
     }
 
@@ -118,7 +115,7 @@ impl Feed {
                 published.answers.remove(&result.call);
             }
         }
-        published.each(|subscription| {
+        published.subscribers.each(|subscription| {
             let events = records.iter().filter_map(|record| record.event.as_ref());
             let mut events = events.filter(|event| is_within(&event.path, &subscription.path)).peekable();
             if events.peek().is_some() {
@@ -132,7 +129,7 @@ impl Feed {
     pub fn publish_piece(&self, piece: &Piece) {
         let mut published = lock(&self.0);
         published.keep(piece);
-        published.each(|subscription| {
+        published.subscribers.each(|subscription| {
             let is_wanted = subscription.deltas && is_within(piece.path, &subscription.path);
             if is_wanted && lock(&subscription.queue).add_piece(piece) {
                 subscription.text.notify_one();
@@ -142,7 +139,7 @@ impl Feed {
 
     /// `output` is called only if somebody listens.
     pub fn publish_output(&self, path: &str, output: impl Fn() -> CommandOutput) {
-        lock(&self.0).each(|subscription| {
+        lock(&self.0).subscribers.each(|subscription| {
             if subscription.deltas && is_within(path, &subscription.path) {
                 let output = output();
                 lock(&subscription.queue).add_live(output.data.len(), || Kind::CommandOutput(output));
@@ -155,7 +152,7 @@ impl Feed {
         let mut published = lock(&self.0);
         published.closed = true;
         published.answers.clear();
-        published.each(|subscription| {
+        published.subscribers.each(|subscription| {
             lock(&subscription.queue).closed = true;
             subscription.news.notify_one();
         });
@@ -196,10 +193,6 @@ impl Published {
         } else if let Some(answer) = self.answers.get_mut(&piece.call) {
             answer.text.push_str(piece.text);
         }
-    }
-
-    fn each(&mut self, mut visit: impl FnMut(&Subscription)) {
-        self.subscribers.retain(|subscriber| subscriber.upgrade().inspect(|alive| visit(alive)).is_some());
     }
 }
 

@@ -17,6 +17,7 @@ use super::rejection::Rejection;
 use crate::proto::Run;
 use crate::store::{MAX_CHANGES, Store};
 use crate::util::blocking::lock;
+use crate::util::weak_list::WeakList;
 
 const QUEUE_BYTES: usize = 1 << 20;
 const POLL_PAUSE: Duration = Duration::from_millis(250);
@@ -26,7 +27,7 @@ pub type RunFilter = Box<dyn Fn(&Run) -> bool + Send + Sync>;
 pub struct RunChanges {
     store: Arc<dyn Store>,
     clock: Arc<dyn Clock>,
-    subscribers: Mutex<Vec<Weak<RunSubscription>>>,
+    subscribers: Mutex<WeakList<RunSubscription>>,
     poller: tokio::sync::Mutex<Weak<Poller>>,
 }
 
@@ -64,27 +65,18 @@ impl RunChanges {
         let queue = Mutex::new(Queue { runs: VecDeque::new(), bytes: 0, held, has_missed_some: false });
         let subscription = RunSubscription { filter, queue, news: Notify::new(), _poller: self.poller().await? };
         let subscription = Arc::new(subscription);
-        let mut subscribers = lock(&self.subscribers);
-        // Dead entries are cleared only when the list would have to grow, so adding one stays cheap.
-        if subscribers.len() == subscribers.capacity() {
-            subscribers.retain(|subscriber| subscriber.strong_count() > 0);
-        }
-        subscribers.push(Arc::downgrade(&subscription));
+        lock(&self.subscribers).add(&subscription);
         Ok(subscription)
     }
 
     pub fn publish(&self, run: &Run) {
         let mut shared = None;
-        self.each(|subscription| {
+        lock(&self.subscribers).each(|subscription| {
             if (subscription.filter)(run) {
                 lock(&subscription.queue).add(shared.get_or_insert_with(|| Arc::new(run.clone())));
                 subscription.news.notify_one();
             }
         });
-    }
-
-    fn each(&self, mut visit: impl FnMut(&RunSubscription)) {
-        lock(&self.subscribers).retain(|subscriber| subscriber.upgrade().inspect(|alive| visit(alive)).is_some());
     }
 
     async fn poller(self: &Arc<Self>) -> Result<Arc<Poller>, Rejection> {
@@ -107,7 +99,7 @@ impl RunChanges {
                     cursor = changes.cursor;
                 }
                 Ok(too_many) => {
-                    self.each(|subscription| {
+                    lock(&self.subscribers).each(|subscription| {
                         lock(&subscription.queue).give_up();
                         subscription.news.notify_one();
                     });

@@ -1,7 +1,7 @@
 //! The permits of `limits.watchers`. A stream that nobody reads is never polled, so it cannot release its own permit.
 //! The permit is taken from it when another caller needs one.
 
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -10,13 +10,14 @@ use super::rejection::Rejection;
 use super::tally::{Tallied, Tally};
 use crate::fabric::Limits;
 use crate::util::blocking::lock;
+use crate::util::weak_list::WeakList;
 
 pub struct Watchers {
     free: Arc<Semaphore>,
     by_principal: Tally,
     max_per_principal: usize,
     patience: Duration,
-    permits: Mutex<Vec<Weak<Mutex<State>>>>,
+    permits: Mutex<WeakList<Mutex<State>>>,
 }
 
 struct State {
@@ -43,7 +44,7 @@ impl Watchers {
         let mut permits = lock(&self.permits);
         let has_all_its_own = || self.by_principal.of(principal) >= self.max_per_principal;
         if self.free.available_permits() == 0 || has_all_its_own() {
-            for permit in permits.iter().filter_map(Weak::upgrade) {
+            for permit in permits.alive() {
                 let State { permit, due } = &mut *lock(&permit);
                 permit.take_if(|_| *due + self.patience <= now);
             }
@@ -53,12 +54,8 @@ impl Watchers {
         }
         let free = self.free.clone().try_acquire_owned().map_err(|_| Rejection::TooManyWatchers)?;
         let permit = Some((free, self.by_principal.add(principal.into())));
-        // Dead entries are cleared only when the list would have to grow, so adding one stays cheap.
-        if permits.len() == permits.capacity() {
-            permits.retain(|permit| permit.strong_count() > 0);
-        }
         let state = Arc::new(Mutex::new(State { permit, due: now }));
-        permits.push(Arc::downgrade(&state));
+        permits.add(&state);
         Ok(WatcherPermit(state))
     }
 }

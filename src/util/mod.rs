@@ -7,3 +7,4 @@ pub mod order;
 pub mod secrets;
 pub mod text;
 pub mod tls;
+pub mod weak_list;

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
+use sha2::{Digest, Sha256};
 
 /// More spaces in a row than this are padding, which can make the rest of a line look like its end.
 const LONGEST_PLAIN_GAP: usize = 15;
@@ -88,22 +89,48 @@ pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
+/// Those of `known` that `wrong` may be a slip for, the closest first.
+pub fn close_matches<'a>(wrong: &str, known: &[&'a str]) -> Vec<&'a str> {
+    match known.iter().find(|name| name.eq_ignore_ascii_case(wrong)) {
+        Some(same_letters) => vec![same_letters],
+        None => {
+            // Matching is quadratic, and no name is this long.
+            let close = difflib::get_close_matches(first_chars(wrong, 80), known.to_vec(), 3, 0.6);
+            close.into_iter().filter_map(|name| known.iter().copied().find(|known| *known == name)).collect()
+        }
+    }
+}
+
+/// `None` if nothing in `known` is close to `wrong`.
+pub fn did_you_mean<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let known: Vec<S> = known.into_iter().collect();
+    let close = close_matches(wrong, &Vec::from_iter(known.iter().map(AsRef::as_ref)));
+    (!close.is_empty()).then(|| format!("did you mean {}?", in_backticks(&close, " or ")))
+}
+
 /// What to try instead of `wrong`: the closest of `known`, or else a list of them.
 pub fn suggest<S: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = S>) -> String {
     const MAX_LISTED: usize = 20;
     let known: Vec<S> = known.into_iter().collect();
-    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
-    let same_letters = known.iter().copied().find(|name| name.eq_ignore_ascii_case(wrong));
-    // Matching is quadratic, and no name is this long.
-    let close = same_letters
-        .map_or_else(|| difflib::get_close_matches(first_chars(wrong, 80), known.clone(), 3, 0.6), |name| vec![name]);
-    let quoted = |names: &[&str]| names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>();
-    match (close.is_empty(), known.len()) {
-        (false, _) => format!("did you mean {}?", quoted(&close).join(" or ")),
-        (true, 0) => "there are none to choose from".to_owned(),
-        (true, ..=MAX_LISTED) => format!("choose from {}", quoted(&known).join(", ")),
-        (true, _) => format!("choose from {}, …", quoted(&known[..MAX_LISTED]).join(", ")),
-    }
+    did_you_mean(wrong, &known).unwrap_or_else(|| match known.len() {
+        0 => "there are none to choose from".to_owned(),
+        1..=MAX_LISTED => format!("choose from {}", in_backticks(&known, ", ")),
+        _ => format!("choose from {}, …", in_backticks(&known[..MAX_LISTED], ", ")),
+    })
+}
+
+fn in_backticks(names: &[impl AsRef<str>], separator: &str) -> String {
+    Vec::from_iter(names.iter().map(|name| format!("`{}`", name.as_ref()))).join(separator)
+}
+
+/// Turns the line ends of Windows and of old Macs into `\n`.
+pub fn with_plain_line_ends(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// A short name that is the same for the same bytes, in every release.
+pub fn short_hash(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(&Sha256::digest(bytes)[..8])
 }
 
 #[cfg(test)]

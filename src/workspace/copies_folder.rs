@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
 use super::error::{FilesError, Result};
+use crate::util::text::short_hash;
 
 /// What tools look for in every folder above the one that they start in.
 const SOUGHT_UPWARDS: &str = ".git .hg .cargo/config .cargo/config.toml Cargo.toml rust-toolchain rust-toolchain.toml go.mod \
@@ -22,7 +21,7 @@ impl CopiesFolder {
     /// if that is inside a workspace, or if commands could see a project above it.
     pub fn choose(data: &Path, workspaces: &[&Path], sees_host: bool) -> Result<Self> {
         let in_data = data.join("copies");
-        let name = format!("tenter-{}", hex::encode(&Sha256::digest(data.as_os_str().as_encoded_bytes())[..8]));
+        let name = format!("tenter-{}", short_hash(data.as_os_str().as_encoded_bytes()));
         let temporary = || private_folder(&std::env::temp_dir().canonicalize()?.join(&name), data);
         let has_project = |above: &Path| SOUGHT_UPWARDS.split_whitespace().any(|name| above.join(name).exists());
         let must_leave = workspaces.iter().any(|workspace| data.starts_with(workspace))

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use sha2::{Digest, Sha256};
 
 use super::command_dir::{CommandDir, SEVERAL_ROOTS};
 use super::dependencies::{Ecosystem, has_dependency_name, interpreter_of};
@@ -15,6 +14,7 @@ use super::folder::Folder;
 use super::scratch::remove_all;
 use crate::fabric::Workspace;
 use crate::process::{Mount, Namespaces, Source, as_on_host, is_python_environment};
+use crate::util::text::short_hash;
 
 /// What is below this is in the read-only root, so no command can rename a folder above it.
 const OWN: &str = "/run/tenter";
@@ -181,7 +181,7 @@ impl Mounts<'_> {
     }
 
     fn add_layered(&mut self, at: PathBuf, folder: PathBuf) -> Result<()> {
-        let name = hex::encode(&Sha256::digest(at.as_os_str().as_encoded_bytes())[..8]);
+        let name = short_hash(at.as_os_str().as_encoded_bytes());
         let layer = self.private.join("layers").join(name);
         // What an earlier mount left here would keep the kernel from making another.
         remove_all(&layer.join("work"));

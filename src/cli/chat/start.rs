@@ -12,7 +12,7 @@ use super::state::Chat;
 use crate::cli::args::{self, LogFormat};
 use crate::cli::client::{self, Client, event_after, root_result};
 use crate::cli::exit::{Exit, bad_usage};
-use crate::cli::local::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers, start_exporter, tell_warnings};
+use crate::cli::setup::{NO_MODEL_NOTICE, for_one_user, load, source_of_answers, start_exporter, tell_warnings};
 use crate::cli::terminal::{can_ask, say, start_logging};
 use crate::proto::{
     Assignment, Check, Conversation, GetConversationRequest, Kind, ListConversationsRequest, Policy, Role,

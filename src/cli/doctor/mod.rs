@@ -14,7 +14,7 @@ use futures::future::join_all;
 use self::report::print;
 use super::args::{Doctor, LogFormat};
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, with_model_flags};
+use super::setup::{for_one_user, with_model_flags};
 use super::terminal::{say, start_logging, tell};
 use crate::model::Route;
 use crate::server::Tenter;

@@ -38,7 +38,7 @@ pub async fn examine(alias: &str, models: &Models, config: &ParsedConfig) -> Sec
     let mut trial = Trial { route, config, profile, notes: Vec::new() };
     let endpoint = &route.endpoint;
     let mut findings = Vec::new();
-    if endpoint.provider.name() == "script" {
+    if endpoint.is_scripted() {
         findings.push(Finding::Remark("its replies come from llm.script, so it was not tried".to_owned()));
     } else {
         findings.push(timed("text", trial.says_something()).await);

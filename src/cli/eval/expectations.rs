@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use super::cases::{CallPattern, Ending, Expect, ExpectedCalls, ExpectedOutput};
 use crate::cli::run_log::{RunLog, ToolCall};
 use crate::cli::view::explained;
+use crate::failure::CHILDREN_NOT_OK;
 use crate::proto::Usage;
 use crate::run::{fits, includes};
 use crate::util::text::cut;
@@ -17,7 +18,7 @@ pub fn outcome_failure(wanted: Ending, log: &RunLog) -> Option<String> {
     let result = log.result()?;
     // A supervisor's own error only says that a child's outcome was not ok.
     let errors = log.tree.nodes.iter().filter_map(|(path, node)| Some((path, node.result.as_ref()?.error.as_ref()?)));
-    let causes = errors.filter(|(_, error)| error.code != "children_not_ok").take(3);
+    let causes = errors.filter(|(_, error)| error.code != CHILDREN_NOT_OK).take(3);
     let causes: String = causes.map(|(path, error)| format!("\n  {path}: {}", explained(error))).collect();
     let got = result.outcome().word();
     (got != wanted.word()).then(|| format!("the outcome is {got}, and not {}{causes}", wanted.word()))

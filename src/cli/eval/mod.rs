@@ -26,7 +26,7 @@ use self::suite::Suite;
 use super::args::{Eval, was_typed};
 use super::config::prepared;
 use super::exit::{Exit, bad_usage};
-use super::local::{for_one_user, log_warnings, source_of_answers, start_exporter, tell_warnings, with_runtime_flags};
+use super::setup::{for_one_user, log_warnings, source_of_answers, start_exporter, tell_warnings, with_runtime_flags};
 use super::terminal::{fitted, say, say_json_text, tell};
 use crate::fabric::Seconds;
 use crate::server::Tenter;

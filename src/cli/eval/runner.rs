@@ -126,7 +126,7 @@ impl Runner {
     /// a config that needs no model may have none.
     fn outage_in(&self, log: &RunLog) -> Option<String> {
         let (path, error) = log.outage()?;
-        let is_scripted = self.server.scheduler().settings().models.usual.provider.name() == "script";
+        let is_scripted = self.server.scheduler().settings().models.usual.is_scripted();
         let needed_none = error.code == NO_MODEL && log.result().is_some_and(|result| result.outcome() == Outcome::Ok);
         let is_meant = needed_none || (is_scripted && error.code == "http_error");
         (!is_meant).then(|| format!("{path} got no answer from its model: {}", explained(error)))

@@ -8,6 +8,7 @@ use super::tree::{Node, Tree, outline};
 use crate::cli::client::{Client, fetch};
 use crate::cli::terminal::{aligned, fitted, harmless};
 use crate::data::Data;
+use crate::failure::CHILDREN_NOT_OK;
 use crate::model::NO_MODEL_MESSAGE;
 use crate::proto::{ChangeState, Error, Outcome, ThreadResult, Value};
 use crate::util::text::{counted, one_line};
@@ -94,7 +95,7 @@ impl<'a> Report<'a> {
             let notes = result.notes.iter().filter(|note| !(self.tree.has_no_model && note.contains(NO_MODEL_MESSAGE)));
             lines.extend(notes.map(|note| format!("note: {path}: {}", one_line(note))));
             // Skip errors that add nothing: `children_not_ok` repeats the children's, and all cancels read the same.
-            let is_news = |error: &&Error| error.code != "children_not_ok" && result.outcome() != Outcome::Cancelled;
+            let is_news = |error: &&Error| error.code != CHILDREN_NOT_OK && result.outcome() != Outcome::Cancelled;
             lines.extend(
                 result.error.iter().filter(is_news).map(|error| format!("error: {path}: {}", explained(error))),
             );

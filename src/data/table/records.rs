@@ -8,6 +8,7 @@ use regex::{Captures, Regex};
 use super::cell::Cell;
 use super::room::MAX_COLUMNS;
 use super::row::Row;
+use crate::util::text::with_plain_line_ends;
 
 /// How a quote inside a quoted field is written.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,7 +131,7 @@ pub fn from_line(mut text: &str, line: u64) -> &str {
 pub fn cell(field: &str) -> Cell {
     match field.trim() {
         "" => Cell::Missing,
-        text if text.contains('\r') => Cell::Text(text.replace("\r\n", "\n").replace('\r', "\n").into()),
+        text if text.contains('\r') => Cell::Text(with_plain_line_ends(text).into()),
         text => Cell::Text(text.into()),
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::context::{Conclusion, Context};
-use crate::failure::{Category, Failure, detail};
+use crate::failure::{CHILDREN_NOT_OK, Category, Failure, detail};
 use crate::proto::{Outcome, ThreadResult};
 use crate::util::text::clip;
 
@@ -35,7 +35,7 @@ pub fn judged_by(children: &[ChildReport], conclusion: Conclusion) -> Conclusion
         )
     });
     let message = format!("{} of {} delegations did not end ok", wanting.len(), children.len());
-    let error = Failure::new(Category::Dependency, "children_not_ok", message).with(details);
+    let error = Failure::new(Category::Dependency, CHILDREN_NOT_OK, message).with(details);
     if children.iter().any(|(_, result)| result.outcome().has_work()) {
         conclusion.partial(error)
     } else {
