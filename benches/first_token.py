@@ -5,6 +5,7 @@
 The delay is the time from the call of Spawn until the request reaches the model, plus the time from the model's first
 token until the caller has it. The Python client's own time is part of both. Each of the other agents gets a token a
 second, which its own caller reads. A synced write to the same disk is timed between each two Spawns.
+The Spawn has a goal and nothing else, so it waits for one commit.
 """
 
 import argparse
@@ -66,7 +67,7 @@ def keep_agents_live(address: str, count: int) -> None:
 def synced_write(file: int) -> float:
     began = time.perf_counter()
     os.pwrite(file, bytes(SYNCED_BYTES), 0)
-    os.fsync(file)
+    os.fdatasync(file)
     return time.perf_counter() - began
 
 

@@ -14,7 +14,6 @@ import os
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 from compare import installed
 from sessions import ENV, ROOT, TENTER, Json, cpu_ms, process, read_line, write_all
@@ -54,7 +53,7 @@ class Reader:
         yield {"tool_calls": [{"index": 0, "id": f"call_{self.turn}", "type": "function", "function": function}]}
 
     def cpu_of_a_turn(self) -> float:
-        return statistics.median(later - earlier for earlier, later in pairwise(self.cpu))
+        return (self.cpu[-1] - self.cpu[0]) / TURNS
 
 
 def source_files(total_bytes: int) -> dict[str, str]:

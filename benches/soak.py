@@ -1,9 +1,9 @@
-"""A million model calls in a row from all kinds of caller, and the server's memory on the way.
+"""A million model calls in a row from gRPC and HTTP callers, and the server's memory on the way.
 
     cargo build --release && clients/python/.venv/bin/python benches/soak.py [TENTER] [--database [URL]]
 
 Half the calls are in trees of a parent and 8 children, over gRPC. Four tenths are in the same trees over server-sent
-events, and a tenth are the messages of conversations. Every run counts against quotas on its principal and its customer.
+events, and a tenth are the messages of conversations. Every run counts against quotas on its principal and customer.
 """
 
 import argparse

@@ -38,7 +38,12 @@ pub fn explain(error: &anyhow::Error) -> Exit {
             "" => status.code().description(),
             message => message,
         };
-        tell(format_args!("error: {message}"));
+        let hint = match reason.as_str() {
+            "BAD_TOKEN" => " (this command takes its token from TENTER_TOKEN)",
+            "APPROVAL_NOT_FOUND" | "QUESTION_NOT_FOUND" => " (`tenter pending` lists those that wait)",
+            _ => "",
+        };
+        tell(format_args!("error: {message}{hint}"));
         let misused = status.code() == Code::InvalidArgument
             || ["PROFILE_NOT_FOUND", "AMBIGUOUS_ROOT", "UNKNOWN_WORKSPACE", "CHECKS_CANNOT_RUN", "REQUEST_TOO_LARGE"]
                 .contains(&&*reason);

@@ -148,7 +148,7 @@ impl Follower {
                 }
                 _ => changes::print_patch(client, changes::whole_change(top)).await?,
             }
-            tell(report.remarks(self.embedded.as_ref().map(Embedded::data_flag).as_deref()));
+            tell(report.remarks(&self.embedded.as_ref().map(Embedded::data_flag).unwrap_or_default()));
         }
         Ok(match outcome {
             _ if interrupted => Exit::Interrupted,

@@ -44,6 +44,7 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
         {
             tell("No workspace is set, so the agent has no files. To give it this folder, pass `--workspace .`.");
         }
+        tell_of_absent_workers(&server);
         tell_if_busy(&server, &request).await?;
     }
 
@@ -60,6 +61,16 @@ pub async fn run(tenter: Tenter, args: Run) -> anyhow::Result<Exit> {
     server.scheduler().drain(async {}).await;
     exporter.finish().await;
     exit
+}
+
+fn tell_of_absent_workers(server: &Server) {
+    for (name, pool) in &server.scheduler().definition().workers {
+        if pool.announced.is_none() {
+            tell(format_args!(
+                "The pool `{name}` has no worker, and none can attach to this command. Start one with --worker."
+            ));
+        }
+    }
 }
 
 /// This command resumes and cancels no other process's run, so the wait could be a long one.

@@ -1,6 +1,7 @@
 //! Posting a request to an endpoint, with its credentials.
 
 use std::convert::Infallible;
+use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -68,10 +69,18 @@ impl Http {
         identity: &Identity,
         trace: &[(&'static str, String)],
     ) -> Result<Response, ModelError> {
-        let post = with_body(self.client.post(url.clone()), body);
-        let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
-        let post = trace.iter().fold(post, |post, (name, value)| post.header(*name, value));
-        post.headers(identity.headers.clone()).send().await.map_err(|error| {
+        let post = || {
+            let post = with_body(self.client.post(url.clone()), body);
+            let post = post.header(CONTENT_TYPE, "application/json").header(ACCEPT, "text/event-stream");
+            let post = trace.iter().fold(post, |post, (name, value)| post.header(*name, value));
+            post.headers(identity.headers.clone()).send()
+        };
+        let mut sent = post().await;
+        // reqwest does this by itself, but only for a body of one piece.
+        if body.len() > 1 && sent.as_ref().is_err_and(was_not_processed) {
+            sent = post().await;
+        }
+        sent.map_err(|error| {
             let retry = if error.is_connect() { Retry::Unreached } else { Retry::Yes(None) };
             let place = format!("{}{}", url.origin().ascii_serialization(), through_proxy(url));
             let message = format!("no answer from the model server at {place}: {}", root_cause(&error.without_url()));
@@ -97,4 +106,13 @@ fn with_body(request: RequestBuilder, pieces: &[Bytes]) -> RequestBuilder {
     let length: usize = pieces.iter().map(Bytes::len).sum();
     let stream = futures::stream::iter(Vec::from_iter(pieces.iter().cloned().map(Ok::<_, Infallible>)));
     request.header(CONTENT_LENGTH, length).body(Body::wrap_stream(stream))
+}
+
+/// Whether an HTTP/2 server has turned the request away unread, as it does when it retires a connection (RFC 9113, 8.7).
+fn was_not_processed(error: &reqwest::Error) -> bool {
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|cause| {
+        let expected = if cause.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM };
+        cause.is_remote() && cause.reason() == Some(expected)
+    })
 }

@@ -180,3 +180,18 @@ async fn bash_completes_commands_and_flags() {
     let shown = output(isolated("bash").args(["-c", script]).current_dir(project.path(""))).await;
     assert_eq!(shown.out, "rerun\n--listen\n", "{shown}");
 }
+
+#[tokio::test]
+async fn a_tool_call_that_fails_gets_a_line_of_progress() {
+    let model = Model::playing([("solo", vec![calls([read("absent.txt")])])]).await;
+    let run = Project::coder("").tenter(&["run", ".", "go", "--llm-url", &model.url]).await;
+    assert!(run.err.lines().any(|line| line.contains("ended error: ") && line.contains("absent.txt")), "{run}");
+}
+
+#[tokio::test]
+async fn run_says_at_once_that_no_worker_can_attach() {
+    let project = Project::solo("workers: {infra: {functions: [resize]}}");
+    let model = Model::answering([text("done")]).await;
+    let run = project.tenter(&["run", ".", "go", "--llm-url", &model.url]).await;
+    assert!(run.code == 0 && run.err.contains("The pool `infra` has no worker"), "{run}");
+}

@@ -325,3 +325,24 @@ async fn an_unknown_name_with_a_vendors_prefix_says_where_it_went() {
     let run = run_with(&Project::solo(""), &["--model", "anthropic/m"], &[("OPENAI_BASE_URL", &gateway.url)]).await;
     assert!(run.err.contains(&format!("`anthropic/m` picked no vendor and went to {}", origin_of(&gateway))), "{run}");
 }
+
+#[tokio::test]
+async fn a_large_request_that_an_http2_server_turns_away_unread_is_sent_again_at_once() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/v1", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        let mut connection = h2::server::handshake(listener.accept().await.unwrap().0).await.unwrap();
+        connection.accept().await.unwrap().unwrap().1.send_reset(h2::Reason::REFUSED_STREAM);
+        let (_request, mut respond) = connection.accept().await.unwrap().unwrap();
+        let mut body = respond.send_response(hyper::Response::new(()), false).unwrap();
+        body.send_data((chunk(json!({"content": "done"}), None) + &ending("stop")).into(), true).unwrap();
+        while connection.accept().await.is_some() {}
+    });
+    let project = Project::new("limits: {retry_s: 0.01}")
+        .file("agents/solo/AGENT.md", format!("---\nkind: llm\n---\n{}", "Be brief. ".repeat(20_000)));
+    project.self_sign("own", "localhost");
+    let url = project.behind_tls_offering(&["h2"], &url, "own", None).await;
+    let mut run = project.command(&["run", ".", "go", "--conversation", "c", "--llm-url", &url]);
+    let run = output(run.env("SSL_CERT_FILE", project.path("own.pem"))).await;
+    assert_eq!((run.code, &*run.out), (0, "done\n"), "{run}");
+}

@@ -18,7 +18,7 @@ pub struct Spawn {
     #[arg(long, value_name = "ID")]
     pub request_id: Option<String>,
     /// One of the server's workspaces, by name. Default: the only one
-    #[arg(long = "root", value_name = "NAME")]
+    #[arg(long = "root", visible_alias = "workspace", value_name = "NAME")]
     pub roots: Vec<String>,
     /// Merge the change into the folder if the run ends ok
     #[arg(long, conflicts_with = "parent")]

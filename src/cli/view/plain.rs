@@ -5,7 +5,7 @@ use crate::cli::approvals::arguments_with_hint;
 use crate::cli::questions::described;
 use crate::cli::terminal::fitted;
 use crate::model::NO_MODEL;
-use crate::proto::{Error, Event, Kind};
+use crate::proto::{Decision, Error, Event, Kind, ToolStatus, Value};
 
 /// `None` for an event that is not worth a line.
 pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
@@ -35,12 +35,16 @@ pub fn plain_line(tree: &Tree, event: &Event) -> Option<String> {
         Kind::ApprovalSettled(settled) if !settled.arguments.is_empty() => {
             format!("is allowed the call with other arguments: {}", settled.arguments)
         }
-        Kind::ApprovalSettled(settled) if settled.decision() == crate::proto::Decision::Allow => {
+        Kind::ApprovalSettled(settled) if settled.decision() == Decision::Allow => {
             let by = if settled.approver.is_empty() { "" } else { " by " };
             format!("is allowed the call{by}{}", settled.approver)
         }
-        Kind::ToolResult(result) if result.status() == crate::proto::ToolStatus::Denied => {
+        Kind::ToolResult(result) if result.status() == ToolStatus::Denied => {
             result.output.as_ref()?.as_str()?.to_owned()
+        }
+        Kind::ToolResult(result) if result.status() != ToolStatus::Ok => {
+            let said = result.output.as_ref().and_then(Value::as_str).unwrap_or("its output is long");
+            format!("call {} ended {}: {said}", result.call, result.status().word())
         }
         Kind::ToolResult(result) if result.reused => "got the recorded result".to_owned(),
         Kind::Forked(_) => format!("is forked as {}, after event {}", event.run_id, event.seq - 1),

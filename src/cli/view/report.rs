@@ -87,9 +87,9 @@ impl<'a> Report<'a> {
         named.filter_map(|key| Some(format!("{heading} {key}\n\n{}", shown(self.values.get(key.as_str())?)))).collect()
     }
 
-    /// Notes, errors and the outcome, for standard error. With `flags`, also the commands that get at unmerged changes, each
-    /// ending in those flags.
-    pub fn remarks(&self, flags: Option<&str>) -> String {
+    /// Notes, errors and the outcome, for standard error. Also the commands that get at unmerged changes, each ending in
+    /// `flags`.
+    pub fn remarks(&self, flags: &str) -> String {
         let mut lines = vec![String::new()];
         for (path, _, result) in results(self.tree) {
             let notes = result.notes.iter().filter(|note| !(self.tree.has_no_model && note.contains(NO_MODEL_MESSAGE)));
@@ -107,7 +107,7 @@ impl<'a> Report<'a> {
             lines.push(format!("{} (verdict: {})", crate::cli::changes::described(change), verdict.word()));
             lines.extend(crate::cli::changes::files_of(change).filter(|_| change.state() == ChangeState::Merged));
         }
-        lines.extend(flags.into_iter().flat_map(|flags| self.ways_to_changes(flags)));
+        lines.extend(self.ways_to_changes(flags));
         lines.push(self.totals());
         lines.join("\n")
     }

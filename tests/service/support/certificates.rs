@@ -66,6 +66,17 @@ impl Project {
     /// Puts TLS with `<name>.pem` in front of the server at `url`, and returns that URL with `https://localhost`. If
     /// `clients` names an authority's file, a client must show a certificate of it.
     pub async fn behind_tls(&self, url: &str, name: &str, clients: Option<&str>) -> String {
+        // The mock behind it speaks one of these, and a gRPC client offers only the second.
+        self.behind_tls_offering(&["http/1.1", "h2"], url, name, clients).await
+    }
+
+    pub async fn behind_tls_offering(
+        &self,
+        protocols: &[&str],
+        url: &str,
+        name: &str,
+        clients: Option<&str>,
+    ) -> String {
         let certificates = |file: &str| CertificateDer::pem_file_iter(self.path(file)).unwrap().map(Result::unwrap);
         let key =
             any_supported_type(&PrivateKeyDer::from_pem_file(self.path(&format!("{name}.key"))).unwrap()).unwrap();
@@ -81,8 +92,7 @@ impl Project {
             .unwrap()
             .with_client_cert_verifier(verifier)
             .with_cert_resolver(Arc::new(own));
-        // The mock behind it speaks one of these, and a gRPC client offers only the second.
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
+        config.alpn_protocols = protocols.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
         let acceptor = tokio_rustls::TlsAcceptor::from(Arc::new(config));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let rest = url.trim_start_matches("http://");
