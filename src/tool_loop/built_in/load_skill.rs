@@ -5,7 +5,6 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::files::outcome_of;
-use super::shell::SHELL;
 use crate::context::{Context, ToolOutcome};
 use crate::failure::Failure;
 use crate::model::ToolSpec;
@@ -19,7 +18,10 @@ use crate::util::text::{clip, suggest};
 
 pub const LOAD_SKILL: &str = "load_skill";
 
-pub struct LoadSkill(ToolSpec);
+pub struct LoadSkill {
+    spec: ToolSpec,
+    has_shell: bool,
+}
 
 #[derive(Deserialize)]
 struct Arguments {
@@ -29,7 +31,7 @@ struct Arguments {
 
 impl LoadSkill {
     /// The tool's description lists the skills that the thread's profile may load.
-    pub fn new(cx: &Context) -> Self {
+    pub fn new(cx: &Context, has_shell: bool) -> Self {
         let may_load = |name: &str| cx.profile().skills.as_ref().is_none_or(|own| lets_in(own, name));
         let mut about = "Read the instructions of a skill. Load one before a task that it covers:".to_owned();
         for (name, guide) in cx.definition().guides.iter().filter(|(name, _)| may_load(name)) {
@@ -39,14 +41,14 @@ impl LoadSkill {
         if cx.host().settings().skill_folders.keys().any(|name| may_load(name)) {
             properties["file"] = text("One of the skill's other files, to read that instead.");
         }
-        Self(spec_of(LOAD_SKILL, about, &["name"], properties))
+        Self { spec: spec_of(LOAD_SKILL, about, &["name"], properties), has_shell }
     }
 }
 
 #[async_trait]
 impl Tool for LoadSkill {
     fn spec(&self) -> &ToolSpec {
-        &self.0
+        &self.spec
     }
 
     fn effect(&self, _: &Context) -> Effect {
@@ -54,16 +56,18 @@ impl Tool for LoadSkill {
     }
 
     async fn run(&self, cx: &Context, call: ToolUse<'_>) -> Result<ToolOutcome, Failure> {
-        let Arguments { name, file } = arguments_in_range(&self.0, call.request)?;
-        let need = Need { skill: name.clone(), ..cx.tools().need(&self.0.name) };
+        let Arguments { name, file } = arguments_in_range(&self.spec, call.request)?;
+        let need = Need { skill: name.clone(), ..cx.tools().need(&self.spec.name) };
         Ok(match cx.tools().dispatch(call.seq, need).await? {
-            Ok(allowed) => allowed.with_reason(load(cx, &name, file.filter(|file| !file.is_empty())).await),
+            Ok(allowed) => {
+                allowed.with_reason(load(cx, &name, file.filter(|file| !file.is_empty()), self.has_shell).await)
+            }
             Err(denial) => denial,
         })
     }
 }
 
-async fn load(cx: &Context, name: &str, file: Option<String>) -> ToolOutcome {
+async fn load(cx: &Context, name: &str, file: Option<String>, has_shell: bool) -> ToolOutcome {
     let guides = &cx.definition().guides;
     let Some(guide) = guides.get(name) else {
         return ToolOutcome::error(format!("There is no skill `{name}`; {}", suggest(name, guides.keys())));
@@ -80,8 +84,6 @@ async fn load(cx: &Context, name: &str, file: Option<String>) -> ToolOutcome {
         }
         (Some((place, folder)), None) => {
             let files = blocking::always(move || skill_files::list(&folder)).await;
-            let has_shell = !cx.assignment().roots().is_empty()
-                && cx.profile().offered_tools().is_some_and(|tools| lets_in(tools, SHELL));
             let place = if has_shell { format!(" Commands find them in {}.", place.display()) } else { String::new() };
             ToolOutcome::ok(format!("{}\n\n[Its other files, which `file` reads: {files}.{place}]", guide.body))
         }

@@ -24,8 +24,9 @@ use crate::run::lets_in;
 pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool>>, Failure> {
     let is_wanted = |tool: &Arc<dyn Tool>| lets_in(wanted, &tool.spec().name);
     let mut tools = Vec::new();
-    if !cx.assignment().roots().is_empty() {
-        let has_shell = lets_in(wanted, SHELL);
+    let has_files = !cx.assignment().roots().is_empty();
+    let has_shell = has_files && lets_in(wanted, SHELL);
+    if has_files {
         let writes = |tool: &Arc<dyn Tool>| is_wanted(tool) && tool.effect(cx) == Effect::ChangesFiles;
         let thread_can_write = has_shell || file_tools(false).iter().any(writes);
         tools.extend(file_tools(thread_can_write));
@@ -35,7 +36,7 @@ pub async fn offered(cx: &Context, wanted: &[String]) -> Result<Vec<Arc<dyn Tool
     }
     tools.push(Arc::new(ReadValue));
     if !cx.definition().guides.is_empty() {
-        tools.push(Arc::new(LoadSkill::new(cx)));
+        tools.push(Arc::new(LoadSkill::new(cx, has_shell)));
     }
     tools.retain(is_wanted);
     Ok(tools)
