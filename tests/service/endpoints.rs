@@ -327,7 +327,7 @@ async fn an_unknown_name_with_a_vendors_prefix_says_where_it_went() {
 }
 
 #[tokio::test]
-async fn a_large_request_that_an_http2_server_turns_away_unread_is_sent_again_at_once() {
+async fn a_large_request_that_an_h2_server_turns_away_unread_is_sent_again_at_once() {
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}/v1", listener.local_addr().unwrap());
     tokio::spawn(async move {
