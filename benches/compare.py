@@ -116,9 +116,12 @@ def main() -> None:
     parser.add_argument("--tests", nargs="+", choices=tests, default=tests)
     parser.add_argument("--repeat", type=int, default=3, help="fresh processes for each figure, which is their median")
     args = parser.parse_args()
+    peers = args.peers or (["tenter"] if args.binaries else list(ALL))
+    if args.binaries and not any(TENTER in ALL[name][1] for name in peers):
+        parser.error("--binaries needs one of Tenter's rows among --peers")
     if not args.binaries and "TENTER_BIN" not in os.environ:
         subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
-    chosen = commands(args.peers or (["tenter"] if args.binaries else list(ALL)), args.binaries)
+    chosen = commands(peers, args.binaries)
 
     samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in chosen}
     for test in args.tests * args.repeat:

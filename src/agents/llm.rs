@@ -12,17 +12,12 @@ use crate::tool_loop::ToolLoop;
 pub struct Llm {
     system: String,
     rules: AnswerRules,
-    has_tools: bool,
 }
 
 impl Llm {
     pub fn new(setup: &Setup) -> Self {
         let rules = setup.answer_rules(false);
-        Self {
-            system: rules.instruct(setup.profile.system_prompt()),
-            rules,
-            has_tools: setup.profile.offered_tools().is_some(),
-        }
+        Self { system: rules.instruct(setup.profile.system_prompt()), rules }
     }
 }
 
@@ -34,8 +29,7 @@ impl Behaviour for Llm {
             .await
     }
 
-    /// Listing its tools may start an MCP server.
     fn may_start_early(&self) -> bool {
-        !self.has_tools
+        true
     }
 }

@@ -58,11 +58,7 @@ pub fn described(change: &Change) -> String {
 }
 
 pub async fn diff(tenter: Tenter, Diff { thread_id, at, after, source }: Diff) -> anyhow::Result<Exit> {
-    let mut client = if source.names_folder()? {
-        source.connect_to_read(tenter, &thread_id).await?
-    } else {
-        source.connect_to_merge(tenter, &thread_id).await?
-    };
+    let mut client = source.connect_to_read(tenter, &thread_id).await?;
     let request = GetChangeRequest { thread_id, at_seq: at.unwrap_or(0), after_seq: after.unwrap_or(0) };
     print_patch(&mut client, request).await.map(|()| Exit::Ok)
 }

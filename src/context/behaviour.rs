@@ -32,8 +32,8 @@ pub trait Behaviour: Send + Sync + 'static {
         false
     }
 
-    /// Whether it touches nothing outside the log before its first step is on disk. Its thread then starts at once, and
-    /// that step shares a commit with `started`. Only Tenter's own behaviours can promise this.
+    /// Whether, with no tools to list, it touches nothing outside the log before its first step is on disk. Its thread
+    /// then starts at once, and that step shares a commit with `started`. Only Tenter's own behaviours can promise this.
     #[doc(hidden)]
     fn may_start_early(&self) -> bool {
         false

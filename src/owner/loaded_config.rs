@@ -39,19 +39,16 @@ impl LoadedConfig {
         let usual = |profile: &Profile| build(profile, &BTreeMap::new(), None);
         let behaviours: BTreeMap<_, _> =
             definition.profiles.iter().map(|(name, profile)| (name.clone(), usual(profile))).collect();
-        let traits_of = |built: &Arc<dyn Behaviour>| Traits {
+        let traits_of = |name: &String, built: &Arc<dyn Behaviour>| Traits {
             version: built.version(),
             adopts_children: built.adopts_children(),
-            may_start_early: built.may_start_early(),
+            // Listing a profile's tools may start an MCP server.
+            may_start_early: built.may_start_early() && definition.profiles[name].offered_tools().is_none(),
         };
         let traits =
-            behaviours.iter().filter_map(|(name, built)| Some((name.clone(), traits_of(built.as_ref().ok()?))));
-        Self {
-            profiles: Arc::new(Profiles { definition, traits: traits.collect() }),
-            behaviours,
-            pin,
-            build: Some(build),
-        }
+            behaviours.iter().filter_map(|(name, built)| Some((name.clone(), traits_of(name, built.as_ref().ok()?))));
+        let traits = traits.collect();
+        Self { profiles: Arc::new(Profiles { definition, traits }), behaviours, pin, build: Some(build) }
     }
 
     /// A behaviour holds its instructions, its sub-agents' descriptions and its schema. A thread for which any of those

@@ -93,11 +93,8 @@ pub fn counted(count: usize, noun: &str) -> String {
 pub fn close_matches<'a>(wrong: &str, known: &[&'a str]) -> Vec<&'a str> {
     match known.iter().find(|name| name.eq_ignore_ascii_case(wrong)) {
         Some(same_letters) => vec![same_letters],
-        None => {
-            // Matching is quadratic, and no name is this long.
-            let close = difflib::get_close_matches(first_chars(wrong, 80), known.to_vec(), 3, 0.6);
-            close.into_iter().filter_map(|name| known.iter().copied().find(|known| *known == name)).collect()
-        }
+        // Matching is quadratic, and no name is this long.
+        None => difflib::get_close_matches(first_chars(wrong, 80), known.to_vec(), 3, 0.6),
     }
 }
 

@@ -14,7 +14,6 @@ pub struct ToolsSupervisor {
     system: String,
     rules: AnswerRules,
     tools: DelegationTools,
-    has_other_tools: bool,
 }
 
 impl ToolsSupervisor {
@@ -33,12 +32,7 @@ impl ToolsSupervisor {
             setup.profile.system_prompt(),
             cards(setup),
         ));
-        Self {
-            system,
-            rules,
-            tools: DelegationTools::of(setup.profile),
-            has_other_tools: setup.profile.offered_tools().is_some(),
-        }
+        Self { system, rules, tools: DelegationTools::of(setup.profile) }
     }
 }
 
@@ -54,8 +48,7 @@ impl Behaviour for ToolsSupervisor {
         true
     }
 
-    /// Listing its other tools may start an MCP server.
     fn may_start_early(&self) -> bool {
-        !self.has_other_tools
+        true
     }
 }
