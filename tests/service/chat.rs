@@ -143,6 +143,17 @@ async fn a_question_is_asked_in_place_and_what_was_typed_before_it_is_no_answer(
 
 #[tokio::test]
 #[ignore = "needs tmux"]
+async fn keys_that_arrive_together_with_enter_start_the_next_line() {
+    let (project, model) = (project(), obedient().await);
+    let terminal = chat(&project, &model, &[]).await;
+    terminal.type_text("first\rsecond").await;
+    terminal.until("Done in").await;
+    terminal.enter(" line").await;
+    terminal.until("You said: second line").await;
+}
+
+#[tokio::test]
+#[ignore = "needs tmux"]
 async fn resume_offers_the_change_again_and_finishes_a_run_that_was_killed() {
     let (project, model) = (project(), obedient().await);
     let terminal = chat(&project, &model, &["--check", "true", "--ask", "grep"]).await;
