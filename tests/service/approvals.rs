@@ -136,6 +136,21 @@ async fn the_model_is_told_the_reason_for_an_approval() {
 }
 
 #[tokio::test]
+async fn the_reason_is_told_also_when_a_jobs_set_up_fails() {
+    let header = format!("workspaces: {{repo: {{path: repo, setup: 'exit 3'}}}}\n{ASK_FOR_ALL}");
+    let project = Project::new(&header).agent("solo", ALL_TOOLS).file("repo/a.txt", "one\n");
+    let job = ("shell", json!({"command": "echo ran", "background": true}));
+    let model = Model::playing([("solo", vec![calls([job])])]).await;
+    let server = project.serve(&model).await;
+    let mut run = server.spawn(goal("g")).await;
+    server.approve(&run.until("solo approval_requested").await, Decision::Allow).await.unwrap();
+
+    run.finish().await;
+    let told = &model.results_of("solo")[0];
+    assert!(!told.starts_with("ran") && told.contains("approved, with this message: my reason"), "{told}");
+}
+
+#[tokio::test]
 async fn the_result_says_that_an_approved_call_never_ran() {
     let project = cashier("");
     let model = paying().await;

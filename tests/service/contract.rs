@@ -152,6 +152,21 @@ async fn inputs_and_history_reach_the_root_and_its_children_whole() {
 }
 
 #[tokio::test]
+async fn a_reference_may_have_any_key_that_get_value_takes() {
+    let project = Project::solo("");
+    let model = Model::start(|_| text("ok")).await;
+    let server = project.serve(&model).await;
+    let first = server.run(goal("go")).await;
+    for (length, code) in [(2048, Code::NotFound), (2049, Code::InvalidArgument)] {
+        let key = "k".repeat(length);
+        assert_eq!(refused(server.value(first.id(), &key).await).0, code);
+        let reference = Reference { run_id: first.id().into(), key, ..Reference::default() };
+        let input = Value { kind: Some(value::Kind::Reference(reference.into())) };
+        assert_eq!(refused(server.client().spawn(with_input("a", input)).await).0, code);
+    }
+}
+
+#[tokio::test]
 async fn large_values_travel_by_reference() {
     let large = "größer ".repeat(700_000).trim().to_owned();
     let answer = stream([chunk(json!({"content": large}), None), ending("stop")]);

@@ -57,6 +57,19 @@ async fn after_a_handoff_a_message_costs_one_call_until_the_child_hands_back() {
 }
 
 #[tokio::test]
+async fn a_forks_steers_for_a_parent_and_for_the_child_that_took_over_share_one_inbox() {
+    let project = desk("limits: {inbox_messages: 1}");
+    let model = Model::start(route).await;
+    let server = project.serve(&model).await;
+    let source = server.run(message("billing: one")).await;
+    let mut request = steered(fork_at(source.id(), source.seqs("lead/billing llm_call")[0]), "lead", "first");
+    server.fork(request.clone()).await.unwrap().finish().await.ended(Outcome::Ok);
+
+    request.steers.push(ForkSteer { path: "lead/billing".into(), message: "second".into() });
+    assert_eq!(reason(server.fork(request).await), "INBOX_FULL");
+}
+
+#[tokio::test]
 async fn the_conversation_comes_back_to_a_child_of_a_child() {
     let project = Project::team("", "backend: tools\nhandoffs: [mid]", &["mid", "billing"])
         .agent("mid", "kind: supervisor\nbackend: tools\nsub_agents: [tech]\nhandoffs: [tech]")

@@ -34,11 +34,19 @@ impl ModelProvider for Flaky {
 }
 
 async fn host(tenter: Tenter, project: &Project) -> Hosted {
+    host_on(None, tenter, project).await
+}
+
+async fn host_on(postgres: Option<&Postgres>, tenter: Tenter, project: &Project) -> Hosted {
     let fabric =
         tenter.model_provider(Flaky::default()).load(project.path("")).unwrap_or_else(|problems| panic!("{problems}"));
-    let server = fabric.open(project.path("data")).await.unwrap();
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap().to_string();
+    let data = project.path("data");
+    let server = match postgres {
+        Some(postgres) => fabric.open_replica(data, &postgres.url, &format!("http://{address}")).await.unwrap(),
+        None => fabric.open(data).await.unwrap(),
+    };
     let (stop, stopped) = tokio::sync::oneshot::channel();
     let serving =
         tokio::spawn(async move { server.serve(listener, async { stopped.await.unwrap_or_default() }).await.unwrap() });
@@ -319,11 +327,21 @@ async fn a_program_with_its_own_tracer_provider_gets_the_spans() {
 
 #[tokio::test]
 async fn a_builder_that_panics_for_one_thread_fails_it_and_its_run_is_listed_as_ended() {
+    end_a_run_in_its_first_commit(None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn postgres_too_lists_a_run_that_ended_in_its_first_commit() {
+    end_a_run_in_its_first_commit(Some(&Postgres::start())).await;
+}
+
+async fn end_a_run_in_its_first_commit(postgres: Option<&Postgres>) {
     let project = Project::new("").agent("solo", "kind: llm\nfallback: mine");
     let is_loaded = Arc::new(AtomicUsize::new(0));
     let seen = is_loaded.clone();
     let build = move |_: &tenter::Setup| if seen.load(SeqCst) > 0 { panic!("not now") } else { Ok(Scripted("1")) };
-    let hosted = host(Tenter::new().backend(Backend::new("llm", "mine", build)), &project).await;
+    let hosted = host_on(postgres, Tenter::new().backend(Backend::new("llm", "mine", build)), &project).await;
     is_loaded.store(1, SeqCst);
 
     // A schema of its own has the thread's behaviour built again, so the run ends in its first commit.

@@ -60,6 +60,18 @@ async fn the_shell_tool_says_what_the_sandbox_allows_and_which_shell_it_is() {
 }
 
 #[tokio::test]
+async fn an_agent_with_no_shell_is_not_told_where_commands_find_a_skills_files() {
+    let project = Project::coder("")
+        .agent("solo", "kind: llm\nuse: [read_file, load_skill]")
+        .file("skills/tidy/SKILL.md", "---\ndescription: Tidies\n---\nRun scripts/run.sh")
+        .file("skills/tidy/scripts/run.sh", "echo ran");
+    let model = Model::playing([("solo", vec![calls([("load_skill", json!({"name": "tidy"}))])])]).await;
+    project.serve(&model).await.run(goal("g")).await;
+    let told = &model.results_of("solo")[0];
+    assert!(told.ends_with("which `file` reads: scripts/run.sh.]"), "{told}");
+}
+
+#[tokio::test]
 async fn a_skills_files_can_be_read_and_run_as_far_as_policy_allows_that_skill() {
     for level in SANDBOXES {
         let mut project = Project::coder("policy: {skills: [tidy]}");

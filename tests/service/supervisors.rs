@@ -163,6 +163,16 @@ async fn an_ok_output_fits_the_profiles_schema() {
 }
 
 #[tokio::test]
+async fn a_child_that_wait_names_in_two_ways_is_reported_once() {
+    let project = Project::team("", "backend: tools", &["a"]);
+    let wait = ("wait", json!({"paths": ["a", "lead/a"]}));
+    let model = Model::playing([("lead", vec![calls([in_background("a")]), calls([wait])])]).await;
+    project.serve(&model).await.run(goal("go")).await.ended(Outcome::Ok);
+    let told = &model.results_of("lead")[1];
+    assert_eq!(told.matches(r#""path":"lead/a""#).count(), 1, "{told}");
+}
+
+#[tokio::test]
 async fn a_tools_supervisor_can_steer_wait_for_and_cancel_its_own_children() {
     let project = Project::team("budget: {max_parallel: 2}", "backend: pydantic_ai", &["keeper", "loser"]);
     let gate = Gate::default();
