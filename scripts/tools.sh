@@ -27,6 +27,15 @@ step() {
   "$@"
 }
 
+# Runs two functions at once, and fails if either does. What the first prints comes after the second's.
+side_by_side() (
+  log=$(mktemp)
+  trap 'cat "$log"; rm "$log"' EXIT
+  set -eo pipefail
+  # Nothing goes through this pipe. Unlike `&`, it lets Ctrl-C reach both.
+  "$1" >"$log" 2>&1 | "$2" </dev/null
+)
+
 # conda-forge has no Chromium, so it comes from the system's packages.
 need_chromium() {
   if [[ -n ${CHROMIUM:-} ]] || command -v chromium >/dev/null; then return 0; fi
