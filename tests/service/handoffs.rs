@@ -66,7 +66,8 @@ async fn a_forks_steers_for_a_parent_and_for_the_child_that_took_over_share_one_
     server.fork(request.clone()).await.unwrap().finish().await.ended(Outcome::Ok);
 
     request.steers.push(ForkSteer { path: "lead/billing".into(), message: "second".into() });
-    assert_eq!(reason(server.fork(request).await), "INBOX_FULL");
+    let (_, reason, field) = refused(server.fork(request).await);
+    assert_eq!((&*reason, &*field), ("INBOX_FULL", "steers.1.path"));
 }
 
 #[tokio::test]
