@@ -113,6 +113,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers", nargs="+", choices=ALL, help="by default all, or with --binaries only tenter")
     parser.add_argument("--binaries", nargs="+", default=[], help="builds of Tenter to compare")
+    parser.add_argument("--released", type=os.path.abspath, help="an earlier release, to get one row of its own")
     parser.add_argument("--tests", nargs="+", choices=tests, default=tests)
     parser.add_argument("--repeat", type=int, default=3, help="fresh processes for each figure, which is their median")
     args = parser.parse_args()
@@ -122,6 +123,8 @@ def main() -> None:
     if not args.binaries and "TENTER_BIN" not in os.environ:
         subprocess.run(["cargo", "build", "--release"], cwd=ROOT, check=True)
     chosen = commands(peers, args.binaries)
+    if args.released:
+        chosen |= commands(["tenter"], [args.released])
 
     samples: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in chosen}
     for test in args.tests * args.repeat:
