@@ -5,8 +5,9 @@ tools=${TENTER_TOOLS:-/tmp/tenter-tools-$(id -u)}
 mkdir -p "$tools"
 [[ -O $tools ]] || { echo "$tools is somebody else's; set TENTER_TOOLS" >&2 && exit 2; }
 PATH=$PATH:$tools/env/bin
+# These come first, since Debian's /usr/bin/psql is a slow script around this one and the tests call it thousands of times.
 for debian in /usr/lib/postgresql/*/bin; do
-  if [[ -x $debian/initdb ]]; then PATH=$PATH:$debian; fi
+  if [[ -x $debian/initdb ]]; then PATH=$debian:$PATH; fi
 done
 
 need() {

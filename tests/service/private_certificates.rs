@@ -2,6 +2,8 @@
 
 use crate::support::*;
 
+const NO_RETRIES: &str = "limits: {connect_retry_s: 0.01}";
+
 /// Whether a run and curl reach a model that shows `<name>.pem`, when `SSL_CERT_FILE` is `<root>.pem`.
 async fn reaches(project: &Project, name: &str, root: &str) -> [bool; 2] {
     let model = Model::start(|_| text("done")).await;
@@ -17,7 +19,7 @@ async fn reaches(project: &Project, name: &str, root: &str) -> [bool; 2] {
 
 #[tokio::test]
 async fn a_certificate_is_trusted_as_curl_trusts_it() {
-    let project = Project::solo("llm: {max_retries: 0}");
+    let project = Project::solo(NO_RETRIES);
     project.self_sign("own", "localhost");
     project.self_sign("twin", "localhost");
     project.self_sign("root", "root");
@@ -68,7 +70,7 @@ async fn a_certificate_is_trusted_as_curl_trusts_it() {
 
 #[tokio::test]
 async fn one_that_has_expired_is_refused() {
-    let project = Project::solo("llm: {max_retries: 0}");
+    let project = Project::solo(NO_RETRIES);
     let mut params = rcgen::CertificateParams::new(["localhost".to_owned()]).unwrap();
     params.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     params.not_after = rcgen::date_time_ymd(2020, 1, 1);

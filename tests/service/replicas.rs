@@ -38,11 +38,14 @@ async fn the_tests_of_the_sqlite_store_pass_on_postgres() {
         "a_drain_lets_calls_in_flight_finish",
         "a_data_folder_has_one_server",
     ];
+    // The store does not see how a call arrives, so every RPC is tried over gRPC alone.
+    const OTHER_TRANSPORTS: [&str; 3] = ["scopes_over_connect", "scopes_over_grpc_web", "scopes_over_json"];
     let postgres = Postgres::start();
     postgres.sql("CREATE SEQUENCE databases_made");
     let mut tests = std::process::Command::new(std::env::current_exe().unwrap());
     tests.args("p1_ p2_ p3_ p4_ p5_ p6_ p7_ p8_ p9_ p10_ p11_ p12_ recorded_runs:: approvals:: contract:: conversations:: conversation_files:: conversation_queue:: forks:: reruns:: handoffs:: questions:: quotas:: scopes:: sleeping:: every_rpc:: listing:: memory:: policy_in_force:: restarts:: reviews:: step_patches:: table_rows:: workers:: workspaces:: columns_that_a_later another_principal retention_ under_load".split(' '));
-    tests.args(OF_SQLITE.into_iter().flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
+    let skipped = OF_SQLITE.into_iter().chain(OTHER_TRANSPORTS);
+    tests.args(skipped.flat_map(|name| ["--skip", name])).env(SHARED_POSTGRES, &postgres.url);
     // Not a pipe: reading one to its end would wait for every process that a test has left behind.
     let report = std::fs::File::create(postgres.home.path("report")).unwrap();
     tests.stdin(std::process::Stdio::null()).stdout(report.try_clone().unwrap()).stderr(report);
