@@ -115,7 +115,8 @@ async fn metrics_count_what_the_server_does() {
     ] {
         eventually(name, || collector.total(name).filter(|total| *total == expected)).await;
     }
-    assert!(collector.total("tenter.commit.duration").unwrap() >= 4);
+    // A thread is live before its first commit, so that commit may come in a later export.
+    eventually("four commits", || collector.total("tenter.commit.duration").filter(|total| *total >= 4)).await;
 }
 
 #[tokio::test]

@@ -229,7 +229,7 @@ async fn sleeping_runs_queues_and_quotas_have_metrics() {
     gate.open();
     assert_eq!(reason(server.client().spawn(of_customer("none")).await), "QUOTA_EXCEEDED");
     eventually("both are counted", || collector.total("tenter.runs.sleeping").filter(|count| *count == 2)).await;
-    let totals =
-        ["queue.wait", "quota.refusals", "quota.utilization"].map(|name| collector.total(&format!("tenter.{name}")));
-    assert_eq!(totals, [Some(1); 3]);
+    for name in ["tenter.queue.wait", "tenter.quota.refusals", "tenter.quota.utilization"] {
+        eventually(name, || collector.total(name).filter(|total| *total == 1)).await;
+    }
 }
