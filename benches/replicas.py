@@ -103,7 +103,7 @@ def statements(database: Postgres, of_leases: bool) -> tuple[int, int, float]:
     """The count, the pages touched and the milliseconds of the replicas' statements since the last reset."""
     [(count, pages, ms)] = database.sql(
         f"""SELECT sum(calls), sum(shared_blks_hit + shared_blks_read), sum(total_exec_time) FROM pg_stat_statements
-        WHERE query LIKE '%tenter\\_%' AND query NOT LIKE '%pg\\_%'
+        WHERE query LIKE '%tenter\\_%' AND query NOT LIKE '%pg\\_stat\\_statements%'
             AND (query ~ '^(UPDATE tenter_replicas|WITH dead)') = {of_leases}"""
     )
     return int(count or 0), int(pages or 0), float(ms or 0)
